@@ -1,0 +1,89 @@
+//! What a checked run can hold against a program.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// One sentence: which threads did what to which object.
+    pub detail: String,
+    /// Where, in the user's source. Two entries where two accesses are involved.
+    pub sites: Vec<Site>,
+    /// For a broken `__restrict__` promise, the number that its marker was given.
+    pub promise: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Site {
+    pub file: String,
+    pub line: u32,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    SharedRace,
+    GlobalRace,
+    OutOfBounds,
+    Misaligned,
+    Uninitialised,
+    DivergentBarrier,
+    BadWarpMask,
+    DivisionByZero,
+    MissingReturn,
+    /// A failed `assert`, or a `trap`.
+    Trap,
+    /// Unordered `volatile` accesses decide the result.
+    ScheduleDependent,
+    WideShift,
+    SignedOverflow,
+    /// Unordered stores of one and the same value.
+    SameValueRace,
+    /// Data is read after its flag, with a fence on the writer's side only.
+    UnfencedRead,
+    /// Some threads exit while the others go on to a barrier.
+    ExitBeforeBarrier,
+    /// The order in which atomics land decides the result.
+    AtomicOrder,
+    /// Threads exchange data through a `__restrict__` pointer.
+    RestrictExchange,
+    /// A `__restrict__` pointer aliases another.
+    RestrictAlias,
+}
+
+impl Kind {
+    /// Whether this alone makes the input the guilty party. The other kinds are common in
+    /// working code: an input may have them, and a candidate may not gain them.
+    pub fn is_fault(self) -> bool {
+        self <= Kind::WideShift
+    }
+
+    pub fn breaks_restrict(self) -> bool {
+        matches!(self, Kind::RestrictExchange | Kind::RestrictAlias)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Site {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
