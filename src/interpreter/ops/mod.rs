@@ -4,6 +4,20 @@
 //! result is zero-extended, or sign-extended where the instruction may write a wider register.
 //! A predicate is 0 or 1.
 
+mod approximate;
+mod arithmetic;
+mod bits;
+mod compare;
+mod convert;
+mod float;
+mod format;
+mod integer;
+mod spelling;
+mod update;
+mod video;
+
+use spelling::{Spelling, Type};
+
 pub type Eval3 = Box<dyn Fn(u64, u64, u64) -> u64>;
 pub type Eval4 = Box<dyn Fn(u64, u64, u64, u64) -> u64>;
 /// Takes the carry flag last, and returns the new one second.
@@ -69,13 +83,64 @@ pub struct Op {
     pub watch: Watch,
 }
 
+impl Op {
+    /// An instruction that spreads any undefined bit over its result, and has nothing to watch.
+    fn new(result: Type, inputs: &[Type], eval: impl Fn(u64, u64, u64) -> u64 + 'static) -> Op {
+        Op::with_eval(result, inputs, Eval::Three(Box::new(eval)))
+    }
+
+    fn with_eval(result: Type, inputs: &[Type], eval: Eval) -> Op {
+        let inputs = inputs.iter().map(|input| input.input()).collect();
+        Op { eval, inputs, bits: result.width() as u8, flow: Flow::All, watch: Watch::Nothing }
+    }
+
+    /// Applies `eval` to each lane of a type that may be packed.
+    fn lanewise(ty: Type, arity: usize, eval: impl Fn(u64, u64, u64) -> u64 + 'static) -> Op {
+        let inputs = &[ty; 3][..arity];
+        if ty.lanes == 1 {
+            return Op::new(ty, inputs, eval);
+        }
+        let (bits, mask) = (ty.bits, ty.mask());
+        Op::new(ty, inputs, move |a, b, c| {
+            (eval(a, b, c) & mask) | ((eval(a >> bits, b >> bits, c >> bits) & mask) << bits)
+        })
+    }
+
+    fn flowing(self, flow: Flow) -> Op {
+        Op { flow, ..self }
+    }
+
+    fn watching(self, watch: Watch) -> Op {
+        Op { watch, ..self }
+    }
+}
+
 /// The instruction spelt by `words` (`["add", "rn", "f32"]`), if every one of them is known.
-pub fn lookup(_words: &[&str]) -> Option<Op> {
-    None
+pub fn lookup(words: &[&str]) -> Option<Op> {
+    Spelling::read(words, |spelling| match spelling.opcode {
+        "cvt" => convert::lookup(spelling),
+        "setp" | "set" | "selp" | "slct" | "testp" => compare::lookup(spelling),
+        opcode if opcode.starts_with('v') => video::lookup(spelling),
+        _ if spelling.has_float_type() => float::lookup(spelling),
+        "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "prmt"
+        | "popc" | "clz" | "bfind" | "brev" | "bfe" | "bfi" | "fns" | "bmsk" | "szext" => {
+            bits::lookup(spelling)
+        }
+        _ => integer::lookup(spelling),
+    })
+}
+
+/// As [`lookup`], for an instruction written with `sources` source operands. Their number is all
+/// that tells the three-input `min.f32` and `max.f32` from the usual ones.
+pub fn lookup_with_sources(words: &[&str], sources: usize) -> Option<Op> {
+    match (words.first(), sources) {
+        (Some(&("min" | "max")), 3) => Spelling::read(words, float::extreme_of_three),
+        _ => lookup(words).filter(|op| op.inputs.len() == sources),
+    }
 }
 
 /// For `atom` and `red`, from the operation and type (`["add", "noftz", "f16x2"]`): the value to
 /// store, given the old one and the operands. `global` is false for shared memory.
-pub fn atomic(_words: &[&str], _global: bool) -> Option<Op> {
-    None
+pub fn atomic(words: &[&str], global: bool) -> Option<Op> {
+    update::lookup(words, global)
 }

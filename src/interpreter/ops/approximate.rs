@@ -1,0 +1,50 @@
+//! Instructions for which PTX only bounds the error. Each gives the nearest value to the true
+//! result, and the hardware's answer for special operands.
+
+use super::Op;
+use super::arithmetic::propagate_nan;
+use super::float::Precision;
+use super::format::{Format, Rounding};
+use super::spelling::{Spelling, Type};
+
+const NEAREST: Rounding = Rounding::NearestEven;
+
+pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: bool) -> Option<Op> {
+    let precision = Precision { format, flushes: spelling.flag("ftz") };
+    let function: fn(f64) -> f64 = match (spelling.opcode, ty) {
+        ("div", Type::F32) => return Some(division(precision, full_range)),
+        ("rcp", Type::F32 | Type::F64) => f64::recip,
+        ("rsqrt", Type::F32 | Type::F64) => |x| x.sqrt().recip(),
+        ("sqrt", Type::F32) => f64::sqrt,
+        ("sin", Type::F32) => libm::sin,
+        ("cos", Type::F32) => libm::cos,
+        ("lg2", Type::F32) => libm::log2,
+        ("ex2", _) if ty.width() <= 32 => libm::exp2,
+        ("tanh", _) if ty.width() <= 32 => libm::tanh,
+        _ => return None,
+    };
+    let evaluate = move |a| function(precision.decode(a));
+    Some(match ty {
+        Type::F64 if precision.flushes => Op::new(ty, &[ty], move |a, _, _| {
+            // A first guess for Newton's method: the low words are neither read nor written.
+            let high_word = u64::MAX << 32;
+            let guess = evaluate(a & high_word);
+            high_word & if guess.is_nan() { u64::MAX >> 1 } else { format.flush(guess.to_bits()) }
+        }),
+        Type::F64 => Op::new(ty, &[ty], move |a, _, _| match evaluate(a) {
+            nan if nan.is_nan() => propagate_nan(&[a]),
+            value => value.to_bits(),
+        }),
+        _ => Op::lanewise(ty, 1, move |a, _, _| precision.encode(evaluate(a), NEAREST)),
+    })
+}
+
+fn division(precision: Precision, full_range: bool) -> Op {
+    let largest_divisor = if full_range { f64::INFINITY } else { 2f64.powi(126) };
+    Op::new(Type::F32, &[Type::F32; 2], move |a, b, _| {
+        let (a, b) = (precision.decode(a), precision.decode(b));
+        // `div.approx` multiplies by the reciprocal, which it flushes.
+        let quotient = if b.abs() > largest_divisor { a * 0f64.copysign(b) } else { a / b };
+        precision.encode(quotient, NEAREST)
+    })
+}

@@ -1,0 +1,188 @@
+//! Integer arithmetic: sums, products, quotients, extremes, dot products and carry chains.
+
+use super::spelling::{Spelling, Type};
+use super::{Eval, Flow, Op, Watch};
+
+pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
+    let ty = spelling.next_type().filter(|ty| ty.is_integer() && ty.bits >= 16)?;
+    let (opcode, mask) = (spelling.opcode, ty.mask());
+    match opcode {
+        "add" if ty.lanes == 2 => return Some(Op::lanewise(ty, 2, |a, b, _| a.wrapping_add(b))),
+        "min" | "max" => return Some(extreme(spelling, ty)),
+        _ if ty.lanes != 1 => return None,
+        _ => {}
+    }
+    let writes_carry = spelling.flag("cc");
+    if writes_carry || matches!(opcode, "addc" | "subc" | "madc") {
+        return carry_chain(spelling, ty, writes_carry);
+    }
+    let op = match opcode {
+        "add" | "sub" if ty == Type::S32 && spelling.flag("sat") => {
+            let sign = if opcode == "add" { 1 } else { -1 };
+            Op::new(ty, &[ty; 2], move |a, b, _| {
+                ty.saturate(ty.number(a) + sign * ty.number(b)) & mask
+            })
+        }
+        "add" => wrapping(
+            Op::new(ty, &[ty; 2], move |a, b, _| a.wrapping_add(b) & mask),
+            ty,
+            |a, b, _| (a as i32).checked_add(b as i32).is_none(),
+            |a, b, _| (a as i64).checked_add(b as i64).is_none(),
+        ),
+        "sub" => wrapping(
+            Op::new(ty, &[ty; 2], move |a, b, _| a.wrapping_sub(b) & mask),
+            ty,
+            |a, b, _| (a as i32).checked_sub(b as i32).is_none(),
+            |a, b, _| (a as i64).checked_sub(b as i64).is_none(),
+        ),
+        "neg" if ty.is_signed() => wrapping(
+            Op::new(ty, &[ty], move |a, _, _| a.wrapping_neg() & mask),
+            ty,
+            |a, _, _| a as i32 == i32::MIN,
+            |a, _, _| a as i64 == i64::MIN,
+        ),
+        "abs" if ty.is_signed() => {
+            Op::new(ty, &[ty], move |a, _, _| (ty.extend(a) as i64).unsigned_abs() & mask)
+        }
+        "sad" => Op::new(ty, &[ty; 3], move |a, b, c| {
+            c.wrapping_add(ty.number(a).abs_diff(ty.number(b)) as u64) & mask
+        }),
+        "mul" | "mad" => product(spelling, ty)?,
+        "mul24" | "mad24" if ty.bits == 32 => product_of_24_bits(spelling, ty)?,
+        "div" | "rem" => division(ty, opcode == "rem").watching(Watch::Divisor),
+        "dp4a" | "dp2a" if ty.bits == 32 => dot_product(spelling, ty)?,
+        _ => return None,
+    };
+    Some(op)
+}
+
+type Overflows = fn(u64, u64, u64) -> bool;
+
+/// Marks an operation that keeps the low bits of its exact result.
+fn wrapping(op: Op, ty: Type, in_32_bits: Overflows, in_64_bits: Overflows) -> Op {
+    op.flowing(Flow::Upward).watching(match ty {
+        Type::S32 => Watch::Wrap(in_32_bits),
+        Type::S64 => Watch::Wrap(in_64_bits),
+        _ => Watch::Nothing,
+    })
+}
+
+fn extreme(spelling: &mut Spelling, ty: Type) -> Op {
+    let (rank, mask, least) = (ty.rank(), ty.mask(), spelling.opcode == "min");
+    let pick = move |a, b| if (rank(a) < rank(b)) == least { a & mask } else { b & mask };
+    if ty.is_signed() && ty.width() == 32 && spelling.flag("relu") {
+        Op::lanewise(ty, 2, move |a, b, _| ty.number(pick(a, b)).max(0) as u64)
+    } else {
+        Op::lanewise(ty, 2, move |a, b, _| pick(a, b))
+    }
+}
+
+fn high_half(ty: Type, a: u64, b: u64) -> u64 {
+    (ty.number(a).wrapping_mul(ty.number(b)) >> ty.bits) as u64
+}
+
+/// `mul` is `mad` with no third operand, which then reads as 0.
+fn product(spelling: &mut Spelling, ty: Type) -> Option<Op> {
+    let arity = if spelling.opcode == "mad" { 3 } else { 2 };
+    let (inputs, mask) = (&[ty; 3][..arity], ty.mask());
+    Some(match spelling.one_of(&["lo", "hi", "wide"])? {
+        "lo" => wrapping(
+            Op::new(ty, inputs, move |a, b, c| a.wrapping_mul(b).wrapping_add(c) & mask),
+            ty,
+            |a, b, c| {
+                (a as i32).checked_mul(b as i32).and_then(|p| p.checked_add(c as i32)).is_none()
+            },
+            |a, b, c| {
+                (a as i64).checked_mul(b as i64).and_then(|p| p.checked_add(c as i64)).is_none()
+            },
+        ),
+        "hi" if arity == 3 && ty == Type::S32 && spelling.flag("sat") => {
+            Op::new(ty, inputs, move |a, b, c| {
+                ty.saturate(ty.number(high_half(ty, a, b)) + ty.number(c)) & mask
+            })
+        }
+        "hi" => Op::new(ty, inputs, move |a, b, c| high_half(ty, a, b).wrapping_add(c) & mask),
+        _ if ty.bits == 64 => return None,
+        _ => {
+            let wide = Type { bits: ty.bits * 2, ..ty };
+            let inputs = &[ty, ty, wide][..arity];
+            match ty {
+                Type::S32 => Op::new(wide, inputs, |a, b, c| {
+                    c.wrapping_add_signed(i64::from(a as i32) * i64::from(b as i32))
+                }),
+                Type::U32 => Op::new(wide, inputs, |a, b, c| {
+                    c.wrapping_add(u64::from(a as u32) * u64::from(b as u32))
+                }),
+                _ => Op::new(wide, inputs, move |a, b, c| {
+                    ty.extend(a).wrapping_mul(ty.extend(b)).wrapping_add(c) & wide.mask()
+                }),
+            }
+            .flowing(Flow::Upward)
+        }
+    })
+}
+
+fn product_of_24_bits(spelling: &mut Spelling, ty: Type) -> Option<Op> {
+    let arity = if spelling.opcode == "mad24" { 3 } else { 2 };
+    let high = spelling.one_of(&["lo", "hi"])? == "hi";
+    let saturates = high && arity == 3 && ty.is_signed() && spelling.flag("sat");
+    let factor = Type { bits: 24, ..ty };
+    Some(Op::new(ty, &[ty; 3][..arity], move |a, b, c| {
+        let product = factor.number(a) * factor.number(b);
+        let sum = (product >> if high { 16 } else { 0 }) + ty.number(c);
+        (if saturates { ty.saturate(sum) } else { sum as u64 }) & ty.mask()
+    }))
+}
+
+/// PTX leaves division by zero open; the hardware sets every bit.
+fn division(ty: Type, remainder: bool) -> Op {
+    let mask = ty.mask();
+    Op::new(ty, &[ty; 2], move |a, b, _| {
+        let (a, b) = (ty.extend(a), ty.extend(b));
+        mask & match (ty.is_signed(), remainder) {
+            _ if b == 0 => u64::MAX,
+            (false, false) => a / b,
+            (false, true) => a % b,
+            (true, false) => (a as i64).wrapping_div(b as i64) as u64,
+            (true, true) => (a as i64).wrapping_rem(b as i64) as u64,
+        }
+    })
+}
+
+fn dot_product(spelling: &mut Spelling, left: Type) -> Option<Op> {
+    let right = spelling.next_type().filter(|&ty| ty == Type::U32 || ty == Type::S32)?;
+    let (terms, skipped) = match spelling.opcode {
+        "dp4a" => (4, 0),
+        _ => (2, if spelling.one_of(&["lo", "hi"])? == "hi" { 16 } else { 0 }),
+    };
+    let (left, right) = (Type { bits: 32 / terms, ..left }, Type { bits: 8, ..right });
+    Some(Op::new(Type::B32, &[Type::B32; 3], move |a, b, c| {
+        let term = |i| {
+            left.extend(a >> (i * left.bits)).wrapping_mul(right.extend(b >> (skipped + i * 8)))
+        };
+        (0..terms).map(term).fold(c, u64::wrapping_add) & Type::B32.mask()
+    }))
+}
+
+/// The hardware subtracts by adding the complement, so after a subtraction the flag is set when
+/// there was no borrow. That shows only in a chain that mixes sums and differences.
+fn carry_chain(spelling: &mut Spelling, ty: Type, writes: bool) -> Option<Op> {
+    if ty.bits < 32 {
+        return None;
+    }
+    let (reads, mask) = (spelling.opcode.ends_with('c'), ty.mask());
+    let sum = move |a: u64, b: u64, carry: bool| {
+        let exact = u128::from(a & mask) + u128::from(b & mask) + u128::from(carry);
+        (exact as u64 & mask, exact > mask.into())
+    };
+    let (arity, eval): (usize, super::EvalCarry) = match spelling.opcode {
+        "add" | "addc" => (2, Box::new(move |a, b, _, carry| sum(a, b, reads && carry))),
+        "sub" | "subc" => (2, Box::new(move |a, b, _, carry| sum(a, !b, !reads || carry))),
+        "mad" | "madc" => match spelling.one_of(&["lo", "hi"])? {
+            "lo" => (3, Box::new(move |a, b, c, carry| sum(a.wrapping_mul(b), c, reads && carry))),
+            _ => (3, Box::new(move |a, b, c, carry| sum(high_half(ty, a, b), c, reads && carry))),
+        },
+        _ => return None,
+    };
+    Some(Op::with_eval(ty, &[ty; 3][..arity], Eval::Carry { eval, reads, writes }))
+}

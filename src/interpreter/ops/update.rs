@@ -1,0 +1,48 @@
+//! What `atom` and `red` store. The first input is the old value, and the operands follow.
+
+use super::spelling::{Class, Spelling, Type};
+use super::{Flow, Op};
+
+pub fn lookup(words: &[&str], global: bool) -> Option<Op> {
+    match *words {
+        // Only in global memory, where the cache does the addition, are subnormals flushed.
+        ["add", "f32"] if global => super::lookup(&["add", "ftz", "f32"]),
+        // Counters are meant to wrap, so there is nothing to watch.
+        ["add", "s32"] => super::lookup(&["add", "u32"]),
+        ["add", "s64"] => super::lookup(&["add", "u64"]),
+        ["add", "u32" | "u64" | "f32" | "f64"]
+        | ["min" | "max", "u32" | "s32" | "u64" | "s64"]
+        | ["and" | "or" | "xor", "b32" | "b64"] => super::lookup(words),
+        [opcode @ ("add" | "min" | "max"), "noftz", ty @ ("f16" | "f16x2" | "bf16" | "bf16x2")] => {
+            super::lookup(&[opcode, ty])
+        }
+        _ => Spelling::read(words, atomic_only),
+    }
+}
+
+/// The operations that no pure instruction has.
+fn atomic_only(spelling: &mut Spelling) -> Option<Op> {
+    let ty = spelling.register_type()?;
+    let mask = ty.mask();
+    Some(match (spelling.opcode, ty.class) {
+        ("exch", Class::Bits) => {
+            Op::new(ty, &[ty; 2], move |_, new, _| new & mask).flowing(Flow::Moves(2))
+        }
+        ("cas", Class::Bits) => Op::new(ty, &[ty; 3], move |old, expected, new| {
+            mask & if (old ^ expected) & mask == 0 { new } else { old }
+        }),
+        ("inc", _) if ty == Type::U32 => {
+            Op::new(
+                ty,
+                &[ty; 2],
+                move |old, limit, _| {
+                    if old & mask >= limit & mask { 0 } else { (old & mask) + 1 }
+                },
+            )
+        }
+        ("dec", _) if ty == Type::U32 => Op::new(ty, &[ty; 2], move |old, limit, _| {
+            (old & mask).wrapping_sub(1).min(limit & mask)
+        }),
+        _ => return None,
+    })
+}
