@@ -1,4 +1,16 @@
 //! A test-case reducer for CUDA. The command line is the whole public surface.
 
+mod cache;
+mod case;
+mod cli;
 mod execution;
+mod exit;
+mod files;
+mod gpu;
 mod interpreter;
+mod lab;
+mod process;
+mod toolkit;
+mod worker;
+
+pub use cli::main;

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `reduce` binary.
+
+fn main() -> std::process::ExitCode {
+    cuda_reduce::main()
+}

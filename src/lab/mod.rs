@@ -1,0 +1,126 @@
+//! Compiles and runs on behalf of the oracles, through the cache and the workers.
+
+mod executor;
+
+pub use executor::{Executor, RunOn};
+
+use crate::cache::{self, Cache};
+use crate::execution::{Outcome, Plan};
+use crate::gpu::Card;
+use crate::interpreter::{self, Run, Settings};
+use crate::toolkit::{Arch, Compiled, Ptx, Toolkit, Unit, flags};
+use crate::worker::{Answer, Pool, Reply, Request};
+use anyhow::{Result, bail};
+use serde::Serialize;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+const COMPILE_LIMIT: Duration = Duration::from_secs(600);
+/// A run takes microseconds, and contexts are slow to start and take turns on the card.
+const CONTEXTS_PER_CARD: usize = 3;
+/// Results larger than this are quicker to compute again than to store for every candidate.
+const LARGEST_CACHED_PLAN: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compiler {
+    Nvrtc,
+    Nvcc,
+}
+
+/// The machine, not the candidate, is why there is no answer. Never cached.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoAnswer(pub String);
+
+#[derive(Default)]
+pub struct Counters {
+    pub compiles: AtomicU64,
+    pub cache_hits: AtomicU64,
+}
+
+pub struct Lab {
+    pub cache: Cache,
+    pub counters: Counters,
+    pools: Mutex<HashMap<cache::Key, Arc<Pool>>>,
+}
+
+impl Lab {
+    pub fn new(cache: Cache) -> Self {
+        Self { cache, counters: Counters::default(), pools: Mutex::default() }
+    }
+
+    fn pool(&self, purpose: &impl Serialize, new: impl FnOnce() -> Pool) -> Arc<Pool> {
+        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
+        pools.entry(cache::key(purpose)).or_insert_with(|| Arc::new(new())).clone()
+    }
+
+    pub fn compile(
+        &self,
+        toolkit: &Toolkit,
+        compiler: Compiler,
+        unit: &Unit,
+    ) -> Result<Compiled<Ptx>> {
+        self.cache.get_or(cache::key(&("compile", toolkit, compiler, unit)), || {
+            self.counters.compiles.fetch_add(1, Relaxed);
+            if compiler == Compiler::Nvcc {
+                return toolkit.compile(unit, COMPILE_LIMIT);
+            }
+            let Some(job) = toolkit.nvrtc_job(unit) else {
+                return Ok(Err("this toolkit has no NVRTC that takes these flags".into()));
+            };
+            // A debug compile can spoil later optimised ones in the same process.
+            let purpose = ("nvrtc", toolkit, flags::is_debug(&unit.flags));
+            let pool = self.pool(&purpose, || Pool::new(usize::MAX, None));
+            match pool.ask(&Request::Compile(job), COMPILE_LIMIT)? {
+                Answer::Reply(Reply::Compiled(compiled)) => Ok(compiled),
+                _ => Err(NoAnswer("NVRTC crashed or did not finish".into()).into()),
+            }
+        })
+    }
+
+    /// A cubin that `card` can run: native if the PTX is for its architecture.
+    pub fn assemble(
+        &self,
+        toolkit: &Toolkit,
+        ptx: &Ptx,
+        (target, nvcc_flags): (Arch, &[String]),
+        card: &Card,
+    ) -> Result<Compiled<Vec<u8>>> {
+        let arch = if target.number == card.arch.number { target } else { card.arch };
+        let text = ptx.retargeted(arch);
+        let question = ("assemble", toolkit, &text, flags::for_ptxas(nvcc_flags));
+        self.cache.get_or(cache::key(&question), || {
+            self.counters.compiles.fetch_add(1, Relaxed);
+            toolkit.assemble(&text, arch, nvcc_flags, COMPILE_LIMIT)
+        })
+    }
+
+    pub fn interpret(&self, ptx: &Ptx, plan: &Plan, settings: &Settings) -> Result<Run> {
+        let run = || Ok(interpreter::run(&ptx.text, plan, settings));
+        let size: usize = plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).sum();
+        if size > LARGEST_CACHED_PLAN {
+            return run();
+        }
+        self.cache.get_or(cache::key(&("interpret", &ptx.text, plan, settings)), run)
+    }
+
+    /// Not cached: a run costs less than a look-up, and whether it repeats is itself evidence.
+    pub fn launch(
+        &self,
+        card: &Card,
+        cubin: &[u8],
+        plan: &Plan,
+        limit: Duration,
+    ) -> Result<Outcome> {
+        let greeting = Some(Request::Open(card.ordinal));
+        let pool = self.pool(&("gpu", card), || Pool::new(CONTEXTS_PER_CARD, greeting));
+        match pool.ask(&Request::Run { cubin: cubin.to_vec(), plan: plan.clone() }, limit)? {
+            Answer::Reply(Reply::Ran(outcome)) => Ok(outcome),
+            Answer::TimedOut => Ok(Outcome::Endless),
+            _ => bail!(NoAnswer("the GPU's worker process died".into())),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Where toolkits are on this machine.
+
+use super::Toolkit;
+use crate::process;
+use anyhow::{Context, Result, bail, ensure};
+use etcetera::BaseStrategy;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+const HOW_TO_GET_ONE: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
+                              one from NVIDIA's wheels with scripts/install-toolkit VERSION";
+
+/// The toolkit that `--toolkit` names by folder or version, or else the first one found.
+pub fn find(wanted: Option<&str>) -> Result<Toolkit> {
+    let Some(wanted) = wanted else {
+        let first = installed().next();
+        return first.with_context(|| format!("no CUDA toolkit found; {HOW_TO_GET_ONE}"));
+    };
+    if Path::new(wanted).is_dir() || !wanted.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        return Toolkit::at(Path::new(wanted));
+    }
+    let mut others = Vec::new();
+    for toolkit in installed() {
+        if format!("{}.", toolkit.version).starts_with(&format!("{wanted}.")) {
+            return Ok(toolkit);
+        }
+        others.push(toolkit.version);
+    }
+    let others = if others.is_empty() { "none".into() } else { others.join(", ") };
+    bail!("CUDA {wanted} is not installed (found: {others}); {HOW_TO_GET_ONE}")
+}
+
+/// Every toolkit found, the one that the environment chooses first.
+pub fn installed() -> impl Iterator<Item = Toolkit> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
+    let on_path = which::which_all("nvcc")
+        .into_iter()
+        .flatten()
+        .filter_map(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
+    let usual = ["usr/local/cuda", "opt/cuda", "usr/local/cuda-*"];
+    let usual = usual.into_iter().flat_map(|pattern| newest_first(Path::new("/"), pattern));
+    let ours = etcetera::choose_base_strategy()
+        .into_iter()
+        .flat_map(|base| newest_first(&base.data_dir(), "reduce/toolkits/*/nvidia/cu*"));
+    let roots = named.map(PathBuf::from).chain(on_path).chain(usual).chain(ours);
+    let mut seen = std::collections::HashSet::new();
+    roots
+        .chain(std::iter::once_with(python_wheels).flatten())
+        .filter_map(|root| Toolkit::at(&root).ok())
+        .filter(move |toolkit| seen.insert(toolkit.root.clone()))
+}
+
+fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
+    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&base.to_string_lossy()));
+    let mut found: Vec<_> = glob::glob(&pattern).into_iter().flatten().flatten().collect();
+    found.sort_by_cached_key(|path| {
+        let text = path.to_string_lossy();
+        let numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok());
+        std::cmp::Reverse(numbers.collect::<Vec<u64>>())
+    });
+    found
+}
+
+fn python_wheels() -> Vec<PathBuf> {
+    let mut python = Command::new("python3");
+    python.args(["-c", "import sys; print('\\n'.join(sys.path[1:]))"]);
+    let listed = process::run(&mut python, Duration::from_secs(20)).map(|run| run.stdout);
+    let folders = listed.unwrap_or_default();
+    folders.lines().flat_map(|folder| newest_first(Path::new(folder), "nvidia/cu[0-9]*")).collect()
+}
+
+impl Toolkit {
+    fn at(root: &Path) -> Result<Self> {
+        let nvcc = root.join("bin/nvcc");
+        ensure!(nvcc.is_file(), "{} does not exist; {HOW_TO_GET_ONE}", nvcc.display());
+        let about = process::run(Command::new(&nvcc).arg("--version"), Duration::from_secs(60))?;
+        let version = about.stdout.split_once(", V").and_then(|(_, rest)| rest.lines().next());
+        let version = version.with_context(|| format!("{} gives no version", nvcc.display()))?;
+        let root = root.canonicalize()?;
+        let mut toolkit = Self { root, version: version.to_owned(), stamp: Vec::new() };
+        let compilers = ["bin/nvcc", "bin/ptxas", "nvvm/bin/cicc"].map(|p| toolkit.root.join(p));
+        toolkit.stamp = (compilers.into_iter().chain(toolkit.nvrtc_library()))
+            .filter_map(|path| path.metadata().ok())
+            .filter_map(|file| Some((file.len(), file.modified().ok()?)))
+            .collect();
+        Ok(toolkit)
+    }
+
+    /// Installers, wheels and conda each have their own layout.
+    fn folders(&self, patterns: &[&str]) -> Vec<PathBuf> {
+        patterns.iter().flat_map(|pattern| newest_first(&self.root, pattern)).collect()
+    }
+
+    pub fn library_folders(&self) -> Vec<PathBuf> {
+        self.folders(&["lib64", "lib", "targets/*/lib"])
+    }
+
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        self.folders(&["targets/*/include", "targets/*/include/cccl", "include", "include/cccl"])
+    }
+
+    pub fn nvrtc_library(&self) -> Option<PathBuf> {
+        let folders = self.library_folders();
+        folders.iter().find_map(|folder| newest_first(folder, "libnvrtc.so.*").pop())
+    }
+
+    /// The toolkit's own copy of a program, or else the one on PATH.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        let own = self.root.join("bin").join(name);
+        if own.is_file() { Some(own) } else { which::which(name).ok() }
+    }
+
+    pub fn release(&self) -> (u32, u32) {
+        let mut numbers = self.version.split('.').map(|number| number.parse().unwrap_or(0));
+        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    }
+}

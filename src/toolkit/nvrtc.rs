@@ -1,0 +1,172 @@
+//! NVRTC, loaded by path from the chosen toolkit. It runs in worker processes only.
+
+use super::{Compiled, Ptx, Toolkit, Unit, flags};
+use anyhow::{Context, Result, ensure};
+use libloading::Library;
+use serde::{Deserialize, Serialize};
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::{Path, PathBuf};
+
+const SHIM: &str = include_str!("../../kernels/shims/standard.h");
+const CUDA_STD_SHIM: &str = include_str!("../../kernels/shims/cuda_std.h");
+
+/// Standard headers that NVRTC lacks, and whose device-side part `SHIM` holds.
+const C_HEADERS: [&str; 8] =
+    ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
+/// Standard headers that libcu++ has under `cuda/std`.
+const CPP_HEADERS: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
+const COMPILE_ERROR: c_int = 6;
+const INVALID_OPTION: c_int = 5;
+
+type Program = *mut c_void;
+type Strings = *const *const c_char;
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    library: PathBuf,
+    unit: Unit,
+    options: Vec<String>,
+    can_precompile: bool,
+}
+
+impl Toolkit {
+    /// `None` if this toolkit has no NVRTC, or the flags ask for more than it does.
+    pub fn nvrtc_job(&self, unit: &Unit) -> Option<Job> {
+        let mut options = flags::for_nvrtc(&unit.flags)?;
+        options.push(format!("-arch={}", unit.arch.as_virtual()));
+        options
+            .extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
+        if self.release() >= (12, 9) {
+            options.push("--no-cache".into());
+        }
+        let can_precompile = self.release() >= (12, 8);
+        Some(Job { library: self.nvrtc_library()?, unit: unit.clone(), options, can_precompile })
+    }
+}
+
+pub struct Nvrtc {
+    library: Library,
+    _builtins: Vec<Library>,
+}
+
+fn c_strings<'a>(
+    texts: impl IntoIterator<Item = &'a String>,
+) -> Result<(Vec<CString>, Vec<*const c_char>)> {
+    let owned: Vec<_> =
+        texts.into_iter().map(|text| CString::new(&text[..])).collect::<Result<_, _>>()?;
+    let pointers = owned.iter().map(|text| text.as_ptr()).collect();
+    Ok((owned, pointers))
+}
+
+fn shims() -> Vec<(String, String)> {
+    let include = |name: &str| format!("#include <{name}>\n");
+    let mut shims = vec![("reduce_standard.h".into(), SHIM.into())];
+    for name in C_HEADERS {
+        shims.extend(
+            [format!("c{name}"), format!("{name}.h")].map(|n| (n, include("reduce_standard.h"))),
+        );
+    }
+    for name in ["cassert", "assert.h", "cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"] {
+        shims.push((name.into(), String::new()));
+    }
+    for name in CPP_HEADERS {
+        shims.push((name.into(), include(&format!("cuda/std/{name}")) + CUDA_STD_SHIM));
+    }
+    shims
+}
+
+impl Nvrtc {
+    pub fn load(job: &Job) -> Result<Self> {
+        // NVRTC opens its builtins by bare name, and finds them only if they are loaded already.
+        let folder = glob::Pattern::escape(&job.library.with_file_name("").to_string_lossy());
+        let builtins = glob::glob(&format!("{folder}/libnvrtc-builtins.so.*"))?.flatten();
+        // SAFETY: these are the libraries of the toolkit that the user chose to run.
+        let open = |path: &Path| unsafe { Library::new(path) };
+        let _builtins = builtins.filter_map(|path| open(&path).ok()).collect();
+        let library =
+            open(&job.library).with_context(|| format!("cannot load {}", job.library.display()))?;
+        Ok(Self { library, _builtins })
+    }
+
+    /// `scratch` is this process's own folder, so no precompiled header outlives its headers.
+    pub fn compile(&self, job: &Job, scratch: &Path) -> Result<Compiled<Ptx>> {
+        let Ok(source) = CString::new(job.unit.with_probes()) else {
+            return Ok(Err("error: the source holds a zero byte".into()));
+        };
+        let name = CString::new(&job.unit.name[..])?;
+        let mut options = job.options.clone();
+        if job.can_precompile && has_heavy_includes(&job.unit.text) {
+            options.extend(["--pch".into(), format!("--pch-dir={}", scratch.display())]);
+            options.push("--pch-messages=false".into());
+        }
+        let shims = shims();
+        let (_names, names) = c_strings(shims.iter().map(|(name, _)| name))?;
+        let (_headers, headers) = c_strings(shims.iter().map(|(_, text)| text))?;
+        let (_options, options) = c_strings(&options)?;
+        let mut program: Program = std::ptr::null_mut();
+        // SAFETY: the signatures are those of nvrtc.h, and every pointer outlives its call.
+        let (status, log, ptx) = unsafe {
+            type Create = unsafe extern "C" fn(
+                *mut Program,
+                *const c_char,
+                *const c_char,
+                c_int,
+                Strings,
+                Strings,
+            ) -> c_int;
+            type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
+            type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
+            let created = self.library.get::<Create>("nvrtcCreateProgram")?(
+                &mut program,
+                source.as_ptr(),
+                name.as_ptr(),
+                names.len() as c_int,
+                headers.as_ptr(),
+                names.as_ptr(),
+            );
+            ensure!(created == 0, "nvrtcCreateProgram failed with status {created}");
+            let compile = self.library.get::<Compile>("nvrtcCompileProgram")?;
+            let status = compile(program, options.len() as c_int, options.as_ptr());
+            let texts =
+                (self.text(program, "nvrtcGetProgramLog"), self.text(program, "nvrtcGetPTX"));
+            self.library.get::<Destroy>("nvrtcDestroyProgram")?(&mut program);
+            (status, texts.0?, texts.1)
+        };
+        if status == 0 {
+            return Ok(Ptx::from_probed(&ptx?, &job.unit, log));
+        }
+        ensure!(
+            matches!(status, COMPILE_ERROR | INVALID_OPTION),
+            "NVRTC failed with status {status}: {log}"
+        );
+        Ok(Err(log))
+    }
+
+    /// # Safety
+    /// `program` is live, and `getter` is an NVRTC function with a `Size` twin.
+    unsafe fn text(&self, program: Program, getter: &str) -> Result<String> {
+        type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
+        type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+        let mut size = 0;
+        // SAFETY: the buffer has the size that NVRTC asked for.
+        unsafe {
+            let measured =
+                self.library.get::<Size>(&format!("{getter}Size")[..])?(program, &mut size);
+            let mut bytes = vec![0; size.max(1)];
+            ensure!(
+                measured == 0 && self.library.get::<Get>(getter)?(program, bytes.as_mut_ptr()) == 0,
+                "{getter} failed"
+            );
+            Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+        }
+    }
+}
+
+/// Loading a precompiled header costs more than reading the shims does.
+fn has_heavy_includes(text: &str) -> bool {
+    let included = text.lines().filter_map(|line| line.strip_prefix("#include"));
+    included.map(|name| name.trim_matches([' ', '<', '>', '"'])).any(|name| {
+        let stem = name.strip_suffix(".h").or(name.strip_prefix('c')).unwrap_or("");
+        !C_HEADERS.contains(&stem) && !matches!(stem, "assert" | "cuda_runtime")
+    })
+}

@@ -1,0 +1,54 @@
+//! Long-lived child processes, for work that can crash or never end: NVRTC and the GPU.
+//!
+//! A worker is this same binary. Its stdin is a socket that carries requests and replies, which
+//! leaves its stdout to whatever the kernels print.
+
+mod pool;
+mod serve;
+
+pub use pool::{Answer, Pool};
+pub use serve::serve;
+
+use crate::execution::{Outcome, Plan};
+use crate::gpu::Card;
+use crate::toolkit::{Compiled, Ptx, nvrtc};
+use serde::{Deserialize, Serialize};
+
+pub const COMMAND: &str = "__worker";
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Compile(nvrtc::Job),
+    ListCards,
+    /// Apart from `Run`, so that the slow start of a context does not count against a kernel.
+    Open(u32),
+    Run {
+        #[serde(with = "serde_bytes")]
+        cubin: Vec<u8>,
+        plan: Plan,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Compiled(Compiled<Ptx>),
+    Cards(Vec<Card>),
+    Opened,
+    Ran(Outcome),
+    Trouble(String),
+}
+
+fn frame(message: &impl Serialize) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = postcard::to_extend(message, vec![0; 8])?;
+    let length = bytes.len() as u64 - 8;
+    bytes[..8].copy_from_slice(&length.to_le_bytes());
+    Ok(bytes)
+}
+
+fn unframe<T: serde::de::DeserializeOwned>(from: &mut impl std::io::Read) -> anyhow::Result<T> {
+    let mut length = [0; 8];
+    from.read_exact(&mut length)?;
+    let mut bytes = vec![0; u64::from_le_bytes(length) as usize];
+    from.read_exact(&mut bytes)?;
+    Ok(postcard::from_bytes(&bytes)?)
+}

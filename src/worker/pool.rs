@@ -1,0 +1,146 @@
+//! The parent's side: starts workers as they are needed, and replaces the ones that are spoilt.
+
+use super::{COMMAND, Reply, Request, frame, unframe};
+use crate::execution::Outcome;
+use crate::files;
+use crate::process::{self, Group, TICK};
+use anyhow::{Result, bail};
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// NVRTC's memory grows with use.
+const MOST_REQUESTS: usize = 2000;
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+pub enum Answer {
+    Reply(Reply),
+    TimedOut,
+    Died,
+}
+
+struct Worker {
+    group: Option<Group>,
+    child: Child,
+    socket: UnixStream,
+    stdout: File,
+    requests: usize,
+    _scratch: tempfile::TempDir,
+}
+
+impl Worker {
+    fn start() -> Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let (stdout, scratch) = (tempfile::tempfile()?, files::scratch()?);
+        // This path stays good if the binary is replaced during a long run.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("reduce").arg(COMMAND).arg(scratch.path()).current_dir(&scratch);
+        command.stdin(OwnedFd::from(theirs)).stdout(stdout.try_clone()?).stderr(Stdio::null());
+        let (child, group) = Group::spawn(&mut command)?;
+        Ok(Self { group: Some(group), child, socket, stdout, requests: 0, _scratch: scratch })
+    }
+
+    fn ask(&mut self, request: &Request, limit: Duration) -> Result<Answer> {
+        self.requests += 1;
+        if self.socket.write_all(&frame(request)?).is_err() {
+            return Ok(Answer::Died);
+        }
+        let start = Instant::now();
+        self.socket.set_read_timeout(Some(TICK))?;
+        loop {
+            let peeked = rustix::net::recv(&self.socket, &mut [0u8], rustix::net::RecvFlags::PEEK);
+            match peeked.map_err(|error| error.kind()) {
+                Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    process::stop_if_interrupted()?
+                }
+                _ => break,
+            }
+            if start.elapsed() > limit {
+                return Ok(Answer::TimedOut);
+            }
+        }
+        self.socket.set_read_timeout(None)?;
+        let Ok(mut reply) = unframe(&mut self.socket) else { return Ok(Answer::Died) };
+        match &mut reply {
+            Reply::Trouble(trouble) => bail!("{trouble}"),
+            Reply::Ran(Outcome::Finished { printed, .. }) => {
+                *printed = process::drain(&mut self.stdout)?
+            }
+            _ => {}
+        }
+        Ok(Answer::Reply(reply))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        drop(self.group.take());
+        let _ = self.child.wait();
+    }
+}
+
+/// Workers of one sort. Callers wait while `most` of them are busy.
+pub struct Pool {
+    /// What each new worker is asked first.
+    greeting: Option<Request>,
+    state: Mutex<State>,
+    freed: Condvar,
+}
+
+struct State {
+    idle: Vec<Worker>,
+    vacancies: usize,
+}
+
+impl Pool {
+    pub fn new(most: usize, greeting: Option<Request>) -> Self {
+        let state = Mutex::new(State { idle: Vec::new(), vacancies: most });
+        Self { greeting, state, freed: Condvar::new() }
+    }
+
+    pub fn ask(&self, request: &Request, limit: Duration) -> Result<Answer> {
+        process::stop_if_interrupted()?;
+        let mut worker = {
+            let vacant = self.freed.wait_while(self.state(), |state| state.vacancies == 0);
+            let mut state = vacant.unwrap_or_else(PoisonError::into_inner);
+            state.vacancies -= 1;
+            state.idle.pop()
+        };
+        let answer = self.hire(&mut worker).and_then(|worker| worker.ask(request, limit));
+        let sound = match &answer {
+            Ok(Answer::Reply(Reply::Ran(outcome))) => matches!(outcome, Outcome::Finished { .. }),
+            Ok(Answer::Reply(_)) => true,
+            _ => false,
+        };
+        let kept = worker.filter(|worker| sound && worker.requests < MOST_REQUESTS);
+        let mut state = self.state();
+        state.idle.extend(kept);
+        state.vacancies += 1;
+        self.freed.notify_one();
+        answer
+    }
+
+    fn hire<'a>(&self, slot: &'a mut Option<Worker>) -> Result<&'a mut Worker> {
+        match slot {
+            Some(worker) => Ok(worker),
+            None => {
+                let worker = slot.insert(Worker::start()?);
+                if let Some(greeting) = &self.greeting
+                    && !matches!(worker.ask(greeting, START_LIMIT)?, Answer::Reply(_))
+                {
+                    bail!("a worker process did not start");
+                }
+                Ok(worker)
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
