@@ -1,0 +1,32 @@
+// The video instructions: scalar, and on two or four lanes.
+#include "table.cuh"
+
+#define EACH_SIGN(form, name, after, T)                                             \
+    form(name ".u32.u32.u32" after, T) form(name ".s32.s32.s32" after, T)           \
+    form(name ".u32.s32.u32" after, T) form(name ".s32.u32.s32" after, T)
+
+#define SCALAR(name)                                                                \
+    EACH_SIGN(BINARY, name, "", I32) EACH_SIGN(BINARY, name, ".sat", I32)           \
+    TERNARY(name ".u32.u32.u32.add", I32) TERNARY(name ".s32.s32.s32.add", I32)
+
+#define LANES(name, T)                                                              \
+    TERNARY(name ".u32.u32.u32", T) TERNARY(name ".s32.s32.s32", T)                 \
+    EACH_SIGN(TERNARY, name, ".sat", T)                                             \
+    TERNARY(name ".u32.u32.u32.add", T) TERNARY(name ".s32.s32.s32.add", T)
+
+#define SIMD(name) LANES(name "2", I16X2) LANES(name "4", I8X4)
+
+#define COMPARE(how)                                                                \
+    BINARY("vset" how, I32) TERNARY("vset2" how, I16X2) TERNARY("vset4" how, I8X4)
+
+#define SHIFTS(name, mode)                                                          \
+    OP2(name ".u32.u32.u32" mode, I32, I32, COUNT) OP2(name ".s32.s32.u32" mode, I32, I32, COUNT)
+
+__device__ void fill(Table table, int row) {
+    SCALAR("vadd") SCALAR("vsub") SCALAR("vabsdiff") SCALAR("vmin") SCALAR("vmax")
+    SIMD("vadd") SIMD("vsub") SIMD("vabsdiff") SIMD("vmin") SIMD("vmax") SIMD("vavrg")
+    COMPARE(".u32.u32.eq") COMPARE(".u32.u32.ne") COMPARE(".u32.u32.lt") COMPARE(".u32.u32.ge")
+    COMPARE(".s32.s32.le") COMPARE(".s32.s32.gt") COMPARE(".s32.u32.lt")
+    TERNARY("vset2.s32.s32.lt.add", I16X2) TERNARY("vset4.u32.u32.gt.add", I8X4)
+    SHIFTS("vshl", ".clamp") SHIFTS("vshl", ".wrap") SHIFTS("vshr", ".clamp") SHIFTS("vshr", ".wrap")
+}
