@@ -1,8 +1,18 @@
 //! Runs PTX on the CPU, and checks it as it goes.
 
+mod address;
+mod check;
+mod decode;
+mod limits;
+mod machine;
 mod ops;
+mod program;
+mod ptx;
+mod schedules;
 
 use crate::execution::{Finding, Outcome, Plan, Site};
+use check::Value;
+use machine::{Machine, Schedule};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +40,30 @@ pub struct Run {
     pub rescheduled: Vec<Vec<crate::execution::Image>>,
 }
 
-pub fn run(_ptx: &str, _plan: &Plan, _settings: &Settings) -> Run {
-    let outcome = Outcome::Refused("the interpreter is not built yet".into());
-    Run { outcome, steps: 0, findings: Vec::new(), wraps: Vec::new(), rescheduled: Vec::new() }
+pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
+    let unchecked = |outcome, steps| Run {
+        outcome,
+        steps,
+        findings: Vec::new(),
+        wraps: Vec::new(),
+        rescheduled: Vec::new(),
+    };
+    let program = match decode::decode(ptx, plan, &settings.user_files) {
+        Ok(program) => program,
+        Err(what) => return unchecked(Outcome::Refused(what), 0),
+    };
+    if !settings.checked {
+        let mut machine = Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget);
+        return unchecked(machine.run(), machine.steps);
+    }
+    let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
+    let outcome = machine.run();
+    let rescheduled = match &outcome {
+        Outcome::Finished { buffers, .. } if !machine.checker.report.has_race() => {
+            schedules::compare(&program, plan, &mut machine, buffers)
+        }
+        _ => Vec::new(),
+    };
+    let (findings, wraps) = machine.checker.report.finish();
+    Run { outcome, steps: machine.steps, findings, wraps, rescheduled }
 }

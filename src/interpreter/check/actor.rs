@@ -1,0 +1,212 @@
+//! Happens-before: which accesses of other threads a thread is sure to come after.
+//!
+//! Each block counts its synchronisations, and that count is the time of its threads. Barriers
+//! and warp collectives, by far the commonest, only move plain numbers; clocks come into play
+//! with fences and with barriers for part of a block.
+
+use super::clock::{Clock, Lanes};
+use crate::interpreter::program::{Order, Scope};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct ThreadId(u32);
+
+impl ThreadId {
+    pub fn new(block: u32, in_block: u32) -> Self {
+        Self(block << 10 | in_block)
+    }
+
+    pub fn block(self) -> u32 {
+        self.0 >> 10
+    }
+
+    pub fn in_block(self) -> u32 {
+        self.0 % 1024
+    }
+
+    pub fn warp(self) -> u32 {
+        self.in_block() / 32
+    }
+
+    pub fn lane(self) -> usize {
+        self.0 as usize % 32
+    }
+
+    /// 0 within a warp, 1 within a block, and 2 beyond.
+    #[inline(always)]
+    pub fn distance(self, other: ThreadId) -> usize {
+        let differing = self.0 ^ other.0;
+        usize::from(differing >= 32) + usize::from(differing >= 1024)
+    }
+}
+
+/// One clock for the threads of the same block, and one for all.
+#[derive(Clone, Default)]
+pub struct Scoped {
+    pub block: Clock,
+    pub device: Clock,
+}
+
+/// What threads pass on when they synchronise.
+#[derive(Clone, Default)]
+pub struct Knowledge {
+    seen: Clock,
+    /// Released to flags that were read since, but not acquired by a fence yet.
+    glimpsed: Scoped,
+    /// Behind a fence, so that the next write to a flag releases it.
+    fenced: Scoped,
+}
+
+#[derive(Clone, Default)]
+pub struct Actor {
+    pub id: ThreadId,
+    /// Never 0, which stands for "before the launch".
+    pub time: u32,
+    /// All that its block did before this time is known.
+    floor: u32,
+    /// When it last passed a `__syncwarp` with each lane, and when any collective.
+    lanes: Lanes,
+    met: Lanes,
+    last_fence: u32,
+    pub knowledge: Knowledge,
+}
+
+impl Scoped {
+    fn join(&mut self, other: &Scoped) {
+        self.block.join(&other.block);
+        self.device.join(&other.device);
+    }
+
+    fn widen(&mut self, clock: &Clock, scope: Scope) {
+        self.block.join(clock);
+        if scope == Scope::Device {
+            self.device.join(clock);
+        }
+    }
+
+    fn within(&self, scope: Scope) -> Clock {
+        let mut clock = self.block.clone();
+        if scope == Scope::Device {
+            clock.join(&self.device);
+        }
+        clock
+    }
+}
+
+impl Knowledge {
+    #[inline]
+    pub fn join(&mut self, other: &Knowledge) {
+        self.seen.join(&other.seen);
+        self.glimpsed.join(&other.glimpsed);
+        self.fenced.join(&other.fenced);
+    }
+}
+
+impl Actor {
+    pub fn new(id: ThreadId) -> Self {
+        Self { id, time: 1, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn follows(&self, thread: ThreadId, time: u32) -> bool {
+        let near = match self.id.distance(thread) {
+            0 => thread == self.id || time < self.floor.max(self.lanes[thread.lane()]),
+            1 => time < self.floor,
+            _ => false,
+        };
+        let seen = &self.knowledge.seen;
+        near || time == 0 || (!seen.is_empty() && seen.covers(thread, time))
+    }
+
+    /// Whether a shuffle or a vote lies between.
+    pub fn has_met(&self, thread: ThreadId, time: u32) -> bool {
+        self.id.distance(thread) == 0 && time < self.met[thread.lane()]
+    }
+
+    /// Whether a fence here would have made it follow.
+    pub fn glimpsed(&self, thread: ThreadId, time: u32) -> bool {
+        let Scoped { block, device } = &self.knowledge.glimpsed;
+        block.covers(thread, time) || device.covers(thread, time)
+    }
+
+    /// A flag that is set right after a fence counts as part of what it releases: whoever sees
+    /// the flag may reset it with a plain store.
+    pub fn time_of_signal(&self) -> u32 {
+        self.time - u32::from(self.time == self.last_fence)
+    }
+
+    /// Everything that happened before this point. `now` is a fresh time.
+    fn past(&mut self, now: u32) -> Clock {
+        self.time = now;
+        self.met[self.id.lane()] = now;
+        let mut past = Clock::of_warp(self.id, self.met);
+        if self.floor != 0 {
+            past.join(&Clock::of_block(self.id, self.floor));
+        }
+        past.join(&self.knowledge.seen);
+        past
+    }
+
+    pub fn fence(&mut self, scope: Scope, now: u32) {
+        let glimpsed = self.knowledge.glimpsed.within(scope);
+        self.knowledge.seen.join(&glimpsed);
+        let past = self.past(now);
+        self.knowledge.fenced.widen(&past, scope);
+        self.last_fence = now;
+    }
+
+    /// What a strong write hands to those who read it.
+    pub fn release(&mut self, order: Order, now: u32) -> Scoped {
+        let mut released = self.knowledge.fenced.clone();
+        if order.release {
+            let mut past = self.past(now);
+            past.join(&self.knowledge.glimpsed.within(order.scope));
+            released.widen(&past, order.scope);
+        }
+        released
+    }
+
+    pub fn acquire(&mut self, order: Order, released: &Scoped) {
+        self.knowledge.glimpsed.join(released);
+        if order.acquire {
+            self.knowledge.seen.join(&released.within(order.scope));
+        }
+    }
+
+    /// What it brings to a barrier for part of the block.
+    pub fn whole_knowledge(&mut self, now: u32) -> Knowledge {
+        Knowledge { seen: self.past(now), ..self.knowledge.clone() }
+    }
+
+    pub fn pass_block_barrier(&mut self, now: u32) {
+        (self.time, self.floor) = (now, now);
+    }
+
+    /// The lanes in `mask` pass a collective, which `orders_memory` if it is `__syncwarp`.
+    /// `actor` finds the actor in one of `warp`.
+    pub fn meet<T>(
+        warp: &mut [T],
+        mask: u32,
+        now: u32,
+        orders_memory: bool,
+        actor: impl Fn(&mut T) -> &mut Actor,
+    ) {
+        let is_member = |lane: usize| mask >> lane & 1 == 1;
+        let mut met: Lanes = std::array::from_fn(|lane| if is_member(lane) { now } else { 0 });
+        let mut knowledge = Knowledge::default();
+        for (_, member) in warp.iter_mut().enumerate().filter(|(lane, _)| is_member(*lane)) {
+            let member = actor(member);
+            knowledge.join(&member.knowledge);
+            if mask != u32::MAX {
+                met = std::array::from_fn(|lane| met[lane].max(member.met[lane]));
+            }
+        }
+        for (_, member) in warp.iter_mut().enumerate().filter(|(lane, _)| is_member(*lane)) {
+            let member = actor(member);
+            (member.time, member.met) = (now, met);
+            member.knowledge.clone_from(&knowledge);
+            if orders_memory {
+                member.lanes = met;
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! What a checked run keeps besides the program's own state, and the findings that it makes.
+
+mod actor;
+mod clock;
+mod history;
+mod origin;
+mod promise;
+mod race;
+mod shadow;
+
+pub use actor::{Actor, Knowledge, ThreadId};
+pub use history::History;
+pub use origin::Cause;
+pub use race::{Contest, Touch};
+pub use shadow::{Note, Shadow, Value, flow};
+
+use super::program::{NO_SITE, Program, SiteId};
+use super::{limits, ptx};
+use crate::execution::{Finding, Kind, Outcome, Site};
+use history::Manner;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+/// Numbers its members in the order met.
+type Interned<T> = IndexSet<T, FxBuildHasher>;
+
+/// Something that memory belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Object {
+    Global(usize),
+    Shared(usize),
+    Local,
+}
+
+pub struct Checker<'p> {
+    pub report: Report<'p>,
+    pub contest: Contest,
+    origins: Interned<origin::Origin>,
+    promises: promise::Promises,
+    peeks: race::Peeks,
+    /// What the histories of the blocks under way and of global memory take.
+    history_bytes: usize,
+}
+
+/// The findings so far, and the words for what they mention.
+pub struct Report<'p> {
+    program: &'p Program,
+    /// The grid and block of the launch under way.
+    shape: [[u32; 3]; 2],
+    findings: Vec<Finding>,
+    known: FxHashSet<(Kind, [SiteId; 2], Option<u32>)>,
+    /// One for each site.
+    wrapped: Vec<bool>,
+}
+
+impl<'p> Checker<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        let report = Report {
+            program,
+            shape: [[1; 3]; 2],
+            findings: Vec::new(),
+            known: FxHashSet::default(),
+            wrapped: vec![false; program.sites.len()],
+        };
+        Self {
+            report,
+            contest: Contest::default(),
+            origins: Interned::from_iter([origin::Origin::REGISTER]),
+            promises: promise::Promises::new(),
+            peeks: race::Peeks::default(),
+            history_bytes: 0,
+        }
+    }
+
+    pub fn begin_launch(&mut self, grid: [u32; 3], block: [u32; 3]) {
+        self.report.shape = [grid, block];
+    }
+
+    pub fn forget(&mut self, history: &mut History) {
+        self.history_bytes -= std::mem::take(history).bytes();
+    }
+
+    pub fn is_overgrown(&self) -> bool {
+        self.history_bytes + self.promises.bytes() + clock::live_bytes() > limits::HISTORY_BYTES
+    }
+}
+
+impl Report<'_> {
+    /// `detail` is called only for a finding that is new.
+    pub fn add(&mut self, kind: Kind, sites: [SiteId; 2], detail: impl FnOnce(&Self) -> String) {
+        self.add_with_promise(kind, sites, None, detail);
+    }
+
+    #[cold]
+    fn add_with_promise(
+        &mut self,
+        kind: Kind,
+        sites @ [a, b]: [SiteId; 2],
+        promise: Option<u32>,
+        detail: impl FnOnce(&Self) -> String,
+    ) {
+        // Lesser findings must not crowd out the first of another kind.
+        let is_full = self.findings.len() >= limits::FINDINGS
+            && self.findings.iter().any(|finding| finding.kind == kind);
+        if !is_full && self.known.insert((kind, [a.min(b), a.max(b)], promise)) {
+            let (detail, sites) = (detail(self), self.program.sites_of(sites));
+            self.findings.push(Finding { kind, detail, sites, promise });
+        }
+    }
+
+    /// Adds a finding that ends the run.
+    pub fn fault(&mut self, kind: Kind, sites: [SiteId; 2], detail: String) -> Outcome {
+        let place = self.program.sites_of(sites).first().map(|site| format!("{site}: "));
+        let outcome = Outcome::Faulted(place.unwrap_or_default() + &detail);
+        self.add(kind, sites, |_| detail);
+        outcome
+    }
+
+    pub fn has_race(&self) -> bool {
+        self.findings.iter().any(|found| matches!(found.kind, Kind::SharedRace | Kind::GlobalRace))
+    }
+
+    #[inline]
+    pub fn wrap(&mut self, site: SiteId) {
+        self.wrapped[site as usize] = site != NO_SITE;
+    }
+
+    /// The findings, and the sites where arithmetic wrapped.
+    pub fn finish(self) -> (Vec<Finding>, Vec<Site>) {
+        let sites = self.program.sites.iter().zip(self.wrapped);
+        let mut wraps: Vec<_> = sites.filter(|pair| pair.1).map(|pair| pair.0.clone()).collect();
+        wraps.sort();
+        (self.findings, wraps)
+    }
+
+    pub fn thread(&self, id: ThreadId) -> String {
+        let [grid, block] = self.shape;
+        let thread = format!("thread {}", position(id.in_block(), block));
+        if grid == [1; 3] {
+            return thread;
+        }
+        format!("{thread} of block {}", position(id.block(), grid))
+    }
+
+    pub fn object(&self, object: Object) -> String {
+        let name = match object {
+            Object::Local => return "a local variable".into(),
+            Object::Shared(index) => self.program.shared.get(index).map(|shared| &shared.name),
+            Object::Global(index) => self.program.globals.get(index).map(|global| &global.name),
+        };
+        match name.map(|name| ptx::demangle(name)) {
+            None => "a heap allocation".into(),
+            Some(name) => format!("`{}`", name.rsplit("::").next().unwrap_or(&name)),
+        }
+    }
+}
+
+/// The `index`th point of a grid or a block.
+pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    [index % x, index / x % y, index / x / y]
+}
+
+fn position(index: u32, extent: [u32; 3]) -> String {
+    match (coordinates(index, extent), extent) {
+        ([x, ..], [_, 1, 1]) => x.to_string(),
+        ([x, y, _], [.., 1]) => format!("({x}, {y})"),
+        ([x, y, z], _) => format!("({x}, {y}, {z})"),
+    }
+}

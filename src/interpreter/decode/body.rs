@@ -1,0 +1,313 @@
+//! Walks the statements of one function: declarations, labels, guards and scopes.
+
+use super::Linker;
+use super::operand::Arg;
+use super::scope::{Binding, Scopes};
+use super::source::Cursor;
+use crate::interpreter::address;
+use crate::interpreter::ops::Watch;
+use crate::interpreter::program::{Body, Function, GlobalKind, Instr, Operand, Rare, Slot, Source};
+use crate::interpreter::ptx::{self, Lexer, Parsed, Token, Variable};
+use rustc_hash::FxHashMap;
+
+pub struct Decoder<'l, 'a> {
+    pub linker: &'l mut Linker<'a>,
+    pub scopes: Scopes<'a>,
+    pub function: Function,
+    /// The frame's area for the C++ locals.
+    pub depot: Option<Slot>,
+    /// Where locals start within the depot, each with its index in `Function::locals`.
+    pub local_starts: FxHashMap<usize, usize>,
+    /// From a `used_bytes_mask` pragma, for the next load.
+    pub needed_bytes: Option<u8>,
+    pub in_asm: bool,
+    pub jump_tables: FxHashMap<&'a str, Vec<&'a str>>,
+    /// The instruction, its scope, and the label that it needs.
+    pub unresolved: Vec<(usize, usize, &'a str)>,
+    labels: FxHashMap<(usize, &'a str), u32>,
+    cursor: Cursor,
+    /// Where the current run of straight code from one source position began.
+    run_start: usize,
+}
+
+pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a>) -> Parsed<()> {
+    let start = linker.program.code.len();
+    let function = Function {
+        name: linker.program.functions[index].name.clone(),
+        body: Body::At(start as u32),
+        most_threads: text.most_threads,
+        ..Function::default()
+    };
+    let mut decoder = Decoder {
+        linker,
+        scopes: Scopes::new(),
+        function,
+        depot: None,
+        local_starts: FxHashMap::default(),
+        needed_bytes: None,
+        in_asm: false,
+        jump_tables: FxHashMap::default(),
+        unresolved: Vec::new(),
+        labels: FxHashMap::default(),
+        cursor: Cursor::default(),
+        run_start: start,
+    };
+    decoder.signature(text)?;
+    let mut lexer = Lexer::new(text.body.unwrap_or_default());
+    while lexer.peek() != Token::End {
+        decoder.in_asm = lexer.in_asm;
+        if let Err(what) = decoder.statement(&mut lexer) {
+            decoder.emit_rare(Rare::Refuse(what));
+            lexer.skip_statement();
+        }
+    }
+    linker.program.functions[index] = decoder.finish();
+    Ok(())
+}
+
+impl<'a> Decoder<'_, 'a> {
+    pub fn here(&self) -> usize {
+        self.linker.program.code.len()
+    }
+
+    pub fn emit(&mut self, instr: Instr) {
+        // The compiler, too, writes snippets of assembly, in braces.
+        let own = self.cursor.own && !self.in_asm && self.scopes.current == 0;
+        self.linker.program.code.push(instr);
+        self.linker.program.sources.push(Source { site: self.cursor.site, own, expanded: false });
+    }
+
+    pub fn emit_rare(&mut self, rare: Rare) {
+        self.emit(Instr::Rare(Box::new(rare)));
+    }
+
+    fn signature(&mut self, text: &ptx::Function<'a>) -> Parsed<()> {
+        if text.params.iter().chain(&text.result).any(|param| param.space != "param") {
+            return Err("a function with `.reg` parameters".into());
+        }
+        for (number, param) in text.params.iter().enumerate() {
+            if text.is_kernel {
+                let name = format!("kernel parameter {}", number + 1);
+                let object = self.linker.add_global(name, GlobalKind::Parameter, param.size)?;
+                self.function.kernel_params.push(object);
+                let address = Operand::constant(address::global(object));
+                self.scopes.bind(param.name, Binding::Address(address));
+            } else {
+                self.function.params.push(self.scopes.declare_in_frame(param)?);
+            }
+        }
+        if let Some(result) = &text.result {
+            self.function.result = Some(self.scopes.declare_in_frame(result)?);
+            self.function.returns_scalar = !result.is_array;
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, lexer: &mut Lexer<'a>) -> Parsed<()> {
+        let unexpected = lexer.clone();
+        match lexer.take() {
+            Token::Mark(b';') => {}
+            Token::Mark(b'{') => self.scopes.enter(),
+            Token::Mark(b'}') => self.scopes.leave(),
+            Token::Mark(b'@') => {
+                let when = !lexer.eat(b'!');
+                let predicate = lexer.word()?;
+                let opcode = lexer.word()?;
+                self.guarded(Some((predicate, when)), opcode, lexer)?;
+            }
+            Token::Directive(directive) => self.directive(directive, lexer)?,
+            Token::Word(name) if lexer.eat(b':') => self.label(name, lexer)?,
+            Token::Word(opcode) => self.guarded(None, opcode, lexer)?,
+            _ => return Err(unexpected.unexpected()),
+        }
+        Ok(())
+    }
+
+    fn directive(&mut self, directive: &'a str, lexer: &mut Lexer<'a>) -> Parsed<()> {
+        match directive {
+            "loc" => {
+                self.end_run();
+                self.cursor.advance(lexer, &mut self.linker.sites)?;
+            }
+            "pragma" => {
+                if let Token::Text(text) = lexer.peek()
+                    && let Some(mask) = text.strip_prefix("used_bytes_mask ")
+                    && let Ok(mask) = Lexer::new(mask).integer()
+                {
+                    self.needed_bytes = Some((u64::BITS - mask.leading_zeros()) as u8);
+                }
+                lexer.skip_statement();
+            }
+            "reg" | "local" | "param" | "shared" | "global" | "const" => {
+                for variable in ptx::declarations(directive, lexer)? {
+                    self.declare(&variable)?;
+                }
+            }
+            _ => return Err(format!("the directive `.{directive}`")),
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, variable: &Variable<'a>) -> Parsed<()> {
+        let address = match variable.space {
+            "reg" => return self.scopes.declare_register(variable),
+            "local" | "param" => {
+                let slot = self.scopes.declare_in_frame(variable)?;
+                if variable.name.starts_with("__local_depot") {
+                    self.depot = Some(slot);
+                }
+                return Ok(());
+            }
+            "shared" => self.shared_address(variable)?,
+            _ => address::global(self.linker.add_variable(variable)?),
+        };
+        self.scopes.bind(variable.name, Binding::Address(Operand::constant(address)));
+        Ok(())
+    }
+
+    fn label(&mut self, name: &'a str, lexer: &mut Lexer<'a>) -> Parsed<()> {
+        match lexer.peek() {
+            Token::Directive("callprototype" | "calltargets") => lexer.skip_statement(),
+            Token::Directive("branchtargets") => {
+                lexer.take();
+                let mut targets = vec![lexer.word()?];
+                while lexer.eat(b',') {
+                    targets.push(lexer.word()?);
+                }
+                self.jump_tables.insert(name, targets);
+            }
+            _ => {
+                // The other labels only mark ranges for the debugger.
+                if name.contains("BB") {
+                    self.end_run();
+                }
+                self.labels.insert((self.scopes.current, name), self.here() as u32);
+            }
+        }
+        Ok(())
+    }
+
+    fn guarded(
+        &mut self,
+        guard: Option<(&'a str, bool)>,
+        opcode: &'a str,
+        lexer: &mut Lexer<'a>,
+    ) -> Parsed<()> {
+        let mut opcode = std::borrow::Cow::Borrowed(opcode);
+        while let Token::Directive(modifier) = lexer.peek() {
+            opcode = format!("{opcode}.{modifier}").into();
+            lexer.take();
+        }
+        let args = Arg::list(lexer);
+        let guard = match guard {
+            Some((name, when)) => Some((self.register(&Arg::Name(name, 0))?, when)),
+            None => None,
+        };
+        if let ("bra" | "bra.uni", Ok([Arg::Name(label, 0)])) = (&*opcode, args.as_deref()) {
+            self.unresolved.push((self.here(), self.scopes.current, label));
+            self.emit(match guard {
+                Some((predicate, when)) => Instr::Branch { predicate, when, target: 0 },
+                None => Instr::Jump { target: 0 },
+            });
+            return Ok(());
+        }
+        let (skip, first_temporary) = (self.here(), self.scopes.next_register);
+        if let Some((predicate, when)) = guard {
+            self.emit(Instr::Branch { predicate, when: !when, target: 0 });
+        }
+        if let Err(why) = args.and_then(|args| self.instruction(&opcode, &args)) {
+            let why = if why.is_empty() { why } else { format!(" ({why})") };
+            self.emit_rare(Rare::Refuse(format!("the instruction `{opcode}`{why}")));
+        }
+        lexer.skip_statement();
+        self.scopes.next_register = first_temporary;
+        let after = self.here() as u32;
+        if let Some(Instr::Branch { target, .. }) = self.linker.program.code.get_mut(skip) {
+            *target = after;
+        }
+        Ok(())
+    }
+
+    /// An empty error means that the opcode itself is unknown.
+    fn instruction(&mut self, opcode: &str, args: &[Arg<'a>]) -> Parsed<()> {
+        let (name, modifiers) = opcode.split_once('.').unwrap_or((opcode, ""));
+        let words = || modifiers.split('.').filter(|word| !word.is_empty()).collect::<Vec<_>>();
+        match name {
+            "mov" => self.mov(modifiers, args),
+            "ld" | "ldu" => self.load(&words(), args),
+            "st" => self.store(&words(), args),
+            "atom" | "red" => self.atomic(name == "atom", &words(), args),
+            "cvta" => self.convert_address(&words(), args),
+            "isspacep" => self.is_space(modifiers, args),
+            "fence" | "membar" => self.fence(&words()),
+            "cp" => self.copy(&words(), args),
+            "bar" | "barrier" => self.barrier(name == "bar", &words(), args),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
+                self.collective(name, &words(), args)
+            }
+            "call" | "ret" | "exit" | "trap" | "brkpt" | "brx" | "alloca" | "stacksave"
+            | "stackrestore" | "nanosleep" | "prefetch" | "prefetchu" | "pmevent"
+            | "createpolicy" | "applypriority" | "griddepcontrol" => {
+                self.control(name, &words(), args)
+            }
+            _ => self.compute(opcode, args),
+        }
+    }
+
+    /// Marks what the compiler expanded from one operation in the run that ends here.
+    fn end_run(&mut self) {
+        let program = &mut self.linker.program;
+        let start = std::mem::replace(&mut self.run_start, program.code.len());
+        let run = &program.code[start..];
+        let is_store = |instr: &Instr| matches!(instr, Instr::Store { .. });
+        let is_long_shift = |instr: &Instr| {
+            matches!(instr, Instr::Compute { pure, src, .. }
+                if matches!(pure.watch, Watch::Shift) && pure.bits == 64 && src[1].reg != 0)
+        };
+        let count = |wanted: &dyn Fn(&Instr) -> bool| run.iter().filter(|one| wanted(one)).count();
+        let loops = self.unresolved.iter().rev().take_while(|jump| jump.0 >= start).any(|jump| {
+            self.labels.get(&(jump.1, jump.2)).is_some_and(|&target| target as usize == start)
+        });
+        let copies = (loops || count(&is_store) > 1)
+            && count(&|instr| matches!(instr, Instr::Load { .. } | Instr::LoadFrame { .. })) > 0;
+        // A 128-bit shift is four 64-bit shifts, some of them too wide, and a select.
+        let shifts_halves = count(&is_long_shift) > 2
+            && count(&|instr| matches!(instr, Instr::Compute { pure, .. } if pure.bits == 1)) > 0;
+        for (instr, source) in run.iter().zip(&mut program.sources[start..]) {
+            source.expanded = copies && is_store(instr) || shifts_halves && is_long_shift(instr);
+        }
+    }
+
+    fn finish(mut self) -> Function {
+        self.end_run();
+        self.emit_rare(Rare::FellOff);
+        for &(at, scope, label) in &self.unresolved {
+            let found = self.scopes.outwards(scope).find_map(|up| self.labels.get(&(up, label)));
+            match (&mut self.linker.program.code[at], found) {
+                (Instr::Jump { target } | Instr::Branch { target, .. }, Some(&found)) => {
+                    *target = found;
+                }
+                (Instr::Rare(rare), Some(&found)) => {
+                    if let Rare::JumpTable { targets, .. } = &mut **rare {
+                        targets.push(found);
+                    }
+                }
+                (instr, _) => {
+                    *instr = Instr::Rare(Box::new(Rare::Refuse(format!("no label `{label}`"))));
+                }
+            }
+        }
+        // Each local reaches up to the next.
+        let mut starts: Vec<_> = self.local_starts.into_iter().collect();
+        starts.sort_unstable();
+        for pair in starts.windows(2) {
+            self.function.locals[pair[0].1].end = self.function.locals[pair[1].1].start;
+        }
+        Function {
+            registers: self.scopes.registers as usize,
+            frame_bytes: self.scopes.frame_bytes,
+            frame_align: self.scopes.frame_align,
+            ..self.function
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Decodes calls, jump tables, the stack, and the instructions that only give hints.
+
+use super::body::Decoder;
+use super::operand::{Arg, LONG, WORD, unknown, wrong_operands};
+use super::scope::Binding;
+use crate::interpreter::program::{Call, Instr, Operand, Rare, Slot};
+use crate::interpreter::ptx::{Literal, Parsed};
+
+impl<'a> Decoder<'_, 'a> {
+    pub fn control(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let rare = match (name, words, args) {
+            ("call", [] | ["uni"], _) => return self.call(args),
+            ("ret", [] | ["uni"], []) => {
+                self.emit(Instr::Return);
+                return Ok(());
+            }
+            ("exit", [], []) => Rare::Exit,
+            ("trap" | "brkpt", [], []) => Rare::Trap,
+            ("brx", ["idx"] | ["idx", "uni"], [index, Arg::Name(table, 0)]) => {
+                let index = self.value(index, WORD)?;
+                let (at, scope) = (self.here(), self.scopes.current);
+                let Some(labels) = self.jump_tables.get(table) else { return wrong_operands() };
+                self.unresolved.extend(labels.iter().map(|&label| (at, scope, label)));
+                Rare::JumpTable { index, targets: Vec::new() }
+            }
+            ("alloca", ["u64"], [dst, size, rest @ ..]) => {
+                let align = match rest {
+                    [] => 8,
+                    [Arg::Literal(Literal::Integer(align @ 0..=65536))] => *align as usize,
+                    _ => return wrong_operands(),
+                };
+                Rare::Alloca { dst: self.register(dst)?, size: self.value(size, LONG)?, align }
+            }
+            ("stacksave", ["u64"], [dst]) => Rare::StackSave { dst: self.register(dst)? },
+            ("stackrestore", ["u64"], [src]) => Rare::StackRestore { src: self.value(src, LONG)? },
+            ("createpolicy", _, [dst, ..]) => {
+                self.emit(Instr::Mov { dst: self.register(dst)?, src: Operand::constant(0) });
+                return Ok(());
+            }
+            ("nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "applypriority", ..) => {
+                Rare::Nothing
+            }
+            // Launches never overlap here.
+            ("griddepcontrol", ["wait" | "launch_dependents"], []) => Rare::Nothing,
+            _ => return unknown(),
+        };
+        self.emit_rare(rare);
+        Ok(())
+    }
+
+    fn call(&mut self, args: &[Arg<'a>]) -> Parsed<()> {
+        let (result, target, rest) = match args {
+            [Arg::List(results), target, rest @ ..] => (self.slots(results)?.pop(), target, rest),
+            [target, rest @ ..] => (None, target, rest),
+            [] => return wrong_operands(),
+        };
+        let args = match rest {
+            [Arg::List(args), ..] => self.slots(args)?,
+            _ => Vec::new(),
+        };
+        let target = self.value(target, LONG)?;
+        self.emit(Instr::Call(Box::new(Call { target, args, result })));
+        Ok(())
+    }
+
+    fn slots(&self, args: &[Arg<'a>]) -> Parsed<Vec<Slot>> {
+        let slot = |arg: &Arg<'a>| match arg {
+            Arg::Name(name, 0) => match self.scopes.find(name) {
+                Some(Binding::Frame(slot)) => Ok(slot),
+                _ => wrong_operands(),
+            },
+            _ => wrong_operands(),
+        };
+        args.iter().map(slot).collect()
+    }
+}

@@ -1,0 +1,285 @@
+//! Decodes loads, stores, atomics, fences and address conversions.
+
+use super::body::Decoder;
+use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
+use super::scope::Binding;
+use crate::interpreter::program::{
+    Access, Atomic, Instr, Operand, Order, Pure, Rare, Reg, SINK, Scope, Space, Strength, Update,
+    Window,
+};
+use crate::interpreter::ptx::{self, Literal, Parsed};
+use crate::interpreter::{address, ops};
+
+/// The modifiers that memory instructions have in common.
+struct Modifiers<'w> {
+    space: Space,
+    order: Order,
+    lanes: u8,
+    element: &'w str,
+    element_size: u8,
+    /// The words that mean nothing here, the type among them.
+    rest: Vec<&'w str>,
+}
+
+impl<'w> Modifiers<'w> {
+    fn parse(words: &[&'w str]) -> Parsed<Self> {
+        let (mut space, mut order, mut lanes) = (Space::Generic, Order::default(), 1);
+        let mut rest = Vec::new();
+        for &word in words {
+            match word {
+                "global" | "const" => space = Space::Global,
+                "shared" | "shared::cta" => space = Space::Shared,
+                "local" => space = Space::Local,
+                "param" | "param::entry" | "param::func" | "weak" => {}
+                "volatile" => order.strength = Strength::Volatile,
+                "relaxed" | "acquire" | "release" | "acq_rel" | "mmio" => {
+                    order.strength = Strength::Atomic;
+                    order.acquire |= matches!(word, "acquire" | "acq_rel");
+                    order.release |= matches!(word, "release" | "acq_rel");
+                }
+                // With no clusters, each block is a cluster of its own.
+                "cta" | "cluster" => order.scope = Scope::Block,
+                "gpu" | "sys" => order.scope = Scope::Device,
+                "v2" => lanes = 2,
+                "v4" => lanes = 4,
+                "v8" => lanes = 8,
+                // Before PTX had a memory model, these were the way to poll and to signal.
+                "cv" | "wt" => order.strength = Strength::Volatile,
+                _ if is_cache_hint(word) => {}
+                _ => rest.push(word),
+            }
+        }
+        let element = rest.last().copied().unwrap_or_default();
+        match ptx::size_of(element) {
+            Some(element_size) if u32::from(element_size) * u32::from(lanes) <= 32 => {
+                Ok(Self { space, order, lanes, element, element_size, rest })
+            }
+            _ => unknown(),
+        }
+    }
+
+    fn access(&self, address: Operand) -> Access {
+        let Self { space, order, .. } = *self;
+        let size = self.element_size * self.lanes;
+        Access { address, space, element: self.element_size.min(8), size, needed: size, order }
+    }
+}
+
+fn is_cache_hint(word: &str) -> bool {
+    matches!(word, "nc" | "ca" | "cg" | "cs" | "lu" | "wb")
+        || word.starts_with("L1::")
+        || word.starts_with("L2::")
+}
+
+impl<'a> Decoder<'_, 'a> {
+    pub fn load(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let needed = self.needed_bytes.take();
+        let modifiers = Modifiers::parse(words)?;
+        let ([_], [dst, from, ..]) = (&modifiers.rest[..], args) else { return unknown() };
+        let dst = self.destinations(dst, &modifiers)?;
+        let signed = modifiers.element.starts_with('s');
+        if let Some(start) = self.frame_offset(from, &modifiers) {
+            let size = modifiers.element_size.min(8);
+            for (dst, offset) in dst.into_iter().zip((start..).step_by(size.into())) {
+                self.emit(Instr::LoadFrame { dst, offset, size, signed });
+            }
+            return Ok(());
+        }
+        let mut access = modifiers.access(self.address(from)?);
+        access.needed = needed.unwrap_or(access.size).clamp(1, access.size);
+        self.emit(Instr::Load { access, dst: dst.into(), signed });
+        Ok(())
+    }
+
+    pub fn store(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let modifiers = Modifiers::parse(words)?;
+        let ([_], [to, src, ..]) = (&modifiers.rest[..], args) else { return unknown() };
+        if src.members().iter().any(|member| matches!(member, Arg::Name("_", _))) {
+            return self.store_with_gaps(&modifiers, to, src.members());
+        }
+        let src = self.sources(src, &modifiers)?;
+        if let Some(start) = self.frame_offset(to, &modifiers) {
+            let size = modifiers.element_size.min(8);
+            for (src, offset) in src.into_iter().zip((start..).step_by(size.into())) {
+                self.emit(Instr::StoreFrame { src, offset, size });
+            }
+            return Ok(());
+        }
+        let access = modifiers.access(self.address(to)?);
+        self.emit(Instr::Store { access, src: src.into() });
+        Ok(())
+    }
+
+    fn store_with_gaps(&mut self, shape: &Modifiers, to: &Arg<'a>, src: &[Arg<'a>]) -> Parsed<()> {
+        let whole = shape.access(self.address(to)?);
+        for (index, member) in src.iter().enumerate() {
+            if !matches!(member, Arg::Name("_", _)) {
+                let address = whole.address.offset(index as u64 * u64::from(whole.element));
+                let access =
+                    Access { address, size: whole.element, needed: whole.element, ..whole };
+                let src = [self.value(member, input_of(shape.element))?].into();
+                self.emit(Instr::Store { access, src });
+            }
+        }
+        Ok(())
+    }
+
+    fn destinations(&self, arg: &Arg<'a>, modifiers: &Modifiers) -> Parsed<Vec<Reg>> {
+        match arg.members() {
+            members if members.len() != usize::from(modifiers.lanes) => wrong_operands(),
+            members if modifiers.element_size == 16 => {
+                Ok(members.iter().map(|one| self.halves(one)).collect::<Parsed<Vec<_>>>()?.concat())
+            }
+            members => members.iter().map(|member| self.register(member)).collect(),
+        }
+    }
+
+    fn sources(&mut self, arg: &Arg<'a>, modifiers: &Modifiers) -> Parsed<Vec<Operand>> {
+        if modifiers.element_size == 16 || arg.members().len() != usize::from(modifiers.lanes) {
+            let halves = self.destinations(arg, modifiers)?;
+            return Ok(halves.into_iter().map(Operand::register).collect());
+        }
+        arg.members().iter().map(|one| self.value(one, input_of(modifiers.element))).collect()
+    }
+
+    /// Where in the frame an access lands, if it is sure to be inside its variable and aligned.
+    fn frame_offset(&self, arg: &Arg<'a>, modifiers: &Modifiers) -> Option<u32> {
+        let Arg::Memory(Some(base), displacement) = *arg else { return None };
+        let slot = match self.scopes.find(base)? {
+            Binding::Frame(slot) => slot,
+            _ if base == "%SP" => self.depot?,
+            _ => return None,
+        };
+        let size = u64::from(modifiers.element_size * modifiers.lanes);
+        let align = if base == "%SP" { size } else { modifiers.element_size.min(8).into() };
+        let inside = displacement.checked_add(size)? <= slot.size as u64;
+        let offset = displacement.wrapping_add(slot.offset as u64);
+        (inside && offset.is_multiple_of(align)).then_some(offset as u32)
+    }
+
+    pub fn atomic(&mut self, returns: bool, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let mut modifiers = Modifiers::parse(words)?;
+        modifiers.order.strength = Strength::Atomic;
+        let update = match modifiers.rest[..] {
+            ["exch", _] => Update::Exchange,
+            ["cas", _] => Update::CompareAndSwap,
+            _ => {
+                let pure = |global| ops::atomic(&modifiers.rest, global).map(Pure::from);
+                let (Some(global), Some(shared)) = (pure(true), pure(false)) else {
+                    return unknown();
+                };
+                Update::Apply { global, shared }
+            }
+        };
+        let (dst, to, operands) = match args {
+            [dst, to, operands @ ..] if returns => (Some(dst), to, operands),
+            [to, operands @ ..] => (None, to, operands),
+            [] => return wrong_operands(),
+        };
+        let (first, second) = match (&update, operands) {
+            (Update::CompareAndSwap, [expected, new, ..]) => (expected, new),
+            (Update::Exchange | Update::Apply { .. }, [only, ..]) => (only, only),
+            _ => return wrong_operands(),
+        };
+        let (first, second) = (self.sources(first, &modifiers)?, self.sources(second, &modifiers)?);
+        let dst = match dst {
+            None | Some(Arg::Name("_", _)) => vec![SINK; first.len()],
+            Some(dst) => self.destinations(dst, &modifiers)?,
+        };
+        let operands = first.into_iter().zip(second).map(Into::into);
+        let elements = dst.into_iter().zip(operands).collect();
+        let access = modifiers.access(self.address(to)?);
+        let rechecks = matches!(modifiers.rest[0], "cas" | "min" | "max" | "and" | "or");
+        self.emit_rare(Rare::Atomic(Atomic { access, elements, update, rechecks }));
+        Ok(())
+    }
+
+    pub fn fence(&mut self, words: &[&str]) -> Parsed<()> {
+        let mut scope = Scope::Device;
+        for &word in words {
+            match word {
+                "cta" | "cluster" => scope = Scope::Block,
+                "gl" | "gpu" | "sys" | "sc" | "acq_rel" | "acquire" | "release" => {}
+                _ => return unknown(),
+            }
+        }
+        self.emit_rare(Rare::Fence(scope));
+        Ok(())
+    }
+
+    /// The copy happens at once, so there is never anything to wait for.
+    pub fn copy(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let hints = match words {
+            ["async", "commit_group" | "wait_group" | "wait_all"] => {
+                self.emit_rare(Rare::Nothing);
+                return Ok(());
+            }
+            ["async", "ca" | "cg", "shared" | "shared::cta", "global", hints @ ..] => hints,
+            _ => return unknown(),
+        };
+        let policies = usize::from(hints.contains(&"L2::cache_hint"));
+        let [to, from, Arg::Literal(Literal::Integer(size @ (4 | 8 | 16))), rest @ ..] =
+            &args[..args.len().saturating_sub(policies)]
+        else {
+            return wrong_operands();
+        };
+        let filled = match rest {
+            [] => Operand::constant(*size),
+            [ignore] if self.is_predicate(ignore) => {
+                let ignore = self.value(ignore, WORD)?;
+                self.derive("selp.b32", &[Operand::constant(0), Operand::constant(*size), ignore])?
+            }
+            [filled] => self.value(filled, WORD)?,
+            _ => return wrong_operands(),
+        };
+        let (size, order) = (*size as u8, Order::default());
+        let access =
+            |address, space| Access { address, space, element: 4, size, needed: size, order };
+        let to = access(self.address(to)?, Space::Shared);
+        let from = access(self.address(from)?, Space::Global);
+        self.emit_rare(Rare::Copy { to, from, filled });
+        Ok(())
+    }
+
+    fn is_predicate(&self, arg: &Arg<'a>) -> bool {
+        match arg {
+            Arg::Name(name, _) => {
+                matches!(self.scopes.find(name), Some(Binding::Register { size: 0, .. }))
+            }
+            _ => matches!(arg, Arg::Not(_)),
+        }
+    }
+
+    /// Only shared memory has addresses of its own; all others are generic already.
+    pub fn convert_address(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let shift = match words {
+            ["to", "shared" | "shared::cta", "u64"] => address::SHARED_WINDOW.wrapping_neg(),
+            ["shared" | "shared::cta", "u64"] => address::SHARED_WINDOW,
+            ["to", space, "u64"] | [space, "u64"] if window(space).is_some() => 0,
+            _ => return unknown(),
+        };
+        let [dst, src] = args else { return wrong_operands() };
+        let (dst, src) = (self.register(dst)?, self.value(src, LONG)?.offset(shift));
+        self.emit(Instr::Mov { dst, src });
+        Ok(())
+    }
+
+    pub fn is_space(&mut self, space: &str, args: &[Arg<'a>]) -> Parsed<()> {
+        let space = if space == "shared::cluster" { "shared" } else { space };
+        let (Some(window), [dst, address]) = (window(space), args) else { return unknown() };
+        let (dst, address) = (self.register(dst)?, self.value(address, LONG)?);
+        self.emit_rare(Rare::IsSpace { dst, address, window });
+        Ok(())
+    }
+}
+
+fn window(space: &str) -> Option<Window> {
+    Some(match space {
+        "global" => Window::Global,
+        "shared" | "shared::cta" => Window::Shared,
+        "local" => Window::Local,
+        "const" => Window::Constant,
+        "param" | "param::entry" => Window::Parameter,
+        _ => return None,
+    })
+}

@@ -1,0 +1,32 @@
+//! What the interpreter will take on. A run that needs more is refused, with the limit.
+
+/// Buffers, variables and the heap together.
+pub const GLOBAL_BYTES: u64 = 2 << 30;
+/// What `malloc` hands out before it returns null, as on a GPU by default.
+pub const HEAP_BYTES: u64 = 8 << 20;
+pub const SHARED_BYTES: u64 = 228 << 10;
+pub const STACK_BYTES: usize = 512 << 10;
+pub const CALL_DEPTH: usize = 4096;
+/// Live local variables of one thread.
+pub const LOCALS: usize = 1 << 20;
+pub const REGISTERS: u64 = 1 << 20;
+pub const BLOCK_THREADS: u64 = 1024;
+/// A thread's number holds its block's in 22 bits.
+pub const BLOCKS: u64 = (1 << 22) - 1;
+/// Registers, stacks and shared memory of the blocks that are under way together.
+pub const RESIDENT_BYTES: usize = 2 << 30;
+/// The record of accesses, fences and promises in one checked launch.
+pub const HISTORY_BYTES: usize = 4 << 30;
+/// Further output is dropped, as on a GPU.
+pub const PRINTED_BYTES: usize = 8 << 20;
+/// Beyond this many findings, only the first of each kind is kept.
+pub const FINDINGS: usize = 100;
+/// Beyond this many origins of undefined values, a finding gives only the line of the use.
+pub const ORIGINS: usize = 1 << 20;
+
+pub fn exceeded(what: &str, bytes: u64) -> String {
+    match bytes >> 20 {
+        0 => format!("more than {} KiB of {what}", bytes >> 10),
+        mebibytes => format!("more than {mebibytes} MiB of {what}"),
+    }
+}

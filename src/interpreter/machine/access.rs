@@ -1,0 +1,295 @@
+//! Loads and stores: finds the object behind an address, holds the access to its bounds, and
+//! tells the checker.
+
+use super::grid::Schedule;
+use super::step::{Core, Pause};
+use super::word::{Registers, byte_mask};
+use super::{Running, Word};
+use crate::execution::{Kind, Outcome};
+use crate::interpreter::address::{self, Target};
+use crate::interpreter::check::{Note, Object, Touch, Value};
+use crate::interpreter::program::{Access, Operand, Reg, Space, Strength};
+use std::hash::BuildHasher;
+
+/// Where an access lands.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub object: Object,
+    /// For a local, from the bottom of the stack.
+    pub offset: usize,
+    pub address: u64,
+    pub through: Note,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Read,
+    Write {
+        is_silent: bool,
+    },
+    /// `rechecks` as in `Touch`. A compare-and-swap that fails does not write.
+    Update {
+        writes: bool,
+        rechecks: bool,
+    },
+}
+
+/// How a thread gives way after a volatile or atomic access.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    InStep,
+    Busy,
+    Polling,
+}
+
+impl Turn {
+    pub fn pause(self) -> Pause<'static> {
+        match self {
+            Turn::InStep => Pause::InStep,
+            Turn::Busy => Pause::Busy,
+            Turn::Polling => Pause::Polling,
+        }
+    }
+}
+
+impl<W: Word> Core<'_, '_, W> {
+    #[inline(always)]
+    pub fn load(
+        &mut self,
+        registers: &mut [W],
+        access: &Access,
+        dst: &[Reg],
+        signed: bool,
+    ) -> Running<Option<Turn>> {
+        let spot = self.reach(access, registers.read(access.address), false)?;
+        self.record(access, spot, Effect::Read);
+        let mut seen = 0u64;
+        for (index, &dst) in dst.iter().enumerate() {
+            let value = self.get(spot, index * usize::from(access.element), access.element);
+            seen = seen.rotate_left(16) ^ value.bits;
+            registers.write(dst, if signed { value.sign_extended(access.element) } else { value });
+        }
+        if access.order.strength == Strength::Plain {
+            return Ok(None);
+        }
+        Ok(self.turn_after(access, spot, Some(seen)))
+    }
+
+    #[inline(always)]
+    pub fn store(
+        &mut self,
+        registers: &[W],
+        access: &Access,
+        src: &[Operand],
+    ) -> Running<Option<Turn>> {
+        let spot = self.reach(access, registers.read(access.address), true)?;
+        let mut is_silent = true;
+        for (index, &src) in src.iter().enumerate() {
+            let offset = index * usize::from(access.element);
+            is_silent &= !self.put(spot, offset, access.element, registers.read(src));
+        }
+        self.record(access, spot, Effect::Write { is_silent });
+        if access.order.strength == Strength::Plain {
+            return Ok(None);
+        }
+        self.machine.progress += u64::from(!is_silent);
+        Ok(self.turn_after(access, spot, None))
+    }
+
+    /// `seen` stands for what the access read, if anything.
+    pub fn turn_after(&mut self, access: &Access, spot: Spot, seen: Option<u64>) -> Option<Turn> {
+        if spot.object == Object::Local {
+            return None;
+        }
+        let is_volatile = access.order.strength == Strength::Volatile;
+        let (machine, thread) = (&mut *self.machine, &mut *self.thread);
+        if let Some(seen) = seen {
+            if is_volatile {
+                let read = rustc_hash::FxBuildHasher.hash_one((thread.actor.id, thread.pc, seen));
+                machine.volatile_reads = machine.volatile_reads.wrapping_add(read);
+            }
+            if thread.polls.repeats(thread.pc, spot.address, seen) {
+                machine.checker.contest.polled = true;
+                return Some(Turn::Polling);
+            }
+        }
+        match machine.schedule {
+            Schedule::Lockstep if is_volatile => Some(Turn::InStep),
+            Schedule::Interleaved => Some(Turn::Busy),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn reach(&mut self, access: &Access, pointer: Value, writes: bool) -> Running<Spot> {
+        let address = match access.space {
+            Space::Shared => {
+                address::SHARED_WINDOW + self.decisive(pointer, u32::MAX.into(), "as an address")
+            }
+            _ => self.decisive(pointer, u64::MAX, "as an address"),
+        };
+        match self.bounds(access.space, address) {
+            Some(Bounds { object, start, offset, size, is_writable })
+                if offset < size
+                    && u64::from(access.needed) <= size - offset
+                    && address & u64::from(access.size - 1) == 0
+                    && (is_writable || !writes) =>
+            {
+                let through = pointer.shadow.note.as_lineage();
+                Ok(Spot { object, offset: start + offset as usize, address, through })
+            }
+            _ => Err(self.stray(access, address, writes)),
+        }
+    }
+
+    #[inline(always)]
+    fn bounds(&self, space: Space, address: u64) -> Option<Bounds> {
+        let (object, offset, region) = match (address::resolve(address), space) {
+            (Target::Global { object, offset }, Space::Generic | Space::Global) => {
+                (Object::Global(object), offset, self.machine.globals.get(object)?)
+            }
+            (Target::Shared { object, offset }, Space::Generic | Space::Shared) => {
+                (Object::Shared(object), offset, self.block.shared.get(object)?)
+            }
+            (Target::Local { object, position }, Space::Generic | Space::Local) => {
+                let bytes = self.thread.stacks.locals.get(object)?;
+                let (start, size) = (bytes.start, bytes.len() as u64);
+                let offset = position.wrapping_sub(start as u64);
+                return Some(Bounds {
+                    object: Object::Local,
+                    start,
+                    offset,
+                    size,
+                    is_writable: true,
+                });
+            }
+            _ => return None,
+        };
+        let (size, is_writable) = (region.size as u64, region.is_writable);
+        Some(Bounds { object, start: 0, offset, size, is_writable })
+    }
+
+    #[cold]
+    fn stray(&mut self, access: &Access, address: u64, writes: bool) -> Box<Outcome> {
+        let verb = if writes { "writes" } else { "reads" };
+        let deed =
+            format!("{verb} {} byte{}", access.size, if access.size == 1 { "" } else { "s" });
+        let Some(Bounds { object, offset, size, .. }) = self.bounds(access.space, address) else {
+            let place = match address::resolve(address) {
+                Target::Local { .. } => "in a local variable that no longer exists".into(),
+                _ if address < 1 << 16 => "through a null pointer".into(),
+                _ => format!("at {address:#x}, where there is no object"),
+            };
+            return self.fault(Kind::OutOfBounds, &format!("{deed} {place}"));
+        };
+        let name = self.machine.checker.report.object(object);
+        let (kind, flaw) = if offset >= size || u64::from(access.needed) > size - offset {
+            let was_freed = size == 0 && self.is_on_heap(object);
+            let extent = if was_freed { "was freed".into() } else { format!("has {size} bytes") };
+            (Kind::OutOfBounds, format!("which {extent}"))
+        } else if !address.is_multiple_of(access.size.into()) {
+            (Kind::Misaligned, format!("which is not aligned to {} bytes", access.size))
+        } else {
+            (Kind::OutOfBounds, "which is read-only".into())
+        };
+        self.fault(kind, &format!("{deed} at byte {} of {name}, {flaw}", offset as i64))
+    }
+
+    pub fn is_on_heap(&self, object: Object) -> bool {
+        matches!(object, Object::Global(index) if index >= self.machine.program.globals.len())
+    }
+
+    #[inline(always)]
+    pub fn word(&mut self, object: Object, offset: usize) -> &mut W {
+        match object {
+            Object::Global(index) => self.machine.globals[index].word(offset),
+            Object::Shared(index) => self.block.shared[index].word(offset),
+            Object::Local => &mut self.thread.stacks.memory[offset / 8],
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, spot: Spot, offset: usize, size: u8) -> Value {
+        let offset = spot.offset + offset;
+        let value = self.word(spot.object, offset).part(offset, size);
+        self.loaded(value, spot.object)
+    }
+
+    /// Tells whether memory changed.
+    #[inline(always)]
+    pub fn put(&mut self, spot: Spot, offset: usize, size: u8, mut value: Value) -> bool {
+        let (offset, mask) = (spot.offset + offset, byte_mask(size));
+        if spot.object == Object::Local {
+            self.store_local(offset, size, value);
+            return false;
+        }
+        let undefined = value.shadow.undefined & mask;
+        if W::CHECKED && undefined != 0 && matches!(spot.object, Object::Global(_)) {
+            let (may_be_padding, site) = (undefined != mask || self.source().expanded, self.site());
+            value.shadow.note = self.machine.checker.spill(value.shadow, may_be_padding, site);
+        }
+        let word = self.word(spot.object, offset);
+        let old = word.part(offset, size);
+        word.set_part(offset, size, value);
+        old.bits != value.bits & mask || old.shadow.undefined != undefined
+    }
+
+    #[inline(always)]
+    pub fn store_local(&mut self, position: usize, size: u8, mut value: Value) {
+        if W::CHECKED && self.machine.checker.has_promises() && value.shadow.undefined == 0 {
+            let id = self.thread.actor.id;
+            value.shadow.note = self.machine.checker.assign(id, position, value.shadow.note);
+        }
+        self.thread.stacks.memory[position / 8].set_part(position, size, value);
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, access: &Access, spot: Spot, effect: Effect) {
+        if W::CHECKED && (spot.object != Object::Local || self.machine.checker.has_promises()) {
+            self.check_access(access, spot, effect);
+        }
+    }
+
+    #[inline(always)]
+    fn check_access(&mut self, access: &Access, spot: Spot, effect: Effect) {
+        let touch = Touch {
+            object: spot.object,
+            offset: spot.offset,
+            len: access.needed.into(),
+            site: self.site(),
+            order: access.order,
+            through: spot.through,
+            writes: matches!(effect, Effect::Write { .. } | Effect::Update { writes: true, .. }),
+            reads: !matches!(effect, Effect::Write { .. }),
+            is_silent: effect == Effect::Write { is_silent: true },
+            rechecks: matches!(effect, Effect::Update { rechecks: true, .. }),
+        };
+        let (checker, actor) = (&mut self.machine.checker, &mut self.thread.actor);
+        if checker.has_promises() {
+            checker.watch_alias(actor, spot.address, &touch);
+        }
+        let now = if access.order.release { self.block.tick() } else { 0 };
+        let region = match spot.object {
+            Object::Global(index) => &mut self.machine.globals[index],
+            Object::Shared(index) => &mut self.block.shared[index],
+            Object::Local => return,
+        };
+        if !region.is_writable {
+            return;
+        }
+        if access.order.strength == Strength::Plain {
+            checker.plain_access(actor, &mut region.history, &touch);
+        } else {
+            checker.signal(actor, &mut region.history, &touch, now);
+        }
+    }
+}
+
+/// The object that an address belongs to, and how far from its start the address lies.
+struct Bounds {
+    object: Object,
+    start: usize,
+    offset: u64,
+    size: u64,
+    is_writable: bool,
+}

@@ -1,0 +1,177 @@
+//! Schedules the threads of one block.
+
+use super::barrier::Barriers;
+use super::grid::{Grid, Schedule};
+use super::region::Region;
+use super::step::{Core, Pause};
+use super::thread::{SLICE, Thread};
+use super::warp::{Warp, lanes};
+use super::{Machine, Running, Word, refused};
+use crate::execution::{Kind, Outcome};
+use crate::interpreter::check::ThreadId;
+use crate::interpreter::limits;
+use crate::interpreter::program::{NO_SITE, Program, SharedKind, low_bits};
+
+/// What the system sets aside at the start of each block's shared memory.
+const RESERVED_BYTES: usize = 1024;
+
+pub struct Block<'p, W> {
+    pub commons: Commons<'p, W>,
+    pub threads: Vec<Thread<W>>,
+    pub warps: Vec<Warp<'p>>,
+    pub barriers: Barriers,
+    /// The thread that exited first.
+    pub first_exit: Option<usize>,
+}
+
+/// What a running thread sees of its block.
+pub struct Commons<'p, W> {
+    pub grid: Grid<'p>,
+    pub shared: Vec<Region<W>>,
+    time: u32,
+}
+
+impl<W> Commons<'_, W> {
+    /// A time later than any that its threads have.
+    pub fn tick(&mut self) -> u32 {
+        self.time = self.time.saturating_add(1);
+        self.time
+    }
+}
+
+impl<'p, W: Word> Block<'p, W> {
+    pub fn new(program: &Program, grid: Grid<'p>, index: u32) -> Self {
+        let shared = program.shared.iter().map(|shared| {
+            Region::unwritten(match shared.kind {
+                SharedKind::Static(size) => size,
+                SharedKind::Dynamic => grid.launch.shared_bytes as usize,
+                SharedKind::Reserved => RESERVED_BYTES,
+            })
+        });
+        let warp = |first| Warp::new(low_bits(grid.threads - first) as u32);
+        Self {
+            commons: Commons { grid, shared: shared.collect(), time: 1 },
+            threads: (0..grid.threads).map(|at| Thread::new(ThreadId::new(index, at))).collect(),
+            warps: (0..grid.threads).step_by(32).map(warp).collect(),
+            barriers: Barriers::default(),
+            first_exit: None,
+        }
+    }
+
+    /// The most that a block takes, stacks aside.
+    pub fn bytes(grid: Grid) -> usize {
+        grid.threads as usize * size_of::<Thread<W>>()
+            + grid.shared_bytes as usize / 8 * size_of::<W>()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.warps.iter().all(|warp| warp.live == 0)
+    }
+
+    /// Runs until each thread has exited, waits or has yielded. Tells whether all that yielded
+    /// were polling memory.
+    pub fn run(&mut self, machine: &mut Machine<'p, W>) -> Running<bool> {
+        for warp in &mut self.warps {
+            warp.ready |= std::mem::take(&mut warp.yielded);
+        }
+        let mut is_polling = true;
+        while self.warps.iter().any(|warp| warp.ready != 0) {
+            for turn in 0..self.warps.len() {
+                let backwards = machine.schedule == Schedule::Backwards;
+                let warp = if backwards { self.warps.len() - 1 - turn } else { turn };
+                is_polling &= self.run_warp(machine, warp)?;
+            }
+        }
+        if self.has_ended() {
+            for region in &mut self.commons.shared {
+                machine.checker.forget(&mut region.history);
+            }
+        } else if self.warps.iter().all(|warp| warp.yielded == 0) {
+            return Err(self.deadlock(machine));
+        }
+        Ok(is_polling)
+    }
+
+    fn run_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) -> Running<bool> {
+        let mut is_polling = true;
+        while self.warps[warp].ready != 0 {
+            let ready = self.warps[warp].ready;
+            let backwards = machine.schedule == Schedule::Backwards;
+            for turn in lanes(if backwards { ready.reverse_bits() } else { ready }) {
+                let lane = if backwards { 31 - turn } else { turn };
+                is_polling &= self.run_thread(machine, warp, lane)?;
+            }
+            if self.warps[warp].ready == 0 {
+                self.converge(warp);
+            }
+        }
+        Ok(is_polling)
+    }
+
+    /// False if the thread yielded with work still to do.
+    fn run_thread(
+        &mut self,
+        machine: &mut Machine<'p, W>,
+        warp: usize,
+        lane: usize,
+    ) -> Running<bool> {
+        let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
+        let pause = Core { machine, block: &mut self.commons, thread }.run()?;
+        if machine.steps > machine.budget {
+            return Err(Box::new(Outcome::Endless));
+        }
+        if W::CHECKED && machine.checker.is_overgrown() {
+            return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
+        }
+        self.warps[warp].ready &= !bit;
+        match pause {
+            Pause::InStep => self.warps[warp].ready |= bit,
+            Pause::Busy | Pause::Polling => {
+                thread.fuel = SLICE;
+                self.warps[warp].yielded |= bit;
+            }
+            Pause::ActiveMask(dst) => self.warps[warp].ask_for_mask(lane, dst),
+            Pause::Collective(collective, mask) => {
+                self.meet(machine, warp, lane, (collective, mask))
+            }
+            Pause::Barrier(arrival) => self.arrive(machine, warp, lane, arrival),
+            Pause::Exit => self.exit(machine, warp, lane),
+        }
+        Ok(!matches!(pause, Pause::Busy))
+    }
+
+    fn exit(&mut self, machine: &mut Machine<'p, W>, warp: usize, lane: usize) {
+        let thread = &mut self.threads[warp * 32 + lane];
+        if W::CHECKED && machine.checker.has_promises() {
+            machine.checker.end_promises(thread.actor.id);
+        }
+        thread.stacks.clear();
+        machine.spare_stacks.push(std::mem::take(&mut thread.stacks));
+        machine.progress += 1;
+        self.first_exit.get_or_insert(warp * 32 + lane);
+        self.warps[warp].live &= !(1 << lane);
+        // Nobody waits for a thread that has exited.
+        for waiting in lanes(self.warps[warp].meeting) {
+            self.try_collective(machine, warp, waiting);
+        }
+        self.try_barrier(machine, warp);
+    }
+
+    fn deadlock(&self, machine: &mut Machine<'p, W>) -> Box<Outcome> {
+        let among = |mask: fn(&Warp) -> u32| {
+            let warps = self.warps.iter().enumerate();
+            warps.flat_map(move |(at, warp)| lanes(mask(warp)).map(move |lane| at * 32 + lane))
+        };
+        let in_collective = among(|warp| warp.meeting).next();
+        let first = in_collective.or(among(|warp| warp.live).next()).unwrap_or(0);
+        let site = |thread: usize| self.threads[thread].site(machine.program);
+        let elsewhere = among(|warp| warp.live).map(site).find(|&other| other != site(first));
+        let (kind, wait) = match in_collective {
+            Some(_) => (Kind::BadWarpMask, "for lanes in its mask that never come with that mask"),
+            None => (Kind::DivergentBarrier, "at a barrier that the others never reach"),
+        };
+        let report = &mut machine.checker.report;
+        let detail = format!("{} waits {wait}", report.thread(self.threads[first].actor.id));
+        Box::new(report.fault(kind, [site(first), elsewhere.unwrap_or(NO_SITE)], detail))
+    }
+}

@@ -1,0 +1,120 @@
+//! The functions that the driver supplies, and those that instrumented builds call.
+
+use super::access::{Effect, Spot};
+use super::region::Region;
+use super::step::Core;
+use super::word::byte_mask;
+use super::{Running, Word, refused};
+use crate::execution::Kind;
+use crate::interpreter::address::{self, Target};
+use crate::interpreter::check::{Object, Value};
+use crate::interpreter::limits;
+use crate::interpreter::program::{Access, Builtin, Call};
+
+/// What `malloc` takes from the heap is a multiple of this.
+const HEAP_GRAIN: u64 = 16;
+
+impl<W: Word> Core<'_, '_, W> {
+    pub fn builtin(&mut self, builtin: Builtin, call: &Call) -> Running<()> {
+        let [first, second] = [0, 1].map(|index| self.argument(call, index));
+        let result = match builtin {
+            Builtin::Printf => Some(self.printf(first, second)?),
+            Builtin::AssertFail => {
+                let deed = format!("fails the assertion `{}`", self.string(first, usize::MAX)?);
+                return Err(self.fault(Kind::Trap, &deed));
+            }
+            Builtin::Malloc => Some(self.malloc(first)?),
+            Builtin::Free => self.free(first).map(|()| None)?,
+            _ if !W::CHECKED => None,
+            Builtin::Overflow => {
+                self.report(Kind::SignedOverflow, || "overflows a signed integer".into());
+                None
+            }
+            Builtin::PromiseBegin => self.begin_promise(first, second as u32).map(|()| None)?,
+            Builtin::PromiseEnd => {
+                self.machine.checker.end_promise(self.thread.actor.id, first as u32);
+                None
+            }
+        };
+        if let Some((slot, result)) = call.result.filter(|slot| slot.size != 0).zip(result) {
+            self.store_local(self.thread.frame.position + slot.offset, 8, Value::defined(result));
+        }
+        Ok(())
+    }
+
+    fn argument(&mut self, call: &Call, index: usize) -> u64 {
+        let Some(slot) = call.args.get(index).filter(|slot| slot.size != 0) else { return 0 };
+        let value = self.word(Object::Local, self.thread.frame.position + slot.offset).value();
+        self.decisive(value, byte_mask(slot.size.min(8) as u8), "as an argument")
+    }
+
+    /// Reads on behalf of a built-in function, with all the checks of a load.
+    pub fn fetch(&mut self, address: u64, size: u8) -> Running<u64> {
+        let access = Access::generic(size);
+        let spot = self.reach(&access, Value::defined(address), false)?;
+        self.record(&access, spot, Effect::Read);
+        let value = self.get(spot, 0, size);
+        Ok(self.decisive(value, u64::MAX, "in printed text"))
+    }
+
+    /// At most `longest` bytes of a C string.
+    pub fn string(&mut self, address: u64, longest: usize) -> Running<String> {
+        let mut bytes = Vec::new();
+        while bytes.len() < longest {
+            match self.fetch(address.wrapping_add(bytes.len() as u64), 1)? {
+                0 => break,
+                byte => bytes.push(byte as u8),
+            }
+        }
+        self.machine.steps += bytes.len() as u64;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    fn malloc(&mut self, size: u64) -> Running<u64> {
+        let machine = &mut *self.machine;
+        if size == 0 || size > limits::HEAP_BYTES - machine.heap_bytes {
+            return Ok(0);
+        }
+        // Addresses are never used again, so that a use after `free` always shows.
+        if machine.globals.len() >= address::MOST_GLOBAL_OBJECTS {
+            return refused(format!("more than {} allocations", address::MOST_GLOBAL_OBJECTS));
+        }
+        machine.heap_bytes += size.next_multiple_of(HEAP_GRAIN);
+        machine.globals.push(Region::unwritten(size as usize));
+        Ok(address::global(machine.globals.len() - 1))
+    }
+
+    fn free(&mut self, address: u64) -> Running<()> {
+        match address::resolve(address) {
+            _ if address == 0 => Ok(()),
+            Target::Global { object, offset: 0 }
+                if self.is_on_heap(Object::Global(object))
+                    && self.machine.globals.get(object).is_some_and(|region| region.size != 0) =>
+            {
+                let machine = &mut *self.machine;
+                let mut freed =
+                    std::mem::replace(&mut machine.globals[object], Region::unwritten(0));
+                machine.heap_bytes -= (freed.size as u64).next_multiple_of(HEAP_GRAIN);
+                machine.checker.forget(&mut freed.history);
+                Ok(())
+            }
+            _ => Err(self.fault(Kind::OutOfBounds, "frees what is not a live allocation")),
+        }
+    }
+
+    /// `variable` is the address of the restricted pointer.
+    fn begin_promise(&mut self, variable: u64, id: u32) -> Running<()> {
+        let Spot { object, offset, .. } =
+            self.reach(&Access::generic(8), Value::defined(variable), false)?;
+        let mut pointer = self.word(object, offset).value();
+        self.thread.actor.time = self.block.tick();
+        let home = (object == Object::Local).then_some(offset);
+        let note =
+            self.machine.checker.begin_promise(&self.thread.actor, id, home, pointer.shadow.note);
+        if pointer.shadow.undefined == 0 {
+            pointer.shadow.note = note;
+            *self.word(object, offset) = W::of(pointer);
+        }
+        Ok(())
+    }
+}

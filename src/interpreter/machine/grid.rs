@@ -1,0 +1,123 @@
+//! Runs one launch. Blocks run one after another, and overlap only when one has to wait.
+
+use super::block::Block;
+use super::{Machine, Running, Word, refused};
+use crate::execution::Launch;
+use crate::interpreter::program::{Program, SharedKind};
+use crate::interpreter::{limits, ptx};
+
+/// Rounds after which another block starts even though those under way seem busy.
+const PATIENCE: u64 = 16;
+const INTERLEAVED_BLOCKS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Schedule {
+    /// In order, with the lanes of a warp taking turns at volatile accesses, as on hardware.
+    Lockstep,
+    /// Last block, warp and lane first, each running for as long as it can.
+    Backwards,
+    /// Every thread of several blocks gets a turn after each volatile or atomic access.
+    Interleaved,
+}
+
+/// What the blocks of a launch have in common.
+#[derive(Clone, Copy)]
+pub struct Grid<'p> {
+    pub launch: &'p Launch,
+    pub number: usize,
+    pub kernel: usize,
+    pub threads: u32,
+    /// Static and dynamic.
+    pub shared_bytes: u64,
+}
+
+fn volume(extent: [u32; 3]) -> u64 {
+    extent.into_iter().fold(1, |volume, side| volume.saturating_mul(side.into()))
+}
+
+/// Of the variables that the kernel and its callees name.
+fn static_shared_bytes(program: &Program, kernel: usize) -> u64 {
+    let mut visited = vec![false; program.functions.len()];
+    let mut sizes = vec![0; program.shared.len()];
+    let mut pending = vec![kernel];
+    while let Some(index) = pending.pop() {
+        if !std::mem::replace(&mut visited[index], true) {
+            pending.extend(&program.functions[index].callees);
+            for &object in &program.functions[index].shared {
+                if let SharedKind::Static(size) = program.shared[object].kind {
+                    sizes[object] = size as u64;
+                }
+            }
+        }
+    }
+    sizes.into_iter().sum()
+}
+
+impl<'p, W: Word> Machine<'p, W> {
+    pub(super) fn launch(&mut self, number: usize) -> Running<()> {
+        let grid = self.prepare(number)?;
+        let count = volume(grid.launch.grid) as u32;
+        let least = if self.schedule == Schedule::Interleaved { INTERLEAVED_BLOCKS } else { 1 };
+        let (mut resident, mut started) = (Vec::new(), 0);
+        let (mut idle_rounds, mut is_stuck) = (0, false);
+        while started < count || !resident.is_empty() {
+            let wanted = least.max(resident.len() + usize::from(is_stuck));
+            while started < count && resident.len() < wanted {
+                let backwards = self.schedule == Schedule::Backwards;
+                let index = if backwards { count - 1 - started } else { started };
+                resident.push(Block::new(self.program, grid, index));
+                started += 1;
+            }
+            let (progress, blocks) = (self.progress, resident.len());
+            let mut is_polling = true;
+            for block in &mut resident {
+                is_polling &= block.run(self)?;
+            }
+            resident.retain(|block| !block.has_ended());
+            idle_rounds = if resident.len() < blocks { 0 } else { idle_rounds + 1 };
+            let bytes = resident.len().saturating_mul(Block::<W>::bytes(grid)) + self.stack_bytes;
+            is_stuck = (is_polling && progress == self.progress || idle_rounds >= PATIENCE)
+                && bytes < limits::RESIDENT_BYTES / 2;
+            if is_stuck {
+                idle_rounds = 0;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the launch against the kernel and the limits, and passes the arguments.
+    fn prepare(&mut self, number: usize) -> Running<Grid<'p>> {
+        let (launch, kernel) = (&self.plan.launches[number], self.program.kernels[number]);
+        let function = &self.program.functions[kernel];
+        let (blocks, threads) = (volume(launch.grid), volume(launch.block));
+        let most_threads = function.most_threads.unwrap_or(u64::MAX).min(limits::BLOCK_THREADS);
+        let shared_bytes =
+            static_shared_bytes(self.program, kernel) + u64::from(launch.shared_bytes);
+        let objection = if blocks == 0 || threads == 0 {
+            Some("no threads".into())
+        } else if threads > most_threads {
+            Some(format!("more than {most_threads} threads in a block"))
+        } else if blocks > limits::BLOCKS {
+            Some(format!("more than {} blocks", limits::BLOCKS))
+        } else if shared_bytes > limits::SHARED_BYTES {
+            Some(limits::exceeded("shared memory", limits::SHARED_BYTES))
+        } else {
+            None
+        };
+        if let Some(objection) = objection {
+            return refused(format!(
+                "a launch of `{}` with {objection}",
+                ptx::demangle(&launch.entry)
+            ));
+        }
+        function.entry().or_else(refused)?;
+        if launch.args.len() != function.kernel_params.len() {
+            return refused("a launch with the wrong number of arguments");
+        }
+        for (&object, image) in function.kernel_params.iter().zip(&launch.args) {
+            self.globals[object] = self.region(object, image)?;
+        }
+        self.checker.begin_launch(launch.grid, launch.block);
+        Ok(Grid { launch, number, kernel, threads: threads as u32, shared_bytes })
+    }
+}

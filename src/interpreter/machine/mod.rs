@@ -1,0 +1,134 @@
+//! Executes a decoded program: launches, blocks, warps and threads over paged memory.
+
+mod access;
+mod atomic;
+mod barrier;
+mod block;
+mod builtin;
+mod call;
+mod grid;
+mod printf;
+mod rare;
+mod region;
+mod step;
+mod thread;
+mod warp;
+mod word;
+
+pub use grid::Schedule;
+pub use word::Word;
+
+use super::address;
+use super::check::Checker;
+use super::program::{GlobalKind, Program};
+use crate::execution::{Image, Outcome, Plan};
+use region::Region;
+use std::ops::Range;
+use std::sync::Arc;
+use thread::Stacks;
+
+/// The error is how the run ends, short of finishing.
+type Running<T> = Result<T, Box<Outcome>>;
+
+fn refused<T>(what: impl Into<String>) -> Running<T> {
+    Err(Box::new(Outcome::Refused(what.into())))
+}
+
+pub struct Machine<'p, W> {
+    program: &'p Program,
+    plan: &'p Plan,
+    schedule: Schedule,
+    budget: u64,
+    pub steps: u64,
+    /// An unchecked run uses it only to put a fault into words.
+    pub checker: Checker<'p>,
+    /// A digest of what volatile loads read, whatever their order.
+    pub volatile_reads: u64,
+    /// The program's globals, then the heap's allocations.
+    globals: Vec<Region<W>>,
+    /// Where the plan's buffers lie.
+    places: Vec<Range<u64>>,
+    heap_bytes: u64,
+    printed: String,
+    spare_stacks: Vec<Stacks<W>>,
+    /// Of all stacks, spare or not.
+    stack_bytes: usize,
+    /// Counts the events that may end another thread's wait.
+    progress: u64,
+}
+
+impl<'p, W: Word> Machine<'p, W> {
+    pub fn new(program: &'p Program, plan: &'p Plan, schedule: Schedule, budget: u64) -> Self {
+        let place = |index| {
+            address::global(index)..address::global(index) + program.globals[index].size as u64
+        };
+        Self {
+            program,
+            plan,
+            schedule,
+            budget,
+            steps: 0,
+            checker: Checker::new(program),
+            volatile_reads: 0,
+            globals: Vec::new(),
+            places: (0..plan.buffers.len()).map(place).collect(),
+            heap_bytes: 0,
+            printed: String::new(),
+            spare_stacks: Vec::new(),
+            stack_bytes: 0,
+            progress: 0,
+        }
+    }
+
+    pub fn run(&mut self) -> Outcome {
+        match self.run_launches() {
+            Ok(()) => Outcome::Finished {
+                buffers: (0..self.places.len()).map(|buffer| self.result(buffer)).collect(),
+                printed: std::mem::take(&mut self.printed),
+            },
+            Err(outcome) => *outcome,
+        }
+    }
+
+    fn run_launches(&mut self) -> Running<()> {
+        let nothing = Image::default();
+        for index in 0..self.program.globals.len() {
+            let image = self.plan.buffers.get(index).map_or(&nothing, |buffer| &buffer.image);
+            self.globals.push(self.region(index, image)?);
+        }
+        for number in 0..self.plan.launches.len() {
+            let ended = self.launch(number);
+            self.checker.end_launch();
+            ended?;
+            for region in &mut self.globals {
+                self.checker.forget(&mut region.history);
+            }
+        }
+        Ok(())
+    }
+
+    /// One of the program's globals, with `image` laid over its initialiser.
+    fn region(&self, index: usize, image: &Image) -> Running<Region<W>> {
+        let global = &self.program.globals[index];
+        let is_whole = image.pointers.iter().all(|pointer| {
+            pointer.buffer < self.places.len() && pointer.at.saturating_add(8) <= image.bytes.len()
+        });
+        if image.bytes.len() > global.size || !is_whole {
+            return refused(format!("contents that do not fit `{}`", global.name));
+        }
+        let mut start = image.bytes.clone();
+        if !image.pointers.is_empty() {
+            start = Arc::new(image.relocated(&self.places));
+        }
+        if let Some(rest) = global.start.get(start.len()..).filter(|rest| !rest.is_empty()) {
+            Arc::make_mut(&mut start).extend_from_slice(rest);
+        }
+        let mut region = Region::new(global.size, start, image.unwritten.clone());
+        region.is_writable = global.kind == GlobalKind::Writable;
+        Ok(region)
+    }
+
+    fn result(&mut self, buffer: usize) -> Image {
+        self.globals[buffer].image(&self.places, |note| self.checker.left_in_result(note, buffer))
+    }
+}

@@ -1,0 +1,105 @@
+//! The device's `printf`, whose arguments lie packed in memory, each aligned to its size.
+
+use super::step::Core;
+use super::{Running, Word};
+use crate::interpreter::limits;
+use fish_printf::Arg;
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// Flags, width, precision, length and conversion.
+static CONVERSION: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern =
+        r"%([-+ #0]*)(\*|[0-9]+)?(?:\.(\*|[0-9]*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspaAeEfFgG%])";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// No field is padded further.
+const WIDEST_FIELD: i64 = 1 << 12;
+
+/// The arguments that are still to come.
+struct Arguments {
+    next: u64,
+    taken: u64,
+}
+
+impl<W: Word> Core<'_, '_, W> {
+    /// Gives the number of arguments, as CUDA's `printf` does, or -1 for no format.
+    pub fn printf(&mut self, format: u64, arguments: u64) -> Running<u64> {
+        if format == 0 {
+            return Ok(u32::MAX.into());
+        }
+        let format = self.string(format, usize::MAX)?;
+        let mut arguments = Arguments { next: arguments, taken: 0 };
+        let mut done = 0;
+        for found in CONVERSION.captures_iter(&format) {
+            let whole = found.get_match();
+            let parts = [1, 2, 3, 4, 5].map(|group| found.get(group).map(|part| part.as_str()));
+            let converted = self.convert(parts, &mut arguments)?;
+            self.print(&format[done..whole.start()]);
+            self.print(&converted);
+            done = whole.end();
+        }
+        self.print(&format[done..]);
+        Ok(arguments.taken)
+    }
+
+    fn print(&mut self, text: &str) {
+        if self.machine.printed.len() < limits::PRINTED_BYTES {
+            self.machine.printed.push_str(text);
+        }
+    }
+
+    fn take(&mut self, arguments: &mut Arguments, size: u8) -> Running<u64> {
+        let address = arguments.next.checked_next_multiple_of(size.into()).unwrap_or(0);
+        *arguments =
+            Arguments { next: address.wrapping_add(size.into()), taken: arguments.taken + 1 };
+        self.fetch(address, size)
+    }
+
+    /// A width or a precision.
+    fn count(&mut self, text: Option<&str>, arguments: &mut Arguments) -> Running<Option<i64>> {
+        let count = match text {
+            None => return Ok(None),
+            Some("*") => (self.take(arguments, 4)? as i32).into(),
+            Some(digits) => digits.parse().unwrap_or(0),
+        };
+        Ok(Some(i64::clamp(count, -WIDEST_FIELD, WIDEST_FIELD)))
+    }
+
+    fn convert(&mut self, parts: [Option<&str>; 5], arguments: &mut Arguments) -> Running<String> {
+        let [flags, width, precision, length, conversion] = parts;
+        let (mut flags, mut conversion) = (flags.unwrap_or(""), conversion.unwrap_or("%"));
+        let width = self.count(width, arguments)?.filter(|&width| width != 0);
+        let precision = self.count(precision, arguments)?.filter(|&precision| precision >= 0);
+        let bits: u8 = match length {
+            None => 32,
+            Some("hh") => 8,
+            Some("h") => 16,
+            Some(_) => 64,
+        };
+        let (size, spare) = (bits.max(32) / 8, 64 - bits);
+        let argument = match conversion {
+            "%" => return Ok("%".into()),
+            "d" | "i" => Arg::SInt((self.take(arguments, size)? << spare) as i64 >> spare, bits),
+            "o" | "u" | "x" | "X" => Arg::UInt(self.take(arguments, size)? << spare >> spare),
+            "c" => Arg::UInt(self.take(arguments, 4)? & 0xff),
+            "p" => {
+                (flags, conversion) = ("#", "x");
+                Arg::UInt(self.take(arguments, 8)?)
+            }
+            "s" => Arg::String(match self.take(arguments, 8)? {
+                0 => "(null)".into(),
+                address => {
+                    self.string(address, precision.map_or(usize::MAX, |most| most as usize))?
+                }
+            }),
+            _ => Arg::Float(f64::from_bits(self.take(arguments, 8)?)),
+        };
+        let width = width.map_or(String::new(), |width| width.to_string());
+        let precision = precision.map_or(String::new(), |precision| format!(".{precision}"));
+        let (format, mut text) = (format!("%{flags}{width}{precision}{conversion}"), String::new());
+        let printed = fish_printf::printf_c_locale(&mut text, format.as_str(), &mut [argument]);
+        Ok(if printed.is_ok() { text } else { format })
+    }
+}

@@ -1,0 +1,162 @@
+//! The instructions that lie outside the inner loop.
+
+use super::access::Turn;
+use super::barrier::{Arrival, BARRIERS};
+use super::step::{Core, Pause};
+use super::word::Registers;
+use super::{Running, Word, refused};
+use crate::execution::Kind;
+use crate::interpreter::address::{self, Target};
+use crate::interpreter::check::{Shadow, Value, coordinates};
+use crate::interpreter::ops::Eval;
+use crate::interpreter::program::{
+    Barrier, GlobalKind, Operand, Pure, Rare, Special, Window, low_bits,
+};
+
+const WORD: u64 = u32::MAX as u64;
+
+impl<'p, W: Word> Core<'_, 'p, W> {
+    #[inline(never)]
+    pub fn rare(&mut self, registers: &mut [W], rare: &'p Rare) -> Running<Option<Pause<'p>>> {
+        match rare {
+            Rare::Compute { dst, pure, src } => {
+                let result = self.compute(pure, src.map(|operand| registers.read(operand)));
+                registers.write(*dst, result);
+            }
+            Rare::Pack { dst, parts, bits } => registers.write(*dst, pack(registers, parts, *bits)),
+            Rare::Unpack { parts, src, bits } => {
+                let whole = registers.read(*src);
+                for (&part, index) in parts.iter().zip(0..) {
+                    registers
+                        .write(part, whole.map(|all| (all >> (index * bits)) & low_bits(*bits)));
+                }
+            }
+            Rare::Special { dst, which } => {
+                registers.write(*dst, Value::defined(self.special(*which)))
+            }
+            Rare::IsSpace { dst, address, window } => {
+                let address = registers.read(*address);
+                let bits = self.lies_in(address.bits, *window).into();
+                registers.write(*dst, Value { bits, shadow: address.shadow.spread() });
+            }
+            Rare::JumpTable { index, targets } => {
+                let index = self.decisive(registers.read(*index), WORD, "in a branch");
+                let Some(&target) = targets.get(index as usize) else {
+                    return Err(self.fault(Kind::OutOfBounds, "jumps past the end of a table"));
+                };
+                self.thread.pc = target as usize;
+            }
+            Rare::Atomic(atomic) => return Ok(self.atomic(registers, atomic)?.map(Turn::pause)),
+            Rare::Fence(scope) if W::CHECKED => self.thread.actor.fence(*scope, self.block.tick()),
+            Rare::Fence(_) | Rare::Nothing => {}
+            Rare::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
+            Rare::Alloca { dst, size, align } => {
+                let size = self.decisive(registers.read(*size), u64::MAX, "as a size");
+                registers.write(*dst, Value::defined(self.alloca(size, *align)?));
+            }
+            Rare::StackSave { dst } => {
+                registers.write(*dst, Value::defined(self.thread.stacks.locals.len() as u64));
+            }
+            Rare::StackRestore { src } => self.restore_stack(registers.read(*src).bits),
+            Rare::Collective(collective) => {
+                let mask = self.decisive(registers.read(collective.mask), WORD, "as a warp mask");
+                let own = 1 << self.thread.actor.id.lane();
+                if W::CHECKED && mask & own == 0 {
+                    self.report(Kind::BadWarpMask, || {
+                        format!("is not in its own mask, {mask:#010x}")
+                    });
+                }
+                return Ok(Some(Pause::Collective(collective, (mask | own) as u32)));
+            }
+            Rare::ActiveMask { dst } => return Ok(Some(Pause::ActiveMask(*dst))),
+            Rare::Barrier(barrier) => return self.barrier(registers, barrier).map(Some),
+            Rare::Exit => return Ok(Some(Pause::Exit)),
+            Rare::Trap => return Err(self.fault(Kind::Trap, "traps")),
+            Rare::FellOff => {
+                return Err(self.fault(Kind::MissingReturn, "runs off the end of a function"));
+            }
+            Rare::Refuse(what) => return refused(what),
+        }
+        Ok(None)
+    }
+
+    fn compute(&mut self, pure: &Pure, inputs: [Value; 4]) -> Value {
+        let bits @ [a, b, c, _] = inputs.map(|input| input.bits);
+        let Eval::Carry { eval, reads, writes } = &pure.eval else {
+            return self.computed(pure, inputs, pure.apply(bits));
+        };
+        let (bits, carry) = eval(a, b, c, self.thread.carry.bits != 0);
+        let mut result = self.computed(pure, inputs, bits);
+        if W::CHECKED && *reads {
+            result.shadow = result.shadow.union(self.thread.carry.shadow);
+        }
+        if *writes {
+            self.thread.carry = Value { bits: carry.into(), shadow: result.shadow.spread() };
+        }
+        result
+    }
+
+    fn barrier(&mut self, registers: &[W], barrier: &'p Barrier) -> Running<Pause<'p>> {
+        let mut read =
+            |operand| self.decisive(registers.read(operand), WORD, "in a barrier") as u32;
+        let (number, threads) = (read(barrier.number), barrier.threads.map(read));
+        if number as usize >= BARRIERS || threads.is_some_and(|count| !count.is_multiple_of(32)) {
+            let deed = "names a barrier past the last, or a count that is not of whole warps";
+            return Err(self.fault(Kind::DivergentBarrier, deed));
+        }
+        let threads = threads.filter(|&count| count != 0);
+        Ok(Pause::Barrier(Arrival { barrier, number: number as u8, threads }))
+    }
+
+    fn special(&mut self, which: Special) -> u64 {
+        let (grid, id) = (self.block.grid, self.thread.actor.id);
+        let own_bit = 1u32 << id.lane();
+        u64::from(match which {
+            Special::Thread(axis) => coordinates(id.in_block(), grid.launch.block)[axis],
+            Special::BlockSize(axis) => grid.launch.block[axis],
+            Special::Block(axis) => coordinates(id.block(), grid.launch.grid)[axis],
+            Special::GridSize(axis) => grid.launch.grid[axis],
+            Special::Lane => id.lane() as u32,
+            Special::Warp => id.warp(),
+            Special::LaneMask { below, own, above } => {
+                let parts = [(below, own_bit - 1), (own, own_bit), (above, !(own_bit - 1) << 1)];
+                parts.into_iter().filter(|part| part.0).map(|part| part.1).sum()
+            }
+            Special::Processor => id.block() % Special::PROCESSORS,
+            Special::Launch => grid.number as u32 + 1,
+            Special::Clock => {
+                // It runs fast, so that a wait for it is over soon.
+                self.thread.clock += Special::CLOCK_STEP;
+                return self.thread.clock;
+            }
+            Special::DynamicSharedSize => grid.launch.shared_bytes,
+            Special::TotalSharedSize => grid.shared_bytes as u32,
+        })
+    }
+
+    fn lies_in(&self, address: u64, window: Window) -> bool {
+        match address::resolve(address) {
+            Target::Shared { .. } => window == Window::Shared,
+            Target::Local { .. } => window == Window::Local,
+            Target::Nothing => window == Window::Global,
+            Target::Global { object, .. } => {
+                match self.machine.program.globals.get(object).map(|global| global.kind) {
+                    Some(GlobalKind::Constant) => window == Window::Constant,
+                    Some(GlobalKind::Parameter) => {
+                        matches!(window, Window::Parameter | Window::Global)
+                    }
+                    _ => window == Window::Global,
+                }
+            }
+        }
+    }
+}
+
+fn pack<W: Word>(registers: &[W], parts: &[Operand], bits: u32) -> Value {
+    let mut whole = Value { bits: 0, shadow: Shadow::default() };
+    for (&part, index) in parts.iter().zip(0..) {
+        let part = registers.read(part).map(|part| (part & low_bits(bits)) << (index * bits));
+        whole = Value { bits: whole.bits | part.bits, shadow: whole.shadow.union(part.shadow) };
+    }
+    whole
+}

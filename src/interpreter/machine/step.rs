@@ -1,0 +1,254 @@
+//! The inner loop: runs one thread until it has to pause.
+
+use super::barrier::Arrival;
+use super::block::Commons;
+use super::thread::Thread;
+use super::word::Registers;
+use super::{Machine, Running, Word};
+use crate::execution::{Kind, Outcome};
+use crate::interpreter::check::{self, Cause, Note, Object, Shadow, Value};
+use crate::interpreter::ops::Watch;
+use crate::interpreter::program::{Call, Collective, Instr, NO_SITE, Pure, Reg, SiteId, Source};
+
+/// Why a thread gives way to the others.
+#[derive(Clone, Copy)]
+pub enum Pause<'p> {
+    /// For the other lanes of its warp to catch up.
+    InStep,
+    /// Its turn is over.
+    Busy,
+    /// It waits for memory to change.
+    Polling,
+    ActiveMask(Reg),
+    /// With its mask.
+    Collective(&'p Collective, u32),
+    Barrier(Arrival<'p>),
+    Exit,
+}
+
+/// Why a thread leaves the registers of one frame.
+enum Leave<'p> {
+    Pause(Pause<'p>),
+    Call(&'p Call, Value),
+    Return,
+}
+
+/// A running thread, and all that it can reach.
+pub struct Core<'a, 'p, W> {
+    pub machine: &'a mut Machine<'p, W>,
+    pub block: &'a mut Commons<'p, W>,
+    pub thread: &'a mut Thread<W>,
+}
+
+impl<'p, W: Word> Core<'_, 'p, W> {
+    pub fn run(&mut self) -> Running<Pause<'p>> {
+        if !self.thread.has_started() {
+            self.start()?;
+        }
+        loop {
+            let mut registers = std::mem::take(&mut self.thread.stacks.registers);
+            let mut steps = 0;
+            let leave =
+                self.run_frame(&mut registers[self.thread.frame.first_register..], &mut steps);
+            self.thread.stacks.registers = registers;
+            self.thread.fuel = self.thread.fuel.saturating_sub(steps);
+            self.machine.steps += steps;
+            match leave? {
+                Leave::Pause(pause) => return Ok(pause),
+                Leave::Call(call, target) => self.call(call, target)?,
+                Leave::Return if self.thread.stacks.callers.len() == 1 => return Ok(Pause::Exit),
+                Leave::Return => self.return_to_caller(),
+            }
+            if self.thread.fuel == 0 {
+                return Ok(Pause::Busy);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_frame(&mut self, registers: &mut [W], steps: &mut u64) -> Running<Leave<'p>> {
+        let code = &self.machine.program.code[..];
+        let (fuel, frame) = (self.thread.fuel, self.thread.frame.position);
+        let mut pc = self.thread.pc;
+        loop {
+            let instr = &code[pc];
+            pc += 1;
+            self.thread.pc = pc;
+            *steps += 1;
+            let target = match instr {
+                Instr::Mov { dst, src } => {
+                    registers.write(*dst, registers.read(*src));
+                    continue;
+                }
+                Instr::Add32 { dst, a, b } => {
+                    let (a, b) = (registers.read(*a), registers.read(*b));
+                    let (sum, wraps) = (a.bits as i32).overflowing_add(b.bits as i32);
+                    registers.write(*dst, self.sum([a, b], (sum as u32).into(), 32, wraps));
+                    continue;
+                }
+                Instr::Add64 { dst, a, b } => {
+                    let (a, b) = (registers.read(*a), registers.read(*b));
+                    let (sum, wraps) = (a.bits as i64).overflowing_add(b.bits as i64);
+                    registers.write(*dst, self.sum([a, b], sum as u64, 64, wraps));
+                    continue;
+                }
+                Instr::Compute { dst, pure, src: [a, b, c] } => {
+                    let inputs = [
+                        registers.read(*a),
+                        registers.read(*b),
+                        registers.read(*c),
+                        Value::default(),
+                    ];
+                    let bits = pure.apply([inputs[0].bits, inputs[1].bits, inputs[2].bits, 0]);
+                    registers.write(*dst, self.computed(pure, inputs, bits));
+                    continue;
+                }
+                Instr::LoadFrame { dst, offset, size, signed } => {
+                    let position = frame + *offset as usize;
+                    let value = self.thread.stacks.memory[position / 8].part(position, *size);
+                    let value = self.loaded(value, Object::Local);
+                    registers.write(*dst, if *signed { value.sign_extended(*size) } else { value });
+                    continue;
+                }
+                Instr::StoreFrame { src, offset, size } => {
+                    self.store_local(frame + *offset as usize, *size, registers.read(*src));
+                    continue;
+                }
+                Instr::Load { access, dst, signed } => {
+                    match self.load(registers, access, dst, *signed)? {
+                        None => continue,
+                        Some(turn) => return Ok(Leave::Pause(turn.pause())),
+                    }
+                }
+                Instr::Store { access, src } => match self.store(registers, access, src)? {
+                    None => continue,
+                    Some(turn) => return Ok(Leave::Pause(turn.pause())),
+                },
+                Instr::Jump { target } => *target,
+                Instr::Branch { predicate, when, target } => {
+                    let predicate = registers[*predicate as usize].value();
+                    if (self.decisive(predicate, 1, "in a branch") == 1) != *when {
+                        continue;
+                    }
+                    *target
+                }
+                Instr::Call(call) => return Ok(Leave::Call(call, registers.read(call.target))),
+                Instr::Return => return Ok(Leave::Return),
+                Instr::Rare(rare) => match self.rare(registers, rare)? {
+                    None => self.thread.pc as u32,
+                    Some(pause) => return Ok(Leave::Pause(pause)),
+                },
+            };
+            pc = target as usize;
+            if *steps >= fuel {
+                self.thread.pc = pc;
+                return Ok(Leave::Pause(Pause::Busy));
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn site(&self) -> SiteId {
+        self.thread.site(self.machine.program)
+    }
+
+    /// Of the instruction under way.
+    #[inline(always)]
+    pub fn source(&self) -> Source {
+        self.machine.program.sources[self.thread.pc - 1]
+    }
+
+    /// Adds a finding at this instruction. `deed` follows the thread's name.
+    #[cold]
+    pub fn report(&mut self, kind: Kind, deed: impl FnOnce() -> String) {
+        let (sites, id) = ([self.site(), NO_SITE], self.thread.actor.id);
+        let report = &mut self.machine.checker.report;
+        report.add(kind, sites, |report| format!("{} {}", report.thread(id), deed()));
+    }
+
+    /// As `report`, for a finding that ends the run.
+    #[cold]
+    pub fn fault(&mut self, kind: Kind, deed: &str) -> Box<Outcome> {
+        let sites = [self.site(), NO_SITE];
+        let report = &mut self.machine.checker.report;
+        let detail = format!("{} {deed}", report.thread(self.thread.actor.id));
+        Box::new(report.fault(kind, sites, detail))
+    }
+
+    /// The bits of a value that must be defined. `role` completes "is used ...".
+    #[inline(always)]
+    pub fn decisive(&mut self, value: Value, mask: u64, role: &str) -> u64 {
+        if W::CHECKED && value.shadow.undefined & mask != 0 {
+            let (id, site) = (self.thread.actor.id, self.site());
+            self.machine.checker.undefined_use(value.shadow.note, id, site, role);
+        }
+        value.bits & mask
+    }
+
+    /// Gives a value that comes from unwritten memory its origin.
+    #[inline(always)]
+    pub fn loaded(&mut self, mut value: Value, object: Object) -> Value {
+        if W::CHECKED && value.shadow.undefined != 0 && value.shadow.note.as_origin() == Note::NONE
+        {
+            let site = self.site();
+            value.shadow.note = self.machine.checker.origin(Cause::Memory(object), site);
+        }
+        value
+    }
+
+    #[inline(always)]
+    fn sum(&mut self, terms @ [a, b]: [Value; 2], bits: u64, width: u32, wraps: bool) -> Value {
+        if W::CHECKED && wraps {
+            self.wrapped();
+        }
+        if !W::CHECKED || (a.shadow.is_blank() && b.shadow.is_blank()) {
+            return Value::defined(bits);
+        }
+        Value { bits, shadow: Shadow::of_sum(terms, bits, width) }
+    }
+
+    #[inline(always)]
+    fn wrapped(&mut self) {
+        let source = self.source();
+        if source.own {
+            self.machine.checker.report.wrap(source.site);
+        }
+    }
+
+    /// The result of a pure instruction, with its shadow.
+    #[inline(always)]
+    pub fn computed(&mut self, pure: &Pure, inputs: [Value; 4], bits: u64) -> Value {
+        if !W::CHECKED {
+            return Value::defined(bits);
+        }
+        let [a, b, c, d] = inputs;
+        match pure.watch {
+            Watch::Wrap(wraps) if wraps(a.bits, b.bits, c.bits) => self.wrapped(),
+            Watch::Divisor if b.bits & pure.input_masks[1] == 0 => self.zero_divisor(pure, b),
+            Watch::Shift if b.bits as u32 >= pure.bits.into() => self.wide_shift(pure, b),
+            _ => {}
+        }
+        if a.shadow.is_blank() & b.shadow.is_blank() & c.shadow.is_blank() & d.shadow.is_blank() {
+            return Value::defined(bits);
+        }
+        Value { bits, shadow: check::flow(pure, [a, b, c, d], bits) }
+    }
+
+    #[cold]
+    fn zero_divisor(&mut self, pure: &Pure, divisor: Value) {
+        self.decisive(divisor, pure.input_masks[1], "as a divisor");
+        if divisor.shadow.undefined & pure.input_masks[1] == 0 {
+            self.report(Kind::DivisionByZero, || "divides by zero".into());
+        }
+    }
+
+    /// PTX defines such shifts, and libraries and the optimiser count on that. C++ does not.
+    #[cold]
+    fn wide_shift(&mut self, pure: &Pure, count: Value) {
+        let Source { own, expanded, .. } = self.source();
+        if own && !expanded && self.machine.program.is_debug && count.shadow.undefined as u32 == 0 {
+            let (bits, count) = (pure.bits, count.bits as i32);
+            self.report(Kind::WideShift, || format!("shifts a {bits}-bit value by {count}"));
+        }
+    }
+}

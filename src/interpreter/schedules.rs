@@ -1,0 +1,60 @@
+//! Finds out whether a result depends on the schedule, by running under others.
+
+use super::check::{Contest, Value};
+use super::machine::{Machine, Schedule};
+use super::program::Program;
+use crate::execution::{Image, Kind, Outcome, Plan};
+
+/// Another schedule may poll for longer. One that takes more than this tells nothing.
+const SLOWDOWN: u64 = 8;
+const SPARE_STEPS: u64 = 1 << 24;
+
+/// The results that differ from `result`, which `first` gave. Adds a finding if there are any.
+pub fn compare(
+    program: &Program,
+    plan: &Plan,
+    first: &mut Machine<Value>,
+    result: &[Image],
+) -> Vec<Vec<Image>> {
+    let Contest { volatile, atomic, polled } = first.checker.contest;
+    // With nothing contested, every order that the program allows gives the same result.
+    let Some(contested) = atomic.or(volatile) else { return Vec::new() };
+    let budget = first.steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS);
+    let mut others: Vec<Vec<Image>> = Vec::new();
+    let mut reads_differ = false;
+    for schedule in [Schedule::Backwards, Schedule::Interleaved] {
+        let mut machine = Machine::<u64>::new(program, plan, schedule, budget);
+        let Outcome::Finished { mut buffers, .. } = machine.run() else { continue };
+        for (other, own) in buffers.iter_mut().zip(result) {
+            take_unwritten(other, own);
+        }
+        if buffers != result {
+            reads_differ |= machine.volatile_reads != first.volatile_reads;
+            if !others.contains(&buffers) {
+                others.push(buffers);
+            }
+        }
+    }
+    let report = &mut first.checker.report;
+    match volatile {
+        _ if others.is_empty() => {}
+        Some(sites) if !polled && (atomic.is_none() || reads_differ) => {
+            report.add(Kind::ScheduleDependent, sites, |_| {
+                "the result depends on the order of volatile accesses that nothing orders".into()
+            });
+        }
+        _ => report.add(Kind::AtomicOrder, contested, |_| {
+            "the result depends on the order in which threads reach an atomic or a flag".into()
+        }),
+    }
+    others
+}
+
+/// Makes `other` agree with `own` wherever that holds no defined value.
+fn take_unwritten(other: &mut Image, own: &Image) {
+    for range in &own.unwritten {
+        std::sync::Arc::make_mut(&mut other.bytes)[range.clone()]
+            .copy_from_slice(&own.bytes[range.clone()]);
+    }
+    other.unwritten.clone_from(&own.unwritten);
+}
