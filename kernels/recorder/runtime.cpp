@@ -1,0 +1,12 @@
+// A stand-in for the CUDA runtime, linked into the user's program in place of libcudart.
+// It holds no device memory and runs no kernel: it asks `reduce` to, and waits.
+// Every stream is therefore always idle, which is one of the orders that CUDA allows.
+
+#include <cuda_runtime_api.h>
+
+#include "channel.h"
+#include "errors.h"
+#include "device.h"
+#include "memory.h"
+#include "launch.h"
+#include "streams.h"
