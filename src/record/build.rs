@@ -1,0 +1,220 @@
+//! Builds a program with nvcc, and links it against the stand-in for the CUDA runtime.
+
+use super::{NotCovered, Program};
+use crate::lab::Lab;
+use crate::process::{self, Finished};
+use crate::toolkit::flags::{self, Flag};
+use crate::{cache, files};
+use anyhow::{Result, bail, ensure};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+const LIMIT: Duration = Duration::from_secs(900);
+
+const STAND_IN: [(&str, &str); 7] = [
+    ("runtime.cpp", include_str!("../../kernels/recorder/runtime.cpp")),
+    ("channel.h", include_str!("../../kernels/recorder/channel.h")),
+    ("device.h", include_str!("../../kernels/recorder/device.h")),
+    ("errors.h", include_str!("../../kernels/recorder/errors.h")),
+    ("launch.h", include_str!("../../kernels/recorder/launch.h")),
+    ("memory.h", include_str!("../../kernels/recorder/memory.h")),
+    ("streams.h", include_str!("../../kernels/recorder/streams.h")),
+];
+
+/// NVIDIA's libraries, and the functions in them. All would want a real GPU.
+static NVIDIA_LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("^(cu(da|blas|fft|rand|sparse|solver|dnn|tensor|file|pti|libos)|npp|nccl|nv)")
+        .unwrap()
+});
+static NVIDIA_FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(__)?(cu(da|blas|fft|rand|sparse|solver|dnn|tensor|pti)?[A-Z]|npp|nccl|nv)\w*$")
+        .unwrap()
+});
+
+#[derive(Serialize, Deserialize)]
+pub struct Built {
+    #[serde(with = "serde_bytes")]
+    pub executable: Vec<u8>,
+    /// Unoptimised.
+    pub ptx: String,
+    /// Every file that went in, and its hash.
+    inputs: Vec<(PathBuf, blake3::Hash)>,
+}
+
+pub fn build(lab: &Lab, program: &Program) -> Result<Built> {
+    let file = std::path::absolute(program.file)?;
+    let text = files::read_text(&file)?;
+    let key = cache::key(&("program", program.toolkit, &file, &text, program.flags, program.arch));
+    let is_fresh = |built: &Built| built.inputs.iter().all(|(path, was)| hash(path) == Some(*was));
+    if let Some(built) = lab.cache.get(key).filter(is_fresh) {
+        return Ok(built);
+    }
+    let folder = files::scratch()?;
+    let workshop = Workshop::new(folder.path(), program, &file)?;
+    workshop.compile(&text)?;
+    let ptx = String::from_utf8_lossy(&std::fs::read(workshop.folder.join("unit.ptx"))?).into();
+    workshop.compile_stand_in(lab)?;
+    let executable = workshop.link()?;
+    let Some(inputs) = workshop.inputs() else {
+        return Ok(Built { executable, ptx, inputs: Vec::new() });
+    };
+    let built = Built { executable, ptx, inputs };
+    lab.cache.put(key, &built);
+    Ok(built)
+}
+
+fn hash(path: &Path) -> Option<blake3::Hash> {
+    Some(blake3::hash(&std::fs::read(path).ok()?))
+}
+
+/// A temporary folder, and the user's flags as they read from inside it.
+struct Workshop<'a> {
+    folder: &'a Path,
+    program: &'a Program<'a>,
+    flags: Vec<Flag>,
+    /// Further sources, objects and archives, for the link.
+    companions: Vec<String>,
+    was_relocatable: bool,
+}
+
+impl<'a> Workshop<'a> {
+    fn new(folder: &'a Path, program: &'a Program<'a>, file: &Path) -> Result<Self> {
+        let mut links = 0;
+        // nvcc hands paths to a shell, so it sees the user's only through plainly named links.
+        let mut link_to = |path: &Path| -> Result<String> {
+            links += 1;
+            let extension = path.extension().filter(|_| path.is_file()).unwrap_or_default();
+            let name = PathBuf::from(format!("path{links}")).with_extension(extension);
+            std::os::unix::fs::symlink(std::path::absolute(path)?, folder.join(&name))?;
+            Ok(name.to_string_lossy().into_owned())
+        };
+        let beside = Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
+        let (mut kept, mut companions, mut was_relocatable) = (vec![beside], Vec::new(), false);
+        for mut flag in flags::parse(&flags::unoptimised(&flags::without_target(program.flags))) {
+            match (&flag.name[..], &mut flag.value) {
+                ("-rdc" | "-dc", value) => was_relocatable = value.as_deref() != Some("false"),
+                ("-cudart", _) => {}
+                ("-l", Some(library)) if NVIDIA_LIBRARY.is_match(library) => {}
+                ("-I" | "-isystem" | "-L", Some(path)) => {
+                    *path = link_to(Path::new(path))?;
+                    kept.push(flag);
+                }
+                (word, None) if !word.starts_with('-') && Path::new(word).is_file() => {
+                    companions.push(link_to(Path::new(word))?);
+                }
+                _ => kept.push(flag),
+            }
+        }
+        Ok(Self { folder, program, flags: kept, companions, was_relocatable })
+    }
+
+    fn nvcc(&self) -> Command {
+        let target = self.program.arch.as_virtual();
+        let mut nvcc = self.program.toolkit.nvcc(self.folder);
+        nvcc.args(self.flags.iter().map(Flag::word));
+        nvcc.arg(format!("-gencode=arch={target},code={target}"));
+        nvcc
+    }
+
+    fn compile(&self, text: &str) -> Result<()> {
+        let name = self.program.file.to_string_lossy();
+        std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
+        let compiled = run(self.nvcc().args(["-w", "--keep", "-MD", "-c", "unit.cu"]))?;
+        let log = compiled.log();
+        if !compiled.succeeded() && self.was_relocatable {
+            bail!(NotCovered(format!("relocatable device code; without it, nvcc says:\n{log}")));
+        }
+        ensure!(compiled.succeeded(), "{name} does not compile:\n{log}");
+        Ok(())
+    }
+
+    fn compile_stand_in(&self, lab: &Lab) -> Result<()> {
+        let host = self.flags.iter().filter(|flag| flag.name == "-ccbin");
+        let host: Vec<_> = host.map(Flag::word).collect();
+        let (toolkit, object) = (self.program.toolkit, self.folder.join("runtime.o"));
+        let bytes = lab.cache.get_or(cache::key(&("stand-in", toolkit, &host)), || {
+            for (name, text) in STAND_IN {
+                files::write(&self.folder.join("stand-in").join(name), text)?;
+            }
+            let mut nvcc = toolkit.nvcc(self.folder);
+            let compiled = run(nvcc.args(&host).args(["-w", "-c", "stand-in/runtime.cpp"]))?;
+            let log = compiled.log();
+            ensure!(compiled.succeeded(), "the stand-in runtime does not compile:\n{log}");
+            Ok(std::fs::read(&object)?)
+        })?;
+        Ok(std::fs::write(object, bytes)?)
+    }
+
+    /// A function that the stand-in lacks is refused only when the program calls it.
+    fn link(&self) -> Result<Vec<u8>> {
+        let attempt = |more: &[String]| {
+            let mut nvcc = self.nvcc();
+            nvcc.args(["-cudart=none", "-cudadevrt=none", "--no-device-link", "-o", "program"]);
+            nvcc.args(["-Xlinker=--wrap=dlopen,--no-demangle", "-ldl", "-lpthread"]);
+            run(nvcc.args(["unit.o", "runtime.o"]).args(&self.companions).args(more))
+        };
+        let mut linked = attempt(&[])?;
+        if !linked.succeeded() {
+            linked = attempt(&self.define_missing(&linked.log())?)?;
+        }
+        let name = self.program.file.display();
+        ensure!(linked.succeeded(), "{name} does not link:\n{}", linked.log());
+        Ok(std::fs::read(self.folder.join("program"))?)
+    }
+
+    /// The arguments that supply what the linker's `log` asks for.
+    fn define_missing(&self, log: &str) -> Result<Vec<String>> {
+        static MISSING: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"undefined (?:reference to .|symbol: )([\w$]+)").unwrap());
+        let missing: BTreeSet<_> = MISSING.captures_iter(log).map(|c| c.extract::<1>().1[0]).collect();
+        ensure!(!missing.contains("main"), "{} has no `main`", self.program.file.display());
+        let mut arguments = vec!["missing.cpp".to_owned()];
+        let mut source = String::from("extern \"C\" void reduce_uncovered(const char*);\n");
+        for symbol in missing {
+            // With a default stream for each thread, calls go to variants under other names.
+            let plain = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+            let spellings = [format!(" {plain}("), format!("NO_EFFECT({plain})")];
+            let defines = |text: &str| spellings.iter().any(|spelling| text.contains(spelling));
+            if !NVIDIA_FUNCTION.is_match(symbol) {
+                bail!(NotCovered(format!(
+                    "`{}`, which another file defines; name that file or its library after `--`",
+                    super::spelling::readable(symbol)
+                )));
+            } else if plain != symbol && STAND_IN.iter().any(|(_, text)| defines(text)) {
+                arguments.push(format!("-Xlinker=--defsym={symbol}={plain}"));
+            } else {
+                writeln!(source, "extern \"C\" void {symbol}() {{ reduce_uncovered({plain:?}); }}")?;
+            }
+        }
+        std::fs::write(self.folder.join("missing.cpp"), source)?;
+        Ok(arguments)
+    }
+
+    /// `None` if they cannot all be told, so that the build must not be cached.
+    fn inputs(&self) -> Option<Vec<(PathBuf, blake3::Hash)>> {
+        if !self.companions.is_empty() || self.flags.iter().any(|flag| flag.name == "-L") {
+            return None;
+        }
+        let rule = std::fs::read_to_string(self.folder.join("unit.d")).ok()?;
+        let paths = shlex::split(rule.split_once(':')?.1)?.into_iter();
+        let paths = paths.filter(|path| !path.is_empty() && path != "unit.cu");
+        paths
+            .map(|path| {
+                let path = self.folder.join(path).canonicalize().ok()?;
+                hash(&path).map(|hash| (path, hash))
+            })
+            .collect()
+    }
+}
+
+fn run(nvcc: &mut Command) -> Result<Finished> {
+    let finished = process::run(nvcc, LIMIT)?;
+    ensure!(finished.status.is_some(), "nvcc did not finish in {} s", LIMIT.as_secs());
+    Ok(finished)
+}

@@ -1,0 +1,138 @@
+//! The memory of a recorded program, as the stand-in runtime has handed it out.
+
+use super::channel::Channel;
+use super::reach::{self, Block};
+use crate::case::launch_file::MOST_MEMORY;
+use crate::execution::Image;
+use anyhow::{Context, Result};
+use rangemap::RangeSet;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Far from all that Linux maps, and unlike any pair of small integers or of ordinary floats.
+const FIRST_ADDRESS: u64 = 0x3a5d_9c00_0000;
+/// Left between blocks, so that a stray pointer is not taken for one into a neighbour.
+const GAP: u64 = 64 << 10;
+
+/// Numbered as in `kernels/recorder/memory.h`, where 0 is for memory that we do not know.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    Device = 1,
+    Managed,
+    Pinned,
+    Registered,
+}
+
+pub struct Allocation {
+    pub block: Block,
+    pub home: Home,
+    /// Empty unless the home is the device: the program holds the rest.
+    bytes: Arc<Vec<u8>>,
+    unwritten: RangeSet<usize>,
+}
+
+pub struct Memory {
+    pub channel: Channel,
+    allocations: BTreeMap<u64, Allocation>,
+    next_address: u64,
+}
+
+impl Memory {
+    pub fn new(channel: Channel) -> Self {
+        Self { channel, allocations: BTreeMap::new(), next_address: FIRST_ADDRESS }
+    }
+
+    /// `None` if the device is full.
+    pub fn allocate(&mut self, size: u64, symbol: Option<String>) -> Option<Block> {
+        let used: usize = self.allocations.values().map(|held| held.bytes.len()).sum();
+        if size == 0 || size > (MOST_MEMORY - used) as u64 {
+            return None;
+        }
+        let block = Block { place: self.next_address..self.next_address + size, symbol };
+        self.next_address = (block.place.end + GAP).next_multiple_of(GAP);
+        let (bytes, unwritten) = (vec![0; size as usize].into(), RangeSet::from([0..size as usize]));
+        let allocation = Allocation { block: block.clone(), home: Home::Device, bytes, unwritten };
+        self.allocations.insert(block.place.start, allocation);
+        Some(block)
+    }
+
+    /// Makes a part of the program's own memory visible to kernels.
+    pub fn share(&mut self, block: Block, home: Home) {
+        let allocation = Allocation { block, home, bytes: Arc::default(), unwritten: RangeSet::new() };
+        self.allocations.insert(allocation.block.place.start, allocation);
+    }
+
+    pub fn free(&mut self, start: u64) -> Option<Home> {
+        self.allocations.remove(&start).map(|allocation| allocation.home)
+    }
+
+    pub fn free_all_but_variables(&mut self) {
+        self.allocations.retain(|_, allocation| allocation.block.symbol.is_some());
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Allocation> {
+        let (_, allocation) = self.allocations.range(..=address).next_back()?;
+        (address <= allocation.block.place.end).then_some(allocation)
+    }
+
+    /// Whether this is or was meant to be device memory, which the host cannot touch.
+    pub fn is_on_device(&self, address: u64) -> bool {
+        (FIRST_ADDRESS - GAP..self.next_address).contains(&address)
+    }
+
+    /// Whether a copy may use these bytes.
+    pub fn allows(&self, address: u64, size: u64) -> bool {
+        let fits = |held: &Allocation| size <= held.block.place.end - address;
+        !self.is_on_device(address) || self.at(address).is_some_and(fits)
+    }
+
+    pub fn load(&mut self, address: u64, size: u64) -> Result<Image> {
+        if !self.is_on_device(address) {
+            return Ok(Image::plain(self.channel.read(address, size)?));
+        }
+        let (allocation, span) = self.span(address, size)?;
+        let unwritten = allocation.unwritten.overlapping(&span).map(|range| {
+            range.start.max(span.start) - span.start..range.end.min(span.end) - span.start
+        });
+        let bytes = match span.len() == allocation.bytes.len() {
+            true => allocation.bytes.clone(),
+            false => allocation.bytes[span.clone()].to_vec().into(),
+        };
+        Ok(Image { bytes, pointers: Vec::new(), unwritten: unwritten.collect() })
+    }
+
+    pub fn store(&mut self, address: u64, bytes: &[u8], unwritten: &[Range<usize>]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        if !self.is_on_device(address) {
+            return self.channel.write(address, bytes);
+        }
+        let (allocation, span) = self.span(address, bytes.len() as u64)?;
+        Arc::make_mut(&mut allocation.bytes)[span.clone()].copy_from_slice(bytes);
+        allocation.unwritten.remove(span.clone());
+        for range in unwritten.iter().filter(|range| !range.is_empty()) {
+            allocation.unwritten.insert(span.start + range.start..span.start + range.end);
+        }
+        Ok(())
+    }
+
+    fn span(&mut self, address: u64, size: u64) -> Result<(&mut Allocation, Range<usize>)> {
+        let found = self.allocations.range_mut(..=address).next_back();
+        let found = found.filter(|(_, held)| address.saturating_add(size) <= held.block.place.end);
+        let (start, allocation) = found.context("a copy leaves its allocation")?;
+        let offset = (address - start) as usize;
+        Ok((allocation, offset..offset + size as usize))
+    }
+}
+
+impl reach::Memory for Memory {
+    fn block_at(&self, address: u64) -> Option<Block> {
+        self.at(address).map(|allocation| allocation.block.clone())
+    }
+
+    fn read(&mut self, block: &Block) -> Result<Image> {
+        self.load(block.place.start, block.place.end - block.place.start)
+    }
+}

@@ -1,0 +1,101 @@
+//! Turns a program with `main` into launches: its host code runs once, against a stand-in for
+//! the CUDA runtime that hands each launch to us.
+
+mod build;
+pub mod channel;
+pub mod describe;
+mod device;
+mod memory;
+pub mod module;
+pub mod reach;
+mod runtime;
+pub mod spelling;
+pub mod types;
+
+use crate::case::Setup;
+use crate::lab::{Executor, Lab};
+use crate::process::{self, Group};
+use crate::toolkit::{Arch, Toolkit};
+use crate::{case::launch_file::MOST_MEMORY, files};
+use anyhow::Result;
+use std::os::fd::OwnedFd;
+use std::os::unix::{net::UnixStream, process::CommandExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+#[derive(Clone, Copy)]
+pub struct Program<'a> {
+    pub file: &'a Path,
+    /// As `flags::normalised` leaves them. The target and the optimisation are set here.
+    pub flags: &'a [String],
+    pub arch: Arch,
+    pub toolkit: &'a Toolkit,
+    /// The program's own command line.
+    pub args: &'a [String],
+}
+
+pub struct Recorded {
+    /// One launch, and the memory that it can reach, as it was just before.
+    pub setup: Setup,
+    /// Counted from 1.
+    pub number: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    Continue,
+    Stop,
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    /// `None` if the visitor stopped the program.
+    pub status: Option<ExitStatus>,
+    pub launches: usize,
+    /// Its stdout and stderr, and what its kernels printed.
+    pub output: String,
+}
+
+/// The program does something that a recording cannot hold.
+#[derive(Debug, thiserror::Error)]
+#[error("recording does not cover {0}")]
+pub struct NotCovered(pub String);
+
+/// Runs the program, and shows each launch to `visit` before the unoptimised build executes it.
+/// A launch that repeats an earlier one, on the same memory, is not shown again.
+pub fn record(
+    lab: &Lab,
+    executor: &Executor,
+    program: &Program,
+    mut visit: impl FnMut(Recorded) -> Result<Next>,
+) -> Result<Ended> {
+    let built = build::build(lab, program)?;
+    let device = device::Device::new(lab, executor, program, built.ptx)?;
+    let folder = files::scratch()?;
+    let executable = folder.path().join("program");
+    files::write_with_mode(&executable, &built.executable, 0o700)?;
+
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut output = tempfile::tempfile()?;
+    let mut command = Command::new(&executable);
+    command.arg0(program.file.with_extension("")).args(program.args);
+    command.env("REDUCE_ARCHITECTURE", program.arch.number.to_string());
+    command.env("REDUCE_MEMORY", MOST_MEMORY.to_string());
+    command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    let (mut child, group) = Group::spawn(&mut command)?;
+    // It holds the program's end of the channel, which must close when the program ends.
+    drop(command);
+
+    let mut runtime = runtime::Runtime::new(channel::Channel::new(ours)?, device)?;
+    let served = runtime.serve(&mut visit);
+    // A process that has begun to exit keeps its status when it is killed.
+    drop(group);
+    let status = child.wait()?;
+    let status = match served {
+        Ok(Next::Stop) => None,
+        Ok(Next::Continue) => Some(status),
+        Err(error) if error.is::<channel::Closed>() => Some(status),
+        Err(error) => return Err(error),
+    };
+    Ok(Ended { status, launches: runtime.launches, output: process::drain(&mut output)? })
+}

@@ -1,0 +1,81 @@
+//! From a mangled name to C++ that names the same thing in any build of the source.
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// Template libraries nest far deeper than the demangler allows by default.
+const DEPTH: u32 = 400;
+
+/// Namespaces that need not be written, and whose names differ between builds.
+static UNWRITTEN: LazyLock<Regex> = LazyLock::new(|| {
+    let versioned = r"\b(?:_INTERNAL_\w+|\w+_SM_\d\w*|_V_\d\w*|__\d+|__cxx11|__version_bump\w+)";
+    Regex::new(&format!(r"(?:\(anonymous namespace\)|{versioned})::|\[abi:\w+\]")).unwrap()
+});
+
+fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
+    // Relocatable code prefixes what is static.
+    let start = if symbol.starts_with("__nv_static_") { symbol.find("__Z")? + 1 } else { 0 };
+    let mangled = Some(&symbol[start..]).filter(|mangled| mangled.starts_with("_Z"))?;
+    let parsed = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(DEPTH));
+    let text = parsed.ok()?.demangle_with_options(&options.recursion_limit(DEPTH)).ok()?;
+    Some(UNWRITTEN.replace_all(&text, "").into_owned())
+}
+
+/// For people: the name with its template arguments, or else the symbol itself.
+pub fn readable(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    demangled(symbol, options).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// For compilers. `None` for what has no name at namespace scope: a local variable, a vtable,
+/// or a template over a lambda or a local type.
+pub fn in_source(symbol: &str) -> Option<String> {
+    let name = readable(symbol);
+    let is_local = symbol.starts_with("_ZZ") || name.contains(")::") || name.contains("main::");
+    let is_nameless = name.contains(['{', '$']) || name.contains("__nv_") || name.starts_with("_Z");
+    (!is_local && !is_nameless).then_some(name)
+}
+
+/// The types of a function's parameters. `None` for an `extern "C"` name, which has none.
+pub fn parameter_types(symbol: &str) -> Option<Vec<String>> {
+    let whole = demangled(symbol, DemangleOptions::new().no_return_type())?;
+    let list = whole.strip_suffix(')')?;
+    let (mut types, mut depth, mut end) = (Vec::new(), 0, list.len());
+    for (at, character) in list.char_indices().rev() {
+        match character {
+            ',' | '(' if depth == 0 => {
+                types.insert(0, list[at + 1..end].trim().to_owned());
+                end = at;
+                if character == '(' {
+                    types.retain(|text| !text.is_empty());
+                    return Some(types);
+                }
+            }
+            ')' | '>' | ']' | '}' => depth += 1,
+            '(' | '<' | '[' | '{' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_is_named_as_its_source_would() {
+        let symbol = "_ZN2ns4scanIfLi4EEEvPKT_4PairIifE";
+        assert_eq!(in_source(symbol).unwrap(), "ns::scan<float, 4>");
+        assert_eq!(parameter_types(symbol).unwrap(), ["float const*", "Pair<int, float>"]);
+        assert_eq!(in_source("_ZN12_GLOBAL__N_11kEv").unwrap(), "k");
+        assert_eq!(in_source("f").unwrap(), "f");
+    }
+
+    #[test]
+    fn what_is_local_has_no_name() {
+        assert_eq!(in_source("_ZZ1kvE5count"), None);
+        assert_eq!(in_source("_Z5applyIZ4mainEUliE_EvT_"), None);
+    }
+}
