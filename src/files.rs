@@ -29,7 +29,7 @@ pub fn write_executable(path: &Path, text: &str) -> Result<()> {
     write_with_mode(path, text.as_bytes(), 0o777)
 }
 
-fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let attempt = || -> Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;

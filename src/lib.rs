@@ -10,6 +10,7 @@ mod gpu;
 mod interpreter;
 mod lab;
 mod process;
+mod record;
 mod toolkit;
 mod worker;
 

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod execute;
+mod record;
 
 use crate::exit::Exit;
 use crate::{process, worker};
@@ -20,6 +21,8 @@ struct Cli {
 enum Command {
     #[command(name = "__execute", hide = true)]
     Execute(execute::Execute),
+    #[command(name = "__record", hide = true)]
+    Record(record::Record),
     #[command(name = worker::COMMAND, hide = true)]
     Worker { scratch: PathBuf },
 }
@@ -37,6 +40,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     process::catch_interrupts()?;
     match cli.command {
         Command::Execute(execute) => execute.run(),
+        Command::Record(record) => record.run(),
         Command::Worker { scratch } => worker::serve(&scratch).map(|()| Exit::Success),
     }
 }

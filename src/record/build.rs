@@ -172,7 +172,8 @@ impl<'a> Workshop<'a> {
     fn define_missing(&self, log: &str) -> Result<Vec<String>> {
         static MISSING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"undefined (?:reference to .|symbol: )([\w$]+)").unwrap());
-        let missing: BTreeSet<_> = MISSING.captures_iter(log).map(|c| c.extract::<1>().1[0]).collect();
+        let missing: BTreeSet<_> =
+            MISSING.captures_iter(log).map(|c| c.extract::<1>().1[0]).collect();
         ensure!(!missing.contains("main"), "{} has no `main`", self.program.file.display());
         let mut arguments = vec!["missing.cpp".to_owned()];
         let mut source = String::from("extern \"C\" void reduce_uncovered(const char*);\n");
@@ -189,7 +190,10 @@ impl<'a> Workshop<'a> {
             } else if plain != symbol && STAND_IN.iter().any(|(_, text)| defines(text)) {
                 arguments.push(format!("-Xlinker=--defsym={symbol}={plain}"));
             } else {
-                writeln!(source, "extern \"C\" void {symbol}() {{ reduce_uncovered({plain:?}); }}")?;
+                writeln!(
+                    source,
+                    "extern \"C\" void {symbol}() {{ reduce_uncovered({plain:?}); }}"
+                )?;
             }
         }
         std::fs::write(self.folder.join("missing.cpp"), source)?;

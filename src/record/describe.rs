@@ -1,5 +1,6 @@
 //! Turns a snapshot's raw bytes into a setup that reads as if a person had written it.
 
+use super::debug_info::DebugInfo;
 use super::module::{Kind, Module};
 use super::types::{Member, Type};
 use super::{NotCovered, spelling};
@@ -17,21 +18,21 @@ const LIBRARIES: [&str; 5] = ["__", "cuda::", "cub::", "thrust::", "std::"];
 /// What is known of the source, by PTX name. All of it is optional.
 #[derive(Default)]
 pub struct Declarations {
-    pub parameters: HashMap<String, Vec<Member>>,
-    pub variables: HashMap<String, Rc<Type>>,
+    debug_info: DebugInfo,
     /// Of each variable: its size, and whether kernels can write it.
-    pub storage: HashMap<String, (usize, bool)>,
-    pub kernels: Vec<String>,
+    storage: HashMap<String, (usize, bool)>,
+    kernels: Vec<String>,
 }
 
 impl Declarations {
     /// `ptx` is unoptimised.
-    pub fn of(_ptx: &str, module: &Module) -> Self {
+    pub fn of(ptx: &str, module: &Module) -> Self {
         let storage = module.variables().map(|(name, size)| {
             (name.to_owned(), (size as usize, module.kind(name) == Some(Kind::Global)))
         });
         let kernels = module.kernels().map(String::from).collect();
-        Self { storage: storage.collect(), kernels, ..Self::default() }
+        let is_wanted = |name: &str| module.kind(name).is_some_and(|kind| kind != Kind::Function);
+        Self { debug_info: DebugInfo::read(ptx, is_wanted), storage: storage.collect(), kernels }
     }
 
     fn parameters_of(&self, launch: &execution::Launch) -> Vec<Member> {
@@ -41,8 +42,10 @@ impl Declarations {
             Some(of.map(|of| Member { of, ..Member::default() }).collect())
         };
         let fits = |parameters: &Vec<Member>| parameters.len() == launch.args.len();
-        let known = self.parameters.get(&launch.entry).cloned().filter(fits);
-        known.or_else(|| spelled().filter(fits)).unwrap_or(vec![Member::default(); launch.args.len()])
+        let known = self.debug_info.parameters.get(&launch.entry).cloned().filter(fits);
+        known
+            .or_else(|| spelled().filter(fits))
+            .unwrap_or(vec![Member::default(); launch.args.len()])
     }
 
     fn kernel(&self, entry: &str) -> Result<String> {
@@ -111,27 +114,30 @@ fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(Stri
     }
     for (label, buffer) in labels.iter_mut().zip(&plan.buffers) {
         if let Some(symbol) = &buffer.symbol {
-            let of = known.variables.get(symbol).cloned().unwrap_or_default();
+            let of = known.debug_info.variables.get(symbol).cloned().unwrap_or_default();
             let (name, of) = label.insert((spelling::readable(symbol), of));
             let stem = name.rsplit("::").next().unwrap_or_default().to_owned();
             pending.push_back((&buffer.image, stem, of.clone(), false));
         }
     }
-    let mut taken: HashSet<String> = labels.iter().flatten().map(|(name, _)| name.clone()).collect();
+    let mut taken: HashSet<String> =
+        labels.iter().flatten().map(|(name, _)| name.clone()).collect();
     while let Some((image, holder, of, is_argument)) = pending.pop_front() {
         for pointer in &image.pointers {
             if labels[pointer.buffer].is_some() {
                 continue;
             }
             let (leaf, member) = of.leaf_at(pointer.at).unwrap_or((&Type::Unknown, None));
-            let pointee = if let Type::Pointer(pointee) = leaf { pointee.clone() } else { Rc::default() };
+            let pointee =
+                if let Type::Pointer(pointee) = leaf { pointee.clone() } else { Rc::default() };
             let stem = match member {
                 Some(member) => member.to_owned(),
                 None if is_argument && image.bytes.len() == 8 => holder.clone(),
                 None if holder.len() > 40 => format!("buffer{}", pointer.buffer),
                 None => format!("{holder}_{}", pointer.at / 8),
             };
-            let name = if taken.contains(&stem) { format!("{stem}_{}", pointer.buffer) } else { stem };
+            let name =
+                if taken.contains(&stem) { format!("{stem}_{}", pointer.buffer) } else { stem };
             let name = unused(name, &mut taken);
             labels[pointer.buffer] = Some((name.clone(), pointee.clone()));
             pending.push_back((&plan.buffers[pointer.buffer].image, name, pointee, false));
@@ -175,7 +181,8 @@ fn fill(bytes: &[u8], element: Scalar) -> Fill {
         return Fill::Zeros;
     }
     let mut periods = (1..=LONGEST_CYCLE).map(|count| count * element.size());
-    let repeats = |&period: &usize| 2 * period <= bytes.len() && bytes.starts_with(&bytes[period..]);
+    let repeats =
+        |&period: &usize| 2 * period <= bytes.len() && bytes.starts_with(&bytes[period..]);
     if let Some(period) = periods.find(repeats) {
         return Fill::Cycle(element.elements(&bytes[..period]).collect());
     }
@@ -201,7 +208,8 @@ fn argument(image: &Image, of: &Type, names: &[&str]) -> Arg {
         }
         let bits = |scalar: Scalar| scalar.elements(&image.bytes[at..]).next().unwrap_or_default();
         let leaf = of.leaf_at(at);
-        let is_padding = |scalar: &Scalar| (at..at + scalar.size()).all(|at| of.leaf_at(at).is_none());
+        let is_padding =
+            |scalar: &Scalar| (at..at + scalar.size()).all(|at| of.leaf_at(at).is_none());
         let is_whole = |scalar: &Scalar| match leaf {
             None => is_padding(scalar),
             Some(_) => (at + 1..at + scalar.size())
@@ -209,10 +217,13 @@ fn argument(image: &Image, of: &Type, names: &[&str]) -> Arg {
         };
         // TOML has one NaN, so any other goes as an integer.
         let declared = leaf.and_then(|(leaf, _)| leaf.element()).filter(|scalar| {
-            fits(scalar, at) && (size == scalar.size() || !scalar.decode(bits(*scalar)).real().is_nan())
+            fits(scalar, at)
+                && (size == scalar.size() || !scalar.decode(bits(*scalar)).real().is_nan())
         });
-        let widths = [Scalar::U64, Scalar::U32, Scalar::U16].into_iter().skip(usize::from(size != 8));
-        let plain = || widths.filter(|scalar| fits(scalar, at)).find(is_whole).unwrap_or(Scalar::U8);
+        let widths =
+            [Scalar::U64, Scalar::U32, Scalar::U16].into_iter().skip(usize::from(size != 8));
+        let plain =
+            || widths.filter(|scalar| fits(scalar, at)).find(is_whole).unwrap_or(Scalar::U8);
         let scalar = declared.unwrap_or_else(plain);
         // Padding holds what was on the host's stack, which would differ from run to run.
         members.push(Arg::Value(scalar, if leaf.is_some() { bits(scalar) } else { 0 }));

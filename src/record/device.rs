@@ -22,7 +22,12 @@ pub struct Device<'a> {
 }
 
 impl<'a> Device<'a> {
-    pub fn new(lab: &'a Lab, executor: &'a Executor, program: &Program, text: String) -> Result<Self> {
+    pub fn new(
+        lab: &'a Lab,
+        executor: &'a Executor,
+        program: &Program,
+        text: String,
+    ) -> Result<Self> {
         let module = Module::read(&text);
         let ptx = Ptx { text, symbols: Vec::new(), warnings: String::new() };
         let assemble = |card| -> Result<_> {

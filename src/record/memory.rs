@@ -51,7 +51,8 @@ impl Memory {
         }
         let block = Block { place: self.next_address..self.next_address + size, symbol };
         self.next_address = (block.place.end + GAP).next_multiple_of(GAP);
-        let (bytes, unwritten) = (vec![0; size as usize].into(), RangeSet::from([0..size as usize]));
+        let (bytes, unwritten) =
+            (vec![0; size as usize].into(), std::iter::once(0..size as usize).collect());
         let allocation = Allocation { block: block.clone(), home: Home::Device, bytes, unwritten };
         self.allocations.insert(block.place.start, allocation);
         Some(block)
@@ -59,7 +60,8 @@ impl Memory {
 
     /// Makes a part of the program's own memory visible to kernels.
     pub fn share(&mut self, block: Block, home: Home) {
-        let allocation = Allocation { block, home, bytes: Arc::default(), unwritten: RangeSet::new() };
+        let allocation =
+            Allocation { block, home, bytes: Arc::default(), unwritten: RangeSet::new() };
         self.allocations.insert(allocation.block.place.start, allocation);
     }
 

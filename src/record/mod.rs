@@ -3,6 +3,7 @@
 
 mod build;
 pub mod channel;
+mod debug_info;
 pub mod describe;
 mod device;
 mod memory;

@@ -39,7 +39,8 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 
 fn identifiers(text: &str) -> impl Iterator<Item = String> {
     let words = text.split(|c: char| !c.is_alphanumeric() && !"_$%.".contains(c));
-    let names = words.filter(|word| word.starts_with(|c: char| c.is_alphabetic() || "_$".contains(c)));
+    let names =
+        words.filter(|word| word.starts_with(|c: char| c.is_alphabetic() || "_$".contains(c)));
     names.filter(|name| !name.contains('.') && !name.starts_with("$L_")).map(String::from)
 }
 
@@ -75,7 +76,8 @@ impl Module {
             } else if let Some(extent) = directive.strip_prefix(".maxntid")
                 && let Some(kernel) = function.and_then(|name| items.get_mut(name))
             {
-                kernel.size = extent.split(',').filter_map(|n| n.trim().parse::<u64>().ok()).product();
+                kernel.size =
+                    extent.split(',').filter_map(|n| n.trim().parse::<u64>().ok()).product();
             }
         }
         Self { items }

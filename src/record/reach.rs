@@ -46,7 +46,8 @@ pub fn snapshot(
             .take_while(|(_, (_, other, _))| other.place.end > block.place.start)
             .map(|(_, (rank, other, _))| (*rank, other.place.clone()))
             .collect();
-        let covers = |place: &Range<u64>| place.start <= block.place.start && block.place.end <= place.end;
+        let covers =
+            |place: &Range<u64>| place.start <= block.place.start && block.place.end <= place.end;
         if overlapped.iter().any(|(_, place)| covers(place)) {
             continue;
         }

@@ -64,8 +64,16 @@ impl<'a> Runtime<'a> {
         let declarations = Declarations::of(&device.ptx.text, &device.module);
         let (seen, outcomes) = Default::default();
         let (remembered_bytes, launches) = (0, 0);
-        let mut runtime =
-            Self { memory, device, declarations, variables, seen, outcomes, remembered_bytes, launches };
+        let mut runtime = Self {
+            memory,
+            device,
+            declarations,
+            variables,
+            seen,
+            outcomes,
+            remembered_bytes,
+            launches,
+        };
         runtime.initialise(|_| true)?;
         Ok(runtime)
     }

@@ -30,7 +30,9 @@ impl Type {
     pub fn from_spelling(text: &str) -> Self {
         let text = text.trim();
         let qualifiers = ["const", "volatile", "restrict"];
-        if let Some(rest) = qualifiers.iter().find_map(|word| text.strip_suffix(&format!(" {word}"))) {
+        if let Some(rest) =
+            qualifiers.iter().find_map(|word| text.strip_suffix(&format!(" {word}")))
+        {
             return Self::from_spelling(rest);
         }
         if let Some(pointee) = text.strip_suffix(['*', '&']) {
@@ -66,7 +68,8 @@ impl Type {
             Type::Array(element, size) => element.leaf_at(offset.checked_rem(*size)?),
             Type::Struct { size, members } if !members.is_empty() => {
                 let offset = offset.checked_rem(*size)?;
-                let member = members.iter().find(|member| member.bytes.contains(&offset))?;
+                // An empty base class shares its place with a later member.
+                let member = members.iter().rfind(|member| member.bytes.contains(&offset))?;
                 let (leaf, name) = member.of.leaf_at(offset - member.bytes.start)?;
                 Some((leaf, name.or(member.name.as_deref())))
             }
