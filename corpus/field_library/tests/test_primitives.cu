@@ -70,6 +70,31 @@ static void the_transform_evaluates(const Stream& stream) {
     expect_equal(columns[0].download(stream), want, "values");
 }
 
+static void polynomials_multiply_and_open(const Stream& stream) {
+    using F = BabyBear;
+    Random random(9);
+    const std::vector<F> a = random.elements<F>(25), b = random.elements<F>(20);
+    const F point = random.element<F>();
+    const Buffer<F> product = polynomial::multiply(Buffer<F>(a, stream), Buffer<F>(b, stream), stream);
+    const polynomial::Opening<F> opening = polynomial::open<WarpConfig>(product, point, stream);
+    expect_equal(opening.value, horner(a, point) * horner(b, point), "the product's value");
+    expect_equal(horner(opening.quotient.download(stream), point),
+                 horner(polynomial::derivative(product, stream).download(stream), point),
+                 "the quotient at the point");
+}
+
+static void lookups_balance(const Stream& stream) {
+    using F = BabyBear;
+    Random random(10);
+    std::vector<F> queries;
+    for (int i = 0; i < 20; ++i) {
+        queries.push_back(F::from(random.below(8)));
+    }
+    const Buffer<F> sums =
+        lookup::range_check<WarpConfig>(Buffer<F>(queries, stream), 8, random.element<F>(), stream);
+    expect_equal(sums.download(stream).back(), F::zero(), "the last running sum");
+}
+
 static void sumcheck_convinces(const Stream& stream) {
     using F = Mersenne31;
     Random random(7);
@@ -118,6 +143,8 @@ int main() {
         inversion_skips_zeros,
         scans_and_dots_span_tiles,
         the_transform_evaluates,
+        polynomials_multiply_and_open,
+        lookups_balance,
         sumcheck_convinces,
         buckets_match_double_and_add,
     });
