@@ -56,7 +56,8 @@ pub struct Function {
     pub frame_align: usize,
     pub params: Vec<Slot>,
     pub result: Option<Slot>,
-    pub returns_scalar: bool,
+    /// Its result is a scalar, and some path reaches its end with no `return`.
+    pub may_omit_return: bool,
     /// The parts of the frame whose address is taken.
     pub locals: Vec<Range<usize>>,
     /// A kernel's parameters, as indices into `Program::globals`.
@@ -290,8 +291,8 @@ pub enum Update {
     /// All elements as one value.
     CompareAndSwap,
     Apply {
-        global: Pure,
-        shared: Pure,
+        global: Rc<Pure>,
+        shared: Rc<Pure>,
     },
 }
 

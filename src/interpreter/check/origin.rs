@@ -9,7 +9,6 @@ use crate::interpreter::program::{NO_SITE, SiteId};
 pub enum Cause {
     Register,
     Memory(Object),
-    NoReturn,
     /// A shuffle read from a lane that took no part.
     AbsentLane,
 }
@@ -28,7 +27,6 @@ impl Origin {
     fn kind(self) -> Kind {
         match self.cause {
             Cause::Register | Cause::Memory(_) => Kind::Uninitialised,
-            Cause::NoReturn => Kind::MissingReturn,
             Cause::AbsentLane => Kind::BadWarpMask,
         }
     }
@@ -83,7 +81,6 @@ impl Checker<'_> {
                 Cause::Memory(object) => {
                     format!("a value read from unwritten bytes of {}", report.object(object))
                 }
-                Cause::NoReturn => "the result of a function that returned no value".into(),
                 Cause::AbsentLane => "a value shuffled from a lane that took no part".into(),
             };
             format!("{value} {}", fate(report))

@@ -1,6 +1,6 @@
 //! Walks the statements of one function: declarations, labels, guards and scopes.
 
-use super::Linker;
+use super::{Linker, registers};
 use super::operand::Arg;
 use super::scope::{Binding, Scopes};
 use super::source::Cursor;
@@ -62,6 +62,11 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         }
     }
     linker.program.functions[index] = decoder.finish();
+    let (code, function) = (&mut linker.program.code[start..], &mut linker.program.functions[index]);
+    if let (Some(slot), Some(Variable { is_array: false, .. })) = (function.result, text.result) {
+        function.may_omit_return = registers::may_omit_return(code, slot);
+    }
+    function.registers = registers::compact(code, start, function.registers);
     Ok(())
 }
 
@@ -98,7 +103,6 @@ impl<'a> Decoder<'_, 'a> {
         }
         if let Some(result) = &text.result {
             self.function.result = Some(self.scopes.declare_in_frame(result)?);
-            self.function.returns_scalar = !result.is_array;
         }
         Ok(())
     }

@@ -17,8 +17,18 @@ impl<'a> Decoder<'_, 'a> {
         let bits = |parts: &[Arg]| u32::from(size) * 8 / parts.len() as u32;
         match (dst.members(), src.members()) {
             ([dst], [src]) => {
+                let start = self.here();
                 let (dst, src) = (self.register(dst)?, self.value(src, input_of(element))?);
-                self.emit(Instr::Mov { dst, src });
+                // A special register needs no temporary on its way.
+                if self.here() == start + 1
+                    && let Some(Instr::Rare(rare)) = self.linker.program.code.last_mut()
+                    && let Rare::Special { dst: temporary, .. } = &mut **rare
+                    && src.plus == 0
+                {
+                    *temporary = dst;
+                } else {
+                    self.emit(Instr::Mov { dst, src });
+                }
             }
             ([dst], parts @ ([_, _] | [_, _, _, _])) => {
                 self.pack(self.register(dst)?, parts, bits(parts))?;

@@ -5,6 +5,7 @@ mod control;
 mod data;
 mod memory;
 mod operand;
+mod registers;
 mod scope;
 mod source;
 mod together;

@@ -4,7 +4,7 @@ use super::step::Core;
 use super::thread::Frame;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
-use crate::interpreter::check::{Cause, Note, Value};
+use crate::interpreter::check::{Note, Value};
 use crate::interpreter::program::{Body, Call, FRAME, Slot, ZERO};
 use crate::interpreter::{address, limits, ptx};
 use std::hash::BuildHasher;
@@ -125,8 +125,8 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn return_to_caller(&mut self) {
         let frame = self.thread.frame;
         let function = &self.machine.program.functions[frame.function];
-        if let Some(result) = function.result.filter(|_| W::CHECKED && function.returns_scalar) {
-            self.check_result(frame.position + result.offset, result.size as u8, &function.name);
+        if let Some(result) = function.result.filter(|_| W::CHECKED && function.may_omit_return) {
+            self.check_result(frame.position + result.offset, &function.name);
         }
         let caller = self.thread.stacks.callers.pop().unwrap_or_default();
         if let (Some(from), Some(to)) = (function.result, frame.result) {
@@ -139,23 +139,15 @@ impl<W: Word> Core<'_, '_, W> {
         (self.thread.frame, self.thread.pc) = (caller, frame.return_pc);
     }
 
-    #[inline(always)]
-    fn check_result(&mut self, position: usize, size: u8, name: &str) {
-        let Some(word) = self.thread.stacks.memory.get(position / 8) else { return };
-        let mut result = word.value();
-        if result.shadow.undefined & 0xff != 0xff || size == 0 {
-            return;
-        }
-        if result.shadow.note == Note::NONE {
-            let name = ptx::demangle(name);
-            self.report(Kind::MissingReturn, || {
-                format!("leaves `{name}` without returning a value")
-            });
-        }
-        if [Note::NONE, Note::FROM_REGISTER].contains(&result.shadow.note) {
-            let site = self.site();
-            result.shadow.note = self.machine.checker.origin(Cause::NoReturn, site);
-            self.thread.stacks.memory[position / 8] = W::of(result);
+    #[cold]
+    fn check_result(&mut self, position: usize, name: &str) {
+        let Some(word) = self.thread.stacks.memory.get_mut(position / 8) else { return };
+        let Value { bits, shadow } = word.value();
+        if shadow.undefined == u64::MAX && shadow.note == Note::FROM_REGISTER {
+            // One finding is enough.
+            *word = W::of(Value::defined(bits));
+            let deed = || format!("leaves `{}` without returning a value", ptx::demangle(name));
+            self.report(Kind::MissingReturn, deed);
         }
     }
 }

@@ -16,8 +16,8 @@ pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: boo
         ("rcp", Type::F32 | Type::F64) => f64::recip,
         ("rsqrt", Type::F32 | Type::F64) => |x| x.sqrt().recip(),
         ("sqrt", Type::F32) => f64::sqrt,
-        ("sin", Type::F32) => libm::sin,
-        ("cos", Type::F32) => libm::cos,
+        ("sin", Type::F32) => |x| libm::sin(reduced_angle(x)),
+        ("cos", Type::F32) => |x| libm::cos(reduced_angle(x)),
         ("lg2", Type::F32) => libm::log2,
         ("ex2", _) if ty.width() <= 32 => libm::exp2,
         ("tanh", _) if ty.width() <= 32 => libm::tanh,
@@ -37,6 +37,12 @@ pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: boo
         }),
         _ => Op::lanewise(ty, 1, move |a, _, _| precision.encode(evaluate(a), NEAREST)),
     })
+}
+
+/// The hardware first turns an angle into turns, in `f32`, so a large one loses its low bits.
+fn reduced_angle(radians: f64) -> f64 {
+    let turns = radians * f64::from(std::f32::consts::FRAC_1_PI / 2.0);
+    Format::F32.decode(Format::F32.encode(turns, Rounding::Zero)) % 1.0 * std::f64::consts::TAU
 }
 
 fn division(precision: Precision, full_range: bool) -> Op {

@@ -94,6 +94,8 @@ impl Conversion {
             None => return None,
         };
         let flushes = (to == Format::F32 || from == Format::F32) && spelling.flag("ftz");
+        // On the way to `f16` the hardware ignores `ftz`, which shows when it rounds up or down.
+        let flushes = flushes && to != Format::F16;
         let precision = |format| Precision { format, flushes: flushes && format == Format::F32 };
         Some(Conversion {
             source: precision(from),
@@ -119,10 +121,16 @@ impl Conversion {
     /// A conversion to or from `f64` keeps the sign and the top of the payload.
     fn nan(self, bits: u64) -> u64 {
         let (from, to) = (self.source.format, self.target.format);
+        // Flushing is a multiplication in `f32`, which gives its one NaN.
+        let bits = if self.source.flushes { from.nan() } else { bits };
         let payload = (bits << (64 - from.fraction_bits)) >> (64 - to.fraction_bits);
         let sign = if bits & from.sign() == 0 { 0 } else { to.sign() };
         match (from, to) {
-            (Format::BF16, Format::F32) => sign | to.infinity() | payload,
+            (Format::BF16, Format::F32) if !self.target.flushes => sign | to.infinity() | payload,
+            // This one is made of integer instructions, which take a NaN for a large number.
+            _ if self.rounding == Rounding::NearestAway => {
+                (sign | to.infinity() | payload) - u64::from(self.stays_finite)
+            }
             (Format::F64, _) | (_, Format::F64) => sign | to.infinity() | to.quiet_bit() | payload,
             _ => to.nan(),
         }

@@ -1,5 +1,7 @@
 //! What `atom` and `red` store. The first input is the old value, and the operands follow.
 
+use super::arithmetic::Operation;
+use super::format::Format;
 use super::spelling::{Class, Spelling, Type};
 use super::{Flow, Op};
 
@@ -7,6 +9,7 @@ pub fn lookup(words: &[&str], global: bool) -> Option<Op> {
     match *words {
         // Only in global memory, where the cache does the addition, are subnormals flushed.
         ["add", "f32"] if global => super::lookup(&["add", "ftz", "f32"]),
+        ["add", "f64"] if global => Some(Op::new(Type::F64, &[Type::F64; 2], sum_in_cache)),
         // Counters are meant to wrap, so there is nothing to watch.
         ["add", "s32"] => super::lookup(&["add", "u32"]),
         ["add", "s64"] => super::lookup(&["add", "u64"]),
@@ -18,6 +21,12 @@ pub fn lookup(words: &[&str], global: bool) -> Option<Op> {
         }
         _ => Spelling::read(words, atomic_only),
     }
+}
+
+/// The cache passes a NaN on as it is, where a processor would make it quiet.
+fn sum_in_cache(old: u64, operand: u64, _: u64) -> u64 {
+    let nan = [operand, old].into_iter().find(|&bits| Format::F64.is_nan(bits));
+    nan.unwrap_or_else(|| Operation::Add.double(old, operand, 0))
 }
 
 /// The operations that no pure instruction has.

@@ -23,10 +23,12 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
     let (left, right) = (lane_type()?, lane_type()?);
     let primary = primary(spelling, name, lanes)?;
     let saturates = name != "vset" && spelling.flag("sat");
+    // Unlike the manual, the hardware lets a whole unsigned word wrap at the top.
+    let wraps_above = result == Type::U32;
     let lane = move |a: u64, b: u64, index: u32| {
         let place = index * result.bits;
         let exact = primary(left.number(a >> place), right.number(b >> place));
-        if saturates { result.saturate(exact) } else { exact as u64 }
+        if saturates && !(wraps_above && exact > 0) { result.saturate(exact) } else { exact as u64 }
     };
     let (word, mask) = (Type::B32, Type::B32.mask());
     Some(if spelling.flag("add") {

@@ -1,0 +1,168 @@
+//! What can be learnt from how a decoded function uses its registers.
+
+use crate::interpreter::program::{
+    Atomic, Barrier, Collective, FIXED_REGISTERS, Instr, Operand, Rare, Reg, Slot,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Read,
+    Written,
+}
+
+/// Where one register is in use.
+#[derive(Clone, Copy)]
+struct Life {
+    /// The run of code that it is first named in, and the last instruction to name it.
+    run: usize,
+    end: usize,
+    /// It is written first and named in one run only, so it is dead outside.
+    is_brief: bool,
+    renamed: Option<Reg>,
+}
+
+/// Renumbers registers so that short-lived ones share a place, and gives the number left. PTX
+/// has thousands, which would have to be cleared on each call and would crowd the cache.
+/// `code` begins at instruction `start` of the program.
+pub fn compact(code: &mut [Instr], start: usize, count: usize) -> usize {
+    let mut lives: Vec<Option<Life>> = vec![None; count];
+    let mut run = 0;
+    let entries = jump_targets(code, start);
+    for (at, instr) in code.iter_mut().enumerate() {
+        run += usize::from(entries[at]);
+        visit(instr, &mut |reg, role| {
+            let new = Life { run, end: at, is_brief: role == Role::Written, renamed: None };
+            let life = lives[*reg as usize].get_or_insert(new);
+            life.is_brief &= life.run == run;
+            life.end = at;
+        });
+    }
+    let (mut next, mut free, mut dying) = (FIXED_REGISTERS, Vec::new(), Vec::new());
+    for (at, instr) in code.iter_mut().enumerate() {
+        visit(instr, &mut |reg, _| {
+            let Some(life) = lives[*reg as usize].as_mut().filter(|_| *reg >= FIXED_REGISTERS) else {
+                return;
+            };
+            *reg = *life.renamed.get_or_insert_with(|| {
+                // The others must start out unwritten, so they get a place of their own.
+                life.is_brief.then(|| free.pop()).flatten().unwrap_or_else(|| {
+                    next += 1;
+                    next - 1
+                })
+            });
+            if life.is_brief && life.end == at && !dying.contains(reg) {
+                dying.push(*reg);
+            }
+        });
+        free.append(&mut dying);
+    }
+    next as usize
+}
+
+/// For each instruction, whether anything but the one before it leads there.
+fn jump_targets(code: &[Instr], start: usize) -> Vec<bool> {
+    let mut is_target = vec![false; code.len()];
+    for instr in code {
+        let targets = match instr {
+            Instr::Jump { target } | Instr::Branch { target, .. } => std::slice::from_ref(target),
+            Instr::Rare(rare) => match &**rare {
+                Rare::JumpTable { targets, .. } => targets,
+                _ => &[][..],
+            },
+            _ => &[],
+        };
+        for &target in targets {
+            is_target[target as usize - start] = true;
+        }
+    }
+    is_target
+}
+
+/// Whether an undefined `result` means a missing `return`, and not an uninitialised variable.
+/// In unoptimised code `return x` copies `x`. Without it, the function stores a register that
+/// nothing writes, or one that the branches with a `return` fill just before they jump.
+pub fn may_omit_return(code: &mut [Instr], result: Slot) -> bool {
+    let stored = code.iter().find_map(|instr| match instr {
+        Instr::StoreFrame { src, offset, .. } if *offset as usize == result.offset => Some(src.reg),
+        _ => None,
+    });
+    let Some(stored) = stored.filter(|&reg| reg >= FIXED_REGISTERS) else { return false };
+    let merged = match writers(code, stored)[..] {
+        [] => return true,
+        [only] => match code[only] {
+            Instr::Mov { src, .. } => writers(code, src.reg),
+            _ => return false,
+        },
+        _ => return false,
+    };
+    let ends_branch = |&at: &usize| {
+        let next = code[at..].iter().find(|instr| !matches!(instr, Instr::Mov { .. }));
+        matches!(next, Some(Instr::Jump { .. } | Instr::Branch { .. }))
+    };
+    !merged.is_empty() && merged.iter().all(ends_branch)
+}
+
+fn writers(code: &mut [Instr], wanted: Reg) -> Vec<usize> {
+    let mut found = Vec::new();
+    for (at, instr) in code.iter_mut().enumerate() {
+        visit(instr, &mut |reg, role| found.extend((*reg == wanted && role == Role::Written).then_some(at)));
+    }
+    found
+}
+
+/// Calls `each` for every register that `instr` names, the ones that it reads first.
+fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
+    match instr {
+        Instr::Mov { dst, src } => name(each, [src], [dst]),
+        Instr::Add32 { dst, a, b } | Instr::Add64 { dst, a, b } => name(each, [a, b], [dst]),
+        Instr::Compute { dst, src, .. } => name(each, src, [dst]),
+        Instr::Branch { predicate, .. } => each(predicate, Role::Read),
+        Instr::LoadFrame { dst, .. } => name(each, [], [dst]),
+        Instr::StoreFrame { src, .. } => name(each, [src], []),
+        Instr::Load { access, dst, .. } => name(each, [&mut access.address], dst),
+        Instr::Store { access, src } => name(each, src.iter_mut().chain([&mut access.address]), []),
+        Instr::Call(call) => name(each, [&mut call.target], []),
+        Instr::Jump { .. } | Instr::Return => {}
+        Instr::Rare(rare) => visit_rare(rare, each),
+    }
+}
+
+fn visit_rare(rare: &mut Rare, each: &mut impl FnMut(&mut Reg, Role)) {
+    match rare {
+        Rare::Compute { dst, src, .. } => name(each, src, [dst]),
+        Rare::Pack { dst, parts, .. } => name(each, parts, [dst]),
+        Rare::Unpack { parts, src, .. } => name(each, [src], parts),
+        Rare::Special { dst, .. } | Rare::StackSave { dst } | Rare::ActiveMask { dst } => {
+            name(each, [], [dst]);
+        }
+        Rare::IsSpace { dst, address: src, .. } | Rare::Alloca { dst, size: src, .. } => {
+            name(each, [src], [dst]);
+        }
+        Rare::JumpTable { index: src, .. } | Rare::StackRestore { src } => name(each, [src], []),
+        Rare::Atomic(Atomic { access, elements, .. }) => {
+            let operands = elements.iter_mut().flat_map(|(_, operands)| operands);
+            name(each, operands.chain([&mut access.address]), []);
+            name(each, [], elements.iter_mut().map(|(dst, _)| dst));
+        }
+        Rare::Copy { to, from, filled } => name(each, [&mut to.address, &mut from.address, filled], []),
+        Rare::Collective(Collective { mask, dst, predicate, src, .. }) => {
+            name(each, src.iter_mut().chain([mask]), [dst, predicate]);
+        }
+        Rare::Barrier(Barrier { number, threads, reduction, .. }) => {
+            name(each, threads.iter_mut().chain([number]), []);
+            if let Some((_, dst, predicate)) = reduction {
+                name(each, [predicate], [dst]);
+            }
+        }
+        Rare::Fence(_) | Rare::Nothing | Rare::Exit | Rare::Trap | Rare::FellOff | Rare::Refuse(_) => {}
+    }
+}
+
+fn name<'i>(
+    each: &mut impl FnMut(&mut Reg, Role),
+    read: impl IntoIterator<Item = &'i mut Operand>,
+    written: impl IntoIterator<Item = &'i mut Reg>,
+) {
+    read.into_iter().for_each(|operand| each(&mut operand.reg, Role::Read));
+    written.into_iter().for_each(|reg| each(reg, Role::Written));
+}
