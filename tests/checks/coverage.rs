@@ -1,0 +1,115 @@
+//! What kernels use beyond arithmetic, and the refusal of all else.
+
+use crate::{check, computes, run};
+
+#[test]
+fn printf_follows_c() {
+    let source = r#"
+        __global__ void k(int* a, int* b) {
+            printf("%5d|%-4x|%c|%.2s|%08.3f|%llu|%e|%g|%*d|%%\n", -a[7], 255, 'z', "abc", 3.14159f,
+                   ~0ull, 1e10, 0.5, 3, 4);
+        }"#;
+    let run = check(1, 1, source);
+    assert_eq!(run.detail, "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n");
+}
+
+#[test]
+fn an_unknown_instruction_is_refused_only_when_reached() {
+    let source = r#"
+        __global__ void k(int* a, int* b) {
+            int x = 0;
+            if (a[REACHED]) asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(x));
+            b[threadIdx.x] = x;
+        }"#;
+    let with = |flag| run(1, 32, source, &["--arch", "sm_120", "--nvrtc", "--", flag]);
+    assert_eq!(with("-DREACHED=0").outcome, "finished");
+    let refused = with("-DREACHED=1");
+    assert!(refused.outcome == "refused" && refused.detail.contains("`movmatrix."), "{refused:?}");
+}
+
+#[test]
+fn a_dense_switch() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            switch (a[threadIdx.x]) {
+            case 0: b[0] = 3; break;
+            case 1: b[1] = a[9]; break;
+            case 2: b[2] = a[4] * a[5]; break;
+            case 3: atomicAdd(b + 3, 2); break;
+            case 4: b[4] = -1; break;
+            case 5: b[5] = a[6] / a[2]; break;
+            }
+        }";
+    computes(1, 8, source, &[3, 9, 20, 2, -1, 3, 0]);
+}
+
+#[test]
+fn memory_from_alloca() {
+    let source = "
+        #include <alloca.h>
+        __global__ void k(int* a, int* b) {
+            int* mine = (int*)alloca(a[5] * sizeof(int));
+            for (int i = 0; i < a[5]; ++i) mine[i] = i + threadIdx.x;
+            b[threadIdx.x] = mine[a[4]];
+        }";
+    computes(1, 2, source, &[4, 5]);
+}
+
+#[test]
+fn asynchronous_copies() {
+    let source = "
+        #include <cooperative_groups.h>
+        #include <cooperative_groups/memcpy_async.h>
+        #include <cuda_pipeline.h>
+        __global__ void k(int* a, int* b) {
+            __shared__ int4 first[32];
+            __shared__ int second[64];
+            __pipeline_memcpy_async(first + threadIdx.x, a + 4 * threadIdx.x, 16, 4);
+            __pipeline_commit();
+            __pipeline_wait_prior(0);
+            const auto block = cooperative_groups::this_thread_block();
+            cooperative_groups::memcpy_async(block, second, a, sizeof second);
+            cooperative_groups::wait(block);
+            b[threadIdx.x] = first[31 - threadIdx.x].z + first[0].w + second[63];
+        }";
+    computes(1, 32, source, &[189, 185]);
+}
+
+#[test]
+fn tiles_of_several_warps() {
+    let source = "
+        #include <cooperative_groups.h>
+        #include <cooperative_groups/reduce.h>
+        namespace cg = cooperative_groups;
+        __global__ void k(int* a, int* b) {
+            const auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+            const int sum = cg::reduce(tile, a[threadIdx.x], cg::plus<int>());
+            tile.sync();
+            if (tile.thread_rank() == 0) b[tile.meta_group_rank()] = sum;
+        }";
+    computes(1, 128, source, &[2016, 6112]);
+}
+
+#[test]
+fn more_of_cub() {
+    let source = "
+        #include <cub/block/block_discontinuity.cuh>
+        #include <cub/block/block_histogram.cuh>
+        #include <cub/block/block_merge_sort.cuh>
+        #include <cub/block/block_reduce.cuh>
+        #include <cub/block/block_scan.cuh>
+        struct Less { __device__ bool operator()(int x, int y) const { return x < y; } };
+        __global__ void k(int* a, int* b) {
+            __shared__ unsigned bins[8];
+            int keys[2] = {a[threadIdx.x] * 5 % 8, a[threadIdx.x + 64] % 4}, heads[2];
+            cub::BlockMergeSort<int, 64, 2>().Sort(keys, Less());
+            cub::BlockDiscontinuity<int, 64>().FlagHeads(heads, keys, Less());
+            cub::BlockScan<int, 64, cub::BLOCK_SCAN_RAKING_MEMOIZE>().InclusiveSum(heads, heads);
+            const double sum = cub::BlockReduce<double, 64, cub::BLOCK_REDUCE_RAKING>().Sum(keys[0] + keys[1], 50);
+            cub::BlockHistogram<int, 64, 2, 8>().Histogram(keys, bins);
+            __syncthreads();
+            if (threadIdx.x == 0) b[0] = sum, b[1] = bins[2];
+            if (threadIdx.x == 63) b[2] = heads[1];
+        }";
+    computes(1, 64, source, &[160, 24, 8]);
+}

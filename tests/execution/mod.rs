@@ -1,0 +1,71 @@
+//! Runs a kernel through `reduce __execute`, for the interpreter's tests.
+
+// Each test binary uses its own part of this.
+#![allow(dead_code)]
+
+use crate::common;
+use serde::Deserialize;
+use std::path::Path;
+use tempfile::TempDir;
+
+#[derive(Debug, Deserialize)]
+pub struct Run {
+    pub outcome: String,
+    pub detail: String,
+    pub findings: Vec<Finding>,
+    pub wraps: Vec<Site>,
+    /// How many other results other schedules gave.
+    pub rescheduled: usize,
+    /// For each buffer, its undefined byte ranges.
+    pub unwritten: Vec<Vec<std::ops::Range<usize>>>,
+    #[serde(skip)]
+    dump: Option<TempDir>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Finding {
+    pub kind: String,
+    pub detail: String,
+    pub sites: Vec<Site>,
+    pub promise: Option<u32>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Site {
+    pub line: usize,
+}
+
+/// `REDUCE_TEST_TOOLKIT` puts another toolkit's PTX through the same tests.
+pub fn execute(source: &Path, options: &[&str]) -> Run {
+    let toolkit = std::env::var("REDUCE_TEST_TOOLKIT").unwrap_or(common::TOOLKIT.into());
+    let dump = tempfile::tempdir().unwrap();
+    let mut command = common::reduce();
+    command.arg("__execute").arg(source).args(["--toolkit", &toolkit, "--dump"]).arg(dump.path());
+    let output = command.args(options).output().unwrap();
+    assert!(output.status.success(), "{source:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Run { dump: Some(dump), ..serde_json::from_slice(&output.stdout).unwrap() }
+}
+
+impl Run {
+    pub fn buffer(&self, name: &str) -> Vec<u8> {
+        assert_eq!(self.outcome, "finished", "{}", self.detail);
+        std::fs::read(self.dump.as_ref().unwrap().path().join(format!("{name}.bin"))).unwrap()
+    }
+}
+
+/// Unpacks `tests/recorded/NAME.tar.gz`.
+pub fn recording(name: &str) -> TempDir {
+    let archive = std::fs::File::open(common::in_project(&format!("tests/recorded/{name}.tar.gz")));
+    let folder = tempfile::tempdir().unwrap();
+    tar::Archive::new(flate2::read::GzDecoder::new(archive.unwrap())).unpack(&folder).unwrap();
+    folder
+}
+
+/// The stems of the CUDA sources in a folder of the project.
+pub fn kernels_in(folder: &str) -> Vec<String> {
+    let paths = std::fs::read_dir(common::in_project(folder)).unwrap();
+    let names = paths.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut stems: Vec<String> = names.filter_map(|name| Some(name.strip_suffix(".cu")?.into())).collect();
+    stems.sort();
+    stems
+}
