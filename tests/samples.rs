@@ -94,9 +94,7 @@ fn dropped_synchronisation_is_a_race() {
         ("layer_norm", "__syncthreads();  // the previous sum has been read", ""),
         ("ntt_goldilocks", "__syncthreads();  // between stages", ""),
         ("padded_structs", "__syncthreads();", ""),
-        ("pointer_table", "__syncthreads();", ""),
         ("groups_tiles", "block.sync();", ""),
-        ("named_barriers", "if (round > 0) wait<kEmpty>();", ""),
         ("reduce_shuffle", "__syncthreads();", ""),
         ("reduce_warp_sync", "__syncwarp();  // written", ""),
         ("reduce_warp_sync", "__syncwarp();  // read", ""),
@@ -115,6 +113,13 @@ fn dropped_synchronisation_is_a_race() {
         ("scan_look_back", "st.release.gpu", "st.relaxed.gpu"),
     ];
     all_are_found(&faults, &["shared-race", "global-race"]);
+}
+
+#[test]
+fn dropped_synchronisation_may_end_the_run_before_the_second_access() {
+    all_are_found(&[("pointer_table", "__syncthreads();", "")], &["uninitialised"]);
+    let never_waits = ("named_barriers", "if (round > 0) wait<kEmpty>();", "");
+    all_are_found(&[never_waits], &["divergent-barrier"]);
 }
 
 #[test]

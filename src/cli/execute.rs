@@ -87,9 +87,14 @@ impl Execute {
                 files::write(&folder.join(format!("{name}.bin")), &*image.bytes)?;
             }
         }
+        let unwritten = match &run.outcome {
+            Outcome::Finished { buffers, .. } => buffers.iter().map(|image| &image.unwritten).collect(),
+            _ => Vec::new(),
+        };
         let report = serde_json::json!({
             "outcome": outcome, "detail": detail, "executor": executor.describe(self.arch),
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
+            "rescheduled": run.rescheduled.len(), "unwritten": unwritten,
         });
         println!("{report:#}");
         Ok(Exit::Success)

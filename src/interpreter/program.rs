@@ -140,7 +140,11 @@ pub enum Instr {
     LoadFrame { dst: Reg, offset: u32, size: u8, signed: bool },
     StoreFrame { src: Operand, offset: u32, size: u8 },
     Load { access: Access, dst: Box<[Reg]>, signed: bool },
+    /// A plain load of one value.
+    LoadOne { access: Access, dst: Reg, signed: bool },
     Store { access: Access, src: Box<[Operand]> },
+    Special { dst: Reg, which: Special },
+    JumpTable { index: Operand, targets: Vec<u32> },
     Call(Box<Call>),
     Return,
     Rare(Box<Rare>),
@@ -164,18 +168,10 @@ pub enum Rare {
         src: Operand,
         bits: u32,
     },
-    Special {
-        dst: Reg,
-        which: Special,
-    },
     IsSpace {
         dst: Reg,
         address: Operand,
         window: Window,
-    },
-    JumpTable {
-        index: Operand,
-        targets: Vec<u32>,
     },
     Atomic(Atomic),
     Fence(Scope),

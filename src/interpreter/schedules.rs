@@ -22,7 +22,9 @@ pub fn compare(
     let budget = first.steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS);
     let mut others: Vec<Vec<Image>> = Vec::new();
     let mut reads_differ = false;
-    for schedule in [Schedule::Backwards, Schedule::Interleaved] {
+    // Only volatile accesses tell `Forwards` from the first schedule.
+    let forwards = volatile.map(|_| Schedule::Forwards);
+    for schedule in [Schedule::Backwards, Schedule::Interleaved].into_iter().chain(forwards) {
         let mut machine = Machine::<u64>::new(program, plan, schedule, budget);
         let Outcome::Finished { mut buffers, .. } = machine.run() else { continue };
         for (other, own) in buffers.iter_mut().zip(result) {

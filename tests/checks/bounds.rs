@@ -67,13 +67,12 @@ fn a_local_array_does_not_run_into_the_one_before() {
 }
 
 #[test]
-fn a_constant_index_past_a_local_array() {
+fn a_local_array_does_not_run_into_a_neighbour_whose_address_is_not_taken() {
     let source = "
         __global__ void k(int* a, int* b) {
-            int first[4], second[4];
-            for (int i = 0; i < 4; ++i) first[i] = second[i] = i;
-            b[0] = second[a[3]] + first[a[3]];
-            b[1] = first[4]; //! out-of-bounds
+            int first[4] = {1, 2, 3, 4};
+            volatile int second = 5;
+            b[0] = second + first[a[4]]; //! out-of-bounds
         }";
     check(1, 1, source);
 }

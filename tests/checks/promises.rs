@@ -6,11 +6,11 @@ use crate::Run;
 fn separate_pointers_keep_their_promises() {
     let source = "
         __device__ void copy(int* __restrict__ to, const int* __restrict__ from) {
-            __reduce_promise_begin(&to, 1), __reduce_promise_begin(&from, 2);
+            BEGIN(to, 1), BEGIN(from, 2);
             int* mine = to + threadIdx.x;
             *mine = from[0] + from[1];
             to[threadIdx.x] += from[threadIdx.x];
-            __reduce_promise_end(2), __reduce_promise_end(1);
+            END(2), END(1);
         }
         __global__ void k(int* a, int* b) {
             b[threadIdx.x] = 5;
@@ -27,7 +27,7 @@ fn pointers_that_are_only_read_may_alias() {
     let source = "
         __global__ void k(int* a, int* b) {
             const int *__restrict__ x = a, *__restrict__ y = a;
-            __reduce_promise_begin(&x, 1), __reduce_promise_begin(&y, 2);
+            BEGIN(x, 1), BEGIN(y, 2);
             b[0] = x[1] + y[1] + a[1];
         }";
     check(1, 1, source);
@@ -39,12 +39,12 @@ fn a_promise_follows_its_pointer_through_structs_and_calls() {
         struct View { int* data; char name[40]; };
         __device__ void bump(View view) {
             int* __restrict__ inner = view.data;
-            __reduce_promise_begin(&inner, 2);
+            BEGIN(inner, 2);
             inner[1] += 1;
-            __reduce_promise_end(2);
+            END(2);
         }
         __global__ void k(int* __restrict__ a, int* b) {
-            __reduce_promise_begin(&a, 1);
+            BEGIN(a, 1);
             View view = {a}, copy;
             memcpy(&copy, &view, sizeof view);
             a[1] = 5;
@@ -59,10 +59,10 @@ fn a_write_around_the_pointer_is_an_alias() {
     let source = "
         __global__ void k(int* a, int* b) {
             int* __restrict__ only = b;
-            __reduce_promise_begin(&only, 7);
+            BEGIN(only, 7);
             b[3] = 1; //! restrict-alias
             a[0] = only[3]; //! restrict-alias
-            __reduce_promise_end(7);
+            END(7);
             b[3] = 2;
         }";
     let run = check(1, 1, source);
@@ -73,11 +73,11 @@ fn a_write_around_the_pointer_is_an_alias() {
 fn data_that_crosses_a_barrier_is_an_exchange() {
     let source = "
         __device__ int swap(int* __restrict__ tile) {
-            __reduce_promise_begin(&tile, 4);
+            BEGIN(tile, 4);
             tile[threadIdx.x] = threadIdx.x; //! restrict-exchange
             __syncthreads();
             const int other = tile[63 - threadIdx.x]; //! restrict-exchange
-            __reduce_promise_end(4);
+            END(4);
             return other;
         }
         __global__ void k(int* a, int* b) {
@@ -92,7 +92,7 @@ fn data_that_crosses_a_barrier_is_an_exchange() {
 fn atomics_through_a_restricted_pointer_are_no_exchange() {
     let source = "
         __global__ void k(int* a, int* __restrict__ b) {
-            __reduce_promise_begin(&b, 1);
+            BEGIN(b, 1);
             atomicAdd(b, 1);
         }";
     check(2, 32, source);
@@ -101,6 +101,8 @@ fn atomics_through_a_restricted_pointer_are_no_exchange() {
 fn check(grid: u32, block: u32, source: &str) -> Run {
     let markers = r#"
         extern "C" __device__ __noinline__ void __reduce_promise_begin(const void*, unsigned) {}
-        extern "C" __device__ __noinline__ void __reduce_promise_end(unsigned) {}"#;
+        extern "C" __device__ __noinline__ void __reduce_promise_end(unsigned) {}
+        #define BEGIN(pointer, id) __reduce_promise_begin((const void*)&pointer, id)
+        #define END(id) __reduce_promise_end(id)"#;
     crate::check(grid, block, &format!("{markers}{source}"))
 }

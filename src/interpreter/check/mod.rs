@@ -155,13 +155,19 @@ impl Report<'_> {
     }
 }
 
-/// The `index`th point of a grid or a block.
-pub fn coordinates(index: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
-    [index % x, index / x % y, index / x / y]
+/// Of the `index`th point of a grid or a block.
+#[inline]
+pub fn coordinate(index: u32, [x, y, _]: [u32; 3], axis: usize) -> u32 {
+    match axis {
+        0 if index < x => index,
+        0 => index % x,
+        1 => index / x % y,
+        _ => index / x / y,
+    }
 }
 
 fn position(index: u32, extent: [u32; 3]) -> String {
-    match (coordinates(index, extent), extent) {
+    match ([0, 1, 2].map(|axis| coordinate(index, extent, axis)), extent) {
         ([x, ..], [_, 1, 1]) => x.to_string(),
         ([x, y, _], [.., 1]) => format!("({x}, {y})"),
         ([x, y, z], _) => format!("({x}, {y}, {z})"),

@@ -18,6 +18,8 @@ pub struct Touch {
     pub through: Note,
     pub reads: bool,
     pub writes: bool,
+    /// It is in the user's own code, not in a library's.
+    pub is_own: bool,
     /// It writes the bytes that were there.
     pub is_silent: bool,
     /// An atomic that makes up for a stale read before it, such as compare-and-swap.
@@ -234,6 +236,7 @@ impl Checker<'_> {
             {
                 clash.add_to(&mut self.report, Kind::UnfencedRead);
             }
+            _ if benign && !touch.is_own => {}
             _ if benign => {
                 clash.add_to(&mut self.report, Kind::SameValueRace);
             }

@@ -16,6 +16,7 @@ pub struct Decoder<'l, 'a> {
     pub function: Function,
     /// The frame's area for the C++ locals.
     pub depot: Option<Slot>,
+    depot_name: &'a str,
     /// Where locals start within the depot, each with its index in `Function::locals`.
     pub local_starts: FxHashMap<usize, usize>,
     /// From a `used_bytes_mask` pragma, for the next load.
@@ -43,6 +44,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         scopes: Scopes::new(),
         function,
         depot: None,
+        depot_name: "",
         local_starts: FxHashMap::default(),
         needed_bytes: None,
         in_asm: false,
@@ -157,8 +159,8 @@ impl<'a> Decoder<'_, 'a> {
             "reg" => return self.scopes.declare_register(variable),
             "local" | "param" => {
                 let slot = self.scopes.declare_in_frame(variable)?;
-                if variable.name.starts_with("__local_depot") {
-                    self.depot = Some(slot);
+                if variable.name.starts_with(ptx::DEPOT) {
+                    (self.depot, self.depot_name) = (Some(slot), variable.name);
                 }
                 return Ok(());
             }
@@ -273,7 +275,7 @@ impl<'a> Decoder<'_, 'a> {
             self.labels.get(&(jump.1, jump.2)).is_some_and(|&target| target as usize == start)
         });
         let copies = (loops || count(&is_store) > 1)
-            && count(&|instr| matches!(instr, Instr::Load { .. } | Instr::LoadFrame { .. })) > 0;
+            && count(&|instr| matches!(instr, Instr::Load { .. } | Instr::LoadOne { .. } | Instr::LoadFrame { .. })) > 0;
         // A 128-bit shift is four 64-bit shifts, some of them too wide, and a select.
         let shifts_halves = count(&is_long_shift) > 2
             && count(&|instr| matches!(instr, Instr::Compute { pure, .. } if pure.bits == 1)) > 0;
@@ -291,17 +293,19 @@ impl<'a> Decoder<'_, 'a> {
                 (Instr::Jump { target } | Instr::Branch { target, .. }, Some(&found)) => {
                     *target = found;
                 }
-                (Instr::Rare(rare), Some(&found)) => {
-                    if let Rare::JumpTable { targets, .. } = &mut **rare {
-                        targets.push(found);
-                    }
-                }
+                (Instr::JumpTable { targets, .. }, Some(&found)) => targets.push(found),
                 (instr, _) => {
                     *instr = Instr::Rare(Box::new(Rare::Refuse(format!("no label `{label}`"))));
                 }
             }
         }
-        // Each local reaches up to the next.
+        // Each local reaches up to the next, also where that one's address is never taken.
+        if let Some(depot) = self.depot {
+            let named = self.linker.module.locals.get(self.depot_name).into_iter().flatten();
+            for &start in named.filter(|&&start| start < depot.size) {
+                self.local_address(depot, start);
+            }
+        }
         let mut starts: Vec<_> = self.local_starts.into_iter().collect();
         starts.sort_unstable();
         for pair in starts.windows(2) {

@@ -21,7 +21,8 @@ impl<'a> Decoder<'_, 'a> {
                 let (at, scope) = (self.here(), self.scopes.current);
                 let Some(labels) = self.jump_tables.get(table) else { return wrong_operands() };
                 self.unresolved.extend(labels.iter().map(|&label| (at, scope, label)));
-                Rare::JumpTable { index, targets: Vec::new() }
+                self.emit(Instr::JumpTable { index, targets: Vec::new() });
+ return Ok(());
             }
             ("alloca", ["u64"], [dst, size, rest @ ..]) => {
                 let align = match rest {

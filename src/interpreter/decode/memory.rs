@@ -87,7 +87,10 @@ impl<'a> Decoder<'_, 'a> {
         }
         let mut access = modifiers.access(self.address(from)?);
         access.needed = needed.unwrap_or(access.size).clamp(1, access.size);
-        self.emit(Instr::Load { access, dst: dst.into(), signed });
+        self.emit(match (&dst[..], access.order.strength) {
+            (&[dst], Strength::Plain) => Instr::LoadOne { access, dst, signed },
+            _ => Instr::Load { access, dst: dst.into(), signed },
+        });
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use super::body::Decoder;
 use super::scope::Binding;
 use crate::interpreter::address;
 use crate::interpreter::ops::Input;
-use crate::interpreter::program::{FRAME, Operand, Rare, Reg, SINK, SharedKind, Slot, Special};
+use crate::interpreter::program::{FRAME, Instr, Operand, Reg, SINK, SharedKind, Slot, Special};
 use crate::interpreter::ptx::{self, Lexer, Literal, Parsed, Token, Variable};
 
 pub const PREDICATE: Input = Input::Bits(1);
@@ -273,7 +273,7 @@ impl<'a> Decoder<'_, 'a> {
             _ => return Err(format!("with `{name}`")),
         };
         let dst = self.temporary()?;
-        self.emit_rare(Rare::Special { dst, which });
+        self.emit(Instr::Special { dst, which });
         Ok(Operand::register(dst))
     }
 }

@@ -65,10 +65,7 @@ fn jump_targets(code: &[Instr], start: usize) -> Vec<bool> {
     for instr in code {
         let targets = match instr {
             Instr::Jump { target } | Instr::Branch { target, .. } => std::slice::from_ref(target),
-            Instr::Rare(rare) => match &**rare {
-                Rare::JumpTable { targets, .. } => targets,
-                _ => &[][..],
-            },
+            Instr::JumpTable { targets, .. } => targets,
             _ => &[],
         };
         for &target in targets {
@@ -117,8 +114,9 @@ fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
         Instr::Add32 { dst, a, b } | Instr::Add64 { dst, a, b } => name(each, [a, b], [dst]),
         Instr::Compute { dst, src, .. } => name(each, src, [dst]),
         Instr::Branch { predicate, .. } => each(predicate, Role::Read),
-        Instr::LoadFrame { dst, .. } => name(each, [], [dst]),
-        Instr::StoreFrame { src, .. } => name(each, [src], []),
+        Instr::LoadFrame { dst, .. } | Instr::Special { dst, .. } => name(each, [], [dst]),
+        Instr::StoreFrame { src, .. } | Instr::JumpTable { index: src, .. } => name(each, [src], []),
+        Instr::LoadOne { access, dst, .. } => name(each, [&mut access.address], [dst]),
         Instr::Load { access, dst, .. } => name(each, [&mut access.address], dst),
         Instr::Store { access, src } => name(each, src.iter_mut().chain([&mut access.address]), []),
         Instr::Call(call) => name(each, [&mut call.target], []),
@@ -132,13 +130,13 @@ fn visit_rare(rare: &mut Rare, each: &mut impl FnMut(&mut Reg, Role)) {
         Rare::Compute { dst, src, .. } => name(each, src, [dst]),
         Rare::Pack { dst, parts, .. } => name(each, parts, [dst]),
         Rare::Unpack { parts, src, .. } => name(each, [src], parts),
-        Rare::Special { dst, .. } | Rare::StackSave { dst } | Rare::ActiveMask { dst } => {
+        Rare::StackSave { dst } | Rare::ActiveMask { dst } => {
             name(each, [], [dst]);
         }
         Rare::IsSpace { dst, address: src, .. } | Rare::Alloca { dst, size: src, .. } => {
             name(each, [src], [dst]);
         }
-        Rare::JumpTable { index: src, .. } | Rare::StackRestore { src } => name(each, [src], []),
+        Rare::StackRestore { src } => name(each, [src], []),
         Rare::Atomic(Atomic { access, elements, .. }) => {
             let operands = elements.iter_mut().flat_map(|(_, operands)| operands);
             name(each, operands.chain([&mut access.address]), []);

@@ -34,33 +34,23 @@ pub enum Effect {
     },
 }
 
-/// How a thread gives way after a volatile or atomic access.
-#[derive(Clone, Copy)]
-pub enum Turn {
-    InStep,
-    Busy,
-    Polling,
-}
-
-impl Turn {
-    pub fn pause(self) -> Pause<'static> {
-        match self {
-            Turn::InStep => Pause::InStep,
-            Turn::Busy => Pause::Busy,
-            Turn::Polling => Pause::Polling,
-        }
-    }
-}
-
 impl<W: Word> Core<'_, '_, W> {
     #[inline(always)]
+    pub fn load_one(&mut self, access: &Access, pointer: Value) -> Running<Value> {
+        let spot = self.reach(access, pointer, false)?;
+        let value = self.get(spot, 0, access.size);
+        self.record(access, spot, Effect::Read);
+        Ok(value)
+    }
+
+    #[inline(never)]
     pub fn load(
         &mut self,
         registers: &mut [W],
         access: &Access,
         dst: &[Reg],
         signed: bool,
-    ) -> Running<Option<Turn>> {
+    ) -> Running<Option<Pause>> {
         let spot = self.reach(access, registers.read(access.address), false)?;
         self.record(access, spot, Effect::Read);
         let mut seen = 0u64;
@@ -75,13 +65,13 @@ impl<W: Word> Core<'_, '_, W> {
         Ok(self.turn_after(access, spot, Some(seen)))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn store(
         &mut self,
         registers: &[W],
         access: &Access,
         src: &[Operand],
-    ) -> Running<Option<Turn>> {
+    ) -> Running<Option<Pause>> {
         let spot = self.reach(access, registers.read(access.address), true)?;
         let mut is_silent = true;
         for (index, &src) in src.iter().enumerate() {
@@ -97,7 +87,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// `seen` stands for what the access read, if anything.
-    pub fn turn_after(&mut self, access: &Access, spot: Spot, seen: Option<u64>) -> Option<Turn> {
+    pub fn turn_after(&mut self, access: &Access, spot: Spot, seen: Option<u64>) -> Option<Pause> {
         if spot.object == Object::Local {
             return None;
         }
@@ -110,12 +100,12 @@ impl<W: Word> Core<'_, '_, W> {
             }
             if thread.polls.repeats(thread.pc, spot.address, seen) {
                 machine.checker.contest.polled = true;
-                return Some(Turn::Polling);
+                return Some(Pause::Polling);
             }
         }
         match machine.schedule {
-            Schedule::Lockstep if is_volatile => Some(Turn::InStep),
-            Schedule::Interleaved => Some(Turn::Busy),
+            Schedule::Lockstep if is_volatile => Some(Pause::InStep),
+            Schedule::Interleaved => Some(Pause::Busy),
             _ => None,
         }
     }
@@ -250,7 +240,7 @@ impl<W: Word> Core<'_, '_, W> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn check_access(&mut self, access: &Access, spot: Spot, effect: Effect) {
         let touch = Touch {
             object: spot.object,
@@ -261,6 +251,7 @@ impl<W: Word> Core<'_, '_, W> {
             through: spot.through,
             writes: matches!(effect, Effect::Write { .. } | Effect::Update { writes: true, .. }),
             reads: !matches!(effect, Effect::Write { .. }),
+            is_own: self.source().own,
             is_silent: effect == Effect::Write { is_silent: true },
             rechecks: matches!(effect, Effect::Update { rechecks: true, .. }),
         };

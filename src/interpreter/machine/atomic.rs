@@ -1,7 +1,7 @@
 //! Atomic updates and asynchronous copies.
 
-use super::access::{Effect, Turn};
-use super::step::Core;
+use super::access::Effect;
+use super::step::{Core, Pause};
 use super::word::{Registers, byte_mask};
 use super::{Running, Word};
 use crate::execution::Kind;
@@ -9,7 +9,7 @@ use crate::interpreter::check::{Object, Value};
 use crate::interpreter::program::{Access, Atomic, Operand, SINK, Update};
 
 impl<W: Word> Core<'_, '_, W> {
-    pub fn atomic(&mut self, registers: &mut [W], atomic: &Atomic) -> Running<Option<Turn>> {
+    pub fn atomic(&mut self, registers: &mut [W], atomic: &Atomic) -> Running<Option<Pause>> {
         let Atomic { access, elements, update, rechecks } = atomic;
         let spot = self.reach(access, registers.read(access.address), true)?;
         if spot.object == Object::Local {

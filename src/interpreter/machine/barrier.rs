@@ -1,6 +1,7 @@
 //! A block's sixteen barriers. As on hardware, a warp arrives once all its live lanes have.
 
 use super::block::Block;
+use super::thread::Thread;
 use super::warp::{lanes, tally};
 use super::word::Registers;
 use super::{Machine, Word};
@@ -38,8 +39,10 @@ impl<'p, W: Word> Block<'p, W> {
         machine: &mut Machine<'p, W>,
         warp: usize,
         lane: usize,
-        arrival: Arrival<'p>,
+        barrier: &'p Barrier,
     ) {
+        let Thread { barrier: number, company, .. } = self.threads[warp * 32 + lane];
+        let arrival = Arrival { barrier, number, threads: (company != 0).then_some(company) };
         let state = &mut self.warps[warp];
         state.at_barrier |= 1 << lane;
         state.is_split |= state.arrival.is_some_and(|other| other.number != arrival.number);
@@ -49,12 +52,16 @@ impl<'p, W: Word> Block<'p, W> {
     }
 
     /// Called when a lane of `warp` has arrived or exited.
+    #[inline(always)]
     pub fn try_barrier(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
-        let state = &mut self.warps[warp];
-        if state.at_barrier != state.live || state.is_split {
-            return;
+        let state = &self.warps[warp];
+        if state.at_barrier == state.live && !state.is_split {
+            self.settle_warp(machine, warp);
         }
-        if let Some(arrival) = state.arrival.take() {
+    }
+
+    fn settle_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
+        if let Some(arrival) = self.warps[warp].arrival.take() {
             self.count_warp(warp, arrival);
         }
         let live_warps = self.warps.iter().filter(|warp| warp.live != 0).count() as u32;

@@ -8,9 +8,9 @@ use super::thread::{SLICE, Thread};
 use super::warp::{Warp, lanes};
 use super::{Machine, Running, Word, refused};
 use crate::execution::{Kind, Outcome};
-use crate::interpreter::check::ThreadId;
+use crate::interpreter::check::{ThreadId, coordinate};
 use crate::interpreter::limits;
-use crate::interpreter::program::{NO_SITE, Program, SharedKind, low_bits};
+use crate::interpreter::program::{NO_SITE, Program, Rare, SharedKind, low_bits};
 
 /// What the system sets aside at the start of each block's shared memory.
 const RESERVED_BYTES: usize = 1024;
@@ -27,6 +27,8 @@ pub struct Block<'p, W> {
 /// What a running thread sees of its block.
 pub struct Commons<'p, W> {
     pub grid: Grid<'p>,
+    /// In the grid.
+    pub position: [u32; 3],
     pub shared: Vec<Region<W>>,
     time: u32,
 }
@@ -48,9 +50,10 @@ impl<'p, W: Word> Block<'p, W> {
                 SharedKind::Reserved => RESERVED_BYTES,
             })
         });
+        let position = [0, 1, 2].map(|axis| coordinate(index, grid.launch.grid, axis));
         let warp = |first| Warp::new(low_bits(grid.threads - first) as u32);
         Self {
-            commons: Commons { grid, shared: shared.collect(), time: 1 },
+            commons: Commons { grid, position, shared: shared.collect(), time: 1 },
             threads: (0..grid.threads).map(|at| Thread::new(ThreadId::new(index, at))).collect(),
             warps: (0..grid.threads).step_by(32).map(warp).collect(),
             barriers: Barriers::default(),
@@ -124,20 +127,18 @@ impl<'p, W: Word> Block<'p, W> {
             return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
         }
         self.warps[warp].ready &= !bit;
-        match pause {
-            Pause::InStep => self.warps[warp].ready |= bit,
-            Pause::Busy | Pause::Polling => {
+        match (pause, thread.paused_at(machine.program)) {
+            (Pause::Busy | Pause::Polling, _) => {
                 thread.fuel = SLICE;
                 self.warps[warp].yielded |= bit;
             }
-            Pause::ActiveMask(dst) => self.warps[warp].ask_for_mask(lane, dst),
-            Pause::Collective(collective, mask) => {
-                self.meet(machine, warp, lane, (collective, mask))
-            }
-            Pause::Barrier(arrival) => self.arrive(machine, warp, lane, arrival),
-            Pause::Exit => self.exit(machine, warp, lane),
+            (Pause::ActiveMask, Some(Rare::ActiveMask { dst })) => self.warps[warp].ask_for_mask(lane, *dst),
+            (Pause::Collective, Some(Rare::Collective(collective))) => self.meet(machine, warp, lane, collective),
+            (Pause::Barrier, Some(Rare::Barrier(barrier))) => self.arrive(machine, warp, lane, barrier),
+            (Pause::Exit, _) => self.exit(machine, warp, lane),
+            _ => self.warps[warp].ready |= bit,
         }
-        Ok(!matches!(pause, Pause::Busy))
+        Ok(pause != Pause::Busy)
     }
 
     fn exit(&mut self, machine: &mut Machine<'p, W>, warp: usize, lane: usize) {

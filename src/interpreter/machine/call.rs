@@ -2,10 +2,11 @@
 
 use super::step::Core;
 use super::thread::Frame;
+use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
 use crate::interpreter::check::{Note, Value};
-use crate::interpreter::program::{Body, Call, FRAME, Slot, ZERO};
+use crate::interpreter::program::{Body, FRAME, Instr, Slot, ZERO};
 use crate::interpreter::{address, limits, ptx};
 use std::hash::BuildHasher;
 
@@ -18,7 +19,10 @@ impl<W: Word> Core<'_, '_, W> {
         self.enter(self.block.grid.kernel, None)
     }
 
-    pub fn call(&mut self, call: &Call, target: Value) -> Running<()> {
+    /// Carries out the call that the thread has paused at.
+    pub fn call(&mut self) -> Running<()> {
+        let Instr::Call(call) = &self.machine.program.code[self.thread.pc - 1] else { return Ok(()) };
+        let target = self.thread.registers().read(call.target);
         let functions = &self.machine.program.functions;
         let index = address::function_index(self.decisive(target, u64::MAX, "as a function"));
         let Some((index, function)) = index.and_then(|at| Some((at, functions.get(at)?))) else {

@@ -14,6 +14,8 @@ const INTERLEAVED_BLOCKS: usize = 8;
 pub enum Schedule {
     /// In order, with the lanes of a warp taking turns at volatile accesses, as on hardware.
     Lockstep,
+    /// In order, each thread running for as long as it can.
+    Forwards,
     /// Last block, warp and lane first, each running for as long as it can.
     Backwards,
     /// Every thread of several blocks gets a turn after each volatile or atomic access.

@@ -55,6 +55,8 @@ pub struct Machine<'p, W> {
     stack_bytes: usize,
     /// Counts the events that may end another thread's wait.
     progress: u64,
+    /// How the run ends, on its way out of the inner loop.
+    halt: Option<Box<Outcome>>,
 }
 
 impl<'p, W: Word> Machine<'p, W> {
@@ -77,6 +79,7 @@ impl<'p, W: Word> Machine<'p, W> {
             spare_stacks: Vec::new(),
             stack_bytes: 0,
             progress: 0,
+            halt: None,
         }
     }
 

@@ -1,13 +1,12 @@
 //! The instructions that lie outside the inner loop.
 
-use super::access::Turn;
-use super::barrier::{Arrival, BARRIERS};
+use super::barrier::BARRIERS;
 use super::step::{Core, Pause};
 use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
 use crate::interpreter::address::{self, Target};
-use crate::interpreter::check::{Shadow, Value, coordinates};
+use crate::interpreter::check::{Shadow, Value, coordinate};
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{
     Barrier, GlobalKind, Operand, Pure, Rare, Special, Window, low_bits,
@@ -15,9 +14,9 @@ use crate::interpreter::program::{
 
 const WORD: u64 = u32::MAX as u64;
 
-impl<'p, W: Word> Core<'_, 'p, W> {
+impl<W: Word> Core<'_, '_, W> {
     #[inline(never)]
-    pub fn rare(&mut self, registers: &mut [W], rare: &'p Rare) -> Running<Option<Pause<'p>>> {
+    pub fn rare(&mut self, registers: &mut [W], rare: &Rare) -> Running<Option<Pause>> {
         match rare {
             Rare::Compute { dst, pure, src } => {
                 let result = self.compute(pure, src.map(|operand| registers.read(operand)));
@@ -31,22 +30,12 @@ impl<'p, W: Word> Core<'_, 'p, W> {
                         .write(part, whole.map(|all| (all >> (index * bits)) & low_bits(*bits)));
                 }
             }
-            Rare::Special { dst, which } => {
-                registers.write(*dst, Value::defined(self.special(*which)))
-            }
             Rare::IsSpace { dst, address, window } => {
                 let address = registers.read(*address);
                 let bits = self.lies_in(address.bits, *window).into();
                 registers.write(*dst, Value { bits, shadow: address.shadow.spread() });
             }
-            Rare::JumpTable { index, targets } => {
-                let index = self.decisive(registers.read(*index), WORD, "in a branch");
-                let Some(&target) = targets.get(index as usize) else {
-                    return Err(self.fault(Kind::OutOfBounds, "jumps past the end of a table"));
-                };
-                self.thread.pc = target as usize;
-            }
-            Rare::Atomic(atomic) => return Ok(self.atomic(registers, atomic)?.map(Turn::pause)),
+            Rare::Atomic(atomic) => return self.atomic(registers, atomic),
             Rare::Fence(scope) if W::CHECKED => self.thread.actor.fence(*scope, self.block.tick()),
             Rare::Fence(_) | Rare::Nothing => {}
             Rare::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
@@ -66,9 +55,10 @@ impl<'p, W: Word> Core<'_, 'p, W> {
                         format!("is not in its own mask, {mask:#010x}")
                     });
                 }
-                return Ok(Some(Pause::Collective(collective, (mask | own) as u32)));
+                self.thread.company = (mask | own) as u32;
+ return Ok(Some(Pause::Collective));
             }
-            Rare::ActiveMask { dst } => return Ok(Some(Pause::ActiveMask(*dst))),
+            Rare::ActiveMask { .. } => return Ok(Some(Pause::ActiveMask)),
             Rare::Barrier(barrier) => return self.barrier(registers, barrier).map(Some),
             Rare::Exit => return Ok(Some(Pause::Exit)),
             Rare::Trap => return Err(self.fault(Kind::Trap, "traps")),
@@ -96,7 +86,7 @@ impl<'p, W: Word> Core<'_, 'p, W> {
         result
     }
 
-    fn barrier(&mut self, registers: &[W], barrier: &'p Barrier) -> Running<Pause<'p>> {
+    fn barrier(&mut self, registers: &[W], barrier: &Barrier) -> Running<Pause> {
         let mut read =
             |operand| self.decisive(registers.read(operand), WORD, "in a barrier") as u32;
         let (number, threads) = (read(barrier.number), barrier.threads.map(read));
@@ -104,17 +94,17 @@ impl<'p, W: Word> Core<'_, 'p, W> {
             let deed = "names a barrier past the last, or a count that is not of whole warps";
             return Err(self.fault(Kind::DivergentBarrier, deed));
         }
-        let threads = threads.filter(|&count| count != 0);
-        Ok(Pause::Barrier(Arrival { barrier, number: number as u8, threads }))
+        (self.thread.barrier, self.thread.company) = (number as u8, threads.unwrap_or(0));
+        Ok(Pause::Barrier)
     }
 
-    fn special(&mut self, which: Special) -> u64 {
-        let (grid, id) = (self.block.grid, self.thread.actor.id);
+    pub fn special(&mut self, which: Special) -> u64 {
+        let (grid, id) = (&self.block.grid, self.thread.actor.id);
         let own_bit = 1u32 << id.lane();
         u64::from(match which {
-            Special::Thread(axis) => coordinates(id.in_block(), grid.launch.block)[axis],
+            Special::Thread(axis) => coordinate(id.in_block(), grid.launch.block, axis),
             Special::BlockSize(axis) => grid.launch.block[axis],
-            Special::Block(axis) => coordinates(id.block(), grid.launch.grid)[axis],
+            Special::Block(axis) => self.block.position[axis],
             Special::GridSize(axis) => grid.launch.grid[axis],
             Special::Lane => id.lane() as u32,
             Special::Warp => id.warp(),

@@ -34,11 +34,16 @@ impl<W: Word> Region<W> {
     pub fn word(&mut self, offset: usize) -> &mut W {
         let number = offset / PAGE_BYTES;
         if number >= self.pages.len() {
-            self.pages.resize_with(number + 1, || None);
+            self.make_room(number);
         }
         let page = self.pages[number]
             .get_or_insert_with(|| first_contents(&self.start, &self.unwritten, number));
         &mut page[offset / 8 % PAGE_WORDS]
+    }
+
+    #[cold]
+    fn make_room(&mut self, number: usize) {
+        self.pages.resize_with(number + 1, || None);
     }
 
     /// Its contents now. `undefined` gets the note of each word that a thread left undefined.
@@ -80,6 +85,7 @@ fn overlaps(ranges: &[Range<usize>], span: Range<usize>) -> impl Iterator<Item =
 }
 
 #[cold]
+#[inline(never)]
 fn first_contents<W: Word>(
     start: &[u8],
     unwritten: &[Range<usize>],

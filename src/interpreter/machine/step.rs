@@ -1,6 +1,5 @@
 //! The inner loop: runs one thread until it has to pause.
 
-use super::barrier::Arrival;
 use super::block::Commons;
 use super::thread::Thread;
 use super::word::Registers;
@@ -8,28 +7,23 @@ use super::{Machine, Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::check::{self, Cause, Note, Object, Shadow, Value};
 use crate::interpreter::ops::Watch;
-use crate::interpreter::program::{Call, Collective, Instr, NO_SITE, Pure, Reg, SiteId, Source};
+use crate::interpreter::program::{Instr, NO_SITE, Pure, SiteId, Source};
 
-/// Why a thread gives way to the others.
-#[derive(Clone, Copy)]
-pub enum Pause<'p> {
+/// Why a thread leaves the inner loop. What it waits at is the instruction that it last began.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pause {
     /// For the other lanes of its warp to catch up.
     InStep,
     /// Its turn is over.
     Busy,
     /// It waits for memory to change.
     Polling,
-    ActiveMask(Reg),
-    /// With its mask.
-    Collective(&'p Collective, u32),
-    Barrier(Arrival<'p>),
+    ActiveMask,
+    Collective,
+    Barrier,
     Exit,
-}
-
-/// Why a thread leaves the registers of one frame.
-enum Leave<'p> {
-    Pause(Pause<'p>),
-    Call(&'p Call, Value),
+    /// These two go on at once, in another frame.
+    Call,
     Return,
 }
 
@@ -40,24 +34,23 @@ pub struct Core<'a, 'p, W> {
     pub thread: &'a mut Thread<W>,
 }
 
-impl<'p, W: Word> Core<'_, 'p, W> {
-    pub fn run(&mut self) -> Running<Pause<'p>> {
+impl<W: Word> Core<'_, '_, W> {
+    pub fn run(&mut self) -> Running<Pause> {
         if !self.thread.has_started() {
             self.start()?;
         }
         loop {
+            // Lent out, so that the instructions can have both them and `self`.
             let mut registers = std::mem::take(&mut self.thread.stacks.registers);
-            let mut steps = 0;
-            let leave =
-                self.run_frame(&mut registers[self.thread.frame.first_register..], &mut steps);
+            let (pause, steps) = self.run_frame(&mut registers[self.thread.frame.first_register..]);
             self.thread.stacks.registers = registers;
             self.thread.fuel = self.thread.fuel.saturating_sub(steps);
             self.machine.steps += steps;
-            match leave? {
-                Leave::Pause(pause) => return Ok(pause),
-                Leave::Call(call, target) => self.call(call, target)?,
-                Leave::Return if self.thread.stacks.callers.len() == 1 => return Ok(Pause::Exit),
-                Leave::Return => self.return_to_caller(),
+            match pause {
+                Pause::Call => self.call()?,
+                Pause::Return if self.thread.stacks.callers.len() == 1 => return Ok(Pause::Exit),
+                Pause::Return => self.return_to_caller(),
+                pause => return self.machine.halt.take().map_or(Ok(pause), Err),
             }
             if self.thread.fuel == 0 {
                 return Ok(Pause::Busy);
@@ -65,16 +58,27 @@ impl<'p, W: Word> Core<'_, 'p, W> {
         }
     }
 
+    /// Also gives the number of steps. Leaves an error in `Machine::halt`, so that the result
+    /// fits in the host's registers.
+    #[inline(never)]
+    fn run_frame(&mut self, registers: &mut [W]) -> (Pause, u64) {
+        // The steps so far are this plus the `pc`, so only jumps have to count.
+        let mut steps_less_pc = (self.thread.pc as u64).wrapping_neg();
+        let pause = self.execute(registers, &mut steps_less_pc).unwrap_or_else(|outcome| {
+            self.machine.halt = Some(outcome);
+            Pause::Exit
+        });
+        (pause, steps_less_pc.wrapping_add(self.thread.pc as u64))
+    }
+
     #[inline(always)]
-    fn run_frame(&mut self, registers: &mut [W], steps: &mut u64) -> Running<Leave<'p>> {
+    fn execute(&mut self, registers: &mut [W], steps_less_pc: &mut u64) -> Running<Pause> {
         let code = &self.machine.program.code[..];
-        let (fuel, frame) = (self.thread.fuel, self.thread.frame.position);
         let mut pc = self.thread.pc;
         loop {
             let instr = &code[pc];
             pc += 1;
             self.thread.pc = pc;
-            *steps += 1;
             let target = match instr {
                 Instr::Mov { dst, src } => {
                     registers.write(*dst, registers.read(*src));
@@ -104,26 +108,37 @@ impl<'p, W: Word> Core<'_, 'p, W> {
                     continue;
                 }
                 Instr::LoadFrame { dst, offset, size, signed } => {
-                    let position = frame + *offset as usize;
+                    let position = self.thread.frame.position + *offset as usize;
                     let value = self.thread.stacks.memory[position / 8].part(position, *size);
                     let value = self.loaded(value, Object::Local);
                     registers.write(*dst, if *signed { value.sign_extended(*size) } else { value });
                     continue;
                 }
                 Instr::StoreFrame { src, offset, size } => {
-                    self.store_local(frame + *offset as usize, *size, registers.read(*src));
+                    let position = self.thread.frame.position + *offset as usize;
+ self.store_local(position, *size, registers.read(*src));
+                    continue;
+                }
+                Instr::LoadOne { access, dst, signed } => {
+                    let value = self.load_one(access, registers.read(access.address))?;
+                    let size = access.size;
+                    registers.write(*dst, if *signed { value.sign_extended(size) } else { value });
                     continue;
                 }
                 Instr::Load { access, dst, signed } => {
                     match self.load(registers, access, dst, *signed)? {
                         None => continue,
-                        Some(turn) => return Ok(Leave::Pause(turn.pause())),
+                        Some(pause) => return Ok(pause),
                     }
                 }
                 Instr::Store { access, src } => match self.store(registers, access, src)? {
                     None => continue,
-                    Some(turn) => return Ok(Leave::Pause(turn.pause())),
+                    Some(pause) => return Ok(pause),
                 },
+                Instr::Special { dst, which } => {
+                    registers.write(*dst, Value::defined(self.special(*which)));
+                    continue;
+                }
                 Instr::Jump { target } => *target,
                 Instr::Branch { predicate, when, target } => {
                     let predicate = registers[*predicate as usize].value();
@@ -132,19 +147,28 @@ impl<'p, W: Word> Core<'_, 'p, W> {
                     }
                     *target
                 }
-                Instr::Call(call) => return Ok(Leave::Call(call, registers.read(call.target))),
-                Instr::Return => return Ok(Leave::Return),
+                Instr::JumpTable { index, targets } => self.pick(registers.read(*index), targets)?,
+                Instr::Call(_) => return Ok(Pause::Call),
+                Instr::Return => return Ok(Pause::Return),
                 Instr::Rare(rare) => match self.rare(registers, rare)? {
-                    None => self.thread.pc as u32,
-                    Some(pause) => return Ok(Leave::Pause(pause)),
+                    None => continue,
+                    Some(pause) => return Ok(pause),
                 },
             };
+            let steps = steps_less_pc.wrapping_add(pc as u64);
             pc = target as usize;
-            if *steps >= fuel {
+            *steps_less_pc = steps.wrapping_sub(pc as u64);
+            if steps >= self.thread.fuel {
                 self.thread.pc = pc;
-                return Ok(Leave::Pause(Pause::Busy));
+                return Ok(Pause::Busy);
             }
         }
+    }
+
+    #[inline(never)]
+    fn pick(&mut self, index: Value, targets: &[u32]) -> Running<u32> {
+        let target = targets.get(self.decisive(index, u32::MAX.into(), "in a branch") as usize);
+        target.copied().ok_or_else(|| self.fault(Kind::OutOfBounds, "jumps past the end of a table"))
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use super::word::Word;
 use crate::interpreter::check::{Actor, ThreadId, Value};
-use crate::interpreter::program::{NO_SITE, Program, SiteId, Slot};
+use crate::interpreter::program::{Instr, NO_SITE, Program, Rare, SiteId, Slot};
 use std::ops::Range;
 
 /// Instructions after which a thread lets the others run, whatever it is doing.
@@ -19,6 +19,10 @@ pub struct Thread<W> {
     pub fuel: u64,
     pub polls: Polls,
     pub clock: u64,
+    /// Whom it waits for: a collective's mask, or a barrier's count, which is 0 for the block.
+    pub company: u32,
+    /// The number of the barrier that it waits at.
+    pub barrier: u8,
 }
 
 /// Taken when a thread starts and passed on when it exits, so threads that never wait share one.
@@ -100,6 +104,8 @@ impl<W: Word> Thread<W> {
             fuel: SLICE,
             polls: Polls::default(),
             clock: 0,
+            company: 0,
+            barrier: 0,
         }
     }
 
@@ -117,6 +123,15 @@ impl<W: Word> Thread<W> {
         match program.sources.get(self.pc.wrapping_sub(1)) {
             Some(source) if source.site != NO_SITE => source.site,
             _ => self.frame.site,
+        }
+    }
+
+    /// The instruction that it has paused at, unless that is an everyday one.
+    #[inline(always)]
+    pub fn paused_at<'p>(&self, program: &'p Program) -> Option<&'p Rare> {
+        match program.code.get(self.pc.wrapping_sub(1))? {
+            Instr::Rare(rare) => Some(rare),
+            _ => None,
         }
     }
 

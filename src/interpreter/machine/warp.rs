@@ -81,11 +81,14 @@ impl<'p, W: Word> Block<'p, W> {
         machine: &mut Machine<'p, W>,
         warp: usize,
         lane: usize,
-        collective: (&'p Collective, u32),
+        collective: &'p Collective,
     ) {
-        self.warps[warp].meeting |= 1 << lane;
-        self.warps[warp].collectives[lane] = Some(collective);
-        self.try_collective(machine, warp, lane);
+        let (state, mask) = (&mut self.warps[warp], self.threads[warp * 32 + lane].company);
+        state.meeting |= 1 << lane;
+        state.collectives[lane] = Some((collective, mask));
+        if mask & state.live & !state.meeting == 0 {
+            self.try_collective(machine, warp, lane);
+        }
     }
 
     /// Carries out the collective that `lane` waits at, if all the live lanes of its mask do.
@@ -146,7 +149,8 @@ fn exchange<W: Word>(
         let thread = &mut threads[lane];
         let (result, predicate) = match collective.kind {
             CollectiveKind::Shuffle(mode) => {
-                let [_, b, c] = collective.src.map(|operand| thread.registers().read(operand));
+                let registers = thread.registers();
+ let (b, c) = (registers.read(collective.src[1]), registers.read(collective.src[2]));
                 let source = shuffle_source(mode, lane, b.bits, c.bits);
                 let mut result = offers[source.unwrap_or(lane)].value();
                 if W::CHECKED && members >> source.unwrap_or(lane) & 1 == 0 {
@@ -173,8 +177,10 @@ fn exchange<W: Word>(
 }
 
 /// The lane to read from, unless it lies outside the segment.
+#[inline(always)]
 fn shuffle_source(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
-    let [lane, b, clamp, segment] = [lane as u64, b, c, c >> 8].map(|field| field as i32 & 31);
+    let field = |bits: u64| bits as i32 & 31;
+    let (lane, b, clamp, segment) = (lane as i32, field(b), field(c), field(c >> 8));
     let bound = (lane & segment) | (clamp & !segment);
     let source = match mode {
         Shuffle::Up => return (lane - b >= bound).then_some((lane - b) as usize),

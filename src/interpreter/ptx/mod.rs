@@ -1,10 +1,14 @@
 //! An index of a PTX module: its functions and variables by name, their bodies still as text.
 
+mod dwarf;
 mod lexer;
 
 pub use lexer::{Lexer, Literal, Parsed, Token};
 
 use rustc_hash::FxHashMap;
+
+/// How the name of a function's area for its C++ locals begins.
+pub const DEPOT: &str = "__local_depot";
 
 #[derive(Default)]
 pub struct Module<'a> {
@@ -12,6 +16,8 @@ pub struct Module<'a> {
     pub variables: FxHashMap<&'a str, Variable<'a>>,
     pub aliases: FxHashMap<&'a str, &'a str>,
     pub files: FxHashMap<u64, &'a str>,
+    /// For each depot, where the debug information says that a local starts.
+    pub locals: FxHashMap<&'a str, Vec<usize>>,
     /// Built with `-G`.
     pub debug: bool,
 }
@@ -99,7 +105,9 @@ impl<'a> Module<'a> {
             }
             "section" => {
                 // Debug data is most of a `-G` module, and holds no nested braces.
-                lexer.until('}');
+                for (depot, start) in dwarf::locals(lexer.until('}')) {
+                    self.locals.entry(depot).or_default().push(start);
+                }
                 lexer.expect(b'}')?;
             }
             "pragma" => lexer.skip_statement(),
