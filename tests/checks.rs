@@ -39,11 +39,14 @@ fn run(grid: u32, block: u32, source: &str, options: &[&str]) -> Run {
 /// Holds the checked run of each unoptimised build to the marks, and gives the last run.
 #[track_caller]
 fn check(grid: u32, block: u32, source: &str) -> Run {
-    let marks = source.lines().zip(1..).filter_map(|(text, line)| Some((text.split_once("//!")?.1, line)));
-    let expected: BTreeSet<_> =
-        marks.flat_map(|(kinds, line)| kinds.split_whitespace().map(move |kind| (kind, line))).collect();
+    let marks =
+        source.lines().zip(1..).filter_map(|(text, line)| Some((text.split_once("//!")?.1, line)));
+    let expected: BTreeSet<_> = marks
+        .flat_map(|(kinds, line)| kinds.split_whitespace().map(move |kind| (kind, line)))
+        .collect();
     // NVRTC is quicker, but lacks the host's headers and types.
-    let compiler = (!source.contains("#include") && !source.contains("__int128")).then_some("--nvrtc");
+    let compiler =
+        (!source.contains("#include") && !source.contains("__int128")).then_some("--nvrtc");
     let [_, last] = ARCHITECTURES.map(|arch| {
         let options = ["--arch", arch, "--debug", "--checked"].into_iter().chain(compiler);
         let run = run(grid, block, source, &options.collect::<Vec<_>>());

@@ -28,7 +28,9 @@ fn tolerance(text: &str, result: &str) -> Tolerance {
     match (name, result) {
         // Only the high word is computed.
         ("rcp" | "rsqrt", "F64") if text.contains(".approx.ftz") => steps(1 << 32),
-        ("sin" | "cos", "F32") if is_approximate => Tolerance { steps: 0, absolute: 2f64.powf(-20.5) },
+        ("sin" | "cos", "F32") if is_approximate => {
+            Tolerance { steps: 0, absolute: 2f64.powf(-20.5) }
+        }
         ("lg2", "F32") => Tolerance { steps: 2, absolute: 2f64.powi(-22) },
         // A relative error of 2^-11.
         ("tanh", "F32") if is_approximate => steps(1 << 12),

@@ -88,7 +88,9 @@ impl Execute {
             }
         }
         let unwritten = match &run.outcome {
-            Outcome::Finished { buffers, .. } => buffers.iter().map(|image| &image.unwritten).collect(),
+            Outcome::Finished { buffers, .. } => {
+                buffers.iter().map(|image| &image.unwritten).collect()
+            }
             _ => Vec::new(),
         };
         let report = serde_json::json!({

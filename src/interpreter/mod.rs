@@ -8,6 +8,8 @@ mod machine;
 mod ops;
 mod program;
 mod ptx;
+#[cfg(test)]
+mod robustness;
 mod schedules;
 
 use crate::execution::{Finding, Outcome, Plan, Site};

@@ -131,20 +131,67 @@ pub struct Operand {
 }
 
 pub enum Instr {
-    Mov { dst: Reg, src: Operand },
-    Add32 { dst: Reg, a: Operand, b: Operand },
-    Add64 { dst: Reg, a: Operand, b: Operand },
-    Compute { dst: Reg, pure: Rc<Pure>, src: [Operand; 3] },
-    Jump { target: u32 },
-    Branch { predicate: Reg, when: bool, target: u32 },
-    LoadFrame { dst: Reg, offset: u32, size: u8, signed: bool },
-    StoreFrame { src: Operand, offset: u32, size: u8 },
-    Load { access: Access, dst: Box<[Reg]>, signed: bool },
+    Mov {
+        dst: Reg,
+        src: Operand,
+    },
+    Add32 {
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+    },
+    Add64 {
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+    },
+    Compute {
+        dst: Reg,
+        pure: Rc<Pure>,
+        src: [Operand; 3],
+    },
+    Jump {
+        target: u32,
+    },
+    Branch {
+        predicate: Reg,
+        when: bool,
+        target: u32,
+    },
+    LoadFrame {
+        dst: Reg,
+        offset: u32,
+        size: u8,
+        signed: bool,
+    },
+    StoreFrame {
+        src: Operand,
+        offset: u32,
+        size: u8,
+    },
+    Load {
+        access: Access,
+        dst: Box<[Reg]>,
+        signed: bool,
+    },
     /// A plain load of one value.
-    LoadOne { access: Access, dst: Reg, signed: bool },
-    Store { access: Access, src: Box<[Operand]> },
-    Special { dst: Reg, which: Special },
-    JumpTable { index: Operand, targets: Vec<u32> },
+    LoadOne {
+        access: Access,
+        dst: Reg,
+        signed: bool,
+    },
+    Store {
+        access: Access,
+        src: Box<[Operand]>,
+    },
+    Special {
+        dst: Reg,
+        which: Special,
+    },
+    JumpTable {
+        index: Operand,
+        targets: Vec<u32>,
+    },
     Call(Box<Call>),
     Return,
     Rare(Box<Rare>),

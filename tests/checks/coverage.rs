@@ -10,7 +10,10 @@ fn printf_follows_c() {
                    ~0ull, 1e10, 0.5, 3, 4);
         }"#;
     let run = check(1, 1, source);
-    assert_eq!(run.detail, "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n");
+    assert_eq!(
+        run.detail,
+        "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n"
+    );
 }
 
 #[test]

@@ -65,7 +65,8 @@ pub fn recording(name: &str) -> TempDir {
 pub fn kernels_in(folder: &str) -> Vec<String> {
     let paths = std::fs::read_dir(common::in_project(folder)).unwrap();
     let names = paths.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let mut stems: Vec<String> = names.filter_map(|name| Some(name.strip_suffix(".cu")?.into())).collect();
+    let mut stems: Vec<String> =
+        names.filter_map(|name| Some(name.strip_suffix(".cu")?.into())).collect();
     stems.sort();
     stems
 }

@@ -93,11 +93,30 @@ impl Scoped {
 }
 
 impl Knowledge {
-    #[inline]
+    /// As it stays in a kernel with no fences.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        let Self { seen, glimpsed, fenced } = self;
+        [seen, &glimpsed.block, &glimpsed.device, &fenced.block, &fenced.device]
+            .iter()
+            .all(|clock| clock.is_empty())
+    }
+
+    #[inline(always)]
     pub fn join(&mut self, other: &Knowledge) {
-        self.seen.join(&other.seen);
-        self.glimpsed.join(&other.glimpsed);
-        self.fenced.join(&other.fenced);
+        if !other.is_empty() {
+            self.seen.join(&other.seen);
+            self.glimpsed.join(&other.glimpsed);
+            self.fenced.join(&other.fenced);
+        }
+    }
+
+    /// As `join`, for knowledge that includes its own.
+    #[inline(always)]
+    pub fn grow_to(&mut self, all: &Knowledge) {
+        if !all.is_empty() {
+            self.clone_from(all);
+        }
     }
 }
 
@@ -203,7 +222,7 @@ impl Actor {
         for (_, member) in warp.iter_mut().enumerate().filter(|(lane, _)| is_member(*lane)) {
             let member = actor(member);
             (member.time, member.met) = (now, met);
-            member.knowledge.clone_from(&knowledge);
+            member.knowledge.grow_to(&knowledge);
             if orders_memory {
                 member.lanes = met;
             }

@@ -146,6 +146,26 @@ impl History {
         page.cells.get_mut(start >> page.grain..(start + len) >> page.grain).unwrap_or_default()
     }
 
+    /// Notes a plain read, if it is of the commonest sort: of whole cells that were last written
+    /// before it, and never atomically. It may be noted again when this fails part of the way.
+    #[inline(always)]
+    pub fn try_read(&mut self, offset: usize, len: usize, site: SiteId, actor: &Actor) -> bool {
+        let Some(Some(page)) = self.pages.get_mut(offset / PAGE_BYTES) else { return false };
+        let start = offset % PAGE_BYTES;
+        let cells = page.cells.get_mut(start >> page.grain..(start + len) >> page.grain);
+        let Some(cells) = cells.filter(|_| (offset | len).trailing_zeros() >= page.grain) else {
+            return false;
+        };
+        for cell in cells {
+            if cell.strong.is_some() || !cell.write.precedes(actor) {
+                return false;
+            }
+            let (thread, time) = (actor.id, actor.time);
+            cell.reads.add(Record { thread, time, site, manner: Manner::Plain, through: 0 }, actor);
+        }
+        true
+    }
+
     #[cold]
     fn refine(&mut self, number: usize, grain: u32) {
         if number >= self.pages.len() {

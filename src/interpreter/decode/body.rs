@@ -1,9 +1,9 @@
 //! Walks the statements of one function: declarations, labels, guards and scopes.
 
-use super::{Linker, registers};
 use super::operand::Arg;
 use super::scope::{Binding, Scopes};
 use super::source::Cursor;
+use super::{Linker, registers};
 use crate::interpreter::address;
 use crate::interpreter::ops::Watch;
 use crate::interpreter::program::{Body, Function, GlobalKind, Instr, Operand, Rare, Slot, Source};
@@ -64,7 +64,8 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         }
     }
     linker.program.functions[index] = decoder.finish();
-    let (code, function) = (&mut linker.program.code[start..], &mut linker.program.functions[index]);
+    let (code, function) =
+        (&mut linker.program.code[start..], &mut linker.program.functions[index]);
     if let (Some(slot), Some(Variable { is_array: false, .. })) = (function.result, text.result) {
         function.may_omit_return = registers::may_omit_return(code, slot);
     }
@@ -275,7 +276,12 @@ impl<'a> Decoder<'_, 'a> {
             self.labels.get(&(jump.1, jump.2)).is_some_and(|&target| target as usize == start)
         });
         let copies = (loops || count(&is_store) > 1)
-            && count(&|instr| matches!(instr, Instr::Load { .. } | Instr::LoadOne { .. } | Instr::LoadFrame { .. })) > 0;
+            && count(&|instr| {
+                matches!(
+                    instr,
+                    Instr::Load { .. } | Instr::LoadOne { .. } | Instr::LoadFrame { .. }
+                )
+            }) > 0;
         // A 128-bit shift is four 64-bit shifts, some of them too wide, and a select.
         let shifts_halves = count(&is_long_shift) > 2
             && count(&|instr| matches!(instr, Instr::Compute { pure, .. } if pure.bits == 1)) > 0;

@@ -22,7 +22,7 @@ impl<'a> Decoder<'_, 'a> {
                 let Some(labels) = self.jump_tables.get(table) else { return wrong_operands() };
                 self.unresolved.extend(labels.iter().map(|&label| (at, scope, label)));
                 self.emit(Instr::JumpTable { index, targets: Vec::new() });
- return Ok(());
+                return Ok(());
             }
             ("alloca", ["u64"], [dst, size, rest @ ..]) => {
                 let align = match rest {

@@ -21,8 +21,9 @@ impl<'a> Decoder<'_, 'a> {
                 let (dst, src) = (self.register(dst)?, self.value(src, input_of(element))?);
                 // A special register needs no temporary on its way.
                 if self.here() == start + 1
-                    && let Some(Instr::Special { dst: temporary, .. }) = self.linker.program.code.last_mut()
-&& src.plus == 0
+                    && let Some(Instr::Special { dst: temporary, .. }) =
+                        self.linker.program.code.last_mut()
+                    && src.plus == 0
                 {
                     *temporary = dst;
                 } else {

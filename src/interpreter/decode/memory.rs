@@ -167,7 +167,8 @@ impl<'a> Decoder<'_, 'a> {
             ["exch", _] => Update::Exchange,
             ["cas", _] => Update::CompareAndSwap,
             _ => {
-                let pure = |global| ops::atomic(&modifiers.rest, global).map(|op| Pure::from(op).into());
+                let pure =
+                    |global| ops::atomic(&modifiers.rest, global).map(|op| Pure::from(op).into());
                 let (Some(global), Some(shared)) = (pure(true), pure(false)) else {
                     return unknown();
                 };

@@ -40,7 +40,8 @@ pub fn compact(code: &mut [Instr], start: usize, count: usize) -> usize {
     let (mut next, mut free, mut dying) = (FIXED_REGISTERS, Vec::new(), Vec::new());
     for (at, instr) in code.iter_mut().enumerate() {
         visit(instr, &mut |reg, _| {
-            let Some(life) = lives[*reg as usize].as_mut().filter(|_| *reg >= FIXED_REGISTERS) else {
+            let Some(life) = lives[*reg as usize].as_mut().filter(|_| *reg >= FIXED_REGISTERS)
+            else {
                 return;
             };
             *reg = *life.renamed.get_or_insert_with(|| {
@@ -102,7 +103,9 @@ pub fn may_omit_return(code: &mut [Instr], result: Slot) -> bool {
 fn writers(code: &mut [Instr], wanted: Reg) -> Vec<usize> {
     let mut found = Vec::new();
     for (at, instr) in code.iter_mut().enumerate() {
-        visit(instr, &mut |reg, role| found.extend((*reg == wanted && role == Role::Written).then_some(at)));
+        visit(instr, &mut |reg, role| {
+            found.extend((*reg == wanted && role == Role::Written).then_some(at))
+        });
     }
     found
 }
@@ -115,7 +118,9 @@ fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
         Instr::Compute { dst, src, .. } => name(each, src, [dst]),
         Instr::Branch { predicate, .. } => each(predicate, Role::Read),
         Instr::LoadFrame { dst, .. } | Instr::Special { dst, .. } => name(each, [], [dst]),
-        Instr::StoreFrame { src, .. } | Instr::JumpTable { index: src, .. } => name(each, [src], []),
+        Instr::StoreFrame { src, .. } | Instr::JumpTable { index: src, .. } => {
+            name(each, [src], [])
+        }
         Instr::LoadOne { access, dst, .. } => name(each, [&mut access.address], [dst]),
         Instr::Load { access, dst, .. } => name(each, [&mut access.address], dst),
         Instr::Store { access, src } => name(each, src.iter_mut().chain([&mut access.address]), []),
@@ -142,7 +147,9 @@ fn visit_rare(rare: &mut Rare, each: &mut impl FnMut(&mut Reg, Role)) {
             name(each, operands.chain([&mut access.address]), []);
             name(each, [], elements.iter_mut().map(|(dst, _)| dst));
         }
-        Rare::Copy { to, from, filled } => name(each, [&mut to.address, &mut from.address, filled], []),
+        Rare::Copy { to, from, filled } => {
+            name(each, [&mut to.address, &mut from.address, filled], [])
+        }
         Rare::Collective(Collective { mask, dst, predicate, src, .. }) => {
             name(each, src.iter_mut().chain([mask]), [dst, predicate]);
         }
@@ -152,7 +159,12 @@ fn visit_rare(rare: &mut Rare, each: &mut impl FnMut(&mut Reg, Role)) {
                 name(each, [predicate], [dst]);
             }
         }
-        Rare::Fence(_) | Rare::Nothing | Rare::Exit | Rare::Trap | Rare::FellOff | Rare::Refuse(_) => {}
+        Rare::Fence(_)
+        | Rare::Nothing
+        | Rare::Exit
+        | Rare::Trap
+        | Rare::FellOff
+        | Rare::Refuse(_) => {}
     }
 }
 

@@ -235,9 +235,26 @@ impl<W: Word> Core<'_, '_, W> {
 
     #[inline(always)]
     pub fn record(&mut self, access: &Access, spot: Spot, effect: Effect) {
-        if W::CHECKED && (spot.object != Object::Local || self.machine.checker.has_promises()) {
+        if W::CHECKED
+            && (self.machine.checker.has_promises() || !self.is_routine(access, spot, effect))
+        {
             self.check_access(access, spot, effect);
         }
+    }
+
+    /// Deals with an access that can be in no race, where that is quick to see.
+    #[inline(always)]
+    fn is_routine(&mut self, access: &Access, spot: Spot, effect: Effect) -> bool {
+        let site = self.site();
+        let region = match spot.object {
+            Object::Global(index) => &mut self.machine.globals[index],
+            Object::Shared(index) => &mut self.block.shared[index],
+            Object::Local => return true,
+        };
+        let is_plain_read = effect == Effect::Read && access.order.strength == Strength::Plain;
+        let (len, actor) = (access.needed.into(), &self.thread.actor);
+        !region.is_writable
+            || (is_plain_read && region.history.try_read(spot.offset, len, site, actor))
     }
 
     #[inline(never)]

@@ -116,7 +116,7 @@ impl<'p, W: Word> Block<'p, W> {
                     }
                 }
                 for &member in &members {
-                    self.threads[member].actor.knowledge.clone_from(&knowledge);
+                    self.threads[member].actor.knowledge.grow_to(&knowledge);
                 }
             }
         }

@@ -132,9 +132,15 @@ impl<'p, W: Word> Block<'p, W> {
                 thread.fuel = SLICE;
                 self.warps[warp].yielded |= bit;
             }
-            (Pause::ActiveMask, Some(Rare::ActiveMask { dst })) => self.warps[warp].ask_for_mask(lane, *dst),
-            (Pause::Collective, Some(Rare::Collective(collective))) => self.meet(machine, warp, lane, collective),
-            (Pause::Barrier, Some(Rare::Barrier(barrier))) => self.arrive(machine, warp, lane, barrier),
+            (Pause::ActiveMask, Some(Rare::ActiveMask { dst })) => {
+                self.warps[warp].ask_for_mask(lane, *dst)
+            }
+            (Pause::Collective, Some(Rare::Collective(collective))) => {
+                self.meet(machine, warp, lane, collective)
+            }
+            (Pause::Barrier, Some(Rare::Barrier(barrier))) => {
+                self.arrive(machine, warp, lane, barrier)
+            }
             (Pause::Exit, _) => self.exit(machine, warp, lane),
             _ => self.warps[warp].ready |= bit,
         }

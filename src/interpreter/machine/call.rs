@@ -21,7 +21,9 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// Carries out the call that the thread has paused at.
     pub fn call(&mut self) -> Running<()> {
-        let Instr::Call(call) = &self.machine.program.code[self.thread.pc - 1] else { return Ok(()) };
+        let Instr::Call(call) = &self.machine.program.code[self.thread.pc - 1] else {
+            return Ok(());
+        };
         let target = self.thread.registers().read(call.target);
         let functions = &self.machine.program.functions;
         let index = address::function_index(self.decisive(target, u64::MAX, "as a function"));

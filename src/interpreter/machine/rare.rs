@@ -56,7 +56,7 @@ impl<W: Word> Core<'_, '_, W> {
                     });
                 }
                 self.thread.company = (mask | own) as u32;
- return Ok(Some(Pause::Collective));
+                return Ok(Some(Pause::Collective));
             }
             Rare::ActiveMask { .. } => return Ok(Some(Pause::ActiveMask)),
             Rare::Barrier(barrier) => return self.barrier(registers, barrier).map(Some),

@@ -116,7 +116,7 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 Instr::StoreFrame { src, offset, size } => {
                     let position = self.thread.frame.position + *offset as usize;
- self.store_local(position, *size, registers.read(*src));
+                    self.store_local(position, *size, registers.read(*src));
                     continue;
                 }
                 Instr::LoadOne { access, dst, signed } => {
@@ -147,7 +147,9 @@ impl<W: Word> Core<'_, '_, W> {
                     }
                     *target
                 }
-                Instr::JumpTable { index, targets } => self.pick(registers.read(*index), targets)?,
+                Instr::JumpTable { index, targets } => {
+                    self.pick(registers.read(*index), targets)?
+                }
                 Instr::Call(_) => return Ok(Pause::Call),
                 Instr::Return => return Ok(Pause::Return),
                 Instr::Rare(rare) => match self.rare(registers, rare)? {
@@ -168,7 +170,9 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(never)]
     fn pick(&mut self, index: Value, targets: &[u32]) -> Running<u32> {
         let target = targets.get(self.decisive(index, u32::MAX.into(), "in a branch") as usize);
-        target.copied().ok_or_else(|| self.fault(Kind::OutOfBounds, "jumps past the end of a table"))
+        target
+            .copied()
+            .ok_or_else(|| self.fault(Kind::OutOfBounds, "jumps past the end of a table"))
     }
 
     #[inline(always)]

@@ -150,7 +150,7 @@ fn exchange<W: Word>(
         let (result, predicate) = match collective.kind {
             CollectiveKind::Shuffle(mode) => {
                 let registers = thread.registers();
- let (b, c) = (registers.read(collective.src[1]), registers.read(collective.src[2]));
+                let (b, c) = (registers.read(collective.src[1]), registers.read(collective.src[2]));
                 let source = shuffle_source(mode, lane, b.bits, c.bits);
                 let mut result = offers[source.unwrap_or(lane)].value();
                 if W::CHECKED && members >> source.unwrap_or(lane) & 1 == 0 {

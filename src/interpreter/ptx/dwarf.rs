@@ -8,7 +8,8 @@ const DW_OP_PLUS_UCONST: u64 = 35;
 /// such a variable reads `.b8 LENGTH .b8 3 .b64 DEPOT .b8 35`, and then the offset in LEB128.
 pub fn locals(section: &str) -> impl Iterator<Item = (&str, usize)> {
     memchr::memmem::find_iter(section.as_bytes(), DEPOT).filter_map(|at| {
-        let mut before = section[..at].rsplit(|letter: char| letter.is_whitespace() || letter == ',');
+        let mut before =
+            section[..at].rsplit(|letter: char| letter.is_whitespace() || letter == ',');
         let mut earlier_byte = || before.find_map(|word| word.parse::<usize>().ok());
         // The operation and the address take nine bytes of the expression.
         let rest = earlier_byte().and(earlier_byte())?.checked_sub(9)?;
