@@ -1,124 +1,86 @@
-// The line to `reduce`. src/record/channel.rs is the other end, and numbers things alike.
+// The line to `reduce`, for the stand-in runtime and for the hooks of `reduce capture`.
+// src/record/channel.rs is the other end, and numbers things alike.
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 namespace {
 
-enum class Ask : uint64_t {
-    Uncovered,
-    Allocate,
-    Share,
-    Free,
-    Locate,
-    Copy,
-    Set,
-    PlaceVariable,
-    DescribeKernel,
-    Launch,
-    Reset,
-};
-
-enum class Order : uint64_t { Read, Write, Print, Return };
-
-struct Answer {
-    cudaError_t status;
-    uint64_t value;
-};
+enum class Order : uint64_t { Return, Read, Write, Print, Measure, Locate, Fetch, FindVariable };
 
 constexpr int kRequestWords = 12;
-
-// All state is constant-initialised: the program's own constructors may call us.
-int channel = -1;
-pid_t recorded_process;
-pthread_mutex_t channel_lock = PTHREAD_MUTEX_INITIALIZER;
-
-// The channel arrives as stdin. The program gets an empty one.
-__attribute__((constructor(101))) void open_channel() {
-    if (channel >= 0) return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    recorded_process = getpid();
-    channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
-    const int nothing = open("/dev/null", O_RDONLY);
-    dup2(nothing, STDIN_FILENO);
-    close(nothing);
-    // Keeps stdout and stderr in order, and loses nothing in a crash.
-    setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
-}
-
-template <typename Transfer>
-void transfer_all(Transfer transfer, uint64_t address, uint64_t size) {
-    while (size > 0) {
-        const ssize_t done = transfer(channel, reinterpret_cast<char*>(address), size);
-        if (done < 0 && errno == EINTR) continue;
-        // The program gave a bad host pointer, of which it would die in the real runtime too.
-        if (done < 0 && errno == EFAULT) raise(SIGSEGV);
-        if (done <= 0) _exit(EXIT_FAILURE);
-        address += done;
-        size -= done;
-    }
-}
 
 template <typename T>
 uint64_t word(T value) {
     return (uint64_t)value;
 }
 
-void print_from_channel(uint64_t size) {
-    char piece[4096];
-    while (size > 0) {
-        const uint64_t part = size < sizeof piece ? size : sizeof piece;
-        transfer_all(read, word(piece), part);
-        fwrite(piece, 1, part, stdout);
-        size -= part;
-    }
-}
+// Once `reduce` has gone, every transfer does nothing and every answer is zero.
+struct Channel {
+    int socket = -1;
 
-// Sends a request, and lends `reduce` this process's memory until it answers.
-template <typename... Words>
-Answer ask(Ask what, Words... words) {
-    open_channel();
-    if (what != Ask::Uncovered && getpid() != recorded_process) {
-        static const char forked[] = "CUDA in a forked process";
-        return ask(Ask::Uncovered, word(forked), word(sizeof forked - 1));
+    void put(uint64_t address, uint64_t size) {
+        transfer(address, size, [&](char* at, size_t n) { return send(socket, at, n, MSG_NOSIGNAL); });
     }
-    const uint64_t request[kRequestWords] = {word(what), word(words)...};
-    pthread_mutex_lock(&channel_lock);
-    transfer_all(write, word(request), sizeof request);
-    for (;;) {
-        uint64_t order[3];
-        transfer_all(read, word(order), sizeof order);
-        switch (Order(order[0])) {
-        case Order::Read: transfer_all(write, order[1], order[2]); break;
-        case Order::Write: transfer_all(read, order[1], order[2]); break;
-        case Order::Print: print_from_channel(order[2]); break;
-        case Order::Return:
-            pthread_mutex_unlock(&channel_lock);
-            return {cudaError_t(order[1]), order[2]};
+
+    void get(uint64_t address, uint64_t size) {
+        transfer(address, size, [&](char* at, size_t n) { return recv(socket, at, n, 0); });
+    }
+
+    void put_pair(uint64_t first, uint64_t second) {
+        const uint64_t pair[] = {first, second};
+        put(word(pair), sizeof pair);
+    }
+
+    struct Reply {
+        uint64_t status;
+        uint64_t value;
+    };
+
+    // Sends a request, and lends `reduce` this process's memory until it answers.
+    // Other orders go to `obey`.
+    template <typename Obey, typename... Words>
+    Reply exchange(Obey obey, Words... words) {
+        const uint64_t request[kRequestWords] = {word(words)...};
+        put(word(request), sizeof request);
+        for (;;) {
+            uint64_t order[3];
+            get(word(order), sizeof order);
+            if (socket < 0) return {0, 0};
+            switch (Order(order[0])) {
+            case Order::Return: return {order[1], order[2]};
+            case Order::Read: put(order[1], order[2]); break;
+            case Order::Write: get(order[1], order[2]); break;
+            case Order::Measure: put_pair(order[1], strlen((const char*)order[1])); break;
+            default: obey(Order(order[0]), order[1], order[2]);
+            }
         }
     }
-}
+
+    void hang_up() {
+        if (socket >= 0) close(socket);
+        socket = -1;
+    }
+
+private:
+    template <typename Step>
+    void transfer(uint64_t address, uint64_t size, Step step) {
+        while (size > 0 && socket >= 0) {
+            const ssize_t done = step(reinterpret_cast<char*>(address), size);
+            if (done < 0 && errno == EINTR) continue;
+            // The program gave a bad host pointer, of which it would die without us too.
+            if (done < 0 && errno == EFAULT) raise(SIGSEGV);
+            if (done <= 0) return hang_up();
+            address += done;
+            size -= done;
+        }
+    }
+};
 
 }  // namespace
-
-// Also the body of each function that the program names and that nothing defines.
-extern "C" [[noreturn]] void reduce_uncovered(const char* what) {
-    ask(Ask::Uncovered, what, strlen(what));
-    _exit(EXIT_FAILURE);
-}
-
-// The real driver would know nothing of our memory.
-extern "C" void* __real_dlopen(const char* path, int mode);
-extern "C" void* __wrap_dlopen(const char* path, int mode) {
-    if (path && strstr(path, "libcuda.so")) reduce_uncovered("the driver API (libcuda.so)");
-    return __real_dlopen(path, mode);
-}

@@ -41,7 +41,8 @@ bool fits(dim3 extent, unsigned x, unsigned y, unsigned z) {
     return extent.x - 1 < x && extent.y - 1 < y && extent.z - 1 < z;
 }
 
-cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t shared) {
+cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t shared,
+                   bool is_cooperative = false) {
     if (sticky_error != cudaSuccess) return report();
     const Kernel* kernel = find_kernel(stub);
     if (!kernel) return report(cudaErrorInvalidDeviceFunction);
@@ -53,7 +54,7 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t 
     if (shared > dynamic_shared_limit(*kernel, resources)) return report(cudaErrorInvalidValue);
     // As on a GPU, a fault shows only in the calls that follow.
     sticky_error = ask(Ask::Launch, kernel->name, strlen(kernel->name), args, shared, grid.x,
-                       grid.y, grid.z, block.x, block.y, block.z)
+                       grid.y, grid.z, block.x, block.y, block.z, is_cooperative)
                        .status;
     return cudaSuccess;
 }
@@ -124,19 +125,24 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
 
 cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** args,
                                         size_t shared, cudaStream_t) {
-    return launch(stub, grid, block, args, shared);
+    return launch(stub, grid, block, args, shared, true);
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** args) {
     if (!config) return report(cudaErrorInvalidValue);
+    bool is_cooperative = false;
     for (unsigned i = 0; i < config->numAttrs; ++i) {
+        if (config->attrs[i].id == cudaLaunchAttributeCooperative) {
+            is_cooperative = config->attrs[i].val.cooperative;
+        }
         if (config->attrs[i].id != cudaLaunchAttributeClusterDimension) continue;
         const auto& cluster = config->attrs[i].val.clusterDim;
         if (cluster.x * cluster.y * cluster.z > 1) {
             reduce_uncovered("cudaLaunchKernelEx with a cluster dimension");
         }
     }
-    return launch(stub, config->gridDim, config->blockDim, args, config->dynamicSmemBytes);
+    return launch(stub, config->gridDim, config->blockDim, args, config->dynamicSmemBytes,
+                  is_cooperative);
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* out, const void* stub) {

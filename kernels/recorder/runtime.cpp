@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include "channel.h"
+#include "requests.h"
 #include "errors.h"
 #include "device.h"
 #include "memory.h"

@@ -17,13 +17,14 @@ use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(900);
 
-const STAND_IN: [(&str, &str); 7] = [
+const STAND_IN: [(&str, &str); 8] = [
     ("runtime.cpp", include_str!("../../kernels/recorder/runtime.cpp")),
     ("channel.h", include_str!("../../kernels/recorder/channel.h")),
     ("device.h", include_str!("../../kernels/recorder/device.h")),
     ("errors.h", include_str!("../../kernels/recorder/errors.h")),
     ("launch.h", include_str!("../../kernels/recorder/launch.h")),
     ("memory.h", include_str!("../../kernels/recorder/memory.h")),
+    ("requests.h", include_str!("../../kernels/recorder/requests.h")),
     ("streams.h", include_str!("../../kernels/recorder/streams.h")),
 ];
 

@@ -16,10 +16,18 @@ pub type Request = [u64; REQUEST_WORDS];
 
 #[derive(Clone, Copy)]
 pub enum Order {
+    Return,
     Read,
     Write,
     Print,
-    Return,
+    /// The length of a C string.
+    Measure,
+    /// The start and size of the device allocation that holds an address.
+    Locate,
+    /// Read device memory.
+    Fetch,
+    /// The address and size of a variable, whose name follows.
+    FindVariable,
 }
 
 /// The process has ended.
@@ -55,6 +63,16 @@ impl Channel {
     pub fn read_text(&mut self, address: u64, size: u64) -> Result<String> {
         ensure!(size <= LONGEST_TEXT, "the recorded process sent a text of {size} bytes");
         Ok(String::from_utf8_lossy(&self.read(address, size)?).into_owned())
+    }
+
+    /// Empty for a null pointer.
+    pub fn read_c_string(&mut self, address: u64) -> Result<String> {
+        if address == 0 {
+            return Ok(String::new());
+        }
+        self.order(Order::Measure, address, 0)?;
+        let [_, length] = self.receive_words()?;
+        self.read_text(address, length)
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
@@ -93,7 +111,7 @@ impl Channel {
         Ok(bytes)
     }
 
-    fn send(&mut self, bytes: &[u8]) -> Result<()> {
+    pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
         self.0.write_all(bytes).map_err(|_| Closed.into())
     }
 }

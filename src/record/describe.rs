@@ -35,6 +35,11 @@ impl Declarations {
         Self { debug_info: DebugInfo::read(ptx, is_wanted), storage: storage.collect(), kernels }
     }
 
+    /// With no source at hand: only the variables' sizes, and whether kernels can write them.
+    pub fn of_variables(storage: HashMap<String, (usize, bool)>, kernels: Vec<String>) -> Self {
+        Self { storage, kernels, ..Self::default() }
+    }
+
     fn parameters_of(&self, launch: &execution::Launch) -> Vec<Member> {
         let spelled = || {
             let types = spelling::parameter_types(&launch.entry)?.into_iter();
@@ -65,6 +70,11 @@ impl Declarations {
 
 /// `plan` has one launch.
 pub fn setup(plan: &Plan, declarations: &Declarations) -> Result<Setup> {
+    setup_and_names(plan, declarations).map(|(setup, _)| setup)
+}
+
+/// Also the name of each of the plan's buffers, if the setup has it.
+pub fn setup_and_names(plan: &Plan, declarations: &Declarations) -> Result<(Setup, Vec<Option<String>>)> {
     let launch = plan.launches.first().context("nothing was launched")?;
     let parameters = declarations.parameters_of(launch);
     let labels = labels(plan, &parameters, declarations);
@@ -79,7 +89,7 @@ pub fn setup(plan: &Plan, declarations: &Declarations) -> Result<Setup> {
             let (size, is_writable) = declarations.storage.get(symbol).copied().unwrap_or_default();
             let is_needed = !raw.image.bytes.is_empty() || pointed_to.contains(&index);
             let has_name = spelling::in_source(symbol).is_some();
-            let is_own = !LIBRARIES.iter().any(|library| name.starts_with(library));
+            let is_own = !is_of_a_library(name);
             if is_needed && !has_name {
                 bail!(NotCovered(format!("state in `{name}`, which a launch file cannot name")));
             } else if !(is_needed || has_name && is_own && is_writable) {
@@ -100,7 +110,22 @@ pub fn setup(plan: &Plan, declarations: &Declarations) -> Result<Setup> {
         shared_bytes: launch.shared_bytes,
         args: args.collect(),
     });
-    Ok(setup)
+    let names = names.iter().map(|&name| setup.buffers.contains_key(name).then(|| name.to_owned()));
+    let names = names.collect();
+    Ok((setup, names))
+}
+
+/// Gives a buffer other contents of the same size.
+pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
+    let links = image.pointers.iter().filter_map(|pointer| {
+        Some((pointer.at, Address { buffer: names[pointer.buffer].clone()?, offset: pointer.offset }))
+    });
+    buffer.links = links.collect();
+    buffer.fill = fill(&image.bytes, buffer.element);
+}
+
+pub fn is_of_a_library(variable: &str) -> bool {
+    LIBRARIES.iter().any(|library| variable.starts_with(library))
 }
 
 /// A name and a type for each buffer, from the first pointer that leads to it.

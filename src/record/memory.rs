@@ -130,8 +130,8 @@ impl Memory {
 }
 
 impl reach::Memory for Memory {
-    fn block_at(&self, address: u64) -> Option<Block> {
-        self.at(address).map(|allocation| allocation.block.clone())
+    fn block_at(&mut self, address: u64) -> Result<Option<Block>> {
+        Ok(self.at(address).map(|allocation| allocation.block.clone()))
     }
 
     fn read(&mut self, block: &Block) -> Result<Image> {

@@ -2,6 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
+use std::fmt;
 use std::sync::LazyLock;
 
 const MOST_THREADS: u64 = 1024;
@@ -17,6 +18,37 @@ pub struct Item {
     size: u64,
     /// The identifiers in its body or initialiser.
     mentions: IndexSet<String>,
+    facilities: Vec<Facility>,
+}
+
+/// What a kernel needs beyond memory, and a launch file cannot give it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Facility {
+    Textures,
+    TensorMaps,
+    GridSync,
+}
+
+impl fmt::Display for Facility {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Facility::Textures => "textures and surfaces",
+            Facility::TensorMaps => "tensor maps",
+            Facility::GridSync => "synchronising a whole grid",
+        })
+    }
+}
+
+fn facility(instruction: &str) -> Option<Facility> {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b(?:tex|tld4|txq|suld|sust|sured|suq)\.|(\.tensor\.)|(%envreg)").unwrap()
+    });
+    let found = SIGN.captures(instruction)?;
+    Some(match (found.get(1), found.get(2)) {
+        (Some(_), _) => Facility::TensorMaps,
+        (_, Some(_)) => Facility::GridSync,
+        _ => Facility::Textures,
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,13 +85,14 @@ impl Module {
             let directive = line.trim_start();
             if !directive.starts_with('.') {
                 if let Some(item) = function.and_then(|name| items.get_mut(name)) {
-                    let Item { mentions, .. } = item;
+                    let Item { mentions, facilities, .. } = item;
+facilities.extend(facility(line));
                     mentions.extend(identifiers(line));
                 }
             } else if let Some(found) = FUNCTION.captures(line) {
                 let (_, [kind, name]) = found.extract();
                 let kind = if kind == "entry" { Kind::Kernel } else { Kind::Function };
-                let new = Item { kind, size: MOST_THREADS, mentions: IndexSet::new() };
+                let new = Item { kind, size: MOST_THREADS, mentions: IndexSet::new(), facilities: Vec::new() };
                 items.entry(name.to_owned()).or_insert(new);
                 function = Some(name);
             } else if let Some(found) = VARIABLE.captures(line) {
@@ -72,7 +105,7 @@ impl Module {
                 let size = number(2).unwrap_or(8u64) / 8 * number(4).unwrap_or(1);
                 let initialiser = line.split_once('=').unwrap_or_default().1;
                 let mentions = identifiers(initialiser).collect();
-                items.insert(found[3].to_owned(), Item { kind, size, mentions });
+                items.insert(found[3].to_owned(), Item { kind, size, mentions, facilities: Vec::new() });
             } else if let Some(extent) = directive.strip_prefix(".maxntid")
                 && let Some(kernel) = function.and_then(|name| items.get_mut(name))
             {
@@ -108,6 +141,10 @@ impl Module {
             next += 1;
         }
         used
+    }
+
+    pub fn facilities(&self, kernel: &str) -> Vec<Facility> {
+        self.used_by(kernel).iter().flat_map(|name| self.items[*name].facilities.clone()).collect()
     }
 
     pub fn static_shared_bytes(&self, kernel: &str) -> u64 {

@@ -17,7 +17,7 @@ pub struct Block {
 
 pub trait Memory {
     /// What a kernel may use through this address. It may lie just past the block's end.
-    fn block_at(&self, address: u64) -> Option<Block>;
+    fn block_at(&mut self, address: u64) -> Result<Option<Block>>;
 
     /// The bytes, with pointers as they are.
     fn read(&mut self, block: &Block) -> Result<Image>;
@@ -35,8 +35,11 @@ pub fn snapshot(
     mut launch: Launch,
     variables: Vec<Block>,
 ) -> Result<Snapshot> {
-    let mut pending: VecDeque<Block> =
-        launch.args.iter().flat_map(|arg| pointees(memory, arg)).chain(variables).collect();
+    let mut pending = VecDeque::new();
+    for arg in &launch.args {
+        pending.extend(pointees(memory, arg)?);
+    }
+    pending.extend(variables);
     // By start: the order of discovery, which unlike addresses is the same in every run.
     let mut found: BTreeMap<u64, (usize, Block, Image)> = BTreeMap::new();
     let mut count = 0;
@@ -57,7 +60,7 @@ pub fn snapshot(
             block.place = block.place.start.min(place.start)..block.place.end.max(place.end);
         }
         let image = memory.read(&block)?;
-        pending.extend(pointees(memory, &image));
+        pending.extend(pointees(memory, &image)?);
         found.insert(block.place.start, (rank, block, image));
         count += 1;
     }
@@ -75,10 +78,11 @@ pub fn snapshot(
     Ok(Snapshot { plan: Plan { buffers: buffers.collect(), launches: vec![launch] }, blocks })
 }
 
-fn pointees(memory: &impl Memory, image: &Image) -> Vec<Block> {
-    let mut blocks: Vec<_> = words(&image.bytes).filter_map(|word| memory.block_at(word)).collect();
+fn pointees(memory: &mut impl Memory, image: &Image) -> Result<Vec<Block>> {
+    let blocks = words(&image.bytes).filter_map(|word| memory.block_at(word).transpose());
+    let mut blocks = blocks.collect::<Result<Vec<_>>>()?;
     blocks.dedup();
-    blocks
+    Ok(blocks)
 }
 
 /// Finds the buffer that an address lies in.

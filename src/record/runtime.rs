@@ -4,7 +4,7 @@ use super::channel::{Channel, Request};
 use super::describe::{self, Declarations};
 use super::device::Device;
 use super::memory::{Home, Memory};
-use super::module::Kind;
+use super::module::{Facility, Kind};
 use super::reach::{self, Block, Snapshot};
 use super::{Next, NotCovered, Recorded, spelling};
 use crate::cache;
@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-// Requests, numbered as in `kernels/recorder/channel.h`.
+// Requests, numbered as in `kernels/recorder/requests.h`.
 const UNCOVERED: u64 = 0;
 const ALLOCATE: u64 = 1;
 const SHARE: u64 = 2;
@@ -225,13 +225,16 @@ impl<'a> Runtime<'a> {
     }
 
     fn snapshot(&mut self, request: Request) -> Result<Snapshot> {
-        let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, _] = request;
+        let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, is_cooperative] = request;
         let (channel, module) = (&mut self.memory.channel, &self.device.module);
         let entry = channel.read_text(name, length)?;
         let kernel = spelling::readable(&entry);
         let Some(parameters) = self.device.ptx.parameters(&entry) else {
             bail!(NotCovered(format!("`{kernel}`, a kernel that another file defines")));
         };
+        if is_cooperative != 0 && module.facilities(&entry).contains(&Facility::GridSync) {
+            bail!(NotCovered(format!("{}, in `{kernel}`", Facility::GridSync)));
+        }
         let used = module.used_by(&entry);
         if used.contains("malloc") && !used.contains("free") {
             bail!(NotCovered(format!("memory that `{kernel}` allocates and leaves for later")));

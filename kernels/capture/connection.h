@@ -1,0 +1,36 @@
+// How a hook reaches `reduce capture`. src/capture/serve.rs answers, and numbers things alike.
+
+#include <sys/un.h>
+
+#include "channel.h"
+
+namespace {
+
+enum class Tell : uint64_t {
+    Trouble,
+    Omission,
+    Announce,
+    Module,
+    Before,
+    After,
+    NvrtcCreated,
+    NvrtcCompiled,
+    NvrtcCubinSize,
+    NvrtcCubin,
+    NvrtcPtx,
+};
+
+// Closed from the start if `reduce` is not there: the application then runs as it would alone.
+Channel connect_to_reduce() {
+    Channel channel;
+    sockaddr_un address = {};
+    address.sun_family = AF_UNIX;
+    const char* path = getenv("REDUCE_CAPTURE_SOCKET");
+    if (!path || strlen(path) >= sizeof address.sun_path) return channel;
+    strcpy(address.sun_path, path);
+    channel.socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (connect(channel.socket, (const sockaddr*)&address, sizeof address) != 0) channel.hang_up();
+    return channel;
+}
+
+}  // namespace

@@ -1,0 +1,75 @@
+// The driver's functions, and the orders that need them.
+
+#include <dlfcn.h>
+
+#include <string>
+#include <vector>
+
+namespace {
+
+template <typename Function>
+struct DriverCall {
+    Function function;
+
+    template <typename... Arguments>
+    bool operator()(Arguments... arguments) const {
+        return status(arguments...) == CUDA_SUCCESS;
+    }
+
+    template <typename... Arguments>
+    CUresult status(Arguments... arguments) const {
+        return function ? function(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
+    }
+};
+
+void* driver_symbol(const char* name) {
+    static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+    return driver ? dlsym(driver, name) : nullptr;
+}
+
+// Looked up by name, so that an older driver fails one call and not the whole load.
+// The second step lets cuda.h add its `_v2`.
+#define QUOTED(name) #name
+#define DRIVER(name) DriverCall<decltype(&name)>{(decltype(&name))driver_symbol(QUOTED(name))}
+
+void locate(Channel& channel, CUdeviceptr address) {
+    CUdeviceptr start = 0, reserved = 0, next_start = 0;
+    size_t size = 0, reserved_size = 0, next_size = 0;
+    DRIVER(cuPointerGetAttribute)(&reserved, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
+    DRIVER(cuPointerGetAttribute)(&reserved_size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
+    if (!DRIVER(cuMemGetAddressRange)(&start, &size, address)) {
+        // Pinned memory has a range and no device allocation.
+        unsigned kind = 0;
+        DRIVER(cuPointerGetAttribute)(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+        return channel.put_pair(reserved, kind == CU_MEMORYTYPE_HOST ? reserved_size : 0);
+    }
+    // A pool that grows by cuMemMap is many mappings in one reservation.
+    while (start + size < reserved + reserved_size &&
+           DRIVER(cuMemGetAddressRange)(&next_start, &next_size, start + size)) {
+        size += next_size;
+    }
+    while (reserved != 0 && start > reserved &&
+           DRIVER(cuMemGetAddressRange)(&next_start, &next_size, start - 1)) {
+        start = next_start;
+        size += next_size;
+    }
+    channel.put_pair(start, size);
+}
+
+void fetch(Channel& channel, CUdeviceptr address, size_t size) {
+    std::vector<char> bytes(size);
+    const CUresult status = DRIVER(cuMemcpyDtoH).status(bytes.data(), address, size);
+    channel.put_pair(status, 0);
+    if (status == CUDA_SUCCESS) channel.put(word(bytes.data()), size);
+}
+
+void find_variable(Channel& channel, CUmodule module, size_t name_length) {
+    std::string name(name_length, '\0');
+    channel.get(word(name.data()), name_length);
+    CUdeviceptr address = 0;
+    size_t size = 0;
+    const bool found = DRIVER(cuModuleGetGlobal)(&address, &size, module, name.c_str());
+    channel.put_pair(address, found ? size : 0);
+}
+
+}  // namespace

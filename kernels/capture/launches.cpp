@@ -1,0 +1,237 @@
+// Loaded into the application by the driver, through CUDA_INJECTION64_PATH. It stops each launch
+// that `reduce capture` wants, before and after, and lets it read the device.
+
+#include <pthread.h>
+
+#include <fstream>
+#include <iterator>
+#include <mutex>
+
+#include "connection.h"
+#include "cupti.h"
+#include "driver.h"
+
+namespace {
+
+// Never destroyed: the application may call CUDA from its own destructors.
+struct State {
+    // Held from before a recorded launch until after it, so that no other launch comes between.
+    std::mutex launching;
+    Channel channel = connect_to_reduce();
+    CUmodule module = nullptr;
+    int graph_captures = 0;
+
+    // Modules load in the middle of other calls, ours too, so they wait here to be sent.
+    std::mutex loading;
+    std::vector<std::string> cubins;
+}* state;
+
+thread_local bool is_in_hook;
+thread_local bool is_recording;
+
+void obey(Order order, uint64_t first, uint64_t second) {
+    if (order == Order::Locate) locate(state->channel, first);
+    if (order == Order::Fetch) fetch(state->channel, first, second);
+    if (order == Order::FindVariable) find_variable(state->channel, state->module, second);
+}
+
+template <typename... Words>
+uint64_t tell(Tell what, Words... words) {
+    return state->channel.exchange(obey, what, words...).value;
+}
+
+bool starts_with(const char* text, const char* start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+struct Launch : cupti::LaunchParameters {
+    // Why it cannot be recorded.
+    const char* obstacle = nullptr;
+};
+
+Launch launch_of(const cupti::Call& call) {
+    Launch launch = {};
+    if (!starts_with(call.function, "cuLaunchKernelEx")) {
+        const bool has_extra = starts_with(call.function, "cuLaunchKernel");
+        const size_t size = sizeof(cupti::LaunchParameters) - (has_extra ? 0 : sizeof launch.extra);
+        memcpy(static_cast<cupti::LaunchParameters*>(&launch), call.parameters, size);
+        return launch;
+    }
+    const auto& given = *static_cast<const cupti::LaunchExParameters*>(call.parameters);
+    if (!given.config) return launch;
+    const CUlaunchConfig& config = *given.config;
+    static_cast<cupti::LaunchParameters&>(launch) = {
+        given.function,
+        {config.gridDimX, config.gridDimY, config.gridDimZ},
+        {config.blockDimX, config.blockDimY, config.blockDimZ},
+        config.sharedMemBytes,
+        config.hStream,
+        given.arguments,
+        given.extra,
+    };
+    for (unsigned i = 0; i < config.numAttrs; ++i) {
+        const auto& cluster = config.attrs[i].value.clusterDim;
+        if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
+            cluster.x * cluster.y * cluster.z > 1) {
+            launch.obstacle = "it is launched in clusters";
+        }
+    }
+    return launch;
+}
+
+// The address and size of each argument. They come one by one, or packed in one block.
+bool find_arguments(const Launch& launch, std::vector<uint64_t>& found) {
+    char* packed = nullptr;
+    for (void** option = launch.extra; option && *option != CU_LAUNCH_PARAM_END; option += 2) {
+        if (*option == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = static_cast<char*>(option[1]);
+    }
+    for (size_t index = 0, offset, size;; ++index) {
+        const CUresult status =
+            DRIVER(cuFuncGetParamInfo).status(launch.function, index, &offset, &size);
+        if (status != CUDA_SUCCESS) return status == CUDA_ERROR_INVALID_VALUE;
+        if (!launch.arguments && !packed) return false;
+        found.push_back(launch.arguments ? word(launch.arguments[index]) : word(packed + offset));
+        found.push_back(size);
+    }
+}
+
+// A launch takes a function of one context, or a kernel of a library, which may not be loaded yet.
+bool find_module(Launch& launch) {
+    if (DRIVER(cuFuncGetModule)(&state->module, launch.function)) return true;
+    return DRIVER(cuKernelGetFunction)(&launch.function, CUkernel(launch.function)) &&
+           DRIVER(cuFuncGetModule)(&state->module, launch.function);
+}
+
+void send_modules() {
+    std::vector<std::string> cubins;
+    {
+        const std::lock_guard<std::mutex> guard(state->loading);
+        cubins.swap(state->cubins);
+    }
+    for (const std::string& cubin : cubins) tell(Tell::Module, cubin.data(), cubin.size());
+}
+
+// Whether `reduce` has taken the launch, and wants to hear of its end.
+bool offer(const cupti::Call& call) {
+    Launch launch = launch_of(call);
+    if (!launch.function || !tell(Tell::Announce, call.symbol)) return false;
+
+    std::vector<uint64_t> arguments;
+    if (state->graph_captures > 0) {
+        // To wait for the device now would break the application's graph.
+        launch.obstacle = "it is launched while a CUDA graph is being captured";
+    } else if (!find_module(launch) || !find_arguments(launch, arguments)) {
+        launch.obstacle = "the driver does not tell its parameters, as those before 12.4 do not";
+    } else if (!DRIVER(cuCtxSynchronize)()) {
+        launch.obstacle = "an earlier kernel has faulted";
+    }
+    send_modules();
+
+    CUdevice device = 0;
+    int major = 0, minor = 0;
+    char card[256] = "";
+    DRIVER(cuCtxGetDevice)(&device);
+    DRIVER(cuDeviceGetName)(card, int(sizeof card), device);
+    DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    DRIVER(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    std::ifstream maps_file("/proc/self/maps");
+    const std::string maps(std::istreambuf_iterator<char>(maps_file), {});
+    const uint64_t shape[] = {launch.grid[0],  launch.grid[1],  launch.grid[2],     launch.block[0],
+                              launch.block[1], launch.block[2], launch.shared_bytes};
+    return tell(Tell::Before, launch.obstacle, shape, arguments.data(), arguments.size(),
+                maps.c_str(), card, 10 * major + minor);
+}
+
+void on_launch(const cupti::Call& call) {
+    if (call.site == cupti::kEnter) {
+        state->launching.lock();
+        is_recording = offer(call);
+        if (!is_recording) state->launching.unlock();
+    } else if (is_recording) {
+        const bool was_refused = *call.result != CUDA_SUCCESS;
+        const CUresult status = was_refused ? *call.result : DRIVER(cuCtxSynchronize).status();
+        const char* error = nullptr;
+        if (status != CUDA_SUCCESS) DRIVER(cuGetErrorName)(status, &error);
+        tell(Tell::After, error, was_refused);
+        is_recording = false;
+        state->launching.unlock();
+    }
+}
+
+// What a successful call tells us, other than a launch.
+void on_other_call(const char* function) {
+    static const char* const omissions[][2] = {
+        {"cuGraphLaunch", "kernels that run in CUDA graphs"},
+        {"cuLaunchGrid", "kernels launched by cuLaunchGrid"},
+        {"cuLaunchCooperativeKernelMultiDevice", "launches that span several GPUs"},
+        {"cuTexObjectCreate", "textures"},
+        {"cuSurfObjectCreate", "surfaces"},
+        {"cuTensorMapEncode", "tensor maps"},
+    };
+    for (const auto& omission : omissions) {
+        if (!starts_with(function, omission[0])) continue;
+        const std::lock_guard<std::mutex> guard(state->launching);
+        tell(Tell::Omission, omission[1]);
+    }
+    const int begun = starts_with(function, "cuStreamBeginCapture");
+    const int ended = starts_with(function, "cuStreamEndCapture");
+    if (begun || ended) {
+        const std::lock_guard<std::mutex> guard(state->launching);
+        state->graph_captures += begun - ended;
+    }
+}
+
+void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
+    if (!state) return;
+    if (domain == cupti::kResource) {
+        const cupti::Module& module = *static_cast<const cupti::Resource*>(data)->module;
+        const std::lock_guard<std::mutex> guard(state->loading);
+        if (module.cubin) state->cubins.emplace_back(module.cubin, module.size);
+        return;
+    }
+    if (is_in_hook) return;
+    is_in_hook = true;
+    const auto& call = *static_cast<const cupti::Call*>(data);
+    const bool is_cooperative = starts_with(call.function, "cuLaunchCooperativeKernel") &&
+                                !strstr(call.function, "MultiDevice");
+    if (starts_with(call.function, "cuLaunchKernel") || is_cooperative) {
+        on_launch(call);
+    } else if (call.site == cupti::kExit && !is_recording && *call.result == CUDA_SUCCESS) {
+        on_other_call(call.function);
+    }
+    is_in_hook = false;
+}
+
+// Why there will be no callbacks, or null.
+const char* subscribe() {
+    const char* path = getenv("REDUCE_CAPTURE_CUPTI");
+    void* library = path ? dlopen(path, RTLD_LAZY) : nullptr;
+    if (!library) return path ? dlerror() : "the application has cleared its environment";
+    const auto subscribe = cupti::Subscribe(dlsym(library, "cuptiSubscribe"));
+    const auto enable_domain = cupti::EnableDomain(dlsym(library, "cuptiEnableDomain"));
+    const auto enable = cupti::EnableCallback(dlsym(library, "cuptiEnableCallback"));
+    const auto describe = cupti::GetResultString(dlsym(library, "cuptiGetResultString"));
+    if (!subscribe || !enable_domain || !enable || !describe) return "the library is not CUPTI";
+
+    void* subscriber = nullptr;
+    int result = subscribe(&subscriber, on_callback, nullptr);
+    if (result == 0) result = enable_domain(1, subscriber, cupti::kDriverApi);
+    if (result == 0) result = enable(1, subscriber, cupti::kResource, cupti::kModuleLoaded);
+    const char* text = "an unknown error";
+    if (result != 0) describe(result, &text);
+    return result == 0 ? nullptr : text;
+}
+
+}  // namespace
+
+extern "C" int InitializeInjection() {
+    if (state) return 1;
+    state = new State;
+    // CUDA does not work in a forked child, which must not speak on its parent's line.
+    pthread_atfork(nullptr, nullptr, [] {
+        if (state) state->channel.hang_up();
+        state = nullptr;
+    });
+    if (const char* trouble = subscribe()) tell(Tell::Trouble, trouble);
+    return 1;
+}

@@ -1,0 +1,85 @@
+// What the stand-in asks of `reduce`. src/record/runtime.rs answers, and numbers things alike.
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+
+namespace {
+
+enum class Ask : uint64_t {
+    Uncovered,
+    Allocate,
+    Share,
+    Free,
+    Locate,
+    Copy,
+    Set,
+    PlaceVariable,
+    DescribeKernel,
+    Launch,
+    Reset,
+};
+
+struct Answer {
+    cudaError_t status;
+    uint64_t value;
+};
+
+// All state is constant-initialised: the program's own constructors may call us.
+Channel channel;
+pid_t recorded_process;
+pthread_mutex_t channel_lock = PTHREAD_MUTEX_INITIALIZER;
+
+// The channel arrives as stdin. The program gets an empty one.
+__attribute__((constructor(101))) void open_channel() {
+    if (channel.socket >= 0) return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    recorded_process = getpid();
+    channel.socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
+    const int nothing = open("/dev/null", O_RDONLY);
+    dup2(nothing, STDIN_FILENO);
+    close(nothing);
+    // Keeps stdout and stderr in order, and loses nothing in a crash.
+    setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
+}
+
+// The only order that is the stand-in's own is to print.
+void print_from_channel(Order, uint64_t, uint64_t size) {
+    char piece[4096];
+    while (size > 0 && channel.socket >= 0) {
+        const uint64_t part = size < sizeof piece ? size : sizeof piece;
+        channel.get(word(piece), part);
+        fwrite(piece, 1, part, stdout);
+        size -= part;
+    }
+}
+
+template <typename... Words>
+Answer ask(Ask what, Words... words) {
+    open_channel();
+    if (what != Ask::Uncovered && getpid() != recorded_process) {
+        static const char forked[] = "CUDA in a forked process";
+        return ask(Ask::Uncovered, word(forked), word(sizeof forked - 1));
+    }
+    pthread_mutex_lock(&channel_lock);
+    const Channel::Reply reply = channel.exchange(print_from_channel, what, words...);
+    if (channel.socket < 0) _exit(EXIT_FAILURE);
+    pthread_mutex_unlock(&channel_lock);
+    return {cudaError_t(reply.status), reply.value};
+}
+
+}  // namespace
+
+// Also the body of each function that the program names and that nothing defines.
+extern "C" [[noreturn]] void reduce_uncovered(const char* what) {
+    ask(Ask::Uncovered, what, strlen(what));
+    _exit(EXIT_FAILURE);
+}
+
+// The real driver would know nothing of our memory.
+extern "C" void* __real_dlopen(const char* path, int mode);
+extern "C" void* __wrap_dlopen(const char* path, int mode) {
+    if (path && strstr(path, "libcuda.so")) reduce_uncovered("the driver API (libcuda.so)");
+    return __real_dlopen(path, mode);
+}

@@ -1,0 +1,134 @@
+//! `reduce capture`: runs an application, records its launches, and says what it got.
+
+use crate::capture::manifest::{Ending, Manifest};
+use crate::capture::{self, Captured, Options};
+use crate::exit::Exit;
+use crate::lab::Lab;
+use crate::cache::Cache;
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use etcetera::BaseStrategy;
+use indexmap::IndexSet;
+use regex::Regex;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+#[derive(clap::Args)]
+pub struct Capture {
+    /// The folder for the launch files; it must be new or empty
+    #[arg(short, long, value_name = "DIR", required_unless_present = "list")]
+    output: Option<PathBuf>,
+    /// Only show the kernels launched, by C++ name, with counts
+    #[arg(long, conflicts_with_all = ["output", "nth"])]
+    list: bool,
+    /// Record only kernels whose C++ name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<Regex>,
+    /// Record only the Nth matching launch, counted from 1
+    #[arg(long, value_name = "N")]
+    nth: Option<NonZeroUsize>,
+    /// Stop recording after this many launches
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    max_launches: usize,
+    /// The most that the folder may hold
+    #[arg(long, value_name = "SIZE", default_value = "256MiB")]
+    size_limit: ByteSize,
+    /// Of an allocation larger than this, keep this much after each pointer into it
+    #[arg(long, value_name = "SIZE", default_value = "4MiB")]
+    reach: ByteSize,
+    /// The toolkit that builds the hooks: the folder that holds bin/nvcc, or a version
+    #[arg(long, value_name = "DIR|VERSION")]
+    toolkit: Option<String>,
+    /// libcupti.so, or its folder [default: the toolkit's, or else the Python wheel's]
+    #[arg(long, value_name = "PATH")]
+    cupti: Option<PathBuf>,
+    /// Where built hooks are kept [default: the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The application and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Capture {
+    /// If anything was captured this does not return, but ends as the application did.
+    pub fn run(self) -> Result<Exit> {
+        let usual = || etcetera::choose_base_strategy().map(|base| base.cache_dir().join("reduce"));
+        let lab = Lab::new(Cache::open(&self.cache_dir.map_or_else(usual, Ok)?)?);
+        let options = Options {
+            command: self.command,
+            output: self.output,
+            kernel: self.kernel,
+            nth: self.nth.map(NonZeroUsize::get),
+            most_launches: self.max_launches,
+            size_limit: self.size_limit.as_u64(),
+            reach: self.reach.as_u64(),
+            toolkit: self.toolkit,
+            cupti: self.cupti,
+        };
+        let Captured { status, manifest, troubles } = capture::capture(&lab, &options)?;
+        for trouble in IndexSet::<_>::from_iter(&troubles) {
+            eprintln!("reduce: CUPTI cannot watch a process of the application: {trouble}");
+        }
+        for (what, count) in &manifest.omissions {
+            eprintln!("reduce: not recorded ({}): {what}", counted(*count, "time", "times"));
+        }
+        if manifest.kernels.is_empty() {
+            bail!("no kernel launch was seen; the application ended with {status}");
+        }
+        match &options.output {
+            None => list(&manifest, options.kernel.as_ref()),
+            Some(folder) if !manifest.launches.is_empty() => summarise(&manifest, folder),
+            Some(_) => {
+                list(&manifest, None);
+                bail!("none of these launches was recorded; check --kernel and --nth");
+            }
+        }
+        end_as(status)
+    }
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// On stderr, as all that we print: stdout is the application's.
+fn list(manifest: &Manifest, pattern: Option<&Regex>) {
+    eprintln!("launches  kernel");
+    for (name, count) in &manifest.kernels {
+        if pattern.is_none_or(|pattern| pattern.is_match(name)) {
+            eprintln!("{count:>8}  {name}");
+        }
+    }
+}
+
+fn summarise(manifest: &Manifest, folder: &Path) {
+    let all = counted(manifest.kernels.values().sum(), "launch", "launches");
+    eprintln!("reduce: recorded {} of {all} in {}", manifest.launches.len(), folder.display());
+    let mut notes = IndexSet::new();
+    for entry in &manifest.launches {
+        let kernel = &entry.kernel;
+        if let Ending::Failure(how) = &entry.ending {
+            notes.insert(format!("launch {} of `{kernel}` has no results: {how}", entry.number));
+        }
+        if let Some(source) = &entry.source {
+            notes.insert(format!("NVRTC built `{kernel}` from {}", folder.join(source).display()));
+        }
+        if !entry.cut.is_empty() {
+            notes.insert(format!("`{kernel}` points into an allocation that is kept only in part (--reach)"));
+        }
+    }
+    for note in notes {
+        eprintln!("reduce: {note}");
+    }
+}
+
+fn end_as(status: ExitStatus) -> Result<Exit> {
+    if let Some(signal) = status.signal() {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    std::process::exit(status.code().unwrap_or(1))
+}
