@@ -1,6 +1,7 @@
 //! A test-case reducer for CUDA. The command line is the whole public surface.
 
 mod cache;
+mod capture;
 mod case;
 mod cli;
 mod execution;

@@ -30,7 +30,8 @@ fn output_of(command: &mut assert_cmd::Command) -> String {
 /// Records a program that checks itself. Gives the folder with its launch files, and its output.
 fn recorded(source: &str, flags: &[&str]) -> (tempfile::TempDir, String) {
     let folder = folder_with(&[("p.cu", &format!("{PRELUDE}{source}"))]);
-    let output = output_of(record(&folder.path().join("p.cu"), folder.path()).arg("--").args(flags));
+    let output =
+        output_of(record(&folder.path().join("p.cu"), folder.path()).arg("--").args(flags));
     (folder, output)
 }
 

@@ -1,7 +1,7 @@
 //! The kernels and variables of a module that the application has loaded.
 
 use object::elf;
-use object::read::elf::{ElfFile64, Sym};
+use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 #[derive(Default)]

@@ -22,9 +22,9 @@ const SOURCES: [(&str, &str); 6] = [
 pub fn find_cupti(given: Option<&Path>, toolkit: &Toolkit) -> Result<PathBuf> {
     let under = |root: PathBuf| {
         let folders = ["", "lib/", "lib64/", "extras/CUPTI/lib64/", "targets/*/lib/"];
-        let mut found = folders.into_iter().flat_map(|folder| {
-            toolkit::newest_first(&root, &format!("{folder}libcupti.so*"))
-        });
+        let mut found = folders
+            .into_iter()
+            .flat_map(|folder| toolkit::newest_first(&root, &format!("{folder}libcupti.so*")));
         found.next()
     };
     if let Some(given) = given {
@@ -34,7 +34,8 @@ pub fn find_cupti(given: Option<&Path>, toolkit: &Toolkit) -> Result<PathBuf> {
     }
     let wheels = std::iter::once_with(toolkit::python_wheels).flatten();
     // Wheels before CUDA 13 have a folder each.
-    let wheels = wheels.chain(std::iter::once_with(|| toolkit::in_python("nvidia/cuda_cupti")).flatten());
+    let wheels =
+        wheels.chain(std::iter::once_with(|| toolkit::in_python("nvidia/cuda_cupti")).flatten());
     let others = toolkit::installed().map(|other| other.root);
     [toolkit.root.clone()].into_iter().chain(wheels).chain(others).find_map(under).context(
         "capture needs CUPTI (libcupti.so), and none was found; install it with \
@@ -50,7 +51,10 @@ pub fn install(
     folder: &Path,
     command: &mut Command,
 ) -> Result<()> {
-    ensure!(toolkit.release() >= (12, 4), "capture needs CUDA 12.4 or later; choose it with --toolkit");
+    ensure!(
+        toolkit.release() >= (12, 4),
+        "capture needs CUDA 12.4 or later; choose it with --toolkit"
+    );
     let mut audit = OsString::from(library(lab, toolkit, "nvrtc", folder)?);
     if let Some(others) = std::env::var_os("LD_AUDIT") {
         audit.extend([":".into(), others]);
@@ -72,7 +76,13 @@ fn library(lab: &Lab, toolkit: &Toolkit, name: &str, folder: &Path) -> Result<Pa
         nvcc.args(["-shared", "-O1", "-std=c++17", "-cudart=none", "-cudadevrt=none"]);
         // The application may bring an older C++ library than the compiler's.
         nvcc.args(["--no-device-link", "-Xcompiler=-fPIC,-static-libstdc++,-static-libgcc"]);
-        nvcc.args(["-Xlinker=--exclude-libs=ALL,--as-needed", "-ldl", "-lpthread", "-o", "hook.so"]);
+        nvcc.args([
+            "-Xlinker=--exclude-libs=ALL,--as-needed",
+            "-ldl",
+            "-lpthread",
+            "-o",
+            "hook.so",
+        ]);
         let built = process::run(nvcc.arg(format!("{name}.cpp")), Duration::from_secs(300))?;
         ensure!(built.succeeded(), "the capture hook does not compile:\n{}", built.log());
         Ok(std::fs::read(workshop.path().join("hook.so"))?)

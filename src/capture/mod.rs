@@ -8,10 +8,10 @@ mod remote;
 mod serve;
 mod store;
 
+use crate::files;
 use crate::lab::{Executor, Lab, RunOn};
 use crate::process::{self, TICK};
 use crate::toolkit::{self, Arch};
-use crate::files;
 use anyhow::{Context, Result, anyhow};
 use manifest::Manifest;
 use regex::Regex;
@@ -84,7 +84,8 @@ pub fn capture(lab: &Lab, options: &Options) -> Result<Captured> {
         let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
         status
     })?;
-    let (manifest, troubles) = session.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
+    let (manifest, troubles) =
+        session.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
     Ok(Captured { status, manifest, troubles })
 }
 

@@ -66,7 +66,13 @@ impl Programs {
         Ok(())
     }
 
-    pub fn compiled(&mut self, channel: &mut Channel, handle: Handle, count: u64, options: u64) -> Result<()> {
+    pub fn compiled(
+        &mut self,
+        channel: &mut Channel,
+        handle: Handle,
+        count: u64,
+        options: u64,
+    ) -> Result<()> {
         if let Some(&index) = self.open.get(&handle) {
             self.all[index].options = strings(channel, options, count)?;
         }
@@ -116,7 +122,8 @@ impl Program {
     pub fn headers_to_save(&self) -> impl Iterator<Item = &(String, String)> {
         self.headers.iter().filter(|(name, _)| {
             let mut parts = Path::new(name).components();
-            !name.is_empty() && parts.all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+            !name.is_empty()
+                && parts.all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         })
     }
 

@@ -77,7 +77,8 @@ impl<'a> Remote<'a> {
                 Ok(Some(block))
             }
             _ => {
-                self.misses.extend(address.is_multiple_of(ALIGNMENT).then_some(address / ALIGNMENT));
+                self.misses
+                    .extend(address.is_multiple_of(ALIGNMENT).then_some(address / ALIGNMENT));
                 Ok(None)
             }
         }
@@ -87,7 +88,8 @@ impl<'a> Remote<'a> {
 impl Memory for Remote<'_> {
     fn block_at(&mut self, address: u64) -> Result<Option<Block>> {
         let inside = self.allocation_at(address)?;
-        let found = if inside.is_some() { inside } else { self.allocation_at(address.wrapping_sub(1))? };
+        let found =
+            if inside.is_some() { inside } else { self.allocation_at(address.wrapping_sub(1))? };
         let Some(mut block) = found else { return Ok(None) };
         let Range { start, end } = block.place;
         if block.symbol.is_none() && end - start > self.reach {
@@ -101,7 +103,8 @@ impl Memory for Remote<'_> {
     }
 
     fn read(&mut self, block: &Block) -> Result<Image> {
-        self.taken_bytes += self.taken.gaps(&block.place).map(|gap| gap.end - gap.start).sum::<u64>();
+        self.taken_bytes +=
+            self.taken.gaps(&block.place).map(|gap| gap.end - gap.start).sum::<u64>();
         self.taken.insert(block.place.clone());
         ensure!(
             self.taken_bytes <= self.size_limit,
@@ -115,6 +118,9 @@ pub fn fetch(channel: &mut Channel, place: &Range<u64>) -> Result<Vec<u8>> {
     let size = place.end - place.start;
     channel.order(Order::Fetch, place.start, size)?;
     let [status, _] = channel.receive_words()?;
-    ensure!(status == 0, NotCovered(format!("memory that the driver cannot read (error {status})")));
+    ensure!(
+        status == 0,
+        NotCovered(format!("memory that the driver cannot read (error {status})"))
+    );
     channel.receive(size)
 }

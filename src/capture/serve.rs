@@ -94,7 +94,18 @@ impl<'a> Session<'a> {
         let manifest = Manifest { format: manifest::FORMAT, ..Manifest::default() };
         let (programs, names, launched, matched, seen, troubles, failure) = Default::default();
         let store = store.transpose()?;
-        Ok(Self { options, store, manifest, programs, names, launched, matched, seen, troubles, failure })
+        Ok(Self {
+            options,
+            store,
+            manifest,
+            programs,
+            names,
+            launched,
+            matched,
+            seen,
+            troubles,
+            failure,
+        })
     }
 
     pub fn finish(self) -> Result<(Manifest, Vec<String>)> {
@@ -123,12 +134,18 @@ impl<'a> Session<'a> {
             [MODULE, cubin, size, ..] => {
                 channel.read(cubin, size).map(|bytes| process.cubins.extend(Cubin::read(&bytes)))
             }
-            [NVRTC_CREATED, id, a, b, c, d, e, f, ..] => programs.created(channel, [id, a, b, c, d, e, f]),
+            [NVRTC_CREATED, id, a, b, c, d, e, f, ..] => {
+                programs.created(channel, [id, a, b, c, d, e, f])
+            }
             [NVRTC_COMPILED, id, program, count, options, ..] => {
                 programs.compiled(channel, (id, program), count, options)
             }
-            [NVRTC_CUBIN_SIZE, id, program, size, ..] => programs.measured(channel, (id, program), size),
-            [NVRTC_CUBIN, id, program, cubin, ..] => programs.gave_cubin(channel, (id, program), cubin),
+            [NVRTC_CUBIN_SIZE, id, program, size, ..] => {
+                programs.measured(channel, (id, program), size)
+            }
+            [NVRTC_CUBIN, id, program, cubin, ..] => {
+                programs.gave_cubin(channel, (id, program), cubin)
+            }
             [NVRTC_PTX, id, program, ptx, ..] => programs.gave_ptx(channel, (id, program), ptx),
             _ => bail!("the application wrote to the capture hook's channel"),
         };
@@ -141,7 +158,8 @@ impl<'a> Session<'a> {
 
     /// Whether this launch is one of those chosen.
     fn count(&mut self, symbol: &str) -> bool {
-        let name = self.names.entry(symbol.to_owned()).or_insert_with(|| spelling::readable(symbol));
+        let name =
+            self.names.entry(symbol.to_owned()).or_insert_with(|| spelling::readable(symbol));
         *self.manifest.kernels.entry(name.clone()).or_default() += 1;
         self.launched += 1;
         if !self.options.kernel.as_ref().is_none_or(|pattern| pattern.is_match(name)) {
@@ -261,7 +279,12 @@ impl<'a> Session<'a> {
 }
 
 /// `arguments` is a list of words: an address and a size for each.
-fn read_launch(channel: &mut Channel, symbol: &str, shape: u64, arguments: (u64, u64)) -> Result<Launch> {
+fn read_launch(
+    channel: &mut Channel,
+    symbol: &str,
+    shape: u64,
+    arguments: (u64, u64),
+) -> Result<Launch> {
     let shape: Vec<_> = channel.read_words(shape, 7)?.into_iter().map(|n| n as u32).collect();
     let places = channel.read_words(arguments.0, arguments.1)?;
     let args = places.as_chunks().0.iter().map(|&[address, size]| channel.read(address, size));

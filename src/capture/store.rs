@@ -63,7 +63,10 @@ impl Store {
         arguments.extend((!program.headers.is_empty()).then(|| format!("-I{home}/include")));
         arguments.extend(program.nvcc_flags().into_iter().chain(["-c".into(), path.clone()]));
         files::write(&self.folder.join(&path), &program.text)?;
-        files::write(&self.folder.join(&home).join("options.txt"), program.options.join("\n") + "\n")?;
+        files::write(
+            &self.folder.join(&home).join("options.txt"),
+            program.options.join("\n") + "\n",
+        )?;
 
         let command = serde_json::json!({ "directory": ".", "file": path, "arguments": arguments });
         self.sources.insert(index, (path.clone(), command));

@@ -1,10 +1,10 @@
 //! `reduce capture`: runs an application, records its launches, and says what it got.
 
+use crate::cache::Cache;
 use crate::capture::manifest::{Ending, Manifest};
 use crate::capture::{self, Captured, Options};
 use crate::exit::Exit;
 use crate::lab::Lab;
-use crate::cache::Cache;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use etcetera::BaseStrategy;
@@ -118,7 +118,9 @@ fn summarise(manifest: &Manifest, folder: &Path) {
             notes.insert(format!("NVRTC built `{kernel}` from {}", folder.join(source).display()));
         }
         if !entry.cut.is_empty() {
-            notes.insert(format!("`{kernel}` points into an allocation that is kept only in part (--reach)"));
+            notes.insert(format!(
+                "`{kernel}` points into an allocation that is kept only in part (--reach)"
+            ));
         }
     }
     for note in notes {

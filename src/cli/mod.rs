@@ -1,5 +1,6 @@
 //! The command line.
 
+mod capture;
 mod execute;
 mod record;
 
@@ -19,6 +20,8 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Record launches from a running application
+    Capture(capture::Capture),
     #[command(name = "__execute", hide = true)]
     Execute(execute::Execute),
     #[command(name = "__record", hide = true)]
@@ -39,6 +42,7 @@ pub fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<Exit> {
     process::catch_interrupts()?;
     match cli.command {
+        Command::Capture(capture) => capture.run(),
         Command::Execute(execute) => execute.run(),
         Command::Record(record) => record.run(),
         Command::Worker { scratch } => worker::serve(&scratch).map(|()| Exit::Success),

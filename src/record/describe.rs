@@ -74,7 +74,10 @@ pub fn setup(plan: &Plan, declarations: &Declarations) -> Result<Setup> {
 }
 
 /// Also the name of each of the plan's buffers, if the setup has it.
-pub fn setup_and_names(plan: &Plan, declarations: &Declarations) -> Result<(Setup, Vec<Option<String>>)> {
+pub fn setup_and_names(
+    plan: &Plan,
+    declarations: &Declarations,
+) -> Result<(Setup, Vec<Option<String>>)> {
     let launch = plan.launches.first().context("nothing was launched")?;
     let parameters = declarations.parameters_of(launch);
     let labels = labels(plan, &parameters, declarations);
@@ -118,7 +121,10 @@ pub fn setup_and_names(plan: &Plan, declarations: &Declarations) -> Result<(Setu
 /// Gives a buffer other contents of the same size.
 pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
     let links = image.pointers.iter().filter_map(|pointer| {
-        Some((pointer.at, Address { buffer: names[pointer.buffer].clone()?, offset: pointer.offset }))
+        Some((
+            pointer.at,
+            Address { buffer: names[pointer.buffer].clone()?, offset: pointer.offset },
+        ))
     });
     buffer.links = links.collect();
     buffer.fill = fill(&image.bytes, buffer.element);

@@ -86,13 +86,18 @@ impl Module {
             if !directive.starts_with('.') {
                 if let Some(item) = function.and_then(|name| items.get_mut(name)) {
                     let Item { mentions, facilities, .. } = item;
-facilities.extend(facility(line));
+                    facilities.extend(facility(line));
                     mentions.extend(identifiers(line));
                 }
             } else if let Some(found) = FUNCTION.captures(line) {
                 let (_, [kind, name]) = found.extract();
                 let kind = if kind == "entry" { Kind::Kernel } else { Kind::Function };
-                let new = Item { kind, size: MOST_THREADS, mentions: IndexSet::new(), facilities: Vec::new() };
+                let new = Item {
+                    kind,
+                    size: MOST_THREADS,
+                    mentions: IndexSet::new(),
+                    facilities: Vec::new(),
+                };
                 items.entry(name.to_owned()).or_insert(new);
                 function = Some(name);
             } else if let Some(found) = VARIABLE.captures(line) {
@@ -105,7 +110,10 @@ facilities.extend(facility(line));
                 let size = number(2).unwrap_or(8u64) / 8 * number(4).unwrap_or(1);
                 let initialiser = line.split_once('=').unwrap_or_default().1;
                 let mentions = identifiers(initialiser).collect();
-                items.insert(found[3].to_owned(), Item { kind, size, mentions, facilities: Vec::new() });
+                items.insert(
+                    found[3].to_owned(),
+                    Item { kind, size, mentions, facilities: Vec::new() },
+                );
             } else if let Some(extent) = directive.strip_prefix(".maxntid")
                 && let Some(kernel) = function.and_then(|name| items.get_mut(name))
             {

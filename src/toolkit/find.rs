@@ -51,7 +51,7 @@ pub fn installed() -> impl Iterator<Item = Toolkit> {
         .filter(move |toolkit| seen.insert(toolkit.root.clone()))
 }
 
-fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
+pub fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
     let pattern = format!("{}/{pattern}", glob::Pattern::escape(&base.to_string_lossy()));
     let mut found: Vec<_> = glob::glob(&pattern).into_iter().flatten().flatten().collect();
     found.sort_by_cached_key(|path| {
@@ -62,12 +62,17 @@ fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
     found
 }
 
-fn python_wheels() -> Vec<PathBuf> {
+pub fn python_wheels() -> Vec<PathBuf> {
+    in_python("nvidia/cu[0-9]*")
+}
+
+/// What matches in the folders that Python imports from.
+pub fn in_python(pattern: &str) -> Vec<PathBuf> {
     let mut python = Command::new("python3");
     python.args(["-c", "import sys; print('\\n'.join(sys.path[1:]))"]);
     let listed = process::run(&mut python, Duration::from_secs(20)).map(|run| run.stdout);
     let folders = listed.unwrap_or_default();
-    folders.lines().flat_map(|folder| newest_first(Path::new(folder), "nvidia/cu[0-9]*")).collect()
+    folders.lines().flat_map(|folder| newest_first(Path::new(folder), pattern)).collect()
 }
 
 impl Toolkit {

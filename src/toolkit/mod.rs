@@ -6,7 +6,7 @@ mod nvcc;
 pub mod nvrtc;
 mod ptx;
 
-pub use find::{find, installed};
+pub use find::{find, in_python, installed, newest_first, python_wheels};
 pub use ptx::{Parameter, Ptx};
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,133 @@
+// Stands in for libcuda.so and libcupti.so, so that capture's hooks are tested with no GPU.
+// Device memory is host memory, and a kernel is a host function.
+
+#include "mock_driver.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "cupti.h"
+
+namespace {
+
+cupti::Callback callback;
+std::map<CUdeviceptr, size_t> allocations;
+std::map<std::string, std::pair<void*, size_t>> variables;
+
+void call(const char* function, const void* parameters, const char* symbol,
+          const std::function<void()>& body) {
+    const CUresult result = CUDA_SUCCESS;
+    cupti::Call data = {cupti::kEnter, function, parameters, &result, symbol};
+    if (callback) callback(nullptr, cupti::kDriverApi, 0, &data);
+    body();
+    data.site = cupti::kExit;
+    if (callback) callback(nullptr, cupti::kDriverApi, 0, &data);
+}
+
+template <typename T>
+CUresult give(T* out, T value) {
+    *out = value;
+    return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+void* mock::allocate(size_t size) {
+    // With a page to spare, so that no allocation ends where another starts.
+    void* block = mmap(nullptr, size + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    allocations[CUdeviceptr(block)] = size;
+    return block;
+}
+
+void* mock::variable(const char* name, size_t size) {
+    return (variables[name] = {allocate(size), size}).first;
+}
+
+void mock::load(const std::string& cubin) {
+    const cupti::Module module = {1, cubin.size(), cubin.data()};
+    const cupti::Resource resource = {nullptr, nullptr, &module};
+    if (callback) callback(nullptr, cupti::kResource, cupti::kModuleLoaded, &resource);
+}
+
+void mock::launch(const Kernel& kernel, unsigned threads, std::vector<void*> arguments,
+                  const std::function<void()>& effect) {
+    const cupti::LaunchParameters parameters = {
+        CUfunction(&kernel), {1, 1, 1}, {threads, 1, 1}, 0, nullptr, arguments.data(), nullptr};
+    call("cuLaunchKernel", &parameters, kernel.symbol, effect);
+}
+
+void mock::other_call(const char* function) {
+    call(function, nullptr, nullptr, [] {});
+}
+
+CUresult cuInit(unsigned) {
+    if (const char* path = getenv("CUDA_INJECTION64_PATH")) {
+        void* library = dlopen(path, RTLD_NOW);
+        if (!library) abort();
+        reinterpret_cast<int (*)()>(dlsym(library, "InitializeInjection"))();
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuDeviceGetCount(int* count) { return give(count, getenv("MOCK_HAS_NO_CARD") ? 0 : 1); }
+CUresult cuDeviceGet(CUdevice* device, int) { return give(device, 0); }
+CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
+CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
+CUresult cuFuncGetModule(CUmodule* module, CUfunction) { return give(module, CUmodule(&variables)); }
+
+CUresult cuDeviceGetName(char* name, int, CUdevice) {
+    strcpy(name, "a mock card");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+    return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* size) {
+    const std::vector<size_t>& sizes = reinterpret_cast<mock::Kernel*>(function)->parameter_sizes;
+    *offset = 0;
+    return index < sizes.size() ? give(size, sizes[index]) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* size, CUmodule, const char* name) {
+    if (!variables.count(name)) return CUDA_ERROR_NOT_FOUND;
+    *address = CUdeviceptr(variables[name].first);
+    return give(size, variables[name].second);
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr* start, size_t* size, CUdeviceptr address) {
+    for (const auto& [first, count] : allocations) {
+        if (address - first >= count) continue;
+        *start = first;
+        return give(size, count);
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
+    memcpy(to, reinterpret_cast<void*>(from), size);
+    return CUDA_SUCCESS;
+}
+
+extern "C" {
+
+int cuptiSubscribe(void**, cupti::Callback given, void*) {
+    if (getenv("MOCK_HAS_A_PROFILER")) return 1;
+    callback = given;
+    return 0;
+}
+
+int cuptiEnableDomain(uint32_t, void*, cupti::Domain) { return 0; }
+int cuptiEnableCallback(uint32_t, void*, cupti::Domain, uint32_t) { return 0; }
+
+int cuptiGetResultString(int, const char** text) {
+    return give(text, "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED");
+}
+
+}  // extern "C"
