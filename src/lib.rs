@@ -12,6 +12,7 @@ mod interpreter;
 mod lab;
 mod process;
 mod record;
+mod source;
 mod toolkit;
 mod worker;
 

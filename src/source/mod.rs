@@ -1,0 +1,162 @@
+//! CUDA source as tokens and as a tree. The only user of tree-sitter.
+
+mod lexer;
+mod names;
+mod tidy;
+mod tree;
+
+pub use lexer::{Class, Directive, Lexeme, Token, unquote};
+pub use names::{Names, Sort, Symbol, declared_name};
+pub use tree::{Node, Role, Tree, closing, parses_cleanly};
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A run of tokens, by index.
+pub type Span = Range<usize>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub tokens: Vec<Token>,
+}
+
+/// Tokens for a pass to put in: they stand on no line of the user's.
+pub fn words(text: &str) -> Vec<Token> {
+    let (mut tokens, _) = lexer::lex(&format!(" {text}"), "");
+    tokens.iter_mut().for_each(|token| token.line = 0);
+    tokens.into_iter().map(Arc::new).collect()
+}
+
+/// The tokens on one line, with a space only where one is needed or the text had one.
+pub fn spell(tokens: &[Token]) -> String {
+    let mut text = String::new();
+    for (index, token) in tokens.iter().enumerate() {
+        if let Some(previous) = tokens[..index].last()
+            && !token.continues(previous)
+            && (!token.lead.is_empty() || lexer::would_paste(&previous.text, &token.text))
+        {
+            text.push(' ');
+        }
+        text.push_str(&token.text);
+    }
+    text
+}
+
+pub fn same_text(left: &[Token], right: &[Token]) -> bool {
+    left.iter().map(|token| &token.text).eq(right.iter().map(|token| &token.text))
+}
+
+impl Source {
+    pub fn new(text: &str, file: &str) -> Self {
+        let (tokens, marks) = lexer::lex(text, file);
+        let mut source = Self { tokens: tokens.into_iter().map(Arc::new).collect() };
+        if !marks.is_empty() {
+            let tree = source.parse();
+            let marked = |&start: &usize| {
+                let item = tree.with_role(Role::Item).find(|item| item.span().start >= start);
+                item.map(Node::span)
+            };
+            for index in marks.iter().filter_map(marked).flatten().collect::<Vec<_>>() {
+                Arc::make_mut(&mut source.tokens[index]).kept = true;
+            }
+        }
+        source
+    }
+
+    pub fn parse(&self) -> Tree<'_> {
+        Tree::new(&self.tokens)
+    }
+
+    /// As a C++ lexer counts them.
+    pub fn count(&self) -> usize {
+        let halves = self.tokens.windows(2).filter(|pair| pair[1].continues(&pair[0]));
+        self.tokens.len() - halves.count()
+    }
+
+    /// The user's files that the tokens came from.
+    pub fn files(&self) -> Vec<String> {
+        let mut files: Vec<_> = self.tokens.iter().filter(|t| t.line > 0).map(|t| &*t.file).collect();
+        files.dedup();
+        files.sort_unstable();
+        files.dedup();
+        files.into_iter().map(str::to_owned).collect()
+    }
+
+    /// `splices` are in order and do not overlap.
+    pub fn spliced<'a>(&self, splices: impl IntoIterator<Item = (Span, &'a [Token])>) -> Self {
+        let (mut tokens, mut next) = (Vec::with_capacity(self.tokens.len()), 0);
+        for (span, with) in splices {
+            tokens.extend_from_slice(&self.tokens[next..span.start]);
+            let place = self.tokens.get(span.start).map_or(0, |token| token.serial);
+            tokens.extend(with.iter().zip(1u64..).map(|(token, index)| {
+                let serial = (place ^ index << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ token.serial;
+                Arc::new(Lexeme { serial, kept: false, ..Lexeme::clone(token) })
+            }));
+            next = span.end;
+        }
+        tokens.extend_from_slice(&self.tokens[next..]);
+        Self { tokens }
+    }
+
+    /// For a compiler: `#line` directives put each token where the user wrote it.
+    pub fn located(&self) -> String {
+        let mut text = String::new();
+        let (mut file, mut line) = ("", 0);
+        for (index, token) in self.tokens.iter().enumerate() {
+            let previous = self.tokens[..index].last();
+            if token.directive == Directive::Continues {
+                text.push_str(if token.lead.is_empty() { "" } else { " " });
+            } else if !previous.is_some_and(|previous| token.continues(previous)) {
+                if previous.is_some_and(|previous| breaks_line(previous, token)) {
+                    text.push('\n');
+                    line += 1;
+                }
+                // Directives stay unplaced: NVRTC precompiles only the lines before a `#line`.
+                let is_placed = token.line > 0 && token.directive == Directive::Outside;
+                if is_placed && *token.file == *file && (line..line + 4).contains(&token.line) {
+                    text.extend((line..token.line).map(|_| '\n'));
+                    line = token.line;
+                } else if is_placed {
+                    (file, line) = (&token.file, token.line);
+                    let name = file.replace('\\', "\\\\").replace('"', "\\\"");
+                    let _ = writeln!(text, "\n#line {line} \"{name}\"");
+                }
+                text.push(' ');
+            }
+            text.push_str(&token.text);
+            line += token.text.matches('\n').count() as u32;
+        }
+        text + "\n"
+    }
+
+    /// With the user's own spaces and comments.
+    pub fn verbatim(&self) -> String {
+        let mut text = String::new();
+        for (index, token) in self.tokens.iter().enumerate() {
+            match self.tokens[..index].last() {
+                Some(previous) if breaks_line(previous, token) && !token.lead.contains('\n') => text.push('\n'),
+                Some(previous) if token.lead.is_empty() && !token.continues(previous) => {
+                    text.extend(lexer::would_paste(&previous.text, &token.text).then_some(' '));
+                }
+                _ => {}
+            }
+            text.extend([&token.lead[..], &token.text]);
+        }
+        text + "\n"
+    }
+
+    /// Laid out afresh, for people.
+    pub fn tidy(&self) -> String {
+        tidy::lay_out(&self.parse())
+    }
+}
+
+/// A directive has its line to itself.
+fn breaks_line(previous: &Lexeme, token: &Lexeme) -> bool {
+    token.directive == Directive::Opens
+        || (previous.directive != Directive::Outside && token.directive == Directive::Outside)
+}
+
+#[cfg(test)]
+mod tests;
