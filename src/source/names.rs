@@ -32,6 +32,8 @@ pub struct Symbol<'a> {
 pub struct Names<'a> {
     pub symbols: Vec<Symbol<'a>>,
     by_token: Vec<Option<usize>>,
+    globals: FxHashMap<&'a str, usize>,
+    scopes: FxHashMap<usize, Span>,
 }
 
 /// The node that holds the name inside a declarator such as `*(*name)[4] = 0`.
@@ -108,7 +110,8 @@ fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
 
 impl<'a> Names<'a> {
     pub fn new(tree: &'a Tree<'a>) -> Self {
-        let mut names = Self { symbols: Vec::new(), by_token: vec![None; tree.tokens.len()] };
+        let by_token = vec![None; tree.tokens.len()];
+        let mut names = Self { symbols: Vec::new(), by_token, globals: FxHashMap::default(), scopes: FxHashMap::default() };
         let mut globals = FxHashMap::<&str, usize>::default();
         let mut scopes = FxHashMap::<usize, Span>::default();
         for declaration in tree.nodes() {
@@ -149,7 +152,7 @@ impl<'a> Names<'a> {
                 names.symbols[symbol].uses.push(index);
             }
         }
-        names
+        Self { globals, scopes, ..names }
     }
 
     pub fn at(&self, token: usize) -> Option<&Symbol<'a>> {
@@ -157,7 +160,21 @@ impl<'a> Names<'a> {
     }
 
     pub fn global(&self, name: &str) -> Option<&Symbol<'a>> {
-        self.symbols.iter().find(|symbol| !symbol.is_local && symbol.name == name)
+        self.globals.get(name).map(|&index| &self.symbols[index])
+    }
+
+    pub fn is_class(&self, name: &str) -> bool {
+        self.global(name).is_some_and(|symbol| symbol.sort == Sort::Class)
+    }
+
+    /// The local variables and parameters declared in full before `token`, nearest first.
+    pub fn visible_at(&self, token: usize) -> impl Iterator<Item = &'a str> {
+        let is_visible = move |(index, symbol): &(usize, &Symbol)| {
+            matches!(symbol.sort, Sort::Variable | Sort::Parameter)
+                && self.scopes.get(index).is_some_and(|scope| scope.contains(&token))
+                && !symbol.declarations[0].1.span().contains(&token)
+        };
+        self.symbols.iter().enumerate().rev().filter(is_visible).map(|(_, symbol)| symbol.name)
     }
 
     /// The symbol that a declaration with one declarator, or a parameter, declares.

@@ -1,0 +1,104 @@
+//! The search engine. It knows nothing of CUDA, and its result does not depend on the number of
+//! threads: batches have a fixed size, and their answers are read in a fixed order.
+
+mod batch;
+mod queue;
+
+pub use queue::PassTally;
+
+use anyhow::Result;
+use queue::Queue;
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+/// A set of edits that are tested together.
+pub struct Candidate<Edit> {
+    pub pass: &'static str,
+    /// The same for the same change to a later case, so that a failure is remembered.
+    pub id: u64,
+    /// What its success would bring, in tokens.
+    pub worth: f64,
+    /// It makes later tests much cheaper, so it is tried before anything else is.
+    pub is_opening: bool,
+    pub edits: Vec<Edit>,
+}
+
+/// What is being made smaller.
+pub trait Subject: Sized + Send + Sync {
+    type Edit: Send + Sync;
+
+    fn candidates(&self) -> Vec<Candidate<Self::Edit>>;
+    /// `None` unless the result is smaller.
+    fn shrunk(&self, edits: &[&Self::Edit]) -> Option<Self>;
+    fn clash(a: &Self::Edit, b: &Self::Edit) -> bool;
+    fn tokens(&self) -> usize;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub enum Depth {
+    /// The checks that turn most candidates down.
+    Screen,
+    /// Every check. Nothing is accepted on less.
+    Full,
+}
+
+pub trait Judge<S>: Sync {
+    /// The answer, if it is known without any work.
+    fn recall(&self, subject: &S, depth: Depth) -> Option<bool>;
+    fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<bool>;
+    /// `subject` is the best so far.
+    fn adopt(&self, subject: &S) -> Result<()>;
+}
+
+pub struct Search<S> {
+    pub best: S,
+    queue: Queue,
+}
+
+impl<S: Subject> Search<S> {
+    pub fn new(start: S) -> Self {
+        Self { best: start, queue: Queue::default() }
+    }
+
+    /// Returns whether it reached a fixpoint. After an error, `best` is still good.
+    pub fn run(&mut self, judge: &impl Judge<S>, deadline: Option<Instant>) -> Result<bool> {
+        let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let mut candidates = self.best.candidates();
+        loop {
+            let chosen = self.queue.next_batch(&self.best, &candidates);
+            if chosen.is_empty() {
+                return Ok(true);
+            }
+            if is_late() {
+                return Ok(false);
+            }
+            let (answers, merged) = batch::run(&self.best, &chosen, judge, &is_late)?;
+            for (candidate, answer) in chosen.iter().zip(answers) {
+                self.queue.record(&self.best, candidate, answer);
+            }
+            if let Some(smaller) = merged {
+                self.best = smaller;
+                self.queue.case_changed();
+                judge.adopt(&self.best)?;
+                candidates = self.best.candidates();
+            }
+        }
+    }
+
+    pub fn tallies(&self) -> &BTreeMap<&'static str, PassTally> {
+        &self.queue.tallies
+    }
+}
+
+impl<Edit> Candidate<Edit> {
+    fn clashes<S: Subject<Edit = Edit>>(&self, other: &Self) -> bool {
+        self.edits.iter().any(|a| other.edits.iter().any(|b| S::clash(a, b)))
+    }
+}
+
+fn apply<S: Subject>(subject: &S, candidates: &[&Candidate<S::Edit>]) -> Option<S> {
+    subject.shrunk(&candidates.iter().flat_map(|candidate| &candidate.edits).collect::<Vec<_>>())
+}
+
+#[cfg(test)]
+mod tests;

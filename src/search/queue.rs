@@ -1,0 +1,109 @@
+//! Which candidates to test next: those that promise the most, of every pass at once.
+
+use super::batch::Answer;
+use super::{Candidate, Subject, apply};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// Fixed, so that any number of threads gives the same result.
+const BATCH: usize = 48;
+/// How far down the queue to look for candidates that can succeed side by side.
+const WINDOW: usize = 3 * BATCH;
+/// What one failure leaves of a candidate's chance.
+const AFTER_FAILURE: f64 = 0.05;
+/// A pass's chance follows its latest tests, since what works changes as the case shrinks.
+const MEMORY: f64 = 0.95;
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct PassTally {
+    pub candidates: u64,
+    pub successes: u64,
+    pub tokens_removed: u64,
+    #[serde(skip)]
+    chance: f64,
+}
+
+impl Default for PassTally {
+    fn default() -> Self {
+        Self { candidates: 0, successes: 0, tokens_removed: 0, chance: 0.5 }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Failures {
+    count: i32,
+    /// The last generation in which it failed.
+    latest: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    pub tallies: BTreeMap<&'static str, PassTally>,
+    failures: FxHashMap<u64, Failures>,
+    /// How often the case has changed.
+    generation: u64,
+}
+
+impl Queue {
+    /// Empty once every candidate has failed on this very case.
+    pub fn next_batch<'a, S: Subject>(
+        &mut self,
+        subject: &S,
+        candidates: &'a [Candidate<S::Edit>],
+    ) -> Vec<&'a Candidate<S::Edit>> {
+        let mut ranked: Vec<_> = candidates.iter().filter_map(|c| Some((self.promise(c)?, c))).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let is_fresh_opening = |c: &&Candidate<_>| c.is_opening && !self.failures.contains_key(&c.id);
+        let shrinks = |candidate: &&Candidate<_>| apply(subject, &[candidate]).is_some();
+        let openings: Vec<_> = candidates.iter().filter(is_fresh_opening).filter(shrinks).collect();
+        if !openings.is_empty() {
+            return openings;
+        }
+        let ranked = ranked.into_iter().map(|(_, candidate)| candidate);
+        let window: Vec<_> = ranked.filter(shrinks).take(WINDOW).collect();
+        // The best third goes in whatever it clashes with: the rest is there to be merged.
+        let mut chosen: Vec<usize> = (0..window.len().min(BATCH / 3)).collect();
+        let mut passed_over = Vec::new();
+        for index in chosen.len()..window.len() {
+            let mut later = chosen.iter().skip(BATCH / 3);
+            let is_free = !later.any(|&other| window[index].clashes::<S>(window[other]));
+            if is_free { &mut chosen } else { &mut passed_over }.push(index);
+        }
+        chosen.extend(passed_over);
+        chosen.truncate(BATCH);
+        chosen.sort_unstable();
+        chosen.into_iter().map(|index| window[index]).collect()
+    }
+
+    fn promise<Edit>(&self, candidate: &Candidate<Edit>) -> Option<f64> {
+        let failures = self.failures.get(&candidate.id).copied().unwrap_or_default();
+        let chance = self.tallies.get(candidate.pass).map_or(0.5, |tally| tally.chance);
+        let promise = candidate.worth * (chance + 0.02) * AFTER_FAILURE.powi(failures.count);
+        (failures.latest != Some(self.generation)).then_some(promise)
+    }
+
+    pub fn record<S: Subject>(&mut self, subject: &S, candidate: &Candidate<S::Edit>, answer: Answer) {
+        if answer == Answer::Moot {
+            return;
+        }
+        let tally = self.tallies.entry(candidate.pass).or_default();
+        let failures = self.failures.entry(candidate.id).or_default();
+        tally.candidates += 1;
+        if failures.count == 0 {
+            let success = f64::from(answer == Answer::Accepted);
+            tally.chance = MEMORY * tally.chance + (1.0 - MEMORY) * success;
+        }
+        if answer == Answer::Accepted {
+            let left = apply(subject, &[candidate]).map_or(subject.tokens(), |alone| alone.tokens());
+            tally.successes += 1;
+            tally.tokens_removed += subject.tokens().saturating_sub(left) as u64;
+            self.failures.remove(&candidate.id);
+        } else {
+            *failures = Failures { count: failures.count + 1, latest: Some(self.generation) };
+        }
+    }
+
+    pub fn case_changed(&mut self) {
+        self.generation += 1;
+    }
+}

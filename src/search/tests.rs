@@ -1,0 +1,96 @@
+use super::*;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+impl Subject for Vec<u64> {
+    type Edit = Range<usize>;
+
+    fn candidates(&self) -> Vec<Candidate<Range<usize>>> {
+        let cut = |span: Range<usize>| Candidate {
+            pass: "cut",
+            id: self[span.start] << 32 | span.len() as u64,
+            worth: span.len() as f64,
+            is_opening: false,
+            edits: vec![span],
+        };
+        let spans = |width| (0..self.len()).step_by(width).map(move |at| at..(at + width).min(self.len()));
+        [64, 8, 1].into_iter().flat_map(spans).map(cut).collect()
+    }
+
+    fn shrunk(&self, edits: &[&Range<usize>]) -> Option<Self> {
+        let left = self.iter().enumerate().filter(|(at, _)| !edits.iter().any(|span| span.contains(at)));
+        Some(left.map(|(_, value)| *value).collect::<Vec<_>>()).filter(|left| left.len() < self.len())
+    }
+
+    fn clash(a: &Range<usize>, b: &Range<usize>) -> bool {
+        a.start < b.end && b.start < a.end
+    }
+
+    fn tokens(&self) -> usize {
+        self.len()
+    }
+}
+
+/// Wants 7, and any two multiples of `seed`: removals that pass alone then fail together.
+struct Picky {
+    seed: u64,
+    known: Mutex<HashMap<(Vec<u64>, bool), bool>>,
+    tests: AtomicUsize,
+}
+
+impl Judge<Vec<u64>> for Picky {
+    fn recall(&self, values: &Vec<u64>, depth: Depth) -> Option<bool> {
+        self.known.lock().unwrap().get(&(values.clone(), depth == Depth::Full)).copied()
+    }
+
+    fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<bool> {
+        self.tests.fetch_add(1, Relaxed);
+        let multiples = values.iter().filter(|value| *value % self.seed == 0).count();
+        let answer = multiples >= 2 && (depth == Depth::Screen || values.contains(&7));
+        self.known.lock().unwrap().insert((values.clone(), depth == Depth::Full), answer);
+        Ok(answer)
+    }
+
+    fn adopt(&self, values: &Vec<u64>) -> Result<()> {
+        assert!(values.contains(&7));
+        Ok(())
+    }
+}
+
+fn reduced(judge: &Picky, threads: usize) -> Vec<u64> {
+    let mut search = Search::new((1..500).collect::<Vec<u64>>());
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    assert!(pool.install(|| search.run(judge, None)).unwrap());
+    search.best
+}
+
+fn picky(seed: u64) -> Picky {
+    Picky { seed, known: Mutex::default(), tests: AtomicUsize::new(0) }
+}
+
+#[test]
+fn any_number_of_threads_ends_at_the_same_minimum() {
+    for seed in [11, 13, 50, 97, 200] {
+        let alone = reduced(&picky(seed), 1);
+        assert_eq!(alone.len(), 3, "{alone:?}");
+        assert_eq!(reduced(&picky(seed), 16), alone);
+    }
+}
+
+#[test]
+fn a_second_run_tests_nothing() {
+    let judge = picky(13);
+    let first = reduced(&judge, 1);
+    judge.tests.store(0, Relaxed);
+    assert_eq!(reduced(&judge, 8), first);
+    assert_eq!(judge.tests.load(Relaxed), 0);
+}
+
+#[test]
+fn a_deadline_that_has_passed_leaves_the_start() {
+    let mut search = Search::new(vec![7, 13, 26, 39]);
+    assert!(!search.run(&picky(13), Some(Instant::now())).unwrap());
+    assert_eq!(search.best.len(), 4);
+}
