@@ -1,0 +1,101 @@
+//! Drops a parameter with its arguments, or puts its one argument in its place.
+
+use super::view::{parameter_list, put, token};
+use super::{Offers, View};
+use crate::case::{Arg, Edit};
+use crate::source::{Node, Sort, Symbol, same_text, words};
+
+pub fn propose(view: &View, offers: &mut Offers) {
+    // A class's name stands for its constructors.
+    for function in view.names.symbols.iter().filter(|s| matches!(s.sort, Sort::Function | Sort::Class)) {
+        let lists: Vec<_> = function.declarations.iter().filter_map(|(_, node)| parameter_list(*node)).collect();
+        let mut counts: Vec<_> = lists.iter().map(|list| list.children().len()).collect();
+        counts.sort_unstable();
+        counts.dedup();
+        for count in counts {
+            let overloads: Vec<_> = lists.iter().copied().filter(|list| list.children().len() == count).collect();
+            let calls = function.uses.iter().filter_map(|&at| view.arguments_at(at));
+            let calls: Vec<_> = calls.filter(|call| lists.len() == overloads.len() || call.children().len() == count).collect();
+            let signature = Signature { view, function, overloads, calls };
+            let unused: Vec<_> = (0..count).filter(|&index| signature.uses(index).is_empty()).collect();
+            offers.offer(signature.without(&unused));
+            (0..count).for_each(|index| signature.propose(index, offers));
+        }
+    }
+}
+
+struct Signature<'a> {
+    view: &'a View<'a>,
+    function: &'a Symbol<'a>,
+    overloads: Vec<Node<'a>>,
+    calls: Vec<Node<'a>>,
+}
+
+impl<'a> Signature<'a> {
+    fn uses(&self, index: usize) -> Vec<usize> {
+        let parameters = self.overloads.iter().filter_map(|list| list.children().nth(index));
+        parameters.filter_map(|node| self.view.names.declared_by(node)).flat_map(|s| s.uses.clone()).collect()
+    }
+
+    fn without(&self, indices: &[usize]) -> Vec<Edit> {
+        let mut edits = Vec::new();
+        for list in self.overloads.iter().chain(&self.calls) {
+            edits.extend(super::lists::without_entries(*list, indices));
+        }
+        for (launch, spec) in self.view.launches_of(self.function.name) {
+            let present = indices.iter().filter(|&&index| index < spec.args.len());
+            edits.extend(present.map(|&index| Edit::DropArgument { launch, index }));
+        }
+        edits
+    }
+
+    fn propose(&self, index: usize, offers: &mut Offers) {
+        let (view, uses) = (self.view, self.uses(index));
+        let dropped = || self.without(&[index]).into_iter();
+        let with_text = |text: &str| dropped().chain(uses.iter().map(|&at| put(token(at), text)).collect::<Vec<_>>());
+        if uses.is_empty() {
+            offers.offer(dropped());
+            let named = self.overloads.iter().filter_map(|list| view.names.declared_by(list.children().nth(index)?));
+            offers.weighted(0.02, named.map(|symbol| put(token(symbol.declarations[0].0), "")));
+            return;
+        }
+        let Some(parameter) = self.overloads.last().and_then(|list| list.children().nth(index)) else { return };
+        let given: Vec<_> = self.calls.iter().filter_map(|call| call.children().nth(index)).collect();
+        let launches = view.launches_of(self.function.name);
+        if let Some(Arg::Value(scalar, bits)) = launches.first().and_then(|(_, launch)| launch.args.get(index)) {
+            offers.offer(with_text(&scalar.show(*bits)));
+        } else if let Some(&value) = given.first()
+            && given.iter().all(|other| same_text(other.tokens(), value.tokens()))
+            && !value.span().any(|at| view.names.at(at).is_some_and(|symbol| symbol.is_local))
+            && let Some(symbol) = view.names.declared_by(parameter)
+        {
+            offers.offer(dropped().chain(view.replace_uses(symbol, value)));
+        } else if !parameter.has_word("*") {
+            offers.weighted(0.2, with_text("0"));
+        }
+        if view.is_small() {
+            self.merge_with_another(index, parameter, &with_text, offers);
+            let body = parameter.upwards().find_map(|around| around.field("body"));
+            if let Some(start) = body.map(|body| body.span().start).filter(|_| launches.is_empty()) {
+                let local = [&words("{"), parameter.tokens(), &words(";")].concat();
+                offers.weighted(0.05, dropped().chain([Edit::Splice(token(start), local)]));
+            }
+        }
+    }
+
+    /// One buffer or value often serves for two.
+    fn merge_with_another<I: Iterator<Item = Edit>>(
+        &self,
+        index: usize,
+        parameter: Node,
+        with_text: &impl Fn(&str) -> I,
+        offers: &mut Offers,
+    ) {
+        let others = parameter.parent().into_iter().flat_map(Node::children).enumerate();
+        for (_, other) in others.filter(|(at, other)| *at != index && other.has_word("*") == parameter.has_word("*")) {
+            if let Some(symbol) = self.view.names.declared_by(other) {
+                offers.weighted(0.1, with_text(symbol.name));
+            }
+        }
+    }
+}

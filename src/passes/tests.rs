@@ -1,0 +1,120 @@
+//! Before and after, for each pass.
+
+use super::*;
+use crate::case::{Setup, launch_file};
+use crate::source::{Source, same_text, spell, words};
+
+fn case(text: &str, setup: Setup) -> Case {
+    Case { name: "k.cu".into(), source: Source::new(text, "k.cu"), flags: vec![], setup, is_verbatim: false }
+}
+
+fn launching(kernel: &str, args: &str) -> Setup {
+    let buffers = "[buffers]\na = { type = \"i32\", len = 64, random = [0, 9] }\nb = { type = \"i32\", len = 4 }";
+    let text = format!("{buffers}\n[[launch]]\nkernel = \"{kernel}\"\ngrid = 4\nblock = 64\nargs = [{args}]");
+    launch_file::parse(&text, "".as_ref()).unwrap()
+}
+
+fn results(name: &str, before: &Case) -> Vec<Case> {
+    let index = PASSES.iter().position(|pass| pass.name == name).unwrap();
+    let candidates = candidates_of(before, &PASSES[index..=index]);
+    candidates.iter().filter_map(|one| before.shrunk(&one.edits.iter().collect::<Vec<_>>())).collect()
+}
+
+#[track_caller]
+fn offered(name: &str, before: &Case, after: &str) -> Case {
+    let results = results(name, before);
+    let found = results.iter().find(|result| same_text(&result.source.tokens, &words(after)));
+    let all = || results.iter().map(|result| spell(&result.source.tokens)).collect::<Vec<_>>();
+    found.unwrap_or_else(|| panic!("{name} does not offer `{after}`: {:#?}", all())).clone()
+}
+
+#[test]
+fn each_pass_offers_its_rewrites() {
+    #[rustfmt::skip]
+    let rewrites = [
+        ("items", "void f() { a(); b(); c(); d(); }", "void f() { a(); b(); }"),
+        ("items", "void f() { int x = 1; int y = x; g(y); h(); }", "void f() { h(); }"),
+        ("branches", "void f() { if (a) { b(); } else c(); }", "void f() { b(); }"),
+        ("branches", "void f() { switch (a) { case 1: b(); break; default: c(); } }", "void f() { b(); }"),
+        ("branches", "void f() { for (int i = 0; i < 4; ++i) { g(i); break; } }", "void f() { int i = 0; g(i); }"),
+        ("branches", "namespace n { int a; } int b = n::a;", "int a; int b = a;"),
+        ("expressions", "int a = g(b * 2, c);", "int a = b * 2;"),
+        ("expressions", "void f() { atomicAdd(&p[1], v); }", "void f() { p[1] = v; }"),
+        ("parameters", "int g(int a, int b) { return a; } int c = g(1, 2);", "int g(int a) { return a; } int c = g(1);"),
+        ("functions", "int g(int a) { return a + 1; } int f(int b) { return g(b) * 2; }", "int f(int b) { return (b + 1) * 2; }"),
+        ("functions", "void g(int* p) { int t = 1; *p = t; } void f(int* t) { g(t); }", "void f(int* t) { int t2 = 1; *t = t2; }"),
+        ("functions", "struct S { int v; int get() { return v; } }; int f(S s) { return s.get(); }", "struct S { int v; }; int f(S s) { return s.v; }"),
+        ("functions", "void f() { auto g = [&](int a) { h(a); }; g(3); }", "void f() { h(3); }"),
+        ("templates", "template <class T> T g(T a); int b = g<long>(1);", "long g(long a); int b = g(1);"),
+        ("variables", "int f(int a) { int b = a + 1; return b * 2; }", "int f(int a) { return (a + 1) * 2; }"),
+        ("variables", "template <class T> using P = T*; P<int> a;", "int* a;"),
+        ("structs", "struct S { int a; int b; }; S s{1, 2};", "struct S { int b; }; S s{2};"),
+        ("structs", "struct S { float* p; }; float f(S s) { return *s.p; }", "float f(float* s) { return *s; }"),
+        ("types", "#include <cstdint>\nuint32_t a;", "unsigned a;"),
+        ("qualifiers", "void f(int* __restrict__ p) {}", "void f(int* p) {}"),
+        ("qualifiers", "void f() {\n#pragma unroll\nfor (;;) {} }", "void f() { for (;;) {} }"),
+        ("lists", "int a[] = {1, 2, 3, 4};", "int a[] = {1, 2};"),
+        ("constants", "int a = (4 * 32) >> 1;", "int a = 64;"),
+        ("assembly", "void f() { asm(\"mov.b32 %0, %1;\" : \"=r\"(a) : \"r\"(b)); }", "void f() { a = b; }"),
+        ("sweep", "int @ a;", "int a;"),
+    ];
+    for (name, before, after) in rewrites {
+        offered(name, &case(before, Setup::default()), after);
+    }
+}
+
+#[test]
+fn the_launch_follows_the_kernels_signature() {
+    let text = "namespace n { template <class T> __global__ void k(T* a, T* b, int c) { *b = c; } }";
+    let before = case(text, launching("n::k<int>", "\"a\", \"b\", { i32 = 7 }"));
+    let after = offered("parameters", &before, &text.replace("T* a, ", ""));
+    assert_eq!(after.setup.buffers.keys().collect::<Vec<_>>(), ["b"]);
+    offered("parameters", &before, &text.replace(", int c", "").replace("= c", "= 7"));
+    let after = offered("templates", &before, &text.replace("template <class T>", "").replace('T', "int"));
+    assert_eq!(after.setup.launches[0].kernel, "n::k");
+    let after = offered("branches", &before, &text["namespace n {".len()..text.len() - 1]);
+    assert_eq!(after.setup.launches[0].kernel, "k<int>");
+    assert!(results("run", &before).iter().any(|after| after.setup.launches[0].grid == [1; 3]));
+}
+
+#[test]
+fn all_that_is_unreachable_goes_at_once() {
+    let kept = "struct S { int a, b; }; __device__ int g(S s) { return s.a; } __global__ void k() { g(S()); }";
+    let before = case(&format!("struct U {{}}; int h(U); {kept} int main() {{ h(U()); }}"), launching("k", ""));
+    offered("unreachable", &before, kept);
+}
+
+#[test]
+fn no_pass_touches_kept_code_or_strands_a_local_name() {
+    let before = case("void f() {\n int a = 1;\n // reduce: keep\n g(a, 2 + 3);\n}", Setup::default());
+    for result in PASSES.iter().flat_map(|pass| results(pass.name, &before)) {
+        let text = spell(&result.source.tokens);
+        assert!(text.contains("g(a, 2 + 3);") && text.matches('a').count() >= 2, "{text}");
+    }
+}
+
+#[test]
+fn no_pass_panics_on_damaged_code() {
+    let tokens = words(include_str!("../../corpus/row_totals/kernel.cu"));
+    let mut state = 1u64;
+    let mut random = |below: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (state >> 33) as usize % below
+    };
+    for _ in 0..60 {
+        let start = random(tokens.len() - 300);
+        let damaged: Vec<_> = tokens[start..start + 300].iter().filter(|_| random(12) > 0).cloned().collect();
+        let before = Case { source: Source { tokens: damaged }, ..case("", launching("multiply<float, int>", "")) };
+        let candidates = before.candidates();
+        assert!(!candidates.is_empty());
+        candidates.iter().step_by(7).for_each(|one| drop(before.edited(&one.edits).text()));
+    }
+}
+
+#[test]
+fn anonymizing_leaves_none_of_the_users_names() {
+    let before = case("struct Secret { int key; }; __global__ void hide(Secret* s) { s->key = threadIdx.x; }", launching("hide", "\"a\""));
+    let after = anonymize(&before, true);
+    assert_eq!(spell(&after.source.tokens).replace(' ', ""), "structT1{intv2;};__global__voidf3(T1*v4){v4->v2=threadIdx.x;}");
+    assert_eq!((&after.setup.launches[0].kernel[..], after.setup.buffers.keys().next().unwrap()), ("f3", &"buffer1".to_owned()));
+}
