@@ -1,5 +1,7 @@
 //! The exit codes of the contract, and the errors that carry one. Any other error exits 2.
 
+use crate::execution::Finding;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
@@ -13,8 +15,13 @@ pub enum Exit {
 pub enum Stop {
     #[error("{0}")]
     NotShown(String),
+    #[error("the source has a fault of its own")]
+    SourceFault(Vec<Finding>),
+    #[error("the source has a fault of its own, which compute-sanitizer found in its unoptimised build:\n{0}")]
+    SanitizerFault(String),
+    /// The source does not build, does not fit its launch, or cannot be run here.
     #[error("{0}")]
-    SourceFault(String),
+    Unfit(String),
     #[error("interrupted")]
     Interrupted,
 }
@@ -23,9 +30,9 @@ impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
         match error.downcast_ref() {
             Some(Stop::NotShown(_)) => Exit::NotShown,
-            Some(Stop::SourceFault(_)) => Exit::SourceFault,
+            Some(Stop::SourceFault(_) | Stop::SanitizerFault(_)) => Exit::SourceFault,
             Some(Stop::Interrupted) => Exit::Interrupted,
-            None => Exit::Usage,
+            Some(Stop::Unfit(_)) | None => Exit::Usage,
         }
     }
 }

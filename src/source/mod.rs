@@ -43,6 +43,11 @@ pub fn spell(tokens: &[Token]) -> String {
     text
 }
 
+/// A file's name as compilers are told it: they hand names to a shell, and escape them in PTX.
+pub fn label(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_./+-".contains(c), "_")
+}
+
 pub fn same_text(left: &[Token], right: &[Token]) -> bool {
     left.iter().map(|token| &token.text).eq(right.iter().map(|token| &token.text))
 }

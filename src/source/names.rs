@@ -55,12 +55,12 @@ pub fn declared_name(declarator: Node) -> Option<Node> {
 }
 
 /// The names that `node` itself declares.
-fn declares(node: Node) -> Vec<(Node, Sort)> {
+fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
     let named = |sort| node.field("name").and_then(declared_name).map(|name| (name, sort));
     let declarators = |sort| {
         let names = node.fields("declarator").filter_map(declared_name);
-        let with_sort = |name: Node<'_>| {
-            let mut around = name.upwards().skip(1).map(Node::kind);
+        let with_sort = |name: Node<'a>| {
+            let mut around = name.upwards().skip(1).take_while(|above| *above != node).map(Node::kind);
             let shape = around.find(|kind| kind.ends_with("_declarator"));
             let is_function = shape == Some("function_declarator") && sort != Sort::Alias;
             if is_function { Sort::Function } else { sort }

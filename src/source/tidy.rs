@@ -21,7 +21,7 @@ pub fn lay_out(tree: &Tree) -> String {
             let closed = tree.word_before(index) == "}" || tree.word(index.wrapping_sub(2)) == "}";
             let after_directives = previous.is_some_and(|p| p.directive != Directive::Outside)
                 && token.directive == Directive::Outside;
-            if depth == 0 && (closed && is_block_end(tree, index) || after_directives) {
+            if depth == 0 && token.text != "}" && (closed && is_block_end(tree, index) || after_directives) {
                 text.push('\n');
             }
             let is_label = matches!(&token.text[..], "case" | "default" | "public" | "private" | "protected");

@@ -148,6 +148,14 @@ pub fn strict_floats(words: &[String]) -> Vec<String> {
     [without(words, &FLOATING), vec!["-fmad=false".into()]].concat()
 }
 
+/// `base` and then `more`, which wins where nvcc takes an option only once.
+pub fn overridden(base: &[String], more: &[String]) -> Vec<String> {
+    let given = parse(more);
+    let once = ["-std", "-fmad", "-ftz", "-prec-div", "-prec-sqrt", "-maxrregcount", "-G"];
+    let replaced: Vec<_> = once.into_iter().filter(|name| given.iter().any(|flag| flag.name == *name)).collect();
+    [without(base, &replaced), more.to_vec()].concat()
+}
+
 pub fn optimised(words: &[String]) -> Vec<String> {
     without(words, &["-G", "-dopt"])
 }

@@ -7,7 +7,7 @@ mod pool;
 mod serve;
 
 pub use pool::{Answer, Pool};
-pub use serve::serve;
+pub use serve::{replay, serve};
 
 use crate::execution::{Outcome, Plan};
 use crate::gpu::Card;
@@ -15,6 +15,8 @@ use crate::toolkit::{Compiled, Ptx, nvrtc};
 use serde::{Deserialize, Serialize};
 
 pub const COMMAND: &str = "__worker";
+/// Runs one saved request in its own process, for compute-sanitizer to watch.
+pub const REPLAY_COMMAND: &str = "__replay";
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -36,6 +38,11 @@ pub enum Reply {
     Opened,
     Ran(Outcome),
     Trouble(String),
+}
+
+pub fn save_replay(path: &std::path::Path, ordinal: u32, cubin: Vec<u8>, plan: &Plan) -> anyhow::Result<()> {
+    let requests = vec![Request::Open(ordinal), Request::Run { cubin, plan: plan.clone() }];
+    Ok(std::fs::write(path, frame(&requests)?)?)
 }
 
 fn frame(message: &impl Serialize) -> anyhow::Result<Vec<u8>> {

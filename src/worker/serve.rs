@@ -34,6 +34,12 @@ pub fn serve(scratch: &Path) -> Result<()> {
     Ok(())
 }
 
+pub fn replay(path: &Path) -> Result<()> {
+    let mut loaded = Loaded::default();
+    let requests: Vec<Request> = unframe(&mut std::fs::File::open(path)?)?;
+    requests.into_iter().try_for_each(|request| loaded.answer(request, Path::new(".")).map(drop))
+}
+
 impl Loaded {
     fn answer(&mut self, request: Request, scratch: &Path) -> Result<Reply> {
         Ok(match request {

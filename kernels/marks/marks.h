@@ -1,0 +1,90 @@
+// Shows the interpreter what PTX does not: which arithmetic is signed, and how long each
+// __restrict__ promise holds. It is C++11, and stands before the source in a marked build.
+extern "C" __device__ void __reduce_overflow();
+extern "C" __device__ void __reduce_promise_begin(const void* where, unsigned id);
+extern "C" __device__ void __reduce_promise_end(unsigned id);
+
+#pragma nv_diag_suppress 20011, 20013, 20014, 20015
+#define REDUCE_BOTH __host__ __device__
+
+namespace __reduce {
+
+struct promise {
+    unsigned id;
+    REDUCE_BOTH promise(const volatile void* where, unsigned id) : id(id) {
+        __reduce_promise_begin((const void*)where, id);
+    }
+    REDUCE_BOTH ~promise() { __reduce_promise_end(id); }
+};
+
+REDUCE_BOTH inline bool overflowed() {
+    __reduce_overflow();
+    return true;
+}
+
+// By the type of the result: only signed integers can overflow.
+template <class Result> struct range {
+    template <class A, class B> static REDUCE_BOTH constexpr bool check(char, const A&, const B&) { return true; }
+};
+template <class Signed, class Wide> struct signed_range {
+    static REDUCE_BOTH constexpr bool fits(Wide exact) { return exact == (Signed)exact || overflowed(); }
+    template <class A, class B> static REDUCE_BOTH constexpr bool check(char sign, const A& a, const B& b) {
+        return of(sign, a, b, 0);
+    }
+    template <class A, class B>
+    static REDUCE_BOTH constexpr auto of(char sign, const A& a, const B& b, int) -> decltype((Wide)a, b % 1, true) {
+        return fits(sign == '+' ? (Wide)a + (Wide)b : sign == '-' ? (Wide)a - (Wide)b : (Wide)a * (Wide)b);
+    }
+    template <class A, class B> static REDUCE_BOTH constexpr bool of(char, const A&, const B&, long) { return true; }
+};
+template <> struct range<int> : signed_range<int, long long> {};
+
+struct wide_range {
+    typedef unsigned long long Bits;
+    static REDUCE_BOTH constexpr Bits size(long long a) { return a < 0 ? 0 - (Bits)a : a; }
+    static REDUCE_BOTH constexpr bool wraps(char sign, long long a, long long b) {
+        return sign == '+'   ? (long long)((a ^ ((Bits)a + b)) & (b ^ ((Bits)a + b))) < 0
+               : sign == '-' ? (long long)((a ^ b) & (a ^ ((Bits)a - b))) < 0
+                             : a != 0 && size(b) > ((1ull << 63) - ((a < 0) == (b < 0))) / size(a);
+    }
+    static REDUCE_BOTH constexpr bool check(char sign, long long a, long long b) { return !wraps(sign, a, b) || overflowed(); }
+};
+template <> struct range<long> : wide_range {};
+template <> struct range<long long> : wide_range {};
+
+template <class T> struct value { T held; };
+template <class T> struct place { T& held; };
+
+#define REDUCE_OPERATOR(op, sign)                                                                         \
+    template <class A, class B>                                                                           \
+    REDUCE_BOTH constexpr auto operator op(value<A> a, B b) -> decltype(a.held op b) {                    \
+        return range<decltype(a.held op b)>::check(sign, a.held, b), a.held op b;                         \
+    }                                                                                                     \
+    template <class A, class B> REDUCE_BOTH constexpr A& operator op##=(place<A> a, B b) {                \
+        return range<decltype(a.held op b)>::check(sign, a.held, b), a.held op##= b;                      \
+    }
+REDUCE_OPERATOR(+, '+')
+REDUCE_OPERATOR(-, '-')
+REDUCE_OPERATOR(*, '*')
+
+template <class A> REDUCE_BOTH constexpr auto operator-(value<A> a) -> decltype(-a.held) { return value<A>{0} - a.held; }
+template <class A> REDUCE_BOTH constexpr A& operator++(place<A> a) { return a += 1; }
+template <class A> REDUCE_BOTH constexpr A& operator--(place<A> a) { return a -= 1; }
+template <class A> REDUCE_BOTH constexpr A operator++(place<A> a, int) { return (a += 1) - 1; }
+template <class A> REDUCE_BOTH constexpr A operator--(place<A> a, int) { return (a -= 1) + 1; }
+
+// Anything that is not an integer passes through as it is.
+template <class T> REDUCE_BOTH constexpr T&& read(T&& other) { return static_cast<T&&>(other); }
+template <class T> REDUCE_BOTH constexpr T&& written(T&& other) { return static_cast<T&&>(other); }
+
+#define REDUCE_PLAIN(T) REDUCE_BOTH constexpr T read(T a) { return a; }
+REDUCE_PLAIN(float) REDUCE_PLAIN(double) REDUCE_PLAIN(unsigned long) REDUCE_PLAIN(unsigned long long)
+
+#define REDUCE_WATCHED(T)                                                  \
+    REDUCE_BOTH constexpr value<T> read(T a) { return value<T>{a}; }       \
+    REDUCE_BOTH constexpr place<T> written(T& a) { return place<T>{a}; }
+REDUCE_WATCHED(bool) REDUCE_WATCHED(char) REDUCE_WATCHED(signed char) REDUCE_WATCHED(unsigned char)
+REDUCE_WATCHED(short) REDUCE_WATCHED(unsigned short) REDUCE_WATCHED(int) REDUCE_WATCHED(unsigned)
+REDUCE_WATCHED(long) REDUCE_WATCHED(long long)
+
+}  // namespace __reduce

@@ -1,0 +1,108 @@
+//! The marked build: the source with calls that show the interpreter signed arithmetic and
+//! `__restrict__` promises, of which PTX keeps no trace.
+
+use crate::case::{Case, Edit};
+use crate::execution::Site;
+use crate::source::{Class, Node, Role, Source, Token, Tree, declared_name, words};
+
+const PRELUDE: &str = include_str!("../../kernels/marks/marks.h");
+
+/// One `__restrict__` in the source. Its marks bear the index of its token.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Promise {
+    #[serde(skip)]
+    pub token: usize,
+    pub pointer: String,
+    pub site: Site,
+}
+
+impl Promise {
+    pub fn removal(&self) -> Edit {
+        Edit::Splice(self.token..self.token + 1, Vec::new())
+    }
+}
+
+pub fn promises(source: &Source) -> Vec<Promise> {
+    let qualifiers = source.tokens.iter().enumerate().filter(|(_, token)| token.text.starts_with("__restrict"));
+    let promise = |(at, token): (usize, &Token)| {
+        let name = source.tokens[at + 1..].iter().take(2).find(|next| next.class == Class::Name);
+        let site = Site { file: token.file.to_string(), line: token.line };
+        Promise { token: at, pointer: name.map_or(String::new(), |name| name.text.clone()), site }
+    };
+    qualifiers.map(promise).collect()
+}
+
+/// The token after which a promise begins, and its pointer's name. A member's has no such place.
+pub fn beginning<'a>(tree: &'a Tree, promise: &Promise) -> Option<(usize, &'a str)> {
+    let is_declaration = |node: &Node| node.kind().ends_with("declaration");
+    let declaration = tree.owner(promise.token).upwards().find(is_declaration)?;
+    let declarator = declaration.fields("declarator").find(|one| one.span().contains(&promise.token))?;
+    let name = declared_name(declarator)?.first_word();
+    if declaration.kind() == "declaration" {
+        return (declaration.parent_kind() == "compound_statement").then(|| (declaration.span().end - 1, name));
+    }
+    let is_function = |node: &Node| node.is(Role::Item) || matches!(node.kind(), "function_definition" | "lambda_expression");
+    let function = declaration.upwards().find(is_function).filter(|_| declaration.parent_kind() == "parameter_list")?;
+    let body = function.field("body").filter(|_| !is_constexpr(function))?;
+    Some((body.span().start, name))
+}
+
+fn is_constexpr(function: Node) -> bool {
+    function.tokens().iter().take_while(|token| token.text != "{").any(|token| token.text == "constexpr")
+}
+
+/// The text of the marked build.
+pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
+    let tree = case.source.parse();
+    let mut before = vec![String::new(); tree.tokens.len() + 1];
+    for promise in promises(&case.source) {
+        if let Some((after, name)) = beginning(&tree, &promise) {
+            let id = promise.token;
+            before[after + 1] += &format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
+        }
+    }
+    for node in tree.with_role(Role::Expression).filter(|node| watches_arithmetic && is_run_on_device(*node)) {
+        let operand = node.field("left").or(node.field("argument"));
+        let wrapper = match (node.kind(), &node.operator()[..]) {
+            ("binary_expression", "+" | "-" | "*") => "read",
+            ("unary_expression", _) if node.first_word() == "-" => "read",
+            ("assignment_expression", "+=" | "-=" | "*=") | ("update_expression", _) => "written",
+            _ => continue,
+        };
+        // `(T)-x` parses as a subtraction when T is not known to be a type.
+        let may_be_cast = |one: &Node| one.kind() == "parenthesized_expression" && one.span().len() == 3 && one.span().start == node.span().start;
+        let is_type = |one: &Node| may_be_cast(one) && tree.word(one.span().start + 1).ends_with("_t");
+        if let Some(operand) = operand.filter(|operand| !is_type(operand)) {
+            before[operand.span().start] += &format!(" __reduce::{wrapper}(");
+            before[operand.span().end].insert(0, ')');
+        }
+    }
+    let insertions: Vec<_> = before.iter().enumerate().map(|(at, text)| (at..at, words(text))).collect();
+    let text = case.source.spliced(insertions.iter().map(|(at, tokens)| (at.clone(), &tokens[..]))).located();
+    // After the includes, so that a precompiled header still serves.
+    let (includes, rest) = text.split_at(text.find("\n#line").unwrap_or(0));
+    format!("{includes}\n#line 1 \"reduce marks\"\n{PRELUDE}{rest}")
+}
+
+/// The compiler itself refuses an overflow in a constant expression.
+fn is_run_on_device(node: Node) -> bool {
+    let is_constant = |around: Node| {
+        matches!(around.kind(), "template_argument_list" | "array_declarator" | "static_assert_declaration" | "enumerator")
+            || (around.kind() == "declaration" && is_constexpr(around))
+    };
+    let function = node.upwards().filter(|around| around.kind() == "function_definition").last();
+    let is_device = |function: Node| function.tokens().iter().take(24).any(|t| matches!(&t.text[..], "__device__" | "__global__"));
+    function.is_some_and(is_device) && !node.upwards().any(is_constant)
+}
+
+/// Casts to a pointer or reference that may break the aliasing rules, which no run can see.
+pub fn puns(source: &Source) -> usize {
+    let tree = source.parse();
+    let is_pun = |target: &Node| {
+        let holder = target.upwards().nth(2).filter(|_| target.parent_kind() == "template_argument_list");
+        let is_cast = target.parent_kind() == "cast_expression" || holder.is_some_and(|name| name.first_word() == "reinterpret_cast");
+        let is_bytes = ["char", "uint8_t", "void"].iter().any(|word| target.has_word(word));
+        is_cast && (target.has_word("*") || target.has_word("&")) && !is_bytes
+    };
+    tree.of_kind("type_descriptor").filter(is_pun).count()
+}
