@@ -13,7 +13,7 @@ pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
 
 use crate::cache::{self, Key};
-use crate::source::Source;
+use crate::source::{self, Source};
 use crate::toolkit::{Arch, Unit};
 
 #[derive(Clone, Debug)]
@@ -37,11 +37,11 @@ impl Case {
 
     /// The same case as read back from `text`, so that line numbers are those of the result.
     pub fn as_written(&self) -> Self {
-        Self { source: Source::new(&self.text(), &self.name), ..self.clone() }
+        Self { source: Source::new(&self.text(), &source::label(&self.name)), ..self.clone() }
     }
 
     pub fn unit(&self, arch: Arch, flags: Vec<String>) -> Unit {
-        let (name, text) = (self.name.clone(), self.source.located());
+        let (name, text) = (source::label(&self.name), self.source.located());
         Unit { name, text, symbols: self.setup.symbols(), arch, flags }
     }
 

@@ -82,6 +82,13 @@ impl fmt::Display for Kind {
     }
 }
 
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sites: Vec<_> = self.sites.iter().map(Site::to_string).collect();
+        write!(f, "{} at {}: {}", self.kind, sites.join(" and "), self.detail)
+    }
+}
+
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)

@@ -35,7 +35,7 @@ impl FromStr for RunOn {
     }
 }
 
-fn cards() -> Result<Vec<Card>> {
+pub fn cards() -> Result<Vec<Card>> {
     ensure!(gpu::has_driver(), "the NVIDIA driver (libcuda.so.1) is not installed");
     match Pool::new(1, None).ask(&Request::ListCards, Duration::from_secs(120))? {
         Answer::Reply(Reply::Cards(cards)) => Ok(cards),

@@ -2,7 +2,7 @@
 
 mod executor;
 
-pub use executor::{Executor, RunOn};
+pub use executor::{Executor, RunOn, cards};
 
 use crate::cache::{self, Cache};
 use crate::execution::{Outcome, Plan};

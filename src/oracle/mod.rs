@@ -105,7 +105,6 @@ impl Plan {
         match (&options.spec, &self.sides) {
             (Spec::Script(path), _) => script::Script::start(path, case),
             (Spec::Hazard, Some(sides)) => hazard::Hazard::start(lab, sides.guard.clone(), case),
-            (_, Some(sides)) if case.setup.launches.is_empty() => program::Program::start(sides.clone(), case),
             (_, Some(sides)) => wrong_answer::WrongAnswer::start(lab, sides.clone(), case),
             (spec, None) => {
                 let build = (toolkit::find(options.toolkit.as_deref())?, self.target);

@@ -23,7 +23,6 @@ mod variables;
 mod view;
 
 pub use anonymize::anonymize;
-pub use unreachable::device_code;
 
 use crate::case::{Case, Edit};
 use crate::search::{Candidate, Subject};

@@ -100,7 +100,7 @@ impl<'a> Offers<'a> {
 
 /// Splices in order and then the rest. One that lies within another gives way to it, and cuts
 /// that overlap become one.
-pub fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
+fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
     edits.retain(|edit| !matches!(edit, Edit::Splice(span, with) if span.is_empty() && with.is_empty()));
     edits.sort_by_key(|edit| match edit {
         Edit::Splice(span, _) => (span.start, !span.end),

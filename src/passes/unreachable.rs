@@ -2,8 +2,8 @@
 
 use super::view::cut;
 use super::{Offers, View};
-use crate::case::{Case, Edit};
-use crate::source::{Directive, Names, Node, Role, Sort, Span, words};
+use crate::case::Edit;
+use crate::source::{Directive, Node, Role, Sort, Span, words};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A declaration outside any function. Namespaces and classes hold further units.
@@ -30,14 +30,6 @@ pub fn propose(view: &View, offers: &mut Offers) {
     let halved = std::iter::successors(Some(dead.len()), |&count| (count > 1).then_some(count / 2));
     halved.for_each(|count| offers.offer(with_variables(view, &dead[dead.len() - count..])));
     offers.weighted(0.5, with_variables(view, &dead_code(view, true)));
-}
-
-/// The case without what its launches cannot reach.
-pub fn device_code(case: &Case) -> Case {
-    let tree = case.source.parse();
-    let names = Names::new(&tree);
-    let view = View::new(case, &tree, &names);
-    case.edited(&super::offers::untangled(with_variables(&view, &dead_code(&view, false))).unwrap_or_default())
 }
 
 /// The C++ library's headers have no extension, and most of them are of no use on the device.

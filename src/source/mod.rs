@@ -48,6 +48,26 @@ pub fn label(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_./+-".contains(c), "_")
 }
 
+const MOST_TOKENS: usize = 2_000_000;
+const DEEPEST_NESTING: i32 = 256;
+
+/// The error goes on from the name of the file.
+pub fn require_readable(text: &str) -> Result<(), String> {
+    let (mut count, mut depth) = (0, 0);
+    for (class, span) in <Class as logos::Logos>::lexer(text).spanned() {
+        count += usize::from(!matches!(class, Ok(Class::Space | Class::Newline | Class::Comment)));
+        depth = (depth + i32::from(matches!(&text[span.clone()], "(" | "[" | "{")) - i32::from(matches!(&text[span], ")" | "]" | "}"))).max(0);
+        if depth > DEEPEST_NESTING {
+            return Err(format!("nests brackets more than {DEEPEST_NESTING} deep, which is the limit"));
+        }
+    }
+    match count {
+        0 => Err("holds no code".into()),
+        1..=MOST_TOKENS => Ok(()),
+        _ => Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first")),
+    }
+}
+
 pub fn same_text(left: &[Token], right: &[Token]) -> bool {
     left.iter().map(|token| &token.text).eq(right.iter().map(|token| &token.text))
 }

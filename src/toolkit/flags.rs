@@ -171,6 +171,12 @@ pub fn is_debug(words: &[String]) -> bool {
     parse(words).iter().any(|flag| flag.name == "-G")
 }
 
+/// What a host compiler needs in order to read the same source.
+pub fn for_host(words: &[String]) -> Vec<String> {
+    let needed = parse(words).into_iter().filter(|flag| flag.is_any(&PREPROCESSING) || flag.is_any(&["-std", "-isystem"]));
+    needed.flat_map(|flag| if flag.is_any(&["-include", "-isystem"]) { vec![flag.name, flag.value.unwrap_or_default()] } else { vec![flag.word()] }).collect()
+}
+
 /// What nvcc would pass on to ptxas.
 pub fn for_ptxas(words: &[String]) -> Vec<String> {
     let mut passed = Vec::new();

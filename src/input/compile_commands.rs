@@ -1,0 +1,37 @@
+//! A source's flags, from a build's `compile_commands.json`.
+
+use crate::files;
+use crate::toolkit::flags;
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+#[derive(serde::Deserialize)]
+struct Entry {
+    directory: PathBuf,
+    file: PathBuf,
+    command: Option<String>,
+    arguments: Option<Vec<String>>,
+}
+
+pub fn flags_of(database: &Path, source: &Path) -> Result<Vec<String>> {
+    let database = if database.is_dir() { database.join("compile_commands.json") } else { database.to_owned() };
+    let name = database.display();
+    let file = std::fs::File::open(&database).with_context(|| format!("cannot read {name}"))?;
+    let entries: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(file)).with_context(|| format!("{name} is no compilation database"))?;
+    let wanted = source.canonicalize()?;
+    let entry = entries.into_iter().find(|entry| entry.directory.join(&entry.file).canonicalize().is_ok_and(|path| path == wanted));
+    let entry = entry.with_context(|| format!("{name} has no command for {}; give the .cu file that the build compiles", source.display()))?;
+    let words = entry.arguments.or_else(|| shlex::split(&entry.command?));
+    let words = words.with_context(|| format!("{name} has a command that cannot be read"))?;
+    let mut all = Vec::new();
+    for flag in flags::parse(&words) {
+        match (&flag.name[..], &flag.value) {
+            // CMake keeps long lists of include folders in a file.
+            ("-optf", Some(path)) => all.extend(shlex::split(&files::read_text(&entry.directory.join(path))?).unwrap_or_default()),
+            // The bare words are the compiler, its launcher and the source.
+            (name, _) if name.starts_with('-') => all.push(flag.word()),
+            _ => {}
+        }
+    }
+    Ok(flags::normalised(&all, &entry.directory))
+}

@@ -1,0 +1,96 @@
+//! The output folder: whose it is, who has it now, and the best result so far.
+
+use super::progress::Progress;
+use crate::bundle::{self, Report};
+use crate::cache::Key;
+use crate::case::{Case, launch_file};
+use crate::files;
+use crate::lock::Lock;
+use crate::source::Source;
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+const STATE_FILE: &str = ".reduce-state.json";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    format: u32,
+    /// Stands for the input and the oracle of the run whose results these are.
+    question: String,
+    run_id: String,
+    /// The size and the flags of what `reduced/` holds.
+    tokens: Option<usize>,
+    flags: Vec<String>,
+}
+
+pub struct Folder {
+    pub path: PathBuf,
+    /// Stays the same when a run is resumed.
+    pub run_id: String,
+    /// What `report.json` says until the run ends.
+    unfinished: Report,
+    state: Mutex<State>,
+    _lock: Lock,
+}
+
+/// Refuses a folder that holds anything but our own results.
+pub fn require_ours(path: &Path) -> Result<()> {
+    let is_ours = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with(".reduce-");
+    let is_free = !path.exists() || path.read_dir().is_ok_and(|entries| entries.flatten().all(is_ours));
+    ensure!(is_free || path.join(STATE_FILE).is_file(), "{} holds files that reduce did not write; name another folder with -o", path.display());
+    Ok(())
+}
+
+impl Folder {
+    /// Results of another question are cleared away.
+    pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
+        require_ours(path)?;
+        std::fs::create_dir_all(path).with_context(|| format!("cannot make {}; name another folder with -o", path.display()))?;
+        let lock = Lock::take(path)?;
+        let found = std::fs::read(path.join(STATE_FILE)).ok().and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
+        ensure!(found.as_ref().is_none_or(|state| state.format <= FORMAT), "a newer reduce wrote {}; name another folder with -o", path.display());
+        let question = question.to_string();
+        let state = match found.filter(|state| state.question == question) {
+            Some(state) => state,
+            None => {
+                let run_id = crate::cache::key(&(std::time::SystemTime::now(), std::process::id())).to_string();
+                let state = State { format: FORMAT, question, run_id, tokens: None, flags: Vec::new() };
+                bundle::clear(path)?;
+                files::write(&path.join(STATE_FILE), serde_json::to_vec(&state)?)?;
+                state
+            }
+        };
+        Ok(Self { path: path.to_owned(), run_id: state.run_id.clone(), unfinished, state: Mutex::new(state), _lock: lock })
+    }
+
+    /// A resumed run passes through its old results again, and does not write them over better ones.
+    pub fn save_if_best(&self, case: &Case, progress: &Progress) -> Result<()> {
+        if self.state.lock().unwrap_or_else(PoisonError::into_inner).tokens.is_some_and(|saved| saved < case.source.count()) {
+            return Ok(());
+        }
+        self.save(case)?;
+        let mut report = self.unfinished.clone();
+        (report.tokens.after, report.candidates, report.seconds) = (case.source.count(), progress.tests(), progress.began.elapsed().as_secs_f64());
+        report.write_json(&self.path)
+    }
+
+    pub fn save(&self, case: &Case) -> Result<()> {
+        bundle::write_reduced(&self.path, case)?;
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        (state.tokens, state.flags) = (Some(case.source.count()), case.flags.clone());
+        files::write(&self.path.join(STATE_FILE), serde_json::to_vec(&*state)?)
+    }
+
+    /// What is on disk, if an earlier run got further than `case`.
+    pub fn better_than(&self, case: &Case) -> Option<Case> {
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.tokens.filter(|&saved| saved < case.source.count())?;
+        let path = self.path.join("reduced").join(&case.name);
+        let setup = if case.setup.launches.is_empty() { case.setup.clone() } else { launch_file::read(&path.with_extension("launch.toml")).ok()? };
+        let source = Source::new(&files::read_text(&path).ok()?, &crate::source::label(&case.name));
+        Some(Case { source, setup, flags: state.flags.clone(), ..case.clone() })
+    }
+}
