@@ -36,3 +36,8 @@ impl Exit {
         }
     }
 }
+
+/// The machine, not the candidate, is why there is no answer. Never cached.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoAnswer(pub String);

@@ -43,6 +43,24 @@ pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Replaces a whole folder at once, where the file system can.
+pub fn write_folder(path: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    let attempt = || -> Result<()> {
+        let fresh = path.with_file_name(".reduce-next");
+        let _ = std::fs::remove_dir_all(&fresh);
+        std::fs::create_dir(&fresh)?;
+        files.iter().try_for_each(|(name, bytes)| std::fs::write(fresh.join(name), bytes))?;
+        if renameat_with(CWD, &fresh, CWD, path, RenameFlags::EXCHANGE).is_ok() {
+            return Ok(std::fs::remove_dir_all(&fresh)?);
+        }
+        // The first time, and on NFS, which has no exchange.
+        let _ = std::fs::remove_dir_all(path);
+        Ok(std::fs::rename(&fresh, path)?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
 pub fn scratch() -> Result<tempfile::TempDir> {
     tempfile::Builder::new().prefix("reduce-").tempdir().context("cannot make a temporary folder")
 }

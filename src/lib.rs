@@ -1,5 +1,6 @@
 //! A test-case reducer for CUDA. The command line is the whole public surface.
 
+mod bundle;
 mod cache;
 mod capture;
 mod case;
@@ -8,14 +9,19 @@ mod execution;
 mod exit;
 mod files;
 mod gpu;
+mod input;
 mod interpreter;
+mod job;
 mod lab;
+mod lock;
+mod oracle;
 mod passes;
 mod process;
 mod record;
 mod search;
 mod source;
 mod toolkit;
+mod triage;
 mod worker;
 
 pub use cli::main;

@@ -1,50 +1,147 @@
 //! The command line.
 
 mod capture;
+mod case;
+mod doctor;
 mod execute;
 mod record;
+mod toolkit;
 
-use crate::exit::Exit;
+use crate::cache::Cache;
+use crate::exit::{Exit, Stop};
+use crate::lab::Lab;
 use crate::{process, worker};
 use anyhow::Result;
-use clap::Parser;
+use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
+use etcetera::BaseStrategy;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(Parser)]
-#[command(name = "reduce", version, about)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
+const EXAMPLES: &str = "\
+Examples:
+  reduce kernel.cu --oracle bad-on-sm120                  shrink a wrong answer, and say whose fault it is
+  reduce test.cu --oracle bad-on-sm120 --compile-commands build
+  reduce kernel.cu --oracle differs --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51' -- -arch=sm_120
+  reduce crash.cu --oracle compiler-crash -- -std=c++20
+  reduce check kernel.cu --oracle hazard                  look for races and stray accesses, once
+  reduce doctor                                           see what this machine can do";
 
-#[derive(clap::Subcommand)]
+const EXITS: &str = "\
+Exit status: 0 reduced, or the fault shows; 1 the fault does not show; 2 bad usage or input, or something is
+missing; 3 the input has a fault of its own; 130 interrupted. Reducing a program runs it.";
+
+/// The main job has no command word, so its arguments stand beside the commands.
+struct Cli;
+
+#[derive(Subcommand)]
 enum Command {
+    /// Ask the oracle once and say why; serves as a test script for other reducers
+    Check(case::Check),
+    /// Run the experiments and write the report, with no reduction
+    Triage(case::Triage),
     /// Record launches from a running application
     Capture(capture::Capture),
+    /// Draft a launch file from the kernels' signatures
+    Init(case::Init),
+    /// List and install CUDA toolkits
+    #[command(subcommand)]
+    Toolkit(toolkit::Toolkit),
+    /// Say what this machine has, and which oracles it can serve
+    Doctor(doctor::Doctor),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
     #[command(name = "__execute", hide = true)]
     Execute(execute::Execute),
     #[command(name = "__record", hide = true)]
     Record(record::Record),
     #[command(name = worker::COMMAND, hide = true)]
     Worker { scratch: PathBuf },
+    #[command(name = worker::REPLAY_COMMAND, hide = true)]
+    Replay { job: PathBuf },
+}
+
+#[derive(Args)]
+#[group(skip)]
+#[command(next_help_heading = "Resources")]
+struct Resources {
+    /// How many tests run at once [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Where compiled code and answers are kept [default: $XDG_CACHE_HOME/reduce]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+impl Resources {
+    fn cache(&self) -> Result<Cache> {
+        match &self.cache_dir {
+            Some(folder) => Cache::open(folder),
+            None => Cache::open(&etcetera::choose_base_strategy()?.cache_dir().join("reduce")),
+        }
+    }
+
+    fn lab(&self) -> Result<Lab> {
+        rayon::ThreadPoolBuilder::new().num_threads(self.jobs.map_or(0, NonZeroUsize::get)).stack_size(16 << 20).build_global()?;
+        Ok(Lab::new(self.cache()?))
+    }
+}
+
+impl CommandFactory for Cli {
+    fn command() -> clap::Command {
+        let command = case::Reduce::augment_args(Command::augment_subcommands(clap::Command::new("reduce")));
+        command
+            .version(env!("CARGO_PKG_VERSION"))
+            .about(format!("{}.\n\n{EXAMPLES}", env!("CARGO_PKG_DESCRIPTION")))
+            .long_about(None)
+            .after_help(EXITS)
+            .args_conflicts_with_subcommands(true)
+            .subcommand_negates_reqs(true)
+            .arg_required_else_help(true)
+    }
+
+    fn command_for_update() -> clap::Command {
+        Self::command()
+    }
 }
 
 /// Runs `reduce` on this process's arguments.
 pub fn main() -> ExitCode {
-    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("reduce: {error:#}");
+    let exit = dispatch(&Cli::command().get_matches()).unwrap_or_else(|error| {
+        eprintln!("reduce: {}", message(&error));
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)
 }
 
-fn dispatch(cli: Cli) -> Result<Exit> {
-    process::catch_interrupts()?;
-    match cli.command {
-        Command::Capture(capture) => capture.run(),
-        Command::Execute(execute) => execute.run(),
-        Command::Record(record) => record.run(),
-        Command::Worker { scratch } => worker::serve(&scratch).map(|()| Exit::Success),
+/// The outermost words of a `Stop` say it all.
+fn message(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(Stop::SourceFault(_) | Stop::Interrupted) => error.to_string(),
+        _ => format!("{error:#}"),
     }
+}
+
+fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
+    process::catch_interrupts()?;
+    if matches.subcommand().is_none() {
+        return case::Reduce::from_arg_matches(matches)?.run();
+    }
+    match Command::from_arg_matches(matches)? {
+        Command::Check(check) => return check.run(),
+        Command::Triage(triage) => return triage.run(),
+        Command::Capture(capture) => return capture.run(),
+        Command::Init(init) => return init.run(),
+        Command::Toolkit(toolkit) => return toolkit.run(),
+        Command::Doctor(doctor) => return doctor.run(),
+        Command::Execute(execute) => return execute.run(),
+        Command::Record(record) => return record.run(),
+        Command::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "reduce", &mut std::io::stdout()),
+        Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
+        Command::Worker { scratch } => worker::serve(&scratch)?,
+        Command::Replay { job } => worker::replay(&job)?,
+    }
+    Ok(Exit::Success)
 }

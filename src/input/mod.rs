@@ -19,7 +19,7 @@ use crate::files;
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Input")]
 pub struct Options {

@@ -2,6 +2,7 @@
 
 mod executor;
 
+pub use crate::exit::NoAnswer;
 pub use executor::{Executor, RunOn, cards};
 
 use crate::cache::{self, Cache};
@@ -29,11 +30,6 @@ pub enum Compiler {
     Nvrtc,
     Nvcc,
 }
-
-/// The machine, not the candidate, is why there is no answer. Never cached.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NoAnswer(pub String);
 
 #[derive(Default)]
 pub struct Counters {
@@ -90,6 +86,10 @@ impl Lab {
         card: &Card,
     ) -> Result<Compiled<Vec<u8>>> {
         let arch = if target.number == card.arch.number { target } else { card.arch };
+        self.assemble_for(toolkit, ptx, arch, nvcc_flags)
+    }
+
+    pub fn assemble_for(&self, toolkit: &Toolkit, ptx: &Ptx, arch: Arch, nvcc_flags: &[String]) -> Result<Compiled<Vec<u8>>> {
         let text = ptx.retargeted(arch);
         let question = ("assemble", toolkit, &text, flags::for_ptxas(nvcc_flags));
         self.cache.get_or(cache::key(&question), || {

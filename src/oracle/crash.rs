@@ -59,6 +59,10 @@ impl Crash {
         Ok(Started { evidence: crash.signature.to_string(), oracle: Box::new(crash), case, notes: Vec::new() })
     }
 
+    pub fn with(&self, toolkit: Toolkit, arch: Option<Arch>) -> Self {
+        Self { toolkit, arch, ..self.clone() }
+    }
+
     /// nvcc's arguments but for the file. It stops after the stage that fails.
     pub fn arguments(&self, case: &Case) -> Vec<String> {
         let mode = match &self.signature.stage[..] {

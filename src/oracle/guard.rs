@@ -34,7 +34,7 @@ pub struct Guard {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Hazards {
     pub kinds: BTreeSet<Kind>,
-    warnings: BTreeSet<u32>,
+    pub warnings: BTreeSet<u32>,
     pub puns: usize,
     /// The marked build did not compile or run, so overflow and promises went unchecked.
     pub is_unmarked: bool,

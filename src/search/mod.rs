@@ -4,10 +4,8 @@
 mod batch;
 mod queue;
 
-pub use queue::PassTally;
-
 use anyhow::Result;
-use queue::Queue;
+use queue::{PassTally, Queue};
 use std::collections::BTreeMap;
 use std::time::Instant;
 

@@ -3,13 +3,12 @@
 use super::Toolkit;
 use crate::process;
 use anyhow::{Context, Result, bail, ensure};
-use etcetera::BaseStrategy;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 const HOW_TO_GET_ONE: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
-                              one from NVIDIA's wheels with scripts/install-toolkit VERSION";
+                              one from NVIDIA's wheels with `reduce toolkit install 13.2.86`";
 
 /// The toolkit that `--toolkit` names by folder or version, or else the first one found.
 pub fn find(wanted: Option<&str>) -> Result<Toolkit> {
@@ -40,9 +39,7 @@ pub fn installed() -> impl Iterator<Item = Toolkit> {
         .filter_map(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     let usual = ["usr/local/cuda", "opt/cuda", "usr/local/cuda-*"];
     let usual = usual.into_iter().flat_map(|pattern| newest_first(Path::new("/"), pattern));
-    let ours = etcetera::choose_base_strategy()
-        .into_iter()
-        .flat_map(|base| newest_first(&base.data_dir(), "reduce/toolkits/*/nvidia/cu*"));
+    let ours = super::wheels::folder().into_iter().flat_map(|folder| newest_first(&folder, "*/nvidia/cu[0-9]*"));
     let roots = named.map(PathBuf::from).chain(on_path).chain(usual).chain(ours);
     let mut seen = std::collections::HashSet::new();
     roots
@@ -108,6 +105,11 @@ impl Toolkit {
     pub fn nvrtc_library(&self) -> Option<PathBuf> {
         let folders = self.library_folders();
         folders.iter().find_map(|folder| newest_first(folder, "libnvrtc.so.*").pop())
+    }
+
+    pub fn cupti_library(&self) -> Option<PathBuf> {
+        let folders = [self.library_folders(), self.folders(&["extras/CUPTI/lib64"])].concat();
+        folders.iter().find_map(|folder| newest_first(folder, "libcupti.so*").pop())
     }
 
     /// The toolkit's own copy of a program, or else the one on PATH.

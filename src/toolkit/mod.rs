@@ -5,6 +5,7 @@ pub mod flags;
 mod nvcc;
 pub mod nvrtc;
 mod ptx;
+pub mod wheels;
 
 pub use find::{find, in_python, installed, newest_first, python_wheels};
 pub use ptx::{Parameter, Ptx};

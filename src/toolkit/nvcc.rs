@@ -1,11 +1,27 @@
-//! The toolkit's own programs: nvcc and ptxas.
+//! The toolkit's own programs: nvcc, ptxas and nvdisasm.
 
 use super::{Arch, Compiled, Ptx, Toolkit, Unit, flags};
-use crate::{files, process};
+use crate::exit::NoAnswer;
+use crate::files;
+use crate::process::{self, Finished};
+use std::os::unix::process::ExitStatusExt;
+use tempfile::TempDir;
 use anyhow::{Result, ensure};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+
+const TOOL_LIMIT: Duration = Duration::from_secs(600);
+const KILLED: i32 = 9;
+
+/// A compiler that ran out of time, memory or disk has said nothing about the source.
+fn finished(command: &mut Command, limit: Duration) -> Result<Finished> {
+    let run = process::run(command, limit)?;
+    let is_killed = run.status.is_none_or(|status| status.signal() == Some(KILLED) || status.code() == Some(128 + KILLED));
+    ensure!(!run.stderr.contains("No space left on device"), "the disk that holds {} is full", std::env::temp_dir().display());
+    ensure!(!is_killed, NoAnswer(format!("the compiler was killed, or did not finish in {} s", limit.as_secs())));
+    Ok(run)
+}
 
 impl Toolkit {
     /// nvcc, set to work in `folder` and to leave nothing outside it.
@@ -27,8 +43,7 @@ impl Toolkit {
         std::fs::write(folder.path().join("unit.cu"), source)?;
         let mut nvcc = self.nvcc(folder.path());
         nvcc.args(&unit.flags).arg(format!("-arch={}", unit.arch)).args(["-ptx", "unit.cu"]);
-        let run = process::run(&mut nvcc, limit)?;
-        ensure!(run.status.is_some(), "nvcc did not finish in {} s", limit.as_secs());
+        let run = finished(&mut nvcc, limit)?;
         if !run.succeeded() {
             return Ok(Err(run.log()));
         }
@@ -44,16 +59,59 @@ impl Toolkit {
         nvcc_flags: &[String],
         limit: Duration,
     ) -> Result<Compiled<Vec<u8>>> {
+        let (run, folder) = self.ptxas(ptx, card, nvcc_flags, limit)?;
+        if !run.succeeded() {
+            return Ok(Err(run.log()));
+        }
+        Ok(Ok(std::fs::read(folder.path().join("unit.cubin"))?))
+    }
+
+    fn ptxas(&self, ptx: &str, card: Arch, nvcc_flags: &[String], limit: Duration) -> Result<(Finished, TempDir)> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("unit.ptx"), ptx)?;
         let mut ptxas = Command::new(self.root.join("bin/ptxas"));
         ptxas.current_dir(&folder).args(flags::for_ptxas(nvcc_flags));
         ptxas.arg(format!("-arch={card}")).args(["-m64", "unit.ptx", "-o", "unit.cubin"]);
-        let run = process::run(&mut ptxas, limit)?;
-        ensure!(run.status.is_some(), "ptxas did not finish in {} s", limit.as_secs());
-        if !run.succeeded() {
-            return Ok(Err(run.log()));
-        }
-        Ok(Ok(std::fs::read(folder.path().join("unit.cubin"))?))
+        Ok((finished(&mut ptxas, limit)?, folder))
+    }
+
+    /// Whether a whole program builds.
+    pub fn link(&self, text: &str, arch: Arch, nvcc_flags: &[String]) -> Result<Compiled<()>> {
+        let folder = files::scratch()?;
+        std::fs::write(folder.path().join("repro.cu"), text)?;
+        let mut nvcc = self.nvcc(folder.path());
+        nvcc.args(nvcc_flags).args(self.link_flags()).arg(format!("-arch={arch}")).arg("repro.cu");
+        let run = finished(&mut nvcc, TOOL_LIMIT)?;
+        Ok(if run.succeeded() { Ok(()) } else { Err(run.log()) })
+    }
+
+    /// Every real architecture from sm_75 up that this nvcc builds for.
+    pub fn architectures(&self) -> Result<Vec<Arch>> {
+        let listed = process::run(Command::new(self.root.join("bin/nvcc")).arg("--list-gpu-code"), TOOL_LIMIT)?;
+        let mut all: Vec<Arch> = listed.stdout.lines().filter_map(|line| line.parse().ok()).collect();
+        all.retain(|arch| arch.number >= 75 && arch.suffix.is_none());
+        all.sort_by_key(|arch| arch.number);
+        Ok(all)
+    }
+
+    /// The most registers, and the bytes spilled, that ptxas reports for any function.
+    pub fn registers_and_spills(&self, ptx: &str, arch: Arch, nvcc_flags: &[String]) -> Result<Option<(u32, u32)>> {
+        let verbose = [nvcc_flags, &["-Xptxas=-v".into()]].concat();
+        let log = self.ptxas(ptx, arch, &verbose, TOOL_LIMIT)?.0.log();
+        let most = |unit: &str| {
+            let numbers = log.match_indices(unit).filter_map(|(at, _)| log[..at].rsplit(' ').next()?.parse().ok());
+            numbers.max()
+        };
+        Ok(most(" registers").map(|registers| (registers, most(" bytes spill stores").unwrap_or(0))))
+    }
+
+    /// `None` if there is no disassembler.
+    pub fn disassemble(&self, cubin: &[u8]) -> Result<Option<String>> {
+        let mut toolkits = std::iter::once(self.clone()).chain(super::installed());
+        let Some(nvdisasm) = toolkits.find_map(|toolkit| toolkit.program("nvdisasm")) else { return Ok(None) };
+        let folder = files::scratch()?;
+        std::fs::write(folder.path().join("unit.cubin"), cubin)?;
+        let run = process::run(Command::new(nvdisasm).current_dir(&folder).args(["-c", "unit.cubin"]), TOOL_LIMIT)?;
+        Ok(run.succeeded().then_some(run.stdout))
     }
 }

@@ -1,0 +1,87 @@
+//! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
+
+use crate::execution::Finding;
+use crate::files;
+use crate::oracle::Spec;
+use crate::triage::{Diagnosis, Range, Table, Verdict};
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Default, Serialize)]
+pub struct Report {
+    format: u32,
+    /// The search reached its end, and the real nvcc confirmed the result.
+    pub complete: bool,
+    pub verdict: Verdict,
+    pub title: String,
+    pub reason: String,
+    pub oracle: String,
+    pub tokens: Tokens,
+    pub candidates: u64,
+    pub seconds: f64,
+    /// Calls of a compiler during the search that the cache could not save.
+    pub compiles: u64,
+    /// The nvcc flags that `reduced/` still needs.
+    pub flags: Vec<String>,
+    pub toolkit: Option<String>,
+    pub ran_on: Option<String>,
+    pub stage: Option<String>,
+    pub triggers: Vec<String>,
+    pub toolkits: Range,
+    pub workaround: Option<String>,
+    pub findings: Vec<Finding>,
+    pub experiments: Vec<Table>,
+    pub passes: BTreeMap<&'static str, PassReport>,
+    /// Seconds and tokens, for each new best.
+    pub sizes: Vec<(f64, usize)>,
+    /// The workaround with its place in the user's source, which no report holds.
+    #[serde(skip)]
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Tokens {
+    pub before: usize,
+    pub after: usize,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct PassReport {
+    pub candidates: u64,
+    pub successes: u64,
+    pub tokens_removed: u64,
+    /// Summed over the threads.
+    pub seconds: f64,
+}
+
+impl Report {
+    pub fn unfinished(oracle: &Spec, tokens: usize) -> Self {
+        let reason = "The run has not ended. `reduced/` holds the best result so far; the same command goes on from there.".into();
+        Self { format: FORMAT, oracle: oracle.to_string(), tokens: Tokens { before: tokens, after: tokens }, reason, ..Self::default() }
+    }
+
+    pub fn take_in(&mut self, diagnosis: &Diagnosis) {
+        self.verdict = diagnosis.verdict;
+        self.title.clone_from(&diagnosis.title);
+        self.reason.clone_from(&diagnosis.reason);
+        self.ran_on.clone_from(&diagnosis.ran_on);
+        self.stage.clone_from(&diagnosis.stage);
+        self.triggers.clone_from(&diagnosis.triggers);
+        self.toolkits.clone_from(&diagnosis.toolkits);
+        self.findings.clone_from(&diagnosis.findings);
+        self.experiments.clone_from(&diagnosis.tables);
+        (self.workaround, self.advice) = diagnosis.workaround.clone().map(|cure| (cure.action, cure.advice)).unzip();
+    }
+
+    pub fn json(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self)? + "\n")
+    }
+
+    pub fn write_json(&self, folder: &Path) -> Result<()> {
+        files::write(&folder.join("report.json"), self.json()?)
+    }
+}

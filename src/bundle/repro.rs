@@ -1,0 +1,179 @@
+//! `repro.cu`: the reduced source, and a `main` that launches it and checks one wrong element.
+
+use crate::case::{Address, Arg, Buffer, Case, Fill, Scalar};
+use crate::oracle::compare::Difference;
+use crate::source::Source;
+use std::collections::HashMap;
+use std::fmt::Write;
+
+/// `@` stands for a name that the source does not use.
+const HELPER: &str = include_str!("../../kernels/repro/buffer.cu");
+
+/// The text of `main`'s body, as it grows.
+struct Harness<'a> {
+    case: &'a Case,
+    body: String,
+    names: HashMap<&'a str, String>,
+    taken: Vec<String>,
+}
+
+/// Halves are handled as their bits: the harness includes no CUDA header.
+fn c_type(element: Scalar) -> &'static str {
+    use Scalar::*;
+    match element {
+        I8 => "signed char",
+        U8 => "unsigned char",
+        I16 => "short",
+        U16 | F16 | Bf16 => "unsigned short",
+        I32 => "int",
+        U32 => "unsigned",
+        I64 => "long long",
+        U64 => "unsigned long long",
+        F32 => "float",
+        F64 => "double",
+    }
+}
+
+fn literal(element: Scalar, bits: u64) -> String {
+    let (value, suffix) = (element.decode(bits).real(), if element == Scalar::F32 { "f" } else { "" });
+    match element {
+        Scalar::F16 | Scalar::Bf16 => format!("{bits:#x}"),
+        Scalar::F32 | Scalar::F64 if value.is_nan() => format!("__builtin_nan{suffix}(\"\")"),
+        Scalar::F32 | Scalar::F64 if value.is_infinite() => format!("{}__builtin_inf{suffix}()", if value < 0.0 { "-" } else { "" }),
+        Scalar::I64 if bits == 1 << 63 => "(-9223372036854775807 - 1)".into(),
+        Scalar::U64 if bits >> 63 == 1 => format!("{bits}ull"),
+        _ => element.show(bits) + suffix,
+    }
+}
+
+pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> String {
+    let mut harness = Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
+    let helper = harness.fresh("on_device");
+    for (name, buffer) in &case.setup.buffers {
+        harness.buffer(&helper, name, buffer);
+    }
+    for (name, buffer) in &case.setup.buffers {
+        for (at, to) in &buffer.links {
+            let (link, address, holder) = (harness.fresh("link"), harness.address(to), harness.names[&name[..]].clone());
+            harness.line(&format!("void* {link} = {address}; cudaMemcpy((char*){holder} + {at}, &{link}, 8, cudaMemcpyHostToDevice);"));
+        }
+    }
+    case.setup.launches.iter().for_each(|launch| harness.launch(launch));
+    harness.check(difference, slack);
+    let helper = if case.setup.buffers.is_empty() { String::new() } else { HELPER.replace('@', &helper) };
+    let main = Source::new(&format!("{helper} int main() {{ {} }}", harness.body), "").tidy();
+    let source = case.source.tidy();
+    let include = if source.contains("#include <cstdio>") { "" } else if source.starts_with('#') { "#include <cstdio>\n" } else { "#include <cstdio>\n\n" };
+    format!("{include}{source}\n{main}")
+}
+
+impl<'a> Harness<'a> {
+    fn line(&mut self, text: &str) {
+        let _ = writeln!(self.body, "{text}");
+    }
+
+    /// A name that hides nothing of the source's.
+    fn fresh(&mut self, wanted: &str) -> String {
+        let is_free = |name: &String| !self.taken.contains(name) && self.case.source.tokens.iter().all(|token| token.text != *name);
+        let mut names = std::iter::once(wanted.to_owned()).chain((2..).map(|number| format!("{wanted}{number}")));
+        let name = names.find(is_free).unwrap_or_default();
+        self.taken.push(name.clone());
+        name
+    }
+
+    fn address(&self, to: &Address) -> String {
+        match (self.names.get(&to.buffer[..]), to.offset) {
+            (None, _) => "nullptr".into(),
+            (Some(name), 0) => name.clone(),
+            (Some(name), offset) => format!("(char*){name} + {}", offset as i64),
+        }
+    }
+
+    fn buffer(&mut self, helper: &str, name: &'a str, buffer: &Buffer) {
+        let (element, len, kind) = (buffer.element, buffer.len, c_type(buffer.element));
+        let variable = self.fresh(&format!("d_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_matches('_')));
+        let is_half = matches!(element, Scalar::F16 | Scalar::Bf16);
+        let values: Vec<u64> = match &buffer.fill {
+            Fill::Zeros | Fill::Initialiser => vec![0],
+            Fill::Cycle(values) => values.clone(),
+            Fill::Iota { .. } if !is_half => Vec::new(),
+            _ => element.elements(&buffer.bytes()).collect(),
+        };
+        let values = values.iter().map(|&bits| literal(element, bits)).collect::<Vec<_>>().join(", ");
+        let made = match buffer.fill {
+            Fill::Iota { repeat } if !is_half => format!("{helper}<{kind}>({len}, {{}}, {repeat})"),
+            _ => format!("{helper}<{kind}>({len}, {{{values}}})"),
+        };
+        if !buffer.is_variable {
+            self.line(&format!("auto* {variable} = {made};"));
+        } else {
+            self.line(&format!("{kind}* {variable}; cudaGetSymbolAddress((void**)&{variable}, ::{name});"));
+            if buffer.fill != Fill::Initialiser {
+                self.line(&format!("cudaMemcpy({variable}, {made}, {}, cudaMemcpyDeviceToDevice);", buffer.size()));
+            }
+        }
+        self.names.insert(name, variable);
+    }
+
+    /// The type and the initialiser of a host copy of an argument.
+    fn value(&self, arg: &Arg) -> (String, String) {
+        match arg {
+            Arg::Pointer(to) => ("void*".into(), self.address(to)),
+            Arg::Value(scalar, bits) => (c_type(*scalar).into(), literal(*scalar, *bits)),
+            Arg::Struct(members) => {
+                let (types, values): (Vec<_>, Vec<_>) = members.iter().map(|member| self.value(member)).unzip();
+                let fields: String = types.iter().enumerate().map(|(index, kind)| format!("{kind} m{index};")).collect();
+                (format!("struct {{ {fields} }}"), format!("{{{}}}", values.join(", ")))
+            }
+        }
+    }
+
+    fn launch(&mut self, launch: &crate::case::Launch) {
+        let mut addresses = Vec::new();
+        for arg in &launch.args {
+            let (kind, value) = self.value(arg);
+            let name = if self.names.values().any(|name| *name == value) { value.clone() } else { self.fresh("arg") };
+            if name != value {
+                self.line(&format!("{kind} {name} = {value};"));
+            }
+            addresses.push(format!("&{name}"));
+        }
+        let args = if addresses.is_empty() { "nullptr".into() } else { self.fresh("args") };
+        if !addresses.is_empty() {
+            self.line(&format!("void* {args}[] = {{{}}};", addresses.join(", ")));
+        }
+        let extent = |extent: [u32; 3]| match extent {
+            [x, 1, 1] => x.to_string(),
+            [x, y, z] => format!("dim3({x}, {y}, {z})"),
+        };
+        let (kernel, shared) = (format!("(void*){}", launch.kernel), launch.shared_bytes);
+        if shared > 48 << 10 {
+            self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared});"));
+        }
+        let call = format!("cudaLaunchKernel({kernel}, {}, {}, {args}, {shared}, 0)", extent(launch.grid), extent(launch.block));
+        self.line(&format!("if ({call}) return puts(\"cannot launch\"), 2;"));
+    }
+
+    fn check(&mut self, difference: Option<&Difference>, slack: f64) {
+        self.line("if (cudaError_t error = cudaDeviceSynchronize()) return puts(cudaGetErrorName(error)), 1;");
+        if let Some(Difference::Value(wrong)) = difference {
+            let (element, kind) = (wrong.element, c_type(wrong.element));
+            let (want, holder) = (literal(element, wrong.expected), self.names[&wrong.buffer[..]].clone());
+            self.line(&format!("{kind} got, want = {want};"));
+            self.line(&format!("cudaMemcpy(&got, {holder} + {}, sizeof got, cudaMemcpyDeviceToHost);", wrong.index));
+            let expected = element.decode(wrong.expected).real();
+            let (test, form) = match element {
+                Scalar::F32 | Scalar::F64 if expected.is_nan() => ("got == got".into(), "%a"),
+                Scalar::F32 | Scalar::F64 if expected.is_finite() && slack > 0.0 => (format!("!(fabs(got - want) <= {slack:.1e})"), "%a"),
+                Scalar::F32 | Scalar::F64 => ("got != want".into(), "%a"),
+                Scalar::F16 | Scalar::Bf16 => ("abs(got - want) > 2".into(), "%#x"),
+                Scalar::I64 => ("got != want".into(), "%lld"),
+                Scalar::U64 => ("got != want".into(), "%llu"),
+                Scalar::U32 => ("got != want".into(), "%u"),
+                _ => ("got != want".into(), "%d"),
+            };
+            self.line(&format!("if ({test}) return printf(\"got {form}, want {form}\\n\", got, want), 1;"));
+        }
+        self.line("puts(\"ok\");");
+    }
+}

@@ -1,0 +1,174 @@
+//! The commands that work on one input: the main job, `triage`, `check` and `init`.
+
+use super::Resources;
+use crate::bundle::Report;
+use crate::exit::{Exit, Stop};
+use crate::input::{self, Input};
+use crate::job::Job;
+use crate::oracle::{self, Plan};
+use crate::files;
+use anyhow::{Result, ensure};
+use console::style;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Triage {
+    #[command(flatten)]
+    input: input::Options,
+    #[command(flatten)]
+    oracle: oracle::Options,
+    /// Where the results go [default: NAME-reduced]
+    #[arg(short, long, value_name = "DIR", help_heading = "Output")]
+    output: Option<PathBuf>,
+    /// Find the first bad and the first fixed release. This downloads toolkits
+    #[arg(long, help_heading = "Output")]
+    bisect_toolkits: bool,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Reduce {
+    #[command(flatten)]
+    common: Triage,
+    /// Stop searching after this long, such as 90s or 8h, and report the best so far
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = "Resources")]
+    time_limit: Option<Duration>,
+    /// Give everything in the result a name that tells nothing
+    #[arg(long, help_heading = "Output")]
+    anonymize: bool,
+    /// Show what each pass tried and removed
+    #[arg(long, help_heading = "Output")]
+    stats: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    #[command(flatten)]
+    input: input::Options,
+    #[command(flatten)]
+    oracle: oracle::Options,
+    /// Print the answer as JSON
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+#[derive(clap::Args)]
+pub struct Init {
+    /// A CUDA source with kernels in it
+    file: PathBuf,
+    /// The toolkit whose preprocessor reads it
+    #[arg(long, value_name = "DIR|VERSION")]
+    toolkit: Option<String>,
+    /// Flags for nvcc
+    #[arg(last = true, value_name = "NVCC_FLAGS")]
+    flags: Vec<String>,
+}
+
+/// Adds the lines of the user's source to a finding.
+fn with_excerpt(error: anyhow::Error, input: &Input) -> anyhow::Error {
+    let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return error };
+    let excerpt = input.origins.explain(findings);
+    let advice = format!("Mend it first, or shrink it with --oracle hazard. If it is benign, add --waive {}.", findings[0].kind);
+    error.context(format!("{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}", input.name))
+}
+
+impl Triage {
+    pub fn run(self) -> Result<Exit> {
+        self.job(|job| job.reduces = false).map(|_| Exit::Success)
+    }
+
+    fn job(self, adjust: impl FnOnce(&mut Job)) -> Result<Report> {
+        let mut input = Input::read(&self.input)?;
+        let lab = self.resources.lab()?;
+        let stem = self.input.file.file_stem().unwrap_or_default().to_string_lossy();
+        let output = self.output.unwrap_or_else(|| format!("{stem}-reduced").into());
+        let lies_within = output.canonicalize().is_ok_and(|output| self.input.file.canonicalize().is_ok_and(|file| file.starts_with(output)));
+        ensure!(!lies_within, "the input lies in the output folder {}, where it could be written over; name another with -o", output.display());
+        let plan = Plan::new(&self.oracle, input.target)?;
+        let mut job = Job { lab: &lab, plan, output, reduces: true, time_limit: None, anonymizes: false, bisects_toolkits: self.bisect_toolkits };
+        adjust(&mut job);
+        let report = job.run(&mut input).map_err(|error| match error.downcast_ref() {
+            Some(Stop::Interrupted) if job.output.join("reduced").exists() => {
+                error.context(format!("interrupted; the best result so far is in {}, and the same command goes on from there", job.output.display()))
+            }
+            _ => with_excerpt(error, &input),
+        })?;
+        summarise(&report, &job.output);
+        Ok(report)
+    }
+}
+
+impl Reduce {
+    pub fn run(self) -> Result<Exit> {
+        let report = self.common.job(|job| (job.time_limit, job.anonymizes) = (self.time_limit, self.anonymize))?;
+        if self.stats {
+            println!("\n{:<12} {:>10} {:>10} {:>15} {:>8}", "pass", "candidates", "successes", "tokens removed", "seconds");
+            for (name, pass) in &report.passes {
+                println!("{name:<12} {:>10} {:>10} {:>15} {:>8.1}", pass.candidates, pass.successes, pass.tokens_removed, pass.seconds);
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
+
+fn summarise(report: &Report, output: &Path) {
+    println!("verdict: {}. {}", style(report.verdict).bold(), report.reason);
+    report.ran_on.iter().for_each(|ran_on| println!("ran:     {ran_on}"));
+    let unfinished = if report.complete { "" } else { "; stopped by the time limit" };
+    let (tokens, candidates) = (report.tokens, report.candidates);
+    println!("size:    {} -> {} tokens, {candidates} candidates, {:.1} s{unfinished}", tokens.before, tokens.after, report.seconds);
+    let patch = if output.join("workaround.patch").exists() { " (workaround.patch)" } else { "" };
+    report.advice.iter().for_each(|advice| println!("cure:    {advice}{patch}"));
+    report.toolkits.fixed.iter().for_each(|version| println!("fixed:   in CUDA {version}"));
+    println!("files:   {} (REPORT.md, repro.cu, run.sh, bundle.tar.gz)", output.display());
+}
+
+impl Check {
+    pub fn run(self) -> Result<Exit> {
+        let answer = self.ask();
+        let exit = answer.as_ref().map_or_else(Exit::of, |_| Exit::Success);
+        if self.json {
+            let (reason, notes) = answer.as_ref().map_or_else(|error| (super::message(error), Vec::new()), Clone::clone);
+            let findings = match answer.as_ref().err().and_then(|error| error.downcast_ref()) {
+                Some(Stop::SourceFault(findings)) => &findings[..],
+                _ => &[],
+            };
+            let answer = serde_json::json!({ "format": 1, "shows": exit == Exit::Success, "exit": exit as u8, "reason": reason, "notes": notes, "findings": findings });
+            println!("{answer:#}");
+            return Ok(exit);
+        }
+        match answer {
+            Ok((evidence, notes)) => {
+                println!("the fault shows: {evidence}");
+                notes.iter().for_each(|note| println!("note: {note}"));
+            }
+            Err(error) if exit == Exit::NotShown => println!("{error}"),
+            Err(error) => return Err(error),
+        }
+        Ok(exit)
+    }
+
+    fn ask(&self) -> Result<(String, Vec<String>)> {
+        let mut input = Input::read(&self.input)?;
+        let (lab, plan) = (self.resources.lab()?, Plan::new(&self.oracle, input.target)?);
+        let started = input.start(&lab, &plan).map_err(|error| with_excerpt(error, &input))?;
+        Ok((started.evidence, started.notes))
+    }
+}
+
+impl Init {
+    pub fn run(self) -> Result<Exit> {
+        let path = self.file.with_extension("launch.toml");
+        ensure!(!path.exists(), "{} exists already; remove it to get a new draft", path.display());
+        let options = input::Options { file: self.file, flags: self.flags, ..Default::default() };
+        files::write(&path, input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?)?;
+        println!("wrote {}; set its sizes and values, then run reduce check", path.display());
+        Ok(Exit::Success)
+    }
+}
