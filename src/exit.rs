@@ -17,7 +17,9 @@ pub enum Stop {
     NotShown(String),
     #[error("the source has a fault of its own")]
     SourceFault(Vec<Finding>),
-    #[error("the source has a fault of its own, which compute-sanitizer found in its unoptimised build:\n{0}")]
+    #[error(
+        "the source has a fault of its own, which compute-sanitizer found in its unoptimised build:\n{0}"
+    )]
     SanitizerFault(String),
     /// The source does not build, does not fit its launch, or cannot be run here.
     #[error("{0}")]

@@ -22,17 +22,26 @@ fn this_host() -> String {
 }
 
 fn is_abandoned(path: &Path, holder: &str) -> bool {
-    let is_silent = path.metadata().and_then(|file| file.modified()).is_ok_and(|beat| beat.elapsed().is_ok_and(|age| age > SILENCE));
-    let pid = holder.strip_suffix(&format!(" on {}", this_host())).and_then(|pid| Pid::from_raw(pid.parse().ok()?));
+    let is_silent = path
+        .metadata()
+        .and_then(|file| file.modified())
+        .is_ok_and(|beat| beat.elapsed().is_ok_and(|age| age > SILENCE));
+    let pid = holder
+        .strip_suffix(&format!(" on {}", this_host()))
+        .and_then(|pid| Pid::from_raw(pid.parse().ok()?));
     is_silent || pid.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
 }
 
 impl Lock {
     pub fn take(folder: &Path) -> Result<Self> {
         let path = folder.join(".reduce-lock");
-        let cannot_write = || format!("cannot write in {}; name another folder with -o", folder.display());
+        let cannot_write =
+            || format!("cannot write in {}; name another folder with -o", folder.display());
         // Whole before it has its name, so that a holder killed early leaves no nameless lock.
-        let mut mine = tempfile::Builder::new().prefix(".reduce-").tempfile_in(folder).with_context(cannot_write)?;
+        let mut mine = tempfile::Builder::new()
+            .prefix(".reduce-")
+            .tempfile_in(folder)
+            .with_context(cannot_write)?;
         write!(mine, "{} on {}", std::process::id(), this_host())?;
         let file: File = loop {
             match mine.persist_noclobber(&path) {
@@ -40,7 +49,10 @@ impl Lock {
                 Err(refused) if refused.error.kind() == ErrorKind::AlreadyExists => {
                     let holder = std::fs::read_to_string(&path).unwrap_or_default();
                     if !is_abandoned(&path, &holder) {
-                        bail!("another reduce (process {holder}) is using {}; wait for it, or name another folder with -o", folder.display());
+                        bail!(
+                            "another reduce (process {holder}) is using {}; wait for it, or name another folder with -o",
+                            folder.display()
+                        );
                     }
                     std::fs::remove_file(&path).with_context(cannot_write)?;
                     mine = refused.file;

@@ -6,7 +6,6 @@ mod repro;
 mod run_script;
 
 pub use report::{PassReport, Report};
-pub use run_script::quoted;
 
 use crate::case::{Case, launch_text};
 use crate::files;
@@ -23,15 +22,28 @@ use pages::Exhibits;
 use std::path::Path;
 use std::time::Instant;
 
-const FILES: [&str; 7] = ["report.json", "repro.cu", "run.sh", "REPORT.md", "report.html", "workaround.patch", "bundle.tar.gz"];
+const FILES: [&str; 7] = [
+    "report.json",
+    "repro.cu",
+    "run.sh",
+    "REPORT.md",
+    "report.html",
+    "workaround.patch",
+    "bundle.tar.gz",
+];
 const FOLDERS: [&str; 3] = ["reduced", "code", "logs"];
 
 /// HTML is escaped if `name` says that it is HTML.
 pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Result<String> {
     let mut environment = minijinja::Environment::new();
-    let syntax = minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build()?;
+    let syntax = minijinja::syntax::SyntaxConfig::builder()
+        .trim_blocks(true)
+        .keep_trailing_newline(true)
+        .build()?;
     environment.set_syntax(syntax);
-    environment.add_filter("cell", |text: &str| text.replace('|', "\\|").replace('\n', " ").replace('<', "\\<"));
+    environment.add_filter("cell", |text: &str| {
+        text.replace('|', "\\|").replace('\n', " ").replace('<', "\\<")
+    });
     environment.add_filter("ticks", |text: &str| {
         let part = |(index, part): (usize, &str)| {
             let escaped = minijinja::HtmlEscape(part);
@@ -45,9 +57,15 @@ pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Res
 /// Removes what an earlier run wrote, and nothing else.
 pub fn clear(folder: &Path) -> Result<()> {
     let files = FILES.iter().map(|name| std::fs::remove_file(folder.join(name)));
-    let removals = files.chain(FOLDERS.iter().map(|name| std::fs::remove_dir_all(folder.join(name))));
-    let mut failures = removals.filter_map(Result::err).filter(|error| error.kind() != std::io::ErrorKind::NotFound);
-    failures.next().map_or(Ok(()), Err).with_context(|| format!("cannot clear {}", folder.display()))
+    let removals =
+        files.chain(FOLDERS.iter().map(|name| std::fs::remove_dir_all(folder.join(name))));
+    let mut failures = removals
+        .filter_map(Result::err)
+        .filter(|error| error.kind() != std::io::ErrorKind::NotFound);
+    failures
+        .next()
+        .map_or(Ok(()), Err)
+        .with_context(|| format!("cannot clear {}", folder.display()))
 }
 
 fn reduced_files(case: &Case) -> Vec<(String, Vec<u8>)> {
@@ -55,7 +73,10 @@ fn reduced_files(case: &Case) -> Vec<(String, Vec<u8>)> {
     if !case.setup.launches.is_empty() {
         let (text, data) = launch_text::render(&case.setup);
         files.extend(data);
-        files.push((Path::new(&case.name).with_extension("launch.toml").display().to_string(), text.into()));
+        files.push((
+            Path::new(&case.name).with_extension("launch.toml").display().to_string(),
+            text.into(),
+        ));
     }
     files.push((case.name.clone(), case.text().into()));
     files
@@ -75,32 +96,62 @@ pub fn write_source_fault(folder: &Path, mut report: Report, diagnosis: Diagnosi
     report.write_json(folder)
 }
 
-pub fn write(lab: &Lab, folder: &Path, (question, case): (Question, &Case), diagnosis: Diagnosis, report: &mut Report, began: Instant) -> Result<()> {
+pub fn write(
+    lab: &Lab,
+    folder: &Path,
+    (question, case): (Question, &Case),
+    diagnosis: Diagnosis,
+    report: &mut Report,
+    began: Instant,
+) -> Result<()> {
     let (toolkit, card) = match question {
         Question::WrongAnswer(sides) => (Some(&sides.bad.toolkit), sides.bad.executor.card()),
-        Question::Program(program) => (Some(&program.sides.bad.toolkit), program.sides.bad.executor.card()),
+        Question::Program(program) => {
+            (Some(&program.sides.bad.toolkit), program.sides.bad.executor.card())
+        }
         Question::Hazard(hazard) => (Some(&hazard.guard.side.toolkit), None),
         Question::Crash(crash) => (Some(&crash.toolkit), None),
         Question::Script => (None, None),
     };
     // With no comment of the user's, whatever the oracle made of them.
     let case = Case { is_verbatim: false, ..case.clone() };
-    let repro = if case.setup.launches.is_empty() { case.text() } else { repro::source(&case, diagnosis.difference.as_ref(), diagnosis.slack) };
+    let repro = if case.setup.launches.is_empty() {
+        case.text()
+    } else {
+        repro::source(&case, diagnosis.difference.as_ref(), diagnosis.slack)
+    };
     if let Question::WrongAnswer(sides) = question {
-        confirm(lab, sides, &case, &repro).inspect_err(|_| drop(files::write(&folder.join("repro.cu"), &repro)))?;
+        confirm(lab, sides, &case, &repro)
+            .inspect_err(|_| drop(files::write(&folder.join("repro.cu"), &repro)))?;
     }
     let script = run_script::script(&question, &case, diagnosis.is_flaky)?;
     report.take_in(&diagnosis);
-    (report.flags, report.toolkit) = (case.flags.clone(), toolkit.map(|toolkit| toolkit.version.clone()));
+    (report.flags, report.toolkit) =
+        (case.flags.clone(), toolkit.map(|toolkit| toolkit.version.clone()));
     report.seconds = (began.elapsed().as_secs_f64() * 10.0).round() / 10.0;
-    let (markdown, html) = pages::pages(report, &diagnosis, &Exhibits { repro: &repro, commands: &script.commands, card })?;
+    let (markdown, html) = pages::pages(
+        report,
+        &diagnosis,
+        &Exhibits { repro: &repro, commands: &script.commands, card },
+    )?;
 
-    let mut texts = vec![("repro.cu".to_owned(), repro), ("run.sh".into(), script.text), ("REPORT.md".into(), markdown), ("report.html".into(), html)];
+    let mut texts = vec![
+        ("repro.cu".to_owned(), repro),
+        ("run.sh".into(), script.text),
+        ("REPORT.md".into(), markdown),
+        ("report.html".into(), html),
+    ];
     for listing in diagnosis.listings.into_iter().filter(|listing| !listing.good.is_empty()) {
         let language = listing.language;
-        texts.extend([(format!("code/good.{language}"), listing.good), (format!("code/bad.{language}"), listing.bad), (format!("code/{language}.diff"), listing.diff)]);
+        texts.extend([
+            (format!("code/good.{language}"), listing.good),
+            (format!("code/bad.{language}"), listing.bad),
+            (format!("code/{language}.diff"), listing.diff),
+        ]);
     }
-    texts.extend(diagnosis.logs.into_iter().map(|(name, text)| (format!("logs/{name}"), text + "\n")));
+    texts.extend(
+        diagnosis.logs.into_iter().map(|(name, text)| (format!("logs/{name}"), text + "\n")),
+    );
     for (name, text) in &texts {
         files::write_with_mode(&folder.join(name), text.as_bytes(), mode(name))?;
     }
@@ -108,8 +159,11 @@ pub fn write(lab: &Lab, folder: &Path, (question, case): (Question, &Case), diag
         files::write(&folder.join("workaround.patch"), patch)?;
     }
     texts.push(("report.json".into(), report.json()?));
-    let public = texts.into_iter().map(|(name, text)| (name, without_private_paths(&text, toolkit).into_bytes()));
-    let reduced = reduced_files(&case).into_iter().map(|(name, bytes)| (format!("reduced/{name}"), bytes));
+    let public = texts
+        .into_iter()
+        .map(|(name, text)| (name, without_private_paths(&text, toolkit).into_bytes()));
+    let reduced =
+        reduced_files(&case).into_iter().map(|(name, bytes)| (format!("reduced/{name}"), bytes));
     files::write(&folder.join("bundle.tar.gz"), archive(public.chain(reduced))?)?;
     // Last, since it is what says that the rest is there.
     report.write_json(folder)
@@ -121,7 +175,8 @@ fn mode(name: &str) -> u32 {
 
 /// The real nvcc builds the whole of `repro.cu`, and the fault shows in its device code.
 fn confirm(lab: &Lab, sides: &Sides, case: &Case, repro: &str) -> Result<()> {
-    let (bad, whole) = (&sides.bad, Case { source: Source::new(repro, "repro.cu"), ..case.clone() });
+    let (bad, whole) =
+        (&sides.bad, Case { source: Source::new(repro, "repro.cu"), ..case.clone() });
     let question = crate::cache::key(&("link", &bad.toolkit, repro, bad.arch, bad.all_flags(case)));
     let (linked, seen) = rayon::join(
         || lab.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &bad.all_flags(case))),
@@ -129,15 +184,26 @@ fn confirm(lab: &Lab, sides: &Sides, case: &Case, repro: &str) -> Result<()> {
     );
     let trouble = linked?.err().or(seen.err().map(|error| format!("{error:#}")));
     crate::process::stop_if_interrupted()?;
-    trouble.map_or(Ok(()), |why| anyhow::bail!("reduced/ shows the fault, but repro.cu, which adds a main to it, does not:\n{why}"))
+    trouble.map_or(Ok(()), |why| {
+        anyhow::bail!(
+            "reduced/ shows the fault, but repro.cu, which adds a main to it, does not:\n{why}"
+        )
+    })
 }
 
 fn without_private_paths(text: &str, toolkit: Option<&Toolkit>) -> String {
-    let folders = [(toolkit.map(|toolkit| toolkit.root.clone()), "CUDA_HOME"), (std::env::current_dir().ok(), "."), (std::env::home_dir(), "HOME")];
-    let folders = folders.into_iter().filter_map(|(folder, name)| Some((folder.filter(|folder| folder.parent().is_some())?, name)));
+    let folders = [
+        (toolkit.map(|toolkit| toolkit.root.clone()), "CUDA_HOME"),
+        (std::env::current_dir().ok(), "."),
+        (std::env::home_dir(), "HOME"),
+    ];
+    let folders = folders.into_iter().filter_map(|(folder, name)| {
+        Some((folder.filter(|folder| folder.parent().is_some())?, name))
+    });
     folders.fold(text.to_owned(), |text, (folder, name)| {
         let folder = format!("{}/", folder.display());
-        text.replace(&folder, &format!("{name}/")).replace(&minijinja::HtmlEscape(&folder).to_string(), &format!("{name}/"))
+        text.replace(&folder, &format!("{name}/"))
+            .replace(&minijinja::HtmlEscape(&folder).to_string(), &format!("{name}/"))
     })
 }
 

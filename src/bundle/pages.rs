@@ -21,10 +21,19 @@ pub struct Exhibits<'a> {
 }
 
 /// The Markdown and the HTML.
-pub fn pages(report: &Report, diagnosis: &Diagnosis, exhibits: &Exhibits) -> Result<(String, String)> {
+pub fn pages(
+    report: &Report,
+    diagnosis: &Diagnosis,
+    exhibits: &Exhibits,
+) -> Result<(String, String)> {
     let short = |diff: &str| diff.split_inclusive('\n').take(MOST_DIFF_LINES).collect::<String>();
-    let diffs: Vec<_> = diagnosis.listings.iter().map(|listing| (short(&listing.diff), listing.diff.lines().count() > MOST_DIFF_LINES)).collect();
-    let quoted_logs = diagnosis.logs.iter().filter(|(name, _)| matches!(&name[..], "nvcc.log" | "findings.txt"));
+    let diffs: Vec<_> = diagnosis
+        .listings
+        .iter()
+        .map(|listing| (short(&listing.diff), listing.diff.lines().count() > MOST_DIFF_LINES))
+        .collect();
+    let quoted_logs =
+        diagnosis.logs.iter().filter(|(name, _)| matches!(&name[..], "nvcc.log" | "findings.txt"));
     let longest_ticks = exhibits.repro.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let values = json!({
         "report": report,
@@ -48,10 +57,18 @@ pub fn pages(report: &Report, diagnosis: &Diagnosis, exhibits: &Exhibits) -> Res
 fn expected_and_actual(difference: &Difference) -> [String; 3] {
     match difference {
         Difference::Value(wrong) => {
-            let show = |bits| if wrong.element.is_float() { format!("{} ({})", wrong.element.show(bits), hexfloat(wrong.element, bits)) } else { wrong.element.show(bits) };
+            let show = |bits| {
+                if wrong.element.is_float() {
+                    format!("{} ({})", wrong.element.show(bits), hexfloat(wrong.element, bits))
+                } else {
+                    wrong.element.show(bits)
+                }
+            };
             [format!("{}[{}]", wrong.buffer, wrong.index), show(wrong.expected), show(wrong.actual)]
         }
-        Difference::Printed { expected, actual } => ["printed line".into(), format!("{expected:?}"), format!("{actual:?}")],
+        Difference::Printed { expected, actual } => {
+            ["printed line".into(), format!("{expected:?}"), format!("{actual:?}")]
+        }
         other => ["the launch".into(), "it ends".into(), other.to_string()],
     }
 }
@@ -62,11 +79,19 @@ fn hexfloat(element: Scalar, bits: u64) -> String {
 
 fn versions(report: &Report, card: Option<&Card>) -> Vec<(&'static str, String)> {
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
-    let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or("Linux").trim_matches('"');
-    let module = std::fs::read_to_string("/sys/module/nvidia/version").map_or(String::new(), |version| format!("{}, ", version.trim()));
+    let system = release
+        .lines()
+        .find_map(|line| line.strip_prefix("PRETTY_NAME="))
+        .unwrap_or("Linux")
+        .trim_matches('"');
+    let module = std::fs::read_to_string("/sys/module/nvidia/version")
+        .map_or(String::new(), |version| format!("{}, ", version.trim()));
     let unused = || "none was used".to_owned();
     vec![
-        ("Toolkit", report.toolkit.as_ref().map_or_else(unused, |version| format!("CUDA {version}"))),
+        (
+            "Toolkit",
+            report.toolkit.as_ref().map_or_else(unused, |version| format!("CUDA {version}")),
+        ),
         ("GPU", card.map_or_else(unused, |card| format!("{} ({})", card.name, card.arch))),
         ("Driver", card.map_or_else(unused, |card| format!("{module}for CUDA {}", card.driver))),
         ("OS", format!("{system}, {}", std::env::consts::ARCH)),
@@ -76,10 +101,18 @@ fn versions(report: &Report, card: Option<&Card>) -> Vec<(&'static str, String)>
 
 /// Size over time, as the points of a stepped line.
 fn plot(sizes: &[(f64, usize)]) -> Option<Value> {
-    let (seconds, most) = (sizes.get(2..)?.last()?.0.max(0.01), sizes.iter().map(|size| size.1).max()?);
-    let (x, y) = (|time: f64| time / seconds * PLOT.0, |tokens: usize| (1.0 - tokens as f64 / most as f64) * PLOT.1);
-    let steps = sizes.windows(2).map(|pair| format!(" {0:.1},{1:.1} {0:.1},{2:.1}", x(pair[1].0), y(pair[0].1), y(pair[1].1)));
-    Some(json!({ "points": format!("0,{:.1}{}", y(sizes[0].1), steps.collect::<String>()), "seconds": format!("{seconds:.1}"), "most": most }))
+    let (seconds, most) =
+        (sizes.get(2..)?.last()?.0.max(0.01), sizes.iter().map(|size| size.1).max()?);
+    let (x, y) = (
+        |time: f64| time / seconds * PLOT.0,
+        |tokens: usize| (1.0 - tokens as f64 / most as f64) * PLOT.1,
+    );
+    let steps = sizes.windows(2).map(|pair| {
+        format!(" {0:.1},{1:.1} {0:.1},{2:.1}", x(pair[1].0), y(pair[0].1), y(pair[1].1))
+    });
+    Some(
+        json!({ "points": format!("0,{:.1}{}", y(sizes[0].1), steps.collect::<String>()), "seconds": format!("{seconds:.1}"), "most": most }),
+    )
 }
 
 #[cfg(test)]

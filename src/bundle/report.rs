@@ -61,7 +61,13 @@ pub struct PassReport {
 impl Report {
     pub fn unfinished(oracle: &Spec, tokens: usize) -> Self {
         let reason = "The run has not ended. `reduced/` holds the best result so far; the same command goes on from there.".into();
-        Self { format: FORMAT, oracle: oracle.to_string(), tokens: Tokens { before: tokens, after: tokens }, reason, ..Self::default() }
+        Self {
+            format: FORMAT,
+            oracle: oracle.to_string(),
+            tokens: Tokens { before: tokens, after: tokens },
+            reason,
+            ..Self::default()
+        }
     }
 
     pub fn take_in(&mut self, diagnosis: &Diagnosis) {
@@ -74,7 +80,8 @@ impl Report {
         self.toolkits.clone_from(&diagnosis.toolkits);
         self.findings.clone_from(&diagnosis.findings);
         self.experiments.clone_from(&diagnosis.tables);
-        (self.workaround, self.advice) = diagnosis.workaround.clone().map(|cure| (cure.action, cure.advice)).unzip();
+        (self.workaround, self.advice) =
+            diagnosis.workaround.clone().map(|cure| (cure.action, cure.advice)).unzip();
     }
 
     pub fn json(&self) -> Result<String> {

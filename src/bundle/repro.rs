@@ -35,11 +35,14 @@ fn c_type(element: Scalar) -> &'static str {
 }
 
 fn literal(element: Scalar, bits: u64) -> String {
-    let (value, suffix) = (element.decode(bits).real(), if element == Scalar::F32 { "f" } else { "" });
+    let (value, suffix) =
+        (element.decode(bits).real(), if element == Scalar::F32 { "f" } else { "" });
     match element {
         Scalar::F16 | Scalar::Bf16 => format!("{bits:#x}"),
         Scalar::F32 | Scalar::F64 if value.is_nan() => format!("__builtin_nan{suffix}(\"\")"),
-        Scalar::F32 | Scalar::F64 if value.is_infinite() => format!("{}__builtin_inf{suffix}()", if value < 0.0 { "-" } else { "" }),
+        Scalar::F32 | Scalar::F64 if value.is_infinite() => {
+            format!("{}__builtin_inf{suffix}()", if value < 0.0 { "-" } else { "" })
+        }
         Scalar::I64 if bits == 1 << 63 => "(-9223372036854775807 - 1)".into(),
         Scalar::U64 if bits >> 63 == 1 => format!("{bits}ull"),
         _ => element.show(bits) + suffix,
@@ -47,23 +50,32 @@ fn literal(element: Scalar, bits: u64) -> String {
 }
 
 pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> String {
-    let mut harness = Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
+    let mut harness =
+        Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
     let helper = harness.fresh("on_device");
     for (name, buffer) in &case.setup.buffers {
         harness.buffer(&helper, name, buffer);
     }
     for (name, buffer) in &case.setup.buffers {
         for (at, to) in &buffer.links {
-            let (link, address, holder) = (harness.fresh("link"), harness.address(to), harness.names[&name[..]].clone());
+            let (link, address, holder) =
+                (harness.fresh("link"), harness.address(to), harness.names[&name[..]].clone());
             harness.line(&format!("void* {link} = {address}; cudaMemcpy((char*){holder} + {at}, &{link}, 8, cudaMemcpyHostToDevice);"));
         }
     }
     case.setup.launches.iter().for_each(|launch| harness.launch(launch));
     harness.check(difference, slack);
-    let helper = if case.setup.buffers.is_empty() { String::new() } else { HELPER.replace('@', &helper) };
+    let helper =
+        if case.setup.buffers.is_empty() { String::new() } else { HELPER.replace('@', &helper) };
     let main = Source::new(&format!("{helper} int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
-    let include = if source.contains("#include <cstdio>") { "" } else if source.starts_with('#') { "#include <cstdio>\n" } else { "#include <cstdio>\n\n" };
+    let include = if source.contains("#include <cstdio>") {
+        ""
+    } else if source.starts_with('#') {
+        "#include <cstdio>\n"
+    } else {
+        "#include <cstdio>\n\n"
+    };
     format!("{include}{source}\n{main}")
 }
 
@@ -74,8 +86,12 @@ impl<'a> Harness<'a> {
 
     /// A name that hides nothing of the source's.
     fn fresh(&mut self, wanted: &str) -> String {
-        let is_free = |name: &String| !self.taken.contains(name) && self.case.source.tokens.iter().all(|token| token.text != *name);
-        let mut names = std::iter::once(wanted.to_owned()).chain((2..).map(|number| format!("{wanted}{number}")));
+        let is_free = |name: &String| {
+            !self.taken.contains(name)
+                && self.case.source.tokens.iter().all(|token| token.text != *name)
+        };
+        let mut names = std::iter::once(wanted.to_owned())
+            .chain((2..).map(|number| format!("{wanted}{number}")));
         let name = names.find(is_free).unwrap_or_default();
         self.taken.push(name.clone());
         name
@@ -91,7 +107,10 @@ impl<'a> Harness<'a> {
 
     fn buffer(&mut self, helper: &str, name: &'a str, buffer: &Buffer) {
         let (element, len, kind) = (buffer.element, buffer.len, c_type(buffer.element));
-        let variable = self.fresh(&format!("d_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_matches('_')));
+        let variable = self.fresh(&format!(
+            "d_{}",
+            name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_matches('_')
+        ));
         let is_half = matches!(element, Scalar::F16 | Scalar::Bf16);
         let values: Vec<u64> = match &buffer.fill {
             Fill::Zeros | Fill::Initialiser => vec![0],
@@ -99,7 +118,8 @@ impl<'a> Harness<'a> {
             Fill::Iota { .. } if !is_half => Vec::new(),
             _ => element.elements(&buffer.bytes()).collect(),
         };
-        let values = values.iter().map(|&bits| literal(element, bits)).collect::<Vec<_>>().join(", ");
+        let values =
+            values.iter().map(|&bits| literal(element, bits)).collect::<Vec<_>>().join(", ");
         let made = match buffer.fill {
             Fill::Iota { repeat } if !is_half => format!("{helper}<{kind}>({len}, {{}}, {repeat})"),
             _ => format!("{helper}<{kind}>({len}, {{{values}}})"),
@@ -107,9 +127,14 @@ impl<'a> Harness<'a> {
         if !buffer.is_variable {
             self.line(&format!("auto* {variable} = {made};"));
         } else {
-            self.line(&format!("{kind}* {variable}; cudaGetSymbolAddress((void**)&{variable}, ::{name});"));
+            self.line(&format!(
+                "{kind}* {variable}; cudaGetSymbolAddress((void**)&{variable}, ::{name});"
+            ));
             if buffer.fill != Fill::Initialiser {
-                self.line(&format!("cudaMemcpy({variable}, {made}, {}, cudaMemcpyDeviceToDevice);", buffer.size()));
+                self.line(&format!(
+                    "cudaMemcpy({variable}, {made}, {}, cudaMemcpyDeviceToDevice);",
+                    buffer.size()
+                ));
             }
         }
         self.names.insert(name, variable);
@@ -121,8 +146,13 @@ impl<'a> Harness<'a> {
             Arg::Pointer(to) => ("void*".into(), self.address(to)),
             Arg::Value(scalar, bits) => (c_type(*scalar).into(), literal(*scalar, *bits)),
             Arg::Struct(members) => {
-                let (types, values): (Vec<_>, Vec<_>) = members.iter().map(|member| self.value(member)).unzip();
-                let fields: String = types.iter().enumerate().map(|(index, kind)| format!("{kind} m{index};")).collect();
+                let (types, values): (Vec<_>, Vec<_>) =
+                    members.iter().map(|member| self.value(member)).unzip();
+                let fields: String = types
+                    .iter()
+                    .enumerate()
+                    .map(|(index, kind)| format!("{kind} m{index};"))
+                    .collect();
                 (format!("struct {{ {fields} }}"), format!("{{{}}}", values.join(", ")))
             }
         }
@@ -132,7 +162,11 @@ impl<'a> Harness<'a> {
         let mut addresses = Vec::new();
         for arg in &launch.args {
             let (kind, value) = self.value(arg);
-            let name = if self.names.values().any(|name| *name == value) { value.clone() } else { self.fresh("arg") };
+            let name = if self.names.values().any(|name| *name == value) {
+                value.clone()
+            } else {
+                self.fresh("arg")
+            };
             if name != value {
                 self.line(&format!("{kind} {name} = {value};"));
             }
@@ -150,7 +184,11 @@ impl<'a> Harness<'a> {
         if shared > 48 << 10 {
             self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared});"));
         }
-        let call = format!("cudaLaunchKernel({kernel}, {}, {}, {args}, {shared}, 0)", extent(launch.grid), extent(launch.block));
+        let call = format!(
+            "cudaLaunchKernel({kernel}, {}, {}, {args}, {shared}, 0)",
+            extent(launch.grid),
+            extent(launch.block)
+        );
         self.line(&format!("if ({call}) return puts(\"cannot launch\"), 2;"));
     }
 
@@ -158,13 +196,19 @@ impl<'a> Harness<'a> {
         self.line("if (cudaError_t error = cudaDeviceSynchronize()) return puts(cudaGetErrorName(error)), 1;");
         if let Some(Difference::Value(wrong)) = difference {
             let (element, kind) = (wrong.element, c_type(wrong.element));
-            let (want, holder) = (literal(element, wrong.expected), self.names[&wrong.buffer[..]].clone());
+            let (want, holder) =
+                (literal(element, wrong.expected), self.names[&wrong.buffer[..]].clone());
             self.line(&format!("{kind} got, want = {want};"));
-            self.line(&format!("cudaMemcpy(&got, {holder} + {}, sizeof got, cudaMemcpyDeviceToHost);", wrong.index));
+            self.line(&format!(
+                "cudaMemcpy(&got, {holder} + {}, sizeof got, cudaMemcpyDeviceToHost);",
+                wrong.index
+            ));
             let expected = element.decode(wrong.expected).real();
             let (test, form) = match element {
                 Scalar::F32 | Scalar::F64 if expected.is_nan() => ("got == got".into(), "%a"),
-                Scalar::F32 | Scalar::F64 if expected.is_finite() && slack > 0.0 => (format!("!(fabs(got - want) <= {slack:.1e})"), "%a"),
+                Scalar::F32 | Scalar::F64 if expected.is_finite() && slack > 0.0 => {
+                    (format!("!(fabs(got - want) <= {slack:.1e})"), "%a")
+                }
                 Scalar::F32 | Scalar::F64 => ("got != want".into(), "%a"),
                 Scalar::F16 | Scalar::Bf16 => ("abs(got - want) > 2".into(), "%#x"),
                 Scalar::I64 => ("got != want".into(), "%lld"),
@@ -172,7 +216,9 @@ impl<'a> Harness<'a> {
                 Scalar::U32 => ("got != want".into(), "%u"),
                 _ => ("got != want".into(), "%d"),
             };
-            self.line(&format!("if ({test}) return printf(\"got {form}, want {form}\\n\", got, want), 1;"));
+            self.line(&format!(
+                "if ({test}) return printf(\"got {form}, want {form}\\n\", got, want), 1;"
+            ));
         }
         self.line("puts(\"ok\");");
     }

@@ -17,10 +17,15 @@ pub struct RunScript {
 }
 
 /// As shell words. `=` and `,` need no quotes where they stand here, and read better without.
-pub fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let quote = |word: S| {
-        let is_plain = !word.as_ref().is_empty() && word.as_ref().chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./+:".contains(c));
-        if is_plain { word.as_ref().to_owned() } else { shlex::try_quote(word.as_ref()).map_or(String::new(), Into::into) }
+        let is_plain = !word.as_ref().is_empty()
+            && word.as_ref().chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./+:".contains(c));
+        if is_plain {
+            word.as_ref().to_owned()
+        } else {
+            shlex::try_quote(word.as_ref()).map_or(String::new(), Into::into)
+        }
     };
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
@@ -28,33 +33,60 @@ pub fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
 pub fn script(question: &Question, case: &Case, is_flaky: bool) -> Result<RunScript> {
     match question {
         Question::WrongAnswer(sides) => wrong_answer(sides, case, None, is_flaky),
-        Question::Program(program) => wrong_answer(&program.sides, case, Some(&program.arguments), is_flaky),
+        Question::Program(program) => {
+            wrong_answer(&program.sides, case, Some(&program.arguments), is_flaky)
+        }
         Question::Crash(crash) => {
             let flags = quoted(crash.arguments(case));
             // A signature has `#` where the numbers were.
-            let message = crash.signature.message.as_ref().and_then(|message| message.split('#').max_by_key(|part| part.len()));
+            let message = crash
+                .signature
+                .message
+                .as_ref()
+                .and_then(|message| message.split('#').max_by_key(|part| part.len()));
             let test = match (&crash.pattern, crash.signature.signal, message) {
                 _ if crash.signature.hangs => "[ \"$status\" = 124 ]".to_owned(),
                 (Some(pattern), ..) => format!("grep -Pq -- {} log", quoted([pattern])),
                 (_, _, Some(message)) => format!("grep -Fq -- {} log", quoted([message])),
-                (_, signal, _) => format!("[ \"$status\" = {} ] || grep -q 'died due to signal {}' log", 128 + signal.unwrap_or(0), signal.unwrap_or(0)),
+                (_, signal, _) => format!(
+                    "[ \"$status\" = {} ] || grep -q 'died due to signal {}' log",
+                    128 + signal.unwrap_or(0),
+                    signal.unwrap_or(0)
+                ),
             };
             let seconds = crash.hang_after.map_or(600.0, |limit| limit.as_secs_f64());
             let values = json!({ "version": crash.toolkit.version, "flags": flags, "test": test, "seconds": seconds });
-            let text = render("run.sh", include_str!("../../kernels/repro/crash.sh.jinja"), &values)?;
+            let text =
+                render("run.sh", include_str!("../../kernels/repro/crash.sh.jinja"), &values)?;
             Ok(RunScript { text, commands: vec![format!("nvcc {flags} repro.cu")] })
         }
         Question::Hazard(_) | Question::Script => {
             let file = quoted([format!("reduced/{}", case.name)]);
-            let arch = if let Question::Hazard(hazard) = question { Some(format!("-arch={}", hazard.guard.side.arch)) } else { None };
+            let arch = if let Question::Hazard(hazard) = question {
+                Some(format!("-arch={}", hazard.guard.side.arch))
+            } else {
+                None
+            };
             let values = json!({ "file": file, "flags": quoted(case.flags.iter().chain(&arch)), "needs_script": arch.is_none() });
-            Ok(RunScript { text: render("run.sh", include_str!("../../kernels/repro/check.sh.jinja"), &values)?, commands: Vec::new() })
+            Ok(RunScript {
+                text: render(
+                    "run.sh",
+                    include_str!("../../kernels/repro/check.sh.jinja"),
+                    &values,
+                )?,
+                commands: Vec::new(),
+            })
         }
     }
 }
 
 /// `arguments` are a whole program's, which has no harness to check it.
-fn wrong_answer(sides: &Sides, case: &Case, arguments: Option<&[String]>, is_flaky: bool) -> Result<RunScript> {
+fn wrong_answer(
+    sides: &Sides,
+    case: &Case,
+    arguments: Option<&[String]>,
+    is_flaky: bool,
+) -> Result<RunScript> {
     let side = |side: &Side| {
         let (arch, plain_arch) = (side.arch.to_string(), format!("sm_{}", side.arch.number));
         json!({ "version": side.toolkit.version, "arch": arch, "plain_arch": plain_arch, "flags": quoted(side.all_flags(case)) })
@@ -68,9 +100,11 @@ fn wrong_answer(sides: &Sides, case: &Case, arguments: Option<&[String]>, is_fla
         "runs": if is_flaky { FLAKY_RUNS } else { 1 },
     });
     let command = |side: &Side, name: &str| {
-        let words = [vec!["nvcc".into(), format!("-arch={}", side.arch)], side.all_flags(case)].concat();
+        let words =
+            [vec!["nvcc".into(), format!("-arch={}", side.arch)], side.all_flags(case)].concat();
         format!("{} repro.cu -o {name} && ./{name}  # CUDA {}", quoted(words), side.toolkit.version)
     };
-    let text = render("run.sh", include_str!("../../kernels/repro/wrong-answer.sh.jinja"), &values)?;
+    let text =
+        render("run.sh", include_str!("../../kernels/repro/wrong-answer.sh.jinja"), &values)?;
     Ok(RunScript { text, commands: vec![command(&sides.good, "good"), command(&sides.bad, "bad")] })
 }

@@ -8,7 +8,10 @@ pub enum Edit {
     Splice(Span, Vec<Token>),
     /// Replaces a launch, or drops it.
     Launch(usize, Option<Launch>),
-    DropArgument { launch: usize, index: usize },
+    DropArgument {
+        launch: usize,
+        index: usize,
+    },
     /// Replaces a buffer, or drops it.
     Buffer(String, Option<Buffer>),
     DropFlag(String),
@@ -18,10 +21,14 @@ impl Edit {
     pub fn clashes_with(&self, other: &Edit) -> bool {
         use Edit::*;
         match (self, other) {
-            (Splice(a, _), Splice(b, _)) => a.start == b.start || (a.start < b.end && b.start < a.end),
+            (Splice(a, _), Splice(b, _)) => {
+                a.start == b.start || (a.start < b.end && b.start < a.end)
+            }
             (Launch(a, _), Launch(b, _) | DropArgument { launch: b, .. })
             | (DropArgument { launch: a, .. }, Launch(b, _)) => a == b,
-            (DropArgument { launch: a, index: i }, DropArgument { launch: b, index: j }) => (a, i) == (b, j),
+            (DropArgument { launch: a, index: i }, DropArgument { launch: b, index: j }) => {
+                (a, i) == (b, j)
+            }
             (Buffer(a, _), Buffer(b, _)) | (DropFlag(a), DropFlag(b)) => a == b,
             _ => false,
         }
@@ -39,7 +46,9 @@ impl Case {
                 Edit::Splice(span, with) => splices.push((span.clone(), &with[..])),
                 Edit::Launch(index, launch) => launches[*index].clone_from(launch),
                 Edit::DropArgument { launch, index } => dropped_arguments.push((*launch, *index)),
-                Edit::Buffer(name, Some(buffer)) => drop(setup.buffers.insert(name.clone(), buffer.clone())),
+                Edit::Buffer(name, Some(buffer)) => {
+                    drop(setup.buffers.insert(name.clone(), buffer.clone()))
+                }
                 Edit::Buffer(name, None) => drop(setup.buffers.shift_remove(name)),
                 Edit::DropFlag(flag) => flags.retain(|other| other != flag),
             }

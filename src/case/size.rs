@@ -20,7 +20,9 @@ fn magnitude(value: u64) -> u64 {
 
 fn spelling(token: &Token) -> u64 {
     match token.class {
-        Class::Name | Class::Keyword => u64::from(!matches!(&token.text[..], "int" | "void" | "struct")),
+        Class::Name | Class::Keyword => {
+            u64::from(!matches!(&token.text[..], "int" | "void" | "struct"))
+        }
         Class::Number => token.text.parse().map_or(40, magnitude) + token.text.len() as u64,
         _ => token.text.len() as u64,
     }

@@ -3,10 +3,10 @@
 use super::Resources;
 use crate::bundle::Report;
 use crate::exit::{Exit, Stop};
+use crate::files;
 use crate::input::{self, Input};
 use crate::job::Job;
 use crate::oracle::{self, Plan};
-use crate::files;
 use anyhow::{Result, ensure};
 use console::style;
 use std::path::{Path, PathBuf};
@@ -74,8 +74,14 @@ pub struct Init {
 fn with_excerpt(error: anyhow::Error, input: &Input) -> anyhow::Error {
     let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return error };
     let excerpt = input.origins.explain(findings);
-    let advice = format!("Mend it first, or shrink it with --oracle hazard. If it is benign, add --waive {}.", findings[0].kind);
-    error.context(format!("{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}", input.name))
+    let advice = format!(
+        "Mend it first, or shrink it with --oracle hazard. If it is benign, add --waive {}.",
+        findings[0].kind
+    );
+    error.context(format!(
+        "{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}",
+        input.name
+    ))
 }
 
 impl Triage {
@@ -88,10 +94,24 @@ impl Triage {
         let lab = self.resources.lab()?;
         let stem = self.input.file.file_stem().unwrap_or_default().to_string_lossy();
         let output = self.output.unwrap_or_else(|| format!("{stem}-reduced").into());
-        let lies_within = output.canonicalize().is_ok_and(|output| self.input.file.canonicalize().is_ok_and(|file| file.starts_with(output)));
-        ensure!(!lies_within, "the input lies in the output folder {}, where it could be written over; name another with -o", output.display());
+        let lies_within = output.canonicalize().is_ok_and(|output| {
+            self.input.file.canonicalize().is_ok_and(|file| file.starts_with(output))
+        });
+        ensure!(
+            !lies_within,
+            "the input lies in the output folder {}, where it could be written over; name another with -o",
+            output.display()
+        );
         let plan = Plan::new(&self.oracle, input.target)?;
-        let mut job = Job { lab: &lab, plan, output, reduces: true, time_limit: None, anonymizes: false, bisects_toolkits: self.bisect_toolkits };
+        let mut job = Job {
+            lab: &lab,
+            plan,
+            output,
+            reduces: true,
+            time_limit: None,
+            anonymizes: false,
+            bisects_toolkits: self.bisect_toolkits,
+        };
         adjust(&mut job);
         let report = job.run(&mut input).map_err(|error| match error.downcast_ref() {
             Some(Stop::Interrupted) if job.output.join("reduced").exists() => {
@@ -106,11 +126,19 @@ impl Triage {
 
 impl Reduce {
     pub fn run(self) -> Result<Exit> {
-        let report = self.common.job(|job| (job.time_limit, job.anonymizes) = (self.time_limit, self.anonymize))?;
+        let report = self
+            .common
+            .job(|job| (job.time_limit, job.anonymizes) = (self.time_limit, self.anonymize))?;
         if self.stats {
-            println!("\n{:<12} {:>10} {:>10} {:>15} {:>8}", "pass", "candidates", "successes", "tokens removed", "seconds");
+            println!(
+                "\n{:<12} {:>10} {:>10} {:>15} {:>8}",
+                "pass", "candidates", "successes", "tokens removed", "seconds"
+            );
             for (name, pass) in &report.passes {
-                println!("{name:<12} {:>10} {:>10} {:>15} {:>8.1}", pass.candidates, pass.successes, pass.tokens_removed, pass.seconds);
+                println!(
+                    "{name:<12} {:>10} {:>10} {:>15} {:>8.1}",
+                    pass.candidates, pass.successes, pass.tokens_removed, pass.seconds
+                );
             }
         }
         Ok(Exit::Success)
@@ -122,7 +150,10 @@ fn summarise(report: &Report, output: &Path) {
     report.ran_on.iter().for_each(|ran_on| println!("ran:     {ran_on}"));
     let unfinished = if report.complete { "" } else { "; stopped by the time limit" };
     let (tokens, candidates) = (report.tokens, report.candidates);
-    println!("size:    {} -> {} tokens, {candidates} candidates, {:.1} s{unfinished}", tokens.before, tokens.after, report.seconds);
+    println!(
+        "size:    {} -> {} tokens, {candidates} candidates, {:.1} s{unfinished}",
+        tokens.before, tokens.after, report.seconds
+    );
     let patch = if output.join("workaround.patch").exists() { " (workaround.patch)" } else { "" };
     report.advice.iter().for_each(|advice| println!("cure:    {advice}{patch}"));
     report.toolkits.fixed.iter().for_each(|version| println!("fixed:   in CUDA {version}"));
@@ -134,7 +165,9 @@ impl Check {
         let answer = self.ask();
         let exit = answer.as_ref().map_or_else(Exit::of, |_| Exit::Success);
         if self.json {
-            let (reason, notes) = answer.as_ref().map_or_else(|error| (super::message(error), Vec::new()), Clone::clone);
+            let (reason, notes) = answer
+                .as_ref()
+                .map_or_else(|error| (super::message(error), Vec::new()), Clone::clone);
             let findings = match answer.as_ref().err().and_then(|error| error.downcast_ref()) {
                 Some(Stop::SourceFault(findings)) => &findings[..],
                 _ => &[],
@@ -167,7 +200,10 @@ impl Init {
         let path = self.file.with_extension("launch.toml");
         ensure!(!path.exists(), "{} exists already; remove it to get a new draft", path.display());
         let options = input::Options { file: self.file, flags: self.flags, ..Default::default() };
-        files::write(&path, input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?)?;
+        files::write(
+            &path,
+            input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?,
+        )?;
         println!("wrote {}; set its sizes and values, then run reduce check", path.display());
         Ok(Exit::Success)
     }

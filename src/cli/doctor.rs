@@ -37,25 +37,63 @@ impl Doctor {
         let toolkits: Vec<_> = toolkit::installed().collect();
         let cards = lab::cards().unwrap_or_default();
         let path = |path: std::path::PathBuf| path.display().to_string();
-        let program = |name| toolkits.iter().find_map(|toolkit| toolkit.program(name)).or(which::which(name).ok()).map(path);
+        let program = |name| {
+            toolkits
+                .iter()
+                .find_map(|toolkit| toolkit.program(name))
+                .or(which::which(name).ok())
+                .map(path)
+        };
         let from_the_toolkit = "install NVIDIA's CUDA toolkit, and set CUDA_HOME to it";
         let parts = [
-            part("toolkits", toolkits.iter().map(|one| format!("{} in {}", one.version, one.root.display())), "reduce toolkit install 13.2.86"),
+            part(
+                "toolkits",
+                toolkits.iter().map(|one| format!("{} in {}", one.version, one.root.display())),
+                "reduce toolkit install 13.2.86",
+            ),
             part("c++", program("c++"), "install a host compiler, as with: apt install g++"),
-            part("driver", cards.first().map(|card| format!("for CUDA {}", card.driver)), "install NVIDIA's driver; nvidia-smi shows whether it runs"),
-            part("gpus", cards.iter().map(|card| format!("{}: {} ({})", card.ordinal, card.name, card.arch)), "use the interpreter (--run-on cpu), or another machine's GPU (--run-on ssh:HOST)"),
-            part("nvrtc", toolkits.first().and_then(|toolkit| toolkit.nvrtc_library()).map(path), "reduce toolkit install 13.2.86; without it each test takes ten times as long"),
+            part(
+                "driver",
+                cards.first().map(|card| format!("for CUDA {}", card.driver)),
+                "install NVIDIA's driver; nvidia-smi shows whether it runs",
+            ),
+            part(
+                "gpus",
+                cards.iter().map(|card| format!("{}: {} ({})", card.ordinal, card.name, card.arch)),
+                "use the interpreter (--run-on cpu), or another machine's GPU (--run-on ssh:HOST)",
+            ),
+            part(
+                "nvrtc",
+                toolkits.first().and_then(|toolkit| toolkit.nvrtc_library()).map(path),
+                "reduce toolkit install 13.2.86; without it each test takes ten times as long",
+            ),
             part("compute-sanitizer", program("compute-sanitizer"), from_the_toolkit),
             part("nvdisasm", program("nvdisasm"), "reduce toolkit install 13.2.86"),
-            part("cupti", toolkits.iter().find_map(|toolkit| toolkit.cupti_library()).map(path), from_the_toolkit),
+            part(
+                "cupti",
+                toolkits.iter().find_map(|toolkit| toolkit.cupti_library()).map(path),
+                from_the_toolkit,
+            ),
         ];
         let has = |name: &str| parts.iter().any(|part| part.name == name && part.mend.is_none());
         let service = |name, needs: &[&str], how: &str| {
             let missing: Vec<_> = needs.iter().copied().filter(|name| !has(name)).collect();
-            Service { name, served: missing.is_empty(), how: if missing.is_empty() { how.into() } else { format!("needs {}", missing.join(", ")) } }
+            Service {
+                name,
+                served: missing.is_empty(),
+                how: if missing.is_empty() {
+                    how.into()
+                } else {
+                    format!("needs {}", missing.join(", "))
+                },
+            }
         };
         let native: Vec<_> = cards.iter().map(|card| card.arch.to_string()).collect();
-        let reach = if native.is_empty() { "faults in the PTX only".into() } else { format!("faults in the PTX, and in the back end for {}", native.join(", ")) };
+        let reach = if native.is_empty() {
+            "faults in the PTX only".into()
+        } else {
+            format!("faults in the PTX, and in the back end for {}", native.join(", "))
+        };
         let compiles = ["toolkits", "c++"];
         let services = [
             service("bad-on-smNN", &compiles, &reach),
@@ -67,14 +105,25 @@ impl Doctor {
             service("capture", &["gpus", "cupti", "c++"], "through CUPTI"),
         ];
         if self.json {
-            println!("{:#}", serde_json::json!({ "format": 1, "parts": parts, "serves": services }));
+            println!(
+                "{:#}",
+                serde_json::json!({ "format": 1, "parts": parts, "serves": services })
+            );
             return Ok(Exit::Success);
         }
         for Part { name, found, mend } in &parts {
-            println!("{name:<18} {}", mend.map_or_else(|| found.join(&format!("\n{:19}", "")), |mend| format!("none: {mend}")));
+            println!(
+                "{name:<18} {}",
+                mend.map_or_else(
+                    || found.join(&format!("\n{:19}", "")),
+                    |mend| format!("none: {mend}")
+                )
+            );
         }
         println!();
-        services.iter().for_each(|Service { name, served, how }| println!("{name:<18} {}: {how}", if *served { "yes" } else { "no" }));
+        services.iter().for_each(|Service { name, served, how }| {
+            println!("{name:<18} {}: {how}", if *served { "yes" } else { "no" })
+        });
         Ok(Exit::Success)
     }
 }

@@ -84,14 +84,18 @@ impl Resources {
     }
 
     fn lab(&self) -> Result<Lab> {
-        rayon::ThreadPoolBuilder::new().num_threads(self.jobs.map_or(0, NonZeroUsize::get)).stack_size(16 << 20).build_global()?;
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(self.jobs.map_or(0, NonZeroUsize::get))
+            .stack_size(16 << 20)
+            .build_global()?;
         Ok(Lab::new(self.cache()?))
     }
 }
 
 impl CommandFactory for Cli {
     fn command() -> clap::Command {
-        let command = case::Reduce::augment_args(Command::augment_subcommands(clap::Command::new("reduce")));
+        let command =
+            case::Reduce::augment_args(Command::augment_subcommands(clap::Command::new("reduce")));
         command
             .version(env!("CARGO_PKG_VERSION"))
             .about(format!("{}.\n\n{EXAMPLES}", env!("CARGO_PKG_DESCRIPTION")))
@@ -138,7 +142,9 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         Command::Doctor(doctor) => return doctor.run(),
         Command::Execute(execute) => return execute.run(),
         Command::Record(record) => return record.run(),
-        Command::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "reduce", &mut std::io::stdout()),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "reduce", &mut std::io::stdout())
+        }
         Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
         Command::Worker { scratch } => worker::serve(&scratch)?,
         Command::Replay { job } => worker::replay(&job)?,

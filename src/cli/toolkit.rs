@@ -22,11 +22,17 @@ pub enum Toolkit {
 
 impl Toolkit {
     pub fn run(self) -> Result<Exit> {
-        let show = |toolkit: toolkit::Toolkit| println!("{:<9} {}", toolkit.version, toolkit.root.display());
+        let show = |toolkit: toolkit::Toolkit| {
+            println!("{:<9} {}", toolkit.version, toolkit.root.display())
+        };
         match self {
-            Toolkit::List { available: true } => wheels::releases()?.iter().for_each(|release| println!("{release}")),
+            Toolkit::List { available: true } => {
+                wheels::releases()?.iter().for_each(|release| println!("{release}"))
+            }
             Toolkit::List { available: false } => toolkit::installed().for_each(show),
-            Toolkit::Install { versions } => versions.iter().try_for_each(|version| wheels::install(version).map(show))?,
+            Toolkit::Install { versions } => {
+                versions.iter().try_for_each(|version| wheels::install(version).map(show))?
+            }
         }
         Ok(Exit::Success)
     }

@@ -14,20 +14,34 @@ struct Entry {
 }
 
 pub fn flags_of(database: &Path, source: &Path) -> Result<Vec<String>> {
-    let database = if database.is_dir() { database.join("compile_commands.json") } else { database.to_owned() };
+    let database = if database.is_dir() {
+        database.join("compile_commands.json")
+    } else {
+        database.to_owned()
+    };
     let name = database.display();
     let file = std::fs::File::open(&database).with_context(|| format!("cannot read {name}"))?;
-    let entries: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(file)).with_context(|| format!("{name} is no compilation database"))?;
+    let entries: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(file))
+        .with_context(|| format!("{name} is no compilation database"))?;
     let wanted = source.canonicalize()?;
-    let entry = entries.into_iter().find(|entry| entry.directory.join(&entry.file).canonicalize().is_ok_and(|path| path == wanted));
-    let entry = entry.with_context(|| format!("{name} has no command for {}; give the .cu file that the build compiles", source.display()))?;
+    let entry = entries.into_iter().find(|entry| {
+        entry.directory.join(&entry.file).canonicalize().is_ok_and(|path| path == wanted)
+    });
+    let entry = entry.with_context(|| {
+        format!(
+            "{name} has no command for {}; give the .cu file that the build compiles",
+            source.display()
+        )
+    })?;
     let words = entry.arguments.or_else(|| shlex::split(&entry.command?));
     let words = words.with_context(|| format!("{name} has a command that cannot be read"))?;
     let mut all = Vec::new();
     for flag in flags::parse(&words) {
         match (&flag.name[..], &flag.value) {
             // CMake keeps long lists of include folders in a file.
-            ("-optf", Some(path)) => all.extend(shlex::split(&files::read_text(&entry.directory.join(path))?).unwrap_or_default()),
+            ("-optf", Some(path)) => all.extend(
+                shlex::split(&files::read_text(&entry.directory.join(path))?).unwrap_or_default(),
+            ),
             // The bare words are the compiler, its launcher and the source.
             (name, _) if name.starts_with('-') => all.push(flag.word()),
             _ => {}

@@ -10,17 +10,36 @@ const THREADS: u32 = 128;
 const ELEMENTS: usize = 1024;
 
 pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<String> {
-    let expanded = toolkit::find(toolkit).ok().map(|toolkit| super::preprocess::run(input, &toolkit, input.target, &[]));
+    let expanded = toolkit::find(toolkit)
+        .ok()
+        .map(|toolkit| super::preprocess::run(input, &toolkit, input.target, &[]));
     let source = Source::new(expanded.transpose()?.flatten().as_ref().unwrap_or(&input.text), "");
     let tree = source.parse();
     let names = Names::new(&tree);
     let mut setup = Setup::default();
-    let is_kernel = |function: &Node| function.tokens().iter().take_while(|token| token.text != "{").any(|token| token.text == "__global__");
+    let is_kernel = |function: &Node| {
+        function
+            .tokens()
+            .iter()
+            .take_while(|token| token.text != "{")
+            .any(|token| token.text == "__global__")
+    };
     for kernel in tree.of_kind("function_definition").filter(is_kernel) {
-        let parameters = kernel.descendants().find(|node| node.kind() == "parameter_list").into_iter().flat_map(Node::children);
-        let parameters = parameters.filter(|parameter| parameter.span().len() > 1 || parameter.first_word() != "void");
+        let parameters = kernel
+            .descendants()
+            .find(|node| node.kind() == "parameter_list")
+            .into_iter()
+            .flat_map(Node::children);
+        let parameters = parameters
+            .filter(|parameter| parameter.span().len() > 1 || parameter.first_word() != "void");
         let args = parameters.map(|parameter| argument(parameter, &names, &mut setup, 4)).collect();
-        setup.launches.push(Launch { kernel: spelling(kernel), grid: [1; 3], block: [THREADS, 1, 1], shared_bytes: 0, args });
+        setup.launches.push(Launch {
+            kernel: spelling(kernel),
+            grid: [1; 3],
+            block: [THREADS, 1, 1],
+            shared_bytes: 0,
+            args,
+        });
     }
     ensure!(!setup.launches.is_empty(), "{} defines no __global__ function", input.name);
     let advice = "# A draft. Set the template arguments, sizes and values of the launch that fails,\n# and remove the launches that are not wanted.\n";
@@ -29,9 +48,13 @@ pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<Str
 
 /// With its namespaces, and a guess at its template arguments.
 fn spelling(kernel: Node) -> String {
-    let spaces = kernel.upwards().filter(|around| around.kind() == "namespace_definition").filter_map(|space| space.field("name"));
+    let spaces = kernel
+        .upwards()
+        .filter(|around| around.kind() == "namespace_definition")
+        .filter_map(|space| space.field("name"));
     let own = kernel.field("declarator").and_then(declared_name);
-    let mut parts: Vec<_> = own.into_iter().chain(spaces).map(|name| crate::source::spell(name.tokens())).collect();
+    let mut parts: Vec<_> =
+        own.into_iter().chain(spaces).map(|name| crate::source::spell(name.tokens())).collect();
     parts.reverse();
     let guess = |parameter: Node| match parameter.first_word() {
         "typename" | "class" => "float".to_owned(),
@@ -39,7 +62,8 @@ fn spelling(kernel: Node) -> String {
         _ => THREADS.to_string(),
     };
     let template = kernel.parent().and_then(|parent| parent.field("parameters"));
-    let arguments = template.map(|list| format!("<{}>", list.children().map(guess).collect::<Vec<_>>().join(", ")));
+    let arguments = template
+        .map(|list| format!("<{}>", list.children().map(guess).collect::<Vec<_>>().join(", ")));
     parts.join("::") + &arguments.unwrap_or_default()
 }
 
@@ -48,10 +72,14 @@ fn scalar(declaration: Node, names: &Names, levels: u32) -> Scalar {
     let Some(kind) = declaration.field("type") else { return I32 };
     match kind.span().find_map(|at| names.at(at)) {
         Some(symbol) if symbol.sort == Sort::TemplateParameter => return F32,
-        Some(symbol) if symbol.sort == Sort::Alias && levels > 0 => return scalar(symbol.declarations[0].1, names, levels - 1),
+        Some(symbol) if symbol.sort == Sort::Alias && levels > 0 => {
+            return scalar(symbol.declarations[0].1, names, levels - 1);
+        }
         _ => {}
     }
-    let has = |parts: &[&str]| kind.tokens().iter().any(|token| parts.iter().any(|part| token.text.contains(part)));
+    let has = |parts: &[&str]| {
+        kind.tokens().iter().any(|token| parts.iter().any(|part| token.text.contains(part)))
+    };
     let (signed, unsigned) = match () {
         _ if has(&["bfloat16"]) => (Bf16, Bf16),
         _ if has(&["half"]) => (F16, F16),
@@ -69,18 +97,36 @@ fn scalar(declaration: Node, names: &Names, levels: u32) -> Scalar {
 fn argument(declaration: Node, names: &Names, setup: &mut Setup, levels: u32) -> Arg {
     let element = scalar(declaration, names, 4);
     if declaration.has_word("*") || declaration.has_word("[") {
-        let name = declaration.field("declarator").and_then(declared_name).map_or("data", Node::first_word);
-        let fill = if declaration.has_word("const") { Fill::Iota { repeat: 1 } } else { Fill::Zeros };
+        let name = declaration
+            .field("declarator")
+            .and_then(declared_name)
+            .map_or("data", Node::first_word);
+        let fill =
+            if declaration.has_word("const") { Fill::Iota { repeat: 1 } } else { Fill::Zeros };
         setup.buffers.entry(name.to_owned()).or_insert(Buffer::new(element, ELEMENTS, fill));
         return Arg::Pointer(Address { buffer: name.to_owned(), offset: 0 });
     }
-    let class = declaration.field("type").and_then(|kind| kind.span().find_map(|at| names.at(at).filter(|symbol| symbol.sort == Sort::Class)));
-    match class.and_then(|class| class.declarations.iter().find_map(|(_, node)| node.field("body"))) {
+    let class = declaration.field("type").and_then(|kind| {
+        kind.span().find_map(|at| names.at(at).filter(|symbol| symbol.sort == Sort::Class))
+    });
+    match class.and_then(|class| class.declarations.iter().find_map(|(_, node)| node.field("body")))
+    {
         Some(body) if levels > 0 && body.kind() == "field_declaration_list" => {
-            let members = body.children().filter(|member| member.kind() == "field_declaration" && !member.has_word("(") && !member.has_word("static"));
+            let members = body.children().filter(|member| {
+                member.kind() == "field_declaration"
+                    && !member.has_word("(")
+                    && !member.has_word("static")
+            });
             let each = members.flat_map(|member| member.fields("declarator").map(move |_| member));
             Arg::Struct(each.map(|member| argument(member, names, setup, levels - 1)).collect())
         }
-        _ => Arg::Value(element, element.wrapped(if element.is_float() || element.size() == 1 { 1 } else { THREADS.into() })),
+        _ => Arg::Value(
+            element,
+            element.wrapped(if element.is_float() || element.size() == 1 {
+                1
+            } else {
+                THREADS.into()
+            }),
+        ),
     }
 }

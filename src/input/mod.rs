@@ -10,12 +10,12 @@ pub use origins::Origins;
 
 use crate::case::{Case, Setup, launch_file};
 use crate::exit::Stop;
+use crate::files;
 use crate::lab::Lab;
 use crate::oracle::{self, Plan, Spec, Started, wrong_answer::Sides};
 use crate::record::{self, Next, NotCovered};
 use crate::source::{self, Source};
 use crate::toolkit::{self, Arch, flags};
-use crate::files;
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 
@@ -55,16 +55,32 @@ pub struct Input {
 impl Input {
     pub fn read(options: &Options) -> Result<Self> {
         let file = &options.file;
-        ensure!(!file.is_dir(), "{} is a folder; for many cases use `reduce batch`", file.display());
+        ensure!(
+            !file.is_dir(),
+            "{} is a folder; for many cases use `reduce batch`",
+            file.display()
+        );
         let text = files::read_text(file)?;
         ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
-        source::require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
-        let mut all = options.compile_commands.as_ref().map_or(Ok(Vec::new()), |path| compile_commands::flags_of(path, file))?;
-        all = flags::overridden(&all, &flags::normalised(&options.flags, &std::env::current_dir()?));
+        source::require_readable(&text)
+            .map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
+        let mut all = options
+            .compile_commands
+            .as_ref()
+            .map_or(Ok(Vec::new()), |path| compile_commands::flags_of(path, file))?;
+        all =
+            flags::overridden(&all, &flags::normalised(&options.flags, &std::env::current_dir()?));
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut origins = Origins::default();
         origins.label(file, &name);
-        Ok(Self { options: options.clone(), name, text, flags: flags::without_target(&all), target: flags::target(&all), origins })
+        Ok(Self {
+            options: options.clone(),
+            name,
+            text,
+            flags: flags::without_target(&all),
+            target: flags::target(&all),
+            origins,
+        })
     }
 
     fn case(&self, source: Source, flags: Vec<String>) -> Case {
@@ -74,24 +90,39 @@ impl Input {
     /// The source as it stands, for where preprocessing fails or hides the fault.
     fn unprocessed(&self) -> Result<Case> {
         let folder = std::path::absolute(&self.options.file)?.with_file_name("");
-        let has_local_include = self.text.lines().any(|line| line.trim_start().starts_with('#') && line.contains("include") && line.contains('"'));
+        let has_local_include = self.text.lines().any(|line| {
+            line.trim_start().starts_with('#') && line.contains("include") && line.contains('"')
+        });
         let beside = has_local_include.then(|| format!("-I{}", folder.display()));
-        Ok(self.case(Source::new(&self.text, &source::label(&self.name)), beside.into_iter().chain(self.flags.clone()).collect()))
+        Ok(self.case(
+            Source::new(&self.text, &source::label(&self.name)),
+            beside.into_iter().chain(self.flags.clone()).collect(),
+        ))
     }
 
     /// The forms in which the source may be reduced, best first.
     fn forms(&mut self, plan: &Plan) -> Result<Vec<Case>> {
         let build = match &plan.sides {
             // Macros that tell the two builds apart have to stay macros.
-            Some(sides) if flags::macros(&sides.good.flags) != flags::macros(&sides.bad.flags) => None,
-            Some(sides) => Some((sides.bad.toolkit.clone(), Some(sides.bad.arch), sides.bad.flags.clone())),
-            None => toolkit::find(plan.options.toolkit.as_deref()).ok().map(|toolkit| (toolkit, self.target, Vec::new())),
+            Some(sides) if flags::macros(&sides.good.flags) != flags::macros(&sides.bad.flags) => {
+                None
+            }
+            Some(sides) => {
+                Some((sides.bad.toolkit.clone(), Some(sides.bad.arch), sides.bad.flags.clone()))
+            }
+            None => toolkit::find(plan.options.toolkit.as_deref())
+                .ok()
+                .map(|toolkit| (toolkit, self.target, Vec::new())),
         };
         let mut forms = Vec::new();
-        if let Some((toolkit, arch, more)) = build.filter(|_| self.text.contains('#') || !self.flags.is_empty())
+        if let Some((toolkit, arch, more)) =
+            build.filter(|_| self.text.contains('#') || !self.flags.is_empty())
             && let Some(text) = preprocess::run(self, &toolkit, arch, &more)?
         {
-            forms.push(self.case(Source::new(&text, &source::label(&self.name)), flags::without_user_headers(&self.flags)));
+            forms.push(self.case(
+                Source::new(&text, &source::label(&self.name)),
+                flags::without_user_headers(&self.flags),
+            ));
         }
         forms.push(self.unprocessed()?);
         if matches!(plan.options.spec, Spec::Script(_)) {
@@ -104,12 +135,19 @@ impl Input {
     /// The error says why the fault does not show.
     pub fn start(&mut self, lab: &Lab, plan: &Plan) -> Result<Started> {
         let forms = self.forms(plan)?;
-        let Some(sides) = &plan.sides else { return first_that_starts(lab, plan, &forms, &Setup::default()) };
+        let Some(sides) = &plan.sides else {
+            return first_that_starts(lab, plan, &forms, &Setup::default());
+        };
         let beside = self.options.file.with_extension("launch.toml");
-        if let Some(path) = self.options.launch.clone().or(beside.is_file().then(|| beside.clone())) {
+        if let Some(path) = self.options.launch.clone().or(beside.is_file().then(|| beside.clone()))
+        {
             return first_that_starts(lab, plan, &forms, &launch_file::read(&path)?);
         }
-        let has_main = forms[0].source.tokens.windows(2).any(|pair| pair[0].text == "main" && pair[1].text == "(");
+        let has_main = forms[0]
+            .source
+            .tokens
+            .windows(2)
+            .any(|pair| pair[0].text == "main" && pair[1].text == "(");
         ensure!(
             has_main,
             "{} has no main, and there is no {} to say how it is launched. Draft one with: reduce init {}",
@@ -118,38 +156,78 @@ impl Input {
             shlex::try_quote(&self.options.file.to_string_lossy())?
         );
         match self.first_wrong_launch(lab, plan, sides, &forms) {
-            Err(error) if error.is::<NotCovered>() && sides.bad.executor.card().is_some() && plan.options.spec != Spec::Hazard => {
-                let mut started = oracle::program::Program::start(sides, &self.options.arguments, self.unprocessed()?, &forms[0])?;
+            Err(error)
+                if error.is::<NotCovered>()
+                    && sides.bad.executor.card().is_some()
+                    && plan.options.spec != Spec::Hazard =>
+            {
+                let mut started = oracle::program::Program::start(
+                    sides,
+                    &self.options.arguments,
+                    self.unprocessed()?,
+                    &forms[0],
+                )?;
                 started.notes.insert(0, format!("{error}, so the whole program is reduced, which is slow and less well guarded"));
                 Ok(started)
             }
-            Err(error) if error.is::<NotCovered>() => bail!("{error}. With a GPU the whole program can be reduced; without one, write a launch file (reduce init)"),
+            Err(error) if error.is::<NotCovered>() => bail!(
+                "{error}. With a GPU the whole program can be reduced; without one, write a launch file (reduce init)"
+            ),
             other => other,
         }
     }
 
-    fn first_wrong_launch(&self, lab: &Lab, plan: &Plan, sides: &Sides, forms: &[Case]) -> Result<Started> {
+    fn first_wrong_launch(
+        &self,
+        lab: &Lab,
+        plan: &Plan,
+        sides: &Sides,
+        forms: &[Case],
+    ) -> Result<Started> {
         let flags = flags::overridden(&self.flags, &flags::macros(&sides.good.flags));
         let (file, args) = (&self.options.file, &self.options.arguments);
-        let program = record::Program { file, flags: &flags, arch: sides.good.arch, toolkit: &sides.good.toolkit, args };
+        let program = record::Program {
+            file,
+            flags: &flags,
+            arch: sides.good.arch,
+            toolkit: &sides.good.toolkit,
+            args,
+        };
         let (mut found, mut why_not) = (None, None);
-        let ended = record::record(lab, &sides.good.executor, &program, |recorded| match first_that_starts(lab, plan, forms, &recorded.setup) {
-            Ok(mut started) => {
-                let kernel = &recorded.setup.launches[0].kernel;
-                started.notes.insert(0, format!("launch {} of the program, of {kernel}, is the first to go wrong", recorded.number));
-                found = Some(started);
-                Ok(Next::Stop)
-            }
-            Err(error) if matches!(error.downcast_ref(), Some(Stop::NotShown(_))) => {
-                why_not = Some(error);
-                Ok(Next::Continue)
-            }
-            Err(error) => Err(error),
-        })?;
+        let ended =
+            record::record(
+                lab,
+                &sides.good.executor,
+                &program,
+                |recorded| match first_that_starts(lab, plan, forms, &recorded.setup) {
+                    Ok(mut started) => {
+                        let kernel = &recorded.setup.launches[0].kernel;
+                        started.notes.insert(
+                            0,
+                            format!(
+                                "launch {} of the program, of {kernel}, is the first to go wrong",
+                                recorded.number
+                            ),
+                        );
+                        found = Some(started);
+                        Ok(Next::Stop)
+                    }
+                    Err(error) if matches!(error.downcast_ref(), Some(Stop::NotShown(_))) => {
+                        why_not = Some(error);
+                        Ok(Next::Continue)
+                    }
+                    Err(error) => Err(error),
+                },
+            )?;
         match (found, why_not) {
             (Some(started), _) => Ok(started),
-            (_, Some(why)) => bail!(Stop::NotShown(format!("{why} Launches checked: {}.", ended.launches))),
-            _ => bail!("the program launched no kernel. If it needs arguments, give each with --arg. It printed:\n{}", ended.output),
+            (_, Some(why)) => {
+                bail!(Stop::NotShown(format!("{why} Launches checked: {}.", ended.launches)))
+            }
+            _ => bail!(
+                "the program launched no kernel. If it needs arguments, give each with --arg. It printed:\n{}",
+                ended.output
+            ),
         }
     }
 }

@@ -17,8 +17,11 @@ impl Origins {
     /// A label that no other file has, as near to `name` as may be.
     pub fn label(&mut self, path: &Path, name: &str) -> String {
         let name = source::label(name).replace("../", "");
-        let mut labels = std::iter::once(name.clone()).chain((2..).map(|number| format!("{number}/{name}")));
-        let label = labels.find(|label| self.0.get(label).is_none_or(|known| known == path)).unwrap_or_default();
+        let mut labels =
+            std::iter::once(name.clone()).chain((2..).map(|number| format!("{number}/{name}")));
+        let label = labels
+            .find(|label| self.0.get(label).is_none_or(|known| known == path))
+            .unwrap_or_default();
         self.0.insert(label.clone(), path.to_owned());
         label
     }
@@ -29,7 +32,11 @@ impl Origins {
 
     /// Of the source and its headers, as they are on disk.
     pub fn tokens(&self) -> usize {
-        self.0.values().filter_map(|path| files::read_text(path).ok()).map(|text| Source::new(&text, "").count()).sum()
+        self.0
+            .values()
+            .filter_map(|path| files::read_text(path).ok())
+            .map(|text| Source::new(&text, "").count())
+            .sum()
     }
 
     /// Each finding with the lines that it speaks of.
@@ -39,8 +46,12 @@ impl Origins {
             let _ = writeln!(text, "{kind}: {detail}");
             for Site { file, line } in sites {
                 let path = self.path(file).unwrap_or(Path::new(file));
-                let source = self.path(file).and_then(|path| files::read_text(path).ok()).unwrap_or_default();
-                let quoted = source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
+                let source = self
+                    .path(file)
+                    .and_then(|path| files::read_text(path).ok())
+                    .unwrap_or_default();
+                let quoted =
+                    source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
                 let _ = writeln!(text, "  {}:{line}: {quoted:.160}", path.display());
             }
         }

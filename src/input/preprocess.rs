@@ -22,13 +22,22 @@ const MOST_MEMORY: u32 = 2 << 20;
 const KEPT: &str = "__reduce_kept ";
 
 /// `None` if the source cannot be preprocessed, which the compiler will go on to explain.
-pub fn run(input: &mut Input, toolkit: &Toolkit, arch: Option<Arch>, more_flags: &[String]) -> Result<Option<String>> {
+pub fn run(
+    input: &mut Input,
+    toolkit: &Toolkit,
+    arch: Option<Arch>,
+    more_flags: &[String],
+) -> Result<Option<String>> {
     let folder = files::scratch()?;
     let all = flags::overridden(&input.flags, more_flags);
     // nvcc hands paths to a shell, so it gets links with plain names in place of the user's.
     let mut links = vec![input.options.file.with_file_name("")];
     let mut nvcc = toolkit.nvcc(folder.path());
-    nvcc.args(arch.map(|arch| format!("-arch={arch}"))).args(["-E", "-Xcompiler=-fdirectives-only,-dI", "-I0"]);
+    nvcc.args(arch.map(|arch| format!("-arch={arch}"))).args([
+        "-E",
+        "-Xcompiler=-fdirectives-only,-dI",
+        "-I0",
+    ]);
     for flag in flags::parse(&all) {
         match (&flag.name[..], &flag.value) {
             ("-I" | "-isystem", Some(path)) => {
@@ -39,7 +48,10 @@ pub fn run(input: &mut Input, toolkit: &Toolkit, arch: Option<Arch>, more_flags:
         }
     }
     for (index, target) in links.iter().enumerate() {
-        std::os::unix::fs::symlink(std::path::absolute(target.join("."))?, folder.path().join(index.to_string()))?;
+        std::os::unix::fs::symlink(
+            std::path::absolute(target.join("."))?,
+            folder.path().join(index.to_string()),
+        )?;
     }
     let name = source::label(&input.name);
     std::fs::write(folder.path().join("unit.cu"), format!("#line 1 \"{name}\"\n{}\n", input.text))?;
@@ -48,31 +60,66 @@ pub fn run(input: &mut Input, toolkit: &Toolkit, arch: Option<Arch>, more_flags:
     if !first.succeeded() {
         return Ok(None);
     }
-    std::fs::write(folder.path().join("user.cpp"), users_part(&first.stdout, input, toolkit, &links))?;
+    std::fs::write(
+        folder.path().join("user.cpp"),
+        users_part(&first.stdout, input, toolkit, &links),
+    )?;
     let mut host = std::process::Command::new("sh");
-    host.current_dir(&folder).args(["-c", &format!("ulimit -v {MOST_MEMORY}; exec c++ \"$@\""), "c++"]);
-    host.args(["-E", "-undef", "-nostdinc", "-C", "-w", "user.cpp", &format!("-D__FILE__=\"{name}\"")]).args(flags::macros(&all));
+    host.current_dir(&folder).args([
+        "-c",
+        &format!("ulimit -v {MOST_MEMORY}; exec c++ \"$@\""),
+        "c++",
+    ]);
+    host.args([
+        "-E",
+        "-undef",
+        "-nostdinc",
+        "-C",
+        "-w",
+        "user.cpp",
+        &format!("-D__FILE__=\"{name}\""),
+    ])
+    .args(flags::macros(&all));
     host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.number)));
     let second = process::run(&mut host, LIMIT)?;
     require_end(&second, &input.name)?;
-    source::require_readable(&second.stdout).map_err(|why| anyhow::anyhow!("with its headers and macros, {} {why}", input.name))?;
+    source::require_readable(&second.stdout)
+        .map_err(|why| anyhow::anyhow!("with its headers and macros, {} {why}", input.name))?;
     Ok(second.succeeded().then(|| restored(&second.stdout)))
 }
 
 fn require_end(run: &process::Finished, name: &str) -> Result<()> {
-    let is_runaway = run.status.is_none() || ["memory exhausted", "out of memory", "nested depth"].iter().any(|word| run.stderr.contains(word));
-    ensure!(!is_runaway, "preprocessing {name} does not end; look for a runaway macro or an include cycle");
+    let is_runaway = run.status.is_none()
+        || ["memory exhausted", "out of memory", "nested depth"]
+            .iter()
+            .any(|word| run.stderr.contains(word));
+    ensure!(
+        !is_runaway,
+        "preprocessing {name} does not end; look for a runaway macro or an include cycle"
+    );
     Ok(())
 }
 
 /// Library macros that a user sets in order to configure a header, and that so have to stay.
 fn configures_a_header(definition: &str) -> bool {
-    let prefixes = ["NDEBUG", "_CG_", "_CCCL", "_LIBCUDACXX", "__CUDA_NO", "CUB_", "THRUST_", "CCCL_", "_USE_MATH", "_GNU_SOURCE"];
+    let prefixes = [
+        "NDEBUG",
+        "_CG_",
+        "_CCCL",
+        "_LIBCUDACXX",
+        "__CUDA_NO",
+        "CUB_",
+        "THRUST_",
+        "CCCL_",
+        "_USE_MATH",
+        "_GNU_SOURCE",
+    ];
     prefixes.iter().any(|prefix| definition.starts_with(prefix))
 }
 
 fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf]) -> String {
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
+    static MARKER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
     let (mut part, mut seen) = (String::new(), std::collections::HashSet::new());
     // For each open file, whether it is inlined. What a header that stays includes goes with it.
     let (mut open, mut is_source, mut include) = (vec![true], false, None);
@@ -90,13 +137,26 @@ fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf
             continue;
         };
         let name = unquote(&marker[2]);
-        let linked = name.trim_start_matches("./").split_once('/').and_then(|(link, rest)| Some((links.get(link.parse::<usize>().ok()?)?.join(rest), rest)));
+        let linked = name.trim_start_matches("./").split_once('/').and_then(|(link, rest)| {
+            Some((links.get(link.parse::<usize>().ok()?)?.join(rest), rest))
+        });
         let path = linked.as_ref().map_or(Path::new(&name), |(path, _)| path);
         if marker[3].starts_with(" 1") {
-            let is_toolkits = path.canonicalize().is_ok_and(|path| toolkit.include_folders().iter().any(|folder| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder))));
+            let is_toolkits = path.canonicalize().is_ok_and(|path| {
+                toolkit.include_folders().iter().any(|folder| {
+                    folder.canonicalize().is_ok_and(|folder| path.starts_with(folder))
+                })
+            });
             let is_systems = linked.is_none() && marker[3].contains('3');
-            let inlines = if is_toolkits { is_source && input.options.inline_toolkit_headers } else { !is_systems };
-            if let Some(directive) = include.take().filter(|directive| is_inlined && !inlines && seen.insert(directive.to_string())) {
+            let inlines = if is_toolkits {
+                is_source && input.options.inline_toolkit_headers
+            } else {
+                !is_systems
+            };
+            if let Some(directive) = include
+                .take()
+                .filter(|directive| is_inlined && !inlines && seen.insert(directive.to_string()))
+            {
                 let _ = writeln!(part, "{KEPT}{directive:?}");
             }
             open.push(is_inlined && inlines);
@@ -107,7 +167,9 @@ fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf
         if is_source && open.last() == Some(&true) {
             let label = match &linked {
                 Some((path, rest)) => input.origins.label(path, rest),
-                None if path.is_absolute() => input.origins.label(path, &path.file_name().unwrap_or_default().to_string_lossy()),
+                None if path.is_absolute() => input
+                    .origins
+                    .label(path, &path.file_name().unwrap_or_default().to_string_lossy()),
                 None => source::label(&name),
             };
             let _ = writeln!(part, "#line {} \"{label}\"", marker[1].parse().unwrap_or(1).max(1));

@@ -38,9 +38,15 @@ pub struct Folder {
 
 /// Refuses a folder that holds anything but our own results.
 pub fn require_ours(path: &Path) -> Result<()> {
-    let is_ours = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with(".reduce-");
-    let is_free = !path.exists() || path.read_dir().is_ok_and(|entries| entries.flatten().all(is_ours));
-    ensure!(is_free || path.join(STATE_FILE).is_file(), "{} holds files that reduce did not write; name another folder with -o", path.display());
+    let is_ours =
+        |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with(".reduce-");
+    let is_free =
+        !path.exists() || path.read_dir().is_ok_and(|entries| entries.flatten().all(is_ours));
+    ensure!(
+        is_free || path.join(STATE_FILE).is_file(),
+        "{} holds files that reduce did not write; name another folder with -o",
+        path.display()
+    );
     Ok(())
 }
 
@@ -48,32 +54,55 @@ impl Folder {
     /// Results of another question are cleared away.
     pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
         require_ours(path)?;
-        std::fs::create_dir_all(path).with_context(|| format!("cannot make {}; name another folder with -o", path.display()))?;
+        std::fs::create_dir_all(path).with_context(|| {
+            format!("cannot make {}; name another folder with -o", path.display())
+        })?;
         let lock = Lock::take(path)?;
-        let found = std::fs::read(path.join(STATE_FILE)).ok().and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
-        ensure!(found.as_ref().is_none_or(|state| state.format <= FORMAT), "a newer reduce wrote {}; name another folder with -o", path.display());
+        let found = std::fs::read(path.join(STATE_FILE))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
+        ensure!(
+            found.as_ref().is_none_or(|state| state.format <= FORMAT),
+            "a newer reduce wrote {}; name another folder with -o",
+            path.display()
+        );
         let question = question.to_string();
         let state = match found.filter(|state| state.question == question) {
             Some(state) => state,
             None => {
-                let run_id = crate::cache::key(&(std::time::SystemTime::now(), std::process::id())).to_string();
-                let state = State { format: FORMAT, question, run_id, tokens: None, flags: Vec::new() };
+                let run_id = crate::cache::key(&(std::time::SystemTime::now(), std::process::id()))
+                    .to_string();
+                let state =
+                    State { format: FORMAT, question, run_id, tokens: None, flags: Vec::new() };
                 bundle::clear(path)?;
                 files::write(&path.join(STATE_FILE), serde_json::to_vec(&state)?)?;
                 state
             }
         };
-        Ok(Self { path: path.to_owned(), run_id: state.run_id.clone(), unfinished, state: Mutex::new(state), _lock: lock })
+        Ok(Self {
+            path: path.to_owned(),
+            run_id: state.run_id.clone(),
+            unfinished,
+            state: Mutex::new(state),
+            _lock: lock,
+        })
     }
 
     /// A resumed run passes through its old results again, and does not write them over better ones.
     pub fn save_if_best(&self, case: &Case, progress: &Progress) -> Result<()> {
-        if self.state.lock().unwrap_or_else(PoisonError::into_inner).tokens.is_some_and(|saved| saved < case.source.count()) {
+        if self
+            .state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .tokens
+            .is_some_and(|saved| saved < case.source.count())
+        {
             return Ok(());
         }
         self.save(case)?;
         let mut report = self.unfinished.clone();
-        (report.tokens.after, report.candidates, report.seconds) = (case.source.count(), progress.tests(), progress.began.elapsed().as_secs_f64());
+        (report.tokens.after, report.candidates, report.seconds) =
+            (case.source.count(), progress.tests(), progress.began.elapsed().as_secs_f64());
         report.write_json(&self.path)
     }
 
@@ -89,7 +118,11 @@ impl Folder {
         let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.tokens.filter(|&saved| saved < case.source.count())?;
         let path = self.path.join("reduced").join(&case.name);
-        let setup = if case.setup.launches.is_empty() { case.setup.clone() } else { launch_file::read(&path.with_extension("launch.toml")).ok()? };
+        let setup = if case.setup.launches.is_empty() {
+            case.setup.clone()
+        } else {
+            launch_file::read(&path.with_extension("launch.toml")).ok()?
+        };
         let source = Source::new(&files::read_text(&path).ok()?, &crate::source::label(&case.name));
         Some(Case { source, setup, flags: state.flags.clone(), ..case.clone() })
     }

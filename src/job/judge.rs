@@ -32,13 +32,21 @@ pub struct State {
 }
 
 impl<'a> CaseJudge<'a> {
-    pub fn new(lab: &'a Lab, folder: &'a Folder, progress: &'a Progress, oracle: Box<dyn Oracle>) -> Self {
+    pub fn new(
+        lab: &'a Lab,
+        folder: &'a Folder,
+        progress: &'a Progress,
+        oracle: Box<dyn Oracle>,
+    ) -> Self {
         let state = State { key: oracle.key(), oracle, history: Vec::new(), parses: false };
         Self { lab, folder, progress, state: RwLock::new(state), times: Mutex::default() }
     }
 
     pub fn finish(self) -> (State, BTreeMap<&'static str, Duration>) {
-        (self.state.into_inner().unwrap_or_else(PoisonError::into_inner), self.times.into_inner().unwrap_or_default())
+        (
+            self.state.into_inner().unwrap_or_else(PoisonError::into_inner),
+            self.times.into_inner().unwrap_or_default(),
+        )
     }
 
     fn state(&self) -> RwLockReadGuard<'_, State> {
@@ -48,7 +56,13 @@ impl<'a> CaseJudge<'a> {
     fn question(&self, case: &Case, depth: Depth) -> Key {
         let state = self.state();
         let scope = (!state.oracle.is_repeatable()).then_some(&self.folder.run_id);
-        cache::key(&("answer", state.key, scope, case.key(), (!state.oracle.has_one_depth()).then_some(depth)))
+        cache::key(&(
+            "answer",
+            state.key,
+            scope,
+            case.key(),
+            (!state.oracle.has_one_depth()).then_some(depth),
+        ))
     }
 }
 
@@ -76,7 +90,8 @@ impl Judge<Case> for CaseJudge<'_> {
         if is_answer {
             self.lab.cache.put(question, &shows);
         }
-        *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() += start.elapsed();
+        *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
+            start.elapsed();
         self.progress.tested(pass, self.lab);
         Ok(shows)
     }
@@ -87,7 +102,8 @@ impl Judge<Case> for CaseJudge<'_> {
         self.progress.improved(case.source.count(), self.lab);
         self.folder.save_if_best(case, self.progress)?;
         state.oracle.adopt(self.lab, case)?;
-        (state.key, state.parses) = (state.oracle.key(), !case.is_verbatim && parses_cleanly(&case.source.tokens));
+        (state.key, state.parses) =
+            (state.oracle.key(), !case.is_verbatim && parses_cleanly(&case.source.tokens));
         Ok(())
     }
 }

@@ -46,19 +46,37 @@ impl Job<'_> {
         folder::require_ours(&self.output)?;
         let started = input.start(lab, &self.plan);
         let mut report = Report::unfinished(&self.plan.options.spec, input.origins.tokens());
-        let Started { mut oracle, case: original, evidence, notes } = started.map_err(|error| self.blame_the_source(error, input, &report))?;
+        let Started { mut oracle, case: original, evidence, notes } =
+            started.map_err(|error| self.blame_the_source(error, input, &report))?;
         notes.iter().for_each(|note| eprintln!("note: {note}"));
         eprintln!("the fault shows: {evidence}");
-        let folder = Folder::claim(&self.output, cache::key(&(original.key(), oracle.key())), report.clone())?;
+        let folder = Folder::claim(
+            &self.output,
+            cache::key(&(original.key(), oracle.key())),
+            report.clone(),
+        )?;
         let progress = Progress::new(began, report.tokens.before);
         let mut case = original.clone();
         report.complete = true;
         if self.reduces {
             let deadline = self.time_limit.and_then(|limit| began.checked_add(limit));
-            (oracle, case) = Reduction { lab, folder: &folder, progress: &progress, deadline, report: &mut report }.run(oracle, case)?;
+            (oracle, case) = Reduction {
+                lab,
+                folder: &folder,
+                progress: &progress,
+                deadline,
+                report: &mut report,
+            }
+            .run(oracle, case)?;
         }
         progress.say("running the experiments");
-        let request = triage::Request { lab, original: &original, origins: &input.origins, is_thorough: report.complete, bisects_toolkits: self.bisects_toolkits };
+        let request = triage::Request {
+            lab,
+            original: &original,
+            origins: &input.origins,
+            is_thorough: report.complete,
+            bisects_toolkits: self.bisects_toolkits,
+        };
         let cures = triage::source_cures(&request, oracle.subject(), &case)?;
         if self.anonymizes {
             case = anonymized(lab, &*oracle, &case)?;
@@ -72,14 +90,27 @@ impl Job<'_> {
     }
 
     /// A fault of the source's own is a verdict too, and gets its report.
-    fn blame_the_source(&self, error: anyhow::Error, input: &Input, report: &Report) -> anyhow::Error {
+    fn blame_the_source(
+        &self,
+        error: anyhow::Error,
+        input: &Input,
+        report: &Report,
+    ) -> anyhow::Error {
         let (findings, explanation) = match error.downcast_ref() {
-            Some(Stop::SourceFault(findings)) => (findings.clone(), input.origins.explain(findings)),
+            Some(Stop::SourceFault(findings)) => {
+                (findings.clone(), input.origins.explain(findings))
+            }
             Some(Stop::SanitizerFault(log)) => (Vec::new(), log.clone()),
             _ => return error,
         };
-        let written = Folder::claim(&self.output, cache::key(&findings), report.clone())
-            .and_then(|folder| bundle::write_source_fault(&folder.path, report.clone(), triage::source_fault(findings, explanation)));
+        let written =
+            Folder::claim(&self.output, cache::key(&findings), report.clone()).and_then(|folder| {
+                bundle::write_source_fault(
+                    &folder.path,
+                    report.clone(),
+                    triage::source_fault(findings, explanation),
+                )
+            });
         written.unwrap_or_else(|trouble| eprintln!("note: {trouble:#}"));
         error
     }
@@ -93,10 +124,16 @@ impl Reduction<'_> {
         let (mut oracle, mut history) = self.search(oracle, start)?;
         if let Some(exact) = exact {
             self.progress.say("confirming with nvcc");
-            let holds = |case: &Case| Ok::<_, anyhow::Error>(answered(exact.test(self.lab, case, Depth::Full))?.is_some());
+            let holds = |case: &Case| {
+                Ok::<_, anyhow::Error>(answered(exact.test(self.lab, case, Depth::Full))?.is_some())
+            };
             let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
             while good + 1 < bad {
-                if holds(&history[probe])? { good = probe } else { bad = probe }
+                if holds(&history[probe])? {
+                    good = probe
+                } else {
+                    bad = probe
+                }
                 probe = good.midpoint(bad);
             }
             if good + 1 < history.len() {
@@ -110,12 +147,18 @@ impl Reduction<'_> {
         let best = history.pop().context("the search has no result")?;
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
         match earlier {
-            Some(earlier) if answered(oracle.test(self.lab, &earlier, Depth::Full))?.is_some() => Ok((oracle, earlier)),
+            Some(earlier) if answered(oracle.test(self.lab, &earlier, Depth::Full))?.is_some() => {
+                Ok((oracle, earlier))
+            }
             _ => Ok((oracle, best)),
         }
     }
 
-    fn search(&mut self, oracle: Box<dyn Oracle>, start: Case) -> Result<(Box<dyn Oracle>, Vec<Case>)> {
+    fn search(
+        &mut self,
+        oracle: Box<dyn Oracle>,
+        start: Case,
+    ) -> Result<(Box<dyn Oracle>, Vec<Case>)> {
         let compiles = self.lab.counters.compiles.load(Relaxed);
         let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle);
         judge.adopt(&start)?;
@@ -124,7 +167,10 @@ impl Reduction<'_> {
         let (state, times) = judge.finish();
         self.report.compiles += self.lab.counters.compiles.load(Relaxed) - compiles;
         for name in search.tallies().keys().chain(["merge"].iter()) {
-            let (tally, row): (_, &mut PassReport) = (search.tallies().get(name).cloned().unwrap_or_default(), self.report.passes.entry(name).or_default());
+            let (tally, row): (_, &mut PassReport) = (
+                search.tallies().get(name).cloned().unwrap_or_default(),
+                self.report.passes.entry(name).or_default(),
+            );
             row.candidates += tally.candidates;
             row.successes += tally.successes;
             row.tokens_removed += tally.tokens_removed;
@@ -145,5 +191,7 @@ fn anonymized(lab: &Lab, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
             return Ok(renamed);
         }
     }
-    anyhow::bail!("the fault does not show once the names are changed, so no bundle was written; run again without --anonymize")
+    anyhow::bail!(
+        "the fault does not show once the names are changed, so no bundle was written; run again without --anonymize"
+    )
 }

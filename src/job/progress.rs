@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 pub struct Progress {
     bar: ProgressBar,
     pub began: Instant,
-    pub tokens_before: usize,
     tests: AtomicU64,
     state: Mutex<State>,
 }
@@ -24,10 +23,11 @@ struct State {
 impl Progress {
     pub fn new(began: Instant, tokens_before: usize) -> Self {
         let style = ProgressStyle::with_template("{spinner} {elapsed_precise} {wide_msg}");
-        let bar = ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        let bar = ProgressBar::new_spinner()
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         bar.enable_steady_tick(Duration::from_millis(120));
         let state = State { pass: "start", sizes: vec![(0.0, tokens_before)] };
-        Self { bar, began, tokens_before, tests: AtomicU64::new(0), state: Mutex::new(state) }
+        Self { bar, began, tests: AtomicU64::new(0), state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -36,8 +36,12 @@ impl Progress {
 
     fn line(&self, lab: &Lab) -> String {
         let state = self.state();
-        let (tokens, pass, tests) = (state.sizes.last().map_or(0, |last| last.1), state.pass, self.tests());
-        let (rate, hits) = (tests as f64 / self.began.elapsed().as_secs_f64(), lab.counters.cache_hits.load(Relaxed));
+        let (tokens, pass, tests) =
+            (state.sizes.last().map_or(0, |last| last.1), state.pass, self.tests());
+        let (rate, hits) = (
+            tests as f64 / self.began.elapsed().as_secs_f64(),
+            lab.counters.cache_hits.load(Relaxed),
+        );
         format!("{tokens} tokens, pass {pass}, {tests} candidates ({rate:.1}/s), {hits} cache hits")
     }
 

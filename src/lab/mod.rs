@@ -89,7 +89,13 @@ impl Lab {
         self.assemble_for(toolkit, ptx, arch, nvcc_flags)
     }
 
-    pub fn assemble_for(&self, toolkit: &Toolkit, ptx: &Ptx, arch: Arch, nvcc_flags: &[String]) -> Result<Compiled<Vec<u8>>> {
+    pub fn assemble_for(
+        &self,
+        toolkit: &Toolkit,
+        ptx: &Ptx,
+        arch: Arch,
+        nvcc_flags: &[String],
+    ) -> Result<Compiled<Vec<u8>>> {
         let text = ptx.retargeted(arch);
         let question = ("assemble", toolkit, &text, flags::for_ptxas(nvcc_flags));
         self.cache.get_or(cache::key(&question), || {

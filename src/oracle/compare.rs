@@ -20,7 +20,10 @@ pub struct Tolerance {
 }
 
 fn not_negative(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0).ok_or("expected a number from 0 up".into())
+    text.parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
+        .ok_or("expected a number from 0 up".into())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -74,13 +77,23 @@ fn real(element: Scalar, bits: u64) -> f64 {
 }
 
 impl Reference {
-    pub fn new(setup: &Setup, (buffers, printed): (Vec<Image>, String), others: &[Vec<Image>], tolerance: Tolerance) -> Self {
+    pub fn new(
+        setup: &Setup,
+        (buffers, printed): (Vec<Image>, String),
+        others: &[Vec<Image>],
+        tolerance: Tolerance,
+    ) -> Self {
         let spread = |(index, (buffer, image)): (usize, (&crate::case::Buffer, &Image))| {
             let element = buffer.element;
-            let pairs = others.iter().flat_map(|other| element.elements(&image.bytes).zip(element.elements(&other[index].bytes)));
-            let gaps = pairs.filter(|(a, b)| a != b).map(|(a, b)| (real(element, a) - real(element, b)).abs());
+            let pairs = others.iter().flat_map(|other| {
+                element.elements(&image.bytes).zip(element.elements(&other[index].bytes))
+            });
+            let gaps = pairs
+                .filter(|(a, b)| a != b)
+                .map(|(a, b)| (real(element, a) - real(element, b)).abs());
             // An integer that a schedule decides has no value near which the others lie.
-            gaps.map(|gap| if element.is_float() && !gap.is_nan() { gap } else { f64::INFINITY }).fold(0.0, f64::max)
+            gaps.map(|gap| if element.is_float() && !gap.is_nan() { gap } else { f64::INFINITY })
+                .fold(0.0, f64::max)
         };
         let spread = setup.buffers.values().zip(&buffers).enumerate().map(spread).collect();
         Self { buffers, printed, spread, tolerance }
@@ -96,7 +109,9 @@ impl Reference {
 
     /// How far from `expected` a float in this buffer may be.
     pub fn slack(&self, buffer: usize, element: Scalar, expected: f64) -> f64 {
-        self.tolerance.relative(element) * expected.abs() + self.tolerance.atol.unwrap_or(0.0) + SCHEDULE_MARGIN * self.spread[buffer]
+        self.tolerance.relative(element) * expected.abs()
+            + self.tolerance.atol.unwrap_or(0.0)
+            + SCHEDULE_MARGIN * self.spread[buffer]
     }
 
     pub fn difference(&self, setup: &Setup, outcome: &Outcome) -> Option<Difference> {
@@ -107,39 +122,65 @@ impl Reference {
             Outcome::Refused(_) => return None,
         };
         let mut pairs = setup.buffers.iter().zip(buffers).enumerate();
-        let wrong = pairs.find_map(|(index, ((name, buffer), actual))| self.wrong_value(index, name, buffer.element, actual));
+        let wrong = pairs.find_map(|(index, ((name, buffer), actual))| {
+            self.wrong_value(index, name, buffer.element, actual)
+        });
         wrong.map(Difference::Value).or_else(|| {
             // Threads print in any order.
-            let (mut expected, mut actual): (Vec<_>, Vec<_>) = (self.printed.lines().collect(), printed.lines().collect());
+            let (mut expected, mut actual): (Vec<_>, Vec<_>) =
+                (self.printed.lines().collect(), printed.lines().collect());
             expected.sort_unstable();
             actual.sort_unstable();
-            let at = (0..expected.len().max(actual.len())).find(|&at| expected.get(at) != actual.get(at))?;
+            let at = (0..expected.len().max(actual.len()))
+                .find(|&at| expected.get(at) != actual.get(at))?;
             let line = |lines: &[&str]| lines.get(at).copied().unwrap_or("").to_owned();
             let is_steady = self.spread.iter().all(|&spread| spread == 0.0);
-            is_steady.then(|| Difference::Printed { expected: line(&expected), actual: line(&actual) })
+            is_steady
+                .then(|| Difference::Printed { expected: line(&expected), actual: line(&actual) })
         })
     }
 
-    fn wrong_value(&self, buffer: usize, name: &str, element: Scalar, actual: &Image) -> Option<WrongValue> {
+    fn wrong_value(
+        &self,
+        buffer: usize,
+        name: &str,
+        element: Scalar,
+        actual: &Image,
+    ) -> Option<WrongValue> {
         let expected = &self.buffers[buffer];
-        if self.spread[buffer] == f64::INFINITY || (expected.bytes == actual.bytes && expected.pointers == actual.pointers) {
+        if self.spread[buffer] == f64::INFINITY
+            || (expected.bytes == actual.bytes && expected.pointers == actual.pointers)
+        {
             return None;
         }
         let (wanted, got) = (comparable(expected, expected), comparable(actual, expected));
         let is_wrong = |&(_, (wanted, got)): &(usize, (u64, u64))| {
             let (a, b) = (real(element, wanted), real(element, got));
-            let is_near = a == b || (a.is_nan() && b.is_nan()) || (a.is_finite() && (a - b).abs() <= self.slack(buffer, element, a));
+            let is_near = a == b
+                || (a.is_nan() && b.is_nan())
+                || (a.is_finite() && (a - b).abs() <= self.slack(buffer, element, a));
             wanted != got && !(element.is_float() && is_near)
         };
-        let mut wrong = element.elements(&wanted).zip(element.elements(&got)).enumerate().filter(is_wrong);
+        let mut wrong =
+            element.elements(&wanted).zip(element.elements(&got)).enumerate().filter(is_wrong);
         let (index, (expected, actual)) = wrong.next()?;
-        Some(WrongValue { buffer: name.to_owned(), element, index, expected, actual, count: 1 + wrong.count() })
+        Some(WrongValue {
+            buffer: name.to_owned(),
+            element,
+            index,
+            expected,
+            actual,
+            count: 1 + wrong.count(),
+        })
     }
 }
 
 /// The bytes with what the reference left undefined cleared, and pointers as offsets.
 fn comparable(image: &Image, reference: &Image) -> Vec<u8> {
-    let places: Vec<_> = (0..=image.pointers.iter().map(|pointer| pointer.buffer).max().unwrap_or(0) as u64).map(|index| (index + 1) << 40..0).collect();
+    let places: Vec<_> = (0
+        ..=image.pointers.iter().map(|pointer| pointer.buffer).max().unwrap_or(0) as u64)
+        .map(|index| (index + 1) << 40..0)
+        .collect();
     let mut bytes = image.relocated(&places);
     for range in &reference.unwritten {
         bytes.get_mut(range.clone()).unwrap_or_default().fill(0);
@@ -157,10 +198,17 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Difference::Value(WrongValue { buffer, element, index, expected, actual, count }) => {
-                write!(f, "{buffer}[{index}] is {}, not {}", element.show(*actual), element.show(*expected))?;
+                write!(
+                    f,
+                    "{buffer}[{index}] is {}, not {}",
+                    element.show(*actual),
+                    element.show(*expected)
+                )?;
                 if *count > 1 { write!(f, " ({count} elements are wrong)") } else { Ok(()) }
             }
-            Difference::Printed { expected, actual } => write!(f, "it prints {actual:?}, not {expected:?}"),
+            Difference::Printed { expected, actual } => {
+                write!(f, "it prints {actual:?}, not {expected:?}")
+            }
             Difference::Faults { why } => write!(f, "the kernel faults ({why})"),
             Difference::Hangs => write!(f, "the kernel does not end"),
         }
@@ -174,9 +222,22 @@ mod tests {
 
     fn differs(element: Scalar, expected: f64, other_schedule: f64, actual: f64) -> bool {
         let image = |value| vec![Image::plain(element.bytes([element.rounded(value)].into_iter()))];
-        let setup = Setup { buffers: [("a".into(), Buffer::new(element, 1, Fill::Zeros))].into(), launches: vec![] };
-        let reference = Reference::new(&setup, (image(expected), String::new()), &[image(other_schedule)], Tolerance::default());
-        reference.difference(&setup, &Outcome::Finished { buffers: image(actual), printed: String::new() }).is_some()
+        let setup = Setup {
+            buffers: [("a".into(), Buffer::new(element, 1, Fill::Zeros))].into(),
+            launches: vec![],
+        };
+        let reference = Reference::new(
+            &setup,
+            (image(expected), String::new()),
+            &[image(other_schedule)],
+            Tolerance::default(),
+        );
+        reference
+            .difference(
+                &setup,
+                &Outcome::Finished { buffers: image(actual), printed: String::new() },
+            )
+            .is_some()
     }
 
     #[test]

@@ -52,11 +52,23 @@ impl FromStr for Waiver {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (kind, place) = text.split_once('@').map_or((text, None), |(kind, place)| (kind, Some(place)));
-        let kinds = || <Kind as clap::ValueEnum>::value_variants().iter().map(Kind::to_string).collect::<Vec<_>>();
-        let kind = <Kind as clap::ValueEnum>::from_str(kind, true).map_err(|_| format!("the kinds are {}", kinds().join(", ")))?;
-        let line = |place: &str| place.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
-        let place = place.map(|place| line(place).ok_or("expected KIND or KIND@FILE:LINE")).transpose()?;
+        let (kind, place) =
+            text.split_once('@').map_or((text, None), |(kind, place)| (kind, Some(place)));
+        let kinds = || {
+            <Kind as clap::ValueEnum>::value_variants()
+                .iter()
+                .map(Kind::to_string)
+                .collect::<Vec<_>>()
+        };
+        let kind = <Kind as clap::ValueEnum>::from_str(kind, true)
+            .map_err(|_| format!("the kinds are {}", kinds().join(", ")))?;
+        let line = |place: &str| {
+            place
+                .rsplit_once(':')
+                .and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)))
+        };
+        let place =
+            place.map(|place| line(place).ok_or("expected KIND or KIND@FILE:LINE")).transpose()?;
         Ok(Self { kind, place })
     }
 }
@@ -64,7 +76,9 @@ impl FromStr for Waiver {
 impl Waiver {
     fn covers(&self, finding: &Finding) -> bool {
         let name = |path: &str| crate::source::label(path.rsplit('/').next().unwrap_or(path));
-        let is_at = |(file, line): &(String, u32)| finding.sites.iter().any(|site| site.line == *line && name(&site.file) == name(file));
+        let is_at = |(file, line): &(String, u32)| {
+            finding.sites.iter().any(|site| site.line == *line && name(&site.file) == name(file))
+        };
         self.kind == finding.kind && self.place.as_ref().is_none_or(is_at)
     }
 }
@@ -73,9 +87,14 @@ impl Hazards {
     /// What this has that `allowed` lacks.
     pub fn gained_over(&self, allowed: &Hazards) -> Option<String> {
         let kind = self.kinds.difference(&allowed.kinds).next().map(Kind::to_string);
-        let warning = self.warnings.difference(&allowed.warnings).next().map(|number| format!("warning #{number}"));
+        let warning = self
+            .warnings
+            .difference(&allowed.warnings)
+            .next()
+            .map(|number| format!("warning #{number}"));
         let pun = (self.puns > allowed.puns).then(|| "a cast between pointer types".into());
-        kind.or(warning).or(pun).or((self.is_unmarked && !allowed.is_unmarked).then(|| "code that cannot be checked".into()))
+        kind.or(warning).or(pun).or((self.is_unmarked && !allowed.is_unmarked)
+            .then(|| "code that cannot be checked".into()))
     }
 
     pub fn breaks_restrict(&self) -> bool {
@@ -88,7 +107,13 @@ impl Guard {
         Self { side: like.interpreted().with_flags(&["-G"]), waivers: waivers.to_vec() }
     }
 
-    pub fn examine(&self, lab: &Lab, compiler: Compiler, case: &Case, budget: u64) -> Result<Examination> {
+    pub fn examine(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        budget: u64,
+    ) -> Result<Examination> {
         let built = self.side.build(lab, compiler, case)?;
         let run = checked_run(lab, case, &built, budget)?;
         let is_warned = |number: &u32| built.ptx.warnings.contains(&format!("#{number}-D"));
@@ -102,13 +127,23 @@ impl Guard {
     }
 
     /// Adds what only the marked build can see: signed overflow and broken promises.
-    pub fn deepen(&self, lab: &Lab, compiler: Compiler, case: &Case, exam: &mut Examination) -> Result<()> {
+    pub fn deepen(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        exam: &mut Examination,
+    ) -> Result<()> {
         let (promises, may_overflow) = (marks::promises(&case.source), !exam.run.wraps.is_empty());
         if promises.is_empty() && !may_overflow {
             return Ok(());
         }
         let attempt = |watches_arithmetic: bool| -> Result<Option<Run>> {
-            let Some(built) = super::answered(self.marked(lab, compiler, case, watches_arithmetic))? else { return Ok(None) };
+            let Some(built) =
+                super::answered(self.marked(lab, compiler, case, watches_arithmetic))?
+            else {
+                return Ok(None);
+            };
             let run = checked_run(lab, case, &built, exam.run.steps.saturating_mul(100) + 100_000)?;
             Ok(Some(run).filter(|run| matches!(run.outcome, Outcome::Finished { .. })))
         };
@@ -118,18 +153,31 @@ impl Guard {
             run = attempt(false)?;
         }
         exam.hazards.is_unmarked = is_unmarked;
-        let is_marks = |finding: &Finding| finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict();
+        let is_marks = |finding: &Finding| {
+            finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict()
+        };
         for finding in run.into_iter().flat_map(|run| run.findings).filter(is_marks) {
             exam.hazards.kinds.insert(finding.kind);
             exam.run.findings.push(finding);
         }
-        let is_broken = |promise: &Promise| exam.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32));
+        let is_broken = |promise: &Promise| {
+            exam.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
+        };
         exam.broken = promises.into_iter().filter(is_broken).collect();
         Ok(())
     }
 
-    fn marked(&self, lab: &Lab, compiler: Compiler, case: &Case, watches_arithmetic: bool) -> Result<Built> {
-        let unit = Unit { text: marks::marked(case, watches_arithmetic), ..case.unit(self.side.arch, self.side.all_flags(case)) };
+    fn marked(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        watches_arithmetic: bool,
+    ) -> Result<Built> {
+        let unit = Unit {
+            text: marks::marked(case, watches_arithmetic),
+            ..case.unit(self.side.arch, self.side.all_flags(case))
+        };
         self.side.build_unit(lab, compiler, case, unit)
     }
 
@@ -142,7 +190,9 @@ impl Guard {
 
     /// The findings that make the source itself the guilty party.
     pub fn faults<'a>(&self, exam: &'a Examination) -> Vec<&'a Finding> {
-        let is_fault = |finding: &&Finding| finding.kind.is_fault() && !self.waivers.iter().any(|waiver| waiver.covers(finding));
+        let is_fault = |finding: &&Finding| {
+            finding.kind.is_fault() && !self.waivers.iter().any(|waiver| waiver.covers(finding))
+        };
         exam.run.findings.iter().filter(is_fault).collect()
     }
 
@@ -154,13 +204,17 @@ impl Guard {
         }
         let why = match &exam.run.outcome {
             Outcome::Finished { .. } => return Ok(()),
-            Outcome::Faulted(why) => format!("the unoptimised build faults, so there is no right answer to compare with: {why}"),
+            Outcome::Faulted(why) => format!(
+                "the unoptimised build faults, so there is no right answer to compare with: {why}"
+            ),
             Outcome::Endless => format!(
                 "the unoptimised build has not ended after {} instructions in the interpreter. If it does end, \
                  make the launch smaller or use a GPU",
                 exam.run.steps
             ),
-            Outcome::Refused(why) => format!("the interpreter cannot run this: {why}. It needs a GPU (--run-on gpu)"),
+            Outcome::Refused(why) => {
+                format!("the interpreter cannot run this: {why}. It needs a GPU (--run-on gpu)")
+            }
         };
         Err(Stop::Unfit(why).into())
     }
@@ -181,10 +235,17 @@ impl Examination {
 
 fn checked_run(lab: &Lab, case: &Case, built: &Built, budget: u64) -> Result<Run> {
     let user_files = case.source.files();
-    let mut run = lab.interpret(&built.ptx, &built.plan, &Settings { checked: true, budget, user_files: user_files.clone() })?;
+    let mut run = lab.interpret(
+        &built.ptx,
+        &built.plan,
+        &Settings { checked: true, budget, user_files: user_files.clone() },
+    )?;
     // nvcc puts its working folder before a name.
     for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {
-        let ours = user_files.iter().filter(|file| std::path::Path::new(&site.file).ends_with(file)).max_by_key(|file| file.len());
+        let ours = user_files
+            .iter()
+            .filter(|file| std::path::Path::new(&site.file).ends_with(file))
+            .max_by_key(|file| file.len());
         ours.into_iter().for_each(|file| site.file.clone_from(file));
     }
     Ok(run)

@@ -31,13 +31,29 @@ impl Hazard {
             guard.require_valid(&exam)?;
             guard.deepen(lab, Compiler::Nvcc, &case, &mut exam)?;
         }
-        let is_undefined = |finding: &&Finding| finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict();
-        let Some(finding) = guard.faults(&exam).first().copied().or(exam.run.findings.iter().find(is_undefined)).cloned() else {
+        let is_undefined = |finding: &&Finding| {
+            finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict()
+        };
+        let Some(finding) = guard
+            .faults(&exam)
+            .first()
+            .copied()
+            .or(exam.run.findings.iter().find(is_undefined))
+            .cloned()
+        else {
             bail!(Stop::NotShown("the checker finds no hazard in this launch".into()));
         };
         let (evidence, budget) = (finding.to_string(), exam.budget());
         let (kind, sites) = (finding.kind, finding.sites.into_iter().collect());
-        let oracle = Self { guard, kind, sites, hazards: exam.hazards, compiler: Compiler::Nvcc, may_use_nvrtc: true, budget };
+        let oracle = Self {
+            guard,
+            kind,
+            sites,
+            hazards: exam.hazards,
+            compiler: Compiler::Nvcc,
+            may_use_nvrtc: true,
+            budget,
+        };
         Ok(Started { oracle: Box::new(oracle), case, evidence, notes: Vec::new() })
     }
 
@@ -57,7 +73,10 @@ impl Oracle for Hazard {
 
     fn test(&self, lab: &Lab, case: &Case, _: Depth) -> Result<()> {
         let exam = self.examine(lab, self.compiler, case)?;
-        let is_same = |finding: &Finding| finding.kind == self.kind && finding.sites.iter().cloned().collect::<BTreeSet<_>>() == self.sites;
+        let is_same = |finding: &Finding| {
+            finding.kind == self.kind
+                && finding.sites.iter().cloned().collect::<BTreeSet<_>>() == self.sites
+        };
         if !exam.run.findings.iter().any(is_same) || exam.is_beyond_the_interpreter() {
             bail!(Stop::NotShown("the finding is gone".into()));
         }

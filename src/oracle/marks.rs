@@ -23,7 +23,8 @@ impl Promise {
 }
 
 pub fn promises(source: &Source) -> Vec<Promise> {
-    let qualifiers = source.tokens.iter().enumerate().filter(|(_, token)| token.text.starts_with("__restrict"));
+    let qualifiers =
+        source.tokens.iter().enumerate().filter(|(_, token)| token.text.starts_with("__restrict"));
     let promise = |(at, token): (usize, &Token)| {
         let name = source.tokens[at + 1..].iter().take(2).find(|next| next.class == Class::Name);
         let site = Site { file: token.file.to_string(), line: token.line };
@@ -36,19 +37,30 @@ pub fn promises(source: &Source) -> Vec<Promise> {
 pub fn beginning<'a>(tree: &'a Tree, promise: &Promise) -> Option<(usize, &'a str)> {
     let is_declaration = |node: &Node| node.kind().ends_with("declaration");
     let declaration = tree.owner(promise.token).upwards().find(is_declaration)?;
-    let declarator = declaration.fields("declarator").find(|one| one.span().contains(&promise.token))?;
+    let declarator =
+        declaration.fields("declarator").find(|one| one.span().contains(&promise.token))?;
     let name = declared_name(declarator)?.first_word();
     if declaration.kind() == "declaration" {
-        return (declaration.parent_kind() == "compound_statement").then(|| (declaration.span().end - 1, name));
+        return (declaration.parent_kind() == "compound_statement")
+            .then(|| (declaration.span().end - 1, name));
     }
-    let is_function = |node: &Node| node.is(Role::Item) || matches!(node.kind(), "function_definition" | "lambda_expression");
-    let function = declaration.upwards().find(is_function).filter(|_| declaration.parent_kind() == "parameter_list")?;
+    let is_function = |node: &Node| {
+        node.is(Role::Item) || matches!(node.kind(), "function_definition" | "lambda_expression")
+    };
+    let function = declaration
+        .upwards()
+        .find(is_function)
+        .filter(|_| declaration.parent_kind() == "parameter_list")?;
     let body = function.field("body").filter(|_| !is_constexpr(function))?;
     Some((body.span().start, name))
 }
 
 fn is_constexpr(function: Node) -> bool {
-    function.tokens().iter().take_while(|token| token.text != "{").any(|token| token.text == "constexpr")
+    function
+        .tokens()
+        .iter()
+        .take_while(|token| token.text != "{")
+        .any(|token| token.text == "constexpr")
 }
 
 /// The text of the marked build.
@@ -58,10 +70,14 @@ pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
     for promise in promises(&case.source) {
         if let Some((after, name)) = beginning(&tree, &promise) {
             let id = promise.token;
-            before[after + 1] += &format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
+            before[after + 1] +=
+                &format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
         }
     }
-    for node in tree.with_role(Role::Expression).filter(|node| watches_arithmetic && is_run_on_device(*node)) {
+    for node in tree
+        .with_role(Role::Expression)
+        .filter(|node| watches_arithmetic && is_run_on_device(*node))
+    {
         let operand = node.field("left").or(node.field("argument"));
         let wrapper = match (node.kind(), &node.operator()[..]) {
             ("binary_expression", "+" | "-" | "*") => "read",
@@ -70,15 +86,24 @@ pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
             _ => continue,
         };
         // `(T)-x` parses as a subtraction when T is not known to be a type.
-        let may_be_cast = |one: &Node| one.kind() == "parenthesized_expression" && one.span().len() == 3 && one.span().start == node.span().start;
-        let is_type = |one: &Node| may_be_cast(one) && tree.word(one.span().start + 1).ends_with("_t");
+        let may_be_cast = |one: &Node| {
+            one.kind() == "parenthesized_expression"
+                && one.span().len() == 3
+                && one.span().start == node.span().start
+        };
+        let is_type =
+            |one: &Node| may_be_cast(one) && tree.word(one.span().start + 1).ends_with("_t");
         if let Some(operand) = operand.filter(|operand| !is_type(operand)) {
             before[operand.span().start] += &format!(" __reduce::{wrapper}(");
             before[operand.span().end].insert(0, ')');
         }
     }
-    let insertions: Vec<_> = before.iter().enumerate().map(|(at, text)| (at..at, words(text))).collect();
-    let text = case.source.spliced(insertions.iter().map(|(at, tokens)| (at.clone(), &tokens[..]))).located();
+    let insertions: Vec<_> =
+        before.iter().enumerate().map(|(at, text)| (at..at, words(text))).collect();
+    let text = case
+        .source
+        .spliced(insertions.iter().map(|(at, tokens)| (at.clone(), &tokens[..])))
+        .located();
     // After the includes, so that a precompiled header still serves.
     let (includes, rest) = text.split_at(text.find("\n#line").unwrap_or(0));
     format!("{includes}\n#line 1 \"reduce marks\"\n{PRELUDE}{rest}")
@@ -87,11 +112,22 @@ pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
 /// The compiler itself refuses an overflow in a constant expression.
 fn is_run_on_device(node: Node) -> bool {
     let is_constant = |around: Node| {
-        matches!(around.kind(), "template_argument_list" | "array_declarator" | "static_assert_declaration" | "enumerator")
-            || (around.kind() == "declaration" && is_constexpr(around))
+        matches!(
+            around.kind(),
+            "template_argument_list"
+                | "array_declarator"
+                | "static_assert_declaration"
+                | "enumerator"
+        ) || (around.kind() == "declaration" && is_constexpr(around))
     };
     let function = node.upwards().filter(|around| around.kind() == "function_definition").last();
-    let is_device = |function: Node| function.tokens().iter().take(24).any(|t| matches!(&t.text[..], "__device__" | "__global__"));
+    let is_device = |function: Node| {
+        function
+            .tokens()
+            .iter()
+            .take(24)
+            .any(|t| matches!(&t.text[..], "__device__" | "__global__"))
+    };
     function.is_some_and(is_device) && !node.upwards().any(is_constant)
 }
 
@@ -99,8 +135,10 @@ fn is_run_on_device(node: Node) -> bool {
 pub fn puns(source: &Source) -> usize {
     let tree = source.parse();
     let is_pun = |target: &Node| {
-        let holder = target.upwards().nth(2).filter(|_| target.parent_kind() == "template_argument_list");
-        let is_cast = target.parent_kind() == "cast_expression" || holder.is_some_and(|name| name.first_word() == "reinterpret_cast");
+        let holder =
+            target.upwards().nth(2).filter(|_| target.parent_kind() == "template_argument_list");
+        let is_cast = target.parent_kind() == "cast_expression"
+            || holder.is_some_and(|name| name.first_word() == "reinterpret_cast");
         let is_bytes = ["char", "uint8_t", "void"].iter().any(|word| target.has_word(word));
         is_cast && (target.has_word("*") || target.has_word("&")) && !is_bytes
     };

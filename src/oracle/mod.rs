@@ -80,7 +80,11 @@ pub fn answered<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) if error.is::<NoAnswer>() => Ok(None),
-        Err(error) if error.downcast_ref().is_some_and(|stop| !matches!(stop, Stop::Interrupted)) => Ok(None),
+        Err(error)
+            if error.downcast_ref().is_some_and(|stop| !matches!(stop, Stop::Interrupted)) =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(error),
     }
 }
@@ -96,7 +100,11 @@ pub struct Plan {
 impl Plan {
     pub fn new(options: &Options, target: Option<Arch>) -> Result<Self> {
         let launches = matches!(options.spec, Spec::BadOn(_) | Spec::Differs | Spec::Hazard);
-        Ok(Self { options: options.clone(), target, sides: launches.then(|| options.sides(target)).transpose()? })
+        Ok(Self {
+            options: options.clone(),
+            target,
+            sides: launches.then(|| options.sides(target)).transpose()?,
+        })
     }
 
     /// Asks the oracle about the input. The error says why the fault does not show.

@@ -86,7 +86,9 @@ impl fmt::Display for Spec {
             Spec::Crash => f.write_str("compiler-crash"),
             Spec::Hang => f.write_str("compiler-hang"),
             Spec::Hazard => f.write_str("hazard"),
-            Spec::Script(path) => write!(f, "script:{}", path.file_name().unwrap_or_default().display()),
+            Spec::Script(path) => {
+                write!(f, "script:{}", path.file_name().unwrap_or_default().display())
+            }
         }
     }
 }
@@ -96,40 +98,62 @@ impl Options {
     pub fn sides(&self, target: Option<Arch>) -> Result<Sides> {
         let (good, bad, control) = match self.spec {
             Spec::Differs => {
-                ensure!(self.good != self.bad, "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'");
-                let side = |words: &Option<String>| self.side(words.as_deref().unwrap_or(""), target);
+                ensure!(
+                    self.good != self.bad,
+                    "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
+                );
+                let side =
+                    |words: &Option<String>| self.side(words.as_deref().unwrap_or(""), target);
                 (side(&self.good)?, side(&self.bad)?, None)
             }
             Spec::BadOn(arch) => {
                 // `-arch=sm_120a` among the flags says more than the oracle's name does.
-                let bad = self.side("", target.filter(|target| target.number == arch.number && arch.suffix.is_none()).or(Some(arch)))?;
-                let control = (self.control.number != arch.number).then(|| Side { arch: self.control, ..bad.clone() });
+                let bad = self.side(
+                    "",
+                    target
+                        .filter(|target| target.number == arch.number && arch.suffix.is_none())
+                        .or(Some(arch)),
+                )?;
+                let control = (self.control.number != arch.number)
+                    .then(|| Side { arch: self.control, ..bad.clone() });
                 (bad.with_flags(&["-G"]), bad, control)
             }
             _ => {
-                let side = Self { run_on: RunOn::Cpu, ..self.clone() }.side("", target.or(Some(self.control)))?;
+                let side = Self { run_on: RunOn::Cpu, ..self.clone() }
+                    .side("", target.or(Some(self.control)))?;
                 (side.with_flags(&["-G"]), side, None)
             }
         };
-        Ok(Sides { guard: Guard::new(&good, &self.waivers), good, bad, control, tolerance: self.tolerance })
+        Ok(Sides {
+            guard: Guard::new(&good, &self.waivers),
+            good,
+            bad,
+            control,
+            tolerance: self.tolerance,
+        })
     }
 
     fn side(&self, build: &str, target: Option<Arch>) -> Result<Side> {
-        let mut words = shlex::split(build).with_context(|| format!("the quotes in `{build}` do not match"))?;
+        let mut words =
+            shlex::split(build).with_context(|| format!("the quotes in `{build}` do not match"))?;
         let mut take = |name: &str| {
             let at = words.iter().position(|word| word.split('=').next() == Some(name))?;
             let glued = words.remove(at).split_once('=').map(|(_, value)| value.to_owned());
             glued.or_else(|| (at < words.len()).then(|| words.remove(at)))
         };
         let toolkit = toolkit::find(take("--toolkit").or(self.toolkit.clone()).as_deref())?;
-        let run_on = take("--run-on").map_or(Ok(self.run_on.clone()), |text| text.parse()).map_err(|why| anyhow!("--run-on: {why}"))?;
+        let run_on = take("--run-on")
+            .map_or(Ok(self.run_on.clone()), |text| text.parse())
+            .map_err(|why| anyhow!("--run-on: {why}"))?;
         let target = flags::target(&words).or(target);
         let executor = Executor::choose(run_on, target.unwrap_or(DEFAULT_ARCH))?;
         let arch = target.or(executor.card().map(|card| card.arch)).unwrap_or(DEFAULT_ARCH);
         let flags = flags::normalised(&flags::without_target(&words), &std::env::current_dir()?);
         let strict_floats = !self.tolerance.is_given();
         ensure!(
-            !strict_floats || flags::strict_floats(&flags).len() > flags.len() || flags.contains(&"-fmad=false".into()),
+            !strict_floats
+                || flags::strict_floats(&flags).len() > flags.len()
+                || flags.contains(&"-fmad=false".into()),
             "`{build}` changes how floats round; say how much of a difference is a wrong answer with --rtol or --atol"
         );
         Ok(Side { toolkit, arch, flags, executor, strict_floats })

@@ -27,7 +27,14 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
     let Some(sanitizer) = toolkit.program("compute-sanitizer") else { return Ok(Vec::new()) };
     let run = |tool: &&'static str| {
         let mut sanitizer = std::process::Command::new(&sanitizer);
-        sanitizer.args(["--tool", tool, "--error-exitcode", &FOUND.to_string(), "--show-backtrace", "device"]);
+        sanitizer.args([
+            "--tool",
+            tool,
+            "--error-exitcode",
+            &FOUND.to_string(),
+            "--show-backtrace",
+            "device",
+        ]);
         // Without padding, an overrun lands in the next buffer unseen.
         sanitizer.args(["--padding", "256"].iter().filter(|_| *tool == "memcheck")).args(command);
         let run = process::run(&mut sanitizer, LIMIT)?;
@@ -41,9 +48,14 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
 
 /// The same for a build's launches, which this binary replays. None without a local GPU.
 pub fn of_build(lab: &Lab, side: &Side, built: &Built) -> Result<Vec<Log>> {
-    let (Some(card), Some(cubin)) = (side.executor.card(), side.cubin(lab, built)?) else { return Ok(Vec::new()) };
+    let (Some(card), Some(cubin)) = (side.executor.card(), side.cubin(lab, built)?) else {
+        return Ok(Vec::new());
+    };
     let folder = files::scratch()?;
     let job = folder.path().join("job");
     worker::save_replay(&job, card.ordinal, cubin, &built.plan)?;
-    of_command(&side.toolkit, &[std::env::current_exe()?.into(), worker::REPLAY_COMMAND.into(), job.into()])
+    of_command(
+        &side.toolkit,
+        &[std::env::current_exe()?.into(), worker::REPLAY_COMMAND.into(), job.into()],
+    )
 }

@@ -4,10 +4,10 @@ use super::{Oracle, Question, Started};
 use crate::cache::{self, Key};
 use crate::case::Case;
 use crate::exit::Stop;
+use crate::files;
 use crate::lab::{Lab, NoAnswer};
 use crate::process::{self, Finished};
 use crate::search::Depth;
-use crate::files;
 use anyhow::{Context, Result, bail, ensure};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -32,11 +32,19 @@ impl Script {
         let first = script.run(&case)?;
         if !first.succeeded() {
             let status = first.status.map_or("it timed out".into(), |status| status.to_string());
-            let why = format!("the test script does not accept the input ({status}). It runs in an empty folder that holds only {}.", case.name);
+            let why = format!(
+                "the test script does not accept the input ({status}). It runs in an empty folder that holds only {}.",
+                case.name
+            );
             bail!(Stop::NotShown(format!("{why}\n{}", first.log()).trim_end().into()));
         }
         script.limit = first.took * 10 + Duration::from_secs(10);
-        Ok(Started { oracle: Box::new(script), case, evidence: "the test script exits 0".into(), notes: Vec::new() })
+        Ok(Started {
+            oracle: Box::new(script),
+            case,
+            evidence: "the test script exits 0".into(),
+            notes: Vec::new(),
+        })
     }
 
     fn run(&self, case: &Case) -> Result<Finished> {
@@ -45,7 +53,11 @@ impl Script {
         std::fs::write(&candidate, case.text())?;
         // Shrink Ray's scripts may also read the candidate from their standard input.
         let mut shell = Command::new("sh");
-        shell.args(["-c", "exec \"$0\" \"$1\" < \"$1\""]).arg(&self.path).arg(&candidate).current_dir(&folder);
+        shell
+            .args(["-c", "exec \"$0\" \"$1\" < \"$1\""])
+            .arg(&self.path)
+            .arg(&candidate)
+            .current_dir(&folder);
         process::run(&mut shell, self.limit)
     }
 }

@@ -53,7 +53,13 @@ impl Side {
         self.build_unit(lab, compiler, case, case.unit(self.arch, self.all_flags(case)))
     }
 
-    pub fn build_unit(&self, lab: &Lab, compiler: Compiler, case: &Case, unit: Unit) -> Result<Built> {
+    pub fn build_unit(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        unit: Unit,
+    ) -> Result<Built> {
         let ptx = lab.compile(&self.toolkit, compiler, &unit)?.map_err(|log| {
             let (name, version, arch) = (&case.name, &self.toolkit.version, self.arch);
             Stop::Unfit(format!(
@@ -61,7 +67,10 @@ impl Side {
                  or use --oracle compiler-crash if the compiler is at fault.\n{log}"
             ))
         })?;
-        let plan = case.setup.plan(&ptx).map_err(|error| Stop::Unfit(format!("{error:#}; mend the launch file")))?;
+        let plan = case
+            .setup
+            .plan(&ptx)
+            .map_err(|error| Stop::Unfit(format!("{error:#}; mend the launch file")))?;
         Ok(Built { ptx, plan, flags: unit.flags })
     }
 
@@ -70,7 +79,9 @@ impl Side {
         let cubin = lab.assemble(&self.toolkit, &built.ptx, (self.arch, &built.flags), card)?;
         Ok(Some(cubin.map_err(|log| {
             let (arch, name) = (self.arch, &card.name);
-            Stop::Unfit(format!("ptxas cannot assemble the {arch} PTX for the {name}; try --run-on cpu\n{log}"))
+            Stop::Unfit(format!(
+                "ptxas cannot assemble the {arch} PTX for the {name}; try --run-on cpu\n{log}"
+            ))
         })?))
     }
 
@@ -84,7 +95,9 @@ impl Side {
             }
         };
         match outcome {
-            Outcome::Refused(why) => Err(Stop::Unfit(format!("cannot run {}: {why}", self.describe())).into()),
+            Outcome::Refused(why) => {
+                Err(Stop::Unfit(format!("cannot run {}: {why}", self.describe())).into())
+            }
             outcome => Ok(outcome),
         }
     }

@@ -39,9 +39,20 @@ pub struct Failure {
 impl Failure {
     pub fn read(run: &Finished) -> Self {
         let whole = format!("{}\n{}", run.stdout, run.stderr);
-        let (commands, lines): (Vec<_>, Vec<_>) = whole.lines().partition(|line| line.starts_with("#$ ") || line.starts_with("# --error"));
-        let program = commands.iter().rev().find_map(|line| line.strip_prefix("#$ ")?.split_whitespace().next());
-        let stage = program.unwrap_or("nvcc").trim_matches('"').rsplit('/').next().unwrap_or_default().to_owned();
+        let (commands, lines): (Vec<_>, Vec<_>) = whole
+            .lines()
+            .partition(|line| line.starts_with("#$ ") || line.starts_with("# --error"));
+        let program = commands
+            .iter()
+            .rev()
+            .find_map(|line| line.strip_prefix("#$ ")?.split_whitespace().next());
+        let stage = program
+            .unwrap_or("nvcc")
+            .trim_matches('"')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         let internal = pattern!(
             r"(?i)(internal (compiler )?error|LLVM ERROR|assertion .*failed|UNREACHABLE executed|terminate called|Broken (module|function)|ptxas.* fatal +: .*(internal|Memory allocation)).*"
         );
@@ -51,12 +62,31 @@ impl Failure {
             pattern!(r"0x[0-9a-f]+|\d+|/tmp/\S+").replace_all(found.as_str(), "#").trim().to_owned()
         });
         // nvcc runs its stages through a shell, and passes on their status.
-        let by_status = run.status.and_then(|status| status.signal().or(status.code().filter(|code| (129..160).contains(code)).map(|code| code - 128)));
-        let by_word = pattern!(r"died due to signal (\d+)").captures(&whole).and_then(|found| found[1].parse().ok());
-        let errors = said().filter(|line| !internal.is_match(line)).filter_map(|line| pattern!(r"\berror( #\S+)?: .*").find(line));
-        let errors = errors.map(|found| pattern!(r#"".*"|'.*'|\d+"#).replace_all(found.as_str(), "_").into_owned()).collect();
-        let signature = Signature { stage, hangs: run.status.is_none(), signal: by_word.or(by_status), message };
-        Self { signature: (!run.succeeded()).then_some(signature), errors, log: lines.join("\n").trim().to_owned() }
+        let by_status = run.status.and_then(|status| {
+            status
+                .signal()
+                .or(status.code().filter(|code| (129..160).contains(code)).map(|code| code - 128))
+        });
+        let by_word = pattern!(r"died due to signal (\d+)")
+            .captures(&whole)
+            .and_then(|found| found[1].parse().ok());
+        let errors = said()
+            .filter(|line| !internal.is_match(line))
+            .filter_map(|line| pattern!(r"\berror( #\S+)?: .*").find(line));
+        let errors = errors
+            .map(|found| pattern!(r#"".*"|'.*'|\d+"#).replace_all(found.as_str(), "_").into_owned())
+            .collect();
+        let signature = Signature {
+            stage,
+            hangs: run.status.is_none(),
+            signal: by_word.or(by_status),
+            message,
+        };
+        Self {
+            signature: (!run.succeeded()).then_some(signature),
+            errors,
+            log: lines.join("\n").trim().to_owned(),
+        }
     }
 }
 

@@ -16,7 +16,9 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
     let mut numbers = 1..;
     for symbol in names.symbols.iter().filter(|symbol| symbol.name != "main") {
         let mentions = || symbol.uses.iter().chain(symbol.declarations.iter().map(|(at, _)| at));
-        if !renames_members && mentions().any(|&at| matches!(tree.word_before(at), "." | "->" | "::")) {
+        if !renames_members
+            && mentions().any(|&at| matches!(tree.word_before(at), "." | "->" | "::"))
+        {
             continue;
         }
         let letter = match symbol.sort {
@@ -31,12 +33,17 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
         edits.extend(mentions().map(|&at| put(token(at), name)));
     }
     edits.extend(view.respell_setup(|tokens| {
-        tokens.into_iter().flat_map(|old| new_names.get(&old.text[..]).map_or(vec![old], |new| words(new))).collect()
+        tokens
+            .into_iter()
+            .flat_map(|old| new_names.get(&old.text[..]).map_or(vec![old], |new| words(new)))
+            .collect()
     }));
     let mut case = Case { name: "kernel.cu".into(), ..case.edited(&edits) };
     let buffers = std::mem::take(&mut case.setup.buffers);
     let rename = |name: &mut String| {
-        if let Some((index, _, _)) = buffers.get_full(name).filter(|(_, _, buffer)| !buffer.is_variable) {
+        if let Some((index, _, _)) =
+            buffers.get_full(name).filter(|(_, _, buffer)| !buffer.is_variable)
+        {
             *name = format!("buffer{}", index + 1);
         }
     };
@@ -45,7 +52,9 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
         buffer.links.iter_mut().for_each(|(_, to)| rename(&mut to.buffer));
         case.setup.buffers.insert(name, buffer);
     }
-    for leaf in case.setup.launches.iter_mut().flat_map(|launch| &mut launch.args).flat_map(Arg::leaves_mut) {
+    for leaf in
+        case.setup.launches.iter_mut().flat_map(|launch| &mut launch.args).flat_map(Arg::leaves_mut)
+    {
         if let Arg::Pointer(to) = leaf {
             rename(&mut to.buffer);
         }

@@ -10,24 +10,39 @@ pub fn propose(view: &View, offers: &mut Offers) {
         match node.kind() {
             "if_statement" => {
                 let otherwise = node.field("alternative");
-                let branches = [node.field("consequence"), otherwise.and_then(|clause| clause.children().last())];
-                branches.into_iter().flatten().for_each(|branch| unwrap(node, branch, Vec::new(), offers));
+                let branches = [
+                    node.field("consequence"),
+                    otherwise.and_then(|clause| clause.children().last()),
+                ];
+                branches
+                    .into_iter()
+                    .flatten()
+                    .for_each(|branch| unwrap(node, branch, Vec::new(), offers));
                 offers.offer(otherwise.map(|clause| cut(clause.span())));
             }
             "switch_statement" => {
                 for case in node.field("body").into_iter().flat_map(Node::children) {
-                    let mut body = case.children().filter(|part| part.is(Role::Item) && part.kind() != "break_statement");
+                    let mut body = case
+                        .children()
+                        .filter(|part| part.is(Role::Item) && part.kind() != "break_statement");
                     if let Some(first) = body.next() {
                         let end = body.next_back().unwrap_or(first).span().end;
                         offers.offer(keep_only(node.span(), first.span().start..end));
                     }
                 }
             }
-            "compound_statement" if node.is(Role::Item) => offers.offer(keep_only(node.span(), inside(node))),
-            "compound_statement" if node.children().len() == 1 && !node.parent_kind().ends_with("_definition") => {
+            "compound_statement" if node.is(Role::Item) => {
+                offers.offer(keep_only(node.span(), inside(node)))
+            }
+            "compound_statement"
+                if node.children().len() == 1 && !node.parent_kind().ends_with("_definition") =>
+            {
                 offers.offer(keep_only(node.span(), inside(node)));
             }
-            "labeled_statement" | "try_statement" | "linkage_specification" | "attributed_statement" => {
+            "labeled_statement"
+            | "try_statement"
+            | "linkage_specification"
+            | "attributed_statement" => {
                 let body = node.field("body").or(node.children().last());
                 body.into_iter().for_each(|body| unwrap(node, body, Vec::new(), offers));
             }
@@ -44,13 +59,18 @@ fn unwrap(outer: Node, inner: Node, more: Vec<Edit>, offers: &mut Offers) {
     if is_block {
         offers.offer(keep_only(outer.span(), inside(inner)).into_iter().chain(more.clone()));
     }
-    offers.weighted(if is_block { 0.1 } else { 1.0 }, keep_only(outer.span(), inner.span()).into_iter().chain(more));
+    offers.weighted(
+        if is_block { 0.1 } else { 1.0 },
+        keep_only(outer.span(), inner.span()).into_iter().chain(more),
+    );
 }
 
 fn one_turn(view: &View, node: Node, offers: &mut Offers) {
     let Some(body) = node.field("body") else { return };
     let leaves = |jump: &Node| {
-        let target = jump.upwards().find(|around| around.is(Role::Loop) || around.kind() == "switch_statement");
+        let target = jump
+            .upwards()
+            .find(|around| around.is(Role::Loop) || around.kind() == "switch_statement");
         matches!(jump.kind(), "break_statement" | "continue_statement") && target == Some(node)
     };
     let jumps = body.descendants().filter(leaves).map(super::view::without_statement);
@@ -58,21 +78,36 @@ fn one_turn(view: &View, node: Node, offers: &mut Offers) {
     unwrap(node, body, edits.clone(), offers);
     if let Some(start) = node.field("initializer").filter(|start| start.kind() == "declaration") {
         let kept = if body.first_word() == "{" { inside(body) } else { body.span() };
-        edits.extend([cut(node.span().start..start.span().start), cut(start.span().end..kept.start)]);
+        edits.extend([
+            cut(node.span().start..start.span().start),
+            cut(start.span().end..kept.start),
+        ]);
         edits.push(cut(kept.end..node.span().end));
         offers.offer(edits);
     }
     for part in ["condition", "update"].into_iter().filter_map(|name| node.field(name)) {
-        offers.weighted(0.1, (view.is_small() && node.kind() == "for_statement").then(|| cut(part.span())));
+        offers.weighted(
+            0.1,
+            (view.is_small() && node.kind() == "for_statement").then(|| cut(part.span())),
+        );
     }
 }
 
 /// Every part of a namespace at once, with the qualifiers that name it.
 fn flatten_namespace(view: &View, node: Node, offers: &mut Offers) {
-    let unwrapped = |namespace: Node| namespace.field("body").map(|body| keep_only(namespace.span(), inside(body)));
-    let names: Vec<&str> = node.field("name").into_iter().flat_map(Node::tokens).map(|token| &token.text[..]).collect();
+    let unwrapped = |namespace: Node| {
+        namespace.field("body").map(|body| keep_only(namespace.span(), inside(body)))
+    };
+    let names: Vec<&str> = node
+        .field("name")
+        .into_iter()
+        .flat_map(Node::tokens)
+        .map(|token| &token.text[..])
+        .collect();
     let is_ours = |word: &str| word != "::" && names.contains(&word);
-    let same_name = |other: &Node| *other == node || other.field("name").is_some_and(|name| is_ours(name.first_word()));
+    let same_name = |other: &Node| {
+        *other == node || other.field("name").is_some_and(|name| is_ours(name.first_word()))
+    };
     let parts: Vec<_> = view.tree.of_kind("namespace_definition").filter(same_name).collect();
     if parts[0] != node {
         return;
@@ -86,7 +121,11 @@ fn flatten_namespace(view: &View, node: Node, offers: &mut Offers) {
         }
     }
     edits.extend(view.respell_setup(|tokens| {
-        let qualifies = |at: usize| tokens.get(at..at.wrapping_add(2)).is_some_and(|pair: &[Token]| is_ours(&pair[0].text) && pair[1].text == "::");
+        let qualifies = |at: usize| {
+            tokens
+                .get(at..at.wrapping_add(2))
+                .is_some_and(|pair: &[Token]| is_ours(&pair[0].text) && pair[1].text == "::")
+        };
         let left = (0..tokens.len()).filter(|&at| !qualifies(at) && !qualifies(at.wrapping_sub(1)));
         left.map(|at| tokens[at].clone()).collect()
     }));

@@ -17,7 +17,9 @@ fn integer(text: &str) -> Option<i64> {
 fn value(node: Node, levels: u32) -> Option<i64> {
     let operand = |node| value(node, levels.checked_sub(1)?);
     match node.kind() {
-        "number_literal" => integer(&node.tokens().iter().map(|token| &token.text[..]).collect::<String>()),
+        "number_literal" => {
+            integer(&node.tokens().iter().map(|token| &token.text[..]).collect::<String>())
+        }
         "parenthesized_expression" => operand(node.children().next()?),
         "binary_expression" => {
             let (left, right) = (operand(node.field("left")?)?, operand(node.field("right")?)?);
@@ -43,15 +45,27 @@ pub fn propose(view: &View, offers: &mut Offers) {
     for node in view.tree.with_role(Role::Expression).filter(|node| node.span().len() > 1) {
         offers.weighted(4.0, value(node, 8).map(|value| put(node.span(), &value.to_string())));
     }
-    let literals = view.tree.tokens.iter().enumerate().filter(|(_, token)| token.directive == Directive::Outside);
+    let literals = view
+        .tree
+        .tokens
+        .iter()
+        .enumerate()
+        .filter(|(_, token)| token.directive == Directive::Outside);
     for (at, literal) in literals.filter(|_| view.is_small()) {
         match (literal.class, integer(&literal.text)) {
-            (Class::Text, _) => offers.offer(literal.text.starts_with('"').then(|| put(token(at), "\"\""))),
-            (Class::Number, Some(value)) => {
-                let smaller = [0, 1, 2, value / 2, value].into_iter().filter(|&smaller| smaller <= value);
-                smaller.for_each(|smaller| offers.weighted(0.5, [put(token(at), &smaller.to_string())]));
+            (Class::Text, _) => {
+                offers.offer(literal.text.starts_with('"').then(|| put(token(at), "\"\"")))
             }
-            (Class::Number, None) => ["0", "1"].into_iter().for_each(|whole| offers.offer([put(token(at), whole)])),
+            (Class::Number, Some(value)) => {
+                let smaller =
+                    [0, 1, 2, value / 2, value].into_iter().filter(|&smaller| smaller <= value);
+                smaller.for_each(|smaller| {
+                    offers.weighted(0.5, [put(token(at), &smaller.to_string())])
+                });
+            }
+            (Class::Number, None) => {
+                ["0", "1"].into_iter().for_each(|whole| offers.offer([put(token(at), whole)]))
+            }
             _ => {}
         }
     }
@@ -64,8 +78,12 @@ fn with_the_block(view: &View, offers: &mut Offers) {
         let threads = launch.block[0];
         let is_spelt = |&at: &usize| integer(view.tree.word(at)) == Some(threads.into());
         let places: Vec<_> = (0..view.tree.tokens.len()).filter(is_spelt).collect();
-        for fewer in [2, 32, threads / 2].into_iter().filter(|fewer| (1..threads).contains(fewer) && !places.is_empty()) {
-            let launch = Launch { block: [fewer, launch.block[1], launch.block[2]], ..launch.clone() };
+        for fewer in [2, 32, threads / 2]
+            .into_iter()
+            .filter(|fewer| (1..threads).contains(fewer) && !places.is_empty())
+        {
+            let launch =
+                Launch { block: [fewer, launch.block[1], launch.block[2]], ..launch.clone() };
             let numbers = places.iter().map(|&at| put(token(at), &fewer.to_string()));
             offers.weighted(20.0, numbers.chain([Edit::Launch(index, Some(launch))]));
         }

@@ -6,7 +6,8 @@ use crate::case::Edit;
 use crate::source::{Node, Role, words};
 
 pub fn propose(view: &View, offers: &mut Offers) {
-    for node in view.tree.with_role(Role::Expression).filter(|node| node.field_name() != "function") {
+    for node in view.tree.with_role(Role::Expression).filter(|node| node.field_name() != "function")
+    {
         let is_statement = node.parent_kind() == "expression_statement";
         if !is_statement && !is_stored_to(node) && !node.kind().ends_with("_literal") {
             let weight = if node.span().len() == 1 { 0.5 } else { 1.0 };
@@ -15,9 +16,15 @@ pub fn propose(view: &View, offers: &mut Offers) {
         }
         if !is_built_in(node) {
             for (depth, part) in parts(node, if view.is_small() { 3 } else { 1 }) {
-                let has_effect = matches!(part.kind(), "call_expression" | "assignment_expression" | "update_expression");
+                let has_effect = matches!(
+                    part.kind(),
+                    "call_expression" | "assignment_expression" | "update_expression"
+                );
                 if has_effect || !is_statement {
-                    offers.weighted(plausibility(node, part) * 0.3f64.powi(depth), keep_only(node.span(), part.span()));
+                    offers.weighted(
+                        plausibility(node, part) * 0.3f64.powi(depth),
+                        keep_only(node.span(), part.span()),
+                    );
                 }
             }
         }
@@ -28,12 +35,15 @@ pub fn propose(view: &View, offers: &mut Offers) {
 fn is_stored_to(node: Node) -> bool {
     node.parent_kind() == "update_expression"
         || (node.parent_kind() == "assignment_expression" && node.field_name() == "left")
-        || (matches!(node.parent_kind(), "subscript_expression" | "field_expression" | "pointer_expression")
-            && node.field_name() == "argument")
+        || (matches!(
+            node.parent_kind(),
+            "subscript_expression" | "field_expression" | "pointer_expression"
+        ) && node.field_name() == "argument")
 }
 
 fn is_built_in(node: Node) -> bool {
-    node.span().len() == 3 && matches!(node.first_word(), "threadIdx" | "blockIdx" | "blockDim" | "gridDim")
+    node.span().len() == 3
+        && matches!(node.first_word(), "threadIdx" | "blockIdx" | "blockDim" | "gridDim")
 }
 
 /// The expressions within, each with the number of others between it and `node`.
@@ -69,7 +79,10 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
                 offers.offer([Edit::Splice(span, joined("=")[1..].to_vec())]);
             } else if node.first_word().starts_with("atomic") {
                 let target = super::view::bracketed(*first, first.tokens().to_vec());
-                offers.offer([Edit::Splice(span, [&words("*")[..], &target, &words("="), second.tokens()].concat())]);
+                offers.offer([Edit::Splice(
+                    span,
+                    [&words("*")[..], &target, &words("="), second.tokens()].concat(),
+                )]);
             } else if node.parent_kind() != "expression_statement" {
                 offers.weighted(0.5, [Edit::Splice(span, joined("+"))]);
             }
@@ -89,15 +102,23 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
                 operator if operator.len() > 1 && node.kind() == "assignment_expression" => "=",
                 _ => "",
             };
-            offers.weighted(0.3, (!simpler.is_empty()).then(|| put(left.span().end..right.span().start, simpler)));
+            offers.weighted(
+                0.3,
+                (!simpler.is_empty()).then(|| put(left.span().end..right.span().start, simpler)),
+            );
             // In `a + b + c` the tree has no node for `b + c`.
-            if let Some(middle) = left.field("right").filter(|_| left.kind() == "binary_expression") {
+            if let Some(middle) = left.field("right").filter(|_| left.kind() == "binary_expression")
+            {
                 offers.weighted(0.5, [cut(span.start..middle.span().start)]);
             }
         }
         _ => {}
     }
-    if view.is_small() && node.span().len() > 1 && !is_stored_to(node) && node.parent_kind() != "expression_statement" {
+    if view.is_small()
+        && node.span().len() > 1
+        && !is_stored_to(node)
+        && node.parent_kind() != "expression_statement"
+    {
         for name in view.names.visible_at(node.span().start).take(4) {
             offers.weighted(0.05, [put(node.span(), name)]);
         }

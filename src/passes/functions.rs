@@ -1,6 +1,8 @@
 //! Inlines functions, methods and lambdas.
 
-use super::view::{bracketed, cut, enclosing_statement, inside, parameter_list, put, stands_apart, whole};
+use super::view::{
+    bracketed, cut, enclosing_statement, inside, parameter_list, put, stands_apart, whole,
+};
 use super::{Offers, View};
 use crate::case::Edit;
 use crate::source::{Node, Role, Sort, Span, Symbol, Token, words};
@@ -10,12 +12,18 @@ use rustc_hash::FxHashMap;
 const MOST_CALLS: usize = 12;
 
 pub fn propose(view: &View, offers: &mut Offers) {
-    for symbol in view.names.symbols.iter().filter(|symbol| (1..=MOST_CALLS).contains(&symbol.uses.len())) {
+    for symbol in
+        view.names.symbols.iter().filter(|symbol| (1..=MOST_CALLS).contains(&symbol.uses.len()))
+    {
         let calls: Vec<_> = symbol.uses.iter().filter_map(|&at| view.call_at(at)).collect();
         for &(_, declaration) in symbol.declarations.iter().take(4) {
-            let lambda = declaration.field("declarator").and_then(|declarator| declarator.field("value"));
-            let definition = lambda.filter(|value| value.kind() == "lambda_expression").unwrap_or(declaration);
-            if matches!(definition.kind(), "function_definition" | "lambda_expression") && symbol.sort != Sort::Class {
+            let lambda =
+                declaration.field("declarator").and_then(|declarator| declarator.field("value"));
+            let definition =
+                lambda.filter(|value| value.kind() == "lambda_expression").unwrap_or(declaration);
+            if matches!(definition.kind(), "function_definition" | "lambda_expression")
+                && symbol.sort != Sort::Class
+            {
                 let removals = symbol.declarations.iter().map(|(_, node)| cut(whole(*node).span()));
                 inline(view, definition, &calls, removals.collect(), offers);
             }
@@ -25,8 +33,12 @@ pub fn propose(view: &View, offers: &mut Offers) {
         }
     }
     for lambda in view.tree.of_kind("lambda_expression") {
-        let mut around = lambda.upwards().skip_while(|node| node.parent_kind() == "parenthesized_expression");
-        let call = around.next().filter(|function| function.field_name() == "function").and_then(Node::parent);
+        let mut around =
+            lambda.upwards().skip_while(|node| node.parent_kind() == "parenthesized_expression");
+        let call = around
+            .next()
+            .filter(|function| function.field_name() == "function")
+            .and_then(Node::parent);
         inline(view, lambda, call.as_slice(), Vec::new(), offers);
     }
 }
@@ -36,14 +48,25 @@ fn without_calls(function: &Symbol, calls: &[Node], offers: &mut Offers) {
     let removals = || function.declarations.iter().map(|(_, node)| cut(whole(*node).span()));
     offers.weighted(0.4, calls.iter().map(|call| put(call.span(), "0")).chain(removals()));
     for index in 0..2 {
-        let argument = |call: &Node| Some(super::view::keep_only(call.span(), call.field("arguments")?.children().nth(index)?.span()));
+        let argument = |call: &Node| {
+            Some(super::view::keep_only(
+                call.span(),
+                call.field("arguments")?.children().nth(index)?.span(),
+            ))
+        };
         let edits: Option<Vec<_>> = calls.iter().map(argument).collect();
-        edits.into_iter().for_each(|edits| offers.weighted(0.3, edits.into_iter().flatten().chain(removals())));
+        edits
+            .into_iter()
+            .for_each(|edits| offers.weighted(0.3, edits.into_iter().flatten().chain(removals())));
     }
 }
 
 fn inline(view: &View, definition: Node, calls: &[Node], removals: Vec<Edit>, offers: &mut Offers) {
-    if calls.is_empty() || calls.iter().any(|call| definition.span().contains(&call.span().start) && !removals.is_empty()) {
+    if calls.is_empty()
+        || calls
+            .iter()
+            .any(|call| definition.span().contains(&call.span().start) && !removals.is_empty())
+    {
         return;
     }
     // A parameter's qualifier or conversion may be what the fault needs, hence the second form.
@@ -51,8 +74,12 @@ fn inline(view: &View, definition: Node, calls: &[Node], removals: Vec<Edit>, of
         let one = |call: &Node| Inlining { view, definition, call: *call, keeps_parameters }.edit();
         if let Some(edits) = calls.iter().map(one).collect::<Option<Vec<_>>>() {
             // Calls within calls wait until the outer ones are gone.
-            let is_tangled = (0..edits.len()).any(|at| edits[..at].iter().any(|other| other.clashes_with(&edits[at])));
-            offers.weighted(weight, if is_tangled { edits } else { [edits, removals.clone()].concat() });
+            let is_tangled = (0..edits.len())
+                .any(|at| edits[..at].iter().any(|other| other.clashes_with(&edits[at])));
+            offers.weighted(
+                weight,
+                if is_tangled { edits } else { [edits, removals.clone()].concat() },
+            );
         }
     }
 }
@@ -75,12 +102,18 @@ impl<'a> Inlining<'a> {
         let result = last.and_then(|last| last.children().next());
         let statement = enclosing_statement(call)?;
         let is_alone = call.parent_kind() == "expression_statement";
-        let is_tail = statement.parent().is_some_and(|body| body.children().last() == Some(statement));
-        if returns.any(|early| Some(early) != last && !self.is_in_lambda(early)) && !(is_alone && is_tail) {
+        let is_tail =
+            statement.parent().is_some_and(|body| body.children().last() == Some(statement));
+        if returns.any(|early| Some(early) != last && !self.is_in_lambda(early))
+            && !(is_alone && is_tail)
+        {
             return None;
         }
         let (bindings, mut before) = self.bind()?;
-        before.extend(self.copy(inside(body).start..last.map_or(inside(body).end, |last| last.span().start), &bindings));
+        before.extend(self.copy(
+            inside(body).start..last.map_or(inside(body).end, |last| last.span().start),
+            &bindings,
+        ));
         let value = result.map(|result| {
             let tokens = self.copy(result.span(), &bindings);
             if stands_apart(call) { tokens } else { bracketed(result, tokens) }
@@ -88,42 +121,74 @@ impl<'a> Inlining<'a> {
         let tokens = self.view.tree.tokens;
         let rest = match value {
             Some(value) if before.is_empty() => return Some(Edit::Splice(call.span(), value)),
-            Some(value) => [&tokens[statement.span().start..call.span().start], &value, &tokens[call.span().end..statement.span().end]].concat(),
+            Some(value) => [
+                &tokens[statement.span().start..call.span().start],
+                &value,
+                &tokens[call.span().end..statement.span().end],
+            ]
+            .concat(),
             None => is_alone.then(Vec::new)?,
         };
         let all = [before, rest].concat();
-        Some(Edit::Splice(statement.span(), if statement.is(Role::Item) { all } else { [words("{"), all, words("}")].concat() }))
+        Some(Edit::Splice(
+            statement.span(),
+            if statement.is(Role::Item) { all } else { [words("{"), all, words("}")].concat() },
+        ))
     }
 
     fn is_in_lambda(&self, node: Node) -> bool {
-        node.upwards().take_while(|around| *around != self.definition).any(|around| around.kind() == "lambda_expression")
+        node.upwards()
+            .take_while(|around| *around != self.definition)
+            .any(|around| around.kind() == "lambda_expression")
     }
 
     /// The bindings, and the declarations of the parameters that stay variables.
     fn bind(&self) -> Option<(Bindings<'a>, Vec<Token>)> {
         let (view, mut bindings, mut declarations) = (self.view, Bindings::default(), Vec::new());
         self.bind_template(&mut bindings);
-        let caller = self.call.upwards().find(|around| around.kind() == "function_definition").unwrap_or(self.call);
-        let is_taken = |name: &str| caller.span().any(|at| view.tree.word(at) == name && !self.definition.span().contains(&at));
+        let caller = self
+            .call
+            .upwards()
+            .find(|around| around.kind() == "function_definition")
+            .unwrap_or(self.call);
+        let is_taken = |name: &str| {
+            caller
+                .span()
+                .any(|at| view.tree.word(at) == name && !self.definition.span().contains(&at))
+        };
         for at in self.definition.span() {
-            if let Some(local) = view.names.at(at).filter(|s| s.is_local && s.is_declared_at(at) && is_taken(s.name)) {
-                let name = (2..).map(|number| format!("{}{number}", local.name)).find(|name| !is_taken(name))?;
+            if let Some(local) =
+                view.names.at(at).filter(|s| s.is_local && s.is_declared_at(at) && is_taken(s.name))
+            {
+                let name = (2..)
+                    .map(|number| format!("{}{number}", local.name))
+                    .find(|name| !is_taken(name))?;
                 bindings.insert(at, (None, words(&name)));
             }
         }
         let mut arguments = self.call.field("arguments")?.children();
         for parameter in parameter_list(self.definition).into_iter().flat_map(Node::children) {
             let argument = arguments.next().or(parameter.field("default_value"));
-            let Some(symbol) = view.names.declared_by(parameter).filter(|symbol| !symbol.uses.is_empty()) else { continue };
+            let Some(symbol) =
+                view.names.declared_by(parameter).filter(|symbol| !symbol.uses.is_empty())
+            else {
+                continue;
+            };
             let (argument, name) = (argument?, symbol.declarations[0].0);
-            let is_plain = !view.is_changed(symbol) || parameter.has_word("&") || argument.kind() == "identifier";
-            let is_short = (argument.span().len() - 1) * (symbol.uses.len() - 1) <= parameter.span().len() + 2;
-            let is_special = parameter.has_word("__restrict__") || parameter.has_word("volatile") || argument.span().len() > 1;
+            let is_plain = !view.is_changed(symbol)
+                || parameter.has_word("&")
+                || argument.kind() == "identifier";
+            let is_short =
+                (argument.span().len() - 1) * (symbol.uses.len() - 1) <= parameter.span().len() + 2;
+            let is_special = parameter.has_word("__restrict__")
+                || parameter.has_word("volatile")
+                || argument.span().len() > 1;
             if is_plain && is_short && !(self.keeps_parameters && is_special) {
                 bindings.insert(name, (Some(argument), argument.tokens().to_vec()));
             } else {
                 let typed = self.copy(parameter.span().start..name + 1, &bindings);
-                declarations.extend([&typed[..], &words("="), argument.tokens(), &words(";")].concat());
+                declarations
+                    .extend([&typed[..], &words("="), argument.tokens(), &words(";")].concat());
             }
         }
         Some((bindings, declarations))
@@ -137,23 +202,39 @@ impl<'a> Inlining<'a> {
             let Some(symbol) = self.view.names.declared_by(parameter) else { continue };
             let argument = given.and_then(|list| list.children().nth(index));
             // A deduced type is most often that of a variable with an initialiser.
-            bindings.insert(symbol.declarations[0].0, (None, argument.map_or(words("auto"), |node| node.tokens().to_vec())));
+            bindings.insert(
+                symbol.declarations[0].0,
+                (None, argument.map_or(words("auto"), |node| node.tokens().to_vec())),
+            );
         }
     }
 
     fn copy(&self, span: Span, bindings: &Bindings) -> Vec<Token> {
         let view = self.view;
         let function = self.call.field("function");
-        let object = function.and_then(|function| Some(function.span().start..function.field("field")?.span().start));
+        let object = function.and_then(|function| {
+            Some(function.span().start..function.field("field")?.span().start)
+        });
         view.substituted(span, |at| {
             let object = || object.clone().map(|span| &view.tree.tokens[span]);
             if view.tree.word(at) == "this" {
                 let (last, name) = object()?.split_last()?;
-                return Some(if last.text == "." { [&words("(&"), name, &words(")")].concat() } else { name.to_vec() });
+                return Some(if last.text == "." {
+                    [&words("(&"), name, &words(")")].concat()
+                } else {
+                    name.to_vec()
+                });
             }
             let symbol = view.names.at(at)?;
-            let is_member = symbol.declarations[0].1.upwards().take(3).any(|node| node.kind() == "field_declaration_list");
-            if !symbol.is_local && is_member && !matches!(view.tree.word_before(at), "." | "->" | "::") {
+            let is_member = symbol.declarations[0]
+                .1
+                .upwards()
+                .take(3)
+                .any(|node| node.kind() == "field_declaration_list");
+            if !symbol.is_local
+                && is_member
+                && !matches!(view.tree.word_before(at), "." | "->" | "::")
+            {
                 return Some([object()?, &view.tree.tokens[at..=at]].concat());
             }
             let (value, tokens) = bindings.get(&symbol.declarations[0].0)?.clone();

@@ -27,12 +27,17 @@ pub fn propose(view: &View, offers: &mut Offers) {
             }
         }
     }
-    let bodies = view.tree.nodes().filter(|node| matches!(node.field_name(), "consequence" | "body"));
-    for body in bodies.filter(|body| body.kind().ends_with("_statement") && body.parent_kind().ends_with("_statement")) {
+    let bodies =
+        view.tree.nodes().filter(|node| matches!(node.field_name(), "consequence" | "body"));
+    for body in bodies.filter(|body| {
+        body.kind().ends_with("_statement") && body.parent_kind().ends_with("_statement")
+    }) {
         offers.weighted(0.3, [without_statement(body)]);
     }
     // Without launches nothing is linked, and a declaration does as well as a definition.
-    for function in view.tree.of_kind("function_definition").filter(|_| view.case.setup.launches.is_empty()) {
+    for function in
+        view.tree.of_kind("function_definition").filter(|_| view.case.setup.launches.is_empty())
+    {
         let tail = function.child_of_kind("field_initializer_list").or(function.field("body"));
         offers.offer(tail.map(|tail| put(tail.span().start..function.span().end, ";")));
     }
@@ -40,8 +45,14 @@ pub fn propose(view: &View, offers: &mut Offers) {
 
 fn is_needed_return(item: Node) -> bool {
     let is_last = item.parent().is_some_and(|body| body.parent_kind() == "function_definition");
-    is_last && item.kind() == "return_statement" && item.children().len() > 0 && !item.upwards().any(|n| n.kind() == "ERROR")
-        && item.parent().and_then(Node::parent).is_some_and(|function| function.has_word("__device__"))
+    is_last
+        && item.kind() == "return_statement"
+        && item.children().len() > 0
+        && !item.upwards().any(|n| n.kind() == "ERROR")
+        && item
+            .parent()
+            .and_then(Node::parent)
+            .is_some_and(|function| function.has_word("__device__"))
 }
 
 /// `None` if nothing uses what the span declares.
@@ -49,11 +60,13 @@ fn with_users(view: &View, span: Span) -> Option<Vec<Edit>> {
     let (mut gone, mut edits, mut next) = (vec![span.clone()], vec![cut(span)], 0);
     while let Some(span) = gone.get(next).cloned() {
         next += 1;
-        let declared = span.filter_map(|at| view.names.at(at).filter(|symbol| symbol.is_declared_at(at)));
+        let declared =
+            span.filter_map(|at| view.names.at(at).filter(|symbol| symbol.is_declared_at(at)));
         for symbol in declared.filter(|symbol| symbol.sort != Sort::Namespace) {
             for &at in symbol.uses.iter().filter(|_| symbol.declarations.len() == 1) {
                 if !gone.iter().any(|span| span.contains(&at)) {
-                    let user = enclosing_statement(view.tree.owner(at)).filter(|_| gone.len() < MOST_USERS)?;
+                    let user = enclosing_statement(view.tree.owner(at))
+                        .filter(|_| gone.len() < MOST_USERS)?;
                     gone.push(user.span());
                     edits.push(without_statement(user));
                 }

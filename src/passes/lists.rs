@@ -20,8 +20,12 @@ pub fn propose(view: &View, offers: &mut Offers) {
     for node in view.tree.nodes() {
         let count = node.children().len();
         match node.kind() {
-            "initializer_list" | "enumerator_list" | "lambda_capture_specifier" | "field_initializer_list" => {
-                let widths = std::iter::successors(Some(count), |&width| (width > 1).then_some(width / 2));
+            "initializer_list"
+            | "enumerator_list"
+            | "lambda_capture_specifier"
+            | "field_initializer_list" => {
+                let widths =
+                    std::iter::successors(Some(count), |&width| (width > 1).then_some(width / 2));
                 // Long tables are halved, not picked at.
                 for width in widths.filter(|&width| width > 0 && width * 16 >= count) {
                     let spans: Vec<_> = node.children().map(Node::span).collect();
@@ -31,22 +35,33 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 }
                 offers.offer((node.kind() == "field_initializer_list").then(|| cut(node.span())));
             }
-            "argument_list" | "template_argument_list" | "parameter_list" | "template_parameter_list" => {
+            "argument_list"
+            | "template_argument_list"
+            | "parameter_list"
+            | "template_parameter_list" => {
                 let weight = if view.case.setup.launches.is_empty() { 0.3 } else { 0.02 };
-                (0..count).for_each(|index| offers.weighted(weight, without_entries(node, &[index])));
+                (0..count)
+                    .for_each(|index| offers.weighted(weight, without_entries(node, &[index])));
                 offers.offer((node.kind() == "template_argument_list").then(|| cut(node.span())));
             }
             "declaration" | "field_declaration" if node.fields("declarator").count() > 1 => {
-                node.fields("declarator").for_each(|one| offers.offer([view.without_entry(one.span())]));
+                node.fields("declarator")
+                    .for_each(|one| offers.offer([view.without_entry(one.span())]));
             }
-            "base_class_clause" | "requires_clause" | "trailing_return_type" | "noexcept" | "attribute_declaration"
+            "base_class_clause"
+            | "requires_clause"
+            | "trailing_return_type"
+            | "noexcept"
+            | "attribute_declaration"
             | "abstract_function_declarator" => offers.offer([cut(node.span())]),
             _ => {}
         }
         let is_default = matches!(node.field_name(), "default_value" | "default_type")
-            || (node.field_name() == "value" && matches!(node.parent_kind(), "init_declarator" | "enumerator"));
+            || (node.field_name() == "value"
+                && matches!(node.parent_kind(), "init_declarator" | "enumerator"));
         if is_default {
-            let start = node.span().start - usize::from(view.tree.word_before(node.span().start) == "=");
+            let start =
+                node.span().start - usize::from(view.tree.word_before(node.span().start) == "=");
             offers.weighted(0.3, [cut(start..node.span().end)]);
         }
     }

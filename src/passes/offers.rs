@@ -37,10 +37,15 @@ impl<'a> Offers<'a> {
 
     pub fn opening(&mut self, edits: impl IntoIterator<Item = Edit>) {
         let candidate = self.candidate(1.0, edits);
-        self.candidates.extend(candidate.map(|candidate| Candidate { is_opening: true, ..candidate }));
+        self.candidates
+            .extend(candidate.map(|candidate| Candidate { is_opening: true, ..candidate }));
     }
 
-    fn candidate(&self, weight: f64, edits: impl IntoIterator<Item = Edit>) -> Option<Candidate<Edit>> {
+    fn candidate(
+        &self,
+        weight: f64,
+        edits: impl IntoIterator<Item = Edit>,
+    ) -> Option<Candidate<Edit>> {
         let edits = untangled(edits.into_iter().collect()).filter(|edits| !edits.is_empty())?;
         let (tokens, mut removed, mut id) = (self.view.tree.tokens, 0.0, FxHasher::default());
         for edit in &edits {
@@ -51,7 +56,8 @@ impl<'a> Offers<'a> {
                         return None;
                     }
                     removed += old.len() as f64 - with.len() as f64;
-                    (old.first().map(|token| token.serial), old.last().map(|token| token.serial)).hash(&mut id);
+                    (old.first().map(|token| token.serial), old.last().map(|token| token.serial))
+                        .hash(&mut id);
                     with.iter().for_each(|token| token.text.hash(&mut id));
                 }
                 Edit::Launch(index, launch) => crate::cache::key(&(index, launch)).hash(&mut id),
@@ -62,7 +68,13 @@ impl<'a> Offers<'a> {
         }
         let worth = (removed + self.bonus).max(0.01) * weight * self.chance_to_compile(&edits)?;
         // A `>>` is two tokens here and one in the size, hence the slack.
-        (removed >= -1.0).then(|| Candidate { pass: self.pass, id: id.finish(), worth, is_opening: false, edits })
+        (removed >= -1.0).then(|| Candidate {
+            pass: self.pass,
+            id: id.finish(),
+            worth,
+            is_opening: false,
+            edits,
+        })
     }
 
     /// `None` if a declaration goes while its name is certainly still needed.
@@ -76,12 +88,15 @@ impl<'a> Offers<'a> {
         }
         let is_gone = |token: usize| {
             let span = spans.get(spans.partition_point(|span| span.end <= token));
-            span.is_some_and(|span| span.contains(&token)) && !moved.contains(&self.view.tree.tokens[token].serial)
+            span.is_some_and(|span| span.contains(&token))
+                && !moved.contains(&self.view.tree.tokens[token].serial)
         };
         let changes_setup = spans.len() < edits.len();
         let mut chance = 1.0;
         for token in spans.iter().flat_map(|span| (*span).clone()) {
-            let Some(symbol) = self.view.names.at(token).filter(|symbol| symbol.declarations[0].0 == token) else {
+            let Some(symbol) =
+                self.view.names.at(token).filter(|symbol| symbol.declarations[0].0 == token)
+            else {
                 continue;
             };
             if !symbol.declarations.iter().all(|(name, _)| is_gone(*name)) {
@@ -101,7 +116,9 @@ impl<'a> Offers<'a> {
 /// Splices in order and then the rest. One that lies within another gives way to it, and cuts
 /// that overlap become one.
 fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
-    edits.retain(|edit| !matches!(edit, Edit::Splice(span, with) if span.is_empty() && with.is_empty()));
+    edits.retain(
+        |edit| !matches!(edit, Edit::Splice(span, with) if span.is_empty() && with.is_empty()),
+    );
     edits.sort_by_key(|edit| match edit {
         Edit::Splice(span, _) => (span.start, !span.end),
         _ => (usize::MAX, 0),
@@ -109,7 +126,9 @@ fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
     let mut kept: Vec<Edit> = Vec::new();
     for edit in edits {
         match (kept.last_mut(), edit) {
-            (Some(Edit::Splice(last, before)), Edit::Splice(span, with)) if span.start < last.end => {
+            (Some(Edit::Splice(last, before)), Edit::Splice(span, with))
+                if span.start < last.end =>
+            {
                 if span.end > last.end {
                     last.end = (before.is_empty() && with.is_empty()).then_some(span.end)?;
                 }

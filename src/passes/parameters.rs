@@ -7,17 +7,24 @@ use crate::source::{Node, Sort, Symbol, same_text, words};
 
 pub fn propose(view: &View, offers: &mut Offers) {
     // A class's name stands for its constructors.
-    for function in view.names.symbols.iter().filter(|s| matches!(s.sort, Sort::Function | Sort::Class)) {
-        let lists: Vec<_> = function.declarations.iter().filter_map(|(_, node)| parameter_list(*node)).collect();
+    for function in
+        view.names.symbols.iter().filter(|s| matches!(s.sort, Sort::Function | Sort::Class))
+    {
+        let lists: Vec<_> =
+            function.declarations.iter().filter_map(|(_, node)| parameter_list(*node)).collect();
         let mut counts: Vec<_> = lists.iter().map(|list| list.children().len()).collect();
         counts.sort_unstable();
         counts.dedup();
         for count in counts {
-            let overloads: Vec<_> = lists.iter().copied().filter(|list| list.children().len() == count).collect();
+            let overloads: Vec<_> =
+                lists.iter().copied().filter(|list| list.children().len() == count).collect();
             let calls = function.uses.iter().filter_map(|&at| view.arguments_at(at));
-            let calls: Vec<_> = calls.filter(|call| lists.len() == overloads.len() || call.children().len() == count).collect();
+            let calls: Vec<_> = calls
+                .filter(|call| lists.len() == overloads.len() || call.children().len() == count)
+                .collect();
             let signature = Signature { view, function, overloads, calls };
-            let unused: Vec<_> = (0..count).filter(|&index| signature.uses(index).is_empty()).collect();
+            let unused: Vec<_> =
+                (0..count).filter(|&index| signature.uses(index).is_empty()).collect();
             offers.offer(signature.without(&unused));
             (0..count).for_each(|index| signature.propose(index, offers));
         }
@@ -34,7 +41,10 @@ struct Signature<'a> {
 impl<'a> Signature<'a> {
     fn uses(&self, index: usize) -> Vec<usize> {
         let parameters = self.overloads.iter().filter_map(|list| list.children().nth(index));
-        parameters.filter_map(|node| self.view.names.declared_by(node)).flat_map(|s| s.uses.clone()).collect()
+        parameters
+            .filter_map(|node| self.view.names.declared_by(node))
+            .flat_map(|s| s.uses.clone())
+            .collect()
     }
 
     fn without(&self, indices: &[usize]) -> Vec<Edit> {
@@ -52,17 +62,28 @@ impl<'a> Signature<'a> {
     fn propose(&self, index: usize, offers: &mut Offers) {
         let (view, uses) = (self.view, self.uses(index));
         let dropped = || self.without(&[index]).into_iter();
-        let with_text = |text: &str| dropped().chain(uses.iter().map(|&at| put(token(at), text)).collect::<Vec<_>>());
+        let with_text = |text: &str| {
+            dropped().chain(uses.iter().map(|&at| put(token(at), text)).collect::<Vec<_>>())
+        };
         if uses.is_empty() {
             offers.offer(dropped());
-            let named = self.overloads.iter().filter_map(|list| view.names.declared_by(list.children().nth(index)?));
+            let named = self
+                .overloads
+                .iter()
+                .filter_map(|list| view.names.declared_by(list.children().nth(index)?));
             offers.weighted(0.02, named.map(|symbol| put(token(symbol.declarations[0].0), "")));
             return;
         }
-        let Some(parameter) = self.overloads.last().and_then(|list| list.children().nth(index)) else { return };
-        let given: Vec<_> = self.calls.iter().filter_map(|call| call.children().nth(index)).collect();
+        let Some(parameter) = self.overloads.last().and_then(|list| list.children().nth(index))
+        else {
+            return;
+        };
+        let given: Vec<_> =
+            self.calls.iter().filter_map(|call| call.children().nth(index)).collect();
         let launches = view.launches_of(self.function.name);
-        if let Some(Arg::Value(scalar, bits)) = launches.first().and_then(|(_, launch)| launch.args.get(index)) {
+        if let Some(Arg::Value(scalar, bits)) =
+            launches.first().and_then(|(_, launch)| launch.args.get(index))
+        {
             offers.offer(with_text(&scalar.show(*bits)));
         } else if let Some(&value) = given.first()
             && given.iter().all(|other| same_text(other.tokens(), value.tokens()))
@@ -76,7 +97,8 @@ impl<'a> Signature<'a> {
         if view.is_small() {
             self.merge_with_another(index, parameter, &with_text, offers);
             let body = parameter.upwards().find_map(|around| around.field("body"));
-            if let Some(start) = body.map(|body| body.span().start).filter(|_| launches.is_empty()) {
+            if let Some(start) = body.map(|body| body.span().start).filter(|_| launches.is_empty())
+            {
                 let local = [&words("{"), parameter.tokens(), &words(";")].concat();
                 offers.weighted(0.05, dropped().chain([Edit::Splice(token(start), local)]));
             }
@@ -92,7 +114,9 @@ impl<'a> Signature<'a> {
         offers: &mut Offers,
     ) {
         let others = parameter.parent().into_iter().flat_map(Node::children).enumerate();
-        for (_, other) in others.filter(|(at, other)| *at != index && other.has_word("*") == parameter.has_word("*")) {
+        for (_, other) in others
+            .filter(|(at, other)| *at != index && other.has_word("*") == parameter.has_word("*"))
+        {
             if let Some(symbol) = self.view.names.declared_by(other) {
                 offers.weighted(0.1, with_text(symbol.name));
             }

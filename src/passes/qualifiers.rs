@@ -6,15 +6,28 @@ use crate::source::Span;
 use std::collections::BTreeMap;
 
 const WORDS: [&str; 14] = [
-    "const", "volatile", "inline", "static", "constexpr", "explicit", "noexcept", "extern", "mutable",
-    "virtual", "override", "final", "friend", "unsigned",
+    "const",
+    "volatile",
+    "inline",
+    "static",
+    "constexpr",
+    "explicit",
+    "noexcept",
+    "extern",
+    "mutable",
+    "virtual",
+    "override",
+    "final",
+    "friend",
+    "unsigned",
 ];
 /// A heavy header costs more time than any code does.
 const INCLUDE_WEIGHT: f64 = 20.0;
 
 pub fn propose(view: &View, offers: &mut Offers) {
     let is_launched = !view.case.setup.launches.is_empty();
-    let words = (0..view.tree.tokens.len()).filter(|&at| WORDS.contains(&view.tree.word(at))).map(token);
+    let words =
+        (0..view.tree.tokens.len()).filter(|&at| WORDS.contains(&view.tree.word(at))).map(token);
     let mut by_word = BTreeMap::<&str, Vec<Span>>::new();
     for span in view.tree.masked.iter().cloned().chain(words) {
         let word = view.tree.word(span.start + usize::from(view.tree.word(span.start) == "#"));

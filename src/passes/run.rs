@@ -35,19 +35,31 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
     add(Some(2.0), &|launch| launch.grid = [1; 3]);
     add(None, &|launch| launch.shared_bytes = 0);
     for axis in 0..3 {
-        for fewer in [1, 2, launch.grid[axis] / 2].into_iter().filter(|fewer| (1..launch.grid[axis]).contains(fewer)) {
+        for fewer in [1, 2, launch.grid[axis] / 2]
+            .into_iter()
+            .filter(|fewer| (1..launch.grid[axis]).contains(fewer))
+        {
             add(Some(1.0), &|launch| launch.grid[axis] = fewer);
         }
-        for fewer in [1, 2, 32, launch.block[axis] / 2].into_iter().filter(|fewer| (1..launch.block[axis]).contains(fewer)) {
+        for fewer in [1, 2, 32, launch.block[axis] / 2]
+            .into_iter()
+            .filter(|fewer| (1..launch.block[axis]).contains(fewer))
+        {
             add((fewer >= 32).then_some(1.0), &|launch| launch.block[axis] = fewer);
         }
     }
     let mut copy = launch.clone();
     for (index, leaf) in copy.args.iter_mut().flat_map(Arg::leaves_mut).enumerate() {
         let values = match leaf {
-            Arg::Value(scalar, bits) if !scalar.is_float() => [0, 1, *bits / 2].map(|bits| Arg::Value(*scalar, bits)).to_vec(),
-            Arg::Value(scalar, _) => [0, 1].map(|value| Arg::Value(*scalar, scalar.wrapped(value))).to_vec(),
-            Arg::Pointer(to) => vec![Arg::Pointer(crate::case::Address { offset: 0, ..to.clone() })],
+            Arg::Value(scalar, bits) if !scalar.is_float() => {
+                [0, 1, *bits / 2].map(|bits| Arg::Value(*scalar, bits)).to_vec()
+            }
+            Arg::Value(scalar, _) => {
+                [0, 1].map(|value| Arg::Value(*scalar, scalar.wrapped(value))).to_vec()
+            }
+            Arg::Pointer(to) => {
+                vec![Arg::Pointer(crate::case::Address { offset: 0, ..to.clone() })]
+            }
             Arg::Struct(_) => Vec::new(),
         };
         // A large count is often a loop's bound, and so the length of the run.
@@ -63,18 +75,25 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
 }
 
 fn smaller_buffers(buffer: &Buffer) -> Vec<Buffer> {
-    let lengths = [1, 2, 32, buffer.len / 16, buffer.len / 2].into_iter().filter(|len| (1..buffer.len).contains(len));
+    let lengths = [1, 2, 32, buffer.len / 16, buffer.len / 2]
+        .into_iter()
+        .filter(|len| (1..buffer.len).contains(len));
     let shorter = lengths.filter(|_| !buffer.is_variable).map(|len| {
         let mut shorter = buffer.clone();
         shorter.truncate(len);
         shorter
     });
-    let mut fills = vec![Fill::Zeros, Fill::Cycle(vec![buffer.element.wrapped(1)]), Fill::Iota { repeat: 1 }];
+    let mut fills =
+        vec![Fill::Zeros, Fill::Cycle(vec![buffer.element.wrapped(1)]), Fill::Iota { repeat: 1 }];
     let head = Buffer { len: buffer.len.min(64), ..buffer.clone() }.bytes();
     let head: Vec<_> = buffer.element.elements(&head).collect();
     let periods = [1, 2, 4, 16, 64].into_iter().filter(|&period| period <= head.len());
     fills.extend(periods.map(|period| Fill::Cycle(head[..period].to_vec())));
-    let plainer = fills.into_iter().map(|fill| Buffer { fill, unwritten: Vec::new(), ..buffer.clone() });
-    let unlinked = (!buffer.links.is_empty()).then(|| Buffer { links: buffer.links[..buffer.links.len() / 2].to_vec(), ..buffer.clone() });
+    let plainer =
+        fills.into_iter().map(|fill| Buffer { fill, unwritten: Vec::new(), ..buffer.clone() });
+    let unlinked = (!buffer.links.is_empty()).then(|| Buffer {
+        links: buffer.links[..buffer.links.len() / 2].to_vec(),
+        ..buffer.clone()
+    });
     shorter.chain(plainer).chain(unlinked).collect()
 }

@@ -9,17 +9,34 @@ use crate::source::{Node, Role, Sort, Symbol};
 /// The data members of a class, in order.
 pub fn fields<'a>(view: &View<'a>, class: Node) -> Vec<&'a Symbol<'a>> {
     let members = class.field("body").into_iter().flat_map(Node::children);
-    let members = members.filter(|member| member.kind() == "field_declaration" && !member.has_word("static"));
-    let names = members.flat_map(|member| member.fields("declarator")).filter_map(crate::source::declared_name);
-    names.filter_map(|name| view.names.at(name.span().start)).filter(|symbol| symbol.sort == Sort::Field).collect()
+    let members =
+        members.filter(|member| member.kind() == "field_declaration" && !member.has_word("static"));
+    let names = members
+        .flat_map(|member| member.fields("declarator"))
+        .filter_map(crate::source::declared_name);
+    names
+        .filter_map(|name| view.names.at(name.span().start))
+        .filter(|symbol| symbol.sort == Sort::Field)
+        .collect()
 }
 
 pub fn propose(view: &View, offers: &mut Offers) {
     for class in view.tree.with_role(Role::Class) {
-        let (Some(body), Some(symbol)) = (class.field("body"), view.names.declared_by(class)) else { continue };
+        let (Some(body), Some(symbol)) = (class.field("body"), view.names.declared_by(class))
+        else {
+            continue;
+        };
         let labels = body.children().filter(|member| member.kind() == "access_specifier");
         let labels = labels.map(|label| cut(label.span().start..label.span().end + 1));
-        offers.offer(labels.chain(class.span().take(1).filter(|&at| view.tree.word(at) == "class").map(|at| put(token(at), "struct"))));
+        offers.offer(
+            labels.chain(
+                class
+                    .span()
+                    .take(1)
+                    .filter(|&at| view.tree.word(at) == "class")
+                    .map(|at| put(token(at), "struct")),
+            ),
+        );
         let fields = fields(view, class);
         for (index, field) in fields.iter().enumerate() {
             without_field(view, symbol, body, (index, field), offers);
@@ -32,15 +49,28 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
 }
 
-fn without_field(view: &View, class: &Symbol, body: Node, (index, field): (usize, &Symbol), offers: &mut Offers) {
-    let Some(&(name, member)) = field.declarations.iter().find(|(at, _)| body.span().contains(at)) else { return };
+fn without_field(
+    view: &View,
+    class: &Symbol,
+    body: Node,
+    (index, field): (usize, &Symbol),
+    offers: &mut Offers,
+) {
+    let Some(&(name, member)) = field.declarations.iter().find(|(at, _)| body.span().contains(at))
+    else {
+        return;
+    };
     let declarator = member.fields("declarator").find(|one| one.span().contains(&name));
     let mut edits = vec![match declarator.filter(|_| member.fields("declarator").count() > 1) {
         Some(declarator) => view.without_entry(declarator.span()),
         None => cut(member.span()),
     }];
     let lists = class.uses.iter().filter_map(|&at| view.arguments_at(at));
-    edits.extend(lists.filter(|list| list.kind() == "initializer_list").flat_map(|list| without_entries(list, &[index])));
+    edits.extend(
+        lists
+            .filter(|list| list.kind() == "initializer_list")
+            .flat_map(|list| without_entries(list, &[index])),
+    );
     for &at in &field.uses {
         let place = view.reference(at);
         edits.push(match place.parent() {
@@ -48,7 +78,11 @@ fn without_field(view: &View, class: &Symbol, body: Node, (index, field): (usize
                 Some(list) if list.children().len() == 1 => cut(list.span()),
                 _ => view.without_entry(one.span()),
             },
-            Some(store) if store.kind() == "assignment_expression" && place.field_name() == "left" => cut(store.span()),
+            Some(store)
+                if store.kind() == "assignment_expression" && place.field_name() == "left" =>
+            {
+                cut(store.span())
+            }
             _ => put(place.span(), "0"),
         });
     }
@@ -61,15 +95,23 @@ fn without_field(view: &View, class: &Symbol, body: Node, (index, field): (usize
             && index < members.len()
         {
             members.remove(index);
-            offers.weighted(weight, edits.iter().cloned().chain([Edit::Launch(launch, Some(changed))]));
+            offers.weighted(
+                weight,
+                edits.iter().cloned().chain([Edit::Launch(launch, Some(changed))]),
+            );
         }
     }
 }
 
 fn struct_arguments(view: &View) -> Vec<(usize, usize)> {
     let launches = view.case.setup.launches.iter().enumerate();
-    let arguments = launches.flat_map(|(launch, spec)| spec.args.iter().enumerate().map(move |(at, arg)| (launch, at, arg)));
-    arguments.filter(|(_, _, arg)| matches!(arg, Arg::Struct(_))).map(|(launch, at, _)| (launch, at)).collect()
+    let arguments = launches.flat_map(|(launch, spec)| {
+        spec.args.iter().enumerate().map(move |(at, arg)| (launch, at, arg))
+    });
+    arguments
+        .filter(|(_, _, arg)| matches!(arg, Arg::Struct(_)))
+        .map(|(launch, at, _)| (launch, at))
+        .collect()
 }
 
 /// A class without data gives up its members to the scope around it.
@@ -79,7 +121,11 @@ fn as_namespace(view: &View, symbol: &Symbol, class: Node, body: Node) -> Vec<Ed
     for &at in &symbol.uses {
         let name_end = view.template_arguments_at(at).map_or(at + 1, |list| list.span().end);
         let start = at - usize::from(view.tree.word_before(at) == "typename");
-        edits.push(if view.tree.word(name_end) == "::" { cut(start..name_end + 1) } else { put(at..name_end, "int") });
+        edits.push(if view.tree.word(name_end) == "::" {
+            cut(start..name_end + 1)
+        } else {
+            put(at..name_end, "int")
+        });
     }
     edits
 }
@@ -93,17 +139,27 @@ fn as_member(view: &View, symbol: &Symbol, class: Node, field: &Symbol) -> Optio
     let mut edits = vec![cut(whole(class).span().start..end)];
     for &at in &symbol.uses {
         let (place, user) = (view.reference(at), view.reference(at).parent()?);
-        edits.push(match user.field("arguments").or(user.field("value")).filter(|_| user.is(Role::Expression)) {
-            Some(list) if list.children().len() == 1 => Edit::Splice(user.span(), view.tree.tokens[inside(list)].to_vec()),
-            _ => Edit::Splice(place.span(), meaning.clone()),
-        });
+        edits.push(
+            match user
+                .field("arguments")
+                .or(user.field("value"))
+                .filter(|_| user.is(Role::Expression))
+            {
+                Some(list) if list.children().len() == 1 => {
+                    Edit::Splice(user.span(), view.tree.tokens[inside(list)].to_vec())
+                }
+                _ => Edit::Splice(place.span(), meaning.clone()),
+            },
+        );
     }
     for &at in field.uses.iter().filter(|at| !class.span().contains(at)) {
         let object = view.reference(at).field("argument")?;
         edits.push(match (view.tree.word_before(at), is_array) {
             ("->", false) => put(at - 1..at + 1, "[0]"),
             // An array member of an element is a pointer into the run of them.
-            (".", true) if object.kind() == "subscript_expression" => cut(object.field("indices")?.span().start..at + 1),
+            (".", true) if object.kind() == "subscript_expression" => {
+                cut(object.field("indices")?.span().start..at + 1)
+            }
             _ => cut(at - 1..at + 1),
         });
     }

@@ -5,19 +5,30 @@ use crate::case::{Setup, launch_file};
 use crate::source::{Source, same_text, spell, words};
 
 fn case(text: &str, setup: Setup) -> Case {
-    Case { name: "k.cu".into(), source: Source::new(text, "k.cu"), flags: vec![], setup, is_verbatim: false }
+    Case {
+        name: "k.cu".into(),
+        source: Source::new(text, "k.cu"),
+        flags: vec![],
+        setup,
+        is_verbatim: false,
+    }
 }
 
 fn launching(kernel: &str, args: &str) -> Setup {
     let buffers = "[buffers]\na = { type = \"i32\", len = 64, random = [0, 9] }\nb = { type = \"i32\", len = 4 }";
-    let text = format!("{buffers}\n[[launch]]\nkernel = \"{kernel}\"\ngrid = 4\nblock = 64\nargs = [{args}]");
+    let text = format!(
+        "{buffers}\n[[launch]]\nkernel = \"{kernel}\"\ngrid = 4\nblock = 64\nargs = [{args}]"
+    );
     launch_file::parse(&text, "".as_ref()).unwrap()
 }
 
 fn results(name: &str, before: &Case) -> Vec<Case> {
     let index = PASSES.iter().position(|pass| pass.name == name).unwrap();
     let candidates = candidates_of(before, &PASSES[index..=index]);
-    candidates.iter().filter_map(|one| before.shrunk(&one.edits.iter().collect::<Vec<_>>())).collect()
+    candidates
+        .iter()
+        .filter_map(|one| before.shrunk(&one.edits.iter().collect::<Vec<_>>()))
+        .collect()
 }
 
 #[track_caller]
@@ -65,12 +76,14 @@ fn each_pass_offers_its_rewrites() {
 
 #[test]
 fn the_launch_follows_the_kernels_signature() {
-    let text = "namespace n { template <class T> __global__ void k(T* a, T* b, int c) { *b = c; } }";
+    let text =
+        "namespace n { template <class T> __global__ void k(T* a, T* b, int c) { *b = c; } }";
     let before = case(text, launching("n::k<int>", "\"a\", \"b\", { i32 = 7 }"));
     let after = offered("parameters", &before, &text.replace("T* a, ", ""));
     assert_eq!(after.setup.buffers.keys().collect::<Vec<_>>(), ["b"]);
     offered("parameters", &before, &text.replace(", int c", "").replace("= c", "= 7"));
-    let after = offered("templates", &before, &text.replace("template <class T>", "").replace('T', "int"));
+    let after =
+        offered("templates", &before, &text.replace("template <class T>", "").replace('T', "int"));
     assert_eq!(after.setup.launches[0].kernel, "n::k");
     let after = offered("branches", &before, &text["namespace n {".len()..text.len() - 1]);
     assert_eq!(after.setup.launches[0].kernel, "k<int>");
@@ -80,13 +93,17 @@ fn the_launch_follows_the_kernels_signature() {
 #[test]
 fn all_that_is_unreachable_goes_at_once() {
     let kept = "struct S { int a, b; }; __device__ int g(S s) { return s.a; } __global__ void k() { g(S()); }";
-    let before = case(&format!("struct U {{}}; int h(U); {kept} int main() {{ h(U()); }}"), launching("k", ""));
+    let before = case(
+        &format!("struct U {{}}; int h(U); {kept} int main() {{ h(U()); }}"),
+        launching("k", ""),
+    );
     offered("unreachable", &before, kept);
 }
 
 #[test]
 fn no_pass_touches_kept_code_or_strands_a_local_name() {
-    let before = case("void f() {\n int a = 1;\n // reduce: keep\n g(a, 2 + 3);\n}", Setup::default());
+    let before =
+        case("void f() {\n int a = 1;\n // reduce: keep\n g(a, 2 + 3);\n}", Setup::default());
     for result in PASSES.iter().flat_map(|pass| results(pass.name, &before)) {
         let text = spell(&result.source.tokens);
         assert!(text.contains("g(a, 2 + 3);") && text.matches('a').count() >= 2, "{text}");
@@ -98,13 +115,18 @@ fn no_pass_panics_on_damaged_code() {
     let tokens = words(include_str!("../../corpus/row_totals/kernel.cu"));
     let mut state = 1u64;
     let mut random = |below: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state =
+            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize % below
     };
     for _ in 0..60 {
         let start = random(tokens.len() - 300);
-        let damaged: Vec<_> = tokens[start..start + 300].iter().filter(|_| random(12) > 0).cloned().collect();
-        let before = Case { source: Source { tokens: damaged }, ..case("", launching("multiply<float, int>", "")) };
+        let damaged: Vec<_> =
+            tokens[start..start + 300].iter().filter(|_| random(12) > 0).cloned().collect();
+        let before = Case {
+            source: Source { tokens: damaged },
+            ..case("", launching("multiply<float, int>", ""))
+        };
         let candidates = before.candidates();
         assert!(!candidates.is_empty());
         candidates.iter().step_by(7).for_each(|one| drop(before.edited(&one.edits).text()));
@@ -113,8 +135,17 @@ fn no_pass_panics_on_damaged_code() {
 
 #[test]
 fn anonymizing_leaves_none_of_the_users_names() {
-    let before = case("struct Secret { int key; }; __global__ void hide(Secret* s) { s->key = threadIdx.x; }", launching("hide", "\"a\""));
+    let before = case(
+        "struct Secret { int key; }; __global__ void hide(Secret* s) { s->key = threadIdx.x; }",
+        launching("hide", "\"a\""),
+    );
     let after = anonymize(&before, true);
-    assert_eq!(spell(&after.source.tokens).replace(' ', ""), "structT1{intv2;};__global__voidf3(T1*v4){v4->v2=threadIdx.x;}");
-    assert_eq!((&after.setup.launches[0].kernel[..], after.setup.buffers.keys().next().unwrap()), ("f3", &"buffer1".to_owned()));
+    assert_eq!(
+        spell(&after.source.tokens).replace(' ', ""),
+        "structT1{intv2;};__global__voidf3(T1*v4){v4->v2=threadIdx.x;}"
+    );
+    assert_eq!(
+        (&after.setup.launches[0].kernel[..], after.setup.buffers.keys().next().unwrap()),
+        ("f3", &"buffer1".to_owned())
+    );
 }

@@ -17,7 +17,8 @@ struct Unit<'a> {
 
 pub fn propose(view: &View, offers: &mut Offers) {
     let dead = dead_code(view, false);
-    let includes = view.tree.masked.iter().filter(|span| view.tree.word(span.start + 1) == "include");
+    let includes =
+        view.tree.masked.iter().filter(|span| view.tree.word(span.start + 1) == "include");
     let (device, host): (Vec<_>, Vec<_>) = includes.partition(|span| is_device_header(view, span));
     let cuts = |spans: &[&Span]| spans.iter().map(|span| cut((*span).clone())).collect::<Vec<_>>();
     if !host.is_empty() || dead.iter().map(Span::len).sum::<usize>() * 4 > view.tree.tokens.len() {
@@ -36,7 +37,9 @@ pub fn propose(view: &View, offers: &mut Offers) {
 fn is_device_header(view: &View, include: &Span) -> bool {
     const USEFUL: [&str; 6] = ["type_traits", "utility", "limits", "array", "tuple", "assert"];
     let name = view.tree.word(include.start + 3);
-    name.starts_with('c') && !matches!(name, "chrono" | "ctime" | "complex") || USEFUL.contains(&name) || name.starts_with("std")
+    name.starts_with('c') && !matches!(name, "chrono" | "ctime" | "complex")
+        || USEFUL.contains(&name)
+        || name.starts_with("std")
 }
 
 /// Cuts the spans, and takes the variables declared in them out of the launch file.
@@ -44,9 +47,12 @@ fn with_variables(view: &View, spans: &[Span]) -> Vec<Edit> {
     let variables = view.case.setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable);
     let gone = variables.map(|(name, _)| name).filter(|name| {
         let symbol = words(name).last().and_then(|last| view.names.global(&last.text));
-        symbol.is_some_and(|symbol| spans.iter().any(|span| span.contains(&symbol.declarations[0].0)))
+        symbol
+            .is_some_and(|symbol| spans.iter().any(|span| span.contains(&symbol.declarations[0].0)))
     });
-    gone.map(|name| Edit::Buffer(name.clone(), None)).chain(spans.iter().cloned().map(cut)).collect()
+    gone.map(|name| Edit::Buffer(name.clone(), None))
+        .chain(spans.iter().cloned().map(cut))
+        .collect()
 }
 
 fn units<'a>(view: &View<'a>) -> Vec<Unit<'a>> {
@@ -54,11 +60,18 @@ fn units<'a>(view: &View<'a>) -> Vec<Unit<'a>> {
     let mut units = Vec::new();
     let is_unit = |item: &Node| !item.upwards().any(|around| around.kind() == "compound_statement");
     for node in view.tree.with_role(Role::Item).filter(is_unit) {
-        units.push(Unit { node, parent: owners[node.span().start], declares: vec![], mentions: vec![] });
+        units.push(Unit {
+            node,
+            parent: owners[node.span().start],
+            declares: vec![],
+            mentions: vec![],
+        });
         owners[node.span()].fill(Some(units.len() - 1));
     }
     for (token, owner) in owners.into_iter().enumerate() {
-        if let (Some(owner), Some(symbol)) = (owner, view.names.at(token).filter(|symbol| !symbol.is_local)) {
+        if let (Some(owner), Some(symbol)) =
+            (owner, view.names.at(token).filter(|symbol| !symbol.is_local))
+        {
             if symbol.is_declared_at(token) {
                 units[owner].declares.push((symbol.name, symbol.sort));
             } else {
@@ -77,31 +90,53 @@ fn dead_code(view: &View, drops_fields: bool) -> Vec<Span> {
     let mut reached: FxHashSet<&str> = kernels.iter().map(|name| &name[..]).collect();
     let is_needed = |unit: &Unit, reached: &FxHashSet<&str>| {
         let (node, is_class) = (unit.node, |name: &&&str| view.names.is_class(name));
-        let is_root = kernels.is_empty() && (node.has_word("__global__") || unit.declares.iter().any(|d| d.0 == "main"));
-        let is_fixed = |sort: Sort| sort == Sort::Namespace || (sort == Sort::Field && !drops_fields && node.first_word() != "static");
+        let is_root = kernels.is_empty()
+            && (node.has_word("__global__") || unit.declares.iter().any(|d| d.0 == "main"));
+        let is_fixed = |sort: Sort| {
+            sort == Sort::Namespace
+                || (sort == Sort::Field && !drops_fields && node.first_word() != "static")
+        };
         match &unit.declares[..] {
-            _ if node.tokens()[0].directive != Directive::Outside || node.tokens().iter().any(|t| t.kept) => true,
-            [] if matches!(node.kind(), "static_assert_declaration" | "template_instantiation") => false,
+            _ if node.tokens()[0].directive != Directive::Outside
+                || node.tokens().iter().any(|t| t.kept) =>
+            {
+                true
+            }
+            [] if matches!(node.kind(), "static_assert_declaration" | "template_instantiation") => {
+                false
+            }
             [] if node.has_word("operator") && node.parent_kind() != "field_declaration_list" => {
                 let signature = node.descendants().find(|part| part.kind() == "parameter_list");
-                let names = signature.into_iter().flat_map(|list| list.tokens()).map(|t| &t.text[..]);
+                let names =
+                    signature.into_iter().flat_map(|list| list.tokens()).map(|t| &t.text[..]);
                 names.collect::<Vec<_>>().iter().filter(is_class).all(|name| reached.contains(name))
             }
             [] => true,
-            declared => is_root || declared.iter().any(|&(name, sort)| reached.contains(name) || is_fixed(sort)),
+            declared => {
+                is_root
+                    || declared.iter().any(|&(name, sort)| reached.contains(name) || is_fixed(sort))
+            }
         }
     };
     let mut waiting = FxHashMap::<&str, Vec<usize>>::default();
     let mut children = vec![Vec::new(); units.len()];
     for (index, unit) in units.iter().enumerate() {
-        let names = unit.declares.iter().map(|(name, _)| name).chain(unit.mentions.iter().filter(|_| unit.declares.is_empty()));
+        let names = unit
+            .declares
+            .iter()
+            .map(|(name, _)| name)
+            .chain(unit.mentions.iter().filter(|_| unit.declares.is_empty()));
         names.for_each(|name| waiting.entry(name).or_default().push(index));
         unit.parent.into_iter().for_each(|parent| children[parent].push(index));
     }
-    let (mut live, mut pending) = (vec![false; units.len()], (0..units.len()).rev().collect::<Vec<_>>());
+    let (mut live, mut pending) =
+        (vec![false; units.len()], (0..units.len()).rev().collect::<Vec<_>>());
     while let Some(index) = pending.pop() {
         let unit = &units[index];
-        if !live[index] && unit.parent.is_none_or(|parent| live[parent]) && is_needed(unit, &reached) {
+        if !live[index]
+            && unit.parent.is_none_or(|parent| live[parent])
+            && is_needed(unit, &reached)
+        {
             live[index] = true;
             pending.extend(&children[index]);
             for name in unit.mentions.iter().filter(|name| reached.insert(name)) {
@@ -109,6 +144,8 @@ fn dead_code(view: &View, drops_fields: bool) -> Vec<Span> {
             }
         }
     }
-    let outermost = |(index, unit): &(usize, &Unit)| !live[*index] && unit.parent.is_none_or(|parent| live[parent]);
+    let outermost = |(index, unit): &(usize, &Unit)| {
+        !live[*index] && unit.parent.is_none_or(|parent| live[parent])
+    };
     units.iter().enumerate().filter(outermost).map(|(_, unit)| unit.node.span()).collect()
 }

@@ -41,20 +41,28 @@ pub fn without_statement(statement: Node) -> Edit {
 }
 
 pub fn enclosing_statement(node: Node) -> Option<Node> {
-    let is_body = |node: &Node| node.kind().ends_with("_statement") && node.kind() != "init_statement";
+    let is_body =
+        |node: &Node| node.kind().ends_with("_statement") && node.kind() != "init_statement";
     node.upwards().find(|node| node.is(Role::Item) || is_body(node))
 }
 
 /// A declaration with the `template <...>` or `extern "C"` before it.
 pub fn whole(declaration: Node) -> Node {
-    let wraps = |node: &Node| matches!(node.kind(), "template_declaration" | "linkage_specification" | "friend_declaration");
+    let wraps = |node: &Node| {
+        matches!(
+            node.kind(),
+            "template_declaration" | "linkage_specification" | "friend_declaration"
+        )
+    };
     declaration.upwards().skip(1).take_while(wraps).last().unwrap_or(declaration)
 }
 
 /// An expression that keeps its meaning wherever it is put.
 pub fn bracketed(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
-    const LOOSE: [&str; 8] = ["binary", "conditional", "assignment", "comma", "cast", "pointer", "unary", "update"];
-    let is_loose = expression.kind().strip_suffix("_expression").is_some_and(|kind| LOOSE.contains(&kind));
+    const LOOSE: [&str; 8] =
+        ["binary", "conditional", "assignment", "comma", "cast", "pointer", "unary", "update"];
+    let is_loose =
+        expression.kind().strip_suffix("_expression").is_some_and(|kind| LOOSE.contains(&kind));
     if is_loose { [words("("), tokens, words(")")].concat() } else { tokens }
 }
 
@@ -79,10 +87,12 @@ pub fn parameter_list(declaration: Node) -> Option<Node> {
 /// A launch's kernel, as the tokens before its template arguments and then each of those.
 pub fn kernel_parts(launch: &Launch) -> (Vec<Token>, Vec<Vec<Token>>) {
     let mut name = words(&launch.kernel);
-    let list = name.split_off(name.iter().position(|token| token.text == "<").unwrap_or(name.len()));
+    let list =
+        name.split_off(name.iter().position(|token| token.text == "<").unwrap_or(name.len()));
     let mut depth = 0;
     let arguments = list.get(1..list.len().saturating_sub(1)).unwrap_or_default().split(|token| {
-        depth += i32::from(matches!(&token.text[..], "<" | "(" | "{")) - i32::from(matches!(&token.text[..], ">" | ")" | "}"));
+        depth += i32::from(matches!(&token.text[..], "<" | "(" | "{"))
+            - i32::from(matches!(&token.text[..], ">" | ")" | "}"));
         depth == 0 && token.text == ","
     });
     (name, arguments.filter(|argument| !argument.is_empty()).map(<[Token]>::to_vec).collect())
@@ -91,7 +101,8 @@ pub fn kernel_parts(launch: &Launch) -> (Vec<Token>, Vec<Vec<Token>>) {
 impl<'a> View<'a> {
     pub fn new(case: &'a Case, tree: &'a Tree<'a>, names: &'a Names<'a>) -> Self {
         let spelt = case.setup.symbols().into_iter().flat_map(|symbol| words(&symbol));
-        let launched = spelt.filter(|token| token.class == Class::Name).map(|token| token.text.clone());
+        let launched =
+            spelt.filter(|token| token.class == Class::Name).map(|token| token.text.clone());
         Self { case, tree, names, launched: launched.collect() }
     }
 
@@ -105,8 +116,13 @@ impl<'a> View<'a> {
     }
 
     pub fn launches_of(&self, kernel: &str) -> Vec<(usize, &'a Launch)> {
-        let launches = self.case.setup.launches.iter().enumerate().filter(|_| self.is_launched(kernel));
-        launches.filter(|(_, launch)| kernel_parts(launch).0.last().is_some_and(|last| last.text == kernel)).collect()
+        let launches =
+            self.case.setup.launches.iter().enumerate().filter(|_| self.is_launched(kernel));
+        launches
+            .filter(|(_, launch)| {
+                kernel_parts(launch).0.last().is_some_and(|last| last.text == kernel)
+            })
+            .collect()
     }
 
     /// Removes one entry of a list with its comma.
@@ -121,7 +137,8 @@ impl<'a> View<'a> {
     /// The whole of the name at `token`: with its qualifiers, template arguments and object.
     pub fn reference(&self, token: usize) -> Node<'a> {
         let is_part = |node: &Node| {
-            matches!(node.field_name(), "name" | "field") && !node.parent_kind().ends_with("_specifier")
+            matches!(node.field_name(), "name" | "field")
+                && !node.parent_kind().ends_with("_specifier")
                 || node.parent_kind() == "dependent_name"
         };
         self.tree.owner(token).upwards().find(|node| !is_part(node)).unwrap_or(self.tree.root())
@@ -130,13 +147,16 @@ impl<'a> View<'a> {
     /// The call whose function is named at `token`.
     pub fn call_at(&self, token: usize) -> Option<Node<'a>> {
         let function = self.reference(token);
-        function.parent().filter(|call| call.kind() == "call_expression" && function.field_name() == "function")
+        function
+            .parent()
+            .filter(|call| call.kind() == "call_expression" && function.field_name() == "function")
     }
 
     /// The values that a function, or a class's constructor, named at `token` is given.
     pub fn arguments_at(&self, token: usize) -> Option<Node<'a>> {
         let reference = self.reference(token);
-        let user = reference.parent().filter(|_| matches!(reference.field_name(), "function" | "type"))?;
+        let user =
+            reference.parent().filter(|_| matches!(reference.field_name(), "function" | "type"))?;
         let holder = user.field("declarator").unwrap_or(user);
         holder.children().find(|child| matches!(child.kind(), "argument_list" | "initializer_list"))
     }
@@ -157,28 +177,42 @@ impl<'a> View<'a> {
     }
 
     /// The tokens of `span`, with each name for which `replace` has tokens replaced.
-    pub fn substituted(&self, span: Span, replace: impl Fn(usize) -> Option<Vec<Token>>) -> Vec<Token> {
-        span.flat_map(|at| replace(at).unwrap_or_else(|| vec![self.tree.tokens[at].clone()])).collect()
+    pub fn substituted(
+        &self,
+        span: Span,
+        replace: impl Fn(usize) -> Option<Vec<Token>>,
+    ) -> Vec<Token> {
+        span.flat_map(|at| replace(at).unwrap_or_else(|| vec![self.tree.tokens[at].clone()]))
+            .collect()
     }
 
     /// Puts `value` wherever the symbol is used.
     pub fn replace_uses(&self, symbol: &Symbol, value: Node) -> Vec<Edit> {
         let replace = |&at: &usize| {
             let (place, tokens) = (self.reference(at), value.tokens().to_vec());
-            Edit::Splice(place.span(), if stands_apart(place) { tokens } else { bracketed(value, tokens) })
+            Edit::Splice(
+                place.span(),
+                if stands_apart(place) { tokens } else { bracketed(value, tokens) },
+            )
         };
         symbol.uses.iter().map(replace).collect()
     }
 
     /// The launch file's edits for a change to the names that it spells.
     pub fn respell_setup(&self, change: impl Fn(Vec<Token>) -> Vec<Token>) -> Vec<Edit> {
-        let changed = |text: &str| Some(change(words(text))).filter(|new| !source::same_text(new, &words(text)));
+        let changed = |text: &str| {
+            Some(change(words(text))).filter(|new| !source::same_text(new, &words(text)))
+        };
         let mut edits = Vec::new();
         for (index, launch) in self.case.setup.launches.iter().enumerate() {
             let kernel = changed(&launch.kernel).map(|tokens| source::spell(&tokens));
-            edits.extend(kernel.map(|kernel| Edit::Launch(index, Some(Launch { kernel, ..launch.clone() }))));
+            edits.extend(
+                kernel.map(|kernel| Edit::Launch(index, Some(Launch { kernel, ..launch.clone() }))),
+            );
         }
-        for (name, variable) in self.case.setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable) {
+        for (name, variable) in
+            self.case.setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable)
+        {
             if let Some(tokens) = changed(name) {
                 edits.push(Edit::Buffer(name.clone(), None));
                 edits.push(Edit::Buffer(source::spell(&tokens), Some(variable.clone())));

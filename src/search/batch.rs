@@ -35,7 +35,8 @@ pub fn run<S: Subject>(
     let mut accepted = Vec::new();
     for _ in 0..MOST_CULPRITS {
         let prefix = |count: usize| {
-            let members = accepted.iter().chain(&waiting[..count]).map(|&index: &usize| batch[index]);
+            let members =
+                accepted.iter().chain(&waiting[..count]).map(|&index: &usize| batch[index]);
             apply(base, &members.collect::<Vec<_>>())
         };
         let count = longest_prefix(waiting.len(), prefix, judge)?;
@@ -58,14 +59,19 @@ fn screen<S: Subject>(
     is_late: &(impl Fn() -> bool + Sync),
 ) -> Result<Vec<(usize, bool)>> {
     let subjects: Vec<_> = batch.par_iter().map(|candidate| apply(base, &[candidate])).collect();
-    let recall = |subject: &Option<S>| subject.as_ref().map_or(Some(false), |s| judge.recall(s, Depth::Screen));
-    let known: Vec<OnceLock<bool>> =
-        subjects.par_iter().map(|subject| recall(subject).map_or_else(OnceLock::new, OnceLock::from)).collect();
+    let recall = |subject: &Option<S>| {
+        subject.as_ref().map_or(Some(false), |s| judge.recall(s, Depth::Screen))
+    };
+    let known: Vec<OnceLock<bool>> = subjects
+        .par_iter()
+        .map(|subject| recall(subject).map_or_else(OnceLock::new, OnceLock::from))
+        .collect();
     // Takes an unknown answer for a failure. It is right once all that it lists is known.
     let walk = || {
         let mut matter: Vec<(usize, bool)> = Vec::new();
         for (index, candidate) in batch.iter().enumerate() {
-            if !matter.iter().any(|&(other, passed)| passed && candidate.clashes::<S>(batch[other])) {
+            if !matter.iter().any(|&(other, passed)| passed && candidate.clashes::<S>(batch[other]))
+            {
                 matter.push((index, known[index].get() == Some(&true)));
             }
         }
@@ -82,7 +88,8 @@ fn screen<S: Subject>(
                 if let (None, Some(subject)) = (known[index].get(), &subjects[index])
                     && walk().iter().any(|&(other, _)| other == index)
                 {
-                    let _ = known[index].set(judge.test(subject, Depth::Screen, batch[index].pass)?);
+                    let _ =
+                        known[index].set(judge.test(subject, Depth::Screen, batch[index].pass)?);
                 }
             }
         };
@@ -100,21 +107,28 @@ fn longest_prefix<S: Subject>(
     let known: Vec<OnceLock<bool>> = (0..=all).map(|_| OnceLock::new()).collect();
     let learn = |count: usize| -> Result<()> {
         if known[count].get().is_none() {
-            let answer = prefix(count).map_or(Ok(false), |subject| judge.test(&subject, Depth::Full, "merge"));
+            let answer = prefix(count)
+                .map_or(Ok(false), |subject| judge.test(&subject, Depth::Full, "merge"));
             let _ = known[count].set(answer?);
         }
         Ok(())
     };
     let (mut good, mut bad, mut probe) = (0, all + 1, all);
     while good + 1 < bad {
-        if let Some(answer) = prefix(probe).map_or(Some(false), |subject| judge.recall(&subject, Depth::Full)) {
+        if let Some(answer) =
+            prefix(probe).map_or(Some(false), |subject| judge.recall(&subject, Depth::Full))
+        {
             let _ = known[probe].set(answer);
         } else if known[probe].get().is_none() {
             // A full test keeps about two threads busy. The others take the probes that may follow.
             let ahead = probes(good..bad, probe, rayon::current_num_threads() / 2);
             ahead.into_par_iter().with_max_len(1).try_for_each(learn)?;
         }
-        if known[probe].get() == Some(&true) { good = probe } else { bad = probe }
+        if known[probe].get() == Some(&true) {
+            good = probe
+        } else {
+            bad = probe
+        }
         probe = good.midpoint(bad);
     }
     Ok(good)

@@ -51,9 +51,11 @@ impl Queue {
         subject: &S,
         candidates: &'a [Candidate<S::Edit>],
     ) -> Vec<&'a Candidate<S::Edit>> {
-        let mut ranked: Vec<_> = candidates.iter().filter_map(|c| Some((self.promise(c)?, c))).collect();
+        let mut ranked: Vec<_> =
+            candidates.iter().filter_map(|c| Some((self.promise(c)?, c))).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let is_fresh_opening = |c: &&Candidate<_>| c.is_opening && !self.failures.contains_key(&c.id);
+        let is_fresh_opening =
+            |c: &&Candidate<_>| c.is_opening && !self.failures.contains_key(&c.id);
         let shrinks = |candidate: &&Candidate<_>| apply(subject, &[candidate]).is_some();
         let openings: Vec<_> = candidates.iter().filter(is_fresh_opening).filter(shrinks).collect();
         if !openings.is_empty() {
@@ -82,7 +84,12 @@ impl Queue {
         (failures.latest != Some(self.generation)).then_some(promise)
     }
 
-    pub fn record<S: Subject>(&mut self, subject: &S, candidate: &Candidate<S::Edit>, answer: Answer) {
+    pub fn record<S: Subject>(
+        &mut self,
+        subject: &S,
+        candidate: &Candidate<S::Edit>,
+        answer: Answer,
+    ) {
         if answer == Answer::Moot {
             return;
         }
@@ -94,7 +101,8 @@ impl Queue {
             tally.chance = MEMORY * tally.chance + (1.0 - MEMORY) * success;
         }
         if answer == Answer::Accepted {
-            let left = apply(subject, &[candidate]).map_or(subject.tokens(), |alone| alone.tokens());
+            let left =
+                apply(subject, &[candidate]).map_or(subject.tokens(), |alone| alone.tokens());
             tally.successes += 1;
             tally.tokens_removed += subject.tokens().saturating_sub(left) as u64;
             self.failures.remove(&candidate.id);

@@ -15,13 +15,16 @@ impl Subject for Vec<u64> {
             is_opening: false,
             edits: vec![span],
         };
-        let spans = |width| (0..self.len()).step_by(width).map(move |at| at..(at + width).min(self.len()));
+        let spans =
+            |width| (0..self.len()).step_by(width).map(move |at| at..(at + width).min(self.len()));
         [64, 8, 1].into_iter().flat_map(spans).map(cut).collect()
     }
 
     fn shrunk(&self, edits: &[&Range<usize>]) -> Option<Self> {
-        let left = self.iter().enumerate().filter(|(at, _)| !edits.iter().any(|span| span.contains(at)));
-        Some(left.map(|(_, value)| *value).collect::<Vec<_>>()).filter(|left| left.len() < self.len())
+        let left =
+            self.iter().enumerate().filter(|(at, _)| !edits.iter().any(|span| span.contains(at)));
+        Some(left.map(|(_, value)| *value).collect::<Vec<_>>())
+            .filter(|left| left.len() < self.len())
     }
 
     fn clash(a: &Range<usize>, b: &Range<usize>) -> bool {

@@ -101,7 +101,9 @@ pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
             }
             (line_start, in_directive) = (tokens.len(), false);
         }
-        if class == Class::Comment && piece.trim_matches(['/', '*', ' ', '\r']).starts_with(KEEP_MARK) {
+        if class == Class::Comment
+            && piece.trim_matches(['/', '*', ' ', '\r']).starts_with(KEEP_MARK)
+        {
             marks.push(line_start);
         }
         if matches!(class, Class::Space | Class::Newline | Class::Comment) {
@@ -140,7 +142,8 @@ fn line_directive(line: &[Lexeme]) -> Option<(u32, Option<String>)> {
 }
 
 pub fn unquote(literal: &str) -> String {
-    let inside = literal.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(literal);
+    let inside =
+        literal.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(literal);
     inside.replace("\\\"", "\"").replace("\\\\", "\\")
 }
 

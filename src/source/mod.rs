@@ -56,9 +56,13 @@ pub fn require_readable(text: &str) -> Result<(), String> {
     let (mut count, mut depth) = (0, 0);
     for (class, span) in <Class as logos::Logos>::lexer(text).spanned() {
         count += usize::from(!matches!(class, Ok(Class::Space | Class::Newline | Class::Comment)));
-        depth = (depth + i32::from(matches!(&text[span.clone()], "(" | "[" | "{")) - i32::from(matches!(&text[span], ")" | "]" | "}"))).max(0);
+        depth = (depth + i32::from(matches!(&text[span.clone()], "(" | "[" | "{"))
+            - i32::from(matches!(&text[span], ")" | "]" | "}")))
+        .max(0);
         if depth > DEEPEST_NESTING {
-            return Err(format!("nests brackets more than {DEEPEST_NESTING} deep, which is the limit"));
+            return Err(format!(
+                "nests brackets more than {DEEPEST_NESTING} deep, which is the limit"
+            ));
         }
     }
     match count {
@@ -101,7 +105,8 @@ impl Source {
 
     /// The user's files that the tokens came from.
     pub fn files(&self) -> Vec<String> {
-        let mut files: Vec<_> = self.tokens.iter().filter(|t| t.line > 0).map(|t| &*t.file).collect();
+        let mut files: Vec<_> =
+            self.tokens.iter().filter(|t| t.line > 0).map(|t| &*t.file).collect();
         files.dedup();
         files.sort_unstable();
         files.dedup();
@@ -115,7 +120,8 @@ impl Source {
             tokens.extend_from_slice(&self.tokens[next..span.start]);
             let place = self.tokens.get(span.start).map_or(0, |token| token.serial);
             tokens.extend(with.iter().zip(1u64..).map(|(token, index)| {
-                let serial = (place ^ index << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ token.serial;
+                let serial =
+                    (place ^ index << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ token.serial;
                 Arc::new(Lexeme { serial, kept: false, ..Lexeme::clone(token) })
             }));
             next = span.end;
@@ -160,7 +166,9 @@ impl Source {
         let mut text = String::new();
         for (index, token) in self.tokens.iter().enumerate() {
             match self.tokens[..index].last() {
-                Some(previous) if breaks_line(previous, token) && !token.lead.contains('\n') => text.push('\n'),
+                Some(previous) if breaks_line(previous, token) && !token.lead.contains('\n') => {
+                    text.push('\n')
+                }
                 Some(previous) if token.lead.is_empty() && !token.continues(previous) => {
                     text.extend(lexer::would_paste(&previous.text, &token.text).then_some(' '));
                 }

@@ -41,8 +41,12 @@ pub fn declared_name(declarator: Node) -> Option<Node> {
     let mut node = declarator;
     loop {
         node = match node.kind() {
-            "identifier" | "field_identifier" | "type_identifier" | "operator_name"
-            | "destructor_name" | "namespace_identifier" => return Some(node),
+            "identifier"
+            | "field_identifier"
+            | "type_identifier"
+            | "operator_name"
+            | "destructor_name"
+            | "namespace_identifier" => return Some(node),
             "qualified_identifier" | "template_function" | "template_method" | "template_type" => {
                 node.field("name")?
             }
@@ -60,7 +64,8 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
     let declarators = |sort| {
         let names = node.fields("declarator").filter_map(declared_name);
         let with_sort = |name: Node<'a>| {
-            let mut around = name.upwards().skip(1).take_while(|above| *above != node).map(Node::kind);
+            let mut around =
+                name.upwards().skip(1).take_while(|above| *above != node).map(Node::kind);
             let shape = around.find(|kind| kind.ends_with("_declarator"));
             let is_function = shape == Some("function_declarator") && sort != Sort::Alias;
             if is_function { Sort::Function } else { sort }
@@ -72,17 +77,22 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
         "declaration" | "for_range_loop" | "function_definition" => declarators(Sort::Variable),
         "field_declaration" => declarators(Sort::Field),
         "type_definition" => declarators(Sort::Alias),
-        "parameter_declaration" | "optional_parameter_declaration" | "variadic_parameter_declaration" => {
+        "parameter_declaration"
+        | "optional_parameter_declaration"
+        | "variadic_parameter_declaration" => {
             declarators(if in_template { Sort::TemplateParameter } else { Sort::Parameter })
         }
-        "type_parameter_declaration" | "optional_type_parameter_declaration"
+        "type_parameter_declaration"
+        | "optional_type_parameter_declaration"
         | "variadic_type_parameter_declaration" => {
             let name = node.child_of_kind("type_identifier");
             name.map(|name| (name, Sort::TemplateParameter)).into_iter().collect()
         }
         "alias_declaration" | "concept_definition" => named(Sort::Alias).into_iter().collect(),
         "enumerator" => named(Sort::Enumerator).into_iter().collect(),
-        "namespace_definition" | "namespace_alias_definition" => named(Sort::Namespace).into_iter().collect(),
+        "namespace_definition" | "namespace_alias_definition" => {
+            named(Sort::Namespace).into_iter().collect()
+        }
         _ if node.is(Role::Class) || node.kind() == "enum_specifier" => {
             let stands_alone = node.is(Role::Item) || node.parent_kind() == "template_declaration";
             let name = named(Sort::Class).filter(|_| stands_alone || node.field("body").is_some());
@@ -94,11 +104,13 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
 
 /// Where a local name is seen; `None` for any other.
 fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
-    let mut around = declaration.upwards().skip(usize::from(declaration.kind() != "for_range_loop"));
+    let mut around =
+        declaration.upwards().skip(usize::from(declaration.kind() != "for_range_loop"));
     let holder = match sort {
         Sort::TemplateParameter => around.nth(1),
         Sort::Parameter => around.find(|node| {
-            node.is(Role::Item) || matches!(node.kind(), "function_definition" | "lambda_expression")
+            node.is(Role::Item)
+                || matches!(node.kind(), "function_definition" | "lambda_expression")
         }),
         Sort::Variable | Sort::Alias => around
             .find(|node| node.is(Role::Scope) || node.kind() == "field_declaration_list")
@@ -111,7 +123,12 @@ fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
 impl<'a> Names<'a> {
     pub fn new(tree: &'a Tree<'a>) -> Self {
         let by_token = vec![None; tree.tokens.len()];
-        let mut names = Self { symbols: Vec::new(), by_token, globals: FxHashMap::default(), scopes: FxHashMap::default() };
+        let mut names = Self {
+            symbols: Vec::new(),
+            by_token,
+            globals: FxHashMap::default(),
+            scopes: FxHashMap::default(),
+        };
         let mut globals = FxHashMap::<&str, usize>::default();
         let mut scopes = FxHashMap::<usize, Span>::default();
         for declaration in tree.nodes() {
@@ -125,7 +142,13 @@ impl<'a> Names<'a> {
                 let is_local = seen_in.is_some();
                 let index = if is_local { fresh } else { *globals.entry(name).or_insert(fresh) };
                 if index == fresh {
-                    names.symbols.push(Symbol { name, sort, is_local, declarations: vec![], uses: vec![] });
+                    names.symbols.push(Symbol {
+                        name,
+                        sort,
+                        is_local,
+                        declarations: vec![],
+                        uses: vec![],
+                    });
                 }
                 scopes.extend(seen_in.map(|span| (index, span)));
                 names.symbols[index].declarations.push((token, declaration));
@@ -134,7 +157,9 @@ impl<'a> Names<'a> {
         }
         let mut locals = FxHashMap::<&str, Vec<usize>>::default();
         for (index, token) in tree.tokens.iter().enumerate() {
-            if token.class != Class::Name || (token.directive != Directive::Outside && in_include(tree, index)) {
+            if token.class != Class::Name
+                || (token.directive != Directive::Outside && in_include(tree, index))
+            {
                 continue;
             }
             let visible = locals.entry(&token.text).or_default();
@@ -147,7 +172,8 @@ impl<'a> Names<'a> {
                 || tree.owner(index).kind() == "field_identifier";
             let local = visible.last().filter(|_| !is_member);
             let is_built_in = is_member && BUILT_IN.contains(&tree.word(index.wrapping_sub(2)));
-            names.by_token[index] = local.or(globals.get(&token.text[..])).copied().filter(|_| !is_built_in);
+            names.by_token[index] =
+                local.or(globals.get(&token.text[..])).copied().filter(|_| !is_built_in);
             if let Some(symbol) = names.by_token[index] {
                 names.symbols[symbol].uses.push(index);
             }

@@ -11,7 +11,8 @@ fn tokens_are_counted_as_cpp_counts_them() {
 #[test]
 fn every_layout_keeps_the_tokens() {
     let root = env!("CARGO_MANIFEST_DIR");
-    let paths = ["corpus", "kernels"].map(|folder| glob::glob(&format!("{root}/{folder}/**/*.cu*")));
+    let paths =
+        ["corpus", "kernels"].map(|folder| glob::glob(&format!("{root}/{folder}/**/*.cu*")));
     let paths: Vec<_> = paths.into_iter().flatten().flatten().flatten().collect();
     assert!(paths.len() > 10);
     for path in paths {
@@ -56,7 +57,8 @@ __global__ void k(const T* __restrict__ p, A& a) {
 #[test]
 fn a_keep_mark_covers_the_next_statement_or_the_one_on_its_line() {
     let text = "void f() {\n a();\n // reduce: keep\n b(1);\n c();\n d(); // reduce: keep\n}";
-    let kept = |source: Source| spell(&source.tokens.into_iter().filter(|t| t.kept).collect::<Vec<_>>());
+    let kept =
+        |source: Source| spell(&source.tokens.into_iter().filter(|t| t.kept).collect::<Vec<_>>());
     let source = Source::new(text, "k.cu");
     assert_eq!(kept(Source::new(&source.tidy(), "k.cu")), "b(1); d();");
     assert_eq!(kept(source), "b(1); d();");
@@ -64,10 +66,16 @@ fn a_keep_mark_covers_the_next_statement_or_the_one_on_its_line() {
 
 #[test]
 fn names_follow_their_scopes() {
-    let source = Source::new("int x; void f(int x) { { int x = 1; g(x); } g(x, s.x, threadIdx.x); }", "k.cu");
+    let source = Source::new(
+        "int x; void f(int x) { { int x = 1; g(x); } g(x, s.x, threadIdx.x); }",
+        "k.cu",
+    );
     let tree = source.parse();
     let names = Names::new(&tree);
     let named_x = names.symbols.iter().filter(|symbol| symbol.name == "x");
     let found: Vec<_> = named_x.map(|symbol| (symbol.sort, symbol.uses.clone())).collect();
-    assert_eq!(found, [(Sort::Variable, vec![28]), (Sort::Parameter, vec![24]), (Sort::Variable, vec![18])]);
+    assert_eq!(
+        found,
+        [(Sort::Variable, vec![28]), (Sort::Parameter, vec![24]), (Sort::Variable, vec![18])]
+    );
 }

@@ -21,10 +21,14 @@ pub fn lay_out(tree: &Tree) -> String {
             let closed = tree.word_before(index) == "}" || tree.word(index.wrapping_sub(2)) == "}";
             let after_directives = previous.is_some_and(|p| p.directive != Directive::Outside)
                 && token.directive == Directive::Outside;
-            if depth == 0 && token.text != "}" && (closed && is_block_end(tree, index) || after_directives) {
+            if depth == 0
+                && token.text != "}"
+                && (closed && is_block_end(tree, index) || after_directives)
+            {
                 text.push('\n');
             }
-            let is_label = matches!(&token.text[..], "case" | "default" | "public" | "private" | "protected");
+            let is_label =
+                matches!(&token.text[..], "case" | "default" | "public" | "private" | "protected");
             let level = if token.directive == Directive::Opens { 0 } else { depth };
             indent = INDENT * level.saturating_sub(usize::from(is_label));
         }
@@ -36,7 +40,8 @@ pub fn lay_out(tree: &Tree) -> String {
                 piece.extend([if token.lead.is_empty() { "" } else { " " }, &token.text]);
             }
             (Some(piece), Some(previous))
-                if token.continues(previous) || (is_tight(tree, index) && !would_paste(&previous.text, &token.text)) =>
+                if token.continues(previous)
+                    || (is_tight(tree, index) && !would_paste(&previous.text, &token.text)) =>
             {
                 piece.push_str(&token.text);
             }
@@ -77,7 +82,9 @@ fn is_block_end(tree: &Tree, token: usize) -> bool {
 }
 
 fn starts_line(tree: &Tree, index: usize) -> bool {
-    let (token, Some(previous)) = (&tree.tokens[index], tree.tokens[..index].last()) else { return true };
+    let (token, Some(previous)) = (&tree.tokens[index], tree.tokens[..index].last()) else {
+        return true;
+    };
     if token.directive != Directive::Outside || previous.directive != Directive::Outside {
         return breaks_line(previous, token);
     }
@@ -88,10 +95,23 @@ fn starts_line(tree: &Tree, index: usize) -> bool {
         ("{", _) => is_block_brace(tree, index - 1),
         ("}", "else" | ";" | "," | ")" | "(") => false,
         ("}", "while") if tree.owner(index).kind() == "do_statement" => false,
-        ("}", _) => is_block_brace(tree, index - 1) && !tree.owner(index).upwards().take(2).any(|n| n.field_name() == "declarator" && before.parent().is_some_and(|p| p.is(Role::Class))),
-        (";", _) => before.kind() != "for_statement" && before.field_name() != "initializer" && before.parent_kind() != "init_statement",
+        ("}", _) => {
+            is_block_brace(tree, index - 1)
+                && !tree.owner(index).upwards().take(2).any(|n| {
+                    n.field_name() == "declarator"
+                        && before.parent().is_some_and(|p| p.is(Role::Class))
+                })
+        }
+        (";", _) => {
+            before.kind() != "for_statement"
+                && before.field_name() != "initializer"
+                && before.parent_kind() != "init_statement"
+        }
         (":", _) => matches!(before.kind(), "case_statement" | "field_declaration_list"),
-        (">", _) => before.kind() == "template_parameter_list" && before.parent_kind() == "template_declaration",
+        (">", _) => {
+            before.kind() == "template_parameter_list"
+                && before.parent_kind() == "template_declaration"
+        }
         _ => false,
     }
 }
@@ -105,7 +125,9 @@ fn is_tight(tree: &Tree, index: usize) -> bool {
         || matches!(left, ")" | "]")
         || (left == ">" && is_angle(left_kind));
     let tight_after = match left {
-        "(" | "[" | "." | "->" | "::" | "!" | "~" | "<<<" | "operator" => left_kind != "trailing_return_type",
+        "(" | "[" | "." | "->" | "::" | "!" | "~" | "<<<" | "operator" => {
+            left_kind != "trailing_return_type"
+        }
         "<" => is_angle(left_kind),
         "{" => left_kind == "initializer_list" || right == "}",
         ")" => left_kind == "cast_expression",
@@ -114,20 +136,30 @@ fn is_tight(tree: &Tree, index: usize) -> bool {
         _ => false,
     };
     let takes_brackets = tree.tokens[index - 1].class == Class::Keyword
-        && !matches!(left, "if" | "for" | "while" | "switch" | "return" | "else" | "constexpr" | "case" | "do");
+        && !matches!(
+            left,
+            "if" | "for" | "while" | "switch" | "return" | "else" | "constexpr" | "case" | "do"
+        );
     tight_after
         || match right {
             "," | ";" | ")" | "]" | "." | "<<<" | "..." => true,
             "->" => right_kind != "trailing_return_type",
             "::" => ends_operand,
-            "(" | "[" => (ends_operand && left_kind != "condition_clause" && left_kind != "for_statement") || takes_brackets || left == "}",
+            "(" | "[" => {
+                (ends_operand && left_kind != "condition_clause" && left_kind != "for_statement")
+                    || takes_brackets
+                    || left == "}"
+            }
             "<" => is_angle(right_kind) && left != "template",
             ">" => is_angle(right_kind),
             "{" => right_kind == "initializer_list" && ends_operand,
             "}" => right_kind == "initializer_list",
             "*" | "&" | "&&" => right_kind.ends_with("_declarator"),
             "++" | "--" => tree.owner(index).span().start < index,
-            ":" => matches!(right_kind, "case_statement" | "field_declaration_list" | "labeled_statement"),
+            ":" => matches!(
+                right_kind,
+                "case_statement" | "field_declaration_list" | "labeled_statement"
+            ),
             _ => false,
         }
 }

@@ -10,7 +10,10 @@ static ROLES: LazyLock<Query> = LazyLock::new(|| {
     Query::new(&LANGUAGE, include_str!("../../grammars/roles.scm")).expect("the tests compile it")
 });
 static MASKED: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    include_str!("../../grammars/masked.txt").lines().filter(|line| !line.starts_with('#')).collect()
+    include_str!("../../grammars/masked.txt")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .collect()
 });
 
 thread_local! {
@@ -85,11 +88,14 @@ fn masked_spans(tokens: &[Token]) -> Vec<Span> {
         let end = if spans.last().is_some_and(|span| span.contains(&start)) {
             None
         } else if token.directive == Directive::Opens && matches!(next, "pragma" | "include") {
-            let rest = tokens[start + 1..].iter().take_while(|t| t.directive == Directive::Continues);
+            let rest =
+                tokens[start + 1..].iter().take_while(|t| t.directive == Directive::Continues);
             Some(start + rest.count())
         } else if token.directive != Directive::Outside {
             None
-        } else if next == "(" && MASKED.iter().filter_map(|w| w.strip_suffix("()")).any(|w| is_masked(&w)) {
+        } else if next == "("
+            && MASKED.iter().filter_map(|w| w.strip_suffix("()")).any(|w| is_masked(&w))
+        {
             closing(tokens, start + 1)
         } else {
             MASKED.iter().any(is_masked).then_some(start)
@@ -159,9 +165,11 @@ impl<'a> Tree<'a> {
             cursor.reset(node);
             let (first, mut more) = (pending.len(), cursor.goto_first_child());
             // Literals are single tokens to us.
-            while more && !matches!(kind, "string_literal" | "char_literal" | "raw_string_literal") {
+            while more && !matches!(kind, "string_literal" | "char_literal" | "raw_string_literal")
+            {
                 if cursor.node().is_named() {
-                    let field = cursor.field_id().and_then(|id| LANGUAGE.field_name_for_id(id.get()));
+                    let field =
+                        cursor.field_id().and_then(|id| LANGUAGE.field_name_for_id(id.get()));
                     pending.push((cursor.node(), field, Some(index)));
                 }
                 more = cursor.goto_next_sibling();
@@ -176,9 +184,14 @@ impl<'a> Tree<'a> {
 
     /// Gives declarations and statements the masked words before them, and a class its `;`.
     fn widen(&mut self) {
-        let is_include = |span: &Span| self.tokens.get(span.start + 1).is_some_and(|t| t.text == "include");
-        let starts_by_end: rustc_hash::FxHashMap<usize, usize> =
-            self.masked.iter().filter(|span| !is_include(span)).map(|span| (span.end, span.start)).collect();
+        let is_include =
+            |span: &Span| self.tokens.get(span.start + 1).is_some_and(|t| t.text == "include");
+        let starts_by_end: rustc_hash::FxHashMap<usize, usize> = self
+            .masked
+            .iter()
+            .filter(|span| !is_include(span))
+            .map(|span| (span.end, span.start))
+            .collect();
         for entry in &mut self.entries {
             let is_item = entry.roles & 1 << Role::Item as u8 != 0;
             let takes = ["declaration", "definition"].iter().any(|end| entry.kind.ends_with(end));
@@ -188,7 +201,8 @@ impl<'a> Tree<'a> {
                 }
             }
             let is_closed = self.tokens.get(entry.span.end).is_some_and(|token| token.text == ";");
-            entry.span.end += usize::from(is_item && is_closed && entry.kind.ends_with("_specifier"));
+            entry.span.end +=
+                usize::from(is_item && is_closed && entry.kind.ends_with("_specifier"));
         }
     }
 
@@ -309,6 +323,8 @@ impl<'a> Node<'a> {
     /// The token between the first two children of a binary expression or an assignment.
     pub fn operator(self) -> String {
         let gap = self.field("left").zip(self.field("right"));
-        gap.map_or(String::new(), |(l, r)| super::spell(&self.tree.tokens[l.span().end..r.span().start]))
+        gap.map_or(String::new(), |(l, r)| {
+            super::spell(&self.tree.tokens[l.span().end..r.span().start])
+        })
     }
 }

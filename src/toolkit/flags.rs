@@ -152,7 +152,8 @@ pub fn strict_floats(words: &[String]) -> Vec<String> {
 pub fn overridden(base: &[String], more: &[String]) -> Vec<String> {
     let given = parse(more);
     let once = ["-std", "-fmad", "-ftz", "-prec-div", "-prec-sqrt", "-maxrregcount", "-G"];
-    let replaced: Vec<_> = once.into_iter().filter(|name| given.iter().any(|flag| flag.name == *name)).collect();
+    let replaced: Vec<_> =
+        once.into_iter().filter(|name| given.iter().any(|flag| flag.name == *name)).collect();
     [without(base, &replaced), more.to_vec()].concat()
 }
 
@@ -173,8 +174,18 @@ pub fn is_debug(words: &[String]) -> bool {
 
 /// What a host compiler needs in order to read the same source.
 pub fn for_host(words: &[String]) -> Vec<String> {
-    let needed = parse(words).into_iter().filter(|flag| flag.is_any(&PREPROCESSING) || flag.is_any(&["-std", "-isystem"]));
-    needed.flat_map(|flag| if flag.is_any(&["-include", "-isystem"]) { vec![flag.name, flag.value.unwrap_or_default()] } else { vec![flag.word()] }).collect()
+    let needed = parse(words)
+        .into_iter()
+        .filter(|flag| flag.is_any(&PREPROCESSING) || flag.is_any(&["-std", "-isystem"]));
+    needed
+        .flat_map(|flag| {
+            if flag.is_any(&["-include", "-isystem"]) {
+                vec![flag.name, flag.value.unwrap_or_default()]
+            } else {
+                vec![flag.word()]
+            }
+        })
+        .collect()
 }
 
 /// What nvcc would pass on to ptxas.

@@ -4,12 +4,12 @@ use super::{Arch, Compiled, Ptx, Toolkit, Unit, flags};
 use crate::exit::NoAnswer;
 use crate::files;
 use crate::process::{self, Finished};
-use std::os::unix::process::ExitStatusExt;
-use tempfile::TempDir;
 use anyhow::{Result, ensure};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+use tempfile::TempDir;
 
 const TOOL_LIMIT: Duration = Duration::from_secs(600);
 const KILLED: i32 = 9;
@@ -17,9 +17,18 @@ const KILLED: i32 = 9;
 /// A compiler that ran out of time, memory or disk has said nothing about the source.
 fn finished(command: &mut Command, limit: Duration) -> Result<Finished> {
     let run = process::run(command, limit)?;
-    let is_killed = run.status.is_none_or(|status| status.signal() == Some(KILLED) || status.code() == Some(128 + KILLED));
-    ensure!(!run.stderr.contains("No space left on device"), "the disk that holds {} is full", std::env::temp_dir().display());
-    ensure!(!is_killed, NoAnswer(format!("the compiler was killed, or did not finish in {} s", limit.as_secs())));
+    let is_killed = run.status.is_none_or(|status| {
+        status.signal() == Some(KILLED) || status.code() == Some(128 + KILLED)
+    });
+    ensure!(
+        !run.stderr.contains("No space left on device"),
+        "the disk that holds {} is full",
+        std::env::temp_dir().display()
+    );
+    ensure!(
+        !is_killed,
+        NoAnswer(format!("the compiler was killed, or did not finish in {} s", limit.as_secs()))
+    );
     Ok(run)
 }
 
@@ -66,7 +75,13 @@ impl Toolkit {
         Ok(Ok(std::fs::read(folder.path().join("unit.cubin"))?))
     }
 
-    fn ptxas(&self, ptx: &str, card: Arch, nvcc_flags: &[String], limit: Duration) -> Result<(Finished, TempDir)> {
+    fn ptxas(
+        &self,
+        ptx: &str,
+        card: Arch,
+        nvcc_flags: &[String],
+        limit: Duration,
+    ) -> Result<(Finished, TempDir)> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("unit.ptx"), ptx)?;
         let mut ptxas = Command::new(self.root.join("bin/ptxas"));
@@ -87,31 +102,48 @@ impl Toolkit {
 
     /// Every real architecture from sm_75 up that this nvcc builds for.
     pub fn architectures(&self) -> Result<Vec<Arch>> {
-        let listed = process::run(Command::new(self.root.join("bin/nvcc")).arg("--list-gpu-code"), TOOL_LIMIT)?;
-        let mut all: Vec<Arch> = listed.stdout.lines().filter_map(|line| line.parse().ok()).collect();
+        let listed = process::run(
+            Command::new(self.root.join("bin/nvcc")).arg("--list-gpu-code"),
+            TOOL_LIMIT,
+        )?;
+        let mut all: Vec<Arch> =
+            listed.stdout.lines().filter_map(|line| line.parse().ok()).collect();
         all.retain(|arch| arch.number >= 75 && arch.suffix.is_none());
         all.sort_by_key(|arch| arch.number);
         Ok(all)
     }
 
     /// The most registers, and the bytes spilled, that ptxas reports for any function.
-    pub fn registers_and_spills(&self, ptx: &str, arch: Arch, nvcc_flags: &[String]) -> Result<Option<(u32, u32)>> {
+    pub fn registers_and_spills(
+        &self,
+        ptx: &str,
+        arch: Arch,
+        nvcc_flags: &[String],
+    ) -> Result<Option<(u32, u32)>> {
         let verbose = [nvcc_flags, &["-Xptxas=-v".into()]].concat();
         let log = self.ptxas(ptx, arch, &verbose, TOOL_LIMIT)?.0.log();
         let most = |unit: &str| {
-            let numbers = log.match_indices(unit).filter_map(|(at, _)| log[..at].rsplit(' ').next()?.parse().ok());
+            let numbers = log
+                .match_indices(unit)
+                .filter_map(|(at, _)| log[..at].rsplit(' ').next()?.parse().ok());
             numbers.max()
         };
-        Ok(most(" registers").map(|registers| (registers, most(" bytes spill stores").unwrap_or(0))))
+        Ok(most(" registers")
+            .map(|registers| (registers, most(" bytes spill stores").unwrap_or(0))))
     }
 
     /// `None` if there is no disassembler.
     pub fn disassemble(&self, cubin: &[u8]) -> Result<Option<String>> {
         let mut toolkits = std::iter::once(self.clone()).chain(super::installed());
-        let Some(nvdisasm) = toolkits.find_map(|toolkit| toolkit.program("nvdisasm")) else { return Ok(None) };
+        let Some(nvdisasm) = toolkits.find_map(|toolkit| toolkit.program("nvdisasm")) else {
+            return Ok(None);
+        };
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("unit.cubin"), cubin)?;
-        let run = process::run(Command::new(nvdisasm).current_dir(&folder).args(["-c", "unit.cubin"]), TOOL_LIMIT)?;
+        let run = process::run(
+            Command::new(nvdisasm).current_dir(&folder).args(["-c", "unit.cubin"]),
+            TOOL_LIMIT,
+        )?;
         Ok(run.succeeded().then_some(run.stdout))
     }
 }

@@ -11,10 +11,15 @@ use rayon::prelude::*;
 pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnosis> {
     let (lab, version) = (request.lab, &crash.toolkit.version);
     let failure = crash.compile(lab, case, false)?;
-    ensure!(crash.is_same(&failure), "the reduced source no longer fails as it did; the failure may come and go");
+    ensure!(
+        crash.is_same(&failure),
+        "the reduced source no longer fails as it did; the failure may come and go"
+    );
     let signature = failure.signature.as_ref().unwrap_or(&crash.signature);
     let validity = match &crash.witness {
-        Some(Witness::HostCompiler) => "The host C++ compiler accepts the source, with CUDA's keywords defined away.".into(),
+        Some(Witness::HostCompiler) => {
+            "The host C++ compiler accepts the source, with CUDA's keywords defined away.".into()
+        }
         Some(Witness::Toolkit(other)) => format!("CUDA {} compiles the source.", other.version),
         None => "No other compiler at hand accepts the source, so it may not be valid.".to_owned(),
     };
@@ -22,7 +27,10 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     let mut diagnosis = Diagnosis {
         verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
         title: format!("CUDA {version}: {signature}"),
-        reason: format!("{signature}. {validity}{}", if is_compilers { "" } else { " The message that --match names is an ordinary error." }),
+        reason: format!(
+            "{signature}. {validity}{}",
+            if is_compilers { "" } else { " The message that --match names is an ordinary error." }
+        ),
         stage: Some(signature.to_string()),
         logs: vec![("nvcc.log".into(), failure.log.clone())],
         ..Diagnosis::default()
@@ -34,23 +42,46 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     let trial = |crash: &Crash, case: &Case| {
         Cell::or_not_run(crash.compile(lab, case, false).map(|failure| match &failure.signature {
             None => Cell::Right,
-            Some(other) if other.is_crash() || crash.is_same(&failure) => Cell::Wrong(other.to_string()),
+            Some(other) if other.is_crash() || crash.is_same(&failure) => {
+                Cell::Wrong(other.to_string())
+            }
             Some(_) => Cell::NotRun("it is refused with an ordinary error".into()),
         }))
     };
     let row = |what: String, cell| Row { what, cell, note: String::new() };
-    let with_flag = |case: &Case, flag: &str| Case { flags: flags::overridden(&case.flags, &[flag.to_owned()]), ..case.clone() };
-    let tried = FLAGS[1..].par_iter().filter(|flag| crash.signature.stage == "ptxas" || !super::experiments::is_for_ptxas(flag));
-    let flags: Vec<_> = tried.map(|flag| Ok(row((*flag).into(), trial(crash, &with_flag(case, flag))?))).collect::<Result<_>>()?;
-    let for_arch = |arch| Ok(row(format!("{arch}"), trial(&crash.with(crash.toolkit.clone(), Some(arch)), case)?));
-    let architectures = crash.toolkit.architectures()?.into_par_iter().map(for_arch).collect::<Result<_>>()?;
-    let (toolkits, range) = toolkits::survey(request, &crash.toolkit, |toolkit| trial(&crash.with(toolkit.clone(), crash.arch), case))?;
-    let cures_original = |row: &&Row| row.cell == Cell::Right && matches!(trial(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right));
+    let with_flag = |case: &Case, flag: &str| Case {
+        flags: flags::overridden(&case.flags, &[flag.to_owned()]),
+        ..case.clone()
+    };
+    let tried = FLAGS[1..]
+        .par_iter()
+        .filter(|flag| crash.signature.stage == "ptxas" || !super::experiments::is_for_ptxas(flag));
+    let flags: Vec<_> = tried
+        .map(|flag| Ok(row((*flag).into(), trial(crash, &with_flag(case, flag))?)))
+        .collect::<Result<_>>()?;
+    let for_arch = |arch| {
+        Ok(row(format!("{arch}"), trial(&crash.with(crash.toolkit.clone(), Some(arch)), case)?))
+    };
+    let architectures =
+        crash.toolkit.architectures()?.into_par_iter().map(for_arch).collect::<Result<_>>()?;
+    let (toolkits, range) = toolkits::survey(request, &crash.toolkit, |toolkit| {
+        trial(&crash.with(toolkit.clone(), crash.arch), case)
+    })?;
+    let cures_original = |row: &&Row| {
+        row.cell == Cell::Right
+            && matches!(trial(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right))
+    };
     diagnosis.workaround = flags.iter().find(cures_original).map(|Row { what, .. }| Workaround {
         action: format!("build with `{what}`"),
-        advice: format!("build with {what}  # works around a crash of CUDA {version} (NVIDIA bug: ______)"),
+        advice: format!(
+            "build with {what}  # works around a crash of CUDA {version} (NVIDIA bug: ______)"
+        ),
         patch: None,
     });
-    diagnosis.tables = vec![Table { title: "Flags", rows: flags }, Table { title: "Architectures", rows: architectures }, toolkits];
+    diagnosis.tables = vec![
+        Table { title: "Flags", rows: flags },
+        Table { title: "Architectures", rows: architectures },
+        toolkits,
+    ];
     Ok(Diagnosis { toolkits: range, ..diagnosis })
 }

@@ -41,10 +41,20 @@ impl Cell {
     /// An experiment that cannot be run says why, and does not end the triage.
     pub fn or_not_run(result: Result<Cell>) -> Result<Cell> {
         match result {
-            Err(error) if error.is::<NoAnswer>() || matches!(error.downcast_ref(), Some(Stop::Unfit(_))) => {
+            Err(error)
+                if error.is::<NoAnswer>()
+                    || matches!(error.downcast_ref(), Some(Stop::Unfit(_))) =>
+            {
                 let text = error.to_string();
-                let complaint = text.lines().skip(1).find_map(|line| line.split_once("error").or(line.split_once("fatal")));
-                Ok(Cell::NotRun(complaint.map_or(text.lines().next().unwrap_or("").to_owned(), |(_, why)| format!("it does not build{}", why.trim_start()))))
+                let complaint = text
+                    .lines()
+                    .skip(1)
+                    .find_map(|line| line.split_once("error").or(line.split_once("fatal")));
+                Ok(Cell::NotRun(
+                    complaint.map_or(text.lines().next().unwrap_or("").to_owned(), |(_, why)| {
+                        format!("it does not build{}", why.trim_start())
+                    }),
+                ))
             }
             other => other,
         }
@@ -60,13 +70,23 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(lab: &'a Lab, sides: &Sides, seen: &'a Sighting) -> Self {
-        Self { lab, reference: &seen.reference, budget: seen.exam.as_ref().map_or(sides.first_budget(), |exam| exam.budget()) }
+        Self {
+            lab,
+            reference: &seen.reference,
+            budget: seen.exam.as_ref().map_or(sides.first_budget(), |exam| exam.budget()),
+        }
     }
 
     pub fn run(&self, side: &Side, case: &Case) -> Result<Cell> {
         let attempt = || {
             let built = side.build(self.lab, Compiler::Nvcc, case)?;
-            let difference = Sides::difference(self.lab, side, (case, &built), self.reference, (self.budget, GPU_RUNS))?;
+            let difference = Sides::difference(
+                self.lab,
+                side,
+                (case, &built),
+                self.reference,
+                (self.budget, GPU_RUNS),
+            )?;
             Ok(difference.map_or(Cell::Right, |difference| Cell::Wrong(difference.to_string())))
         };
         Cell::or_not_run(attempt())
@@ -84,22 +104,45 @@ impl<'a> Trial<'a> {
             } else {
                 self.run(&side, case)?
             };
-            Ok(Row { what: if flag.is_empty() { "as given" } else { flag }.into(), cell, note: self.resources(&side, case)? })
+            Ok(Row {
+                what: if flag.is_empty() { "as given" } else { flag }.into(),
+                cell,
+                note: self.resources(&side, case)?,
+            })
         };
         Ok(Table { title: "Flags", rows: FLAGS.par_iter().map(row).collect::<Result<_>>()? })
     }
 
     fn resources(&self, side: &Side, case: &Case) -> Result<String> {
-        let Some(built) = crate::oracle::answered(side.build(self.lab, Compiler::Nvcc, case))? else { return Ok(String::new()) };
-        let question = cache::key(&("resources", &side.toolkit, &built.ptx.text, flags::for_ptxas(&built.flags)));
-        let used = self.lab.cache.get_or(question, || side.toolkit.registers_and_spills(&built.ptx.text, side.arch, &built.flags))?;
-        Ok(used.map_or(String::new(), |(registers, spills)| format!("{registers} registers, {spills} bytes spilled")))
+        let Some(built) = crate::oracle::answered(side.build(self.lab, Compiler::Nvcc, case))?
+        else {
+            return Ok(String::new());
+        };
+        let question = cache::key(&(
+            "resources",
+            &side.toolkit,
+            &built.ptx.text,
+            flags::for_ptxas(&built.flags),
+        ));
+        let used = self.lab.cache.get_or(question, || {
+            side.toolkit.registers_and_spills(&built.ptx.text, side.arch, &built.flags)
+        })?;
+        Ok(used.map_or(String::new(), |(registers, spills)| {
+            format!("{registers} registers, {spills} bytes spilled")
+        }))
     }
 
     pub fn architectures(&self, bad: &Side, case: &Case) -> Result<Table> {
-        let mut sides: Vec<_> = bad.toolkit.architectures()?.into_iter().map(|arch| Side { arch, ..bad.clone() }).collect();
-        let cards = bad.executor.card().map_or(Vec::new(), |_| crate::lab::cards().unwrap_or_default());
-        let others = cards.into_iter().map(Executor::Gpu).filter(|executor| *executor != bad.executor);
+        let mut sides: Vec<_> = bad
+            .toolkit
+            .architectures()?
+            .into_iter()
+            .map(|arch| Side { arch, ..bad.clone() })
+            .collect();
+        let cards =
+            bad.executor.card().map_or(Vec::new(), |_| crate::lab::cards().unwrap_or_default());
+        let others =
+            cards.into_iter().map(Executor::Gpu).filter(|executor| *executor != bad.executor);
         sides.extend(others.map(|executor| Side { executor, ..bad.clone() }));
         let rows = sides.par_iter().map(|side| self.row(side.arch.to_string(), side, case));
         Ok(Table { title: "Architectures", rows: rows.collect::<Result<_>>()? })

@@ -64,14 +64,25 @@ pub struct Diagnosis {
 /// Tries the triggers, and carries the cures back. `case` still knows the user's lines.
 pub fn source_cures(request: &Request, question: Question, case: &Case) -> Result<Cures> {
     match question {
-        Question::WrongAnswer(sides) if request.is_thorough => triggers::cures(request, sides, case),
+        Question::WrongAnswer(sides) if request.is_thorough => {
+            triggers::cures(request, sides, case)
+        }
         _ => Ok(Cures::default()),
     }
 }
 
 /// `case` is as it was written, and has the tokens of the one that `cures` were found in.
-pub fn diagnose(request: &Request, question: Question, case: &Case, cures: Cures) -> Result<Diagnosis> {
-    let undetermined = |title: &str, reason: &str| Diagnosis { title: title.into(), reason: reason.into(), ..Diagnosis::default() };
+pub fn diagnose(
+    request: &Request,
+    question: Question,
+    case: &Case,
+    cures: Cures,
+) -> Result<Diagnosis> {
+    let undetermined = |title: &str, reason: &str| Diagnosis {
+        title: title.into(),
+        reason: reason.into(),
+        ..Diagnosis::default()
+    };
     match question {
         Question::WrongAnswer(sides) => wrong_answer::diagnose(request, sides, case, cures),
         Question::Crash(crash) => crash::diagnose(request, crash, case),
@@ -79,13 +90,21 @@ pub fn diagnose(request: &Request, question: Question, case: &Case, cures: Cures
             let mut findings = hazard.examine(request.lab, Compiler::Nvcc, case)?.run.findings;
             findings.retain(|finding| finding.kind == hazard.kind);
             let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
-            let verdict = if hazard.kind.breaks_restrict() { Verdict::RestrictContract } else { Verdict::SourceFault };
+            let verdict = if hazard.kind.breaks_restrict() {
+                Verdict::RestrictContract
+            } else {
+                Verdict::SourceFault
+            };
             Ok(Diagnosis { verdict, ..source_fault(findings, lines.join("\n")) })
         }
         Question::Program(program) => Ok(Diagnosis {
             ran_on: Some(program.sides.bad.describe()),
             ..undetermined(
-                &format!("A program's output differs between {} and {}", program.sides.good.title(), program.sides.bad.title()),
+                &format!(
+                    "A program's output differs between {} and {}",
+                    program.sides.good.title(),
+                    program.sides.bad.title()
+                ),
                 "The whole program was reduced. compute-sanitizer, where there was one, and the compilers' warnings were its only \
                  guards. They miss races in global memory and most faults of host code, so read the result before you report it.",
             )
@@ -101,8 +120,12 @@ pub fn source_fault(findings: Vec<Finding>, explanation: String) -> Diagnosis {
     let kind = findings.first().map(|finding| finding.kind.to_string());
     Diagnosis {
         verdict: Verdict::SourceFault,
-        title: format!("The source has a fault of its own{}", kind.as_ref().map_or(String::new(), |kind| format!(": {kind}"))),
-        reason: "A checked run of the unoptimised build finds it, so no optimisation is to blame.".into(),
+        title: format!(
+            "The source has a fault of its own{}",
+            kind.as_ref().map_or(String::new(), |kind| format!(": {kind}"))
+        ),
+        reason: "A checked run of the unoptimised build finds it, so no optimisation is to blame."
+            .into(),
         logs: vec![("findings.txt".into(), explanation)],
         stage: kind,
         findings,

@@ -19,16 +19,24 @@ pub struct Range {
 
 type Tried = BTreeMap<Vec<u32>, (String, Cell)>;
 
-pub fn survey(request: &Request, own: &Toolkit, trial: impl Fn(&Toolkit) -> Result<Cell> + Sync) -> Result<(Table, Range)> {
+pub fn survey(
+    request: &Request,
+    own: &Toolkit,
+    trial: impl Fn(&Toolkit) -> Result<Cell> + Sync,
+) -> Result<(Table, Range)> {
     let mut toolkits = vec![own.clone()];
     for other in toolkit::installed() {
-        toolkits.extend(toolkits.iter().all(|known| known.version != other.version).then_some(other));
+        toolkits
+            .extend(toolkits.iter().all(|known| known.version != other.version).then_some(other));
     }
-    let entry = |toolkit: &Toolkit| Ok((numbers(&toolkit.version), (toolkit.version.clone(), trial(toolkit)?)));
+    let entry = |toolkit: &Toolkit| {
+        Ok((numbers(&toolkit.version), (toolkit.version.clone(), trial(toolkit)?)))
+    };
     let mut tried: Tried = toolkits.par_iter().map(entry).collect::<Result<_>>()?;
     let own = numbers(&own.version);
     if request.bisects_toolkits {
-        let (mut older, mut newer): (Vec<_>, Vec<_>) = wheels::releases()?.into_iter().partition(|release| numbers(release) < own);
+        let (mut older, mut newer): (Vec<_>, Vec<_>) =
+            wheels::releases()?.into_iter().partition(|release| numbers(release) < own);
         older.reverse();
         newer.retain(|release| numbers(release) != own);
         for releases in [older, newer] {
@@ -38,12 +46,20 @@ pub fn survey(request: &Request, own: &Toolkit, trial: impl Fn(&Toolkit) -> Resu
             })?;
         }
     }
-    let rows = tried.values().map(|(version, cell)| Row { what: version.clone(), cell: cell.clone(), note: String::new() });
+    let rows = tried.values().map(|(version, cell)| Row {
+        what: version.clone(),
+        cell: cell.clone(),
+        note: String::new(),
+    });
     Ok((Table { title: "Toolkits", rows: rows.collect() }, range(&tried, &own)))
 }
 
 /// Finds the nearest good release among `releases`, which lead away from a bad one.
-fn bisect(mut releases: Vec<String>, tried: &mut Tried, trial: impl Fn(&str) -> Result<Cell>) -> Result<()> {
+fn bisect(
+    mut releases: Vec<String>,
+    tried: &mut Tried,
+    trial: impl Fn(&str) -> Result<Cell>,
+) -> Result<()> {
     while !releases.is_empty() {
         let known = releases.iter().position(|release| tried.contains_key(&numbers(release)));
         let at = known.unwrap_or(releases.len() / 2);
@@ -67,7 +83,9 @@ fn range(tried: &Tried, own: &[u32]) -> Range {
     Range {
         bad: tried.values().filter(is_bad).map(version).collect(),
         good: tried.values().filter(is_good).map(version).collect(),
-        first_bad: last_good.and_then(|(good, _)| tried.range(good.clone()..).map(|(_, entry)| entry).find(is_bad)).map(version),
+        first_bad: last_good
+            .and_then(|(good, _)| tried.range(good.clone()..).map(|(_, entry)| entry).find(is_bad))
+            .map(version),
         fixed: tried.range(own.to_vec()..).map(|(_, entry)| entry).find(is_good).map(version),
     }
 }
@@ -78,12 +96,22 @@ mod tests {
 
     #[test]
     fn bisection_finds_both_ends_of_the_bad_releases() {
-        let trial = |release: &str| Ok(if (3..7).contains(&numbers(release)[1]) { Cell::Wrong(String::new()) } else { Cell::Right });
+        let trial = |release: &str| {
+            Ok(if (3..7).contains(&numbers(release)[1]) {
+                Cell::Wrong(String::new())
+            } else {
+                Cell::Right
+            })
+        };
         let mut tried = Tried::from([(vec![13, 4], ("13.4".into(), trial("13.4").unwrap()))]);
-        bisect((0..4).rev().map(|minor| format!("13.{minor}")).collect(), &mut tried, trial).unwrap();
+        bisect((0..4).rev().map(|minor| format!("13.{minor}")).collect(), &mut tried, trial)
+            .unwrap();
         bisect((5..20).map(|minor| format!("13.{minor}")).collect(), &mut tried, trial).unwrap();
         let found = range(&tried, &[13, 4]);
-        assert_eq!((found.first_bad.as_deref(), found.fixed.as_deref()), (Some("13.3"), Some("13.7")));
+        assert_eq!(
+            (found.first_bad.as_deref(), found.fixed.as_deref()),
+            (Some("13.3"), Some("13.7"))
+        );
         assert!(tried.len() <= 8);
     }
 }

@@ -63,17 +63,39 @@ impl Verdict {
 impl Evidence {
     /// What keeps the source from being called valid.
     fn doubt(&self, hazards: &Hazards) -> Option<String> {
-        let is_race = |kind: Kind| kind.is_fault() || matches!(kind, Kind::SameValueRace | Kind::UnfencedRead);
+        let is_race = |kind: Kind| {
+            kind.is_fault() || matches!(kind, Kind::SameValueRace | Kind::UnfencedRead)
+        };
         // Right PTX has already settled what the source's arithmetic and types mean.
         let is_source_read = self.stage != Stage::Machine;
-        let matters = |kind: &&Kind| is_race(**kind) || kind.breaks_restrict() || (**kind == Kind::SignedOverflow && is_source_read);
-        let found = hazards.kinds.iter().find(matters).map(|kind| format!("the checker still finds {kind}"));
+        let matters = |kind: &&Kind| {
+            is_race(**kind)
+                || kind.breaks_restrict()
+                || (**kind == Kind::SignedOverflow && is_source_read)
+        };
+        let found = hazards
+            .kinds
+            .iter()
+            .find(matters)
+            .map(|kind| format!("the checker still finds {kind}"));
         found.or_else(|| {
             let doubts = [
-                (hazards.is_unmarked, "signed overflow and `__restrict__` promises could not be checked in it"),
-                (self.has_unchecked_promise, "it needs a `__restrict__` whose promise could not be checked"),
-                (hazards.puns > 0 && is_source_read, "it casts between pointer types, which may break the aliasing rules"),
-                (!hazards.warnings.is_empty() && is_source_read, "the compiler warns of undefined behaviour in it"),
+                (
+                    hazards.is_unmarked,
+                    "signed overflow and `__restrict__` promises could not be checked in it",
+                ),
+                (
+                    self.has_unchecked_promise,
+                    "it needs a `__restrict__` whose promise could not be checked",
+                ),
+                (
+                    hazards.puns > 0 && is_source_read,
+                    "it casts between pointer types, which may break the aliasing rules",
+                ),
+                (
+                    !hazards.warnings.is_empty() && is_source_read,
+                    "the compiler warns of undefined behaviour in it",
+                ),
             ];
             doubts.into_iter().find(|(holds, _)| *holds).map(|(_, doubt)| doubt.to_owned())
         })
@@ -83,17 +105,26 @@ impl Evidence {
         use Verdict::*;
         let unsure = |why: &str| (Undetermined, why.to_owned());
         if !self.is_one_program {
-            return unsure("The two builds differ even when neither is optimised, so their flags or headers make them different programs.");
+            return unsure(
+                "The two builds differ even when neither is optimised, so their flags or headers make them different programs.",
+            );
         }
         if !self.guilty.is_empty() {
             let names = self.guilty.join("` and `");
-            return (RestrictContract, format!("The code breaks the `__restrict__` promise on `{names}`, and is right without that qualifier."));
+            return (
+                RestrictContract,
+                format!(
+                    "The code breaks the `__restrict__` promise on `{names}`, and is right without that qualifier."
+                ),
+            );
         }
         if !self.is_steady && self.stage != Stage::Ptx {
             return (Nondeterministic, "The same cubin gives different results from run to run, which points at a race or at the hardware.".into());
         }
         let Some(hazards) = &self.hazards else {
-            return unsure("The interpreter cannot run this case. compute-sanitizer misses races in global memory and uninitialised registers, so the source may be at fault.");
+            return unsure(
+                "The interpreter cannot run this case. compute-sanitizer misses races in global memory and uninitialised registers, so the source may be at fault.",
+            );
         };
         match (self.doubt(hazards), self.stage) {
             (Some(doubt), _) => (Undetermined, format!("The builds differ, but {doubt}, so the source may be at fault.")),
@@ -111,7 +142,15 @@ mod tests {
 
     #[test]
     fn a_compiler_is_blamed_only_when_nothing_is_in_doubt() {
-        let clean = Evidence { stage: Stage::Ptx, hazards: Some(Hazards::default()), is_one_program: true, is_steady: true, is_native: true, guilty: vec![], has_unchecked_promise: false };
+        let clean = Evidence {
+            stage: Stage::Ptx,
+            hazards: Some(Hazards::default()),
+            is_one_program: true,
+            is_steady: true,
+            is_native: true,
+            guilty: vec![],
+            has_unchecked_promise: false,
+        };
         let with = |change: fn(&mut Evidence)| {
             let mut evidence = clean.clone();
             change(&mut evidence);
@@ -120,7 +159,10 @@ mod tests {
         assert_eq!(with(|_| ()), Verdict::CompilerFrontEnd);
         assert_eq!(with(|e| e.stage = Stage::Machine), Verdict::CompilerBackEnd);
         assert_eq!(with(|e| e.guilty.push("p".into())), Verdict::RestrictContract);
-        assert_eq!(with(|e| (e.stage, e.is_steady) = (Stage::Machine, false)), Verdict::Nondeterministic);
+        assert_eq!(
+            with(|e| (e.stage, e.is_steady) = (Stage::Machine, false)),
+            Verdict::Nondeterministic
+        );
         let doubts: [fn(&mut Evidence); 7] = [
             |e| (e.stage, e.is_native) = (Stage::Machine, false),
             |e| e.hazards = None,

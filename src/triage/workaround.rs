@@ -24,7 +24,12 @@ pub struct Workaround {
     pub patch: Option<Vec<u8>>,
 }
 
-pub fn best(request: &Request, sides: &Sides, reduced: &Case, cures: &[Change]) -> Result<Option<Workaround>> {
+pub fn best(
+    request: &Request,
+    sides: &Sides,
+    reduced: &Case,
+    cures: &[Change],
+) -> Result<Option<Workaround>> {
     let (lab, original) = (request.lab, request.original);
     let mut seen = sides.sight(lab, original)?;
     if let Some(exam) = &mut seen.exam {
@@ -32,49 +37,81 @@ pub fn best(request: &Request, sides: &Sides, reduced: &Case, cures: &[Change]) 
     }
     let guilty = sides.guilty_promises(lab, Compiler::Nvcc, original, &seen)?;
     if !guilty.is_empty() {
-        let removals: Vec<_> = guilty.iter().map(|promise| Change::Remove(promise.token..promise.token + 1)).collect();
+        let removals: Vec<_> =
+            guilty.iter().map(|promise| Change::Remove(promise.token..promise.token + 1)).collect();
         return Ok(Some(in_source(request, &removals, None)));
     }
     let trial = Trial::new(lab, sides, &seen);
     let tree = original.source.parse();
     // Reduction inlines, so the functions that the result came from are suspects too.
-    let survives = |token: &Token| reduced.source.tokens.iter().any(|kept| kept.line == token.line && kept.file == token.file);
-    let functions = tree.of_kind("function_definition").filter(|function| function.tokens().iter().any(survives));
-    let mut changes: Vec<_> = cures.iter().filter_map(|cure| carried_back(cure, reduced, original)).collect();
+    let survives = |token: &Token| {
+        reduced.source.tokens.iter().any(|kept| kept.line == token.line && kept.file == token.file)
+    };
+    let functions = tree
+        .of_kind("function_definition")
+        .filter(|function| function.tokens().iter().any(survives));
+    let mut changes: Vec<_> =
+        cures.iter().filter_map(|cure| carried_back(cure, reduced, original)).collect();
     changes.extend(functions.filter_map(|function| no_inlining(&tree, function)));
     changes.truncate(MOST_TRIED);
     let works = |side, case: &Case| matches!(trial.run(side, case), Ok(Cell::Right));
-    let fault = format!("a fault of CUDA {} on {} (NVIDIA bug: ______)", sides.bad.toolkit.version, sides.bad.arch);
-    if let Some(change) = changes.into_par_iter().find_first(|change| works(&sides.bad, &change.applied(original))) {
+    let fault = format!(
+        "a fault of CUDA {} on {} (NVIDIA bug: ______)",
+        sides.bad.toolkit.version, sides.bad.arch
+    );
+    if let Some(change) =
+        changes.into_par_iter().find_first(|change| works(&sides.bad, &change.applied(original)))
+    {
         return Ok(Some(in_source(request, &[change], Some(&fault))));
     }
-    let flags = FLAGS[1..].par_iter().filter(|flag| sides.bad.executor.card().is_some() || !is_for_ptxas(flag));
-    let flag = flags.find_first(|flag| matches!(trial.run(&sides.bad.with_flags(&[flag]), original), Ok(Cell::Right)));
+    let flags = FLAGS[1..]
+        .par_iter()
+        .filter(|flag| sides.bad.executor.card().is_some() || !is_for_ptxas(flag));
+    let flag = flags.find_first(|flag| {
+        matches!(trial.run(&sides.bad.with_flags(&[flag]), original), Ok(Cell::Right))
+    });
     crate::process::stop_if_interrupted()?;
-    Ok(flag.map(|flag| Workaround { action: format!("build with `{flag}`"), advice: format!("build with {flag}  # works around {fault}"), patch: None }))
+    Ok(flag.map(|flag| Workaround {
+        action: format!("build with `{flag}`"),
+        advice: format!("build with {flag}  # works around {fault}"),
+        patch: None,
+    }))
 }
 
 fn carried_back(cure: &Change, reduced: &Case, original: &Case) -> Option<Change> {
     let (span, tokens) = (cure.span(), &original.source.tokens);
     let first = &reduced.source.tokens[span.start];
-    let is_twin = |&at: &usize| (&tokens[at].text, &tokens[at].file, tokens[at].line) == (&first.text, &first.file, first.line);
+    let is_twin = |&at: &usize| {
+        (&tokens[at].text, &tokens[at].file, tokens[at].line)
+            == (&first.text, &first.file, first.line)
+    };
     let moved = |at: usize| match cure {
         Change::Remove(_) => Change::Remove(at..(at + span.len()).min(tokens.len())),
         Change::Add(_, word) => Change::Add(at..at + span.len(), word),
     };
-    (0..tokens.len()).filter(is_twin).map(moved).min_by_key(|change| change.subject(original) != cure.subject(reduced))
+    (0..tokens.len())
+        .filter(is_twin)
+        .map(moved)
+        .min_by_key(|change| change.subject(original) != cure.subject(reduced))
 }
 
 fn in_source(request: &Request, changes: &[Change], fault: Option<&str>) -> Workaround {
     let original = request.original;
     let advice = |change: &Change| {
         let token = &original.source.tokens[change.span().start];
-        let path = request.origins.path(&token.file).map_or(token.file.to_string(), |path| path.display().to_string());
+        let path = request
+            .origins
+            .path(&token.file)
+            .map_or(token.file.to_string(), |path| path.display().to_string());
         let on = change.subject(original).map_or(String::new(), |name| format!(" on `{name}`"));
         format!("{}{on} at {path}:{}", change.action(original), token.line)
     };
     let advice = changes.iter().map(advice).collect::<Vec<_>>().join(", and ");
-    Workaround { action: changes[0].action(original), advice, patch: patch(request, changes, fault) }
+    Workaround {
+        action: changes[0].action(original),
+        advice,
+        patch: patch(request, changes, fault),
+    }
 }
 
 /// For `patch -p1` in the working folder, or in the file's own if it lies elsewhere. `None` where
@@ -82,18 +119,29 @@ fn in_source(request: &Request, changes: &[Change], fault: Option<&str>) -> Work
 fn patch(request: &Request, changes: &[Change], fault: Option<&str>) -> Option<Vec<u8>> {
     let tokens = &request.original.source.tokens;
     let mut patch = Vec::new();
-    for changes in changes.chunk_by(|a, b| tokens[a.span().start].file == tokens[b.span().start].file) {
-        let path = request.origins.path(&tokens[changes[0].span().start].file)?.canonicalize().ok()?;
+    for changes in
+        changes.chunk_by(|a, b| tokens[a.span().start].file == tokens[b.span().start].file)
+    {
+        let path =
+            request.origins.path(&tokens[changes[0].span().start].file)?.canonicalize().ok()?;
         let before = std::fs::read(&path).ok()?;
-        let mut lines: Vec<Vec<u8>> = before.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
+        let mut lines: Vec<Vec<u8>> =
+            before.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
         for change in changes.iter().rev() {
             let index = (tokens[change.span().start].line as usize).checked_sub(1)?;
-            let is_continued = lines.get(index.wrapping_sub(1)).is_some_and(|above| above.trim_ascii_end().ends_with(b"\\"));
+            let is_continued = lines
+                .get(index.wrapping_sub(1))
+                .is_some_and(|above| above.trim_ascii_end().ends_with(b"\\"));
             let line = lines.get_mut(index)?;
-            let comment = fault.filter(|_| !is_continued && !line.starts_with(b"\xef\xbb\xbf")).map_or(Vec::new(), |fault| {
-                let (indent, end) = (&line[..line.len() - line.trim_ascii_start().len()], if line.ends_with(b"\r\n") { "\r\n" } else { "\n" });
-                [indent, format!("// Works around {fault}.{end}").as_bytes()].concat()
-            });
+            let comment = fault
+                .filter(|_| !is_continued && !line.starts_with(b"\xef\xbb\xbf"))
+                .map_or(Vec::new(), |fault| {
+                    let (indent, end) = (
+                        &line[..line.len() - line.trim_ascii_start().len()],
+                        if line.ends_with(b"\r\n") { "\r\n" } else { "\n" },
+                    );
+                    [indent, format!("// Works around {fault}.{end}").as_bytes()].concat()
+                });
             *line = [comment, changed_line(line, tokens, change)?].concat();
         }
         let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
@@ -113,14 +161,27 @@ fn changed_line(line: &[u8], tokens: &[Token], change: &Change) -> Option<Vec<u8
     if first.directive == Directive::Opens {
         return line.trim_ascii_start().starts_with(b"#").then(Vec::new);
     }
-    let twins: Vec<_> = (0..tokens.len()).filter(|&at| (&tokens[at].text, &tokens[at].file, tokens[at].line) == (&first.text, &first.file, first.line)).collect();
+    let twins: Vec<_> = (0..tokens.len())
+        .filter(|&at| {
+            (&tokens[at].text, &tokens[at].file, tokens[at].line)
+                == (&first.text, &first.file, first.line)
+        })
+        .collect();
     let brackets = if span.len() > 1 { r"\s*\([^()]*\)" } else { "" };
-    let pattern = Regex::new(&format!(r"(?-u)\b{}\b{brackets} ?", regex::escape(&spell(&tokens[span.start..=span.start])))).ok()?;
+    let pattern = Regex::new(&format!(
+        r"(?-u)\b{}\b{brackets} ?",
+        regex::escape(&spell(&tokens[span.start..=span.start]))
+    ))
+    .ok()?;
     let found: Vec<_> = pattern.find_iter(line).collect();
-    let place = found.get(twins.iter().position(|&at| at == span.start)?).filter(|_| found.len() == twins.len())?;
+    let place = found
+        .get(twins.iter().position(|&at| at == span.start)?)
+        .filter(|_| found.len() == twins.len())?;
     let (word, end) = match change {
         Change::Remove(_) => (String::new(), place.end()),
-        Change::Add(_, word) => (format!("{word} "), if span.is_empty() { place.start() } else { place.end() }),
+        Change::Add(_, word) => {
+            (format!("{word} "), if span.is_empty() { place.start() } else { place.end() })
+        }
     };
     Some([&line[..place.start()], word.as_bytes(), &line[end..]].concat())
 }

@@ -25,14 +25,21 @@ pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> 
     let (mut diagnosis, mut further) = (Diagnosis::default(), Diagnosis::default());
     let (essential, thorough) = rayon::join(
         || weigh(&trial, sides, (case, &seen), &cures, &mut diagnosis),
-        || if request.is_thorough { explore(request, &trial, sides, (case, &seen), &mut further) } else { Ok(()) },
+        || {
+            if request.is_thorough {
+                explore(request, &trial, sides, (case, &seen), &mut further)
+            } else {
+                Ok(())
+            }
+        },
     );
     essential.and(thorough)?;
     diagnosis.tables.extend(further.tables);
     diagnosis.tables.extend(Some(cures.table(case)).filter(|table| !table.rows.is_empty()));
     diagnosis.checks.extend(further.checks);
     let trigger = |at: usize| {
-        let word = |offset: usize| case.source.tokens.get(at + offset).map_or("", |token| &token.text[..]);
+        let word =
+            |offset: usize| case.source.tokens.get(at + offset).map_or("", |token| &token.text[..]);
         if word(0) == "#" { format!("#pragma {}", word(2)) } else { word(0).to_owned() }
     };
     let needs = cures.needed().map(trigger).collect::<std::collections::BTreeSet<_>>();
@@ -44,10 +51,17 @@ pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> 
     let with = needs.first().map_or(String::new(), |trigger| format!(", triggered by {trigger}"));
     if let Difference::Value(wrong) = &seen.difference {
         let buffer = case.setup.buffers.get_index_of(&wrong.buffer).unwrap_or(0);
-        diagnosis.slack = seen.reference.slack(buffer, wrong.element, wrong.element.decode(wrong.expected).real());
+        diagnosis.slack = seen.reference.slack(
+            buffer,
+            wrong.element,
+            wrong.element.decode(wrong.expected).real(),
+        );
     }
     Ok(Diagnosis {
-        title: format!("{what} from optimised {} code with CUDA {}{with}", bad.arch, bad.toolkit.version),
+        title: format!(
+            "{what} from optimised {} code with CUDA {}{with}",
+            bad.arch, bad.toolkit.version
+        ),
         ran_on: Some(bad.describe()),
         difference: Some(seen.difference.clone()),
         findings: seen.exam.as_ref().map_or(Vec::new(), |exam| exam.run.findings.clone()),
@@ -61,71 +75,134 @@ pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> 
 }
 
 /// What the verdict rests on.
-fn weigh(trial: &Trial, sides: &Sides, (case, seen): (&Case, &Sighting), cures: &Cures, diagnosis: &mut Diagnosis) -> Result<()> {
+fn weigh(
+    trial: &Trial,
+    sides: &Sides,
+    (case, seen): (&Case, &Sighting),
+    cures: &Cures,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
     let (lab, bad) = (trial.lab, &sides.bad);
     let stage = sides.stage(lab, case, seen)?;
     let unoptimised = bad.with_flags(&["-G"]);
     let twin = trial.row("unoptimised build (-G)", &unoptimised, case)?;
     let (repeats, is_steady) = determinism(lab, sides, case, seen)?;
     let tree = case.source.parse();
-    let is_unchecked = |promise: &marks::Promise| marks::beginning(&tree, promise).is_none() && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token));
+    let is_unchecked = |promise: &marks::Promise| {
+        marks::beginning(&tree, promise).is_none()
+            && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
+    };
     let evidence = Evidence {
         stage,
         hazards: seen.exam.as_ref().map(|exam| exam.hazards.clone()),
         // On a card the twin could have the same back-end fault, so the interpreter is asked too.
-        is_one_program: twin.cell == Cell::Right || trial.run(&unoptimised.interpreted(), case)? == Cell::Right,
+        is_one_program: twin.cell == Cell::Right
+            || trial.run(&unoptimised.interpreted(), case)? == Cell::Right,
         is_steady,
         is_native: bad.executor.is_native(bad.arch),
-        guilty: sides.guilty_promises(lab, Compiler::Nvcc, case, seen)?.into_iter().map(|promise| promise.pointer).collect(),
-        has_unchecked_promise: marks::promises(&case.source).iter().any(is_unchecked) || seen.bad.flags.iter().any(|flag| flag == "-restrict"),
+        guilty: sides
+            .guilty_promises(lab, Compiler::Nvcc, case, seen)?
+            .into_iter()
+            .map(|promise| promise.pointer)
+            .collect(),
+        has_unchecked_promise: marks::promises(&case.source).iter().any(is_unchecked)
+            || seen.bad.flags.iter().any(|flag| flag == "-restrict"),
     };
     (diagnosis.verdict, diagnosis.reason) = evidence.verdict();
     let wrong = || Cell::Wrong(seen.difference.to_string());
     let (name, ptx) = match stage {
-        Stage::Ptx => ("ptx", if bad.executor.card().is_some() { trial.run(&bad.interpreted(), case)? } else { wrong() }),
+        Stage::Ptx => (
+            "ptx",
+            if bad.executor.card().is_some() {
+                trial.run(&bad.interpreted(), case)?
+            } else {
+                wrong()
+            },
+        ),
         Stage::Machine => ("machine", Cell::Right),
         Stage::Unknown => ("unknown", Cell::NotRun("the interpreter cannot run it".into())),
     };
     let cubin = match bad.executor.card() {
         Some(_) => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
-        None => Row { what: "optimised cubin".into(), cell: Cell::NotRun("there is no GPU".into()), note: String::new() },
+        None => Row {
+            what: "optimised cubin".into(),
+            cell: Cell::NotRun("there is no GPU".into()),
+            note: String::new(),
+        },
     };
-    let rows = vec![twin, Row { what: "optimised PTX".into(), cell: ptx, note: bad.interpreted().describe() }, cubin];
+    let rows = vec![
+        twin,
+        Row { what: "optimised PTX".into(), cell: ptx, note: bad.interpreted().describe() },
+        cubin,
+    ];
     (diagnosis.stage, diagnosis.is_flaky) = (Some(name.into()), !is_steady);
-    diagnosis.tables = vec![Table { title: "Stage", rows }, Table { title: "Determinism", rows: vec![repeats] }];
+    diagnosis.tables =
+        vec![Table { title: "Stage", rows }, Table { title: "Determinism", rows: vec![repeats] }];
     if let Some(exam) = &seen.exam {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
-        diagnosis.checks.extend((!exam.hazards.is_unmarked).then(|| "the marked build's: signed overflow and `__restrict__` promises".into()));
+        diagnosis.checks.extend(
+            (!exam.hazards.is_unmarked)
+                .then(|| "the marked build's: signed overflow and `__restrict__` promises".into()),
+        );
     }
     Ok(())
 }
 
 fn determinism(lab: &Lab, sides: &Sides, case: &Case, seen: &Sighting) -> Result<(Row, bool)> {
     let bad = &sides.bad;
-    let runs = if matches!(seen.difference, Difference::Faults { .. } | Difference::Hangs) { COSTLY_RUNS } else { DETERMINISM_RUNS };
+    let runs = if matches!(seen.difference, Difference::Faults { .. } | Difference::Hangs) {
+        COSTLY_RUNS
+    } else {
+        DETERMINISM_RUNS
+    };
     let what = format!("{runs} runs");
     if bad.executor.card().is_none() {
-        let cell = Cell::NotRun("there is no GPU, and an interpreter's repeats are no evidence".into());
+        let cell =
+            Cell::NotRun("there is no GPU, and an interpreter's repeats are no evidence".into());
         return Ok((Row { what, cell, note: String::new() }, true));
     }
     let run = |_| Sides::difference(lab, bad, (case, &seen.bad), &seen.reference, (0, 1));
-    let wrong: Vec<_> = (0..runs).map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let wrong: Vec<_> =
+        (0..runs).map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     let is_same = |other: &Difference| match (other, &seen.difference) {
-        (Difference::Value(a), Difference::Value(b)) if a.element.is_float() && (&a.buffer, a.index) == (&b.buffer, b.index) => {
+        (Difference::Value(a), Difference::Value(b))
+            if a.element.is_float() && (&a.buffer, a.index) == (&b.buffer, b.index) =>
+        {
             let (a, b) = (a.element.decode(a.actual).real(), b.element.decode(b.actual).real());
             a.to_bits() == b.to_bits() || (a - b).abs() <= 1e-3 * b.abs()
         }
         (a, b) => a == b,
     };
     let is_steady = wrong.len() == runs && wrong.iter().all(is_same);
-    let how = if wrong.iter().all(is_same) { "each time in the same way" } else { "in more than one way" };
-    Ok((Row { what, cell: Cell::Wrong(format!("{} of {runs}, {how}", wrong.len())), note: bad.describe() }, is_steady))
+    let how = if wrong.iter().all(is_same) {
+        "each time in the same way"
+    } else {
+        "in more than one way"
+    };
+    Ok((
+        Row {
+            what,
+            cell: Cell::Wrong(format!("{} of {runs}, {how}", wrong.len())),
+            note: bad.describe(),
+        },
+        is_steady,
+    ))
 }
 
 /// What tells an engineer where to look.
-fn explore(request: &Request, trial: &Trial, sides: &Sides, (case, seen): (&Case, &Sighting), diagnosis: &mut Diagnosis) -> Result<()> {
+fn explore(
+    request: &Request,
+    trial: &Trial,
+    sides: &Sides,
+    (case, seen): (&Case, &Sighting),
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
     let (lab, bad) = (request.lab, &sides.bad);
-    let survey = || toolkits::survey(request, &bad.toolkit, |toolkit| trial.run(&Side { toolkit: toolkit.clone(), ..bad.clone() }, case));
+    let survey = || {
+        toolkits::survey(request, &bad.toolkit, |toolkit| {
+            trial.run(&Side { toolkit: toolkit.clone(), ..bad.clone() }, case)
+        })
+    };
     let ((flags, architectures), (survey, logs)) = rayon::join(
         || rayon::join(|| trial.flags(bad, case), || trial.architectures(bad, case)),
         || rayon::join(survey, || sanitizer::of_build(lab, bad, &seen.bad)),
@@ -133,8 +210,10 @@ fn explore(request: &Request, trial: &Trial, sides: &Sides, (case, seen): (&Case
     let (flags, (toolkits, range)) = (flags?, survey?);
     // The nearer the right build is to the wrong one, the shorter the diff.
     let milder = flags.rows.iter().find(|row| row.cell == Cell::Right && is_for_ptxas(&row.what));
-    let control = sides.control.clone().filter(|control| matches!(trial.run(control, case), Ok(Cell::Right)));
-    let nearest = milder.map(|row| bad.with_flags(&[&row.what])).or(control).unwrap_or(sides.good.clone());
+    let control =
+        sides.control.clone().filter(|control| matches!(trial.run(control, case), Ok(Cell::Right)));
+    let nearest =
+        milder.map(|row| bad.with_flags(&[&row.what])).or(control).unwrap_or(sides.good.clone());
     diagnosis.listings = listings::listings(lab, case, &nearest, bad)?;
     (diagnosis.tables, diagnosis.toolkits) = (vec![flags, architectures?, toolkits], range);
     let (logs, mut rows) = (logs?, Vec::new());
@@ -144,12 +223,18 @@ fn explore(request: &Request, trial: &Trial, sides: &Sides, (case, seen): (&Case
             Some(false) => Cell::Wrong(format!("see {}.log", log.tool)),
             None => Cell::NotRun("it did not finish".into()),
         };
-        diagnosis.checks.extend((cell == Cell::Right).then(|| format!("compute-sanitizer's {}", log.tool)));
+        diagnosis
+            .checks
+            .extend((cell == Cell::Right).then(|| format!("compute-sanitizer's {}", log.tool)));
         rows.push(Row { what: log.tool.into(), cell, note: "on the optimised build".into() });
         diagnosis.logs.push((format!("{}.log", log.tool), log.text));
     }
     if rows.is_empty() {
-        rows.push(Row { what: "all tools".into(), cell: Cell::NotRun("it needs compute-sanitizer and a GPU on this machine".into()), note: String::new() });
+        rows.push(Row {
+            what: "all tools".into(),
+            cell: Cell::NotRun("it needs compute-sanitizer and a GPU on this machine".into()),
+            note: String::new(),
+        });
     }
     diagnosis.tables.push(Table { title: "compute-sanitizer", rows });
     Ok(())

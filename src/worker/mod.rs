@@ -40,7 +40,12 @@ pub enum Reply {
     Trouble(String),
 }
 
-pub fn save_replay(path: &std::path::Path, ordinal: u32, cubin: Vec<u8>, plan: &Plan) -> anyhow::Result<()> {
+pub fn save_replay(
+    path: &std::path::Path,
+    ordinal: u32,
+    cubin: Vec<u8>,
+    plan: &Plan,
+) -> anyhow::Result<()> {
     let requests = vec![Request::Open(ordinal), Request::Run { cubin, plan: plan.clone() }];
     Ok(std::fs::write(path, frame(&requests)?)?)
 }
