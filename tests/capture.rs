@@ -150,3 +150,60 @@ fn what_is_missing_is_named() {
     let mut absent = capture(folder.path(), &["-o", "out"]);
     absent.arg("./absent").assert().code(2).stderr(contains("cannot start ./absent"));
 }
+
+fn check(source: &Path, launch: &Path, oracle: &str) -> assert_cmd::Command {
+    let mut command = reduce();
+    command.arg("check").arg(source).arg("--launch").arg(launch);
+    command.args(["--oracle", oracle, "--toolkit", TOOLKIT, "--run-on", "cpu"]);
+    command
+}
+
+#[test]
+fn a_replay_is_held_to_its_recording() {
+    let folder = folder_with(&[("other.cu", "__global__ void other() {}")]);
+    capture_app(folder.path(), &["-o", "out"]).assert().code(7);
+    let (out, source) = (folder.path().join("out"), folder.path().join("out/nvrtc/1/gather.cu"));
+    check(&source, &out, "bad-on-sm120")
+        .assert()
+        .code(1)
+        .stderr(contains("Launches checked: 3").and(contains("does not match").not()));
+    check(&source, &out.join("0002.launch.toml"), "bad-on-sm120")
+        .args(["--", "-UBIAS", "-DBIAS=6"])
+        .assert()
+        .code(1)
+        .stderr(contains("does not match the recording from the mock card: out[0] is 26, not 25"));
+    check(&folder.path().join("other.cu"), &out, "bad-on-sm120")
+        .assert()
+        .code(2)
+        .stderr(contains("gather is passed over: other.cu does not define it"));
+}
+
+#[test]
+fn a_kernel_is_not_blamed_for_leaving_the_kept_part_of_a_pool() {
+    let folder = folder_with(&[]);
+    capture_app(folder.path(), &["-o", "out", "--reach", "8KiB"]).assert().code(7);
+    let out = folder.path().join("out");
+    check(&out.join("nvrtc/1/gather.cu"), &out, "bad-on-sm120")
+        .assert()
+        .code(2)
+        .stderr(contains("launch 3, of gather, goes outside").and(contains("larger --reach")));
+}
+
+/// `reduce capture -o row_totals -- ./program`, for corpus/row_totals built with CUDA 13.0 for
+/// sm_90, on an H200.
+#[test]
+fn a_recording_from_a_real_gpu_reduces_with_none() {
+    let folder = folder_with(&[]);
+    let mut command = reduce();
+    command.arg(in_project("corpus/row_totals/kernel.cu")).arg("-o").arg(folder.path().join("out"));
+    command.arg("--launch").arg(in_project("tests/recorded/row_totals"));
+    command.args(["--oracle", "bad-on-sm120", "--toolkit", TOOLKIT, "--run-on", "cpu"]);
+    command
+        .assert()
+        .success()
+        .stderr(contains("launch 2 of the application, of sparse::multiply<float, int>"))
+        .stderr(contains("its replay matches the recording from the NVIDIA H200"));
+    let report = read_json(folder.path().join("out/report.json"));
+    assert_eq!(report["verdict"], "restrict-contract");
+    assert!(report["tokens"]["after"].as_u64().unwrap() < 300, "{report}");
+}

@@ -45,6 +45,7 @@ bool starts_with(const char* text, const char* start) {
 }
 
 struct Launch : cupti::LaunchParameters {
+    bool is_cooperative = false;
     // Why it cannot be recorded.
     const char* obstacle = nullptr;
 };
@@ -55,6 +56,7 @@ Launch launch_of(const cupti::Call& call) {
         const bool has_extra = starts_with(call.function, "cuLaunchKernel");
         const size_t size = sizeof(cupti::LaunchParameters) - (has_extra ? 0 : sizeof launch.extra);
         memcpy(static_cast<cupti::LaunchParameters*>(&launch), call.parameters, size);
+        launch.is_cooperative = !has_extra;
         return launch;
     }
     const auto& given = *static_cast<const cupti::LaunchExParameters*>(call.parameters);
@@ -70,6 +72,9 @@ Launch launch_of(const cupti::Call& call) {
         given.extra,
     };
     for (unsigned i = 0; i < config.numAttrs; ++i) {
+        if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+            launch.is_cooperative = config.attrs[i].value.cooperative;
+        }
         const auto& cluster = config.attrs[i].value.clusterDim;
         if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
             cluster.x * cluster.y * cluster.z > 1) {
@@ -139,7 +144,7 @@ bool offer(const cupti::Call& call) {
     const uint64_t shape[] = {launch.grid[0],  launch.grid[1],  launch.grid[2],     launch.block[0],
                               launch.block[1], launch.block[2], launch.shared_bytes};
     return tell(Tell::Before, launch.obstacle, shape, arguments.data(), arguments.size(),
-                maps.c_str(), card, 10 * major + minor);
+                maps.c_str(), card, 10 * major + minor, launch.is_cooperative);
 }
 
 void on_launch(const cupti::Call& call) {

@@ -29,6 +29,8 @@ pub struct Entry {
     /// The card's, as 90 for sm_90.
     pub architecture: u32,
     pub launch_file: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cooperative: bool,
     #[serde(flatten)]
     pub ending: Ending,
     /// The buffers that are only a part of their allocation.

@@ -4,6 +4,7 @@ mod cubin;
 mod hooks;
 pub mod manifest;
 mod nvrtc;
+pub mod pool;
 mod remote;
 mod serve;
 mod store;

@@ -10,9 +10,9 @@ const ALIGNMENT: usize = 256;
 
 /// A part of one buffer, which becomes a buffer of its own.
 #[derive(Clone, PartialEq)]
-pub struct Piece {
-    pub buffer: usize,
-    pub bytes: Range<usize>,
+struct Piece {
+    buffer: usize,
+    bytes: Range<usize>,
 }
 
 /// A launch, and what the application's card made of its buffers.
@@ -31,9 +31,14 @@ impl Recording {
     /// Without the buffers that `is_wanted` turns down, unless something points to them.
     pub fn keeping(&self, is_wanted: impl Fn(&Buffer) -> bool) -> Self {
         let pointed_to: BTreeSet<_> = self.pointers().map(|pointer| pointer.buffer).collect();
-        let buffers = self.plan.buffers.iter().enumerate();
-        let kept = buffers.filter(|(index, buffer)| is_wanted(buffer) || pointed_to.contains(index));
-        self.carved(&kept.map(|(buffer, _)| Piece { buffer, bytes: 0..usize::MAX }).collect::<Vec<_>>())
+        self.keeping_only(|index| {
+            is_wanted(&self.plan.buffers[index]) || pointed_to.contains(&index)
+        })
+    }
+
+    pub fn keeping_only(&self, is_wanted: impl Fn(usize) -> bool) -> Self {
+        let kept = (0..self.plan.buffers.len()).filter(|&index| is_wanted(index));
+        self.carved(&kept.map(|buffer| Piece { buffer, bytes: 0..usize::MAX }).collect::<Vec<_>>())
     }
 
     /// With the shortest arrays on which `run` gives the same results as on the whole pools.
@@ -50,7 +55,8 @@ impl Recording {
         // One array can have several pointers into it, and is then only shortened.
         for alignment in [ALIGNMENT, usize::MAX] {
             let arrays = self.arrays(&is_pool, alignment);
-            let longest = self.plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).max().unwrap_or(0);
+            let longest =
+                self.plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).max().unwrap_or(0);
             let mut tried = Vec::new();
             for most in std::iter::successors(Some(ALIGNMENT), |&n| (n < longest).then(|| 2 * n)) {
                 let pieces = arrays.iter().map(|(Piece { buffer, bytes }, least)| {
@@ -81,7 +87,8 @@ impl Recording {
                 arrays.push((Piece { buffer: index, bytes: 0..usize::MAX }, usize::MAX));
                 continue;
             }
-            let within = |bytes: Range<usize>| targets.range((index, bytes.start)..(index, bytes.end));
+            let within =
+                |bytes: Range<usize>| targets.range((index, bytes.start)..(index, bytes.end));
             let starts = within(1..before.len().max(1)).map(|(_, at)| *at);
             let starts = starts.filter(|at| at.is_multiple_of(alignment));
             let bounds: Vec<_> = [0].into_iter().chain(starts).chain([before.len()]).collect();

@@ -175,7 +175,8 @@ impl<'a> Session<'a> {
     }
 
     fn before(&mut self, process: &mut Process, request: Request) -> Result<()> {
-        let [_, obstacle, shape, arguments, count, maps, card, architecture, ..] = request;
+        let [_, obstacle, shape, arguments, count, maps, card, architecture, is_cooperative, ..] =
+            request;
         let (channel, (symbol, number)) = (&mut process.channel, process.announced.clone());
         if obstacle != 0 {
             bail!(NotCovered(channel.read_c_string(obstacle)?));
@@ -208,6 +209,7 @@ impl<'a> Session<'a> {
             card,
             architecture: architecture as u32,
             launch_file,
+            is_cooperative: is_cooperative != 0,
             ending: Ending::Failure("the application ended before the kernel did".into()),
             cut: cut.filter_map(|(_, name)| name.clone()).collect(),
             source: source.map(|(index, program)| store.save_source(index, program)).transpose()?,

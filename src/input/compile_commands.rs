@@ -24,7 +24,11 @@ pub fn flags_of(database: &Path, source: &Path) -> Result<Vec<String>> {
     let entries: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(file))
         .with_context(|| format!("{name} is no compilation database"))?;
     let wanted = source.canonicalize()?;
-    let entry = entries.into_iter().find(|entry| {
+    // Capture writes relative folders, so that its output can be moved.
+    let home = std::path::absolute(&database)?.with_file_name("");
+    let mut entries =
+        entries.into_iter().map(|entry| Entry { directory: home.join(&entry.directory), ..entry });
+    let entry = entries.find(|entry| {
         entry.directory.join(&entry.file).canonicalize().is_ok_and(|path| path == wanted)
     });
     let entry = entry.with_context(|| {

@@ -1,5 +1,6 @@
 //! From what the user typed to a case that shows the fault.
 
+mod captured;
 mod compile_commands;
 mod draft;
 mod origins;
@@ -17,6 +18,7 @@ use crate::record::{self, Next, NotCovered};
 use crate::source::{self, Source};
 use crate::toolkit::{self, Arch, flags};
 use anyhow::{Result, bail, ensure};
+use captured::Captured;
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -25,8 +27,9 @@ use std::path::PathBuf;
 pub struct Options {
     /// The CUDA source: kernels with a launch file, or a program with main. It is never changed
     pub file: PathBuf,
-    /// How the kernels are launched [default: NAME.launch.toml beside the source]
-    #[arg(long, value_name = "FILE")]
+    /// How the kernels are launched: a launch file, or a folder from `reduce capture` [default:
+    /// NAME.launch.toml beside the source]
+    #[arg(long, value_name = "FILE|DIR")]
     pub launch: Option<PathBuf>,
     /// Take the source's flags from a compile_commands.json, or from the folder that holds one
     #[arg(long, value_name = "FILE")]
@@ -64,10 +67,10 @@ impl Input {
         ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
         source::require_readable(&text)
             .map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
-        let mut all = options
-            .compile_commands
-            .as_ref()
-            .map_or(Ok(Vec::new()), |path| compile_commands::flags_of(path, file))?;
+        let saved = || captured::database_of(options.launch.as_ref()?, file);
+        let database = options.compile_commands.clone().or_else(saved);
+        let mut all =
+            database.map_or(Ok(Vec::new()), |path| compile_commands::flags_of(&path, file))?;
         all =
             flags::overridden(&all, &flags::normalised(&options.flags, &std::env::current_dir()?));
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -141,7 +144,10 @@ impl Input {
         let beside = self.options.file.with_extension("launch.toml");
         if let Some(path) = self.options.launch.clone().or(beside.is_file().then(|| beside.clone()))
         {
-            return first_that_starts(lab, plan, &forms, &launch_file::read(&path)?);
+            return match Captured::at(&path, &self.options.file)? {
+                Some(captured) => captured.first_wrong_launch(lab, plan, sides, &forms),
+                None => first_that_starts(lab, plan, &forms, &launch_file::read(&path)?),
+            };
         }
         let has_main = forms[0]
             .source

@@ -81,7 +81,7 @@ CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
 CUresult cuFuncGetModule(CUmodule* module, CUfunction) { return give(module, CUmodule(&variables)); }
 
 CUresult cuDeviceGetName(char* name, int, CUdevice) {
-    strcpy(name, "a mock card");
+    strcpy(name, "mock card");
     return CUDA_SUCCESS;
 }
 

@@ -1,0 +1,284 @@
+//! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
+
+use super::first_that_starts;
+use crate::capture::manifest::{self, Ending, Entry, Manifest};
+use crate::capture::pool::Recording;
+use crate::case::{Case, Setup, launch_file};
+use crate::execution::{Buffer, Image, Kind, Outcome};
+use crate::exit::Stop;
+use crate::interpreter::Settings;
+use crate::lab::{Compiler, Lab};
+use crate::oracle::compare::{Difference, Reference};
+use crate::oracle::side::Side;
+use crate::oracle::{Plan, Started, wrong_answer::Sides};
+use crate::record::describe::{self, Declarations};
+use crate::record::module::{Facility, Module};
+use crate::record::spelling;
+use crate::toolkit::{Arch, Ptx};
+use anyhow::{Context, Result, bail};
+use indexmap::IndexSet;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// An allocation of this size or more may be a pool.
+const SMALLEST_POOL: usize = 1 << 20;
+/// Thread-instructions. A longer launch keeps its pools whole.
+const DIVISION_BUDGET: u64 = 1 << 28;
+
+/// Captured launches, in order.
+pub struct Captured {
+    folder: PathBuf,
+    entries: Vec<Entry>,
+}
+
+/// A captured launch, fitted to the source.
+struct Replay {
+    setup: Setup,
+    /// One for each of the setup's buffers.
+    results: Option<Vec<Image>>,
+}
+
+fn folder_of(launch: &Path) -> PathBuf {
+    if launch.is_dir() { launch.to_owned() } else { launch.with_file_name("") }
+}
+
+/// The `compile_commands.json` of a source that capture saved from NVRTC.
+pub fn database_of(launch: &Path, source: &Path) -> Option<PathBuf> {
+    let folder = folder_of(launch).join(".").canonicalize().ok()?;
+    let is_saved = source.canonicalize().ok()?.starts_with(folder.join("nvrtc"));
+    (is_saved && folder.join(manifest::NAME).is_file()).then_some(folder)
+}
+
+impl Captured {
+    /// `path` is a capture's folder, or one of its launch files. `None` for any other file.
+    pub fn at(path: &Path, source: &Path) -> Result<Option<Self>> {
+        let folder = folder_of(path);
+        if !path.is_dir() && !folder.join(manifest::NAME).is_file() {
+            return Ok(None);
+        }
+        let mut entries = Manifest::read(&folder)?.launches;
+        let is_the_source = |entry: &Entry| {
+            let saved =
+                entry.source.as_ref().and_then(|saved| folder.join(saved).canonicalize().ok());
+            saved.is_some() && saved == source.canonicalize().ok()
+        };
+        if !path.is_dir() {
+            entries.retain(|entry| path.ends_with(&entry.launch_file));
+        } else if entries.iter().any(is_the_source) {
+            // Two of NVRTC's programs can give their kernels one name.
+            entries.retain(is_the_source);
+        }
+        Ok((path.is_dir() || !entries.is_empty()).then_some(Self { folder, entries }))
+    }
+
+    pub fn first_wrong_launch(
+        &self,
+        lab: &Lab,
+        plan: &Plan,
+        sides: &Sides,
+        forms: &[Case],
+    ) -> Result<Started> {
+        let (mut why_not, mut checked) = (None, 0);
+        let (mut mismatches, mut passed_over) = (Vec::new(), IndexSet::new());
+        for entry in &self.entries {
+            let Entry { number, kernel, .. } = entry;
+            let (form, replay) = match self.fit(lab, sides, forms, entry)? {
+                Ok(fitted) => fitted,
+                Err(why) => {
+                    passed_over.insert(format!("{kernel} is passed over: {why}"));
+                    continue;
+                }
+            };
+            let started = first_that_starts(lab, plan, forms, &replay.setup);
+            match started.as_ref().map_err(|error| error.downcast_ref()) {
+                Ok(_) | Err(Some(Stop::NotShown(_))) => {}
+                Err(Some(Stop::SourceFault(findings)))
+                    if !entry.cut.is_empty()
+                        && findings.iter().any(|f| f.kind == Kind::OutOfBounds) =>
+                {
+                    bail!(
+                        "launch {number}, of {kernel}, goes outside the recorded memory, which is only \
+                         a part of a large allocation. Capture again with a larger --reach"
+                    )
+                }
+                Err(_) => return started,
+            }
+            let mismatch = replay.mismatch(lab, sides, form, entry)?;
+            checked += 1;
+            match started {
+                Ok(mut started) => {
+                    let found = format!(
+                        "launch {number} of the application, of {kernel}, is the first to go wrong"
+                    );
+                    let matched =
+                        format!("its replay matches the recording from the {}", entry.card);
+                    let notes = [found, mismatch.unwrap_or(matched)].into_iter().chain(passed_over);
+                    started.notes.splice(0..0, notes);
+                    return Ok(started);
+                }
+                Err(why) => why_not = Some(why),
+            }
+            mismatches.extend(mismatch);
+        }
+        // Later mismatches mostly repeat the first.
+        let notes = mismatches.into_iter().take(1).chain(passed_over);
+        let notes: String = notes.map(|note| format!("\n{note}")).collect();
+        match why_not {
+            Some(why) => {
+                bail!(Stop::NotShown(format!("{why} Launches checked: {checked}.{notes}")))
+            }
+            None => bail!(
+                "no launch in {} can be replayed from this source.{notes}",
+                self.folder.display()
+            ),
+        }
+    }
+
+    /// The inner error says why this launch is not one to replay from this source.
+    fn fit<'a>(
+        &self,
+        lab: &Lab,
+        sides: &Sides,
+        forms: &'a [Case],
+        entry: &Entry,
+    ) -> Result<Result<(&'a Case, Replay), String>> {
+        let setup = launch_file::read(&self.folder.join(&entry.launch_file))?;
+        let Some((form, ptx)) = unoptimised(lab, &sides.guard.side, forms, &setup)? else {
+            return Ok(Err(format!("{} does not define it", forms[0].name)));
+        };
+        let (module, kernel) = (Module::read(&ptx.text), &ptx.symbols[0]);
+        let mut facilities = module.facilities(kernel).into_iter();
+        if let Some(facility) =
+            facilities.find(|&f| f != Facility::GridSync || entry.is_cooperative)
+        {
+            return Ok(Err(format!("a recording does not cover {facility}")));
+        }
+        let variables: HashMap<_, _> =
+            module.variables().map(|(symbol, _)| (spelling::readable(symbol), symbol)).collect();
+        let plan_of = |mut setup: Setup| {
+            setup
+                .buffers
+                .retain(|name, buffer| !buffer.is_variable || variables.contains_key(name));
+            let own = setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable);
+            let own = own.map(|(name, _)| variables[name].to_owned());
+            let kernels = setup.launches.iter().map(|_| kernel.clone());
+            let plan = setup.plan(&Ptx { symbols: kernels.chain(own).collect(), ..ptx.clone() });
+            plan.with_context(|| {
+                format!("launch {} does not fit this source and its flags", entry.number)
+            })
+        };
+        let plan = plan_of(setup)?;
+        let results = match &entry.ending {
+            Ending::Results(file) => {
+                let after = plan_of(launch_file::read(&self.folder.join(file))?)?.buffers;
+                let is_same =
+                    after.iter().map(|b| &b.name).eq(plan.buffers.iter().map(|b| &b.name));
+                anyhow::ensure!(is_same, "{file} and {} have different buffers", entry.launch_file);
+                Some(after.into_iter().map(|buffer| buffer.image).collect())
+            }
+            Ending::Failure(_) => None,
+        };
+
+        // A table of functions is the source's to fill: the addresses differ in every build.
+        let used = module.used_by(kernel);
+        let is_data =
+            |symbol: &str| used.contains(symbol) && !module.holds_function_address(symbol);
+        let recording =
+            Recording { plan, results }.keeping(|b| b.symbol.as_deref().is_some_and(is_data));
+        let is_pool = |buffer: &Buffer| {
+            let is_large = buffer.image.bytes.len() >= SMALLEST_POOL;
+            buffer.symbol.is_none() && (is_large || entry.cut.contains(&buffer.name))
+        };
+        let settings = Settings { checked: false, budget: DIVISION_BUDGET, user_files: Vec::new() };
+        let recording = recording.divided(is_pool, |plan| {
+            Ok(match lab.interpret(&ptx, plan, &settings)?.outcome {
+                Outcome::Finished { buffers, .. } => Some(buffers),
+                _ => None,
+            })
+        })?;
+
+        let declarations = Declarations::of(&ptx.text, &module);
+        let (_, names) = describe::setup_and_names(&recording.plan, &declarations)?;
+        let recording = recording.keeping_only(|index| names[index].is_some());
+        let setup = describe::setup(&recording.plan, &declarations)?;
+        Ok(Ok((form, Replay { setup, results: recording.results })))
+    }
+}
+
+/// The first form of the source that has the kernel, and its PTX.
+fn unoptimised<'a>(
+    lab: &Lab,
+    side: &Side,
+    forms: &'a [Case],
+    setup: &Setup,
+) -> Result<Option<(&'a Case, Ptx)>> {
+    let mut failure = None;
+    for form in forms {
+        let kernel_only = Setup { launches: setup.launches.clone(), ..Setup::default() };
+        let unit =
+            Case { setup: kernel_only, ..form.clone() }.unit(side.arch, side.all_flags(form));
+        if let Ok(ptx) = lab.compile(&side.toolkit, Compiler::Nvcc, &unit)? {
+            return Ok(Some((form, ptx)));
+        }
+        match side.build(lab, Compiler::Nvcc, form) {
+            Ok(_) => return Ok(None),
+            Err(error) => failure = Some(error),
+        }
+    }
+    failure.map_or(Ok(None), Err)
+}
+
+impl Replay {
+    /// How a build like the application's differs from the recording, and what that may mean.
+    fn mismatch(
+        &self,
+        lab: &Lab,
+        sides: &Sides,
+        form: &Case,
+        entry: &Entry,
+    ) -> Result<Option<String>> {
+        let Entry { number, card, .. } = entry;
+        let mut side = Side { strict_floats: false, ..sides.bad.clone() };
+        if side.arch.number != entry.architecture {
+            side.arch = Arch::plain(entry.architecture);
+        }
+        let case = Case { setup: self.setup.clone(), ..form.clone() };
+        let built = side.build(lab, Compiler::Nvcc, &case);
+        let outcome = match built.and_then(|built| side.run(lab, &built, sides.first_budget())) {
+            Err(error) if matches!(error.downcast_ref(), Some(Stop::Unfit(_))) => {
+                return Ok(Some(format!(
+                    "launch {number} cannot be checked against its recording: {error}"
+                )));
+            }
+            other => other?,
+        };
+        let difference = match (&self.results, &entry.ending, &outcome) {
+            (Some(results), ..) => {
+                let recorded = (results.clone(), String::new());
+                let reference = Reference::new(&self.setup, recorded, &[], sides.tolerance);
+                // What kernels print is not recorded.
+                let difference = reference.difference(&self.setup, &outcome);
+                difference
+                    .filter(|d| !matches!(d, Difference::Printed { .. }))
+                    .map(|d| d.to_string())
+            }
+            (_, Ending::Failure(how), Outcome::Finished { .. }) => {
+                Some(format!("it ends well, but there {how}"))
+            }
+            _ => None,
+        };
+        let Some(difference) = difference else { return Ok(None) };
+        let mut text = format!(
+            "the replay of launch {number} ({}) does not match the recording from the {card}: {difference}. \
+             The source, flags or toolkit may not be the application's, or the result may depend on timing",
+            side.describe()
+        );
+        if !side.executor.is_native(side.arch) {
+            let oracle = format!("bad-on-sm{}", entry.architecture);
+            text += &format!(
+                ". If not, it is a fault of the back end: reduce it on such a card, with --oracle {oracle}"
+            );
+        }
+        Ok(Some(text))
+    }
+}
