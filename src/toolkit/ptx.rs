@@ -28,7 +28,9 @@ impl Unit {
     /// The source, and for each symbol a variable that holds its address. That instantiates
     /// templates, and has the compiler itself write the mangled name into the PTX.
     pub fn with_probes(&self) -> String {
-        let mut text = format!("{}\n#line 1 \"launch file\"\n", self.text);
+        // A managed variable's address is no constant. To a kernel it is a plain device variable.
+        let source = self.text.replace("__managed__", "__device__ ");
+        let mut text = format!("{source}\n#line 1 \"launch file\"\n");
         for (index, symbol) in self.symbols.iter().enumerate() {
             let _ = writeln!(text, "__device__ auto {PROBE}{index} = {symbol};");
         }
