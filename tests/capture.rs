@@ -166,12 +166,12 @@ fn a_replay_is_held_to_its_recording() {
     check(&source, &out, "bad-on-sm120")
         .assert()
         .code(1)
-        .stderr(contains("Launches checked: 3").and(contains("does not match").not()));
+        .stdout(contains("Launches checked: 3").and(contains("does not match").not()));
     check(&source, &out.join("0002.launch.toml"), "bad-on-sm120")
         .args(["--", "-UBIAS", "-DBIAS=6"])
         .assert()
         .code(1)
-        .stderr(contains("does not match the recording from the mock card: out[0] is 26, not 25"));
+        .stdout(contains("does not match the recording from the mock card: out[0] is 26, not 25"));
     check(&folder.path().join("other.cu"), &out, "bad-on-sm120")
         .assert()
         .code(2)

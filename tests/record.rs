@@ -221,3 +221,24 @@ fn a_function_of_another_file_is_named_or_linked() {
     command().assert().code(2).stderr(contains("`helper`, which another file defines"));
     output_of(command().current_dir(&folder).args(["--", "h.cpp"]));
 }
+
+#[test]
+fn check_takes_a_program_with_a_managed_variable_and_a_library_kernel() {
+    let source = r#"
+        #include <cub/device/device_reduce.cuh>
+        __managed__ int total = 5;
+        __global__ void fill(int* to) { to[threadIdx.x] = total; }
+        int main() {
+            int* values; void* scratch = nullptr; size_t size = 0;
+            cudaMalloc(&values, 32);
+            fill<<<1, 8>>>(values);
+            cub::DeviceReduce::Sum(scratch, size, values, &total, 8);
+            cudaMalloc(&scratch, size);
+            cub::DeviceReduce::Sum(scratch, size, values, &total, 8);
+        }"#;
+    let folder = folder_with(&[("p.cu", source)]);
+    let mut check = reduce();
+    check.current_dir(&folder).args(["check", "p.cu", "--oracle", "bad-on-sm120"]);
+    let checked = check.args(["--toolkit", TOOLKIT, "--run-on", "cpu"]).assert();
+    checked.code(1).stdout(contains("Launches checked: 2."));
+}
