@@ -65,9 +65,12 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
     }
     case.setup.launches.iter().for_each(|launch| harness.launch(launch));
     harness.check(difference, slack);
-    let helper =
-        if case.setup.buffers.is_empty() { String::new() } else { HELPER.replace('@', &helper) };
-    let main = Source::new(&format!("{helper} int main() {{ {} }}", harness.body), "").tidy();
+    let helper = if case.setup.buffers.is_empty() {
+        String::new()
+    } else {
+        HELPER.replace('@', &helper) + "\n"
+    };
+    let main = Source::new(&format!("int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
     let include = if source.contains("#include <cstdio>") {
         ""
@@ -76,7 +79,7 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
     } else {
         "#include <cstdio>\n\n"
     };
-    format!("{include}{source}\n{main}")
+    format!("{include}{source}\n{helper}{main}")
 }
 
 impl<'a> Harness<'a> {
@@ -198,11 +201,10 @@ impl<'a> Harness<'a> {
             let (element, kind) = (wrong.element, c_type(wrong.element));
             let (want, holder) =
                 (literal(element, wrong.expected), self.names[&wrong.buffer[..]].clone());
+            let place =
+                if wrong.index == 0 { holder } else { format!("{holder} + {}", wrong.index) };
             self.line(&format!("{kind} got, want = {want};"));
-            self.line(&format!(
-                "cudaMemcpy(&got, {holder} + {}, sizeof got, cudaMemcpyDeviceToHost);",
-                wrong.index
-            ));
+            self.line(&format!("cudaMemcpy(&got, {place}, sizeof got, cudaMemcpyDeviceToHost);"));
             let expected = element.decode(wrong.expected).real();
             let (test, form) = match element {
                 Scalar::F32 | Scalar::F64 if expected.is_nan() => ("got == got".into(), "%a"),

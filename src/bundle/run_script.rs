@@ -37,7 +37,7 @@ pub fn script(question: &Question, case: &Case, is_flaky: bool) -> Result<RunScr
             wrong_answer(&program.sides, case, Some(&program.arguments), is_flaky)
         }
         Question::Crash(crash) => {
-            let flags = quoted(crash.arguments(case));
+            let flags = quoted(crash.arguments(case).into_iter().chain(["-c".into()]));
             // A signature has `#` where the numbers were.
             let message = crash
                 .signature

@@ -59,7 +59,7 @@ fn buffer_weight(buffer: &Buffer) -> u64 {
         Fill::Data(_) => 80,
     };
     let extras = (buffer.links.len() + usize::from(!buffer.unwritten.is_empty())) as u64;
-    10 + fill + extras + magnitude(buffer.len as u64)
+    10 + 100 * u64::from(buffer.element.is_float()) + fill + extras + magnitude(buffer.len as u64)
 }
 
 impl Case {

@@ -78,6 +78,7 @@ impl Job<'_> {
             bisects_toolkits: self.bisects_toolkits,
         };
         let cures = triage::source_cures(&request, oracle.subject(), &case)?;
+        oracle.settle(lab, &case)?;
         if self.anonymizes {
             case = anonymized(lab, &*oracle, &case)?;
         }

@@ -17,14 +17,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 const CRASH_LIMIT: Duration = Duration::from_secs(600);
-/// Most of a small compile goes on the header that nvcc forces in. These keep just its keywords.
-const LEAN: [&str; 5] = [
-    "-D__CUDA_RUNTIME_H__",
-    "-include",
-    "crt/host_defines.h",
-    "-include",
-    "device_launch_parameters.h",
-];
+const LEAN_HEADER: &str = include_str!("../../kernels/shims/lean.h");
+/// The host compiler is left out too: it needs the real header.
+const LEAN: [&str; 3] = ["-cuda", "-D__CUDA_RUNTIME_H__", "-include=lean.h"];
 
 /// Another compiler, whose word is taken that the source is valid.
 #[derive(Clone, Serialize)]
@@ -98,19 +93,9 @@ impl Crash {
         Self { toolkit, arch, ..self.clone() }
     }
 
-    /// nvcc's arguments but for the file. It stops after the stage that fails.
+    /// nvcc's arguments but for the file and `-c`.
     pub fn arguments(&self, case: &Case) -> Vec<String> {
-        let mode = match &self.signature.stage[..] {
-            "cicc" => "-ptx",
-            "ptxas" => "-cubin",
-            _ => "-c",
-        };
-        case.flags
-            .iter()
-            .cloned()
-            .chain(self.arch.map(|arch| format!("-arch={arch}")))
-            .chain([mode.to_owned()])
-            .collect()
+        case.flags.iter().cloned().chain(self.arch.map(|arch| format!("-arch={arch}"))).collect()
     }
 
     pub fn compile(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<Failure> {
@@ -119,9 +104,10 @@ impl Crash {
             lab.counters.compiles.fetch_add(1, Relaxed);
             let (folder, name) = (files::scratch()?, crate::source::label(&case.name));
             std::fs::write(folder.path().join(&name), &text)?;
+            std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
             let mut nvcc = self.toolkit.nvcc(folder.path());
             nvcc.args(&arguments)
-                .args(LEAN.iter().filter(|_| is_lean))
+                .args(if is_lean { &LEAN[..] } else { &["-c"] })
                 .args(["-v", "-x", "cu"])
                 .arg(format!("./{name}"));
             let run = process::run(&mut nvcc, self.hang_after.unwrap_or(CRASH_LIMIT))?;
@@ -177,7 +163,8 @@ impl Crash {
             || {
                 let folder = files::scratch()?;
                 std::fs::write(folder.path().join("unit.cpp"), &text)?;
-                let mut compiler = std::process::Command::new("c++");
+                std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
+            let mut compiler = std::process::Command::new("c++");
                 compiler.current_dir(&folder).args(&passed).args([
                     "-fsyntax-only",
                     "-Werror=return-type",
@@ -188,7 +175,7 @@ impl Crash {
                 }
                 compiler.args([
                     "-include",
-                    if is_lean { "cuda_runtime_api.h" } else { "cuda_runtime.h" },
+                    if is_lean { "lean.h" } else { "cuda_runtime.h" },
                 ]);
                 compiler.args(["-include", "device_launch_parameters.h", "unit.cpp"]);
                 Ok(process::run(&mut compiler, CRASH_LIMIT)?.succeeded())

@@ -43,6 +43,11 @@ pub trait Oracle: Send + Sync {
         None
     }
 
+    /// `case` is the result: flags that only a larger case needed can go.
+    fn settle(&mut self, _lab: &Lab, _case: &Case) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether `Depth` makes no difference.
     fn has_one_depth(&self) -> bool {
         false

@@ -508,6 +508,20 @@ impl Oracle for WrongAnswer {
         Some(Box::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 
+    fn settle(&mut self, lab: &Lab, case: &Case) -> Result<()> {
+        let sides = &mut self.sides;
+        let rounds = |side: &Side| {
+            side.build(lab, Compiler::Nvcc, case).map(|built| built.ptx.has_float_arithmetic())
+        };
+        if !rounds(&sides.guard.side)? && !rounds(&sides.bad)? {
+            let all = [&mut sides.good, &mut sides.bad, &mut sides.guard.side]
+                .into_iter()
+                .chain(&mut sides.control);
+            all.for_each(|side| side.strict_floats = false);
+        }
+        Ok(())
+    }
+
     fn subject(&self) -> super::Question<'_> {
         super::Question::WrongAnswer(&self.sides)
     }

@@ -60,7 +60,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 let smaller =
                     [0, 1, 2, value / 2, value].into_iter().filter(|&smaller| smaller <= value);
                 smaller.for_each(|smaller| {
-                    offers.weighted(0.5, [put(token(at), &smaller.to_string())])
+                    offers.weighted(0.25, [put(token(at), &smaller.to_string())])
                 });
             }
             (Class::Number, None) => {

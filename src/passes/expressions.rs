@@ -10,9 +10,9 @@ pub fn propose(view: &View, offers: &mut Offers) {
     {
         let is_statement = node.parent_kind() == "expression_statement";
         if !is_statement && !is_stored_to(node) && !node.kind().ends_with("_literal") {
-            let weight = if node.span().len() == 1 { 0.5 } else { 1.0 };
+            let weight = if node.span().len() == 1 { 0.25 } else { 1.0 };
             offers.weighted(weight, [put(node.span(), "0")]);
-            offers.weighted(weight * 0.5, [put(node.span(), "1")]);
+            offers.weighted(weight * 0.25, [put(node.span(), "1")]);
         }
         if !is_built_in(node) {
             for (depth, part) in parts(node, if view.is_small() { 3 } else { 1 }) {
@@ -115,11 +115,12 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
         _ => {}
     }
     if view.is_small()
+        && !is_built_in(node)
         && node.span().len() > 1
         && !is_stored_to(node)
         && node.parent_kind() != "expression_statement"
     {
-        for name in view.names.visible_at(node.span().start).take(4) {
+        for name in view.names.visible_at(node.span().start).take(3) {
             offers.weighted(0.05, [put(node.span(), name)]);
         }
     }

@@ -10,6 +10,9 @@ use std::hash::{Hash, Hasher};
 /// Names outside functions are bound by spelling, so one that seems to dangle may not.
 const DANGLING_GLOBAL: f64 = 0.002;
 
+/// The weight up to which a change to the source is a mere guess.
+const LONG_SHOT: f64 = 0.25;
+
 pub struct Offers<'a> {
     view: &'a View<'a>,
     pass: &'static str,
@@ -67,12 +70,15 @@ impl<'a> Offers<'a> {
             }
         }
         let worth = (removed + self.bonus).max(0.01) * weight * self.chance_to_compile(&edits)?;
+        let is_long_shot =
+            weight <= LONG_SHOT && edits.iter().all(|edit| matches!(edit, Edit::Splice(..)));
         // A `>>` is two tokens here and one in the size, hence the slack.
         (removed >= -1.0).then(|| Candidate {
             pass: self.pass,
             id: id.finish(),
             worth,
             is_opening: false,
+            is_long_shot,
             edits,
         })
     }

@@ -1,7 +1,9 @@
 //! Shrinks the run: launches, their sizes and arguments, buffers and their values, and flags.
 
+use super::view::parameter_list;
 use super::{Offers, View};
-use crate::case::{Arg, Buffer, Edit, Fill, Launch};
+use crate::case::{Arg, Buffer, Data, Edit, Fill, Launch, Scalar};
+use crate::source::{Node, Sort};
 
 pub fn propose(view: &View, offers: &mut Offers) {
     let setup = &view.case.setup;
@@ -20,8 +22,42 @@ pub fn propose(view: &View, offers: &mut Offers) {
             offers.weighted(weight, [Edit::Buffer(name.clone(), Some(smaller))]);
         }
     }
+    retyped(view, offers);
     offers.offer(view.case.flags.iter().cloned().map(Edit::DropFlag));
     view.case.flags.iter().for_each(|flag| offers.weighted(0.2, [Edit::DropFlag(flag.clone())]));
+}
+
+/// A buffer follows its parameter when that has become an `int*`.
+fn retyped(view: &View, offers: &mut Offers) {
+    for kernel in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Function) {
+        let parameters =
+            || parameter_list(kernel.declarations[0].1).into_iter().flat_map(Node::children);
+        let arguments = view
+            .launches_of(kernel.name)
+            .into_iter()
+            .flat_map(|(_, launch)| launch.args.iter().zip(parameters()));
+        for (arg, _) in arguments.filter(|(_, parameter)| parameter.has_word("int")) {
+            let Arg::Pointer(to) = arg else { continue };
+            if let Some(buffer) =
+                view.case.setup.buffers.get(&to.buffer).filter(|buffer| buffer.element.is_float())
+            {
+                let whole = Buffer::new(
+                    Scalar::I32,
+                    buffer.size() / 4,
+                    if buffer.fill == Fill::Zeros {
+                        Fill::Zeros
+                    } else {
+                        Fill::Data(Data::new(buffer.bytes().to_vec()))
+                    },
+                );
+                let plain = [Fill::Cycle(vec![1]), Fill::Iota { repeat: 1 }]
+                    .map(|fill| Buffer { fill, ..whole.clone() });
+                plain.into_iter().chain([whole]).for_each(|buffer| {
+                    offers.offer([Edit::Buffer(to.buffer.clone(), Some(buffer))])
+                });
+            }
+        }
+    }
 }
 
 /// Each with its weight, or none where it only changes data.

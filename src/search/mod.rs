@@ -18,6 +18,8 @@ pub struct Candidate<Edit> {
     pub worth: f64,
     /// It makes later tests much cheaper, so it is tried before anything else is.
     pub is_opening: bool,
+    /// After a failure it is worth another test only once the case has changed a good deal.
+    pub is_long_shot: bool,
     pub edits: Vec<Edit>,
 }
 

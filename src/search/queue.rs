@@ -11,6 +11,10 @@ const BATCH: usize = 48;
 const WINDOW: usize = 3 * BATCH;
 /// What one failure leaves of a candidate's chance.
 const AFTER_FAILURE: f64 = 0.05;
+/// After this many failures, any candidate is a long shot.
+const PATIENCE: i32 = 3;
+/// A long shot that failed is tried again once the case is this much of what it was.
+const SHRUNK: f64 = 0.8;
 /// A pass's chance follows its latest tests, since what works changes as the case shrinks.
 const MEMORY: f64 = 0.95;
 
@@ -34,6 +38,8 @@ struct Failures {
     count: i32,
     /// The last generation in which it failed.
     latest: Option<u64>,
+    /// The size of the case then.
+    tokens: usize,
 }
 
 #[derive(Default)]
@@ -45,14 +51,15 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// Empty once every candidate has failed on this very case.
+    /// Empty once every candidate has failed on this very case, or is a long shot that failed lately.
     pub fn next_batch<'a, S: Subject>(
         &mut self,
         subject: &S,
         candidates: &'a [Candidate<S::Edit>],
     ) -> Vec<&'a Candidate<S::Edit>> {
+        let tokens = subject.tokens();
         let mut ranked: Vec<_> =
-            candidates.iter().filter_map(|c| Some((self.promise(c)?, c))).collect();
+            candidates.iter().filter_map(|c| Some((self.promise(c, tokens)?, c))).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let is_fresh_opening =
             |c: &&Candidate<_>| c.is_opening && !self.failures.contains_key(&c.id);
@@ -77,11 +84,14 @@ impl Queue {
         chosen.into_iter().map(|index| window[index]).collect()
     }
 
-    fn promise<Edit>(&self, candidate: &Candidate<Edit>) -> Option<f64> {
+    fn promise<Edit>(&self, candidate: &Candidate<Edit>, tokens: usize) -> Option<f64> {
         let failures = self.failures.get(&candidate.id).copied().unwrap_or_default();
         let chance = self.tallies.get(candidate.pass).map_or(0.5, |tally| tally.chance);
         let promise = candidate.worth * (chance + 0.02) * AFTER_FAILURE.powi(failures.count);
-        (failures.latest != Some(self.generation)).then_some(promise)
+        let is_resting = (candidate.is_long_shot || failures.count >= PATIENCE)
+            && failures.count > 0
+            && tokens as f64 > failures.tokens as f64 * SHRUNK;
+        (failures.latest != Some(self.generation) && !is_resting).then_some(promise)
     }
 
     pub fn record<S: Subject>(
@@ -107,7 +117,11 @@ impl Queue {
             tally.tokens_removed += subject.tokens().saturating_sub(left) as u64;
             self.failures.remove(&candidate.id);
         } else {
-            *failures = Failures { count: failures.count + 1, latest: Some(self.generation) };
+            *failures = Failures {
+                count: failures.count + 1,
+                latest: Some(self.generation),
+                tokens: subject.tokens(),
+            };
         }
     }
 

@@ -13,6 +13,7 @@ impl Subject for Vec<u64> {
             id: self[span.start] << 32 | span.len() as u64,
             worth: span.len() as f64,
             is_opening: false,
+            is_long_shot: false,
             edits: vec![span],
         };
         let spans =

@@ -154,7 +154,7 @@ fn is_tight(tree: &Tree, index: usize) -> bool {
             ">" => is_angle(right_kind),
             "{" => right_kind == "initializer_list" && ends_operand,
             "}" => right_kind == "initializer_list",
-            "*" | "&" | "&&" => right_kind.ends_with("_declarator"),
+            "*" | "&" | "&&" => right_kind.ends_with("_declarator") && left != ",",
             "++" | "--" => tree.owner(index).span().start < index,
             ":" => matches!(
                 right_kind,

@@ -1,0 +1,7 @@
+// Stands in for the cuda_runtime.h that nvcc forces into every source, and on which most of a
+// small compile is spent. It is used only while a crash shows with it too.
+#include <cuda_runtime_api.h>
+#include <device_launch_parameters.h>
+
+extern "C" __host__ unsigned __cudaPushCallConfiguration(dim3, dim3, size_t = 0, struct CUstream_st* = 0);
+template <class T> __host__ cudaError_t cudaMalloc(T**, size_t);
