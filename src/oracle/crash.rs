@@ -164,7 +164,7 @@ impl Crash {
                 let folder = files::scratch()?;
                 std::fs::write(folder.path().join("unit.cpp"), &text)?;
                 std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
-            let mut compiler = std::process::Command::new("c++");
+                let mut compiler = std::process::Command::new("c++");
                 compiler.current_dir(&folder).args(&passed).args([
                     "-fsyntax-only",
                     "-Werror=return-type",
@@ -173,10 +173,7 @@ impl Crash {
                 for include in self.toolkit.include_folders() {
                     compiler.arg("-isystem").arg(include);
                 }
-                compiler.args([
-                    "-include",
-                    if is_lean { "lean.h" } else { "cuda_runtime.h" },
-                ]);
+                compiler.args(["-include", if is_lean { "lean.h" } else { "cuda_runtime.h" }]);
                 compiler.args(["-include", "device_launch_parameters.h", "unit.cpp"]);
                 Ok(process::run(&mut compiler, CRASH_LIMIT)?.succeeded())
             },

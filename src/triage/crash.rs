@@ -28,7 +28,8 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
         title: format!("CUDA {version}: {signature}"),
         reason: format!(
-            "nvcc's {} stage fails. {validity}{}", signature.stage,
+            "nvcc's {} stage fails. {validity}{}",
+            signature.stage,
             if is_compilers { "" } else { " The message that --match names is an ordinary error." }
         ),
         stage: Some(signature.to_string()),

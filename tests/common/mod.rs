@@ -39,3 +39,12 @@ pub fn read(path: impl AsRef<Path>) -> String {
 pub fn read_json(path: impl AsRef<Path>) -> serde_json::Value {
     serde_json::from_str(&read(path)).unwrap()
 }
+
+/// The nvcc of `TOOLKIT`.
+pub fn nvcc() -> PathBuf {
+    let listed =
+        String::from_utf8(reduce().args(["toolkit", "list"]).output().unwrap().stdout).unwrap();
+    let root =
+        listed.lines().find_map(|line| line.strip_prefix(TOOLKIT)).expect("run scripts/test");
+    Path::new(root.trim()).join("bin/nvcc")
+}

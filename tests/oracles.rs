@@ -1,0 +1,188 @@
+//! Each oracle and guard, on small sources written for the purpose.
+
+mod common;
+
+use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
+use predicates::prelude::*;
+use predicates::str::contains;
+use std::os::unix::fs::PermissionsExt;
+use tempfile::TempDir;
+
+const LAUNCH: &str = "[buffers]\nin = { type = \"i32\", len = 64, values = [2147483647, 1352] }\nout = { type = \"i32\", len = 64 }\n\
+                      [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 2\nargs = [\"in\", \"out\"]\n";
+/// Wrong on sm_120 with `TOOLKIT`.
+const WRONG: &str = "int word = in[2]; word = *(unsigned char*)(in + 2) + word;";
+
+fn kernel(parameters: &str, body: &str) -> TempDir {
+    folder_with(&[
+        ("k.cu", &format!("__global__ void k({parameters}) {{\n{body}\n}}\n")),
+        ("k.launch.toml", LAUNCH),
+    ])
+}
+
+fn run(folder: &TempDir, words: &str) -> assert_cmd::assert::Assert {
+    let (ours, nvccs) = words.split_once(" -- ").unwrap_or((words, ""));
+    let mut command = reduce();
+    command.current_dir(folder).args(shlex::split(ours).unwrap()).args([
+        "--toolkit",
+        TOOLKIT,
+        "--run-on",
+        "cpu",
+        "--",
+    ]);
+    command.args(nvccs.split_whitespace()).assert()
+}
+
+fn with_script(source: &str, script: &str) -> TempDir {
+    let folder = folder_with(&[("my k.cu", source), ("it's.sh", script)]);
+    std::fs::set_permissions(folder.path().join("it's.sh"), std::fs::Permissions::from_mode(0o755))
+        .unwrap();
+    folder
+}
+
+#[test]
+fn signed_overflow_is_seen_and_unsigned_wrapping_is_not() {
+    for statement in [
+        "out[0] = in[0] + in[1];",
+        "int a = in[0]; a *= 3; out[0] = a;",
+        "int a = in[0]; out[0] = ++a;",
+        "long a = in[0]; out[0] = a * a * a;",
+    ] {
+        let folder =
+            kernel("const int* in, int* out", &format!("if (threadIdx.x == 0) {{ {statement} }}"));
+        run(&folder, "check k.cu --oracle hazard")
+            .success()
+            .stdout(contains("signed-overflow at k.cu:2"));
+    }
+    let body = "unsigned a = in[0]; short s = 30000; s += s; float f = -1.5f * a; out[threadIdx.x] = a + in[0] * 1u + s + *(in + 1) - (f < 0);";
+    run(&kernel("const int* in, int* out", body), "check k.cu --oracle hazard").code(1);
+}
+
+#[test]
+fn a_restrict_pointer_that_aliases_another_is_seen() {
+    let folder = kernel(
+        "int* in, int* out",
+        "int* __restrict__ a = out + threadIdx.x; *a = 1; out[threadIdx.x] += 2;",
+    );
+    run(&folder, "check k.cu --oracle hazard").success().stdout(contains("restrict-alias"));
+}
+
+#[test]
+fn a_wrong_answer_beside_a_waived_race_gets_no_verdict() {
+    let folder = kernel(
+        "short* __restrict__ in, int* out",
+        &format!("{WRONG} out[threadIdx.x] = word;\nout[9] = threadIdx.x;"),
+    );
+    run(&folder, "check k.cu --oracle bad-on-sm120")
+        .code(3)
+        .stderr(contains("k.cu:3: out[9] = threadIdx.x;"));
+    run(&folder, "check k.cu --oracle bad-on-sm120 --waive global-race@k.cu:2").code(3);
+    run(&folder, "triage k.cu --oracle bad-on-sm120 --waive global-race@k.cu:3")
+        .success()
+        .stdout(contains("verdict: undetermined"));
+}
+
+#[test]
+fn contraction_and_fast_maths_are_no_wrong_answer() {
+    let folder = kernel(
+        "const int* in, float* out",
+        "float a = in[1] * 0.001f; out[threadIdx.x] = a * a - 1.827904f + __sinf(a) / a;",
+    );
+    run(&folder, "check k.cu --oracle bad-on-sm120 -- --use_fast_math")
+        .code(1)
+        .stdout(contains("--rtol"));
+}
+
+#[test]
+fn code_under_an_architecture_condition_is_not_the_fault() {
+    let folder = kernel(
+        "int* in, int* out",
+        "#if __CUDA_ARCH__ >= 1000\nout[threadIdx.x] = 1;\n#else\nout[threadIdx.x] = 2;\n#endif",
+    );
+    run(&folder, "check k.cu --oracle differs --good=-arch=sm_90 --bad=-arch=sm_120").code(1);
+}
+
+#[test]
+fn builds_that_are_different_programs_get_no_verdict() {
+    let folder = kernel("int* in, int* out", "out[threadIdx.x] = VALUE;");
+    run(&folder, "k.cu --oracle differs --good=-DVALUE=1 --bad=-DVALUE=2 --time-limit 0s")
+        .success()
+        .stdout(contains("different programs"));
+    assert_eq!(read_json(folder.path().join("k-reduced/report.json"))["complete"], false);
+}
+
+#[test]
+fn two_toolkits_can_differ_and_the_result_can_be_anonymous() {
+    let folder = kernel(
+        "short* __restrict__ in, int* out",
+        &format!("{WRONG}\n// reduce: keep\nout[threadIdx.x] = word;"),
+    );
+    run(
+        &folder,
+        "k.cu --oracle differs --good '--toolkit 13.2.86' --bad=-O3 --anonymize -- -arch=sm_120",
+    )
+    .success()
+    .stdout(contains("compiler-front-end"));
+    let report = read(folder.path().join("k-reduced/REPORT.md"));
+    assert!(report.contains("[threadIdx.x] = v") && !report.contains("word"), "{report}");
+}
+
+#[test]
+fn what_the_interpreter_lacks_is_named() {
+    let body = "asm volatile(\"mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1},{%2},{%2},{%0,%1};\" : \"+r\"(out[0]), \"+r\"(out[1]) : \"r\"(1));";
+    run(&kernel("int* in, int* out", body), "check k.cu --oracle bad-on-sm120")
+        .code(2)
+        .stderr(contains("mma").and(contains("GPU")));
+}
+
+#[test]
+fn a_script_gets_the_candidate_by_name_as_an_argument_and_as_its_input() {
+    let script = "#!/bin/sh\ngrep -q needle 'my k.cu' && grep -q needle \"$1\" && grep -q needle && c++ -x c++ -fsyntax-only \"$1\"\n";
+    let folder = with_script(
+        "int hay(int a) { return a; }\nint f() { int needle = hay(2); return needle; }\n",
+        script,
+    );
+    run(&folder, "'my k.cu' --oracle \"script:it's.sh\" -o out")
+        .success()
+        .stdout(contains("undetermined"));
+    let result = read(folder.path().join("out/reduced/my k.cu"));
+    assert!(result.contains("needle") && !result.contains("hay"), "{result}");
+}
+
+#[test]
+fn a_script_that_needs_a_comment_keeps_it_and_the_archive_does_not() {
+    let folder =
+        with_script("int a;\n// secret\nint b;\nint c;\n", "#!/bin/sh\ngrep -q secret \"$1\"\n");
+    run(&folder, "'my k.cu' --oracle \"script:it's.sh\" -o out").success();
+    assert!(read(folder.path().join("out/reduced/my k.cu")).contains("secret"));
+    let unpacked = std::process::Command::new("tar")
+        .arg("-xzOf")
+        .arg(folder.path().join("out/bundle.tar.gz"))
+        .output()
+        .unwrap();
+    assert!(
+        unpacked.status.success() && !String::from_utf8_lossy(&unpacked.stdout).contains("secret")
+    );
+}
+
+#[test]
+fn an_ordinary_error_is_no_crash_unless_match_names_it() {
+    let folder = kernel("", "undeclared();");
+    run(&folder, "check k.cu --oracle compiler-crash").code(1).stdout(contains("no crash"));
+    run(&folder, "check k.cu --oracle compiler-crash --match 'undeclared. is undefined'").success();
+    let file = in_project("corpus/crashes/constexpr_handle.cu");
+    run(&folder, &format!("check '{}' --oracle compiler-crash -- -std=c++20", file.display()))
+        .success()
+        .stdout(contains("cudafe++ dies of SIGSEGV"));
+}
+
+#[test]
+fn a_compile_that_does_not_end_is_a_hang() {
+    let endless = "template <int N, class T> struct A { static const int v = A<N - 1, T*>::v + A<N - 1, T[1]>::v; };\n\
+                   template <class T> struct A<0, T> { static const int v = 0; };\nint a = A<60, int>::v;\n";
+    let folder = folder_with(&[("k.cu", endless), ("quick.cu", "int a;")]);
+    run(&folder, "check k.cu --oracle compiler-hang --hang-after 3s")
+        .success()
+        .stdout(contains("does not finish"));
+    run(&folder, "check quick.cu --oracle compiler-hang --hang-after 5m").code(1);
+}
