@@ -28,8 +28,11 @@ pub fn propose(view: &View, offers: &mut Offers) {
     let is_launched = !view.case.setup.launches.is_empty();
     let words =
         (0..view.tree.tokens.len()).filter(|&at| WORDS.contains(&view.tree.word(at))).map(token);
+    // A host header would stand in for a lighter one, and then have to stay.
+    let (device, host) = super::unreachable::includes(view);
+    let waits = |span: &Span| !host.is_empty() && device.contains(&span);
     let mut by_word = BTreeMap::<&str, Vec<Span>>::new();
-    for span in view.tree.masked.iter().cloned().chain(words) {
+    for span in view.tree.masked.iter().filter(|span| !waits(span)).cloned().chain(words) {
         let word = view.tree.word(span.start + usize::from(view.tree.word(span.start) == "#"));
         if !(is_launched && matches!(word, "__global__" | "__device__")) {
             by_word.entry(word).or_default().push(span);

@@ -3,7 +3,8 @@
 use super::view::cut;
 use super::{Offers, View};
 use crate::case::Edit;
-use crate::source::{Directive, Node, Role, Sort, Span, words};
+use crate::source::{Directive, Node, Role, Sort, Span, Token, words};
+use crate::toolkit::nvrtc::HOST_HEADERS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A declaration outside any function. Namespaces and classes hold further units.
@@ -17,9 +18,7 @@ struct Unit<'a> {
 
 pub fn propose(view: &View, offers: &mut Offers) {
     let dead = dead_code(view, false);
-    let includes =
-        view.tree.masked.iter().filter(|span| view.tree.word(span.start + 1) == "include");
-    let (device, host): (Vec<_>, Vec<_>) = includes.partition(|span| is_device_header(view, span));
+    let (device, host) = includes(view);
     let cuts = |spans: &[&Span]| spans.iter().map(|span| cut((*span).clone())).collect::<Vec<_>>();
     if !host.is_empty() || dead.iter().map(Span::len).sum::<usize>() * 4 > view.tree.tokens.len() {
         let dead = with_variables(view, &dead);
@@ -33,13 +32,18 @@ pub fn propose(view: &View, offers: &mut Offers) {
     offers.weighted(0.5, with_variables(view, &dead_code(view, true)));
 }
 
-/// The C++ library's headers have no extension, and most of them are of no use on the device.
-fn is_device_header(view: &View, include: &Span) -> bool {
-    const USEFUL: [&str; 6] = ["type_traits", "utility", "limits", "array", "tuple", "assert"];
-    let name = view.tree.word(include.start + 3);
-    name.starts_with('c') && !matches!(name, "chrono" | "ctime" | "complex")
-        || USEFUL.contains(&name)
-        || name.starts_with("std")
+/// The includes that device code may need, and those that only serve the host.
+pub fn includes<'a>(view: &View<'a>) -> (Vec<&'a Span>, Vec<&'a Span>) {
+    let all = view.tree.masked.iter().filter(|span| view.tree.word(span.start + 1) == "include");
+    all.partition(|span| !HOST_HEADERS.contains(&view.tree.word(span.start + 3)))
+}
+
+/// No launch can call it, whatever its name.
+fn is_host_function(unit: Node) -> bool {
+    let mut within = std::iter::successors(Some(unit), |node| node.children().last().filter(|_| node.kind() == "template_declaration"));
+    let body = within.find(|node| node.kind() == "function_definition").and_then(|function| function.field("body"));
+    let is_callable = |token: &Token| matches!(&token.text[..], "__device__" | "__global__" | "constexpr" | "consteval");
+    body.is_some_and(|body| !unit.tokens()[..body.span().start - unit.span().start].iter().any(is_callable))
 }
 
 /// Cuts the spans, and takes the variables declared in them out of the launch file.
@@ -102,6 +106,7 @@ fn dead_code(view: &View, drops_fields: bool) -> Vec<Span> {
             {
                 true
             }
+            _ if !kernels.is_empty() && is_host_function(node) => false,
             [] if matches!(node.kind(), "static_assert_declaration" | "template_instantiation") => {
                 false
             }

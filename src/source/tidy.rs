@@ -121,7 +121,7 @@ fn is_tight(tree: &Tree, index: usize) -> bool {
     let (left, right) = (tree.word_before(index), tree.word(index));
     let (left_kind, right_kind) = (tree.owner(index - 1).kind(), tree.owner(index).kind());
     let is_angle = |kind: &str| kind.starts_with("template_") || kind == "kernel_call_syntax";
-    let ends_operand = tree.tokens[index - 1].class == Class::Name
+    let ends_operand = matches!(tree.tokens[index - 1].class, Class::Name | Class::Text)
         || matches!(left, ")" | "]")
         || (left == ">" && is_angle(left_kind));
     let tight_after = match left {

@@ -15,6 +15,13 @@ const C_HEADERS: [&str; 8] =
     ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
 /// Standard headers that libcu++ has under `cuda/std`.
 const CPP_HEADERS: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
+/// Standard headers with nothing for the device, but for the C types that they bring along.
+#[rustfmt::skip]
+pub const HOST_HEADERS: [&str; 24] = [
+    "algorithm", "chrono", "ctime", "deque", "exception", "fstream", "functional", "iomanip", "iostream",
+    "iterator", "list", "map", "memory", "mutex", "numeric", "optional", "random", "set", "sstream",
+    "stdexcept", "string", "thread", "unordered_map", "vector",
+];
 const COMPILE_ERROR: c_int = 6;
 const INVALID_OPTION: c_int = 5;
 
@@ -69,6 +76,8 @@ fn shims() -> Vec<(String, String)> {
     for name in ["cassert", "assert.h", "cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"] {
         shims.push((name.into(), String::new()));
     }
+    shims.extend(HOST_HEADERS.map(|name| (name.into(), include("reduce_standard.h"))));
+    shims.push(("initializer_list".into(), String::new()));
     for name in CPP_HEADERS {
         shims.push((name.into(), include(&format!("cuda/std/{name}")) + CUDA_STD_SHIM));
     }
@@ -167,6 +176,6 @@ fn has_heavy_includes(text: &str) -> bool {
     let included = text.lines().filter_map(|line| line.strip_prefix("#include"));
     included.map(|name| name.trim_matches([' ', '<', '>', '"'])).any(|name| {
         let stem = name.strip_suffix(".h").or(name.strip_prefix('c')).unwrap_or("");
-        !C_HEADERS.contains(&stem) && !matches!(stem, "assert" | "cuda_runtime")
+        !C_HEADERS.contains(&stem) && !HOST_HEADERS.contains(&name) && !matches!(stem, "assert" | "cuda_runtime")
     })
 }
