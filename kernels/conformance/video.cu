@@ -22,6 +22,9 @@
 #define SHIFTS(name, mode)                                                          \
     OP2(name ".u32.u32.u32" mode, I32, I32, COUNT) OP2(name ".s32.s32.u32" mode, I32, I32, COUNT)
 
+#define PARTS(name, a, b) ROW2(name " d, a" a ", b" b ";", I32, I32, I32)
+#define MIXED(name, a, b, T) ROW3(name " d, a" a ", b" b ", c;", T, T, T, T)
+
 __device__ void fill(Table table, int row) {
     SCALAR("vadd") SCALAR("vsub") SCALAR("vabsdiff") SCALAR("vmin") SCALAR("vmax")
     SIMD("vadd") SIMD("vsub") SIMD("vabsdiff") SIMD("vmin") SIMD("vmax") SIMD("vavrg")
@@ -29,4 +32,12 @@ __device__ void fill(Table table, int row) {
     COMPARE(".s32.s32.le") COMPARE(".s32.s32.gt") COMPARE(".s32.u32.lt")
     TERNARY("vset2.s32.s32.lt.add", I16X2) TERNARY("vset4.u32.u32.gt.add", I8X4)
     SHIFTS("vshl", ".clamp") SHIFTS("vshl", ".wrap") SHIFTS("vshr", ".clamp") SHIFTS("vshr", ".wrap")
+
+    PARTS("vadd.s32.u32.s32.sat", ".b0", ".h1") PARTS("vsub.s32.s32.u32", ".b3", "")
+    PARTS("vmax.s32.s32.s32", ".h0", ".b2") PARTS("vset.s32.u32.lt", ".b1", ".b1")
+    MIXED("vabsdiff.u32.u32.u32.add", ".b1", ".b2", I32) MIXED("vadd.s32.s32.s32.min", ".h0", ".h1", I32)
+    TERNARY("vmin.u32.u32.u32.max", I32) TERNARY("vmax.s32.s32.s32.min", I32)
+    TERNARY("vadd.s32.s32.s32.max", I32) TERNARY("vsub.u32.u32.u32.min", I32)
+    MIXED("vadd2.s32.s32.u32.sat", ".h02", ".h31", I16X2) MIXED("vmin2.u32.u32.u32", ".h11", "", I16X2)
+    MIXED("vsub4.s32.s32.s32.sat", ".b0426", ".b7711", I8X4) MIXED("vset4.u32.u32.ge", "", ".b0123", I8X4)
 }

@@ -1,6 +1,6 @@
 //! What kernels use beyond arithmetic, and the refusal of all else.
 
-use crate::{check, computes, run};
+use crate::{check, computes, integers, run};
 
 #[test]
 fn printf_follows_c() {
@@ -10,10 +10,7 @@ fn printf_follows_c() {
                    ~0ull, 1e10, 0.5, 3, 4);
         }"#;
     let run = check(1, 1, source);
-    assert_eq!(
-        run.detail,
-        "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n"
-    );
+    assert_eq!(run.detail, "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n");
 }
 
 #[test]
@@ -28,6 +25,37 @@ fn an_unknown_instruction_is_refused_only_when_reached() {
     assert_eq!(with("-DREACHED=0").outcome, "finished");
     let refused = with("-DREACHED=1");
     assert!(refused.outcome == "refused" && refused.detail.contains("`movmatrix."), "{refused:?}");
+}
+
+#[test]
+fn the_narrowest_floats_convert_as_the_toolkits_own_software_does() {
+    let source = "
+        #include <cuda_fp4.h>
+        __global__ void k(int* a, int* b) {
+            const unsigned t = blockIdx.x * 64 + threadIdx.x;
+            unsigned digest = 0;
+            const auto add = [&](unsigned bits) { digest = digest * 1000003 + bits; };
+            for (unsigned i = 0; i < 24; ++i) {
+                const float2 x = {__uint_as_float((t * 24 + i) / 12 << 23 | i % 12 * 0x100000 % 0x800000 | i % 12 / 8),
+                                  (int(t) - 128) / 32.0f * i};
+                add(__nv_cvt_float2_to_fp4x2(x, __NV_E2M1, cudaRoundNearest));
+                for (const auto format : {__NV_E2M3, __NV_E3M2}) add(__nv_cvt_float2_to_fp6x2(x, format, cudaRoundNearest));
+                for (const auto limit : {__NV_NOSAT, __NV_SATFINITE}) {
+                    add(__nv_cvt_float2_to_e8m0x2(x, limit, cudaRoundZero));
+                    add(__nv_cvt_float2_to_e8m0x2(x, limit, cudaRoundPosInf));
+                }
+            }
+            for (const __half2_raw pair : {__nv_cvt_fp4x2_to_halfraw2(t, __NV_E2M1),
+                                           __nv_cvt_fp6x2_to_halfraw2(t % 64 * 255 & 0x3f3f, __NV_E2M3),
+                                           __nv_cvt_fp6x2_to_halfraw2(t % 64 * 255 & 0x3f3f, __NV_E3M2)}) {
+                add(pair.x << 16 | pair.y);
+            }
+            add(__nv_cvt_e8m0_to_bf16raw(t).x);
+            b[t] = digest;
+        }";
+    // Only the target with the `a` has the instructions.
+    let [instructions, software] = ["sm_120a", "sm_120"].map(|arch| integers(&run(4, 64, source, &["--arch", arch])));
+    assert_eq!(instructions, software);
 }
 
 #[test]
@@ -76,6 +104,26 @@ fn asynchronous_copies() {
             b[threadIdx.x] = first[31 - threadIdx.x].z + first[0].w + second[63];
         }";
     computes(1, 32, source, &[189, 185]);
+}
+
+#[test]
+fn barriers_in_memory_order_each_phase() {
+    let source = "
+        #include <cuda/barrier>
+        __global__ void k(int* a, int* b) {
+            __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+            __shared__ int copies[64];
+            if (threadIdx.x == 0) init(&barrier, 64);
+            __syncthreads();
+            for (int round = 0; round < 3; ++round) {
+                cuda::memcpy_async(copies + threadIdx.x, a + threadIdx.x, cuda::aligned_size_t<4>(4), barrier);
+                barrier.arrive_and_wait();
+                a[threadIdx.x] = b[threadIdx.x] = copies[63 - threadIdx.x] + 1;
+                (void)barrier.arrive();
+                barrier.wait_parity(true);
+            }
+        }";
+    computes(1, 64, source, &[66, 65]);
 }
 
 #[test]

@@ -4,12 +4,14 @@
 //! so a join costs what differs between the two, however many threads they cover.
 
 use super::ThreadId;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 /// For each lane of a warp, the time before which its accesses are known.
 pub type Lanes = [u32; 32];
 
+const REMEMBERED_JOINS: usize = 1024;
 const WAYS: u32 = 8;
 /// A block has a key for each warp, and this one for all its threads at once.
 const WHOLE_BLOCK: u32 = 32;
@@ -25,6 +27,12 @@ struct Node {
 thread_local! {
     /// A run stays on one thread, so this counts that run's nodes.
     static LIVE_NODES: Cell<usize> = const { Cell::new(0) };
+    /// Two clocks and their join. Every thread at a barrier tends to need the same joins.
+    static JOINS: RefCell<Vec<[Clock; 3]>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn forget_joins() {
+    JOINS.take();
 }
 
 pub fn live_bytes() -> usize {
@@ -91,12 +99,34 @@ impl Clock {
         }
     }
 
+    #[inline(always)]
     fn joined(&self, other: &Clock) -> Clock {
-        let (a, b) = match (&self.0, &other.0) {
-            (Some(a), Some(b)) if !Rc::ptr_eq(a, b) => (a, b),
-            (None, _) => return other.clone(),
-            _ => return self.clone(),
-        };
+        match (&self.0, &other.0) {
+            (Some(a), Some(b)) if !Rc::ptr_eq(a, b) => self.recall_or_merge(other, a, b),
+            (None, _) => other.clone(),
+            _ => self.clone(),
+        }
+    }
+
+    /// `a` and `b` are the nodes of `self` and `other`.
+    fn recall_or_merge(&self, other: &Clock, a: &Rc<Node>, b: &Rc<Node>) -> Clock {
+        let pair = (Rc::as_ptr(a), Rc::as_ptr(b));
+        let slot = rustc_hash::FxBuildHasher.hash_one(pair) as usize % REMEMBERED_JOINS;
+        let remembered = JOINS.with_borrow(|joins| {
+            let [first, second, join] = joins.get(slot)?;
+            (same(&first.0, &self.0) && same(&second.0, &other.0)).then(|| join.clone())
+        });
+        remembered.unwrap_or_else(|| {
+            let join = Clock::merged(a, b);
+            JOINS.with_borrow_mut(|joins| {
+                joins.resize(REMEMBERED_JOINS, Default::default());
+                joins[slot] = [self.clone(), other.clone(), join.clone()];
+            });
+            join
+        })
+    }
+
+    fn merged(a: &Rc<Node>, b: &Rc<Node>) -> Clock {
         let lanes = match (&a.lanes, &b.lanes) {
             (Some(a), Some(b)) => Some(later(a, b)),
             (a, b) => a.clone().or(b.clone()),

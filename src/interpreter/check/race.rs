@@ -250,6 +250,7 @@ impl Checker<'_> {
     }
 
     pub fn end_launch(&mut self) {
+        super::clock::forget_joins();
         for (sites @ [read, _], clash) in std::mem::take(&mut self.peeks.suspects) {
             if self.peeks.rechecked.contains(&read) {
                 self.contest.atomic.get_or_insert(sites);

@@ -247,6 +247,8 @@ impl<'a> Decoder<'_, 'a> {
             "cvta" => self.convert_address(&words(), args),
             "isspacep" => self.is_space(modifiers, args),
             "fence" | "membar" => self.fence(&words()),
+            "mbarrier" => self.mbarrier(&words(), args),
+            "cp" if modifiers.starts_with("async.mbarrier.") => self.mbarrier(&words(), args),
             "cp" => self.copy(&words(), args),
             "bar" | "barrier" => self.barrier(name == "bar", &words(), args),
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {

@@ -2,6 +2,7 @@
 
 use super::body::Decoder;
 use super::operand::{Arg, LONG, PREDICATE, WORD, input_of, unknown, wrong_operands};
+use super::video::selector;
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{Instr, Operand, Pure, Rare, Reg, ZERO};
 use crate::interpreter::ptx::{self, Literal, Parsed};
@@ -110,7 +111,13 @@ impl<'a> Decoder<'_, 'a> {
         }
         let mut src = [Operand::default(); 4];
         for ((operand, arg), input) in src.iter_mut().zip(sources).zip(&pure.inputs) {
-            *operand = self.value(arg, *input)?;
+            *operand = match selector(arg).filter(|_| opcode.starts_with('v')) {
+ Some((name, _)) => self.value(&Arg::Name(name, 0), *input)?,
+ None => self.value(arg, *input)?,
+ };
+        }
+        if opcode.starts_with('v') {
+            self.select_parts(opcode, sources, &mut src)?;
         }
         self.emit_pure(self.register(dst)?, pure, &src);
         Ok(())
@@ -157,7 +164,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(Operand::register(dst))
     }
 
-    fn emit_pure(&mut self, dst: Reg, pure: Rc<Pure>, src: &[Operand]) {
+    pub fn emit_pure(&mut self, dst: Reg, pure: Rc<Pure>, src: &[Operand]) {
         let operand = |index| src.get(index).copied().unwrap_or(Operand::register(ZERO));
         if matches!(pure.eval, Eval::Three(_)) {
             self.emit(Instr::Compute { dst, pure, src: std::array::from_fn(operand) });

@@ -3,12 +3,14 @@
 mod body;
 mod control;
 mod data;
+mod mbarrier;
 mod memory;
 mod operand;
 mod registers;
 mod scope;
 mod source;
 mod together;
+mod video;
 
 use super::program::{
     Body, Builtin, Function, Global, GlobalKind, Program, Pure, Shared, SharedKind,

@@ -132,6 +132,11 @@ impl<'p, W: Word> Machine<'p, W> {
     }
 
     fn result(&mut self, buffer: usize) -> Image {
-        self.globals[buffer].image(&self.places, |note| self.checker.left_in_result(note, buffer))
+        let (given, region) = (&self.plan.buffers[buffer].image, &self.globals[buffer]);
+        let is_plain = given.pointers.is_empty() && given.unwritten.is_empty();
+        if is_plain && given.bytes.len() == region.size && region.is_unchanged() {
+            return given.clone();
+        }
+        region.image(&self.places, |note| self.checker.left_in_result(note, buffer))
     }
 }

@@ -46,6 +46,17 @@ impl<W: Word> Region<W> {
         self.pages.resize_with(number + 1, || None);
     }
 
+    /// Whether it holds what it started with.
+    pub fn is_unchanged(&self) -> bool {
+        let contents = |word: &W| (word.value().bits, word.value().shadow.undefined);
+        self.pages.iter().enumerate().all(|(number, page)| {
+            page.as_ref().is_none_or(|page| {
+                let first = first_contents::<W>(&self.start, &self.unwritten, number);
+                page.iter().map(contents).eq(first.iter().map(contents))
+            })
+        })
+    }
+
     /// Its contents now. `undefined` gets the note of each word that a thread left undefined.
     pub fn image(&self, places: &[Range<u64>], mut undefined: impl FnMut(Note)) -> Image {
         let mut bytes = self.start.to_vec();

@@ -6,16 +6,20 @@ use super::arithmetic::propagate_nan;
 use super::float::Precision;
 use super::format::{Format, Rounding};
 use super::spelling::{Spelling, Type};
+use std::f64::consts::TAU;
 
 const NEAREST: Rounding = Rounding::NearestEven;
 
 pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: bool) -> Option<Op> {
     let precision = Precision { format, flushes: spelling.flag("ftz") };
+    let in_turns = matches!(spelling.opcode, "sin" | "cos") && spelling.flag("2pi");
     let function: fn(f64) -> f64 = match (spelling.opcode, ty) {
         ("div", Type::F32) => return Some(division(precision, full_range)),
         ("rcp", Type::F32 | Type::F64) => f64::recip,
         ("rsqrt", Type::F32 | Type::F64) => |x| x.sqrt().recip(),
         ("sqrt", Type::F32) => f64::sqrt,
+        ("sin", Type::F32) if in_turns => |x| libm::sin(x % 1.0 * TAU),
+        ("cos", Type::F32) if in_turns => |x| libm::cos(x % 1.0 * TAU),
         ("sin", Type::F32) => |x| libm::sin(reduced_angle(x)),
         ("cos", Type::F32) => |x| libm::cos(reduced_angle(x)),
         ("lg2", Type::F32) => libm::log2,
@@ -42,7 +46,7 @@ pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: boo
 /// The hardware first turns an angle into turns, in `f32`, so a large one loses its low bits.
 fn reduced_angle(radians: f64) -> f64 {
     let turns = radians * f64::from(std::f32::consts::FRAC_1_PI / 2.0);
-    Format::F32.decode(Format::F32.encode(turns, Rounding::Zero)) % 1.0 * std::f64::consts::TAU
+    Format::F32.decode(Format::F32.encode(turns, Rounding::Zero)) % 1.0 * TAU
 }
 
 fn division(precision: Precision, full_range: bool) -> Op {

@@ -12,6 +12,8 @@ mod convert;
 mod float;
 mod format;
 mod integer;
+pub mod mbarrier;
+mod microscaling;
 mod spelling;
 mod update;
 mod video;
@@ -118,6 +120,7 @@ impl Op {
 /// The instruction spelt by `words` (`["add", "rn", "f32"]`), if every one of them is known.
 pub fn lookup(words: &[&str]) -> Option<Op> {
     Spelling::read(words, |spelling| match spelling.opcode {
+        "cvt" if microscaling::is_named(words) => microscaling::lookup(spelling),
         "cvt" => convert::lookup(spelling),
         "setp" | "set" | "selp" | "slct" | "testp" => compare::lookup(spelling),
         opcode if opcode.starts_with('v') => video::lookup(spelling),

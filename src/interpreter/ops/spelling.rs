@@ -32,7 +32,7 @@ impl Type {
         Type { class, bits, lanes: 1 }
     }
 
-    fn parse(word: &str) -> Option<Type> {
+    pub fn parse(word: &str) -> Option<Type> {
         let (lane, lanes) = word.strip_suffix("x2").map_or((word, 1), |lane| (lane, 2));
         let (class, bits) = match (lane, lanes) {
             ("pred", 1) => (Class::Bits, 1),

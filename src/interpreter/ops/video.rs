@@ -1,4 +1,4 @@
-//! The video instructions, scalar and SIMD, on whole operands: no `.b0` or `.h1` selectors.
+//! The video instructions, scalar and SIMD, on whole operands. The decoder applies selectors.
 
 use super::Op;
 use super::bits::count_limit;
@@ -34,6 +34,11 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
     Some(if spelling.flag("add") {
         Op::new(word, &[word; 3], move |a, b, c| {
             (0..lanes).map(|index| lane(a, b, index)).fold(c, u64::wrapping_add) & mask
+        })
+    } else if lanes == 1 && let Some(extreme) = spelling.one_of(&["min", "max"]) {
+        let pick = if extreme == "min" { i128::min } else { i128::max };
+        Op::new(word, &[word; 3], move |a, b, c| {
+            pick((lane(a, b, 0) as i64).into(), result.number(c)) as u64 & mask
         })
     } else {
         // The SIMD forms name a third operand even where no lane is taken from it.
