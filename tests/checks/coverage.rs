@@ -10,7 +10,10 @@ fn printf_follows_c() {
                    ~0ull, 1e10, 0.5, 3, 4);
         }"#;
     let run = check(1, 1, source);
-    assert_eq!(run.detail, "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n");
+    assert_eq!(
+        run.detail,
+        "   -7|ff  |z|ab|0003.142|18446744073709551615|1.000000e+10|0.5|  4|%\n"
+    );
 }
 
 #[test]
@@ -54,7 +57,8 @@ fn the_narrowest_floats_convert_as_the_toolkits_own_software_does() {
             b[t] = digest;
         }";
     // Only the target with the `a` has the instructions.
-    let [instructions, software] = ["sm_120a", "sm_120"].map(|arch| integers(&run(4, 64, source, &["--arch", arch])));
+    let [instructions, software] =
+        ["sm_120a", "sm_120"].map(|arch| integers(&run(4, 64, source, &["--arch", arch])));
     assert_eq!(instructions, software);
 }
 

@@ -112,9 +112,9 @@ impl<'a> Decoder<'_, 'a> {
         let mut src = [Operand::default(); 4];
         for ((operand, arg), input) in src.iter_mut().zip(sources).zip(&pure.inputs) {
             *operand = match selector(arg).filter(|_| opcode.starts_with('v')) {
- Some((name, _)) => self.value(&Arg::Name(name, 0), *input)?,
- None => self.value(arg, *input)?,
- };
+                Some((name, _)) => self.value(&Arg::Name(name, 0), *input)?,
+                None => self.value(arg, *input)?,
+            };
         }
         if opcode.starts_with('v') {
             self.select_parts(opcode, sources, &mut src)?;

@@ -20,7 +20,17 @@ impl<'a> Decoder<'_, 'a> {
             let order = Order { strength: Strength::Atomic, scope: Scope::Block, acquire, release };
             Access { address, order, ..plain }
         };
-        let ignored = ["shared", "shared::cta", "b64", "cta", "cluster", "acquire", "release", "relaxed", "noComplete"];
+        let ignored = [
+            "shared",
+            "shared::cta",
+            "b64",
+            "cta",
+            "cluster",
+            "acquire",
+            "release",
+            "relaxed",
+            "noComplete",
+        ];
         let words: Vec<_> = words.iter().copied().filter(|word| !ignored.contains(word)).collect();
         match (&words[..], args) {
             (["init"], [to, count]) => {
@@ -32,16 +42,22 @@ impl<'a> Decoder<'_, 'a> {
             }
             (["inval"], [_]) => self.emit_rare(Rare::Nothing),
             ([how @ ("arrive" | "arrive_drop")], [dst, to, count @ ..]) => {
-                let count = count.first().map_or(Ok(Operand::constant(1)), |count| self.value(count, WORD))?;
+                let count = count
+                    .first()
+                    .map_or(Ok(Operand::constant(1)), |count| self.value(count, WORD))?;
                 let access = ordered(self.address(to)?, false, orders);
                 self.arrive(self.register(dst)?, access, count, *how == "arrive_drop");
             }
             // The copies have landed already. Without `noinc` their arrival is an extra one.
-            (["async", "mbarrier", "arrive", noinc @ ..], [to]) if matches!(noinc, [] | ["noinc"]) => {
+            (["async", "mbarrier", "arrive", noinc @ ..], [to])
+                if matches!(noinc, [] | ["noinc"]) =>
+            {
                 let access = ordered(self.address(to)?, false, true);
                 self.arrive(SINK, access, Operand::constant(noinc.len() as u64), false);
             }
-            (["test_wait" | "try_wait", parity @ ..], [dst, from, earlier, ..]) if matches!(parity, [] | ["parity"]) => {
+            (["test_wait" | "try_wait", parity @ ..], [dst, from, earlier, ..])
+                if matches!(parity, [] | ["parity"]) =>
+            {
                 let access = ordered(self.address(from)?, orders, false);
                 let (state, earlier) = (self.temporary()?, self.value(earlier, LONG)?);
                 self.emit(Instr::Load { access, dst: [state].into(), signed: false });

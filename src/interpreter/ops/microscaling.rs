@@ -29,7 +29,11 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
             let format = from.format().filter(|_| from.width() == 32)?;
             let convert = move |bits| {
                 let value = format.decode(bits);
-                narrow.encode(if relu && value <= 0.0 { 0.0 } else { value }, rounding, stays_finite)
+                narrow.encode(
+                    if relu && value <= 0.0 { 0.0 } else { value },
+                    rounding,
+                    stays_finite,
+                )
             };
             let pair = move |high, low| convert(high) << narrow.stride() | convert(low);
             Some(match from.lanes {
@@ -45,7 +49,9 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
                 format.encode(if relu && value <= 0.0 { 0.0 } else { value }, rounding)
             };
             let from = Type { bits: 2 * narrow.stride(), ..Type::B32 };
-            Some(Op::new(to, &[from], move |a, _, _| convert(a >> narrow.stride()) << 16 | convert(a)))
+            Some(Op::new(to, &[from], move |a, _, _| {
+                convert(a >> narrow.stride()) << 16 | convert(a)
+            }))
         }
     }
 }
@@ -76,13 +82,16 @@ impl Narrow {
         let (field, fraction) = ((bits % sign) >> fraction_bits, bits % (1 << fraction_bits));
         let significand = fraction + (field.min(1) << fraction_bits);
         let bias = (1 << (exponent_bits - 1)) - 1;
-        let size = significand as f64 * 2f64.powi(field.max(1) as i32 - bias - fraction_bits as i32);
+        let size =
+            significand as f64 * 2f64.powi(field.max(1) as i32 - bias - fraction_bits as i32);
         if bits & sign == 0 { size } else { -size }
     }
 
     fn encode(self, value: f64, rounding: Rounding, stays_finite: bool) -> u64 {
         let (codes, sign) = match self {
-            Narrow::Scale if value.is_nan() || (value.is_infinite() && !stays_finite) => return SCALE_NAN,
+            Narrow::Scale if value.is_nan() || (value.is_infinite() && !stays_finite) => {
+                return SCALE_NAN;
+            }
             Narrow::Scale => (SCALE_NAN, 0),
             Narrow::Element { exponent_bits, fraction_bits } => {
                 let sign = 1 << (exponent_bits + fraction_bits);

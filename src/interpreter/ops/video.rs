@@ -35,10 +35,16 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
         Op::new(word, &[word; 3], move |a, b, c| {
             (0..lanes).map(|index| lane(a, b, index)).fold(c, u64::wrapping_add) & mask
         })
-    } else if lanes == 1 && let Some(extreme) = spelling.one_of(&["min", "max"]) {
+    } else if matches!(opcode, "vadd" | "vsub" | "vmin" | "vmax")
+        && !saturates
+        && let Some(extreme) = spelling.one_of(&["min", "max"])
+    {
         let pick = if extreme == "min" { i128::min } else { i128::max };
+        // Unlike the manual, the hardware cuts a sum to a word and extends its sign.
+        let cut = if matches!(opcode, "vadd" | "vsub") { Type::S32 } else { result };
         Op::new(word, &[word; 3], move |a, b, c| {
-            pick((lane(a, b, 0) as i64).into(), result.number(c)) as u64 & mask
+            let first = Type { bits: 64, ..result }.number(cut.extend(lane(a, b, 0)));
+            pick(first, result.number(c)) as u64 & mask
         })
     } else {
         // The SIMD forms name a third operand even where no lane is taken from it.
