@@ -189,21 +189,21 @@ fn a_kernel_is_not_blamed_for_leaving_the_kept_part_of_a_pool() {
         .stderr(contains("launch 3, of gather, goes outside").and(contains("larger --reach")));
 }
 
-/// `reduce capture -o row_totals -- ./program`, for corpus/row_totals built with CUDA 13.0 for
-/// sm_90, on an H200.
+/// The recording is from `reduce capture -o pair_sums -- ./a.out` on an H100, after
+/// `nvcc -arch=sm_90 pair_sums.cu` with CUDA 13.0.88.
 #[test]
 fn a_recording_from_a_real_gpu_reduces_with_none() {
     let folder = folder_with(&[]);
     let mut command = reduce();
-    command.arg(in_project("corpus/row_totals/kernel.cu")).arg("-o").arg(folder.path().join("out"));
-    command.arg("--launch").arg(in_project("tests/recorded/row_totals"));
+    command.arg(in_project("tests/capture_apps/pair_sums.cu")).arg("-o").arg(folder.path().join("out"));
+    command.arg("--launch").arg(in_project("tests/recorded/pair_sums"));
     command.args(["--oracle", "bad-on-sm120", "--toolkit", TOOLKIT, "--run-on", "cpu"]);
     command
         .assert()
         .success()
-        .stderr(contains("launch 2 of the application, of sparse::multiply<float, int>"))
-        .stderr(contains("its replay matches the recording from the NVIDIA H200"));
+        .stderr(contains("launch 1 of the application, of pair_sums"))
+        .stderr(contains("its replay matches the recording from the NVIDIA H100"));
     let report = read_json(folder.path().join("out/report.json"));
     assert_eq!(report["verdict"], "restrict-contract");
-    assert!(report["tokens"]["after"].as_u64().unwrap() < 300, "{report}");
+    assert!(report["tokens"]["after"].as_u64().unwrap() < 120, "{report}");
 }

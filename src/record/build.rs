@@ -129,7 +129,8 @@ impl<'a> Workshop<'a> {
         let compiled = run(self.nvcc().args(["-w", "--keep", "-MD", "-c", "unit.cu"]))?;
         let log = compiled.log();
         if !compiled.succeeded() && self.was_relocatable {
-            bail!(NotCovered(format!("relocatable device code; without it, nvcc says:\n{log}")));
+            let first = log.lines().find(|line| line.contains("error")).unwrap_or_default();
+            bail!(NotCovered(format!("relocatable device code (without it: {first})")));
         }
         ensure!(compiled.succeeded(), "{name} does not compile:\n{log}");
         Ok(())
