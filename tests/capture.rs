@@ -195,7 +195,10 @@ fn a_kernel_is_not_blamed_for_leaving_the_kept_part_of_a_pool() {
 fn a_recording_from_a_real_gpu_reduces_with_none() {
     let folder = folder_with(&[]);
     let mut command = reduce();
-    command.arg(in_project("tests/capture_apps/pair_sums.cu")).arg("-o").arg(folder.path().join("out"));
+    command
+        .arg(in_project("tests/capture_apps/pair_sums.cu"))
+        .arg("-o")
+        .arg(folder.path().join("out"));
     command.arg("--launch").arg(in_project("tests/recorded/pair_sums"));
     command.args(["--oracle", "bad-on-sm120", "--toolkit", TOOLKIT, "--run-on", "cpu"]);
     command

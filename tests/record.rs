@@ -215,11 +215,14 @@ fn odd_paths_work_and_a_changed_header_is_seen() {
 
 #[test]
 fn a_function_of_another_file_is_named_or_linked() {
-    let main = "int helper(int); int main() { return helper(3) - 4; }";
+    let main = "int helper(int); __global__ void k() {} int main() { k<<<1, helper(3)>>>(); }";
     let folder = folder_with(&[("p.cu", main), ("h.cpp", "int helper(int n) { return n + 1; }")]);
     let command = || record(&folder.path().join("p.cu"), folder.path());
     command().assert().code(2).stderr(contains("`helper`, which another file defines"));
-    output_of(command().current_dir(&folder).args(["--", "h.cpp"]));
+    let mut check = reduce();
+    check.current_dir(&folder).args(["check", "p.cu", "--oracle", "bad-on-sm120"]);
+    let checked = check.args(["--toolkit", TOOLKIT, "--run-on", "cpu", "--", "h.cpp"]).assert();
+    checked.code(1).stdout(contains("Launches checked: 1."));
 }
 
 #[test]

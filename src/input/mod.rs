@@ -19,7 +19,7 @@ use crate::source::{self, Source};
 use crate::toolkit::{self, Arch, flags};
 use anyhow::{Result, bail, ensure};
 use captured::Captured;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -51,6 +51,8 @@ pub struct Input {
     text: String,
     /// One word each, with no architecture among them.
     flags: Vec<String>,
+    /// Other sources, objects and archives that a program is linked with.
+    companions: Vec<String>,
     pub target: Option<Arch>,
     pub origins: Origins,
 }
@@ -73,6 +75,10 @@ impl Input {
             database.map_or(Ok(Vec::new()), |path| compile_commands::flags_of(&path, file))?;
         all =
             flags::overridden(&all, &flags::normalised(&options.flags, &std::env::current_dir()?));
+        let (companions, all): (Vec<_>, _) =
+            all.into_iter().partition(|word| Path::new(word).is_file());
+        let absolute = |word| Ok(std::path::absolute(word)?.to_string_lossy().into_owned());
+        let companions = companions.into_iter().map(absolute).collect::<Result<_>>()?;
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut origins = Origins::default();
         origins.label(file, &name);
@@ -81,6 +87,7 @@ impl Input {
             name,
             text,
             flags: flags::without_target(&all),
+            companions,
             target: flags::target(&all),
             origins,
         })
@@ -167,10 +174,12 @@ impl Input {
                     && sides.bad.executor.card().is_some()
                     && plan.options.spec != Spec::Hazard =>
             {
+                let mut whole = self.unprocessed()?;
+                whole.flags.extend(self.companions.clone());
                 let mut started = oracle::program::Program::start(
                     sides,
                     &self.options.arguments,
-                    self.unprocessed()?,
+                    whole,
                     &forms[0],
                 )?;
                 started.notes.insert(0, format!("{error}, so the whole program is reduced, which is slow and less well guarded"));
@@ -190,7 +199,8 @@ impl Input {
         sides: &Sides,
         forms: &[Case],
     ) -> Result<Started> {
-        let flags = flags::overridden(&self.flags, &flags::macros(&sides.good.flags));
+        let mut flags = flags::overridden(&self.flags, &flags::macros(&sides.good.flags));
+        flags.extend(self.companions.clone());
         let (file, args) = (&self.options.file, &self.options.arguments);
         let program = record::Program {
             file,
