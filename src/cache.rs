@@ -1,21 +1,33 @@
 //! Answers on disk, one file for each, under the blake3 hash of their question.
 //!
 //! Files appear by rename and carry a checksum, so runs share the folder without locks, and a
-//! damaged entry is only a miss.
+//! damaged entry is only a miss. Past the size limit, those that were used longest ago go.
 
-use crate::files;
+use crate::{files, process};
 use anyhow::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use object::Object;
 use serde::{Serialize, de::DeserializeOwned};
+use std::fs::{DirEntry, File};
 use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-/// Stands for this build of the tool: a mended checker must not be handed its old answers.
-static BUILD: LazyLock<Option<(u64, SystemTime)>> = LazyLock::new(|| {
-    let binary = std::fs::metadata("/proc/self/exe").ok()?;
-    Some((binary.len(), binary.modified().ok()?))
+pub const DEFAULT_LIMIT: bytesize::ByteSize = bytesize::ByteSize::gib(5);
+/// The cache is trimmed about once for each such part of its limit that is written.
+const TRIMS_PER_FILL: u64 = 20;
+const DISK_BLOCK: u64 = 4096;
+/// How exactly the time of an entry's last use is kept.
+const FRESH: Duration = Duration::from_secs(600);
+
+/// Stands for this build of the tool: a mended checker must not be handed its old answers. It is
+/// the same for every copy of the binary, so that one node can go on from another's answers.
+static BUILD: LazyLock<Option<Key>> = LazyLock::new(|| {
+    let binary = object::ReadCache::new(File::open("/proc/self/exe").ok()?);
+    let linkers = object::File::parse(&binary).ok().and_then(|elf| elf.build_id().ok()?);
+    linkers.map(blake3::hash).or_else(|| key_of_file(Path::new("/proc/self/exe")))
 });
 
 pub type Key = blake3::Hash;
@@ -26,8 +38,22 @@ pub fn key(question: &impl Serialize) -> Key {
     hasher.expect("keys are plain data, and hashing cannot fail").finalize()
 }
 
+/// `None` unless it is a plain file that can be read.
+pub fn key_of_file(path: &Path) -> Option<Key> {
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize())
+}
+
 pub struct Cache {
     folder: PathBuf,
+    limit: u64,
+}
+
+/// A file of the cache, whole or half-written.
+struct Entry {
+    last_used: SystemTime,
+    bytes: u64,
+    path: PathBuf,
 }
 
 impl Cache {
@@ -35,23 +61,39 @@ impl Cache {
         std::fs::create_dir_all(folder).with_context(|| {
             format!("cannot use {} as the cache; name another with --cache-dir", folder.display())
         })?;
-        Ok(Self { folder: folder.to_owned() })
+        Ok(Self { folder: std::path::absolute(folder)?, limit: DEFAULT_LIMIT.as_u64() })
+    }
+
+    pub fn with_limit(self, bytes: u64) -> Self {
+        Self { limit: bytes, ..self }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn get<T: DeserializeOwned>(&self, question: Key) -> Option<T> {
-        let mut bytes = Vec::new();
-        GzDecoder::new(std::fs::File::open(self.path(question)).ok()?)
-            .read_to_end(&mut bytes)
-            .ok()?;
+        let (file, mut bytes) = (File::open(self.path(question)).ok()?, Vec::new());
+        GzDecoder::new(&file).read_to_end(&mut bytes).ok()?;
+        if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > FRESH) {
+            let _ = file.set_modified(SystemTime::now());
+        }
         postcard::from_bytes(&bytes).ok()
     }
 
     /// A cache that cannot be written only makes the next run slower.
     pub fn put<T: Serialize>(&self, question: Key, answer: &T) {
         let attempt = || -> Result<()> {
+            // A scheduler signals all of a job's processes, so this answer may be the signal's.
+            process::stop_if_interrupted()?;
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(&postcard::to_stdvec(answer)?)?;
-            files::write(&self.path(question), encoder.finish()?)
+            let packed = encoder.finish()?;
+            files::write(&self.path(question), &packed)?;
+            if self.is_due_for_a_trim(question, packed.len() as u64) {
+                self.trim_to(self.limit - self.limit / 5)?;
+            }
+            Ok(())
         };
         let _ = attempt();
     }
@@ -67,8 +109,90 @@ impl Cache {
         }
     }
 
+    /// The hash draws the lot, so any number of runs share the duty with no count between them.
+    fn is_due_for_a_trim(&self, question: Key, written: u64) -> bool {
+        let lot = u64::from_le_bytes(question.as_bytes().as_chunks().0[0]);
+        lot % (self.limit / TRIMS_PER_FILL).max(1) < written.next_multiple_of(DISK_BLOCK)
+    }
+
+    /// On disk, in bytes.
+    pub fn size(&self) -> u64 {
+        self.entries().map(|entry| entry.bytes).sum()
+    }
+
+    /// Returns the bytes that were freed. Files that are not the cache's own are left alone.
+    pub fn trim_to(&self, most: u64) -> Result<u64> {
+        let mut entries: Vec<_> = self.entries().collect();
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_used));
+        let (mut seen, mut freed) = (0, 0);
+        for Entry { bytes, path, .. } in entries {
+            seen += bytes;
+            match (seen > most).then(|| std::fs::remove_file(&path)) {
+                Some(Ok(())) => freed += bytes,
+                Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
+                    return Err(error).context(format!("cannot remove {}", path.display()));
+                }
+                _ => {}
+            }
+        }
+        Ok(freed)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
+        let is_hex = |entry: &DirEntry, digits: usize| {
+            let name = entry.file_name();
+            name.len() == digits && name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit)
+        };
+        list(self.folder.clone())
+            .filter(move |shelf| is_hex(shelf, 2))
+            .flat_map(move |shelf| list(shelf.path()))
+            .filter(move |file| is_hex(file, 62) || files::is_half_written(file))
+            .filter_map(|file| {
+                let about = file.metadata().ok().filter(|about| about.is_file())?;
+                let bytes = (about.blocks() * 512).max(DISK_BLOCK);
+                Some(Entry { last_used: about.modified().ok()?, bytes, path: file.path() })
+            })
+    }
+
     fn path(&self, question: Key) -> PathBuf {
         let name = key(&(question, *BUILD)).to_hex();
         self.folder.join(&name[..2]).join(&name[2..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_stays_within_its_limit_and_keeps_what_is_in_use() {
+        let (folder, limit) = (tempfile::tempdir().unwrap(), 200 * DISK_BLOCK);
+        let cache = Cache::open(folder.path()).unwrap().with_limit(limit);
+        (0..600).for_each(|number| cache.put(key(&number), &number));
+        assert!(cache.size() <= limit);
+
+        for entry in cache.entries() {
+            File::open(entry.path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        assert_eq!(cache.get(key(&590)), Some(590));
+        cache.trim_to(DISK_BLOCK).unwrap();
+        assert_eq!((cache.get(key(&590)), cache.get::<i32>(key(&599))), (Some(590), None));
+    }
+
+    #[test]
+    fn damage_is_a_miss_and_trouble_is_not_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, question) = (Cache::open(folder.path()).unwrap(), key(&"question"));
+        cache.put(question, &"answer");
+        let whole = std::fs::read(cache.path(question)).unwrap();
+        let mut flipped = whole.clone();
+        flipped[12] ^= 1;
+        for damaged in [&whole[..whole.len() - 1], &flipped, &[]] {
+            std::fs::write(cache.path(question), damaged).unwrap();
+            assert_eq!(cache.get::<String>(question), None);
+        }
+        assert!(cache.get_or::<String>(question, || anyhow::bail!("trouble")).is_err());
+        assert_eq!(cache.get_or(question, || Ok("again".to_owned())).unwrap(), "again");
     }
 }

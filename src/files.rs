@@ -7,6 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 const LARGEST_TEXT: u64 = 16 << 20;
+const PREVIOUS: &str = ".reduce-previous";
+const HALF_WRITTEN: &str = ".reduce-part-";
 
 pub fn read_text(path: &Path) -> Result<String> {
     let cannot_read = || format!("cannot read {}", path.display());
@@ -33,14 +35,31 @@ pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let attempt = || -> Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)?;
+        let mut file = beside(path, mode)?;
         file.write_all(bytes)?;
         file.persist(path)?;
         Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A file that can be renamed to `path` when it is whole.
+pub fn beside(path: &Path, mode: u32) -> std::io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(HALF_WRITTEN)
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(path.parent().unwrap_or(Path::new(".")))
+}
+
+pub fn is_half_written(entry: &std::fs::DirEntry) -> bool {
+    entry.file_name().to_string_lossy().starts_with(HALF_WRITTEN)
+}
+
+/// Removes what a killed run left. No other run may be writing in `folder`.
+pub fn remove_half_written(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten().filter(is_half_written) {
+        let _ = std::fs::remove_file(entry.path());
+    }
 }
 
 /// Replaces a whole folder at once, where the file system can.
@@ -55,12 +74,26 @@ pub fn write_folder(path: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
             return Ok(std::fs::remove_dir_all(&fresh)?);
         }
         // The first time, and on NFS, which has no exchange.
-        let _ = std::fs::remove_dir_all(path);
-        Ok(std::fs::rename(&fresh, path)?)
+        let previous = path.with_file_name(PREVIOUS);
+        let _ = std::fs::rename(path, &previous);
+        std::fs::rename(&fresh, path)?;
+        let _ = std::fs::remove_dir_all(previous);
+        Ok(())
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Undoes a `write_folder` that was killed between its two renames.
+pub fn recover_folder(path: &Path) {
+    let previous = path.with_file_name(PREVIOUS);
+    let _ = if path.exists() {
+        std::fs::remove_dir_all(previous)
+    } else {
+        std::fs::rename(previous, path)
+    };
+}
+
 pub fn scratch() -> Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("reduce-").tempdir().context("cannot make a temporary folder")
+    let made = tempfile::Builder::new().prefix("reduce-").tempdir_in(crate::janitor::folder());
+    made.context("cannot make a temporary folder")
 }

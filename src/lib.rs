@@ -11,6 +11,7 @@ mod files;
 mod gpu;
 mod input;
 mod interpreter;
+mod janitor;
 mod job;
 mod lab;
 mod lock;

@@ -85,6 +85,8 @@ fn versions(report: &Report, card: Option<&Card>) -> Vec<(&'static str, String)>
         .unwrap_or("Linux")
         .trim_matches('"');
     let module = std::fs::read_to_string("/sys/module/nvidia/version")
+        .ok()
+        .filter(|_| card.is_some_and(|card| card.host.is_none()))
         .map_or(String::new(), |version| format!("{}, ", version.trim()));
     let unused = || "none was used".to_owned();
     vec![

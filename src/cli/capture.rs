@@ -1,13 +1,11 @@
 //! `reduce capture`: runs an application, records its launches, and says what it got.
 
-use crate::cache::Cache;
 use crate::capture::manifest::{Ending, Manifest};
 use crate::capture::{self, Captured, Options};
 use crate::exit::Exit;
 use crate::lab::Lab;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
-use etcetera::BaseStrategy;
 use indexmap::IndexSet;
 use regex::Regex;
 use std::ffi::OsString;
@@ -45,9 +43,8 @@ pub struct Capture {
     /// libcupti.so, or its folder [default: the toolkit's, or else the Python wheel's]
     #[arg(long, value_name = "PATH")]
     cupti: Option<PathBuf>,
-    /// Where built hooks are kept [default: the user's cache folder]
-    #[arg(long, value_name = "DIR")]
-    cache_dir: Option<PathBuf>,
+    #[command(flatten)]
+    cache: super::CacheOptions,
     /// The application and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -56,8 +53,7 @@ pub struct Capture {
 impl Capture {
     /// If anything was captured this does not return, but ends as the application did.
     pub fn run(self) -> Result<Exit> {
-        let usual = || etcetera::choose_base_strategy().map(|base| base.cache_dir().join("reduce"));
-        let lab = Lab::new(Cache::open(&self.cache_dir.map_or_else(usual, Ok)?)?);
+        let lab = Lab::new(self.cache.open()?);
         let options = Options {
             command: self.command,
             output: self.output,

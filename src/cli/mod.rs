@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cache;
 mod capture;
 mod case;
 mod doctor;
@@ -10,8 +11,9 @@ mod toolkit;
 use crate::cache::Cache;
 use crate::exit::{Exit, Stop};
 use crate::lab::Lab;
-use crate::{process, worker};
+use crate::{janitor, process, worker};
 use anyhow::Result;
+use bytesize::ByteSize;
 use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
 use etcetera::BaseStrategy;
 use std::num::NonZeroUsize;
@@ -47,6 +49,9 @@ enum Command {
     /// List and install CUDA toolkits
     #[command(subcommand)]
     Toolkit(toolkit::Toolkit),
+    /// Show or empty the cache of compiled code and answers
+    #[command(subcommand)]
+    Cache(cache::Cache),
     /// Say what this machine has, and which oracles it can serve
     Doctor(doctor::Doctor),
     /// Print a shell's completions
@@ -61,6 +66,10 @@ enum Command {
     Worker { scratch: PathBuf },
     #[command(name = worker::REPLAY_COMMAND, hide = true)]
     Replay { job: PathBuf },
+    #[command(name = worker::RELAY_COMMAND, hide = true)]
+    Relay,
+    #[command(name = janitor::COMMAND, hide = true)]
+    Janitor { folder: PathBuf },
 }
 
 #[derive(Args)]
@@ -70,25 +79,46 @@ struct Resources {
     /// How many tests run at once [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// A compiler, script or worker that takes more memory is killed [default: half the machine's]
+    #[arg(long, value_name = "SIZE")]
+    memory_limit: Option<ByteSize>,
+    #[command(flatten)]
+    cache: CacheOptions,
+}
+
+#[derive(Args)]
+#[group(skip)]
+struct CacheOptions {
     /// Where compiled code and answers are kept [default: $XDG_CACHE_HOME/reduce]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+    /// The size that the cache is kept within
+    #[arg(long, value_name = "SIZE", env = "REDUCE_CACHE_LIMIT", default_value_t = crate::cache::DEFAULT_LIMIT)]
+    cache_limit: ByteSize,
+}
+
+impl CacheOptions {
+    fn open(&self) -> Result<Cache> {
+        let usual = || etcetera::choose_base_strategy().map(|base| base.cache_dir().join("reduce"));
+        let folder = self.cache_dir.clone().map_or_else(usual, Ok)?;
+        Ok(Cache::open(&folder)?.with_limit(self.cache_limit.as_u64()))
+    }
 }
 
 impl Resources {
-    fn cache(&self) -> Result<Cache> {
-        match &self.cache_dir {
-            Some(folder) => Cache::open(folder),
-            None => Cache::open(&etcetera::choose_base_strategy()?.cache_dir().join("reduce")),
-        }
-    }
-
     fn lab(&self) -> Result<Lab> {
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.jobs.map_or(0, NonZeroUsize::get))
             .stack_size(16 << 20)
             .build_global()?;
-        Ok(Lab::new(self.cache()?))
+        self.limit_memory();
+        Ok(Lab::new(self.cache.open()?))
+    }
+
+    fn limit_memory(&self) {
+        if let Some(limit) = self.memory_limit {
+            janitor::tell(&janitor::Notice::MemoryLimit(limit.as_u64()));
+        }
     }
 }
 
@@ -130,6 +160,11 @@ fn message(error: &anyhow::Error) -> String {
 
 fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
     process::catch_interrupts()?;
+    let is_helper = [worker::COMMAND, worker::REPLAY_COMMAND, janitor::COMMAND]
+        .iter()
+        .any(|helper| matches.subcommand_name() == Some(helper));
+    // With no room for its folder, whatever needs a temporary file will say so.
+    let _janitor = (!is_helper).then(janitor::start);
     if matches.subcommand().is_none() {
         return case::Reduce::from_arg_matches(matches)?.run();
     }
@@ -139,6 +174,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         Command::Capture(capture) => return capture.run(),
         Command::Init(init) => return init.run(),
         Command::Toolkit(toolkit) => return toolkit.run(),
+        Command::Cache(cache) => return cache.run(),
         Command::Doctor(doctor) => return doctor.run(),
         Command::Execute(execute) => return execute.run(),
         Command::Record(record) => return record.run(),
@@ -148,6 +184,8 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
         Command::Worker { scratch } => worker::serve(&scratch)?,
         Command::Replay { job } => worker::replay(&job)?,
+        Command::Relay => worker::relay()?,
+        Command::Janitor { folder } => janitor::serve(&folder),
     }
     Ok(Exit::Success)
 }

@@ -17,6 +17,9 @@ pub struct Card {
     pub arch: Arch,
     /// The newest CUDA that the driver serves, as `13.0`.
     pub driver: String,
+    /// The ssh host, if it is in another machine. Reports must not name it.
+    #[serde(skip)]
+    pub host: Option<String>,
 }
 
 unsafe extern "C" {
@@ -62,6 +65,7 @@ pub fn cards() -> Result<Vec<Card>> {
             name: driver::device::get_name(device)?,
             arch: Arch::plain((10 * major + minor) as u32),
             driver: format!("{}.{}", version / 1000, version % 1000 / 10),
+            host: None,
         })
     };
     (0..driver::device::get_count().map_err(named)?).map(|n| describe(n).map_err(named)).collect()

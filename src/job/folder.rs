@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-const STATE_FILE: &str = ".reduce-state.json";
+pub const STATE_FILE: &str = ".reduce-state.json";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +58,8 @@ impl Folder {
             format!("cannot make {}; name another folder with -o", path.display())
         })?;
         let lock = Lock::take(path)?;
+        files::remove_half_written(path);
+        files::recover_folder(&path.join("reduced"));
         let found = std::fs::read(path.join(STATE_FILE))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());

@@ -3,14 +3,14 @@
 mod executor;
 
 pub use crate::exit::NoAnswer;
-pub use executor::{Executor, RunOn, cards};
+pub use executor::{Executor, GPU_TURN, RunOn, cards};
 
 use crate::cache::{self, Cache};
 use crate::execution::{Outcome, Plan};
 use crate::gpu::Card;
 use crate::interpreter::{self, Run, Settings};
 use crate::toolkit::{Arch, Compiled, Ptx, Toolkit, Unit, flags};
-use crate::worker::{Answer, Pool, Reply, Request};
+use crate::worker::{Answer, Pool, Remote, Reply, Request};
 use anyhow::{Result, bail};
 use serde::Serialize;
 use std::collections::HashMap;
@@ -40,17 +40,25 @@ pub struct Counters {
 pub struct Lab {
     pub cache: Cache,
     pub counters: Counters,
-    pools: Mutex<HashMap<cache::Key, Arc<Pool>>>,
+    pools: ByPurpose<Pool>,
+    remotes: ByPurpose<Remote>,
+}
+
+type ByPurpose<T> = Mutex<HashMap<cache::Key, Arc<T>>>;
+
+fn one_for<T>(all: &ByPurpose<T>, purpose: &impl Serialize, new: impl FnOnce() -> T) -> Arc<T> {
+    let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
+    all.entry(cache::key(purpose)).or_insert_with(|| Arc::new(new())).clone()
 }
 
 impl Lab {
     pub fn new(cache: Cache) -> Self {
-        Self { cache, counters: Counters::default(), pools: Mutex::default() }
-    }
-
-    fn pool(&self, purpose: &impl Serialize, new: impl FnOnce() -> Pool) -> Arc<Pool> {
-        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        pools.entry(cache::key(purpose)).or_insert_with(|| Arc::new(new())).clone()
+        Self {
+            cache,
+            counters: Counters::default(),
+            pools: Mutex::default(),
+            remotes: Mutex::default(),
+        }
     }
 
     pub fn compile(
@@ -69,7 +77,7 @@ impl Lab {
             };
             // A debug compile can spoil later optimised ones in the same process.
             let purpose = ("nvrtc", toolkit, flags::is_debug(&unit.flags));
-            let pool = self.pool(&purpose, || Pool::new(usize::MAX, None));
+            let pool = one_for(&self.pools, &purpose, || Pool::new(usize::MAX, None));
             match pool.ask(&Request::Compile(job), COMPILE_LIMIT)? {
                 Answer::Reply(Reply::Compiled(compiled)) => Ok(compiled),
                 _ => Err(NoAnswer("NVRTC crashed or did not finish".into()).into()),
@@ -121,9 +129,19 @@ impl Lab {
         plan: &Plan,
         limit: Duration,
     ) -> Result<Outcome> {
-        let greeting = Some(Request::Open(card.ordinal));
-        let pool = self.pool(&("gpu", card), || Pool::new(CONTEXTS_PER_CARD, greeting));
-        match pool.ask(&Request::Run { cubin: cubin.to_vec(), plan: plan.clone() }, limit)? {
+        let (request, ordinal) =
+            (Request::Run { cubin: cubin.to_vec(), plan: plan.clone() }, card.ordinal);
+        let answer = match &card.host {
+            Some(host) => {
+                let new = || Remote::new(host, Some(ordinal), CONTEXTS_PER_CARD);
+                one_for(&self.remotes, &(host, ordinal), new).ask(&request, limit)
+            }
+            None => {
+                let new = || Pool::new(CONTEXTS_PER_CARD, Some(Request::Open(ordinal)));
+                one_for(&self.pools, &("gpu", ordinal), new).ask(&request, limit)
+            }
+        };
+        match answer? {
             Answer::Reply(Reply::Ran(outcome)) => Ok(outcome),
             Answer::TimedOut => Ok(Outcome::Endless),
             _ => bail!(NoAnswer("the GPU's worker process died".into())),

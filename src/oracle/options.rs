@@ -37,7 +37,7 @@ pub struct Options {
     /// the usual folders, NVIDIA's wheels]
     #[arg(long, value_name = "DIR|VERSION")]
     pub toolkit: Option<String>,
-    /// Where kernels run: auto, cpu (the PTX interpreter), gpu or gpu:N
+    /// Where kernels run: auto, cpu (the PTX interpreter), gpu, gpu:N, ssh:HOST or ssh:HOST/gpu:N
     #[arg(long, value_name = "WHERE", default_value = "auto")]
     pub run_on: RunOn,
     /// For `differs`: the right build, as nvcc flags and any of --toolkit and --run-on

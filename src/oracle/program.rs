@@ -73,7 +73,8 @@ impl Program {
     }
 
     fn build(&self, side: &Side, case: &Case, folder: &Path, name: &str) -> Result<PathBuf> {
-        let card = side.executor.card().context("a whole program needs a GPU for both builds")?;
+        let card = side.executor.card().filter(|card| card.host.is_none()).context(
+"a whole program needs a GPU in this machine for both builds; for one elsewhere, write a launch file (reduce init)")?;
         std::fs::write(folder.join("unit.cu"), case.text())?;
         let mut shell = Command::new("sh");
         shell.current_dir(folder).env("TMPDIR", folder).args([

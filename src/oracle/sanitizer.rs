@@ -48,7 +48,8 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
 
 /// The same for a build's launches, which this binary replays. None without a local GPU.
 pub fn of_build(lab: &Lab, side: &Side, built: &Built) -> Result<Vec<Log>> {
-    let (Some(card), Some(cubin)) = (side.executor.card(), side.cubin(lab, built)?) else {
+    let local = side.executor.card().filter(|card| card.host.is_none());
+    let (Some(card), Some(cubin)) = (local, side.cubin(lab, built)?) else {
         return Ok(Vec::new());
     };
     let folder = files::scratch()?;

@@ -30,8 +30,8 @@ impl Script {
         ensure!(is_executable, "{} is not executable; run chmod +x on it", path.display());
         let mut script = Self { path: std::path::absolute(path)?, contents, limit: FIRST_LIMIT };
         let first = script.run(&case)?;
-        if !first.succeeded() {
-            let status = first.status.map_or("it timed out".into(), |status| status.to_string());
+        let status = first.status.context("the test script did not end within an hour")?;
+        if !status.success() {
             let why = format!(
                 "the test script does not accept the input ({status}). It runs in an empty folder that holds only {}.",
                 case.name

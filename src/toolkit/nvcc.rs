@@ -5,29 +5,19 @@ use crate::exit::NoAnswer;
 use crate::files;
 use crate::process::{self, Finished};
 use anyhow::{Result, ensure};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 use tempfile::TempDir;
 
 const TOOL_LIMIT: Duration = Duration::from_secs(600);
-const KILLED: i32 = 9;
 
-/// A compiler that ran out of time, memory or disk has said nothing about the source.
+/// A compiler that ran out of time has said nothing about the source.
 fn finished(command: &mut Command, limit: Duration) -> Result<Finished> {
     let run = process::run(command, limit)?;
-    let is_killed = run.status.is_none_or(|status| {
-        status.signal() == Some(KILLED) || status.code() == Some(128 + KILLED)
-    });
     ensure!(
-        !run.stderr.contains("No space left on device"),
-        "the disk that holds {} is full",
-        std::env::temp_dir().display()
-    );
-    ensure!(
-        !is_killed,
-        NoAnswer(format!("the compiler was killed, or did not finish in {} s", limit.as_secs()))
+        run.status.is_some(),
+        NoAnswer(format!("the compiler did not finish in {} s", limit.as_secs()))
     );
     Ok(run)
 }

@@ -4,19 +4,27 @@
 //! leaves its stdout to whatever the kernels print.
 
 mod pool;
+mod relay;
 mod serve;
+mod slots;
+mod ssh;
 
 pub use pool::{Answer, Pool};
+pub use relay::relay;
 pub use serve::{replay, serve};
+pub use ssh::Remote;
 
 use crate::execution::{Outcome, Plan};
 use crate::gpu::Card;
 use crate::toolkit::{Compiled, Ptx, nvrtc};
 use serde::{Deserialize, Serialize};
+use std::io::Read;
 
 pub const COMMAND: &str = "__worker";
 /// Runs one saved request in its own process, for compute-sanitizer to watch.
 pub const REPLAY_COMMAND: &str = "__replay";
+/// The far end of an ssh link.
+pub const RELAY_COMMAND: &str = "__relay";
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -57,10 +65,11 @@ fn frame(message: &impl Serialize) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn unframe<T: serde::de::DeserializeOwned>(from: &mut impl std::io::Read) -> anyhow::Result<T> {
+fn unframe<T: serde::de::DeserializeOwned>(from: &mut impl Read) -> anyhow::Result<T> {
     let mut length = [0; 8];
     from.read_exact(&mut length)?;
-    let mut bytes = vec![0; u64::from_le_bytes(length) as usize];
-    from.read_exact(&mut bytes)?;
+    let mut bytes = Vec::new();
+    // The length is not trusted with an allocation: a link may garble it.
+    from.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
     Ok(postcard::from_bytes(&bytes)?)
 }

@@ -1,5 +1,6 @@
 //! The parent's side: starts workers as they are needed, and replaces the ones that are spoilt.
 
+use super::slots::Slots;
 use super::{COMMAND, Reply, Request, frame, unframe};
 use crate::execution::Outcome;
 use crate::files;
@@ -11,13 +12,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// NVRTC's memory grows with use.
 const MOST_REQUESTS: usize = 2000;
 const START_LIMIT: Duration = Duration::from_secs(120);
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum Answer {
     Reply(Reply),
     TimedOut,
@@ -88,40 +89,24 @@ impl Drop for Worker {
 pub struct Pool {
     /// What each new worker is asked first.
     greeting: Option<Request>,
-    state: Mutex<State>,
-    freed: Condvar,
-}
-
-struct State {
-    idle: Vec<Worker>,
-    vacancies: usize,
+    workers: Slots<Worker>,
 }
 
 impl Pool {
     pub fn new(most: usize, greeting: Option<Request>) -> Self {
-        let state = Mutex::new(State { idle: Vec::new(), vacancies: most });
-        Self { greeting, state, freed: Condvar::new() }
+        Self { greeting, workers: Slots::new(most) }
     }
 
     pub fn ask(&self, request: &Request, limit: Duration) -> Result<Answer> {
         process::stop_if_interrupted()?;
-        let mut worker = {
-            let vacant = self.freed.wait_while(self.state(), |state| state.vacancies == 0);
-            let mut state = vacant.unwrap_or_else(PoisonError::into_inner);
-            state.vacancies -= 1;
-            state.idle.pop()
-        };
-        let answer = self.hire(&mut worker).and_then(|worker| worker.ask(request, limit));
+        let mut slot = self.workers.take();
+        let answer = self.hire(&mut slot.held).and_then(|worker| worker.ask(request, limit));
         let sound = match &answer {
             Ok(Answer::Reply(Reply::Ran(outcome))) => matches!(outcome, Outcome::Finished { .. }),
             Ok(Answer::Reply(_)) => true,
             _ => false,
         };
-        let kept = worker.filter(|worker| sound && worker.requests < MOST_REQUESTS);
-        let mut state = self.state();
-        state.idle.extend(kept);
-        state.vacancies += 1;
-        self.freed.notify_one();
+        slot.held.take_if(|worker| !sound || worker.requests >= MOST_REQUESTS);
         answer
     }
 
@@ -138,9 +123,5 @@ impl Pool {
                 Ok(worker)
             }
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

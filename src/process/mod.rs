@@ -1,11 +1,14 @@
 //! Child processes under a time limit, each in a process group of its own, and Ctrl-C.
 
-use crate::exit::Stop;
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process_group};
+pub mod table;
+
+use crate::exit::{NoAnswer, Stop};
+use crate::janitor::{self, Notice};
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
@@ -14,6 +17,8 @@ use std::time::{Duration, Instant};
 /// How often a wait looks up to see whether it was interrupted.
 pub const TICK: Duration = Duration::from_millis(50);
 const MOST_OUTPUT: u64 = 256 << 20;
+/// With less room than this, a failure is laid to the disk.
+const LEAST_ROOM: u64 = 1 << 20;
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -27,6 +32,19 @@ pub fn catch_interrupts() -> Result<()> {
     Ok(())
 }
 
+/// As if by Ctrl-C.
+pub fn interrupt() {
+    INTERRUPTED.store(true, Ordering::Relaxed);
+}
+
+pub fn sleep(time: Duration) -> Result<()> {
+    let start = Instant::now();
+    while stop_if_interrupted().is_ok() && start.elapsed() < time {
+        std::thread::sleep(TICK);
+    }
+    stop_if_interrupted()
+}
+
 pub fn stop_if_interrupted() -> Result<()> {
     if INTERRUPTED.load(Ordering::Relaxed) { Err(Stop::Interrupted.into()) } else { Ok(()) }
 }
@@ -36,12 +54,19 @@ pub struct Group(Pid);
 
 impl Group {
     pub fn spawn(command: &mut Command) -> Result<(Child, Self)> {
+        janitor::mark(command);
         let child = command
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let group = Self(Pid::from_child(&child));
+        janitor::tell(&Notice::GroupBegan(group.0.as_raw_pid()));
         Ok((child, group))
+    }
+
+    /// Asks the child, which must not have been waited for, to stop tidily.
+    pub fn ask_to_stop(&self) {
+        let _ = kill_process(self.0, Signal::TERM);
     }
 }
 
@@ -49,6 +74,7 @@ impl Drop for Group {
     fn drop(&mut self) {
         // The group is usually empty by now, which is an error to no one.
         let _ = kill_process_group(self.0, Signal::KILL);
+        janitor::tell(&Notice::GroupEnded(self.0.as_raw_pid()));
     }
 }
 
@@ -70,6 +96,7 @@ impl Finished {
     }
 }
 
+/// A child that fails by the machine's doing has given no answer, and that is an error.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     stop_if_interrupted()?;
     // Files, not pipes: a grandchild that keeps a pipe open would hold us up.
@@ -79,16 +106,54 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     let (mut child, group) = Group::spawn(command)?;
     let (sender, ended) = mpsc::channel();
     std::thread::spawn(move || sender.send(child.wait()));
+    let program = command.get_program().display();
+    let written = |file: &File| file.metadata().map_or(0, |file| file.len());
     let status = loop {
         match ended.recv_timeout(TICK) {
             Ok(status) => break Some(status?),
             Err(_) if start.elapsed() > limit => break None,
+            Err(_) if written(&stdout).max(written(&stderr)) > MOST_OUTPUT => {
+                bail!(NoAnswer(format!("{program} printed more than {} MiB", MOST_OUTPUT >> 20)))
+            }
             Err(_) => stop_if_interrupted()?,
         }
     };
     drop(group);
     let took = start.elapsed();
-    Ok(Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, took })
+    let run = Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, took };
+    if !run.succeeded() {
+        stop_if_interrupted()?;
+        require_room(&run)?;
+        ensure!(
+            !status.is_some_and(was_killed),
+            NoAnswer(format!(
+                "{program} was killed from outside, perhaps for passing --memory-limit"
+            ))
+        );
+    }
+    Ok(run)
+}
+
+/// Shells, and nvcc, pass on a child's signal as 128 more than its number.
+fn was_killed(status: ExitStatus) -> bool {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP]
+        .iter()
+        .any(|outside| signal == Some(outside.as_raw()))
+}
+
+fn require_room(failed: &Finished) -> Result<()> {
+    let folder = std::env::temp_dir();
+    let is_full = rustix::fs::statvfs(&folder).is_ok_and(|disk| {
+        disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM
+    });
+    let complaints = ["No space left on device", "Disk quota exceeded"];
+    ensure!(
+        !is_full && !complaints.iter().any(|complaint| failed.stderr.contains(complaint)),
+        "the disk that holds {} is full; make room, and the same command goes on",
+        folder.display()
+    );
+    Ok(())
 }
 
 /// Takes what a child has written to `file`, and leaves the file empty.

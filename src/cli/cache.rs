@@ -1,0 +1,30 @@
+//! `reduce cache`.
+
+use super::CacheOptions;
+use crate::exit::Exit;
+use anyhow::Result;
+use bytesize::ByteSize;
+
+#[derive(clap::Subcommand)]
+pub enum Cache {
+    /// Show where the cache is, and how large
+    Show(CacheOptions),
+    /// Empty the cache. Runs that are under way only get slower
+    Clean(CacheOptions),
+}
+
+impl Cache {
+    pub fn run(self) -> Result<Exit> {
+        match self {
+            Cache::Show(options) => {
+                let (cache, limit) = (options.open()?, options.cache_limit);
+                println!("{}: {} of {limit}", cache.folder().display(), ByteSize(cache.size()));
+            }
+            Cache::Clean(options) => {
+                let cache = options.open()?;
+                println!("{}: freed {}", cache.folder().display(), ByteSize(cache.trim_to(0)?));
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
