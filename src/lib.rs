@@ -1,5 +1,6 @@
 //! A test-case reducer for CUDA. The command line is the whole public surface.
 
+mod batch;
 mod bundle;
 mod cache;
 mod capture;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod batch;
 mod cache;
 mod capture;
 mod case;
@@ -27,6 +28,7 @@ Examples:
   reduce kernel.cu --oracle differs --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51' -- -arch=sm_120
   reduce crash.cu --oracle compiler-crash -- -std=c++20
   reduce check kernel.cu --oracle hazard                  look for races and stray accesses, once
+  reduce batch failures/ --oracle bad-on-sm120 --time-limit 8h
   reduce doctor                                           see what this machine can do";
 
 const EXITS: &str = "\
@@ -42,6 +44,8 @@ enum Command {
     Check(case::Check),
     /// Run the experiments and write the report, with no reduction
     Triage(case::Triage),
+    /// Reduce many cases, and say which distinct faults there are
+    Batch(batch::Batch),
     /// Record launches from a running application
     Capture(capture::Capture),
     /// Draft a launch file from the kernels' signatures
@@ -133,6 +137,7 @@ impl CommandFactory for Cli {
             .after_help(EXITS)
             .args_conflicts_with_subcommands(true)
             .subcommand_negates_reqs(true)
+            .args_override_self(true)
             .arg_required_else_help(true)
     }
 
@@ -171,6 +176,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
     match Command::from_arg_matches(matches)? {
         Command::Check(check) => return check.run(),
         Command::Triage(triage) => return triage.run(),
+        Command::Batch(batch) => return batch.run(),
         Command::Capture(capture) => return capture.run(),
         Command::Init(init) => return init.run(),
         Command::Toolkit(toolkit) => return toolkit.run(),

@@ -50,7 +50,7 @@ pub struct Input {
     pub name: String,
     text: String,
     /// One word each, with no architecture among them.
-    flags: Vec<String>,
+    pub flags: Vec<String>,
     /// Other sources, objects and archives that a program is linked with.
     companions: Vec<String>,
     pub target: Option<Arch>,

@@ -4,6 +4,8 @@ mod folder;
 mod judge;
 mod progress;
 
+pub use folder::STATE_FILE;
+
 use crate::bundle::{self, PassReport, Report};
 use crate::case::Case;
 use crate::exit::Stop;

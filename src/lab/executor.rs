@@ -2,7 +2,7 @@
 
 use crate::gpu::{self, Card};
 use crate::toolkit::Arch;
-use crate::worker::{Answer, Pool, Reply, Request};
+use crate::worker::{Answer, Pool, Remote, Reply, Request};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use std::str::FromStr;
