@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const LARGEST_TEXT: u64 = 16 << 20;
 const PREVIOUS: &str = ".reduce-previous";
@@ -23,12 +23,22 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
 
-pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    write_with_mode(path, bytes.as_ref(), 0o666)
+/// A file that someone else's text names. Neither `..` nor a link takes it out of `folder`.
+pub fn inside(folder: &Path, name: impl AsRef<Path>) -> Result<PathBuf> {
+    let path = folder.join(name);
+    let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+    let folder = folder.join(".").canonicalize()?;
+    ensure!(
+        real.starts_with(&folder),
+        "{} lies outside {}; copy it there",
+        path.display(),
+        folder.display()
+    );
+    Ok(path)
 }
 
-pub fn write_executable(path: &Path, text: &str) -> Result<()> {
-    write_with_mode(path, text.as_bytes(), 0o777)
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, bytes.as_ref(), 0o666)
 }
 
 pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {

@@ -16,6 +16,8 @@ mod janitor;
 mod job;
 mod lab;
 mod lock;
+#[cfg(test)]
+mod mutants;
 mod oracle;
 mod passes;
 mod process;

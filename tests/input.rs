@@ -161,3 +161,33 @@ fn help_completions_and_the_man_page_know_the_oracle_option() {
         reduce().args(command).assert().success().stdout(contains("oracle"));
     }
 }
+
+#[test]
+fn a_recording_cannot_reach_outside_its_folder() {
+    let entry = |launch_file: &str| {
+        let launch = serde_json::json!({ "number": 1, "kernel": "k", "card": "a card",
+            "architecture": 90, "launch_file": launch_file, "failure": "it hangs" });
+        serde_json::json!({ "format": 1, "kernels": {}, "launches": [launch], "omissions": {} })
+    };
+    let folder = folder_with(&[
+        ("k.cu", KERNEL),
+        ("secret", "sixteen bytes..."),
+        ("k.launch.toml", LAUNCH),
+        ("theirs/up.toml", &LAUNCH.replace("len = 4", "file = '../secret'")),
+        ("theirs/linked.toml", &LAUNCH.replace("len = 4", "file = 'link'")),
+        ("theirs/capture.json", &entry("../k.launch.toml").to_string()),
+        ("theirs/nvrtc/1/k.cu", KERNEL),
+    ]);
+    let here = folder.path();
+    std::os::unix::fs::symlink("../secret", here.join("theirs/link")).unwrap();
+    for launch in ["theirs/up.toml", "theirs/linked.toml", "theirs"] {
+        check(here, "k.cu", &["--launch", launch]).code(2).stderr(contains("lies outside"));
+    }
+    for flag in ["-ccbin=./program", "-DA=$(true)", "-keep-dir=.."] {
+        let database = serde_json::json!([{ "directory": "nvrtc/1", "file": "k.cu", "arguments": ["nvcc", flag] }]);
+        std::fs::write(here.join("theirs/compile_commands.json"), database.to_string()).unwrap();
+        let answer = check(here, "theirs/nvrtc/1/k.cu", &["--launch", "theirs"]);
+        answer.code(2).stderr(contains("If you trust it"));
+    }
+    refuses(KERNEL, &LAUNCH.replace("\"k\"", "\"k\\n#include <secret>\""), "is not the name");
+}

@@ -5,7 +5,6 @@ mod common;
 use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;
 use predicates::str::contains;
-use std::os::unix::fs::PermissionsExt;
 use tempfile::TempDir;
 
 const LAUNCH: &str = "[buffers]\nin = { type = \"i32\", len = 64, values = [2147483647, 1352] }\nout = { type = \"i32\", len = 64 }\n\
@@ -35,8 +34,7 @@ fn run(folder: &TempDir, words: &str) -> assert_cmd::assert::Assert {
 
 fn with_script(source: &str, script: &str) -> TempDir {
     let folder = folder_with(&[("my k.cu", source), ("it's.sh", script)]);
-    std::fs::set_permissions(folder.path().join("it's.sh"), std::fs::Permissions::from_mode(0o755))
-        .unwrap();
+    common::make_executable(&folder.path().join("it's.sh"));
     folder
 }
 

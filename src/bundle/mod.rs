@@ -11,7 +11,7 @@ use crate::case::{Case, launch_text};
 use crate::files;
 use crate::lab::Lab;
 use crate::oracle::Question;
-use crate::oracle::wrong_answer::Sides;
+use crate::oracle::sides::Sides;
 use crate::source::Source;
 use crate::toolkit::Toolkit;
 use crate::triage::Diagnosis;

@@ -3,7 +3,7 @@
 use super::render;
 use crate::case::Case;
 use crate::oracle::side::Side;
-use crate::oracle::wrong_answer::Sides;
+use crate::oracle::sides::Sides;
 use crate::oracle::{Question, program::BUILD_FUNCTION};
 use anyhow::Result;
 use serde_json::json;

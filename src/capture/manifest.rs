@@ -56,7 +56,7 @@ impl Manifest {
         struct Version {
             format: u32,
         }
-        let path = folder.join(NAME);
+        let path = files::inside(folder, NAME)?;
         let text = files::read_text(&path)?;
         let attempt = || -> Result<Self> {
             let Version { format } = serde_json::from_str(&text)?;

@@ -128,6 +128,11 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
         setup.launches.push(entry.resolve().with_context(|| format!("in launch {}", index + 1))?);
     }
     ensure!(!setup.launches.is_empty(), "nothing is launched; add a [[launch]] table");
+    // These names are written into the source, where they must stay names.
+    for name in setup.symbols() {
+        let is_code = |c: char| c.is_control() || ";#".contains(c);
+        ensure!(!name.contains(is_code), "{name:?} is not the name of a kernel or a variable");
+    }
     let arguments = setup.launches.iter().flat_map(|launch| &launch.args);
     let stored = setup.buffers.values().flat_map(|buffer| buffer.links.clone());
     for (_, Address { buffer: name, offset }) in arguments.flat_map(|a| a.layout().1).chain(stored)
@@ -185,7 +190,7 @@ impl BufferEntry {
             ensure!(ordered, "`random` needs the low end first");
             Fill::Random { low, high, seed: self.seed.unwrap_or_else(|| default_seed(name)) }
         } else if let Some(file) = file {
-            let bytes = read_data(&folder.join(&file), element, room)?;
+            let bytes = read_data(&files::inside(folder, &file)?, element, room)?;
             let held = bytes.len() / element.size();
             ensure!(
                 bytes.len() == self.len.unwrap_or(held).saturating_mul(element.size()),

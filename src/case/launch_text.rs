@@ -115,28 +115,40 @@ mod tests {
     use super::super::launch_file::parse;
     use std::path::Path;
 
+    const EVERY_FORM: &str = r#"
+        [buffers]
+        a = { type = "f32", len = 5, values = [1, -0.1, inf] }
+        "b c" = { type = "u64", len = 3, values = [18446744073709551615] }
+        i = { type = "i8", len = 9, fill = "iota", repeat = 2, unwritten = [[1, 3]] }
+        r = { type = "f16", len = 4, random = [-1, 1], seed = 5 }
+        table = { pointers = ["a", { buffer = "i", offset = 4 }] }
+        [variables]
+        "ns::kept" = { type = "u32", len = 1 }
+        cleared = { type = "u32", len = 1, fill = "zeros" }
+        [[launch]]
+        kernel = "k<'\"'>"
+        grid = [2, 3]
+        block = [1, 1, 4]
+        shared_bytes = 16
+        args = ["table", { struct = [{ i16 = -5 }, { buffer = "b c", offset = 8 }] }, "r"]
+    "#;
+
     #[test]
     fn every_form_reads_back_the_same() {
-        let text = r#"
-            [buffers]
-            a = { type = "f32", len = 5, values = [1, -0.1, inf] }
-            "b c" = { type = "u64", len = 3, values = [18446744073709551615] }
-            i = { type = "i8", len = 9, fill = "iota", repeat = 2, unwritten = [[1, 3]] }
-            r = { type = "f16", len = 4, random = [-1, 1], seed = 5 }
-            table = { pointers = ["a", { buffer = "i", offset = 4 }] }
-            [variables]
-            "ns::kept" = { type = "u32", len = 1 }
-            cleared = { type = "u32", len = 1, fill = "zeros" }
-            [[launch]]
-            kernel = "k<'\"'>"
-            grid = [2, 3]
-            block = [1, 1, 4]
-            shared_bytes = 16
-            args = ["table", { struct = [{ i16 = -5 }, { buffer = "b c", offset = 8 }] }, "r"]
-        "#;
-        let setup = parse(text, Path::new("")).unwrap();
+        let setup = parse(EVERY_FORM, Path::new("")).unwrap();
         let (written, data_files) = super::render(&setup);
         assert!(data_files.is_empty());
         assert_eq!(parse(&written, Path::new("")).unwrap(), setup);
+    }
+
+    #[test]
+    fn no_mutant_panics() {
+        crate::mutants::survives(EVERY_FORM, 2000, |text| {
+            let Ok(setup) = parse(text, Path::new("")) else { return };
+            super::render(&setup);
+            for buffer in setup.buffers.values().filter(|buffer| buffer.size() < 1 << 20) {
+                assert!(buffer.is_variable || buffer.bytes().len() == buffer.size());
+            }
+        });
     }
 }

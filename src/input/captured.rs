@@ -1,20 +1,21 @@
 //! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
 
-use super::first_that_starts;
+use super::{compile_commands, first_that_starts};
 use crate::capture::manifest::{self, Ending, Entry, Manifest};
 use crate::capture::pool::Recording;
 use crate::case::{Case, Setup, launch_file};
 use crate::execution::{Buffer, Image, Kind, Outcome};
 use crate::exit::Stop;
+use crate::files;
 use crate::interpreter::Settings;
 use crate::lab::{Compiler, Lab};
 use crate::oracle::compare::{Difference, Reference};
 use crate::oracle::side::Side;
-use crate::oracle::{Plan, Started, wrong_answer::Sides};
+use crate::oracle::{Plan, Started, sides::Sides};
 use crate::record::describe::{self, Declarations};
 use crate::record::module::{Facility, Module};
 use crate::record::spelling;
-use crate::toolkit::{Arch, Ptx};
+use crate::toolkit::{Arch, Ptx, flags};
 use anyhow::{Context, Result, bail};
 use indexmap::IndexSet;
 use std::collections::HashMap;
@@ -42,8 +43,23 @@ fn folder_of(launch: &Path) -> PathBuf {
     if launch.is_dir() { launch.to_owned() } else { launch.with_file_name("") }
 }
 
-/// The `compile_commands.json` of a source that capture saved from NVRTC.
-pub fn database_of(launch: &Path, source: &Path) -> Option<PathBuf> {
+/// The flags of a source that capture saved from NVRTC, or none for any other source.
+pub fn saved_flags(launch: &Path, source: &Path) -> Result<Vec<String>> {
+    let Some(folder) = folder_that_saved(launch, source) else { return Ok(Vec::new()) };
+    let database = files::inside(&folder, "compile_commands.json")?;
+    let saved = compile_commands::flags_of(&database, source)?;
+    if let Some(flag) = flags::parse(&saved).iter().find(|flag| !flag.is_harmless()) {
+        bail!(
+            "the recording asks for `{}`, which could make nvcc run a program or write a file. \
+             If you trust it, add --compile-commands {}",
+            flag.word(),
+            folder.display()
+        );
+    }
+    Ok(saved)
+}
+
+fn folder_that_saved(launch: &Path, source: &Path) -> Option<PathBuf> {
     let folder = folder_of(launch).join(".").canonicalize().ok()?;
     let is_saved = source.canonicalize().ok()?.starts_with(folder.join("nvrtc"));
     (is_saved && folder.join(manifest::NAME).is_file()).then_some(folder)
@@ -142,7 +158,7 @@ impl Captured {
         forms: &'a [Case],
         entry: &Entry,
     ) -> Result<Result<(&'a Case, Replay), String>> {
-        let setup = launch_file::read(&self.folder.join(&entry.launch_file))?;
+        let setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
         let Some((form, ptx)) = unoptimised(lab, &sides.guard.side, forms, &setup)? else {
             return Ok(Err(format!("{} does not define it", forms[0].name)));
         };
@@ -170,7 +186,8 @@ impl Captured {
         let plan = plan_of(setup)?;
         let results = match &entry.ending {
             Ending::Results(file) => {
-                let after = plan_of(launch_file::read(&self.folder.join(file))?)?.buffers;
+                let after =
+                    plan_of(launch_file::read(&files::inside(&self.folder, file)?)?)?.buffers;
                 let is_same =
                     after.iter().map(|b| &b.name).eq(plan.buffers.iter().map(|b| &b.name));
                 anyhow::ensure!(is_same, "{file} and {} have different buffers", entry.launch_file);

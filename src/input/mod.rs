@@ -13,7 +13,7 @@ use crate::case::{Case, Setup, launch_file};
 use crate::exit::Stop;
 use crate::files;
 use crate::lab::Lab;
-use crate::oracle::{self, Plan, Spec, Started, wrong_answer::Sides};
+use crate::oracle::{self, Plan, Spec, Started, sides::Sides};
 use crate::record::{self, Next, NotCovered};
 use crate::source::{self, Source};
 use crate::toolkit::{self, Arch, flags};
@@ -69,10 +69,11 @@ impl Input {
         ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
         source::require_readable(&text)
             .map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
-        let saved = || captured::database_of(options.launch.as_ref()?, file);
-        let database = options.compile_commands.clone().or_else(saved);
-        let mut all =
-            database.map_or(Ok(Vec::new()), |path| compile_commands::flags_of(&path, file))?;
+        let mut all = match (&options.compile_commands, &options.launch) {
+            (Some(database), _) => compile_commands::flags_of(database, file)?,
+            (_, Some(launch)) => captured::saved_flags(launch, file)?,
+            _ => Vec::new(),
+        };
         all =
             flags::overridden(&all, &flags::normalised(&options.flags, &std::env::current_dir()?));
         let (companions, all): (Vec<_>, _) =

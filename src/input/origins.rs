@@ -30,13 +30,13 @@ impl Origins {
         self.0.get(label).map(PathBuf::as_path)
     }
 
-    /// Of the source and its headers, as they are on disk.
+    /// The source and its headers, as they are on disk.
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        self.0.values().filter_map(|path| files::read_text(path).ok())
+    }
+
     pub fn tokens(&self) -> usize {
-        self.0
-            .values()
-            .filter_map(|path| files::read_text(path).ok())
-            .map(|text| Source::new(&text, "").count())
-            .sum()
+        self.texts().map(|text| Source::new(&text, "").count()).sum()
     }
 
     /// Each finding with the lines that it speaks of.

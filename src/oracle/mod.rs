@@ -12,8 +12,9 @@ pub mod program;
 pub mod sanitizer;
 mod script;
 pub mod side;
+pub mod sides;
 pub mod signature;
-pub mod wrong_answer;
+mod wrong_answer;
 
 pub use options::{Options, Spec};
 
@@ -24,7 +25,7 @@ use crate::lab::{Lab, NoAnswer};
 use crate::search::Depth;
 use crate::toolkit::{self, Arch};
 use anyhow::Result;
-use wrong_answer::Sides;
+use sides::Sides;
 
 pub trait Oracle: Send + Sync {
     /// Stands for all that its answers depend on, but for the case.

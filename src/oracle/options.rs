@@ -3,7 +3,7 @@
 use super::compare::Tolerance;
 use super::guard::{Guard, Waiver};
 use super::side::Side;
-use super::wrong_answer::Sides;
+use super::sides::Sides;
 use crate::lab::{Executor, RunOn};
 use crate::toolkit::{self, Arch, flags};
 use anyhow::{Context, Result, anyhow, ensure};

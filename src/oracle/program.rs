@@ -2,7 +2,7 @@
 //! their output or their exit status. It needs a GPU, and compute-sanitizer is its only guard.
 
 use super::side::Side;
-use super::wrong_answer::Sides;
+use super::sides::Sides;
 use super::{Oracle, Question, Started, sanitizer};
 use crate::cache::{self, Key};
 use crate::case::Case;

@@ -1,57 +1,20 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
-use super::compare::{Difference, Reference, Tolerance};
-use super::guard::{Examination, Guard, Hazards};
+use super::compare::Difference;
+use super::guard::{Examination, Hazards};
 use super::marks::Promise;
-use super::side::{Built, Side};
-use super::{Oracle, Started, answered, sanitizer};
+use super::side::Side;
+use super::sides::{BUDGET_BESIDE_GPU, FIRST_RUNS, Sides, Sighting, Stage, not_shown};
+use super::{Oracle, Started, answered};
 use crate::cache::{self, Key};
 use crate::case::Case;
-use crate::execution::Outcome;
-use crate::exit::Stop;
 use crate::lab::{Compiler, Lab, NoAnswer};
 use crate::search::Depth;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-/// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
-const BUDGET_ALONE: u64 = 1 << 32;
-const BUDGET_BESIDE_GPU: u64 = 1 << 28;
-/// GPU runs at the start, to see whether the fault comes and goes.
-const FIRST_RUNS: u32 = 50;
 /// The chance of missing a fault that is there, in one test.
 const MISS: f64 = 0.01;
-
-/// Where the right answer is lost.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Stage {
-    /// The optimised PTX already means something else.
-    Ptx,
-    /// The optimised PTX is right, and the card's run of it is not.
-    Machine,
-    /// The interpreter cannot run the optimised PTX.
-    Unknown,
-}
-
-/// What is compared. It never changes during a reduction.
-#[derive(Clone, Serialize)]
-pub struct Sides {
-    pub good: Side,
-    pub bad: Side,
-    /// An architecture on which the input is right.
-    pub control: Option<Side>,
-    pub guard: Guard,
-    pub tolerance: Tolerance,
-}
-
-/// All that one test saw.
-pub struct Sighting {
-    /// `None` where the interpreter cannot run the case.
-    pub exam: Option<Examination>,
-    pub reference: Reference,
-    pub bad: Built,
-    pub difference: Difference,
-}
 
 #[derive(Clone, Serialize)]
 pub struct WrongAnswer {
@@ -71,212 +34,6 @@ pub struct WrongAnswer {
 
 fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Result<S::Ok, S::Error> {
     format!("{:?}", std::mem::discriminant(symptom)).serialize(serializer)
-}
-
-fn not_shown<T>(why: impl Into<String>) -> Result<T> {
-    Err(Stop::NotShown(why.into()).into())
-}
-
-impl Sides {
-    pub fn first_budget(&self) -> u64 {
-        if self.bad.executor.card().is_some() { BUDGET_BESIDE_GPU } else { BUDGET_ALONE }
-    }
-
-    /// The checked run, or `None` if the case is beyond it and a GPU can go on without.
-    pub fn examine(
-        &self,
-        lab: &Lab,
-        compiler: Compiler,
-        case: &Case,
-        budget: u64,
-    ) -> Result<Option<Examination>> {
-        let exam = self.guard.examine(lab, compiler, case, budget)?;
-        if exam.is_beyond_the_interpreter()
-            && self.bad.executor.card().is_some()
-            && self.guard.faults(&exam).is_empty()
-        {
-            return Ok(None);
-        }
-        self.guard.require_valid(&exam).map(|()| Some(exam))
-    }
-
-    /// The right answer. With `Depth::Screen`, the guard's own run serves where it can.
-    pub fn reference(
-        &self,
-        lab: &Lab,
-        compiler: Compiler,
-        case: &Case,
-        exam: Option<&Examination>,
-        depth: Depth,
-    ) -> Result<Reference> {
-        let checked = exam.and_then(|exam| match &exam.run.outcome {
-            Outcome::Finished { buffers, printed } => Some(Reference::new(
-                &case.setup,
-                (buffers.clone(), printed.clone()),
-                &exam.run.rescheduled,
-                self.tolerance,
-            )),
-            _ => None,
-        });
-        let is_exact = exam.is_some_and(|exam| {
-            !exam.built.ptx.text.contains(".approx") && !exam.built.ptx.text.contains(".full")
-        });
-        let is_same_build =
-            self.good.interpreted().all_flags(case) == self.guard.side.all_flags(case);
-        let serves = is_same_build
-            && (self.good.executor.card().is_none() || (depth == Depth::Screen && is_exact));
-        if let Some(checked) = checked.clone().filter(|_| serves) {
-            return Ok(checked);
-        }
-        let built = self.good.build(lab, compiler, case)?;
-        let run =
-            || match self.good.run(lab, &built, exam.map_or(BUDGET_ALONE, Examination::budget))? {
-                Outcome::Finished { buffers, printed } => Ok((buffers, printed)),
-                Outcome::Endless if self.good.executor.card().is_some() => {
-                    bail!(NoAnswer("the good build does not end".into()))
-                }
-                other => bail!(Stop::Unfit(format!(
-                    "the good build ({}) gives no answer: {other:?}",
-                    self.good.title()
-                ))),
-            };
-        let (buffers, printed) = run()?;
-        Ok(match checked {
-            Some(checked) => checked.with_values(buffers, printed),
-            // Repeats on the card are all that can show what the schedule decides.
-            None => Reference::new(
-                &case.setup,
-                (buffers, printed),
-                &[run()?.0, run()?.0],
-                self.tolerance,
-            ),
-        })
-    }
-
-    /// How `side`'s build differs from the right answer, in up to `repeats` runs.
-    pub fn difference(
-        lab: &Lab,
-        side: &Side,
-        (case, built): (&Case, &Built),
-        reference: &Reference,
-        (budget, repeats): (u64, u32),
-    ) -> Result<Option<Difference>> {
-        for _ in 0..if side.executor.card().is_some() { repeats } else { 1 } {
-            if let Some(difference) =
-                reference.difference(&case.setup, &side.run(lab, built, budget)?)
-            {
-                return Ok(Some(difference));
-            }
-        }
-        Ok(None)
-    }
-
-    /// A first look at a case, with nvcc and with nothing known of it.
-    pub fn sight(&self, lab: &Lab, case: &Case) -> Result<Sighting> {
-        let (exam, bad) = rayon::join(
-            || self.examine(lab, Compiler::Nvcc, case, self.first_budget()),
-            || self.bad.build(lab, Compiler::Nvcc, case),
-        );
-        let exam = exam?;
-        let (bad, reference) =
-            (bad?, self.reference(lab, Compiler::Nvcc, case, exam.as_ref(), Depth::Full)?);
-        let limits = (exam.as_ref().map_or(BUDGET_ALONE, Examination::budget), FIRST_RUNS);
-        match Self::difference(lab, &self.bad, (case, &bad), &reference, limits)? {
-            Some(difference) => Ok(Sighting { exam, reference, bad, difference }),
-            None => not_shown(self.why_not(&bad)),
-        }
-    }
-
-    fn why_not(&self, bad: &Built) -> String {
-        let (arch, ran) = (self.bad.arch, self.bad.describe());
-        let mut why = format!(
-            "the fault does not show: {} and {} agree ({ran}).",
-            self.good.title(),
-            self.bad.title()
-        );
-        if self.bad.executor.is_native(arch) {
-            why += " Try the toolkit and the flags of the build that fails.";
-        } else {
-            why += &format!(
-                " The PTX is right. A fault of the back end (ptxas, the driver or the card) needs an {arch} card to show."
-            );
-        }
-        if self.bad.strict_floats && bad.ptx.has_float_arithmetic() {
-            why += " Contraction and fast maths were off; --rtol or --atol keeps them on.";
-        }
-        why
-    }
-
-    pub fn stage(&self, lab: &Lab, case: &Case, seen: &Sighting) -> Result<Stage> {
-        let Some(exam) = &seen.exam else { return Ok(Stage::Unknown) };
-        if self.bad.executor.card().is_none() {
-            return Ok(Stage::Ptx);
-        }
-        // The interpreter is held to its own reference: its approximations are not the card's.
-        let Outcome::Finished { buffers, printed } = exam.run.outcome.clone() else {
-            return Ok(Stage::Unknown);
-        };
-        let reference = seen.reference.clone().with_values(buffers, printed);
-        Ok(
-            match answered(Self::difference(
-                lab,
-                &self.bad.interpreted(),
-                (case, &seen.bad),
-                &reference,
-                (exam.budget(), 1),
-            ))? {
-                Some(Some(_)) => Stage::Ptx,
-                Some(None) => Stage::Machine,
-                None => Stage::Unknown,
-            },
-        )
-    }
-
-    /// The broken promises without which the case is right: one, if one is enough.
-    pub fn guilty_promises(
-        &self,
-        lab: &Lab,
-        compiler: Compiler,
-        case: &Case,
-        seen: &Sighting,
-    ) -> Result<Vec<Promise>> {
-        let Some(exam) = seen.exam.as_ref().filter(|exam| !exam.broken.is_empty()) else {
-            return Ok(Vec::new());
-        };
-        let singles = exam.broken.chunks(1).filter(|_| exam.broken.len() > 1);
-        for promises in singles.chain([&exam.broken[..]]) {
-            let without = case.edited(&promises.iter().map(Promise::removal).collect::<Vec<_>>());
-            let built = self.bad.build(lab, compiler, &without)?;
-            if Self::difference(
-                lab,
-                &self.bad,
-                (&without, &built),
-                &seen.reference,
-                (exam.budget(), FIRST_RUNS),
-            )?
-            .is_none()
-            {
-                return Ok(promises.to_vec());
-            }
-        }
-        Ok(Vec::new())
-    }
-
-    fn sanitize(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Result<()> {
-        let side = Side { executor: self.bad.executor.clone(), ..self.guard.side.clone() };
-        let logs = sanitizer::of_build(lab, &side, &side.build(lab, compiler, case)?)?;
-        match logs.iter().find(|log| log.is_clean != Some(true)) {
-            Some(log) if log.is_clean.is_some() => bail!(Stop::SanitizerFault(log.text.clone())),
-            Some(log) => bail!(NoAnswer(format!(
-                "compute-sanitizer's {} did not finish:\n{}",
-                log.tool, log.text
-            ))),
-            None if logs.is_empty() => bail!(
-                "the interpreter cannot run this, and there is no compute-sanitizer to guard it; put one on PATH"
-            ),
-            None => Ok(()),
-        }
-    }
 }
 
 impl WrongAnswer {
@@ -451,30 +208,6 @@ impl WrongAnswer {
             },
             || sides.guard.build_marks_ahead(lab, self.compiler, case),
         );
-    }
-}
-
-impl Sides {
-    /// In how many of how many runs the fault showed. Runs that fault or hang are slow, and few.
-    pub fn count_shown(
-        &self,
-        lab: &Lab,
-        case: &Case,
-        seen: &Sighting,
-        runs: u32,
-    ) -> Result<(u32, u32)> {
-        let runs = match (self.bad.executor.card(), &seen.difference) {
-            (None, _) => return Ok((1, 1)),
-            (_, Difference::Faults { .. } | Difference::Hangs) => 3,
-            _ => runs,
-        };
-        let shows = |_| {
-            Ok(u32::from(
-                Self::difference(lab, &self.bad, (case, &seen.bad), &seen.reference, (0, 1))?
-                    .is_some(),
-            ))
-        };
-        Ok(((0..runs).map(shows).sum::<Result<u32>>()?, runs))
     }
 }
 

@@ -149,3 +149,27 @@ fn anonymizing_leaves_none_of_the_users_names() {
         ("f3", &"buffer1".to_owned())
     );
 }
+
+#[test]
+fn no_pass_panics_on_a_mutant() {
+    const SAMPLE: &str = r#"
+        #define N 4
+        namespace n { template <class T, int M> struct S { T v[M]; enum { E = 1 };
+            S(T a) : v{a} {} T operator()(T a) const { return a + this->v[0]; } }; }
+        struct P { int* __restrict__ p; int n; };
+        using Q = n::S<int, N>;
+        template <class F> __device__ int g(F f, int& a) { if (a) return f(a); return a++; }
+        __global__ void __launch_bounds__(64) k(P p, int* b) {
+            int t[2] = {1, 2}; auto h = [&](int x) { return static_cast<long>(x) << t[1]; };
+        #pragma unroll
+            for (int i = 0; i < p.n; ++i) switch (i) { case 0: atomicAdd(b, g(h, i)); break; }
+            asm("add.s32 %0, %1, 1;" : "=r"(*b) : "r"(Q(1)(2)));
+        }"#;
+    crate::mutants::survives(SAMPLE, 150, |text| {
+        let before = case(text, launching("k", r#"{ struct = ["a", { i32 = 3 }] }, "b""#));
+        for candidate in before.candidates() {
+            before.shrunk(&candidate.edits.iter().collect::<Vec<_>>());
+        }
+        anonymize(&before, true).text();
+    });
+}

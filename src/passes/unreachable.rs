@@ -40,10 +40,18 @@ pub fn includes<'a>(view: &View<'a>) -> (Vec<&'a Span>, Vec<&'a Span>) {
 
 /// No launch can call it, whatever its name.
 fn is_host_function(unit: Node) -> bool {
-    let mut within = std::iter::successors(Some(unit), |node| node.children().last().filter(|_| node.kind() == "template_declaration"));
-    let body = within.find(|node| node.kind() == "function_definition").and_then(|function| function.field("body"));
-    let is_callable = |token: &Token| matches!(&token.text[..], "__device__" | "__global__" | "constexpr" | "consteval");
-    body.is_some_and(|body| !unit.tokens()[..body.span().start - unit.span().start].iter().any(is_callable))
+    let mut within = std::iter::successors(Some(unit), |node| {
+        node.children().last().filter(|_| node.kind() == "template_declaration")
+    });
+    let body = within
+        .find(|node| node.kind() == "function_definition")
+        .and_then(|function| function.field("body"));
+    let is_callable = |token: &Token| {
+        matches!(&token.text[..], "__device__" | "__global__" | "constexpr" | "consteval")
+    };
+    body.is_some_and(|body| {
+        !unit.tokens()[..body.span().start - unit.span().start].iter().any(is_callable)
+    })
 }
 
 /// Cuts the spans, and takes the variables declared in them out of the launch file.

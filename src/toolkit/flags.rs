@@ -73,6 +73,16 @@ const TARGETS: [&str; 3] = ["-arch", "-code", "-gencode"];
 const OUTPUTS: [&str; 7] = ["-o", "-c", "-x", "-MD", "-MMD", "-MF", "-MT"];
 const PREPROCESSING: [&str; 4] = ["-I", "-D", "-U", "-include"];
 const FLOATING: [&str; 5] = ["-use_fast_math", "-fmad", "-ftz", "-prec-div", "-prec-sqrt"];
+/// NVRTC spells these as nvcc does.
+const SHARED: [&str; 7] = [
+    "-std",
+    "-G",
+    "-lineinfo",
+    "-restrict",
+    "-maxrregcount",
+    "-dopt",
+    "-extra-device-vectorization",
+];
 
 pub fn parse(words: &[String]) -> Vec<Flag> {
     let mut words = words.iter();
@@ -100,6 +110,13 @@ impl Flag {
             Some(value) => format!("{}={value}", self.name),
             None => self.name.clone(),
         }
+    }
+
+    /// Whether it only says how to compile. nvcc hands values to a shell, in double quotes.
+    pub fn is_harmless(&self) -> bool {
+        let kinds: [&[&str]; 5] =
+            [&PREPROCESSING, &FLOATING, &SHARED, &TARGETS, &["-w", "-diag-suppress"]];
+        kinds.iter().any(|kind| self.is_any(kind)) && !self.word().contains(['$', '`', '"', '\\'])
     }
 
     fn is_any(&self, names: &[&str]) -> bool {
@@ -207,15 +224,6 @@ pub fn for_ptxas(words: &[String]) -> Vec<String> {
 
 /// The same flags as NVRTC spells them, or `None` if one might mean something that it cannot do.
 pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
-    const SHARED: [&str; 7] = [
-        "-std",
-        "-G",
-        "-lineinfo",
-        "-restrict",
-        "-maxrregcount",
-        "-dopt",
-        "-extra-device-vectorization",
-    ];
     const IRRELEVANT: [&str; 18] = [
         "-O",
         "-g",

@@ -176,6 +176,8 @@ fn has_heavy_includes(text: &str) -> bool {
     let included = text.lines().filter_map(|line| line.strip_prefix("#include"));
     included.map(|name| name.trim_matches([' ', '<', '>', '"'])).any(|name| {
         let stem = name.strip_suffix(".h").or(name.strip_prefix('c')).unwrap_or("");
-        !C_HEADERS.contains(&stem) && !HOST_HEADERS.contains(&name) && !matches!(stem, "assert" | "cuda_runtime")
+        !C_HEADERS.contains(&stem)
+            && !HOST_HEADERS.contains(&name)
+            && !matches!(stem, "assert" | "cuda_runtime")
     })
 }

@@ -60,15 +60,6 @@ impl Ptx {
         }
     }
 
-    pub fn entries(&self) -> Vec<&str> {
-        let after = self.text.split(".entry ").skip(1);
-        let mut names: Vec<_> =
-            after.filter_map(|rest| rest.split(['(', '\n', ' ']).next()).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
-    }
-
     pub fn parameters(&self, entry: &str) -> Option<Vec<Parameter>> {
         let heading = format!(".entry {entry}");
         let list = self.text.split(&heading).skip(1).find_map(|rest| {

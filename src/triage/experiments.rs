@@ -4,7 +4,7 @@ use crate::case::Case;
 use crate::lab::{Compiler, Executor, Lab, NoAnswer};
 use crate::oracle::compare::Reference;
 use crate::oracle::side::Side;
-use crate::oracle::wrong_answer::{Sides, Sighting};
+use crate::oracle::sides::{Sides, Sighting};
 use crate::toolkit::flags;
 use crate::{cache, exit::Stop};
 use anyhow::Result;

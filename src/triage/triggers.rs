@@ -4,7 +4,7 @@
 use super::experiments::Trial;
 use super::{Cell, Request, Row, Table, Workaround, workaround};
 use crate::case::{Case, Edit};
-use crate::oracle::wrong_answer::Sides;
+use crate::oracle::sides::Sides;
 use crate::source::{Class, Node, Span, Tree, spell, words};
 use anyhow::Result;
 use rayon::prelude::*;

@@ -2,7 +2,7 @@
 
 use crate::execution::Kind;
 use crate::oracle::guard::Hazards;
-use crate::oracle::wrong_answer::Stage;
+use crate::oracle::sides::Stage;
 use serde::Serialize;
 use std::fmt;
 

@@ -5,8 +5,8 @@ use super::triggers::{Change, no_inlining};
 use super::{Cell, Request};
 use crate::case::Case;
 use crate::lab::Compiler;
-use crate::oracle::wrong_answer::Sides;
-use crate::source::{Directive, Token, spell};
+use crate::oracle::sides::Sides;
+use crate::source::{Directive, Token};
 use anyhow::Result;
 use rayon::prelude::*;
 use regex::bytes::Regex;
@@ -115,7 +115,7 @@ fn in_source(request: &Request, changes: &[Change], fault: Option<&str>) -> Work
 }
 
 /// For `patch -p1` in the working folder, or in the file's own if it lies elsewhere. `None` where
-/// a macro spells what would change.
+/// a macro spells more than what would change.
 fn patch(request: &Request, changes: &[Change], fault: Option<&str>) -> Option<Vec<u8>> {
     let tokens = &request.original.source.tokens;
     let mut patch = Vec::new();
@@ -142,7 +142,7 @@ fn patch(request: &Request, changes: &[Change], fault: Option<&str>) -> Option<V
                     );
                     [indent, format!("// Works around {fault}.{end}").as_bytes()].concat()
                 });
-            *line = [comment, changed_line(line, tokens, change)?].concat();
+            *line = [comment, changed_line(request, line, change)?].concat();
         }
         let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
         let name = relative.or(path.file_name().map(AsRef::as_ref))?.display();
@@ -155,8 +155,20 @@ fn patch(request: &Request, changes: &[Change], fault: Option<&str>) -> Option<V
     Some(patch)
 }
 
-fn changed_line(line: &[u8], tokens: &[Token], change: &Change) -> Option<Vec<u8>> {
-    let span = change.span();
+/// A pattern for `word`, and for the user's macros that stand for it alone.
+fn spellings(request: &Request, word: &str) -> Option<String> {
+    let word = regex::escape(word);
+    let definition = format!(r"(?m)^\s*#\s*define\s+(\w+)[ \t]+{word}[ \t]*(/[/*].*)?$");
+    let definition = regex::Regex::new(&definition).ok()?;
+    let mut spellings = vec![word];
+    for text in request.origins.texts() {
+        spellings.extend(definition.captures_iter(&text).map(|found| found[1].to_owned()));
+    }
+    Some(spellings.join("|"))
+}
+
+fn changed_line(request: &Request, line: &[u8], change: &Change) -> Option<Vec<u8>> {
+    let (span, tokens) = (change.span(), &request.original.source.tokens);
     let first = &tokens[span.start];
     if first.directive == Directive::Opens {
         return line.trim_ascii_start().starts_with(b"#").then(Vec::new);
@@ -168,11 +180,8 @@ fn changed_line(line: &[u8], tokens: &[Token], change: &Change) -> Option<Vec<u8
         })
         .collect();
     let brackets = if span.len() > 1 { r"\s*\([^()]*\)" } else { "" };
-    let pattern = Regex::new(&format!(
-        r"(?-u)\b{}\b{brackets} ?",
-        regex::escape(&spell(&tokens[span.start..=span.start]))
-    ))
-    .ok()?;
+    let spellings = spellings(request, &first.text)?;
+    let pattern = Regex::new(&format!(r"(?-u)\b({spellings})\b{brackets} ?")).ok()?;
     let found: Vec<_> = pattern.find_iter(line).collect();
     let place = found
         .get(twins.iter().position(|&at| at == span.start)?)

@@ -7,7 +7,7 @@ use crate::case::Case;
 use crate::lab::{Compiler, Lab};
 use crate::oracle::compare::Difference;
 use crate::oracle::side::Side;
-use crate::oracle::wrong_answer::{Sides, Sighting, Stage};
+use crate::oracle::sides::{Sides, Sighting, Stage};
 use crate::oracle::{marks, sanitizer};
 use anyhow::Result;
 

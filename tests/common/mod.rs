@@ -3,7 +3,10 @@
 // Each test binary uses its own part of this.
 #![allow(dead_code)]
 
+pub mod batch;
+
 use assert_cmd::Command;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 /// The release that has the faults of `codebook_index` and `row_totals`.
@@ -11,7 +14,12 @@ pub const TOOLKIT: &str = "13.2.51";
 
 /// The binary, with a cache that is not the user's.
 pub fn reduce() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_reduce"));
+    unwaited().into()
+}
+
+/// The same, for a test that does something while it runs.
+pub fn unwaited() -> std::process::Command {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reduce"));
     command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
 }
@@ -29,6 +37,20 @@ pub fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
         std::fs::write(path, text).unwrap();
     }
     folder
+}
+
+pub fn make_executable(path: &Path) {
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// The limit is only there so that a broken test ends.
+#[track_caller]
+pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed().as_secs() < 300, "it did not happen");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
 }
 
 pub fn read(path: impl AsRef<Path>) -> String {
