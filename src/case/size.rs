@@ -37,7 +37,7 @@ fn argument_weight(arg: &Arg) -> u64 {
             _ => 3,
         },
         Arg::Value(_, bits) => 1 + magnitude(*bits),
-        Arg::Struct(members) => members.iter().map(argument_weight).sum(),
+        Arg::Struct(members) => 1 + members.iter().map(argument_weight).sum::<u64>(),
     }
 }
 

@@ -99,8 +99,8 @@ impl Judge<Case> for CaseJudge<'_> {
     fn adopt(&self, case: &Case) -> Result<()> {
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
         state.history.push(case.clone());
-        self.progress.improved(case.source.count(), self.lab);
         self.folder.save_if_best(case, self.progress)?;
+        self.progress.improved(case.source.count(), self.lab);
         state.oracle.adopt(self.lab, case)?;
         (state.key, state.parses) =
             (state.oracle.key(), !case.is_verbatim && parses_cleanly(&case.source.tokens));

@@ -107,6 +107,11 @@ impl Guard {
         Self { side: like.interpreted().with_flags(&["-G"]), waivers: waivers.to_vec() }
     }
 
+    /// For a result that has passed under the waivers, and whose lines are about to change.
+    pub fn forget_lines(&mut self) {
+        self.waivers.iter_mut().for_each(|waiver| waiver.place = None);
+    }
+
     pub fn examine(
         &self,
         lab: &Lab,

@@ -34,13 +34,11 @@ impl Hazard {
         let is_undefined = |finding: &&Finding| {
             finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict()
         };
-        let Some(finding) = guard
-            .faults(&exam)
-            .first()
-            .copied()
-            .or(exam.run.findings.iter().find(is_undefined))
-            .cloned()
-        else {
+        let faults = guard.faults(&exam);
+        // A line that races with itself is often only led astray, by a race between two others.
+        let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);
+        let cause = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
+        let Some(finding) = cause.or(exam.run.findings.iter().find(is_undefined)).cloned() else {
             bail!(Stop::NotShown("the checker finds no hazard in this launch".into()));
         };
         let (evidence, budget) = (finding.to_string(), exam.budget());

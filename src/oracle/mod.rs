@@ -44,7 +44,7 @@ pub trait Oracle: Send + Sync {
         None
     }
 
-    /// `case` is the result: flags that only a larger case needed can go.
+    /// `case` is the result: what only the input needed can go.
     fn settle(&mut self, _lab: &Lab, _case: &Case) -> Result<()> {
         Ok(())
     }

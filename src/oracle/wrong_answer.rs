@@ -243,6 +243,7 @@ impl Oracle for WrongAnswer {
 
     fn settle(&mut self, lab: &Lab, case: &Case) -> Result<()> {
         let sides = &mut self.sides;
+        sides.guard.forget_lines();
         let rounds = |side: &Side| {
             side.build(lab, Compiler::Nvcc, case).map(|built| built.ptx.has_float_arithmetic())
         };

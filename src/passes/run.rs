@@ -70,6 +70,13 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
     };
     add(Some(2.0), &|launch| launch.grid = [1; 3]);
     add(None, &|launch| launch.shared_bytes = 0);
+    for (index, arg) in launch.args.iter().enumerate() {
+        if let Arg::Struct(members) = arg
+            && let [only] = &members[..]
+        {
+            add(None, &|launch| launch.args[index] = only.clone());
+        }
+    }
     for axis in 0..3 {
         for fewer in [1, 2, launch.grid[axis] / 2]
             .into_iter()

@@ -4,7 +4,7 @@ use super::lists::without_entries;
 use super::view::{cut, inside, keep_only, put, token, whole};
 use super::{Offers, View};
 use crate::case::{Arg, Edit, Launch};
-use crate::source::{Node, Role, Sort, Symbol};
+use crate::source::{Node, Role, Sort, Symbol, words};
 
 /// The data members of a class, in order.
 pub fn fields<'a>(view: &View<'a>, class: Node) -> Vec<&'a Symbol<'a>> {
@@ -41,6 +41,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
         for (index, field) in fields.iter().enumerate() {
             without_field(view, symbol, body, (index, field), offers);
         }
+        offers.offer(as_aggregate(view, symbol, body).unwrap_or_default());
+        as_parameters(view, symbol, class, &fields, offers);
         match fields[..] {
             [] => offers.offer(as_namespace(view, symbol, class, body)),
             [only] => offers.offer(as_member(view, symbol, class, only).unwrap_or_default()),
@@ -112,6 +114,53 @@ fn struct_arguments(view: &View) -> Vec<(usize, usize)> {
         .filter(|(_, _, arg)| matches!(arg, Arg::Struct(_)))
         .map(|(launch, at, _)| (launch, at))
         .collect()
+}
+
+/// A constructor that only fills the members gives way to braces.
+fn as_aggregate(view: &View, class: &Symbol, body: Node) -> Option<Vec<Edit>> {
+    let constructor = body.children().find(|member| {
+        member.child_of_kind("field_initializer_list").is_some()
+            && member.field("body").is_some_and(|body| body.children().len() == 0)
+    })?;
+    let lists = class.uses.iter().filter_map(|&at| Some(view.arguments_at(at)?.span()));
+    let braces =
+        lists.flat_map(|list| [put(token(list.start), "{"), put(token(list.end - 1), "}")]);
+    Some(braces.chain([cut(constructor.span())]).collect())
+}
+
+/// A struct that only carries a kernel's arguments becomes that many parameters.
+fn as_parameters(
+    view: &View,
+    symbol: &Symbol,
+    class: Node,
+    fields: &[&Symbol],
+    offers: &mut Offers,
+) {
+    let flattened = || {
+        let parameter = view.reference(*symbol.uses.first()?).parent()?;
+        let position = parameter.parent()?.children().position(|other| other == parameter)?;
+        let kernel = parameter.upwards().find(|around| around.kind() == "function_definition")?;
+        let mut edits = vec![cut(whole(class).span())];
+        for (index, launch) in view.launches_of(view.names.declared_by(kernel)?.name) {
+            let Arg::Struct(members) = launch.args.get(position)? else { return None };
+            let mut changed = launch.clone();
+            changed.args.splice(position..=position, members.clone());
+            edits.push(Edit::Launch(index, Some(changed)));
+        }
+        let mut list = Vec::new();
+        for field in fields {
+            let &(name, member) =
+                field.declarations.iter().find(|it| class.span().contains(&it.0))?;
+            let first = member.field("declarator")?.span().start;
+            let own = member.fields("declarator").find(|one| one.span().contains(&name))?;
+            list.push([&view.tree.tokens[member.span().start..first], own.tokens()].concat());
+        }
+        let is_launched = edits.len() > 1;
+        edits.push(Edit::Splice(parameter.span(), list.join(&words(",")[..])));
+        edits.extend(view.names.declared_by(parameter)?.uses.iter().map(|&at| cut(at..at + 2)));
+        is_launched.then_some(edits)
+    };
+    offers.offer(flattened().unwrap_or_default());
 }
 
 /// A class without data gives up its members to the scope around it.

@@ -56,6 +56,10 @@ fn each_pass_offers_its_rewrites() {
         ("functions", "void g(int* p) { int t = 1; *p = t; } void f(int* t) { g(t); }", "void f(int* t) { int t2 = 1; *t = t2; }"),
         ("functions", "struct S { int v; int get() { return v; } }; int f(S s) { return s.get(); }", "struct S { int v; }; int f(S s) { return s.v; }"),
         ("functions", "void f() { auto g = [&](int a) { h(a); }; g(3); }", "void f() { h(3); }"),
+        ("functions", "struct S { int v; int operator()(int a) { return v + a; } }; int f(S s) { return s(2); }", "struct S { int v; }; int f(S s) { return s.v + 2; }"),
+        ("parameters", "struct S { S(int, int b) { g(b); } }; void f(int x, int y) { S s(x, y); }", "struct S { S(int b) { g(b); } }; void f(int x, int y) { S s(y); }"),
+        ("structs", "struct S { S(int x, int y) : a(x), b(y) {} int a, b; }; S s(1, 2);", "struct S { int a, b; }; S s{1, 2};"),
+        ("templates", "template <int N> struct A { enum { n = N }; }; void f() { for (int i = 0; i < A<4>::n; ) {} }", "struct A { enum { n = 4 }; }; void f() { for (int i = 0; i < A::n; ) {} }"),
         ("templates", "template <class T> T g(T a); int b = g<long>(1);", "long g(long a); int b = g(1);"),
         ("variables", "int f(int a) { int b = a + 1; return b * 2; }", "int f(int a) { return (a + 1) * 2; }"),
         ("variables", "template <class T> using P = T*; P<int> a;", "int* a;"),
@@ -88,6 +92,14 @@ fn the_launch_follows_the_kernels_signature() {
     let after = offered("branches", &before, &text["namespace n {".len()..text.len() - 1]);
     assert_eq!(after.setup.launches[0].kernel, "k<int>");
     assert!(results("run", &before).iter().any(|after| after.setup.launches[0].grid == [1; 3]));
+}
+
+#[test]
+fn a_struct_of_arguments_becomes_parameters() {
+    let text = "struct P { int *out, n; }; __global__ void k(P p) { *p.out = p.n; }";
+    let before = case(text, launching("k", r#"{ struct = ["a", { i32 = 7 }] }"#));
+    let after = offered("structs", &before, "__global__ void k(int *out, int n) { *out = n; }");
+    assert_eq!(after.setup.launches, launching("k", r#""a", { i32 = 7 }"#).launches);
 }
 
 #[test]

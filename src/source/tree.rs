@@ -1,6 +1,7 @@
 //! The syntax tree, copied out of tree-sitter and measured in tokens.
 
-use super::{Directive, Span, Token};
+use super::{Class, Directive, Span, Token};
+use rustc_hash::FxHashSet;
 use std::cell::RefCell;
 use std::sync::LazyLock;
 use tree_sitter::{Language, Parser, Query, QueryCursor, StreamingIterator};
@@ -105,10 +106,26 @@ fn masked_spans(tokens: &[Token]) -> Vec<Span> {
     spans
 }
 
+/// What the parser is shown for each token.
+fn disguised<'a>(tokens: &'a [Token], masked: &[Span]) -> Vec<&'a str> {
+    let mut words: Vec<_> = tokens.iter().map(|token| &token.text[..]).collect();
+    masked.iter().for_each(|span| words[span.clone()].fill(" "));
+    // The parser knows no names, and would take `i < A<1>::n` for a template called `i`.
+    let is_stored_to =
+        |three: &&[&str]| three[2] == "=" && !matches!(three[0], "using" | "concept");
+    let variables: FxHashSet<_> =
+        words.windows(3).filter(is_stored_to).map(|three| three[1]).collect();
+    for at in 1..words.len() {
+        let before = &tokens[at - 1];
+        if words[at] == "<" && before.class == Class::Name && variables.contains(&before.text[..]) {
+            words[at] = "<=";
+        }
+    }
+    words
+}
+
 /// The text that the parser sees, and where each token starts in it.
-fn shown(tokens: &[Token], masked: &[Span]) -> (String, Vec<usize>) {
-    let mut hidden = vec![false; tokens.len()];
-    masked.iter().for_each(|span| hidden[span.clone()].fill(true));
+fn shown(tokens: &[Token], words: &[&str]) -> (String, Vec<usize>) {
     let (mut text, mut starts) = (String::new(), Vec::with_capacity(tokens.len()));
     for (index, token) in tokens.iter().enumerate() {
         text.push_str(match tokens[..index].last() {
@@ -118,7 +135,7 @@ fn shown(tokens: &[Token], masked: &[Span]) -> (String, Vec<usize>) {
             _ => " ",
         });
         starts.push(text.len());
-        text.push_str(if hidden[index] { " " } else { &token.text });
+        text.push_str(words[index]);
     }
     (text + "\n", starts)
 }
@@ -129,13 +146,30 @@ fn parse(text: &str) -> tree_sitter::Tree {
 
 /// Whether the parser can read all of these tokens. Cheaper than building a `Tree`.
 pub fn parses_cleanly(tokens: &[Token]) -> bool {
-    !parse(&shown(tokens, &masked_spans(tokens)).0).root_node().has_error()
+    !parse(&shown(tokens, &disguised(tokens, &masked_spans(tokens))).0).root_node().has_error()
 }
 
 impl<'a> Tree<'a> {
     pub fn new(tokens: &'a [Token]) -> Self {
+        let mut words = disguised(tokens, &masked_spans(tokens));
+        let first = Tree::of_words(tokens, &words);
+        // Within a function, `T name(a, b);` makes an object. The parser takes it for a prototype.
+        let is_object = |declarator: &Node| {
+            declarator.parent_kind() == "declaration"
+                && declarator.upwards().nth(2).is_some_and(|n| n.kind() == "compound_statement")
+        };
+        let objects = first.of_kind("function_declarator").filter(is_object);
+        let lists = objects.filter_map(|declarator| declarator.field("parameters"));
+        let lists: Vec<_> = lists.map(Node::span).filter(|list| list.len() > 2).collect();
+        for list in &lists {
+            (words[list.start], words[list.end - 1]) = ("{", "}");
+        }
+        if lists.is_empty() { first } else { Self::of_words(tokens, &words) }
+    }
+
+    fn of_words(tokens: &'a [Token], words: &[&str]) -> Self {
         let masked = masked_spans(tokens);
-        let (text, starts) = shown(tokens, &masked);
+        let (text, starts) = shown(tokens, words);
         let parsed = parse(&text);
         let mut roles = rustc_hash::FxHashMap::<usize, u8>::default();
         let mut query = QueryCursor::new();
