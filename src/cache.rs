@@ -8,11 +8,12 @@ use anyhow::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use object::Object;
 use serde::{Serialize, de::DeserializeOwned};
+use std::collections::HashMap;
 use std::fs::{DirEntry, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 pub const DEFAULT_LIMIT: bytesize::ByteSize = bytesize::ByteSize::gib(5);
@@ -47,6 +48,8 @@ pub fn key_of_file(path: &Path) -> Option<Key> {
 pub struct Cache {
     folder: PathBuf,
     limit: u64,
+    /// The questions that a thread is working on now.
+    open: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
 }
 
 /// A file of the cache, whole or half-written.
@@ -61,7 +64,11 @@ impl Cache {
         std::fs::create_dir_all(folder).with_context(|| {
             format!("cannot use {} as the cache; name another with --cache-dir", folder.display())
         })?;
-        Ok(Self { folder: std::path::absolute(folder)?, limit: DEFAULT_LIMIT.as_u64() })
+        Ok(Self {
+            folder: std::path::absolute(folder)?,
+            limit: DEFAULT_LIMIT.as_u64(),
+            open: Mutex::default(),
+        })
     }
 
     pub fn with_limit(self, bytes: u64) -> Self {
@@ -98,15 +105,21 @@ impl Cache {
         let _ = attempt();
     }
 
-    /// Errors are the machine's trouble, not answers, and are not kept.
+    /// Errors are the machine's trouble, not answers, and are not kept. A second thread with the
+    /// same question waits for the first, so `ask` must not hand work to rayon.
     pub fn get_or<T>(&self, question: Key, ask: impl FnOnce() -> Result<T>) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
     {
-        match self.get(question) {
+        let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = open().entry(question).or_default().clone();
+        let _turn = turn.lock();
+        let answer = match self.get(question) {
             Some(answer) => Ok(answer),
             None => ask().inspect(|answer| self.put(question, answer)),
-        }
+        };
+        open().remove(&question);
+        answer
     }
 
     /// The hash draws the lot, so any number of runs share the duty with no count between them.

@@ -138,7 +138,8 @@ fn end_the_greedy(groups: &[i32], limit: u64) {
 
 fn end_the_marked(setting: &str) -> bool {
     let marked = table::pids().filter(|&pid| table::has_in_environment(pid, setting));
-    marked.filter_map(Pid::from_raw).map(|pid| kill_process(pid, Signal::KILL)).count() > 0
+    marked.filter_map(Pid::from_raw).filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).count()
+        > 0
 }
 
 /// What a power cut leaves, or a scheduler that kills a whole job at once.

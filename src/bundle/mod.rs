@@ -11,9 +11,10 @@ use crate::case::{Case, launch_text};
 use crate::files;
 use crate::lab::Lab;
 use crate::oracle::Question;
+use crate::oracle::side::Side;
 use crate::oracle::sides::Sides;
 use crate::source::Source;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Compiled, Toolkit};
 use crate::triage::Diagnosis;
 use anyhow::{Context, Result};
 use flate2::{Compression, write::GzEncoder};
@@ -173,15 +174,28 @@ fn mode(name: &str) -> u32 {
     if name == "run.sh" { 0o755 } else { 0o644 }
 }
 
+fn link(lab: &Lab, bad: &Side, case: &Case, repro: &str) -> Result<Compiled<()>> {
+    let flags = bad.all_flags(case);
+    let question = crate::cache::key(&("link", &bad.toolkit, repro, bad.arch, &flags));
+    lab.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &flags))
+}
+
+/// Puts the slow builds of `write` in the cache, while triage is still at work.
+pub fn build_ahead(lab: &Lab, question: Question, case: &Case) {
+    if let Question::WrongAnswer(sides) = question
+        && crate::search::has_spare_threads()
+        && let Ok(seen) = sides.sight(lab, case)
+    {
+        let repro = repro::source(case, Some(&seen.difference), seen.slack(case));
+        drop(confirm(lab, sides, case, &repro));
+    }
+}
+
 /// The real nvcc builds the whole of `repro.cu`, and the fault shows in its device code.
 fn confirm(lab: &Lab, sides: &Sides, case: &Case, repro: &str) -> Result<()> {
     let (bad, whole) =
         (&sides.bad, Case { source: Source::new(repro, "repro.cu"), ..case.clone() });
-    let question = crate::cache::key(&("link", &bad.toolkit, repro, bad.arch, bad.all_flags(case)));
-    let (linked, seen) = rayon::join(
-        || lab.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &bad.all_flags(case))),
-        || sides.sight(lab, &whole),
-    );
+    let (linked, seen) = rayon::join(|| link(lab, bad, case, repro), || sides.sight(lab, &whole));
     let trouble = linked?.err().or(seen.err().map(|error| format!("{error:#}")));
     crate::process::stop_if_interrupted()?;
     trouble.map_or(Ok(()), |why| {

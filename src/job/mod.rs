@@ -86,7 +86,11 @@ impl Job<'_> {
         }
         folder.save(&case)?;
         let case = case.as_written();
-        let diagnosis = triage::diagnose(&request, oracle.subject(), &case, cures)?;
+        let (diagnosis, ()) = rayon::join(
+            || triage::diagnose(&request, oracle.subject(), &case, cures),
+            || bundle::build_ahead(lab, oracle.subject(), &case),
+        );
+        let diagnosis = diagnosis?;
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
         bundle::write(lab, &self.output, (oracle.subject(), &case), diagnosis, &mut report, began)?;
         Ok(report)

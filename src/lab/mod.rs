@@ -121,6 +121,18 @@ impl Lab {
         self.cache.get_or(cache::key(&("interpret", &ptx.text, plan, settings)), run)
     }
 
+    fn contexts(&self, ordinal: u32) -> Arc<Pool> {
+        let new = || Pool::new(CONTEXTS_PER_CARD, Some(Request::Open(ordinal)));
+        one_for(&self.pools, &("gpu", ordinal), new)
+    }
+
+    /// Has a context ready for the first launch. Any trouble shows again there.
+    pub fn open_ahead(&self, card: &Card) {
+        if card.host.is_none() {
+            drop(self.contexts(card.ordinal).ask(&Request::ListCards, COMPILE_LIMIT));
+        }
+    }
+
     /// Not cached: a run costs less than a look-up, and whether it repeats is itself evidence.
     pub fn launch(
         &self,
@@ -136,10 +148,7 @@ impl Lab {
                 let new = || Remote::new(host, Some(ordinal), CONTEXTS_PER_CARD);
                 one_for(&self.remotes, &(host, ordinal), new).ask(&request, limit)
             }
-            None => {
-                let new = || Pool::new(CONTEXTS_PER_CARD, Some(Request::Open(ordinal)));
-                one_for(&self.pools, &("gpu", ordinal), new).ask(&request, limit)
-            }
+            None => self.contexts(ordinal).ask(&request, limit),
         };
         match answer? {
             Answer::Reply(Reply::Ran(outcome)) => Ok(outcome),

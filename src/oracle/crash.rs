@@ -198,11 +198,8 @@ impl Oracle for Crash {
                 .map(|failure| self.is_same(&failure) && failure.errors.is_subset(&self.errors))
         };
         // The host compiler is the quicker of the two to say no.
-        let shows = if matches!(self.witness, Some(Witness::HostCompiler)) {
-            is_valid()? && crashes()?
-        } else {
-            crashes()? && is_valid()?
-        };
+        let asks_first = matches!(self.witness, Some(Witness::HostCompiler));
+        let shows = (!asks_first || is_valid()?) && crashes()? && (asks_first || is_valid()?);
         if shows {
             Ok(())
         } else {

@@ -9,8 +9,9 @@ use crate::case::Case;
 use crate::execution::Outcome;
 use crate::exit::Stop;
 use crate::lab::{Compiler, Lab, NoAnswer};
-use crate::search::Depth;
+use crate::search::{Depth, has_spare_threads};
 use anyhow::{Result, bail};
+use rayon::prelude::*;
 use serde::Serialize;
 
 /// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
@@ -52,6 +53,15 @@ pub struct Sighting {
 
 pub fn not_shown<T>(why: impl Into<String>) -> Result<T> {
     Err(Stop::NotShown(why.into()).into())
+}
+
+impl Sighting {
+    /// How far from the expected value the wrong float might have been, and still be right.
+    pub fn slack(&self, case: &Case) -> f64 {
+        let Difference::Value(wrong) = &self.difference else { return 0.0 };
+        let buffer = case.setup.buffers.get_index_of(&wrong.buffer).unwrap_or(0);
+        self.reference.slack(buffer, wrong.element, wrong.element.decode(wrong.expected).real())
+    }
 }
 
 impl Sides {
@@ -164,6 +174,32 @@ impl Sides {
         }
     }
 
+    /// The same, for a caller that goes on to the marked build and the control.
+    pub fn sight_ahead(&self, lab: &Lab, case: &Case) -> Result<Sighting> {
+        rayon::join(|| self.sight(lab, case), || self.build_ahead(lab, Compiler::Nvcc, case)).0
+    }
+
+    /// Puts every build of a full test in the cache, side by side.
+    pub fn build_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
+        if !has_spare_threads() {
+            return;
+        }
+        let good = Side { executor: self.good.executor.clone(), ..self.guard.side.clone() };
+        let build = |side: &&Side| {
+            drop(side.build(lab, compiler, case).map(|built| side.cubin(lab, &built)))
+        };
+        rayon::scope(|scope| {
+            scope.spawn(|_| self.guard.build_marks_ahead(lab, compiler, case));
+            scope.spawn(|_| {
+                self.bad.executor.card().into_iter().for_each(|card| lab.open_ahead(card))
+            });
+            [Some(&good), Some(&self.bad), self.control.as_ref()]
+                .par_iter()
+                .flatten()
+                .for_each(build);
+        });
+    }
+
     fn why_not(&self, bad: &Built) -> String {
         let (arch, ran) = (self.bad.arch, self.bad.describe());
         let mut why = format!(
@@ -189,24 +225,33 @@ impl Sides {
         if self.bad.executor.card().is_none() {
             return Ok(Stage::Ptx);
         }
+        Ok(match self.difference_in_ptx(lab, (case, &seen.bad), exam, &seen.reference)? {
+            Some(Some(_)) => Stage::Ptx,
+            Some(None) => Stage::Machine,
+            None => Stage::Unknown,
+        })
+    }
+
+    /// How the bad build's PTX differs in the interpreter; the outer `None` if it cannot run there.
+    pub fn difference_in_ptx(
+        &self,
+        lab: &Lab,
+        bad: (&Case, &Built),
+        exam: &Examination,
+        reference: &Reference,
+    ) -> Result<Option<Option<Difference>>> {
         // The interpreter is held to its own reference: its approximations are not the card's.
         let Outcome::Finished { buffers, printed } = exam.run.outcome.clone() else {
-            return Ok(Stage::Unknown);
+            return Ok(None);
         };
-        let reference = seen.reference.clone().with_values(buffers, printed);
-        Ok(
-            match answered(Self::difference(
-                lab,
-                &self.bad.interpreted(),
-                (case, &seen.bad),
-                &reference,
-                (exam.budget(), 1),
-            ))? {
-                Some(Some(_)) => Stage::Ptx,
-                Some(None) => Stage::Machine,
-                None => Stage::Unknown,
-            },
-        )
+        let reference = reference.clone().with_values(buffers, printed);
+        answered(Self::difference(
+            lab,
+            &self.bad.interpreted(),
+            bad,
+            &reference,
+            (exam.budget(), 1),
+        ))
     }
 
     /// The broken promises without which the case is right: one, if one is enough.

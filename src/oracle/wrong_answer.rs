@@ -38,7 +38,7 @@ fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Resul
 
 impl WrongAnswer {
     pub fn start(lab: &Lab, mut sides: Sides, mut case: Case) -> Result<Started> {
-        let mut seen = sides.sight(lab, &case)?;
+        let mut seen = sides.sight_ahead(lab, &case)?;
         let budget = seen.exam.as_ref().map_or(BUDGET_BESIDE_GPU, Examination::budget);
         let (guarded, control) = rayon::join(
             || match &mut seen.exam {
@@ -132,7 +132,7 @@ impl WrongAnswer {
             gained.map_or(Ok(()), |gained| not_shown(format!("it gains a hazard: {gained}")))
         };
         if depth == Depth::Full {
-            self.build_ahead(lab, case);
+            sides.build_ahead(lab, compiler, case);
         }
         let is_checked = self.hazards.is_some();
         let exam = if is_checked || depth == Depth::Full {
@@ -146,6 +146,17 @@ impl WrongAnswer {
         }
         let reference = sides.reference(lab, compiler, case, exam.as_ref(), depth)?;
         let bad = sides.bad.build(lab, compiler, case)?;
+        // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
+        if let Some(exam) = &exam
+            && self.stage != Stage::Unknown
+            && sides.bad.executor.card().is_some()
+        {
+            let in_ptx = sides.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
+            let is_alike = in_ptx.map(|found| found.map(|found| found.is_like(&self.symptom)));
+            if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
+                return not_shown("the fault is gone, or has moved to another stage");
+            }
+        }
         let difference = match Sides::difference(
             lab,
             &sides.bad,
@@ -160,9 +171,7 @@ impl WrongAnswer {
             _ => return not_shown("the fault is gone"),
         };
         let mut seen = Sighting { exam, reference, bad, difference };
-        if self.stage != Stage::Unknown && sides.stage(lab, case, &seen)? != self.stage {
-            return not_shown("the fault has moved to another stage");
-        }
+
         // Where signed arithmetic may have wrapped, too many successes would spoil the union.
         if depth == Depth::Screen && seen.exam.as_ref().is_none_or(|exam| exam.run.wraps.is_empty())
         {
@@ -189,25 +198,6 @@ impl WrongAnswer {
             }
         }
         Ok(seen.exam)
-    }
-
-    /// Most full tests pass and the search waits for them, so their builds go side by side.
-    fn build_ahead(&self, lab: &Lab, case: &Case) {
-        use rayon::prelude::*;
-        if rayon::current_num_threads() < 4 {
-            return;
-        }
-        let sides = &self.sides;
-        let good = Side { executor: sides.good.executor.clone(), ..sides.guard.side.clone() };
-        let builds = [Some(&good), Some(&sides.bad), sides.control.as_ref()];
-        rayon::join(
-            || {
-                builds.par_iter().flatten().for_each(|side| {
-                    drop(side.build(lab, self.compiler, case).map(|built| side.cubin(lab, &built)))
-                })
-            },
-            || sides.guard.build_marks_ahead(lab, self.compiler, case),
-        );
     }
 }
 

@@ -21,17 +21,22 @@ pub enum Answer {
 
 type Batch<'a, S> = [&'a Candidate<<S as Subject>::Edit>];
 
-pub fn run<S: Subject>(
+/// The case that the accepted candidates give together.
+pub fn union<S: Subject>(base: &S, batch: &Batch<S>, answers: &[Answer]) -> Option<S> {
+    let accepted = batch.iter().zip(answers).filter(|(_, answer)| **answer == Answer::Accepted);
+    apply(base, &accepted.map(|(candidate, _)| *candidate).collect::<Vec<_>>())
+}
+
+/// Of the candidates that passed the screen alone, keeps those that pass every check together.
+pub fn merge<S: Subject>(
     base: &S,
     batch: &Batch<S>,
     judge: &impl Judge<S>,
-    is_late: &(impl Fn() -> bool + Sync),
-) -> Result<(Vec<Answer>, Option<S>)> {
-    let mut answers = vec![Answer::Moot; batch.len()];
-    let mut waiting = Vec::new();
-    for (index, passed) in screen(base, batch, judge, is_late)? {
-        if passed { waiting.push(index) } else { answers[index] = Answer::Failed }
-    }
+    screened: &[Answer],
+) -> Result<Vec<Answer>> {
+    let mut answers = screened.to_vec();
+    let mut waiting: Vec<_> =
+        (0..batch.len()).filter(|&at| answers[at] == Answer::Accepted).collect();
     let mut accepted = Vec::new();
     for _ in 0..MOST_CULPRITS {
         let prefix = |count: usize| {
@@ -46,18 +51,17 @@ pub fn run<S: Subject>(
         }
         answers[waiting.remove(0)] = Answer::Failed;
     }
-    accepted.iter().for_each(|&index| answers[index] = Answer::Accepted);
-    let members: Vec<_> = accepted.iter().map(|&index| batch[index]).collect();
-    Ok((answers, apply(base, &members)))
+    waiting.iter().for_each(|&index| answers[index] = Answer::Moot);
+    Ok(answers)
 }
 
-/// The answer for each candidate that clashes with no success before it.
-fn screen<S: Subject>(
+/// Tests each candidate that clashes with no success before it.
+pub fn screen<S: Subject>(
     base: &S,
     batch: &Batch<S>,
     judge: &impl Judge<S>,
     is_late: &(impl Fn() -> bool + Sync),
-) -> Result<Vec<(usize, bool)>> {
+) -> Result<Vec<Answer>> {
     let subjects: Vec<_> = batch.par_iter().map(|candidate| apply(base, &[candidate])).collect();
     let recall = |subject: &Option<S>| {
         subject.as_ref().map_or(Some(false), |s| judge.recall(s, Depth::Screen))
@@ -95,7 +99,11 @@ fn screen<S: Subject>(
         };
         rayon::broadcast(work).into_iter().collect::<Result<()>>()?;
     }
-    Ok(walk().into_iter().filter(|&(index, _)| known[index].get().is_some()).collect())
+    let mut answers = vec![Answer::Moot; batch.len()];
+    for (index, passed) in walk().into_iter().filter(|&(index, _)| known[index].get().is_some()) {
+        answers[index] = if passed { Answer::Accepted } else { Answer::Failed };
+    }
+    Ok(answers)
 }
 
 /// A count up to `all` whose prefix passes while the next one does not, by bisection.
@@ -120,8 +128,9 @@ fn longest_prefix<S: Subject>(
         {
             let _ = known[probe].set(answer);
         } else if known[probe].get().is_none() {
-            // A full test keeps about two threads busy. The others take the probes that may follow.
-            let ahead = probes(good..bad, probe, rayon::current_num_threads() / 2);
+            // The whole union mostly passes. After that, spare threads take the probes that may follow.
+            let spare = if probe == all { 0 } else { rayon::current_num_threads() / 2 };
+            let ahead = probes(good..bad, probe, spare);
             ahead.into_par_iter().with_max_len(1).try_for_each(learn)?;
         }
         if known[probe].get() == Some(&true) {

@@ -5,8 +5,10 @@ mod batch;
 mod queue;
 
 use anyhow::Result;
+use batch::Answer;
 use queue::{PassTally, Queue};
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 /// A set of edits that are tested together.
@@ -50,6 +52,11 @@ pub trait Judge<S>: Sync {
     fn adopt(&self, subject: &S) -> Result<()>;
 }
 
+/// Whether work that may prove needless is worth doing early.
+pub fn has_spare_threads() -> bool {
+    rayon::current_num_threads() >= 4
+}
+
 pub struct Search<S> {
     pub best: S,
     queue: Queue,
@@ -72,16 +79,39 @@ impl<S: Subject> Search<S> {
             if is_late() {
                 return Ok(false);
             }
-            let (answers, merged) = batch::run(&self.best, &chosen, judge, &is_late)?;
-            for (candidate, answer) in chosen.iter().zip(answers) {
-                self.queue.record(&self.best, candidate, answer);
-            }
-            if let Some(smaller) = merged {
+            let screened = batch::screen(&self.best, &chosen, judge, &is_late)?;
+            let is_vain = AtomicBool::new(false);
+            let merge = || {
+                let answers = batch::merge(&self.best, &chosen, judge, &screened);
+                is_vain.store(answers.as_ref().ok() != Some(&screened), Relaxed);
+                answers
+            };
+            let stops = || is_vain.load(Relaxed) || is_late();
+            let answers =
+                rayon::join(merge, || self.look_ahead(&chosen, &screened, judge, &stops)).0?;
+            self.queue.record(&self.best, &chosen, &answers);
+            if let Some(smaller) = batch::union(&self.best, &chosen, &answers) {
                 self.best = smaller;
-                self.queue.case_changed();
                 judge.adopt(&self.best)?;
                 candidates = self.best.candidates();
             }
+        }
+    }
+
+    /// A merge leaves most threads idle, and mostly succeeds. So they start on the batch that would
+    /// follow. Nothing is decided here: the judge merely has less to do when it is really asked.
+    fn look_ahead(
+        &self,
+        chosen: &[&Candidate<S::Edit>],
+        screened: &[Answer],
+        judge: &impl Judge<S>,
+        stops: &(impl Fn() -> bool + Sync),
+    ) {
+        let hoped = has_spare_threads().then(|| batch::union(&self.best, chosen, screened));
+        if let Some(hoped) = hoped.flatten().filter(|it| judge.recall(it, Depth::Full).is_none()) {
+            let (mut queue, candidates) = (self.queue.clone(), hoped.candidates());
+            queue.record(&self.best, chosen, screened);
+            drop(batch::screen(&hoped, &queue.next_batch(&hoped, &candidates), judge, stops));
         }
     }
 

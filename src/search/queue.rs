@@ -42,7 +42,7 @@ struct Failures {
     tokens: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Queue {
     pub tallies: BTreeMap<&'static str, PassTally>,
     failures: FxHashMap<u64, Failures>,
@@ -53,7 +53,7 @@ pub struct Queue {
 impl Queue {
     /// Empty once every candidate has failed on this very case, or is a long shot that failed lately.
     pub fn next_batch<'a, S: Subject>(
-        &mut self,
+        &self,
         subject: &S,
         candidates: &'a [Candidate<S::Edit>],
     ) -> Vec<&'a Candidate<S::Edit>> {
@@ -97,6 +97,18 @@ impl Queue {
     pub fn record<S: Subject>(
         &mut self,
         subject: &S,
+        batch: &[&Candidate<S::Edit>],
+        answers: &[Answer],
+    ) {
+        for (candidate, &answer) in batch.iter().zip(answers) {
+            self.record_one(subject, candidate, answer);
+        }
+        self.generation += u64::from(answers.contains(&Answer::Accepted));
+    }
+
+    fn record_one<S: Subject>(
+        &mut self,
+        subject: &S,
         candidate: &Candidate<S::Edit>,
         answer: Answer,
     ) {
@@ -123,9 +135,5 @@ impl Queue {
                 tokens: subject.tokens(),
             };
         }
-    }
-
-    pub fn case_changed(&mut self) {
-        self.generation += 1;
     }
 }

@@ -17,7 +17,7 @@ const COSTLY_RUNS: usize = 5;
 
 pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> Result<Diagnosis> {
     let (lab, bad) = (request.lab, &sides.bad);
-    let mut seen = sides.sight(lab, case)?;
+    let mut seen = sides.sight_ahead(lab, case)?;
     if let Some(exam) = &mut seen.exam {
         sides.guard.deepen(lab, Compiler::Nvcc, case, exam)?;
     }
@@ -49,20 +49,13 @@ pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> 
         _ => "Wrong result",
     };
     let with = needs.first().map_or(String::new(), |trigger| format!(", triggered by {trigger}"));
-    if let Difference::Value(wrong) = &seen.difference {
-        let buffer = case.setup.buffers.get_index_of(&wrong.buffer).unwrap_or(0);
-        diagnosis.slack = seen.reference.slack(
-            buffer,
-            wrong.element,
-            wrong.element.decode(wrong.expected).real(),
-        );
-    }
     Ok(Diagnosis {
         title: format!(
             "{what} from optimised {} code with CUDA {}{with}",
             bad.arch, bad.toolkit.version
         ),
         ran_on: Some(bad.describe()),
+        slack: seen.slack(case),
         difference: Some(seen.difference.clone()),
         findings: seen.exam.as_ref().map_or(Vec::new(), |exam| exam.run.findings.clone()),
         triggers: needs.into_iter().collect(),
@@ -203,18 +196,27 @@ fn explore(
             trial.run(&Side { toolkit: toolkit.clone(), ..bad.clone() }, case)
         })
     };
-    let ((flags, architectures), (survey, logs)) = rayon::join(
-        || rayon::join(|| trial.flags(bad, case), || trial.architectures(bad, case)),
-        || rayon::join(survey, || sanitizer::of_build(lab, bad, &seen.bad)),
+    let flags_and_listings = || -> Result<_> {
+        let flags = trial.flags(bad, case)?;
+        // The nearer the right build is to the wrong one, the shorter the diff.
+        let milder =
+            flags.rows.iter().find(|row| row.cell == Cell::Right && is_for_ptxas(&row.what));
+        let control = sides
+            .control
+            .clone()
+            .filter(|control| matches!(trial.run(control, case), Ok(Cell::Right)));
+        let nearest = milder
+            .map(|row| bad.with_flags(&[&row.what]))
+            .or(control)
+            .unwrap_or(sides.good.clone());
+        Ok((flags, listings::listings(lab, case, &nearest, bad)?))
+    };
+    let ((logs, flags), (survey, architectures)) = rayon::join(
+        || rayon::join(|| sanitizer::of_build(lab, bad, &seen.bad), flags_and_listings),
+        || rayon::join(survey, || trial.architectures(bad, case)),
     );
-    let (flags, (toolkits, range)) = (flags?, survey?);
-    // The nearer the right build is to the wrong one, the shorter the diff.
-    let milder = flags.rows.iter().find(|row| row.cell == Cell::Right && is_for_ptxas(&row.what));
-    let control =
-        sides.control.clone().filter(|control| matches!(trial.run(control, case), Ok(Cell::Right)));
-    let nearest =
-        milder.map(|row| bad.with_flags(&[&row.what])).or(control).unwrap_or(sides.good.clone());
-    diagnosis.listings = listings::listings(lab, case, &nearest, bad)?;
+    let ((flags, listings), (toolkits, range)) = (flags?, survey?);
+    diagnosis.listings = listings;
     (diagnosis.tables, diagnosis.toolkits) = (vec![flags, architectures?, toolkits], range);
     let (logs, mut rows) = (logs?, Vec::new());
     for log in logs {

@@ -1,0 +1,119 @@
+//! Reductions on a real card. These need a Hopper GPU and CUDA 13.0, whose faults they use.
+
+mod common;
+
+use common::{folder_with, in_project, make_executable, read, read_json, reduce};
+use predicates::str::contains;
+use std::process::Command;
+use tempfile::TempDir;
+
+const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", len = 64 }\n\
+                      [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 32\nargs = [\"out\"]\n";
+
+fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, most_tokens: u64) {
+    let (out, empty) = (folder_with(&[]), folder_with(&[]));
+    let mut command = reduce();
+    command.arg(in_project(file)).args(["--oracle", oracle, "--run-on", "gpu", "-o"]);
+    command.arg(out.path()).assert().success();
+    let (report, repro) =
+        (read_json(out.path().join("report.json")), read(out.path().join("repro.cu")));
+    println!("{file}: {}, {} lines", report["tokens"], repro.lines().count());
+    assert_eq!(report["verdict"], verdict);
+    assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens, "{repro}");
+    assert!(repro.lines().count() < 50 && repro.lines().all(|line| line.len() <= 100), "{repro}");
+    for tool in ["memcheck", "racecheck"] {
+        assert!(read(out.path().join(format!("logs/{tool}.log"))).contains("SUMMARY: 0 "));
+    }
+    let mut shell = Command::new("sh");
+    shell.current_dir(&empty).args(["-c", "tar -xzf \"$0\" && ./run.sh"]);
+    shell.arg(out.path().join("bundle.tar.gz"));
+    assert_cmd::Command::from(shell).assert().success().stdout(contains("want"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn row_totals_shows_when_retargeted() {
+    let file = "corpus/row_totals/kernel.cu";
+    reproduces_from_its_bundle(file, "bad-on-sm120", "restrict-contract", 130);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn window_mask_is_a_back_end_fault() {
+    let file = "corpus/window_mask/program.cu";
+    reproduces_from_its_bundle(file, "bad-on-sm90", "compiler-back-end", 110);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn packed_add_is_a_back_end_fault() {
+    let file = "corpus/packed_add/program.cu";
+    reproduces_from_its_bundle(file, "bad-on-sm90", "compiler-back-end", 110);
+}
+
+/// A kernel that does `mischief` only when built with `-DBAD`.
+fn kernel(mischief: &str, always: &str) -> TempDir {
+    let body = format!("{always}\n#ifdef BAD\n{mischief}\n#endif\n");
+    let source = format!("__global__ void k(int* out) {{\n{body}}}\n");
+    folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)])
+}
+
+fn differs(folder: &TempDir, words: &str) -> assert_cmd::Command {
+    let mut command = reduce();
+    command.current_dir(folder).args(words.split(' '));
+    command.args(["--oracle", "differs", "--good=-G", "--bad=-DBAD"]);
+    command
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_that_faults_or_hangs_costs_only_a_worker() {
+    for (mischief, symptom) in [("__trap();", "fault"), ("while (!*(volatile int*)out) {}", "end")]
+    {
+        let answer = differs(&kernel(mischief, ""), "check k.cu --run-on gpu").assert().success();
+        let said = String::from_utf8_lossy(&answer.get_output().stdout).into_owned();
+        assert!(said.trim_start_matches("the fault shows").contains(symptom), "{said}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_sanitizer_guards_what_the_interpreter_cannot_run() {
+    let mma = "int* own = out + 2 * threadIdx.x;\n\
+               asm volatile(\"mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1},{%2},{%2},{%0,%1};\"\
+               : \"+r\"(own[0]), \"+r\"(own[1]) : \"r\"(1));";
+    let (valid, stray) =
+        (kernel("own[0] = 9;", mma), kernel("own[0] = 9;", &format!("{mma} out[64] = 1;")));
+    let answer = differs(&valid, "triage k.cu --run-on gpu").assert().success();
+    answer.stderr(contains("compute-sanitizer is the guard")).stdout(contains("undetermined"));
+    differs(&stray, "check k.cu --run-on gpu").assert().code(3);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_program_that_cannot_be_recorded_is_reduced_whole() {
+    let source = read(in_project("corpus/packed_add/program.cu"));
+    let (head, rest) = source.split_at(source.find("int main").unwrap());
+    let graph = "{ cudaGraph_t unused; cudaGraphCreate(&unused, 0);";
+    let folder = folder_with(&[("p.cu", &format!("{head}{}", rest.replacen('{', graph, 1)))]);
+    let mut command = reduce();
+    command.current_dir(&folder).args(["p.cu", "--oracle", "bad-on-sm90", "--time-limit", "45s"]);
+    command.assert().success().stderr(contains("the whole program is reduced"));
+    let report = read_json(folder.path().join("p-reduced/report.json"));
+    assert_eq!(report["verdict"], "undetermined");
+    assert!(Command::new(folder.path().join("p-reduced/run.sh")).status().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_relay_serves_the_card() {
+    let ssh = "#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n";
+    let folder = folder_with(&[("ssh", ssh)]);
+    make_executable(&folder.path().join("ssh"));
+    let mut command = reduce();
+    command.env("REDUCE_SSH", folder.path().join("ssh"));
+    command.env("REDUCE_REMOTE", env!("CARGO_BIN_EXE_reduce"));
+    command.arg("check").arg(in_project("corpus/window_mask/program.cu"));
+    command.args(["--oracle", "bad-on-sm90", "--run-on", "ssh:here"]);
+    command.assert().success().stdout(contains("a native sm_90 cubin"));
+}
