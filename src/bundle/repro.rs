@@ -8,6 +8,8 @@ use std::fmt::Write;
 
 /// `@` stands for a name that the source does not use.
 const HELPER: &str = include_str!("../../kernels/repro/buffer.cu");
+/// With a longer one, the launch would not fit on a line.
+const LONGEST_INLINE_NAME: usize = 22;
 
 /// The text of `main`'s body, as it grows.
 struct Harness<'a> {
@@ -53,8 +55,10 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
     let mut harness =
         Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
     let helper = harness.fresh("on_device");
+    let is_blank = |buffer: &Buffer| matches!(buffer.fill, Fill::Zeros | Fill::Initialiser);
+    let needs_helper = case.setup.buffers.len() > 3 || !case.setup.buffers.values().all(is_blank);
     for (name, buffer) in &case.setup.buffers {
-        harness.buffer(&helper, name, buffer);
+        harness.buffer(needs_helper.then_some(&helper[..]), name, buffer);
     }
     for (name, buffer) in &case.setup.buffers {
         for (at, to) in &buffer.links {
@@ -65,11 +69,7 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
     }
     case.setup.launches.iter().for_each(|launch| harness.launch(launch));
     harness.check(difference, slack);
-    let helper = if case.setup.buffers.is_empty() {
-        String::new()
-    } else {
-        HELPER.replace('@', &helper) + "\n"
-    };
+    let helper = if needs_helper { HELPER.replace('@', &helper) + "\n" } else { String::new() };
     let main = Source::new(&format!("int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
     let include = if source.contains("#include <cstdio>") {
@@ -108,7 +108,8 @@ impl<'a> Harness<'a> {
         }
     }
 
-    fn buffer(&mut self, helper: &str, name: &'a str, buffer: &Buffer) {
+    /// With no helper, the buffer holds zeros or its initialiser.
+    fn buffer(&mut self, helper: Option<&str>, name: &'a str, buffer: &Buffer) {
         let (element, len, kind) = (buffer.element, buffer.len, c_type(buffer.element));
         let variable = self.fresh(&format!(
             "d_{}",
@@ -123,22 +124,25 @@ impl<'a> Harness<'a> {
         };
         let values =
             values.iter().map(|&bits| literal(element, bits)).collect::<Vec<_>>().join(", ");
-        let made = match buffer.fill {
+        let made = helper.map(|helper| match buffer.fill {
             Fill::Iota { repeat } if !is_half => format!("{helper}<{kind}>({len}, {{}}, {repeat})"),
             _ => format!("{helper}<{kind}>({len}, {{{values}}})"),
-        };
-        if !buffer.is_variable {
-            self.line(&format!("auto* {variable} = {made};"));
-        } else {
-            self.line(&format!(
-                "{kind}* {variable}; cudaGetSymbolAddress((void**)&{variable}, ::{name});"
-            ));
-            if buffer.fill != Fill::Initialiser {
-                self.line(&format!(
-                    "cudaMemcpy({variable}, {made}, {}, cudaMemcpyDeviceToDevice);",
-                    buffer.size()
-                ));
+        });
+        let size = buffer.size();
+        self.line(&match &made {
+            _ if buffer.is_variable => {
+                format!("{kind}* {variable}; cudaGetSymbolAddress((void**)&{variable}, ::{name});")
             }
+            Some(made) => format!("auto* {variable} = {made};"),
+            None => format!("{kind}* {variable}; cudaMalloc(&{variable}, {size});"),
+        });
+        match made {
+            _ if buffer.fill == Fill::Initialiser => {}
+            None => self.line(&format!("cudaMemset({variable}, 0, {size});")),
+            Some(made) if buffer.is_variable => self.line(&format!(
+                "cudaMemcpy({variable}, {made}, {size}, cudaMemcpyDeviceToDevice);"
+            )),
+            Some(_) => {}
         }
         self.names.insert(name, variable);
     }
@@ -183,7 +187,12 @@ impl<'a> Harness<'a> {
             [x, 1, 1] => x.to_string(),
             [x, y, z] => format!("dim3({x}, {y}, {z})"),
         };
-        let (kernel, shared) = (format!("(void*){}", launch.kernel), launch.shared_bytes);
+        let (mut kernel, shared) = (format!("(void*){}", launch.kernel), launch.shared_bytes);
+        if kernel.len() > LONGEST_INLINE_NAME {
+            let name = self.fresh("kernel");
+            self.line(&format!("void* {name} = {kernel};"));
+            kernel = name;
+        }
         if shared > 48 << 10 {
             self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared});"));
         }

@@ -50,6 +50,8 @@ pub enum Kind {
     ScheduleDependent,
     WideShift,
     SignedOverflow,
+    /// A variable that nothing wrote is computed with or stored, though no result may depend on it.
+    IndeterminateValue,
     /// Unordered stores of one and the same value.
     SameValueRace,
     /// Data is read after its flag, with a fence on the writer's side only.

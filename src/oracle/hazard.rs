@@ -32,7 +32,8 @@ impl Hazard {
             guard.deepen(lab, Compiler::Nvcc, &case, &mut exam)?;
         }
         let is_undefined = |finding: &&Finding| {
-            finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict()
+            matches!(finding.kind, Kind::SignedOverflow | Kind::IndeterminateValue)
+                || finding.kind.breaks_restrict()
         };
         let faults = guard.faults(&exam);
         // A line that races with itself is often only led astray, by a race between two others.

@@ -1,7 +1,8 @@
 //! Inlines functions, methods and lambdas.
 
 use super::view::{
-    bracketed, cut, enclosing_statement, inside, parameter_list, put, stands_apart, whole,
+    bracketed, cut, enclosing_statement, inside, is_call_operator, parameter_list, put,
+    stands_apart, whole,
 };
 use super::{Offers, View};
 use crate::case::Edit;
@@ -32,7 +33,11 @@ pub fn propose(view: &View, offers: &mut Offers) {
             without_calls(symbol, &calls, offers);
         }
     }
-    function_objects(view, offers);
+    for (definition, calls) in view.call_operators() {
+        for calls in calls.chunks(1).take(MOST_CALLS).chain([&calls[..]]) {
+            inline(view, definition, calls, vec![cut(whole(definition).span())], offers);
+        }
+    }
     for lambda in view.tree.of_kind("lambda_expression") {
         let mut around =
             lambda.upwards().skip_while(|node| node.parent_kind() == "parenthesized_expression");
@@ -42,32 +47,6 @@ pub fn propose(view: &View, offers: &mut Offers) {
             .and_then(Node::parent);
         inline(view, lambda, call.as_slice(), Vec::new(), offers);
     }
-}
-
-/// With no types to go by, any call of an object may be one of any `operator()` that it fits.
-fn function_objects(view: &View, offers: &mut Offers) {
-    let is_object = |callee: Node| match callee.kind() {
-        "identifier" => (view.names.at(callee.span().start))
-            .is_some_and(|it| matches!(it.sort, Sort::Variable | Sort::Parameter | Sort::Field)),
-        kind => matches!(kind, "compound_literal_expression" | "call_expression"),
-    };
-    let calls = view.tree.of_kind("call_expression");
-    let calls: Vec<_> =
-        calls.filter(|call| call.field("function").is_some_and(is_object)).collect();
-    for definition in view.tree.of_kind("function_definition").filter(|it| is_call_operator(*it)) {
-        let count = |list: Option<Node>| list.map(|list| list.children().len());
-        let fits =
-            |call: &Node| count(call.field("arguments")) == count(parameter_list(definition));
-        let calls: Vec<_> = calls.iter().copied().filter(fits).take(MOST_CALLS).collect();
-        for calls in calls.chunks(1).chain([&calls[..]]) {
-            inline(view, definition, calls, vec![cut(whole(definition).span())], offers);
-        }
-    }
-}
-
-fn is_call_operator(definition: Node) -> bool {
-    let name = definition.field("declarator").and_then(crate::source::declared_name);
-    name.is_some_and(|name| name.kind() == "operator_name" && name.has_word("("))
 }
 
 /// Drops a function by putting a constant or an argument for every call at once.

@@ -1,9 +1,9 @@
 //! Drops a parameter with its arguments, or puts its one argument in its place.
 
-use super::view::{parameter_list, put, token};
+use super::view::{cut, keep_only, parameter_list, put, token};
 use super::{Offers, View};
 use crate::case::{Arg, Edit};
-use crate::source::{Node, Sort, Symbol, same_text, words};
+use crate::source::{Node, Sort, same_text, words};
 
 pub fn propose(view: &View, offers: &mut Offers) {
     // A class's name stands for its constructors.
@@ -22,23 +22,59 @@ pub fn propose(view: &View, offers: &mut Offers) {
             let calls: Vec<_> = calls
                 .filter(|call| lists.len() == overloads.len() || call.children().len() == count)
                 .collect();
-            let signature = Signature { view, function, overloads, calls };
-            let unused: Vec<_> =
-                (0..count).filter(|&index| signature.uses(index).is_empty()).collect();
-            offers.offer(signature.without(&unused));
-            (0..count).for_each(|index| signature.propose(index, offers));
+            Signature { view, name: function.name, overloads, calls }.propose_all(offers);
         }
+    }
+    for (definition, calls) in view.call_operators() {
+        let overloads = parameter_list(definition).into_iter().collect();
+        let calls = calls.iter().filter_map(|call| call.field("arguments")).collect();
+        Signature { view, name: "operator", overloads, calls }.propose_all(offers);
     }
 }
 
 struct Signature<'a> {
     view: &'a View<'a>,
-    function: &'a Symbol<'a>,
+    name: &'a str,
     overloads: Vec<Node<'a>>,
     calls: Vec<Node<'a>>,
 }
 
 impl<'a> Signature<'a> {
+    fn propose_all(&self, offers: &mut Offers) {
+        let indices = 0..self.overloads.first().map_or(0, |list| list.children().len());
+        let unused: Vec<_> = indices.clone().filter(|&index| self.uses(index).is_empty()).collect();
+        offers.offer(self.without(&unused));
+        for index in indices {
+            self.propose(index, offers);
+            offers.offer(self.without_table(index).unwrap_or_default());
+        }
+    }
+
+    /// A kernel that takes one pointer from a table is given that pointer.
+    fn without_table(&self, index: usize) -> Option<Vec<Edit>> {
+        let view = self.view;
+        let &[(number, launch)] = &view.launches_of(self.name)[..] else { return None };
+        let Arg::Pointer(table) = launch.args.get(index)? else { return None };
+        let parameter = self.overloads.last()?.children().nth(index)?;
+        let star = parameter.span().rfind(|&at| view.tree.word(at) == "*")?;
+        let (mut edits, mut entry) = (vec![cut(token(star))], 0);
+        for at in self.uses(index) {
+            let access = view.tree.owner(at).parent()?;
+            if !matches!(access.kind(), "pointer_expression" | "subscript_expression") {
+                return None;
+            }
+            entry = view.tree.word(at + 2).parse::<u32>().unwrap_or(entry);
+            edits.extend(keep_only(access.span(), token(at)));
+        }
+        let links = &view.case.setup.buffers.get(&table.buffer)?.links;
+        let (_, to) =
+            links.iter().find(|link| link.0 as u64 == table.offset + 8 * u64::from(entry))?;
+        let mut launch = launch.clone();
+        launch.args[index] = Arg::Pointer(to.clone());
+        edits.push(Edit::Launch(number, Some(launch)));
+        Some(edits)
+    }
+
     fn uses(&self, index: usize) -> Vec<usize> {
         let parameters = self.overloads.iter().filter_map(|list| list.children().nth(index));
         parameters
@@ -52,7 +88,7 @@ impl<'a> Signature<'a> {
         for list in self.overloads.iter().chain(&self.calls) {
             edits.extend(super::lists::without_entries(*list, indices));
         }
-        for (launch, spec) in self.view.launches_of(self.function.name) {
+        for (launch, spec) in self.view.launches_of(self.name) {
             let present = indices.iter().filter(|&&index| index < spec.args.len());
             edits.extend(present.map(|&index| Edit::DropArgument { launch, index }));
         }
@@ -80,7 +116,7 @@ impl<'a> Signature<'a> {
         };
         let given: Vec<_> =
             self.calls.iter().filter_map(|call| call.children().nth(index)).collect();
-        let launches = view.launches_of(self.function.name);
+        let launches = view.launches_of(self.name);
         if let Some(Arg::Value(scalar, bits)) =
             launches.first().and_then(|(_, launch)| launch.args.get(index))
         {

@@ -60,6 +60,9 @@ fn each_pass_offers_its_rewrites() {
         ("parameters", "struct S { S(int, int b) { g(b); } }; void f(int x, int y) { S s(x, y); }", "struct S { S(int b) { g(b); } }; void f(int x, int y) { S s(y); }"),
         ("structs", "struct S { S(int x, int y) : a(x), b(y) {} int a, b; }; S s(1, 2);", "struct S { int a, b; }; S s{1, 2};"),
         ("templates", "template <int N> struct A { enum { n = N }; }; void f() { for (int i = 0; i < A<4>::n; ) {} }", "struct A { enum { n = 4 }; }; void f() { for (int i = 0; i < A::n; ) {} }"),
+        ("functions", "struct S { int* y; __device__ void operator()(int, int t) { y[0] = t; } }; template <class E> void f(E e) { if (a) e(0, b[1]); }", "struct S { int* y; }; template <class E> void f(E e) { if (a) { e.y[0] = b[1]; } }"),
+        ("parameters", "struct S { void operator()(int, int b) { g(b); } }; void f(S s) { s(1, 2); }", "struct S { void operator()(int b) { g(b); } }; void f(S s) { s(2); }"),
+        ("variables", "template <int N> struct A { static const int n = N; }; template <class C> int f() { return C::n; } int b = f<A<4>>();", "template <int N> struct A { }; template <class C> int f() { return 4; } int b = f<A<4>>();"),
         ("templates", "template <class T> T g(T a); int b = g<long>(1);", "long g(long a); int b = g(1);"),
         ("variables", "int f(int a) { int b = a + 1; return b * 2; }", "int f(int a) { return (a + 1) * 2; }"),
         ("variables", "template <class T> using P = T*; P<int> a;", "int* a;"),
@@ -100,6 +103,15 @@ fn a_struct_of_arguments_becomes_parameters() {
     let before = case(text, launching("k", r#"{ struct = ["a", { i32 = 7 }] }"#));
     let after = offered("structs", &before, "__global__ void k(int *out, int n) { *out = n; }");
     assert_eq!(after.setup.launches, launching("k", r#""a", { i32 = 7 }"#).launches);
+}
+
+#[test]
+fn a_table_gives_way_to_the_pointer_in_it() {
+    let mut setup = launching("k", r#""a""#);
+    setup.buffers[0].links.push((8, crate::case::Address { buffer: "b".into(), offset: 0 }));
+    let before = case("__global__ void k(int** p) { *p[1] = 2; }", setup);
+    let after = offered("parameters", &before, "__global__ void k(int* p) { *p = 2; }");
+    assert_eq!(after.setup.buffers.keys().collect::<Vec<_>>(), ["b"]);
 }
 
 #[test]

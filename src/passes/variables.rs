@@ -3,7 +3,8 @@
 use super::view::{cut, enclosing_statement, put, token, whole, without_statement};
 use super::{Offers, View};
 use crate::case::Edit;
-use crate::source::{Node, Role, Sort, Symbol, Token, words};
+use crate::source::{Class, Node, Role, Sort, Symbol, Token, words};
+use indexmap::IndexSet;
 
 pub fn propose(view: &View, offers: &mut Offers) {
     for symbol in view.names.symbols.iter().filter(|symbol| !symbol.uses.is_empty()) {
@@ -66,6 +67,14 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
         );
     }
     if symbol.sort == Sort::Field {
+        let is_argument =
+            |at| view.names.at(at).is_some_and(|it| it.sort == Sort::TemplateParameter);
+        if value.is_some_and(|value| value.span().any(is_argument)) {
+            for number in template_numbers(view) {
+                let uses = symbol.uses.iter().map(|&at| put(view.reference(at).span(), &number));
+                offers.weighted(0.5, uses.chain([removal.clone()]));
+            }
+        }
         return;
     }
     fold_first_store(view, symbol, &removal, offers);
@@ -88,6 +97,14 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
             );
         }
     }
+}
+
+/// What a member such as `Config::kThreads` may stand for.
+fn template_numbers(view: &View) -> impl Iterator<Item = String> {
+    let launched = view.case.setup.launches.iter().flat_map(|launch| words(&launch.kernel));
+    let written = view.tree.of_kind("template_argument_list").flat_map(Node::tokens).cloned();
+    let numbers = launched.chain(written).filter(|token| token.class == Class::Number);
+    numbers.map(|token| token.text.clone()).collect::<IndexSet<_>>().into_iter().take(4)
 }
 
 /// For `T v = {a, b}`: puts `a` for `v[0]` or for `v`'s first field, and so on.

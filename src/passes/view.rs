@@ -1,7 +1,7 @@
 //! A parsed case, and the questions and edits that several passes share.
 
 use crate::case::{Case, Edit, Launch};
-use crate::source::{self, Class, Names, Node, Role, Span, Symbol, Token, Tree, words};
+use crate::source::{self, Class, Names, Node, Role, Sort, Span, Symbol, Token, Tree, words};
 use rustc_hash::FxHashSet;
 
 pub struct View<'a> {
@@ -84,6 +84,11 @@ pub fn parameter_list(declaration: Node) -> Option<Node> {
     node.field("parameters")
 }
 
+pub fn is_call_operator(definition: Node) -> bool {
+    let name = definition.field("declarator").and_then(source::declared_name);
+    name.is_some_and(|name| name.kind() == "operator_name" && name.has_word("("))
+}
+
 /// A launch's kernel, as the tokens before its template arguments and then each of those.
 pub fn kernel_parts(launch: &Launch) -> (Vec<Token>, Vec<Vec<Token>>) {
     let mut name = words(&launch.kernel);
@@ -150,6 +155,27 @@ impl<'a> View<'a> {
         function
             .parent()
             .filter(|call| call.kind() == "call_expression" && function.field_name() == "function")
+    }
+
+    /// Each `operator()` with its calls. With no types to go by, any call of an object may be one.
+    pub fn call_operators(&self) -> impl Iterator<Item = (Node<'a>, Vec<Node<'a>>)> {
+        let is_object = |callee: Node| match callee.kind() {
+            "identifier" => (self.names.at(callee.span().start)).is_some_and(|it| {
+                matches!(it.sort, Sort::Variable | Sort::Parameter | Sort::Field)
+            }),
+            kind => matches!(kind, "compound_literal_expression" | "call_expression"),
+        };
+        let calls = self.tree.of_kind("call_expression");
+        let calls: Vec<_> =
+            calls.filter(|call| call.field("function").is_some_and(is_object)).collect();
+        let count = |list: Option<Node>| list.map(|list| list.children().len());
+        let definitions =
+            self.tree.of_kind("function_definition").filter(|it| is_call_operator(*it));
+        definitions.map(move |definition| {
+            let fits =
+                |call: &Node| count(call.field("arguments")) == count(parameter_list(definition));
+            (definition, calls.iter().copied().filter(fits).collect())
+        })
     }
 
     /// The values that a function, or a class's constructor, named at `token` is given.

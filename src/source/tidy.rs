@@ -144,6 +144,7 @@ fn is_tight(tree: &Tree, index: usize) -> bool {
         || match right {
             "," | ";" | ")" | "]" | "." | "<<<" | "..." => true,
             "->" => right_kind != "trailing_return_type",
+            "(" if left_kind == "operator_name" => true,
             "::" => ends_operand,
             "(" | "[" => {
                 (ends_operand && left_kind != "condition_clause" && left_kind != "for_statement")

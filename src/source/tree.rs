@@ -131,6 +131,12 @@ fn shown(tokens: &[Token], words: &[&str]) -> (String, Vec<usize>) {
         text.push_str(match tokens[..index].last() {
             Some(previous) if super::breaks_line(previous, token) => "\n",
             Some(previous) if token.continues(previous) => "",
+            // To the grammar, the `()` of `operator()` is one token.
+            Some(previous)
+                if matches!((&previous.text[..], words[index]), ("(", ")") | ("[", "]")) =>
+            {
+                ""
+            }
             _ if token.directive == Directive::Continues && token.lead.is_empty() => "",
             _ => " ",
         });

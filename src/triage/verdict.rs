@@ -71,7 +71,8 @@ impl Evidence {
         let matters = |kind: &&Kind| {
             is_race(**kind)
                 || kind.breaks_restrict()
-                || (**kind == Kind::SignedOverflow && is_source_read)
+                || (matches!(kind, Kind::SignedOverflow | Kind::IndeterminateValue)
+                    && is_source_read)
         };
         let found = hazards
             .kinds

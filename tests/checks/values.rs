@@ -180,3 +180,17 @@ fn a_failed_assertion() {
     let run = check(1, 4, source);
     assert!(run.detail.contains("thread 3 fails the assertion `a[threadIdx.x] < 3`"), "{run:?}");
 }
+
+#[test]
+fn an_uninitialised_variable_that_reaches_no_result_is_a_lesser_finding() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            __shared__ int tile[3];
+            int x;
+            if (a[0]) x = 1;
+            tile[0] = x; //! indeterminate-value
+            tile[1] = x + 1; //! indeterminate-value
+            tile[2] = x * a[3]; //! indeterminate-value
+        }";
+    check(1, 1, source);
+}

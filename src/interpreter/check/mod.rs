@@ -126,10 +126,14 @@ impl Report<'_> {
     }
 
     /// The findings, and the sites where arithmetic wrapped.
-    pub fn finish(self) -> (Vec<Finding>, Vec<Site>) {
+    pub fn finish(mut self) -> (Vec<Finding>, Vec<Site>) {
         let sites = self.program.sites.iter().zip(self.wrapped);
         let mut wraps: Vec<_> = sites.filter(|pair| pair.1).map(|pair| pair.0.clone()).collect();
         wraps.sort();
+        // The lesser finding says nothing more where the value is known to matter.
+        if self.findings.iter().any(|finding| finding.kind == Kind::Uninitialised) {
+            self.findings.retain(|finding| finding.kind != Kind::IndeterminateValue);
+        }
         (self.findings, wraps)
     }
 

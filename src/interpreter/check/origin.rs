@@ -56,6 +56,10 @@ impl Checker<'_> {
         self.intern(Origin { stored, ..self.origins[shadow.note.origin()] }, computed)
     }
 
+    pub fn is_from_a_variable(&self, note: Note) -> bool {
+        matches!(self.origins[note.origin()].cause, Cause::Register | Cause::Memory(Object::Local))
+    }
+
     /// Called for each undefined word of a result.
     pub fn left_in_result(&mut self, note: Note, buffer: usize) {
         if let Some(site) = self.origins[note.origin()].stored {

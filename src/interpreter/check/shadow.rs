@@ -37,7 +37,7 @@ impl Note {
         if self.0 & Self::ORIGIN == 0 { 0 } else { (self.0 % Self::COMPUTED) as usize }
     }
 
-    pub(super) fn is_computed(self) -> bool {
+    pub fn is_computed(self) -> bool {
         self.0 & Self::COMPUTED != 0
     }
 

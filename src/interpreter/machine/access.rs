@@ -213,6 +213,7 @@ impl<W: Word> Core<'_, '_, W> {
             self.store_local(offset, size, value);
             return false;
         }
+        self.handled(value, mask);
         let undefined = value.shadow.undefined & mask;
         if W::CHECKED && undefined != 0 && matches!(spot.object, Object::Global(_)) {
             let (may_be_padding, site) = (undefined != mask || self.source().expanded, self.site());

@@ -232,7 +232,25 @@ impl<W: Word> Core<'_, '_, W> {
         if !W::CHECKED || (a.shadow.is_blank() && b.shadow.is_blank()) {
             return Value::defined(bits);
         }
+        terms.into_iter().for_each(|term| self.handled(term, u64::MAX >> (64 - width)));
         Value { bits, shadow: Shadow::of_sum(terms, bits, width) }
+    }
+
+    /// C++ forbids even reading a variable that has no value, wherever the value then goes.
+    #[inline(always)]
+    pub fn handled(&mut self, value: Value, mask: u64) {
+        if W::CHECKED && value.shadow.undefined & mask == mask && mask != 0 {
+            self.indeterminate(value.shadow.note);
+        }
+    }
+
+    #[cold]
+    fn indeterminate(&mut self, note: Note) {
+        let Source { own, expanded, .. } = self.source();
+        let is_written_so = own && !expanded && self.machine.program.is_debug;
+        if is_written_so && self.machine.checker.is_from_a_variable(note) {
+            self.report(Kind::IndeterminateValue, || "reads a variable that nothing wrote".into());
+        }
     }
 
     #[inline(always)]
@@ -259,7 +277,13 @@ impl<W: Word> Core<'_, '_, W> {
         if a.shadow.is_blank() & b.shadow.is_blank() & c.shadow.is_blank() & d.shadow.is_blank() {
             return Value::defined(bits);
         }
-        Value { bits, shadow: check::flow(pure, [a, b, c, d], bits) }
+        let shadow = check::flow(pure, [a, b, c, d], bits);
+        // A choice between two values reads only the one that it takes.
+        if shadow.undefined != 0 && shadow.note.is_computed() {
+            self.handled(a, pure.input_masks[0]);
+            self.handled(b, pure.input_masks[1]);
+        }
+        Value { bits, shadow }
     }
 
     #[cold]
