@@ -87,6 +87,15 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
                 offers.weighted(0.5, [Edit::Splice(span, joined("+"))]);
             }
         }
+        ("field_expression", _)
+            if node.first_word() == "(" && view.tree.word(span.start + 1) == "*" =>
+        {
+            let close = node.field("argument").map_or(span.end, |object| object.span().end - 1);
+            offers.offer([
+                cut(span.start..span.start + 2),
+                put(close..span.end.min(close + 2), "->"),
+            ]);
+        }
         ("subscript_expression", _) => {
             if let (Some(array), Some(index)) = (node.field("argument"), node.field("indices")) {
                 offers.weighted(0.7, [Edit::Splice(span, [&words("*"), array.tokens()].concat())]);

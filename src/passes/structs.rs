@@ -209,6 +209,10 @@ fn as_member(view: &View, symbol: &Symbol, class: Node, field: &Symbol) -> Optio
             (".", true) if object.kind() == "subscript_expression" => {
                 cut(object.field("indices")?.span().start..at + 1)
             }
+            (".", true) => Edit::Splice(
+                object.span().start..at + 1,
+                [&words("(&"), object.tokens(), &words(")")].concat(),
+            ),
             _ => cut(at - 1..at + 1),
         });
     }

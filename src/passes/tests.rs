@@ -50,6 +50,8 @@ fn each_pass_offers_its_rewrites() {
         ("branches", "void f() { for (int i = 0; i < 4; ++i) { g(i); break; } }", "void f() { int i = 0; g(i); }"),
         ("branches", "namespace n { int a; } int b = n::a;", "int a; int b = a;"),
         ("expressions", "int a = g(b * 2, c);", "int a = b * 2;"),
+        ("expressions", "int a = (*p).b;", "int a = p->b;"),
+        ("structs", "struct S { short v[1]; }; int f(S s) { return *s.v; }", "int f(short s) { return *(&s); }"),
         ("expressions", "void f() { atomicAdd(&p[1], v); }", "void f() { p[1] = v; }"),
         ("parameters", "int g(int a, int b) { return a; } int c = g(1, 2);", "int g(int a) { return a; } int c = g(1);"),
         ("functions", "int g(int a) { return a + 1; } int f(int b) { return g(b) * 2; }", "int f(int b) { return (b + 1) * 2; }"),

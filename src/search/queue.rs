@@ -11,7 +11,7 @@ const BATCH: usize = 48;
 const WINDOW: usize = 3 * BATCH;
 /// What one failure leaves of a candidate's chance.
 const AFTER_FAILURE: f64 = 0.05;
-/// After this many failures, any candidate is a long shot.
+/// After this many failures, any candidate is a long shot until there is nothing else to try.
 const PATIENCE: i32 = 3;
 /// A long shot that failed is tried again once the case is this much of what it was.
 const SHRUNK: f64 = 0.8;
@@ -51,15 +51,27 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// Empty once every candidate has failed on this very case, or is a long shot that failed lately.
+    /// Empty once every candidate has failed at this very size, or is a long shot that failed lately.
     pub fn next_batch<'a, S: Subject>(
         &self,
         subject: &S,
         candidates: &'a [Candidate<S::Edit>],
     ) -> Vec<&'a Candidate<S::Edit>> {
+        let batch = self.choose(subject, candidates, false);
+        if batch.is_empty() { self.choose(subject, candidates, true) } else { batch }
+    }
+
+    fn choose<'a, S: Subject>(
+        &self,
+        subject: &S,
+        candidates: &'a [Candidate<S::Edit>],
+        is_last_call: bool,
+    ) -> Vec<&'a Candidate<S::Edit>> {
         let tokens = subject.tokens();
-        let mut ranked: Vec<_> =
-            candidates.iter().filter_map(|c| Some((self.promise(c, tokens)?, c))).collect();
+        let mut ranked: Vec<_> = candidates
+            .iter()
+            .filter_map(|c| Some((self.promise(c, tokens, is_last_call)?, c)))
+            .collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let is_fresh_opening =
             |c: &&Candidate<_>| c.is_opening && !self.failures.contains_key(&c.id);
@@ -84,11 +96,17 @@ impl Queue {
         chosen.into_iter().map(|index| window[index]).collect()
     }
 
-    fn promise<Edit>(&self, candidate: &Candidate<Edit>, tokens: usize) -> Option<f64> {
+    fn promise<Edit>(
+        &self,
+        candidate: &Candidate<Edit>,
+        tokens: usize,
+        is_last_call: bool,
+    ) -> Option<f64> {
         let failures = self.failures.get(&candidate.id).copied().unwrap_or_default();
         let chance = self.tallies.get(candidate.pass).map_or(0.5, |tally| tally.chance);
         let promise = candidate.worth * (chance + 0.02) * AFTER_FAILURE.powi(failures.count);
-        let is_resting = (candidate.is_long_shot || failures.count >= PATIENCE)
+        let is_weary = failures.count >= PATIENCE && !(is_last_call && tokens < failures.tokens);
+        let is_resting = (candidate.is_long_shot || is_weary)
             && failures.count > 0
             && tokens as f64 > failures.tokens as f64 * SHRUNK;
         (failures.latest != Some(self.generation) && !is_resting).then_some(promise)
