@@ -105,8 +105,10 @@ pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
         .spliced(insertions.iter().map(|(at, tokens)| (at.clone(), &tokens[..])))
         .located();
     // After the includes, so that a precompiled header still serves.
-    let (includes, rest) = text.split_at(text.find("\n#line").unwrap_or(0));
-    format!("{includes}\n#line 1 \"reduce marks\"\n{PRELUDE}{rest}")
+    let is_head = |line: &&str| line.trim_start().starts_with('#') && !line.starts_with("#line");
+    let head = text.split_inclusive('\n').take_while(is_head).map(str::len).sum();
+    let (includes, rest) = text.split_at(head);
+    format!("{includes}#line 1 \"reduce marks\"\n{PRELUDE}{rest}")
 }
 
 /// The compiler itself refuses an overflow in a constant expression.
@@ -143,4 +145,20 @@ pub fn puns(source: &Source) -> usize {
         is_cast && (target.has_word("*") || target.has_word("&")) && !is_bytes
     };
     tree.of_kind("type_descriptor").filter(is_pun).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_prelude_stands_before_a_first_word_that_a_pass_wrote() {
+        let source = Source::new("#include <a>\nclass S {};", "k.cu");
+        let source = source.spliced([(5..6, &words("struct")[..])]);
+        let (flags, setup) = Default::default();
+        let text =
+            marked(&Case { name: "k.cu".into(), source, flags, setup, is_verbatim: false }, true);
+        let (before, after) = text.split_once(PRELUDE).unwrap();
+        assert!(before.contains("include") && after.trim_start().starts_with("struct"), "{text}");
+    }
 }
