@@ -104,6 +104,7 @@ pub fn recover_folder(path: &Path) {
 }
 
 pub fn scratch() -> Result<tempfile::TempDir> {
-    let made = tempfile::Builder::new().prefix("reduce-").tempdir_in(crate::janitor::folder());
+    let made =
+        tempfile::Builder::new().prefix("reduce-").tempdir_in(crate::process::janitor::folder());
     made.context("cannot make a temporary folder")
 }

@@ -12,7 +12,6 @@ mod files;
 mod gpu;
 mod input;
 mod interpreter;
-mod janitor;
 mod job;
 mod lab;
 mod lock;

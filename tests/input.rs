@@ -42,6 +42,7 @@ fn a_bad_source_is_refused_with_its_cause() {
         LAUNCH,
         "nests brackets",
     );
+    refuses(&format!("int a = {}1;", "1 + ".repeat(20_000)), LAUNCH, "chains operators");
     refuses(&"int a;\n".repeat(3 << 20), LAUNCH, "the limit is 16 MiB");
     refuses("#include \"k.cu\"\n", LAUNCH, "include cycle");
     let doubling: String =

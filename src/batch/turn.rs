@@ -3,8 +3,8 @@
 use super::record::{Excerpt, Record, Status};
 use super::{Entry, Folder, groups};
 use crate::exit::Exit;
-use crate::process::Group;
-use crate::{files, janitor, lab};
+use crate::process::{Group, janitor};
+use crate::{files, lab};
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::fs::File;

@@ -16,6 +16,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(60);
+/// The second run reads one file, and expands the largest source that we take in a few seconds.
+const EXPANSION_LIMIT: Duration = Duration::from_secs(15);
 /// In KiB, for macros that expand without end.
 const MOST_MEMORY: u32 = 2 << 20;
 /// Hides a directive from the second run.
@@ -81,7 +83,7 @@ pub fn run(
     ])
     .args(flags::macros(&all));
     host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.number)));
-    let second = process::run(&mut host, LIMIT)?;
+    let second = process::run(&mut host, EXPANSION_LIMIT)?;
     require_end(&second, &input.name)?;
     source::require_readable(&second.stdout)
         .map_err(|why| anyhow::anyhow!("with its headers and macros, {} {why}", input.name))?;

@@ -1,10 +1,11 @@
 //! Child processes under a time limit, each in a process group of its own, and Ctrl-C.
 
+pub mod janitor;
 pub mod table;
 
 use crate::exit::{NoAnswer, Stop};
-use crate::janitor::{self, Notice};
 use anyhow::{Context, Result, bail, ensure};
+use janitor::Notice;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs::File;
 use std::io::{Read, Seek};

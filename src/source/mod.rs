@@ -50,6 +50,8 @@ pub fn label(name: &str) -> String {
 
 const MOST_TOKENS: usize = 2_000_000;
 const DEEPEST_NESTING: i32 = 256;
+/// Queries take time by the square of the tree's depth, and a chain of operators is as deep as long.
+const DEEPEST_TREE: usize = 10_000;
 
 /// The error goes on from the name of the file.
 pub fn require_readable(text: &str) -> Result<(), String> {
@@ -67,6 +69,11 @@ pub fn require_readable(text: &str) -> Result<(), String> {
     }
     match count {
         0 => Err("holds no code".into()),
+        1..=MOST_TOKENS if count > DEEPEST_TREE && tree::depth(text) > DEEPEST_TREE => {
+            Err(format!(
+                "chains operators or statements more than {DEEPEST_TREE} deep, which is the limit"
+            ))
+        }
         1..=MOST_TOKENS => Ok(()),
         _ => Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first")),
     }

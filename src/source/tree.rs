@@ -150,6 +150,25 @@ fn parse(text: &str) -> tree_sitter::Tree {
     PARSER.with_borrow_mut(|parser| parser.parse(text, None)).expect("parsing is never cancelled")
 }
 
+/// How many nodes lie above the deepest one.
+pub fn depth(text: &str) -> usize {
+    let parsed = parse(text);
+    let (mut cursor, mut depth, mut deepest) = (parsed.walk(), 0, 0);
+    loop {
+        if cursor.goto_first_child() {
+            depth += 1;
+            deepest = deepest.max(depth);
+            continue;
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return deepest;
+            }
+            depth -= 1;
+        }
+    }
+}
+
 /// Whether the parser can read all of these tokens. Cheaper than building a `Tree`.
 pub fn parses_cleanly(tokens: &[Token]) -> bool {
     !parse(&shown(tokens, &disguised(tokens, &masked_spans(tokens))).0).root_node().has_error()

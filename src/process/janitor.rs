@@ -3,7 +3,7 @@
 //! It reads a pipe that only we hold, so even `kill -9` tells it that we are gone. It then ends
 //! what we started and removes our temporary files. Until then it enforces the memory limit.
 
-use crate::process::table::{self, Process};
+use super::table::{self, Process};
 use anyhow::Result;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::collections::HashMap;
