@@ -192,3 +192,20 @@ fn a_recording_cannot_reach_outside_its_folder() {
     }
     refuses(KERNEL, &LAUNCH.replace("\"k\"", "\"k\\n#include <secret>\""), "is not the name");
 }
+
+#[test]
+fn the_toolkits_headers_can_be_inlined() {
+    let source = "#include <cuda/std/utility>
+        __global__ void k(int* out, float) { cuda::std::swap(out[threadIdx.x], out[4]); }";
+    let folder = folder_with(&[("k.cu", source), ("k.launch.toml", LAUNCH)]);
+    check(folder.path(), "k.cu", &["--inline-toolkit-headers"]).code(3).stderr(contains("swap.h:"));
+}
+
+#[test]
+fn nvrtc_builds_standard_headers_beside_cub() {
+    let includes = "#include <cstdint>\n#include <cub/warp/warp_reduce.cuh>\n#include <cstdio>";
+    let source = format!("{includes}\n__device__ std::uint64_t a = INT64_MAX;\n{KERNEL}");
+    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)]);
+    let words = ["__execute", "k.cu", "--nvrtc", "--arch=sm_120", "--toolkit", TOOLKIT];
+    reduce().current_dir(&folder).args(words).assert().success().stdout(contains("finished"));
+}

@@ -1,16 +1,25 @@
 // The part of the C headers that device code uses, for NVRTC, which has none of them.
-// The types are those of 64-bit Linux, so that names mangle as they do under nvcc.
+// The types are those of 64-bit Linux, so that overloads resolve as they do under nvcc.
 #pragma once
+
+// Under NVRTC libcu++ declares the same names, and a typedef can only be repeated exactly.
+#ifdef REDUCE_BESIDE_LIBCUDACXX
+#define REDUCE_LONG long long
+#else
+#define REDUCE_LONG long
+#endif
 
 #define REDUCE_TYPES                                                                       \
     typedef signed char int8_t;                                                            \
     typedef short int16_t;                                                                 \
     typedef int int32_t;                                                                   \
-    typedef long int64_t, intptr_t, intmax_t, ptrdiff_t;                                   \
+    typedef REDUCE_LONG int64_t, intptr_t, intmax_t;                                       \
     typedef unsigned char uint8_t;                                                         \
     typedef unsigned short uint16_t;                                                       \
     typedef unsigned uint32_t;                                                             \
-    typedef unsigned long uint64_t, uintptr_t, uintmax_t, size_t;
+    typedef unsigned REDUCE_LONG uint64_t, uintptr_t, uintmax_t;                           \
+    typedef long ptrdiff_t;                                                                \
+    typedef unsigned long size_t;
 REDUCE_TYPES
 namespace std {
 REDUCE_TYPES

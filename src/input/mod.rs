@@ -251,8 +251,17 @@ impl Input {
 
 fn first_that_starts(lab: &Lab, plan: &Plan, forms: &[Case], setup: &Setup) -> Result<Started> {
     let mut result = Err(anyhow::anyhow!("there is no source"));
-    for form in forms {
-        result = plan.start(lab, Case { setup: setup.clone(), ..form.clone() });
+    for (index, form) in forms.iter().enumerate() {
+        let earlier = std::mem::replace(
+            &mut result,
+            plan.start(lab, Case { setup: setup.clone(), ..form.clone() }),
+        );
+        if let (Ok(started), Err(why), 1..) = (&mut result, earlier, index) {
+            let why = why.to_string();
+            let why =
+                why.lines().find(|line| line.contains("error")).unwrap_or("the fault is gone");
+            started.notes.push(format!("the source is reduced as it stands, with its includes and macros; once preprocessed, {why}"));
+        }
         // A wrong answer that only shows before preprocessing is a macro's doing, and no fault.
         match result.as_ref().map_err(|error| error.downcast_ref()) {
             Err(Some(Stop::Unfit(_))) => {}

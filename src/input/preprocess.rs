@@ -5,7 +5,7 @@
 //! over the user's part of that, in which no macro is defined but the user's own.
 
 use super::Input;
-use crate::source::{self, unquote};
+use crate::source::{self, KEEP_MARK, unquote};
 use crate::toolkit::{Arch, Toolkit, flags};
 use crate::{files, process};
 use anyhow::{Result, ensure};
@@ -22,6 +22,8 @@ const EXPANSION_LIMIT: Duration = Duration::from_secs(15);
 const MOST_MEMORY: u32 = 2 << 20;
 /// Hides a directive from the second run.
 const KEPT: &str = "__reduce_kept ";
+/// Stands for a keep mark in the second run, which drops comments: they would upset macro calls.
+const KEEP_WORD: &str = "__reduce_keep";
 
 /// `None` if the source cannot be preprocessed, which the compiler will go on to explain.
 pub fn run(
@@ -64,7 +66,7 @@ pub fn run(
     }
     std::fs::write(
         folder.path().join("user.cpp"),
-        users_part(&first.stdout, input, toolkit, &links),
+        with_keep_words(&users_part(&first.stdout, input, toolkit, &links)),
     )?;
     let mut host = std::process::Command::new("sh");
     host.current_dir(&folder).args([
@@ -72,16 +74,8 @@ pub fn run(
         &format!("ulimit -v {MOST_MEMORY}; exec c++ \"$@\""),
         "c++",
     ]);
-    host.args([
-        "-E",
-        "-undef",
-        "-nostdinc",
-        "-C",
-        "-w",
-        "user.cpp",
-        &format!("-D__FILE__=\"{name}\""),
-    ])
-    .args(flags::macros(&all));
+    host.args(["-E", "-undef", "-nostdinc", "-w", "user.cpp", &format!("-D__FILE__=\"{name}\"")])
+        .args(flags::macros(&all));
     host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.number)));
     let second = process::run(&mut host, EXPANSION_LIMIT)?;
     require_end(&second, &input.name)?;
@@ -130,7 +124,9 @@ fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf
         let Some(marker) = MARKER.captures(line) else {
             if is_inlined && is_source {
                 include = line.starts_with("#include").then_some(line);
-                if line.strip_prefix("#define ").is_some_and(configures_a_header) {
+                // The toolkit's own macros have the same prefixes.
+                let is_users = !input.options.inline_toolkit_headers || open.len() == 1;
+                if is_users && line.strip_prefix("#define ").is_some_and(configures_a_header) {
                     let _ = writeln!(part, "{KEPT}{:?}", line);
                 } else {
                     part.extend([if include.is_some() { "" } else { line }, "\n"]);
@@ -180,6 +176,12 @@ fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf
     part
 }
 
+fn with_keep_words(text: &str) -> String {
+    static MARK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("/[/*][/* ]*{KEEP_MARK}")).unwrap());
+    MARK.replace_all(text, format!(" {KEEP_WORD} $0")).into_owned()
+}
+
 /// Brings the hidden directives back, at the top, where a precompiled header can hold them.
 fn restored(text: &str) -> String {
     let (mut directives, mut rest) = (String::new(), String::new());
@@ -190,5 +192,5 @@ fn restored(text: &str) -> String {
         }
         rest.push('\n');
     }
-    directives + &rest
+    directives + &rest.replace(KEEP_WORD, &format!("/* {KEEP_MARK} */"))
 }

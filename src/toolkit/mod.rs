@@ -4,6 +4,7 @@ mod find;
 pub mod flags;
 mod nvcc;
 pub mod nvrtc;
+mod precompiled;
 mod ptx;
 pub mod wheels;
 

@@ -1,5 +1,6 @@
 //! NVRTC, loaded by path from the chosen toolkit. It runs in worker processes only.
 
+use super::precompiled::Precompiled;
 use super::{Compiled, Ptx, Toolkit, Unit, flags};
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
@@ -11,7 +12,7 @@ const SHIM: &str = include_str!("../../kernels/shims/standard.h");
 const CUDA_STD_SHIM: &str = include_str!("../../kernels/shims/cuda_std.h");
 
 /// Standard headers that NVRTC lacks, and whose device-side part `SHIM` holds.
-const C_HEADERS: [&str; 8] =
+pub(super) const C_HEADERS: [&str; 8] =
     ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
 /// Standard headers that libcu++ has under `cuda/std`.
 const CPP_HEADERS: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
@@ -43,6 +44,9 @@ impl Toolkit {
         options.push(format!("-arch={}", unit.arch.as_virtual()));
         options
             .extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
+        if reaches_libcudacxx(&unit.text) {
+            options.push("-DREDUCE_BESIDE_LIBCUDACXX".into());
+        }
         if self.release() >= (12, 9) {
             options.push("--no-cache".into());
         }
@@ -51,9 +55,22 @@ impl Toolkit {
     }
 }
 
+/// The header that a line includes.
+pub(super) fn included(line: &str) -> Option<&str> {
+    Some(line.trim().strip_prefix("#include")?.trim_matches([' ', '<', '>', '"']))
+}
+
+fn reaches_libcudacxx(text: &str) -> bool {
+    let libraries = ["cuda/", "cub/", "thrust/", "cooperative_groups"];
+    text.lines().filter_map(included).any(|name| {
+        CPP_HEADERS.contains(&name) || libraries.iter().any(|library| name.starts_with(library))
+    })
+}
+
 pub struct Nvrtc {
     library: Library,
     _builtins: Vec<Library>,
+    precompiled: Precompiled,
 }
 
 fn c_strings<'a>(
@@ -94,24 +111,37 @@ impl Nvrtc {
         let _builtins = builtins.filter_map(|path| open(&path).ok()).collect();
         let library =
             open(&job.library).with_context(|| format!("cannot load {}", job.library.display()))?;
-        Ok(Self { library, _builtins })
+        Ok(Self { library, _builtins, precompiled: Precompiled::default() })
     }
 
     /// `scratch` is this process's own folder, so no precompiled header outlives its headers.
-    pub fn compile(&self, job: &Job, scratch: &Path) -> Result<Compiled<Ptx>> {
+    pub fn compile(&mut self, job: &Job, scratch: &Path) -> Result<Compiled<Ptx>> {
+        if job.can_precompile
+            && let Some(folder) = self.precompiled.folder(&job.unit.text, &job.options, scratch)
+        {
+            let more = [
+                "--pch".into(),
+                format!("--pch-dir={}", folder.display()),
+                "--pch-messages=false".into(),
+            ];
+            match self.compile_with(job, &more)? {
+                // A full disk is no fault of the source.
+                Err(log) if log.contains("PCH") || log.contains("precompiled") => {}
+                compiled => return Ok(compiled),
+            }
+        }
+        self.compile_with(job, &[])
+    }
+
+    fn compile_with(&self, job: &Job, more_options: &[String]) -> Result<Compiled<Ptx>> {
         let Ok(source) = CString::new(job.unit.with_probes()) else {
             return Ok(Err("error: the source holds a zero byte".into()));
         };
         let name = CString::new(&job.unit.name[..])?;
-        let mut options = job.options.clone();
-        if job.can_precompile && has_heavy_includes(&job.unit.text) {
-            options.extend(["--pch".into(), format!("--pch-dir={}", scratch.display())]);
-            options.push("--pch-messages=false".into());
-        }
         let shims = shims();
         let (_names, names) = c_strings(shims.iter().map(|(name, _)| name))?;
         let (_headers, headers) = c_strings(shims.iter().map(|(_, text)| text))?;
-        let (_options, options) = c_strings(&options)?;
+        let (_options, options) = c_strings(job.options.iter().chain(more_options))?;
         let mut program: Program = std::ptr::null_mut();
         // SAFETY: the signatures are those of nvrtc.h, and every pointer outlives its call.
         let (status, log, ptx) = unsafe {
@@ -169,15 +199,4 @@ impl Nvrtc {
             Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
         }
     }
-}
-
-/// Loading a precompiled header costs more than reading the shims does.
-fn has_heavy_includes(text: &str) -> bool {
-    let included = text.lines().filter_map(|line| line.strip_prefix("#include"));
-    included.map(|name| name.trim_matches([' ', '<', '>', '"'])).any(|name| {
-        let stem = name.strip_suffix(".h").or(name.strip_prefix('c')).unwrap_or("");
-        !C_HEADERS.contains(&stem)
-            && !HOST_HEADERS.contains(&name)
-            && !matches!(stem, "assert" | "cuda_runtime")
-    })
 }
