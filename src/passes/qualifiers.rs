@@ -3,6 +3,7 @@
 use super::view::{cut, token};
 use super::{Offers, View};
 use crate::source::Span;
+use crate::toolkit::nvrtc::CPP_HEADERS;
 use std::collections::BTreeMap;
 
 const WORDS: [&str; 14] = [
@@ -28,9 +29,12 @@ pub fn propose(view: &View, offers: &mut Offers) {
     let is_launched = !view.case.setup.launches.is_empty();
     let words =
         (0..view.tree.tokens.len()).filter(|&at| WORDS.contains(&view.tree.word(at))).map(token);
-    // A host header would stand in for a lighter one, and then have to stay.
-    let (device, host) = super::unreachable::includes(view);
-    let waits = |span: &Span| !host.is_empty() && device.contains(&span);
+    // A C++ library header would stand in for a lighter one, and then have to stay.
+    let (device, mut heavy) = super::unreachable::includes(view);
+    let is_heavy = |span: &&Span| CPP_HEADERS.contains(&view.tree.word(span.start + 3));
+    let (library, light): (Vec<_>, Vec<_>) = device.into_iter().partition(is_heavy);
+    heavy.extend(library);
+    let waits = |span: &Span| !heavy.is_empty() && light.contains(&span);
     let mut by_word = BTreeMap::<&str, Vec<Span>>::new();
     for span in view.tree.masked.iter().filter(|span| !waits(span)).cloned().chain(words) {
         let word = view.tree.word(span.start + usize::from(view.tree.word(span.start) == "#"));

@@ -199,3 +199,10 @@ fn no_pass_panics_on_a_mutant() {
         anonymize(&before, true).text();
     });
 }
+
+#[test]
+fn a_light_header_stays_until_the_heavy_ones_have_gone() {
+    let before = case("#include <cstdint>\n#include <array>\nint a;", Setup::default());
+    let left: Vec<_> = results("qualifiers", &before).iter().map(Case::text).collect();
+    assert!(!left.is_empty() && left.iter().all(|text| text.contains("cstdint")), "{left:?}");
+}

@@ -15,7 +15,7 @@ const CUDA_STD_SHIM: &str = include_str!("../../kernels/shims/cuda_std.h");
 pub(super) const C_HEADERS: [&str; 8] =
     ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
 /// Standard headers that libcu++ has under `cuda/std`.
-const CPP_HEADERS: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
+pub const CPP_HEADERS: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
 /// Standard headers with nothing for the device, but for the C types that they bring along.
 #[rustfmt::skip]
 pub const HOST_HEADERS: [&str; 24] = [
