@@ -20,7 +20,7 @@ pub fn read_text(path: &Path) -> Result<String> {
         LARGEST_TEXT >> 20
     );
     let bytes = std::fs::read(path).with_context(cannot_read)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// A file that someone else's text names. Neither `..` nor a link takes it out of `folder`.

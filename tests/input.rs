@@ -194,6 +194,13 @@ fn a_recording_cannot_reach_outside_its_folder() {
 }
 
 #[test]
+fn a_carriage_return_ends_a_line_as_it_does_for_the_compiler() {
+    let source = format!("// A comment\r{KERNEL}");
+    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)]);
+    check(folder.path(), "k.cu", &[]).code(1).stdout(contains("agree"));
+}
+
+#[test]
 fn the_toolkits_headers_can_be_inlined() {
     let source = "#include <cuda/std/utility>
         __global__ void k(int* out, float) { cuda::std::swap(out[threadIdx.x], out[4]); }";
