@@ -250,24 +250,33 @@ impl Input {
 }
 
 fn first_that_starts(lab: &Lab, plan: &Plan, forms: &[Case], setup: &Setup) -> Result<Started> {
-    let mut result = Err(anyhow::anyhow!("there is no source"));
-    for (index, form) in forms.iter().enumerate() {
-        let earlier = std::mem::replace(
-            &mut result,
-            plan.start(lab, Case { setup: setup.clone(), ..form.clone() }),
-        );
-        if let (Ok(started), Err(why), 1..) = (&mut result, earlier, index) {
-            let why = why.to_string();
-            let why =
-                why.lines().find(|line| line.contains("error")).unwrap_or("the fault is gone");
-            started.notes.push(format!("the source is reduced as it stands, with its includes and macros; once preprocessed, {why}"));
-        }
+    let may_try_next = |error: &anyhow::Error| match error.downcast_ref() {
+        Some(Stop::Unfit(_)) => true,
         // A wrong answer that only shows before preprocessing is a macro's doing, and no fault.
-        match result.as_ref().map_err(|error| error.downcast_ref()) {
-            Err(Some(Stop::Unfit(_))) => {}
-            Err(Some(Stop::NotShown(_))) if plan.sides.is_none() => {}
-            _ => break,
+        Some(Stop::NotShown(_)) => plan.sides.is_none(),
+        _ => false,
+    };
+    let mut failure = None;
+    for form in forms {
+        match plan.start(lab, Case { setup: setup.clone(), ..form.clone() }) {
+            Ok(mut started) => {
+                started.notes.extend(failure.as_ref().map(why_unprocessed));
+                return Ok(started);
+            }
+            Err(error) if may_try_next(&error) => failure = Some(error),
+            Err(error) => return Err(error),
         }
     }
-    result
+    Err(failure.unwrap_or_else(|| anyhow::anyhow!("there is no source")))
+}
+
+fn why_unprocessed(failure: &anyhow::Error) -> String {
+    let text = failure.to_string();
+    let why = match failure.downcast_ref() {
+        Some(Stop::NotShown(_)) => "the fault is gone",
+        _ => text.lines().find(|line| line.contains("error")).unwrap_or(&text),
+    };
+    format!(
+        "the source is reduced as it stands, with its includes and macros; once preprocessed, {why}"
+    )
 }

@@ -66,7 +66,10 @@ pub fn run(
     }
     std::fs::write(
         folder.path().join("user.cpp"),
-        with_keep_words(&users_part(&first.stdout, input, toolkit, &links)),
+        source::with_word_before_keep_marks(
+            &users_part(&first.stdout, input, toolkit, &links),
+            KEEP_WORD,
+        ),
     )?;
     let mut host = std::process::Command::new("sh");
     host.current_dir(&folder).args([
@@ -113,19 +116,28 @@ fn configures_a_header(definition: &str) -> bool {
     prefixes.iter().any(|prefix| definition.starts_with(prefix))
 }
 
+/// What becomes of an included file.
+#[derive(Clone, Copy, PartialEq)]
+enum File {
+    Users,
+    InlinedToolkits,
+    /// It stays an include, and what it includes goes with it.
+    Left,
+}
+
 fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf]) -> String {
     static MARKER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
     let (mut part, mut seen) = (String::new(), std::collections::HashSet::new());
-    // For each open file, whether it is inlined. What a header that stays includes goes with it.
-    let (mut open, mut is_source, mut include) = (vec![true], false, None);
+    let (mut open, mut is_source, mut include) = (vec![File::Users], false, None);
+    let is_within_inlined = |open: &[File]| open.last().is_some_and(|file| *file != File::Left);
     for line in text.lines() {
-        let is_inlined = open.last() == Some(&true);
+        let is_inlined = is_within_inlined(&open);
         let Some(marker) = MARKER.captures(line) else {
             if is_inlined && is_source {
                 include = line.starts_with("#include").then_some(line);
                 // The toolkit's own macros have the same prefixes.
-                let is_users = !input.options.inline_toolkit_headers || open.len() == 1;
+                let is_users = open.last() == Some(&File::Users);
                 if is_users && line.strip_prefix("#define ").is_some_and(configures_a_header) {
                     let _ = writeln!(part, "{KEPT}{:?}", line);
                 } else {
@@ -157,12 +169,16 @@ fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf
             {
                 let _ = writeln!(part, "{KEPT}{directive:?}");
             }
-            open.push(is_inlined && inlines);
+            open.push(match (is_inlined && inlines, is_toolkits) {
+                (false, _) => File::Left,
+                (true, true) => File::InlinedToolkits,
+                (true, false) => File::Users,
+            });
         } else if marker[3].starts_with(" 2") {
             open.pop();
         }
         is_source = !name.starts_with('<');
-        if is_source && open.last() == Some(&true) {
+        if is_source && is_within_inlined(&open) {
             let label = match &linked {
                 Some((path, rest)) => input.origins.label(path, rest),
                 None if path.is_absolute() => input
@@ -174,12 +190,6 @@ fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf
         }
     }
     part
-}
-
-fn with_keep_words(text: &str) -> String {
-    static MARK: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!("/[/*][/* ]*{KEEP_MARK}")).unwrap());
-    MARK.replace_all(text, format!(" {KEEP_WORD} $0")).into_owned()
 }
 
 /// Brings the hidden directives back, at the top, where a precompiled header can hold them.

@@ -8,6 +8,7 @@ mod branches;
 mod constants;
 mod expressions;
 mod functions;
+mod includes;
 mod items;
 mod lists;
 mod offers;
@@ -54,6 +55,7 @@ const PASSES: &[Pass] = &[
     pass("variables", variables::propose, 1.0),
     pass("structs", structs::propose, 2.0),
     pass("types", types::propose, 0.2),
+    pass("includes", includes::propose, 0.5),
     pass("qualifiers", qualifiers::propose, 0.5),
     pass("lists", lists::propose, 0.2),
     pass("constants", constants::propose, 0.3),

@@ -73,6 +73,7 @@ fn each_pass_offers_its_rewrites() {
         ("types", "#include <cstdint>\nuint32_t a;", "unsigned a;"),
         ("qualifiers", "void f(int* __restrict__ p) {}", "void f(int* p) {}"),
         ("qualifiers", "void f() {\n#pragma unroll\nfor (;;) {} }", "void f() { for (;;) {} }"),
+        ("includes", "#include <array>\n#include <cub/cub.cuh>\nint a;", "#include <array>\nint a;"),
         ("lists", "int a[] = {1, 2, 3, 4};", "int a[] = {1, 2};"),
         ("constants", "int a = (4 * 32) >> 1;", "int a = 64;"),
         ("assembly", "void f() { asm(\"mov.b32 %0, %1;\" : \"=r\"(a) : \"r\"(b)); }", "void f() { a = b; }"),
@@ -203,6 +204,6 @@ fn no_pass_panics_on_a_mutant() {
 #[test]
 fn a_light_header_stays_until_the_heavy_ones_have_gone() {
     let before = case("#include <cstdint>\n#include <array>\nint a;", Setup::default());
-    let left: Vec<_> = results("qualifiers", &before).iter().map(Case::text).collect();
+    let left: Vec<_> = results("includes", &before).iter().map(Case::text).collect();
     assert!(!left.is_empty() && left.iter().all(|text| text.contains("cstdint")), "{left:?}");
 }

@@ -4,7 +4,7 @@ use super::view::cut;
 use super::{Offers, View};
 use crate::case::Edit;
 use crate::source::{Directive, Node, Role, Sort, Span, Token, words};
-use crate::toolkit::nvrtc::HOST_HEADERS;
+use crate::toolkit::Header;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A declaration outside any function. Namespaces and classes hold further units.
@@ -18,8 +18,11 @@ struct Unit<'a> {
 
 pub fn propose(view: &View, offers: &mut Offers) {
     let dead = dead_code(view, false);
-    let (device, host) = includes(view);
-    let cuts = |spans: &[&Span]| spans.iter().map(|span| cut((*span).clone())).collect::<Vec<_>>();
+    let (host, device): (Vec<_>, _) =
+        view.includes().partition(|(_, header)| *header == Header::Host);
+    let cuts = |includes: &[(Span, Header)]| {
+        includes.iter().map(|(span, _)| cut(span.clone())).collect::<Vec<_>>()
+    };
     if !host.is_empty() || dead.iter().map(Span::len).sum::<usize>() * 4 > view.tree.tokens.len() {
         let dead = with_variables(view, &dead);
         offers.opening([dead.clone(), cuts(&host), cuts(&device)].concat());
@@ -30,12 +33,6 @@ pub fn propose(view: &View, offers: &mut Offers) {
     let halved = std::iter::successors(Some(dead.len()), |&count| (count > 1).then_some(count / 2));
     halved.for_each(|count| offers.offer(with_variables(view, &dead[dead.len() - count..])));
     offers.weighted(0.5, with_variables(view, &dead_code(view, true)));
-}
-
-/// The includes that device code may need, and those that only serve the host.
-pub fn includes<'a>(view: &View<'a>) -> (Vec<&'a Span>, Vec<&'a Span>) {
-    let all = view.tree.masked.iter().filter(|span| view.tree.word(span.start + 1) == "include");
-    all.partition(|span| !HOST_HEADERS.contains(&view.tree.word(span.start + 3)))
 }
 
 /// No launch can call it, whatever its name.

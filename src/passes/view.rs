@@ -2,6 +2,7 @@
 
 use crate::case::{Case, Edit, Launch};
 use crate::source::{self, Class, Names, Node, Role, Sort, Span, Symbol, Token, Tree, words};
+use crate::toolkit::Header;
 use rustc_hash::FxHashSet;
 
 pub struct View<'a> {
@@ -118,6 +119,13 @@ impl<'a> View<'a> {
     /// Guesses that grow with the square of the size wait until this holds.
     pub fn is_small(&self) -> bool {
         self.tree.tokens.len() <= 400
+    }
+
+    pub fn includes(&self) -> impl Iterator<Item = (Span, Header)> {
+        self.tree.masked.iter().filter_map(|span| {
+            let line = source::spell(&self.tree.tokens[span.clone()]);
+            Some((span.clone(), Header::included_by(&line)?))
+        })
     }
 
     pub fn launches_of(&self, kernel: &str) -> Vec<(usize, &'a Launch)> {

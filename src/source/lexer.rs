@@ -101,9 +101,7 @@ pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
             }
             (line_start, in_directive) = (tokens.len(), false);
         }
-        if class == Class::Comment
-            && piece.trim_matches(['/', '*', ' ', '\r']).starts_with(KEEP_MARK)
-        {
+        if is_keep_mark(class, piece) {
             marks.push(line_start);
         }
         if matches!(class, Class::Space | Class::Newline | Class::Comment) {
@@ -131,6 +129,22 @@ pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
         line = line.wrapping_add(piece.matches('\n').count() as u32);
     }
     (tokens, marks)
+}
+
+fn is_keep_mark(class: Class, piece: &str) -> bool {
+    class == Class::Comment && piece.trim_start_matches(['/', '*', ' ']).starts_with(KEEP_MARK)
+}
+
+/// For a preprocessor, which keeps a word and drops a comment.
+pub fn with_word_before_keep_marks(text: &str, word: &str) -> String {
+    let mut marked = String::new();
+    for (class, span) in Class::lexer(text).spanned() {
+        if class.is_ok_and(|class| is_keep_mark(class, &text[span.clone()])) {
+            marked.extend([" ", word, " "]);
+        }
+        marked.push_str(&text[span]);
+    }
+    marked
 }
 
 /// Reads `#line 7 "file"`, or the preprocessor's own `# 7 "file"`.

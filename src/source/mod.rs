@@ -5,7 +5,7 @@ mod names;
 mod tidy;
 mod tree;
 
-pub use lexer::{Class, Directive, KEEP_MARK, Lexeme, Token, unquote};
+pub use lexer::{Class, Directive, KEEP_MARK, Lexeme, Token, unquote, with_word_before_keep_marks};
 pub use names::{Names, Sort, Symbol, declared_name};
 pub use tree::{Node, Role, Tree, closing, parses_cleanly};
 

@@ -65,6 +65,12 @@ fn a_keep_mark_covers_the_next_statement_or_the_one_on_its_line() {
 }
 
 #[test]
+fn only_a_comment_is_a_keep_mark() {
+    let text = "f(\"// reduce: keep\"); @/* reduce: keep */";
+    assert_eq!(with_word_before_keep_marks(text, "K"), text.replace('@', "@ K "));
+}
+
+#[test]
 fn names_follow_their_scopes() {
     let source = Source::new(
         "int x; void f(int x) { { int x = 1; g(x); } g(x, s.x, threadIdx.x); }",

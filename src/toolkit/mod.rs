@@ -2,6 +2,7 @@
 
 mod find;
 pub mod flags;
+mod headers;
 mod nvcc;
 pub mod nvrtc;
 mod precompiled;
@@ -9,6 +10,7 @@ mod ptx;
 pub mod wheels;
 
 pub use find::{find, in_python, installed, newest_first, python_wheels};
+pub use headers::Header;
 pub use ptx::{Parameter, Ptx};
 
 use serde::{Deserialize, Serialize};

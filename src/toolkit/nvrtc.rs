@@ -1,5 +1,6 @@
 //! NVRTC, loaded by path from the chosen toolkit. It runs in worker processes only.
 
+use super::headers::{reaches_libcudacxx, shims};
 use super::precompiled::Precompiled;
 use super::{Compiled, Ptx, Toolkit, Unit, flags};
 use anyhow::{Context, Result, ensure};
@@ -8,21 +9,6 @@ use serde::{Deserialize, Serialize};
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 
-const SHIM: &str = include_str!("../../kernels/shims/standard.h");
-const CUDA_STD_SHIM: &str = include_str!("../../kernels/shims/cuda_std.h");
-
-/// Standard headers that NVRTC lacks, and whose device-side part `SHIM` holds.
-pub(super) const C_HEADERS: [&str; 8] =
-    ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
-/// Standard headers that libcu++ has under `cuda/std`.
-pub const CPP_HEADERS: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
-/// Standard headers with nothing for the device, but for the C types that they bring along.
-#[rustfmt::skip]
-pub const HOST_HEADERS: [&str; 24] = [
-    "algorithm", "chrono", "ctime", "deque", "exception", "fstream", "functional", "iomanip", "iostream",
-    "iterator", "list", "map", "memory", "mutex", "numeric", "optional", "random", "set", "sstream",
-    "stdexcept", "string", "thread", "unordered_map", "vector",
-];
 const COMPILE_ERROR: c_int = 6;
 const INVALID_OPTION: c_int = 5;
 
@@ -55,18 +41,6 @@ impl Toolkit {
     }
 }
 
-/// The header that a line includes.
-pub(super) fn included(line: &str) -> Option<&str> {
-    Some(line.trim().strip_prefix("#include")?.trim_matches([' ', '<', '>', '"']))
-}
-
-fn reaches_libcudacxx(text: &str) -> bool {
-    let libraries = ["cuda/", "cub/", "thrust/", "cooperative_groups"];
-    text.lines().filter_map(included).any(|name| {
-        CPP_HEADERS.contains(&name) || libraries.iter().any(|library| name.starts_with(library))
-    })
-}
-
 pub struct Nvrtc {
     library: Library,
     _builtins: Vec<Library>,
@@ -80,25 +54,6 @@ fn c_strings<'a>(
         texts.into_iter().map(|text| CString::new(&text[..])).collect::<Result<_, _>>()?;
     let pointers = owned.iter().map(|text| text.as_ptr()).collect();
     Ok((owned, pointers))
-}
-
-fn shims() -> Vec<(String, String)> {
-    let include = |name: &str| format!("#include <{name}>\n");
-    let mut shims = vec![("reduce_standard.h".into(), SHIM.into())];
-    for name in C_HEADERS {
-        shims.extend(
-            [format!("c{name}"), format!("{name}.h")].map(|n| (n, include("reduce_standard.h"))),
-        );
-    }
-    for name in ["cassert", "assert.h", "cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"] {
-        shims.push((name.into(), String::new()));
-    }
-    shims.extend(HOST_HEADERS.map(|name| (name.into(), include("reduce_standard.h"))));
-    shims.push(("initializer_list".into(), String::new()));
-    for name in CPP_HEADERS {
-        shims.push((name.into(), include(&format!("cuda/std/{name}")) + CUDA_STD_SHIM));
-    }
-    shims
 }
 
 impl Nvrtc {

@@ -1,6 +1,6 @@
 //! Which precompiled headers an NVRTC worker keeps. One of CUB takes 150 MB and seconds to write.
 
-use super::nvrtc::{C_HEADERS, HOST_HEADERS, included};
+use super::Header;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -24,8 +24,12 @@ impl Precompiled {
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         let leading = lines.take_while(|line| line.starts_with('#') && !line.starts_with("#line"));
         let prefix: Prefix = options.iter().cloned().chain(leading.map(str::to_owned)).collect();
+        // Loading a precompiled header costs more than reading the shims does.
+        let is_heavy = |line: &String| {
+            matches!(Header::included_by(line), Some(Header::Library | Header::Other))
+        };
         // A candidate that drops an include is mostly tried just once.
-        if !prefix.iter().any(|line| is_heavy_include(line)) || self.seen.insert(prefix.clone()) {
+        if !prefix.iter().any(is_heavy) || self.seen.insert(prefix.clone()) {
             return None;
         }
         let known = self.kept.iter().position(|(kept, _)| *kept == prefix);
@@ -37,16 +41,6 @@ impl Precompiled {
         self.kept.push_back((prefix, folder));
         self.kept.back().map(|(_, folder)| folder.path().to_owned())
     }
-}
-
-/// Loading a precompiled header costs more than reading the shims does.
-fn is_heavy_include(line: &str) -> bool {
-    included(line).is_some_and(|name| {
-        let stem = name.strip_suffix(".h").or(name.strip_prefix('c')).unwrap_or("");
-        !C_HEADERS.contains(&stem)
-            && !HOST_HEADERS.contains(&name)
-            && !matches!(stem, "assert" | "cuda_runtime")
-    })
 }
 
 #[cfg(test)]
