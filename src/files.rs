@@ -103,6 +103,12 @@ pub fn recover_folder(path: &Path) {
     };
 }
 
+/// The free bytes on a folder's disk; the most there can be if it does not say.
+pub fn room_in(folder: &Path) -> u64 {
+    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
+    disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub fn scratch() -> Result<tempfile::TempDir> {
     let made =
         tempfile::Builder::new().prefix("reduce-").tempdir_in(crate::process::janitor::folder());

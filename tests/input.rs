@@ -216,3 +216,31 @@ fn nvrtc_builds_standard_headers_beside_cub() {
     let words = ["__execute", "k.cu", "--nvrtc", "--arch=sm_120", "--toolkit", TOOLKIT];
     reduce().current_dir(&folder).args(words).assert().success().stdout(contains("finished"));
 }
+
+#[test]
+fn the_result_is_the_same_where_no_precompiled_header_can_be_written() {
+    let source = "#include <cuda_fp16.h>
+        __global__ void k(int* out, float) { __half h = __int2half_rn(3); int a = 2;
+        out[4] = __half2int_rn(h); // reduce: keep
+        out[1] = a; }";
+    let result = |most_blocks: &str| {
+        let folder = folder_with(&[("k.cu", source), ("k.launch.toml", LAUNCH)]);
+        let limited = format!("trap '' XFSZ; ulimit -f {most_blocks}; exec \"$0\" \"$@\"");
+        assert_cmd::Command::new("sh")
+            .current_dir(&folder)
+            .args(["-c", &limited, env!("CARGO_BIN_EXE_reduce"), "k.cu", "--oracle=hazard"])
+            .args(["--cache-dir=cache", "--run-on=cpu", "--toolkit", TOOLKIT])
+            .assert()
+            .success();
+        read(folder.path().join("k-reduced/reduced/k.cu"))
+    };
+    assert_eq!(result("6000"), result("unlimited"));
+}
+
+#[test]
+fn a_header_of_the_users_can_configure_the_toolkits_inlined_ones() {
+    let source = "#include \"config.h\"\n#include <cassert>\n#include <cuda/std/utility>
+        __global__ void k(int* out, float) { assert(!out); }";
+    let files = [("k.cu", source), ("config.h", "#define NDEBUG\n"), ("k.launch.toml", LAUNCH)];
+    check(folder_with(&files).path(), "k.cu", &["--inline-toolkit-headers"]).code(1);
+}

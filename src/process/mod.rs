@@ -18,8 +18,9 @@ use std::time::{Duration, Instant};
 /// How often a wait looks up to see whether it was interrupted.
 pub const TICK: Duration = Duration::from_millis(50);
 const MOST_OUTPUT: u64 = 256 << 20;
-/// With less room than this, a failure is laid to the disk.
-const LEAST_ROOM: u64 = 1 << 20;
+/// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
+/// has removed its files, of up to tens of MB, by the time that we look.
+const LEAST_ROOM: u64 = 64 << 20;
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -145,9 +146,7 @@ fn was_killed(status: ExitStatus) -> bool {
 
 fn require_room(failed: &Finished) -> Result<()> {
     let folder = std::env::temp_dir();
-    let is_full = rustix::fs::statvfs(&folder).is_ok_and(|disk| {
-        disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM
-    });
+    let is_full = crate::files::room_in(&folder) < LEAST_ROOM;
     let complaints = ["No space left on device", "Disk quota exceeded"];
     ensure!(
         !is_full && !complaints.iter().any(|complaint| failed.stderr.contains(complaint)),

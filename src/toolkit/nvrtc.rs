@@ -56,6 +56,11 @@ fn c_strings<'a>(
     Ok((owned, pointers))
 }
 
+/// The front end's word for what ends it at once: a file that it cannot read, write or map.
+fn is_catastrophic(log: &str) -> bool {
+    log.contains("catastrophic error")
+}
+
 impl Nvrtc {
     pub fn load(job: &Job) -> Result<Self> {
         // NVRTC opens its builtins by bare name, and finds them only if they are loaded already.
@@ -80,8 +85,8 @@ impl Nvrtc {
                 "--pch-messages=false".into(),
             ];
             match self.compile_with(job, &more)? {
-                // A full disk is no fault of the source.
-                Err(log) if log.contains("PCH") || log.contains("precompiled") => {}
+                // That may be the disk's doing, as a precompiled header is large.
+                Err(log) if is_catastrophic(&log) => self.precompiled.clear(),
                 compiled => return Ok(compiled),
             }
         }
@@ -153,5 +158,27 @@ impl Nvrtc {
             );
             Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::toolkit::{self, Arch};
+
+    #[test]
+    fn an_error_in_the_source_leaves_the_precompiled_header_in_use() {
+        let toolkit = toolkit::find(Some("13.2.51")).expect("run scripts/test");
+        let job = |value: &str| {
+            let text = format!("#include <cuda_fp16.h>\n#line 1\n__device__ int a = {value};");
+            let (name, arch) = ("k.cu".into(), Arch::plain(90));
+            toolkit.nvrtc_job(&Unit { name, text, symbols: vec![], arch, flags: vec![] }).unwrap()
+        };
+        let (mut nvrtc, scratch) = (Nvrtc::load(&job("0")).unwrap(), tempfile::tempdir().unwrap());
+        let mut compile = |value| nvrtc.compile(&job(value), scratch.path()).unwrap();
+        assert!(compile("1").is_ok() && compile("2").is_ok());
+        assert!(compile("unknown").is_err_and(|log| log.contains("undefined")));
+        let pattern = format!("{}/*/*.pch", scratch.path().display());
+        assert_eq!(glob::glob(&pattern).unwrap().count(), 1);
     }
 }

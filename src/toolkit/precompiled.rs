@@ -1,12 +1,16 @@
 //! Which precompiled headers an NVRTC worker keeps. One of CUB takes 150 MB and seconds to write.
 
 use super::Header;
+use crate::files;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 /// A worker builds for the target and the control, or with and without the guard's marks.
 const MOST_KEPT: usize = 2;
+
+/// The other workers, and nvcc, need room too.
+const LEAST_ROOM: u64 = 1 << 30;
 
 /// The options and the leading directives: all that a precompiled header depends on.
 type Prefix = Vec<String>;
@@ -35,11 +39,16 @@ impl Precompiled {
         let known = self.kept.iter().position(|(kept, _)| *kept == prefix);
         let folder = match known.and_then(|at| self.kept.remove(at)) {
             Some((_, folder)) => folder,
+            None if files::room_in(scratch) < LEAST_ROOM => return None,
             None => tempfile::tempdir_in(scratch).ok()?,
         };
         self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT - 1));
         self.kept.push_back((prefix, folder));
         self.kept.back().map(|(_, folder)| folder.path().to_owned())
+    }
+
+    pub fn clear(&mut self) {
+        self.kept.clear();
     }
 }
 
