@@ -1,8 +1,8 @@
 //! Reading users' text, and writing files that are never seen half-written.
 
 use anyhow::{Context, Result, ensure};
-use std::fs::Permissions;
-use std::io::Write;
+use std::fs::{File, Permissions};
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,14 +12,15 @@ const HALF_WRITTEN: &str = ".reduce-part-";
 
 pub fn read_text(path: &Path) -> Result<String> {
     let cannot_read = || format!("cannot read {}", path.display());
-    let size = path.metadata().with_context(cannot_read)?.len();
+    // A pipe or a device does not tell its size.
+    let (file, mut bytes) = (File::open(path).with_context(cannot_read)?, Vec::new());
+    let size = file.take(LARGEST_TEXT + 1).read_to_end(&mut bytes).with_context(cannot_read)?;
     ensure!(
-        size <= LARGEST_TEXT,
-        "{} has {size} bytes, and the limit is {} MiB; cut it down first",
+        size as u64 <= LARGEST_TEXT,
+        "{} is too large: the limit is {} MiB; cut it down first",
         path.display(),
         LARGEST_TEXT >> 20
     );
-    let bytes = std::fs::read(path).with_context(cannot_read)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

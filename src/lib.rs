@@ -1,5 +1,7 @@
 //! A test-case reducer for CUDA. The command line is the whole public surface.
 
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod batch;
 mod bundle;
 mod cache;
@@ -18,6 +20,7 @@ mod lock;
 #[cfg(test)]
 mod mutants;
 mod oracle;
+mod output;
 mod passes;
 mod process;
 mod record;

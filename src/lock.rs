@@ -2,6 +2,7 @@
 //!
 //! A holder on this machine is looked up. One elsewhere is watched, so no two clocks have to agree.
 
+use crate::output::remark;
 use crate::process::{self, TICK, table::Process};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -65,7 +66,7 @@ impl Holder {
         if first.is_none_or(|beat| beat.elapsed().is_ok_and(|age| age > LONG_AGO)) {
             return Ok(false);
         }
-        eprintln!("waiting to see whether process {} on {} still runs", self.pid, self.host);
+        remark!("waiting to see whether process {} on {} still runs", self.pid, self.host);
         Ok(happens_within(SILENCE, || last_beat() != first)? && last_beat().is_some())
     }
 }
@@ -133,7 +134,7 @@ impl Lock {
                 let _ = file.set_modified(SystemTime::now());
                 // A run that was suspended for long may have been taken for dead.
                 if Holder::of(&watched).is_some_and(|holder| holder != us) {
-                    eprintln!("reduce: another run has taken over {}", watched.display());
+                    remark!("reduce: another run has taken over {}", watched.display());
                     return process::interrupt();
                 }
             }

@@ -6,6 +6,7 @@ use common::{TOOLKIT, folder_with, in_project, read, reduce};
 use predicates::prelude::*;
 use predicates::str::contains;
 use std::path::Path;
+use std::process::Stdio;
 
 const KERNEL: &str = "__global__ void k(int* out, float scale) { out[threadIdx.x] = scale; }\n";
 const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", len = 4 }\n[[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 4\nargs = [\"out\", { f32 = 1 }]\n";
@@ -48,6 +49,7 @@ fn a_bad_source_is_refused_with_its_cause() {
     let doubling: String =
         (0..40).map(|level| format!("#define M{} M{level} M{level}\n", level + 1)).collect();
     refuses(&format!("{doubling}M40\n"), LAUNCH, "runaway macro");
+    check(Path::new("."), "/dev/zero", &[]).code(2).stderr(contains("the limit is 16 MiB"));
     check(Path::new("."), "missing.cu", &[]).code(2).stderr(contains("cannot read missing.cu"));
 }
 
@@ -69,6 +71,38 @@ fn a_missing_toolkit_is_named_with_the_command_that_fetches_one() {
         .args(["k.cu", "--oracle", "hazard", "--toolkit", "11.1"])
         .assert();
     answer.code(2).stderr(contains("reduce toolkit install"));
+}
+
+#[test]
+fn an_architecture_that_the_toolkit_lacks_is_named() {
+    let folder = folder_with(&[("k.cu", KERNEL), ("k.launch.toml", LAUNCH)]);
+    let words = ["check", "k.cu", "--oracle=bad-on-sm999", "--run-on=cpu", "--toolkit", TOOLKIT];
+    let answer = reduce().current_dir(&folder).args(words).assert();
+    answer.code(2).stderr(contains("does not build for sm_999"));
+}
+
+#[test]
+fn a_missing_temporary_folder_is_named() {
+    let answer = reduce().env("TMPDIR", "/no such folder").arg("doctor").assert();
+    answer.code(2).stderr(contains("set TMPDIR"));
+}
+
+#[test]
+fn a_reader_that_has_gone_changes_no_exit_code_and_a_lost_result_does() {
+    let folder = folder_with(&[("k.cu", KERNEL), ("k.launch.toml", LAUNCH)]);
+    let exit = |words: &[&str], to: &dyn Fn() -> Stdio| {
+        let mut command = common::unwaited();
+        command.current_dir(&folder).args(words).stdout(to()).stderr(to()).status().unwrap().code()
+    };
+    let closed = || std::io::pipe().unwrap().1.into();
+    let full = || std::fs::File::create("/dev/full").unwrap().into();
+    for (words, code) in [
+        (&["check", "k.cu", "--oracle=hazard", "--run-on=cpu", "--toolkit", TOOLKIT][..], 1),
+        (&["check", "missing.cu", "--oracle=hazard"], 2),
+        (&["completions", "zsh"], 0),
+    ] {
+        assert_eq!((exit(words, &closed), exit(words, &full)), (Some(code), Some(2)), "{words:?}");
+    }
 }
 
 #[test]
@@ -135,7 +169,7 @@ fn flags_and_headers_come_from_compile_commands_and_findings_name_the_header() {
         .unwrap();
     check(folder.path(), "src/k.cu", &["--compile-commands", "build"])
         .code(3)
-        .stderr(contains("include/lib/put.h:4: STORE(p, 1);"));
+        .stderr(contains("include/lib/put.h:4: STORE(p, 1);").and(contains("--waive").not()));
 }
 
 #[test]

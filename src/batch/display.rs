@@ -2,6 +2,7 @@
 //! line for each turn that ends anywhere.
 
 use super::record::Record;
+use crate::output::remark;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 pub struct Display {
@@ -18,7 +19,7 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
 impl Display {
     pub fn new(cases: usize, done: usize, seats: usize) -> Self {
         if done > 0 {
-            eprintln!("{done} of {cases} cases were done by an earlier run");
+            remark!("{done} of {cases} cases were done by an earlier run");
         }
         let all = MultiProgress::new();
         let batch = ProgressBar::new(cases as u64).with_position(done as u64);
@@ -39,10 +40,7 @@ impl Display {
         self.running(seat, "", String::new);
         self.batch.inc(is_done.into());
         let (done, cases) = (self.batch.position(), self.batch.length().unwrap_or(0));
-        let line = format!("[{done}/{cases}] {name}: {}\n", record.outline());
-        // A terminal that has gone away in the night must not end the batch.
-        let _ =
-            self.all.suspend(|| std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()));
+        self.all.suspend(|| remark!("[{done}/{cases}] {name}: {}", record.outline()));
     }
 }
 

@@ -5,6 +5,7 @@ use crate::batch::slurm::Submission;
 use crate::batch::{self, Folder, Runner, Settings, Shard, Summary};
 use crate::exit::{Exit, Stop};
 use crate::oracle;
+use crate::output::answer;
 use anyhow::{Context, Result, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, FromArgMatches};
@@ -112,10 +113,10 @@ impl Batch {
         if self.shard.is_none() && (ran.is_ok() || was_interrupted) {
             let summary = Summary::gather(&folder, &entries);
             summary.write(&folder)?;
-            println!(
+            answer!(
                 "{summary}files:   {} (index.html, SUMMARY.md, summary.json)",
                 output.display()
-            );
+            )?;
         }
         if was_interrupted {
             return Err(Stop::Interrupted)
@@ -148,8 +149,8 @@ impl Batch {
         let submission =
             Submission { folder, tasks, cores_per_task, sbatch_options: &self.sbatch, arguments };
         let (array, merge) = submission.submit()?;
-        println!("array:   job {array}, of {tasks} tasks");
-        println!("merge:   job {merge}, which writes {}", folder.path.join("index.html").display());
+        answer!("array:   job {array}, of {tasks} tasks")?;
+        answer!("merge:   job {merge}, which writes {}", folder.path.join("index.html").display())?;
         Ok(Exit::Success)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::CacheOptions;
 use crate::exit::Exit;
+use crate::output::answer;
 use anyhow::Result;
 use bytesize::ByteSize;
 
@@ -18,11 +19,11 @@ impl Cache {
         match self {
             Cache::Show(options) => {
                 let (cache, limit) = (options.open()?, options.cache_limit);
-                println!("{}: {} of {limit}", cache.folder().display(), ByteSize(cache.size()));
+                answer!("{}: {} of {limit}", cache.folder().display(), ByteSize(cache.size()))?;
             }
             Cache::Clean(options) => {
                 let cache = options.open()?;
-                println!("{}: freed {}", cache.folder().display(), ByteSize(cache.trim_to(0)?));
+                answer!("{}: freed {}", cache.folder().display(), ByteSize(cache.trim_to(0)?))?;
             }
         }
         Ok(Exit::Success)

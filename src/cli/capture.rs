@@ -4,6 +4,7 @@ use crate::capture::manifest::{Ending, Manifest};
 use crate::capture::{self, Captured, Options};
 use crate::exit::Exit;
 use crate::lab::Lab;
+use crate::output::remark;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use indexmap::IndexSet;
@@ -67,10 +68,10 @@ impl Capture {
         };
         let Captured { status, manifest, troubles } = capture::capture(&lab, &options)?;
         for trouble in IndexSet::<_>::from_iter(&troubles) {
-            eprintln!("reduce: CUPTI cannot watch a process of the application: {trouble}");
+            remark!("reduce: CUPTI cannot watch a process of the application: {trouble}");
         }
         for (what, count) in &manifest.omissions {
-            eprintln!("reduce: not recorded ({}): {what}", counted(*count, "time", "times"));
+            remark!("reduce: not recorded ({}): {what}", counted(*count, "time", "times"));
         }
         if manifest.kernels.is_empty() {
             bail!("no kernel launch was seen; the application ended with {status}");
@@ -93,17 +94,17 @@ fn counted(count: usize, one: &str, many: &str) -> String {
 
 /// On stderr, as all that we print: stdout is the application's.
 fn list(manifest: &Manifest, pattern: Option<&Regex>) {
-    eprintln!("launches  kernel");
+    remark!("launches  kernel");
     for (name, count) in &manifest.kernels {
         if pattern.is_none_or(|pattern| pattern.is_match(name)) {
-            eprintln!("{count:>8}  {name}");
+            remark!("{count:>8}  {name}");
         }
     }
 }
 
 fn summarise(manifest: &Manifest, folder: &Path) {
     let all = counted(manifest.kernels.values().sum(), "launch", "launches");
-    eprintln!("reduce: recorded {} of {all} in {}", manifest.launches.len(), folder.display());
+    remark!("reduce: recorded {} of {all} in {}", manifest.launches.len(), folder.display());
     let mut notes = IndexSet::new();
     for entry in &manifest.launches {
         let kernel = &entry.kernel;
@@ -120,7 +121,7 @@ fn summarise(manifest: &Manifest, folder: &Path) {
         }
     }
     for note in notes {
-        eprintln!("reduce: {note}");
+        remark!("reduce: {note}");
     }
 }
 

@@ -7,6 +7,7 @@ use crate::files;
 use crate::input::{self, Input};
 use crate::job::Job;
 use crate::oracle::{self, Plan};
+use crate::output::answer;
 use anyhow::{Result, ensure};
 use console::style;
 use std::path::{Path, PathBuf};
@@ -74,10 +75,10 @@ pub struct Init {
 fn with_excerpt(error: anyhow::Error, input: &Input) -> anyhow::Error {
     let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return error };
     let excerpt = input.origins.explain(findings);
-    let advice = format!(
-        "Mend it first, or shrink it with --oracle hazard. If it is benign, add --waive {}.",
-        findings[0].kind
-    );
+    let mut advice = "Mend it first, or shrink it with --oracle hazard.".to_owned();
+    if !findings.iter().any(|finding| finding.kind.ends_the_run()) {
+        advice += &format!(" If it is benign, add --waive {}.", findings[0].kind);
+    }
     error.context(format!(
         "{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}",
         input.name
@@ -119,7 +120,7 @@ impl Triage {
             }
             _ => with_excerpt(error, &input),
         })?;
-        summarise(&report, &job.output);
+        summarise(&report, &job.output)?;
         Ok(report)
     }
 }
@@ -130,34 +131,43 @@ impl Reduce {
             .common
             .job(|job| (job.time_limit, job.anonymizes) = (self.time_limit, self.anonymize))?;
         if self.stats {
-            println!(
+            answer!(
                 "\n{:<12} {:>10} {:>10} {:>15} {:>8}",
-                "pass", "candidates", "successes", "tokens removed", "seconds"
-            );
+                "pass",
+                "candidates",
+                "successes",
+                "tokens removed",
+                "seconds"
+            )?;
             for (name, pass) in &report.passes {
-                println!(
+                answer!(
                     "{name:<12} {:>10} {:>10} {:>15} {:>8.1}",
-                    pass.candidates, pass.successes, pass.tokens_removed, pass.seconds
-                );
+                    pass.candidates,
+                    pass.successes,
+                    pass.tokens_removed,
+                    pass.seconds
+                )?;
             }
         }
         Ok(Exit::Success)
     }
 }
 
-fn summarise(report: &Report, output: &Path) {
-    println!("verdict: {}. {}", style(report.verdict).bold(), report.reason);
-    report.ran_on.iter().for_each(|ran_on| println!("ran:     {ran_on}"));
+fn summarise(report: &Report, output: &Path) -> Result<()> {
+    answer!("verdict: {}. {}", style(report.verdict).bold(), report.reason)?;
+    report.ran_on.iter().try_for_each(|ran_on| answer!("ran:     {ran_on}"))?;
     let unfinished = if report.complete { "" } else { "; stopped by the time limit" };
     let (tokens, candidates) = (report.tokens, report.candidates);
-    println!(
+    answer!(
         "size:    {} -> {} tokens, {candidates} candidates, {:.1} s{unfinished}",
-        tokens.before, tokens.after, report.seconds
-    );
+        tokens.before,
+        tokens.after,
+        report.seconds
+    )?;
     let patch = if output.join("workaround.patch").exists() { " (workaround.patch)" } else { "" };
-    report.advice.iter().for_each(|advice| println!("cure:    {advice}{patch}"));
-    report.toolkits.fixed.iter().for_each(|version| println!("fixed:   in CUDA {version}"));
-    println!("files:   {} (REPORT.md, repro.cu, run.sh, bundle.tar.gz)", output.display());
+    report.advice.iter().try_for_each(|advice| answer!("cure:    {advice}{patch}"))?;
+    report.toolkits.fixed.iter().try_for_each(|version| answer!("fixed:   in CUDA {version}"))?;
+    answer!("files:   {} (REPORT.md, repro.cu, run.sh, bundle.tar.gz)", output.display())
 }
 
 impl Check {
@@ -173,15 +183,15 @@ impl Check {
                 _ => &[],
             };
             let answer = serde_json::json!({ "format": 1, "shows": exit == Exit::Success, "exit": exit as u8, "reason": reason, "notes": notes, "findings": findings });
-            println!("{answer:#}");
+            answer!("{answer:#}")?;
             return Ok(exit);
         }
         match answer {
             Ok((evidence, notes)) => {
-                println!("the fault shows: {evidence}");
-                notes.iter().for_each(|note| println!("note: {note}"));
+                answer!("the fault shows: {evidence}")?;
+                notes.iter().try_for_each(|note| answer!("note: {note}"))?;
             }
-            Err(error) if exit == Exit::NotShown => println!("{error}"),
+            Err(error) if exit == Exit::NotShown => answer!("{error}")?,
             Err(error) => return Err(error),
         }
         Ok(exit)
@@ -204,7 +214,7 @@ impl Init {
             &path,
             input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?,
         )?;
-        println!("wrote {}; set its sizes and values, then run reduce check", path.display());
+        answer!("wrote {}; set its sizes and values, then run reduce check", path.display())?;
         Ok(Exit::Success)
     }
 }

@@ -1,6 +1,7 @@
 //! `reduce doctor`: what this machine has, which oracles that serves, and how to mend each gap.
 
 use crate::exit::Exit;
+use crate::output::answer;
 use crate::{lab, toolkit};
 use anyhow::Result;
 use serde::Serialize;
@@ -105,25 +106,25 @@ impl Doctor {
             service("capture", &["gpus", "cupti", "c++"], "through CUPTI"),
         ];
         if self.json {
-            println!(
+            answer!(
                 "{:#}",
                 serde_json::json!({ "format": 1, "parts": parts, "serves": services })
-            );
+            )?;
             return Ok(Exit::Success);
         }
         for Part { name, found, mend } in &parts {
-            println!(
+            answer!(
                 "{name:<18} {}",
                 mend.map_or_else(
                     || found.join(&format!("\n{:19}", "")),
                     |mend| format!("none: {mend}")
                 )
-            );
+            )?;
         }
-        println!();
-        services.iter().for_each(|Service { name, served, how }| {
-            println!("{name:<18} {}: {how}", if *served { "yes" } else { "no" })
-        });
+        answer!("")?;
+        for Service { name, served, how } in &services {
+            answer!("{name:<18} {}: {how}", if *served { "yes" } else { "no" })?;
+        }
         Ok(Exit::Success)
     }
 }

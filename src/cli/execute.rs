@@ -6,6 +6,7 @@ use crate::execution::Outcome;
 use crate::exit::Exit;
 use crate::interpreter::{self, Run, Settings};
 use crate::lab::{Compiler, Executor, Lab, RunOn};
+use crate::output::answer;
 use crate::toolkit::{self, Arch, Unit, flags};
 use crate::{cache::Cache, files};
 use anyhow::{Result, anyhow};
@@ -98,7 +99,7 @@ impl Execute {
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
             "rescheduled": run.rescheduled.len(), "unwritten": unwritten,
         });
-        println!("{report:#}");
+        answer!("{report:#}")?;
         Ok(Exit::Success)
     }
 }

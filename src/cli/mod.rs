@@ -12,9 +12,10 @@ mod toolkit;
 use crate::cache::Cache;
 use crate::exit::{Exit, Stop};
 use crate::lab::Lab;
+use crate::output::{self, remark};
 use crate::process::{self, janitor};
 use crate::worker;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
 use etcetera::BaseStrategy;
@@ -115,7 +116,8 @@ impl Resources {
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.jobs.map_or(0, NonZeroUsize::get))
             .stack_size(16 << 20)
-            .build_global()?;
+            .build_global()
+            .context("cannot start that many threads; lower -j")?;
         self.limit_memory();
         Ok(Lab::new(self.cache.open()?))
     }
@@ -150,7 +152,7 @@ impl CommandFactory for Cli {
 /// Runs `reduce` on this process's arguments.
 pub fn main() -> ExitCode {
     let exit = dispatch(&Cli::command().get_matches()).unwrap_or_else(|error| {
-        eprintln!("reduce: {}", message(&error));
+        remark!("reduce: {}", message(&error));
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)
@@ -166,11 +168,12 @@ fn message(error: &anyhow::Error) -> String {
 
 fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
     process::catch_interrupts()?;
-    let is_helper = [worker::COMMAND, worker::REPLAY_COMMAND, janitor::COMMAND]
-        .iter()
-        .any(|helper| matches.subcommand_name() == Some(helper));
-    // With no room for its folder, whatever needs a temporary file will say so.
-    let _janitor = (!is_helper).then(janitor::start);
+    // The helpers have their parent's janitor. The others start no child, and work on a full disk.
+    let needs_no_janitor =
+        [worker::COMMAND, worker::REPLAY_COMMAND, janitor::COMMAND, "cache", "completions", "man"]
+            .iter()
+            .any(|name| matches.subcommand_name() == Some(name));
+    let _janitor = (!needs_no_janitor).then(janitor::start).transpose()?;
     if matches.subcommand().is_none() {
         return case::Reduce::from_arg_matches(matches)?.run();
     }
@@ -186,9 +189,15 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         Command::Execute(execute) => return execute.run(),
         Command::Record(record) => return record.run(),
         Command::Completions { shell } => {
-            clap_complete::generate(shell, &mut Cli::command(), "reduce", &mut std::io::stdout())
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reduce", &mut script);
+            output::print(script)?
         }
-        Command::Man => clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?,
+        Command::Man => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+            output::print(page)?
+        }
         Command::Worker { scratch } => worker::serve(&scratch)?,
         Command::Replay { job } => worker::replay(&job)?,
         Command::Relay => worker::relay()?,

@@ -4,6 +4,7 @@
 use crate::case::launch_text;
 use crate::exit::Exit;
 use crate::lab::{Executor, Lab, RunOn};
+use crate::output::answer;
 use crate::record::{self, Next, Program};
 use crate::toolkit::{self, Arch, flags};
 use crate::{cache::Cache, files};
@@ -57,7 +58,7 @@ impl Record {
             "launches": ended.launches,
             "output": ended.output,
         });
-        println!("{report:#}");
+        answer!("{report:#}")?;
         Ok(Exit::Success)
     }
 }

@@ -1,6 +1,7 @@
 //! `reduce toolkit`.
 
 use crate::exit::Exit;
+use crate::output::answer;
 use crate::toolkit::{self, wheels};
 use anyhow::Result;
 
@@ -23,15 +24,15 @@ pub enum Toolkit {
 impl Toolkit {
     pub fn run(self) -> Result<Exit> {
         let show = |toolkit: toolkit::Toolkit| {
-            println!("{:<9} {}", toolkit.version, toolkit.root.display())
+            answer!("{:<9} {}", toolkit.version, toolkit.root.display())
         };
         match self {
             Toolkit::List { available: true } => {
-                wheels::releases()?.iter().for_each(|release| println!("{release}"))
+                wheels::releases()?.iter().try_for_each(|release| answer!("{release}"))?
             }
-            Toolkit::List { available: false } => toolkit::installed().for_each(show),
+            Toolkit::List { available: false } => toolkit::installed().try_for_each(show)?,
             Toolkit::Install { versions } => {
-                versions.iter().try_for_each(|version| wheels::install(version).map(show))?
+                versions.iter().try_for_each(|version| wheels::install(version).and_then(show))?
             }
         }
         Ok(Exit::Success)

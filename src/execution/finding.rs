@@ -73,6 +73,11 @@ impl Kind {
         self <= Kind::WideShift
     }
 
+    /// Whether a run stops at it, so that a waiver leaves no result to compare.
+    pub fn ends_the_run(self) -> bool {
+        matches!(self, Kind::OutOfBounds | Kind::Misaligned | Kind::MissingReturn | Kind::Trap)
+    }
+
     pub fn breaks_restrict(self) -> bool {
         matches!(self, Kind::RestrictExchange | Kind::RestrictAlias)
     }

@@ -12,6 +12,7 @@ use crate::exit::Stop;
 use crate::input::Input;
 use crate::lab::Lab;
 use crate::oracle::{Oracle, Plan, Question, Started, answered};
+use crate::output::remark;
 use crate::search::{Depth, Judge, Search};
 use crate::{cache, passes, triage};
 use anyhow::{Context, Result};
@@ -50,8 +51,8 @@ impl Job<'_> {
         let mut report = Report::unfinished(&self.plan.options.spec, input.origins.tokens());
         let Started { mut oracle, case: original, evidence, notes } =
             started.map_err(|error| self.blame_the_source(error, input, &report))?;
-        notes.iter().for_each(|note| eprintln!("note: {note}"));
-        eprintln!("the fault shows: {evidence}");
+        notes.iter().for_each(|note| remark!("note: {note}"));
+        remark!("the fault shows: {evidence}");
         let folder = Folder::claim(
             &self.output,
             cache::key(&(original.key(), oracle.key())),
@@ -118,7 +119,7 @@ impl Job<'_> {
                     triage::source_fault(findings, explanation),
                 )
             });
-        written.unwrap_or_else(|trouble| eprintln!("note: {trouble:#}"));
+        written.unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
         error
     }
 }

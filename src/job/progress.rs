@@ -1,6 +1,7 @@
 //! What the user sees of a search: one live line on a terminal, plain lines anywhere else.
 
 use crate::lab::Lab;
+use crate::output::remark;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -70,7 +71,7 @@ impl Progress {
 
     pub fn say(&self, doing: &str) {
         if self.bar.is_hidden() {
-            eprintln!("[{:6.1}s] {doing}", self.began.elapsed().as_secs_f64());
+            remark!("[{:6.1}s] {doing}", self.began.elapsed().as_secs_f64());
         }
         self.bar.set_message(doing.to_owned());
     }

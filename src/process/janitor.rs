@@ -4,7 +4,7 @@
 //! what we started and removes our temporary files. Until then it enforces the memory limit.
 
 use super::table::{self, Process};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::collections::HashMap;
 use std::fs::File;
@@ -43,7 +43,10 @@ pub struct OnDuty(());
 
 pub fn start() -> Result<OnDuty> {
     let prefix = format!("{PREFIX}{}-", std::process::id());
-    let folder = tempfile::Builder::new().prefix(&prefix).tempdir()?;
+    let folder = tempfile::Builder::new()
+        .prefix(&prefix)
+        .tempdir()
+        .context("cannot make a temporary folder; set TMPDIR to a folder with room")?;
     let mut command = Command::new("/proc/self/exe");
     // With no mark in its environment, it outlasts the janitor of a `reduce` that started us.
     command.arg0("reduce").arg(COMMAND).arg(folder.path()).env_clear().process_group(0);

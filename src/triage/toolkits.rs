@@ -1,6 +1,7 @@
 //! Which releases have the fault.
 
 use super::{Cell, Request, Row, Table};
+use crate::output::remark;
 use crate::toolkit::wheels::{self, numbers};
 use crate::toolkit::{self, Toolkit};
 use anyhow::Result;
@@ -41,7 +42,7 @@ pub fn survey(
         newer.retain(|release| numbers(release) != own);
         for releases in [older, newer] {
             bisect(releases, &mut tried, |release| {
-                eprintln!("trying CUDA {release}");
+                remark!("trying CUDA {release}");
                 trial(&wheels::install(release)?)
             })?;
         }
