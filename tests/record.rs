@@ -245,3 +245,15 @@ fn check_takes_a_program_with_a_managed_variable_and_a_library_kernel() {
     let checked = check.args(["--toolkit", TOOLKIT, "--run-on", "cpu"]).assert();
     checked.code(1).stdout(contains("Launches checked: 2."));
 }
+
+#[test]
+fn check_takes_a_program_with_virtual_functions() {
+    let source = r#"
+        struct Shape { __device__ virtual int sides() const { return 0; } };
+        struct Square : virtual Shape { __device__ int sides() const override { return 4; } };
+        __global__ void count(int* out) { Square it; const Shape& shape = it; *out = shape.sides(); }
+        int main() { int* out; cudaMalloc(&out, 4); count<<<1, 1>>>(out); }"#;
+    let folder = folder_with(&[("p.cu", source)]);
+    let words = ["check", "p.cu", "--oracle=bad-on-sm120", "--run-on=cpu", "--toolkit", TOOLKIT];
+    reduce().current_dir(&folder).args(words).assert().code(1).stdout(contains("agree"));
+}

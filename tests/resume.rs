@@ -138,3 +138,20 @@ fn a_damaged_cache_gives_the_same_answer_and_can_be_cleaned() {
     common::reduce().args(["cache", "clean", "--cache-dir"]).arg(folder.path()).assert().success();
     assert!(entries().is_empty());
 }
+
+#[test]
+fn an_interrupt_ends_a_run_in_the_interpreter() {
+    let source = "__global__ void k(volatile int* flag) { while (!*flag) {} }";
+    let launch = "[buffers]\nflag = { type = \"i32\", len = 1 }\n\
+                  [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 1\nargs = [\"flag\"]";
+    let folder = folder_with(&[("k.cu", source), ("k.launch.toml", launch)]);
+    let mut command = common::unwaited();
+    command.current_dir(&folder).args(["__execute", "k.cu", "--arch=sm_90", "--toolkit", TOOLKIT]);
+    let mut run = command.arg(format!("--budget={}", u64::MAX)).spawn().unwrap();
+    // Nothing but the interpreter takes this much of the process's own time.
+    let ticks = || read(format!("/proc/{}/stat", run.id())).split(' ').nth(13)?.parse().ok();
+    wait_until(|| ticks() > Some(50));
+    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    wait_until(|| run.try_wait().unwrap().is_some());
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+}

@@ -231,8 +231,7 @@ impl<'a> Session<'a> {
         for variable in &cubin.variables {
             let name = spelling::readable(&variable.symbol);
             let Some(block) = memory.variable(&variable.symbol)? else { continue };
-            // Strings, vtables and the like are the compiler's to fill.
-            if describe::is_of_a_library(&name) || name.starts_with(['$', '{']) {
+            if describe::is_of_a_library(&name) || spelling::is_the_compilers(&variable.symbol) {
                 continue;
             }
             let bytes = memory.read(&block)?.bytes;

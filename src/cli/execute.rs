@@ -77,6 +77,7 @@ impl Execute {
             }
         };
         let seconds = start.elapsed().as_secs_f64();
+        crate::process::stop_if_interrupted()?;
         let (outcome, detail) = match &run.outcome {
             Outcome::Finished { printed, .. } => ("finished", &printed[..]),
             Outcome::Faulted(why) => ("faulted", &why[..]),

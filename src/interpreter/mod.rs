@@ -42,6 +42,7 @@ pub struct Run {
     pub rescheduled: Vec<Vec<crate::execution::Image>>,
 }
 
+/// Ctrl-C cuts it short, and its result then means nothing.
 pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
     let unchecked = |outcome, steps| Run {
         outcome,

@@ -113,7 +113,10 @@ impl Lab {
     }
 
     pub fn interpret(&self, ptx: &Ptx, plan: &Plan, settings: &Settings) -> Result<Run> {
-        let run = || Ok(interpreter::run(&ptx.text, plan, settings));
+        let run = || {
+            let run = interpreter::run(&ptx.text, plan, settings);
+            crate::process::stop_if_interrupted().map(|()| run)
+        };
         let size: usize = plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).sum();
         if size > LARGEST_CACHED_PLAN {
             return run();

@@ -41,14 +41,18 @@ pub fn interrupt() {
 
 pub fn sleep(time: Duration) -> Result<()> {
     let start = Instant::now();
-    while stop_if_interrupted().is_ok() && start.elapsed() < time {
+    while !is_interrupted() && start.elapsed() < time {
         std::thread::sleep(TICK);
     }
     stop_if_interrupted()
 }
 
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
 pub fn stop_if_interrupted() -> Result<()> {
-    if INTERRUPTED.load(Ordering::Relaxed) { Err(Stop::Interrupted.into()) } else { Ok(()) }
+    if is_interrupted() { Err(Stop::Interrupted.into()) } else { Ok(()) }
 }
 
 /// A child and all that it starts. Dropping this ends them.

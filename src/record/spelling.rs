@@ -28,13 +28,18 @@ pub fn readable(symbol: &str) -> String {
     demangled(symbol, options).unwrap_or_else(|| symbol.to_owned())
 }
 
+/// A string, a vtable, a guard variable and the like. No name of the user's holds the keyword.
+pub fn is_the_compilers(symbol: &str) -> bool {
+    symbol.starts_with('$') || readable(symbol).contains(" for ")
+}
+
 /// For compilers. `None` for what has no name at namespace scope: a local variable, a vtable,
 /// or a template over a lambda or a local type.
 pub fn in_source(symbol: &str) -> Option<String> {
     let name = readable(symbol);
     let is_local = symbol.starts_with("_ZZ") || name.contains(")::") || name.contains("main::");
     let is_nameless = name.contains(['{', '$']) || name.contains("__nv_") || name.starts_with("_Z");
-    (!is_local && !is_nameless).then_some(name)
+    (!is_local && !is_nameless && !is_the_compilers(symbol)).then_some(name)
 }
 
 /// The types of a function's parameters. `None` for an `extern "C"` name, which has none.
@@ -76,6 +81,9 @@ mod tests {
     #[test]
     fn what_is_local_has_no_name() {
         assert_eq!(in_source("_ZZ1kvE5count"), None);
+        for made in ["_ZTV1A", "_ZTT1A", "_ZTC1B0_1A", "_ZTI1A", "_ZGV1a", "_ZGR1a_", "$str"] {
+            assert!(is_the_compilers(made) && in_source(made).is_none(), "{}", readable(made));
+        }
         assert_eq!(in_source("_Z5applyIZ4mainEUliE_EvT_"), None);
     }
 }

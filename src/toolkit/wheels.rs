@@ -63,7 +63,8 @@ pub fn install(version: &str) -> Result<Toolkit> {
     let partial = tempfile::tempdir_in(folder.with_file_name(""))?;
     // The cuda-toolkit wheel pins the parts that were released with this nvcc.
     let (major, minor) = (numbers(version)[0], numbers(version)[1]);
-    let parts = format!("cuda-toolkit[nvcc,nvvm,crt,cudart,nvrtc,cccl]=={major}.{minor}.*");
+    let parts =
+        format!("cuda-toolkit[nvcc,nvvm,crt,cudart,nvrtc,cccl,nvtx,profiler]=={major}.{minor}.*");
     let nvcc = format!("nvidia-cuda-nvcc=={version}");
     let mut arguments = ["install", "--quiet", &parts, &nvcc, "nvidia-cuda-nvdisasm", "--target"]
         .map(AsRef::as_ref)

@@ -120,7 +120,7 @@ impl<'p, W: Word> Block<'p, W> {
     ) -> Running<bool> {
         let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
         let pause = Core { machine, block: &mut self.commons, thread }.run()?;
-        if machine.steps > machine.budget {
+        if machine.steps > machine.budget || crate::process::is_interrupted() {
             return Err(Box::new(Outcome::Endless));
         }
         if W::CHECKED && machine.checker.is_overgrown() {
