@@ -210,3 +210,19 @@ fn a_recording_from_a_real_gpu_reduces_with_none() {
     assert_eq!(report["verdict"], "restrict-contract");
     assert!(report["tokens"]["after"].as_u64().unwrap() < 120, "{report}");
 }
+
+#[test]
+fn a_launch_that_ended_well_is_not_blamed_for_memory_that_its_recording_lacks() {
+    let recorded = |name: &str| read(in_project(&format!("tests/recorded/pair_sums/{name}")));
+    let links = regex::Regex::new(r"links = \[.*\]").unwrap();
+    let unlinked = |name| links.replace(&recorded(name), "values = [0x7f1234567800]").into_owned();
+    let folder = folder_with(&[
+        ("capture.json", &recorded("capture.json")),
+        ("0001.launch.toml", &unlinked("0001.launch.toml")),
+        ("0001.results.toml", &unlinked("0001.results.toml")),
+    ]);
+    check(&in_project("tests/capture_apps/pair_sums.cu"), folder.path(), "bad-on-sm120")
+        .assert()
+        .code(2)
+        .stderr(contains("ended well on the card"));
+}

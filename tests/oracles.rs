@@ -91,6 +91,47 @@ fn contraction_and_fast_maths_are_no_wrong_answer() {
         .stdout(contains("--rtol"));
 }
 
+/// The optimiser drops the call of `printf` and its text, so every later object lies elsewhere.
+fn storing_an_address(parameter: &str, body: &str) -> TempDir {
+    let source = format!(
+        "#include <cstdio>
+        __device__ int one(int x) {{ return x + 1; }} __device__ int f(int x) {{ return 3 * x; }}
+        __device__ int first, second[4];
+        __global__ void k({parameter}, long* out) {{
+            if (one(0) == 7) printf(\"never %d\", first);
+            if (threadIdx.x == 0) {{ {body} }}
+        }}"
+    );
+    folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)])
+}
+
+#[test]
+fn what_an_address_or_a_clock_decides_is_no_wrong_answer() {
+    for body in [
+        "*out = (long)f;",
+        "*out = (long)malloc(8);",
+        "*out = (long)\"text\";",
+        "*out = (long)second >> 40;",
+        "*out = (int)(long)in;",
+        "__shared__ int a[4], b[4]; if (one(0) == 7) out[1] = (long)a; *out = (long)b;",
+        "int a[4]; *out = (long)a & 0xff;",
+        "long start = clock64(); *out = clock64() - start;",
+        "printf(\"%p\", second);",
+    ] {
+        run(&storing_an_address("int* in", body), "check k.cu --oracle bad-on-sm120")
+            .code(1)
+            .stdout(contains("an address or a clock"));
+    }
+}
+
+#[test]
+fn a_wrong_answer_beside_an_address_still_shows() {
+    let body = format!("out[0] = (long)second; {WRONG} out[1] = word;");
+    run(&storing_an_address("short* __restrict__ in", &body), "check k.cu --oracle bad-on-sm120")
+        .success()
+        .stdout(contains("out[2] is"));
+}
+
 #[test]
 fn code_under_an_architecture_condition_is_not_the_fault() {
     let folder = kernel(

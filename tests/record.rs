@@ -257,3 +257,44 @@ fn check_takes_a_program_with_virtual_functions() {
     let words = ["check", "p.cu", "--oracle=bad-on-sm120", "--run-on=cpu", "--toolkit", TOOLKIT];
     reduce().current_dir(&folder).args(words).assert().code(1).stdout(contains("agree"));
 }
+
+#[test]
+fn a_gap_in_the_recording_is_not_laid_to_the_source() {
+    let source = r#"
+        using Function = int (*)();
+        __device__ int one() { return 1; }
+        __global__ void keep(int** cell) { free(malloc(4)); *cell = (int*)malloc(4); }
+        __global__ void use(int** cell) { **cell = 1; }
+        __global__ void choose(Function* cell) { *cell = one; }
+        __global__ void call(Function* cell) { (*cell)(); }
+        __global__ void second(int* data) { data[1] = 1; }
+        int main(int, char** argv) {
+            int *data, *other; cudaMalloc(&data, 8); cudaMalloc(&other, 8);
+            switch (argv[1][0]) {
+            case 'h': keep<<<1, 1>>>((int**)data); use<<<1, 1>>>((int**)data); break;
+            case 'c': choose<<<1, 1>>>((Function*)data); call<<<1, 1>>>((Function*)data); break;
+            case 'b': second<<<1, 1>>>(data - 1); break;
+            case 'f': cudaFree(data); second<<<1, 1>>>(data); break;
+            }
+        }"#;
+    let folder = folder_with(&[("p.cu", source)]);
+    for (choice, code, why) in [
+        ("heap", 2, "an earlier kernel's `malloc`"),
+        ("call", 2, "the address of a function"),
+        ("before", 2, "before its allocation"),
+        ("freed", 3, "p.cu:8"),
+    ] {
+        let mut command = reduce();
+        command.current_dir(&folder).args([
+            "check",
+            "p.cu",
+            "--oracle=bad-on-sm120",
+            "--run-on=cpu",
+        ]);
+        command
+            .args(["--toolkit", TOOLKIT, "--arg", choice])
+            .assert()
+            .code(code)
+            .stderr(contains(why));
+    }
+}

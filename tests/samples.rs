@@ -61,6 +61,11 @@ fn unoptimised_samples_are_clean_and_right() {
 }
 
 #[test]
+fn samples_are_right_on_the_displaced_machine_too() {
+    all_agree("debug", &["--arch", "sm_120", "--debug", "--displaced"]);
+}
+
+#[test]
 fn optimised_samples_are_clean_and_right() {
     all_agree("optimised", &["--arch", "sm_120", "--checked"]);
     // This optimiser hoists a load out of its condition, into a race whose value is dropped.

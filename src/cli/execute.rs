@@ -27,6 +27,8 @@ pub struct Execute {
     debug: bool,
     #[arg(long)]
     checked: bool,
+    #[arg(long)]
+    displaced: bool,
     /// Build with NVRTC in place of nvcc
     #[arg(long)]
     nvrtc: bool,
@@ -72,7 +74,12 @@ impl Execute {
                 interpreter::run(
                     &ptx.text,
                     &plan,
-                    &Settings { checked, budget, user_files: vec![name] },
+                    &Settings {
+                        checked,
+                        budget,
+                        user_files: vec![name],
+                        is_displaced: self.displaced,
+                    },
                 )
             }
         };

@@ -1,6 +1,6 @@
 //! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
 
-use super::{compile_commands, first_that_starts};
+use super::{compile_commands, first_that_starts, wild_finding};
 use crate::capture::manifest::{self, Ending, Entry, Manifest};
 use crate::capture::pool::Recording;
 use crate::case::{Case, Setup, launch_file};
@@ -117,7 +117,14 @@ impl Captured {
                          a part of a large allocation. Capture again with a larger --reach"
                     )
                 }
-                Err(_) => return started,
+                Err(_) => match (started.as_ref().err().and_then(wild_finding), &entry.ending) {
+                    (Some(finding), Ending::Results(_)) => bail!(
+                        "launch {number}, of {kernel}, ended well on the card, but its replay goes astray ({finding}). \
+                         It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
+                         lies outside its allocation, or a stored function's address. Write a launch file (reduce init)"
+                    ),
+                    _ => return started,
+                },
             }
             let mismatch = replay.mismatch(lab, sides, form, entry)?;
             checked += 1;
@@ -206,7 +213,7 @@ impl Captured {
             let is_large = buffer.image.bytes.len() >= SMALLEST_POOL;
             buffer.symbol.is_none() && (is_large || entry.cut.contains(&buffer.name))
         };
-        let settings = Settings { checked: false, budget: DIVISION_BUDGET, user_files: Vec::new() };
+        let settings = Settings { budget: DIVISION_BUDGET, ..Settings::default() };
         let recording = recording.divided(is_pool, |plan| {
             Ok(match lab.interpret(&ptx, plan, &settings)?.outcome {
                 Outcome::Finished { buffers, .. } => Some(buffers),

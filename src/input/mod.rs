@@ -10,6 +10,7 @@ pub use draft::draft_launch_file;
 pub use origins::Origins;
 
 use crate::case::{Case, Setup, launch_file};
+use crate::execution::Finding;
 use crate::exit::Stop;
 use crate::files;
 use crate::lab::Lab;
@@ -233,7 +234,13 @@ impl Input {
                         why_not = Some(error);
                         Ok(Next::Continue)
                     }
-                    Err(error) => Err(error),
+                    Err(error) => match (recorded.may_lack, wild_finding(&error)) {
+                        (Some(gap), Some(finding)) => bail!(NotCovered(format!(
+                            "{gap}, which may be why launch {} goes astray ({finding})",
+                            recorded.number
+                        ))),
+                        _ => Err(error),
+                    },
                 },
             )?;
         match (found, why_not) {
@@ -268,6 +275,12 @@ fn first_that_starts(lab: &Lab, plan: &Plan, forms: &[Case], setup: &Setup) -> R
         }
     }
     Err(failure.unwrap_or_else(|| anyhow::anyhow!("there is no source")))
+}
+
+/// A fault that may be the recording's, and not the source's.
+fn wild_finding(error: &anyhow::Error) -> Option<&Finding> {
+    let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return None };
+    findings.iter().find(|finding| finding.is_wild())
 }
 
 fn why_unprocessed(failure: &anyhow::Error) -> String {

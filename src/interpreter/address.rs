@@ -39,43 +39,65 @@ pub enum Target {
     Nothing,
 }
 
-pub fn global(object: usize) -> u64 {
-    ((FIRST_GLOBAL_SLOT + object as u64) << SLOT_BITS) + GLOBAL_START
+/// Where each object goes. No valid program's result tells one layout from another.
+#[derive(Clone, Copy, Default)]
+pub struct Layout {
+    /// Turns the order of objects round, in groups.
+    flip: u64,
+    /// Moves each object within its slot.
+    shift: u64,
+    /// The position at which a thread's stack begins.
+    pub stack_start: usize,
 }
 
-/// In the shared state space, not generic.
-pub fn shared(object: usize) -> u64 {
-    ((object as u64 + 1) << SHARED_SLOT_BITS) + SHARED_MIDDLE
-}
+impl Layout {
+    /// Keeps any alignment up to 1 KiB, and the first objects within the 48 bits of a real address.
+    pub const DISPLACED: Self = Self { flip: 63, shift: 0x15_5555_5400, stack_start: 0x78 };
 
-pub fn local(object: usize, position: usize) -> u64 {
-    ((FIRST_LOCAL_SLOT + object as u64) << SLOT_BITS) + SLOT_MIDDLE + position as u64
-}
+    pub fn global(self, object: usize) -> u64 {
+        ((FIRST_GLOBAL_SLOT + (object as u64 ^ self.flip)) << SLOT_BITS) + GLOBAL_START + self.shift
+    }
 
-pub fn function(index: usize) -> u64 {
-    FUNCTION_WINDOW + index as u64 * 16
-}
+    /// In the shared state space, not generic.
+    pub fn shared(self, object: usize) -> u64 {
+        (((object as u64 ^ self.flip) + 1) << SHARED_SLOT_BITS) + self.shared_start()
+    }
 
-pub fn function_index(address: u64) -> Option<usize> {
-    let offset = address.checked_sub(FUNCTION_WINDOW)?;
-    offset.is_multiple_of(16).then_some((offset / 16) as usize)
-}
+    fn shared_start(self) -> u64 {
+        SHARED_MIDDLE + self.shift % (SHARED_MIDDLE / 2)
+    }
 
-#[inline(always)]
-pub fn resolve(address: u64) -> Target {
-    let (slot, within) = (address >> SLOT_BITS, address & ((1 << SLOT_BITS) - 1));
-    if slot >= FIRST_LOCAL_SLOT {
-        let object = (slot - FIRST_LOCAL_SLOT) as usize;
-        Target::Local { object, position: within.wrapping_sub(SLOT_MIDDLE) }
-    } else if slot >= FIRST_GLOBAL_SLOT {
-        let object = (slot - FIRST_GLOBAL_SLOT) as usize;
-        Target::Global { object, offset: within.wrapping_sub(GLOBAL_START) }
-    } else if slot == SHARED_WINDOW >> SLOT_BITS {
-        let object = ((within >> SHARED_SLOT_BITS) as usize).wrapping_sub(1);
-        let offset = (within & ((1 << SHARED_SLOT_BITS) - 1)).wrapping_sub(SHARED_MIDDLE);
-        Target::Shared { object, offset }
-    } else {
-        Target::Nothing
+    /// Locals keep their order, since code adds to a frame's address to get the next object's.
+    pub fn local(self, object: usize, position: usize) -> u64 {
+        let slot = FIRST_LOCAL_SLOT + object as u64 + self.flip;
+        (slot << SLOT_BITS) + SLOT_MIDDLE + self.shift + position as u64
+    }
+
+    pub fn function(self, index: usize) -> u64 {
+        FUNCTION_WINDOW + self.shift + (index as u64 ^ self.flip) * 16
+    }
+
+    pub fn function_index(self, address: u64) -> Option<usize> {
+        let offset = address.checked_sub(FUNCTION_WINDOW + self.shift)?;
+        offset.is_multiple_of(16).then_some(((offset / 16) ^ self.flip) as usize)
+    }
+
+    #[inline(always)]
+    pub fn resolve(self, address: u64) -> Target {
+        let (slot, within) = (address >> SLOT_BITS, address & ((1 << SLOT_BITS) - 1));
+        if slot >= FIRST_LOCAL_SLOT {
+            let object = (slot - FIRST_LOCAL_SLOT).wrapping_sub(self.flip) as usize;
+            Target::Local { object, position: within.wrapping_sub(SLOT_MIDDLE + self.shift) }
+        } else if slot >= FIRST_GLOBAL_SLOT {
+            let object = ((slot - FIRST_GLOBAL_SLOT) ^ self.flip) as usize;
+            Target::Global { object, offset: within.wrapping_sub(GLOBAL_START + self.shift) }
+        } else if slot == SHARED_WINDOW >> SLOT_BITS {
+            let object = ((within >> SHARED_SLOT_BITS).wrapping_sub(1) ^ self.flip) as usize;
+            let offset = (within & ((1 << SHARED_SLOT_BITS) - 1)).wrapping_sub(self.shared_start());
+            Target::Shared { object, offset }
+        } else {
+            Target::Nothing
+        }
     }
 }
 

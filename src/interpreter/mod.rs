@@ -17,7 +17,7 @@ use check::Value;
 use machine::{Machine, Schedule};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     /// Look for hazards. Meant for `-G` PTX.
     pub checked: bool,
@@ -26,6 +26,9 @@ pub struct Settings {
     /// The user's source files, as the PTX spells them. A site is the innermost frame, inlined
     /// or called, that lies in one of these.
     pub user_files: Vec<String>,
+    /// As on another machine: each object lies elsewhere, the clock runs at another rate, and
+    /// blocks go to other multiprocessors.
+    pub is_displaced: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +54,7 @@ pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
         wraps: Vec::new(),
         rescheduled: Vec::new(),
     };
-    let program = match decode::decode(ptx, plan, &settings.user_files) {
+    let program = match decode::decode(ptx, plan, settings) {
         Ok(program) => program,
         Err(what) => return unchecked(Outcome::Refused(what), 0),
     };

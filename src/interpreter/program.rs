@@ -34,6 +34,9 @@ pub struct Program {
     pub kernels: Vec<usize>,
     /// Built with `-G`.
     pub is_debug: bool,
+    pub layout: super::address::Layout,
+    /// As in `Settings`.
+    pub is_displaced: bool,
 }
 
 /// Where an instruction came from.

@@ -16,8 +16,17 @@ fn plan() -> Plan {
 }
 
 fn outcome(ptx: &str, checked: bool) -> Outcome {
-    run(ptx, &plan(), &Settings { checked, budget: 20_000, user_files: vec!["k.cu".into()] })
-        .outcome
+    run(
+        ptx,
+        &plan(),
+        &Settings {
+            checked,
+            budget: 20_000,
+            user_files: vec!["k.cu".into()],
+            is_displaced: !checked,
+        },
+    )
+    .outcome
 }
 
 #[test]

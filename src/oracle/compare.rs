@@ -1,4 +1,5 @@
-//! Whether a run gave a wrong answer. Rounding noise is none, nor is what a schedule decides.
+//! Whether a run gave a wrong answer. Rounding noise is none, nor is what a schedule, an address
+//! or a clock decides.
 
 use crate::case::{Scalar, Setup};
 use crate::execution::{Image, Outcome};
@@ -54,6 +55,10 @@ pub struct Reference {
     /// For each buffer, how far other schedules move its elements.
     spread: Vec<f64>,
     tolerance: Tolerance,
+    /// Parts of the buffers are left out, since an address or a clock decides them.
+    pub has_accidental_values: bool,
+    /// The same goes for the printed text.
+    pub has_accidental_text: bool,
 }
 
 impl Tolerance {
@@ -96,7 +101,31 @@ impl Reference {
                 .fold(0.0, f64::max)
         };
         let spread = setup.buffers.values().zip(&buffers).enumerate().map(spread).collect();
-        Self { buffers, printed, spread, tolerance }
+        Self {
+            buffers,
+            printed,
+            spread,
+            tolerance,
+            has_accidental_values: false,
+            has_accidental_text: false,
+        }
+    }
+
+    /// Leaves out what the same build gives otherwise on a displaced machine: two right builds may
+    /// differ there too. That goes by whole words, as an address may keep some of its bytes.
+    pub fn without_accidents(mut self, displaced: &[Image], printed: &str) -> Self {
+        for (own, other) in
+            self.buffers.iter_mut().zip(displaced).filter(|(own, other)| own != other)
+        {
+            let (here, there) = (comparable(own, own), comparable(other, own));
+            for (index, (here, there)) in here.chunks(8).zip(there.chunks(8)).enumerate() {
+                if here != there {
+                    own.unwritten.push(8 * index..8 * index + here.len());
+                    self.has_accidental_values = true;
+                }
+            }
+        }
+        Self { has_accidental_text: self.printed != printed, ..self }
     }
 
     /// The values of another good build, with what this one knows to be undefined.
@@ -134,7 +163,8 @@ impl Reference {
             let at = (0..expected.len().max(actual.len()))
                 .find(|&at| expected.get(at) != actual.get(at))?;
             let line = |lines: &[&str]| lines.get(at).copied().unwrap_or("").to_owned();
-            let is_steady = self.spread.iter().all(|&spread| spread == 0.0);
+            let is_steady =
+                !self.has_accidental_text && self.spread.iter().all(|&spread| spread == 0.0);
             is_steady
                 .then(|| Difference::Printed { expected: line(&expected), actual: line(&actual) })
         })

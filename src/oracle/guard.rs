@@ -1,5 +1,6 @@
 //! The guard: a checked run of the unoptimised build, which keeps every candidate a valid program.
 
+use super::compare::{Reference, Tolerance};
 use super::marks::{self, Promise};
 use super::side::{Built, Side};
 use crate::case::Case;
@@ -8,7 +9,7 @@ use crate::exit::Stop;
 use crate::interpreter::{Run, Settings};
 use crate::lab::{Compiler, Lab};
 use crate::toolkit::Unit;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::str::FromStr;
@@ -231,6 +232,26 @@ impl Examination {
         matches!(self.run.outcome, Outcome::Refused(_) | Outcome::Endless)
     }
 
+    /// The right answer, from a run that is valid.
+    pub fn reference(&self, lab: &Lab, case: &Case, tolerance: Tolerance) -> Result<Reference> {
+        let settings =
+            Settings { budget: self.budget(), is_displaced: true, ..Settings::default() };
+        let displaced = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
+        let (
+            Outcome::Finished { buffers, printed },
+            Outcome::Finished { buffers: other, printed: text },
+        ) = (&self.run.outcome, &displaced)
+        else {
+            bail!(Stop::Unfit(
+                "whether the unoptimised build ends depends on where its objects lie, or on the clock, \
+                 so there is no right answer to compare with. Look for an address that is used as a number".into()
+            ));
+        };
+        let result = (buffers.clone(), printed.clone());
+        Ok(Reference::new(&case.setup, result, &self.run.rescheduled, tolerance)
+            .without_accidents(other, text))
+    }
+
     /// What a smaller case may spend before it counts as endless.
     pub fn budget(&self) -> u64 {
         // Rounded, so that runs of the same code share a cache entry.
@@ -243,7 +264,7 @@ fn checked_run(lab: &Lab, case: &Case, built: &Built, budget: u64) -> Result<Run
     let mut run = lab.interpret(
         &built.ptx,
         &built.plan,
-        &Settings { checked: true, budget, user_files: user_files.clone() },
+        &Settings { checked: true, budget, user_files: user_files.clone(), is_displaced: false },
     )?;
     // nvcc puts its working folder before a name.
     for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {

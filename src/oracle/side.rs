@@ -94,7 +94,7 @@ impl Side {
         let outcome = match (self.executor.card(), self.cubin(lab, built)?) {
             (Some(card), Some(cubin)) => lab.launch(card, &cubin, &built.plan, GPU_LIMIT)?,
             _ => {
-                let settings = Settings { checked: false, budget, user_files: Vec::new() };
+                let settings = Settings { budget, ..Settings::default() };
                 lab.interpret(&built.ptx, &built.plan, &settings)?.outcome
             }
         };

@@ -96,15 +96,7 @@ impl Sides {
         exam: Option<&Examination>,
         depth: Depth,
     ) -> Result<Reference> {
-        let checked = exam.and_then(|exam| match &exam.run.outcome {
-            Outcome::Finished { buffers, printed } => Some(Reference::new(
-                &case.setup,
-                (buffers.clone(), printed.clone()),
-                &exam.run.rescheduled,
-                self.tolerance,
-            )),
-            _ => None,
-        });
+        let checked = exam.map(|exam| exam.reference(lab, case, self.tolerance)).transpose()?;
         let is_exact = exam.is_some_and(|exam| {
             !exam.built.ptx.text.contains(".approx") && !exam.built.ptx.text.contains(".full")
         });
@@ -170,7 +162,7 @@ impl Sides {
         let limits = (exam.as_ref().map_or(BUDGET_ALONE, Examination::budget), FIRST_RUNS);
         match Self::difference(lab, &self.bad, (case, &bad), &reference, limits)? {
             Some(difference) => Ok(Sighting { exam, reference, bad, difference }),
-            None => not_shown(self.why_not(&bad)),
+            None => not_shown(self.why_not(&bad, &reference)),
         }
     }
 
@@ -200,7 +192,7 @@ impl Sides {
         });
     }
 
-    fn why_not(&self, bad: &Built) -> String {
+    fn why_not(&self, bad: &Built, reference: &Reference) -> String {
         let (arch, ran) = (self.bad.arch, self.bad.describe());
         let mut why = format!(
             "the fault does not show: {} and {} agree ({ran}).",
@@ -216,6 +208,9 @@ impl Sides {
         }
         if self.bad.strict_floats && bad.ptx.has_float_arithmetic() {
             why += " Contraction and fast maths were off; --rtol or --atol keeps them on.";
+        }
+        if reference.has_accidental_values || reference.has_accidental_text {
+            why += " What an address or a clock decides was not compared.";
         }
         why
     }

@@ -68,7 +68,8 @@ impl<'a> Device<'a> {
         if let Some((card, cubin)) = &self.gpu {
             return self.lab.launch(card, cubin, plan, GPU_LIMIT);
         }
-        let settings = Settings { checked: false, budget: BUDGET, user_files: Vec::new() };
+        // An address that it leaves in memory then leads nowhere in a replay, and not to something else.
+        let settings = Settings { budget: BUDGET, is_displaced: true, ..Settings::default() };
         Ok(self.lab.interpret(&self.ptx, plan, &settings)?.outcome)
     }
 

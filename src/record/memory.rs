@@ -36,11 +36,18 @@ pub struct Memory {
     pub channel: Channel,
     allocations: BTreeMap<u64, Allocation>,
     next_address: u64,
+    /// A snapshot has met a pointer that lies shortly before an allocation, and not followed it.
+    pub has_passed_a_pointer: bool,
 }
 
 impl Memory {
     pub fn new(channel: Channel) -> Self {
-        Self { channel, allocations: BTreeMap::new(), next_address: FIRST_ADDRESS }
+        Self {
+            channel,
+            allocations: BTreeMap::new(),
+            next_address: FIRST_ADDRESS,
+            has_passed_a_pointer: false,
+        }
     }
 
     /// `None` if the device is full.
@@ -131,7 +138,12 @@ impl Memory {
 
 impl reach::Memory for Memory {
     fn block_at(&mut self, address: u64) -> Result<Option<Block>> {
-        Ok(self.at(address).map(|allocation| allocation.block.clone()))
+        let block = self.at(address).map(|allocation| allocation.block.clone());
+        if block.is_none() && self.is_on_device(address) {
+            self.has_passed_a_pointer |=
+                self.allocations.range(address..address + GAP).next().is_some();
+        }
+        Ok(block)
     }
 
     fn read(&mut self, block: &Block) -> Result<Image> {

@@ -40,6 +40,8 @@ pub struct Recorded {
     pub setup: Setup,
     /// Counted from 1.
     pub number: usize,
+    /// What the launch may reach although `setup` does not hold it.
+    pub may_lack: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -19,6 +19,7 @@ pub struct Item {
     /// The identifiers in its body or initialiser.
     mentions: IndexSet<String>,
     facilities: Vec<Facility>,
+    calls_through_pointers: bool,
 }
 
 /// What a kernel needs beyond memory, and a launch file cannot give it.
@@ -85,7 +86,8 @@ impl Module {
             let directive = line.trim_start();
             if !directive.starts_with('.') {
                 if let Some(item) = function.and_then(|name| items.get_mut(name)) {
-                    let Item { mentions, facilities, .. } = item;
+                    let Item { mentions, facilities, calls_through_pointers, .. } = item;
+                    *calls_through_pointers |= line.contains(".callprototype");
                     facilities.extend(facility(line));
                     mentions.extend(identifiers(line));
                 }
@@ -97,6 +99,7 @@ impl Module {
                     size: MOST_THREADS,
                     mentions: IndexSet::new(),
                     facilities: Vec::new(),
+                    calls_through_pointers: false,
                 };
                 items.entry(name.to_owned()).or_insert(new);
                 function = Some(name);
@@ -112,7 +115,13 @@ impl Module {
                 let mentions = identifiers(initialiser).collect();
                 items.insert(
                     found[3].to_owned(),
-                    Item { kind, size, mentions, facilities: Vec::new() },
+                    Item {
+                        kind,
+                        size,
+                        mentions,
+                        facilities: Vec::new(),
+                        calls_through_pointers: false,
+                    },
                 );
             } else if let Some(extent) = directive.strip_prefix(".maxntid")
                 && let Some(kernel) = function.and_then(|name| items.get_mut(name))
@@ -153,6 +162,10 @@ impl Module {
 
     pub fn facilities(&self, kernel: &str) -> Vec<Facility> {
         self.used_by(kernel).iter().flat_map(|name| self.items[*name].facilities.clone()).collect()
+    }
+
+    pub fn calls_through_pointers(&self, kernel: &str) -> bool {
+        self.used_by(kernel).iter().any(|name| self.items[*name].calls_through_pointers)
     }
 
     pub fn static_shared_bytes(&self, kernel: &str) -> u64 {

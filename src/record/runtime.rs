@@ -48,6 +48,7 @@ pub struct Runtime<'a> {
     seen: HashSet<cache::Key>,
     outcomes: HashMap<cache::Key, Outcome>,
     remembered_bytes: usize,
+    has_used_the_heap: bool,
     pub launches: usize,
 }
 
@@ -65,6 +66,7 @@ impl<'a> Runtime<'a> {
         let (seen, outcomes) = Default::default();
         let (remembered_bytes, launches) = (0, 0);
         let mut runtime = Self {
+            has_used_the_heap: false,
             memory,
             device,
             declarations,
@@ -197,10 +199,10 @@ impl<'a> Runtime<'a> {
     ) -> Result<Option<Answer>> {
         self.launches += 1;
         let Snapshot { plan, blocks } = self.snapshot(request)?;
-        let key = cache::key(&plan);
+        let (key, may_lack) = (cache::key(&plan), self.may_lack(&plan.launches[0].entry));
         if self.seen.insert(key) {
             let setup = describe::setup(&plan, &self.declarations)?;
-            if visit(Recorded { setup, number: self.launches })? == Next::Stop {
+            if visit(Recorded { setup, number: self.launches, may_lack })? == Next::Stop {
                 return Ok(None);
             }
         }
@@ -222,6 +224,24 @@ impl<'a> Runtime<'a> {
         }
         self.memory.channel.print(&printed)?;
         Ok(Some((SUCCESS, 0)))
+    }
+
+    /// For each launch once, after its snapshot.
+    fn may_lack(&mut self, kernel: &str) -> Option<&'static str> {
+        let module = &self.device.module;
+        let gaps = [
+            (self.has_used_the_heap, "memory from an earlier kernel's `malloc` or `new`"),
+            (
+                std::mem::take(&mut self.memory.has_passed_a_pointer),
+                "a pointer that lies before its allocation",
+            ),
+            (
+                self.launches > 1 && module.calls_through_pointers(kernel),
+                "the address of a function that an earlier kernel stored",
+            ),
+        ];
+        self.has_used_the_heap |= module.used_by(kernel).contains("malloc");
+        gaps.into_iter().find_map(|(is_possible, gap)| is_possible.then_some(gap))
     }
 
     fn snapshot(&mut self, request: Request) -> Result<Snapshot> {

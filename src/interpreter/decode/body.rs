@@ -4,7 +4,6 @@ use super::operand::Arg;
 use super::scope::{Binding, Scopes};
 use super::source::Cursor;
 use super::{Linker, registers};
-use crate::interpreter::address;
 use crate::interpreter::ops::Watch;
 use crate::interpreter::program::{Body, Function, GlobalKind, Instr, Operand, Rare, Slot, Source};
 use crate::interpreter::ptx::{self, Lexer, Parsed, Token, Variable};
@@ -98,7 +97,7 @@ impl<'a> Decoder<'_, 'a> {
                 let name = format!("kernel parameter {}", number + 1);
                 let object = self.linker.add_global(name, GlobalKind::Parameter, param.size)?;
                 self.function.kernel_params.push(object);
-                let address = Operand::constant(address::global(object));
+                let address = Operand::constant(self.linker.program.layout.global(object));
                 self.scopes.bind(param.name, Binding::Address(address));
             } else {
                 self.function.params.push(self.scopes.declare_in_frame(param)?);
@@ -166,7 +165,7 @@ impl<'a> Decoder<'_, 'a> {
                 return Ok(());
             }
             "shared" => self.shared_address(variable)?,
-            _ => address::global(self.linker.add_variable(variable)?),
+            _ => self.linker.program.layout.global(self.linker.add_variable(variable)?),
         };
         self.scopes.bind(variable.name, Binding::Address(Operand::constant(address)));
         Ok(())

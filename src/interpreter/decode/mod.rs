@@ -12,21 +12,24 @@ mod source;
 mod together;
 mod video;
 
+use super::address::{self, Layout};
 use super::program::{
     Body, Builtin, Function, Global, GlobalKind, Program, Pure, Shared, SharedKind,
 };
 use super::ptx::{self, Lexer, Module, Parsed, Token, Variable};
-use super::{address, limits, ops};
+use super::{Settings, limits, ops};
 use crate::execution::Plan;
 use rustc_hash::FxHashMap;
 use source::Sites;
 use std::rc::Rc;
 
-pub fn decode(text: &str, plan: &Plan, user_files: &[String]) -> Parsed<Program> {
+pub fn decode(text: &str, plan: &Plan, settings: &Settings) -> Parsed<Program> {
+    let Settings { is_displaced, ref user_files, .. } = *settings;
+    let layout = if is_displaced { Layout::DISPLACED } else { Layout::default() };
     let module = Module::parse(text).map_err(|what| format!("PTX with {what}"))?;
     let mut linker = Linker {
         module: &module,
-        program: Program { is_debug: module.debug, ..Program::default() },
+        program: Program { is_debug: module.debug, layout, is_displaced, ..Program::default() },
         sites: Sites::new(&module.files, user_files),
         functions: FxHashMap::default(),
         globals: FxHashMap::default(),
@@ -251,8 +254,11 @@ impl<'a> Linker<'a> {
             lexer.expect(b')')?;
         }
         let start = match self.module.variables.get(name) {
-            Some(variable) => address::global(self.variable(variable)?),
-            None => address::function(self.function(name).ok_or(format!("the name `{name}`"))?),
+            Some(variable) => self.program.layout.global(self.variable(variable)?),
+            None => self
+                .program
+                .layout
+                .function(self.function(name).ok_or(format!("the name `{name}`"))?),
         };
         Ok(start.wrapping_add(lexer.displacement()?))
     }

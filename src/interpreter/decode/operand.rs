@@ -191,12 +191,12 @@ impl<'a> Decoder<'_, 'a> {
         if let Some(variable) = self.linker.module.variables.get(name) {
             return Ok(Operand::constant(match variable.space {
                 "shared" => self.shared_address(variable)?,
-                _ => address::global(self.linker.variable(variable)?),
+                _ => self.linker.program.layout.global(self.linker.variable(variable)?),
             }));
         }
         if let Some(function) = self.linker.function(name) {
             self.function.callees.push(function);
-            return Ok(Operand::constant(address::function(function)));
+            return Ok(Operand::constant(self.linker.program.layout.function(function)));
         }
         self.special(name)
     }
@@ -225,7 +225,7 @@ impl<'a> Decoder<'_, 'a> {
     pub fn shared_address(&mut self, variable: &Variable<'a>) -> Parsed<u64> {
         let object = self.linker.shared_variable(variable)?;
         self.function.shared.push(object);
-        Ok(address::shared(object))
+        Ok(self.linker.program.layout.shared(object))
     }
 
     fn special(&mut self, name: &str) -> Parsed<Operand> {
@@ -259,16 +259,20 @@ impl<'a> Decoder<'_, 'a> {
             ("%nwarpid", None) => return constant(64),
             ("%nsmid", None) => return constant(Special::PROCESSORS.into()),
             ("%envreg1", None) => {
-                return constant(address::global(self.linker.grid_workspace()?) >> 32);
+                return constant(
+                    self.linker.program.layout.global(self.linker.grid_workspace()?) >> 32,
+                );
             }
             ("%envreg2", None) => {
-                return constant(address::global(self.linker.grid_workspace()?) & 0xffff_ffff);
+                return constant(
+                    self.linker.program.layout.global(self.linker.grid_workspace()?) & 0xffff_ffff,
+                );
             }
             ("%reserved_smem_offset_1", None) => {
                 let name = "reserved shared memory";
                 let object = self.linker.shared_object(name, name, SharedKind::Reserved)?;
                 self.function.shared.push(object);
-                return constant(address::shared(object));
+                return constant(self.linker.program.layout.shared(object));
             }
             _ => return Err(format!("with `{name}`")),
         };

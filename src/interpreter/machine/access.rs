@@ -5,7 +5,7 @@ use super::grid::Schedule;
 use super::step::{Core, Pause};
 use super::word::{Registers, byte_mask};
 use super::{Running, Word};
-use crate::execution::{Kind, Outcome};
+use crate::execution::{Finding, Kind, Outcome};
 use crate::interpreter::address::{self, Target};
 use crate::interpreter::check::{Note, Object, Touch, Value};
 use crate::interpreter::program::{Access, Operand, Reg, Space, Strength};
@@ -134,7 +134,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     #[inline(always)]
     fn bounds(&self, space: Space, address: u64) -> Option<Bounds> {
-        let (object, offset, region) = match (address::resolve(address), space) {
+        let (object, offset, region) = match (self.machine.layout.resolve(address), space) {
             (Target::Global { object, offset }, Space::Generic | Space::Global) => {
                 (Object::Global(object), offset, self.machine.globals.get(object)?)
             }
@@ -165,10 +165,10 @@ impl<W: Word> Core<'_, '_, W> {
         let deed =
             format!("{verb} {} byte{}", access.size, if access.size == 1 { "" } else { "s" });
         let Some(Bounds { object, offset, size, .. }) = self.bounds(access.space, address) else {
-            let place = match address::resolve(address) {
+            let place = match self.machine.layout.resolve(address) {
                 Target::Local { .. } => "in a local variable that no longer exists".into(),
                 _ if address < 1 << 16 => "through a null pointer".into(),
-                _ => format!("at {address:#x}, where there is no object"),
+                _ => format!("at {address:#x}, {}", Finding::NO_OBJECT),
             };
             return self.fault(Kind::OutOfBounds, &format!("{deed} {place}"));
         };

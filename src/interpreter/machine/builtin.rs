@@ -5,7 +5,7 @@ use super::region::Region;
 use super::step::Core;
 use super::word::byte_mask;
 use super::{Running, Word, refused};
-use crate::execution::Kind;
+use crate::execution::{Finding, Kind};
 use crate::interpreter::address::{self, Target};
 use crate::interpreter::check::{Object, Value};
 use crate::interpreter::limits;
@@ -81,11 +81,11 @@ impl<W: Word> Core<'_, '_, W> {
         }
         machine.heap_bytes += size.next_multiple_of(HEAP_GRAIN);
         machine.globals.push(Region::unwritten(size as usize));
-        Ok(address::global(machine.globals.len() - 1))
+        Ok(machine.layout.global(machine.globals.len() - 1))
     }
 
     fn free(&mut self, address: u64) -> Running<()> {
-        match address::resolve(address) {
+        match self.machine.layout.resolve(address) {
             _ if address == 0 => Ok(()),
             Target::Global { object, offset: 0 }
                 if self.is_on_heap(Object::Global(object))
@@ -98,7 +98,7 @@ impl<W: Word> Core<'_, '_, W> {
                 machine.checker.forget(&mut freed.history);
                 Ok(())
             }
-            _ => Err(self.fault(Kind::OutOfBounds, "frees what is not a live allocation")),
+            _ => Err(self.fault(Kind::OutOfBounds, Finding::NO_ALLOCATION)),
         }
     }
 

@@ -4,10 +4,10 @@ use super::step::Core;
 use super::thread::Frame;
 use super::word::Registers;
 use super::{Running, Word, refused};
-use crate::execution::Kind;
+use crate::execution::{Finding, Kind};
 use crate::interpreter::check::{Note, Value};
 use crate::interpreter::program::{Body, FRAME, Instr, Slot, ZERO};
-use crate::interpreter::{address, limits, ptx};
+use crate::interpreter::{limits, ptx};
 use std::hash::BuildHasher;
 
 /// The widest access. Local memory ends on a multiple of it, so a widened load stays inside.
@@ -26,9 +26,10 @@ impl<W: Word> Core<'_, '_, W> {
         };
         let target = self.thread.registers().read(call.target);
         let functions = &self.machine.program.functions;
-        let index = address::function_index(self.decisive(target, u64::MAX, "as a function"));
+        let index =
+            self.machine.layout.function_index(self.decisive(target, u64::MAX, "as a function"));
         let Some((index, function)) = index.and_then(|at| Some((at, functions.get(at)?))) else {
-            return Err(self.fault(Kind::OutOfBounds, "calls through a pointer to no function"));
+            return Err(self.fault(Kind::OutOfBounds, Finding::NO_FUNCTION));
         };
         if let Body::Builtin(builtin) = function.body {
             return self.builtin(builtin, call);
@@ -76,7 +77,7 @@ impl<W: Word> Core<'_, '_, W> {
         let registers = &mut stacks.registers[frame.first_register..];
         registers[ZERO as usize] = W::of(Value::defined(0));
         registers[FRAME as usize] =
-            W::of(Value::defined(address::local(frame.first_local, position)));
+            W::of(Value::defined(self.machine.layout.local(frame.first_local, position)));
         let locals = function.locals.iter();
         stacks.locals.extend(locals.map(|local| position + local.start..position + local.end));
         self.count_growth(bytes_before)
@@ -85,7 +86,8 @@ impl<W: Word> Core<'_, '_, W> {
     /// Gives the position of `size` new, unwritten bytes.
     fn grow_stack(&mut self, size: u64, align: usize) -> Running<usize> {
         let stacks = &mut self.thread.stacks;
-        let position = (stacks.memory.len() * 8 + align.max(1) - 1) & !(align.max(1) - 1);
+        let top = (stacks.memory.len() * 8).max(self.machine.layout.stack_start);
+        let position = (top + align.max(1) - 1) & !(align.max(1) - 1);
         if size.saturating_add(position as u64) > limits::STACK_BYTES as u64
             || stacks.callers.len() > limits::CALL_DEPTH
             || stacks.locals.len() > limits::LOCALS
@@ -114,7 +116,7 @@ impl<W: Word> Core<'_, '_, W> {
         let position = self.grow_stack(size, align.next_power_of_two())?;
         self.thread.stacks.locals.push(position..position + size as usize);
         self.count_growth(bytes_before)?;
-        Ok(address::local(self.thread.stacks.locals.len() - 1, position))
+        Ok(self.machine.layout.local(self.thread.stacks.locals.len() - 1, position))
     }
 
     /// Frees what `alloca` gave since the thread had `locals` local objects.

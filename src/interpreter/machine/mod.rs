@@ -18,7 +18,7 @@ mod word;
 pub use grid::Schedule;
 pub use word::Word;
 
-use super::address;
+use super::address::Layout;
 use super::check::Checker;
 use super::program::{GlobalKind, Program};
 use crate::execution::{Image, Outcome, Plan};
@@ -37,6 +37,8 @@ fn refused<T>(what: impl Into<String>) -> Running<T> {
 pub struct Machine<'p, W> {
     program: &'p Program,
     plan: &'p Plan,
+    /// The program's, at hand for every access.
+    layout: Layout,
     schedule: Schedule,
     budget: u64,
     pub steps: u64,
@@ -62,11 +64,13 @@ pub struct Machine<'p, W> {
 impl<'p, W: Word> Machine<'p, W> {
     pub fn new(program: &'p Program, plan: &'p Plan, schedule: Schedule, budget: u64) -> Self {
         let place = |index| {
-            address::global(index)..address::global(index) + program.globals[index].size as u64
+            program.layout.global(index)
+                ..program.layout.global(index) + program.globals[index].size as u64
         };
         Self {
             program,
             plan,
+            layout: program.layout,
             schedule,
             budget,
             steps: 0,

@@ -5,7 +5,7 @@ use super::step::{Core, Pause};
 use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
-use crate::interpreter::address::{self, Target};
+use crate::interpreter::address::Target;
 use crate::interpreter::check::{Shadow, Value, coordinate};
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{
@@ -100,7 +100,8 @@ impl<W: Word> Core<'_, '_, W> {
 
     pub fn special(&mut self, which: Special) -> u64 {
         let (grid, id) = (&self.block.grid, self.thread.actor.id);
-        let own_bit = 1u32 << id.lane();
+        let (own_bit, elsewhere) =
+            (1u32 << id.lane(), u32::from(self.machine.program.is_displaced));
         u64::from(match which {
             Special::Thread(axis) => coordinate(id.in_block(), grid.launch.block, axis),
             Special::BlockSize(axis) => grid.launch.block[axis],
@@ -112,11 +113,12 @@ impl<W: Word> Core<'_, '_, W> {
                 let parts = [(below, own_bit - 1), (own, own_bit), (above, !(own_bit - 1) << 1)];
                 parts.into_iter().filter(|part| part.0).map(|part| part.1).sum()
             }
-            Special::Processor => id.block() % Special::PROCESSORS,
-            Special::Launch => grid.number as u32 + 1,
+            Special::Processor => (id.block() + elsewhere) % Special::PROCESSORS,
+            Special::Launch => grid.number as u32 + 1 + elsewhere,
             Special::Clock => {
                 // It runs fast, so that a wait for it is over soon.
-                self.thread.clock += Special::CLOCK_STEP;
+                self.thread.clock +=
+                    Special::CLOCK_STEP + u64::from(elsewhere) * (Special::CLOCK_STEP / 3);
                 return self.thread.clock;
             }
             Special::DynamicSharedSize => grid.launch.shared_bytes,
@@ -125,7 +127,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     fn lies_in(&self, address: u64, window: Window) -> bool {
-        match address::resolve(address) {
+        match self.machine.layout.resolve(address) {
             Target::Shared { .. } => window == Window::Shared,
             Target::Local { .. } => window == Window::Local,
             Target::Nothing => window == Window::Global,
