@@ -133,6 +133,21 @@ fn a_wrong_answer_beside_an_address_still_shows() {
 }
 
 #[test]
+fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
+    let load = |into| format!("asm(\"ld.global.s32 %0, [%1];\" : \"=r\"({into}) : \"l\"(in));");
+    for (body, doubt) in [
+        ("int n = in[1]; __builtin_assume(n < 5); *out = n < 9;".into(), "an assumption"),
+        (format!("int a, b; {} *in = 9; {} *out = a ^ b;", load("a"), load("b")), "inline PTX"),
+        ("float x = 10000; *out = __sinf(x) * 1e6f;".into(), "an approximate function"),
+    ] {
+        let folder = kernel("int* in, int* out", &format!("if (threadIdx.x == 0) {{ {body} }}"));
+        run(&folder, "k.cu --oracle bad-on-sm120 --time-limit 0s")
+            .success()
+            .stdout(contains("verdict: undetermined").and(contains(doubt)));
+    }
+}
+
+#[test]
 fn code_under_an_architecture_condition_is_not_the_fault() {
     let folder = kernel(
         "int* in, int* out",

@@ -3,6 +3,7 @@
 use super::compare::{Reference, Tolerance};
 use super::marks::{self, Promise};
 use super::side::{Built, Side};
+use super::unchecked::{self, Unchecked};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Outcome};
 use crate::exit::Stop;
@@ -37,6 +38,7 @@ pub struct Hazards {
     pub kinds: BTreeSet<Kind>,
     pub warnings: BTreeSet<u32>,
     pub puns: usize,
+    pub unchecked: BTreeSet<Unchecked>,
     /// The marked build did not compile or run, so overflow and promises went unchecked.
     pub is_unmarked: bool,
 }
@@ -94,7 +96,9 @@ impl Hazards {
             .next()
             .map(|number| format!("warning #{number}"));
         let pun = (self.puns > allowed.puns).then(|| "a cast between pointer types".into());
-        kind.or(warning).or(pun).or((self.is_unmarked && !allowed.is_unmarked)
+        let unchecked =
+            self.unchecked.difference(&allowed.unchecked).next().map(Unchecked::to_string);
+        kind.or(warning).or(pun).or(unchecked).or((self.is_unmarked && !allowed.is_unmarked)
             .then(|| "code that cannot be checked".into()))
     }
 
@@ -127,6 +131,7 @@ impl Guard {
             kinds: run.findings.iter().map(|finding| finding.kind).collect(),
             warnings: TELLING_WARNINGS.into_iter().filter(is_warned).collect(),
             puns: marks::puns(&case.source),
+            unchecked: unchecked::found_in(&case.source, &built.ptx),
             is_unmarked: false,
         };
         Ok(Examination { built, run, hazards, broken: Vec::new() })

@@ -14,6 +14,7 @@ mod script;
 pub mod side;
 pub mod sides;
 pub mod signature;
+pub mod unchecked;
 mod wrong_answer;
 
 pub use options::{Options, Spec};

@@ -97,9 +97,7 @@ impl Sides {
         depth: Depth,
     ) -> Result<Reference> {
         let checked = exam.map(|exam| exam.reference(lab, case, self.tolerance)).transpose()?;
-        let is_exact = exam.is_some_and(|exam| {
-            !exam.built.ptx.text.contains(".approx") && !exam.built.ptx.text.contains(".full")
-        });
+        let is_exact = exam.is_some_and(|exam| !exam.built.ptx.is_approximate());
         let is_same_build =
             self.good.interpreted().all_flags(case) == self.guard.side.all_flags(case);
         let serves = is_same_build

@@ -95,6 +95,11 @@ impl Ptx {
         });
         ROUNDS.is_match(&self.text)
     }
+
+    /// Whether it has an instruction whose result is only promised to be near the true one.
+    pub fn is_approximate(&self) -> bool {
+        self.text.contains(".approx") || self.text.contains(".full")
+    }
 }
 
 /// Reads a declaration such as `.param .align 8 .b8 name[24]`.

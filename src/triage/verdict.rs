@@ -79,7 +79,9 @@ impl Evidence {
             .iter()
             .find(matters)
             .map(|kind| format!("the checker still finds {kind}"));
-        found.or_else(|| {
+        let unchecked =
+            hazards.unchecked.iter().find(|what| is_source_read || what.reaches_the_back_end());
+        found.or(unchecked.map(|what| format!("it has {what}"))).or_else(|| {
             let doubts = [
                 (
                     hazards.is_unmarked,
@@ -140,6 +142,7 @@ impl Evidence {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::oracle::unchecked::Unchecked;
 
     #[test]
     fn a_compiler_is_blamed_only_when_nothing_is_in_doubt() {
@@ -174,5 +177,11 @@ mod tests {
             |e| e.hazards.as_mut().unwrap().kinds.extend([Kind::GlobalRace]),
         ];
         doubts.into_iter().for_each(|doubt| assert_eq!(with(doubt), Verdict::Undetermined));
+        let on_the_card = |what| {
+            let hazards = Some(Hazards { unchecked: [what].into(), ..Hazards::default() });
+            Evidence { stage: Stage::Machine, hazards, ..clean.clone() }.verdict().0
+        };
+        assert_eq!(on_the_card(Unchecked::Assumption), Verdict::CompilerBackEnd);
+        assert_eq!(on_the_card(Unchecked::Convergence), Verdict::Undetermined);
     }
 }

@@ -135,6 +135,17 @@ fn division_by_zero() {
 }
 
 #[test]
+fn division_of_the_least_integer_by_minus_one() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            int least = (unsigned)a[1] << 31;
+            b[0] = least / -a[1]; //! signed-overflow
+            b[1] = (unsigned)least / -a[1] + (least + 1) / -a[1];
+        }";
+    check(1, 1, source);
+}
+
+#[test]
 fn shifts_by_the_width_or_more() {
     let source = "
         __global__ void k(int* a, int* b) {

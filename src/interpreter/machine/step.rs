@@ -270,7 +270,12 @@ impl<W: Word> Core<'_, '_, W> {
         let [a, b, c, d] = inputs;
         match pure.watch {
             Watch::Wrap(wraps) if wraps(a.bits, b.bits, c.bits) => self.wrapped(),
-            Watch::Divisor if b.bits & pure.input_masks[1] == 0 => self.zero_divisor(pure, b),
+            Watch::Divisor { .. } if b.bits & pure.input_masks[1] == 0 => {
+                self.zero_divisor(pure, b)
+            }
+            Watch::Divisor { is_signed: true } if !b.bits & pure.input_masks[1] == 0 => {
+                self.negating_division(pure, a)
+            }
             Watch::Shift if b.bits as u32 >= pure.bits.into() => self.wide_shift(pure, b),
             _ => {}
         }
@@ -291,6 +296,14 @@ impl<W: Word> Core<'_, '_, W> {
         self.decisive(divisor, pure.input_masks[1], "as a divisor");
         if divisor.shadow.undefined & pure.input_masks[1] == 0 {
             self.report(Kind::DivisionByZero, || "divides by zero".into());
+        }
+    }
+
+    /// The least number has no opposite.
+    #[cold]
+    fn negating_division(&mut self, pure: &Pure, dividend: Value) {
+        if dividend.bits & pure.input_masks[0] == 1 << (pure.bits - 1) && self.source().own {
+            self.report(Kind::SignedOverflow, || "divides the least integer by -1".into());
         }
     }
 

@@ -49,7 +49,9 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
         }),
         "mul" | "mad" => product(spelling, ty)?,
         "mul24" | "mad24" if ty.bits == 32 => product_of_24_bits(spelling, ty)?,
-        "div" | "rem" => division(ty, opcode == "rem").watching(Watch::Divisor),
+        "div" | "rem" => {
+            division(ty, opcode == "rem").watching(Watch::Divisor { is_signed: ty.is_signed() })
+        }
         "dp4a" | "dp2a" if ty.bits == 32 => dot_product(spelling, ty)?,
         _ => return None,
     };

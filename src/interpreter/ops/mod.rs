@@ -59,8 +59,10 @@ pub enum Flow {
 #[derive(Clone, Copy, Debug)]
 pub enum Watch {
     Nothing,
-    /// The second operand must not be zero.
-    Divisor,
+    /// The second operand must not be zero, nor the quotient overflow.
+    Divisor {
+        is_signed: bool,
+    },
     /// The second operand must be less than the result's width.
     Shift,
     /// Whether these operands overflow the signed type.
