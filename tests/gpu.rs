@@ -117,3 +117,18 @@ fn a_relay_serves_the_card() {
     command.args(["--oracle", "bad-on-sm90", "--run-on", "ssh:here"]);
     command.assert().success().stdout(contains("a native sm_90 cubin"));
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_cards_addresses_and_clock_are_no_wrong_answer() {
+    let body = "__shared__ int tile[4]; int own[4]; long start = clock64();
+                if (threadIdx.x == 0) {
+                    long* wide = (long*)out;
+                    wide[0] = (long)tile, wide[1] = (long)own, wide[2] = (long)malloc(8);
+                    wide[3] = (int)(long)out, wide[4] = clock64() - start;
+                }";
+    let folder = kernel("", body);
+    let words = ["check", "k.cu", "--oracle", "bad-on-sm90", "--run-on", "gpu"];
+    let answer = reduce().current_dir(&folder).args(words).assert();
+    answer.code(1).stdout(contains("an address or a clock"));
+}

@@ -8,6 +8,12 @@ use std::fmt;
 
 /// How far beyond the spread of the schedules that were tried another order may land.
 const SCHEDULE_MARGIN: f64 = 16.0;
+/// What cards and constant folding make of 0 / 0, as a buffer of integers or structs holds it: in
+/// `f32`, in `f64`, and in the high half of that.
+#[rustfmt::skip]
+const USUAL_NANS: [u64; 7] = [
+    0x7fff_ffff, 0x7fc0_0000, 0xffc0_0000, 0x7ff8 << 48, 0xfff8 << 48, 0x7ff8_0000, 0xfff8_0000,
+];
 
 #[derive(Clone, Copy, Debug, Default, Serialize, clap::Args)]
 pub struct Tolerance {
@@ -189,7 +195,8 @@ impl Reference {
             let is_near = a == b
                 || (a.is_nan() && b.is_nan())
                 || (a.is_finite() && (a - b).abs() <= self.slack(buffer, element, a));
-            wanted != got && !(element.is_float() && is_near)
+            let are_nans = USUAL_NANS.contains(&wanted) && USUAL_NANS.contains(&got);
+            wanted != got && !(element.is_float() && is_near) && !are_nans
         };
         let mut wrong =
             element.elements(&wanted).zip(element.elements(&got)).enumerate().filter(is_wrong);
@@ -277,6 +284,7 @@ mod tests {
         assert!(!differs(Scalar::F32, f64::NAN, f64::NAN, -f64::NAN));
         assert!(!differs(Scalar::F32, 0.001, 0.002, 0.005));
         assert!(!differs(Scalar::I32, 1.0, 2.0, 900.0));
+        assert!(!differs(Scalar::I32, -524_288.0, -524_288.0, 2_146_959_360.0));
     }
 
     #[test]
@@ -284,6 +292,7 @@ mod tests {
         assert!(differs(Scalar::F32, 1.0, 1.0, 1.001));
         assert!(differs(Scalar::F32, f64::INFINITY, f64::INFINITY, 1.0));
         assert!(differs(Scalar::F64, 1.0, 1.0, f64::NAN));
+        assert!(differs(Scalar::I32, -1.0, -1.0, -2.0));
         assert!(differs(Scalar::U32, 1e9, 1e9, 1e9 + 1.0));
     }
 }
