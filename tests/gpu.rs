@@ -132,3 +132,13 @@ fn a_cards_addresses_and_clock_are_no_wrong_answer() {
     let answer = reduce().current_dir(&folder).args(words).assert();
     answer.code(1).stdout(contains("an address or a clock"));
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_card_is_not_blamed_for_a_read_only_load_of_what_the_kernel_writes() {
+    let body = "if (threadIdx.x == 0) { int a = __ldg(out); *out = 9; out[1] = a + __ldg(out); }";
+    let words = ["k.cu", "--oracle", "bad-on-sm90", "--run-on", "gpu", "--time-limit", "0s"];
+    let folder = kernel("", body);
+    let answer = reduce().current_dir(&folder).args(words).assert();
+    answer.success().stdout(contains("verdict: undetermined")).stdout(contains("__ldg"));
+}

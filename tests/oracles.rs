@@ -135,13 +135,18 @@ fn a_wrong_answer_beside_an_address_still_shows() {
 #[test]
 fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
     let load = |into| format!("asm(\"ld.global.s32 %0, [%1];\" : \"=r\"({into}) : \"l\"(in));");
-    for (body, doubt) in [
-        ("int n = in[1]; __builtin_assume(n < 5); *out = n < 9;".into(), "an assumption"),
-        (format!("int a, b; {} *in = 9; {} *out = a ^ b;", load("a"), load("b")), "inline PTX"),
-        ("float x = 10000; *out = __sinf(x) * 1e6f;".into(), "an approximate function"),
+    let loads = format!("int a, b; {} *in = 9; {} *out = a ^ b;", load("a"), load("b"));
+    let folded = "double x = 1.7;
+        *out = __double2loint(sin(x)) ^ __double2loint(exp(x)) ^ __double2loint(cos(x * 3));";
+    for (body, doubt, arch) in [
+        ("int n = in[1]; __builtin_assume(n < 5); *out = n < 9;", "an assumption", 120),
+        (&loads, "inline PTX", 120),
+        ("float x = 10000; *out = __sinf(x) * 1e6f;", "an approximate function", 120),
+        (folded, "an approximate function", 90),
+        ("*out = __float_as_int(__int_as_float(0x7fa00000 + in[1]) * 1.0f);", "may be NaNs", 90),
     ] {
         let folder = kernel("int* in, int* out", &format!("if (threadIdx.x == 0) {{ {body} }}"));
-        run(&folder, "k.cu --oracle bad-on-sm120 --time-limit 0s")
+        run(&folder, &format!("k.cu --oracle bad-on-sm{arch} --time-limit 0s"))
             .success()
             .stdout(contains("verdict: undetermined").and(contains(doubt)));
     }

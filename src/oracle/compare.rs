@@ -226,6 +226,15 @@ fn comparable(image: &Image, reference: &Image) -> Vec<u8> {
 }
 
 impl Difference {
+    /// Both values would be NaNs, if their buffer of integers really holds floats.
+    pub fn may_be_between_nans(&self) -> bool {
+        let Difference::Value(WrongValue { element, expected, actual, .. }) = self else {
+            return false;
+        };
+        let float = [Scalar::F32, Scalar::F64].into_iter().find(|it| it.size() == element.size());
+        float.is_some_and(|float| real(float, *expected).is_nan() && real(float, *actual).is_nan())
+    }
+
     pub fn is_like(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
     }

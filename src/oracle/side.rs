@@ -62,14 +62,17 @@ impl Side {
     ) -> Result<Built> {
         let ptx = lab.compile(&self.toolkit, compiler, &unit)?.map_err(|log| {
             let (name, version, arch) = (&case.name, &self.toolkit.version, self.arch);
-            if log.contains("Unsupported gpu architecture") {
-                return Stop::Unfit(format!(
-                    "CUDA {version} does not build for {arch}; name another with --toolkit, or fetch one with `reduce toolkit install`"
-                ));
-            }
-            Stop::Unfit(format!( "{name} does not compile for {arch} with CUDA {version}. Give the flags that it needs after `--`, \
-                 or use --oracle compiler-crash if the compiler is at fault.\n{log}"
-            ))
+            Stop::Unfit(if log.contains("Unsupported gpu architecture") {
+                format!(
+                    "CUDA {version} does not build for {arch}; name another with --toolkit, or \
+                     fetch one with `reduce toolkit install`"
+                )
+            } else {
+                format!(
+                    "{name} does not compile for {arch} with CUDA {version}. Give the flags that it \
+                     needs after `--`, or use --oracle compiler-crash if the compiler is at fault.\n{log}"
+                )
+            })
         })?;
         let plan = case
             .setup

@@ -14,12 +14,13 @@ pub enum Unchecked {
     UndeclaredAssembly,
     Approximation,
     Convergence,
+    ReadOnlyLoad,
 }
 
 impl Unchecked {
     /// The others are settled once the PTX is right.
     pub fn reaches_the_back_end(self) -> bool {
-        matches!(self, Self::Approximation | Self::Convergence)
+        !matches!(self, Self::Assumption | Self::UndeclaredAssembly)
     }
 }
 
@@ -28,10 +29,13 @@ impl fmt::Display for Unchecked {
         f.write_str(match self {
             Self::Assumption => "an assumption that the compiler takes on trust",
             Self::UndeclaredAssembly => {
-                "inline PTX that does more than its operands, `volatile` and a \"memory\" clobber declare"
+                "inline PTX that does more than it declares (is `volatile` or \"memory\" missing?)"
             }
-            Self::Approximation => "an approximate function, which the optimiser may compute exactly",
-Self::Convergence => "an `__activemask()`, whose lanes the compiler may choose",
+            Self::Approximation => "an approximate function, which a compiler may round otherwise",
+            Self::Convergence => "an `__activemask()`, whose lanes the compiler may choose",
+            Self::ReadOnlyLoad => {
+                "an `__ldg`, whose memory nothing may write while the kernel runs"
+            }
         })
     }
 }
@@ -39,14 +43,24 @@ Self::Convergence => "an `__activemask()`, whose lanes the compiler may choose",
 const ASSUMPTIONS: [&str; 4] =
     ["__builtin_assume", "__builtin_assume_aligned", "__builtin_unreachable", "__assume"];
 
+/// The maths functions that need not round correctly. On constants, the host's versions are used.
+static INEXACT: LazyLock<Regex> = LazyLock::new(|| {
+    let stems =
+        "a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|hypot|erfc?|[lt]gamma";
+    Regex::new(&format!("^({stems})f?$")).unwrap()
+});
+
 /// `ptx` is unoptimised.
 pub fn found_in(source: &Source, ptx: &Ptx) -> BTreeSet<Unchecked> {
     let assumes = source.tokens.iter().any(|token| ASSUMPTIONS.contains(&&token.text[..]));
+    let calls_inexact = |pair: &[Token]| pair[1].text == "(" && INEXACT.is_match(&pair[0].text);
+    let is_inexact = ptx.has_float_arithmetic() && source.tokens.windows(2).any(calls_inexact);
     let found = [
         (assumes, Unchecked::Assumption),
         (has_undeclared_assembly(&source.tokens), Unchecked::UndeclaredAssembly),
-        (ptx.is_approximate(), Unchecked::Approximation),
+        (ptx.is_approximate() || is_inexact, Unchecked::Approximation),
         (ptx.text.contains("activemask.b32"), Unchecked::Convergence),
+        (ptx.text.contains("ld.global.nc."), Unchecked::ReadOnlyLoad),
     ];
     found.into_iter().filter_map(|(is_there, what)| is_there.then_some(what)).collect()
 }

@@ -73,6 +73,9 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
     let span = node.span();
     let arguments: Vec<_> = node.field("arguments").into_iter().flat_map(Node::children).collect();
     match (node.kind(), &arguments[..]) {
+        ("call_expression", [_]) if node.first_word() == "__ldg" => {
+            offers.offer([put(span.start..span.start + 1, "*")]);
+        }
         ("call_expression", [first, second, ..]) => {
             let joined = |sign| [first.tokens(), &words(sign), second.tokens()].concat();
             if node.first_word().starts_with("atomic") && first.first_word() == "&" {

@@ -50,6 +50,7 @@ fn each_pass_offers_its_rewrites() {
         ("branches", "void f() { for (int i = 0; i < 4; ++i) { g(i); break; } }", "void f() { int i = 0; g(i); }"),
         ("branches", "namespace n { int a; } int b = n::a;", "int a; int b = a;"),
         ("expressions", "int a = g(b * 2, c);", "int a = b * 2;"),
+        ("expressions", "int a = __ldg(p + 1);", "int a = *(p + 1);"),
         ("expressions", "int a = (*p).b;", "int a = p->b;"),
         ("structs", "struct S { short v[1]; }; int f(S s) { return *s.v; }", "int f(short s) { return *(&s); }"),
         ("expressions", "void f() { atomicAdd(&p[1], v); }", "void f() { p[1] = v; }"),

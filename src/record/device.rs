@@ -68,7 +68,7 @@ impl<'a> Device<'a> {
         if let Some((card, cubin)) = &self.gpu {
             return self.lab.launch(card, cubin, plan, GPU_LIMIT);
         }
-        // An address that it leaves in memory then leads nowhere in a replay, and not to something else.
+        // An address that it leaves in memory then leads nowhere in a replay, not to another object.
         let settings = Settings { budget: BUDGET, is_displaced: true, ..Settings::default() };
         Ok(self.lab.interpret(&self.ptx, plan, &settings)?.outcome)
     }

@@ -33,6 +33,8 @@ pub struct Evidence {
     pub guilty: Vec<String>,
     /// The fault needs a `__restrict__` of a form that the marked build cannot follow.
     pub has_unchecked_promise: bool,
+    /// The kernel computes with floats, and the wrong and the right bits are both those of a NaN.
+    pub may_be_between_nans: bool,
 }
 
 impl fmt::Display for Verdict {
@@ -83,6 +85,7 @@ impl Evidence {
             hazards.unchecked.iter().find(|what| is_source_read || what.reaches_the_back_end());
         found.or(unchecked.map(|what| format!("it has {what}"))).or_else(|| {
             let doubts = [
+                (self.may_be_between_nans, "both results may be NaNs, whose bits are not promised"),
                 (
                     hazards.is_unmarked,
                     "signed overflow and `__restrict__` promises could not be checked in it",
@@ -154,6 +157,7 @@ mod tests {
             is_native: true,
             guilty: vec![],
             has_unchecked_promise: false,
+            may_be_between_nans: false,
         };
         let with = |change: fn(&mut Evidence)| {
             let mut evidence = clean.clone();
@@ -167,7 +171,8 @@ mod tests {
             with(|e| (e.stage, e.is_steady) = (Stage::Machine, false)),
             Verdict::Nondeterministic
         );
-        let doubts: [fn(&mut Evidence); 7] = [
+        let doubts: [fn(&mut Evidence); 8] = [
+            |e| e.may_be_between_nans = true,
             |e| (e.stage, e.is_native) = (Stage::Machine, false),
             |e| e.hazards = None,
             |e| e.is_one_program = false,

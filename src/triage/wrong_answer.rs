@@ -100,6 +100,8 @@ fn weigh(
             .collect(),
         has_unchecked_promise: marks::promises(&case.source).iter().any(is_unchecked)
             || seen.bad.flags.iter().any(|flag| flag == "-restrict"),
+        may_be_between_nans: seen.difference.may_be_between_nans()
+            && seen.exam.as_ref().is_some_and(|exam| exam.built.ptx.has_float_arithmetic()),
     };
     (diagnosis.verdict, diagnosis.reason) = evidence.verdict();
     let wrong = || Cell::Wrong(seen.difference.to_string());
