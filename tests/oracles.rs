@@ -89,6 +89,15 @@ fn contraction_and_fast_maths_are_no_wrong_answer() {
     run(&folder, "check k.cu --oracle bad-on-sm120 -- --use_fast_math")
         .code(1)
         .stdout(contains("--rtol"));
+    let body = "float a = in[1] * 0.001f; out[threadIdx.x] = a * a - 1.827904f;";
+    for question in
+        ["bad-on-sm120 --rtol 1e-4", "differs --good=-fmad=false --bad=-fmad=true --rtol 1e-4"]
+    {
+        let words = format!("k.cu --oracle {question} --time-limit 0s -- -arch=sm_120");
+        run(&kernel("const int* in, float* out", body), &words)
+            .success()
+            .stdout(contains("verdict: undetermined").and(contains("mere rounding")));
+    }
 }
 
 /// The optimiser drops the call of `printf` and its text, so every later object lies elsewhere.

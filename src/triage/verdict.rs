@@ -35,6 +35,8 @@ pub struct Evidence {
     pub has_unchecked_promise: bool,
     /// The kernel computes with floats, and the wrong and the right bits are both those of a NaN.
     pub may_be_between_nans: bool,
+    /// The builds agree once contraction and fast maths are off.
+    pub needs_loose_floats: bool,
 }
 
 impl fmt::Display for Verdict {
@@ -124,6 +126,11 @@ impl Evidence {
                 ),
             );
         }
+        if self.needs_loose_floats {
+            return unsure(
+                "The builds agree once contraction and fast maths are off, so this may be mere rounding.",
+            );
+        }
         if !self.is_steady && self.stage != Stage::Ptx {
             return (Nondeterministic, "The same cubin gives different results from run to run, which points at a race or at the hardware.".into());
         }
@@ -158,6 +165,7 @@ mod tests {
             guilty: vec![],
             has_unchecked_promise: false,
             may_be_between_nans: false,
+            needs_loose_floats: false,
         };
         let with = |change: fn(&mut Evidence)| {
             let mut evidence = clean.clone();

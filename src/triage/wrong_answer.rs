@@ -8,7 +8,8 @@ use crate::lab::{Compiler, Lab};
 use crate::oracle::compare::Difference;
 use crate::oracle::side::Side;
 use crate::oracle::sides::{Sides, Sighting, Stage};
-use crate::oracle::{marks, sanitizer};
+use crate::oracle::{answered, marks, sanitizer};
+use crate::toolkit::flags;
 use anyhow::Result;
 
 const DETERMINISM_RUNS: usize = 100;
@@ -98,6 +99,7 @@ fn weigh(
             .into_iter()
             .map(|promise| promise.pointer)
             .collect(),
+        needs_loose_floats: needs_loose_floats(lab, sides, case, seen)?,
         has_unchecked_promise: marks::promises(&case.source).iter().any(is_unchecked)
             || seen.bad.flags.iter().any(|flag| flag == "-restrict"),
         may_be_between_nans: seen.difference.may_be_between_nans()
@@ -141,6 +143,20 @@ fn weigh(
         );
     }
     Ok(())
+}
+
+/// With --rtol, or flags that ask for it, the builds are free to round differently.
+fn needs_loose_floats(lab: &Lab, sides: &Sides, case: &Case, seen: &Sighting) -> Result<bool> {
+    let unoptimised = seen.exam.as_ref().map(|exam| &exam.built);
+    let rounds = unoptimised.into_iter().chain([&seen.bad]).any(|it| it.ptx.has_float_arithmetic());
+    if !rounds || (sides.good.strict_floats && sides.bad.strict_floats) {
+        return Ok(false);
+    }
+    let mut strict = sides.clone();
+    for side in [&mut strict.good, &mut strict.bad, &mut strict.guard.side] {
+        (side.strict_floats, side.flags) = (true, flags::strict_floats(&side.flags));
+    }
+    Ok(answered(strict.sight(lab, case))?.is_none())
 }
 
 fn determinism(lab: &Lab, sides: &Sides, case: &Case, seen: &Sighting) -> Result<(Row, bool)> {
