@@ -2,7 +2,7 @@
 
 use super::view::{cut, put, token};
 use super::{Offers, View};
-use crate::source::{Node, Role, Sort};
+use crate::source::{Node, Role, Sort, Span};
 
 /// The library's names for what the language has words for.
 const BUILT_IN: [(&str, &str); 9] = [
@@ -81,9 +81,9 @@ fn everywhere(view: &View, offers: &mut Offers) {
         let (_, words) = BUILT_IN.iter().find(|(name, _)| *name == view.tree.word(at))?;
         Some(put(view.reference(at).span(), words))
     });
-    let includes =
-        view.tree.masked.iter().filter(|span| view.tree.word(span.start + 3).ends_with("stdint"));
-    offers.offer(spelt_out.chain(includes.cloned().map(cut)));
+    let names_them = |span: &Span| span.clone().any(|at| view.tree.word(at).ends_with("stdint"));
+    let includes = view.includes().map(|(span, _)| span).filter(names_them);
+    offers.offer(spelt_out.chain(includes.map(cut)));
     for class in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Class) {
         let uses = class.uses.iter().map(|&at| put(view.reference(at).span(), "int"));
         offers.weighted(

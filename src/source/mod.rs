@@ -1,10 +1,12 @@
 //! CUDA source as tokens and as a tree. The only user of tree-sitter.
 
+mod assembly;
 mod lexer;
 mod names;
 mod tidy;
 mod tree;
 
+pub use assembly::Assembly;
 pub use lexer::{Class, Directive, KEEP_MARK, Lexeme, Token, unquote, with_word_before_keep_marks};
 pub use names::{Names, Sort, Symbol, declared_name};
 pub use tree::{Node, Role, Tree, closing, parses_cleanly};
