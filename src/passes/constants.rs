@@ -4,6 +4,7 @@ use super::view::{put, token};
 use super::{Offers, View};
 use crate::case::{Edit, Launch};
 use crate::source::{Class, Directive, Node, Role};
+use std::collections::BTreeSet;
 
 fn integer(text: &str) -> Option<i64> {
     let digits = text.trim_end_matches(['u', 'U', 'l', 'L']).replace('\'', "").to_lowercase();
@@ -74,18 +75,24 @@ pub fn propose(view: &View, offers: &mut Offers) {
 
 /// A block's size is often spelt in the source too, as that of a shared array or of a loop.
 fn with_the_block(view: &View, offers: &mut Offers) {
+    // The size, the last thread, and the first stride of a reduction.
+    let spellings = |threads: u32| [threads, threads - 1, threads / 2].map(i64::from);
     for (index, launch) in view.case.setup.launches.iter().enumerate() {
         let threads = launch.block[0];
-        let is_spelt = |&at: &usize| integer(view.tree.word(at)) == Some(threads.into());
-        let places: Vec<_> = (0..view.tree.tokens.len()).filter(is_spelt).collect();
-        for fewer in [2, 32, threads / 2]
-            .into_iter()
-            .filter(|fewer| (1..threads).contains(fewer) && !places.is_empty())
-        {
+        for fewer in [2, 32, threads / 2].into_iter().filter(|fewer| (1..threads).contains(fewer)) {
+            let (old, new) = (spellings(threads), spellings(fewer));
+            let place = |at| {
+                let value = integer(view.tree.word(at))?;
+                Some((at, old.iter().position(|&spelt| spelt == value)?))
+            };
+            let places: Vec<_> = (0..view.tree.tokens.len()).filter_map(place).collect();
             let launch =
                 Launch { block: [fewer, launch.block[1], launch.block[2]], ..launch.clone() };
-            let numbers = places.iter().map(|&at| put(token(at), &fewer.to_string()));
-            offers.weighted(20.0, numbers.chain([Edit::Launch(index, Some(launch))]));
+            for last in places.iter().map(|&(_, form)| form).collect::<BTreeSet<_>>() {
+                let numbers = (places.iter().filter(|(_, form)| *form <= last))
+                    .map(|&(at, form)| put(token(at), &new[form].to_string()));
+                offers.weighted(20.0, numbers.chain([Edit::Launch(index, Some(launch.clone()))]));
+            }
         }
     }
 }

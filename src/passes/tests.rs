@@ -102,6 +102,17 @@ fn the_launch_follows_the_kernels_signature() {
 }
 
 #[test]
+fn a_block_shrinks_with_the_numbers_that_spell_its_size() {
+    let text = |size: u32, last: u32, half: u32| {
+        format!("__global__ void k() {{ __shared__ int t[{size}]; t[{last}] = t[{half}]; }}")
+    };
+    let before = case(&text(64, 63, 32), launching("k", ""));
+    for after in [text(2, 63, 32), text(2, 1, 32), text(2, 1, 1)] {
+        assert_eq!(offered("constants", &before, &after).setup.launches[0].block, [2, 1, 1]);
+    }
+}
+
+#[test]
 fn a_struct_of_arguments_becomes_parameters() {
     let text = "struct P { int *out, n; }; __global__ void k(P p) { *p.out = p.n; }";
     let before = case(text, launching("k", r#"{ struct = ["a", { i32 = 7 }] }"#));
