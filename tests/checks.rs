@@ -9,6 +9,7 @@ mod execution;
 mod checks {
     mod bounds;
     mod coverage;
+    mod placement;
     mod promises;
     mod races;
     mod together;

@@ -12,6 +12,8 @@ const LAUNCH: &str = "[buffers]\nin = { type = \"i32\", len = 64, values = [2147
 /// Wrong on sm_120 with `TOOLKIT`.
 const WRONG: &str = "int word = in[2]; word = *(unsigned char*)(in + 2) + word;";
 
+const FALSELY_PURE: &str = "struct S { static __device__ __noinline__ __attribute__((pure)) int next(int* p) { return --*p; } };";
+
 fn kernel(parameters: &str, body: &str) -> TempDir {
     folder_with(&[
         ("k.cu", &format!("__global__ void k({parameters}) {{\n{body}\n}}\n")),
@@ -45,6 +47,7 @@ fn signed_overflow_is_seen_and_unsigned_wrapping_is_not() {
         "int a = in[0]; a *= 3; out[0] = a;",
         "int a = in[0]; out[0] = ++a;",
         "long a = in[0]; out[0] = a * a * a;",
+        "__int128 a = (__int128)in[0] << 96; out[0] = a + a > 0;",
     ] {
         let folder =
             kernel("const int* in, int* out", &format!("if (threadIdx.x == 0) {{ {statement} }}"));
@@ -145,6 +148,8 @@ fn a_wrong_answer_beside_an_address_still_shows() {
 fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
     let load = |into| format!("asm(\"ld.global.s32 %0, [%1];\" : \"=r\"({into}) : \"l\"(in));");
     let loads = format!("int a, b; {} *in = 9; {} *out = a ^ b;", load("a"), load("b"));
+    let ordered =
+        "char a[3]; long b[2]; int c[5]; *out = (a < (char*)b) + 2 * ((char*)b < (char*)c);";
     let folded = "double x = 1.7;
         *out = __double2loint(sin(x)) ^ __double2loint(exp(x)) ^ __double2loint(cos(x * 3));";
     for (body, doubt, arch) in [
@@ -152,6 +157,19 @@ fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
         (&loads, "inline PTX", 120),
         ("float x = 10000; *out = __sinf(x) * 1e6f;", "an approximate function", 120),
         (folded, "an approximate function", 90),
+        (ordered, "the address of a variable", 120),
+        (
+            "void* v = in + 1; int4* p = static_cast<int4*>(v); *out = p->x ^ p->y ^ p->z ^ p->w;",
+            "less aligned",
+            120,
+        ),
+        ("enum { MOST = 2147483647 }; *out = MOST + (in[1] & 0xfff) > 0;", "may be signed", 120),
+        (
+            "float a = -0.f, b = 0.f; *out = 1 / fminf(b, a) > 0; out[1] = 1 / fmaxf(a, b) > 0;",
+            "-0 and +0",
+            90,
+        ),
+        (&format!("{FALSELY_PURE} S::next(in); *out = *in;"), "an attribute", 120),
         ("*out = __float_as_int(__int_as_float(0x7fa00000 + in[1]) * 1.0f);", "may be NaNs", 90),
     ] {
         let folder = kernel("int* in, int* out", &format!("if (threadIdx.x == 0) {{ {body} }}"));
@@ -159,6 +177,59 @@ fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
             .success()
             .stdout(contains("verdict: undetermined").and(contains(doubt)));
     }
+}
+
+/// A `-G` build folds a constant index into the frame, and inlines what it is forced to.
+#[test]
+fn a_fault_that_the_unoptimised_build_hides_is_still_the_sources() {
+    let two = "int a[2] = {1, 2}, b[2] = {3, 4}, i = in[1] & 1;";
+    let dangling = "struct S { static __device__ __forceinline__ int* f(int* in) {
+        int a[2] = {in[0], in[1]}, *p = a; return p; } };";
+    for (declarations, value, fault) in [
+        (two, "a[2] + b[i]", "at byte 8 of a local"),
+        (two, "b[-1] + a[i]", "at byte -4 of a local"),
+        (two, "*(a + 2) + b[i]", "at byte 8 of a local"),
+        (
+            "char x = in[0], y = in[1], *p = &y;",
+            "((unsigned char*)&x)[1] + *p",
+            "at byte 1 of a local",
+        ),
+        (dangling, "S::f(in)[in[1] & 1]", "no longer exists"),
+        ("char* text = (char*)\"abc\";", "(text[in[1] & 1] = 1, *text)", "read-only"),
+    ] {
+        let body =
+            format!("{}\nif (threadIdx.x == 0) *out = {value};", declarations.replace('\n', ""));
+        run(&kernel("int* in, int* out", &body), "check k.cu --oracle bad-on-sm120")
+            .code(3)
+            .stderr(contains("k.cu:3: ").and(contains(fault)));
+    }
+    let folder = kernel("int* in, int* out", &format!("{two}\nout[threadIdx.x] = a[2] + b[i];"));
+    run(&folder, "k.cu --oracle bad-on-sm120 -o report").code(3);
+    assert_eq!(read_json(folder.path().join("report/report.json"))["verdict"], "source-fault");
+    run(&folder, "k.cu --oracle hazard").success().stderr(contains("out-of-bounds at k.cu:3"));
+}
+
+#[test]
+fn the_marked_build_takes_every_kind_of_subscript() {
+    let source = format!(
+        "constexpr int table[2] = {{1, 2}};
+        struct Row {{ int v[2]; __device__ __forceinline__ int& operator[](int i) {{ return v[i]; }} }};
+        __device__ inline __attribute__((always_inline)) Row row() {{ return {{{{1, 2}}}}; }}
+        __global__ void k(short* __restrict__ in, int* out) {{
+            extern __shared__ int dynamic[];
+            constexpr int sizes[2] = {{2, 3}};
+            const int rows = table[1];
+            int grid[rows][sizes[1]] = {{}};
+            volatile int flags[2] = {{}};
+            Row own = row();
+            own[0] += ++grid[1][2] + flags[1] + row()[1] + row().v[0] + sizeof dynamic[0];
+            {WRONG} out[threadIdx.x] = word + own[0];
+        }}"
+    );
+    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)]);
+    run(&folder, "k.cu --oracle bad-on-sm120 --time-limit 0s")
+        .success()
+        .stdout(contains("verdict: compiler-front-end"));
 }
 
 #[test]

@@ -39,18 +39,17 @@ template <class Signed, class Wide> struct signed_range {
 };
 template <> struct range<int> : signed_range<int, long long> {};
 
-struct wide_range {
-    typedef unsigned long long Bits;
-    static REDUCE_BOTH constexpr Bits size(long long a) { return a < 0 ? 0 - (Bits)a : a; }
-    static REDUCE_BOTH constexpr bool wraps(char sign, long long a, long long b) {
-        return sign == '+'   ? (long long)((a ^ ((Bits)a + b)) & (b ^ ((Bits)a + b))) < 0
-               : sign == '-' ? (long long)((a ^ b) & (a ^ ((Bits)a - b))) < 0
-                             : a != 0 && size(b) > ((1ull << 63) - ((a < 0) == (b < 0))) / size(a);
+template <class Signed, class Bits> struct wide_range {
+    static REDUCE_BOTH constexpr Bits size(Signed a) { return a < 0 ? 0 - (Bits)a : a; }
+    static REDUCE_BOTH constexpr bool wraps(char sign, Signed a, Signed b) {
+        return sign == '+'   ? (Signed)((a ^ ((Bits)a + b)) & (b ^ ((Bits)a + b))) < 0
+               : sign == '-' ? (Signed)((a ^ b) & (a ^ ((Bits)a - b))) < 0
+                             : a != 0 && size(b) > (~(Bits)0 / 2 + ((a < 0) != (b < 0))) / size(a);
     }
-    static REDUCE_BOTH constexpr bool check(char sign, long long a, long long b) { return !wraps(sign, a, b) || overflowed(); }
+    static REDUCE_BOTH constexpr bool check(char sign, Signed a, Signed b) { return !wraps(sign, a, b) || overflowed(); }
 };
-template <> struct range<long> : wide_range {};
-template <> struct range<long long> : wide_range {};
+template <> struct range<long> : wide_range<long, unsigned long> {};
+template <> struct range<long long> : wide_range<long long, unsigned long long> {};
 
 template <class T> struct value { T held; };
 template <class T> struct place { T& held; };
@@ -78,13 +77,19 @@ template <class T> REDUCE_BOTH constexpr T&& read(T&& other) { return static_cas
 template <class T> REDUCE_BOTH constexpr T&& written(T&& other) { return static_cast<T&&>(other); }
 
 #define REDUCE_PLAIN(T) REDUCE_BOTH constexpr T read(T a) { return a; }
-REDUCE_PLAIN(float) REDUCE_PLAIN(double) REDUCE_PLAIN(unsigned long) REDUCE_PLAIN(unsigned long long)
+REDUCE_PLAIN(float) REDUCE_PLAIN(double)
 
+// Unsigned types too: a wrap that is left on the user's lines is then one that no mark has seen.
 #define REDUCE_WATCHED(T)                                                  \
     REDUCE_BOTH constexpr value<T> read(T a) { return value<T>{a}; }       \
     REDUCE_BOTH constexpr place<T> written(T& a) { return place<T>{a}; }
 REDUCE_WATCHED(bool) REDUCE_WATCHED(char) REDUCE_WATCHED(signed char) REDUCE_WATCHED(unsigned char)
 REDUCE_WATCHED(short) REDUCE_WATCHED(unsigned short) REDUCE_WATCHED(int) REDUCE_WATCHED(unsigned)
-REDUCE_WATCHED(long) REDUCE_WATCHED(long long)
+REDUCE_WATCHED(long) REDUCE_WATCHED(unsigned long) REDUCE_WATCHED(long long) REDUCE_WATCHED(unsigned long long)
+
+#ifndef __CUDACC_RTC__
+template <> struct range<__int128> : wide_range<__int128, unsigned __int128> {};
+REDUCE_WATCHED(__int128) REDUCE_WATCHED(unsigned __int128)
+#endif
 
 }  // namespace __reduce

@@ -67,7 +67,7 @@ impl Execute {
                 let cubin = lab.assemble(&toolkit, &ptx, (self.arch, &unit.flags), card)?;
                 let cubin = cubin.map_err(|log| anyhow!(log))?;
                 let outcome = lab.launch(card, &cubin, &plan, Duration::from_secs(10))?;
-                Run { outcome, steps: 0, findings: vec![], wraps: vec![], rescheduled: vec![] }
+                Run::unchecked(outcome, 0)
             }
             None => {
                 let (checked, budget) = (self.checked, self.budget);
@@ -106,6 +106,7 @@ impl Execute {
             "outcome": outcome, "detail": detail, "executor": executor.describe(self.arch),
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
             "rescheduled": run.rescheduled.len(), "unwritten": unwritten,
+            "liberties": run.liberties,
         });
         answer!("{report:#}")?;
         Ok(Exit::Success)

@@ -54,6 +54,10 @@ impl Layout {
     /// Keeps any alignment up to 1 KiB, and the first objects within the 48 bits of a real address.
     pub const DISPLACED: Self = Self { flip: 63, shift: 0x15_5555_5400, stack_start: 0x78 };
 
+    pub fn is_displaced(self) -> bool {
+        self.shift != 0
+    }
+
     pub fn global(self, object: usize) -> u64 {
         ((FIRST_GLOBAL_SLOT + (object as u64 ^ self.flip)) << SLOT_BITS) + GLOBAL_START + self.shift
     }
@@ -103,7 +107,8 @@ impl Layout {
 
 /// Whether `derived` can be a pointer into the object that `pointer` points into.
 pub fn stays_near(pointer: u64, derived: u64) -> bool {
-    if pointer >> 32 == 0 {
+    let is_shared = |address: u64| address >> SLOT_BITS == SHARED_WINDOW >> SLOT_BITS;
+    if pointer >> 32 == 0 || (is_shared(pointer) && is_shared(derived)) {
         pointer >> SHARED_SLOT_BITS == derived >> SHARED_SLOT_BITS
     } else {
         pointer >> SLOT_BITS == derived >> SLOT_BITS || derived == pointer & 0xffff_ffff

@@ -16,6 +16,7 @@ use crate::execution::{Finding, Outcome, Plan, Site};
 use check::Value;
 use machine::{Machine, Schedule};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
@@ -43,24 +44,35 @@ pub struct Run {
     pub wraps: Vec<Site>,
     /// The final buffers under other schedules, where those gave other bytes.
     pub rescheduled: Vec<Vec<crate::execution::Image>>,
+    /// Empty unless checked.
+    pub liberties: BTreeSet<Liberty>,
+}
+
+/// A choice that is the compiler's to make, and on which a run's values depended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Liberty {
+    /// Where a variable lies.
+    Placement,
+    /// Which of -0 and +0 is the greater.
+    SignOfZero,
+}
+
+impl Run {
+    pub fn unchecked(outcome: Outcome, steps: u64) -> Self {
+        let (findings, wraps, rescheduled, liberties) = Default::default();
+        Self { outcome, steps, findings, wraps, rescheduled, liberties }
+    }
 }
 
 /// Ctrl-C cuts it short, and its result then means nothing.
 pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
-    let unchecked = |outcome, steps| Run {
-        outcome,
-        steps,
-        findings: Vec::new(),
-        wraps: Vec::new(),
-        rescheduled: Vec::new(),
-    };
     let program = match decode::decode(ptx, plan, settings) {
         Ok(program) => program,
-        Err(what) => return unchecked(Outcome::Refused(what), 0),
+        Err(what) => return Run::unchecked(Outcome::Refused(what), 0),
     };
     if !settings.checked {
         let mut machine = Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget);
-        return unchecked(machine.run(), machine.steps);
+        return Run::unchecked(machine.run(), machine.steps);
     }
     let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
     let outcome = machine.run();
@@ -70,6 +82,7 @@ pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
         }
         _ => Vec::new(),
     };
+    let liberties = std::mem::take(&mut machine.checker.report.liberties);
     let (findings, wraps) = machine.checker.report.finish();
-    Run { outcome, steps: machine.steps, findings, wraps, rescheduled }
+    Run { outcome, steps: machine.steps, findings, wraps, rescheduled, liberties }
 }

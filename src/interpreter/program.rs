@@ -35,8 +35,6 @@ pub struct Program {
     /// Built with `-G`.
     pub is_debug: bool,
     pub layout: super::address::Layout,
-    /// As in `Settings`.
-    pub is_displaced: bool,
 }
 
 /// Where an instruction came from.
@@ -45,7 +43,9 @@ pub struct Source {
     pub site: SiteId,
     /// The user's own C++: no inline assembly, no toolkit code.
     pub own: bool,
-    /// Part of a sequence that the compiler made of one operation: a store of an aggregate copy,
+    /// One of the toolkit's function objects, such as `plus`.
+    pub in_operator: bool,
+    /// Part of a sequence that the compiler made of one operation: an access of an aggregate copy,
     /// which may move padding, or a shift of a wide integer, which may exceed the width.
     pub expanded: bool,
 }
@@ -109,6 +109,8 @@ pub struct Global {
 #[derive(Clone, Copy, PartialEq)]
 pub enum GlobalKind {
     Writable,
+    /// A string: in global memory, but not to be written.
+    Literal,
     Constant,
     Parameter,
 }

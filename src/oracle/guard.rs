@@ -18,6 +18,11 @@ use std::str::FromStr;
 /// The front end's warnings that name undefined behaviour, even where no run reaches it.
 const TELLING_WARNINGS: [u32; 11] = [39, 61, 62, 63, 117, 175, 430, 549, 836, 940, 1056];
 
+/// What a `-G` build can hide, and the marked build shows.
+const HIDDEN_FAULTS: [Kind; 2] = [Kind::OutOfBounds, Kind::MissingReturn];
+/// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
+const MOST_STEPS_TO_MARK: u64 = 1 << 24;
+
 /// A finding that the user knows to be benign: `KIND` or `KIND@FILE:LINE`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Waiver {
@@ -39,7 +44,7 @@ pub struct Hazards {
     pub warnings: BTreeSet<u32>,
     pub puns: usize,
     pub unchecked: BTreeSet<Unchecked>,
-    /// The marked build did not compile or run, so overflow and promises went unchecked.
+    /// The marked build did not compile or run, so what only it can see went unchecked.
     pub is_unmarked: bool,
 }
 
@@ -131,13 +136,14 @@ impl Guard {
             kinds: run.findings.iter().map(|finding| finding.kind).collect(),
             warnings: TELLING_WARNINGS.into_iter().filter(is_warned).collect(),
             puns: marks::puns(&case.source),
-            unchecked: unchecked::found_in(&case.source, &built.ptx),
+            unchecked: unchecked::found_in(&case.source, &built.ptx, &run),
             is_unmarked: false,
         };
         Ok(Examination { built, run, hazards, broken: Vec::new() })
     }
 
-    /// Adds what only the marked build can see: signed overflow and broken promises.
+    /// Adds what only the marked build can see: signed overflow, broken promises, and the faults
+    /// that folding and inlining hide.
     pub fn deepen(
         &self,
         lab: &Lab,
@@ -145,31 +151,48 @@ impl Guard {
         case: &Case,
         exam: &mut Examination,
     ) -> Result<()> {
-        let (promises, may_overflow) = (marks::promises(&case.source), !exam.run.wraps.is_empty());
-        if promises.is_empty() && !may_overflow {
-            return Ok(());
-        }
-        let attempt = |watches_arithmetic: bool| -> Result<Option<Run>> {
-            let Some(built) =
-                super::answered(self.marked(lab, compiler, case, watches_arithmetic))?
+        let promises = marks::promises(&case.source);
+        // A run lists no wrap of a carry chain.
+        let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
+        let may_overflow = is_wide || !exam.run.wraps.is_empty();
+        let attempt = |is_thorough: bool| -> Result<Option<Run>> {
+            let Some(built) = super::answered(self.marked(lab, compiler, case, is_thorough))?
             else {
                 return Ok(None);
             };
-            let run = checked_run(lab, case, &built, exam.run.steps.saturating_mul(100) + 100_000)?;
-            Ok(Some(run).filter(|run| matches!(run.outcome, Outcome::Finished { .. })))
+            let budget = exam.run.steps.saturating_mul(100) + 100_000;
+            let run = checked_run(lab, case, &built, budget)?;
+            let is_finished = matches!(run.outcome, Outcome::Finished { .. });
+            let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
+            Ok((is_finished || is_astray).then_some(run))
         };
-        let mut run = attempt(may_overflow)?;
-        let is_unmarked = run.is_none();
-        if is_unmarked && may_overflow && !promises.is_empty() {
+        let (mut run, mut is_unmarked) = (None, false);
+        if may_overflow || marks::may_be_blurred(&case.source, &exam.built.ptx) {
+            if may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK {
+                run = attempt(true)?;
+            }
+            is_unmarked = run.is_none();
+            let is_missed = run.as_ref().is_some_and(|run| !run.wraps.is_empty());
+            exam.hazards.unchecked.extend(is_missed.then_some(Unchecked::Wrap));
+        }
+        if run.is_none() && !promises.is_empty() {
             run = attempt(false)?;
+            is_unmarked |= run.is_none();
         }
         exam.hazards.is_unmarked = is_unmarked;
-        let is_marks = |finding: &Finding| {
-            finding.kind == Kind::SignedOverflow || finding.kind.breaks_restrict()
-        };
-        for finding in run.into_iter().flat_map(|run| run.findings).filter(is_marks) {
-            exam.hazards.kinds.insert(finding.kind);
-            exam.run.findings.push(finding);
+        for finding in run.into_iter().flat_map(|run| run.findings) {
+            match finding.kind {
+                // The marks branch on every operand, so this one need not reach a result.
+                Kind::Uninitialised => exam.hazards.kinds.extend([Kind::IndeterminateValue]),
+                kind if kind == Kind::SignedOverflow
+                    || kind.breaks_restrict()
+                    || HIDDEN_FAULTS.contains(&kind) =>
+                {
+                    exam.hazards.kinds.insert(kind);
+                    exam.run.findings.push(finding);
+                }
+                _ => {}
+            }
         }
         let is_broken = |promise: &Promise| {
             exam.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
@@ -183,10 +206,10 @@ impl Guard {
         lab: &Lab,
         compiler: Compiler,
         case: &Case,
-        watches_arithmetic: bool,
+        is_thorough: bool,
     ) -> Result<Built> {
         let unit = Unit {
-            text: marks::marked(case, watches_arithmetic),
+            text: marks::marked(case, is_thorough),
             ..case.unit(self.side.arch, self.side.all_flags(case))
         };
         self.side.build_unit(lab, compiler, case, unit)
@@ -194,8 +217,10 @@ impl Guard {
 
     /// Puts the build that `deepen` most often needs in the cache.
     pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
-        if !marks::promises(&case.source).is_empty() {
-            drop(self.marked(lab, compiler, case, false));
+        let Ok(built) = self.side.build(lab, compiler, case) else { return };
+        let is_thorough = marks::may_be_blurred(&case.source, &built.ptx);
+        if is_thorough || !marks::promises(&case.source).is_empty() {
+            drop(self.marked(lab, compiler, case, is_thorough));
         }
     }
 
@@ -235,6 +260,12 @@ impl Examination {
     /// The interpreter gave up, which says nothing against the source.
     pub fn is_beyond_the_interpreter(&self) -> bool {
         matches!(self.run.outcome, Outcome::Refused(_) | Outcome::Endless)
+    }
+
+    /// Whether another build of the same case stops at a misaligned access.
+    pub fn is_misaligned_in(&self, lab: &Lab, case: &Case, built: &Built) -> Result<bool> {
+        let findings = checked_run(lab, case, built, self.budget())?.findings;
+        Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
     }
 
     /// The right answer, from a run that is valid.

@@ -18,6 +18,7 @@ pub struct Hazard {
     pub guard: Guard,
     pub kind: Kind,
     sites: BTreeSet<Site>,
+    needs_marks: bool,
     hazards: Hazards,
     compiler: Compiler,
     may_use_nvrtc: bool,
@@ -27,7 +28,8 @@ pub struct Hazard {
 impl Hazard {
     pub fn start(lab: &Lab, guard: Guard, case: Case) -> Result<Started> {
         let mut exam = guard.examine(lab, Compiler::Nvcc, &case, FIRST_BUDGET)?;
-        if guard.faults(&exam).is_empty() {
+        let needs_marks = guard.faults(&exam).is_empty();
+        if needs_marks {
             guard.require_valid(&exam)?;
             guard.deepen(lab, Compiler::Nvcc, &case, &mut exam)?;
         }
@@ -48,6 +50,7 @@ impl Hazard {
             guard,
             kind,
             sites,
+            needs_marks,
             hazards: exam.hazards,
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
@@ -58,7 +61,7 @@ impl Hazard {
 
     pub fn examine(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Result<Examination> {
         let mut exam = self.guard.examine(lab, compiler, case, self.budget)?;
-        if !self.kind.is_fault() {
+        if self.needs_marks {
             self.guard.deepen(lab, compiler, case, &mut exam)?;
         }
         Ok(exam)

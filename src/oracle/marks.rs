@@ -1,9 +1,12 @@
-//! The marked build: the source with calls that show the interpreter signed arithmetic and
-//! `__restrict__` promises, of which PTX keeps no trace.
+//! The marked build: the source with calls that show the interpreter what PTX keeps no trace of.
+//! That is `__restrict__` promises, signed arithmetic, which local a constant index belongs to, and
+//! where an inlined function ends.
 
 use crate::case::{Case, Edit};
 use crate::execution::Site;
 use crate::source::{Class, Node, Role, Source, Token, Tree, declared_name, words};
+use crate::toolkit::Ptx;
+use std::collections::HashSet;
 
 const PRELUDE: &str = include_str!("../../kernels/marks/marks.h");
 
@@ -55,16 +58,31 @@ pub fn beginning<'a>(tree: &'a Tree, promise: &Promise) -> Option<(usize, &'a st
     Some((body.span().start, name))
 }
 
-fn is_constexpr(function: Node) -> bool {
-    function
-        .tokens()
-        .iter()
-        .take_while(|token| token.text != "{")
-        .any(|token| token.text == "constexpr")
+fn has_specifier(declaration: Node, specifiers: &[&str]) -> bool {
+    let mut head = declaration.tokens().iter().take_while(|token| token.text != "{");
+    head.any(|token| specifiers.contains(&&token.text[..]))
 }
 
-/// The text of the marked build.
-pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
+fn is_constexpr(declaration: Node) -> bool {
+    has_specifier(declaration, &["constexpr"])
+}
+
+/// What takes the place of a word that has even a `-G` build inline a function.
+fn not_inlining(token: &Token) -> Option<&'static str> {
+    match token.text.trim_matches('_') {
+        "forceinline" => Some("__inline__"),
+        "always_inline" => Some("unused"),
+        _ => None,
+    }
+}
+
+/// Whether this unoptimised build may have blurred the bounds of a local, or the end of a function.
+pub fn may_be_blurred(source: &Source, ptx: &Ptx) -> bool {
+    ptx.text.contains("__local_depot") || source.tokens.iter().any(|it| not_inlining(it).is_some())
+}
+
+/// The text of the marked build. Unless it is thorough, it marks only the promises.
+pub fn marked(case: &Case, is_thorough: bool) -> String {
     let tree = case.source.parse();
     let mut before = vec![String::new(); tree.tokens.len() + 1];
     for promise in promises(&case.source) {
@@ -74,13 +92,16 @@ pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
                 &format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
         }
     }
-    for node in tree
-        .with_role(Role::Expression)
-        .filter(|node| watches_arithmetic && is_run_on_device(*node))
+    let locals = local_names(&tree);
+    // An array outside any function keeps its bounds, and may be one that has no address.
+    let may_be_local = |base: Node| locals.contains(base.first_word()) || base.has_word("(");
+    for node in
+        tree.with_role(Role::Expression).filter(|node| is_thorough && is_run_on_device(*node))
     {
         let operand = node.field("left").or(node.field("argument"));
         let wrapper = match (node.kind(), &node.operator()[..]) {
             ("binary_expression", "+" | "-" | "*") => "read",
+            ("subscript_expression", _) if operand.is_some_and(may_be_local) => "read",
             ("unary_expression", _) if node.first_word() == "-" => "read",
             ("assignment_expression", "+=" | "-=" | "*=") | ("update_expression", _) => "written",
             _ => continue,
@@ -98,17 +119,32 @@ pub fn marked(case: &Case, watches_arithmetic: bool) -> String {
             before[operand.span().end].insert(0, ')');
         }
     }
-    let insertions: Vec<_> =
-        before.iter().enumerate().map(|(at, text)| (at..at, words(text))).collect();
-    let text = case
-        .source
-        .spliced(insertions.iter().map(|(at, tokens)| (at.clone(), &tokens[..])))
-        .located();
+    let splice = |(at, text): (usize, &String)| match tree
+        .tokens
+        .get(at)
+        .and_then(not_inlining)
+        .filter(|_| is_thorough)
+    {
+        Some(word) => (at..at + 1, words(&format!("{text} {word}"))),
+        None => (at..at, words(text)),
+    };
+    let splices: Vec<_> = before.iter().enumerate().map(splice).collect();
+    let text =
+        case.source.spliced(splices.iter().map(|(at, tokens)| (at.clone(), &tokens[..]))).located();
     // After the includes, so that a precompiled header still serves.
     let is_head = |line: &&str| line.trim_start().starts_with('#') && !line.starts_with("#line");
     let head = text.split_inclusive('\n').take_while(is_head).map(str::len).sum();
     let (includes, rest) = text.split_at(head);
     format!("{includes}#line 1 \"reduce marks\"\n{PRELUDE}{rest}")
+}
+
+fn local_names<'a>(tree: &'a Tree) -> HashSet<&'a str> {
+    let is_local = |node: &Node| {
+        node.kind().ends_with("declaration")
+            && node.upwards().any(|around| around.kind() == "function_definition")
+    };
+    let declarators = tree.nodes().filter(is_local).flat_map(|node| node.fields("declarator"));
+    declarators.filter_map(declared_name).map(|name| name.first_word()).collect()
 }
 
 /// The compiler itself refuses an overflow in a constant expression.
@@ -123,17 +159,12 @@ fn is_run_on_device(node: Node) -> bool {
         ) || (around.kind() == "declaration" && is_constexpr(around))
     };
     let function = node.upwards().filter(|around| around.kind() == "function_definition").last();
-    let is_device = |function: Node| {
-        function
-            .tokens()
-            .iter()
-            .take(24)
-            .any(|t| matches!(&t.text[..], "__device__" | "__global__"))
-    };
+    let is_device = |function: Node| has_specifier(function, &["__device__", "__global__"]);
     function.is_some_and(is_device) && !node.upwards().any(is_constant)
 }
 
-/// Casts to a pointer or reference that may break the aliasing rules, which no run can see.
+/// Casts to a pointer or reference that may break the aliasing rules or expose a constant, which no
+/// run can see.
 pub fn puns(source: &Source) -> usize {
     let tree = source.parse();
     let is_pun = |target: &Node| {
@@ -144,7 +175,8 @@ pub fn puns(source: &Source) -> usize {
         let is_bytes = ["char", "uint8_t", "void"].iter().any(|word| target.has_word(word));
         is_cast && (target.has_word("*") || target.has_word("&")) && !is_bytes
     };
-    tree.of_kind("type_descriptor").filter(is_pun).count()
+    let const_casts = source.tokens.iter().filter(|token| token.text == "const_cast").count();
+    tree.of_kind("type_descriptor").filter(is_pun).count() + const_casts
 }
 
 #[cfg(test)]

@@ -59,6 +59,7 @@ impl WrongAnswer {
             },
         );
         guarded?;
+        seen.exam.iter().try_for_each(|exam| sides.guard.require_valid(exam))?;
         let mut notes = Vec::new();
         if let Some(control) = control?
             .filter(|difference| *difference != Some(None))

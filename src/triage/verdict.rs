@@ -35,6 +35,8 @@ pub struct Evidence {
     pub has_unchecked_promise: bool,
     /// The kernel computes with floats, and the wrong and the right bits are both those of a NaN.
     pub may_be_between_nans: bool,
+    /// The optimised PTX makes a misaligned access, as it may if a pointer's type promises too much.
+    pub may_lack_alignment: bool,
     /// The builds agree once contraction and fast maths are off.
     pub needs_loose_floats: bool,
 }
@@ -88,9 +90,10 @@ impl Evidence {
         found.or(unchecked.map(|what| format!("it has {what}"))).or_else(|| {
             let doubts = [
                 (self.may_be_between_nans, "both results may be NaNs, whose bits are not promised"),
+                (self.may_lack_alignment, "a pointer may be less aligned than its type promises"),
                 (
                     hazards.is_unmarked,
-                    "signed overflow and `__restrict__` promises could not be checked in it",
+                    "signed overflow, the bounds of locals and `__restrict__` promises could not be checked in it",
                 ),
                 (
                     self.has_unchecked_promise,
@@ -98,7 +101,7 @@ impl Evidence {
                 ),
                 (
                     hazards.puns > 0 && is_source_read,
-                    "it casts between pointer types, which may break the aliasing rules",
+                    "it casts between pointer types, which may break the aliasing rules or write a constant",
                 ),
                 (
                     !hazards.warnings.is_empty() && is_source_read,
@@ -165,6 +168,7 @@ mod tests {
             guilty: vec![],
             has_unchecked_promise: false,
             may_be_between_nans: false,
+            may_lack_alignment: false,
             needs_loose_floats: false,
         };
         let with = |change: fn(&mut Evidence)| {
@@ -179,7 +183,8 @@ mod tests {
             with(|e| (e.stage, e.is_steady) = (Stage::Machine, false)),
             Verdict::Nondeterministic
         );
-        let doubts: [fn(&mut Evidence); 8] = [
+        let doubts: [fn(&mut Evidence); 9] = [
+            |e| e.may_lack_alignment = true,
             |e| e.may_be_between_nans = true,
             |e| (e.stage, e.is_native) = (Stage::Machine, false),
             |e| e.hazards = None,

@@ -102,6 +102,12 @@ fn weigh(
         needs_loose_floats: needs_loose_floats(lab, sides, case, seen)?,
         has_unchecked_promise: marks::promises(&case.source).iter().any(is_unchecked)
             || seen.bad.flags.iter().any(|flag| flag == "-restrict"),
+        may_lack_alignment: match (&seen.difference, &seen.exam) {
+            (Difference::Faults { .. }, Some(exam)) => {
+                exam.is_misaligned_in(lab, case, &seen.bad)?
+            }
+            _ => false,
+        },
         may_be_between_nans: seen.difference.may_be_between_nans()
             && seen.exam.as_ref().is_some_and(|exam| exam.built.ptx.has_float_arithmetic()),
     };

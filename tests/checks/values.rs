@@ -173,6 +173,17 @@ fn wrapping_lines_are_listed() {
 }
 
 #[test]
+fn a_wrap_in_a_function_object_of_the_toolkit_is_put_at_the_callers_line() {
+    let source = "
+        #include <cuda/std/functional>
+        __global__ void k(int* a, int* b) {
+            b[0] = cuda::std::plus<int>{}(0x7fffffff, a[0]);
+            b[1] = cuda::std::plus<int>{}(0x7fffffff, a[1]);
+        }";
+    assert_eq!(check(1, 1, source).wraps.iter().map(|site| site.line).collect::<Vec<_>>(), [5]);
+}
+
+#[test]
 fn an_instrumented_overflow_is_put_at_the_callers_line() {
     let source = r#"
         extern "C" __device__ __noinline__ void __reduce_overflow() { asm volatile(""); }

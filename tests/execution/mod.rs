@@ -18,6 +18,7 @@ pub struct Run {
     pub rescheduled: usize,
     /// For each buffer, its undefined byte ranges.
     pub unwritten: Vec<Vec<std::ops::Range<usize>>>,
+    pub liberties: Vec<String>,
     #[serde(skip)]
     dump: Option<TempDir>,
 }

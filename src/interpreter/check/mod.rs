@@ -15,11 +15,12 @@ pub use race::{Contest, Touch};
 pub use shadow::{Note, Shadow, Value, flow};
 
 use super::program::{NO_SITE, Program, SiteId};
-use super::{limits, ptx};
+use super::{Liberty, limits, ptx};
 use crate::execution::{Finding, Kind, Outcome, Site};
 use history::Manner;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
+use std::collections::BTreeSet;
 
 /// Numbers its members in the order met.
 type Interned<T> = IndexSet<T, FxBuildHasher>;
@@ -51,6 +52,7 @@ pub struct Report<'p> {
     known: FxHashSet<(Kind, [SiteId; 2], Option<u32>)>,
     /// One for each site.
     wrapped: Vec<bool>,
+    pub liberties: BTreeSet<Liberty>,
 }
 
 impl<'p> Checker<'p> {
@@ -61,6 +63,7 @@ impl<'p> Checker<'p> {
             findings: Vec::new(),
             known: FxHashSet::default(),
             wrapped: vec![false; program.sites.len()],
+            liberties: BTreeSet::new(),
         };
         Self {
             report,

@@ -81,7 +81,8 @@ impl<'a> Decoder<'_, 'a> {
         // The compiler, too, writes snippets of assembly, in braces.
         let own = self.cursor.own && !self.in_asm && self.scopes.current == 0;
         self.linker.program.code.push(instr);
-        self.linker.program.sources.push(Source { site: self.cursor.site, own, expanded: false });
+        let Cursor { site, in_operator, .. } = self.cursor;
+        self.linker.program.sources.push(Source { site, own, in_operator, expanded: false });
     }
 
     pub fn emit_rare(&mut self, rare: Rare) {
@@ -276,18 +277,16 @@ impl<'a> Decoder<'_, 'a> {
         let loops = self.unresolved.iter().rev().take_while(|jump| jump.0 >= start).any(|jump| {
             self.labels.get(&(jump.1, jump.2)).is_some_and(|&target| target as usize == start)
         });
-        let copies = (loops || count(&is_store) > 1)
-            && count(&|instr| {
-                matches!(
-                    instr,
-                    Instr::Load { .. } | Instr::LoadOne { .. } | Instr::LoadFrame { .. }
-                )
-            }) > 0;
+        let is_load = |instr: &Instr| {
+            matches!(instr, Instr::Load { .. } | Instr::LoadOne { .. } | Instr::LoadFrame { .. })
+        };
+        let copies = (loops || count(&is_store) > 1) && count(&is_load) > 0;
         // A 128-bit shift is four 64-bit shifts, some of them too wide, and a select.
         let shifts_halves = count(&is_long_shift) > 2
             && count(&|instr| matches!(instr, Instr::Compute { pure, .. } if pure.bits == 1)) > 0;
         for (instr, source) in run.iter().zip(&mut program.sources[start..]) {
-            source.expanded = copies && is_store(instr) || shifts_halves && is_long_shift(instr);
+            source.expanded = copies && (is_load(instr) || is_store(instr))
+                || shifts_halves && is_long_shift(instr);
         }
     }
 

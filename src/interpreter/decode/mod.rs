@@ -29,7 +29,7 @@ pub fn decode(text: &str, plan: &Plan, settings: &Settings) -> Parsed<Program> {
     let module = Module::parse(text).map_err(|what| format!("PTX with {what}"))?;
     let mut linker = Linker {
         module: &module,
-        program: Program { is_debug: module.debug, layout, is_displaced, ..Program::default() },
+        program: Program { is_debug: module.debug, layout, ..Program::default() },
         sites: Sites::new(&module.files, user_files),
         functions: FxHashMap::default(),
         globals: FxHashMap::default(),
@@ -151,6 +151,7 @@ impl<'a> Linker<'a> {
 
     fn add_variable(&mut self, variable: &Variable<'a>) -> Parsed<usize> {
         let kind = match variable.space {
+            "global" if variable.name.starts_with("$str") => GlobalKind::Literal,
             "global" if !variable.element.ends_with("ref") => GlobalKind::Writable,
             "const" => GlobalKind::Constant,
             _ => return Err(format!("the variable `{}`", variable.name)),

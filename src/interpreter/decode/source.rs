@@ -3,15 +3,20 @@
 use crate::execution::Site;
 use crate::interpreter::program::{NO_SITE, SITE_BITS, SiteId};
 use crate::interpreter::ptx::{Lexer, Parsed, Token};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::{Component, Path};
 
 /// File, line and column, as `.loc` gives them.
 type Position = [u64; 3];
 
+/// Where libcu++, Thrust and CUB define `plus` and its like, which compute in the user's types.
+const OPERATOR_HEADERS: [&str; 3] =
+    ["__functional/operations.h", "thrust/functional.h", "thread/thread_operators.cuh"];
+
 pub struct Sites<'a> {
     /// The user's name for each of the module's files that is theirs.
     user_files: FxHashMap<u64, &'a str>,
+    operator_files: FxHashSet<u64>,
     ids: FxHashMap<(&'a str, u32), SiteId>,
     list: Vec<Site>,
 }
@@ -23,6 +28,7 @@ pub struct Cursor {
     /// before it. So the site stays as it is until another line of the user's comes up.
     pub site: SiteId,
     pub own: bool,
+    pub in_operator: bool,
     inlined: FxHashMap<Position, SiteId>,
 }
 
@@ -32,7 +38,13 @@ impl<'a> Sites<'a> {
             let matching = user_files.iter().filter(|name| same_file(path, name));
             matching.max_by_key(|name| (*name == path, name.len())).map(String::as_str)
         };
+        let has_operators = |path: &str| OPERATOR_HEADERS.iter().any(|name| path.ends_with(name));
         Self {
+            operator_files: files
+                .iter()
+                .filter(|file| has_operators(file.1))
+                .map(|file| *file.0)
+                .collect(),
             user_files: files.iter().filter_map(|(&id, path)| Some((id, owner(path)?))).collect(),
             ids: FxHashMap::default(),
             list: vec![Site { file: String::new(), line: 0 }],
@@ -74,6 +86,7 @@ impl Cursor {
         let inherited = || caller.and_then(|at| sites.id(at).or(self.inlined.get(&at).copied()));
         self.site = own.or_else(inherited).unwrap_or(self.site);
         self.own = own.is_some();
+        self.in_operator = sites.operator_files.contains(&here[0]);
         if caller.is_some() {
             self.inlined.insert(here, self.site);
         }

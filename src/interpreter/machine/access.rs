@@ -133,7 +133,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     #[inline(always)]
-    fn bounds(&self, space: Space, address: u64) -> Option<Bounds> {
+    pub fn bounds(&self, space: Space, address: u64) -> Option<Bounds> {
         let (object, offset, region) = match (self.machine.layout.resolve(address), space) {
             (Target::Global { object, offset }, Space::Generic | Space::Global) => {
                 (Object::Global(object), offset, self.machine.globals.get(object)?)
@@ -201,7 +201,9 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(always)]
     pub fn get(&mut self, spot: Spot, offset: usize, size: u8) -> Value {
         let offset = spot.offset + offset;
-        let value = self.word(spot.object, offset).part(offset, size);
+        let word = *self.word(spot.object, offset);
+        self.narrowed(word.value().bits, size);
+        let value = word.part(offset, size);
         self.loaded(value, spot.object)
     }
 
@@ -214,6 +216,7 @@ impl<W: Word> Core<'_, '_, W> {
             return false;
         }
         self.handled(value, mask);
+        self.narrowed(value.bits, size);
         let undefined = value.shadow.undefined & mask;
         if W::CHECKED && undefined != 0 && matches!(spot.object, Object::Global(_)) {
             let (may_be_padding, site) = (undefined != mask || self.source().expanded, self.site());
@@ -227,6 +230,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     #[inline(always)]
     pub fn store_local(&mut self, position: usize, size: u8, mut value: Value) {
+        self.narrowed(value.bits, size);
         if W::CHECKED && self.machine.checker.has_promises() && value.shadow.undefined == 0 {
             let id = self.thread.actor.id;
             value.shadow.note = self.machine.checker.assign(id, position, value.shadow.note);
@@ -295,10 +299,10 @@ impl<W: Word> Core<'_, '_, W> {
 }
 
 /// The object that an address belongs to, and how far from its start the address lies.
-struct Bounds {
-    object: Object,
+pub struct Bounds {
+    pub object: Object,
     start: usize,
-    offset: u64,
-    size: u64,
+    pub offset: u64,
+    pub size: u64,
     is_writable: bool,
 }

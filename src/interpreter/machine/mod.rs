@@ -7,6 +7,7 @@ mod block;
 mod builtin;
 mod call;
 mod grid;
+mod placement;
 mod printf;
 mod rare;
 mod region;

@@ -25,6 +25,7 @@ impl<W: Word> Core<'_, '_, W> {
             Rare::Pack { dst, parts, bits } => registers.write(*dst, pack(registers, parts, *bits)),
             Rare::Unpack { parts, src, bits } => {
                 let whole = registers.read(*src);
+                self.narrowed(whole.bits, (*bits / 8) as u8);
                 for (&part, index) in parts.iter().zip(0..) {
                     registers
                         .write(part, whole.map(|all| (all >> (index * bits)) & low_bits(*bits)));
@@ -101,7 +102,7 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn special(&mut self, which: Special) -> u64 {
         let (grid, id) = (&self.block.grid, self.thread.actor.id);
         let (own_bit, elsewhere) =
-            (1u32 << id.lane(), u32::from(self.machine.program.is_displaced));
+            (1u32 << id.lane(), u32::from(self.machine.layout.is_displaced()));
         u64::from(match which {
             Special::Thread(axis) => coordinate(id.in_block(), grid.launch.block, axis),
             Special::BlockSize(axis) => grid.launch.block[axis],

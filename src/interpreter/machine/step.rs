@@ -5,6 +5,7 @@ use super::thread::Thread;
 use super::word::Registers;
 use super::{Machine, Running, Word};
 use crate::execution::{Kind, Outcome};
+use crate::interpreter::Liberty;
 use crate::interpreter::check::{self, Cause, Note, Object, Shadow, Value};
 use crate::interpreter::ops::Watch;
 use crate::interpreter::program::{Instr, NO_SITE, Pure, SiteId, Source};
@@ -109,8 +110,9 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 Instr::LoadFrame { dst, offset, size, signed } => {
                     let position = self.thread.frame.position + *offset as usize;
-                    let value = self.thread.stacks.memory[position / 8].part(position, *size);
-                    let value = self.loaded(value, Object::Local);
+                    let word = self.thread.stacks.memory[position / 8];
+                    self.narrowed(word.value().bits, *size);
+                    let value = self.loaded(word.part(position, *size), Object::Local);
                     registers.write(*dst, if *signed { value.sign_extended(*size) } else { value });
                     continue;
                 }
@@ -256,8 +258,9 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(always)]
     fn wrapped(&mut self) {
         let source = self.source();
-        if source.own {
-            self.machine.checker.report.wrap(source.site);
+        if source.own || source.in_operator {
+            let site = self.site();
+            self.machine.checker.report.wrap(site);
         }
     }
 
@@ -268,6 +271,7 @@ impl<W: Word> Core<'_, '_, W> {
             return Value::defined(bits);
         }
         let [a, b, c, d] = inputs;
+        self.combined(pure, [a.bits, b.bits], bits);
         match pure.watch {
             Watch::Wrap(wraps) if wraps(a.bits, b.bits, c.bits) => self.wrapped(),
             Watch::Divisor { .. } if b.bits & pure.input_masks[1] == 0 => {
@@ -277,6 +281,9 @@ impl<W: Word> Core<'_, '_, W> {
                 self.negating_division(pure, a)
             }
             Watch::Shift if b.bits as u32 >= pure.bits.into() => self.wide_shift(pure, b),
+            Watch::Zeros if a.bits | b.bits == 1 << (pure.bits - 1) && a.bits != b.bits => {
+                self.machine.checker.report.liberties.insert(Liberty::SignOfZero);
+            }
             _ => {}
         }
         if a.shadow.is_blank() & b.shadow.is_blank() & c.shadow.is_blank() & d.shadow.is_blank() {

@@ -3,7 +3,7 @@
 use super::arithmetic::{Operation, propagate_nan};
 use super::format::{Clamp, Format, Rounding, single, single_result};
 use super::spelling::{Spelling, Type};
-use super::{Flow, Op, approximate};
+use super::{Flow, Op, Watch, approximate};
 
 /// A format, and whether the instruction treats its subnormals as zeros.
 #[derive(Clone, Copy)]
@@ -235,7 +235,8 @@ impl Extreme {
 fn extreme_of_two(spelling: &mut Spelling, ty: Type, precision: Precision) -> Option<Op> {
     let (extreme, format) = (Extreme::read(spelling, precision), precision.format);
     if !extreme.of_magnitudes {
-        return Some(Op::lanewise(ty, 2, move |a, b, _| extreme.pick(a, b)));
+        let op = Op::lanewise(ty, 2, move |a, b, _| extreme.pick(a, b));
+        return Some(if ty.lanes == 1 { op.watching(Watch::Zeros) } else { op });
     }
     spelling.flag("xorsign").then(|| {
         Op::lanewise(ty, 2, move |a, b, _| match extreme.pick(a, b) {

@@ -65,6 +65,8 @@ pub enum Watch {
     },
     /// The second operand must be less than the result's width.
     Shift,
+    /// Whether the operands are -0 and +0, between which C++ lets `fmin` and `fmax` take either.
+    Zeros,
     /// Whether these operands overflow the signed type.
     Wrap(fn(u64, u64, u64) -> bool),
 }

@@ -1,0 +1,72 @@
+//! Notices arithmetic whose result depends on where the compiler puts an object.
+//!
+//! The displaced machine keeps each object's alignment and the order of locals, which valid code
+//! and the interpreter rely on. Two right builds need keep neither.
+
+use super::Word;
+use super::access::Bounds;
+use super::step::Core;
+use crate::interpreter::Liberty;
+use crate::interpreter::address::{SLOT_BITS, stays_near};
+use crate::interpreter::check::Object;
+use crate::interpreter::ops::{Flow, Input};
+use crate::interpreter::program::{Pure, Space};
+
+impl<W: Word> Core<'_, '_, W> {
+    #[inline(always)]
+    pub fn combined(&mut self, pure: &Pure, operands @ [a, b]: [u64; 2], result: u64) {
+        if W::CHECKED && ((a | b) & pure.input_masks[0]) >> SLOT_BITS != 0 {
+            self.watch_operands(pure, operands, result);
+        }
+    }
+
+    /// Only `size` bytes of `bits` go on.
+    #[inline(always)]
+    pub fn narrowed(&mut self, bits: u64, size: u8) {
+        if W::CHECKED && size < 8 && bits >> SLOT_BITS != 0 {
+            self.watch_narrowed(bits);
+        }
+    }
+
+    #[inline(never)]
+    fn watch_operands(&mut self, pure: &Pure, [a, b]: [u64; 2], result: u64) {
+        if pure.inputs[0] != Input::Bits(64) || pure.flow == Flow::Select {
+            return;
+        }
+        let room = [a, b].map(|bits| self.room_in_variable(bits));
+        let is_a_step = matches!(pure.flow, Flow::Upward | Flow::Or) && stays_near(a, result);
+        if room == [None; 2] || is_a_step || (pure.inputs.len() > 1 && stays_near(a, b)) {
+            return;
+        }
+        let is_equality = pure.bits == 1 && pure.apply([b, a, 0, 0]) == result;
+        // The end of one variable may be the start of another.
+        let may_touch = room.contains(&Some(0)) && !room.contains(&None);
+        if !is_equality || may_touch {
+            self.depends_on_placement();
+        }
+    }
+
+    #[inline(never)]
+    fn watch_narrowed(&mut self, bits: u64) {
+        // A copy of an aggregate may move a pointer in pieces.
+        if self.room_in_variable(bits).is_some() && !self.source().expanded {
+            self.depends_on_placement();
+        }
+    }
+
+    fn depends_on_placement(&mut self) {
+        // The toolkit's code looks at alignment only to choose between equal ways.
+        if self.source().own {
+            self.machine.checker.report.liberties.insert(Liberty::Placement);
+        }
+    }
+
+    /// The bytes up to the end of the variable that this points into, if it does. A buffer is no
+    /// variable: it is aligned alike in every build.
+    fn room_in_variable(&self, bits: u64) -> Option<u64> {
+        let Bounds { object, offset, size, .. } = self.bounds(Space::Generic, bits)?;
+        let is_buffer = matches!(object, Object::Global(index)
+            if self.machine.plan.buffers.get(index).is_some_and(|buffer| buffer.symbol.is_none()));
+        size.checked_sub(offset).filter(|_| !is_buffer)
+    }
+}
