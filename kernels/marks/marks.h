@@ -72,7 +72,8 @@ template <class A> REDUCE_BOTH constexpr A& operator--(place<A> a) { return a -=
 template <class A> REDUCE_BOTH constexpr A operator++(place<A> a, int) { return (a += 1) - 1; }
 template <class A> REDUCE_BOTH constexpr A operator--(place<A> a, int) { return (a -= 1) + 1; }
 
-// Anything that is not an integer passes through as it is.
+// Anything that is not an integer passes through as it is. The call keeps the compiler from folding
+// an index into the address of a local.
 template <class T> REDUCE_BOTH constexpr T&& read(T&& other) { return static_cast<T&&>(other); }
 template <class T> REDUCE_BOTH constexpr T&& written(T&& other) { return static_cast<T&&>(other); }
 

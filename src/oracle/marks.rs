@@ -69,9 +69,9 @@ fn is_constexpr(declaration: Node) -> bool {
 
 /// What takes the place of a word that has even a `-G` build inline a function.
 fn not_inlining(token: &Token) -> Option<&'static str> {
-    match token.text.trim_matches('_') {
-        "forceinline" => Some("__inline__"),
-        "always_inline" => Some("unused"),
+    match &token.text[..] {
+        "__forceinline__" => Some("__inline__"),
+        "always_inline" | "__always_inline__" => Some("unused"),
         _ => None,
     }
 }
@@ -119,12 +119,8 @@ pub fn marked(case: &Case, is_thorough: bool) -> String {
             before[operand.span().end].insert(0, ')');
         }
     }
-    let splice = |(at, text): (usize, &String)| match tree
-        .tokens
-        .get(at)
-        .and_then(not_inlining)
-        .filter(|_| is_thorough)
-    {
+    let stand_in = |at: usize| tree.tokens.get(at).filter(|_| is_thorough).and_then(not_inlining);
+    let splice = |(at, text): (usize, &String)| match stand_in(at) {
         Some(word) => (at..at + 1, words(&format!("{text} {word}"))),
         None => (at..at, words(text)),
     };
