@@ -106,9 +106,11 @@ fn a_block_shrinks_with_the_numbers_that_spell_its_size() {
     let text = |size: u32, last: u32, half: u32| {
         format!("__global__ void k() {{ __shared__ int t[{size}]; t[{last}] = t[{half}]; }}")
     };
-    let before = case(&text(64, 63, 32), launching("k", ""));
+    let mut results = results("constants", &case(&text(64, 63, 32), launching("k", "")));
+    results.retain(|result| result.setup.launches[0].block == [2, 1, 1]);
     for after in [text(2, 63, 32), text(2, 1, 32), text(2, 1, 1)] {
-        assert_eq!(offered("constants", &before, &after).setup.launches[0].block, [2, 1, 1]);
+        let is_after = |result: &Case| same_text(&result.source.tokens, &words(&after));
+        assert!(results.iter().any(is_after), "{after}");
     }
 }
 
