@@ -25,7 +25,7 @@ const FRESH: Duration = Duration::from_secs(600);
 
 /// Stands for this build of the tool: a mended checker must not be handed its old answers. It is
 /// the same for every copy of the binary, so that one node can go on from another's answers.
-static BUILD: LazyLock<Option<Key>> = LazyLock::new(|| {
+pub static BUILD: LazyLock<Option<Key>> = LazyLock::new(|| {
     let binary = object::ReadCache::new(File::open("/proc/self/exe").ok()?);
     let linkers = object::File::parse(&binary).ok().and_then(|elf| elf.build_id().ok()?);
     linkers.map(blake3::hash).or_else(|| key_of_file(Path::new("/proc/self/exe")))

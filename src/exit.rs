@@ -21,7 +21,13 @@ pub enum Stop {
         "the source has a fault of its own, which compute-sanitizer found in its unoptimised build:\n{0}"
     )]
     SanitizerFault(String),
-    /// The source does not build, does not fit its launch, or cannot be run here.
+    /// The source does not compile.
+    #[error("{0}")]
+    Unbuilt(String),
+    /// The kernel can be checked where it stands, but no reproducer could launch it.
+    #[error("{0}")]
+    Unnameable(String),
+    /// The source does not fit its launch, or cannot be run here.
     #[error("{0}")]
     Unfit(String),
     #[error("interrupted")]
@@ -34,7 +40,7 @@ impl Exit {
             Some(Stop::NotShown(_)) => Exit::NotShown,
             Some(Stop::SourceFault(_) | Stop::SanitizerFault(_)) => Exit::SourceFault,
             Some(Stop::Interrupted) => Exit::Interrupted,
-            Some(Stop::Unfit(_)) | None => Exit::Usage,
+            Some(Stop::Unbuilt(_) | Stop::Unnameable(_) | Stop::Unfit(_)) | None => Exit::Usage,
         }
     }
 }

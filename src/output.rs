@@ -25,5 +25,5 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn print_aside(text: String) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    crate::progress::aside(|| drop(std::io::stderr().write_all(text.as_bytes())));
 }

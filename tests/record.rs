@@ -190,7 +190,9 @@ fn what_is_not_covered_is_named_when_it_is_reached() {
     };
     run("none").success();
     run("graph").code(2).stderr(contains("does not cover cudaGraphCreate"));
-    run("lambda").code(2).stderr(contains("a kernel over a lambda"));
+    run("lambda").success();
+    let launch = read(folder.path().join("1.launch.toml"));
+    assert!(launch.contains(r#"kernel = "apply<main::{lambda()#1}>""#), "{launch}");
     run("static").code(2).stderr(contains("calls`, which a launch file cannot name"));
     run("function").code(2).stderr(contains("address of a device function, from `chosen`"));
 }

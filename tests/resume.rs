@@ -103,10 +103,22 @@ fn a_folder_has_one_run_and_an_interrupted_one_goes_on() {
     wait_until_nothing_is_left(here);
     assert_eq!(read_json(here.join("out/report.json"))["complete"], false);
     assert!(read(here.join("out/reduced/k.cu")).contains("300"));
+    assert!(here.join("out/bundle.tar.gz").is_file());
 
     File::create(here.join("free")).unwrap();
     finish(here, &words).success();
     assert_eq!(read(here.join("out/reduced/k.cu")).trim(), "300");
+}
+
+#[test]
+fn a_slow_phase_is_in_the_log_and_the_time_limit_ends_a_test_under_way() {
+    // The first answer is slow, so the script's own limit is far off.
+    let folder = with_script("grep -q 100 k.cu && grep -q 700 k.cu && exec sleep 2\nsleep 999");
+    let words = ["k.cu", "--oracle", "script:test.sh", "--time-limit", "3s"];
+    finish(folder.path(), &words).success().stderr(contains("s] asking the oracle about"));
+    wait_until_nothing_is_left(folder.path());
+    assert_eq!(read_json(folder.path().join("out/report.json"))["complete"], false);
+    assert!(folder.path().join("out/bundle.tar.gz").is_file());
 }
 
 #[test]

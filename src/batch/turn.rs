@@ -67,7 +67,7 @@ impl Turn {
         Ok(Self { child, group, began, time, asked_to_stop: None, results, log, log_start })
     }
 
-    /// The job keeps its own time limit only while it searches.
+    /// A job overruns its own time limit for its first look, and to write its bundle.
     fn is_overdue(&self) -> bool {
         self.time
             .and_then(|time| Some((time, self.began.elapsed().checked_sub(time)?)))

@@ -61,6 +61,6 @@ impl Case {
         setup.prune();
         splices.sort_by_key(|(span, _)| span.start);
         let source = self.source.spliced(splices);
-        Self { name: self.name.clone(), source, flags, setup, is_verbatim: self.is_verbatim }
+        Self { name: self.name.clone(), source, flags, setup, ..*self }
     }
 }

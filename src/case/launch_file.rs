@@ -2,6 +2,7 @@
 
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
 use crate::files;
+use crate::toolkit::spelling::is_nameless;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -130,7 +131,7 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
     ensure!(!setup.launches.is_empty(), "nothing is launched; add a [[launch]] table");
     // These names are written into the source, where they must stay names.
     for name in setup.symbols() {
-        let is_code = |c: char| c.is_control() || ";#".contains(c);
+        let is_code = |c: char| c.is_control() || c == ';' || (c == '#' && !is_nameless(&name));
         ensure!(!name.contains(is_code), "{name:?} is not the name of a kernel or a variable");
     }
     let arguments = setup.launches.iter().flat_map(|launch| &launch.args);

@@ -16,7 +16,7 @@ use crate::cache::{self, Key};
 use crate::source::{self, Source};
 use crate::toolkit::{Arch, Unit};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Case {
     /// The source's own file name.
     pub name: String,
@@ -27,6 +27,8 @@ pub struct Case {
     pub setup: Setup,
     /// A test script may look at lines and comments, so they stay as the user wrote them.
     pub is_verbatim: bool,
+    /// Its own host code instantiates the launched kernels, so one build serves any launch.
+    pub shares_its_build: bool,
 }
 
 impl Case {

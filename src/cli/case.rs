@@ -8,6 +8,8 @@ use crate::input::{self, Input};
 use crate::job::Job;
 use crate::oracle::{self, Plan};
 use crate::output::answer;
+use crate::process;
+use crate::progress::Display;
 use anyhow::{Result, ensure};
 use console::style;
 use std::path::{Path, PathBuf};
@@ -35,7 +37,7 @@ pub struct Triage {
 pub struct Reduce {
     #[command(flatten)]
     common: Triage,
-    /// Stop searching after this long, such as 90s or 8h, and report the best so far
+    /// Stop after this long, such as 90s or 8h, and report the best so far
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = "Resources")]
     time_limit: Option<Duration>,
     /// Give everything in the result a name that tells nothing
@@ -85,12 +87,20 @@ fn with_excerpt(error: anyhow::Error, input: &Input) -> anyhow::Error {
     ))
 }
 
+fn interrupted(error: anyhow::Error, output: &Path) -> anyhow::Error {
+    error.context(format!(
+        "interrupted; the best result so far is in {}, and the same command goes on from there",
+        output.display()
+    ))
+}
+
 impl Triage {
     pub fn run(self) -> Result<Exit> {
         self.job(|job| job.reduces = false).map(|_| Exit::Success)
     }
 
     fn job(self, adjust: impl FnOnce(&mut Job)) -> Result<Report> {
+        let display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
         let lab = self.resources.lab()?;
         let stem = self.input.file.file_stem().unwrap_or_default().to_string_lossy();
@@ -116,11 +126,15 @@ impl Triage {
         adjust(&mut job);
         let report = job.run(&mut input).map_err(|error| match error.downcast_ref() {
             Some(Stop::Interrupted) if job.output.join("reduced").exists() => {
-                error.context(format!("interrupted; the best result so far is in {}, and the same command goes on from there", job.output.display()))
+                interrupted(error, &job.output)
             }
             _ => with_excerpt(error, &input),
         })?;
+        drop(display);
         summarise(&report, &job.output)?;
+        if process::was_signalled() {
+            return Err(interrupted(Stop::Interrupted.into(), &job.output));
+        }
         Ok(report)
     }
 }
@@ -156,7 +170,11 @@ impl Reduce {
 fn summarise(report: &Report, output: &Path) -> Result<()> {
     answer!("verdict: {}. {}", style(report.verdict).bold(), report.reason)?;
     report.ran_on.iter().try_for_each(|ran_on| answer!("ran:     {ran_on}"))?;
-    let unfinished = if report.complete { "" } else { "; stopped by the time limit" };
+    let unfinished = match (report.complete, process::was_signalled()) {
+        (true, _) => "",
+        (_, true) => "; interrupted",
+        _ => "; stopped by the time limit",
+    };
     let (tokens, candidates) = (report.tokens, report.candidates);
     answer!(
         "size:    {} -> {} tokens, {candidates} candidates, {:.1} s{unfinished}",
@@ -198,7 +216,9 @@ impl Check {
     }
 
     fn ask(&self) -> Result<(String, Vec<String>)> {
+        let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
+        input.is_only_asking = true;
         let (lab, plan) = (self.resources.lab()?, Plan::new(&self.oracle, input.target)?);
         let started = input.start(&lab, &plan).map_err(|error| with_excerpt(error, &input))?;
         Ok((started.evidence, started.notes))

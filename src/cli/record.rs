@@ -36,6 +36,7 @@ impl Record {
     pub fn run(self) -> Result<Exit> {
         let program = Program {
             file: &self.file,
+            text: &files::read_text(&self.file)?,
             flags: &flags::normalised(&self.flags, &std::env::current_dir()?),
             arch: self.arch,
             toolkit: &toolkit::find(self.toolkit.as_deref())?,

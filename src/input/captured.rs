@@ -1,6 +1,7 @@
 //! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
 
-use super::{compile_commands, first_that_starts, wild_finding};
+use super::first_look::{FirstLook, Origin};
+use super::{compile_commands, wild_finding};
 use crate::capture::manifest::{self, Ending, Entry, Manifest};
 use crate::capture::pool::Recording;
 use crate::case::{Case, Setup, launch_file};
@@ -11,13 +12,12 @@ use crate::interpreter::Settings;
 use crate::lab::{Compiler, Lab};
 use crate::oracle::compare::{Difference, Reference};
 use crate::oracle::side::Side;
-use crate::oracle::{Plan, Started, sides::Sides};
+use crate::oracle::{Started, sides::Sides};
 use crate::record::describe::{self, Declarations};
 use crate::record::module::{Facility, Module};
-use crate::record::spelling;
-use crate::toolkit::{Arch, Ptx, flags};
+use crate::toolkit::{Arch, Ptx, Unit, flags, spelling};
 use anyhow::{Context, Result, bail};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -65,6 +65,23 @@ fn folder_that_saved(launch: &Path, source: &Path) -> Option<PathBuf> {
     (is_saved && folder.join(manifest::NAME).is_file()).then_some(folder)
 }
 
+/// For each reason, the kernels that it keeps from being replayed.
+#[derive(Default)]
+struct PassedOver<'a>(IndexMap<String, IndexSet<&'a str>>);
+
+impl PassedOver<'_> {
+    /// An application has dozens of kernels from other sources, with names that fill a screen.
+    fn notes(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(why, kernels)| {
+            let more = match kernels.len() - 1 {
+                0 => String::new(),
+                others => format!(" (the same goes for {others} more)"),
+            };
+            format!("{} is passed over: {why}{more}", kernels[0])
+        })
+    }
+}
+
 impl Captured {
     /// `path` is a capture's folder, or one of its launch files. `None` for any other file.
     pub fn at(path: &Path, source: &Path) -> Result<Option<Self>> {
@@ -87,25 +104,21 @@ impl Captured {
         Ok((path.is_dir() || !entries.is_empty()).then_some(Self { folder, entries }))
     }
 
-    pub fn first_wrong_launch(
-        &self,
-        lab: &Lab,
-        plan: &Plan,
-        sides: &Sides,
-        forms: &[Case],
-    ) -> Result<Started> {
+    pub fn first_wrong_launch(&self, look: &FirstLook, sides: &Sides) -> Result<Started> {
+        let FirstLook { lab, forms, .. } = *look;
         let (mut why_not, mut checked) = (None, 0);
-        let (mut mismatches, mut passed_over) = (Vec::new(), IndexSet::new());
+        let (mut mismatches, mut passed_over) = (Vec::new(), PassedOver::default());
         for entry in &self.entries {
             let Entry { number, kernel, .. } = entry;
+            crate::progress::phase(format!("fitting launch {number} to the source"));
             let (form, replay) = match self.fit(lab, sides, forms, entry)? {
                 Ok(fitted) => fitted,
                 Err(why) => {
-                    passed_over.insert(format!("{kernel} is passed over: {why}"));
+                    passed_over.0.entry(why).or_default().insert(kernel);
                     continue;
                 }
             };
-            let started = first_that_starts(lab, plan, forms, &replay.setup);
+            let started = look.at(&replay.setup, Origin::Recording);
             match started.as_ref().map_err(|error| error.downcast_ref()) {
                 Ok(_) | Err(Some(Stop::NotShown(_))) => {}
                 Err(Some(Stop::SourceFault(findings)))
@@ -135,7 +148,8 @@ impl Captured {
                     );
                     let matched =
                         format!("its replay matches the recording from the {}", entry.card);
-                    let notes = [found, mismatch.unwrap_or(matched)].into_iter().chain(passed_over);
+                    let notes =
+                        [found, mismatch.unwrap_or(matched)].into_iter().chain(passed_over.notes());
                     started.notes.splice(0..0, notes);
                     return Ok(started);
                 }
@@ -144,7 +158,7 @@ impl Captured {
             mismatches.extend(mismatch);
         }
         // Later mismatches mostly repeat the first.
-        let notes = mismatches.into_iter().take(1).chain(passed_over);
+        let notes = mismatches.into_iter().take(1).chain(passed_over.notes());
         let notes: String = notes.map(|note| format!("\n{note}")).collect();
         match why_not {
             Some(why) => {
@@ -241,7 +255,17 @@ fn unoptimised<'a>(
         let kernel_only = Setup { launches: setup.launches.clone(), ..Setup::default() };
         let unit =
             Case { setup: kernel_only, ..form.clone() }.unit(side.arch, side.all_flags(form));
-        if let Ok(ptx) = lab.compile(&side.toolkit, Compiler::Nvcc, &unit)? {
+        // An application launches kernels of many sources, and a probe for each would cost a build.
+        let name = spelling::readable(&setup.launches[0].kernel);
+        let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
+        let may_be_here = !spelling::is_nameless(&name)
+            && form.source.tokens.iter().any(|token| token.text == stem || token.text == "##");
+        let bare = Unit { symbols: Vec::new(), ..unit.clone() };
+        let built = match lab.compile(&side.toolkit, Compiler::Nvcc, &bare)? {
+            Ok(_) if may_be_here => lab.compile_shared(&side.toolkit, &unit)?,
+            bare => bare.and_then(|ptx| ptx.with_symbols(&unit.symbols)),
+        };
+        if let Ok(ptx) = built {
             return Ok(Some((form, ptx)));
         }
         match side.build(lab, Compiler::Nvcc, form) {
@@ -266,10 +290,12 @@ impl Replay {
         if side.arch.number != entry.architecture {
             side.arch = Arch::plain(entry.architecture);
         }
-        let case = Case { setup: self.setup.clone(), ..form.clone() };
+        let case = Case { setup: self.setup.clone(), shares_its_build: true, ..form.clone() };
         let built = side.build(lab, Compiler::Nvcc, &case);
         let outcome = match built.and_then(|built| side.run(lab, &built, sides.first_budget())) {
-            Err(error) if matches!(error.downcast_ref(), Some(Stop::Unfit(_))) => {
+            Err(error)
+                if matches!(error.downcast_ref(), Some(Stop::Unbuilt(_) | Stop::Unfit(_))) =>
+            {
                 return Ok(Some(format!(
                     "launch {number} cannot be checked against its recording: {error}"
                 )));

@@ -1,9 +1,13 @@
 //! From what the user typed to a case that shows the fault.
 
+mod amalgam;
 mod captured;
 mod compile_commands;
 mod draft;
+mod first_look;
+mod joined;
 mod origins;
+mod ownership;
 mod preprocess;
 
 pub use draft::draft_launch_file;
@@ -15,12 +19,16 @@ use crate::exit::Stop;
 use crate::files;
 use crate::lab::Lab;
 use crate::oracle::{self, Plan, Spec, Started, sides::Sides};
+use crate::progress::phase;
 use crate::record::{self, Next, NotCovered};
 use crate::source::{self, Source};
 use crate::toolkit::{self, Arch, flags};
 use anyhow::{Result, bail, ensure};
 use captured::Captured;
+use first_look::{FirstLook, Origin};
 use std::path::{Path, PathBuf};
+
+const MOST_TO_HOLD_TWICE: usize = 200_000;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -46,10 +54,14 @@ pub struct Options {
     pub flags: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Input {
     pub options: Options,
     pub name: String,
+    /// The file's, and that of the further sources that are joined to it.
     text: String,
+    /// Only an answer is wanted, and no reproducer.
+    pub is_only_asking: bool,
     /// One word each, with no architecture among them.
     pub flags: Vec<String>,
     /// Other sources, objects and archives that a program is linked with.
@@ -66,10 +78,7 @@ impl Input {
             "{} is a folder; for many cases use `reduce batch`",
             file.display()
         );
-        let text = files::read_text(file)?;
-        ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
-        source::require_readable(&text)
-            .map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
+        let text = read_source(file)?;
         let mut all = match (&options.compile_commands, &options.launch) {
             (Some(database), _) => compile_commands::flags_of(database, file)?,
             (_, Some(launch)) => captured::saved_flags(launch, file)?,
@@ -88,6 +97,7 @@ impl Input {
             options: options.clone(),
             name,
             text,
+            is_only_asking: false,
             flags: flags::without_target(&all),
             companions,
             target: flags::target(&all),
@@ -96,7 +106,24 @@ impl Input {
     }
 
     fn case(&self, source: Source, flags: Vec<String>) -> Case {
-        Case { name: self.name.clone(), source, flags, setup: Setup::default(), is_verbatim: false }
+        Case { name: self.name.clone(), source, flags, ..Case::default() }
+    }
+
+    /// The same input, with the device code of its further CUDA sources as a part of it.
+    fn joined(&self) -> Result<Option<Self>> {
+        let (further, companions): (Vec<_>, _) =
+            self.companions.iter().cloned().partition(|path| path.ends_with(".cu"));
+        if further.is_empty() {
+            return Ok(None);
+        }
+        let mut joined = Self { companions, ..self.clone() };
+        let mut sources = vec![(source::label(&self.name), self.text.clone())];
+        for path in further.iter().map(Path::new) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            sources.push((joined.origins.label(path, &name), read_source(path)?));
+            joined.flags.push(format!("-I{}", path.with_file_name("").display()));
+        }
+        Ok(Some(Self { text: joined::join(&sources), ..joined }))
     }
 
     /// The source as it stands, for where preprocessing fails or hides the fault.
@@ -114,27 +141,28 @@ impl Input {
 
     /// The forms in which the source may be reduced, best first.
     fn forms(&mut self, plan: &Plan) -> Result<Vec<Case>> {
-        let build = match &plan.sides {
-            // Macros that tell the two builds apart have to stay macros.
-            Some(sides) if flags::macros(&sides.good.flags) != flags::macros(&sides.bad.flags) => {
-                None
-            }
-            Some(sides) => {
-                Some((sides.bad.toolkit.clone(), Some(sides.bad.arch), sides.bad.flags.clone()))
-            }
-            None => toolkit::find(plan.options.toolkit.as_deref())
-                .ok()
-                .map(|toolkit| (toolkit, self.target, Vec::new())),
+        phase("reading the headers");
+        let (toolkit, arch, more) = match plan.sides.as_ref().map(|sides| sides.bad.clone()) {
+            Some(bad) => (Some(bad.toolkit), Some(bad.arch), bad.flags),
+            None => (toolkit::find(plan.options.toolkit.as_deref()).ok(), self.target, Vec::new()),
         };
-        let mut forms = Vec::new();
-        if let Some((toolkit, arch, more)) =
-            build.filter(|_| self.text.contains('#') || !self.flags.is_empty())
-            && let Some(text) = preprocess::run(self, &toolkit, arch, &more)?
-        {
-            forms.push(self.case(
-                Source::new(&text, &source::label(&self.name)),
-                flags::without_user_headers(&self.flags),
-            ));
+        // Macros that tell the two builds apart have to stay macros.
+        let macros_agree = (plan.sides.as_ref()).is_none_or(|sides| {
+            flags::macros(&sides.good.flags) == flags::macros(&sides.bad.flags)
+        });
+        let expands = macros_agree && (self.text.contains('#') || !self.flags.is_empty());
+        let expanded = match toolkit.as_ref().filter(|_| expands) {
+            Some(toolkit) => preprocess::run(self, toolkit, arch, &more)?,
+            None => None,
+        };
+        let standalone = |input: &Self, text: String| {
+            let source = Source::new(&text, &source::label(&input.name));
+            input.case(source, flags::without_user_headers(&input.flags))
+        };
+        let mut forms = Vec::from_iter(expanded.map(|text| standalone(self, text)));
+        // A large source is not held twice for the sake of a form that is seldom needed.
+        if forms.first().is_none_or(|form| form.source.tokens.len() < MOST_TO_HOLD_TWICE) {
+            forms.extend(amalgam::of(self, toolkit.as_ref()).map(|text| standalone(self, text)));
         }
         forms.push(self.unprocessed()?);
         if matches!(plan.options.spec, Spec::Script(_)) {
@@ -146,16 +174,31 @@ impl Input {
 
     /// The error says why the fault does not show.
     pub fn start(&mut self, lab: &Lab, plan: &Plan) -> Result<Started> {
+        if let Some(mut joined) = self.joined()?.filter(|_| plan.sides.is_some()) {
+            let started = joined.start_as_it_is(lab, plan);
+            let is_unbuilt =
+                |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Stop::Unbuilt(_)));
+            // Sources that do not build as one can still be linked, if their device code stands alone.
+            if flags::is_relocatable(&self.flags) || !started.as_ref().is_err_and(is_unbuilt) {
+                *self = joined;
+                return started;
+            }
+        }
+        self.start_as_it_is(lab, plan)
+    }
+
+    fn start_as_it_is(&mut self, lab: &Lab, plan: &Plan) -> Result<Started> {
         let forms = self.forms(plan)?;
+        let look = FirstLook { lab, plan, forms: &forms, is_only_asking: self.is_only_asking };
         let Some(sides) = &plan.sides else {
-            return first_that_starts(lab, plan, &forms, &Setup::default());
+            return look.at(&Setup::default(), Origin::LaunchFile);
         };
         let beside = self.options.file.with_extension("launch.toml");
         if let Some(path) = self.options.launch.clone().or(beside.is_file().then(|| beside.clone()))
         {
             return match Captured::at(&path, &self.options.file)? {
-                Some(captured) => captured.first_wrong_launch(lab, plan, sides, &forms),
-                None => first_that_starts(lab, plan, &forms, &launch_file::read(&path)?),
+                Some(captured) => captured.first_wrong_launch(&look, sides),
+                None => look.at(&launch_file::read(&path)?, Origin::LaunchFile),
             };
         }
         let has_main = forms[0]
@@ -170,7 +213,7 @@ impl Input {
             beside.display(),
             shlex::try_quote(&self.options.file.to_string_lossy())?
         );
-        match self.first_wrong_launch(lab, plan, sides, &forms) {
+        match self.first_wrong_launch(&look, sides) {
             Err(error)
                 if error.is::<NotCovered>()
                     && sides.bad.executor.card().is_some()
@@ -194,18 +237,13 @@ impl Input {
         }
     }
 
-    fn first_wrong_launch(
-        &self,
-        lab: &Lab,
-        plan: &Plan,
-        sides: &Sides,
-        forms: &[Case],
-    ) -> Result<Started> {
+    fn first_wrong_launch(&self, look: &FirstLook, sides: &Sides) -> Result<Started> {
         let mut flags = flags::overridden(&self.flags, &flags::macros(&sides.good.flags));
         flags.extend(self.companions.clone());
         let (file, args) = (&self.options.file, &self.options.arguments);
         let program = record::Program {
             file,
+            text: &self.text,
             flags: &flags,
             arch: sides.good.arch,
             toolkit: &sides.good.toolkit,
@@ -213,11 +251,8 @@ impl Input {
         };
         let (mut found, mut why_not) = (None, None);
         let ended =
-            record::record(
-                lab,
-                &sides.good.executor,
-                &program,
-                |recorded| match first_that_starts(lab, plan, forms, &recorded.setup) {
+            record::record(look.lab, &sides.good.executor, &program, |recorded| {
+                match look.at(&recorded.setup, Origin::Recording) {
                     Ok(mut started) => {
                         let kernel = &recorded.setup.launches[0].kernel;
                         started.notes.insert(
@@ -241,8 +276,8 @@ impl Input {
                         ))),
                         _ => Err(error),
                     },
-                },
-            )?;
+                }
+            })?;
         match (found, why_not) {
             (Some(started), _) => Ok(started),
             (_, Some(why)) => {
@@ -256,40 +291,15 @@ impl Input {
     }
 }
 
-fn first_that_starts(lab: &Lab, plan: &Plan, forms: &[Case], setup: &Setup) -> Result<Started> {
-    let may_try_next = |error: &anyhow::Error| match error.downcast_ref() {
-        Some(Stop::Unfit(_)) => true,
-        // A wrong answer that only shows before preprocessing is a macro's doing, and no fault.
-        Some(Stop::NotShown(_)) => plan.sides.is_none(),
-        _ => false,
-    };
-    let mut failure = None;
-    for form in forms {
-        match plan.start(lab, Case { setup: setup.clone(), ..form.clone() }) {
-            Ok(mut started) => {
-                started.notes.extend(failure.as_ref().map(why_unprocessed));
-                return Ok(started);
-            }
-            Err(error) if may_try_next(&error) => failure = Some(error),
-            Err(error) => return Err(error),
-        }
-    }
-    Err(failure.unwrap_or_else(|| anyhow::anyhow!("there is no source")))
+fn read_source(file: &Path) -> Result<String> {
+    let text = files::read_text(file)?;
+    ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
+    source::require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
+    Ok(text)
 }
 
 /// A fault that may be the recording's, and not the source's.
 fn wild_finding(error: &anyhow::Error) -> Option<&Finding> {
     let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return None };
     findings.iter().find(|finding| finding.is_wild())
-}
-
-fn why_unprocessed(failure: &anyhow::Error) -> String {
-    let text = failure.to_string();
-    let why = match failure.downcast_ref() {
-        Some(Stop::NotShown(_)) => "the fault is gone",
-        _ => text.lines().find(|line| line.contains("error")).unwrap_or(&text),
-    };
-    format!(
-        "the source is reduced as it stands, with its includes and macros; once preprocessed, {why}"
-    )
 }

@@ -2,17 +2,14 @@
 //! the device. The toolkit's and the system's headers stay includes, and their macros stay names.
 //!
 //! That takes two runs: nvcc's, which obeys directives only, and then the host preprocessor's
-//! over the user's part of that, in which no macro is defined but the user's own.
+//! over the user's part of that, in which no header's macro is defined but the user's own.
 
 use super::Input;
+use super::ownership::{KEPT, projects_part};
 use crate::source::{self, KEEP_MARK, unquote};
 use crate::toolkit::{Arch, Toolkit, flags};
 use crate::{files, process};
 use anyhow::{Result, ensure};
-use regex::Regex;
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -20,8 +17,6 @@ const LIMIT: Duration = Duration::from_secs(60);
 const EXPANSION_LIMIT: Duration = Duration::from_secs(15);
 /// In KiB, for macros that expand without end.
 const MOST_MEMORY: u32 = 2 << 20;
-/// Hides a directive from the second run.
-const KEPT: &str = "__reduce_kept ";
 /// Stands for a keep mark in the second run, which drops comments: they would upset macro calls.
 const KEEP_WORD: &str = "__reduce_keep";
 
@@ -42,8 +37,14 @@ pub fn run(
         "-Xcompiler=-fdirectives-only,-dI",
         "-I0",
     ]);
-    for flag in flags::parse(&all) {
+    let mut parsed = flags::parse(&all);
+    // The host compiler searches these last.
+    parsed.sort_by_key(|flag| flag.name == "-isystem");
+    for flag in parsed {
         match (&flag.name[..], &flag.value) {
+            // nvcc has its own headers in their order already.
+            ("-I" | "-isystem", Some(path))
+                if toolkit.include_folders().iter().any(|it| is_same(it, path)) => {}
             ("-I" | "-isystem", Some(path)) => {
                 nvcc.arg(format!("-I{}", links.len()));
                 links.push(path.into());
@@ -67,7 +68,7 @@ pub fn run(
     std::fs::write(
         folder.path().join("user.cpp"),
         source::with_word_before_keep_marks(
-            &users_part(&first.stdout, input, toolkit, &links),
+            &projects_part(&first.stdout, input, toolkit, &links),
             KEEP_WORD,
         ),
     )?;
@@ -87,6 +88,12 @@ pub fn run(
     Ok(second.succeeded().then(|| restored(&second.stdout)))
 }
 
+fn is_same(folder: &std::path::Path, other: &str) -> bool {
+    folder
+        .canonicalize()
+        .is_ok_and(|folder| std::fs::canonicalize(other).is_ok_and(|it| it == folder))
+}
+
 fn require_end(run: &process::Finished, name: &str) -> Result<()> {
     let is_runaway = run.status.is_none()
         || ["memory exhausted", "out of memory", "nested depth"]
@@ -97,99 +104,6 @@ fn require_end(run: &process::Finished, name: &str) -> Result<()> {
         "preprocessing {name} does not end; look for a runaway macro or an include cycle"
     );
     Ok(())
-}
-
-/// Library macros that a user sets in order to configure a header, and that so have to stay.
-fn configures_a_header(definition: &str) -> bool {
-    let prefixes = [
-        "NDEBUG",
-        "_CG_",
-        "_CCCL",
-        "_LIBCUDACXX",
-        "__CUDA_NO",
-        "CUB_",
-        "THRUST_",
-        "CCCL_",
-        "_USE_MATH",
-        "_GNU_SOURCE",
-    ];
-    prefixes.iter().any(|prefix| definition.starts_with(prefix))
-}
-
-/// What becomes of an included file.
-#[derive(Clone, Copy, PartialEq)]
-enum File {
-    Users,
-    InlinedToolkits,
-    /// It stays an include, and what it includes goes with it.
-    Left,
-}
-
-fn users_part(text: &str, input: &mut Input, toolkit: &Toolkit, links: &[PathBuf]) -> String {
-    static MARKER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
-    let (mut part, mut seen) = (String::new(), std::collections::HashSet::new());
-    let (mut open, mut is_source, mut include) = (vec![File::Users], false, None);
-    let is_within_inlined = |open: &[File]| open.last().is_some_and(|file| *file != File::Left);
-    for line in text.lines() {
-        let is_inlined = is_within_inlined(&open);
-        let Some(marker) = MARKER.captures(line) else {
-            if is_inlined && is_source {
-                include = line.starts_with("#include").then_some(line);
-                // The toolkit's own macros have the same prefixes.
-                let is_users = open.last() == Some(&File::Users);
-                if is_users && line.strip_prefix("#define ").is_some_and(configures_a_header) {
-                    let _ = writeln!(part, "{KEPT}{:?}", line);
-                } else {
-                    part.extend([if include.is_some() { "" } else { line }, "\n"]);
-                }
-            }
-            continue;
-        };
-        let name = unquote(&marker[2]);
-        let linked = name.trim_start_matches("./").split_once('/').and_then(|(link, rest)| {
-            Some((links.get(link.parse::<usize>().ok()?)?.join(rest), rest))
-        });
-        let path = linked.as_ref().map_or(Path::new(&name), |(path, _)| path);
-        if marker[3].starts_with(" 1") {
-            let is_toolkits = path.canonicalize().is_ok_and(|path| {
-                toolkit.include_folders().iter().any(|folder| {
-                    folder.canonicalize().is_ok_and(|folder| path.starts_with(folder))
-                })
-            });
-            let is_systems = linked.is_none() && marker[3].contains('3');
-            let inlines = if is_toolkits {
-                is_source && input.options.inline_toolkit_headers
-            } else {
-                !is_systems
-            };
-            if let Some(directive) = include
-                .take()
-                .filter(|directive| is_inlined && !inlines && seen.insert(directive.to_string()))
-            {
-                let _ = writeln!(part, "{KEPT}{directive:?}");
-            }
-            open.push(match (is_inlined && inlines, is_toolkits) {
-                (false, _) => File::Left,
-                (true, true) => File::InlinedToolkits,
-                (true, false) => File::Users,
-            });
-        } else if marker[3].starts_with(" 2") {
-            open.pop();
-        }
-        is_source = !name.starts_with('<');
-        if is_source && is_within_inlined(&open) {
-            let label = match &linked {
-                Some((path, rest)) => input.origins.label(path, rest),
-                None if path.is_absolute() => input
-                    .origins
-                    .label(path, &path.file_name().unwrap_or_default().to_string_lossy()),
-                None => source::label(&name),
-            };
-            let _ = writeln!(part, "#line {} \"{label}\"", marker[1].parse().unwrap_or(1).max(1));
-        }
-    }
-    part
 }
 
 /// Brings the hidden directives back, at the top, where a precompiled header can hold them.

@@ -16,7 +16,7 @@ pub fn compare(
     first: &mut Machine<Value>,
     result: &[Image],
 ) -> Vec<Vec<Image>> {
-    let Contest { volatile, atomic, polled } = first.checker.contest;
+    let Contest { volatile, atomic, early_read, polled } = first.checker.contest;
     // With nothing contested, every order that the program allows gives the same result.
     let Some(contested) = atomic.or(volatile) else { return Vec::new() };
     let budget = first.steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS);
@@ -24,18 +24,33 @@ pub fn compare(
     let mut reads_differ = false;
     // Only volatile accesses tell `Forwards` from the first schedule.
     let forwards = volatile.map(|_| Schedule::Forwards);
-    for schedule in [Schedule::Backwards, Schedule::Interleaved].into_iter().chain(forwards) {
+    let other_result = |schedule| {
         let mut machine = Machine::<u64>::new(program, plan, schedule, budget);
-        let Outcome::Finished { mut buffers, .. } = machine.run() else { continue };
+        let Outcome::Finished { mut buffers, .. } = machine.run() else { return None };
         for (other, own) in buffers.iter_mut().zip(result) {
             take_unwritten(other, own);
         }
-        if buffers != result {
-            reads_differ |= machine.volatile_reads != first.volatile_reads;
-            if !others.contains(&buffers) {
-                others.push(buffers);
-            }
+        let is_telling = schedule != Schedule::Overtaking || machine.has_signalled;
+        (is_telling && buffers != result)
+            .then_some((buffers, machine.volatile_reads != first.volatile_reads))
+    };
+    let schedules = [Schedule::Backwards, Schedule::Interleaved].into_iter().chain(forwards);
+    for (buffers, has_read_otherwise) in schedules.filter_map(other_result) {
+        reads_differ |= has_read_otherwise;
+        if !others.contains(&buffers) {
+            others.push(buffers);
         }
+    }
+    // The order of the atomics is all one, so what this changes is a read that came too early.
+    if let Some(sites) = early_read.filter(|_| others.is_empty() && !polled)
+        && let Some((buffers, true)) = other_result(Schedule::Overtaking)
+    {
+        first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
+            "a block signals that it is done before all of its threads are, so another can read \
+             a total before they have added to it; a barrier is missing before the signal"
+                .into()
+        });
+        return vec![buffers];
     }
     let report = &mut first.checker.report;
     match volatile {

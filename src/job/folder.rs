@@ -2,7 +2,7 @@
 
 use super::progress::Progress;
 use crate::bundle::{self, Report};
-use crate::cache::Key;
+use crate::cache::{BUILD, Key};
 use crate::case::{Case, launch_file};
 use crate::files;
 use crate::lock::Lock;
@@ -20,6 +20,9 @@ struct State {
     format: u32,
     /// Stands for the input and the oracle of the run whose results these are.
     question: String,
+    /// The build of the tool that worded the question. Another may word the same one otherwise.
+    #[serde(default)]
+    build: Option<String>,
     run_id: String,
     /// The size and the flags of what `reduced/` holds.
     tokens: Option<usize>,
@@ -50,6 +53,13 @@ pub fn require_ours(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Whether the report in `folder` is of this oracle, on an input of this size.
+fn has_like_report(folder: &Path, report: &Report) -> bool {
+    let bytes = std::fs::read(folder.join("report.json")).unwrap_or_default();
+    let found: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    found["oracle"] == report.oracle && found["tokens"]["before"] == report.tokens.before
+}
+
 impl Folder {
     /// Results of another question are cleared away.
     pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
@@ -68,14 +78,24 @@ impl Folder {
             "a newer reduce wrote {}; name another folder with -o",
             path.display()
         );
-        let question = question.to_string();
-        let state = match found.filter(|state| state.question == question) {
-            Some(state) => state,
+        let (question, build) = (question.to_string(), BUILD.map(|key| key.to_string()));
+        let is_the_same = |state: &State| {
+            state.question == question
+                || (state.build != build && has_like_report(path, &unfinished))
+        };
+        let state = match found.filter(is_the_same) {
+            Some(state) => State { question, build, ..state },
             None => {
                 let run_id = crate::cache::key(&(std::time::SystemTime::now(), std::process::id()))
                     .to_string();
-                let state =
-                    State { format: FORMAT, question, run_id, tokens: None, flags: Vec::new() };
+                let state = State {
+                    format: FORMAT,
+                    question,
+                    build,
+                    run_id,
+                    tokens: None,
+                    flags: Vec::new(),
+                };
                 bundle::clear(path)?;
                 files::write(&path.join(STATE_FILE), serde_json::to_vec(&state)?)?;
                 state

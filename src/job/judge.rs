@@ -7,7 +7,7 @@ use crate::case::Case;
 use crate::lab::{Lab, NoAnswer};
 use crate::oracle::{Oracle, answered};
 use crate::search::{Depth, Judge};
-use crate::source::parses_cleanly;
+use crate::source::{Outline, Part, Shape, parses_cleanly, spell};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,8 +18,17 @@ pub struct CaseJudge<'a> {
     lab: &'a Lab,
     folder: &'a Folder,
     progress: &'a Progress,
+    second_opinion: Option<SecondOpinion<'a>>,
     state: RwLock<State>,
     times: Mutex<BTreeMap<&'static str, Duration>>,
+}
+
+/// The oracle without its shortcuts, asked before a step is accepted.
+#[derive(Clone, Copy)]
+pub enum SecondOpinion<'a> {
+    /// What stands in for standard headers under NVRTC declares more than they do.
+    OnOtherHeaders(&'a dyn Oracle),
+    Always(&'a dyn Oracle),
 }
 
 pub struct State {
@@ -37,9 +46,11 @@ impl<'a> CaseJudge<'a> {
         folder: &'a Folder,
         progress: &'a Progress,
         oracle: Box<dyn Oracle>,
+        second_opinion: Option<SecondOpinion<'a>>,
     ) -> Self {
         let state = State { key: oracle.key(), oracle, history: Vec::new(), parses: false };
-        Self { lab, folder, progress, state: RwLock::new(state), times: Mutex::default() }
+        let (state, times) = (RwLock::new(state), Mutex::default());
+        Self { lab, folder, progress, second_opinion, state, times }
     }
 
     pub fn finish(self) -> (State, BTreeMap<&'static str, Duration>) {
@@ -53,17 +64,40 @@ impl<'a> CaseJudge<'a> {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn second_oracle(&self, case: &Case, depth: Depth) -> Option<&dyn Oracle> {
+        match self.second_opinion.filter(|_| depth == Depth::Full)? {
+            SecondOpinion::Always(oracle) => Some(oracle),
+            SecondOpinion::OnOtherHeaders(oracle) => {
+                (includes(self.state().history.last()?) != includes(case)).then_some(oracle)
+            }
+        }
+    }
+
     fn question(&self, case: &Case, depth: Depth) -> Key {
+        let second = self.second_oracle(case, depth).map(Oracle::key);
         let state = self.state();
         let scope = (!state.oracle.is_repeatable()).then_some(&self.folder.run_id);
         cache::key(&(
             "answer",
             state.key,
+            second,
             scope,
             case.key(),
             (!state.oracle.has_one_depth()).then_some(depth),
         ))
     }
+}
+
+fn includes(case: &Case) -> Vec<String> {
+    let outline = Outline::new(&case.source.tokens);
+    let is_include =
+        |part: &&Part| part.shape == Shape::Directive && outline.word(part.head + 1) == "include";
+    outline
+        .parts
+        .iter()
+        .filter(is_include)
+        .map(|it| spell(&outline.tokens[it.span.clone()]))
+        .collect()
 }
 
 impl Judge<Case> for CaseJudge<'_> {
@@ -79,12 +113,14 @@ impl Judge<Case> for CaseJudge<'_> {
         if let Some(known) = self.lab.cache.get(question) {
             return Ok(known);
         }
+        let second = self.second_oracle(case, depth);
         let state = self.state();
         if state.parses && depth == Depth::Screen && !parses_cleanly(&case.source.tokens) {
             self.lab.cache.put(question, &false);
             return Ok(false);
         }
-        let result = state.oracle.test(self.lab, case, depth);
+        let mut oracles = [&*state.oracle].into_iter().chain(second);
+        let result = oracles.try_for_each(|oracle| oracle.test(self.lab, case, depth));
         let is_answer = !result.as_ref().is_err_and(|error| error.is::<NoAnswer>());
         let shows = answered(result)?.is_some();
         if is_answer {

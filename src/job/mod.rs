@@ -3,24 +3,27 @@
 mod folder;
 mod judge;
 mod progress;
+mod reduction;
+mod strides;
 
 pub use folder::STATE_FILE;
 
-use crate::bundle::{self, PassReport, Report};
+use crate::bundle::{self, Report};
 use crate::case::Case;
 use crate::exit::Stop;
 use crate::input::Input;
 use crate::lab::Lab;
 use crate::oracle::{Oracle, Plan, Question, Started, answered};
 use crate::output::remark;
-use crate::search::{Depth, Judge, Search};
-use crate::{cache, passes, triage};
-use anyhow::{Context, Result};
+use crate::progress::phase;
+use crate::search::Depth;
+use crate::triage::Diagnosis;
+use crate::{cache, passes, process, triage};
+use anyhow::{Context, Result, ensure};
 use folder::Folder;
-use judge::CaseJudge;
 use progress::Progress;
+use reduction::Reduction;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub struct Job<'a> {
@@ -34,20 +37,16 @@ pub struct Job<'a> {
     pub bisects_toolkits: bool,
 }
 
-/// A search that is under way or over.
-struct Reduction<'a> {
-    lab: &'a Lab,
-    folder: &'a Folder,
-    progress: &'a Progress,
-    deadline: Option<Instant>,
-    report: &'a mut Report,
-}
+/// Work that is under way at the time limit may go on for this long, so that it is not lost.
+const GRACE: Duration = Duration::from_secs(5);
+/// Until the oracle has seen the fault there is no result to leave, so that gets at least this long.
+const LEAST_FIRST_LOOK: Duration = Duration::from_secs(60);
 
 impl Job<'_> {
     pub fn run(&self, input: &mut Input) -> Result<Report> {
         let (lab, began) = (self.lab, Instant::now());
         folder::require_ours(&self.output)?;
-        let started = input.start(lab, &self.plan);
+        let started = self.first_look(input, began);
         let mut report = Report::unfinished(&self.plan.options.spec, input.origins.tokens());
         let Started { mut oracle, case: original, evidence, notes } =
             started.map_err(|error| self.blame_the_source(error, input, &report))?;
@@ -59,42 +58,65 @@ impl Job<'_> {
             report.clone(),
         )?;
         let progress = Progress::new(began, report.tokens.before);
+        let deadline = self.time_limit.and_then(|limit| began.checked_add(limit));
         let mut case = original.clone();
         report.complete = true;
         if self.reduces {
-            let deadline = self.time_limit.and_then(|limit| began.checked_add(limit));
-            (oracle, case) = Reduction {
-                lab,
-                folder: &folder,
-                progress: &progress,
-                deadline,
-                report: &mut report,
-            }
-            .run(oracle, case)?;
+            let slicer = self.plan.sides.as_ref().map(|sides| &sides.bad);
+            let (folder, progress, report) = (&folder, &progress, &mut report);
+            (oracle, case) =
+                Reduction { lab, folder, progress, slicer, deadline, report }.run(oracle, case)?;
         }
-        progress.say("running the experiments");
-        let request = triage::Request {
+        let mut request = triage::Request {
             lab,
             original: &original,
             origins: &input.origins,
             is_thorough: report.complete,
             bisects_toolkits: self.bisects_toolkits,
         };
-        let cures = triage::source_cures(&request, oracle.subject(), &case)?;
-        oracle.settle(lab, &case)?;
-        if self.anonymizes {
-            case = anonymized(lab, &*oracle, &case)?;
-        }
-        folder.save(&case)?;
-        let case = case.as_written();
-        let (diagnosis, ()) = rayon::join(
-            || triage::diagnose(&request, oracle.subject(), &case, cures),
-            || bundle::build_ahead(lab, oracle.subject(), &case),
-        );
-        let diagnosis = diagnosis?;
+        let (case, diagnosis) = loop {
+            let alarm =
+                deadline.filter(|_| request.is_thorough).and_then(|it| it.checked_add(GRACE));
+            match until(alarm, || self.diagnose(&request, &mut *oracle, &case, &folder))? {
+                Some(diagnosed) => break diagnosed,
+                None => request.is_thorough = false,
+            }
+        };
+        phase("writing the bundle");
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
         bundle::write(lab, &self.output, (oracle.subject(), &case), diagnosis, &mut report, began)?;
         Ok(report)
+    }
+
+    /// A limit of zero asks for a report with no search, and so does not bind this.
+    fn first_look(&self, input: &mut Input, began: Instant) -> Result<Started> {
+        let limit = self.time_limit.filter(|limit| !limit.is_zero());
+        let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
+        let started = until(alarm, || input.start(self.lab, &self.plan))?;
+        ensure!(started.is_some() || !process::was_signalled(), Stop::Interrupted);
+        started.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")
+    }
+
+    /// Returns the case as it is written out, and what the experiments make of it.
+    fn diagnose(
+        &self,
+        request: &triage::Request,
+        oracle: &mut dyn Oracle,
+        case: &Case,
+        folder: &Folder,
+    ) -> Result<(Case, Diagnosis)> {
+        let lab = self.lab;
+        phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
+        let cures = triage::source_cures(request, oracle.subject(), case)?;
+        oracle.settle(lab, case)?;
+        let case = if self.anonymizes { anonymized(lab, oracle, case)? } else { case.clone() };
+        folder.save(&case)?;
+        let (case, oracle) = (case.as_written(), &*oracle);
+        let (diagnosis, ()) = rayon::join(
+            || triage::diagnose(request, oracle.subject(), &case, cures),
+            || bundle::build_ahead(lab, oracle.subject(), &case),
+        );
+        Ok((case, diagnosis?))
     }
 
     /// A fault of the source's own is a verdict too, and gets its report.
@@ -124,69 +146,19 @@ impl Job<'_> {
     }
 }
 
-impl Reduction<'_> {
-    /// Searches by the quickest means. If the real nvcc then disagrees, goes on with nvcc alone
-    /// from the last case on which it agrees.
-    fn run(mut self, oracle: Box<dyn Oracle>, start: Case) -> Result<(Box<dyn Oracle>, Case)> {
-        let exact = oracle.without_shortcuts();
-        let (mut oracle, mut history) = self.search(oracle, start)?;
-        if let Some(exact) = exact {
-            self.progress.say("confirming with nvcc");
-            let holds = |case: &Case| {
-                Ok::<_, anyhow::Error>(answered(exact.test(self.lab, case, Depth::Full))?.is_some())
-            };
-            let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
-            while good + 1 < bad {
-                if holds(&history[probe])? {
-                    good = probe
-                } else {
-                    bad = probe
-                }
-                probe = good.midpoint(bad);
-            }
-            if good + 1 < history.len() {
-                self.progress.say("NVRTC and nvcc disagree on the result, so going on with nvcc");
-                self.folder.save(&history[good])?;
-                (oracle, history) = self.search(exact, history.swap_remove(good))?;
-            } else {
-                oracle = exact;
-            }
-        }
-        let best = history.pop().context("the search has no result")?;
-        let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
-        match earlier {
-            Some(earlier) if answered(oracle.test(self.lab, &earlier, Depth::Full))?.is_some() => {
-                Ok((oracle, earlier))
-            }
-            _ => Ok((oracle, best)),
-        }
+/// `None` if Ctrl-C or the alarm cut `work` short. There is then still time to write a result.
+fn until<T>(alarm: Option<Instant>, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    let result = {
+        let _alarm = process::Alarm::at(alarm);
+        work()
+    };
+    let was_stopped = process::is_interrupted();
+    process::carry_on()?;
+    if was_stopped && process::was_signalled() {
+        remark!("stopping; press Ctrl-C again to end at once, with no bundle");
     }
-
-    fn search(
-        &mut self,
-        oracle: Box<dyn Oracle>,
-        start: Case,
-    ) -> Result<(Box<dyn Oracle>, Vec<Case>)> {
-        let compiles = self.lab.counters.compiles.load(Relaxed);
-        let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle);
-        judge.adopt(&start)?;
-        let mut search = Search::new(start);
-        self.report.complete = search.run(&judge, self.deadline)?;
-        let (state, times) = judge.finish();
-        self.report.compiles += self.lab.counters.compiles.load(Relaxed) - compiles;
-        for name in search.tallies().keys().chain(["merge"].iter()) {
-            let (tally, row): (_, &mut PassReport) = (
-                search.tallies().get(name).cloned().unwrap_or_default(),
-                self.report.passes.entry(name).or_default(),
-            );
-            row.candidates += tally.candidates;
-            row.successes += tally.successes;
-            row.tokens_removed += tally.tokens_removed;
-            row.seconds += times.get(name).map_or(0.0, Duration::as_secs_f64);
-            self.report.candidates += tally.candidates;
-        }
-        Ok((state.oracle, state.history))
-    }
+    // Whatever the work made of the interruption, it is no answer.
+    if was_stopped { Ok(None) } else { result.map(Some) }
 }
 
 fn anonymized(lab: &Lab, oracle: &dyn Oracle, case: &Case) -> Result<Case> {

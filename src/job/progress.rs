@@ -1,14 +1,12 @@
-//! What the user sees of a search: one live line on a terminal, plain lines anywhere else.
+//! How far a search has come.
 
 use crate::lab::Lab;
-use crate::output::remark;
-use indicatif::{ProgressBar, ProgressStyle};
+use crate::progress;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub struct Progress {
-    bar: ProgressBar,
     pub began: Instant,
     tests: AtomicU64,
     state: Mutex<State>,
@@ -23,12 +21,8 @@ struct State {
 
 impl Progress {
     pub fn new(began: Instant, tokens_before: usize) -> Self {
-        let style = ProgressStyle::with_template("{spinner} {elapsed_precise} {wide_msg}");
-        let bar = ProgressBar::new_spinner()
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-        bar.enable_steady_tick(Duration::from_millis(120));
         let state = State { pass: "start", sizes: vec![(0.0, tokens_before)] };
-        Self { bar, began, tests: AtomicU64::new(0), state: Mutex::new(state) }
+        Self { began, tests: AtomicU64::new(0), state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -60,25 +54,12 @@ impl Progress {
         if pass != "merge" {
             self.state().pass = pass;
         }
-        self.bar.set_message(self.line(lab));
+        progress::detail(self.line(lab));
     }
 
     pub fn improved(&self, tokens: usize, lab: &Lab) {
         let seconds = (self.began.elapsed().as_secs_f64() * 100.0).round() / 100.0;
         self.state().sizes.push((seconds, tokens));
-        self.say(&self.line(lab));
-    }
-
-    pub fn say(&self, doing: &str) {
-        if self.bar.is_hidden() {
-            remark!("[{:6.1}s] {doing}", self.began.elapsed().as_secs_f64());
-        }
-        self.bar.set_message(doing.to_owned());
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
+        progress::milestone(self.line(lab));
     }
 }

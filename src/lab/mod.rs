@@ -9,7 +9,7 @@ use crate::cache::{self, Cache};
 use crate::execution::{Outcome, Plan};
 use crate::gpu::Card;
 use crate::interpreter::{self, Run, Settings};
-use crate::toolkit::{Arch, Compiled, Ptx, Toolkit, Unit, flags};
+use crate::toolkit::{Arch, Compiled, CrossReferences, Ptx, Toolkit, Unit, flags};
 use crate::worker::{Answer, Pool, Remote, Reply, Request};
 use anyhow::{Result, bail};
 use serde::Serialize;
@@ -82,6 +82,30 @@ impl Lab {
                 Answer::Reply(Reply::Compiled(compiled)) => Ok(compiled),
                 _ => Err(NoAnswer("NVRTC crashed or did not finish".into()).into()),
             }
+        })
+    }
+
+    /// The same for a unit whose host code instantiates its kernels. Without probes, all of its
+    /// launches share one build.
+    pub fn compile_shared(&self, toolkit: &Toolkit, unit: &Unit) -> Result<Compiled<Ptx>> {
+        let bare = Unit { symbols: Vec::new(), ..unit.clone() };
+        match self
+            .compile(toolkit, Compiler::Nvcc, &bare)?
+            .map(|ptx| ptx.with_symbols(&unit.symbols))
+        {
+            Ok(Err(_)) => self.compile(toolkit, Compiler::Nvcc, unit),
+            found => Ok(found.flatten()),
+        }
+    }
+
+    pub fn cross_references(
+        &self,
+        toolkit: &Toolkit,
+        unit: &Unit,
+    ) -> Result<Option<CrossReferences>> {
+        self.cache.get_or(cache::key(&("cross-references", toolkit, unit)), || {
+            self.counters.compiles.fetch_add(1, Relaxed);
+            toolkit.cross_references(unit, COMPILE_LIMIT)
         })
     }
 

@@ -122,7 +122,8 @@ impl Guard {
         self.waivers.iter_mut().for_each(|waiver| waiver.place = None);
     }
 
-    pub fn examine(
+    /// The checked run alone. Its hazards are empty, so it can support no verdict.
+    pub fn glance(
         &self,
         lab: &Lab,
         compiler: Compiler,
@@ -131,6 +132,17 @@ impl Guard {
     ) -> Result<Examination> {
         let built = self.side.build(lab, compiler, case)?;
         let run = checked_run(lab, case, &built, budget)?;
+        Ok(Examination { built, run, hazards: Hazards::default(), broken: Vec::new() })
+    }
+
+    pub fn examine(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        budget: u64,
+    ) -> Result<Examination> {
+        let Examination { built, run, .. } = self.glance(lab, compiler, case, budget)?;
         let is_warned = |number: &u32| built.ptx.warnings.contains(&format!("#{number}-D"));
         let hazards = Hazards {
             kinds: run.findings.iter().map(|finding| finding.kind).collect(),
@@ -248,6 +260,9 @@ impl Guard {
                  make the launch smaller or use a GPU",
                 exam.run.steps
             ),
+            Outcome::Refused(why) if exam.built.ptx.is_incomplete() => {
+                format!("the kernel uses {why}")
+            }
             Outcome::Refused(why) => {
                 format!("the interpreter cannot run this: {why}. It needs a GPU (--run-on gpu)")
             }

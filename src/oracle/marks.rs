@@ -183,9 +183,7 @@ mod tests {
     fn the_prelude_stands_before_a_first_word_that_a_pass_wrote() {
         let source = Source::new("#include <a>\nclass S {};", "k.cu");
         let source = source.spliced([(5..6, &words("struct")[..])]);
-        let (flags, setup) = Default::default();
-        let text =
-            marked(&Case { name: "k.cu".into(), source, flags, setup, is_verbatim: false }, true);
+        let text = marked(&Case { source, ..Case::default() }, true);
         let (before, after) = text.split_once(PRELUDE).unwrap();
         assert!(before.contains("include") && after.trim_start().starts_with("struct"), "{text}");
     }

@@ -5,6 +5,7 @@ use crate::execution::{Outcome, Plan};
 use crate::exit::Stop;
 use crate::interpreter::Settings;
 use crate::lab::{Compiler, Executor, Lab};
+use crate::slice::Slicer;
 use crate::toolkit::{Arch, Ptx, Toolkit, Unit, flags};
 use anyhow::Result;
 use std::time::Duration;
@@ -60,9 +61,13 @@ impl Side {
         case: &Case,
         unit: Unit,
     ) -> Result<Built> {
-        let ptx = lab.compile(&self.toolkit, compiler, &unit)?.map_err(|log| {
+        let compiled = match compiler {
+            Compiler::Nvcc if case.shares_its_build => lab.compile_shared(&self.toolkit, &unit),
+            _ => lab.compile(&self.toolkit, compiler, &unit),
+        };
+        let ptx = compiled?.map_err(|log| {
             let (name, version, arch) = (&case.name, &self.toolkit.version, self.arch);
-            Stop::Unfit(if log.contains("Unsupported gpu architecture") {
+            Stop::Unbuilt(if log.contains("Unsupported gpu architecture") {
                 format!(
                     "CUDA {version} does not build for {arch}; name another with --toolkit, or \
                      fetch one with `reduce toolkit install`"
@@ -107,6 +112,10 @@ impl Side {
             }
             outcome => Ok(outcome),
         }
+    }
+
+    pub fn slicer<'a>(&'a self, lab: &'a Lab) -> Slicer<'a> {
+        Slicer { lab, toolkit: &self.toolkit, arch: self.arch, flags: &self.flags }
     }
 
     pub fn describe(&self) -> String {

@@ -77,7 +77,10 @@ impl Sides {
         case: &Case,
         budget: u64,
     ) -> Result<Option<Examination>> {
-        let exam = self.guard.examine(lab, compiler, case, budget)?;
+        self.if_valid(self.guard.examine(lab, compiler, case, budget)?)
+    }
+
+    fn if_valid(&self, exam: Examination) -> Result<Option<Examination>> {
         if exam.is_beyond_the_interpreter()
             && self.bad.executor.card().is_some()
             && self.guard.faults(&exam).is_empty()
@@ -150,11 +153,25 @@ impl Sides {
 
     /// A first look at a case, with nvcc and with nothing known of it.
     pub fn sight(&self, lab: &Lab, case: &Case) -> Result<Sighting> {
-        let (exam, bad) = rayon::join(
-            || self.examine(lab, Compiler::Nvcc, case, self.first_budget()),
-            || self.bad.build(lab, Compiler::Nvcc, case),
-        );
-        let exam = exam?;
+        self.compare(lab, case, || {
+            self.guard.examine(lab, Compiler::Nvcc, case, self.first_budget())
+        })
+    }
+
+    /// An error unless the builds differ. It parses nothing, so it suits a source of any size.
+    pub fn glance(&self, lab: &Lab, case: &Case) -> Result<()> {
+        let examine = || self.guard.glance(lab, Compiler::Nvcc, case, self.first_budget());
+        self.compare(lab, case, examine).map(drop)
+    }
+
+    fn compare(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        examine: impl FnOnce() -> Result<Examination> + Send,
+    ) -> Result<Sighting> {
+        let (exam, bad) = rayon::join(examine, || self.bad.build(lab, Compiler::Nvcc, case));
+        let exam = self.if_valid(exam?)?;
         let (bad, reference) =
             (bad?, self.reference(lab, Compiler::Nvcc, case, exam.as_ref(), Depth::Full)?);
         let limits = (exam.as_ref().map_or(BUDGET_ALONE, Examination::budget), FIRST_RUNS);

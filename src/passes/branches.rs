@@ -39,10 +39,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
             {
                 offers.offer(keep_only(node.span(), inside(node)));
             }
-            "labeled_statement"
-            | "try_statement"
-            | "linkage_specification"
-            | "attributed_statement" => {
+            "labeled_statement" | "try_statement" | "linkage_specification" => {
                 let body = node.field("body").or(node.children().last());
                 body.into_iter().for_each(|body| unwrap(node, body, Vec::new(), offers));
             }

@@ -52,7 +52,6 @@ pub fn propose(view: &View, offers: &mut Offers) {
             | "requires_clause"
             | "trailing_return_type"
             | "noexcept"
-            | "attribute_declaration"
             | "abstract_function_declarator" => offers.offer([cut(node.span())]),
             _ => {}
         }

@@ -5,9 +5,11 @@
 mod anonymize;
 mod assembly;
 mod branches;
+mod burden;
 mod constants;
 mod expressions;
 mod functions;
+mod groups;
 mod includes;
 mod items;
 mod lists;
@@ -56,6 +58,7 @@ const PASSES: &[Pass] = &[
     pass("structs", structs::propose, 2.0),
     pass("types", types::propose, 0.2),
     pass("includes", includes::propose, 0.5),
+    pass("groups", groups::propose, 8.0),
     pass("qualifiers", qualifiers::propose, 0.5),
     pass("lists", lists::propose, 0.2),
     pass("constants", constants::propose, 0.3),

@@ -5,13 +5,7 @@ use crate::case::{Setup, launch_file};
 use crate::source::{Source, same_text, spell, words};
 
 fn case(text: &str, setup: Setup) -> Case {
-    Case {
-        name: "k.cu".into(),
-        source: Source::new(text, "k.cu"),
-        flags: vec![],
-        setup,
-        is_verbatim: false,
-    }
+    Case { name: "k.cu".into(), source: Source::new(text, "k.cu"), setup, ..Case::default() }
 }
 
 fn launching(kernel: &str, args: &str) -> Setup {
@@ -75,6 +69,7 @@ fn each_pass_offers_its_rewrites() {
         ("qualifiers", "void f(int* __restrict__ p) {}", "void f(int* p) {}"),
         ("qualifiers", "void f() {\n#pragma unroll\nfor (;;) {} }", "void f() { for (;;) {} }"),
         ("includes", "#include <array>\n#include <cub/cub.cuh>\nint a;", "#include <array>\nint a;"),
+        ("groups", "#include <cooperative_groups.h>\nvoid f() { cg::this_thread_block().sync(); }", "#include <cooperative_groups.h>\nvoid f() { __syncthreads(); }"),
         ("lists", "int a[] = {1, 2, 3, 4};", "int a[] = {1, 2};"),
         ("constants", "int a = (4 * 32) >> 1;", "int a = 64;"),
         ("assembly", "void f() { asm(\"mov.b32 %0, %1;\" : \"=r\"(a) : \"r\"(b)); }", "void f() { a = b; }"),

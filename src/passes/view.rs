@@ -5,12 +5,17 @@ use crate::source::{self, Class, Names, Node, Role, Sort, Span, Symbol, Token, T
 use crate::toolkit::Header;
 use rustc_hash::FxHashSet;
 
+/// In tokens.
+const LARGE: usize = 2000;
+
 pub struct View<'a> {
     pub case: &'a Case,
     pub tree: &'a Tree<'a>,
     pub names: &'a Names<'a>,
     /// Every name that the launch file spells.
     launched: FxHashSet<String>,
+    /// Empty unless the case is large.
+    burdens: Vec<f64>,
 }
 
 pub fn cut(span: Span) -> Edit {
@@ -109,7 +114,10 @@ impl<'a> View<'a> {
         let spelt = case.setup.symbols().into_iter().flat_map(|symbol| words(&symbol));
         let launched =
             spelt.filter(|token| token.class == Class::Name).map(|token| token.text.clone());
-        Self { case, tree, names, launched: launched.collect() }
+        let is_large = tree.tokens.len() > LARGE && !case.setup.launches.is_empty();
+        let burdens =
+            if is_large { super::burden::running_totals(tree, names) } else { Vec::new() };
+        Self { case, tree, names, launched: launched.collect(), burdens }
     }
 
     pub fn is_launched(&self, name: &str) -> bool {
@@ -119,6 +127,18 @@ impl<'a> View<'a> {
     /// Guesses that grow with the square of the size wait until this holds.
     pub fn is_small(&self) -> bool {
         self.tree.tokens.len() <= 400
+    }
+
+    /// Slicing takes what such a case does not use, so the passes are left to take the uses.
+    pub fn is_large(&self) -> bool {
+        !self.burdens.is_empty()
+    }
+
+    /// About how many tokens elsewhere are there only for the sake of these, in a large case.
+    pub fn burden(&self, span: &Span) -> f64 {
+        let total = |at: usize| self.burdens.get(at).copied().unwrap_or(0.0);
+        // Members count for their class too, so a sum can pass all that there is.
+        (total(span.end) - total(span.start)).min(self.tree.tokens.len() as f64)
     }
 
     pub fn includes(&self) -> impl Iterator<Item = (Span, Header)> {

@@ -23,15 +23,61 @@ const MOST_OUTPUT: u64 = 256 << 20;
 const LEAST_ROOM: u64 = 64 << 20;
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// Any signal has come. Unlike `INTERRUPTED`, this is never taken back.
+static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// A scheduler or a closing terminal sent it, and will not wait.
+static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// The first signal asks for a tidy stop; the second ends the process at once.
 pub fn catch_interrupts() -> Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register_conditional_shutdown(signal, 130, INTERRUPTED.clone())?;
+        signal_hook::flag::register_conditional_shutdown(signal, 130, SIGNALLED.clone())?;
+        signal_hook::flag::register(signal, SIGNALLED.clone())?;
+        if signal != SIGINT {
+            signal_hook::flag::register(signal, TERMINATED.clone())?;
+        }
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }
     Ok(())
+}
+
+/// Whether a signal, and not an `Alarm`, asked for a stop.
+pub fn was_signalled() -> bool {
+    SIGNALLED.load(Ordering::Relaxed)
+}
+
+/// Takes back Ctrl-C or an alarm, so that there is time to write a result.
+pub fn carry_on() -> Result<()> {
+    INTERRUPTED.store(TERMINATED.load(Ordering::Relaxed), Ordering::Relaxed);
+    stop_if_interrupted()
+}
+
+/// Interrupts whatever runs at a set time, unless it is dropped first.
+pub struct Alarm(Option<(mpsc::Sender<()>, std::thread::JoinHandle<()>)>);
+
+impl Alarm {
+    pub fn at(time: Option<Instant>) -> Self {
+        Self(time.map(|time| {
+            let (alive, ended) = mpsc::channel();
+            let wait = move || {
+                let left = time.saturating_duration_since(Instant::now());
+                if ended.recv_timeout(left) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    interrupt();
+                }
+            };
+            (alive, std::thread::spawn(wait))
+        }))
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if let Some((alive, waiter)) = self.0.take() {
+            drop(alive);
+            let _ = waiter.join();
+        }
+    }
 }
 
 /// As if by Ctrl-C.

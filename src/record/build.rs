@@ -1,11 +1,12 @@
 //! Builds a program with nvcc, and links it against the stand-in for the CUDA runtime.
 
-use super::{NotCovered, Program};
+use super::Program;
+use crate::exit::Stop;
 use crate::lab::Lab;
 use crate::process::{self, Finished};
 use crate::toolkit::flags::{self, Flag};
 use crate::{cache, files};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -50,15 +51,15 @@ pub struct Built {
 
 pub fn build(lab: &Lab, program: &Program) -> Result<Built> {
     let file = std::path::absolute(program.file)?;
-    let text = files::read_text(&file)?;
-    let key = cache::key(&("program", program.toolkit, &file, &text, program.flags, program.arch));
+    let text = program.text;
+    let key = cache::key(&("program", program.toolkit, &file, text, program.flags, program.arch));
     let is_fresh = |built: &Built| built.inputs.iter().all(|(path, was)| hash(path) == Some(*was));
     if let Some(built) = lab.cache.get(key).filter(is_fresh) {
         return Ok(built);
     }
     let folder = files::scratch()?;
     let workshop = Workshop::new(folder.path(), program, &file)?;
-    workshop.compile(&text)?;
+    workshop.compile(text)?;
     let ptx = String::from_utf8_lossy(&std::fs::read(workshop.folder.join("unit.ptx"))?).into();
     workshop.compile_stand_in(lab)?;
     let executable = workshop.link()?;
@@ -68,6 +69,11 @@ pub fn build(lab: &Lab, program: &Program) -> Result<Built> {
     let built = Built { executable, ptx, inputs };
     lab.cache.put(key, &built);
     Ok(built)
+}
+
+/// Whether a symbol may be a variable, for which no stub can stand. A C name does not say.
+fn is_data(symbol: &str) -> bool {
+    symbol.starts_with("_Z") && crate::toolkit::spelling::parameter_types(symbol).is_none()
 }
 
 fn hash(path: &Path) -> Option<blake3::Hash> {
@@ -81,7 +87,6 @@ struct Workshop<'a> {
     flags: Vec<Flag>,
     /// Further sources, objects and archives, for the link.
     companions: Vec<String>,
-    was_relocatable: bool,
 }
 
 impl<'a> Workshop<'a> {
@@ -96,10 +101,11 @@ impl<'a> Workshop<'a> {
             Ok(name.to_string_lossy().into_owned())
         };
         let beside = Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
-        let (mut kept, mut companions, mut was_relocatable) = (vec![beside], Vec::new(), false);
+        let (mut kept, mut companions) = (vec![beside], Vec::new());
         for mut flag in flags::parse(&flags::unoptimised(&flags::without_target(program.flags))) {
             match (&flag.name[..], &mut flag.value) {
-                ("-rdc" | "-dc", value) => was_relocatable = value.as_deref() != Some("false"),
+                // The long form leaves the link to a later command.
+                ("-dc", _) => kept.push(Flag { name: "-rdc".into(), value: Some("true".into()) }),
                 ("-cudart", _) => {}
                 ("-l", Some(library)) if NVIDIA_LIBRARY.is_match(library) => {}
                 ("-I" | "-isystem" | "-L", Some(path)) => {
@@ -112,7 +118,7 @@ impl<'a> Workshop<'a> {
                 _ => kept.push(flag),
             }
         }
-        Ok(Self { folder, program, flags: kept, companions, was_relocatable })
+        Ok(Self { folder, program, flags: kept, companions })
     }
 
     fn nvcc(&self) -> Command {
@@ -128,11 +134,7 @@ impl<'a> Workshop<'a> {
         std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
         let compiled = run(self.nvcc().args(["-w", "--keep", "-MD", "-c", "unit.cu"]))?;
         let log = compiled.log();
-        if !compiled.succeeded() && self.was_relocatable {
-            let first = log.lines().find(|line| line.contains("error")).unwrap_or_default();
-            bail!(NotCovered(format!("relocatable device code (without it: {first})")));
-        }
-        ensure!(compiled.succeeded(), "{name} does not compile:\n{log}");
+        ensure!(compiled.succeeded(), Stop::Unbuilt(format!("{name} does not compile:\n{log}")));
         Ok(())
     }
 
@@ -184,11 +186,24 @@ impl<'a> Workshop<'a> {
             let plain = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
             let spellings = [format!(" {plain}("), format!("NO_EFFECT({plain})")];
             let defines = |text: &str| spellings.iter().any(|spelling| text.contains(spelling));
-            if !NVIDIA_FUNCTION.is_match(symbol) {
-                bail!(NotCovered(format!(
-                    "`{}`, which another file defines; name that file or its library after `--`",
-                    super::spelling::readable(symbol)
-                )));
+            if symbol.starts_with("__cudaRegisterLinkedBinary") {
+                // Relocatable code waits for the device link to call it back.
+                writeln!(
+                    source,
+                    "extern \"C\" void {symbol}(void (*back)(void**)) {{ back(0); }}"
+                )?;
+            } else if !NVIDIA_FUNCTION.is_match(symbol) {
+                let name = crate::toolkit::spelling::readable(symbol);
+                let lacking = format!(
+                    "`{name}`, which another file defines; name that file or its library after `--`"
+                );
+                if is_data(symbol) {
+                    return Err(super::NotCovered(lacking).into());
+                }
+                writeln!(
+                    source,
+                    "extern \"C\" void {symbol}() {{ reduce_uncovered({lacking:?}); }}"
+                )?;
             } else if plain != symbol && STAND_IN.iter().any(|(_, text)| defines(text)) {
                 arguments.push(format!("-Xlinker=--defsym={symbol}={plain}"));
             } else {

@@ -1,11 +1,12 @@
 //! Turns a snapshot's raw bytes into a setup that reads as if a person had written it.
 
+use super::NotCovered;
 use super::debug_info::DebugInfo;
 use super::module::{Kind, Module};
 use super::types::{Member, Type};
-use super::{NotCovered, spelling};
 use crate::case::{Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setup};
 use crate::execution::{self, Image, Plan};
+use crate::toolkit::spelling;
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
@@ -53,18 +54,19 @@ impl Declarations {
             .unwrap_or(vec![Member::default(); launch.args.len()])
     }
 
-    fn kernel(&self, entry: &str) -> Result<String> {
-        let Some(name) = spelling::in_source(entry) else {
-            let name = spelling::readable(entry);
-            bail!(NotCovered(format!("`{name}`, a kernel over a lambda or a local type")));
-        };
+    fn kernel(&self, entry: &str) -> String {
+        let name = spelling::readable(entry);
         let mut others = self.kernels.iter().filter(|other| *other != entry);
-        Ok(match spelling::parameter_types(entry) {
-            Some(types) if others.any(|other| spelling::readable(other) == name) => {
-                format!("static_cast<void (*)({})>({name})", types.join(", "))
-            }
-            _ => name,
-        })
+        // Demangling is slow, and a library has thousands of kernels.
+        let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
+        let is_shared =
+            others.any(|other| other.contains(stem) && spelling::readable(other) == name);
+        match spelling::in_source(entry) {
+            Some(_) if is_shared => spelling::with_cast(entry).unwrap_or(name),
+            Some(_) => name,
+            None if is_shared || !spelling::is_nameless(&name) => entry.to_owned(),
+            None => name,
+        }
     }
 }
 
@@ -107,7 +109,7 @@ pub fn setup_and_names(
     }
     let args = launch.args.iter().zip(&parameters).map(|(arg, to)| argument(arg, &to.of, &names));
     setup.launches.push(Launch {
-        kernel: declarations.kernel(&launch.entry)?,
+        kernel: declarations.kernel(&launch.entry),
         grid: launch.grid,
         block: launch.block,
         shared_bytes: launch.shared_bytes,

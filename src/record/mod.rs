@@ -10,7 +10,6 @@ mod memory;
 pub mod module;
 pub mod reach;
 mod runtime;
-pub mod spelling;
 pub mod types;
 
 use crate::case::Setup;
@@ -27,6 +26,8 @@ use std::process::{Command, ExitStatus};
 #[derive(Clone, Copy)]
 pub struct Program<'a> {
     pub file: &'a Path,
+    /// The file's, and that of any further sources with device code.
+    pub text: &'a str,
     /// As `flags::normalised` leaves them. The target and the optimisation are set here.
     pub flags: &'a [String],
     pub arch: Arch,
@@ -72,6 +73,7 @@ pub fn record(
     program: &Program,
     mut visit: impl FnMut(Recorded) -> Result<Next>,
 ) -> Result<Ended> {
+    crate::progress::phase("building the program");
     let built = build::build(lab, program)?;
     let device = device::Device::new(lab, executor, program, built.ptx)?;
     let folder = files::scratch()?;

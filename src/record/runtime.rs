@@ -6,9 +6,10 @@ use super::device::Device;
 use super::memory::{Home, Memory};
 use super::module::{Facility, Kind};
 use super::reach::{self, Block, Snapshot};
-use super::{Next, NotCovered, Recorded, spelling};
+use super::{Next, NotCovered, Recorded};
 use crate::cache;
 use crate::execution::{Buffer, Image, Launch, Outcome, Plan};
+use crate::toolkit::spelling;
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
@@ -207,6 +208,7 @@ impl<'a> Runtime<'a> {
             }
         }
         let kernel = spelling::readable(&plan.launches[0].entry);
+        crate::progress::phase(format!("running launch {} of the program", self.launches));
         let (results, printed) = match self.run(key, &plan)? {
             Outcome::Finished { buffers, printed } => (buffers, printed),
             Outcome::Faulted(_) => return Ok(Some((LAUNCH_FAILURE, 0))),

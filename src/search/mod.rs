@@ -69,6 +69,16 @@ impl<S: Subject> Search<S> {
 
     /// Returns whether it reached a fixpoint. After an error, `best` is still good.
     pub fn run(&mut self, judge: &impl Judge<S>, deadline: Option<Instant>) -> Result<bool> {
+        self.run_until(judge, deadline, |_| false)
+    }
+
+    /// The same, with a pause after any round whose result `is_enough`.
+    pub fn run_until(
+        &mut self,
+        judge: &impl Judge<S>,
+        deadline: Option<Instant>,
+        mut is_enough: impl FnMut(&S) -> bool,
+    ) -> Result<bool> {
         let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let mut candidates = self.best.candidates();
         loop {
@@ -93,6 +103,9 @@ impl<S: Subject> Search<S> {
             if let Some(smaller) = batch::union(&self.best, &chosen, &answers) {
                 self.best = smaller;
                 judge.adopt(&self.best)?;
+                if is_enough(&self.best) {
+                    return Ok(false);
+                }
                 candidates = self.best.candidates();
             }
         }
@@ -113,6 +126,13 @@ impl<S: Subject> Search<S> {
             queue.record(&self.best, chosen, screened);
             drop(batch::screen(&hoped, &queue.next_batch(&hoped, &candidates), judge, stops));
         }
+    }
+
+    /// Goes on from a smaller case that was found by other means.
+    pub fn jump_to(&mut self, smaller: S, judge: &impl Judge<S>) -> Result<()> {
+        self.best = smaller;
+        self.queue.note_a_change();
+        judge.adopt(&self.best)
     }
 
     pub fn tallies(&self) -> &BTreeMap<&'static str, PassTally> {

@@ -124,6 +124,10 @@ impl Queue {
         self.generation += u64::from(answers.contains(&Answer::Accepted));
     }
 
+    pub fn note_a_change(&mut self) {
+        self.generation += 1;
+    }
+
     fn record_one<S: Subject>(
         &mut self,
         subject: &S,

@@ -3,12 +3,14 @@
 mod assembly;
 mod lexer;
 mod names;
+mod outline;
 mod tidy;
 mod tree;
 
 pub use assembly::Assembly;
 pub use lexer::{Class, Directive, KEEP_MARK, Lexeme, Token, unquote, with_word_before_keep_marks};
 pub use names::{Names, Sort, Symbol, declared_name};
+pub use outline::{Outline, Part, Shape};
 pub use tree::{Node, Role, Tree, closing, parses_cleanly};
 
 use std::fmt::Write;
@@ -71,14 +73,24 @@ pub fn require_readable(text: &str) -> Result<(), String> {
     }
     match count {
         0 => Err("holds no code".into()),
-        1..=MOST_TOKENS if count > DEEPEST_TREE && tree::depth(text) > DEEPEST_TREE => {
-            Err(format!(
-                "chains operators or statements more than {DEEPEST_TREE} deep, which is the limit"
-            ))
-        }
+        1..=MOST_TOKENS if count > DEEPEST_TREE && is_too_deep(text) => Err(format!(
+            "chains operators or statements more than {DEEPEST_TREE} deep, which is the limit"
+        )),
         1..=MOST_TOKENS => Ok(()),
         _ => Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first")),
     }
+}
+
+/// Only a declaration of more tokens than the limit can pass it, and parsing the rest is slow.
+fn is_too_deep(text: &str) -> bool {
+    let tokens = words(text);
+    let outline = Outline::new(&tokens);
+    let is_long = |part: &&Part| part.shape != Shape::Namespace && part.span.len() > DEEPEST_TREE;
+    let mut long = outline.parts.iter().filter(is_long);
+    long.any(|part| {
+        tree::depth(&Source { tokens: tokens[part.span.clone()].to_vec() }.verbatim())
+            > DEEPEST_TREE
+    })
 }
 
 pub fn same_text(left: &[Token], right: &[Token]) -> bool {
@@ -166,6 +178,27 @@ impl Source {
             }
             text.push_str(&token.text);
             line += token.text.matches('\n').count() as u32;
+        }
+        text + "\n"
+    }
+
+    /// Each token on the line of its index, so that what a compiler says of a line is about one token.
+    pub fn numbered(&self) -> String {
+        let (mut text, mut line) = (String::from("#line 1\n"), 0);
+        for (index, token) in self.tokens.iter().enumerate() {
+            if token.directive == Directive::Continues {
+                text.push_str(if token.lead.is_empty() { "" } else { " " });
+            } else if line > index {
+                let _ = writeln!(text, "\n#line {}", index + 1);
+                line = index;
+            } else if !self.tokens[..index].last().is_some_and(|previous| token.continues(previous))
+            {
+                text.extend((line..index).map(|_| '\n'));
+                text.push(' ');
+                line = index;
+            }
+            text.push_str(&token.text);
+            line += token.text.matches('\n').count();
         }
         text + "\n"
     }

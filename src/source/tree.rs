@@ -94,6 +94,8 @@ fn masked_spans(tokens: &[Token]) -> Vec<Span> {
             Some(start + rest.count())
         } else if token.directive != Directive::Outside {
             None
+        } else if token.text == "[" && next == "[" {
+            closing(tokens, start)
         } else if next == "("
             && MASKED.iter().filter_map(|w| w.strip_suffix("()")).any(|w| is_masked(&w))
         {
@@ -111,10 +113,15 @@ fn disguised<'a>(tokens: &'a [Token], masked: &[Span]) -> Vec<&'a str> {
     let mut words: Vec<_> = tokens.iter().map(|token| &token.text[..]).collect();
     masked.iter().for_each(|span| words[span.clone()].fill(" "));
     // The parser knows no names, and would take `i < A<1>::n` for a template called `i`.
-    let is_stored_to =
-        |three: &&[&str]| three[2] == "=" && !matches!(three[0], "using" | "concept");
+    let is_stored_to = |&at: &usize| {
+        let mut statement =
+            words[..at].iter().rev().take_while(|word| !matches!(**word, ";" | "{" | "}"));
+        words[at + 1] == "="
+            && !matches!(words[at - 1], "using" | "concept")
+            && !statement.any(|word| *word == "template")
+    };
     let variables: FxHashSet<_> =
-        words.windows(3).filter(is_stored_to).map(|three| three[1]).collect();
+        (1..words.len().saturating_sub(1)).filter(is_stored_to).map(|at| words[at]).collect();
     for at in 1..words.len() {
         let before = &tokens[at - 1];
         if words[at] == "<" && before.class == Class::Name && variables.contains(&before.text[..]) {
@@ -314,6 +321,10 @@ impl<'a> Node<'a> {
 
     fn at(self, index: usize) -> Self {
         Self { tree: self.tree, index }
+    }
+
+    pub fn tree(self) -> &'a Tree<'a> {
+        self.tree
     }
 
     pub fn kind(self) -> &'static str {

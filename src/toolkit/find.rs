@@ -104,6 +104,13 @@ impl Toolkit {
         self.folders(&["targets/*/include", "targets/*/include/cccl", "include", "include/cccl"])
     }
 
+    /// Whether this file or folder is among the toolkit's own headers.
+    pub fn holds(&self, path: &Path) -> bool {
+        let folders = self.include_folders().into_iter().flat_map(|folder| folder.canonicalize());
+        path.canonicalize()
+            .is_ok_and(|path| folders.into_iter().any(|folder| path.starts_with(folder)))
+    }
+
     pub fn nvrtc_library(&self) -> Option<PathBuf> {
         let folders = self.library_folders();
         folders.iter().find_map(|folder| newest_first(folder, "libnvrtc.so.*").pop())

@@ -47,6 +47,7 @@ const KNOWN: &[(&str, &str, bool)] = &[
     ("-Werror", "--Werror", true),
     ("-diag-suppress", "--diag-suppress", true),
     ("-default-stream", "--default-stream", true),
+    ("-compress-mode", "--compress-mode", true),
     ("-MF", "--dependency-output", true),
     ("-MT", "--dependency-target-name", true),
     ("-MD", "--generate-dependencies-with-compile", false),
@@ -153,7 +154,7 @@ pub fn without_target(words: &[String]) -> Vec<String> {
 
 /// For a source that has been preprocessed. Macros stay for the headers that it still includes.
 pub fn without_user_headers(words: &[String]) -> Vec<String> {
-    without(words, &["-I", "-include"])
+    without(words, &["-I", "-isystem", "-include"])
 }
 
 pub fn macros(words: &[String]) -> Vec<String> {
@@ -183,6 +184,11 @@ pub fn unoptimised(words: &[String]) -> Vec<String> {
     let dropped =
         ["-G", "-dopt", "-lineinfo", "-Xptxas", "-Xcicc", "-w", "-Werror", "-diag-suppress"];
     [without(words, &dropped), vec!["-G".into()]].concat()
+}
+
+/// Whether device code may use what another source defines.
+pub fn is_relocatable(words: &[String]) -> bool {
+    parse(words).iter().any(|flag| matches!(&flag.word()[..], "-rdc=true" | "-dc"))
 }
 
 pub fn is_debug(words: &[String]) -> bool {
@@ -224,7 +230,9 @@ pub fn for_ptxas(words: &[String]) -> Vec<String> {
 
 /// The same flags as NVRTC spells them, or `None` if one might mean something that it cannot do.
 pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
-    const IRRELEVANT: [&str; 18] = [
+    const IRRELEVANT: [&str; 19] = [
+        "-default-stream",
+        "-compress-mode",
         "-O",
         "-g",
         "-t",
@@ -241,13 +249,17 @@ pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
         "-Xfatbin",
         "-extended-lambda",
         "-expt-extended-lambda",
-        "-expt-relaxed-constexpr",
         "-forward-unknown-to-host-compiler",
     ];
     let mut passed = Vec::new();
     for flag in parse(words) {
         if flag.is_any(&PREPROCESSING) || flag.is_any(&FLOATING) || flag.is_any(&SHARED) {
             passed.push(flag.word());
+        } else if matches!(&flag.word()[..], "-rdc=true" | "-dc") {
+            passed.push("-rdc=true".into());
+        } else if flag.name == "-expt-relaxed-constexpr" {
+            // NVRTC refuses any host function, and this flag lets kernels call some.
+            passed.push("-default-device".into());
         } else if flag.name == "-isystem" {
             passed.push(format!("-I{}", flag.value?));
         } else if !flag.is_any(&IRRELEVANT) && !flag.name.starts_with("-W") {

@@ -1,9 +1,17 @@
 //! The headers that a source includes: what each is to device code, and NVRTC's stand-ins for
 //! the standard ones, which it lacks.
 
+use regex::Regex;
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 const SHIM: &str = include_str!("../../kernels/shims/standard.h");
 const CUDA_STD_SHIM: &str = include_str!("../../kernels/shims/cuda_std.h");
+const TRAITS_SHIM: &str = include_str!("../../kernels/shims/traits.h");
+/// NVRTC knows these of namespace `std` by itself.
+const BUILT_IN_NAMES: [&str; 3] = ["move", "forward", "initializer_list"];
 const SHIM_NAME: &str = "reduce_standard.h";
+const TRAITS_NAME: &str = "reduce_traits.h";
 
 /// Each is both `cNAME` and `NAME.h`. `SHIM` holds their device-side part.
 const C: [&str; 8] = ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
@@ -43,28 +51,62 @@ impl Header {
     }
 }
 
-fn included(line: &str) -> Option<&str> {
+/// The name in an `#include` line.
+pub fn included(line: &str) -> Option<&str> {
     let directive = line.trim().strip_prefix('#')?.trim_start();
     Some(directive.strip_prefix("include")?.trim_matches([' ', '<', '>', '"']))
 }
 
-pub(super) fn reaches_libcudacxx(text: &str) -> bool {
+/// Whether the source includes a library that is built on libcu++.
+fn includes_cccl(text: &str) -> bool {
     let libraries = ["cuda/", "cub/", "thrust/", "cooperative_groups"];
-    text.lines().filter_map(included).any(|name| {
-        LIBRARY.contains(&name) || libraries.iter().any(|library| name.starts_with(library))
-    })
+    text.lines().filter_map(included).any(|name| libraries.iter().any(|it| name.starts_with(it)))
+}
+
+/// Whether the light stand-in has all that the source takes from namespace `std`.
+fn is_served_by_traits(text: &str) -> bool {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").unwrap());
+    static OFFERED: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        let words = [SHIM, TRAITS_SHIM].into_iter().flat_map(|text| WORD.find_iter(text));
+        words.map(|word| word.as_str()).chain(BUILT_IN_NAMES).collect()
+    });
+    static TAKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(cuda\s*::\s*)?\bstd\s*(?:::\s*(\w+)|;)").unwrap());
+    let is_offered = |name: &str| {
+        let stem = name.strip_suffix("_t").or(name.strip_suffix("_v"));
+        OFFERED.contains(name) || stem.is_some_and(|stem| OFFERED.contains(stem))
+    };
+    let mut taken = TAKEN.captures_iter(text).filter(|found| found.get(1).is_none());
+    // A checkout of CCCL that is a part of the source cannot stand beside the toolkit's.
+    if text.contains("namespace cuda :: std") {
+        return true;
+    }
+    !includes_cccl(text)
+        && taken.all(|found| found.get(2).is_some_and(|name| is_offered(name.as_str())))
+}
+
+pub(super) fn reaches_libcudacxx(text: &str) -> bool {
+    let has_library = text.lines().filter_map(included).any(|name| LIBRARY.contains(&name));
+    includes_cccl(text) || (has_library && !is_served_by_traits(text))
 }
 
 /// Names, each with its text.
-pub(super) fn shims() -> Vec<(String, String)> {
+pub(super) fn shims(with_libcudacxx: bool) -> Vec<(String, String)> {
     let include = |name: &str| format!("#include <{name}>\n");
     let c = C.iter().flat_map(|name| [format!("c{name}"), format!("{name}.h")]);
-    let mut shims = vec![(SHIM_NAME.into(), SHIM.into())];
-    shims.extend(c.chain(HOST.map(String::from)).map(|name| (name, include(SHIM_NAME))));
-    shims.extend(BUILT_IN.map(|name| (name.into(), String::new())));
+    let mut shims = vec![(SHIM_NAME.into(), SHIM.into()), (TRAITS_NAME.into(), TRAITS_SHIM.into())];
+    shims.extend(c.map(|name| (name, include(SHIM_NAME))));
     shims.extend(
-        LIBRARY.map(|name| (name.into(), include(&format!("cuda/std/{name}")) + CUDA_STD_SHIM)),
+        HOST.map(|name| {
+            (name.into(), include(if with_libcudacxx { SHIM_NAME } else { TRAITS_NAME }))
+        }),
     );
+    shims.extend(BUILT_IN.map(|name| (name.into(), String::new())));
+    let library = |name: &str| match with_libcudacxx {
+        true => include(&format!("cuda/std/{name}")) + CUDA_STD_SHIM,
+        false => include(TRAITS_NAME),
+    };
+    shims.extend(LIBRARY.map(|name| (name.into(), library(name))));
     shims
 }
 

@@ -2,15 +2,18 @@
 
 mod find;
 pub mod flags;
+mod front_end;
 mod headers;
 mod nvcc;
 pub mod nvrtc;
 mod precompiled;
 mod ptx;
+pub mod spelling;
 pub mod wheels;
 
 pub use find::{find, in_python, installed, newest_first, python_wheels};
-pub use headers::Header;
+pub use front_end::{Complaint, CrossReferences, WATCHED};
+pub use headers::{Header, included};
 pub use ptx::{Parameter, Ptx};
 
 use serde::{Deserialize, Serialize};

@@ -35,13 +35,19 @@ impl Toolkit {
         self.library_folders().iter().map(|folder| format!("-L{}", folder.display())).collect()
     }
 
-    pub fn compile(&self, unit: &Unit, limit: Duration) -> Result<Compiled<Ptx>> {
-        let folder = files::scratch()?;
+    /// nvcc, set to turn `unit` into `unit.ptx` in `folder`.
+    pub(super) fn nvcc_on(&self, unit: &Unit, folder: &Path) -> Result<Command> {
         // nvcc hands file names to a shell, so the user's own name goes in a directive only.
         let source = format!("#line 1 {:?}\n{}", unit.name, unit.with_probes());
-        std::fs::write(folder.path().join("unit.cu"), source)?;
-        let mut nvcc = self.nvcc(folder.path());
+        std::fs::write(folder.join("unit.cu"), source)?;
+        let mut nvcc = self.nvcc(folder);
         nvcc.args(&unit.flags).arg(format!("-arch={}", unit.arch)).args(["-ptx", "unit.cu"]);
+        Ok(nvcc)
+    }
+
+    pub fn compile(&self, unit: &Unit, limit: Duration) -> Result<Compiled<Ptx>> {
+        let folder = files::scratch()?;
+        let mut nvcc = self.nvcc_on(unit, folder.path())?;
         let run = finished(&mut nvcc, limit)?;
         if !run.succeeded() {
             return Ok(Err(run.log()));

@@ -5,10 +5,23 @@ use super::precompiled::Precompiled;
 use super::{Compiled, Ptx, Toolkit, Unit, flags};
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+pub(super) const BESIDE_LIBCUDACXX: &str = "-DREDUCE_BESIDE_LIBCUDACXX";
+/// What nvcc knows from its host compiler, and NVRTC does not.
+const WORDS_OF_GCC: [(&str, &str); 7] = [
+    ("__extension__", ""),
+    ("__is_same_as", "__is_same"),
+    ("__asm__", "asm"),
+    ("__asm", "asm"),
+    ("__volatile__", "volatile"),
+    ("__signed__", "signed"),
+    ("__alignof__", "alignof"),
+];
 const COMPILE_ERROR: c_int = 6;
 const INVALID_OPTION: c_int = 5;
 
@@ -31,7 +44,14 @@ impl Toolkit {
         options
             .extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
         if reaches_libcudacxx(&unit.text) {
-            options.push("-DREDUCE_BESIDE_LIBCUDACXX".into());
+            options.push(BESIDE_LIBCUDACXX.into());
+        }
+        options.extend(WORDS_OF_GCC.map(|(word, meaning)| format!("-D{word}={meaning}")));
+        // nvcc declares the device's part of the runtime unasked.
+        static RUNTIME_CALL: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\bcuda[A-Z]\w+ ?\(").unwrap());
+        if RUNTIME_CALL.is_match(&unit.text) {
+            options.push("-include=cuda_device_runtime_api.h".into());
         }
         if self.release() >= (12, 9) {
             options.push("--no-cache".into());
@@ -98,7 +118,7 @@ impl Nvrtc {
             return Ok(Err("error: the source holds a zero byte".into()));
         };
         let name = CString::new(&job.unit.name[..])?;
-        let shims = shims();
+        let shims = shims(job.options.iter().any(|option| option == BESIDE_LIBCUDACXX));
         let (_names, names) = c_strings(shims.iter().map(|(name, _)| name))?;
         let (_headers, headers) = c_strings(shims.iter().map(|(_, text)| text))?;
         let (_options, options) = c_strings(job.options.iter().chain(more_options))?;

@@ -1,6 +1,7 @@
 //! Which precompiled headers an NVRTC worker keeps. One of CUB takes 150 MB and seconds to write.
 
 use super::Header;
+use super::nvrtc::BESIDE_LIBCUDACXX;
 use crate::files;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
@@ -30,7 +31,7 @@ impl Precompiled {
         let prefix: Prefix = options.iter().cloned().chain(leading.map(str::to_owned)).collect();
         // Loading a precompiled header costs more than reading the shims does.
         let is_heavy = |line: &String| {
-            matches!(Header::included_by(line), Some(Header::Library | Header::Other))
+            line == BESIDE_LIBCUDACXX || Header::included_by(line) == Some(Header::Other)
         };
         // A candidate that drops an include is mostly tried just once.
         if !prefix.iter().any(is_heavy) || self.seen.insert(prefix.clone()) {

@@ -1,12 +1,14 @@
 //! A compiled module, and the little that is read from its text without running it.
 
-use super::{Arch, Compiled, Unit};
+use super::{Arch, Compiled, Unit, spelling};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
 const PROBE: &str = "__reduce_symbol_";
+/// The file that the compiler takes the probes to be in.
+pub(super) const PROBE_FILE: &str = "launch file";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ptx {
@@ -30,8 +32,9 @@ impl Unit {
     pub fn with_probes(&self) -> String {
         // A managed variable's address is no constant. To a kernel it is a plain device variable.
         let source = self.text.replace("__managed__", "__device__ ");
-        let mut text = format!("{source}\n#line 1 \"launch file\"\n");
-        for (index, symbol) in self.symbols.iter().enumerate() {
+        let mut text = format!("{source}\n#line 1 \"{PROBE_FILE}\"\n");
+        let symbols = self.symbols.iter().enumerate();
+        for (index, symbol) in symbols.filter(|(_, symbol)| !spelling::is_nameless(symbol)) {
             let _ = writeln!(text, "__device__ auto {PROBE}{index} = {symbol};");
         }
         text
@@ -52,12 +55,41 @@ impl Ptx {
             }
             format!("{};", &found[1])
         });
-        match symbols.iter().position(String::is_empty) {
-            Some(index) => {
-                Err(format!("error: `{}` is no kernel or device variable", unit.symbols[index]))
-            }
-            None => Ok(Self { text: text.into_owned(), symbols, warnings }),
+        Self { text: text.into_owned(), symbols, warnings }.with_symbols(&unit.symbols)
+    }
+
+    /// Finds, by their demangled names, the symbols that no probe has given.
+    pub fn with_symbols(mut self, wanted: &[String]) -> Compiled<Self> {
+        let mut symbols = std::mem::take(&mut self.symbols);
+        symbols.resize(wanted.len(), String::new());
+        for (symbol, name) in symbols.iter_mut().zip(wanted).filter(|(it, _)| it.is_empty()) {
+            let found: Vec<_> = match name.strip_prefix('&') {
+                Some(name) => {
+                    self.variables().filter(|it| spelling::readable(it) == name).collect()
+                }
+                None => self.kernels().filter(|it| spelling::names_kernel(name, it)).collect(),
+            };
+            let [only] = found[..] else {
+                return Err(format!("error: `{name}` is no kernel or device variable"));
+            };
+            only.clone_into(symbol);
         }
+        Ok(Self { symbols, ..self })
+    }
+
+    /// The PTX names of the kernels, each once.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> + use<'_> {
+        static ENTRY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\.entry ([\w$]+)").unwrap());
+        let names = ENTRY.captures_iter(&self.text).map(|found| found.extract::<1>().1[0]);
+        names.collect::<indexmap::IndexSet<_>>().into_iter()
+    }
+
+    fn variables(&self) -> impl Iterator<Item = &str> + use<'_> {
+        let is_variable = |line: &&str| {
+            let mut words = line.split(' ').take(2);
+            line.starts_with('.') && words.any(|word| matches!(word, ".global" | ".const"))
+        };
+        self.text.lines().filter(is_variable).filter_map(declared_name)
     }
 
     pub fn parameters(&self, entry: &str) -> Option<Vec<Parameter>> {
@@ -71,11 +103,8 @@ impl Ptx {
 
     pub fn size_of_variable(&self, symbol: &str) -> Option<usize> {
         let mut declarations = self.text.lines().filter(|line| line.starts_with('.'));
-        declarations.find_map(|line| {
-            let declaration = line.split(['=', ';']).next()?;
-            let name = declaration.split_whitespace().last()?.split('[').next()?;
-            (name == symbol).then(|| declared(declaration))?.map(|variable| variable.size)
-        })
+        let line = declarations.find(|line| declared_name(line) == Some(symbol))?;
+        declared(line.split(['=', ';']).next()?).map(|variable| variable.size)
     }
 
     /// The same code for another card. Whether that card has the instructions is for ptxas to say.
@@ -83,6 +112,13 @@ impl Ptx {
         static TARGET: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?m)^\.target sm_\w+").unwrap());
         TARGET.replace(&self.text, format!(".target {card}")).into_owned()
+    }
+
+    /// Whether it uses a variable or a C++ function that only a device link could supply.
+    pub fn is_incomplete(&self) -> bool {
+        static EXTERNAL: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?m)^\.extern \.(global|const|func.*\b_Z)").unwrap());
+        EXTERNAL.is_match(&self.text)
     }
 
     /// Whether any instruction could round.
@@ -100,6 +136,10 @@ impl Ptx {
     pub fn is_approximate(&self) -> bool {
         self.text.contains(".approx") || self.text.contains(".full")
     }
+}
+
+fn declared_name(line: &str) -> Option<&str> {
+    line.split(['=', ';']).next()?.split_whitespace().last()?.split('[').next()
 }
 
 /// Reads a declaration such as `.param .align 8 .b8 name[24]`.

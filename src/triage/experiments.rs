@@ -43,7 +43,7 @@ impl Cell {
         match result {
             Err(error)
                 if error.is::<NoAnswer>()
-                    || matches!(error.downcast_ref(), Some(Stop::Unfit(_))) =>
+                    || matches!(error.downcast_ref(), Some(Stop::Unbuilt(_) | Stop::Unfit(_))) =>
             {
                 let text = error.to_string();
                 let complaint = text

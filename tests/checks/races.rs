@@ -288,3 +288,26 @@ fn the_standard_atomics_pass_a_message() {
         }";
     computes(2, 32, source, &[9, 9]);
 }
+
+#[test]
+fn a_block_that_signals_before_its_threads_have_added_is_found() {
+    let source = |barrier: &str, qualifier: &str, kind: &str| {
+        format!(
+            "__global__ void k(int* a, int* b) {{
+                atomicAdd(&b[threadIdx.x], 1); {kind}
+                __threadfence();
+                {barrier}
+                bool is_last = false;
+                if (threadIdx.x == 0) is_last = atomicAdd(&b[255], 1) == gridDim.x - 1;
+                if (__syncthreads_or(is_last)) {{
+                    __threadfence();
+                    a[threadIdx.x] = (({qualifier} int*)b)[threadIdx.x]; {kind}
+                }}
+            }}"
+        )
+    };
+    for (qualifier, kind) in [("volatile", "//! schedule-dependent"), ("", "//! global-race")] {
+        check(9, 64, &source("", qualifier, kind));
+        check(9, 64, &source("__syncthreads();", qualifier, ""));
+    }
+}

@@ -136,6 +136,10 @@ impl Actor {
         near || time == 0 || (!seen.is_empty() && seen.covers(thread, time))
     }
 
+    pub fn has_passed_a_barrier_since(&self, time: u32) -> bool {
+        time < self.floor
+    }
+
     /// Whether a shuffle or a vote lies between.
     pub fn has_met(&self, thread: ThreadId, time: u32) -> bool {
         self.id.distance(thread) == 0 && time < self.met[thread.lane()]

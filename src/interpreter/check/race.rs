@@ -31,6 +31,8 @@ pub struct Touch {
 pub struct Contest {
     pub volatile: Option<[SiteId; 2]>,
     pub atomic: Option<[SiteId; 2]>,
+    /// An atomic, and a volatile read by another block that may come before it.
+    pub early_read: Option<[SiteId; 2]>,
     /// Some thread waited on memory, so volatile accesses may be a sound protocol.
     pub polled: bool,
 }
@@ -167,8 +169,11 @@ impl Checker<'_> {
 
     fn plain_after_strong(&mut self, actor: &Actor, cell: &mut Cell, touch: &Touch, now: Record) {
         let Some(strong) = &mut cell.strong else { return };
-        // Whoever drew the last ticket has seen all the draws, and may reset the counter.
-        if strong.observer != Some(actor.id) {
+        // Whoever drew the last ticket has seen all the draws, and may reset the counter, or read it
+        // at once. A read after a barrier is of a total, to which others may be yet to add.
+        let is_last_draw = strong.observer == Some(actor.id)
+            && (touch.writes || !actor.has_passed_a_barrier_since(strong.writes.latest.time));
+        if !is_last_draw {
             for write in strong.writes.members().filter(|write| !write.precedes(actor)) {
                 self.clash(actor, touch, [(*write, true), (now, touch.writes)], false);
             }
@@ -217,6 +222,9 @@ impl Checker<'_> {
             self.clash(actor, touch, accesses, false);
         } else if manners != [Manner::Volatile; 2] {
             self.contest.atomic.get_or_insert(sites);
+            if distance == 2 && second.manner == Manner::Volatile && !touch.writes {
+                self.contest.early_read.get_or_insert(sites);
+            }
         } else {
             self.contest.volatile.get_or_insert(sites);
         }

@@ -58,6 +58,11 @@ struct Linker<'a> {
     global_bytes: u64,
 }
 
+fn defined_elsewhere(symbol: &str) -> String {
+    let name = ptx::demangle(symbol);
+    format!("`{name}`, which another source defines (name that source after `--`, with -rdc=true)")
+}
+
 impl<'a> Linker<'a> {
     fn add_plan(&mut self, plan: &Plan) -> Parsed<()> {
         for buffer in &plan.buffers {
@@ -112,6 +117,7 @@ impl<'a> Linker<'a> {
             ("__assertfail", None) => Body::Builtin(Builtin::AssertFail),
             ("malloc", None) => Body::Builtin(Builtin::Malloc),
             ("free", None) => Body::Builtin(Builtin::Free),
+            (_, None) if name.starts_with("_Z") => Body::Refused(defined_elsewhere(name)),
             (_, None) => Body::Refused(format!("a call of `{}`", ptx::demangle(name))),
             _ if declared.needs_cluster => Body::Refused("thread block clusters".into()),
             _ => {
@@ -154,6 +160,7 @@ impl<'a> Linker<'a> {
             "global" if variable.name.starts_with("$str") => GlobalKind::Literal,
             "global" if !variable.element.ends_with("ref") => GlobalKind::Writable,
             "const" => GlobalKind::Constant,
+            "extern" => return Err(defined_elsewhere(variable.name)),
             _ => return Err(format!("the variable `{}`", variable.name)),
         };
         let index = self.add_global(variable.name.into(), kind, variable.size)?;

@@ -93,6 +93,8 @@ impl<W: Word> Core<'_, '_, W> {
         }
         let is_volatile = access.order.strength == Strength::Volatile;
         let (machine, thread) = (&mut *self.machine, &mut *self.thread);
+        machine.has_signalled |=
+            (thread.has_fenced || access.order.release) && matches!(spot.object, Object::Global(_));
         if let Some(seen) = seen {
             if is_volatile {
                 let read = rustc_hash::FxBuildHasher.hash_one((thread.actor.id, thread.pc, seen));

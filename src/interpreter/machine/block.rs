@@ -95,6 +95,20 @@ impl<'p, W: Word> Block<'p, W> {
         Ok(is_polling)
     }
 
+    /// Runs the lowest thread that can run, until one has written a flag after a fence.
+    pub fn run_to_a_signal(&mut self, machine: &mut Machine<'p, W>) -> Running<()> {
+        machine.has_signalled = false;
+        while !machine.has_signalled
+            && let Some(warp) = self.warps.iter().position(|warp| warp.ready != 0)
+        {
+            self.run_thread(machine, warp, self.warps[warp].ready.trailing_zeros() as usize)?;
+            if self.warps[warp].ready == 0 {
+                self.converge(warp);
+            }
+        }
+        Ok(())
+    }
+
     fn run_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) -> Running<bool> {
         let mut is_polling = true;
         while self.warps[warp].ready != 0 {

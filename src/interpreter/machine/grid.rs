@@ -20,6 +20,9 @@ pub enum Schedule {
     Backwards,
     /// Every thread of several blocks gets a turn after each volatile or atomic access.
     Interleaved,
+    /// Each of several blocks runs until one of its threads has given a signal after a fence. Then the
+    /// last goes on first, and so overtakes the threads that those signals did not wait for.
+    Overtaking,
 }
 
 /// What the blocks of a launch have in common.
@@ -59,15 +62,28 @@ impl<'p, W: Word> Machine<'p, W> {
     pub(super) fn launch(&mut self, number: usize) -> Running<()> {
         let grid = self.prepare(number)?;
         let count = volume(grid.launch.grid) as u32;
-        let least = if self.schedule == Schedule::Interleaved { INTERLEAVED_BLOCKS } else { 1 };
         let (mut resident, mut started) = (Vec::new(), 0);
         let (mut idle_rounds, mut is_stuck) = (0, false);
         while started < count || !resident.is_empty() {
+            let least = match self.schedule {
+                Schedule::Interleaved => INTERLEAVED_BLOCKS,
+                // The last group is a full one.
+                Schedule::Overtaking if resident.is_empty() => {
+                    (count - started - 1) as usize % INTERLEAVED_BLOCKS + 1
+                }
+                _ => 1,
+            };
             let wanted = least.max(resident.len() + usize::from(is_stuck));
             while started < count && resident.len() < wanted {
                 let backwards = self.schedule == Schedule::Backwards;
                 let index = if backwards { count - 1 - started } else { started };
-                resident.push(Block::new(self.program, grid, index));
+                let mut block = Block::new(self.program, grid, index);
+                if self.schedule == Schedule::Overtaking {
+                    block.run_to_a_signal(self)?;
+                    resident.insert(0, block);
+                } else {
+                    resident.push(block);
+                }
                 started += 1;
             }
             let (progress, blocks) = (self.progress, resident.len());

@@ -47,6 +47,8 @@ pub struct Machine<'p, W> {
     pub checker: Checker<'p>,
     /// A digest of what volatile loads read, whatever their order.
     pub volatile_reads: u64,
+    /// Some thread has made a volatile or atomic access to global memory, after a fence.
+    pub has_signalled: bool,
     /// The program's globals, then the heap's allocations.
     globals: Vec<Region<W>>,
     /// Where the plan's buffers lie.
@@ -77,6 +79,7 @@ impl<'p, W: Word> Machine<'p, W> {
             steps: 0,
             checker: Checker::new(program),
             volatile_reads: 0,
+            has_signalled: false,
             globals: Vec::new(),
             places: (0..plan.buffers.len()).map(place).collect(),
             heap_bytes: 0,

@@ -38,7 +38,8 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Rare::Atomic(atomic) => return self.atomic(registers, atomic),
             Rare::Fence(scope) if W::CHECKED => self.thread.actor.fence(*scope, self.block.tick()),
-            Rare::Fence(_) | Rare::Nothing => {}
+            Rare::Fence(_) => self.thread.has_fenced = true,
+            Rare::Nothing => {}
             Rare::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
             Rare::Alloca { dst, size, align } => {
                 let size = self.decisive(registers.read(*size), u64::MAX, "as a size");

@@ -18,6 +18,8 @@ pub struct Thread<W> {
     /// What is left of its slice.
     pub fuel: u64,
     pub polls: Polls,
+    /// Kept in unchecked runs only.
+    pub has_fenced: bool,
     pub clock: u64,
     /// Whom it waits for: a collective's mask, or a barrier's count, which is 0 for the block.
     pub company: u32,
@@ -103,6 +105,7 @@ impl<W: Word> Thread<W> {
             carry: Value::default(),
             fuel: SLICE,
             polls: Polls::default(),
+            has_fenced: false,
             clock: 0,
             company: 0,
             barrier: 0,

@@ -36,7 +36,7 @@ pub struct Function<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Variable<'a> {
     pub name: &'a str,
-    /// `reg`, `param`, `local`, `shared`, `global` or `const`.
+    /// `reg`, `param`, `local`, `shared`, `global` or `const`; `extern` if another module defines it.
     pub space: &'a str,
     /// The element's type, such as `u32`.
     pub element: &'a str,
@@ -85,6 +85,11 @@ impl<'a> Module<'a> {
 
     fn item(&mut self, directive: &'a str, lexer: &mut Lexer<'a>) -> Parsed<()> {
         match directive {
+            "extern" if matches!(lexer.peek(), Token::Directive("global" | "const")) => {
+                lexer.take();
+                let declared = declarations("extern", lexer)?;
+                declared.into_iter().for_each(|it| _ = self.variables.entry(it.name).or_insert(it));
+            }
             "visible" | "extern" | "weak" | "common" => {}
             "version" => drop(lexer.literal()?),
             "address_size" if lexer.integer()? == 64 => {}

@@ -42,19 +42,53 @@ pub fn in_source(symbol: &str) -> Option<String> {
     (!is_local && !is_nameless && !is_the_compilers(symbol)).then_some(name)
 }
 
+/// Whether this, as a launch file's kernel, is no C++: it is mangled, or holds a lambda or a local
+/// type. Such a name is looked for in the PTX, and is never written into a source.
+pub fn is_nameless(kernel: &str) -> bool {
+    static LOCAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"#\d+\}|\bmain::|\)( const)?::").unwrap());
+    kernel.starts_with("_Z") || (LOCAL.is_match(kernel) && !kernel.contains("decltype"))
+}
+
+/// The kernel, told from its overloads by the types of its parameters.
+pub fn with_cast(symbol: &str) -> Option<String> {
+    let (types, name) = (parameter_types(symbol)?, in_source(symbol)?);
+    Some(format!("static_cast<void (*)({})>({name})", types.join(", ")))
+}
+
+/// Whether `kernel`, as a recording spells it, is this symbol.
+pub fn names_kernel(kernel: &str, symbol: &str) -> bool {
+    let whole = |symbol: &str| demangled(symbol, DemangleOptions::new());
+    match kernel {
+        _ if kernel == symbol => true,
+        // An unnamed namespace is mangled otherwise in each build.
+        _ if kernel.starts_with("_Z") => whole(kernel).is_some_and(|it| Some(it) == whole(symbol)),
+        _ if kernel.starts_with("static_cast") => with_cast(symbol).is_some_and(|it| it == kernel),
+        _ => readable(symbol) == kernel,
+    }
+}
+
 /// The types of a function's parameters. `None` for an `extern "C"` name, which has none.
 pub fn parameter_types(symbol: &str) -> Option<Vec<String>> {
-    let whole = demangled(symbol, DemangleOptions::new().no_return_type())?;
-    let list = whole.strip_suffix(')')?;
-    let (mut types, mut depth, mut end) = (Vec::new(), 0, list.len());
-    for (at, character) in list.char_indices().rev() {
+    last_list(demangled(symbol, DemangleOptions::new().no_return_type())?.strip_suffix(')')?)
+}
+
+/// Of a demangled name that ends in them.
+pub fn template_arguments(name: &str) -> Vec<String> {
+    name.strip_suffix('>').and_then(last_list).unwrap_or_default()
+}
+
+/// The entries of the list that is still open at the end of `text`.
+fn last_list(text: &str) -> Option<Vec<String>> {
+    let (mut entries, mut depth, mut end) = (Vec::new(), 0, text.len());
+    for (at, character) in text.char_indices().rev() {
         match character {
-            ',' | '(' if depth == 0 => {
-                types.insert(0, list[at + 1..end].trim().to_owned());
+            ',' | '(' | '<' if depth == 0 => {
+                entries.insert(0, text[at + 1..end].trim().to_owned());
                 end = at;
-                if character == '(' {
-                    types.retain(|text| !text.is_empty());
-                    return Some(types);
+                if character != ',' {
+                    entries.retain(|entry| !entry.is_empty());
+                    return Some(entries);
                 }
             }
             ')' | '>' | ']' | '}' => depth += 1,

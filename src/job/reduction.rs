@@ -1,0 +1,125 @@
+//! The search of one case, and the real compiler's word on its result.
+
+use super::folder::Folder;
+use super::judge::{CaseJudge, SecondOpinion};
+use super::progress::Progress;
+use super::strides::{self, Strides};
+use super::{GRACE, until};
+use crate::bundle::{PassReport, Report};
+use crate::case::Case;
+use crate::lab::Lab;
+use crate::oracle::side::Side;
+use crate::oracle::{Oracle, answered};
+use crate::progress::phase;
+use crate::search::{Depth, Judge, Search};
+use crate::{process, slice};
+use anyhow::{Context, Result};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+pub struct Reduction<'a> {
+    pub lab: &'a Lab,
+    pub folder: &'a Folder,
+    pub progress: &'a Progress,
+    /// The build whose front end guides the large steps, where the case has launches.
+    pub slicer: Option<&'a Side>,
+    pub deadline: Option<Instant>,
+    pub report: &'a mut Report,
+}
+
+impl Reduction<'_> {
+    /// Searches by the quickest means. If the real nvcc then disagrees, goes on from the last
+    /// case on which it agrees, and asks it about every step.
+    pub fn run(mut self, oracle: Box<dyn Oracle>, start: Case) -> Result<(Box<dyn Oracle>, Case)> {
+        let exact = oracle.without_shortcuts();
+        phase("searching");
+        // A small case is searched again in less time than these questions take.
+        let on_headers = exact.as_deref().filter(|_| self.is_large());
+        let (mut oracle, mut history) =
+            self.search(oracle, on_headers.map(SecondOpinion::OnOtherHeaders), start)?;
+        if let Some(exact) = exact {
+            phase("confirming with nvcc");
+            let good = loop {
+                if let Some(good) = until(None, || self.last_that_holds(&*exact, &history))? {
+                    break good;
+                }
+            };
+            if good + 1 < history.len() {
+                phase("searching again, as nvcc disagrees with NVRTC on the result");
+                self.folder.save(&history[good])?;
+                let always = Some(SecondOpinion::Always(&*exact));
+                (_, history) = self.search(oracle, always, history.swap_remove(good))?;
+            }
+            oracle = exact;
+        }
+        let best = history.pop().context("the search has no result")?;
+        let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
+        match earlier {
+            Some(earlier) if answered(oracle.test(self.lab, &earlier, Depth::Full))?.is_some() => {
+                Ok((oracle, earlier))
+            }
+            _ => Ok((oracle, best)),
+        }
+    }
+
+    fn is_large(&self) -> bool {
+        self.report.tokens.before > slice::LARGE
+    }
+
+    fn last_that_holds(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {
+        let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
+        while good + 1 < bad {
+            if answered(oracle.test(self.lab, &history[probe], Depth::Full))?.is_some() {
+                good = probe
+            } else {
+                bad = probe
+            }
+            probe = good.midpoint(bad);
+        }
+        Ok(good)
+    }
+
+    fn search(
+        &mut self,
+        oracle: Box<dyn Oracle>,
+        second_opinion: Option<SecondOpinion>,
+        start: Case,
+    ) -> Result<(Box<dyn Oracle>, Vec<Case>)> {
+        let compiles = self.lab.counters.compiles.load(Relaxed);
+        let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle, second_opinion);
+        let deadline = if process::was_signalled() { Some(Instant::now()) } else { self.deadline };
+        let (mut search, mut strides) = (Search::new(start), PassReport::default());
+        let slicer = self.slicer.filter(|_| self.is_large());
+        let work = || {
+            judge.adopt(&search.best)?;
+            if let Some(side) = slicer {
+                let (slicer, judge, tally) = (side.slicer(self.lab), &judge, &mut strides);
+                Strides { slicer, judge, deadline, tally }.run(&mut search)?;
+            }
+            search.run(&judge, deadline)
+        };
+        let alarm = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
+        self.report.complete = until(alarm, work)? == Some(true);
+        let (state, times) = judge.finish();
+        self.report.compiles += self.lab.counters.compiles.load(Relaxed) - compiles;
+        let rows = search
+            .tallies()
+            .iter()
+            .map(|(name, it)| (*name, (it.candidates, it.successes, it.tokens_removed)));
+        let strides = (strides.candidates > 0).then_some((
+            strides::PASS,
+            (strides.candidates, strides.successes, strides.tokens_removed),
+        ));
+        for (name, (candidates, successes, tokens_removed)) in
+            rows.chain(strides).chain([("merge", (0, 0, 0))])
+        {
+            let row = self.report.passes.entry(name).or_default();
+            row.candidates += candidates;
+            row.successes += successes;
+            row.tokens_removed += tokens_removed;
+            row.seconds += times.get(name).map_or(0.0, Duration::as_secs_f64);
+            self.report.candidates += candidates;
+        }
+        Ok((state.oracle, state.history))
+    }
+}

@@ -1,0 +1,94 @@
+//! The large steps of a large case, between rounds of the search: constants and types are resolved,
+//! and what is then unused is sliced away.
+
+use super::judge::CaseJudge;
+use crate::bundle::PassReport;
+use crate::case::Case;
+use crate::search::{Depth, Judge, Search};
+use crate::slice::{Binding, Slicer, resolve::Rewrite};
+use anyhow::Result;
+use std::time::Instant;
+
+pub const PASS: &str = "slice";
+/// Below this many tokens a round of the search costs no more than a run of the front end.
+const SMALL: usize = 500;
+/// The tests that one set of rewrites may take, to find the part of it that keeps the fault.
+const MOST_TESTS: usize = 24;
+/// Rounds of the search between two strides.
+const ROUNDS: usize = 3;
+
+pub struct Strides<'a> {
+    pub slicer: Slicer<'a>,
+    pub judge: &'a CaseJudge<'a>,
+    pub deadline: Option<Instant>,
+    pub tally: &'a mut PassReport,
+}
+
+impl Strides<'_> {
+    /// Until the case is small, or the search has nothing left to try.
+    pub fn run(&mut self, search: &mut Search<Case>) -> Result<()> {
+        // The first rounds free the most.
+        let mut lengths = 1..ROUNDS;
+        while self.goes_on(&search.best) {
+            let before = search.best.source.count();
+            let stride = self.stride(&search.best)?;
+            if let Some(smaller) = stride {
+                self.tally.successes += 1;
+                self.tally.tokens_removed += (before - smaller.source.count()) as u64;
+                search.jump_to(smaller, self.judge)?;
+            }
+            if search.best.source.count() * 5 < before * 4 {
+                continue;
+            }
+            let (mut rounds, most) = (1.., lengths.next().unwrap_or(ROUNDS));
+            if search.run_until(self.judge, self.deadline, |_| rounds.next() >= Some(most))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn goes_on(&self, case: &Case) -> bool {
+        case.source.count() > SMALL
+            && self.deadline.is_none_or(|deadline| Instant::now() < deadline)
+    }
+
+    fn shows(&mut self, case: &Case, depth: Depth) -> Result<bool> {
+        self.tally.candidates += 1;
+        self.judge.recall(case, depth).map_or_else(|| self.judge.test(case, depth, PASS), Ok)
+    }
+
+    fn stride(&mut self, case: &Case) -> Result<Option<Case>> {
+        let rewrites = self.slicer.resolutions(case)?;
+        let resolved = self.most_of(case, &rewrites)?;
+        for start in resolved.iter().chain([case]) {
+            let sliced = self.slicer.slice(start, Binding::Exact)?;
+            for smaller in sliced.into_iter().chain([start.clone()]) {
+                if smaller.size() < case.size() && self.shows(&smaller, Depth::Full)? {
+                    return Ok(Some(smaller));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The case with as many of the rewrites as are found to keep the fault, by halving.
+    fn most_of(&mut self, case: &Case, rewrites: &[Rewrite]) -> Result<Option<Case>> {
+        let (mut accepted, mut best) = (Vec::<&Rewrite>::new(), None);
+        let mut untried = std::collections::VecDeque::from([rewrites]);
+        for _ in 0..MOST_TESTS {
+            let Some(group) = untried.pop_front().filter(|it| !it.is_empty() && self.goes_on(case))
+            else {
+                break;
+            };
+            let edited = case.edited(accepted.iter().copied().chain(group).flatten());
+            if self.shows(&edited, Depth::Screen)? {
+                accepted.extend(group);
+                best = Some(edited);
+            } else if group.len() > 1 {
+                untried.extend(<[_; 2]>::from(group.split_at(group.len() / 2)));
+            }
+        }
+        Ok(best)
+    }
+}
