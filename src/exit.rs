@@ -1,6 +1,4 @@
-//! The exit codes of the contract, and the errors that carry one. Any other error exits 2.
-
-use crate::execution::Finding;
+//! The exit codes of the contract. Any error exits 2, but for an interruption.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -12,40 +10,16 @@ pub enum Exit {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Stop {
-    #[error("{0}")]
-    NotShown(String),
-    #[error("the source has a fault of its own")]
-    SourceFault(Vec<Finding>),
-    #[error(
-        "the source has a fault of its own, which compute-sanitizer found in its unoptimised build:\n{0}"
-    )]
-    SanitizerFault(String),
-    /// The source does not compile.
-    #[error("{0}")]
-    Unbuilt(String),
-    /// The kernel can be checked where it stands, but no reproducer could launch it.
-    #[error("{0}")]
-    Unnameable(String),
-    /// The source does not fit its launch, or cannot be run here.
-    #[error("{0}")]
-    Unfit(String),
-    #[error("interrupted")]
-    Interrupted,
-}
+#[error("interrupted")]
+pub struct Interrupted;
 
-impl Exit {
-    pub fn of(error: &anyhow::Error) -> Self {
-        match error.downcast_ref() {
-            Some(Stop::NotShown(_)) => Exit::NotShown,
-            Some(Stop::SourceFault(_) | Stop::SanitizerFault(_)) => Exit::SourceFault,
-            Some(Stop::Interrupted) => Exit::Interrupted,
-            Some(Stop::Unbuilt(_) | Stop::Unnameable(_) | Stop::Unfit(_)) | None => Exit::Usage,
-        }
-    }
-}
-
-/// The machine, not the candidate, is why there is no answer. Never cached.
+/// A child process was killed or ran out of time, which says nothing about what it was given.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NoAnswer(pub String);
+
+impl Exit {
+    pub fn of(error: &anyhow::Error) -> Self {
+        if error.is::<Interrupted>() { Exit::Interrupted } else { Exit::Usage }
+    }
+}

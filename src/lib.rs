@@ -2,20 +2,26 @@
 
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+mod answer;
 mod batch;
 mod bundle;
 mod cache;
 mod capture;
 mod case;
 mod cli;
+mod diagnosis;
+mod driver;
 mod execution;
+mod executor;
 mod exit;
+mod experiment;
 mod files;
-mod gpu;
+mod first_look;
 mod input;
 mod interpreter;
 mod job;
 mod lab;
+mod language;
 mod lock;
 #[cfg(test)]
 mod mutants;
@@ -24,6 +30,7 @@ mod output;
 mod passes;
 mod process;
 mod progress;
+mod ptx;
 mod record;
 mod search;
 mod slice;

@@ -27,3 +27,13 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
 pub fn print_aside(text: String) {
     crate::progress::aside(|| drop(std::io::stderr().write_all(text.as_bytes())));
 }
+
+/// As "a, b or c".
+pub fn one_of<'a>(items: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
+    match &Vec::from_iter(items)[..] {
+        [first @ .., last] if !first.is_empty() => {
+            format!("{} {conjunction} {last}", first.join(", "))
+        }
+        few => few.concat(),
+    }
+}

@@ -1,5 +1,5 @@
 //! What the user sees of a batch: a bar for it and one for each running case on a terminal, and a
-//! line for each turn that ends anywhere.
+//! line for each attempt that ends anywhere.
 
 use super::record::Record;
 use crate::output::remark;

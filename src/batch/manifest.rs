@@ -44,7 +44,7 @@ pub struct Entry {
     pub file: PathBuf,
     pub options: Vec<String>,
     pub flags: Vec<String>,
-    /// Over all of its turns.
+    /// Over all of its attempts.
     pub time_limit: Option<Duration>,
     /// What its relative paths start from.
     pub base: PathBuf,

@@ -4,6 +4,7 @@
 //! goes with it. All that is known of a case is in its record on disk. So a batch can be killed,
 //! resumed, or split over machines that share only a folder.
 
+mod attempt;
 mod display;
 mod folder;
 mod groups;
@@ -14,7 +15,6 @@ mod schedule;
 pub mod slurm;
 mod stamp;
 mod summary;
-mod turn;
 
 pub use folder::{Folder, Shard};
 pub use manifest::{Entry, Settings, entries};

@@ -30,7 +30,7 @@ pub struct Record {
     pub status: Status,
     /// Why there is no result, or the report's title.
     pub message: String,
-    /// Over all of its turns.
+    /// Over all of its attempts.
     pub spent: Duration,
     pub result: Option<Excerpt>,
     /// The hash of its code, up to names.

@@ -1,11 +1,11 @@
 //! Keeps the seats filled with cases until all are done, time is up, or it is interrupted.
 
+use super::attempt::{Attempt, Terms};
 use super::display::Display;
 use super::record::{Record, Status};
 use super::schedule::{Grant, Schedule, Ticket};
-use super::turn::{Terms, Turn};
 use super::{Entry, Folder, Shard, stamp};
-use crate::lab;
+use crate::executor;
 use crate::process::{self, TICK};
 use anyhow::Result;
 use std::ffi::OsString;
@@ -35,7 +35,7 @@ impl Case<'_> {
         self.entry.time_limit.map(|limit| limit.saturating_sub(self.record.spent))
     }
 
-    fn wants_a_turn(&self) -> bool {
+    fn wants_an_attempt(&self) -> bool {
         !self.record.status.is_final()
             && self.mishaps < MOST_MISHAPS
             && self.time_left() != Some(Duration::ZERO)
@@ -46,41 +46,41 @@ impl Runner<'_> {
     pub fn run(&self, entries: &[Entry], shard: Shard) -> Result<()> {
         let began = Instant::now();
         let _lock = self.folder.lock(shard)?;
-        let cards = lab::cards().map_or(0, |cards| cards.len());
+        let cards = executor::cards().map_or(0, |cards| cards.len());
         let mut toolkits = stamp::Toolkits::default();
         let recall = |entry| {
             Ok(Case { entry, record: self.recall(entry, &mut toolkits, cards > 0)?, mishaps: 0 })
         };
         let mut cases: Vec<_> = shard.of(entries).map(recall).collect::<Result<_>>()?;
-        let tickets = cases.iter().enumerate().filter(|(_, case)| case.wants_a_turn());
+        let tickets = cases.iter().enumerate().filter(|(_, case)| case.wants_an_attempt());
         let ticket = |(index, case): (usize, &Case)| {
             let has_had_one = matches!(case.record.status, Status::Partial | Status::TimedOut);
-            Ticket { case: index, last_turn: has_had_one.then_some(Duration::ZERO) }
+            Ticket { case: index, last_attempt: has_had_one.then_some(Duration::ZERO) }
         };
         let tickets: Vec<_> = tickets.map(ticket).collect();
         let (done, mut schedule) =
             (cases.len() - tickets.len(), Schedule::new(self.cores, cards, tickets));
         let display = Display::new(cases.len(), done, schedule.seats);
-        let mut seats: Vec<Option<(usize, Turn)>> = (0..schedule.seats).map(|_| None).collect();
+        let mut seats: Vec<Option<(usize, Attempt)>> = (0..schedule.seats).map(|_| None).collect();
         loop {
             let must_stop = process::stop_if_interrupted().is_err()
                 || self.time_limit.is_some_and(|limit| began.elapsed() >= limit);
             for (seat, sitter) in seats.iter_mut().enumerate() {
-                let Some((index, mut turn)) = sitter.take() else { continue };
+                let Some((index, mut attempt)) = sitter.take() else { continue };
                 let case = &mut cases[index];
-                let Some(ended) = turn.poll(must_stop)? else {
-                    display.running(seat, &case.entry.name, || turn.last_words());
-                    *sitter = Some((index, turn));
+                let Some(ended) = attempt.poll(must_stop)? else {
+                    display.running(seat, &case.entry.name, || attempt.last_words());
+                    *sitter = Some((index, attempt));
                     continue;
                 };
-                let took = turn.settle(ended, case.entry, &mut case.record);
+                let took = attempt.settle(ended, case.entry, &mut case.record);
                 let is_timed = self.time_limit.or(case.entry.time_limit).is_some();
                 let ran_out = matches!(case.record.status, Status::Partial | Status::TimedOut);
                 case.mishaps += u32::from(!(is_timed && ran_out));
                 self.folder.save(case.entry, &case.record)?;
-                display.ended(seat, &case.entry.name, &case.record, !case.wants_a_turn());
-                if case.wants_a_turn() {
-                    schedule.push(Ticket { case: index, last_turn: Some(took) });
+                display.ended(seat, &case.entry.name, &case.record, !case.wants_an_attempt());
+                if case.wants_an_attempt() {
+                    schedule.push(Ticket { case: index, last_attempt: Some(took) });
                 }
             }
             while let Some(seat) = seats.iter().position(Option::is_none).filter(|_| !must_stop)
@@ -132,7 +132,7 @@ impl Runner<'_> {
         self.folder.save(entry, &record).map(|()| record)
     }
 
-    fn begin(&self, case: &Case, grant: &Grant, seat: usize) -> Result<Turn> {
+    fn begin(&self, case: &Case, grant: &Grant, seat: usize) -> Result<Attempt> {
         let terms = Terms {
             threads: grant.threads,
             seat,
@@ -140,6 +140,6 @@ impl Runner<'_> {
             needs_gpu: case.record.had_gpu,
             resources: &self.resources,
         };
-        Turn::begin(case.entry, self.folder, &terms)
+        Attempt::begin(case.entry, self.folder, &terms)
     }
 }

@@ -15,7 +15,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize)]
 pub struct Summary {
     format: u32,
-    /// No case is waiting for its first turn, or for more time.
+    /// No case is waiting for its first attempt, or for more time.
     complete: bool,
     counts: BTreeMap<Status, usize>,
     groups: Vec<Group>,

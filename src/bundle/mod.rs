@@ -8,14 +8,11 @@ mod run_script;
 pub use report::{PassReport, Report};
 
 use crate::case::{Case, launch_text};
+use crate::diagnosis::Diagnosis;
+use crate::experiment::{Build, Comparison, Fault};
 use crate::files;
 use crate::lab::Lab;
-use crate::oracle::Question;
-use crate::oracle::side::Side;
-use crate::oracle::sides::Sides;
-use crate::source::Source;
 use crate::toolkit::{Compiled, Toolkit};
-use crate::triage::Diagnosis;
 use anyhow::{Context, Result};
 use flate2::{Compression, write::GzEncoder};
 use minijinja::value::{Serde, Value};
@@ -100,19 +97,18 @@ pub fn write_source_fault(folder: &Path, mut report: Report, diagnosis: Diagnosi
 pub fn write(
     lab: &Lab,
     folder: &Path,
-    (question, case): (Question, &Case),
+    (fault, case): (Fault, &Case),
     diagnosis: Diagnosis,
     report: &mut Report,
     began: Instant,
 ) -> Result<()> {
-    let (toolkit, card) = match question {
-        Question::WrongAnswer(sides) => (Some(&sides.bad.toolkit), sides.bad.executor.card()),
-        Question::Program(program) => {
-            (Some(&program.sides.bad.toolkit), program.sides.bad.executor.card())
+    let (toolkit, card) = match fault {
+        Fault::WrongAnswer(builds) | Fault::WholeProgram(builds, _) => {
+            (Some(&builds.bad.toolkit), builds.bad.executor.card())
         }
-        Question::Hazard(hazard) => (Some(&hazard.guard.side.toolkit), None),
-        Question::Crash(crash) => (Some(&crash.toolkit), None),
-        Question::Script => (None, None),
+        Fault::Hazard(hazard) => (Some(&hazard.guard.build.toolkit), None),
+        Fault::Crash(crash) => (Some(&crash.toolkit), None),
+        Fault::Unexplained { .. } => (None, None),
     };
     // With no comment of the user's, whatever the oracle made of them.
     let case = Case { is_verbatim: false, ..case.clone() };
@@ -121,11 +117,11 @@ pub fn write(
     } else {
         repro::source(&case, diagnosis.difference.as_ref(), diagnosis.slack)
     };
-    if let Question::WrongAnswer(sides) = question {
-        confirm(lab, sides, &case, &repro)
+    if let Fault::WrongAnswer(comparison) = fault {
+        confirm(lab, comparison, &case, &repro)
             .inspect_err(|_| drop(files::write(&folder.join("repro.cu"), &repro)))?;
     }
-    let script = run_script::script(&question, &case, diagnosis.is_flaky)?;
+    let script = run_script::script(fault, &case, diagnosis.is_flaky)?;
     report.take_in(&diagnosis);
     (report.flags, report.toolkit) =
         (case.flags.clone(), toolkit.map(|toolkit| toolkit.version.clone()));
@@ -174,29 +170,29 @@ fn mode(name: &str) -> u32 {
     if name == "run.sh" { 0o755 } else { 0o644 }
 }
 
-fn link(lab: &Lab, bad: &Side, case: &Case, repro: &str) -> Result<Compiled<()>> {
+fn link(lab: &Lab, bad: &Build, case: &Case, repro: &str) -> Result<Compiled<()>> {
     let flags = bad.all_flags(case);
     let question = crate::cache::key(&("link", &bad.toolkit, repro, bad.arch, &flags));
     lab.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &flags))
 }
 
 /// Puts the slow builds of `write` in the cache, while triage is still at work.
-pub fn build_ahead(lab: &Lab, question: Question, case: &Case) {
-    if let Question::WrongAnswer(sides) = question
-        && crate::search::has_spare_threads()
-        && let Ok(seen) = sides.sight(lab, case)
+pub fn build_ahead(lab: &Lab, fault: Fault, case: &Case) {
+    if let Fault::WrongAnswer(comparison) = fault
+        && crate::process::has_spare_threads()
+        && let Ok(seen) = comparison.sight(lab, case)
     {
         let repro = repro::source(case, Some(&seen.difference), seen.slack(case));
-        drop(confirm(lab, sides, case, &repro));
+        drop(confirm(lab, comparison, case, &repro));
     }
 }
 
 /// The real nvcc builds the whole of `repro.cu`, and the fault shows in its device code.
-fn confirm(lab: &Lab, sides: &Sides, case: &Case, repro: &str) -> Result<()> {
-    let (bad, whole) =
-        (&sides.bad, Case { source: Source::new(repro, "repro.cu"), ..case.clone() });
-    let (linked, seen) = rayon::join(|| link(lab, bad, case, repro), || sides.sight(lab, &whole));
-    let trouble = linked?.err().or(seen.err().map(|error| format!("{error:#}")));
+fn confirm(lab: &Lab, comparison: &Comparison, case: &Case, repro: &str) -> Result<()> {
+    let (bad, whole) = (&comparison.bad, case.with_text(repro, "repro.cu"));
+    let (linked, seen) =
+        rayon::join(|| link(lab, bad, case, repro), || comparison.sight(lab, &whole));
+    let trouble = linked?.err().or(seen.err().map(|why| why.to_string()));
     crate::process::stop_if_interrupted()?;
     trouble.map_or(Ok(()), |why| {
         anyhow::bail!(

@@ -2,9 +2,9 @@
 
 use super::{Report, render};
 use crate::case::Scalar;
-use crate::gpu::Card;
-use crate::oracle::compare::Difference;
-use crate::triage::Diagnosis;
+use crate::diagnosis::Diagnosis;
+use crate::driver::Card;
+use crate::experiment::Difference;
 use anyhow::Result;
 use serde_json::{Value, json};
 

@@ -1,9 +1,8 @@
 //! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
 
+use crate::diagnosis::{Diagnosis, Range, Table, Verdict};
 use crate::execution::Finding;
 use crate::files;
-use crate::oracle::Spec;
-use crate::triage::{Diagnosis, Range, Table, Verdict};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -59,11 +58,11 @@ pub struct PassReport {
 }
 
 impl Report {
-    pub fn unfinished(oracle: &Spec, tokens: usize) -> Self {
+    pub fn unfinished(oracle: String, tokens: usize) -> Self {
         let reason = "The run has not ended. `reduced/` holds the best result so far; the same command goes on from there.".into();
         Self {
             format: FORMAT,
-            oracle: oracle.to_string(),
+            oracle,
             tokens: Tokens { before: tokens, after: tokens },
             reason,
             ..Self::default()

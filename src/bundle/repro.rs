@@ -1,7 +1,7 @@
 //! `repro.cu`: the reduced source, and a `main` that launches it and checks one wrong element.
 
 use crate::case::{Address, Arg, Buffer, Case, Fill, Scalar};
-use crate::oracle::compare::Difference;
+use crate::experiment::Difference;
 use crate::source::Source;
 use std::collections::HashMap;
 use std::fmt::Write;

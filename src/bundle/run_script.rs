@@ -2,9 +2,7 @@
 
 use super::render;
 use crate::case::Case;
-use crate::oracle::side::Side;
-use crate::oracle::sides::Sides;
-use crate::oracle::{Question, program::BUILD_FUNCTION};
+use crate::experiment::{BUILD_FUNCTION, Build, Comparison, Fault};
 use anyhow::Result;
 use serde_json::json;
 
@@ -30,13 +28,13 @@ fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
-pub fn script(question: &Question, case: &Case, is_flaky: bool) -> Result<RunScript> {
-    match question {
-        Question::WrongAnswer(sides) => wrong_answer(sides, case, None, is_flaky),
-        Question::Program(program) => {
-            wrong_answer(&program.sides, case, Some(&program.arguments), is_flaky)
+pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
+    match fault {
+        Fault::WrongAnswer(comparison) => wrong_answer(comparison, case, None, is_flaky),
+        Fault::WholeProgram(comparison, arguments) => {
+            wrong_answer(comparison, case, Some(arguments), is_flaky)
         }
-        Question::Crash(crash) => {
+        Fault::Crash(crash) => {
             let flags = quoted(crash.arguments(case).into_iter().chain(["-c".into()]));
             // A signature has `#` where the numbers were.
             let message = crash
@@ -60,10 +58,10 @@ pub fn script(question: &Question, case: &Case, is_flaky: bool) -> Result<RunScr
                 render("run.sh", include_str!("../../kernels/repro/crash.sh.jinja"), &values)?;
             Ok(RunScript { text, commands: vec![format!("nvcc {flags} repro.cu")] })
         }
-        Question::Hazard(_) | Question::Script => {
+        Fault::Hazard(_) | Fault::Unexplained { .. } => {
             let file = quoted([format!("reduced/{}", case.name)]);
-            let arch = if let Question::Hazard(hazard) = question {
-                Some(format!("-arch={}", hazard.guard.side.arch))
+            let arch = if let Fault::Hazard(hazard) = fault {
+                Some(format!("-arch={}", hazard.guard.build.arch))
             } else {
                 None
             };
@@ -82,29 +80,36 @@ pub fn script(question: &Question, case: &Case, is_flaky: bool) -> Result<RunScr
 
 /// `arguments` are a whole program's, which has no harness to check it.
 fn wrong_answer(
-    sides: &Sides,
+    comparison: &Comparison,
     case: &Case,
     arguments: Option<&[String]>,
     is_flaky: bool,
 ) -> Result<RunScript> {
-    let side = |side: &Side| {
-        let (arch, plain_arch) = (side.arch.to_string(), format!("sm_{}", side.arch.number));
-        json!({ "version": side.toolkit.version, "arch": arch, "plain_arch": plain_arch, "flags": quoted(side.all_flags(case)) })
+    let build = |build: &Build| {
+        let (arch, plain_arch) = (build.arch.to_string(), format!("sm_{}", build.arch.number));
+        json!({ "version": build.toolkit.version, "arch": arch, "plain_arch": plain_arch, "flags": quoted(build.all_flags(case)) })
     };
     let values = json!({
-        "good": side(&sides.good),
-        "bad": side(&sides.bad),
+        "good": build(&comparison.good),
+        "bad": build(&comparison.bad),
         "build_function": BUILD_FUNCTION.split_once('\n').map_or("", |(_, function)| function),
         "arguments": quoted(arguments.unwrap_or_default()),
         "checks_itself": arguments.is_none(),
         "runs": if is_flaky { FLAKY_RUNS } else { 1 },
     });
-    let command = |side: &Side, name: &str| {
+    let command = |build: &Build, name: &str| {
         let words =
-            [vec!["nvcc".into(), format!("-arch={}", side.arch)], side.all_flags(case)].concat();
-        format!("{} repro.cu -o {name} && ./{name}  # CUDA {}", quoted(words), side.toolkit.version)
+            [vec!["nvcc".into(), format!("-arch={}", build.arch)], build.all_flags(case)].concat();
+        format!(
+            "{} repro.cu -o {name} && ./{name}  # CUDA {}",
+            quoted(words),
+            build.toolkit.version
+        )
     };
     let text =
         render("run.sh", include_str!("../../kernels/repro/wrong-answer.sh.jinja"), &values)?;
-    Ok(RunScript { text, commands: vec![command(&sides.good, "good"), command(&sides.bad, "bad")] })
+    Ok(RunScript {
+        text,
+        commands: vec![command(&comparison.good, "good"), command(&comparison.bad, "bad")],
+    })
 }

@@ -73,3 +73,8 @@ impl Manifest {
         files::write(&folder.join(NAME), serde_json::to_string_pretty(self)? + "\n")
     }
 }
+
+/// `launch` is a capture's folder, or a file in it.
+pub fn folder_of(launch: &Path) -> std::path::PathBuf {
+    if launch.is_dir() { launch.to_owned() } else { launch.with_file_name("") }
+}

@@ -9,10 +9,11 @@ mod remote;
 mod serve;
 mod store;
 
-use crate::files;
-use crate::lab::{Executor, Lab, RunOn};
+use crate::executor;
+use crate::lab::Lab;
 use crate::process::{self, TICK};
-use crate::toolkit::{self, Arch};
+use crate::ptx::Arch;
+use crate::{files, toolkit};
 use anyhow::{Context, Result, anyhow};
 use manifest::Manifest;
 use regex::Regex;
@@ -52,7 +53,7 @@ pub struct Captured {
 
 pub fn capture(lab: &Lab, options: &Options) -> Result<Captured> {
     let (program, arguments) = options.command.split_first().context("no command is given")?;
-    Executor::choose(RunOn::Gpu(None), Arch::plain(90)).map_err(|error| {
+    executor::local_gpu(None, Arch::plain(90)).map_err(|error| {
         anyhow!("capture needs a GPU to run the application on: {}", error.root_cause())
     })?;
     let toolkit = toolkit::find(options.toolkit.as_deref())?;

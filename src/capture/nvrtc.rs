@@ -24,7 +24,7 @@ const NVRTC_ONLY: [&str; 12] = [
 ];
 
 #[derive(Default)]
-pub struct Program {
+pub struct NvrtcProgram {
     pub name: String,
     pub text: String,
     /// Names and texts.
@@ -37,8 +37,8 @@ pub struct Program {
 type Handle = (u64, u64);
 
 #[derive(Default)]
-pub struct Programs {
-    all: Vec<Program>,
+pub struct NvrtcPrograms {
+    all: Vec<NvrtcProgram>,
     open: HashMap<Handle, usize>,
     /// Cubins and PTX, each with the index of its program.
     outputs: Vec<(Vec<u8>, usize)>,
@@ -50,16 +50,16 @@ fn strings(channel: &mut Channel, array: u64, count: u64) -> Result<Vec<String>>
     addresses.into_iter().map(|address| channel.read_c_string(address)).collect()
 }
 
-impl Programs {
+impl NvrtcPrograms {
     /// Takes the process and then the arguments of `nvrtcCreateProgram`.
     pub fn created(&mut self, channel: &mut Channel, call: [u64; 7]) -> Result<()> {
         let [process, out, text, name, count, headers, header_names] = call;
         let names = strings(channel, header_names, count)?;
-        let program = Program {
+        let program = NvrtcProgram {
             name: channel.read_c_string(name)?,
             text: channel.read_c_string(text)?,
             headers: names.into_iter().zip(strings(channel, headers, count)?).collect(),
-            ..Program::default()
+            ..NvrtcProgram::default()
         };
         self.open.insert((process, channel.read_words(out, 1)?[0]), self.all.len());
         self.all.push(program);
@@ -101,7 +101,7 @@ impl Programs {
     }
 
     /// The latest program that defines this kernel, and its index.
-    pub fn defining(&self, symbol: &str) -> Option<(usize, &Program)> {
+    pub fn defining(&self, symbol: &str) -> Option<(usize, &NvrtcProgram)> {
         let symbol = regex::escape(symbol);
         let definition = Regex::new(&format!(r"\.text\.{symbol}\x00|\.entry {symbol}\(")).ok()?;
         let (_, index) = self.outputs.iter().rfind(|(output, _)| definition.is_match(output))?;
@@ -109,7 +109,7 @@ impl Programs {
     }
 }
 
-impl Program {
+impl NvrtcProgram {
     /// Its own name, where that is a plain one.
     pub fn file_name(&self) -> String {
         let stem = Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy();

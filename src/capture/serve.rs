@@ -3,18 +3,18 @@
 use super::Options;
 use super::cubin::Cubin;
 use super::manifest::{self, Ending, Entry, Manifest};
-use super::nvrtc::Programs;
+use super::nvrtc::NvrtcPrograms;
 use super::remote::{self, Remote};
 use super::store::Store;
 use crate::cache;
 use crate::case::Setup;
 use crate::execution::{Image, Launch};
-use crate::exit::Stop;
+use crate::exit::Exit;
+use crate::ptx::names;
 use crate::record::NotCovered;
-use crate::record::channel::{Channel, Closed, Request};
+use crate::record::channel::{Breakoff, Channel, Request};
 use crate::record::describe::{self, Declarations};
 use crate::record::reach::{self, Atlas, Block, Memory, Snapshot};
-use crate::toolkit::spelling;
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet};
 use std::os::unix::net::UnixStream;
@@ -38,7 +38,7 @@ pub struct Session<'a> {
     options: &'a Options,
     store: Option<Store>,
     manifest: Manifest,
-    programs: Programs,
+    programs: NvrtcPrograms,
     /// C++ names by symbol.
     names: HashMap<String, String>,
     launched: usize,
@@ -81,11 +81,13 @@ pub fn serve(stream: &UnixStream, session: &Mutex<Session>) {
             process.channel.answer(0, is_wanted.into())?;
         }
     };
-    if let Err(error) = attempt()
-        && !error.is::<Closed>()
-        && !error.is::<Stop>()
-    {
-        session().failure.get_or_insert(error);
+    let failure = match attempt().map_err(Breakoff::of) {
+        Ok(()) | Err(Ok(Breakoff::Closed)) => return,
+        Err(Ok(other)) => other.into(),
+        Err(Err(error)) => error,
+    };
+    if Exit::of(&failure) != Exit::Interrupted {
+        session().failure.get_or_insert(failure);
     }
 }
 
@@ -151,16 +153,15 @@ impl<'a> Session<'a> {
             _ => bail!("the application wrote to the capture hook's channel"),
         };
         if let Err(error) = recorded {
-            let NotCovered(what) = error.downcast()?;
-            self.omit(format!("`{}`: {what}", spelling::readable(&process.announced.0)));
+            let NotCovered(what) = Breakoff::of(error)? else { bail!(Breakoff::Closed) };
+            self.omit(format!("`{}`: {what}", names::readable(&process.announced.0)));
         }
         Ok(process.running.is_some())
     }
 
     /// Whether this launch is one of those chosen.
     fn count(&mut self, symbol: &str) -> bool {
-        let name =
-            self.names.entry(symbol.to_owned()).or_insert_with(|| spelling::readable(symbol));
+        let name = self.names.entry(symbol.to_owned()).or_insert_with(|| names::readable(symbol));
         *self.manifest.kernels.entry(name.clone()).or_default() += 1;
         self.launched += 1;
         if !self.options.kernel.as_ref().is_none_or(|pattern| pattern.is_match(name)) {
@@ -186,7 +187,7 @@ impl<'a> Session<'a> {
         let (maps, card) = (channel.read_c_string(maps)?, channel.read_c_string(card)?);
         let cubin = process.cubins.iter().rfind(|cubin| cubin.kernels.contains(&symbol));
         if cubin.is_none() {
-            let name = spelling::readable(&symbol);
+            let name = names::readable(&symbol);
             self.omit(format!("the variables of `{name}`, whose module was not seen to load"));
         }
         let mut memory = Remote::new(channel, &maps, self.options.reach, self.options.size_limit);
@@ -230,15 +231,15 @@ impl<'a> Session<'a> {
         let (mut variables, mut storage) = (Vec::new(), HashMap::new());
         let mut untouched = HashSet::new();
         for variable in &cubin.variables {
-            let name = spelling::readable(&variable.symbol);
+            let name = names::readable(&variable.symbol);
             let Some(block) = memory.variable(&variable.symbol)? else { continue };
-            if describe::is_of_a_library(&name) || spelling::is_the_compilers(&variable.symbol) {
+            if describe::is_of_a_library(&name) || names::is_the_compilers(&variable.symbol) {
                 continue;
             }
             let bytes = memory.read(&block)?.bytes;
             let is_untouched = variable.is_as_initialised(&bytes);
             storage.insert(variable.symbol.clone(), (bytes.len(), variable.is_writable));
-            if !is_untouched && spelling::in_source(&variable.symbol).is_none() {
+            if !is_untouched && names::in_source(&variable.symbol).is_none() {
                 self.omit(format!("the value of `{name}`, which a launch file cannot name"));
                 continue;
             }

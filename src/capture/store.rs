@@ -1,7 +1,7 @@
 //! The output folder: launch files, their data, and the sources of NVRTC's kernels.
 
 use super::manifest;
-use super::nvrtc::Program;
+use super::nvrtc::NvrtcProgram;
 use crate::case::{Setup, launch_text};
 use crate::files;
 use crate::record::NotCovered;
@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// The source's path in the folder.
-    pub fn save_source(&mut self, index: usize, program: &Program) -> Result<String> {
+    pub fn save_source(&mut self, index: usize, program: &NvrtcProgram) -> Result<String> {
         if let Some((path, _)) = self.sources.get(&index) {
             return Ok(path.clone());
         }

@@ -2,7 +2,7 @@
 
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
 use crate::files;
-use crate::toolkit::spelling::is_nameless;
+use crate::ptx::names::is_nameless;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;

@@ -1,23 +1,30 @@
 //! A case: one source, the flags that build it, and how it is launched.
 
 mod edit;
+mod language;
 pub mod launch_file;
 pub mod launch_text;
+mod origins;
 mod plan;
 mod scalar;
 mod setup;
 mod size;
 
 pub use edit::Edit;
+pub use language::Language;
+pub use origins::Origins;
 pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
+pub use size::Size;
 
 use crate::cache::{self, Key};
+use crate::ptx::Arch;
 use crate::source::{self, Source};
-use crate::toolkit::{Arch, Unit};
+use crate::toolkit::Unit;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Case {
+    pub language: &'static dyn Language,
     /// The source's own file name.
     pub name: String,
     pub source: Source,
@@ -32,14 +39,35 @@ pub struct Case {
 }
 
 impl Case {
+    /// With no launches yet.
+    pub fn new(
+        language: &'static dyn Language,
+        name: &str,
+        text: &str,
+        flags: Vec<String>,
+    ) -> Self {
+        let (source, setup) = (language.read(text, &source::label(name)), Setup::default());
+        let (is_verbatim, shares_its_build) = (false, false);
+        Self { language, name: name.into(), source, flags, setup, is_verbatim, shares_its_build }
+    }
+
+    /// The same case with another source, whose lines are counted as those of `file`.
+    pub fn with_text(&self, text: &str, file: &str) -> Self {
+        Self { source: self.language.read(text, &source::label(file)), ..self.clone() }
+    }
+
+    pub fn size(&self) -> Size {
+        self.language.size(self)
+    }
+
     /// The source as it is handed to people, and to their scripts.
     pub fn text(&self) -> String {
-        if self.is_verbatim { self.source.verbatim() } else { self.source.tidy() }
+        if self.is_verbatim { self.source.verbatim() } else { self.language.write(&self.source) }
     }
 
     /// The same case as read back from `text`, so that line numbers are those of the result.
     pub fn as_written(&self) -> Self {
-        Self { source: Source::new(&self.text(), &source::label(&self.name)), ..self.clone() }
+        self.with_text(&self.text(), &self.name)
     }
 
     pub fn unit(&self, arch: Arch, flags: Vec<String>) -> Unit {

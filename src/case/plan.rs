@@ -2,7 +2,7 @@
 
 use super::{Arg, Setup};
 use crate::execution::{self, Image, Plan};
-use crate::toolkit::{Parameter, Ptx};
+use crate::ptx::{Parameter, Ptx};
 use anyhow::{Context, Result, ensure};
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ impl Setup {
                 launch.args.len()
             );
             let mut args = Vec::new();
-            for (index, (arg, parameter)) in launch.args.iter().zip(&parameters).enumerate() {
+            for (index, (arg, parameter)) in launch.args.iter().zip(parameters).enumerate() {
                 let (mut bytes, links) = arg.layout();
                 ensure!(
                     fits(arg, bytes.len(), parameter),

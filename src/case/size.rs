@@ -62,13 +62,14 @@ fn buffer_weight(buffer: &Buffer) -> u64 {
     10 + 100 * u64::from(buffer.element.is_float()) + fill + extras + magnitude(buffer.len as u64)
 }
 
-impl Case {
-    pub fn size(&self) -> Size {
-        let (tokens, setup) = (&self.source.tokens, &self.setup);
+impl Size {
+    /// For a language whose tokens all weigh alike.
+    pub fn by_tokens(case: &Case) -> Size {
+        let (tokens, setup) = (&case.source.tokens, &case.setup);
         Size {
-            tokens: self.source.count(),
+            tokens: case.source.count(),
             names: tokens.iter().filter(|token| token.class == Class::Name).count(),
-            run: self.flags.len() as u64
+            run: case.flags.len() as u64
                 + setup.launches.iter().map(launch_weight).sum::<u64>()
                 + setup.buffers.values().map(buffer_weight).sum::<u64>(),
             spelling: tokens.iter().map(spelling).sum(),

@@ -3,7 +3,7 @@
 use super::Resources;
 use crate::batch::slurm::Submission;
 use crate::batch::{self, Folder, Runner, Settings, Shard, Summary};
-use crate::exit::{Exit, Stop};
+use crate::exit::{Exit, Interrupted};
 use crate::oracle;
 use crate::output::answer;
 use anyhow::{Context, Result, ensure};
@@ -61,7 +61,7 @@ struct OracleWords(Settings);
 
 impl Args for OracleWords {
     fn augment_args(command: clap::Command) -> clap::Command {
-        oracle::Options::augment_args(command).mut_arg("spec", |oracle| oracle.required(false))
+        oracle::Options::augment_args(command).mut_arg("choice", |oracle| oracle.required(false))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -119,8 +119,7 @@ impl Batch {
             )?;
         }
         if was_interrupted {
-            return Err(Stop::Interrupted)
-                .context("interrupted; the same command goes on from here");
+            return Err(Interrupted).context("interrupted; the same command goes on from here");
         }
         ran.map(|()| Exit::Success)
     }

@@ -1,13 +1,16 @@
 //! The commands that work on one input: the main job, `triage`, `check` and `init`.
 
 use super::Resources;
+use crate::answer::{Answer, OwnFault};
 use crate::bundle::Report;
-use crate::exit::{Exit, Stop};
+use crate::execution::Finding;
+use crate::exit::{Exit, Interrupted};
 use crate::files;
+use crate::first_look::{self, Purpose};
 use crate::input::{self, Input};
 use crate::job::Job;
-use crate::oracle::{self, Plan};
-use crate::output::answer;
+use crate::oracle::{self, Question};
+use crate::output::{answer, remark};
 use crate::process;
 use crate::progress::Display;
 use anyhow::{Result, ensure};
@@ -73,18 +76,41 @@ pub struct Init {
     flags: Vec<String>,
 }
 
-/// Adds the lines of the user's source to a finding.
-fn with_excerpt(error: anyhow::Error, input: &Input) -> anyhow::Error {
-    let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return error };
+/// An answer other than "it shows", as the command line gives it.
+struct Refusal {
+    exit: Exit,
+    reason: String,
+    findings: Vec<Finding>,
+}
+
+impl Refusal {
+    fn unless_shown<T>(answer: Answer<T>, input: &Input) -> Result<T, Self> {
+        let (exit, reason, findings) = match answer {
+            Answer::Shows(value) => return Ok(value),
+            Answer::DoesNotShow(why) => (Exit::NotShown, why, Vec::new()),
+            Answer::CannotTell(obstacle) => (Exit::Usage, obstacle.to_string(), Vec::new()),
+            Answer::OwnFault(OwnFault::Checked { findings, .. }) => {
+                (Exit::SourceFault, with_excerpt(&findings, input), findings)
+            }
+            Answer::OwnFault(fault) => (Exit::SourceFault, fault.to_string(), Vec::new()),
+        };
+        Err(Self { exit, reason, findings })
+    }
+
+    fn tell(self) -> Exit {
+        remark!("reduce: {}", self.reason);
+        self.exit
+    }
+}
+
+/// The findings with the lines of the user's source.
+fn with_excerpt(findings: &[Finding], input: &Input) -> String {
     let excerpt = input.origins.explain(findings);
     let mut advice = "Mend it first, or shrink it with --oracle hazard.".to_owned();
     if !findings.iter().any(|finding| finding.kind.ends_the_run()) {
         advice += &format!(" If it is benign, add --waive {}.", findings[0].kind);
     }
-    error.context(format!(
-        "{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}",
-        input.name
-    ))
+    format!("{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}", input.name)
 }
 
 fn interrupted(error: anyhow::Error, output: &Path) -> anyhow::Error {
@@ -96,10 +122,10 @@ fn interrupted(error: anyhow::Error, output: &Path) -> anyhow::Error {
 
 impl Triage {
     pub fn run(self) -> Result<Exit> {
-        self.job(|job| job.reduces = false).map(|_| Exit::Success)
+        Ok(self.job(|job| job.reduces = false)?.map_or_else(Refusal::tell, |_| Exit::Success))
     }
 
-    fn job(self, adjust: impl FnOnce(&mut Job)) -> Result<Report> {
+    fn job(self, adjust: impl FnOnce(&mut Job)) -> Result<Result<Report, Refusal>> {
         let display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
         let lab = self.resources.lab()?;
@@ -113,10 +139,10 @@ impl Triage {
             "the input lies in the output folder {}, where it could be written over; name another with -o",
             output.display()
         );
-        let plan = Plan::new(&self.oracle, input.target)?;
+        let question = Question::new(&self.oracle, input.target)?;
         let mut job = Job {
             lab: &lab,
-            plan,
+            question,
             output,
             reduces: true,
             time_limit: None,
@@ -124,18 +150,22 @@ impl Triage {
             bisects_toolkits: self.bisect_toolkits,
         };
         adjust(&mut job);
-        let report = job.run(&mut input).map_err(|error| match error.downcast_ref() {
-            Some(Stop::Interrupted) if job.output.join("reduced").exists() => {
+        let answer = job.run(&mut input).map_err(|error| match Exit::of(&error) {
+            Exit::Interrupted if job.output.join("reduced").exists() => {
                 interrupted(error, &job.output)
             }
-            _ => with_excerpt(error, &input),
+            _ => error,
         })?;
         drop(display);
+        let report = match Refusal::unless_shown(answer, &input) {
+            Ok(report) => report,
+            refusal => return Ok(refusal),
+        };
         summarise(&report, &job.output)?;
         if process::was_signalled() {
-            return Err(interrupted(Stop::Interrupted.into(), &job.output));
+            return Err(interrupted(Interrupted.into(), &job.output));
         }
-        Ok(report)
+        Ok(Ok(report))
     }
 }
 
@@ -144,6 +174,10 @@ impl Reduce {
         let report = self
             .common
             .job(|job| (job.time_limit, job.anonymizes) = (self.time_limit, self.anonymize))?;
+        let report = match report {
+            Ok(report) => report,
+            Err(refusal) => return Ok(refusal.tell()),
+        };
         if self.stats {
             answer!(
                 "\n{:<12} {:>10} {:>10} {:>15} {:>8}",
@@ -191,38 +225,49 @@ fn summarise(report: &Report, output: &Path) -> Result<()> {
 impl Check {
     pub fn run(self) -> Result<Exit> {
         let answer = self.ask();
-        let exit = answer.as_ref().map_or_else(Exit::of, |_| Exit::Success);
         if self.json {
-            let (reason, notes) = answer
-                .as_ref()
-                .map_or_else(|error| (super::message(error), Vec::new()), Clone::clone);
-            let findings = match answer.as_ref().err().and_then(|error| error.downcast_ref()) {
-                Some(Stop::SourceFault(findings)) => &findings[..],
-                _ => &[],
-            };
-            let answer = serde_json::json!({ "format": 1, "shows": exit == Exit::Success, "exit": exit as u8, "reason": reason, "notes": notes, "findings": findings });
-            answer!("{answer:#}")?;
-            return Ok(exit);
+            return print_json(answer.unwrap_or_else(|error| {
+                Err(Refusal {
+                    exit: Exit::of(&error),
+                    reason: super::message(&error),
+                    findings: Vec::new(),
+                })
+            }));
         }
-        match answer {
+        match answer? {
             Ok((evidence, notes)) => {
                 answer!("the fault shows: {evidence}")?;
                 notes.iter().try_for_each(|note| answer!("note: {note}"))?;
+                Ok(Exit::Success)
             }
-            Err(error) if exit == Exit::NotShown => answer!("{error}")?,
-            Err(error) => return Err(error),
+            Err(Refusal { exit: exit @ Exit::NotShown, reason, .. }) => {
+                answer!("{reason}").map(|()| exit)
+            }
+            Err(refusal) => Ok(refusal.tell()),
         }
-        Ok(exit)
     }
 
-    fn ask(&self) -> Result<(String, Vec<String>)> {
+    /// The evidence and the notes, if the fault shows.
+    fn ask(&self) -> Result<Result<(String, Vec<String>), Refusal>> {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
-        input.is_only_asking = true;
-        let (lab, plan) = (self.resources.lab()?, Plan::new(&self.oracle, input.target)?);
-        let started = input.start(&lab, &plan).map_err(|error| with_excerpt(error, &input))?;
-        Ok((started.evidence, started.notes))
+        let (lab, question) = (self.resources.lab()?, Question::new(&self.oracle, input.target)?);
+        let started = first_look::at(&mut input, &lab, &question, Purpose::Answer);
+        let answer = Answer::of(started.map(|started| (started.evidence, started.notes)))?;
+        Ok(Refusal::unless_shown(answer, &input))
     }
+}
+
+fn print_json(answer: Result<(String, Vec<String>), Refusal>) -> Result<Exit> {
+    let (exit, reason, notes, findings) = match answer {
+        Ok((evidence, notes)) => (Exit::Success, evidence, notes, Vec::new()),
+        Err(Refusal { exit, reason, findings }) => (exit, reason, Vec::new(), findings),
+    };
+    let answer = serde_json::json!({
+        "format": 1, "shows": exit == Exit::Success, "exit": exit as u8,
+        "reason": reason, "notes": notes, "findings": findings,
+    });
+    answer!("{answer:#}").map(|()| exit)
 }
 
 impl Init {

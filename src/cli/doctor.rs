@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::output::answer;
-use crate::{lab, toolkit};
+use crate::{executor, toolkit};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ fn part(name: &'static str, found: impl IntoIterator<Item = String>, mend: &'sta
 impl Doctor {
     pub fn run(self) -> Result<Exit> {
         let toolkits: Vec<_> = toolkit::installed().collect();
-        let cards = lab::cards().unwrap_or_default();
+        let cards = executor::cards().unwrap_or_default();
         let path = |path: std::path::PathBuf| path.display().to_string();
         let program = |name| {
             toolkits

@@ -1,14 +1,17 @@
 //! `reduce __execute`: builds and runs one launch file once. It serves the project's own tests,
 //! benchmarks and hardware recordings, and is no part of the contract.
 
+use crate::cache::Cache;
 use crate::case::launch_file;
 use crate::execution::Outcome;
+use crate::executor::{Code, RunOn, Terms};
 use crate::exit::Exit;
+use crate::files;
 use crate::interpreter::{self, Run, Settings};
-use crate::lab::{Compiler, Executor, Lab, RunOn};
+use crate::lab::{Compiler, Lab};
 use crate::output::answer;
-use crate::toolkit::{self, Arch, Unit, flags};
-use crate::{cache::Cache, files};
+use crate::ptx::Arch;
+use crate::toolkit::{self, Unit, flags};
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -60,28 +63,18 @@ impl Execute {
         let compiler = if self.nvrtc { Compiler::Nvrtc } else { Compiler::Nvcc };
         let ptx = lab.compile(&toolkit, compiler, &unit)?.map_err(|log| anyhow!(log))?;
         let plan = setup.plan(&ptx)?;
-        let executor = Executor::choose(self.run_on, self.arch)?;
+        let executor = self.run_on.choose(self.arch)?;
         let start = Instant::now();
-        let run = match executor.card() {
-            Some(card) => {
-                let cubin = lab.assemble(&toolkit, &ptx, (self.arch, &unit.flags), card)?;
-                let cubin = cubin.map_err(|log| anyhow!(log))?;
-                let outcome = lab.launch(card, &cubin, &plan, Duration::from_secs(10))?;
-                Run::unchecked(outcome, 0)
-            }
-            None => {
-                let (checked, budget) = (self.checked, self.budget);
-                interpreter::run(
-                    &ptx.text,
-                    &plan,
-                    &Settings {
-                        checked,
-                        budget,
-                        user_files: vec![name],
-                        is_displaced: self.displaced,
-                    },
-                )
-            }
+        let (checked, budget, is_displaced) = (self.checked, self.budget, self.displaced);
+        let cubin = lab.assemble(&toolkit, &ptx, (self.arch, &unit.flags), &*executor)?;
+        let cubin = cubin.map_err(|log| anyhow!(log))?;
+        // Only the interpreter's own interface gives the steps and the findings.
+        let run = if cubin.is_empty() {
+            let settings = Settings { checked, budget, user_files: vec![name], is_displaced };
+            interpreter::run(&ptx, &plan, &settings)
+        } else {
+            let terms = Terms { budget, time: Duration::from_secs(10), is_displaced };
+            Run::unchecked(executor.run(&Code { ptx: &ptx, cubin: &cubin }, &plan, terms)?, 0)
         };
         let seconds = start.elapsed().as_secs_f64();
         crate::process::stop_if_interrupted()?;
@@ -106,7 +99,7 @@ impl Execute {
             "outcome": outcome, "detail": detail, "executor": executor.describe(self.arch),
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
             "rescheduled": run.rescheduled.len(), "unwritten": unwritten,
-            "liberties": run.liberties,
+            "liberties": Vec::from_iter(run.liberties.keys()),
         });
         answer!("{report:#}")?;
         Ok(Exit::Success)

@@ -10,10 +10,11 @@ mod record;
 mod toolkit;
 
 use crate::cache::Cache;
-use crate::exit::{Exit, Stop};
+use crate::exit::Exit;
 use crate::lab::Lab;
 use crate::output::{self, remark};
 use crate::process::{self, janitor};
+use crate::toolkit::nvrtc;
 use crate::worker;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -158,12 +159,9 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-/// The outermost words of a `Stop` say it all.
+/// The outermost words of an interruption say it all.
 fn message(error: &anyhow::Error) -> String {
-    match error.downcast_ref() {
-        Some(Stop::SourceFault(_) | Stop::Interrupted) => error.to_string(),
-        _ => format!("{error:#}"),
-    }
+    if Exit::of(error) == Exit::Interrupted { error.to_string() } else { format!("{error:#}") }
 }
 
 fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
@@ -198,7 +196,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
             clap_mangen::Man::new(Cli::command()).render(&mut page)?;
             output::print(page)?
         }
-        Command::Worker { scratch } => worker::serve(&scratch)?,
+        Command::Worker { scratch } => worker::serve(&scratch, nvrtc::server(&scratch))?,
         Command::Replay { job } => worker::replay(&job)?,
         Command::Relay => worker::relay()?,
         Command::Janitor { folder } => janitor::serve(&folder),

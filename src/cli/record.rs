@@ -1,13 +1,17 @@
 //! `reduce __record`: runs a program against the stand-in runtime, and writes each launch as a
 //! launch file. It serves the project's own tests, and is no part of the contract.
 
+use crate::answer::Early;
+use crate::cache::Cache;
 use crate::case::launch_text;
+use crate::executor::RunOn;
 use crate::exit::Exit;
-use crate::lab::{Executor, Lab, RunOn};
+use crate::files;
+use crate::lab::Lab;
 use crate::output::answer;
-use crate::record::{self, Next, Program};
-use crate::toolkit::{self, Arch, flags};
-use crate::{cache::Cache, files};
+use crate::ptx::Arch;
+use crate::record::{self, HostProgram, Next, Recorded};
+use crate::toolkit::{self, flags};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -34,7 +38,7 @@ pub struct Record {
 
 impl Record {
     pub fn run(self) -> Result<Exit> {
-        let program = Program {
+        let program = HostProgram {
             file: &self.file,
             text: &files::read_text(&self.file)?,
             flags: &flags::normalised(&self.flags, &std::env::current_dir()?),
@@ -43,17 +47,19 @@ impl Record {
             args: &self.arg,
         };
         let lab = Lab::new(Cache::open(&self.cache_dir)?);
-        let executor = Executor::choose(self.run_on, self.arch)?;
-        let ended = record::record(&lab, &executor, &program, |recorded| {
-            if let Some(folder) = &self.output {
-                let (text, data_files) = launch_text::render(&recorded.setup);
-                files::write(&folder.join(format!("{}.launch.toml", recorded.number)), text)?;
-                for (name, bytes) in data_files {
-                    files::write(&folder.join(name), bytes)?;
-                }
-            }
+        let executor = self.run_on.choose(self.arch)?;
+        let save = |recorded: Recorded, folder: &PathBuf| {
+            let (text, data_files) = launch_text::render(&recorded.setup);
+            files::write(&folder.join(format!("{}.launch.toml", recorded.number)), text)?;
+            data_files
+                .into_iter()
+                .try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
+        };
+        let ended = record::record(&lab, &*executor, &program, |recorded| {
+            self.output.as_ref().map(|folder| save(recorded, folder)).transpose()?;
             Ok(Next::Continue)
-        })?;
+        });
+        let ended = ended.map_err(Early::into_error)?;
         let report = serde_json::json!({
             "status": ended.status.and_then(|status| status.code()),
             "launches": ended.launches,

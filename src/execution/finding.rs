@@ -66,19 +66,6 @@ pub enum Kind {
     RestrictAlias,
 }
 
-impl Finding {
-    /// How the detail ends when an address leads to nothing at all.
-    pub const NO_OBJECT: &str = "where there is no object";
-    pub const NO_FUNCTION: &str = "calls through a pointer to no function";
-    pub const NO_ALLOCATION: &str = "frees what is not a live allocation";
-
-    /// It is what a launch would do if its recording lacked some memory.
-    pub fn is_wild(&self) -> bool {
-        let endings = [Self::NO_OBJECT, Self::NO_FUNCTION, Self::NO_ALLOCATION];
-        endings.iter().any(|ending| self.detail.ends_with(ending))
-    }
-}
-
 impl Kind {
     /// Whether this alone makes the input the guilty party. The other kinds are common in
     /// working code: an input may have them, and a candidate may not gain them.

@@ -1,31 +1,23 @@
-//! From what the user typed to a case that shows the fault.
+//! From what the user typed to a source with its flags, in each form in which it may be reduced.
 
 mod amalgam;
-mod captured;
 mod compile_commands;
 mod draft;
-mod first_look;
 mod joined;
-mod origins;
 mod ownership;
 mod preprocess;
+mod saved_flags;
 
 pub use draft::draft_launch_file;
-pub use origins::Origins;
 
-use crate::case::{Case, Setup, launch_file};
-use crate::execution::Finding;
-use crate::exit::Stop;
+use crate::case::{Case, Origins};
 use crate::files;
-use crate::lab::Lab;
-use crate::oracle::{self, Plan, Spec, Started, sides::Sides};
+use crate::language;
 use crate::progress::phase;
-use crate::record::{self, Next, NotCovered};
-use crate::source::{self, Source};
-use crate::toolkit::{self, Arch, flags};
-use anyhow::{Result, bail, ensure};
-use captured::Captured;
-use first_look::{FirstLook, Origin};
+use crate::ptx::Arch;
+use crate::source;
+use crate::toolkit::{Toolkit, flags};
+use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
 const MOST_TO_HOLD_TWICE: usize = 200_000;
@@ -59,15 +51,25 @@ pub struct Input {
     pub options: Options,
     pub name: String,
     /// The file's, and that of the further sources that are joined to it.
-    text: String,
-    /// Only an answer is wanted, and no reproducer.
-    pub is_only_asking: bool,
+    pub text: String,
     /// One word each, with no architecture among them.
     pub flags: Vec<String>,
     /// Other sources, objects and archives that a program is linked with.
-    companions: Vec<String>,
+    pub companions: Vec<String>,
     pub target: Option<Arch>,
     pub origins: Origins,
+}
+
+/// The build whose preprocessor reads the input.
+pub struct Reading {
+    pub toolkit: Option<Toolkit>,
+    pub arch: Option<Arch>,
+    /// Added to the input's own.
+    pub flags: Vec<String>,
+    /// Macros that tell two builds apart have to stay macros.
+    pub may_expand: bool,
+    /// A script has its own flags, and may need the text exactly as it is.
+    pub is_for_a_script: bool,
 }
 
 impl Input {
@@ -81,7 +83,7 @@ impl Input {
         let text = read_source(file)?;
         let mut all = match (&options.compile_commands, &options.launch) {
             (Some(database), _) => compile_commands::flags_of(database, file)?,
-            (_, Some(launch)) => captured::saved_flags(launch, file)?,
+            (_, Some(launch)) => saved_flags::of(launch, file)?,
             _ => Vec::new(),
         };
         all =
@@ -97,7 +99,7 @@ impl Input {
             options: options.clone(),
             name,
             text,
-            is_only_asking: false,
+
             flags: flags::without_target(&all),
             companions,
             target: flags::target(&all),
@@ -105,12 +107,12 @@ impl Input {
         })
     }
 
-    fn case(&self, source: Source, flags: Vec<String>) -> Case {
-        Case { name: self.name.clone(), source, flags, ..Case::default() }
+    fn case(&self, text: &str, flags: Vec<String>) -> Case {
+        Case::new(language::of(&self.options.file), &self.name, text, flags)
     }
 
     /// The same input, with the device code of its further CUDA sources as a part of it.
-    fn joined(&self) -> Result<Option<Self>> {
+    pub fn joined(&self) -> Result<Option<Self>> {
         let (further, companions): (Vec<_>, _) =
             self.companions.iter().cloned().partition(|path| path.ends_with(".cu"));
         if further.is_empty() {
@@ -127,37 +129,26 @@ impl Input {
     }
 
     /// The source as it stands, for where preprocessing fails or hides the fault.
-    fn unprocessed(&self) -> Result<Case> {
+    pub fn unprocessed(&self) -> Result<Case> {
         let folder = std::path::absolute(&self.options.file)?.with_file_name("");
         let has_local_include = self.text.lines().any(|line| {
             line.trim_start().starts_with('#') && line.contains("include") && line.contains('"')
         });
         let beside = has_local_include.then(|| format!("-I{}", folder.display()));
-        Ok(self.case(
-            Source::new(&self.text, &source::label(&self.name)),
-            beside.into_iter().chain(self.flags.clone()).collect(),
-        ))
+        Ok(self.case(&self.text, beside.into_iter().chain(self.flags.clone()).collect()))
     }
 
     /// The forms in which the source may be reduced, best first.
-    fn forms(&mut self, plan: &Plan) -> Result<Vec<Case>> {
+    pub fn forms(&mut self, reading: &Reading) -> Result<Vec<Case>> {
         phase("reading the headers");
-        let (toolkit, arch, more) = match plan.sides.as_ref().map(|sides| sides.bad.clone()) {
-            Some(bad) => (Some(bad.toolkit), Some(bad.arch), bad.flags),
-            None => (toolkit::find(plan.options.toolkit.as_deref()).ok(), self.target, Vec::new()),
-        };
-        // Macros that tell the two builds apart have to stay macros.
-        let macros_agree = (plan.sides.as_ref()).is_none_or(|sides| {
-            flags::macros(&sides.good.flags) == flags::macros(&sides.bad.flags)
-        });
-        let expands = macros_agree && (self.text.contains('#') || !self.flags.is_empty());
+        let toolkit = &reading.toolkit;
+        let expands = reading.may_expand && (self.text.contains('#') || !self.flags.is_empty());
         let expanded = match toolkit.as_ref().filter(|_| expands) {
-            Some(toolkit) => preprocess::run(self, toolkit, arch, &more)?,
+            Some(toolkit) => preprocess::run(self, toolkit, reading.arch, &reading.flags)?,
             None => None,
         };
         let standalone = |input: &Self, text: String| {
-            let source = Source::new(&text, &source::label(&input.name));
-            input.case(source, flags::without_user_headers(&input.flags))
+            input.case(&text, flags::without_user_headers(&input.flags))
         };
         let mut forms = Vec::from_iter(expanded.map(|text| standalone(self, text)));
         // A large source is not held twice for the sake of a form that is seldom needed.
@@ -165,129 +156,11 @@ impl Input {
             forms.extend(amalgam::of(self, toolkit.as_ref()).map(|text| standalone(self, text)));
         }
         forms.push(self.unprocessed()?);
-        if matches!(plan.options.spec, Spec::Script(_)) {
+        if reading.is_for_a_script {
             forms.push(Case { is_verbatim: true, ..self.unprocessed()? });
             forms.iter_mut().for_each(|form| form.flags.clear());
         }
         Ok(forms)
-    }
-
-    /// The error says why the fault does not show.
-    pub fn start(&mut self, lab: &Lab, plan: &Plan) -> Result<Started> {
-        if let Some(mut joined) = self.joined()?.filter(|_| plan.sides.is_some()) {
-            let started = joined.start_as_it_is(lab, plan);
-            let is_unbuilt =
-                |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Stop::Unbuilt(_)));
-            // Sources that do not build as one can still be linked, if their device code stands alone.
-            if flags::is_relocatable(&self.flags) || !started.as_ref().is_err_and(is_unbuilt) {
-                *self = joined;
-                return started;
-            }
-        }
-        self.start_as_it_is(lab, plan)
-    }
-
-    fn start_as_it_is(&mut self, lab: &Lab, plan: &Plan) -> Result<Started> {
-        let forms = self.forms(plan)?;
-        let look = FirstLook { lab, plan, forms: &forms, is_only_asking: self.is_only_asking };
-        let Some(sides) = &plan.sides else {
-            return look.at(&Setup::default(), Origin::LaunchFile);
-        };
-        let beside = self.options.file.with_extension("launch.toml");
-        if let Some(path) = self.options.launch.clone().or(beside.is_file().then(|| beside.clone()))
-        {
-            return match Captured::at(&path, &self.options.file)? {
-                Some(captured) => captured.first_wrong_launch(&look, sides),
-                None => look.at(&launch_file::read(&path)?, Origin::LaunchFile),
-            };
-        }
-        let has_main = forms[0]
-            .source
-            .tokens
-            .windows(2)
-            .any(|pair| pair[0].text == "main" && pair[1].text == "(");
-        ensure!(
-            has_main,
-            "{} has no main, and there is no {} to say how it is launched. Draft one with: reduce init {}",
-            self.name,
-            beside.display(),
-            shlex::try_quote(&self.options.file.to_string_lossy())?
-        );
-        match self.first_wrong_launch(&look, sides) {
-            Err(error)
-                if error.is::<NotCovered>()
-                    && sides.bad.executor.card().is_some()
-                    && plan.options.spec != Spec::Hazard =>
-            {
-                let mut whole = self.unprocessed()?;
-                whole.flags.extend(self.companions.clone());
-                let mut started = oracle::program::Program::start(
-                    sides,
-                    &self.options.arguments,
-                    whole,
-                    &forms[0],
-                )?;
-                started.notes.insert(0, format!("{error}, so the whole program is reduced, which is slow and less well guarded"));
-                Ok(started)
-            }
-            Err(error) if error.is::<NotCovered>() => bail!(
-                "{error}. With a GPU the whole program can be reduced; without one, write a launch file (reduce init)"
-            ),
-            other => other,
-        }
-    }
-
-    fn first_wrong_launch(&self, look: &FirstLook, sides: &Sides) -> Result<Started> {
-        let mut flags = flags::overridden(&self.flags, &flags::macros(&sides.good.flags));
-        flags.extend(self.companions.clone());
-        let (file, args) = (&self.options.file, &self.options.arguments);
-        let program = record::Program {
-            file,
-            text: &self.text,
-            flags: &flags,
-            arch: sides.good.arch,
-            toolkit: &sides.good.toolkit,
-            args,
-        };
-        let (mut found, mut why_not) = (None, None);
-        let ended =
-            record::record(look.lab, &sides.good.executor, &program, |recorded| {
-                match look.at(&recorded.setup, Origin::Recording) {
-                    Ok(mut started) => {
-                        let kernel = &recorded.setup.launches[0].kernel;
-                        started.notes.insert(
-                            0,
-                            format!(
-                                "launch {} of the program, of {kernel}, is the first to go wrong",
-                                recorded.number
-                            ),
-                        );
-                        found = Some(started);
-                        Ok(Next::Stop)
-                    }
-                    Err(error) if matches!(error.downcast_ref(), Some(Stop::NotShown(_))) => {
-                        why_not = Some(error);
-                        Ok(Next::Continue)
-                    }
-                    Err(error) => match (recorded.may_lack, wild_finding(&error)) {
-                        (Some(gap), Some(finding)) => bail!(NotCovered(format!(
-                            "{gap}, which may be why launch {} goes astray ({finding})",
-                            recorded.number
-                        ))),
-                        _ => Err(error),
-                    },
-                }
-            })?;
-        match (found, why_not) {
-            (Some(started), _) => Ok(started),
-            (_, Some(why)) => {
-                bail!(Stop::NotShown(format!("{why} Launches checked: {}.", ended.launches)))
-            }
-            _ => bail!(
-                "the program launched no kernel. If it needs arguments, give each with --arg. It printed:\n{}",
-                ended.output
-            ),
-        }
     }
 }
 
@@ -296,10 +169,4 @@ fn read_source(file: &Path) -> Result<String> {
     ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
     source::require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
     Ok(text)
-}
-
-/// A fault that may be the recording's, and not the source's.
-fn wild_finding(error: &anyhow::Error) -> Option<&Finding> {
-    let Some(Stop::SourceFault(findings)) = error.downcast_ref() else { return None };
-    findings.iter().find(|finding| finding.is_wild())
 }

@@ -6,8 +6,9 @@
 
 use super::Input;
 use super::ownership::{KEPT, projects_part};
+use crate::ptx::Arch;
 use crate::source::{self, KEEP_MARK, unquote};
-use crate::toolkit::{Arch, Toolkit, flags};
+use crate::toolkit::{Toolkit, flags};
 use crate::{files, process};
 use anyhow::{Result, ensure};
 use std::time::Duration;

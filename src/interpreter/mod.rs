@@ -7,16 +7,16 @@ mod limits;
 mod machine;
 mod ops;
 mod program;
-mod ptx;
 #[cfg(test)]
 mod robustness;
 mod schedules;
 
 use crate::execution::{Finding, Outcome, Plan, Site};
+use crate::ptx::Ptx;
 use check::Value;
 use machine::{Machine, Schedule};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
@@ -39,13 +39,16 @@ pub struct Run {
     pub steps: u64,
     /// One for each kind and set of sites, in the order met. Empty unless checked.
     pub findings: Vec<Finding>,
+    /// It ended at an address that leads to nothing at all, as it would if a recording lacked some
+    /// memory. That is then the last finding.
+    pub went_wild: bool,
     /// Where an integer add, subtract, multiply or negate wrapped as a signed operation would
     /// not. PTX spells signed and unsigned alike, so these are only suspects.
     pub wraps: Vec<Site>,
     /// The final buffers under other schedules, where those gave other bytes.
     pub rescheduled: Vec<Vec<crate::execution::Image>>,
-    /// Empty unless checked.
-    pub liberties: BTreeSet<Liberty>,
+    /// Each with the first place where it mattered. Empty unless checked.
+    pub liberties: BTreeMap<Liberty, Vec<Site>>,
 }
 
 /// A choice that is the compiler's to make, and on which a run's values depended.
@@ -59,13 +62,13 @@ pub enum Liberty {
 
 impl Run {
     pub fn unchecked(outcome: Outcome, steps: u64) -> Self {
-        let (findings, wraps, rescheduled, liberties) = Default::default();
-        Self { outcome, steps, findings, wraps, rescheduled, liberties }
+        let (findings, went_wild, wraps, rescheduled, liberties) = Default::default();
+        Self { outcome, steps, findings, went_wild, wraps, rescheduled, liberties }
     }
 }
 
 /// Ctrl-C cuts it short, and its result then means nothing.
-pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
+pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let program = match decode::decode(ptx, plan, settings) {
         Ok(program) => program,
         Err(what) => return Run::unchecked(Outcome::Refused(what), 0),
@@ -83,6 +86,7 @@ pub fn run(ptx: &str, plan: &Plan, settings: &Settings) -> Run {
         _ => Vec::new(),
     };
     let liberties = std::mem::take(&mut machine.checker.report.liberties);
+    let went_wild = machine.checker.report.went_wild;
     let (findings, wraps) = machine.checker.report.finish();
-    Run { outcome, steps: machine.steps, findings, wraps, rescheduled, liberties }
+    Run { outcome, steps: machine.steps, findings, went_wild, wraps, rescheduled, liberties }
 }

@@ -199,11 +199,11 @@ pub enum Instr {
     },
     Call(Box<Call>),
     Return,
-    Rare(Box<Rare>),
+    Slow(Box<Slow>),
 }
 
 /// The instructions that need not be fast to reach.
-pub enum Rare {
+pub enum Slow {
     /// Four operands, or the carry flag.
     Compute {
         dst: Reg,

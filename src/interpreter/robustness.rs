@@ -17,7 +17,7 @@ fn plan() -> Plan {
 
 fn outcome(ptx: &str, checked: bool) -> Outcome {
     run(
-        ptx,
+        &crate::ptx::Ptx::new(ptx.into()),
         &plan(),
         &Settings {
             checked,

@@ -6,7 +6,6 @@ use crate::cache::{BUILD, Key};
 use crate::case::{Case, launch_file};
 use crate::files;
 use crate::lock::Lock;
-use crate::source::Source;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -145,7 +144,7 @@ impl Folder {
         } else {
             launch_file::read(&path.with_extension("launch.toml")).ok()?
         };
-        let source = Source::new(&files::read_text(&path).ok()?, &crate::source::label(&case.name));
-        Some(Case { source, setup, flags: state.flags.clone(), ..case.clone() })
+        let saved = case.with_text(&files::read_text(&path).ok()?, &case.name);
+        Some(Case { setup, flags: state.flags.clone(), ..saved })
     }
 }

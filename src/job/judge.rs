@@ -2,12 +2,13 @@
 
 use super::folder::Folder;
 use super::progress::Progress;
+use crate::answer::{Answer, Early, Obstacle};
 use crate::cache::{self, Key};
 use crate::case::Case;
-use crate::lab::{Lab, NoAnswer};
-use crate::oracle::{Oracle, answered};
+use crate::lab::Lab;
+use crate::oracle::Oracle;
 use crate::search::{Depth, Judge};
-use crate::source::{Outline, Part, Shape, parses_cleanly, spell};
+use crate::source::{Outline, Part, Shape, spell};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -115,15 +116,16 @@ impl Judge<Case> for CaseJudge<'_> {
         }
         let second = self.second_oracle(case, depth);
         let state = self.state();
-        if state.parses && depth == Depth::Screen && !parses_cleanly(&case.source.tokens) {
+        if state.parses && depth == Depth::Screen && !case.language.parses(&case.source) {
             self.lab.cache.put(question, &false);
             return Ok(false);
         }
-        let mut oracles = [&*state.oracle].into_iter().chain(second);
-        let result = oracles.try_for_each(|oracle| oracle.test(self.lab, case, depth));
-        let is_answer = !result.as_ref().is_err_and(|error| error.is::<NoAnswer>());
-        let shows = answered(result)?.is_some();
-        if is_answer {
+        let mut answer = state.oracle.test(self.lab, case, depth)?;
+        if let Some(second) = second.filter(|_| answer.shows()) {
+            answer = second.test(self.lab, case, depth)?;
+        }
+        let shows = answer.shows();
+        if !matches!(answer, Answer::CannotTell(Obstacle::Machine(_))) {
             self.lab.cache.put(question, &shows);
         }
         *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
@@ -137,9 +139,9 @@ impl Judge<Case> for CaseJudge<'_> {
         state.history.push(case.clone());
         self.folder.save_if_best(case, self.progress)?;
         self.progress.improved(case.source.count(), self.lab);
-        state.oracle.adopt(self.lab, case)?;
+        state.oracle.adopt(self.lab, case).map_err(Early::into_error)?;
         (state.key, state.parses) =
-            (state.oracle.key(), !case.is_verbatim && parses_cleanly(&case.source.tokens));
+            (state.oracle.key(), !case.is_verbatim && case.language.parses(&case.source));
         Ok(())
     }
 }

@@ -8,18 +8,20 @@ mod strides;
 
 pub use folder::STATE_FILE;
 
+use crate::answer::{Answer, Early, Inquiry, OwnFault};
 use crate::bundle::{self, Report};
 use crate::case::Case;
-use crate::exit::Stop;
+use crate::diagnosis::Diagnosis;
+use crate::exit::Interrupted;
+use crate::first_look::{self, Purpose};
 use crate::input::Input;
 use crate::lab::Lab;
-use crate::oracle::{Oracle, Plan, Question, Started, answered};
+use crate::oracle::{Manner, Oracle, Question, Started};
 use crate::output::remark;
 use crate::progress::phase;
 use crate::search::Depth;
-use crate::triage::Diagnosis;
 use crate::{cache, passes, process, triage};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use folder::Folder;
 use progress::Progress;
 use reduction::Reduction;
@@ -28,7 +30,7 @@ use std::time::{Duration, Instant};
 
 pub struct Job<'a> {
     pub lab: &'a Lab,
-    pub plan: Plan,
+    pub question: Question,
     pub output: PathBuf,
     /// Without this, the input is triaged as it is.
     pub reduces: bool,
@@ -43,13 +45,22 @@ const GRACE: Duration = Duration::from_secs(5);
 const LEAST_FIRST_LOOK: Duration = Duration::from_secs(60);
 
 impl Job<'_> {
-    pub fn run(&self, input: &mut Input) -> Result<Report> {
+    /// There is a report to return only if the fault shows.
+    pub fn run(&self, input: &mut Input) -> Result<Answer<Report>> {
+        Answer::of(self.steps(input))
+    }
+
+    fn steps(&self, input: &mut Input) -> Inquiry<Report> {
         let (lab, began) = (self.lab, Instant::now());
         folder::require_ours(&self.output)?;
         let started = self.first_look(input, began);
-        let mut report = Report::unfinished(&self.plan.options.spec, input.origins.tokens());
-        let Started { mut oracle, case: original, evidence, notes } =
-            started.map_err(|error| self.blame_the_source(error, input, &report))?;
+        let mut report =
+            Report::unfinished(self.question.options.choice.to_string(), input.origins.tokens());
+        if let Err(Early::OwnFault(fault)) = &started {
+            self.report_own_fault(fault, input, &report)
+                .unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
+        }
+        let Started { mut oracle, case: original, evidence, notes } = started?;
         notes.iter().for_each(|note| remark!("note: {note}"));
         remark!("the fault shows: {evidence}");
         let folder = Folder::claim(
@@ -62,7 +73,7 @@ impl Job<'_> {
         let mut case = original.clone();
         report.complete = true;
         if self.reduces {
-            let slicer = self.plan.sides.as_ref().map(|sides| &sides.bad);
+            let slicer = self.question.comparison.as_ref().map(|comparison| &comparison.bad);
             let (folder, progress, report) = (&folder, &progress, &mut report);
             (oracle, case) =
                 Reduction { lab, folder, progress, slicer, deadline, report }.run(oracle, case)?;
@@ -84,17 +95,20 @@ impl Job<'_> {
         };
         phase("writing the bundle");
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
-        bundle::write(lab, &self.output, (oracle.subject(), &case), diagnosis, &mut report, began)?;
+        bundle::write(lab, &self.output, (oracle.fault(), &case), diagnosis, &mut report, began)?;
         Ok(report)
     }
 
     /// A limit of zero asks for a report with no search, and so does not bind this.
-    fn first_look(&self, input: &mut Input, began: Instant) -> Result<Started> {
+    fn first_look(&self, input: &mut Input, began: Instant) -> Inquiry<Started> {
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
-        let started = until(alarm, || input.start(self.lab, &self.plan))?;
-        ensure!(started.is_some() || !process::was_signalled(), Stop::Interrupted);
-        started.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")
+        let started =
+            until(alarm, || first_look::at(input, self.lab, &self.question, Purpose::Reproducer))?;
+        if started.is_none() && process::was_signalled() {
+            return Err(Interrupted.into());
+        }
+        Ok(started.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")?)
     }
 
     /// Returns the case as it is written out, and what the experiments make of it.
@@ -104,50 +118,57 @@ impl Job<'_> {
         oracle: &mut dyn Oracle,
         case: &Case,
         folder: &Folder,
-    ) -> Result<(Case, Diagnosis)> {
+    ) -> Inquiry<(Case, Diagnosis)> {
         let lab = self.lab;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
-        let cures = triage::source_cures(request, oracle.subject(), case)?;
+        let cures = triage::source_cures(request, oracle.fault(), case)?;
         oracle.settle(lab, case)?;
-        let case = if self.anonymizes { anonymized(lab, oracle, case)? } else { case.clone() };
+        let case = if self.anonymizes { self.anonymized(oracle, case)? } else { case.clone() };
         folder.save(&case)?;
         let (case, oracle) = (case.as_written(), &*oracle);
         let (diagnosis, ()) = rayon::join(
-            || triage::diagnose(request, oracle.subject(), &case, cures),
-            || bundle::build_ahead(lab, oracle.subject(), &case),
+            || triage::diagnose(request, oracle.fault(), &case, cures),
+            || bundle::build_ahead(lab, oracle.fault(), &case),
         );
         Ok((case, diagnosis?))
     }
 
-    /// A fault of the source's own is a verdict too, and gets its report.
-    fn blame_the_source(
-        &self,
-        error: anyhow::Error,
-        input: &Input,
-        report: &Report,
-    ) -> anyhow::Error {
-        let (findings, explanation) = match error.downcast_ref() {
-            Some(Stop::SourceFault(findings)) => {
-                (findings.clone(), input.origins.explain(findings))
+    fn anonymized(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
+        for renames_members in [true, false] {
+            let mut renamed = passes::anonymize(case, renames_members);
+            if self.question.manner() == Manner::ReadsText {
+                renamed.name.clone_from(&case.name);
             }
-            Some(Stop::SanitizerFault(log)) => (Vec::new(), log.clone()),
-            _ => return error,
+            if oracle.test(self.lab, &renamed, Depth::Full)?.shows() {
+                return Ok(renamed);
+            }
+        }
+        anyhow::bail!(
+            "the fault does not show once the names are changed, so no bundle was written; run again without --anonymize"
+        )
+    }
+
+    /// A fault of the source's own is a verdict too, and gets its report.
+    fn report_own_fault(&self, fault: &OwnFault, input: &Input, report: &Report) -> Result<()> {
+        let explanation = match fault {
+            OwnFault::Checked { findings, .. } => input.origins.explain(findings),
+            OwnFault::Sanitizer(log) => log.clone(),
         };
-        let written =
-            Folder::claim(&self.output, cache::key(&findings), report.clone()).and_then(|folder| {
-                bundle::write_source_fault(
-                    &folder.path,
-                    report.clone(),
-                    triage::source_fault(findings, explanation),
-                )
-            });
-        written.unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
-        error
+        let findings = fault.findings().to_vec();
+        let folder = Folder::claim(&self.output, cache::key(&findings), report.clone())?;
+        bundle::write_source_fault(
+            &folder.path,
+            report.clone(),
+            triage::source_fault(findings, explanation),
+        )
     }
 }
 
 /// `None` if Ctrl-C or the alarm cut `work` short. There is then still time to write a result.
-fn until<T>(alarm: Option<Instant>, work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+fn until<T, E: From<anyhow::Error>>(
+    alarm: Option<Instant>,
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<Option<T>, E> {
     let result = {
         let _alarm = process::Alarm::at(alarm);
         work()
@@ -159,19 +180,4 @@ fn until<T>(alarm: Option<Instant>, work: impl FnOnce() -> Result<T>) -> Result<
     }
     // Whatever the work made of the interruption, it is no answer.
     if was_stopped { Ok(None) } else { result.map(Some) }
-}
-
-fn anonymized(lab: &Lab, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
-    for renames_members in [true, false] {
-        let mut renamed = passes::anonymize(case, renames_members);
-        if matches!(oracle.subject(), Question::Script) {
-            renamed.name.clone_from(&case.name);
-        }
-        if answered(oracle.test(lab, &renamed, Depth::Full))?.is_some() {
-            return Ok(renamed);
-        }
-    }
-    anyhow::bail!(
-        "the fault does not show once the names are changed, so no bundle was written; run again without --anonymize"
-    )
 }

@@ -7,11 +7,12 @@ use super::strides::{self, Strides};
 use super::{GRACE, until};
 use crate::bundle::{PassReport, Report};
 use crate::case::Case;
+use crate::experiment::Build;
 use crate::lab::Lab;
-use crate::oracle::side::Side;
-use crate::oracle::{Oracle, answered};
+use crate::oracle::Oracle;
 use crate::progress::phase;
 use crate::search::{Depth, Judge, Search};
+use crate::slice::Slicer;
 use crate::{process, slice};
 use anyhow::{Context, Result};
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,7 +23,7 @@ pub struct Reduction<'a> {
     pub folder: &'a Folder,
     pub progress: &'a Progress,
     /// The build whose front end guides the large steps, where the case has launches.
-    pub slicer: Option<&'a Side>,
+    pub slicer: Option<&'a Build>,
     pub deadline: Option<Instant>,
     pub report: &'a mut Report,
 }
@@ -55,7 +56,7 @@ impl Reduction<'_> {
         let best = history.pop().context("the search has no result")?;
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
         match earlier {
-            Some(earlier) if answered(oracle.test(self.lab, &earlier, Depth::Full))?.is_some() => {
+            Some(earlier) if oracle.test(self.lab, &earlier, Depth::Full)?.shows() => {
                 Ok((oracle, earlier))
             }
             _ => Ok((oracle, best)),
@@ -69,7 +70,7 @@ impl Reduction<'_> {
     fn last_that_holds(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {
         let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
         while good + 1 < bad {
-            if answered(oracle.test(self.lab, &history[probe], Depth::Full))?.is_some() {
+            if oracle.test(self.lab, &history[probe], Depth::Full)?.shows() {
                 good = probe
             } else {
                 bad = probe
@@ -92,8 +93,8 @@ impl Reduction<'_> {
         let slicer = self.slicer.filter(|_| self.is_large());
         let work = || {
             judge.adopt(&search.best)?;
-            if let Some(side) = slicer {
-                let (slicer, judge, tally) = (side.slicer(self.lab), &judge, &mut strides);
+            if let Some(build) = slicer {
+                let (slicer, judge, tally) = (Slicer::new(self.lab, build), &judge, &mut strides);
                 Strides { slicer, judge, deadline, tally }.run(&mut search)?;
             }
             search.run(&judge, deadline)

@@ -1,33 +1,45 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
-use super::guard::{Examination, Guard, Hazards};
-use super::{Oracle, Question, Started, answered};
+use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
+use crate::answer::{Answer, Inquiry, does_not_show};
 use crate::cache::{self, Key};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Site};
-use crate::exit::Stop;
+use crate::executor::RunOn;
+use crate::experiment::{BUDGET_ALONE, Comparison, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
+use crate::ptx::Arch;
 use crate::search::Depth;
-use anyhow::{Result, bail};
+use anyhow::Result;
 use std::collections::BTreeSet;
 
-pub const FIRST_BUDGET: u64 = 1 << 32;
+pub const HAZARD: Entry = Entry { usage: "hazard", spec: &AnyHazard };
+
+struct AnyHazard;
 
 #[derive(Clone, serde::Serialize)]
-pub struct Hazard {
-    pub guard: Guard,
-    pub kind: Kind,
+struct SameHazard {
+    hazard: Hazard,
     sites: BTreeSet<Site>,
-    needs_marks: bool,
-    hazards: Hazards,
+    doubts: Doubts,
     compiler: Compiler,
     may_use_nvrtc: bool,
-    budget: u64,
 }
 
-impl Hazard {
-    pub fn start(lab: &Lab, guard: Guard, case: Case) -> Result<Started> {
-        let mut exam = guard.examine(lab, Compiler::Nvcc, &case, FIRST_BUDGET)?;
+impl Spec for AnyHazard {
+    fn manner(&self) -> Manner {
+        Manner::Checks
+    }
+
+    fn comparison(&self, options: &Options, target: Option<Arch>) -> Result<Option<Comparison>> {
+        let on_the_cpu = Options { run_on: RunOn::cpu(), ..options.clone() };
+        let build = on_the_cpu.build("", target.or(Some(options.control)))?;
+        Ok(Some(options.comparison(build.with_flags(&["-G"]), build, None)))
+    }
+
+    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+        let guard = question.builds()?.guard.clone();
+        let mut exam = guard.examine(lab, Compiler::Nvcc, &case, BUDGET_ALONE)?;
         let needs_marks = guard.faults(&exam).is_empty();
         if needs_marks {
             guard.require_valid(&exam)?;
@@ -42,58 +54,53 @@ impl Hazard {
         let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);
         let cause = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
         let Some(finding) = cause.or(exam.run.findings.iter().find(is_undefined)).cloned() else {
-            bail!(Stop::NotShown("the checker finds no hazard in this launch".into()));
+            return does_not_show("the checker finds no hazard in this launch");
         };
         let (evidence, budget) = (finding.to_string(), exam.budget());
         let (kind, sites) = (finding.kind, finding.sites.into_iter().collect());
-        let oracle = Self {
-            guard,
-            kind,
+        let oracle = SameHazard {
+            hazard: Hazard { guard, kind, needs_marks, budget },
             sites,
-            needs_marks,
-            hazards: exam.hazards,
+            doubts: exam.doubts,
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
-            budget,
         };
         Ok(Started { oracle: Box::new(oracle), case, evidence, notes: Vec::new() })
     }
+}
 
-    pub fn examine(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Result<Examination> {
-        let mut exam = self.guard.examine(lab, compiler, case, self.budget)?;
-        if self.needs_marks {
-            self.guard.deepen(lab, compiler, case, &mut exam)?;
+impl SameHazard {
+    fn judge(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
+        let exam = self.hazard.examine(lab, self.compiler, case)?;
+        let is_same = |finding: &Finding| {
+            finding.kind == self.hazard.kind
+                && finding.sites.iter().cloned().collect::<BTreeSet<_>>() == self.sites
+        };
+        if !exam.run.findings.iter().any(is_same) || exam.is_beyond_the_interpreter() {
+            return does_not_show("the finding is gone");
         }
-        Ok(exam)
+        match exam.doubts.gained_over(&self.doubts) {
+            Some(gained) => return does_not_show(format!("it gains a doubt: {gained}")),
+            None => Ok(()),
+        }
     }
 }
 
-impl Oracle for Hazard {
+impl Oracle for SameHazard {
     fn key(&self) -> Key {
         cache::key(&("hazard", self))
     }
 
-    fn test(&self, lab: &Lab, case: &Case, _: Depth) -> Result<()> {
-        let exam = self.examine(lab, self.compiler, case)?;
-        let is_same = |finding: &Finding| {
-            finding.kind == self.kind
-                && finding.sites.iter().cloned().collect::<BTreeSet<_>>() == self.sites
-        };
-        if !exam.run.findings.iter().any(is_same) || exam.is_beyond_the_interpreter() {
-            bail!(Stop::NotShown("the finding is gone".into()));
-        }
-        match exam.hazards.gained_over(&self.hazards) {
-            Some(gained) => bail!(Stop::NotShown(format!("it gains a hazard: {gained}"))),
-            None => Ok(()),
-        }
+    fn test(&self, lab: &Lab, case: &Case, _: Depth) -> Result<Answer> {
+        Answer::of(self.judge(lab, case))
     }
 
-    fn adopt(&mut self, lab: &Lab, case: &Case) -> Result<()> {
+    fn adopt(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
-        if self.may_use_nvrtc && answered(fast.test(lab, case, Depth::Full))?.is_some() {
+        if self.may_use_nvrtc && fast.test(lab, case, Depth::Full)?.shows() {
             *self = fast;
         }
-        self.hazards = self.examine(lab, self.compiler, case)?.hazards;
+        self.doubts = self.hazard.examine(lab, self.compiler, case)?.doubts;
         Ok(())
     }
 
@@ -101,7 +108,7 @@ impl Oracle for Hazard {
         Some(Box::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 
-    fn subject(&self) -> Question<'_> {
-        Question::Hazard(self)
+    fn fault(&self) -> Fault<'_> {
+        Fault::Hazard(&self.hazard)
     }
 }

@@ -1,42 +1,80 @@
 //! Oracles: whether a case still shows the fault.
 //!
-//! To add one, implement `Oracle` in a file of its own and give it a `Spec` and a line in `Plan`.
+//! To add one, implement `Spec` and `Oracle` in a file of its own, and give it a line in `ORACLES`.
 
-pub mod compare;
-pub mod crash;
-pub mod guard;
-pub mod hazard;
-pub mod marks;
+mod crash;
+mod hazard;
 mod options;
-pub mod program;
-pub mod sanitizer;
 mod script;
-pub mod side;
-pub mod sides;
-pub mod signature;
-pub mod unchecked;
+pub mod whole_program;
 mod wrong_answer;
 
-pub use options::{Options, Spec};
+pub use options::Options;
 
+use crate::answer::{Answer, Inquiry};
 use crate::cache::Key;
 use crate::case::Case;
-use crate::exit::Stop;
-use crate::lab::{Lab, NoAnswer};
+use crate::experiment::{Comparison, Fault};
+use crate::lab::Lab;
+use crate::ptx::Arch;
 use crate::search::Depth;
-use crate::toolkit::{self, Arch};
 use anyhow::Result;
-use sides::Sides;
 
+const ORACLES: &[Entry] = &[
+    wrong_answer::BAD_ON,
+    wrong_answer::DIFFERS,
+    crash::CRASH,
+    crash::HANG,
+    hazard::HAZARD,
+    script::SCRIPT,
+];
+
+/// A value of `--oracle`.
+struct Entry {
+    /// Capitals at its end stand for an argument.
+    usage: &'static str,
+    spec: &'static dyn Spec,
+}
+
+/// An oracle before it has seen the input.
+trait Spec: Sync {
+    fn manner(&self) -> Manner;
+
+    /// The argument as reports give it, or what is wrong with it.
+    fn argument(&self, given: &str) -> Result<String, String> {
+        Ok(given.into())
+    }
+
+    /// The builds that it runs, if it launches kernels.
+    fn comparison(&self, _: &Options, _target: Option<Arch>) -> Result<Option<Comparison>> {
+        Ok(None)
+    }
+
+    /// Looks for the fault in the input.
+    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started>;
+}
+
+/// What an oracle does with a case, which decides the form in which it is given one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// It compares the results of two builds.
+    Compares,
+    /// It makes a checked run of one.
+    Checks,
+    Compiles,
+    /// It may look at anything in the file, even its name and its comments.
+    ReadsText,
+}
+
+/// An oracle that has seen the fault, and knows what to hold a candidate to.
 pub trait Oracle: Send + Sync {
     /// Stands for all that its answers depend on, but for the case.
     fn key(&self) -> Key;
 
-    /// An error unless the case shows the fault. `answered` tells a no from the machine's trouble.
-    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<()>;
+    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer>;
 
     /// `case` is the best so far: later ones are held to it, and may be tested by quicker means.
-    fn adopt(&mut self, _lab: &Lab, _case: &Case) -> Result<()> {
+    fn adopt(&mut self, _lab: &Lab, _case: &Case) -> Inquiry<()> {
         Ok(())
     }
 
@@ -46,7 +84,7 @@ pub trait Oracle: Send + Sync {
     }
 
     /// `case` is the result: what only the input needed can go.
-    fn settle(&mut self, _lab: &Lab, _case: &Case) -> Result<()> {
+    fn settle(&mut self, _lab: &Lab, _case: &Case) -> Inquiry<()> {
         Ok(())
     }
 
@@ -60,19 +98,15 @@ pub trait Oracle: Send + Sync {
         true
     }
 
-    fn subject(&self) -> Question<'_>;
+    fn fault(&self) -> Fault<'_> {
+        Fault::Unexplained {
+            title: "A source that the oracle accepts",
+            reason: "Nothing checked that the result is a valid program, or whose fault it shows.",
+        }
+    }
 }
 
-/// What an oracle asks, for triage to ask more about.
-pub enum Question<'a> {
-    WrongAnswer(&'a Sides),
-    Program(&'a program::Program),
-    Hazard(&'a hazard::Hazard),
-    Crash(&'a crash::Crash),
-    Script,
-}
-
-/// An oracle that has seen the fault in the input.
+/// What the first look at an input leads to, if the fault shows.
 pub struct Started {
     pub oracle: Box<dyn Oracle>,
     pub case: Case,
@@ -82,50 +116,30 @@ pub struct Started {
     pub notes: Vec<String>,
 }
 
-/// `None` where the case is to blame, or no answer was had. Other errors stop the run.
-pub fn answered<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if error.is::<NoAnswer>() => Ok(None),
-        Err(error)
-            if error.downcast_ref().is_some_and(|stop| !matches!(stop, Stop::Interrupted)) =>
-        {
-            Ok(None)
-        }
-        Err(error) => Err(error),
-    }
-}
-
-/// The options, with their toolkits and executors found.
-pub struct Plan {
+/// What the user asks, with its toolkits and executors found.
+pub struct Question {
     pub options: Options,
+    /// The architecture that the input's own flags name.
     pub target: Option<Arch>,
     /// Only where the oracle launches kernels.
-    pub sides: Option<Sides>,
+    pub comparison: Option<Comparison>,
 }
 
-impl Plan {
+impl Question {
     pub fn new(options: &Options, target: Option<Arch>) -> Result<Self> {
-        let launches = matches!(options.spec, Spec::BadOn(_) | Spec::Differs | Spec::Hazard);
-        Ok(Self {
-            options: options.clone(),
-            target,
-            sides: launches.then(|| options.sides(target)).transpose()?,
-        })
+        let comparison = options.choice.spec.comparison(options, target)?;
+        Ok(Self { options: options.clone(), target, comparison })
     }
 
-    /// Asks the oracle about the input. The error says why the fault does not show.
-    pub fn start(&self, lab: &Lab, case: Case) -> Result<Started> {
-        let options = &self.options;
-        match (&options.spec, &self.sides) {
-            (Spec::Script(path), _) => script::Script::start(path, case),
-            (Spec::Hazard, Some(sides)) => hazard::Hazard::start(lab, sides.guard.clone(), case),
-            (_, Some(sides)) => wrong_answer::WrongAnswer::start(lab, sides.clone(), case),
-            (spec, None) => {
-                let build = (toolkit::find(options.toolkit.as_deref())?, self.target);
-                let hang_after = (*spec == Spec::Hang).then_some(options.hang_after);
-                crash::Crash::start(lab, build, options.pattern.as_ref(), hang_after, case)
-            }
-        }
+    pub fn manner(&self) -> Manner {
+        self.options.choice.spec.manner()
+    }
+
+    pub fn ask(&self, lab: &Lab, case: Case) -> Inquiry<Started> {
+        self.options.choice.spec.start(lab, self, case)
+    }
+
+    fn builds(&self) -> Result<&Comparison> {
+        self.comparison.as_ref().ok_or_else(|| anyhow::anyhow!("this oracle launches nothing"))
     }
 }

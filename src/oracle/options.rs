@@ -1,44 +1,40 @@
 //! The user's choice of oracle, and the builds that it stands for.
 
-use super::compare::Tolerance;
-use super::guard::{Guard, Waiver};
-use super::side::Side;
-use super::sides::Sides;
-use crate::lab::{Executor, RunOn};
-use crate::toolkit::{self, Arch, flags};
+use super::{ORACLES, Spec};
+use crate::executor::RunOn;
+use crate::experiment::{Build, Comparison, Guard, Tolerance, Waiver};
+use crate::output::one_of;
+use crate::ptx::Arch;
+use crate::toolkit::{self, flags};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fmt;
-use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 /// The oldest architecture that every supported toolkit has, and CUDA 13's default.
 const DEFAULT_ARCH: Arch = Arch::plain(75);
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Spec {
-    BadOn(Arch),
-    Differs,
-    Crash,
-    Hang,
-    Hazard,
-    Script(PathBuf),
+/// A value of `--oracle`.
+#[derive(Clone)]
+pub struct Choice {
+    pub(super) spec: &'static dyn Spec,
+    /// As it was typed. Empty for an oracle that takes none.
+    pub(super) argument: String,
+    /// As reports give it.
+    name: String,
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Oracle")]
 pub struct Options {
-    /// What a smaller case must still show: bad-on-smNN, differs, compiler-crash, compiler-hang,
-    /// hazard or script:PATH
-    #[arg(long = "oracle", value_name = "SPEC")]
-    pub spec: Spec,
+    #[arg(long = "oracle", value_name = "SPEC", help = format!("What a smaller case must still show: {}", usages("or")))]
+    pub choice: Choice,
     /// The folder that holds bin/nvcc, or an installed version [default: from CUDA_HOME, PATH,
     /// the usual folders, NVIDIA's wheels]
     #[arg(long, value_name = "DIR|VERSION")]
     pub toolkit: Option<String>,
-    /// Where kernels run: auto, cpu (the PTX interpreter), gpu, gpu:N, ssh:HOST or ssh:HOST/gpu:N
-    #[arg(long, value_name = "WHERE", default_value = "auto")]
+    #[arg(long, value_name = "WHERE", default_value = "auto", help = format!("Where kernels run: {}. cpu is the PTX interpreter", RunOn::usage()))]
     pub run_on: RunOn,
     /// For `differs`: the right build, as nvcc flags and any of --toolkit and --run-on
     #[arg(long, value_name = "BUILD", allow_hyphen_values = true)]
@@ -62,78 +58,41 @@ pub struct Options {
     pub hang_after: Duration,
 }
 
-impl FromStr for Spec {
+fn usages(conjunction: &str) -> String {
+    one_of(ORACLES.iter().map(|entry| entry.usage), conjunction)
+}
+
+impl FromStr for Choice {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match (text, text.strip_prefix("bad-on-"), text.strip_prefix("script:")) {
-            ("differs", ..) => Ok(Spec::Differs),
-            ("compiler-crash", ..) => Ok(Spec::Crash),
-            ("compiler-hang", ..) => Ok(Spec::Hang),
-            ("hazard", ..) => Ok(Spec::Hazard),
-            (_, Some(arch), _) => arch.parse().map(Spec::BadOn),
-            (_, _, Some(path)) => Ok(Spec::Script(path.into())),
-            _ => Err("the oracles are bad-on-smNN, differs, compiler-crash, compiler-hang, hazard and script:PATH".into()),
+        for entry in ORACLES {
+            let stem = entry.usage.trim_end_matches(char::is_uppercase);
+            let takes_one = stem != entry.usage;
+            if let Some(argument) = text.strip_prefix(stem).filter(|it| takes_one || it.is_empty())
+            {
+                let name = format!("{stem}{}", entry.spec.argument(argument)?);
+                return Ok(Self { spec: entry.spec, argument: argument.into(), name });
+            }
         }
+        Err(format!("the oracles are {}", usages("and")))
     }
 }
 
-impl fmt::Display for Spec {
+impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Spec::BadOn(arch) => write!(f, "bad-on-{}", arch.to_string().replace('_', "")),
-            Spec::Differs => f.write_str("differs"),
-            Spec::Crash => f.write_str("compiler-crash"),
-            Spec::Hang => f.write_str("compiler-hang"),
-            Spec::Hazard => f.write_str("hazard"),
-            Spec::Script(path) => {
-                write!(f, "script:{}", path.file_name().unwrap_or_default().display())
-            }
-        }
+        f.write_str(&self.name)
     }
 }
 
 impl Options {
-    /// `target` is the architecture that the input's own flags name.
-    pub fn sides(&self, target: Option<Arch>) -> Result<Sides> {
-        let (good, bad, control) = match self.spec {
-            Spec::Differs => {
-                ensure!(
-                    self.good != self.bad,
-                    "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
-                );
-                let side =
-                    |words: &Option<String>| self.side(words.as_deref().unwrap_or(""), target);
-                (side(&self.good)?, side(&self.bad)?, None)
-            }
-            Spec::BadOn(arch) => {
-                // `-arch=sm_120a` among the flags says more than the oracle's name does.
-                let bad = self.side(
-                    "",
-                    target
-                        .filter(|target| target.number == arch.number && arch.suffix.is_none())
-                        .or(Some(arch)),
-                )?;
-                let control = (self.control.number != arch.number)
-                    .then(|| Side { arch: self.control, ..bad.clone() });
-                (bad.with_flags(&["-G"]), bad, control)
-            }
-            _ => {
-                let side = Self { run_on: RunOn::Cpu, ..self.clone() }
-                    .side("", target.or(Some(self.control)))?;
-                (side.with_flags(&["-G"]), side, None)
-            }
-        };
-        Ok(Sides {
-            guard: Guard::new(&good, &self.waivers),
-            good,
-            bad,
-            control,
-            tolerance: self.tolerance,
-        })
+    pub(super) fn comparison(&self, good: Build, bad: Build, control: Option<Build>) -> Comparison {
+        let (guard, tolerance) = (Guard::new(&good, &self.waivers), self.tolerance);
+        Comparison { good, bad, control, guard, tolerance }
     }
 
-    fn side(&self, build: &str, target: Option<Arch>) -> Result<Side> {
+    /// `build` is a value of `--good` or `--bad`. Its own target wins over `target`.
+    pub(super) fn build(&self, build: &str, target: Option<Arch>) -> Result<Build> {
         let mut words =
             shlex::split(build).with_context(|| format!("the quotes in `{build}` do not match"))?;
         let mut take = |name: &str| {
@@ -146,8 +105,8 @@ impl Options {
             .map_or(Ok(self.run_on.clone()), |text| text.parse())
             .map_err(|why| anyhow!("--run-on: {why}"))?;
         let target = flags::target(&words).or(target);
-        let executor = Executor::choose(run_on, target.unwrap_or(DEFAULT_ARCH))?;
-        let arch = target.or(executor.card().map(|card| card.arch)).unwrap_or(DEFAULT_ARCH);
+        let executor = run_on.choose(target.unwrap_or(DEFAULT_ARCH))?;
+        let arch = target.or(executor.usual_target()).unwrap_or(DEFAULT_ARCH);
         let flags = flags::normalised(&flags::without_target(&words), &std::env::current_dir()?);
         let strict_floats = !self.tolerance.is_given();
         ensure!(
@@ -156,6 +115,6 @@ impl Options {
                 || flags.contains(&"-fmad=false".into()),
             "`{build}` changes how floats round; say how much of a difference is a wrong answer with --rtol or --atol"
         );
-        Ok(Side { toolkit, arch, flags, executor, strict_floats })
+        Ok(Build { toolkit, arch, flags, executor, strict_floats })
     }
 }

@@ -1,14 +1,15 @@
 //! `script:PATH`: the user's own test, as C-Vise and Shrink Ray call one.
 
-use super::{Oracle, Question, Started};
+use super::{Entry, Manner, Oracle, Question, Spec, Started};
+use crate::answer::{Answer, Inquiry, does_not_show, fail, no_answer};
 use crate::cache::{self, Key};
 use crate::case::Case;
-use crate::exit::Stop;
+use crate::experiment::Fault;
 use crate::files;
-use crate::lab::{Lab, NoAnswer};
+use crate::lab::Lab;
 use crate::process::{self, Finished};
 use crate::search::Depth;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,19 +17,35 @@ use std::time::Duration;
 
 const FIRST_LIMIT: Duration = Duration::from_secs(3600);
 
-pub struct Script {
+pub const SCRIPT: Entry = Entry { usage: "script:PATH", spec: &AnyScript };
+
+struct AnyScript;
+
+struct Script {
     path: PathBuf,
     contents: Key,
     limit: Duration,
 }
 
-impl Script {
-    pub fn start(path: &Path, case: Case) -> Result<Started> {
+impl Spec for AnyScript {
+    fn manner(&self) -> Manner {
+        Manner::ReadsText
+    }
+
+    /// A report names none of the user's folders.
+    fn argument(&self, given: &str) -> Result<String, String> {
+        Ok(Path::new(given).file_name().unwrap_or_default().display().to_string())
+    }
+
+    fn start(&self, _: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+        let path = Path::new(&question.options.choice.argument);
         let cannot_read = || format!("cannot read the test script {}", path.display());
         let contents = blake3::hash(&std::fs::read(path).with_context(cannot_read)?);
         let is_executable = path.metadata()?.permissions().mode() & 0o111 != 0;
-        ensure!(is_executable, "{} is not executable; run chmod +x on it", path.display());
-        let mut script = Self { path: std::path::absolute(path)?, contents, limit: FIRST_LIMIT };
+        if !is_executable {
+            fail!("{} is not executable; run chmod +x on it", path.display());
+        }
+        let mut script = Script { path: std::path::absolute(path)?, contents, limit: FIRST_LIMIT };
         let first = script.run(&case)?;
         let status = first.status.context("the test script did not end within an hour")?;
         if !status.success() {
@@ -36,7 +53,7 @@ impl Script {
                 "the test script does not accept the input ({status}). It runs in an empty folder that holds only {}.",
                 case.name
             );
-            bail!(Stop::NotShown(format!("{why}\n{}", first.log()).trim_end().into()));
+            return does_not_show(format!("{why}\n{}", first.log()).trim_end());
         }
         script.limit = first.took * 10 + Duration::from_secs(10);
         Ok(Started {
@@ -46,7 +63,9 @@ impl Script {
             notes: Vec::new(),
         })
     }
+}
 
+impl Script {
     fn run(&self, case: &Case) -> Result<Finished> {
         let folder = files::scratch()?;
         let candidate = folder.path().join(&case.name);
@@ -60,6 +79,14 @@ impl Script {
             .current_dir(&folder);
         process::run(&mut shell, self.limit)
     }
+
+    fn judge(&self, case: &Case) -> Inquiry<()> {
+        match self.run(case)?.status {
+            Some(status) if status.success() => Ok(()),
+            Some(status) => does_not_show(format!("the script fails ({status})")),
+            None => no_answer("the script timed out"),
+        }
+    }
 }
 
 impl Oracle for Script {
@@ -67,12 +94,8 @@ impl Oracle for Script {
         cache::key(&("script", &self.path, self.contents))
     }
 
-    fn test(&self, _: &Lab, case: &Case, _: Depth) -> Result<()> {
-        match self.run(case)?.status {
-            Some(status) if status.success() => Ok(()),
-            Some(status) => bail!(Stop::NotShown(format!("the script fails ({status})"))),
-            None => bail!(NoAnswer("the script timed out".into())),
-        }
+    fn test(&self, _: &Lab, case: &Case, _: Depth) -> Result<Answer> {
+        Answer::of(self.judge(case))
     }
 
     fn has_one_depth(&self) -> bool {
@@ -83,7 +106,10 @@ impl Oracle for Script {
         false
     }
 
-    fn subject(&self) -> Question<'_> {
-        Question::Script
+    fn fault(&self) -> Fault<'_> {
+        Fault::Unexplained {
+            title: "A source that a test script accepts",
+            reason: "The script alone chose what to keep. Nothing checked that the result is a valid program, or whose fault it shows.",
+        }
     }
 }

@@ -1,31 +1,84 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
-use super::compare::Difference;
-use super::guard::{Examination, Hazards};
-use super::marks::Promise;
-use super::side::Side;
-use super::sides::{BUDGET_BESIDE_GPU, FIRST_RUNS, Sides, Sighting, Stage, not_shown};
-use super::{Oracle, Started, answered};
+use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
+use crate::answer::{Answer, Inquiry, does_not_show, no_answer, reached};
 use crate::cache::{self, Key};
 use crate::case::Case;
-use crate::lab::{Compiler, Lab, NoAnswer};
+use crate::executor::Witness;
+use crate::experiment::marked_build::Promise;
+use crate::experiment::{
+    BUDGET_BESIDE_GPU, Build, Comparison, Difference, Doubts, Examination, FIRST_RUNS, Fault,
+    Sighting, Stage,
+};
+use crate::lab::{Compiler, Lab};
+use crate::ptx::{Arch, Feature};
 use crate::search::Depth;
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
 /// The chance of missing a fault that is there, in one test.
 const MISS: f64 = 0.01;
 
+pub const BAD_ON: Entry = Entry { usage: "bad-on-smNN", spec: &BadOn };
+pub const DIFFERS: Entry = Entry { usage: "differs", spec: &Differs };
+
+struct BadOn;
+struct Differs;
+
+impl Spec for BadOn {
+    fn manner(&self) -> Manner {
+        Manner::Compares
+    }
+
+    fn argument(&self, given: &str) -> Result<String, String> {
+        format!("sm{given}").parse::<Arch>().map(|arch| arch.to_string().replace("sm_", ""))
+    }
+
+    fn comparison(&self, options: &Options, target: Option<Arch>) -> Result<Option<Comparison>> {
+        let arch: Arch =
+            format!("sm{}", options.choice.argument).parse().map_err(|why| anyhow!("{why}"))?;
+        // `-arch=sm_120a` among the flags says more than the oracle's name does.
+        let target = target.filter(|target| target.number == arch.number && arch.suffix.is_none());
+        let bad = options.build("", target.or(Some(arch)))?;
+        let control = (options.control.number != arch.number)
+            .then(|| Build { arch: options.control, ..bad.clone() });
+        Ok(Some(options.comparison(bad.with_flags(&["-G"]), bad, control)))
+    }
+
+    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+        WrongAnswer::start(lab, question.builds()?.clone(), case)
+    }
+}
+
+impl Spec for Differs {
+    fn manner(&self) -> Manner {
+        Manner::Compares
+    }
+
+    fn comparison(&self, options: &Options, target: Option<Arch>) -> Result<Option<Comparison>> {
+        ensure!(
+            options.good != options.bad,
+            "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
+        );
+        let build = |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), target);
+        Ok(Some(options.comparison(build(&options.good)?, build(&options.bad)?, None)))
+    }
+
+    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+        BadOn.start(lab, question, case)
+    }
+}
+
 #[derive(Clone, Serialize)]
-pub struct WrongAnswer {
-    pub sides: Sides,
+struct WrongAnswer {
+    comparison: Comparison,
     compiler: Compiler,
     may_use_nvrtc: bool,
     #[serde(serialize_with = "kind_only")]
     symptom: Difference,
     stage: Stage,
     /// `None` while compute-sanitizer is the guard.
-    hazards: Option<Hazards>,
+    doubts: Option<Doubts>,
     /// Removing a broken `__restrict__` cures the input, so a broken one has to stay.
     blames_restrict: bool,
     budget: u64,
@@ -37,48 +90,48 @@ fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Resul
 }
 
 impl WrongAnswer {
-    pub fn start(lab: &Lab, mut sides: Sides, mut case: Case) -> Result<Started> {
-        let mut seen = sides.sight_ahead(lab, &case)?;
+    fn start(lab: &Lab, mut comparison: Comparison, mut case: Case) -> Inquiry<Started> {
+        let mut seen = comparison.sight_ahead(lab, &case)?;
         let budget = seen.exam.as_ref().map_or(BUDGET_BESIDE_GPU, Examination::budget);
         let (guarded, control) = rayon::join(
             || match &mut seen.exam {
-                Some(exam) => sides.guard.deepen(lab, Compiler::Nvcc, &case, exam),
-                None => sides.sanitize(lab, Compiler::Nvcc, &case),
+                Some(exam) => comparison.guard.deepen(lab, Compiler::Nvcc, &case, exam),
+                None => comparison.sanitize(lab, Compiler::Nvcc, &case),
             },
             || {
-                let run = |side: &Side| {
-                    Sides::difference(
+                let run = |build: &Build| {
+                    Comparison::difference(
                         lab,
-                        side,
-                        (&case, &side.build(lab, Compiler::Nvcc, &case)?),
+                        build,
+                        (&case, &build.compile(lab, Compiler::Nvcc, &case)?),
                         &seen.reference,
                         (budget, 1),
                     )
                 };
-                sides.control.as_ref().map(|side| answered(run(side))).transpose()
+                comparison.control.as_ref().map(|build| reached(run(build))).transpose()
             },
         );
         guarded?;
-        seen.exam.iter().try_for_each(|exam| sides.guard.require_valid(exam))?;
+        seen.exam.iter().try_for_each(|exam| comparison.guard.require_valid(exam))?;
         let mut notes = Vec::new();
         if let Some(control) = control?
             .filter(|difference| *difference != Some(None))
-            .and_then(|_| sides.control.take())
+            .and_then(|_| comparison.control.take())
         {
             notes.push(format!(
                 "the input is not right on {} either, so there is no control architecture",
                 control.arch
             ));
         }
-        let guilty = sides.guilty_promises(lab, Compiler::Nvcc, &case, &seen)?;
+        let guilty = comparison.guilty_promises(lab, Compiler::Nvcc, &case, &seen)?;
         notes.extend(guilty.iter().map(|Promise { pointer, site, .. }| {
             format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
         }));
-        let stage = sides.stage(lab, &case, &seen)?;
-        let mut hazards = seen.exam.as_ref().map(|exam| exam.hazards.clone());
-        match (&seen.exam, &mut hazards) {
+        let stage = comparison.stage(lab, &case, &seen)?;
+        let mut doubts = seen.exam.as_ref().map(|exam| exam.doubts.clone());
+        match (&seen.exam, &mut doubts) {
             // Broken promises that are not the cause go now, lest the search make them the cause.
-            (Some(exam), Some(hazards)) if guilty.is_empty() && !exam.broken.is_empty() => {
+            (Some(exam), Some(doubts)) if guilty.is_empty() && !exam.broken.is_empty() => {
                 let sites = exam
                     .broken
                     .iter()
@@ -88,7 +141,7 @@ impl WrongAnswer {
                     sites.collect::<Vec<_>>().join(" and ")
                 ));
                 case = case.edited(&exam.broken.iter().map(Promise::removal).collect::<Vec<_>>());
-                hazards.kinds.retain(|kind| !kind.breaks_restrict());
+                doubts.forget_broken_promises();
             }
             (None, _) => notes.push(
                 "the interpreter cannot run this, so compute-sanitizer is the guard; it sees less"
@@ -96,7 +149,7 @@ impl WrongAnswer {
             ),
             _ => {}
         }
-        let shown = sides.count_shown(lab, &case, &seen, FIRST_RUNS)?;
+        let shown = comparison.count_shown(lab, &case, &seen, FIRST_RUNS)?;
         let rate = f64::from(shown.0.max(1)) / f64::from(shown.1);
         let repeats = if shown.0 == shown.1 {
             1
@@ -109,15 +162,15 @@ impl WrongAnswer {
                 shown.0, shown.1
             )
         }));
-        let evidence = format!("{} ({})", seen.difference, sides.bad.describe());
+        let evidence = format!("{} ({})", seen.difference, comparison.bad.describe());
         let (symptom, blames_restrict) = (seen.difference, !guilty.is_empty());
         let oracle = Self {
-            sides,
+            comparison,
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
             symptom,
             stage,
-            hazards,
+            doubts,
             blames_restrict,
             budget,
             repeats,
@@ -125,51 +178,50 @@ impl WrongAnswer {
         Ok(Started { oracle: Box::new(oracle), case, evidence, notes })
     }
 
-    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Option<Examination>> {
-        let (sides, compiler) = (&self.sides, self.compiler);
+    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<Option<Examination>> {
+        let (comparison, compiler) = (&self.comparison, self.compiler);
         let require_no_gain = |exam: &Examination| {
-            let gained =
-                self.hazards.as_ref().and_then(|allowed| exam.hazards.gained_over(allowed));
-            gained.map_or(Ok(()), |gained| not_shown(format!("it gains a hazard: {gained}")))
+            let gained = self.doubts.as_ref().and_then(|allowed| exam.doubts.gained_over(allowed));
+            gained.map_or(Ok(()), |gained| does_not_show(format!("it gains a doubt: {gained}")))
         };
         if depth == Depth::Full {
-            sides.build_ahead(lab, compiler, case);
+            comparison.build_ahead(lab, compiler, case);
         }
-        let is_checked = self.hazards.is_some();
+        let is_checked = self.doubts.is_some();
         let exam = if is_checked || depth == Depth::Full {
-            sides.examine(lab, compiler, case, self.budget)?
+            comparison.examine(lab, compiler, case, self.budget)?
         } else {
             None
         };
         if is_checked {
             exam.as_ref()
-                .map_or_else(|| not_shown("it is beyond the interpreter"), require_no_gain)?;
+                .map_or_else(|| does_not_show("it is beyond the interpreter"), require_no_gain)?;
         }
-        let reference = sides.reference(lab, compiler, case, exam.as_ref(), depth)?;
-        let bad = sides.bad.build(lab, compiler, case)?;
+        let reference = comparison.reference(lab, compiler, case, exam.as_ref(), depth)?;
+        let bad = comparison.bad.compile(lab, compiler, case)?;
         // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
         if let Some(exam) = &exam
             && self.stage != Stage::Unknown
-            && sides.bad.executor.card().is_some()
+            && comparison.bad.executor.witnesses(Witness::Ptxas)
         {
-            let in_ptx = sides.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
+            let in_ptx = comparison.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
             let is_alike = in_ptx.map(|found| found.map(|found| found.is_like(&self.symptom)));
             if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
-                return not_shown("the fault is gone, or has moved to another stage");
+                return does_not_show("the fault is gone, or has moved to another stage");
             }
         }
-        let difference = match Sides::difference(
+        let difference = match Comparison::difference(
             lab,
-            &sides.bad,
+            &comparison.bad,
             (case, &bad),
             &reference,
             (self.budget, self.repeats),
         )? {
             Some(difference) if difference.is_like(&self.symptom) => difference,
-            Some(Difference::Hangs) if sides.bad.executor.card().is_some() => {
-                bail!(NoAnswer("it timed out".into()))
+            Some(Difference::Hangs) if !comparison.bad.executor.is_deterministic() => {
+                return no_answer("it timed out");
             }
-            _ => return not_shown("the fault is gone"),
+            _ => return does_not_show("the fault is gone"),
         };
         let mut seen = Sighting { exam, reference, bad, difference };
 
@@ -179,23 +231,29 @@ impl WrongAnswer {
             return Ok(seen.exam);
         }
         match &mut seen.exam {
-            Some(exam) => sides
+            Some(exam) => comparison
                 .guard
                 .deepen(lab, compiler, case, exam)
                 .and_then(|()| require_no_gain(exam))?,
-            None => sides.sanitize(lab, compiler, case)?,
+            None => comparison.sanitize(lab, compiler, case)?,
         }
         if self.blames_restrict
-            && seen.exam.as_ref().is_some_and(|exam| !exam.hazards.breaks_restrict())
+            && seen.exam.as_ref().is_some_and(|exam| !exam.doubts.breaks_restrict())
         {
-            return not_shown("the broken __restrict__ is gone, so this is another fault");
+            return does_not_show("the broken __restrict__ is gone, so this is another fault");
         }
-        if let Some(control) = sides.control.as_ref().filter(|_| depth == Depth::Full) {
-            let built = control.build(lab, compiler, case)?;
-            if Sides::difference(lab, control, (case, &built), &seen.reference, (self.budget, 1))?
-                .is_some()
+        if let Some(control) = comparison.control.as_ref().filter(|_| depth == Depth::Full) {
+            let built = control.compile(lab, compiler, case)?;
+            if Comparison::difference(
+                lab,
+                control,
+                (case, &built),
+                &seen.reference,
+                (self.budget, 1),
+            )?
+            .is_some()
             {
-                return not_shown(format!("it is wrong on {} too", control.arch));
+                return does_not_show(format!("it is wrong on {} too", control.arch));
             }
         }
         Ok(seen.exam)
@@ -207,23 +265,23 @@ impl Oracle for WrongAnswer {
         cache::key(&("wrong answer", self))
     }
 
-    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<()> {
-        self.judge(lab, case, depth).map(drop)
+    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
+        Answer::of(self.judge(lab, case, depth).map(drop))
     }
 
-    fn adopt(&mut self, lab: &Lab, case: &Case) -> Result<()> {
+    fn adopt(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
         if self.compiler == Compiler::Nvcc
             && self.may_use_nvrtc
-            && answered(fast.judge(lab, case, Depth::Full))?.is_some()
+            && reached(fast.judge(lab, case, Depth::Full))?.is_some()
         {
             *self = fast;
         }
         if let Some(mut exam) =
-            answered(self.sides.examine(lab, self.compiler, case, self.budget))?.flatten()
+            reached(self.comparison.examine(lab, self.compiler, case, self.budget))?.flatten()
         {
-            self.sides.guard.deepen(lab, self.compiler, case, &mut exam)?;
-            (self.budget, self.hazards) = (exam.budget(), Some(exam.hazards));
+            self.comparison.guard.deepen(lab, self.compiler, case, &mut exam)?;
+            (self.budget, self.doubts) = (exam.budget(), Some(exam.doubts));
         }
         Ok(())
     }
@@ -232,22 +290,24 @@ impl Oracle for WrongAnswer {
         Some(Box::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 
-    fn settle(&mut self, lab: &Lab, case: &Case) -> Result<()> {
-        let sides = &mut self.sides;
-        sides.guard.forget_lines();
-        let rounds = |side: &Side| {
-            side.build(lab, Compiler::Nvcc, case).map(|built| built.ptx.has_float_arithmetic())
+    fn settle(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
+        let comparison = &mut self.comparison;
+        comparison.guard.forget_lines();
+        let rounds = |build: &Build| {
+            build
+                .compile(lab, Compiler::Nvcc, case)
+                .map(|built| built.ptx.has(Feature::FloatArithmetic))
         };
-        if !rounds(&sides.guard.side)? && !rounds(&sides.bad)? {
-            let all = [&mut sides.good, &mut sides.bad, &mut sides.guard.side]
+        if !rounds(&comparison.guard.build)? && !rounds(&comparison.bad)? {
+            let all = [&mut comparison.good, &mut comparison.bad, &mut comparison.guard.build]
                 .into_iter()
-                .chain(&mut sides.control);
-            all.for_each(|side| side.strict_floats = false);
+                .chain(&mut comparison.control);
+            all.for_each(|build| build.strict_floats = false);
         }
         Ok(())
     }
 
-    fn subject(&self) -> super::Question<'_> {
-        super::Question::WrongAnswer(&self.sides)
+    fn fault(&self) -> Fault<'_> {
+        Fault::WrongAnswer(&self.comparison)
     }
 }

@@ -28,7 +28,7 @@ mod view;
 pub use anonymize::anonymize;
 
 use crate::case::{Case, Edit};
-use crate::search::{Candidate, Subject};
+use crate::search::Candidate;
 use crate::source::Names;
 use offers::Offers;
 use rayon::prelude::*;
@@ -66,6 +66,10 @@ const PASSES: &[Pass] = &[
     pass("sweep", sweep::propose, 0.0),
 ];
 
+pub fn candidates(case: &Case) -> Vec<Candidate<Edit>> {
+    candidates_of(case, PASSES)
+}
+
 fn candidates_of(case: &Case, passes: &[Pass]) -> Vec<Candidate<Edit>> {
     let tree = case.source.parse();
     let names = Names::new(&tree);
@@ -79,26 +83,6 @@ fn candidates_of(case: &Case, passes: &[Pass]) -> Vec<Candidate<Edit>> {
     let mut seen = rustc_hash::FxHashSet::default();
     candidates.retain(|candidate| seen.insert(candidate.id));
     candidates
-}
-
-impl Subject for Case {
-    type Edit = Edit;
-
-    fn candidates(&self) -> Vec<Candidate<Edit>> {
-        candidates_of(self, PASSES)
-    }
-
-    fn shrunk(&self, edits: &[&Edit]) -> Option<Self> {
-        Some(self.edited(edits.iter().copied())).filter(|edited| edited.size() < self.size())
-    }
-
-    fn clash(a: &Edit, b: &Edit) -> bool {
-        a.clashes_with(b)
-    }
-
-    fn tokens(&self) -> usize {
-        self.source.count()
-    }
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::case::{Setup, launch_file};
+use crate::search::Subject;
 use crate::source::{Source, same_text, spell, words};
 
 fn case(text: &str, setup: Setup) -> Case {

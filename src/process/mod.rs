@@ -3,7 +3,7 @@
 pub mod janitor;
 pub mod table;
 
-use crate::exit::{NoAnswer, Stop};
+use crate::exit::{Interrupted, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use janitor::Notice;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -98,7 +98,7 @@ pub fn is_interrupted() -> bool {
 }
 
 pub fn stop_if_interrupted() -> Result<()> {
-    if is_interrupted() { Err(Stop::Interrupted.into()) } else { Ok(()) }
+    if is_interrupted() { Err(Interrupted.into()) } else { Ok(()) }
 }
 
 /// A child and all that it starts. Dropping this ends them.
@@ -214,4 +214,9 @@ pub fn drain(file: &mut File) -> Result<String> {
     file.set_len(0)?;
     file.rewind()?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Whether work that may prove needless is worth doing early.
+pub fn has_spare_threads() -> bool {
+    rayon::current_num_threads() >= 4
 }

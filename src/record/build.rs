@@ -1,7 +1,7 @@
 //! Builds a program with nvcc, and links it against the stand-in for the CUDA runtime.
 
-use super::Program;
-use crate::exit::Stop;
+use super::HostProgram;
+use crate::answer::{Inquiry, Obstacle, cannot_tell, fail};
 use crate::lab::Lab;
 use crate::process::{self, Finished};
 use crate::toolkit::flags::{self, Flag};
@@ -49,7 +49,7 @@ pub struct Built {
     inputs: Vec<(PathBuf, blake3::Hash)>,
 }
 
-pub fn build(lab: &Lab, program: &Program) -> Result<Built> {
+pub fn build(lab: &Lab, program: &HostProgram) -> Inquiry<Built> {
     let file = std::path::absolute(program.file)?;
     let text = program.text;
     let key = cache::key(&("program", program.toolkit, &file, text, program.flags, program.arch));
@@ -73,7 +73,7 @@ pub fn build(lab: &Lab, program: &Program) -> Result<Built> {
 
 /// Whether a symbol may be a variable, for which no stub can stand. A C name does not say.
 fn is_data(symbol: &str) -> bool {
-    symbol.starts_with("_Z") && crate::toolkit::spelling::parameter_types(symbol).is_none()
+    symbol.starts_with("_Z") && crate::ptx::names::parameter_types(symbol).is_none()
 }
 
 fn hash(path: &Path) -> Option<blake3::Hash> {
@@ -83,14 +83,14 @@ fn hash(path: &Path) -> Option<blake3::Hash> {
 /// A temporary folder, and the user's flags as they read from inside it.
 struct Workshop<'a> {
     folder: &'a Path,
-    program: &'a Program<'a>,
+    program: &'a HostProgram<'a>,
     flags: Vec<Flag>,
     /// Further sources, objects and archives, for the link.
     companions: Vec<String>,
 }
 
 impl<'a> Workshop<'a> {
-    fn new(folder: &'a Path, program: &'a Program<'a>, file: &Path) -> Result<Self> {
+    fn new(folder: &'a Path, program: &'a HostProgram<'a>, file: &Path) -> Result<Self> {
         let mut links = 0;
         // nvcc hands paths to a shell, so it sees the user's only through plainly named links.
         let mut link_to = |path: &Path| -> Result<String> {
@@ -129,12 +129,14 @@ impl<'a> Workshop<'a> {
         nvcc
     }
 
-    fn compile(&self, text: &str) -> Result<()> {
+    fn compile(&self, text: &str) -> Inquiry<()> {
         let name = self.program.file.to_string_lossy();
         std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
         let compiled = run(self.nvcc().args(["-w", "--keep", "-MD", "-c", "unit.cu"]))?;
-        let log = compiled.log();
-        ensure!(compiled.succeeded(), Stop::Unbuilt(format!("{name} does not compile:\n{log}")));
+        if !compiled.succeeded() {
+            let (advice, log) = (format!("{name} does not compile:"), compiled.log());
+            return cannot_tell(Obstacle::Unbuilt { advice, log });
+        }
         Ok(())
     }
 
@@ -156,7 +158,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// A function that the stand-in lacks is refused only when the program calls it.
-    fn link(&self) -> Result<Vec<u8>> {
+    fn link(&self) -> Inquiry<Vec<u8>> {
         let attempt = |more: &[String]| {
             let mut nvcc = self.nvcc();
             nvcc.args(["-cudart=none", "-cudadevrt=none", "--no-device-link", "-o", "program"]);
@@ -168,17 +170,21 @@ impl<'a> Workshop<'a> {
             linked = attempt(&self.define_missing(&linked.log())?)?;
         }
         let name = self.program.file.display();
-        ensure!(linked.succeeded(), "{name} does not link:\n{}", linked.log());
+        if !linked.succeeded() {
+            fail!("{name} does not link:\n{}", linked.log());
+        }
         Ok(std::fs::read(self.folder.join("program"))?)
     }
 
     /// The arguments that supply what the linker's `log` asks for.
-    fn define_missing(&self, log: &str) -> Result<Vec<String>> {
+    fn define_missing(&self, log: &str) -> Inquiry<Vec<String>> {
         static MISSING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"undefined (?:reference to .|symbol: )([\w$]+)").unwrap());
         let missing: BTreeSet<_> =
             MISSING.captures_iter(log).map(|c| c.extract::<1>().1[0]).collect();
-        ensure!(!missing.contains("main"), "{} has no `main`", self.program.file.display());
+        if missing.contains("main") {
+            fail!("{} has no `main`", self.program.file.display());
+        }
         let mut arguments = vec!["missing.cpp".to_owned()];
         let mut source = String::from("extern \"C\" void reduce_uncovered(const char*);\n");
         for symbol in missing {
@@ -193,12 +199,12 @@ impl<'a> Workshop<'a> {
                     "extern \"C\" void {symbol}(void (*back)(void**)) {{ back(0); }}"
                 )?;
             } else if !NVIDIA_FUNCTION.is_match(symbol) {
-                let name = crate::toolkit::spelling::readable(symbol);
+                let name = crate::ptx::names::readable(symbol);
                 let lacking = format!(
                     "`{name}`, which another file defines; name that file or its library after `--`"
                 );
                 if is_data(symbol) {
-                    return Err(super::NotCovered(lacking).into());
+                    return cannot_tell(Obstacle::NotCovered(lacking));
                 }
                 writeln!(
                     source,

@@ -30,10 +30,22 @@ pub enum Order {
     FindVariable,
 }
 
-/// The process has ended.
+/// Why the recording of a launch stops, short of an error.
 #[derive(Debug, thiserror::Error)]
-#[error("the recorded process has ended")]
-pub struct Closed;
+pub enum Breakoff {
+    #[error("the recorded process has ended")]
+    Closed,
+    /// The process does something that a recording cannot hold.
+    #[error("recording does not cover {0}")]
+    NotCovered(String),
+}
+
+impl Breakoff {
+    /// Any other error is handed back.
+    pub fn of(error: anyhow::Error) -> Result<Self> {
+        error.downcast()
+    }
+}
 
 pub struct Channel(UnixStream);
 
@@ -104,7 +116,7 @@ impl Channel {
                 Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     process::stop_if_interrupted()?;
                 }
-                Ok(0) | Err(_) => return Err(Closed.into()),
+                Ok(0) | Err(_) => return Err(Breakoff::Closed.into()),
                 Ok(count) => filled += count,
             }
         }
@@ -112,7 +124,7 @@ impl Channel {
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        self.0.write_all(bytes).map_err(|_| Closed.into())
+        self.0.write_all(bytes).map_err(|_| Breakoff::Closed.into())
     }
 }
 

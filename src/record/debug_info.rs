@@ -2,7 +2,9 @@
 
 use super::types::{self, Member, Type};
 use crate::case::Scalar;
-use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian};
+use crate::ptx::Module;
+use crate::ptx::dwarf::{Entries, Entry};
+use gimli::DwTag;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -16,29 +18,18 @@ pub struct DebugInfo {
     pub variables: HashMap<String, Rc<Type>>,
 }
 
-/// One DWARF entry, with the attributes that matter here.
-#[derive(Default)]
-struct Entry {
-    tag: Option<DwTag>,
-    name: Option<String>,
-    linkage_name: Option<String>,
-    of: Option<usize>,
-    /// The declaration that this one completes.
-    origin: Option<usize>,
-    numbers: HashMap<DwAt, usize>,
-    children: Vec<usize>,
-}
-
-/// By offset in the section.
-struct Entries {
+/// Turns DWARF entries into types, each once.
+struct TypeReader {
     entries: HashMap<usize, Entry>,
+    /// By the entry's offset, and by how many more pointers may be followed.
     types: HashMap<(usize, usize), Rc<Type>>,
 }
 
 impl DebugInfo {
     /// What cannot be read is left out: it only makes launch files plainer.
-    pub fn read(ptx: &str, is_wanted: impl Fn(&str) -> bool) -> Self {
-        let mut all = Entries { entries: entries(ptx).unwrap_or_default(), types: HashMap::new() };
+    pub fn read(module: &Module, is_wanted: impl Fn(&str) -> bool) -> Self {
+        let mut all =
+            TypeReader { entries: Entries::read(module).by_offset, types: HashMap::new() };
         let symbols = all.entries.iter().filter_map(|(&offset, entry)| {
             let declaration = entry.origin.and_then(|at| all.entries.get(&at)).unwrap_or(entry);
             let symbol = declaration.linkage_name.as_ref().filter(|symbol| is_wanted(symbol))?;
@@ -59,89 +50,7 @@ impl DebugInfo {
     }
 }
 
-/// A section's bytes, with zeros for the labels that only a linker could fill in.
-fn section(ptx: &str, name: &str) -> Vec<u8> {
-    let lines = ptx.lines().map(str::trim);
-    let lines = lines.skip_while(|line| !(line.starts_with(".section") && line.ends_with(name)));
-    let mut bytes = Vec::new();
-    for line in lines.take_while(|line| *line != "}") {
-        let Some((bits, values)) = line.strip_prefix(".b").and_then(|l| l.split_once(' ')) else {
-            continue;
-        };
-        let size = bits.parse::<usize>().unwrap_or(8) / 8;
-        for value in values.split(',') {
-            let value = value.trim().parse::<i128>().unwrap_or(0);
-            bytes.extend(value.to_le_bytes().into_iter().take(size));
-        }
-    }
-    bytes
-}
-
-fn entries(ptx: &str) -> gimli::Result<HashMap<usize, Entry>> {
-    let (info, abbreviations) = (section(ptx, ".debug_info"), section(ptx, ".debug_abbrev"));
-    let mut entries = HashMap::<usize, Entry>::new();
-    let Some(unit) = gimli::DebugInfo::new(&info, LittleEndian).units().next()? else {
-        return Ok(entries);
-    };
-    let abbreviations =
-        unit.abbreviations(&gimli::DebugAbbrev::new(&abbreviations, LittleEndian))?;
-    let mut raw = unit.entries_raw(&abbreviations, None)?;
-    let mut parents = Vec::new();
-    while !raw.is_empty() {
-        let offset = raw.next_offset().0;
-        let Some(abbreviation) = raw.read_abbreviation()? else {
-            parents.pop();
-            continue;
-        };
-        let mut entry = Entry { tag: Some(abbreviation.tag()), ..Entry::default() };
-        for specification in abbreviation.attributes() {
-            let attribute = raw.read_attribute(*specification)?;
-            entry.take(attribute.name(), attribute.raw_value());
-        }
-        if let Some(parent) = parents.last().and_then(|parent| entries.get_mut(parent)) {
-            parent.children.push(offset);
-        }
-        parents.extend(abbreviation.has_children().then_some(offset));
-        entries.insert(offset, entry);
-    }
-    Ok(entries)
-}
-
-impl Entry {
-    fn take(&mut self, name: DwAt, value: AttributeValue<EndianSlice<LittleEndian>>) {
-        let reference = match value {
-            AttributeValue::UnitRef(offset) => Some(offset.0),
-            AttributeValue::DebugInfoRef(offset) => Some(offset.0),
-            _ => None,
-        };
-        match (name, value) {
-            (gimli::DW_AT_name, AttributeValue::String(text)) => {
-                self.name = Some(text.to_string_lossy().into_owned());
-            }
-            (
-                gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name,
-                AttributeValue::String(text),
-            ) => self.linkage_name = Some(text.to_string_lossy().into_owned()),
-            (gimli::DW_AT_type, _) => self.of = reference,
-            (gimli::DW_AT_specification | gimli::DW_AT_abstract_origin, _) => {
-                self.origin = reference
-            }
-            // An expression that adds one constant to the struct's address.
-            (gimli::DW_AT_data_member_location, AttributeValue::Block(mut expression)) => {
-                use gimli::Reader;
-                let offset = expression.skip(1).and_then(|()| expression.read_uleb128());
-                self.numbers.extend(offset.ok().map(|offset| (name, offset as usize)));
-            }
-            _ => self.numbers.extend(value.udata_value().map(|number| (name, number as usize))),
-        }
-    }
-
-    fn number(&self, name: DwAt) -> Option<usize> {
-        self.numbers.get(&name).copied()
-    }
-}
-
-impl Entries {
+impl TypeReader {
     fn size(&self, offset: Option<usize>) -> usize {
         let Some(entry) = offset.and_then(|offset| self.entries.get(&offset)) else { return 0 };
         let bounds = entry.children.iter().filter_map(|child| self.entries.get(child));

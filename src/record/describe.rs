@@ -2,11 +2,11 @@
 
 use super::NotCovered;
 use super::debug_info::DebugInfo;
-use super::module::{Kind, Module};
 use super::types::{Member, Type};
 use crate::case::{Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setup};
 use crate::execution::{self, Image, Plan};
-use crate::toolkit::spelling;
+use crate::ptx::names;
+use crate::ptx::{ItemKind, Module, Usage};
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
@@ -26,14 +26,15 @@ pub struct Declarations {
 }
 
 impl Declarations {
-    /// `ptx` is unoptimised.
-    pub fn of(ptx: &str, module: &Module) -> Self {
-        let storage = module.variables().map(|(name, size)| {
-            (name.to_owned(), (size as usize, module.kind(name) == Some(Kind::Global)))
+    /// `module` is unoptimised.
+    pub fn of(module: &Module, usage: &Usage) -> Self {
+        let storage = usage.variables().map(|(name, size)| {
+            (name.to_owned(), (size as usize, usage.kind(name) == Some(ItemKind::Global)))
         });
-        let kernels = module.kernels().map(String::from).collect();
-        let is_wanted = |name: &str| module.kind(name).is_some_and(|kind| kind != Kind::Function);
-        Self { debug_info: DebugInfo::read(ptx, is_wanted), storage: storage.collect(), kernels }
+        let kernels = usage.kernels().map(String::from).collect();
+        let is_wanted =
+            |name: &str| usage.kind(name).is_some_and(|kind| kind != ItemKind::Function);
+        Self { debug_info: DebugInfo::read(module, is_wanted), storage: storage.collect(), kernels }
     }
 
     /// With no source at hand: only the variables' sizes, and whether kernels can write them.
@@ -43,7 +44,7 @@ impl Declarations {
 
     fn parameters_of(&self, launch: &execution::Launch) -> Vec<Member> {
         let spelled = || {
-            let types = spelling::parameter_types(&launch.entry)?.into_iter();
+            let types = names::parameter_types(&launch.entry)?.into_iter();
             let of = types.map(|text| Rc::new(Type::from_spelling(&text)));
             Some(of.map(|of| Member { of, ..Member::default() }).collect())
         };
@@ -55,16 +56,15 @@ impl Declarations {
     }
 
     fn kernel(&self, entry: &str) -> String {
-        let name = spelling::readable(entry);
+        let name = names::readable(entry);
         let mut others = self.kernels.iter().filter(|other| *other != entry);
         // Demangling is slow, and a library has thousands of kernels.
         let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
-        let is_shared =
-            others.any(|other| other.contains(stem) && spelling::readable(other) == name);
-        match spelling::in_source(entry) {
-            Some(_) if is_shared => spelling::with_cast(entry).unwrap_or(name),
+        let is_shared = others.any(|other| other.contains(stem) && names::readable(other) == name);
+        match names::in_source(entry) {
+            Some(_) if is_shared => names::with_cast(entry).unwrap_or(name),
             Some(_) => name,
-            None if is_shared || !spelling::is_nameless(&name) => entry.to_owned(),
+            None if is_shared || !names::is_nameless(&name) => entry.to_owned(),
             None => name,
         }
     }
@@ -93,7 +93,7 @@ pub fn setup_and_names(
         if let Some(symbol) = &raw.symbol {
             let (size, is_writable) = declarations.storage.get(symbol).copied().unwrap_or_default();
             let is_needed = !raw.image.bytes.is_empty() || pointed_to.contains(&index);
-            let has_name = spelling::in_source(symbol).is_some();
+            let has_name = names::in_source(symbol).is_some();
             let is_own = !is_of_a_library(name);
             if is_needed && !has_name {
                 bail!(NotCovered(format!("state in `{name}`, which a launch file cannot name")));
@@ -148,7 +148,7 @@ fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(Stri
     for (label, buffer) in labels.iter_mut().zip(&plan.buffers) {
         if let Some(symbol) = &buffer.symbol {
             let of = known.debug_info.variables.get(symbol).cloned().unwrap_or_default();
-            let (name, of) = label.insert((spelling::readable(symbol), of));
+            let (name, of) = label.insert((names::readable(symbol), of));
             let stem = name.rsplit("::").next().unwrap_or_default().to_owned();
             pending.push_back((&buffer.image, stem, of.clone(), false));
         }

@@ -1,47 +1,44 @@
 //! Runs a recorded program's launches, in its unoptimised build, on one executor.
 
-use super::module::Module;
-use super::{NotCovered, Program};
+use super::{HostProgram, NotCovered};
 use crate::execution::{Buffer, Outcome, Plan};
-use crate::gpu::Card;
-use crate::interpreter::Settings;
-use crate::lab::{Executor, Lab};
-use crate::toolkit::{Ptx, flags};
+use crate::executor::{Code, Executor, Terms};
+use crate::lab::Lab;
+use crate::ptx::{Module, Ptx, Usage};
+use crate::toolkit::flags;
 use anyhow::Result;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Thread-instructions that the interpreter gives one launch.
-const BUDGET: u64 = 2_000_000_000;
-const GPU_LIMIT: Duration = Duration::from_secs(60);
+/// For one launch. Displaced, so that an address that it leaves in memory leads nowhere in a replay,
+/// and not to another object.
+const TERMS: Terms =
+    Terms { budget: 2_000_000_000, time: Duration::from_secs(60), is_displaced: true };
 /// Stands in unwritten memory during a run: no executor says which bytes a kernel wrote.
 const MARK: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
 
 pub struct Device<'a> {
     lab: &'a Lab,
     pub ptx: Ptx,
-    pub module: Module,
-    gpu: Option<(&'a Card, Vec<u8>)>,
+    pub usage: Usage,
+    executor: &'a dyn Executor,
+    cubin: Vec<u8>,
 }
 
 impl<'a> Device<'a> {
     pub fn new(
         lab: &'a Lab,
-        executor: &'a Executor,
-        program: &Program,
+        executor: &'a dyn Executor,
+        program: &HostProgram,
         text: String,
     ) -> Result<Self> {
-        let module = Module::read(&text);
-        let ptx = Ptx { text, symbols: Vec::new(), warnings: String::new() };
-        let assemble = |card| -> Result<_> {
-            let flags = flags::unoptimised(program.flags);
-            let cubin = lab.assemble(program.toolkit, &ptx, (program.arch, &flags), card)?;
-            let refusal = |log| NotCovered(format!("code that {} cannot run:\n{log}", card.name));
-            Ok((card, cubin.map_err(refusal)?))
-        };
-        let gpu = executor.card().map(assemble).transpose()?;
-        Ok(Self { lab, ptx, module, gpu })
+        let usage = Usage::of(&Module::parse(&text));
+        let ptx = Ptx::new(text);
+        let flags = flags::unoptimised(program.flags);
+        let cubin = lab.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
+        let refusal = |log| NotCovered(format!("code that {} cannot run:\n{log}", executor.name()));
+        Ok(Self { lab, ptx, usage, executor, cubin: cubin.map_err(refusal)? })
     }
 
     /// Bytes that were unwritten, and that the launch leaves alone, come back as unwritten.
@@ -52,7 +49,8 @@ impl<'a> Device<'a> {
                 Arc::make_mut(&mut image.bytes)[at] = MARK[at % MARK.len()];
             }
         }
-        let mut outcome = self.execute(&marked)?;
+        let code = Code { ptx: &self.ptx, cubin: &self.cubin };
+        let mut outcome = self.lab.run(self.executor, &code, &marked, TERMS)?;
         if let Outcome::Finished { buffers, .. } = &mut outcome {
             for (after, before) in buffers.iter_mut().zip(&plan.buffers) {
                 after.unwritten = still_marked(&after.bytes, &before.image.unwritten);
@@ -64,21 +62,9 @@ impl<'a> Device<'a> {
         Ok(outcome)
     }
 
-    fn execute(&self, plan: &Plan) -> Result<Outcome> {
-        if let Some((card, cubin)) = &self.gpu {
-            return self.lab.launch(card, cubin, plan, GPU_LIMIT);
-        }
-        // An address that it leaves in memory then leads nowhere in a replay, not to another object.
-        let settings = Settings { budget: BUDGET, is_displaced: true, ..Settings::default() };
-        Ok(self.lab.interpret(&self.ptx, plan, &settings)?.outcome)
-    }
-
     /// How long a launch may take.
     pub fn patience(&self) -> String {
-        match self.gpu {
-            Some(_) => format!("{} s on the GPU", GPU_LIMIT.as_secs()),
-            None => format!("{BUDGET} instructions in the interpreter"),
-        }
+        self.executor.patience(TERMS)
     }
 }
 

@@ -7,24 +7,30 @@ mod debug_info;
 pub mod describe;
 mod device;
 mod memory;
-pub mod module;
 pub mod reach;
 mod runtime;
 pub mod types;
 
+pub use channel::Breakoff::{self, NotCovered};
+
+use crate::answer::{Inquiry, Obstacle, cannot_tell};
 use crate::case::Setup;
-use crate::lab::{Executor, Lab};
+use crate::case::launch_file::MOST_MEMORY;
+use crate::executor::Executor;
+use crate::files;
+use crate::lab::Lab;
 use crate::process::{self, Group};
-use crate::toolkit::{Arch, Toolkit};
-use crate::{case::launch_file::MOST_MEMORY, files};
+use crate::ptx::Arch;
+use crate::toolkit::Toolkit;
 use anyhow::Result;
 use std::os::fd::OwnedFd;
-use std::os::unix::{net::UnixStream, process::CommandExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 #[derive(Clone, Copy)]
-pub struct Program<'a> {
+pub struct HostProgram<'a> {
     pub file: &'a Path,
     /// The file's, and that of any further sources with device code.
     pub text: &'a str,
@@ -60,21 +66,29 @@ pub struct Ended {
     pub output: String,
 }
 
-/// The program does something that a recording cannot hold.
-#[derive(Debug, thiserror::Error)]
-#[error("recording does not cover {0}")]
-pub struct NotCovered(pub String);
-
 /// Runs the program, and shows each launch to `visit` before the unoptimised build executes it.
 /// A launch that repeats an earlier one, on the same memory, is not shown again.
 pub fn record(
     lab: &Lab,
-    executor: &Executor,
-    program: &Program,
-    mut visit: impl FnMut(Recorded) -> Result<Next>,
-) -> Result<Ended> {
+    executor: &dyn Executor,
+    program: &HostProgram,
+    visit: impl FnMut(Recorded) -> Result<Next>,
+) -> Inquiry<Ended> {
     crate::progress::phase("building the program");
     let built = build::build(lab, program)?;
+    run(lab, executor, program, built, visit).or_else(|error| match Breakoff::of(error)? {
+        NotCovered(what) => cannot_tell(Obstacle::NotCovered(what)),
+        closed => Err(closed.into()),
+    })
+}
+
+fn run(
+    lab: &Lab,
+    executor: &dyn Executor,
+    program: &HostProgram,
+    built: build::Built,
+    mut visit: impl FnMut(Recorded) -> Result<Next>,
+) -> Result<Ended> {
     let device = device::Device::new(lab, executor, program, built.ptx)?;
     let folder = files::scratch()?;
     let executable = folder.path().join("program");
@@ -99,8 +113,10 @@ pub fn record(
     let status = match served {
         Ok(Next::Stop) => None,
         Ok(Next::Continue) => Some(status),
-        Err(error) if error.is::<channel::Closed>() => Some(status),
-        Err(error) => return Err(error),
+        Err(error) => match Breakoff::of(error)? {
+            Breakoff::Closed => Some(status),
+            other => return Err(other.into()),
+        },
     };
     Ok(Ended { status, launches: runtime.launches, output: process::drain(&mut output)? })
 }

@@ -4,12 +4,12 @@ use super::channel::{Channel, Request};
 use super::describe::{self, Declarations};
 use super::device::Device;
 use super::memory::{Home, Memory};
-use super::module::{Facility, Kind};
 use super::reach::{self, Block, Snapshot};
 use super::{Next, NotCovered, Recorded};
 use crate::cache;
 use crate::execution::{Buffer, Image, Launch, Outcome, Plan};
-use crate::toolkit::spelling;
+use crate::ptx::names;
+use crate::ptx::{Feature, ItemKind, Module};
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
@@ -38,7 +38,7 @@ const LAUNCH_FAILURE: u64 = 719;
 const MOST_REMEMBERED: usize = 512 << 20;
 
 /// A status, and a value that goes with it.
-type Answer = (u64, u64);
+type Status = (u64, u64);
 
 pub struct Runtime<'a> {
     memory: Memory,
@@ -57,13 +57,13 @@ impl<'a> Runtime<'a> {
     pub fn new(channel: Channel, device: Device<'a>) -> Result<Self> {
         let mut memory = Memory::new(channel);
         let mut variables = IndexMap::new();
-        for ((name, size), initial) in device.module.variables().zip(initial_values(&device)?) {
+        for ((name, size), initial) in device.usage.variables().zip(initial_values(&device)?) {
             let Some(block) = memory.allocate(size.max(1), Some(name.to_owned())) else {
                 bail!(NotCovered(format!("a variable of {size} bytes")));
             };
             variables.insert(name.to_owned(), (block, initial));
         }
-        let declarations = Declarations::of(&device.ptx.text, &device.module);
+        let declarations = Declarations::of(&Module::parse(&device.ptx.text), &device.usage);
         let (seen, outcomes) = Default::default();
         let (remembered_bytes, launches) = (0, 0);
         let mut runtime = Self {
@@ -94,7 +94,7 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    fn answer(&mut self, request: Request) -> Result<Answer> {
+    fn answer(&mut self, request: Request) -> Result<Status> {
         let memory = &mut self.memory;
         Ok(match request {
             [UNCOVERED, text, size, ..] => bail!(NotCovered(memory.channel.read_text(text, size)?)),
@@ -129,8 +129,8 @@ impl<'a> Runtime<'a> {
                 (SUCCESS, self.place_variable(&name, managed)?)
             }
             [DESCRIBE_KERNEL, name, length, out, ..] => {
-                let (name, module) = (memory.channel.read_text(name, length)?, &self.device.module);
-                let resources = [module.static_shared_bytes(&name), module.most_threads(&name)];
+                let (name, usage) = (memory.channel.read_text(name, length)?, &self.device.usage);
+                let resources = [usage.static_shared_bytes(&name), usage.most_threads(&name)];
                 memory.channel.write(out, resources.map(u64::to_le_bytes).as_flattened())?;
                 (SUCCESS, 0)
             }
@@ -143,7 +143,7 @@ impl<'a> Runtime<'a> {
         })
     }
 
-    fn copy(&mut self, to: u64, from: u64, size: u64) -> Result<Answer> {
+    fn copy(&mut self, to: u64, from: u64, size: u64) -> Result<Status> {
         let memory = &mut self.memory;
         if !memory.allows(to, size) || !memory.allows(from, size) {
             return Ok((INVALID_VALUE, 0));
@@ -152,9 +152,9 @@ impl<'a> Runtime<'a> {
             return Ok((SUCCESS, 0));
         }
         if let Some(variable) = memory.at(from).and_then(|source| source.block.symbol.as_ref())
-            && self.device.module.holds_function_address(variable)
+            && self.device.usage.holds_function_address(variable)
         {
-            let name = spelling::readable(variable);
+            let name = names::readable(variable);
             bail!(NotCovered(format!("copying the address of a device function, from `{name}`")));
         }
         let image = memory.load(from, size)?;
@@ -197,7 +197,7 @@ impl<'a> Runtime<'a> {
         &mut self,
         request: Request,
         visit: &mut impl FnMut(Recorded) -> Result<Next>,
-    ) -> Result<Option<Answer>> {
+    ) -> Result<Option<Status>> {
         self.launches += 1;
         let Snapshot { plan, blocks } = self.snapshot(request)?;
         let (key, may_lack) = (cache::key(&plan), self.may_lack(&plan.launches[0].entry));
@@ -207,7 +207,7 @@ impl<'a> Runtime<'a> {
                 return Ok(None);
             }
         }
-        let kernel = spelling::readable(&plan.launches[0].entry);
+        let kernel = names::readable(&plan.launches[0].entry);
         crate::progress::phase(format!("running launch {} of the program", self.launches));
         let (results, printed) = match self.run(key, &plan)? {
             Outcome::Finished { buffers, printed } => (buffers, printed),
@@ -230,7 +230,7 @@ impl<'a> Runtime<'a> {
 
     /// For each launch once, after its snapshot.
     fn may_lack(&mut self, kernel: &str) -> Option<&'static str> {
-        let module = &self.device.module;
+        let usage = &self.device.usage;
         let gaps = [
             (self.has_used_the_heap, "memory from an earlier kernel's `malloc` or `new`"),
             (
@@ -238,26 +238,26 @@ impl<'a> Runtime<'a> {
                 "a pointer that lies before its allocation",
             ),
             (
-                self.launches > 1 && module.calls_through_pointers(kernel),
+                self.launches > 1 && usage.features(kernel).contains(&Feature::CallThroughPointer),
                 "the address of a function that an earlier kernel stored",
             ),
         ];
-        self.has_used_the_heap |= module.used_by(kernel).contains("malloc");
+        self.has_used_the_heap |= usage.used_by(kernel).contains("malloc");
         gaps.into_iter().find_map(|(is_possible, gap)| is_possible.then_some(gap))
     }
 
     fn snapshot(&mut self, request: Request) -> Result<Snapshot> {
         let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, is_cooperative] = request;
-        let (channel, module) = (&mut self.memory.channel, &self.device.module);
+        let (channel, usage) = (&mut self.memory.channel, &self.device.usage);
         let entry = channel.read_text(name, length)?;
-        let kernel = spelling::readable(&entry);
+        let kernel = names::readable(&entry);
         let Some(parameters) = self.device.ptx.parameters(&entry) else {
             bail!(NotCovered(format!("`{kernel}`, a kernel that another file defines")));
         };
-        if is_cooperative != 0 && module.facilities(&entry).contains(&Facility::GridSync) {
-            bail!(NotCovered(format!("{}, in `{kernel}`", Facility::GridSync)));
+        if is_cooperative != 0 && usage.features(&entry).contains(&Feature::GridSync) {
+            bail!(NotCovered(format!("synchronising a whole grid, in `{kernel}`")));
         }
-        let used = module.used_by(&entry);
+        let used = usage.used_by(&entry);
         if used.contains("malloc") && !used.contains("free") {
             bail!(NotCovered(format!("memory that `{kernel}` allocates and leaves for later")));
         }
@@ -268,7 +268,7 @@ impl<'a> Runtime<'a> {
         let args = args.collect::<Result<_>>()?;
         let [grid, block] = [[gx, gy, gz], [bx, by, bz]].map(|extent| extent.map(|n| n as u32));
         let launch = Launch { entry, grid, block, shared_bytes: shared as u32, args };
-        let variables = used.iter().filter(|name| module.kind(name) != Some(Kind::Shared));
+        let variables = used.iter().filter(|name| usage.kind(name) != Some(ItemKind::Shared));
         let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
         let mut snapshot = reach::snapshot(&mut self.memory, launch, variables.collect())?;
 
@@ -302,7 +302,7 @@ impl<'a> Runtime<'a> {
 
 /// The module's variables, in order, as a run of no launches leaves them.
 fn initial_values(device: &Device) -> Result<Vec<Image>> {
-    let buffers = device.module.variables().map(|(name, _)| Buffer {
+    let buffers = device.usage.variables().map(|(name, _)| Buffer {
         name: name.to_owned(),
         symbol: Some(name.to_owned()),
         image: Image::default(),

@@ -4,6 +4,7 @@
 mod batch;
 mod queue;
 
+use crate::process::has_spare_threads;
 use anyhow::Result;
 use batch::Answer;
 use queue::{PassTally, Queue};
@@ -50,11 +51,6 @@ pub trait Judge<S>: Sync {
     fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<bool>;
     /// `subject` is the best so far.
     fn adopt(&self, subject: &S) -> Result<()>;
-}
-
-/// Whether work that may prove needless is worth doing early.
-pub fn has_spare_threads() -> bool {
-    rayon::current_num_threads() >= 4
 }
 
 pub struct Search<S> {

@@ -5,12 +5,13 @@
 //! types, each lambda is passed through a probe, whose instance has them in its PTX name.
 
 use super::Slicer;
+use crate::answer::{Inquiry, Obstacle, cannot_tell};
 use crate::case::{Case, Edit, Launch};
-use crate::exit::Stop;
 use crate::lab::Compiler;
+use crate::ptx::names;
 use crate::source::{Names, Node, Outline, Shape, Sort, Source, Span, Symbol, Token, spell, words};
-use crate::toolkit::{Unit, flags, spelling};
-use anyhow::{Result, bail};
+use crate::toolkit::{Unit, flags};
+use anyhow::Result;
 use indexmap::IndexMap;
 
 const PRELUDE: &str = include_str!("../../kernels/shims/closures.h");
@@ -52,7 +53,7 @@ impl Member {
             }
             Member::Capture(name, _) => format!("{answer} {name};"),
             Member::Type(name) => format!("using {name} = {answer};"),
-            Member::Value(name) => match &spelling::template_arguments(answer)[..] {
+            Member::Value(name) => match &names::template_arguments(answer)[..] {
                 [kind, value] => format!("static constexpr {kind} {name} = {value};"),
                 _ => String::new(),
             },
@@ -63,8 +64,8 @@ impl Member {
 
 impl Slicer<'_> {
     /// The same case, with a name for each launched kernel.
-    pub fn with_nameable_kernels(&self, case: &Case) -> Result<Case> {
-        let is_nameless = |launch: &&Launch| spelling::is_nameless(&launch.kernel);
+    pub fn with_nameable_kernels(&self, case: &Case) -> Inquiry<Case> {
+        let is_nameless = |launch: &&Launch| names::is_nameless(&launch.kernel);
         let Some(nameless) = case.setup.launches.iter().find(is_nameless) else {
             return Ok(case.clone());
         };
@@ -78,7 +79,7 @@ impl Slicer<'_> {
         };
         let mut edits = Vec::new();
         for (index, launch) in case.setup.launches.iter().enumerate() {
-            let kernel = hoisting.named(&spelling::readable(&launch.kernel));
+            let kernel = hoisting.named(&names::readable(&launch.kernel));
             edits.push(Edit::Launch(index, Some(Launch { kernel, ..launch.clone() })));
         }
         let end = case.source.tokens.len();
@@ -100,9 +101,9 @@ impl Slicer<'_> {
                 }
             }
         };
-        bail!(Stop::Unnameable(format!(
+        cannot_tell(Obstacle::Unnameable(format!(
             "`{}` cannot be named in a reproducer: {why}. Write that type as a struct outside any function",
-            spelling::readable(&nameless.kernel)
+            names::readable(&nameless.kernel)
         )))
     }
 
@@ -129,8 +130,8 @@ impl Slicer<'_> {
         let compiled = self.lab.compile(self.toolkit, Compiler::Nvcc, &unit)?;
         let Ok(ptx) = compiled else { return Ok(Vec::new()) };
         let instance = |entry: &str| {
-            let name = Some(spelling::readable(entry)).filter(|name| name.starts_with(PROBE))?;
-            let mut arguments = spelling::template_arguments(&name).into_iter();
+            let name = Some(names::readable(entry)).filter(|name| name.starts_with(PROBE))?;
+            let mut arguments = names::template_arguments(&name).into_iter();
             let (index, closure) = (arguments.next()?.parse().ok()?, arguments.next()?);
             Some((closure, index, arguments.collect()))
         };

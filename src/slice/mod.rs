@@ -12,9 +12,11 @@ pub mod resolve;
 pub use reach::Binding;
 
 use crate::case::{Case, Edit};
+use crate::experiment::Build;
 use crate::lab::Lab;
+use crate::ptx::Arch;
 use crate::source::{Outline, Shape};
-use crate::toolkit::{Arch, Complaint, CrossReferences, Toolkit, Unit, flags};
+use crate::toolkit::{Complaint, CrossReferences, Toolkit, Unit, flags};
 use anyhow::Result;
 use includes::Includes;
 use reach::{Graph, Reach};
@@ -28,11 +30,11 @@ const NUMBERED: &str = "reduce tokens";
 
 /// The build whose front end is asked.
 pub struct Slicer<'a> {
-    pub lab: &'a Lab,
-    pub toolkit: &'a Toolkit,
-    pub arch: Arch,
+    lab: &'a Lab,
+    toolkit: &'a Toolkit,
+    arch: Arch,
     /// Added to the case's own.
-    pub flags: &'a [String],
+    flags: &'a [String],
 }
 
 /// Whether it is large, or has code that can instantiate or be a kernel that is not launched.
@@ -55,7 +57,11 @@ pub fn is_worthwhile(case: &Case) -> bool {
         && !outline.parts.iter().any(is_condition)
 }
 
-impl Slicer<'_> {
+impl<'a> Slicer<'a> {
+    pub fn new(lab: &'a Lab, build: &'a Build) -> Self {
+        Self { lab, toolkit: &build.toolkit, arch: build.arch, flags: &build.flags }
+    }
+
     fn unit(&self, case: &Case, text: String) -> Unit {
         let flags = flags::optimised(&flags::overridden(&case.flags, self.flags));
         Unit { name: NUMBERED.into(), text, symbols: case.setup.symbols(), arch: self.arch, flags }

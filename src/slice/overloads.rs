@@ -4,10 +4,10 @@
 //! overload that may be meant is copied under a name of its own, and the compiler says which fit.
 
 use super::Slicer;
+use crate::answer::{Inquiry, Obstacle, cannot_tell};
 use crate::case::{Case, Edit, Launch};
-use crate::exit::Stop;
 use crate::source::{Class, Outline, Part, Token, spell, words};
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 /// The kernel as a launch spells it, without any `static_cast`, and where its own name is in that.
 fn spelling(launch: &Launch) -> Option<(Vec<Token>, usize)> {
@@ -34,14 +34,14 @@ fn definitions<'a>(outline: &'a Outline, name: &'a str) -> impl Iterator<Item = 
 
 impl Slicer<'_> {
     /// The same case, in which no launch names several kernels.
-    pub fn with_distinct_kernels(&self, mut case: Case) -> Result<Case> {
+    pub fn with_distinct_kernels(&self, mut case: Case) -> Inquiry<Case> {
         for index in 0..case.setup.launches.len() {
             case = self.with_distinct_kernel(&case, index)?.unwrap_or(case);
         }
         Ok(case)
     }
 
-    fn with_distinct_kernel(&self, case: &Case, index: usize) -> Result<Option<Case>> {
+    fn with_distinct_kernel(&self, case: &Case, index: usize) -> Inquiry<Option<Case>> {
         let (outline, launch) = (Outline::new(&case.source.tokens), &case.setup.launches[index]);
         let Some((mut kernel, at)) = spelling(launch) else { return Ok(None) };
         let name = kernel[at].text.clone();
@@ -73,7 +73,7 @@ impl Slicer<'_> {
                 let others = (0..case.setup.launches.len()).filter(|&other| other != index);
                 case.edited(&others.map(|other| Edit::Launch(other, None)).collect::<Vec<_>>())
             };
-            let compiles = |case: &Case| {
+            let compiles = |case: &Case| -> Result<bool> {
                 Ok(self.listing(&alone(case))?.is_some_and(|it| it.errors.is_empty()))
             };
             // Namespaces or template arguments may already tell them apart.
@@ -87,7 +87,7 @@ impl Slicer<'_> {
         match fitting.len() {
             1 => Ok(fitting.pop()),
             0 => Ok(None),
-            count => bail!(Stop::Unfit(format!(
+            count => cannot_tell(Obstacle::Unfit(format!(
                 "{count} kernels named `{name}` take {} arguments. Say which is meant by the types of its \
                  parameters: kernel = \"static_cast<void (*)(TYPES)>({})\"",
                 launch.args.len(),

@@ -1,5 +1,6 @@
 //! Text to tokens. Any text has tokens: a character that C++ does not know is one by itself.
 
+use crate::execution::Site;
 use logos::Logos;
 use std::sync::Arc;
 
@@ -166,4 +167,10 @@ pub fn would_paste(left: &str, right: &str) -> bool {
     let joined = format!("{left}{right}");
     let first = Class::lexer(&joined).spanned().next();
     first.is_none_or(|(_, span)| span.end != left.len()) || (left == ">" && right.starts_with('>'))
+}
+
+impl Lexeme {
+    pub fn site(&self) -> Site {
+        Site { file: self.file.to_string(), line: self.line }
+    }
 }

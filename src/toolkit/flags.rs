@@ -1,6 +1,6 @@
 //! What nvcc's flags mean to us: which stage takes each, and which we must set ourselves.
 
-use super::Arch;
+use crate::ptx::Arch;
 use std::path::Path;
 
 /// One option under its short name, or a bare word such as a file's name.

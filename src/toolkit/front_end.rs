@@ -4,7 +4,7 @@
 //! mention, and the file, line and column. It comes after overloads are resolved and templates are
 //! instantiated, and even if the source has errors. Nothing here is evidence: it only guides cuts.
 
-use super::{Toolkit, Unit, ptx::PROBE_FILE};
+use super::{Toolkit, Unit, probes::PROBE_FILE};
 use crate::{files, process};
 use anyhow::Result;
 use indexmap::IndexSet;

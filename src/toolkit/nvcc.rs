@@ -1,12 +1,14 @@
 //! The toolkit's own programs: nvcc, ptxas and nvdisasm.
 
-use super::{Arch, Compiled, Ptx, Toolkit, Unit, flags};
+use super::{Compiled, Toolkit, Unit, flags};
 use crate::exit::NoAnswer;
 use crate::files;
 use crate::process::{self, Finished};
+use crate::ptx::{Arch, Ptx};
 use anyhow::{Result, ensure};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -53,7 +55,7 @@ impl Toolkit {
             return Ok(Err(run.log()));
         }
         let text = std::fs::read(folder.path().join("unit.ptx"))?;
-        Ok(Ptx::from_probed(&String::from_utf8_lossy(&text), unit, run.log()))
+        Ok(unit.read_probes(&String::from_utf8_lossy(&text), &run.log()))
     }
 
     /// A cubin from PTX, under the nvcc flags that the PTX was made with.
@@ -107,6 +109,26 @@ impl Toolkit {
         all.retain(|arch| arch.number >= 75 && arch.suffix.is_none());
         all.sort_by_key(|arch| arch.number);
         Ok(all)
+    }
+
+    /// Whether this nvcc is known not to build for `arch`. It is asked once, however many builds fail.
+    pub fn lacks(&self, arch: Arch) -> bool {
+        static LACKS: Mutex<Vec<(PathBuf, Arch, bool)>> = Mutex::new(Vec::new());
+        let mut known = LACKS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(found) = known.iter().find(|it| it.0 == self.root && it.1 == arch) {
+            return found.2;
+        }
+        let ask = || {
+            let folder = files::scratch()?;
+            let mut nvcc = self.nvcc(folder.path());
+            finished(
+                nvcc.arg(format!("-arch={arch}")).args(["--dryrun", "-ptx", "unit.cu"]),
+                TOOL_LIMIT,
+            )
+        };
+        let Ok(run) = ask() else { return false };
+        known.push((self.root.clone(), arch, !run.succeeded()));
+        !run.succeeded()
     }
 
     /// The most registers, and the bytes spilled, that ptxas reports for any function.

@@ -2,7 +2,8 @@
 
 use super::headers::{reaches_libcudacxx, shims};
 use super::precompiled::Precompiled;
-use super::{Compiled, Ptx, Toolkit, Unit, flags};
+use super::{Compiled, Toolkit, Unit, flags};
+use crate::ptx::Ptx;
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
 use regex::Regex;
@@ -25,7 +26,7 @@ const WORDS_OF_GCC: [(&str, &str); 7] = [
 const COMPILE_ERROR: c_int = 6;
 const INVALID_OPTION: c_int = 5;
 
-type Program = *mut c_void;
+type Handle = *mut c_void;
 type Strings = *const *const c_char;
 
 #[derive(Serialize, Deserialize)]
@@ -122,19 +123,19 @@ impl Nvrtc {
         let (_names, names) = c_strings(shims.iter().map(|(name, _)| name))?;
         let (_headers, headers) = c_strings(shims.iter().map(|(_, text)| text))?;
         let (_options, options) = c_strings(job.options.iter().chain(more_options))?;
-        let mut program: Program = std::ptr::null_mut();
+        let mut program: Handle = std::ptr::null_mut();
         // SAFETY: the signatures are those of nvrtc.h, and every pointer outlives its call.
         let (status, log, ptx) = unsafe {
             type Create = unsafe extern "C" fn(
-                *mut Program,
+                *mut Handle,
                 *const c_char,
                 *const c_char,
                 c_int,
                 Strings,
                 Strings,
             ) -> c_int;
-            type Compile = unsafe extern "C" fn(Program, c_int, Strings) -> c_int;
-            type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
+            type Compile = unsafe extern "C" fn(Handle, c_int, Strings) -> c_int;
+            type Destroy = unsafe extern "C" fn(*mut Handle) -> c_int;
             let created = self.library.get::<Create>("nvrtcCreateProgram")?(
                 &mut program,
                 source.as_ptr(),
@@ -152,7 +153,7 @@ impl Nvrtc {
             (status, texts.0?, texts.1)
         };
         if status == 0 {
-            return Ok(Ptx::from_probed(&ptx?, &job.unit, log));
+            return Ok(job.unit.read_probes(&ptx?, &log));
         }
         ensure!(
             matches!(status, COMPILE_ERROR | INVALID_OPTION),
@@ -163,9 +164,9 @@ impl Nvrtc {
 
     /// # Safety
     /// `program` is live, and `getter` is an NVRTC function with a `Size` twin.
-    unsafe fn text(&self, program: Program, getter: &str) -> Result<String> {
-        type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-        type Get = unsafe extern "C" fn(Program, *mut u8) -> c_int;
+    unsafe fn text(&self, program: Handle, getter: &str) -> Result<String> {
+        type Size = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
+        type Get = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
         let mut size = 0;
         // SAFETY: the buffer has the size that NVRTC asked for.
         unsafe {
@@ -178,6 +179,20 @@ impl Nvrtc {
             );
             Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
         }
+    }
+}
+
+/// For a worker process: turns an encoded `Job` into an encoded `Compiled<Ptx>`. The first job says
+/// which library is loaded.
+pub fn server(scratch: &Path) -> impl FnMut(&[u8]) -> Result<Vec<u8>> {
+    let mut loaded = None;
+    move |bytes| {
+        let job: Job = postcard::from_bytes(bytes)?;
+        let nvrtc = match &mut loaded {
+            Some(nvrtc) => nvrtc,
+            unloaded => unloaded.insert(Nvrtc::load(&job)?),
+        };
+        Ok(postcard::to_stdvec(&nvrtc.compile(&job, scratch)?)?)
     }
 }
 

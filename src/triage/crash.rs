@@ -1,9 +1,9 @@
 //! The experiments on a compiler that crashes or hangs.
 
-use super::experiments::FLAGS;
+use super::experiments::{FLAGS, or_not_run};
 use super::{Cell, Diagnosis, Request, Row, Table, Verdict, Workaround, toolkits};
 use crate::case::Case;
-use crate::oracle::crash::{Crash, Witness};
+use crate::experiment::{Crash, Voucher};
 use crate::toolkit::flags;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -16,11 +16,11 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         "the reduced source no longer fails as it did; the failure may come and go"
     );
     let signature = failure.signature.as_ref().unwrap_or(&crash.signature);
-    let validity = match &crash.witness {
-        Some(Witness::HostCompiler) => {
+    let validity = match &crash.voucher {
+        Some(Voucher::HostCompiler) => {
             "The host C++ compiler accepts the source, with CUDA's keywords defined away.".into()
         }
-        Some(Witness::Toolkit(other)) => format!("CUDA {} compiles the source.", other.version),
+        Some(Voucher::Toolkit(other)) => format!("CUDA {} compiles the source.", other.version),
         None => "No other compiler at hand accepts the source, so it may not be valid.".to_owned(),
     };
     let is_compilers = signature.is_crash() || signature.hangs;
@@ -41,12 +41,14 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         return Ok(diagnosis);
     }
     let trial = |crash: &Crash, case: &Case| {
-        Cell::or_not_run(crash.compile(lab, case, false).map(|failure| match &failure.signature {
-            None => Cell::Right,
-            Some(other) if other.is_crash() || crash.is_same(&failure) => {
-                Cell::Wrong(other.to_string())
+        or_not_run(crash.compile(lab, case, false).map_err(Into::into).map(|failure| {
+            match &failure.signature {
+                None => Cell::Right,
+                Some(other) if other.is_crash() || crash.is_same(&failure) => {
+                    Cell::Wrong(other.to_string())
+                }
+                Some(_) => Cell::NotRun("it is refused with an ordinary error".into()),
             }
-            Some(_) => Cell::NotRun("it is refused with an ordinary error".into()),
         }))
     };
     let row = |what: String, cell| Row { what, cell, note: String::new() };

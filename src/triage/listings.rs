@@ -1,31 +1,19 @@
 //! The code of a right and a wrong build, and a diff that ignores the numbers of registers.
 
+use super::Listing;
+use crate::answer::Inquiry;
 use crate::case::Case;
+use crate::experiment::Build;
 use crate::lab::{Compiler, Lab};
-use crate::oracle::side::Side;
-use anyhow::Result;
 use regex::Regex;
 use similar::{ChangeTag, TextDiff};
 use std::sync::LazyLock;
 
-#[derive(Clone, Default, serde::Serialize)]
-pub struct Listing {
-    /// `ptx` or `sass`.
-    pub language: &'static str,
-    pub good_build: String,
-    pub bad_build: String,
-    pub good: String,
-    pub bad: String,
-    pub diff: String,
-    /// Where to look first, or why there is no listing.
-    pub pointer: String,
-}
-
-pub fn listings(lab: &Lab, case: &Case, good: &Side, bad: &Side) -> Result<Vec<Listing>> {
-    let code = |side: &Side| -> Result<(String, Option<String>)> {
-        let built = side.build(lab, Compiler::Nvcc, case)?;
-        let cubin = lab.assemble_for(&side.toolkit, &built.ptx, side.arch, &built.flags)?.ok();
-        let sass = cubin.map(|cubin| side.toolkit.disassemble(&cubin)).transpose()?.flatten();
+pub fn listings(lab: &Lab, case: &Case, good: &Build, bad: &Build) -> Inquiry<Vec<Listing>> {
+    let code = |build: &Build| -> Inquiry<(String, Option<String>)> {
+        let built = build.compile(lab, Compiler::Nvcc, case)?;
+        let cubin = lab.assemble_for(&build.toolkit, &built.ptx, build.arch, &built.flags)?.ok();
+        let sass = cubin.map(|cubin| build.toolkit.disassemble(&cubin)).transpose()?.flatten();
         Ok((without_debug_data(&built.ptx.text), sass.as_deref().map(without_debug_data)))
     };
     let (good_code, bad_code) = rayon::join(|| code(good), || code(bad));
@@ -102,12 +90,12 @@ fn compared(listing: Listing) -> Listing {
     let pointer = match store.or(unmatched.first().copied()).or(changed.first()) {
         None => "The two are the same but for the numbers of registers.".into(),
         Some(change) => {
-            let (what, side) = (
+            let (what, build) = (
                 if store.is_some() { "store" } else { "instruction" },
                 if change.tag() == ChangeTag::Delete { "right" } else { "wrong" },
             );
             format!(
-                "The first {what} that differs is `{}`, in the {side} build.",
+                "The first {what} that differs is `{}`, in the {build} build.",
                 change.value().trim_end()
             )
         }

@@ -1,22 +1,12 @@
 //! Which releases have the fault.
 
-use super::{Cell, Request, Row, Table};
+use super::{Cell, Range, Request, Row, Table};
 use crate::output::remark;
 use crate::toolkit::wheels::{self, numbers};
 use crate::toolkit::{self, Toolkit};
 use anyhow::Result;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
-
-#[derive(Clone, Debug, Default, serde::Serialize)]
-pub struct Range {
-    pub bad: Vec<String>,
-    pub good: Vec<String>,
-    /// The oldest of the run of bad releases that holds the user's, if one before it is good.
-    pub first_bad: Option<String>,
-    /// The oldest good release after the user's, of those that were tried.
-    pub fixed: Option<String>,
-}
 
 type Tried = BTreeMap<Vec<u32>, (String, Cell)>;
 

@@ -3,8 +3,9 @@
 
 use super::experiments::Trial;
 use super::{Cell, Request, Row, Table, Workaround, workaround};
+use crate::answer::Inquiry;
 use crate::case::{Case, Edit};
-use crate::oracle::sides::Sides;
+use crate::experiment::Comparison;
 use crate::source::{Class, Node, Span, Tree, spell, words};
 use anyhow::Result;
 use rayon::prelude::*;
@@ -110,11 +111,12 @@ fn changes(case: &Case) -> Vec<Change> {
         .collect()
 }
 
-pub fn cures(request: &Request, sides: &Sides, case: &Case) -> Result<Cures> {
-    let seen = sides.sight(request.lab, case)?;
-    let trial = Trial::new(request.lab, sides, &seen);
-    let attempt =
-        |change: Change| trial.run(&sides.bad, &change.applied(case)).map(|cell| (change, cell));
+pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry<Cures> {
+    let seen = comparison.sight(request.lab, case)?;
+    let trial = Trial::new(request.lab, comparison, &seen);
+    let attempt = |change: Change| {
+        trial.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
+    };
     let mut tried: Vec<_> = changes(case).into_par_iter().map(attempt).collect::<Result<_>>()?;
     tried.retain(|(change, cell)| !matches!((change, cell), (Change::Add(..), Cell::NotRun(_))));
     let curing: Vec<_> = tried
@@ -122,7 +124,7 @@ pub fn cures(request: &Request, sides: &Sides, case: &Case) -> Result<Cures> {
         .filter(|(_, cell)| *cell == Cell::Right)
         .map(|(change, _)| change.clone())
         .collect();
-    Ok(Cures { workaround: workaround::best(request, sides, case, &curing)?, tried })
+    Ok(Cures { workaround: workaround::best(request, comparison, case, &curing)?, tried })
 }
 
 impl Cures {

@@ -2,46 +2,37 @@
 
 use super::experiments::{FLAGS, Trial, is_for_ptxas};
 use super::triggers::{Change, no_inlining};
-use super::{Cell, Request};
+use super::{Cell, Request, Workaround};
+use crate::answer::Inquiry;
 use crate::case::Case;
+use crate::executor::Witness;
+use crate::experiment::Comparison;
 use crate::lab::Compiler;
-use crate::oracle::sides::Sides;
 use crate::source::{Directive, Token};
-use anyhow::Result;
 use rayon::prelude::*;
 use regex::bytes::Regex;
 
 /// Each costs a build of the whole input.
 const MOST_TRIED: usize = 12;
 
-#[derive(Clone, Debug)]
-pub struct Workaround {
-    /// With nothing of the user's source in it, so that it can go in the archive.
-    pub action: String,
-    /// The same for the user's own eyes.
-    pub advice: String,
-    /// `None` for a flag.
-    pub patch: Option<Vec<u8>>,
-}
-
 pub fn best(
     request: &Request,
-    sides: &Sides,
+    comparison: &Comparison,
     reduced: &Case,
     cures: &[Change],
-) -> Result<Option<Workaround>> {
+) -> Inquiry<Option<Workaround>> {
     let (lab, original) = (request.lab, request.original);
-    let mut seen = sides.sight(lab, original)?;
+    let mut seen = comparison.sight(lab, original)?;
     if let Some(exam) = &mut seen.exam {
-        sides.guard.deepen(lab, Compiler::Nvcc, original, exam)?;
+        comparison.guard.deepen(lab, Compiler::Nvcc, original, exam)?;
     }
-    let guilty = sides.guilty_promises(lab, Compiler::Nvcc, original, &seen)?;
+    let guilty = comparison.guilty_promises(lab, Compiler::Nvcc, original, &seen)?;
     if !guilty.is_empty() {
         let removals: Vec<_> =
             guilty.iter().map(|promise| Change::Remove(promise.token..promise.token + 1)).collect();
         return Ok(Some(in_source(request, &removals, None)));
     }
-    let trial = Trial::new(lab, sides, &seen);
+    let trial = Trial::new(lab, comparison, &seen);
     let tree = original.source.parse();
     // Reduction inlines, so the functions that the result came from are suspects too.
     let survives = |token: &Token| {
@@ -54,21 +45,22 @@ pub fn best(
         cures.iter().filter_map(|cure| carried_back(cure, reduced, original)).collect();
     changes.extend(functions.filter_map(|function| no_inlining(&tree, function)));
     changes.truncate(MOST_TRIED);
-    let works = |side, case: &Case| matches!(trial.run(side, case), Ok(Cell::Right));
+    let works = |build, case: &Case| matches!(trial.run(build, case), Ok(Cell::Right));
     let fault = format!(
         "a fault of CUDA {} on {} (NVIDIA bug: ______)",
-        sides.bad.toolkit.version, sides.bad.arch
+        comparison.bad.toolkit.version, comparison.bad.arch
     );
-    if let Some(change) =
-        changes.into_par_iter().find_first(|change| works(&sides.bad, &change.applied(original)))
+    if let Some(change) = changes
+        .into_par_iter()
+        .find_first(|change| works(&comparison.bad, &change.applied(original)))
     {
         return Ok(Some(in_source(request, &[change], Some(&fault))));
     }
     let flags = FLAGS[1..]
         .par_iter()
-        .filter(|flag| sides.bad.executor.card().is_some() || !is_for_ptxas(flag));
+        .filter(|flag| comparison.bad.executor.witnesses(Witness::Ptxas) || !is_for_ptxas(flag));
     let flag = flags.find_first(|flag| {
-        matches!(trial.run(&sides.bad.with_flags(&[flag]), original), Ok(Cell::Right))
+        matches!(trial.run(&comparison.bad.with_flags(&[flag]), original), Ok(Cell::Right))
     });
     crate::process::stop_if_interrupted()?;
     Ok(flag.map(|flag| Workaround {

@@ -3,32 +3,38 @@
 use super::experiments::{Trial, is_for_ptxas};
 use super::verdict::Evidence;
 use super::{Cell, Cures, Diagnosis, Request, Row, Table, listings, toolkits};
+use crate::answer::{Inquiry, reached};
 use crate::case::Case;
+use crate::executor::Witness;
+use crate::experiment::{
+    Build, Comparison, Difference, Doubt, Doubts, Sighting, Stage, marked_build, sanitizer,
+};
 use crate::lab::{Compiler, Lab};
-use crate::oracle::compare::Difference;
-use crate::oracle::side::Side;
-use crate::oracle::sides::{Sides, Sighting, Stage};
-use crate::oracle::{answered, marks, sanitizer};
+use crate::ptx::Feature;
 use crate::toolkit::flags;
-use anyhow::Result;
 
 const DETERMINISM_RUNS: usize = 100;
 /// Each run that faults or hangs costs a process.
 const COSTLY_RUNS: usize = 5;
 
-pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> Result<Diagnosis> {
-    let (lab, bad) = (request.lab, &sides.bad);
-    let mut seen = sides.sight_ahead(lab, case)?;
+pub fn diagnose(
+    request: &Request,
+    comparison: &Comparison,
+    case: &Case,
+    cures: Cures,
+) -> Inquiry<Diagnosis> {
+    let (lab, bad) = (request.lab, &comparison.bad);
+    let mut seen = comparison.sight_ahead(lab, case)?;
     if let Some(exam) = &mut seen.exam {
-        sides.guard.deepen(lab, Compiler::Nvcc, case, exam)?;
+        comparison.guard.deepen(lab, Compiler::Nvcc, case, exam)?;
     }
-    let trial = Trial::new(lab, sides, &seen);
+    let trial = Trial::new(lab, comparison, &seen);
     let (mut diagnosis, mut further) = (Diagnosis::default(), Diagnosis::default());
     let (essential, thorough) = rayon::join(
-        || weigh(&trial, sides, (case, &seen), &cures, &mut diagnosis),
+        || weigh(&trial, comparison, (case, &seen), &cures, &mut diagnosis),
         || {
             if request.is_thorough {
-                explore(request, &trial, sides, (case, &seen), &mut further)
+                explore(request, &trial, comparison, (case, &seen), &mut further)
             } else {
                 Ok(())
             }
@@ -71,52 +77,37 @@ pub fn diagnose(request: &Request, sides: &Sides, case: &Case, cures: Cures) -> 
 /// What the verdict rests on.
 fn weigh(
     trial: &Trial,
-    sides: &Sides,
+    comparison: &Comparison,
     (case, seen): (&Case, &Sighting),
     cures: &Cures,
     diagnosis: &mut Diagnosis,
-) -> Result<()> {
-    let (lab, bad) = (trial.lab, &sides.bad);
-    let stage = sides.stage(lab, case, seen)?;
+) -> Inquiry<()> {
+    let (lab, bad) = (trial.lab, &comparison.bad);
+    let stage = comparison.stage(lab, case, seen)?;
     let unoptimised = bad.with_flags(&["-G"]);
     let twin = trial.row("unoptimised build (-G)", &unoptimised, case)?;
-    let (repeats, is_steady) = determinism(lab, sides, case, seen)?;
-    let tree = case.source.parse();
-    let is_unchecked = |promise: &marks::Promise| {
-        marks::beginning(&tree, promise).is_none()
-            && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
-    };
+    let (repeats, is_steady) = determinism(lab, comparison, case, seen)?;
     let evidence = Evidence {
         stage,
-        hazards: seen.exam.as_ref().map(|exam| exam.hazards.clone()),
+        doubts: doubts(lab, case, seen, cures)?,
         // On a card the twin could have the same back-end fault, so the interpreter is asked too.
         is_one_program: twin.cell == Cell::Right
             || trial.run(&unoptimised.interpreted(), case)? == Cell::Right,
         is_steady,
         is_native: bad.executor.is_native(bad.arch),
-        guilty: sides
+        guilty: comparison
             .guilty_promises(lab, Compiler::Nvcc, case, seen)?
             .into_iter()
             .map(|promise| promise.pointer)
             .collect(),
-        needs_loose_floats: needs_loose_floats(lab, sides, case, seen)?,
-        has_unchecked_promise: marks::promises(&case.source).iter().any(is_unchecked)
-            || seen.bad.flags.iter().any(|flag| flag == "-restrict"),
-        may_lack_alignment: match (&seen.difference, &seen.exam) {
-            (Difference::Faults { .. }, Some(exam)) => {
-                exam.is_misaligned_in(lab, case, &seen.bad)?
-            }
-            _ => false,
-        },
-        may_be_between_nans: seen.difference.may_be_between_nans()
-            && seen.exam.as_ref().is_some_and(|exam| exam.built.ptx.has_float_arithmetic()),
+        needs_loose_floats: needs_loose_floats(lab, comparison, case, seen)?,
     };
     (diagnosis.verdict, diagnosis.reason) = evidence.verdict();
     let wrong = || Cell::Wrong(seen.difference.to_string());
     let (name, ptx) = match stage {
         Stage::Ptx => (
             "ptx",
-            if bad.executor.card().is_some() {
+            if bad.executor.witnesses(Witness::Ptxas) {
                 trial.run(&bad.interpreted(), case)?
             } else {
                 wrong()
@@ -125,9 +116,9 @@ fn weigh(
         Stage::Machine => ("machine", Cell::Right),
         Stage::Unknown => ("unknown", Cell::NotRun("the interpreter cannot run it".into())),
     };
-    let cubin = match bad.executor.card() {
-        Some(_) => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
-        None => Row {
+    let cubin = match bad.executor.witnesses(Witness::Ptxas) {
+        true => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
+        false => Row {
             what: "optimised cubin".into(),
             cell: Cell::NotRun("there is no GPU".into()),
             note: String::new(),
@@ -144,43 +135,78 @@ fn weigh(
     if let Some(exam) = &seen.exam {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
         diagnosis.checks.extend(
-            (!exam.hazards.is_unmarked)
+            (!exam.doubts.has(Doubt::Unmarked))
                 .then(|| "the marked build's: signed overflow and `__restrict__` promises".into()),
         );
     }
     Ok(())
 }
 
-/// With --rtol, or flags that ask for it, the builds are free to round differently.
-fn needs_loose_floats(lab: &Lab, sides: &Sides, case: &Case, seen: &Sighting) -> Result<bool> {
-    let unoptimised = seen.exam.as_ref().map(|exam| &exam.built);
-    let rounds = unoptimised.into_iter().chain([&seen.bad]).any(|it| it.ptx.has_float_arithmetic());
-    if !rounds || (sides.good.strict_floats && sides.bad.strict_floats) {
-        return Ok(false);
+/// The guard's doubts, and those that depend on how the builds differ.
+fn doubts(lab: &Lab, case: &Case, seen: &Sighting, cures: &Cures) -> Inquiry<Option<Doubts>> {
+    let Some(exam) = &seen.exam else { return Ok(None) };
+    let (tree, mut doubts) = (case.source.parse(), exam.doubts.clone());
+    let is_unchecked = |promise: &marked_build::Promise| {
+        marked_build::beginning(&tree, promise).is_none()
+            && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
+    };
+    let unchecked = marked_build::promises(&case.source).into_iter().filter(is_unchecked);
+    doubts.add_at(Doubt::UncheckedPromise, unchecked.map(|promise| promise.site));
+    if seen.bad.flags.iter().any(|flag| flag == "-restrict") {
+        doubts.add(Doubt::UncheckedPromise, []);
     }
-    let mut strict = sides.clone();
-    for side in [&mut strict.good, &mut strict.bad, &mut strict.guard.side] {
-        (side.strict_floats, side.flags) = (true, flags::strict_floats(&side.flags));
+    if matches!(seen.difference, Difference::Faults { .. })
+        && exam.is_misaligned_in(lab, case, &seen.bad)?
+    {
+        doubts.add(Doubt::Alignment, []);
     }
-    Ok(answered(strict.sight(lab, case))?.is_none())
+    if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
+        doubts.add(Doubt::NanBits, []);
+    }
+    Ok(Some(doubts))
 }
 
-fn determinism(lab: &Lab, sides: &Sides, case: &Case, seen: &Sighting) -> Result<(Row, bool)> {
-    let bad = &sides.bad;
+/// With --rtol, or flags that ask for it, the builds are free to round differently.
+fn needs_loose_floats(
+    lab: &Lab,
+    comparison: &Comparison,
+    case: &Case,
+    seen: &Sighting,
+) -> Inquiry<bool> {
+    let unoptimised = seen.exam.as_ref().map(|exam| &exam.built);
+    let rounds =
+        unoptimised.into_iter().chain([&seen.bad]).any(|it| it.ptx.has(Feature::FloatArithmetic));
+    if !rounds || (comparison.good.strict_floats && comparison.bad.strict_floats) {
+        return Ok(false);
+    }
+    let mut strict = comparison.clone();
+    for build in [&mut strict.good, &mut strict.bad, &mut strict.guard.build] {
+        (build.strict_floats, build.flags) = (true, flags::strict_floats(&build.flags));
+    }
+    Ok(reached(strict.sight(lab, case))?.is_none())
+}
+
+fn determinism(
+    lab: &Lab,
+    comparison: &Comparison,
+    case: &Case,
+    seen: &Sighting,
+) -> Inquiry<(Row, bool)> {
+    let bad = &comparison.bad;
     let runs = if matches!(seen.difference, Difference::Faults { .. } | Difference::Hangs) {
         COSTLY_RUNS
     } else {
         DETERMINISM_RUNS
     };
     let what = format!("{runs} runs");
-    if bad.executor.card().is_none() {
+    if bad.executor.is_deterministic() {
         let cell =
             Cell::NotRun("there is no GPU, and an interpreter's repeats are no evidence".into());
         return Ok((Row { what, cell, note: String::new() }, true));
     }
-    let run = |_| Sides::difference(lab, bad, (case, &seen.bad), &seen.reference, (0, 1));
+    let run = |_| Comparison::difference(lab, bad, (case, &seen.bad), &seen.reference, (0, 1));
     let wrong: Vec<_> =
-        (0..runs).map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        (0..runs).map(run).collect::<Inquiry<Vec<_>>>()?.into_iter().flatten().collect();
     let is_same = |other: &Difference| match (other, &seen.difference) {
         (Difference::Value(a), Difference::Value(b))
             if a.element.is_float() && (&a.buffer, a.index) == (&b.buffer, b.index) =>
@@ -210,29 +236,29 @@ fn determinism(lab: &Lab, sides: &Sides, case: &Case, seen: &Sighting) -> Result
 fn explore(
     request: &Request,
     trial: &Trial,
-    sides: &Sides,
+    comparison: &Comparison,
     (case, seen): (&Case, &Sighting),
     diagnosis: &mut Diagnosis,
-) -> Result<()> {
-    let (lab, bad) = (request.lab, &sides.bad);
+) -> Inquiry<()> {
+    let (lab, bad) = (request.lab, &comparison.bad);
     let survey = || {
         toolkits::survey(request, &bad.toolkit, |toolkit| {
-            trial.run(&Side { toolkit: toolkit.clone(), ..bad.clone() }, case)
+            trial.run(&Build { toolkit: toolkit.clone(), ..bad.clone() }, case)
         })
     };
-    let flags_and_listings = || -> Result<_> {
+    let flags_and_listings = || -> Inquiry<_> {
         let flags = trial.flags(bad, case)?;
         // The nearer the right build is to the wrong one, the shorter the diff.
         let milder =
             flags.rows.iter().find(|row| row.cell == Cell::Right && is_for_ptxas(&row.what));
-        let control = sides
+        let control = comparison
             .control
             .clone()
             .filter(|control| matches!(trial.run(control, case), Ok(Cell::Right)));
         let nearest = milder
             .map(|row| bad.with_flags(&[&row.what]))
             .or(control)
-            .unwrap_or(sides.good.clone());
+            .unwrap_or(comparison.good.clone());
         Ok((flags, listings::listings(lab, case, &nearest, bad)?))
     };
     let ((logs, flags), (survey, architectures)) = rayon::join(

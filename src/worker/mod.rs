@@ -9,14 +9,13 @@ mod serve;
 mod slots;
 mod ssh;
 
-pub use pool::{Answer, Pool};
+pub use pool::{Pool, Response};
 pub use relay::relay;
 pub use serve::{replay, serve};
 pub use ssh::Remote;
 
+use crate::driver::Card;
 use crate::execution::{Outcome, Plan};
-use crate::gpu::Card;
-use crate::toolkit::{Compiled, Ptx, nvrtc};
 use serde::{Deserialize, Serialize};
 use std::io::Read;
 
@@ -28,7 +27,8 @@ pub const RELAY_COMMAND: &str = "__relay";
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    Compile(nvrtc::Job),
+    /// A job and its result are bytes that only the compiler's own module reads.
+    Compile(#[serde(with = "serde_bytes")] Vec<u8>),
     ListCards,
     /// Apart from `Run`, so that the slow start of a context does not count against a kernel.
     Open(u32),
@@ -41,7 +41,7 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Compiled(Compiled<Ptx>),
+    Compiled(#[serde(with = "serde_bytes")] Vec<u8>),
     Cards(Vec<Card>),
     Opened,
     Ran(Outcome),

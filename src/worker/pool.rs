@@ -19,7 +19,7 @@ const MOST_REQUESTS: usize = 2000;
 const START_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(serde::Serialize, serde::Deserialize)]
-pub enum Answer {
+pub enum Response {
     Reply(Reply),
     TimedOut,
     Died,
@@ -46,10 +46,10 @@ impl Worker {
         Ok(Self { group: Some(group), child, socket, stdout, requests: 0, _scratch: scratch })
     }
 
-    fn ask(&mut self, request: &Request, limit: Duration) -> Result<Answer> {
+    fn ask(&mut self, request: &Request, limit: Duration) -> Result<Response> {
         self.requests += 1;
         if self.socket.write_all(&frame(request)?).is_err() {
-            return Ok(Answer::Died);
+            return Ok(Response::Died);
         }
         let start = Instant::now();
         self.socket.set_read_timeout(Some(TICK))?;
@@ -62,11 +62,11 @@ impl Worker {
                 _ => break,
             }
             if start.elapsed() > limit {
-                return Ok(Answer::TimedOut);
+                return Ok(Response::TimedOut);
             }
         }
         self.socket.set_read_timeout(None)?;
-        let Ok(mut reply) = unframe(&mut self.socket) else { return Ok(Answer::Died) };
+        let Ok(mut reply) = unframe(&mut self.socket) else { return Ok(Response::Died) };
         match &mut reply {
             Reply::Trouble(trouble) => bail!("{trouble}"),
             Reply::Ran(Outcome::Finished { printed, .. }) => {
@@ -74,7 +74,7 @@ impl Worker {
             }
             _ => {}
         }
-        Ok(Answer::Reply(reply))
+        Ok(Response::Reply(reply))
     }
 }
 
@@ -97,13 +97,13 @@ impl Pool {
         Self { greeting, workers: Slots::new(most) }
     }
 
-    pub fn ask(&self, request: &Request, limit: Duration) -> Result<Answer> {
+    pub fn ask(&self, request: &Request, limit: Duration) -> Result<Response> {
         process::stop_if_interrupted()?;
         let mut slot = self.workers.take();
         let answer = self.hire(&mut slot.held).and_then(|worker| worker.ask(request, limit));
         let sound = match &answer {
-            Ok(Answer::Reply(Reply::Ran(outcome))) => matches!(outcome, Outcome::Finished { .. }),
-            Ok(Answer::Reply(_)) => true,
+            Ok(Response::Reply(Reply::Ran(outcome))) => matches!(outcome, Outcome::Finished { .. }),
+            Ok(Response::Reply(_)) => true,
             _ => false,
         };
         slot.held.take_if(|worker| !sound || worker.requests >= MOST_REQUESTS);
@@ -116,7 +116,7 @@ impl Pool {
             None => {
                 let worker = slot.insert(Worker::start()?);
                 if let Some(greeting) = &self.greeting
-                    && !matches!(worker.ask(greeting, START_LIMIT)?, Answer::Reply(_))
+                    && !matches!(worker.ask(greeting, START_LIMIT)?, Response::Reply(_))
                 {
                     bail!("a worker process did not start");
                 }

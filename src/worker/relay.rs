@@ -2,7 +2,7 @@
 //!
 //! Time limits are kept here, beside the GPU, so that a slow link cannot pass for a slow kernel.
 
-use super::{Answer, Pool, Request, frame, unframe};
+use super::{Pool, Request, Response, frame, unframe};
 use anyhow::Result;
 use std::io::Write;
 use std::sync::mpsc;
@@ -15,7 +15,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(1800);
 
 /// Which GPU, if any, a request is for, and how long it may take.
 pub type Errand<R = Request> = (Option<u32>, R, Duration);
-pub type Relayed = Result<Answer, String>;
+pub type Relayed = Result<Response, String>;
 
 pub fn relay() -> Result<()> {
     let mut link = std::io::stdout();

@@ -4,7 +4,7 @@
 
 use super::relay::{BANNER, Errand, Relayed};
 use super::slots::Slots;
-use super::{Answer, RELAY_COMMAND, Request, frame, unframe};
+use super::{RELAY_COMMAND, Request, Response, frame, unframe};
 use crate::process::{self, Group, TICK};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::fs::File;
@@ -119,7 +119,7 @@ impl Remote {
         Self { host: host.to_owned(), ordinal, links: Slots::new(most_links) }
     }
 
-    pub fn ask(&self, request: &Request, limit: Duration) -> Result<Answer> {
+    pub fn ask(&self, request: &Request, limit: Duration) -> Result<Response> {
         let errand: Errand<&Request> = (self.ordinal, request, limit);
         let (host, mut trouble) = (&self.host, anyhow!("it was not tried"));
         let mut slot = self.links.take();

@@ -15,12 +15,13 @@ pub use race::{Contest, Touch};
 pub use shadow::{Note, Shadow, Value, flow};
 
 use super::program::{NO_SITE, Program, SiteId};
-use super::{Liberty, limits, ptx};
+use super::{Liberty, limits};
 use crate::execution::{Finding, Kind, Outcome, Site};
+use crate::ptx;
 use history::Manner;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 /// Numbers its members in the order met.
 type Interned<T> = IndexSet<T, FxBuildHasher>;
@@ -52,7 +53,8 @@ pub struct Report<'p> {
     known: FxHashSet<(Kind, [SiteId; 2], Option<u32>)>,
     /// One for each site.
     wrapped: Vec<bool>,
-    pub liberties: BTreeSet<Liberty>,
+    pub went_wild: bool,
+    pub liberties: BTreeMap<Liberty, Vec<Site>>,
 }
 
 impl<'p> Checker<'p> {
@@ -63,7 +65,8 @@ impl<'p> Checker<'p> {
             findings: Vec::new(),
             known: FxHashSet::default(),
             wrapped: vec![false; program.sites.len()],
-            liberties: BTreeSet::new(),
+            went_wild: false,
+            liberties: BTreeMap::new(),
         };
         Self {
             report,
@@ -119,6 +122,11 @@ impl Report<'_> {
         outcome
     }
 
+    pub fn take_liberty(&mut self, liberty: Liberty, site: SiteId) {
+        let program = self.program;
+        self.liberties.entry(liberty).or_insert_with(|| program.sites_of([site, NO_SITE]));
+    }
+
     pub fn has_race(&self) -> bool {
         self.findings.iter().any(|found| matches!(found.kind, Kind::SharedRace | Kind::GlobalRace))
     }
@@ -155,7 +163,7 @@ impl Report<'_> {
             Object::Shared(index) => self.program.shared.get(index).map(|shared| &shared.name),
             Object::Global(index) => self.program.globals.get(index).map(|global| &global.name),
         };
-        match name.map(|name| ptx::demangle(name)) {
+        match name.map(|name| ptx::names::readable(name)) {
             None => "a heap allocation".into(),
             Some(name) => format!("`{}`", name.rsplit("::").next().unwrap_or(&name)),
         }

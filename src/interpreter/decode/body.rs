@@ -5,8 +5,8 @@ use super::scope::{Binding, Scopes};
 use super::source::Cursor;
 use super::{Linker, registers};
 use crate::interpreter::ops::Watch;
-use crate::interpreter::program::{Body, Function, GlobalKind, Instr, Operand, Rare, Slot, Source};
-use crate::interpreter::ptx::{self, Lexer, Parsed, Token, Variable};
+use crate::interpreter::program::{Body, Function, GlobalKind, Instr, Operand, Slot, Slow, Source};
+use crate::ptx::{self, Lexer, Parsed, Token, Variable};
 use rustc_hash::FxHashMap;
 
 pub struct Decoder<'l, 'a> {
@@ -58,7 +58,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
     while lexer.peek() != Token::End {
         decoder.in_asm = lexer.in_asm;
         if let Err(what) = decoder.statement(&mut lexer) {
-            decoder.emit_rare(Rare::Refuse(what));
+            decoder.emit_rare(Slow::Refuse(what));
             lexer.skip_statement();
         }
     }
@@ -85,8 +85,8 @@ impl<'a> Decoder<'_, 'a> {
         self.linker.program.sources.push(Source { site, own, in_operator, expanded: false });
     }
 
-    pub fn emit_rare(&mut self, rare: Rare) {
-        self.emit(Instr::Rare(Box::new(rare)));
+    pub fn emit_rare(&mut self, slow: Slow) {
+        self.emit(Instr::Slow(Box::new(slow)));
     }
 
     fn signature(&mut self, text: &ptx::Function<'a>) -> Parsed<()> {
@@ -224,7 +224,7 @@ impl<'a> Decoder<'_, 'a> {
         }
         if let Err(why) = args.and_then(|args| self.instruction(&opcode, &args)) {
             let why = if why.is_empty() { why } else { format!(" ({why})") };
-            self.emit_rare(Rare::Refuse(format!("the instruction `{opcode}`{why}")));
+            self.emit_rare(Slow::Refuse(format!("the instruction `{opcode}`{why}")));
         }
         lexer.skip_statement();
         self.scopes.next_register = first_temporary;
@@ -292,7 +292,7 @@ impl<'a> Decoder<'_, 'a> {
 
     fn finish(mut self) -> Function {
         self.end_run();
-        self.emit_rare(Rare::FellOff);
+        self.emit_rare(Slow::FellOff);
         for &(at, scope, label) in &self.unresolved {
             let found = self.scopes.outwards(scope).find_map(|up| self.labels.get(&(up, label)));
             match (&mut self.linker.program.code[at], found) {
@@ -301,14 +301,14 @@ impl<'a> Decoder<'_, 'a> {
                 }
                 (Instr::JumpTable { targets, .. }, Some(&found)) => targets.push(found),
                 (instr, _) => {
-                    *instr = Instr::Rare(Box::new(Rare::Refuse(format!("no label `{label}`"))));
+                    *instr = Instr::Slow(Box::new(Slow::Refuse(format!("no label `{label}`"))));
                 }
             }
         }
         // Each local reaches up to the next, also where that one's address is never taken.
         if let Some(depot) = self.depot {
-            let named = self.linker.module.locals.get(self.depot_name).into_iter().flatten();
-            for &start in named.filter(|&&start| start < depot.size) {
+            let named = self.linker.ptx.locals(self.depot_name).iter().map(|local| local.start);
+            for start in named.filter(|start| (1..depot.size).contains(start)) {
                 self.local_address(depot, start);
             }
         }

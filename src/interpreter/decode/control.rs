@@ -3,19 +3,19 @@
 use super::body::Decoder;
 use super::operand::{Arg, LONG, WORD, unknown, wrong_operands};
 use super::scope::Binding;
-use crate::interpreter::program::{Call, Instr, Operand, Rare, Slot};
-use crate::interpreter::ptx::{Literal, Parsed};
+use crate::interpreter::program::{Call, Instr, Operand, Slot, Slow};
+use crate::ptx::{Literal, Parsed};
 
 impl<'a> Decoder<'_, 'a> {
     pub fn control(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        let rare = match (name, words, args) {
+        let slow = match (name, words, args) {
             ("call", [] | ["uni"], _) => return self.call(args),
             ("ret", [] | ["uni"], []) => {
                 self.emit(Instr::Return);
                 return Ok(());
             }
-            ("exit", [], []) => Rare::Exit,
-            ("trap" | "brkpt", [], []) => Rare::Trap,
+            ("exit", [], []) => Slow::Exit,
+            ("trap" | "brkpt", [], []) => Slow::Trap,
             ("brx", ["idx"] | ["idx", "uni"], [index, Arg::Name(table, 0)]) => {
                 let index = self.value(index, WORD)?;
                 let (at, scope) = (self.here(), self.scopes.current);
@@ -30,22 +30,22 @@ impl<'a> Decoder<'_, 'a> {
                     [Arg::Literal(Literal::Integer(align @ 0..=65536))] => *align as usize,
                     _ => return wrong_operands(),
                 };
-                Rare::Alloca { dst: self.register(dst)?, size: self.value(size, LONG)?, align }
+                Slow::Alloca { dst: self.register(dst)?, size: self.value(size, LONG)?, align }
             }
-            ("stacksave", ["u64"], [dst]) => Rare::StackSave { dst: self.register(dst)? },
-            ("stackrestore", ["u64"], [src]) => Rare::StackRestore { src: self.value(src, LONG)? },
+            ("stacksave", ["u64"], [dst]) => Slow::StackSave { dst: self.register(dst)? },
+            ("stackrestore", ["u64"], [src]) => Slow::StackRestore { src: self.value(src, LONG)? },
             ("createpolicy", _, [dst, ..]) => {
                 self.emit(Instr::Mov { dst: self.register(dst)?, src: Operand::constant(0) });
                 return Ok(());
             }
             ("nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "applypriority", ..) => {
-                Rare::Nothing
+                Slow::Nothing
             }
             // Launches never overlap here.
-            ("griddepcontrol", ["wait" | "launch_dependents"], []) => Rare::Nothing,
+            ("griddepcontrol", ["wait" | "launch_dependents"], []) => Slow::Nothing,
             _ => return unknown(),
         };
-        self.emit_rare(rare);
+        self.emit_rare(slow);
         Ok(())
     }
 

@@ -5,9 +5,9 @@ use super::body::Decoder;
 use super::operand::{Arg, LONG, WORD, unknown};
 use crate::interpreter::ops::mbarrier;
 use crate::interpreter::program::{
-    Access, Atomic, Instr, Operand, Order, Pure, Rare, Reg, SINK, Scope, Space, Strength, Update,
+    Access, Atomic, Instr, Operand, Order, Pure, Reg, SINK, Scope, Slow, Space, Strength, Update,
 };
-use crate::interpreter::ptx::Parsed;
+use crate::ptx::Parsed;
 use std::rc::Rc;
 
 impl<'a> Decoder<'_, 'a> {
@@ -40,7 +40,7 @@ impl<'a> Decoder<'_, 'a> {
                 let src = [Operand::register(state)].into();
                 self.emit(Instr::Store { access: Access { address, ..plain }, src });
             }
-            (["inval"], [_]) => self.emit_rare(Rare::Nothing),
+            (["inval"], [_]) => self.emit_rare(Slow::Nothing),
             ([how @ ("arrive" | "arrive_drop")], [dst, to, count @ ..]) => {
                 let count = count
                     .first()
@@ -73,6 +73,6 @@ impl<'a> Decoder<'_, 'a> {
         let shared: Rc<Pure> = Rc::new(mbarrier::arrival(drops).into());
         let update = Update::Apply { global: shared.clone(), shared };
         let elements = vec![(dst, [count; 2])];
-        self.emit_rare(Rare::Atomic(Atomic { access, elements, update, rechecks: false }));
+        self.emit_rare(Slow::Atomic(Atomic { access, elements, update, rechecks: false }));
     }
 }

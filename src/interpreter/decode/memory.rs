@@ -4,11 +4,11 @@ use super::body::Decoder;
 use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use super::scope::Binding;
 use crate::interpreter::program::{
-    Access, Atomic, Instr, Operand, Order, Pure, Rare, Reg, SINK, Scope, Space, Strength, Update,
+    Access, Atomic, Instr, Operand, Order, Pure, Reg, SINK, Scope, Slow, Space, Strength, Update,
     Window,
 };
-use crate::interpreter::ptx::{self, Literal, Parsed};
 use crate::interpreter::{address, ops};
+use crate::ptx::{self, Literal, Parsed};
 
 /// The modifiers that memory instructions have in common.
 struct Modifiers<'w> {
@@ -194,7 +194,7 @@ impl<'a> Decoder<'_, 'a> {
         let elements = dst.into_iter().zip(operands).collect();
         let access = modifiers.access(self.address(to)?);
         let rechecks = matches!(modifiers.rest[0], "cas" | "min" | "max" | "and" | "or");
-        self.emit_rare(Rare::Atomic(Atomic { access, elements, update, rechecks }));
+        self.emit_rare(Slow::Atomic(Atomic { access, elements, update, rechecks }));
         Ok(())
     }
 
@@ -207,7 +207,7 @@ impl<'a> Decoder<'_, 'a> {
                 _ => return unknown(),
             }
         }
-        self.emit_rare(Rare::Fence(scope));
+        self.emit_rare(Slow::Fence(scope));
         Ok(())
     }
 
@@ -215,7 +215,7 @@ impl<'a> Decoder<'_, 'a> {
     pub fn copy(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let hints = match words {
             ["async", "commit_group" | "wait_group" | "wait_all"] => {
-                self.emit_rare(Rare::Nothing);
+                self.emit_rare(Slow::Nothing);
                 return Ok(());
             }
             ["async", "ca" | "cg", "shared" | "shared::cta", "global", hints @ ..] => hints,
@@ -241,7 +241,7 @@ impl<'a> Decoder<'_, 'a> {
             |address, space| Access { address, space, element: 4, size, needed: size, order };
         let to = access(self.address(to)?, Space::Shared);
         let from = access(self.address(from)?, Space::Global);
-        self.emit_rare(Rare::Copy { to, from, filled });
+        self.emit_rare(Slow::Copy { to, from, filled });
         Ok(())
     }
 
@@ -272,7 +272,7 @@ impl<'a> Decoder<'_, 'a> {
         let space = if space == "shared::cluster" { "shared" } else { space };
         let (Some(window), [dst, address]) = (window(space), args) else { return unknown() };
         let (dst, address) = (self.register(dst)?, self.value(address, LONG)?);
-        self.emit_rare(Rare::IsSpace { dst, address, window });
+        self.emit_rare(Slow::IsSpace { dst, address, window });
         Ok(())
     }
 }

@@ -16,18 +16,22 @@ use super::address::{self, Layout};
 use super::program::{
     Body, Builtin, Function, Global, GlobalKind, Program, Pure, Shared, SharedKind,
 };
-use super::ptx::{self, Lexer, Module, Parsed, Token, Variable};
 use super::{Settings, limits, ops};
 use crate::execution::Plan;
+use crate::ptx::{self, Lexer, Module, Parsed, Ptx, Token, Variable};
 use rustc_hash::FxHashMap;
 use source::Sites;
 use std::rc::Rc;
 
-pub fn decode(text: &str, plan: &Plan, settings: &Settings) -> Parsed<Program> {
+pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
     let Settings { is_displaced, ref user_files, .. } = *settings;
     let layout = if is_displaced { Layout::DISPLACED } else { Layout::default() };
-    let module = Module::parse(text).map_err(|what| format!("PTX with {what}"))?;
+    let module = Module::parse(&ptx.text);
+    if let Some(what) = &module.unreadable {
+        return Err(format!("PTX with {what}"));
+    }
     let mut linker = Linker {
+        ptx,
         module: &module,
         program: Program { is_debug: module.debug, layout, ..Program::default() },
         sites: Sites::new(&module.files, user_files),
@@ -45,6 +49,7 @@ pub fn decode(text: &str, plan: &Plan, settings: &Settings) -> Parsed<Program> {
 
 /// Gives each function and variable its place when it is first named.
 struct Linker<'a> {
+    ptx: &'a Ptx,
     module: &'a Module<'a>,
     program: Program,
     sites: Sites<'a>,
@@ -59,7 +64,7 @@ struct Linker<'a> {
 }
 
 fn defined_elsewhere(symbol: &str) -> String {
-    let name = ptx::demangle(symbol);
+    let name = ptx::names::readable(symbol);
     format!("`{name}`, which another source defines (name that source after `--`, with -rdc=true)")
 }
 
@@ -118,7 +123,7 @@ impl<'a> Linker<'a> {
             ("malloc", None) => Body::Builtin(Builtin::Malloc),
             ("free", None) => Body::Builtin(Builtin::Free),
             (_, None) if name.starts_with("_Z") => Body::Refused(defined_elsewhere(name)),
-            (_, None) => Body::Refused(format!("a call of `{}`", ptx::demangle(name))),
+            (_, None) => Body::Refused(format!("a call of `{}`", ptx::names::readable(name))),
             _ if declared.needs_cluster => Body::Refused("thread block clusters".into()),
             _ => {
                 self.undecoded.push((index, declared));

@@ -5,7 +5,7 @@ use super::scope::Binding;
 use crate::interpreter::address;
 use crate::interpreter::ops::Input;
 use crate::interpreter::program::{FRAME, Instr, Operand, Reg, SINK, SharedKind, Slot, Special};
-use crate::interpreter::ptx::{self, Lexer, Literal, Parsed, Token, Variable};
+use crate::ptx::{self, Lexer, Literal, Parsed, Token, Variable};
 
 pub const PREDICATE: Input = Input::Bits(1);
 pub const WORD: Input = Input::Bits(32);

@@ -1,7 +1,7 @@
 //! What can be learnt from how a decoded function uses its registers.
 
 use crate::interpreter::program::{
-    Atomic, Barrier, Collective, FIXED_REGISTERS, Instr, Operand, Rare, Reg, Slot,
+    Atomic, Barrier, Collective, FIXED_REGISTERS, Instr, Operand, Reg, Slot, Slow,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -126,45 +126,45 @@ fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
         Instr::Store { access, src } => name(each, src.iter_mut().chain([&mut access.address]), []),
         Instr::Call(call) => name(each, [&mut call.target], []),
         Instr::Jump { .. } | Instr::Return => {}
-        Instr::Rare(rare) => visit_rare(rare, each),
+        Instr::Slow(slow) => visit_rare(slow, each),
     }
 }
 
-fn visit_rare(rare: &mut Rare, each: &mut impl FnMut(&mut Reg, Role)) {
-    match rare {
-        Rare::Compute { dst, src, .. } => name(each, src, [dst]),
-        Rare::Pack { dst, parts, .. } => name(each, parts, [dst]),
-        Rare::Unpack { parts, src, .. } => name(each, [src], parts),
-        Rare::StackSave { dst } | Rare::ActiveMask { dst } => {
+fn visit_rare(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
+    match slow {
+        Slow::Compute { dst, src, .. } => name(each, src, [dst]),
+        Slow::Pack { dst, parts, .. } => name(each, parts, [dst]),
+        Slow::Unpack { parts, src, .. } => name(each, [src], parts),
+        Slow::StackSave { dst } | Slow::ActiveMask { dst } => {
             name(each, [], [dst]);
         }
-        Rare::IsSpace { dst, address: src, .. } | Rare::Alloca { dst, size: src, .. } => {
+        Slow::IsSpace { dst, address: src, .. } | Slow::Alloca { dst, size: src, .. } => {
             name(each, [src], [dst]);
         }
-        Rare::StackRestore { src } => name(each, [src], []),
-        Rare::Atomic(Atomic { access, elements, .. }) => {
+        Slow::StackRestore { src } => name(each, [src], []),
+        Slow::Atomic(Atomic { access, elements, .. }) => {
             let operands = elements.iter_mut().flat_map(|(_, operands)| operands);
             name(each, operands.chain([&mut access.address]), []);
             name(each, [], elements.iter_mut().map(|(dst, _)| dst));
         }
-        Rare::Copy { to, from, filled } => {
+        Slow::Copy { to, from, filled } => {
             name(each, [&mut to.address, &mut from.address, filled], [])
         }
-        Rare::Collective(Collective { mask, dst, predicate, src, .. }) => {
+        Slow::Collective(Collective { mask, dst, predicate, src, .. }) => {
             name(each, src.iter_mut().chain([mask]), [dst, predicate]);
         }
-        Rare::Barrier(Barrier { number, threads, reduction, .. }) => {
+        Slow::Barrier(Barrier { number, threads, reduction, .. }) => {
             name(each, threads.iter_mut().chain([number]), []);
             if let Some((_, dst, predicate)) = reduction {
                 name(each, [predicate], [dst]);
             }
         }
-        Rare::Fence(_)
-        | Rare::Nothing
-        | Rare::Exit
-        | Rare::Trap
-        | Rare::FellOff
-        | Rare::Refuse(_) => {}
+        Slow::Fence(_)
+        | Slow::Nothing
+        | Slow::Exit
+        | Slow::Trap
+        | Slow::FellOff
+        | Slow::Refuse(_) => {}
     }
 }
 

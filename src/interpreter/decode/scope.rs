@@ -2,7 +2,7 @@
 
 use crate::interpreter::limits;
 use crate::interpreter::program::{FIXED_REGISTERS, Operand, Reg, Slot};
-use crate::interpreter::ptx::{Parsed, Variable};
+use crate::ptx::{Parsed, Variable};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]

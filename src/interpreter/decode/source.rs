@@ -2,7 +2,7 @@
 
 use crate::execution::Site;
 use crate::interpreter::program::{NO_SITE, SITE_BITS, SiteId};
-use crate::interpreter::ptx::{Lexer, Parsed, Token};
+use crate::ptx::{Lexer, Parsed, Token};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::{Component, Path};
 

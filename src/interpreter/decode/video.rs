@@ -3,7 +3,7 @@
 use super::body::Decoder;
 use super::operand::{Arg, wrong_operands};
 use crate::interpreter::program::Operand;
-use crate::interpreter::ptx::Parsed;
+use crate::ptx::Parsed;
 
 /// The register's name and the selector.
 pub fn selector<'a>(arg: &Arg<'a>) -> Option<(&'a str, &'a str)> {

@@ -5,7 +5,7 @@ use super::grid::Schedule;
 use super::step::{Core, Pause};
 use super::word::{Registers, byte_mask};
 use super::{Running, Word};
-use crate::execution::{Finding, Kind, Outcome};
+use crate::execution::{Kind, Outcome};
 use crate::interpreter::address::{self, Target};
 use crate::interpreter::check::{Note, Object, Touch, Value};
 use crate::interpreter::program::{Access, Operand, Reg, Space, Strength};
@@ -168,9 +168,12 @@ impl<W: Word> Core<'_, '_, W> {
             format!("{verb} {} byte{}", access.size, if access.size == 1 { "" } else { "s" });
         let Some(Bounds { object, offset, size, .. }) = self.bounds(access.space, address) else {
             let place = match self.machine.layout.resolve(address) {
-                Target::Local { .. } => "in a local variable that no longer exists".into(),
-                _ if address < 1 << 16 => "through a null pointer".into(),
-                _ => format!("at {address:#x}, {}", Finding::NO_OBJECT),
+                Target::Local { .. } => "in a local variable that no longer exists",
+                _ if address < 1 << 16 => "through a null pointer",
+                _ => {
+                    return self
+                        .wild_fault(&format!("{deed} at {address:#x}, where there is no object"));
+                }
             };
             return self.fault(Kind::OutOfBounds, &format!("{deed} {place}"));
         };

@@ -10,7 +10,7 @@ use super::{Machine, Running, Word, refused};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::check::{ThreadId, coordinate};
 use crate::interpreter::limits;
-use crate::interpreter::program::{NO_SITE, Program, Rare, SharedKind, low_bits};
+use crate::interpreter::program::{NO_SITE, Program, SharedKind, Slow, low_bits};
 
 /// What the system sets aside at the start of each block's shared memory.
 const RESERVED_BYTES: usize = 1024;
@@ -146,13 +146,13 @@ impl<'p, W: Word> Block<'p, W> {
                 thread.fuel = SLICE;
                 self.warps[warp].yielded |= bit;
             }
-            (Pause::ActiveMask, Some(Rare::ActiveMask { dst })) => {
+            (Pause::ActiveMask, Some(Slow::ActiveMask { dst })) => {
                 self.warps[warp].ask_for_mask(lane, *dst)
             }
-            (Pause::Collective, Some(Rare::Collective(collective))) => {
+            (Pause::Collective, Some(Slow::Collective(collective))) => {
                 self.meet(machine, warp, lane, collective)
             }
-            (Pause::Barrier, Some(Rare::Barrier(barrier))) => {
+            (Pause::Barrier, Some(Slow::Barrier(barrier))) => {
                 self.arrive(machine, warp, lane, barrier)
             }
             (Pause::Exit, _) => self.exit(machine, warp, lane),

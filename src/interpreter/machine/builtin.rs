@@ -5,7 +5,7 @@ use super::region::Region;
 use super::step::Core;
 use super::word::byte_mask;
 use super::{Running, Word, refused};
-use crate::execution::{Finding, Kind};
+use crate::execution::Kind;
 use crate::interpreter::address::{self, Target};
 use crate::interpreter::check::{Object, Value};
 use crate::interpreter::limits;
@@ -98,7 +98,7 @@ impl<W: Word> Core<'_, '_, W> {
                 machine.checker.forget(&mut freed.history);
                 Ok(())
             }
-            _ => Err(self.fault(Kind::OutOfBounds, Finding::NO_ALLOCATION)),
+            _ => Err(self.wild_fault("frees what is not a live allocation")),
         }
     }
 

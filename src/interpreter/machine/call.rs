@@ -4,10 +4,11 @@ use super::step::Core;
 use super::thread::Frame;
 use super::word::Registers;
 use super::{Running, Word, refused};
-use crate::execution::{Finding, Kind};
+use crate::execution::Kind;
 use crate::interpreter::check::{Note, Value};
+use crate::interpreter::limits;
 use crate::interpreter::program::{Body, FRAME, Instr, Slot, ZERO};
-use crate::interpreter::{limits, ptx};
+use crate::ptx;
 use std::hash::BuildHasher;
 
 /// The widest access. Local memory ends on a multiple of it, so a widened load stays inside.
@@ -29,7 +30,7 @@ impl<W: Word> Core<'_, '_, W> {
         let index =
             self.machine.layout.function_index(self.decisive(target, u64::MAX, "as a function"));
         let Some((index, function)) = index.and_then(|at| Some((at, functions.get(at)?))) else {
-            return Err(self.fault(Kind::OutOfBounds, Finding::NO_FUNCTION));
+            return Err(self.wild_fault("calls through a pointer to no function"));
         };
         if let Body::Builtin(builtin) = function.body {
             return self.builtin(builtin, call);
@@ -154,7 +155,8 @@ impl<W: Word> Core<'_, '_, W> {
         if shadow.undefined == u64::MAX && shadow.note == Note::FROM_REGISTER {
             // One finding is enough.
             *word = W::of(Value::defined(bits));
-            let deed = || format!("leaves `{}` without returning a value", ptx::demangle(name));
+            let deed =
+                || format!("leaves `{}` without returning a value", ptx::names::readable(name));
             self.report(Kind::MissingReturn, deed);
         }
     }

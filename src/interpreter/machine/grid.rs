@@ -3,8 +3,9 @@
 use super::block::Block;
 use super::{Machine, Running, Word, refused};
 use crate::execution::Launch;
+use crate::interpreter::limits;
 use crate::interpreter::program::{Program, SharedKind};
-use crate::interpreter::{limits, ptx};
+use crate::ptx;
 
 /// Rounds after which another block starts even though those under way seem busy.
 const PATIENCE: u64 = 16;
@@ -125,7 +126,7 @@ impl<'p, W: Word> Machine<'p, W> {
         if let Some(objection) = objection {
             return refused(format!(
                 "a launch of `{}` with {objection}",
-                ptx::demangle(&launch.entry)
+                ptx::names::readable(&launch.entry)
             ));
         }
         function.entry().or_else(refused)?;

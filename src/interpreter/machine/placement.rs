@@ -57,7 +57,7 @@ impl<W: Word> Core<'_, '_, W> {
     fn depends_on_placement(&mut self) {
         // The toolkit's code looks at alignment only to choose between equal ways.
         if self.source().own {
-            self.machine.checker.report.liberties.insert(Liberty::Placement);
+            self.take_liberty(Liberty::Placement);
         }
     }
 

@@ -154,7 +154,7 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 Instr::Call(_) => return Ok(Pause::Call),
                 Instr::Return => return Ok(Pause::Return),
-                Instr::Rare(rare) => match self.rare(registers, rare)? {
+                Instr::Slow(slow) => match self.slow_path(registers, slow)? {
                     None => continue,
                     Some(pause) => return Ok(pause),
                 },
@@ -203,6 +203,19 @@ impl<W: Word> Core<'_, '_, W> {
         let report = &mut self.machine.checker.report;
         let detail = format!("{} {deed}", report.thread(self.thread.actor.id));
         Box::new(report.fault(kind, sites, detail))
+    }
+
+    /// As `fault`, for an address that leads to no object or function.
+    #[cold]
+    pub fn wild_fault(&mut self, deed: &str) -> Box<Outcome> {
+        self.machine.checker.report.went_wild = true;
+        self.fault(Kind::OutOfBounds, deed)
+    }
+
+    #[cold]
+    pub fn take_liberty(&mut self, liberty: Liberty) {
+        let site = self.site();
+        self.machine.checker.report.take_liberty(liberty, site);
     }
 
     /// The bits of a value that must be defined. `role` completes "is used ...".
@@ -282,7 +295,7 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Watch::Shift if b.bits as u32 >= pure.bits.into() => self.wide_shift(pure, b),
             Watch::Zeros if a.bits | b.bits == 1 << (pure.bits - 1) && a.bits != b.bits => {
-                self.machine.checker.report.liberties.insert(Liberty::SignOfZero);
+                self.take_liberty(Liberty::SignOfZero);
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use super::word::Word;
 use crate::interpreter::check::{Actor, ThreadId, Value};
-use crate::interpreter::program::{Instr, NO_SITE, Program, Rare, SiteId, Slot};
+use crate::interpreter::program::{Instr, NO_SITE, Program, SiteId, Slot, Slow};
 use std::ops::Range;
 
 /// Instructions after which a thread lets the others run, whatever it is doing.
@@ -131,9 +131,9 @@ impl<W: Word> Thread<W> {
 
     /// The instruction that it has paused at, unless that is an everyday one.
     #[inline(always)]
-    pub fn paused_at<'p>(&self, program: &'p Program) -> Option<&'p Rare> {
+    pub fn paused_at<'p>(&self, program: &'p Program) -> Option<&'p Slow> {
         match program.code.get(self.pc.wrapping_sub(1))? {
-            Instr::Rare(rare) => Some(rare),
+            Instr::Slow(slow) => Some(slow),
             _ => None,
         }
     }

@@ -1,0 +1,117 @@
+//! One way to build and run a case: a toolkit, an architecture, flags and an executor.
+
+use crate::answer::{Early, Inquiry, Obstacle, unfit};
+use crate::case::Case;
+use crate::execution::{Outcome, Plan};
+use crate::executor::{self, Code, Executor, Terms};
+use crate::lab::{Compiler, Lab};
+use crate::ptx::{Arch, Ptx};
+use crate::toolkit::{Toolkit, Unit, flags};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A kernel that runs for longer on a GPU counts as endless.
+const GPU_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, serde::Serialize)]
+pub struct Build {
+    pub toolkit: Toolkit,
+    pub arch: Arch,
+    /// Added to the case's own.
+    pub flags: Vec<String>,
+    pub executor: Arc<dyn Executor>,
+    /// Contraction and fast maths are off, so that every build rounds alike.
+    pub strict_floats: bool,
+}
+
+pub struct Built {
+    pub ptx: Ptx,
+    pub plan: Plan,
+    pub flags: Vec<String>,
+}
+
+impl Build {
+    pub fn with_flags(&self, more: &[&str]) -> Self {
+        let flags = self.flags.iter().cloned().chain(more.iter().map(|flag| (*flag).to_owned()));
+        Self { flags: flags.collect(), ..self.clone() }
+    }
+
+    pub fn interpreted(&self) -> Self {
+        Self { executor: executor::interpreter(), ..self.clone() }
+    }
+
+    /// All that nvcc is given, but for the architecture.
+    pub fn all_flags(&self, case: &Case) -> Vec<String> {
+        let mut all = flags::optimised(&case.flags);
+        if self.strict_floats {
+            all = flags::strict_floats(&all);
+        }
+        all = flags::overridden(&all, &self.flags);
+        if flags::is_debug(&all) { flags::unoptimised(&all) } else { all }
+    }
+
+    pub fn compile(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<Built> {
+        self.compile_unit(lab, compiler, case, case.unit(self.arch, self.all_flags(case)))
+    }
+
+    pub fn compile_unit(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        unit: Unit,
+    ) -> Inquiry<Built> {
+        let compiled = case.language.build(lab, (&self.toolkit, compiler), case, &unit)?;
+        let ptx = compiled.map_err(|log| Early::CannotTell(self.refusal(case, log)))?;
+        let plan =
+            case.setup.plan(&ptx).or_else(|why| unfit(format!("{why:#}; mend the launch file")))?;
+        Ok(Built { ptx, plan, flags: unit.flags })
+    }
+
+    fn refusal(&self, case: &Case, log: String) -> Obstacle {
+        let (name, version, arch) = (&case.name, &self.toolkit.version, self.arch);
+        if self.toolkit.lacks(arch) {
+            let advice = format!(
+                "CUDA {version} does not build for {arch}; name another with --toolkit, or \
+                 fetch one with `reduce toolkit install`"
+            );
+            return Obstacle::Unbuilt { advice, log: String::new() };
+        }
+        let advice = format!(
+            "{name} does not compile for {arch} with CUDA {version}. Give the flags that it \
+             needs after `--`, or use --oracle compiler-crash if the compiler is at fault."
+        );
+        Obstacle::Unbuilt { advice, log }
+    }
+
+    /// Empty if the executor runs the PTX itself.
+    pub fn cubin(&self, lab: &Lab, built: &Built) -> Inquiry<Vec<u8>> {
+        let (arch, executor) = (self.arch, &*self.executor);
+        lab.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?.or_else(|log| {
+            let name = executor.name();
+            let advice =
+                format!("ptxas cannot assemble the {arch} PTX for the {name}; try --run-on cpu");
+            Err(Early::CannotTell(Obstacle::Unassembled { advice, log }))
+        })
+    }
+
+    /// `budget` is in thread-instructions, and does not bind a GPU.
+    pub fn run(&self, lab: &Lab, built: &Built, budget: u64) -> Inquiry<Outcome> {
+        let code = Code { ptx: &built.ptx, cubin: &self.cubin(lab, built)? };
+        let terms = Terms { budget, time: GPU_LIMIT, is_displaced: false };
+        match lab.run(&*self.executor, &code, &built.plan, terms)? {
+            Outcome::Refused(why) => unfit(format!("cannot run {}: {why}", self.describe())),
+            outcome => Ok(outcome),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        self.executor.describe(self.arch)
+    }
+
+    /// Tells the builds of a comparison apart.
+    pub fn title(&self) -> String {
+        let flags = self.flags.iter().map(|flag| format!(" {flag}")).collect::<String>();
+        format!("CUDA {} -arch={}{flags}", self.toolkit.version, self.arch)
+    }
+}

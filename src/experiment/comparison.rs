@@ -1,0 +1,334 @@
+//! A good and a bad build, and what can be learnt of a case by comparing them.
+
+use super::marked_build::Promise;
+use super::{Build, Built, Difference, Examination, Guard, Reference, Tolerance, sanitizer};
+use crate::answer::{Early, Inquiry, OwnFault, does_not_show, fail, no_answer, reached, unfit};
+use crate::case::Case;
+use crate::execution::Outcome;
+use crate::executor::Witness;
+use crate::lab::{Compiler, Lab};
+use crate::process::has_spare_threads;
+use crate::ptx::Feature;
+use crate::search::Depth;
+use rayon::prelude::*;
+use serde::Serialize;
+
+/// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
+pub const BUDGET_ALONE: u64 = 1 << 32;
+pub const BUDGET_BESIDE_GPU: u64 = 1 << 28;
+/// GPU runs at the start, to see whether the fault comes and goes.
+pub const FIRST_RUNS: u32 = 50;
+
+/// Where the right answer is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Stage {
+    /// The optimised PTX already means something else.
+    Ptx,
+    /// The optimised PTX is right, and the card's run of it is not.
+    Machine,
+    /// The interpreter cannot run the optimised PTX.
+    Unknown,
+}
+
+/// What is compared. It never changes during a reduction.
+#[derive(Clone, Serialize)]
+pub struct Comparison {
+    pub good: Build,
+    pub bad: Build,
+    /// An architecture on which the input is right.
+    pub control: Option<Build>,
+    pub guard: Guard,
+    pub tolerance: Tolerance,
+}
+
+/// All that one test saw.
+pub struct Sighting {
+    /// `None` where the interpreter cannot run the case.
+    pub exam: Option<Examination>,
+    pub reference: Reference,
+    pub bad: Built,
+    pub difference: Difference,
+}
+
+impl Sighting {
+    /// How far from the expected value the wrong float might have been, and still be right.
+    pub fn slack(&self, case: &Case) -> f64 {
+        let Difference::Value(wrong) = &self.difference else { return 0.0 };
+        let buffer = case.setup.buffers.get_index_of(&wrong.buffer).unwrap_or(0);
+        self.reference.slack(buffer, wrong.element, wrong.element.decode(wrong.expected).real())
+    }
+}
+
+impl Comparison {
+    pub fn first_budget(&self) -> u64 {
+        if self.bad.executor.outruns_the_guard() { BUDGET_BESIDE_GPU } else { BUDGET_ALONE }
+    }
+
+    /// The checked run, or `None` if the case is beyond it and a GPU can go on without.
+    pub fn examine(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        budget: u64,
+    ) -> Inquiry<Option<Examination>> {
+        self.if_valid(self.guard.examine(lab, compiler, case, budget)?)
+    }
+
+    fn if_valid(&self, exam: Examination) -> Inquiry<Option<Examination>> {
+        if exam.is_beyond_the_interpreter()
+            && self.bad.executor.outruns_the_guard()
+            && self.guard.faults(&exam).is_empty()
+        {
+            return Ok(None);
+        }
+        self.guard.require_valid(&exam).map(|()| Some(exam))
+    }
+
+    /// The right answer. With `Depth::Screen`, the guard's own run serves where it can.
+    pub fn reference(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        exam: Option<&Examination>,
+        depth: Depth,
+    ) -> Inquiry<Reference> {
+        let checked = exam.map(|exam| exam.reference(lab, case, self.tolerance)).transpose()?;
+        let is_exact = exam.is_some_and(|exam| !exam.built.ptx.has(Feature::Approximation));
+        let is_same_build =
+            self.good.interpreted().all_flags(case) == self.guard.build.all_flags(case);
+        let serves = is_same_build
+            && (!self.good.executor.witnesses(Witness::Ptxas)
+                || (depth == Depth::Screen && is_exact));
+        if let Some(checked) = checked.clone().filter(|_| serves) {
+            return Ok(checked);
+        }
+        let built = self.good.compile(lab, compiler, case)?;
+        let run =
+            || match self.good.run(lab, &built, exam.map_or(BUDGET_ALONE, Examination::budget))? {
+                Outcome::Finished { buffers, printed } => Ok((buffers, printed)),
+                Outcome::Endless if !self.good.executor.is_deterministic() => {
+                    return no_answer("the good build does not end");
+                }
+                other => {
+                    return unfit(format!(
+                        "the good build ({}) gives no answer: {other:?}",
+                        self.good.title()
+                    ));
+                }
+            };
+        let (buffers, printed) = run()?;
+        Ok(match checked {
+            Some(checked) => checked.with_values(buffers, printed),
+            // Repeats on the card are all that can show what the schedule decides.
+            None => Reference::new(
+                &case.setup,
+                (buffers, printed),
+                &[run()?.0, run()?.0],
+                self.tolerance,
+            ),
+        })
+    }
+
+    /// How `build`'s build differs from the right answer, in up to `repeats` runs.
+    pub fn difference(
+        lab: &Lab,
+        build: &Build,
+        (case, built): (&Case, &Built),
+        reference: &Reference,
+        (budget, repeats): (u64, u32),
+    ) -> Inquiry<Option<Difference>> {
+        for _ in 0..if build.executor.is_deterministic() { 1 } else { repeats } {
+            if let Some(difference) =
+                reference.difference(&case.setup, &build.run(lab, built, budget)?)
+            {
+                return Ok(Some(difference));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A first look at a case, with nvcc and with nothing known of it.
+    pub fn sight(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
+        self.compare(lab, case, || {
+            self.guard.examine(lab, Compiler::Nvcc, case, self.first_budget())
+        })
+    }
+
+    /// Whether the builds differ. It parses nothing, so it suits a source of any size.
+    pub fn glance(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
+        let examine = || self.guard.glance(lab, Compiler::Nvcc, case, self.first_budget());
+        self.compare(lab, case, examine).map(drop)
+    }
+
+    fn compare(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        examine: impl FnOnce() -> Inquiry<Examination> + Send,
+    ) -> Inquiry<Sighting> {
+        let (exam, bad) = rayon::join(examine, || self.bad.compile(lab, Compiler::Nvcc, case));
+        let exam = self.if_valid(exam?)?;
+        let (bad, reference) =
+            (bad?, self.reference(lab, Compiler::Nvcc, case, exam.as_ref(), Depth::Full)?);
+        let limits = (exam.as_ref().map_or(BUDGET_ALONE, Examination::budget), FIRST_RUNS);
+        match Self::difference(lab, &self.bad, (case, &bad), &reference, limits)? {
+            Some(difference) => Ok(Sighting { exam, reference, bad, difference }),
+            None => does_not_show(self.why_not(&bad, &reference)),
+        }
+    }
+
+    /// The same, for a caller that goes on to the marked build and the control.
+    pub fn sight_ahead(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
+        rayon::join(|| self.sight(lab, case), || self.build_ahead(lab, Compiler::Nvcc, case)).0
+    }
+
+    /// Puts every build of a full test in the cache, side by side.
+    pub fn build_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
+        if !has_spare_threads() {
+            return;
+        }
+        let good = Build { executor: self.good.executor.clone(), ..self.guard.build.clone() };
+        let prepare = |build: &&Build| {
+            drop(build.compile(lab, compiler, case).map(|built| build.cubin(lab, &built)))
+        };
+        rayon::scope(|scope| {
+            scope.spawn(|_| self.guard.build_marks_ahead(lab, compiler, case));
+            scope.spawn(|_| self.bad.executor.warm_up());
+            [Some(&good), Some(&self.bad), self.control.as_ref()]
+                .par_iter()
+                .flatten()
+                .for_each(prepare);
+        });
+    }
+
+    fn why_not(&self, bad: &Built, reference: &Reference) -> String {
+        let (arch, ran) = (self.bad.arch, self.bad.describe());
+        let mut why = format!(
+            "the fault does not show: {} and {} agree ({ran}).",
+            self.good.title(),
+            self.bad.title()
+        );
+        if self.bad.executor.is_native(arch) {
+            why += " Try the toolkit and the flags of the build that fails.";
+        } else {
+            why += &format!(
+                " The PTX is right. A fault of the back end (ptxas, the driver or the card) needs an {arch} card to show."
+            );
+        }
+        if self.bad.strict_floats && bad.ptx.has(Feature::FloatArithmetic) {
+            why += " Contraction and fast maths were off; --rtol or --atol keeps them on.";
+        }
+        if reference.has_accidental_values || reference.has_accidental_text {
+            why += " What an address or a clock decides was not compared.";
+        }
+        why
+    }
+
+    pub fn stage(&self, lab: &Lab, case: &Case, seen: &Sighting) -> Inquiry<Stage> {
+        let Some(exam) = &seen.exam else { return Ok(Stage::Unknown) };
+        if !self.bad.executor.witnesses(Witness::Ptxas) {
+            return Ok(Stage::Ptx);
+        }
+        Ok(match self.difference_in_ptx(lab, (case, &seen.bad), exam, &seen.reference)? {
+            Some(Some(_)) => Stage::Ptx,
+            Some(None) => Stage::Machine,
+            None => Stage::Unknown,
+        })
+    }
+
+    /// How the bad build's PTX differs in the interpreter; the outer `None` if it cannot run there.
+    pub fn difference_in_ptx(
+        &self,
+        lab: &Lab,
+        bad: (&Case, &Built),
+        exam: &Examination,
+        reference: &Reference,
+    ) -> Inquiry<Option<Option<Difference>>> {
+        // The interpreter is held to its own reference: its approximations are not the card's.
+        let Outcome::Finished { buffers, printed } = exam.run.outcome.clone() else {
+            return Ok(None);
+        };
+        let reference = reference.clone().with_values(buffers, printed);
+        Ok(reached(Self::difference(
+            lab,
+            &self.bad.interpreted(),
+            bad,
+            &reference,
+            (exam.budget(), 1),
+        ))?)
+    }
+
+    /// The broken promises without which the case is right: one, if one is enough.
+    pub fn guilty_promises(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        seen: &Sighting,
+    ) -> Inquiry<Vec<Promise>> {
+        let Some(exam) = seen.exam.as_ref().filter(|exam| !exam.broken.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let singles = exam.broken.chunks(1).filter(|_| exam.broken.len() > 1);
+        for promises in singles.chain([&exam.broken[..]]) {
+            let without = case.edited(&promises.iter().map(Promise::removal).collect::<Vec<_>>());
+            let built = self.bad.compile(lab, compiler, &without)?;
+            if Self::difference(
+                lab,
+                &self.bad,
+                (&without, &built),
+                &seen.reference,
+                (exam.budget(), FIRST_RUNS),
+            )?
+            .is_none()
+            {
+                return Ok(promises.to_vec());
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    pub fn sanitize(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<()> {
+        let build = Build { executor: self.bad.executor.clone(), ..self.guard.build.clone() };
+        let logs = sanitizer::of_build(lab, &build, &build.compile(lab, compiler, case)?)?;
+        match logs.iter().find(|log| log.is_clean != Some(true)) {
+            Some(log) if log.is_clean.is_some() => {
+                Err(Early::OwnFault(OwnFault::Sanitizer(log.text.clone())))
+            }
+            Some(log) => {
+                return no_answer(format!(
+                    "compute-sanitizer's {} did not finish:\n{}",
+                    log.tool, log.text
+                ));
+            }
+            None if logs.is_empty() => fail!(
+                "the interpreter cannot run this, and there is no compute-sanitizer to guard it; put one on PATH"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// In how many of how many runs the fault showed. Runs that fault or hang are slow, and few.
+    pub fn count_shown(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        seen: &Sighting,
+        runs: u32,
+    ) -> Inquiry<(u32, u32)> {
+        let runs = match &seen.difference {
+            _ if self.bad.executor.is_deterministic() => return Ok((1, 1)),
+            Difference::Faults { .. } | Difference::Hangs => 3,
+            _ => runs,
+        };
+        let shows = |_| {
+            Ok(u32::from(
+                Self::difference(lab, &self.bad, (case, &seen.bad), &seen.reference, (0, 1))?
+                    .is_some(),
+            ))
+        };
+        Ok(((0..runs).map(shows).sum::<Inquiry<u32>>()?, runs))
+    }
+}

@@ -1,0 +1,137 @@
+//! What keeps a source from being called valid. The guard lists a case's doubts, the search lets no
+//! candidate gain one, and the verdict blames no compiler while one is left.
+
+use super::Stage;
+use crate::execution::{Kind, Site};
+use crate::interpreter::Liberty;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Doubt {
+    /// A finding of the checker that is too common to be a fault by itself, or that was waived.
+    Finding(Kind),
+    Assumption,
+    UndeclaredAssembly,
+    Approximation,
+    Convergence,
+    ReadOnlyLoad,
+    Liberty(Liberty),
+    /// Arithmetic wrapped in the marked build, at a place that has no mark.
+    Wrap,
+    /// The kernel computes with floats, and the wrong and the right bits are both those of a NaN.
+    NanBits,
+    /// The optimised PTX makes a misaligned access, as it may if a pointer's type promises too much.
+    Alignment,
+    /// The marked build did not compile or run, so what only it can see went unchecked.
+    Unmarked,
+    /// The fault needs a `__restrict__` of a form that the marked build cannot follow.
+    UncheckedPromise,
+    PointerCast,
+    /// By the front end's number for it.
+    Warning(u32),
+}
+
+/// Each doubt of a case, with its places in the source where they are known.
+#[derive(Clone, Debug, Default)]
+pub struct Doubts(BTreeMap<Doubt, Vec<Site>>);
+
+impl Doubt {
+    /// Whether it could explain a right answer that is lost at `stage`.
+    pub fn matters_at(self, stage: Stage) -> bool {
+        // Right PTX has already settled what the source's arithmetic and types mean.
+        let is_about_the_source = match self {
+            Self::Finding(Kind::ExitBeforeBarrier | Kind::AtomicOrder) => return false,
+            Self::Finding(kind) => matches!(kind, Kind::SignedOverflow | Kind::IndeterminateValue),
+            Self::Assumption | Self::UndeclaredAssembly | Self::Wrap => true,
+            Self::PointerCast | Self::Warning(_) => true,
+            _ => false,
+        };
+        !is_about_the_source || stage != Stage::Machine
+    }
+
+    fn breaks_restrict(self) -> bool {
+        matches!(self, Self::Finding(kind) if kind.breaks_restrict())
+    }
+}
+
+impl Doubts {
+    pub fn add(&mut self, doubt: Doubt, sites: impl IntoIterator<Item = Site>) {
+        self.0.entry(doubt).or_default().extend(sites);
+    }
+
+    /// Adds nothing where there is no place.
+    pub fn add_at(&mut self, doubt: Doubt, sites: impl IntoIterator<Item = Site>) {
+        sites.into_iter().for_each(|site| self.add(doubt, [site]));
+    }
+
+    pub fn has(&self, doubt: Doubt) -> bool {
+        self.0.contains_key(&doubt)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Doubt, &[Site])> {
+        self.0.iter().map(|(doubt, sites)| (*doubt, &sites[..]))
+    }
+
+    /// What the search compares. Most real code has a cast, so casts are counted.
+    fn tally(&self) -> impl Iterator<Item = (Doubt, usize)> {
+        self.iter().map(|(it, sites)| (it, if it == Doubt::PointerCast { sites.len() } else { 1 }))
+    }
+
+    /// The first that this has and `allowed` lacks.
+    pub fn gained_over(&self, allowed: &Doubts) -> Option<Doubt> {
+        let is_allowed =
+            |doubt, count| allowed.tally().any(|(other, most)| other == doubt && count <= most);
+        self.tally().find(|&(doubt, count)| !is_allowed(doubt, count)).map(|(doubt, _)| doubt)
+    }
+
+    pub fn breaks_restrict(&self) -> bool {
+        self.0.keys().any(|doubt| doubt.breaks_restrict())
+    }
+
+    pub fn forget_broken_promises(&mut self) {
+        self.0.retain(|doubt, _| !doubt.breaks_restrict());
+    }
+}
+
+/// For an oracle's key, which must not change when only the lines do.
+impl Serialize for Doubts {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Vec::from_iter(self.tally()).serialize(serializer)
+    }
+}
+
+/// A clause that can follow "but".
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Finding(kind) => return write!(f, "the checker still finds {kind}"),
+            Self::Assumption => "it has an assumption or an attribute that the compiler takes on trust",
+            Self::UndeclaredAssembly => {
+                "it has inline PTX that does more than it declares (is `volatile` or \"memory\" missing?)"
+            }
+            Self::Approximation => "it has an approximate function, which a compiler may round otherwise",
+            Self::Convergence => "it has an `__activemask()`, whose lanes the compiler may choose",
+            Self::ReadOnlyLoad => "it has an `__ldg`, whose memory nothing may write while the kernel runs",
+            Self::Liberty(Liberty::SignOfZero) => {
+                "it has a minimum or maximum of -0 and +0, of which a compiler may take either"
+            }
+            Self::Liberty(Liberty::Placement) => {
+                "it has arithmetic on the address of a variable, which the compiler may place elsewhere"
+            }
+            Self::Wrap => "it has integer arithmetic that wraps, and may be signed",
+            Self::NanBits => "both results may be NaNs, whose bits are not promised",
+            Self::Alignment => "a pointer may be less aligned than its type promises",
+            Self::Unmarked => {
+                "signed overflow, the bounds of locals and `__restrict__` promises could not be checked in it"
+            }
+            Self::UncheckedPromise => "it needs a `__restrict__` whose promise could not be checked",
+            Self::PointerCast => {
+                "it casts between pointer types, which may break the aliasing rules or write a constant"
+            }
+            Self::Warning(_) => "the compiler warns of undefined behaviour in it",
+        })
+    }
+}

@@ -1,0 +1,306 @@
+//! The guard: a checked run of the unoptimised build, which keeps every candidate a valid program.
+
+use super::marked_build::{self, Promise};
+use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, suspects};
+use crate::answer::{Early, Inquiry, OwnFault, reached, unfit};
+use crate::case::Case;
+use crate::execution::{Finding, Kind, Outcome};
+use crate::interpreter::{Run, Settings};
+use crate::lab::{Compiler, Lab};
+use crate::toolkit::Unit;
+use serde::Serialize;
+use std::str::FromStr;
+
+/// What a `-G` build can hide, and the marked build shows.
+const HIDDEN_FAULTS: [Kind; 2] = [Kind::OutOfBounds, Kind::MissingReturn];
+/// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
+const MOST_STEPS_TO_MARK: u64 = 1 << 24;
+
+/// A finding that the user knows to be benign: `KIND` or `KIND@FILE:LINE`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Waiver {
+    kind: Kind,
+    place: Option<(String, u32)>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Guard {
+    /// A `-G` build in the interpreter.
+    pub build: Build,
+    pub waivers: Vec<Waiver>,
+}
+
+/// A kind of finding, and how a case is checked for it.
+#[derive(Clone, Serialize)]
+pub struct Hazard {
+    pub guard: Guard,
+    pub kind: Kind,
+    /// Only the marked build shows it.
+    pub needs_marks: bool,
+    pub budget: u64,
+}
+
+pub struct Examination {
+    pub built: Built,
+    pub run: Run,
+    pub doubts: Doubts,
+    /// The promises that the marked build found broken.
+    pub broken: Vec<Promise>,
+}
+
+impl FromStr for Waiver {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, place) =
+            text.split_once('@').map_or((text, None), |(kind, place)| (kind, Some(place)));
+        let kinds = || {
+            <Kind as clap::ValueEnum>::value_variants()
+                .iter()
+                .map(Kind::to_string)
+                .collect::<Vec<_>>()
+        };
+        let kind = <Kind as clap::ValueEnum>::from_str(kind, true)
+            .map_err(|_| format!("the kinds are {}", kinds().join(", ")))?;
+        let line = |place: &str| {
+            place
+                .rsplit_once(':')
+                .and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)))
+        };
+        let place =
+            place.map(|place| line(place).ok_or("expected KIND or KIND@FILE:LINE")).transpose()?;
+        Ok(Self { kind, place })
+    }
+}
+
+impl Waiver {
+    fn covers(&self, finding: &Finding) -> bool {
+        let name = |path: &str| crate::source::label(path.rsplit('/').next().unwrap_or(path));
+        let is_at = |(file, line): &(String, u32)| {
+            finding.sites.iter().any(|site| site.line == *line && name(&site.file) == name(file))
+        };
+        self.kind == finding.kind && self.place.as_ref().is_none_or(is_at)
+    }
+}
+
+impl Hazard {
+    pub fn examine(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<Examination> {
+        let mut exam = self.guard.examine(lab, compiler, case, self.budget)?;
+        if self.needs_marks {
+            self.guard.deepen(lab, compiler, case, &mut exam)?;
+        }
+        Ok(exam)
+    }
+}
+
+impl Guard {
+    pub fn new(like: &Build, waivers: &[Waiver]) -> Self {
+        Self { build: like.interpreted().with_flags(&["-G"]), waivers: waivers.to_vec() }
+    }
+
+    /// For a result that has passed under the waivers, and whose lines are about to change.
+    pub fn forget_lines(&mut self) {
+        self.waivers.iter_mut().for_each(|waiver| waiver.place = None);
+    }
+
+    /// The checked run alone. Its doubts are empty, so it can support no verdict.
+    pub fn glance(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        budget: u64,
+    ) -> Inquiry<Examination> {
+        let built = self.build.compile(lab, compiler, case)?;
+        let run = checked_run(lab, case, &built, budget)?;
+        Ok(Examination { built, run, doubts: Doubts::default(), broken: Vec::new() })
+    }
+
+    pub fn examine(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        budget: u64,
+    ) -> Inquiry<Examination> {
+        let Examination { built, run, .. } = self.glance(lab, compiler, case, budget)?;
+        let doubts = suspects::found_in(&case.source, &built.ptx, &run);
+        Ok(Examination { built, run, doubts, broken: Vec::new() })
+    }
+
+    /// Adds what only the marked build can see: signed overflow, broken promises, and the faults
+    /// that folding and inlining hide.
+    pub fn deepen(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        exam: &mut Examination,
+    ) -> Inquiry<()> {
+        let promises = marked_build::promises(&case.source);
+        // A run lists no wrap of a carry chain.
+        let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
+        let may_overflow = is_wide || !exam.run.wraps.is_empty();
+        let attempt = |is_thorough: bool| -> Inquiry<Option<Run>> {
+            let Some(built) = reached(self.marked(lab, compiler, case, is_thorough))? else {
+                return Ok(None);
+            };
+            let budget = exam.run.steps.saturating_mul(100) + 100_000;
+            let run = checked_run(lab, case, &built, budget)?;
+            let is_finished = matches!(run.outcome, Outcome::Finished { .. });
+            let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
+            Ok((is_finished || is_astray).then_some(run))
+        };
+        let (mut run, mut is_unmarked) = (None, false);
+        if may_overflow || marked_build::may_be_blurred(&case.source, &exam.built.ptx) {
+            if may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK {
+                run = attempt(true)?;
+            }
+            is_unmarked = run.is_none();
+            exam.doubts.add_at(Doubt::Wrap, run.iter().flat_map(|run| run.wraps.clone()));
+        }
+        if run.is_none() && !promises.is_empty() {
+            run = attempt(false)?;
+            is_unmarked |= run.is_none();
+        }
+        if is_unmarked {
+            exam.doubts.add(Doubt::Unmarked, []);
+        }
+        for finding in run.into_iter().flat_map(|run| run.findings) {
+            match finding.kind {
+                // The marks branch on every operand, so this one need not reach a result.
+                Kind::Uninitialised => {
+                    exam.doubts.add(Doubt::Finding(Kind::IndeterminateValue), finding.sites)
+                }
+                kind if kind == Kind::SignedOverflow
+                    || kind.breaks_restrict()
+                    || HIDDEN_FAULTS.contains(&kind) =>
+                {
+                    exam.doubts.add(Doubt::Finding(kind), finding.sites.clone());
+                    exam.run.findings.push(finding);
+                }
+                _ => {}
+            }
+        }
+        let is_broken = |promise: &Promise| {
+            exam.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
+        };
+        exam.broken = promises.into_iter().filter(is_broken).collect();
+        Ok(())
+    }
+
+    fn marked(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        is_thorough: bool,
+    ) -> Inquiry<Built> {
+        let unit = Unit {
+            text: marked_build::marked(case, is_thorough),
+            ..case.unit(self.build.arch, self.build.all_flags(case))
+        };
+        self.build.compile_unit(lab, compiler, case, unit)
+    }
+
+    /// Puts the build that `deepen` most often needs in the cache.
+    pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
+        let Ok(built) = self.build.compile(lab, compiler, case) else { return };
+        let is_thorough = marked_build::may_be_blurred(&case.source, &built.ptx);
+        if is_thorough || !marked_build::promises(&case.source).is_empty() {
+            drop(self.marked(lab, compiler, case, is_thorough));
+        }
+    }
+
+    /// The findings that make the source itself the guilty party.
+    pub fn faults<'a>(&self, exam: &'a Examination) -> Vec<&'a Finding> {
+        let is_fault = |finding: &&Finding| {
+            finding.kind.is_fault() && !self.waivers.iter().any(|waiver| waiver.covers(finding))
+        };
+        exam.run.findings.iter().filter(is_fault).collect()
+    }
+
+    /// Goes on only if the run finished with no fault of the source's own.
+    pub fn require_valid(&self, exam: &Examination) -> Inquiry<()> {
+        let faults = self.faults(exam);
+        if !faults.is_empty() {
+            let (findings, went_wild) = (faults.into_iter().cloned().collect(), exam.run.went_wild);
+            return Err(Early::OwnFault(OwnFault::Checked { findings, went_wild }));
+        }
+        let why = match &exam.run.outcome {
+            Outcome::Finished { .. } => return Ok(()),
+            Outcome::Faulted(why) => format!(
+                "the unoptimised build faults, so there is no right answer to compare with: {why}"
+            ),
+            Outcome::Endless => format!(
+                "the unoptimised build has not ended after {} instructions in the interpreter. If it does end, \
+                 make the launch smaller or use a GPU",
+                exam.run.steps
+            ),
+            Outcome::Refused(why) if exam.built.ptx.is_incomplete() => {
+                format!("the kernel uses {why}")
+            }
+            Outcome::Refused(why) => {
+                format!("the interpreter cannot run this: {why}. It needs a GPU (--run-on gpu)")
+            }
+        };
+        unfit(why)
+    }
+}
+
+impl Examination {
+    /// The interpreter gave up, which says nothing against the source.
+    pub fn is_beyond_the_interpreter(&self) -> bool {
+        matches!(self.run.outcome, Outcome::Refused(_) | Outcome::Endless)
+    }
+
+    /// Whether another build of the same case stops at a misaligned access.
+    pub fn is_misaligned_in(&self, lab: &Lab, case: &Case, built: &Built) -> Inquiry<bool> {
+        let findings = checked_run(lab, case, built, self.budget())?.findings;
+        Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
+    }
+
+    /// The right answer, from a run that is valid.
+    pub fn reference(&self, lab: &Lab, case: &Case, tolerance: Tolerance) -> Inquiry<Reference> {
+        let settings =
+            Settings { budget: self.budget(), is_displaced: true, ..Settings::default() };
+        let displaced = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
+        let (
+            Outcome::Finished { buffers, printed },
+            Outcome::Finished { buffers: other, printed: text },
+        ) = (&self.run.outcome, &displaced)
+        else {
+            return unfit(
+                "whether the unoptimised build ends depends on where its objects lie, or on the clock, \
+                 so there is no right answer to compare with. Look for an address that is used as a number",
+            );
+        };
+        let result = (buffers.clone(), printed.clone());
+        Ok(Reference::new(&case.setup, result, &self.run.rescheduled, tolerance)
+            .without_accidents(other, text))
+    }
+
+    /// What a smaller case may spend before it counts as endless.
+    pub fn budget(&self) -> u64 {
+        // Rounded, so that runs of the same code share a cache entry.
+        (self.run.steps.saturating_mul(4) + 100_000).next_power_of_two()
+    }
+}
+
+fn checked_run(lab: &Lab, case: &Case, built: &Built, budget: u64) -> Inquiry<Run> {
+    let user_files = case.source.files();
+    let mut run = lab.interpret(
+        &built.ptx,
+        &built.plan,
+        &Settings { checked: true, budget, user_files: user_files.clone(), is_displaced: false },
+    )?;
+    // nvcc puts its working folder before a name.
+    for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {
+        let ours = user_files
+            .iter()
+            .filter(|file| std::path::Path::new(&site.file).ends_with(file))
+            .max_by_key(|file| file.len());
+        ours.into_iter().for_each(|file| site.file.clone_from(file));
+    }
+    Ok(run)
+}

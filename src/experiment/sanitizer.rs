@@ -1,0 +1,59 @@
+//! compute-sanitizer: the guard for what the interpreter cannot run, and a second opinion.
+
+use super::{Build, Built};
+use crate::answer::Inquiry;
+use crate::executor::Code;
+use crate::lab::Lab;
+use crate::toolkit::Toolkit;
+use crate::{files, process};
+use anyhow::Result;
+use rayon::prelude::*;
+use std::ffi::OsString;
+use std::time::Duration;
+
+const TOOLS: [&str; 4] = ["memcheck", "racecheck", "initcheck", "synccheck"];
+const FOUND: i32 = 86;
+const LIMIT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Log {
+    pub tool: &'static str,
+    /// `None` if the tool did not run to its end.
+    pub is_clean: Option<bool>,
+    #[serde(skip)]
+    pub text: String,
+}
+
+/// Every tool's log for a command, or none if there is no compute-sanitizer.
+pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
+    let Some(sanitizer) = toolkit.program("compute-sanitizer") else { return Ok(Vec::new()) };
+    let run = |tool: &&'static str| {
+        let mut sanitizer = std::process::Command::new(&sanitizer);
+        sanitizer.args([
+            "--tool",
+            tool,
+            "--error-exitcode",
+            &FOUND.to_string(),
+            "--show-backtrace",
+            "device",
+        ]);
+        // Without padding, an overrun lands in the next buffer unseen.
+        sanitizer.args(["--padding", "256"].iter().filter(|_| *tool == "memcheck")).args(command);
+        let run = process::run(&mut sanitizer, LIMIT)?;
+        let (code, text) = (run.status.and_then(|status| status.code()), run.log());
+        let has_summary = text.contains("SUMMARY: 0 ");
+        let is_clean = if code == Some(FOUND) { Some(false) } else { has_summary.then_some(true) };
+        Ok(Log { tool, is_clean, text })
+    };
+    TOOLS.par_iter().map(run).collect()
+}
+
+/// The same for a build's launches. None where its executor cannot be watched.
+pub fn of_build(lab: &Lab, build: &Build, built: &Built) -> Inquiry<Vec<Log>> {
+    let (folder, cubin) = (files::scratch()?, build.cubin(lab, built)?);
+    let code = Code { ptx: &built.ptx, cubin: &cubin };
+    Ok(match build.executor.sanitizable(&code, &built.plan, folder.path())? {
+        Some(command) => of_command(&build.toolkit, &command)?,
+        None => Vec::new(),
+    })
+}

@@ -1,0 +1,312 @@
+//! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
+
+use super::launch::{FirstLook, Origin};
+use crate::answer::{Early, Inquiry, Obstacle, does_not_show, fail};
+use crate::capture::manifest::{self, Ending, Entry, Manifest};
+use crate::capture::pool::Recording;
+use crate::case::{Case, Setup, launch_file};
+use crate::execution::{Buffer, Image, Kind, Outcome};
+use crate::experiment::{Build, Comparison, Difference, Reference};
+use crate::files;
+use crate::interpreter::Settings;
+use crate::lab::{Compiler, Lab};
+use crate::oracle::Started;
+use crate::ptx::{Arch, Feature, Module, Ptx, Usage, names};
+use crate::record::describe::{self, Declarations};
+use crate::toolkit::Unit;
+use anyhow::{Context, Result};
+use indexmap::{IndexMap, IndexSet};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+/// An allocation of this size or more may be a pool.
+const SMALLEST_POOL: usize = 1 << 20;
+/// Thread-instructions. A longer launch keeps its pools whole.
+const DIVISION_BUDGET: u64 = 1 << 28;
+
+/// Captured launches, in order.
+pub struct Captured {
+    folder: PathBuf,
+    entries: Vec<Entry>,
+}
+
+/// A captured launch, fitted to the source.
+struct Replay {
+    setup: Setup,
+    /// One for each of the setup's buffers.
+    results: Option<Vec<Image>>,
+}
+
+/// For each reason, the kernels that it keeps from being replayed.
+#[derive(Default)]
+struct PassedOver<'a>(IndexMap<String, IndexSet<&'a str>>);
+
+impl PassedOver<'_> {
+    /// An application has dozens of kernels from other sources, with names that fill a screen.
+    fn notes(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|(why, kernels)| {
+            let more = match kernels.len() - 1 {
+                0 => String::new(),
+                others => format!(" (the same goes for {others} more)"),
+            };
+            format!("{} is passed over: {why}{more}", kernels[0])
+        })
+    }
+}
+
+impl Captured {
+    /// `path` is a capture's folder, or one of its launch files. `None` for any other file.
+    pub fn at(path: &Path, source: &Path) -> Result<Option<Self>> {
+        let folder = manifest::folder_of(path);
+        if !path.is_dir() && !folder.join(manifest::NAME).is_file() {
+            return Ok(None);
+        }
+        let mut entries = Manifest::read(&folder)?.launches;
+        let is_the_source = |entry: &Entry| {
+            let saved =
+                entry.source.as_ref().and_then(|saved| folder.join(saved).canonicalize().ok());
+            saved.is_some() && saved == source.canonicalize().ok()
+        };
+        if !path.is_dir() {
+            entries.retain(|entry| path.ends_with(&entry.launch_file));
+        } else if entries.iter().any(is_the_source) {
+            // Two of NVRTC's programs can give their kernels one name.
+            entries.retain(is_the_source);
+        }
+        Ok((path.is_dir() || !entries.is_empty()).then_some(Self { folder, entries }))
+    }
+
+    pub fn first_wrong_launch(
+        &self,
+        look: &FirstLook,
+        comparison: &Comparison,
+    ) -> Inquiry<Started> {
+        let FirstLook { lab, forms, .. } = *look;
+        let (mut why_not, mut checked) = (None, 0);
+        let (mut mismatches, mut passed_over) = (Vec::new(), PassedOver::default());
+        for entry in &self.entries {
+            let Entry { number, kernel, .. } = entry;
+            crate::progress::phase(format!("fitting launch {number} to the source"));
+            let (form, replay) = match self.fit(lab, comparison, forms, entry)? {
+                Ok(fitted) => fitted,
+                Err(why) => {
+                    passed_over.0.entry(why).or_default().insert(kernel);
+                    continue;
+                }
+            };
+            let started = look.at(&replay.setup, Origin::Recording);
+            match &started {
+                Ok(_) | Err(Early::DoesNotShow(_)) => {}
+                Err(Early::OwnFault(fault))
+                    if !entry.cut.is_empty()
+                        && fault.findings().iter().any(|f| f.kind == Kind::OutOfBounds) =>
+                {
+                    fail!(
+                        "launch {number}, of {kernel}, goes outside the recorded memory, which is only \
+                         a part of a large allocation. Capture again with a larger --reach"
+                    )
+                }
+                Err(Early::CannotTell(_) | Early::Failed(_)) => return started,
+                Err(Early::OwnFault(fault)) => match (fault.wild_finding(), &entry.ending) {
+                    (Some(finding), Ending::Results(_)) => fail!(
+                        "launch {number}, of {kernel}, ended well on the card, but its replay goes astray ({finding}). \
+                         It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
+                         lies outside its allocation, or a stored function's address. Write a launch file (reduce init)"
+                    ),
+                    _ => return started,
+                },
+            }
+            let mismatch = replay.mismatch(lab, comparison, form, entry)?;
+            checked += 1;
+            match started {
+                Ok(mut started) => {
+                    let found = format!(
+                        "launch {number} of the application, of {kernel}, is the first to go wrong"
+                    );
+                    let matched =
+                        format!("its replay matches the recording from the {}", entry.card);
+                    let notes =
+                        [found, mismatch.unwrap_or(matched)].into_iter().chain(passed_over.notes());
+                    started.notes.splice(0..0, notes);
+                    return Ok(started);
+                }
+                Err(why) => why_not = Some(why),
+            }
+            mismatches.extend(mismatch);
+        }
+        // Later mismatches mostly repeat the first.
+        let notes = mismatches.into_iter().take(1).chain(passed_over.notes());
+        let notes: String = notes.map(|note| format!("\n{note}")).collect();
+        match why_not {
+            Some(why) => {
+                return does_not_show(format!("{why} Launches checked: {checked}.{notes}"));
+            }
+            None => fail!(
+                "no launch in {} can be replayed from this source.{notes}",
+                self.folder.display()
+            ),
+        }
+    }
+
+    /// The inner error says why this launch is not one to replay from this source.
+    fn fit<'a>(
+        &self,
+        lab: &Lab,
+        comparison: &Comparison,
+        forms: &'a [Case],
+        entry: &Entry,
+    ) -> Inquiry<Result<(&'a Case, Replay), String>> {
+        let setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
+        let Some((form, ptx)) = unoptimised(lab, &comparison.guard.build, forms, &setup)? else {
+            return Ok(Err(format!("{} does not define it", forms[0].name)));
+        };
+        let module = Module::parse(&ptx.text);
+        let (usage, kernel) = (Usage::of(&module), &ptx.symbols[0]);
+        let features = usage.features(kernel).into_iter();
+        let mut in_use = features.filter(|&it| it != Feature::GridSync || entry.is_cooperative);
+        if let Some(what) = in_use.find_map(Feature::beyond_a_launch_file) {
+            return Ok(Err(format!("a recording does not cover {what}")));
+        }
+        let variables: HashMap<_, _> =
+            usage.variables().map(|(symbol, _)| (names::readable(symbol), symbol)).collect();
+        let plan_of = |mut setup: Setup| {
+            setup
+                .buffers
+                .retain(|name, buffer| !buffer.is_variable || variables.contains_key(name));
+            let own = setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable);
+            let own = own.map(|(name, _)| variables[name].to_owned());
+            let kernels = setup.launches.iter().map(|_| kernel.clone());
+            let mut named = ptx.clone();
+            named.symbols = kernels.chain(own).collect();
+            setup.plan(&named).with_context(|| {
+                format!("launch {} does not fit this source and its flags", entry.number)
+            })
+        };
+        let plan = plan_of(setup)?;
+        let results = match &entry.ending {
+            Ending::Results(file) => {
+                let after =
+                    plan_of(launch_file::read(&files::inside(&self.folder, file)?)?)?.buffers;
+                let is_same =
+                    after.iter().map(|b| &b.name).eq(plan.buffers.iter().map(|b| &b.name));
+                if !is_same {
+                    fail!("{file} and {} have different buffers", entry.launch_file);
+                }
+                Some(after.into_iter().map(|buffer| buffer.image).collect())
+            }
+            Ending::Failure(_) => None,
+        };
+
+        // A table of functions is the source's to fill: the addresses differ in every build.
+        let used = usage.used_by(kernel);
+        let is_data = |symbol: &str| used.contains(symbol) && !usage.holds_function_address(symbol);
+        let recording =
+            Recording { plan, results }.keeping(|b| b.symbol.as_deref().is_some_and(is_data));
+        let is_pool = |buffer: &Buffer| {
+            let is_large = buffer.image.bytes.len() >= SMALLEST_POOL;
+            buffer.symbol.is_none() && (is_large || entry.cut.contains(&buffer.name))
+        };
+        let settings = Settings { budget: DIVISION_BUDGET, ..Settings::default() };
+        let recording = recording.divided(is_pool, |plan| {
+            Ok(match lab.interpret(&ptx, plan, &settings)?.outcome {
+                Outcome::Finished { buffers, .. } => Some(buffers),
+                _ => None,
+            })
+        })?;
+
+        let declarations = Declarations::of(&module, &usage);
+        let (_, names) = describe::setup_and_names(&recording.plan, &declarations)?;
+        let recording = recording.keeping_only(|index| names[index].is_some());
+        let setup = describe::setup(&recording.plan, &declarations)?;
+        Ok(Ok((form, Replay { setup, results: recording.results })))
+    }
+}
+
+/// The first form of the source that has the kernel, and its PTX.
+fn unoptimised<'a>(
+    lab: &Lab,
+    build: &Build,
+    forms: &'a [Case],
+    setup: &Setup,
+) -> Inquiry<Option<(&'a Case, Ptx)>> {
+    let mut failure = None;
+    for form in forms {
+        let kernel_only = Setup { launches: setup.launches.clone(), ..Setup::default() };
+        let unit =
+            Case { setup: kernel_only, ..form.clone() }.unit(build.arch, build.all_flags(form));
+        // An application launches kernels of many sources, and a probe for each would cost a build.
+        let name = names::readable(&setup.launches[0].kernel);
+        let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
+        let may_be_here = !names::is_nameless(&name)
+            && form.source.tokens.iter().any(|token| token.text == stem || token.text == "##");
+        let bare = Unit { symbols: Vec::new(), ..unit.clone() };
+        let built = match lab.compile(&build.toolkit, Compiler::Nvcc, &bare)? {
+            Ok(_) if may_be_here => lab.compile_shared(&build.toolkit, &unit)?,
+            bare => bare.and_then(|ptx| ptx.with_symbols(&unit.symbols)),
+        };
+        if let Ok(ptx) = built {
+            return Ok(Some((form, ptx)));
+        }
+        match build.compile(lab, Compiler::Nvcc, form) {
+            Ok(_) => return Ok(None),
+            Err(error) => failure = Some(error),
+        }
+    }
+    failure.map_or(Ok(None), Err)
+}
+
+impl Replay {
+    /// How a build like the application's differs from the recording, and what that may mean.
+    fn mismatch(
+        &self,
+        lab: &Lab,
+        comparison: &Comparison,
+        form: &Case,
+        entry: &Entry,
+    ) -> Inquiry<Option<String>> {
+        let Entry { number, card, .. } = entry;
+        let mut build = Build { strict_floats: false, ..comparison.bad.clone() };
+        if build.arch.number != entry.architecture {
+            build.arch = Arch::plain(entry.architecture);
+        }
+        let case = Case { setup: self.setup.clone(), shares_its_build: true, ..form.clone() };
+        let built = build.compile(lab, Compiler::Nvcc, &case);
+        let outcome =
+            match built.and_then(|built| build.run(lab, &built, comparison.first_budget())) {
+                Err(Early::CannotTell(error)) if !matches!(error, Obstacle::Machine(_)) => {
+                    return Ok(Some(format!(
+                        "launch {number} cannot be checked against its recording: {error}"
+                    )));
+                }
+                other => other?,
+            };
+        let difference = match (&self.results, &entry.ending, &outcome) {
+            (Some(results), ..) => {
+                let recorded = (results.clone(), String::new());
+                let reference = Reference::new(&self.setup, recorded, &[], comparison.tolerance);
+                // What kernels print is not recorded.
+                let difference = reference.difference(&self.setup, &outcome);
+                difference
+                    .filter(|d| !matches!(d, Difference::Printed { .. }))
+                    .map(|d| d.to_string())
+            }
+            (_, Ending::Failure(how), Outcome::Finished { .. }) => {
+                Some(format!("it ends well, but there {how}"))
+            }
+            _ => None,
+        };
+        let Some(difference) = difference else { return Ok(None) };
+        let mut text = format!(
+            "the replay of launch {number} ({}) does not match the recording from the {card}: {difference}. \
+             The source, flags or toolkit may not be the application's, or the result may depend on timing",
+            build.describe()
+        );
+        if !build.executor.is_native(build.arch) {
+            let oracle = format!("bad-on-sm{}", entry.architecture);
+            text += &format!(
+                ". If not, it is a fault of the back end: reduce it on such a card, with --oracle {oracle}"
+            );
+        }
+        Ok(Some(text))
+    }
+}

@@ -1,0 +1,164 @@
+//! The oracle's first look at a launch: on a slice of the source where it can be, and on the whole
+//! where it must.
+
+use crate::answer::{Early, Inquiry, Obstacle};
+use crate::case::{Case, Launch, Setup};
+use crate::execution::Outcome;
+use crate::experiment::Comparison;
+use crate::lab::{Compiler, Lab};
+use crate::oracle::{Manner, Question, Started};
+use crate::progress::phase;
+use crate::ptx::names;
+use crate::slice::{self, Binding, Slicer, overloads};
+
+/// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
+const MOST_TO_MARK_WHOLE: usize = 30_000;
+
+pub struct FirstLook<'a> {
+    pub lab: &'a Lab,
+    pub question: &'a Question,
+    /// The forms in which the source may be reduced, best first.
+    pub forms: &'a [Case],
+    /// Only an answer is wanted, so the kernel needs no name that a reproducer could launch.
+    pub is_only_asking: bool,
+}
+
+/// Where a launch comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The user says that it fails, so no build of the whole source need come first.
+    LaunchFile,
+    /// It is one of many, most of them right. They share two builds of the whole source.
+    Recording,
+}
+
+impl FirstLook<'_> {
+    pub fn at(&self, setup: &Setup, origin: Origin) -> Inquiry<Started> {
+        let may_try_next = |early: &Early| match early {
+            Early::CannotTell(Obstacle::Unbuilt { .. }) => true,
+            // A wrong answer that only shows before preprocessing is a macro's doing, and no fault.
+            Early::DoesNotShow(_) => self.question.comparison.is_none(),
+            _ => false,
+        };
+        let mut failure = None;
+        for form in self.forms {
+            let shares_its_build = origin == Origin::Recording;
+            let whole = Case { setup: setup.clone(), shares_its_build, ..form.clone() };
+            let started = match &self.question.comparison {
+                Some(comparison) => self.at_launch(comparison, whole, origin),
+                None => self.ask(whole),
+            };
+            match started {
+                Ok(mut started) => {
+                    started.notes.extend(failure.as_ref().map(why_unexpanded));
+                    return Ok(started);
+                }
+                Err(error) if may_try_next(&error) => failure = Some(error),
+                Err(error) => return Err(error),
+            }
+        }
+        Err(failure.unwrap_or_else(|| anyhow::anyhow!("there is no source").into()))
+    }
+
+    fn ask(&self, case: Case) -> Inquiry<Started> {
+        phase(format!("asking the oracle about {} tokens", case.source.count()));
+        self.question.ask(self.lab, case)
+    }
+
+    fn at_launch(
+        &self,
+        comparison: &Comparison,
+        mut whole: Case,
+        origin: Origin,
+    ) -> Inquiry<Started> {
+        let (slicer, given) =
+            (Slicer::new(self.lab, &comparison.bad), whole.setup.launches.clone());
+        if origin == Origin::Recording {
+            self.glance(comparison, &whole)?;
+        }
+        let named = match slicer.with_nameable_kernels(&whole) {
+            Err(Early::CannotTell(Obstacle::Unnameable(_))) if self.is_only_asking => {
+                return self.ask(whole);
+            }
+            named => named?,
+        };
+        let named = match slicer.with_distinct_kernels(named.clone()) {
+            Err(Early::CannotTell(Obstacle::Unfit(_))) if origin == Origin::Recording => {
+                self.with_cast(comparison, &whole, named)?
+            }
+            distinct => distinct?,
+        };
+        if origin == Origin::LaunchFile {
+            whole = named.clone();
+        }
+        let is_hazard = self.question.manner() == Manner::Checks;
+        let bindings = [Binding::Exact, Binding::Spelling];
+        for binding in bindings.into_iter().filter(|_| slice::is_worthwhile(&named)) {
+            phase(format!("slicing {} tokens", named.source.count()));
+            let Some(slice) = slicer.slice(&named, binding)? else { continue };
+            let slice = overloads::with_plain_kernels(slice, &given);
+            let started = self.ask(slice.clone());
+            let stands = match &started {
+                // Any valid program that two builds disagree on is a finding.
+                Ok(_) if !is_hazard => true,
+                Err(Early::DoesNotShow(_)) if !is_hazard => {
+                    self.glance(comparison, &whole).map(|()| false)?
+                }
+                Ok(_) | Err(Early::DoesNotShow(_) | Early::OwnFault(_)) => {
+                    self.runs_alike(comparison, &whole, &slice)?
+                }
+                Err(Early::CannotTell(Obstacle::Unbuilt { .. })) => false,
+                Err(_) => true,
+            };
+            if stands {
+                return started;
+            }
+        }
+        self.ask(Case { shares_its_build: false, ..named })
+    }
+
+    /// Ends the inquiry where the whole source plainly does not show the fault, or has one of its own.
+    fn glance(&self, comparison: &Comparison, whole: &Case) -> Inquiry<()> {
+        phase(format!("building and running the whole source, of {} tokens", whole.source.count()));
+        match self.question.manner() {
+            Manner::Checks if whole.source.tokens.len() > MOST_TO_MARK_WHOLE => Ok(()),
+            Manner::Checks => self.question.ask(self.lab, whole.clone()).map(drop),
+            _ => comparison.glance(self.lab, whole),
+        }
+    }
+
+    /// A slice that lacks an overload or a specialisation may still compile, and mean something
+    /// else. What it does is held against the source only if the whole does the same.
+    fn runs_alike(&self, comparison: &Comparison, whole: &Case, slice: &Case) -> Inquiry<bool> {
+        phase("checking the slice against the whole source");
+        let run = |case| {
+            let run = comparison
+                .guard
+                .glance(self.lab, Compiler::Nvcc, case, comparison.first_budget())?
+                .run;
+            let findings: Vec<_> = run.findings.into_iter().map(|it| (it.kind, it.sites)).collect();
+            let result = Some(run.outcome).filter(|it| matches!(it, Outcome::Finished { .. }));
+            Inquiry::Ok((result, findings))
+        };
+        Ok(run(whole)? == run(slice)?)
+    }
+
+    /// A recorded kernel's PTX name says which of its overloads it is.
+    fn with_cast(&self, comparison: &Comparison, whole: &Case, mut named: Case) -> Inquiry<Case> {
+        let entries = comparison.guard.build.compile(self.lab, Compiler::Nvcc, whole)?.ptx.symbols;
+        for (Launch { kernel, .. }, entry) in named.setup.launches.iter_mut().zip(entries) {
+            names::with_cast(&entry).into_iter().for_each(|cast| *kernel = cast);
+        }
+        Ok(named)
+    }
+}
+
+fn why_unexpanded(failure: &Early) -> String {
+    let why = match failure {
+        Early::CannotTell(obstacle) => {
+            obstacle.complaint().map_or(obstacle.to_string(), Into::into)
+        }
+        _ => "the fault is gone".into(),
+    };
+    format!("the source is reduced as it stands, with its macros; once preprocessed, {why}")
+}

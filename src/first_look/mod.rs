@@ -1,0 +1,88 @@
+//! The first look at an input: finds the launch and the form of the source in which the oracle sees
+//! the fault.
+
+mod captured;
+mod launch;
+mod program;
+
+use crate::answer::{Early, Inquiry, Obstacle, fail};
+use crate::case::{Setup, launch_file};
+use crate::input::{Input, Reading};
+use crate::lab::Lab;
+use crate::oracle::{Manner, Question, Started};
+use crate::toolkit::{self, flags};
+use captured::Captured;
+use launch::{FirstLook, Origin};
+
+/// What is to become of the case.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Its kernel needs no name that a reproducer could launch.
+    Answer,
+    Reproducer,
+}
+
+/// Further sources with device code become a part of `input`.
+pub fn at(input: &mut Input, lab: &Lab, question: &Question, purpose: Purpose) -> Inquiry<Started> {
+    if let Some(mut joined) = input.joined()?.filter(|_| question.comparison.is_some()) {
+        let started = at_one_source(&mut joined, lab, question, purpose);
+        let is_unbuilt = matches!(started, Err(Early::CannotTell(Obstacle::Unbuilt { .. })));
+        // Sources that do not build as one can still be linked, if their device code stands alone.
+        if flags::is_relocatable(&input.flags) || !is_unbuilt {
+            *input = joined;
+            return started;
+        }
+    }
+    at_one_source(input, lab, question, purpose)
+}
+
+fn reading(question: &Question) -> Reading {
+    let is_for_a_script = question.manner() == Manner::ReadsText;
+    match &question.comparison {
+        Some(builds) => Reading {
+            toolkit: Some(builds.bad.toolkit.clone()),
+            arch: Some(builds.bad.arch),
+            flags: builds.bad.flags.clone(),
+            may_expand: flags::macros(&builds.good.flags) == flags::macros(&builds.bad.flags),
+            is_for_a_script,
+        },
+        None => Reading {
+            toolkit: toolkit::find(question.options.toolkit.as_deref()).ok(),
+            arch: question.target,
+            flags: Vec::new(),
+            may_expand: true,
+            is_for_a_script,
+        },
+    }
+}
+
+fn at_one_source(
+    input: &mut Input,
+    lab: &Lab,
+    question: &Question,
+    purpose: Purpose,
+) -> Inquiry<Started> {
+    let forms = input.forms(&reading(question))?;
+    let look =
+        FirstLook { lab, question, forms: &forms, is_only_asking: purpose == Purpose::Answer };
+    let Some(comparison) = &question.comparison else {
+        return look.at(&Setup::default(), Origin::LaunchFile);
+    };
+    let file = &input.options.file;
+    let beside = file.with_extension("launch.toml");
+    if let Some(path) = input.options.launch.clone().or(beside.is_file().then(|| beside.clone())) {
+        return match Captured::at(&path, file)? {
+            Some(captured) => captured.first_wrong_launch(&look, comparison),
+            None => look.at(&launch_file::read(&path)?, Origin::LaunchFile),
+        };
+    }
+    if !forms[0].source.tokens.windows(2).any(|it| it[0].text == "main" && it[1].text == "(") {
+        fail!(
+            "{} has no main, and there is no {} to say how it is launched. Draft one with: reduce init {}",
+            input.name,
+            beside.display(),
+            shlex::try_quote(&file.to_string_lossy())?
+        );
+    }
+    program::at(input, &look, comparison)
+}

@@ -1,0 +1,159 @@
+//! Compiles and runs on behalf of the oracles, through the cache and the workers.
+
+use crate::cache::{self, Cache};
+use crate::execution::{Outcome, Plan};
+use crate::executor::{Code, Executor, Terms};
+use crate::exit::NoAnswer;
+use crate::interpreter::{self, Run, Settings};
+use crate::ptx::{Arch, Ptx};
+use crate::toolkit::{Compiled, CrossReferences, Toolkit, Unit, flags};
+use crate::worker::{Pool, Reply, Request, Response};
+use anyhow::Result;
+use serde::Serialize;
+use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+const COMPILE_LIMIT: Duration = Duration::from_secs(600);
+/// Results larger than this are quicker to compute again than to store for every candidate.
+const LARGEST_CACHED_PLAN: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compiler {
+    Nvrtc,
+    Nvcc,
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub compiles: AtomicU64,
+    pub cache_hits: AtomicU64,
+}
+
+pub struct Lab {
+    pub cache: Cache,
+    pub counters: Counters,
+    /// Workers that have loaded NVRTC, by toolkit and by whether they make debug builds.
+    compilers: Mutex<HashMap<cache::Key, Arc<Pool>>>,
+}
+
+fn is_worth_caching(plan: &Plan) -> bool {
+    plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).sum::<usize>() <= LARGEST_CACHED_PLAN
+}
+
+impl Lab {
+    pub fn new(cache: Cache) -> Self {
+        Self { cache, counters: Counters::default(), compilers: Mutex::default() }
+    }
+
+    pub fn compile(
+        &self,
+        toolkit: &Toolkit,
+        compiler: Compiler,
+        unit: &Unit,
+    ) -> Result<Compiled<Ptx>> {
+        self.cache.get_or(cache::key(&("compile", toolkit, compiler, unit)), || {
+            self.counters.compiles.fetch_add(1, Relaxed);
+            if compiler == Compiler::Nvcc {
+                return toolkit.compile(unit, COMPILE_LIMIT);
+            }
+            let Some(job) = toolkit.nvrtc_job(unit) else {
+                return Ok(Err("this toolkit has no NVRTC that takes these flags".into()));
+            };
+            let request = Request::Compile(postcard::to_stdvec(&job)?);
+            match self.compilers_for(toolkit, unit).ask(&request, COMPILE_LIMIT)? {
+                Response::Reply(Reply::Compiled(bytes)) => Ok(postcard::from_bytes(&bytes)?),
+                _ => Err(NoAnswer("NVRTC crashed or did not finish".into()).into()),
+            }
+        })
+    }
+
+    /// A debug compile can spoil later optimised ones in the same process.
+    fn compilers_for(&self, toolkit: &Toolkit, unit: &Unit) -> Arc<Pool> {
+        let mut all = self.compilers.lock().unwrap_or_else(PoisonError::into_inner);
+        let pool = all.entry(cache::key(&(toolkit, flags::is_debug(&unit.flags))));
+        pool.or_insert_with(|| Arc::new(Pool::new(usize::MAX, None))).clone()
+    }
+
+    /// As `compile`, for a unit whose host code instantiates its kernels. Without probes, all of its
+    /// launches share one build.
+    pub fn compile_shared(&self, toolkit: &Toolkit, unit: &Unit) -> Result<Compiled<Ptx>> {
+        let bare = Unit { symbols: Vec::new(), ..unit.clone() };
+        match self
+            .compile(toolkit, Compiler::Nvcc, &bare)?
+            .map(|ptx| ptx.with_symbols(&unit.symbols))
+        {
+            Ok(Err(_)) => self.compile(toolkit, Compiler::Nvcc, unit),
+            found => Ok(found.flatten()),
+        }
+    }
+
+    pub fn cross_references(
+        &self,
+        toolkit: &Toolkit,
+        unit: &Unit,
+    ) -> Result<Option<CrossReferences>> {
+        self.cache.get_or(cache::key(&("cross-references", toolkit, unit)), || {
+            self.counters.compiles.fetch_add(1, Relaxed);
+            toolkit.cross_references(unit, COMPILE_LIMIT)
+        })
+    }
+
+    /// The cubin that `executor` needs for this PTX, which is empty if it needs none.
+    pub fn assemble(
+        &self,
+        toolkit: &Toolkit,
+        ptx: &Ptx,
+        (target, nvcc_flags): (Arch, &[String]),
+        executor: &dyn Executor,
+    ) -> Result<Compiled<Vec<u8>>> {
+        match executor.assembles_for(target) {
+            Some(arch) => self.assemble_for(toolkit, ptx, arch, nvcc_flags),
+            None => Ok(Ok(Vec::new())),
+        }
+    }
+
+    pub fn assemble_for(
+        &self,
+        toolkit: &Toolkit,
+        ptx: &Ptx,
+        arch: Arch,
+        nvcc_flags: &[String],
+    ) -> Result<Compiled<Vec<u8>>> {
+        let text = ptx.retargeted(arch);
+        let question = ("assemble", toolkit, &text, flags::for_ptxas(nvcc_flags));
+        self.cache.get_or(cache::key(&question), || {
+            self.counters.compiles.fetch_add(1, Relaxed);
+            toolkit.assemble(&text, arch, nvcc_flags, COMPILE_LIMIT)
+        })
+    }
+
+    pub fn interpret(&self, ptx: &Ptx, plan: &Plan, settings: &Settings) -> Result<Run> {
+        let run = || {
+            let run = interpreter::run(ptx, plan, settings);
+            crate::process::stop_if_interrupted().map(|()| run)
+        };
+        if !is_worth_caching(plan) {
+            return run();
+        }
+        self.cache.get_or(cache::key(&("interpret", &ptx.text, plan, settings)), run)
+    }
+
+    /// A run that can vary is not cached: whether it repeats is itself evidence.
+    pub fn run(
+        &self,
+        executor: &dyn Executor,
+        code: &Code,
+        plan: &Plan,
+        terms: Terms,
+    ) -> Result<Outcome> {
+        let run = || executor.run(code, plan, terms);
+        if !executor.is_deterministic() || !is_worth_caching(plan) {
+            return run();
+        }
+        self.cache.get_or(cache::key(&("run", executor.identity(), code, plan, terms)), run)
+    }
+}

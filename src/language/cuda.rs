@@ -1,0 +1,60 @@
+//! CUDA C++, which nvcc or NVRTC turns into PTX.
+
+use crate::case::{Case, Edit, Language, Size};
+use crate::lab::{Compiler, Lab};
+use crate::passes;
+use crate::ptx::Ptx;
+use crate::search::Candidate;
+use crate::source::{Source, parses_cleanly};
+use crate::toolkit::{Compiled, Toolkit, Unit};
+use anyhow::Result;
+use std::path::Path;
+
+#[derive(Debug)]
+pub struct Cuda;
+
+impl Language for Cuda {
+    fn claims(&self, file: &Path) -> bool {
+        file.extension().is_some_and(|extension| extension == "cu")
+    }
+
+    fn read(&self, text: &str, label: &str) -> Source {
+        Source::new(text, label)
+    }
+
+    fn write(&self, source: &Source) -> String {
+        source.tidy()
+    }
+
+    fn parses(&self, source: &Source) -> bool {
+        parses_cleanly(&source.tokens)
+    }
+
+    fn size(&self, case: &Case) -> Size {
+        Size::by_tokens(case)
+    }
+
+    fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>> {
+        passes::candidates(case)
+    }
+
+    fn build(
+        &self,
+        lab: &Lab,
+        (toolkit, compiler): (&Toolkit, Compiler),
+        case: &Case,
+        unit: &Unit,
+    ) -> Result<Compiled<Ptx>> {
+        match compiler {
+            Compiler::Nvcc if case.shares_its_build => lab.compile_shared(toolkit, unit),
+            _ => lab.compile(toolkit, compiler, unit),
+        }
+    }
+}
+
+#[cfg(test)]
+impl Default for Case {
+    fn default() -> Self {
+        Self::new(&Cuda, "", "", Vec::new())
+    }
+}

@@ -1,0 +1,210 @@
+//! The one reader of PTX, of the DWARF in it, and of the mangled names in both.
+
+mod arch;
+pub mod dwarf;
+mod feature;
+mod lexer;
+mod module;
+pub mod names;
+mod usage;
+
+pub use arch::Arch;
+pub use feature::Feature;
+pub use lexer::{Lexer, Literal, Parsed, Token};
+pub use module::{DEPOT, Function, Module, Variable, declarations, size_of};
+pub use usage::{ItemKind, Usage};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A compiled module.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ptx {
+    pub text: String,
+    /// The PTX names of the kernels and variables that a case's launches name.
+    pub symbols: Vec<String>,
+    /// The numbers of the front end's warnings.
+    pub warnings: BTreeSet<u32>,
+    index: Arc<Index>,
+}
+
+/// What is asked about a module again and again. It is read once, and cached with the text.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Index {
+    /// `None` for a kernel that is only declared.
+    kernels: IndexMap<String, Option<Vec<Parameter>>>,
+    /// Those in global and constant memory, with their sizes where the module gives them.
+    variables: IndexMap<String, Option<usize>>,
+    features: BTreeSet<Feature>,
+    locals: HashMap<String, Vec<dwarf::Local>>,
+    /// Where the text names its architecture.
+    target: Range<usize>,
+    is_incomplete: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parameter {
+    pub size: usize,
+    pub alignment: usize,
+    /// `None` where the PTX gives only bytes, as for a struct.
+    pub is_float: Option<bool>,
+}
+
+/// Where `part`, which is a slice of `text`, lies in it.
+fn range_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// Takes the initialiser from each variable that is named `prefix` and a number, and holds an
+/// address. Returns the text without them, and each number with the name that it pointed at.
+pub fn take_addresses<'a>(text: &'a str, prefix: &str) -> (String, Vec<(usize, &'a str)>) {
+    let (mut rest, mut copied, mut taken) = (String::new(), 0, Vec::new());
+    for variable in Module::parse(text).variables.values() {
+        let number = variable.name.rsplit_once(prefix).and_then(|(_, it)| it.parse().ok());
+        let Some((number, value)) = number.zip(variable.initialiser) else { continue };
+        let (place, name) = (range_in(text, value), value.trim());
+        let name =
+            name.strip_prefix("generic(").and_then(|it| it.strip_suffix(')')).unwrap_or(name);
+        if place.start > copied && Lexer::new(name).peek() == Token::Word(name) {
+            rest += text[copied..place.start].trim_end_matches([' ', '=']);
+            copied = place.end;
+            taken.push((number, name));
+        }
+    }
+    (rest + &text[copied..], taken)
+}
+
+impl Index {
+    fn of(text: &str) -> Self {
+        let module = Module::parse(text);
+        let kernels = module.functions.iter().filter(|(_, function)| function.is_kernel);
+        let kernels = kernels.map(|(&name, kernel)| {
+            (name.into(), kernel.body.map(|_| kernel.params.iter().map(Parameter::of).collect()))
+        });
+        let in_memory = |it: &&Variable| matches!(it.space, "global" | "const" | "extern");
+        let variables = module.variables.values().filter(in_memory);
+        let bodies = module.functions.values().filter_map(|function| function.body);
+        let features: BTreeSet<_> = bodies.flat_map(Feature::all_in).collect();
+        let is_elsewhere =
+            |(name, it): (&&str, &Function)| name.starts_with("_Z") && it.body.is_none();
+        Self {
+            kernels: kernels.collect(),
+            is_incomplete: module.functions.iter().any(is_elsewhere)
+                || variables.clone().any(|variable| variable.space == "extern"),
+            variables: variables
+                .map(|it| (it.name.into(), (!it.is_unsized).then_some(it.size as usize)))
+                .collect(),
+            locals: match features.contains(&Feature::LocalVariables) {
+                true => dwarf::Entries::read(&module).locals(),
+                false => HashMap::new(),
+            },
+            features,
+            target: module.target.map_or(0..0, |target| range_in(text, target)),
+        }
+    }
+}
+
+impl Ptx {
+    pub fn new(text: String) -> Self {
+        let index = Arc::new(Index::of(&text));
+        Self { text, symbols: Vec::new(), warnings: BTreeSet::new(), index }
+    }
+
+    /// Finds, by their demangled names, the symbols that are not known yet. A variable is wanted
+    /// as `&NAME`. The error reads like a compiler's.
+    pub fn with_symbols(mut self, wanted: &[String]) -> Result<Self, String> {
+        let mut symbols = std::mem::take(&mut self.symbols);
+        symbols.resize(wanted.len(), String::new());
+        for (symbol, name) in symbols.iter_mut().zip(wanted).filter(|(it, _)| it.is_empty()) {
+            let variables = self.index.variables.keys().map(String::as_str);
+            let found: Vec<_> = match name.strip_prefix('&') {
+                Some(name) => variables.filter(|it| names::readable(it) == name).collect(),
+                None => self.kernels().filter(|it| names::names_kernel(name, it)).collect(),
+            };
+            let [only] = found[..] else {
+                return Err(format!("error: `{name}` is no kernel or device variable"));
+            };
+            only.clone_into(symbol);
+        }
+        Ok(Self { symbols, ..self })
+    }
+
+    /// The PTX names of the kernels.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.index.kernels.keys().map(String::as_str)
+    }
+
+    /// `None` unless `entry` is a kernel with a body.
+    pub fn parameters(&self, entry: &str) -> Option<&[Parameter]> {
+        self.index.kernels.get(entry)?.as_deref()
+    }
+
+    pub fn size_of_variable(&self, symbol: &str) -> Option<usize> {
+        *self.index.variables.get(symbol)?
+    }
+
+    /// The C++ variables that the debug information places in one function's depot.
+    pub fn locals(&self, depot: &str) -> &[dwarf::Local] {
+        self.index.locals.get(depot).map_or(&[], Vec::as_slice)
+    }
+
+    /// The same code for another card. Whether that card has the instructions is for ptxas to say.
+    pub fn retargeted(&self, card: Arch) -> String {
+        let mut text = self.text.clone();
+        text.replace_range(self.index.target.clone(), &card.to_string());
+        text
+    }
+
+    /// Whether it uses a variable or a C++ function that only a device link could supply.
+    pub fn is_incomplete(&self) -> bool {
+        self.index.is_incomplete
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.index.features.contains(&feature)
+    }
+}
+
+impl Parameter {
+    fn of(declared: &Variable) -> Self {
+        let is_typed = !declared.is_array && !declared.element.starts_with('b');
+        let is_float = is_typed.then(|| declared.element.starts_with('f'));
+        Self { size: declared.size as usize, alignment: declared.align as usize, is_float }
+    }
+}
+
+impl fmt::Display for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.is_float {
+            Some(true) => write!(f, "f{}", 8 * self.size),
+            Some(false) if self.size == 8 => write!(f, "a pointer or a 64-bit integer"),
+            Some(false) => write!(f, "an integer of {} bits", 8 * self.size),
+            None => write!(f, "a value of {} bytes", self.size),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_follows_an_unknown_directive_is_still_indexed() {
+        let ptx = Ptx::new(".target sm_120\n.novel 1;\n.entry k(.param .f32 a) { ret; }".into());
+        assert_eq!(ptx.parameters("k").unwrap()[0].to_string(), "f32");
+        assert!(ptx.retargeted(Arch::plain(90)).starts_with(".target sm_90\n"));
+    }
+
+    #[test]
+    fn only_the_probes_lose_their_addresses() {
+        let text = ".global .u64 p1 = generic(a);\n.global .u64 q = a;\n.global .u64 p0 = k;";
+        let (rest, taken) = take_addresses(text, "p");
+        assert_eq!(rest, ".global .u64 p1;\n.global .u64 q = a;\n.global .u64 p0;");
+        assert_eq!(taken, [(1, "a"), (0, "k")]);
+    }
+}

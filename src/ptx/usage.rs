@@ -1,0 +1,154 @@
+//! The functions and variables of a PTX module, and which of them each kernel can come to use.
+
+use super::{Feature, Lexer, Module, Token, Variable, declarations};
+use indexmap::{IndexMap, IndexSet};
+use std::collections::BTreeSet;
+
+const MOST_THREADS: u64 = 1024;
+
+#[derive(Default)]
+pub struct Usage {
+    items: IndexMap<String, Item>,
+}
+
+struct Item {
+    kind: ItemKind,
+    /// Of a variable, in bytes. Of a kernel, the most threads in a block.
+    size: u64,
+    /// The identifiers in its body or initialiser.
+    mentions: IndexSet<String>,
+    features: BTreeSet<Feature>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ItemKind {
+    Kernel,
+    Function,
+    Global,
+    Constant,
+    Shared,
+}
+
+/// All words but for opcodes, registers and labels.
+fn identifier(token: Token) -> Option<String> {
+    let Token::Word(word) = token else { return None };
+    (!word.contains(['.', '%']) && !word.starts_with("$L_")).then(|| word.to_owned())
+}
+
+impl Usage {
+    pub fn of(module: &Module) -> Self {
+        let mut usage = Self::default();
+        module.variables.values().for_each(|variable| usage.add_variable(variable));
+        for (&name, function) in &module.functions {
+            let body = function.body.unwrap_or_default();
+            let item = Item {
+                kind: if function.is_kernel { ItemKind::Kernel } else { ItemKind::Function },
+                size: function.most_threads.unwrap_or(MOST_THREADS),
+                mentions: usage.read_body(body),
+                features: Feature::all_in(body).collect(),
+            };
+            usage.items.insert(name.to_owned(), item);
+        }
+        usage
+    }
+
+    /// Adds the variables that the body declares, and returns what it mentions.
+    fn read_body(&mut self, body: &str) -> IndexSet<String> {
+        let (mut lexer, mut mentions) = (Lexer::new(body), IndexSet::new());
+        loop {
+            match lexer.take() {
+                Token::End => return mentions,
+                Token::Directive(space @ ("global" | "const" | "shared")) => {
+                    let declared = declarations(space, &mut lexer).unwrap_or_default();
+                    declared.iter().for_each(|variable| self.add_variable(variable));
+                }
+                // Its operands name the functions that a line was inlined from.
+                Token::Directive("loc") => drop(lexer.until('\n')),
+                token => mentions.extend(identifier(token)),
+            }
+        }
+    }
+
+    fn add_variable(&mut self, variable: &Variable) {
+        let kind = match variable.space {
+            "global" if !variable.element.ends_with("ref") => ItemKind::Global,
+            "const" => ItemKind::Constant,
+            "shared" if !variable.is_unsized => ItemKind::Shared,
+            _ => return,
+        };
+        let initialiser = Lexer::new(variable.initialiser.unwrap_or_default());
+        let mentions = initialiser.into_tokens().filter_map(identifier).collect();
+        let item = Item { kind, size: variable.size, mentions, features: BTreeSet::new() };
+        self.items.insert(variable.name.to_owned(), item);
+    }
+
+    pub fn kind(&self, name: &str) -> Option<ItemKind> {
+        self.items.get(name).map(|item| item.kind)
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.items
+            .iter()
+            .filter(|(_, item)| item.kind == ItemKind::Kernel)
+            .map(|(name, _)| &name[..])
+    }
+
+    /// The `__device__` and `__constant__` variables, with their sizes.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, u64)> {
+        let variables = self.items.iter();
+        let variables =
+            variables.filter(|(_, v)| matches!(v.kind, ItemKind::Global | ItemKind::Constant));
+        variables.map(|(name, variable)| (&name[..], variable.size))
+    }
+
+    /// `root`, and all that it mentions, at any remove.
+    pub fn used_by(&self, root: &str) -> IndexSet<&str> {
+        let known = |name: &str| self.items.get_key_value(name).map(|(name, _)| &name[..]);
+        let mut used: IndexSet<&str> = known(root).into_iter().collect();
+        let mut next = 0;
+        while let Some(&name) = used.get_index(next) {
+            used.extend(self.items[name].mentions.iter().filter_map(|name| known(name)));
+            next += 1;
+        }
+        used
+    }
+
+    /// Those of the kernel, and of all that it may call.
+    pub fn features(&self, kernel: &str) -> BTreeSet<Feature> {
+        self.used_by(kernel).iter().flat_map(|name| &self.items[*name].features).copied().collect()
+    }
+
+    pub fn static_shared_bytes(&self, kernel: &str) -> u64 {
+        let used = self.used_by(kernel).into_iter().map(|name| &self.items[name]);
+        used.filter(|item| item.kind == ItemKind::Shared).map(|item| item.size).sum()
+    }
+
+    pub fn most_threads(&self, kernel: &str) -> u64 {
+        self.items.get(kernel).map_or(MOST_THREADS, |kernel| kernel.size.min(MOST_THREADS))
+    }
+
+    /// Such an address means nothing in another build.
+    pub fn holds_function_address(&self, variable: &str) -> bool {
+        let mut mentions = self.items.get(variable).into_iter().flat_map(|item| &item.mentions);
+        mentions.any(|name| matches!(self.kind(name), Some(ItemKind::Function | ItemKind::Kernel)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_uses_what_its_callees_and_their_variables_mention() {
+        let module = Usage::of(&Module::parse(
+            ".func (.param .b32 r) f\n(\n)\n;\n.global .align 4 .u32 unused;\n\
+             .const .align 4 .b8 table[12] = {1};\n.global .align 8 .u64 jump = f;\n\
+             .func (.param .b32 r) f(\n)\n{\n\tmov.u64 %rd1, table;\n}\n\
+             .visible .entry k()\n.maxntid 64, 2, 1\n{\n\t.shared .align 4 .b8 tile[40];\n\
+             \tld.global.u64 %rd1, [jump];\n\tmov.u32 %r1, tile;\n}\n",
+        ));
+        assert_eq!(Vec::from_iter(module.used_by("k")), ["k", "jump", "tile", "f", "table"]);
+        assert_eq!((module.static_shared_bytes("k"), module.most_threads("k")), (40, 128));
+        assert!(module.holds_function_address("jump"));
+    }
+}

@@ -1,0 +1,42 @@
+//! Probes: variables that are added to a source to learn the PTX names of its kernels and variables.
+
+use super::{Compiled, Unit};
+use crate::ptx::{self, Ptx, names};
+use std::fmt::Write;
+
+const PROBE: &str = "__reduce_symbol_";
+/// The file that the compiler takes the probes to be in.
+pub(super) const PROBE_FILE: &str = "launch file";
+
+impl Unit {
+    /// The source, and for each symbol a variable that holds its address. That instantiates
+    /// templates, and has the compiler itself write the mangled name into the PTX.
+    pub fn with_probes(&self) -> String {
+        // A managed variable's address is no constant. To a kernel it is a plain device variable.
+        let source = self.text.replace("__managed__", "__device__ ");
+        let mut text = format!("{source}\n#line 1 \"{PROBE_FILE}\"\n");
+        let symbols = self.symbols.iter().enumerate();
+        for (index, symbol) in symbols.filter(|(_, symbol)| !names::is_nameless(symbol)) {
+            let _ = writeln!(text, "__device__ auto {PROBE}{index} = {symbol};");
+        }
+        text
+    }
+
+    /// Reads the probes in what the compiler made of `with_probes`, and takes their values out
+    /// again: a kernel's address would ask the driver for dynamic parallelism.
+    pub fn read_probes(&self, text: &str, log: &str) -> Compiled<Ptx> {
+        let (text, addresses) = ptx::take_addresses(text, PROBE);
+        let mut ptx = Ptx::new(text);
+        ptx.warnings = warning_numbers(log).collect();
+        ptx.symbols = vec![String::new(); self.symbols.len()];
+        for (index, name) in addresses {
+            ptx.symbols.get_mut(index).into_iter().for_each(|symbol| name.clone_into(symbol));
+        }
+        ptx.with_symbols(&self.symbols)
+    }
+}
+
+/// The front end prints a warning's number as `#549-D`.
+fn warning_numbers(log: &str) -> impl Iterator<Item = u32> {
+    log.split('#').skip(1).filter_map(|rest| rest.split_once("-D")?.0.parse().ok())
+}
