@@ -9,19 +9,56 @@ use std::fmt;
 #[derive(Debug)]
 pub enum Answer<T = ()> {
     Shows(T),
-    /// With the reason, for the user.
-    DoesNotShow(String),
+    DoesNotShow(Absence),
     OwnFault(OwnFault),
     CannotTell(Obstacle),
+}
+
+#[derive(Debug, Default)]
+pub struct Absence {
+    pub why: String,
+    /// Undefined behaviour that did no harm in these builds.
+    pub lesser: Findings,
 }
 
 /// The source is wrong whatever the compiler does.
 #[derive(Debug)]
 pub enum OwnFault {
-    /// `went_wild` as in the interpreter's `Run`.
-    Checked { findings: Vec<Finding>, went_wild: bool },
+    Checked(Findings, Reach),
     /// The log of compute-sanitizer.
     Sanitizer(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub list: Vec<Finding>,
+    /// For the first of them.
+    pub cure: Option<Box<Cure>>,
+}
+
+/// How far the run that made the findings came.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    /// To its end, so a waiver would leave a result to compare.
+    Finished,
+    Stopped,
+    /// It stopped at an address that leads to nothing at all. That is the last finding.
+    Wild,
+    /// They are about two pieces of a program's work, and so about no single case.
+    BetweenLaunches,
+}
+
+/// A change that was tested on the user's own source.
+#[derive(Clone, Debug)]
+pub struct Cure {
+    /// With nothing of the user's source in it, so that it can go in the archive.
+    pub action: String,
+    /// The same for the user's own eyes.
+    pub advice: String,
+    /// `None` for a flag.
+    pub patch: Option<Vec<u8>>,
+    /// The source may be at fault, and this is not known to remove the cause.
+    pub may_only_hide: bool,
 }
 
 #[derive(Debug)]
@@ -46,7 +83,7 @@ pub type Inquiry<T> = Result<T, Early>;
 /// Why the later steps are not needed: the answer is known, or there is an error.
 #[derive(Debug)]
 pub enum Early {
-    DoesNotShow(String),
+    DoesNotShow(Absence),
     OwnFault(OwnFault),
     CannotTell(Obstacle),
     Failed(anyhow::Error),
@@ -80,16 +117,37 @@ impl Obstacle {
 }
 
 impl OwnFault {
+    pub fn checked(list: Vec<Finding>, reach: Reach) -> Self {
+        Self::Checked(Findings { list, cure: None }, reach)
+    }
+
     pub fn findings(&self) -> &[Finding] {
         match self {
-            Self::Checked { findings, .. } => findings,
+            Self::Checked(findings, _) => &findings.list,
             Self::Sanitizer(_) => &[],
         }
     }
 
     /// A finding that may be a recording's fault, and not the source's.
     pub fn wild_finding(&self) -> Option<&Finding> {
-        self.findings().last().filter(|_| matches!(self, Self::Checked { went_wild: true, .. }))
+        self.findings().last().filter(|_| matches!(self, Self::Checked(_, Reach::Wild)))
+    }
+}
+
+impl Absence {
+    /// Takes in the answer for a later launch of the same program.
+    pub fn add(&mut self, later: Absence) {
+        self.why = later.why;
+        for finding in later.lesser.list {
+            if !self
+                .lesser
+                .list
+                .iter()
+                .any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
+            {
+                self.lesser.list.push(finding);
+            }
+        }
     }
 }
 
@@ -119,7 +177,7 @@ pub fn reached<T>(inquiry: Inquiry<T>) -> Result<Option<T>> {
 }
 
 pub fn does_not_show<T>(why: impl Into<String>) -> Inquiry<T> {
-    Err(Early::DoesNotShow(why.into()))
+    Err(Early::DoesNotShow(Absence { why: why.into(), ..Absence::default() }))
 }
 
 pub fn cannot_tell<T>(obstacle: Obstacle) -> Inquiry<T> {
@@ -157,7 +215,7 @@ impl fmt::Display for OwnFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the source has a fault of its own")?;
         match self {
-            Self::Checked { .. } => Ok(()),
+            Self::Checked(..) => Ok(()),
             Self::Sanitizer(log) => {
                 write!(f, ", which compute-sanitizer found in its unoptimised build:\n{log}")
             }
@@ -168,7 +226,7 @@ impl fmt::Display for OwnFault {
 impl fmt::Display for Early {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::DoesNotShow(why) => f.write_str(why),
+            Self::DoesNotShow(absence) => f.write_str(&absence.why),
             Self::OwnFault(fault) => fault.fmt(f),
             Self::CannotTell(obstacle) => obstacle.fmt(f),
             Self::Failed(error) => write!(f, "{error:#}"),

@@ -1,7 +1,7 @@
 //! Loads and launches a cubin through the CUDA driver. It runs in worker processes only: after a kernel
 //! faults or hangs, nothing short of a new process gives a working context.
 
-use crate::execution::{Image, Outcome, Plan};
+use crate::execution::{DEFAULT_HEAP_BYTES, Image, Outcome, Plan};
 use crate::ptx::Arch;
 use anyhow::{Context, Result, anyhow, ensure};
 use cudarc::driver::result::{self as driver, DriverError};
@@ -123,6 +123,13 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
     // SAFETY: every copy stays within the place that was allocated or looked up for it, and the
     // plan's arguments were fitted to this module's parameters.
     unsafe {
+        let (heap, mut held) = (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, 0);
+        let wanted = plan.heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES) as usize;
+        sys::cuCtxGetLimit(&mut held, heap).result()?;
+        // The driver rounds it up, and refuses a change once a kernel has used the heap.
+        if held < wanted || held > 2 * wanted.max(DEFAULT_HEAP_BYTES as usize) {
+            sys::cuCtxSetLimit(heap, wanted).result()?;
+        }
         let module = driver::module::load_data(cubin.as_ptr().cast())?;
         let mut places: Vec<Range<u64>> = Vec::new();
         for buffer in &plan.buffers {

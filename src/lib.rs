@@ -37,6 +37,7 @@ mod slice;
 mod source;
 mod toolkit;
 mod triage;
+mod types;
 mod worker;
 
 pub use cli::main;

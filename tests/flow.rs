@@ -13,6 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["input", "slice", "oracle", "triage", "bundle"],
     &["language", "diagnosis", "capture"],
     &["passes", "experiment", "record"],
+    &["types"],
     &["case"],
     &["search", "lab", "answer"],
     &["toolkit", "executor"],

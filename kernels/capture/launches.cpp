@@ -139,12 +139,14 @@ bool offer(const cupti::Call& call) {
     DRIVER(cuDeviceGetName)(card, int(sizeof card), device);
     DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
     DRIVER(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    size_t heap_bytes = 0;
+    DRIVER(cuCtxGetLimit)(&heap_bytes, CU_LIMIT_MALLOC_HEAP_SIZE);
     std::ifstream maps_file("/proc/self/maps");
     const std::string maps(std::istreambuf_iterator<char>(maps_file), {});
     const uint64_t shape[] = {launch.grid[0],  launch.grid[1],  launch.grid[2],     launch.block[0],
                               launch.block[1], launch.block[2], launch.shared_bytes};
     return tell(Tell::Before, launch.obstacle, shape, arguments.data(), arguments.size(),
-                maps.c_str(), card, 10 * major + minor, launch.is_cooperative);
+                maps.c_str(), card, 10 * major + minor, launch.is_cooperative, heap_bytes);
 }
 
 void on_launch(const cupti::Call& call) {

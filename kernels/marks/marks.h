@@ -1,8 +1,13 @@
-// Shows the interpreter what PTX does not: which arithmetic is signed, and how long each
-// __restrict__ promise holds. It is C++11, and stands before the source in a marked build.
+// Shows the interpreter what PTX does not: which arithmetic is signed, how long each __restrict__
+// promise holds, how locals are declared, and what the compiler is told to assume. It is C++11, and
+// stands before the source in a marked build.
 extern "C" __device__ void __reduce_overflow();
 extern "C" __device__ void __reduce_promise_begin(const void* where, unsigned id);
 extern "C" __device__ void __reduce_promise_end(unsigned id);
+extern "C" __device__ void __reduce_aligned(const void* where, unsigned long alignment);
+extern "C" __device__ void __reduce_forget(const void* where, unsigned long size);
+extern "C" __device__ void __reduce_copies(const void* to, const void* from, unsigned long size);
+extern "C" __device__ void __reduce_false();
 
 #pragma nv_diag_suppress 20011, 20013, 20014, 20015
 #define REDUCE_BOTH __host__ __device__
@@ -16,6 +21,28 @@ struct promise {
     }
     REDUCE_BOTH ~promise() { __reduce_promise_end(id); }
 };
+
+template <class T> REDUCE_BOTH const void* address(T& local) {
+    return (const void*)&reinterpret_cast<const volatile char&>(local);
+}
+template <class T> REDUCE_BOTH void aligned(T& local, unsigned long to) { __reduce_aligned(address(local), to); }
+template <class T> REDUCE_BOTH void forget(T& local) { __reduce_forget(address(local), sizeof local); }
+// The compiler loses sight of which local this is, so its accesses are checked like any other.
+template <class T> REDUCE_BOTH constexpr T& same(T& local) { return local; }
+
+REDUCE_BOTH inline void* copy(void* to, const void* from, unsigned long size) {
+    __reduce_copies(to, from, size);
+    return memcpy(to, from, size);
+}
+
+REDUCE_BOTH inline bool is_false() {
+    __reduce_false();
+    return false;
+}
+REDUCE_BOTH constexpr bool assume(bool holds) { return holds || is_false(); }
+[[noreturn]] REDUCE_BOTH inline void unreachable() {
+    for (is_false();;) asm volatile("trap;");
+}
 
 REDUCE_BOTH inline bool overflowed() {
     __reduce_overflow();

@@ -9,11 +9,6 @@ constexpr int kRegistersPerMultiprocessor = 64 << 10;
 constexpr int kDefaultSharedPerBlock = 48 << 10;
 constexpr int kKilohertz = 1000000;
 
-size_t setting(const char* name) {
-    const char* text = getenv(name);
-    return text ? strtoull(text, nullptr, 10) : 0;
-}
-
 int architecture() { return int(setting("REDUCE_ARCHITECTURE")); }
 size_t memory_size() { return setting("REDUCE_MEMORY"); }
 
@@ -172,6 +167,9 @@ cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
 }
 
 cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+    if (limit == cudaLimitMallocHeapSize && ask(Ask::SetHeap, value).status != cudaSuccess) {
+        return report(cudaErrorMemoryAllocation);
+    }
     return unsigned(limit) < kLimits ? give(&limits[limit], value) : report(cudaErrorInvalidValue);
 }
 
@@ -180,10 +178,11 @@ cudaError_t cudaDeviceReset() {
     return report(ask(Ask::Reset).status);
 }
 
+cudaError_t cudaDeviceSynchronize() { return order(Step::AwaitDevice); }
+extern "C" cudaError_t cudaThreadSynchronize() { return order(Step::AwaitDevice); }
+
 NO_EFFECT(cudaInitDevice)
 NO_EFFECT(cudaSetDeviceFlags)
-NO_EFFECT(cudaDeviceSynchronize)
-NO_EFFECT(cudaThreadSynchronize)
 NO_EFFECT(cudaDeviceSetCacheConfig)
 NO_EFFECT(cudaDeviceSetSharedMemConfig)
 NO_EFFECT(cudaCtxResetPersistingL2Cache)

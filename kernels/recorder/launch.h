@@ -42,7 +42,7 @@ bool fits(dim3 extent, unsigned x, unsigned y, unsigned z) {
 }
 
 cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t shared,
-                   bool is_cooperative = false) {
+                   cudaStream_t stream, bool is_cooperative = false, bool is_dependent = false) {
     if (sticky_error != cudaSuccess) return report();
     const Kernel* kernel = find_kernel(stub);
     if (!kernel) return report(cudaErrorInvalidDeviceFunction);
@@ -52,6 +52,7 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t 
         return report(cudaErrorInvalidConfiguration);
     }
     if (shared > dynamic_shared_limit(*kernel, resources)) return report(cudaErrorInvalidValue);
+    const Work work(stream, is_dependent ? Manner::Dependent : Manner::Asynchronous);
     // As on a GPU, a fault shows only in the calls that follow.
     sticky_error = ask(Ask::Launch, kernel->name, strlen(kernel->name), args, shared, grid.x,
                        grid.y, grid.z, block.x, block.y, block.z, is_cooperative)
@@ -108,8 +109,8 @@ cudaError_t __cudaGetKernel(const void** handle, const void* stub) {
 }
 
 cudaError_t __cudaLaunchKernel(const void* handle, dim3 grid, dim3 block, void** args,
-                               size_t shared, cudaStream_t) {
-    return launch(handle, grid, block, args, shared);
+                               size_t shared, cudaStream_t stream) {
+    return launch(handle, grid, block, args, shared, stream);
 }
 
 }  // extern "C"
@@ -119,21 +120,24 @@ cudaError_t cudaGetKernel(cudaKernel_t* handle, const void* stub) { return give(
 #endif
 
 cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** args, size_t shared,
-                             cudaStream_t) {
-    return launch(stub, grid, block, args, shared);
+                             cudaStream_t stream) {
+    return launch(stub, grid, block, args, shared, stream);
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** args,
-                                        size_t shared, cudaStream_t) {
-    return launch(stub, grid, block, args, shared, true);
+                                        size_t shared, cudaStream_t stream) {
+    return launch(stub, grid, block, args, shared, stream, true);
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** args) {
     if (!config) return report(cudaErrorInvalidValue);
-    bool is_cooperative = false;
+    bool is_cooperative = false, is_dependent = false;
     for (unsigned i = 0; i < config->numAttrs; ++i) {
         if (config->attrs[i].id == cudaLaunchAttributeCooperative) {
             is_cooperative = config->attrs[i].val.cooperative;
+        }
+        if (config->attrs[i].id == cudaLaunchAttributeProgrammaticStreamSerialization) {
+            is_dependent = config->attrs[i].val.programmaticStreamSerializationAllowed;
         }
         if (config->attrs[i].id != cudaLaunchAttributeClusterDimension) continue;
         const auto& cluster = config->attrs[i].val.clusterDim;
@@ -142,7 +146,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
         }
     }
     return launch(stub, config->gridDim, config->blockDim, args, config->dynamicSmemBytes,
-                  is_cooperative);
+                  config->stream, is_cooperative, is_dependent);
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* out, const void* stub) {

@@ -11,8 +11,10 @@ enum class Home : uint64_t { Nowhere, Device, Managed, Pinned, Registered };
 size_t round_up(size_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
 
 // With room at the end, so that a pointer just past one block is never the start of the next.
+// It has its pages to itself, so that they can be watched.
 void* zeroed_block(size_t size) {
-    void* block = aligned_alloc(kAlignment, round_up(size + 1));
+    has_shared_memory = true;
+    void* block = aligned_alloc(page_size(), (size / page_size() + 1) * page_size());
     return block ? memset(block, 0, size) : nullptr;
 }
 
@@ -27,6 +29,7 @@ cudaError_t allocate_shared(void** out, size_t size, Home home) {
 
 cudaError_t release(void* address) {
     if (!address) return report();
+    const Call call;
     const Answer freed = ask(Ask::Free, address);
     if (Home(freed.value) == Home::Managed || Home(freed.value) == Home::Pinned) free(address);
     return report(freed.status);
@@ -36,6 +39,7 @@ cudaError_t release(void* address) {
 cudaError_t copy(void* to, const void* from, size_t size) {
     if (size == 0) return report();
     if (!to || !from) return report(cudaErrorInvalidValue);
+    const Work work(nullptr, Manner::Synchronous);
     const Answer copied = ask(Ask::Copy, to, from, size);
     if (copied.status == cudaSuccess && Home(copied.value) != Home::Device) memmove(to, from, size);
     return report(copied.status);
@@ -43,6 +47,7 @@ cudaError_t copy(void* to, const void* from, size_t size) {
 
 cudaError_t set(void* to, int value, size_t size) {
     if (size == 0) return report();
+    const Work work(nullptr, Manner::Synchronous);
     const Answer done = ask(Ask::Set, to, uint8_t(value), size);
     if (done.status == cudaSuccess && Home(done.value) != Home::Device) memset(to, value, size);
     return report(done.status);
@@ -146,6 +151,7 @@ cudaError_t cudaMallocHost(void** out, size_t size) { return cudaHostAlloc(out, 
 
 cudaError_t cudaHostRegister(void* block, size_t size, unsigned) {
     if (!block || size == 0) return report(cudaErrorInvalidValue);
+    has_shared_memory = true;
     return report(ask(Ask::Share, block, size, Home::Registered).status);
 }
 
@@ -154,10 +160,15 @@ cudaError_t cudaHostGetDevicePointer(void** out, void* block, unsigned) {
     return known ? give(out, block) : report(cudaErrorInvalidValue);
 }
 
-cudaError_t cudaFree(void* address) { return release(address); }
-cudaError_t cudaFreeAsync(void* address, cudaStream_t) { return release(address); }
-cudaError_t cudaFreeHost(void* address) { return release(address); }
-cudaError_t cudaHostUnregister(void* address) { return release(address); }
+// These wait for all work first.
+cudaError_t cudaFree(void* address) { return order(Step::AwaitDevice), release(address); }
+cudaError_t cudaFreeHost(void* address) { return cudaFree(address); }
+cudaError_t cudaHostUnregister(void* address) { return cudaFree(address); }
+
+cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
+    const Work work(stream);
+    return release(address);
+}
 
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
     if (available) *available = memory_size() / 2;
@@ -182,7 +193,9 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) 
     return copy(to, from, size);
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind, cudaStream_t) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind,
+                            cudaStream_t stream) {
+    const Work work(stream);
     return copy(to, from, size);
 }
 
@@ -190,7 +203,9 @@ cudaError_t cudaMemcpyPeer(void* to, int, const void* from, int, size_t size) {
     return copy(to, from, size);
 }
 
-cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t size, cudaStream_t) {
+cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t size,
+                                cudaStream_t stream) {
+    const Work work(stream);
     return copy(to, from, size);
 }
 
@@ -204,7 +219,8 @@ cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t fro
 }
 
 cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                              size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t) {
+                              size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
+    const Work work(stream);
     return cudaMemcpy2D(to, to_pitch, from, from_pitch, width, height, kind);
 }
 
@@ -216,13 +232,15 @@ cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* job) {
     });
 }
 
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* job, cudaStream_t) {
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* job, cudaStream_t stream) {
+    const Work work(stream);
     return cudaMemcpy3D(job);
 }
 
 cudaError_t cudaMemset(void* to, int value, size_t size) { return set(to, value, size); }
 
-cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t) {
+cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t stream) {
+    const Work work(stream);
     return set(to, value, size);
 }
 
@@ -232,7 +250,8 @@ cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
     });
 }
 
-cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t) {
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int value, cudaExtent extent, cudaStream_t stream) {
+    const Work work(stream);
     return cudaMemset3D(to, value, extent);
 }
 
@@ -241,7 +260,8 @@ cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t
 }
 
 cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
-                              cudaStream_t) {
+                              cudaStream_t stream) {
+    const Work work(stream);
     return cudaMemset2D(to, pitch, value, width, height);
 }
 
@@ -256,12 +276,14 @@ cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t size, size
 }
 
 cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size,
-                                    size_t offset, cudaMemcpyKind kind, cudaStream_t) {
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+    const Work work(stream);
     return cudaMemcpyToSymbol(symbol, from, size, offset, kind);
 }
 
 cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t size, size_t offset,
-                                      cudaMemcpyKind kind, cudaStream_t) {
+                                      cudaMemcpyKind kind, cudaStream_t stream) {
+    const Work work(stream);
     return cudaMemcpyFromSymbol(to, symbol, size, offset, kind);
 }
 

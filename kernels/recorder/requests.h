@@ -19,6 +19,11 @@ enum class Ask : uint64_t {
     DescribeKernel,
     Launch,
     Reset,
+    SetHeap,
+    Enqueue,
+    Order,
+    ListWatched,
+    Touch,
 };
 
 struct Answer {
@@ -29,7 +34,7 @@ struct Answer {
 // All state is constant-initialised: the program's own constructors may call us.
 Channel channel;
 pid_t recorded_process;
-pthread_mutex_t channel_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t channel_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 // The channel arrives as stdin. The program gets an empty one.
 __attribute__((constructor(101))) void open_channel() {
@@ -56,11 +61,11 @@ void print_from_channel(Order, uint64_t, uint64_t size) {
 }
 
 template <typename... Words>
-Answer ask(Ask what, Words... words) {
+Answer exchange(Ask what, Words... words) {
     open_channel();
     if (what != Ask::Uncovered && getpid() != recorded_process) {
         static const char forked[] = "CUDA in a forked process";
-        return ask(Ask::Uncovered, word(forked), word(sizeof forked - 1));
+        return exchange(Ask::Uncovered, word(forked), word(sizeof forked - 1));
     }
     pthread_mutex_lock(&channel_lock);
     const Channel::Reply reply = channel.exchange(print_from_channel, what, words...);
@@ -73,7 +78,7 @@ Answer ask(Ask what, Words... words) {
 
 // Also the body of each function that the program names and that nothing defines.
 extern "C" [[noreturn]] void reduce_uncovered(const char* what) {
-    ask(Ask::Uncovered, what, strlen(what));
+    exchange(Ask::Uncovered, what, strlen(what));
     _exit(EXIT_FAILURE);
 }
 

@@ -1,17 +1,10 @@
-// Streams and events. All work is done by the time its call returns, so there is nothing to
-// wait for.
+// Streams and events. All work is done by the time its call returns, so a wait only tells `reduce`.
 
 namespace {
 
-struct Stream {
-    unsigned flags;
-    int priority;
-};
-
-// The default streams are small numbers, not addresses.
 Stream settings_of(cudaStream_t stream) {
-    if (word(stream) <= word(cudaStreamPerThread)) return {cudaStreamDefault, 0};
-    return *reinterpret_cast<Stream*>(stream);
+    const Stream* own = resolve(stream);
+    return own ? *own : Stream{cudaStreamDefault, 0};
 }
 
 }  // namespace
@@ -54,13 +47,16 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
     return report();
 }
 
+// A callback may tell the host that its stream has come this far, so it counts as a wait.
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned) {
+    order(Step::AwaitStream, stream);
     callback(stream, sticky_error, data);
     return report();
 }
 
-cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data) {
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+    order(Step::AwaitStream, stream);
     if (sticky_error == cudaSuccess) function(data);
     return report();
 }
@@ -69,18 +65,30 @@ cudaError_t cudaEventCreate(cudaEvent_t* out) { return give(out, new char); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* out, unsigned) { return cudaEventCreate(out); }
 
 // Fixed, so that a program that tunes itself makes the same launches in every run.
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t) {
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t, cudaEvent_t end) {
+    order(Step::AwaitEvent, nullptr, end);
     return give(milliseconds, 1);
 }
 
+// A query always finds the work done, after which the host may count on that.
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return order(Step::AwaitStream, stream); }
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return order(Step::AwaitStream, stream); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return order(Step::AwaitEvent, nullptr, event); }
+cudaError_t cudaEventQuery(cudaEvent_t event) { return order(Step::AwaitEvent, nullptr, event); }
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+    return order(Step::RecordEvent, stream, event);
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned) {
+    return order(Step::RecordEvent, stream, event);
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    return order(Step::WaitForEvent, stream, event);
+}
+
 NO_EFFECT(cudaStreamDestroy)
-NO_EFFECT(cudaStreamSynchronize)
-NO_EFFECT(cudaStreamQuery)
-NO_EFFECT(cudaStreamWaitEvent)
 NO_EFFECT(cudaStreamSetAttribute)
 NO_EFFECT(cudaStreamCopyAttributes)
 NO_EFFECT(cudaEventDestroy)
-NO_EFFECT(cudaEventRecord)
-NO_EFFECT(cudaEventRecordWithFlags)
-NO_EFFECT(cudaEventSynchronize)
-NO_EFFECT(cudaEventQuery)

@@ -4,6 +4,7 @@ use super::Entry;
 use super::record::Record;
 use crate::files;
 use crate::lock::{self, Lock};
+use crate::output::remark;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -109,10 +110,16 @@ impl Folder {
         files::write(&self.record_file(entry), serde_json::to_vec(record)?)
     }
 
-    /// Removes results that are no longer true of the case.
+    /// Sets aside results that are no longer true of the case.
     pub fn forget(&self, entry: &Entry) -> Result<()> {
-        let _ = std::fs::remove_file(self.results(entry).join(crate::job::STATE_FILE));
         let _ = std::fs::remove_file(self.log(entry));
-        crate::bundle::clear(&self.results(entry))
+        if let Some(place) = crate::job::set_aside(&self.results(entry))? {
+            remark!(
+                "note: {} has changed, and its earlier result is now in {}",
+                entry.name,
+                place.display()
+            );
+        }
+        Ok(())
     }
 }

@@ -9,11 +9,12 @@ pub use report::{PassReport, Report};
 
 use crate::case::{Case, launch_text};
 use crate::diagnosis::Diagnosis;
+use crate::execution::Site;
 use crate::experiment::{Build, Comparison, Fault};
 use crate::files;
 use crate::lab::Lab;
 use crate::toolkit::{Compiled, Toolkit};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
 use minijinja::value::{Serde, Value};
 use pages::Exhibits;
@@ -52,18 +53,9 @@ pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Res
     Ok(environment.render_named_str(name, template, Serde(values))?)
 }
 
-/// Removes what an earlier run wrote, and nothing else.
-pub fn clear(folder: &Path) -> Result<()> {
-    let files = FILES.iter().map(|name| std::fs::remove_file(folder.join(name)));
-    let removals =
-        files.chain(FOLDERS.iter().map(|name| std::fs::remove_dir_all(folder.join(name))));
-    let mut failures = removals
-        .filter_map(Result::err)
-        .filter(|error| error.kind() != std::io::ErrorKind::NotFound);
-    failures
-        .next()
-        .map_or(Ok(()), Err)
-        .with_context(|| format!("cannot clear {}", folder.display()))
+/// The names of all that a run may write.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    FILES.into_iter().chain(FOLDERS)
 }
 
 fn reduced_files(case: &Case) -> Vec<(String, Vec<u8>)> {
@@ -86,7 +78,8 @@ pub fn write_reduced(folder: &Path, case: &Case) -> Result<()> {
 }
 
 pub fn write_source_fault(folder: &Path, mut report: Report, diagnosis: Diagnosis) -> Result<()> {
-    report.take_in(&diagnosis);
+    report.take_in(&diagnosis, None);
+    write_patch(folder, &diagnosis)?;
     report.complete = true;
     let (markdown, html) = pages::pages(&report, &diagnosis, &Exhibits::default())?;
     files::write(&folder.join("REPORT.md"), markdown)?;
@@ -122,7 +115,10 @@ pub fn write(
             .inspect_err(|_| drop(files::write(&folder.join("repro.cu"), &repro)))?;
     }
     let script = run_script::script(fault, &case, diagnosis.is_flaky)?;
-    report.take_in(&diagnosis);
+    let kernel = case.source.tokens.iter().find(|token| token.text == "__global__");
+    let start = Site { file: case.name.clone(), line: 1 };
+    report.take_in(&diagnosis, Some(kernel.map_or(start, |token| token.site())));
+    write_patch(folder, &diagnosis)?;
     (report.flags, report.toolkit) =
         (case.flags.clone(), toolkit.map(|toolkit| toolkit.version.clone()));
     report.seconds = (began.elapsed().as_secs_f64() * 10.0).round() / 10.0;
@@ -152,9 +148,6 @@ pub fn write(
     for (name, text) in &texts {
         files::write_with_mode(&folder.join(name), text.as_bytes(), mode(name))?;
     }
-    if let Some(patch) = diagnosis.workaround.and_then(|workaround| workaround.patch) {
-        files::write(&folder.join("workaround.patch"), patch)?;
-    }
     texts.push(("report.json".into(), report.json()?));
     let public = texts
         .into_iter()
@@ -164,6 +157,11 @@ pub fn write(
     files::write(&folder.join("bundle.tar.gz"), archive(public.chain(reduced))?)?;
     // Last, since it is what says that the rest is there.
     report.write_json(folder)
+}
+
+fn write_patch(folder: &Path, diagnosis: &Diagnosis) -> Result<()> {
+    let patch = diagnosis.workaround.as_ref().and_then(|cure| cure.patch.as_ref());
+    patch.map_or(Ok(()), |patch| files::write(&folder.join("workaround.patch"), patch))
 }
 
 fn mode(name: &str) -> u32 {

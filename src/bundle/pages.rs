@@ -38,6 +38,11 @@ pub fn pages(
     let values = json!({
         "report": report,
         "advice": report.verdict.advice(),
+        "remedy": match report.verdict.advice() {
+            _ if report.workaround_may_only_hide => "A change that may only hide the fault",
+            Some(_) => "Cure",
+            None => "Workaround",
+        },
         "repro": exhibits.repro,
         "fence": "`".repeat(longest_ticks.max(2) + 1),
         "commands": exhibits.commands,

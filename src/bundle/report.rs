@@ -1,7 +1,8 @@
 //! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
 
 use crate::diagnosis::{Diagnosis, Range, Table, Verdict};
-use crate::execution::Finding;
+use crate::execution::{Finding, Site};
+use crate::experiment::Doubt;
 use crate::files;
 use anyhow::Result;
 use serde::Serialize;
@@ -18,6 +19,8 @@ pub struct Report {
     pub verdict: Verdict,
     pub title: String,
     pub reason: String,
+    /// Never empty while the verdict is undetermined.
+    doubts: Vec<PlacedDoubt>,
     pub oracle: String,
     pub tokens: Tokens,
     pub candidates: u64,
@@ -40,6 +43,15 @@ pub struct Report {
     /// The workaround with its place in the user's source, which no report holds.
     #[serde(skip)]
     pub advice: Option<String>,
+    /// The source may be at fault, and the workaround is not known to remove the cause.
+    pub workaround_may_only_hide: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+struct PlacedDoubt {
+    kind: String,
+    #[serde(flatten)]
+    site: Site,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -58,10 +70,14 @@ pub struct PassReport {
 }
 
 impl Report {
-    pub fn unfinished(oracle: String, tokens: usize) -> Self {
+    pub fn unfinished(oracle: String, file: &str, tokens: usize) -> Self {
         let reason = "The run has not ended. `reduced/` holds the best result so far; the same command goes on from there.".into();
         Self {
             format: FORMAT,
+            doubts: vec![PlacedDoubt {
+                kind: Doubt::Unfinished.name(),
+                site: Site { file: file.into(), line: 1 },
+            }],
             oracle,
             tokens: Tokens { before: tokens, after: tokens },
             reason,
@@ -69,7 +85,19 @@ impl Report {
         }
     }
 
-    pub fn take_in(&mut self, diagnosis: &Diagnosis) {
+    /// A doubt with no line of its own is placed at `kernel`.
+    pub fn take_in(&mut self, diagnosis: &Diagnosis, kernel: Option<Site>) {
+        self.doubts.clear();
+        for (doubt, sites) in diagnosis.doubts.iter() {
+            for site in sites.iter().chain(kernel.iter().filter(|_| sites.is_empty())) {
+                let placed = PlacedDoubt { kind: doubt.name(), site: site.clone() };
+                if !self.doubts.contains(&placed) {
+                    self.doubts.push(placed);
+                }
+            }
+        }
+        self.workaround_may_only_hide =
+            diagnosis.workaround.as_ref().is_some_and(|it| it.may_only_hide);
         self.verdict = diagnosis.verdict;
         self.title.clone_from(&diagnosis.title);
         self.reason.clone_from(&diagnosis.reason);

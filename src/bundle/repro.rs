@@ -54,6 +54,9 @@ fn literal(element: Scalar, bits: u64) -> String {
 pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> String {
     let mut harness =
         Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
+    if let Some(bytes) = case.setup.heap_bytes {
+        harness.line(&format!("cudaDeviceSetLimit(cudaLimitMallocHeapSize, {bytes});"));
+    }
     let helper = harness.fresh("on_device");
     let is_blank = |buffer: &Buffer| matches!(buffer.fill, Fill::Zeros | Fill::Initialiser);
     let needs_helper = case.setup.buffers.len() > 3 || !case.setup.buffers.values().all(is_blank);

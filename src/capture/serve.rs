@@ -8,6 +8,8 @@ use super::remote::{self, Remote};
 use super::store::Store;
 use crate::cache;
 use crate::case::Setup;
+use crate::case::launch_file::MOST_MEMORY;
+use crate::execution::DEFAULT_HEAP_BYTES;
 use crate::execution::{Image, Launch};
 use crate::exit::Exit;
 use crate::ptx::names;
@@ -177,8 +179,19 @@ impl<'a> Session<'a> {
     }
 
     fn before(&mut self, process: &mut Process, request: Request) -> Result<()> {
-        let [_, obstacle, shape, arguments, count, maps, card, architecture, is_cooperative, ..] =
-            request;
+        let [
+            _,
+            obstacle,
+            shape,
+            arguments,
+            count,
+            maps,
+            card,
+            architecture,
+            is_cooperative,
+            heap,
+            ..,
+        ] = request;
         let (channel, (symbol, number)) = (&mut process.channel, process.announced.clone());
         if obstacle != 0 {
             bail!(NotCovered(channel.read_c_string(obstacle)?));
@@ -192,8 +205,11 @@ impl<'a> Session<'a> {
         }
         let mut memory = Remote::new(channel, &maps, self.options.reach, self.options.size_limit);
         let unseen = Cubin::default();
-        let (Snapshot { plan, blocks }, declarations) =
+        let (Snapshot { mut plan, blocks }, declarations) =
             self.snapshot(&mut memory, launch, cubin.unwrap_or(&unseen))?;
+        plan.heap_bytes = Some(heap)
+            .filter(|&heap| heap > DEFAULT_HEAP_BYTES)
+            .map(|it| it.min(MOST_MEMORY as u64));
         // The same launch on the same memory has nothing new to show.
         if !self.seen.insert(cache::key(&plan)) {
             return Ok(());

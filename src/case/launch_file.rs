@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-pub const FORMAT: u32 = 1;
+/// The newest. Format 2 adds `heap_bytes`.
+const FORMAT: u32 = 2;
 pub const MOST_MEMORY: usize = 4 << 30;
 
 #[derive(Deserialize)]
@@ -21,6 +22,7 @@ struct Version {
 struct File {
     #[serde(rename = "format")]
     _format: Option<u32>,
+    heap_bytes: Option<u64>,
     #[serde(default)]
     buffers: IndexMap<String, BufferEntry>,
     #[serde(default)]
@@ -109,11 +111,16 @@ pub fn read(path: &Path) -> Result<Setup> {
 pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
     let format = toml::from_str::<Version>(text)?.format.unwrap_or(1);
     ensure!(
-        format == FORMAT,
-        "it has format {format}, and this release reads {FORMAT}; upgrade reduce"
+        (1..=FORMAT).contains(&format),
+        "it has format {format}, and this release reads up to {FORMAT}; upgrade reduce"
     );
     let file: File = toml::from_str(text)?;
-    let mut setup = Setup::default();
+    let mut setup = Setup { heap_bytes: file.heap_bytes, ..Setup::default() };
+    ensure!(
+        file.heap_bytes.is_none_or(|bytes| bytes <= MOST_MEMORY as u64),
+        "`heap_bytes` passes the limit of {} GiB",
+        MOST_MEMORY >> 30
+    );
     let mut memory = 0;
     for (entries, is_variable) in [(file.buffers, false), (file.variables, true)] {
         for (name, entry) in entries {

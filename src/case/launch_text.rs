@@ -1,6 +1,6 @@
 //! Writes a launch file, laid out as a person would write it.
 
-use super::launch_file::{FORMAT, default_seed};
+use super::launch_file::default_seed;
 use super::{Address, Arg, Buffer, Fill, Scalar, Setup};
 use std::fmt::Write;
 
@@ -9,7 +9,11 @@ const MOST_VALUES: usize = 256;
 
 /// The launch file's text, and the data files that it names.
 pub fn render(setup: &Setup) -> (String, Vec<(String, Vec<u8>)>) {
-    let mut text = format!("format = {FORMAT}\n");
+    // The oldest format that can say it, so that older releases open it too.
+    let mut text = match setup.heap_bytes {
+        Some(bytes) => format!("format = 2\nheap_bytes = {bytes}\n"),
+        None => "format = 1\n".to_owned(),
+    };
     let mut data_files = Vec::new();
     for (table, is_variable) in [("buffers", false), ("variables", true)] {
         let mut heading = Some(table);
@@ -116,6 +120,7 @@ mod tests {
     use std::path::Path;
 
     const EVERY_FORM: &str = r#"
+        heap_bytes = 4096
         [buffers]
         a = { type = "f32", len = 5, values = [1, -0.1, inf] }
         "b c" = { type = "u64", len = 3, values = [18446744073709551615] }

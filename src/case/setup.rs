@@ -11,6 +11,8 @@ use std::sync::Arc;
 pub struct Setup {
     pub buffers: IndexMap<String, Buffer>,
     pub launches: Vec<Launch>,
+    /// What `malloc` may hand out, if that is not CUDA's default.
+    pub heap_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,9 +1,8 @@
 //! The commands that work on one input: the main job, `triage`, `check` and `init`.
 
 use super::Resources;
-use crate::answer::{Answer, OwnFault};
+use crate::answer::{Absence, Answer, Findings, OwnFault, Reach};
 use crate::bundle::Report;
-use crate::execution::Finding;
 use crate::exit::{Exit, Interrupted};
 use crate::files;
 use crate::first_look::{self, Purpose};
@@ -80,19 +79,27 @@ pub struct Init {
 struct Refusal {
     exit: Exit,
     reason: String,
-    findings: Vec<Finding>,
+    findings: Findings,
 }
 
 impl Refusal {
     fn unless_shown<T>(answer: Answer<T>, input: &Input) -> Result<T, Self> {
         let (exit, reason, findings) = match answer {
             Answer::Shows(value) => return Ok(value),
-            Answer::DoesNotShow(why) => (Exit::NotShown, why, Vec::new()),
-            Answer::CannotTell(obstacle) => (Exit::Usage, obstacle.to_string(), Vec::new()),
-            Answer::OwnFault(OwnFault::Checked { findings, .. }) => {
-                (Exit::SourceFault, with_excerpt(&findings, input), findings)
+            Answer::DoesNotShow(Absence { mut why, lesser }) => {
+                if !lesser.list.is_empty() {
+                    why += "\nBut the source has undefined behaviour, which another build or card may bring out:\n";
+                    why += excerpt(&lesser, input).trim_end();
+                }
+                (Exit::NotShown, why, lesser)
             }
-            Answer::OwnFault(fault) => (Exit::SourceFault, fault.to_string(), Vec::new()),
+            Answer::CannotTell(obstacle) => {
+                (Exit::Usage, obstacle.to_string(), Findings::default())
+            }
+            Answer::OwnFault(OwnFault::Checked(findings, reach)) => {
+                (Exit::SourceFault, own_fault(&findings, reach, input), findings)
+            }
+            Answer::OwnFault(fault) => (Exit::SourceFault, fault.to_string(), Findings::default()),
         };
         Err(Self { exit, reason, findings })
     }
@@ -103,14 +110,21 @@ impl Refusal {
     }
 }
 
-/// The findings with the lines of the user's source.
-fn with_excerpt(findings: &[Finding], input: &Input) -> String {
-    let excerpt = input.origins.explain(findings);
-    let mut advice = "Mend it first, or shrink it with --oracle hazard.".to_owned();
-    if !findings.iter().any(|finding| finding.kind.ends_the_run()) {
-        advice += &format!(" If it is benign, add --waive {}.", findings[0].kind);
+/// The findings with the lines of the user's source, and the cure.
+fn excerpt(findings: &Findings, input: &Input) -> String {
+    let cure = findings.cure.iter().map(|cure| format!("cure: {}\n", cure.advice));
+    input.origins.explain(&findings.list) + &String::from_iter(cure)
+}
+
+fn own_fault(findings: &Findings, reach: Reach, input: &Input) -> String {
+    let shrink =
+        if reach == Reach::BetweenLaunches { "" } else { ", or shrink it with --oracle hazard" };
+    let mut advice = format!("Mend it first{shrink}.");
+    if matches!(reach, Reach::Finished | Reach::BetweenLaunches) {
+        advice += &format!(" If it is benign, add --waive {}.", findings.list[0].kind);
     }
-    format!("{} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}", input.name)
+    let (name, excerpt) = (&input.name, excerpt(findings, input));
+    format!("{name} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}")
 }
 
 fn interrupted(error: anyhow::Error, output: &Path) -> anyhow::Error {
@@ -217,7 +231,11 @@ fn summarise(report: &Report, output: &Path) -> Result<()> {
         report.seconds
     )?;
     let patch = if output.join("workaround.patch").exists() { " (workaround.patch)" } else { "" };
-    report.advice.iter().try_for_each(|advice| answer!("cure:    {advice}{patch}"))?;
+    let (label, caveat) = match report.workaround_may_only_hide {
+        true => ("hides:", "; this may only hide the fault"),
+        false => ("cure:", ""),
+    };
+    report.advice.iter().try_for_each(|advice| answer!("{label:<9}{advice}{patch}{caveat}"))?;
     report.toolkits.fixed.iter().try_for_each(|version| answer!("fixed:   in CUDA {version}"))?;
     answer!("files:   {} (REPORT.md, repro.cu, run.sh, bundle.tar.gz)", output.display())
 }
@@ -230,7 +248,7 @@ impl Check {
                 Err(Refusal {
                     exit: Exit::of(&error),
                     reason: super::message(&error),
-                    findings: Vec::new(),
+                    findings: Findings::default(),
                 })
             }));
         }
@@ -260,12 +278,13 @@ impl Check {
 
 fn print_json(answer: Result<(String, Vec<String>), Refusal>) -> Result<Exit> {
     let (exit, reason, notes, findings) = match answer {
-        Ok((evidence, notes)) => (Exit::Success, evidence, notes, Vec::new()),
+        Ok((evidence, notes)) => (Exit::Success, evidence, notes, Findings::default()),
         Err(Refusal { exit, reason, findings }) => (exit, reason, Vec::new(), findings),
     };
     let answer = serde_json::json!({
         "format": 1, "shows": exit == Exit::Success, "exit": exit as u8,
-        "reason": reason, "notes": notes, "findings": findings,
+        "reason": reason, "notes": notes, "findings": findings.list,
+        "cure": findings.cure.map(|cure| cure.advice),
     });
     answer!("{answer:#}").map(|()| exit)
 }

@@ -45,6 +45,8 @@ impl Record {
             arch: self.arch,
             toolkit: &toolkit::find(self.toolkit.as_deref())?,
             args: &self.arg,
+            user_files: &[self.file.to_string_lossy().into_owned()],
+            is_waived: &|_| true,
         };
         let lab = Lab::new(Cache::open(&self.cache_dir)?);
         let executor = self.run_on.choose(self.arch)?;

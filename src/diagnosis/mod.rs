@@ -4,8 +4,9 @@ mod verdict;
 
 pub use verdict::Verdict;
 
+use crate::answer::Cure;
 use crate::execution::Finding;
-use crate::experiment::Difference;
+use crate::experiment::{Difference, Doubts};
 use serde::Serialize;
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Diagnosis {
     pub title: String,
     /// The evidence for the verdict, or what stands in the way of one.
     pub reason: String,
+    /// What is left in doubt. There is something whenever the verdict is undetermined.
+    pub doubts: Doubts,
     /// Where the fault lies, as a key that like faults share.
     pub stage: Option<String>,
     pub ran_on: Option<String>,
@@ -28,7 +31,7 @@ pub struct Diagnosis {
     /// The qualifiers and pragmas whose removal cures the fault.
     pub triggers: Vec<String>,
     pub toolkits: Range,
-    pub workaround: Option<Workaround>,
+    pub workaround: Option<Cure>,
     pub tables: Vec<Table>,
     pub listings: Vec<Listing>,
     /// Logs for the bundle, by file name.
@@ -79,14 +82,4 @@ pub struct Range {
     pub first_bad: Option<String>,
     /// The oldest good release after the user's, of those that were tried.
     pub fixed: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Workaround {
-    /// With nothing of the user's source in it, so that it can go in the archive.
-    pub action: String,
-    /// The same for the user's own eyes.
-    pub advice: String,
-    /// `None` for a flag.
-    pub patch: Option<Vec<u8>>,
 }

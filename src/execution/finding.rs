@@ -48,6 +48,14 @@ pub enum Kind {
     Trap,
     /// Unordered `volatile` accesses decide the result.
     ScheduleDependent,
+    /// Shared memory is used while an asynchronous copy to it may still be under way.
+    UnawaitedCopy,
+    OverlappingCopy,
+    /// A dependent launch uses memory before it has waited for the kernel before it.
+    UnawaitedLaunch,
+    /// Work in two streams, or in a stream and on the host, uses memory in no order.
+    StreamRace,
+    FalseAssumption,
     WideShift,
     SignedOverflow,
     /// A variable that nothing wrote is computed with or stored, though no result may depend on it.
@@ -73,9 +81,9 @@ impl Kind {
         self <= Kind::WideShift
     }
 
-    /// Whether a run stops at it, so that a waiver leaves no result to compare.
-    pub fn ends_the_run(self) -> bool {
-        matches!(self, Kind::OutOfBounds | Kind::Misaligned | Kind::MissingReturn | Kind::Trap)
+    /// Whether the behaviour is undefined, though it is no fault by itself.
+    pub fn is_lesser_hazard(self) -> bool {
+        !self.is_fault() && !matches!(self, Kind::ExitBeforeBarrier | Kind::AtomicOrder)
     }
 
     pub fn breaks_restrict(self) -> bool {

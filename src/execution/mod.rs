@@ -8,11 +8,16 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
 
+/// What `malloc` hands out before it returns null, unless the host sets another limit.
+pub const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
+
 /// Memory and the launches to run over it, with every name resolved for one PTX module.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub launches: Vec<Launch>,
+    /// What `malloc` may hand out, if that is not CUDA's default.
+    pub heap_bytes: Option<u64>,
 }
 
 /// One allocation in global memory, or one variable of the module.

@@ -87,11 +87,11 @@ impl Build {
     /// Empty if the executor runs the PTX itself.
     pub fn cubin(&self, lab: &Lab, built: &Built) -> Inquiry<Vec<u8>> {
         let (arch, executor) = (self.arch, &*self.executor);
-        lab.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?.or_else(|log| {
+        lab.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?.map_err(|log| {
             let name = executor.name();
             let advice =
                 format!("ptxas cannot assemble the {arch} PTX for the {name}; try --run-on cpu");
-            Err(Early::CannotTell(Obstacle::Unassembled { advice, log }))
+            Early::CannotTell(Obstacle::Unassembled { advice, log })
         })
     }
 

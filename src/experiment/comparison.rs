@@ -2,7 +2,7 @@
 
 use super::marked_build::Promise;
 use super::{Build, Built, Difference, Examination, Guard, Reference, Tolerance, sanitizer};
-use crate::answer::{Early, Inquiry, OwnFault, does_not_show, fail, no_answer, reached, unfit};
+use crate::answer::{Absence, Early, Findings, Inquiry, OwnFault, fail, no_answer, reached, unfit};
 use crate::case::Case;
 use crate::execution::Outcome;
 use crate::executor::Witness;
@@ -16,6 +16,8 @@ use serde::Serialize;
 /// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
 pub const BUDGET_ALONE: u64 = 1 << 32;
 pub const BUDGET_BESIDE_GPU: u64 = 1 << 28;
+/// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
+pub const MOST_TO_MARK_WHOLE: usize = 30_000;
 /// GPU runs at the start, to see whether the fault comes and goes.
 pub const FIRST_RUNS: u32 = 50;
 
@@ -109,14 +111,12 @@ impl Comparison {
             || match self.good.run(lab, &built, exam.map_or(BUDGET_ALONE, Examination::budget))? {
                 Outcome::Finished { buffers, printed } => Ok((buffers, printed)),
                 Outcome::Endless if !self.good.executor.is_deterministic() => {
-                    return no_answer("the good build does not end");
+                    no_answer("the good build does not end")
                 }
-                other => {
-                    return unfit(format!(
-                        "the good build ({}) gives no answer: {other:?}",
-                        self.good.title()
-                    ));
-                }
+                other => unfit(format!(
+                    "the good build ({}) gives no answer: {other:?}",
+                    self.good.title()
+                )),
             };
         let (buffers, printed) = run()?;
         Ok(match checked {
@@ -151,21 +151,21 @@ impl Comparison {
 
     /// A first look at a case, with nvcc and with nothing known of it.
     pub fn sight(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
-        self.compare(lab, case, || {
+        self.compare(lab, (case, true), || {
             self.guard.examine(lab, Compiler::Nvcc, case, self.first_budget())
         })
     }
 
-    /// Whether the builds differ. It parses nothing, so it suits a source of any size.
+    /// Whether the builds differ. It parses no large source, so it suits one of any size.
     pub fn glance(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
         let examine = || self.guard.glance(lab, Compiler::Nvcc, case, self.first_budget());
-        self.compare(lab, case, examine).map(drop)
+        self.compare(lab, (case, case.source.tokens.len() <= MOST_TO_MARK_WHOLE), examine).map(drop)
     }
 
     fn compare(
         &self,
         lab: &Lab,
-        case: &Case,
+        (case, may_mark): (&Case, bool),
         examine: impl FnOnce() -> Inquiry<Examination> + Send,
     ) -> Inquiry<Sighting> {
         let (exam, bad) = rayon::join(examine, || self.bad.compile(lab, Compiler::Nvcc, case));
@@ -175,7 +175,18 @@ impl Comparison {
         let limits = (exam.as_ref().map_or(BUDGET_ALONE, Examination::budget), FIRST_RUNS);
         match Self::difference(lab, &self.bad, (case, &bad), &reference, limits)? {
             Some(difference) => Ok(Sighting { exam, reference, bad, difference }),
-            None => does_not_show(self.why_not(&bad, &reference)),
+            None => {
+                let mut lesser = Findings::default();
+                if let Some(mut exam) = exam {
+                    // These faults are the source's whether or not a build has suffered from them.
+                    if may_mark {
+                        self.guard.deepen_lightly(lab, Compiler::Nvcc, case, &mut exam)?;
+                    }
+                    self.guard.require_valid(&exam)?;
+                    lesser.list = self.guard.lesser_findings(&exam);
+                }
+                Err(Early::DoesNotShow(Absence { why: self.why_not(&bad, &reference), lesser }))
+            }
         }
     }
 
@@ -298,10 +309,7 @@ impl Comparison {
                 Err(Early::OwnFault(OwnFault::Sanitizer(log.text.clone())))
             }
             Some(log) => {
-                return no_answer(format!(
-                    "compute-sanitizer's {} did not finish:\n{}",
-                    log.tool, log.text
-                ));
+                no_answer(format!("compute-sanitizer's {} did not finish:\n{}", log.tool, log.text))
             }
             None if logs.is_empty() => fail!(
                 "the interpreter cannot run this, and there is no compute-sanitizer to guard it; put one on PATH"

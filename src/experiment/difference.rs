@@ -3,6 +3,7 @@
 
 use crate::case::{Scalar, Setup};
 use crate::execution::{Image, Outcome};
+use rangemap::RangeSet;
 use serde::Serialize;
 use std::fmt;
 
@@ -132,6 +133,12 @@ impl Reference {
             }
         }
         Self { has_accidental_text: self.printed != printed, ..self }
+    }
+
+    /// Leaves out these bytes of each buffer.
+    pub fn without(mut self, padding: Vec<RangeSet<usize>>) -> Self {
+        self.buffers.iter_mut().zip(padding).for_each(|(own, holes)| own.unwritten.extend(holes));
+        self
     }
 
     /// The values of another good build, with what this one knows to be undefined.
@@ -270,7 +277,7 @@ mod tests {
         let image = |value| vec![Image::plain(element.bytes([element.rounded(value)].into_iter()))];
         let setup = Setup {
             buffers: [("a".into(), Buffer::new(element, 1, Fill::Zeros))].into(),
-            launches: vec![],
+            ..Setup::default()
         };
         let reference = Reference::new(
             &setup,

@@ -10,6 +10,7 @@ use std::fmt;
 
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Doubt {
     /// A finding of the checker that is too common to be a fault by itself, or that was waived.
     Finding(Kind),
@@ -29,9 +30,29 @@ pub enum Doubt {
     Unmarked,
     /// The fault needs a `__restrict__` of a form that the marked build cannot follow.
     UncheckedPromise,
+    /// It matters only to a compiler that makes use of the aliasing rules.
     PointerCast,
+    ConstCast,
+    /// The bytes of a struct with padding can be reached as other types.
+    Padding,
     /// By the front end's number for it.
     Warning(u32),
+    // The rest are about the experiment, and have no line of their own.
+    /// The builds differ even when neither is optimised.
+    DifferentPrograms,
+    /// The builds agree once contraction and fast maths are off.
+    Rounding,
+    /// The interpreter cannot run the unoptimised PTX.
+    Unchecked,
+    /// It cannot run the optimised PTX.
+    UnknownStage,
+    /// The fault shows only on a card that is not the target.
+    ForeignCard,
+    /// The oracle is one that has no guard.
+    Unguarded,
+    /// The compiler refuses the source, and does not crash.
+    OrdinaryError,
+    Unfinished,
 }
 
 /// Each doubt of a case, with its places in the source where they are known.
@@ -46,10 +67,26 @@ impl Doubt {
             Self::Finding(Kind::ExitBeforeBarrier | Kind::AtomicOrder) => return false,
             Self::Finding(kind) => matches!(kind, Kind::SignedOverflow | Kind::IndeterminateValue),
             Self::Assumption | Self::UndeclaredAssembly | Self::Wrap => true,
-            Self::PointerCast | Self::Warning(_) => true,
+            Self::PointerCast | Self::ConstCast | Self::Warning(_) => true,
             _ => false,
         };
         !is_about_the_source || stage != Stage::Machine
+    }
+
+    /// Whether the source is known to be wrong there, and only the harm is in question.
+    pub fn is_proven(self) -> bool {
+        matches!(self, Self::Finding(_) | Self::UndeclaredAssembly | Self::Wrap)
+    }
+
+    /// As `report.json` has it.
+    pub fn name(self) -> String {
+        match self {
+            Self::Finding(kind) => kind.to_string(),
+            Self::Liberty(Liberty::Placement) => "placement".into(),
+            Self::Liberty(Liberty::SignOfZero) => "sign-of-zero".into(),
+            Self::Warning(_) => "warning".into(),
+            plain => serde_json::json!(plain).as_str().unwrap_or_default().into(),
+        }
     }
 
     fn breaks_restrict(self) -> bool {
@@ -67,6 +104,18 @@ impl Doubts {
         sites.into_iter().for_each(|site| self.add(doubt, [site]));
     }
 
+    pub fn only(doubt: Doubt) -> Self {
+        Self([(doubt, Vec::new())].into())
+    }
+
+    pub fn retain(&mut self, is_left: impl Fn(Doubt) -> bool) {
+        self.0.retain(|doubt, _| is_left(*doubt));
+    }
+
+    pub fn sites(&self, doubt: Doubt) -> &[Site] {
+        self.0.get(&doubt).map_or(&[], Vec::as_slice)
+    }
+
     pub fn has(&self, doubt: Doubt) -> bool {
         self.0.contains_key(&doubt)
     }
@@ -77,7 +126,9 @@ impl Doubts {
 
     /// What the search compares. Most real code has a cast, so casts are counted.
     fn tally(&self) -> impl Iterator<Item = (Doubt, usize)> {
-        self.iter().map(|(it, sites)| (it, if it == Doubt::PointerCast { sites.len() } else { 1 }))
+        self.iter().map(|(it, sites)| {
+            (it, if matches!(it, Doubt::PointerCast | Doubt::ConstCast) { sites.len() } else { 1 })
+        })
     }
 
     /// The first that this has and `allowed` lacks.
@@ -129,8 +180,18 @@ impl fmt::Display for Doubt {
             }
             Self::UncheckedPromise => "it needs a `__restrict__` whose promise could not be checked",
             Self::PointerCast => {
-                "it casts between pointer types, which may break the aliasing rules or write a constant"
+                "it casts between pointer types, which may break the aliasing rules"
             }
+            Self::ConstCast => "it casts `const` away, and may write a constant",
+            Self::Padding => "it may look at the padding of a struct, whose bytes are not promised",
+            Self::DifferentPrograms => "the builds are different programs",
+            Self::Rounding => "the difference may be mere rounding",
+            Self::Unchecked => "the interpreter cannot check it",
+            Self::UnknownStage => "the interpreter cannot run its optimised PTX",
+            Self::ForeignCard => "the card is not the target",
+            Self::Unguarded => "nothing checked that it is a valid program",
+            Self::OrdinaryError => "the compiler's message is an ordinary error",
+            Self::Unfinished => "the run has not ended",
             Self::Warning(_) => "the compiler warns of undefined behaviour in it",
         })
     }

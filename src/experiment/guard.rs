@@ -2,17 +2,24 @@
 
 use super::marked_build::{self, Promise};
 use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, suspects};
-use crate::answer::{Early, Inquiry, OwnFault, reached, unfit};
+use crate::answer::{Early, Inquiry, OwnFault, Reach, reached, unfit};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Outcome};
 use crate::interpreter::{Run, Settings};
 use crate::lab::{Compiler, Lab};
 use crate::toolkit::Unit;
+use crate::types::padding;
 use serde::Serialize;
 use std::str::FromStr;
 
 /// What a `-G` build can hide, and the marked build shows.
-const HIDDEN_FAULTS: [Kind; 2] = [Kind::OutOfBounds, Kind::MissingReturn];
+const HIDDEN_FAULTS: [Kind; 5] = [
+    Kind::OutOfBounds,
+    Kind::MissingReturn,
+    Kind::Misaligned,
+    Kind::OverlappingCopy,
+    Kind::FalseAssumption,
+];
 /// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
 const MOST_STEPS_TO_MARK: u64 = 1 << 24;
 
@@ -46,6 +53,8 @@ pub struct Examination {
     pub doubts: Doubts,
     /// The promises that the marked build found broken.
     pub broken: Vec<Promise>,
+    /// A finding ended the run, or that of the marked build.
+    has_stopped: bool,
 }
 
 impl FromStr for Waiver {
@@ -113,7 +122,8 @@ impl Guard {
     ) -> Inquiry<Examination> {
         let built = self.build.compile(lab, compiler, case)?;
         let run = checked_run(lab, case, &built, budget)?;
-        Ok(Examination { built, run, doubts: Doubts::default(), broken: Vec::new() })
+        let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
+        Ok(Examination { built, run, doubts: Doubts::default(), broken: Vec::new(), has_stopped })
     }
 
     pub fn examine(
@@ -123,9 +133,9 @@ impl Guard {
         case: &Case,
         budget: u64,
     ) -> Inquiry<Examination> {
-        let Examination { built, run, .. } = self.glance(lab, compiler, case, budget)?;
-        let doubts = suspects::found_in(&case.source, &built.ptx, &run);
-        Ok(Examination { built, run, doubts, broken: Vec::new() })
+        let exam = self.glance(lab, compiler, case, budget)?;
+        let doubts = suspects::found_in(&case.source, &exam.built.ptx, &exam.run);
+        Ok(Examination { doubts, ..exam })
     }
 
     /// Adds what only the marked build can see: signed overflow, broken promises, and the faults
@@ -137,56 +147,53 @@ impl Guard {
         case: &Case,
         exam: &mut Examination,
     ) -> Inquiry<()> {
-        let promises = marked_build::promises(&case.source);
         // A run lists no wrap of a carry chain.
         let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
         let may_overflow = is_wide || !exam.run.wraps.is_empty();
-        let attempt = |is_thorough: bool| -> Inquiry<Option<Run>> {
-            let Some(built) = reached(self.marked(lab, compiler, case, is_thorough))? else {
-                return Ok(None);
-            };
-            let budget = exam.run.steps.saturating_mul(100) + 100_000;
-            let run = checked_run(lab, case, &built, budget)?;
-            let is_finished = matches!(run.outcome, Outcome::Finished { .. });
-            let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
-            Ok((is_finished || is_astray).then_some(run))
-        };
-        let (mut run, mut is_unmarked) = (None, false);
         if may_overflow || marked_build::may_be_blurred(&case.source, &exam.built.ptx) {
-            if may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK {
-                run = attempt(true)?;
+            if (may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK)
+                && let Some(run) = self.marked_run(lab, compiler, (case, exam), true)?
+            {
+                exam.doubts.add_at(Doubt::Wrap, run.wraps.clone());
+                exam.take_in(case, run);
+                return Ok(());
             }
-            is_unmarked = run.is_none();
-            exam.doubts.add_at(Doubt::Wrap, run.iter().flat_map(|run| run.wraps.clone()));
-        }
-        if run.is_none() && !promises.is_empty() {
-            run = attempt(false)?;
-            is_unmarked |= run.is_none();
-        }
-        if is_unmarked {
             exam.doubts.add(Doubt::Unmarked, []);
         }
-        for finding in run.into_iter().flat_map(|run| run.findings) {
-            match finding.kind {
-                // The marks branch on every operand, so this one need not reach a result.
-                Kind::Uninitialised => {
-                    exam.doubts.add(Doubt::Finding(Kind::IndeterminateValue), finding.sites)
-                }
-                kind if kind == Kind::SignedOverflow
-                    || kind.breaks_restrict()
-                    || HIDDEN_FAULTS.contains(&kind) =>
-                {
-                    exam.doubts.add(Doubt::Finding(kind), finding.sites.clone());
-                    exam.run.findings.push(finding);
-                }
-                _ => {}
+        self.deepen_lightly(lab, compiler, case, exam)
+    }
+
+    /// The part of that which adds little to the length of a run.
+    pub fn deepen_lightly(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        case: &Case,
+        exam: &mut Examination,
+    ) -> Inquiry<()> {
+        if marked_build::has_light_marks(&case.source) {
+            match self.marked_run(lab, compiler, (case, exam), false)? {
+                Some(run) => exam.take_in(case, run),
+                None => exam.doubts.add(Doubt::Unmarked, []),
             }
         }
-        let is_broken = |promise: &Promise| {
-            exam.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
-        };
-        exam.broken = promises.into_iter().filter(is_broken).collect();
         Ok(())
+    }
+
+    fn marked_run(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        (case, exam): (&Case, &Examination),
+        is_thorough: bool,
+    ) -> Inquiry<Option<Run>> {
+        let Some(built) = reached(self.marked(lab, compiler, case, is_thorough))? else {
+            return Ok(None);
+        };
+        let run = checked_run(lab, case, &built, exam.run.steps.saturating_mul(100) + 100_000)?;
+        let is_finished = matches!(run.outcome, Outcome::Finished { .. });
+        let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
+        Ok((is_finished || is_astray).then_some(run))
     }
 
     fn marked(
@@ -207,16 +214,26 @@ impl Guard {
     pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
         let Ok(built) = self.build.compile(lab, compiler, case) else { return };
         let is_thorough = marked_build::may_be_blurred(&case.source, &built.ptx);
-        if is_thorough || !marked_build::promises(&case.source).is_empty() {
+        if is_thorough || marked_build::has_light_marks(&case.source) {
             drop(self.marked(lab, compiler, case, is_thorough));
         }
     }
 
+    pub fn waives(&self, finding: &Finding) -> bool {
+        self.waivers.iter().any(|waiver| waiver.covers(finding))
+    }
+
+    /// Undefined behaviour that is common in working code, the gravest first.
+    pub fn lesser_findings(&self, exam: &Examination) -> Vec<Finding> {
+        let is_one = |finding: &&Finding| finding.kind.is_lesser_hazard() && !self.waives(finding);
+        let mut lesser: Vec<_> = exam.run.findings.iter().filter(is_one).cloned().collect();
+        lesser.sort_by_key(|finding| finding.kind != Kind::UnfencedRead);
+        lesser
+    }
+
     /// The findings that make the source itself the guilty party.
     pub fn faults<'a>(&self, exam: &'a Examination) -> Vec<&'a Finding> {
-        let is_fault = |finding: &&Finding| {
-            finding.kind.is_fault() && !self.waivers.iter().any(|waiver| waiver.covers(finding))
-        };
+        let is_fault = |finding: &&Finding| finding.kind.is_fault() && !self.waives(finding);
         exam.run.findings.iter().filter(is_fault).collect()
     }
 
@@ -224,8 +241,15 @@ impl Guard {
     pub fn require_valid(&self, exam: &Examination) -> Inquiry<()> {
         let faults = self.faults(exam);
         if !faults.is_empty() {
-            let (findings, went_wild) = (faults.into_iter().cloned().collect(), exam.run.went_wild);
-            return Err(Early::OwnFault(OwnFault::Checked { findings, went_wild }));
+            let reach = match (exam.run.went_wild, exam.has_stopped) {
+                (true, _) => Reach::Wild,
+                (_, true) => Reach::Stopped,
+                _ => Reach::Finished,
+            };
+            return Err(Early::OwnFault(OwnFault::checked(
+                faults.into_iter().cloned().collect(),
+                reach,
+            )));
         }
         let why = match &exam.run.outcome {
             Outcome::Finished { .. } => return Ok(()),
@@ -249,6 +273,31 @@ impl Guard {
 }
 
 impl Examination {
+    fn take_in(&mut self, case: &Case, marked: Run) {
+        for finding in marked.findings {
+            let kind = finding.kind;
+            let is_known = |it: &Finding| {
+                (it.kind, &it.sites, it.promise) == (kind, &finding.sites, finding.promise)
+            };
+            if kind == Kind::Uninitialised {
+                // The marks branch on every operand, so this one need not reach a result.
+                self.doubts.add(Doubt::Finding(Kind::IndeterminateValue), finding.sites);
+            } else if (kind == Kind::SignedOverflow
+                || kind.breaks_restrict()
+                || HIDDEN_FAULTS.contains(&kind))
+                && !self.run.findings.iter().any(is_known)
+            {
+                self.doubts.add(Doubt::Finding(kind), finding.sites.clone());
+                self.run.findings.push(finding);
+                self.has_stopped |= !matches!(marked.outcome, Outcome::Finished { .. });
+            }
+        }
+        let is_broken = |promise: &Promise| {
+            self.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
+        };
+        self.broken = marked_build::promises(&case.source).into_iter().filter(is_broken).collect();
+    }
+
     /// The interpreter gave up, which says nothing against the source.
     pub fn is_beyond_the_interpreter(&self) -> bool {
         matches!(self.run.outcome, Outcome::Refused(_) | Outcome::Endless)
@@ -277,7 +326,8 @@ impl Examination {
         };
         let result = (buffers.clone(), printed.clone());
         Ok(Reference::new(&case.setup, result, &self.run.rescheduled, tolerance)
-            .without_accidents(other, text))
+            .without_accidents(other, text)
+            .without(padding::of_buffers(&self.built.ptx, &self.built.plan)))
     }
 
     /// What a smaller case may spend before it counts as endless.

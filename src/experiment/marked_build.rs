@@ -1,12 +1,13 @@
 //! The marked build: the source with calls that show the interpreter what PTX keeps no trace of.
 //! That is `__restrict__` promises, signed arithmetic, which local a constant index belongs to, and
-//! where an inlined function ends.
+//! where an inlined function ends. `object_marks` adds the rest.
 
+use super::object_marks;
 use crate::case::{Case, Edit};
 use crate::execution::Site;
 use crate::ptx::{Feature, Ptx};
-use crate::source::{Class, Node, Role, Source, Token, Tree, declared_name, words};
-use std::collections::HashSet;
+use crate::source::{Class, Node, Role, Source, Token, Tree, declared_name, words, words_at};
+use std::collections::{HashMap, HashSet};
 
 const PRELUDE: &str = include_str!("../../kernels/marks/marks.h");
 
@@ -58,12 +59,12 @@ pub fn beginning<'a>(tree: &'a Tree, promise: &Promise) -> Option<(usize, &'a st
     Some((body.span().start, name))
 }
 
-fn has_specifier(declaration: Node, specifiers: &[&str]) -> bool {
+pub(super) fn has_specifier(declaration: Node, specifiers: &[&str]) -> bool {
     let mut head = declaration.tokens().iter().take_while(|token| token.text != "{");
     head.any(|token| specifiers.contains(&&token.text[..]))
 }
 
-fn is_constexpr(declaration: Node) -> bool {
+pub(super) fn is_constexpr(declaration: Node) -> bool {
     has_specifier(declaration, &["constexpr"])
 }
 
@@ -81,7 +82,12 @@ pub fn may_be_blurred(source: &Source, ptx: &Ptx) -> bool {
     ptx.has(Feature::LocalVariables) || source.tokens.iter().any(|it| not_inlining(it).is_some())
 }
 
-/// The text of the marked build. Unless it is thorough, it marks only the promises.
+/// Whether even a build that is not thorough has something to mark.
+pub fn has_light_marks(source: &Source) -> bool {
+    !promises(source).is_empty() || !object_marks::all_in(&source.parse()).is_empty()
+}
+
+/// The text of the marked build. Unless it is thorough, it leaves arithmetic and inlining alone.
 pub fn marked(case: &Case, is_thorough: bool) -> String {
     let tree = case.source.parse();
     let mut before = vec![String::new(); tree.tokens.len() + 1];
@@ -90,6 +96,15 @@ pub fn marked(case: &Case, is_thorough: bool) -> String {
             let id = promise.token;
             before[after + 1] +=
                 &format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
+        }
+    }
+    let mut instead = HashMap::new();
+    for (span, text) in object_marks::all_in(&tree) {
+        if span.is_empty() {
+            before[span.start] += &text;
+        } else {
+            instead.extend(span.clone().map(|at| (at, String::new())));
+            instead.insert(span.start, text);
         }
     }
     let locals = local_names(&tree);
@@ -119,9 +134,12 @@ pub fn marked(case: &Case, is_thorough: bool) -> String {
             before[operand.span().end].insert(0, ')');
         }
     }
-    let stand_in = |at: usize| tree.tokens.get(at).filter(|_| is_thorough).and_then(not_inlining);
+    let stand_in = |at: usize| {
+        let word = tree.tokens.get(at).filter(|_| is_thorough).and_then(not_inlining);
+        word.or(instead.get(&at).map(String::as_str))
+    };
     let splice = |(at, text): (usize, &String)| match stand_in(at) {
-        Some(word) => (at..at + 1, words(&format!("{text} {word}"))),
+        Some(word) => (at..at + 1, words_at(&format!("{text} {word}"), &tree.tokens[at])),
         None => (at..at, words(text)),
     };
     let splices: Vec<_> = before.iter().enumerate().map(splice).collect();
@@ -144,7 +162,7 @@ fn local_names<'a>(tree: &'a Tree) -> HashSet<&'a str> {
 }
 
 /// The compiler itself refuses an overflow in a constant expression.
-fn is_run_on_device(node: Node) -> bool {
+pub(super) fn is_run_on_device(node: Node) -> bool {
     let is_constant = |around: Node| {
         matches!(
             around.kind(),

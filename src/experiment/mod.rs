@@ -2,23 +2,33 @@
 //! these questions about every candidate, and triage asks them again about the result.
 
 mod build;
+mod casts;
+mod change;
 mod comparison;
 mod crash;
 mod difference;
 mod doubt;
 mod guard;
 pub mod marked_build;
+mod object_marks;
+mod rewrites;
 pub mod sanitizer;
+mod settle;
 mod signature;
 mod suspects;
 
 pub use build::{Build, Built};
-pub use comparison::{BUDGET_ALONE, BUDGET_BESIDE_GPU, Comparison, FIRST_RUNS, Sighting, Stage};
+pub use change::Change;
+pub use comparison::{
+    BUDGET_ALONE, BUDGET_BESIDE_GPU, Comparison, FIRST_RUNS, MOST_TO_MARK_WHOLE, Sighting, Stage,
+};
 pub use crash::{Crash, Voucher};
 pub use difference::{Difference, Reference, Tolerance};
 pub use doubt::{Doubt, Doubts};
 pub use guard::{Examination, Guard, Hazard, Waiver};
+pub use settle::{Effect, changes_for};
 pub use signature::Signature;
+pub use suspects::exposed_padding;
 
 /// The shell function that builds a whole program, in `run.sh` and for the oracle alike.
 pub const BUILD_FUNCTION: &str = include_str!("../../kernels/repro/build.sh");

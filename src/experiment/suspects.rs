@@ -1,26 +1,23 @@
 //! Finds the doubts that can be read off a source and its unoptimised build: what lets two right
 //! builds differ, and no run can check.
 
+use super::casts::Cast;
 use super::{Doubt, Doubts};
 use crate::execution::Site;
 use crate::interpreter::Run;
 use crate::ptx::{Feature, Ptx};
-use crate::source::{Assembly, Node, Source, Token, closing, unquote};
+use crate::source::{Assembly, Node, Source, Token, closing, declared_name, unquote};
+use crate::types::padding;
 use regex::Regex;
 use std::sync::LazyLock;
 
 /// The front end's warnings that name undefined behaviour, even where no run reaches it.
 const TELLING_WARNINGS: [u32; 11] = [39, 61, 62, 63, 117, 175, 430, 549, 836, 940, 1056];
 
-const ASSUMPTIONS: [&str; 5] = [
-    "__builtin_assume",
-    "__builtin_assume_aligned",
-    "__builtin_unreachable",
-    "__assume",
-    "__nv_pure__",
-];
+/// The marked build checks the others.
+const ASSUMPTIONS: [&str; 2] = ["__builtin_assume_aligned", "__nv_pure__"];
 #[rustfmt::skip]
-const TRUSTED_ATTRIBUTES: [&str; 10] = [
+pub const TRUSTED_ATTRIBUTES: [&str; 10] = [
     "const", "pure", "noreturn", "malloc", "nonnull", "returns_nonnull", "assume", "assume_aligned",
     "alloc_size", "alloc_align",
 ];
@@ -45,12 +42,18 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
     for (liberty, sites) in &run.liberties {
         doubts.add(Doubt::Liberty(*liberty), sites.clone());
     }
-    for number in TELLING_WARNINGS.into_iter().filter(|number| ptx.warnings.contains(number)) {
-        doubts.add(Doubt::Warning(number), []);
+    for (number, place) in ptx.warnings.iter().filter(|it| TELLING_WARNINGS.contains(it.0)) {
+        doubts.add(Doubt::Warning(*number), place.clone().map(|(file, line)| Site { file, line }));
     }
     doubts.add_at(Doubt::Assumption, assumptions(tokens));
     doubts.add_at(Doubt::UndeclaredAssembly, undeclared_assembly(tokens));
-    doubts.add_at(Doubt::PointerCast, pointer_casts(source));
+    let tree = source.parse();
+    let site = |cast: Cast| tokens[cast.target.span().start].site();
+    doubts.add_at(Doubt::PointerCast, Cast::all_in(&tree).filter(|cast| cast.is_a_pun()).map(site));
+    doubts.add_at(
+        Doubt::ConstCast,
+        Cast::all_in(&tree).filter(|cast| exposes_a_constant(*cast)).map(site),
+    );
     if ptx.has(Feature::FloatArithmetic) {
         doubts.add_at(Doubt::Approximation, calls(&|name| INEXACT.is_match(name)));
     }
@@ -66,21 +69,48 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
     doubts
 }
 
-/// Casts to a pointer or reference that may break the aliasing rules or expose a constant, which no
-/// run can see.
-fn pointer_casts(source: &Source) -> Vec<Site> {
-    let tree = source.parse();
-    let is_pun = |target: &Node| {
-        let holder =
-            target.upwards().nth(2).filter(|_| target.parent_kind() == "template_argument_list");
-        let is_cast = target.parent_kind() == "cast_expression"
-            || holder.is_some_and(|name| name.first_word() == "reinterpret_cast");
-        let is_bytes = ["char", "uint8_t", "void"].iter().any(|word| target.has_word(word));
-        is_cast && (target.has_word("*") || target.has_word("&")) && !is_bytes
+/// A `const_cast`, or a cast that drops the `const` of a variable that it names.
+fn exposes_a_constant(cast: Cast) -> bool {
+    let is_const_object = |declaration: Node| {
+        let is_named = |declarator: Node| {
+            let is_object = !declarator
+                .tokens()
+                .iter()
+                .take_while(|it| it.text != "=")
+                .any(|it| it.text == "*");
+            is_object
+                && declared_name(declarator).is_some_and(|name| {
+                    cast.operand.span().any(|at| {
+                        let (tree, name) = (declaration.tree(), name.first_word());
+                        let is_address = tree.word_before(at) == "&"
+                            || (declarator.has_word("[") && tree.word(at + 1) != "[");
+                        tree.word(at) == name && (is_address || cast.target.has_word("&"))
+                    })
+                })
+        };
+        let mut head = declaration.tokens().iter().take_while(|token| token.text != "=");
+        head.any(|it| matches!(&it.text[..], "const" | "constexpr"))
+            && declaration.fields("declarator").any(is_named)
     };
-    let const_casts = source.tokens.iter().filter(|token| token.text == "const_cast");
-    let puns = tree.of_kind("type_descriptor").filter(is_pun).filter_map(|it| it.tokens().first());
-    puns.chain(const_casts).map(|token| token.site()).collect()
+    let may_drop_it = cast.whole.kind() == "cast_expression" && !cast.target.has_word("const");
+    cast.whole.first_word() == "const_cast"
+        || (may_drop_it && cast.whole.tree().of_kind("declaration").any(is_const_object))
+}
+
+/// The structs with padding whose bytes the source may reach as something else.
+pub fn exposed_padding(source: &Source, unoptimised: &Ptx) -> Vec<Site> {
+    let is_a_way = |token: &Token| {
+        token.text.ends_with("memcpy") || token.text == "union" || token.text.ends_with("bit_cast")
+    };
+    if !source.tokens.iter().any(is_a_way) && Cast::all_in(&source.parse()).next().is_none() {
+        return Vec::new();
+    }
+    let first_mention = |name: String| source.tokens.iter().find(|token| token.text == name);
+    padding::padded_classes(unoptimised)
+        .into_iter()
+        .filter_map(first_mention)
+        .map(|it| it.site())
+        .collect()
 }
 
 fn assumptions(tokens: &[Token]) -> Vec<Site> {
@@ -95,7 +125,18 @@ fn assumptions(tokens: &[Token]) -> Vec<Site> {
     tokens.windows(2).enumerate().filter(begins_one).map(|(_, pair)| pair[0].site()).collect()
 }
 
+/// An `asm` statement that does more than it declares.
+pub struct Undeclared {
+    pub statement: Assembly,
+    pub lacks_volatile: bool,
+    pub lacks_clobber: bool,
+}
+
 fn undeclared_assembly(tokens: &[Token]) -> Vec<Site> {
+    undeclared(tokens).iter().map(|it| tokens[it.statement.span.start].site()).collect()
+}
+
+pub fn undeclared(tokens: &[Token]) -> Vec<Undeclared> {
     let with_code = |one: Assembly| {
         let code: String = tokens[one.code.clone()].iter().map(|it| unquote(&it.text)).collect();
         (one, code.replace("\\n", " ").replace("\\t", " "))
@@ -103,14 +144,15 @@ fn undeclared_assembly(tokens: &[Token]) -> Vec<Site> {
     let all: Vec<_> = Assembly::all_in(tokens).map(with_code).collect();
     let shares_a_carry = all.iter().any(|(_, code)| takes_a_carry(code));
     let shares_a_register = all.iter().any(|(_, code)| leaves_a_register(code));
-    let is_undeclared = |(one, code): &&(Assembly, String)| {
-        let is_in_the_chain = shares_a_carry && (takes_a_carry(code) || code.contains(".cc"));
-        (orders_memory(code) && !one.clobbers_memory)
-            || (!one.is_volatile
-                && (shares_a_register || is_in_the_chain || has_hidden_operands(code)))
-            || writes_an_input(code, one.outputs.len())
+    let judge = |(statement, code): (Assembly, String)| {
+        let is_in_the_chain = shares_a_carry && (takes_a_carry(&code) || code.contains(".cc"));
+        let lacks_clobber = orders_memory(&code) && !statement.clobbers_memory;
+        let lacks_volatile = !statement.is_volatile
+            && (shares_a_register || is_in_the_chain || has_hidden_operands(&code));
+        (lacks_clobber || lacks_volatile || writes_an_input(&code, statement.outputs.len()))
+            .then_some(Undeclared { statement, lacks_volatile, lacks_clobber })
     };
-    all.iter().filter(is_undeclared).map(|(one, _)| tokens[one.code.start].site()).collect()
+    all.into_iter().filter_map(judge).collect()
 }
 
 fn orders_memory(code: &str) -> bool {
@@ -158,7 +200,7 @@ mod tests {
             ("__attribute__((noinline, __const__)) int f();", true),
             ("[[gnu::pure]] int f();", true),
             ("[[noreturn]] void f();", true),
-            ("__builtin_unreachable();", true),
+            ("p = __builtin_assume_aligned(p, 16);", true),
             ("__attribute__((aligned(16))) const int a = malloc(1);", false),
             ("[[nodiscard]] const int f();", false),
         ] {

@@ -1,7 +1,7 @@
 //! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
 
 use super::launch::{FirstLook, Origin};
-use crate::answer::{Early, Inquiry, Obstacle, does_not_show, fail};
+use crate::answer::{Absence, Early, Inquiry, Obstacle, fail};
 use crate::capture::manifest::{self, Ending, Entry, Manifest};
 use crate::capture::pool::Recording;
 use crate::case::{Case, Setup, launch_file};
@@ -44,12 +44,12 @@ struct PassedOver<'a>(IndexMap<String, IndexSet<&'a str>>);
 impl PassedOver<'_> {
     /// An application has dozens of kernels from other sources, with names that fill a screen.
     fn notes(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|(why, kernels)| {
-            let more = match kernels.len() - 1 {
-                0 => String::new(),
-                others => format!(" (the same goes for {others} more)"),
-            };
-            format!("{} is passed over: {why}{more}", kernels[0])
+        const MOST_NAMED: usize = 3;
+        self.0.iter().flat_map(|(why, kernels)| {
+            let named = kernels.iter().take(MOST_NAMED);
+            let more = (kernels.len() > MOST_NAMED)
+                .then(|| format!("the same goes for {} more", kernels.len() - MOST_NAMED));
+            named.map(move |kernel| format!("{kernel} is passed over: {why}")).chain(more)
         })
     }
 }
@@ -82,7 +82,7 @@ impl Captured {
         comparison: &Comparison,
     ) -> Inquiry<Started> {
         let FirstLook { lab, forms, .. } = *look;
-        let (mut why_not, mut checked) = (None, 0);
+        let (mut why_not, mut checked) = (None::<Absence>, 0);
         let (mut mismatches, mut passed_over) = (Vec::new(), PassedOver::default());
         for entry in &self.entries {
             let Entry { number, kernel, .. } = entry;
@@ -130,7 +130,8 @@ impl Captured {
                     started.notes.splice(0..0, notes);
                     return Ok(started);
                 }
-                Err(why) => why_not = Some(why),
+                Err(Early::DoesNotShow(here)) => why_not.get_or_insert_default().add(here),
+                other => return other,
             }
             mismatches.extend(mismatch);
         }
@@ -138,8 +139,9 @@ impl Captured {
         let notes = mismatches.into_iter().take(1).chain(passed_over.notes());
         let notes: String = notes.map(|note| format!("\n{note}")).collect();
         match why_not {
-            Some(why) => {
-                return does_not_show(format!("{why} Launches checked: {checked}.{notes}"));
+            Some(mut absence) => {
+                absence.why += &format!(" Launches checked: {checked}.{notes}");
+                Err(Early::DoesNotShow(absence))
             }
             None => fail!(
                 "no launch in {} can be replayed from this source.{notes}",

@@ -4,15 +4,13 @@
 use crate::answer::{Early, Inquiry, Obstacle};
 use crate::case::{Case, Launch, Setup};
 use crate::execution::Outcome;
-use crate::experiment::Comparison;
+use crate::experiment::{Comparison, MOST_TO_MARK_WHOLE};
 use crate::lab::{Compiler, Lab};
 use crate::oracle::{Manner, Question, Started};
 use crate::progress::phase;
 use crate::ptx::names;
 use crate::slice::{self, Binding, Slicer, overloads};
-
-/// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
-const MOST_TO_MARK_WHOLE: usize = 30_000;
+use std::cell::RefCell;
 
 pub struct FirstLook<'a> {
     pub lab: &'a Lab,
@@ -21,6 +19,8 @@ pub struct FirstLook<'a> {
     pub forms: &'a [Case],
     /// Only an answer is wanted, so the kernel needs no name that a reproducer could launch.
     pub is_only_asking: bool,
+    /// The case that has the finding which the user will be told of first.
+    pub accused: RefCell<Option<Case>>,
 }
 
 /// Where a launch comes from.
@@ -62,7 +62,20 @@ impl FirstLook<'_> {
 
     fn ask(&self, case: Case) -> Inquiry<Started> {
         phase(format!("asking the oracle about {} tokens", case.source.count()));
-        self.question.ask(self.lab, case)
+        let answer = self.question.ask(self.lab, case.clone());
+        self.note_findings(&answer, &case);
+        answer
+    }
+
+    fn note_findings<T>(&self, answer: &Inquiry<T>, case: &Case) {
+        let mut accused = self.accused.borrow_mut();
+        match answer {
+            Err(Early::OwnFault(_)) => *accused = Some(case.clone()),
+            Err(Early::DoesNotShow(absence)) if !absence.lesser.list.is_empty() => {
+                accused.get_or_insert_with(|| case.clone());
+            }
+            _ => {}
+        }
     }
 
     fn at_launch(
@@ -101,9 +114,11 @@ impl FirstLook<'_> {
             let stands = match &started {
                 // Any valid program that two builds disagree on is a finding.
                 Ok(_) if !is_hazard => true,
-                Err(Early::DoesNotShow(_)) if !is_hazard => {
-                    self.glance(comparison, &whole).map(|()| false)?
-                }
+                // The slice has had more checks than a large source gets, so its answer says more.
+                Err(Early::DoesNotShow(_)) if !is_hazard => match self.glance(comparison, &whole) {
+                    Err(Early::DoesNotShow(_)) => true,
+                    other => other.map(|()| false)?,
+                },
                 Ok(_) | Err(Early::DoesNotShow(_) | Early::OwnFault(_)) => {
                     self.runs_alike(comparison, &whole, &slice)?
                 }
@@ -120,11 +135,13 @@ impl FirstLook<'_> {
     /// Ends the inquiry where the whole source plainly does not show the fault, or has one of its own.
     fn glance(&self, comparison: &Comparison, whole: &Case) -> Inquiry<()> {
         phase(format!("building and running the whole source, of {} tokens", whole.source.count()));
-        match self.question.manner() {
+        let answer = match self.question.manner() {
             Manner::Checks if whole.source.tokens.len() > MOST_TO_MARK_WHOLE => Ok(()),
             Manner::Checks => self.question.ask(self.lab, whole.clone()).map(drop),
             _ => comparison.glance(self.lab, whole),
-        }
+        };
+        self.note_findings(&answer, whole);
+        answer
     }
 
     /// A slice that lacks an overload or a specialisation may still compile, and mean something

@@ -2,11 +2,13 @@
 //! the fault.
 
 mod captured;
+mod cure;
 mod launch;
 mod program;
 
-use crate::answer::{Early, Inquiry, Obstacle, fail};
+use crate::answer::{Absence, Early, Inquiry, Obstacle, OwnFault, fail, reached};
 use crate::case::{Setup, launch_file};
+use crate::experiment::Comparison;
 use crate::input::{Input, Reading};
 use crate::lab::Lab;
 use crate::oracle::{Manner, Question, Started};
@@ -63,20 +65,38 @@ fn at_one_source(
     purpose: Purpose,
 ) -> Inquiry<Started> {
     let forms = input.forms(&reading(question))?;
-    let look =
-        FirstLook { lab, question, forms: &forms, is_only_asking: purpose == Purpose::Answer };
+    let look = FirstLook {
+        lab,
+        question,
+        forms: &forms,
+        is_only_asking: purpose == Purpose::Answer,
+        accused: Default::default(),
+    };
     let Some(comparison) = &question.comparison else {
         return look.at(&Setup::default(), Origin::LaunchFile);
     };
+    let mut answer = at_launches(input, &look, comparison);
+    if let Err(
+        Early::OwnFault(OwnFault::Checked(findings, _))
+        | Early::DoesNotShow(Absence { lesser: findings, .. }),
+    ) = &mut answer
+        && let Some(first) = findings.list.first()
+    {
+        findings.cure = reached(cure::of(first, input, &look, comparison))?.flatten().map(Box::new);
+    }
+    answer
+}
+
+fn at_launches(input: &Input, look: &FirstLook, comparison: &Comparison) -> Inquiry<Started> {
     let file = &input.options.file;
     let beside = file.with_extension("launch.toml");
     if let Some(path) = input.options.launch.clone().or(beside.is_file().then(|| beside.clone())) {
         return match Captured::at(&path, file)? {
-            Some(captured) => captured.first_wrong_launch(&look, comparison),
+            Some(captured) => captured.first_wrong_launch(look, comparison),
             None => look.at(&launch_file::read(&path)?, Origin::LaunchFile),
         };
     }
-    if !forms[0].source.tokens.windows(2).any(|it| it[0].text == "main" && it[1].text == "(") {
+    if !look.forms[0].source.tokens.windows(2).any(|it| it[0].text == "main" && it[1].text == "(") {
         fail!(
             "{} has no main, and there is no {} to say how it is launched. Draft one with: reduce init {}",
             input.name,
@@ -84,5 +104,5 @@ fn at_one_source(
             shlex::try_quote(&file.to_string_lossy())?
         );
     }
-    program::at(input, &look, comparison)
+    program::at(input, look, comparison)
 }

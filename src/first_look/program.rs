@@ -1,12 +1,12 @@
 //! Runs a program with `main`, to find the first of its launches that goes wrong.
 
 use super::launch::{FirstLook, Origin};
-use crate::answer::{Early, Inquiry, Obstacle, cannot_tell, does_not_show, fail};
+use crate::answer::{Absence, Early, Inquiry, Obstacle, cannot_tell, fail};
 use crate::experiment::Comparison;
 use crate::input::Input;
 use crate::oracle::whole_program::WholeProgram;
 use crate::oracle::{Manner, Started};
-use crate::record::{self, HostProgram, Next, Recorded};
+use crate::record::{self, Ended, HostProgram, Next, Recorded};
 use crate::toolkit::flags;
 
 /// Where its launches cannot be recorded, the program itself is the case.
@@ -30,34 +30,50 @@ pub fn at(input: &Input, look: &FirstLook, comparison: &Comparison) -> Inquiry<S
     Ok(started)
 }
 
-fn first_wrong_launch(
+/// Runs the program that `text` is, as `input` is built and started.
+pub fn run(
     input: &Input,
+    text: &str,
     look: &FirstLook,
     comparison: &Comparison,
-) -> Inquiry<Started> {
+    mut visit: impl FnMut(Recorded) -> Next,
+) -> Inquiry<Ended> {
     let good = &comparison.good;
     let mut flags = flags::overridden(&input.flags, &flags::macros(&good.flags));
     flags.extend(input.companions.clone());
     let program = HostProgram {
         file: &input.options.file,
-        text: &input.text,
+        text,
         flags: &flags,
         arch: good.arch,
         toolkit: &good.toolkit,
         args: &input.options.arguments,
+        user_files: &look.forms[0].source.files(),
+        is_waived: &|finding| comparison.guard.waives(finding),
     };
-    let mut last = None;
-    let ended = record::record(look.lab, &*good.executor, &program, |recorded| {
-        let is_right =
-            matches!(last.insert(at_launch(look, &recorded)), Err(Early::DoesNotShow(_)));
-        Ok(if is_right { Next::Continue } else { Next::Stop })
-    })?;
-    match last {
-        Some(Err(Early::DoesNotShow(why))) => {
-            does_not_show(format!("{why} Launches checked: {}.", ended.launches))
+    record::record(look.lab, &*good.executor, &program, |recorded| Ok(visit(recorded)))
+}
+
+fn first_wrong_launch(
+    input: &Input,
+    look: &FirstLook,
+    comparison: &Comparison,
+) -> Inquiry<Started> {
+    let (mut found, mut absence) = (None, None::<Absence>);
+    let ended = run(input, &input.text, look, comparison, |recorded| {
+        match at_launch(look, &recorded) {
+            Err(Early::DoesNotShow(here)) => absence.get_or_insert_default().add(here),
+            other => found = Some(other),
         }
-        Some(found) => found,
-        None => fail!(
+        if found.is_some() { Next::Stop } else { Next::Continue }
+    })?;
+    match (found, absence) {
+        (Some(found), _) => found,
+        (_, Some(mut absence)) => {
+            absence.why += &format!(" Launches checked: {}.", ended.launches);
+            Err(Early::DoesNotShow(absence))
+        }
+        _ => fail!(
             "the program launched no kernel. If it needs arguments, give each with --arg. It printed:\n{}",
             ended.output
         ),

@@ -2,8 +2,6 @@
 
 /// Buffers, variables and the heap together.
 pub const GLOBAL_BYTES: u64 = 2 << 30;
-/// What `malloc` hands out before it returns null, as on a GPU by default.
-pub const HEAP_BYTES: u64 = 8 << 20;
 pub const SHARED_BYTES: u64 = 228 << 10;
 pub const STACK_BYTES: usize = 512 << 10;
 pub const CALL_DEPTH: usize = 4096;

@@ -11,6 +11,8 @@ mod program;
 mod robustness;
 mod schedules;
 
+pub use check::{Footprint, Use};
+
 use crate::execution::{Finding, Outcome, Plan, Site};
 use crate::ptx::Ptx;
 use check::Value;
@@ -89,4 +91,14 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let went_wild = machine.checker.report.went_wild;
     let (findings, wraps) = machine.checker.report.finish();
     Run { outcome, steps: machine.steps, findings, went_wild, wraps, rescheduled, liberties }
+}
+
+/// `None` unless the run finishes.
+pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprint> {
+    let program = decode::decode(ptx, plan, settings).ok()?;
+    let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
+    machine.checker.footprint = Some(Footprint::default());
+    let Outcome::Finished { .. } = machine.run() else { return None };
+    let (footprint, signals) = (machine.checker.footprint.take()?, machine.has_signalled);
+    Some(Footprint { sites: program.sites.clone(), signals, ..footprint })
 }

@@ -6,11 +6,14 @@ use crate::cache::{BUILD, Key};
 use crate::case::{Case, launch_file};
 use crate::files;
 use crate::lock::Lock;
+use crate::output::remark;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+/// With a number after it, the folder that holds the result of an earlier question.
+const EARLIER: &str = "earlier-";
 pub const STATE_FILE: &str = ".reduce-state.json";
 const FORMAT: u32 = 1;
 
@@ -40,8 +43,11 @@ pub struct Folder {
 
 /// Refuses a folder that holds anything but our own results.
 pub fn require_ours(path: &Path) -> Result<()> {
-    let is_ours =
-        |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with(".reduce-");
+    let is_ours = |entry: std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.starts_with(".reduce-")
+            || (name.starts_with(EARLIER) && entry.path().join(STATE_FILE).is_file())
+    };
     let is_free =
         !path.exists() || path.read_dir().is_ok_and(|entries| entries.flatten().all(is_ours));
     ensure!(
@@ -52,6 +58,26 @@ pub fn require_ours(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Moves the result in `path`, if there is one, to a new folder within it. That can be given to `-o`.
+pub fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
+    let results: Vec<_> = bundle::names().filter(|name| path.join(name).exists()).collect();
+    let mut places = (1..).map(|number| path.join(format!("{EARLIER}{number}")));
+    let Some(place) = places.find(|place| !place.exists()).filter(|_| !results.is_empty()) else {
+        return Ok(None);
+    };
+    let cannot = || format!("cannot move the earlier result to {}", place.display());
+    // The state goes last, so that a run which is killed here finds the rest to be another's again.
+    files::write(
+        &place.join(STATE_FILE),
+        std::fs::read(path.join(STATE_FILE)).unwrap_or_default(),
+    )?;
+    for name in results {
+        std::fs::rename(path.join(name), place.join(name)).with_context(cannot)?;
+    }
+    let _ = std::fs::remove_file(path.join(STATE_FILE));
+    Ok(Some(place))
+}
+
 /// Whether the report in `folder` is of this oracle, on an input of this size.
 fn has_like_report(folder: &Path, report: &Report) -> bool {
     let bytes = std::fs::read(folder.join("report.json")).unwrap_or_default();
@@ -60,7 +86,7 @@ fn has_like_report(folder: &Path, report: &Report) -> bool {
 }
 
 impl Folder {
-    /// Results of another question are cleared away.
+    /// The result of another question is set aside.
     pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
         require_ours(path)?;
         std::fs::create_dir_all(path).with_context(|| {
@@ -95,7 +121,13 @@ impl Folder {
                     tokens: None,
                     flags: Vec::new(),
                 };
-                bundle::clear(path)?;
+                if let Some(place) = set_aside(path)? {
+                    remark!(
+                        "note: {} held the result of another input or oracle, which is now in {}",
+                        path.display(),
+                        place.display()
+                    );
+                }
                 files::write(&path.join(STATE_FILE), serde_json::to_vec(&state)?)?;
                 state
             }

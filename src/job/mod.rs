@@ -6,7 +6,7 @@ mod progress;
 mod reduction;
 mod strides;
 
-pub use folder::STATE_FILE;
+pub use folder::{STATE_FILE, set_aside};
 
 use crate::answer::{Answer, Early, Inquiry, OwnFault};
 use crate::bundle::{self, Report};
@@ -54,8 +54,11 @@ impl Job<'_> {
         let (lab, began) = (self.lab, Instant::now());
         folder::require_ours(&self.output)?;
         let started = self.first_look(input, began);
-        let mut report =
-            Report::unfinished(self.question.options.choice.to_string(), input.origins.tokens());
+        let mut report = Report::unfinished(
+            self.question.options.choice.to_string(),
+            &input.name,
+            input.origins.tokens(),
+        );
         if let Err(Early::OwnFault(fault)) = &started {
             self.report_own_fault(fault, input, &report)
                 .unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
@@ -121,6 +124,7 @@ impl Job<'_> {
     ) -> Inquiry<(Case, Diagnosis)> {
         let lab = self.lab;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
+        let case = &oracle.firmest(lab, case.clone())?;
         let cures = triage::source_cures(request, oracle.fault(), case)?;
         oracle.settle(lab, case)?;
         let case = if self.anonymizes { self.anonymized(oracle, case)? } else { case.clone() };
@@ -150,16 +154,18 @@ impl Job<'_> {
 
     /// A fault of the source's own is a verdict too, and gets its report.
     fn report_own_fault(&self, fault: &OwnFault, input: &Input, report: &Report) -> Result<()> {
-        let explanation = match fault {
-            OwnFault::Checked { findings, .. } => input.origins.explain(findings),
-            OwnFault::Sanitizer(log) => log.clone(),
+        let (explanation, workaround) = match fault {
+            OwnFault::Checked(findings, _) => {
+                (input.origins.explain(&findings.list), findings.cure.as_deref().cloned())
+            }
+            OwnFault::Sanitizer(log) => (log.clone(), None),
         };
         let findings = fault.findings().to_vec();
         let folder = Folder::claim(&self.output, cache::key(&findings), report.clone())?;
         bundle::write_source_fault(
             &folder.path,
             report.clone(),
-            triage::source_fault(findings, explanation),
+            Diagnosis { workaround, ..triage::source_fault(findings, explanation) },
         )
     }
 }

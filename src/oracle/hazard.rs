@@ -1,7 +1,7 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
 use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
-use crate::answer::{Answer, Inquiry, does_not_show};
+use crate::answer::{Absence, Answer, Early, Findings, Inquiry, does_not_show};
 use crate::cache::{self, Key};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Site};
@@ -46,15 +46,24 @@ impl Spec for AnyHazard {
             guard.deepen(lab, Compiler::Nvcc, &case, &mut exam)?;
         }
         let is_undefined = |finding: &&Finding| {
-            matches!(finding.kind, Kind::SignedOverflow | Kind::IndeterminateValue)
-                || finding.kind.breaks_restrict()
+            matches!(
+                finding.kind,
+                Kind::SignedOverflow | Kind::IndeterminateValue | Kind::UnfencedRead
+            ) || finding.kind.breaks_restrict()
         };
         let faults = guard.faults(&exam);
         // A line that races with itself is often only led astray, by a race between two others.
         let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);
         let cause = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
-        let Some(finding) = cause.or(exam.run.findings.iter().find(is_undefined)).cloned() else {
-            return does_not_show("the checker finds no hazard in this launch");
+        let Some(finding) = cause
+            .or(exam.run.findings.iter().filter(|it| !guard.waives(it)).find(is_undefined))
+            .cloned()
+        else {
+            let lesser = Findings { list: guard.lesser_findings(&exam), cure: None };
+            return Err(Early::DoesNotShow(Absence {
+                why: "the checker finds no hazard in this launch".into(),
+                lesser,
+            }));
         };
         let (evidence, budget) = (finding.to_string(), exam.budget());
         let (kind, sites) = (finding.kind, finding.sites.into_iter().collect());
@@ -80,7 +89,7 @@ impl SameHazard {
             return does_not_show("the finding is gone");
         }
         match exam.doubts.gained_over(&self.doubts) {
-            Some(gained) => return does_not_show(format!("it gains a doubt: {gained}")),
+            Some(gained) => does_not_show(format!("it gains a doubt: {gained}")),
             None => Ok(()),
         }
     }

@@ -83,6 +83,11 @@ pub trait Oracle: Send + Sync {
         None
     }
 
+    /// `case` is the result. Gives it with every doubt written away that the fault can do without.
+    fn firmest(&self, _lab: &Lab, case: Case) -> Inquiry<Case> {
+        Ok(case)
+    }
+
     /// `case` is the result: what only the input needed can go.
     fn settle(&mut self, _lab: &Lab, _case: &Case) -> Inquiry<()> {
         Ok(())

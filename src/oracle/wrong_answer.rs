@@ -4,11 +4,12 @@ use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
 use crate::answer::{Answer, Inquiry, does_not_show, no_answer, reached};
 use crate::cache::{self, Key};
 use crate::case::Case;
+use crate::execution::Kind;
 use crate::executor::Witness;
 use crate::experiment::marked_build::Promise;
 use crate::experiment::{
-    BUDGET_BESIDE_GPU, Build, Comparison, Difference, Doubts, Examination, FIRST_RUNS, Fault,
-    Sighting, Stage,
+    BUDGET_BESIDE_GPU, Build, Comparison, Difference, Doubt, Doubts, Effect, Examination,
+    FIRST_RUNS, Fault, Sighting, Stage,
 };
 use crate::lab::{Compiler, Lab};
 use crate::ptx::{Arch, Feature};
@@ -16,6 +17,12 @@ use crate::search::Depth;
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
+/// Undefined behaviour that the input is rid of first, lest the search make it the cause.
+const SETTLED_FIRST: [Doubt; 3] = [
+    Doubt::Finding(Kind::UnfencedRead),
+    Doubt::Finding(Kind::SignedOverflow),
+    Doubt::UndeclaredAssembly,
+];
 /// The chance of missing a fault that is there, in one test.
 const MISS: f64 = 0.01;
 
@@ -122,6 +129,24 @@ impl WrongAnswer {
                 "the input is not right on {} either, so there is no control architecture",
                 control.arch
             ));
+        }
+        for doubt in SETTLED_FIRST {
+            let Some(exam) = seen.exam.as_ref().filter(|exam| exam.doubts.has(doubt)) else {
+                continue;
+            };
+            let place =
+                exam.doubts.sites(doubt).last().map_or(String::new(), |site| format!("{site}: "));
+            match comparison.rewrite(lab, &case, &seen, doubt)? {
+                Some(Effect::Survives(firm)) => {
+                    (seen, case) = (comparison.sight_fully(lab, &firm)?, firm);
+                    notes.push(format!("{place}{doubt}, but it is wrong with that mended too"));
+                }
+                Some(Effect::Goes(cure)) => notes.push(format!(
+                    "{place}{doubt}, and the result is right once you {}",
+                    cure.action
+                )),
+                None => {}
+            }
         }
         let guilty = comparison.guilty_promises(lab, Compiler::Nvcc, &case, &seen)?;
         notes.extend(guilty.iter().map(|Promise { pointer, site, .. }| {
@@ -288,6 +313,20 @@ impl Oracle for WrongAnswer {
 
     fn without_shortcuts(&self) -> Option<Box<dyn Oracle>> {
         Some(Box::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
+    }
+
+    fn firmest(&self, lab: &Lab, mut case: Case) -> Inquiry<Case> {
+        let mut seen = self.comparison.sight_fully(lab, &case)?;
+        let doubts = seen.exam.iter().flat_map(|exam| exam.doubts.iter()).map(|(doubt, _)| doubt);
+        for doubt in Vec::from_iter(doubts.filter(|doubt| doubt.matters_at(self.stage))) {
+            if let Some(Effect::Survives(firm)) =
+                self.comparison.rewrite(lab, &case, &seen, doubt)?
+                && self.test(lab, &firm, Depth::Full)?.shows()
+            {
+                (seen, case) = (self.comparison.sight_fully(lab, &firm)?, firm);
+            }
+        }
+        Ok(case)
     }
 
     fn settle(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {

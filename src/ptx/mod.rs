@@ -16,7 +16,7 @@ pub use usage::{ItemKind, Usage};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -27,8 +27,8 @@ pub struct Ptx {
     pub text: String,
     /// The PTX names of the kernels and variables that a case's launches name.
     pub symbols: Vec<String>,
-    /// The numbers of the front end's warnings.
-    pub warnings: BTreeSet<u32>,
+    /// The front end's warnings by number, each with a file and a line where it names one.
+    pub warnings: BTreeMap<u32, Option<(String, u32)>>,
     index: Arc<Index>,
 }
 
@@ -112,7 +112,7 @@ impl Index {
 impl Ptx {
     pub fn new(text: String) -> Self {
         let index = Arc::new(Index::of(&text));
-        Self { text, symbols: Vec::new(), warnings: BTreeSet::new(), index }
+        Self { text, symbols: Vec::new(), warnings: BTreeMap::new(), index }
     }
 
     /// Finds, by their demangled names, the symbols that are not known yet. A variable is wanted

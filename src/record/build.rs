@@ -18,7 +18,8 @@ use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(900);
 
-const STAND_IN: [(&str, &str); 8] = [
+const STAND_IN: [(&str, &str); 9] = [
+    ("work.h", include_str!("../../kernels/recorder/work.h")),
     ("runtime.cpp", include_str!("../../kernels/recorder/runtime.cpp")),
     ("channel.h", include_str!("../../kernels/recorder/channel.h")),
     ("device.h", include_str!("../../kernels/recorder/device.h")),
@@ -132,7 +133,8 @@ impl<'a> Workshop<'a> {
     fn compile(&self, text: &str) -> Inquiry<()> {
         let name = self.program.file.to_string_lossy();
         std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
-        let compiled = run(self.nvcc().args(["-w", "--keep", "-MD", "-c", "unit.cu"]))?;
+        let compiled =
+            run(self.nvcc().args(["-w", "-Xcompiler=-g1", "--keep", "-MD", "-c", "unit.cu"]))?;
         if !compiled.succeeded() {
             let (advice, log) = (format!("{name} does not compile:"), compiled.log());
             return cannot_tell(Obstacle::Unbuilt { advice, log });

@@ -3,6 +3,7 @@
 //! The process sends a request and waits. Until it is answered, it obeys orders, by which we
 //! read and write its memory.
 
+use crate::execution::Finding;
 use crate::process::{self, TICK};
 use anyhow::{Result, ensure};
 use std::io::{ErrorKind, Read, Write};
@@ -38,6 +39,8 @@ pub enum Breakoff {
     /// The process does something that a recording cannot hold.
     #[error("recording does not cover {0}")]
     NotCovered(String),
+    #[error("the program has a race between streams")]
+    Races(Vec<Finding>),
 }
 
 impl Breakoff {

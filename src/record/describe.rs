@@ -1,12 +1,11 @@
 //! Turns a snapshot's raw bytes into a setup that reads as if a person had written it.
 
 use super::NotCovered;
-use super::debug_info::DebugInfo;
-use super::types::{Member, Type};
 use crate::case::{Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setup};
 use crate::execution::{self, Image, Plan};
 use crate::ptx::names;
 use crate::ptx::{ItemKind, Module, Usage};
+use crate::types::{DebugInfo, Member, Type};
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
@@ -87,7 +86,7 @@ pub fn setup_and_names(
     let images = launch.args.iter().chain(plan.buffers.iter().map(|buffer| &buffer.image));
     let pointed_to: HashSet<_> = images.flat_map(|i| &i.pointers).map(|p| p.buffer).collect();
 
-    let mut setup = Setup::default();
+    let mut setup = Setup { heap_bytes: plan.heap_bytes, ..Setup::default() };
     for (index, (raw, (name, of))) in plan.buffers.iter().zip(&labels).enumerate() {
         let mut buffer = buffer(&raw.image, of, &names);
         if let Some(symbol) = &raw.symbol {

@@ -3,6 +3,7 @@
 use super::{HostProgram, NotCovered};
 use crate::execution::{Buffer, Outcome, Plan};
 use crate::executor::{Code, Executor, Terms};
+use crate::interpreter::{self, Footprint, Settings};
 use crate::lab::Lab;
 use crate::ptx::{Module, Ptx, Usage};
 use crate::toolkit::flags;
@@ -15,6 +16,8 @@ use std::time::Duration;
 /// and not to another object.
 const TERMS: Terms =
     Terms { budget: 2_000_000_000, time: Duration::from_secs(60), is_displaced: true };
+/// Thread-instructions. A longer launch is not held against other streams.
+const FOOTPRINT_BUDGET: u64 = 1 << 29;
 /// Stands in unwritten memory during a run: no executor says which bytes a kernel wrote.
 const MARK: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
 
@@ -24,13 +27,14 @@ pub struct Device<'a> {
     pub usage: Usage,
     executor: &'a dyn Executor,
     cubin: Vec<u8>,
+    user_files: &'a [String],
 }
 
 impl<'a> Device<'a> {
     pub fn new(
         lab: &'a Lab,
         executor: &'a dyn Executor,
-        program: &HostProgram,
+        program: &HostProgram<'a>,
         text: String,
     ) -> Result<Self> {
         let usage = Usage::of(&Module::parse(&text));
@@ -38,7 +42,14 @@ impl<'a> Device<'a> {
         let flags = flags::unoptimised(program.flags);
         let cubin = lab.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
         let refusal = |log| NotCovered(format!("code that {} cannot run:\n{log}", executor.name()));
-        Ok(Self { lab, ptx, usage, executor, cubin: cubin.map_err(refusal)? })
+        Ok(Self {
+            lab,
+            ptx,
+            usage,
+            executor,
+            user_files: program.user_files,
+            cubin: cubin.map_err(refusal)?,
+        })
     }
 
     /// Bytes that were unwritten, and that the launch leaves alone, come back as unwritten.
@@ -60,6 +71,14 @@ impl<'a> Device<'a> {
             }
         }
         Ok(outcome)
+    }
+
+    /// Always from the interpreter, which alone can tell.
+    pub fn footprint(&self, plan: &Plan) -> Option<Footprint> {
+        let user_files = self.user_files.to_vec();
+        let settings =
+            Settings { checked: true, budget: FOOTPRINT_BUDGET, user_files, is_displaced: false };
+        interpreter::footprint(&self.ptx, plan, &settings)
     }
 
     /// How long a launch may take.

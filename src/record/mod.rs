@@ -3,25 +3,31 @@
 
 mod build;
 pub mod channel;
-mod debug_info;
 pub mod describe;
 mod device;
+mod host_lines;
+mod launching;
 mod memory;
+mod ordering;
+mod races;
 pub mod reach;
 mod runtime;
-pub mod types;
+mod streams;
+mod work;
 
 pub use channel::Breakoff::{self, NotCovered};
 
-use crate::answer::{Inquiry, Obstacle, cannot_tell};
+use crate::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell};
 use crate::case::Setup;
 use crate::case::launch_file::MOST_MEMORY;
+use crate::execution::Finding;
 use crate::executor::Executor;
 use crate::files;
 use crate::lab::Lab;
 use crate::process::{self, Group};
 use crate::ptx::Arch;
 use crate::toolkit::Toolkit;
+use crate::toolkit::flags;
 use anyhow::Result;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -40,6 +46,10 @@ pub struct HostProgram<'a> {
     pub toolkit: &'a Toolkit,
     /// The program's own command line.
     pub args: &'a [String],
+    /// The names by which findings speak of the user's files.
+    pub user_files: &'a [String],
+    /// Whether a race between streams is known to be benign.
+    pub is_waived: &'a dyn Fn(&Finding) -> bool,
 }
 
 pub struct Recorded {
@@ -78,6 +88,9 @@ pub fn record(
     let built = build::build(lab, program)?;
     run(lab, executor, program, built, visit).or_else(|error| match Breakoff::of(error)? {
         NotCovered(what) => cannot_tell(Obstacle::NotCovered(what)),
+        Breakoff::Races(races) => {
+            Err(Early::OwnFault(OwnFault::checked(races, Reach::BetweenLaunches)))
+        }
         closed => Err(closed.into()),
     })
 }
@@ -100,12 +113,19 @@ fn run(
     command.arg0(program.file.with_extension("")).args(program.args);
     command.env("REDUCE_ARCHITECTURE", program.arch.number.to_string());
     command.env("REDUCE_MEMORY", MOST_MEMORY.to_string());
+    command.env(
+        "REDUCE_STREAM_PER_THREAD",
+        u8::from(flags::has_stream_per_thread(program.flags)).to_string(),
+    );
     command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output.try_clone()?);
     let (mut child, group) = Group::spawn(&mut command)?;
     // It holds the program's end of the channel, which must close when the program ends.
     drop(command);
 
-    let mut runtime = runtime::Runtime::new(channel::Channel::new(ours)?, device)?;
+    let lines = host_lines::HostLines { executable: &executable, user_files: program.user_files };
+    let races = races::Races::new(lines);
+    let mut runtime =
+        runtime::Runtime::new(channel::Channel::new(ours)?, device, races, program.is_waived)?;
     let served = runtime.serve(&mut visit);
     // A process that has begun to exit keeps its status when it is killed.
     drop(group);

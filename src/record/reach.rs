@@ -75,7 +75,10 @@ pub fn snapshot(
         symbol: block.symbol,
         image: atlas.lift(image),
     });
-    Ok(Snapshot { plan: Plan { buffers: buffers.collect(), launches: vec![launch] }, blocks })
+    Ok(Snapshot {
+        plan: Plan { buffers: buffers.collect(), launches: vec![launch], heap_bytes: None },
+        blocks,
+    })
 }
 
 fn pointees(memory: &mut impl Memory, image: &Image) -> Result<Vec<Block>> {

@@ -1,15 +1,17 @@
 //! Answers the requests of the stand-in runtime: allocations, copies, variables and launches.
 
 use super::channel::{Channel, Request};
-use super::describe::{self, Declarations};
+use super::describe::Declarations;
 use super::device::Device;
 use super::memory::{Home, Memory};
-use super::reach::{self, Block, Snapshot};
+use super::races::Races;
+use super::reach::Block;
 use super::{Next, NotCovered, Recorded};
 use crate::cache;
-use crate::execution::{Buffer, Image, Launch, Outcome, Plan};
+use crate::case::launch_file::MOST_MEMORY;
+use crate::execution::{Buffer, Finding, Image, Outcome, Plan};
+use crate::ptx::Module;
 use crate::ptx::names;
-use crate::ptx::{Feature, ItemKind, Module};
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
@@ -27,34 +29,44 @@ const PLACE_VARIABLE: u64 = 7;
 const DESCRIBE_KERNEL: u64 = 8;
 const LAUNCH: u64 = 9;
 const RESET: u64 = 10;
+const SET_HEAP: u64 = 11;
+const ENQUEUE: u64 = 12;
+const ORDER: u64 = 13;
+const LIST_WATCHED: u64 = 14;
+const TOUCH: u64 = 15;
 
 // Values of `cudaError_t`.
-const SUCCESS: u64 = 0;
+pub const SUCCESS: u64 = 0;
 const INVALID_VALUE: u64 = 1;
 const OUT_OF_MEMORY: u64 = 2;
-const LAUNCH_FAILURE: u64 = 719;
-
-/// Bytes of results kept, so that a benchmark's loop runs each launch once.
-const MOST_REMEMBERED: usize = 512 << 20;
 
 /// A status, and a value that goes with it.
-type Status = (u64, u64);
+pub type Status = (u64, u64);
 
 pub struct Runtime<'a> {
-    memory: Memory,
-    device: Device<'a>,
-    declarations: Declarations,
+    pub memory: Memory,
+    pub device: Device<'a>,
+    pub declarations: Declarations,
     /// By PTX name: where each lives, and the value that its source gives it.
-    variables: IndexMap<String, (Block, Image)>,
-    seen: HashSet<cache::Key>,
-    outcomes: HashMap<cache::Key, Outcome>,
-    remembered_bytes: usize,
-    has_used_the_heap: bool,
+    pub variables: IndexMap<String, (Block, Image)>,
+    pub seen: HashSet<cache::Key>,
+    pub outcomes: HashMap<cache::Key, Outcome>,
+    pub remembered_bytes: usize,
+    pub has_used_the_heap: bool,
     pub launches: usize,
+    /// What the program has set the heap's size to.
+    pub heap_bytes: Option<u64>,
+    pub races: Races<'a>,
+    pub is_waived: &'a dyn Fn(&Finding) -> bool,
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(channel: Channel, device: Device<'a>) -> Result<Self> {
+    pub fn new(
+        channel: Channel,
+        device: Device<'a>,
+        races: Races<'a>,
+        is_waived: &'a dyn Fn(&Finding) -> bool,
+    ) -> Result<Self> {
         let mut memory = Memory::new(channel);
         let mut variables = IndexMap::new();
         for ((name, size), initial) in device.usage.variables().zip(initial_values(&device)?) {
@@ -68,6 +80,9 @@ impl<'a> Runtime<'a> {
         let (remembered_bytes, launches) = (0, 0);
         let mut runtime = Self {
             has_used_the_heap: false,
+            heap_bytes: None,
+            races,
+            is_waived,
             memory,
             device,
             declarations,
@@ -112,18 +127,12 @@ impl<'a> Runtime<'a> {
                 (INVALID_VALUE, 0)
             }
             [FREE, start, ..] => {
-                memory.free(start).map_or((INVALID_VALUE, 0), |home| (SUCCESS, home as u64))
+                self.enqueue_release(start)?;
+                self.memory.free(start).map_or((INVALID_VALUE, 0), |home| (SUCCESS, home as u64))
             }
             [LOCATE, address, ..] => (SUCCESS, memory.at(address).map_or(0, |a| a.home as u64)),
             [COPY, to, from, size, ..] => self.copy(to, from, size)?,
-            [SET, to, ..] if !memory.is_on_device(to) => {
-                (if memory.at(to).is_some() { SUCCESS } else { INVALID_VALUE }, 0)
-            }
-            [SET, to, _, size, ..] if !memory.allows(to, size) => (INVALID_VALUE, 0),
-            [SET, to, value, size, ..] => {
-                memory.store(to, &vec![value as u8; size as usize], &[])?;
-                (SUCCESS, Home::Device as u64)
-            }
+            [SET, to, value, size, ..] => self.set(to, value as u8, size)?,
             [PLACE_VARIABLE, name, length, _, managed, ..] => {
                 let name = memory.channel.read_text(name, length)?;
                 (SUCCESS, self.place_variable(&name, managed)?)
@@ -136,11 +145,35 @@ impl<'a> Runtime<'a> {
             }
             [RESET, ..] => {
                 memory.free_all_but_variables();
+                self.races.streams.await_device();
+                self.heap_bytes = None;
                 self.initialise(|_| true)?;
                 (SUCCESS, 0)
             }
+            [SET_HEAP, size, ..] if size > MOST_MEMORY as u64 => (OUT_OF_MEMORY, 0),
+            [SET_HEAP, size, ..] => {
+                self.heap_bytes = Some(size);
+                (SUCCESS, 0)
+            }
+            [ENQUEUE, ..] => (SUCCESS, self.announce(request).map(|()| 0)?),
+            [ORDER, ..] => (SUCCESS, self.order(request).map(|()| 0)?),
+            [LIST_WATCHED, list, room, page, ..] => (SUCCESS, self.list_watched(list, room, page)?),
+            [TOUCH, ..] => (SUCCESS, self.touch(request)?.into()),
             _ => bail!("the program wrote to the recorder's channel"),
         })
+    }
+
+    fn set(&mut self, to: u64, value: u8, size: u64) -> Result<Status> {
+        if self.memory.at(to).is_none_or(|held| size > held.block.place.end - to) {
+            return Ok((INVALID_VALUE, 0));
+        }
+        let bytes = vec![value; size as usize];
+        self.enqueue_fill(to, &bytes)?;
+        if !self.memory.is_on_device(to) {
+            return Ok((SUCCESS, 0));
+        }
+        self.memory.store(to, &bytes, &[])?;
+        Ok((SUCCESS, Home::Device as u64))
     }
 
     fn copy(&mut self, to: u64, from: u64, size: u64) -> Result<Status> {
@@ -148,6 +181,8 @@ impl<'a> Runtime<'a> {
         if !memory.allows(to, size) || !memory.allows(from, size) {
             return Ok((INVALID_VALUE, 0));
         }
+        self.enqueue_copy(to, from, size)?;
+        let memory = &mut self.memory;
         if !memory.is_on_device(to) && !memory.is_on_device(from) {
             return Ok((SUCCESS, 0));
         }
@@ -178,7 +213,7 @@ impl<'a> Runtime<'a> {
         Ok(managed)
     }
 
-    fn variable_places(&self) -> Vec<Range<u64>> {
+    pub fn variable_places(&self) -> Vec<Range<u64>> {
         self.variables.values().map(|(block, _)| block.place.clone()).collect()
     }
 
@@ -191,113 +226,6 @@ impl<'a> Runtime<'a> {
         }
         Ok(())
     }
-
-    /// `None` if the visitor has seen enough.
-    fn launch(
-        &mut self,
-        request: Request,
-        visit: &mut impl FnMut(Recorded) -> Result<Next>,
-    ) -> Result<Option<Status>> {
-        self.launches += 1;
-        let Snapshot { plan, blocks } = self.snapshot(request)?;
-        let (key, may_lack) = (cache::key(&plan), self.may_lack(&plan.launches[0].entry));
-        if self.seen.insert(key) {
-            let setup = describe::setup(&plan, &self.declarations)?;
-            if visit(Recorded { setup, number: self.launches, may_lack })? == Next::Stop {
-                return Ok(None);
-            }
-        }
-        let kernel = names::readable(&plan.launches[0].entry);
-        crate::progress::phase(format!("running launch {} of the program", self.launches));
-        let (results, printed) = match self.run(key, &plan)? {
-            Outcome::Finished { buffers, printed } => (buffers, printed),
-            Outcome::Faulted(_) => return Ok(Some((LAUNCH_FAILURE, 0))),
-            Outcome::Refused(why) => bail!(NotCovered(format!("`{kernel}`: {why}"))),
-            Outcome::Endless => {
-                let patience = self.device.patience();
-                bail!(NotCovered(format!("a launch of `{kernel}` that takes over {patience}")))
-            }
-        };
-        let places: Vec<_> = blocks.into_iter().map(|block| block.place).collect();
-        for ((before, after), place) in plan.buffers.iter().zip(&results).zip(&places) {
-            if before.image != *after {
-                self.memory.store(place.start, &after.relocated(&places), &after.unwritten)?;
-            }
-        }
-        self.memory.channel.print(&printed)?;
-        Ok(Some((SUCCESS, 0)))
-    }
-
-    /// For each launch once, after its snapshot.
-    fn may_lack(&mut self, kernel: &str) -> Option<&'static str> {
-        let usage = &self.device.usage;
-        let gaps = [
-            (self.has_used_the_heap, "memory from an earlier kernel's `malloc` or `new`"),
-            (
-                std::mem::take(&mut self.memory.has_passed_a_pointer),
-                "a pointer that lies before its allocation",
-            ),
-            (
-                self.launches > 1 && usage.features(kernel).contains(&Feature::CallThroughPointer),
-                "the address of a function that an earlier kernel stored",
-            ),
-        ];
-        self.has_used_the_heap |= usage.used_by(kernel).contains("malloc");
-        gaps.into_iter().find_map(|(is_possible, gap)| is_possible.then_some(gap))
-    }
-
-    fn snapshot(&mut self, request: Request) -> Result<Snapshot> {
-        let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, is_cooperative] = request;
-        let (channel, usage) = (&mut self.memory.channel, &self.device.usage);
-        let entry = channel.read_text(name, length)?;
-        let kernel = names::readable(&entry);
-        let Some(parameters) = self.device.ptx.parameters(&entry) else {
-            bail!(NotCovered(format!("`{kernel}`, a kernel that another file defines")));
-        };
-        if is_cooperative != 0 && usage.features(&entry).contains(&Feature::GridSync) {
-            bail!(NotCovered(format!("synchronising a whole grid, in `{kernel}`")));
-        }
-        let used = usage.used_by(&entry);
-        if used.contains("malloc") && !used.contains("free") {
-            bail!(NotCovered(format!("memory that `{kernel}` allocates and leaves for later")));
-        }
-        let addresses = channel.read_words(arguments, parameters.len() as u64)?;
-        let args = addresses.into_iter().zip(parameters).map(|(address, parameter)| {
-            Ok(Image::plain(channel.read(address, parameter.size as u64)?))
-        });
-        let args = args.collect::<Result<_>>()?;
-        let [grid, block] = [[gx, gy, gz], [bx, by, bz]].map(|extent| extent.map(|n| n as u32));
-        let launch = Launch { entry, grid, block, shared_bytes: shared as u32, args };
-        let variables = used.iter().filter(|name| usage.kind(name) != Some(ItemKind::Shared));
-        let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
-        let mut snapshot = reach::snapshot(&mut self.memory, launch, variables.collect())?;
-
-        // A variable that still has its first value is left to the source.
-        let places: Vec<_> = snapshot.blocks.iter().map(|block| block.place.clone()).collect();
-        let variable_places = self.variable_places();
-        for Buffer { symbol, image, .. } in &mut snapshot.plan.buffers {
-            if let Some((_, initial)) = symbol.as_ref().and_then(|name| self.variables.get(name))
-                && image.relocated(&places) == initial.relocated(&variable_places)
-            {
-                *image = Image::default();
-            }
-        }
-        Ok(snapshot)
-    }
-
-    fn run(&mut self, key: cache::Key, plan: &Plan) -> Result<Outcome> {
-        if let Some(outcome) = self.outcomes.get(&key) {
-            return Ok(outcome.clone());
-        }
-        let outcome = self.device.run(plan)?;
-        self.remembered_bytes += plan.buffers.iter().map(|b| b.image.bytes.len()).sum::<usize>();
-        if self.remembered_bytes > MOST_REMEMBERED {
-            self.outcomes.clear();
-            self.remembered_bytes = 0;
-        }
-        self.outcomes.insert(key, outcome.clone());
-        Ok(outcome)
-    }
 }
 
 /// The module's variables, in order, as a run of no launches leaves them.
@@ -307,7 +235,7 @@ fn initial_values(device: &Device) -> Result<Vec<Image>> {
         symbol: Some(name.to_owned()),
         image: Image::default(),
     });
-    let plan = Plan { buffers: buffers.collect(), launches: Vec::new() };
+    let plan = Plan { buffers: buffers.collect(), ..Plan::default() };
     if plan.buffers.is_empty() {
         return Ok(Vec::new());
     }

@@ -32,6 +32,16 @@ pub fn words(text: &str) -> Vec<Token> {
     tokens.into_iter().map(Arc::new).collect()
 }
 
+/// The same, on the line of `place`.
+pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
+    let placed = |token: &Token| Lexeme {
+        file: place.file.clone(),
+        line: place.line,
+        ..Lexeme::clone(token)
+    };
+    words(text).iter().map(placed).map(Arc::new).collect()
+}
+
 /// The tokens on one line, with a space only where one is needed or the text had one.
 pub fn spell(tokens: &[Token]) -> String {
     let mut text = String::new();

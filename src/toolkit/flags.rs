@@ -191,6 +191,14 @@ pub fn is_relocatable(words: &[String]) -> bool {
     parse(words).iter().any(|flag| matches!(&flag.word()[..], "-rdc=true" | "-dc"))
 }
 
+pub fn has_stream_per_thread(words: &[String]) -> bool {
+    let asks = |word: &str| {
+        word == "-default-stream=per-thread"
+            || word.starts_with("-DCUDA_API_PER_THREAD_DEFAULT_STREAM")
+    };
+    parse(words).iter().any(|flag| asks(&flag.word()))
+}
+
 pub fn is_debug(words: &[String]) -> bool {
     parse(words).iter().any(|flag| flag.name == "-G")
 }

@@ -27,7 +27,7 @@ impl Unit {
     pub fn read_probes(&self, text: &str, log: &str) -> Compiled<Ptx> {
         let (text, addresses) = ptx::take_addresses(text, PROBE);
         let mut ptx = Ptx::new(text);
-        ptx.warnings = warning_numbers(log).collect();
+        ptx.warnings = log.lines().rev().filter_map(warning).collect();
         ptx.symbols = vec![String::new(); self.symbols.len()];
         for (index, name) in addresses {
             ptx.symbols.get_mut(index).into_iter().for_each(|symbol| name.clone_into(symbol));
@@ -36,7 +36,10 @@ impl Unit {
     }
 }
 
-/// The front end prints a warning's number as `#549-D`.
-fn warning_numbers(log: &str) -> impl Iterator<Item = u32> {
-    log.split('#').skip(1).filter_map(|rest| rest.split_once("-D")?.0.parse().ok())
+/// The front end prints one as `FILE(LINE): warning #549-D: ...`.
+fn warning(line: &str) -> Option<(u32, Option<(String, u32)>)> {
+    let (head, rest) = line.split_once('#')?;
+    let place = head.split_once("): ").and_then(|(place, _)| place.rsplit_once('('));
+    let place = place.and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)));
+    Some((rest.split_once("-D")?.0.parse().ok()?, place))
 }

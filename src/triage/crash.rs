@@ -1,9 +1,10 @@
 //! The experiments on a compiler that crashes or hangs.
 
 use super::experiments::{FLAGS, or_not_run};
-use super::{Cell, Diagnosis, Request, Row, Table, Verdict, Workaround, toolkits};
+use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
+use crate::answer::Cure;
 use crate::case::Case;
-use crate::experiment::{Crash, Voucher};
+use crate::experiment::{Crash, Doubt, Doubts, Voucher};
 use crate::toolkit::flags;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -26,6 +27,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     let is_compilers = signature.is_crash() || signature.hangs;
     let mut diagnosis = Diagnosis {
         verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
+        doubts: if is_compilers { Doubts::default() } else { Doubts::only(Doubt::OrdinaryError) },
         title: format!("CUDA {version}: {signature}"),
         reason: format!(
             "nvcc's {} stage fails. {validity}{}",
@@ -74,12 +76,13 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         row.cell == Cell::Right
             && matches!(trial(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right))
     };
-    diagnosis.workaround = flags.iter().find(cures_original).map(|Row { what, .. }| Workaround {
+    diagnosis.workaround = flags.iter().find(cures_original).map(|Row { what, .. }| Cure {
         action: format!("build with `{what}`"),
         advice: format!(
             "build with {what}  # works around a crash of CUDA {version} (NVIDIA bug: ______)"
         ),
         patch: None,
+        may_only_hide: false,
     });
     diagnosis.tables = vec![
         Table { title: "Flags", rows: flags },

@@ -18,7 +18,7 @@ const GPU_RUNS: u32 = 20;
 pub fn or_not_run(experiment: Inquiry<Cell>) -> Result<Cell> {
     let why = match Answer::of(experiment)? {
         Answer::Shows(cell) => return Ok(cell),
-        Answer::DoesNotShow(why) => why,
+        Answer::DoesNotShow(absence) => absence.why,
         Answer::OwnFault(fault) => fault.to_string(),
         Answer::CannotTell(obstacle) => {
             let complaint = obstacle.complaint();

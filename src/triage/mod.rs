@@ -1,8 +1,10 @@
 //! Triage: the experiments on a case, and the verdict that they support.
 
 mod crash;
+mod doubts;
 mod experiments;
 mod listings;
+pub mod patch;
 mod toolkits;
 mod triggers;
 mod verdict;
@@ -11,12 +13,12 @@ mod wrong_answer;
 
 pub use triggers::Cures;
 
-use crate::answer::Inquiry;
+use crate::answer::{Cure, Inquiry};
 use crate::case::Case;
 use crate::case::Origins;
-use crate::diagnosis::{Cell, Diagnosis, Listing, Range, Row, Table, Verdict, Workaround};
+use crate::diagnosis::{Cell, Diagnosis, Listing, Range, Row, Table, Verdict};
 use crate::execution::Finding;
-use crate::experiment::Fault;
+use crate::experiment::{BUDGET_ALONE, Doubt, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
 
 pub struct Request<'a> {
@@ -44,6 +46,7 @@ pub fn diagnose(request: &Request, fault: Fault, case: &Case, cures: Cures) -> I
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),
         reason: reason.into(),
+        doubts: Doubts::only(Doubt::Unguarded),
         ..Diagnosis::default()
     };
     match fault {
@@ -58,7 +61,9 @@ pub fn diagnose(request: &Request, fault: Fault, case: &Case, cures: Cures) -> I
             } else {
                 Verdict::SourceFault
             };
-            Ok(Diagnosis { verdict, ..source_fault(findings, lines.join("\n")) })
+            let workaround =
+                if request.is_thorough { cure_of_original(request, hazard)? } else { None };
+            Ok(Diagnosis { verdict, workaround, ..source_fault(findings, lines.join("\n")) })
         }
         Fault::WholeProgram(comparison, _) => Ok(Diagnosis {
             ran_on: Some(comparison.bad.describe()),
@@ -74,6 +79,15 @@ pub fn diagnose(request: &Request, fault: Fault, case: &Case, cures: Cures) -> I
         }),
         Fault::Unexplained { title, reason } => Ok(undetermined(title, reason)),
     }
+}
+
+fn cure_of_original(request: &Request, hazard: &Hazard) -> Inquiry<Option<Cure>> {
+    let (lab, original) = (request.lab, request.original);
+    let whole = Hazard { budget: BUDGET_ALONE, ..hazard.clone() };
+    let findings = whole.examine(lab, Compiler::Nvcc, original)?.run.findings;
+    let Some(finding) = findings.iter().find(|it| it.kind == hazard.kind) else { return Ok(None) };
+    let change = hazard.guard.cure_for(lab, original, finding, BUDGET_ALONE)?;
+    Ok(change.map(|change| patch::cure((original, request.origins), &change, None)))
 }
 
 pub fn source_fault(findings: Vec<Finding>, explanation: String) -> Diagnosis {

@@ -2,11 +2,12 @@
 //! `volatile` more. None of them changes what a valid program means.
 
 use super::experiments::Trial;
-use super::{Cell, Request, Row, Table, Workaround, workaround};
+use super::workaround::{self, Remedy};
+use super::{Cell, Request, Row, Table};
 use crate::answer::Inquiry;
-use crate::case::{Case, Edit};
-use crate::experiment::Comparison;
-use crate::source::{Class, Node, Span, Tree, spell, words};
+use crate::case::Case;
+use crate::experiment::{Change, Comparison};
+use crate::source::{Node, Span, Tree};
 use anyhow::Result;
 use rayon::prelude::*;
 
@@ -23,61 +24,17 @@ const HINTS: [&str; 8] = [
     "_Pragma",
 ];
 
-#[derive(Clone, Debug)]
-pub enum Change {
-    Remove(Span),
-    /// A word in the place of these tokens, or before the first of them if there are none.
-    Add(Span, &'static str),
-}
-
 #[derive(Default)]
 pub struct Cures {
     pub tried: Vec<(Change, Cell)>,
-    pub workaround: Option<Workaround>,
+    pub remedy: Option<Remedy>,
 }
 
-impl Change {
-    pub fn span(&self) -> Span {
-        let (Change::Remove(span) | Change::Add(span, _)) = self;
-        span.clone()
-    }
-
-    pub fn applied(&self, case: &Case) -> Case {
-        case.edited(&[match self {
-            Change::Remove(span) => Edit::Splice(span.clone(), Vec::new()),
-            Change::Add(span, word) => Edit::Splice(span.clone(), words(word)),
-        }])
-    }
-
-    /// As "remove `#pragma unroll`".
-    pub fn action(&self, case: &Case) -> String {
-        match self {
-            Change::Remove(span) => {
-                format!("remove `{}`", spell(&case.source.tokens[span.clone()]))
-            }
-            Change::Add(_, word) => format!("add `{word}`"),
-        }
-    }
-
-    /// The name that it bears on, unless it is a pragma.
-    pub fn subject(&self, case: &Case) -> Option<String> {
-        let tokens = &case.source.tokens;
-        let rest =
-            tokens[self.span().end..].windows(2).filter(|_| tokens[self.span().start].text != "#");
-        let mut declared = rest.filter(|pair| {
-            pair[0].class == Class::Name
-                && !pair[0].text.starts_with("__")
-                && "([,)=;".contains(&pair[1].text)
-        });
-        declared.next().map(|pair| pair[0].text.clone())
-    }
-}
-
-pub fn removals(tree: &Tree) -> Vec<Change> {
+fn removals(case: &Case, tree: &Tree) -> Vec<Change> {
     let is_hint = |span: &&Span| {
         HINTS.contains(&tree.word(span.start)) || tree.word(span.start + 1) == "pragma"
     };
-    tree.masked.iter().filter(is_hint).cloned().map(Change::Remove).collect()
+    tree.masked.iter().filter(is_hint).cloned().map(|span| Change::removal(case, span)).collect()
 }
 
 pub fn no_inlining(tree: &Tree, function: Node) -> Option<Change> {
@@ -86,7 +43,7 @@ pub fn no_inlining(tree: &Tree, function: Node) -> Option<Change> {
         .find(|&at| tree.word(at) == "__device__")
         .filter(|_| head().all(|at| tree.word(at) != "__noinline__"))?;
     let inlines = head().find(|&at| matches!(tree.word(at), "__forceinline__" | "inline"));
-    Some(Change::Add(inlines.map_or(device..device, |at| at..at + 1), "__noinline__"))
+    Some(Change::addition(inlines.map_or(device..device, |at| at..at + 1), "__noinline__"))
 }
 
 fn changes(case: &Case) -> Vec<Change> {
@@ -102,8 +59,8 @@ fn changes(case: &Case) -> Vec<Change> {
     });
     let volatile = declarations
         .filter_map(|node| node.field("type"))
-        .map(|kind| Change::Add(kind.span().start..kind.span().start, "volatile"));
-    removals(&tree)
+        .map(|kind| Change::addition(kind.span().start..kind.span().start, "volatile"));
+    removals(case, &tree)
         .into_iter()
         .take(MOST_CHANGES)
         .chain(functions.take(MOST_CHANGES))
@@ -118,13 +75,13 @@ pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry
         trial.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
     };
     let mut tried: Vec<_> = changes(case).into_par_iter().map(attempt).collect::<Result<_>>()?;
-    tried.retain(|(change, cell)| !matches!((change, cell), (Change::Add(..), Cell::NotRun(_))));
+    tried.retain(|(change, cell)| change.is_removal() || !matches!(cell, Cell::NotRun(_)));
     let curing: Vec<_> = tried
         .iter()
         .filter(|(_, cell)| *cell == Cell::Right)
         .map(|(change, _)| change.clone())
         .collect();
-    Ok(Cures { workaround: workaround::best(request, comparison, case, &curing)?, tried })
+    Ok(Cures { remedy: workaround::best(request, comparison, case, &curing)?, tried })
 }
 
 impl Cures {
@@ -132,7 +89,7 @@ impl Cures {
         let row = |(change, cell): &(Change, Cell)| {
             let on = change.subject(case).map_or(String::new(), |name| format!(" on `{name}`"));
             Row {
-                what: change.action(case) + &on,
+                what: format!("{}{on}", change.action),
                 cell: cell.clone(),
                 note: format!("line {}", case.source.tokens[change.span().start].line),
             }
@@ -143,7 +100,7 @@ impl Cures {
     /// The first token of each hint that the fault needs.
     pub fn needed(&self) -> impl Iterator<Item = usize> {
         self.tried.iter().filter_map(|tried| match tried {
-            (Change::Remove(span), Cell::Right) => Some(span.start),
+            (change, Cell::Right) if change.is_removal() => Some(change.span().start),
             _ => None,
         })
     }

@@ -1,6 +1,6 @@
 //! From the evidence on a wrong answer to a verdict. When unsure, it is `Undetermined`.
 use super::Verdict;
-use crate::experiment::{Doubts, Stage};
+use crate::experiment::{Doubt, Doubts, Stage};
 
 #[derive(Clone)]
 pub struct Evidence {
@@ -14,49 +14,97 @@ pub struct Evidence {
     pub is_native: bool,
     /// The pointers whose broken promise causes the fault.
     pub guilty: Vec<String>,
+    /// A doubt without which the fault goes, and the rewrite that showed that.
+    pub cause: Option<(Doubt, String)>,
+    pub cures_the_original: bool,
     /// The builds agree once contraction and fast maths are off.
     pub needs_loose_floats: bool,
 }
 
 impl Evidence {
-    pub fn verdict(&self) -> (Verdict, String) {
+    /// With its reason, and the doubts that are left.
+    pub fn verdict(&self) -> (Verdict, String, Doubts) {
         use Verdict::*;
-        let unsure = |why: &str| (Undetermined, why.to_owned());
+        let mut left = self.doubts.clone().unwrap_or_default();
+        left.retain(|doubt| doubt.matters_at(self.stage));
+        let unsure = |doubt, why: &str| {
+            let mut all = left.clone();
+            all.add(doubt, []);
+            (Undetermined, why.to_owned(), all)
+        };
+        let firm = |verdict, why: &str| (verdict, why.to_owned(), Doubts::default());
         if !self.is_one_program {
             return unsure(
+                Doubt::DifferentPrograms,
                 "The two builds differ even when neither is optimised, so their flags or headers make them different programs.",
             );
         }
         if !self.guilty.is_empty() {
             let names = self.guilty.join("` and `");
-            return (
+            return firm(
                 RestrictContract,
-                format!(
+                &format!(
                     "The code breaks the `__restrict__` promise on `{names}`, and is right without that qualifier."
                 ),
             );
         }
         if self.needs_loose_floats {
             return unsure(
+                Doubt::Rounding,
                 "The builds agree once contraction and fast maths are off, so this may be mere rounding.",
             );
         }
-        if !self.is_steady && self.stage != Stage::Ptx {
-            return (Nondeterministic, "The same cubin gives different results from run to run, which points at a race or at the hardware.".into());
+        match &self.cause {
+            Some((doubt, action)) if doubt.is_proven() && self.cures_the_original => {
+                let why = format!(
+                    "The source is at fault: {doubt}. The result is right once you {action}."
+                );
+                return (SourceFault, why, left);
+            }
+            // Any change can hide a fault of the compiler.
+            Some((doubt, action)) => {
+                return unsure(
+                    *doubt,
+                    &format!(
+                        "The builds differ, but {doubt}, so the source may be at fault. The fault goes once you {action}."
+                    ),
+                );
+            }
+            None => {}
         }
-        let Some(doubts) = &self.doubts else {
+        if !self.is_steady && self.stage != Stage::Ptx {
+            return firm(
+                Nondeterministic,
+                "The same cubin gives different results from run to run, which points at a race or at the hardware.",
+            );
+        }
+        if self.doubts.is_none() {
             return unsure(
+                Doubt::Unchecked,
                 "The interpreter cannot run this case. compute-sanitizer misses races in global memory and uninitialised registers, so the source may be at fault.",
             );
-        };
-        let doubt =
-            doubts.iter().map(|(doubt, _)| doubt).find(|doubt| doubt.matters_at(self.stage));
-        match (doubt, self.stage) {
-            (Some(doubt), _) => (Undetermined, format!("The builds differ, but {doubt}, so the source may be at fault.")),
-            (_, Stage::Unknown) => unsure("The source passes every check, but the interpreter cannot run its optimised PTX, so the stage is not known."),
-            (_, Stage::Ptx) => (CompilerFrontEnd, "The source passes every check and its unoptimised PTX is right. The optimised PTX is already wrong, before ptxas sees it.".into()),
-            (_, Stage::Machine) if self.is_native => (CompilerBackEnd, "The source passes every check and its optimised PTX is right in the interpreter. The cubin made from that PTX is wrong on the card.".into()),
-            (_, Stage::Machine) => unsure("The PTX is right, and goes wrong only once it is assembled for this card, which is not the target. Run again with this card's own bad-on-smNN."),
+        }
+        match (left.iter().next(), self.stage) {
+            (Some((doubt, _)), _) => unsure(
+                doubt,
+                &format!("The builds differ, but {doubt}, so the source may be at fault."),
+            ),
+            (_, Stage::Unknown) => unsure(
+                Doubt::UnknownStage,
+                "The source passes every check, but the interpreter cannot run its optimised PTX, so the stage is not known.",
+            ),
+            (_, Stage::Ptx) => firm(
+                CompilerFrontEnd,
+                "The source passes every check and its unoptimised PTX is right. The optimised PTX is already wrong, before ptxas sees it.",
+            ),
+            (_, Stage::Machine) if self.is_native => firm(
+                CompilerBackEnd,
+                "The source passes every check and its optimised PTX is right in the interpreter. The cubin made from that PTX is wrong on the card.",
+            ),
+            (_, Stage::Machine) => unsure(
+                Doubt::ForeignCard,
+                "The PTX is right, and goes wrong only once it is assembled for this card, which is not the target. Run again with this card's own bad-on-smNN.",
+            ),
         }
     }
 }
@@ -65,13 +113,6 @@ impl Evidence {
 mod tests {
     use super::*;
     use crate::execution::Kind;
-    use crate::experiment::Doubt;
-
-    fn only(doubt: Doubt) -> Option<Doubts> {
-        let mut doubts = Doubts::default();
-        doubts.add(doubt, []);
-        Some(doubts)
-    }
 
     #[test]
     fn a_compiler_is_blamed_only_when_nothing_is_in_doubt() {
@@ -82,12 +123,16 @@ mod tests {
             is_steady: true,
             is_native: true,
             guilty: vec![],
+            cause: None,
+            cures_the_original: false,
             needs_loose_floats: false,
         };
         let with = |change: fn(&mut Evidence)| {
             let mut evidence = clean.clone();
             change(&mut evidence);
-            evidence.verdict().0
+            let (verdict, _, doubts) = evidence.verdict();
+            assert!(verdict != Verdict::Undetermined || doubts.iter().next().is_some());
+            verdict
         };
         assert_eq!(with(|_| ()), Verdict::CompilerFrontEnd);
         assert_eq!(with(|e| e.stage = Stage::Machine), Verdict::CompilerBackEnd);
@@ -97,19 +142,19 @@ mod tests {
             Verdict::Nondeterministic
         );
         let doubts: [fn(&mut Evidence); 9] = [
-            |e| e.doubts = only(Doubt::Alignment),
-            |e| e.doubts = only(Doubt::NanBits),
+            |e| e.doubts = Some(Doubts::only(Doubt::Alignment)),
+            |e| e.doubts = Some(Doubts::only(Doubt::NanBits)),
             |e| (e.stage, e.is_native) = (Stage::Machine, false),
             |e| e.doubts = None,
             |e| e.is_one_program = false,
-            |e| e.doubts = only(Doubt::UncheckedPromise),
-            |e| e.doubts = only(Doubt::PointerCast),
-            |e| e.doubts = only(Doubt::Finding(Kind::SignedOverflow)),
-            |e| e.doubts = only(Doubt::Finding(Kind::GlobalRace)),
+            |e| e.doubts = Some(Doubts::only(Doubt::UncheckedPromise)),
+            |e| e.doubts = Some(Doubts::only(Doubt::PointerCast)),
+            |e| e.doubts = Some(Doubts::only(Doubt::Finding(Kind::SignedOverflow))),
+            |e| e.doubts = Some(Doubts::only(Doubt::Finding(Kind::GlobalRace))),
         ];
         doubts.into_iter().for_each(|doubt| assert_eq!(with(doubt), Verdict::Undetermined));
         let on_the_card = |what| {
-            let doubts = only(what);
+            let doubts = Some(Doubts::only(what));
             Evidence { stage: Stage::Machine, doubts, ..clean.clone() }.verdict().0
         };
         assert_eq!(on_the_card(Doubt::Assumption), Verdict::CompilerBackEnd);

@@ -2,13 +2,12 @@
 
 use super::experiments::{Trial, is_for_ptxas};
 use super::verdict::Evidence;
-use super::{Cell, Cures, Diagnosis, Request, Row, Table, listings, toolkits};
+use super::workaround::Remedy;
+use super::{Cell, Cures, Diagnosis, Request, Row, Table, Verdict, doubts, listings, toolkits};
 use crate::answer::{Inquiry, reached};
 use crate::case::Case;
 use crate::executor::Witness;
-use crate::experiment::{
-    Build, Comparison, Difference, Doubt, Doubts, Sighting, Stage, marked_build, sanitizer,
-};
+use crate::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
 use crate::lab::{Compiler, Lab};
 use crate::ptx::Feature;
 use crate::toolkit::flags;
@@ -24,14 +23,11 @@ pub fn diagnose(
     cures: Cures,
 ) -> Inquiry<Diagnosis> {
     let (lab, bad) = (request.lab, &comparison.bad);
-    let mut seen = comparison.sight_ahead(lab, case)?;
-    if let Some(exam) = &mut seen.exam {
-        comparison.guard.deepen(lab, Compiler::Nvcc, case, exam)?;
-    }
+    let seen = comparison.sight_fully(lab, case)?;
     let trial = Trial::new(lab, comparison, &seen);
     let (mut diagnosis, mut further) = (Diagnosis::default(), Diagnosis::default());
     let (essential, thorough) = rayon::join(
-        || weigh(&trial, comparison, (case, &seen), &cures, &mut diagnosis),
+        || weigh(request, &trial, comparison, (case, &seen), &cures, &mut diagnosis),
         || {
             if request.is_thorough {
                 explore(request, &trial, comparison, (case, &seen), &mut further)
@@ -66,7 +62,6 @@ pub fn diagnose(
         difference: Some(seen.difference.clone()),
         findings: seen.exam.as_ref().map_or(Vec::new(), |exam| exam.run.findings.clone()),
         triggers: needs.into_iter().collect(),
-        workaround: cures.workaround,
         toolkits: further.toolkits,
         listings: further.listings,
         logs: further.logs,
@@ -76,6 +71,7 @@ pub fn diagnose(
 
 /// What the verdict rests on.
 fn weigh(
+    request: &Request,
     trial: &Trial,
     comparison: &Comparison,
     (case, seen): (&Case, &Sighting),
@@ -87,9 +83,16 @@ fn weigh(
     let unoptimised = bad.with_flags(&["-G"]);
     let twin = trial.row("unoptimised build (-G)", &unoptimised, case)?;
     let (repeats, is_steady) = determinism(lab, comparison, case, seen)?;
+    let (doubts, cause, checks) =
+        match doubts::remaining(request, comparison, (case, seen), stage, cures)? {
+            Some(left) => (Some(left.doubts), left.cause, left.checks),
+            None => (None, None, Vec::new()),
+        };
     let evidence = Evidence {
         stage,
-        doubts: doubts(lab, case, seen, cures)?,
+        doubts,
+        cause: cause.as_ref().map(|it| (it.doubt, it.change.action.clone())),
+        cures_the_original: cause.as_ref().is_some_and(|it| it.in_original.is_some()),
         // On a card the twin could have the same back-end fault, so the interpreter is asked too.
         is_one_program: twin.cell == Cell::Right
             || trial.run(&unoptimised.interpreted(), case)? == Cell::Right,
@@ -102,7 +105,14 @@ fn weigh(
             .collect(),
         needs_loose_floats: needs_loose_floats(lab, comparison, case, seen)?,
     };
-    (diagnosis.verdict, diagnosis.reason) = evidence.verdict();
+    (diagnosis.verdict, diagnosis.reason, diagnosis.doubts) = evidence.verdict();
+    let verdict = diagnosis.verdict;
+    let rewrite =
+        cause.and_then(|it| it.in_original).filter(|_| verdict != Verdict::RestrictContract);
+    let rewrite =
+        rewrite.map(if verdict == Verdict::SourceFault { Remedy::Mends } else { Remedy::Avoids });
+    diagnosis.workaround =
+        rewrite.as_ref().or(cures.remedy.as_ref()).map(|it| it.cure(request, verdict, bad));
     let wrong = || Cell::Wrong(seen.difference.to_string());
     let (name, ptx) = match stage {
         Stage::Ptx => (
@@ -139,31 +149,8 @@ fn weigh(
                 .then(|| "the marked build's: signed overflow and `__restrict__` promises".into()),
         );
     }
+    diagnosis.checks.extend(checks);
     Ok(())
-}
-
-/// The guard's doubts, and those that depend on how the builds differ.
-fn doubts(lab: &Lab, case: &Case, seen: &Sighting, cures: &Cures) -> Inquiry<Option<Doubts>> {
-    let Some(exam) = &seen.exam else { return Ok(None) };
-    let (tree, mut doubts) = (case.source.parse(), exam.doubts.clone());
-    let is_unchecked = |promise: &marked_build::Promise| {
-        marked_build::beginning(&tree, promise).is_none()
-            && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
-    };
-    let unchecked = marked_build::promises(&case.source).into_iter().filter(is_unchecked);
-    doubts.add_at(Doubt::UncheckedPromise, unchecked.map(|promise| promise.site));
-    if seen.bad.flags.iter().any(|flag| flag == "-restrict") {
-        doubts.add(Doubt::UncheckedPromise, []);
-    }
-    if matches!(seen.difference, Difference::Faults { .. })
-        && exam.is_misaligned_in(lab, case, &seen.bad)?
-    {
-        doubts.add(Doubt::Alignment, []);
-    }
-    if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
-        doubts.add(Doubt::NanBits, []);
-    }
-    Ok(Some(doubts))
 }
 
 /// With --rtol, or flags that ask for it, the builds are free to round differently.

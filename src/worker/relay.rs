@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 /// The first line that a relay prints. Its last number changes when the messages do.
-pub const BANNER: &str = concat!("reduce relay ", env!("CARGO_PKG_VERSION"), " protocol 1");
+pub const BANNER: &str = concat!("reduce relay ", env!("CARGO_PKG_VERSION"), " protocol 2");
 /// A link can die without a word, and must not hold the GPU for ever. A live one calls again.
 const LONGEST_IDLE: Duration = Duration::from_secs(1800);
 

@@ -4,6 +4,7 @@
 //! and warp collectives, by far the commonest, only move plain numbers; clocks come into play
 //! with fences and with barriers for part of a block.
 
+use super::Object;
 use super::clock::{Clock, Lanes};
 use crate::interpreter::program::{Order, Scope};
 
@@ -29,6 +30,15 @@ impl ThreadId {
 
     pub fn lane(self) -> usize {
         self.0 as usize % 32
+    }
+
+    /// Stands for the hardware that makes this thread's asynchronous copies. No launch has its block.
+    pub fn copier(self) -> Self {
+        Self(self.0 | !1023)
+    }
+
+    pub fn is_copier(self) -> bool {
+        self == self.copier()
     }
 
     /// 0 within a warp, 1 within a block, and 2 beyond.
@@ -68,7 +78,23 @@ pub struct Actor {
     met: Lanes,
     last_fence: u32,
     pub knowledge: Knowledge,
+    /// What it has lately released at each flag, and read there without acquiring it.
+    patterns: Vec<Pattern>,
 }
+
+/// An object, and an offset in it.
+pub type Flag = (Object, usize);
+
+/// PTX lets a release cover the thread's later writes to the same flag, and an acquire its earlier
+/// reads of it.
+#[derive(Clone)]
+struct Pattern {
+    flag: Flag,
+    released: Scoped,
+    read: Scoped,
+}
+
+const MOST_PATTERNS: usize = 4;
 
 impl Scoped {
     fn join(&mut self, other: &Scoped) {
@@ -169,30 +195,67 @@ impl Actor {
         past
     }
 
-    pub fn fence(&mut self, scope: Scope, now: u32) {
-        let glimpsed = self.knowledge.glimpsed.within(scope);
-        self.knowledge.seen.join(&glimpsed);
-        let past = self.past(now);
-        self.knowledge.fenced.widen(&past, scope);
-        self.last_fence = now;
+    pub fn fence(&mut self, order: Order, now: u32) {
+        if order.acquire {
+            let glimpsed = self.knowledge.glimpsed.within(order.scope);
+            self.knowledge.seen.join(&glimpsed);
+        }
+        if order.release {
+            let past = self.past(now);
+            self.knowledge.fenced.widen(&past, order.scope);
+            self.last_fence = now;
+        }
+    }
+
+    /// Moves the flag's pattern to the end, where it is the last to be dropped.
+    fn pattern(&mut self, flag: Flag) -> &mut Pattern {
+        let known = self.patterns.iter().position(|pattern| pattern.flag == flag);
+        let pattern = known.map(|at| self.patterns.remove(at));
+        self.patterns.drain(..(self.patterns.len() + 1).saturating_sub(MOST_PATTERNS));
+        let (released, read) = Default::default();
+        self.patterns.push(pattern.unwrap_or(Pattern { flag, released, read }));
+        let last = self.patterns.len() - 1;
+        &mut self.patterns[last]
     }
 
     /// What a strong write hands to those who read it.
-    pub fn release(&mut self, order: Order, now: u32) -> Scoped {
-        let mut released = self.knowledge.fenced.clone();
+    pub fn release(&mut self, flag: Flag, order: Order, now: u32) -> Scoped {
         if order.release {
             let mut past = self.past(now);
             past.join(&self.knowledge.glimpsed.within(order.scope));
-            released.widen(&past, order.scope);
+            self.pattern(flag).released.widen(&past, order.scope);
         }
+        let mut released = self.knowledge.fenced.clone();
+        self.patterns
+            .iter()
+            .filter(|it| it.flag == flag)
+            .for_each(|it| released.join(&it.released));
         released
     }
 
-    pub fn acquire(&mut self, order: Order, released: &Scoped) {
+    pub fn acquire(&mut self, flag: Flag, order: Order, released: &Scoped) {
         self.knowledge.glimpsed.join(released);
+        let read = &mut self.pattern(flag).read;
+        read.join(released);
         if order.acquire {
-            self.knowledge.seen.join(&released.within(order.scope));
+            let acquired = read.within(order.scope);
+            self.knowledge.seen.join(&acquired);
         }
+    }
+
+    /// The asynchronous copies that it began before `time`.
+    fn copies(&self, time: u32) -> Clock {
+        let lanes = std::array::from_fn(|lane| if lane == self.id.lane() { time } else { 0 });
+        Clock::of_warp(self.id.copier(), lanes)
+    }
+
+    pub fn await_copies(&mut self, time: u32) {
+        self.knowledge.seen.join(&self.copies(time));
+    }
+
+    /// Whoever waits at the barrier that it arrives at next then follows them. It does not itself.
+    pub fn hand_over_copies(&mut self, time: u32) {
+        self.knowledge.fenced.block.join(&self.copies(time));
     }
 
     /// What it brings to a barrier for part of the block.

@@ -2,6 +2,7 @@
 
 mod actor;
 mod clock;
+mod footprint;
 mod history;
 mod origin;
 mod promise;
@@ -9,6 +10,7 @@ mod race;
 mod shadow;
 
 pub use actor::{Actor, Knowledge, ThreadId};
+pub use footprint::{Footprint, Use};
 pub use history::History;
 pub use origin::Cause;
 pub use race::{Contest, Touch};
@@ -37,6 +39,8 @@ pub enum Object {
 pub struct Checker<'p> {
     pub report: Report<'p>,
     pub contest: Contest,
+    /// Kept only on request.
+    pub footprint: Option<Footprint>,
     origins: Interned<origin::Origin>,
     promises: promise::Promises,
     peeks: race::Peeks,
@@ -71,6 +75,7 @@ impl<'p> Checker<'p> {
         Self {
             report,
             contest: Contest::default(),
+            footprint: None,
             origins: Interned::from_iter([origin::Origin::REGISTER]),
             promises: promise::Promises::new(),
             peeks: race::Peeks::default(),

@@ -183,7 +183,9 @@ impl Checker<'_> {
                 )
             });
         };
-        let is_foreign = |record: &&Record| record.time != 0 && record.thread != actor.id;
+        let is_foreign = |record: &&Record| {
+            record.time != 0 && record.thread != actor.id && record.thread != actor.id.copier()
+        };
         if Manner::of(touch.order).is_plain() {
             let strong = cell.strong.iter().flat_map(|strong| strong.writes.members());
             for write in std::iter::once(&cell.write).chain(strong).filter(is_foreign) {

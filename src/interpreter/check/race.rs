@@ -79,12 +79,16 @@ impl Clash {
                     (_, true) => "writes",
                     (_, false) => "reads",
                 };
-                format!("{} {verb}", report.thread(record.thread))
+                match record.thread.is_copier() {
+                    true => "an asynchronous copy writes".into(),
+                    false => format!("{} {verb}", report.thread(record.thread)),
+                }
             });
             let lack = match kind {
                 Kind::UnfencedRead => {
                     "after a flag or a shuffle that orders them, but with no fence"
                 }
+                Kind::UnawaitedCopy => "with no wait for that copy between them",
                 Kind::SameValueRace => "in no fixed order, though the value is the same",
                 _ => "with nothing to order them",
             };
@@ -111,12 +115,24 @@ impl Checker<'_> {
         self.history_bytes += history.bytes() - bytes_before;
     }
 
+    /// Makes the write that `actor` has just made an asynchronous one, which begins at `now`.
+    pub fn detach_write(
+        actor: &Actor,
+        history: &mut History,
+        (offset, len): (usize, usize),
+        now: u32,
+    ) {
+        for cell in history.cells(offset, len) {
+            (cell.write.thread, cell.write.time) = (actor.id.copier(), now);
+        }
+    }
+
     /// A volatile or atomic access, which may serve as a flag. A release needs a fresh `now`.
     pub fn signal(&mut self, actor: &mut Actor, history: &mut History, touch: &Touch, now: u32) {
         if touch.reads
             && let Some(released) = history.released(touch.offset, actor.id)
         {
-            actor.acquire(touch.order, &released);
+            actor.acquire((touch.object, touch.offset), touch.order, &released);
         }
         let (record, bytes_before) = (touch.record(actor, actor.time_of_signal()), history.bytes());
         let mut new_strong = 0;
@@ -129,7 +145,8 @@ impl Checker<'_> {
         }
         history.count_strong_cell(new_strong);
         if touch.writes {
-            history.release(touch.offset, actor.id, &actor.release(touch.order, now), touch.reads);
+            let released = actor.release((touch.object, touch.offset), touch.order, now);
+            history.release(touch.offset, actor.id, &released, touch.reads);
         }
         self.history_bytes += history.bytes() - bytes_before;
     }
@@ -237,6 +254,8 @@ impl Checker<'_> {
         let is_atomic =
             |record: Record| matches!(record.manner, Manner::Atomic | Manner::BlockAtomic);
         match accesses {
+            _ if first.thread.is_copier() && benign => {}
+            _ if first.thread.is_copier() => clash.add_to(&mut self.report, Kind::UnawaitedCopy),
             // A shuffle or a vote is no fence, but what a lane read before it has been read.
             _ if actor.has_met(first.thread, first.time) && !first_writes => {}
             _ if actor.has_met(first.thread, first.time)

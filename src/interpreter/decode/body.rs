@@ -36,6 +36,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         name: linker.program.functions[index].name.clone(),
         body: Body::At(start as u32),
         most_threads: text.most_threads,
+        narrow_atomic: narrow_atomic(&linker.program.functions[index].name),
         ..Function::default()
     };
     let mut decoder = Decoder {
@@ -58,7 +59,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
     while lexer.peek() != Token::End {
         decoder.in_asm = lexer.in_asm;
         if let Err(what) = decoder.statement(&mut lexer) {
-            decoder.emit_rare(Slow::Refuse(what));
+            decoder.emit_slow(Slow::Refuse(what));
             lexer.skip_statement();
         }
     }
@@ -70,6 +71,15 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
     }
     function.registers = registers::compact(code, start, function.registers);
     Ok(())
+}
+
+fn narrow_atomic(symbol: &str) -> Option<u8> {
+    let types =
+        symbol.contains("__cuda_atomic_").then(|| ptx::names::parameter_types(symbol))??;
+    let words: Vec<_> = types.first()?.strip_suffix('*')?.split(' ').collect();
+    let sizes = [("char", 1), ("bool", 1), ("short", 2), ("__half", 2), ("__nv_bfloat16", 2)];
+    let is_scalar = !types[0].contains('<');
+    sizes.into_iter().find(|(name, _)| is_scalar && words.contains(name)).map(|(_, size)| size)
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -85,7 +95,7 @@ impl<'a> Decoder<'_, 'a> {
         self.linker.program.sources.push(Source { site, own, in_operator, expanded: false });
     }
 
-    pub fn emit_rare(&mut self, slow: Slow) {
+    pub fn emit_slow(&mut self, slow: Slow) {
         self.emit(Instr::Slow(Box::new(slow)));
     }
 
@@ -224,7 +234,7 @@ impl<'a> Decoder<'_, 'a> {
         }
         if let Err(why) = args.and_then(|args| self.instruction(&opcode, &args)) {
             let why = if why.is_empty() { why } else { format!(" ({why})") };
-            self.emit_rare(Slow::Refuse(format!("the instruction `{opcode}`{why}")));
+            self.emit_slow(Slow::Refuse(format!("the instruction `{opcode}`{why}")));
         }
         lexer.skip_statement();
         self.scopes.next_register = first_temporary;
@@ -292,7 +302,7 @@ impl<'a> Decoder<'_, 'a> {
 
     fn finish(mut self) -> Function {
         self.end_run();
-        self.emit_rare(Slow::FellOff);
+        self.emit_slow(Slow::FellOff);
         for &(at, scope, label) in &self.unresolved {
             let found = self.scopes.outwards(scope).find_map(|up| self.labels.get(&(up, label)));
             match (&mut self.linker.program.code[at], found) {

@@ -41,11 +41,11 @@ impl<'a> Decoder<'_, 'a> {
             ("nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "applypriority", ..) => {
                 Slow::Nothing
             }
-            // Launches never overlap here.
-            ("griddepcontrol", ["wait" | "launch_dependents"], []) => Slow::Nothing,
+            ("griddepcontrol", ["wait"], []) => Slow::AwaitLaunch,
+            ("griddepcontrol", ["launch_dependents"], []) => Slow::ReleaseLaunch,
             _ => return unknown(),
         };
-        self.emit_rare(slow);
+        self.emit_slow(slow);
         Ok(())
     }
 

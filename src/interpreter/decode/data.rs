@@ -70,13 +70,13 @@ impl<'a> Decoder<'_, 'a> {
     fn pack(&mut self, dst: Reg, parts: &[Arg<'a>], bits: u32) -> Parsed<()> {
         let input = if bits == 64 { LONG } else { WORD };
         let parts = parts.iter().map(|part| self.value(part, input)).collect::<Parsed<_>>()?;
-        self.emit_rare(Slow::Pack { dst, parts, bits });
+        self.emit_slow(Slow::Pack { dst, parts, bits });
         Ok(())
     }
 
     fn unpack(&mut self, parts: &[Arg<'a>], src: Operand, bits: u32) -> Parsed<()> {
         let parts = parts.iter().map(|part| self.register(part)).collect::<Parsed<_>>()?;
-        self.emit_rare(Slow::Unpack { parts, src, bits });
+        self.emit_slow(Slow::Unpack { parts, src, bits });
         Ok(())
     }
 
@@ -169,7 +169,7 @@ impl<'a> Decoder<'_, 'a> {
         if matches!(pure.eval, Eval::Three(_)) {
             self.emit(Instr::Compute { dst, pure, src: std::array::from_fn(operand) });
         } else {
-            self.emit_rare(Slow::Compute { dst, pure, src: std::array::from_fn(operand) });
+            self.emit_slow(Slow::Compute { dst, pure, src: std::array::from_fn(operand) });
         }
     }
 }

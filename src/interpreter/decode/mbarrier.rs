@@ -40,7 +40,7 @@ impl<'a> Decoder<'_, 'a> {
                 let src = [Operand::register(state)].into();
                 self.emit(Instr::Store { access: Access { address, ..plain }, src });
             }
-            (["inval"], [_]) => self.emit_rare(Slow::Nothing),
+            (["inval"], [_]) => self.emit_slow(Slow::Nothing),
             ([how @ ("arrive" | "arrive_drop")], [dst, to, count @ ..]) => {
                 let count = count
                     .first()
@@ -48,11 +48,12 @@ impl<'a> Decoder<'_, 'a> {
                 let access = ordered(self.address(to)?, false, orders);
                 self.arrive(self.register(dst)?, access, count, *how == "arrive_drop");
             }
-            // The copies have landed already. Without `noinc` their arrival is an extra one.
+            // Without `noinc` the arrival of the copies is an extra one.
             (["async", "mbarrier", "arrive", noinc @ ..], [to])
                 if matches!(noinc, [] | ["noinc"]) =>
             {
                 let access = ordered(self.address(to)?, false, true);
+                self.emit_slow(Slow::HandOverCopies);
                 self.arrive(SINK, access, Operand::constant(noinc.len() as u64), false);
             }
             (["test_wait" | "try_wait", parity @ ..], [dst, from, earlier, ..])
@@ -73,6 +74,6 @@ impl<'a> Decoder<'_, 'a> {
         let shared: Rc<Pure> = Rc::new(mbarrier::arrival(drops).into());
         let update = Update::Apply { global: shared.clone(), shared };
         let elements = vec![(dst, [count; 2])];
-        self.emit_rare(Slow::Atomic(Atomic { access, elements, update, rechecks: false }));
+        self.emit_slow(Slow::Atomic(Atomic { access, elements, update, rechecks: false }));
     }
 }

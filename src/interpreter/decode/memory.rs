@@ -194,28 +194,39 @@ impl<'a> Decoder<'_, 'a> {
         let elements = dst.into_iter().zip(operands).collect();
         let access = modifiers.access(self.address(to)?);
         let rechecks = matches!(modifiers.rest[0], "cas" | "min" | "max" | "and" | "or");
-        self.emit_rare(Slow::Atomic(Atomic { access, elements, update, rechecks }));
+        self.emit_slow(Slow::Atomic(Atomic { access, elements, update, rechecks }));
         Ok(())
     }
 
     pub fn fence(&mut self, words: &[&str]) -> Parsed<()> {
-        let mut scope = Scope::Device;
+        let mut order = Order { acquire: true, release: true, ..Order::default() };
         for &word in words {
             match word {
-                "cta" | "cluster" => scope = Scope::Block,
-                "gl" | "gpu" | "sys" | "sc" | "acq_rel" | "acquire" | "release" => {}
+                "cta" | "cluster" => order.scope = Scope::Block,
+                "acquire" => order.release = false,
+                "release" => order.acquire = false,
+                "gl" | "gpu" | "sys" | "sc" | "acq_rel" => {}
                 _ => return unknown(),
             }
         }
-        self.emit_rare(Slow::Fence(scope));
+        self.emit_slow(Slow::Fence(order));
         Ok(())
     }
 
-    /// The copy happens at once, so there is never anything to wait for.
     pub fn copy(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let hints = match words {
-            ["async", "commit_group" | "wait_group" | "wait_all"] => {
-                self.emit_rare(Slow::Nothing);
+            ["async", step @ ("commit_group" | "wait_group" | "wait_all")] => {
+                if *step != "wait_group" {
+                    self.emit_slow(Slow::CommitCopies);
+                }
+                match (*step, args) {
+                    ("commit_group", []) => {}
+                    ("wait_all", []) => self.emit_slow(Slow::AwaitCopies(0)),
+                    ("wait_group", [Arg::Literal(Literal::Integer(left))]) => {
+                        self.emit_slow(Slow::AwaitCopies(*left as usize))
+                    }
+                    _ => return wrong_operands(),
+                }
                 return Ok(());
             }
             ["async", "ca" | "cg", "shared" | "shared::cta", "global", hints @ ..] => hints,
@@ -241,7 +252,7 @@ impl<'a> Decoder<'_, 'a> {
             |address, space| Access { address, space, element: 4, size, needed: size, order };
         let to = access(self.address(to)?, Space::Shared);
         let from = access(self.address(from)?, Space::Global);
-        self.emit_rare(Slow::Copy { to, from, filled });
+        self.emit_slow(Slow::Copy { to, from, filled });
         Ok(())
     }
 
@@ -272,7 +283,7 @@ impl<'a> Decoder<'_, 'a> {
         let space = if space == "shared::cluster" { "shared" } else { space };
         let (Some(window), [dst, address]) = (window(space), args) else { return unknown() };
         let (dst, address) = (self.register(dst)?, self.value(address, LONG)?);
-        self.emit_rare(Slow::IsSpace { dst, address, window });
+        self.emit_slow(Slow::IsSpace { dst, address, window });
         Ok(())
     }
 }

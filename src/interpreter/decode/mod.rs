@@ -14,7 +14,7 @@ mod video;
 
 use super::address::{self, Layout};
 use super::program::{
-    Body, Builtin, Function, Global, GlobalKind, Program, Pure, Shared, SharedKind,
+    Body, Builtin, Function, Global, GlobalKind, Program, Pure, Shared, SharedKind, WIDEST,
 };
 use super::{Settings, limits, ops};
 use crate::execution::Plan;
@@ -68,6 +68,10 @@ fn defined_elsewhere(symbol: &str) -> String {
     format!("`{name}`, which another source defines (name that source after `--`, with -rdc=true)")
 }
 
+fn promised(variable: &Variable) -> u8 {
+    variable.align.clamp(1, WIDEST.into()) as u8
+}
+
 impl<'a> Linker<'a> {
     fn add_plan(&mut self, plan: &Plan) -> Parsed<()> {
         for buffer in &plan.buffers {
@@ -118,6 +122,10 @@ impl<'a> Linker<'a> {
             ("__reduce_overflow", _) => Body::Builtin(Builtin::Overflow),
             ("__reduce_promise_begin", _) => Body::Builtin(Builtin::PromiseBegin),
             ("__reduce_promise_end", _) => Body::Builtin(Builtin::PromiseEnd),
+            ("__reduce_aligned", _) => Body::Builtin(Builtin::Aligned),
+            ("__reduce_forget", _) => Body::Builtin(Builtin::Forget),
+            ("__reduce_copies", _) => Body::Builtin(Builtin::Copies),
+            ("__reduce_false", _) => Body::Builtin(Builtin::FalseAssumption),
             ("vprintf", None) => Body::Builtin(Builtin::Printf),
             ("__assertfail", None) => Body::Builtin(Builtin::AssertFail),
             ("malloc", None) => Body::Builtin(Builtin::Malloc),
@@ -137,7 +145,8 @@ impl<'a> Linker<'a> {
 
     fn add_global(&mut self, name: String, kind: GlobalKind, size: u64) -> Parsed<usize> {
         self.reserve(size)?;
-        self.program.globals.push(Global { name, kind, size: size as usize, start: Vec::new() });
+        let (size, start) = (size as usize, Vec::new());
+        self.program.globals.push(Global { name, align: WIDEST, kind, size, start });
         Ok(self.program.globals.len() - 1)
     }
 
@@ -169,6 +178,7 @@ impl<'a> Linker<'a> {
             _ => return Err(format!("the variable `{}`", variable.name)),
         };
         let index = self.add_global(variable.name.into(), kind, variable.size)?;
+        self.program.globals[index].align = promised(variable);
         if variable.initialiser.is_some() {
             self.uninitialised.push((index, *variable));
         }
@@ -178,7 +188,13 @@ impl<'a> Linker<'a> {
     /// Memory that the driver gives a cooperative launch for its grid-wide barrier.
     fn grid_workspace(&mut self) -> Parsed<usize> {
         let name = "the grid's workspace";
-        self.variable(&Variable { name, space: "global", size: 64, ..Variable::default() })
+        self.variable(&Variable {
+            name,
+            space: "global",
+            size: 64,
+            align: 64,
+            ..Variable::default()
+        })
     }
 
     fn shared_variable(&mut self, variable: &Variable<'a>) -> Parsed<usize> {
@@ -190,7 +206,9 @@ impl<'a> Linker<'a> {
             self.shared_object("", variable.name, SharedKind::Dynamic)
         } else {
             let kind = SharedKind::Static(variable.size as usize);
-            self.shared_object(variable.name, variable.name, kind)
+            let index = self.shared_object(variable.name, variable.name, kind)?;
+            self.program.shared[index].align = promised(variable);
+            Ok(index)
         }
     }
 
@@ -203,7 +221,7 @@ impl<'a> Linker<'a> {
             return Err(format!("more than {} shared variables", objects.len()));
         }
         self.shared.insert(key, objects.len());
-        objects.push(Shared { name: name.into(), kind });
+        objects.push(Shared { name: name.into(), align: WIDEST, kind });
         Ok(objects.len() - 1)
     }
 

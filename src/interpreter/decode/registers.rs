@@ -126,11 +126,11 @@ fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
         Instr::Store { access, src } => name(each, src.iter_mut().chain([&mut access.address]), []),
         Instr::Call(call) => name(each, [&mut call.target], []),
         Instr::Jump { .. } | Instr::Return => {}
-        Instr::Slow(slow) => visit_rare(slow, each),
+        Instr::Slow(slow) => visit_slow(slow, each),
     }
 }
 
-fn visit_rare(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
+fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
     match slow {
         Slow::Compute { dst, src, .. } => name(each, src, [dst]),
         Slow::Pack { dst, parts, .. } => name(each, parts, [dst]),
@@ -160,6 +160,11 @@ fn visit_rare(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
             }
         }
         Slow::Fence(_)
+        | Slow::CommitCopies
+        | Slow::AwaitCopies(_)
+        | Slow::HandOverCopies
+        | Slow::AwaitLaunch
+        | Slow::ReleaseLaunch
         | Slow::Nothing
         | Slow::Exit
         | Slow::Trap

@@ -35,14 +35,14 @@ impl<'a> Decoder<'_, 'a> {
             _ => return wrong_operands(),
         };
         let waits = words != ["arrive"];
-        self.emit_rare(Slow::Barrier(Barrier { number, threads, waits, aligned, reduction }));
+        self.emit_slow(Slow::Barrier(Barrier { number, threads, waits, aligned, reduction }));
         Ok(())
     }
 
     pub fn collective(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let Some((dst, sources)) = args.split_first() else { return wrong_operands() };
         if (name, words) == ("activemask", &["b32"]) {
-            self.emit_rare(Slow::ActiveMask { dst: self.register(dst)? });
+            self.emit_slow(Slow::ActiveMask { dst: self.register(dst)? });
             return Ok(());
         }
         if !words.contains(&"sync") {
@@ -93,7 +93,7 @@ impl<'a> Decoder<'_, 'a> {
         }
         let (dst, predicate) = dst.map_or(Ok((SINK, SINK)), |dst| self.register_pair(dst))?;
         let mask = self.value(mask, WORD)?;
-        self.emit_rare(Slow::Collective(Collective { kind, mask, dst, predicate, src }));
+        self.emit_slow(Slow::Collective(Collective { kind, mask, dst, predicate, src }));
         Ok(())
     }
 }

@@ -3,11 +3,12 @@
 
 use super::grid::Schedule;
 use super::step::{Core, Pause};
+use super::thread::Local;
 use super::word::{Registers, byte_mask};
 use super::{Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::address::{self, Target};
-use crate::interpreter::check::{Note, Object, Touch, Value};
+use crate::interpreter::check::{Note, Object, Touch, Use, Value};
 use crate::interpreter::program::{Access, Operand, Reg, Space, Strength};
 use std::hash::BuildHasher;
 
@@ -51,11 +52,13 @@ impl<W: Word> Core<'_, '_, W> {
         dst: &[Reg],
         signed: bool,
     ) -> Running<Option<Pause>> {
-        let spot = self.reach(access, registers.read(access.address), false)?;
+        let (access, pointer, shift) = &self.as_meant(access, registers.read(access.address));
+        let spot = self.reach(access, *pointer, false)?;
         self.record(access, spot, Effect::Read);
         let mut seen = 0u64;
         for (index, &dst) in dst.iter().enumerate() {
             let value = self.get(spot, index * usize::from(access.element), access.element);
+            let value = value.map(|bits| bits << shift);
             seen = seen.rotate_left(16) ^ value.bits;
             registers.write(dst, if signed { value.sign_extended(access.element) } else { value });
         }
@@ -121,16 +124,19 @@ impl<W: Word> Core<'_, '_, W> {
             _ => self.decisive(pointer, u64::MAX, "as an address"),
         };
         match self.bounds(access.space, address) {
-            Some(Bounds { object, start, offset, size, is_writable })
+            Some(Bounds { object, start, offset, size, is_writable, align })
                 if offset < size
                     && u64::from(access.needed) <= size - offset
                     && address & u64::from(access.size - 1) == 0
                     && (is_writable || !writes) =>
             {
+                if W::CHECKED && access.size > align {
+                    self.underaligned(access, address, writes);
+                }
                 let through = pointer.shadow.note.as_lineage();
                 Ok(Spot { object, offset: start + offset as usize, address, through })
             }
-            _ => Err(self.stray(access, address, writes)),
+            _ => self.widened(access, address).ok_or_else(|| self.stray(access, address, writes)),
         }
     }
 
@@ -144,7 +150,7 @@ impl<W: Word> Core<'_, '_, W> {
                 (Object::Shared(object), offset, self.block.shared.get(object)?)
             }
             (Target::Local { object, position }, Space::Generic | Space::Local) => {
-                let bytes = self.thread.stacks.locals.get(object)?;
+                let Local { bytes, align, .. } = self.thread.stacks.locals.get(object)?;
                 let (start, size) = (bytes.start, bytes.len() as u64);
                 let offset = position.wrapping_sub(start as u64);
                 return Some(Bounds {
@@ -153,12 +159,25 @@ impl<W: Word> Core<'_, '_, W> {
                     offset,
                     size,
                     is_writable: true,
+                    align: *align,
                 });
             }
             _ => return None,
         };
         let (size, is_writable) = (region.size as u64, region.is_writable);
-        Some(Bounds { object, start: 0, offset, size, is_writable })
+        Some(Bounds { object, start: 0, offset, size, is_writable, align: region.align })
+    }
+
+    /// Optimised code no longer shows which atomics libcu++ has widened to a word, so there any may
+    /// overhang its object. An aligned word never crosses into memory that is not there.
+    #[cold]
+    fn widened(&self, access: &Access, address: u64) -> Option<Spot> {
+        let Bounds { object, offset, size, is_writable, .. } =
+            self.bounds(access.space, address)?;
+        let may_be_one = !self.machine.program.is_debug && access.order.strength != Strength::Plain;
+        let is_a_word = access.size <= 4 && address.is_multiple_of(access.size.into());
+        (may_be_one && is_a_word && is_writable && offset < size && object != Object::Local)
+            .then_some(Spot { object, offset: offset as usize, address, through: Note::NONE })
     }
 
     #[cold]
@@ -246,7 +265,9 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(always)]
     pub fn record(&mut self, access: &Access, spot: Spot, effect: Effect) {
         if W::CHECKED
-            && (self.machine.checker.has_promises() || !self.is_routine(access, spot, effect))
+            && (self.machine.checker.has_promises()
+                || self.machine.checker.footprint.is_some()
+                || !self.is_routine(access, spot, effect))
         {
             self.check_access(access, spot, effect);
         }
@@ -283,6 +304,16 @@ impl<W: Word> Core<'_, '_, W> {
             rechecks: matches!(effect, Effect::Update { rechecks: true, .. }),
         };
         let (checker, actor) = (&mut self.machine.checker, &mut self.thread.actor);
+        if let (Some(footprint), Object::Global(buffer)) = (&mut checker.footprint, spot.object) {
+            let how = Use {
+                writes: touch.writes,
+                is_silent: touch.is_silent || !touch.writes,
+                is_strong: access.order.strength != Strength::Plain,
+                has_waited: self.thread.has_waited,
+                has_released: self.thread.has_released,
+            };
+            footprint.add(buffer, touch.offset..touch.offset + touch.len, how, touch.site);
+        }
         if checker.has_promises() {
             checker.watch_alias(actor, spot.address, &touch);
         }
@@ -310,4 +341,5 @@ pub struct Bounds {
     pub offset: u64,
     pub size: u64,
     is_writable: bool,
+    pub align: u8,
 }

@@ -1,4 +1,4 @@
-//! Atomic updates and asynchronous copies.
+//! Atomic updates.
 
 use super::access::Effect;
 use super::step::{Core, Pause};
@@ -6,12 +6,17 @@ use super::word::{Registers, byte_mask};
 use super::{Running, Word};
 use crate::execution::Kind;
 use crate::interpreter::check::{Object, Value};
-use crate::interpreter::program::{Access, Atomic, Operand, SINK, Update};
+use crate::interpreter::program::{Access, Atomic, Operand, SINK, Strength, Update};
+
+/// How many calls lie between the function that widens an atomic and the instruction.
+const WIDENING_DEPTH: usize = 3;
 
 impl<W: Word> Core<'_, '_, W> {
     pub fn atomic(&mut self, registers: &mut [W], atomic: &Atomic) -> Running<Option<Pause>> {
         let Atomic { access, elements, update, rechecks } = atomic;
-        let spot = self.reach(access, registers.read(access.address), true)?;
+        let (access, pointer, shift) = &self.as_meant(access, registers.read(access.address));
+        let operand = |operand: &Operand| registers.read(*operand).map(|bits| bits >> shift);
+        let spot = self.reach(access, *pointer, true)?;
         if spot.object == Object::Local {
             return Err(self.fault(Kind::OutOfBounds, "applies an atomic to a local variable"));
         }
@@ -20,7 +25,7 @@ impl<W: Word> Core<'_, '_, W> {
         let mut writes = true;
         if matches!(update, Update::CompareAndSwap) {
             for ((_, [expected, _]), offset) in each() {
-                let [old, expected] = [self.get(spot, offset, size), registers.read(*expected)]
+                let [old, expected] = [self.get(spot, offset, size), operand(expected)]
                     .map(|value| self.decisive(value, byte_mask(size), "in a compare-and-swap"));
                 writes &= old == expected;
             }
@@ -30,11 +35,11 @@ impl<W: Word> Core<'_, '_, W> {
         for (((_, [first, second]), offset), kept) in each().zip(&mut olds) {
             let old = self.get(spot, offset, size);
             let new = match update {
-                Update::Exchange | Update::CompareAndSwap => registers.read(*second),
+                Update::Exchange | Update::CompareAndSwap => operand(second),
                 Update::Apply { global, shared } => {
                     let pure =
                         if matches!(spot.object, Object::Global(_)) { global } else { shared };
-                    let inputs = [old, registers.read(*first), Value::default(), Value::default()];
+                    let inputs = [old, operand(first), Value::default(), Value::default()];
                     self.computed(pure, inputs, pure.apply([old.bits, inputs[1].bits, 0, 0]))
                 }
             };
@@ -45,35 +50,36 @@ impl<W: Word> Core<'_, '_, W> {
         }
         self.record(access, spot, Effect::Update { writes, rechecks: *rechecks });
         for ((dst, _), old) in elements.iter().zip(olds) {
-            registers.write(*dst, old.value());
+            registers.write(*dst, old.value().map(|bits| bits << shift));
         }
         let is_read = elements.iter().any(|(dst, _)| *dst != SINK);
         Ok(self.turn_after(access, spot, is_read.then(|| olds[0].value().bits)))
     }
 
-    pub fn copy(
-        &mut self,
-        registers: &[W],
-        to: &Access,
-        from: &Access,
-        filled: Operand,
-    ) -> Running<()> {
-        let filled = self.decisive(registers.read(filled), u32::MAX.into(), "as a size");
-        let from = Access { needed: filled.min(from.size.into()) as u8, ..*from };
-        let mut bytes = [Value::default(); 16];
-        if from.needed != 0 {
-            let spot = self.reach(&from, registers.read(from.address), false)?;
-            self.record(&from, spot, Effect::Read);
-            for (offset, byte) in bytes.iter_mut().enumerate().take(from.needed.into()) {
-                *byte = self.get(spot, offset, 1);
-            }
-        }
-        let spot = self.reach(to, registers.read(to.address), true)?;
-        let mut is_silent = true;
-        for (offset, byte) in bytes.into_iter().enumerate().take(to.size.into()) {
-            is_silent &= !self.put(spot, offset, 1, byte);
-        }
-        self.record(to, spot, Effect::Write { is_silent });
-        Ok(())
+    /// The access that the source asks for, where libcu++ has widened it to the word around it. Also
+    /// gives its address, and how many bits up that word it lies.
+    #[inline(always)]
+    pub fn as_meant(&self, access: &Access, pointer: Value) -> (Access, Value, u32) {
+        let may_be_widened = access.order.strength != Strength::Plain && access.size <= 4;
+        let narrow = may_be_widened.then(|| self.narrowed_atomic(access, pointer)).flatten();
+        narrow.unwrap_or((*access, pointer, 0))
+    }
+
+    fn narrowed_atomic(&self, access: &Access, word: Value) -> Option<(Access, Value, u32)> {
+        let stacks = &self.thread.stacks;
+        let frames = stacks.callers.iter().skip(1).chain([&self.thread.frame]);
+        frames.rev().take(WIDENING_DEPTH).find_map(|frame| {
+            let function = &self.machine.program.functions[frame.function];
+            let size = function.narrow_atomic.filter(|&size| size < access.size)?;
+            let pointer =
+                stacks.memory.get((frame.position + function.params.first()?.offset) / 8)?.value();
+            let offset =
+                pointer.bits.checked_sub(word.bits).filter(|&it| it < access.size.into())?;
+            Some((
+                Access { element: size, size, needed: size, ..*access },
+                pointer,
+                8 * offset as u32,
+            ))
+        })
     }
 }

@@ -115,7 +115,9 @@ impl<'p, W: Word> Block<'p, W> {
                         self.threads[member].actor.pass_block_barrier(now);
                     }
                 }
+                let has_waited = members.iter().any(|&member| self.threads[member].has_waited);
                 for &member in &members {
+                    self.threads[member].has_waited = has_waited;
                     self.threads[member].actor.knowledge.grow_to(&knowledge);
                 }
             }

@@ -44,11 +44,13 @@ impl<W> Commons<'_, W> {
 impl<'p, W: Word> Block<'p, W> {
     pub fn new(program: &Program, grid: Grid<'p>, index: u32) -> Self {
         let shared = program.shared.iter().map(|shared| {
-            Region::unwritten(match shared.kind {
+            let mut region = Region::unwritten(match shared.kind {
                 SharedKind::Static(size) => size,
                 SharedKind::Dynamic => grid.launch.shared_bytes as usize,
                 SharedKind::Reserved => RESERVED_BYTES,
-            })
+            });
+            region.align = shared.align;
+            region
         });
         let position = [0, 1, 2].map(|axis| coordinate(index, grid.launch.grid, axis));
         let warp = |first| Warp::new(low_bits(grid.threads - first) as u32);
@@ -133,7 +135,11 @@ impl<'p, W: Word> Block<'p, W> {
         lane: usize,
     ) -> Running<bool> {
         let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
-        let pause = Core { machine, block: &mut self.commons, thread }.run()?;
+        let mut core = Core { machine, block: &mut self.commons, thread };
+        let pause = core.run()?;
+        if pause == Pause::Exit {
+            core.finish_copies();
+        }
         if machine.steps > machine.budget || crate::process::is_interrupted() {
             return Err(Box::new(Outcome::Endless));
         }

@@ -5,18 +5,18 @@ use super::region::Region;
 use super::step::Core;
 use super::word::byte_mask;
 use super::{Running, Word, refused};
-use crate::execution::Kind;
+use crate::execution::{DEFAULT_HEAP_BYTES, Kind};
 use crate::interpreter::address::{self, Target};
-use crate::interpreter::check::{Object, Value};
+use crate::interpreter::check::{Object, Shadow, Value};
 use crate::interpreter::limits;
-use crate::interpreter::program::{Access, Builtin, Call};
+use crate::interpreter::program::{Access, Builtin, Call, Space};
 
 /// What `malloc` takes from the heap is a multiple of this.
 const HEAP_GRAIN: u64 = 16;
 
 impl<W: Word> Core<'_, '_, W> {
     pub fn builtin(&mut self, builtin: Builtin, call: &Call) -> Running<()> {
-        let [first, second] = [0, 1].map(|index| self.argument(call, index));
+        let [first, second, third] = [0, 1, 2].map(|index| self.argument(call, index));
         let result = match builtin {
             Builtin::Printf => Some(self.printf(first, second)?),
             Builtin::AssertFail => {
@@ -28,6 +28,32 @@ impl<W: Word> Core<'_, '_, W> {
             _ if !W::CHECKED => None,
             Builtin::Overflow => {
                 self.report(Kind::SignedOverflow, || "overflows a signed integer".into());
+                None
+            }
+            Builtin::FalseAssumption => {
+                self.report(Kind::FalseAssumption, || {
+                    "breaks what the compiler is told to assume".into()
+                });
+                None
+            }
+            Builtin::Aligned => {
+                self.declare_alignment(first, second, self.site());
+                None
+            }
+            Builtin::Forget => {
+                self.forget(first, second);
+                None
+            }
+            Builtin::Copies => {
+                // Every compiler copies a struct onto itself with `memcpy`, so that much is safe.
+                if let distance @ 1.. = first.abs_diff(second)
+                    && distance < third
+                {
+                    let deed = || {
+                        format!("calls memcpy on {third} bytes, with ranges {distance} bytes apart")
+                    };
+                    self.report(Kind::OverlappingCopy, deed);
+                }
                 None
             }
             Builtin::PromiseBegin => self.begin_promise(first, second as u32).map(|()| None)?,
@@ -72,7 +98,8 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn malloc(&mut self, size: u64) -> Running<u64> {
         let machine = &mut *self.machine;
-        if size == 0 || size > limits::HEAP_BYTES - machine.heap_bytes {
+        let heap = machine.plan.heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES).min(limits::GLOBAL_BYTES);
+        if size == 0 || size > heap.saturating_sub(machine.heap_bytes) {
             return Ok(0);
         }
         // Addresses are never used again, so that a use after `free` always shows.
@@ -99,6 +126,18 @@ impl<W: Word> Core<'_, '_, W> {
                 Ok(())
             }
             _ => Err(self.wild_fault("frees what is not a live allocation")),
+        }
+    }
+
+    /// Takes the value from a local whose life begins or ends.
+    fn forget(&mut self, address: u64, size: u64) {
+        let Some(bounds) = self.bounds(Space::Local, address) else { return };
+        let Target::Local { position, .. } = self.machine.layout.resolve(address) else { return };
+        let size = size.min(bounds.size.saturating_sub(bounds.offset));
+        for at in (position..position + size).map(|at| at as usize) {
+            let word = &mut self.thread.stacks.memory[at / 8];
+            let bits = word.part(at, 1).bits;
+            word.set_part(at, 1, Value { bits, shadow: Shadow::UNWRITTEN });
         }
     }
 

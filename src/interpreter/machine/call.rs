@@ -1,7 +1,7 @@
 //! Calls and returns, and the growth of a thread's stacks.
 
 use super::step::Core;
-use super::thread::Frame;
+use super::thread::{Frame, Local};
 use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
@@ -80,7 +80,9 @@ impl<W: Word> Core<'_, '_, W> {
         registers[FRAME as usize] =
             W::of(Value::defined(self.machine.layout.local(frame.first_local, position)));
         let locals = function.locals.iter();
-        stacks.locals.extend(locals.map(|local| position + local.start..position + local.end));
+        stacks
+            .locals
+            .extend(locals.map(|local| Local::new(position + local.start..position + local.end)));
         self.count_growth(bytes_before)
     }
 
@@ -115,7 +117,7 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn alloca(&mut self, size: u64, align: usize) -> Running<u64> {
         let bytes_before = self.thread.stacks.bytes();
         let position = self.grow_stack(size, align.next_power_of_two())?;
-        self.thread.stacks.locals.push(position..position + size as usize);
+        self.thread.stacks.locals.push(Local::new(position..position + size as usize));
         self.count_growth(bytes_before)?;
         Ok(self.machine.layout.local(self.thread.stacks.locals.len() - 1, position))
     }
@@ -126,7 +128,7 @@ impl<W: Word> Core<'_, '_, W> {
         let fixed = first_local + self.machine.program.functions[function].locals.len();
         let (stacks, kept) = (&mut self.thread.stacks, fixed.max(locals as usize));
         if let Some(first_freed) = stacks.locals.get(kept) {
-            stacks.memory.truncate(first_freed.start / 8);
+            stacks.memory.truncate(first_freed.bytes.start / 8);
             stacks.locals.truncate(kept);
         }
     }

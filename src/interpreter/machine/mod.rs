@@ -1,11 +1,13 @@
 //! Executes a decoded program: launches, blocks, warps and threads over paged memory.
 
 mod access;
+mod alignment;
 mod atomic;
 mod barrier;
 mod block;
 mod builtin;
 mod call;
+mod copies;
 mod grid;
 mod placement;
 mod printf;
@@ -135,6 +137,7 @@ impl<'p, W: Word> Machine<'p, W> {
             Arc::make_mut(&mut start).extend_from_slice(rest);
         }
         let mut region = Region::new(global.size, start, image.unwritten.clone());
+        region.align = global.align;
         region.is_writable = global.kind == GlobalKind::Writable;
         Ok(region)
     }

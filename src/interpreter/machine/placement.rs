@@ -41,6 +41,9 @@ impl<W: Word> Core<'_, '_, W> {
         let is_equality = pure.bits == 1 && pure.apply([b, a, 0, 0]) == result;
         // The end of one variable may be the start of another.
         let may_touch = room.contains(&Some(0)) && !room.contains(&None);
+        if !is_equality {
+            [a, b].into_iter().for_each(|bits| self.trust_address(bits));
+        }
         if !is_equality || may_touch {
             self.depends_on_placement();
         }
@@ -50,6 +53,7 @@ impl<W: Word> Core<'_, '_, W> {
     fn watch_narrowed(&mut self, bits: u64) {
         // A copy of an aggregate may move a pointer in pieces.
         if self.room_in_variable(bits).is_some() && !self.source().expanded {
+            self.trust_address(bits);
             self.depends_on_placement();
         }
     }

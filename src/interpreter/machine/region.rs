@@ -3,6 +3,7 @@
 use super::word::Word;
 use crate::execution::Image;
 use crate::interpreter::check::{History, Note, Shadow, Value};
+use crate::interpreter::program::WIDEST;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +13,8 @@ const PAGE_BYTES: usize = PAGE_WORDS * 8;
 pub struct Region<W> {
     pub size: usize,
     pub is_writable: bool,
+    /// The alignment that may be relied on, whatever its address has.
+    pub align: u8,
     pub history: History,
     pages: Vec<Option<Box<[W; PAGE_WORDS]>>>,
     /// What it starts as: these bytes, then zeros.
@@ -22,7 +25,7 @@ pub struct Region<W> {
 impl<W: Word> Region<W> {
     pub fn new(size: usize, start: Arc<Vec<u8>>, unwritten: Vec<Range<usize>>) -> Self {
         let (history, pages) = (History::default(), Vec::new());
-        Self { size, is_writable: true, history, pages, start, unwritten }
+        Self { size, is_writable: true, align: WIDEST, history, pages, start, unwritten }
     }
 
     pub fn unwritten(size: usize) -> Self {

@@ -37,8 +37,22 @@ impl<W: Word> Core<'_, '_, W> {
                 registers.write(*dst, Value { bits, shadow: address.shadow.spread() });
             }
             Slow::Atomic(atomic) => return self.atomic(registers, atomic),
-            Slow::Fence(scope) if W::CHECKED => self.thread.actor.fence(*scope, self.block.tick()),
-            Slow::Fence(_) => self.thread.has_fenced = true,
+            Slow::Fence(order) => {
+                self.thread.has_fenced |= order.release;
+                if W::CHECKED {
+                    self.thread.actor.fence(*order, self.block.tick());
+                }
+            }
+            Slow::CommitCopies => self.commit_copies(),
+            Slow::AwaitCopies(groups_left) => self.await_copies(*groups_left),
+            Slow::HandOverCopies => self.hand_over_copies(),
+            Slow::AwaitLaunch => self.thread.has_waited = true,
+            Slow::ReleaseLaunch => {
+                self.thread.has_released = true;
+                if let Some(footprint) = &mut self.machine.checker.footprint {
+                    footprint.releases_early |= !self.thread.has_waited;
+                }
+            }
             Slow::Nothing => {}
             Slow::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
             Slow::Alloca { dst, size, align } => {

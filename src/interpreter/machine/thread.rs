@@ -1,8 +1,9 @@
 //! The state of one thread.
 
+use super::copies::Copies;
 use super::word::Word;
 use crate::interpreter::check::{Actor, ThreadId, Value};
-use crate::interpreter::program::{Instr, NO_SITE, Program, SiteId, Slot, Slow};
+use crate::interpreter::program::{Instr, NO_SITE, Program, SiteId, Slot, Slow, WIDEST};
 use std::ops::Range;
 
 /// Instructions after which a thread lets the others run, whatever it is doing.
@@ -18,8 +19,11 @@ pub struct Thread<W> {
     /// What is left of its slice.
     pub fuel: u64,
     pub polls: Polls,
-    /// Kept in unchecked runs only.
     pub has_fenced: bool,
+    /// For a dependent launch: it has waited for the kernel before, and has let the next begin.
+    pub has_waited: bool,
+    pub has_released: bool,
+    pub copies: Option<Box<Copies>>,
     pub clock: u64,
     /// Whom it waits for: a collective's mask, or a barrier's count, which is 0 for the block.
     pub company: u32,
@@ -31,9 +35,23 @@ pub struct Thread<W> {
 pub struct Stacks<W> {
     pub registers: Vec<W>,
     pub memory: Vec<W>,
-    /// The bytes of each live local object.
-    pub locals: Vec<Range<usize>>,
+    pub locals: Vec<Local>,
     pub callers: Vec<Frame>,
+}
+
+/// A live local object.
+pub struct Local {
+    pub bytes: Range<usize>,
+    /// The alignment that may be relied on, and the declaration that says so. Only marks lower it.
+    pub align: u8,
+    pub declared: SiteId,
+}
+
+impl Local {
+    #[inline(always)]
+    pub fn new(bytes: Range<usize>) -> Self {
+        Self { bytes, align: WIDEST, declared: NO_SITE }
+    }
 }
 
 /// One call. The default is the frame that "calls" the kernel.
@@ -83,7 +101,7 @@ impl<W> Default for Stacks<W> {
 impl<W> Stacks<W> {
     pub fn bytes(&self) -> usize {
         (self.registers.capacity() + self.memory.capacity()) * size_of::<W>()
-            + self.locals.capacity() * size_of::<Range<usize>>()
+            + self.locals.capacity() * size_of::<Local>()
             + self.callers.capacity() * size_of::<Frame>()
     }
 
@@ -106,6 +124,9 @@ impl<W: Word> Thread<W> {
             fuel: SLICE,
             polls: Polls::default(),
             has_fenced: false,
+            has_waited: false,
+            has_released: false,
+            copies: None,
             clock: 0,
             company: 0,
             barrier: 0,

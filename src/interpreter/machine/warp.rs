@@ -111,6 +111,9 @@ impl<'p, W: Word> Block<'p, W> {
             exchange(machine, threads, &state.collectives, members, kind);
         }
         if W::CHECKED {
+            if is_sync && lanes(members).any(|lane| threads[lane].has_waited) {
+                lanes(members).for_each(|lane| threads[lane].has_waited = true);
+            }
             Actor::meet(threads, members, self.commons.tick(), is_sync, |at| &mut at.actor);
         }
         state.meeting &= !members;

@@ -1,11 +1,12 @@
 //! The names and types of parameters and variables, from the DWARF in unoptimised PTX.
 
-use super::types::{self, Member, Type};
+use super::{Member, Type, scalar_named};
 use crate::case::Scalar;
 use crate::ptx::Module;
 use crate::ptx::dwarf::{Entries, Entry};
 use gimli::DwTag;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// How many pointers a type is followed through. Lists and trees would go on for ever.
@@ -50,6 +51,17 @@ impl DebugInfo {
     }
 }
 
+/// Each struct that the module describes, by its name without template arguments.
+pub fn classes(module: &Module) -> Vec<(String, Rc<Type>)> {
+    let mut all = TypeReader { entries: Entries::read(module).by_offset, types: HashMap::new() };
+    let tags = [gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type].map(Some);
+    let classes = all.entries.iter().filter(|(_, entry)| tags.contains(&entry.tag));
+    let name = |entry: &Entry| entry.name.iter().flat_map(|it| it.split('<').next()).collect();
+    let mut classes: Vec<_> = classes.map(|(&offset, entry)| (offset, name(entry))).collect();
+    classes.sort_unstable();
+    classes.into_iter().map(|(offset, name)| (name, all.type_at(Some(offset), 0))).collect()
+}
+
 impl TypeReader {
     fn size(&self, offset: Option<usize>) -> usize {
         let Some(entry) = offset.and_then(|offset| self.entries.get(&offset)) else { return 0 };
@@ -79,7 +91,8 @@ impl TypeReader {
             // The compiler names a base class `__b_...`.
             let name = declaration.name.clone().filter(|name| !name.starts_with("__"));
             let bytes = start..start.saturating_add(self.size(of));
-            members.push(Member { name, bytes, of: self.type_at(of, depth) });
+            let bit_field = bit_field(entry, &bytes);
+            members.push(Member { name, bytes, bit_field, of: self.type_at(of, depth) });
         }
         members
     }
@@ -93,8 +106,7 @@ impl TypeReader {
         }
         let entry = &self.entries[&offset];
         let (of, size) = (entry.of, self.size(Some(offset)));
-        let named =
-            entry.name.as_deref().and_then(types::scalar_named).filter(|s| s.size() == size);
+        let named = entry.name.as_deref().and_then(scalar_named).filter(|s| s.size() == size);
         let new = match entry.tag {
             Some(gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type) => {
                 let pointee = depth.checked_sub(1).map(|depth| self.type_at(of, depth));
@@ -110,6 +122,15 @@ impl TypeReader {
         };
         self.types.entry((offset, depth)).or_insert(Rc::new(new)).clone()
     }
+}
+
+/// DWARF counts a bit-field's offset down from the top of its unit.
+fn bit_field(entry: &Entry, unit: &Range<usize>) -> Option<Range<usize>> {
+    let (width, above) =
+        entry.number(gimli::DW_AT_bit_size).zip(entry.number(gimli::DW_AT_bit_offset))?;
+    let size = entry.number(gimli::DW_AT_byte_size).unwrap_or(unit.len());
+    let end = size.checked_mul(8)?.checked_sub(above)?;
+    Some(unit.start + end.checked_sub(width)? / 8..unit.start + end.div_ceil(8))
 }
 
 fn scalar(entry: &Entry, size: usize) -> Option<Scalar> {

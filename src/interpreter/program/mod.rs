@@ -1,5 +1,9 @@
 //! Decoded PTX: what the machine executes.
 
+mod slow;
+
+pub use slow::*;
+
 use super::ops::{Eval, Flow, Input, Op, Watch};
 use crate::execution::Site;
 use std::ops::Range;
@@ -19,6 +23,8 @@ pub const FIXED_REGISTERS: Reg = 3;
 pub type SiteId = u32;
 pub const NO_SITE: SiteId = 0;
 pub const SITE_BITS: u32 = 24;
+/// The widest access, and so the most alignment that any needs.
+pub const WIDEST: u8 = 32;
 
 #[derive(Default)]
 pub struct Program {
@@ -69,6 +75,9 @@ pub struct Function {
     pub shared: Vec<usize>,
     pub callees: Vec<usize>,
     pub most_threads: Option<u64>,
+    /// It is one of libcu++'s atomics on a value of this many bytes, at its first argument. Those
+    /// work on the whole word around the value.
+    pub narrow_atomic: Option<u8>,
 }
 
 #[derive(Default)]
@@ -89,6 +98,10 @@ pub enum Builtin {
     Overflow,
     PromiseBegin,
     PromiseEnd,
+    Aligned,
+    Forget,
+    Copies,
+    FalseAssumption,
 }
 
 /// Bytes of a frame.
@@ -100,6 +113,8 @@ pub struct Slot {
 
 pub struct Global {
     pub name: String,
+    /// The alignment that its declaration promises.
+    pub align: u8,
     pub kind: GlobalKind,
     pub size: usize,
     /// The rest is zero.
@@ -117,6 +132,8 @@ pub enum GlobalKind {
 
 pub struct Shared {
     pub name: String,
+    /// As in `Global`.
+    pub align: u8,
     pub kind: SharedKind,
 }
 
@@ -202,61 +219,6 @@ pub enum Instr {
     Slow(Box<Slow>),
 }
 
-/// The instructions that need not be fast to reach.
-pub enum Slow {
-    /// Four operands, or the carry flag.
-    Compute {
-        dst: Reg,
-        pure: Rc<Pure>,
-        src: [Operand; 4],
-    },
-    Pack {
-        dst: Reg,
-        parts: Vec<Operand>,
-        bits: u32,
-    },
-    Unpack {
-        parts: Vec<Reg>,
-        src: Operand,
-        bits: u32,
-    },
-    IsSpace {
-        dst: Reg,
-        address: Operand,
-        window: Window,
-    },
-    Atomic(Atomic),
-    Fence(Scope),
-    /// `cp.async`: `filled` of `to.size` bytes come from `from`, and the rest are zero.
-    Copy {
-        to: Access,
-        from: Access,
-        filled: Operand,
-    },
-    Alloca {
-        dst: Reg,
-        size: Operand,
-        align: usize,
-    },
-    StackSave {
-        dst: Reg,
-    },
-    StackRestore {
-        src: Operand,
-    },
-    Collective(Collective),
-    ActiveMask {
-        dst: Reg,
-    },
-    Barrier(Barrier),
-    Nothing,
-    Exit,
-    Trap,
-    /// Follows a function's last instruction.
-    FellOff,
-    Refuse(String),
-}
-
 pub struct Pure {
     pub eval: Eval,
     /// The bits of each operand that count.
@@ -325,69 +287,6 @@ pub enum Scope {
     Device,
 }
 
-pub struct Atomic {
-    pub access: Access,
-    /// The destination and two operands of each element.
-    pub elements: Vec<(Reg, [Operand; 2])>,
-    pub update: Update,
-    /// It makes up for a stale read before it, as compare-and-swap and `max` do.
-    pub rechecks: bool,
-}
-
-pub enum Update {
-    Exchange,
-    /// All elements as one value.
-    CompareAndSwap,
-    Apply {
-        global: Rc<Pure>,
-        shared: Rc<Pure>,
-    },
-}
-
-/// An instruction that the lanes in `mask` execute together.
-pub struct Collective {
-    pub kind: CollectiveKind,
-    pub mask: Operand,
-    pub dst: Reg,
-    pub predicate: Reg,
-    pub src: [Operand; 3],
-}
-
-pub enum CollectiveKind {
-    Sync,
-    Shuffle(Shuffle),
-    Vote(Vote),
-    Match { all: bool, bits: u32 },
-    Reduce(Rc<Pure>),
-    Elect,
-}
-
-#[derive(Clone, Copy)]
-pub enum Shuffle {
-    Up,
-    Down,
-    Butterfly,
-    Index,
-}
-
-#[derive(Clone, Copy)]
-pub enum Vote {
-    All,
-    Any,
-    Uniform,
-    Ballot,
-    Count,
-}
-
-pub struct Barrier {
-    pub number: Operand,
-    pub threads: Option<Operand>,
-    pub waits: bool,
-    /// Whether every thread must come to this very instruction.
-    pub aligned: bool,
-    pub reduction: Option<(Vote, Reg, Operand)>,
-}
-
 #[derive(Clone, Copy)]
 pub enum Special {
     Thread(usize),
@@ -434,10 +333,6 @@ impl Access {
         let (address, order) = (Operand::default(), Order::default());
         Self { address, space: Space::Generic, element: size, size, needed: size, order }
     }
-}
-
-impl Atomic {
-    pub const MOST_ELEMENTS: usize = 8;
 }
 
 impl Special {

@@ -1,4 +1,9 @@
-//! As much of a C++ type as a launch file can use.
+//! The C++ types of a kernel's parameters and buffers, as far as debug information gives them.
+
+mod debug_info;
+pub mod padding;
+
+pub use debug_info::DebugInfo;
 
 use crate::case::Scalar;
 use std::rc::Rc;
@@ -22,6 +27,8 @@ pub enum Type {
 pub struct Member {
     pub name: Option<String>,
     pub bytes: std::ops::Range<usize>,
+    /// Those of `bytes` that a bit-field has bits in.
+    pub bit_field: Option<std::ops::Range<usize>>,
     pub of: Rc<Type>,
 }
 

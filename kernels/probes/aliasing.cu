@@ -1,0 +1,14 @@
+// Every pointer leads to the same bytes, against the aliasing rules. A compiler that relies on those
+// rules keeps the first value of a pair, where an unoptimised build reads what the second left.
+struct Ints { int first, second; };
+struct Floats { float first, second; };
+
+__global__ void aliasing(int* ints, float* floats, short* shorts, long long* longs, int4* vector,
+                         Ints* pair, Floats* other_pair, char** pointers, long long* out) {
+    *ints = 1, *floats = 2.0f, out[0] = *ints;
+    *ints = 1, *shorts = 2, out[1] = *ints;
+    *shorts = 1, *longs = 2, out[2] = *shorts;
+    *floats = 1.0f, *vector = make_int4(0, 0, 0, 0), out[3] = *floats;
+    pair->first = 1, other_pair->first = 2.0f, out[4] = pair->first;
+    *longs = 1, *pointers = nullptr, out[5] = *longs;
+}

@@ -1,0 +1,136 @@
+//! The instructions that the inner loop hands to its slow path.
+
+use super::{Access, Operand, Order, Pure, Reg, Window};
+use std::rc::Rc;
+
+/// The instructions that need not be fast to reach.
+pub enum Slow {
+    /// Four operands, or the carry flag.
+    Compute {
+        dst: Reg,
+        pure: Rc<Pure>,
+        src: [Operand; 4],
+    },
+    Pack {
+        dst: Reg,
+        parts: Vec<Operand>,
+        bits: u32,
+    },
+    Unpack {
+        parts: Vec<Reg>,
+        src: Operand,
+        bits: u32,
+    },
+    IsSpace {
+        dst: Reg,
+        address: Operand,
+        window: Window,
+    },
+    Atomic(Atomic),
+    Fence(Order),
+    /// `cp.async`: `filled` of `to.size` bytes come from `from`, and the rest are zero.
+    Copy {
+        to: Access,
+        from: Access,
+        filled: Operand,
+    },
+    /// Closes a group of this thread's asynchronous copies.
+    CommitCopies,
+    /// Waits for all groups but this many of the latest.
+    AwaitCopies(usize),
+    /// Lets the next arrival at a barrier in memory stand for this thread's copies.
+    HandOverCopies,
+    /// Waits for the kernel that this launch depends on.
+    AwaitLaunch,
+    /// Lets a launch that depends on this one begin.
+    ReleaseLaunch,
+    Alloca {
+        dst: Reg,
+        size: Operand,
+        align: usize,
+    },
+    StackSave {
+        dst: Reg,
+    },
+    StackRestore {
+        src: Operand,
+    },
+    Collective(Collective),
+    ActiveMask {
+        dst: Reg,
+    },
+    Barrier(Barrier),
+    Nothing,
+    Exit,
+    Trap,
+    /// Follows a function's last instruction.
+    FellOff,
+    Refuse(String),
+}
+
+pub struct Atomic {
+    pub access: Access,
+    /// The destination and two operands of each element.
+    pub elements: Vec<(Reg, [Operand; 2])>,
+    pub update: Update,
+    /// It makes up for a stale read before it, as compare-and-swap and `max` do.
+    pub rechecks: bool,
+}
+
+pub enum Update {
+    Exchange,
+    /// All elements as one value.
+    CompareAndSwap,
+    Apply {
+        global: Rc<Pure>,
+        shared: Rc<Pure>,
+    },
+}
+
+/// An instruction that the lanes in `mask` execute together.
+pub struct Collective {
+    pub kind: CollectiveKind,
+    pub mask: Operand,
+    pub dst: Reg,
+    pub predicate: Reg,
+    pub src: [Operand; 3],
+}
+
+pub enum CollectiveKind {
+    Sync,
+    Shuffle(Shuffle),
+    Vote(Vote),
+    Match { all: bool, bits: u32 },
+    Reduce(Rc<Pure>),
+    Elect,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shuffle {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
+#[derive(Clone, Copy)]
+pub enum Vote {
+    All,
+    Any,
+    Uniform,
+    Ballot,
+    Count,
+}
+
+pub struct Barrier {
+    pub number: Operand,
+    pub threads: Option<Operand>,
+    pub waits: bool,
+    /// Whether every thread must come to this very instruction.
+    pub aligned: bool,
+    pub reduction: Option<(Vote, Reg, Operand)>,
+}
+
+impl Atomic {
+    pub const MOST_ELEMENTS: usize = 8;
+}

@@ -1,0 +1,129 @@
+//! A recorded program's launches: each is shown to the visitor, and then run.
+
+use super::channel::Request;
+use super::reach::{self, Snapshot};
+use super::runtime::{Runtime, SUCCESS, Status};
+use super::work::Work;
+use super::{Next, NotCovered, Recorded, describe};
+use crate::cache;
+use crate::execution::{Buffer, Image, Launch, Outcome, Plan};
+use crate::ptx::{Feature, ItemKind, names};
+use anyhow::{Result, bail};
+
+/// A value of `cudaError_t`.
+const LAUNCH_FAILURE: u64 = 719;
+/// Bytes of results kept, so that a benchmark's loop runs each launch once.
+const MOST_REMEMBERED: usize = 512 << 20;
+
+impl Runtime<'_> {
+    /// `None` if the visitor has seen enough.
+    pub fn launch(
+        &mut self,
+        request: Request,
+        visit: &mut impl FnMut(Recorded) -> Result<Next>,
+    ) -> Result<Option<Status>> {
+        self.launches += 1;
+        let Snapshot { plan, blocks } = self.snapshot(request)?;
+        let (key, may_lack) = (cache::key(&plan), self.may_lack(&plan.launches[0].entry));
+        let kernel = names::readable(&plan.launches[0].entry);
+        let places: Vec<_> = blocks.into_iter().map(|block| block.place).collect();
+        let name = format!("launch {}, of `{kernel}`,", self.launches);
+        self.enqueue(Work::launch(name, plan.clone(), places.clone()))?;
+        if self.seen.insert(key) {
+            let setup = describe::setup(&plan, &self.declarations)?;
+            if visit(Recorded { setup, number: self.launches, may_lack })? == Next::Stop {
+                return Ok(None);
+            }
+        }
+        crate::progress::phase(format!("running launch {} of the program", self.launches));
+        let (results, printed) = match self.run(key, &plan)? {
+            Outcome::Finished { buffers, printed } => (buffers, printed),
+            Outcome::Faulted(_) => return Ok(Some((LAUNCH_FAILURE, 0))),
+            Outcome::Refused(why) => bail!(NotCovered(format!("`{kernel}`: {why}"))),
+            Outcome::Endless => {
+                let patience = self.device.patience();
+                bail!(NotCovered(format!("a launch of `{kernel}` that takes over {patience}")))
+            }
+        };
+        for ((before, after), place) in plan.buffers.iter().zip(&results).zip(&places) {
+            if before.image != *after {
+                self.memory.store(place.start, &after.relocated(&places), &after.unwritten)?;
+            }
+        }
+        self.memory.channel.print(&printed)?;
+        Ok(Some((SUCCESS, 0)))
+    }
+
+    /// For each launch once, after its snapshot.
+    fn may_lack(&mut self, kernel: &str) -> Option<&'static str> {
+        let usage = &self.device.usage;
+        let gaps = [
+            (self.has_used_the_heap, "memory from an earlier kernel's `malloc` or `new`"),
+            (
+                std::mem::take(&mut self.memory.has_passed_a_pointer),
+                "a pointer that lies before its allocation",
+            ),
+            (
+                self.launches > 1 && usage.features(kernel).contains(&Feature::CallThroughPointer),
+                "the address of a function that an earlier kernel stored",
+            ),
+        ];
+        self.has_used_the_heap |= usage.used_by(kernel).contains("malloc");
+        gaps.into_iter().find_map(|(is_possible, gap)| is_possible.then_some(gap))
+    }
+
+    fn snapshot(&mut self, request: Request) -> Result<Snapshot> {
+        let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, is_cooperative] = request;
+        let (channel, usage) = (&mut self.memory.channel, &self.device.usage);
+        let entry = channel.read_text(name, length)?;
+        let kernel = names::readable(&entry);
+        let Some(parameters) = self.device.ptx.parameters(&entry) else {
+            bail!(NotCovered(format!("`{kernel}`, a kernel that another file defines")));
+        };
+        if is_cooperative != 0 && usage.features(&entry).contains(&Feature::GridSync) {
+            bail!(NotCovered(format!("synchronising a whole grid, in `{kernel}`")));
+        }
+        let used = usage.used_by(&entry);
+        if used.contains("malloc") && !used.contains("free") {
+            bail!(NotCovered(format!("memory that `{kernel}` allocates and leaves for later")));
+        }
+        let addresses = channel.read_words(arguments, parameters.len() as u64)?;
+        let args = addresses.into_iter().zip(parameters).map(|(address, parameter)| {
+            Ok(Image::plain(channel.read(address, parameter.size as u64)?))
+        });
+        let args = args.collect::<Result<_>>()?;
+        let [grid, block] = [[gx, gy, gz], [bx, by, bz]].map(|extent| extent.map(|n| n as u32));
+        let launch = Launch { entry, grid, block, shared_bytes: shared as u32, args };
+        let variables = used.iter().filter(|name| usage.kind(name) != Some(ItemKind::Shared));
+        let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
+        let mut snapshot = reach::snapshot(&mut self.memory, launch, variables.collect())?;
+
+        snapshot.plan.heap_bytes = self.heap_bytes.filter(|_| used.contains("malloc"));
+
+        // A variable that still has its first value is left to the source.
+        let places: Vec<_> = snapshot.blocks.iter().map(|block| block.place.clone()).collect();
+        let variable_places = self.variable_places();
+        for Buffer { symbol, image, .. } in &mut snapshot.plan.buffers {
+            if let Some((_, initial)) = symbol.as_ref().and_then(|name| self.variables.get(name))
+                && image.relocated(&places) == initial.relocated(&variable_places)
+            {
+                *image = Image::default();
+            }
+        }
+        Ok(snapshot)
+    }
+
+    fn run(&mut self, key: cache::Key, plan: &Plan) -> Result<Outcome> {
+        if let Some(outcome) = self.outcomes.get(&key) {
+            return Ok(outcome.clone());
+        }
+        let outcome = self.device.run(plan)?;
+        self.remembered_bytes += plan.buffers.iter().map(|b| b.image.bytes.len()).sum::<usize>();
+        if self.remembered_bytes > MOST_REMEMBERED {
+            self.outcomes.clear();
+            self.remembered_bytes = 0;
+        }
+        self.outcomes.insert(key, outcome.clone());
+        Ok(outcome)
+    }
+}
