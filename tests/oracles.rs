@@ -146,15 +146,11 @@ fn a_wrong_answer_beside_an_address_still_shows() {
 
 #[test]
 fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
-    let load = |into| format!("asm(\"ld.global.s32 %0, [%1];\" : \"=r\"({into}) : \"l\"(in));");
-    let loads = format!("int a, b; {} *in = 9; {} *out = a ^ b;", load("a"), load("b"));
     let ordered =
         "char a[3]; long b[2]; int c[5]; *out = (a < (char*)b) + 2 * ((char*)b < (char*)c);";
     let folded = "double x = 1.7;
         *out = __double2loint(sin(x)) ^ __double2loint(exp(x)) ^ __double2loint(cos(x * 3));";
     for (body, doubt, arch) in [
-        ("int n = in[1]; __builtin_assume(n < 5); *out = n < 9;", "an assumption", 120),
-        (&loads, "inline PTX", 120),
         ("float x = 10000; *out = __sinf(x) * 1e6f;", "an approximate function", 120),
         (folded, "an approximate function", 90),
         (ordered, "the address of a variable", 120),
@@ -163,7 +159,6 @@ fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
             "less aligned",
             120,
         ),
-        ("enum { MOST = 2147483647 }; *out = MOST + (in[1] & 0xfff) > 0;", "may be signed", 120),
         (
             "float a = -0.f, b = 0.f; *out = 1 / fminf(b, a) > 0; out[1] = 1 / fmaxf(a, b) > 0;",
             "-0 and +0",
@@ -176,7 +171,17 @@ fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
         run(&folder, &format!("k.cu --oracle bad-on-sm{arch} --time-limit 0s"))
             .success()
             .stdout(contains("verdict: undetermined").and(contains(doubt)));
+        let report = read_json(folder.path().join("k-reduced/report.json"));
+        assert!(report["doubts"][0]["kind"].is_string(), "{report:#}");
     }
+    let assumed =
+        kernel("int* in, int* out", "int n = in[1];\n__builtin_assume(n < 5); *out = n < 9;");
+    run(&assumed, "check k.cu --oracle bad-on-sm120").code(3).stderr(contains("false-assumption"));
+    let wraps =
+        "enum { MOST = 2147483647 }; if (threadIdx.x == 0) *out = MOST + (in[1] & 0xfff) > 0;";
+    run(&kernel("int* in, int* out", wraps), "k.cu --oracle bad-on-sm120 --time-limit 0s")
+        .success()
+        .stdout(contains("verdict: source-fault").and(contains("may be signed")));
 }
 
 /// A `-G` build folds a constant index into the frame, and inlines what it is forced to.

@@ -223,11 +223,15 @@ impl Guard {
         self.waivers.iter().any(|waiver| waiver.covers(finding))
     }
 
-    /// Undefined behaviour that is common in working code, the gravest first.
+    /// Undefined behaviour that a run goes on after, and that working code has. The gravest first.
     pub fn lesser_findings(&self, exam: &Examination) -> Vec<Finding> {
-        let is_one = |finding: &&Finding| finding.kind.is_lesser_hazard() && !self.waives(finding);
+        let is_one = |finding: &&Finding| {
+            (finding.kind.is_lesser_hazard() || exam.is_harmless_here(finding))
+                && !self.waives(finding)
+        };
         let mut lesser: Vec<_> = exam.run.findings.iter().filter(is_one).cloned().collect();
-        lesser.sort_by_key(|finding| finding.kind != Kind::UnfencedRead);
+        lesser
+            .sort_by_key(|finding| (!finding.kind.is_fault(), finding.kind != Kind::UnfencedRead));
         lesser
     }
 
@@ -240,7 +244,7 @@ impl Guard {
     /// Goes on only if the run finished with no fault of the source's own.
     pub fn require_valid(&self, exam: &Examination) -> Inquiry<()> {
         let faults = self.faults(exam);
-        if !faults.is_empty() {
+        if !faults.iter().all(|fault| exam.is_harmless_here(fault)) {
             let reach = match (exam.run.went_wild, exam.has_stopped) {
                 (true, _) => Reach::Wild,
                 (_, true) => Reach::Stopped,
@@ -296,6 +300,12 @@ impl Examination {
             self.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
         };
         self.broken = marked_build::promises(&case.source).into_iter().filter(is_broken).collect();
+    }
+
+    /// An access that is wider than its variable's declaration allows, where the variable happens to
+    /// lie well. It is a fault, but must not hide another that makes the builds differ.
+    pub fn is_harmless_here(&self, finding: &Finding) -> bool {
+        finding.kind == Kind::Misaligned && !self.has_stopped
     }
 
     /// The interpreter gave up, which says nothing against the source.

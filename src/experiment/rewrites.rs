@@ -6,16 +6,25 @@ use super::suspects::{self, TRUSTED_ATTRIBUTES};
 use super::{Change, Doubt, object_marks};
 use crate::execution::{Kind, Site};
 use crate::source::{Directive, Names, Node, Source, Span, Tree, closing, declared_name, spell};
+use indexmap::IndexSet;
+use std::slice::from_ref;
 
 type Edits = Vec<(Span, String)>;
 
+const MOST_ALIGNED_ALONE: usize = 5;
 const AWAIT_COPIES: &str = r#"asm volatile("cp.async.wait_all;" ::: "memory");"#;
 const LOAD: &str = "template <class T> __device__ T load_as(const void* from, long at) { T value; memcpy(&value, (const char*)from + at * sizeof value, sizeof value); return value; }";
 const STORE: &str = "template <class T> __device__ void store_as(void* to, long at, T value) { memcpy((char*)to + at * sizeof value, &value, sizeof value); }";
 
 pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change> {
     let tree = &source.parse();
-    let waits = |statements: &[&str]| waits(tree, sites, statements);
+    // Which of two racing accesses ran first is the schedule's doing, so the source's order counts.
+    let mut accesses = Vec::from_iter(sites.last());
+    if matches!(doubt, Doubt::Finding(Kind::SharedRace | Kind::GlobalRace)) {
+        accesses = sites.iter().collect();
+        accesses.sort_by_key(|site| std::cmp::Reverse(site.line));
+    }
+    let waits = |statements: &[&str]| waits(tree, &accesses, statements);
     let ways = match doubt {
         Doubt::Finding(Kind::UnfencedRead) => return waits(&["__syncwarp();", "__threadfence();"]),
         Doubt::Finding(Kind::SharedRace | Kind::GlobalRace) => {
@@ -66,17 +75,21 @@ fn before(token: usize, text: impl Into<String>) -> (Span, String) {
     (token..token, text.into())
 }
 
-/// Each of `statements` before the later access, and before the two statements around that.
-fn waits(tree: &Tree, sites: &[Site], statements: &[&str]) -> Vec<Change> {
-    let later = &sites[sites.len().saturating_sub(1)..];
-    let last = (0..tree.tokens.len()).rfind(|&at| is_at(tree, at, later) && tree.word(at) != "}");
-    let around = last.into_iter().flat_map(|at| tree.owner(at).upwards());
-    let places = around.filter(|it| it.parent_kind() == "compound_statement").take(2);
+/// Each of `statements` before the accesses at `sites`, and then before the statements around those.
+fn waits(tree: &Tree, sites: &[&Site], statements: &[&str]) -> Vec<Change> {
+    let place = |site: &Site, outwards: usize| {
+        let is_there = |&at: &usize| is_at(tree, at, from_ref(site)) && tree.word(at) != "}";
+        let around = tree.owner((0..tree.tokens.len()).rfind(is_there)?).upwards();
+        let statement =
+            around.filter(|it| it.parent_kind() == "compound_statement").nth(outwards)?;
+        Some(statement.span().start)
+    };
+    let places = (0..2).flat_map(|outwards| sites.iter().filter_map(move |it| place(it, outwards)));
     let at = |start: usize| statements.iter().map(move |it| Change::addition(start..start, it));
-    places.flat_map(|place| at(place.span().start)).collect()
+    IndexSet::<usize>::from_iter(places).into_iter().flat_map(at).collect()
 }
 
-/// The declaration that a finding names, or else each that no mark can name.
+/// For each variable that may be the one, the likeliest first, and then for all at once.
 fn alignments(tree: &Tree, sites: &[Site]) -> Vec<Change> {
     let is_object = |it: &Node| {
         let is_data = |declarator: Node| {
@@ -87,22 +100,21 @@ fn alignments(tree: &Tree, sites: &[Site]) -> Vec<Change> {
             && (it.has_word("[") || !it.field("type").is_some_and(is_primitive))
     };
     let is_named = |it: &Node| is_at(tree, it.span().end - 1, sites);
-    let is_static = |it: &Node| {
-        ["__shared__", "__device__", "__constant__"].iter().any(|word| it.has_word(word))
+    let is_mentioned = |name: &str| {
+        (0..tree.tokens.len()).any(|at| tree.word(at) == name && is_at(tree, at, sites))
     };
-    let is_mentioned = |it: &Node| {
-        let mut names = it.fields("declarator").filter_map(declared_name).map(Node::first_word);
-        names.any(|name| {
-            (0..tree.tokens.len()).any(|at| tree.word(at) == name && is_at(tree, at, sites))
-        })
+    let is_used_there = |it: &Node| {
+        it.fields("declarator").filter_map(declared_name).map(Node::first_word).any(is_mentioned)
     };
-    let mut all: Vec<_> = tree
-        .of_kind("declaration")
-        .filter(is_object)
-        .filter(|it| is_named(it) || is_static(it))
-        .collect();
-    all.sort_by_key(|it| (!is_mentioned(it), !is_named(it)));
-    all.iter().map(|it| Change::addition(it.span().start..it.span().start, "alignas(16)")).collect()
+    let has_a_type_there =
+        |it: &Node| it.field("type").is_some_and(|it| is_mentioned(it.first_word()));
+    let mut all: Vec<_> = tree.of_kind("declaration").filter(is_object).collect();
+    all.sort_by_cached_key(|it| (!is_used_there(it), !is_named(it), !has_a_type_there(it)));
+    let start = |it: &Node| it.span().start;
+    let each = all.iter().take(MOST_ALIGNED_ALONE).map(start);
+    let every = all.iter().map(|it| before(start(it), "alignas(16)"));
+    let together = Change::of("add `alignas(16)`", every).filter(|_| all.len() > 1);
+    each.map(|at| Change::addition(at..at, "alignas(16)")).chain(together).collect()
 }
 
 fn unsigned(tree: &Tree, sites: &[Site], (unsigned, signed): (&str, &str)) -> Edits {

@@ -71,8 +71,11 @@ impl FirstLook<'_> {
         let mut accused = self.accused.borrow_mut();
         match answer {
             Err(Early::OwnFault(_)) => *accused = Some(case.clone()),
-            Err(Early::DoesNotShow(absence)) if !absence.lesser.list.is_empty() => {
-                accused.get_or_insert_with(|| case.clone());
+            Err(Early::DoesNotShow(absence)) => {
+                let first = absence.lesser.list.first();
+                if first.is_some_and(|it| it.kind.is_fault() || accused.is_none()) {
+                    *accused = Some(case.clone());
+                }
             }
             _ => {}
         }

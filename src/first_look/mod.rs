@@ -6,7 +6,7 @@ mod cure;
 mod launch;
 mod program;
 
-use crate::answer::{Absence, Early, Inquiry, Obstacle, OwnFault, fail, reached};
+use crate::answer::{Absence, Early, Inquiry, Obstacle, OwnFault, Reach, fail, reached};
 use crate::case::{Setup, launch_file};
 use crate::experiment::Comparison;
 use crate::input::{Input, Reading};
@@ -76,6 +76,13 @@ fn at_one_source(
         return look.at(&Setup::default(), Origin::LaunchFile);
     };
     let mut answer = at_launches(input, &look, comparison);
+    if let Err(Early::DoesNotShow(absence)) = &answer {
+        let faults =
+            Vec::from_iter(absence.lesser.list.iter().filter(|it| it.kind.is_fault()).cloned());
+        if !faults.is_empty() {
+            answer = Err(Early::OwnFault(OwnFault::checked(faults, Reach::Finished)));
+        }
+    }
     if let Err(
         Early::OwnFault(OwnFault::Checked(findings, _))
         | Early::DoesNotShow(Absence { lesser: findings, .. }),

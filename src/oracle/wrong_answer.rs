@@ -1,7 +1,7 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
 use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
-use crate::answer::{Answer, Inquiry, does_not_show, no_answer, reached};
+use crate::answer::{Answer, Early, Inquiry, OwnFault, Reach, does_not_show, no_answer, reached};
 use crate::cache::{self, Key};
 use crate::case::Case;
 use crate::execution::Kind;
@@ -18,7 +18,8 @@ use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
 /// Undefined behaviour that the input is rid of first, lest the search make it the cause.
-const SETTLED_FIRST: [Doubt; 3] = [
+const SETTLED_FIRST: [Doubt; 4] = [
+    Doubt::Finding(Kind::Misaligned),
     Doubt::Finding(Kind::UnfencedRead),
     Doubt::Finding(Kind::SignedOverflow),
     Doubt::UndeclaredAssembly,
@@ -140,6 +141,12 @@ impl WrongAnswer {
                 Some(Effect::Survives(firm)) => {
                     (seen, case) = (comparison.sight_fully(lab, &firm)?, firm);
                     notes.push(format!("{place}{doubt}, but it is wrong with that mended too"));
+                }
+                _ if doubt == Doubt::Finding(Kind::Misaligned) => {
+                    let faults = Vec::from_iter(comparison.guard.faults(exam).into_iter().cloned());
+                    if !faults.is_empty() {
+                        return Err(Early::OwnFault(OwnFault::checked(faults, Reach::Finished)));
+                    }
                 }
                 Some(Effect::Goes(cure)) => notes.push(format!(
                     "{place}{doubt}, and the result is right once you {}",
