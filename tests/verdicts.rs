@@ -146,7 +146,7 @@ fn a_doubt_that_the_fault_survives_is_written_away() {
     for (doubtful, gone) in [
         ("b[1] = a[2] + 2147483647;", "unsigned"),
         (r#"asm("ld.global.s32 %0, [%1];" : "=r"(b[1]) : "l"(b + 2));"#, "volatile"),
-        ("__shared__ int s[2]; *(long*)s = 7; b[1] = s[0];", "alignas"),
+        ("__shared__ int s[2]; ((long*)s)[a[0]] = 7; b[1] = s[0];", "alignas"),
     ] {
         let folder = folder_with(&[]);
         let source = one_thread(&format!("{fault}\n{doubtful}"));
