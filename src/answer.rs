@@ -3,6 +3,7 @@
 
 use crate::execution::Finding;
 use crate::exit::NoAnswer;
+use crate::ptx::Arch;
 use anyhow::Result;
 use std::fmt;
 
@@ -42,6 +43,8 @@ pub enum Reach {
     /// To its end, so a waiver would leave a result to compare.
     Finished,
     Stopped,
+    /// The target would not have launched it.
+    NotBegun,
     /// It stopped at an address that leads to nothing at all. That is the last finding.
     Wild,
     /// They are about two pieces of a program's work, and so about no single case.
@@ -109,6 +112,13 @@ impl Early {
 }
 
 impl Obstacle {
+    pub fn unassembled(target: Arch, executor: &str, log: String) -> Self {
+        Self::Unassembled {
+            advice: format!("ptxas cannot assemble the {target} PTX for the {executor}"),
+            log,
+        }
+    }
+
     /// The line of a compiler's log that holds its first complaint.
     pub fn complaint(&self) -> Option<&str> {
         let (Self::Unbuilt { log, .. } | Self::Unassembled { log, .. }) = self else { return None };

@@ -1,7 +1,7 @@
 //! Loads and launches a cubin through the CUDA driver. It runs in worker processes only: after a kernel
 //! faults or hangs, nothing short of a new process gives a working context.
 
-use crate::execution::{DEFAULT_HEAP_BYTES, Image, Outcome, Plan};
+use crate::execution::{Image, LaunchError, Outcome, Plan, Room};
 use crate::ptx::Arch;
 use anyhow::{Context, Result, anyhow, ensure};
 use cudarc::driver::result::{self as driver, DriverError};
@@ -101,7 +101,15 @@ impl Gpu {
                 | CUDA_ERROR_HARDWARE_STACK_ERROR
                 | CUDA_ERROR_ASSERT
                 | CUDA_ERROR_LAUNCH_FAILED),
-            )) => Ok(Outcome::Faulted(format!("{fault:?}"))),
+            )) => {
+                let known = [
+                    LaunchError::IllegalAddress,
+                    LaunchError::Assert,
+                    LaunchError::MisalignedAddress,
+                ];
+                let error = known.into_iter().find(|error| *error as u32 == fault as u32);
+                Ok(Outcome::Faulted(error.unwrap_or(LaunchError::Other), format!("{fault:?}")))
+            }
             Err(DriverError(CUDA_ERROR_LAUNCH_TIMEOUT)) => Ok(Outcome::Endless),
             Err(DriverError(
                 refusal @ (CUDA_ERROR_INVALID_VALUE
@@ -123,12 +131,17 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
     // SAFETY: every copy stays within the place that was allocated or looked up for it, and the
     // plan's arguments were fitted to this module's parameters.
     unsafe {
-        let (heap, mut held) = (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, 0);
-        let wanted = plan.heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES) as usize;
-        sys::cuCtxGetLimit(&mut held, heap).result()?;
-        // The driver rounds it up, and refuses a change once a kernel has used the heap.
-        if held < wanted || held > 2 * wanted.max(DEFAULT_HEAP_BYTES as usize) {
-            sys::cuCtxSetLimit(heap, wanted).result()?;
+        let limits = [
+            (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, plan.room.heap(), Room::DEFAULT_HEAP),
+            (sys::CUlimit::CU_LIMIT_STACK_SIZE, plan.room.stack(), Room::MOST_STACK),
+        ];
+        for (limit, wanted, harmless) in limits {
+            let mut held = 0;
+            sys::cuCtxGetLimit(&mut held, limit).result()?;
+            // The driver rounds a limit up, and refuses to change a heap that a kernel has used.
+            if !(wanted..=2 * wanted.max(harmless)).contains(&(held as u64)) {
+                sys::cuCtxSetLimit(limit, wanted as usize).result()?;
+            }
         }
         let module = driver::module::load_data(cubin.as_ptr().cast())?;
         let mut places: Vec<Range<u64>> = Vec::new();

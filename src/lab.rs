@@ -123,11 +123,24 @@ impl Lab {
         arch: Arch,
         nvcc_flags: &[String],
     ) -> Result<Compiled<Vec<u8>>> {
-        let text = ptx.retargeted(arch);
-        let question = ("assemble", toolkit, &text, flags::for_ptxas(nvcc_flags));
+        let text = ptx.for_ptxas(arch);
+        let question = ("assemble", toolkit, &text, arch, flags::near_ptxas(nvcc_flags));
         self.cache.get_or(cache::key(&question), || {
             self.counters.compiles.fetch_add(1, Relaxed);
             toolkit.assemble(&text, arch, nvcc_flags, COMPILE_LIMIT)
+        })
+    }
+
+    pub fn registers_and_spills(
+        &self,
+        toolkit: &Toolkit,
+        ptx: &Ptx,
+        arch: Arch,
+        nvcc_flags: &[String],
+    ) -> Result<Option<(u32, u32)>> {
+        let question = ("resources", toolkit, &ptx.text, arch, flags::near_ptxas(nvcc_flags));
+        self.cache.get_or(cache::key(&question), || {
+            toolkit.registers_and_spills(&ptx.text, arch, nvcc_flags)
         })
     }
 

@@ -74,3 +74,18 @@ fn what_cannot_be_a_batch_is_refused() {
     }
     assert_eq!(folder.path().join("out").read_dir().unwrap().count(), 1);
 }
+
+/// sbatch with `--wait` ends as its job does.
+#[test]
+fn a_task_that_fails_while_we_wait_does_not_lose_the_merge() {
+    let sbatch =
+        "#!/bin/sh\necho \"$*\" >>calls\necho 7\ncase $* in *--wait*--array*) exit 1 ;; esac\n";
+    let folder = common::folder_with(&[("sbatch", sbatch), ("cases/k.cu", "int a;")]);
+    common::make_executable(&folder.path().join("sbatch"));
+    let words = "batch cases --oracle compiler-crash --slurm=1 --sbatch=--wait";
+    let mut command = common::reduce();
+    command.current_dir(&folder).env("PATH", folder.path()).args(words.split(' '));
+    command.assert().success().stderr(predicates::str::contains("one core"));
+    let calls = common::read(folder.path().join("calls"));
+    assert!(calls.lines().nth(1).unwrap().contains("--wait --dependency=afterany:7"), "{calls}");
+}

@@ -226,3 +226,14 @@ fn a_launch_that_ended_well_is_not_blamed_for_memory_that_its_recording_lacks() 
         .code(2)
         .stderr(contains("ended well on the card"));
 }
+
+#[test]
+fn an_old_c_library_is_named_where_a_source_is_missing() {
+    let launch_without_source = r#""$0" /dev/null"#;
+    let folder = folder_with(&[("getconf", "#!/bin/sh\necho glibc 2.31\n")]);
+    common::make_executable(&folder.path().join("getconf"));
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let mut command = capture(folder.path(), &["-o", "out"]);
+    command.env("PATH", path).args(["sh", "-c", launch_without_source]).arg(MOCK.join("mock_app"));
+    command.assert().stderr(contains("with glibc 2.31"));
+}

@@ -300,3 +300,45 @@ fn a_gap_in_the_recording_is_not_laid_to_the_source() {
             .stderr(contains(why));
     }
 }
+
+#[test]
+fn the_device_has_its_targets_limits_and_each_fault_its_own_error() {
+    let source = r#"
+        #include <cassert>
+        __global__ void k(int* p, int how) { assert(how); *(int*)((char*)p + how) = 1; }
+        int main() {
+            cudaDeviceProp card;
+            OK(cudaGetDeviceProperties(&card, 0));
+            printf("%d %d %zu", card.maxBlocksPerMultiProcessor, card.maxThreadsPerMultiProcessor,
+                   card.sharedMemPerBlockOptin);
+            for (int how : {4096, 0, 2}) {
+                int* p;
+                OK(cudaMalloc(&p, 16));
+                OK(cudaDeviceSetLimit(cudaLimitStackSize, 8192));
+                k<<<1, 1>>>(p, how);
+                printf(" %d", cudaDeviceSynchronize());
+                OK(cudaDeviceReset());
+            }
+        }"#;
+    let folder = folder_with(&[("p.cu", &format!("{PRELUDE}{source}"))]);
+    let mut command = record(&folder.path().join("p.cu"), folder.path());
+    assert_eq!(output_of(command.args(["--arch", "sm_120"])), "24 1536 101376 700 710 716");
+    let launch = folder
+        .path()
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .find(|it| it.path().extension().unwrap() == "toml");
+    assert!(read(launch.unwrap().path()).starts_with("format = 2\nstack_bytes = 8192"));
+}
+
+#[test]
+fn a_further_host_source_finds_the_header_beside_it() {
+    let folder = folder_with(&[
+        ("p.cu", "int seven(); int main() { return seven() - 7; }"),
+        ("util/seven.cpp", "#include \"seven.h\"\nint seven() { return SEVEN; }"),
+        ("util/seven.h", "#define SEVEN 7"),
+    ]);
+    let mut command = record(&folder.path().join("p.cu"), folder.path());
+    assert_eq!(output_of(command.arg("--").arg(folder.path().join("util/seven.cpp"))), "");
+}

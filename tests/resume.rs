@@ -167,3 +167,17 @@ fn an_interrupt_ends_a_run_in_the_interpreter() {
     wait_until(|| run.try_wait().unwrap().is_some());
     assert_eq!(run.wait().unwrap().code(), Some(130));
 }
+
+/// A scheduler signals every process of a job, and a batch then passes the signal on.
+#[test]
+fn a_second_sigterm_does_not_cut_a_tidy_stop_short() {
+    let folder = with_script("sleep 0.1; grep -q 300 k.cu");
+    let mut run = start(folder.path(), &["k.cu", "--oracle", "script:./test.sh"]);
+    wait_until(|| announced(folder.path()).is_some());
+    for _ in 0..3 {
+        kill_process(Pid::from_child(&run), Signal::TERM).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    assert!(read(folder.path().join("log")).contains("reduce: interrupted"));
+}

@@ -63,3 +63,50 @@ fn a_link_that_keeps_dropping_is_an_error_and_no_verdict() {
     differs(&folder, "triage").code(2).stderr(contains("ssh to gpu-box failed"));
     assert!(!folder.path().join("k-reduced").exists());
 }
+
+/// `settings` stand before those that lead to the host.
+fn configured(folder: &TempDir, settings: &str) -> assert_cmd::Command {
+    let usual = shlex::split(&std::env::var("REDUCE_SSH").unwrap()).unwrap();
+    let config = folder.path().join("config");
+    std::fs::write(&config, format!("{settings}\n{}", read(&usual[2]))).unwrap();
+    let mut command = reduce();
+    command.current_dir(folder).env("REDUCE_REMOTE", folder.path().join("it's $(remote)"));
+    command.env("REDUCE_SSH", format!("ssh -F {}", config.display()));
+    command.args(["check", "k.cu", "--toolkit", TOOLKIT, "--oracle", "differs"]);
+    command.args(["--good", "--run-on cpu", "--bad", "--run-on ssh:gpu-box", "--", "-arch=sm_90"]);
+    command
+}
+
+#[test]
+#[ignore = "needs sshd; see scripts/test-services"]
+fn the_users_own_command_and_forwardings_are_left_out() {
+    let folder = setting(8, 0);
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let forward = format!("LocalForward {0} {0}", taken.local_addr().unwrap());
+    configured(&folder, &format!("RemoteCommand true\nExitOnForwardFailure yes\n{forward}"))
+        .assert()
+        .success();
+}
+
+#[test]
+#[ignore = "needs sshd; see scripts/test-services"]
+fn a_jump_host_that_would_prompt_fails_at_once() {
+    let folder = setting(8, 0);
+    let usual = shlex::split(&std::env::var("REDUCE_SSH").unwrap()).unwrap();
+    let port = read(&usual[2]).lines().find(|line| line.contains("Port")).unwrap().to_owned();
+    // Its key is not known, so ssh would ask.
+    let jump = format!(
+        "Host jump\nHostName 127.0.0.1\n{port}\nUserKnownHostsFile /dev/null\nHost gpu-box\nProxyJump jump"
+    );
+    configured(&folder, &jump).assert().code(2).stderr(contains("Host key verification failed"));
+}
+
+#[test]
+#[ignore = "needs sshd; see scripts/test-services"]
+fn a_master_that_hangs_up_is_passed_over() {
+    let folder = setting(8, 0);
+    let path = folder.path().join("master");
+    let master = std::os::unix::net::UnixListener::bind(&path).unwrap();
+    std::thread::spawn(move || master.incoming().for_each(drop));
+    configured(&folder, &format!("ControlPath {}", path.display())).assert().success();
+}

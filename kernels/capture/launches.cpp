@@ -139,14 +139,15 @@ bool offer(const cupti::Call& call) {
     DRIVER(cuDeviceGetName)(card, int(sizeof card), device);
     DRIVER(cuDeviceGetAttribute)(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
     DRIVER(cuDeviceGetAttribute)(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-    size_t heap_bytes = 0;
+    size_t heap_bytes = 0, stack_bytes = 0;
+    DRIVER(cuCtxGetLimit)(&stack_bytes, CU_LIMIT_STACK_SIZE);
     DRIVER(cuCtxGetLimit)(&heap_bytes, CU_LIMIT_MALLOC_HEAP_SIZE);
     std::ifstream maps_file("/proc/self/maps");
     const std::string maps(std::istreambuf_iterator<char>(maps_file), {});
     const uint64_t shape[] = {launch.grid[0],  launch.grid[1],  launch.grid[2],     launch.block[0],
                               launch.block[1], launch.block[2], launch.shared_bytes};
     return tell(Tell::Before, launch.obstacle, shape, arguments.data(), arguments.size(),
-                maps.c_str(), card, 10 * major + minor, launch.is_cooperative, heap_bytes);
+                maps.c_str(), card, 10 * major + minor, launch.is_cooperative, heap_bytes, stack_bytes);
 }
 
 void on_launch(const cupti::Call& call) {
@@ -165,8 +166,12 @@ void on_launch(const cupti::Call& call) {
     }
 }
 
-// What a successful call tells us, other than a launch.
-void on_other_call(const char* function) {
+// What a call tells us, other than a launch.
+void on_other_call(const char* function, CUresult result) {
+    // A capture that has gone wrong is over too, once it is ended.
+    const bool is_over = result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED || result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+    const int ended = starts_with(function, "cuStreamEndCapture");
+    if (result != CUDA_SUCCESS && !(ended && is_over)) return;
     static const char* const omissions[][2] = {
         {"cuGraphLaunch", "kernels that run in CUDA graphs"},
         {"cuLaunchGrid", "kernels launched by cuLaunchGrid"},
@@ -181,7 +186,6 @@ void on_other_call(const char* function) {
         tell(Tell::Omission, omission[1]);
     }
     const int begun = starts_with(function, "cuStreamBeginCapture");
-    const int ended = starts_with(function, "cuStreamEndCapture");
     if (begun || ended) {
         const std::lock_guard<std::mutex> guard(state->launching);
         state->graph_captures += begun - ended;
@@ -203,8 +207,8 @@ void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
                                 !strstr(call.function, "MultiDevice");
     if (starts_with(call.function, "cuLaunchKernel") || is_cooperative) {
         on_launch(call);
-    } else if (call.site == cupti::kExit && !is_recording && *call.result == CUDA_SUCCESS) {
-        on_other_call(call.function);
+    } else if (call.site == cupti::kExit && !is_recording) {
+        on_other_call(call.function, *call.result);
     }
     is_in_hook = false;
 }

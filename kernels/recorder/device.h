@@ -21,14 +21,10 @@ struct Multiprocessor {
     int shared() const { return shared_per_block + reserved_per_block; }
 };
 
+// src/ptx/limits.rs has the table.
 Multiprocessor multiprocessor() {
-    const int number = architecture();
-    if (number < 70) return {2048, 32, 48 << 10, 0};
-    if (number < 75) return {2048, 32, 96 << 10, 0};
-    if (number < 80) return {1024, 16, 64 << 10, 0};
-    if (number == 80 || number == 87) return {2048, 32, 163 << 10, 1024};
-    if (number < 90 || number >= 120) return {1536, 16, 99 << 10, 1024};
-    return {2048, 32, 227 << 10, 1024};
+    return {int(setting("REDUCE_THREADS")), int(setting("REDUCE_BLOCKS")), int(setting("REDUCE_SHARED")),
+            int(setting("REDUCE_RESERVED"))};
 }
 
 // What is not listed is a feature that this card lacks.
@@ -167,7 +163,8 @@ cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
 }
 
 cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
-    if (limit == cudaLimitMallocHeapSize && ask(Ask::SetHeap, value).status != cudaSuccess) {
+    const bool is_heap = limit == cudaLimitMallocHeapSize;
+    if ((is_heap || limit == cudaLimitStackSize) && ask(Ask::SetLimit, value, is_heap).status != cudaSuccess) {
         return report(cudaErrorMemoryAllocation);
     }
     return unsigned(limit) < kLimits ? give(&limits[limit], value) : report(cudaErrorInvalidValue);

@@ -40,6 +40,7 @@ ErrorText error_text(cudaError_t error) {
         TEXT(cudaErrorNotReady, "device not ready"),
         TEXT(cudaErrorIllegalAddress, "an illegal memory access was encountered"),
         TEXT(cudaErrorAssert, "device-side assert triggered"),
+        TEXT(cudaErrorMisalignedAddress, "misaligned address"),
         TEXT(cudaErrorLaunchFailure, "unspecified launch failure"),
         TEXT(cudaErrorNotSupported, "operation not supported"),
     };

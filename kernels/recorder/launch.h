@@ -47,12 +47,15 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t 
     const Kernel* kernel = find_kernel(stub);
     if (!kernel) return report(cudaErrorInvalidDeviceFunction);
     const Resources resources = resources_of(*kernel);
-    if (!fits(grid, INT32_MAX, 65535, 65535) || !fits(block, 1024, 1024, 64) ||
-        block.x * block.y * block.z > resources.most_threads) {
-        return report(cudaErrorInvalidConfiguration);
-    }
-    if (shared > dynamic_shared_limit(*kernel, resources)) return report(cudaErrorInvalidValue);
+    const size_t allowed = dynamic_shared_limit(*kernel, resources);
+    const bool is_shaped = fits(grid, INT32_MAX, 65535, 65535) && fits(block, 1024, 1024, 64) &&
+                           block.x * block.y * block.z <= resources.most_threads;
     const Work work(stream, is_dependent ? Manner::Dependent : Manner::Asynchronous);
+    if (!is_shaped || shared > allowed) {
+        ask(Ask::RefuseLaunch, kernel->name, strlen(kernel->name), allowed, shared, grid.x, grid.y, grid.z,
+            block.x, block.y, block.z);
+        return report(is_shaped ? cudaErrorInvalidValue : cudaErrorInvalidConfiguration);
+    }
     // As on a GPU, a fault shows only in the calls that follow.
     sticky_error = ask(Ask::Launch, kernel->name, strlen(kernel->name), args, shared, grid.x,
                        grid.y, grid.z, block.x, block.y, block.z, is_cooperative)

@@ -19,11 +19,12 @@ enum class Ask : uint64_t {
     DescribeKernel,
     Launch,
     Reset,
-    SetHeap,
+    SetLimit,
     Enqueue,
     Order,
     ListWatched,
     Touch,
+    RefuseLaunch,
 };
 
 struct Answer {

@@ -26,15 +26,26 @@ fn quoted(word: &std::ffi::OsStr) -> Result<Vec<u8>> {
 }
 
 impl Submission<'_> {
+    /// Whether Slurm will give each task its default, which is one core.
+    pub fn names_no_cores(&self) -> bool {
+        let names_them = |option: &String| {
+            ["-c", "--cpus-per-", "--exclusive"].iter().any(|it| option.starts_with(it))
+        };
+        self.cores_per_task.is_none() && !self.sbatch_options.iter().any(names_them)
+    }
+
     /// Returns the numbers of the array and of the merge.
     pub fn submit(&self) -> Result<(String, String)> {
         let shard = format!("--shard \"$SLURM_ARRAY_TASK_ID/{}\"", self.tasks);
         let mut options = vec![format!("--array=1-{}", self.tasks), "--output=%A_%a.log".into()];
         options.extend(self.cores_per_task.map(|cores| format!("--cpus-per-task={cores}")));
-        let array = self.sbatch("reduce", &shard, &options)?;
+        // The merge must be in the queue before anyone waits.
+        let unwaited = self.sbatch_options.iter().filter(|it| !matches!(&it[..], "--wait" | "-W"));
+        let array =
+            self.sbatch("reduce", &shard, &Vec::from_iter(unwaited.cloned().chain(options)))?;
         // However the tasks end: the summary then says which cases are left.
         let options = [format!("--dependency=afterany:{array}"), "--output=%j.log".into()];
-        let merge = self.sbatch("reduce-merge", "--merge", &options).with_context(|| {
+        let merge = self.sbatch("reduce-merge", "--merge", &[self.sbatch_options, &options].concat()).with_context(|| {
             format!("job array {array} is submitted, but not its merge; when it ends, use --merge for --slurm")
         })?;
         Ok((array, merge))
@@ -64,7 +75,7 @@ impl Submission<'_> {
         )?;
         let mut sbatch = Command::new(program);
         sbatch.args(["--parsable", "--requeue", "--open-mode=append", "--job-name", name]);
-        sbatch.args(self.sbatch_options).args(options).arg("--chdir").arg(&folder).arg(&script);
+        sbatch.args(options).arg("--chdir").arg(&folder).arg(&script);
         let run = process::run(&mut sbatch, SBATCH_LIMIT)?;
         ensure!(run.succeeded(), "sbatch failed: {}", run.log());
         // With several clusters, the cluster's name follows.

@@ -54,8 +54,11 @@ fn literal(element: Scalar, bits: u64) -> String {
 pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> String {
     let mut harness =
         Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
-    if let Some(bytes) = case.setup.heap_bytes {
-        harness.line(&format!("cudaDeviceSetLimit(cudaLimitMallocHeapSize, {bytes});"));
+    let room = case.setup.room;
+    for (limit, bytes) in [("MallocHeapSize", room.heap_bytes), ("StackSize", room.stack_bytes)] {
+        if let Some(bytes) = bytes {
+            harness.line(&format!("cudaDeviceSetLimit(cudaLimit{limit}, {bytes});"));
+        }
     }
     let helper = harness.fresh("on_device");
     let is_blank = |buffer: &Buffer| matches!(buffer.fill, Fill::Zeros | Fill::Initialiser);

@@ -61,7 +61,7 @@ pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
         Fault::Hazard(_) | Fault::Unexplained { .. } => {
             let file = quoted([format!("reduced/{}", case.name)]);
             let arch = if let Fault::Hazard(hazard) = fault {
-                Some(format!("-arch={}", hazard.guard.build.arch))
+                Some(hazard.guard.build.arch.flag())
             } else {
                 None
             };
@@ -87,7 +87,7 @@ fn wrong_answer(
 ) -> Result<RunScript> {
     let build = |build: &Build| {
         let (arch, plain_arch) = (build.arch.to_string(), format!("sm_{}", build.arch.number));
-        json!({ "version": build.toolkit.version, "arch": arch, "plain_arch": plain_arch, "flags": quoted(build.all_flags(case)) })
+        json!({ "version": build.toolkit.version, "arch": arch, "ptx": build.arch.as_virtual(), "plain_arch": plain_arch, "flags": quoted(build.all_flags(case)) })
     };
     let values = json!({
         "good": build(&comparison.good),
@@ -98,8 +98,7 @@ fn wrong_answer(
         "runs": if is_flaky { FLAKY_RUNS } else { 1 },
     });
     let command = |build: &Build, name: &str| {
-        let words =
-            [vec!["nvcc".into(), format!("-arch={}", build.arch)], build.all_flags(case)].concat();
+        let words = [vec!["nvcc".into(), build.arch.flag()], build.all_flags(case)].concat();
         format!(
             "{} repro.cu -o {name} && ./{name}  # CUDA {}",
             quoted(words),

@@ -1,7 +1,7 @@
 //! Builds the libraries that go into the application, and finds the CUPTI that they need.
 
 use crate::lab::Lab;
-use crate::toolkit::{self, Toolkit};
+use crate::toolkit::{self, Toolkit, flags};
 use crate::{cache, files, process};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
@@ -73,6 +73,7 @@ fn library(lab: &Lab, toolkit: &Toolkit, name: &str, folder: &Path) -> Result<Pa
             files::write(&workshop.path().join(name), text)?;
         }
         let mut nvcc = toolkit.nvcc(workshop.path());
+        nvcc.args(flags::for_our_host_code(&flags::with_environment(&[])?));
         nvcc.args(["-shared", "-O1", "-std=c++17", "-cudart=none", "-cudadevrt=none"]);
         // The application may bring an older C++ library than the compiler's.
         nvcc.args(["--no-device-link", "-Xcompiler=-fPIC,-static-libstdc++,-static-libgcc"]);
@@ -90,4 +91,13 @@ fn library(lab: &Lab, toolkit: &Toolkit, name: &str, folder: &Path) -> Result<Pa
     let path = folder.join(format!("{name}.so"));
     files::write(&path, bytes)?;
     Ok(path)
+}
+
+/// Before 2.35, glibc tells an audit library of no symbol that it binds at the start.
+pub fn glibc_that_hides_nvrtc() -> Option<String> {
+    let about =
+        process::run(Command::new("getconf").arg("GNU_LIBC_VERSION"), Duration::from_secs(10))
+            .ok()?;
+    let version = about.stdout.trim().strip_prefix("glibc ")?;
+    (toolkit::releases::numbers(version) < vec![2, 35]).then(|| version.to_owned())
 }

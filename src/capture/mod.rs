@@ -9,6 +9,8 @@ mod remote;
 mod serve;
 mod store;
 
+pub use hooks::glibc_that_hides_nvrtc;
+
 use crate::executor;
 use crate::lab::Lab;
 use crate::process::{self, TICK};

@@ -8,8 +8,7 @@ use super::remote::{self, Remote};
 use super::store::Store;
 use crate::cache;
 use crate::case::Setup;
-use crate::case::launch_file::MOST_MEMORY;
-use crate::execution::DEFAULT_HEAP_BYTES;
+use crate::execution::Room;
 use crate::execution::{Image, Launch};
 use crate::exit::Exit;
 use crate::ptx::names;
@@ -190,6 +189,7 @@ impl<'a> Session<'a> {
             architecture,
             is_cooperative,
             heap,
+            stack,
             ..,
         ] = request;
         let (channel, (symbol, number)) = (&mut process.channel, process.announced.clone());
@@ -207,9 +207,10 @@ impl<'a> Session<'a> {
         let unseen = Cubin::default();
         let (Snapshot { mut plan, blocks }, declarations) =
             self.snapshot(&mut memory, launch, cubin.unwrap_or(&unseen))?;
-        plan.heap_bytes = Some(heap)
-            .filter(|&heap| heap > DEFAULT_HEAP_BYTES)
-            .map(|it| it.min(MOST_MEMORY as u64));
+        plan.room = Room {
+            heap_bytes: (heap > Room::DEFAULT_HEAP).then_some(heap.min(Room::MOST_HEAP)),
+            stack_bytes: (stack > Room::DEFAULT_STACK).then_some(stack.min(Room::MOST_STACK)),
+        };
         // The same launch on the same memory has nothing new to show.
         if !self.seen.insert(cache::key(&plan)) {
             return Ok(());

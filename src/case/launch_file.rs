@@ -1,6 +1,7 @@
 //! Reads `NAME.launch.toml`, and refuses what could not run.
 
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
+use crate::execution::Room;
 use crate::files;
 use crate::ptx::names::is_nameless;
 use anyhow::{Context, Result, bail, ensure};
@@ -8,7 +9,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-/// The newest. Format 2 adds `heap_bytes`.
+/// The newest. Format 2 adds `heap_bytes` and `stack_bytes`.
 const FORMAT: u32 = 2;
 pub const MOST_MEMORY: usize = 4 << 30;
 
@@ -23,6 +24,7 @@ struct File {
     #[serde(rename = "format")]
     _format: Option<u32>,
     heap_bytes: Option<u64>,
+    stack_bytes: Option<u64>,
     #[serde(default)]
     buffers: IndexMap<String, BufferEntry>,
     #[serde(default)]
@@ -115,12 +117,14 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
         "it has format {format}, and this release reads up to {FORMAT}; upgrade reduce"
     );
     let file: File = toml::from_str(text)?;
-    let mut setup = Setup { heap_bytes: file.heap_bytes, ..Setup::default() };
+    let room = Room { heap_bytes: file.heap_bytes, stack_bytes: file.stack_bytes };
     ensure!(
-        file.heap_bytes.is_none_or(|bytes| bytes <= MOST_MEMORY as u64),
-        "`heap_bytes` passes the limit of {} GiB",
-        MOST_MEMORY >> 30
+        room.is_possible(),
+        "`heap_bytes` may be up to {} GiB, and `stack_bytes` up to {} KiB",
+        Room::MOST_HEAP >> 30,
+        Room::MOST_STACK >> 10
     );
+    let mut setup = Setup { room, ..Setup::default() };
     let mut memory = 0;
     for (entries, is_variable) in [(file.buffers, false), (file.variables, true)] {
         for (name, entry) in entries {
@@ -278,27 +282,21 @@ impl PointerEntry {
 
 impl LaunchEntry {
     fn resolve(self) -> Result<Launch> {
-        let grid = self.grid.resolve("grid", [i32::MAX as u32, 65535, 65535])?;
-        let block = self.block.resolve("block", [1024, 1024, 64])?;
-        let threads: u32 = block.iter().product();
-        ensure!(threads <= 1024, "a block has {threads} threads, and CUDA allows 1024");
+        let (grid, block) = (self.grid.resolve("grid")?, self.block.resolve("block")?);
         let args = self.args.into_iter().map(ArgEntry::resolve).collect::<Result<_>>()?;
         Ok(Launch { kernel: self.kernel, grid, block, shared_bytes: self.shared_bytes, args })
     }
 }
 
 impl Extent {
-    fn resolve(self, what: &str, most: [u32; 3]) -> Result<[u32; 3]> {
+    fn resolve(self, what: &str) -> Result<[u32; 3]> {
         let given = match self {
             Extent::One(x) => vec![x],
             Extent::Several(given) => given,
         };
         ensure!((1..=3).contains(&given.len()), "`{what}` takes one to three numbers");
         let extent: [u32; 3] = std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(1));
-        ensure!(
-            extent.iter().zip(most).all(|(size, most)| (1..=most).contains(size)),
-            "`{what}` is {given:?}, and CUDA allows from 1 to {most:?}"
-        );
+        ensure!(!extent.contains(&0), "`{what}` must be at least 1 along each axis");
         Ok(extent)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::launch_file::default_seed;
 use super::{Address, Arg, Buffer, Fill, Scalar, Setup};
+use crate::execution::Room;
 use std::fmt::Write;
 
 /// Longer contents go in a data file.
@@ -10,10 +11,10 @@ const MOST_VALUES: usize = 256;
 /// The launch file's text, and the data files that it names.
 pub fn render(setup: &Setup) -> (String, Vec<(String, Vec<u8>)>) {
     // The oldest format that can say it, so that older releases open it too.
-    let mut text = match setup.heap_bytes {
-        Some(bytes) => format!("format = 2\nheap_bytes = {bytes}\n"),
-        None => "format = 1\n".to_owned(),
-    };
+    let mut text = format!("format = {}\n", if setup.room == Room::default() { 1 } else { 2 });
+    for (key, bytes) in [("heap", setup.room.heap_bytes), ("stack", setup.room.stack_bytes)] {
+        text.extend(bytes.map(|bytes| format!("{key}_bytes = {bytes}\n")));
+    }
     let mut data_files = Vec::new();
     for (table, is_variable) in [("buffers", false), ("variables", true)] {
         let mut heading = Some(table);
@@ -121,6 +122,7 @@ mod tests {
 
     const EVERY_FORM: &str = r#"
         heap_bytes = 4096
+        stack_bytes = 8192
         [buffers]
         a = { type = "f32", len = 5, values = [1, -0.1, inf] }
         "b c" = { type = "u64", len = 3, values = [18446744073709551615] }

@@ -1,6 +1,7 @@
 //! The memory and launches of a case: a launch file, once it is read.
 
 use super::Scalar;
+use crate::execution::Room;
 use crate::execution::{Image, Pointer};
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -11,8 +12,7 @@ use std::sync::Arc;
 pub struct Setup {
     pub buffers: IndexMap<String, Buffer>,
     pub launches: Vec<Launch>,
-    /// What `malloc` may hand out, if that is not CUDA's default.
-    pub heap_bytes: Option<u64>,
+    pub room: Room,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -5,7 +5,7 @@ use crate::batch::slurm::Submission;
 use crate::batch::{self, Folder, Runner, Settings, Shard, Summary};
 use crate::exit::{Exit, Interrupted};
 use crate::oracle;
-use crate::output::answer;
+use crate::output::{answer, remark};
 use anyhow::{Context, Result, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, FromArgMatches};
@@ -147,6 +147,9 @@ impl Batch {
         let cores_per_task = self.resources.jobs.map(NonZeroUsize::get);
         let submission =
             Submission { folder, tasks, cores_per_task, sbatch_options: &self.sbatch, arguments };
+        if submission.names_no_cores() {
+            remark!("note: Slurm gives each task one core, unless you ask for more with -j");
+        }
         let (array, merge) = submission.submit()?;
         answer!("array:   job {array}, of {tasks} tasks")?;
         answer!("merge:   job {merge}, which writes {}", folder.path.join("index.html").display())?;

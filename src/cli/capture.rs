@@ -76,6 +76,14 @@ impl Capture {
         if manifest.kernels.is_empty() {
             bail!("no kernel launch was seen; the application ended with {status}");
         }
+        if manifest.launches.iter().any(|entry| entry.source.is_none())
+            && let Some(version) = capture::glibc_that_hides_nvrtc()
+        {
+            remark!(
+                "reduce: with glibc {version}, NVRTC's sources are not saved from a program that is linked \
+                 to it with -z now, or run with LD_BIND_NOW; that needs glibc 2.35"
+            );
+        }
         match &options.output {
             None => list(&manifest, options.kernel.as_ref()),
             Some(folder) if !manifest.launches.is_empty() => summarise(&manifest, folder),

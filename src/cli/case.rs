@@ -117,8 +117,10 @@ fn excerpt(findings: &Findings, input: &Input) -> String {
 }
 
 fn own_fault(findings: &Findings, reach: Reach, input: &Input) -> String {
-    let shrink =
-        if reach == Reach::BetweenLaunches { "" } else { ", or shrink it with --oracle hazard" };
+    let shrink = match reach {
+        Reach::BetweenLaunches | Reach::NotBegun => "",
+        _ => ", or shrink it with --oracle hazard",
+    };
     let mut advice = format!("Mend it first{shrink}.");
     if matches!(reach, Reach::Finished | Reach::BetweenLaunches) {
         advice += &format!(" If it is benign, add --waive {}.", findings.list[0].kind);
@@ -153,7 +155,7 @@ impl Triage {
             "the input lies in the output folder {}, where it could be written over; name another with -o",
             output.display()
         );
-        let question = Question::new(&self.oracle, input.target)?;
+        let question = Question::new(&self.oracle, &input.targets, input.toolkit.as_deref())?;
         let mut job = Job {
             lab: &lab,
             question,
@@ -269,8 +271,11 @@ impl Check {
     fn ask(&self) -> Result<Result<(String, Vec<String>), Refusal>> {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
-        let (lab, question) = (self.resources.lab()?, Question::new(&self.oracle, input.target)?);
-        let started = first_look::at(&mut input, &lab, &question, Purpose::Answer);
+        let (lab, mut question) = (
+            self.resources.lab()?,
+            Question::new(&self.oracle, &input.targets, input.toolkit.as_deref())?,
+        );
+        let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
         let answer = Answer::of(started.map(|started| (started.evidence, started.notes)))?;
         Ok(Refusal::unless_shown(answer, &input))
     }

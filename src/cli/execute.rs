@@ -53,7 +53,7 @@ impl Execute {
             launch_file::read(&self.launch.unwrap_or(self.file.with_extension("launch.toml")))?;
         let name = self.file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut flags = flags::normalised(&self.flags, &std::env::current_dir()?);
-        flags.push(format!("-I{}", std::path::absolute(&self.file)?.with_file_name("").display()));
+        flags.push(flags::including(&std::path::absolute(&self.file)?.with_file_name("")));
         flags.extend(self.debug.then(|| "-G".into()));
         let text = files::read_text(&self.file)?;
         let unit =
@@ -80,7 +80,7 @@ impl Execute {
         crate::process::stop_if_interrupted()?;
         let (outcome, detail) = match &run.outcome {
             Outcome::Finished { printed, .. } => ("finished", &printed[..]),
-            Outcome::Faulted(why) => ("faulted", &why[..]),
+            Outcome::Faulted(_, why) => ("faulted", &why[..]),
             Outcome::Endless => ("endless", ""),
             Outcome::Refused(why) => ("refused", &why[..]),
         };

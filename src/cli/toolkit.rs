@@ -2,18 +2,18 @@
 
 use crate::exit::Exit;
 use crate::output::answer;
-use crate::toolkit::{self, wheels};
+use crate::toolkit::{self, releases};
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Toolkit {
     /// Show the toolkits on this machine, the default first
     List {
-        /// Show the releases that can be installed. This asks pip's index
+        /// Show the releases that can be installed. This asks pip's index, and conda-forge
         #[arg(long)]
         available: bool,
     },
-    /// Fetch a release from NVIDIA's wheels. It needs pip, and no GPU or root
+    /// Fetch a release, with no GPU or root. CUDA 13 needs pip, and CUDA 12 micromamba, mamba or conda
     Install {
         /// With its patch level, such as 13.2.86
         #[arg(required = true)]
@@ -28,11 +28,11 @@ impl Toolkit {
         };
         match self {
             Toolkit::List { available: true } => {
-                wheels::releases()?.iter().try_for_each(|release| answer!("{release}"))?
+                releases::available()?.iter().try_for_each(|release| answer!("{release}"))?
             }
             Toolkit::List { available: false } => toolkit::installed().try_for_each(show)?,
             Toolkit::Install { versions } => {
-                versions.iter().try_for_each(|version| wheels::install(version).and_then(show))?
+                versions.iter().try_for_each(|version| releases::install(version).and_then(show))?
             }
         }
         Ok(Exit::Success)

@@ -56,6 +56,8 @@ pub enum Kind {
     /// Work in two streams, or in a stream and on the host, uses memory in no order.
     StreamRace,
     FalseAssumption,
+    /// The target cannot make the launch.
+    LaunchLimit,
     WideShift,
     SignedOverflow,
     /// A variable that nothing wrote is computed with or stored, though no result may depend on it.

@@ -8,16 +8,40 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// What `malloc` hands out before it returns null, unless the host sets another limit.
-pub const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
+/// The limits of the device that a host can raise. `None` is CUDA's default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Room {
+    /// What `malloc` may hand out.
+    pub heap_bytes: Option<u64>,
+    /// For each thread.
+    pub stack_bytes: Option<u64>,
+}
+
+impl Room {
+    pub const DEFAULT_HEAP: u64 = 8 << 20;
+    pub const DEFAULT_STACK: u64 = 1 << 10;
+    pub const MOST_HEAP: u64 = 4 << 30;
+    pub const MOST_STACK: u64 = 512 << 10;
+
+    pub fn heap(self) -> u64 {
+        self.heap_bytes.unwrap_or(Self::DEFAULT_HEAP)
+    }
+
+    pub fn stack(self) -> u64 {
+        self.stack_bytes.unwrap_or(Self::DEFAULT_STACK)
+    }
+
+    pub fn is_possible(self) -> bool {
+        self.heap() <= Self::MOST_HEAP && self.stack() <= Self::MOST_STACK
+    }
+}
 
 /// Memory and the launches to run over it, with every name resolved for one PTX module.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub launches: Vec<Launch>,
-    /// What `malloc` may hand out, if that is not CUDA's default.
-    pub heap_bytes: Option<u64>,
+    pub room: Room,
 }
 
 /// One allocation in global memory, or one variable of the module.
@@ -64,11 +88,20 @@ pub enum Outcome {
     /// The final contents of each of the plan's buffers, and what the kernels printed.
     Finished { buffers: Vec<Image>, printed: String },
     /// A stray or misaligned access, a trap, a failed `assert`, or a deadlock.
-    Faulted(String),
+    Faulted(LaunchError, String),
     /// It ran past its budget of instructions or time.
     Endless,
     /// The executor cannot run this. The text names the instruction or the limit.
     Refused(String),
+}
+
+/// What the host is told of a fault, as a value of `cudaError_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LaunchError {
+    IllegalAddress = 700,
+    Assert = 710,
+    MisalignedAddress = 716,
+    Other = 719,
 }
 
 impl Image {

@@ -124,7 +124,7 @@ impl Executor for Gpu {
 
     fn describe(&self, target: Arch) -> String {
         let Card { name, arch, .. } = &self.card;
-        if arch.number == target.number {
+        if target.is_meant_for(arch.number) {
             return format!("a native {target} cubin on {name}");
         }
         format!("{target} PTX assembled for {arch} on {name}, not on {target} hardware")
@@ -148,7 +148,8 @@ impl Executor for Gpu {
     }
 
     fn assembles_for(&self, target: Arch) -> Option<Arch> {
-        Some(if target.number == self.card.arch.number { target } else { self.card.arch })
+        let card = self.card.arch.number;
+        Some(if target.is_meant_for(card) { target } else { target.moved_to(card) })
     }
 
     fn usual_target(&self) -> Option<Arch> {
@@ -220,6 +221,15 @@ mod tests {
         assert_eq!(chosen.clone().map(|card| card.ordinal), [0, 2, 0]);
         let keys = chosen.map(|card| open(card).identity());
         assert_eq!(keys[0], keys[1]);
+    }
+
+    #[test]
+    fn a_family_target_is_native_on_its_whole_family() {
+        let (name, driver) = ("a card".to_owned(), "13.0".into());
+        let gpu = open(Card { ordinal: 0, name, arch: Arch::plain(121), driver, host: None });
+        let [family, specific] = ["sm_120f", "sm_120a"].map(|name| name.parse().unwrap());
+        assert!(gpu.is_native(family) && !gpu.is_native(specific));
+        assert_eq!(gpu.assembles_for(specific).unwrap().to_string(), "sm_121a");
     }
 
     #[test]

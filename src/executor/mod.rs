@@ -26,7 +26,7 @@ const AUTO: Place = Place {
     usage: &["auto"],
     parse: |text| {
         let choose = |target| Ok(gpu::local(None, target).unwrap_or_else(|_| interpreter()));
-        (text == "auto").then(|| Ok(RunOn::new(choose)))
+        (text == "auto").then(|| Ok(RunOn { is_auto: true, ..RunOn::new(choose) }))
     },
 };
 
@@ -156,13 +156,17 @@ struct Place {
 
 /// A value of `--run-on`. It is parsed at once, and finds its executor when the target is known.
 #[derive(Clone)]
-pub struct RunOn(Arc<Choose>);
+pub struct RunOn {
+    choose: Arc<Choose>,
+    /// The user has left the choice to us.
+    pub is_auto: bool,
+}
 
 type Choose = dyn Fn(Arch) -> Result<Arc<dyn Executor>> + Send + Sync;
 
 impl RunOn {
     fn new(choose: impl Fn(Arch) -> Result<Arc<dyn Executor>> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(choose))
+        Self { choose: Arc::new(choose), is_auto: false }
     }
 
     pub fn cpu() -> Self {
@@ -170,7 +174,7 @@ impl RunOn {
     }
 
     pub fn choose(&self, target: Arch) -> Result<Arc<dyn Executor>> {
-        self.0(target)
+        (self.choose)(target)
     }
 
     pub fn usage() -> String {

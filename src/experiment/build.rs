@@ -87,12 +87,8 @@ impl Build {
     /// Empty if the executor runs the PTX itself.
     pub fn cubin(&self, lab: &Lab, built: &Built) -> Inquiry<Vec<u8>> {
         let (arch, executor) = (self.arch, &*self.executor);
-        lab.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?.map_err(|log| {
-            let name = executor.name();
-            let advice =
-                format!("ptxas cannot assemble the {arch} PTX for the {name}; try --run-on cpu");
-            Early::CannotTell(Obstacle::Unassembled { advice, log })
-        })
+        lab.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?
+            .map_err(|log| Early::CannotTell(Obstacle::unassembled(arch, executor.name(), log)))
     }
 
     /// `budget` is in thread-instructions, and does not bind a GPU.
@@ -112,6 +108,6 @@ impl Build {
     /// Tells the builds of a comparison apart.
     pub fn title(&self) -> String {
         let flags = self.flags.iter().map(|flag| format!(" {flag}")).collect::<String>();
-        format!("CUDA {} -arch={}{flags}", self.toolkit.version, self.arch)
+        format!("CUDA {} {}{flags}", self.toolkit.version, self.arch.flag())
     }
 }

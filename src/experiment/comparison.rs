@@ -169,6 +169,9 @@ impl Comparison {
         examine: impl FnOnce() -> Inquiry<Examination> + Send,
     ) -> Inquiry<Sighting> {
         let (exam, bad) = rayon::join(examine, || self.bad.compile(lab, Compiler::Nvcc, case));
+        if let Ok(bad) = &bad {
+            self.guard.require_launchable(lab, (&self.bad, bad), case)?;
+        }
         let exam = self.if_valid(exam?)?;
         let (bad, reference) =
             (bad?, self.reference(lab, Compiler::Nvcc, case, exam.as_ref(), Depth::Full)?);

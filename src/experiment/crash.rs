@@ -43,7 +43,7 @@ impl Crash {
 
     /// nvcc's arguments but for the file and `-c`.
     pub fn arguments(&self, case: &Case) -> Vec<String> {
-        case.flags.iter().cloned().chain(self.arch.map(|arch| format!("-arch={arch}"))).collect()
+        case.flags.iter().cloned().chain(self.arch.map(Arch::flag)).collect()
     }
 
     pub fn compile(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<Failure> {
@@ -113,12 +113,12 @@ impl Crash {
         let text = case.edited(&launches).text();
         let passed = flags::for_host(&case.flags);
         lab.cache.get_or(
-            cache::key(&("host syntax", &self.toolkit, &text, &passed, is_lean)),
+            cache::key(&("host syntax", &self.toolkit, &text, &case.flags, is_lean)),
             || {
                 let folder = files::scratch()?;
                 std::fs::write(folder.path().join("unit.cpp"), &text)?;
                 std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
-                let mut compiler = std::process::Command::new("c++");
+                let mut compiler = std::process::Command::new(flags::host_compiler(&case.flags));
                 compiler.current_dir(&folder).args(&passed).args([
                     "-fsyntax-only",
                     "-Werror=return-type",

@@ -159,7 +159,7 @@ impl Reference {
     pub fn difference(&self, setup: &Setup, outcome: &Outcome) -> Option<Difference> {
         let (buffers, printed) = match outcome {
             Outcome::Finished { buffers, printed } => (buffers, printed),
-            Outcome::Faulted(why) => return Some(Difference::Faults { why: why.clone() }),
+            Outcome::Faulted(_, why) => return Some(Difference::Faults { why: why.clone() }),
             Outcome::Endless => return Some(Difference::Hangs),
             Outcome::Refused(_) => return None,
         };

@@ -257,7 +257,7 @@ impl Guard {
         }
         let why = match &exam.run.outcome {
             Outcome::Finished { .. } => return Ok(()),
-            Outcome::Faulted(why) => format!(
+            Outcome::Faulted(_, why) => format!(
                 "the unoptimised build faults, so there is no right answer to compare with: {why}"
             ),
             Outcome::Endless => format!(

@@ -9,6 +9,7 @@ mod crash;
 mod difference;
 mod doubt;
 mod guard;
+mod launch_limits;
 pub mod marked_build;
 mod object_marks;
 mod rewrites;

@@ -24,21 +24,31 @@ pub struct Log {
     pub text: String,
 }
 
+impl Log {
+    /// As a report lists it.
+    pub fn as_check(&self) -> String {
+        let blind =
+            if self.tool == "racecheck" { ", which sees no race in global memory" } else { "" };
+        format!("compute-sanitizer's {}{blind}", self.tool)
+    }
+}
+
+fn options(tool: &str) -> Vec<String> {
+    let mut line = format!("--tool {tool} --error-exitcode {FOUND} --show-backtrace device");
+    if tool == "memcheck" {
+        // Without padding, an overrun lands in the next buffer unseen. A call that returns an error is
+        // the program's to handle.
+        line += " --padding 256 --report-api-errors no";
+    }
+    line.split(' ').map(String::from).collect()
+}
+
 /// Every tool's log for a command, or none if there is no compute-sanitizer.
 pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
     let Some(sanitizer) = toolkit.program("compute-sanitizer") else { return Ok(Vec::new()) };
     let run = |tool: &&'static str| {
         let mut sanitizer = std::process::Command::new(&sanitizer);
-        sanitizer.args([
-            "--tool",
-            tool,
-            "--error-exitcode",
-            &FOUND.to_string(),
-            "--show-backtrace",
-            "device",
-        ]);
-        // Without padding, an overrun lands in the next buffer unseen.
-        sanitizer.args(["--padding", "256"].iter().filter(|_| *tool == "memcheck")).args(command);
+        sanitizer.args(options(tool)).args(command);
         let run = process::run(&mut sanitizer, LIMIT)?;
         let (code, text) = (run.status.and_then(|status| status.code()), run.log());
         let has_summary = text.contains("SUMMARY: 0 ");
@@ -56,4 +66,16 @@ pub fn of_build(lab: &Lab, build: &Build, built: &Built) -> Inquiry<Vec<Log>> {
         Some(command) => of_command(&build.toolkit, &command)?,
         None => Vec::new(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_that_a_program_handles_are_not_findings_and_blind_spots_are_named() {
+        assert!(options("memcheck").join(" ").contains("--report-api-errors no"));
+        let log = Log { tool: "racecheck", is_clean: Some(true), text: String::new() };
+        assert!(log.as_check().contains("no race in global memory"));
+    }
 }

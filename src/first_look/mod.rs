@@ -12,6 +12,7 @@ use crate::experiment::Comparison;
 use crate::input::{Input, Reading};
 use crate::lab::Lab;
 use crate::oracle::{Manner, Question, Started};
+use crate::output::remark;
 use crate::toolkit::{self, flags};
 use captured::Captured;
 use launch::{FirstLook, Origin};
@@ -24,8 +25,35 @@ pub enum Purpose {
     Reproducer,
 }
 
-/// Further sources with device code become a part of `input`.
-pub fn at(input: &mut Input, lab: &Lab, question: &Question, purpose: Purpose) -> Inquiry<Started> {
+/// Further sources with device code become a part of `input`. Code that the card at hand cannot run
+/// makes `question` one for the interpreter.
+pub fn at(
+    input: &mut Input,
+    lab: &Lab,
+    question: &mut Question,
+    purpose: Purpose,
+) -> Inquiry<Started> {
+    let started = at_all_sources(&mut *input, lab, question, purpose);
+    if let Err(Early::CannotTell(obstacle @ Obstacle::Unassembled { advice, .. })) = &started {
+        let Some(on_the_cpu) = question.off_the_card()? else {
+            fail!("{obstacle}\nTry --run-on cpu.");
+        };
+        remark!(
+            "note: {advice}, so the interpreter runs it: {}",
+            obstacle.complaint().unwrap_or_default()
+        );
+        *question = on_the_cpu;
+        return at_all_sources(input, lab, question, purpose);
+    }
+    started
+}
+
+fn at_all_sources(
+    input: &mut Input,
+    lab: &Lab,
+    question: &Question,
+    purpose: Purpose,
+) -> Inquiry<Started> {
     if let Some(mut joined) = input.joined()?.filter(|_| question.comparison.is_some()) {
         let started = at_one_source(&mut joined, lab, question, purpose);
         let is_unbuilt = matches!(started, Err(Early::CannotTell(Obstacle::Unbuilt { .. })));
@@ -50,7 +78,7 @@ fn reading(question: &Question) -> Reading {
         },
         None => Reading {
             toolkit: toolkit::find(question.options.toolkit.as_deref()).ok(),
-            arch: question.target,
+            arch: question.targets.last().copied(),
             flags: Vec::new(),
             may_expand: true,
             is_for_a_script,

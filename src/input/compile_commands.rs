@@ -1,6 +1,5 @@
 //! A source's flags, from a build's `compile_commands.json`.
 
-use crate::files;
 use crate::toolkit::flags;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
@@ -13,7 +12,13 @@ struct Entry {
     arguments: Option<Vec<String>>,
 }
 
-pub fn flags_of(database: &Path, source: &Path) -> Result<Vec<String>> {
+pub struct Command {
+    /// The nvcc that it names by a path.
+    pub compiler: Option<PathBuf>,
+    pub flags: Vec<String>,
+}
+
+pub fn of(database: &Path, source: &Path) -> Result<Command> {
     let database = if database.is_dir() {
         database.join("compile_commands.json")
     } else {
@@ -39,17 +44,9 @@ pub fn flags_of(database: &Path, source: &Path) -> Result<Vec<String>> {
     })?;
     let words = entry.arguments.or_else(|| shlex::split(&entry.command?));
     let words = words.with_context(|| format!("{name} has a command that cannot be read"))?;
-    let mut all = Vec::new();
-    for flag in flags::parse(&words) {
-        match (&flag.name[..], &flag.value) {
-            // CMake keeps long lists of include folders in a file.
-            ("-optf", Some(path)) => all.extend(
-                shlex::split(&files::read_text(&entry.directory.join(path))?).unwrap_or_default(),
-            ),
-            // The bare words are the compiler, its launcher and the source.
-            (name, _) if name.starts_with('-') => all.push(flag.word()),
-            _ => {}
-        }
-    }
-    Ok(flags::normalised(&all, &entry.directory))
+    let compiler = words.iter().find(|word| word.ends_with("/nvcc") && !word.starts_with('-'));
+    let mut flags = flags::read(&words, &entry.directory)?;
+    // The bare words are the compiler, its launcher and the source.
+    flags.retain(|word| word.starts_with('-'));
+    Ok(Command { compiler: compiler.map(|path| entry.directory.join(path)), flags })
 }

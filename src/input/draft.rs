@@ -12,7 +12,7 @@ const ELEMENTS: usize = 1024;
 pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<String> {
     let expanded = toolkit::find(toolkit)
         .ok()
-        .map(|toolkit| super::preprocess::run(input, &toolkit, input.target, &[]));
+        .map(|toolkit| super::preprocess::run(input, &toolkit, input.targets.last().copied(), &[]));
     let source = Source::new(expanded.transpose()?.flatten().as_ref().unwrap_or(&input.text), "");
     let tree = source.parse();
     let names = Names::new(&tree);

@@ -11,12 +11,13 @@ mod saved_flags;
 pub use draft::draft_launch_file;
 
 use crate::case::{Case, Origins};
-use crate::files;
 use crate::language;
+use crate::output::remark;
 use crate::progress::phase;
 use crate::ptx::Arch;
 use crate::source;
 use crate::toolkit::{Toolkit, flags};
+use crate::{executor, files};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -56,7 +57,9 @@ pub struct Input {
     pub flags: Vec<String>,
     /// Other sources, objects and archives that a program is linked with.
     pub companions: Vec<String>,
-    pub target: Option<Arch>,
+    pub targets: Vec<Arch>,
+    /// The folder of the toolkit that the compile command names.
+    pub toolkit: Option<String>,
     pub origins: Origins,
 }
 
@@ -81,13 +84,26 @@ impl Input {
             file.display()
         );
         let text = read_source(file)?;
-        let mut all = match (&options.compile_commands, &options.launch) {
-            (Some(database), _) => compile_commands::flags_of(database, file)?,
-            (_, Some(launch)) => saved_flags::of(launch, file)?,
-            _ => Vec::new(),
+        let (command, toolkit) = match (&options.compile_commands, &options.launch) {
+            (Some(database), _) => {
+                let command = compile_commands::of(database, file)?;
+                (command.flags, command.compiler.as_deref().and_then(toolkit_of))
+            }
+            (_, Some(launch)) => (saved_flags::of(launch, file)?, None),
+            _ => (Vec::new(), None),
         };
-        all =
-            flags::overridden(&all, &flags::normalised(&options.flags, &std::env::current_dir()?));
+        let typed = flags::read(&options.flags, &std::env::current_dir()?)?;
+        let mut all = flags::with_environment(&flags::overridden(&command, &typed))?;
+        if let Some(rest) = flags::without_link_time_optimisation(&all) {
+            remark!(
+                "note: link-time optimisation makes no PTX, so it is left out, and a fault of it cannot show"
+            );
+            all = rest;
+        }
+        let mut targets = flags::targets(&all);
+        if flags::asks_for_native(&all) {
+            targets.extend(executor::cards().unwrap_or_default().iter().map(|card| card.arch));
+        }
         let (companions, all): (Vec<_>, _) =
             all.into_iter().partition(|word| Path::new(word).is_file());
         let absolute = |word| Ok(std::path::absolute(word)?.to_string_lossy().into_owned());
@@ -102,7 +118,8 @@ impl Input {
 
             flags: flags::without_target(&all),
             companions,
-            target: flags::target(&all),
+            targets,
+            toolkit,
             origins,
         })
     }
@@ -123,7 +140,7 @@ impl Input {
         for path in further.iter().map(Path::new) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             sources.push((joined.origins.label(path, &name), read_source(path)?));
-            joined.flags.push(format!("-I{}", path.with_file_name("").display()));
+            joined.flags.push(flags::including(&path.with_file_name("")));
         }
         Ok(Some(Self { text: joined::join(&sources), ..joined }))
     }
@@ -134,7 +151,7 @@ impl Input {
         let has_local_include = self.text.lines().any(|line| {
             line.trim_start().starts_with('#') && line.contains("include") && line.contains('"')
         });
-        let beside = has_local_include.then(|| format!("-I{}", folder.display()));
+        let beside = has_local_include.then(|| flags::including(&folder));
         Ok(self.case(&self.text, beside.into_iter().chain(self.flags.clone()).collect()))
     }
 
@@ -162,6 +179,18 @@ impl Input {
         }
         Ok(forms)
     }
+}
+
+fn toolkit_of(nvcc: &Path) -> Option<String> {
+    let root = nvcc.canonicalize().ok().and_then(|nvcc| Some(nvcc.parent()?.parent()?.to_owned()));
+    let root = root.filter(|root| root.join("bin/nvcc").is_file());
+    if root.is_none() {
+        remark!(
+            "note: the compile command's {} is no toolkit's nvcc on this machine",
+            nvcc.display()
+        );
+    }
+    root.map(|root| root.to_string_lossy().into_owned())
 }
 
 fn read_source(file: &Path) -> Result<String> {

@@ -33,7 +33,7 @@ pub fn run(
     // nvcc hands paths to a shell, so it gets links with plain names in place of the user's.
     let mut links = vec![input.options.file.with_file_name("")];
     let mut nvcc = toolkit.nvcc(folder.path());
-    nvcc.args(arch.map(|arch| format!("-arch={arch}"))).args([
+    nvcc.args(arch.map(|arch| arch.front_end().flag())).args([
         "-E",
         "-Xcompiler=-fdirectives-only,-dI",
         "-I0",
@@ -74,14 +74,11 @@ pub fn run(
         ),
     )?;
     let mut host = std::process::Command::new("sh");
-    host.current_dir(&folder).args([
-        "-c",
-        &format!("ulimit -v {MOST_MEMORY}; exec c++ \"$@\""),
-        "c++",
-    ]);
+    host.current_dir(&folder).args(["-c", &format!("ulimit -v {MOST_MEMORY}; exec \"$0\" \"$@\"")]);
+    host.arg(flags::host_compiler(&all));
     host.args(["-E", "-undef", "-nostdinc", "-w", "user.cpp", &format!("-D__FILE__=\"{name}\"")])
-        .args(flags::macros(&all));
-    host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.number)));
+        .args(flags::for_host(&flags::macros(&all)));
+    host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.front_end().number)));
     let second = process::run(&mut host, EXPANSION_LIMIT)?;
     require_end(&second, &input.name)?;
     source::require_readable(&second.stdout)

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub fn of(launch: &Path, source: &Path) -> Result<Vec<String>> {
     let Some(folder) = folder_that_saved(launch, source) else { return Ok(Vec::new()) };
     let database = files::inside(&folder, "compile_commands.json")?;
-    let saved = compile_commands::flags_of(&database, source)?;
+    let saved = compile_commands::of(&database, source)?.flags;
     if let Some(flag) = flags::parse(&saved).iter().find(|flag| !flag.is_harmless()) {
         bail!(
             "the recording asks for `{}`, which could make nvcc run a program or write a file. \

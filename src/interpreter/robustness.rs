@@ -12,7 +12,7 @@ fn plan() -> Plan {
     let args = vec![Image { pointers, ..Image::plain(vec![0; 8]) }];
     let launch =
         Launch { entry: "k".into(), grid: [2, 1, 1], block: [40, 1, 1], shared_bytes: 64, args };
-    Plan { buffers: vec![buffer], launches: vec![launch], heap_bytes: None }
+    Plan { buffers: vec![buffer], launches: vec![launch], ..Plan::default() }
 }
 
 fn outcome(ptx: &str, checked: bool) -> Outcome {

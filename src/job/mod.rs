@@ -46,11 +46,11 @@ const LEAST_FIRST_LOOK: Duration = Duration::from_secs(60);
 
 impl Job<'_> {
     /// There is a report to return only if the fault shows.
-    pub fn run(&self, input: &mut Input) -> Result<Answer<Report>> {
+    pub fn run(&mut self, input: &mut Input) -> Result<Answer<Report>> {
         Answer::of(self.steps(input))
     }
 
-    fn steps(&self, input: &mut Input) -> Inquiry<Report> {
+    fn steps(&mut self, input: &mut Input) -> Inquiry<Report> {
         let (lab, began) = (self.lab, Instant::now());
         folder::require_ours(&self.output)?;
         let started = self.first_look(input, began);
@@ -103,11 +103,12 @@ impl Job<'_> {
     }
 
     /// A limit of zero asks for a report with no search, and so does not bind this.
-    fn first_look(&self, input: &mut Input, began: Instant) -> Inquiry<Started> {
+    fn first_look(&mut self, input: &mut Input, began: Instant) -> Inquiry<Started> {
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
-        let started =
-            until(alarm, || first_look::at(input, self.lab, &self.question, Purpose::Reproducer))?;
+        let started = until(alarm, || {
+            first_look::at(input, self.lab, &mut self.question, Purpose::Reproducer)
+        })?;
         if started.is_none() && process::was_signalled() {
             return Err(Interrupted.into());
         }

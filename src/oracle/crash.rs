@@ -37,13 +37,20 @@ impl Spec for Failing {
         let options = &question.options;
         let mut crash = Crash {
             toolkit: toolkit::find(options.toolkit.as_deref())?,
-            arch: question.target,
+            arch: question.targets.last().copied(),
             signature: Signature::default(),
             pattern: options.pattern.as_ref().map(Regex::to_string),
             hang_after: self.hangs.then_some(options.hang_after),
             voucher: None,
         };
-        let first = crash.compile(lab, &case, false)?;
+        let mut first = crash.compile(lab, &case, false)?;
+        // A build for several architectures fails if it does for any.
+        for &arch in question.targets.iter().rev().skip(1) {
+            if first.signature.is_none() {
+                crash.arch = Some(arch);
+                first = crash.compile(lab, &case, false)?;
+            }
+        }
         let Some(signature) = first.signature.clone() else {
             return does_not_show(format!(
                 "CUDA {} compiles {}. Give the toolkit and the flags of the build that fails.",
@@ -102,7 +109,9 @@ impl Oracle for SameCrash {
         if crash.voucher.is_none() {
             let others =
                 toolkit::installed().filter(|other| other.version != crash.toolkit.version).take(2);
-            let host = which::which("c++").is_ok().then_some(Voucher::HostCompiler);
+            let host = which::which(toolkit::flags::host_compiler(&case.flags))
+                .is_ok()
+                .then_some(Voucher::HostCompiler);
             for voucher in Vec::from_iter(host.into_iter().chain(others.map(Voucher::Toolkit))) {
                 let accepts = crash.accepts(lab, &voucher, case, false).map_err(Into::into);
                 if reached(accepts)? == Some(true) {

@@ -31,15 +31,24 @@ impl Spec for AnyHazard {
         Manner::Checks
     }
 
-    fn comparison(&self, options: &Options, target: Option<Arch>) -> Result<Option<Comparison>> {
+    fn comparison(&self, options: &Options, targets: &[Arch]) -> Result<Option<Comparison>> {
         let on_the_cpu = Options { run_on: RunOn::cpu(), ..options.clone() };
-        let build = on_the_cpu.build("", target.or(Some(options.control)))?;
+        let build = on_the_cpu.build("", &[targets.last().copied().unwrap_or(options.control)])?;
         Ok(Some(options.comparison(build.with_flags(&["-G"]), build, None)))
     }
 
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
         let guard = question.builds()?.guard.clone();
         let mut exam = guard.examine(lab, Compiler::Nvcc, &case, BUDGET_ALONE)?;
+        // Only a launch that may pass a limit is worth another build.
+        if guard.require_launchable(lab, (&guard.build, &exam.built), &case).is_err() {
+            let build = &question.builds()?.bad;
+            guard.require_launchable(
+                lab,
+                (build, &build.compile(lab, Compiler::Nvcc, &case)?),
+                &case,
+            )?;
+        }
         let needs_marks = guard.faults(&exam).is_empty();
         if needs_marks {
             guard.require_valid(&exam)?;
@@ -61,7 +70,7 @@ impl Spec for AnyHazard {
         else {
             let lesser = Findings { list: guard.lesser_findings(&exam), cure: None };
             return Err(Early::DoesNotShow(Absence {
-                why: "the checker finds no hazard in this launch".into(),
+                why: "the checker finds no hazard in this launch.".into(),
                 lesser,
             }));
         };

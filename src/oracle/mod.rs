@@ -14,6 +14,7 @@ pub use options::Options;
 use crate::answer::{Answer, Inquiry};
 use crate::cache::Key;
 use crate::case::Case;
+use crate::executor::RunOn;
 use crate::experiment::{Comparison, Fault};
 use crate::lab::Lab;
 use crate::ptx::Arch;
@@ -46,7 +47,7 @@ trait Spec: Sync {
     }
 
     /// The builds that it runs, if it launches kernels.
-    fn comparison(&self, _: &Options, _target: Option<Arch>) -> Result<Option<Comparison>> {
+    fn comparison(&self, _: &Options, _targets: &[Arch]) -> Result<Option<Comparison>> {
         Ok(None)
     }
 
@@ -124,16 +125,25 @@ pub struct Started {
 /// What the user asks, with its toolkits and executors found.
 pub struct Question {
     pub options: Options,
-    /// The architecture that the input's own flags name.
-    pub target: Option<Arch>,
+    /// The architectures that the input's own flags name.
+    pub targets: Vec<Arch>,
     /// Only where the oracle launches kernels.
     pub comparison: Option<Comparison>,
 }
 
 impl Question {
-    pub fn new(options: &Options, target: Option<Arch>) -> Result<Self> {
-        let comparison = options.choice.spec.comparison(options, target)?;
-        Ok(Self { options: options.clone(), target, comparison })
+    /// `toolkit` is the input's own, for where the options name none.
+    pub fn new(options: &Options, targets: &[Arch], toolkit: Option<&str>) -> Result<Self> {
+        let toolkit = options.toolkit.as_deref().or(toolkit).map(String::from);
+        let options = Options { toolkit, ..options.clone() };
+        let comparison = options.choice.spec.comparison(&options, targets)?;
+        Ok(Self { options, targets: targets.to_vec(), comparison })
+    }
+
+    /// The same question for the interpreter, if the choice of executor was ours.
+    pub fn off_the_card(&self) -> Result<Option<Self>> {
+        let options = Options { run_on: RunOn::cpu(), ..self.options.clone() };
+        self.options.run_on.is_auto.then(|| Self::new(&options, &self.targets, None)).transpose()
     }
 
     pub fn manner(&self) -> Manner {

@@ -30,8 +30,8 @@ pub struct Choice {
 pub struct Options {
     #[arg(long = "oracle", value_name = "SPEC", help = format!("What a smaller case must still show: {}", usages("or")))]
     pub choice: Choice,
-    /// The folder that holds bin/nvcc, or an installed version [default: from CUDA_HOME, PATH,
-    /// the usual folders, NVIDIA's wheels]
+    /// The folder that holds bin/nvcc, or an installed version [default: from the compile command,
+    /// CUDA_HOME, PATH, the usual folders, NVIDIA's wheels]
     #[arg(long, value_name = "DIR|VERSION")]
     pub toolkit: Option<String>,
     #[arg(long, value_name = "WHERE", default_value = "auto", help = format!("Where kernels run: {}. cpu is the PTX interpreter", RunOn::usage()))]
@@ -91,8 +91,8 @@ impl Options {
         Comparison { good, bad, control, guard, tolerance }
     }
 
-    /// `build` is a value of `--good` or `--bad`. Its own target wins over `target`.
-    pub(super) fn build(&self, build: &str, target: Option<Arch>) -> Result<Build> {
+    /// `build` is a value of `--good` or `--bad`. Its own targets win over `targets`.
+    pub(super) fn build(&self, build: &str, targets: &[Arch]) -> Result<Build> {
         let mut words =
             shlex::split(build).with_context(|| format!("the quotes in `{build}` do not match"))?;
         let mut take = |name: &str| {
@@ -104,10 +104,19 @@ impl Options {
         let run_on = take("--run-on")
             .map_or(Ok(self.run_on.clone()), |text| text.parse())
             .map_err(|why| anyhow!("--run-on: {why}"))?;
-        let target = flags::target(&words).or(target);
-        let executor = run_on.choose(target.unwrap_or(DEFAULT_ARCH))?;
-        let arch = target.or(executor.usual_target()).unwrap_or(DEFAULT_ARCH);
-        let flags = flags::normalised(&flags::without_target(&words), &std::env::current_dir()?);
+        let words = flags::read(&words, &std::env::current_dir()?)?;
+        let own = flags::targets(&words);
+        let targets = if own.is_empty() { targets } else { &own };
+        let executor = run_on.choose(targets.last().copied().unwrap_or(DEFAULT_ARCH))?;
+        let card = executor.usual_target();
+        let nearest = |card: Arch| {
+            let older =
+                targets.iter().copied().filter(|it| it.number < card.number && it.suffix.is_none());
+            Arch::best_for(targets, card.number).or(older.max_by_key(|it| it.number))
+        };
+        let arch =
+            card.and_then(nearest).or(targets.last().copied()).or(card).unwrap_or(DEFAULT_ARCH);
+        let flags = flags::without_target(&words);
         let strict_floats = !self.tolerance.is_given();
         ensure!(
             !strict_floats

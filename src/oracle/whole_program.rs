@@ -89,6 +89,7 @@ impl WholeProgram {
         shell.arg(build.toolkit.root.join("bin/nvcc")).args([
             "unit.cu",
             name,
+            &build.arch.as_virtual(),
             &build.arch.to_string(),
             &host.arch.to_string(),
         ]);

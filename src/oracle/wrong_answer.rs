@@ -42,14 +42,16 @@ impl Spec for BadOn {
         format!("sm{given}").parse::<Arch>().map(|arch| arch.to_string().replace("sm_", ""))
     }
 
-    fn comparison(&self, options: &Options, target: Option<Arch>) -> Result<Option<Comparison>> {
+    fn comparison(&self, options: &Options, targets: &[Arch]) -> Result<Option<Comparison>> {
         let arch: Arch =
             format!("sm{}", options.choice.argument).parse().map_err(|why| anyhow!("{why}"))?;
         // `-arch=sm_120a` among the flags says more than the oracle's name does.
-        let target = target.filter(|target| target.number == arch.number && arch.suffix.is_none());
-        let bad = options.build("", target.or(Some(arch)))?;
+        let as_built = |arch: Arch| {
+            Arch::best_for(targets, arch.number).filter(|_| arch.suffix.is_none()).unwrap_or(arch)
+        };
+        let bad = options.build("", &[as_built(arch)])?;
         let control = (options.control.number != arch.number)
-            .then(|| Build { arch: options.control, ..bad.clone() });
+            .then(|| Build { arch: as_built(options.control), ..bad.clone() });
         Ok(Some(options.comparison(bad.with_flags(&["-G"]), bad, control)))
     }
 
@@ -63,12 +65,12 @@ impl Spec for Differs {
         Manner::Compares
     }
 
-    fn comparison(&self, options: &Options, target: Option<Arch>) -> Result<Option<Comparison>> {
+    fn comparison(&self, options: &Options, targets: &[Arch]) -> Result<Option<Comparison>> {
         ensure!(
             options.good != options.bad,
             "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
         );
-        let build = |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), target);
+        let build = |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), targets);
         Ok(Some(options.comparison(build(&options.good)?, build(&options.bad)?, None)))
     }
 
@@ -176,7 +178,7 @@ impl WrongAnswer {
                 doubts.forget_broken_promises();
             }
             (None, _) => notes.push(
-                "the interpreter cannot run this, so compute-sanitizer is the guard; it sees less"
+                "the interpreter cannot run this, so compute-sanitizer is the guard; it sees no race in global memory"
                     .into(),
             ),
             _ => {}

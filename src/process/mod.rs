@@ -28,11 +28,12 @@ static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// A scheduler or a closing terminal sent it, and will not wait.
 static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// The first signal asks for a tidy stop; the second ends the process at once.
+/// A signal asks for a tidy stop, and Ctrl-C after it ends the process at once. SIGTERM may come twice
+/// for one stop: from a scheduler, and from the batch that passes it on.
 pub fn catch_interrupts() -> Result<()> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    signal_hook::flag::register_conditional_shutdown(SIGINT, 130, SIGNALLED.clone())?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register_conditional_shutdown(signal, 130, SIGNALLED.clone())?;
         signal_hook::flag::register(signal, SIGNALLED.clone())?;
         if signal != SIGINT {
             signal_hook::flag::register(signal, TERMINATED.clone())?;

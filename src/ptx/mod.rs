@@ -4,6 +4,7 @@ mod arch;
 pub mod dwarf;
 mod feature;
 mod lexer;
+mod limits;
 mod module;
 pub mod names;
 mod usage;
@@ -11,6 +12,7 @@ mod usage;
 pub use arch::Arch;
 pub use feature::Feature;
 pub use lexer::{Lexer, Literal, Parsed, Token};
+pub use limits::{Demand, Limits};
 pub use module::{DEPOT, Function, Module, Variable, declarations, size_of};
 pub use usage::{ItemKind, Usage};
 
@@ -153,11 +155,21 @@ impl Ptx {
         self.index.locals.get(depot).map_or(&[], Vec::as_slice)
     }
 
-    /// The same code for another card. Whether that card has the instructions is for ptxas to say.
-    pub fn retargeted(&self, card: Arch) -> String {
+    /// The text to assemble for `arch`. It is retargeted only where ptxas would not take it as it is;
+    /// whether that card has the instructions is then for ptxas to say.
+    pub fn for_ptxas(&self, arch: Arch) -> String {
         let mut text = self.text.clone();
-        text.replace_range(self.index.target.clone(), &card.to_string());
+        let is_fit = |own: Arch| {
+            own == arch.front_end() || (own.suffix.is_none() && own.number <= arch.number)
+        };
+        if !self.target().is_some_and(is_fit) {
+            text.replace_range(self.index.target.clone(), &arch.to_string());
+        }
         text
+    }
+
+    pub fn target(&self) -> Option<Arch> {
+        self.text[self.index.target.clone()].parse().ok()
     }
 
     /// Whether it uses a variable or a C++ function that only a device link could supply.
@@ -197,7 +209,7 @@ mod tests {
     fn what_follows_an_unknown_directive_is_still_indexed() {
         let ptx = Ptx::new(".target sm_120\n.novel 1;\n.entry k(.param .f32 a) { ret; }".into());
         assert_eq!(ptx.parameters("k").unwrap()[0].to_string(), "f32");
-        assert!(ptx.retargeted(Arch::plain(90)).starts_with(".target sm_90\n"));
+        assert!(ptx.for_ptxas(Arch::plain(90)).starts_with(".target sm_90\n"));
     }
 
     #[test]

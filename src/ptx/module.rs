@@ -30,6 +30,8 @@ pub struct Function<'a> {
     pub body: Option<&'a str>,
     /// From `__launch_bounds__`.
     pub most_threads: Option<u64>,
+    /// `most_threads` is also the least.
+    pub has_fixed_block: bool,
     pub needs_cluster: bool,
 }
 
@@ -146,7 +148,10 @@ impl<'a> Module<'a> {
                 lexer.eat(b',');
             }
             match tuning {
-                "maxntid" | "reqntid" => function.most_threads = Some(product),
+                "maxntid" => function.most_threads = Some(product),
+                "reqntid" => {
+                    (function.most_threads, function.has_fixed_block) = (Some(product), true)
+                }
                 "reqnctapercluster" => function.needs_cluster = product > 1,
                 "pragma" => lexer.skip_statement(),
                 _ => {}

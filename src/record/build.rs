@@ -102,7 +102,8 @@ impl<'a> Workshop<'a> {
             Ok(name.to_string_lossy().into_owned())
         };
         let beside = Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
-        let (mut kept, mut companions) = (vec![beside], Vec::new());
+        let (mut kept, mut companions, mut beside_companions) =
+            (vec![beside], Vec::new(), Vec::new());
         for mut flag in flags::parse(&flags::unoptimised(&flags::without_target(program.flags))) {
             match (&flag.name[..], &mut flag.value) {
                 // The long form leaves the link to a later command.
@@ -115,10 +116,14 @@ impl<'a> Workshop<'a> {
                 }
                 (word, None) if !word.starts_with('-') && Path::new(word).is_file() => {
                     companions.push(link_to(Path::new(word))?);
+                    // Through its link, it would not find the headers beside it.
+                    beside_companions
+                        .push(Flag::new("-I", &link_to(&Path::new(word).with_file_name("."))?));
                 }
                 _ => kept.push(flag),
             }
         }
+        kept.append(&mut beside_companions);
         Ok(Self { folder, program, flags: kept, companions })
     }
 
@@ -143,8 +148,7 @@ impl<'a> Workshop<'a> {
     }
 
     fn compile_stand_in(&self, lab: &Lab) -> Result<()> {
-        let host = self.flags.iter().filter(|flag| flag.name == "-ccbin");
-        let host: Vec<_> = host.map(Flag::word).collect();
+        let host = flags::for_our_host_code(self.program.flags);
         let (toolkit, object) = (self.program.toolkit, self.folder.join("runtime.o"));
         let bytes = lab.cache.get_or(cache::key(&("stand-in", toolkit, &host)), || {
             for (name, text) in STAND_IN {

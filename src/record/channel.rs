@@ -39,8 +39,8 @@ pub enum Breakoff {
     /// The process does something that a recording cannot hold.
     #[error("recording does not cover {0}")]
     NotCovered(String),
-    #[error("the program has a race between streams")]
-    Races(Vec<Finding>),
+    #[error("the program has a fault that no single launch shows")]
+    Faults(Vec<Finding>),
 }
 
 impl Breakoff {

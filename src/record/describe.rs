@@ -86,7 +86,7 @@ pub fn setup_and_names(
     let images = launch.args.iter().chain(plan.buffers.iter().map(|buffer| &buffer.image));
     let pointed_to: HashSet<_> = images.flat_map(|i| &i.pointers).map(|p| p.buffer).collect();
 
-    let mut setup = Setup { heap_bytes: plan.heap_bytes, ..Setup::default() };
+    let mut setup = Setup { room: plan.room, ..Setup::default() };
     for (index, (raw, (name, of))) in plan.buffers.iter().zip(&labels).enumerate() {
         let mut buffer = buffer(&raw.image, of, &names);
         if let Some(symbol) = &raw.symbol {

@@ -1,11 +1,12 @@
 //! Runs a recorded program's launches, in its unoptimised build, on one executor.
 
-use super::{HostProgram, NotCovered};
+use super::HostProgram;
+use crate::answer::{Early, Inquiry, Obstacle};
 use crate::execution::{Buffer, Outcome, Plan};
 use crate::executor::{Code, Executor, Terms};
 use crate::interpreter::{self, Footprint, Settings};
 use crate::lab::Lab;
-use crate::ptx::{Module, Ptx, Usage};
+use crate::ptx::{Arch, Module, Ptx, Usage};
 use crate::toolkit::flags;
 use anyhow::Result;
 use std::ops::Range;
@@ -25,6 +26,7 @@ pub struct Device<'a> {
     lab: &'a Lab,
     pub ptx: Ptx,
     pub usage: Usage,
+    pub arch: Arch,
     executor: &'a dyn Executor,
     cubin: Vec<u8>,
     user_files: &'a [String],
@@ -36,16 +38,18 @@ impl<'a> Device<'a> {
         executor: &'a dyn Executor,
         program: &HostProgram<'a>,
         text: String,
-    ) -> Result<Self> {
+    ) -> Inquiry<Self> {
         let usage = Usage::of(&Module::parse(&text));
         let ptx = Ptx::new(text);
         let flags = flags::unoptimised(program.flags);
         let cubin = lab.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
-        let refusal = |log| NotCovered(format!("code that {} cannot run:\n{log}", executor.name()));
+        let refusal =
+            |log| Early::CannotTell(Obstacle::unassembled(program.arch, executor.name(), log));
         Ok(Self {
             lab,
             ptx,
             usage,
+            arch: program.arch,
             executor,
             user_files: program.user_files,
             cubin: cubin.map_err(refusal)?,

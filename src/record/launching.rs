@@ -6,12 +6,10 @@ use super::runtime::{Runtime, SUCCESS, Status};
 use super::work::Work;
 use super::{Next, NotCovered, Recorded, describe};
 use crate::cache;
-use crate::execution::{Buffer, Image, Launch, Outcome, Plan};
-use crate::ptx::{Feature, ItemKind, names};
+use crate::execution::{Buffer, Finding, Image, Kind, Launch, Outcome, Plan, Room};
+use crate::ptx::{Demand, Feature, ItemKind, names};
 use anyhow::{Result, bail};
 
-/// A value of `cudaError_t`.
-const LAUNCH_FAILURE: u64 = 719;
 /// Bytes of results kept, so that a benchmark's loop runs each launch once.
 const MOST_REMEMBERED: usize = 512 << 20;
 
@@ -38,7 +36,7 @@ impl Runtime<'_> {
         crate::progress::phase(format!("running launch {} of the program", self.launches));
         let (results, printed) = match self.run(key, &plan)? {
             Outcome::Finished { buffers, printed } => (buffers, printed),
-            Outcome::Faulted(_) => return Ok(Some((LAUNCH_FAILURE, 0))),
+            Outcome::Faulted(error, _) => return Ok(Some((error as u64, 0))),
             Outcome::Refused(why) => bail!(NotCovered(format!("`{kernel}`: {why}"))),
             Outcome::Endless => {
                 let patience = self.device.patience();
@@ -52,6 +50,29 @@ impl Runtime<'_> {
         }
         self.memory.channel.print(&printed)?;
         Ok(Some((SUCCESS, 0)))
+    }
+
+    /// A launch that the stand-in has turned down. One with no threads is common, and does no harm.
+    pub fn refuse_launch(&mut self, request: Request) -> Result<()> {
+        let [_, name, length, opted_in, dynamic_shared, gx, gy, gz, bx, by, bz, _] = request;
+        let (entry, usage) = (self.memory.channel.read_text(name, length)?, &self.device.usage);
+        let [grid, block] = [[gx, gy, gz], [bx, by, bz]].map(|extent| extent.map(|n| n as u32));
+        let demand = Demand {
+            grid,
+            block,
+            dynamic_shared,
+            static_shared: usage.static_shared_bytes(&entry),
+            most_threads: Some(usage.most_threads(&entry)),
+            opted_in: Some(opted_in),
+            ..Demand::default()
+        };
+        let finding = demand.objection(self.device.arch).map(|objection| Finding {
+            kind: Kind::LaunchLimit,
+            detail: format!("a launch of `{}` {objection}", names::readable(&entry)),
+            sites: Vec::from_iter(self.races.lines.site(&self.races.next.callers, Some(&entry))),
+            promise: None,
+        });
+        self.require_none(Vec::from_iter(finding))
     }
 
     /// For each launch once, after its snapshot.
@@ -97,8 +118,8 @@ impl Runtime<'_> {
         let variables = used.iter().filter(|name| usage.kind(name) != Some(ItemKind::Shared));
         let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
         let mut snapshot = reach::snapshot(&mut self.memory, launch, variables.collect())?;
-
-        snapshot.plan.heap_bytes = self.heap_bytes.filter(|_| used.contains("malloc"));
+        let heap_bytes = self.room.heap_bytes.filter(|_| used.contains("malloc"));
+        snapshot.plan.room = Room { heap_bytes, ..self.room };
 
         // A variable that still has its first value is left to the source.
         let places: Vec<_> = snapshot.blocks.iter().map(|block| block.place.clone()).collect();

@@ -48,7 +48,7 @@ pub struct HostProgram<'a> {
     pub args: &'a [String],
     /// The names by which findings speak of the user's files.
     pub user_files: &'a [String],
-    /// Whether a race between streams is known to be benign.
+    /// Whether a finding is known to be benign.
     pub is_waived: &'a dyn Fn(&Finding) -> bool,
 }
 
@@ -86,32 +86,36 @@ pub fn record(
 ) -> Inquiry<Ended> {
     crate::progress::phase("building the program");
     let built = build::build(lab, program)?;
-    run(lab, executor, program, built, visit).or_else(|error| match Breakoff::of(error)? {
+    let device = device::Device::new(lab, executor, program, built.ptx)?;
+    run(device, program, &built.executable, visit).or_else(|error| match Breakoff::of(error)? {
         NotCovered(what) => cannot_tell(Obstacle::NotCovered(what)),
-        Breakoff::Races(races) => {
-            Err(Early::OwnFault(OwnFault::checked(races, Reach::BetweenLaunches)))
+        Breakoff::Faults(findings) => {
+            Err(Early::OwnFault(OwnFault::checked(findings, Reach::BetweenLaunches)))
         }
         closed => Err(closed.into()),
     })
 }
 
 fn run(
-    lab: &Lab,
-    executor: &dyn Executor,
+    device: device::Device,
     program: &HostProgram,
-    built: build::Built,
+    image: &[u8],
     mut visit: impl FnMut(Recorded) -> Result<Next>,
 ) -> Result<Ended> {
-    let device = device::Device::new(lab, executor, program, built.ptx)?;
     let folder = files::scratch()?;
     let executable = folder.path().join("program");
-    files::write_with_mode(&executable, &built.executable, 0o700)?;
+    files::write_with_mode(&executable, image, 0o700)?;
 
     let (ours, theirs) = UnixStream::pair()?;
     let mut output = tempfile::tempfile()?;
     let mut command = Command::new(&executable);
     command.arg0(program.file.with_extension("")).args(program.args);
     command.env("REDUCE_ARCHITECTURE", program.arch.number.to_string());
+    let limits = program.arch.limits();
+    command.env("REDUCE_THREADS", limits.threads_per_multiprocessor.to_string());
+    command.env("REDUCE_BLOCKS", limits.blocks_per_multiprocessor.to_string());
+    command.env("REDUCE_SHARED", limits.shared_per_block.to_string());
+    command.env("REDUCE_RESERVED", limits.reserved_per_block.to_string());
     command.env("REDUCE_MEMORY", MOST_MEMORY.to_string());
     command.env(
         "REDUCE_STREAM_PER_THREAD",

@@ -55,17 +55,17 @@ impl Runtime<'_> {
         Ok(())
     }
 
-    fn require_no_race(&self, mut races: Vec<Finding>) -> Result<()> {
-        races.retain(|race| !(self.is_waived)(race));
-        races.truncate(1);
-        ensure!(races.is_empty(), Breakoff::Races(races));
+    pub fn require_none(&self, mut findings: Vec<Finding>) -> Result<()> {
+        findings.retain(|finding| !(self.is_waived)(finding));
+        findings.truncate(1);
+        ensure!(findings.is_empty(), Breakoff::Faults(findings));
         Ok(())
     }
 
     pub fn enqueue(&mut self, work: Work) -> Result<()> {
         let context = Context { device: &self.device, declarations: &self.declarations };
         let races = self.races.add(work, context);
-        self.require_no_race(races)
+        self.require_none(races)
     }
 
     /// `None` for pageable memory, which a copy is done with when its call returns.
@@ -156,6 +156,6 @@ impl Runtime<'_> {
         let callers = self.memory.channel.read_words(callers, count.min(MOST_CALLERS))?;
         let context = Context { device: &self.device, declarations: &self.declarations };
         let races = self.races.touch((address, writes != 0), callers, context);
-        self.require_no_race(races).map(|()| true)
+        self.require_none(races).map(|()| true)
     }
 }

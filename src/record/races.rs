@@ -45,7 +45,7 @@ pub struct Races<'a> {
     pub next: Next,
     /// All that the host has not waited for, the oldest first.
     unfinished: VecDeque<Unfinished>,
-    lines: HostLines<'a>,
+    pub lines: HostLines<'a>,
 }
 
 /// What a race is told with.

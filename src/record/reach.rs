@@ -76,7 +76,7 @@ pub fn snapshot(
         image: atlas.lift(image),
     });
     Ok(Snapshot {
-        plan: Plan { buffers: buffers.collect(), launches: vec![launch], heap_bytes: None },
+        plan: Plan { buffers: buffers.collect(), launches: vec![launch], ..Plan::default() },
         blocks,
     })
 }

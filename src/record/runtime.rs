@@ -8,8 +8,7 @@ use super::races::Races;
 use super::reach::Block;
 use super::{Next, NotCovered, Recorded};
 use crate::cache;
-use crate::case::launch_file::MOST_MEMORY;
-use crate::execution::{Buffer, Finding, Image, Outcome, Plan};
+use crate::execution::{Buffer, Finding, Image, Outcome, Plan, Room};
 use crate::ptx::Module;
 use crate::ptx::names;
 use anyhow::{Result, bail};
@@ -29,11 +28,12 @@ const PLACE_VARIABLE: u64 = 7;
 const DESCRIBE_KERNEL: u64 = 8;
 const LAUNCH: u64 = 9;
 const RESET: u64 = 10;
-const SET_HEAP: u64 = 11;
+const SET_LIMIT: u64 = 11;
 const ENQUEUE: u64 = 12;
 const ORDER: u64 = 13;
 const LIST_WATCHED: u64 = 14;
 const TOUCH: u64 = 15;
+const REFUSE_LAUNCH: u64 = 16;
 
 // Values of `cudaError_t`.
 pub const SUCCESS: u64 = 0;
@@ -54,8 +54,7 @@ pub struct Runtime<'a> {
     pub remembered_bytes: usize,
     pub has_used_the_heap: bool,
     pub launches: usize,
-    /// What the program has set the heap's size to.
-    pub heap_bytes: Option<u64>,
+    pub room: Room,
     pub races: Races<'a>,
     pub is_waived: &'a dyn Fn(&Finding) -> bool,
 }
@@ -80,7 +79,7 @@ impl<'a> Runtime<'a> {
         let (remembered_bytes, launches) = (0, 0);
         let mut runtime = Self {
             has_used_the_heap: false,
-            heap_bytes: None,
+            room: Room::default(),
             races,
             is_waived,
             memory,
@@ -146,15 +145,21 @@ impl<'a> Runtime<'a> {
             [RESET, ..] => {
                 memory.free_all_but_variables();
                 self.races.streams.await_device();
-                self.heap_bytes = None;
+                self.room = Room::default();
                 self.initialise(|_| true)?;
                 (SUCCESS, 0)
             }
-            [SET_HEAP, size, ..] if size > MOST_MEMORY as u64 => (OUT_OF_MEMORY, 0),
-            [SET_HEAP, size, ..] => {
-                self.heap_bytes = Some(size);
+            [SET_LIMIT, size, is_heap, ..] => {
+                let mut room = self.room;
+                *(if is_heap != 0 { &mut room.heap_bytes } else { &mut room.stack_bytes }) =
+                    Some(size);
+                if !room.is_possible() {
+                    return Ok((OUT_OF_MEMORY, 0));
+                }
+                self.room = room;
                 (SUCCESS, 0)
             }
+            [REFUSE_LAUNCH, ..] => (SUCCESS, self.refuse_launch(request).map(|()| 0)?),
             [ENQUEUE, ..] => (SUCCESS, self.announce(request).map(|()| 0)?),
             [ORDER, ..] => (SUCCESS, self.order(request).map(|()| 0)?),
             [LIST_WATCHED, list, room, page, ..] => (SUCCESS, self.list_watched(list, room, page)?),
@@ -241,7 +246,7 @@ fn initial_values(device: &Device) -> Result<Vec<Image>> {
     }
     match device.run(&plan)? {
         Outcome::Finished { buffers, .. } => Ok(buffers),
-        Outcome::Refused(why) | Outcome::Faulted(why) => bail!(NotCovered(why)),
+        Outcome::Refused(why) | Outcome::Faulted(_, why) => bail!(NotCovered(why)),
         Outcome::Endless => bail!("the program's device code takes too long to load"),
     }
 }

@@ -39,9 +39,9 @@ pub fn installed() -> impl Iterator<Item = Toolkit> {
         .filter_map(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     let usual = ["usr/local/cuda", "opt/cuda", "usr/local/cuda-*"];
     let usual = usual.into_iter().flat_map(|pattern| newest_first(Path::new("/"), pattern));
-    let ours = super::wheels::folder()
-        .into_iter()
-        .flat_map(|folder| newest_first(&folder, "*/nvidia/cu[0-9]*"));
+    let ours = super::releases::folder().into_iter().flat_map(|folder| {
+        ["*/nvidia/cu[0-9]*", "12.*"].map(|pattern| newest_first(&folder, pattern)).concat()
+    });
     let roots = named.map(PathBuf::from).chain(on_path).chain(usual).chain(ours);
     let mut seen = std::collections::HashSet::new();
     roots

@@ -1,5 +1,6 @@
 //! CUDA toolkits: finding one, and running its compilers.
 
+mod conda;
 mod find;
 pub mod flags;
 mod front_end;
@@ -8,7 +9,8 @@ mod nvcc;
 pub mod nvrtc;
 mod precompiled;
 mod probes;
-pub mod wheels;
+pub mod releases;
+mod wheels;
 
 pub use find::{find, in_python, installed, newest_first, python_wheels};
 pub use front_end::{Complaint, CrossReferences, WATCHED};

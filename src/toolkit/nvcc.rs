@@ -1,14 +1,16 @@
 //! The toolkit's own programs: nvcc, ptxas and nvdisasm.
 
 use super::{Compiled, Toolkit, Unit, flags};
+use crate::cache::{self, Key};
 use crate::exit::NoAnswer;
 use crate::files;
 use crate::process::{self, Finished};
 use crate::ptx::{Arch, Ptx};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -29,6 +31,7 @@ impl Toolkit {
     pub fn nvcc(&self, folder: &Path) -> Command {
         let mut nvcc = Command::new(self.root.join("bin/nvcc"));
         nvcc.current_dir(folder).env("TMPDIR", folder).env("LC_ALL", "C");
+        flags::VARIABLES.iter().for_each(|name| _ = nvcc.env_remove(name));
         nvcc
     }
 
@@ -43,7 +46,7 @@ impl Toolkit {
         let source = format!("#line 1 {:?}\n{}", unit.name, unit.with_probes());
         std::fs::write(folder.join("unit.cu"), source)?;
         let mut nvcc = self.nvcc(folder);
-        nvcc.args(&unit.flags).arg(format!("-arch={}", unit.arch)).args(["-ptx", "unit.cu"]);
+        nvcc.args(&unit.flags).arg(unit.arch.front_end().flag()).args(["-ptx", "unit.cu"]);
         Ok(nvcc)
     }
 
@@ -70,7 +73,53 @@ impl Toolkit {
         if !run.succeeded() {
             return Ok(Err(run.log()));
         }
-        Ok(Ok(std::fs::read(folder.path().join("unit.cubin"))?))
+        let mut made = "unit.cubin";
+        // Relocatable code cannot be loaded until it is linked.
+        if self
+            .ptxas_options(card, nvcc_flags)?
+            .iter()
+            .any(|it| it == "--compile-only" || it == "-ewp")
+        {
+            let mut nvlink = Command::new(self.root.join("bin/nvlink"));
+            nvlink.current_dir(&folder).args([
+                &format!("-arch={card}"),
+                made,
+                "-o",
+                "linked.cubin",
+            ]);
+            let linked = finished(&mut nvlink, limit)?;
+            if !linked.succeeded() {
+                return Ok(Err(linked.log()));
+            }
+            made = "linked.cubin";
+        }
+        Ok(Ok(std::fs::read(folder.path().join(made))?))
+    }
+
+    /// What nvcc would give to ptxas, but for the files and the architecture. It is asked once.
+    pub fn ptxas_options(&self, arch: Arch, nvcc_flags: &[String]) -> Result<Vec<String>> {
+        static KNOWN: LazyLock<Mutex<HashMap<Key, Vec<String>>>> = LazyLock::new(Mutex::default);
+        let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let near = flags::near_ptxas(nvcc_flags);
+        let key = cache::key(&(self, arch, &near));
+        if let Some(options) = known().get(&key) {
+            return Ok(options.clone());
+        }
+        let folder = files::scratch()?;
+        let mut nvcc = self.nvcc(folder.path());
+        let run = finished(
+            nvcc.args(near).arg(arch.flag()).args(["--dryrun", "-cubin", "unit.cu"]),
+            TOOL_LIMIT,
+        )?;
+        let command = run.stderr.lines().find_map(|line| line.strip_prefix("#$ ptxas "));
+        // nvcc names the PTX first of the files, and quotes nothing else.
+        let options = command.and_then(|command| shlex::split(command.split(" \"").next()?));
+        let Some(mut options) = options else {
+            bail!(NoAnswer(format!("nvcc would not run ptxas with these flags:\n{}", run.log())));
+        };
+        options.retain(|option| !option.starts_with("-arch="));
+        known().insert(key, options.clone());
+        Ok(options)
     }
 
     fn ptxas(
@@ -83,8 +132,8 @@ impl Toolkit {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("unit.ptx"), ptx)?;
         let mut ptxas = Command::new(self.root.join("bin/ptxas"));
-        ptxas.current_dir(&folder).args(flags::for_ptxas(nvcc_flags));
-        ptxas.arg(format!("-arch={card}")).args(["-m64", "unit.ptx", "-o", "unit.cubin"]);
+        ptxas.current_dir(&folder).args(self.ptxas_options(card, nvcc_flags)?);
+        ptxas.arg(format!("-arch={card}")).args(["unit.ptx", "-o", "unit.cubin"]);
         Ok((finished(&mut ptxas, limit)?, folder))
     }
 
@@ -93,7 +142,7 @@ impl Toolkit {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("repro.cu"), text)?;
         let mut nvcc = self.nvcc(folder.path());
-        nvcc.args(nvcc_flags).args(self.link_flags()).arg(format!("-arch={arch}")).arg("repro.cu");
+        nvcc.args(nvcc_flags).args(self.link_flags()).arg(arch.flag()).arg("repro.cu");
         let run = finished(&mut nvcc, TOOL_LIMIT)?;
         Ok(if run.succeeded() { Ok(()) } else { Err(run.log()) })
     }
@@ -121,10 +170,7 @@ impl Toolkit {
         let ask = || {
             let folder = files::scratch()?;
             let mut nvcc = self.nvcc(folder.path());
-            finished(
-                nvcc.arg(format!("-arch={arch}")).args(["--dryrun", "-ptx", "unit.cu"]),
-                TOOL_LIMIT,
-            )
+            finished(nvcc.arg(arch.flag()).args(["--dryrun", "-ptx", "unit.cu"]), TOOL_LIMIT)
         };
         let Ok(run) = ask() else { return false };
         known.push((self.root.clone(), arch, !run.succeeded()));
@@ -163,5 +209,29 @@ impl Toolkit {
             TOOL_LIMIT,
         )?;
         Ok(run.succeeded().then_some(run.stdout))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptxas_gets_what_nvcc_would_give_it() {
+        let toolkit = crate::toolkit::find(Some("13.2.51")).expect("run scripts/test");
+        for (flag, option) in [
+            ("-Ofc=min", "--Ofast-compile=min"),
+            ("-lineinfo", "--generate-line-info"),
+            ("-split-compile=2", "-split-compile=2"),
+            ("-ewp", "-ewp"),
+            ("-rdc=true", "--compile-only"),
+            ("-Xptxas=-O1,-v", "-O1"),
+        ] {
+            let (arch, flags) = (Arch::plain(90), [flag.to_owned()]);
+            let options = toolkit.ptxas_options(arch, &flags).unwrap();
+            assert!(options.contains(&option.into()), "{flag}: {options:?}");
+            let ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }";
+            assert!(toolkit.assemble(ptx, arch, &flags, TOOL_LIMIT).unwrap().is_ok(), "{flag}");
+        }
     }
 }

@@ -69,7 +69,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     };
     let architectures =
         crash.toolkit.architectures()?.into_par_iter().map(for_arch).collect::<Result<_>>()?;
-    let (toolkits, range) = toolkits::survey(request, &crash.toolkit, |toolkit| {
+    let (toolkits, range) = toolkits::survey(request, (&crash.toolkit, crash.arch), |toolkit| {
         trial(&crash.with(toolkit.clone(), crash.arch), case)
     })?;
     let cures_original = |row: &&Row| {

@@ -2,12 +2,10 @@
 
 use super::{Cell, Row, Table};
 use crate::answer::{Answer, Inquiry, reached};
-use crate::cache;
 use crate::case::Case;
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Reference, Sighting};
 use crate::lab::{Compiler, Lab};
-use crate::toolkit::flags;
 use anyhow::Result;
 use rayon::prelude::*;
 
@@ -88,15 +86,8 @@ impl<'a> Trial<'a> {
         let Some(built) = reached(build.compile(self.lab, Compiler::Nvcc, case))? else {
             return Ok(String::new());
         };
-        let question = cache::key(&(
-            "resources",
-            &build.toolkit,
-            &built.ptx.text,
-            flags::for_ptxas(&built.flags),
-        ));
-        let used = self.lab.cache.get_or(question, || {
-            build.toolkit.registers_and_spills(&built.ptx.text, build.arch, &built.flags)
-        })?;
+        let used =
+            self.lab.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &built.flags)?;
         Ok(used.map_or(String::new(), |(registers, spills)| {
             format!("{registers} registers, {spills} bytes spilled")
         }))
@@ -107,6 +98,13 @@ impl<'a> Trial<'a> {
             .toolkit
             .architectures()?
             .into_iter()
+            .map(|arch| {
+                if arch.number == bad.arch.number {
+                    bad.arch
+                } else {
+                    bad.arch.moved_to(arch.number)
+                }
+            })
             .map(|arch| Build { arch, ..bad.clone() })
             .collect();
         let others = bad.executor.siblings().into_iter();

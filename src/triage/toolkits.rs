@@ -2,7 +2,8 @@
 
 use super::{Cell, Range, Request, Row, Table};
 use crate::output::remark;
-use crate::toolkit::wheels::{self, numbers};
+use crate::ptx::Arch;
+use crate::toolkit::releases::{self, numbers};
 use crate::toolkit::{self, Toolkit};
 use anyhow::Result;
 use rayon::prelude::*;
@@ -12,7 +13,7 @@ type Tried = BTreeMap<Vec<u32>, (String, Cell)>;
 
 pub fn survey(
     request: &Request,
-    own: &Toolkit,
+    (own, arch): (&Toolkit, Option<Arch>),
     trial: impl Fn(&Toolkit) -> Result<Cell> + Sync,
 ) -> Result<(Table, Range)> {
     let mut toolkits = vec![own.clone()];
@@ -27,13 +28,23 @@ pub fn survey(
     let own = numbers(&own.version);
     if request.bisects_toolkits {
         let (mut older, mut newer): (Vec<_>, Vec<_>) =
-            wheels::releases()?.into_iter().partition(|release| numbers(release) < own);
+            releases::available()?.into_iter().partition(|release| numbers(release) < own);
+        older.retain(|release| {
+            arch.is_none_or(|arch| numbers(release)[..] >= arch.first_release()[..])
+        });
         older.reverse();
         newer.retain(|release| numbers(release) != own);
         for releases in [older, newer] {
             bisect(releases, &mut tried, |release| {
                 remark!("trying CUDA {release}");
-                trial(&wheels::install(release)?)
+                match releases::install(release) {
+                    Ok(toolkit) => trial(&toolkit),
+                    Err(error) => {
+                        crate::process::stop_if_interrupted()?;
+                        remark!("note: {error:#}");
+                        Ok(Cell::NotRun("it could not be installed".into()))
+                    }
+                }
             })?;
         }
     }

@@ -229,7 +229,7 @@ fn explore(
 ) -> Inquiry<()> {
     let (lab, bad) = (request.lab, &comparison.bad);
     let survey = || {
-        toolkits::survey(request, &bad.toolkit, |toolkit| {
+        toolkits::survey(request, (&bad.toolkit, Some(bad.arch)), |toolkit| {
             trial.run(&Build { toolkit: toolkit.clone(), ..bad.clone() }, case)
         })
     };
@@ -262,9 +262,7 @@ fn explore(
             Some(false) => Cell::Wrong(format!("see {}.log", log.tool)),
             None => Cell::NotRun("it did not finish".into()),
         };
-        diagnosis
-            .checks
-            .extend((cell == Cell::Right).then(|| format!("compute-sanitizer's {}", log.tool)));
+        diagnosis.checks.extend((cell == Cell::Right).then(|| log.as_check()));
         rows.push(Row { what: log.tool.into(), cell, note: "on the optimised build".into() });
         diagnosis.logs.push((format!("{}.log", log.tool), log.text));
     }

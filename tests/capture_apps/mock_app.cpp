@@ -48,6 +48,9 @@ int main(int, char** argv) {
     scale[0] = 2;
     scale[1] = 3;
 
+    // Launches after a graph that failed are recorded like any other.
+    mock::other_call("cuStreamBeginCapture_v2");
+    mock::other_call("cuStreamEndCapture", CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     mock::launch({"clear", {8}}, 2, {&out}, [&] { out[0] = out[1] = 0; });
     for (const long column : {1, 100000}) {
         job.column = column;

@@ -19,8 +19,7 @@ std::map<CUdeviceptr, size_t> allocations;
 std::map<std::string, std::pair<void*, size_t>> variables;
 
 void call(const char* function, const void* parameters, const char* symbol,
-          const std::function<void()>& body) {
-    const CUresult result = CUDA_SUCCESS;
+          const std::function<void()>& body, CUresult result = CUDA_SUCCESS) {
     cupti::Call data = {cupti::kEnter, function, parameters, &result, symbol};
     if (callback) callback(nullptr, cupti::kDriverApi, 0, &data);
     body();
@@ -60,8 +59,8 @@ void mock::launch(const Kernel& kernel, unsigned threads, std::vector<void*> arg
     call("cuLaunchKernel", &parameters, kernel.symbol, effect);
 }
 
-void mock::other_call(const char* function) {
-    call(function, nullptr, nullptr, [] {});
+void mock::other_call(const char* function, CUresult result) {
+    call(function, nullptr, nullptr, [] {}, result);
 }
 
 CUresult cuInit(unsigned) {

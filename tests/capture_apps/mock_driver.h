@@ -18,6 +18,6 @@ void* variable(const char* name, size_t size);
 void load(const std::string& cubin);
 void launch(const Kernel&, unsigned threads, std::vector<void*> arguments,
             const std::function<void()>& effect);
-void other_call(const char* function);
+void other_call(const char* function, CUresult result = CUDA_SUCCESS);
 
 }  // namespace mock

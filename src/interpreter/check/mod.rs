@@ -18,6 +18,7 @@ pub use shadow::{Note, Shadow, Value, flow};
 
 use super::program::{NO_SITE, Program, SiteId};
 use super::{Liberty, limits};
+use crate::execution::LaunchError;
 use crate::execution::{Finding, Kind, Outcome, Site};
 use crate::ptx;
 use history::Manner;
@@ -122,7 +123,12 @@ impl Report<'_> {
     /// Adds a finding that ends the run.
     pub fn fault(&mut self, kind: Kind, sites: [SiteId; 2], detail: String) -> Outcome {
         let place = self.program.sites_of(sites).first().map(|site| format!("{site}: "));
-        let outcome = Outcome::Faulted(place.unwrap_or_default() + &detail);
+        let error = match kind {
+            Kind::OutOfBounds => LaunchError::IllegalAddress,
+            Kind::Misaligned => LaunchError::MisalignedAddress,
+            _ => LaunchError::Other,
+        };
+        let outcome = Outcome::Faulted(error, place.unwrap_or_default() + &detail);
         self.add(kind, sites, |_| detail);
         outcome
     }

@@ -5,7 +5,7 @@ use super::region::Region;
 use super::step::Core;
 use super::word::byte_mask;
 use super::{Running, Word, refused};
-use crate::execution::{DEFAULT_HEAP_BYTES, Kind};
+use crate::execution::{Kind, LaunchError, Outcome};
 use crate::interpreter::address::{self, Target};
 use crate::interpreter::check::{Object, Shadow, Value};
 use crate::interpreter::limits;
@@ -21,7 +21,11 @@ impl<W: Word> Core<'_, '_, W> {
             Builtin::Printf => Some(self.printf(first, second)?),
             Builtin::AssertFail => {
                 let deed = format!("fails the assertion `{}`", self.string(first, usize::MAX)?);
-                return Err(self.fault(Kind::Trap, &deed));
+                let mut outcome = self.fault(Kind::Trap, &deed);
+                if let Outcome::Faulted(error, _) = &mut *outcome {
+                    *error = LaunchError::Assert;
+                }
+                return Err(outcome);
             }
             Builtin::Malloc => Some(self.malloc(first)?),
             Builtin::Free => self.free(first).map(|()| None)?,
@@ -98,7 +102,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn malloc(&mut self, size: u64) -> Running<u64> {
         let machine = &mut *self.machine;
-        let heap = machine.plan.heap_bytes.unwrap_or(DEFAULT_HEAP_BYTES).min(limits::GLOBAL_BYTES);
+        let heap = machine.plan.room.heap().min(limits::GLOBAL_BYTES);
         if size == 0 || size > heap.saturating_sub(machine.heap_bytes) {
             return Ok(0);
         }
