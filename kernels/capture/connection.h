@@ -18,6 +18,7 @@ enum class Tell : uint64_t {
     NvrtcCubinSize,
     NvrtcCubin,
     NvrtcPtx,
+    Ptx,
 };
 
 // Closed from the start if `reduce` is not there: the application then runs as it would alone.

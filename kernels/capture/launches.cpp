@@ -192,6 +192,18 @@ void on_other_call(const char* function, CUresult result) {
     }
 }
 
+// The text that a call hands to the driver's own ptxas, or null.
+const char* ptx_of(const cupti::Call& call) {
+    const auto* words = static_cast<const char* const*>(call.parameters);
+    if (!words) return nullptr;
+    if (starts_with(call.function, "cuLinkAddData")) {
+        return CUjitInputType(word(words[1])) == CU_JIT_INPUT_PTX ? words[2] : nullptr;
+    }
+    const bool loads = starts_with(call.function, "cuModuleLoadData") || starts_with(call.function, "cuLibraryLoadData");
+    // A cubin or a fat binary begins with a number that no text does.
+    return loads && words[1] && words[1][0] && strchr("/.\n\t ", words[1][0]) ? words[1] : nullptr;
+}
+
 void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
     if (!state) return;
     if (domain == cupti::kResource) {
@@ -209,6 +221,10 @@ void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
         on_launch(call);
     } else if (call.site == cupti::kExit && !is_recording) {
         on_other_call(call.function, *call.result);
+        if (const char* ptx = *call.result == CUDA_SUCCESS ? ptx_of(call) : nullptr) {
+            const std::lock_guard<std::mutex> guard(state->launching);
+            tell(Tell::Ptx, ptx);
+        }
     }
     is_in_hook = false;
 }

@@ -161,7 +161,7 @@ impl Attempt {
         let path = match status {
             Status::SourceFault => entry.base.join(&entry.file),
             Status::Reduced | Status::Partial => {
-                let names = [entry.file.file_name()?, "kernel.cu".as_ref()];
+                let names = [entry.file.file_name()?, "kernel.cu".as_ref(), "kernel.ptx".as_ref()];
                 let paths = names.map(|name| self.results.join("reduced").join(name));
                 paths.into_iter().find(|path| path.exists())?
             }

@@ -91,7 +91,11 @@ pub fn entries(input: &Path, given: &Settings) -> Result<Vec<Entry>> {
     } else {
         (in_manifest(input, &given.anchored(&here))?, here.join(input).with_file_name(""))
     };
-    ensure!(!cases.is_empty(), "there is no .cu file or [[case]] in {}", input.display());
+    ensure!(
+        !cases.is_empty(),
+        "there is no .cu file, .ptx file or [[case]] in {}",
+        input.display()
+    );
     let mut taken = HashSet::new();
     let entry = |(index, case): (usize, Settings)| {
         let file = case.file.with_context(|| format!("case {} has no `file`", index + 1))?;
@@ -122,7 +126,12 @@ fn in_manifest(path: &Path, given: &Settings) -> Result<Vec<Settings>> {
     Ok(manifest.case.into_iter().map(|case| case.over(&defaults)).collect())
 }
 
-/// Every `.cu` file at any depth, but for hidden ones and our own results.
+/// PTX beside the CUDA source of its name was most likely made of that.
+fn is_a_by_product(path: &Path) -> bool {
+    !crate::language::of(path).has_front_end() && path.with_extension("cu").exists()
+}
+
+/// Every source at any depth, but for hidden ones and our own results.
 fn in_folder(folder: &Path, given: &Settings) -> Result<Vec<Settings>> {
     let listed = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let mut listed = listed.with_context(|| format!("cannot read {}", folder.display()))?;
@@ -132,7 +141,7 @@ fn in_folder(folder: &Path, given: &Settings) -> Result<Vec<Settings>> {
     for entry in listed {
         let path = entry.path();
         if !entry.file_type()?.is_dir() {
-            let is_source = path.extension().is_some_and(|ending| ending == "cu");
+            let is_source = crate::language::is_claimed(&path) && !is_a_by_product(&path);
             cases.extend(is_source.then(|| Settings { file: Some(path), ..given.clone() }));
         } else if ![job::STATE_FILE, super::folder::MARK].iter().any(|it| path.join(it).exists()) {
             cases.extend(in_folder(&path, given)?);

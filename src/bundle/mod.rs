@@ -1,5 +1,6 @@
 //! The output folder's files, and the archive that may leave the building.
 
+mod driver_program;
 mod pages;
 mod report;
 mod repro;
@@ -21,7 +22,13 @@ use pages::Exhibits;
 use std::path::Path;
 use std::time::Instant;
 
-const FILES: [&str; 7] = [
+/// The files of a bundle for PTX, each with its name in the bundle of the CUDA source that it came from.
+pub const SECOND_STAGE: [(&str, &str); 3] =
+    [("repro.ptx", "repro.ptx"), ("repro.cpp", "repro.cpp"), ("run.sh", "run-ptx.sh")];
+const FILES: [&str; 10] = [
+    "repro.ptx",
+    "repro.cpp",
+    "run-ptx.sh",
     "report.json",
     "repro.cu",
     "run.sh",
@@ -105,12 +112,15 @@ pub fn write(
     };
     // With no comment of the user's, whatever the oracle made of them.
     let case = Case { is_verbatim: false, ..case.clone() };
-    let repro = if case.setup.launches.is_empty() {
+    let is_cuda = case.language.has_front_end();
+    let repro = if case.setup.launches.is_empty() || !is_cuda {
         case.text()
     } else {
         repro::source(&case, diagnosis.difference.as_ref(), diagnosis.slack)
     };
-    if let Fault::WrongAnswer(comparison) = fault {
+    if let Fault::WrongAnswer(comparison) = fault
+        && is_cuda
+    {
         confirm(lab, comparison, &case, &repro)
             .inspect_err(|_| drop(files::write(&folder.join("repro.cu"), &repro)))?;
     }
@@ -125,15 +135,26 @@ pub fn write(
     let (markdown, html) = pages::pages(
         report,
         &diagnosis,
-        &Exhibits { repro: &repro, commands: &script.commands, card },
+        &Exhibits {
+            repro: &repro,
+            repro_name: repro_name(&case),
+            commands: &script.commands,
+            card,
+        },
     )?;
 
     let mut texts = vec![
-        ("repro.cu".to_owned(), repro),
+        (repro_name(&case).to_owned(), repro),
         ("run.sh".into(), script.text),
         ("REPORT.md".into(), markdown),
         ("report.html".into(), html),
     ];
+    if !is_cuda && !case.setup.launches.is_empty() {
+        let program =
+            driver_program::source(&case, diagnosis.difference.as_ref(), diagnosis.slack)?;
+        texts.push(("repro.cpp".into(), program));
+    }
+    texts.extend(diagnosis.attachments);
     for listing in diagnosis.listings.into_iter().filter(|listing| !listing.good.is_empty()) {
         let language = listing.language;
         texts.extend([
@@ -159,13 +180,17 @@ pub fn write(
     report.write_json(folder)
 }
 
+fn repro_name(case: &Case) -> &'static str {
+    if case.language.has_front_end() { "repro.cu" } else { "repro.ptx" }
+}
+
 fn write_patch(folder: &Path, diagnosis: &Diagnosis) -> Result<()> {
     let patch = diagnosis.workaround.as_ref().and_then(|cure| cure.patch.as_ref());
     patch.map_or(Ok(()), |patch| files::write(&folder.join("workaround.patch"), patch))
 }
 
 fn mode(name: &str) -> u32 {
-    if name == "run.sh" { 0o755 } else { 0o644 }
+    if name.ends_with(".sh") { 0o755 } else { 0o644 }
 }
 
 fn link(lab: &Lab, bad: &Build, case: &Case, repro: &str) -> Result<Compiled<()>> {
@@ -177,6 +202,7 @@ fn link(lab: &Lab, bad: &Build, case: &Case, repro: &str) -> Result<Compiled<()>
 /// Puts the slow builds of `write` in the cache, while triage is still at work.
 pub fn build_ahead(lab: &Lab, fault: Fault, case: &Case) {
     if let Fault::WrongAnswer(comparison) = fault
+        && case.language.has_front_end()
         && crate::process::has_spare_threads()
         && let Ok(seen) = comparison.sight(lab, case)
     {

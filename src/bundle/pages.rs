@@ -16,6 +16,7 @@ const PLOT: (f64, f64) = (560.0, 160.0);
 #[derive(Default)]
 pub struct Exhibits<'a> {
     pub repro: &'a str,
+    pub repro_name: &'a str,
     pub commands: &'a [String],
     pub card: Option<&'a Card>,
 }
@@ -44,6 +45,8 @@ pub fn pages(
             None => "Workaround",
         },
         "repro": exhibits.repro,
+        "repro_name": exhibits.repro_name,
+        "reduced_ptx": diagnosis.attachments.first().map(|(_, text)| text),
         "fence": "`".repeat(longest_ticks.max(2) + 1),
         "commands": exhibits.commands,
         "values": diagnosis.difference.as_ref().map(expected_and_actual),

@@ -20,7 +20,7 @@ struct Harness<'a> {
 }
 
 /// Halves are handled as their bits: the harness includes no CUDA header.
-fn c_type(element: Scalar) -> &'static str {
+pub fn c_type(element: Scalar) -> &'static str {
     use Scalar::*;
     match element {
         I8 => "signed char",
@@ -36,7 +36,7 @@ fn c_type(element: Scalar) -> &'static str {
     }
 }
 
-fn literal(element: Scalar, bits: u64) -> String {
+pub fn literal(element: Scalar, bits: u64) -> String {
     let (value, suffix) =
         (element.decode(bits).real(), if element == Scalar::F32 { "f" } else { "" });
     match element {
@@ -153,28 +153,10 @@ impl<'a> Harness<'a> {
         self.names.insert(name, variable);
     }
 
-    /// The type and the initialiser of a host copy of an argument.
-    fn value(&self, arg: &Arg) -> (String, String) {
-        match arg {
-            Arg::Pointer(to) => ("void*".into(), self.address(to)),
-            Arg::Value(scalar, bits) => (c_type(*scalar).into(), literal(*scalar, *bits)),
-            Arg::Struct(members) => {
-                let (types, values): (Vec<_>, Vec<_>) =
-                    members.iter().map(|member| self.value(member)).unzip();
-                let fields: String = types
-                    .iter()
-                    .enumerate()
-                    .map(|(index, kind)| format!("{kind} m{index};"))
-                    .collect();
-                (format!("struct {{ {fields} }}"), format!("{{{}}}", values.join(", ")))
-            }
-        }
-    }
-
     fn launch(&mut self, launch: &crate::case::Launch) {
         let mut addresses = Vec::new();
         for arg in &launch.args {
-            let (kind, value) = self.value(arg);
+            let (kind, value) = value(arg, "void*", &|to| self.address(to));
             let name = if self.names.values().any(|name| *name == value) {
                 value.clone()
             } else {
@@ -220,23 +202,43 @@ impl<'a> Harness<'a> {
                 if wrong.index == 0 { holder } else { format!("{holder} + {}", wrong.index) };
             self.line(&format!("{kind} got, want = {want};"));
             self.line(&format!("cudaMemcpy(&got, {place}, sizeof got, cudaMemcpyDeviceToHost);"));
-            let expected = element.decode(wrong.expected).real();
-            let (test, form) = match element {
-                Scalar::F32 | Scalar::F64 if expected.is_nan() => ("got == got".into(), "%a"),
-                Scalar::F32 | Scalar::F64 if expected.is_finite() && slack > 0.0 => {
-                    (format!("!(fabs(got - want) <= {slack:.1e})"), "%a")
-                }
-                Scalar::F32 | Scalar::F64 => ("got != want".into(), "%a"),
-                Scalar::F16 | Scalar::Bf16 => ("abs(got - want) > 2".into(), "%#x"),
-                Scalar::I64 => ("got != want".into(), "%lld"),
-                Scalar::U64 => ("got != want".into(), "%llu"),
-                Scalar::U32 => ("got != want".into(), "%u"),
-                _ => ("got != want".into(), "%d"),
-            };
-            self.line(&format!(
-                "if ({test}) return printf(\"got {form}, want {form}\\n\", got, want), 1;"
-            ));
+            self.line(&comparison(element, wrong.expected, slack));
         }
         self.line("puts(\"ok\");");
+    }
+}
+
+/// The statement that ends `main` if `got` is not `want`.
+pub fn comparison(element: Scalar, expected: u64, slack: f64) -> String {
+    let expected = element.decode(expected).real();
+    let (test, form) = match element {
+        Scalar::F32 | Scalar::F64 if expected.is_nan() => ("got == got".into(), "%a"),
+        Scalar::F32 | Scalar::F64 if expected.is_finite() && slack > 0.0 => {
+            (format!("!(fabs(got - want) <= {slack:.1e})"), "%a")
+        }
+        Scalar::F32 | Scalar::F64 => ("got != want".into(), "%a"),
+        Scalar::F16 | Scalar::Bf16 => ("abs(got - want) > 2".into(), "%#x"),
+        Scalar::I64 => ("got != want".into(), "%lld"),
+        Scalar::U64 => ("got != want".into(), "%llu"),
+        Scalar::U32 => ("got != want".into(), "%u"),
+        _ => ("got != want".into(), "%d"),
+    };
+    format!("if ({test}) return printf(\"got {form}, want {form}\\n\", got, want), 1;")
+}
+
+/// The type and the initialiser of a host copy of an argument.
+pub fn value(arg: &Arg, pointer: &str, address: &dyn Fn(&Address) -> String) -> (String, String) {
+    match arg {
+        Arg::Pointer(to) => (pointer.into(), address(to)),
+        Arg::Value(scalar, bits) => (c_type(*scalar).into(), literal(*scalar, *bits)),
+        Arg::Struct(members) => {
+            let (types, values): (Vec<_>, Vec<_>) =
+                members.iter().map(|it| value(it, pointer, address)).unzip();
+            let fields = types.iter().enumerate().map(|(index, kind)| format!("{kind} m{index};"));
+            (
+                format!("struct {{ {} }}", String::from_iter(fields)),
+                format!("{{{}}}", values.join(", ")),
+            )
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::render;
 use crate::case::Case;
-use crate::experiment::{BUILD_FUNCTION, Build, Comparison, Fault};
+use crate::experiment::{BUILD_FUNCTION, Build, Comparison, Crash, Fault};
 use anyhow::Result;
 use serde_json::json;
 
@@ -30,12 +30,21 @@ fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
 
 pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
     match fault {
+        Fault::WrongAnswer(comparison) if !case.language.has_front_end() => {
+            wrong_ptx(comparison, case, is_flaky)
+        }
         Fault::WrongAnswer(comparison) => wrong_answer(comparison, case, None, is_flaky),
         Fault::WholeProgram(comparison, arguments) => {
             wrong_answer(comparison, case, Some(arguments), is_flaky)
         }
         Fault::Crash(crash) => {
-            let flags = quoted(crash.arguments(case).into_iter().chain(["-c".into()]));
+            let flags = quoted(
+                crash
+                    .arguments(case)?
+                    .into_iter()
+                    .chain(case.language.has_front_end().then(|| "-c".into())),
+            );
+            let (program, file) = (Crash::program(case), super::repro_name(case));
             // A signature has `#` where the numbers were.
             let message = crash
                 .signature
@@ -53,10 +62,10 @@ pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
                 ),
             };
             let seconds = crash.hang_after.map_or(600.0, |limit| limit.as_secs_f64());
-            let values = json!({ "version": crash.toolkit.version, "flags": flags, "test": test, "seconds": seconds });
+            let values = json!({ "version": crash.toolkit.version, "flags": flags, "test": test, "seconds": seconds, "program": program, "file": file });
             let text =
                 render("run.sh", include_str!("../../kernels/repro/crash.sh.jinja"), &values)?;
-            Ok(RunScript { text, commands: vec![format!("nvcc {flags} repro.cu")] })
+            Ok(RunScript { text, commands: vec![format!("{program} {flags} {file}")] })
         }
         Fault::Hazard(_) | Fault::Unexplained { .. } => {
             let file = quoted([format!("reduced/{}", case.name)]);
@@ -111,4 +120,21 @@ fn wrong_answer(
         text,
         commands: vec![command(&comparison.good, "good"), command(&comparison.bad, "bad")],
     })
+}
+
+fn wrong_ptx(comparison: &Comparison, case: &Case, is_flaky: bool) -> Result<RunScript> {
+    let mut commands = vec!["c++ repro.cpp -l:libcuda.so.1 -o repro".to_owned()];
+    let mut build = |build: &Build, name: &str| -> Result<_> {
+        let (arch, version) = (build.arch.to_string(), &build.toolkit.version);
+        let options = build.toolkit.ptxas_options(build.arch, &build.all_flags(case))?;
+        let options = quoted([format!("-arch={arch}")].iter().chain(&options));
+        commands.push(format!(
+            "ptxas {options} repro.ptx -o {name}.cubin && ./repro {name}.cubin  # CUDA {version}"
+        ));
+        Ok(json!({ "version": version, "arch": arch, "options": options }))
+    };
+    let (good, bad) = (build(&comparison.good, "good")?, build(&comparison.bad, "bad")?);
+    let values = json!({ "good": good, "bad": bad, "runs": if is_flaky { FLAKY_RUNS } else { 1 } });
+    let text = render("run.sh", include_str!("../../kernels/repro/wrong-ptx.sh.jinja"), &values)?;
+    Ok(RunScript { text, commands })
 }

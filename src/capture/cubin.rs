@@ -8,6 +8,10 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 pub struct Cubin {
     pub kernels: Vec<String>,
     pub variables: Vec<Variable>,
+    /// Of each kernel's machine code, in their order. It tells two builds of one name apart.
+    pub hashes: Vec<blake3::Hash>,
+    /// The copy that ptxas keeps for line information, which has no comments and no `.loc`.
+    pub ptx: Option<String>,
 }
 
 pub struct Variable {
@@ -27,6 +31,7 @@ impl Cubin {
             let is_writable = match section.name() {
                 _ if symbol.elf_symbol().st_type() == elf::STT_FUNC => {
                     cubin.kernels.push(name.to_owned());
+                    cubin.hashes.push(blake3::hash(section.data().unwrap_or_default()));
                     continue;
                 }
                 _ if symbol.size() == 0 => continue,
@@ -39,7 +44,13 @@ impl Cubin {
             let initial = initial.filter(|_| has_data).unwrap_or_default().to_vec();
             cubin.variables.push(Variable { symbol: name.to_owned(), is_writable, initial });
         }
+        let ptx = file.section_by_name(".nv_debug_ptx_txt").and_then(|section| section.data().ok());
+        cubin.ptx = ptx.map(|lines| String::from_utf8_lossy(lines).replace('\0', "\n"));
         Some(cubin)
+    }
+
+    pub fn hash_of(&self, kernel: &str) -> Option<blake3::Hash> {
+        Some(self.hashes[self.kernels.iter().position(|it| it == kernel)?])
     }
 }
 

@@ -39,6 +39,12 @@ pub struct Entry {
     /// What NVRTC built the kernel from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The kernel's PTX, where it has no saved source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ptx: Option<String>,
+    /// The ptxas that assembled that, on the machine of the capture. It is only ever shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ptxas: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

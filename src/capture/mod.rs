@@ -5,6 +5,7 @@ mod hooks;
 pub mod manifest;
 mod nvrtc;
 pub mod pool;
+mod ptx;
 mod remote;
 mod serve;
 mod store;

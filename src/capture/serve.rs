@@ -4,6 +4,7 @@ use super::Options;
 use super::cubin::Cubin;
 use super::manifest::{self, Ending, Entry, Manifest};
 use super::nvrtc::NvrtcPrograms;
+use super::ptx::{Finder, Wanted};
 use super::remote::{self, Remote};
 use super::store::Store;
 use crate::cache;
@@ -33,6 +34,7 @@ const NVRTC_COMPILED: u64 = 7;
 const NVRTC_CUBIN_SIZE: u64 = 8;
 const NVRTC_CUBIN: u64 = 9;
 const NVRTC_PTX: u64 = 10;
+const PTX: u64 = 11;
 
 /// What all of the application's processes share.
 pub struct Session<'a> {
@@ -40,6 +42,7 @@ pub struct Session<'a> {
     store: Option<Store>,
     manifest: Manifest,
     programs: NvrtcPrograms,
+    modules: Finder,
     /// C++ names by symbol.
     names: HashMap<String, String>,
     launched: usize,
@@ -103,6 +106,7 @@ impl<'a> Session<'a> {
             store,
             manifest,
             programs,
+            modules: Finder::default(),
             names,
             launched,
             matched,
@@ -135,6 +139,9 @@ impl<'a> Session<'a> {
             [AFTER, error, was_refused, ..] => self.after(process, error, was_refused != 0),
             [TROUBLE, text, ..] => channel.read_c_string(text).map(|text| self.troubles.push(text)),
             [OMISSION, text, ..] => channel.read_c_string(text).map(|text| self.omit(text)),
+            [PTX, text, ..] => {
+                channel.read_c_string(text).map(|text| self.modules.loaded.push(text))
+            }
             [MODULE, cubin, size, ..] => {
                 channel.read(cubin, size).map(|bytes| process.cubins.extend(Cubin::read(&bytes)))
             }
@@ -222,7 +229,13 @@ impl<'a> Session<'a> {
         let launch_file = format!("{number:04}.launch.toml");
         store.save_setup(&launch_file, &setup)?;
         let source = self.programs.defining(&symbol);
+        let wanted =
+            Wanted { symbol: &symbol, cubin, maps: &maps, architecture: architecture as u32 };
+        let found = source.is_none().then(|| self.modules.find(&wanted)).flatten();
+        let ptx = found.as_ref().map(|it| store.save_ptx(&setup.launches[0].kernel, &it.text));
         self.manifest.launches.push(Entry {
+            ptx: ptx.transpose()?.flatten(),
+            ptxas: found.and_then(|it| Some(it.ptxas?.to_string_lossy().into_owned())),
             number,
             kernel: setup.launches[0].kernel.clone(),
             card,

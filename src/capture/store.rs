@@ -18,6 +18,8 @@ pub struct Store {
     data_files: HashSet<String>,
     /// By the program's index: its path, and its entry in `compile_commands.json`.
     sources: IndexMap<usize, (String, serde_json::Value)>,
+    /// The path of each module of PTX, by its text.
+    modules: IndexMap<blake3::Hash, String>,
 }
 
 impl Store {
@@ -28,8 +30,8 @@ impl Store {
             false => "is not an empty folder",
         };
         ensure!(is_empty, "{} {what}; remove it, or name another with -o", folder.display());
-        let (data_files, sources) = Default::default();
-        Ok(Self { folder: folder.to_owned(), room: size_limit, data_files, sources })
+        let (data_files, sources, modules) = Default::default();
+        Ok(Self { folder: folder.to_owned(), room: size_limit, data_files, sources, modules })
     }
 
     pub fn save_setup(&mut self, name: &str, setup: &Setup) -> Result<()> {
@@ -47,6 +49,24 @@ impl Store {
             self.data_files.insert(name);
         }
         files::write(&self.folder.join(name), text)
+    }
+
+    /// The module's path in the folder, unless there is no room for it.
+    pub fn save_ptx(&mut self, kernel: &str, text: &str) -> Result<Option<String>> {
+        let hash = blake3::hash(text.as_bytes());
+        if !self.modules.contains_key(&hash) && text.len() as u64 <= self.room {
+            let is_plain =
+                kernel.len() < 64 && kernel.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let path = format!(
+                "ptx/{}/{}.ptx",
+                self.modules.len() + 1,
+                if is_plain { kernel } else { "kernel" }
+            );
+            files::write(&self.folder.join(&path), text)?;
+            self.room -= text.len() as u64;
+            self.modules.insert(hash, path);
+        }
+        Ok(self.modules.get(&hash).cloned())
     }
 
     /// The source's path in the folder.

@@ -9,15 +9,39 @@ use crate::toolkit::{Compiled, Toolkit, Unit};
 use anyhow::Result;
 use std::path::Path;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// Afresh, for people.
+    Tidy,
+    /// With the user's own spaces and comments.
+    Verbatim,
+    /// For a build, so that what is said of a line is said of the user's.
+    Located,
+}
+
 pub trait Language: std::fmt::Debug + Send + Sync {
     /// Whether an input of this name is written in it.
     fn claims(&self, file: &Path) -> bool;
 
+    /// Whether a compiler makes PTX of it. If not it is PTX, and ptxas is all that can go wrong.
+    fn has_front_end(&self) -> bool;
+
+    /// Why a text is none of this language, in words that go on from the name of the file.
+    fn require_readable(&self, text: &str) -> Result<(), String>;
+
     /// Splits a text into tokens, which remember `label` as their file.
     fn read(&self, text: &str, label: &str) -> Source;
 
-    /// Lays a source out for people to read.
-    fn write(&self, source: &Source) -> String;
+    fn write(&self, source: &Source, layout: Layout) -> String;
+
+    /// The user's flags, as nvcc spells them.
+    fn flags(&self, given: &[String]) -> Vec<String>;
+
+    /// The flag that turns optimisation off.
+    fn unoptimising_flag(&self) -> &'static str;
+
+    /// The result under other names, the best first. Anonymous ones tell nothing of the user's.
+    fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case>;
 
     /// Whether the parser finds no error. It is far cheaper than a compile.
     fn parses(&self, source: &Source) -> bool;

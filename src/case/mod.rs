@@ -11,7 +11,7 @@ mod setup;
 mod size;
 
 pub use edit::Edit;
-pub use language::Language;
+pub use language::{Language, Layout};
 pub use origins::Origins;
 pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
@@ -62,7 +62,17 @@ impl Case {
 
     /// The source as it is handed to people, and to their scripts.
     pub fn text(&self) -> String {
-        if self.is_verbatim { self.source.verbatim() } else { self.language.write(&self.source) }
+        self.written(Layout::Tidy)
+    }
+
+    fn written(&self, layout: Layout) -> String {
+        self.language.write(&self.source, if self.is_verbatim { Layout::Verbatim } else { layout })
+    }
+
+    /// What the analyses of C++ get to see, which in another language is nothing.
+    pub fn cpp(&self) -> &Source {
+        static NONE: Source = Source { tokens: Vec::new() };
+        if self.language.has_front_end() { &self.source } else { &NONE }
     }
 
     /// The same case as read back from `text`, so that line numbers are those of the result.
@@ -71,12 +81,11 @@ impl Case {
     }
 
     pub fn unit(&self, arch: Arch, flags: Vec<String>) -> Unit {
-        let (name, text) = (source::label(&self.name), self.source.located());
+        let (name, text) = (source::label(&self.name), self.written(Layout::Located));
         Unit { name, text, symbols: self.setup.symbols(), arch, flags }
     }
 
     pub fn key(&self) -> Key {
-        let text = if self.is_verbatim { self.source.verbatim() } else { self.source.located() };
-        cache::key(&(&self.name, text, &self.flags, &self.setup))
+        cache::key(&(&self.name, self.written(Layout::Located), &self.flags, &self.setup))
     }
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 #[derive(Args)]
 pub struct Batch {
-    /// A folder of .cu files, or a TOML manifest of cases
+    /// A folder of .cu and .ptx files, or a TOML manifest of cases
     #[arg(value_name = "DIR|MANIFEST")]
     input: PathBuf,
     /// Flags for nvcc, for every case

@@ -113,7 +113,7 @@ fn list(manifest: &Manifest, pattern: Option<&Regex>) {
 fn summarise(manifest: &Manifest, folder: &Path) {
     let all = counted(manifest.kernels.values().sum(), "launch", "launches");
     remark!("reduce: recorded {} of {all} in {}", manifest.launches.len(), folder.display());
-    let mut notes = IndexSet::new();
+    let (mut notes, mut commands) = (IndexSet::new(), IndexSet::new());
     for entry in &manifest.launches {
         let kernel = &entry.kernel;
         if let Ending::Failure(how) = &entry.ending {
@@ -121,6 +121,14 @@ fn summarise(manifest: &Manifest, folder: &Path) {
         }
         if let Some(source) = &entry.source {
             notes.insert(format!("NVRTC built `{kernel}` from {}", folder.join(source).display()));
+        }
+        if let Some(ptx) = &entry.ptx {
+            let (file, folder) =
+                (folder.join(ptx).display().to_string(), folder.display().to_string());
+            let oracle = format!("bad-on-sm{}", entry.architecture);
+            let mut words = vec!["reduce", &file, "--launch", &folder, "--oracle", &oracle];
+            words.extend(entry.ptxas.iter().flat_map(|path| ["--ptxas", path]));
+            commands.extend(shlex::try_join(words));
         }
         if !entry.cut.is_empty() {
             notes.insert(format!(
@@ -130,6 +138,10 @@ fn summarise(manifest: &Manifest, folder: &Path) {
     }
     for note in notes {
         remark!("reduce: {note}");
+    }
+    if !commands.is_empty() {
+        remark!("reduce: the PTX of kernels with no saved source is saved. To reduce it:");
+        commands.iter().for_each(|command| remark!("  {command}"));
     }
 }
 

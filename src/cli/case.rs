@@ -8,7 +8,7 @@ use crate::files;
 use crate::first_look::{self, Purpose};
 use crate::input::{self, Input};
 use crate::job::Job;
-use crate::oracle::{self, Question};
+use crate::oracle;
 use crate::output::{answer, remark};
 use crate::process;
 use crate::progress::Display;
@@ -65,7 +65,7 @@ pub struct Check {
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// A CUDA source with kernels in it
+    /// A CUDA source or PTX with kernels in it
     file: PathBuf,
     /// The toolkit whose preprocessor reads it
     #[arg(long, value_name = "DIR|VERSION")]
@@ -155,12 +155,13 @@ impl Triage {
             "the input lies in the output folder {}, where it could be written over; name another with -o",
             output.display()
         );
-        let question = Question::new(&self.oracle, &input.targets, input.toolkit.as_deref())?;
+        let question = first_look::question(&self.oracle, &input)?;
         let mut job = Job {
             lab: &lab,
             question,
             output,
             reduces: true,
+            explores: true,
             time_limit: None,
             anonymizes: false,
             bisects_toolkits: self.bisect_toolkits,
@@ -239,7 +240,12 @@ fn summarise(report: &Report, output: &Path) -> Result<()> {
     };
     report.advice.iter().try_for_each(|advice| answer!("{label:<9}{advice}{patch}{caveat}"))?;
     report.toolkits.fixed.iter().try_for_each(|version| answer!("fixed:   in CUDA {version}"))?;
-    answer!("files:   {} (REPORT.md, repro.cu, run.sh, bundle.tar.gz)", output.display())
+    let repros = ["repro.cu", "repro.ptx"].into_iter().filter(|name| output.join(name).exists());
+    answer!(
+        "files:   {} (REPORT.md, {}, run.sh, bundle.tar.gz)",
+        output.display(),
+        Vec::from_iter(repros).join(", ")
+    )
 }
 
 impl Check {
@@ -271,10 +277,8 @@ impl Check {
     fn ask(&self) -> Result<Result<(String, Vec<String>), Refusal>> {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
-        let (lab, mut question) = (
-            self.resources.lab()?,
-            Question::new(&self.oracle, &input.targets, input.toolkit.as_deref())?,
-        );
+        let (lab, mut question) =
+            (self.resources.lab()?, first_look::question(&self.oracle, &input)?);
         let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
         let answer = Answer::of(started.map(|started| (started.evidence, started.notes)))?;
         Ok(Refusal::unless_shown(answer, &input))

@@ -36,6 +36,8 @@ pub struct Diagnosis {
     pub listings: Vec<Listing>,
     /// Logs for the bundle, by file name.
     pub logs: Vec<(String, String)>,
+    /// Further files for it.
+    pub attachments: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

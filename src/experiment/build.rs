@@ -1,7 +1,7 @@
 //! One way to build and run a case: a toolkit, an architecture, flags and an executor.
 
 use crate::answer::{Early, Inquiry, Obstacle, unfit};
-use crate::case::Case;
+use crate::case::{Case, Language};
 use crate::execution::{Outcome, Plan};
 use crate::executor::{self, Code, Executor, Terms};
 use crate::lab::{Compiler, Lab};
@@ -36,6 +36,15 @@ impl Build {
         Self { flags: flags.collect(), ..self.clone() }
     }
 
+    pub fn unoptimised(&self, language: &dyn Language) -> Self {
+        let flag = language.unoptimising_flag();
+        self.with_flags(if self.flags.last().is_some_and(|last| last == flag) {
+            &[]
+        } else {
+            std::slice::from_ref(&flag)
+        })
+    }
+
     pub fn interpreted(&self) -> Self {
         Self { executor: executor::interpreter(), ..self.clone() }
     }
@@ -46,7 +55,7 @@ impl Build {
         if self.strict_floats {
             all = flags::strict_floats(&all);
         }
-        all = flags::overridden(&all, &self.flags);
+        all = case.language.flags(&flags::overridden(&all, &self.flags));
         if flags::is_debug(&all) { flags::unoptimised(&all) } else { all }
     }
 
@@ -77,8 +86,9 @@ impl Build {
             );
             return Obstacle::Unbuilt { advice, log: String::new() };
         }
+        let verb = if case.language.has_front_end() { "compile" } else { "assemble" };
         let advice = format!(
-            "{name} does not compile for {arch} with CUDA {version}. Give the flags that it \
+            "{name} does not {verb} for {arch} with CUDA {version}. Give the flags that it \
              needs after `--`, or use --oracle compiler-crash if the compiler is at fault."
         );
         Obstacle::Unbuilt { advice, log }

@@ -102,7 +102,7 @@ impl Comparison {
             self.good.interpreted().all_flags(case) == self.guard.build.all_flags(case);
         let serves = is_same_build
             && (!self.good.executor.witnesses(Witness::Ptxas)
-                || (depth == Depth::Screen && is_exact));
+                || (is_exact && (depth == Depth::Screen || !case.language.has_front_end())));
         if let Some(checked) = checked.clone().filter(|_| serves) {
             return Ok(checked);
         }
@@ -187,6 +187,16 @@ impl Comparison {
                     }
                     self.guard.require_valid(&exam)?;
                     lesser.list = self.guard.lesser_findings(&exam);
+                }
+                let is_witnessed =
+                    [&self.good, &self.bad].iter().any(|it| it.executor.is_native(it.arch));
+                if !case.language.has_front_end() && !is_witnessed {
+                    return unfit(format!(
+                        "the checker finds no fault in this PTX, but {} cannot show a fault of ptxas for {1}. \
+                         That needs an {1} card, here or with --run-on ssh:HOST",
+                        self.bad.describe(),
+                        self.bad.arch
+                    ));
                 }
                 Err(Early::DoesNotShow(Absence { why: self.why_not(&bad, &reference), lesser }))
             }

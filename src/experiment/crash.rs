@@ -10,6 +10,7 @@ use crate::{cache, files, process};
 use anyhow::{Result, bail};
 use regex::Regex;
 use serde::Serialize;
+use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -41,25 +42,36 @@ impl Crash {
         Self { toolkit, arch, ..self.clone() }
     }
 
-    /// nvcc's arguments but for the file and `-c`.
-    pub fn arguments(&self, case: &Case) -> Vec<String> {
-        case.flags.iter().cloned().chain(self.arch.map(Arch::flag)).collect()
+    pub fn program(case: &Case) -> &'static str {
+        if case.language.has_front_end() { "nvcc" } else { "ptxas" }
+    }
+
+    /// The program's arguments but for the file.
+    pub fn arguments(&self, case: &Case) -> Result<Vec<String>> {
+        let own = case.language.flags(&case.flags);
+        Ok(match self.arch.filter(|_| !case.language.has_front_end()) {
+            Some(arch) => {
+                [self.toolkit.ptxas_options(arch, &own)?, vec![format!("-arch={arch}")]].concat()
+            }
+            None => own.into_iter().chain(self.arch.map(Arch::flag)).collect(),
+        })
     }
 
     pub fn compile(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<Failure> {
-        let (text, arguments) = (case.text(), self.arguments(case));
+        let (text, arguments) = (case.text(), self.arguments(case)?);
         let run = || {
             lab.counters.compiles.fetch_add(1, Relaxed);
             let (folder, name) = (files::scratch()?, crate::source::label(&case.name));
             std::fs::write(folder.path().join(&name), &text)?;
-            std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
-            let mut nvcc = self.toolkit.nvcc(folder.path());
-            nvcc.args(&arguments)
-                .args(if is_lean { &LEAN[..] } else { &["-c"] })
-                .args(["-v", "-x", "cu"])
-                .arg(format!("./{name}"));
-            let run = process::run(&mut nvcc, self.hang_after.unwrap_or(CRASH_LIMIT))?;
-            let failure = Failure::read(&run);
+            let mut command = Command::new(self.toolkit.ptxas_path());
+            if case.language.has_front_end() {
+                std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
+                command = self.toolkit.nvcc(folder.path());
+                command.args(if is_lean { &LEAN[..] } else { &["-c"] }).args(["-v", "-x", "cu"]);
+            }
+            command.current_dir(&folder).args(&arguments).arg(format!("./{name}"));
+            let run = process::run(&mut command, self.hang_after.unwrap_or(CRASH_LIMIT))?;
+            let failure = Failure::read(&run, Self::program(case));
             let is_killed =
                 failure.signature.as_ref().is_some_and(|signature| signature.signal == Some(9));
             if self.hang_after.is_none() && (run.status.is_none() || is_killed) {
@@ -118,7 +130,7 @@ impl Crash {
                 let folder = files::scratch()?;
                 std::fs::write(folder.path().join("unit.cpp"), &text)?;
                 std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
-                let mut compiler = std::process::Command::new(flags::host_compiler(&case.flags));
+                let mut compiler = Command::new(flags::host_compiler(&case.flags));
                 compiler.current_dir(&folder).args(&passed).args([
                     "-fsyntax-only",
                     "-Werror=return-type",

@@ -46,6 +46,8 @@ pub enum Doubt {
     Unchecked,
     /// It cannot run the optimised PTX.
     UnknownStage,
+    /// PTX is wrong at `ptxas -O0` too.
+    Unconfirmed,
     /// The fault shows only on a card that is not the target.
     ForeignCard,
     /// The oracle is one that has no guard.
@@ -188,6 +190,7 @@ impl fmt::Display for Doubt {
             Self::Rounding => "the difference may be mere rounding",
             Self::Unchecked => "the interpreter cannot check it",
             Self::UnknownStage => "the interpreter cannot run its optimised PTX",
+            Self::Unconfirmed => "the unoptimised cubin is wrong too, and only the interpreter says what is right",
             Self::ForeignCard => "the card is not the target",
             Self::Unguarded => "nothing checked that it is a valid program",
             Self::OrdinaryError => "the compiler's message is an ordinary error",

@@ -103,10 +103,6 @@ impl Hazard {
 }
 
 impl Guard {
-    pub fn new(like: &Build, waivers: &[Waiver]) -> Self {
-        Self { build: like.interpreted().with_flags(&["-G"]), waivers: waivers.to_vec() }
-    }
-
     /// For a result that has passed under the waivers, and whose lines are about to change.
     pub fn forget_lines(&mut self) {
         self.waivers.iter_mut().for_each(|waiver| waiver.place = None);
@@ -134,7 +130,7 @@ impl Guard {
         budget: u64,
     ) -> Inquiry<Examination> {
         let exam = self.glance(lab, compiler, case, budget)?;
-        let doubts = suspects::found_in(&case.source, &exam.built.ptx, &exam.run);
+        let doubts = suspects::found_in(case.cpp(), &exam.built.ptx, &exam.run);
         Ok(Examination { doubts, ..exam })
     }
 
@@ -147,10 +143,13 @@ impl Guard {
         case: &Case,
         exam: &mut Examination,
     ) -> Inquiry<()> {
+        if !case.language.has_front_end() {
+            return Ok(());
+        }
         // A run lists no wrap of a carry chain.
         let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
         let may_overflow = is_wide || !exam.run.wraps.is_empty();
-        if may_overflow || marked_build::may_be_blurred(&case.source, &exam.built.ptx) {
+        if may_overflow || marked_build::may_be_blurred(case.cpp(), &exam.built.ptx) {
             if (may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK)
                 && let Some(run) = self.marked_run(lab, compiler, (case, exam), true)?
             {
@@ -171,7 +170,7 @@ impl Guard {
         case: &Case,
         exam: &mut Examination,
     ) -> Inquiry<()> {
-        if marked_build::has_light_marks(&case.source) {
+        if marked_build::has_light_marks(case.cpp()) {
             match self.marked_run(lab, compiler, (case, exam), false)? {
                 Some(run) => exam.take_in(case, run),
                 None => exam.doubts.add(Doubt::Unmarked, []),
@@ -213,8 +212,11 @@ impl Guard {
     /// Puts the build that `deepen` most often needs in the cache.
     pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
         let Ok(built) = self.build.compile(lab, compiler, case) else { return };
-        let is_thorough = marked_build::may_be_blurred(&case.source, &built.ptx);
-        if is_thorough || marked_build::has_light_marks(&case.source) {
+        if !case.language.has_front_end() {
+            return;
+        }
+        let is_thorough = marked_build::may_be_blurred(case.cpp(), &built.ptx);
+        if is_thorough || marked_build::has_light_marks(case.cpp()) {
             drop(self.marked(lab, compiler, case, is_thorough));
         }
     }
@@ -299,7 +301,7 @@ impl Examination {
         let is_broken = |promise: &Promise| {
             self.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
         };
-        self.broken = marked_build::promises(&case.source).into_iter().filter(is_broken).collect();
+        self.broken = marked_build::promises(case.cpp()).into_iter().filter(is_broken).collect();
     }
 
     /// An access that is wider than its variable's declaration allows, where the variable happens to

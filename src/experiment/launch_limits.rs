@@ -58,7 +58,7 @@ impl Guard {
 
 fn definition(case: &Case, kernel: &str) -> Option<crate::execution::Site> {
     let bare = kernel.split('<').next()?.rsplit("::").next()?;
-    let tree = case.source.parse();
+    let tree = case.cpp().parse();
     let kernels = tree.of_kind("function_definition").filter(|it| it.has_word("__global__"));
     let mut names = kernels.filter_map(|it| declared_name(it.field("declarator")?));
     names.find(|name| name.has_word(bare)).map(|name| name.tokens()[0].site())

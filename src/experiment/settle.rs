@@ -86,7 +86,7 @@ pub fn changes_for(case: &Case, finding: &Finding) -> Vec<Change> {
         {
             vec![Change::removal(case, at..at + 1)]
         }
-        _ => rewrites::beyond_doubt(&case.source, Doubt::Finding(finding.kind), &finding.sites),
+        _ => rewrites::beyond_doubt(case.cpp(), Doubt::Finding(finding.kind), &finding.sites),
     };
     changes.into_iter().take(MOST_TRIED).collect()
 }
@@ -130,7 +130,7 @@ impl Comparison {
     ) -> Result<Option<Effect>> {
         let Some(exam) = &seen.exam else { return Ok(None) };
         let mut cure = None;
-        let changes = rewrites::beyond_doubt(&case.source, doubt, exam.doubts.sites(doubt));
+        let changes = rewrites::beyond_doubt(case.cpp(), doubt, exam.doubts.sites(doubt));
         for change in changes.into_iter().take(MOST_TRIED) {
             let changed = change.applied(case);
             if self.means_the_same(lab, &changed, seen)?.is_none_or(|left| left.has(doubt)) {

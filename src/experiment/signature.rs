@@ -37,7 +37,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn read(run: &Finished) -> Self {
+    pub fn read(run: &Finished, outermost: &str) -> Self {
         let whole = format!("{}\n{}", run.stdout, run.stderr);
         let (commands, lines): (Vec<_>, Vec<_>) = whole
             .lines()
@@ -47,7 +47,7 @@ impl Failure {
             .rev()
             .find_map(|line| line.strip_prefix("#$ ")?.split_whitespace().next());
         let stage = program
-            .unwrap_or("nvcc")
+            .unwrap_or(outermost)
             .trim_matches('"')
             .rsplit('/')
             .next()
@@ -72,7 +72,7 @@ impl Failure {
             .and_then(|found| found[1].parse().ok());
         let errors = said()
             .filter(|line| !internal.is_match(line))
-            .filter_map(|line| pattern!(r"\berror( #\S+)?: .*").find(line));
+            .filter_map(|line| pattern!(r"\berror( #\S+)? *: .*").find(line));
         let errors = errors
             .map(|found| pattern!(r#"".*"|'.*'|\d+"#).replace_all(found.as_str(), "_").into_owned())
             .collect();

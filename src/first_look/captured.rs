@@ -63,9 +63,10 @@ impl Captured {
         }
         let mut entries = Manifest::read(&folder)?.launches;
         let is_the_source = |entry: &Entry| {
-            let saved =
-                entry.source.as_ref().and_then(|saved| folder.join(saved).canonicalize().ok());
-            saved.is_some() && saved == source.canonicalize().ok()
+            let saved = entry.source.iter().chain(&entry.ptx);
+            saved
+                .flat_map(|saved| folder.join(saved).canonicalize())
+                .any(|it| source.canonicalize().is_ok_and(|own| own == it))
         };
         if !path.is_dir() {
             entries.retain(|entry| path.ends_with(&entry.launch_file));
@@ -240,12 +241,14 @@ fn unoptimised<'a>(
         let name = names::readable(&setup.launches[0].kernel);
         let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
         let may_be_here = !names::is_nameless(&name)
-            && form.source.tokens.iter().any(|token| token.text == stem || token.text == "##");
+            && form.cpp().tokens.iter().any(|token| token.text == stem || token.text == "##");
         let bare = Unit { symbols: Vec::new(), ..unit.clone() };
-        let built = match lab.compile(&build.toolkit, Compiler::Nvcc, &bare)? {
-            Ok(_) if may_be_here => lab.compile_shared(&build.toolkit, &unit)?,
-            bare => bare.and_then(|ptx| ptx.with_symbols(&unit.symbols)),
-        };
+        let alone = Case { shares_its_build: false, ..form.clone() };
+        let built =
+            match form.language.build(lab, (&build.toolkit, Compiler::Nvcc), &alone, &bare)? {
+                Ok(_) if may_be_here => lab.compile_shared(&build.toolkit, &unit)?,
+                bare => bare.and_then(|ptx| ptx.with_symbols(&unit.symbols)),
+            };
         if let Ok(ptx) = built {
             return Ok(Some((form, ptx)));
         }

@@ -45,12 +45,19 @@ impl FirstLook<'_> {
             let shares_its_build = origin == Origin::Recording;
             let whole = Case { setup: setup.clone(), shares_its_build, ..form.clone() };
             let started = match &self.question.comparison {
-                Some(comparison) => self.at_launch(comparison, whole, origin),
-                None => self.ask(whole),
+                Some(comparison) if whole.language.has_front_end() => {
+                    self.at_launch(comparison, whole, origin)
+                }
+                _ => self.ask(whole),
             };
             match started {
                 Ok(mut started) => {
-                    started.notes.extend(failure.as_ref().map(why_unexpanded));
+                    started.notes.extend(
+                        failure
+                            .as_ref()
+                            .filter(|_| form.language.has_front_end())
+                            .map(why_unexpanded),
+                    );
                     return Ok(started);
                 }
                 Err(error) if may_try_next(&error) => failure = Some(error),

@@ -11,7 +11,7 @@ use crate::case::{Setup, launch_file};
 use crate::experiment::Comparison;
 use crate::input::{Input, Reading};
 use crate::lab::Lab;
-use crate::oracle::{Manner, Question, Started};
+use crate::oracle::{self, About, Manner, Question, Started};
 use crate::output::remark;
 use crate::toolkit::{self, flags};
 use captured::Captured;
@@ -23,6 +23,15 @@ pub enum Purpose {
     /// Its kernel needs no name that a reproducer could launch.
     Answer,
     Reproducer,
+}
+
+/// The question that `options` ask about this input.
+pub fn question(options: &oracle::Options, input: &Input) -> anyhow::Result<Question> {
+    let Input { language, targets, toolkit, .. } = input;
+    Question::new(
+        options,
+        About { language: *language, targets: targets.clone(), toolkit: toolkit.clone() },
+    )
 }
 
 /// Further sources with device code become a part of `input`. Code that the card at hand cannot run
@@ -78,7 +87,7 @@ fn reading(question: &Question) -> Reading {
         },
         None => Reading {
             toolkit: toolkit::find(question.options.toolkit.as_deref()).ok(),
-            arch: question.targets.last().copied(),
+            arch: question.about.targets.last().copied(),
             flags: Vec::new(),
             may_expand: true,
             is_for_a_script,
@@ -115,7 +124,7 @@ fn at_one_source(
         Early::OwnFault(OwnFault::Checked(findings, _))
         | Early::DoesNotShow(Absence { lesser: findings, .. }),
     ) = &mut answer
-        && let Some(first) = findings.list.first()
+        && let Some(first) = findings.list.first().filter(|_| input.language.has_front_end())
     {
         findings.cure = reached(cure::of(first, input, &look, comparison))?.flatten().map(Box::new);
     }
@@ -131,7 +140,7 @@ fn at_launches(input: &Input, look: &FirstLook, comparison: &Comparison) -> Inqu
             None => look.at(&launch_file::read(&path)?, Origin::LaunchFile),
         };
     }
-    if !look.forms[0].source.tokens.windows(2).any(|it| it[0].text == "main" && it[1].text == "(") {
+    if !look.forms[0].cpp().tokens.windows(2).any(|it| it[0].text == "main" && it[1].text == "(") {
         fail!(
             "{} has no main, and there is no {} to say how it is launched. Draft one with: reduce init {}",
             input.name,

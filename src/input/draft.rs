@@ -10,6 +10,16 @@ const THREADS: u32 = 128;
 const ELEMENTS: usize = 1024;
 
 pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<String> {
+    let setup = match input.language.has_front_end() {
+        true => from_signatures(input, toolkit)?,
+        false => super::ptx::draft(&input.text, THREADS, ELEMENTS),
+    };
+    ensure!(!setup.launches.is_empty(), "{} defines no __global__ function", input.name);
+    let advice = "# A draft. Set the template arguments, sizes and values of the launch that fails,\n# and remove the launches that are not wanted.\n";
+    Ok(format!("{advice}{}", launch_text::render(&setup).0))
+}
+
+fn from_signatures(input: &mut Input, toolkit: Option<&str>) -> Result<Setup> {
     let expanded = toolkit::find(toolkit)
         .ok()
         .map(|toolkit| super::preprocess::run(input, &toolkit, input.targets.last().copied(), &[]));
@@ -41,9 +51,7 @@ pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<Str
             args,
         });
     }
-    ensure!(!setup.launches.is_empty(), "{} defines no __global__ function", input.name);
-    let advice = "# A draft. Set the template arguments, sizes and values of the launch that fails,\n# and remove the launches that are not wanted.\n";
-    Ok(format!("{advice}{}", launch_text::render(&setup).0))
+    Ok(setup)
 }
 
 /// With its namespaces, and a guess at its template arguments.

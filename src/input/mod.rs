@@ -6,15 +6,16 @@ mod draft;
 mod joined;
 mod ownership;
 mod preprocess;
+mod ptx;
 mod saved_flags;
 
 pub use draft::draft_launch_file;
 
-use crate::case::{Case, Origins};
+use crate::case::{Case, Language, Origins};
 use crate::language;
 use crate::output::remark;
 use crate::progress::phase;
-use crate::ptx::Arch;
+use crate::ptx::{Arch, Module};
 use crate::source;
 use crate::toolkit::{Toolkit, flags};
 use crate::{executor, files};
@@ -27,7 +28,7 @@ const MOST_TO_HOLD_TWICE: usize = 200_000;
 #[group(skip)]
 #[command(next_help_heading = "Input")]
 pub struct Options {
-    /// The CUDA source: kernels with a launch file, or a program with main. It is never changed
+    /// CUDA kernels or PTX with a launch file, or a program with main. It is never changed
     pub file: PathBuf,
     /// How the kernels are launched: a launch file, or a folder from `reduce capture` [default:
     /// NAME.launch.toml beside the source]
@@ -50,6 +51,7 @@ pub struct Options {
 #[derive(Clone)]
 pub struct Input {
     pub options: Options,
+    pub language: &'static dyn Language,
     pub name: String,
     /// The file's, and that of the further sources that are joined to it.
     pub text: String,
@@ -83,7 +85,7 @@ impl Input {
             "{} is a folder; for many cases use `reduce batch`",
             file.display()
         );
-        let text = read_source(file)?;
+        let (language, text) = (language::of(file), read_source(file)?);
         let (command, toolkit) = match (&options.compile_commands, &options.launch) {
             (Some(database), _) => {
                 let command = compile_commands::of(database, file)?;
@@ -104,6 +106,9 @@ impl Input {
         if flags::asks_for_native(&all) {
             targets.extend(executor::cards().unwrap_or_default().iter().map(|card| card.arch));
         }
+        if targets.is_empty() && !language.has_front_end() {
+            targets.extend(Module::parse(&text).target.and_then(|name| name.parse::<Arch>().ok()));
+        }
         let (companions, all): (Vec<_>, _) =
             all.into_iter().partition(|word| Path::new(word).is_file());
         let absolute = |word| Ok(std::path::absolute(word)?.to_string_lossy().into_owned());
@@ -113,9 +118,9 @@ impl Input {
         origins.label(file, &name);
         Ok(Self {
             options: options.clone(),
+            language,
             name,
             text,
-
             flags: flags::without_target(&all),
             companions,
             targets,
@@ -125,7 +130,15 @@ impl Input {
     }
 
     fn case(&self, text: &str, flags: Vec<String>) -> Case {
-        Case::new(language::of(&self.options.file), &self.name, text, flags)
+        Case::new(self.language, &self.name, text, flags)
+    }
+
+    /// With those of its headers, once its forms are known.
+    pub fn tokens(&self) -> usize {
+        match self.language.has_front_end() {
+            true => self.origins.tokens(),
+            false => self.language.read(&self.text, "").count(),
+        }
     }
 
     /// The same input, with the device code of its further CUDA sources as a part of it.
@@ -157,6 +170,9 @@ impl Input {
 
     /// The forms in which the source may be reduced, best first.
     pub fn forms(&mut self, reading: &Reading) -> Result<Vec<Case>> {
+        if !self.language.has_front_end() {
+            return Ok(ptx::forms(self));
+        }
         phase("reading the headers");
         let toolkit = &reading.toolkit;
         let expands = reading.may_expand && (self.text.contains('#') || !self.flags.is_empty());
@@ -194,8 +210,11 @@ fn toolkit_of(nvcc: &Path) -> Option<String> {
 }
 
 fn read_source(file: &Path) -> Result<String> {
-    let text = files::read_text(file)?;
-    ensure!(!text.contains('\0'), "{} is not text; give the CUDA source", file.display());
-    source::require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
+    let (language, mut text) = (language::of(file), files::read_text(file)?);
+    // PTX is often saved from a C string, with the zero that ends it.
+    text.truncate(text.trim_end_matches('\0').len());
+    let wanted = if language.has_front_end() { "the CUDA source" } else { "PTX, and not a cubin" };
+    ensure!(!text.contains('\0'), "{} is not text; give {wanted}", file.display());
+    language.require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
     Ok(text)
 }

@@ -4,6 +4,7 @@ mod folder;
 mod judge;
 mod progress;
 mod reduction;
+mod second_stage;
 mod strides;
 
 pub use folder::{STATE_FILE, set_aside};
@@ -11,8 +12,9 @@ pub use folder::{STATE_FILE, set_aside};
 use crate::answer::{Answer, Early, Inquiry, OwnFault};
 use crate::bundle::{self, Report};
 use crate::case::Case;
-use crate::diagnosis::Diagnosis;
+use crate::diagnosis::{Diagnosis, Verdict};
 use crate::exit::Interrupted;
+use crate::experiment::Fault;
 use crate::first_look::{self, Purpose};
 use crate::input::Input;
 use crate::lab::Lab;
@@ -20,7 +22,7 @@ use crate::oracle::{Manner, Oracle, Question, Started};
 use crate::output::remark;
 use crate::progress::phase;
 use crate::search::Depth;
-use crate::{cache, passes, process, triage};
+use crate::{cache, process, triage};
 use anyhow::{Context, Result};
 use folder::Folder;
 use progress::Progress;
@@ -37,6 +39,8 @@ pub struct Job<'a> {
     pub time_limit: Option<Duration>,
     pub anonymizes: bool,
     pub bisects_toolkits: bool,
+    /// Without this, only what the verdict rests on is run.
+    pub explores: bool,
 }
 
 /// Work that is under way at the time limit may go on for this long, so that it is not lost.
@@ -57,7 +61,7 @@ impl Job<'_> {
         let mut report = Report::unfinished(
             self.question.options.choice.to_string(),
             &input.name,
-            input.origins.tokens(),
+            input.tokens(),
         );
         if let Err(Early::OwnFault(fault)) = &started {
             self.report_own_fault(fault, input, &report)
@@ -85,10 +89,10 @@ impl Job<'_> {
             lab,
             original: &original,
             origins: &input.origins,
-            is_thorough: report.complete,
+            is_thorough: report.complete && self.explores,
             bisects_toolkits: self.bisects_toolkits,
         };
-        let (case, diagnosis) = loop {
+        let (case, mut diagnosis) = loop {
             let alarm =
                 deadline.filter(|_| request.is_thorough).and_then(|it| it.checked_add(GRACE));
             match until(alarm, || self.diagnose(&request, &mut *oracle, &case, &folder))? {
@@ -96,6 +100,12 @@ impl Job<'_> {
                 None => request.is_thorough = false,
             }
         };
+        if let Fault::WrongAnswer(comparison) = oracle.fault()
+            && diagnosis.verdict == Verdict::CompilerBackEnd
+            && case.language.has_front_end()
+        {
+            diagnosis.attachments = self.second_stage(&comparison.bad, &case, deadline)?;
+        }
         phase("writing the bundle");
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
         bundle::write(lab, &self.output, (oracle.fault(), &case), diagnosis, &mut report, began)?;
@@ -128,7 +138,7 @@ impl Job<'_> {
         let case = &oracle.firmest(lab, case.clone())?;
         let cures = triage::source_cures(request, oracle.fault(), case)?;
         oracle.settle(lab, case)?;
-        let case = if self.anonymizes { self.anonymized(oracle, case)? } else { case.clone() };
+        let case = self.renamed(oracle, case)?;
         folder.save(&case)?;
         let (case, oracle) = (case.as_written(), &*oracle);
         let (diagnosis, ()) = rayon::join(
@@ -138,9 +148,11 @@ impl Job<'_> {
         Ok((case, diagnosis?))
     }
 
-    fn anonymized(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
-        for renames_members in [true, false] {
-            let mut renamed = passes::anonymize(case, renames_members);
+    fn renamed(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
+        let wants_it = self.anonymizes || self.reduces;
+        for mut renamed in
+            case.language.renamed(case, self.anonymizes).into_iter().filter(|_| wants_it)
+        {
             if self.question.manner() == Manner::ReadsText {
                 renamed.name.clone_from(&case.name);
             }
@@ -148,9 +160,11 @@ impl Job<'_> {
                 return Ok(renamed);
             }
         }
-        anyhow::bail!(
+        anyhow::ensure!(
+            !self.anonymizes,
             "the fault does not show once the names are changed, so no bundle was written; run again without --anonymize"
-        )
+        );
+        Ok(case.clone())
     }
 
     /// A fault of the source's own is a verdict too, and gets its report.

@@ -36,10 +36,14 @@ impl Reduction<'_> {
         phase("searching");
         // A small case is searched again in less time than these questions take.
         let on_headers = exact.as_deref().filter(|_| self.is_large());
-        let (mut oracle, mut history) =
-            self.search(oracle, on_headers.map(SecondOpinion::OnOtherHeaders), start)?;
+        let second_opinion = match start.language.has_front_end() {
+            true => on_headers.map(SecondOpinion::OnOtherHeaders),
+            // The quick way does not ask ptxas at all.
+            false => exact.as_deref().map(SecondOpinion::Always),
+        };
+        let (mut oracle, mut history) = self.search(oracle, second_opinion, start)?;
         if let Some(exact) = exact {
-            phase("confirming with nvcc");
+            phase("confirming with the real compiler");
             let good = loop {
                 if let Some(good) = until(None, || self.last_that_holds(&*exact, &history))? {
                     break good;
@@ -90,7 +94,8 @@ impl Reduction<'_> {
         let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle, second_opinion);
         let deadline = if process::was_signalled() { Some(Instant::now()) } else { self.deadline };
         let (mut search, mut strides) = (Search::new(start), PassReport::default());
-        let slicer = self.slicer.filter(|_| self.is_large());
+        let slicer =
+            self.slicer.filter(|_| self.is_large() && search.best.language.has_front_end());
         let work = || {
             judge.adopt(&search.best)?;
             if let Some(build) = slicer {

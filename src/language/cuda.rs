@@ -1,6 +1,6 @@
 //! CUDA C++, which nvcc or NVRTC turns into PTX.
 
-use crate::case::{Case, Edit, Language, Size};
+use crate::case::{Case, Edit, Language, Layout, Size};
 use crate::lab::{Compiler, Lab};
 use crate::passes;
 use crate::ptx::Ptx;
@@ -22,8 +22,33 @@ impl Language for Cuda {
         Source::new(text, label)
     }
 
-    fn write(&self, source: &Source) -> String {
-        source.tidy()
+    fn has_front_end(&self) -> bool {
+        true
+    }
+
+    fn require_readable(&self, text: &str) -> Result<(), String> {
+        crate::source::require_readable(text)
+    }
+
+    fn write(&self, source: &Source, layout: Layout) -> String {
+        match layout {
+            Layout::Tidy => source.tidy(),
+            Layout::Verbatim => source.verbatim(),
+            Layout::Located => source.located(),
+        }
+    }
+
+    fn flags(&self, given: &[String]) -> Vec<String> {
+        given.to_vec()
+    }
+
+    fn unoptimising_flag(&self) -> &'static str {
+        "-G"
+    }
+
+    fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case> {
+        let ways = [true, false].into_iter().filter(|_| is_anonymous);
+        ways.map(|renames_members| passes::anonymize(case, renames_members)).collect()
     }
 
     fn parses(&self, source: &Source) -> bool {

@@ -37,7 +37,7 @@ impl Spec for Failing {
         let options = &question.options;
         let mut crash = Crash {
             toolkit: toolkit::find(options.toolkit.as_deref())?,
-            arch: question.targets.last().copied(),
+            arch: question.about.targets.last().copied(),
             signature: Signature::default(),
             pattern: options.pattern.as_ref().map(Regex::to_string),
             hang_after: self.hangs.then_some(options.hang_after),
@@ -45,7 +45,7 @@ impl Spec for Failing {
         };
         let mut first = crash.compile(lab, &case, false)?;
         // A build for several architectures fails if it does for any.
-        for &arch in question.targets.iter().rev().skip(1) {
+        for &arch in question.about.targets.iter().rev().skip(1) {
             if first.signature.is_none() {
                 crash.arch = Some(arch);
                 first = crash.compile(lab, &case, false)?;
@@ -65,7 +65,11 @@ impl Spec for Failing {
         crash.signature = signature;
         if !is_wanted || !crash.is_same(&first) {
             let wanted = if self.hangs { "hang" } else { "crash, or none that --match names" };
-            return does_not_show(format!("nvcc fails, but that is no {wanted}:\n{}", first.log));
+            return does_not_show(format!(
+                "{} fails, but that is no {wanted}:\n{}",
+                Crash::program(&case),
+                first.log
+            ));
         }
         let evidence = crash.signature.to_string();
         let oracle = Box::new(SameCrash { crash, errors: first.errors, is_lean: false });
@@ -109,9 +113,8 @@ impl Oracle for SameCrash {
         if crash.voucher.is_none() {
             let others =
                 toolkit::installed().filter(|other| other.version != crash.toolkit.version).take(2);
-            let host = which::which(toolkit::flags::host_compiler(&case.flags))
-                .is_ok()
-                .then_some(Voucher::HostCompiler);
+            let has_host = which::which(toolkit::flags::host_compiler(&case.flags)).is_ok();
+            let host = (has_host && case.language.has_front_end()).then_some(Voucher::HostCompiler);
             for voucher in Vec::from_iter(host.into_iter().chain(others.map(Voucher::Toolkit))) {
                 let accepts = crash.accepts(lab, &voucher, case, false).map_err(Into::into);
                 if reached(accepts)? == Some(true) {
@@ -123,7 +126,8 @@ impl Oracle for SameCrash {
         if crash.hang_after.is_none() {
             self.errors = crash.compile(lab, case, false)?.errors;
             let lean = Self { is_lean: true, ..self.clone() };
-            self.is_lean = lean.test(lab, case, Depth::Screen)?.shows();
+            self.is_lean =
+                case.language.has_front_end() && lean.test(lab, case, Depth::Screen)?.shows();
         }
         Ok(())
     }

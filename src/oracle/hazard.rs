@@ -1,6 +1,6 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
-use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
+use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
 use crate::answer::{Absence, Answer, Early, Findings, Inquiry, does_not_show};
 use crate::cache::{self, Key};
 use crate::case::Case;
@@ -8,7 +8,6 @@ use crate::execution::{Finding, Kind, Site};
 use crate::executor::RunOn;
 use crate::experiment::{BUDGET_ALONE, Comparison, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
-use crate::ptx::Arch;
 use crate::search::Depth;
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -31,10 +30,11 @@ impl Spec for AnyHazard {
         Manner::Checks
     }
 
-    fn comparison(&self, options: &Options, targets: &[Arch]) -> Result<Option<Comparison>> {
+    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
         let on_the_cpu = Options { run_on: RunOn::cpu(), ..options.clone() };
-        let build = on_the_cpu.build("", &[targets.last().copied().unwrap_or(options.control)])?;
-        Ok(Some(options.comparison(build.with_flags(&["-G"]), build, None)))
+        let build =
+            on_the_cpu.build("", &[about.targets.last().copied().unwrap_or(options.control)])?;
+        Ok(Some(options.comparison(about, (build.unoptimised(about.language), build), None)))
     }
 
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {

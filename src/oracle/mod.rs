@@ -13,13 +13,14 @@ pub use options::Options;
 
 use crate::answer::{Answer, Inquiry};
 use crate::cache::Key;
-use crate::case::Case;
+use crate::case::{Case, Language};
 use crate::executor::RunOn;
-use crate::experiment::{Comparison, Fault};
+use crate::experiment::{Build, Comparison, Fault};
 use crate::lab::Lab;
 use crate::ptx::Arch;
 use crate::search::Depth;
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use std::path::Path;
 
 const ORACLES: &[Entry] = &[
     wrong_answer::BAD_ON,
@@ -47,7 +48,7 @@ trait Spec: Sync {
     }
 
     /// The builds that it runs, if it launches kernels.
-    fn comparison(&self, _: &Options, _targets: &[Arch]) -> Result<Option<Comparison>> {
+    fn comparison(&self, _: &Options, _: &About) -> Result<Option<Comparison>> {
         Ok(None)
     }
 
@@ -125,25 +126,51 @@ pub struct Started {
 /// What the user asks, with its toolkits and executors found.
 pub struct Question {
     pub options: Options,
-    /// The architectures that the input's own flags name.
-    pub targets: Vec<Arch>,
+    pub about: About,
     /// Only where the oracle launches kernels.
     pub comparison: Option<Comparison>,
 }
 
+/// What the input itself says of how it is built.
+#[derive(Clone)]
+pub struct About {
+    pub language: &'static dyn Language,
+    pub targets: Vec<Arch>,
+    /// For where the options name none.
+    pub toolkit: Option<String>,
+}
+
 impl Question {
-    /// `toolkit` is the input's own, for where the options name none.
-    pub fn new(options: &Options, targets: &[Arch], toolkit: Option<&str>) -> Result<Self> {
-        let toolkit = options.toolkit.as_deref().or(toolkit).map(String::from);
+    pub fn new(options: &Options, about: About) -> Result<Self> {
+        if let Some(ptxas) = &options.ptxas {
+            ensure!(
+                !about.language.has_front_end(),
+                "--ptxas goes with PTX as the input; use --toolkit"
+            );
+            ensure!(Path::new(ptxas).is_file(), "--ptxas: {ptxas} is no file");
+        }
+        let toolkit =
+            [&options.ptxas, &options.toolkit, &about.toolkit].into_iter().find_map(Clone::clone);
         let options = Options { toolkit, ..options.clone() };
-        let comparison = options.choice.spec.comparison(&options, targets)?;
-        Ok(Self { options, targets: targets.to_vec(), comparison })
+        let comparison = options.choice.spec.comparison(&options, &about)?;
+        Ok(Self { options, about, comparison })
     }
 
     /// The same question for the interpreter, if the choice of executor was ours.
     pub fn off_the_card(&self) -> Result<Option<Self>> {
         let options = Options { run_on: RunOn::cpu(), ..self.options.clone() };
-        self.options.run_on.is_auto.then(|| Self::new(&options, &self.targets, None)).transpose()
+        self.options.run_on.is_auto.then(|| Self::new(&options, self.about.clone())).transpose()
+    }
+
+    /// Whether `bad`'s ptxas gets the PTX right that is written in `language`.
+    pub fn of_the_back_end(&self, bad: &Build, language: &'static dyn Language) -> Result<Self> {
+        let name = format!("bad-on-{}", bad.arch.to_string().replace('_', ""));
+        let options =
+            Options { choice: name.parse().map_err(anyhow::Error::msg)?, ..self.options.clone() };
+        let about = About { language, targets: vec![bad.arch], toolkit: None };
+        let bad = Build { flags: Vec::new(), ..bad.clone() };
+        let comparison = Some(wrong_answer::against_unoptimised(&options, &about, bad, None));
+        Ok(Self { options, about, comparison })
     }
 
     pub fn manner(&self) -> Manner {

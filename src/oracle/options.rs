@@ -1,6 +1,6 @@
 //! The user's choice of oracle, and the builds that it stands for.
 
-use super::{ORACLES, Spec};
+use super::{About, ORACLES, Spec};
 use crate::executor::RunOn;
 use crate::experiment::{Build, Comparison, Guard, Tolerance, Waiver};
 use crate::output::one_of;
@@ -34,9 +34,12 @@ pub struct Options {
     /// CUDA_HOME, PATH, the usual folders, NVIDIA's wheels]
     #[arg(long, value_name = "DIR|VERSION")]
     pub toolkit: Option<String>,
+    /// For PTX input: the ptxas to use in place of a toolkit's, such as Triton's own
+    #[arg(long, value_name = "PATH", conflicts_with = "toolkit")]
+    pub ptxas: Option<String>,
     #[arg(long, value_name = "WHERE", default_value = "auto", help = format!("Where kernels run: {}. cpu is the PTX interpreter", RunOn::usage()))]
     pub run_on: RunOn,
-    /// For `differs`: the right build, as nvcc flags and any of --toolkit and --run-on
+    /// For `differs`: the right build, as nvcc flags and any of --toolkit, --ptxas and --run-on
     #[arg(long, value_name = "BUILD", allow_hyphen_values = true)]
     pub good: Option<String>,
     /// For `differs`: the wrong build, in the same words
@@ -86,8 +89,14 @@ impl fmt::Display for Choice {
 }
 
 impl Options {
-    pub(super) fn comparison(&self, good: Build, bad: Build, control: Option<Build>) -> Comparison {
-        let (guard, tolerance) = (Guard::new(&good, &self.waivers), self.tolerance);
+    pub(super) fn comparison(
+        &self,
+        about: &About,
+        (good, bad): (Build, Build),
+        control: Option<Build>,
+    ) -> Comparison {
+        let build = good.interpreted().unoptimised(about.language);
+        let (guard, tolerance) = (Guard { build, waivers: self.waivers.clone() }, self.tolerance);
         Comparison { good, bad, control, guard, tolerance }
     }
 
@@ -100,7 +109,9 @@ impl Options {
             let glued = words.remove(at).split_once('=').map(|(_, value)| value.to_owned());
             glued.or_else(|| (at < words.len()).then(|| words.remove(at)))
         };
-        let toolkit = toolkit::find(take("--toolkit").or(self.toolkit.clone()).as_deref())?;
+        let toolkit = toolkit::find(
+            take("--toolkit").or_else(|| take("--ptxas")).or(self.toolkit.clone()).as_deref(),
+        )?;
         let run_on = take("--run-on")
             .map_or(Ok(self.run_on.clone()), |text| text.parse())
             .map_err(|why| anyhow!("--run-on: {why}"))?;

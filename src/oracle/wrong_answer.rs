@@ -1,6 +1,6 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
-use super::{Entry, Manner, Options, Oracle, Question, Spec, Started};
+use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
 use crate::answer::{Answer, Early, Inquiry, OwnFault, Reach, does_not_show, no_answer, reached};
 use crate::cache::{self, Key};
 use crate::case::Case;
@@ -42,17 +42,19 @@ impl Spec for BadOn {
         format!("sm{given}").parse::<Arch>().map(|arch| arch.to_string().replace("sm_", ""))
     }
 
-    fn comparison(&self, options: &Options, targets: &[Arch]) -> Result<Option<Comparison>> {
+    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
         let arch: Arch =
             format!("sm{}", options.choice.argument).parse().map_err(|why| anyhow!("{why}"))?;
         // `-arch=sm_120a` among the flags says more than the oracle's name does.
         let as_built = |arch: Arch| {
-            Arch::best_for(targets, arch.number).filter(|_| arch.suffix.is_none()).unwrap_or(arch)
+            Arch::best_for(&about.targets, arch.number)
+                .filter(|_| arch.suffix.is_none())
+                .unwrap_or(arch)
         };
         let bad = options.build("", &[as_built(arch)])?;
         let control = (options.control.number != arch.number)
             .then(|| Build { arch: as_built(options.control), ..bad.clone() });
-        Ok(Some(options.comparison(bad.with_flags(&["-G"]), bad, control)))
+        Ok(Some(against_unoptimised(options, about, bad, control)))
     }
 
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
@@ -60,18 +62,31 @@ impl Spec for BadOn {
     }
 }
 
+/// PTX is held to its own meaning, so its unoptimised cubin is the control.
+pub fn against_unoptimised(
+    options: &Options,
+    about: &About,
+    bad: Build,
+    control: Option<Build>,
+) -> Comparison {
+    let good = bad.unoptimised(about.language);
+    let control = if about.language.has_front_end() { control } else { Some(good.clone()) };
+    options.comparison(about, (good, bad), control)
+}
+
 impl Spec for Differs {
     fn manner(&self) -> Manner {
         Manner::Compares
     }
 
-    fn comparison(&self, options: &Options, targets: &[Arch]) -> Result<Option<Comparison>> {
+    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
         ensure!(
             options.good != options.bad,
             "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
         );
-        let build = |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), targets);
-        Ok(Some(options.comparison(build(&options.good)?, build(&options.bad)?, None)))
+        let build =
+            |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), &about.targets);
+        Ok(Some(options.comparison(about, (build(&options.good)?, build(&options.bad)?), None)))
     }
 
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
@@ -129,8 +144,8 @@ impl WrongAnswer {
             .and_then(|_| comparison.control.take())
         {
             notes.push(format!(
-                "the input is not right on {} either, so there is no control architecture",
-                control.arch
+                "the input is not right with {} either, so there is no control",
+                control.title()
             ));
         }
         for doubt in SETTLED_FIRST {
@@ -236,6 +251,7 @@ impl WrongAnswer {
         // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
         if let Some(exam) = &exam
             && self.stage != Stage::Unknown
+            && case.language.has_front_end()
             && comparison.bad.executor.witnesses(Witness::Ptxas)
         {
             let in_ptx = comparison.difference_in_ptx(lab, (case, &bad), exam, &reference)?;

@@ -38,7 +38,10 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
             .flat_map(|old| new_names.get(&old.text[..]).map_or(vec![old], |new| words(new)))
             .collect()
     }));
-    let mut case = Case { name: "kernel.cu".into(), ..case.edited(&edits) };
+    with_plain_buffers(Case { name: "kernel.cu".into(), ..case.edited(&edits) })
+}
+
+pub fn with_plain_buffers(mut case: Case) -> Case {
     let buffers = std::mem::take(&mut case.setup.buffers);
     let rename = |name: &mut String| {
         if let Some((index, _, _)) =

@@ -15,6 +15,7 @@ mod items;
 mod lists;
 mod offers;
 mod parameters;
+pub mod ptx;
 mod qualifiers;
 mod run;
 mod structs;

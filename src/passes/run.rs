@@ -2,29 +2,35 @@
 
 use super::view::parameter_list;
 use super::{Offers, View};
-use crate::case::{Arg, Buffer, Data, Edit, Fill, Launch, Scalar};
+use crate::case::{Arg, Buffer, Data, Edit, Fill, Launch, Scalar, Setup};
 use crate::source::{Node, Sort};
 
 pub fn propose(view: &View, offers: &mut Offers) {
-    let setup = &view.case.setup;
-    // Until the code is small, plainer data can close the way to smaller code.
-    let data_weight = if view.tree.tokens.len() <= 60 { 1.0 } else { 0.0002 };
-    for (index, launch) in setup.launches.iter().enumerate() {
-        offers.weighted(5.0, (setup.launches.len() > 1).then_some(Edit::Launch(index, None)));
-        for (weight, smaller) in smaller_launches(launch) {
-            offers.weighted(weight.unwrap_or(data_weight), [Edit::Launch(index, Some(smaller))]);
-        }
-    }
-    for (name, buffer) in &setup.buffers {
-        offers.offer(buffer.is_variable.then(|| Edit::Buffer(name.clone(), None)));
-        let weight = if buffer.size() > 1 << 16 { 1.0 } else { data_weight };
-        for smaller in smaller_buffers(buffer) {
-            offers.weighted(weight, [Edit::Buffer(name.clone(), Some(smaller))]);
-        }
+    for (weight, edit) in smaller_setups(&view.case.setup, view.tree.tokens.len() <= 60) {
+        offers.weighted(weight, [edit]);
     }
     retyped(view, offers);
     offers.offer(view.case.flags.iter().cloned().map(Edit::DropFlag));
     view.case.flags.iter().for_each(|flag| offers.weighted(0.2, [Edit::DropFlag(flag.clone())]));
+}
+
+/// Each with its weight. Until the code is small, plainer data can close the way to smaller code.
+pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
+    let (data_weight, mut all) = (if is_code_small { 1.0 } else { 0.0002 }, Vec::new());
+    for (index, launch) in setup.launches.iter().enumerate() {
+        all.extend((setup.launches.len() > 1).then_some((5.0, Edit::Launch(index, None))));
+        for (weight, smaller) in smaller_launches(launch) {
+            all.push((weight.unwrap_or(data_weight), Edit::Launch(index, Some(smaller))));
+        }
+    }
+    for (name, buffer) in &setup.buffers {
+        all.extend(buffer.is_variable.then(|| (1.0, Edit::Buffer(name.clone(), None))));
+        let weight = if buffer.size() > 1 << 16 { 1.0 } else { data_weight };
+        for smaller in smaller_buffers(buffer) {
+            all.push((weight, Edit::Buffer(name.clone(), Some(smaller))));
+        }
+    }
+    all
 }
 
 /// A buffer follows its parameter when that has become an `int*`.

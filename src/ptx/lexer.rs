@@ -25,6 +25,8 @@ pub type Parsed<T> = Result<T, String>;
 #[derive(Clone)]
 pub struct Lexer<'a> {
     text: &'a str,
+    /// Where the next token begins, and where it ends.
+    start: usize,
     at: usize,
     ahead: Token<'a>,
     /// Whether the next token lies between the comments that the compiler puts around `asm`.
@@ -33,7 +35,7 @@ pub struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut lexer = Self { text, at: 0, ahead: Token::End, in_asm: false };
+        let mut lexer = Self { text, start: 0, at: 0, ahead: Token::End, in_asm: false };
         lexer.take();
         lexer
     }
@@ -49,6 +51,14 @@ impl<'a> Lexer<'a> {
 
     pub fn into_tokens(mut self) -> impl Iterator<Item = Token<'a>> {
         std::iter::from_fn(move || Some(self.take()).filter(|token| *token != Token::End))
+    }
+
+    /// Each token with its bytes.
+    pub fn into_spans(mut self) -> impl Iterator<Item = (Token<'a>, std::ops::Range<usize>)> {
+        std::iter::from_fn(move || {
+            let span = self.start..self.at;
+            Some((self.take(), span)).filter(|(token, _)| *token != Token::End)
+        })
     }
 
     pub fn eat(&mut self, mark: u8) -> bool {
@@ -194,6 +204,7 @@ impl<'a> Lexer<'a> {
             }
         }
         let (start, first) = (self.at, self.byte(0));
+        self.start = start;
         if first == 0 {
             return Token::End;
         }

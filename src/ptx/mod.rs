@@ -23,6 +23,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// Ends each `.file` and `.loc` that we add to PTX that is the input, for the checker's sake.
+pub const PLACED: &str = "// placed by reduce";
+
 /// A compiled module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ptx {
@@ -46,6 +49,7 @@ struct Index {
     /// Where the text names its architecture.
     target: Range<usize>,
     is_incomplete: bool,
+    is_placed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +58,16 @@ pub struct Parameter {
     pub alignment: usize,
     /// `None` where the PTX gives only bytes, as for a struct.
     pub is_float: Option<bool>,
+}
+
+/// The first release of CUDA that reads this version of PTX.
+pub fn release_for(version: &str) -> Option<(u32, u32)> {
+    let (major, minor) = version.split_once('.')?;
+    Some(match (major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?) {
+        (8, 6 | 7) => (12, 8),
+        (8, 8) => (12, 9),
+        (major, minor) => (major.checked_add(4)?, minor),
+    })
 }
 
 /// Where `part`, which is a slice of `text`, lies in it.
@@ -106,6 +120,7 @@ impl Index {
                 false => HashMap::new(),
             },
             features,
+            is_placed: text.contains(PLACED),
             target: module.target.map_or(0..0, |target| range_in(text, target)),
         }
     }
@@ -165,7 +180,15 @@ impl Ptx {
         if !self.target().is_some_and(is_fit) {
             text.replace_range(self.index.target.clone(), &arch.to_string());
         }
+        if self.is_the_input() {
+            text = text.split_inclusive('\n').filter(|line| !line.contains(PLACED)).collect();
+        }
         text
+    }
+
+    /// Then it means what PTX means, even if a compiler once made it of C++.
+    pub fn is_the_input(&self) -> bool {
+        self.index.is_placed
     }
 
     pub fn target(&self) -> Option<Arch> {

@@ -16,6 +16,8 @@ pub struct Module<'a> {
     /// The text of each debug section, by its name without the dot.
     pub sections: FxHashMap<&'a str, &'a str>,
     pub target: Option<&'a str>,
+    /// Of the PTX language, as `8.7`.
+    pub version: Option<&'a str>,
     /// The first thing in it that could not be read.
     pub unreadable: Option<String>,
     /// Built with `-G`.
@@ -91,7 +93,10 @@ impl<'a> Module<'a> {
                 declared.into_iter().for_each(|it| _ = self.variables.entry(it.name).or_insert(it));
             }
             "visible" | "extern" | "weak" | "common" => {}
-            "version" => drop(lexer.literal()?),
+            "version" => {
+                let Token::Number(version) = lexer.take() else { return Err(lexer.unexpected()) };
+                self.version = Some(version);
+            }
             "address_size" if lexer.integer()? == 64 => {}
             "target" => {
                 self.target = Some(lexer.word()?);
@@ -101,8 +106,10 @@ impl<'a> Module<'a> {
             }
             "file" => {
                 let number = lexer.integer()?;
-                if let Token::Text(path) = lexer.take() {
+                // clang gives the folder first.
+                while let Token::Text(path) = lexer.peek() {
                     self.files.insert(number, path);
+                    lexer.take();
                 }
                 while lexer.eat(b',') {
                     lexer.integer()?;

@@ -1,9 +1,10 @@
-//! CUDA source as tokens and as a tree. The only user of tree-sitter.
+//! Sources as tokens, and CUDA as a tree. The only user of tree-sitter.
 
 mod assembly;
 mod lexer;
 mod names;
 mod outline;
+pub mod ptx;
 mod tidy;
 mod tree;
 
@@ -62,7 +63,7 @@ pub fn label(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_./+-".contains(c), "_")
 }
 
-const MOST_TOKENS: usize = 2_000_000;
+pub const MOST_TOKENS: usize = 2_000_000;
 const DEEPEST_NESTING: i32 = 256;
 /// Queries take time by the square of the tree's depth, and a chain of operators is as deep as long.
 const DEEPEST_TREE: usize = 10_000;

@@ -10,12 +10,15 @@ use std::time::Duration;
 const HOW_TO_GET_ONE: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
                               one from NVIDIA's wheels with `reduce toolkit install 13.2.86`";
 
-/// The toolkit that `--toolkit` names by folder or version, or else the first one found.
+/// The toolkit that `--toolkit` names by folder or version, the ptxas that `--ptxas` names, or else the first one found.
 pub fn find(wanted: Option<&str>) -> Result<Toolkit> {
     let Some(wanted) = wanted else {
         let first = installed().next();
         return first.with_context(|| format!("no CUDA toolkit found; {HOW_TO_GET_ONE}"));
     };
+    if Path::new(wanted).is_file() {
+        return Toolkit::of_ptxas(Path::new(wanted));
+    }
     if Path::new(wanted).is_dir() || !wanted.chars().all(|c| c.is_ascii_digit() || c == '.') {
         return Toolkit::at(Path::new(wanted));
     }
@@ -78,17 +81,38 @@ impl Toolkit {
     fn at(root: &Path) -> Result<Self> {
         let nvcc = root.join("bin/nvcc");
         ensure!(nvcc.is_file(), "{} does not exist; {HOW_TO_GET_ONE}", nvcc.display());
-        let about = process::run(Command::new(&nvcc).arg("--version"), Duration::from_secs(60))?;
+        Self::with_version_of(&nvcc, root.canonicalize()?, None)
+    }
+
+    fn of_ptxas(ptxas: &Path) -> Result<Self> {
+        let ptxas = ptxas.canonicalize()?;
+        let root = ptxas.ancestors().nth(2).unwrap_or(Path::new("/")).to_owned();
+        Self::with_version_of(&ptxas, root, Some(ptxas.clone()))
+    }
+
+    fn with_version_of(program: &Path, root: PathBuf, lone_ptxas: Option<PathBuf>) -> Result<Self> {
+        let about = process::run(Command::new(program).arg("--version"), Duration::from_secs(60))?;
         let version = about.stdout.split_once(", V").and_then(|(_, rest)| rest.lines().next());
-        let version = version.with_context(|| format!("{} gives no version", nvcc.display()))?;
-        let root = root.canonicalize()?;
-        let mut toolkit = Self { root, version: version.to_owned(), stamp: Vec::new() };
-        let compilers = ["bin/nvcc", "bin/ptxas", "nvvm/bin/cicc"].map(|p| toolkit.root.join(p));
+        let version = version.with_context(|| format!("{} gives no version", program.display()))?;
+        let mut toolkit = Self { root, version: version.to_owned(), lone_ptxas, stamp: Vec::new() };
+        let compilers = [
+            toolkit.root.join("bin/nvcc"),
+            toolkit.ptxas_path(),
+            toolkit.root.join("nvvm/bin/cicc"),
+        ];
         toolkit.stamp = (compilers.into_iter().chain(toolkit.nvrtc_library()))
             .filter_map(|path| path.metadata().ok())
             .filter_map(|file| Some((file.len(), file.modified().ok()?)))
             .collect();
         Ok(toolkit)
+    }
+
+    pub fn has_nvcc(&self) -> bool {
+        self.lone_ptxas.is_none()
+    }
+
+    pub fn ptxas_path(&self) -> PathBuf {
+        self.lone_ptxas.clone().unwrap_or_else(|| self.root.join("bin/ptxas"))
     }
 
     /// Installers, wheels and conda each have their own layout.

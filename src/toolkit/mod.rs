@@ -26,6 +26,8 @@ pub struct Toolkit {
     pub root: PathBuf,
     /// With its patch level, as `13.2.51`.
     pub version: String,
+    /// A ptxas that the user named, which came with no nvcc.
+    lone_ptxas: Option<PathBuf>,
     /// Sizes and times of the compilers: wheels of different releases can share one folder.
     stamp: Vec<(u64, std::time::SystemTime)>,
 }

@@ -100,6 +100,9 @@ impl Toolkit {
     pub fn ptxas_options(&self, arch: Arch, nvcc_flags: &[String]) -> Result<Vec<String>> {
         static KNOWN: LazyLock<Mutex<HashMap<Key, Vec<String>>>> = LazyLock::new(Mutex::default);
         let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.has_nvcc() {
+            return Ok(flags::ptxas_alone(nvcc_flags));
+        }
         let near = flags::near_ptxas(nvcc_flags);
         let key = cache::key(&(self, arch, &near));
         if let Some(options) = known().get(&key) {
@@ -117,7 +120,7 @@ impl Toolkit {
         let Some(mut options) = options else {
             bail!(NoAnswer(format!("nvcc would not run ptxas with these flags:\n{}", run.log())));
         };
-        options.retain(|option| !option.starts_with("-arch="));
+        options.retain(|option| !option.starts_with("-arch=") && option != "-m64");
         known().insert(key, options.clone());
         Ok(options)
     }
@@ -131,7 +134,7 @@ impl Toolkit {
     ) -> Result<(Finished, TempDir)> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("unit.ptx"), ptx)?;
-        let mut ptxas = Command::new(self.root.join("bin/ptxas"));
+        let mut ptxas = Command::new(self.ptxas_path());
         ptxas.current_dir(&folder).args(self.ptxas_options(card, nvcc_flags)?);
         ptxas.arg(format!("-arch={card}")).args(["unit.ptx", "-o", "unit.cubin"]);
         Ok((finished(&mut ptxas, limit)?, folder))
@@ -149,20 +152,25 @@ impl Toolkit {
 
     /// Every real architecture from sm_75 up that this nvcc builds for.
     pub fn architectures(&self) -> Result<Vec<Arch>> {
-        let listed = process::run(
-            Command::new(self.root.join("bin/nvcc")).arg("--list-gpu-code"),
-            TOOL_LIMIT,
-        )?;
-        let mut all: Vec<Arch> =
-            listed.stdout.lines().filter_map(|line| line.parse().ok()).collect();
+        let (program, question) = match self.has_nvcc() {
+            true => (self.root.join("bin/nvcc"), "--list-gpu-code"),
+            false => (self.ptxas_path(), "--help"),
+        };
+        let listed = process::run(Command::new(program).arg(question), TOOL_LIMIT)?.stdout;
+        let names = listed.split(['\n', '\'']).filter(|name| name.starts_with("sm_"));
+        let mut all: Vec<Arch> = names.filter_map(|name| name.parse().ok()).collect();
         all.retain(|arch| arch.number >= 75 && arch.suffix.is_none());
         all.sort_by_key(|arch| arch.number);
+        all.dedup();
         Ok(all)
     }
 
     /// Whether this nvcc is known not to build for `arch`. It is asked once, however many builds fail.
     pub fn lacks(&self, arch: Arch) -> bool {
         static LACKS: Mutex<Vec<(PathBuf, Arch, bool)>> = Mutex::new(Vec::new());
+        if !self.has_nvcc() {
+            return self.release() < arch.first_release().into();
+        }
         let mut known = LACKS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(found) = known.iter().find(|it| it.0 == self.root && it.1 == arch) {
             return found.2;

@@ -30,8 +30,12 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         doubts: if is_compilers { Doubts::default() } else { Doubts::only(Doubt::OrdinaryError) },
         title: format!("CUDA {version}: {signature}"),
         reason: format!(
-            "nvcc's {} stage fails. {validity}{}",
-            signature.stage,
+            "{} fails. {validity}{}",
+            if case.language.has_front_end() {
+                format!("nvcc's {} stage", signature.stage)
+            } else {
+                "ptxas".into()
+            },
             if is_compilers { "" } else { " The message that --match names is an ordinary error." }
         ),
         stage: Some(signature.to_string()),
@@ -60,7 +64,8 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     };
     let tried = FLAGS[1..]
         .par_iter()
-        .filter(|flag| crash.signature.stage == "ptxas" || !super::experiments::is_for_ptxas(flag));
+        .filter(|flag| crash.signature.stage == "ptxas" || !super::experiments::is_for_ptxas(flag))
+        .filter(|flag| super::experiments::bears_on(flag, case));
     let flags: Vec<_> = tried
         .map(|flag| Ok(row((*flag).into(), trial(crash, &with_flag(case, flag))?)))
         .collect::<Result<_>>()?;

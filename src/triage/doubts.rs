@@ -67,12 +67,12 @@ fn with_those_of_the_difference(
     (case, seen, exam): (&Case, &Sighting, &Examination),
     cures: &Cures,
 ) -> Inquiry<Doubts> {
-    let (tree, mut doubts) = (case.source.parse(), exam.doubts.clone());
+    let (tree, mut doubts) = (case.cpp().parse(), exam.doubts.clone());
     let is_unchecked = |promise: &marked_build::Promise| {
         marked_build::beginning(&tree, promise).is_none()
             && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
     };
-    let unchecked = marked_build::promises(&case.source).into_iter().filter(is_unchecked);
+    let unchecked = marked_build::promises(case.cpp()).into_iter().filter(is_unchecked);
     doubts.add_at(Doubt::UncheckedPromise, unchecked.map(|promise| promise.site));
     if seen.bad.flags.iter().any(|flag| flag == "-restrict") {
         doubts.add(Doubt::UncheckedPromise, []);
@@ -85,7 +85,7 @@ fn with_those_of_the_difference(
     if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
         doubts.add(Doubt::NanBits, []);
     }
-    doubts.add_at(Doubt::Padding, exposed_padding(&case.source, &exam.built.ptx));
+    doubts.add_at(Doubt::Padding, exposed_padding(case.cpp(), &exam.built.ptx));
     Ok(doubts)
 }
 

@@ -79,7 +79,14 @@ impl<'a> Trial<'a> {
                 note: self.resources(&build, case)?,
             })
         };
-        Ok(Table { title: "Flags", rows: FLAGS.par_iter().map(row).collect::<Result<_>>()? })
+        Ok(Table {
+            title: "Flags",
+            rows: FLAGS
+                .par_iter()
+                .filter(|flag| bears_on(flag, case))
+                .map(row)
+                .collect::<Result<_>>()?,
+        })
     }
 
     fn resources(&self, build: &Build, case: &Case) -> Result<String> {
@@ -133,4 +140,8 @@ pub const FLAGS: [&str; 13] = [
 
 pub fn is_for_ptxas(flag: &str) -> bool {
     flag.starts_with("-Xptxas") || flag.starts_with("-maxrregcount")
+}
+
+pub fn bears_on(flag: &str, case: &Case) -> bool {
+    case.language.has_front_end() || !(flag.starts_with("-Xcicc") || flag == "-G")
 }

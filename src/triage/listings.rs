@@ -31,7 +31,8 @@ pub fn listings(lab: &Lab, case: &Case, good: &Build, bad: &Build) -> Inquiry<Ve
             ..blank("sass")
         },
     };
-    Ok(vec![compared(Listing { good: good_code.0, bad: bad_code.0, ..blank("ptx") }), sass])
+    let ptx = || compared(Listing { good: good_code.0, bad: bad_code.0, ..blank("ptx") });
+    Ok(case.language.has_front_end().then(ptx).into_iter().chain([sass]).collect())
 }
 
 /// It names folders of this machine.

@@ -47,7 +47,7 @@ pub fn no_inlining(tree: &Tree, function: Node) -> Option<Change> {
 }
 
 fn changes(case: &Case) -> Vec<Change> {
-    let tree = case.source.parse();
+    let tree = case.cpp().parse();
     let functions =
         tree.of_kind("function_definition").filter_map(|function| no_inlining(&tree, function));
     let is_memory = |node: &Node| {

@@ -1,6 +1,6 @@
 //! Carries what cures the reduced case back to the user's own source, and tests it there.
 
-use super::experiments::{FLAGS, Trial, is_for_ptxas};
+use super::experiments::{FLAGS, Trial, bears_on, is_for_ptxas};
 use super::triggers::no_inlining;
 use super::{Cell, Request, Verdict, patch};
 use crate::answer::{Cure, Inquiry};
@@ -66,7 +66,7 @@ pub fn best(
         return Ok(Some(Remedy::Mends(change)));
     }
     let trial = Trial::new(lab, comparison, &seen);
-    let tree = original.source.parse();
+    let tree = original.cpp().parse();
     // Reduction inlines, so the functions that the result came from are suspects too.
     let survives = |token: &Token| {
         reduced.source.tokens.iter().any(|kept| kept.line == token.line && kept.file == token.file)
@@ -89,7 +89,8 @@ pub fn best(
     }
     let flags = FLAGS[1..]
         .par_iter()
-        .filter(|flag| bad.executor.witnesses(Witness::Ptxas) || !is_for_ptxas(flag));
+        .filter(|flag| bad.executor.witnesses(Witness::Ptxas) || !is_for_ptxas(flag))
+        .filter(|flag| bears_on(flag, original));
     let flag = flags.find_first(|flag| is_right(&bad.with_flags(&[flag]), original));
     crate::process::stop_if_interrupted()?;
     Ok(flag.map(|flag| Remedy::Flag(flag)))

@@ -80,14 +80,21 @@ fn weigh(
 ) -> Inquiry<()> {
     let (lab, bad) = (trial.lab, &comparison.bad);
     let stage = comparison.stage(lab, case, seen)?;
-    let unoptimised = bad.with_flags(&["-G"]);
-    let twin = trial.row("unoptimised build (-G)", &unoptimised, case)?;
+    let unoptimised = bad.unoptimised(case.language);
+    let twin = trial.row(
+        format!("unoptimised build ({})", case.language.unoptimising_flag()),
+        &unoptimised,
+        case,
+    )?;
     let (repeats, is_steady) = determinism(lab, comparison, case, seen)?;
-    let (doubts, cause, checks) =
+    let (mut doubts, cause, checks) =
         match doubts::remaining(request, comparison, (case, seen), stage, cures)? {
             Some(left) => (Some(left.doubts), left.cause, left.checks),
             None => (None, None, Vec::new()),
         };
+    if !case.language.has_front_end() && twin.cell != Cell::Right {
+        doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::Unconfirmed, []));
+    }
     let evidence = Evidence {
         stage,
         doubts,
@@ -145,7 +152,7 @@ fn weigh(
     if let Some(exam) = &seen.exam {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
         diagnosis.checks.extend(
-            (!exam.doubts.has(Doubt::Unmarked))
+            (case.language.has_front_end() && !exam.doubts.has(Doubt::Unmarked))
                 .then(|| "the marked build's: signed overflow and `__restrict__` promises".into()),
         );
     }

@@ -36,6 +36,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         name: linker.program.functions[index].name.clone(),
         body: Body::At(start as u32),
         most_threads: text.most_threads,
+        has_fixed_block: text.has_fixed_block,
         narrow_atomic: narrow_atomic(&linker.program.functions[index].name),
         ..Function::default()
     };

@@ -33,7 +33,11 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
     let mut linker = Linker {
         ptx,
         module: &module,
-        program: Program { is_debug: module.debug, layout, ..Program::default() },
+        program: Program {
+            is_debug: module.debug && !ptx.is_the_input(),
+            layout,
+            ..Program::default()
+        },
         sites: Sites::new(&module.files, user_files),
         functions: FxHashMap::default(),
         globals: FxHashMap::default(),

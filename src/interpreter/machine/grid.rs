@@ -116,6 +116,8 @@ impl<'p, W: Word> Machine<'p, W> {
             Some("no threads".into())
         } else if threads > most_threads {
             Some(format!("more than {most_threads} threads in a block"))
+        } else if function.has_fixed_block && threads < most_threads {
+            Some(format!("fewer than the {most_threads} threads that it needs in a block"))
         } else if blocks > limits::BLOCKS {
             Some(format!("more than {} blocks", limits::BLOCKS))
         } else if shared_bytes > limits::SHARED_BYTES {

@@ -75,6 +75,7 @@ pub struct Function {
     pub shared: Vec<usize>,
     pub callees: Vec<usize>,
     pub most_threads: Option<u64>,
+    pub has_fixed_block: bool,
     /// It is one of libcu++'s atomics on a value of this many bytes, at its first argument. Those
     /// work on the whole word around the value.
     pub narrow_atomic: Option<u8>,

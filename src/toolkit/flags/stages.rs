@@ -68,3 +68,25 @@ pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
     }
     Some(passed)
 }
+
+/// Where the input is PTX, `-O2` and all that nvcc does not know are meant for ptxas.
+pub fn with_those_of_ptxas(words: &[String]) -> Vec<String> {
+    let spell = |flag: Flag| match flag.name == "-O" || super::options::find(&flag.name).is_none() {
+        true => Flag::new("-Xptxas", &flag.word()).word(),
+        false => flag.word(),
+    };
+    parse(words).into_iter().map(spell).collect()
+}
+
+/// The options for a ptxas that came with no nvcc to ask.
+pub fn ptxas_alone(words: &[String]) -> Vec<String> {
+    let spell = |flag: Flag| match (&flag.name[..], &flag.value) {
+        ("-Xptxas", Some(list)) => {
+            list.split([',', ' ']).filter(|it| !it.is_empty()).map(String::from).collect()
+        }
+        ("-G", _) => vec!["-g".into()],
+        ("-maxrregcount" | "-fmad" | "-lineinfo" | "-Ofc" | "-w", _) => vec![flag.word()],
+        _ => Vec::new(),
+    };
+    parse(words).into_iter().flat_map(spell).collect()
+}

@@ -1,0 +1,58 @@
+//! Drops stores, barriers and other effects, and with them all that only they needed.
+
+use super::offers::Change;
+use super::{Listing, Offers, View};
+
+/// No more groups of one size than this are proposed.
+const MOST_GROUPS: usize = 32;
+
+pub fn propose(view: &View, offers: &mut Offers) {
+    let code = &view.code;
+    let all = 0..code.instructions.len();
+    let is_root =
+        |&at: &usize| code.is_root(&code.instructions[at]) && !code.instructions[at].jumps();
+    let roots = Vec::from_iter(all.clone().filter(is_root));
+    let is_result = |&at: &usize| {
+        let spelling = code.word(code.instructions[at].opcode);
+        code.instructions[at].name == "st"
+            && ![".shared", ".local", ".param"].iter().any(|it| spelling.contains(it))
+    };
+    let stores = Vec::from_iter(roots.iter().copied().filter(is_result));
+    // One of these is the wrong store, and its slice is all that the fault needs.
+    for &kept in code.sample(&stores).step_by(stores.len().min(160).div_ceil(MOST_GROUPS).max(1)) {
+        offers.offer(0.5, Change::removing(stores.iter().copied().filter(|&it| it != kept)));
+    }
+    offers.offer(1.0, Change::removing(stores));
+    let sizes = std::iter::successors(Some(roots.len()), |size| Some(size.div_ceil(2)));
+    for size in sizes.take_while(|&size| size > 1 && size * MOST_GROUPS >= roots.len()) {
+        for group in roots.chunks(size) {
+            offers.offer(
+                1.0,
+                Change::removing(group.iter().copied().filter(|&it| is_removable(code, it))),
+            );
+        }
+    }
+    // An instruction can also go if another writes its register, as when a value is updated in place.
+    let has_a_twin = |&at: &usize| is_removable(code, at) && !code.instructions[at].jumps();
+    for at in code.sample(roots).chain(code.sample(all.filter(has_a_twin))) {
+        offers.offer(1.0, Change::removing([at]));
+    }
+    offers.offer(2.0, Change::removing(self_serving(code)));
+}
+
+fn is_removable(code: &Listing, at: usize) -> bool {
+    let mut results = code.instructions[at].writes.iter().map(|&it| &code.registers[it]);
+    results.all(|register| register.reads.is_empty() || register.writers.len() > 1)
+}
+
+/// The instructions that need only one another, such as the counter of a loop that is gone.
+fn self_serving(code: &Listing) -> Vec<usize> {
+    let mut is_needed = Vec::from_iter(code.instructions.iter().map(|it| code.is_root(it)));
+    let mut pending = Vec::from_iter((0..is_needed.len()).filter(|&at| is_needed[at]));
+    while let Some(at) = pending.pop() {
+        let writers =
+            code.instructions[at].reads.iter().flat_map(|&it| &code.registers[it].writers);
+        pending.extend(writers.filter(|&&writer| !std::mem::replace(&mut is_needed[writer], true)));
+    }
+    (0..is_needed.len()).filter(|&at| !is_needed[at]).collect()
+}

@@ -1,0 +1,115 @@
+//! PTX as a source to reduce: its tokens, its statements, and how they are laid out.
+
+mod layout;
+mod statements;
+
+pub use layout::{lay_out, verbatim};
+pub use statements::{Form, Statement, statements};
+
+use super::{Class, Directive, Lexeme, Source, Token};
+use crate::ptx::{self, Lexer, Module};
+use regex::Regex;
+use std::sync::{Arc, LazyLock};
+
+/// An opcode is of class `Text`, so that its modifiers count towards its size.
+pub fn read(text: &str, label: &str) -> Source {
+    let (mut tokens, mut line, mut end) = (Vec::<Lexeme>::new(), 1, 0);
+    let file = Arc::<str>::from(label);
+    for (token, span) in Lexer::new(text).into_spans() {
+        let (Some(lead), Some(piece)) = (text.get(end..span.start), text.get(span.clone())) else {
+            continue;
+        };
+        line += lead.matches('\n').count() as u32;
+        let class = match token {
+            ptx::Token::Word(word) if word.contains('.') && !word.starts_with('%') => Class::Text,
+            ptx::Token::Word(_) => Class::Name,
+            ptx::Token::Number(_) => Class::Number,
+            _ => Class::Mark,
+        };
+        tokens.push(Lexeme {
+            text: piece.into(),
+            class,
+            lead: lead.into(),
+            file: file.clone(),
+            line,
+            directive: Directive::Outside,
+            serial: tokens.len() as u64,
+            kept: false,
+        });
+        end = span.end;
+    }
+    Source { tokens: tokens.into_iter().map(Arc::new).collect() }
+}
+
+/// Tokens for a pass to put in, on the line of `place`.
+pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
+    let placed = |token: Token| {
+        let lead = if token.serial == 0 { place.lead.clone() } else { token.lead.clone() };
+        Arc::new(Lexeme {
+            file: place.file.clone(),
+            line: place.line,
+            lead,
+            ..Lexeme::clone(&token)
+        })
+    };
+    read(text, "").tokens.into_iter().map(placed).collect()
+}
+
+/// Gives each instruction the line that `.loc` says it was made from. `label` names such a file.
+pub fn traced_back(
+    source: &Source,
+    module: &Module,
+    mut label: impl FnMut(&str) -> String,
+) -> Source {
+    // Triton names the call that a line was inlined at in a comment only.
+    static OUTERMOST: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"@\[ ([^\s:]+):(\d+):\d+ \]").expect("the pattern is valid"));
+    let mut files = Vec::from_iter(module.files.iter().map(|(number, path)| (*number, *path)));
+    files.sort_unstable();
+    let files =
+        Vec::from_iter(files.into_iter().map(|it| (it.0, it.1, Arc::<str>::from(label(it.1)))));
+    let (mut tokens, mut place) = (source.tokens.clone(), None);
+    for Statement { span, form, .. } in statements(&source.tokens) {
+        let words = &source.tokens[span.clone()];
+        match form {
+            Form::Debug if words[0].text == ".loc" => {
+                let at = words.iter().position(|word| word.text == "inlined_at").unwrap_or(0);
+                let number = |offset: usize| words.get(at + offset)?.text.parse::<u64>().ok();
+                let comment =
+                    source.tokens.get(span.end).and_then(|next| OUTERMOST.captures(&next.lead));
+                let (file, line) = match comment {
+                    Some(found) => {
+                        (files.iter().find(|it| it.1.ends_with(&found[1])), found[2].parse().ok())
+                    }
+                    None => (files.iter().find(|it| Some(it.0) == number(1)), number(2)),
+                };
+                place = file.zip(line.filter(|&line| line != 0)).or(place);
+            }
+            Form::Head => place = None,
+            Form::Instruction => {
+                let Some(((_, _, file), line)) = place else { continue };
+                for token in &mut tokens[span] {
+                    *token = Arc::new(Lexeme {
+                        file: file.clone(),
+                        line: line as u32,
+                        ..Lexeme::clone(token)
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    Source { tokens }
+}
+
+/// The spans of all that is there only for a debugger or a profiler.
+pub fn debug_spans(tokens: &[Token]) -> Vec<super::Span> {
+    let span = |Statement { span, form, .. }: Statement| match form {
+        Form::Debug => Some(span),
+        Form::Header => {
+            span.clone().find(|&at| tokens[at].text == "debug").map(|at| at - 1..at + 1)
+        }
+        _ => None,
+    };
+    statements(tokens).into_iter().filter_map(span).collect()
+}
