@@ -132,3 +132,24 @@ fn every_kind_of_launch_and_memory_replays_and_graphs_are_named() {
     let checked = check.args(["--launch", "launches", "--oracle", "bad-on-sm90"]).assert().code(1);
     checked.stdout(predicates::str::ends_with("Launches checked: 4.\n"));
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_triton_script_gives_a_result_in_two_commands() {
+    let (folder, program) = (folder_with(&[]), in_project("tests/capture_apps/mix.py"));
+    let mut command = capture(folder.path(), &["python3".as_ref(), program.as_ref()]);
+    command.env("TRITON_PTXAS_PATH", which::which("ptxas").unwrap());
+    let said = command.assert().code(1).get_output().stderr.clone();
+    let said = String::from_utf8(said).unwrap();
+    let next =
+        said.lines().find_map(|line| line.trim().strip_prefix("reduce launches/ptx/1/mix.ptx"));
+    let next = shlex::split(next.expect(&said)).unwrap();
+    assert!(next.contains(&"--ptxas".into()), "{said}");
+    reduce_to_bundle(
+        folder.path(),
+        Path::new("launches/ptx/1/mix.ptx"),
+        &Vec::from_iter(next[2..].iter().map(String::as_str)),
+        "compiler-back-end",
+    );
+    println!("{}", read(folder.path().join("out/repro.ptx")));
+}

@@ -28,6 +28,74 @@ fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, most_toke
     shell.current_dir(&empty).args(["-c", "tar -xzf \"$0\" && ./run.sh"]);
     shell.arg(out.path().join("bundle.tar.gz"));
     assert_cmd::Command::from(shell).assert().success().stdout(contains("want"));
+    if verdict == "compiler-back-end" {
+        reproduces_from_ptx(&empty, "./run-ptx.sh");
+    }
+}
+
+/// `unpacked` holds a bundle.
+fn reproduces_from_ptx(unpacked: &TempDir, script: &str) {
+    let text = read(unpacked.path().join("repro.ptx"));
+    let count =
+        text.lines().filter(|line| line.ends_with(';') && !line.trim().starts_with('.')).count();
+    println!("{count} instructions:\n{text}");
+    assert!(count <= 25);
+    let mut script = assert_cmd::Command::new(unpacked.path().join(script));
+    script.assert().success().stdout(contains("want"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn ptx_shows_a_fault_of_ptxas() {
+    let (out, empty) = (folder_with(&[]), folder_with(&[]));
+    let mut command = reduce();
+    command.arg(in_project("corpus/reports/shift_pair_minus.ptx")).args([
+        "--oracle",
+        "bad-on-sm90",
+        "-o",
+    ]);
+    command.arg(out.path()).assert().success().stdout(contains("verdict: compiler-back-end"));
+    let mut tar = Command::new("tar");
+    assert!(
+        tar.current_dir(&empty)
+            .arg("-xzf")
+            .arg(out.path().join("bundle.tar.gz"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    reproduces_from_ptx(&empty, "./run.sh");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn code_that_this_card_cannot_run_goes_to_the_interpreter() {
+    let body = r#"short pair; asm("{ .reg .b8 t; cvt.rn.satfinite.e2m1x2.f32 t, 0f3F800000, 0f40000000; cvt.u16.u8 %0, t; }" : "=h"(pair));
+        out[threadIdx.x] = pair;"#;
+    let words = ["check", "k.cu", "--oracle", "bad-on-sm120", "--", "-arch=sm_120a"];
+    let folder = kernel("", body);
+    reduce()
+        .current_dir(&folder)
+        .args(words)
+        .assert()
+        .code(1)
+        .stderr(contains("so the interpreter runs it"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn relocatable_code_and_raised_limits_reach_the_card() {
+    let source = "__device__ __noinline__ int deep(int n) { volatile int own[64]; own[n % 64] = n; return n ? deep(n - 1) + own[n % 64] : 0; }
+        __global__ void k(int* out) { if (threadIdx.x) return; char* heap = (char*)malloc(20 << 20); heap[5] = 1; *out = deep(100) + heap[5]; free(heap); }";
+    let launch = format!("format = 2\nheap_bytes = 67108864\nstack_bytes = 65536\n{LAUNCH}");
+    let folder = folder_with(&[("k.cu", source), ("k.launch.toml", &launch)]);
+    let words = ["check", "k.cu", "--oracle", "bad-on-sm90", "--run-on", "gpu", "--", "-rdc=true"];
+    reduce()
+        .current_dir(&folder)
+        .args(words)
+        .assert()
+        .code(1)
+        .stdout(contains("a native sm_90 cubin"));
 }
 
 #[test]

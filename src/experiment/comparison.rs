@@ -192,8 +192,8 @@ impl Comparison {
                     [&self.good, &self.bad].iter().any(|it| it.executor.is_native(it.arch));
                 if !case.language.has_front_end() && !is_witnessed {
                     return unfit(format!(
-                        "the checker finds no fault in this PTX, but {} cannot show a fault of ptxas for {1}. \
-                         That needs an {1} card, here or with --run-on ssh:HOST",
+                        "the checker finds no fault in this PTX, but only an {1} card can show a fault of ptxas for {1}. \
+                         Use one, here or with --run-on ssh:HOST. What ran: {0}",
                         self.bad.describe(),
                         self.bad.arch
                     ));

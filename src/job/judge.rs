@@ -116,7 +116,9 @@ impl Judge<Case> for CaseJudge<'_> {
         }
         let second = self.second_oracle(case, depth);
         let state = self.state();
-        if state.parses && depth == Depth::Screen && !case.language.parses(&case.source) {
+        // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
+        let is_parsed = state.parses && (depth == Depth::Screen || !case.language.has_front_end());
+        if is_parsed && !case.language.parses(&case.source) {
             self.lab.cache.put(question, &false);
             return Ok(false);
         }

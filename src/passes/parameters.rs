@@ -2,7 +2,7 @@
 
 use super::view::{cut, keep_only, parameter_list, put, token};
 use super::{Offers, View};
-use crate::case::{Arg, Edit};
+use crate::case::{Arg, Edit, Scalar};
 use crate::source::{Node, Sort, same_text, words};
 
 pub fn propose(view: &View, offers: &mut Offers) {
@@ -47,7 +47,43 @@ impl<'a> Signature<'a> {
         for index in indices {
             self.propose(index, offers);
             offers.offer(self.without_table(index).unwrap_or_default());
+            self.without_struct(index, offers);
         }
+    }
+
+    /// A kernel that reaches memory through a struct is given the pointer in it.
+    fn without_struct(&self, index: usize, offers: &mut Offers) -> Option<()> {
+        let view = self.view;
+        let &[(number, launch)] = &view.launches_of(self.name)[..] else { return None };
+        let mut whole = launch.args.get(index).filter(|it| matches!(it, Arg::Struct(_)))?.clone();
+        let parameter = self.overloads.last()?.children().nth(index)?;
+        let name = view.names.declared_by(parameter)?.name;
+        let goes_on = |it: &Node| {
+            matches!(it.kind(), "field_expression" | "call_expression" | "subscript_expression")
+        };
+        let access = |at: usize| {
+            let chain = view.tree.owner(at).upwards().skip(1);
+            Some(chain.take_while(|it| goes_on(it) && it.span().start == at).last()?.span())
+        };
+        let accesses: Vec<_> = self.uses(index).into_iter().map(access).collect::<Option<_>>()?;
+        for leaf in whole.leaves_mut() {
+            let Arg::Pointer(to) = &*leaf else { continue };
+            let element = view.case.setup.buffers.get(&to.buffer)?.element;
+            let kind = if element == Scalar::F32 { "float" } else { "int" };
+            let mut launch = launch.clone();
+            launch.args[index] = leaf.clone();
+            for (weight, access) in
+                [(1.0, format!("{name}[0]")), (0.5, format!("{name}[threadIdx.x]"))]
+            {
+                let uses = accesses.iter().map(|span| put(span.clone(), &access));
+                let head = [
+                    put(parameter.span(), &format!("{kind}* {name}")),
+                    Edit::Launch(number, Some(launch.clone())),
+                ];
+                offers.weighted(weight, uses.chain(head));
+            }
+        }
+        Some(())
     }
 
     /// A kernel that takes one pointer from a table is given that pointer.

@@ -217,3 +217,11 @@ fn a_light_header_stays_until_the_heavy_ones_have_gone() {
     let left: Vec<_> = results("includes", &before).iter().map(Case::text).collect();
     assert!(!left.is_empty() && left.iter().all(|text| text.contains("cstdint")), "{left:?}");
 }
+
+#[test]
+fn a_struct_argument_gives_way_to_the_pointer_in_it() {
+    let setup = launching("k", r#"{ struct = [{ i64 = 3 }, "b"] }"#);
+    let before = case("__global__ void k(Range<Rows> c) { c.rows(1, 2) = 5; }", setup);
+    let after = offered("parameters", &before, "__global__ void k(int* c) { c[0] = 5; }");
+    assert_eq!(after.setup.launches[0].args, launching("k", r#""b""#).launches[0].args);
+}

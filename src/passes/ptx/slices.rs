@@ -36,6 +36,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
     let has_a_twin = |&at: &usize| is_removable(code, at) && !code.instructions[at].jumps();
     for at in code.sample(roots).chain(code.sample(all.filter(has_a_twin))) {
         offers.offer(1.0, Change::removing([at]));
+        // What feeds it may be all that a crash needs.
+        offers.cut(0.2, [code.instructions[at].span.clone()], Vec::new());
     }
     offers.offer(2.0, Change::removing(self_serving(code)));
 }

@@ -25,7 +25,12 @@ fn each_pass_proposes_its_change() {
     let looped = "mov.u32 %r1, 0; L: add.s32 %r1, %r1, 1; setp.lt.s32 %p1, %r1, 3; @%p1 bra L; st.u32 [%d1], %r1;";
     for (pass, before, after) in [
         ("slices", &both[..], sum),
-        ("values", sum, "ld.u32 %r1, [%d1]; st.u32 [%d1], %r1;"),
+        ("operands", sum, "ld.u32 %r1, [%d1]; st.u32 [%d1], %r1;"),
+        (
+            "values",
+            "ld.u32 %r1, [%d1]; not.b32 %r2, %r1; st.v2.u32 [%d1], {%r2, %r2};",
+            "ld.u32 %r1, [%d1]; st.v2.u32 [%d1], {%r1, %r1};",
+        ),
         ("values", sum, "mov.b32 %r2, 12; st.u32 [%d1], %r2;"),
         ("operands", "st.u32 [%d1+4], 1;", "st.u32 [%d1], 1;"),
         ("control", branch, "st.u32 [%d1], 2;"),
@@ -54,4 +59,15 @@ fn the_result_is_renumbered_and_can_be_anonymous() {
         anonymous.text().contains(".entry v1(.param .u64 v2)")
             && anonymous.setup.launches[0].kernel == "v1"
     );
+}
+
+#[test]
+fn no_address_of_the_interpreters_own_becomes_a_constant() {
+    let case =
+        case(".shared .b32 s[4]; mov.u32 %r1, s; add.u32 %r2, %r1, 4; st.shared.u32 [%r2], 1;");
+    let long_number = regex::Regex::new(r"\b\d{4}").unwrap();
+    for candidate in candidates(&case) {
+        let text = case.edited(&candidate.edits).text();
+        assert!(!long_number.is_match(&text), "{text}");
+    }
 }

@@ -15,7 +15,8 @@ const SLOT: usize = 16;
 const HAS_RUN: usize = 8;
 const WAS_SKIPPED: usize = 9;
 
-pub struct Trace(Image);
+/// Of a run, and of one on the displaced machine.
+pub struct Trace([Image; 2]);
 
 impl Trace {
     pub fn of(case: &Case, code: &Listing) -> Option<Self> {
@@ -62,30 +63,33 @@ impl Trace {
             symbol: Some(VARIABLE.into()),
             image: Image::default(),
         });
-        match interpreter::run(&ptx, &plan, &Settings { budget: BUDGET, ..Settings::default() })
-            .outcome
-        {
-            Outcome::Finished { mut buffers, .. } => buffers.pop().map(Self),
-            _ => None,
-        }
+        let run = |is_displaced| {
+            let settings = Settings { budget: BUDGET, is_displaced, ..Settings::default() };
+            let Outcome::Finished { mut buffers, .. } =
+                interpreter::run(&ptx, &plan, &settings).outcome
+            else {
+                return None;
+            };
+            buffers.pop()
+        };
+        let (usual, displaced) = rayon::join(|| run(false), || run(true));
+        Some(Self([usual?, displaced?]))
     }
 
     pub fn has_run(&self, instruction: usize) -> bool {
-        self.0.bytes[instruction * SLOT + HAS_RUN] != 0
+        self.0[0].bytes[instruction * SLOT + HAS_RUN] != 0
     }
 
     /// By its guard, in some thread.
     pub fn was_skipped(&self, instruction: usize) -> bool {
-        self.0.bytes[instruction * SLOT + WAS_SKIPPED] != 0
+        self.0[0].bytes[instruction * SLOT + WAS_SKIPPED] != 0
     }
 
-    /// `None` for the address of a buffer, which is another in each run.
+    /// `None` for what an address or a clock decides, which is another on each machine.
     pub fn value(&self, instruction: usize) -> Option<u64> {
         let at = instruction * SLOT;
-        let is_address = self.0.pointers.binary_search_by_key(&at, |pointer| pointer.at).is_ok();
-        self.0.bytes[at..]
-            .first_chunk()
-            .filter(|_| !is_address)
-            .map(|bytes| u64::from_le_bytes(*bytes))
+        let is_address = self.0[0].pointers.binary_search_by_key(&at, |pointer| pointer.at).is_ok();
+        let [usual, displaced] = self.0.each_ref().map(|image| image.bytes[at..].first_chunk());
+        usual.filter(|_| usual == displaced && !is_address).map(|bytes| u64::from_le_bytes(*bytes))
     }
 }
