@@ -39,6 +39,12 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 };
                 unused.extend(names.next().is_none_or(is_idle).then(|| span.clone()));
             }
+            // A prototype is seldom needed once its function is defined.
+            Form::Declaration
+                if span.clone().any(|at| matches!(code.word(at), ".entry" | ".func")) =>
+            {
+                offers.cut(0.5, [span.clone()], Vec::new());
+            }
             Form::Open if *depth > 0 => {
                 let Some(close) = code.closing(index) else { continue };
                 let pair = [span.clone(), code.statements[close].span.clone()];
