@@ -63,7 +63,7 @@ fn no_module_uses_one_against_the_flow() {
     {
         let within = path.strip_prefix(&root).unwrap().with_extension("");
         let parts: Vec<_> = within.iter().filter_map(|part| part.to_str()).collect();
-        if matches!(parts[0], "lib" | "main") {
+        if matches!(parts[0], "lib" | "main") || parts.ends_with(&["tests"]) {
             continue;
         }
         let depth = parts.iter().filter(|part| **part != "mod").count();

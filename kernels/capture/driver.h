@@ -56,9 +56,11 @@ void locate(Channel& channel, CUdeviceptr address) {
     channel.put_pair(start, size);
 }
 
-void fetch(Channel& channel, CUdeviceptr address, size_t size) {
+template <typename Translate>
+void fetch(Channel& channel, CUdeviceptr address, size_t size, Translate translate) {
     std::vector<char> bytes(size);
     const CUresult status = DRIVER(cuMemcpyDtoH).status(bytes.data(), address, size);
+    translate(bytes.data(), size);
     channel.put_pair(status, 0);
     if (status == CUDA_SUCCESS) channel.put(word(bytes.data()), size);
 }

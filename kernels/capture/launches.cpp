@@ -10,6 +10,7 @@
 #include "connection.h"
 #include "cupti.h"
 #include "driver.h"
+#include "translation.h"
 
 namespace {
 
@@ -20,6 +21,7 @@ struct State {
     Channel channel = connect_to_reduce();
     CUmodule module = nullptr;
     int graph_captures = 0;
+    Translation translation;
 
     // Modules load in the middle of other calls, ours too, so they wait here to be sent.
     std::mutex loading;
@@ -31,7 +33,8 @@ thread_local bool is_recording;
 
 void obey(Order order, uint64_t first, uint64_t second) {
     if (order == Order::Locate) locate(state->channel, first);
-    if (order == Order::Fetch) fetch(state->channel, first, second);
+    const auto translate = [](char* bytes, size_t size) { state->translation.translate_maps(bytes, size); };
+    if (order == Order::Fetch) fetch(state->channel, first, second, translate);
     if (order == Order::FindVariable) find_variable(state->channel, state->module, second);
 }
 
@@ -46,6 +49,7 @@ bool starts_with(const char* text, const char* start) {
 
 struct Launch : cupti::LaunchParameters {
     bool is_cooperative = false;
+    unsigned cluster[3] = {};
     // Why it cannot be recorded.
     const char* obstacle = nullptr;
 };
@@ -75,10 +79,8 @@ Launch launch_of(const cupti::Call& call) {
         if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
             launch.is_cooperative = config.attrs[i].value.cooperative;
         }
-        const auto& cluster = config.attrs[i].value.clusterDim;
-        if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
-            cluster.x * cluster.y * cluster.z > 1) {
-            launch.obstacle = "it is launched in clusters";
+        if (config.attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+            memcpy(launch.cluster, &config.attrs[i].value.clusterDim, sizeof launch.cluster);
         }
     }
     return launch;
@@ -131,6 +133,14 @@ bool offer(const cupti::Call& call) {
         launch.obstacle = "an earlier kernel has faulted";
     }
     send_modules();
+    std::vector<std::string> copies(launch.obstacle ? 0 : arguments.size() / 2);
+    for (size_t index = 0; index < copies.size(); ++index) {
+        std::string& copy = copies[index].assign(reinterpret_cast<const char*>(arguments[2 * index]), arguments[2 * index + 1]);
+        state->translation.translate_maps(&copy[0], copy.size());
+        state->translation.translate_handle(copy, call.symbol);
+        arguments[2 * index] = word(copy.data());
+    }
+    state->translation.mirror_arrays();
 
     CUdevice device = 0;
     int major = 0, minor = 0;
@@ -147,23 +157,28 @@ bool offer(const cupti::Call& call) {
     const uint64_t shape[] = {launch.grid[0],  launch.grid[1],  launch.grid[2],     launch.block[0],
                               launch.block[1], launch.block[2], launch.shared_bytes};
     return tell(Tell::Before, launch.obstacle, shape, arguments.data(), arguments.size(),
-                maps.c_str(), card, 10 * major + minor, launch.is_cooperative, heap_bytes, stack_bytes);
+                maps.c_str(), card, 10 * major + minor, packed_grouping(launch.is_cooperative, launch.cluster),
+                heap_bytes, stack_bytes);
 }
 
 void on_launch(const cupti::Call& call) {
     if (call.site == cupti::kEnter) {
         state->launching.lock();
         is_recording = offer(call);
-        if (!is_recording) state->launching.unlock();
+        if (is_recording) return;
     } else if (is_recording) {
         const bool was_refused = *call.result != CUDA_SUCCESS;
         const CUresult status = was_refused ? *call.result : DRIVER(cuCtxSynchronize).status();
         const char* error = nullptr;
         if (status != CUDA_SUCCESS) DRIVER(cuGetErrorName)(status, &error);
+        state->translation.mirror_arrays();
         tell(Tell::After, error, was_refused);
         is_recording = false;
-        state->launching.unlock();
+    } else {
+        return;
     }
+    state->translation.end_launch();
+    state->launching.unlock();
 }
 
 // What a call tells us, other than a launch.
@@ -176,9 +191,7 @@ void on_other_call(const char* function, CUresult result) {
         {"cuGraphLaunch", "kernels that run in CUDA graphs"},
         {"cuLaunchGrid", "kernels launched by cuLaunchGrid"},
         {"cuLaunchCooperativeKernelMultiDevice", "launches that span several GPUs"},
-        {"cuTexObjectCreate", "textures"},
-        {"cuSurfObjectCreate", "surfaces"},
-        {"cuTensorMapEncode", "tensor maps"},
+        {"cuTensorMapEncodeIm2col", "tensor maps for im2col"},
     };
     for (const auto& omission : omissions) {
         if (!starts_with(function, omission[0])) continue;
@@ -221,6 +234,11 @@ void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
         on_launch(call);
     } else if (call.site == cupti::kExit && !is_recording) {
         on_other_call(call.function, *call.result);
+        const bool may_describe = strstr(call.function, "cuTensorMap") || strstr(call.function, "ObjectCreate") || strstr(call.function, "ObjectDestroy");
+        if (may_describe && *call.result == CUDA_SUCCESS) {
+            const std::lock_guard<std::mutex> guard(state->launching);
+            if (!state->translation.observe(call.function, call.parameters)) tell(Tell::Omission, "a tensor map or a texture of a rare kind");
+        }
         if (const char* ptx = *call.result == CUDA_SUCCESS ? ptx_of(call) : nullptr) {
             const std::lock_guard<std::mutex> guard(state->launching);
             tell(Tell::Ptx, ptx);

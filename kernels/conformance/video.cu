@@ -24,6 +24,12 @@
 
 #define PARTS(name, a, b) ROW2(name " d, a" a ", b" b ";", I32, I32, I32)
 #define MIXED(name, a, b, T) ROW3(name " d, a" a ", b" b ", c;", T, T, T, T)
+#define MERGED(name, part, T) ROW3(name " d" part ", a, b, c;", T, T, T, T)
+#define PRODUCT(form, a, b, c) ROW3("vmad" form " d, " a ", " b ", " c ";", I32, I32, I32, I32)
+#define PRODUCTS(types)                                                             \
+    PRODUCT(types, "a", "b", "c") PRODUCT(types ".sat", "a.h1", "b.b2", "c")        \
+    PRODUCT(types ".po.shr7", "a.h0", "b.h1", "c") PRODUCT(types ".sat.shr15", "-a.h0", "b.h0", "c") \
+    PRODUCT(types ".sat", "a.b1", "b.h1", "-c") PRODUCT(types ".sat.shr15", "a", "b", "c")
 
 __device__ void fill(Table table, int row) {
     SCALAR("vadd") SCALAR("vsub") SCALAR("vabsdiff") SCALAR("vmin") SCALAR("vmax")
@@ -40,4 +46,9 @@ __device__ void fill(Table table, int row) {
     TERNARY("vadd.s32.s32.s32.max", I32) TERNARY("vsub.u32.u32.u32.min", I32)
     MIXED("vadd2.s32.s32.u32.sat", ".h02", ".h31", I16X2) MIXED("vmin2.u32.u32.u32", ".h11", "", I16X2)
     MIXED("vsub4.s32.s32.s32.sat", ".b0426", ".b7711", I8X4) MIXED("vset4.u32.u32.ge", "", ".b0123", I8X4)
+
+    MERGED("vadd.u32.u32.u32", ".h0", I32) MERGED("vsub.s32.s32.s32", ".b2", I32) MERGED("vset.u32.u32.lt", ".b1", I32)
+    MERGED("vadd2.s32.s32.s32.sat", ".h0", I16X2) MERGED("vmax4.u32.u32.u32", ".b31", I8X4)
+    MERGED("vabsdiff4.u32.u32.u32.add", ".b210", I8X4) MERGED("vset2.s32.s32.lt.add", ".h1", I16X2)
+    PRODUCTS(".u32.u32.u32") PRODUCTS(".s32.s32.s32") PRODUCTS(".s32.u32.s32")
 }

@@ -55,6 +55,7 @@ int device_attribute(cudaDeviceAttr attribute) {
     case cudaDevAttrClockRate:
     case cudaDevAttrMemoryClockRate: return kKilohertz;
     case cudaDevAttrGlobalMemoryBusWidth: return 128;
+    case cudaDevAttrClusterLaunch: return architecture() >= 90;
     case cudaDevAttrTextureAlignment: return 512;
     case cudaDevAttrTexturePitchAlignment: return 32;
     case cudaDevAttrAsyncEngineCount:
@@ -141,6 +142,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* card, int device) {
     FROM(unifiedAddressing, UnifiedAddressing);
     FROM(managedMemory, ManagedMemory);
     FROM(concurrentManagedAccess, ConcurrentManagedAccess);
+    FROM(clusterLaunch, ClusterLaunch);
     FROM(cooperativeLaunch, CooperativeLaunch);
     FROM(streamPrioritiesSupported, StreamPrioritiesSupported);
     FROM(globalL1CacheSupported, GlobalL1CacheSupported);

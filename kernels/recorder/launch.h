@@ -42,7 +42,7 @@ bool fits(dim3 extent, unsigned x, unsigned y, unsigned z) {
 }
 
 cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t shared,
-                   cudaStream_t stream, bool is_cooperative = false, bool is_dependent = false) {
+                   cudaStream_t stream, uint64_t grouping = 0, bool is_dependent = false) {
     if (sticky_error != cudaSuccess) return report();
     const Kernel* kernel = find_kernel(stub);
     if (!kernel) return report(cudaErrorInvalidDeviceFunction);
@@ -58,9 +58,18 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t 
     }
     // As on a GPU, a fault shows only in the calls that follow.
     sticky_error = ask(Ask::Launch, kernel->name, strlen(kernel->name), args, shared, grid.x,
-                       grid.y, grid.z, block.x, block.y, block.z, is_cooperative)
+                       grid.y, grid.z, block.x, block.y, block.z, grouping)
                        .status;
     return cudaSuccess;
+}
+
+// Zeros if it names none.
+dim3 cluster_of(const cudaLaunchConfig_t& config) {
+    for (unsigned i = 0; i < config.numAttrs; ++i) {
+        const auto& cluster = config.attrs[i].val.clusterDim;
+        if (config.attrs[i].id == cudaLaunchAttributeClusterDimension) return {cluster.x, cluster.y, cluster.z};
+    }
+    return {0, 0, 0};
 }
 
 // `<<<...>>>` pushes one of these. They nest, because an argument may itself launch a kernel.
@@ -129,7 +138,7 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
 
 cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block, void** args,
                                         size_t shared, cudaStream_t stream) {
-    return launch(stub, grid, block, args, shared, stream, true);
+    return launch(stub, grid, block, args, shared, stream, packed_grouping(true, {0, 0, 0}));
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** args) {
@@ -142,14 +151,10 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* st
         if (config->attrs[i].id == cudaLaunchAttributeProgrammaticStreamSerialization) {
             is_dependent = config->attrs[i].val.programmaticStreamSerializationAllowed;
         }
-        if (config->attrs[i].id != cudaLaunchAttributeClusterDimension) continue;
-        const auto& cluster = config->attrs[i].val.clusterDim;
-        if (cluster.x * cluster.y * cluster.z > 1) {
-            reduce_uncovered("cudaLaunchKernelEx with a cluster dimension");
-        }
     }
+    const dim3 cluster = cluster_of(*config);
     return launch(stub, config->gridDim, config->blockDim, args, config->dynamicSmemBytes,
-                  config->stream, is_cooperative, is_dependent);
+                  config->stream, packed_grouping(is_cooperative, {cluster.x, cluster.y, cluster.z}), is_dependent);
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* out, const void* stub) {
@@ -209,6 +214,17 @@ cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t* out, const void* s
     const size_t left = share > taken ? share - taken : 0;
     const size_t limit = dynamic_shared_limit(*kernel, resources);
     return give(out, left < limit ? left : limit);
+}
+
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* out, const void*, const cudaLaunchConfig_t*) {
+    return give(out, kMultiprocessors);
+}
+
+cudaError_t cudaOccupancyMaxActiveClusters(int* out, const void*, const cudaLaunchConfig_t* config) {
+    if (!config) return report(cudaErrorInvalidValue);
+    const dim3 cluster = cluster_of(*config);
+    const int blocks = cluster.x ? cluster.x * cluster.y * cluster.z : 1;
+    return give(out, blocks < kMultiprocessors ? kMultiprocessors / blocks : 1);
 }
 
 NO_EFFECT(cudaFuncSetCacheConfig)

@@ -224,19 +224,6 @@ cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_
     return cudaMemcpy2D(to, to_pitch, from, from_pitch, width, height, kind);
 }
 
-cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* job) {
-    if (!job) return report(cudaErrorInvalidValue);
-    return for_each_row(job->extent, [=](size_t y, size_t z) {
-        return copy(row_of(job->dstPtr, job->dstPos, y, z), row_of(job->srcPtr, job->srcPos, y, z),
-                    job->extent.width);
-    });
-}
-
-cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* job, cudaStream_t stream) {
-    const Work work(stream);
-    return cudaMemcpy3D(job);
-}
-
 cudaError_t cudaMemset(void* to, int value, size_t size) { return set(to, value, size); }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t stream) {

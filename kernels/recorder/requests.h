@@ -25,6 +25,7 @@ enum class Ask : uint64_t {
     ListWatched,
     Touch,
     RefuseLaunch,
+    VetTensorMap,
 };
 
 struct Answer {

@@ -6,10 +6,13 @@
 #include <cuda_runtime_api.h>
 
 #include "channel.h"
+#include "descriptors.h"
 #include "requests.h"
 #include "errors.h"
 #include "work.h"
 #include "device.h"
 #include "memory.h"
+#include "textures.h"
+#include "driver.h"
 #include "launch.h"
 #include "streams.h"

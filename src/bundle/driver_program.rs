@@ -1,8 +1,10 @@
 //! `repro.cpp`: loads a cubin through the driver API, launches it and checks one wrong element.
 
+use super::descriptors::{self, Textures};
 use super::render;
 use super::repro::{c_type, comparison, literal, value};
 use crate::case::{Address, Buffer, Case, Fill};
+use crate::execution::Grouping;
 use crate::experiment::Difference;
 use crate::ptx::Ptx;
 use crate::source::Source;
@@ -22,6 +24,9 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
         lines.extend(bytes.map(|bytes| format!("need(cuCtxSetLimit({limit}, {bytes}));")));
     }
     for (index, (buffer, planned)) in setup.buffers.values().zip(&plan.buffers).enumerate() {
+        if buffer.texture().is_some() {
+            continue;
+        }
         let made = match &planned.symbol {
             Some(symbol) => format!("cuModuleGetGlobal_v2(&buffer{index}, 0, module, {symbol:?})"),
             None => format!("cuMemAlloc_v2(&buffer{index}, {})", buffer.size().max(1)),
@@ -35,11 +40,27 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
             )
         }));
     }
-    for (index, buffer) in setup.buffers.values().enumerate() {
+    let mut textures = Textures::default();
+    for (index, texture) in
+        setup.buffers.values().enumerate().filter_map(|(index, it)| Some((index, it.texture()?)))
+    {
+        lines.push(textures.define(
+            ("Address", &format!("buffer{index}")),
+            texture,
+            &address(texture.1),
+        ));
+    }
+    for (index, buffer) in
+        setup.buffers.values().enumerate().filter(|(_, it)| it.texture().is_none())
+    {
         let link = |(at, to): &(usize, Address)| {
             format!("fill<Address>(buffer{index} + {at}, 1, {{{}}});", address(to))
         };
         lines.extend(buffer.links.iter().map(link));
+        for (at, tensor, map) in buffer.tensor_maps() {
+            let map = descriptors::tensor_map(&map, &address(tensor));
+            lines.push(format!("need(cuMemcpyHtoD_v2(buffer{index} + {at}, {map}.bytes, 128));"));
+        }
     }
     let mut number = 0;
     for (launch, planned) in setup.launches.iter().zip(&plan.launches) {
@@ -52,12 +73,18 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
         let [grid, block] =
             [launch.grid, launch.block].map(|[x, y, z]| format!("{{{x}, {y}, {z}}}"));
         let (entry, shared) = (&planned.entry, launch.shared_bytes);
+        let grouping =
+            match (launch.grouping.cluster.unwrap_or_default(), launch.grouping.is_cooperative) {
+                _ if launch.grouping == Grouping::default() => String::new(),
+                ([x, y, z], is_cooperative) => format!(", {{{x}, {y}, {z}}}, {is_cooperative}"),
+            };
         lines.push(format!(
-            "launch(module, {entry:?}, {grid}, {block}, {shared}, {{{}}});",
+            "launch(module, {entry:?}, {grid}, {block}, {shared}, {{{}}}{grouping});",
             arguments.join(", ")
         ));
     }
     lines.push(r#"if (int error = cuCtxSynchronize()) return printf("the kernel faults with error %d\n", error), 1;"#.into());
+    lines.append(&mut textures.afterwards);
     if let Some(Difference::Value(wrong)) = difference {
         let place = Address {
             buffer: wrong.buffer.clone(),
@@ -79,7 +106,11 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
     render(
         "repro.cpp",
         include_str!("../../kernels/repro/driver.cpp.jinja"),
-        &serde_json::json!({ "body": body }),
+        &serde_json::json!({
+            "body": body,
+            "helpers": descriptors::helpers(setup, "cuGetProcAddress_v2(name, (void**)&call, 12000, 0, 0)"),
+            "has_groups": setup.launches.iter().any(|launch| launch.grouping != Grouping::default()),
+        }),
     )
 }
 

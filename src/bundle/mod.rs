@@ -1,5 +1,6 @@
 //! The output folder's files, and the archive that may leave the building.
 
+mod descriptors;
 mod driver_program;
 mod pages;
 mod report;

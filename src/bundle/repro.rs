@@ -1,13 +1,18 @@
 //! `repro.cu`: the reduced source, and a `main` that launches it and checks one wrong element.
 
+use super::descriptors::{self, SPACE, Textures};
 use crate::case::{Address, Arg, Buffer, Case, Fill, Scalar};
+use crate::execution::Grouping;
 use crate::experiment::Difference;
+use crate::ptx::Limits;
 use crate::source::Source;
 use std::collections::HashMap;
 use std::fmt::Write;
 
 /// `@` stands for a name that the source does not use.
 const HELPER: &str = include_str!("../../kernels/repro/buffer.cu");
+const LOOKUP: &str =
+    "cudaGetDriverEntryPointByVersion(name, (void**)&call, 12000, cudaEnableDefault)";
 /// With a longer one, the launch would not fit on a line.
 const LONGEST_INLINE_NAME: usize = 22;
 
@@ -61,20 +66,36 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
         }
     }
     let helper = harness.fresh("on_device");
-    let is_blank = |buffer: &Buffer| matches!(buffer.fill, Fill::Zeros | Fill::Initialiser);
+    let is_blank =
+        |buffer: &Buffer| matches!(buffer.fill, Fill::Zeros | Fill::Initialiser | Fill::Texture(_));
     let needs_helper = case.setup.buffers.len() > 3 || !case.setup.buffers.values().all(is_blank);
-    for (name, buffer) in &case.setup.buffers {
+    let memory = || case.setup.buffers.iter().filter(|(_, buffer)| buffer.texture().is_none());
+    for (name, buffer) in memory() {
         harness.buffer(needs_helper.then_some(&helper[..]), name, buffer);
     }
-    for (name, buffer) in &case.setup.buffers {
+    let mut textures = Textures::default();
+    for (name, texture) in
+        case.setup.buffers.iter().filter_map(|(name, it)| Some((name, it.texture()?)))
+    {
+        let handle = harness.fresh("handle");
+        harness.line(&textures.define(("void*", &handle), texture, &harness.address(texture.1)));
+        harness.names.insert(name, handle);
+    }
+    for (name, buffer) in memory() {
         for (at, to) in &buffer.links {
             let (link, address, holder) =
                 (harness.fresh("link"), harness.address(to), harness.names[&name[..]].clone());
             harness.line(&format!("void* {link} = {address}; cudaMemcpy((char*){holder} + {at}, &{link}, 8, cudaMemcpyHostToDevice);"));
         }
+        for (at, tensor, map) in buffer.tensor_maps() {
+            let (variable, map) =
+                (harness.fresh("map"), descriptors::tensor_map(&map, &harness.address(tensor)));
+            let holder = &harness.names[&name[..]];
+            harness.line(&format!("auto {variable} = {map}; cudaMemcpy((char*){holder} + {at}, &{variable}, 128, cudaMemcpyHostToDevice);"));
+        }
     }
     case.setup.launches.iter().for_each(|launch| harness.launch(launch));
-    harness.check(difference, slack);
+    harness.check(difference, slack, &textures.afterwards.concat());
     let helper = if needs_helper { HELPER.replace('@', &helper) + "\n" } else { String::new() };
     let main = Source::new(&format!("int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
@@ -85,7 +106,7 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
     } else {
         "#include <cstdio>\n\n"
     };
-    format!("{include}{source}\n{helper}{main}")
+    format!("{include}{source}\n{helper}{}{main}", descriptors::helpers(&case.setup, LOOKUP))
 }
 
 impl<'a> Harness<'a> {
@@ -184,16 +205,31 @@ impl<'a> Harness<'a> {
         if shared > 48 << 10 {
             self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared});"));
         }
-        let call = format!(
-            "cudaLaunchKernel({kernel}, {}, {}, {args}, {shared}, 0)",
-            extent(launch.grid),
-            extent(launch.block)
-        );
+        let (grid, block) = (extent(launch.grid), extent(launch.block));
+        let call = match launch.grouping {
+            Grouping { cluster: Some([x, y, z]), is_cooperative } => {
+                let (how, config) = (self.fresh("how"), self.fresh("config"));
+                if x * y * z > Limits::PORTABLE_BLOCKS_PER_CLUSTER {
+                    self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);"));
+                }
+                self.line(&format!(
+                    "cudaLaunchAttribute {how}[] = {{{{cudaLaunchAttributeClusterDimension}}, {{cudaLaunchAttributeCooperative}}}};
+                     {how}[0].val.clusterDim = {{{x}, {y}, {z}}}, {how}[1].val.cooperative = {is_cooperative};
+                     cudaLaunchConfig_t {config} = {{{grid}, {block}, {shared}, 0, {how}, 2}};"
+                ));
+                format!("cudaLaunchKernelExC(&{config}, {kernel}, {args})")
+            }
+            Grouping { is_cooperative: true, .. } => format!(
+                "cudaLaunchCooperativeKernel({kernel}, {grid}, {block}, {args}, {shared}, 0)"
+            ),
+            _ => format!("cudaLaunchKernel({kernel}, {grid}, {block}, {args}, {shared}, 0)"),
+        };
         self.line(&format!("if ({call}) return puts(\"cannot launch\"), 2;"));
     }
 
-    fn check(&mut self, difference: Option<&Difference>, slack: f64) {
+    fn check(&mut self, difference: Option<&Difference>, slack: f64, afterwards: &str) {
         self.line("if (cudaError_t error = cudaDeviceSynchronize()) return puts(cudaGetErrorName(error)), 1;");
+        self.line(afterwards);
         if let Some(Difference::Value(wrong)) = difference {
             let (element, kind) = (wrong.element, c_type(wrong.element));
             let (want, holder) =
@@ -231,6 +267,9 @@ pub fn value(arg: &Arg, pointer: &str, address: &dyn Fn(&Address) -> String) -> 
     match arg {
         Arg::Pointer(to) => (pointer.into(), address(to)),
         Arg::Value(scalar, bits) => (c_type(*scalar).into(), literal(*scalar, *bits)),
+        Arg::TensorMap(tensor, map) => {
+            (format!("{SPACE}::TensorMap"), descriptors::tensor_map(map, &address(tensor)))
+        }
         Arg::Struct(members) => {
             let (types, values): (Vec<_>, Vec<_>) =
                 members.iter().map(|it| value(it, pointer, address)).unzip();

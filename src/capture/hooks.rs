@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-const SOURCES: [(&str, &str); 6] = [
+const SOURCES: [(&str, &str); 8] = [
+    ("descriptors.h", include_str!("../../kernels/recorder/descriptors.h")),
+    ("translation.h", include_str!("../../kernels/capture/translation.h")),
     ("channel.h", include_str!("../../kernels/recorder/channel.h")),
     ("connection.h", include_str!("../../kernels/capture/connection.h")),
     ("cupti.h", include_str!("../../kernels/capture/cupti.h")),

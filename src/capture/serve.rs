@@ -9,8 +9,7 @@ use super::remote::{self, Remote};
 use super::store::Store;
 use crate::cache;
 use crate::case::Setup;
-use crate::execution::Room;
-use crate::execution::{Image, Launch};
+use crate::execution::{Grouping, Image, Launch, Room};
 use crate::exit::Exit;
 use crate::ptx::names;
 use crate::record::NotCovered;
@@ -194,7 +193,7 @@ impl<'a> Session<'a> {
             maps,
             card,
             architecture,
-            is_cooperative,
+            grouping,
             heap,
             stack,
             ..,
@@ -203,7 +202,8 @@ impl<'a> Session<'a> {
         if obstacle != 0 {
             bail!(NotCovered(channel.read_c_string(obstacle)?));
         }
-        let launch = read_launch(channel, &symbol, shape, (arguments, count))?;
+        let grouping = Grouping::unpacked(grouping);
+        let launch = read_launch(channel, &symbol, (shape, grouping), (arguments, count))?;
         let (maps, card) = (channel.read_c_string(maps)?, channel.read_c_string(card)?);
         let cubin = process.cubins.iter().rfind(|cubin| cubin.kernels.contains(&symbol));
         if cubin.is_none() {
@@ -241,7 +241,7 @@ impl<'a> Session<'a> {
             card,
             architecture: architecture as u32,
             launch_file,
-            is_cooperative: is_cooperative != 0,
+            is_cooperative: grouping.is_cooperative,
             ending: Ending::Failure("the application ended before the kernel did".into()),
             cut: cut.filter_map(|(_, name)| name.clone()).collect(),
             source: source.map(|(index, program)| store.save_source(index, program)).transpose()?,
@@ -315,7 +315,7 @@ impl<'a> Session<'a> {
 fn read_launch(
     channel: &mut Channel,
     symbol: &str,
-    shape: u64,
+    (shape, grouping): (u64, Grouping),
     arguments: (u64, u64),
 ) -> Result<Launch> {
     let shape: Vec<_> = channel.read_words(shape, 7)?.into_iter().map(|n| n as u32).collect();
@@ -326,6 +326,7 @@ fn read_launch(
         grid: [shape[0], shape[1], shape[2]],
         block: [shape[3], shape[4], shape[5]],
         shared_bytes: shape[6],
+        grouping,
         args: args.map(|bytes| bytes.map(Image::plain)).collect::<Result<_>>()?,
     })
 }

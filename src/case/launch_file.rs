@@ -1,7 +1,8 @@
 //! Reads `NAME.launch.toml`, and refuses what could not run.
 
+use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
-use crate::execution::Room;
+use crate::execution::{Grouping, Room, TensorMap};
 use crate::files;
 use crate::ptx::names::is_nameless;
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +10,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-/// The newest. Format 2 adds `heap_bytes` and `stack_bytes`.
+/// The newest. Format 2 adds the device's limits, clusters, cooperative launches, tensor maps and textures.
 const FORMAT: u32 = 2;
 pub const MOST_MEMORY: usize = 4 << 30;
 
@@ -30,6 +31,8 @@ struct File {
     #[serde(default)]
     variables: IndexMap<String, BufferEntry>,
     #[serde(default)]
+    textures: IndexMap<String, TextureEntry>,
+    #[serde(default)]
     launch: Vec<LaunchEntry>,
 }
 
@@ -46,6 +49,7 @@ struct BufferEntry {
     seed: Option<u64>,
     file: Option<PathBuf>,
     pointers: Option<Vec<PointerEntry>>,
+    tensor_maps: Option<Vec<TensorMapEntry>>,
     #[serde(default)]
     links: Vec<LinkEntry>,
     #[serde(default)]
@@ -82,6 +86,9 @@ struct LaunchEntry {
     kernel: String,
     grid: Extent,
     block: Extent,
+    cluster: Option<Extent>,
+    #[serde(default)]
+    cooperative: bool,
     #[serde(default)]
     shared_bytes: u32,
     #[serde(default)]
@@ -97,10 +104,18 @@ enum Extent {
 
 #[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "expected a buffer's name, a value such as { i32 = 5 }, or { struct = [...] }")]
+#[serde(
+    expecting = "expected a buffer's name, a value such as { i32 = 5 }, { struct = [...] } or { tensor_map = {...} }"
+)]
 enum ArgEntry {
     Pointer(PointerEntry),
-    Struct { r#struct: Vec<ArgEntry> },
+    Struct {
+        r#struct: Vec<ArgEntry>,
+    },
+    /// Read apart, so that a mistake in it is named.
+    TensorMap {
+        tensor_map: toml::Value,
+    },
     Value(IndexMap<Scalar, Number>),
 }
 
@@ -136,6 +151,20 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
             setup.buffers.insert(name, buffer);
         }
     }
+    for (name, entry) in file.textures {
+        let (texels, texture) = entry.resolve().with_context(|| format!("in `{name}`"))?;
+        let held = setup.buffers.get(&texels.buffer).filter(|it| it.texture().is_none());
+        let held =
+            held.with_context(|| format!("[buffers] has no `{}`; add it", texels.buffer))?.size();
+        let needed = texture.span().saturating_add(texels.offset);
+        ensure!(
+            needed <= held as u64,
+            "`{name}` needs {needed} bytes, and `{}` has {held}",
+            texels.buffer
+        );
+        ensure!(!setup.buffers.contains_key(&name), "`{name}` is both a buffer and a texture");
+        setup.buffers.insert(name, Buffer::of_texture(texture, texels));
+    }
     for (index, entry) in file.launch.into_iter().enumerate() {
         setup.launches.push(entry.resolve().with_context(|| format!("in launch {}", index + 1))?);
     }
@@ -163,24 +192,26 @@ pub fn default_seed(name: &str) -> u64 {
 
 impl BufferEntry {
     fn resolve(self, name: &str, folder: &Path, is_variable: bool, room: usize) -> Result<Buffer> {
-        let Self { values, fill, random, file, pointers, .. } = self;
+        let Self { values, fill, random, file, pointers, tensor_maps, .. } = self;
         let given = [
             values.is_some(),
             fill.is_some(),
             random.is_some(),
             file.is_some(),
             pointers.is_some(),
+            tensor_maps.is_some(),
         ];
         ensure!(
             given.iter().filter(|&&given| given).count() <= 1,
-            "give only one of `values`, `fill`, `random`, `file` and `pointers`"
+            "give only one of `values`, `fill`, `random`, `file`, `pointers` and `tensor_maps`"
         );
         ensure!(
             self.repeat.is_none() || matches!(fill, Some(Pattern::Iota)),
             "`repeat` goes with `fill = \"iota\"`"
         );
         ensure!(self.seed.is_none() || random.is_some(), "`seed` goes with `random`");
-        let element = self.element.or(pointers.as_ref().map(|_| Scalar::U64));
+        let element =
+            self.element.or((pointers.is_some() || tensor_maps.is_some()).then_some(Scalar::U64));
         let element = element.context("`type` is missing; give one such as \"i32\" or \"f32\"")?;
         let mut links: Vec<_> = (self.links.into_iter())
             .map(|LinkEntry { at, buffer, offset }| (at, Address { buffer, offset }))
@@ -217,6 +248,21 @@ impl BufferEntry {
             natural_len = Some(pointers.len());
             links.extend(pointers.into_iter().enumerate().map(|(i, p)| (8 * i, p.resolve())));
             Fill::Zeros
+        } else if let Some(maps) = tensor_maps {
+            let mut bytes = Vec::new();
+            for entry in maps {
+                let (tensor, map) = entry.resolve()?;
+                links.push((bytes.len(), tensor));
+                bytes.extend(map.bytes());
+            }
+            let held = bytes.len() / element.size();
+            ensure!(
+                self.len.is_none_or(|len| len == held),
+                "each tensor map takes {} bytes; leave `len` out",
+                TensorMap::BYTES
+            );
+            natural_len = Some(held);
+            Fill::Data(Data::new(bytes))
         } else if is_variable && fill.is_none() && links.is_empty() {
             Fill::Initialiser
         } else {
@@ -284,7 +330,16 @@ impl LaunchEntry {
     fn resolve(self) -> Result<Launch> {
         let (grid, block) = (self.grid.resolve("grid")?, self.block.resolve("block")?);
         let args = self.args.into_iter().map(ArgEntry::resolve).collect::<Result<_>>()?;
-        Ok(Launch { kernel: self.kernel, grid, block, shared_bytes: self.shared_bytes, args })
+        let cluster = self.cluster.map(|cluster| cluster.resolve("cluster")).transpose()?;
+        let grouping = Grouping { cluster, is_cooperative: self.cooperative };
+        Ok(Launch {
+            kernel: self.kernel,
+            grid,
+            block,
+            shared_bytes: self.shared_bytes,
+            args,
+            grouping,
+        })
     }
 }
 
@@ -307,6 +362,12 @@ impl ArgEntry {
             ArgEntry::Pointer(pointer) => Arg::Pointer(pointer.resolve()),
             ArgEntry::Struct { r#struct: members } => {
                 Arg::Struct(members.into_iter().map(Self::resolve).collect::<Result<_>>()?)
+            }
+            ArgEntry::TensorMap { tensor_map } => {
+                let (tensor, map) = TensorMapEntry::deserialize(tensor_map)
+                    .context("in a `tensor_map`")?
+                    .resolve()?;
+                Arg::TensorMap(tensor, map)
             }
             ArgEntry::Value(value) => match value.first() {
                 Some((&scalar, &number)) if value.len() == 1 => {

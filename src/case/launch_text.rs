@@ -1,8 +1,9 @@
 //! Writes a launch file, laid out as a person would write it.
 
+use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::launch_file::default_seed;
 use super::{Address, Arg, Buffer, Fill, Scalar, Setup};
-use crate::execution::Room;
+use crate::execution::{Grouping, Room, TensorMap};
 use std::fmt::Write;
 
 /// Longer contents go in a data file.
@@ -11,26 +12,40 @@ const MOST_VALUES: usize = 256;
 /// The launch file's text, and the data files that it names.
 pub fn render(setup: &Setup) -> (String, Vec<(String, Vec<u8>)>) {
     // The oldest format that can say it, so that older releases open it too.
-    let mut text = format!("format = {}\n", if setup.room == Room::default() { 1 } else { 2 });
+    let is_newer = setup.room != Room::default()
+        || setup.has_textures()
+        || setup.has_tensor_map_arguments()
+        || setup.buffers.values().any(|buffer| !buffer.tensor_maps().is_empty())
+        || setup.launches.iter().any(|launch| launch.grouping != Grouping::default());
+    let mut text = format!("format = {}\n", if is_newer { 2 } else { 1 });
     for (key, bytes) in [("heap", setup.room.heap_bytes), ("stack", setup.room.stack_bytes)] {
         text.extend(bytes.map(|bytes| format!("{key}_bytes = {bytes}\n")));
     }
     let mut data_files = Vec::new();
-    for (table, is_variable) in [("buffers", false), ("variables", true)] {
+    for table in ["buffers", "variables", "textures"] {
         let mut heading = Some(table);
-        for (name, buffer) in setup.buffers.iter().filter(|(_, b)| b.is_variable == is_variable) {
+        for (name, buffer) in setup.buffers.iter().filter(|(_, b)| table_of(b) == table) {
             if let Some(table) = heading.take() {
                 let _ = writeln!(text, "\n[{table}]");
             }
             let bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             let key = if bare && !name.is_empty() { name.clone() } else { quoted(name) };
-            let _ = writeln!(text, "{key} = {{ {} }}", fields(name, buffer, &mut data_files));
+            let _ = match buffer.texture() {
+                Some((texture, texels)) => {
+                    writeln!(text, "{key} = {}", TextureEntry::text(texels, texture))
+                }
+                None => writeln!(text, "{key} = {{ {} }}", fields(name, buffer, &mut data_files)),
+            };
         }
     }
     for launch in &setup.launches {
         let (kernel, grid, block) =
             (quoted(&launch.kernel), extent(launch.grid), extent(launch.block));
         let _ = writeln!(text, "\n[[launch]]\nkernel = {kernel}\ngrid = {grid}\nblock = {block}");
+        text.extend(
+            launch.grouping.cluster.map(|cluster| format!("cluster = {}\n", extent(cluster))),
+        );
+        text.extend(launch.grouping.is_cooperative.then_some("cooperative = true\n"));
         if launch.shared_bytes > 0 {
             let _ = writeln!(text, "shared_bytes = {}", launch.shared_bytes);
         }
@@ -39,8 +54,22 @@ pub fn render(setup: &Setup) -> (String, Vec<(String, Vec<u8>)>) {
     (text, data_files)
 }
 
+fn table_of(buffer: &Buffer) -> &'static str {
+    match buffer.fill {
+        Fill::Texture(_) => "textures",
+        _ if buffer.is_variable => "variables",
+        _ => "buffers",
+    }
+}
+
 fn fields(name: &str, buffer: &Buffer, data_files: &mut Vec<(String, Vec<u8>)>) -> String {
-    let element = buffer.element;
+    let (element, maps) = (buffer.element, buffer.tensor_maps());
+    if !maps.is_empty() && maps.len() * TensorMap::BYTES == buffer.size() {
+        return format!(
+            "tensor_maps = {}",
+            list(maps.iter().map(|(_, tensor, map)| TensorMapEntry::text(tensor, map)))
+        );
+    }
     let mut fields = vec![format!("type = \"{element}\", len = {}", buffer.len)];
     let mut values = |values: &[u64]| {
         if values.len() <= MOST_VALUES && values.iter().all(|&bits| has_spelling(element, bits)) {
@@ -54,7 +83,7 @@ fn fields(name: &str, buffer: &Buffer, data_files: &mut Vec<(String, Vec<u8>)>) 
     };
     fields.extend(match &buffer.fill {
         Fill::Zeros if buffer.is_variable => Some("fill = \"zeros\"".into()),
-        Fill::Zeros | Fill::Initialiser => None,
+        Fill::Zeros | Fill::Initialiser | Fill::Texture(_) => None,
         Fill::Cycle(cycle) => Some(values(cycle)),
         Fill::Data(_) if buffer.len == 0 => None,
         Fill::Data(_) => Some(values(&element.elements(&buffer.bytes()).collect::<Vec<_>>())),
@@ -87,6 +116,9 @@ fn argument(arg: &Arg) -> String {
         Arg::Pointer(Address { buffer, offset: 0 }) => quoted(buffer),
         Arg::Pointer(to) => format!("{{ {} }}", address(to)),
         Arg::Value(scalar, bits) => format!("{{ {scalar} = {} }}", number(*scalar, *bits)),
+        Arg::TensorMap(tensor, map) => {
+            format!("{{ tensor_map = {} }}", TensorMapEntry::text(tensor, map))
+        }
         Arg::Struct(members) => format!("{{ struct = {} }}", list(members.iter().map(argument))),
     }
 }
@@ -129,9 +161,19 @@ mod tests {
         i = { type = "i8", len = 9, fill = "iota", repeat = 2, unwritten = [[1, 3]] }
         r = { type = "f16", len = 4, random = [-1, 1], seed = 5 }
         table = { pointers = ["a", { buffer = "i", offset = 4 }] }
+        maps = { tensor_maps = [{ buffer = "r", type = "u4-padded", size = [128], box = [128], nan_fill = true }] }
         [variables]
         "ns::kept" = { type = "u32", len = 1 }
         cleared = { type = "u32", len = 1, fill = "zeros" }
+        [textures]
+        t = { buffer = "a", type = "f16", channels = 2, size = [2, 0, 2], storage = "layered", edges = ["border", "wrap"], border = [0.1, 0, 0, 1] }
+        [[launch]]
+        kernel = "tiled"
+        grid = 4
+        block = 1
+        cluster = 2
+        cooperative = true
+        args = ["t", "maps", { tensor_map = { buffer = "a", type = "f32", size = [4, 1], box = [8, 2], steps = [1, 2], swizzle = "32B" } }]
         [[launch]]
         kernel = "k<'\"'>"
         grid = [2, 3]

@@ -1,5 +1,6 @@
 //! A case: one source, the flags that build it, and how it is launched.
 
+mod descriptor_entries;
 mod edit;
 mod language;
 pub mod launch_file;

@@ -54,6 +54,7 @@ impl Setup {
                 grid,
                 block,
                 shared_bytes,
+                grouping: launch.grouping,
                 args,
             });
         }
@@ -73,6 +74,7 @@ fn describe(arg: &Arg, size: usize) -> String {
     match arg {
         Arg::Pointer(address) => format!("a pointer to `{}`", address.buffer),
         Arg::Value(scalar, _) => scalar.to_string(),
+        Arg::TensorMap(..) => "a tensor map".into(),
         Arg::Struct(_) => format!("a struct of {size} bytes"),
     }
 }

@@ -1,18 +1,23 @@
 //! The memory and launches of a case: a launch file, once it is read.
 
 use super::Scalar;
-use crate::execution::Room;
-use crate::execution::{Image, Pointer};
+use crate::execution::{Grouping, Image, Pointer, Room, TensorMap, Texture};
 use indexmap::IndexMap;
 use serde::Serialize;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// Stored batches hold a hash of it, so a new field counts only when it is set, and new variants go last.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Setup {
     pub buffers: IndexMap<String, Buffer>,
     pub launches: Vec<Launch>,
+    #[serde(skip_serializing_if = "is_default")]
     pub room: Room,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,6 +48,8 @@ pub enum Fill {
     Data(Data),
     /// A variable keeps the value that the source gives it.
     Initialiser,
+    /// The buffer stands for a texture's handle, and its one link leads to the texels.
+    Texture(Texture),
 }
 
 /// Bytes that are hashed once, however many candidates carry them.
@@ -67,6 +74,8 @@ pub struct Launch {
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub args: Vec<Arg>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub grouping: Grouping,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -75,6 +84,7 @@ pub enum Arg {
     Value(Scalar, u64),
     /// Members in order, each at its natural alignment.
     Struct(Vec<Arg>),
+    TensorMap(Address, TensorMap),
 }
 
 impl Data {
@@ -96,6 +106,25 @@ impl Buffer {
         Self { element, len, fill, links: Vec::new(), unwritten: Vec::new(), is_variable: false }
     }
 
+    pub fn of_texture(texture: Texture, texels: Address) -> Self {
+        Self {
+            links: vec![(0, texels)],
+            ..Self::new(Scalar::U8, Texture::BYTES, Fill::Texture(texture))
+        }
+    }
+
+    pub fn texture(&self) -> Option<(&Texture, &Address)> {
+        let Fill::Texture(texture) = &self.fill else { return None };
+        Some((texture, &self.links.first()?.1))
+    }
+
+    /// Those that it holds, each with its offset and its tensor.
+    pub fn tensor_maps(&self) -> Vec<(usize, &Address, TensorMap)> {
+        let bytes = if self.links.is_empty() { Arc::default() } else { self.bytes() };
+        let tensor = |at| self.links.iter().find(|link| link.0 == at);
+        TensorMap::all_in(&bytes).filter_map(|(at, map)| Some((at, &tensor(at)?.1, map))).collect()
+    }
+
     pub fn size(&self) -> usize {
         self.len * self.element.size()
     }
@@ -105,6 +134,7 @@ impl Buffer {
         let (element, indices) = (self.element, 0..self.len);
         Arc::new(match &self.fill {
             Fill::Initialiser => Vec::new(),
+            Fill::Texture(texture) => texture.bytes(),
             Fill::Zeros => vec![0; self.size()],
             Fill::Data(data) if data.bytes.len() == self.size() => return data.bytes.clone(),
             Fill::Data(data) => data.bytes[..self.size()].to_vec(),
@@ -141,6 +171,7 @@ impl Arg {
     fn alignment(&self) -> usize {
         match self {
             Arg::Pointer(_) => 8,
+            Arg::TensorMap(..) => TensorMap::ALIGNMENT,
             Arg::Value(scalar, _) => scalar.size(),
             Arg::Struct(members) => members.iter().map(Arg::alignment).max().unwrap_or(1),
         }
@@ -150,6 +181,7 @@ impl Arg {
     pub fn layout(&self) -> (Vec<u8>, Vec<(usize, Address)>) {
         match self {
             Arg::Pointer(address) => (vec![0; 8], vec![(0, address.clone())]),
+            Arg::TensorMap(tensor, map) => (map.bytes(), vec![(0, tensor.clone())]),
             Arg::Value(scalar, bits) => (scalar.bytes([*bits].into_iter()), Vec::new()),
             Arg::Struct(members) => {
                 let (mut bytes, mut links) = (Vec::new(), Vec::new());
@@ -181,6 +213,15 @@ impl Setup {
         let kernels = self.launches.iter().map(|launch| launch.kernel.clone());
         let variables = self.buffers.iter().filter(|(_, buffer)| buffer.is_variable);
         kernels.chain(variables.map(|(name, _)| format!("&{name}"))).collect()
+    }
+
+    pub fn has_tensor_map_arguments(&self) -> bool {
+        let mut arguments = self.launches.iter().flat_map(|launch| &launch.args);
+        arguments.any(|arg| TensorMap::all_in(&arg.layout().0).next().is_some())
+    }
+
+    pub fn has_textures(&self) -> bool {
+        self.buffers.values().any(|buffer| buffer.texture().is_some())
     }
 
     /// Drops the buffers that no launch can reach.

@@ -1,6 +1,7 @@
 //! The one order by which a case is smaller than another.
 
 use super::{Arg, Buffer, Case, Fill, Launch};
+use crate::execution::{Edge, Swizzle};
 use crate::source::{Class, Token};
 
 /// Compared field by field.
@@ -37,13 +38,20 @@ fn argument_weight(arg: &Arg) -> u64 {
             _ => 3,
         },
         Arg::Value(_, bits) => 1 + magnitude(*bits),
+        Arg::TensorMap(tensor, map) => {
+            let extras = [map.swizzle != Swizzle::None, map.fills_with_nan].map(u64::from);
+            let sides = map.size.iter().map(|&side| magnitude(side.into()));
+            100 + magnitude(tensor.offset) + sides.chain(extras).sum::<u64>()
+        }
         Arg::Struct(members) => 1 + members.iter().map(argument_weight).sum::<u64>(),
     }
 }
 
 fn launch_weight(launch: &Launch) -> u64 {
     let extents = launch.grid.iter().chain(&launch.block).chain([&launch.shared_bytes]);
-    100 + extents.map(|&extent| 8 * magnitude(extent.into())).sum::<u64>()
+    let extents = extents.chain(launch.grouping.cluster.iter().flatten());
+    100 + u64::from(launch.grouping.is_cooperative)
+        + extents.map(|&extent| 8 * magnitude(extent.into())).sum::<u64>()
         + launch.args.iter().map(argument_weight).sum::<u64>()
 }
 
@@ -57,6 +65,12 @@ fn buffer_weight(buffer: &Buffer) -> u64 {
         Fill::Cycle(values) => 4 + magnitude(values.len() as u64),
         Fill::Random { .. } => 40,
         Fill::Data(_) => 80,
+        Fill::Texture(texture) => {
+            let has_edges = texture.edges != [Edge::Clamp; 3] || texture.border != [0; 4];
+            let extras =
+                [texture.is_filtered, texture.has_normalised_coordinates, has_edges].map(u64::from);
+            texture.size.iter().map(|&side| magnitude(side.into())).chain(extras).sum()
+        }
     };
     let extras = (buffer.links.len() + usize::from(!buffer.unwritten.is_empty())) as u64;
     10 + 100 * u64::from(buffer.element.is_float()) + fill + extras + magnitude(buffer.len as u64)

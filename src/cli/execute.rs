@@ -70,7 +70,13 @@ impl Execute {
         let cubin = cubin.map_err(|log| anyhow!(log))?;
         // Only the interpreter's own interface gives the steps and the findings.
         let run = if cubin.is_empty() {
-            let settings = Settings { checked, budget, user_files: vec![name], is_displaced };
+            let settings = Settings {
+                checked,
+                budget,
+                user_files: vec![name],
+                is_displaced,
+                is_coarse: false,
+            };
             interpreter::run(&ptx, &plan, &settings)
         } else {
             let terms = Terms { budget, time: Duration::from_secs(10), is_displaced };

@@ -48,8 +48,14 @@ pub enum Kind {
     Trap,
     /// Unordered `volatile` accesses decide the result.
     ScheduleDependent,
-    /// Shared memory is used while an asynchronous copy to it may still be under way.
+    /// Memory is used while an asynchronous copy or product may still be at work on it.
     UnawaitedCopy,
+    /// A bulk copy or a product reads what a thread wrote, with no proxy fence between.
+    MissingProxyFence,
+    /// A barrier in memory is promised other bytes or arrivals than it gets.
+    BarrierCount,
+    /// The shared memory of a block that may not have begun, or may have exited.
+    AbsentBlock,
     OverlappingCopy,
     /// A dependent launch uses memory before it has waited for the kernel before it.
     UnawaitedLaunch,

@@ -1,8 +1,12 @@
 //! What an executor is given and what it hands back. The GPU and the interpreter share these.
 
 mod finding;
+mod tensor_map;
+mod texture;
 
 pub use finding::{Finding, Kind, Site};
+pub use tensor_map::{Swizzle, TensorElement, TensorMap};
+pub use texture::{Channel, Edge, Storage, Texture};
 
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -79,7 +83,25 @@ pub struct Launch {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
+    pub grouping: Grouping,
     pub args: Vec<Image>,
+}
+
+/// Which blocks of a launch are sure to run at the same time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Grouping {
+    /// In blocks. A kernel that names its own needs none here.
+    pub cluster: Option<[u32; 3]>,
+    /// All of them.
+    pub is_cooperative: bool,
+}
+
+impl Grouping {
+    /// As `kernels/recorder/descriptors.h` packs it.
+    pub fn unpacked(word: u64) -> Self {
+        let cluster = [16, 32, 48].map(|at| u32::from((word >> at) as u16));
+        Self { cluster: (!cluster.contains(&0)).then_some(cluster), is_cooperative: word & 1 == 1 }
+    }
 }
 
 /// How a run ended.

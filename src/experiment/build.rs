@@ -2,9 +2,12 @@
 
 use crate::answer::{Early, Inquiry, Obstacle, unfit};
 use crate::case::{Case, Language};
+use crate::execution::Image;
 use crate::execution::{Outcome, Plan};
 use crate::executor::{self, Code, Executor, Terms};
+use crate::interpreter::Settings;
 use crate::lab::{Compiler, Lab};
+use crate::ptx::Feature;
 use crate::ptx::{Arch, Ptx};
 use crate::toolkit::{Toolkit, Unit, flags};
 use std::sync::Arc;
@@ -119,5 +122,19 @@ impl Build {
     pub fn title(&self) -> String {
         let flags = self.flags.iter().map(|flag| format!(" {flag}")).collect::<String>();
         format!("CUDA {} {}{flags}", self.toolkit.version, self.arch.flag())
+    }
+}
+
+impl Built {
+    /// Its result if tensor cores and filters rounded worse than on any card. `None` if it has neither.
+    pub fn coarsely_rounded(&self, lab: &Lab, budget: u64) -> anyhow::Result<Option<Vec<Image>>> {
+        if !self.ptx.has(Feature::OpenRounding) {
+            return Ok(None);
+        }
+        let settings = Settings { budget, is_coarse: true, ..Settings::default() };
+        Ok(match lab.interpret(&self.ptx, &self.plan, &settings)?.outcome {
+            Outcome::Finished { buffers, .. } => Some(buffers),
+            _ => None,
+        })
     }
 }

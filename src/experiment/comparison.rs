@@ -96,8 +96,14 @@ impl Comparison {
         exam: Option<&Examination>,
         depth: Depth,
     ) -> Inquiry<Reference> {
-        let checked = exam.map(|exam| exam.reference(lab, case, self.tolerance)).transpose()?;
-        let is_exact = exam.is_some_and(|exam| !exam.built.ptx.has(Feature::Approximation));
+        let spans_machines = self.good.executor.identity() != self.bad.executor.identity();
+        let checked = exam
+            .map(|exam| exam.reference(lab, case, self.tolerance, spans_machines))
+            .transpose()?;
+        let the_cards_own =
+            [Feature::Approximation, Feature::OpenRounding, Feature::MakesTensorMaps];
+        let is_exact =
+            exam.is_some_and(|exam| !the_cards_own.into_iter().any(|it| exam.built.ptx.has(it)));
         let is_same_build =
             self.good.interpreted().all_flags(case) == self.guard.build.all_flags(case);
         let serves = is_same_build

@@ -321,8 +321,15 @@ impl Examination {
         Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
     }
 
-    /// The right answer, from a run that is valid.
-    pub fn reference(&self, lab: &Lab, case: &Case, tolerance: Tolerance) -> Inquiry<Reference> {
+    /// The right answer, from a run that is valid. With `spans_machines` it is to be held against
+    /// results from another, whose tensor cores and filters may round otherwise.
+    pub fn reference(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        tolerance: Tolerance,
+        spans_machines: bool,
+    ) -> Inquiry<Reference> {
         let settings =
             Settings { budget: self.budget(), is_displaced: true, ..Settings::default() };
         let displaced = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
@@ -337,7 +344,11 @@ impl Examination {
             );
         };
         let result = (buffers.clone(), printed.clone());
-        Ok(Reference::new(&case.setup, result, &self.run.rescheduled, tolerance)
+        let mut others = self.run.rescheduled.clone();
+        if spans_machines {
+            others.extend(self.built.coarsely_rounded(lab, self.budget())?);
+        }
+        Ok(Reference::new(&case.setup, result, &others, tolerance)
             .without_accidents(other, text)
             .without(padding::of_buffers(&self.built.ptx, &self.built.plan)))
     }
@@ -354,7 +365,13 @@ fn checked_run(lab: &Lab, case: &Case, built: &Built, budget: u64) -> Inquiry<Ru
     let mut run = lab.interpret(
         &built.ptx,
         &built.plan,
-        &Settings { checked: true, budget, user_files: user_files.clone(), is_displaced: false },
+        &Settings {
+            checked: true,
+            budget,
+            user_files: user_files.clone(),
+            is_displaced: false,
+            is_coarse: false,
+        },
     )?;
     // nvcc puts its working folder before a name.
     for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {

@@ -19,11 +19,12 @@ impl Guard {
     ) -> Inquiry<()> {
         let module = Module::parse(&built.ptx.text);
         let usage = Usage::of(&module);
-        for Launch { entry, grid, block, shared_bytes, args } in &built.plan.launches {
+        for Launch { entry, grid, block, shared_bytes, grouping, args } in &built.plan.launches {
             let Some(kernel) = module.functions.get(&entry[..]) else { continue };
             let mut demand = Demand {
                 grid: *grid,
                 block: *block,
+                cluster: kernel.cluster.or(grouping.cluster),
                 dynamic_shared: (*shared_bytes).into(),
                 static_shared: usage.static_shared_bytes(entry),
                 parameter_bytes: args.iter().map(|arg| arg.bytes.len() as u64).sum(),

@@ -13,6 +13,12 @@ type Edits = Vec<(Span, String)>;
 
 const MOST_ALIGNED_ALONE: usize = 5;
 const AWAIT_COPIES: &str = r#"asm volatile("cp.async.wait_all;" ::: "memory");"#;
+/// Each with what tells that the source has such work.
+const AWAIT_BULK: [(&str, &str); 2] = [
+    ("bulk.commit_group", r#"asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");"#),
+    ("wgmma.commit_group", r#"asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");"#),
+];
+const PROXY_FENCE: &str = r#"asm volatile("fence.proxy.async;" ::: "memory");"#;
 const LOAD: &str = "template <class T> __device__ T load_as(const void* from, long at) { T value; memcpy(&value, (const char*)from + at * sizeof value, sizeof value); return value; }";
 const STORE: &str = "template <class T> __device__ void store_as(void* to, long at, T value) { memcpy((char*)to + at * sizeof value, &value, sizeof value); }";
 
@@ -33,8 +39,18 @@ pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change
         Doubt::Finding(Kind::UnawaitedCopy) => {
             let has_pipeline = tree.tokens.iter().any(|it| it.text == "__pipeline_commit");
             let wait = if has_pipeline { "__pipeline_wait_prior(0);" } else { AWAIT_COPIES };
-            return waits(&[wait, "__syncthreads();", &format!("{wait} __syncthreads();")]);
+            let bulk = AWAIT_BULK
+                .iter()
+                .filter(|(sign, _)| tree.tokens.iter().any(|it| it.text.contains(sign)));
+            let ways = bulk
+                .map(|(_, wait)| *wait)
+                .chain([wait])
+                .flat_map(|wait| [wait.into(), format!("{wait} __syncthreads();")]);
+            let mut ways: Vec<String> = ways.collect();
+            ways.insert(1, "__syncthreads();".into());
+            return waits(&Vec::from_iter(ways.iter().map(String::as_str)));
         }
+        Doubt::Finding(Kind::MissingProxyFence) => return waits(&[PROXY_FENCE]),
         Doubt::Finding(Kind::UnawaitedLaunch) => {
             return waits(&["cudaGridDependencySynchronize();"]);
         }

@@ -6,7 +6,7 @@ use crate::capture::manifest::{self, Ending, Entry, Manifest};
 use crate::capture::pool::Recording;
 use crate::case::{Case, Setup, launch_file};
 use crate::execution::{Buffer, Image, Kind, Outcome};
-use crate::experiment::{Build, Comparison, Difference, Reference};
+use crate::experiment::{Build, Built, Comparison, Difference, Reference};
 use crate::files;
 use crate::interpreter::Settings;
 use crate::lab::{Compiler, Lab};
@@ -159,16 +159,18 @@ impl Captured {
         forms: &'a [Case],
         entry: &Entry,
     ) -> Inquiry<Result<(&'a Case, Replay), String>> {
-        let setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
+        let mut setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
+        // A launch file of format 1 could not say so.
+        setup.launches[0].grouping.is_cooperative |= entry.is_cooperative;
         let Some((form, ptx)) = unoptimised(lab, &comparison.guard.build, forms, &setup)? else {
             return Ok(Err(format!("{} does not define it", forms[0].name)));
         };
         let module = Module::parse(&ptx.text);
         let (usage, kernel) = (Usage::of(&module), &ptx.symbols[0]);
-        let features = usage.features(kernel).into_iter();
-        let mut in_use = features.filter(|&it| it != Feature::GridSync || entry.is_cooperative);
-        if let Some(what) = in_use.find_map(Feature::beyond_a_launch_file) {
-            return Ok(Err(format!("a recording does not cover {what}")));
+        if usage.features(kernel).contains(&Feature::Textures) && !setup.has_textures() {
+            return Ok(Err(
+                "its textures were not recorded, as those in a struct or in memory are not".into(),
+            ));
         }
         let variables: HashMap<_, _> =
             usage.variables().map(|(symbol, _)| (names::readable(symbol), symbol)).collect();
@@ -205,9 +207,13 @@ impl Captured {
         let is_data = |symbol: &str| used.contains(symbol) && !usage.holds_function_address(symbol);
         let recording =
             Recording { plan, results }.keeping(|b| b.symbol.as_deref().is_some_and(is_data));
+        // A card reads all that a texture describes, so its texels cannot be cut short.
+        let is_described = usage.features(kernel).contains(&Feature::Textures);
         let is_pool = |buffer: &Buffer| {
             let is_large = buffer.image.bytes.len() >= SMALLEST_POOL;
-            buffer.symbol.is_none() && (is_large || entry.cut.contains(&buffer.name))
+            buffer.symbol.is_none()
+                && !is_described
+                && (is_large || entry.cut.contains(&buffer.name))
         };
         let settings = Settings { budget: DIVISION_BUDGET, ..Settings::default() };
         let recording = recording.divided(is_pool, |plan| {
@@ -276,19 +282,23 @@ impl Replay {
         }
         let case = Case { setup: self.setup.clone(), shares_its_build: true, ..form.clone() };
         let built = build.compile(lab, Compiler::Nvcc, &case);
-        let outcome =
-            match built.and_then(|built| build.run(lab, &built, comparison.first_budget())) {
-                Err(Early::CannotTell(error)) if !matches!(error, Obstacle::Machine(_)) => {
-                    return Ok(Some(format!(
-                        "launch {number} cannot be checked against its recording: {error}"
-                    )));
-                }
-                other => other?,
-            };
+        let budget = comparison.first_budget();
+        let run = |built: Built| {
+            Ok((build.run(lab, &built, budget)?, built.coarsely_rounded(lab, budget)?))
+        };
+        let (outcome, coarse) = match built.and_then(run) {
+            Err(Early::CannotTell(error)) if !matches!(error, Obstacle::Machine(_)) => {
+                return Ok(Some(format!(
+                    "launch {number} cannot be checked against its recording: {error}"
+                )));
+            }
+            other => other?,
+        };
         let difference = match (&self.results, &entry.ending, &outcome) {
             (Some(results), ..) => {
                 let recorded = (results.clone(), String::new());
-                let reference = Reference::new(&self.setup, recorded, &[], comparison.tolerance);
+                let reference =
+                    Reference::new(&self.setup, recorded, coarse.as_slice(), comparison.tolerance);
                 // What kernels print is not recorded.
                 let difference = reference.difference(&self.setup, &outcome);
                 difference

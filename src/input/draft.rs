@@ -49,6 +49,7 @@ fn from_signatures(input: &mut Input, toolkit: Option<&str>) -> Result<Setup> {
             block: [THREADS, 1, 1],
             shared_bytes: 0,
             args,
+            grouping: Default::default(),
         });
     }
     Ok(setup)

@@ -39,9 +39,10 @@ pub fn draft(text: &str, threads: u32, elements: usize) -> Setup {
         let shared_bytes = if has_dynamic_shared { 16 << 10 } else { 0 };
         setup.launches.push(Launch {
             kernel: (*name).into(),
-            grid: [1; 3],
+            grid: kernel.cluster.unwrap_or([1; 3]),
             block: [threads, 1, 1],
             shared_bytes,
+            grouping: Default::default(),
             args,
         });
     }

@@ -12,6 +12,15 @@ const SHARED_SLOT_BITS: u32 = 22;
 const SHARED_MIDDLE: u64 = 1 << (SHARED_SLOT_BITS - 1);
 pub const MOST_SHARED_OBJECTS: usize = (1 << (31 - SHARED_SLOT_BITS)) - 1;
 
+/// An address in another block of the cluster has this bit, then the block's rank, then the object.
+const REMOTE: u64 = 1 << 31;
+const RANK_SHIFT: u32 = 27;
+const REMOTE_SLOT_BITS: u32 = 20;
+const REMOTE_SLOTS: u64 = 1 << (RANK_SHIFT - REMOTE_SLOT_BITS);
+pub const MOST_OBJECTS_IN_A_CLUSTER: usize = 64;
+/// A matrix descriptor keeps only so much of an address, so there too objects must lie apart.
+pub const DESCRIBED_BYTES: u64 = 1 << 18;
+
 const FUNCTION_WINDOW: u64 = 2 << SLOT_BITS;
 
 const FIRST_GLOBAL_SLOT: u64 = 16;
@@ -27,7 +36,13 @@ pub enum Target {
         object: usize,
         offset: u64,
     },
+    /// `offset` includes the object's `lead`.
     Shared {
+        object: usize,
+        offset: u64,
+    },
+    Remote {
+        rank: usize,
         object: usize,
         offset: u64,
     },
@@ -71,6 +86,25 @@ impl Layout {
         SHARED_MIDDLE + self.shift % (SHARED_MIDDLE / 2)
     }
 
+    fn remote_start(self) -> u64 {
+        DESCRIBED_BYTES + self.shared_start() % DESCRIBED_BYTES
+    }
+
+    /// The same place as this shared address in the block of that rank, or with none in the own.
+    pub fn in_block(self, address: u64, rank: Option<u64>) -> u64 {
+        let (Target::Shared { object, offset } | Target::Remote { object, offset, .. }) =
+            self.resolve(SHARED_WINDOW + address)
+        else {
+            return address;
+        };
+        let Some(rank) = rank else {
+            return self.shared(object % (MOST_SHARED_OBJECTS + 1)).wrapping_add(offset) % REMOTE;
+        };
+        let slot = (object as u64 ^ self.flip).min(REMOTE_SLOTS - 1);
+        let within = offset.wrapping_add(self.remote_start()) % (1 << REMOTE_SLOT_BITS);
+        REMOTE | (rank << RANK_SHIFT) | (slot << REMOTE_SLOT_BITS) | within
+    }
+
     /// Locals keep their order, since code adds to a frame's address to get the next object's.
     pub fn local(self, object: usize, position: usize) -> u64 {
         let slot = FIRST_LOCAL_SLOT + object as u64 + self.flip;
@@ -95,6 +129,10 @@ impl Layout {
         } else if slot >= FIRST_GLOBAL_SLOT {
             let object = ((slot - FIRST_GLOBAL_SLOT) ^ self.flip) as usize;
             Target::Global { object, offset: within.wrapping_sub(GLOBAL_START + self.shift) }
+        } else if is_remote(address) {
+            let object = (((within >> REMOTE_SLOT_BITS) % REMOTE_SLOTS) ^ self.flip) as usize;
+            let offset = (within % (1 << REMOTE_SLOT_BITS)).wrapping_sub(self.remote_start());
+            Target::Remote { rank: ((within - REMOTE) >> RANK_SHIFT) as usize, object, offset }
         } else if slot == SHARED_WINDOW >> SLOT_BITS {
             let object = ((within >> SHARED_SLOT_BITS).wrapping_sub(1) ^ self.flip) as usize;
             let offset = (within & ((1 << SHARED_SLOT_BITS) - 1)).wrapping_sub(self.shared_start());
@@ -103,6 +141,12 @@ impl Layout {
             Target::Nothing
         }
     }
+}
+
+/// Whether this generic address is in another block's shared memory.
+#[inline(always)]
+pub fn is_remote(address: u64) -> bool {
+    address / REMOTE == (SHARED_WINDOW + REMOTE) / REMOTE
 }
 
 /// Whether `derived` can be a pointer into the object that `pointer` points into.

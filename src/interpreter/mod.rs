@@ -32,6 +32,8 @@ pub struct Settings {
     /// As on another machine: each object lies elsewhere, the clock runs at another rate, and
     /// blocks go to other multiprocessors.
     pub is_displaced: bool,
+    /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
+    pub is_coarse: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,6 +79,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     };
     if !settings.checked {
         let mut machine = Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget);
+        machine.is_coarse = settings.is_coarse;
         return Run::unchecked(machine.run(), machine.steps);
     }
     let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);

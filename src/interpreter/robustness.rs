@@ -10,8 +10,14 @@ fn plan() -> Plan {
     let buffer = Buffer { name: "data".into(), symbol: None, image: Image::plain(vec![1; 512]) };
     let pointers = vec![Pointer { at: 0, buffer: 0, offset: 0 }];
     let args = vec![Image { pointers, ..Image::plain(vec![0; 8]) }];
-    let launch =
-        Launch { entry: "k".into(), grid: [2, 1, 1], block: [40, 1, 1], shared_bytes: 64, args };
+    let launch = Launch {
+        entry: "k".into(),
+        grid: [2, 1, 1],
+        block: [40, 1, 1],
+        shared_bytes: 64,
+        grouping: Default::default(),
+        args,
+    };
     Plan { buffers: vec![buffer], launches: vec![launch], ..Plan::default() }
 }
 
@@ -20,6 +26,7 @@ fn outcome(ptx: &str, checked: bool) -> Outcome {
         &crate::ptx::Ptx::new(ptx.into()),
         &plan(),
         &Settings {
+            is_coarse: false,
             checked,
             budget: 20_000,
             user_files: vec!["k.cu".into()],

@@ -58,7 +58,7 @@ pub fn with_plain_buffers(mut case: Case) -> Case {
     for leaf in
         case.setup.launches.iter_mut().flat_map(|launch| &mut launch.args).flat_map(Arg::leaves_mut)
     {
-        if let Arg::Pointer(to) = leaf {
+        if let Arg::Pointer(to) | Arg::TensorMap(to, _) = leaf {
             rename(&mut to.buffer);
         }
     }

@@ -3,6 +3,7 @@
 use super::view::parameter_list;
 use super::{Offers, View};
 use crate::case::{Arg, Buffer, Data, Edit, Fill, Launch, Scalar, Setup};
+use crate::execution::{Edge, Grouping, Swizzle, TensorMap, Texture};
 use crate::source::{Node, Sort};
 
 pub fn propose(view: &View, offers: &mut Offers) {
@@ -26,7 +27,14 @@ pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
     for (name, buffer) in &setup.buffers {
         all.extend(buffer.is_variable.then(|| (1.0, Edit::Buffer(name.clone(), None))));
         let weight = if buffer.size() > 1 << 16 { 1.0 } else { data_weight };
-        for smaller in smaller_buffers(buffer) {
+        let textures = setup
+            .buffers
+            .values()
+            .filter_map(Buffer::texture)
+            .filter(|(_, texels)| texels.buffer == *name);
+        let least =
+            textures.map(|(texture, texels)| texels.offset + texture.span()).max().unwrap_or(0);
+        for smaller in smaller_buffers(buffer).into_iter().filter(|it| it.size() as u64 >= least) {
             all.push((weight, Edit::Buffer(name.clone(), Some(smaller))));
         }
     }
@@ -74,7 +82,17 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
         change(&mut changed);
         smaller.push((weight, changed));
     };
-    add(Some(2.0), &|launch| launch.grid = [1; 3]);
+    add(Some(2.0), &|launch| launch.grid = launch.grouping.cluster.unwrap_or([1; 3]));
+    if launch.grouping != Grouping::default() {
+        add(Some(2.0), &|launch| launch.grouping = Grouping::default());
+    }
+    if let Some(cluster) = launch.grouping.cluster {
+        for axis in (0..3).filter(|&axis| cluster[axis] > 1) {
+            let fewer =
+                std::array::from_fn(|at| if at == axis { cluster[at] / 2 } else { cluster[at] });
+            add(Some(1.0), &|launch| (launch.grid, launch.grouping.cluster) = (fewer, Some(fewer)));
+        }
+    }
     add(None, &|launch| launch.shared_bytes = 0);
     for (index, arg) in launch.args.iter().enumerate() {
         if let Arg::Struct(members) = arg
@@ -109,6 +127,11 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
             Arg::Pointer(to) => {
                 vec![Arg::Pointer(crate::case::Address { offset: 0, ..to.clone() })]
             }
+            Arg::TensorMap(tensor, map) => {
+                let plainer =
+                    plainer_maps(map).into_iter().map(|map| Arg::TensorMap(tensor.clone(), map));
+                plainer.collect()
+            }
             Arg::Struct(_) => Vec::new(),
         };
         // A large count is often a loop's bound, and so the length of the run.
@@ -123,7 +146,41 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
     smaller
 }
 
+fn plainer_maps(map: &TensorMap) -> Vec<TensorMap> {
+    let halved = (0..map.size.len()).filter(|&axis| map.size[axis] > 1).map(|axis| {
+        let mut smaller = map.clone();
+        smaller.size[axis] /= 2;
+        smaller
+    });
+    let plain = [
+        TensorMap { swizzle: Swizzle::None, ..map.clone() },
+        TensorMap { fills_with_nan: false, ..map.clone() },
+    ];
+    halved.chain(plain).collect()
+}
+
+fn plainer_textures(texture: &Texture) -> Vec<Texture> {
+    let halved = (0..3).filter(|&axis| texture.size[axis] > 1).map(|axis| {
+        let mut smaller = texture.clone();
+        smaller.size[axis] /= 2;
+        let is_packed = texture.pitch == texture.row_bytes();
+        Texture { pitch: if is_packed { smaller.row_bytes() } else { texture.pitch }, ..smaller }
+    });
+    let plain = [
+        Texture { is_filtered: false, ..texture.clone() },
+        Texture { has_normalised_coordinates: false, ..texture.clone() },
+        Texture { edges: [Edge::Clamp; 3], border: [0; 4], ..texture.clone() },
+    ];
+    halved.chain(plain).collect()
+}
+
 fn smaller_buffers(buffer: &Buffer) -> Vec<Buffer> {
+    if let Some((texture, texels)) = buffer.texture() {
+        return plainer_textures(texture)
+            .into_iter()
+            .map(|it| Buffer::of_texture(it, texels.clone()))
+            .collect();
+    }
     let lengths = [1, 2, 32, buffer.len / 16, buffer.len / 2]
         .into_iter()
         .filter(|len| (1..buffer.len).contains(len));

@@ -15,15 +15,17 @@ pub enum Feature {
     LocalVariables,
     CallThroughPointer,
     Textures,
-    TensorMaps,
-    GridSync,
+    /// The order and rounding of a sum, or a filter's weights, which each card chooses for itself.
+    OpenRounding,
+    /// It writes bytes whose meaning is the card's own.
+    MakesTensorMaps,
 }
 
 #[rustfmt::skip]
 const ROUNDING: [&str; 13] = [
     "add", "sub", "mul", "fma", "div", "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh",
 ];
-const TEXTURING: [&str; 7] = ["tex", "tld4", "txq", "suld", "sust", "sured", "suq"];
+const TEXTURING: [&str; 6] = ["tld4", "txq", "suld", "sust", "sured", "suq"];
 
 impl Feature {
     /// Those of a function's body, with repeats.
@@ -38,28 +40,19 @@ impl Feature {
             _ => return [None, None],
         };
         let Some((name, modifiers)) = word.split_once('.') else {
-            let is_depot = word.starts_with(DEPOT).then_some(Self::LocalVariables);
-            return [is_depot, word.starts_with("%envreg").then_some(Self::GridSync)];
+            return [word.starts_with(DEPOT).then_some(Self::LocalVariables), None];
         };
         let has = |wanted: &[&str]| modifiers.split('.').any(|it| wanted.contains(&it));
         let floats = ["f16", "f16x2", "bf16", "bf16x2", "f32", "f32x2", "f64"];
         let main = match name {
             "activemask" => Some(Self::ActiveMask),
             "ld" if modifiers.starts_with("global.nc.") => Some(Self::ReadOnlyLoad),
-            "cp" if has(&["tensor"]) => Some(Self::TensorMaps),
+            "tensormap" => Some(Self::MakesTensorMaps),
+            "mma" | "wmma" | "wgmma" if has(&["f16", "f32"]) => Some(Self::OpenRounding),
+            "tex" => return [Some(Self::Textures), Some(Self::OpenRounding)],
             _ if TEXTURING.contains(&name) => Some(Self::Textures),
             _ => (ROUNDING.contains(&name) && has(&floats)).then_some(Self::FloatArithmetic),
         };
         [main, has(&["approx", "full"]).then_some(Self::Approximation)]
-    }
-
-    /// Its name in a message, if a launch file cannot give a kernel what it needs for it.
-    pub fn beyond_a_launch_file(self) -> Option<&'static str> {
-        match self {
-            Self::Textures => Some("textures and surfaces"),
-            Self::TensorMaps => Some("tensor maps"),
-            Self::GridSync => Some("synchronising a whole grid"),
-            _ => None,
-        }
     }
 }

@@ -22,6 +22,9 @@ impl Limits {
     pub const THREADS_PER_BLOCK: u64 = 1024;
     pub const SHARED_WITHOUT_OPT_IN: u64 = 48 * KIB;
     pub const PARAMETER_BYTES: u64 = 32764;
+    /// More than the portable ones only once the kernel has opted in.
+    pub const BLOCKS_PER_CLUSTER: u64 = 16;
+    pub const PORTABLE_BLOCKS_PER_CLUSTER: u32 = 8;
     pub const REGISTERS_PER_BLOCK: u64 = 64 * KIB;
     pub const REGISTERS_PER_THREAD: u64 = 255;
 
@@ -61,6 +64,7 @@ impl Arch {
 pub struct Demand {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared: u64,
     pub static_shared: u64,
     pub parameter_bytes: u64,
@@ -87,6 +91,21 @@ impl Demand {
         self.block.into_iter().fold(1, |volume, side| volume.saturating_mul(side.into()))
     }
 
+    fn objection_to_its_clusters(&self, arch: Arch) -> Option<String> {
+        let cluster = self.cluster.filter(|&cluster| cluster != [1; 3])?;
+        let blocks = cluster.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+        let most = if arch.number >= 90 { Limits::BLOCKS_PER_CLUSTER } else { 1 };
+        if blocks > most {
+            return Some(format!(
+                "asks for {blocks} blocks in a cluster, and {arch} allows {most}"
+            ));
+        }
+        let divides = self.grid.iter().zip(cluster).all(|(side, part)| side.is_multiple_of(part));
+        (!divides).then(|| {
+            format!("has a grid of {:?}, which is not whole clusters of {cluster:?}", self.grid)
+        })
+    }
+
     /// Why `arch` cannot make this launch, as words that follow the launch's name.
     pub fn objection(&self, arch: Arch) -> Option<String> {
         let (limits, threads) = (arch.limits(), self.threads());
@@ -99,6 +118,8 @@ impl Demand {
             (format!("a block of {:?}", self.block), format!("{:?}", Limits::BLOCK))
         } else if passes(self.grid, Limits::GRID) {
             (format!("a grid of {:?}", self.grid), format!("{:?}", Limits::GRID))
+        } else if let Some(objection) = self.objection_to_its_clusters(arch) {
+            return Some(objection);
         } else if shared > limits.shared_per_block {
             (format!("{} of shared memory", size(shared)), size(limits.shared_per_block))
         } else if self.static_shared > limits.static_shared {

@@ -34,7 +34,10 @@ pub struct Function<'a> {
     pub most_threads: Option<u64>,
     /// `most_threads` is also the least.
     pub has_fixed_block: bool,
-    pub needs_cluster: bool,
+    /// From `__cluster_dims__`.
+    pub cluster: Option<[u32; 3]>,
+    /// Its grid is counted in clusters.
+    pub has_clusters_for_blocks: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -149,17 +152,22 @@ impl<'a> Module<'a> {
         let mut function = Function { is_kernel, result, params, ..Function::default() };
         while let Token::Directive(tuning) = lexer.peek() {
             lexer.take();
-            let mut product = 1u64;
+            let mut numbers = Vec::new();
             while matches!(lexer.peek(), Token::Number(_)) {
-                product = product.saturating_mul(lexer.integer()?);
+                numbers.push(lexer.integer()?);
                 lexer.eat(b',');
             }
+            let product = numbers.iter().copied().fold(1, u64::saturating_mul);
             match tuning {
                 "maxntid" => function.most_threads = Some(product),
                 "reqntid" => {
                     (function.most_threads, function.has_fixed_block) = (Some(product), true)
                 }
-                "reqnctapercluster" => function.needs_cluster = product > 1,
+                "reqnctapercluster" => {
+                    function.cluster =
+                        Some([0, 1, 2].map(|axis| numbers.get(axis).map_or(1, |&side| side as u32)))
+                }
+                "blocksareclusters" => function.has_clusters_for_blocks = true,
                 "pragma" => lexer.skip_statement(),
                 _ => {}
             }

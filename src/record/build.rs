@@ -18,7 +18,10 @@ use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(900);
 
-const STAND_IN: [(&str, &str); 9] = [
+const STAND_IN: [(&str, &str); 12] = [
+    ("descriptors.h", include_str!("../../kernels/recorder/descriptors.h")),
+    ("driver.h", include_str!("../../kernels/recorder/driver.h")),
+    ("textures.h", include_str!("../../kernels/recorder/textures.h")),
     ("work.h", include_str!("../../kernels/recorder/work.h")),
     ("runtime.cpp", include_str!("../../kernels/recorder/runtime.cpp")),
     ("channel.h", include_str!("../../kernels/recorder/channel.h")),

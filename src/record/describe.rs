@@ -2,7 +2,7 @@
 
 use super::NotCovered;
 use crate::case::{Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setup};
-use crate::execution::{self, Image, Plan};
+use crate::execution::{self, Channel, Image, Plan, TensorMap, Texture};
 use crate::ptx::names;
 use crate::ptx::{ItemKind, Module, Usage};
 use crate::types::{DebugInfo, Member, Type};
@@ -113,6 +113,7 @@ pub fn setup_and_names(
         block: launch.block,
         shared_bytes: launch.shared_bytes,
         args: args.collect(),
+        grouping: launch.grouping,
     });
     let names = names.iter().map(|&name| setup.buffers.contains_key(name).then(|| name.to_owned()));
     let names = names.collect();
@@ -127,6 +128,9 @@ pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
             Address { buffer: names[pointer.buffer].clone()?, offset: pointer.offset },
         ))
     });
+    if buffer.texture().is_some() {
+        return;
+    }
     buffer.links = links.collect();
     buffer.fill = fill(&image.bytes, buffer.element);
 }
@@ -160,9 +164,16 @@ fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(Stri
                 continue;
             }
             let (leaf, member) = of.leaf_at(pointer.at).unwrap_or((&Type::Unknown, None));
-            let pointee =
-                if let Type::Pointer(pointee) = leaf { pointee.clone() } else { Rc::default() };
+            let texture = Texture::read(&image.bytes);
+            let pointee = match (&texture, leaf) {
+                (Some(texture), _) => Rc::new(Type::Scalar(scalar_of(texture.channel))),
+                (_, Type::Pointer(pointee)) => pointee.clone(),
+                _ => Rc::default(),
+            };
+            let is_a_tensor = TensorMap::all_in(&image.bytes).any(|(at, _)| at == pointer.at);
             let stem = match member {
+                _ if texture.is_some() => format!("{holder}_texels"),
+                _ if is_a_tensor => "tensor".into(),
                 Some(member) => member.to_owned(),
                 None if is_argument && image.bytes.len() == 8 => holder.clone(),
                 None if holder.len() > 40 => format!("buffer{}", pointer.buffer),
@@ -180,6 +191,19 @@ fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(Stri
     labels.map(|(label, raw)| label.unwrap_or_else(|| unlabelled(&raw.name, &mut taken))).collect()
 }
 
+fn scalar_of(channel: Channel) -> Scalar {
+    match channel {
+        Channel::U8 => Scalar::U8,
+        Channel::U16 => Scalar::U16,
+        Channel::U32 => Scalar::U32,
+        Channel::I8 => Scalar::I8,
+        Channel::I16 => Scalar::I16,
+        Channel::I32 => Scalar::I32,
+        Channel::F16 => Scalar::F16,
+        Channel::F32 => Scalar::F32,
+    }
+}
+
 fn unused(mut name: String, taken: &mut HashSet<String>) -> String {
     while !taken.insert(name.clone()) {
         name.push('_');
@@ -193,6 +217,9 @@ fn element_of(of: &Type, size: usize) -> Scalar {
 }
 
 fn buffer(image: &Image, of: &Type, names: &[&str]) -> Buffer {
+    if let (Some(texture), [texels]) = (Texture::read(&image.bytes), &image.pointers[..]) {
+        return Buffer::of_texture(texture, address(texels, names));
+    }
     let element = element_of(of, image.bytes.len());
     let len = image.bytes.len() / element.size();
     let links = image.pointers.iter().map(|pointer| (pointer.at, address(pointer, names)));
@@ -230,12 +257,14 @@ fn argument(image: &Image, of: &Type, names: &[&str]) -> Arg {
     let size = image.bytes.len();
     // A struct's size is a multiple of the alignment of each member.
     let fits = |scalar: &Scalar, at: usize| (at | size).is_multiple_of(scalar.size());
+    let mut maps: HashMap<_, _> = TensorMap::all_in(&image.bytes).collect();
     let mut members = Vec::new();
     let mut at = 0;
     while at < size {
         if let Some(pointer) = image.pointers.iter().find(|pointer| pointer.at == at) {
-            members.push(Arg::Pointer(address(pointer, names)));
-            at += 8;
+            let (to, map) = (address(pointer, names), maps.remove(&at));
+            at += if map.is_some() { TensorMap::BYTES } else { 8 };
+            members.push(map.map_or(Arg::Pointer(to.clone()), |map| Arg::TensorMap(to, map)));
             continue;
         }
         let bits = |scalar: Scalar| scalar.elements(&image.bytes[at..]).next().unwrap_or_default();
@@ -263,6 +292,7 @@ fn argument(image: &Image, of: &Type, names: &[&str]) -> Arg {
     }
     match (&members[..], of) {
         ([Arg::Pointer(_)], Type::Unknown | Type::Pointer(_) | Type::Scalar(_))
+        | ([Arg::TensorMap(..)], _)
         | ([_], Type::Pointer(_) | Type::Scalar(_)) => members.remove(0),
         _ => Arg::Struct(members),
     }

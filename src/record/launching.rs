@@ -6,7 +6,7 @@ use super::runtime::{Runtime, SUCCESS, Status};
 use super::work::Work;
 use super::{Next, NotCovered, Recorded, describe};
 use crate::cache;
-use crate::execution::{Buffer, Finding, Image, Kind, Launch, Outcome, Plan, Room};
+use crate::execution::{Buffer, Finding, Grouping, Image, Kind, Launch, Outcome, Plan, Room};
 use crate::ptx::{Demand, Feature, ItemKind, names};
 use anyhow::{Result, bail};
 
@@ -94,16 +94,13 @@ impl Runtime<'_> {
     }
 
     fn snapshot(&mut self, request: Request) -> Result<Snapshot> {
-        let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, is_cooperative] = request;
+        let [_, name, length, arguments, shared, gx, gy, gz, bx, by, bz, grouping] = request;
         let (channel, usage) = (&mut self.memory.channel, &self.device.usage);
         let entry = channel.read_text(name, length)?;
         let kernel = names::readable(&entry);
         let Some(parameters) = self.device.ptx.parameters(&entry) else {
             bail!(NotCovered(format!("`{kernel}`, a kernel that another file defines")));
         };
-        if is_cooperative != 0 && usage.features(&entry).contains(&Feature::GridSync) {
-            bail!(NotCovered(format!("synchronising a whole grid, in `{kernel}`")));
-        }
         let used = usage.used_by(&entry);
         if used.contains("malloc") && !used.contains("free") {
             bail!(NotCovered(format!("memory that `{kernel}` allocates and leaves for later")));
@@ -114,7 +111,14 @@ impl Runtime<'_> {
         });
         let args = args.collect::<Result<_>>()?;
         let [grid, block] = [[gx, gy, gz], [bx, by, bz]].map(|extent| extent.map(|n| n as u32));
-        let launch = Launch { entry, grid, block, shared_bytes: shared as u32, args };
+        let launch = Launch {
+            entry,
+            grid,
+            block,
+            shared_bytes: shared as u32,
+            grouping: Grouping::unpacked(grouping),
+            args,
+        };
         let variables = used.iter().filter(|name| usage.kind(name) != Some(ItemKind::Shared));
         let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
         let mut snapshot = reach::snapshot(&mut self.memory, launch, variables.collect())?;

@@ -8,7 +8,7 @@ use super::races::Races;
 use super::reach::Block;
 use super::{Next, NotCovered, Recorded};
 use crate::cache;
-use crate::execution::{Buffer, Finding, Image, Outcome, Plan, Room};
+use crate::execution::{Buffer, Finding, Image, Outcome, Plan, Room, TensorMap};
 use crate::ptx::Module;
 use crate::ptx::names;
 use anyhow::{Result, bail};
@@ -34,6 +34,7 @@ const ORDER: u64 = 13;
 const LIST_WATCHED: u64 = 14;
 const TOUCH: u64 = 15;
 const REFUSE_LAUNCH: u64 = 16;
+const VET_TENSOR_MAP: u64 = 17;
 
 // Values of `cudaError_t`.
 pub const SUCCESS: u64 = 0;
@@ -160,6 +161,10 @@ impl<'a> Runtime<'a> {
                 (SUCCESS, 0)
             }
             [REFUSE_LAUNCH, ..] => (SUCCESS, self.refuse_launch(request).map(|()| 0)?),
+            [VET_TENSOR_MAP, map, ..] => {
+                let bytes = memory.channel.read(map, TensorMap::BYTES as u64)?;
+                (TensorMap::all_in(&bytes).next().map_or(INVALID_VALUE, |_| SUCCESS), 0)
+            }
             [ENQUEUE, ..] => (SUCCESS, self.announce(request).map(|()| 0)?),
             [ORDER, ..] => (SUCCESS, self.order(request).map(|()| 0)?),
             [LIST_WATCHED, list, room, page, ..] => (SUCCESS, self.list_watched(list, room, page)?),

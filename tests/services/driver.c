@@ -18,6 +18,7 @@ SUCCEEDS(cuModuleUnload)
 SUCCEEDS(cuMemFree_v2)
 
 int cuDriverGetVersion(int *version) { return *version = 13020, 0; }
+int cuCtxGetLimit(size_t *value, int is_heap) { return *value = is_heap ? 8 << 20 : 1024, 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGet(int *device) { return *device = 0; }
 int cuDeviceGetName(char *name) { return strcpy(name, "a stand-in"), 0; }

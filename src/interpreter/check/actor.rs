@@ -41,6 +41,15 @@ impl ThreadId {
         self == self.copier()
     }
 
+    /// `None` if that would be a copier's.
+    pub fn plus(self, count: usize) -> Option<Self> {
+        Some(Self(self.0.checked_add(count.try_into().ok()?)?)).filter(|id| !id.is_copier())
+    }
+
+    pub fn after(self, first: Self) -> Option<usize> {
+        Some(self.0.checked_sub(first.0)? as usize)
+    }
+
     /// 0 within a warp, 1 within a block, and 2 beyond.
     #[inline(always)]
     pub fn distance(self, other: ThreadId) -> usize {
@@ -243,19 +252,30 @@ impl Actor {
         }
     }
 
-    /// The asynchronous copies that it began before `time`.
-    fn copies(&self, time: u32) -> Clock {
-        let lanes = std::array::from_fn(|lane| if lane == self.id.lane() { time } else { 0 });
-        Clock::of_warp(self.id.copier(), lanes)
+    /// It now follows the work that `agent` began before `time`.
+    pub fn await_work(&mut self, agent: ThreadId, time: u32) {
+        self.knowledge.seen.join(&Clock::of_thread(agent, time));
     }
 
-    pub fn await_copies(&mut self, time: u32) {
-        self.knowledge.seen.join(&self.copies(time));
-    }
-
-    /// Whoever waits at the barrier that it arrives at next then follows them. It does not itself.
+    /// Whoever waits at the barrier that it arrives at next then follows the copies that it began
+    /// before `time`. It does not itself.
     pub fn hand_over_copies(&mut self, time: u32) {
-        self.knowledge.fenced.block.join(&self.copies(time));
+        self.knowledge.fenced.block.join(&Clock::of_thread(self.id.copier(), time));
+    }
+
+    /// What it brings to a barrier in memory, or to its cluster's.
+    pub(super) fn brought(&mut self, releases: bool, now: u32) -> Clock {
+        let mut brought = self.knowledge.fenced.block.clone();
+        if releases {
+            brought.join(&self.past(now));
+            brought.join(&self.knowledge.glimpsed.block);
+        }
+        brought
+    }
+
+    pub(super) fn learn(&mut self, released: &Clock, acquires: bool) {
+        let Knowledge { seen, glimpsed, .. } = &mut self.knowledge;
+        if acquires { seen } else { &mut glimpsed.block }.join(released);
     }
 
     /// What it brings to a barrier for part of the block.

@@ -68,6 +68,13 @@ impl Clock {
         Clock::single(key(member, member.warp()), lanes)
     }
 
+    pub fn of_thread(thread: ThreadId, time: u32) -> Clock {
+        Clock::of_warp(
+            thread,
+            std::array::from_fn(|lane| if lane == thread.lane() { time } else { 0 }),
+        )
+    }
+
     pub fn of_block(member: ThreadId, time: u32) -> Clock {
         Clock::single(key(member, WHOLE_BLOCK), [time; 32])
     }

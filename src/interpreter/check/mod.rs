@@ -1,6 +1,7 @@
 //! What a checked run keeps besides the program's own state, and the findings that it makes.
 
 mod actor;
+mod agent;
 mod clock;
 mod footprint;
 mod history;
@@ -10,6 +11,7 @@ mod race;
 mod shadow;
 
 pub use actor::{Actor, Knowledge, ThreadId};
+pub use agent::{Agent, Phases, Stamp};
 pub use footprint::{Footprint, Use};
 pub use history::History;
 pub use origin::Cause;
@@ -33,6 +35,7 @@ type Interned<T> = IndexSet<T, FxBuildHasher>;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Object {
     Global(usize),
+    /// Numbered through the blocks of a cluster.
     Shared(usize),
     Local,
 }
@@ -45,6 +48,8 @@ pub struct Checker<'p> {
     origins: Interned<origin::Origin>,
     promises: promise::Promises,
     peeks: race::Peeks,
+    /// All that lies before some proxy fence.
+    proxied: clock::Clock,
     /// What the histories of the blocks under way and of global memory take.
     history_bytes: usize,
 }
@@ -54,6 +59,7 @@ pub struct Report<'p> {
     program: &'p Program,
     /// The grid and block of the launch under way.
     shape: [[u32; 3]; 2],
+    agents: Vec<(Agent, ThreadId)>,
     findings: Vec<Finding>,
     known: FxHashSet<(Kind, [SiteId; 2], Option<u32>)>,
     /// One for each site.
@@ -67,6 +73,7 @@ impl<'p> Checker<'p> {
         let report = Report {
             program,
             shape: [[1; 3]; 2],
+            agents: Vec::new(),
             findings: Vec::new(),
             known: FxHashSet::default(),
             wrapped: vec![false; program.sites.len()],
@@ -80,12 +87,15 @@ impl<'p> Checker<'p> {
             origins: Interned::from_iter([origin::Origin::REGISTER]),
             promises: promise::Promises::new(),
             peeks: race::Peeks::default(),
+            proxied: clock::Clock::default(),
             history_bytes: 0,
         }
     }
 
     pub fn begin_launch(&mut self, grid: [u32; 3], block: [u32; 3]) {
         self.report.shape = [grid, block];
+        self.report.agents.clear();
+        self.proxied = clock::Clock::default();
     }
 
     pub fn forget(&mut self, history: &mut History) {
@@ -160,6 +170,16 @@ impl Report<'_> {
     }
 
     pub fn thread(&self, id: ThreadId) -> String {
+        match self.agent(id) {
+            _ if id.is_copier() => return "an asynchronous copy".into(),
+            Some((Agent::Copy, issuer)) => {
+                return format!("an asynchronous copy by {}", self.thread(issuer));
+            }
+            Some((Agent::Product, issuer)) => {
+                return format!("a `wgmma` by the warpgroup of {}", self.thread(issuer));
+            }
+            None => {}
+        }
         let [grid, block] = self.shape;
         let thread = format!("thread {}", position(id.in_block(), block));
         if grid == [1; 3] {
@@ -171,7 +191,9 @@ impl Report<'_> {
     pub fn object(&self, object: Object) -> String {
         let name = match object {
             Object::Local => return "a local variable".into(),
-            Object::Shared(index) => self.program.shared.get(index).map(|shared| &shared.name),
+            Object::Shared(index) => {
+                Some(&self.program.shared[index % self.program.shared.len()].name)
+            }
             Object::Global(index) => self.program.globals.get(index).map(|global| &global.name),
         };
         match name.map(|name| ptx::names::readable(name)) {

@@ -172,6 +172,10 @@ impl Checker<'_> {
     pub(super) fn watch_exchange(&mut self, actor: &Actor, cell: &Cell, touch: &Touch) {
         let Self { promises, report, .. } = self;
         let mut exchange = |id, holder, writer, sites| {
+            // The compiler moves no access across the wait for an agent.
+            if report.agent(writer).is_some() {
+                return;
+            }
             report.add_with_promise(Kind::RestrictExchange, sites, Some(id), |report| {
                 format!(
                     "{} accesses byte {} of {} through a `__restrict__` pointer, and {} writes it \

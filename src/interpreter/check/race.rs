@@ -1,7 +1,7 @@
 //! Judges each access to shared or global memory against those before it.
 
 use super::history::{Cell, Record};
-use super::{Actor, Checker, History, Manner, Note, Object, Report};
+use super::{Actor, Checker, History, Manner, Note, Object, Report, Stamp};
 use crate::execution::Kind;
 use crate::interpreter::program::{Order, SiteId};
 use indexmap::IndexMap;
@@ -24,6 +24,8 @@ pub struct Touch {
     pub is_silent: bool,
     /// An atomic that makes up for a stale read before it, such as compare-and-swap.
     pub rechecks: bool,
+    /// The agent that makes it, at the thread's request.
+    pub by: Option<Stamp>,
 }
 
 /// Accesses that are no race, but whose order another schedule may change.
@@ -58,7 +60,8 @@ impl Touch {
     #[inline(always)]
     fn record(&self, actor: &Actor, time: u32) -> Record {
         let (manner, through) = (Manner::of(self.order), self.through.0 as u16);
-        Record { thread: actor.id, time, site: self.site, manner, through }
+        let (thread, time) = self.by.unwrap_or((actor.id, time));
+        Record { thread, time, site: self.site, manner, through }
     }
 }
 
@@ -79,16 +82,13 @@ impl Clash {
                     (_, true) => "writes",
                     (_, false) => "reads",
                 };
-                match record.thread.is_copier() {
-                    true => "an asynchronous copy writes".into(),
-                    false => format!("{} {verb}", report.thread(record.thread)),
-                }
+                format!("{} {verb}", report.thread(record.thread))
             });
             let lack = match kind {
                 Kind::UnfencedRead => {
                     "after a flag or a shuffle that orders them, but with no fence"
                 }
-                Kind::UnawaitedCopy => "with no wait for that copy between them",
+                Kind::UnawaitedCopy => "with no wait for the first between them",
                 Kind::SameValueRace => "in no fixed order, though the value is the same",
                 _ => "with nothing to order them",
             };
@@ -109,22 +109,13 @@ impl Checker<'_> {
             if touch.writes {
                 self.plain_write(actor, cell, touch, record);
             } else {
+                if let Some((agent, _)) = touch.by {
+                    self.watch_proxy(actor, cell, touch, agent);
+                }
                 self.plain_read(actor, cell, touch, record);
             }
         }
         self.history_bytes += history.bytes() - bytes_before;
-    }
-
-    /// Makes the write that `actor` has just made an asynchronous one, which begins at `now`.
-    pub fn detach_write(
-        actor: &Actor,
-        history: &mut History,
-        (offset, len): (usize, usize),
-        now: u32,
-    ) {
-        for cell in history.cells(offset, len) {
-            (cell.write.thread, cell.write.time) = (actor.id.copier(), now);
-        }
     }
 
     /// A volatile or atomic access, which may serve as a flag. A release needs a fresh `now`.
@@ -253,9 +244,10 @@ impl Checker<'_> {
         let [(first, first_writes), _] = accesses;
         let is_atomic =
             |record: Record| matches!(record.manner, Manner::Atomic | Manner::BlockAtomic);
+        let is_unawaited = self.report.is_asynchronous(first.thread);
         match accesses {
-            _ if first.thread.is_copier() && benign => {}
-            _ if first.thread.is_copier() => clash.add_to(&mut self.report, Kind::UnawaitedCopy),
+            _ if is_unawaited && benign => {}
+            _ if is_unawaited => clash.add_to(&mut self.report, Kind::UnawaitedCopy),
             // A shuffle or a vote is no fence, but what a lane read before it has been read.
             _ if actor.has_met(first.thread, first.time) && !first_writes => {}
             _ if actor.has_met(first.thread, first.time)

@@ -95,6 +95,20 @@ impl Value {
         Value { bits: moved(self.bits), shadow }
     }
 
+    /// The `count` bits from bit `start`.
+    #[inline(always)]
+    pub fn field(self, start: u32, count: u32) -> Value {
+        let Value { bits, shadow } = self.map(|all| (all >> start) & low_bits(count));
+        if shadow.undefined == 0 { Value::defined(bits) } else { Value { bits, shadow } }
+    }
+
+    /// With `part` from bit `start`, where it has zeros.
+    #[inline(always)]
+    pub fn with_field(self, start: u32, part: Value) -> Value {
+        let part = part.map(|bits| bits << start);
+        Value { bits: self.bits | part.bits, shadow: self.shadow.union(part.shadow) }
+    }
+
     #[inline(always)]
     pub fn sign_extended(self, bytes: u8) -> Value {
         let spare = 64 - u32::from(bytes) * 8;

@@ -37,6 +37,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         body: Body::At(start as u32),
         most_threads: text.most_threads,
         has_fixed_block: text.has_fixed_block,
+        cluster: text.cluster,
         narrow_atomic: narrow_atomic(&linker.program.functions[index].name),
         ..Function::default()
     };
@@ -253,6 +254,11 @@ impl<'a> Decoder<'_, 'a> {
         match name {
             "mov" => self.mov(modifiers, args),
             "ld" | "ldu" => self.load(&words(), args),
+            "st" | "red" if modifiers.starts_with("async.") => {
+                self.signalled_store(name, &words(), args)
+            }
+            "st" if modifiers.starts_with("bulk") => self.clear(false, &words(), args),
+            "discard" => self.clear(true, &words(), args),
             "st" => self.store(&words(), args),
             "atom" | "red" => self.atomic(name == "atom", &words(), args),
             "cvta" => self.convert_address(&words(), args),
@@ -260,16 +266,30 @@ impl<'a> Decoder<'_, 'a> {
             "fence" | "membar" => self.fence(&words()),
             "mbarrier" => self.mbarrier(&words(), args),
             "cp" if modifiers.starts_with("async.mbarrier.") => self.mbarrier(&words(), args),
+            "cp" if modifiers.contains(".bulk.") => self.bulk(&words(), args),
             "cp" => self.copy(&words(), args),
+            "tensormap" => self.edit_tensor_map(&words(), args),
+            "barrier" if modifiers.starts_with("cluster.") => self.cluster_barrier(&words()),
+            "mapa" | "getctarank" => self.locate(&words(), args),
+            "clusterlaunchcontrol" => self.launch_control(&words(), args),
+            "mma" => self.mma(&words(), args),
+            "wgmma" => self.wgmma(&words(), args),
+            "wmma" if modifiers.starts_with("mma.") => self.wmma(&words(), args),
+            "wmma" => self.strided_tile(&words(), args),
+            "ldmatrix" | "stmatrix" | "movmatrix" => self.tile(name, &words(), args),
+            "tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" => {
+                self.texturing(name, &words(), args)
+            }
             "bar" | "barrier" => self.barrier(name == "bar", &words(), args),
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
                 self.collective(name, &words(), args)
             }
             "call" | "ret" | "exit" | "trap" | "brkpt" | "brx" | "alloca" | "stacksave"
             | "stackrestore" | "nanosleep" | "prefetch" | "prefetchu" | "pmevent"
-            | "createpolicy" | "applypriority" | "griddepcontrol" => {
+            | "setmaxnreg" | "createpolicy" | "applypriority" | "griddepcontrol" => {
                 self.control(name, &words(), args)
             }
+            _ if name.starts_with('v') => self.video(opcode, args),
             _ => self.compute(opcode, args),
         }
     }

@@ -38,9 +38,10 @@ impl<'a> Decoder<'_, 'a> {
                 self.emit(Instr::Mov { dst: self.register(dst)?, src: Operand::constant(0) });
                 return Ok(());
             }
-            ("nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "applypriority", ..) => {
-                Slow::Nothing
-            }
+            (
+                "nanosleep" | "prefetch" | "prefetchu" | "pmevent" | "applypriority" | "setmaxnreg",
+                ..,
+            ) => Slow::Nothing,
             ("griddepcontrol", ["wait"], []) => Slow::AwaitLaunch,
             ("griddepcontrol", ["launch_dependents"], []) => Slow::ReleaseLaunch,
             _ => return unknown(),

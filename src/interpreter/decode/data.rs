@@ -2,7 +2,6 @@
 
 use super::body::Decoder;
 use super::operand::{Arg, LONG, PREDICATE, WORD, input_of, unknown, wrong_operands};
-use super::video::selector;
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{Instr, Operand, Pure, Reg, Slow, ZERO};
 use crate::ptx::{self, Literal, Parsed};
@@ -111,13 +110,7 @@ impl<'a> Decoder<'_, 'a> {
         }
         let mut src = [Operand::default(); 4];
         for ((operand, arg), input) in src.iter_mut().zip(sources).zip(&pure.inputs) {
-            *operand = match selector(arg).filter(|_| opcode.starts_with('v')) {
-                Some((name, _)) => self.value(&Arg::Name(name, 0), *input)?,
-                None => self.value(arg, *input)?,
-            };
-        }
-        if opcode.starts_with('v') {
-            self.select_parts(opcode, sources, &mut src)?;
+            *operand = self.value(arg, *input)?;
         }
         self.emit_pure(self.register(dst)?, pure, &src);
         Ok(())

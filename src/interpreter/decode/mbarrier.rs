@@ -1,79 +1,102 @@
-//! Decodes barriers in memory into atomics and acquiring loads, which the checks already know.
-//! Those that count the bytes of bulk copies are not covered.
+//! Decodes the instructions on barriers in memory.
 
 use super::body::Decoder;
+use super::memory::space_of;
 use super::operand::{Arg, LONG, WORD, unknown};
-use crate::interpreter::ops::mbarrier;
 use crate::interpreter::program::{
-    Access, Atomic, Instr, Operand, Order, Pure, Reg, SINK, Scope, Slow, Space, Strength, Update,
+    Access, Instr, Mbarrier, MbarrierStep, Operand, Reg, SINK, Slow,
 };
 use crate::ptx::Parsed;
-use std::rc::Rc;
 
 impl<'a> Decoder<'_, 'a> {
-    pub fn mbarrier(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        let is_shared = words.iter().any(|word| word.starts_with("shared"));
-        let orders = !words.contains(&"relaxed");
-        let mut plain = Access::generic(8);
-        plain.space = if is_shared { Space::Shared } else { Space::Generic };
-        let ordered = |address, acquire, release| {
-            let order = Order { strength: Strength::Atomic, scope: Scope::Block, acquire, release };
-            Access { address, order, ..plain }
-        };
-        let ignored = [
-            "shared",
-            "shared::cta",
-            "b64",
-            "cta",
-            "cluster",
-            "acquire",
-            "release",
-            "relaxed",
-            "noComplete",
-        ];
-        let words: Vec<_> = words.iter().copied().filter(|word| !ignored.contains(word)).collect();
-        match (&words[..], args) {
-            (["init"], [to, count]) => {
-                let (address, count) = (self.address(to)?, self.value(count, WORD)?);
-                let state = self.temporary()?;
-                self.emit_pure(state, Rc::new(mbarrier::initial().into()), &[count]);
-                let src = [Operand::register(state)].into();
-                self.emit(Instr::Store { access: Access { address, ..plain }, src });
+    /// The scope is not looked at: libraries arrive across a cluster with the scope of a block.
+    pub fn mbarrier(&mut self, all: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+        let ignored = ["b64", "cta", "cluster", "acquire", "release", "relaxed", "noComplete"];
+        let words: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|word| !ignored.contains(word) && !word.starts_with("shared"))
+            .collect();
+        let one = Operand::constant(1);
+        let (step, dst, at, value) = match (&words[..], args) {
+            (["init"], [at, count]) => (MbarrierStep::Begin, SINK, at, self.value(count, WORD)?),
+            (["inval"], [at]) => (MbarrierStep::End, SINK, at, one),
+            (["expect_tx"], [at, bytes]) => {
+                (MbarrierStep::ExpectBytes, SINK, at, self.value(bytes, WORD)?)
             }
-            (["inval"], [_]) => self.emit_slow(Slow::Nothing),
-            ([how @ ("arrive" | "arrive_drop")], [dst, to, count @ ..]) => {
-                let count = count
-                    .first()
-                    .map_or(Ok(Operand::constant(1)), |count| self.value(count, WORD))?;
-                let access = ordered(self.address(to)?, false, orders);
-                self.arrive(self.register(dst)?, access, count, *how == "arrive_drop");
+            (["complete_tx"], [at, bytes]) => {
+                (MbarrierStep::CompleteBytes, SINK, at, self.value(bytes, WORD)?)
+            }
+            ([how @ ("arrive" | "arrive_drop"), expects @ ..], [dst, at, count @ ..])
+                if matches!(expects, [] | ["expect_tx"]) =>
+            {
+                let mut count = count.first().map_or(Ok(one), |count| self.value(count, WORD))?;
+                if !expects.is_empty() {
+                    self.emit_mbarrier(
+                        all,
+                        MbarrierStep::ExpectBytes,
+                        SINK,
+                        at,
+                        std::mem::replace(&mut count, one),
+                    )?;
+                }
+                (
+                    MbarrierStep::Arrive { drops: *how == "arrive_drop" },
+                    self.register(dst)?,
+                    at,
+                    count,
+                )
             }
             // Without `noinc` the arrival of the copies is an extra one.
-            (["async", "mbarrier", "arrive", noinc @ ..], [to])
+            (["async", "mbarrier", "arrive", noinc @ ..], [at])
                 if matches!(noinc, [] | ["noinc"]) =>
             {
-                let access = ordered(self.address(to)?, false, true);
                 self.emit_slow(Slow::HandOverCopies);
-                self.arrive(SINK, access, Operand::constant(noinc.len() as u64), false);
+                (
+                    MbarrierStep::Arrive { drops: false },
+                    SINK,
+                    at,
+                    Operand::constant(noinc.len() as u64),
+                )
             }
-            (["test_wait" | "try_wait", parity @ ..], [dst, from, earlier, ..])
+            (["test_wait" | "try_wait", parity @ ..], [dst, at, earlier, ..])
                 if matches!(parity, [] | ["parity"]) =>
             {
-                let access = ordered(self.address(from)?, orders, false);
-                let (state, earlier) = (self.temporary()?, self.value(earlier, LONG)?);
-                self.emit(Instr::Load { access, dst: [state].into(), signed: false });
-                let test = Rc::new(mbarrier::has_passed(!parity.is_empty()).into());
-                self.emit_pure(self.register(dst)?, test, &[Operand::register(state), earlier]);
+                (
+                    MbarrierStep::Test { by_parity: !parity.is_empty() },
+                    self.register(dst)?,
+                    at,
+                    self.value(earlier, LONG)?,
+                )
+            }
+            // A token has the arrivals that were still to come in its upper half.
+            (["pending_count"], [dst, token]) => {
+                let token = self.value(token, LONG)?;
+                let src = self.derive("shr.b64", &[token, Operand::constant(32)])?;
+                self.emit(Instr::Mov { dst: self.register(dst)?, src });
+                return Ok(());
             }
             _ => return unknown(),
-        }
-        Ok(())
+        };
+        self.emit_mbarrier(all, step, dst, at, value)
     }
 
-    fn arrive(&mut self, dst: Reg, access: Access, count: Operand, drops: bool) {
-        let shared: Rc<Pure> = Rc::new(mbarrier::arrival(drops).into());
-        let update = Update::Apply { global: shared.clone(), shared };
-        let elements = vec![(dst, [count; 2])];
-        self.emit_slow(Slow::Atomic(Atomic { access, elements, update, rechecks: false }));
+    fn emit_mbarrier(
+        &mut self,
+        words: &[&str],
+        step: MbarrierStep,
+        dst: Reg,
+        at: &Arg<'a>,
+        value: Operand,
+    ) -> Parsed<()> {
+        let access = Access { address: self.address(at)?, ..Access::within(space_of(words), 8) };
+        self.emit_slow(Slow::Mbarrier(Mbarrier {
+            step,
+            access,
+            value,
+            dst,
+            orders: !words.contains(&"relaxed"),
+        }));
+        Ok(())
     }
 }

@@ -4,8 +4,8 @@ use super::body::Decoder;
 use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use super::scope::Binding;
 use crate::interpreter::program::{
-    Access, Atomic, Instr, Operand, Order, Pure, Reg, SINK, Scope, Slow, Space, Strength, Update,
-    Window,
+    Access, Atomic, Instr, Operand, Order, Pure, Queue, Reg, SINK, Scope, Slow, Space, Strength,
+    Update, Window,
 };
 use crate::interpreter::{address, ops};
 use crate::ptx::{self, Literal, Parsed};
@@ -22,13 +22,13 @@ struct Modifiers<'w> {
 }
 
 impl<'w> Modifiers<'w> {
-    fn parse(words: &[&'w str]) -> Parsed<Self> {
+    fn parse(words: &[&'w str], cluster: Scope) -> Parsed<Self> {
         let (mut space, mut order, mut lanes) = (Space::Generic, Order::default(), 1);
         let mut rest = Vec::new();
         for &word in words {
             match word {
                 "global" | "const" => space = Space::Global,
-                "shared" | "shared::cta" => space = Space::Shared,
+                "shared" | "shared::cta" | "shared::cluster" => space = Space::Shared,
                 "local" => space = Space::Local,
                 "param" | "param::entry" | "param::func" | "weak" => {}
                 "volatile" => order.strength = Strength::Volatile,
@@ -37,8 +37,8 @@ impl<'w> Modifiers<'w> {
                     order.acquire |= matches!(word, "acquire" | "acq_rel");
                     order.release |= matches!(word, "release" | "acq_rel");
                 }
-                // With no clusters, each block is a cluster of its own.
-                "cta" | "cluster" => order.scope = Scope::Block,
+                "cta" => order.scope = Scope::Block,
+                "cluster" => order.scope = cluster,
                 "gpu" | "sys" => order.scope = Scope::Device,
                 "v2" => lanes = 2,
                 "v4" => lanes = 4,
@@ -74,7 +74,7 @@ fn is_cache_hint(word: &str) -> bool {
 impl<'a> Decoder<'_, 'a> {
     pub fn load(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let needed = self.needed_bytes.take();
-        let modifiers = Modifiers::parse(words)?;
+        let modifiers = Modifiers::parse(words, self.linker.cluster_scope)?;
         let ([_], [dst, from, ..]) = (&modifiers.rest[..], args) else { return unknown() };
         let dst = self.destinations(dst, &modifiers)?;
         let signed = modifiers.element.starts_with('s');
@@ -95,7 +95,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub fn store(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        let modifiers = Modifiers::parse(words)?;
+        let modifiers = Modifiers::parse(words, self.linker.cluster_scope)?;
         let ([_], [to, src, ..]) = (&modifiers.rest[..], args) else { return unknown() };
         if src.members().iter().any(|member| matches!(member, Arg::Name("_", _))) {
             return self.store_with_gaps(&modifiers, to, src.members());
@@ -161,7 +161,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub fn atomic(&mut self, returns: bool, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        let mut modifiers = Modifiers::parse(words)?;
+        let mut modifiers = Modifiers::parse(words, self.linker.cluster_scope)?;
         modifiers.order.strength = Strength::Atomic;
         let update = match modifiers.rest[..] {
             ["exch", _] => Update::Exchange,
@@ -199,13 +199,26 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub fn fence(&mut self, words: &[&str]) -> Parsed<()> {
+        if let ["proxy", kind, ..] = words {
+            self.emit_slow(if kind.starts_with("async") {
+                Slow::ProxyFence
+            } else {
+                Slow::Nothing
+            });
+            return Ok(());
+        }
         let mut order = Order { acquire: true, release: true, ..Order::default() };
         for &word in words {
             match word {
-                "cta" | "cluster" => order.scope = Scope::Block,
+                "cta" => order.scope = Scope::Block,
+                "cluster" => order.scope = self.linker.cluster_scope,
                 "acquire" => order.release = false,
                 "release" => order.acquire = false,
                 "gl" | "gpu" | "sys" | "sc" | "acq_rel" => {}
+                // A fence for some accesses only is taken for one for all.
+                "mbarrier_init"
+                | "sync_restrict::shared::cta"
+                | "sync_restrict::shared::cluster" => {}
                 _ => return unknown(),
             }
         }
@@ -216,18 +229,7 @@ impl<'a> Decoder<'_, 'a> {
     pub fn copy(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let hints = match words {
             ["async", step @ ("commit_group" | "wait_group" | "wait_all")] => {
-                if *step != "wait_group" {
-                    self.emit_slow(Slow::CommitCopies);
-                }
-                match (*step, args) {
-                    ("commit_group", []) => {}
-                    ("wait_all", []) => self.emit_slow(Slow::AwaitCopies(0)),
-                    ("wait_group", [Arg::Literal(Literal::Integer(left))]) => {
-                        self.emit_slow(Slow::AwaitCopies(*left as usize))
-                    }
-                    _ => return wrong_operands(),
-                }
-                return Ok(());
+                return self.group(Queue::Copies, &[step], args);
             }
             ["async", "ca" | "cg", "shared" | "shared::cta", "global", hints @ ..] => hints,
             _ => return unknown(),
@@ -268,8 +270,10 @@ impl<'a> Decoder<'_, 'a> {
     /// Only shared memory has addresses of its own; all others are generic already.
     pub fn convert_address(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let shift = match words {
-            ["to", "shared" | "shared::cta", "u64"] => address::SHARED_WINDOW.wrapping_neg(),
-            ["shared" | "shared::cta", "u64"] => address::SHARED_WINDOW,
+            ["to", "shared" | "shared::cta" | "shared::cluster", "u64"] => {
+                address::SHARED_WINDOW.wrapping_neg()
+            }
+            ["shared" | "shared::cta" | "shared::cluster", "u64"] => address::SHARED_WINDOW,
             ["to", space, "u64"] | [space, "u64"] if window(space).is_some() => 0,
             _ => return unknown(),
         };
@@ -280,7 +284,6 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub fn is_space(&mut self, space: &str, args: &[Arg<'a>]) -> Parsed<()> {
-        let space = if space == "shared::cluster" { "shared" } else { space };
         let (Some(window), [dst, address]) = (window(space), args) else { return unknown() };
         let (dst, address) = (self.register(dst)?, self.value(address, LONG)?);
         self.emit_slow(Slow::IsSpace { dst, address, window });
@@ -292,9 +295,19 @@ fn window(space: &str) -> Option<Window> {
     Some(match space {
         "global" => Window::Global,
         "shared" | "shared::cta" => Window::Shared,
+        "shared::cluster" => Window::Cluster,
         "local" => Window::Local,
         "const" => Window::Constant,
         "param" | "param::entry" => Window::Parameter,
         _ => return None,
     })
+}
+
+/// The space that these modifiers name.
+pub fn space_of(words: &[&str]) -> Space {
+    match words.iter().find(|word| word.starts_with("shared") || **word == "global") {
+        None => Space::Generic,
+        Some(&"global") => Space::Global,
+        Some(_) => Space::Shared,
+    }
 }

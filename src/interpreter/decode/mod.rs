@@ -1,23 +1,28 @@
 //! Turns the part of a module that a plan can reach into a `Program`.
 
 mod body;
+mod bulk;
+mod cluster;
 mod control;
 mod data;
+mod matrix;
 mod mbarrier;
 mod memory;
 mod operand;
 mod registers;
 mod scope;
 mod source;
+mod texture;
+mod tile;
 mod together;
 mod video;
 
 use super::address::{self, Layout};
 use super::program::{
-    Body, Builtin, Function, Global, GlobalKind, Program, Pure, Shared, SharedKind, WIDEST,
+    Body, Builtin, Function, Global, GlobalKind, Program, Pure, Scope, Shared, SharedKind, WIDEST,
 };
 use super::{Settings, limits, ops};
-use crate::execution::Plan;
+use crate::execution::{Launch, Plan};
 use crate::ptx::{self, Lexer, Module, Parsed, Ptx, Token, Variable};
 use rustc_hash::FxHashMap;
 use source::Sites;
@@ -30,6 +35,10 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
     if let Some(what) = &module.unreadable {
         return Err(format!("PTX with {what}"));
     }
+    let has_clusters = |launch: &Launch| {
+        let own = module.functions.get(&launch.entry[..]).and_then(|kernel| kernel.cluster);
+        own.or(launch.grouping.cluster).is_some_and(|cluster| cluster != [1; 3])
+    };
     let mut linker = Linker {
         ptx,
         module: &module,
@@ -46,6 +55,11 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
         undecoded: Vec::new(),
         uninitialised: Vec::new(),
         global_bytes: 0,
+        cluster_scope: if plan.launches.iter().any(has_clusters) {
+            Scope::Device
+        } else {
+            Scope::Block
+        },
     };
     linker.add_plan(plan)?;
     linker.finish()
@@ -65,6 +79,8 @@ struct Linker<'a> {
     undecoded: Vec<(usize, &'a ptx::Function<'a>)>,
     uninitialised: Vec<(usize, Variable<'a>)>,
     global_bytes: u64,
+    /// What stands for the scope of a cluster, which the checker does not tell from the device's.
+    cluster_scope: Scope,
 }
 
 fn defined_elsewhere(symbol: &str) -> String {
@@ -136,7 +152,9 @@ impl<'a> Linker<'a> {
             ("free", None) => Body::Builtin(Builtin::Free),
             (_, None) if name.starts_with("_Z") => Body::Refused(defined_elsewhere(name)),
             (_, None) => Body::Refused(format!("a call of `{}`", ptx::names::readable(name))),
-            _ if declared.needs_cluster => Body::Refused("thread block clusters".into()),
+            _ if declared.has_clusters_for_blocks => {
+                Body::Refused("`__block_size__` with clusters".into())
+            }
             _ => {
                 self.undecoded.push((index, declared));
                 Body::Undecoded
@@ -225,7 +243,15 @@ impl<'a> Linker<'a> {
             return Err(format!("more than {} shared variables", objects.len()));
         }
         self.shared.insert(key, objects.len());
-        objects.push(Shared { name: name.into(), align: WIDEST, kind });
+        // Dynamic memory takes the bottom of what a descriptor can reach, and the rest go down from the top.
+        let room = |kind: SharedKind| kind.bytes(0).next_multiple_of(1024);
+        let above: u64 = objects.iter().map(|it| it.kind).chain([kind]).map(room).sum();
+        let lead = if kind == SharedKind::Dynamic {
+            0
+        } else {
+            above.wrapping_neg() % address::DESCRIBED_BYTES
+        };
+        objects.push(Shared { name: name.into(), align: WIDEST, kind, lead });
         Ok(objects.len() - 1)
     }
 

@@ -16,11 +16,15 @@ pub enum Arg<'a> {
     /// With a displacement.
     Name(&'a str, u64),
     Not(&'a str),
+    /// `-a`
+    Negated(&'a str),
     /// `p|q`
     Pair(&'a str, &'a str),
     Literal(Literal),
     /// `[base + displacement]`
     Memory(Option<&'a str>, u64),
+    /// `[base + displacement, {coordinates}]`
+    Indexed(&'a str, u64, Box<Arg<'a>>),
     /// In braces or parentheses.
     List(Vec<Arg<'a>>),
 }
@@ -46,7 +50,7 @@ impl<'a> Arg<'a> {
         Ok(args)
     }
 
-    fn parse(lexer: &mut Lexer<'a>) -> Parsed<Self> {
+    fn list_or_scalar(lexer: &mut Lexer<'a>) -> Parsed<Self> {
         for (open, close) in [(b'{', b'}'), (b'(', b')')] {
             if lexer.eat(open) {
                 let items = Self::up_to(close, lexer, Self::scalar)?;
@@ -54,10 +58,17 @@ impl<'a> Arg<'a> {
                 return Ok(Self::List(items));
             }
         }
+        Self::scalar(lexer)
+    }
+
+    fn parse(lexer: &mut Lexer<'a>) -> Parsed<Self> {
         if !lexer.eat(b'[') {
-            return Self::scalar(lexer);
+            return Self::list_or_scalar(lexer);
         }
         let memory = match Self::scalar(lexer)? {
+            Self::Name(base, displacement) if lexer.eat(b',') => {
+                Self::Indexed(base, displacement, Box::new(Self::list_or_scalar(lexer)?))
+            }
             Self::Name(base, displacement) => Self::Memory(Some(base), displacement),
             Self::Literal(Literal::Integer(address)) => Self::Memory(None, address),
             _ => return Err(lexer.unexpected()),
@@ -71,6 +82,11 @@ impl<'a> Arg<'a> {
             return Ok(Self::Not(lexer.word()?));
         }
         let Ok(name) = lexer.word() else {
+            let mut ahead = lexer.clone();
+            if let (Token::Mark(b'-'), Token::Word(name)) = (ahead.take(), ahead.take()) {
+                *lexer = ahead;
+                return Ok(Self::Negated(name));
+            }
             return Ok(Self::Literal(match lexer.literal()? {
                 Literal::Integer(n) => Literal::Integer(n.wrapping_add(lexer.displacement()?)),
                 fraction => fraction,
@@ -170,6 +186,14 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
+    pub fn values(&mut self, list: &Arg<'a>, input: Input) -> Parsed<Vec<Operand>> {
+        list.members().iter().map(|member| self.value(member, input)).collect()
+    }
+
+    pub fn registers(&self, list: &Arg<'a>) -> Parsed<Vec<Reg>> {
+        list.members().iter().map(|member| self.register(member)).collect()
+    }
+
     pub fn address(&mut self, arg: &Arg<'a>) -> Parsed<Operand> {
         match arg {
             Arg::Memory(Some(base), displacement) => Ok(self.named(base)?.offset(*displacement)),
@@ -224,8 +248,12 @@ impl<'a> Decoder<'_, 'a> {
 
     pub fn shared_address(&mut self, variable: &Variable<'a>) -> Parsed<u64> {
         let object = self.linker.shared_variable(variable)?;
+        Ok(self.place_of_shared(object))
+    }
+
+    fn place_of_shared(&mut self, object: usize) -> u64 {
         self.function.shared.push(object);
-        Ok(self.linker.program.layout.shared(object))
+        self.linker.program.layout.shared(object) + self.linker.program.shared[object].lead
     }
 
     fn special(&mut self, name: &str) -> Parsed<Operand> {
@@ -242,6 +270,13 @@ impl<'a> Decoder<'_, 'a> {
             ("%ntid", Some(axis)) => Special::BlockSize(axis),
             ("%ctaid", Some(axis)) => Special::Block(axis),
             ("%nctaid", Some(axis)) => Special::GridSize(axis),
+            ("%clusterid", Some(axis)) => Special::Cluster(axis),
+            ("%nclusterid", Some(axis)) => Special::Clusters(axis),
+            ("%cluster_ctaid", Some(axis)) => Special::InCluster(axis),
+            ("%cluster_nctaid", Some(axis)) => Special::ClusterSize(axis),
+            ("%cluster_ctarank", None) => Special::Rank,
+            ("%cluster_nctarank", None) => Special::Ranks,
+            ("%is_explicit_cluster", None) => Special::HasClusters,
             ("%laneid", None) => Special::Lane,
             ("%warpid", None) => Special::Warp,
             ("%lanemask_eq", None) => lanes(false, true, false),
@@ -254,7 +289,7 @@ impl<'a> Decoder<'_, 'a> {
             ("%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo", None) => Special::Clock,
             ("%dynamic_smem_size", None) => Special::DynamicSharedSize,
             ("%total_smem_size", None) => Special::TotalSharedSize,
-            ("%clock_hi" | "%globaltimer_hi", None) => return constant(0),
+            ("%clock_hi" | "%globaltimer_hi" | "%current_graph_exec", None) => return constant(0),
             ("WARP_SZ", None) => return constant(32),
             ("%nwarpid", None) => return constant(64),
             ("%nsmid", None) => return constant(Special::PROCESSORS.into()),
@@ -271,8 +306,7 @@ impl<'a> Decoder<'_, 'a> {
             ("%reserved_smem_offset_1", None) => {
                 let name = "reserved shared memory";
                 let object = self.linker.shared_object(name, name, SharedKind::Reserved)?;
-                self.function.shared.push(object);
-                return constant(self.linker.program.layout.shared(object));
+                return constant(self.place_of_shared(object));
             }
             _ => return Err(format!("with `{name}`")),
         };

@@ -1,7 +1,8 @@
 //! What can be learnt from how a decoded function uses its registers.
 
 use crate::interpreter::program::{
-    Atomic, Barrier, Collective, FIXED_REGISTERS, Instr, Operand, Reg, Slot, Slow,
+    Atomic, Barrier, Bulk, Collective, Completion, FIXED_REGISTERS, Far, Instr, Matrix, Mbarrier,
+    Operand, Reg, SignalledStore, Slot, Slow, Texturing,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -159,9 +160,33 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
                 name(each, [predicate], [dst]);
             }
         }
+        Slow::Bulk(Bulk { shared, far, completion, .. }) => {
+            match far {
+                Far::Flat { address, size, .. } => name(each, [address, size], []),
+                Far::Tensor { map, corner, .. } => name(each, corner.iter_mut().chain([map]), []),
+            }
+            name(each, completion.iter_mut().flat_map(operands_of).chain([shared]), []);
+        }
+        Slow::SignalledStore(SignalledStore { access, src, completion, .. }) => {
+            name(each, operands_of(completion).chain(src).chain([&mut access.address]), []);
+        }
+        Slow::Clear { to, size, .. } => name(each, [&mut to.address, size], []),
+        Slow::Mbarrier(Mbarrier { access, value, dst, .. }) => {
+            name(each, [&mut access.address, value], [dst])
+        }
+        Slow::Locate { dst, address, rank, .. } => {
+            name(each, rank.iter_mut().chain([address]), [dst])
+        }
+        Slow::Matrix(Matrix { work, dst }) => name(each, work.operands(), dst),
+        Slow::Texturing(Texturing { handle, layer, coordinates, src, dst, .. }) => {
+            name(each, coordinates.iter_mut().chain(src).chain(layer).chain([handle]), dst);
+        }
         Slow::Fence(_)
-        | Slow::CommitCopies
-        | Slow::AwaitCopies(_)
+        | Slow::ProxyFence
+        | Slow::ClusterArrive { .. }
+        | Slow::ClusterWait
+        | Slow::Commit(_)
+        | Slow::Await { .. }
         | Slow::HandOverCopies
         | Slow::AwaitLaunch
         | Slow::ReleaseLaunch
@@ -171,6 +196,10 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         | Slow::FellOff
         | Slow::Refuse(_) => {}
     }
+}
+
+fn operands_of(completion: &mut Completion) -> impl Iterator<Item = &mut Operand> {
+    completion.multicast.iter_mut().chain([&mut completion.barrier])
 }
 
 fn name<'i>(

@@ -1,19 +1,43 @@
-//! Decodes the selectors, such as `.b0` and `.h31`, on the sources of video instructions.
+//! Decodes video instructions, whose operands have selectors such as `.b0` and `.h31`.
 
 use super::body::Decoder;
-use super::operand::{Arg, wrong_operands};
+use super::operand::{Arg, WORD, wrong_operands};
 use crate::interpreter::program::Operand;
 use crate::ptx::Parsed;
 
 /// The register's name and the selector.
-pub fn selector<'a>(arg: &Arg<'a>) -> Option<(&'a str, &'a str)> {
-    let Arg::Name(name, 0) = arg else { return None };
+fn selector<'a>(arg: &Arg<'a>) -> Option<(&'a str, &'a str)> {
+    let (Arg::Name(name, 0) | Arg::Negated(name)) = arg else { return None };
     name.split_once('.').filter(|(_, selector)| selector.starts_with(['b', 'h']))
 }
 
 impl<'a> Decoder<'_, 'a> {
+    pub fn video(&mut self, opcode: &str, args: &[Arg<'a>]) -> Parsed<()> {
+        let [dst, sources @ ..] = args else { return wrong_operands() };
+        let is_negated = |index| matches!(sources.get(index), Some(Arg::Negated(_)));
+        let mut spelled = opcode.to_owned();
+        spelled.extend(selector(dst).map(|(_, part)| format!(".into:{part}")));
+        spelled.extend((is_negated(0) != is_negated(1)).then_some(".minus:ab"));
+        spelled.extend(is_negated(2).then_some(".minus:c"));
+        let pure = self.pure(&spelled, sources.len())?;
+        if sources.len() != pure.inputs.len() {
+            return wrong_operands();
+        }
+        let bare = |arg: &Arg<'a>| match (selector(arg), arg) {
+            (Some((name, _)), _) | (_, &Arg::Negated(name)) => Some(Arg::Name(name, 0)),
+            _ => None,
+        };
+        let mut src = [Operand::default(); 4];
+        for (operand, arg) in src.iter_mut().zip(sources) {
+            *operand = self.value(bare(arg).as_ref().unwrap_or(arg), WORD)?;
+        }
+        self.select_parts(opcode, sources, &mut src)?;
+        self.emit_pure(self.register(bare(dst).as_ref().unwrap_or(dst))?, pure, &src);
+        Ok(())
+    }
+
     /// Replaces the first two of `src` by the parts of them that `args` select.
-    pub fn select_parts(
+    fn select_parts(
         &mut self,
         opcode: &str,
         args: &[Arg<'a>],

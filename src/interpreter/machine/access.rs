@@ -2,13 +2,14 @@
 //! tells the checker.
 
 use super::grid::Schedule;
+use super::region::Region;
 use super::step::{Core, Pause};
 use super::thread::Local;
 use super::word::{Registers, byte_mask};
 use super::{Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::address::{self, Target};
-use crate::interpreter::check::{Note, Object, Touch, Use, Value};
+use crate::interpreter::check::{Note, Object, Stamp, Touch, Use, Value};
 use crate::interpreter::program::{Access, Operand, Reg, Space, Strength};
 use std::hash::BuildHasher;
 
@@ -147,7 +148,10 @@ impl<W: Word> Core<'_, '_, W> {
                 (Object::Global(object), offset, self.machine.globals.get(object)?)
             }
             (Target::Shared { object, offset }, Space::Generic | Space::Shared) => {
-                (Object::Shared(object), offset, self.block.shared.get(object)?)
+                self.in_shared(self.block.rank, object, offset)?
+            }
+            (Target::Remote { rank, object, offset }, Space::Generic | Space::Shared) => {
+                self.in_shared(rank, object, offset)?
             }
             (Target::Local { object, position }, Space::Generic | Space::Local) => {
                 let Local { bytes, align, .. } = self.thread.stacks.locals.get(object)?;
@@ -166,6 +170,23 @@ impl<W: Word> Core<'_, '_, W> {
         };
         let (size, is_writable) = (region.size as u64, region.is_writable);
         Some(Bounds { object, start: 0, offset, size, is_writable, align: region.align })
+    }
+
+    #[inline(always)]
+    fn in_shared(
+        &self,
+        rank: usize,
+        object: usize,
+        offset: u64,
+    ) -> Option<(Object, u64, &Region<W>)> {
+        let objects = &self.machine.program.shared;
+        let lead = objects.get(object)?.lead;
+        let index = rank * objects.len() + object;
+        Some((
+            Object::Shared(index),
+            offset.wrapping_sub(lead),
+            self.block.cluster.shared.get(index)?,
+        ))
     }
 
     /// Optimised code no longer shows which atomics libcu++ has widened to a word, so there any may
@@ -217,7 +238,7 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn word(&mut self, object: Object, offset: usize) -> &mut W {
         match object {
             Object::Global(index) => self.machine.globals[index].word(offset),
-            Object::Shared(index) => self.block.shared[index].word(offset),
+            Object::Shared(index) => self.block.cluster.shared[index].word(offset),
             Object::Local => &mut self.thread.stacks.memory[offset / 8],
         }
     }
@@ -269,7 +290,15 @@ impl<W: Word> Core<'_, '_, W> {
                 || self.machine.checker.footprint.is_some()
                 || !self.is_routine(access, spot, effect))
         {
-            self.check_access(access, spot, effect);
+            self.check_access(access, spot, effect, None);
+        }
+    }
+
+    /// As `record`, for an access that an agent may make in the thread's stead.
+    pub fn record_by(&mut self, access: &Access, spot: Spot, effect: Effect, by: Option<Stamp>) {
+        match by {
+            Some(_) if W::CHECKED => self.check_access(access, spot, effect, by),
+            _ => self.record(access, spot, effect),
         }
     }
 
@@ -279,7 +308,8 @@ impl<W: Word> Core<'_, '_, W> {
         let site = self.site();
         let region = match spot.object {
             Object::Global(index) => &mut self.machine.globals[index],
-            Object::Shared(index) => &mut self.block.shared[index],
+            Object::Shared(_) if address::is_remote(spot.address) => return false,
+            Object::Shared(index) => &mut self.block.cluster.shared[index],
             Object::Local => return true,
         };
         let is_plain_read = effect == Effect::Read && access.order.strength == Strength::Plain;
@@ -289,8 +319,12 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     #[inline(never)]
-    fn check_access(&mut self, access: &Access, spot: Spot, effect: Effect) {
+    fn check_access(&mut self, access: &Access, spot: Spot, effect: Effect, by: Option<Stamp>) {
+        if address::is_remote(spot.address) {
+            self.visit(spot, by);
+        }
         let touch = Touch {
+            by,
             object: spot.object,
             offset: spot.offset,
             len: access.needed.into(),
@@ -320,7 +354,7 @@ impl<W: Word> Core<'_, '_, W> {
         let now = if access.order.release { self.block.tick() } else { 0 };
         let region = match spot.object {
             Object::Global(index) => &mut self.machine.globals[index],
-            Object::Shared(index) => &mut self.block.shared[index],
+            Object::Shared(index) => &mut self.block.cluster.shared[index],
             Object::Local => return,
         };
         if !region.is_writable {

@@ -43,7 +43,7 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn trust_address(&mut self, address: u64) {
         match self.bounds(Space::Generic, address).map(|it| it.object) {
             Some(Object::Global(index)) => self.machine.globals[index].align = WIDEST,
-            Some(Object::Shared(index)) => self.block.shared[index].align = WIDEST,
+            Some(Object::Shared(index)) => self.block.cluster.shared[index].align = WIDEST,
             _ => self.declare_alignment(address, WIDEST.into(), NO_SITE),
         }
     }

@@ -1,8 +1,9 @@
 //! Schedules the threads of one block.
 
 use super::barrier::Barriers;
+use super::cluster::Neighbourhood;
+use super::copies::Errand;
 use super::grid::{Grid, Schedule};
-use super::region::Region;
 use super::step::{Core, Pause};
 use super::thread::{SLICE, Thread};
 use super::warp::{Warp, lanes};
@@ -10,10 +11,8 @@ use super::{Machine, Running, Word, refused};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::check::{ThreadId, coordinate};
 use crate::interpreter::limits;
-use crate::interpreter::program::{NO_SITE, Program, SharedKind, Slow, low_bits};
-
-/// What the system sets aside at the start of each block's shared memory.
-const RESERVED_BYTES: usize = 1024;
+use crate::interpreter::program::{NO_SITE, Slow, low_bits};
+use rustc_hash::FxHashMap;
 
 pub struct Block<'p, W> {
     pub commons: Commons<'p, W>,
@@ -29,7 +28,11 @@ pub struct Commons<'p, W> {
     pub grid: Grid<'p>,
     /// In the grid.
     pub position: [u32; 3],
-    pub shared: Vec<Region<W>>,
+    /// In its cluster.
+    pub rank: usize,
+    /// Lent to it while it runs.
+    pub cluster: Neighbourhood<W>,
+    pub agents: FxHashMap<Errand, ThreadId>,
     time: u32,
 }
 
@@ -42,20 +45,18 @@ impl<W> Commons<'_, W> {
 }
 
 impl<'p, W: Word> Block<'p, W> {
-    pub fn new(program: &Program, grid: Grid<'p>, index: u32) -> Self {
-        let shared = program.shared.iter().map(|shared| {
-            let mut region = Region::unwritten(match shared.kind {
-                SharedKind::Static(size) => size,
-                SharedKind::Dynamic => grid.launch.shared_bytes as usize,
-                SharedKind::Reserved => RESERVED_BYTES,
-            });
-            region.align = shared.align;
-            region
-        });
+    pub fn new(grid: Grid<'p>, index: u32, rank: usize) -> Self {
         let position = [0, 1, 2].map(|axis| coordinate(index, grid.launch.grid, axis));
         let warp = |first| Warp::new(low_bits(grid.threads - first) as u32);
         Self {
-            commons: Commons { grid, position, shared: shared.collect(), time: 1 },
+            commons: Commons {
+                grid,
+                position,
+                rank,
+                cluster: Neighbourhood::default(),
+                agents: FxHashMap::default(),
+                time: 1,
+            },
             threads: (0..grid.threads).map(|at| Thread::new(ThreadId::new(index, at))).collect(),
             warps: (0..grid.threads).step_by(32).map(warp).collect(),
             barriers: Barriers::default(),
@@ -87,11 +88,7 @@ impl<'p, W: Word> Block<'p, W> {
                 is_polling &= self.run_warp(machine, warp)?;
             }
         }
-        if self.has_ended() {
-            for region in &mut self.commons.shared {
-                machine.checker.forget(&mut region.history);
-            }
-        } else if self.warps.iter().all(|warp| warp.yielded == 0) {
+        if !self.has_ended() && self.warps.iter().all(|warp| warp.yielded == 0) {
             return Err(self.deadlock(machine));
         }
         Ok(is_polling)
@@ -139,6 +136,7 @@ impl<'p, W: Word> Block<'p, W> {
         let pause = core.run()?;
         if pause == Pause::Exit {
             core.finish_copies();
+            core.leave_cluster();
         }
         if machine.steps > machine.budget || crate::process::is_interrupted() {
             return Err(Box::new(Outcome::Endless));
@@ -148,7 +146,8 @@ impl<'p, W: Word> Block<'p, W> {
         }
         self.warps[warp].ready &= !bit;
         match (pause, thread.paused_at(machine.program)) {
-            (Pause::Busy | Pause::Polling, _) => {
+            (Pause::Busy | Pause::Polling | Pause::Waiting, _) => {
+                self.commons.cluster.is_astir |= pause != Pause::Waiting;
                 thread.fuel = SLICE;
                 self.warps[warp].yielded |= bit;
             }
@@ -160,6 +159,9 @@ impl<'p, W: Word> Block<'p, W> {
             }
             (Pause::Barrier, Some(Slow::Barrier(barrier))) => {
                 self.arrive(machine, warp, lane, barrier)
+            }
+            (Pause::Matrix, Some(Slow::Matrix(matrix))) => {
+                self.come_to_matrix(machine, warp, lane, matrix)?
             }
             (Pause::Exit, _) => self.exit(machine, warp, lane),
             _ => self.warps[warp].ready |= bit,
@@ -190,11 +192,16 @@ impl<'p, W: Word> Block<'p, W> {
             warps.flat_map(move |(at, warp)| lanes(mask(warp)).map(move |lane| at * 32 + lane))
         };
         let in_collective = among(|warp| warp.meeting).next();
-        let first = in_collective.or(among(|warp| warp.live).next()).unwrap_or(0);
+        let at_matrix = among(|warp| warp.at_matrix).next();
+        let first = in_collective.or(at_matrix).or(among(|warp| warp.live).next()).unwrap_or(0);
         let site = |thread: usize| self.threads[thread].site(machine.program);
         let elsewhere = among(|warp| warp.live).map(site).find(|&other| other != site(first));
         let (kind, wait) = match in_collective {
             Some(_) => (Kind::BadWarpMask, "for lanes in its mask that never come with that mask"),
+            None if at_matrix.is_some() => (
+                Kind::BadWarpMask,
+                "at a matrix instruction, which needs every lane of its warp or warpgroup",
+            ),
             None => (Kind::DivergentBarrier, "at a barrier that the others never reach"),
         };
         let report = &mut machine.checker.report;

@@ -1,25 +1,36 @@
-//! Asynchronous copies, which land when they are awaited.
+//! `cp.async`, which lands when it is awaited, and the groups in which all asynchronous work is.
 //!
-//! A checked run stores the bytes at once, on behalf of a *copier*. No thread follows the copier
-//! until a wait says so, and any use of the bytes before that is a finding.
+//! A checked run stores the bytes at once, on behalf of the thread's *copier*, which is an agent.
 
 use super::access::{Effect, Spot};
 use super::step::Core;
 use super::word::Registers;
-use super::{Running, Word};
-use crate::interpreter::check::{Checker, Object, Value};
-use crate::interpreter::program::{Access, Operand};
+use super::{Running, Word, refused};
+use crate::interpreter::check::{Agent, Stamp, Value};
+use crate::interpreter::program::{Access, Operand, Queue};
 use std::collections::VecDeque;
 
 /// The hardware keeps no more under way either. It bounds what a thread that never waits can hold.
 const MOST_UNDER_WAY: usize = 4096;
+const MOST_GROUPS: usize = 256;
 
 /// Those of one thread. The times are its block's.
 #[derive(Default)]
 pub struct Copies {
-    /// When each group was closed that has not been awaited, the oldest first.
-    groups: VecDeque<u32>,
+    /// For each queue, when its latest groups were closed, the oldest first.
+    groups: [VecDeque<u32>; 3],
     under_way: VecDeque<Copy>,
+}
+
+/// What a block's agent works for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Errand {
+    /// The sources and the targets of a thread's bulk stores.
+    BulkReads(u32),
+    BulkWrites(u32),
+    Warpgroup(u32),
+    /// All that signals the barrier at this address.
+    Signalling(u64),
 }
 
 struct Copy {
@@ -62,34 +73,58 @@ impl<W: Word> Core<'_, '_, W> {
         for (offset, byte) in bytes.into_iter().enumerate().take(to.size.into()) {
             is_silent &= !self.put(spot, offset, 1, byte);
         }
-        self.record(to, spot, Effect::Write { is_silent });
-        if let Object::Shared(index) = spot.object {
-            let history = &mut self.block.shared[index].history;
-            Checker::detach_write(
-                &self.thread.actor,
-                history,
-                (spot.offset, to.size.into()),
-                began,
-            );
-        }
+        self.record_by(
+            to,
+            spot,
+            Effect::Write { is_silent },
+            Some((self.thread.actor.id.copier(), began)),
+        );
         Ok(())
     }
 
-    pub fn commit_copies(&mut self) {
-        let groups = &mut self.thread.copies.get_or_insert_default().groups;
-        groups.drain(..groups.len().saturating_sub(MOST_UNDER_WAY));
+    /// Who does the work that begins now. Nobody in an unchecked run.
+    pub fn stamp(&mut self, errand: Errand) -> Running<Option<Stamp>> {
+        if !W::CHECKED {
+            return Ok(None);
+        }
+        let kind =
+            if matches!(errand, Errand::Warpgroup(_)) { Agent::Product } else { Agent::Copy };
+        let known = self.block.agents.get(&errand).copied();
+        let Some(agent) =
+            known.or_else(|| self.machine.checker.new_agent(kind, self.thread.actor.id))
+        else {
+            return refused("asynchronous work in so large a grid");
+        };
+        self.block.agents.insert(errand, agent);
+        Ok(Some((agent, self.block.tick())))
+    }
+
+    pub fn commit(&mut self, queue: Queue) {
+        let groups = &mut self.thread.copies.get_or_insert_default().groups[queue as usize];
+        groups.drain(..groups.len().saturating_sub(MOST_GROUPS));
         groups.push_back(self.block.tick());
     }
 
-    pub fn await_copies(&mut self, groups_left: usize) {
-        let Some(Copies { groups, .. }) = self.thread.copies.as_deref_mut() else { return };
-        let Some(closed) = groups.drain(..groups.len().saturating_sub(groups_left)).next_back()
-        else {
-            return;
-        };
-        self.land(closed);
+    pub fn await_groups(&mut self, queue: Queue, left: usize, reads_only: bool) {
+        let Some(Copies { groups, .. }) = self.thread.copies.as_deref() else { return };
+        let Some(&closed) = groups[queue as usize].iter().nth_back(left) else { return };
+        if queue == Queue::Copies {
+            self.land(closed);
+        }
         if W::CHECKED {
-            self.thread.actor.await_copies(closed);
+            let (id, of) = (self.thread.actor.id, |errand| self.block.agents.get(&errand).copied());
+            let agents = match queue {
+                Queue::Copies => [Some(id.copier()), None],
+                Queue::Products => [of(Errand::Warpgroup(id.warp() / 4)), None],
+                Queue::Bulk => [
+                    of(Errand::BulkReads(id.in_block())),
+                    of(Errand::BulkWrites(id.in_block())).filter(|_| !reads_only),
+                ],
+            };
+            agents
+                .into_iter()
+                .flatten()
+                .for_each(|agent| self.thread.actor.await_work(agent, closed));
         }
     }
 

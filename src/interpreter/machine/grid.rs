@@ -1,10 +1,11 @@
-//! Runs one launch. Blocks run one after another, and overlap only when one has to wait.
+//! Runs one launch. Clusters, which are mostly single blocks, run one after another, and overlap only when one has to wait.
 
 use super::block::Block;
+use super::cluster::Cluster;
 use super::{Machine, Running, Word, refused};
 use crate::execution::Launch;
-use crate::interpreter::limits;
 use crate::interpreter::program::{Program, SharedKind};
+use crate::interpreter::{address, limits};
 use crate::ptx;
 
 /// Rounds after which another block starts even though those under way seem busy.
@@ -35,6 +36,15 @@ pub struct Grid<'p> {
     pub threads: u32,
     /// Static and dynamic.
     pub shared_bytes: u64,
+    pub cluster: [u32; 3],
+    /// The kernel or the launch names that size.
+    pub has_clusters: bool,
+}
+
+impl Grid<'_> {
+    pub fn ranks(&self) -> usize {
+        volume(self.cluster) as usize
+    }
 }
 
 fn volume(extent: [u32; 3]) -> u64 {
@@ -62,7 +72,7 @@ fn static_shared_bytes(program: &Program, kernel: usize) -> u64 {
 impl<'p, W: Word> Machine<'p, W> {
     pub(super) fn launch(&mut self, number: usize) -> Running<()> {
         let grid = self.prepare(number)?;
-        let count = volume(grid.launch.grid) as u32;
+        let count = volume(grid.launch.grid) as u32 / grid.ranks() as u32;
         let (mut resident, mut started) = (Vec::new(), 0);
         let (mut idle_rounds, mut is_stuck) = (0, false);
         while started < count || !resident.is_empty() {
@@ -78,23 +88,24 @@ impl<'p, W: Word> Machine<'p, W> {
             while started < count && resident.len() < wanted {
                 let backwards = self.schedule == Schedule::Backwards;
                 let index = if backwards { count - 1 - started } else { started };
-                let mut block = Block::new(self.program, grid, index);
+                let mut cluster = Cluster::new(self.program, grid, index);
                 if self.schedule == Schedule::Overtaking {
-                    block.run_to_a_signal(self)?;
-                    resident.insert(0, block);
+                    cluster.run_to_a_signal(self)?;
+                    resident.insert(0, cluster);
                 } else {
-                    resident.push(block);
+                    resident.push(cluster);
                 }
                 started += 1;
             }
-            let (progress, blocks) = (self.progress, resident.len());
+            let (progress, before) = (self.progress, resident.len());
             let mut is_polling = true;
-            for block in &mut resident {
-                is_polling &= block.run(self)?;
+            for cluster in &mut resident {
+                is_polling &= cluster.run(self)?;
             }
-            resident.retain(|block| !block.has_ended());
-            idle_rounds = if resident.len() < blocks { 0 } else { idle_rounds + 1 };
-            let bytes = resident.len().saturating_mul(Block::<W>::bytes(grid)) + self.stack_bytes;
+            resident.retain(|cluster| !cluster.has_ended());
+            idle_rounds = if resident.len() < before { 0 } else { idle_rounds + 1 };
+            let bytes = resident.len().saturating_mul(grid.ranks() * Block::<W>::bytes(grid))
+                + self.stack_bytes;
             is_stuck = (is_polling && progress == self.progress || idle_rounds >= PATIENCE)
                 && bytes < limits::RESIDENT_BYTES / 2;
             if is_stuck {
@@ -112,6 +123,10 @@ impl<'p, W: Word> Machine<'p, W> {
         let most_threads = function.most_threads.unwrap_or(u64::MAX).min(limits::BLOCK_THREADS);
         let shared_bytes =
             static_shared_bytes(self.program, kernel) + u64::from(launch.shared_bytes);
+        let named = function.cluster.or(launch.grouping.cluster);
+        let cluster = named.unwrap_or([1; 3]);
+        let is_in_whole_clusters =
+            launch.grid.iter().zip(cluster).all(|(side, part)| side.is_multiple_of(part));
         let objection = if blocks == 0 || threads == 0 {
             Some("no threads".into())
         } else if threads > most_threads {
@@ -120,6 +135,15 @@ impl<'p, W: Word> Machine<'p, W> {
             Some(format!("fewer than the {most_threads} threads that it needs in a block"))
         } else if blocks > limits::BLOCKS {
             Some(format!("more than {} blocks", limits::BLOCKS))
+        } else if !is_in_whole_clusters || volume(cluster) > ptx::Limits::BLOCKS_PER_CLUSTER {
+            Some(format!("a grid of {:?} in clusters of {cluster:?}", launch.grid))
+        } else if volume(cluster) > 1
+            && self.program.shared.len() > address::MOST_OBJECTS_IN_A_CLUSTER
+        {
+            Some(format!(
+                "clusters, and more than {} shared variables",
+                address::MOST_OBJECTS_IN_A_CLUSTER
+            ))
         } else if shared_bytes > limits::SHARED_BYTES {
             Some(limits::exceeded("shared memory", limits::SHARED_BYTES))
         } else {
@@ -139,6 +163,14 @@ impl<'p, W: Word> Machine<'p, W> {
             self.globals[object] = self.region(object, image)?;
         }
         self.checker.begin_launch(launch.grid, launch.block);
-        Ok(Grid { launch, number, kernel, threads: threads as u32, shared_bytes })
+        Ok(Grid {
+            launch,
+            number,
+            kernel,
+            threads: threads as u32,
+            shared_bytes,
+            cluster,
+            has_clusters: named.is_some(),
+        })
     }
 }

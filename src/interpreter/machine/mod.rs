@@ -6,15 +6,24 @@ mod atomic;
 mod barrier;
 mod block;
 mod builtin;
+mod bulk;
 mod call;
+mod chunk;
+mod cluster;
 mod copies;
 mod grid;
+mod matrix;
+mod mbarrier;
 mod placement;
 mod printf;
 mod region;
+mod sampling;
 mod slow_path;
 mod step;
+mod tensor;
+mod texture;
 mod thread;
+mod tile;
 mod warp;
 mod word;
 
@@ -51,6 +60,8 @@ pub struct Machine<'p, W> {
     pub volatile_reads: u64,
     /// Some thread has made a volatile or atomic access to global memory, after a fence.
     pub has_signalled: bool,
+    /// It rounds worse than any card, where PTX leaves that open.
+    pub is_coarse: bool,
     /// The program's globals, then the heap's allocations.
     globals: Vec<Region<W>>,
     /// Where the plan's buffers lie.
@@ -82,6 +93,7 @@ impl<'p, W: Word> Machine<'p, W> {
             checker: Checker::new(program),
             volatile_reads: 0,
             has_signalled: false,
+            is_coarse: false,
             globals: Vec::new(),
             places: (0..plan.buffers.len()).map(place).collect(),
             heap_bytes: 0,

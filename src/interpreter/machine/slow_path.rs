@@ -6,7 +6,7 @@ use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
 use crate::interpreter::address::Target;
-use crate::interpreter::check::{Shadow, Value, coordinate};
+use crate::interpreter::check::{Value, coordinate};
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{
     Barrier, GlobalKind, Operand, Pure, Slow, Special, Window, low_bits,
@@ -43,8 +43,29 @@ impl<W: Word> Core<'_, '_, W> {
                     self.thread.actor.fence(*order, self.block.tick());
                 }
             }
-            Slow::CommitCopies => self.commit_copies(),
-            Slow::AwaitCopies(groups_left) => self.await_copies(*groups_left),
+            Slow::ProxyFence if W::CHECKED => {
+                self.machine.checker.proxy_fence(&mut self.thread.actor, self.block.tick())
+            }
+            Slow::Commit(queue) => self.commit(*queue),
+            Slow::Await { queue, left, reads_only } => {
+                self.await_groups(*queue, *left, *reads_only)
+            }
+            Slow::Bulk(bulk) => self.bulk(registers, bulk)?,
+            Slow::SignalledStore(store) => self.signalled_store(registers, store)?,
+            Slow::Clear { to, size, discards } => self.clear(registers, to, *size, *discards)?,
+            Slow::Mbarrier(mbarrier) => return self.mbarrier(registers, mbarrier),
+            Slow::ClusterArrive { releases } => self.arrive_in_cluster(*releases)?,
+            Slow::ClusterWait => return Ok(self.wait_for_cluster()),
+            Slow::Locate { dst, address, space, rank } => {
+                let found = self.locate(
+                    registers.read(*address),
+                    *space,
+                    rank.map(|rank| registers.read(rank)),
+                );
+                registers.write(*dst, found);
+            }
+            Slow::Matrix(_) => return Ok(Some(Pause::Matrix)),
+            Slow::Texturing(texturing) => self.texturing(registers, texturing)?,
             Slow::HandOverCopies => self.hand_over_copies(),
             Slow::AwaitLaunch => self.thread.has_waited = true,
             Slow::ReleaseLaunch => {
@@ -53,7 +74,7 @@ impl<W: Word> Core<'_, '_, W> {
                     footprint.releases_early |= !self.thread.has_waited;
                 }
             }
-            Slow::Nothing => {}
+            Slow::Nothing | Slow::ProxyFence => {}
             Slow::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
             Slow::Alloca { dst, size, align } => {
                 let size = self.decisive(registers.read(*size), u64::MAX, "as a size");
@@ -123,6 +144,13 @@ impl<W: Word> Core<'_, '_, W> {
             Special::BlockSize(axis) => grid.launch.block[axis],
             Special::Block(axis) => self.block.position[axis],
             Special::GridSize(axis) => grid.launch.grid[axis],
+            Special::Cluster(axis) => self.block.position[axis] / grid.cluster[axis],
+            Special::Clusters(axis) => grid.launch.grid[axis] / grid.cluster[axis],
+            Special::InCluster(axis) => self.block.position[axis] % grid.cluster[axis],
+            Special::ClusterSize(axis) => grid.cluster[axis],
+            Special::Rank => self.block.rank as u32,
+            Special::Ranks => grid.ranks() as u32,
+            Special::HasClusters => grid.has_clusters.into(),
             Special::Lane => id.lane() as u32,
             Special::Warp => id.warp(),
             Special::LaneMask { below, own, above } => {
@@ -144,7 +172,8 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn lies_in(&self, address: u64, window: Window) -> bool {
         match self.machine.layout.resolve(address) {
-            Target::Shared { .. } => window == Window::Shared,
+            Target::Shared { .. } => matches!(window, Window::Shared | Window::Cluster),
+            Target::Remote { .. } => window == Window::Cluster,
             Target::Local { .. } => window == Window::Local,
             Target::Nothing => window == Window::Global,
             Target::Global { object, .. } => {
@@ -161,10 +190,8 @@ impl<W: Word> Core<'_, '_, W> {
 }
 
 fn pack<W: Word>(registers: &[W], parts: &[Operand], bits: u32) -> Value {
-    let mut whole = Value { bits: 0, shadow: Shadow::default() };
-    for (&part, index) in parts.iter().zip(0..) {
-        let part = registers.read(part).map(|part| (part & low_bits(bits)) << (index * bits));
-        whole = Value { bits: whole.bits | part.bits, shadow: whole.shadow.union(part.shadow) };
-    }
-    whole
+    let add = |whole: Value, (&part, index)| {
+        whole.with_field(index * bits, registers.read(part).map(|part| part & low_bits(bits)))
+    };
+    parts.iter().zip(0u32..).fold(Value::default(), add)
 }

@@ -19,6 +19,9 @@ pub enum Pause {
     Busy,
     /// It waits for memory to change.
     Polling,
+    /// It waits at a barrier in memory, or at its cluster's, and will look again.
+    Waiting,
+    Matrix,
     ActiveMask,
     Collective,
     Barrier,

@@ -24,6 +24,8 @@ pub struct Thread<W> {
     pub has_waited: bool,
     pub has_released: bool,
     pub copies: Option<Box<Copies>>,
+    /// The phase of its cluster's barrier at which it last arrived.
+    pub cluster_phase: Option<u32>,
     pub clock: u64,
     /// Whom it waits for: a collective's mask, or a barrier's count, which is 0 for the block.
     pub company: u32,
@@ -127,6 +129,7 @@ impl<W: Word> Thread<W> {
             has_waited: false,
             has_released: false,
             copies: None,
+            cluster_phase: None,
             clock: 0,
             company: 0,
             barrier: 0,

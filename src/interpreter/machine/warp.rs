@@ -18,6 +18,7 @@ pub struct Warp<'p> {
     pub yielded: u32,
     pub meeting: u32,
     pub at_barrier: u32,
+    pub at_matrix: u32,
     converging: u32,
     /// The lanes' arrival at a barrier, until the whole warp is counted.
     pub arrival: Option<Arrival<'p>>,
@@ -45,6 +46,7 @@ impl Warp<'_> {
             yielded: 0,
             meeting: 0,
             at_barrier: 0,
+            at_matrix: 0,
             converging: 0,
             arrival: None,
             is_split: false,

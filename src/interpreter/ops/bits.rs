@@ -178,3 +178,13 @@ fn nth_set_bit(mask: u64, base: u64, offset: u64) -> u64 {
     };
     found.unwrap_or(NOT_FOUND)
 }
+
+/// `clmad`: half of a product of polynomials over single bits, plus a third.
+pub fn carryless(spelling: &mut Spelling) -> Option<Op> {
+    let half = if spelling.one_of(&["lo", "hi"])? == "hi" { 64 } else { 0 };
+    let ty = spelling.next_type().filter(|ty| ty.bits == 64)?;
+    Some(Op::new(ty, &[ty; 3], move |a, b, c| {
+        let terms = (0..64).filter(|bit| b >> bit & 1 == 1).map(|bit| u128::from(a) << bit);
+        (terms.fold(0, |sum, term| sum ^ term) >> half) as u64 ^ c
+    }))
+}

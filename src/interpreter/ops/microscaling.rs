@@ -4,8 +4,8 @@ use super::Op;
 use super::format::Rounding;
 use super::spelling::{Spelling, Type};
 
-#[derive(Clone, Copy)]
-enum Narrow {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Narrow {
     /// Every code is a finite number.
     Element { exponent_bits: u32, fraction_bits: u32 },
     /// A power of two, or NaN.
@@ -57,7 +57,7 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
 }
 
 impl Narrow {
-    fn parse(word: &str) -> Option<Narrow> {
+    pub fn parse(word: &str) -> Option<Narrow> {
         let (exponent_bits, fraction_bits) = match word {
             "e2m1x2" => (2, 1),
             "e2m3x2" => (2, 3),
@@ -73,7 +73,7 @@ impl Narrow {
         if matches!(self, Narrow::Element { fraction_bits: 1, .. }) { 4 } else { 8 }
     }
 
-    fn decode(self, bits: u64) -> f64 {
+    pub fn decode(self, bits: u64) -> f64 {
         let Narrow::Element { exponent_bits, fraction_bits } = self else {
             let code = bits & 0xff;
             return if code == SCALE_NAN { f64::NAN } else { 2f64.powi(code as i32 - SCALE_BIAS) };

@@ -12,7 +12,7 @@ mod convert;
 mod float;
 mod format;
 mod integer;
-pub mod mbarrier;
+pub mod matrix;
 mod microscaling;
 mod spelling;
 mod update;
@@ -127,6 +127,7 @@ pub fn lookup(words: &[&str]) -> Option<Op> {
         "cvt" if microscaling::is_named(words) => microscaling::lookup(spelling),
         "cvt" => convert::lookup(spelling),
         "setp" | "set" | "selp" | "slct" | "testp" => compare::lookup(spelling),
+        "clmad" => bits::carryless(spelling),
         opcode if opcode.starts_with('v') => video::lookup(spelling),
         _ if spelling.has_float_type() => float::lookup(spelling),
         "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "prmt"
@@ -150,4 +151,10 @@ pub fn lookup_with_sources(words: &[&str], sources: usize) -> Option<Op> {
 /// store, given the old one and the operands. `global` is false for shared memory.
 pub fn atomic(words: &[&str], global: bool) -> Option<Op> {
     update::lookup(words, global)
+}
+
+/// As [`atomic`], for a bulk or signalled reduction.
+pub fn combination(name: &str, element: &str) -> Option<Op> {
+    update::lookup(&[name, element], true)
+        .or_else(|| update::lookup(&[name, "noftz", element], true))
 }

@@ -1,8 +1,14 @@
 //! Decoded PTX: what the machine executes.
 
+mod bulk;
+mod matrix;
 mod slow;
+mod texture;
 
+pub use bulk::*;
+pub use matrix::*;
 pub use slow::*;
+pub use texture::*;
 
 use super::ops::{Eval, Flow, Input, Op, Watch};
 use crate::execution::Site;
@@ -76,6 +82,7 @@ pub struct Function {
     pub callees: Vec<usize>,
     pub most_threads: Option<u64>,
     pub has_fixed_block: bool,
+    pub cluster: Option<[u32; 3]>,
     /// It is one of libcu++'s atomics on a value of this many bytes, at its first argument. Those
     /// work on the whole word around the value.
     pub narrow_atomic: Option<u8>,
@@ -136,6 +143,8 @@ pub struct Shared {
     /// As in `Global`.
     pub align: u8,
     pub kind: SharedKind,
+    /// How far it lies past the usual start in its slot, to be apart from the others in its low bits.
+    pub lead: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -260,6 +269,8 @@ pub enum Space {
 pub enum Window {
     Global,
     Shared,
+    /// The shared memory of any block of the cluster.
+    Cluster,
     Local,
     Constant,
     Parameter,
@@ -294,6 +305,13 @@ pub enum Special {
     BlockSize(usize),
     Block(usize),
     GridSize(usize),
+    Cluster(usize),
+    Clusters(usize),
+    InCluster(usize),
+    ClusterSize(usize),
+    Rank,
+    Ranks,
+    HasClusters,
     Lane,
     Warp,
     /// The lanes below, at and above this one.
@@ -333,6 +351,20 @@ impl Access {
     pub fn generic(size: u8) -> Self {
         let (address, order) = (Operand::default(), Order::default());
         Self { address, space: Space::Generic, element: size, size, needed: size, order }
+    }
+
+    pub fn within(space: Space, size: u8) -> Self {
+        Self { space, ..Self::generic(size) }
+    }
+}
+
+impl SharedKind {
+    pub fn bytes(self, dynamic: u32) -> u64 {
+        match self {
+            Self::Static(size) => size as u64,
+            Self::Dynamic => dynamic.into(),
+            Self::Reserved => 1024,
+        }
     }
 }
 

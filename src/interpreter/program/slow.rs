@@ -1,6 +1,9 @@
 //! The instructions that the inner loop hands to its slow path.
 
-use super::{Access, Operand, Order, Pure, Reg, Window};
+use super::{
+    Access, Bulk, Matrix, Mbarrier, Operand, Order, Pure, Queue, Reg, SignalledStore, Space,
+    Texturing, Window,
+};
 use std::rc::Rc;
 
 /// The instructions that need not be fast to reach.
@@ -34,10 +37,38 @@ pub enum Slow {
         from: Access,
         filled: Operand,
     },
-    /// Closes a group of this thread's asynchronous copies.
-    CommitCopies,
-    /// Waits for all groups but this many of the latest.
-    AwaitCopies(usize),
+    /// Closes a group of this thread's asynchronous work.
+    Commit(Queue),
+    /// Waits for all groups but the `left` latest.
+    Await {
+        queue: Queue,
+        left: usize,
+        /// Only until their sources have been read.
+        reads_only: bool,
+    },
+    Bulk(Bulk),
+    SignalledStore(SignalledStore),
+    /// Zeroes `size` bytes, or takes their value away.
+    Clear {
+        to: Access,
+        size: Operand,
+        discards: bool,
+    },
+    ProxyFence,
+    Mbarrier(Mbarrier),
+    ClusterArrive {
+        releases: bool,
+    },
+    ClusterWait,
+    /// `mapa`, or with no `rank`, `getctarank`.
+    Locate {
+        dst: Reg,
+        address: Operand,
+        space: Space,
+        rank: Option<Operand>,
+    },
+    Matrix(Matrix),
+    Texturing(Texturing),
     /// Lets the next arrival at a barrier in memory stand for this thread's copies.
     HandOverCopies,
     /// Waits for the kernel that this launch depends on.

@@ -1,11 +1,14 @@
 //! Loads and launches a cubin through the CUDA driver. It runs in worker processes only: after a kernel
 //! faults or hangs, nothing short of a new process gives a working context.
 
-use crate::execution::{Image, LaunchError, Outcome, Plan, Room};
-use crate::ptx::Arch;
+mod descriptors;
+
+use crate::execution::{Image, Launch, LaunchError, Outcome, Plan, Room};
+use crate::ptx::{Arch, Limits};
 use anyhow::{Context, Result, anyhow, ensure};
 use cudarc::driver::result::{self as driver, DriverError};
 use cudarc::driver::sys;
+use descriptors::Native;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CString, c_void};
 use std::ops::Range;
@@ -114,6 +117,9 @@ impl Gpu {
             Err(DriverError(
                 refusal @ (CUDA_ERROR_INVALID_VALUE
                 | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+                | CUDA_ERROR_INVALID_CLUSTER_SIZE
+                | CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
+                | CUDA_ERROR_NOT_SUPPORTED
                 | CUDA_ERROR_NOT_FOUND
                 | CUDA_ERROR_INVALID_IMAGE
                 | CUDA_ERROR_NO_BINARY_FOR_GPU),
@@ -157,11 +163,13 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
             }
             places.push(start..start + size as u64);
         }
+        let mut native = Native::of(plan, &places)?;
         for (buffer, place) in plan.buffers.iter().zip(&places) {
             if !buffer.image.bytes.is_empty() {
-                driver::memcpy_htod_sync(place.start, &buffer.image.relocated(&places))?;
+                driver::memcpy_htod_sync(place.start, &native.bytes(&buffer.image)?)?;
             }
         }
+        native.fill_arrays()?;
         for launch in &plan.launches {
             let kernel = driver::module::get_function(module, c_name(&launch.entry)?)?;
             if launch.shared_bytes > 0 {
@@ -173,20 +181,21 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
                     launch.shared_bytes as i32,
                 )?;
             }
-            let mut args: Vec<_> = launch.args.iter().map(|arg| arg.relocated(&places)).collect();
+            let mut args =
+                launch.args.iter().map(|arg| native.bytes(arg)).collect::<Result<Vec<_>, _>>()?;
             let mut pointers: Vec<_> = args.iter_mut().map(|arg| arg.as_mut_ptr().cast()).collect();
-            let (grid, block) = (launch.grid.into(), launch.block.into());
-            let stream = driver::stream::null();
-            driver::launch_kernel(kernel, grid, block, launch.shared_bytes, stream, &mut pointers)?;
+            start(kernel, launch, &mut pointers)?;
         }
         driver::ctx::synchronize()?;
         fflush(std::ptr::null_mut());
+        native.release()?;
         let mut results = Vec::new();
         for (buffer, place) in plan.buffers.iter().zip(&places) {
             let mut bytes = vec![0u8; (place.end - place.start) as usize];
             if !bytes.is_empty() {
                 driver::memcpy_dtoh_sync(&mut bytes, place.start)?;
             }
+            native.restore(&buffer.image, &mut bytes)?;
             if buffer.symbol.is_none() {
                 driver::free_sync(place.start)?;
             }
@@ -194,5 +203,61 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
         }
         driver::module::unload(module)?;
         Ok(results)
+    }
+}
+
+/// # Safety
+/// A context is current, and `args` fit the kernel's parameters.
+unsafe fn start(
+    kernel: sys::CUfunction,
+    launch: &Launch,
+    args: &mut [*mut c_void],
+) -> Result<(), DriverError> {
+    use sys::CUlaunchAttributeID::*;
+    let Launch { grid, block, shared_bytes, grouping, .. } = *launch;
+    // SAFETY: an attribute's value is a union of plain numbers, and the rest is the caller's promise.
+    unsafe {
+        let attribute = |id, numbers: [u32; 3]| {
+            let mut attribute = sys::CUlaunchAttribute { id, ..std::mem::zeroed() };
+            (&raw mut attribute.value).cast::<[u32; 3]>().write(numbers);
+            attribute
+        };
+        let mut attributes = Vec::from_iter(
+            grouping.cluster.map(|it| attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, it)),
+        );
+        attributes.extend(
+            grouping.is_cooperative.then(|| attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, [1, 0, 0])),
+        );
+        if attributes.is_empty() {
+            return driver::launch_kernel(
+                kernel,
+                grid.into(),
+                block.into(),
+                shared_bytes,
+                driver::stream::null(),
+                args,
+            );
+        }
+        if grouping
+            .cluster
+            .is_some_and(|it| it.iter().product::<u32>() > Limits::PORTABLE_BLOCKS_PER_CLUSTER)
+        {
+            let allowed =
+                sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            driver::function::set_function_attribute(kernel, allowed, 1)?;
+        }
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid[0],
+            gridDimY: grid[1],
+            gridDimZ: grid[2],
+            blockDimX: block[0],
+            blockDimY: block[1],
+            blockDimZ: block[2],
+            sharedMemBytes: shared_bytes,
+            hStream: driver::stream::null(),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
+        };
+        sys::cuLaunchKernelEx(&config, kernel, args.as_mut_ptr(), std::ptr::null_mut()).result()
     }
 }

@@ -1,0 +1,185 @@
+//! Tensor maps. The driver's encoding is its own secret, so a plan holds them in ours, and the GPU
+//! executor translates. `kernels/recorder/descriptors.h` writes the same bytes.
+
+use serde::{Deserialize, Serialize};
+
+/// All but the tensor's address, which is an ordinary pointer in the first eight bytes.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TensorMap {
+    pub element: TensorElement,
+    /// In elements, innermost first.
+    pub size: Vec<u32>,
+    /// In bytes, for each dimension but the innermost.
+    pub strides: Vec<u64>,
+    /// What one copy covers, and how many elements it steps by.
+    pub tile: Vec<u32>,
+    pub steps: Vec<u32>,
+    pub swizzle: Swizzle,
+    /// What lies outside the tensor reads as NaN, not as zero.
+    pub fills_with_nan: bool,
+}
+
+/// Numbered as the driver does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TensorElement {
+    U8,
+    U16,
+    U32,
+    I32,
+    U64,
+    I64,
+    F16,
+    F32,
+    F64,
+    Bf16,
+    F32Ftz,
+    Tf32,
+    Tf32Ftz,
+    U4,
+    /// In shared memory, each sixteen are padded to sixteen bytes.
+    U4Padded,
+    U6Padded,
+}
+
+/// Numbered as the driver does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Swizzle {
+    #[default]
+    #[serde(rename = "none")]
+    None,
+    #[serde(rename = "32B")]
+    By32,
+    #[serde(rename = "64B")]
+    By64,
+    #[serde(rename = "128B")]
+    By128,
+}
+
+impl TensorElement {
+    #[rustfmt::skip]
+    const ALL: [Self; 16] = [
+        Self::U8, Self::U16, Self::U32, Self::I32, Self::U64, Self::I64, Self::F16, Self::F32, Self::F64,
+        Self::Bf16, Self::F32Ftz, Self::Tf32, Self::Tf32Ftz, Self::U4, Self::U4Padded, Self::U6Padded,
+    ];
+
+    /// In global memory.
+    pub fn bits(self) -> u64 {
+        match self {
+            Self::U4 | Self::U4Padded => 4,
+            Self::U6Padded => 6,
+            Self::U8 => 8,
+            Self::U16 | Self::F16 | Self::Bf16 => 16,
+            Self::U64 | Self::I64 | Self::F64 => 64,
+            _ => 32,
+        }
+    }
+
+    pub fn bits_in_shared(self) -> u64 {
+        if matches!(self, Self::U4Padded | Self::U6Padded) { 8 } else { self.bits() }
+    }
+}
+
+impl Swizzle {
+    /// The bytes within which it moves each sixteen.
+    pub fn span(self) -> u64 {
+        16 << self as u32
+    }
+
+    /// Where the bytes lie that would be at this shared address. The pattern begins `lag` lines
+    /// of 128 bytes after a multiple of its length.
+    pub fn moved(self, address: u64, lag: u64) -> u64 {
+        address ^ (((address >> 7).wrapping_sub(lag) << 4) % self.span())
+    }
+}
+
+impl TensorMap {
+    pub const BYTES: usize = 128;
+    pub const ALIGNMENT: usize = 64;
+    // Where each field begins. Libraries clear bits in the second word, so that stays zero.
+    const MARK_AT: usize = 16;
+    pub const ELEMENT: usize = 24;
+    /// Less one.
+    pub const RANK: usize = 25;
+    pub const SWIZZLE: usize = 26;
+    pub const FILL: usize = 27;
+    pub const SIZE: usize = 32;
+    pub const TILE: usize = 52;
+    pub const STEPS: usize = 72;
+    pub const STRIDES: usize = 96;
+    const MARK: &[u8] = b"tensmap1";
+
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![0; Self::BYTES];
+        let mut put = |at: usize, part: &[u8]| bytes[at..at + part.len()].copy_from_slice(part);
+        put(Self::MARK_AT, Self::MARK);
+        let rank = self.size.len() as u8 - 1;
+        put(
+            Self::ELEMENT,
+            &[self.element as u8, rank, self.swizzle as u8, self.fills_with_nan.into()],
+        );
+        for (at, list) in
+            [(Self::SIZE, &self.size), (Self::TILE, &self.tile), (Self::STEPS, &self.steps)]
+        {
+            put(at, &Vec::from_iter(list.iter().flat_map(|each| each.to_le_bytes())));
+        }
+        put(
+            Self::STRIDES,
+            &Vec::from_iter(self.strides.iter().flat_map(|each| each.to_le_bytes())),
+        );
+        bytes
+    }
+
+    /// With or without the mark, which a map that a kernel has made lacks.
+    pub fn read(bytes: &[u8; Self::BYTES]) -> Option<Self> {
+        let rank = Some(usize::from(bytes[Self::RANK]) + 1).filter(|&rank| rank <= 5)?;
+        let list = |at: usize| {
+            bytes[at..].as_chunks().0[..rank].iter().map(|it| u32::from_le_bytes(*it)).collect()
+        };
+        let strides = bytes[Self::STRIDES..].as_chunks().0[..rank - 1].iter();
+        let swizzles = [Swizzle::None, Swizzle::By32, Swizzle::By64, Swizzle::By128];
+        let map = Self {
+            element: *TensorElement::ALL.get(usize::from(bytes[Self::ELEMENT]))?,
+            size: list(Self::SIZE),
+            strides: strides.map(|it| u64::from_le_bytes(*it)).collect(),
+            tile: list(Self::TILE),
+            steps: list(Self::STEPS),
+            swizzle: *swizzles.get(usize::from(bytes[Self::SWIZZLE]))?,
+            fills_with_nan: bytes[Self::FILL] != 0,
+        };
+        map.flaw().is_none().then_some(map)
+    }
+
+    /// The marked maps among these bytes, each with its offset.
+    pub fn all_in(bytes: &[u8]) -> impl Iterator<Item = (usize, Self)> {
+        let marked = memchr::memmem::find_iter(bytes, Self::MARK)
+            .filter_map(|at| at.checked_sub(Self::MARK_AT));
+        marked
+            .filter(|at| at.is_multiple_of(Self::ALIGNMENT))
+            .filter_map(|at| Some((at, Self::read(bytes[at..].first_chunk()?)?)))
+    }
+
+    /// Why the driver would refuse it, in the words of a launch file.
+    pub fn flaw(&self) -> Option<&'static str> {
+        let rank = self.size.len();
+        let row = || u64::from(self.tile[0]) * self.element.bits_in_shared();
+        let within = |list: &[u32], most| list.iter().all(|each| (1..=most).contains(each));
+        Some(if !(1..=5).contains(&rank) || self.size.contains(&0) {
+            "`size` takes one to five positive numbers"
+        } else if self.strides.len() + 1 != rank
+            || self.strides.iter().any(|&it| it % 16 != 0 || it >> 40 != 0)
+        {
+            "`strides` takes a multiple of 16 bytes for each dimension but the first"
+        } else if self.tile.len() != rank || !within(&self.tile, 256) {
+            "`box` takes a number from 1 to 256 for each dimension"
+        } else if self.steps.len() != rank || !within(&self.steps, 8) {
+            "`steps` takes a number from 1 to 8 for each dimension"
+        } else if row() % 128 != 0
+            || (self.swizzle != Swizzle::None && row() / 8 > self.swizzle.span())
+        {
+            "a row of `box` must be a multiple of 16 bytes, and no longer than `swizzle`"
+        } else {
+            return None;
+        })
+    }
+}

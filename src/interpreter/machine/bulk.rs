@@ -1,0 +1,223 @@
+//! Bulk copies, and the other stores that an agent makes. All land at once.
+
+use super::chunk::Chunk;
+use super::copies::Errand;
+use super::step::Core;
+use super::tensor::{self, Piece};
+use super::word::Registers;
+use super::{Running, Word, refused};
+use crate::execution::{Kind, TensorMap};
+use crate::interpreter::check::{Stamp, Value};
+use crate::interpreter::program::{
+    Access, Bulk, Combination, Completion, Far, Operand, Pure, SignalledStore, Space,
+};
+use crate::interpreter::{limits, ops};
+use std::rc::Rc;
+
+const WORD: u64 = u32::MAX as u64;
+
+/// A block that gets a copy: how far its memory lies from the named address, and its barrier.
+type Recipient = (u64, u64);
+
+impl<W: Word> Core<'_, '_, W> {
+    pub fn bulk(&mut self, registers: &[W], bulk: &Bulk) -> Running<()> {
+        let start = self.decisive(registers.read(bulk.shared), WORD, "as an address");
+        let (pieces, space, map) = match &bulk.far {
+            Far::Flat { address, space, size } => {
+                let far = self.decisive(
+                    registers.read(*address),
+                    if *space == Space::Shared { WORD } else { u64::MAX },
+                    "as an address",
+                );
+                let size = self.size(registers.read(*size), 16)?;
+                let piece =
+                    |at| Piece { shared: start + at, far: far.wrapping_add(at), inside: 16 };
+                ((0..size).step_by(16).map(piece).collect(), *space, None)
+            }
+            Far::Tensor { map, corner, picks_rows } => {
+                let (address, map) = self.tensor_map(registers.read(*map))?;
+                let corner = corner.iter().map(|&it| {
+                    (self.decisive(registers.read(it), WORD, "as a coordinate") as i32).into()
+                });
+                let corner: Vec<i64> = corner.collect();
+                let pieces = tensor::pieces(&map, address, start, &corner, *picks_rows);
+                (pieces.map_err(|(kind, deed)| self.fault(kind, deed))?, Space::Global, Some(map))
+            }
+        };
+        let combination = match (&bulk.combination, &map) {
+            (Some(Combination::Typed(update, size)), _) => Some((update.clone(), *size)),
+            (Some(Combination::Named(name)), Some(map)) => {
+                match ops::combination(name, tensor::ptx_type(map.element, name)) {
+                    Some(op) => Some((Rc::new(op.into()), map.element.bits() as u8 / 8)),
+                    None => return refused(format!("`{name}` on a tensor of {:?}", map.element)),
+                }
+            }
+            _ => None,
+        };
+        let (update, element) = combination
+            .as_ref()
+            .map_or((None, 8), |(update, size): &(Rc<Pure>, _)| (Some(&**update), *size));
+        let near = Access { element, ..Access::within(Space::Shared, 16) };
+        self.machine.steps += pieces.len() as u64;
+        let Some(completion) = &bulk.completion else {
+            if map.is_some_and(|map| map.element.bits() != map.element.bits_in_shared()) {
+                return refused("a store through a tensor map of padded elements");
+            }
+            let thread = self.thread.actor.id.in_block();
+            let (reader, writer) =
+                (self.stamp(Errand::BulkReads(thread))?, self.stamp(Errand::BulkWrites(thread))?);
+            for piece in pieces.into_iter().filter(|piece| piece.inside != 0) {
+                let chunk = self.read_chunk(&near, Value::defined(piece.shared), reader)?;
+                // Unlike the manual, the hardware stores all of the sixteen bytes in which a row ends.
+                let room =
+                    self.bounds(space, piece.far).map_or(0, |it| it.size.saturating_sub(it.offset));
+                let far =
+                    Access { space, needed: room.clamp(piece.inside.into(), 16) as u8, ..near };
+                self.write_chunk(&far, Value::defined(piece.far), chunk, update, writer)?;
+            }
+            return Ok(());
+        };
+        let bytes = pieces.len() as u64 * map.as_ref().map_or(16, tensor::bytes_per_piece);
+        for (distance, barrier) in self.recipients(registers, completion, start) {
+            let by = self.stamp(Errand::Signalling(barrier))?;
+            for piece in &pieces {
+                let chunk = self.fetch_piece(piece, space, map.as_ref(), by)?;
+                self.write_chunk(
+                    &near,
+                    Value::defined(piece.shared.wrapping_add(distance)),
+                    chunk,
+                    update,
+                    by,
+                )?;
+            }
+            self.complete(barrier, bytes, by)?;
+        }
+        Ok(())
+    }
+
+    fn fetch_piece(
+        &mut self,
+        piece: &Piece,
+        space: Space,
+        map: Option<&TensorMap>,
+        by: Option<Stamp>,
+    ) -> Running<Chunk> {
+        // Padded elements lie closer in global memory, and so less well aligned.
+        let unit = if map.is_some_and(|map| tensor::bytes_per_piece(map) != 16) { 4 } else { 16 };
+        let mut chunk = Chunk::default();
+        for offset in (0..piece.inside).step_by(unit.into()) {
+            let access =
+                Access { needed: (piece.inside - offset).min(unit), ..Access::within(space, unit) };
+            let part = self.read_chunk(
+                &access,
+                Value::defined(piece.far.wrapping_add(offset.into())),
+                by,
+            )?;
+            if offset == 0 {
+                chunk = part
+            } else {
+                chunk.add_field(8 * u32::from(offset), part.0[0])
+            }
+        }
+        Ok(map.map_or(chunk, |map| tensor::as_loaded(map, chunk, piece.inside)))
+    }
+
+    /// Also gives the tensor's address.
+    fn tensor_map(&mut self, pointer: Value) -> Running<(u64, TensorMap)> {
+        let (mut bytes, mut address) = (Vec::new(), 0);
+        for offset in (0..TensorMap::BYTES as u64).step_by(8) {
+            let at = Value { bits: pointer.bits.wrapping_add(offset), ..pointer };
+            let word = self.load_one(&Access::generic(8), at)?;
+            address = if offset == 0 {
+                self.decisive(word, u64::MAX, "as a tensor map")
+            } else {
+                address
+            };
+            bytes.extend(word.bits.to_le_bytes());
+        }
+        if !pointer.bits.is_multiple_of(TensorMap::ALIGNMENT as u64) {
+            return Err(
+                self.fault(Kind::Misaligned, "uses a tensor map that is not aligned to 64 bytes")
+            );
+        }
+        match bytes.first_chunk().and_then(TensorMap::read) {
+            Some(map) => Ok((address, map)),
+            None => {
+                refused("a tensor map that the launch does not describe; give it as `tensor_map`")
+            }
+        }
+    }
+
+    fn recipients(
+        &mut self,
+        registers: &[W],
+        completion: &Completion,
+        start: u64,
+    ) -> Vec<Recipient> {
+        let barrier = self.decisive(registers.read(completion.barrier), WORD, "as an address");
+        let Some(mask) = completion.multicast else { return vec![(0, barrier)] };
+        let mask = self.decisive(registers.read(mask), 0xffff, "as a mask of blocks");
+        let ranks = (0..self.block.grid.ranks() as u32).filter(|rank| mask >> rank & 1 == 1);
+        ranks
+            .map(|rank| {
+                (self.in_block(start, rank).wrapping_sub(start), self.in_block(barrier, rank))
+            })
+            .collect()
+    }
+
+    fn size(&mut self, size: Value, grain: u64) -> Running<u64> {
+        match self.decisive(size, WORD, "as a size") {
+            size if size > limits::SHARED_BYTES => Err(self.fault(
+                Kind::OutOfBounds,
+                &format!("moves {size} bytes, more than shared memory holds"),
+            )),
+            size if size % grain != 0 => Err(self.fault(
+                Kind::Misaligned,
+                &format!("moves {size} bytes, which is no multiple of {grain}"),
+            )),
+            size => Ok(size),
+        }
+    }
+
+    pub fn signalled_store(&mut self, registers: &[W], store: &SignalledStore) -> Running<()> {
+        let access = Access { space: Space::Shared, ..store.access };
+        let start = self.decisive(registers.read(access.address), WORD, "as an address");
+        let chunk = Chunk::of(
+            store.src.iter().map(|&src| registers.read(src)),
+            8 * u32::from(access.element),
+        );
+        for (distance, barrier) in self.recipients(registers, &store.completion, start) {
+            let by = self.stamp(Errand::Signalling(barrier))?;
+            self.write_chunk(
+                &access,
+                Value::defined(start.wrapping_add(distance)),
+                chunk,
+                store.update.as_deref(),
+                by,
+            )?;
+            self.complete(barrier, access.size.into(), by)?;
+        }
+        Ok(())
+    }
+
+    pub fn clear(
+        &mut self,
+        registers: &[W],
+        to: &Access,
+        size: Operand,
+        discards: bool,
+    ) -> Running<()> {
+        let (start, size) = (registers.read(to.address), self.size(registers.read(size), 8)?);
+        for offset in (0..size).step_by(8) {
+            let spot = Value { bits: start.bits.wrapping_add(offset), ..start };
+            self.write_chunk(to, spot, Chunk::default(), None, None)?;
+            if discards {
+                // It is as if never written, which is no finding until it is used.
+                let spot = self.reach(to, spot, true)?;
+                *self.word(spot.object, spot.offset) = W::UNWRITTEN;
+            }
+        }
+        self.machine.steps += size / 8;
+        Ok(())
+    }
+}
