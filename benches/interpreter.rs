@@ -3,7 +3,7 @@
 #[path = "../tests/common/mod.rs"]
 mod common;
 
-const KERNELS: [&str; 4] = ["hash", "gemm", "stencil", "shuffle"];
+const KERNELS: [&str; 5] = ["hash", "gemm", "stencil", "shuffle", "tensor_gemm"];
 /// The fastest counts, since other work on the machine can only slow a run.
 const REPEATS: usize = 5;
 

@@ -7,7 +7,9 @@ mod common;
 mod execution;
 
 mod checks {
+    mod asynchrony;
     mod bounds;
+    mod matrices;
     mod coverage;
     mod placement;
     mod promises;
@@ -40,6 +42,13 @@ fn run(grid: u32, block: u32, source: &str, options: &[&str]) -> Run {
 /// Holds the checked run of each unoptimised build to the marks, and gives the last run.
 #[track_caller]
 fn check(grid: u32, block: u32, source: &str) -> Run {
+    let [_, last] = ARCHITECTURES.map(|arch| check_on(arch, grid, block, source));
+    last
+}
+
+/// As `check`, for one target.
+#[track_caller]
+fn check_on(arch: &str, grid: u32, block: u32, source: &str) -> Run {
     let marks =
         source.lines().zip(1..).filter_map(|(text, line)| Some((text.split_once("//!")?.1, line)));
     let expected: BTreeSet<_> = marks
@@ -48,7 +57,6 @@ fn check(grid: u32, block: u32, source: &str) -> Run {
     // NVRTC is quicker, but lacks the host's headers and types.
     let compiler =
         (!source.contains("#include") && !source.contains("__int128")).then_some("--nvrtc");
-    let [_, last] = ARCHITECTURES.map(|arch| {
         let options = ["--arch", arch, "--debug", "--checked"].into_iter().chain(compiler);
         let run = run(grid, block, source, &options.collect::<Vec<_>>());
         let found = run.findings.iter().flat_map(|finding| {
@@ -57,9 +65,7 @@ fn check(grid: u32, block: u32, source: &str) -> Run {
         });
         assert_eq!(found.collect::<BTreeSet<_>>(), expected, "{arch}: {run:#?}");
         assert!(!expected.is_empty() || run.outcome == "finished", "{arch}: {run:#?}");
-        run
-    });
-    last
+    run
 }
 
 /// As `check`, for a kernel that must leave `expected` at the start of `b` in every build.

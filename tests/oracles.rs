@@ -273,10 +273,10 @@ fn two_toolkits_can_differ_and_the_result_can_be_anonymous() {
 
 #[test]
 fn what_the_interpreter_lacks_is_named() {
-    let body = "asm volatile(\"mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1},{%2},{%2},{%0,%1};\" : \"+r\"(out[0]), \"+r\"(out[1]) : \"r\"(1));";
+    let body = r#"asm volatile("mov.u32 %0, %%pm0;" : "=r"(out[0]));"#;
     run(&kernel("int* in, int* out", body), "check k.cu --oracle bad-on-sm120")
         .code(2)
-        .stderr(contains("mma").and(contains("GPU")));
+        .stderr(contains("%pm0").and(contains("GPU")));
 }
 
 #[test]

@@ -86,6 +86,8 @@ fn the_reported_faults_are_found_and_their_mended_forms_are_clean() {
         ("verdicts/copy_not_awaited", "unawaited-copy", &[8, 16][..], "__pipeline_wait_prior"),
         ("reports/dependent_launch", "unawaited-launch", &[7, 18], "cudaGridDependencySynchronize"),
         ("reports/fragment_alignment", "misaligned", &[11], "`alignas(16)` on `fragment`"),
+        ("verdicts/tile_missing_barrier", "shared-race", &[0, 0], "__syncthreads()"),
+        ("reports/bulk_clear_race", "shared-race", &[0, 0], "__syncthreads()"),
         ("verdicts/overlapping_copy", "overlapping-copy", &[5], ""),
         ("reports/shuffle_is_no_fence", "unfenced-read", &[10, 15], "__syncwarp()"),
     ] {
@@ -100,6 +102,20 @@ fn the_reported_faults_are_found_and_their_mended_forms_are_clean() {
     for name in ["padding_copy", "larger_heap", "release_then_store", "short_atomic"] {
         assert_clean(&ask(&in_project(&format!("corpus/verdicts/{name}.cu")), &[]));
     }
+}
+
+#[test]
+fn a_program_with_a_filtered_texture_is_clean() {
+    assert_clean(&ask(&in_project("corpus/reports/texture_depth_sweep.cu"), &[]));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_pointer_that_the_compiler_loses_in_a_cluster_is_its_fault() {
+    let folder = folder_with(&[]);
+    let words = "-o out --oracle bad-on-sm90 --run-on cpu --toolkit 13.2.86 -- -arch=sm_90a";
+    reduce().current_dir(&folder).arg(in_project("corpus/reports/cluster_pointer_select.cu")).args(words.split(' ')).assert().success();
+    assert_eq!(read_json(folder.path().join("out/report.json"))["verdict"], "compiler-front-end");
 }
 
 /// The report on `source` as it is, which is launched like the variants.

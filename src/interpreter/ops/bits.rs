@@ -188,3 +188,15 @@ pub fn carryless(spelling: &mut Spelling) -> Option<Op> {
         (terms.fold(0, |sum, term| sum ^ term) >> half) as u64 ^ c
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::interpreter::program::Pure;
+
+    #[test]
+    fn a_carryless_product_adds_its_terms_by_exclusive_or() {
+        let of = |half, operands| Pure::from(super::super::lookup(&["clmad", half, "u64"]).unwrap()).apply(operands);
+        assert_eq!(of("lo", [0b11, 0b11, 0b1000, 0]), 0b1101);
+        assert_eq!(of("hi", [u64::MAX, u64::MAX, 1, 0]), 0x5555_5555_5555_5554);
+    }
+}

@@ -1,0 +1,131 @@
+//! Bulk copies, the barriers that count their bytes, `wgmma`, and clusters.
+
+use crate::{check_on, integers};
+
+/// Each ends on the line where it begins, so a finding names the line of its use.
+const MACROS: &str = r#"
+    #define AT(x) "r"(unsigned(__cvta_generic_to_shared(x)))
+    #define INIT(n) asm volatile("mbarrier.init.shared.b64 [%0], " #n ";" :: AT(&full) : "memory")
+    #define EXPECT(n) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], " #n ";" :: AT(&full) : "memory")
+    #define WAIT(p) asm volatile("{.reg .pred p; w: mbarrier.try_wait.parity.shared.b64 p, [%0], " #p "; @!p bra w;}" :: AT(&full) : "memory")
+    #define LOAD(to, from) asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 128, [%2];" :: AT(to), "l"(from), AT(&full) : "memory")
+    #define STORE(to, from) asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128; cp.async.bulk.commit_group;" :: "l"(to), AT(from) : "memory")
+    #define SAY(text) asm volatile(text ";" ::: "memory")
+    #define CLUSTER_SYNC SAY("barrier.cluster.arrive; barrier.cluster.wait")
+    #define MULTIPLY(d) asm volatile("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k32.s32.s8.s8 {%0,%1,%2,%3}, %4, %4, 1; wgmma.commit_group.sync.aligned;" : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3]) : "l"((__cvta_generic_to_shared(s) & 0x3ffff) >> 4 | 8ull << 16 | 16ull << 32) : "memory")
+    __shared__ alignas(128) int s[512];
+    __shared__ long full;
+"#;
+
+/// The faulty form has its marks. The mended one has each `/*+ ... */` in force, and leaves `result` in `b[1]`.
+#[track_caller]
+fn faulty_and_mended(head: &str, (grid, block): (u32, u32), body: &str, result: i32) {
+    let source = format!("{MACROS} __global__ void {head} k(int* a, int* b) {{ const int t = threadIdx.x;\n{body}\n}}");
+    check_on("sm_90a", grid, block, &source);
+    let mended = source.replace("/*+", "").replace("*/", "").replace("//!", "//");
+    assert_eq!(integers(&check_on("sm_90a", grid, block, &mended))[1], result);
+}
+
+#[test]
+fn a_bulk_load_must_be_awaited() {
+    let body = "
+        if (t == 0) { INIT(1); EXPECT(128); LOAD(s, a); } //! unawaited-copy
+        __syncthreads();
+        /*+ WAIT(0); */
+        b[t] = s[31 - t]; //! unawaited-copy";
+    faulty_and_mended("", (1, 32), body, 30);
+}
+
+#[test]
+fn a_barrier_that_expects_too_much_is_named_and_does_not_hang() {
+    let body = "
+        if (t == 0) { INIT(1); EXPECT(256); LOAD(s, a); /*+ LOAD(s + 32, a); */ } //! barrier-count
+        __syncthreads();
+        WAIT(0); //! barrier-count
+        b[t] = s[t];";
+    faulty_and_mended("", (1, 32), body, 1);
+}
+
+#[test]
+fn a_barrier_that_expects_too_little_covers_only_that() {
+    let body = r#"
+        if (t == 0) { INIT(1); /*+ asm volatile("mbarrier.expect_tx.shared.b64 [%0], 128;" :: AT(&full) : "memory"); */ EXPECT(128); LOAD(s, a); }
+        if (t == 0) LOAD(s + 32, a + 32); //! unawaited-copy
+        __syncthreads();
+        WAIT(0);
+        b[t] = s[t] + s[32 + t]; //! unawaited-copy"#;
+    faulty_and_mended("", (1, 32), body, 34);
+}
+
+#[test]
+fn a_stage_is_not_refilled_while_it_is_read() {
+    let body = "
+        if (t == 0) { INIT(1); EXPECT(128); LOAD(s, a); }
+        __syncthreads();
+        WAIT(0);
+        b[t] = s[t % 32]; //! shared-race
+        /*+ __syncthreads(); */
+        if (t == 63) { EXPECT(128); LOAD(s, a + 32); WAIT(1); } //! shared-race";
+    faulty_and_mended("", (1, 64), body, 1);
+}
+
+#[test]
+fn a_bulk_store_needs_a_proxy_fence_and_keeps_its_source_until_awaited() {
+    let unfenced = r#"
+        s[t] = 5 * t; //! missing-proxy-fence
+        /*+ SAY("fence.proxy.async"); */
+        __syncthreads();
+        if (t == 0) { STORE(b, s); SAY("cp.async.bulk.wait_group 0"); } //! missing-proxy-fence"#;
+    faulty_and_mended("", (1, 32), unfenced, 5);
+    let overwritten = r#"
+        s[t] = 5 * t; SAY("fence.proxy.async"); __syncthreads();
+        if (t == 0) { STORE(b, s); /*+ SAY("cp.async.bulk.wait_group.read 0"); */ } //! unawaited-copy
+        __syncthreads();
+        s[t] = -1; //! unawaited-copy"#;
+    faulty_and_mended("", (1, 32), overwritten, 5);
+    let read_back = r#"
+        s[t] = 5 * t; SAY("fence.proxy.async"); __syncthreads();
+        if (t == 0) { STORE(b, s); SAY("cp.async.bulk.wait_group.read 0"); /*+ SAY("cp.async.bulk.wait_group 0"); */ } //! unawaited-copy
+        if (t == 0) a[0] = b[3]; //! unawaited-copy"#;
+    faulty_and_mended("", (1, 32), read_back, 5);
+}
+
+#[test]
+fn a_warpgroups_product_reads_shared_memory_until_it_is_awaited() {
+    let body = r#"
+        for (int i = 0; i < 4; ++i) s[4 * t + i] = 0x01010101;
+        SAY("fence.proxy.async"); __syncthreads();
+        int d[4] = {};
+        MULTIPLY(d); //! unawaited-copy
+        /*+ SAY("wgmma.wait_group.sync.aligned 0"); */
+        s[t] = 0; //! unawaited-copy
+        SAY("wgmma.wait_group.sync.aligned 0");
+        b[t] = d[0];"#;
+    faulty_and_mended("", (1, 128), body, 32);
+}
+
+#[test]
+fn another_block_must_have_begun_and_must_not_have_exited() {
+    let exits = "
+        s[t] = blockIdx.x; CLUSTER_SYNC;
+        b[32 * blockIdx.x + t] = *(int*)__cluster_map_shared_rank(s + t, 1 - blockIdx.x); //! absent-block
+        /*+ CLUSTER_SYNC; */";
+    faulty_and_mended("__cluster_dims__(2)", (2, 32), exits, 1);
+    let early = "
+        /*+ CLUSTER_SYNC; */
+        *(int*)__cluster_map_shared_rank(s + t, 1 - blockIdx.x) = 7; //! absent-block
+        CLUSTER_SYNC;
+        b[32 * blockIdx.x + t] = s[t];";
+    faulty_and_mended("__cluster_dims__(2)", (2, 32), early, 7);
+}
+
+#[test]
+fn a_relaxed_arrival_orders_nothing_across_a_cluster() {
+    let body = r#"
+        s[t] = 0; CLUSTER_SYNC;
+        s[t] = 3 + blockIdx.x; //! shared-race
+        /*+ SAY("fence.acq_rel.cluster"); */ SAY("barrier.cluster.arrive.relaxed; barrier.cluster.wait");
+        b[32 * blockIdx.x + t] = *(int*)__cluster_map_shared_rank(s + t, 1 - blockIdx.x); //! shared-race
+        CLUSTER_SYNC;"#;
+    faulty_and_mended("__cluster_dims__(2)", (2, 32), body, 4);
+}
