@@ -9,8 +9,8 @@ mod execution;
 mod checks {
     mod asynchrony;
     mod bounds;
-    mod matrices;
     mod coverage;
+    mod matrices;
     mod placement;
     mod promises;
     mod races;
@@ -57,14 +57,14 @@ fn check_on(arch: &str, grid: u32, block: u32, source: &str) -> Run {
     // NVRTC is quicker, but lacks the host's headers and types.
     let compiler =
         (!source.contains("#include") && !source.contains("__int128")).then_some("--nvrtc");
-        let options = ["--arch", arch, "--debug", "--checked"].into_iter().chain(compiler);
-        let run = run(grid, block, source, &options.collect::<Vec<_>>());
-        let found = run.findings.iter().flat_map(|finding| {
-            assert!(!finding.sites.is_empty(), "{arch}: {finding:?}");
-            finding.sites.iter().map(|site| (finding.kind.as_str(), site.line))
-        });
-        assert_eq!(found.collect::<BTreeSet<_>>(), expected, "{arch}: {run:#?}");
-        assert!(!expected.is_empty() || run.outcome == "finished", "{arch}: {run:#?}");
+    let options = ["--arch", arch, "--debug", "--checked"].into_iter().chain(compiler);
+    let run = run(grid, block, source, &options.collect::<Vec<_>>());
+    let found = run.findings.iter().flat_map(|finding| {
+        assert!(!finding.sites.is_empty(), "{arch}: {finding:?}");
+        finding.sites.iter().map(|site| (finding.kind.as_str(), site.line))
+    });
+    assert_eq!(found.collect::<BTreeSet<_>>(), expected, "{arch}: {run:#?}");
+    assert!(!expected.is_empty() || run.outcome == "finished", "{arch}: {run:#?}");
     run
 }
 

@@ -33,7 +33,8 @@ fn a_launch_file_gives_them_and_the_reproducer_makes_them() {
 
 #[test]
 fn a_flaw_in_one_is_named() {
-    let [source, launch] = ["cu", "launch.toml"].map(|it| read(in_project(&format!("tests/descriptors/k.{it}"))));
+    let [source, launch] =
+        ["cu", "launch.toml"].map(|it| read(in_project(&format!("tests/descriptors/k.{it}"))));
     for (right, wrong, code, message) in [
         ("box = [4, 2] } }", "box = [3, 2] } }", 2, "a multiple of 16 bytes"),
         ("box = [4, 2] } }", "tile = [4, 2] } }", 2, "unknown field `tile`"),
@@ -41,8 +42,10 @@ fn a_flaw_in_one_is_named() {
         ("surface = true", "filtered = true", 2, "`filtered` needs floats"),
         ("grid = 2", "grid = 3", 3, "not whole clusters"),
     ] {
-        let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", &launch.replace(right, wrong))]);
-        let words = ["check", "k.cu", "--oracle", "bad-on-sm90", "--run-on", "cpu", "--toolkit", TOOLKIT];
+        let folder =
+            folder_with(&[("k.cu", &source), ("k.launch.toml", &launch.replace(right, wrong))]);
+        let words =
+            ["check", "k.cu", "--oracle", "bad-on-sm90", "--run-on", "cpu", "--toolkit", TOOLKIT];
         reduce().current_dir(&folder).args(words).assert().code(code).stderr(contains(message));
     }
 }
@@ -57,7 +60,12 @@ fn the_card_agrees_and_a_capture_of_the_reproducer_replays() {
     capture.current_dir(&out).args(["capture", "-o", "launches", "--", "./repro"]);
     capture.assert().code(1).stdout(contains("got -1, want 41"));
     let launch = read(out.join("launches/0001.launch.toml"));
-    assert!(["tensor_map =", "[textures]", "surface = true", "cluster = 2"].iter().all(|it| launch.contains(it)), "{launch}");
+    assert!(
+        ["tensor_map =", "[textures]", "surface = true", "cluster = 2"]
+            .iter()
+            .all(|it| launch.contains(it)),
+        "{launch}"
+    );
     let mut replay = reduce();
     replay.current_dir(&out).arg("check").arg(in_project("tests/descriptors/k.cu"));
     replay.args(["--launch", "launches", "--oracle", "bad-on-sm90", "--run-on", "cpu"]);
@@ -67,16 +75,26 @@ fn the_card_agrees_and_a_capture_of_the_reproducer_replays() {
 #[test]
 #[ignore = "needs a Hopper GPU, and the fault of CUDA 13.0"]
 fn the_reproducer_for_ptx_makes_them_too() {
-    let [ptx, launch] = ["ptx", "launch.toml"].map(|it| read(in_project(&format!("corpus/reports/shift_pair_minus.{it}"))));
-    let ptx = ptx.replace(".u64 out)", ".u64 out, .param .align 64 .b8 map[128], .param .u64 image)");
+    let [ptx, launch] = ["ptx", "launch.toml"]
+        .map(|it| read(in_project(&format!("corpus/reports/shift_pair_minus.{it}"))));
+    let ptx =
+        ptx.replace(".u64 out)", ".u64 out, .param .align 64 .b8 map[128], .param .u64 image)");
     let more = r#""out", { tensor_map = { buffer = "in", type = "u8", size = [32], box = [16] } }, "image"]
         cluster = 1
         [textures]
         image = { buffer = "in", type = "u32", size = [8], storage = "linear" }"#;
-    let folder = folder_with(&[("k.ptx", &ptx), ("k.launch.toml", &launch.replace(r#""out"]"#, more))]);
-    reduce().current_dir(&folder).args(["triage", "k.ptx", "--oracle", "bad-on-sm90", "-o", "out"]).assert().success();
+    let folder =
+        folder_with(&[("k.ptx", &ptx), ("k.launch.toml", &launch.replace(r#""out"]"#, more))]);
+    reduce()
+        .current_dir(&folder)
+        .args(["triage", "k.ptx", "--oracle", "bad-on-sm90", "-o", "out"])
+        .assert()
+        .success();
     assert!(read(folder.path().join("out/repro.cpp")).contains("cuLaunchKernelEx(&"));
-    assert_cmd::Command::new(folder.path().join("out/run.sh")).assert().success().stdout(contains("want"));
+    assert_cmd::Command::new(folder.path().join("out/run.sh"))
+        .assert()
+        .success()
+        .stdout(contains("want"));
 }
 
 /// The sums cancel, so the card's rounding is most of what is left of them.
@@ -93,6 +111,17 @@ fn the_rounding_of_tensor_cores_is_no_difference() {
         buffers.out = { type = "f32", len = 128, random = [0, 1] }
         launch = [{ kernel = "k", grid = 1, block = 32, args = ["in", "out"] }]"#;
     let folder = folder_with(&[("k.cu", source), ("k.launch.toml", launch)]);
-    let words = ["check", "k.cu", "--oracle", "differs", "--good", "--run-on cpu", "--bad", "--run-on gpu", "--", "-arch=sm_90"];
+    let words = [
+        "check",
+        "k.cu",
+        "--oracle",
+        "differs",
+        "--good",
+        "--run-on cpu",
+        "--bad",
+        "--run-on gpu",
+        "--",
+        "-arch=sm_90",
+    ];
     reduce().current_dir(&folder).args(words).assert().code(1);
 }

@@ -218,7 +218,7 @@ fn a_recording_cannot_reach_outside_its_folder() {
     for launch in ["theirs/up.toml", "theirs/linked.toml", "theirs"] {
         check(here, "k.cu", &["--launch", launch]).code(2).stderr(contains("lies outside"));
     }
-    for flag in ["-ccbin=./program", "-DA=$(true)", "-keep-dir=.."] {
+    for flag in ["-ccbin=./program", "-DA=$(true)", "-Xcompiler=-fplugin=./program"] {
         let database = serde_json::json!([{ "directory": "nvrtc/1", "file": "k.cu", "arguments": ["nvcc", flag] }]);
         std::fs::write(here.join("theirs/compile_commands.json"), database.to_string()).unwrap();
         let answer = check(here, "theirs/nvrtc/1/k.cu", &["--launch", "theirs"]);

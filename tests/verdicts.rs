@@ -86,8 +86,8 @@ fn the_reported_faults_are_found_and_their_mended_forms_are_clean() {
         ("verdicts/copy_not_awaited", "unawaited-copy", &[8, 16][..], "__pipeline_wait_prior"),
         ("reports/dependent_launch", "unawaited-launch", &[7, 18], "cudaGridDependencySynchronize"),
         ("reports/fragment_alignment", "misaligned", &[11], "`alignas(16)` on `fragment`"),
-        ("verdicts/tile_missing_barrier", "shared-race", &[0, 0], "__syncthreads()"),
-        ("reports/bulk_clear_race", "shared-race", &[0, 0], "__syncthreads()"),
+        ("verdicts/tile_missing_barrier", "shared-race", &[7, 16], "__syncthreads()"),
+        ("reports/bulk_clear_race", "shared-race", &[11, 17], "__syncthreads()"),
         ("verdicts/overlapping_copy", "overlapping-copy", &[5], ""),
         ("reports/shuffle_is_no_fence", "unfenced-read", &[10, 15], "__syncwarp()"),
     ] {
@@ -114,7 +114,12 @@ fn a_program_with_a_filtered_texture_is_clean() {
 fn a_pointer_that_the_compiler_loses_in_a_cluster_is_its_fault() {
     let folder = folder_with(&[]);
     let words = "-o out --oracle bad-on-sm90 --run-on cpu --toolkit 13.2.86 -- -arch=sm_90a";
-    reduce().current_dir(&folder).arg(in_project("corpus/reports/cluster_pointer_select.cu")).args(words.split(' ')).assert().success();
+    reduce()
+        .current_dir(&folder)
+        .arg(in_project("corpus/reports/cluster_pointer_select.cu"))
+        .args(words.split(' '))
+        .assert()
+        .success();
     assert_eq!(read_json(folder.path().join("out/report.json"))["verdict"], "compiler-front-end");
 }
 
@@ -162,7 +167,7 @@ fn a_doubt_that_the_fault_survives_is_written_away() {
     for (doubtful, gone) in [
         ("b[1] = a[2] + 2147483647;", "unsigned"),
         (r#"asm("ld.global.s32 %0, [%1];" : "=r"(b[1]) : "l"(b + 2));"#, "volatile"),
-        ("__shared__ int s[2]; ((long*)s)[a[0]] = 7; b[1] = s[0];", "alignas"),
+        ("__shared__ int s[2];\n((long*)s)[a[0]] = 7;\nb[1] = s[0];", "alignas"),
     ] {
         let folder = folder_with(&[]);
         let source = one_thread(&format!("{fault}\n{doubtful}"));

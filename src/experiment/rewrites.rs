@@ -152,7 +152,10 @@ fn unsigned(tree: &Tree, sites: &[Site], (unsigned, signed): (&str, &str)) -> Ed
             continue;
         };
         let (opening, closing) = match &node.operator()[..] {
-            "+" | "-" | "*" => (format!("({signed})("), "))"),
+            "+" | "-" | "*" => {
+                edits.push(before(left.span().end, ")"));
+                (format!("({signed})(({unsigned})("), "))")
+            }
             "+=" | "-=" | "*=" => (String::new(), ")"),
             _ => continue,
         };

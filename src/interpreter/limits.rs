@@ -3,7 +3,8 @@
 /// Buffers, variables and the heap together.
 pub const GLOBAL_BYTES: u64 = 2 << 30;
 pub const SHARED_BYTES: u64 = 228 << 10;
-pub const STACK_BYTES: usize = 512 << 10;
+/// More than a GPU allows: a `-G` build of a CUTLASS GEMM has a frame of over 600 KiB.
+pub const STACK_BYTES: usize = 1 << 20;
 pub const CALL_DEPTH: usize = 4096;
 /// Live local variables of one thread.
 pub const LOCALS: usize = 1 << 20;

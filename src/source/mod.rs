@@ -63,7 +63,7 @@ pub fn label(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_./+-".contains(c), "_")
 }
 
-pub const MOST_TOKENS: usize = 2_000_000;
+pub const MOST_TOKENS: usize = 3_000_000;
 const DEEPEST_NESTING: i32 = 256;
 /// Queries take time by the square of the tree's depth, and a chain of operators is as deep as long.
 const DEEPEST_TREE: usize = 10_000;

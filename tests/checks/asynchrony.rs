@@ -20,7 +20,9 @@ const MACROS: &str = r#"
 /// The faulty form has its marks. The mended one has each `/*+ ... */` in force, and leaves `result` in `b[1]`.
 #[track_caller]
 fn faulty_and_mended(head: &str, (grid, block): (u32, u32), body: &str, result: i32) {
-    let source = format!("{MACROS} __global__ void {head} k(int* a, int* b) {{ const int t = threadIdx.x;\n{body}\n}}");
+    let source = format!(
+        "{MACROS} __global__ void {head} k(int* a, int* b) {{ const int t = threadIdx.x;\n{body}\n}}"
+    );
     check_on("sm_90a", grid, block, &source);
     let mended = source.replace("/*+", "").replace("*/", "").replace("//!", "//");
     assert_eq!(integers(&check_on("sm_90a", grid, block, &mended))[1], result);

@@ -49,7 +49,11 @@ fn narrow_product(form: &str, [a, b]: [u32; 2], more: &str) -> Vec<i32> {
 #[test]
 fn narrow_floats_lie_where_the_manual_says() {
     // 1.5 in the middle of a byte, and -3 in its low six bits.
-    let product = narrow_product("m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e3m2.f32", [0x0c0c_0c0c, 0x3232_3232], "");
+    let product = narrow_product(
+        "m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e3m2.f32",
+        [0x0c0c_0c0c, 0x3232_3232],
+        "",
+    );
     assert_eq!(product, [-144; 4]);
 }
 
@@ -70,5 +74,8 @@ fn packed_nibbles_are_loaded_into_bytes() {
         s[threadIdx.x] = threadIdx.x % 2 ? 0xfedcba98 : 0x76543210;
         asm volatile("ldmatrix.sync.aligned.m8n16.x1.b8x16.b4x16_p64 {%0}, [%1];" : "=r"(b[threadIdx.x]) : "l"(s + threadIdx.x % 8 * 4) : "memory");
     }"#;
-    assert_eq!(integers(&check_on("sm_120a", 1, 32, source))[..4], [0x0302_0100, 0x0706_0504, 0x0b0a_0908, 0x0f0e_0d0c]);
+    assert_eq!(
+        integers(&check_on("sm_120a", 1, 32, source))[..4],
+        [0x0302_0100, 0x0706_0504, 0x0b0a_0908, 0x0f0e_0d0c]
+    );
 }

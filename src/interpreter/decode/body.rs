@@ -65,7 +65,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
             lexer.skip_statement();
         }
     }
-    linker.program.functions[index] = decoder.finish();
+    linker.program.functions[index] = decoder.finish(text.is_kernel);
     let (code, function) =
         (&mut linker.program.code[start..], &mut linker.program.functions[index]);
     if let (Some(slot), Some(Variable { is_array: false, .. })) = (function.result, text.result) {
@@ -321,9 +321,10 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
-    fn finish(mut self) -> Function {
+    fn finish(mut self, is_kernel: bool) -> Function {
         self.end_run();
-        self.emit_slow(Slow::FellOff);
+        // A kernel needs no `ret`.
+        self.emit_slow(if is_kernel { Slow::Exit } else { Slow::FellOff });
         for &(at, scope, label) in &self.unresolved {
             let found = self.scopes.outwards(scope).find_map(|up| self.labels.get(&(up, label)));
             match (&mut self.linker.program.code[at], found) {

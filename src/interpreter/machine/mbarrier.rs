@@ -8,7 +8,7 @@ use super::{Running, Word};
 use crate::execution::Kind;
 use crate::interpreter::address;
 use crate::interpreter::check::{Object, Phases, Stamp, Value};
-use crate::interpreter::program::{Access, Mbarrier, MbarrierStep, SiteId, Space};
+use crate::interpreter::program::{Access, Mbarrier, MbarrierStep, Order, SiteId, Space};
 
 /// An object, and an offset in it.
 pub type Place = (Object, usize);
@@ -87,6 +87,11 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 _ => self.block.cluster.mbarriers.remove(&place),
             };
+            // NVIDIA's own libraries publish a new barrier by a relaxed arrival, with no fence.
+            if W::CHECKED && matches!(step, MbarrierStep::Begin) {
+                let order = Order { release: true, ..Order::default() };
+                self.thread.actor.fence(order, self.block.tick());
+            }
             return Ok(None);
         }
         // Nothing could be known to follow a relaxed signal, not even the exit of the block that awaits it.

@@ -195,7 +195,9 @@ mod tests {
 
     #[test]
     fn a_carryless_product_adds_its_terms_by_exclusive_or() {
-        let of = |half, operands| Pure::from(super::super::lookup(&["clmad", half, "u64"]).unwrap()).apply(operands);
+        let of = |half, operands| {
+            Pure::from(super::super::lookup(&["clmad", half, "u64"]).unwrap()).apply(operands)
+        };
         assert_eq!(of("lo", [0b11, 0b11, 0b1000, 0]), 0b1101);
         assert_eq!(of("hi", [u64::MAX, u64::MAX, 1, 0]), 0x5555_5555_5555_5554);
     }
