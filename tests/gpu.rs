@@ -147,11 +147,10 @@ fn a_kernel_that_faults_or_hangs_costs_only_a_worker() {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_sanitizer_guards_what_the_interpreter_cannot_run() {
-    let mma = "int* own = out + 2 * threadIdx.x;\n\
-               asm volatile(\"mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1},{%2},{%2},{%0,%1};\"\
-               : \"+r\"(own[0]), \"+r\"(own[1]) : \"r\"(1));";
+    let refused = "int* own = out + 2 * threadIdx.x; unsigned counter;\n\
+                   asm volatile(\"mov.u32 %0, %%pm0;\" : \"=r\"(counter));";
     let (valid, stray) =
-        (kernel("own[0] = 9;", mma), kernel("own[0] = 9;", &format!("{mma} out[64] = 1;")));
+        (kernel("own[0] = 9;", refused), kernel("own[0] = 9;", &format!("{refused} out[64] = 1;")));
     let answer = differs(&valid, "triage k.cu --run-on gpu").assert().success();
     answer.stderr(contains("compute-sanitizer is the guard")).stdout(contains("undetermined"));
     differs(&stray, "check k.cu --run-on gpu").assert().code(3);
