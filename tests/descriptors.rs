@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{TOOLKIT, folder_with, in_project, nvcc, read, read_json, reduce};
+use common::{TOOLKIT, folder_with, in_project, nvcc, read, reduce};
 use predicates::str::contains;
 use std::path::Path;
 use std::process::Command;
@@ -13,9 +13,8 @@ fn triage(options: &[&str]) -> TempDir {
     let folder = folder_with(&[]);
     let mut command = reduce();
     command.current_dir(&folder).arg("triage").arg(in_project("tests/descriptors/k.cu"));
-    command.args(["--oracle", "bad-on-sm90", "-o", "out"]).args(options).assert().success();
-    let difference = read_json(folder.path().join("out/report.json"))["difference"].to_string();
-    assert!(difference.contains("pixels") && difference.contains("41"), "{difference}");
+    command.args(["--oracle", "bad-on-sm90", "-o", "out"]).args(options);
+    command.assert().success().stderr(contains("pixels[4] is -1, not 41"));
     folder
 }
 

@@ -21,13 +21,13 @@ fn an_unknown_instruction_is_refused_only_when_reached() {
     let source = r#"
         __global__ void k(int* a, int* b) {
             int x = 0;
-            if (a[REACHED]) asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(x));
+            if (a[REACHED]) asm volatile("mov.u32 %0, %%pm0;" : "+r"(x));
             b[threadIdx.x] = x;
         }"#;
     let with = |flag| run(1, 32, source, &["--arch", "sm_120", "--nvrtc", "--", flag]);
     assert_eq!(with("-DREACHED=0").outcome, "finished");
     let refused = with("-DREACHED=1");
-    assert!(refused.outcome == "refused" && refused.detail.contains("`movmatrix."), "{refused:?}");
+    assert!(refused.outcome == "refused" && refused.detail.contains("%pm0"), "{refused:?}");
 }
 
 #[test]

@@ -33,7 +33,8 @@ const WITH_NOTHING: &str = "\
     astoolspatch/compile-as-tools-patch code-ls/list-gpu-code arch-ls/list-gpu-arch \
     err-no/display-error-number no-err-no/no-display-error-number \
     aug-hls/augment-host-linker-script r/relocatable-link reloc-ptx/relocatable-ptx jobserver \
-    skip-ptx-semantics-check h/help V/version";
+    skip-ptx-semantics-check h/help V/version enable-tile tile-only simt-only tilebc tilecubin \
+    tilefatbin prune Wconversion concat utf-8 safety-compat/safety-compatibility";
 const WITH_ONE: &str = "\
     sanitize MF/dependency-output o/output-file odir/output-directory ccbin/compiler-bindir \
     arbin/archiver-binary cudart cudadevrt ldir/libdevice-directory target-dir/target-directory \
@@ -43,7 +44,8 @@ const WITH_ONE: &str = "\
     ddp/dependency-drive-prefix dp/drive-prefix MT/dependency-target-name arch/gpu-architecture \
     rdc/relocatable-device-code maxrregcount ftz prec-div prec-sqrt fmad default-stream qpp-config \
     hls/host-linker-script brief-diag/brief-diagnostics jtd/jump-table-density \
-    device-stack-protector compress-mode frandom-seed fdevice-sanitize";
+    device-stack-protector compress-mode frandom-seed fdevice-sanitize stdlib apply-controls \
+    fmax-errors";
 const WITH_A_LIST: &str = "\
     include/pre-include l/library D/define-macro U/undefine-macro I/include-path \
     isystem/system-include L/library-path optf/options-file";
@@ -51,7 +53,8 @@ const WITH_MANY: &str = "\
     opt-info/optimization-info Xcompiler/compiler-options Xlinker/linker-options \
     Xarchive/archive-options Xptxas/ptxas-options Xnvlink/nvlink-options run-args code/gpu-code \
     gencode/generate-code e/entries Werror diag-error diag-suppress diag-warn Xcicc/cicc-options \
-    Xcudafe/cudafe-options Xfatbin/fatbin-options Xnvvm/nvvm-options";
+    Xcudafe/cudafe-options Xfatbin/fatbin-options Xnvvm/nvvm-options \
+    Xtileiras/tileiras-options Xnvprune/nvprune-options";
 
 /// The short name of the option that is spelt so, with its dash.
 pub fn find(spelling: &str) -> Option<(&'static str, Takes)> {
