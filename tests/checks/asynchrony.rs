@@ -65,7 +65,7 @@ fn a_stage_is_not_refilled_while_it_is_read() {
         if (t == 0) { INIT(1); EXPECT(128); LOAD(s, a); }
         __syncthreads();
         WAIT(0);
-        b[t] = s[t % 32]; //! shared-race
+        if (t == 32) b[1] = s[1]; //! shared-race
         /*+ __syncthreads(); */
         if (t == 63) { __shared__ long full; INIT(1); EXPECT(128); LOAD(s, a + 32); WAIT(0); } //! shared-race";
     faulty_and_mended("", (1, 64), body, 1);
