@@ -68,7 +68,7 @@ fn the_card_agrees_and_a_capture_of_the_reproducer_replays() {
     let mut replay = reduce();
     replay.current_dir(&out).arg("check").arg(in_project("tests/descriptors/k.cu"));
     replay.args(["--launch", "launches", "--oracle", "bad-on-sm90", "--run-on", "cpu"]);
-    replay.assert().success().stderr(contains("its replay matches"));
+    replay.assert().success().stdout(contains("its replay matches"));
 }
 
 #[test]
