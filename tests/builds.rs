@@ -64,7 +64,8 @@ fn code_for_the_users_own_target_is_seen() {
 
 #[test]
 fn the_report_and_its_commands_keep_the_suffix() {
-    let source = "__global__ void k(int* out) { int x = out[0] + 2147483646; out[1] = x + 2 > x; }";
+    let source =
+        "__global__ void k(int* out) { out[1] = 2147483647 + int(blockDim.x & 0xfff) > 0; }";
     let folder = launched(source, "grid = 1, block = 1");
     run(&folder, "k.cu --oracle bad-on-sm120 --time-limit 0s -o o -- -arch=sm_120f").success();
     assert!(read(folder.path().join("o/run.sh")).contains("bad compute_120f sm_120f"));
