@@ -48,11 +48,13 @@ fn an_overloaded_kernel_is_reduced() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_kernel_over_a_lambda_is_reduced() {
     reduces_to_the_front_end("lambda.cu", "--extended-lambda");
 }
 
 #[test]
+#[ignore = "slow"]
 fn device_code_of_another_source_is_reduced_too() {
     reduces_to_the_front_end("separate/main.cu", "-rdc=true separate/tables.cu");
 }

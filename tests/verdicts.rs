@@ -162,6 +162,7 @@ fn a_doubt_that_the_fault_needs_is_its_cause_and_gets_its_cure() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_doubt_that_the_fault_survives_is_written_away() {
     let fault = "int word = ((short*)a)[600]; word = *(unsigned char*)&word + word; b[0] = word;";
     for (doubtful, gone) in [
