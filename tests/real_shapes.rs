@@ -216,3 +216,27 @@ fn untaken_arms_and_their_tables_go_in_a_few_tests() {
     );
     assert_eq!(report["verdict"], "compiler-front-end");
 }
+
+#[test]
+fn a_slice_keeps_logical_operators_and_what_a_using_declaration_brings() {
+    let source = format!(
+        "#include <type_traits>
+         struct Unused {{ static constexpr bool is_signed = true; }};
+         namespace lib {{
+         using std::is_signed;
+         template <bool v> struct Flag {{ static constexpr bool value = v; __device__ operator bool() {{ return v; }} }};
+         template <bool a, bool b> __device__ Flag<a && b> operator&&(Flag<a>, Flag<b>) {{ return {{}}; }}
+         template <class T> struct Spare {{ T unused; }};
+         template <class T> __device__ bool both() {{ return decltype(Flag<is_signed<T>::value>{{}} && Flag<true>{{}})::value; }}
+         }}
+         __global__ void k(const short* __restrict__ in, int* out) {{
+             int word = in[threadIdx.x];
+             out[threadIdx.x] = {WRONG} + lib::both<int>();
+         }}
+         __global__ void other(Unused) {{}}"
+    );
+    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", &launching("k"))]);
+    run(folder.path(), "k.cu --oracle bad-on-sm120 --time-limit 0s", "").success();
+    let reduced = read(folder.path().join("k-reduced/reduced/k.cu"));
+    assert!(!reduced.contains("Unused") && !reduced.contains("Spare"), "{reduced}");
+}

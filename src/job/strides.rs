@@ -59,6 +59,13 @@ impl Strides<'_> {
     }
 
     fn stride(&mut self, case: &Case) -> Result<Option<Case>> {
+        let guesses = self.slicer.guessed_specialisations(case)?;
+        if let Some(leaner) = self.most_of(case, &guesses)?
+            && let Some(smaller) = self.slicer.slice(&leaner, Binding::Exact)?
+            && self.shows(&smaller, Depth::Full)?
+        {
+            return Ok(Some(smaller));
+        }
         let rewrites = self.slicer.resolutions(case)?;
         let resolved = self.most_of(case, &rewrites)?;
         for start in resolved.iter().chain([case]) {

@@ -3,6 +3,7 @@
 //! A real source holds hundreds of thousands of tokens and dozens of kernels, of which one launch
 //! needs a hundredth. Every slice is only a proposal, which an oracle has to confirm.
 
+mod graph;
 mod includes;
 pub mod lambdas;
 pub mod overloads;
@@ -18,8 +19,11 @@ use crate::ptx::Arch;
 use crate::source::{Outline, Shape};
 use crate::toolkit::{Complaint, CrossReferences, Toolkit, Unit, flags};
 use anyhow::Result;
+use graph::Graph;
 use includes::Includes;
-use reach::{Graph, Reach};
+use indexmap::IndexMap;
+use reach::Reach;
+use std::cmp::Reverse;
 
 /// Up to this many tokens, the search does as well by itself.
 pub const LARGE: usize = 2000;
@@ -84,6 +88,25 @@ impl<'a> Slicer<'a> {
             best = Some(smaller);
         }
         Ok(best)
+    }
+
+    /// For each template, the cut of those specialisations that a slice keeps on a guess: the listing
+    /// is silent on one that is only substituted. The largest cuts come first.
+    pub fn guessed_specialisations(&self, case: &Case) -> Result<Vec<Vec<Edit>>> {
+        let Some(listing) = self.listing(case)?.filter(|listing| listing.errors.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let outline = Outline::new(&case.source.tokens);
+        let graph = Graph::new(&outline, &listing);
+        let mut by_name = IndexMap::<_, Vec<_>>::new();
+        for part in Reach::new(&graph, Binding::Proven).dead_specialisations() {
+            by_name.entry(outline.name_of(part)).or_default().push(part.span.clone());
+        }
+        let mut groups = Vec::from_iter(by_name.into_values());
+        groups.sort_by_key(|spans| Reverse(spans.iter().map(|span| span.len()).sum::<usize>()));
+        let cuts =
+            |spans: Vec<_>| spans.into_iter().map(|span| Edit::Splice(span, Vec::new())).collect();
+        Ok(groups.into_iter().map(cuts).collect())
     }
 
     fn cut(

@@ -1,30 +1,18 @@
 //! Which declarations the launches need.
 
-use crate::source::{Class, Outline, Part, Shape, Span};
-use crate::toolkit::{Complaint, CrossReferences};
-use rustc_hash::{FxHashMap, FxHashSet};
+use super::graph::Graph;
+use crate::source::{Class, Part, Shape, Span};
+use crate::toolkit::Complaint;
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Binding {
+    /// As `Exact`, but a specialisation stays only if the listing shows a use of it.
+    Proven,
     /// A name needs the one declaration that the compiler chose for it.
     Exact,
     /// A name needs every declaration of its spelling, so no call can come to mean another.
     Spelling,
-}
-
-/// The outline, joined with the compiler's listing of it. Parts and symbols go by their indices.
-pub struct Graph<'a> {
-    outline: &'a Outline<'a>,
-    listing: &'a CrossReferences,
-    owners: Vec<usize>,
-    children: Vec<Vec<usize>>,
-    /// For each symbol, the parts that declare it.
-    declared_in: Vec<Vec<usize>>,
-    /// For each part, the symbols that it declares or uses.
-    symbols: Vec<Vec<u32>>,
-    by_name: FxHashMap<&'a str, Vec<usize>>,
-    /// For each token, whether the listing ties it to a declaration.
-    is_bound: Vec<bool>,
 }
 
 pub struct Reach<'a> {
@@ -41,138 +29,6 @@ pub struct Reach<'a> {
     /// Every name that the live parts spell.
     spelt: FxHashSet<&'a str>,
     pending: Vec<usize>,
-}
-
-impl<'a> Graph<'a> {
-    /// The listing is of a text with each token on the line of its index.
-    pub fn new(outline: &'a Outline<'a>, listing: &'a CrossReferences) -> Self {
-        let (parts, owners) = (&outline.parts, outline.owners());
-        let mut graph = Self {
-            outline,
-            listing,
-            children: vec![Vec::new(); parts.len()],
-            declared_in: vec![Vec::new(); listing.homes.len()],
-            symbols: vec![Vec::new(); parts.len()],
-            by_name: FxHashMap::default(),
-            is_bound: vec![false; owners.len()],
-            owners,
-        };
-        for (index, part) in parts.iter().enumerate() {
-            part.parent.into_iter().for_each(|parent| graph.children[parent].push(index));
-            if part.name.is_some() && !graph.is_using(part) && !graph.is_friend_class(part) {
-                graph.by_name.entry(outline.name_of(part)).or_default().push(index);
-            }
-        }
-        let mut spellings = vec![None; listing.homes.len()];
-        let mut is_declared: Vec<_> = listing.homes.iter().map(Option::is_some).collect();
-        for &(token, symbol) in &listing.declarations {
-            let Some(&owner) = graph.owners.get(token as usize) else { continue };
-            let (part, token) = (&parts[owner], token as usize);
-            (graph.is_bound[token], is_declared[symbol as usize]) = (true, true);
-            // Parameters and locals tie no two parts together, though they may share an id.
-            let own = part.head..part.parameters.as_ref().map_or(part.span.end, |list| list.start);
-            if graph.is_using(part) || graph.is_friend_class(part) || !own.contains(&token) {
-                continue;
-            }
-            graph.declared_in[symbol as usize].push(owner);
-            spellings[symbol as usize] = Some(outline.word(token));
-            graph.symbols[owner].push(symbol);
-            // Enumerators, and the names after a class's body or a comma.
-            let may_have_more_names = !matches!(part.shape, Shape::Function | Shape::Namespace);
-            if may_have_more_names && part.name != Some(token) {
-                graph.by_name.entry(outline.word(token)).or_default().push(owner);
-            }
-        }
-        for &(token, symbol) in &listing.uses {
-            let Some(&owner) = graph.owners.get(token as usize) else { continue };
-            // A template's parameter is listed as a use of each of its arguments, in any instance.
-            let is_meant = |(other, part): (&str, &usize)| {
-                other == outline.word(token as usize) || parts[*part].shape == Shape::Function
-            };
-            let declaration =
-                spellings[symbol as usize].zip(graph.declared_in[symbol as usize].first());
-            graph.symbols[owner].extend(declaration.is_none_or(is_meant).then_some(symbol));
-            graph.is_bound[token as usize] |= is_declared[symbol as usize];
-        }
-        graph
-    }
-
-    /// A using-directive or a using-declaration, as against an alias.
-    fn is_using(&self, part: &Part) -> bool {
-        self.outline.word(part.head) == "using" && !self.outline.is_marked(part, "=")
-    }
-
-    fn is_friend_class(&self, part: &Part) -> bool {
-        part.shape == Shape::Other && self.outline.word(part.head) == "friend"
-    }
-
-    /// Whether the name at `token`, after the namespace at `qualifier`, can stand for this part.
-    fn may_mean(&self, token: usize, qualifier: Option<usize>, part: usize) -> bool {
-        let outline = self.outline;
-        let namespaces = |part: usize| {
-            let around = outline.upwards(part).skip(1).map(|it| &outline.parts[it]);
-            let named = around
-                .filter(|it| it.shape == Shape::Namespace && outline.word(it.head) == "namespace");
-            named
-                .flat_map(|it| it.head + 1..it.name.map_or(0, |name| name + 1))
-                .map(|at| outline.word(at))
-        };
-        let is_alias = |name: &str| {
-            self.by_name.get(name).is_some_and(|it| outline.parts[it[0]].shape != Shape::Namespace)
-        };
-        match qualifier.map(|at| outline.word(at)) {
-            Some(name) => is_alias(name) || namespaces(part).any(|it| it == name),
-            // The arguments of a call bring their own namespaces.
-            None if outline.parts[part].shape == Shape::Function => true,
-            None => namespaces(part).all(|it| namespaces(self.owners[token]).any(|own| own == it)),
-        }
-    }
-
-    /// Whether the compiler came back to it, or would have left no trace if it had.
-    fn may_be_instantiated(&self, part: &Part) -> bool {
-        let revisits = |span: Span| span.filter_map(|at| self.listing.revisits.get(at).copied());
-        let arguments = part.name.map_or(part.head, |name| name + 1).min(part.span.end - 1);
-        let rest = self.outline.after(arguments, part.span.end)..part.span.end;
-        revisits(part.span.clone()).any(|reached| reached as usize >= part.span.end)
-            || (part.shape == Shape::Class && revisits(rest).all(|reached| reached == 0))
-    }
-
-    /// Whether its class would have another layout, or be made or copied otherwise, without it.
-    fn shapes_its_class(&self, part: &Part, class: &Part) -> bool {
-        let outline = self.outline;
-        let has = |words: &[&str]| words.iter().any(|word| outline.is_marked(part, word));
-        match (part.shape, &part.parameters, &part.body) {
-            (Shape::Label, ..) => true,
-            (Shape::Class, _, Some(body)) => {
-                !has(&["typedef"]) && (part.name.is_none() || body.end + 1 < part.span.end)
-            }
-            (Shape::Function, Some(parameters), _) => {
-                let name = outline.name_of(class);
-                let is_assignment = part.name.is_some_and(|at| outline.word(at + 1) == "=");
-                let entries = outline.entries(parameters.clone());
-                let is_special = match &entries[..] {
-                    [] => true,
-                    [only] => only.clone().any(|at| outline.word(at) == name),
-                    _ => false,
-                };
-                has(&["virtual"])
-                    || (parameters.end..part.span.end)
-                        .take(3)
-                        .any(|at| outline.word(at) == "override")
-                    || ((is_assignment || outline.name_of(part) == name)
-                        && is_special
-                        && !outline.is_template(part))
-            }
-            (Shape::Other, ..) => {
-                let is_enum_alone = has(&["enum"]) && outline.word(part.span.end - 2) == "}";
-                part.name.is_some()
-                    && !is_enum_alone
-                    && !outline.is_template(part)
-                    && !has(&["static", "using", "typedef", "friend", "static_assert"])
-            }
-            _ => false,
-        }
-    }
 }
 
 impl<'a> Reach<'a> {
@@ -218,6 +74,13 @@ impl<'a> Reach<'a> {
         parts
             .filter(|(part, is_live)| !**is_live && part.parent.is_none_or(|it| self.is_live[it]))
             .map(|(part, _)| part.span.clone())
+    }
+
+    pub fn dead_specialisations(&self) -> impl Iterator<Item = &'a Part> {
+        let outline = self.graph.outline;
+        let parts = outline.parts.iter().zip(&self.is_live);
+        let is_meant = |part: &Part| outline.is_specialisation(part) && !outline.is_member(part);
+        parts.filter(move |(part, is_live)| !**is_live && is_meant(part)).map(|(part, _)| part)
     }
 
     /// The included headers that declare what the live parts use.
@@ -342,7 +205,8 @@ impl<'a> Reach<'a> {
             self.pending.extend(namesakes.filter(|&it| {
                 let other = &outline.parts[it];
                 !outline.is_specialisation(other)
-                    && other.shape == part.shape
+                    && (other.shape == part.shape
+                        || matches!(outline.word(other.head), "struct" | "class"))
                     && if outline.is_member(part) {
                         other.parent == part.parent
                     } else {
@@ -371,7 +235,7 @@ impl<'a> Reach<'a> {
     /// substituted, as in a constraint, and on those in an `if constexpr` arm that is not taken.
     fn follow_name(&mut self, at: usize, is_in_body: bool) {
         let (graph, outline, name) = (self.graph, self.graph.outline, self.graph.outline.word(at));
-        let is_exact = self.binding == Binding::Exact;
+        let is_exact = self.binding != Binding::Spelling;
         if outline.tokens[at].class != Class::Name {
             return;
         }
@@ -416,7 +280,10 @@ impl<'a> Reach<'a> {
             }
         }
         if is_exact && is_in_body {
-            // This is never run, so any declaration will do.
+            // This is never run, so any declaration before it will do.
+            if candidates.iter().any(|&it| outline.parts[it].head < at) {
+                candidates.retain(|&it| outline.parts[it].head < at);
+            }
             candidates.sort_by_key(|&it| outline.parts[it].span.len());
             candidates.truncate(usize::from(!candidates.iter().any(|&it| self.is_live[it])));
         }
@@ -426,7 +293,7 @@ impl<'a> Reach<'a> {
     /// Whether a part that nothing names must stay for the sake of the live ones.
     fn goes_along(&self, index: usize) -> bool {
         let (graph, outline) = (self.graph, self.graph.outline);
-        let (part, is_exact) = (&outline.parts[index], self.binding == Binding::Exact);
+        let (part, is_exact) = (&outline.parts[index], self.binding != Binding::Spelling);
         let (name, is_member) = (outline.name_of(part), outline.is_member(part));
         if is_member && part.parent.is_some_and(|class| !self.is_live[class]) {
             return false;
@@ -449,7 +316,17 @@ impl<'a> Reach<'a> {
         if graph.is_using(part) {
             let is_directive = outline.word(part.head + 1) == "namespace";
             let is_meant = is_directive || is_member || self.spelt.contains(name);
-            is_meant && is_live(name).unwrap_or(true)
+            // A namesake in a class or in another namespace is not what it brings in.
+            let may_be_it = |it: &&usize| {
+                let qualifier = part.name.and_then(|at| at.checked_sub(2));
+                is_directive
+                    || is_member
+                    || (!outline.is_member(&outline.parts[**it])
+                        && graph.may_mean(part.head, qualifier, **it))
+            };
+            let mut named =
+                graph.by_name.get(name).into_iter().flatten().filter(may_be_it).peekable();
+            is_meant && (named.peek().is_none() || named.any(|&it| self.is_live[it]))
         } else if graph.is_friend_class(part) {
             let is_own = |at: usize| {
                 (part.span.start..part.head).any(|it| outline.word(it) == outline.word(at))
@@ -462,6 +339,7 @@ impl<'a> Reach<'a> {
                 .iter()
                 .any(|&it| !outline.is_specialisation(&outline.parts[it]));
             match has_primary {
+                _ if self.binding == Binding::Proven => false,
                 false => self.spelt.contains(name) && has_live_types(),
                 true if is_live(name) != Some(true) => false,
                 true if is_partial && !self.keeps_specialisations => {
@@ -470,6 +348,9 @@ impl<'a> Reach<'a> {
                 // Where one is only substituted, the listing does not say so.
                 true => !is_exact || has_live_types(),
             }
+        } else if graph.is_constructor(part) && graph.is_used(index) {
+            // The listing puts some calls of these nowhere: those that are inherited, or in braces.
+            true
         } else if is_member {
             self.is_wanted[index] || (!is_exact && name == "operator")
         } else {

@@ -225,7 +225,8 @@ impl<'a> Outline<'a> {
                     (key, part.name) = (word, None)
                 }
                 "requires" => is_constraint = before == "requires",
-                "(" if TAKE_BRACKETS.contains(&before)
+                "(" if (TAKE_BRACKETS.contains(&before)
+                    && self.word(at.wrapping_sub(2)) != "operator")
                     || has_colon
                     || part.parameters.is_some() => {}
                 // A pointer to a function or an array.
@@ -283,7 +284,8 @@ mod tests {
              template <int N, enable_if_t<N < 3, int> = 0> __global__ void __launch_bounds__(N) k(int* p) {}
              template <class T> constexpr bool is<T*> = [] { return true; }();
              extern \"C\" { enum class E { X }; }
-             template <class T> requires requires(T t) { t.x; } auto g(T) -> decltype(1) { return 1; }",
+             template <class T> requires requires(T t) { t.x; } auto g(T) -> decltype(1) { return 1; }
+             S operator&&(S, S) { return {}; } int last;",
         );
         let outline = Outline::new(&tokens);
         let found: Vec<_> =
@@ -292,7 +294,7 @@ mod tests {
         let expected = [
             (Namespace, "b"), (Class, "S"), (Label, ""), (Function, "S"), (Function, "operator"),
             (Function, "operator"), (Other, "hook"), (Other, "n"), (Function, "k"), (Other, "is"),
-            (Namespace, ""), (Other, "E"), (Function, "g"),
+            (Namespace, ""), (Other, "E"), (Function, "g"), (Function, "operator"), (Other, "last"),
         ];
         assert_eq!(found, expected);
         assert!(
