@@ -131,3 +131,15 @@ fn a_relaxed_arrival_orders_nothing_across_a_cluster() {
         CLUSTER_SYNC;"#;
     faulty_and_mended("__cluster_dims__(2)", (2, 32), body, 4);
 }
+
+#[test]
+fn a_copy_leaves_the_bytes_that_it_ignores_indeterminate() {
+    let body = r#"
+        const char* from = (const char*)(a + 32);
+        #define EDGED(right) asm volatile("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.ignore_oob [%0], [%1], 128, 4, " #right ", [%2];" :: AT(s), "l"(from), AT(&full) : "memory")
+        if (t == 0) { INIT(1); EXPECT(128); EDGED(8); }
+        __syncthreads();
+        WAIT(0);
+        if (s[30 /*+ - 1 */]) b[t] = s[1]; //! uninitialised"#;
+    faulty_and_mended("", (1, 32), body, 33);
+}

@@ -81,10 +81,16 @@ impl<'a> Decoder<'_, 'a> {
                     rest,
                 )
             }
-            (_, [size, rest @ ..]) => (
-                Far::Flat { address: self.address(far)?, space, size: self.value(size, WORD)? },
-                rest,
-            ),
+            (_, [size, rest @ ..]) => {
+                let (ignored, rest) = match rest {
+                    [left, right, rest @ ..] if words.contains(&"ignore_oob") => {
+                        ([self.value(left, WORD)?, self.value(right, WORD)?], rest)
+                    }
+                    _ => ([Operand::constant(0); 2], rest),
+                };
+                let (address, size) = (self.address(far)?, self.value(size, WORD)?);
+                (Far::Flat { address, space, size, ignored }, rest)
+            }
             _ => return wrong_operands(),
         };
         let completion = match (loads, words.contains(&"multicast::cluster"), rest) {

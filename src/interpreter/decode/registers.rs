@@ -162,7 +162,9 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         }
         Slow::Bulk(Bulk { shared, far, completion, .. }) => {
             match far {
-                Far::Flat { address, size, .. } => name(each, [address, size], []),
+                Far::Flat { address, size, ignored: [left, right], .. } => {
+                    name(each, [address, size, left, right], [])
+                }
                 Far::Tensor { map, corner, .. } => name(each, corner.iter_mut().chain([map]), []),
             }
             name(each, completion.iter_mut().flat_map(operands_of).chain([shared]), []);

@@ -12,6 +12,7 @@ use crate::interpreter::program::{
     Access, Bulk, Combination, Completion, Far, Operand, Pure, SignalledStore, Space,
 };
 use crate::interpreter::{limits, ops};
+use std::ops::Range;
 use std::rc::Rc;
 
 const WORD: u64 = u32::MAX as u64;
@@ -22,14 +23,25 @@ type Recipient = (u64, u64);
 impl<W: Word> Core<'_, '_, W> {
     pub fn bulk(&mut self, registers: &[W], bulk: &Bulk) -> Running<()> {
         let start = self.decisive(registers.read(bulk.shared), WORD, "as an address");
+        let mut wanted = 0..u64::MAX;
         let (pieces, space, map) = match &bulk.far {
-            Far::Flat { address, space, size } => {
+            Far::Flat { address, space, size, ignored } => {
                 let far = self.decisive(
                     registers.read(*address),
                     if *space == Space::Shared { WORD } else { u64::MAX },
                     "as an address",
                 );
                 let size = self.size(registers.read(*size), 16)?;
+                let [left, right] =
+                    ignored.map(|it| self.decisive(registers.read(it), WORD, "as a size"));
+                if left.max(right) > 15 {
+                    return Err(
+                        self.fault(Kind::OutOfBounds, "ignores more than 15 bytes of a copy")
+                    );
+                }
+                if left + right != 0 {
+                    wanted = far.wrapping_add(left)..far.wrapping_add(size).wrapping_sub(right);
+                }
                 let piece =
                     |at| Piece { shared: start + at, far: far.wrapping_add(at), inside: 16 };
                 ((0..size).step_by(16).map(piece).collect(), *space, None)
@@ -81,7 +93,12 @@ impl<W: Word> Core<'_, '_, W> {
         for (distance, barrier) in self.recipients(registers, completion, start) {
             let by = self.stamp(Errand::Signalling(barrier))?;
             for piece in &pieces {
-                let chunk = self.fetch_piece(piece, space, map.as_ref(), by)?;
+                let chunk =
+                    if wanted.start <= piece.far && piece.far.saturating_add(16) <= wanted.end {
+                        self.fetch_piece(piece, space, map.as_ref(), by)?
+                    } else {
+                        self.fetch_edge(piece.far, &wanted, by)?
+                    };
                 self.write_chunk(
                     &near,
                     Value::defined(piece.shared.wrapping_add(distance)),
@@ -93,6 +110,20 @@ impl<W: Word> Core<'_, '_, W> {
             self.complete(barrier, bytes, by)?;
         }
         Ok(())
+    }
+
+    /// Sixteen bytes, of which only the `wanted` ones are read.
+    fn fetch_edge(&mut self, start: u64, wanted: &Range<u64>, by: Option<Stamp>) -> Running<Chunk> {
+        let (mut chunk, byte) = (Chunk::default(), Access::within(Space::Global, 1));
+        for offset in 0..16 {
+            let address = start.wrapping_add(offset.into());
+            let value = match wanted.contains(&address) {
+                true => self.read_chunk(&byte, Value::defined(address), by)?.field(0, 8),
+                false => Value::UNWRITTEN.field(0, 8),
+            };
+            chunk.add_field(8 * offset, value);
+        }
+        Ok(chunk)
     }
 
     fn fetch_piece(

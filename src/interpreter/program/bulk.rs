@@ -25,13 +25,11 @@ pub enum Far {
         address: Operand,
         space: Space,
         size: Operand,
+        /// How many bytes at its start and at its end are not read, and land as indeterminate.
+        ignored: [Operand; 2],
     },
     /// With `picks_rows`, the corner is a column and four rows.
-    Tensor {
-        map: Operand,
-        corner: Vec<Operand>,
-        picks_rows: bool,
-    },
+    Tensor { map: Operand, corner: Vec<Operand>, picks_rows: bool },
 }
 
 /// The barrier that counts the bytes as they land.
