@@ -14,6 +14,8 @@ pub const BLOCK_THREADS: u64 = 1024;
 pub const BLOCKS: u64 = (1 << 22) - 1;
 /// Registers, stacks and shared memory of the blocks that are under way together.
 pub const RESIDENT_BYTES: usize = 2 << 30;
+/// The registers and stacks alone, of threads that must wait for one another.
+pub const STACKS_BYTES: usize = 8 << 30;
 /// The record of accesses, fences and promises in one checked launch.
 pub const HISTORY_BYTES: usize = 4 << 30;
 /// Further output is dropped, as on a GPU.

@@ -12,8 +12,9 @@ pub struct Graph<'a> {
     pub children: Vec<Vec<usize>>,
     /// For each symbol, the parts that declare it.
     pub declared_in: Vec<Vec<usize>>,
-    /// For each part, the symbols that it declares or uses.
-    pub symbols: Vec<Vec<u32>>,
+    /// For each part, the symbols that it declares, and those that it uses.
+    pub declared: Vec<Vec<u32>>,
+    pub used: Vec<Vec<u32>>,
     pub by_name: FxHashMap<&'a str, Vec<usize>>,
     /// For each token, whether the listing ties it to a declaration.
     pub is_bound: Vec<bool>,
@@ -28,7 +29,8 @@ impl<'a> Graph<'a> {
             listing,
             children: vec![Vec::new(); parts.len()],
             declared_in: vec![Vec::new(); listing.homes.len()],
-            symbols: vec![Vec::new(); parts.len()],
+            declared: vec![Vec::new(); parts.len()],
+            used: vec![Vec::new(); parts.len()],
             by_name: FxHashMap::default(),
             is_bound: vec![false; owners.len()],
             owners,
@@ -52,7 +54,7 @@ impl<'a> Graph<'a> {
             }
             graph.declared_in[symbol as usize].push(owner);
             spellings[symbol as usize] = Some(outline.word(token));
-            graph.symbols[owner].push(symbol);
+            graph.declared[owner].push(symbol);
             // Enumerators, and the names after a class's body or a comma.
             let may_have_more_names = !matches!(part.shape, Shape::Function | Shape::Namespace);
             if may_have_more_names && part.name != Some(token) {
@@ -67,7 +69,16 @@ impl<'a> Graph<'a> {
             };
             let declaration =
                 spellings[symbol as usize].zip(graph.declared_in[symbol as usize].first());
-            graph.symbols[owner].extend(declaration.is_none_or(is_meant).then_some(symbol));
+            // A default argument is read again within each specialisation, where a member can hide
+            // the parameter that it names.
+            let is_hidden = |(_, part): (&str, &usize)| {
+                (token as usize) < parts[owner].head
+                    && outline.word((token as usize).wrapping_sub(1)) != "::"
+                    && outline.is_member(&parts[*part])
+                    && parts[*part].head > parts[owner].span.end
+            };
+            let is_used = declaration.is_none_or(|it| is_meant(it) && !is_hidden(it));
+            graph.used[owner].extend(is_used.then_some(symbol));
             graph.is_bound[token as usize] |= is_declared[symbol as usize];
         }
         graph

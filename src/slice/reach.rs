@@ -192,7 +192,13 @@ impl<'a> Reach<'a> {
         if graph.is_friend_class(part) {
             return;
         }
-        for &symbol in &graph.symbols[index] {
+        // A template is listed as declaring each of its specialisations, and needs none of them.
+        let is_another_template =
+            |it: &usize| *it != index && outline.is_specialisation(&outline.parts[*it]);
+        let own = graph.declared[index].iter();
+        let own = own
+            .filter(|&&symbol| !graph.declared_in[symbol as usize].iter().any(is_another_template));
+        for &symbol in own.chain(&graph.used[index]) {
             // A using-declaration names every overload, and calls none.
             let is_function = |&it: &usize| outline.parts[it].shape == Shape::Function;
             if !(graph.is_using(part) && graph.declared_in[symbol as usize].iter().any(is_function))

@@ -104,11 +104,8 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn count_growth(&mut self, bytes_before: usize) -> Running<()> {
         self.machine.stack_bytes += self.thread.stacks.bytes() - bytes_before;
-        if self.machine.stack_bytes > limits::RESIDENT_BYTES {
-            return refused(limits::exceeded(
-                "registers and stacks",
-                limits::RESIDENT_BYTES as u64,
-            ));
+        if self.machine.stack_bytes > limits::STACKS_BYTES {
+            return refused(limits::exceeded("registers and stacks", limits::STACKS_BYTES as u64));
         }
         Ok(())
     }
