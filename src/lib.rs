@@ -32,6 +32,7 @@ mod process;
 mod progress;
 mod ptx;
 mod record;
+mod sass;
 mod search;
 mod slice;
 mod source;

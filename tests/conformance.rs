@@ -1,4 +1,4 @@
-//! Holds the interpreter to what a real GPU made of `kernels/conformance`: bit for bit, except
+//! Holds the interpreter and the simulator to what a real GPU made of `kernels/conformance`: bit for bit, except
 //! where PTX only bounds the error.
 
 mod common;
@@ -70,11 +70,12 @@ fn words(bytes: &[u8]) -> Vec<u64> {
 }
 
 /// One line for each row of the family that disagrees with the recording.
-fn disagreements(family: &str, recorded: &Path) -> Vec<String> {
+fn disagreements(family: &str, recorded: &Path, run_on: &str) -> Vec<String> {
     let seed = format!("-DSEED={}", common::read(recorded.join("seed")).trim());
     let folder = common::in_project("kernels/conformance");
     let launch = folder.join("family.launch.toml");
-    let options = ["--launch", launch.to_str().unwrap(), "--arch", "sm_90", "--", &seed];
+    let options = ["--launch", launch.to_str().unwrap(), "--arch", "sm_90", "--run-on", run_on];
+    let options = [&options[..], &["--", &seed, "-Xptxas=-O0"]].concat();
     let run = execute(&folder.join(format!("{family}.cu")), &options);
     let read = |name| std::fs::read(recorded.join(family).join(name)).unwrap();
     let labels = read("labels.bin");
@@ -95,11 +96,22 @@ fn disagreements(family: &str, recorded: &Path) -> Vec<String> {
     .collect()
 }
 
-#[test]
-fn every_family_agrees_with_the_hardware() {
+fn every_family_agrees(run_on: &str) {
     let recorded = recording("conformance");
     let families = kernels_in("kernels/conformance");
-    let wrong: Vec<_> =
-        families.par_iter().flat_map(|family| disagreements(family, recorded.path())).collect();
+    let wrong =
+        families.par_iter().flat_map(|family| disagreements(family, recorded.path(), run_on));
+    let wrong: Vec<_> = wrong.collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn the_interpreter_agrees_with_the_hardware() {
+    every_family_agrees("cpu");
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_simulator_agrees_with_the_hardware() {
+    every_family_agrees("sass");
 }

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 /// Longer diffs are in the bundle's files only.
 const MOST_DIFF_LINES: usize = 80;
+const SIMULATION: &str = "This evidence is simulated. Please run `run.sh` on a real card before you \
+    file it: timing, scoreboards, the driver and the card itself are beyond the simulator.";
 const PLOT: (f64, f64) = (560.0, 160.0);
 
 /// What a page shows besides the diagnosis.
@@ -44,6 +46,8 @@ pub fn pages(
             Some(_) => "Cure",
             None => "Workaround",
         },
+        "simulation": report.simulated.then_some(SIMULATION),
+        "parting": report.parting.as_ref().map(ToString::to_string),
         "repro": exhibits.repro,
         "repro_name": exhibits.repro_name,
         "reduced_ptx": diagnosis.attachments.first().map(|(_, text)| text),

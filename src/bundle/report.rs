@@ -1,7 +1,7 @@
 //! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
 
 use crate::diagnosis::{Diagnosis, Range, Table, Verdict};
-use crate::execution::{Finding, Site};
+use crate::execution::{Finding, Parting, Site};
 use crate::experiment::Doubt;
 use crate::files;
 use anyhow::Result;
@@ -31,6 +31,10 @@ pub struct Report {
     pub flags: Vec<String>,
     pub toolkit: Option<String>,
     pub ran_on: Option<String>,
+    /// The evidence against ptxas comes from the simulator.
+    pub simulated: bool,
+    /// Where the values first part, if that is known.
+    pub parting: Option<Parting>,
     pub stage: Option<String>,
     pub triggers: Vec<String>,
     pub toolkits: Range,
@@ -102,6 +106,8 @@ impl Report {
         self.title.clone_from(&diagnosis.title);
         self.reason.clone_from(&diagnosis.reason);
         self.ran_on.clone_from(&diagnosis.ran_on);
+        self.simulated = diagnosis.is_simulated;
+        self.parting.clone_from(&diagnosis.parting);
         self.stage.clone_from(&diagnosis.stage);
         self.triggers.clone_from(&diagnosis.triggers);
         self.toolkits.clone_from(&diagnosis.toolkits);

@@ -80,7 +80,14 @@ impl Execute {
             interpreter::run(&ptx, &plan, &settings)
         } else {
             let terms = Terms { budget, time: Duration::from_secs(10), is_displaced };
-            Run::unchecked(executor.run(&Code { ptx: &ptx, cubin: &cubin }, &plan, terms)?, 0)
+            Run::unchecked(
+                executor.run(
+                    &Code { ptx: &ptx, cubin: &cubin, toolkit: &toolkit },
+                    &plan,
+                    terms,
+                )?,
+                0,
+            )
         };
         let seconds = start.elapsed().as_secs_f64();
         crate::process::stop_if_interrupted()?;

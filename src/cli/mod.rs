@@ -4,6 +4,7 @@ mod batch;
 mod cache;
 mod capture;
 mod case;
+mod compare;
 mod doctor;
 mod execute;
 mod record;
@@ -67,6 +68,8 @@ enum Command {
     Man,
     #[command(name = "__execute", hide = true)]
     Execute(execute::Execute),
+    #[command(name = "__compare", hide = true)]
+    Compare(compare::Compare),
     #[command(name = "__record", hide = true)]
     Record(record::Record),
     #[command(name = worker::COMMAND, hide = true)]
@@ -185,6 +188,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         Command::Cache(cache) => return cache.run(),
         Command::Doctor(doctor) => return doctor.run(),
         Command::Execute(execute) => return execute.run(),
+        Command::Compare(compare) => return compare.run(),
         Command::Record(record) => return record.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -5,7 +5,7 @@ mod verdict;
 pub use verdict::Verdict;
 
 use crate::answer::Cure;
-use crate::execution::Finding;
+use crate::execution::{Finding, Parting};
 use crate::experiment::{Difference, Doubts};
 use serde::Serialize;
 
@@ -21,6 +21,9 @@ pub struct Diagnosis {
     /// Where the fault lies, as a key that like faults share.
     pub stage: Option<String>,
     pub ran_on: Option<String>,
+    /// The evidence against ptxas comes from the simulator.
+    pub is_simulated: bool,
+    pub parting: Option<Parting>,
     pub difference: Option<Difference>,
     /// How far from the expected value a float may be.
     pub slack: f64,

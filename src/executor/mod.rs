@@ -4,23 +4,27 @@
 
 mod gpu;
 mod interpreter;
+mod simulator;
 
 pub use gpu::{GPU_SEAT, cards, local as local_gpu};
 pub use interpreter::interpreter;
 
 use crate::cache::Key;
 use crate::driver::Card;
-use crate::execution::{Outcome, Plan};
+use crate::execution::{Outcome, Parting, Plan};
 use crate::output::one_of;
 use crate::ptx::{Arch, Ptx};
+use crate::toolkit::Toolkit;
 use anyhow::Result;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-const PLACES: &[Place] = &[AUTO, interpreter::CPU, gpu::LOCAL, gpu::REMOTE];
+const PLACES: &[Place] = &[AUTO, interpreter::CPU, simulator::SASS, gpu::LOCAL, gpu::REMOTE];
 
 const AUTO: Place = Place {
     usage: &["auto"],
@@ -46,6 +50,9 @@ pub struct Code<'a> {
     /// Empty unless the executor names an architecture to assemble for.
     #[serde(with = "serde_bytes")]
     pub cubin: &'a [u8],
+    /// What made them.
+    #[serde(skip)]
+    pub toolkit: &'a Toolkit,
 }
 
 /// An executor keeps to the limit that it can measure. Past it, a run is `Outcome::Endless`.
@@ -106,6 +113,30 @@ pub trait Executor: Send + Sync {
     /// Gets ready for the first run. Any trouble shows again there.
     fn warm_up(&self) {}
 
+    /// Whether runs cost much less if many builds are announced first.
+    fn wants_notice(&self) -> bool {
+        false
+    }
+
+    /// This build may soon be run.
+    fn announce(&self, _: &Code) {}
+
+    /// The forms of instruction that a run executes; `None` if the executor imitates none.
+    fn forms_executed(&self, _: &Code, _: &Plan, _: Terms) -> Result<Option<BTreeSet<String>>> {
+        Ok(None)
+    }
+
+    /// Where the first build's values part from the second's, which is right, on their way to these
+    /// bytes of a buffer.
+    fn parting(
+        &self,
+        _: [&Code; 2],
+        _: &Plan,
+        _: (usize, Range<usize>),
+    ) -> Result<Option<Parting>> {
+        Ok(None)
+    }
+
     /// The others of its kind on this machine, for experiments.
     fn siblings(&self) -> Vec<Arc<dyn Executor>> {
         Vec::new()
@@ -131,6 +162,11 @@ pub struct ProgramHost {
 }
 
 impl dyn Executor {
+    /// Whether it runs machine code with no card.
+    pub fn is_simulation(&self) -> bool {
+        self.witnesses(Witness::Ptxas) && !self.witnesses(Witness::Card)
+    }
+
     /// Whether it runs the very machine code that `target`'s cards would.
     pub fn is_native(&self, target: Arch) -> bool {
         self.assembles_for(target) == Some(target)

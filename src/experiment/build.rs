@@ -9,7 +9,9 @@ use crate::interpreter::Settings;
 use crate::lab::{Compiler, Lab};
 use crate::ptx::Feature;
 use crate::ptx::{Arch, Ptx};
+use crate::sass;
 use crate::toolkit::{Toolkit, Unit, flags};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +33,10 @@ pub struct Built {
     pub ptx: Ptx,
     pub plan: Plan,
     pub flags: Vec<String>,
+}
+
+fn terms(budget: u64) -> Terms {
+    Terms { budget, time: GPU_LIMIT, is_displaced: false }
 }
 
 impl Build {
@@ -104,11 +110,29 @@ impl Build {
             .map_err(|log| Early::CannotTell(Obstacle::unassembled(arch, executor.name(), log)))
     }
 
+    pub fn code<'a>(&'a self, built: &'a Built, cubin: &'a [u8]) -> Code<'a> {
+        Code { ptx: &built.ptx, cubin, toolkit: &self.toolkit }
+    }
+
+    /// Builds all that a run needs, and tells the executor.
+    pub fn announce(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<()> {
+        let built = self.compile(lab, compiler, case)?;
+        self.executor.announce(&self.code(&built, &self.cubin(lab, &built)?));
+        Ok(())
+    }
+
+    /// The forms of instruction in a run that the simulator has never been held to.
+    pub fn unheld_forms(&self, lab: &Lab, built: &Built, budget: u64) -> Inquiry<BTreeSet<String>> {
+        let cubin = self.cubin(lab, built)?;
+        let forms =
+            self.executor.forms_executed(&self.code(built, &cubin), &built.plan, terms(budget))?;
+        Ok(forms.into_iter().flatten().filter(|form| !sass::is_held(form)).collect())
+    }
+
     /// `budget` is in thread-instructions, and does not bind a GPU.
     pub fn run(&self, lab: &Lab, built: &Built, budget: u64) -> Inquiry<Outcome> {
-        let code = Code { ptx: &built.ptx, cubin: &self.cubin(lab, built)? };
-        let terms = Terms { budget, time: GPU_LIMIT, is_displaced: false };
-        match lab.run(&*self.executor, &code, &built.plan, terms)? {
+        let cubin = self.cubin(lab, built)?;
+        match lab.run(&*self.executor, &self.code(built, &cubin), &built.plan, terms(budget))? {
             Outcome::Refused(why) => unfit(format!("cannot run {}: {why}", self.describe())),
             outcome => Ok(outcome),
         }

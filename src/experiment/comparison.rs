@@ -87,6 +87,18 @@ impl Comparison {
         self.guard.require_valid(&exam).map(|()| Some(exam))
     }
 
+    /// Whether the guard's own run stands for the good build's.
+    pub fn is_answered_by(&self, exam: &Examination, case: &Case, depth: Depth) -> bool {
+        let the_cards_own =
+            [Feature::Approximation, Feature::OpenRounding, Feature::MakesTensorMaps];
+        let is_exact = !the_cards_own.into_iter().any(|it| exam.built.ptx.has(it));
+        let good = &self.good.executor;
+        let needs_no_card =
+            depth == Depth::Screen || !case.language.has_front_end() || good.is_simulation();
+        self.good.interpreted().all_flags(case) == self.guard.build.all_flags(case)
+            && (!good.witnesses(Witness::Ptxas) || (is_exact && needs_no_card))
+    }
+
     /// The right answer. With `Depth::Screen`, the guard's own run serves where it can.
     pub fn reference(
         &self,
@@ -100,15 +112,7 @@ impl Comparison {
         let checked = exam
             .map(|exam| exam.reference(lab, case, self.tolerance, spans_machines))
             .transpose()?;
-        let the_cards_own =
-            [Feature::Approximation, Feature::OpenRounding, Feature::MakesTensorMaps];
-        let is_exact =
-            exam.is_some_and(|exam| !the_cards_own.into_iter().any(|it| exam.built.ptx.has(it)));
-        let is_same_build =
-            self.good.interpreted().all_flags(case) == self.guard.build.all_flags(case);
-        let serves = is_same_build
-            && (!self.good.executor.witnesses(Witness::Ptxas)
-                || (is_exact && (depth == Depth::Screen || !case.language.has_front_end())));
+        let serves = exam.is_some_and(|exam| self.is_answered_by(exam, case, depth));
         if let Some(checked) = checked.clone().filter(|_| serves) {
             return Ok(checked);
         }
@@ -199,9 +203,10 @@ impl Comparison {
                 if !case.language.has_front_end() && !is_witnessed {
                     return unfit(format!(
                         "the checker finds no fault in this PTX, but only an {1} card can show a fault of ptxas for {1}. \
-                         Use one, here or with --run-on ssh:HOST. What ran: {0}",
+                         Use one, here or with --run-on ssh:HOST.{2} What ran: {0}",
                         self.bad.describe(),
-                        self.bad.arch
+                        self.bad.arch,
+                        self.offer_of_the_simulator()
                     ));
                 }
                 Err(Early::DoesNotShow(Absence { why: self.why_not(&bad, &reference), lesser }))
@@ -220,17 +225,26 @@ impl Comparison {
             return;
         }
         let good = Build { executor: self.good.executor.clone(), ..self.guard.build.clone() };
-        let prepare = |build: &&Build| {
-            drop(build.compile(lab, compiler, case).map(|built| build.cubin(lab, &built)))
-        };
+        let prepare = |build: &&Build| drop(build.announce(lab, compiler, case));
         rayon::scope(|scope| {
             scope.spawn(|_| self.guard.build_marks_ahead(lab, compiler, case));
             scope.spawn(|_| self.bad.executor.warm_up());
-            [Some(&good), Some(&self.bad), self.control.as_ref()]
-                .par_iter()
-                .flatten()
-                .for_each(prepare);
+            [
+                Some(&good).filter(|it| !it.executor.is_simulation()),
+                Some(&self.bad),
+                self.control.as_ref(),
+            ]
+            .par_iter()
+            .flatten()
+            .for_each(prepare);
         });
+    }
+
+    fn offer_of_the_simulator(&self) -> &'static str {
+        match crate::sass::simulates(self.bad.arch.number) {
+            true => " With no card, --run-on sass can show a fault of ptxas.",
+            false => "",
+        }
     }
 
     fn why_not(&self, bad: &Built, reference: &Reference) -> String {
@@ -244,8 +258,12 @@ impl Comparison {
             why += " Try the toolkit and the flags of the build that fails.";
         } else {
             why += &format!(
-                " The PTX is right. A fault of the back end (ptxas, the driver or the card) needs an {arch} card to show."
+                " The PTX is right. A fault of the back end (ptxas, the driver or the card) needs an {arch} card to show.{}",
+                self.offer_of_the_simulator()
             );
+        }
+        if self.bad.executor.is_simulation() {
+            why += " Timing, scoreboards, the driver and the card itself are beyond the simulator.";
         }
         if self.bad.strict_floats && bad.ptx.has(Feature::FloatArithmetic) {
             why += " Contraction and fast maths were off; --rtol or --atol keeps them on.";

@@ -233,6 +233,15 @@ fn comparable(image: &Image, reference: &Image) -> Vec<u8> {
 }
 
 impl Difference {
+    /// The buffer and the bytes of the first wrong value.
+    pub fn place(&self, setup: &Setup) -> Option<(usize, std::ops::Range<usize>)> {
+        let Self::Value(WrongValue { buffer, element, index, .. }) = self else { return None };
+        Some((
+            setup.buffers.get_index_of(buffer)?,
+            index * element.size()..(index + 1) * element.size(),
+        ))
+    }
+
     /// Both values would be NaNs, if their buffer of integers really holds floats.
     pub fn may_be_between_nans(&self) -> bool {
         let Difference::Value(WrongValue { element, expected, actual, .. }) = self else {

@@ -50,6 +50,8 @@ pub enum Doubt {
     Unconfirmed,
     /// The fault shows only on a card that is not the target.
     ForeignCard,
+    /// It shows in the simulator, in a run with a form of instruction that was held to nothing.
+    UnheldForm,
     /// The oracle is one that has no guard.
     Unguarded,
     /// The compiler refuses the source, and does not crash.
@@ -192,6 +194,7 @@ impl fmt::Display for Doubt {
             Self::UnknownStage => "the interpreter cannot run its optimised PTX",
             Self::Unconfirmed => "the unoptimised cubin is wrong too, and only the interpreter says what is right",
             Self::ForeignCard => "the card is not the target",
+            Self::UnheldForm => "the simulator has never been held to a reference on one of its instructions",
             Self::Unguarded => "nothing checked that it is a valid program",
             Self::OrdinaryError => "the compiler's message is an ordinary error",
             Self::Unfinished => "the run has not ended",

@@ -2,7 +2,6 @@
 
 use super::{Build, Built};
 use crate::answer::Inquiry;
-use crate::executor::Code;
 use crate::lab::Lab;
 use crate::toolkit::Toolkit;
 use crate::{files, process};
@@ -61,7 +60,7 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
 /// The same for a build's launches. None where its executor cannot be watched.
 pub fn of_build(lab: &Lab, build: &Build, built: &Built) -> Inquiry<Vec<Log>> {
     let (folder, cubin) = (files::scratch()?, build.cubin(lab, built)?);
-    let code = Code { ptx: &built.ptx, cubin: &cubin };
+    let code = build.code(built, &cubin);
     Ok(match build.executor.sanitizable(&code, &built.plan, folder.path())? {
         Some(command) => of_command(&build.toolkit, &command)?,
         None => Vec::new(),

@@ -51,7 +51,9 @@ pub fn run(
         user_files: &look.forms[0].source.files(),
         is_waived: &|finding| comparison.guard.waives(finding),
     };
-    record::record(look.lab, &*good.executor, &program, |recorded| Ok(visit(recorded)))
+    // What a simulation would make of unoptimised code, the interpreter makes of it sooner.
+    let host = if good.executor.is_simulation() { good.interpreted() } else { good.clone() };
+    record::record(look.lab, &*host.executor, &program, |recorded| Ok(visit(recorded)))
 }
 
 fn first_wrong_launch(

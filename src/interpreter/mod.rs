@@ -1,11 +1,12 @@
 //! Runs PTX on the CPU, and checks it as it goes.
 
-mod address;
+pub mod address;
 mod check;
 mod decode;
 mod limits;
 mod machine;
-mod ops;
+pub mod ops;
+pub mod printf;
 mod program;
 #[cfg(test)]
 mod robustness;

@@ -1,8 +1,6 @@
 //! The device's `printf`, whose arguments lie packed in memory, each aligned to its size.
 
-use super::step::Core;
-use super::{Running, Word};
-use crate::interpreter::limits;
+use super::limits;
 use fish_printf::Arg;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -18,14 +16,34 @@ static CONVERSION: LazyLock<Regex> = LazyLock::new(|| {
 const WIDEST_FIELD: i64 = 1 << 12;
 
 /// The arguments that are still to come.
-struct Arguments {
+pub struct Arguments {
     next: u64,
     taken: u64,
 }
 
-impl<W: Word> Core<'_, '_, W> {
+/// A machine, as one of its threads sees it.
+pub trait Printer {
+    /// What ends a run.
+    type Stop;
+
+    /// So many bytes at a generic address.
+    fn read(&mut self, address: u64, size: u8) -> Result<u64, Self::Stop>;
+
+    fn printed(&mut self) -> &mut String;
+
+    fn string(&mut self, address: u64, longest: usize) -> Result<String, Self::Stop> {
+        let mut bytes = Vec::new();
+        while bytes.len() < longest {
+            match self.read(address.wrapping_add(bytes.len() as u64), 1)? {
+                0 => break,
+                byte => bytes.push(byte as u8),
+            }
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
     /// Gives the number of arguments, as CUDA's `printf` does, or -1 for no format.
-    pub fn printf(&mut self, format: u64, arguments: u64) -> Running<u64> {
+    fn printf(&mut self, format: u64, arguments: u64) -> Result<u64, Self::Stop> {
         if format == 0 {
             return Ok(u32::MAX.into());
         }
@@ -45,20 +63,24 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     fn print(&mut self, text: &str) {
-        if self.machine.printed.len() < limits::PRINTED_BYTES {
-            self.machine.printed.push_str(text);
+        if self.printed().len() < limits::PRINTED_BYTES {
+            self.printed().push_str(text);
         }
     }
 
-    fn take(&mut self, arguments: &mut Arguments, size: u8) -> Running<u64> {
+    fn take(&mut self, arguments: &mut Arguments, size: u8) -> Result<u64, Self::Stop> {
         let address = arguments.next.checked_next_multiple_of(size.into()).unwrap_or(0);
         *arguments =
             Arguments { next: address.wrapping_add(size.into()), taken: arguments.taken + 1 };
-        self.fetch(address, size)
+        self.read(address, size)
     }
 
     /// A width or a precision.
-    fn count(&mut self, text: Option<&str>, arguments: &mut Arguments) -> Running<Option<i64>> {
+    fn count(
+        &mut self,
+        text: Option<&str>,
+        arguments: &mut Arguments,
+    ) -> Result<Option<i64>, Self::Stop> {
         let count = match text {
             None => return Ok(None),
             Some("*") => (self.take(arguments, 4)? as i32).into(),
@@ -67,7 +89,11 @@ impl<W: Word> Core<'_, '_, W> {
         Ok(Some(i64::clamp(count, -WIDEST_FIELD, WIDEST_FIELD)))
     }
 
-    fn convert(&mut self, parts: [Option<&str>; 5], arguments: &mut Arguments) -> Running<String> {
+    fn convert(
+        &mut self,
+        parts: [Option<&str>; 5],
+        arguments: &mut Arguments,
+    ) -> Result<String, Self::Stop> {
         let [flags, width, precision, length, conversion] = parts;
         let (mut flags, mut conversion) = (flags.unwrap_or(""), conversion.unwrap_or("%"));
         let width = self.count(width, arguments)?.filter(|&width| width != 0);

@@ -136,6 +136,12 @@ impl Judge<Case> for CaseJudge<'_> {
         Ok(shows)
     }
 
+    fn prepare(&self, cases: &[&Case]) {
+        let state = self.state();
+        let is_worth_it = |case: &Case| !state.parses || case.language.parses(&case.source);
+        state.oracle.prepare(self.lab, cases, &is_worth_it);
+    }
+
     fn adopt(&self, case: &Case) -> Result<()> {
         let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
         state.history.push(case.clone());

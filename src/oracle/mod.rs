@@ -75,6 +75,9 @@ pub trait Oracle: Send + Sync {
 
     fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer>;
 
+    /// Those of `cases` that are worth it are about to be tested. Any trouble shows again then.
+    fn prepare(&self, _: &Lab, _cases: &[&Case], _is_worth_it: &(dyn Fn(&Case) -> bool + Sync)) {}
+
     /// `case` is the best so far: later ones are held to it, and may be tested by quicker means.
     fn adopt(&mut self, _lab: &Lab, _case: &Case) -> Inquiry<()> {
         Ok(())

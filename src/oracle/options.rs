@@ -37,7 +37,7 @@ pub struct Options {
     /// For PTX input: the ptxas to use in place of a toolkit's, such as Triton's own
     #[arg(long, value_name = "PATH", conflicts_with = "toolkit")]
     pub ptxas: Option<String>,
-    #[arg(long, value_name = "WHERE", default_value = "auto", help = format!("Where kernels run: {}. cpu is the PTX interpreter", RunOn::usage()))]
+    #[arg(long, value_name = "WHERE", default_value = "auto", help = format!("Where kernels run: {}. cpu is the PTX interpreter, and sass simulates the machine code", RunOn::usage()))]
     pub run_on: RunOn,
     /// For `differs`: the right build, as nvcc flags and any of --toolkit, --ptxas and --run-on
     #[arg(long, value_name = "BUILD", allow_hyphen_values = true)]

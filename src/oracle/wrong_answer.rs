@@ -15,7 +15,9 @@ use crate::lab::{Compiler, Lab};
 use crate::ptx::{Arch, Feature};
 use crate::search::Depth;
 use anyhow::{Result, anyhow, ensure};
+use rayon::prelude::*;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// Undefined behaviour that the input is rid of first, lest the search make it the cause.
 const SETTLED_FIRST: [Doubt; 4] = [
@@ -106,6 +108,8 @@ struct WrongAnswer {
     doubts: Option<Doubts>,
     /// Removing a broken `__restrict__` cures the input, so a broken one has to stay.
     blames_restrict: bool,
+    /// A candidate with a further one could show a fault of the simulator instead.
+    unheld_forms: BTreeSet<String>,
     budget: u64,
     repeats: u32,
 }
@@ -211,6 +215,13 @@ impl WrongAnswer {
                 shown.0, shown.1
             )
         }));
+        let unheld_forms = match stage {
+            Stage::Machine => comparison.bad.unheld_forms(lab, &seen.bad, budget)?,
+            _ => BTreeSet::new(),
+        };
+        notes.extend(unheld_forms.first().map(|form| {
+            format!("the simulator has never been held to a reference on `{form}`, so the fault may be its own")
+        }));
         let evidence = format!("{} ({})", seen.difference, comparison.bad.describe());
         let (symptom, blames_restrict) = (seen.difference, !guilty.is_empty());
         let oracle = Self {
@@ -221,6 +232,7 @@ impl WrongAnswer {
             stage,
             doubts,
             blames_restrict,
+            unheld_forms,
             budget,
             repeats,
         };
@@ -292,6 +304,14 @@ impl WrongAnswer {
         {
             return does_not_show("the broken __restrict__ is gone, so this is another fault");
         }
+        if self.stage == Stage::Machine
+            && !comparison
+                .bad
+                .unheld_forms(lab, &seen.bad, self.budget)?
+                .is_subset(&self.unheld_forms)
+        {
+            return does_not_show("it gains a form that the simulator has never been held to");
+        }
         if let Some(control) = comparison.control.as_ref().filter(|_| depth == Depth::Full) {
             let built = control.compile(lab, compiler, case)?;
             if Comparison::difference(
@@ -317,6 +337,23 @@ impl Oracle for WrongAnswer {
 
     fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
         Answer::of(self.judge(lab, case, depth).map(drop))
+    }
+
+    fn prepare(&self, lab: &Lab, cases: &[&Case], is_worth_it: &(dyn Fn(&Case) -> bool + Sync)) {
+        let Self { comparison, compiler, .. } = self;
+        let announce = |case: &Case| -> Inquiry<()> {
+            crate::process::stop_if_interrupted()?;
+            let Some(exam) = comparison.examine(lab, *compiler, case, self.budget)? else {
+                return Ok(());
+            };
+            if !comparison.is_answered_by(&exam, case, Depth::Screen) {
+                comparison.good.announce(lab, *compiler, case)?;
+            }
+            comparison.bad.announce(lab, *compiler, case)
+        };
+        if comparison.bad.executor.wants_notice() {
+            cases.par_iter().filter(|case| is_worth_it(case)).for_each(|case| drop(announce(case)));
+        }
     }
 
     fn adopt(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {

@@ -7,6 +7,7 @@ use crate::executor::{Code, Executor, Terms};
 use crate::interpreter::{self, Footprint, Settings};
 use crate::lab::Lab;
 use crate::ptx::{Arch, Module, Ptx, Usage};
+use crate::toolkit::Toolkit;
 use crate::toolkit::flags;
 use anyhow::Result;
 use std::ops::Range;
@@ -28,6 +29,7 @@ pub struct Device<'a> {
     pub usage: Usage,
     pub arch: Arch,
     executor: &'a dyn Executor,
+    toolkit: &'a Toolkit,
     cubin: Vec<u8>,
     user_files: &'a [String],
 }
@@ -51,6 +53,7 @@ impl<'a> Device<'a> {
             usage,
             arch: program.arch,
             executor,
+            toolkit: program.toolkit,
             user_files: program.user_files,
             cubin: cubin.map_err(refusal)?,
         })
@@ -64,7 +67,7 @@ impl<'a> Device<'a> {
                 Arc::make_mut(&mut image.bytes)[at] = MARK[at % MARK.len()];
             }
         }
-        let code = Code { ptx: &self.ptx, cubin: &self.cubin };
+        let code = Code { ptx: &self.ptx, cubin: &self.cubin, toolkit: self.toolkit };
         let mut outcome = self.lab.run(self.executor, &code, &marked, TERMS)?;
         if let Outcome::Finished { buffers, .. } = &mut outcome {
             for (after, before) in buffers.iter_mut().zip(&plan.buffers) {

@@ -70,6 +70,9 @@ pub fn screen<S: Subject>(
         .par_iter()
         .map(|subject| recall(subject).map_or_else(OnceLock::new, OnceLock::from))
         .collect();
+    let unknown =
+        subjects.iter().zip(&known).filter(|(_, known)| known.get().is_none() && !is_late());
+    judge.prepare(&Vec::from_iter(unknown.filter_map(|(subject, _)| subject.as_ref())));
     // Takes an unknown answer for a failure. It is right once all that it lists is known.
     let walk = || {
         let mut matter: Vec<(usize, bool)> = Vec::new();

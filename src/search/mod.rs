@@ -49,6 +49,8 @@ pub trait Judge<S>: Sync {
     /// The answer, if it is known without any work.
     fn recall(&self, subject: &S, depth: Depth) -> Option<bool>;
     fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<bool>;
+    /// These are about to be screened. It decides nothing, and may only make their tests cheaper.
+    fn prepare(&self, _subjects: &[&S]) {}
     /// `subject` is the best so far.
     fn adopt(&self, subject: &S) -> Result<()>;
 }

@@ -77,6 +77,12 @@ pub fn in_python(pattern: &str) -> Vec<PathBuf> {
     folders.lines().flat_map(|folder| newest_first(Path::new(folder), pattern)).collect()
 }
 
+pub(super) fn version_of(program: &Path) -> Result<String> {
+    let about = process::run(Command::new(program).arg("--version"), Duration::from_secs(60))?;
+    let version = about.stdout.split_once(", V").and_then(|(_, rest)| rest.lines().next());
+    Ok(version.with_context(|| format!("{} gives no version", program.display()))?.to_owned())
+}
+
 impl Toolkit {
     fn at(root: &Path) -> Result<Self> {
         let nvcc = root.join("bin/nvcc");
@@ -91,10 +97,8 @@ impl Toolkit {
     }
 
     fn with_version_of(program: &Path, root: PathBuf, lone_ptxas: Option<PathBuf>) -> Result<Self> {
-        let about = process::run(Command::new(program).arg("--version"), Duration::from_secs(60))?;
-        let version = about.stdout.split_once(", V").and_then(|(_, rest)| rest.lines().next());
-        let version = version.with_context(|| format!("{} gives no version", program.display()))?;
-        let mut toolkit = Self { root, version: version.to_owned(), lone_ptxas, stamp: Vec::new() };
+        let mut toolkit =
+            Self { root, version: version_of(program)?, lone_ptxas, stamp: Vec::new() };
         let compilers = [
             toolkit.root.join("bin/nvcc"),
             toolkit.ptxas_path(),

@@ -6,6 +6,7 @@ pub mod flags;
 mod front_end;
 mod headers;
 mod nvcc;
+mod nvdisasm;
 pub mod nvrtc;
 mod precompiled;
 mod probes;

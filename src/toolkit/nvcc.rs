@@ -1,4 +1,4 @@
-//! The toolkit's own programs: nvcc, ptxas and nvdisasm.
+//! The toolkit's own programs: nvcc and ptxas.
 
 use super::{Compiled, Toolkit, Unit, flags};
 use crate::cache::{self, Key};
@@ -202,21 +202,6 @@ impl Toolkit {
         };
         Ok(most(" registers")
             .map(|registers| (registers, most(" bytes spill stores").unwrap_or(0))))
-    }
-
-    /// `None` if there is no disassembler.
-    pub fn disassemble(&self, cubin: &[u8]) -> Result<Option<String>> {
-        let mut toolkits = std::iter::once(self.clone()).chain(super::installed());
-        let Some(nvdisasm) = toolkits.find_map(|toolkit| toolkit.program("nvdisasm")) else {
-            return Ok(None);
-        };
-        let folder = files::scratch()?;
-        std::fs::write(folder.path().join("unit.cubin"), cubin)?;
-        let run = process::run(
-            Command::new(nvdisasm).current_dir(&folder).args(["-c", "unit.cubin"]),
-            TOOL_LIMIT,
-        )?;
-        Ok(run.succeeded().then_some(run.stdout))
     }
 }
 

@@ -33,7 +33,7 @@ pub fn or_not_run(experiment: Inquiry<Cell>) -> Result<Cell> {
 pub struct Trial<'a> {
     pub lab: &'a Lab,
     pub reference: &'a Reference,
-    budget: u64,
+    pub budget: u64,
 }
 
 impl<'a> Trial<'a> {

@@ -12,6 +12,8 @@ pub struct Evidence {
     /// The GPU gave the same wrong answer every time, or there was no GPU.
     pub is_steady: bool,
     pub is_native: bool,
+    /// `Some` if the cubin ran in the simulator: the forms in that run which were held to nothing.
+    pub unheld_forms: Option<Vec<String>>,
     /// The pointers whose broken promise causes the fault.
     pub guilty: Vec<String>,
     /// A doubt without which the fault goes, and the rewrite that showed that.
@@ -84,6 +86,22 @@ impl Evidence {
                 "The interpreter cannot run this case. compute-sanitizer misses races in global memory and uninitialised registers, so the source may be at fault.",
             );
         }
+        if let (None, Stage::Machine, Some(unheld)) =
+            (left.iter().next(), self.stage, &self.unheld_forms)
+        {
+            return match unheld.join("`, `") {
+                none if none.is_empty() => firm(
+                    CompilerBackEnd,
+                    "The source passes every check and its optimised PTX is right in the interpreter. The cubin made from that PTX is wrong in the simulator.",
+                ),
+                forms => unsure(
+                    Doubt::UnheldForm,
+                    &format!(
+                        "The PTX is right and its cubin is wrong in the simulator, but that has never been held to a reference on `{forms}`. A card can tell."
+                    ),
+                ),
+            };
+        }
         match (left.iter().next(), self.stage) {
             (Some((doubt, _)), _) => unsure(
                 doubt,
@@ -122,6 +140,7 @@ mod tests {
             is_one_program: true,
             is_steady: true,
             is_native: true,
+            unheld_forms: None,
             guilty: vec![],
             cause: None,
             cures_the_original: false,
@@ -141,7 +160,8 @@ mod tests {
             with(|e| (e.stage, e.is_steady) = (Stage::Machine, false)),
             Verdict::Nondeterministic
         );
-        let doubts: [fn(&mut Evidence); 9] = [
+        let doubts: [fn(&mut Evidence); 10] = [
+            |e| (e.stage, e.unheld_forms) = (Stage::Machine, Some(vec!["OP v".into()])),
             |e| e.doubts = Some(Doubts::only(Doubt::Alignment)),
             |e| e.doubts = Some(Doubts::only(Doubt::NanBits)),
             |e| (e.stage, e.is_native) = (Stage::Machine, false),

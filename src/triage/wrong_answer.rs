@@ -6,6 +6,7 @@ use super::workaround::Remedy;
 use super::{Cell, Cures, Diagnosis, Request, Row, Table, Verdict, doubts, listings, toolkits};
 use crate::answer::{Inquiry, reached};
 use crate::case::Case;
+use crate::execution::Parting;
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
 use crate::lab::{Compiler, Lab};
@@ -95,7 +96,14 @@ fn weigh(
     if !case.language.has_front_end() && twin.cell != Cell::Right {
         doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::Unconfirmed, []));
     }
+    diagnosis.is_simulated = stage == Stage::Machine && bad.executor.is_simulation();
+    let unheld_forms =
+        diagnosis.is_simulated.then(|| bad.unheld_forms(lab, &seen.bad, trial.budget));
+    if diagnosis.is_simulated {
+        diagnosis.parting = reached(parting(trial, bad, (case, seen)))?.flatten();
+    }
     let evidence = Evidence {
+        unheld_forms: unheld_forms.transpose()?.map(Vec::from_iter),
         stage,
         doubts,
         cause: cause.as_ref().map(|it| (it.doubt, it.change.action.clone())),
@@ -160,6 +168,23 @@ fn weigh(
     Ok(())
 }
 
+/// The same PTX at `ptxas -O0` is what the wrong cubin is set beside.
+fn parting(
+    trial: &Trial,
+    bad: &Build,
+    (case, seen): (&Case, &Sighting),
+) -> Inquiry<Option<Parting>> {
+    let (lab, right) = (trial.lab, bad.with_flags(&["-Xptxas=-O0"]));
+    let Some(place) = seen.difference.place(&case.setup) else { return Ok(None) };
+    if trial.run(&right, case)? != Cell::Right {
+        return Ok(None);
+    }
+    let built = right.compile(lab, Compiler::Nvcc, case)?;
+    let cubins = [bad.cubin(lab, &seen.bad)?, right.cubin(lab, &built)?];
+    let codes = [&bad.code(&seen.bad, &cubins[0]), &right.code(&built, &cubins[1])];
+    Ok(bad.executor.parting(codes, &built.plan, place)?)
+}
+
 /// With --rtol, or flags that ask for it, the builds are free to round differently.
 fn needs_loose_floats(
     lab: &Lab,
@@ -194,8 +219,7 @@ fn determinism(
     };
     let what = format!("{runs} runs");
     if bad.executor.is_deterministic() {
-        let cell =
-            Cell::NotRun("there is no GPU, and an interpreter's repeats are no evidence".into());
+        let cell = Cell::NotRun("there is no GPU, and repeats on the CPU are no evidence".into());
         return Ok((Row { what, cell, note: String::new() }, true));
     }
     let run = |_| Comparison::difference(lab, bad, (case, &seen.bad), &seen.reference, (0, 1));

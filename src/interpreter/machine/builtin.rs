@@ -9,6 +9,7 @@ use crate::execution::{Kind, LaunchError, Outcome};
 use crate::interpreter::address::{self, Target};
 use crate::interpreter::check::{Object, Shadow, Value};
 use crate::interpreter::limits;
+use crate::interpreter::printf::Printer;
 use crate::interpreter::program::{Access, Builtin, Call, Space};
 
 /// What `malloc` takes from the heap is a multiple of this.
@@ -88,18 +89,6 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// At most `longest` bytes of a C string.
-    pub fn string(&mut self, address: u64, longest: usize) -> Running<String> {
-        let mut bytes = Vec::new();
-        while bytes.len() < longest {
-            match self.fetch(address.wrapping_add(bytes.len() as u64), 1)? {
-                0 => break,
-                byte => bytes.push(byte as u8),
-            }
-        }
-        self.machine.steps += bytes.len() as u64;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
     fn malloc(&mut self, size: u64) -> Running<u64> {
         let machine = &mut *self.machine;
         let heap = machine.plan.room.heap().min(limits::GLOBAL_BYTES);
@@ -159,5 +148,18 @@ impl<W: Word> Core<'_, '_, W> {
             *self.word(object, offset) = W::of(pointer);
         }
         Ok(())
+    }
+}
+
+impl<W: Word> Printer for Core<'_, '_, W> {
+    type Stop = Box<crate::execution::Outcome>;
+
+    fn read(&mut self, address: u64, size: u8) -> Running<u64> {
+        self.machine.steps += 1;
+        self.fetch(address, size)
+    }
+
+    fn printed(&mut self) -> &mut String {
+        &mut self.machine.printed
     }
 }

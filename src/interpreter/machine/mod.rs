@@ -15,7 +15,6 @@ mod grid;
 mod matrix;
 mod mbarrier;
 mod placement;
-mod printf;
 mod region;
 mod sampling;
 mod slow_path;

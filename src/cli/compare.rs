@@ -1,0 +1,100 @@
+//! `reduce __compare`: runs each launch by itself in the interpreter and on another executor, and
+//! prints a line of JSON for it. It serves `scripts/hold-simulator`, and is no part of the contract.
+
+use crate::cache::Cache;
+use crate::case::{Setup, launch_file};
+use crate::execution::Outcome;
+use crate::executor::{self, Code, RunOn, Terms};
+use crate::exit::Exit;
+use crate::experiment::{Reference, Tolerance};
+use crate::files;
+use crate::lab::Lab;
+use crate::output::answer;
+use crate::ptx::Arch;
+use crate::toolkit::{self, Unit, flags};
+use anyhow::{Result, anyhow};
+use std::path::PathBuf;
+use std::time::Duration;
+
+const TERMS: Terms = Terms { budget: 1 << 30, time: Duration::from_secs(10), is_displaced: false };
+
+#[derive(clap::Args)]
+pub struct Compare {
+    file: PathBuf,
+    /// Launch files
+    #[arg(required = true)]
+    launches: Vec<PathBuf>,
+    #[arg(long)]
+    toolkit: Option<String>,
+    #[arg(long)]
+    arch: Arch,
+    #[arg(long)]
+    run_on: RunOn,
+    #[arg(long)]
+    cache_dir: PathBuf,
+    #[arg(last = true)]
+    flags: Vec<String>,
+}
+
+/// The same for the same final bytes, or why there are none.
+fn summary(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Finished { buffers, printed } => {
+            let mut hasher = blake3::Hasher::new();
+            buffers.iter().for_each(|image| _ = hasher.update(&image.bytes));
+            hasher.update(printed.as_bytes()).finalize().to_hex()[..16].to_owned()
+        }
+        other => format!("{other:?}"),
+    }
+}
+
+impl Compare {
+    pub fn run(self) -> Result<Exit> {
+        let toolkit = &toolkit::find(self.toolkit.as_deref())?;
+        let (lab, executor) =
+            (Lab::new(Cache::open(&self.cache_dir)?), self.run_on.choose(self.arch)?);
+        let setups =
+            self.launches.iter().map(|path| launch_file::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut flags = flags::normalised(&self.flags, &std::env::current_dir()?);
+        flags.push(flags::including(&std::path::absolute(&self.file)?.with_file_name("")));
+        let (name, text) = ("unit.cu".into(), files::read_text(&self.file)?);
+        let whole = Unit { name, text, symbols: Vec::new(), arch: self.arch, flags };
+        for setup in &setups {
+            for launch in &setup.launches {
+                let setup = Setup { launches: vec![launch.clone()], ..setup.clone() };
+                let unit = Unit { symbols: setup.symbols(), ..whole.clone() };
+                let ptx = &lab.compile_shared(toolkit, &unit)?.map_err(|log| anyhow!(log))?;
+                let cubin = lab.assemble(toolkit, ptx, (self.arch, &unit.flags), &*executor)?;
+                let code = Code { ptx, cubin: &cubin.map_err(|log| anyhow!(log))?, toolkit };
+                let plan = setup.plan(ptx)?;
+                let meant = executor::interpreter().run(&code, &plan, TERMS)?;
+                let made = executor.run(&code, &plan, TERMS)?;
+                let difference = match (meant.clone(), &made) {
+                    (Outcome::Finished { buffers, printed }, Outcome::Finished { .. }) => {
+                        Reference::new(&setup, (buffers, printed), &[], Tolerance::default())
+                            .difference(&setup, &made)
+                    }
+                    _ => None,
+                };
+                let mut parting = None;
+                if let Some(place) = difference.as_ref().and_then(|it| it.place(&setup)) {
+                    let flags = flags::overridden(&unit.flags, &["-Xptxas=-O0".into()]);
+                    let cubin = lab.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
+                    let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
+                    parting = executor.parting([&code, &right], &plan, place)?;
+                }
+                let row = serde_json::json!({
+                    "kernel": launch.kernel,
+                    "interpreter": summary(&meant),
+                    "executor": summary(&made),
+                    "finished": matches!(made, Outcome::Finished { .. }),
+                    "difference": difference.map(|it| it.to_string()),
+                    "parting": parting.map(|it| it.to_string()),
+                    "forms": executor.forms_executed(&code, &plan, TERMS)?,
+                });
+                answer!("{row}")?;
+            }
+        }
+        Ok(Exit::Success)
+    }
+}

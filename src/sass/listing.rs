@@ -1,0 +1,62 @@
+//! The text of a cubin's instructions, cut from what one call of `nvdisasm` prints for many cubins.
+
+use super::cubin::{Cubin, INSTRUCTION_BYTES};
+
+#[derive(Clone, Debug)]
+pub struct Listing {
+    /// The address of the first instruction, by which the targets of branches are printed.
+    pub(super) base: u64,
+    pub(super) lines: Vec<String>,
+}
+
+/// A cubin's instructions alone, which can be joined to others'.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct MachineCode {
+    pub architecture: u32,
+    pub bytes: Vec<u8>,
+}
+
+impl MachineCode {
+    pub fn of(cubin: &[u8]) -> Option<Self> {
+        Cubin::read(cubin, 0)
+            .map(|cubin| Self { architecture: cubin.architecture, bytes: cubin.code })
+    }
+}
+
+impl Listing {
+    /// One for each of the codes of these `lengths`, which were joined. `None` for one of whose
+    /// instructions any is missing: an `nvdisasm` that is too old leaves some out without a word.
+    pub fn split(printed: &str, lengths: impl IntoIterator<Item = usize>) -> Vec<Option<Self>> {
+        let mut lines = printed.lines().filter_map(address_and_text).peekable();
+        let mut base = 0;
+        let next = |length: usize| {
+            let (start, end) = (base, base + length as u64);
+            base = end;
+            let own = Vec::from_iter(std::iter::from_fn(|| lines.next_if(|it| it.0 < end)));
+            own.iter()
+                .map(|it| it.0)
+                .eq((start..end).step_by(INSTRUCTION_BYTES))
+                .then(|| Self { base: start, lines: own.into_iter().map(|it| it.1).collect() })
+        };
+        lengths.into_iter().map(next).collect()
+    }
+}
+
+fn address_and_text(line: &str) -> Option<(u64, String)> {
+    let (address, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+    let text = rest.split_once(';')?.0.split("(*").next()?.trim().replace(".reuse", "");
+    Some((u64::from_str_radix(address, 16).ok()?, text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_spoils_only_its_own_listing() {
+        let printed = "\t.headerflags @\"x\"\n /*0000*/ NOP;\n /*0020*/ MOV R1, R2.reuse ;\n /*0030*/ EXIT ;\n";
+        let listings = Listing::split(printed, [32, 32, 16]);
+        let lines = Vec::from_iter(listings.iter().map(|it| Some(it.as_ref()?.lines.join("|"))));
+        assert_eq!(lines, [None, Some("MOV R1, R2|EXIT".into()), None]);
+    }
+}
