@@ -226,12 +226,14 @@ fn a_slice_keeps_logical_operators_and_what_a_using_declaration_brings() {
          using std::is_signed;
          template <bool v> struct Flag {{ static constexpr bool value = v; __device__ operator bool() {{ return v; }} }};
          template <bool a, bool b> __device__ Flag<a && b> operator&&(Flag<a>, Flag<b>) {{ return {{}}; }}
+         struct Cursor {{ __device__ int operator*() const {{ return 0; }} }};
+         template <class T, class = decltype(*T{{}})> struct Walks {{ static constexpr int value = 0; }};
          template <class T> struct Spare {{ T unused; }};
          template <class T> __device__ bool both() {{ return decltype(Flag<is_signed<T>::value>{{}} && Flag<true>{{}})::value; }}
          }}
          __global__ void k(const short* __restrict__ in, int* out) {{
              int word = in[threadIdx.x];
-             out[threadIdx.x] = {WRONG} + lib::both<int>();
+             out[threadIdx.x] = {WRONG} + lib::both<int>() + lib::Walks<lib::Cursor>::value;
          }}
          __global__ void other(Unused) {{}}"
     );

@@ -143,15 +143,15 @@ fn what_is_not_simulated_is_refused_by_name() {
 #[test]
 fn a_form_that_was_held_to_nothing_leaves_the_verdict_undetermined() {
     let faulty = read(in_project("corpus/reports/shift_pair_minus.ptx"));
-    let with_a_pause = faulty.replacen("ret;", "nanosleep.u32 1;\nret;", 1);
+    let with_a_hint = faulty.replace("ld.global", "ld.global.L2::256B");
     let launch = read(in_project("corpus/reports/shift_pair_minus.launch.toml"));
-    let folder = folder_with(&[("k.ptx", &with_a_pause), ("k.launch.toml", &launch)]);
+    let folder = folder_with(&[("k.ptx", &with_a_hint), ("k.launch.toml", &launch)]);
     simulate(
         folder.path(),
         &format!("k.ptx -o out --time-limit 0s --oracle bad-on-sm90 --toolkit {FAULTY}"),
     )
     .success()
-    .stdout(contains("verdict: undetermined").and(contains("NANOSLEEP")));
+    .stdout(contains("verdict: undetermined").and(contains("LTC256B")));
     assert_eq!(
         read_json(folder.path().join("out/report.json"))["doubts"][0]["kind"],
         "unheld-form"

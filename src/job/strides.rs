@@ -5,7 +5,7 @@ use super::judge::CaseJudge;
 use crate::bundle::PassReport;
 use crate::case::Case;
 use crate::search::{Depth, Judge, Search};
-use crate::slice::{Binding, Slicer, resolve::Rewrite};
+use crate::slice::{Binding, LARGE, Slicer, resolve::Rewrite};
 use anyhow::Result;
 use std::time::Instant;
 
@@ -32,17 +32,22 @@ impl Strides<'_> {
         while self.goes_on(&search.best) {
             let before = search.best.source.count();
             let stride = self.stride(&search.best)?;
-            if let Some(smaller) = stride {
-                self.tally.successes += 1;
-                self.tally.tokens_removed += (before - smaller.source.count()) as u64;
-                search.jump_to(smaller, self.judge)?;
-            }
+            self.take(search, stride)?;
             if search.best.source.count() * 5 < before * 4 {
                 continue;
             }
-            let (mut rounds, most) = (1.., lengths.next().unwrap_or(ROUNDS));
-            if search.run_until(self.judge, self.deadline, |_| rounds.next() >= Some(most))? {
-                break;
+            for rounds_left in (0..lengths.next().unwrap_or(ROUNDS)).rev() {
+                if search.run_until(self.judge, self.deadline, |_| true)? {
+                    return Ok(());
+                }
+                // While tests are slow, what a round has freed is not worth carrying through the next.
+                if rounds_left > 0
+                    && search.best.source.count() > LARGE
+                    && self.goes_on(&search.best)
+                {
+                    let sliced = self.slice(&search.best)?;
+                    self.take(search, sliced)?;
+                }
             }
         }
         Ok(())
@@ -58,14 +63,11 @@ impl Strides<'_> {
         self.judge.recall(case, depth).map_or_else(|| self.judge.test(case, depth, PASS), Ok)
     }
 
-    fn stride(&mut self, case: &Case) -> Result<Option<Case>> {
-        let guesses = self.slicer.guessed_specialisations(case)?;
-        if let Some(leaner) = self.most_of(case, &guesses)?
-            && let Some(smaller) = self.slicer.slice(&leaner, Binding::Exact)?
-            && self.shows(&smaller, Depth::Full)?
-        {
-            return Ok(Some(smaller));
-        }
+    fn stride(&mut self, whole: &Case) -> Result<Option<Case>> {
+        let guesses = self.slicer.guessed_specialisations(whole)?;
+        let leaner = self.most_of(whole, &guesses)?;
+        let leaner = leaner.map(|it| self.slice(&it)).transpose()?.flatten();
+        let case = leaner.as_ref().unwrap_or(whole);
         let rewrites = self.slicer.resolutions(case)?;
         let resolved = self.most_of(case, &rewrites)?;
         for start in resolved.iter().chain([case]) {
@@ -76,7 +78,20 @@ impl Strides<'_> {
                 }
             }
         }
-        Ok(None)
+        Ok(leaner)
+    }
+
+    fn slice(&mut self, case: &Case) -> Result<Option<Case>> {
+        let Some(sliced) = self.slicer.slice(case, Binding::Exact)? else { return Ok(None) };
+        Ok((sliced.size() < case.size() && self.shows(&sliced, Depth::Full)?).then_some(sliced))
+    }
+
+    fn take(&mut self, search: &mut Search<Case>, smaller: Option<Case>) -> Result<()> {
+        let Some(smaller) = smaller else { return Ok(()) };
+        self.tally.successes += 1;
+        self.tally.tokens_removed +=
+            search.best.source.count().saturating_sub(smaller.source.count()) as u64;
+        search.jump_to(smaller, self.judge)
     }
 
     /// The case with as many of the rewrites as are found to keep the fault, by halving.

@@ -87,7 +87,7 @@ impl<'a> Offers<'a> {
 
     fn worth_when_large(&self, edits: &[Edit], worth: f64, weight: f64) -> f64 {
         let (view, tokens) = (self.view, self.view.tree.tokens.len() as f64);
-        let (mut freed, mut is_in_code) = (0.0, false);
+        let (mut freed, mut is_in_code, mut is_only_in_code) = (0.0, false, true);
         for edit in edits {
             let Edit::Splice(span, with) = edit else { continue };
             let mut around = view.tree.owner(span.start.min(view.tree.tokens.len() - 1)).upwards();
@@ -95,6 +95,7 @@ impl<'a> Offers<'a> {
                 around.any(|it| it.kind() == "compound_statement" && it.span().start < span.start);
             let is_include = view.tree.word(span.start + 1) == "include";
             is_in_code |= is_in_a_body || is_include;
+            is_only_in_code &= is_in_a_body || is_include;
             // Tokens that are moved keep their burden.
             let is_moved = with.iter().any(|token| token.line > 0);
             freed += if is_in_a_body && !is_moved { view.burden(span) } else { 0.0 };
@@ -102,7 +103,9 @@ impl<'a> Offers<'a> {
         match edits {
             // A shorter run makes every later test quicker.
             [Edit::Launch(..)] => worth * tokens / 500.0,
-            _ if is_in_code && self.chance_to_compile(edits) == Some(1.0) => worth + freed * weight,
+            _ if is_in_code && is_only_in_code && self.chance_to_compile(edits) == Some(1.0) => {
+                worth + freed * weight
+            }
             _ if is_in_code => worth,
             _ => worth.sqrt().min(worth),
         }

@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 /// Fixed, so that any number of threads gives the same result.
 const BATCH: usize = 48;
+/// Beyond this many tokens a batch is half as large: its tests are slow, and its best few bring the most.
+const MANY_TOKENS: usize = 5000;
 /// How far down the queue to look for candidates that can succeed side by side.
 const WINDOW: usize = 3 * BATCH;
 /// What one failure leaves of a candidate's chance.
@@ -91,7 +93,7 @@ impl Queue {
             if is_free { &mut chosen } else { &mut passed_over }.push(index);
         }
         chosen.extend(passed_over);
-        chosen.truncate(BATCH);
+        chosen.truncate(if tokens > MANY_TOKENS { BATCH / 2 } else { BATCH });
         chosen.sort_unstable();
         chosen.into_iter().map(|index| window[index]).collect()
     }

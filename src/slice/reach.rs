@@ -228,12 +228,33 @@ impl<'a> Reach<'a> {
         let body = part.body.clone().unwrap_or(part.span.end..part.span.end);
         for at in (part.span.start..body.start).chain(body.end..part.span.end) {
             self.follow_name(at, false);
+            if outline.word(at) == "decltype" {
+                self.follow_operators(at + 2..outline.after(at + 1, part.span.end));
+            }
         }
         // The compiler reads a template's body only to instantiate it.
         let was_read =
             body.clone().any(|at| graph.is_bound[at]) || self.binding == Binding::Spelling;
         if part.shape == Shape::Function && was_read {
             body.for_each(|at| self.follow_name(at, true));
+        }
+    }
+
+    /// A trait asks whether `*x` or `x + y` is valid, and the listing does not say what it found.
+    fn follow_operators(&mut self, expression: Span) {
+        let (graph, outline) = (self.graph, self.graph.outline);
+        // These are mostly no operators here.
+        let is_sign = |at: &usize| {
+            outline.tokens[*at].class == Class::Mark
+                && !matches!(outline.word(*at), "(" | ")" | "<" | ">" | "&" | "," | "::")
+        };
+        let signs = Vec::from_iter(expression.filter(is_sign).map(|at| outline.word(at)));
+        for &index in
+            graph.by_name.get("operator").into_iter().flatten().take_while(|_| !signs.is_empty())
+        {
+            let part = &outline.parts[index];
+            let sign = part.name.map_or("", |name| outline.word(name + 1));
+            self.is_wanted[index] |= outline.is_member(part) && signs.contains(&sign);
         }
     }
 
