@@ -141,6 +141,19 @@ fn what_is_not_simulated_is_refused_by_name() {
 }
 
 #[test]
+fn a_block_that_waits_for_a_later_one_is_no_hang_of_ptxas() {
+    let source = "__global__ void k(int* out) {
+        if (blockIdx.x == 1) atomicExch(out, 0);
+        while (atomicAdd(out, 0) != 0) {}
+    }";
+    let launch = LAUNCH.replace("grid = 1\nblock = 32", "grid = 2\nblock = 1");
+    let folder = folder_with(&[("k.cu", source), ("k.launch.toml", &launch)]);
+    simulate(folder.path(), "check k.cu --toolkit 13.2.51 --oracle bad-on-sm120")
+        .code(2)
+        .stderr(contains("waiting for a later one"));
+}
+
+#[test]
 fn a_form_that_was_held_to_nothing_leaves_the_verdict_undetermined() {
     let faulty = read(in_project("corpus/reports/shift_pair_minus.ptx"));
     let with_a_hint = faulty.replace("ld.global", "ld.global.L2::256B");

@@ -46,7 +46,7 @@ pub enum Doubt {
     Unchecked,
     /// It cannot run the optimised PTX.
     UnknownStage,
-    /// PTX is wrong at `ptxas -O0` too.
+    /// PTX, or simulated code, is wrong at `ptxas -O0` too.
     Unconfirmed,
     /// The fault shows only on a card that is not the target.
     ForeignCard,

@@ -31,6 +31,7 @@ pub trait Printer {
 
     fn printed(&mut self) -> &mut String;
 
+    /// At most `longest` bytes of a C string.
     fn string(&mut self, address: u64, longest: usize) -> Result<String, Self::Stop> {
         let mut bytes = Vec::new();
         while bytes.len() < longest {

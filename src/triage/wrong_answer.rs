@@ -13,6 +13,7 @@ use crate::lab::{Compiler, Lab};
 use crate::ptx::Feature;
 use crate::toolkit::flags;
 
+const LEAST_OF_PTXAS: &str = "-Xptxas=-O0";
 const DETERMINISM_RUNS: usize = 100;
 /// Each run that faults or hangs costs a process.
 const COSTLY_RUNS: usize = 5;
@@ -93,10 +94,16 @@ fn weigh(
             Some(left) => (Some(left.doubts), left.cause, left.checks),
             None => (None, None, Vec::new()),
         };
-    if !case.language.has_front_end() && twin.cell != Cell::Right {
+    diagnosis.is_simulated = stage == Stage::Machine && bad.executor.is_simulation();
+    // A fault of the simulator's own would mostly spoil the unoptimised cubins too.
+    let is_confirmed = twin.cell == Cell::Right
+        || match diagnosis.is_simulated {
+            true => trial.run(&bad.with_flags(&[LEAST_OF_PTXAS]), case)? == Cell::Right,
+            false => case.language.has_front_end(),
+        };
+    if !is_confirmed {
         doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::Unconfirmed, []));
     }
-    diagnosis.is_simulated = stage == Stage::Machine && bad.executor.is_simulation();
     let unheld_forms =
         diagnosis.is_simulated.then(|| bad.unheld_forms(lab, &seen.bad, trial.budget));
     if diagnosis.is_simulated {
@@ -174,7 +181,7 @@ fn parting(
     bad: &Build,
     (case, seen): (&Case, &Sighting),
 ) -> Inquiry<Option<Parting>> {
-    let (lab, right) = (trial.lab, bad.with_flags(&["-Xptxas=-O0"]));
+    let (lab, right) = (trial.lab, bad.with_flags(&[LEAST_OF_PTXAS]));
     let Some(place) = seen.difference.place(&case.setup) else { return Ok(None) };
     if trial.run(&right, case)? != Cell::Right {
         return Ok(None);

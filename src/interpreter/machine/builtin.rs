@@ -88,7 +88,6 @@ impl<W: Word> Core<'_, '_, W> {
         Ok(self.decisive(value, u64::MAX, "in printed text"))
     }
 
-    /// At most `longest` bytes of a C string.
     fn malloc(&mut self, size: u64) -> Running<u64> {
         let machine = &mut *self.machine;
         let heap = machine.plan.room.heap().min(limits::GLOBAL_BYTES);

@@ -183,7 +183,7 @@ impl Machine<'_> {
             Flow::Leave(barrier) => warp.leave(barrier, active),
             Flow::Yield => {
                 warp.groups.rotate_right(1);
-                warp.yields += 1;
+                (warp.yields, warp.has_yielded) = (warp.yields.saturating_add(1), true);
                 if warp.yields > PATIENCE {
                     warp.give_up_converging();
                 }

@@ -154,7 +154,12 @@ impl<'a> Machine<'a> {
                 }
             }
             if self.steps > self.budget || crate::process::stop_if_interrupted().is_err() {
-                return Err(Stop::Endless);
+                // ptxas puts a yield in each loop that polls memory.
+                let has_later_blocks = index.map(|it| it + 1) != launch.grid;
+                return match has_later_blocks && warps.iter().any(|warp| warp.has_yielded) {
+                    true => refused("a block that may be waiting for a later one"),
+                    false => Err(Stop::Endless),
+                };
             }
             if !self.open_barriers(&mut warps) && !has_moved {
                 return Err(Stop::Faulted(

@@ -41,6 +41,7 @@ pub struct Warp {
     pub barriers: [[u32; LANES]; BARRIERS],
     /// How often its groups have yielded since any of them met.
     pub yields: u32,
+    pub has_yielded: bool,
     pub reduced: u64,
     registers: Vec<[u32; LANES]>,
     uniform: [u32; 256],
@@ -65,6 +66,7 @@ impl Warp {
             groups: vec![Group { next, lanes: live, wait: Wait::Ready }],
             barriers: Default::default(),
             yields: 0,
+            has_yielded: false,
             reduced: 0,
             registers: vec![[UNWRITTEN; LANES]; 256],
             uniform: [UNWRITTEN; 256],
