@@ -15,6 +15,8 @@ use std::collections::BTreeSet;
 
 /// Thread-instructions for all the trials together.
 const EFFORT: u64 = 1 << 26;
+/// If the right run makes no more, each of its words is tried.
+const FEW_WORDS: usize = 64;
 /// A run costs this much before its first instruction.
 const SETUP: u64 = 2048;
 
@@ -67,6 +69,10 @@ pub fn parting(
     let ours = trials.run(&wrong, probe.clone())?.1.made;
     let missing = unmatched(&theirs.made, &ours);
     let mut substitutes = BTreeSet::from_iter(missing.iter().map(|at| theirs.made[*at].word));
+    // A small number may be matched by chance, and yet be the one that is missing.
+    if theirs.made.len() <= FEW_WORDS {
+        substitutes.extend(theirs.made.iter().map(|it| it.word));
+    }
     // The word that should have been stored may be one that was only loaded.
     let stored = expected[buffer].bytes.get(bytes.clone())?;
     let word_of = |bytes: &[u8]| bytes.iter().rfold(0, |all, byte| (all << 8) | u32::from(*byte));

@@ -20,8 +20,8 @@ const BUILT_IN: [&str; 6] =
     ["cassert", "assert.h", "cuda_runtime.h", "cuda_runtime_api.h", "cuda.h", "initializer_list"];
 const LIBRARY: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
 #[rustfmt::skip]
-const HOST: [&str; 24] = [
-    "algorithm", "chrono", "ctime", "deque", "exception", "fstream", "functional", "iomanip", "iostream",
+const HOST: [&str; 25] = [
+    "algorithm", "cfenv", "chrono", "ctime", "deque", "exception", "fstream", "functional", "iomanip", "iostream",
     "iterator", "list", "map", "memory", "mutex", "numeric", "optional", "random", "set", "sstream",
     "stdexcept", "string", "thread", "unordered_map", "vector",
 ];
