@@ -167,11 +167,10 @@ fn without_conda_cuda_12_is_refused_with_a_way_forward() {
 #[ignore = "slow, and needs micromamba, mamba or conda"]
 fn cuda_12_is_installed_checked_with_and_bisected_into() {
     reduce().args(["toolkit", "install", "12.9.86"]).assert().success();
-    run(&copy_of("row_totals/program"), "check k.cu --oracle bad-on-sm120 --toolkit 12.9.86")
-        .success();
     let folder = copy_of("row_totals/kernel");
     let launch = in_project("corpus/row_totals/kernel.launch.toml");
     std::fs::copy(launch, folder.path().join("k.launch.toml")).unwrap();
+    run(&folder, "check k.cu --oracle bad-on-sm120 --toolkit 12.9.86").success();
     run(&folder, "triage k.cu --oracle bad-on-sm120 --bisect-toolkits -o o").success();
     let toolkits = read_json(folder.path().join("o/report.json"))["toolkits"].to_string();
     assert!(toolkits.contains("\"12.8.") && toolkits.contains("\"13."), "{toolkits}");

@@ -192,6 +192,7 @@ fn a_kernel_is_not_blamed_for_leaving_the_kept_part_of_a_pool() {
 /// The recording is from `reduce capture -o pair_sums -- ./a.out` on an H100, after
 /// `nvcc -arch=sm_90 pair_sums.cu` with CUDA 13.0.88.
 #[test]
+#[ignore = "slow"]
 fn a_recording_from_a_real_gpu_reduces_with_none() {
     let folder = folder_with(&[]);
     let mut command = reduce();

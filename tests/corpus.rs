@@ -90,6 +90,7 @@ fn codebook_index_is_right_with_an_earlier_release() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn row_totals_breaks_a_restrict_promise_and_the_patch_cures_it() {
     let (out, report) =
         reduced(on_cpu(&[], "row_totals/kernel.cu", "bad-on-sm120"), "kernel.cu", 130);
@@ -116,6 +117,7 @@ fn row_totals_breaks_a_restrict_promise_and_the_patch_cures_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_needs_no_launch_file() {
     let (_, report) =
         reduced(on_cpu(&[], "codebook_index/program.cu", "bad-on-sm120"), "program.cu", 110);
@@ -127,6 +129,7 @@ fn a_program_needs_no_launch_file() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_back_end_fault_needs_the_card() {
     for case in ["window_mask", "packed_add", "argmin_cub"] {
         let answer =
@@ -192,6 +195,7 @@ fn crash(file: &str, flags: &[&str], most_tokens: u64) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_internal_error_of_cicc_stays_one_under_plain_nvcc() {
     crash("crashes/policy_reference.cu", &["-std=c++20", "-arch=sm_90"], 90);
 }

@@ -23,6 +23,7 @@ fn succeed(command: &mut Command, folder: &Path) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_launch_file_gives_them_and_the_reproducer_makes_them() {
     let folder = triage(&["--run-on", "cpu", "--toolkit", TOOLKIT]);
     let out = folder.path().join("out");

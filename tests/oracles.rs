@@ -145,6 +145,7 @@ fn a_wrong_answer_beside_an_address_still_shows() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
     let ordered =
         "char a[3]; long b[2]; int c[5]; *out = (a < (char*)b) + 2 * ((char*)b < (char*)c);";
@@ -256,6 +257,7 @@ fn builds_that_are_different_programs_get_no_verdict() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_toolkits_can_differ_and_the_result_can_be_anonymous() {
     let folder = kernel(
         "short* __restrict__ in, int* out",

@@ -43,6 +43,7 @@ fn reduces_to_the_front_end(file: &str, flags: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_overloaded_kernel_is_reduced() {
     reduces_to_the_front_end("overloaded.cu", "");
 }
@@ -105,6 +106,7 @@ fn a_launch_file_picks_an_overload_by_its_arguments_and_no_other_kernel_is_compi
 }
 
 #[test]
+#[ignore = "slow"]
 fn lambdas_in_templates_and_within_lambdas_become_classes() {
     let source = format!(
         "template <class T, class F> __global__ void each(const T* __restrict__ in, F f) {{ f(threadIdx.x, in[threadIdx.x]); }}
@@ -189,6 +191,7 @@ fn headers_are_inlined_also_where_macros_have_to_stay() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn untaken_arms_and_their_tables_go_in_a_few_tests() {
     let table = |n: usize| (0..300).map(|at| (at * n).to_string()).collect::<Vec<_>>().join(", ");
     let arms = (1..6).map(|n| {

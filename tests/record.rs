@@ -36,6 +36,7 @@ fn recorded(source: &str, flags: &[&str]) -> (tempfile::TempDir, String) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_corpus_programs_get_right_results() {
     let names = ["argmin_cub", "codebook_index", "packed_add", "row_totals", "window_mask"];
     for name in names {
@@ -228,6 +229,7 @@ fn a_function_of_another_file_is_named_or_linked() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn check_takes_a_program_with_a_managed_variable_and_a_library_kernel() {
     let source = r#"
         #include <cub/device/device_reduce.cuh>

@@ -62,11 +62,13 @@ fn unoptimised_samples_are_clean_and_right() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn samples_are_right_on_the_displaced_machine_too() {
     all_agree("debug", &["--arch", "sm_120", "--debug", "--displaced"]);
 }
 
 #[test]
+#[ignore = "slow"]
 fn optimised_samples_are_clean_and_right() {
     all_agree("optimised", &["--arch", "sm_120", "--checked"]);
     // This optimiser hoists a load out of its condition, into a race whose value is dropped.

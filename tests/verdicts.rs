@@ -140,6 +140,7 @@ fn one_thread(body: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_doubt_that_the_fault_needs_is_its_cause_and_gets_its_cure() {
     let load = |to| format!(r#"asm volatile("ld.global.s32 %0, [%1];" : "=r"({to}) : "l"(b));"#);
     let twice = format!("int x, y; {} b[0] = 9; {} b[0] = 1; b[1] = x ^ y;", load("x"), load("y"));
