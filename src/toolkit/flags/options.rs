@@ -45,7 +45,7 @@ const WITH_ONE: &str = "\
     rdc/relocatable-device-code maxrregcount ftz prec-div prec-sqrt fmad default-stream qpp-config \
     hls/host-linker-script brief-diag/brief-diagnostics jtd/jump-table-density \
     device-stack-protector compress-mode frandom-seed fdevice-sanitize stdlib apply-controls \
-    fmax-errors";
+    fmax-errors tile-preview";
 const WITH_A_LIST: &str = "\
     include/pre-include l/library D/define-macro U/undefine-macro I/include-path \
     isystem/system-include L/library-path optf/options-file";
