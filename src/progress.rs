@@ -21,6 +21,8 @@ struct State {
     phase: String,
     phase_began: Instant,
     detail: String,
+    /// When the count under way began, and from what.
+    counted: Option<(Instant, u64)>,
     /// `None` until this phase is in the log.
     logged: Option<Instant>,
 }
@@ -38,7 +40,15 @@ impl Display {
         let bar = ProgressBar::new_spinner()
             .with_style(style.unwrap_or(ProgressStyle::default_spinner()));
         let (began, phase, detail) = (Instant::now(), phase.to_owned(), String::new());
-        *shown() = Some(State { bar, began, phase, phase_began: began, detail, logged: None });
+        *shown() = Some(State {
+            bar,
+            began,
+            phase,
+            phase_began: began,
+            detail,
+            counted: None,
+            logged: None,
+        });
         let (alive, ended) = mpsc::channel();
         let ticker = std::thread::spawn(move || {
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
@@ -94,6 +104,20 @@ pub fn phase(doing: impl Into<String>) {
 /// How far the phase has come.
 pub fn detail(text: String) {
     shown().iter_mut().for_each(|state| state.detail.clone_from(&text));
+}
+
+/// The same, for a phase that works through so many things at an even pace.
+pub fn count(things: &str, done: u64, all: u64) {
+    if let Some(state) = shown().as_mut() {
+        let now = Instant::now();
+        let (since, from) =
+            *state.counted.insert(state.counted.filter(|it| it.1 < done).unwrap_or((now, done)));
+        state.detail = format!("{done} of {all} {things}");
+        if done > from {
+            let left = (now - since).as_secs_f64() * (all - done) as f64 / (done - from) as f64;
+            state.detail += &format!(", about {left:.0} s left");
+        }
+    }
 }
 
 /// The same, for what a log should have at once.

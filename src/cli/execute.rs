@@ -7,12 +7,12 @@ use crate::execution::Outcome;
 use crate::executor::{Code, RunOn, Terms};
 use crate::exit::Exit;
 use crate::files;
-use crate::interpreter::{self, Run, Settings};
+use crate::interpreter::{self, Run, Settings, Shortcuts};
 use crate::lab::{Compiler, Lab};
 use crate::output::answer;
 use crate::ptx::Arch;
 use crate::toolkit::{self, Unit, flags};
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -32,6 +32,9 @@ pub struct Execute {
     checked: bool,
     #[arg(long)]
     displaced: bool,
+    /// Fail unless every shortcut of the interpreter gives what none does
+    #[arg(long)]
+    cross_check: bool,
     /// Build with NVRTC in place of nvcc
     #[arg(long)]
     nvrtc: bool,
@@ -44,6 +47,28 @@ pub struct Execute {
     dump: Option<PathBuf>,
     #[arg(last = true)]
     flags: Vec<String>,
+}
+
+/// With a race, the order of the lanes may decide what else is found.
+fn cross_check(run: impl Fn(Shortcuts) -> Run) -> Result<()> {
+    let [slow, quick] = [Shortcuts::NEVER, Shortcuts::ALWAYS].map(run);
+    let is_faulty = |run: &Run| run.findings.iter().any(|it| it.kind.is_fault());
+    let is_sound = |run: &Run| {
+        matches!(run.outcome, Outcome::Finished { .. })
+            && run.findings.iter().all(|it| !it.kind.is_fault() && !it.kind.is_lesser_hazard())
+    };
+    let essence =
+        |run: &Run| (run.outcome.clone(), run.steps, run.wraps.clone(), run.findings.len());
+    ensure!(
+        is_faulty(&slow) == is_faulty(&quick)
+            && (!(is_sound(&slow) || is_sound(&quick)) || essence(&slow) == essence(&quick)),
+        "the shortcuts change the run: {} steps and {:?} become {} and {:?}",
+        slow.steps,
+        slow.findings,
+        quick.steps,
+        quick.findings
+    );
+    Ok(())
 }
 
 impl Execute {
@@ -75,8 +100,13 @@ impl Execute {
                 budget,
                 user_files: vec![name],
                 is_displaced,
-                is_coarse: false,
+                ..Settings::default()
             };
+            if self.cross_check {
+                cross_check(|shortcuts| {
+                    interpreter::run(&ptx, &plan, &Settings { shortcuts, ..settings.clone() })
+                })?;
+            }
             interpreter::run(&ptx, &plan, &settings)
         } else {
             let terms = Terms { budget, time: Duration::from_secs(10), is_displaced };

@@ -365,13 +365,7 @@ fn checked_run(lab: &Lab, case: &Case, built: &Built, budget: u64) -> Inquiry<Ru
     let mut run = lab.interpret(
         &built.ptx,
         &built.plan,
-        &Settings {
-            checked: true,
-            budget,
-            user_files: user_files.clone(),
-            is_displaced: false,
-            is_coarse: false,
-        },
+        &Settings { checked: true, budget, user_files: user_files.clone(), ..Settings::default() },
     )?;
     // nvcc puts its working folder before a name.
     for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {

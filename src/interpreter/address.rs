@@ -120,6 +120,13 @@ impl Layout {
         offset.is_multiple_of(16).then_some(((offset / 16) ^ self.flip) as usize)
     }
 
+    /// False for nearly all data, and never for an address in a variable. It has no branch.
+    #[inline(always)]
+    pub fn may_be_address(self, bits: u64) -> bool {
+        let (high, middle) = (bits >> 32, (SLOT_MIDDLE + self.shift) >> 32);
+        (high == SHARED_WINDOW >> 32) | (high.wrapping_sub(middle) & 0xfe == 0)
+    }
+
     #[inline(always)]
     pub fn resolve(self, address: u64) -> Target {
         let (slot, within) = (address >> SLOT_BITS, address & ((1 << SLOT_BITS) - 1));

@@ -18,6 +18,8 @@ pub const RESIDENT_BYTES: usize = 2 << 30;
 pub const STACKS_BYTES: usize = 8 << 30;
 /// The record of accesses, fences and promises in one checked launch.
 pub const HISTORY_BYTES: usize = 4 << 30;
+/// Whatever its budget, a run is endless once no block has ended for so long. A deadline lifts this.
+pub const STEPS_WITH_NO_END: u64 = 1 << 32;
 /// Further output is dropped, as on a GPU.
 pub const PRINTED_BYTES: usize = 8 << 20;
 /// Beyond this many findings, only the first of each kind is kept.

@@ -6,6 +6,7 @@ mod decode;
 mod limits;
 mod machine;
 pub mod ops;
+mod paged;
 pub mod printf;
 mod program;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod robustness;
 mod schedules;
 
 pub use check::{Footprint, Use};
+pub use machine::Shortcuts;
 
 use crate::execution::{Finding, Outcome, Plan, Site};
 use crate::ptx::Ptx;
@@ -35,6 +37,10 @@ pub struct Settings {
     pub is_displaced: bool,
     /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
     pub is_coarse: bool,
+    pub shortcuts: Shortcuts,
+    /// When it counts as endless too. It then says how far it has come as it goes.
+    #[serde(skip)]
+    pub deadline: Option<std::time::Instant>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,6 +60,18 @@ pub struct Run {
     pub rescheduled: Vec<Vec<crate::execution::Image>>,
     /// Each with the first place where it mattered. Empty unless checked.
     pub liberties: BTreeMap<Liberty, Vec<Site>>,
+    pub extent: Extent,
+}
+
+/// How far a run came that did not finish.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Extent {
+    /// It stopped in this one of the plan's, whose first so many blocks had ended. Past the last, only
+    /// the other schedules were left.
+    pub launch: usize,
+    pub blocks: u32,
+    /// About how many steps it would have taken, where that is why it stopped.
+    pub needs: Option<u64>,
 }
 
 /// A choice that is the compiler's to make, and on which a run's values depended.
@@ -67,8 +85,8 @@ pub enum Liberty {
 
 impl Run {
     pub fn unchecked(outcome: Outcome, steps: u64) -> Self {
-        let (findings, went_wild, wraps, rescheduled, liberties) = Default::default();
-        Self { outcome, steps, findings, went_wild, wraps, rescheduled, liberties }
+        let (findings, went_wild, wraps, rescheduled, liberties, extent) = Default::default();
+        Self { outcome, steps, findings, went_wild, wraps, rescheduled, liberties, extent }
     }
 }
 
@@ -79,22 +97,28 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         Err(what) => return Run::unchecked(Outcome::Refused(what), 0),
     };
     if !settings.checked {
-        let mut machine = Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget);
-        machine.is_coarse = settings.is_coarse;
+        let mut machine =
+            Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
         return Run::unchecked(machine.run(), machine.steps);
     }
-    let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
-    let outcome = machine.run();
+    let mut machine =
+        Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
+    let mut outcome = machine.run();
     let rescheduled = match &outcome {
         Outcome::Finished { buffers, .. } if !machine.checker.report.has_race() => {
-            schedules::compare(&program, plan, &mut machine, buffers)
+            schedules::compare(&mut machine, buffers)
         }
-        _ => Vec::new(),
+        _ => Some(Vec::new()),
     };
+    let rescheduled = rescheduled.unwrap_or_else(|| {
+        (outcome, machine.extent.launch) = (Outcome::Endless, plan.launches.len());
+        Vec::new()
+    });
     let liberties = std::mem::take(&mut machine.checker.report.liberties);
     let went_wild = machine.checker.report.went_wild;
     let (findings, wraps) = machine.checker.report.finish();
-    Run { outcome, steps: machine.steps, findings, went_wild, wraps, rescheduled, liberties }
+    let (steps, extent) = (machine.steps, machine.extent);
+    Run { outcome, steps, findings, went_wild, wraps, rescheduled, liberties, extent }
 }
 
 /// `None` unless the run finishes.

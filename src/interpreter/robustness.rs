@@ -1,6 +1,6 @@
 //! Whatever the text, a run ends in an outcome, and in the same one each time.
 
-use super::{Settings, run};
+use super::{Settings, Shortcuts, run};
 use crate::execution::{Buffer, Image, Launch, Outcome, Plan, Pointer};
 
 /// A little of everything that the machine does.
@@ -26,11 +26,16 @@ fn outcome(ptx: &str, checked: bool) -> Outcome {
         &crate::ptx::Ptx::new(ptx.into()),
         &plan(),
         &Settings {
-            is_coarse: false,
             checked,
             budget: 20_000,
             user_files: vec!["k.cu".into()],
             is_displaced: !checked,
+            shortcuts: if ptx.len().is_multiple_of(3) {
+                Shortcuts::NEVER
+            } else {
+                Shortcuts::ALWAYS
+            },
+            ..Settings::default()
         },
     )
     .outcome

@@ -2,40 +2,53 @@
 
 use super::check::{Contest, Value};
 use super::machine::{Machine, Schedule};
-use super::program::Program;
-use crate::execution::{Image, Kind, Outcome, Plan};
+use crate::execution::{Image, Kind, Outcome};
+use std::panic::resume_unwind;
 
 /// Another schedule may poll for longer. One that takes more than this tells nothing.
 const SLOWDOWN: u64 = 8;
 const SPARE_STEPS: u64 = 1 << 24;
+const WORTH_THREADS: u64 = 1 << 22;
 
 /// The results that differ from `result`, which `first` gave. Adds a finding if there are any.
-pub fn compare(
-    program: &Program,
-    plan: &Plan,
-    first: &mut Machine<Value>,
-    result: &[Image],
-) -> Vec<Vec<Image>> {
+/// `None` if the time ran out.
+pub fn compare(first: &mut Machine<Value>, result: &[Image]) -> Option<Vec<Vec<Image>>> {
     let Contest { volatile, atomic, early_read, polled } = first.checker.contest;
     // With nothing contested, every order that the program allows gives the same result.
-    let Some(contested) = atomic.or(volatile) else { return Vec::new() };
+    let Some(contested) = atomic.or(volatile) else { return Some(Vec::new()) };
     let budget = first.steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS);
     let mut others: Vec<Vec<Image>> = Vec::new();
     let mut reads_differ = false;
     // Only volatile accesses tell `Forwards` from the first schedule.
     let forwards = volatile.map(|_| Schedule::Forwards);
-    let other_result = |schedule| {
-        let mut machine = Machine::<u64>::new(program, plan, schedule, budget);
+    let first_reads = first.volatile_reads;
+    let result_of = |schedule, mut machine: Machine<u64>| {
         let Outcome::Finished { mut buffers, .. } = machine.run() else { return None };
         for (other, own) in buffers.iter_mut().zip(result) {
             take_unwritten(other, own);
         }
         let is_telling = schedule != Schedule::Overtaking || machine.has_signalled;
         (is_telling && buffers != result)
-            .then_some((buffers, machine.volatile_reads != first.volatile_reads))
+            .then_some((buffers, machine.volatile_reads != first_reads))
     };
     let schedules = [Schedule::Backwards, Schedule::Interleaved].into_iter().chain(forwards);
-    for (buffers, has_read_otherwise) in schedules.filter_map(other_result) {
+    let other_result = |schedule| {
+        let rival = first.rival(schedule, budget);
+        move || result_of(schedule, rival())
+    };
+    let runs = schedules.map(other_result);
+    let results: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
+        runs.map(|run| run()).collect()
+    } else {
+        std::thread::scope(|scope| {
+            let threads = Vec::from_iter(runs.map(|run| scope.spawn(run)));
+            threads
+                .into_iter()
+                .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+                .collect()
+        })
+    };
+    for (buffers, has_read_otherwise) in results.into_iter().flatten() {
         reads_differ |= has_read_otherwise;
         if !others.contains(&buffers) {
             others.push(buffers);
@@ -43,14 +56,14 @@ pub fn compare(
     }
     // The order of the atomics is all one, so what this changes is a read that came too early.
     if let Some(sites) = early_read.filter(|_| others.is_empty() && !polled)
-        && let Some((buffers, true)) = other_result(Schedule::Overtaking)
+        && let Some((buffers, true)) = other_result(Schedule::Overtaking)()
     {
         first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
             "a block signals that it is done before all of its threads are, so another can read \
              a total before they have added to it; a barrier is missing before the signal"
                 .into()
         });
-        return vec![buffers];
+        return Some(vec![buffers]);
     }
     let report = &mut first.checker.report;
     match volatile {
@@ -64,7 +77,7 @@ pub fn compare(
             "the result depends on the order in which threads reach an atomic or a flag".into()
         }),
     }
-    others
+    (!first.is_late()).then_some(others)
 }
 
 /// Makes `other` agree with `own` wherever that holds no defined value.

@@ -83,13 +83,8 @@ impl<'a> Device<'a> {
     /// Always from the interpreter, which alone can tell.
     pub fn footprint(&self, plan: &Plan) -> Option<Footprint> {
         let user_files = self.user_files.to_vec();
-        let settings = Settings {
-            checked: true,
-            budget: FOOTPRINT_BUDGET,
-            user_files,
-            is_displaced: false,
-            is_coarse: false,
-        };
+        let settings =
+            Settings { checked: true, budget: FOOTPRINT_BUDGET, user_files, ..Settings::default() };
         interpreter::footprint(&self.ptx, plan, &settings)
     }
 

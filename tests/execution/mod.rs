@@ -42,6 +42,7 @@ pub fn execute(source: &Path, options: &[&str]) -> Run {
     let dump = tempfile::tempdir().unwrap();
     let mut command = common::reduce();
     command.arg("__execute").arg(source).args(["--toolkit", &toolkit, "--dump"]).arg(dump.path());
+    command.args(options.contains(&"--checked").then_some("--cross-check"));
     let output = command.args(options).output().unwrap();
     assert!(output.status.success(), "{source:?}: {}", String::from_utf8_lossy(&output.stderr));
     Run { dump: Some(dump), ..serde_json::from_slice(&output.stdout).unwrap() }

@@ -2,11 +2,11 @@
 
 use super::actor::Scoped;
 use super::clock::Clock;
-use super::{Actor, Note, ThreadId};
+use super::{Actor, Checker, Note, ThreadId};
+use crate::interpreter::paged::{PAGE_BYTES, Paged};
 use crate::interpreter::program::{Order, Scope, SiteId, Strength};
 use rustc_hash::FxHashMap;
 
-const PAGE_BYTES: usize = 256;
 const WIDEST_CELL: usize = 16;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -58,7 +58,6 @@ pub struct Cell {
     pub strong: Option<Box<Strong>>,
 }
 
-#[derive(Clone)]
 struct Page {
     /// Each cell covers `1 << grain` bytes.
     grain: u32,
@@ -67,7 +66,7 @@ struct Page {
 
 #[derive(Default)]
 pub struct History {
-    pages: Vec<Option<Box<Page>>>,
+    pages: Paged<Page>,
     /// By offset, and by block for what is released to that block alone.
     flags: FxHashMap<(usize, Option<u32>), Clock>,
     bytes: usize,
@@ -117,6 +116,12 @@ impl Crowd {
     }
 
     #[inline(always)]
+    fn precedes(&self, actor: &Actor) -> bool {
+        let all = |others: &[Record; 3]| others.iter().all(|other| other.precedes(actor));
+        self.latest.precedes(actor) && self.others.as_deref().is_none_or(all)
+    }
+
+    #[inline(always)]
     pub fn clear(&mut self) {
         self.latest = Record::default();
         if let Some(others) = &mut self.others {
@@ -137,51 +142,7 @@ impl History {
     /// The cells of an aligned access, which never spans two pages.
     #[inline(always)]
     pub fn cells(&mut self, offset: usize, len: usize) -> &mut [Cell] {
-        let (number, start) = (offset / PAGE_BYTES, offset % PAGE_BYTES);
-        let grain = (offset | len | WIDEST_CELL).trailing_zeros();
-        if !matches!(self.pages.get(number), Some(Some(page)) if page.grain <= grain) {
-            self.refine(number, grain);
-        }
-        let Some(page) = &mut self.pages[number] else { return &mut [] };
-        page.cells.get_mut(start >> page.grain..(start + len) >> page.grain).unwrap_or_default()
-    }
-
-    /// Notes a plain read, if it is of the commonest sort: of whole cells that were last written
-    /// before it, and never atomically. It may be noted again when this fails part of the way.
-    #[inline(always)]
-    pub fn try_read(&mut self, offset: usize, len: usize, site: SiteId, actor: &Actor) -> bool {
-        let Some(Some(page)) = self.pages.get_mut(offset / PAGE_BYTES) else { return false };
-        let start = offset % PAGE_BYTES;
-        let cells = page.cells.get_mut(start >> page.grain..(start + len) >> page.grain);
-        let Some(cells) = cells.filter(|_| (offset | len).trailing_zeros() >= page.grain) else {
-            return false;
-        };
-        for cell in cells {
-            if cell.strong.is_some() || !cell.write.precedes(actor) {
-                return false;
-            }
-            let (thread, time) = (actor.id, actor.time);
-            cell.reads.add(Record { thread, time, site, manner: Manner::Plain, through: 0 }, actor);
-        }
-        true
-    }
-
-    #[cold]
-    fn refine(&mut self, number: usize, grain: u32) {
-        if number >= self.pages.len() {
-            self.bytes += (number + 1 - self.pages.len()) * size_of::<usize>();
-            self.pages.resize(number + 1, None);
-        }
-        let count = PAGE_BYTES >> grain;
-        let cells = match self.pages[number].take() {
-            None => vec![Cell::default(); count],
-            Some(coarse) => {
-                self.bytes -= coarse.cells.len() * Self::CELL_BYTES;
-                (0..count).map(|at| coarse.cells[at >> (coarse.grain - grain)].clone()).collect()
-            }
-        };
-        self.bytes += count * Self::CELL_BYTES;
-        self.pages[number] = Some(Box::new(Page { grain, cells }));
+        page_for(&mut self.pages, [&mut self.bytes, &mut 0], offset, len).cells(offset, len)
     }
 
     pub(super) fn count_strong_cell(&mut self, cells: usize) {
@@ -208,5 +169,99 @@ impl History {
                 flag.join(clock);
             }
         }
+    }
+}
+
+/// The page of this access, with cells that are no wider than it. What it adds goes to both `counts`.
+#[inline(always)]
+fn page_for<'h>(
+    pages: &'h mut Paged<Page>,
+    counts: [&mut usize; 2],
+    offset: usize,
+    len: usize,
+) -> &'h mut Page {
+    let grain = (offset | len | WIDEST_CELL).trailing_zeros();
+    let new = || Box::new(Page { grain: u32::MAX, cells: Vec::new() });
+    let page = pages.slot(offset / PAGE_BYTES).get_or_insert_with(new);
+    if page.grain > grain {
+        let added = page.refine(grain) * History::CELL_BYTES;
+        counts.into_iter().for_each(|count| *count += added);
+    }
+    page
+}
+
+impl Page {
+    #[inline(always)]
+    fn cells(&mut self, offset: usize, len: usize) -> &mut [Cell] {
+        let start = offset % PAGE_BYTES;
+        self.cells.get_mut(start >> self.grain..(start + len) >> self.grain).unwrap_or_default()
+    }
+
+    /// Gives the number of cells that this adds.
+    #[cold]
+    fn refine(&mut self, grain: u32) -> usize {
+        let (coarse, count) = (std::mem::take(&mut self.cells), PAGE_BYTES >> grain);
+        match coarse.len() {
+            0 => self.cells.resize_with(count, Cell::default),
+            _ => self.cells.extend((0..count).map(|at| coarse[at >> (self.grain - grain)].clone())),
+        }
+        self.grain = grain;
+        count - coarse.len()
+    }
+}
+
+/// One instruction's plain accesses to one page, as far as they are of the commonest sort: in no race,
+/// and of bytes that have had no atomic. One that fails part of the way may be noted again.
+pub struct Routine<'h> {
+    page: &'h mut Page,
+    len: usize,
+    site: SiteId,
+}
+
+impl Checker<'_> {
+    /// For accesses of `len` bytes in the page of `offset`, each aligned as that is.
+    #[inline(always)]
+    pub fn routine<'h>(
+        &mut self,
+        history: &'h mut History,
+        offset: usize,
+        len: usize,
+        site: SiteId,
+    ) -> Routine<'h> {
+        let counts = [&mut history.bytes, &mut self.history_bytes];
+        Routine { page: page_for(&mut history.pages, counts, offset, len), len, site }
+    }
+}
+
+impl Routine<'_> {
+    #[inline(always)]
+    fn record(&self, actor: &Actor) -> Record {
+        let (thread, time, site) = (actor.id, actor.time, self.site);
+        Record { thread, time, site, manner: Manner::Plain, through: 0 }
+    }
+
+    #[inline(always)]
+    pub fn try_read(&mut self, offset: usize, actor: &Actor) -> bool {
+        let record = self.record(actor);
+        for cell in self.page.cells(offset, self.len) {
+            if cell.strong.is_some() || !cell.write.precedes(actor) {
+                return false;
+            }
+            cell.reads.add(record, actor);
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub fn try_write(&mut self, offset: usize, actor: &Actor) -> bool {
+        let record = self.record(actor);
+        for cell in self.page.cells(offset, self.len) {
+            if cell.strong.is_some() || !cell.write.precedes(actor) || !cell.reads.precedes(actor) {
+                return false;
+            }
+            cell.write = record;
+            cell.reads.clear();
+        }
+        true
     }
 }

@@ -4,6 +4,7 @@ mod actor;
 mod agent;
 mod clock;
 mod footprint;
+mod harvest;
 mod history;
 mod origin;
 mod promise;
@@ -13,6 +14,7 @@ mod shadow;
 pub use actor::{Actor, Knowledge, ThreadId};
 pub use agent::{Agent, Phases, Stamp};
 pub use footprint::{Footprint, Use};
+pub use harvest::Harvest;
 pub use history::History;
 pub use origin::Cause;
 pub use race::{Contest, Touch};
@@ -25,11 +27,14 @@ use crate::execution::{Finding, Kind, Outcome, Site};
 use crate::ptx;
 use history::Manner;
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 use std::collections::BTreeMap;
 
 /// Numbers its members in the order met.
 type Interned<T> = IndexSet<T, FxBuildHasher>;
+
+/// Of findings with one kind, one pair of sites and one promise, only the first is kept.
+type Sameness = (Kind, [SiteId; 2], Option<u32>);
 
 /// Something that memory belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -61,7 +66,8 @@ pub struct Report<'p> {
     shape: [[u32; 3]; 2],
     agents: Vec<(Agent, ThreadId)>,
     findings: Vec<Finding>,
-    known: FxHashSet<(Kind, [SiteId; 2], Option<u32>)>,
+    /// What tells the findings apart, in their order.
+    known: Interned<Sameness>,
     /// One for each site.
     wrapped: Vec<bool>,
     pub went_wild: bool,
@@ -75,7 +81,7 @@ impl<'p> Checker<'p> {
             shape: [[1; 3]; 2],
             agents: Vec::new(),
             findings: Vec::new(),
-            known: FxHashSet::default(),
+            known: Interned::default(),
             wrapped: vec![false; program.sites.len()],
             went_wild: false,
             liberties: BTreeMap::new(),
@@ -102,8 +108,9 @@ impl<'p> Checker<'p> {
         self.history_bytes -= std::mem::take(history).bytes();
     }
 
-    pub fn is_overgrown(&self) -> bool {
-        self.history_bytes + self.promises.bytes() + clock::live_bytes() > limits::HISTORY_BYTES
+    /// What it keeps of accesses, fences and promises.
+    pub fn bytes(&self) -> usize {
+        self.history_bytes + self.promises.bytes() + clock::live_bytes()
     }
 }
 
@@ -121,13 +128,17 @@ impl Report<'_> {
         promise: Option<u32>,
         detail: impl FnOnce(&Self) -> String,
     ) {
-        // Lesser findings must not crowd out the first of another kind.
-        let is_full = self.findings.len() >= limits::FINDINGS
-            && self.findings.iter().any(|finding| finding.kind == kind);
-        if !is_full && self.known.insert((kind, [a.min(b), a.max(b)], promise)) {
+        if self.admits((kind, [a.min(b), a.max(b)], promise)) {
             let (detail, sites) = (detail(self), self.program.sites_of(sites));
             self.findings.push(Finding { kind, detail, sites, promise });
         }
+    }
+
+    fn admits(&mut self, sameness @ (kind, ..): Sameness) -> bool {
+        // Lesser findings must not crowd out the first of another kind.
+        let is_full = self.findings.len() >= limits::FINDINGS
+            && self.findings.iter().any(|finding| finding.kind == kind);
+        !is_full && self.known.insert(sameness)
     }
 
     /// Adds a finding that ends the run.
@@ -155,6 +166,11 @@ impl Report<'_> {
     #[inline]
     pub fn wrap(&mut self, site: SiteId) {
         self.wrapped[site as usize] = site != NO_SITE;
+    }
+
+    #[inline]
+    pub fn has_wrapped(&self, site: SiteId) -> bool {
+        self.wrapped[site as usize]
     }
 
     /// The findings, and the sites where arithmetic wrapped.

@@ -38,7 +38,7 @@ impl Checker<'_> {
         self.intern(Origin { cause, born, stored: None }, false)
     }
 
-    fn intern(&mut self, origin: Origin, computed: bool) -> Note {
+    pub(super) fn intern(&mut self, origin: Origin, computed: bool) -> Note {
         let index = if self.origins.len() < limits::ORIGINS {
             self.origins.insert_full(origin).0
         } else {

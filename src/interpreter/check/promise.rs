@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 pub struct Promises {
     /// Sorted ids. The first is empty, for a pointer with no note.
-    lineages: Interned<Vec<u32>>,
+    pub(super) lineages: Interned<Vec<u32>>,
     threads: FxHashMap<ThreadId, Pledges>,
     /// Live promises and marks, of all threads.
     entries: usize,
@@ -63,6 +63,10 @@ impl Promises {
         if let Err(place) = ids.binary_search(&id) {
             ids.insert(place, id);
         }
+        self.lineage(ids)
+    }
+
+    pub(super) fn lineage(&mut self, ids: Vec<u32>) -> Note {
         // A record has 16 bits for its lineage. With no room left, a pointer is in no lineage.
         if self.lineages.len() > u16::MAX.into() {
             return Note(self.lineages.get_index_of(&ids).unwrap_or(0) as u32);

@@ -71,7 +71,8 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
     if let (Some(slot), Some(Variable { is_array: false, .. })) = (function.result, text.result) {
         function.may_omit_return = registers::may_omit_return(code, slot);
     }
-    function.registers = registers::compact(code, start, function.registers);
+    (function.unwritten_registers, function.registers) =
+        registers::compact(code, start, function.registers);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use crate::interpreter::program::{
     Special,
 };
 use crate::ptx::{self, Literal, Parsed};
-use std::rc::Rc;
+use std::sync::Arc;
 
 const COMBINATIONS: [&str; 8] = ["add", "min", "max", "inc", "dec", "and", "or", "xor"];
 
@@ -110,7 +110,7 @@ impl<'a> Decoder<'_, 'a> {
             (Some(name), None) => Some(Combination::Named(name.into())),
             (Some(name), Some((element, size))) => {
                 let Some(op) = ops::combination(name, element) else { return unknown() };
-                Some(Combination::Typed(Rc::new(op.into()), size))
+                Some(Combination::Typed(Arc::new(op.into()), size))
             }
         };
         let shared = self.address(near)?;
@@ -146,7 +146,7 @@ impl<'a> Decoder<'_, 'a> {
             ..Access::within(space_of(words), size * src.len() as u8)
         };
         let completion = Completion { barrier: self.address(barrier)?, multicast: None };
-        let update = update.map(|op| Rc::new(op.into()));
+        let update = update.map(|op| Arc::new(op.into()));
         self.emit_slow(Slow::SignalledStore(SignalledStore { access, src, update, completion }));
         Ok(())
     }

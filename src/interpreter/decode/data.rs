@@ -5,7 +5,7 @@ use super::operand::{Arg, LONG, PREDICATE, WORD, input_of, unknown, wrong_operan
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{Instr, Operand, Pure, Reg, Slow, ZERO};
 use crate::ptx::{self, Literal, Parsed};
-use std::rc::Rc;
+use std::sync::Arc;
 
 impl<'a> Decoder<'_, 'a> {
     pub fn mov(&mut self, element: &str, args: &[Arg<'a>]) -> Parsed<()> {
@@ -146,7 +146,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    pub fn pure(&mut self, opcode: &str, sources: usize) -> Parsed<Rc<Pure>> {
+    pub fn pure(&mut self, opcode: &str, sources: usize) -> Parsed<Arc<Pure>> {
         self.linker.pure(opcode, sources).map_or_else(unknown, Ok)
     }
 
@@ -157,7 +157,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(Operand::register(dst))
     }
 
-    pub fn emit_pure(&mut self, dst: Reg, pure: Rc<Pure>, src: &[Operand]) {
+    pub fn emit_pure(&mut self, dst: Reg, pure: Arc<Pure>, src: &[Operand]) {
         let operand = |index| src.get(index).copied().unwrap_or(Operand::register(ZERO));
         if matches!(pure.eval, Eval::Three(_)) {
             self.emit(Instr::Compute { dst, pure, src: std::array::from_fn(operand) });

@@ -26,7 +26,7 @@ use crate::execution::{Launch, Plan};
 use crate::ptx::{self, Lexer, Module, Parsed, Ptx, Token, Variable};
 use rustc_hash::FxHashMap;
 use source::Sites;
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
     let Settings { is_displaced, ref user_files, .. } = *settings;
@@ -75,7 +75,7 @@ struct Linker<'a> {
     globals: FxHashMap<&'a str, usize>,
     shared: FxHashMap<&'a str, usize>,
     /// By opcode, and by whether it has three sources.
-    pures: [FxHashMap<String, Rc<Pure>>; 2],
+    pures: [FxHashMap<String, Arc<Pure>>; 2],
     undecoded: Vec<(usize, &'a ptx::Function<'a>)>,
     uninitialised: Vec<(usize, Variable<'a>)>,
     global_bytes: u64,
@@ -256,13 +256,13 @@ impl<'a> Linker<'a> {
     }
 
     /// The caller checks the number of operands: `sources` only picks among forms.
-    fn pure(&mut self, opcode: &str, sources: usize) -> Option<Rc<Pure>> {
+    fn pure(&mut self, opcode: &str, sources: usize) -> Option<Arc<Pure>> {
         let known = &mut self.pures[usize::from(sources == 3)];
         if let Some(pure) = known.get(opcode) {
             return Some(pure.clone());
         }
         let words: Vec<_> = opcode.split('.').collect();
-        let pure = Rc::new(Pure::from(ops::lookup_with_sources(&words, sources)?));
+        let pure = Arc::new(Pure::from(ops::lookup_with_sources(&words, sources)?));
         known.insert(opcode.into(), pure.clone());
         Some(pure)
     }

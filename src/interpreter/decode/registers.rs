@@ -2,8 +2,9 @@
 
 use crate::interpreter::program::{
     Atomic, Barrier, Bulk, Collective, Completion, FIXED_REGISTERS, Far, Instr, Matrix, Mbarrier,
-    Operand, Reg, SignalledStore, Slot, Slow, Texturing,
+    Operand, Reg, SINK, SignalledStore, Slot, Slow, Texturing,
 };
+use std::ops::Range;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -22,10 +23,10 @@ struct Life {
     renamed: Option<Reg>,
 }
 
-/// Renumbers registers so that short-lived ones share a place, and gives the number left. PTX
-/// has thousands, which would have to be cleared on each call and would crowd the cache.
-/// `code` begins at instruction `start` of the program.
-pub fn compact(code: &mut [Instr], start: usize, count: usize) -> usize {
+/// Renumbers registers so that short-lived ones share a place. PTX has thousands, which would have
+/// to be cleared on each call and would crowd the cache. Gives those that must still be cleared, and
+/// the number left. `code` begins at instruction `start` of the program.
+pub fn compact(code: &mut [Instr], start: usize, count: usize) -> (Range<usize>, usize) {
     let mut lives: Vec<Option<Life>> = vec![None; count];
     let mut run = 0;
     let entries = jump_targets(code, start);
@@ -38,7 +39,12 @@ pub fn compact(code: &mut [Instr], start: usize, count: usize) -> usize {
             life.end = at;
         });
     }
-    let (mut next, mut free, mut dying) = (FIXED_REGISTERS, Vec::new(), Vec::new());
+    let mut next = FIXED_REGISTERS;
+    for life in lives.iter_mut().skip(next as usize).flatten().filter(|life| !life.is_brief) {
+        life.renamed = Some(next);
+        next += 1;
+    }
+    let (lasting, mut free, mut dying) = (SINK as usize..next as usize, Vec::new(), Vec::new());
     for (at, instr) in code.iter_mut().enumerate() {
         visit(instr, &mut |reg, _| {
             let Some(life) = lives[*reg as usize].as_mut().filter(|_| *reg >= FIXED_REGISTERS)
@@ -46,8 +52,7 @@ pub fn compact(code: &mut [Instr], start: usize, count: usize) -> usize {
                 return;
             };
             *reg = *life.renamed.get_or_insert_with(|| {
-                // The others must start out unwritten, so they get a place of their own.
-                life.is_brief.then(|| free.pop()).flatten().unwrap_or_else(|| {
+                free.pop().unwrap_or_else(|| {
                     next += 1;
                     next - 1
                 })
@@ -58,7 +63,7 @@ pub fn compact(code: &mut [Instr], start: usize, count: usize) -> usize {
         });
         free.append(&mut dying);
     }
-    next as usize
+    (lasting, next as usize)
 }
 
 /// For each instruction, whether anything but the one before it leads there.

@@ -5,7 +5,7 @@ use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use crate::interpreter::ops;
 use crate::interpreter::program::{Operand, Outside, Slow, TextureWork, Texturing};
 use crate::ptx::{self, Parsed};
-use std::rc::Rc;
+use std::sync::Arc;
 
 impl<'a> Decoder<'_, 'a> {
     pub fn texturing(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
@@ -105,7 +105,7 @@ impl<'a> Decoder<'_, 'a> {
             Some(&"zero") => Outside::Zero,
             _ => Outside::Trap,
         };
-        let update = ops::combination(words[1], word).map(|op| Rc::new(op.into()));
+        let update = ops::combination(words[1], word).map(|op| Arc::new(op.into()));
         if element * lanes > 16 || update.is_some() != (name == "sured") {
             return unknown();
         }

@@ -3,9 +3,10 @@
 
 use super::grid::Schedule;
 use super::region::Region;
+use super::row::Registers;
 use super::step::{Core, Pause};
 use super::thread::Local;
-use super::word::{Registers, byte_mask};
+use super::word::byte_mask;
 use super::{Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::address::{self, Target};
@@ -48,7 +49,7 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(never)]
     pub fn load(
         &mut self,
-        registers: &mut [W],
+        registers: &mut Registers<W>,
         access: &Access,
         dst: &[Reg],
         signed: bool,
@@ -72,7 +73,7 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(never)]
     pub fn store(
         &mut self,
-        registers: &[W],
+        registers: &Registers<W>,
         access: &Access,
         src: &[Operand],
     ) -> Running<Option<Pause>> {
@@ -154,7 +155,7 @@ impl<W: Word> Core<'_, '_, W> {
                 self.in_shared(rank, object, offset)?
             }
             (Target::Local { object, position }, Space::Generic | Space::Local) => {
-                let Local { bytes, align, .. } = self.thread.stacks.locals.get(object)?;
+                let Local { bytes, align, .. } = self.thread.calls.locals.get(object)?;
                 let (start, size) = (bytes.start, bytes.len() as u64);
                 let offset = position.wrapping_sub(start as u64);
                 return Some(Bounds {
@@ -217,6 +218,9 @@ impl<W: Word> Core<'_, '_, W> {
             };
             return self.fault(Kind::OutOfBounds, &format!("{deed} {place}"));
         };
+        if let (Object::Global(index), true) = (object, writes) {
+            self.machine.note_a_refused_write(index);
+        }
         let name = self.machine.checker.report.object(object);
         let (kind, flaw) = if offset >= size || u64::from(access.needed) > size - offset {
             let was_freed = size == 0 && self.is_on_heap(object);
@@ -234,19 +238,30 @@ impl<W: Word> Core<'_, '_, W> {
         matches!(object, Object::Global(index) if index >= self.machine.program.globals.len())
     }
 
+    /// The word around `size` bytes that are read.
     #[inline(always)]
-    pub fn word(&mut self, object: Object, offset: usize) -> &mut W {
+    pub fn word(&mut self, object: Object, offset: usize, size: u8) -> W {
         match object {
-            Object::Global(index) => self.machine.globals[index].word(offset),
-            Object::Shared(index) => self.block.cluster.shared[index].word(offset),
-            Object::Local => &mut self.thread.stacks.memory[offset / 8],
+            Object::Global(index) => self.machine.globals[index].read(offset, size),
+            Object::Shared(index) => self.block.cluster.shared[index].read(offset, size),
+            Object::Local => self.stacks.memory[offset / 8].get(self.thread.lane()),
+        }
+    }
+
+    /// Replaces the word around `size` bytes that are written.
+    #[inline(always)]
+    pub fn set_word(&mut self, object: Object, offset: usize, size: u8, word: W) {
+        match object {
+            Object::Global(index) => self.machine.globals[index].write(offset, size, word),
+            Object::Shared(index) => self.block.cluster.shared[index].write(offset, size, word),
+            Object::Local => self.stacks.memory[offset / 8].set(self.thread.lane(), word),
         }
     }
 
     #[inline(always)]
     pub fn get(&mut self, spot: Spot, offset: usize, size: u8) -> Value {
         let offset = spot.offset + offset;
-        let word = *self.word(spot.object, offset);
+        let word = self.word(spot.object, offset, size);
         self.narrowed(word.value().bits, size);
         let value = word.part(offset, size);
         self.loaded(value, spot.object)
@@ -267,9 +282,10 @@ impl<W: Word> Core<'_, '_, W> {
             let (may_be_padding, site) = (undefined != mask || self.source().expanded, self.site());
             value.shadow.note = self.machine.checker.spill(value.shadow, may_be_padding, site);
         }
-        let word = self.word(spot.object, offset);
+        let mut word = self.word(spot.object, offset, size);
         let old = word.part(offset, size);
         word.set_part(offset, size, value);
+        self.set_word(spot.object, offset, size, word);
         old.bits != value.bits & mask || old.shadow.undefined != undefined
     }
 
@@ -280,15 +296,15 @@ impl<W: Word> Core<'_, '_, W> {
             let id = self.thread.actor.id;
             value.shadow.note = self.machine.checker.assign(id, position, value.shadow.note);
         }
-        self.thread.stacks.memory[position / 8].set_part(position, size, value);
+        let mut word = self.word(Object::Local, position, size);
+        word.set_part(position, size, value);
+        self.set_word(Object::Local, position, size, word);
     }
 
     #[inline(always)]
     pub fn record(&mut self, access: &Access, spot: Spot, effect: Effect) {
         if W::CHECKED
-            && (self.machine.checker.has_promises()
-                || self.machine.checker.footprint.is_some()
-                || !self.is_routine(access, spot, effect))
+            && (self.machine.checker.footprint.is_some() || !self.is_routine(access, spot, effect))
         {
             self.check_access(access, spot, effect, None);
         }
@@ -305,17 +321,20 @@ impl<W: Word> Core<'_, '_, W> {
     /// Deals with an access that can be in no race, where that is quick to see.
     #[inline(always)]
     fn is_routine(&mut self, access: &Access, spot: Spot, effect: Effect) -> bool {
-        let site = self.site();
+        let (site, has_promises) = (self.site(), self.machine.checker.has_promises());
         let region = match spot.object {
             Object::Global(index) => &mut self.machine.globals[index],
             Object::Shared(_) if address::is_remote(spot.address) => return false,
             Object::Shared(index) => &mut self.block.cluster.shared[index],
-            Object::Local => return true,
+            Object::Local => return !has_promises,
         };
         let is_plain_read = effect == Effect::Read && access.order.strength == Strength::Plain;
-        let (len, actor) = (access.needed.into(), &self.thread.actor);
         !region.is_writable
-            || (is_plain_read && region.history.try_read(spot.offset, len, site, actor))
+            || (is_plain_read && !has_promises && {
+                let (checker, len) = (&mut self.machine.checker, access.needed.into());
+                let mut page = checker.routine(&mut region.history, spot.offset, len, site);
+                page.try_read(spot.offset, &self.thread.actor)
+            })
     }
 
     #[inline(never)]
@@ -371,9 +390,9 @@ impl<W: Word> Core<'_, '_, W> {
 /// The object that an address belongs to, and how far from its start the address lies.
 pub struct Bounds {
     pub object: Object,
-    start: usize,
+    pub start: usize,
     pub offset: u64,
     pub size: u64,
-    is_writable: bool,
+    pub is_writable: bool,
     pub align: u8,
 }

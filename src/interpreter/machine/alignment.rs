@@ -52,6 +52,6 @@ impl<W: Word> Core<'_, '_, W> {
         let Target::Local { object, .. } = self.machine.layout.resolve(address) else {
             return None;
         };
-        self.thread.stacks.locals.get_mut(object)
+        self.thread.calls.locals.get_mut(object)
     }
 }

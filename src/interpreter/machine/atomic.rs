@@ -1,8 +1,9 @@
 //! Atomic updates.
 
 use super::access::Effect;
+use super::row::Registers;
 use super::step::{Core, Pause};
-use super::word::{Registers, byte_mask};
+use super::word::byte_mask;
 use super::{Running, Word};
 use crate::execution::Kind;
 use crate::interpreter::check::{Object, Value};
@@ -12,7 +13,11 @@ use crate::interpreter::program::{Access, Atomic, Operand, SINK, Strength, Updat
 const WIDENING_DEPTH: usize = 3;
 
 impl<W: Word> Core<'_, '_, W> {
-    pub fn atomic(&mut self, registers: &mut [W], atomic: &Atomic) -> Running<Option<Pause>> {
+    pub fn atomic(
+        &mut self,
+        registers: &mut Registers<W>,
+        atomic: &Atomic,
+    ) -> Running<Option<Pause>> {
         let Atomic { access, elements, update, rechecks } = atomic;
         let (access, pointer, shift) = &self.as_meant(access, registers.read(access.address));
         let operand = |operand: &Operand| registers.read(*operand).map(|bits| bits >> shift);
@@ -66,13 +71,12 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     fn narrowed_atomic(&self, access: &Access, word: Value) -> Option<(Access, Value, u32)> {
-        let stacks = &self.thread.stacks;
-        let frames = stacks.callers.iter().skip(1).chain([&self.thread.frame]);
+        let frames = self.thread.calls.callers.iter().skip(1).chain([&self.thread.frame]);
         frames.rev().take(WIDENING_DEPTH).find_map(|frame| {
             let function = &self.machine.program.functions[frame.function];
             let size = function.narrow_atomic.filter(|&size| size < access.size)?;
-            let pointer =
-                stacks.memory.get((frame.position + function.params.first()?.offset) / 8)?.value();
+            let position = frame.position + function.params.first()?.offset;
+            let pointer = self.stacks.memory.get(position / 8)?.get(self.thread.lane()).value();
             let offset =
                 pointer.bits.checked_sub(word.bits).filter(|&it| it < access.size.into())?;
             Some((

@@ -3,7 +3,6 @@
 use super::block::Block;
 use super::thread::Thread;
 use super::warp::{lanes, tally};
-use super::word::Registers;
 use super::{Machine, Word};
 use crate::execution::Kind;
 use crate::interpreter::check::Knowledge;
@@ -138,12 +137,12 @@ impl<'p, W: Word> Block<'p, W> {
             .filter_map(|&member| Some((member, self.barrier_of(member)?.reduction?)))
             .collect();
         let Some(&(_, (vote, ..))) = voters.first() else { return };
-        let votes = voters.iter().map(|&(member, (.., predicate))| {
-            (member % 32, self.threads[member].registers().read(predicate))
-        });
+        let votes = voters
+            .iter()
+            .map(|&(member, (.., predicate))| (member % 32, self.read(member, predicate)));
         let result = tally(vote, votes);
         for (member, (_, dst, _)) in voters {
-            self.threads[member].registers().write(dst, result);
+            self.registers(member).write(dst, result);
         }
     }
 

@@ -3,21 +3,25 @@
 use super::barrier::Barriers;
 use super::cluster::Neighbourhood;
 use super::copies::Errand;
+use super::gang::Gang;
 use super::grid::{Grid, Schedule};
+use super::row::Registers;
 use super::step::{Core, Pause};
-use super::thread::{SLICE, Thread};
+use super::thread::{SLICE, Stacks, Thread};
 use super::warp::{Warp, lanes};
 use super::{Machine, Running, Word, refused};
 use crate::execution::{Kind, Outcome};
-use crate::interpreter::check::{ThreadId, coordinate};
+use crate::interpreter::check::{ThreadId, Value, coordinate};
 use crate::interpreter::limits;
-use crate::interpreter::program::{NO_SITE, Slow, low_bits};
+use crate::interpreter::program::{NO_SITE, Operand, Slow, low_bits};
 use rustc_hash::FxHashMap;
 
 pub struct Block<'p, W> {
     pub commons: Commons<'p, W>,
-    pub threads: Vec<Thread<W>>,
+    pub threads: Vec<Thread>,
     pub warps: Vec<Warp<'p>>,
+    /// One for each warp.
+    pub stacks: Vec<Stacks<W>>,
     pub barriers: Barriers,
     /// The thread that exited first.
     pub first_exit: Option<usize>,
@@ -59,6 +63,7 @@ impl<'p, W: Word> Block<'p, W> {
             },
             threads: (0..grid.threads).map(|at| Thread::new(ThreadId::new(index, at))).collect(),
             warps: (0..grid.threads).step_by(32).map(warp).collect(),
+            stacks: (0..grid.threads).step_by(32).map(|_| Stacks::default()).collect(),
             barriers: Barriers::default(),
             first_exit: None,
         }
@@ -66,8 +71,36 @@ impl<'p, W: Word> Block<'p, W> {
 
     /// The most that a block takes, stacks aside.
     pub fn bytes(grid: Grid) -> usize {
-        grid.threads as usize * size_of::<Thread<W>>()
+        grid.threads as usize * size_of::<Thread>()
             + grid.shared_bytes as usize / 8 * size_of::<W>()
+    }
+
+    #[inline(always)]
+    pub fn core<'a>(
+        &'a mut self,
+        machine: &'a mut Machine<'p, W>,
+        thread: usize,
+    ) -> Core<'a, 'p, W> {
+        let stacks = &mut self.stacks[thread / 32];
+        Core { machine, block: &mut self.commons, thread: &mut self.threads[thread], stacks }
+    }
+
+    #[inline]
+    pub fn registers(&mut self, thread: usize) -> Registers<'_, W> {
+        self.stacks[thread / 32].registers_of(&self.threads[thread])
+    }
+
+    #[inline]
+    pub fn read(&self, thread: usize, operand: Operand) -> Value {
+        let row = self.threads[thread].frame.first_register + operand.reg as usize;
+        let value = self.stacks[thread / 32].registers[row].get(thread).value();
+        Value { bits: value.bits.wrapping_add(operand.plus), ..value }
+    }
+
+    fn take_stacks(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
+        if self.stacks[warp].registers.is_empty() {
+            self.stacks[warp] = machine.spare_stacks.pop().unwrap_or_default();
+        }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -100,6 +133,7 @@ impl<'p, W: Word> Block<'p, W> {
         while !machine.has_signalled
             && let Some(warp) = self.warps.iter().position(|warp| warp.ready != 0)
         {
+            self.take_stacks(machine, warp);
             self.run_thread(machine, warp, self.warps[warp].ready.trailing_zeros() as usize)?;
             if self.warps[warp].ready == 0 {
                 self.converge(warp);
@@ -112,6 +146,16 @@ impl<'p, W: Word> Block<'p, W> {
         let mut is_polling = true;
         while self.warps[warp].ready != 0 {
             let ready = self.warps[warp].ready;
+            self.take_stacks(machine, warp);
+            if ready.count_ones() >= machine.shortcuts.gang {
+                let end = self.threads.len().min(warp * 32 + 32);
+                let (threads, stacks) = (&mut self.threads[warp * 32..end], &mut self.stacks[warp]);
+                Gang::run(
+                    (machine, &mut self.commons, threads, stacks),
+                    ready,
+                    self.warps[warp].live,
+                )?;
+            }
             let backwards = machine.schedule == Schedule::Backwards;
             for turn in lanes(if backwards { ready.reverse_bits() } else { ready }) {
                 let lane = if backwards { 31 - turn } else { turn };
@@ -131,8 +175,7 @@ impl<'p, W: Word> Block<'p, W> {
         warp: usize,
         lane: usize,
     ) -> Running<bool> {
-        let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
-        let mut core = Core { machine, block: &mut self.commons, thread };
+        let mut core = self.core(machine, warp * 32 + lane);
         let pause = core.run()?;
         if pause == Pause::Exit {
             core.finish_copies();
@@ -141,9 +184,10 @@ impl<'p, W: Word> Block<'p, W> {
         if machine.steps > machine.budget || crate::process::is_interrupted() {
             return Err(Box::new(Outcome::Endless));
         }
-        if W::CHECKED && machine.checker.is_overgrown() {
+        if W::CHECKED && machine.checker.bytes() > machine.share_of(limits::HISTORY_BYTES) {
             return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
         }
+        let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
         self.warps[warp].ready &= !bit;
         match (pause, thread.paused_at(machine.program)) {
             (Pause::Busy | Pause::Polling | Pause::Waiting, _) => {
@@ -174,11 +218,14 @@ impl<'p, W: Word> Block<'p, W> {
         if W::CHECKED && machine.checker.has_promises() {
             machine.checker.end_promises(thread.actor.id);
         }
-        thread.stacks.clear();
-        machine.spare_stacks.push(std::mem::take(&mut thread.stacks));
+        thread.calls.clear();
+        machine.spare_calls.push(std::mem::take(&mut thread.calls));
         machine.progress += 1;
         self.first_exit.get_or_insert(warp * 32 + lane);
         self.warps[warp].live &= !(1 << lane);
+        if self.warps[warp].live == 0 {
+            machine.spare_stacks.push(std::mem::take(&mut self.stacks[warp]));
+        }
         // Nobody waits for a thread that has exited.
         for waiting in lanes(self.warps[warp].meeting) {
             self.try_collective(machine, warp, waiting);

@@ -28,6 +28,9 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 return Err(outcome);
             }
+            Builtin::Malloc | Builtin::Free if self.machine.is_a_share() => {
+                return refused("a heap for some blocks alone");
+            }
             Builtin::Malloc => Some(self.malloc(first)?),
             Builtin::Free => self.free(first).map(|()| None)?,
             _ if !W::CHECKED => None,
@@ -75,7 +78,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn argument(&mut self, call: &Call, index: usize) -> u64 {
         let Some(slot) = call.args.get(index).filter(|slot| slot.size != 0) else { return 0 };
-        let value = self.word(Object::Local, self.thread.frame.position + slot.offset).value();
+        let value = self.word(Object::Local, self.thread.frame.position + slot.offset, 8).value();
         self.decisive(value, byte_mask(slot.size.min(8) as u8), "as an argument")
     }
 
@@ -127,9 +130,10 @@ impl<W: Word> Core<'_, '_, W> {
         let Target::Local { position, .. } = self.machine.layout.resolve(address) else { return };
         let size = size.min(bounds.size.saturating_sub(bounds.offset));
         for at in (position..position + size).map(|at| at as usize) {
-            let word = &mut self.thread.stacks.memory[at / 8];
+            let mut word = self.word(Object::Local, at, 1);
             let bits = word.part(at, 1).bits;
             word.set_part(at, 1, Value { bits, shadow: Shadow::UNWRITTEN });
+            self.set_word(Object::Local, at, 1, word);
         }
     }
 
@@ -137,14 +141,14 @@ impl<W: Word> Core<'_, '_, W> {
     fn begin_promise(&mut self, variable: u64, id: u32) -> Running<()> {
         let Spot { object, offset, .. } =
             self.reach(&Access::generic(8), Value::defined(variable), false)?;
-        let mut pointer = self.word(object, offset).value();
+        let mut pointer = self.word(object, offset, 8).value();
         self.thread.actor.time = self.block.tick();
         let home = (object == Object::Local).then_some(offset);
         let note =
             self.machine.checker.begin_promise(&self.thread.actor, id, home, pointer.shadow.note);
         if pointer.shadow.undefined == 0 {
             pointer.shadow.note = note;
-            *self.word(object, offset) = W::of(pointer);
+            self.set_word(object, offset, 8, W::of(pointer));
         }
         Ok(())
     }

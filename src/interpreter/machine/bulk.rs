@@ -2,9 +2,9 @@
 
 use super::chunk::Chunk;
 use super::copies::Errand;
+use super::row::Registers;
 use super::step::Core;
 use super::tensor::{self, Piece};
-use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::{Kind, TensorMap};
 use crate::interpreter::check::{Stamp, Value};
@@ -13,7 +13,7 @@ use crate::interpreter::program::{
 };
 use crate::interpreter::{limits, ops};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 const WORD: u64 = u32::MAX as u64;
 
@@ -21,7 +21,7 @@ const WORD: u64 = u32::MAX as u64;
 type Recipient = (u64, u64);
 
 impl<W: Word> Core<'_, '_, W> {
-    pub fn bulk(&mut self, registers: &[W], bulk: &Bulk) -> Running<()> {
+    pub fn bulk(&mut self, registers: &Registers<W>, bulk: &Bulk) -> Running<()> {
         let start = self.decisive(registers.read(bulk.shared), WORD, "as an address");
         let mut wanted = 0..u64::MAX;
         let (pieces, space, map) = match &bulk.far {
@@ -60,7 +60,7 @@ impl<W: Word> Core<'_, '_, W> {
             (Some(Combination::Typed(update, size)), _) => Some((update.clone(), *size)),
             (Some(Combination::Named(name)), Some(map)) => {
                 match ops::combination(name, tensor::ptx_type(map.element, name)) {
-                    Some(op) => Some((Rc::new(op.into()), map.element.bits() as u8 / 8)),
+                    Some(op) => Some((Arc::new(op.into()), map.element.bits() as u8 / 8)),
                     None => return refused(format!("`{name}` on a tensor of {:?}", map.element)),
                 }
             }
@@ -68,7 +68,7 @@ impl<W: Word> Core<'_, '_, W> {
         };
         let (update, element) = combination
             .as_ref()
-            .map_or((None, 8), |(update, size): &(Rc<Pure>, _)| (Some(&**update), *size));
+            .map_or((None, 8), |(update, size): &(Arc<Pure>, _)| (Some(&**update), *size));
         let near = Access { element, ..Access::within(Space::Shared, 16) };
         self.machine.steps += pieces.len() as u64;
         let Some(completion) = &bulk.completion else {
@@ -181,7 +181,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn recipients(
         &mut self,
-        registers: &[W],
+        registers: &Registers<W>,
         completion: &Completion,
         start: u64,
     ) -> Vec<Recipient> {
@@ -210,7 +210,11 @@ impl<W: Word> Core<'_, '_, W> {
         }
     }
 
-    pub fn signalled_store(&mut self, registers: &[W], store: &SignalledStore) -> Running<()> {
+    pub fn signalled_store(
+        &mut self,
+        registers: &Registers<W>,
+        store: &SignalledStore,
+    ) -> Running<()> {
         let access = Access { space: Space::Shared, ..store.access };
         let start = self.decisive(registers.read(access.address), WORD, "as an address");
         let chunk = Chunk::of(
@@ -233,7 +237,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     pub fn clear(
         &mut self,
-        registers: &[W],
+        registers: &Registers<W>,
         to: &Access,
         size: Operand,
         discards: bool,
@@ -245,7 +249,7 @@ impl<W: Word> Core<'_, '_, W> {
             if discards {
                 // It is as if never written, which is no finding until it is used.
                 let spot = self.reach(to, spot, true)?;
-                *self.word(spot.object, spot.offset) = W::UNWRITTEN;
+                self.set_word(spot.object, spot.offset, 8, W::UNWRITTEN);
             }
         }
         self.machine.steps += size / 8;

@@ -1,23 +1,24 @@
 //! Calls and returns, and the growth of a thread's stacks.
 
+use super::row::Row;
 use super::step::Core;
 use super::thread::{Frame, Local};
-use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
-use crate::interpreter::check::{Note, Value};
+use crate::interpreter::check::{Note, Object, Value};
 use crate::interpreter::limits;
-use crate::interpreter::program::{Body, FRAME, Instr, Slot, ZERO};
+use crate::interpreter::program::{Body, Call, FRAME, Instr, Slot, ZERO};
 use crate::ptx;
 use std::hash::BuildHasher;
 
 /// The widest access. Local memory ends on a multiple of it, so a widened load stays inside.
 const STACK_GRAIN: usize = 32;
 
+/// Where these take `lanes`, they set up the rows of all those, and the frame of this thread alone.
 impl<W: Word> Core<'_, '_, W> {
-    pub fn start(&mut self) -> Running<()> {
-        self.thread.stacks = self.machine.spare_stacks.pop().unwrap_or_default();
-        self.enter(self.block.grid.kernel, None)
+    pub fn start(&mut self, lanes: u32) -> Running<()> {
+        self.thread.calls = self.machine.spare_calls.pop().unwrap_or_default();
+        self.enter(self.block.grid.kernel, None, lanes)
     }
 
     /// Carries out the call that the thread has paused at.
@@ -25,86 +26,111 @@ impl<W: Word> Core<'_, '_, W> {
         let Instr::Call(call) = &self.machine.program.code[self.thread.pc - 1] else {
             return Ok(());
         };
-        let target = self.thread.registers().read(call.target);
+        let target = self.stacks.registers_of(self.thread).read(call.target);
         let functions = &self.machine.program.functions;
         let index =
             self.machine.layout.function_index(self.decisive(target, u64::MAX, "as a function"));
         let Some((index, function)) = index.and_then(|at| Some((at, functions.get(at)?))) else {
             return Err(self.wild_fault("calls through a pointer to no function"));
         };
-        if let Body::Builtin(builtin) = function.body {
-            return self.builtin(builtin, call);
+        match function.body {
+            Body::Builtin(builtin) => self.builtin(builtin, call),
+            _ => self.call_function(index, call, 1 << self.thread.lane()),
         }
+    }
+
+    #[inline(always)]
+    pub fn call_function(&mut self, index: usize, call: &Call, lanes: u32) -> Running<()> {
         let caller = self.thread.frame.position;
-        self.enter(index, call.result)?;
-        for (&arg, &param) in call.args.iter().zip(&function.params) {
-            self.pass((caller, arg), (self.thread.frame.position, param));
+        self.enter(index, call.result, lanes)?;
+        for (&arg, &param) in call.args.iter().zip(&self.machine.program.functions[index].params) {
+            self.pass((caller, arg), (self.thread.frame.position, param), lanes);
         }
         Ok(())
     }
 
     /// Copies between slots, each given with the position of its frame.
     #[inline(always)]
-    fn pass(&mut self, (source, from): (usize, Slot), (target, to): (usize, Slot)) {
+    fn pass(&mut self, (source, from): (usize, Slot), (target, to): (usize, Slot), lanes: u32) {
         let (source, target) = ((source + from.offset) / 8, (target + to.offset) / 8);
-        let memory = &mut self.thread.stacks.memory;
         for word in 0..from.size.min(to.size).div_ceil(8) {
-            memory[target + word] = memory[source + word];
+            Row::copy(&mut self.stacks.memory, source + word, target + word, lanes);
         }
     }
 
-    fn enter(&mut self, index: usize, result: Option<Slot>) -> Running<()> {
+    #[inline(always)]
+    fn enter(&mut self, index: usize, result: Option<Slot>, lanes: u32) -> Running<()> {
         let function = &self.machine.program.functions[index];
         let entry = function.entry().or_else(refused)?;
-        let (site, bytes_before) = (self.site(), self.thread.stacks.bytes());
-        let words_below = self.thread.stacks.memory.len();
-        let position = self.grow_stack(function.frame_bytes as u64, function.frame_align)?;
+        let (site, words_below) = (self.site(), self.thread.calls.words);
+        let position = self.grow_stack(function.frame_bytes as u64, function.frame_align, lanes)?;
         let thread = &mut *self.thread;
-        let stacks = &mut thread.stacks;
+        let return_pc = std::mem::replace(&mut thread.pc, entry);
         let frame = Frame {
             function: index,
-            first_register: stacks.registers.len(),
-            first_local: stacks.locals.len(),
+            first_register: thread.calls.registers,
+            first_local: thread.calls.locals.len(),
             position,
             words_below,
-            return_pc: std::mem::replace(&mut thread.pc, entry),
+            return_pc,
             result,
             site,
-            calls: 0,
+            calls: rustc_hash::FxBuildHasher.hash_one((thread.frame.calls, return_pc)),
         };
-        let calls = rustc_hash::FxBuildHasher.hash_one((thread.frame.calls, frame.return_pc));
-        stacks.callers.push(std::mem::replace(&mut thread.frame, Frame { calls, ..frame }));
-        stacks.registers.resize(frame.first_register + function.registers, W::UNWRITTEN);
-        let registers = &mut stacks.registers[frame.first_register..];
-        registers[ZERO as usize] = W::of(Value::defined(0));
-        registers[FRAME as usize] =
-            W::of(Value::defined(self.machine.layout.local(frame.first_local, position)));
+        thread.calls.callers.push(std::mem::replace(&mut thread.frame, frame));
+        thread.calls.registers += function.registers;
         let locals = function.locals.iter();
-        stacks
-            .locals
-            .extend(locals.map(|local| Local::new(position + local.start..position + local.end)));
-        self.count_growth(bytes_before)
+        let locals = locals.map(|local| Local::new(position + local.start..position + local.end));
+        thread.calls.locals.extend(locals);
+        self.make_room()?;
+        let rows = &mut self.stacks.registers[frame.first_register..];
+        rows[ZERO as usize].write(lanes, &[0; 32]);
+        let address = self.machine.layout.local(frame.first_local, position);
+        rows[FRAME as usize].write(lanes, &[address; 32]);
+        for row in &mut rows[function.unwritten_registers.clone()] {
+            row.clear(lanes);
+        }
+        Ok(())
     }
 
     /// Gives the position of `size` new, unwritten bytes.
-    fn grow_stack(&mut self, size: u64, align: usize) -> Running<usize> {
-        let stacks = &mut self.thread.stacks;
-        let top = (stacks.memory.len() * 8).max(self.machine.layout.stack_start);
+    #[inline(always)]
+    fn grow_stack(&mut self, size: u64, align: usize, lanes: u32) -> Running<usize> {
+        let calls = &mut self.thread.calls;
+        let top = (calls.words * 8).max(self.machine.layout.stack_start);
         let position = (top + align.max(1) - 1) & !(align.max(1) - 1);
         if size.saturating_add(position as u64) > limits::STACK_BYTES as u64
-            || stacks.callers.len() > limits::CALL_DEPTH
-            || stacks.locals.len() > limits::LOCALS
+            || calls.callers.len() > limits::CALL_DEPTH
+            || calls.locals.len() > limits::LOCALS
         {
             return Err(self.fault(Kind::OutOfBounds, "overflows its stack"));
         }
-        let end = (position + size as usize).next_multiple_of(STACK_GRAIN);
-        stacks.memory.resize(end / 8, W::UNWRITTEN);
+        let end = (position + size as usize).next_multiple_of(STACK_GRAIN) / 8;
+        let start = std::mem::replace(&mut calls.words, end);
+        self.make_room()?;
+        for row in &mut self.stacks.memory[start..end] {
+            row.clear(lanes);
+        }
         Ok(position)
     }
 
-    fn count_growth(&mut self, bytes_before: usize) -> Running<()> {
-        self.machine.stack_bytes += self.thread.stacks.bytes() - bytes_before;
-        if self.machine.stack_bytes > limits::STACKS_BYTES {
+    #[inline(always)]
+    fn make_room(&mut self) -> Running<()> {
+        let (calls, stacks) = (&self.thread.calls, &*self.stacks);
+        let fits = calls.registers <= stacks.registers.len() && calls.words <= stacks.memory.len();
+        if fits { Ok(()) } else { self.add_rows() }
+    }
+
+    #[cold]
+    fn add_rows(&mut self) -> Running<()> {
+        let (calls, before) = (&self.thread.calls, self.stacks.bytes());
+        for (rows, count) in
+            [(&mut self.stacks.registers, calls.registers), (&mut self.stacks.memory, calls.words)]
+        {
+            rows.resize_with(count.max(rows.len()), Row::unwritten);
+        }
+        self.machine.stack_bytes += self.stacks.bytes() - before;
+        if self.machine.stack_bytes > self.machine.share_of(limits::STACKS_BYTES) {
             return refused(limits::exceeded("registers and stacks", limits::STACKS_BYTES as u64));
         }
         Ok(())
@@ -112,48 +138,55 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// Gives the address of a new local.
     pub fn alloca(&mut self, size: u64, align: usize) -> Running<u64> {
-        let bytes_before = self.thread.stacks.bytes();
-        let position = self.grow_stack(size, align.next_power_of_two())?;
-        self.thread.stacks.locals.push(Local::new(position..position + size as usize));
-        self.count_growth(bytes_before)?;
-        Ok(self.machine.layout.local(self.thread.stacks.locals.len() - 1, position))
+        self.thread.has_own_layout = true;
+        // The registers are lent out, and need no more room.
+        let registers = std::mem::take(&mut self.thread.calls.registers);
+        let position = self.grow_stack(size, align.next_power_of_two(), 1 << self.thread.lane())?;
+        self.thread.calls.registers = registers;
+        self.thread.calls.locals.push(Local::new(position..position + size as usize));
+        Ok(self.machine.layout.local(self.thread.calls.locals.len() - 1, position))
     }
 
     /// Frees what `alloca` gave since the thread had `locals` local objects.
     pub fn restore_stack(&mut self, locals: u64) {
         let Frame { function, first_local, .. } = self.thread.frame;
         let fixed = first_local + self.machine.program.functions[function].locals.len();
-        let (stacks, kept) = (&mut self.thread.stacks, fixed.max(locals as usize));
-        if let Some(first_freed) = stacks.locals.get(kept) {
-            stacks.memory.truncate(first_freed.bytes.start / 8);
-            stacks.locals.truncate(kept);
+        let (calls, kept) = (&mut self.thread.calls, fixed.max(locals as usize));
+        if let Some(first_freed) = calls.locals.get(kept) {
+            calls.words = first_freed.bytes.start / 8;
+            calls.locals.truncate(kept);
         }
     }
 
-    pub fn return_to_caller(&mut self) {
+    #[inline(always)]
+    pub fn return_to_caller(&mut self, lanes: u32) {
         let frame = self.thread.frame;
-        let function = &self.machine.program.functions[frame.function];
-        if let Some(result) = function.result.filter(|_| W::CHECKED && function.may_omit_return) {
-            self.check_result(frame.position + result.offset, &function.name);
+        let caller = self.thread.calls.callers.pop().unwrap_or_default();
+        let result = self.machine.program.functions[frame.function].result;
+        if let (Some(from), Some(to)) = (result, frame.result) {
+            self.pass((frame.position, from), (caller.position, to), lanes);
         }
-        let caller = self.thread.stacks.callers.pop().unwrap_or_default();
-        if let (Some(from), Some(to)) = (function.result, frame.result) {
-            self.pass((frame.position, from), (caller.position, to));
-        }
-        let stacks = &mut self.thread.stacks;
-        stacks.registers.truncate(frame.first_register);
-        stacks.memory.truncate(frame.words_below);
-        stacks.locals.truncate(frame.first_local);
+        let calls = &mut self.thread.calls;
+        (calls.registers, calls.words) = (frame.first_register, frame.words_below);
+        calls.locals.truncate(frame.first_local);
         (self.thread.frame, self.thread.pc) = (caller, frame.return_pc);
     }
 
-    #[cold]
-    fn check_result(&mut self, position: usize, name: &str) {
-        let Some(word) = self.thread.stacks.memory.get_mut(position / 8) else { return };
-        let Value { bits, shadow } = word.value();
+    /// Where the result of the running function lies, if it may have reached its end with none.
+    #[inline(always)]
+    pub fn doubtful_result(&self) -> Option<usize> {
+        let function = &self.machine.program.functions[self.thread.frame.function];
+        let result = function.result.filter(|_| W::CHECKED && function.may_omit_return)?;
+        Some(self.thread.frame.position + result.offset)
+            .filter(|at| at / 8 < self.thread.calls.words)
+    }
+
+    pub fn check_result(&mut self, position: usize) {
+        let Value { bits, shadow } = self.word(Object::Local, position, 8).value();
         if shadow.undefined == u64::MAX && shadow.note == Note::FROM_REGISTER {
             // One finding is enough.
-            *word = W::of(Value::defined(bits));
+            self.set_word(Object::Local, position, 8, W::of(Value::defined(bits)));
+            let name = &self.machine.program.functions[self.thread.frame.function].name;
             let deed =
                 || format!("leaves `{}` without returning a value", ptx::names::readable(name));
             self.report(Kind::MissingReturn, deed);

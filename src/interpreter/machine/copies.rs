@@ -3,8 +3,8 @@
 //! A checked run stores the bytes at once, on behalf of the thread's *copier*, which is an agent.
 
 use super::access::{Effect, Spot};
+use super::row::Registers;
 use super::step::Core;
-use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::interpreter::check::{Agent, Stamp, Value};
 use crate::interpreter::program::{Access, Operand, Queue};
@@ -43,7 +43,7 @@ struct Copy {
 impl<W: Word> Core<'_, '_, W> {
     pub fn copy(
         &mut self,
-        registers: &[W],
+        registers: &Registers<W>,
         to: &Access,
         from: &Access,
         filled: Operand,

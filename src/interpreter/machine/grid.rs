@@ -1,12 +1,15 @@
-//! Runs one launch. Clusters, which are mostly single blocks, run one after another, and overlap only when one has to wait.
+//! Runs one launch. Clusters, which are mostly single blocks, run one after another, and overlap only
+//! when one has to wait. Where that makes no difference, `shares` runs them on all cores.
 
 use super::block::Block;
 use super::cluster::Cluster;
 use super::{Machine, Running, Word, refused};
-use crate::execution::Launch;
+use crate::execution::{Launch, Outcome};
 use crate::interpreter::program::{Program, SharedKind};
-use crate::interpreter::{address, limits};
+use crate::interpreter::{Extent, address, limits};
 use crate::ptx;
+use std::ops::Range;
+use std::time::Instant;
 
 /// Rounds after which another block starts even though those under way seem busy.
 const PATIENCE: u64 = 16;
@@ -45,6 +48,10 @@ impl Grid<'_> {
     pub fn ranks(&self) -> usize {
         volume(self.cluster) as usize
     }
+
+    pub fn clusters(&self) -> u32 {
+        volume(self.launch.grid) as u32 / self.ranks() as u32
+    }
 }
 
 fn volume(extent: [u32; 3]) -> u64 {
@@ -72,12 +79,41 @@ fn static_shared_bytes(program: &Program, kernel: usize) -> u64 {
 impl<'p, W: Word> Machine<'p, W> {
     pub(super) fn launch(&mut self, number: usize) -> Running<()> {
         let grid = self.prepare(number)?;
-        let count = volume(grid.launch.grid) as u32 / grid.ranks() as u32;
-        let (mut resident, mut started) = (Vec::new(), 0);
-        let (mut idle_rounds, mut is_stuck) = (0, false);
-        while started < count || !resident.is_empty() {
+        self.extent = Extent { launch: number, blocks: 0, needs: None };
+        let (count, before) = (grid.clusters(), self.steps);
+        let mut done =
+            self.run_clusters(grid, 0..count, before.saturating_add(self.shortcuts.share))?;
+        if done < count {
+            let pace = (self.steps - before) / u64::from(done);
+            self.require_affordable(grid, done..count, pace)?;
+            if self.schedule != Schedule::Overtaking
+                && self.run_in_shares(grid, done..count, pace)?
+            {
+                done = count;
+            }
+        }
+        self.run_clusters(grid, done..count, u64::MAX).map(drop)
+    }
+
+    /// Once `enough` steps are made, it starts no more than it must. Gives the first that is left.
+    pub(super) fn run_clusters(
+        &mut self,
+        grid: Grid<'p>,
+        turns: Range<u32>,
+        enough: u64,
+    ) -> Running<u32> {
+        let (mut resident, Range { start: mut started, end: count }) = (Vec::new(), turns);
+        let (mut idle_rounds, mut is_stuck, mut last_end) = (0, false, self.steps);
+        while (started < count && self.steps < enough) || !resident.is_empty() {
+            if resident.is_empty() {
+                self.note_progress(grid, started);
+            }
+            let is_stalled = self.steps - last_end > limits::STEPS_WITH_NO_END;
+            if self.is_late() || (is_stalled && self.deadline.is_none()) {
+                return Err(Box::new(Outcome::Endless));
+            }
             let least = match self.schedule {
-                Schedule::Interleaved => INTERLEAVED_BLOCKS,
+                Schedule::Interleaved if self.steps < enough => INTERLEAVED_BLOCKS,
                 // The last group is a full one.
                 Schedule::Overtaking if resident.is_empty() => {
                     (count - started - 1) as usize % INTERLEAVED_BLOCKS + 1
@@ -87,7 +123,7 @@ impl<'p, W: Word> Machine<'p, W> {
             let wanted = least.max(resident.len() + usize::from(is_stuck));
             while started < count && resident.len() < wanted {
                 let backwards = self.schedule == Schedule::Backwards;
-                let index = if backwards { count - 1 - started } else { started };
+                let index = if backwards { grid.clusters() - 1 - started } else { started };
                 let mut cluster = Cluster::new(self.program, grid, index);
                 if self.schedule == Schedule::Overtaking {
                     cluster.run_to_a_signal(self)?;
@@ -103,16 +139,36 @@ impl<'p, W: Word> Machine<'p, W> {
                 is_polling &= cluster.run(self)?;
             }
             resident.retain(|cluster| !cluster.has_ended());
-            idle_rounds = if resident.len() < before { 0 } else { idle_rounds + 1 };
+            idle_rounds += 1;
+            if resident.len() < before {
+                (idle_rounds, last_end) = (0, self.steps);
+            }
             let bytes = resident.len().saturating_mul(grid.ranks() * Block::<W>::bytes(grid))
                 + self.stack_bytes;
-            is_stuck = (is_polling && progress == self.progress || idle_rounds >= PATIENCE)
-                && bytes < limits::RESIDENT_BYTES / 2;
+            let is_waiting = is_polling && progress == self.progress;
+            if is_waiting && self.is_a_share() {
+                return refused("a wait for a block of another share");
+            }
+            is_stuck = (is_waiting || idle_rounds >= PATIENCE)
+                && bytes < self.share_of(limits::RESIDENT_BYTES) / 2;
             if is_stuck {
                 idle_rounds = 0;
             }
         }
-        Ok(())
+        Ok(started)
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// The first so many clusters have ended.
+    pub(super) fn note_progress(&mut self, grid: Grid, clusters: u32) {
+        self.extent.blocks = clusters * grid.ranks() as u32;
+        // Only a run that the user has set a time for is one that they wait for.
+        if self.deadline.is_some() && W::CHECKED && !self.is_a_share() {
+            crate::progress::count("blocks", self.extent.blocks.into(), volume(grid.launch.grid));
+        }
     }
 
     /// Checks the launch against the kernel and the limits, and passes the arguments.

@@ -3,15 +3,12 @@
 use super::block::Block;
 use super::copies::Errand;
 use super::step::Core;
-use super::word::Registers;
 use super::{Machine, Running, Word, refused};
 use crate::execution::{Kind, Swizzle};
 use crate::interpreter::address::DESCRIBED_BYTES;
 use crate::interpreter::check::{Actor, Stamp, Value};
 use crate::interpreter::ops::matrix::{self, Element};
-use crate::interpreter::program::{
-    Access, Factor, Matrix, MatrixWork, Multiplication, Operand, Reg, Space,
-};
+use crate::interpreter::program::{Access, Factor, Matrix, MatrixWork, Multiplication, Reg, Space};
 use std::ops::Range;
 
 /// How many products of two elements count as one step of a thread.
@@ -73,20 +70,6 @@ impl<'p, W: Word> Block<'p, W> {
                 |at| &mut at.actor,
             );
         }
-    }
-
-    pub fn core<'a>(
-        &'a mut self,
-        machine: &'a mut Machine<'p, W>,
-        thread: usize,
-    ) -> Core<'a, 'p, W> {
-        Core { machine, block: &mut self.commons, thread: &mut self.threads[thread] }
-    }
-
-    #[inline]
-    pub fn read(&self, thread: usize, operand: Operand) -> Value {
-        let thread = &self.threads[thread];
-        thread.stacks.registers[thread.frame.first_register..].read(operand)
     }
 
     fn multiply(
@@ -160,7 +143,7 @@ impl<'p, W: Word> Block<'p, W> {
                         .map(|&operand| self.read(first + lane, operand)),
                 );
                 product.of_lane([&a, &b], lane, &c, machine.is_coarse, &mut d);
-                let registers = self.threads[first + lane].registers();
+                let mut registers = self.registers(first + lane);
                 dst.iter().zip(&d).for_each(|(&dst, &value)| registers.write(dst, value));
             }
             machine.steps += (m * n * k / PRODUCTS_PER_STEP) as u64;

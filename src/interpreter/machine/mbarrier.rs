@@ -2,8 +2,8 @@
 //! only serves to find a use that races with the barrier's creation.
 
 use super::access::{Effect, Spot};
+use super::row::Registers;
 use super::step::{Core, Pause};
-use super::word::Registers;
 use super::{Running, Word};
 use crate::execution::Kind;
 use crate::interpreter::address;
@@ -73,7 +73,11 @@ impl Counter {
 }
 
 impl<W: Word> Core<'_, '_, W> {
-    pub fn mbarrier(&mut self, registers: &mut [W], mbarrier: &Mbarrier) -> Running<Option<Pause>> {
+    pub fn mbarrier(
+        &mut self,
+        registers: &mut Registers<W>,
+        mbarrier: &Mbarrier,
+    ) -> Running<Option<Pause>> {
         let Mbarrier { step, ref access, value, dst, orders } = *mbarrier;
         let spot = self.reach(access, registers.read(access.address), true)?;
         let value = self.decisive(registers.read(value), u32::MAX.into(), "in a barrier") as u32;

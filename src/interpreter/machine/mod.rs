@@ -11,12 +11,15 @@ mod call;
 mod chunk;
 mod cluster;
 mod copies;
+mod gang;
 mod grid;
 mod matrix;
 mod mbarrier;
 mod placement;
 mod region;
+mod row;
 mod sampling;
+mod shares;
 mod slow_path;
 mod step;
 mod tensor;
@@ -32,17 +35,40 @@ pub use word::Word;
 use super::address::Layout;
 use super::check::Checker;
 use super::program::{GlobalKind, Program};
+use super::{Extent, Settings};
 use crate::execution::{Image, Outcome, Plan};
 use region::Region;
 use std::ops::Range;
 use std::sync::Arc;
-use thread::Stacks;
+use std::time::Instant;
+use thread::{Calls, Stacks};
 
 /// The error is how the run ends, short of finishing.
 type Running<T> = Result<T, Box<Outcome>>;
 
 fn refused<T>(what: impl Into<String>) -> Running<T> {
     Err(Box::new(Outcome::Refused(what.into())))
+}
+
+/// From what size the ways that only save time are taken.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Shortcuts {
+    /// Lanes that run together.
+    pub gang: u32,
+    /// The steps of the blocks that one core is given at a time.
+    pub share: u64,
+}
+
+impl Shortcuts {
+    /// These two are for holding one to the other.
+    pub const NEVER: Self = Self { gang: u32::MAX, share: u64::MAX };
+    pub const ALWAYS: Self = Self { gang: 1, share: 1 };
+}
+
+impl Default for Shortcuts {
+    fn default() -> Self {
+        Self { gang: 3, share: 1 << 22 }
+    }
 }
 
 pub struct Machine<'p, W> {
@@ -52,6 +78,12 @@ pub struct Machine<'p, W> {
     layout: Layout,
     schedule: Schedule,
     budget: u64,
+    deadline: Option<Instant>,
+    /// How far it has come.
+    pub extent: Extent,
+    /// Only in a machine that runs a share of another's blocks.
+    share: Option<shares::Share>,
+    shortcuts: Shortcuts,
     pub steps: u64,
     /// An unchecked run uses it only to put a fault into words.
     pub checker: Checker<'p>,
@@ -60,7 +92,7 @@ pub struct Machine<'p, W> {
     /// Some thread has made a volatile or atomic access to global memory, after a fence.
     pub has_signalled: bool,
     /// It rounds worse than any card, where PTX leaves that open.
-    pub is_coarse: bool,
+    is_coarse: bool,
     /// The program's globals, then the heap's allocations.
     globals: Vec<Region<W>>,
     /// Where the plan's buffers lie.
@@ -68,6 +100,7 @@ pub struct Machine<'p, W> {
     heap_bytes: u64,
     printed: String,
     spare_stacks: Vec<Stacks<W>>,
+    spare_calls: Vec<Calls>,
     /// Of all stacks, spare or not.
     stack_bytes: usize,
     /// Counts the events that may end another thread's wait.
@@ -88,6 +121,10 @@ impl<'p, W: Word> Machine<'p, W> {
             layout: program.layout,
             schedule,
             budget,
+            deadline: None,
+            extent: Extent::default(),
+            share: None,
+            shortcuts: Shortcuts::default(),
             steps: 0,
             checker: Checker::new(program),
             volatile_reads: 0,
@@ -98,10 +135,26 @@ impl<'p, W: Word> Machine<'p, W> {
             heap_bytes: 0,
             printed: String::new(),
             spare_stacks: Vec::new(),
+            spare_calls: Vec::new(),
             stack_bytes: 0,
             progress: 0,
             halt: None,
         }
+    }
+
+    pub fn with(self, settings: &Settings) -> Self {
+        let Settings { is_coarse, deadline, shortcuts, .. } = *settings;
+        Self { is_coarse, deadline, shortcuts, ..self }
+    }
+
+    /// An unchecked one on the same terms, for another schedule.
+    pub fn rival(
+        &self,
+        schedule: Schedule,
+        budget: u64,
+    ) -> impl FnOnce() -> Machine<'p, u64> + Send + use<'p, W> {
+        let Self { program, plan, deadline, shortcuts, .. } = *self;
+        move || Machine { deadline, shortcuts, ..Machine::new(program, plan, schedule, budget) }
     }
 
     pub fn run(&mut self) -> Outcome {
@@ -126,6 +179,7 @@ impl<'p, W: Word> Machine<'p, W> {
             ended?;
             for region in &mut self.globals {
                 self.checker.forget(&mut region.history);
+                region.contents.pages.pages_mut().for_each(|page| page.usage = Default::default());
             }
         }
         Ok(())
@@ -147,7 +201,7 @@ impl<'p, W: Word> Machine<'p, W> {
         if let Some(rest) = global.start.get(start.len()..).filter(|rest| !rest.is_empty()) {
             Arc::make_mut(&mut start).extend_from_slice(rest);
         }
-        let mut region = Region::new(global.size, start, image.unwritten.clone());
+        let mut region = Region::new(global.size, start, &image.unwritten);
         region.align = global.align;
         region.is_writable = global.kind == GlobalKind::Writable;
         Ok(region)

@@ -1,8 +1,8 @@
 //! The instructions that lie outside the inner loop.
 
 use super::barrier::BARRIERS;
+use super::row::Registers;
 use super::step::{Core, Pause};
-use super::word::Registers;
 use super::{Running, Word, refused};
 use crate::execution::Kind;
 use crate::interpreter::address::Target;
@@ -16,7 +16,11 @@ const WORD: u64 = u32::MAX as u64;
 
 impl<W: Word> Core<'_, '_, W> {
     #[inline(never)]
-    pub fn slow_path(&mut self, registers: &mut [W], slow: &Slow) -> Running<Option<Pause>> {
+    pub fn slow_path(
+        &mut self,
+        registers: &mut Registers<W>,
+        slow: &Slow,
+    ) -> Running<Option<Pause>> {
         match slow {
             Slow::Compute { dst, pure, src } => {
                 let result = self.compute(pure, src.map(|operand| registers.read(operand)));
@@ -81,7 +85,7 @@ impl<W: Word> Core<'_, '_, W> {
                 registers.write(*dst, Value::defined(self.alloca(size, *align)?));
             }
             Slow::StackSave { dst } => {
-                registers.write(*dst, Value::defined(self.thread.stacks.locals.len() as u64));
+                registers.write(*dst, Value::defined(self.thread.calls.locals.len() as u64));
             }
             Slow::StackRestore { src } => self.restore_stack(registers.read(*src).bits),
             Slow::Collective(collective) => {
@@ -123,7 +127,7 @@ impl<W: Word> Core<'_, '_, W> {
         result
     }
 
-    fn barrier(&mut self, registers: &[W], barrier: &Barrier) -> Running<Pause> {
+    fn barrier(&mut self, registers: &Registers<W>, barrier: &Barrier) -> Running<Pause> {
         let mut read =
             |operand| self.decisive(registers.read(operand), WORD, "in a barrier") as u32;
         let (number, threads) = (read(barrier.number), barrier.threads.map(read));
@@ -189,7 +193,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 }
 
-fn pack<W: Word>(registers: &[W], parts: &[Operand], bits: u32) -> Value {
+fn pack<W: Word>(registers: &Registers<W>, parts: &[Operand], bits: u32) -> Value {
     let add = |whole: Value, (&part, index)| {
         whole.with_field(index * bits, registers.read(part).map(|part| part & low_bits(bits)))
     };

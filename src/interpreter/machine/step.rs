@@ -1,14 +1,14 @@
 //! The inner loop: runs one thread until it has to pause.
 
 use super::block::Commons;
-use super::thread::Thread;
-use super::word::Registers;
+use super::row::Registers;
+use super::thread::{Stacks, Thread};
 use super::{Machine, Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::Liberty;
 use crate::interpreter::check::{self, Cause, Note, Object, Shadow, Value};
 use crate::interpreter::ops::Watch;
-use crate::interpreter::program::{Instr, NO_SITE, Pure, SiteId, Source};
+use crate::interpreter::program::{Instr, NO_SITE, Operand, Pure, SiteId, Source};
 
 /// Why a thread leaves the inner loop. What it waits at is the instruction that it last began.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,25 +35,27 @@ pub enum Pause {
 pub struct Core<'a, 'p, W> {
     pub machine: &'a mut Machine<'p, W>,
     pub block: &'a mut Commons<'p, W>,
-    pub thread: &'a mut Thread<W>,
+    pub thread: &'a mut Thread,
+    pub stacks: &'a mut Stacks<W>,
 }
 
 impl<W: Word> Core<'_, '_, W> {
     pub fn run(&mut self) -> Running<Pause> {
+        let own = 1 << self.thread.lane();
         if !self.thread.has_started() {
-            self.start()?;
+            self.start(own)?;
         }
         loop {
-            // Lent out, so that the instructions can have both them and `self`.
-            let mut registers = std::mem::take(&mut self.thread.stacks.registers);
-            let (pause, steps) = self.run_frame(&mut registers[self.thread.frame.first_register..]);
-            self.thread.stacks.registers = registers;
+            let (pause, steps) = self.run_frame();
             self.thread.fuel = self.thread.fuel.saturating_sub(steps);
             self.machine.steps += steps;
             match pause {
                 Pause::Call => self.call()?,
-                Pause::Return if self.thread.stacks.callers.len() == 1 => return Ok(Pause::Exit),
-                Pause::Return => self.return_to_caller(),
+                Pause::Return if self.thread.calls.callers.len() == 1 => return Ok(Pause::Exit),
+                Pause::Return => {
+                    self.doubtful_result().into_iter().for_each(|result| self.check_result(result));
+                    self.return_to_caller(own)
+                }
                 pause => return self.machine.halt.take().map_or(Ok(pause), Err),
             }
             if self.thread.fuel == 0 {
@@ -65,21 +67,46 @@ impl<W: Word> Core<'_, '_, W> {
     /// Also gives the number of steps. Leaves an error in `Machine::halt`, so that the result
     /// fits in the host's registers.
     #[inline(never)]
-    fn run_frame(&mut self, registers: &mut [W]) -> (Pause, u64) {
+    fn run_frame(&mut self) -> (Pause, u64) {
         // The steps so far are this plus the `pc`, so only jumps have to count.
         let mut steps_less_pc = (self.thread.pc as u64).wrapping_neg();
-        let pause = self.execute(registers, &mut steps_less_pc).unwrap_or_else(|outcome| {
+        let pause = self.execute::<false>(&mut steps_less_pc).unwrap_or_else(|outcome| {
             self.machine.halt = Some(outcome);
             Pause::Exit
         });
         (pause, steps_less_pc.wrapping_add(self.thread.pc as u64))
     }
 
+    /// Executes the instruction at `pc`, which neither jumps nor pauses. The caller counts it.
+    #[inline(never)]
+    pub fn step(&mut self, pc: usize) -> Running<()> {
+        self.thread.pc = pc;
+        self.execute::<true>(&mut 0).map(drop)
+    }
+
     #[inline(always)]
-    fn execute(&mut self, registers: &mut [W], steps_less_pc: &mut u64) -> Running<Pause> {
+    fn execute<const ONCE: bool>(&mut self, steps_less_pc: &mut u64) -> Running<Pause> {
+        // Lent out, so that the instructions can have both them and `self`.
+        let mut rows = std::mem::take(&mut self.stacks.registers);
+        let (first, lane) = (self.thread.frame.first_register, self.thread.lane());
+        let registers = &mut Registers { rows: &mut rows[first..], lane };
+        let pause = self.execute_with::<ONCE>(registers, steps_less_pc);
+        self.stacks.registers = rows;
+        pause
+    }
+
+    #[inline(always)]
+    fn execute_with<const ONCE: bool>(
+        &mut self,
+        registers: &mut Registers<W>,
+        steps_less_pc: &mut u64,
+    ) -> Running<Pause> {
         let code = &self.machine.program.code[..];
-        let mut pc = self.thread.pc;
+        let (first, mut pc) = (self.thread.pc, self.thread.pc);
         loop {
+            if ONCE && pc != first {
+                return Ok(Pause::InStep);
+            }
             let instr = &code[pc];
             pc += 1;
             self.thread.pc = pc;
@@ -113,7 +140,7 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 Instr::LoadFrame { dst, offset, size, signed } => {
                     let position = self.thread.frame.position + *offset as usize;
-                    let word = self.thread.stacks.memory[position / 8];
+                    let word = self.word(Object::Local, position, *size);
                     self.narrowed(word.value().bits, *size);
                     let value = self.loaded(word.part(position, *size), Object::Local);
                     registers.write(*dst, if *signed { value.sign_extended(*size) } else { value });
@@ -146,7 +173,7 @@ impl<W: Word> Core<'_, '_, W> {
                 }
                 Instr::Jump { target } => *target,
                 Instr::Branch { predicate, when, target } => {
-                    let predicate = registers[*predicate as usize].value();
+                    let predicate = registers.read(Operand::register(*predicate));
                     if (self.decisive(predicate, 1, "in a branch") == 1) != *when {
                         continue;
                     }
@@ -289,7 +316,7 @@ impl<W: Word> Core<'_, '_, W> {
         let [a, b, c, d] = inputs;
         self.combined(pure, [a.bits, b.bits], bits);
         match pure.watch {
-            Watch::Wrap(wraps) if wraps(a.bits, b.bits, c.bits) => self.wrapped(),
+            Watch::Wrap(how) if how.wraps(pure.bits, [a.bits, b.bits, c.bits]) => self.wrapped(),
             Watch::Divisor { .. } if b.bits & pure.input_masks[1] == 0 => {
                 self.zero_divisor(pure, b)
             }

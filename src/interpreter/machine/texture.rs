@@ -1,8 +1,8 @@
 //! Reads textures, and reads and writes surfaces. Their texels are checked like any other memory.
 
 use super::chunk::Chunk;
+use super::row::Registers;
 use super::step::Core;
-use super::word::Registers;
 use super::{Running, Word, refused, sampling};
 use crate::execution::{Kind, Texture};
 use crate::interpreter::check::{Shadow, Value};
@@ -14,7 +14,11 @@ const WORD: u64 = u32::MAX as u64;
 type Bound = (Texture, u64);
 
 impl<W: Word> Core<'_, '_, W> {
-    pub fn texturing(&mut self, registers: &mut [W], texturing: &Texturing) -> Running<()> {
+    pub fn texturing(
+        &mut self,
+        registers: &mut Registers<W>,
+        texturing: &Texturing,
+    ) -> Running<()> {
         let Texturing { work, handle, layer, coordinates, src, dst } = texturing;
         let bound = self.texture(registers.read(*handle))?;
         let mut number =
@@ -72,11 +76,11 @@ impl<W: Word> Core<'_, '_, W> {
             .bounds(Space::Global, handle)
             .filter(|it| it.offset == 0 && it.size == Texture::BYTES as u64)
         {
-            first = self.word(bounds.object, 0).value().bits;
+            first = self.word(bounds.object, 0, 8).value().bits;
             bytes.extend(
                 (0..Texture::BYTES)
                     .step_by(8)
-                    .flat_map(|at| self.word(bounds.object, at).value().bits.to_le_bytes()),
+                    .flat_map(|at| self.word(bounds.object, at, 8).value().bits.to_le_bytes()),
             );
         }
         match Texture::read(&bytes) {

@@ -1,6 +1,7 @@
 //! The state of one thread.
 
 use super::copies::Copies;
+use super::row::{Registers, Row};
 use super::word::Word;
 use crate::interpreter::check::{Actor, ThreadId, Value};
 use crate::interpreter::program::{Instr, NO_SITE, Program, SiteId, Slot, Slow, WIDEST};
@@ -9,12 +10,14 @@ use std::ops::Range;
 /// Instructions after which a thread lets the others run, whatever it is doing.
 pub const SLICE: u64 = 1 << 18;
 
-pub struct Thread<W> {
+pub struct Thread {
     pub actor: Actor,
     /// The next instruction.
     pub pc: usize,
     pub frame: Frame,
-    pub stacks: Stacks<W>,
+    pub calls: Calls,
+    /// It has called `alloca`, so its frames may lie otherwise than those of other lanes.
+    pub has_own_layout: bool,
     pub carry: Value,
     /// What is left of its slice.
     pub fuel: u64,
@@ -33,15 +36,25 @@ pub struct Thread<W> {
     pub barrier: u8,
 }
 
-/// Taken when a thread starts and passed on when it exits, so threads that never wait share one.
+/// The registers and local memory of a warp's threads, each of which has one word of every row.
+/// Taken when the warp starts and passed on when it exits, so warps that never wait share one.
 pub struct Stacks<W> {
-    pub registers: Vec<W>,
-    pub memory: Vec<W>,
+    pub registers: Vec<Row<W>>,
+    pub memory: Vec<Row<W>>,
+}
+
+/// What a thread keeps of its calls. It is passed on as the stacks are.
+#[derive(Default)]
+pub struct Calls {
     pub locals: Vec<Local>,
     pub callers: Vec<Frame>,
+    /// The rows of registers and of memory that it uses.
+    pub registers: usize,
+    pub words: usize,
 }
 
 /// A live local object.
+#[derive(Clone)]
 pub struct Local {
     pub bytes: Range<usize>,
     /// The alignment that may be relied on, and the declaration that says so. Only marks lower it.
@@ -64,7 +77,7 @@ pub struct Frame {
     pub first_local: usize,
     /// Where its local memory starts, in bytes.
     pub position: usize,
-    /// The length of `Stacks::memory` before the call.
+    /// `Calls::words` before the call.
     pub words_below: usize,
     pub return_pc: usize,
     /// Where the caller wants the result.
@@ -96,32 +109,38 @@ impl Polls {
 
 impl<W> Default for Stacks<W> {
     fn default() -> Self {
-        Self { registers: Vec::new(), memory: Vec::new(), locals: Vec::new(), callers: Vec::new() }
+        Self { registers: Vec::new(), memory: Vec::new() }
     }
 }
 
-impl<W> Stacks<W> {
+impl<W: Word> Stacks<W> {
     pub fn bytes(&self) -> usize {
-        (self.registers.capacity() + self.memory.capacity()) * size_of::<W>()
-            + self.locals.capacity() * size_of::<Local>()
-            + self.callers.capacity() * size_of::<Frame>()
+        (self.registers.len() + self.memory.len()) * Row::<W>::BYTES
     }
 
+    #[inline(always)]
+    pub fn registers_of(&mut self, thread: &Thread) -> Registers<'_, W> {
+        let rows = &mut self.registers[thread.frame.first_register..];
+        Registers { rows, lane: thread.lane() }
+    }
+}
+
+impl Calls {
     pub fn clear(&mut self) {
-        self.registers.clear();
-        self.memory.clear();
         self.locals.clear();
         self.callers.clear();
+        (self.registers, self.words) = (0, 0);
     }
 }
 
-impl<W: Word> Thread<W> {
+impl Thread {
     pub fn new(id: ThreadId) -> Self {
         Self {
             actor: Actor::new(id),
             pc: 0,
             frame: Frame::default(),
-            stacks: Stacks::default(),
+            calls: Calls::default(),
+            has_own_layout: false,
             carry: Value::default(),
             fuel: SLICE,
             polls: Polls::default(),
@@ -137,17 +156,24 @@ impl<W: Word> Thread<W> {
     }
 
     pub fn has_started(&self) -> bool {
-        !self.stacks.callers.is_empty()
+        !self.calls.callers.is_empty()
     }
 
-    pub fn registers(&mut self) -> &mut [W] {
-        &mut self.stacks.registers[self.frame.first_register..]
+    #[inline(always)]
+    pub fn lane(&self) -> usize {
+        self.actor.id.lane()
     }
 
     /// The user's line for the instruction that it last began.
     #[inline(always)]
     pub fn site(&self, program: &Program) -> SiteId {
-        match program.sources.get(self.pc.wrapping_sub(1)) {
+        self.site_of(program, self.pc.wrapping_sub(1))
+    }
+
+    /// The same for any instruction of its frame.
+    #[inline(always)]
+    pub fn site_of(&self, program: &Program, pc: usize) -> SiteId {
+        match program.sources.get(pc) {
             Some(source) if source.site != NO_SITE => source.site,
             _ => self.frame.site,
         }
@@ -164,7 +190,7 @@ impl<W: Word> Thread<W> {
 
     /// The calls under way, outermost first, and then the next instruction.
     pub fn path(&self) -> impl Iterator<Item = usize> {
-        let frames = self.stacks.callers.iter().chain([&self.frame]);
+        let frames = self.calls.callers.iter().chain([&self.frame]);
         frames.map(|frame| frame.return_pc).chain([self.pc])
     }
 }

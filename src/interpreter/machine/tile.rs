@@ -2,7 +2,6 @@
 
 use super::block::Block;
 use super::chunk::Chunk;
-use super::word::Registers;
 use super::{Machine, Running, Word};
 use crate::interpreter::check::Value;
 use crate::interpreter::ops::matrix::Fragment;
@@ -74,8 +73,7 @@ impl<'p, W: Word> Block<'p, W> {
                                 }
                             }
                         }
-                        dst.get(index)
-                            .inspect(|&&dst| self.threads[thread].registers().write(dst, loaded));
+                        dst.get(index).inspect(|&&dst| self.registers(thread).write(dst, loaded));
                     }
                 }
             }
@@ -108,7 +106,7 @@ impl<'p, W: Word> Block<'p, W> {
         dst: &[Reg],
     ) {
         for lane in 0..32 {
-            let registers = self.threads[first + lane].registers();
+            let mut registers = self.registers(first + lane);
             for (places, &dst) in fragment.of_lane(lane).zip(dst) {
                 let add = |whole: Value, (&[row, column], part): (&[u16; 2], u32)| {
                     whole.with_field(

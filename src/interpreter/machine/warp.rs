@@ -2,8 +2,7 @@
 
 use super::barrier::Arrival;
 use super::block::Block;
-use super::thread::Thread;
-use super::word::Registers;
+use super::thread::{Stacks, Thread};
 use super::{Machine, Word};
 use crate::interpreter::check::{Actor, Cause, Shadow, Value};
 use crate::interpreter::program::{
@@ -30,6 +29,7 @@ pub struct Warp<'p> {
 }
 
 /// The places of the set bits, from the lowest.
+#[inline(always)]
 pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> + Clone {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
@@ -72,7 +72,9 @@ impl<'p, W: Word> Block<'p, W> {
         let Some(last) = waiting.clone().min_by(order) else { return };
         let mask: u32 = waiting.filter(|lane| order(lane, &last).is_eq()).map(|at| 1 << at).sum();
         for lane in lanes(mask) {
-            threads[lane].registers().write(state.wants_mask_in[lane], Value::defined(mask.into()));
+            self.stacks[warp]
+                .registers_of(&threads[lane])
+                .write(state.wants_mask_in[lane], Value::defined(mask.into()));
         }
         state.converging &= !mask;
         state.ready |= mask;
@@ -110,22 +112,27 @@ impl<'p, W: Word> Block<'p, W> {
         let threads = &mut self.threads[warp * 32..end];
         let is_sync = matches!(kind, CollectiveKind::Sync);
         if !is_sync {
-            exchange(machine, threads, &state.collectives, members, kind);
+            exchange(machine, (threads, &mut self.stacks[warp]), &state.collectives, members, kind);
         }
         if W::CHECKED {
-            if is_sync && lanes(members).any(|lane| threads[lane].has_waited) {
-                lanes(members).for_each(|lane| threads[lane].has_waited = true);
-            }
-            Actor::meet(threads, members, self.commons.tick(), is_sync, |at| &mut at.actor);
+            order(threads, members, self.commons.tick(), is_sync);
         }
         state.meeting &= !members;
         state.ready |= members;
     }
 }
 
+/// Tells the checker that these lanes have passed a collective.
+pub fn order(threads: &mut [Thread], members: u32, now: u32, is_sync: bool) {
+    if is_sync && lanes(members).any(|lane| threads[lane].has_waited) {
+        lanes(members).for_each(|lane| threads[lane].has_waited = true);
+    }
+    Actor::meet(threads, members, now, is_sync, |at| &mut at.actor);
+}
+
 fn exchange<W: Word>(
     machine: &mut Machine<W>,
-    threads: &mut [Thread<W>],
+    (threads, stacks): (&[Thread], &mut Stacks<W>),
     collectives: &[Option<(&Collective, u32)>; 32],
     members: u32,
     kind: &CollectiveKind,
@@ -133,7 +140,7 @@ fn exchange<W: Word>(
     let each = || lanes(members).filter_map(|lane| Some((lane, collectives[lane]?.0)));
     let mut offers = [W::UNWRITTEN; 32];
     for (lane, collective) in each() {
-        offers[lane] = W::of(threads[lane].registers().read(collective.src[0]));
+        offers[lane] = W::of(stacks.registers_of(&threads[lane]).read(collective.src[0]));
     }
     let offered = || lanes(members).map(|lane| (lane, offers[lane].value()));
     let doubt = |bits| {
@@ -151,10 +158,10 @@ fn exchange<W: Word>(
         _ => Value::defined(members.trailing_zeros().into()),
     };
     for (lane, collective) in each() {
-        let thread = &mut threads[lane];
+        let thread = &threads[lane];
+        let mut registers = stacks.registers_of(thread);
         let (result, predicate) = match collective.kind {
             CollectiveKind::Shuffle(mode) => {
-                let registers = thread.registers();
                 let (b, c) = (registers.read(collective.src[1]), registers.read(collective.src[2]));
                 let source = shuffle_source(mode, lane, b.bits, c.bits);
                 let mut result = offers[source.unwrap_or(lane)].value();
@@ -176,14 +183,14 @@ fn exchange<W: Word>(
             }
             _ => (common, Value::defined((common.bits == lane as u64).into())),
         };
-        thread.registers().write(collective.dst, result);
-        thread.registers().write(collective.predicate, predicate);
+        registers.write(collective.dst, result);
+        registers.write(collective.predicate, predicate);
     }
 }
 
 /// The lane to read from, unless it lies outside the segment.
 #[inline(always)]
-fn shuffle_source(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
+pub fn shuffle_source(mode: Shuffle, lane: usize, b: u64, c: u64) -> Option<usize> {
     let field = |bits: u64| bits as i32 & 31;
     let (lane, b, clamp, segment) = (lane as i32, field(b), field(c), field(c >> 8));
     let bound = (lane & segment) | (clamp & !segment);

@@ -1,11 +1,10 @@
 //! The unit of registers and of memory: eight bytes, with their shadow in a checked run.
 
 use crate::interpreter::check::{Note, Shadow, Value};
-use crate::interpreter::program::{Operand, Reg};
 
 /// The machine is compiled once for each kind of word. With plain `u64` every shadow is a
 /// constant, so the code that handles shadows folds away.
-pub trait Word: Copy + 'static {
+pub trait Word: Copy + Send + Sync + 'static {
     const CHECKED: bool;
     const UNWRITTEN: Self;
 
@@ -71,24 +70,5 @@ impl Word for Value {
     #[inline(always)]
     fn value(self) -> Value {
         self
-    }
-}
-
-/// The registers of one frame.
-pub trait Registers {
-    fn read(&self, operand: Operand) -> Value;
-    fn write(&mut self, reg: Reg, value: Value);
-}
-
-impl<W: Word> Registers for [W] {
-    #[inline(always)]
-    fn read(&self, operand: Operand) -> Value {
-        let value = self[operand.reg as usize].value();
-        Value { bits: value.bits.wrapping_add(operand.plus), ..value }
-    }
-
-    #[inline(always)]
-    fn write(&mut self, reg: Reg, value: Value) {
-        self[reg as usize] = W::of(value);
     }
 }

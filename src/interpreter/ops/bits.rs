@@ -89,7 +89,7 @@ fn truth_table(a: u64, b: u64, c: u64, table: u64) -> u64 {
     mux(a, mux(b, by_c(6), by_c(4)), mux(b, by_c(2), by_c(0))) & WORD
 }
 
-fn shift(ty: Type, shifted: impl Fn(u64, u32) -> u64 + 'static) -> Op {
+fn shift(ty: Type, shifted: impl Fn(u64, u32) -> u64 + Send + Sync + 'static) -> Op {
     Op::new(ty, &[ty, Type::U32], move |a, by, _| shifted(a, by as u32))
         .flowing(Flow::Moves(1))
         .watching(Watch::Shift)

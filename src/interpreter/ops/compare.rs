@@ -104,7 +104,7 @@ impl Test {
         self.join.map_or(compared, |join| join(compared, predicate & 1 == 1))
     }
 
-    fn op(self, result: Type, eval: impl Fn(u64, u64, u64) -> u64 + 'static) -> Op {
+    fn op(self, result: Type, eval: impl Fn(u64, u64, u64) -> u64 + Send + Sync + 'static) -> Op {
         let arity = if self.join.is_some() { 3 } else { 2 };
         Op::new(result, &[self.ty, self.ty, Type::PRED][..arity], eval)
     }

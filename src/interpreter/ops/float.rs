@@ -125,8 +125,8 @@ struct NativeSingle<General> {
     general: General,
 }
 
-impl<General: Fn(u64, u64, u64) -> u64 + 'static> NativeSingle<General> {
-    fn op(self, eval: impl Fn(f32, f32, f32) -> f32 + 'static) -> Op {
+impl<General: Fn(u64, u64, u64) -> u64 + Send + Sync + 'static> NativeSingle<General> {
+    fn op(self, eval: impl Fn(f32, f32, f32) -> f32 + Send + Sync + 'static) -> Op {
         let NativeSingle { ty, arity, flushes, general } = self;
         let plain = move |a, b, c| single_result(eval(single(a), single(b), single(c)));
         if !flushes {
@@ -164,7 +164,7 @@ fn mixed_precision(
     ty: Type,
     narrow: Type,
     operation: Operation,
-    result: impl Fn(f64, f64, f64) -> u64 + 'static,
+    result: impl Fn(f64, f64, f64) -> u64 + Send + Sync + 'static,
 ) -> Option<Op> {
     let format =
         narrow.format().filter(|_| ty == Type::F32 && narrow.bits == 16 && narrow.lanes == 1)?;

@@ -1,7 +1,7 @@
 //! Integer arithmetic: sums, products, quotients, extremes, dot products and carry chains.
 
 use super::spelling::{Spelling, Type};
-use super::{Eval, Flow, Op, Watch};
+use super::{Eval, Flow, Op, Signed, Watch};
 
 pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
     let ty = spelling.next_type().filter(|ty| ty.is_integer() && ty.bits >= 16)?;
@@ -26,20 +26,17 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
         "add" => wrapping(
             Op::new(ty, &[ty; 2], move |a, b, _| a.wrapping_add(b) & mask),
             ty,
-            |a, b, _| (a as i32).checked_add(b as i32).is_none(),
-            |a, b, _| (a as i64).checked_add(b as i64).is_none(),
+            Signed::Sum,
         ),
         "sub" => wrapping(
             Op::new(ty, &[ty; 2], move |a, b, _| a.wrapping_sub(b) & mask),
             ty,
-            |a, b, _| (a as i32).checked_sub(b as i32).is_none(),
-            |a, b, _| (a as i64).checked_sub(b as i64).is_none(),
+            Signed::Difference,
         ),
         "neg" if ty.is_signed() => wrapping(
             Op::new(ty, &[ty], move |a, _, _| a.wrapping_neg() & mask),
             ty,
-            |a, _, _| a as i32 == i32::MIN,
-            |a, _, _| a as i64 == i64::MIN,
+            Signed::Negation,
         ),
         "abs" if ty.is_signed() => {
             Op::new(ty, &[ty], move |a, _, _| (ty.extend(a) as i64).unsigned_abs() & mask)
@@ -58,13 +55,10 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
     Some(op)
 }
 
-type Overflows = fn(u64, u64, u64) -> bool;
-
 /// Marks an operation that keeps the low bits of its exact result.
-fn wrapping(op: Op, ty: Type, in_32_bits: Overflows, in_64_bits: Overflows) -> Op {
+fn wrapping(op: Op, ty: Type, operation: Signed) -> Op {
     op.flowing(Flow::Upward).watching(match ty {
-        Type::S32 => Watch::Wrap(in_32_bits),
-        Type::S64 => Watch::Wrap(in_64_bits),
+        Type::S32 | Type::S64 => Watch::Wrap(operation),
         _ => Watch::Nothing,
     })
 }
@@ -91,12 +85,7 @@ fn product(spelling: &mut Spelling, ty: Type) -> Option<Op> {
         "lo" => wrapping(
             Op::new(ty, inputs, move |a, b, c| a.wrapping_mul(b).wrapping_add(c) & mask),
             ty,
-            |a, b, c| {
-                (a as i32).checked_mul(b as i32).and_then(|p| p.checked_add(c as i32)).is_none()
-            },
-            |a, b, c| {
-                (a as i64).checked_mul(b as i64).and_then(|p| p.checked_add(c as i64)).is_none()
-            },
+            Signed::Product,
         ),
         "hi" if arity == 3 && ty == Type::S32 && spelling.flag("sat") => {
             Op::new(ty, inputs, move |a, b, c| {

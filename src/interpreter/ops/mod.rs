@@ -20,10 +20,37 @@ mod video;
 
 use spelling::{Spelling, Type};
 
-pub type Eval3 = Box<dyn Fn(u64, u64, u64) -> u64>;
-pub type Eval4 = Box<dyn Fn(u64, u64, u64, u64) -> u64>;
+/// A value for each lane of a warp.
+pub type Lanes = [u64; 32];
+
+pub type Eval3 = Box<dyn Ternary>;
+pub type Eval4 = Box<dyn Fn(u64, u64, u64, u64) -> u64 + Send + Sync>;
 /// Takes the carry flag last, and returns the new one second.
-pub type EvalCarry = Box<dyn Fn(u64, u64, u64, bool) -> (u64, bool)>;
+pub type EvalCarry = Box<dyn Fn(u64, u64, u64, bool) -> (u64, bool) + Send + Sync>;
+
+/// A function of three operands, which is compiled for a whole warp too.
+pub trait Ternary: Fn(u64, u64, u64) -> u64 + Send + Sync + 'static {
+    fn for_all(&self, operands: [&Lanes; 3], results: &mut Lanes);
+}
+
+impl<F: Fn(u64, u64, u64) -> u64 + Send + Sync + 'static> Ternary for F {
+    fn for_all(&self, [a, b, c]: [&Lanes; 3], results: &mut Lanes) {
+        apply_to_all(self, a, b, c, results)
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
+fn apply_to_all<F: Fn(u64, u64, u64) -> u64>(
+    eval: &F,
+    a: &Lanes,
+    b: &Lanes,
+    c: &Lanes,
+    results: &mut Lanes,
+) {
+    for lane in 0..32 {
+        results[lane] = eval(a[lane], b[lane], c[lane]);
+    }
+}
 
 pub enum Eval {
     /// Up to three source operands; the missing ones are 0.
@@ -67,8 +94,34 @@ pub enum Watch {
     Shift,
     /// Whether the operands are -0 and +0, between which C++ lets `fmin` and `fmax` take either.
     Zeros,
-    /// Whether these operands overflow the signed type.
-    Wrap(fn(u64, u64, u64) -> bool),
+    /// Whether the operands overflow the signed type.
+    Wrap(Signed),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Signed {
+    Sum,
+    Difference,
+    Negation,
+    /// Of the first two operands, plus the third.
+    Product,
+}
+
+impl Signed {
+    /// `bits` is 32 or 64.
+    #[inline(always)]
+    pub fn wraps(self, bits: u8, operands: [u64; 3]) -> bool {
+        let [a, b, c] = operands.map(|it| if bits == 32 { (it as i32).into() } else { it as i64 });
+        let fitting =
+            |exact: Option<i64>| exact.filter(|&it| bits != 32 || it == i64::from(it as i32));
+        let exact = match self {
+            Self::Sum => a.checked_add(b),
+            Self::Difference => a.checked_sub(b),
+            Self::Negation => a.checked_neg(),
+            Self::Product => fitting(a.checked_mul(b)).and_then(|product| product.checked_add(c)),
+        };
+        fitting(exact).is_none()
+    }
 }
 
 /// The type in which an instruction reads an operand: it decides how a literal is encoded.
@@ -91,7 +144,11 @@ pub struct Op {
 
 impl Op {
     /// An instruction that spreads any undefined bit over its result, and has nothing to watch.
-    fn new(result: Type, inputs: &[Type], eval: impl Fn(u64, u64, u64) -> u64 + 'static) -> Op {
+    fn new(
+        result: Type,
+        inputs: &[Type],
+        eval: impl Fn(u64, u64, u64) -> u64 + Send + Sync + 'static,
+    ) -> Op {
         Op::with_eval(result, inputs, Eval::Three(Box::new(eval)))
     }
 
@@ -101,7 +158,11 @@ impl Op {
     }
 
     /// Applies `eval` to each lane of a type that may be packed.
-    fn lanewise(ty: Type, arity: usize, eval: impl Fn(u64, u64, u64) -> u64 + 'static) -> Op {
+    fn lanewise(
+        ty: Type,
+        arity: usize,
+        eval: impl Fn(u64, u64, u64) -> u64 + Send + Sync + 'static,
+    ) -> Op {
         let inputs = &[ty; 3][..arity];
         if ty.lanes == 1 {
             return Op::new(ty, inputs, eval);

@@ -7,7 +7,7 @@ use super::compare::Relation;
 use super::spelling::{Class, Spelling, Type};
 
 /// The operation on one pair of lanes, before saturation.
-type Primary = Box<dyn Fn(i128, i128) -> i128>;
+type Primary = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
 
 pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
     let opcode = spelling.opcode;

@@ -1,7 +1,7 @@
 //! Asynchronous copies in bulk, and the barriers in memory that count their bytes.
 
 use super::{Access, Operand, Pure, Reg, Space};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Each kind of asynchronous work is awaited in groups of its own.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +42,7 @@ pub struct Completion {
 /// How what is stored is combined with what was there.
 pub enum Combination {
     /// On elements of this many bytes.
-    Typed(Rc<Pure>, u8),
+    Typed(Arc<Pure>, u8),
     /// Such as `add`, in the type of the tensor map.
     Named(String),
 }
@@ -51,7 +51,7 @@ pub enum Combination {
 pub struct SignalledStore {
     pub access: Access,
     pub src: Vec<Operand>,
-    pub update: Option<Rc<Pure>>,
+    pub update: Option<Arc<Pure>>,
     pub completion: Completion,
 }
 

@@ -13,7 +13,7 @@ pub use texture::*;
 use super::ops::{Eval, Flow, Input, Op, Watch};
 use crate::execution::Site;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A register's number within its function's frame.
 pub type Reg = u32;
@@ -67,6 +67,8 @@ pub struct Function {
     pub name: String,
     pub body: Body,
     pub registers: usize,
+    /// Those that it may read before it has written them.
+    pub unwritten_registers: Range<usize>,
     pub frame_bytes: usize,
     pub frame_align: usize,
     pub params: Vec<Slot>,
@@ -179,7 +181,7 @@ pub enum Instr {
     },
     Compute {
         dst: Reg,
-        pure: Rc<Pure>,
+        pure: Arc<Pure>,
         src: [Operand; 3],
     },
     Jump {
@@ -351,6 +353,11 @@ impl Access {
     pub fn generic(size: u8) -> Self {
         let (address, order) = (Operand::default(), Order::default());
         Self { address, space: Space::Generic, element: size, size, needed: size, order }
+    }
+
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.order.strength == Strength::Plain
     }
 
     pub fn within(space: Space, size: u8) -> Self {

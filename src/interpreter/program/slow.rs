@@ -4,14 +4,14 @@ use super::{
     Access, Bulk, Matrix, Mbarrier, Operand, Order, Pure, Queue, Reg, SignalledStore, Space,
     Texturing, Window,
 };
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The instructions that need not be fast to reach.
 pub enum Slow {
     /// Four operands, or the carry flag.
     Compute {
         dst: Reg,
-        pure: Rc<Pure>,
+        pure: Arc<Pure>,
         src: [Operand; 4],
     },
     Pack {
@@ -113,8 +113,8 @@ pub enum Update {
     /// All elements as one value.
     CompareAndSwap,
     Apply {
-        global: Rc<Pure>,
-        shared: Rc<Pure>,
+        global: Arc<Pure>,
+        shared: Arc<Pure>,
     },
 }
 
@@ -132,7 +132,7 @@ pub enum CollectiveKind {
     Shuffle(Shuffle),
     Vote(Vote),
     Match { all: bool, bits: u32 },
-    Reduce(Rc<Pure>),
+    Reduce(Arc<Pure>),
     Elect,
 }
 

@@ -1,7 +1,7 @@
 //! The instructions on textures and surfaces.
 
 use super::{Operand, Pure, Reg};
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct Texturing {
     pub work: TextureWork,
@@ -31,7 +31,7 @@ pub enum TextureWork {
         element: u8,
         lanes: u8,
         outside: Outside,
-        update: Option<Rc<Pure>>,
+        update: Option<Arc<Pure>>,
     },
 }
 

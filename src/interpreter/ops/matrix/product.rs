@@ -4,7 +4,7 @@
 use super::{Element, Fragment};
 use crate::interpreter::check::{Shadow, Value};
 use crate::interpreter::program::{Pure, low_bits};
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub struct Product {
     pub a: Fragment,
@@ -26,7 +26,7 @@ pub enum Summing {
     /// Counts the single bits that differ.
     Differences,
     /// In order, with this `fma`.
-    Fused(Rc<Pure>),
+    Fused(Arc<Pure>),
 }
 
 /// A factor, by rows that run along the sum.

@@ -1,0 +1,77 @@
+//! Carries what the checker of some blocks has found over to the checker of the whole run.
+
+use super::origin::Origin;
+use super::{Checker, Contest, Interned, Note, Sameness};
+use crate::execution::{Finding, Site};
+use crate::interpreter::Liberty;
+use std::collections::BTreeMap;
+
+/// A checker's results, with nothing that is bound to the thread that made them.
+pub struct Harvest {
+    findings: Vec<(Sameness, Finding)>,
+    wrapped: Vec<bool>,
+    went_wild: bool,
+    liberties: BTreeMap<Liberty, Vec<Site>>,
+    contest: Contest,
+    notes: Notes,
+}
+
+/// What the notes of one checker's values stand for.
+#[derive(Clone)]
+pub struct Notes {
+    origins: Interned<Origin>,
+    lineages: Interned<Vec<u32>>,
+}
+
+impl Checker<'_> {
+    pub fn notes(&self) -> Notes {
+        Notes { origins: self.origins.clone(), lineages: self.promises.lineages.clone() }
+    }
+
+    /// For a new checker, which is to read another's memory.
+    pub fn inherit(&mut self, notes: Notes) {
+        (self.origins, self.promises.lineages) = (notes.origins, notes.lineages);
+    }
+
+    pub fn harvest(self) -> Harvest {
+        let Self { report, contest, origins, promises, .. } = self;
+        Harvest {
+            findings: report.known.into_iter().zip(report.findings).collect(),
+            wrapped: report.wrapped,
+            went_wild: report.went_wild,
+            liberties: report.liberties,
+            contest,
+            notes: Notes { origins, lineages: promises.lineages },
+        }
+    }
+
+    /// This checker's note for one of the harvest's.
+    pub fn translate(&mut self, harvest: &Harvest, note: Note) -> Note {
+        match note.as_origin() {
+            Note::NONE => self.promises.lineage(harvest.notes.lineages[note.0 as usize].clone()),
+            _ => self.intern(harvest.notes.origins[note.origin()], note.is_computed()),
+        }
+    }
+
+    /// As if it had itself checked those blocks, after all that it has so far.
+    pub fn take_in(&mut self, harvest: Harvest) {
+        let report = &mut self.report;
+        for (sameness, finding) in harvest.findings {
+            if report.admits(sameness) {
+                report.findings.push(finding);
+            }
+        }
+        report.wrapped.iter_mut().zip(harvest.wrapped).for_each(|(own, other)| *own |= other);
+        report.went_wild |= harvest.went_wild;
+        for (liberty, sites) in harvest.liberties {
+            report.liberties.entry(liberty).or_insert(sites);
+        }
+        let (own, other) = (self.contest, harvest.contest);
+        self.contest = Contest {
+            volatile: own.volatile.or(other.volatile),
+            atomic: own.atomic.or(other.atomic),
+            early_read: own.early_read.or(other.early_read),
+            polled: own.polled || other.polled,
+        };
+    }
+}
