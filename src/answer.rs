@@ -74,6 +74,8 @@ pub enum Obstacle {
     Unnameable(String),
     /// The source does not fit its launch, or cannot be run here.
     Unfit(String),
+    /// The launch would take about so many thread-instructions, which is beyond the guard.
+    TooLong(u64),
     /// The program does something that a recording cannot hold.
     NotCovered(String),
     /// The machine is the reason and not the case, so this is never cached.
@@ -215,6 +217,12 @@ impl fmt::Display for Obstacle {
             Self::Unbuilt { advice, log } | Self::Unassembled { advice, log } => {
                 write!(f, "{advice}\n{log}")
             }
+            Self::TooLong(steps) => write!(
+                f,
+                "the launch would take about {:.0e} instructions in the interpreter, and the blocks that were \
+                 tried show no fault. Make it smaller, or use a GPU. `reduce sanitize` checks it whole",
+                *steps as f64
+            ),
             Self::NotCovered(what) => write!(f, "recording does not cover {what}"),
             Self::Unnameable(why) | Self::Unfit(why) | Self::Machine(why) => f.write_str(why),
         }

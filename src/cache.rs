@@ -111,12 +111,26 @@ impl Cache {
     where
         T: Serialize + DeserializeOwned,
     {
+        self.get_or_if(question, ask, |_| true)
+    }
+
+    /// The same, for answers of which only some are worth keeping.
+    pub fn get_or_if<T: Serialize + DeserializeOwned>(
+        &self,
+        question: Key,
+        ask: impl FnOnce() -> Result<T>,
+        keeps: impl FnOnce(&T) -> bool,
+    ) -> Result<T> {
         let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let turn = open().entry(question).or_default().clone();
         let _turn = turn.lock();
         let answer = match self.get(question) {
             Some(answer) => Ok(answer),
-            None => ask().inspect(|answer| self.put(question, answer)),
+            None => ask().inspect(|answer| {
+                if keeps(answer) {
+                    self.put(question, answer)
+                }
+            }),
         };
         open().remove(&question);
         answer

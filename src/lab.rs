@@ -14,11 +14,14 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(600);
 /// Results larger than this are quicker to compute again than to store for every candidate.
 const LARGEST_CACHED_PLAN: usize = 1 << 20;
+/// Unless the run takes this many steps for each byte.
+const STEPS_PER_CACHED_BYTE: u64 = 32;
+const LARGEST_CACHED_LONG_RUN: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,17 +39,23 @@ pub struct Counters {
 pub struct Lab {
     pub cache: Cache,
     pub counters: Counters,
+    /// When runs in the interpreter stop, with what they have found by then.
+    pub deadline: Option<Instant>,
     /// Workers that have loaded NVRTC, by toolkit and by whether they make debug builds.
     compilers: Mutex<HashMap<cache::Key, Arc<Pool>>>,
 }
 
+fn bytes_of(plan: &Plan) -> usize {
+    plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).sum()
+}
+
 fn is_worth_caching(plan: &Plan) -> bool {
-    plan.buffers.iter().map(|buffer| buffer.image.bytes.len()).sum::<usize>() <= LARGEST_CACHED_PLAN
+    bytes_of(plan) <= LARGEST_CACHED_PLAN
 }
 
 impl Lab {
     pub fn new(cache: Cache) -> Self {
-        Self { cache, counters: Counters::default(), compilers: Mutex::default() }
+        Self { cache, counters: Counters::default(), deadline: None, compilers: Mutex::default() }
     }
 
     pub fn compile(
@@ -146,13 +155,26 @@ impl Lab {
 
     pub fn interpret(&self, ptx: &Ptx, plan: &Plan, settings: &Settings) -> Result<Run> {
         let run = || {
-            let run = interpreter::run(ptx, plan, settings);
+            let run = interpreter::run(
+                ptx,
+                plan,
+                &Settings { deadline: self.deadline, ..settings.clone() },
+            );
             crate::process::stop_if_interrupted().map(|()| run)
         };
-        if !is_worth_caching(plan) {
+        if bytes_of(plan) > LARGEST_CACHED_LONG_RUN {
             return run();
         }
-        self.cache.get_or(cache::key(&("interpret", &ptx.text, plan, settings)), run)
+        let is_worth_keeping = |run: &Run| {
+            let is_long = run.steps / STEPS_PER_CACHED_BYTE > bytes_of(plan) as u64;
+            let may_be_cut_short = self.deadline.is_some() && run.outcome == Outcome::Endless;
+            (is_worth_caching(plan) || is_long) && !may_be_cut_short
+        };
+        self.cache.get_or_if(
+            cache::key(&("interpret", &ptx.text, plan, settings)),
+            run,
+            is_worth_keeping,
+        )
     }
 
     /// A run that can vary is not cached: whether it repeats is itself evidence.

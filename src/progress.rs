@@ -108,7 +108,7 @@ pub fn detail(text: String) {
 
 /// The same, for a phase that works through so many things at an even pace.
 pub fn count(things: &str, done: u64, all: u64) {
-    if let Some(state) = shown().as_mut() {
+    if let Some(state) = shown().as_mut().filter(|_| done > 0) {
         let now = Instant::now();
         let (since, from) =
             *state.counted.insert(state.counted.filter(|it| it.1 < done).unwrap_or((now, done)));

@@ -134,7 +134,7 @@ fn a_back_end_fault_needs_the_card() {
     for case in ["window_mask", "packed_add", "argmin_cub"] {
         let answer =
             on_cpu(&["check"], format!("{case}/program.cu"), "bad-on-sm90").assert().code(1);
-        answer.stdout(contains("The PTX is right")).stdout(contains("needs an sm_90 card"));
+        answer.stdout(contains("The PTX is right")).stdout(contains("may show on an sm_90 card"));
     }
 }
 

@@ -62,7 +62,7 @@ fn with_no_card_a_fault_of_ptxas_is_never_denied() {
     let folder = shift_pair(|text| text);
     run(&folder, "check 'my k.ptx' --oracle bad-on-sm90")
         .code(2)
-        .stderr(contains("only an sm_90 card"));
+        .stderr(contains("Use an sm_90 card"));
     run(&folder, "check 'my k.ptx' --oracle differs --good=-O0 --bad=-O3").code(2);
     run(&folder, "check 'my k.ptx' --oracle hazard").code(1);
     run(&shift_pair(racing), "check 'my k.ptx' --oracle bad-on-sm90")

@@ -1,25 +1,29 @@
 //! The output folder's files, and the archive that may leave the building.
 
+mod arguments;
 mod descriptors;
 mod driver_program;
+mod markup;
 mod pages;
 mod report;
 mod repro;
 mod run_script;
+mod tables;
 
+pub use markup::render;
 pub use report::{PassReport, Report};
 
 use crate::case::{Case, launch_text};
 use crate::diagnosis::Diagnosis;
 use crate::execution::Site;
-use crate::experiment::{Build, Comparison, Fault};
+use crate::experiment::{Build, Comparison, Difference, Fault, Guard, Hazard};
 use crate::files;
 use crate::lab::Lab;
 use crate::toolkit::{Compiled, Toolkit};
 use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
-use minijinja::value::{Serde, Value};
-use pages::Exhibits;
+use pages::{Exhibits, Reader};
+use repro::Style;
 use std::path::Path;
 use std::time::Instant;
 
@@ -39,27 +43,6 @@ const FILES: [&str; 10] = [
     "bundle.tar.gz",
 ];
 const FOLDERS: [&str; 3] = ["reduced", "code", "logs"];
-
-/// HTML is escaped if `name` says that it is HTML.
-pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Result<String> {
-    let mut environment = minijinja::Environment::new();
-    let syntax = minijinja::syntax::SyntaxConfig::builder()
-        .trim_blocks(true)
-        .keep_trailing_newline(true)
-        .build()?;
-    environment.set_syntax(syntax);
-    environment.add_filter("cell", |text: &str| {
-        text.replace('|', "\\|").replace('\n', " ").replace('<', "\\<")
-    });
-    environment.add_filter("ticks", |text: &str| {
-        let part = |(index, part): (usize, &str)| {
-            let escaped = minijinja::HtmlEscape(part);
-            if index % 2 == 1 { format!("<code>{escaped}</code>") } else { escaped.to_string() }
-        };
-        Value::from_safe_string(text.split('`').enumerate().map(part).collect())
-    });
-    Ok(environment.render_named_str(name, template, Serde(values))?)
-}
 
 /// The names of all that a run may write.
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -85,13 +68,19 @@ pub fn write_reduced(folder: &Path, case: &Case) -> Result<()> {
     files::write_folder(&folder.join("reduced"), &reduced_files(case))
 }
 
-pub fn write_source_fault(folder: &Path, mut report: Report, diagnosis: Diagnosis) -> Result<()> {
+pub fn write_source_fault(
+    folder: &Path,
+    mut report: Report,
+    diagnosis: Diagnosis,
+    build: Option<(&Toolkit, &[String])>,
+) -> Result<()> {
+    report.note_versions(build);
     report.take_in(&diagnosis, None);
     write_patch(folder, &diagnosis)?;
     report.complete = true;
-    let (markdown, html) = pages::pages(&report, &diagnosis, &Exhibits::default())?;
-    files::write(&folder.join("REPORT.md"), markdown)?;
-    files::write(&folder.join("report.html"), html)?;
+    for (name, text) in pages::pages(&report, &diagnosis, Exhibits::default(), Reader::Owner)? {
+        files::write(&folder.join(name), text)?;
+    }
     report.write_json(folder)
 }
 
@@ -114,10 +103,13 @@ pub fn write(
     // With no comment of the user's, whatever the oracle made of them.
     let case = Case { is_verbatim: false, ..case.clone() };
     let is_cuda = case.language.has_front_end();
-    let repro = if case.setup.launches.is_empty() || !is_cuda {
-        case.text()
-    } else {
-        repro::source(&case, diagnosis.difference.as_ref(), diagnosis.slack)
+    let repro = match fault {
+        _ if case.setup.launches.is_empty() || !is_cuda => case.text(),
+        Fault::WrongAnswer(Comparison { bad: build, .. })
+        | Fault::Hazard(Hazard { guard: Guard { build, .. }, .. }) => {
+            plainest(lab, build, &case, (diagnosis.difference.as_ref(), diagnosis.slack))?
+        }
+        _ => repro::source(&case, (None, 0.0), Style::General),
     };
     if let Fault::WrongAnswer(comparison) = fault
         && is_cuda
@@ -130,33 +122,29 @@ pub fn write(
     let start = Site { file: case.name.clone(), line: 1 };
     report.take_in(&diagnosis, Some(kernel.map_or(start, |token| token.site())));
     write_patch(folder, &diagnosis)?;
-    (report.flags, report.toolkit) =
-        (case.flags.clone(), toolkit.map(|toolkit| toolkit.version.clone()));
+    report.flags.clone_from(&case.flags);
+    report.note_versions(toolkit.map(|toolkit| (toolkit, &case.flags[..])));
     report.seconds = (began.elapsed().as_secs_f64() * 10.0).round() / 10.0;
-    let (markdown, html) = pages::pages(
-        report,
-        &diagnosis,
-        &Exhibits {
-            repro: &repro,
-            repro_name: repro_name(&case),
-            commands: &script.commands,
-            card,
-        },
-    )?;
+    let source =
+        if case.setup.launches.is_empty() || !is_cuda { case.text() } else { case.source.tidy() };
+    let exhibits = Exhibits {
+        repro: &repro,
+        repro_name: repro_name(&case),
+        source: &source,
+        commands: &script.commands,
+        card,
+    };
+    let for_the_owner = pages::pages(report, &diagnosis, exhibits, Reader::Owner)?;
+    let for_anyone = pages::pages(report, &diagnosis, exhibits, Reader::Anyone)?;
 
-    let mut texts = vec![
-        (repro_name(&case).to_owned(), repro),
-        ("run.sh".into(), script.text),
-        ("REPORT.md".into(), markdown),
-        ("report.html".into(), html),
-    ];
+    let mut texts = vec![(repro_name(&case).to_owned(), repro), ("run.sh".into(), script.text)];
     if !is_cuda && !case.setup.launches.is_empty() {
         let program =
             driver_program::source(&case, diagnosis.difference.as_ref(), diagnosis.slack)?;
         texts.push(("repro.cpp".into(), program));
     }
     texts.extend(diagnosis.attachments);
-    for listing in diagnosis.listings.into_iter().filter(|listing| !listing.good.is_empty()) {
+    for listing in diagnosis.listings {
         let language = listing.language;
         texts.extend([
             (format!("code/good.{language}"), listing.good),
@@ -167,9 +155,10 @@ pub fn write(
     texts.extend(
         diagnosis.logs.into_iter().map(|(name, text)| (format!("logs/{name}"), text + "\n")),
     );
-    for (name, text) in &texts {
+    for (name, text) in texts.iter().chain(&for_the_owner) {
         files::write_with_mode(&folder.join(name), text.as_bytes(), mode(name))?;
     }
+    texts.splice(2..2, for_anyone);
     texts.push(("report.json".into(), report.json()?));
     let public = texts
         .into_iter()
@@ -200,6 +189,18 @@ fn link(lab: &Lab, bad: &Build, case: &Case, repro: &str) -> Result<Compiled<()>
     lab.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &flags))
 }
 
+/// `repro.cu` with `<<<...>>>`, unless that does not build: `main` may not be able to name a type.
+fn plainest(
+    lab: &Lab,
+    build: &Build,
+    case: &Case,
+    check: (Option<&Difference>, f64),
+) -> Result<String> {
+    let [plain, general] =
+        [Style::Plain, Style::General].map(|style| repro::source(case, check, style));
+    Ok(if plain == general || link(lab, build, case, &plain)?.is_ok() { plain } else { general })
+}
+
 /// Puts the slow builds of `write` in the cache, while triage is still at work.
 pub fn build_ahead(lab: &Lab, fault: Fault, case: &Case) {
     if let Fault::WrongAnswer(comparison) = fault
@@ -207,7 +208,7 @@ pub fn build_ahead(lab: &Lab, fault: Fault, case: &Case) {
         && crate::process::has_spare_threads()
         && let Ok(seen) = comparison.sight(lab, case)
     {
-        let repro = repro::source(case, Some(&seen.difference), seen.slack(case));
+        let repro = repro::source(case, (Some(&seen.difference), seen.slack(case)), Style::Plain);
         drop(confirm(lab, comparison, case, &repro));
     }
 }

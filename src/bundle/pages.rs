@@ -1,8 +1,8 @@
 //! `REPORT.md` and `report.html`, from the same values.
 
-use super::{Report, render};
+use super::{Report, render, tables};
 use crate::case::Scalar;
-use crate::diagnosis::Diagnosis;
+use crate::diagnosis::{Culprit, Diagnosis, Values};
 use crate::driver::Card;
 use crate::experiment::Difference;
 use anyhow::Result;
@@ -10,35 +10,54 @@ use serde_json::{Value, json};
 
 /// Longer diffs are in the bundle's files only.
 const MOST_DIFF_LINES: usize = 80;
+/// What stands before the first fold. A longer reproducer goes in a fold of its own.
+const MOST_FIRST_LINES: usize = 80;
+const MOST_LOG_LINES: usize = 8;
 const SIMULATION: &str = "This evidence is simulated. Please run `run.sh` on a real card before you \
     file it: timing, scoreboards, the driver and the card itself are beyond the simulator.";
 const PLOT: (f64, f64) = (560.0, 160.0);
 
 /// What a page shows besides the diagnosis.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Exhibits<'a> {
     pub repro: &'a str,
     pub repro_name: &'a str,
+    /// The part of it that is the reduced source.
+    pub source: &'a str,
     pub commands: &'a [String],
     pub card: Option<&'a Card>,
 }
 
-/// The Markdown and the HTML.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    /// Who may see the lines of the original source.
+    Owner,
+    Anyone,
+}
+
+/// `REPORT.md` and `report.html`.
 pub fn pages(
     report: &Report,
     diagnosis: &Diagnosis,
-    exhibits: &Exhibits,
-) -> Result<(String, String)> {
-    let short = |diff: &str| diff.split_inclusive('\n').take(MOST_DIFF_LINES).collect::<String>();
-    let diffs: Vec<_> = diagnosis
-        .listings
-        .iter()
-        .map(|listing| (short(&listing.diff), listing.diff.lines().count() > MOST_DIFF_LINES))
-        .collect();
-    let quoted_logs =
-        diagnosis.logs.iter().filter(|(name, _)| matches!(&name[..], "nvcc.log" | "findings.txt"));
-    let longest_ticks = exhibits.repro.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let values = json!({
+    exhibits: Exhibits,
+    reader: Reader,
+) -> Result<[(String, String); 2]> {
+    let head = |text: &str, lines| text.split_inclusive('\n').take(lines).collect::<String>();
+    let diffs = diagnosis.listings.iter().filter(|it| !it.diff.is_empty()).map(|it| {
+        let (head, is_cut) = (head(&it.diff, MOST_DIFF_LINES), it.diff.lines().count() > MOST_DIFF_LINES);
+        json!({ "language": it.language, "good": it.good_build, "bad": it.bad_build, "head": head, "is_cut": is_cut })
+    });
+    let is_for_the_owner = reader == Reader::Owner && report.verdict.advice().is_some();
+    let own_findings = if is_for_the_owner { &diagnosis.own_findings[..] } else { &[] };
+    let is_quoted =
+        |name: &str| name == "nvcc.log" || (name == "findings.txt" && own_findings.is_empty());
+    let logs = diagnosis.logs.iter().filter(|(name, _)| is_quoted(name)).map(|(_, text)| text);
+    let patch = diagnosis
+        .workaround
+        .as_ref()
+        .and_then(|cure| cure.patch.as_ref())
+        .filter(|_| is_for_the_owner);
+    let mut values = json!({
         "report": report,
         "advice": report.verdict.advice(),
         "remedy": match report.verdict.advice() {
@@ -47,23 +66,55 @@ pub fn pages(
             None => "Workaround",
         },
         "simulation": report.simulated.then_some(SIMULATION),
-        "parting": report.parting.as_ref().map(ToString::to_string),
+        "cause": diagnosis.culprit.as_ref().map(|culprit| cause(culprit, exhibits)),
+        "own_findings": own_findings,
+        "patch": patch.map(|patch| String::from_utf8_lossy(patch)),
         "repro": exhibits.repro,
         "repro_name": exhibits.repro_name,
+        "repro_language": if exhibits.repro_name.ends_with(".ptx") { "ptx" } else { "cuda" },
         "reduced_ptx": diagnosis.attachments.first().map(|(_, text)| text),
-        "fence": "`".repeat(longest_ticks.max(2) + 1),
         "commands": exhibits.commands,
         "values": diagnosis.difference.as_ref().map(expected_and_actual),
         "checks": diagnosis.checks,
         "hazards": diagnosis.findings.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        "logs": quoted_logs.map(|(_, text)| text.trim_end()).collect::<Vec<_>>(),
+        "logs": Vec::from_iter(logs.map(|text| head(text, MOST_LOG_LINES))),
+        "folds": Vec::from_iter(report.experiments.iter().filter_map(tables::fold)),
+        "left_out": tables::left_out(&report.experiments),
         "listings": diagnosis.listings,
-        "diffs": diffs,
+        "diffs": Vec::from_iter(diffs),
         "versions": versions(report, exhibits.card),
         "plot": plot(&report.sizes),
     });
-    let markdown = render("REPORT.md", include_str!("templates/REPORT.md.jinja"), &values)?;
-    Ok((markdown, render("report.html", include_str!("templates/report.html.jinja"), &values)?))
+    let markdown =
+        |values: &Value| render("REPORT.md", include_str!("templates/REPORT.md.jinja"), values);
+    // The owner has the source, and wants its lines and the patch before the reproducer.
+    for folded in ["is_repro_folded", "is_patch_folded"] {
+        let first_screen =
+            markdown(&values)?.lines().take_while(|line| *line != "<details>").count();
+        values[folded] = (first_screen > MOST_FIRST_LINES).into();
+    }
+    let html = render("report.html", include_str!("templates/report.html.jinja"), &values)?;
+    Ok([("REPORT.md".into(), markdown(&values)?), ("report.html".into(), html)])
+}
+
+fn cause(culprit: &Culprit, exhibits: Exhibits) -> String {
+    let Culprit { code, instruction, line, compared_with, values } = culprit;
+    let place = line.and_then(|line| {
+        let text = exhibits.source.lines().nth((line as usize).checked_sub(1)?)?.trim();
+        let above = exhibits.repro[..exhibits.repro.find(exhibits.source)?].lines().count();
+        Some(format!(", from line {} (`{text}`)", above + line as usize))
+    });
+    let (code, place) = (code.to_uppercase(), place.unwrap_or_default());
+    match values {
+        Some(Values { actual, expected }) => format!(
+            "The first wrong value is made by `{instruction}` in the {code}{place}. It is {actual:#x}. With \
+             {expected:#x} in its place, as {compared_with} has it, the result is right."
+        ),
+        None => format!(
+            "A store is dropped: `{instruction}` in the {code} of {compared_with}{place}. Without it, that \
+             build gives the same wrong value."
+        ),
+    }
 }
 
 fn expected_and_actual(difference: &Difference) -> [String; 3] {
@@ -106,6 +157,7 @@ fn versions(report: &Report, card: Option<&Card>) -> Vec<(&'static str, String)>
             "Toolkit",
             report.toolkit.as_ref().map_or_else(unused, |version| format!("CUDA {version}")),
         ),
+        ("Host compiler", report.host_compiler.clone().unwrap_or_else(unused)),
         ("GPU", card.map_or_else(unused, |card| format!("{} ({})", card.name, card.arch))),
         ("Driver", card.map_or_else(unused, |card| format!("{module}for CUDA {}", card.driver))),
         ("OS", format!("{system}, {}", std::env::consts::ARCH)),

@@ -1,13 +1,16 @@
 //! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
 
-use crate::diagnosis::{Diagnosis, Range, Table, Verdict};
-use crate::execution::{Finding, Parting, Site};
+use crate::diagnosis::{Culprit, Diagnosis, Range, Table, Verdict};
+use crate::execution::{Finding, Site};
 use crate::experiment::Doubt;
-use crate::files;
+use crate::toolkit::{Toolkit, flags};
+use crate::{files, process};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 
 const FORMAT: u32 = 1;
 
@@ -30,11 +33,14 @@ pub struct Report {
     /// The nvcc flags that `reduced/` still needs.
     pub flags: Vec<String>,
     pub toolkit: Option<String>,
+    pub host_compiler: Option<String>,
     pub ran_on: Option<String>,
     /// The evidence against ptxas comes from the simulator.
     pub simulated: bool,
     /// Where the values first part, if that is known.
-    pub parting: Option<Parting>,
+    parting: Option<Culprit>,
+    /// A store that the wrong build lacks, if that is known to be the cause.
+    dropped_store: Option<Culprit>,
     pub stage: Option<String>,
     pub triggers: Vec<String>,
     pub toolkits: Range,
@@ -107,7 +113,8 @@ impl Report {
         self.reason.clone_from(&diagnosis.reason);
         self.ran_on.clone_from(&diagnosis.ran_on);
         self.simulated = diagnosis.is_simulated;
-        self.parting.clone_from(&diagnosis.parting);
+        self.parting = diagnosis.culprit.clone().filter(|it| it.values.is_some());
+        self.dropped_store = diagnosis.culprit.clone().filter(|it| it.values.is_none());
         self.stage.clone_from(&diagnosis.stage);
         self.triggers.clone_from(&diagnosis.triggers);
         self.toolkits.clone_from(&diagnosis.toolkits);
@@ -115,6 +122,16 @@ impl Report {
         self.experiments.clone_from(&diagnosis.tables);
         (self.workaround, self.advice) =
             diagnosis.workaround.clone().map(|cure| (cure.action, cure.advice)).unzip();
+    }
+
+    /// Those of a toolkit, and of the host compiler that it runs with these flags.
+    pub fn note_versions(&mut self, build: Option<(&Toolkit, &[String])>) {
+        self.toolkit = build.map(|(toolkit, _)| toolkit.version.clone());
+        self.host_compiler = build.and_then(|(_, words)| {
+            let mut command = Command::new(flags::host_compiler(words));
+            let said = process::run(command.arg("--version"), Duration::from_secs(10)).ok()?;
+            said.stdout.lines().next().map(Into::into)
+        });
     }
 
     pub fn json(&self) -> Result<String> {

@@ -1,7 +1,8 @@
 //! `repro.cu`: the reduced source, and a `main` that launches it and checks one wrong element.
 
+use super::arguments;
 use super::descriptors::{self, SPACE, Textures};
-use crate::case::{Address, Arg, Buffer, Case, Fill, Scalar};
+use crate::case::{Address, Arg, Buffer, Case, Fill, Launch, Scalar};
 use crate::execution::Grouping;
 use crate::experiment::Difference;
 use crate::ptx::Limits;
@@ -9,12 +10,22 @@ use crate::source::Source;
 use std::collections::HashMap;
 use std::fmt::Write;
 
-/// `@` stands for a name that the source does not use.
-const HELPER: &str = include_str!("../../kernels/repro/buffer.cu");
 const LOOKUP: &str =
     "cudaGetDriverEntryPointByVersion(name, (void**)&call, 12000, cudaEnableDefault)";
 /// With a longer one, the launch would not fit on a line.
 const LONGEST_INLINE_NAME: usize = 22;
+
+/// A longer buffer is filled by a loop, where it has a pattern.
+const MOST_LISTED: usize = 16;
+
+/// How kernels are launched.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// With `<<<...>>>`, where the types of the parameters are plain.
+    Plain,
+    /// With `cudaLaunchKernel`, which needs no types.
+    General,
+}
 
 /// The text of `main`'s body, as it grows.
 struct Harness<'a> {
@@ -56,7 +67,12 @@ pub fn literal(element: Scalar, bits: u64) -> String {
     }
 }
 
-pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> String {
+/// A float within `slack` of the right value is right.
+pub fn source(
+    case: &Case,
+    (difference, slack): (Option<&Difference>, f64),
+    style: Style,
+) -> String {
     let mut harness =
         Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
     let room = case.setup.room;
@@ -65,13 +81,9 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
             harness.line(&format!("cudaDeviceSetLimit(cudaLimit{limit}, {bytes});"));
         }
     }
-    let helper = harness.fresh("on_device");
-    let is_blank =
-        |buffer: &Buffer| matches!(buffer.fill, Fill::Zeros | Fill::Initialiser | Fill::Texture(_));
-    let needs_helper = case.setup.buffers.len() > 3 || !case.setup.buffers.values().all(is_blank);
     let memory = || case.setup.buffers.iter().filter(|(_, buffer)| buffer.texture().is_none());
     for (name, buffer) in memory() {
-        harness.buffer(needs_helper.then_some(&helper[..]), name, buffer);
+        harness.buffer(name, buffer);
     }
     let mut textures = Textures::default();
     for (name, texture) in
@@ -94,9 +106,8 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
             harness.line(&format!("auto {variable} = {map}; cudaMemcpy((char*){holder} + {at}, &{variable}, 128, cudaMemcpyHostToDevice);"));
         }
     }
-    case.setup.launches.iter().for_each(|launch| harness.launch(launch));
+    case.setup.launches.iter().for_each(|launch| harness.launch(launch, style));
     harness.check(difference, slack, &textures.afterwards.concat());
-    let helper = if needs_helper { HELPER.replace('@', &helper) + "\n" } else { String::new() };
     let main = Source::new(&format!("int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
     let include = if source.contains("#include <cstdio>") {
@@ -106,7 +117,7 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Strin
     } else {
         "#include <cstdio>\n\n"
     };
-    format!("{include}{source}\n{helper}{}{main}", descriptors::helpers(&case.setup, LOOKUP))
+    format!("{include}{source}\n{}{main}", descriptors::helpers(&case.setup, LOOKUP))
 }
 
 impl<'a> Harness<'a> {
@@ -135,46 +146,96 @@ impl<'a> Harness<'a> {
         }
     }
 
-    /// With no helper, the buffer holds zeros or its initialiser.
-    fn buffer(&mut self, helper: Option<&str>, name: &'a str, buffer: &Buffer) {
-        let (element, len, kind) = (buffer.element, buffer.len, c_type(buffer.element));
-        let variable = self.fresh(&format!(
-            "d_{}",
-            name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_matches('_')
-        ));
-        let is_half = matches!(element, Scalar::F16 | Scalar::Bf16);
-        let values: Vec<u64> = match &buffer.fill {
-            Fill::Zeros | Fill::Initialiser => vec![0],
-            Fill::Cycle(values) => values.clone(),
-            Fill::Iota { .. } if !is_half => Vec::new(),
-            _ => element.elements(&buffer.bytes()).collect(),
+    fn buffer(&mut self, name: &'a str, buffer: &Buffer) {
+        let (element, len, kind, size) =
+            (buffer.element, buffer.len, c_type(buffer.element), buffer.size());
+        let stem = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let [host, device] =
+            ["h", "d"].map(|side| self.fresh(&format!("{side}_{}", stem.trim_matches('_'))));
+        let list = |values: &mut dyn Iterator<Item = u64>| {
+            Vec::from_iter(values.map(|bits| literal(element, bits))).join(", ")
         };
-        let values =
-            values.iter().map(|&bits| literal(element, bits)).collect::<Vec<_>>().join(", ");
-        let made = helper.map(|helper| match buffer.fill {
-            Fill::Iota { repeat } if !is_half => format!("{helper}<{kind}>({len}, {{}}, {repeat})"),
-            _ => format!("{helper}<{kind}>({len}, {{{values}}})"),
-        });
-        let size = buffer.size();
-        self.line(&match &made {
-            _ if buffer.is_variable => {
-                format!("{kind}* {variable}; cudaGetSymbolAddress((void**)&{variable}, ::{name});")
+        let is_half = matches!(element, Scalar::F16 | Scalar::Bf16);
+        let each = |value: String| {
+            format!(
+                "{kind}* {host} = new {kind}[{len}]; for (long i = 0; i < {len}; ++i) {host}[i] = {value};"
+            )
+        };
+        let contents = match &buffer.fill {
+            Fill::Zeros | Fill::Initialiser => String::new(),
+            Fill::Cycle(values) if len > MOST_LISTED && values.len() == 1 => {
+                each(literal(element, values[0]))
             }
-            Some(made) => format!("auto* {variable} = {made};"),
-            None => format!("{kind}* {variable}; cudaMalloc(&{variable}, {size});"),
+            Fill::Cycle(values) if len > MOST_LISTED.max(values.len()) => {
+                let cycle = self.fresh("cycle");
+                format!(
+                    "{kind} {cycle}[] = {{{}}}; {}",
+                    list(&mut values.iter().copied()),
+                    each(format!("{cycle}[i % {}]", values.len()))
+                )
+            }
+            Fill::Iota { repeat: 1 } if len > MOST_LISTED && !is_half => each("i".into()),
+            Fill::Iota { repeat } if len > MOST_LISTED && !is_half => each(format!("i / {repeat}")),
+            _ => {
+                let storage = if len > MOST_LISTED { "static " } else { "" };
+                format!(
+                    "{storage}{kind} {host}[] = {{{}}};",
+                    list(&mut element.elements(&buffer.bytes()))
+                )
+            }
+        };
+        self.line(&format!("{contents} {kind}* {device};"));
+        self.line(&match buffer.is_variable {
+            true => format!("cudaGetSymbolAddress((void**)&{device}, ::{name});"),
+            false => format!("cudaMalloc(&{device}, {size});"),
         });
-        match made {
-            _ if buffer.fill == Fill::Initialiser => {}
-            None => self.line(&format!("cudaMemset({variable}, 0, {size});")),
-            Some(made) if buffer.is_variable => self.line(&format!(
-                "cudaMemcpy({variable}, {made}, {size}, cudaMemcpyDeviceToDevice);"
-            )),
-            Some(_) => {}
+        match buffer.fill {
+            Fill::Initialiser => {}
+            Fill::Zeros => self.line(&format!("cudaMemset({device}, 0, {size});")),
+            _ => {
+                self.line(&format!("cudaMemcpy({device}, {host}, {size}, cudaMemcpyHostToDevice);"))
+            }
         }
-        self.names.insert(name, variable);
+        self.names.insert(name, device);
     }
 
-    fn launch(&mut self, launch: &crate::case::Launch) {
+    /// The kernel's arguments, if `<<<...>>>` can pass them.
+    fn plain_arguments(&self, launch: &Launch) -> Option<String> {
+        let address = |to: &Address| {
+            let buffer = self
+                .case
+                .setup
+                .buffers
+                .get(&to.buffer)
+                .filter(|it| to.offset == 0 && it.texture().is_none());
+            (
+                self.address(to),
+                buffer.map_or(String::new(), |it| format!("{}*", c_type(it.element))),
+            )
+        };
+        let types = arguments::parameter_types(&self.case.source, launch)?;
+        let typed = launch
+            .args
+            .iter()
+            .zip(&types)
+            .map(|(arg, wanted)| arguments::typed(arg, wanted, address));
+        Some(typed.collect::<Option<Vec<_>>>()?.join(", "))
+    }
+
+    fn launch(&mut self, launch: &Launch, style: Style) {
+        let extent = |extent: [u32; 3]| match extent {
+            [x, 1, 1] => x.to_string(),
+            [x, y, z] => format!("dim3({x}, {y}, {z})"),
+        };
+        let (grid, block, shared) =
+            (extent(launch.grid), extent(launch.block), launch.shared_bytes);
+        let is_plain =
+            style == Style::Plain && launch.grouping == Grouping::default() && shared <= 48 << 10;
+        if let Some(arguments) = self.plain_arguments(launch).filter(|_| is_plain) {
+            let shared = if shared == 0 { String::new() } else { format!(", {shared}") };
+            self.line(&format!("{}<<<{grid}, {block}{shared}>>>({arguments});", launch.kernel));
+            return self.line("if (cudaGetLastError()) return puts(\"cannot launch\"), 2;");
+        }
         let mut addresses = Vec::new();
         for arg in &launch.args {
             let (kind, value) = value(arg, "void*", &|to| self.address(to));
@@ -192,11 +253,7 @@ impl<'a> Harness<'a> {
         if !addresses.is_empty() {
             self.line(&format!("void* {args}[] = {{{}}};", addresses.join(", ")));
         }
-        let extent = |extent: [u32; 3]| match extent {
-            [x, 1, 1] => x.to_string(),
-            [x, y, z] => format!("dim3({x}, {y}, {z})"),
-        };
-        let (mut kernel, shared) = (format!("(void*){}", launch.kernel), launch.shared_bytes);
+        let mut kernel = format!("(void*){}", launch.kernel);
         if kernel.len() > LONGEST_INLINE_NAME {
             let name = self.fresh("kernel");
             self.line(&format!("void* {name} = {kernel};"));
@@ -205,7 +262,6 @@ impl<'a> Harness<'a> {
         if shared > 48 << 10 {
             self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared});"));
         }
-        let (grid, block) = (extent(launch.grid), extent(launch.block));
         let call = match launch.grouping {
             Grouping { cluster: Some([x, y, z]), is_cooperative } => {
                 let (how, config) = (self.fresh("how"), self.fresh("config"));

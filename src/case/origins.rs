@@ -39,20 +39,22 @@ impl Origins {
         self.texts().map(|text| Source::new(&text, "").count()).sum()
     }
 
+    /// The user's file of a site, and its line there, which is empty if it cannot be read.
+    pub fn quote<'a>(&'a self, Site { file, line }: &'a Site) -> (&'a Path, String) {
+        let source =
+            self.path(file).and_then(|path| files::read_text(path).ok()).unwrap_or_default();
+        let quoted = source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
+        (self.path(file).unwrap_or(Path::new(file)), format!("{quoted:.160}"))
+    }
+
     /// Each finding with the lines that it speaks of.
     pub fn explain(&self, findings: &[Finding]) -> String {
         let mut text = String::new();
         for Finding { kind, detail, sites, .. } in findings.iter().take(MOST_FINDINGS) {
             let _ = writeln!(text, "{kind}: {detail}");
-            for Site { file, line } in sites {
-                let path = self.path(file).unwrap_or(Path::new(file));
-                let source = self
-                    .path(file)
-                    .and_then(|path| files::read_text(path).ok())
-                    .unwrap_or_default();
-                let quoted =
-                    source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
-                let _ = writeln!(text, "  {}:{line}: {quoted:.160}", path.display());
+            for site in sites {
+                let (path, quoted) = self.quote(site);
+                let _ = writeln!(text, "  {}:{}: {quoted}", path.display(), site.line);
             }
         }
         text

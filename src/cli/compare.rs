@@ -78,7 +78,7 @@ impl Compare {
                 };
                 let mut parting = None;
                 if let Some(place) = difference.as_ref().and_then(|it| it.place(&setup)) {
-                    let flags = flags::overridden(&unit.flags, &["-Xptxas=-O0".into()]);
+                    let flags = flags::overridden(&unit.flags, &[flags::LEAST_OF_PTXAS.into()]);
                     let cubin = lab.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
                     let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
                     parting = executor.parting([&code, &right], &plan, place)?;
@@ -89,7 +89,7 @@ impl Compare {
                     "executor": summary(&made),
                     "finished": matches!(made, Outcome::Finished { .. }),
                     "difference": difference.map(|it| it.to_string()),
-                    "parting": parting.map(|it| it.to_string()),
+                "parting": parting.map(|(at, text)| format!("`{text}` gives {:#x}, not {:#x}", at.actual, at.expected)),
                     "forms": executor.forms_executed(&code, &plan, TERMS)?,
                 });
                 answer!("{row}")?;

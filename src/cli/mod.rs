@@ -7,7 +7,9 @@ mod case;
 mod compare;
 mod doctor;
 mod execute;
+mod findings;
 mod record;
+mod sanitize;
 mod toolkit;
 
 use crate::cache::Cache;
@@ -31,7 +33,7 @@ Examples:
   reduce test.cu --oracle bad-on-sm120 --compile-commands build
   reduce kernel.cu --oracle differs --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51' -- -arch=sm_120
   reduce crash.cu --oracle compiler-crash -- -std=c++20
-  reduce check kernel.cu --oracle hazard                  look for races and stray accesses, once
+  reduce sanitize kernel.cu                               look for races and stray accesses, as in CI
   reduce batch failures/ --oracle bad-on-sm120 --time-limit 8h
   reduce doctor                                           see what this machine can do";
 
@@ -46,6 +48,8 @@ struct Cli;
 enum Command {
     /// Ask the oracle once and say why; serves as a test script for other reducers
     Check(case::Check),
+    /// Check for races, stray accesses and uninitialised values, with no GPU; exits 0 if clean
+    Sanitize(sanitize::Sanitize),
     /// Run the experiments and write the report, with no reduction
     Triage(case::Triage),
     /// Reduce many cases, and say which distinct faults there are
@@ -86,7 +90,7 @@ enum Command {
 #[group(skip)]
 #[command(next_help_heading = "Resources")]
 struct Resources {
-    /// How many tests run at once [default: one for each core]
+    /// How many tests, or blocks of a long launch, run at once [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// A compiler, script or worker that takes more memory is killed [default: half the machine's]
@@ -180,6 +184,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
     }
     match Command::from_arg_matches(matches)? {
         Command::Check(check) => return check.run(),
+        Command::Sanitize(sanitize) => return sanitize.run(),
         Command::Triage(triage) => return triage.run(),
         Command::Batch(batch) => return batch.run(),
         Command::Capture(capture) => return capture.run(),

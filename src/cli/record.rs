@@ -46,6 +46,7 @@ impl Record {
             toolkit: &toolkit::find(self.toolkit.as_deref())?,
             args: &self.arg,
             user_files: &[self.file.to_string_lossy().into_owned()],
+            budget: crate::experiment::BUDGET_ALONE,
             is_waived: &|_| true,
         };
         let lab = Lab::new(Cache::open(&self.cache_dir)?);

@@ -5,9 +5,13 @@ mod verdict;
 pub use verdict::Verdict;
 
 use crate::answer::Cure;
-use crate::execution::{Finding, Parting};
+use crate::case::Origins;
+use crate::execution::Finding;
 use crate::experiment::{Difference, Doubts};
 use serde::Serialize;
+
+/// More than this are mostly the same fault again.
+const MOST_QUOTED: usize = 3;
 
 #[derive(Default)]
 pub struct Diagnosis {
@@ -23,12 +27,14 @@ pub struct Diagnosis {
     pub ran_on: Option<String>,
     /// The evidence against ptxas comes from the simulator.
     pub is_simulated: bool,
-    pub parting: Option<Parting>,
+    pub culprit: Option<Culprit>,
     pub difference: Option<Difference>,
     /// How far from the expected value a float may be.
     pub slack: f64,
     pub is_flaky: bool,
     pub findings: Vec<Finding>,
+    /// Where the source is at fault: what a checked run finds in the user's own files.
+    pub own_findings: Vec<Quoted>,
     /// The checks that the reduced case has passed.
     pub checks: Vec<String>,
     /// The qualifiers and pragmas whose removal cures the fault.
@@ -41,6 +47,52 @@ pub struct Diagnosis {
     pub logs: Vec<(String, String)>,
     /// Further files for it.
     pub attachments: Vec<(String, String)>,
+}
+
+/// The instruction at fault.
+#[derive(Clone, Serialize)]
+pub struct Culprit {
+    /// `ptx` or `sass`.
+    pub code: &'static str,
+    pub instruction: String,
+    /// In the reduced source.
+    pub line: Option<u32>,
+    /// The right build that it was found with.
+    pub compared_with: String,
+    /// With none, it is a store of that build which the wrong one lacks.
+    #[serde(flatten)]
+    pub values: Option<Values>,
+}
+
+/// The first word that goes wrong. With `expected` in its place, the result is right.
+#[derive(Clone, Copy, Serialize)]
+pub struct Values {
+    pub actual: u32,
+    pub expected: u32,
+}
+
+/// A finding, with the user's lines. It never goes in the archive.
+#[derive(Clone, Serialize)]
+pub struct Quoted {
+    pub heading: String,
+    pub lines: Vec<String>,
+    pub advice: &'static str,
+}
+
+impl Quoted {
+    pub fn all(findings: &[Finding], origins: &Origins) -> Vec<Self> {
+        let line = |site| {
+            let (path, text) = origins.quote(site);
+            format!("{}:{}: {text}", path.display(), site.line)
+        };
+        let quoted =
+            findings.iter().take(MOST_QUOTED).map(|Finding { kind, detail, sites, .. }| Self {
+                heading: format!("{kind}: {detail}"),
+                lines: sites.iter().map(line).collect(),
+                advice: kind.advice(),
+            });
+        quoted.collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -64,6 +116,19 @@ pub struct Row {
 pub struct Table {
     pub title: &'static str,
     pub rows: Vec<Row>,
+    /// Its rows go from old to new, so that equal neighbours make a range.
+    #[serde(skip)]
+    pub is_ordered: bool,
+}
+
+impl Table {
+    pub fn new(title: &'static str, rows: Vec<Row>) -> Self {
+        Self { title, rows, is_ordered: false }
+    }
+
+    pub fn ordered(title: &'static str, rows: Vec<Row>) -> Self {
+        Self { title, rows, is_ordered: true }
+    }
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -75,8 +140,6 @@ pub struct Listing {
     pub good: String,
     pub bad: String,
     pub diff: String,
-    /// Where to look first, or why there is no listing.
-    pub pointer: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

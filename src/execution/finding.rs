@@ -94,6 +94,53 @@ impl Kind {
         !self.is_fault() && !matches!(self, Kind::ExitBeforeBarrier | Kind::AtomicOrder)
     }
 
+    /// Whether it fails a check that asks for nothing but findings.
+    pub fn is_error(self) -> bool {
+        self.is_fault() || (self.is_lesser_hazard() && self != Kind::SameValueRace)
+    }
+
+    /// What mostly mends it, for where no change has been tested.
+    pub fn advice(self) -> &'static str {
+        use Kind::*;
+        match self {
+            SharedRace => {
+                "order the two accesses with `__syncthreads()` or `__syncwarp()`, or make both atomic"
+            }
+            GlobalRace => {
+                "give each thread bytes of its own, make both accesses atomic, or order them with a barrier or another launch"
+            }
+            OutOfBounds => "check the index against the object's size, or make the object larger",
+            Misaligned => "align the object with `alignas`, or use a narrower access",
+            Uninitialised | IndeterminateValue => "give it a value before it is read",
+            DivergentBarrier | ExitBeforeBarrier => "have every thread reach the same barrier",
+            BadWarpMask => {
+                "name in the mask exactly the lanes that make the call, and read from those alone"
+            }
+            DivisionByZero => "check the divisor",
+            MissingReturn => "return a value on every path",
+            Trap => "find out why the condition fails",
+            ScheduleDependent | AtomicOrder => {
+                "order the accesses with a barrier, or with atomics and fences"
+            }
+            UnawaitedCopy => "wait for the copy, and then at a barrier, before its memory is used",
+            MissingProxyFence => "put `fence.proxy.async` between the write and the copy",
+            BarrierCount => "promise the barrier exactly the arrivals and bytes that it gets",
+            AbsentBlock => {
+                "synchronise the cluster before the first such access, and after the last"
+            }
+            OverlappingCopy => "copy through a temporary",
+            UnawaitedLaunch => "call `cudaGridDependencySynchronize()` before the access",
+            StreamRace => "order the two with an event, or synchronise the first",
+            FalseAssumption => "remove the assumption, or make it true",
+            LaunchLimit => "keep the launch within that limit",
+            WideShift => "keep the count below the value's width",
+            SignedOverflow => "compute in an unsigned or a wider type",
+            SameValueRace => "let one thread store it, or make the stores atomic",
+            UnfencedRead => "put `__syncwarp()` or `__threadfence()` before the second access",
+            RestrictExchange | RestrictAlias => "remove the `__restrict__`",
+        }
+    }
+
     pub fn breaks_restrict(self) -> bool {
         matches!(self, Kind::RestrictExchange | Kind::RestrictAlias)
     }

@@ -1,6 +1,8 @@
 //! What an executor is given and what it hands back. The GPU and the interpreter share these.
 
 mod finding;
+pub mod parting;
+pub mod probe;
 mod tensor_map;
 mod texture;
 
@@ -115,26 +117,6 @@ pub enum Outcome {
     Endless,
     /// The executor cannot run this. The text names the instruction or the limit.
     Refused(String),
-}
-
-/// The first word that goes wrong in a run: with `expected` in its place, the result is right.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Parting {
-    /// The one that makes it.
-    pub instruction: String,
-    pub actual: u32,
-    pub expected: u32,
-}
-
-impl std::fmt::Display for Parting {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { instruction, actual, expected } = self;
-        write!(
-            f,
-            "The values first part at `{instruction}`. It gives {actual:#x}, and with {expected:#x} \
-             in its place the wrong value is right."
-        )
-    }
 }
 
 /// What the host is told of a fault, as a value of `cudaError_t`.

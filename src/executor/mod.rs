@@ -8,17 +8,18 @@ mod simulator;
 
 pub use gpu::{GPU_SEAT, cards, local as local_gpu};
 pub use interpreter::interpreter;
+pub use simulator::for_target as simulator;
 
 use crate::cache::Key;
 use crate::driver::Card;
-use crate::execution::{Outcome, Parting, Plan};
+use crate::execution::parting::{self, Parting};
+use crate::execution::{Outcome, Plan};
 use crate::output::one_of;
 use crate::ptx::{Arch, Ptx};
 use crate::toolkit::Toolkit;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -113,12 +114,7 @@ pub trait Executor: Send + Sync {
     /// Gets ready for the first run. Any trouble shows again there.
     fn warm_up(&self) {}
 
-    /// Whether runs cost much less if many builds are announced first.
-    fn wants_notice(&self) -> bool {
-        false
-    }
-
-    /// This build may soon be run.
+    /// This build may soon be run. A simulation costs much less if many are announced first.
     fn announce(&self, _: &Code) {}
 
     /// The forms of instruction that a run executes; `None` if the executor imitates none.
@@ -126,14 +122,13 @@ pub trait Executor: Send + Sync {
         Ok(None)
     }
 
-    /// Where the first build's values part from the second's, which is right, on their way to these
-    /// bytes of a buffer.
+    /// Where the first build's values part from the second's, which is right, and that instruction's text.
     fn parting(
         &self,
         _: [&Code; 2],
         _: &Plan,
-        _: (usize, Range<usize>),
-    ) -> Result<Option<Parting>> {
+        _: parting::Place,
+    ) -> Result<Option<(Parting, String)>> {
         Ok(None)
     }
 

@@ -2,12 +2,12 @@
 
 use super::{Code, Executor, Place, RunOn, Terms, Witness};
 use crate::cache::{self, Key};
-use crate::execution::{Outcome, Parting, Plan};
+use crate::execution::parting::{self, Parting};
+use crate::execution::{Outcome, Plan};
 use crate::ptx::Arch;
 use crate::sass::{self, Listing, MachineCode, Program};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 /// One PTX instruction, such as a 64-bit division, can become a hundred. Most become fewer than one.
@@ -24,7 +24,7 @@ struct Simulator {
     listings: Mutex<HashMap<MachineCode, Option<Listing>>>,
 }
 
-fn for_target(target: Arch) -> Result<Arc<dyn Executor>> {
+pub fn for_target(target: Arch) -> Result<Arc<dyn Executor>> {
     static SIMULATOR: LazyLock<Arc<Simulator>> = LazyLock::new(Arc::default);
     ensure!(
         sass::simulates(target.number),
@@ -109,10 +109,6 @@ impl Executor for Simulator {
         Some(target)
     }
 
-    fn wants_notice(&self) -> bool {
-        true
-    }
-
     fn announce(&self, code: &Code) {
         let mut announced = self.announced.lock().unwrap_or_else(PoisonError::into_inner);
         let new = MachineCode::of(code.cubin).filter(|it| !announced.contains(it));
@@ -132,10 +128,10 @@ impl Executor for Simulator {
         &self,
         [wrong, right]: [&Code; 2],
         plan: &Plan,
-        place: (usize, Range<usize>),
-    ) -> Result<Option<Parting>> {
+        place: parting::Place,
+    ) -> Result<Option<(Parting, String)>> {
         self.announce(right);
         let programs = self.program(wrong)?.zip(self.program(right)?);
-        Ok(programs.and_then(|(wrong, right)| sass::parting(&wrong, &right, plan, place)))
+        Ok(programs.and_then(|(wrong, right)| wrong.parting(&right, plan, place)))
     }
 }

@@ -14,8 +14,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 /// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
-pub const BUDGET_ALONE: u64 = 1 << 32;
-pub const BUDGET_BESIDE_GPU: u64 = 1 << 28;
+pub const BUDGET_ALONE: u64 = 1 << 35;
+pub const BUDGET_BESIDE_GPU: u64 = 1 << 30;
 /// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
 pub const MOST_TO_MARK_WHOLE: usize = 30_000;
 /// GPU runs at the start, to see whether the fault comes and goes.
@@ -64,6 +64,14 @@ impl Sighting {
 impl Comparison {
     pub fn first_budget(&self) -> u64 {
         if self.bad.executor.outruns_the_guard() { BUDGET_BESIDE_GPU } else { BUDGET_ALONE }
+    }
+
+    /// `unoptimised` is the guard's build. Only a launch that may pass a limit is worth another.
+    pub fn require_launchable(&self, lab: &Lab, unoptimised: &Built, case: &Case) -> Inquiry<()> {
+        let Self { guard, bad, .. } = self;
+        guard.require_launchable(lab, (&guard.build, unoptimised), case).or_else(|_| {
+            guard.require_launchable(lab, (bad, &bad.compile(lab, Compiler::Nvcc, case)?), case)
+        })
     }
 
     /// The checked run, or `None` if the case is beyond it and a GPU can go on without.
@@ -202,8 +210,8 @@ impl Comparison {
                     [&self.good, &self.bad].iter().any(|it| it.executor.is_native(it.arch));
                 if !case.language.has_front_end() && !is_witnessed {
                     return unfit(format!(
-                        "the checker finds no fault in this PTX, but only an {1} card can show a fault of ptxas for {1}. \
-                         Use one, here or with --run-on ssh:HOST.{2} What ran: {0}",
+                        "the checker finds no fault in this PTX, but a fault of ptxas for {1} shows only where its machine code runs. \
+                         Use an {1} card, here or with --run-on ssh:HOST.{2} What ran: {0}",
                         self.bad.describe(),
                         self.bad.arch,
                         self.offer_of_the_simulator()
@@ -258,7 +266,7 @@ impl Comparison {
             why += " Try the toolkit and the flags of the build that fails.";
         } else {
             why += &format!(
-                " The PTX is right. A fault of the back end (ptxas, the driver or the card) needs an {arch} card to show.{}",
+                " The PTX is right. A fault of the back end (ptxas, the driver or the card) may show on an {arch} card.{}",
                 self.offer_of_the_simulator()
             );
         }

@@ -52,6 +52,8 @@ pub enum Doubt {
     ForeignCard,
     /// It shows in the simulator, in a run with a form of instruction that was held to nothing.
     UnheldForm,
+    /// The host compiler's build of the same code does not give the expected value.
+    HostDisagrees,
     /// The oracle is one that has no guard.
     Unguarded,
     /// The compiler refuses the source, and does not crash.
@@ -71,7 +73,7 @@ impl Doubt {
             Self::Finding(Kind::ExitBeforeBarrier | Kind::AtomicOrder) => return false,
             Self::Finding(kind) => matches!(kind, Kind::SignedOverflow | Kind::IndeterminateValue),
             Self::Assumption | Self::UndeclaredAssembly | Self::Wrap => true,
-            Self::PointerCast | Self::ConstCast | Self::Warning(_) => true,
+            Self::PointerCast | Self::ConstCast | Self::Warning(_) | Self::HostDisagrees => true,
             _ => false,
         };
         !is_about_the_source || stage != Stage::Machine
@@ -195,6 +197,7 @@ impl fmt::Display for Doubt {
             Self::Unconfirmed => "the unoptimised cubin is wrong too, and only the interpreter says what is right",
             Self::ForeignCard => "the card is not the target",
             Self::UnheldForm => "the simulator has never been held to a reference on one of its instructions",
+            Self::HostDisagrees => "its build for the host does not give the expected value either",
             Self::Unguarded => "nothing checked that it is a valid program",
             Self::OrdinaryError => "the compiler's message is an ordinary error",
             Self::Unfinished => "the run has not ended",

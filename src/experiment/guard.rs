@@ -2,7 +2,7 @@
 
 use super::marked_build::{self, Promise};
 use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, suspects};
-use crate::answer::{Early, Inquiry, OwnFault, Reach, reached, unfit};
+use crate::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell, reached, unfit};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Outcome};
 use crate::interpreter::{Run, Settings};
@@ -21,7 +21,7 @@ const HIDDEN_FAULTS: [Kind; 5] = [
     Kind::FalseAssumption,
 ];
 /// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
-const MOST_STEPS_TO_MARK: u64 = 1 << 24;
+const MOST_STEPS_TO_MARK: u64 = 1 << 27;
 
 /// A finding that the user knows to be benign: `KIND` or `KIND@FILE:LINE`.
 #[derive(Clone, Debug, Serialize)]
@@ -143,7 +143,7 @@ impl Guard {
         case: &Case,
         exam: &mut Examination,
     ) -> Inquiry<()> {
-        if !case.language.has_front_end() {
+        if !marked_build::has_device_code(case.cpp()) {
             return Ok(());
         }
         // A run lists no wrap of a carry chain.
@@ -212,7 +212,7 @@ impl Guard {
     /// Puts the build that `deepen` most often needs in the cache.
     pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
         let Ok(built) = self.build.compile(lab, compiler, case) else { return };
-        if !case.language.has_front_end() {
+        if !marked_build::has_device_code(case.cpp()) {
             return;
         }
         let is_thorough = marked_build::may_be_blurred(case.cpp(), &built.ptx);
@@ -256,6 +256,9 @@ impl Guard {
                 faults.into_iter().cloned().collect(),
                 reach,
             )));
+        }
+        if let Some(steps) = exam.run.extent.needs {
+            return cannot_tell(Obstacle::TooLong(steps));
         }
         let why = match &exam.run.outcome {
             Outcome::Finished { .. } => return Ok(()),

@@ -77,6 +77,13 @@ fn not_inlining(token: &Token) -> Option<&'static str> {
     }
 }
 
+/// Without any, all that runs is the toolkit's, which gets no marks.
+pub fn has_device_code(source: &Source) -> bool {
+    // The toolkit has macros for `__device__` too, all of which say so.
+    let signs = ["__device__", "__global__", "constexpr", "__attribute__", "DEVICE", "_API"];
+    source.tokens.iter().any(|token| signs.iter().any(|sign| token.text.contains(sign)))
+}
+
 /// Whether this unoptimised build may have blurred the bounds of a local, or the end of a function.
 pub fn may_be_blurred(source: &Source, ptx: &Ptx) -> bool {
     ptx.has(Feature::LocalVariables) || source.tokens.iter().any(|it| not_inlining(it).is_some())

@@ -95,6 +95,15 @@ impl Signature {
     pub fn is_crash(&self) -> bool {
         !self.hangs && (self.signal.is_some() || self.message.is_some())
     }
+
+    /// Its message has `#` for every number, but an error's code is what people search for.
+    pub fn with_codes_from(&self, log: &str) -> String {
+        let said = log.lines().filter(|line| !line.starts_with(' '));
+        let codes = said.flat_map(|line| pattern!(r"\b([A-Z]+)\d{3,}\b").captures_iter(line));
+        codes.fold(self.to_string(), |text, code| {
+            text.replacen(&format!("{}#", &code[1]), &code[0], 1)
+        })
+    }
 }
 
 impl fmt::Display for Signature {
@@ -105,5 +114,18 @@ impl fmt::Display for Signature {
             _ => write!(f, "{} fails", self.stage)?,
         }
         self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_keeps_the_code_of_the_error() {
+        let message = Some("Internal error C# at line #".into());
+        let signature = Signature { stage: "ptxas".into(), message, ..Signature::default() };
+        let title = signature.with_codes_from("ptxas fatal : Internal error C7907 at line 1200");
+        assert_eq!(title, "ptxas fails: Internal error C7907 at line #");
     }
 }

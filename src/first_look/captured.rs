@@ -37,9 +37,28 @@ struct Replay {
     results: Option<Vec<Image>>,
 }
 
+/// Why a launch is not one to replay from this source.
+#[derive(PartialEq, Eq, Hash)]
+enum Misfit {
+    /// The name of the source.
+    NotDefinedIn(String),
+    Textures,
+}
+
+impl std::fmt::Display for Misfit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::NotDefinedIn(source) => write!(f, "{source} does not define it"),
+            Self::Textures => f.write_str(
+                "its textures were not recorded, as those in a struct or in memory are not",
+            ),
+        }
+    }
+}
+
 /// For each reason, the kernels that it keeps from being replayed.
 #[derive(Default)]
-struct PassedOver<'a>(IndexMap<String, IndexSet<&'a str>>);
+struct PassedOver<'a>(IndexMap<Misfit, IndexSet<&'a str>>);
 
 impl PassedOver<'_> {
     /// An application has dozens of kernels from other sources, with names that fill a screen.
@@ -91,6 +110,16 @@ impl Captured {
             let (form, replay) = match self.fit(lab, comparison, forms, entry)? {
                 Ok(fitted) => fitted,
                 Err(why) => {
+                    if let Some(surveying) = look.surveying {
+                        let (mut survey, note) = (
+                            surveying.survey.borrow_mut(),
+                            format!("{kernel} is passed over: {why}"),
+                        );
+                        match why {
+                            Misfit::NotDefinedIn(_) => survey.note(note),
+                            Misfit::Textures => survey.gaps.push(note),
+                        }
+                    }
                     passed_over.0.entry(why).or_default().insert(kernel);
                     continue;
                 }
@@ -117,7 +146,10 @@ impl Captured {
                     _ => return started,
                 },
             }
-            let mismatch = replay.mismatch(lab, comparison, form, entry)?;
+            let mismatch = match look.surveying {
+                Some(_) => None,
+                None => replay.mismatch(lab, comparison, form, entry)?,
+            };
             checked += 1;
             match started {
                 Ok(mut started) => {
@@ -151,26 +183,23 @@ impl Captured {
         }
     }
 
-    /// The inner error says why this launch is not one to replay from this source.
     fn fit<'a>(
         &self,
         lab: &Lab,
         comparison: &Comparison,
         forms: &'a [Case],
         entry: &Entry,
-    ) -> Inquiry<Result<(&'a Case, Replay), String>> {
+    ) -> Inquiry<Result<(&'a Case, Replay), Misfit>> {
         let mut setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
         // A launch file of format 1 could not say so.
         setup.launches[0].grouping.is_cooperative |= entry.is_cooperative;
         let Some((form, ptx)) = unoptimised(lab, &comparison.guard.build, forms, &setup)? else {
-            return Ok(Err(format!("{} does not define it", forms[0].name)));
+            return Ok(Err(Misfit::NotDefinedIn(forms[0].name.clone())));
         };
         let module = Module::parse(&ptx.text);
         let (usage, kernel) = (Usage::of(&module), &ptx.symbols[0]);
         if usage.features(kernel).contains(&Feature::Textures) && !setup.has_textures() {
-            return Ok(Err(
-                "its textures were not recorded, as those in a struct or in memory are not".into(),
-            ));
+            return Ok(Err(Misfit::Textures));
         }
         let variables: HashMap<_, _> =
             usage.variables().map(|(symbol, _)| (names::readable(symbol), symbol)).collect();

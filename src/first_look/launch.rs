@@ -1,7 +1,8 @@
 //! The oracle's first look at a launch: on a slice of the source where it can be, and on the whole
 //! where it must.
 
-use crate::answer::{Early, Inquiry, Obstacle};
+use super::survey::Surveying;
+use crate::answer::{Early, Inquiry, Obstacle, reached};
 use crate::case::{Case, Launch, Setup};
 use crate::execution::Outcome;
 use crate::experiment::{Comparison, MOST_TO_MARK_WHOLE};
@@ -19,6 +20,8 @@ pub struct FirstLook<'a> {
     pub forms: &'a [Case],
     /// Only an answer is wanted, so the kernel needs no name that a reproducer could launch.
     pub is_only_asking: bool,
+    /// It takes the oracle's place.
+    pub surveying: Option<Surveying<'a>>,
     /// The case that has the finding which the user will be told of first.
     pub accused: RefCell<Option<Case>>,
 }
@@ -44,8 +47,11 @@ impl FirstLook<'_> {
         for form in self.forms {
             let shares_its_build = origin == Origin::Recording;
             let whole = Case { setup: setup.clone(), shares_its_build, ..form.clone() };
-            let started = match &self.question.comparison {
-                Some(comparison) if whole.language.has_front_end() => {
+            let started = match (&self.question.comparison, self.surveying) {
+                (Some(comparison), Some(surveying)) => {
+                    surveying.launch(self, comparison, whole, origin)
+                }
+                (Some(comparison), _) if whole.language.has_front_end() => {
                     self.at_launch(comparison, whole, origin)
                 }
                 _ => self.ask(whole),
@@ -68,6 +74,14 @@ impl FirstLook<'_> {
     }
 
     fn ask(&self, case: Case) -> Inquiry<Started> {
+        if let Some(comparison) = &self.question.comparison
+            && let Some(part) = reached(self.narrowed(comparison, &case))?.flatten()
+            && let Some(mut started) = reached(self.question.ask(self.lab, part))?
+        {
+            let [before, after] = [&case, &started.case].map(|it| it.setup.launches[0].grid);
+            started.notes.push(format!("the launch is long, so its grid of {before:?} is first cut to the {after:?} blocks that go wrong"));
+            return Ok(started);
+        }
         phase(format!("asking the oracle about {} tokens", case.source.count()));
         let answer = self.question.ask(self.lab, case.clone());
         self.note_findings(&answer, &case);
@@ -151,7 +165,11 @@ impl FirstLook<'_> {
             _ => comparison.glance(self.lab, whole),
         };
         self.note_findings(&answer, whole);
-        answer
+        match answer {
+            // A part of it may yet be found to go wrong.
+            Err(Early::CannotTell(Obstacle::TooLong(_))) => Ok(()),
+            other => other,
+        }
     }
 
     /// A slice that lacks an overload or a specialisation may still compile, and mean something

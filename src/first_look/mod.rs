@@ -4,7 +4,11 @@
 mod captured;
 mod cure;
 mod launch;
+mod narrow;
 mod program;
+mod survey;
+
+pub use survey::Survey;
 
 use crate::answer::{Absence, Early, Inquiry, Obstacle, OwnFault, Reach, fail, reached};
 use crate::case::{Setup, launch_file};
@@ -16,13 +20,17 @@ use crate::output::remark;
 use crate::toolkit::{self, flags};
 use captured::Captured;
 use launch::{FirstLook, Origin};
+use std::cell::RefCell;
+use survey::Surveying;
 
 /// What is to become of the case.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
     /// Its kernel needs no name that a reproducer could launch.
     Answer,
     Reproducer,
+    /// No oracle is asked.
+    Findings(&'a RefCell<Survey>),
 }
 
 /// The question that `options` ask about this input.
@@ -55,6 +63,22 @@ pub fn at(
         return at_all_sources(input, lab, question, purpose);
     }
     started
+}
+
+/// Checks every launch. Any trouble is a gap in the survey.
+pub fn survey(input: &mut Input, lab: &Lab, question: &Question) -> Survey {
+    let survey = RefCell::default();
+    let ended = at_all_sources(input, lab, question, Purpose::Findings(&survey));
+    let mut survey: Survey = survey.into_inner();
+    match ended {
+        Ok(_) | Err(Early::DoesNotShow(_)) => {}
+        Err(Early::OwnFault(OwnFault::Checked(findings, _))) => {
+            survey.add(findings);
+            survey.gaps.push("what would follow the finding that ends the run".into());
+        }
+        Err(other) => survey.gaps.push(other.to_string()),
+    }
+    survey
 }
 
 fn at_all_sources(
@@ -106,7 +130,11 @@ fn at_one_source(
         lab,
         question,
         forms: &forms,
-        is_only_asking: purpose == Purpose::Answer,
+        is_only_asking: !matches!(purpose, Purpose::Reproducer),
+        surveying: match purpose {
+            Purpose::Findings(survey) => Some(Surveying { survey, origins: &input.origins }),
+            _ => None,
+        },
         accused: Default::default(),
     };
     let Some(comparison) = &question.comparison else {

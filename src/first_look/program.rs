@@ -2,10 +2,13 @@
 
 use super::launch::{FirstLook, Origin};
 use crate::answer::{Absence, Early, Inquiry, Obstacle, cannot_tell, fail};
-use crate::experiment::Comparison;
+use crate::case::Case;
+use crate::experiment::{BUDGET_ALONE, Comparison, MOST_TO_MARK_WHOLE};
 use crate::input::Input;
+use crate::lab::Compiler;
 use crate::oracle::whole_program::WholeProgram;
 use crate::oracle::{Manner, Started};
+use crate::process::has_spare_threads;
 use crate::record::{self, Ended, HostProgram, Next, Recorded};
 use crate::toolkit::flags;
 
@@ -15,6 +18,9 @@ pub fn at(input: &Input, look: &FirstLook, comparison: &Comparison) -> Inquiry<S
         Err(Early::CannotTell(gap @ Obstacle::NotCovered(_))) => gap,
         other => return other,
     };
+    if look.surveying.is_some() {
+        fail!("{gap}; write a launch file for the rest (reduce init)");
+    }
     if !comparison.bad.executor.outruns_the_guard() || look.question.manner() == Manner::Checks {
         fail!(
             "{gap}. With a GPU the whole program can be reduced; without one, write a launch file (reduce init)"
@@ -49,6 +55,8 @@ pub fn run(
         toolkit: &good.toolkit,
         args: &input.options.arguments,
         user_files: &look.forms[0].source.files(),
+        // A survey has already seen each launch end.
+        budget: if look.surveying.is_some() { u64::MAX } else { BUDGET_ALONE },
         is_waived: &|finding| comparison.guard.waives(finding),
     };
     // What a simulation would make of unoptimised code, the interpreter makes of it sooner.
@@ -62,13 +70,40 @@ fn first_wrong_launch(
     comparison: &Comparison,
 ) -> Inquiry<Started> {
     let (mut found, mut absence) = (None, None::<Absence>);
-    let ended = run(input, &input.text, look, comparison, |recorded| {
+    let visit = |recorded| {
         match at_launch(look, &recorded) {
             Err(Early::DoesNotShow(here)) => absence.get_or_insert_default().add(here),
             other => found = Some(other),
         }
         if found.is_some() { Next::Stop } else { Next::Continue }
+    };
+    let (lab, manner) = (look.lab, look.question.manner());
+    let whole = Case { shares_its_build: true, ..look.forms[0].clone() };
+    let ended = rayon::in_place_scope(|scope| {
+        // Every launch needs these builds, which can be made beside the program's own.
+        if has_spare_threads() {
+            scope.spawn(|_| {
+                match manner == Manner::Checks && whole.source.tokens.len() <= MOST_TO_MARK_WHOLE {
+                    true => comparison.guard.build_marks_ahead(lab, Compiler::Nvcc, &whole),
+                    false => drop(comparison.guard.build.compile(lab, Compiler::Nvcc, &whole)),
+                }
+            });
+            if manner == Manner::Compares {
+                scope.spawn(|_| drop(comparison.bad.compile(lab, Compiler::Nvcc, &whole)));
+            }
+        }
+        run(input, &input.text, look, comparison, visit)
     })?;
+    if let Some((surveying, status)) =
+        look.surveying.zip(ended.status).filter(|(_, it)| !it.success())
+    {
+        let (mut survey, end) =
+            (surveying.survey.borrow_mut(), format!("the program ended with {status}"));
+        match status.code() {
+            Some(_) => survey.note(end),
+            None => survey.gaps.push(format!("{end}, so it may not have made all its launches")),
+        }
+    }
     match (found, absence) {
         (Some(found), _) => found,
         (_, Some(mut absence)) => {

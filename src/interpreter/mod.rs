@@ -8,6 +8,7 @@ mod machine;
 pub mod ops;
 mod paged;
 pub mod printf;
+mod probing;
 mod program;
 #[cfg(test)]
 mod robustness;
@@ -15,6 +16,7 @@ mod schedules;
 
 pub use check::{Footprint, Use};
 pub use machine::Shortcuts;
+pub use probing::Probing;
 
 use crate::execution::{Finding, Outcome, Plan, Site};
 use crate::ptx::Ptx;
@@ -37,6 +39,8 @@ pub struct Settings {
     pub is_displaced: bool,
     /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
     pub is_coarse: bool,
+    /// It is decoded with what a probe needs.
+    pub is_probed: bool,
     pub shortcuts: Shortcuts,
     /// When it counts as endless too. It then says how far it has come as it goes.
     #[serde(skip)]

@@ -12,7 +12,7 @@ pub use folder::{STATE_FILE, set_aside};
 use crate::answer::{Answer, Early, Inquiry, OwnFault};
 use crate::bundle::{self, Report};
 use crate::case::Case;
-use crate::diagnosis::{Diagnosis, Verdict};
+use crate::diagnosis::{Diagnosis, Quoted, Verdict};
 use crate::exit::Interrupted;
 use crate::experiment::Fault;
 use crate::first_look::{self, Purpose};
@@ -176,11 +176,13 @@ impl Job<'_> {
             OwnFault::Sanitizer(log) => (log.clone(), None),
         };
         let findings = fault.findings().to_vec();
+        let own_findings = Quoted::all(&findings, &input.origins);
         let folder = Folder::claim(&self.output, cache::key(&findings), report.clone())?;
         bundle::write_source_fault(
             &folder.path,
             report.clone(),
-            Diagnosis { workaround, ..triage::source_fault(findings, explanation) },
+            Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) },
+            self.question.comparison.as_ref().map(|it| (&it.bad.toolkit, &input.flags[..])),
         )
     }
 }

@@ -5,7 +5,7 @@ use super::judge::CaseJudge;
 use crate::bundle::PassReport;
 use crate::case::Case;
 use crate::search::{Depth, Judge, Search};
-use crate::slice::{Binding, LARGE, Slicer, resolve::Rewrite};
+use crate::slice::{Binding, LARGE, Slicer, resolve::Rewrite, with_aliased_arguments};
 use anyhow::Result;
 use std::time::Instant;
 
@@ -27,6 +27,11 @@ pub struct Strides<'a> {
 impl Strides<'_> {
     /// Until the case is small, or the search has nothing left to try.
     pub fn run(&mut self, search: &mut Search<Case>) -> Result<()> {
+        if let Some(aliased) = with_aliased_arguments(&search.best)
+            && self.shows(&aliased, Depth::Full)?
+        {
+            search.jump_to(aliased, self.judge)?;
+        }
         // The first rounds free the most.
         let mut lengths = 1..ROUNDS;
         while self.goes_on(&search.best) {
@@ -37,7 +42,7 @@ impl Strides<'_> {
                 continue;
             }
             for rounds_left in (0..lengths.next().unwrap_or(ROUNDS)).rev() {
-                if search.run_until(self.judge, self.deadline, |_| true)? {
+                if search.run_to_a_success(self.judge, self.deadline)? {
                     return Ok(());
                 }
                 // While tests are slow, what a round has freed is not worth carrying through the next.
@@ -65,20 +70,32 @@ impl Strides<'_> {
 
     fn stride(&mut self, whole: &Case) -> Result<Option<Case>> {
         let guesses = self.slicer.guessed_specialisations(whole)?;
-        let leaner = self.most_of(whole, &guesses)?;
-        let leaner = leaner.map(|it| self.slice(&it)).transpose()?.flatten();
+        let leaner = self
+            .most_of(whole, &guesses)?
+            .map(|it| self.sliced_or_whole(it, whole))
+            .transpose()?
+            .flatten();
         let case = leaner.as_ref().unwrap_or(whole);
         let rewrites = self.slicer.resolutions(case)?;
-        let resolved = self.most_of(case, &rewrites)?;
-        for start in resolved.iter().chain([case]) {
-            let sliced = self.slicer.slice(start, Binding::Exact)?;
-            for smaller in sliced.into_iter().chain([start.clone()]) {
-                if smaller.size() < case.size() && self.shows(&smaller, Depth::Full)? {
-                    return Ok(Some(smaller));
-                }
+        let resolved = self
+            .most_of(case, &rewrites)?
+            .map(|it| self.sliced_or_whole(it, case))
+            .transpose()?
+            .flatten();
+        match resolved {
+            Some(resolved) => Ok(Some(resolved)),
+            None => Ok(self.slice(case)?.or(leaner)),
+        }
+    }
+
+    /// The slice of `edited`, or else itself, if that is smaller than `before` and passes every check.
+    fn sliced_or_whole(&mut self, edited: Case, before: &Case) -> Result<Option<Case>> {
+        for smaller in self.slicer.slice(&edited, Binding::Exact)?.into_iter().chain([edited]) {
+            if smaller.size() < before.size() && self.shows(&smaller, Depth::Full)? {
+                return Ok(Some(smaller));
             }
         }
-        Ok(leaner)
+        Ok(None)
     }
 
     fn slice(&mut self, case: &Case) -> Result<Option<Case>> {

@@ -60,7 +60,7 @@ impl Language for PtxSource {
     }
 
     fn unoptimising_flag(&self) -> &'static str {
-        "-Xptxas=-O0"
+        flags::LEAST_OF_PTXAS
     }
 
     fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case> {

@@ -4,7 +4,7 @@ use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
 use crate::answer::{Absence, Answer, Early, Findings, Inquiry, does_not_show};
 use crate::cache::{self, Key};
 use crate::case::Case;
-use crate::execution::{Finding, Kind, Site};
+use crate::execution::{Finding, Site};
 use crate::executor::RunOn;
 use crate::experiment::{BUDGET_ALONE, Comparison, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
@@ -40,26 +40,13 @@ impl Spec for AnyHazard {
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
         let guard = question.builds()?.guard.clone();
         let mut exam = guard.examine(lab, Compiler::Nvcc, &case, BUDGET_ALONE)?;
-        // Only a launch that may pass a limit is worth another build.
-        if guard.require_launchable(lab, (&guard.build, &exam.built), &case).is_err() {
-            let build = &question.builds()?.bad;
-            guard.require_launchable(
-                lab,
-                (build, &build.compile(lab, Compiler::Nvcc, &case)?),
-                &case,
-            )?;
-        }
+        question.builds()?.require_launchable(lab, &exam.built, &case)?;
         let needs_marks = guard.faults(&exam).is_empty();
         if needs_marks {
             guard.require_valid(&exam)?;
             guard.deepen(lab, Compiler::Nvcc, &case, &mut exam)?;
         }
-        let is_undefined = |finding: &&Finding| {
-            matches!(
-                finding.kind,
-                Kind::SignedOverflow | Kind::IndeterminateValue | Kind::UnfencedRead
-            ) || finding.kind.breaks_restrict()
-        };
+        let is_undefined = |it: &&Finding| !it.kind.is_fault() && it.kind.is_error();
         let faults = guard.faults(&exam);
         // A line that races with itself is often only led astray, by a race between two others.
         let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);

@@ -1,6 +1,7 @@
 //! The user's choice of oracle, and the builds that it stands for.
 
-use super::{About, ORACLES, Spec};
+use super::hazard::HAZARD;
+use super::{About, Entry, ORACLES, Spec};
 use crate::executor::RunOn;
 use crate::experiment::{Build, Comparison, Guard, Tolerance, Waiver};
 use crate::output::one_of;
@@ -89,6 +90,27 @@ impl fmt::Display for Choice {
 }
 
 impl Options {
+    /// Those of `--oracle hazard`, whose builds serve for the checks alone too.
+    pub fn for_checks(toolkit: Option<String>, waivers: Vec<Waiver>) -> Self {
+        let Entry { usage, spec } = HAZARD;
+        let (ptxas, good, bad, tolerance, pattern, hang_after) = Default::default();
+        let choice = Choice { spec, argument: String::new(), name: usage.into() };
+        let (run_on, control) = (RunOn::cpu(), Arch::plain(90));
+        Self {
+            choice,
+            toolkit,
+            ptxas,
+            run_on,
+            good,
+            bad,
+            control,
+            tolerance,
+            waivers,
+            pattern,
+            hang_after,
+        }
+    }
+
     pub(super) fn comparison(
         &self,
         about: &About,

@@ -351,7 +351,7 @@ impl Oracle for WrongAnswer {
             }
             comparison.bad.announce(lab, *compiler, case)
         };
-        if comparison.bad.executor.wants_notice() {
+        if comparison.bad.executor.is_simulation() {
             cases.par_iter().filter(|case| is_worth_it(case)).for_each(|case| drop(announce(case)));
         }
     }

@@ -114,6 +114,12 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// The text from the next token to the `;`, with single spaces.
+    pub fn statement(&self) -> String {
+        let rest = self.text.get(self.start..).unwrap_or_default();
+        Vec::from_iter(rest.split(';').next().unwrap_or(rest).split_whitespace()).join(" ")
+    }
+
     pub fn skip_statement(&mut self) {
         while !matches!(self.take(), Token::Mark(b';') | Token::End) {}
     }

@@ -14,10 +14,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// For one launch. Displaced, so that an address that it leaves in memory leads nowhere in a replay,
-/// and not to another object.
-const TERMS: Terms =
-    Terms { budget: 2_000_000_000, time: Duration::from_secs(60), is_displaced: true };
+/// For one launch on a GPU.
+const TIME: Duration = Duration::from_secs(60);
 /// Thread-instructions. A longer launch is not held against other streams.
 const FOOTPRINT_BUDGET: u64 = 1 << 29;
 /// Stands in unwritten memory during a run: no executor says which bytes a kernel wrote.
@@ -32,6 +30,7 @@ pub struct Device<'a> {
     toolkit: &'a Toolkit,
     cubin: Vec<u8>,
     user_files: &'a [String],
+    terms: Terms,
 }
 
 impl<'a> Device<'a> {
@@ -55,6 +54,8 @@ impl<'a> Device<'a> {
             executor,
             toolkit: program.toolkit,
             user_files: program.user_files,
+            // Displaced, so that an address that a launch leaves in memory leads nowhere in a replay.
+            terms: Terms { budget: program.budget, time: TIME, is_displaced: true },
             cubin: cubin.map_err(refusal)?,
         })
     }
@@ -68,7 +69,7 @@ impl<'a> Device<'a> {
             }
         }
         let code = Code { ptx: &self.ptx, cubin: &self.cubin, toolkit: self.toolkit };
-        let mut outcome = self.lab.run(self.executor, &code, &marked, TERMS)?;
+        let mut outcome = self.lab.run(self.executor, &code, &marked, self.terms)?;
         if let Outcome::Finished { buffers, .. } = &mut outcome {
             for (after, before) in buffers.iter_mut().zip(&plan.buffers) {
                 after.unwritten = still_marked(&after.bytes, &before.image.unwritten);
@@ -90,7 +91,7 @@ impl<'a> Device<'a> {
 
     /// How long a launch may take.
     pub fn patience(&self) -> String {
-        self.executor.patience(TERMS)
+        self.executor.patience(self.terms)
     }
 }
 

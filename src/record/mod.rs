@@ -48,6 +48,8 @@ pub struct HostProgram<'a> {
     pub args: &'a [String],
     /// The names by which findings speak of the user's files.
     pub user_files: &'a [String],
+    /// The thread-instructions of one launch.
+    pub budget: u64,
     /// Whether a finding is known to be benign.
     pub is_waived: &'a dyn Fn(&Finding) -> bool,
 }

@@ -42,6 +42,24 @@ impl Listing {
     }
 }
 
+/// The line of the source that `nvdisasm -g` gives for the instruction of this index and text.
+pub fn source_line(printed: &str, (index, text): (usize, &str), file: &str) -> Option<u32> {
+    let (mut line, mut instructions) = (None, 0);
+    for printed in printed.lines() {
+        if let Some(places) = printed.trim_start().strip_prefix("//## File") {
+            // An inlined function's place comes first, and then those of its callers.
+            let own = places.split_once(&format!("{file}\", line ")).map(|(_, rest)| rest);
+            line = own.and_then(|rest| rest.split(' ').next()?.parse().ok());
+        } else if let Some((_, found)) = address_and_text(printed) {
+            if instructions == index {
+                return line.filter(|_| found == text);
+            }
+            instructions += 1;
+        }
+    }
+    None
+}
+
 fn address_and_text(line: &str) -> Option<(u64, String)> {
     let (address, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
     let text = rest.split_once(';')?.0.split("(*").next()?.trim().replace(".reuse", "");

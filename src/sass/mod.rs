@@ -11,15 +11,14 @@ mod layout;
 mod listing;
 mod machine;
 mod module;
-mod parting;
-mod probe;
 mod syntax;
 
 pub use held::is_held;
-pub use listing::{Listing, MachineCode};
-pub use parting::parting;
+pub use listing::{Listing, MachineCode, source_line};
 
-use crate::execution::{LaunchError, Outcome, Plan};
+use crate::execution::parting::{self, Parting, Place};
+use crate::execution::probe::{Probe, Probed};
+use crate::execution::{Image, LaunchError, Outcome, Plan};
 use machine::Machine;
 use module::Module;
 use std::collections::BTreeSet;
@@ -60,6 +59,14 @@ impl Program<'_> {
         Module::load(self.cubin, &self.listing, plan)
     }
 
+    /// Where its values part from those of a build that is right, with the text of that instruction.
+    pub fn parting(&self, right: &Self, plan: &Plan, place: Place) -> Option<(Parting, String)> {
+        let (wrong, right) = ((self.load(plan).ok()?, plan), (right.load(plan).ok()?, plan));
+        let parting = parting::parting(&wrong, &right, place)?;
+        let text = self.listing.lines[parting.instruction].clone();
+        Some((parting, text))
+    }
+
     /// `budget` is in thread-instructions. Ctrl-C cuts the run short, and its result then means nothing.
     pub fn run(&self, plan: &Plan, budget: u64) -> Run {
         let mut forms = BTreeSet::new();
@@ -77,5 +84,19 @@ impl Program<'_> {
             Err(Stop::Refused(why)) => Outcome::Refused(why),
         };
         Run { outcome, forms }
+    }
+}
+
+impl Probed for (Module<'_>, &Plan) {
+    fn address(&self, buffer: usize) -> Option<u64> {
+        Some(self.0.memory(self.1).ok()?.1[buffer].start)
+    }
+
+    fn run(&self, probe: &mut Probe, budget: u64) -> (Option<Vec<Image>>, u64) {
+        let mut machine = Machine::new(&self.0, self.1, budget);
+        machine.probe = Some(std::mem::take(probe));
+        let result = machine.run();
+        *probe = machine.probe.take().unwrap_or_default();
+        (result.ok().map(|(buffers, _)| buffers), machine.steps)
     }
 }

@@ -67,18 +67,24 @@ impl<S: Subject> Search<S> {
 
     /// Returns whether it reached a fixpoint. After an error, `best` is still good.
     pub fn run(&mut self, judge: &impl Judge<S>, deadline: Option<Instant>) -> Result<bool> {
-        self.run_until(judge, deadline, |_| false)
+        loop {
+            if self.run_to_a_success(judge, deadline)? {
+                return Ok(true);
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(false);
+            }
+        }
     }
 
-    /// The same, with a pause after any round whose result `is_enough`.
-    pub fn run_until(
+    /// The same, but it also stops after the first round that makes the case smaller.
+    pub fn run_to_a_success(
         &mut self,
         judge: &impl Judge<S>,
         deadline: Option<Instant>,
-        mut is_enough: impl FnMut(&S) -> bool,
     ) -> Result<bool> {
         let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let mut candidates = self.best.candidates();
+        let candidates = self.best.candidates();
         loop {
             let chosen = self.queue.next_batch(&self.best, &candidates);
             if chosen.is_empty() {
@@ -100,11 +106,7 @@ impl<S: Subject> Search<S> {
             self.queue.record(&self.best, &chosen, &answers);
             if let Some(smaller) = batch::union(&self.best, &chosen, &answers) {
                 self.best = smaller;
-                judge.adopt(&self.best)?;
-                if is_enough(&self.best) {
-                    return Ok(false);
-                }
-                candidates = self.best.candidates();
+                return judge.adopt(&self.best).map(|()| false);
             }
         }
     }

@@ -3,6 +3,7 @@
 //! A real source holds hundreds of thousands of tokens and dozens of kernels, of which one launch
 //! needs a hundredth. Every slice is only a proposal, which an oracle has to confirm.
 
+mod aliases;
 mod graph;
 mod includes;
 pub mod lambdas;
@@ -11,6 +12,8 @@ mod reach;
 pub mod resolve;
 
 pub use reach::Binding;
+
+pub use aliases::with_aliased_arguments;
 
 use crate::case::{Case, Edit};
 use crate::experiment::Build;

@@ -5,9 +5,10 @@ use super::{Toolkit, releases};
 use crate::files;
 use crate::process::{self, Finished};
 use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(600);
@@ -27,7 +28,12 @@ impl Nvdisasm {
             let of_toolkits = super::installed().filter_map(|it| it.program("nvdisasm"));
             of_toolkits.chain(which::which("nvdisasm")).filter_map(Nvdisasm::at).max()
         });
-        toolkit.program("nvdisasm").and_then(Self::at).max(INSTALLED.clone())
+        static OWN: Mutex<BTreeMap<PathBuf, Option<Nvdisasm>>> = Mutex::new(BTreeMap::new());
+        let mut known = OWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = toolkit
+            .program("nvdisasm")
+            .map(|path| known.entry(path.clone()).or_insert_with(|| Self::at(path)).clone());
+        own.flatten().max(INSTALLED.clone())
     }
 
     fn fit_for(found: Option<Self>, toolkit: &Toolkit) -> Result<Self> {
@@ -53,7 +59,8 @@ impl Nvdisasm {
 impl Toolkit {
     /// `None` if there is no disassembler that reads it.
     pub fn disassemble(&self, cubin: &[u8]) -> Result<Option<String>> {
-        let run = Nvdisasm::newest_with(self).map(|it| it.run(&["-c"], cubin)).transpose()?;
+        let run =
+            Nvdisasm::newest_with(self).map(|it| it.run(&["-c", "-gi"], cubin)).transpose()?;
         Ok(run.filter(Finished::succeeded).map(|run| run.stdout))
     }
 

@@ -28,7 +28,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     let mut diagnosis = Diagnosis {
         verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
         doubts: if is_compilers { Doubts::default() } else { Doubts::only(Doubt::OrdinaryError) },
-        title: format!("CUDA {version}: {signature}"),
+        title: format!("CUDA {version}: {}", signature.with_codes_from(&failure.log)),
         reason: format!(
             "{} fails. {validity}{}",
             if case.language.has_front_end() {
@@ -89,10 +89,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         patch: None,
         may_only_hide: false,
     });
-    diagnosis.tables = vec![
-        Table { title: "Flags", rows: flags },
-        Table { title: "Architectures", rows: architectures },
-        toolkits,
-    ];
+    diagnosis.tables =
+        vec![Table::new("Flags", flags), Table::ordered("Architectures", architectures), toolkits];
     Ok(Diagnosis { toolkits: range, ..diagnosis })
 }

@@ -6,9 +6,11 @@ use crate::case::Case;
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Reference, Sighting};
 use crate::lab::{Compiler, Lab};
+use crate::toolkit::flags::LEAST_OF_PTXAS;
 use anyhow::Result;
 use rayon::prelude::*;
 
+pub const NO_GPU: &str = "they need a GPU";
 /// So that a fault that comes and goes is not taken for cured.
 const GPU_RUNS: u32 = 20;
 
@@ -69,7 +71,7 @@ impl<'a> Trial<'a> {
             let build =
                 bad.with_flags(&Vec::from_iter(Some(*flag).filter(|flag| !flag.is_empty())));
             let cell = if is_for_ptxas(flag) && !bad.executor.witnesses(Witness::Ptxas) {
-                Cell::NotRun("this flag is for ptxas, and there is no GPU".into())
+                Cell::NotRun(NO_GPU.into())
             } else {
                 self.run(&build, case)?
             };
@@ -79,14 +81,10 @@ impl<'a> Trial<'a> {
                 note: self.resources(&build, case)?,
             })
         };
-        Ok(Table {
-            title: "Flags",
-            rows: FLAGS
-                .par_iter()
-                .filter(|flag| bears_on(flag, case))
-                .map(row)
-                .collect::<Result<_>>()?,
-        })
+        Ok(Table::new(
+            "Flags",
+            FLAGS.par_iter().filter(|flag| bears_on(flag, case)).map(row).collect::<Result<_>>()?,
+        ))
     }
 
     fn resources(&self, build: &Build, case: &Case) -> Result<String> {
@@ -117,7 +115,7 @@ impl<'a> Trial<'a> {
         let others = bad.executor.siblings().into_iter();
         builds.extend(others.map(|executor| Build { executor, ..bad.clone() }));
         let rows = builds.par_iter().map(|build| self.row(build.arch.to_string(), build, case));
-        Ok(Table { title: "Architectures", rows: rows.collect::<Result<_>>()? })
+        Ok(Table::ordered("Architectures", rows.collect::<Result<_>>()?))
     }
 }
 
@@ -133,7 +131,7 @@ pub const FLAGS: [&str; 13] = [
     "-Xptxas=-O1",
     "-Xcicc=-O1",
     "-maxrregcount=24",
-    "-Xptxas=-O0",
+    LEAST_OF_PTXAS,
     "-Xcicc=-O0",
     "-G",
 ];

@@ -6,7 +6,7 @@ use crate::case::Case;
 use crate::experiment::Build;
 use crate::lab::{Compiler, Lab};
 use regex::Regex;
-use similar::{ChangeTag, TextDiff};
+use similar::TextDiff;
 use std::sync::LazyLock;
 
 pub fn listings(lab: &Lab, case: &Case, good: &Build, bad: &Build) -> Inquiry<Vec<Listing>> {
@@ -18,21 +18,26 @@ pub fn listings(lab: &Lab, case: &Case, good: &Build, bad: &Build) -> Inquiry<Ve
     };
     let (good_code, bad_code) = rayon::join(|| code(good), || code(bad));
     let (good_code, bad_code) = (good_code?, bad_code?);
-    let blank = |language| Listing {
-        language,
-        good_build: good.title(),
-        bad_build: bad.title(),
-        ..Listing::default()
+    let listing = |language, (right, wrong): (String, String)| {
+        let alike = [&right, &wrong].map(|code| normalised(code));
+        let diff = TextDiff::from_lines(&alike[0], &alike[1])
+            .unified_diff()
+            .header("right", "wrong")
+            .to_string();
+        Listing {
+            language,
+            good_build: good.title(),
+            bad_build: bad.title(),
+            good: right,
+            bad: wrong,
+            diff,
+        }
     };
-    let sass = match good_code.1.zip(bad_code.1) {
-        Some((good, bad)) => compared(Listing { good, bad, ..blank("sass") }),
-        None => Listing {
-            pointer: "Not listed: there is no nvdisasm that reads this cubin.".into(),
-            ..blank("sass")
-        },
-    };
-    let ptx = || compared(Listing { good: good_code.0, bad: bad_code.0, ..blank("ptx") });
-    Ok(case.language.has_front_end().then(ptx).into_iter().chain([sass]).collect())
+    let ptx = case.language.has_front_end().then(|| listing("ptx", (good_code.0, bad_code.0)));
+    Ok(ptx
+        .into_iter()
+        .chain(good_code.1.zip(bad_code.1).map(|both| listing("sass", both)))
+        .collect())
 }
 
 /// It names folders of this machine.
@@ -70,54 +75,14 @@ fn normalised(code: &str) -> String {
         .collect()
 }
 
-fn compared(listing: Listing) -> Listing {
-    static STORE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(@\S+ )?(st\.(global|shared|volatile|b|v)|atom|red\.|ST[GS. ]|ATOM|RED)")
-            .unwrap()
-    });
-    let (good, bad) = (normalised(&listing.good), normalised(&listing.bad));
-    let diff = TextDiff::from_lines(&good, &bad);
-    let changed: Vec<_> =
-        diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal).collect();
-    // An instruction that has only moved is the scheduler's doing, and seldom the fault.
-    let count =
-        |code: &str, line: &str| code.split_inclusive('\n').filter(|other| *other == line).count();
-    let unmatched: Vec<_> = changed
-        .iter()
-        .take(500)
-        .filter(|change| count(&good, change.value()) != count(&bad, change.value()))
-        .collect();
-    let store = unmatched.iter().copied().find(|change| STORE.is_match(change.value()));
-    let pointer = match store.or(unmatched.first().copied()).or(changed.first()) {
-        None => "The two are the same but for the numbers of registers.".into(),
-        Some(change) => {
-            let (what, build) = (
-                if store.is_some() { "store" } else { "instruction" },
-                if change.tag() == ChangeTag::Delete { "right" } else { "wrong" },
-            );
-            format!(
-                "The first {what} that differs is `{}`, in the {build} build.",
-                change.value().trim_end()
-            )
-        }
-    };
-    Listing { diff: diff.unified_diff().header("right", "wrong").to_string(), pointer, ..listing }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_lost_store_is_found_among_renumbered_registers() {
-        let good =
-            "\tadd.s32 %r1, %r2, 4;\n\tst.shared.u32 [%r1], %r3;\n\tst.global.f32 [%rd1], %f1;\n"
-                .into();
-        let bad = "\tadd.s32 %r7, %r8, 4;\n\tst.global.b32 [%rd4], %r9;\n".into();
-        let listing = compared(Listing { good, bad, ..Listing::default() });
-        assert_eq!(
-            listing.pointer,
-            "The first store that differs is `st.shared.b32 [%r], %r;`, in the right build."
-        );
+    fn the_numbers_of_registers_make_no_difference() {
+        let one = normalised("\tadd.s32 %r1, %r2, 4;\n\tst.global.f32 [%rd1], %f1;\n");
+        assert_eq!(one, normalised("\tadd.s32 %r7, %r8, 4;\n\tst.global.b32 [%rd4], %r9;\n"));
+        assert_ne!(one, normalised("\tadd.s32 %r7, %r8, 5;\n\tst.global.b32 [%rd4], %r9;\n"));
     }
 }

@@ -1,8 +1,10 @@
 //! Triage: the experiments on a case, and the verdict that they support.
 
 mod crash;
+mod culprit;
 mod doubts;
 mod experiments;
+mod host;
 mod listings;
 pub mod patch;
 mod toolkits;
@@ -16,7 +18,7 @@ pub use triggers::Cures;
 use crate::answer::{Cure, Inquiry};
 use crate::case::Case;
 use crate::case::Origins;
-use crate::diagnosis::{Cell, Diagnosis, Listing, Range, Row, Table, Verdict};
+use crate::diagnosis::{Cell, Diagnosis, Listing, Quoted, Range, Row, Table, Verdict};
 use crate::execution::Finding;
 use crate::experiment::{BUDGET_ALONE, Doubt, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
@@ -61,9 +63,17 @@ pub fn diagnose(request: &Request, fault: Fault, case: &Case, cures: Cures) -> I
             } else {
                 Verdict::SourceFault
             };
-            let workaround =
-                if request.is_thorough { cure_of_original(request, hazard)? } else { None };
-            Ok(Diagnosis { verdict, workaround, ..source_fault(findings, lines.join("\n")) })
+            let (own_findings, workaround) = if request.is_thorough {
+                in_the_original(request, hazard)?
+            } else {
+                Default::default()
+            };
+            Ok(Diagnosis {
+                verdict,
+                workaround,
+                own_findings,
+                ..source_fault(findings, lines.join("\n"))
+            })
         }
         Fault::WholeProgram(comparison, _) => Ok(Diagnosis {
             ran_on: Some(comparison.bad.describe()),
@@ -81,13 +91,16 @@ pub fn diagnose(request: &Request, fault: Fault, case: &Case, cures: Cures) -> I
     }
 }
 
-fn cure_of_original(request: &Request, hazard: &Hazard) -> Inquiry<Option<Cure>> {
+/// The finding in the user's own files, and its cure there.
+fn in_the_original(request: &Request, hazard: &Hazard) -> Inquiry<(Vec<Quoted>, Option<Cure>)> {
     let (lab, original) = (request.lab, request.original);
     let whole = Hazard { budget: BUDGET_ALONE, ..hazard.clone() };
-    let findings = whole.examine(lab, Compiler::Nvcc, original)?.run.findings;
-    let Some(finding) = findings.iter().find(|it| it.kind == hazard.kind) else { return Ok(None) };
+    let mut findings = whole.examine(lab, Compiler::Nvcc, original)?.run.findings;
+    findings.retain(|it| it.kind == hazard.kind);
+    let Some(finding) = findings.first() else { return Ok(Default::default()) };
     let change = hazard.guard.cure_for(lab, original, finding, BUDGET_ALONE)?;
-    Ok(change.map(|change| patch::cure((original, request.origins), &change, None)))
+    let cure = change.map(|change| patch::cure((original, request.origins), &change, None));
+    Ok((Quoted::all(&findings, request.origins), cure))
 }
 
 pub fn source_fault(findings: Vec<Finding>, explanation: String) -> Diagnosis {

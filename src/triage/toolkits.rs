@@ -53,7 +53,7 @@ pub fn survey(
         cell: cell.clone(),
         note: String::new(),
     });
-    Ok((Table { title: "Toolkits", rows: rows.collect() }, range(&tried, &own)))
+    Ok((Table::ordered("Toolkits", rows.collect()), range(&tried, &own)))
 }
 
 /// Finds the nearest good release among `releases`, which lead away from a bad one.

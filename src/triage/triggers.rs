@@ -94,7 +94,7 @@ impl Cures {
                 note: format!("line {}", case.source.tokens[change.span().start].line),
             }
         };
-        Table { title: "Triggers", rows: self.tried.iter().map(row).collect() }
+        Table::new("Triggers", self.tried.iter().map(row).collect())
     }
 
     /// The first token of each hint that the fault needs.

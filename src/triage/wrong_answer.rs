@@ -1,19 +1,21 @@
 //! The experiments on a wrong answer.
 
-use super::experiments::{Trial, is_for_ptxas};
+use super::experiments::{NO_GPU, Trial};
 use super::verdict::Evidence;
 use super::workaround::Remedy;
-use super::{Cell, Cures, Diagnosis, Request, Row, Table, Verdict, doubts, listings, toolkits};
+use super::{
+    Cell, Cures, Diagnosis, Request, Row, Table, Verdict, culprit, doubts, host, listings, toolkits,
+};
 use crate::answer::{Inquiry, reached};
 use crate::case::Case;
-use crate::execution::Parting;
+use crate::diagnosis::Quoted;
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
 use crate::lab::{Compiler, Lab};
 use crate::ptx::Feature;
 use crate::toolkit::flags;
+use crate::toolkit::flags::LEAST_OF_PTXAS;
 
-const LEAST_OF_PTXAS: &str = "-Xptxas=-O0";
 const DETERMINISM_RUNS: usize = 100;
 /// Each run that faults or hangs costs a process.
 const COSTLY_RUNS: usize = 5;
@@ -47,13 +49,25 @@ pub fn diagnose(
             |offset: usize| case.source.tokens.get(at + offset).map_or("", |token| &token.text[..]);
         if word(0) == "#" { format!("#pragma {}", word(2)) } else { word(0).to_owned() }
     };
+    if diagnosis.verdict.advice().is_some() && request.is_thorough {
+        let exam = comparison.sight_fully(lab, request.original)?.exam;
+        let mut findings = exam.map_or(Vec::new(), |exam| comparison.guard.lesser_findings(&exam));
+        // Those of the kinds that are left in the result are the cause.
+        findings.retain(|it| {
+            seen.exam.iter().flat_map(|exam| &exam.run.findings).any(|left| left.kind == it.kind)
+        });
+        findings.sort_by_key(|it| {
+            it.kind.breaks_restrict() != (diagnosis.verdict == Verdict::RestrictContract)
+        });
+        diagnosis.own_findings = Quoted::all(&findings, request.origins);
+    }
     let needs = cures.needed().map(trigger).collect::<std::collections::BTreeSet<_>>();
     let what = match seen.difference {
         Difference::Faults { .. } => "Kernel faults",
         Difference::Hangs => "Kernel hangs",
         _ => "Wrong result",
     };
-    let with = needs.first().map_or(String::new(), |trigger| format!(", triggered by {trigger}"));
+    let with = needs.first().map_or(String::new(), |trigger| format!(", triggered by `{trigger}`"));
     Ok(Diagnosis {
         title: format!(
             "{what} from optimised {} code with CUDA {}{with}",
@@ -66,6 +80,7 @@ pub fn diagnose(
         triggers: needs.into_iter().collect(),
         toolkits: further.toolkits,
         listings: further.listings,
+        culprit: further.culprit,
         logs: further.logs,
         ..diagnosis
     })
@@ -106,8 +121,10 @@ fn weigh(
     }
     let unheld_forms =
         diagnosis.is_simulated.then(|| bad.unheld_forms(lab, &seen.bad, trial.budget));
-    if diagnosis.is_simulated {
-        diagnosis.parting = reached(parting(trial, bad, (case, seen)))?.flatten();
+    let on_the_host = host::opinion(lab, bad, (case, seen))?;
+    let is_exact = seen.exam.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
+    if is_exact && on_the_host.as_ref().is_some_and(|row| row.cell != Cell::Right) {
+        doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::HostDisagrees, []));
     }
     let evidence = Evidence {
         unheld_forms: unheld_forms.transpose()?.map(Vec::from_iter),
@@ -152,18 +169,18 @@ fn weigh(
         true => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
         false => Row {
             what: "optimised cubin".into(),
-            cell: Cell::NotRun("there is no GPU".into()),
+            cell: Cell::NotRun(NO_GPU.into()),
             note: String::new(),
         },
     };
-    let rows = vec![
+    let mut rows = vec![
         twin,
         Row { what: "optimised PTX".into(), cell: ptx, note: bad.interpreted().describe() },
         cubin,
     ];
+    rows.splice(0..0, on_the_host);
     (diagnosis.stage, diagnosis.is_flaky) = (Some(name.into()), !is_steady);
-    diagnosis.tables =
-        vec![Table { title: "Stage", rows }, Table { title: "Determinism", rows: vec![repeats] }];
+    diagnosis.tables = vec![Table::new("Stage", rows), Table::new("Determinism", vec![repeats])];
     if let Some(exam) = &seen.exam {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
         diagnosis.checks.extend(
@@ -173,23 +190,6 @@ fn weigh(
     }
     diagnosis.checks.extend(checks);
     Ok(())
-}
-
-/// The same PTX at `ptxas -O0` is what the wrong cubin is set beside.
-fn parting(
-    trial: &Trial,
-    bad: &Build,
-    (case, seen): (&Case, &Sighting),
-) -> Inquiry<Option<Parting>> {
-    let (lab, right) = (trial.lab, bad.with_flags(&[LEAST_OF_PTXAS]));
-    let Some(place) = seen.difference.place(&case.setup) else { return Ok(None) };
-    if trial.run(&right, case)? != Cell::Right {
-        return Ok(None);
-    }
-    let built = right.compile(lab, Compiler::Nvcc, case)?;
-    let cubins = [bad.cubin(lab, &seen.bad)?, right.cubin(lab, &built)?];
-    let codes = [&bad.code(&seen.bad, &cubins[0]), &right.code(&built, &cubins[1])];
-    Ok(bad.executor.parting(codes, &built.plan, place)?)
 }
 
 /// With --rtol, or flags that ask for it, the builds are free to round differently.
@@ -226,7 +226,7 @@ fn determinism(
     };
     let what = format!("{runs} runs");
     if bad.executor.is_deterministic() {
-        let cell = Cell::NotRun("there is no GPU, and repeats on the CPU are no evidence".into());
+        let cell = Cell::NotRun(NO_GPU.into());
         return Ok((Row { what, cell, note: String::new() }, true));
     }
     let run = |_| Comparison::difference(lab, bad, (case, &seen.bad), &seen.reference, (0, 1));
@@ -271,27 +271,28 @@ fn explore(
             trial.run(&Build { toolkit: toolkit.clone(), ..bad.clone() }, case)
         })
     };
-    let flags_and_listings = || -> Inquiry<_> {
-        let flags = trial.flags(bad, case)?;
-        // The nearer the right build is to the wrong one, the shorter the diff.
-        let milder =
-            flags.rows.iter().find(|row| row.cell == Cell::Right && is_for_ptxas(&row.what));
-        let control = comparison
-            .control
-            .clone()
-            .filter(|control| matches!(trial.run(control, case), Ok(Cell::Right)));
-        let nearest = milder
-            .map(|row| bad.with_flags(&[&row.what]))
-            .or(control)
-            .unwrap_or(comparison.good.clone());
-        Ok((flags, listings::listings(lab, case, &nearest, bad)?))
+    let stage = comparison.stage(lab, case, seen)?;
+    let listings = || {
+        let is_right = |build: &Build| matches!(trial.run(build, case), Ok(Cell::Right));
+        let nearest = culprit::neighbours(bad, case, stage).into_iter().find(is_right);
+        listings::listings(lab, case, nearest.as_ref().unwrap_or(&comparison.good), bad)
     };
-    let ((logs, flags), (survey, architectures)) = rayon::join(
-        || rayon::join(|| sanitizer::of_build(lab, bad, &seen.bad), flags_and_listings),
+    let (((listings, culprit), (logs, flags)), (survey, architectures)) = rayon::join(
+        || {
+            rayon::join(
+                || rayon::join(listings, || culprit::of(trial, bad, (case, seen), stage)),
+                || {
+                    rayon::join(
+                        || sanitizer::of_build(lab, bad, &seen.bad),
+                        || trial.flags(bad, case),
+                    )
+                },
+            )
+        },
         || rayon::join(survey, || trial.architectures(bad, case)),
     );
-    let ((flags, listings), (toolkits, range)) = (flags?, survey?);
-    diagnosis.listings = listings;
+    let (flags, (toolkits, range)) = (flags?, survey?);
+    (diagnosis.listings, diagnosis.culprit) = (listings?, culprit?);
     (diagnosis.tables, diagnosis.toolkits) = (vec![flags, architectures?, toolkits], range);
     let (logs, mut rows) = (logs?, Vec::new());
     for log in logs {
@@ -306,11 +307,17 @@ fn explore(
     }
     if rows.is_empty() {
         rows.push(Row {
-            what: "all tools".into(),
-            cell: Cell::NotRun("it needs compute-sanitizer and a GPU on this machine".into()),
+            what: "compute-sanitizer".into(),
+            cell: Cell::NotRun(
+                match bad.executor.witnesses(Witness::Card) {
+                    true => "it is not on this machine, or the GPU is not",
+                    false => NO_GPU,
+                }
+                .into(),
+            ),
             note: String::new(),
         });
     }
-    diagnosis.tables.push(Table { title: "compute-sanitizer", rows });
+    diagnosis.tables.push(Table::new("compute-sanitizer", rows));
     Ok(())
 }

@@ -7,6 +7,7 @@
 use super::Object;
 use super::clock::{Clock, Lanes};
 use crate::interpreter::program::{Order, Scope};
+use std::rc::Rc;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ThreadId(u32);
@@ -83,12 +84,26 @@ pub struct Actor {
     /// All that its block did before this time is known.
     floor: u32,
     /// When it last passed a `__syncwarp` with each lane, and when any collective.
-    lanes: Lanes,
-    met: Lanes,
+    synced: Meetings,
+    met: Meetings,
     last_fence: u32,
     pub knowledge: Knowledge,
     /// What it has lately released at each flag, and read there without acquiring it.
     patterns: Vec<Pattern>,
+}
+
+/// A time for each lane. They are mostly all the same.
+#[derive(Clone, Default)]
+struct Meetings {
+    with_all: u32,
+    with_some: Option<Rc<Lanes>>,
+}
+
+impl Meetings {
+    #[inline(always)]
+    fn with(&self, lane: usize) -> u32 {
+        self.with_some.as_ref().map_or(self.with_all, |lanes| lanes[lane % 32])
+    }
 }
 
 /// An object, and an offset in it.
@@ -162,13 +177,12 @@ impl Actor {
 
     #[inline(always)]
     pub fn follows(&self, thread: ThreadId, time: u32) -> bool {
-        let near = match self.id.distance(thread) {
-            0 => thread == self.id || time < self.floor.max(self.lanes[thread.lane()]),
-            1 => time < self.floor,
-            _ => false,
-        };
+        let differing = self.id.0 ^ thread.0;
+        let floor = if differing < 1024 { self.floor } else { 0 };
         let seen = &self.knowledge.seen;
-        near || time == 0 || (!seen.is_empty() && seen.covers(thread, time))
+        (differing == 0) | (time < floor.max(1))
+            || (time < self.synced.with(thread.lane())) & (differing < 32)
+            || (!seen.is_empty() && seen.covers(thread, time))
     }
 
     pub fn has_passed_a_barrier_since(&self, time: u32) -> bool {
@@ -177,7 +191,7 @@ impl Actor {
 
     /// Whether a shuffle or a vote lies between.
     pub fn has_met(&self, thread: ThreadId, time: u32) -> bool {
-        self.id.distance(thread) == 0 && time < self.met[thread.lane()]
+        self.id.distance(thread) == 0 && time < self.met.with(thread.lane())
     }
 
     /// Whether a fence here would have made it follow.
@@ -195,8 +209,8 @@ impl Actor {
     /// Everything that happened before this point. `now` is a fresh time.
     fn past(&mut self, now: u32) -> Clock {
         self.time = now;
-        self.met[self.id.lane()] = now;
-        let mut past = Clock::of_warp(self.id, self.met);
+        let met = |lane| if lane == self.id.lane() { now } else { self.met.with(lane) };
+        let mut past = Clock::of_warp(self.id, std::array::from_fn(met));
         if self.floor != 0 {
             past.join(&Clock::of_block(self.id, self.floor));
         }
@@ -297,21 +311,22 @@ impl Actor {
         actor: impl Fn(&mut T) -> &mut Actor,
     ) {
         let is_member = |lane: usize| mask >> lane & 1 == 1;
-        let mut met: Lanes = std::array::from_fn(|lane| if is_member(lane) { now } else { 0 });
+        let mut lanes: Lanes = std::array::from_fn(|lane| if is_member(lane) { now } else { 0 });
         let mut knowledge = Knowledge::default();
         for (_, member) in warp.iter_mut().enumerate().filter(|(lane, _)| is_member(*lane)) {
             let member = actor(member);
             knowledge.join(&member.knowledge);
             if mask != u32::MAX {
-                met = std::array::from_fn(|lane| met[lane].max(member.met[lane]));
+                lanes = std::array::from_fn(|lane| lanes[lane].max(member.met.with(lane)));
             }
         }
+        let met = Meetings { with_all: now, with_some: (mask != u32::MAX).then(|| Rc::new(lanes)) };
         for (_, member) in warp.iter_mut().enumerate().filter(|(lane, _)| is_member(*lane)) {
             let member = actor(member);
-            (member.time, member.met) = (now, met);
+            (member.time, member.met) = (now, met.clone());
             member.knowledge.grow_to(&knowledge);
             if orders_memory {
-                member.lanes = met;
+                member.synced = met.clone();
             }
         }
     }

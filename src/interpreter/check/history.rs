@@ -252,6 +252,16 @@ impl Routine<'_> {
         true
     }
 
+    /// For a lane in the midst of others that read the same bytes. A crowd would not keep its read.
+    #[inline(always)]
+    pub fn may_read(&mut self, offset: usize, actor: &Actor) -> bool {
+        let is_settled = |cell: &Cell| cell.strong.is_none() && cell.write.precedes(actor);
+        match self.page.cells(offset, self.len) {
+            [only] => is_settled(only),
+            cells => cells.iter().all(is_settled),
+        }
+    }
+
     #[inline(always)]
     pub fn try_write(&mut self, offset: usize, actor: &Actor) -> bool {
         let record = self.record(actor);

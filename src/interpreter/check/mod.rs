@@ -15,7 +15,7 @@ pub use actor::{Actor, Knowledge, ThreadId};
 pub use agent::{Agent, Phases, Stamp};
 pub use footprint::{Footprint, Use};
 pub use harvest::Harvest;
-pub use history::History;
+pub use history::{History, Routine};
 pub use origin::Cause;
 pub use race::{Contest, Touch};
 pub use shadow::{Note, Shadow, Value, flow};

@@ -90,7 +90,11 @@ impl Clash {
                 }
                 Kind::UnawaitedCopy => "with no wait for the first between them",
                 Kind::SameValueRace => "in no fixed order, though the value is the same",
-                _ => "with nothing to order them",
+                _ => match self.accesses[0].0.thread.distance(self.accesses[1].0.thread) {
+                    0 => "with nothing to order them: no `__syncwarp()` or barrier lies between, and lanes need not run in step",
+                    1 => "with nothing to order them: they are in different warps, and no barrier that both pass lies between",
+                    _ => "with nothing to order them: blocks run in any order, and no fence and flag lie between",
+                },
             };
             let (offset, object) = (self.offset, report.object(self.object));
             format!("{first} byte {offset} of {object} and {second} it, {lack}")

@@ -60,10 +60,13 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
     let mut lexer = Lexer::new(text.body.unwrap_or_default());
     while lexer.peek() != Token::End {
         decoder.in_asm = lexer.in_asm;
+        let text = decoder.linker.is_probed.then(|| lexer.statement());
         if let Err(what) = decoder.statement(&mut lexer) {
             decoder.emit_slow(Slow::Refuse(what));
             lexer.skip_statement();
         }
+        let program = &mut decoder.linker.program;
+        text.into_iter().for_each(|text| program.texts.resize(program.code.len(), text));
     }
     linker.program.functions[index] = decoder.finish(text.is_kernel);
     let (code, function) =
@@ -235,7 +238,9 @@ impl<'a> Decoder<'_, 'a> {
         if let Some((predicate, when)) = guard {
             self.emit(Instr::Branch { predicate, when: !when, target: 0 });
         }
-        if let Err(why) = args.and_then(|args| self.instruction(&opcode, &args)) {
+        let decode =
+            |args: Vec<_>| self.instruction(&opcode, &args).map(|()| self.show(&opcode, &args));
+        if let Err(why) = args.and_then(decode) {
             let why = if why.is_empty() { why } else { format!(" ({why})") };
             self.emit_slow(Slow::Refuse(format!("the instruction `{opcode}`{why}")));
         }
@@ -246,6 +251,23 @@ impl<'a> Decoder<'_, 'a> {
             *target = after;
         }
         Ok(())
+    }
+
+    /// For a probe. What is only copied was made elsewhere.
+    fn show(&mut self, opcode: &str, args: &[Arg<'a>]) {
+        let is_made = || match opcode.split('.').next() {
+            Some("mov") => matches!(args, [_, Arg::Literal(_)]),
+            Some("ld") => !opcode.starts_with("ld.param") && !opcode.starts_with("ld.local"),
+            Some("cvta" | "call" | "bar" | "barrier" | "brx" | "nanosleep" | "stackrestore") => {
+                false
+            }
+            _ => true,
+        };
+        if let (true, Some(Arg::Name(name, 0))) = (self.linker.is_probed && is_made(), args.first())
+            && let Some(Binding::Register { reg, size: size @ ..=8 }) = self.scopes.find(name)
+        {
+            self.emit_slow(Slow::Show { dst: reg, size });
+        }
     }
 
     /// An empty error means that the opcode itself is unknown.

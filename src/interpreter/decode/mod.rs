@@ -55,6 +55,7 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
         undecoded: Vec::new(),
         uninitialised: Vec::new(),
         global_bytes: 0,
+        is_probed: settings.is_probed,
         cluster_scope: if plan.launches.iter().any(has_clusters) {
             Scope::Device
         } else {
@@ -79,6 +80,7 @@ struct Linker<'a> {
     undecoded: Vec<(usize, &'a ptx::Function<'a>)>,
     uninitialised: Vec<(usize, Variable<'a>)>,
     global_bytes: u64,
+    is_probed: bool,
     /// What stands for the scope of a cluster, which the checker does not tell from the device's.
     cluster_scope: Scope,
 }

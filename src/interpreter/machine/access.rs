@@ -78,6 +78,9 @@ impl<W: Word> Core<'_, '_, W> {
         src: &[Operand],
     ) -> Running<Option<Pause>> {
         let spot = self.reach(access, registers.read(access.address), true)?;
+        if self.machine.probe.is_some() && !self.show_store(registers, access, spot, src) {
+            return Ok(None);
+        }
         let mut is_silent = true;
         for (index, &src) in src.iter().enumerate() {
             let offset = index * usize::from(access.element);

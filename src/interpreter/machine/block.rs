@@ -161,6 +161,12 @@ impl<'p, W: Word> Block<'p, W> {
                 let lane = if backwards { 31 - turn } else { turn };
                 is_polling &= self.run_thread(machine, warp, lane)?;
             }
+            if crate::process::is_interrupted() {
+                return Err(Box::new(Outcome::Endless));
+            }
+            if W::CHECKED && machine.checker.bytes() > machine.share_of(limits::HISTORY_BYTES) {
+                return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
+            }
             if self.warps[warp].ready == 0 {
                 self.converge(warp);
             }
@@ -181,11 +187,8 @@ impl<'p, W: Word> Block<'p, W> {
             core.finish_copies();
             core.leave_cluster();
         }
-        if machine.steps > machine.budget || crate::process::is_interrupted() {
+        if machine.steps > machine.budget {
             return Err(Box::new(Outcome::Endless));
-        }
-        if W::CHECKED && machine.checker.bytes() > machine.share_of(limits::HISTORY_BYTES) {
-            return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
         }
         let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
         self.warps[warp].ready &= !bit;
@@ -218,8 +221,7 @@ impl<'p, W: Word> Block<'p, W> {
         if W::CHECKED && machine.checker.has_promises() {
             machine.checker.end_promises(thread.actor.id);
         }
-        thread.calls.clear();
-        machine.spare_calls.push(std::mem::take(&mut thread.calls));
+        machine.spare_calls.push(std::mem::take(&mut thread.calls).emptied());
         machine.progress += 1;
         self.first_exit.get_or_insert(warp * 32 + lane);
         self.warps[warp].live &= !(1 << lane);

@@ -16,6 +16,7 @@ mod grid;
 mod matrix;
 mod mbarrier;
 mod placement;
+mod probe;
 mod region;
 mod row;
 mod sampling;
@@ -36,6 +37,7 @@ use super::address::Layout;
 use super::check::Checker;
 use super::program::{GlobalKind, Program};
 use super::{Extent, Settings};
+use crate::execution::probe::Probe;
 use crate::execution::{Image, Outcome, Plan};
 use region::Region;
 use std::ops::Range;
@@ -79,6 +81,7 @@ pub struct Machine<'p, W> {
     schedule: Schedule,
     budget: u64,
     deadline: Option<Instant>,
+    pub probe: Option<Box<Probe>>,
     /// How far it has come.
     pub extent: Extent,
     /// Only in a machine that runs a share of another's blocks.
@@ -122,6 +125,7 @@ impl<'p, W: Word> Machine<'p, W> {
             schedule,
             budget,
             deadline: None,
+            probe: None,
             extent: Extent::default(),
             share: None,
             shortcuts: Shortcuts::default(),

@@ -101,6 +101,7 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Slow::ActiveMask { .. } => return Ok(Some(Pause::ActiveMask)),
             Slow::Barrier(barrier) => return self.barrier(registers, barrier).map(Some),
+            Slow::Show { dst, size } => self.show_result(registers, *dst, *size),
             Slow::Exit => return Ok(Some(Pause::Exit)),
             Slow::Trap => return Err(self.fault(Kind::Trap, "traps")),
             Slow::FellOff => {

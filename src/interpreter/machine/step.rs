@@ -45,6 +45,13 @@ impl<W: Word> Core<'_, '_, W> {
         if !self.thread.has_started() {
             self.start(own)?;
         }
+        // A gang leaves most of its lanes at their last instruction.
+        if self.thread.calls.callers.len() == 1
+            && matches!(self.machine.program.code[self.thread.pc], Instr::Return)
+        {
+            (self.thread.pc, self.machine.steps) = (self.thread.pc + 1, self.machine.steps + 1);
+            return Ok(Pause::Exit);
+        }
         loop {
             let (pause, steps) = self.run_frame();
             self.thread.fuel = self.thread.fuel.saturating_sub(steps);

@@ -126,10 +126,11 @@ impl<W: Word> Stacks<W> {
 }
 
 impl Calls {
-    pub fn clear(&mut self) {
+    #[inline]
+    pub fn emptied(mut self) -> Self {
         self.locals.clear();
         self.callers.clear();
-        (self.registers, self.words) = (0, 0);
+        Self { registers: 0, words: 0, ..self }
     }
 }
 

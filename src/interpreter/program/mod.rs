@@ -37,6 +37,8 @@ pub struct Program {
     pub code: Vec<Instr>,
     /// One for each instruction.
     pub sources: Vec<Source>,
+    /// The same, but only for a probe.
+    pub texts: Vec<String>,
     pub sites: Vec<Site>,
     pub functions: Vec<Function>,
     /// The plan's buffers first, in its order.

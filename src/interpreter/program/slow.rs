@@ -55,6 +55,11 @@ pub enum Slow {
         discards: bool,
     },
     ProxyFence,
+    /// Shows a probe the result of the instruction before it.
+    Show {
+        dst: Reg,
+        size: u8,
+    },
     Mbarrier(Mbarrier),
     ClusterArrive {
         releases: bool,

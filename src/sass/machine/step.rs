@@ -7,6 +7,7 @@ use crate::sass::instruction::{
     Access, Action, Atomic, Flow, Instruction, Origin, Part, Source, Space, Special, Target, Values,
 };
 use crate::sass::layout::LANES;
+use crate::sass::syntax::Register;
 use crate::sass::{Running, Stop, refused};
 
 impl Machine<'_> {
@@ -131,7 +132,15 @@ impl Machine<'_> {
         // If two targets are one, a card leaves the first's result there.
         for (&target, mut value) in instruction.targets.iter().zip(results).rev() {
             if let Some(probe) = self.probe.as_mut().filter(|it| it.thread == thread) {
-                value = probe.see_result(index, &instruction.action, target, value);
+                value = match target {
+                    // What is only moved or loaded was made elsewhere.
+                    _ if matches!(instruction.action, Action::Move(_) | Action::Load(_)) => value,
+                    Target::Register(register, words) if register.number != Register::ZERO => {
+                        probe.see_result(index, words as u32, value)
+                    }
+                    Target::Predicate(_) => probe.see_result(index, 0, value),
+                    _ => value,
+                };
             }
             warp.write(target, lane, value);
         }

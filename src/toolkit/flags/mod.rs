@@ -24,6 +24,7 @@ pub struct Flag {
 
 /// nvcc adds these to its command line. We do so once, and hide them from it.
 pub const VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+pub const LEAST_OF_PTXAS: &str = "-Xptxas=-O0";
 const MOST_NESTED_FILES: usize = 16;
 /// These take their value with nothing in between, as in `-Iinclude`.
 const GLUED: [&str; 6] = ["-I", "-D", "-U", "-L", "-l", "-O"];

@@ -2,6 +2,7 @@
 
 use super::{Gang, lanes_where};
 use crate::interpreter::address::Layout;
+use crate::interpreter::check::coordinate;
 use crate::interpreter::machine::Word;
 use crate::interpreter::machine::row::Row;
 use crate::interpreter::machine::warp::{self, lanes};
@@ -154,7 +155,17 @@ impl<W: Word> Gang<'_, '_, W> {
     pub fn special(&mut self, dst: Reg, which: Special) -> u32 {
         let mut values = [0; 32];
         match which {
-            Special::Thread(_) | Special::Lane | Special::LaneMask { .. } | Special::Clock => {
+            Special::Thread(axis) => {
+                let (first, extent) =
+                    (self.threads[0].actor.id.in_block(), self.block.grid.launch.block);
+                let of = |lane: usize| u64::from(coordinate(first + lane as u32, extent, axis));
+                let start = of(0);
+                values = match extent[0].is_multiple_of(32) {
+                    true => each_lane(|lane| start + if axis == 0 { lane as u64 } else { 0 }),
+                    false => each_lane(of),
+                };
+            }
+            Special::Lane | Special::LaneMask { .. } | Special::Clock => {
                 lanes(self.lanes).for_each(|lane| values[lane] = self.core(lane).special(which));
             }
             _ => values = [self.core(self.leader).special(which); 32],

@@ -3,9 +3,11 @@
 use super::compute::{addresses, each_lane};
 use super::{Gang, lanes_where};
 use crate::interpreter::address::{self, SHARED_WINDOW};
-use crate::interpreter::check::Object;
+use crate::interpreter::check::{Object, Routine};
 use crate::interpreter::machine::Word;
 use crate::interpreter::machine::access::Bounds;
+use crate::interpreter::machine::thread::Thread;
+use crate::interpreter::machine::warp::lanes;
 use crate::interpreter::machine::word::byte_mask;
 use crate::interpreter::ops::Lanes;
 use crate::interpreter::paged::PAGE_BYTES;
@@ -32,6 +34,23 @@ fn part(word: u64, offset: usize, size: u8, signed: bool) -> u64 {
 fn with_part(word: u64, offset: usize, size: u8, part: u64) -> u64 {
     let shift = offset % 8 * 8;
     word & !(byte_mask(size) << shift) | (part & byte_mask(size)) << shift
+}
+
+/// Gives those of `these` lanes whose reads were routine.
+#[inline(always)]
+fn note_reads(mut history: Routine, mut these: u32, offsets: &Lanes, threads: &[Thread]) -> u32 {
+    let like_the_next =
+        lanes_where(|at| offsets[at] == offsets[(at + 1) % 32]) & these & these >> 1;
+    let midst = like_the_next << 1 & like_the_next & like_the_next >> 1;
+    for lane in lanes(these) {
+        let (offset, actor) = (offsets[lane % 32] as usize, &threads[lane].actor);
+        let is_routine = match midst >> lane & 1 {
+            1 => history.may_read(offset, actor),
+            _ => history.try_read(offset, actor),
+        };
+        these &= !(u32::from(!is_routine) << lane);
+    }
+    these
 }
 
 impl<W: Word> Gang<'_, '_, W> {
@@ -135,42 +154,70 @@ impl<W: Word> Gang<'_, '_, W> {
         };
         let (rows, mut even) =
             (&mut self.stacks.registers[self.threads[self.leader].frame.first_register..], 0);
+        let each = || {
+            dst.iter().enumerate().map(|(index, &dst)| (dst as usize, index * usize::from(size)))
+        };
         while left != 0 {
             let first = offset_of(left);
             let mut here =
                 left & lanes_where(|at| (offsets[at] ^ first as u64) < PAGE_BYTES as u64);
             left &= !here;
             let page = region.contents.page(first);
-            let len = access.needed.into();
-            let mut history = (W::CHECKED && region.is_writable)
-                .then(|| self.machine.checker.routine(&mut region.history, first, len, site));
-            while here != 0 {
-                let (offset, lane) = (offset_of(here), here.trailing_zeros() as usize % 32);
-                here &= here - 1;
-                let each = || {
-                    dst.iter()
-                        .enumerate()
-                        .map(|(index, &dst)| (dst, offset + index * usize::from(size)))
-                };
-                let is_usual = |(_, at): (Reg, usize)| {
-                    page.row.shaded_in(at, size) >> (at / 8 % 32) & 1 == 0
-                        && !(W::CHECKED
-                            && size < 8
-                            && layout.may_be_address(page.row.bits[at / 8 % 32]))
-                };
-                if each().all(is_usual)
-                    && history
-                        .as_mut()
-                        .is_none_or(|it| it.try_read(offset, &self.threads[lane].actor))
+            // Parameters and constants are mostly read like this.
+            if !region.is_writable
+                && page.row.shaded() == 0
+                && here & lanes_where(|at| offsets[at] != first as u64) == 0
+            {
+                let word = |within: usize| page.row.bits[(first + within) / 8 % 32];
+                if !(W::CHECKED
+                    && size < 8
+                    && each().any(|(_, within)| layout.may_be_address(word(within))))
                 {
-                    for (dst, at) in each() {
-                        rows[dst as usize].bits[lane] =
-                            part(page.row.bits[at / 8 % 32], at, size, signed);
-                    }
-                    page.usage.add(offset, access.size, false);
-                    even |= 1 << lane;
+                    each().for_each(|(dst, within)| {
+                        rows[dst].write_bits(
+                            here,
+                            &[part(word(within), first + within, size, signed); 32],
+                        )
+                    });
+                    even |= here;
+                    continue;
                 }
             }
+            if W::CHECKED {
+                let is_all_usual = here.count_ones() > 4
+                    && page.row.shaded()
+                        | if size < 8 { addresses::<W>(layout, &page.row.bits) } else { 0 }
+                        == 0;
+                for lane in lanes(if is_all_usual { 0 } else { here }) {
+                    for at in each().map(|(_, within)| offsets[lane % 32] as usize + within) {
+                        let is_odd = page.row.shaded_in(at, size) >> (at / 8 % 32) & 1 == 1
+                            || (size < 8 && layout.may_be_address(page.row.bits[at / 8 % 32]));
+                        here &= !(u32::from(is_odd) << lane);
+                    }
+                }
+                if region.is_writable {
+                    let history = self.machine.checker.routine(
+                        &mut region.history,
+                        first,
+                        access.needed.into(),
+                        site,
+                    );
+                    here = note_reads(history, here, &offsets, self.threads);
+                }
+            }
+            for (dst, within) in each() {
+                let (bits, words) = (&mut rows[dst].bits, &page.row.bits);
+                for lane in lanes(here) {
+                    let at = offsets[lane % 32] as usize + within;
+                    bits[lane % 32] = part(words[at / 8 % 32], at, size, signed);
+                }
+            }
+            if region.is_writable && matches!(object, Object::Global(_)) {
+                lanes(here).for_each(|lane| {
+                    page.usage.add(offsets[lane % 32] as usize, access.size, false)
+                });
+            }
+            even |= here;
         }
         dst.iter().for_each(|&dst| rows[dst as usize].unshade(even));
         self.lanes & !even
@@ -207,9 +254,8 @@ impl<W: Word> Gang<'_, '_, W> {
             while here != 0 {
                 let (offset, lane) = (offset_of(here), here.trailing_zeros() as usize % 32);
                 here &= here - 1;
-                if !history
-                    .as_mut()
-                    .is_none_or(|it| it.try_write(offset, &self.threads[lane].actor))
+                if let Some(history) = &mut history
+                    && !history.try_write(offset, &self.threads[lane].actor)
                 {
                     continue;
                 }

@@ -1,0 +1,104 @@
+//! `reduce sanitize`: the checker alone, for CI.
+
+use super::Resources;
+use super::findings::Outcome;
+use crate::executor::RunOn;
+use crate::exit::{Exit, Interrupted};
+use crate::experiment::Waiver;
+use crate::first_look::{self, Survey};
+use crate::input::{self, Input};
+use crate::oracle;
+use crate::output;
+use crate::process::{self, Alarm};
+use crate::progress::Display;
+use crate::ptx::Arch;
+use anyhow::Result;
+use std::time::{Duration, Instant};
+
+/// A run in the interpreter stops by itself at the time limit. A build or a host program is stopped this much later.
+const GRACE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 clean; 3 a finding; 2 it could not be checked, or only in part."
+)]
+pub struct Sanitize {
+    #[command(flatten)]
+    input: input::Options,
+    /// The target to build for [default: from the flags, or else sm_90]
+    #[arg(long, help_heading = "Checks")]
+    arch: Option<Arch>,
+    /// The folder that holds bin/nvcc, or an installed version
+    #[arg(long, value_name = "DIR|VERSION", help_heading = "Checks")]
+    toolkit: Option<String>,
+    /// Pass over a finding that you know to be benign
+    #[arg(long = "waive", value_name = "KIND[@FILE:LINE]", help_heading = "Checks")]
+    waivers: Vec<Waiver>,
+    /// What gives a program with main the results of its launches. The checks always run on the CPU
+    #[arg(long, value_name = "WHERE", default_value = "cpu", help_heading = "Checks")]
+    run_on: RunOn,
+    /// Stop after this long, and say which blocks were checked
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration, help_heading = "Checks")]
+    time_limit: Duration,
+    #[arg(long, value_enum, default_value_t = Format::Text, help_heading = "Output")]
+    format: Format,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+impl Sanitize {
+    pub fn run(self) -> Result<Exit> {
+        let outcome = match self.survey() {
+            Err(error) if self.format != Format::Text && Exit::of(&error) != Exit::Interrupted => {
+                let mut survey = Survey::default();
+                survey.gaps.push(super::message(&error));
+                Outcome::new(survey, &Default::default(), None)
+            }
+            outcome => outcome?,
+        };
+        output::print(match self.format {
+            Format::Text => outcome.text(),
+            Format::Json => format!("{:#}\n", outcome.json()),
+            Format::Sarif => format!("{:#}\n", outcome.sarif()),
+        })?;
+        Ok(outcome.exit())
+    }
+
+    fn survey(&self) -> Result<Outcome> {
+        let (_display, began) = (Display::begin("reading the input"), Instant::now());
+        let mut input = Input::read(&self.input)?;
+        if let Some(arch) = self.arch {
+            input.targets = vec![arch];
+        }
+        let mut lab = self.resources.lab()?;
+        lab.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
+        let options = oracle::Options::for_checks(self.toolkit.clone(), self.waivers.clone());
+        let mut question = first_look::question(&options, &input)?;
+        let mut build = None;
+        if let Some(comparison) = &mut question.comparison {
+            comparison.good.executor = self.run_on.choose(comparison.good.arch)?;
+            build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
+        }
+        let alarm = Alarm::at(lab.deadline.map(|deadline| deadline + GRACE));
+        let mut survey = first_look::survey(&mut input, &lab, &question);
+        drop(alarm);
+        if process::was_signalled() {
+            return Err(Interrupted.into());
+        }
+        if process::is_interrupted() {
+            survey.gaps.pop();
+            survey.gaps.push(
+                "the time limit passed in a build or in the program's own code; raise --time-limit"
+                    .into(),
+            );
+        }
+        Ok(Outcome::new(survey, &input.origins, build))
+    }
+}
