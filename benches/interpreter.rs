@@ -12,6 +12,7 @@ fn measure(kernel: &str, options: &[&str]) -> (f64, f64) {
     let source = common::in_project(&format!("benches/kernels/{kernel}.cu"));
     let mut command = common::reduce();
     command.args(["__execute", "--nvrtc", "--arch", "sm_120", "--toolkit", common::TOOLKIT]);
+    command.env("RAYON_NUM_THREADS", "1");
     let output = command.args(options).arg(&source).unwrap();
     let run: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(run["outcome"] == "finished" && run["findings"][0].is_null(), "{run:#}");

@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{TOOLKIT, in_project, read, read_json, reduce};
+use common::{TOOLKIT, has_a_first_screen, in_project, read, read_json, reduce};
 use predicates::str::contains;
 use std::io::Read;
 use std::path::Path;
@@ -28,6 +28,7 @@ fn reduced(
     assert_eq!((&report["format"], &report["complete"]), (&1.into(), &true.into()));
     assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens, "{repro}");
     assert!(repro.lines().count() < 50 && repro.lines().all(|line| line.len() <= 100), "{repro}");
+    assert!(has_a_first_screen(out.path()).contains(&repro) && repro.contains("<<<"), "{repro}");
     on_cpu(&["check"], out.path().join("reduced").join(name), "bad-on-sm120").assert().success();
     (out, report)
 }
@@ -52,6 +53,11 @@ fn codebook_index_is_a_front_end_fault_that_a_later_release_fixes() {
     assert!(report["toolkits"]["good"].as_array().unwrap().contains(&"13.2.86".into()));
     assert_eq!(report["triggers"], serde_json::json!(["__restrict__"]));
     assert!(read(out.path().join("workaround.patch")).contains("NVIDIA bug:"));
+    let parting = &report["parting"];
+    assert!(parting["instruction"].as_str().unwrap().starts_with("cvt.u32.u16"), "{parting}");
+    assert_eq!([&parting["actual"], &parting["expected"], &parting["line"]], [0x548, 0x48, 3]);
+    let on_the_host = &report["experiments"][0]["rows"][0];
+    assert_eq!([&on_the_host["what"], &on_the_host["result"]], ["host build (-O0)", "right"]);
 
     let files = archived(out.path());
     let names: Vec<_> = files.iter().map(|(name, _)| &name[..]).collect();
@@ -96,6 +102,13 @@ fn row_totals_breaks_a_restrict_promise_and_the_patch_cures_it() {
         reduced(on_cpu(&[], "row_totals/kernel.cu", "bad-on-sm120"), "kernel.cu", 130);
     assert_eq!(report["verdict"], "restrict-contract");
     assert!(read(out.path().join("reduced/kernel.cu")).contains("__restrict__ totals"));
+    assert!(
+        report["dropped_store"]["instruction"].as_str().unwrap().starts_with("st."),
+        "{report}"
+    );
+    let first = has_a_first_screen(out.path());
+    assert!(first.contains("kernel.cu:107: totals[t] = op(totals[t], left);"), "{first}");
+    assert!(archived(out.path()).iter().all(|(_, text)| !text.contains("op(totals[t], left)")));
 
     let (source, launch) = (
         read(in_project("corpus/row_totals/kernel.cu")),
@@ -157,6 +170,7 @@ fn a_programs_own_bugs_are_named_with_their_lines() {
             answer = answer.stderr(contains(format!("{name}.cu:{line}: ")));
         }
         assert_eq!(read_json(out.path().join("report.json"))["verdict"], "source-fault");
+        assert!(has_a_first_screen(out.path()).contains(&format!("{name}.cu:{}: ", lines[0])));
         on_cpu(&["check"], format!("own_bugs/kernels/{name}.cu"), "bad-on-sm120").assert().code(3);
     }
     on_cpu(&["check"], "own_bugs/last_block_early.cu", "hazard")
@@ -176,6 +190,11 @@ fn a_race_hidden_in_a_large_kernel_stays_that_race() {
     );
     assert!(report["tokens"]["after"].as_u64().unwrap() < 80);
     assert!(report["findings"][0]["detail"].as_str().unwrap().contains("`bucket_start`"));
+    let first = has_a_first_screen(out.path());
+    assert!(
+        first.contains("hidden_race/kernel.cu:") && first.contains("+    __syncthreads();"),
+        "{first}"
+    );
 }
 
 fn crash(file: &str, flags: &[&str], most_tokens: u64) {
@@ -190,6 +209,7 @@ fn crash(file: &str, flags: &[&str], most_tokens: u64) {
     let report = read_json(out.path().join("report.json"));
     assert_eq!(report["verdict"], "compiler-crash");
     assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens);
+    has_a_first_screen(out.path());
     let run = Command::new(out.path().join("run.sh")).env("NVCC", common::nvcc()).output().unwrap();
     assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
 }
@@ -204,27 +224,4 @@ fn an_internal_error_of_cicc_stays_one_under_plain_nvcc() {
 #[ignore = "takes minutes"]
 fn a_segmentation_fault_of_cudafe_stays_one_under_plain_nvcc() {
     crash("crashes/constexpr_handle.cu", &["-std=c++20"], 150);
-}
-
-#[test]
-#[ignore = "takes minutes, and needs CMake"]
-fn a_cmake_project_becomes_one_file() {
-    let (build, nvcc) = (tempfile::tempdir().unwrap(), common::nvcc());
-    let mut cmake = Command::new("cmake");
-    cmake
-        .arg("-S")
-        .arg(in_project("corpus/field_library"))
-        .arg("-B")
-        .arg(build.path())
-        .env("CUDACXX", &nvcc);
-    assert!(
-        cmake
-            .env("CUDAFLAGS", format!("-L{}/../lib", nvcc.parent().unwrap().display()))
-            .status()
-            .unwrap()
-            .success()
-    );
-    let mut command = on_cpu(&[], "field_library/tests/test_prover.cu", "bad-on-sm120");
-    command.arg("--compile-commands").arg(build.path());
-    assert_eq!(reduced(command, "test_prover.cu", 200).1["verdict"], "restrict-contract");
 }

@@ -19,6 +19,8 @@ fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, most_toke
         (read_json(out.path().join("report.json")), read(out.path().join("repro.cu")));
     println!("{file}: {}, {} lines", report["tokens"], repro.lines().count());
     assert_eq!(report["verdict"], verdict);
+    let first = common::has_a_first_screen(out.path());
+    assert!(first.contains("**Cause.**"), "{first}");
     assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens, "{repro}");
     assert!(repro.lines().count() < 50 && repro.lines().all(|line| line.len() <= 100), "{repro}");
     for tool in ["memcheck", "racecheck"] {

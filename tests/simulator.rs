@@ -40,7 +40,9 @@ fn reduced(case: &str, arch: u32, toolkit: &str) -> Value {
         (&report["verdict"], &report["simulated"]),
         (&"compiler-back-end".into(), &true.into())
     );
-    assert!(read(out.path().join("out/REPORT.md")).contains("run `run.sh` on a real card"));
+    assert!(
+        common::has_a_first_screen(&out.path().join("out")).contains("run `run.sh` on a real card")
+    );
     report
 }
 
@@ -89,7 +91,9 @@ fn ptx_is_reduced_to_the_instruction_at_which_the_values_part() {
 #[test]
 #[ignore = "slow"]
 fn sources_are_reduced_to_the_back_end() {
-    parts_at(&reduced("packed_add/program.cu", 90, FAULTY), "VIADD.16x2");
+    let packed_add = reduced("packed_add/program.cu", 90, FAULTY);
+    parts_at(&packed_add, "VIADD.16x2");
+    assert!(packed_add["parting"]["line"].is_u64());
     parts_at(&reduced("window_mask/program.cu", 90, FAULTY), "VIMNMX3");
 }
 

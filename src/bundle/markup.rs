@@ -42,7 +42,7 @@ fn parts(text: &str) -> impl Iterator<Item = (bool, &str)> {
 /// As one line of Markdown.
 fn inline(text: &str) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"[\\`*<~$]|&[#\w]+;|\]\(|\b_+|_+\b").expect("the pattern is valid")
+        Regex::new(r"[\\`*<$]|~~|&[#\w]+;|\]\(|\b_+|_+\b").expect("the pattern is valid")
     });
     let escape = |found: &regex::Captures| {
         String::from_iter(

@@ -130,7 +130,7 @@ fn expected_and_actual(difference: &Difference) -> [String; 3] {
             [format!("{}[{}]", wrong.buffer, wrong.index), show(wrong.expected), show(wrong.actual)]
         }
         Difference::Printed { expected, actual } => {
-            ["printed line".into(), format!("{expected:?}"), format!("{actual:?}")]
+            ["a printed line".into(), format!("{expected:?}"), format!("{actual:?}")]
         }
         other => ["the launch".into(), "it ends".into(), other.to_string()],
     }

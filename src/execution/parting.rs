@@ -6,8 +6,9 @@
 //! most of the right build's words without losing any.
 
 use super::Image;
-use super::probe::{Made, Probe, Probed, Stored};
-use rustc_hash::FxHashMap;
+use super::probe::{Made, Probe, Probed};
+use indexmap::IndexSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use std::ops::Range;
 const EFFORT: u64 = 1 << 26;
 /// If the right run makes no more, each of its words is tried.
 const FEW_WORDS: usize = 64;
+const MOST_SUSPECTS: usize = 256;
 /// A run costs this much before its first instruction.
 const SETUP: u64 = 2048;
 
@@ -98,7 +100,7 @@ pub fn parting(wrong: &dyn Probed, right: &dyn Probed, (buffer, bytes): Place) -
 }
 
 /// An instruction of the right build, whose stores the wrong one lacks. Without them the right build
-/// gives the very value that the wrong one does, which sets them apart from stores that nothing reads.
+/// stores all that the wrong one does and ends with its value, which is not so for stores that nothing reads.
 pub fn dropped_store(
     wrong: &dyn Probed,
     right: &dyn Probed,
@@ -112,16 +114,22 @@ pub fn dropped_store(
     for (probe, step) in [(&theirs, 1), (&ours, -1)] {
         probe.stored.iter().for_each(|it| *surplus.entry(it.byte).or_default() += step);
     }
-    let made = rustc_hash::FxHashSet::from_iter(ours.stored.iter().map(|it| (it.byte, it.value)));
-    let is_missing = |it: &&Stored| surplus[&it.byte] > 0 && !made.contains(&(it.byte, it.value));
-    let missing = Vec::from_iter(theirs.stored.iter().filter(is_missing));
-    let suspects = indexmap::IndexSet::<usize>::from_iter(missing.iter().map(|it| it.instruction));
-    suspects.into_iter().find(|&instruction| {
-        let own = missing.iter().filter(|it| it.instruction == instruction);
-        let dropped = own.map(|it| (instruction, it.byte)).collect();
-        let part = |buffers: &[Image]| buffers[buffer].bytes.get(bytes.clone()).map(<[u8]>::to_vec);
-        trials
-            .run(right, Probe { dropped, ..Probe::default() })
-            .is_some_and(|(buffers, _)| part(&buffers) == part(&actual))
-    })
+    let surplus = Vec::from_iter(theirs.stored.iter().filter(|it| surplus[&it.byte] > 0));
+    // In a loop, every round of it may be gone, or only one.
+    let whole = surplus.iter().map(|it| (it.turn.0, None));
+    let suspects = IndexSet::<_>::from_iter(
+        whole.chain(surplus.iter().map(|it| (it.turn.0, Some(it.turn.1)))),
+    );
+    let part = |buffers: &[Image]| buffers[buffer].bytes.get(bytes.clone()).map(<[u8]>::to_vec);
+    let explains = |&(instruction, round): &(usize, Option<u32>)| {
+        let own = surplus.iter().filter(|it| it.turn == (instruction, round.unwrap_or(it.turn.1)));
+        let probe =
+            Probe { dropped: own.map(|it| (it.turn, it.byte)).collect(), ..Probe::default() };
+        trials.run(right, probe).is_some_and(|(buffers, after)| {
+            let stored = FxHashSet::from_iter(after.stored.iter().map(|it| (it.byte, it.value)));
+            part(&buffers) == part(&actual)
+                && ours.stored.iter().all(|it| stored.contains(&(it.byte, it.value)))
+        })
+    };
+    suspects.into_iter().take(MOST_SUSPECTS).find(explains).map(|(instruction, _)| instruction)
 }

@@ -2,7 +2,7 @@
 //! all threads, and can leave some out.
 
 use super::Image;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// A thread that makes more is not followed further.
@@ -27,8 +27,9 @@ pub struct Probe {
     pub watched: u64,
     pub writer: Option<u64>,
     pub stored: Vec<Stored>,
-    /// The stores that are left out, by their instruction and their first byte.
-    pub dropped: FxHashSet<(usize, Byte)>,
+    /// The stores that are left out, by their first byte.
+    pub dropped: FxHashSet<(Turn, Byte)>,
+    pub rounds: FxHashMap<(usize, Byte), u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,9 +42,12 @@ pub struct Made {
 /// A thread, and a byte of memory by numbers that are the same in every build.
 pub type Byte = (u64, u64, usize);
 
+/// An instruction, and how often it has stored to that byte before.
+pub type Turn = (usize, u32);
+
 #[derive(Clone, Copy)]
 pub struct Stored {
-    pub instruction: usize,
+    pub turn: Turn,
     pub byte: Byte,
     pub value: u8,
 }
@@ -62,13 +66,20 @@ impl Probe {
         first @ (thread, object, start): Byte,
         bytes: impl Iterator<Item = u8>,
     ) -> bool {
+        let round = self.rounds.entry((instruction, first)).or_default();
+        let turn = (instruction, std::mem::replace(round, *round + 1));
+        let is_allowed = !self.dropped.contains(&(turn, first));
         let each = bytes.zip(start..).map(|(value, at)| Stored {
-            instruction,
+            turn,
             byte: (thread, object, at),
             value,
         });
-        self.stored.extend(each.take(MOST_STORED_BYTES - self.stored.len()));
-        !self.dropped.contains(&(instruction, first))
+        self.stored.extend(each.take(if is_allowed {
+            MOST_STORED_BYTES - self.stored.len()
+        } else {
+            0
+        }));
+        is_allowed
     }
 
     pub fn has_seen_all_stores(&self) -> bool {

@@ -209,15 +209,24 @@ impl Guard {
         self.build.compile_unit(lab, compiler, case, unit)
     }
 
-    /// Puts the build that `deepen` most often needs in the cache.
+    /// Puts the builds that `deepen` most often needs in the cache.
     pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
-        let Ok(built) = self.build.compile(lab, compiler, case) else { return };
-        if !marked_build::has_device_code(case.cpp()) {
-            return;
-        }
-        let is_thorough = marked_build::may_be_blurred(case.cpp(), &built.ptx);
-        if is_thorough || marked_build::has_light_marks(case.cpp()) {
-            drop(self.marked(lab, compiler, case, is_thorough));
+        let plain = || self.build.compile(lab, compiler, case);
+        let marked = |is_thorough| {
+            if marked_build::has_device_code(case.cpp())
+                && (is_thorough || marked_build::has_light_marks(case.cpp()))
+            {
+                drop(self.marked(lab, compiler, case, is_thorough));
+            }
+        };
+        match compiler {
+            // It is seldom asked, and slow enough that both are worth starting at once.
+            Compiler::Nvcc => {
+                drop(rayon::join(plain, || rayon::join(|| marked(true), || marked(false))))
+            }
+            Compiler::Nvrtc => plain()
+                .into_iter()
+                .for_each(|built| marked(marked_build::may_be_blurred(case.cpp(), &built.ptx))),
         }
     }
 

@@ -17,7 +17,7 @@ use crate::exit::Interrupted;
 use crate::experiment::Fault;
 use crate::first_look::{self, Purpose};
 use crate::input::Input;
-use crate::lab::Lab;
+use crate::lab::{Compiler, Lab};
 use crate::oracle::{Manner, Oracle, Question, Started};
 use crate::output::remark;
 use crate::progress::phase;
@@ -136,11 +136,16 @@ impl Job<'_> {
         let lab = self.lab;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
         let case = &oracle.firmest(lab, case.clone())?;
-        let cures = triage::source_cures(request, oracle.fault(), case)?;
+        // Cures are tried on the input, which needs all that the oracle is about to drop.
+        let unsettled = oracle.without_shortcuts();
+        let cures = || match &unsettled {
+            Some(oracle) => triage::source_cures(request, oracle.fault(), case),
+            None => Ok(Default::default()),
+        };
         oracle.settle(lab, case)?;
-        let case = self.renamed(oracle, case)?;
-        folder.save(&case)?;
-        let (case, oracle) = (case.as_written(), &*oracle);
+        let renamed = self.renamed(oracle, case)?;
+        folder.save(&renamed)?;
+        let (case, oracle) = (renamed.as_written(), &*oracle);
         let (diagnosis, ()) = rayon::join(
             || triage::diagnose(request, oracle.fault(), &case, cures),
             || bundle::build_ahead(lab, oracle.fault(), &case),
@@ -156,7 +161,12 @@ impl Job<'_> {
             if self.question.manner() == Manner::ReadsText {
                 renamed.name.clone_from(&case.name);
             }
-            if oracle.test(self.lab, &renamed, Depth::Full)?.shows() {
+            let ahead = || {
+                if let Fault::WrongAnswer(comparison) = oracle.fault() {
+                    comparison.build_ahead(self.lab, Compiler::Nvcc, &renamed.as_written());
+                }
+            };
+            if rayon::join(|| oracle.test(self.lab, &renamed, Depth::Full), ahead).0?.shows() {
                 return Ok(renamed);
             }
         }

@@ -5,6 +5,7 @@ use crate::process;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 const HOW_TO_GET_ONE: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
@@ -65,7 +66,8 @@ pub fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
 }
 
 pub fn python_wheels() -> Vec<PathBuf> {
-    in_python("nvidia/cu[0-9]*")
+    static FOUND: LazyLock<Vec<PathBuf>> = LazyLock::new(|| in_python("nvidia/cu[0-9]*"));
+    FOUND.clone()
 }
 
 /// What matches in the folders that Python imports from.

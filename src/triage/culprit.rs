@@ -12,6 +12,7 @@ use crate::lab::Compiler;
 use crate::sass::{self, MachineCode};
 use crate::toolkit::flags::LEAST_OF_PTXAS;
 use crate::{executor, source, toolkit};
+use rayon::prelude::*;
 
 const WITH_LINES: &str = "-lineinfo";
 const MILDER: [&str; 7] =
@@ -52,16 +53,14 @@ pub fn of(
     let Some(place) = seen.difference.place(&case.setup) else { return Ok(None) };
     match stage {
         Stage::Ptx => {
-            for right in neighbours(&bad.interpreted(), case, stage) {
-                if trial.run(&right, case)? == Cell::Right
-                    && let Some(found) =
-                        reached(in_ptx(trial, [&bad.interpreted(), &right], case, place.clone()))?
-                            .flatten()
-                {
-                    return Ok(Some(found));
-                }
-            }
-            Ok(None)
+            let bad = bad.interpreted();
+            let beside = |right: Build| match trial.run(&right, case) {
+                Ok(Cell::Right) => reached(in_ptx(trial, [&bad, &right], case, place.clone()))
+                    .map(Option::flatten)
+                    .transpose(),
+                other => other.err().map(Err),
+            };
+            Ok(neighbours(&bad, case, stage).into_par_iter().find_map_first(beside).transpose()?)
         }
         Stage::Machine if bad.executor.is_native(bad.arch) => {
             let Ok(executor) = executor::simulator(bad.arch) else { return Ok(None) };

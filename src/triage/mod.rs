@@ -43,8 +43,13 @@ pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Inquiry<Cur
     }
 }
 
-/// `case` is as it was written, and has the tokens of the one that `cures` were found in.
-pub fn diagnose(request: &Request, fault: Fault, case: &Case, cures: Cures) -> Inquiry<Diagnosis> {
+/// `case` is as it was written, and has the tokens of the one that `cures` are found in.
+pub fn diagnose(
+    request: &Request,
+    fault: Fault,
+    case: &Case,
+    cures: impl FnOnce() -> Inquiry<Cures> + Send,
+) -> Inquiry<Diagnosis> {
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),
         reason: reason.into(),

@@ -6,6 +6,7 @@ use super::workaround::{self, Remedy};
 use super::{Cell, Request, Row, Table};
 use crate::answer::Inquiry;
 use crate::case::Case;
+use crate::execution::Finding;
 use crate::experiment::{Change, Comparison};
 use crate::source::{Node, Span, Tree};
 use anyhow::Result;
@@ -28,6 +29,8 @@ const HINTS: [&str; 8] = [
 pub struct Cures {
     pub tried: Vec<(Change, Cell)>,
     pub remedy: Option<Remedy>,
+    /// The undefined behaviour in the user's own source that a run goes on after.
+    pub in_the_original: Vec<Finding>,
 }
 
 fn removals(case: &Case, tree: &Tree) -> Vec<Change> {
@@ -81,7 +84,14 @@ pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry
         .filter(|(_, cell)| *cell == Cell::Right)
         .map(|(change, _)| change.clone())
         .collect();
-    Ok(Cures { remedy: workaround::best(request, comparison, case, &curing)?, tried })
+    let whole = comparison.sight_fully(request.lab, request.original)?;
+    let in_the_original =
+        whole.exam.as_ref().map_or(Vec::new(), |exam| comparison.guard.lesser_findings(exam));
+    Ok(Cures {
+        remedy: workaround::best(request, comparison, (case, &whole), &curing)?,
+        tried,
+        in_the_original,
+    })
 }
 
 impl Cures {

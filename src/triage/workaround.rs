@@ -6,7 +6,7 @@ use super::{Cell, Request, Verdict, patch};
 use crate::answer::{Cure, Inquiry};
 use crate::case::Case;
 use crate::executor::Witness;
-use crate::experiment::{Build, Change, Comparison};
+use crate::experiment::{Build, Change, Comparison, Sighting};
 use crate::lab::Compiler;
 use crate::source::Token;
 use rayon::prelude::*;
@@ -52,20 +52,20 @@ impl Remedy {
     }
 }
 
+/// `seen` is of the original.
 pub fn best(
     request: &Request,
     comparison: &Comparison,
-    reduced: &Case,
+    (reduced, seen): (&Case, &Sighting),
     cures: &[Change],
 ) -> Inquiry<Option<Remedy>> {
     let (lab, original, bad) = (request.lab, request.original, &comparison.bad);
-    let seen = comparison.sight_fully(lab, original)?;
-    let guilty = comparison.guilty_promises(lab, Compiler::Nvcc, original, &seen)?;
+    let guilty = comparison.guilty_promises(lab, Compiler::Nvcc, original, seen)?;
     let removals = guilty.iter().map(|promise| (promise.token..promise.token + 1, String::new()));
     if let Some(change) = Change::of("remove `__restrict__`", removals) {
         return Ok(Some(Remedy::Mends(change)));
     }
-    let trial = Trial::new(lab, comparison, &seen);
+    let trial = Trial::new(lab, comparison, seen);
     let tree = original.cpp().parse();
     // Reduction inlines, so the functions that the result came from are suspects too.
     let survives = |token: &Token| {
@@ -82,7 +82,7 @@ pub fn best(
     let works = |change: &Change| {
         let changed = change.applied(original);
         is_right(bad, &changed)
-            && matches!(comparison.means_the_same(lab, &changed, &seen), Ok(Some(_)))
+            && matches!(comparison.means_the_same(lab, &changed, seen), Ok(Some(_)))
     };
     if let Some(change) = changes.into_par_iter().find_first(works) {
         return Ok(Some(Remedy::Avoids(change)));

@@ -12,9 +12,11 @@ use crate::diagnosis::Quoted;
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
 use crate::lab::{Compiler, Lab};
+use crate::process::has_spare_threads;
 use crate::ptx::Feature;
 use crate::toolkit::flags;
 use crate::toolkit::flags::LEAST_OF_PTXAS;
+use rayon::prelude::*;
 
 const DETERMINISM_RUNS: usize = 100;
 /// Each run that faults or hangs costs a process.
@@ -24,23 +26,35 @@ pub fn diagnose(
     request: &Request,
     comparison: &Comparison,
     case: &Case,
-    cures: Cures,
+    cures: impl FnOnce() -> Inquiry<Cures> + Send,
 ) -> Inquiry<Diagnosis> {
     let (lab, bad) = (request.lab, &comparison.bad);
     let seen = comparison.sight_fully(lab, case)?;
     let trial = Trial::new(lab, comparison, &seen);
     let (mut diagnosis, mut further) = (Diagnosis::default(), Diagnosis::default());
-    let (essential, thorough) = rayon::join(
-        || weigh(request, &trial, comparison, (case, &seen), &cures, &mut diagnosis),
+    let (cures, thorough) = rayon::join(
         || {
-            if request.is_thorough {
-                explore(request, &trial, comparison, (case, &seen), &mut further)
-            } else {
-                Ok(())
-            }
+            // The verdict asks these too, once it has the cures.
+            let ahead = || {
+                has_spare_threads().then(|| {
+                    rayon::join(
+                        || drop(host::opinion(lab, bad, (case, &seen))),
+                        || drop(comparison.guilty_promises(lab, Compiler::Nvcc, case, &seen)),
+                    )
+                })
+            };
+            let cures = rayon::join(cures, ahead).0?;
+            weigh(request, &trial, comparison, (case, &seen), &cures, &mut diagnosis)
+                .map(|()| cures)
+        },
+        || {
+            request
+                .is_thorough
+                .then(|| explore(request, &trial, comparison, (case, &seen), &mut further))
         },
     );
-    essential.and(thorough)?;
+    let cures = cures?;
+    thorough.transpose()?;
     diagnosis.tables.extend(further.tables);
     diagnosis.tables.extend(Some(cures.table(case)).filter(|table| !table.rows.is_empty()));
     diagnosis.checks.extend(further.checks);
@@ -49,9 +63,8 @@ pub fn diagnose(
             |offset: usize| case.source.tokens.get(at + offset).map_or("", |token| &token.text[..]);
         if word(0) == "#" { format!("#pragma {}", word(2)) } else { word(0).to_owned() }
     };
-    if diagnosis.verdict.advice().is_some() && request.is_thorough {
-        let exam = comparison.sight_fully(lab, request.original)?.exam;
-        let mut findings = exam.map_or(Vec::new(), |exam| comparison.guard.lesser_findings(&exam));
+    if diagnosis.verdict.advice().is_some() {
+        let mut findings = cures.in_the_original.clone();
         // Those of the kinds that are left in the result are the cause.
         findings.retain(|it| {
             seen.exam.iter().flat_map(|exam| &exam.run.findings).any(|left| left.kind == it.kind)
@@ -274,22 +287,20 @@ fn explore(
     let stage = comparison.stage(lab, case, seen)?;
     let listings = || {
         let is_right = |build: &Build| matches!(trial.run(build, case), Ok(Cell::Right));
-        let nearest = culprit::neighbours(bad, case, stage).into_iter().find(is_right);
+        let nearest = culprit::neighbours(bad, case, stage).into_par_iter().find_first(is_right);
         listings::listings(lab, case, nearest.as_ref().unwrap_or(&comparison.good), bad)
     };
-    let (((listings, culprit), (logs, flags)), (survey, architectures)) = rayon::join(
+    let ((logs, (listings, culprit)), (flags, (survey, architectures))) = rayon::join(
+        || {
+            let code = || rayon::join(listings, || culprit::of(trial, bad, (case, seen), stage));
+            rayon::join(|| sanitizer::of_build(lab, bad, &seen.bad), code)
+        },
         || {
             rayon::join(
-                || rayon::join(listings, || culprit::of(trial, bad, (case, seen), stage)),
-                || {
-                    rayon::join(
-                        || sanitizer::of_build(lab, bad, &seen.bad),
-                        || trial.flags(bad, case),
-                    )
-                },
+                || trial.flags(bad, case),
+                || rayon::join(survey, || trial.architectures(bad, case)),
             )
         },
-        || rayon::join(survey, || trial.architectures(bad, case)),
     );
     let (flags, (toolkits, range)) = (flags?, survey?);
     (diagnosis.listings, diagnosis.culprit) = (listings?, culprit?);

@@ -70,3 +70,19 @@ pub fn nvcc() -> PathBuf {
         listed.lines().find_map(|line| line.strip_prefix(TOOLKIT)).expect("run scripts/test");
     Path::new(root.trim()).join("bin/nvcc")
 }
+
+/// Gives what stands before the first fold of an output folder's report, once that is known to be short and whole.
+#[track_caller]
+pub fn has_a_first_screen(out: &Path) -> String {
+    let report = read(out.join("REPORT.md"));
+    let first = report.split("<details>").next().unwrap();
+    assert!(
+        first.lines().count() <= 80 && report.to_lowercase().matches("not run").count() <= 1,
+        "{report}"
+    );
+    assert!(
+        first.contains("**Toolkit:** CUDA 1") && first.contains("**Host compiler:** c++"),
+        "{report}"
+    );
+    first.into()
+}

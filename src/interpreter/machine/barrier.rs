@@ -6,7 +6,7 @@ use super::warp::{lanes, tally};
 use super::{Machine, Word};
 use crate::execution::Kind;
 use crate::interpreter::check::Knowledge;
-use crate::interpreter::program::{Barrier, NO_SITE};
+use crate::interpreter::program::{Barrier, Instr, NO_SITE, Operand, Slow};
 
 pub const BARRIERS: usize = 16;
 
@@ -48,6 +48,27 @@ impl<'p, W: Word> Block<'p, W> {
         state.arrival = Some(arrival);
         state.barriers[lane] = Some(arrival.barrier);
         self.try_barrier(machine, warp);
+    }
+
+    /// Takes a whole warp into a `__syncthreads()`, if that is what all its lanes come to next.
+    pub fn arrive_together(&mut self, machine: &mut Machine<'p, W>, warp: usize) -> bool {
+        let (state, threads) = (&mut self.warps[warp], &mut self.threads[warp * 32..]);
+        let pc = threads[state.ready.trailing_zeros() as usize].pc;
+        let Instr::Slow(slow) = &machine.program.code[pc] else { return false };
+        let Slow::Barrier(barrier @ Barrier { threads: None, .. }) = &**slow else { return false };
+        let is_plain = barrier.number == Operand::constant(0) && state.ready == state.live;
+        if !is_plain || lanes(state.live).any(|lane| threads[lane].pc != pc) {
+            return false;
+        }
+        for lane in lanes(state.live) {
+            let thread = &mut threads[lane];
+            (thread.pc, thread.fuel) = (pc + 1, thread.fuel.saturating_sub(1));
+        }
+        machine.steps += u64::from(state.live.count_ones());
+        (state.at_barrier, state.ready, state.barriers) = (state.live, 0, [Some(barrier); 32]);
+        state.arrival = Some(Arrival { barrier, number: 0, threads: None });
+        self.try_barrier(machine, warp);
+        true
     }
 
     /// Called when a lane of `warp` has arrived or exited.

@@ -9,10 +9,9 @@ use super::row::Registers;
 use super::step::{Core, Pause};
 use super::thread::{SLICE, Stacks, Thread};
 use super::warp::{Warp, lanes};
-use super::{Machine, Running, Word, refused};
+use super::{Machine, Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::check::{ThreadId, Value, coordinate};
-use crate::interpreter::limits;
 use crate::interpreter::program::{NO_SITE, Operand, Slow, low_bits};
 use rustc_hash::FxHashMap;
 
@@ -135,6 +134,7 @@ impl<'p, W: Word> Block<'p, W> {
         {
             self.take_stacks(machine, warp);
             self.run_thread(machine, warp, self.warps[warp].ready.trailing_zeros() as usize)?;
+            machine.require_within_limits()?;
             if self.warps[warp].ready == 0 {
                 self.converge(warp);
             }
@@ -145,7 +145,7 @@ impl<'p, W: Word> Block<'p, W> {
     fn run_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) -> Running<bool> {
         let mut is_polling = true;
         while self.warps[warp].ready != 0 {
-            let ready = self.warps[warp].ready;
+            let mut ready = self.warps[warp].ready;
             self.take_stacks(machine, warp);
             if ready.count_ones() >= machine.shortcuts.gang {
                 let end = self.threads.len().min(warp * 32 + 32);
@@ -155,18 +155,16 @@ impl<'p, W: Word> Block<'p, W> {
                     ready,
                     self.warps[warp].live,
                 )?;
+                if self.arrive_together(machine, warp) {
+                    ready = 0;
+                }
             }
             let backwards = machine.schedule == Schedule::Backwards;
             for turn in lanes(if backwards { ready.reverse_bits() } else { ready }) {
                 let lane = if backwards { 31 - turn } else { turn };
                 is_polling &= self.run_thread(machine, warp, lane)?;
             }
-            if crate::process::is_interrupted() {
-                return Err(Box::new(Outcome::Endless));
-            }
-            if W::CHECKED && machine.checker.bytes() > machine.share_of(limits::HISTORY_BYTES) {
-                return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
-            }
+            machine.require_within_limits()?;
             if self.warps[warp].ready == 0 {
                 self.converge(warp);
             }
@@ -186,9 +184,6 @@ impl<'p, W: Word> Block<'p, W> {
         if pause == Pause::Exit {
             core.finish_copies();
             core.leave_cluster();
-        }
-        if machine.steps > machine.budget {
-            return Err(Box::new(Outcome::Endless));
         }
         let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
         self.warps[warp].ready &= !bit;

@@ -36,7 +36,7 @@ pub use word::Word;
 use super::address::Layout;
 use super::check::Checker;
 use super::program::{GlobalKind, Program};
-use super::{Extent, Settings};
+use super::{Extent, Settings, limits};
 use crate::execution::probe::Probe;
 use crate::execution::{Image, Outcome, Plan};
 use region::Region;
@@ -169,6 +169,17 @@ impl<'p, W: Word> Machine<'p, W> {
             },
             Err(outcome) => *outcome,
         }
+    }
+
+    #[inline]
+    fn require_within_limits(&self) -> Running<()> {
+        if self.steps > self.budget || crate::process::is_interrupted() {
+            return Err(Box::new(Outcome::Endless));
+        }
+        if W::CHECKED && self.checker.bytes() > self.share_of(limits::HISTORY_BYTES) {
+            return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
+        }
+        Ok(())
     }
 
     fn run_launches(&mut self) -> Running<()> {
