@@ -139,7 +139,7 @@ fn programs_and_ptx_are_checked_too() {
         .arg(in_project("tests/capture_apps/pair_sums.cu"))
         .arg("--launch")
         .arg(capture);
-    command.args(["--toolkit", TOOLKIT]).assert().success().stdout(contains("in 1 launch"));
+    command.args(["--toolkit", TOOLKIT]).assert().code(3).stdout(contains("[restrict-exchange]"));
 }
 
 #[test]

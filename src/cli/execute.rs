@@ -49,16 +49,23 @@ pub struct Execute {
     flags: Vec<String>,
 }
 
-/// With a race, the order of the lanes may decide what else is found.
-fn cross_check(run: impl Fn(Shortcuts) -> Run) -> Result<()> {
+/// With a race, the order of the lanes may decide what else is found. With atomics, a gang's stale read may
+/// cost another try.
+fn cross_check(has_atomics: bool, run: impl Fn(Shortcuts) -> Run) -> Result<()> {
     let [slow, quick] = [Shortcuts::NEVER, Shortcuts::ALWAYS].map(run);
     let is_faulty = |run: &Run| run.findings.iter().any(|it| it.kind.is_fault());
     let is_sound = |run: &Run| {
         matches!(run.outcome, Outcome::Finished { .. })
             && run.findings.iter().all(|it| !it.kind.is_fault() && !it.kind.is_lesser_hazard())
     };
-    let essence =
-        |run: &Run| (run.outcome.clone(), run.steps, run.wraps.clone(), run.findings.len());
+    let essence = |run: &Run| {
+        (
+            run.outcome.clone(),
+            (!has_atomics).then_some(run.steps),
+            run.wraps.clone(),
+            run.findings.len(),
+        )
+    };
     ensure!(
         is_faulty(&slow) == is_faulty(&quick)
             && (!(is_sound(&slow) || is_sound(&quick)) || essence(&slow) == essence(&quick)),
@@ -103,7 +110,7 @@ impl Execute {
                 ..Settings::default()
             };
             if self.cross_check {
-                cross_check(|shortcuts| {
+                cross_check(ptx.text.contains("atom."), |shortcuts| {
                     interpreter::run(&ptx, &plan, &Settings { shortcuts, ..settings.clone() })
                 })?;
             }

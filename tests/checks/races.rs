@@ -202,6 +202,7 @@ fn a_plain_read_may_spare_an_atomic_maximum() {
             if (mine > b[0]) atomicMax(b, mine);
         }";
     computes(2, 32, source, &[31]);
+    computes(2, 32, &source.replace("a[threadIdx.x] * 7 % 32", "threadIdx.x == 3"), &[1]);
 }
 
 #[test]

@@ -115,6 +115,17 @@ impl Crowd {
         std::iter::once(&self.latest).chain(others).filter(|record| record.time != 0)
     }
 
+    /// Where this thread made its access. Of a gang's, only the last two lanes are kept, and stand for all.
+    pub fn site_of(&self, thread: ThreadId) -> Option<SiteId> {
+        let of_its_warp = || self.members().filter(|it| it.thread.distance(thread) == 0);
+        let is_a_gangs =
+            |record: &&Record| of_its_warp().filter(|it| it.site == record.site).count() > 1;
+        of_its_warp()
+            .find(|it| it.thread == thread)
+            .or(of_its_warp().find(is_a_gangs))
+            .map(|it| it.site)
+    }
+
     #[inline(always)]
     fn precedes(&self, actor: &Actor) -> bool {
         let all = |others: &[Record; 3]| others.iter().all(|other| other.precedes(actor));

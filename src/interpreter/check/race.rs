@@ -203,8 +203,8 @@ impl Checker<'_> {
         if !cell.write.precedes(actor) {
             self.clash(actor, touch, [(cell.write, true), now], false);
         }
-        if touch.rechecks && cell.reads.latest.thread == actor.id && cell.reads.latest.time != 0 {
-            self.peeks.rechecked.insert(cell.reads.latest.site);
+        if touch.rechecks {
+            self.peeks.rechecked.extend(cell.reads.site_of(actor.id));
         }
         let strong = cell.strong.get_or_insert_default();
         for write in strong.writes.members().filter(|write| !write.precedes(actor)) {
