@@ -78,6 +78,13 @@ REDUCE_TEST(is_trivially_copyable, __is_trivially_copyable(T))
 REDUCE_RELATION(is_base_of, __is_base_of(T, U))
 REDUCE_RELATION(is_convertible, __is_convertible_to(T, U))
 
+template <class T> struct extent : integral_constant<size_t, 0> {};
+template <class T, size_t N> struct extent<T[N]> : integral_constant<size_t, N> {};
+
+enum float_round_style {
+    round_indeterminate = -1, round_toward_zero, round_to_nearest, round_toward_infinity, round_toward_neg_infinity
+};
+
 struct input_iterator_tag {};
 struct output_iterator_tag {};
 struct forward_iterator_tag : input_iterator_tag {};

@@ -106,7 +106,7 @@ impl Surveying<'_> {
         self.survey.borrow_mut().cover(&whole, Some(exam.run.extent).filter(|_| !is_finished));
         let marked =
             if is_finished { self.mark(look, comparison, &whole, &mut exam)? } else { None };
-        let (waived, mut list): (Vec<_>, Vec<_>) = exam
+        let (waived, list): (Vec<_>, Vec<_>) = exam
             .run
             .findings
             .iter()
@@ -127,8 +127,10 @@ impl Surveying<'_> {
             let reach = if exam.run.went_wild { Reach::Wild } else { Reach::Stopped };
             return Err(Early::OwnFault(OwnFault::checked(list, reach)));
         }
-        list.retain(|finding| !survey.has(finding));
         for finding in list {
+            if survey.has(&finding) {
+                continue;
+            }
             let case = marked.as_ref().filter(|_| exam.run.steps <= MOST_STEPS_TO_CURE);
             let mut cure = None;
             if let Some(case) = case

@@ -63,31 +63,32 @@ fn includes_cccl(text: &str) -> bool {
     text.lines().filter_map(included).any(|name| libraries.iter().any(|it| name.starts_with(it)))
 }
 
-/// Whether the light stand-in has all that the source takes from namespace `std`.
-fn is_served_by_traits(text: &str) -> bool {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").unwrap());
-    static OFFERED: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-        let words = [SHIM, TRAITS_SHIM].into_iter().flat_map(|text| WORD.find_iter(text));
-        words.map(|word| word.as_str()).chain(BUILT_IN_NAMES).collect()
-    });
+/// Whether `shims` have all that the source takes from namespace `std`.
+fn is_served_by(shims: &[&str], text: &str) -> bool {
     static TAKEN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(cuda\s*::\s*)?\bstd\s*(?:::\s*(\w+)|;)").unwrap());
+    let words =
+        shims.iter().flat_map(|shim| shim.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let offered: HashSet<&str> = words.chain(BUILT_IN_NAMES).collect();
     let is_offered = |name: &str| {
         let stem = name.strip_suffix("_t").or(name.strip_suffix("_v"));
-        OFFERED.contains(name) || stem.is_some_and(|stem| OFFERED.contains(stem))
+        offered.contains(name) || stem.is_some_and(|stem| offered.contains(stem))
     };
     let mut taken = TAKEN.captures_iter(text).filter(|found| found.get(1).is_none());
-    // A checkout of CCCL that is a part of the source cannot stand beside the toolkit's.
-    if text.contains("namespace cuda :: std") {
-        return true;
-    }
-    !includes_cccl(text)
-        && taken.all(|found| found.get(2).is_some_and(|name| is_offered(name.as_str())))
+    taken.all(|found| found.get(2).is_some_and(|name| is_offered(name.as_str())))
+}
+
+/// nvcc includes these for every source, so one that needs them need not say so.
+pub(super) fn implied(text: &str) -> &'static [&'static str] {
+    if is_served_by(&[SHIM], text) { &[] } else { &["type_traits", "utility"] }
 }
 
 pub(super) fn reaches_libcudacxx(text: &str) -> bool {
     let has_library = text.lines().filter_map(included).any(|name| LIBRARY.contains(&name));
-    includes_cccl(text) || (has_library && !is_served_by_traits(text))
+    // A checkout of CCCL that is a part of the source cannot stand beside the toolkit's.
+    let is_light =
+        || text.contains("namespace cuda :: std") || is_served_by(&[SHIM, TRAITS_SHIM], text);
+    includes_cccl(text) || ((has_library || !implied(text).is_empty()) && !is_light())
 }
 
 /// Names, each with its text.
@@ -113,6 +114,19 @@ pub(super) fn shims(with_libcudacxx: bool) -> Vec<(String, String)> {
 #[cfg(test)]
 mod tests {
     use super::Header::{self, *};
+
+    #[test]
+    fn traits_come_unasked_as_they_do_with_nvcc() {
+        assert!(super::implied("std::uint32_t a; cuda::std::tuple<> b;").is_empty());
+        for (text, is_heavy) in
+            [("using std::enable_if;", false), ("std::common_type<int> a;", true)]
+        {
+            assert_eq!(
+                (super::implied(text).len(), super::reaches_libcudacxx(text)),
+                (2, is_heavy)
+            );
+        }
+    }
 
     #[test]
     fn a_header_is_told_by_its_whole_name() {

@@ -1,6 +1,6 @@
 //! NVRTC, loaded by path from the chosen toolkit. It runs in worker processes only.
 
-use super::headers::{reaches_libcudacxx, shims};
+use super::headers::{implied, reaches_libcudacxx, shims};
 use super::precompiled::Precompiled;
 use super::{Compiled, Toolkit, Unit, flags};
 use crate::ptx::Ptx;
@@ -47,6 +47,7 @@ impl Toolkit {
         if reaches_libcudacxx(&unit.text) {
             options.push(BESIDE_LIBCUDACXX.into());
         }
+        options.extend(implied(&unit.text).iter().map(|header| format!("-include={header}")));
         options.extend(WORDS_OF_GCC.map(|(word, meaning)| format!("-D{word}={meaning}")));
         // nvcc declares the device's part of the runtime unasked.
         static RUNTIME_CALL: LazyLock<Regex> =

@@ -6,6 +6,7 @@ use crate::case::Case;
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Reference, Sighting};
 use crate::lab::{Compiler, Lab};
+use crate::sass;
 use crate::toolkit::flags::LEAST_OF_PTXAS;
 use anyhow::Result;
 use rayon::prelude::*;
@@ -114,7 +115,18 @@ impl<'a> Trial<'a> {
             .collect();
         let others = bad.executor.siblings().into_iter();
         builds.extend(others.map(|executor| Build { executor, ..bad.clone() }));
-        let rows = builds.par_iter().map(|build| self.row(build.arch.to_string(), build, case));
+        let row = |build: &Build| {
+            let what = build.arch.to_string();
+            if build.executor.is_simulation() && !sass::simulates(build.arch.number) {
+                return Ok(Row {
+                    what,
+                    cell: Cell::NotRun("the simulator lacks them".into()),
+                    note: String::new(),
+                });
+            }
+            self.row(what, build, case)
+        };
+        let rows = builds.par_iter().map(row);
         Ok(Table::ordered("Architectures", rows.collect::<Result<_>>()?))
     }
 }

@@ -77,7 +77,8 @@ pub fn has_a_first_screen(out: &Path) -> String {
     let report = read(out.join("REPORT.md"));
     let first = report.split("<details>").next().unwrap();
     assert!(
-        first.lines().count() <= 80 && report.to_lowercase().matches("not run").count() <= 1,
+        first.lines().count() <= 80
+            && report.matches("Not run").count() + report.matches(" not run").count() <= 1,
         "{report}"
     );
     assert!(
