@@ -126,9 +126,6 @@ fn dropped_synchronisation_is_a_race() {
 
 #[test]
 fn dropped_synchronisation_may_end_the_run_before_the_second_access() {
-    let early = "if (threadIdx.x < count) cached[threadIdx.x] = columns[threadIdx.x];\n    __syncthreads();";
-    let late = "if (int at = blockDim.x - 1 - threadIdx.x; at < count) cached[at] = columns[at];";
-    all_are_found(&[("pointer_table", early, late)], &["uninitialised"]);
     let never_waits = ("named_barriers", "if (round > 0) wait<kEmpty>();", "");
     all_are_found(&[never_waits], &["divergent-barrier"]);
 }

@@ -312,3 +312,14 @@ fn a_block_that_signals_before_its_threads_have_added_is_found() {
         check(9, 64, &source("__syncthreads();", qualifier, ""));
     }
 }
+
+#[test]
+fn a_missing_barrier_may_end_the_run_before_the_second_access() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            __shared__ int* chosen;
+            if (threadIdx.x == 63) chosen = a;
+            b[threadIdx.x] = *chosen; //! uninitialised out-of-bounds
+        }";
+    check(1, 64, source);
+}

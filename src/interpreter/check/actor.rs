@@ -6,7 +6,8 @@
 
 use super::Object;
 use super::clock::{Clock, Lanes};
-use crate::interpreter::program::{Order, Scope};
+use crate::interpreter::program::{Order, Scope, SiteId};
+use std::cell::Cell;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -83,6 +84,8 @@ pub struct Actor {
     pub time: u32,
     /// All that its block did before this time is known.
     floor: u32,
+    /// The sites of its plain reads since then, as a bit for each modulo 64.
+    read_at: Cell<u64>,
     /// When it last passed a `__syncwarp` with each lane, and when any collective.
     synced: Meetings,
     met: Meetings,
@@ -187,6 +190,15 @@ impl Actor {
 
     pub fn has_passed_a_barrier_since(&self, time: u32) -> bool {
         time < self.floor
+    }
+
+    #[inline(always)]
+    pub fn note_read_at(&self, site: SiteId) {
+        self.read_at.set(self.read_at.get() | 1 << (site % 64));
+    }
+
+    pub fn has_read_at(&self, site: SiteId) -> bool {
+        self.read_at.get() >> (site % 64) & 1 == 1
     }
 
     /// Whether a shuffle or a vote lies between.
@@ -299,6 +311,7 @@ impl Actor {
 
     pub fn pass_block_barrier(&mut self, now: u32) {
         (self.time, self.floor) = (now, now);
+        self.read_at.set(0);
     }
 
     /// The lanes in `mask` pass a collective, which `orders_memory` if it is `__syncwarp`.

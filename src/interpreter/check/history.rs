@@ -115,15 +115,10 @@ impl Crowd {
         std::iter::once(&self.latest).chain(others).filter(|record| record.time != 0)
     }
 
-    /// Where this thread made its access. Of a gang's, only the last two lanes are kept, and stand for all.
-    pub fn site_of(&self, thread: ThreadId) -> Option<SiteId> {
-        let of_its_warp = || self.members().filter(|it| it.thread.distance(thread) == 0);
-        let is_a_gangs =
-            |record: &&Record| of_its_warp().filter(|it| it.site == record.site).count() > 1;
-        of_its_warp()
-            .find(|it| it.thread == thread)
-            .or(of_its_warp().find(is_a_gangs))
-            .map(|it| it.site)
+    /// Where this thread has read since its last barrier. Of a gang's reads only the last lanes' are kept.
+    pub fn read_by(&self, actor: &Actor) -> Option<SiteId> {
+        let of_its_warp = self.members().filter(|it| it.thread.distance(actor.id) == 0);
+        of_its_warp.map(|it| it.site).find(|&site| actor.has_read_at(site))
     }
 
     #[inline(always)]
@@ -254,6 +249,7 @@ impl Routine<'_> {
     #[inline(always)]
     pub fn try_read(&mut self, offset: usize, actor: &Actor) -> bool {
         let record = self.record(actor);
+        actor.note_read_at(self.site);
         for cell in self.page.cells(offset, self.len) {
             if cell.strong.is_some() || !cell.write.precedes(actor) {
                 return false;
@@ -266,6 +262,7 @@ impl Routine<'_> {
     /// For a lane in the midst of others that read the same bytes. A crowd would not keep its read.
     #[inline(always)]
     pub fn may_read(&mut self, offset: usize, actor: &Actor) -> bool {
+        actor.note_read_at(self.site);
         let is_settled = |cell: &Cell| cell.strong.is_none() && cell.write.precedes(actor);
         match self.page.cells(offset, self.len) {
             [only] => is_settled(only),

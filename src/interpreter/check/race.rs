@@ -90,6 +90,9 @@ impl Clash {
                 }
                 Kind::UnawaitedCopy => "with no wait for the first between them",
                 Kind::SameValueRace => "in no fixed order, though the value is the same",
+                _ if report.is_asynchronous(self.accesses[1].0.thread) => {
+                    "with nothing to order them: no barrier lies between the first and the issue of the second"
+                }
                 _ => match self.accesses[0].0.thread.distance(self.accesses[1].0.thread) {
                     0 => "with nothing to order them: no `__syncwarp()` or barrier lies between, and lanes need not run in step",
                     1 => "with nothing to order them: they are in different warps, and no barrier that both pass lies between",
@@ -155,6 +158,7 @@ impl Checker<'_> {
         if cell.strong.is_some() {
             self.plain_after_strong(actor, cell, touch, record);
         }
+        actor.note_read_at(record.site);
         cell.reads.add(record, actor);
     }
 
@@ -204,7 +208,14 @@ impl Checker<'_> {
             self.clash(actor, touch, [(cell.write, true), now], false);
         }
         if touch.rechecks {
-            self.peeks.rechecked.extend(cell.reads.site_of(actor.id));
+            // A global seed may be from before a barrier, if nobody has read it since.
+            let latest = cell.reads.latest;
+            let is_seed = matches!(touch.object, Object::Global(_))
+                && latest.thread == actor.id
+                && latest.time != 0;
+            self.peeks
+                .rechecked
+                .extend(is_seed.then_some(latest.site).or(cell.reads.read_by(actor)));
         }
         let strong = cell.strong.get_or_insert_default();
         for write in strong.writes.members().filter(|write| !write.precedes(actor)) {
