@@ -153,7 +153,11 @@ fn how_a_file_was_saved_and_where_changes_nothing() {
 
 #[test]
 fn flags_and_headers_come_from_compile_commands_and_findings_name_the_header() {
-    let header = "#pragma once\n#define STORE(p, v) p[threadIdx.x * STEP] = v\n__device__ inline void put(int* p) {\n    STORE(p, 1);\n}\n";
+    // The preprocessor marks the end of a long, indented `#if` with an indented line of its own.
+    let header = &format!(
+        "#pragma once\n#define STORE(p, v) p[threadIdx.x * STEP] = v\n__device__ inline void put(int* p) {{\n    #if 0{}    #endif\n    STORE(p, 1);\n}}\n",
+        "\nunused".repeat(20) + "\n"
+    );
     let folder = folder_with(&[
         (
             "src/k.cu",
@@ -169,7 +173,7 @@ fn flags_and_headers_come_from_compile_commands_and_findings_name_the_header() {
         .unwrap();
     check(folder.path(), "src/k.cu", &["--compile-commands", "build"])
         .code(3)
-        .stderr(contains("include/lib/put.h:4: STORE(p, 1);").and(contains("--waive").not()));
+        .stderr(contains("include/lib/put.h:26: STORE(p, 1);").and(contains("--waive").not()));
 }
 
 #[test]

@@ -183,6 +183,8 @@ fn read<'a>(text: &'a str, toolkit: &Toolkit, links: &[PathBuf]) -> (Vec<Line<'a
     // A header that was read before leaves only its directive.
     let mut directives = Vec::new();
     for line in text.lines() {
+        // A directive keeps its indentation, and so does a marker in its place.
+        let line = Some(line.trim_start()).filter(|it| it.starts_with('#')).unwrap_or(line);
         let Some(marker) = line.starts_with("# ").then(|| MARKER.captures(line)).flatten() else {
             let is_toolkits =
                 |file: &usize| files[*file].owner == Owner::Toolkit && line.starts_with("#include");
