@@ -216,3 +216,17 @@ fn an_uninitialised_variable_that_reaches_no_result_is_a_lesser_finding() {
         }";
     check(1, 1, source);
 }
+
+#[test]
+fn an_output_that_inline_assembly_skips_is_a_fault_only_where_it_matters() {
+    let source = r#"
+        __global__ void k(int* a, int* b) {
+            int x;
+            asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p mov.b32 %0, 7; }" : "=r"(x) : "r"(a[0]));
+            const int next = x + 1;
+            if (a[0]) b[0] = next;
+        }"#;
+    check(1, 1, source);
+    let source = source.replace("if (a[0]) b[0] = next;", "b[0] = next; //! uninitialised");
+    check(1, 1, &source.replace("(a[0]));", "(a[0])); //! uninitialised"));
+}

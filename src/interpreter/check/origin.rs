@@ -9,6 +9,8 @@ use crate::interpreter::program::{NO_SITE, SiteId};
 pub enum Cause {
     Register,
     Memory(Object),
+    /// Inline assembly skipped the instruction that writes it.
+    AsmOutput,
     /// A shuffle read from a lane that took no part.
     AbsentLane,
 }
@@ -26,7 +28,7 @@ impl Origin {
 
     fn kind(self) -> Kind {
         match self.cause {
-            Cause::Register | Cause::Memory(_) => Kind::Uninitialised,
+            Cause::Register | Cause::Memory(_) | Cause::AsmOutput => Kind::Uninitialised,
             Cause::AbsentLane => Kind::BadWarpMask,
         }
     }
@@ -85,6 +87,7 @@ impl Checker<'_> {
                 Cause::Memory(object) => {
                     format!("a value read from unwritten bytes of {}", report.object(object))
                 }
+                Cause::AsmOutput => "an output that inline assembly did not write".into(),
                 Cause::AbsentLane => "a value shuffled from a lane that took no part".into(),
             };
             format!("{value} {}", fate(report))

@@ -234,6 +234,9 @@ impl<'a> Decoder<'_, 'a> {
             });
             return Ok(());
         }
+        if let (true, Ok([first, ..])) = (guard.is_some() && self.in_asm, args.as_deref()) {
+            self.asm_outputs(first);
+        }
         let (skip, first_temporary) = (self.here(), self.scopes.next_register);
         if let Some((predicate, when)) = guard {
             self.emit(Instr::Branch { predicate, when: !when, target: 0 });
@@ -251,6 +254,18 @@ impl<'a> Decoder<'_, 'a> {
             *target = after;
         }
         Ok(())
+    }
+
+    fn asm_outputs(&mut self, outputs: &Arg<'a>) {
+        match outputs {
+            Arg::List(parts) => parts.iter().for_each(|part| self.asm_outputs(part)),
+            Arg::Name(name, 0) if self.linker.program.is_debug => {
+                if let Some(Binding::Register { reg, size: ..=8 }) = self.scopes.find(name) {
+                    self.emit_slow(Slow::AsmOutput { dst: reg });
+                }
+            }
+            _ => {}
+        }
     }
 
     /// For a probe. What is only copied was made elsewhere.

@@ -147,7 +147,7 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         Slow::IsSpace { dst, address: src, .. } | Slow::Alloca { dst, size: src, .. } => {
             name(each, [src], [dst]);
         }
-        Slow::Show { dst, .. } => each(dst, Role::Read),
+        Slow::Show { dst, .. } | Slow::AsmOutput { dst } => each(dst, Role::Read),
         Slow::StackRestore { src } => name(each, [src], []),
         Slow::Atomic(Atomic { access, elements, .. }) => {
             let operands = elements.iter_mut().flat_map(|(_, operands)| operands);

@@ -6,7 +6,7 @@ use super::step::{Core, Pause};
 use super::{Running, Word, refused};
 use crate::execution::Kind;
 use crate::interpreter::address::Target;
-use crate::interpreter::check::{Value, coordinate};
+use crate::interpreter::check::{Cause, Value, coordinate};
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{
     Barrier, GlobalKind, Operand, Pure, Slow, Special, Window, low_bits,
@@ -78,7 +78,16 @@ impl<W: Word> Core<'_, '_, W> {
                     footprint.releases_early |= !self.thread.has_waited;
                 }
             }
-            Slow::Nothing | Slow::ProxyFence => {}
+            Slow::AsmOutput { dst } if W::CHECKED => {
+                let (mut value, site) = (registers.read(Operand::register(*dst)), self.site());
+                if value.shadow.undefined != 0
+                    && self.machine.checker.is_from_a_variable(value.shadow.note)
+                {
+                    value.shadow.note = self.machine.checker.origin(Cause::AsmOutput, site);
+                    registers.write(*dst, value);
+                }
+            }
+            Slow::Nothing | Slow::ProxyFence | Slow::AsmOutput { .. } => {}
             Slow::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
             Slow::Alloca { dst, size, align } => {
                 let size = self.decisive(registers.read(*size), u64::MAX, "as a size");

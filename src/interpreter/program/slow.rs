@@ -55,6 +55,10 @@ pub enum Slow {
         discards: bool,
     },
     ProxyFence,
+    /// An output of inline assembly that a predicate may leave unwritten. C++ takes it as assigned.
+    AsmOutput {
+        dst: Reg,
+    },
     /// Shows a probe the result of the instruction before it.
     Show {
         dst: Reg,

@@ -344,6 +344,7 @@ fn is_private(slow: &Slow) -> bool {
     matches!(
         slow,
         Slow::Compute { .. }
+            | Slow::AsmOutput { .. }
             | Slow::Unpack { .. }
             | Slow::IsSpace { .. }
             | Slow::Locate { .. }
