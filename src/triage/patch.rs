@@ -49,7 +49,11 @@ fn diff(files: &[ChangedFile]) -> Option<Vec<u8>> {
         // The tab ends a name that has spaces in it.
         patch.extend(format!("--- a/{name}\t\n+++ b/{name}\t\n").bytes());
         let diff = similar::TextDiff::from_lines(&before[..], &after[..]);
-        diff.unified_diff().iter_hunks().try_for_each(|hunk| hunk.to_writer(&mut patch)).ok()?;
+        diff.unified_diff()
+            .context_radius(2)
+            .iter_hunks()
+            .try_for_each(|hunk| hunk.to_writer(&mut patch))
+            .ok()?;
     }
     Some(patch)
 }
