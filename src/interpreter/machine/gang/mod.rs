@@ -339,7 +339,8 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
     }
 }
 
-/// Whether it never pauses, and no other thread could tell when it is executed.
+/// Whether it never pauses, and no other thread could tell when it is executed. `cp.async` is not one: a
+/// lane that then ran ahead would find its neighbour's copy under way, and take a race for a missing wait.
 fn is_private(slow: &Slow) -> bool {
     matches!(
         slow,
@@ -348,7 +349,6 @@ fn is_private(slow: &Slow) -> bool {
             | Slow::Unpack { .. }
             | Slow::IsSpace { .. }
             | Slow::Locate { .. }
-            | Slow::Copy { .. }
             | Slow::Commit(_)
             | Slow::Await { .. }
             | Slow::Fence(_)
