@@ -323,3 +323,23 @@ fn a_missing_barrier_may_end_the_run_before_the_second_access() {
         }";
     check(1, 64, source);
 }
+
+#[test]
+fn an_atomic_rechecks_no_read_of_a_neighbour_however_many_its_own_thread_has_made() {
+    let own_reads = String::from_iter((0..200).map(|at| format!("sum += a[{}];\n", at % 32)));
+    let source = format!(
+        "
+        __global__ void k(int* a, int* b) {{
+            __shared__ int least;
+            if (threadIdx.x == 0) least = 9;
+            __syncthreads();
+            int sum = 0;
+            if (threadIdx.x == 0) b[0] = least; //! shared-race
+            if (threadIdx.x == 1) {{
+                {own_reads}
+                atomicMin(&least, sum); //! shared-race
+            }}
+        }}"
+    );
+    check(1, 32, &source);
+}

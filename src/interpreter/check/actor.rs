@@ -7,7 +7,7 @@
 use super::Object;
 use super::clock::{Clock, Lanes};
 use crate::interpreter::program::{Order, Scope, SiteId};
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -84,8 +84,8 @@ pub struct Actor {
     pub time: u32,
     /// All that its block did before this time is known.
     floor: u32,
-    /// The sites of its plain reads since then, as a bit for each modulo 64.
-    read_at: Cell<u64>,
+    /// The sites of its plain reads since then, as a bit for each.
+    read_at: RefCell<Vec<u64>>,
     /// When it last passed a `__syncwarp` with each lane, and when any collective.
     synced: Meetings,
     met: Meetings,
@@ -194,11 +194,18 @@ impl Actor {
 
     #[inline(always)]
     pub fn note_read_at(&self, site: SiteId) {
-        self.read_at.set(self.read_at.get() | 1 << (site % 64));
+        let (mut words, word) = (self.read_at.borrow_mut(), site as usize / 64);
+        if words.len() <= word {
+            words.resize(word + 1, 0);
+        }
+        words[word] |= 1 << (site % 64);
     }
 
     pub fn has_read_at(&self, site: SiteId) -> bool {
-        self.read_at.get() >> (site % 64) & 1 == 1
+        self.read_at
+            .borrow()
+            .get(site as usize / 64)
+            .is_some_and(|word| word >> (site % 64) & 1 == 1)
     }
 
     /// Whether a shuffle or a vote lies between.
@@ -311,7 +318,7 @@ impl Actor {
 
     pub fn pass_block_barrier(&mut self, now: u32) {
         (self.time, self.floor) = (now, now);
-        self.read_at.set(0);
+        self.read_at.get_mut().clear();
     }
 
     /// The lanes in `mask` pass a collective, which `orders_memory` if it is `__syncwarp`.
