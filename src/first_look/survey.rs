@@ -6,6 +6,7 @@ use crate::answer::{
 };
 use crate::case::{Case, Origins};
 use crate::execution::{Finding, Kind, Outcome};
+use crate::experiment::marked_build::Promise;
 use crate::experiment::{Comparison, Doubt, Examination, MOST_TO_MARK_WHOLE};
 use crate::interpreter::Extent;
 use crate::lab::Compiler;
@@ -127,7 +128,7 @@ impl Surveying<'_> {
             let reach = if exam.run.went_wild { Reach::Wild } else { Reach::Stopped };
             return Err(Early::OwnFault(OwnFault::checked(list, reach)));
         }
-        for finding in list {
+        for mut finding in list {
             if survey.has(&finding) {
                 continue;
             }
@@ -140,6 +141,10 @@ impl Surveying<'_> {
                 survey.cures_tried += 1;
                 let change = reached(guard.cure_for(lab, case, &finding, exam.budget()))?.flatten();
                 cure = change.map(|change| patch::cure((case, self.origins), &change, None));
+            }
+            let promise = exam.broken.iter().find(|it| finding.promise == Some(it.token as u32));
+            if let Some(Promise { pointer, site, .. }) = promise.filter(|_| cure.is_none()) {
+                finding.detail += &format!("; the `__restrict__` is on `{pointer}` at {site}");
             }
             survey.findings.push((finding, cure));
         }
