@@ -63,9 +63,11 @@ pub fn build(lab: &Lab, program: &HostProgram) -> Inquiry<Built> {
     }
     let folder = files::scratch()?;
     let workshop = Workshop::new(folder.path(), program, &file)?;
-    workshop.compile(text)?;
+    let (compiled, stand_in) =
+        rayon::join(|| workshop.compile(text), || workshop.compile_stand_in(lab));
+    compiled?;
+    stand_in?;
     let ptx = String::from_utf8_lossy(&std::fs::read(workshop.folder.join("unit.ptx"))?).into();
-    workshop.compile_stand_in(lab)?;
     let executable = workshop.link()?;
     let Some(inputs) = workshop.inputs() else {
         return Ok(Built { executable, ptx, inputs: Vec::new() });

@@ -51,7 +51,7 @@ pub struct HostProgram<'a> {
     /// The thread-instructions of one launch.
     pub budget: u64,
     /// Whether a finding is known to be benign.
-    pub is_waived: &'a dyn Fn(&Finding) -> bool,
+    pub is_waived: &'a (dyn Fn(&Finding) -> bool + Sync),
 }
 
 pub struct Recorded {

@@ -57,7 +57,7 @@ pub struct Runtime<'a> {
     pub launches: usize,
     pub room: Room,
     pub races: Races<'a>,
-    pub is_waived: &'a dyn Fn(&Finding) -> bool,
+    pub is_waived: &'a (dyn Fn(&Finding) -> bool + Sync),
 }
 
 impl<'a> Runtime<'a> {
@@ -65,7 +65,7 @@ impl<'a> Runtime<'a> {
         channel: Channel,
         device: Device<'a>,
         races: Races<'a>,
-        is_waived: &'a dyn Fn(&Finding) -> bool,
+        is_waived: &'a (dyn Fn(&Finding) -> bool + Sync),
     ) -> Result<Self> {
         let mut memory = Memory::new(channel);
         let mut variables = IndexMap::new();
