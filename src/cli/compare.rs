@@ -83,13 +83,16 @@ impl Compare {
                     let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
                     parting = executor.parting([&code, &right], &plan, place)?;
                 }
+                let parting = parting.map(|(at, text)| {
+                    format!("`{text}` gives {:#x}, not {:#x}", at.actual, at.expected)
+                });
                 let row = serde_json::json!({
                     "kernel": launch.kernel,
                     "interpreter": summary(&meant),
                     "executor": summary(&made),
                     "finished": matches!(made, Outcome::Finished { .. }),
                     "difference": difference.map(|it| it.to_string()),
-                "parting": parting.map(|(at, text)| format!("`{text}` gives {:#x}, not {:#x}", at.actual, at.expected)),
+                    "parting": parting,
                     "forms": executor.forms_executed(&code, &plan, TERMS)?,
                 });
                 answer!("{row}")?;

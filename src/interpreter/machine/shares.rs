@@ -216,7 +216,7 @@ impl<'p, W: Word> Machine<'p, W> {
                     return Some(Attempt::Dependent);
                 }
                 steps += work.steps;
-                let ended = std::mem::replace(&mut work.ended, Ok(0));
+                let ended = work.ended.clone();
                 accepted.push(work);
                 match ended {
                     Err(outcome) => Some(Attempt::Done(Err(outcome))),

@@ -36,6 +36,23 @@ fn with_part(word: u64, offset: usize, size: u8, part: u64) -> u64 {
     word & !(byte_mask(size) << shift) | (part & byte_mask(size)) << shift
 }
 
+#[inline(always)]
+fn first_offset(lanes: u32, offsets: &Lanes) -> usize {
+    offsets[lanes.trailing_zeros() as usize % 32] as usize
+}
+
+/// Takes the lanes that share the first one's page out of `left`. Gives its offset, and them.
+#[inline(always)]
+fn take_a_page(left: &mut u32, offsets: &Lanes) -> Option<(usize, u32)> {
+    if *left == 0 {
+        return None;
+    }
+    let first = first_offset(*left, offsets);
+    let here = *left & lanes_where(|at| (offsets[at] ^ first as u64) < PAGE_BYTES as u64);
+    *left &= !here;
+    Some((first, here))
+}
+
 /// Gives those of `these` lanes whose reads were routine.
 #[inline(always)]
 fn note_reads(mut history: Routine, mut these: u32, offsets: &Lanes, threads: &[Thread]) -> u32 {
@@ -146,22 +163,19 @@ impl<W: Word> Gang<'_, '_, W> {
             return self.lanes;
         };
         let (size, site, layout) = (access.element, self.site(pc), self.machine.layout);
-        let offset_of = |lanes: u32| offsets[lanes.trailing_zeros() as usize % 32] as usize;
         let region = match object {
             Object::Global(index) => &mut self.machine.globals[index],
             Object::Shared(index) => &mut self.block.cluster.shared[index],
-            Object::Local => return self.load_local(left, dst, (offset_of(left), size), signed),
+            Object::Local => {
+                return self.load_local(left, dst, (first_offset(left, &offsets), size), signed);
+            }
         };
         let (rows, mut even) =
             (&mut self.stacks.registers[self.threads[self.leader].frame.first_register..], 0);
         let each = || {
             dst.iter().enumerate().map(|(index, &dst)| (dst as usize, index * usize::from(size)))
         };
-        while left != 0 {
-            let first = offset_of(left);
-            let mut here =
-                left & lanes_where(|at| (offsets[at] ^ first as u64) < PAGE_BYTES as u64);
-            left &= !here;
+        while let Some((first, mut here)) = take_a_page(&mut left, &offsets) {
             let page = region.contents.page(first);
             // Parameters and constants are mostly read like this.
             if !region.is_writable
@@ -229,7 +243,6 @@ impl<W: Word> Gang<'_, '_, W> {
             return self.lanes;
         };
         let (size, site) = (access.element, self.site(pc));
-        let offset_of = |lanes: u32| offsets[lanes.trailing_zeros() as usize % 32] as usize;
         for &src in src.iter().filter(|_| object != Object::Local) {
             let (bits, shaded) = self.operand(src);
             left &=
@@ -238,21 +251,20 @@ impl<W: Word> Gang<'_, '_, W> {
         let region = match object {
             Object::Global(index) => &mut self.machine.globals[index],
             Object::Shared(index) => &mut self.block.cluster.shared[index],
-            Object::Local => return self.store_local(left, src, (offset_of(left), size)),
+            Object::Local => {
+                return self.store_local(left, src, (first_offset(left, &offsets), size));
+            }
         };
         let (rows, mut even) =
             (&self.stacks.registers[self.threads[self.leader].frame.first_register..], 0);
-        while left != 0 {
-            let first = offset_of(left);
-            let mut here =
-                left & lanes_where(|at| (offsets[at] ^ first as u64) < PAGE_BYTES as u64);
-            left &= !here;
+        while let Some((first, mut here)) = take_a_page(&mut left, &offsets) {
             let page = region.contents.page(first);
             let len = access.needed.into();
             let mut history = W::CHECKED
                 .then(|| self.machine.checker.routine(&mut region.history, first, len, site));
             while here != 0 {
-                let (offset, lane) = (offset_of(here), here.trailing_zeros() as usize % 32);
+                let (offset, lane) =
+                    (first_offset(here, &offsets), here.trailing_zeros() as usize % 32);
                 here &= here - 1;
                 if let Some(history) = &mut history
                     && !history.try_write(offset, &self.threads[lane].actor)
