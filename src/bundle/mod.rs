@@ -103,8 +103,9 @@ pub fn write(
     // With no comment of the user's, whatever the oracle made of them.
     let case = Case { is_verbatim: false, ..case.clone() };
     let is_cuda = case.language.has_front_end();
+    let gets_a_main = is_cuda && !case.setup.launches.is_empty();
     let repro = match fault {
-        _ if case.setup.launches.is_empty() || !is_cuda => case.text(),
+        _ if !gets_a_main => case.text(),
         Fault::WrongAnswer(Comparison { bad: build, .. })
         | Fault::Hazard(Hazard { guard: Guard { build, .. }, .. }) => {
             plainest(lab, build, &case, (diagnosis.difference.as_ref(), diagnosis.slack))?
@@ -125,8 +126,7 @@ pub fn write(
     report.flags.clone_from(&case.flags);
     report.note_versions(toolkit.map(|toolkit| (toolkit, &case.flags[..])));
     report.seconds = (began.elapsed().as_secs_f64() * 10.0).round() / 10.0;
-    let source =
-        if case.setup.launches.is_empty() || !is_cuda { case.text() } else { case.source.tidy() };
+    let source = if gets_a_main { case.source.tidy() } else { case.text() };
     let exhibits = Exhibits {
         repro: &repro,
         repro_name: repro_name(&case),
@@ -153,12 +153,15 @@ pub fn write(
         ]);
     }
     texts.extend(
-        diagnosis.logs.into_iter().map(|(name, text)| (format!("logs/{name}"), text + "\n")),
+        diagnosis
+            .logs
+            .into_iter()
+            .map(|(log, text)| (format!("logs/{}", log.file_name()), text + "\n")),
     );
     for (name, text) in texts.iter().chain(&for_the_owner) {
         files::write_with_mode(&folder.join(name), text.as_bytes(), mode(name))?;
     }
-    texts.splice(2..2, for_anyone);
+    texts.extend(for_anyone);
     texts.push(("report.json".into(), report.json()?));
     let public = texts
         .into_iter()

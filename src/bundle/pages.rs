@@ -2,7 +2,7 @@
 
 use super::{Report, render, tables};
 use crate::case::Scalar;
-use crate::diagnosis::{Culprit, Diagnosis, Values};
+use crate::diagnosis::{Culprit, Diagnosis, Log, Values};
 use crate::driver::Card;
 use crate::experiment::Difference;
 use anyhow::Result;
@@ -49,9 +49,12 @@ pub fn pages(
     });
     let is_for_the_owner = reader == Reader::Owner && report.verdict.advice().is_some();
     let own_findings = if is_for_the_owner { &diagnosis.own_findings[..] } else { &[] };
-    let is_quoted =
-        |name: &str| name == "nvcc.log" || (name == "findings.txt" && own_findings.is_empty());
-    let logs = diagnosis.logs.iter().filter(|(name, _)| is_quoted(name)).map(|(_, text)| text);
+    let is_quoted = |log: &Log| match log {
+        Log::Compiler => true,
+        Log::Checker => own_findings.is_empty(),
+        Log::Sanitizer(_) => false,
+    };
+    let logs = diagnosis.logs.iter().filter(|(log, _)| is_quoted(log)).map(|(_, text)| text);
     let patch = diagnosis
         .workaround
         .as_ref()

@@ -43,10 +43,28 @@ pub struct Diagnosis {
     pub workaround: Option<Cure>,
     pub tables: Vec<Table>,
     pub listings: Vec<Listing>,
-    /// Logs for the bundle, by file name.
-    pub logs: Vec<(String, String)>,
+    pub logs: Vec<(Log, String)>,
     /// Further files for it.
     pub attachments: Vec<(String, String)>,
+}
+
+/// Whose words a log of the bundle holds.
+#[derive(Clone, Copy)]
+pub enum Log {
+    Compiler,
+    Checker,
+    /// That tool of compute-sanitizer.
+    Sanitizer(&'static str),
+}
+
+impl Log {
+    pub fn file_name(self) -> String {
+        match self {
+            Self::Compiler => "nvcc.log".into(),
+            Self::Checker => "findings.txt".into(),
+            Self::Sanitizer(tool) => format!("{tool}.log"),
+        }
+    }
 }
 
 /// The instruction at fault.

@@ -4,6 +4,7 @@ use super::experiments::{FLAGS, or_not_run};
 use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
 use crate::answer::Cure;
 use crate::case::Case;
+use crate::diagnosis::Log;
 use crate::experiment::{Crash, Doubt, Doubts, Voucher};
 use crate::toolkit::flags;
 use anyhow::{Result, ensure};
@@ -39,7 +40,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
             if is_compilers { "" } else { " The message that --match names is an ordinary error." }
         ),
         stage: Some(signature.to_string()),
-        logs: vec![("nvcc.log".into(), failure.log.clone())],
+        logs: vec![(Log::Compiler, failure.log.clone())],
         ..Diagnosis::default()
     };
     // Each experiment on a hang would cost the whole wait.

@@ -18,7 +18,7 @@ pub use triggers::Cures;
 use crate::answer::{Cure, Inquiry};
 use crate::case::Case;
 use crate::case::Origins;
-use crate::diagnosis::{Cell, Diagnosis, Listing, Quoted, Range, Row, Table, Verdict};
+use crate::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table, Verdict};
 use crate::execution::Finding;
 use crate::experiment::{BUDGET_ALONE, Doubt, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
@@ -118,7 +118,7 @@ pub fn source_fault(findings: Vec<Finding>, explanation: String) -> Diagnosis {
         ),
         reason: "A checked run of the unoptimised build finds it, so no optimisation is to blame."
             .into(),
-        logs: vec![("findings.txt".into(), explanation)],
+        logs: vec![(Log::Checker, explanation)],
         stage: kind,
         findings,
         ..Diagnosis::default()

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::answer::{Inquiry, reached};
 use crate::case::Case;
-use crate::diagnosis::Quoted;
+use crate::diagnosis::{Log, Quoted};
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
 use crate::lab::{Compiler, Lab};
@@ -309,12 +309,12 @@ fn explore(
     for log in logs {
         let cell = match log.is_clean {
             Some(true) => Cell::Right,
-            Some(false) => Cell::Wrong(format!("see {}.log", log.tool)),
+            Some(false) => Cell::Wrong(format!("see {}", Log::Sanitizer(log.tool).file_name())),
             None => Cell::NotRun("it did not finish".into()),
         };
         diagnosis.checks.extend((cell == Cell::Right).then(|| log.as_check()));
         rows.push(Row { what: log.tool.into(), cell, note: "on the optimised build".into() });
-        diagnosis.logs.push((format!("{}.log", log.tool), log.text));
+        diagnosis.logs.push((Log::Sanitizer(log.tool), log.text));
     }
     if rows.is_empty() {
         rows.push(Row {
