@@ -7,7 +7,7 @@ use crate::exit::NoAnswer;
 use crate::interpreter::{self, Run, Settings};
 use crate::ptx::{Arch, Ptx};
 use crate::toolkit::{Compiled, CrossReferences, Toolkit, Unit, flags};
-use crate::worker::{Pool, Reply, Request, Response};
+use crate::worker::{Pool, Reply, Request, Response, Slot, Slots};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -43,6 +43,8 @@ pub struct Lab {
     pub deadline: Option<Instant>,
     /// Workers that have loaded NVRTC, by toolkit and by whether they make debug builds.
     compilers: Mutex<HashMap<cache::Key, Arc<Pool>>>,
+    /// One for each compiler that may run at once.
+    turns: Slots<()>,
 }
 
 fn bytes_of(plan: &Plan) -> usize {
@@ -55,7 +57,14 @@ fn is_worth_caching(plan: &Plan) -> bool {
 
 impl Lab {
     pub fn new(cache: Cache) -> Self {
-        Self { cache, counters: Counters::default(), deadline: None, compilers: Mutex::default() }
+        let turns = Slots::new(rayon::current_num_threads());
+        Self {
+            cache,
+            counters: Counters::default(),
+            deadline: None,
+            compilers: Mutex::default(),
+            turns,
+        }
     }
 
     pub fn compile(
@@ -65,7 +74,7 @@ impl Lab {
         unit: &Unit,
     ) -> Result<Compiled<Ptx>> {
         self.cache.get_or(cache::key(&("compile", toolkit, compiler, unit)), || {
-            self.counters.compiles.fetch_add(1, Relaxed);
+            let _turn = self.begin_a_compile();
             if compiler == Compiler::Nvcc {
                 return toolkit.compile(unit, COMPILE_LIMIT);
             }
@@ -78,6 +87,11 @@ impl Lab {
                 _ => Err(NoAnswer("NVRTC crashed or did not finish".into()).into()),
             }
         })
+    }
+
+    fn begin_a_compile(&self) -> Slot<'_, ()> {
+        self.counters.compiles.fetch_add(1, Relaxed);
+        self.turns.take()
     }
 
     /// A debug compile can spoil later optimised ones in the same process.
@@ -106,7 +120,7 @@ impl Lab {
         unit: &Unit,
     ) -> Result<Option<CrossReferences>> {
         self.cache.get_or(cache::key(&("cross-references", toolkit, unit)), || {
-            self.counters.compiles.fetch_add(1, Relaxed);
+            let _turn = self.begin_a_compile();
             toolkit.cross_references(unit, COMPILE_LIMIT)
         })
     }
@@ -135,7 +149,7 @@ impl Lab {
         let text = ptx.for_ptxas(arch);
         let question = ("assemble", toolkit, &text, arch, flags::near_ptxas(nvcc_flags));
         self.cache.get_or(cache::key(&question), || {
-            self.counters.compiles.fetch_add(1, Relaxed);
+            let _turn = self.begin_a_compile();
             toolkit.assemble(&text, arch, nvcc_flags, COMPILE_LIMIT)
         })
     }

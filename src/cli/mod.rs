@@ -123,7 +123,7 @@ impl Resources {
     fn lab(&self) -> Result<Lab> {
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.jobs.map_or(0, NonZeroUsize::get))
-            .stack_size(16 << 20)
+            .stack_size(process::STACK_BYTES)
             .build_global()
             .context("cannot start that many threads; lower -j")?;
         self.limit_memory();

@@ -10,7 +10,7 @@ use crate::worker::{self, Pool, Remote, Reply, Request, Response};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 /// A batch gives each running case another number here, and so spreads them over like cards.
@@ -94,7 +94,12 @@ fn listed(response: Response) -> Result<Vec<Card>> {
 
 pub fn cards() -> Result<Vec<Card>> {
     ensure!(driver::has_driver(), "the NVIDIA driver (libcuda.so.1) is not installed");
-    listed(Pool::new(1, None).ask(&Request::ListCards, LISTING_LIMIT)?)
+    static CARDS: OnceLock<Vec<Card>> = OnceLock::new();
+    if let Some(cards) = CARDS.get() {
+        return Ok(cards.clone());
+    }
+    let cards = listed(Pool::new(1, None).ask(&Request::ListCards, LISTING_LIMIT)?)?;
+    Ok(CARDS.get_or_init(|| cards).clone())
 }
 
 fn cards_of(host: &str) -> Result<Vec<Card>> {

@@ -16,6 +16,8 @@ use serde::Serialize;
 /// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
 pub const BUDGET_ALONE: u64 = 1 << 35;
 pub const BUDGET_BESIDE_GPU: u64 = 1 << 30;
+/// For a run that only guesses what to build next.
+const BUDGET_OF_A_GUESS: u64 = 1 << 24;
 /// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
 pub const MOST_TO_MARK_WHOLE: usize = 30_000;
 /// GPU runs at the start, to see whether the fault comes and goes.
@@ -248,6 +250,17 @@ impl Comparison {
         });
     }
 
+    /// Puts NVRTC's builds of the input in the cache. They show sooner than nvcc's which promises it
+    /// breaks, so the builds that `guilty_promises` will ask for can begin too.
+    pub fn prepare_a_search(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
+        self.build_ahead(lab, Compiler::Nvrtc, case);
+        let mut exam = self.guard.examine(lab, Compiler::Nvrtc, case, BUDGET_OF_A_GUESS)?;
+        self.guard.require_valid(&exam)?;
+        self.guard.deepen(lab, Compiler::Nvrtc, case, &mut exam)?;
+        let first = without_promises(case, &exam.broken).next();
+        first.map_or(Ok(()), |(_, without)| self.bad.announce(lab, Compiler::Nvcc, &without))
+    }
+
     fn offer_of_the_simulator(&self) -> &'static str {
         match crate::sass::simulates(self.bad.arch.number) {
             true => " With no card, --run-on sass can show a fault of ptxas.",
@@ -327,9 +340,7 @@ impl Comparison {
         let Some(exam) = seen.exam.as_ref().filter(|exam| !exam.broken.is_empty()) else {
             return Ok(Vec::new());
         };
-        let singles = exam.broken.chunks(1).filter(|_| exam.broken.len() > 1);
-        for promises in singles.chain([&exam.broken[..]]) {
-            let without = case.edited(&promises.iter().map(Promise::removal).collect::<Vec<_>>());
+        for (promises, without) in without_promises(case, &exam.broken) {
             let built = self.bad.compile(lab, compiler, &without)?;
             if Self::difference(
                 lab,
@@ -384,4 +395,15 @@ impl Comparison {
         };
         Ok(((0..runs).map(shows).sum::<Inquiry<u32>>()?, runs))
     }
+}
+
+/// The case without each of the promises, then without them all.
+fn without_promises<'a>(
+    case: &'a Case,
+    broken: &'a [Promise],
+) -> impl Iterator<Item = (&'a [Promise], Case)> {
+    let all = (broken.len() > 1).then_some(broken);
+    let without =
+        |some: &[Promise]| case.edited(&Vec::from_iter(some.iter().map(Promise::removal)));
+    broken.chunks(1).chain(all).map(move |some| (some, without(some)))
 }

@@ -6,7 +6,6 @@ use crate::lab::Lab;
 use crate::toolkit::Toolkit;
 use crate::{files, process};
 use anyhow::Result;
-use rayon::prelude::*;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -54,7 +53,7 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
         let is_clean = if code == Some(FOUND) { Some(false) } else { has_summary.then_some(true) };
         Ok(Log { tool, is_clean, text })
     };
-    TOOLS.par_iter().map(run).collect()
+    process::at_once(&TOOLS, run).into_iter().collect()
 }
 
 /// The same for a build's launches. None where its executor cannot be watched.

@@ -11,8 +11,9 @@ use crate::search::{Depth, Judge};
 use crate::source::{Outline, Part, Shape, spell};
 use anyhow::Result;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub struct CaseJudge<'a> {
@@ -20,7 +21,9 @@ pub struct CaseJudge<'a> {
     folder: &'a Folder,
     progress: &'a Progress,
     second_opinion: Option<SecondOpinion<'a>>,
-    state: RwLock<State>,
+    state: Mutex<State>,
+    /// Every case that was the best, oldest first.
+    history: Mutex<Vec<Case>>,
     times: Mutex<BTreeMap<&'static str, Duration>>,
 }
 
@@ -32,10 +35,12 @@ pub enum SecondOpinion<'a> {
     Always(&'a dyn Oracle),
 }
 
-pub struct State {
-    pub oracle: Box<dyn Oracle>,
-    /// Every case that was the best, oldest first.
-    pub history: Vec<Case>,
+/// A test keeps the state in which it began, so that no new best case waits for it.
+#[derive(Clone)]
+struct State {
+    oracle: Arc<dyn Oracle>,
+    /// The `#include` lines of the best case.
+    includes: Arc<[String]>,
     key: Key,
     /// While this holds, a candidate that does not parse is not worth a compile.
     parses: bool,
@@ -46,37 +51,36 @@ impl<'a> CaseJudge<'a> {
         lab: &'a Lab,
         folder: &'a Folder,
         progress: &'a Progress,
-        oracle: Box<dyn Oracle>,
+        oracle: Arc<dyn Oracle>,
         second_opinion: Option<SecondOpinion<'a>>,
     ) -> Self {
-        let state = State { key: oracle.key(), oracle, history: Vec::new(), parses: false };
-        let (state, times) = (RwLock::new(state), Mutex::default());
-        Self { lab, folder, progress, second_opinion, state, times }
+        let state = State { key: oracle.key(), oracle, includes: Arc::default(), parses: false };
+        let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
+        Self { lab, folder, progress, second_opinion, state, history, times }
     }
 
-    pub fn finish(self) -> (State, BTreeMap<&'static str, Duration>) {
-        (
-            self.state.into_inner().unwrap_or_else(PoisonError::into_inner),
-            self.times.into_inner().unwrap_or_default(),
-        )
+    /// The latest oracle, every case that was the best, and the time that each pass took.
+    pub fn finish(self) -> (Arc<dyn Oracle>, Vec<Case>, BTreeMap<&'static str, Duration>) {
+        let oracle = self.state().oracle;
+        let history = self.history.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (oracle, history, self.times.into_inner().unwrap_or_default())
     }
 
-    fn state(&self) -> RwLockReadGuard<'_, State> {
-        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> State {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn second_oracle(&self, case: &Case, depth: Depth) -> Option<&dyn Oracle> {
+    fn second_oracle(&self, state: &State, case: &Case, depth: Depth) -> Option<&dyn Oracle> {
         match self.second_opinion.filter(|_| depth == Depth::Full)? {
             SecondOpinion::Always(oracle) => Some(oracle),
             SecondOpinion::OnOtherHeaders(oracle) => {
-                (includes(self.state().history.last()?) != includes(case)).then_some(oracle)
+                (state.includes != includes(case)).then_some(oracle)
             }
         }
     }
 
-    fn question(&self, case: &Case, depth: Depth) -> Key {
-        let second = self.second_oracle(case, depth).map(Oracle::key);
-        let state = self.state();
+    fn question(&self, state: &State, case: &Case, depth: Depth) -> Key {
+        let second = self.second_oracle(state, case, depth).map(Oracle::key);
         let scope = (!state.oracle.is_repeatable()).then_some(&self.folder.run_id);
         cache::key(&(
             "answer",
@@ -89,7 +93,7 @@ impl<'a> CaseJudge<'a> {
     }
 }
 
-fn includes(case: &Case) -> Vec<String> {
+fn includes(case: &Case) -> Arc<[String]> {
     let outline = Outline::new(&case.source.tokens);
     let is_include =
         |part: &&Part| part.shape == Shape::Directive && outline.word(part.head + 1) == "include";
@@ -103,19 +107,19 @@ fn includes(case: &Case) -> Vec<String> {
 
 impl Judge<Case> for CaseJudge<'_> {
     fn recall(&self, case: &Case, depth: Depth) -> Option<bool> {
-        self.lab.cache.get(self.question(case, depth)).inspect(|_| {
+        self.lab.cache.get(self.question(&self.state(), case, depth)).inspect(|_| {
             self.lab.counters.cache_hits.fetch_add(1, Relaxed);
         })
     }
 
     fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<bool> {
         crate::process::stop_if_interrupted()?;
-        let (question, start) = (self.question(case, depth), Instant::now());
+        let state = self.state();
+        let (question, start) = (self.question(&state, case, depth), Instant::now());
         if let Some(known) = self.lab.cache.get(question) {
             return Ok(known);
         }
-        let second = self.second_oracle(case, depth);
-        let state = self.state();
+        let second = self.second_oracle(&state, case, depth);
         // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
         let is_parsed = state.parses && (depth == Depth::Screen || !case.language.has_front_end());
         if is_parsed && !case.language.parses(&case.source) {
@@ -142,14 +146,19 @@ impl Judge<Case> for CaseJudge<'_> {
         state.oracle.prepare(self.lab, cases, &is_worth_it);
     }
 
+    fn hasten(&self, case: &Case) {
+        self.state().oracle.hasten(self.lab, case);
+    }
+
     fn adopt(&self, case: &Case) -> Result<()> {
-        let mut state = self.state.write().unwrap_or_else(PoisonError::into_inner);
-        state.history.push(case.clone());
+        self.history.lock().unwrap_or_else(PoisonError::into_inner).push(case.clone());
         self.folder.save_if_best(case, self.progress)?;
         self.progress.improved(case.source.count(), self.lab);
-        state.oracle.adopt(self.lab, case).map_err(Early::into_error)?;
-        (state.key, state.parses) =
-            (state.oracle.key(), !case.is_verbatim && case.language.parses(&case.source));
+        let oracle = self.state().oracle;
+        let oracle = oracle.adopted(self.lab, case).map_err(Early::into_error)?.unwrap_or(oracle);
+        let parses = !case.is_verbatim && case.language.parses(&case.source);
+        let state = State { key: oracle.key(), oracle, includes: includes(case), parses };
+        *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(())
     }
 }

@@ -28,6 +28,7 @@ use folder::Folder;
 use progress::Progress;
 use reduction::Reduction;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub struct Job<'a> {
@@ -82,8 +83,11 @@ impl Job<'_> {
         if self.reduces {
             let slicer = self.question.comparison.as_ref().map(|comparison| &comparison.bad);
             let (folder, progress, report) = (&folder, &progress, &mut report);
+            let meanwhile =
+                &|oracle: &dyn Oracle, case: &Case| drop(self.build_ahead(oracle, case));
             (oracle, case) =
-                Reduction { lab, folder, progress, slicer, deadline, report }.run(oracle, case)?;
+                Reduction { lab, folder, progress, slicer, deadline, report, meanwhile }
+                    .run(oracle, case)?;
         }
         let mut request = triage::Request {
             lab,
@@ -92,10 +96,10 @@ impl Job<'_> {
             is_thorough: report.complete && self.explores,
             bisects_toolkits: self.bisects_toolkits,
         };
-        let (case, mut diagnosis) = loop {
+        let (oracle, case, mut diagnosis) = loop {
             let alarm =
                 deadline.filter(|_| request.is_thorough).and_then(|it| it.checked_add(GRACE));
-            match until(alarm, || self.diagnose(&request, &mut *oracle, &case, &folder))? {
+            match until(alarm, || self.diagnose(&request, &oracle, &case, &folder))? {
                 Some(diagnosed) => break diagnosed,
                 None => request.is_thorough = false,
             }
@@ -114,6 +118,7 @@ impl Job<'_> {
 
     /// A limit of zero asks for a report with no search, and so does not bind this.
     fn first_look(&mut self, input: &mut Input, began: Instant) -> Inquiry<Started> {
+        self.question.leads_to_a_search = self.reduces;
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
         let started = until(alarm, || {
@@ -125,32 +130,40 @@ impl Job<'_> {
         Ok(started.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")?)
     }
 
-    /// Returns the case as it is written out, and what the experiments make of it.
+    /// Returns the case as it is written out, its oracle, and what the experiments make of it.
     fn diagnose(
         &self,
         request: &triage::Request,
-        oracle: &mut dyn Oracle,
+        oracle: &Arc<dyn Oracle>,
         case: &Case,
         folder: &Folder,
-    ) -> Inquiry<(Case, Diagnosis)> {
+    ) -> Inquiry<(Arc<dyn Oracle>, Case, Diagnosis)> {
         let lab = self.lab;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
         let case = &oracle.firmest(lab, case.clone())?;
-        // Cures are tried on the input, which needs all that the oracle is about to drop.
-        let unsettled = oracle.without_shortcuts();
-        let cures = || match &unsettled {
-            Some(oracle) => triage::source_cures(request, oracle.fault(), case),
-            None => Ok(Default::default()),
-        };
-        oracle.settle(lab, case)?;
-        let renamed = self.renamed(oracle, case)?;
+        // Cures are tried on the input, which needs all that a settled oracle has dropped.
+        let cures = || triage::source_cures(request, oracle.fault(), case);
+        let oracle = oracle.settled(lab, case)?.unwrap_or_else(|| oracle.clone());
+        let renamed = self.renamed(&*oracle, case)?;
         folder.save(&renamed)?;
-        let (case, oracle) = (renamed.as_written(), &*oracle);
+        let case = renamed.as_written();
         let (diagnosis, ()) = rayon::join(
             || triage::diagnose(request, oracle.fault(), &case, cures),
             || bundle::build_ahead(lab, oracle.fault(), &case),
         );
-        Ok((case, diagnosis?))
+        Ok((oracle, case, diagnosis?))
+    }
+
+    /// Puts the first builds of `diagnose` in the cache. The quick oracle tells which they will be.
+    fn build_ahead(&self, oracle: &dyn Oracle, case: &Case) -> Inquiry<()> {
+        if let Some(settled) = oracle.settled(self.lab, case)?.and_then(|it| it.without_shortcuts())
+        {
+            let written = self.renamed(&*settled, case)?.as_written();
+            if let Fault::WrongAnswer(comparison) = settled.fault() {
+                comparison.build_ahead(self.lab, Compiler::Nvcc, &written);
+            }
+        }
+        Ok(())
     }
 
     fn renamed(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {

@@ -15,6 +15,7 @@ use crate::search::{Depth, Judge, Search};
 use crate::slice::Slicer;
 use crate::{process, slice};
 use anyhow::{Context, Result};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -26,12 +27,14 @@ pub struct Reduction<'a> {
     pub slicer: Option<&'a Build>,
     pub deadline: Option<Instant>,
     pub report: &'a mut Report,
+    /// Gets the likely result and the search's oracle, while the real compiler confirms it.
+    pub meanwhile: &'a (dyn Fn(&dyn Oracle, &Case) + Sync),
 }
 
 impl Reduction<'_> {
     /// Searches by the quickest means. If the real nvcc then disagrees, goes on from the last
     /// case on which it agrees, and asks it about every step.
-    pub fn run(mut self, oracle: Box<dyn Oracle>, start: Case) -> Result<(Box<dyn Oracle>, Case)> {
+    pub fn run(mut self, oracle: Arc<dyn Oracle>, start: Case) -> Result<(Arc<dyn Oracle>, Case)> {
         let exact = oracle.without_shortcuts();
         phase("searching");
         // A small case is searched again in less time than these questions take.
@@ -44,8 +47,13 @@ impl Reduction<'_> {
         let (mut oracle, mut history) = self.search(oracle, second_opinion, start)?;
         if let Some(exact) = exact {
             phase("confirming with the real compiler");
+            let ahead = || {
+                let likely = history.last().filter(|_| process::has_spare_threads());
+                likely.map(|case| (self.meanwhile)(&*oracle, case))
+            };
+            let confirm = || rayon::join(|| self.last_that_holds(&*exact, &history), ahead).0;
             let good = loop {
-                if let Some(good) = until(None, || self.last_that_holds(&*exact, &history))? {
+                if let Some(good) = until(None, confirm)? {
                     break good;
                 }
             };
@@ -86,10 +94,10 @@ impl Reduction<'_> {
 
     fn search(
         &mut self,
-        oracle: Box<dyn Oracle>,
+        oracle: Arc<dyn Oracle>,
         second_opinion: Option<SecondOpinion>,
         start: Case,
-    ) -> Result<(Box<dyn Oracle>, Vec<Case>)> {
+    ) -> Result<(Arc<dyn Oracle>, Vec<Case>)> {
         let compiles = self.lab.counters.compiles.load(Relaxed);
         let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle, second_opinion);
         let deadline = if process::was_signalled() { Some(Instant::now()) } else { self.deadline };
@@ -106,7 +114,7 @@ impl Reduction<'_> {
         };
         let alarm = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
         self.report.complete = until(alarm, work)? == Some(true);
-        let (state, times) = judge.finish();
+        let (oracle, history, times) = judge.finish();
         self.report.compiles += self.lab.counters.compiles.load(Relaxed) - compiles;
         let rows = search
             .tallies()
@@ -126,6 +134,6 @@ impl Reduction<'_> {
             row.seconds += times.get(name).map_or(0.0, Duration::as_secs_f64);
             self.report.candidates += candidates;
         }
-        Ok((state.oracle, state.history))
+        Ok((oracle, history))
     }
 }

@@ -11,6 +11,7 @@ use crate::toolkit;
 use anyhow::Result;
 use regex::Regex;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub const CRASH: Entry = Entry { usage: "compiler-crash", spec: &Failing { hangs: false } };
 pub const HANG: Entry = Entry { usage: "compiler-hang", spec: &Failing { hangs: true } };
@@ -72,7 +73,7 @@ impl Spec for Failing {
             ));
         }
         let evidence = crash.signature.to_string();
-        let oracle = Box::new(SameCrash { crash, errors: first.errors, is_lean: false });
+        let oracle = Arc::new(SameCrash { crash, errors: first.errors, is_lean: false });
         Ok(Started { oracle, case, evidence, notes: Vec::new() })
     }
 }
@@ -108,8 +109,9 @@ impl Oracle for SameCrash {
         Answer::of(self.judge(lab, case, depth))
     }
 
-    fn adopt(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
-        let crash = &mut self.crash;
+    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        let mut next = self.clone();
+        let crash = &mut next.crash;
         if crash.voucher.is_none() {
             let others =
                 toolkit::installed().filter(|other| other.version != crash.toolkit.version).take(2);
@@ -124,12 +126,12 @@ impl Oracle for SameCrash {
             }
         }
         if crash.hang_after.is_none() {
-            self.errors = crash.compile(lab, case, false)?.errors;
-            let lean = Self { is_lean: true, ..self.clone() };
-            self.is_lean =
+            next.errors = crash.compile(lab, case, false)?.errors;
+            let lean = Self { is_lean: true, ..next.clone() };
+            next.is_lean =
                 case.language.has_front_end() && lean.test(lab, case, Depth::Screen)?.shows();
         }
-        Ok(())
+        Ok(Some(Arc::new(next)))
     }
 
     fn has_one_depth(&self) -> bool {

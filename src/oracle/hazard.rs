@@ -11,6 +11,7 @@ use crate::lab::{Compiler, Lab};
 use crate::search::Depth;
 use anyhow::Result;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub const HAZARD: Entry = Entry { usage: "hazard", spec: &AnyHazard };
 
@@ -70,7 +71,7 @@ impl Spec for AnyHazard {
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
         };
-        Ok(Started { oracle: Box::new(oracle), case, evidence, notes: Vec::new() })
+        Ok(Started { oracle: Arc::new(oracle), case, evidence, notes: Vec::new() })
     }
 }
 
@@ -100,17 +101,16 @@ impl Oracle for SameHazard {
         Answer::of(self.judge(lab, case))
     }
 
-    fn adopt(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
+    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
-        if self.may_use_nvrtc && fast.test(lab, case, Depth::Full)?.shows() {
-            *self = fast;
-        }
-        self.doubts = self.hazard.examine(lab, self.compiler, case)?.doubts;
-        Ok(())
+        let serves = self.may_use_nvrtc && fast.test(lab, case, Depth::Full)?.shows();
+        let mut next = if serves { fast } else { self.clone() };
+        next.doubts = next.hazard.examine(lab, next.compiler, case)?.doubts;
+        Ok(Some(Arc::new(next)))
     }
 
-    fn without_shortcuts(&self) -> Option<Box<dyn Oracle>> {
-        Some(Box::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
+    fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
+        Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 
     fn fault(&self) -> Fault<'_> {

@@ -21,6 +21,7 @@ use crate::ptx::Arch;
 use crate::search::Depth;
 use anyhow::{Result, ensure};
 use std::path::Path;
+use std::sync::Arc;
 
 const ORACLES: &[Entry] = &[
     wrong_answer::BAD_ON,
@@ -78,13 +79,17 @@ pub trait Oracle: Send + Sync {
     /// Those of `cases` that are worth it are about to be tested. Any trouble shows again then.
     fn prepare(&self, _: &Lab, _cases: &[&Case], _is_worth_it: &(dyn Fn(&Case) -> bool + Sync)) {}
 
-    /// `case` is the best so far: later ones are held to it, and may be tested by quicker means.
-    fn adopt(&mut self, _lab: &Lab, _case: &Case) -> Inquiry<()> {
-        Ok(())
+    /// `case` is being screened. Makes a build that its test will need if it gets that far.
+    fn hasten(&self, _: &Lab, _: &Case) {}
+
+    /// The oracle that takes over, if any, once `case` is the best so far. It holds later cases to
+    /// that one, and may test them by quicker means.
+    fn adopted(&self, _lab: &Lab, _case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        Ok(None)
     }
 
     /// The same oracle with the real nvcc for every build, if it ever uses less.
-    fn without_shortcuts(&self) -> Option<Box<dyn Oracle>> {
+    fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
         None
     }
 
@@ -93,9 +98,9 @@ pub trait Oracle: Send + Sync {
         Ok(case)
     }
 
-    /// `case` is the result: what only the input needed can go.
-    fn settle(&mut self, _lab: &Lab, _case: &Case) -> Inquiry<()> {
-        Ok(())
+    /// `case` is the result. Gives an oracle without what only the input needed, if that differs.
+    fn settled(&self, _lab: &Lab, _case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        Ok(None)
     }
 
     /// Whether `Depth` makes no difference.
@@ -118,7 +123,7 @@ pub trait Oracle: Send + Sync {
 
 /// What the first look at an input leads to, if the fault shows.
 pub struct Started {
-    pub oracle: Box<dyn Oracle>,
+    pub oracle: Arc<dyn Oracle>,
     pub case: Case,
     /// How the fault shows, in a line.
     pub evidence: String,
@@ -132,6 +137,8 @@ pub struct Question {
     pub about: About,
     /// Only where the oracle launches kernels.
     pub comparison: Option<Comparison>,
+    /// So what a search needs first is worth making early.
+    pub leads_to_a_search: bool,
 }
 
 /// What the input itself says of how it is built.
@@ -156,7 +163,7 @@ impl Question {
             [&options.ptxas, &options.toolkit, &about.toolkit].into_iter().find_map(Clone::clone);
         let options = Options { toolkit, ..options.clone() };
         let comparison = options.choice.spec.comparison(&options, &about)?;
-        Ok(Self { options, about, comparison })
+        Ok(Self { options, about, comparison, leads_to_a_search: false })
     }
 
     /// The same question for the interpreter, if the choice of executor was ours.
@@ -173,7 +180,7 @@ impl Question {
         let about = About { language, targets: vec![bad.arch], toolkit: None };
         let bad = Build { flags: Vec::new(), ..bad.clone() };
         let comparison = Some(wrong_answer::against_unoptimised(&options, &about, bad, None));
-        Ok(Self { options, about, comparison })
+        Ok(Self { options, about, comparison, ..*self })
     }
 
     pub fn manner(&self) -> Manner {

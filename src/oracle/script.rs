@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 const FIRST_LIMIT: Duration = Duration::from_secs(3600);
@@ -57,7 +58,7 @@ impl Spec for AnyScript {
         }
         script.limit = first.took * 10 + Duration::from_secs(10);
         Ok(Started {
-            oracle: Box::new(script),
+            oracle: Arc::new(script),
             case,
             evidence: "the test script exits 0".into(),
             notes: Vec::new(),

@@ -12,6 +12,7 @@ use crate::{files, process};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 const FIRST_LIMIT: Duration = Duration::from_secs(600);
@@ -73,7 +74,7 @@ impl WholeProgram {
             "the two builds of the program end differently ({})",
             comparison.bad.describe()
         );
-        Ok(Started { oracle: Box::new(program), case, evidence, notes: Vec::new() })
+        Ok(Started { oracle: Arc::new(program), case, evidence, notes: Vec::new() })
     }
 
     fn build(&self, build: &Build, case: &Case, folder: &Path, name: &str) -> Inquiry<PathBuf> {

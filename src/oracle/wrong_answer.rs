@@ -12,12 +12,14 @@ use crate::experiment::{
     FIRST_RUNS, Fault, Sighting, Stage,
 };
 use crate::lab::{Compiler, Lab};
+use crate::process::has_spare_threads;
 use crate::ptx::{Arch, Feature};
 use crate::search::Depth;
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// Undefined behaviour that the input is rid of first, lest the search make it the cause.
 const SETTLED_FIRST: [Doubt; 4] = [
@@ -60,7 +62,13 @@ impl Spec for BadOn {
     }
 
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
-        WrongAnswer::start(lab, question.builds()?.clone(), case)
+        let comparison = question.builds()?;
+        let ahead = || {
+            if question.leads_to_a_search && case.language.has_front_end() && has_spare_threads() {
+                drop(comparison.prepare_a_search(lab, &case));
+            }
+        };
+        rayon::join(|| WrongAnswer::start(lab, comparison.clone(), case.clone()), ahead).0
     }
 }
 
@@ -176,7 +184,11 @@ impl WrongAnswer {
                 None => {}
             }
         }
-        let guilty = comparison.guilty_promises(lab, Compiler::Nvcc, &case, &seen)?;
+        let (guilty, shown) = rayon::join(
+            || comparison.guilty_promises(lab, Compiler::Nvcc, &case, &seen),
+            || comparison.count_shown(lab, &case, &seen, FIRST_RUNS),
+        );
+        let (guilty, shown) = (guilty?, shown?);
         notes.extend(guilty.iter().map(|Promise { pointer, site, .. }| {
             format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
         }));
@@ -202,7 +214,6 @@ impl WrongAnswer {
             ),
             _ => {}
         }
-        let shown = comparison.count_shown(lab, &case, &seen, FIRST_RUNS)?;
         let rate = f64::from(shown.0.max(1)) / f64::from(shown.1);
         let repeats = if shown.0 == shown.1 {
             1
@@ -236,7 +247,7 @@ impl WrongAnswer {
             budget,
             repeats,
         };
-        Ok(Started { oracle: Box::new(oracle), case, evidence, notes })
+        Ok(Started { oracle: Arc::new(oracle), case, evidence, notes })
     }
 
     fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<Option<Examination>> {
@@ -260,6 +271,7 @@ impl WrongAnswer {
         }
         let reference = comparison.reference(lab, compiler, case, exam.as_ref(), depth)?;
         let bad = comparison.bad.compile(lab, compiler, case)?;
+        let mut screened = None;
         // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
         if let Some(exam) = &exam
             && self.stage != Stage::Unknown
@@ -267,18 +279,20 @@ impl WrongAnswer {
             && comparison.bad.executor.witnesses(Witness::Ptxas)
         {
             let in_ptx = comparison.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
-            let is_alike = in_ptx.map(|found| found.map(|found| found.is_like(&self.symptom)));
+            let is_alike =
+                in_ptx.as_ref().map(|it| it.as_ref().map(|it| it.is_like(&self.symptom)));
             if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
                 return does_not_show("the fault is gone, or has moved to another stage");
             }
+            // Wrong PTX is nearly always wrong on the card too, which the full test confirms.
+            screened = in_ptx.flatten().filter(|_| depth == Depth::Screen);
         }
-        let difference = match Comparison::difference(
-            lab,
-            &comparison.bad,
-            (case, &bad),
-            &reference,
-            (self.budget, self.repeats),
-        )? {
+        let limits = (self.budget, self.repeats);
+        let found = match screened {
+            None => Comparison::difference(lab, &comparison.bad, (case, &bad), &reference, limits)?,
+            found => found,
+        };
+        let difference = match found {
             Some(difference) if difference.is_like(&self.symptom) => difference,
             Some(Difference::Hangs) if !comparison.bad.executor.is_deterministic() => {
                 return no_answer("it timed out");
@@ -356,25 +370,27 @@ impl Oracle for WrongAnswer {
         }
     }
 
-    fn adopt(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
-        let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
-        if self.compiler == Compiler::Nvcc
-            && self.may_use_nvrtc
-            && reached(fast.judge(lab, case, Depth::Full))?.is_some()
-        {
-            *self = fast;
-        }
-        if let Some(mut exam) =
-            reached(self.comparison.examine(lab, self.compiler, case, self.budget))?.flatten()
-        {
-            self.comparison.guard.deepen(lab, self.compiler, case, &mut exam)?;
-            (self.budget, self.doubts) = (exam.budget(), Some(exam.doubts));
-        }
-        Ok(())
+    fn hasten(&self, lab: &Lab, case: &Case) {
+        drop(self.comparison.bad.compile(lab, self.compiler, case));
     }
 
-    fn without_shortcuts(&self) -> Option<Box<dyn Oracle>> {
-        Some(Box::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
+    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
+        let takes_over = self.compiler == Compiler::Nvcc
+            && self.may_use_nvrtc
+            && reached(fast.judge(lab, case, Depth::Full))?.is_some();
+        let mut next = if takes_over { fast } else { self.clone() };
+        if let Some(mut exam) =
+            reached(next.comparison.examine(lab, next.compiler, case, next.budget))?.flatten()
+        {
+            next.comparison.guard.deepen(lab, next.compiler, case, &mut exam)?;
+            (next.budget, next.doubts) = (exam.budget(), Some(exam.doubts));
+        }
+        Ok(Some(Arc::new(next)))
+    }
+
+    fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
+        Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 
     fn firmest(&self, lab: &Lab, mut case: Case) -> Inquiry<Case> {
@@ -391,12 +407,13 @@ impl Oracle for WrongAnswer {
         Ok(case)
     }
 
-    fn settle(&mut self, lab: &Lab, case: &Case) -> Inquiry<()> {
-        let comparison = &mut self.comparison;
+    fn settled(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        let mut settled = self.clone();
+        let comparison = &mut settled.comparison;
         comparison.guard.forget_lines();
         let rounds = |build: &Build| {
             build
-                .compile(lab, Compiler::Nvcc, case)
+                .compile(lab, self.compiler, case)
                 .map(|built| built.ptx.has(Feature::FloatArithmetic))
         };
         if !rounds(&comparison.guard.build)? && !rounds(&comparison.bad)? {
@@ -405,7 +422,7 @@ impl Oracle for WrongAnswer {
                 .chain(&mut comparison.control);
             all.for_each(|build| build.strict_floats = false);
         }
-        Ok(())
+        Ok(Some(Arc::new(settled)))
     }
 
     fn fault(&self) -> Fault<'_> {

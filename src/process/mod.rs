@@ -6,10 +6,12 @@ pub mod table;
 use crate::exit::{Interrupted, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use janitor::Notice;
+use rayon::prelude::*;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::panic::resume_unwind;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
@@ -17,6 +19,8 @@ use std::time::{Duration, Instant};
 
 /// How often a wait looks up to see whether it was interrupted.
 pub const TICK: Duration = Duration::from_millis(50);
+/// For threads that parse and test. Trees of real code are deep.
+pub const STACK_BYTES: usize = 16 << 20;
 const MOST_OUTPUT: u64 = 256 << 20;
 /// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
 /// has removed its files, of up to tens of MB, by the time that we look.
@@ -220,4 +224,18 @@ pub fn drain(file: &mut File) -> Result<String> {
 /// Whether work that may prove needless is worth doing early.
 pub fn has_spare_threads() -> bool {
     rayon::current_num_threads() >= 4
+}
+
+/// Maps the few `items` whose slow children would end a run late if they queued behind the pool's work.
+pub fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
+    if !has_spare_threads() {
+        return items.par_iter().map(work).collect();
+    }
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
+        threads
+            .into_iter()
+            .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
+    })
 }

@@ -1,18 +1,23 @@
 //! The search engine. It knows nothing of CUDA, and its result does not depend on the number of
 //! threads: batches have a fixed size, and their answers are read in a fixed order.
 
-mod batch;
+mod crew;
 mod queue;
+mod round;
+mod schedule;
+mod test;
 
-use crate::process::has_spare_threads;
 use anyhow::Result;
-use batch::Answer;
 use queue::{PassTally, Queue};
+use round::{Fate, Round};
+use schedule::{Goal, Schedule};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
+use test::Era;
 
 /// A set of edits that are tested together.
+#[derive(Clone)]
 pub struct Candidate<Edit> {
     pub pass: &'static str,
     /// The same for the same change to a later case, so that a failure is remembered.
@@ -28,7 +33,7 @@ pub struct Candidate<Edit> {
 
 /// What is being made smaller.
 pub trait Subject: Sized + Send + Sync {
-    type Edit: Send + Sync;
+    type Edit: Clone + Send + Sync;
 
     fn candidates(&self) -> Vec<Candidate<Self::Edit>>;
     /// `None` unless the result is smaller.
@@ -51,30 +56,34 @@ pub trait Judge<S>: Sync {
     fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<bool>;
     /// These are about to be screened. It decides nothing, and may only make their tests cheaper.
     fn prepare(&self, _subjects: &[&S]) {}
-    /// `subject` is the best so far.
+    /// Another thread is screening `subject`, and this one has nothing to do. It decides nothing either.
+    fn hasten(&self, _subject: &S) {}
+    /// `subject` is the best so far. Tests that began before may still be running.
     fn adopt(&self, subject: &S) -> Result<()>;
 }
 
-pub struct Search<S> {
-    pub best: S,
+pub struct Search<S: Subject> {
+    pub best: Arc<S>,
+    /// Those of `best`.
+    candidates: Arc<OnceLock<Vec<Candidate<S::Edit>>>>,
     queue: Queue,
+}
+
+impl<S: Subject> Clone for Search<S> {
+    fn clone(&self) -> Self {
+        let Self { best, candidates, queue } = self;
+        Self { best: best.clone(), candidates: candidates.clone(), queue: queue.clone() }
+    }
 }
 
 impl<S: Subject> Search<S> {
     pub fn new(start: S) -> Self {
-        Self { best: start, queue: Queue::default() }
+        Self { best: Arc::new(start), candidates: Arc::default(), queue: Queue::default() }
     }
 
     /// Returns whether it reached a fixpoint. After an error, `best` is still good.
     pub fn run(&mut self, judge: &impl Judge<S>, deadline: Option<Instant>) -> Result<bool> {
-        loop {
-            if self.run_to_a_success(judge, deadline)? {
-                return Ok(true);
-            }
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Ok(false);
-            }
-        }
+        Schedule::run(self, judge, (Goal::Fixpoint, deadline))
     }
 
     /// The same, but it also stops after the first round that makes the case smaller.
@@ -83,54 +92,32 @@ impl<S: Subject> Search<S> {
         judge: &impl Judge<S>,
         deadline: Option<Instant>,
     ) -> Result<bool> {
-        let is_late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let candidates = self.best.candidates();
-        loop {
-            let chosen = self.queue.next_batch(&self.best, &candidates);
-            if chosen.is_empty() {
-                return Ok(true);
-            }
-            if is_late() {
-                return Ok(false);
-            }
-            let screened = batch::screen(&self.best, &chosen, judge, &is_late)?;
-            let is_vain = AtomicBool::new(false);
-            let merge = || {
-                let answers = batch::merge(&self.best, &chosen, judge, &screened);
-                is_vain.store(answers.as_ref().ok() != Some(&screened), Relaxed);
-                answers
-            };
-            let stops = || is_vain.load(Relaxed) || is_late();
-            let answers =
-                rayon::join(merge, || self.look_ahead(&chosen, &screened, judge, &stops)).0?;
-            self.queue.record(&self.best, &chosen, &answers);
-            if let Some(smaller) = batch::union(&self.best, &chosen, &answers) {
-                self.best = smaller;
-                return judge.adopt(&self.best).map(|()| false);
-            }
-        }
+        Schedule::run(self, judge, (Goal::OneSuccess, deadline))
     }
 
-    /// A merge leaves most threads idle, and mostly succeeds. So they start on the batch that would
-    /// follow. Nothing is decided here: the judge merely has less to do when it is really asked.
-    fn look_ahead(
-        &self,
-        chosen: &[&Candidate<S::Edit>],
-        screened: &[Answer],
-        judge: &impl Judge<S>,
-        stops: &(impl Fn() -> bool + Sync),
-    ) {
-        let hoped = has_spare_threads().then(|| batch::union(&self.best, chosen, screened));
-        if let Some(hoped) = hoped.flatten().filter(|it| judge.recall(it, Depth::Full).is_none()) {
-            let (mut queue, candidates) = (self.queue.clone(), hoped.candidates());
-            queue.record(&self.best, chosen, screened);
-            drop(batch::screen(&hoped, &queue.next_batch(&hoped, &candidates), judge, stops));
+    fn next_round(&self, judge: (&impl Judge<S>, Era), is_late: bool) -> Round<S> {
+        let candidates = self.candidates.get_or_init(|| self.best.candidates());
+        let batch = self.queue.next_batch(&*self.best, candidates);
+        Round::new(self.best.clone(), batch.into_iter().cloned().collect(), judge, is_late)
+    }
+
+    /// Where the search stands if `round` ends in `fates`.
+    fn after(&self, round: &Round<S>, fates: &[Fate]) -> Self {
+        let mut next = self.clone();
+        next.queue.record(&*self.best, &round.batch, fates);
+        if let Some(smaller) = round.result(fates) {
+            next.move_to(smaller);
         }
+        next
+    }
+
+    fn move_to(&mut self, smaller: S) {
+        (self.best, self.candidates) = (Arc::new(smaller), Arc::default());
     }
 
     /// Goes on from a smaller case that was found by other means.
     pub fn jump_to(&mut self, smaller: S, judge: &impl Judge<S>) -> Result<()> {
-        self.best = smaller;
+        self.move_to(smaller);
         self.queue.note_a_change();
         judge.adopt(&self.best)
     }

@@ -1,6 +1,6 @@
 //! Which candidates to test next: those that promise the most, of every pass at once.
 
-use super::batch::Answer;
+use super::round::Fate;
 use super::{Candidate, Subject, apply};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -117,36 +117,31 @@ impl Queue {
     pub fn record<S: Subject>(
         &mut self,
         subject: &S,
-        batch: &[&Candidate<S::Edit>],
-        answers: &[Answer],
+        batch: &[Candidate<S::Edit>],
+        fates: &[Fate],
     ) {
-        for (candidate, &answer) in batch.iter().zip(answers) {
-            self.record_one(subject, candidate, answer);
+        for (candidate, &fate) in batch.iter().zip(fates) {
+            self.record_one(subject, candidate, fate);
         }
-        self.generation += u64::from(answers.contains(&Answer::Accepted));
+        self.generation += u64::from(fates.contains(&Fate::Accepted));
     }
 
     pub fn note_a_change(&mut self) {
         self.generation += 1;
     }
 
-    fn record_one<S: Subject>(
-        &mut self,
-        subject: &S,
-        candidate: &Candidate<S::Edit>,
-        answer: Answer,
-    ) {
-        if answer == Answer::Moot {
+    fn record_one<S: Subject>(&mut self, subject: &S, candidate: &Candidate<S::Edit>, fate: Fate) {
+        if fate == Fate::Moot {
             return;
         }
         let tally = self.tallies.entry(candidate.pass).or_default();
         let failures = self.failures.entry(candidate.id).or_default();
         tally.candidates += 1;
         if failures.count == 0 {
-            let success = f64::from(answer == Answer::Accepted);
+            let success = f64::from(fate == Fate::Accepted);
             tally.chance = MEMORY * tally.chance + (1.0 - MEMORY) * success;
         }
-        if answer == Answer::Accepted {
+        if fate == Fate::Accepted {
             let left =
                 apply(subject, &[candidate]).map_or(subject.tokens(), |alone| alone.tokens());
             tally.successes += 1;

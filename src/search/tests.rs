@@ -67,7 +67,7 @@ fn reduced(judge: &Picky, threads: usize) -> Vec<u64> {
     let mut search = Search::new((1..500).collect::<Vec<u64>>());
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     assert!(pool.install(|| search.run(judge, None)).unwrap());
-    search.best
+    search.best.to_vec()
 }
 
 fn picky(seed: u64) -> Picky {
@@ -97,4 +97,67 @@ fn a_deadline_that_has_passed_leaves_the_start() {
     let mut search = Search::new(vec![7, 13, 26, 39]);
     assert!(!search.run(&picky(13), Some(Instant::now())).unwrap());
     assert_eq!(search.best.len(), 4);
+}
+
+/// Holds each candidate to the latest best case: no step may take more than two thirds of it.
+struct Cautious {
+    latest: AtomicUsize,
+    adopted: Mutex<Vec<Vec<u64>>>,
+}
+
+impl Judge<Vec<u64>> for Cautious {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<bool> {
+        None
+    }
+
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<bool> {
+        let latest = self.latest.load(Relaxed);
+        // Answers arrive out of their order.
+        std::thread::sleep(std::time::Duration::from_micros(values.iter().sum::<u64>() % 300));
+        Ok(values.len() * 3 >= latest && (latest as u64 + values.iter().sum::<u64>()) % 7 < 2)
+    }
+
+    fn adopt(&self, values: &Vec<u64>) -> Result<()> {
+        self.latest.store(values.len(), Relaxed);
+        self.adopted.lock().unwrap().push(values.clone());
+        Ok(())
+    }
+}
+
+#[test]
+fn an_answer_from_before_the_latest_best_case_decides_nothing() {
+    let [alone, together] = [1, 16].map(|threads| {
+        let judge = Cautious { latest: AtomicUsize::new(0), adopted: Mutex::default() };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| Search::new(Vec::from_iter(1..200)).run(&judge, None)).unwrap();
+        judge.adopted.into_inner().unwrap()
+    });
+    assert!(alone.len() > 5, "{alone:?}");
+    assert_eq!(alone, together);
+}
+
+struct Broken;
+
+impl Judge<Vec<u64>> for Broken {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<bool> {
+        None
+    }
+
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<bool> {
+        anyhow::ensure!(values.contains(&99), "the disk is full");
+        Ok(false)
+    }
+
+    fn adopt(&self, _: &Vec<u64>) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn trouble_ends_the_search_with_any_number_of_threads() {
+    for threads in [1, 2, 16] {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let ended = pool.install(|| Search::new(Vec::from_iter(1..500)).run(&Broken, None));
+        assert_eq!(ended.unwrap_err().to_string(), "the disk is full");
+    }
 }

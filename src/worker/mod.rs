@@ -17,6 +17,7 @@ pub use ssh::Remote;
 use crate::driver::Card;
 use crate::execution::{Outcome, Plan};
 use serde::{Deserialize, Serialize};
+pub use slots::{Slot, Slots};
 use std::io::Read;
 
 pub const COMMAND: &str = "__worker";

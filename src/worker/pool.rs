@@ -31,7 +31,7 @@ struct Worker {
     socket: UnixStream,
     stdout: File,
     requests: usize,
-    _scratch: tempfile::TempDir,
+    scratch: Option<tempfile::TempDir>,
 }
 
 impl Worker {
@@ -43,7 +43,7 @@ impl Worker {
         command.arg0("reduce").arg(COMMAND).arg(scratch.path()).current_dir(&scratch);
         command.stdin(OwnedFd::from(theirs)).stdout(stdout.try_clone()?).stderr(Stdio::null());
         let (child, group) = Group::spawn(&mut command)?;
-        Ok(Self { group: Some(group), child, socket, stdout, requests: 0, _scratch: scratch })
+        Ok(Self { group: Some(group), child, socket, stdout, requests: 0, scratch: Some(scratch) })
     }
 
     fn ask(&mut self, request: &Request, limit: Duration) -> Result<Response> {
@@ -123,5 +123,16 @@ impl Pool {
                 Ok(worker)
             }
         }
+    }
+}
+
+impl Drop for Pool {
+    /// A worker is slow to end, above all on a GPU, and nothing needs to wait for that.
+    fn drop(&mut self) {
+        let mut idle = self.workers.take_idle();
+        for worker in &mut idle {
+            (worker.group, worker.scratch) = (None, None);
+        }
+        drop(std::thread::Builder::new().spawn(|| drop(idle)));
     }
 }

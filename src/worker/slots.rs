@@ -33,6 +33,10 @@ impl<T> Slots<T> {
         Slot { held: state.idle.pop(), slots: self }
     }
 
+    pub fn take_idle(&self) -> Vec<T> {
+        std::mem::take(&mut self.state().idle)
+    }
+
     fn state(&self) -> MutexGuard<'_, State<T>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

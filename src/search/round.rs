@@ -1,0 +1,192 @@
+//! One batch: each candidate is screened alone, then the union of the successes gets every check.
+//!
+//! Decisions are taken by a walk in fixed order over the answers that are in. It runs no test.
+
+use super::test::{Era, Test};
+use super::{Candidate, Depth, Judge, Subject, apply};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// After this many successes that spoil the union, the rest wait for the next batch.
+const MOST_CULPRITS: usize = 3;
+/// A guess with a smaller chance than this is not worth building on.
+const LEAST_CHANCE: f64 = 0.5;
+/// A screen that passes takes longer, so those that are still out pass this much more often.
+const LATE_LUCK: f64 = 2.5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Accepted,
+    Failed,
+    /// Something else came first, and nothing was learnt.
+    Moot,
+}
+
+/// `None` where the edits make nothing smaller, which is a failure.
+type Question<S> = Option<Arc<Test<S>>>;
+
+pub struct Round<S: Subject> {
+    base: Arc<S>,
+    pub batch: Vec<Candidate<S::Edit>>,
+    screens: Vec<Question<S>>,
+    /// For each candidate, the earlier ones that it clashes with.
+    rivals: Vec<Vec<usize>>,
+    /// By the places of their members in the batch.
+    unions: Mutex<FxHashMap<Vec<usize>, Question<S>>>,
+}
+
+/// Where a round stands.
+pub struct Outlook<S> {
+    /// Final once nothing is open. Until then a guess, or `None` if no guess is likely.
+    pub fates: Option<Vec<Fate>>,
+    /// The tests that it waits for, the most urgent first.
+    pub open: Vec<Arc<Test<S>>>,
+}
+
+impl<S: Subject> Round<S> {
+    pub fn new(
+        base: Arc<S>,
+        batch: Vec<Candidate<S::Edit>>,
+        (judge, era): (&impl Judge<S>, Era),
+        is_late: bool,
+    ) -> Self {
+        let screen = |candidate: &Candidate<S::Edit>| {
+            Some(Test::new(
+                apply(&*base, &[candidate])?,
+                (Depth::Screen, candidate.pass),
+                (judge, era),
+            ))
+        };
+        let screens: Vec<_> = batch.par_iter().map(screen).collect();
+        let unknown = screens.iter().flatten().filter(|test| test.guess().is_none() && !is_late);
+        judge.prepare(&Vec::from_iter(unknown.map(|test| &test.subject)));
+        let rivals_of =
+            |at: usize| Vec::from_iter((0..at).filter(|&it| batch[at].clashes::<S>(&batch[it])));
+        let rivals = (0..batch.len()).into_par_iter().map(rivals_of).collect();
+        Self { base, batch, screens, rivals, unions: Mutex::default() }
+    }
+
+    /// The case that the accepted candidates give together.
+    pub fn result(&self, fates: &[Fate]) -> Option<S> {
+        self.union(&accepted(fates))
+    }
+
+    fn union(&self, members: &[usize]) -> Option<S> {
+        apply(&*self.base, &Vec::from_iter(members.iter().map(|&at| &self.batch[at])))
+    }
+
+    /// Once it `is_late`, the screens that have not begun are given up.
+    pub fn outlook(&self, (judge, era): (&impl Judge<S>, Era), is_late: bool) -> Outlook<S> {
+        let mut walk = Walk { round: self, judge, era, open: Vec::new() };
+        let fates = walk.screen(is_late).and_then(|screened| walk.merge(screened));
+        Outlook { fates, open: walk.open }
+    }
+}
+
+fn accepted(fates: &[Fate]) -> Vec<usize> {
+    (0..fates.len()).filter(|&at| fates[at] == Fate::Accepted).collect()
+}
+
+struct Walk<'a, S: Subject, J> {
+    round: &'a Round<S>,
+    judge: &'a J,
+    era: Era,
+    open: Vec<Arc<Test<S>>>,
+}
+
+impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
+    /// The latest answer, if any. The test stays open until it has one of this era.
+    fn ask(&mut self, question: &Question<S>) -> Option<bool> {
+        let Some(test) = question else { return Some(false) };
+        self.open.extend((!test.is_answered_in(self.era)).then(|| test.clone()));
+        test.guess()
+    }
+
+    /// Asks of each candidate that clashes with no success before it. It guesses that the rest fail.
+    fn screen(&mut self, is_late: bool) -> Option<Vec<Fate>> {
+        let Round { screens, rivals, .. } = self.round;
+        let (mut fates, mut is_unknown) =
+            (vec![Fate::Moot; screens.len()], vec![false; screens.len()]);
+        let mut perhaps_moot = Vec::new();
+        for (at, question) in screens.iter().enumerate() {
+            let is_given_up = is_late && question.as_ref().is_some_and(|it| it.is_due_in(self.era));
+            if is_given_up || rivals[at].iter().any(|&rival| fates[rival] == Fate::Accepted) {
+                continue;
+            }
+            let answer = self.ask(question);
+            fates[at] = if answer == Some(true) { Fate::Accepted } else { Fate::Failed };
+            is_unknown[at] = answer.is_none();
+            if answer.is_none() && rivals[at].iter().any(|&rival| is_unknown[rival]) {
+                perhaps_moot.extend(self.open.pop());
+            }
+        }
+        self.open.extend(perhaps_moot);
+        let count = |fate| fates.iter().filter(|it| **it == fate).count() as f64;
+        let unknown = is_unknown.iter().filter(|it| **it).count() as f64;
+        let (passed, failed) = (count(Fate::Accepted), count(Fate::Failed) - unknown);
+        let rate = LATE_LUCK * (passed + 0.25) / (passed + failed + 1.0);
+        ((1.0 - rate).max(0.0).powf(unknown) >= LEAST_CHANCE).then_some(fates)
+    }
+
+    /// Of the candidates that passed the screen alone, keeps those that pass every check together.
+    fn merge(&mut self, mut fates: Vec<Fate>) -> Option<Vec<Fate>> {
+        let (mut kept, mut waiting) = (Vec::new(), accepted(&fates));
+        for _ in 0..MOST_CULPRITS {
+            let count = self.longest_prefix(&kept, &waiting)?;
+            kept.extend(waiting.drain(..count));
+            if waiting.is_empty() {
+                break;
+            }
+            fates[waiting.remove(0)] = Fate::Failed;
+        }
+        waiting.iter().for_each(|&at| fates[at] = Fate::Moot);
+        Some(fates)
+    }
+
+    /// How many of `waiting` can join `kept` while one more cannot, by bisection.
+    fn longest_prefix(&mut self, kept: &[usize], waiting: &[usize]) -> Option<usize> {
+        let (round, judge) = (self.round, (self.judge, self.era));
+        let prefix = |count: usize| {
+            let mut unions = round.unions.lock().unwrap_or_else(PoisonError::into_inner);
+            let question =
+                unions.entry([kept, &waiting[..count]].concat()).or_insert_with_key(|members| {
+                    Some(Test::new(round.union(members)?, (Depth::Full, "merge"), judge))
+                });
+            question.clone()
+        };
+        let all = waiting.len();
+        let (mut good, mut bad, mut probe) = (0, all + 1, all);
+        while good + 1 < bad {
+            // The whole union mostly passes.
+            match self.ask(&prefix(probe)).or((probe == all).then_some(true)) {
+                Some(true) => good = probe,
+                Some(false) => bad = probe,
+                None => {
+                    for later in probes_after(good..bad, probe, rayon::current_num_threads() / 2) {
+                        self.ask(&prefix(later));
+                    }
+                    return None;
+                }
+            }
+            probe = good.midpoint(bad);
+        }
+        Some(good)
+    }
+}
+
+/// The probes of a bisection that may follow `first`, the nearest first.
+fn probes_after(open: Range<usize>, first: usize, most: usize) -> Vec<usize> {
+    let mut probes = Vec::new();
+    let mut ranges = VecDeque::from([open.start..first, first..open.end]);
+    while let Some(range) = ranges.pop_front().filter(|_| probes.len() + 1 < most) {
+        if range.len() > 1 {
+            let middle = range.start.midpoint(range.end);
+            probes.push(middle);
+            ranges.extend([range.start..middle, middle..range.end]);
+        }
+    }
+    probes
+}

@@ -1,0 +1,75 @@
+//! One question to the judge, and what has come of it so far.
+
+use super::{Depth, Judge};
+use anyhow::Result;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// How many cases the judge has adopted. It holds candidates to the latest, so an answer of an
+/// earlier era is only a guess.
+pub type Era = u64;
+
+pub struct Test<S> {
+    pub subject: S,
+    depth: Depth,
+    pass: &'static str,
+    status: Mutex<Status>,
+}
+
+#[derive(Default)]
+struct Status {
+    guess: Option<bool>,
+    answered_in: Option<Era>,
+    is_running: bool,
+    has_a_helper: bool,
+}
+
+impl<S> Test<S> {
+    /// It has its answer already if the judge recalls one.
+    pub fn new(
+        subject: S,
+        (depth, pass): (Depth, &'static str),
+        (judge, era): (&impl Judge<S>, Era),
+    ) -> Arc<Self> {
+        let guess = judge.recall(&subject, depth);
+        let status = Status { guess, answered_in: guess.map(|_| era), ..Status::default() };
+        Arc::new(Self { subject, depth, pass, status: Mutex::new(status) })
+    }
+
+    fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn guess(&self) -> Option<bool> {
+        self.status().guess
+    }
+
+    pub fn is_answered_in(&self, era: Era) -> bool {
+        self.status().answered_in == Some(era)
+    }
+
+    /// It has no answer of this era, and none is on its way.
+    pub fn is_due_in(&self, era: Era) -> bool {
+        let status = self.status();
+        status.answered_in != Some(era) && !status.is_running
+    }
+
+    pub fn begin(&self) {
+        self.status().is_running = true;
+    }
+
+    /// True for the first to ask, while a screen runs for the first time.
+    pub fn takes_a_helper(&self) -> bool {
+        let mut status = self.status();
+        let wants_one = self.depth == Depth::Screen && status.is_running && status.guess.is_none();
+        wants_one && !std::mem::replace(&mut status.has_a_helper, true)
+    }
+
+    /// After an error the guess is "no", and the test is still due.
+    pub fn run(&self, judge: &impl Judge<S>, era: Era) -> Result<()> {
+        let answer = judge.test(&self.subject, self.depth, self.pass);
+        let (guess, answered_in) =
+            (Some(matches!(answer, Ok(true))), answer.is_ok().then_some(era));
+        *self.status() = Status { guess, answered_in, ..Status::default() };
+        answer.map(drop)
+    }
+}
