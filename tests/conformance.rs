@@ -5,6 +5,7 @@ mod common;
 mod execution;
 
 use execution::{execute, kernels_in, recording};
+use predicates::str::contains;
 use rayon::prelude::*;
 use std::path::Path;
 
@@ -114,4 +115,26 @@ fn the_interpreter_agrees_with_the_hardware() {
 #[ignore = "slow"]
 fn the_simulator_agrees_with_the_hardware() {
     every_family_agrees("sass");
+}
+
+#[test]
+#[ignore = "installs CUDA 13.4"]
+fn the_interpreter_agrees_on_the_instructions_of_newer_toolkits() {
+    let (recorded, ours) = (recording("newer"), tempfile::tempdir().unwrap());
+    // Apart from the toolkits that other tests survey.
+    let data = Path::new(env!("CARGO_TARGET_TMPDIR")).join("newer");
+    let reduce = |words: &str| {
+        let mut command = common::reduce();
+        command.env("XDG_DATA_HOME", &data).args(words.split(' '));
+        command
+    };
+    reduce("toolkit install 13.4.92").assert().success();
+    let source = common::in_project("kernels/conformance/newer/instructions.cu");
+    let mut run = reduce("__execute --toolkit 13.4.92 --arch sm_90 --debug --checked --dump");
+    run.arg(ours.path()).arg(source).assert().stdout(contains(r#""findings": []"#));
+    for buffer in ["products.bin", "copied.bin"] {
+        let [gpu, ours] =
+            [&recorded, &ours].map(|it| std::fs::read(it.path().join(buffer)).unwrap());
+        assert!(gpu == ours, "{buffer} differs");
+    }
 }
