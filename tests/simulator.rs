@@ -182,3 +182,27 @@ fn right_ptx_with_no_card_leads_to_the_simulator() {
     command.args(["--oracle", "bad-on-sm120", "--run-on", "cpu", "--toolkit", FAULTY]);
     command.assert().code(2).stderr(contains("--run-on sass"));
 }
+
+#[test]
+#[ignore = "slow"]
+fn another_toolkit_that_cannot_be_simulated_costs_no_report() {
+    let real = common::nvcc();
+    let nvcc = format!(
+        "#!/bin/sh\n[ \"$1\" = --version ] && exec echo 'release 99.0, V99.0.1'\nexec '{}' \"$@\"\n",
+        real.display()
+    );
+    let folder = folder_with(&[("newer/bin/nvcc", &nvcc)]);
+    let newer = folder.path().join("newer");
+    common::make_executable(&newer.join("bin/nvcc"));
+    std::os::unix::fs::symlink(real.with_file_name("ptxas"), newer.join("bin/ptxas")).unwrap();
+    reduce()
+        .current_dir(&folder)
+        .env("CUDA_PATH", &newer)
+        .arg("triage")
+        .arg(in_project("corpus/packed_add/kernel.cu"))
+        .args(["-o", "out", "--oracle", "bad-on-sm90", "--run-on", "sass", "--toolkit", FAULTY])
+        .assert()
+        .success();
+    assert_eq!(read_json(folder.path().join("out/report.json"))["verdict"], "compiler-back-end");
+    assert!(read(folder.path().join("out/report.json")).contains("is older than CUDA 99.0.1"));
+}

@@ -58,7 +58,7 @@ pub fn of(
                 Ok(Cell::Right) => reached(in_ptx(trial, [&bad, &right], case, place.clone()))
                     .map(Option::flatten)
                     .transpose(),
-                other => other.err().map(Err),
+                _ => crate::process::stop_if_interrupted().err().map(Err),
             };
             Ok(neighbours(&bad, case, stage).into_par_iter().find_map_first(beside).transpose()?)
         }

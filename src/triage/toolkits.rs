@@ -21,6 +21,13 @@ pub fn survey(
         toolkits
             .extend(toolkits.iter().all(|known| known.version != other.version).then_some(other));
     }
+    // Trouble with a toolkit that the user did not ask for must not cost them the report.
+    let trial = |toolkit: &Toolkit| {
+        trial(toolkit).or_else(|trouble| {
+            crate::process::stop_if_interrupted()?;
+            anyhow::Ok(Cell::NotRun(trouble.to_string().lines().take(1).collect()))
+        })
+    };
     let entry = |toolkit: &Toolkit| {
         Ok((numbers(&toolkit.version), (toolkit.version.clone(), trial(toolkit)?)))
     };
