@@ -311,7 +311,7 @@ impl Examination {
             }
         }
         let is_broken = |promise: &Promise| {
-            self.run.findings.iter().any(|finding| finding.promise == Some(promise.token as u32))
+            self.run.findings.iter().any(|finding| promise.is_broken_in(finding))
         };
         self.broken = marked_build::promises(case.cpp()).into_iter().filter(is_broken).collect();
     }

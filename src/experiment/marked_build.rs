@@ -4,7 +4,7 @@
 
 use super::object_marks;
 use crate::case::{Case, Edit};
-use crate::execution::Site;
+use crate::execution::{Finding, Site};
 use crate::ptx::{Feature, Ptx};
 use crate::source::{Class, Node, Role, Source, Token, Tree, declared_name, words, words_at};
 use std::collections::{HashMap, HashSet};
@@ -21,6 +21,10 @@ pub struct Promise {
 }
 
 impl Promise {
+    pub fn is_broken_in(&self, finding: &Finding) -> bool {
+        finding.promise == Some(self.token as u32)
+    }
+
     pub fn removal(&self) -> Edit {
         Edit::Splice(self.token..self.token + 1, Vec::new())
     }

@@ -142,7 +142,7 @@ impl Surveying<'_> {
                 let change = reached(guard.cure_for(lab, case, &finding, exam.budget()))?.flatten();
                 cure = change.map(|change| patch::cure((case, self.origins), &change, None));
             }
-            let promise = exam.broken.iter().find(|it| finding.promise == Some(it.token as u32));
+            let promise = exam.broken.iter().find(|it| it.is_broken_in(&finding));
             if let Some(Promise { pointer, site, .. }) = promise.filter(|_| cure.is_none()) {
                 finding.detail += &format!("; the `__restrict__` is on `{pointer}` at {site}");
             }

@@ -3,7 +3,6 @@
 use super::check::{Contest, Value};
 use super::machine::{Machine, Schedule};
 use crate::execution::{Image, Kind, Outcome};
-use std::panic::resume_unwind;
 
 /// Another schedule may poll for longer. One that takes more than this tells nothing.
 const SLOWDOWN: u64 = 8;
@@ -40,13 +39,7 @@ pub fn compare(first: &mut Machine<Value>, result: &[Image]) -> Option<Vec<Vec<I
     let results: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
         runs.map(|run| run()).collect()
     } else {
-        std::thread::scope(|scope| {
-            let threads = Vec::from_iter(runs.map(|run| scope.spawn(run)));
-            threads
-                .into_iter()
-                .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
-                .collect()
-        })
+        crate::process::on_own_threads(runs)
     };
     for (buffers, has_read_otherwise) in results.into_iter().flatten() {
         reads_differ |= has_read_otherwise;

@@ -231,8 +231,14 @@ pub fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Se
     if !has_spare_threads() {
         return items.par_iter().map(work).collect();
     }
+    let work = &work;
+    on_own_threads(items.iter().map(|item| move || work(item)))
+}
+
+/// Runs each job on a thread that is not the pool's. The results are in the jobs' order.
+pub fn on_own_threads<R: Send>(jobs: impl Iterator<Item = impl FnOnce() -> R + Send>) -> Vec<R> {
     std::thread::scope(|scope| {
-        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
+        let threads = Vec::from_iter(jobs.map(|job| scope.spawn(job)));
         threads
             .into_iter()
             .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
