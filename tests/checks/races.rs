@@ -226,6 +226,15 @@ fn the_order_of_tickets_is_reported_with_the_other_results() {
 }
 
 #[test]
+fn thousands_of_blocks_that_wait_for_the_first_are_still_run_in_reverse() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            while (atomicOr(b, blockIdx.x == 0) == 0) {} atomicExch(b + 1, blockIdx.x); //! atomic-order
+        }";
+    check(4000, 1, source);
+}
+
+#[test]
 fn atomics_that_commute_give_one_result() {
     let source = "
         __global__ void k(int* a, int* b) {

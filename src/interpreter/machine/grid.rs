@@ -103,7 +103,7 @@ impl<'p, W: Word> Machine<'p, W> {
         enough: u64,
     ) -> Running<u32> {
         let (mut resident, Range { start: mut started, end: count }) = (Vec::new(), turns);
-        let (mut idle_rounds, mut is_stuck, mut last_end) = (0, false, self.steps);
+        let (mut idle_rounds, mut newcomers, mut last_end) = (0, 0, self.steps);
         while (started < count && self.steps < enough) || !resident.is_empty() {
             if resident.is_empty() {
                 self.note_progress(grid, started);
@@ -120,7 +120,7 @@ impl<'p, W: Word> Machine<'p, W> {
                 }
                 _ => 1,
             };
-            let wanted = least.max(resident.len() + usize::from(is_stuck));
+            let wanted = least.max(resident.len() + newcomers);
             while started < count && resident.len() < wanted {
                 let backwards = self.schedule == Schedule::Backwards;
                 let index = if backwards { grid.clusters() - 1 - started } else { started };
@@ -149,10 +149,16 @@ impl<'p, W: Word> Machine<'p, W> {
             if is_waiting && self.is_a_share() {
                 return refused("a wait for a block of another share");
             }
-            is_stuck = (is_waiting || idle_rounds >= PATIENCE)
+            let is_stuck = (is_waiting || idle_rounds >= PATIENCE)
                 && bytes < self.share_of(limits::RESIDENT_BYTES) / 2;
+            newcomers = usize::from(is_stuck);
             if is_stuck {
                 idle_rounds = 0;
+                // Blocks mostly wait for earlier ones. Were those to start one by one, all the
+                // later ones would poll again for each.
+                if is_waiting && self.schedule == Schedule::Backwards {
+                    newcomers = resident.len().max(1);
+                }
             }
         }
         Ok(started)
