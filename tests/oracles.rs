@@ -332,3 +332,41 @@ fn a_compile_that_does_not_end_is_a_hang() {
         .stdout(contains("does not finish"));
     run(&folder, "check quick.cu --oracle compiler-hang --hang-after 5m").code(1);
 }
+
+#[test]
+fn the_referee_holds_a_peers_candidates_to_the_searchs_own_test() {
+    let source = |body: &str| {
+        format!("__global__ void dot(short* __restrict__ rows, int* out) {{ {body} }}")
+    };
+    let wrong = "int word = *rows; word = *(unsigned char*)&word + word;";
+    let candidates = [
+        ("input.cu", source(&format!("{wrong} out[1] = 0; out[0] = word;")), 0),
+        ("smaller one.cpp", source(&format!("{wrong} *out = word;")), 0),
+        ("right.cpp", source("*out = *rows;"), 1),
+        ("stray.cpp", source(&format!("{wrong} *out = word; out[2] = 0;")), 1),
+        ("unparsed.cpp", source(wrong).replace('}', ""), 1),
+        ("undeclared.cpp", source("*out = word;"), 1),
+    ];
+    let launch = "[buffers]\nrows = { type = \"i16\", len = 1, values = [1352] }\nout = { type = \"i32\", len = 2 }\n\
+                  [[launch]]\nkernel = \"dot\"\ngrid = 1\nblock = 1\nargs = [\"rows\", \"out\"]\n";
+    let files = candidates.iter().map(|(name, text, _)| (*name, text.as_str()));
+    let folder = folder_with(&Vec::from_iter(files.chain([("input.launch.toml", launch)])));
+    let asked =
+        candidates.iter().map(|(name, _, status)| (*name, *status)).chain([("gone.cpp", 1)]);
+    let (questions, answers): (String, String) =
+        asked.map(|(name, status)| (format!("{name}\n"), format!("{status} {name}\n"))).unzip();
+    reduce()
+        .current_dir(&folder)
+        .args([
+            "__referee",
+            "input.cu",
+            "--oracle=bad-on-sm120",
+            "--run-on=cpu",
+            "--toolkit",
+            TOOLKIT,
+        ])
+        .write_stdin(questions)
+        .assert()
+        .success()
+        .stdout(answers);
+}

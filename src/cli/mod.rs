@@ -9,6 +9,7 @@ mod doctor;
 mod execute;
 mod findings;
 mod record;
+mod referee;
 mod sanitize;
 mod toolkit;
 
@@ -76,6 +77,8 @@ enum Command {
     Compare(compare::Compare),
     #[command(name = "__record", hide = true)]
     Record(record::Record),
+    #[command(name = "__referee", hide = true)]
+    Referee(referee::Referee),
     #[command(name = worker::COMMAND, hide = true)]
     Worker { scratch: PathBuf },
     #[command(name = worker::REPLAY_COMMAND, hide = true)]
@@ -195,6 +198,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         Command::Execute(execute) => return execute.run(),
         Command::Compare(compare) => return compare.run(),
         Command::Record(record) => return record.run(),
+        Command::Referee(referee) => return referee.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "reduce", &mut script);

@@ -8,7 +8,6 @@ use crate::case::Case;
 use crate::lab::Lab;
 use crate::oracle::Oracle;
 use crate::search::{Depth, Judge};
-use crate::source::{Outline, Part, Shape, spell};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -74,7 +73,7 @@ impl<'a> CaseJudge<'a> {
         match self.second_opinion.filter(|_| depth == Depth::Full)? {
             SecondOpinion::Always(oracle) => Some(oracle),
             SecondOpinion::OnOtherHeaders(oracle) => {
-                (state.includes != includes(case)).then_some(oracle)
+                (state.includes != case.source.includes()).then_some(oracle)
             }
         }
     }
@@ -91,18 +90,6 @@ impl<'a> CaseJudge<'a> {
             (!state.oracle.has_one_depth()).then_some(depth),
         ))
     }
-}
-
-fn includes(case: &Case) -> Arc<[String]> {
-    let outline = Outline::new(&case.source.tokens);
-    let is_include =
-        |part: &&Part| part.shape == Shape::Directive && outline.word(part.head + 1) == "include";
-    outline
-        .parts
-        .iter()
-        .filter(is_include)
-        .map(|it| spell(&outline.tokens[it.span.clone()]))
-        .collect()
 }
 
 impl Judge<Case> for CaseJudge<'_> {
@@ -157,7 +144,7 @@ impl Judge<Case> for CaseJudge<'_> {
         let oracle = self.state().oracle;
         let oracle = oracle.adopted(self.lab, case).map_err(Early::into_error)?.unwrap_or(oracle);
         let parses = !case.is_verbatim && case.language.parses(&case.source);
-        let state = State { key: oracle.key(), oracle, includes: includes(case), parses };
+        let state = State { key: oracle.key(), oracle, includes: case.source.includes(), parses };
         *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(())
     }

@@ -145,6 +145,16 @@ impl Source {
         files.into_iter().map(str::to_owned).collect()
     }
 
+    /// The `#include` lines.
+    pub fn includes(&self) -> Arc<[String]> {
+        let outline = Outline::new(&self.tokens);
+        let is_include = |part: &&Part| {
+            part.shape == Shape::Directive && outline.word(part.head + 1) == "include"
+        };
+        let lines = outline.parts.iter().filter(is_include);
+        lines.map(|it| spell(&self.tokens[it.span.clone()])).collect()
+    }
+
     /// `splices` are in order and do not overlap.
     pub fn spliced<'a>(&self, splices: impl IntoIterator<Item = (Span, &'a [Token])>) -> Self {
         let (mut tokens, mut next) = (Vec::with_capacity(self.tokens.len()), 0);

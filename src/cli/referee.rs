@@ -1,0 +1,100 @@
+//! `reduce __referee`: tests another reducer's candidates as the search tests its own, so that a
+//! race compares the searches. It serves `scripts/bench`, and is no part of the contract.
+
+use super::Resources;
+use crate::answer::{Answer, Early};
+use crate::case::Case;
+use crate::exit::Exit;
+use crate::first_look::{self, Purpose};
+use crate::input::{self, Input};
+use crate::lab::Lab;
+use crate::oracle::{self, Oracle, Started};
+use crate::output::answer;
+use crate::search::Depth;
+use crate::{files, source};
+use anyhow::{Result, bail};
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Reads the path of a candidate from each line of stdin. Prints it after 0 if the fault shows, or else 1.
+#[derive(clap::Args)]
+pub struct Referee {
+    #[command(flatten)]
+    input: input::Options,
+    #[command(flatten)]
+    oracle: oracle::Options,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+impl Referee {
+    pub fn run(self) -> Result<Exit> {
+        let mut input = Input::read(&self.input)?;
+        let (lab, mut question) =
+            (self.resources.lab()?, first_look::question(&self.oracle, &input)?);
+        let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
+        let Answer::Shows(Started { oracle, case, .. }) = Answer::of(started)? else {
+            bail!("the input does not show the fault; `reduce check` says why");
+        };
+        let quick = oracle.adopted(&lab, &case).map_err(Early::into_error)?;
+        let mut race = Race {
+            lab,
+            exact: oracle.without_shortcuts(),
+            quick: quick.unwrap_or(oracle),
+            must_parse: case.language.parses(&case.source),
+            latest: case,
+            answers: HashMap::new(),
+        };
+        for path in std::io::stdin().lines() {
+            let path = path?;
+            answer!("{} {path}", u8::from(!race.shows(Path::new(&path))?))?;
+        }
+        Ok(Exit::Success)
+    }
+}
+
+struct Race {
+    lab: Lab,
+    quick: Arc<dyn Oracle>,
+    exact: Option<Arc<dyn Oracle>>,
+    must_parse: bool,
+    /// The last candidate that showed the fault.
+    latest: Case,
+    /// By the tidy text, since many candidates differ only in their spaces.
+    answers: HashMap<String, bool>,
+}
+
+impl Race {
+    fn shows(&mut self, file: &Path) -> Result<bool> {
+        // A reducer removes the file of a test that it no longer wants.
+        let text = files::read_text(file).ok();
+        let Some(text) = text.filter(|text| source::require_readable(text).is_ok()) else {
+            return Ok(false);
+        };
+        let case = self.latest.with_text(&text, &self.latest.name);
+        if self.must_parse && !case.language.parses(&case.source) {
+            return Ok(false);
+        }
+        let tidy = case.text();
+        let shows = self.answers.get(&tidy).map_or_else(|| self.test(&case), |&it| Ok(it))?;
+        self.answers.insert(tidy, shows);
+        if shows {
+            self.latest = case;
+        }
+        Ok(shows)
+    }
+
+    fn test(&self, case: &Case) -> Result<bool> {
+        // What stands in for standard headers under NVRTC declares more than they do.
+        let has_other_headers = case.source.includes() != self.latest.source.includes();
+        let exact = self.exact.as_ref().filter(|_| has_other_headers);
+        let quick = [Depth::Screen, Depth::Full].map(|depth| (&self.quick, depth));
+        for (oracle, depth) in quick.into_iter().chain(exact.map(|it| (it, Depth::Full))) {
+            if !oracle.test(&self.lab, case, depth)?.shows() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
