@@ -91,6 +91,16 @@ pub(super) fn reaches_libcudacxx(text: &str) -> bool {
     includes_cccl(text) || ((has_library || !implied(text).is_empty()) && !is_light())
 }
 
+/// Whether the source may use the CUDA runtime's types and calls, textures or surfaces.
+pub(super) fn may_need_the_runtime(text: &str) -> bool {
+    static USE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"cuda[A-Z]|(?-u:\b)(CU|(tex|surf)([123]D|Cubemap))|<<<").unwrap()
+    });
+    USE.is_match(text)
+        || text.lines().any(|line| Header::included_by(line) == Some(Header::Other))
+        || reaches_libcudacxx(text)
+}
+
 /// Names, each with its text.
 pub(super) fn shims(with_libcudacxx: bool) -> Vec<(String, String)> {
     let include = |name: &str| format!("#include <{name}>\n");

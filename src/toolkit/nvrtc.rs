@@ -1,6 +1,6 @@
 //! NVRTC, loaded by path from the chosen toolkit. It runs in worker processes only.
 
-use super::headers::{implied, reaches_libcudacxx, shims};
+use super::headers::{implied, may_need_the_runtime, reaches_libcudacxx, shims};
 use super::precompiled::Precompiled;
 use super::{Compiled, Toolkit, Unit, flags};
 use crate::ptx::Ptx;
@@ -41,6 +41,12 @@ impl Toolkit {
     /// `None` if this toolkit has no NVRTC, or the flags ask for more than it does.
     pub fn nvrtc_job(&self, unit: &Unit) -> Option<Job> {
         let mut options = flags::for_nvrtc(&unit.flags)?;
+        let has_unseen_text =
+            options.iter().any(|it| it.starts_with("-include") || may_need_the_runtime(it));
+        // Declaring the runtime takes a quarter of a small kernel's compile.
+        if self.release() >= (12, 4) && !has_unseen_text && !may_need_the_runtime(&unit.text) {
+            options.push("--minimal".into());
+        }
         options.push(format!("-arch={}", unit.arch.as_virtual()));
         options
             .extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
@@ -201,6 +207,30 @@ pub fn server(scratch: &Path) -> impl FnMut(&[u8]) -> Result<Vec<u8>> {
 mod tests {
     use super::*;
     use crate::toolkit::{self, Arch};
+
+    #[test]
+    fn the_runtime_is_left_out_only_where_nothing_needs_it() {
+        let toolkit = toolkit::find(Some("13.2.51")).expect("run scripts/test");
+        let (mut nvrtc, scratch) = (None, tempfile::tempdir().unwrap());
+        for (header, statement, flag, is_minimal) in [
+            ("cstdio", "printf(\"%f\", sqrtf(make_float2(vertex, dim3().x).x))", "-G", true),
+            ("cuda_runtime.h", "atomicAdd((int*)malloc(4), __popc(vertex))", "-rdc=true", true),
+            ("cstdint", "tex2D<float>(vertex, 0, 0)", "-G", false),
+            ("cstdint", "cudaError_t error = {}", "-G", false),
+            ("cstdint", "int type = CUDA_R_32F", "-G", false),
+            ("cstdint", "STREAM stream", "-DSTREAM=cudaStream_t", false),
+            ("cooperative_groups.h", "", "-G", false),
+        ] {
+            let text =
+                format!("#include <{header}>\n__global__ void k(int vertex) {{ {statement}; }}");
+            let (name, arch, flags) = ("k.cu".into(), Arch::plain(90), vec![flag.into()]);
+            let job =
+                toolkit.nvrtc_job(&Unit { name, text, symbols: vec![], arch, flags }).unwrap();
+            assert_eq!(job.options.contains(&"--minimal".into()), is_minimal, "{statement}");
+            let nvrtc = nvrtc.get_or_insert_with(|| Nvrtc::load(&job).unwrap());
+            assert_eq!(nvrtc.compile(&job, scratch.path()).unwrap().err(), None);
+        }
+    }
 
     #[test]
     fn an_error_in_the_source_leaves_the_precompiled_header_in_use() {
