@@ -2,7 +2,7 @@
 
 use super::Input;
 use crate::source::{self, unquote};
-use crate::toolkit::{Toolkit, included};
+use crate::toolkit::{OwnHeaders, Toolkit, included};
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::Write;
@@ -63,7 +63,7 @@ pub fn projects_part(
     toolkit: &Toolkit,
     links: &[PathBuf],
 ) -> String {
-    let (lines, files) = read(text, toolkit, links);
+    let (lines, files) = read(text, &toolkit.own_headers(), links);
     let is_inlined = |file: &File| match file.owner {
         Owner::Project => true,
         Owner::Toolkit => input.options.inline_toolkit_headers || file.leans_on_the_project,
@@ -150,14 +150,14 @@ pub fn projects_part(
 }
 
 impl File {
-    fn new(name: String, is_systems: bool, toolkit: &Toolkit, links: &[PathBuf]) -> Self {
+    fn new(name: String, is_systems: bool, toolkits: &OwnHeaders, links: &[PathBuf]) -> Self {
         let linked = name.trim_start_matches("./").split_once('/').and_then(|(link, rest)| {
             Some((links.get(link.parse::<usize>().ok()?)?.join(rest), rest.to_owned()))
         });
         let (path, below) =
             linked.map_or((PathBuf::from(&name), None), |(path, rest)| (path, Some(rest)));
         let owner = match () {
-            _ if toolkit.holds(&path) => Owner::Toolkit,
+            _ if toolkits.contains(&path) => Owner::Toolkit,
             _ if is_systems && below.is_none() && !path.starts_with(INSTALLED) => Owner::System,
             _ => Owner::Project,
         };
@@ -175,7 +175,7 @@ impl File {
     }
 }
 
-fn read<'a>(text: &'a str, toolkit: &Toolkit, links: &[PathBuf]) -> (Vec<Line<'a>>, Vec<File>) {
+fn read<'a>(text: &'a str, toolkits: &OwnHeaders, links: &[PathBuf]) -> (Vec<Line<'a>>, Vec<File>) {
     static MARKER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
     let (mut lines, mut files) = (Vec::new(), Vec::<File>::new());
@@ -194,7 +194,7 @@ fn read<'a>(text: &'a str, toolkit: &Toolkit, links: &[PathBuf]) -> (Vec<Line<'a
         };
         let (_, [number, name, kinds]) = marker.extract();
         let file = *by_name.entry(name).or_insert_with(|| {
-            files.push(File::new(unquote(name), kinds.contains('3'), toolkit, links));
+            files.push(File::new(unquote(name), kinds.contains('3'), toolkits, links));
             files.len() - 1
         });
         let (enters, returns) = (kinds.starts_with(" 1"), kinds.starts_with(" 2"));

@@ -85,6 +85,15 @@ pub(super) fn version_of(program: &Path) -> Result<String> {
     Ok(version.with_context(|| format!("{} gives no version", program.display()))?.to_owned())
 }
 
+/// A toolkit's include folders, with links resolved.
+pub struct OwnHeaders(Vec<PathBuf>);
+
+impl OwnHeaders {
+    pub fn contains(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.0.iter().any(|folder| path.starts_with(folder)))
+    }
+}
+
 impl Toolkit {
     fn at(root: &Path) -> Result<Self> {
         let nvcc = root.join("bin/nvcc");
@@ -134,11 +143,8 @@ impl Toolkit {
         self.folders(&["targets/*/include", "targets/*/include/cccl", "include", "include/cccl"])
     }
 
-    /// Whether this file or folder is among the toolkit's own headers.
-    pub fn holds(&self, path: &Path) -> bool {
-        let folders = self.include_folders().into_iter().flat_map(|folder| folder.canonicalize());
-        path.canonicalize()
-            .is_ok_and(|path| folders.into_iter().any(|folder| path.starts_with(folder)))
+    pub fn own_headers(&self) -> OwnHeaders {
+        OwnHeaders(self.include_folders().iter().flat_map(|folder| folder.canonicalize()).collect())
     }
 
     pub fn nvrtc_library(&self) -> Option<PathBuf> {
