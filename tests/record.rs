@@ -217,6 +217,23 @@ fn odd_paths_work_and_a_changed_header_is_seen() {
 }
 
 #[test]
+fn a_build_is_used_again_for_the_same_name_only() {
+    let source = "#include <cstdio>\nint main() { printf(\"%s\", __FILE__); }";
+    let folder =
+        folder_with(&[("p.cu", source), ("g++", "#!/bin/sh\necho >>\"$0.log\"\nexec g++ \"$@\"")]);
+    let compiler = folder.path().join("g++");
+    common::make_executable(&compiler);
+    let run = |name: &str| {
+        let mut command = record(Path::new(name), folder.path());
+        let output = output_of(command.current_dir(&folder).args(["--", "-ccbin"]).arg(&compiler));
+        (output, std::fs::remove_file(folder.path().join("g++.log")).is_ok())
+    };
+    assert_eq!(run("p.cu"), ("p.cu".into(), true));
+    assert_eq!(run("p.cu"), ("p.cu".into(), false));
+    assert_eq!(run("./p.cu"), ("./p.cu".into(), true));
+}
+
+#[test]
 fn a_function_of_another_file_is_named_or_linked() {
     let main = "int helper(int); __global__ void k() {} int main() { k<<<1, helper(3)>>>(); }";
     let folder = folder_with(&[("p.cu", main), ("h.cpp", "int helper(int n) { return n + 1; }")]);

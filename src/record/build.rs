@@ -55,8 +55,8 @@ pub struct Built {
 
 pub fn build(lab: &Lab, program: &HostProgram) -> Inquiry<Built> {
     let file = std::path::absolute(program.file)?;
-    let text = program.text;
-    let key = cache::key(&("program", program.toolkit, &file, text, program.flags, program.arch));
+    let HostProgram { file: spelling, text, flags, arch, toolkit, .. } = *program;
+    let key = cache::key(&("program", toolkit, &file, spelling, text, flags, arch));
     let is_fresh = |built: &Built| built.inputs.iter().all(|(path, was)| hash(path) == Some(*was));
     if let Some(built) = lab.cache.get(key).filter(is_fresh) {
         return Ok(built);
@@ -143,8 +143,11 @@ impl<'a> Workshop<'a> {
     fn compile(&self, text: &str) -> Inquiry<()> {
         let name = self.program.file.to_string_lossy();
         std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
-        let compiled =
-            run(self.nvcc().args(["-w", "-Xcompiler=-g1", "--keep", "-MD", "-c", "unit.cu"]))?;
+        let mut nvcc = self.nvcc();
+        // It can preprocess for the host and for the device at once.
+        let names_threads = self.flags.iter().any(|flag| flag.name == "-t");
+        nvcc.args((process::has_spare_threads() && !names_threads).then_some("--threads=2"));
+        let compiled = run(nvcc.args(["-w", "-Xcompiler=-g1", "--keep", "-MD", "-c", "unit.cu"]))?;
         if !compiled.succeeded() {
             let (advice, log) = (format!("{name} does not compile:"), compiled.log());
             return cannot_tell(Obstacle::Unbuilt { advice, log });
@@ -241,7 +244,9 @@ impl<'a> Workshop<'a> {
         }
         let rule = std::fs::read_to_string(self.folder.join("unit.d")).ok()?;
         let paths = shlex::split(rule.split_once(':')?.1)?.into_iter();
-        let paths = paths.filter(|path| !path.is_empty() && path != "unit.cu");
+        // The rule names the program's own text twice: as nvcc got it, and as its `#line` has it.
+        let own = [Path::new(""), Path::new("unit.cu"), self.program.file];
+        let paths = paths.filter(|path| !own.contains(&Path::new(path)));
         paths
             .map(|path| {
                 let path = self.folder.join(path).canonicalize().ok()?;
