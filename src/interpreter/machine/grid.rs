@@ -14,6 +14,8 @@ use std::time::Instant;
 /// Rounds after which another block starts even though those under way seem busy.
 const PATIENCE: u64 = 16;
 const INTERLEAVED_BLOCKS: usize = 8;
+/// Running backwards, so many clusters may wait before the grid's first ones are started for them.
+const CROWD: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Schedule {
@@ -21,7 +23,8 @@ pub enum Schedule {
     Lockstep,
     /// In order, each thread running for as long as it can.
     Forwards,
-    /// Last block, warp and lane first, each running for as long as it can.
+    /// Last block, warp and lane first, each running for as long as it can. While a crowd of blocks
+    /// waits, the first ones run, in batches that are each reversed.
     Backwards,
     /// Every thread of several blocks gets a turn after each volatile or atomic access.
     Interleaved,
@@ -58,6 +61,16 @@ fn volume(extent: [u32; 3]) -> u64 {
     extent.into_iter().fold(1, |volume, side| volume.saturating_mul(side.into()))
 }
 
+fn take(turns: &mut Range<u32>, count: u32, from_the_end: bool) -> Range<u32> {
+    if from_the_end {
+        turns.end -= count;
+        turns.end..turns.end + count
+    } else {
+        turns.start += count;
+        turns.start - count..turns.start
+    }
+}
+
 /// Of the variables that the kernel and its callees name.
 fn static_shared_bytes(program: &Program, kernel: usize) -> u64 {
     let mut visited = vec![false; program.functions.len()];
@@ -81,32 +94,33 @@ impl<'p, W: Word> Machine<'p, W> {
         let grid = self.prepare(number)?;
         self.extent = Extent { launch: number, blocks: 0, needs: None };
         let (count, before) = (grid.clusters(), self.steps);
-        let mut done =
+        let left =
             self.run_clusters(grid, 0..count, before.saturating_add(self.shortcuts.share))?;
-        if done < count {
-            let pace = (self.steps - before) / u64::from(done);
-            self.require_affordable(grid, done..count, pace)?;
-            if self.schedule != Schedule::Overtaking
-                && self.run_in_shares(grid, done..count, pace)?
-            {
-                done = count;
-            }
+        if left.is_empty() {
+            return Ok(());
         }
-        self.run_clusters(grid, done..count, u64::MAX).map(drop)
+        let pace = (self.steps - before) / (u64::from(count) - left.len() as u64);
+        self.require_affordable(grid, left.clone(), pace)?;
+        if self.schedule != Schedule::Overtaking && self.run_in_shares(grid, left.clone(), pace)? {
+            return Ok(());
+        }
+        self.run_clusters(grid, left, u64::MAX).map(drop)
     }
 
-    /// Once `enough` steps are made, it starts no more than it must. Gives the first that is left.
+    /// Once `enough` steps are made, it starts no more than it must. Gives the turns that are left.
     pub(super) fn run_clusters(
         &mut self,
         grid: Grid<'p>,
-        turns: Range<u32>,
+        mut turns: Range<u32>,
         enough: u64,
-    ) -> Running<u32> {
-        let (mut resident, Range { start: mut started, end: count }) = (Vec::new(), turns);
+    ) -> Running<Range<u32>> {
+        let (backwards, room) =
+            (self.schedule == Schedule::Backwards, self.share_of(limits::RESIDENT_BYTES) / 2);
+        let (mut resident, mut is_crowded) = (Vec::new(), false);
         let (mut idle_rounds, mut newcomers, mut last_end) = (0, 0, self.steps);
-        while (started < count && self.steps < enough) || !resident.is_empty() {
+        while (!turns.is_empty() && self.steps < enough) || !resident.is_empty() {
             if resident.is_empty() {
-                self.note_progress(grid, started);
+                self.note_progress(grid, turns.start);
             }
             let is_stalled = self.steps - last_end > limits::STEPS_WITH_NO_END;
             if self.is_late() || (is_stalled && self.deadline.is_none()) {
@@ -116,14 +130,13 @@ impl<'p, W: Word> Machine<'p, W> {
                 Schedule::Interleaved if self.steps < enough => INTERLEAVED_BLOCKS,
                 // The last group is a full one.
                 Schedule::Overtaking if resident.is_empty() => {
-                    (count - started - 1) as usize % INTERLEAVED_BLOCKS + 1
+                    (turns.len() - 1) % INTERLEAVED_BLOCKS + 1
                 }
                 _ => 1,
             };
-            let wanted = least.max(resident.len() + newcomers);
-            while started < count && resident.len() < wanted {
-                let backwards = self.schedule == Schedule::Backwards;
-                let index = if backwards { grid.clusters() - 1 - started } else { started };
+            let wanted = least.saturating_sub(resident.len()).max(newcomers).min(turns.len());
+            for turn in take(&mut turns, wanted as u32, backwards && is_crowded) {
+                let index = if backwards { grid.clusters() - 1 - turn } else { turn };
                 let mut cluster = Cluster::new(self.program, grid, index);
                 if self.schedule == Schedule::Overtaking {
                     cluster.run_to_a_signal(self)?;
@@ -131,7 +144,6 @@ impl<'p, W: Word> Machine<'p, W> {
                 } else {
                     resident.push(cluster);
                 }
-                started += 1;
             }
             let (progress, before) = (self.progress, resident.len());
             let mut is_polling = true;
@@ -143,25 +155,29 @@ impl<'p, W: Word> Machine<'p, W> {
             if resident.len() < before {
                 (idle_rounds, last_end) = (0, self.steps);
             }
+            // Where each waits for the next in line, only one would end in a round.
+            if backwards && wanted == 0 && resident.len() + 1 == before {
+                resident.reverse();
+            }
             let bytes = resident.len().saturating_mul(grid.ranks() * Block::<W>::bytes(grid))
                 + self.stack_bytes;
             let is_waiting = is_polling && progress == self.progress;
             if is_waiting && self.is_a_share() {
                 return refused("a wait for a block of another share");
             }
-            let is_stuck = (is_waiting || idle_rounds >= PATIENCE)
-                && bytes < self.share_of(limits::RESIDENT_BYTES) / 2;
+            let is_stuck = (is_waiting || idle_rounds >= PATIENCE) && bytes < room;
+            is_crowded = is_stuck && (resident.len() >= CROWD || bytes >= room / 4);
             newcomers = usize::from(is_stuck);
             if is_stuck {
                 idle_rounds = 0;
                 // Blocks mostly wait for earlier ones. Were those to start one by one, all the
                 // later ones would poll again for each.
-                if is_waiting && self.schedule == Schedule::Backwards {
+                if is_waiting && backwards {
                     newcomers = resident.len().max(1);
                 }
             }
         }
-        Ok(started)
+        Ok(turns)
     }
 
     pub fn is_late(&self) -> bool {

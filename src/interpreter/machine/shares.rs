@@ -162,7 +162,7 @@ impl<'p, W: Word> Machine<'p, W> {
             ));
             machine.checker.inherit(notes.clone());
             machine.checker.begin_launch(grid.launch.grid, grid.launch.block);
-            let ended = machine.run_clusters(grid, turns, u64::MAX);
+            let ended = machine.run_clusters(grid, turns.clone(), u64::MAX).map(|_| turns.end);
             machine.checker.end_launch();
             let Self { steps, printed, volatile_reads, has_signalled, .. } = machine;
             let touched = |region: Region<W>| {
