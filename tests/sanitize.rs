@@ -119,6 +119,17 @@ fn what_cannot_be_checked_is_not_clean() {
 }
 
 #[test]
+fn a_kernel_that_ends_in_one_order_only_gets_a_note() {
+    let source = "__global__ void k(int* out) {
+        if (threadIdx.x == 0 && atomicAdd(out, 1) > blockIdx.x + SLACK) __trap();
+    }";
+    let folder = case("k", source, 2);
+    let notes = |more| printed(sanitize(&folder, more).code(0))["notes"].to_string();
+    assert!(notes("--format json -- -DSLACK=0").contains("`k` faults or takes too long"));
+    assert_eq!(notes("--format json -- -DSLACK=1"), "[]");
+}
+
+#[test]
 fn programs_and_ptx_are_checked_too() {
     let corpus = |file: &str| {
         let mut command = reduce();

@@ -164,6 +164,20 @@ fn a_doubt_that_the_fault_needs_is_its_cause_and_gets_its_cure() {
 
 #[test]
 #[ignore = "slow"]
+fn no_compiler_is_blamed_for_a_kernel_that_ends_in_one_order_only() {
+    let source = "__global__ void k(int* __restrict__ a, int* b) {
+        if (threadIdx.x > 1 || blockIdx.x) return;
+        if (atomicAdd(b + 1, 1) != threadIdx.x) __trap();
+        if (threadIdx.x) return;
+        int word = ((short*)a)[600]; word = *(unsigned char*)&word + word; b[0] = word;
+    }";
+    let report = triage(source, folder_with(&[]).path());
+    assert_eq!(report["verdict"], "undetermined", "{report:#}");
+    assert!(report["doubts"].to_string().contains("\"schedule\""), "{report:#}");
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_doubt_that_the_fault_survives_is_written_away() {
     let fault = "int word = ((short*)a)[600]; word = *(unsigned char*)&word + word; b[0] = word;";
     for (doubtful, gone) in [

@@ -148,7 +148,8 @@ impl Execute {
         let report = serde_json::json!({
             "outcome": outcome, "detail": detail, "executor": executor.describe(self.arch),
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
-            "rescheduled": run.rescheduled.len(), "unwritten": unwritten,
+            "rescheduled": run.rescheduled.results.len(), "unwritten": unwritten,
+            "lacks_an_end": run.rescheduled.lacks_an_end,
             "liberties": Vec::from_iter(run.liberties.keys()),
         });
         answer!("{report:#}")?;

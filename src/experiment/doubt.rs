@@ -18,6 +18,8 @@ pub enum Doubt {
     UndeclaredAssembly,
     Approximation,
     Convergence,
+    /// Under another schedule the run faulted, or was given up.
+    Schedule,
     ReadOnlyLoad,
     Liberty(Liberty),
     /// Arithmetic wrapped in the marked build, at a place that has no mark.
@@ -171,6 +173,7 @@ impl fmt::Display for Doubt {
             }
             Self::Approximation => "it has an approximate function, which a compiler may round otherwise",
             Self::Convergence => "it has an `__activemask()`, whose lanes the compiler may choose",
+            Self::Schedule => "it faults or takes too long when its threads run in another order",
             Self::ReadOnlyLoad => "it has an `__ldg`, whose memory nothing may write while the kernel runs",
             Self::Liberty(Liberty::SignOfZero) => {
                 "it has a minimum or maximum of -0 and +0, of which a compiler may take either"

@@ -117,7 +117,7 @@ impl Guard {
         budget: u64,
     ) -> Inquiry<Examination> {
         let built = self.build.compile(lab, compiler, case)?;
-        let run = checked_run(lab, case, &built, budget)?;
+        let run = checked_run(lab, case, &built, Settings { budget, ..Settings::default() })?;
         let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
         Ok(Examination { built, run, doubts: Doubts::default(), broken: Vec::new(), has_stopped })
     }
@@ -189,7 +189,8 @@ impl Guard {
         let Some(built) = reached(self.marked(lab, compiler, case, is_thorough))? else {
             return Ok(None);
         };
-        let run = checked_run(lab, case, &built, exam.run.steps.saturating_mul(100) + 100_000)?;
+        let budget = exam.run.steps.saturating_mul(100) + 100_000;
+        let run = checked_run(lab, case, &built, in_one_schedule(budget))?;
         let is_finished = matches!(run.outcome, Outcome::Finished { .. });
         let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
         Ok((is_finished || is_astray).then_some(run))
@@ -329,7 +330,7 @@ impl Examination {
 
     /// Whether another build of the same case stops at a misaligned access.
     pub fn is_misaligned_in(&self, lab: &Lab, case: &Case, built: &Built) -> Inquiry<bool> {
-        let findings = checked_run(lab, case, built, self.budget())?.findings;
+        let findings = checked_run(lab, case, built, in_one_schedule(self.budget()))?.findings;
         Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
     }
 
@@ -356,7 +357,7 @@ impl Examination {
             );
         };
         let result = (buffers.clone(), printed.clone());
-        let mut others = self.run.rescheduled.clone();
+        let mut others = self.run.rescheduled.results.clone();
         if spans_machines {
             others.extend(self.built.coarsely_rounded(lab, self.budget())?);
         }
@@ -372,12 +373,17 @@ impl Examination {
     }
 }
 
-fn checked_run(lab: &Lab, case: &Case, built: &Built, budget: u64) -> Inquiry<Run> {
+/// For a second build of a case, whose first has shown what the schedule decides.
+fn in_one_schedule(budget: u64) -> Settings {
+    Settings { budget, has_one_schedule: true, ..Settings::default() }
+}
+
+fn checked_run(lab: &Lab, case: &Case, built: &Built, settings: Settings) -> Inquiry<Run> {
     let user_files = case.source.files();
     let mut run = lab.interpret(
         &built.ptx,
         &built.plan,
-        &Settings { checked: true, budget, user_files: user_files.clone(), ..Settings::default() },
+        &Settings { checked: true, user_files: user_files.clone(), ..settings },
     )?;
     // nvcc puts its working folder before a name.
     for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {

@@ -42,6 +42,9 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
     for (liberty, sites) in &run.liberties {
         doubts.add(Doubt::Liberty(*liberty), sites.clone());
     }
+    if run.rescheduled.lacks_an_end {
+        doubts.add(Doubt::Schedule, []);
+    }
     for (number, place) in ptx.warnings.iter().filter(|it| TELLING_WARNINGS.contains(it.0)) {
         doubts.add(Doubt::Warning(*number), place.clone().map(|(file, line)| Site { file, line }));
     }

@@ -52,6 +52,11 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
     a.kind == b.kind && sites[0] == sites[1]
 }
 
+/// Without its template arguments.
+fn first_kernel(case: &Case) -> &str {
+    case.setup.launches[0].kernel.split('<').next().unwrap_or_default()
+}
+
 impl Survey {
     pub fn add(&mut self, Findings { list, mut cure }: Findings) {
         for finding in list {
@@ -115,6 +120,13 @@ impl Surveying<'_> {
             .cloned()
             .partition(|finding| guard.waives(finding));
         let mut survey = self.survey.borrow_mut();
+        if exam.run.rescheduled.lacks_an_end {
+            survey.note(format!(
+                "`{}` faults or takes too long when its threads run in another order, so its result \
+                 may depend on theirs",
+                first_kernel(&whole)
+            ));
+        }
         for finding in waived {
             if !survey.waived.iter().any(|known| is_same(known, &finding)) {
                 survey.waived.push(finding);
@@ -192,7 +204,7 @@ impl Surveying<'_> {
             guard.deepen(lab, Compiler::Nvcc, case, exam)?;
         }
         if case.is_none() || exam.doubts.has(Doubt::Unmarked) {
-            let kernel = whole.setup.launches[0].kernel.split('<').next().unwrap_or_default();
+            let kernel = first_kernel(whole);
             self.survey.borrow_mut().note(format!(
                 "`{kernel}` did not get all checks of the marked build, which may miss signed overflow, \
                  broken `__restrict__` promises and the bounds of inlined locals"

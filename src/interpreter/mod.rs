@@ -22,6 +22,7 @@ use crate::execution::{Finding, Outcome, Plan, Site};
 use crate::ptx::Ptx;
 use check::Value;
 use machine::{Machine, Schedule};
+use schedules::Rescheduled;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -29,6 +30,8 @@ use std::collections::BTreeMap;
 pub struct Settings {
     /// Look for hazards. Meant for `-G` PTX.
     pub checked: bool,
+    /// A checked run tries no other schedule.
+    pub has_one_schedule: bool,
     /// Thread-instructions after which a run counts as endless.
     pub budget: u64,
     /// The user's source files, as the PTX spells them. A site is the innermost frame, inlined
@@ -60,8 +63,7 @@ pub struct Run {
     /// Where an integer add, subtract, multiply or negate wrapped as a signed operation would
     /// not. PTX spells signed and unsigned alike, so these are only suspects.
     pub wraps: Vec<Site>,
-    /// The final buffers under other schedules, where those gave other bytes.
-    pub rescheduled: Vec<Vec<crate::execution::Image>>,
+    pub rescheduled: Rescheduled,
     /// Each with the first place where it mattered. Empty unless checked.
     pub liberties: BTreeMap<Liberty, Vec<Site>>,
     pub extent: Extent,
@@ -108,15 +110,16 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let mut machine =
         Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
     let mut outcome = machine.run();
+    let tries_others = !settings.has_one_schedule && !machine.checker.report.has_race();
     let rescheduled = match &outcome {
-        Outcome::Finished { buffers, .. } if !machine.checker.report.has_race() => {
+        Outcome::Finished { buffers, .. } if tries_others => {
             schedules::compare(&mut machine, buffers)
         }
-        _ => Some(Vec::new()),
+        _ => Some(Rescheduled::default()),
     };
     let rescheduled = rescheduled.unwrap_or_else(|| {
         (outcome, machine.extent.launch) = (Outcome::Endless, plan.launches.len());
-        Vec::new()
+        Rescheduled::default()
     });
     let liberties = std::mem::take(&mut machine.checker.report.liberties);
     let went_wild = machine.checker.report.went_wild;

@@ -4,63 +4,89 @@ use super::check::{Contest, Value};
 use super::machine::{Machine, Schedule};
 use crate::execution::{Image, Kind, Outcome};
 
-/// Another schedule may poll for longer. One that takes more than this tells nothing.
+/// Another schedule may poll for longer. One that takes more than this is given up.
 const SLOWDOWN: u64 = 8;
 const SPARE_STEPS: u64 = 1 << 24;
 const WORTH_THREADS: u64 = 1 << 22;
 
-/// The results that differ from `result`, which `first` gave. Adds a finding if there are any.
-/// `None` if the time ran out.
-pub fn compare(first: &mut Machine<Value>, result: &[Image]) -> Option<Vec<Vec<Image>>> {
+/// What came of the other schedules.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Rescheduled {
+    /// The final buffers, where they held other bytes.
+    pub results: Vec<Vec<Image>>,
+    /// One of them faulted, or was given up.
+    pub lacks_an_end: bool,
+}
+
+enum Ending {
+    Alike,
+    Otherwise { buffers: Vec<Image>, has_read_otherwise: bool },
+    Unfinished,
+}
+
+/// `first` gave `result`. Adds a finding if another schedule does not. `None` if the time ran out.
+pub fn compare(first: &mut Machine<Value>, result: &[Image]) -> Option<Rescheduled> {
     let Contest { volatile, atomic, early_read, polled } = first.checker.contest;
     // With nothing contested, every order that the program allows gives the same result.
-    let Some(contested) = atomic.or(volatile) else { return Some(Vec::new()) };
+    let Some(contested) = atomic.or(volatile) else { return Some(Rescheduled::default()) };
     let budget = first.steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS);
-    let mut others: Vec<Vec<Image>> = Vec::new();
-    let mut reads_differ = false;
     // Only volatile accesses tell `Forwards` from the first schedule.
     let forwards = volatile.map(|_| Schedule::Forwards);
     let first_reads = first.volatile_reads;
-    let result_of = |schedule, mut machine: Machine<u64>| {
-        let Outcome::Finished { mut buffers, .. } = machine.run() else { return None };
+    let ending_of = |schedule, mut machine: Machine<u64>| {
+        let Outcome::Finished { mut buffers, .. } = machine.run() else {
+            return Ending::Unfinished;
+        };
         for (other, own) in buffers.iter_mut().zip(result) {
             take_unwritten(other, own);
         }
-        let is_telling = schedule != Schedule::Overtaking || machine.has_signalled;
-        (is_telling && buffers != result)
-            .then_some((buffers, machine.volatile_reads != first_reads))
+        if buffers == result || (schedule == Schedule::Overtaking && !machine.has_signalled) {
+            return Ending::Alike;
+        }
+        Ending::Otherwise { buffers, has_read_otherwise: machine.volatile_reads != first_reads }
     };
     let schedules = [Schedule::Backwards, Schedule::Interleaved].into_iter().chain(forwards);
-    let other_result = |schedule| {
+    let run_under = |schedule| {
         let rival = first.rival(schedule, budget);
-        move || result_of(schedule, rival())
+        move || ending_of(schedule, rival())
     };
-    let runs = schedules.map(other_result);
-    let results: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
+    let runs = schedules.map(run_under);
+    let endings: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
         runs.map(|run| run()).collect()
     } else {
         crate::process::on_own_threads(runs)
     };
-    for (buffers, has_read_otherwise) in results.into_iter().flatten() {
-        reads_differ |= has_read_otherwise;
-        if !others.contains(&buffers) {
-            others.push(buffers);
+    let (mut others, mut reads_differ) = (Rescheduled::default(), false);
+    for ending in endings {
+        match ending {
+            Ending::Alike => {}
+            Ending::Otherwise { buffers, has_read_otherwise } => {
+                reads_differ |= has_read_otherwise;
+                if !others.results.contains(&buffers) {
+                    others.results.push(buffers);
+                }
+            }
+            Ending::Unfinished => others.lacks_an_end = true,
         }
     }
     // The order of the atomics is all one, so what this changes is a read that came too early.
-    if let Some(sites) = early_read.filter(|_| others.is_empty() && !polled)
-        && let Some((buffers, true)) = other_result(Schedule::Overtaking)()
-    {
-        first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
-            "a block signals that it is done before all of its threads are, so another can read \
-             a total before they have added to it; a barrier is missing before the signal"
-                .into()
-        });
-        return Some(vec![buffers]);
+    if let Some(sites) = early_read.filter(|_| others.results.is_empty() && !polled) {
+        match run_under(Schedule::Overtaking)() {
+            Ending::Otherwise { buffers, has_read_otherwise: true } => {
+                first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
+                    "a block signals that it is done before all of its threads are, so another can read \
+                     a total before they have added to it; a barrier is missing before the signal"
+                        .into()
+                });
+                return Some(Rescheduled { results: vec![buffers], ..others });
+            }
+            Ending::Unfinished => others.lacks_an_end = true,
+            _ => {}
+        }
     }
     let report = &mut first.checker.report;
     match volatile {
-        _ if others.is_empty() => {}
+        _ if others.results.is_empty() => {}
         Some(sites) if !polled && (atomic.is_none() || reads_differ) => {
             report.add(Kind::ScheduleDependent, sites, |_| {
                 "the result depends on the order of volatile accesses that nothing orders".into()

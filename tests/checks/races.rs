@@ -235,6 +235,15 @@ fn thousands_of_blocks_that_wait_for_the_first_are_still_run_in_reverse() {
 }
 
 #[test]
+fn a_long_chain_of_waiting_blocks_ends_under_every_schedule() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            while (atomicCAS(b, blockIdx.x, blockIdx.x + 1) != blockIdx.x) {}
+        }";
+    assert!(!check(3000, 1, source).lacks_an_end);
+}
+
+#[test]
 fn atomics_that_commute_give_one_result() {
     let source = "
         __global__ void k(int* a, int* b) {

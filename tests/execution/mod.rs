@@ -16,6 +16,8 @@ pub struct Run {
     pub wraps: Vec<Site>,
     /// How many other results other schedules gave.
     pub rescheduled: usize,
+    /// One of them did not finish.
+    pub lacks_an_end: bool,
     /// For each buffer, its undefined byte ranges.
     pub unwritten: Vec<Vec<std::ops::Range<usize>>>,
     pub liberties: Vec<String>,
