@@ -91,6 +91,22 @@ fn twenty_kills_lose_nothing_of_a_real_fault() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_host_compilers_temporary_files_are_cleared_away() {
+    let litter = "#!/bin/sh\n[ \"$1\" = --version ] || mktemp >>\"$0.log\"\nexec g++ \"$@\"";
+    let folder = folder_with(&[("g++", litter)]);
+    let (source, compiler) =
+        (in_project("corpus/codebook_index/kernel.cu"), folder.path().join("g++"));
+    make_executable(&compiler);
+    let words = [source.to_str().unwrap(), "--oracle", "bad-on-sm120", "--time-limit", "0s"];
+    let mut run = command(folder.path(), &words);
+    run.args(["--", "-ccbin"]).arg(&compiler);
+    assert_cmd::Command::from(run).assert().success();
+    assert!(!read(folder.path().join("g++.log")).is_empty());
+    wait_until_nothing_is_left(folder.path());
+}
+
+#[test]
 fn a_folder_has_one_run_and_an_interrupted_one_goes_on() {
     let test = "here=$(dirname \"$0\")\ngrep -q 300 k.cu || exit 1\n\
                 grep -q 700 k.cu || [ -e \"$here/free\" ] || { touch \"$here/held\"; setsid sleep 999; }";

@@ -6,7 +6,6 @@ use crate::{files, process, toolkit};
 use indexmap::IndexSet;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 /// A larger file of the application takes minutes to unpack.
@@ -79,7 +78,7 @@ fn unpack(path: &Path) -> Option<Vec<Ptx>> {
     let cuobjdump = toolkit::installed().find_map(|toolkit| toolkit.program("cuobjdump"))?;
     let folder = files::scratch().ok()?;
     process::run(
-        Command::new(cuobjdump).current_dir(&folder).args(["-xptx", "all"]).arg(path),
+        process::tool_in(folder.path(), cuobjdump).args(["-xptx", "all"]).arg(path),
         LIMIT,
     )
     .ok()?;

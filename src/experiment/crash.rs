@@ -10,7 +10,6 @@ use crate::{cache, files, process};
 use anyhow::{Result, bail};
 use regex::Regex;
 use serde::Serialize;
-use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -63,13 +62,13 @@ impl Crash {
             lab.counters.compiles.fetch_add(1, Relaxed);
             let (folder, name) = (files::scratch()?, crate::source::label(&case.name));
             std::fs::write(folder.path().join(&name), &text)?;
-            let mut command = Command::new(self.toolkit.ptxas_path());
+            let mut command = process::tool_in(folder.path(), self.toolkit.ptxas_path());
             if case.language.has_front_end() {
                 std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
                 command = self.toolkit.nvcc(folder.path());
                 command.args(if is_lean { &LEAN[..] } else { &["-c"] }).args(["-v", "-x", "cu"]);
             }
-            command.current_dir(&folder).args(&arguments).arg(format!("./{name}"));
+            command.args(&arguments).arg(format!("./{name}"));
             let run = process::run(&mut command, self.hang_after.unwrap_or(CRASH_LIMIT))?;
             let failure = Failure::read(&run, Self::program(case));
             let is_killed =
@@ -130,8 +129,9 @@ impl Crash {
                 let folder = files::scratch()?;
                 std::fs::write(folder.path().join("unit.cpp"), &text)?;
                 std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
-                let mut compiler = Command::new(flags::host_compiler(&case.flags));
-                compiler.current_dir(&folder).args(&passed).args([
+                let mut compiler =
+                    process::tool_in(folder.path(), flags::host_compiler(&case.flags));
+                compiler.args(&passed).args([
                     "-fsyntax-only",
                     "-Werror=return-type",
                     "-pedantic-errors",

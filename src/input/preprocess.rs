@@ -73,8 +73,8 @@ pub fn run(
             KEEP_WORD,
         ),
     )?;
-    let mut host = std::process::Command::new("sh");
-    host.current_dir(&folder).args(["-c", &format!("ulimit -v {MOST_MEMORY}; exec \"$0\" \"$@\"")]);
+    let mut host = process::tool_in(folder.path(), "sh");
+    host.args(["-c", &format!("ulimit -v {MOST_MEMORY}; exec \"$0\" \"$@\"")]);
     host.arg(flags::host_compiler(&all));
     host.args(["-E", "-undef", "-nostdinc", "-w", "user.cpp", &format!("-D__FILE__=\"{name}\"")])
         .args(flags::for_host(&flags::macros(&all)));

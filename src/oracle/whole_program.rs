@@ -81,12 +81,8 @@ impl WholeProgram {
         let host = build.executor.program_host().context(
 "a whole program needs a GPU in this machine for both builds; for one elsewhere, write a launch file (reduce init)")?;
         std::fs::write(folder.join("unit.cu"), case.text())?;
-        let mut shell = Command::new("sh");
-        shell.current_dir(folder).env("TMPDIR", folder).args([
-            "-c",
-            &format!("{BUILD_FUNCTION}\nbuild \"$@\""),
-            "sh",
-        ]);
+        let mut shell = process::tool_in(folder, "sh");
+        shell.args(["-c", &format!("{BUILD_FUNCTION}\nbuild \"$@\""), "sh"]);
         shell.arg(build.toolkit.root.join("bin/nvcc")).args([
             "unit.cu",
             name,

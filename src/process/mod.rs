@@ -8,10 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use janitor::Notice;
 use rayon::prelude::*;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::panic::resume_unwind;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
@@ -151,6 +153,13 @@ impl Finished {
     pub fn log(&self) -> String {
         format!("{}{}", self.stdout, self.stderr).trim_end().to_owned()
     }
+}
+
+/// A tool that works in `folder`. Its temporary files go there too, so that a kill leaves none behind.
+pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env("TMPDIR", folder);
+    command
 }
 
 /// A child that fails by the machine's doing has given no answer, and that is an error.

@@ -29,8 +29,8 @@ fn finished(command: &mut Command, limit: Duration) -> Result<Finished> {
 impl Toolkit {
     /// nvcc, set to work in `folder` and to leave nothing outside it.
     pub fn nvcc(&self, folder: &Path) -> Command {
-        let mut nvcc = Command::new(self.root.join("bin/nvcc"));
-        nvcc.current_dir(folder).env("TMPDIR", folder).env("LC_ALL", "C");
+        let mut nvcc = process::tool_in(folder, self.root.join("bin/nvcc"));
+        nvcc.env("LC_ALL", "C");
         flags::VARIABLES.iter().for_each(|name| _ = nvcc.env_remove(name));
         nvcc
     }
@@ -80,13 +80,8 @@ impl Toolkit {
             .iter()
             .any(|it| it == "--compile-only" || it == "-ewp")
         {
-            let mut nvlink = Command::new(self.root.join("bin/nvlink"));
-            nvlink.current_dir(&folder).args([
-                &format!("-arch={card}"),
-                made,
-                "-o",
-                "linked.cubin",
-            ]);
+            let mut nvlink = process::tool_in(folder.path(), self.root.join("bin/nvlink"));
+            nvlink.args([&format!("-arch={card}"), made, "-o", "linked.cubin"]);
             let linked = finished(&mut nvlink, limit)?;
             if !linked.succeeded() {
                 return Ok(Err(linked.log()));
@@ -134,8 +129,8 @@ impl Toolkit {
     ) -> Result<(Finished, TempDir)> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("unit.ptx"), ptx)?;
-        let mut ptxas = Command::new(self.ptxas_path());
-        ptxas.current_dir(&folder).args(self.ptxas_options(card, nvcc_flags)?);
+        let mut ptxas = process::tool_in(folder.path(), self.ptxas_path());
+        ptxas.args(self.ptxas_options(card, nvcc_flags)?);
         ptxas.arg(format!("-arch={card}")).args(["unit.ptx", "-o", "unit.cubin"]);
         Ok((finished(&mut ptxas, limit)?, folder))
     }

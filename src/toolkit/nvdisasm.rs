@@ -7,7 +7,6 @@ use crate::process::{self, Finished};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -52,7 +51,7 @@ impl Nvdisasm {
     fn run(&self, options: &[&str], bytes: &[u8]) -> Result<Finished> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("code"), bytes)?;
-        process::run(Command::new(&self.1).current_dir(&folder).args(options).arg("code"), LIMIT)
+        process::run(process::tool_in(folder.path(), &self.1).args(options).arg("code"), LIMIT)
     }
 }
 

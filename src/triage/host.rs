@@ -63,14 +63,8 @@ pub fn opinion(lab: &Lab, bad: &Build, (case, seen): (&Case, &Sighting)) -> Resu
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("host.cpp"), &text)?;
         std::fs::write(folder.path().join("in"), &memory)?;
-        let mut build = Command::new(&compiler);
-        build.current_dir(&folder).args(&options).args([
-            "-O0",
-            "-ffp-contract=off",
-            "host.cpp",
-            "-o",
-            "host",
-        ]);
+        let mut build = process::tool_in(folder.path(), &compiler);
+        build.args(&options).args(["-O0", "-ffp-contract=off", "host.cpp", "-o", "host"]);
         if !process::run(&mut build, LIMIT)?.succeeded() {
             return Ok(None);
         }
