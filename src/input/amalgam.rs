@@ -32,9 +32,8 @@ pub fn of(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
             .flat_map(|it| it.value.clone())
     };
     let folders = values(&["-I", "-isystem"]).map(PathBuf::from);
-    let folders = folders
-        .filter(|folder| !toolkit.is_some_and(|it| it.own_headers().contains(folder)))
-        .collect();
+    let toolkits = toolkit.map(Toolkit::own_headers).unwrap_or_default();
+    let folders = folders.filter(|folder| !toolkits.contains(folder)).collect();
     let first: String =
         values(&["-include"]).map(|path| format!("#include \"{path}\"\n")).collect();
     let (file, text) = (input.options.file.clone(), input.text.clone());

@@ -24,7 +24,8 @@ enum Ending {
     Unfinished,
 }
 
-/// `first` gave `result`. Adds a finding if another schedule does not. `None` if the time ran out.
+/// `first` gave `result`. Adds a finding if another schedule gives other bytes.
+/// `None` if the time ran out.
 pub fn compare(first: &mut Machine<Value>, result: &[Image]) -> Option<Rescheduled> {
     let Contest { volatile, atomic, early_read, polled } = first.checker.contest;
     // With nothing contested, every order that the program allows gives the same result.

@@ -245,8 +245,8 @@ impl<'a> Workshop<'a> {
         let rule = std::fs::read_to_string(self.folder.join("unit.d")).ok()?;
         let paths = shlex::split(rule.split_once(':')?.1)?.into_iter();
         // The rule names the program's own text twice: as nvcc got it, and as its `#line` has it.
-        let own = [Path::new(""), Path::new("unit.cu"), self.program.file];
-        let paths = paths.filter(|path| !own.contains(&Path::new(path)));
+        let own = [Path::new("unit.cu"), self.program.file];
+        let paths = paths.filter(|path| !path.is_empty() && !own.contains(&Path::new(path)));
         paths
             .map(|path| {
                 let path = self.folder.join(path).canonicalize().ok()?;

@@ -86,6 +86,7 @@ pub(super) fn version_of(program: &Path) -> Result<String> {
 }
 
 /// A toolkit's include folders, with links resolved.
+#[derive(Default)]
 pub struct OwnHeaders(Vec<PathBuf>);
 
 impl OwnHeaders {
