@@ -6,7 +6,7 @@ use crate::passes;
 use crate::ptx::Ptx;
 use crate::search::Candidate;
 use crate::source::{Source, parses_cleanly};
-use crate::toolkit::{Compiled, Toolkit, Unit};
+use crate::toolkit::{Compiled, Toolkit, Unit, flags};
 use anyhow::Result;
 use std::path::Path;
 
@@ -70,6 +70,8 @@ impl Language for Cuda {
         case: &Case,
         unit: &Unit,
     ) -> Result<Compiled<Ptx>> {
+        // Builds that differ only in how hard ptxas tries share their PTX.
+        let unit = &Unit { flags: flags::without_level_of_ptxas(&unit.flags), ..unit.clone() };
         match compiler {
             Compiler::Nvcc if case.shares_its_build => lab.compile_shared(toolkit, unit),
             _ => lab.compile(toolkit, compiler, unit),

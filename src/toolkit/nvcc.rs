@@ -205,6 +205,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn no_level_of_ptxas_reaches_the_front_end() {
+        let toolkit = crate::toolkit::find(Some("13.2.51")).expect("run scripts/test");
+        let front_end = |flags: &[String]| {
+            let mut nvcc = toolkit.nvcc(&std::env::temp_dir());
+            nvcc.args(flags).args(["--dryrun", "--keep", "-ptx", "unit.cu"]);
+            let steps = finished(&mut nvcc, TOOL_LIMIT).unwrap().stderr;
+            assert!(steps.contains("cicc"), "{steps}");
+            String::from_iter(steps.lines().filter(|line| !line.starts_with("#$ ptxas ")))
+        };
+        for level in 0..4 {
+            let given = [format!("-Xptxas=-O{level}"), "-maxrregcount=24".into()];
+            let shared = flags::without_level_of_ptxas(&given);
+            assert_eq!(shared, given[1..]);
+            assert_eq!(front_end(&shared), front_end(&given));
+        }
+    }
+
+    #[test]
     fn ptxas_gets_what_nvcc_would_give_it() {
         let toolkit = crate::toolkit::find(Some("13.2.51")).expect("run scripts/test");
         for (flag, option) in [

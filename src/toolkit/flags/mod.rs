@@ -6,7 +6,7 @@ mod targets;
 
 pub use stages::{
     for_host, for_nvrtc, for_our_host_code, host_compiler, near_ptxas, ptxas_alone,
-    with_those_of_ptxas,
+    with_those_of_ptxas, without_level_of_ptxas,
 };
 pub use targets::{asks_for_native, targets, without_target};
 

@@ -44,6 +44,13 @@ pub fn near_ptxas(words: &[String]) -> Vec<String> {
     parse(words).iter().filter(is_near).map(Flag::word).collect()
 }
 
+/// They give the same PTX. Other options of ptxas stay, as nvcc may have it check the PTX under them.
+pub fn without_level_of_ptxas(words: &[String]) -> Vec<String> {
+    let is_a_level =
+        |word: &&String| matches!(word.strip_prefix("-Xptxas=-O"), Some("0" | "1" | "2" | "3"));
+    words.iter().filter(|word| !is_a_level(word)).cloned().collect()
+}
+
 /// The same flags as NVRTC spells them, or `None` if one might mean something that it cannot do.
 pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
     let is_the_hosts = |name: &str| {
