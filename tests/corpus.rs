@@ -79,7 +79,7 @@ fn codebook_index_is_a_front_end_fault_that_a_later_release_fixes() {
 
     // Another number of threads takes the same way, and finds all of it in the cache.
     let mut again = command();
-    again.args(["-j", "7"]);
+    again.args(["-j", "11"]);
     let (second, report) = reduced(again, "kernel.cu", 110);
     assert_eq!(report["compiles"], 0);
     assert_eq!(read(second.path().join("repro.cu")), read(out.path().join("repro.cu")));

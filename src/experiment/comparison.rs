@@ -253,12 +253,14 @@ impl Comparison {
     /// Puts NVRTC's builds of the input in the cache. They show sooner than nvcc's which promises it
     /// breaks, so the builds that `guilty_promises` will ask for can begin too.
     pub fn prepare_a_search(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
-        self.build_ahead(lab, Compiler::Nvrtc, case);
-        let mut exam = self.guard.examine(lab, Compiler::Nvrtc, case, BUDGET_OF_A_GUESS)?;
-        self.guard.require_valid(&exam)?;
-        self.guard.deepen(lab, Compiler::Nvrtc, case, &mut exam)?;
-        let first = without_promises(case, &exam.broken).next();
-        first.map_or(Ok(()), |(_, without)| self.bad.announce(lab, Compiler::Nvcc, &without))
+        let without_a_promise = || {
+            let mut exam = self.guard.examine(lab, Compiler::Nvrtc, case, BUDGET_OF_A_GUESS)?;
+            self.guard.require_valid(&exam)?;
+            self.guard.deepen(lab, Compiler::Nvrtc, case, &mut exam)?;
+            let first = without_promises(case, &exam.broken).next();
+            first.map_or(Ok(()), |(_, without)| self.bad.announce(lab, Compiler::Nvcc, &without))
+        };
+        rayon::join(without_a_promise, || self.build_ahead(lab, Compiler::Nvrtc, case)).0
     }
 
     fn offer_of_the_simulator(&self) -> &'static str {

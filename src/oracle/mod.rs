@@ -4,6 +4,7 @@
 
 mod crash;
 mod hazard;
+mod head_start;
 mod options;
 mod script;
 pub mod whole_program;

@@ -1,6 +1,6 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
-use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
+use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started, head_start};
 use crate::answer::{Answer, Early, Inquiry, OwnFault, Reach, does_not_show, no_answer, reached};
 use crate::cache::{self, Key};
 use crate::case::Case;
@@ -63,12 +63,12 @@ impl Spec for BadOn {
 
     fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
         let comparison = question.builds()?;
-        let ahead = || {
-            if question.leads_to_a_search && case.language.has_front_end() && has_spare_threads() {
-                drop(comparison.prepare_a_search(lab, &case));
-            }
-        };
-        rayon::join(|| WrongAnswer::start(lab, comparison.clone(), case.clone()), ahead).0
+        let look = || WrongAnswer::start(lab, comparison.clone(), case.clone());
+        if question.leads_to_a_search && case.language.has_front_end() && has_spare_threads() {
+            head_start::during(lab, (comparison, &case), look)
+        } else {
+            look()
+        }
     }
 }
 

@@ -2,17 +2,18 @@
 
 pub mod janitor;
 pub mod table;
+mod threads;
+
+pub use threads::{STACK_BYTES, at_once, beside, has_spare_threads, on_own_threads};
 
 use crate::exit::{Interrupted, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use janitor::Notice;
-use rayon::prelude::*;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,8 +22,6 @@ use std::time::{Duration, Instant};
 
 /// How often a wait looks up to see whether it was interrupted.
 pub const TICK: Duration = Duration::from_millis(50);
-/// For threads that parse and test. Trees of real code are deep.
-pub const STACK_BYTES: usize = 16 << 20;
 const MOST_OUTPUT: u64 = 256 << 20;
 /// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
 /// has removed its files, of up to tens of MB, by the time that we look.
@@ -228,29 +227,4 @@ pub fn drain(file: &mut File) -> Result<String> {
     file.set_len(0)?;
     file.rewind()?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// Whether work that may prove needless is worth doing early.
-pub fn has_spare_threads() -> bool {
-    rayon::current_num_threads() >= 4
-}
-
-/// Maps the few `items` whose slow children would end a run late if they queued behind the pool's work.
-pub fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
-    if !has_spare_threads() {
-        return items.par_iter().map(work).collect();
-    }
-    let work = &work;
-    on_own_threads(items.iter().map(|item| move || work(item)))
-}
-
-/// Runs each job on a thread that is not the pool's. The results are in the jobs' order.
-pub fn on_own_threads<R: Send>(jobs: impl Iterator<Item = impl FnOnce() -> R + Send>) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter(jobs.map(|job| scope.spawn(job)));
-        threads
-            .into_iter()
-            .map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
-            .collect()
-    })
 }

@@ -95,10 +95,18 @@ impl<S: Subject> Search<S> {
         Schedule::run(self, judge, (Goal::OneSuccess, deadline))
     }
 
+    /// What the next round may screen, in its order.
+    pub fn next_candidates(&self) -> Vec<S> {
+        self.next_batch().into_iter().filter_map(|it| apply(&*self.best, &[it])).collect()
+    }
+
+    fn next_batch(&self) -> Vec<&Candidate<S::Edit>> {
+        self.queue.next_batch(&*self.best, self.candidates.get_or_init(|| self.best.candidates()))
+    }
+
     fn next_round(&self, judge: (&impl Judge<S>, Era), is_late: bool) -> Round<S> {
-        let candidates = self.candidates.get_or_init(|| self.best.candidates());
-        let batch = self.queue.next_batch(&*self.best, candidates);
-        Round::new(self.best.clone(), batch.into_iter().cloned().collect(), judge, is_late)
+        let batch = self.next_batch().into_iter().cloned().collect();
+        Round::new(self.best.clone(), batch, judge, is_late)
     }
 
     /// Where the search stands if `round` ends in `fates`.

@@ -161,3 +161,31 @@ fn trouble_ends_the_search_with_any_number_of_threads() {
         assert_eq!(ended.unwrap_err().to_string(), "the disk is full");
     }
 }
+
+/// Takes nothing, and keeps what it was asked.
+#[derive(Default)]
+struct Listener(Mutex<Vec<Vec<u64>>>);
+
+impl Judge<Vec<u64>> for Listener {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<bool> {
+        None
+    }
+
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<bool> {
+        self.0.lock().unwrap().push(values.clone());
+        Ok(false)
+    }
+
+    fn adopt(&self, _: &Vec<u64>) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn the_next_candidates_are_those_that_are_screened_first() {
+    let (mut search, judge) = (Search::new(Vec::from_iter(1..200)), Listener::default());
+    let foretold = search.next_candidates();
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    alone.install(|| search.run(&judge, None)).unwrap();
+    assert!(!foretold.is_empty() && judge.0.lock().unwrap().starts_with(&foretold));
+}

@@ -12,11 +12,10 @@ use crate::diagnosis::{Log, Quoted};
 use crate::executor::Witness;
 use crate::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
 use crate::lab::{Compiler, Lab};
-use crate::process::has_spare_threads;
+use crate::process::{at_once, beside, has_spare_threads};
 use crate::ptx::Feature;
 use crate::toolkit::flags;
 use crate::toolkit::flags::LEAST_OF_PTXAS;
-use rayon::prelude::*;
 
 const DETERMINISM_RUNS: usize = 100;
 /// Each run that faults or hangs costs a process.
@@ -287,20 +286,19 @@ fn explore(
     let stage = comparison.stage(lab, case, seen)?;
     let listings = || {
         let is_right = |build: &Build| matches!(trial.run(build, case), Ok(Cell::Right));
-        let nearest = culprit::neighbours(bad, case, stage).into_par_iter().find_first(is_right);
-        listings::listings(lab, case, nearest.as_ref().unwrap_or(&comparison.good), bad)
+        let neighbours = culprit::neighbours(bad, case, stage);
+        let mut tried = neighbours.iter().zip(at_once(&neighbours, is_right));
+        let nearest = tried.find_map(|(build, is_right)| is_right.then_some(build));
+        listings::listings(lab, case, nearest.unwrap_or(&comparison.good), bad)
     };
-    let ((logs, (listings, culprit)), (flags, (survey, architectures))) = rayon::join(
-        || {
-            let code = || rayon::join(listings, || culprit::of(trial, bad, (case, seen), stage));
-            rayon::join(|| sanitizer::of_build(lab, bad, &seen.bad), code)
-        },
-        || {
-            rayon::join(
-                || trial.flags(bad, case),
-                || rayon::join(survey, || trial.architectures(bad, case)),
-            )
-        },
+    let tables = || {
+        let others = || rayon::join(survey, || trial.architectures(bad, case));
+        rayon::join(|| trial.flags(bad, case), others)
+    };
+    let ((culprit, (flags, (survey, architectures))), (logs, listings)) = beside(
+        || rayon::join(|| culprit::of(trial, bad, (case, seen), stage), tables),
+        // Each of these ends in a slow tool.
+        || beside(|| sanitizer::of_build(lab, bad, &seen.bad), listings),
     );
     let (flags, (toolkits, range)) = (flags?, survey?);
     (diagnosis.listings, diagnosis.culprit) = (listings?, culprit?);

@@ -1,0 +1,54 @@
+//! Threads beside the pool's, for work that must not queue behind the pool's own.
+
+use rayon::prelude::*;
+use std::panic::resume_unwind;
+use std::thread::{self, Scope};
+
+/// For threads that parse and test. Trees of real code are deep.
+pub const STACK_BYTES: usize = 16 << 20;
+
+/// Whether work that may prove needless is worth doing early.
+pub fn has_spare_threads() -> bool {
+    rayon::current_num_threads() >= 4
+}
+
+/// Maps the few `items` whose slow children would end a run late if they queued behind the pool's work.
+pub fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
+    if !has_spare_threads() {
+        return items.par_iter().map(work).collect();
+    }
+    let work = &work;
+    on_own_threads(items.iter().map(|item| move || work(item)))
+}
+
+/// As `rayon::join`, but `urgent` begins at once, however busy the pool is.
+pub fn beside<A: Send, B: Send>(
+    work: impl FnOnce() -> A + Send,
+    urgent: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if !has_spare_threads() {
+        return rayon::join(work, urgent);
+    }
+    thread::scope(|scope| {
+        let urgent = begin(scope, urgent);
+        (work(), urgent())
+    })
+}
+
+/// Runs each job on a thread that is not the pool's. The results are in the jobs' order.
+pub fn on_own_threads<R: Send>(jobs: impl Iterator<Item = impl FnOnce() -> R + Send>) -> Vec<R> {
+    thread::scope(|scope| {
+        let running = Vec::from_iter(jobs.map(|job| begin(scope, job)));
+        running.into_iter().map(|wait| wait()).collect()
+    })
+}
+
+/// Gives a call that waits for the job's result.
+fn begin<'scope, R: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    job: impl FnOnce() -> R + Send + 'scope,
+) -> impl FnOnce() -> R {
+    let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, job);
+    let thread = thread.expect("the system starts no more threads");
+    || thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+}
