@@ -14,6 +14,7 @@ mod includes;
 mod items;
 mod lists;
 mod offers;
+mod outputs;
 mod parameters;
 pub mod ptx;
 mod qualifiers;
@@ -57,6 +58,7 @@ const PASSES: &[Pass] = &[
     pass("templates", templates::propose, 4.0),
     pass("variables", variables::propose, 1.0),
     pass("structs", structs::propose, 2.0),
+    pass("outputs", outputs::propose, 8.0),
     pass("types", types::propose, 0.2),
     pass("includes", includes::propose, 0.5),
     pass("groups", groups::propose, 8.0),

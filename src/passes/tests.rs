@@ -119,6 +119,22 @@ fn a_struct_of_arguments_becomes_parameters() {
 }
 
 #[test]
+fn a_stored_object_gives_way_to_a_number_that_it_is_made_of() {
+    let kernel = |class: &str, body: &str| {
+        format!("struct S {{ int v[4]; }}; __global__ void k({class}* out, int* in) {{ {body}; }}")
+    };
+    let before = |body| case(&kernel("S", body), launching("k", r#""a", "b""#));
+    for (body, after) in [
+        ("out[threadIdx.x] = *out * in[1]", "out[threadIdx.x] = in[1]"),
+        ("*out += make(*in + 1)", "*out = *in + 1"),
+        ("out[0].v[2] = *in", "out[0] = *in"),
+    ] {
+        offered("outputs", &before(body), &kernel("int", after));
+    }
+    assert!(results("outputs", &before("*out = make(*in + 1); touch(out)")).is_empty());
+}
+
+#[test]
 fn a_table_gives_way_to_the_pointer_in_it() {
     let mut setup = launching("k", r#""a""#);
     setup.buffers[0].links.push((8, crate::case::Address { buffer: "b".into(), offset: 0 }));
