@@ -169,6 +169,20 @@ fn a_race_between_distant_blocks_is_found_alike_on_any_number_of_cores() {
 }
 
 #[test]
+fn other_schedules_say_the_same_beside_the_checked_run_as_after_it() {
+    let chain = "volatile int* sum = out; if (threadIdx.x == 0) *sum = *sum / 2 + blockIdx.x";
+    let late_fault = format!("{chain}; if (i == 30000) out[-1] = 0");
+    for (last, kind) in [(chain, "schedule-dependent"), (&late_fault, "out-of-bounds")] {
+        let source = LONG.replace("out[i] = x", "if (i > 0) out[i] = x").replace("LAST", last);
+        let folder = case("k", &source, 512);
+        let [one, many] = ["-j1 --cache-dir one", "-j5 --cache-dir many"]
+            .map(|options| printed(sanitize(&folder, &format!("--format json {options}")).code(3)));
+        assert_eq!(one, many);
+        assert_eq!(one["findings"][0]["kind"], kind);
+    }
+}
+
+#[test]
 fn a_long_launch_is_cut_to_the_block_that_goes_wrong() {
     let last = "\n#ifdef BAD\nif (blockIdx.x == gridDim.x - 1) out[i] += 1\n#endif\n";
     let folder = case("k", &LONG.replace("LAST", last), 1 << 14);

@@ -109,11 +109,13 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     }
     let mut machine =
         Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
-    let mut outcome = machine.run();
-    let tries_others = !settings.has_one_schedule && !machine.checker.report.has_race();
+    let (mut outcome, early) = match settings.has_one_schedule {
+        true => (machine.run(), Vec::new()),
+        false => schedules::run_with_early_rivals(&mut machine),
+    };
     let rescheduled = match &outcome {
-        Outcome::Finished { buffers, .. } if tries_others => {
-            schedules::compare(&mut machine, buffers)
+        Outcome::Finished { buffers, .. } if !settings.has_one_schedule => {
+            schedules::compare(&mut machine, buffers, early)
         }
         _ => Some(Rescheduled::default()),
     };

@@ -3,6 +3,8 @@
 use super::check::{Contest, Value};
 use super::machine::{Machine, Schedule};
 use crate::execution::{Image, Kind, Outcome};
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Another schedule may poll for longer. One that takes more than this is given up.
 const SLOWDOWN: u64 = 8;
@@ -24,34 +26,98 @@ enum Ending {
     Unfinished,
 }
 
+/// An unchecked run under another schedule.
+pub struct Rival {
+    schedule: Schedule,
+    outcome: Outcome,
+    steps: u64,
+    volatile_reads: u64,
+    has_signalled: bool,
+}
+
+impl Rival {
+    fn run(schedule: Schedule, mut machine: Machine<u64>) -> Self {
+        let outcome = machine.run();
+        let Machine { steps, volatile_reads, has_signalled, .. } = machine;
+        Self { schedule, outcome, steps, volatile_reads, has_signalled }
+    }
+
+    /// Whether a run with this budget would end as this one did.
+    fn stands_for(&self, schedule: Schedule, budget: u64) -> bool {
+        let has_finished = matches!(self.outcome, Outcome::Finished { .. });
+        self.schedule == schedule && has_finished && self.steps <= budget
+    }
+}
+
+fn budget_after(steps: u64) -> u64 {
+    steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS)
+}
+
+/// Those that what `first` has seen so far calls for.
+fn needed_by(first: &Machine<Value>) -> Vec<Schedule> {
+    match first.checker.contest {
+        _ if first.checker.report.has_race() => Vec::new(),
+        // Only volatile accesses tell `Forwards` from the first schedule.
+        Contest { volatile: Some(_), .. } => {
+            vec![Schedule::Backwards, Schedule::Interleaved, Schedule::Forwards]
+        }
+        Contest { atomic: Some(_), .. } => vec![Schedule::Backwards, Schedule::Interleaved],
+        // With nothing contested, every order that the program allows gives the same result.
+        _ => Vec::new(),
+    }
+}
+
+/// Runs `first`. While its blocks leave the other cores idle, its rivals run there.
+pub fn run_with_early_rivals(first: &mut Machine<Value>) -> (Outcome, Vec<Rival>) {
+    let called_off = &AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let mut running = Vec::new();
+        let outcome = first.run_telling(&mut |first, steps| {
+            if running.is_empty() && rayon::current_num_threads() > 1 {
+                running.extend(needed_by(first).into_iter().map(|schedule| {
+                    let rival = first.rival(schedule, budget_after(steps));
+                    scope.spawn(move || Rival::run(schedule, rival().unless(called_off)))
+                }));
+            }
+        });
+        let has_finished = matches!(outcome, Outcome::Finished { .. });
+        called_off.store(!has_finished || needed_by(first).is_empty(), Relaxed);
+        let ended = running.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+        (outcome, ended.collect())
+    })
+}
+
 /// `first` gave `result`. Adds a finding if another schedule gives other bytes.
 /// `None` if the time ran out.
-pub fn compare(first: &mut Machine<Value>, result: &[Image]) -> Option<Rescheduled> {
+pub fn compare(
+    first: &mut Machine<Value>,
+    result: &[Image],
+    mut early: Vec<Rival>,
+) -> Option<Rescheduled> {
     let Contest { volatile, atomic, early_read, polled } = first.checker.contest;
-    // With nothing contested, every order that the program allows gives the same result.
-    let Some(contested) = atomic.or(volatile) else { return Some(Rescheduled::default()) };
-    let budget = first.steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS);
-    // Only volatile accesses tell `Forwards` from the first schedule.
-    let forwards = volatile.map(|_| Schedule::Forwards);
-    let first_reads = first.volatile_reads;
-    let ending_of = |schedule, mut machine: Machine<u64>| {
-        let Outcome::Finished { mut buffers, .. } = machine.run() else {
+    let schedules = needed_by(first);
+    let Some(contested) = atomic.or(volatile).filter(|_| !schedules.is_empty()) else {
+        return Some(Rescheduled::default());
+    };
+    let (budget, first_reads) = (budget_after(first.steps), first.volatile_reads);
+    let ending_of = |rival: Rival| {
+        let Outcome::Finished { mut buffers, .. } = rival.outcome else {
             return Ending::Unfinished;
         };
         for (other, own) in buffers.iter_mut().zip(result) {
             take_unwritten(other, own);
         }
-        if buffers == result || (schedule == Schedule::Overtaking && !machine.has_signalled) {
+        if buffers == result || (rival.schedule == Schedule::Overtaking && !rival.has_signalled) {
             return Ending::Alike;
         }
-        Ending::Otherwise { buffers, has_read_otherwise: machine.volatile_reads != first_reads }
+        Ending::Otherwise { buffers, has_read_otherwise: rival.volatile_reads != first_reads }
     };
-    let schedules = [Schedule::Backwards, Schedule::Interleaved].into_iter().chain(forwards);
-    let run_under = |schedule| {
-        let rival = first.rival(schedule, budget);
-        move || ending_of(schedule, rival())
+    let mut run_under = |schedule| {
+        let known = early.extract_if(.., |it| it.stands_for(schedule, budget)).next();
+        let machine = first.rival(schedule, budget);
+        move || ending_of(known.unwrap_or_else(|| Rival::run(schedule, machine())))
     };
-    let runs = schedules.map(run_under);
+    let runs = schedules.into_iter().map(&mut run_under);
     let endings: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
         runs.map(|run| run()).collect()
     } else {

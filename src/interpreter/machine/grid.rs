@@ -9,6 +9,7 @@ use crate::interpreter::program::{Program, SharedKind};
 use crate::interpreter::{Extent, address, limits};
 use crate::ptx;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 /// Rounds after which another block starts even though those under way seem busy.
@@ -90,7 +91,11 @@ fn static_shared_bytes(program: &Program, kernel: usize) -> u64 {
 }
 
 impl<'p, W: Word> Machine<'p, W> {
-    pub(super) fn launch(&mut self, number: usize) -> Running<()> {
+    pub(super) fn launch(
+        &mut self,
+        number: usize,
+        on_one_core: &mut dyn FnMut(&Self, u64),
+    ) -> Running<()> {
         let grid = self.prepare(number)?;
         self.extent = Extent { launch: number, blocks: 0, needs: None };
         let (count, before) = (grid.clusters(), self.steps);
@@ -104,6 +109,7 @@ impl<'p, W: Word> Machine<'p, W> {
         if self.schedule != Schedule::Overtaking && self.run_in_shares(grid, left.clone(), pace)? {
             return Ok(());
         }
+        on_one_core(self, self.steps.saturating_add(pace.saturating_mul(left.len() as u64)));
         self.run_clusters(grid, left, u64::MAX).map(drop)
     }
 
@@ -182,6 +188,7 @@ impl<'p, W: Word> Machine<'p, W> {
 
     pub fn is_late(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+            || self.called_off.is_some_and(|it| it.load(Relaxed))
     }
 
     /// The first so many clusters have ended.

@@ -42,6 +42,7 @@ use crate::execution::{Image, Outcome, Plan};
 use region::Region;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 use thread::{Calls, Stacks};
 
@@ -81,6 +82,8 @@ pub struct Machine<'p, W> {
     schedule: Schedule,
     budget: u64,
     deadline: Option<Instant>,
+    /// Once this is set, it stops as it does at the deadline.
+    called_off: Option<&'p AtomicBool>,
     pub probe: Option<Box<Probe>>,
     /// How far it has come.
     pub extent: Extent,
@@ -125,6 +128,7 @@ impl<'p, W: Word> Machine<'p, W> {
             schedule,
             budget,
             deadline: None,
+            called_off: None,
             probe: None,
             extent: Extent::default(),
             share: None,
@@ -151,6 +155,10 @@ impl<'p, W: Word> Machine<'p, W> {
         Self { is_coarse, deadline, shortcuts, ..self }
     }
 
+    pub fn unless(self, called_off: &'p AtomicBool) -> Self {
+        Self { called_off: Some(called_off), ..self }
+    }
+
     /// An unchecked one on the same terms, for another schedule.
     pub fn rival(
         &self,
@@ -162,7 +170,13 @@ impl<'p, W: Word> Machine<'p, W> {
     }
 
     pub fn run(&mut self) -> Outcome {
-        match self.run_launches() {
+        self.run_telling(&mut |_, _| {})
+    }
+
+    /// `on_one_core` is called where the rest of a long launch turns out to need its blocks in turn.
+    /// It gets about how many steps the run will have made by that launch's end.
+    pub fn run_telling(&mut self, on_one_core: &mut dyn FnMut(&Self, u64)) -> Outcome {
+        match self.run_launches(on_one_core) {
             Ok(()) => Outcome::Finished {
                 buffers: (0..self.places.len()).map(|buffer| self.result(buffer)).collect(),
                 printed: std::mem::take(&mut self.printed),
@@ -182,14 +196,14 @@ impl<'p, W: Word> Machine<'p, W> {
         Ok(())
     }
 
-    fn run_launches(&mut self) -> Running<()> {
+    fn run_launches(&mut self, on_one_core: &mut dyn FnMut(&Self, u64)) -> Running<()> {
         let nothing = Image::default();
         for index in 0..self.program.globals.len() {
             let image = self.plan.buffers.get(index).map_or(&nothing, |buffer| &buffer.image);
             self.globals.push(self.region(index, image)?);
         }
         for number in 0..self.plan.launches.len() {
-            let ended = self.launch(number);
+            let ended = self.launch(number, on_one_core);
             self.checker.end_launch();
             ended?;
             for region in &mut self.globals {

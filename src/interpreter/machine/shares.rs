@@ -141,7 +141,8 @@ impl<'p, W: Word> Machine<'p, W> {
         writable: &[bool],
         budget: u64,
     ) -> impl Fn(Range<u32>) -> Work<W> + Sync + use<'p, W> {
-        let Self { program, plan, schedule, deadline, shortcuts, is_coarse, .. } = *self;
+        let Self { program, plan, schedule, deadline, called_off, shortcuts, is_coarse, .. } =
+            *self;
         let loan = |(region, &is_writable): (&Region<W>, &bool)| {
             (region.size, is_writable, region.align, region.contents.on_loan())
         };
@@ -150,7 +151,7 @@ impl<'p, W: Word> Machine<'p, W> {
         move |turns| {
             let (share, new) =
                 (Some(Share::default()), Machine::new(program, plan, schedule, budget));
-            let mut machine = Self { share, deadline, shortcuts, is_coarse, ..new };
+            let mut machine = Self { share, deadline, called_off, shortcuts, is_coarse, ..new };
             machine.globals.extend(loans.iter().map(
                 |&(size, is_writable, align, ref contents)| Region {
                     size,
