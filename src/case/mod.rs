@@ -23,6 +23,9 @@ use crate::ptx::Arch;
 use crate::source::{self, Source};
 use crate::toolkit::Unit;
 
+/// Beyond this many tokens a case is sliced. Up to it, the search does as well by itself.
+pub const LARGE: usize = 2000;
+
 #[derive(Clone, Debug)]
 pub struct Case {
     pub language: &'static dyn Language,

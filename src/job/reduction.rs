@@ -6,14 +6,14 @@ use super::progress::Progress;
 use super::strides::{self, Strides};
 use super::{GRACE, until};
 use crate::bundle::{PassReport, Report};
-use crate::case::Case;
+use crate::case::{Case, LARGE};
 use crate::experiment::Build;
 use crate::lab::Lab;
 use crate::oracle::Oracle;
+use crate::process;
 use crate::progress::phase;
 use crate::search::{Depth, Judge, Search};
 use crate::slice::Slicer;
-use crate::{process, slice};
 use anyhow::{Context, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -76,7 +76,7 @@ impl Reduction<'_> {
     }
 
     fn is_large(&self) -> bool {
-        self.report.tokens.before > slice::LARGE
+        self.report.tokens.before > LARGE
     }
 
     fn last_that_holds(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {

@@ -3,9 +3,9 @@
 
 use super::judge::CaseJudge;
 use crate::bundle::PassReport;
-use crate::case::Case;
+use crate::case::{Case, LARGE};
 use crate::search::{Depth, Judge, Search};
-use crate::slice::{Binding, LARGE, Slicer, resolve::Rewrite, with_aliased_arguments};
+use crate::slice::{Binding, Slicer, resolve::Rewrite, with_aliased_arguments};
 use anyhow::Result;
 use std::time::Instant;
 

@@ -1,12 +1,11 @@
 //! A first look mostly waits for nvcc. Meanwhile, idle threads make the builds that a search asks for
 //! first. They only fill the cache, so they decide nothing.
 
-use crate::case::Case;
+use crate::case::{Case, LARGE};
 use crate::experiment::Comparison;
 use crate::lab::{Compiler, Lab};
 use crate::process;
 use crate::search::Search;
-use crate::slice;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// About as many builds as a first look has under way at once.
@@ -36,7 +35,7 @@ fn build_the_first_round(
 ) {
     let idle = rayon::current_num_threads().saturating_sub(THREADS_OF_A_LOOK);
     // A large case is sliced before its first round.
-    if idle == 0 || case.source.count() > slice::LARGE {
+    if idle == 0 || case.source.count() > LARGE {
         return;
     }
     let parses = |case: &Case| case.language.parses(&case.source);

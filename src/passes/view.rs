@@ -1,12 +1,9 @@
 //! A parsed case, and the questions and edits that several passes share.
 
-use crate::case::{Case, Edit, Launch};
+use crate::case::{Case, Edit, LARGE, Launch};
 use crate::source::{self, Class, Names, Node, Role, Sort, Span, Symbol, Token, Tree, words};
 use crate::toolkit::Header;
 use rustc_hash::FxHashSet;
-
-/// In tokens.
-const LARGE: usize = 2000;
 
 pub struct View<'a> {
     pub case: &'a Case,

@@ -15,7 +15,7 @@ pub use reach::Binding;
 
 pub use aliases::with_aliased_arguments;
 
-use crate::case::{Case, Edit};
+use crate::case::{Case, Edit, LARGE};
 use crate::experiment::Build;
 use crate::lab::Lab;
 use crate::ptx::Arch;
@@ -28,8 +28,6 @@ use indexmap::IndexMap;
 use reach::Reach;
 use std::cmp::Reverse;
 
-/// Up to this many tokens, the search does as well by itself.
-pub const LARGE: usize = 2000;
 /// Each costs a run of the front end.
 const MOST_MENDS: usize = 8;
 /// The file name of a text that has each token on the line of its index.
