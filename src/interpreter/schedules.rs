@@ -3,7 +3,7 @@
 use super::check::{Contest, Value};
 use super::machine::{Machine, Schedule};
 use crate::execution::{Image, Kind, Outcome};
-use std::panic::resume_unwind;
+use crate::process;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Another schedule may poll for longer. One that takes more than this is given up.
@@ -76,14 +76,13 @@ pub fn run_with_early_rivals(first: &mut Machine<Value>) -> (Outcome, Vec<Rival>
             if running.is_empty() && rayon::current_num_threads() > 1 {
                 running.extend(needed_by(first).into_iter().map(|schedule| {
                     let rival = first.rival(schedule, budget_after(steps));
-                    scope.spawn(move || Rival::run(schedule, rival().unless(called_off)))
+                    process::begin(scope, move || Rival::run(schedule, rival().unless(called_off)))
                 }));
             }
         });
         let has_finished = matches!(outcome, Outcome::Finished { .. });
         called_off.store(!has_finished || needed_by(first).is_empty(), Relaxed);
-        let ended = running.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
-        (outcome, ended.collect())
+        (outcome, running.into_iter().map(|wait| wait()).collect())
     })
 }
 
@@ -121,7 +120,7 @@ pub fn compare(
     let endings: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
         runs.map(|run| run()).collect()
     } else {
-        crate::process::on_own_threads(runs)
+        process::on_own_threads(runs)
     };
     let (mut others, mut reads_differ) = (Rescheduled::default(), false);
     for ending in endings {

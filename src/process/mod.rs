@@ -4,7 +4,7 @@ pub mod janitor;
 pub mod table;
 mod threads;
 
-pub use threads::{STACK_BYTES, at_once, beside, has_spare_threads, on_own_threads};
+pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own_threads};
 
 use crate::exit::{Interrupted, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};

@@ -43,8 +43,8 @@ pub fn on_own_threads<R: Send>(jobs: impl Iterator<Item = impl FnOnce() -> R + S
     })
 }
 
-/// Gives a call that waits for the job's result.
-fn begin<'scope, R: Send + 'scope>(
+/// Starts `job` on a thread of its own. Gives a call that waits for its result.
+pub fn begin<'scope, R: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     job: impl FnOnce() -> R + Send + 'scope,
 ) -> impl FnOnce() -> R {
