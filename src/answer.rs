@@ -20,6 +20,8 @@ pub struct Absence {
     pub why: String,
     /// Undefined behaviour that did no harm in these builds.
     pub lesser: Findings,
+    /// The case was fit to be tested, and nothing is amiss but that the fault is gone.
+    pub is_clean_miss: bool,
 }
 
 /// The source is wrong whatever the compiler does.
@@ -190,6 +192,10 @@ pub fn reached<T>(inquiry: Inquiry<T>) -> Result<Option<T>> {
 
 pub fn does_not_show<T>(why: impl Into<String>) -> Inquiry<T> {
     Err(Early::DoesNotShow(Absence { why: why.into(), ..Absence::default() }))
+}
+
+pub fn fault_is_gone<T>(why: impl Into<String>) -> Inquiry<T> {
+    Err(Early::DoesNotShow(Absence { why: why.into(), is_clean_miss: true, ..Absence::default() }))
 }
 
 pub fn cannot_tell<T>(obstacle: Obstacle) -> Inquiry<T> {

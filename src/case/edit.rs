@@ -1,7 +1,11 @@
 //! Edits as data. Every edit of a set speaks of the same case, as it was before any of them.
 
 use super::{Buffer, Case, Launch};
+use crate::search::Cut;
 use crate::source::{Span, Token};
+
+/// A cut may leave a `0` or a `;` behind. With more new tokens than this it is a rewrite.
+const MOST_FILLERS: usize = 1;
 
 #[derive(Clone, Debug)]
 pub enum Edit {
@@ -36,6 +40,20 @@ impl Edit {
 }
 
 impl Case {
+    /// `None` if the edits do more than remove tokens.
+    pub(super) fn cut_by(&self, edits: &[Edit]) -> Option<Cut> {
+        let (mut spans, mut fillers) = (Vec::new(), 0);
+        for edit in edits {
+            let Edit::Splice(span, with) = edit else { return None };
+            spans.push(span.clone());
+            fillers += with.len();
+        }
+        let is_whole = spans.iter().all(|span| {
+            self.source.tokens[span.clone()].last().is_some_and(|it| matches!(&*it.text, ";" | "}"))
+        });
+        (fillers <= MOST_FILLERS).then(|| Cut::new(spans, is_whole))
+    }
+
     /// No two of `edits` may clash.
     pub fn edited<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> Self {
         let (mut flags, mut setup) = (self.flags.clone(), self.setup.clone());
@@ -62,5 +80,23 @@ impl Case {
         splices.sort_by_key(|(span, _)| span.start);
         let source = self.source.spliced(splices);
         Self { name: self.name.clone(), source, flags, setup, ..*self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::{Source, words};
+
+    #[test]
+    fn only_a_cut_of_whole_statements_holds_another() {
+        let case = Case { source: Source::new("if (a) f(b); g();", "k.cu"), ..Case::default() };
+        let cut = |span, with| case.cut_by(&[Edit::Splice(span, words(with))]).unwrap_or_default();
+        let (statement, condition) = (cut(0..9, ""), cut(2..3, "0"));
+        assert!(statement.holds(&condition) && statement.holds(&cut(4..9, ";")));
+        assert!(!cut(0..4, "").holds(&condition), "the call is then made");
+        assert!(!cut(0..9, "f(b);").holds(&condition), "so it is here");
+        assert!(!statement.holds(&cut(4..13, "")) && !statement.holds(&cut(0..9, ";")));
+        assert!(!statement.holds(&cut(6..7, "b + 1")));
     }
 }

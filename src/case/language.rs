@@ -3,7 +3,7 @@
 use super::{Case, Edit, Size};
 use crate::lab::{Compiler, Lab};
 use crate::ptx::Ptx;
-use crate::search::{Candidate, Subject};
+use crate::search::{Candidate, Cut, Subject};
 use crate::source::Source;
 use crate::toolkit::{Compiled, Toolkit, Unit};
 use anyhow::Result;
@@ -70,6 +70,10 @@ impl Subject for Case {
 
     fn shrunk(&self, edits: &[&Edit]) -> Option<Self> {
         Some(self.edited(edits.iter().copied())).filter(|edited| edited.size() < self.size())
+    }
+
+    fn cut(&self, edits: &[Edit]) -> Cut {
+        self.cut_by(edits).unwrap_or_default()
     }
 
     fn clash(a: &Edit, b: &Edit) -> bool {

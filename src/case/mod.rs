@@ -9,6 +9,7 @@ mod origins;
 mod plan;
 mod scalar;
 mod setup;
+mod sieve;
 mod size;
 
 pub use edit::Edit;
@@ -16,6 +17,7 @@ pub use language::{Language, Layout};
 pub use origins::Origins;
 pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
+pub use sieve::Sieve;
 pub use size::Size;
 
 use crate::cache::{self, Key};

@@ -86,7 +86,7 @@ impl Refusal {
     fn unless_shown<T>(answer: Answer<T>, input: &Input) -> Result<T, Self> {
         let (exit, reason, findings) = match answer {
             Answer::Shows(value) => return Ok(value),
-            Answer::DoesNotShow(Absence { mut why, lesser }) => {
+            Answer::DoesNotShow(Absence { mut why, lesser, .. }) => {
                 if !lesser.list.is_empty() {
                     why += "\nBut the source has undefined behaviour, which another build or card may bring out:\n";
                     why += excerpt(&lesser, input).trim_end();

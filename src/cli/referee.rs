@@ -3,7 +3,7 @@
 
 use super::Resources;
 use crate::answer::{Answer, Early};
-use crate::case::Case;
+use crate::case::{Case, Sieve};
 use crate::exit::Exit;
 use crate::first_look::{self, Purpose};
 use crate::input::{self, Input};
@@ -42,7 +42,7 @@ impl Referee {
             lab,
             exact: oracle.without_shortcuts(),
             quick: quick.unwrap_or(oracle),
-            must_parse: case.language.parses(&case.source),
+            sieve: Sieve::for_candidates_of(&case),
             latest: case,
             answers: HashMap::new(),
         };
@@ -58,7 +58,7 @@ struct Race {
     lab: Lab,
     quick: Arc<dyn Oracle>,
     exact: Option<Arc<dyn Oracle>>,
-    must_parse: bool,
+    sieve: Sieve,
     /// The last candidate that showed the fault.
     latest: Case,
     /// By the tidy text, since many candidates differ only in their spaces.
@@ -73,7 +73,7 @@ impl Race {
             return Ok(false);
         };
         let case = self.latest.with_text(&text, &self.latest.name);
-        if self.must_parse && !case.language.parses(&case.source) {
+        if !self.sieve.passes(&case) {
             return Ok(false);
         }
         let tidy = case.text();

@@ -219,7 +219,8 @@ impl Comparison {
                         self.offer_of_the_simulator()
                     ));
                 }
-                Err(Early::DoesNotShow(Absence { why: self.why_not(&bad, &reference), lesser }))
+                let why = self.why_not(&bad, &reference);
+                Err(Early::DoesNotShow(Absence { why, lesser, is_clean_miss: true }))
             }
         }
     }

@@ -2,12 +2,12 @@
 
 use super::folder::Folder;
 use super::progress::Progress;
-use crate::answer::{Answer, Early, Obstacle};
+use crate::answer::{Absence, Answer, Early, Obstacle};
 use crate::cache::{self, Key};
-use crate::case::Case;
+use crate::case::{Case, Sieve};
 use crate::lab::Lab;
 use crate::oracle::Oracle;
-use crate::search::{Depth, Judge};
+use crate::search::{Depth, Judge, Ruling};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -41,8 +41,7 @@ struct State {
     /// The `#include` lines of the best case.
     includes: Arc<[String]>,
     key: Key,
-    /// While this holds, a candidate that does not parse is not worth a compile.
-    parses: bool,
+    sieve: Sieve,
 }
 
 impl<'a> CaseJudge<'a> {
@@ -53,7 +52,8 @@ impl<'a> CaseJudge<'a> {
         oracle: Arc<dyn Oracle>,
         second_opinion: Option<SecondOpinion<'a>>,
     ) -> Self {
-        let state = State { key: oracle.key(), oracle, includes: Arc::default(), parses: false };
+        let state =
+            State { key: oracle.key(), oracle, includes: Arc::default(), sieve: Sieve::default() };
         let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
         Self { lab, folder, progress, second_opinion, state, history, times }
     }
@@ -93,13 +93,13 @@ impl<'a> CaseJudge<'a> {
 }
 
 impl Judge<Case> for CaseJudge<'_> {
-    fn recall(&self, case: &Case, depth: Depth) -> Option<bool> {
+    fn recall(&self, case: &Case, depth: Depth) -> Option<Ruling> {
         self.lab.cache.get(self.question(&self.state(), case, depth)).inspect(|_| {
             self.lab.counters.cache_hits.fetch_add(1, Relaxed);
         })
     }
 
-    fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<bool> {
+    fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<Ruling> {
         crate::process::stop_if_interrupted()?;
         let state = self.state();
         let (question, start) = (self.question(&state, case, depth), Instant::now());
@@ -108,29 +108,32 @@ impl Judge<Case> for CaseJudge<'_> {
         }
         let second = self.second_oracle(&state, case, depth);
         // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
-        let is_parsed = state.parses && (depth == Depth::Screen || !case.language.has_front_end());
-        if is_parsed && !case.language.parses(&case.source) {
-            self.lab.cache.put(question, &false);
-            return Ok(false);
+        let is_parsed = depth == Depth::Screen || !case.language.has_front_end();
+        if is_parsed && !state.sieve.passes(case) {
+            self.lab.cache.put(question, &Ruling::IsBroken);
+            return Ok(Ruling::IsBroken);
         }
         let mut answer = state.oracle.test(self.lab, case, depth)?;
         if let Some(second) = second.filter(|_| answer.shows()) {
             answer = second.test(self.lab, case, depth)?;
         }
-        let shows = answer.shows();
+        let ruling = match answer {
+            Answer::Shows(()) => Ruling::Passes,
+            Answer::DoesNotShow(Absence { is_clean_miss: true, .. }) => Ruling::LosesTheFault,
+            _ => Ruling::IsBroken,
+        };
         if !matches!(answer, Answer::CannotTell(Obstacle::Machine(_))) {
-            self.lab.cache.put(question, &shows);
+            self.lab.cache.put(question, &ruling);
         }
         *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
             start.elapsed();
         self.progress.tested(pass, self.lab);
-        Ok(shows)
+        Ok(ruling)
     }
 
     fn prepare(&self, cases: &[&Case]) {
         let state = self.state();
-        let is_worth_it = |case: &Case| !state.parses || case.language.parses(&case.source);
-        state.oracle.prepare(self.lab, cases, &is_worth_it);
+        state.oracle.prepare(self.lab, cases, state.sieve);
     }
 
     fn hasten(&self, case: &Case) {
@@ -143,8 +146,8 @@ impl Judge<Case> for CaseJudge<'_> {
         self.progress.improved(case.source.count(), self.lab);
         let oracle = self.state().oracle;
         let oracle = oracle.adopted(self.lab, case).map_err(Early::into_error)?.unwrap_or(oracle);
-        let parses = !case.is_verbatim && case.language.parses(&case.source);
-        let state = State { key: oracle.key(), oracle, includes: case.source.includes(), parses };
+        let sieve = Sieve::for_candidates_of(case);
+        let state = State { key: oracle.key(), oracle, includes: case.source.includes(), sieve };
         *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(())
     }

@@ -4,7 +4,7 @@
 use super::judge::CaseJudge;
 use crate::bundle::PassReport;
 use crate::case::{Case, LARGE};
-use crate::search::{Depth, Judge, Search};
+use crate::search::{Depth, Judge, Ruling, Search};
 use crate::slice::{Binding, Slicer, resolve::Rewrite, with_aliased_arguments};
 use anyhow::Result;
 use std::time::Instant;
@@ -65,7 +65,8 @@ impl Strides<'_> {
 
     fn shows(&mut self, case: &Case, depth: Depth) -> Result<bool> {
         self.tally.candidates += 1;
-        self.judge.recall(case, depth).map_or_else(|| self.judge.test(case, depth, PASS), Ok)
+        let known = self.judge.recall(case, depth);
+        Ok(known.map_or_else(|| self.judge.test(case, depth, PASS), Ok)? == Ruling::Passes)
     }
 
     fn stride(&mut self, whole: &Case) -> Result<Option<Case>> {

@@ -1,7 +1,7 @@
 //! `compiler-crash` and `compiler-hang`: the same stage of nvcc fails in the same way.
 
 use super::{Entry, Manner, Oracle, Question, Spec, Started};
-use crate::answer::{Answer, Inquiry, does_not_show, reached};
+use crate::answer::{Answer, Inquiry, does_not_show, fault_is_gone, reached};
 use crate::cache::{self, Key};
 use crate::case::Case;
 use crate::experiment::{Crash, Fault, Signature, Voucher};
@@ -87,16 +87,20 @@ impl SameCrash {
                 .as_ref()
                 .map_or(Ok(true), |voucher| crash.accepts(lab, voucher, case, is_lean))
         };
-        let crashes = || {
-            let failure = crash.compile(lab, case, is_lean);
-            failure.map(|failure| crash.is_same(&failure) && failure.errors.is_subset(&self.errors))
-        };
         // The host compiler is the quicker of the two to say no.
         let asks_first = matches!(crash.voucher, Some(Voucher::HostCompiler));
-        if (!asks_first || is_valid()?) && crashes()? && (asks_first || is_valid()?) {
-            return Ok(());
+        let invalid = || does_not_show("it is no longer valid");
+        if asks_first && !is_valid()? {
+            return invalid();
         }
-        does_not_show("it does not fail in the same way, or is no longer valid")
+        let failure = crash.compile(lab, case, is_lean)?;
+        if !failure.errors.is_subset(&self.errors) {
+            return invalid();
+        }
+        if !crash.is_same(&failure) {
+            return fault_is_gone("it does not fail in the same way");
+        }
+        if asks_first || is_valid()? { Ok(()) } else { invalid() }
     }
 }
 

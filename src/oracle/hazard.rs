@@ -1,10 +1,10 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
 use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
-use crate::answer::{Absence, Answer, Early, Findings, Inquiry, does_not_show};
+use crate::answer::{Absence, Answer, Early, Findings, Inquiry, does_not_show, fault_is_gone};
 use crate::cache::{self, Key};
 use crate::case::Case;
-use crate::execution::{Finding, Site};
+use crate::execution::{Finding, Outcome, Site};
 use crate::executor::RunOn;
 use crate::experiment::{BUDGET_ALONE, Comparison, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
@@ -60,6 +60,7 @@ impl Spec for AnyHazard {
             return Err(Early::DoesNotShow(Absence {
                 why: "the checker finds no hazard in this launch.".into(),
                 lesser,
+                is_clean_miss: true,
             }));
         };
         let (evidence, budget) = (finding.to_string(), exam.budget());
@@ -83,7 +84,10 @@ impl SameHazard {
                 && finding.sites.iter().cloned().collect::<BTreeSet<_>>() == self.sites
         };
         if !exam.run.findings.iter().any(is_same) || exam.is_beyond_the_interpreter() {
-            return does_not_show("the finding is gone");
+            return match exam.run.outcome {
+                Outcome::Finished { .. } => fault_is_gone("the finding is gone"),
+                _ => does_not_show("the run ends before the finding, or not at all"),
+            };
         }
         match exam.doubts.gained_over(&self.doubts) {
             Some(gained) => does_not_show(format!("it gains a doubt: {gained}")),

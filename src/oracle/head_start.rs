@@ -1,7 +1,7 @@
 //! A first look mostly waits for nvcc. Meanwhile, idle threads make the builds that a search asks for
 //! first. They only fill the cache, so they decide nothing.
 
-use crate::case::{Case, LARGE};
+use crate::case::{Case, LARGE, Sieve};
 use crate::experiment::Comparison;
 use crate::lab::{Compiler, Lab};
 use crate::process;
@@ -38,12 +38,12 @@ fn build_the_first_round(
     if idle == 0 || case.source.count() > LARGE {
         return;
     }
-    let parses = |case: &Case| case.language.parses(&case.source);
-    let (must_parse, candidates) = (parses(case), Search::new(case.clone()).next_candidates());
+    let sieve = Sieve::for_candidates_of(case);
+    let candidates = Search::new(case.clone()).next_candidates();
     let taken = AtomicUsize::new(0);
     let work = || {
         let mine = std::iter::from_fn(|| candidates.get(taken.fetch_add(1, Relaxed)));
-        for candidate in mine.filter(|it| !is_over.load(Relaxed) && (!must_parse || parses(it))) {
+        for candidate in mine.filter(|it| !is_over.load(Relaxed) && sieve.passes(it)) {
             for build in [&comparison.guard.build, &comparison.bad] {
                 if is_over.load(Relaxed) || build.compile(lab, Compiler::Nvrtc, candidate).is_err()
                 {

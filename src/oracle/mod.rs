@@ -14,7 +14,7 @@ pub use options::Options;
 
 use crate::answer::{Answer, Inquiry};
 use crate::cache::Key;
-use crate::case::{Case, Language};
+use crate::case::{Case, Language, Sieve};
 use crate::executor::RunOn;
 use crate::experiment::{Build, Comparison, Fault};
 use crate::lab::Lab;
@@ -77,8 +77,8 @@ pub trait Oracle: Send + Sync {
 
     fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer>;
 
-    /// Those of `cases` that are worth it are about to be tested. Any trouble shows again then.
-    fn prepare(&self, _: &Lab, _cases: &[&Case], _is_worth_it: &(dyn Fn(&Case) -> bool + Sync)) {}
+    /// Those of `cases` that pass the sieve are about to be tested. Any trouble shows again then.
+    fn prepare(&self, _: &Lab, _cases: &[&Case], _: Sieve) {}
 
     /// `case` is being screened. Makes a build that its test will need if it gets that far.
     fn hasten(&self, _: &Lab, _: &Case) {}

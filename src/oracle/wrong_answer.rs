@@ -1,9 +1,11 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
 use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started, head_start};
-use crate::answer::{Answer, Early, Inquiry, OwnFault, Reach, does_not_show, no_answer, reached};
+use crate::answer::{
+    Answer, Early, Inquiry, OwnFault, Reach, does_not_show, fault_is_gone, no_answer, reached,
+};
 use crate::cache::{self, Key};
-use crate::case::Case;
+use crate::case::{Case, Sieve};
 use crate::execution::Kind;
 use crate::executor::Witness;
 use crate::experiment::marked_build::Promise;
@@ -282,7 +284,7 @@ impl WrongAnswer {
             let is_alike =
                 in_ptx.as_ref().map(|it| it.as_ref().map(|it| it.is_like(&self.symptom)));
             if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
-                return does_not_show("the fault is gone, or has moved to another stage");
+                return fault_is_gone("the fault is gone, or has moved to another stage");
             }
             // Wrong PTX is nearly always wrong on the card too, which the full test confirms.
             screened = in_ptx.flatten().filter(|_| depth == Depth::Screen);
@@ -297,7 +299,7 @@ impl WrongAnswer {
             Some(Difference::Hangs) if !comparison.bad.executor.is_deterministic() => {
                 return no_answer("it timed out");
             }
-            _ => return does_not_show("the fault is gone"),
+            _ => return fault_is_gone("the fault is gone"),
         };
         let mut seen = Sighting { exam, reference, bad, difference };
 
@@ -353,7 +355,7 @@ impl Oracle for WrongAnswer {
         Answer::of(self.judge(lab, case, depth).map(drop))
     }
 
-    fn prepare(&self, lab: &Lab, cases: &[&Case], is_worth_it: &(dyn Fn(&Case) -> bool + Sync)) {
+    fn prepare(&self, lab: &Lab, cases: &[&Case], sieve: Sieve) {
         let Self { comparison, compiler, .. } = self;
         let announce = |case: &Case| -> Inquiry<()> {
             crate::process::stop_if_interrupted()?;
@@ -366,7 +368,10 @@ impl Oracle for WrongAnswer {
             comparison.bad.announce(lab, *compiler, case)
         };
         if comparison.bad.executor.is_simulation() {
-            cases.par_iter().filter(|case| is_worth_it(case)).for_each(|case| drop(announce(case)));
+            cases
+                .par_iter()
+                .filter(|case| sieve.passes(case))
+                .for_each(|case| drop(announce(case)));
         }
     }
 

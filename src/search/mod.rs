@@ -2,10 +2,14 @@
 //! threads: batches have a fixed size, and their answers are read in a fixed order.
 
 mod crew;
+mod cut;
+mod leads;
 mod queue;
 mod round;
 mod schedule;
 mod test;
+
+pub use cut::Cut;
 
 use anyhow::Result;
 use queue::{PassTally, Queue};
@@ -38,6 +42,7 @@ pub trait Subject: Sized + Send + Sync {
     fn candidates(&self) -> Vec<Candidate<Self::Edit>>;
     /// `None` unless the result is smaller.
     fn shrunk(&self, edits: &[&Self::Edit]) -> Option<Self>;
+    fn cut(&self, edits: &[Self::Edit]) -> Cut;
     fn clash(a: &Self::Edit, b: &Self::Edit) -> bool;
     fn tokens(&self) -> usize;
 }
@@ -50,10 +55,20 @@ pub enum Depth {
     Full,
 }
 
+/// What a test says of a candidate.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Ruling {
+    Passes,
+    /// It could be tested, and the fault is gone.
+    LosesTheFault,
+    /// Any other failure, such as an error of the compiler. A wider cut may mend it.
+    IsBroken,
+}
+
 pub trait Judge<S>: Sync {
     /// The answer, if it is known without any work.
-    fn recall(&self, subject: &S, depth: Depth) -> Option<bool>;
-    fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<bool>;
+    fn recall(&self, subject: &S, depth: Depth) -> Option<Ruling>;
+    fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<Ruling>;
     /// These are about to be screened. It decides nothing, and may only make their tests cheaper.
     fn prepare(&self, _subjects: &[&S]) {}
     /// Another thread is screening `subject`, and this one has nothing to do. It decides nothing either.

@@ -2,8 +2,9 @@
 //!
 //! Decisions are taken by a walk in fixed order over the answers that are in. It runs no test.
 
+use super::leads::{Leads, Nesting, Prospect};
 use super::test::{Era, Test};
-use super::{Candidate, Depth, Judge, Subject, apply};
+use super::{Candidate, Depth, Judge, Ruling, Subject, apply};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -34,6 +35,7 @@ pub struct Round<S: Subject> {
     screens: Vec<Question<S>>,
     /// For each candidate, the earlier ones that it clashes with.
     rivals: Vec<Vec<usize>>,
+    nesting: Nesting,
     /// By the places of their members in the batch.
     unions: Mutex<FxHashMap<Vec<usize>, Question<S>>>,
 }
@@ -66,7 +68,8 @@ impl<S: Subject> Round<S> {
         let rivals_of =
             |at: usize| Vec::from_iter((0..at).filter(|&it| batch[at].clashes::<S>(&batch[it])));
         let rivals = (0..batch.len()).into_par_iter().map(rivals_of).collect();
-        Self { base, batch, screens, rivals, unions: Mutex::default() }
+        let nesting = Nesting::of(&Vec::from_iter(batch.iter().map(|it| base.cut(&it.edits))));
+        Self { base, batch, screens, rivals, nesting, unions: Mutex::default() }
     }
 
     /// The case that the accepted candidates give together.
@@ -99,27 +102,41 @@ struct Walk<'a, S: Subject, J> {
 
 impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
     /// The latest answer, if any. The test stays open until it has one of this era.
-    fn ask(&mut self, question: &Question<S>) -> Option<bool> {
-        let Some(test) = question else { return Some(false) };
+    fn ask(&mut self, question: &Question<S>) -> Option<Ruling> {
+        let Some(test) = question else { return Some(Ruling::IsBroken) };
         self.open.extend((!test.is_answered_in(self.era)).then(|| test.clone()));
         test.guess()
     }
 
-    /// Asks of each candidate that clashes with no success before it. It guesses that the rest fail.
+    /// Asks of each candidate that clashes with no success before it, and holds no cut that has lost
+    /// the fault. It guesses that the screens which are still out fail.
     fn screen(&mut self, is_late: bool) -> Option<Vec<Fate>> {
-        let Round { screens, rivals, .. } = self.round;
+        let Round { screens, rivals, nesting, .. } = self.round;
         let (mut fates, mut is_unknown) =
             (vec![Fate::Moot; screens.len()], vec![false; screens.len()]);
-        let mut perhaps_moot = Vec::new();
+        let (mut leads, mut perhaps_moot, era) = (Leads::new(nesting), Vec::new(), self.era);
+        let is_given_up = |at: usize| is_late && screens[at].iter().any(|it| it.is_due_in(era));
         for (at, question) in screens.iter().enumerate() {
-            let is_given_up = is_late && question.as_ref().is_some_and(|it| it.is_due_in(self.era));
-            if is_given_up || rivals[at].iter().any(|&rival| fates[rival] == Fate::Accepted) {
+            if is_given_up(at) || rivals[at].iter().any(|&rival| fates[rival] == Fate::Accepted) {
+                continue;
+            }
+            if let Some(suspect) = leads.suspect_in(at).filter(|&it| !is_given_up(it)) {
+                leads.note(suspect, self.ask(&screens[suspect]));
+            }
+            let prospect = leads.prospect(at);
+            if prospect == Prospect::Hopeless {
+                fates[at] = Fate::Failed;
                 continue;
             }
             let answer = self.ask(question);
-            fates[at] = if answer == Some(true) { Fate::Accepted } else { Fate::Failed };
+            fates[at] = if answer == Some(Ruling::Passes) { Fate::Accepted } else { Fate::Failed };
             is_unknown[at] = answer.is_none();
-            if answer.is_none() && rivals[at].iter().any(|&rival| is_unknown[rival]) {
+            if prospect == Prospect::Open {
+                leads.note(at, answer);
+            }
+            let may_wait =
+                prospect == Prospect::Doubtful || rivals[at].iter().any(|&rival| is_unknown[rival]);
+            if answer.is_none() && may_wait {
                 perhaps_moot.extend(self.open.pop());
             }
         }
@@ -161,9 +178,9 @@ impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
         let (mut good, mut bad, mut probe) = (0, all + 1, all);
         while good + 1 < bad {
             // The whole union mostly passes.
-            match self.ask(&prefix(probe)).or((probe == all).then_some(true)) {
-                Some(true) => good = probe,
-                Some(false) => bad = probe,
+            match self.ask(&prefix(probe)).or((probe == all).then_some(Ruling::Passes)) {
+                Some(Ruling::Passes) => good = probe,
+                Some(_) => bad = probe,
                 None => {
                     for later in probes_after(good..bad, probe, rayon::current_num_threads() / 2) {
                         self.ask(&prefix(later));

@@ -1,6 +1,6 @@
 //! One question to the judge, and what has come of it so far.
 
-use super::{Depth, Judge};
+use super::{Depth, Judge, Ruling};
 use anyhow::Result;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -17,7 +17,7 @@ pub struct Test<S> {
 
 #[derive(Default)]
 struct Status {
-    guess: Option<bool>,
+    guess: Option<Ruling>,
     answered_in: Option<Era>,
     is_running: bool,
     has_a_helper: bool,
@@ -39,7 +39,7 @@ impl<S> Test<S> {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn guess(&self) -> Option<bool> {
+    pub fn guess(&self) -> Option<Ruling> {
         self.status().guess
     }
 
@@ -68,7 +68,7 @@ impl<S> Test<S> {
     pub fn run(&self, judge: &impl Judge<S>, era: Era) -> Result<()> {
         let answer = judge.test(&self.subject, self.depth, self.pass);
         let (guess, answered_in) =
-            (Some(matches!(answer, Ok(true))), answer.is_ok().then_some(era));
+            (Some(*answer.as_ref().unwrap_or(&Ruling::IsBroken)), answer.is_ok().then_some(era));
         *self.status() = Status { guess, answered_in, ..Status::default() };
         answer.map(drop)
     }

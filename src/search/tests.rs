@@ -28,6 +28,10 @@ impl Subject for Vec<u64> {
             .filter(|left| left.len() < self.len())
     }
 
+    fn cut(&self, edits: &[Range<usize>]) -> Cut {
+        Cut::new(edits.iter().cloned(), true)
+    }
+
     fn clash(a: &Range<usize>, b: &Range<usize>) -> bool {
         a.start < b.end && b.start < a.end
     }
@@ -40,19 +44,22 @@ impl Subject for Vec<u64> {
 /// Wants 7, and any two multiples of `seed`: removals that pass alone then fail together.
 struct Picky {
     seed: u64,
-    known: Mutex<HashMap<(Vec<u64>, bool), bool>>,
+    known: Mutex<HashMap<(Vec<u64>, bool), Ruling>>,
     tests: AtomicUsize,
 }
 
 impl Judge<Vec<u64>> for Picky {
-    fn recall(&self, values: &Vec<u64>, depth: Depth) -> Option<bool> {
+    fn recall(&self, values: &Vec<u64>, depth: Depth) -> Option<Ruling> {
         self.known.lock().unwrap().get(&(values.clone(), depth == Depth::Full)).copied()
     }
 
-    fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<bool> {
+    fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<Ruling> {
         self.tests.fetch_add(1, Relaxed);
         let multiples = values.iter().filter(|value| *value % self.seed == 0).count();
-        let answer = multiples >= 2 && (depth == Depth::Screen || values.contains(&7));
+        let answer = match multiples >= 2 && (depth == Depth::Screen || values.contains(&7)) {
+            true => Ruling::Passes,
+            false => Ruling::LosesTheFault,
+        };
         self.known.lock().unwrap().insert((values.clone(), depth == Depth::Full), answer);
         Ok(answer)
     }
@@ -106,15 +113,19 @@ struct Cautious {
 }
 
 impl Judge<Vec<u64>> for Cautious {
-    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<bool> {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
         None
     }
 
-    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<bool> {
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
         let latest = self.latest.load(Relaxed);
         // Answers arrive out of their order.
         std::thread::sleep(std::time::Duration::from_micros(values.iter().sum::<u64>() % 300));
-        Ok(values.len() * 3 >= latest && (latest as u64 + values.iter().sum::<u64>()) % 7 < 2)
+        Ok(match (latest as u64 + values.iter().sum::<u64>()) % 7 {
+            0 | 1 if values.len() * 3 >= latest => Ruling::Passes,
+            2..=4 => Ruling::LosesTheFault,
+            _ => Ruling::IsBroken,
+        })
     }
 
     fn adopt(&self, values: &Vec<u64>) -> Result<()> {
@@ -139,13 +150,13 @@ fn an_answer_from_before_the_latest_best_case_decides_nothing() {
 struct Broken;
 
 impl Judge<Vec<u64>> for Broken {
-    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<bool> {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
         None
     }
 
-    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<bool> {
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
         anyhow::ensure!(values.contains(&99), "the disk is full");
-        Ok(false)
+        Ok(Ruling::IsBroken)
     }
 
     fn adopt(&self, _: &Vec<u64>) -> Result<()> {
@@ -162,18 +173,17 @@ fn trouble_ends_the_search_with_any_number_of_threads() {
     }
 }
 
-/// Takes nothing, and keeps what it was asked.
-#[derive(Default)]
-struct Listener(Mutex<Vec<Vec<u64>>>);
+/// Gives every candidate the same ruling, and keeps what it was asked.
+struct Listener(Ruling, Mutex<Vec<Vec<u64>>>);
 
 impl Judge<Vec<u64>> for Listener {
-    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<bool> {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
         None
     }
 
-    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<bool> {
-        self.0.lock().unwrap().push(values.clone());
-        Ok(false)
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
+        self.1.lock().unwrap().push(values.clone());
+        Ok(self.0)
     }
 
     fn adopt(&self, _: &Vec<u64>) -> Result<()> {
@@ -181,11 +191,29 @@ impl Judge<Vec<u64>> for Listener {
     }
 }
 
+/// In their order, with one thread.
+fn asked(start: Vec<u64>, ruling: Ruling) -> Vec<Vec<u64>> {
+    let judge = Listener(ruling, Mutex::default());
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    alone.install(|| Search::new(start).run(&judge, None)).unwrap();
+    judge.1.into_inner().unwrap()
+}
+
 #[test]
 fn the_next_candidates_are_those_that_are_screened_first() {
-    let (mut search, judge) = (Search::new(Vec::from_iter(1..200)), Listener::default());
-    let foretold = search.next_candidates();
-    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    alone.install(|| search.run(&judge, None)).unwrap();
-    assert!(!foretold.is_empty() && judge.0.lock().unwrap().starts_with(&foretold));
+    let foretold = Search::new(Vec::from_iter(1..200)).next_candidates();
+    let asked = asked(Vec::from_iter(1..200), Ruling::IsBroken);
+    assert!(!foretold.is_empty() && asked.starts_with(&foretold));
+}
+
+#[test]
+fn a_cut_is_spared_only_if_one_within_it_has_lost_the_fault() {
+    let widths = |ruling| {
+        let mut widths =
+            Vec::from_iter(asked(Vec::from_iter(0..24), ruling).iter().map(|it| 24 - it.len()));
+        widths.sort_unstable();
+        widths
+    };
+    assert_eq!(widths(Ruling::IsBroken), [&[1; 24][..], &[8; 3], &[24]].concat());
+    assert_eq!(widths(Ruling::LosesTheFault), [&[1; 24][..], &[24]].concat());
 }
