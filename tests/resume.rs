@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use std::fs::File;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const KILLS: u8 = 20;
 
@@ -82,6 +82,18 @@ fn twenty_kills_lose_nothing() {
     let folder = with_script(test);
     let oracle = format!("script:{}/test.sh", folder.path().display());
     survives_kills(&folder.path().join("k.cu"), &oracle);
+}
+
+#[test]
+fn a_kill_in_the_first_moments_leaves_nothing() {
+    let folder = with_script("sleep 9");
+    for moment in 0..300 {
+        let mut run = start(folder.path(), &["k.cu", "--oracle", "script:test.sh"]);
+        std::thread::sleep(Duration::from_micros(moment * 25));
+        run.kill().unwrap();
+        run.wait().unwrap();
+    }
+    wait_until_nothing_is_left(folder.path());
 }
 
 #[test]

@@ -43,16 +43,17 @@ pub struct OnDuty(());
 
 pub fn start() -> Result<OnDuty> {
     let prefix = format!("{PREFIX}{}-", std::process::id());
-    let folder = tempfile::Builder::new()
-        .prefix(&prefix)
-        .tempdir()
-        .context("cannot make a temporary folder; set TMPDIR to a folder with room")?;
+    let name = tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).make(|_| Ok(()))?;
+    let folder = name.path().to_owned();
     let mut command = Command::new("/proc/self/exe");
     // With no mark in its environment, it outlasts the janitor of a `reduce` that started us.
-    command.arg0("reduce").arg(COMMAND).arg(folder.path()).env_clear().process_group(0);
+    command.arg0("reduce").arg(COMMAND).arg(&folder).env_clear().process_group(0);
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    JANITOR.get_or_init(|| Janitor { folder: folder.keep(), child: Mutex::new(child) });
+    // Only now, so that no kill finds the folder without its janitor.
+    std::fs::create_dir(&folder)
+        .context("cannot make a temporary folder; set TMPDIR to a folder with room")?;
+    JANITOR.get_or_init(|| Janitor { folder, child: Mutex::new(child) });
     Ok(OnDuty(()))
 }
 
