@@ -1,6 +1,6 @@
 //! Spares the screens of a batch that would lose the fault for the same reason.
 //!
-//! The widest cuts are screened first. Once one has lost the fault, the cuts within it are suspects.
+//! Wide cuts mostly come first. Once one has lost the fault, the cuts within it are suspects.
 //! A later candidate that holds a suspect has that screened first, and fails with it if the fault goes.
 
 use super::{Cut, Ruling};
