@@ -56,7 +56,7 @@ fn cross_check(has_atomics: bool, run: impl Fn(Shortcuts) -> Run) -> Result<()> 
     let is_faulty = |run: &Run| run.findings.iter().any(|it| it.kind.is_fault());
     let is_sound = |run: &Run| {
         matches!(run.outcome, Outcome::Finished { .. })
-            && run.findings.iter().all(|it| !it.kind.is_fault() && !it.kind.is_lesser_hazard())
+            && run.findings.iter().all(|it| !it.kind.is_undefined())
     };
     let essence = |run: &Run| {
         (

@@ -64,6 +64,10 @@ pub enum Kind {
     FalseAssumption,
     /// The target cannot make the launch.
     LaunchLimit,
+    /// No thread can go on.
+    Deadlock,
+    /// A launch or a copy that CUDA refuses, and whose error the program never asks for.
+    InvalidCall,
     WideShift,
     SignedOverflow,
     /// A variable that nothing wrote is computed with or stored, though no result may depend on it.
@@ -80,23 +84,64 @@ pub enum Kind {
     RestrictExchange,
     /// A `__restrict__` pointer aliases another.
     RestrictAlias,
+    /// Pointer arithmetic leaves its object.
+    PointerOverflow,
+    /// One address is reached as two unrelated types.
+    StrictAliasing,
+    /// An index runs from one member or row into the next.
+    MemberOverrun,
+    /// A `bool`, an `enum` or an integer gets a value that its type lacks.
+    InvalidValue,
+    /// An access is wider than its variable's declaration allows, but the target's builds align it.
+    UnderAligned,
+    /// A launch or a copy that CUDA refuses, and whose error the program asks for.
+    HandledError,
+}
+
+/// How much a finding counts against a program.
+#[derive(Clone, Copy, PartialEq)]
+enum Severity {
+    /// It alone makes the input the guilty party.
+    Fault,
+    /// Undefined behaviour that is common in working code.
+    Error,
+    /// Undefined by the letter, but working libraries rely on it.
+    Warning,
+    /// Defined, but often a mistake.
+    Suspicious,
 }
 
 impl Kind {
+    fn severity(self) -> Severity {
+        use Kind::*;
+        match self {
+            SharedRace | GlobalRace | OutOfBounds | Misaligned | Uninitialised
+            | DivergentBarrier | BadWarpMask | DivisionByZero | MissingReturn | Trap
+            | ScheduleDependent | UnawaitedCopy | MissingProxyFence | BarrierCount
+            | AbsentBlock | OverlappingCopy | UnawaitedLaunch | StreamRace | FalseAssumption
+            | LaunchLimit | Deadlock | InvalidCall | WideShift => Severity::Fault,
+            SignedOverflow | IndeterminateValue | UnfencedRead | RestrictExchange
+            | RestrictAlias => Severity::Error,
+            SameValueRace | PointerOverflow | StrictAliasing | MemberOverrun | InvalidValue
+            | UnderAligned => Severity::Warning,
+            ExitBeforeBarrier | AtomicOrder | HandledError => Severity::Suspicious,
+        }
+    }
+
     /// Whether this alone makes the input the guilty party. The other kinds are common in
     /// working code: an input may have them, and a candidate may not gain them.
     pub fn is_fault(self) -> bool {
-        self <= Kind::WideShift
+        self.severity() == Severity::Fault
     }
 
-    /// Whether the behaviour is undefined, though it is no fault by itself.
-    pub fn is_lesser_hazard(self) -> bool {
-        !self.is_fault() && !matches!(self, Kind::ExitBeforeBarrier | Kind::AtomicOrder)
+    /// Whether the behaviour is undefined, so that two right builds may differ.
+    pub fn is_undefined(self) -> bool {
+        self.severity() != Severity::Suspicious
     }
 
     /// Whether it fails a check that asks for nothing but findings.
     pub fn is_error(self) -> bool {
-        self.is_fault() || (self.is_lesser_hazard() && self != Kind::SameValueRace)
+        matches!(self.severity(), Severity::Fault | Severity::Error)
     }
 
     /// What mostly mends it, for where no change has been tested.
@@ -133,6 +178,13 @@ impl Kind {
             StreamRace => "order the two with an event, or synchronise the first",
             FalseAssumption => "remove the assumption, or make it true",
             LaunchLimit => "keep the launch within that limit",
+            Deadlock => "have every thread that is waited for arrive, or write what is polled",
+            InvalidCall | HandledError => "give the call arguments that CUDA accepts",
+            PointerOverflow => "compare or check the index, before it is added to the pointer",
+            StrictAliasing => "use one type for these bytes, or copy them with `memcpy`",
+            MemberOverrun => "check the index against the size of that member or row",
+            InvalidValue => "check the value against the range of its type",
+            UnderAligned => "align the variable with `alignas`",
             WideShift => "keep the count below the value's width",
             SignedOverflow => "compute in an unsigned or a wider type",
             SameValueRace => "let one thread store it, or make the stores atomic",

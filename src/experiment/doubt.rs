@@ -72,7 +72,7 @@ impl Doubt {
     pub fn matters_at(self, stage: Stage) -> bool {
         // Right PTX has already settled what the source's arithmetic and types mean.
         let is_about_the_source = match self {
-            Self::Finding(Kind::ExitBeforeBarrier | Kind::AtomicOrder) => return false,
+            Self::Finding(kind) if !kind.is_undefined() => return false,
             Self::Finding(kind) => matches!(kind, Kind::SignedOverflow | Kind::IndeterminateValue),
             Self::Assumption | Self::UndeclaredAssembly | Self::Wrap => true,
             Self::PointerCast | Self::ConstCast | Self::Warning(_) | Self::HostDisagrees => true,

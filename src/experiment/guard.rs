@@ -238,8 +238,7 @@ impl Guard {
     /// Undefined behaviour that a run goes on after, and that working code has. The gravest first.
     pub fn lesser_findings(&self, exam: &Examination) -> Vec<Finding> {
         let is_one = |finding: &&Finding| {
-            (finding.kind.is_lesser_hazard() || exam.is_harmless_here(finding))
-                && !self.waives(finding)
+            (!finding.kind.is_fault() || exam.is_harmless_here(finding)) && !self.waives(finding)
         };
         let mut lesser: Vec<_> = exam.run.findings.iter().filter(is_one).cloned().collect();
         lesser

@@ -112,13 +112,8 @@ impl Surveying<'_> {
         self.survey.borrow_mut().cover(&whole, Some(exam.run.extent).filter(|_| !is_finished));
         let marked =
             if is_finished { self.mark(look, comparison, &whole, &mut exam)? } else { None };
-        let (waived, list): (Vec<_>, Vec<_>) = exam
-            .run
-            .findings
-            .iter()
-            .filter(|it| it.kind.is_fault() || it.kind.is_lesser_hazard())
-            .cloned()
-            .partition(|finding| guard.waives(finding));
+        let (waived, list): (Vec<_>, Vec<_>) =
+            exam.run.findings.iter().cloned().partition(|finding| guard.waives(finding));
         let mut survey = self.survey.borrow_mut();
         if exam.run.rescheduled.lacks_an_end {
             survey.note(format!(

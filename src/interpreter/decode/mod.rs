@@ -19,7 +19,8 @@ mod video;
 
 use super::address::{self, Layout};
 use super::program::{
-    Body, Builtin, Function, Global, GlobalKind, Program, Pure, Scope, Shared, SharedKind, WIDEST,
+    Body, Builtin, Function, Global, GlobalKind, Mark, Program, Pure, Scope, Shared, SharedKind,
+    WIDEST,
 };
 use super::{Settings, limits, ops};
 use crate::execution::{Launch, Plan};
@@ -140,18 +141,15 @@ impl<'a> Linker<'a> {
             return Some(index);
         }
         let index = self.program.functions.len();
-        let body = match (name, declared.body) {
-            ("__reduce_overflow", _) => Body::Builtin(Builtin::Overflow),
-            ("__reduce_promise_begin", _) => Body::Builtin(Builtin::PromiseBegin),
-            ("__reduce_promise_end", _) => Body::Builtin(Builtin::PromiseEnd),
-            ("__reduce_aligned", _) => Body::Builtin(Builtin::Aligned),
-            ("__reduce_forget", _) => Body::Builtin(Builtin::Forget),
-            ("__reduce_copies", _) => Body::Builtin(Builtin::Copies),
-            ("__reduce_false", _) => Body::Builtin(Builtin::FalseAssumption),
-            ("vprintf", None) => Body::Builtin(Builtin::Printf),
-            ("__assertfail", None) => Body::Builtin(Builtin::AssertFail),
-            ("malloc", None) => Body::Builtin(Builtin::Malloc),
-            ("free", None) => Body::Builtin(Builtin::Free),
+        let builtin = Mark::named(name).map(Builtin::Mark).or(match (name, declared.body) {
+            ("vprintf", None) => Some(Builtin::Printf),
+            ("__assertfail", None) => Some(Builtin::AssertFail),
+            ("malloc", None) => Some(Builtin::Malloc),
+            ("free", None) => Some(Builtin::Free),
+            _ => None,
+        });
+        let body = match (builtin, declared.body) {
+            (Some(builtin), _) => Body::Builtin(builtin),
             (_, None) if name.starts_with("_Z") => Body::Refused(defined_elsewhere(name)),
             (_, None) => Body::Refused(format!("a call of `{}`", ptx::names::readable(name))),
             _ if declared.has_clusters_for_blocks => {

@@ -1,23 +1,26 @@
-//! The functions that the driver supplies, and those that instrumented builds call.
+//! The functions that the driver supplies.
 
-use super::access::{Effect, Spot};
+use super::access::Effect;
 use super::region::Region;
 use super::step::Core;
 use super::word::byte_mask;
 use super::{Running, Word, refused};
 use crate::execution::{Kind, LaunchError, Outcome};
 use crate::interpreter::address::{self, Target};
-use crate::interpreter::check::{Object, Shadow, Value};
+use crate::interpreter::check::{Object, Value};
 use crate::interpreter::limits;
 use crate::interpreter::printf::Printer;
-use crate::interpreter::program::{Access, Builtin, Call, Space};
+use crate::interpreter::program::{Access, Builtin, Call};
 
 /// What `malloc` takes from the heap is a multiple of this.
 const HEAP_GRAIN: u64 = 16;
 
 impl<W: Word> Core<'_, '_, W> {
     pub fn builtin(&mut self, builtin: Builtin, call: &Call) -> Running<()> {
-        let [first, second, third] = [0, 1, 2].map(|index| self.argument(call, index));
+        let [first, second] = match builtin {
+            Builtin::Mark(mark) if W::CHECKED => return self.mark(mark, call),
+            _ => [0, 1].map(|index| self.argument(call, index)),
+        };
         let result = match builtin {
             Builtin::Printf => Some(self.printf(first, second)?),
             Builtin::AssertFail => {
@@ -33,42 +36,7 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Builtin::Malloc => Some(self.malloc(first)?),
             Builtin::Free => self.free(first).map(|()| None)?,
-            _ if !W::CHECKED => None,
-            Builtin::Overflow => {
-                self.report(Kind::SignedOverflow, || "overflows a signed integer".into());
-                None
-            }
-            Builtin::FalseAssumption => {
-                self.report(Kind::FalseAssumption, || {
-                    "breaks what the compiler is told to assume".into()
-                });
-                None
-            }
-            Builtin::Aligned => {
-                self.declare_alignment(first, second, self.site());
-                None
-            }
-            Builtin::Forget => {
-                self.forget(first, second);
-                None
-            }
-            Builtin::Copies => {
-                // Every compiler copies a struct onto itself with `memcpy`, so that much is safe.
-                if let distance @ 1.. = first.abs_diff(second)
-                    && distance < third
-                {
-                    let deed = || {
-                        format!("calls memcpy on {third} bytes, with ranges {distance} bytes apart")
-                    };
-                    self.report(Kind::OverlappingCopy, deed);
-                }
-                None
-            }
-            Builtin::PromiseBegin => self.begin_promise(first, second as u32).map(|()| None)?,
-            Builtin::PromiseEnd => {
-                self.machine.checker.end_promise(self.thread.actor.id, first as u32);
-                None
-            }
+            Builtin::Mark(_) => None,
         };
         if let Some((slot, result)) = call.result.filter(|slot| slot.size != 0).zip(result) {
             self.store_local(self.thread.frame.position + slot.offset, 8, Value::defined(result));
@@ -76,7 +44,7 @@ impl<W: Word> Core<'_, '_, W> {
         Ok(())
     }
 
-    fn argument(&mut self, call: &Call, index: usize) -> u64 {
+    pub fn argument(&mut self, call: &Call, index: usize) -> u64 {
         let Some(slot) = call.args.get(index).filter(|slot| slot.size != 0) else { return 0 };
         let value = self.word(Object::Local, self.thread.frame.position + slot.offset, 8).value();
         self.decisive(value, byte_mask(slot.size.min(8) as u8), "as an argument")
@@ -122,35 +90,6 @@ impl<W: Word> Core<'_, '_, W> {
             }
             _ => Err(self.wild_fault("frees what is not a live allocation")),
         }
-    }
-
-    /// Takes the value from a local whose life begins or ends.
-    fn forget(&mut self, address: u64, size: u64) {
-        let Some(bounds) = self.bounds(Space::Local, address) else { return };
-        let Target::Local { position, .. } = self.machine.layout.resolve(address) else { return };
-        let size = size.min(bounds.size.saturating_sub(bounds.offset));
-        for at in (position..position + size).map(|at| at as usize) {
-            let mut word = self.word(Object::Local, at, 1);
-            let bits = word.part(at, 1).bits;
-            word.set_part(at, 1, Value { bits, shadow: Shadow::UNWRITTEN });
-            self.set_word(Object::Local, at, 1, word);
-        }
-    }
-
-    /// `variable` is the address of the restricted pointer.
-    fn begin_promise(&mut self, variable: u64, id: u32) -> Running<()> {
-        let Spot { object, offset, .. } =
-            self.reach(&Access::generic(8), Value::defined(variable), false)?;
-        let mut pointer = self.word(object, offset, 8).value();
-        self.thread.actor.time = self.block.tick();
-        let home = (object == Object::Local).then_some(offset);
-        let note =
-            self.machine.checker.begin_promise(&self.thread.actor, id, home, pointer.shadow.note);
-        if pointer.shadow.undefined == 0 {
-            pointer.shadow.note = note;
-            self.set_word(object, offset, 8, W::of(pointer));
-        }
-        Ok(())
     }
 }
 

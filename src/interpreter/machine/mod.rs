@@ -13,6 +13,7 @@ mod cluster;
 mod copies;
 mod gang;
 mod grid;
+mod marks;
 mod matrix;
 mod mbarrier;
 mod placement;

@@ -1,11 +1,13 @@
 //! Decoded PTX: what the machine executes.
 
 mod bulk;
+mod mark;
 mod matrix;
 mod slow;
 mod texture;
 
 pub use bulk::*;
+pub use mark::Mark;
 pub use matrix::*;
 pub use slow::*;
 pub use texture::*;
@@ -107,13 +109,7 @@ pub enum Builtin {
     AssertFail,
     Malloc,
     Free,
-    Overflow,
-    PromiseBegin,
-    PromiseEnd,
-    Aligned,
-    Forget,
-    Copies,
-    FalseAssumption,
+    Mark(Mark),
 }
 
 /// Bytes of a frame.
