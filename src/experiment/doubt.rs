@@ -178,7 +178,7 @@ impl fmt::Display for Doubt {
             Self::Liberty(Liberty::SignOfZero) => {
                 "it has a minimum or maximum of -0 and +0, of which a compiler may take either"
             }
-            Self::Liberty(Liberty::Placement) => {
+            Self::Liberty(_) => {
                 "it has arithmetic on the address of a variable, which the compiler may place elsewhere"
             }
             Self::Wrap => "it has integer arithmetic that wraps, and may be signed",

@@ -4,7 +4,7 @@
 use super::casts::Cast;
 use super::{Doubt, Doubts};
 use crate::execution::Site;
-use crate::interpreter::Run;
+use crate::interpreter::{Liberty, Run};
 use crate::ptx::{Feature, Ptx};
 use crate::source::{Assembly, Node, Source, Token, closing, declared_name, unquote};
 use crate::types::padding;
@@ -39,8 +39,10 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
     for finding in &run.findings {
         doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
     }
-    for (liberty, sites) in &run.liberties {
-        doubts.add(Doubt::Liberty(*liberty), sites.clone());
+    for liberty in [Liberty::Placement, Liberty::SignOfZero] {
+        if let Some(sites) = run.liberties.get(&liberty) {
+            doubts.add(Doubt::Liberty(liberty), sites.clone());
+        }
     }
     if run.rescheduled.lacks_an_end {
         doubts.add(Doubt::Schedule, []);
