@@ -84,14 +84,18 @@ pub enum Kind {
     RestrictExchange,
     /// A `__restrict__` pointer aliases another.
     RestrictAlias,
-    /// Pointer arithmetic leaves its object.
+    /// Pointer arithmetic wraps, or leaves its object in a way that an access can follow.
     PointerOverflow,
-    /// One address is reached as two unrelated types.
+    /// A pointer that lies outside its object is compared or subtracted.
+    PointerComparison,
+    /// One address is reached through two arrays, which the compiler takes for two objects.
     StrictAliasing,
     /// An index runs from one member or row into the next.
     MemberOverrun,
-    /// A `bool`, an `enum` or an integer gets a value that its type lacks.
+    /// An operation gets a value for which C++ does not define it, such as a null reference.
     InvalidValue,
+    /// A struct is copied to a buffer with a member that nothing wrote.
+    UnwrittenMember,
     /// An access is wider than its variable's declaration allows, but the target's builds align it.
     UnderAligned,
     /// A launch or a copy that CUDA refuses, and whose error the program asks for.
@@ -122,8 +126,8 @@ impl Kind {
             | LaunchLimit | Deadlock | InvalidCall | WideShift => Severity::Fault,
             SignedOverflow | IndeterminateValue | UnfencedRead | RestrictExchange
             | RestrictAlias => Severity::Error,
-            SameValueRace | PointerOverflow | StrictAliasing | MemberOverrun | InvalidValue
-            | UnderAligned => Severity::Warning,
+            SameValueRace | PointerOverflow | PointerComparison | StrictAliasing
+            | MemberOverrun | InvalidValue | UnwrittenMember | UnderAligned => Severity::Warning,
             ExitBeforeBarrier | AtomicOrder | HandledError => Severity::Suspicious,
         }
     }
@@ -180,10 +184,15 @@ impl Kind {
             LaunchLimit => "keep the launch within that limit",
             Deadlock => "have every thread that is waited for arrive, or write what is polled",
             InvalidCall | HandledError => "give the call arguments that CUDA accepts",
-            PointerOverflow => "compare or check the index, before it is added to the pointer",
-            StrictAliasing => "use one type for these bytes, or copy them with `memcpy`",
+            PointerOverflow | PointerComparison => {
+                "compare or check the index, before it is added to the pointer"
+            }
+            StrictAliasing => {
+                "declare one `extern __shared__` array, and derive the others from it"
+            }
             MemberOverrun => "check the index against the size of that member or row",
             InvalidValue => "check the value against the range of its type",
+            UnwrittenMember => "give the struct an initialiser",
             UnderAligned => "align the variable with `alignas`",
             WideShift => "keep the count below the value's width",
             SignedOverflow => "compute in an unsigned or a wider type",

@@ -40,6 +40,8 @@ pub struct Settings {
     /// As on another machine: each object lies elsewhere, the clock runs at another rate, and
     /// blocks go to other multiprocessors.
     pub is_displaced: bool,
+    /// Each shared variable is aligned no better than it is declared, or to 16 bytes.
+    pub shifts_shared: bool,
     /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
     pub is_coarse: bool,
     /// It is decoded with what a probe needs.
@@ -87,6 +89,8 @@ pub enum Liberty {
     Placement,
     /// Which of -0 and +0 is the greater.
     SignOfZero,
+    /// Whether a copy of a struct to a buffer takes along the bytes that nothing wrote.
+    UnwrittenBytes,
 }
 
 impl Run {

@@ -2,8 +2,8 @@
 
 use super::{Checker, Note, Object, Shadow, ThreadId};
 use crate::execution::Kind;
-use crate::interpreter::limits;
 use crate::interpreter::program::{NO_SITE, SiteId};
+use crate::interpreter::{Liberty, limits};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cause {
@@ -19,8 +19,8 @@ pub enum Cause {
 pub struct Origin {
     cause: Cause,
     born: SiteId,
-    /// The store that put it in global memory, unless that may have been a copy of padding.
-    stored: Option<SiteId>,
+    /// The store that put it in global memory, and whether that may have been a copy of padding.
+    stored: Option<(SiteId, bool)>,
 }
 
 impl Origin {
@@ -54,7 +54,7 @@ impl Checker<'_> {
     #[cold]
     pub fn spill(&mut self, shadow: Shadow, may_be_padding: bool, site: SiteId) -> Note {
         let computed = shadow.note.is_computed();
-        let stored = (computed || !may_be_padding).then_some(site);
+        let stored = Some((site, may_be_padding && !computed));
         self.intern(Origin { stored, ..self.origins[shadow.note.origin()] }, computed)
     }
 
@@ -64,9 +64,13 @@ impl Checker<'_> {
 
     /// Called for each undefined word of a result.
     pub fn left_in_result(&mut self, note: Note, buffer: usize) {
-        if let Some(site) = self.origins[note.origin()].stored {
-            let buffer = self.report.object(Object::Global(buffer));
-            self.report_use(note, site, |_| format!("ends up in {buffer}"));
+        match self.origins[note.origin()].stored {
+            Some((site, true)) => self.report.take_liberty(Liberty::UnwrittenBytes, site),
+            Some((site, false)) => {
+                let buffer = self.report.object(Object::Global(buffer));
+                self.report_use(note, site, |_| format!("ends up in {buffer}"));
+            }
+            None => {}
         }
     }
 

@@ -57,6 +57,7 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
         uninitialised: Vec::new(),
         global_bytes: 0,
         is_probed: settings.is_probed,
+        shifts_shared: settings.shifts_shared,
         cluster_scope: if plan.launches.iter().any(has_clusters) {
             Scope::Device
         } else {
@@ -82,6 +83,7 @@ struct Linker<'a> {
     uninitialised: Vec<(usize, Variable<'a>)>,
     global_bytes: u64,
     is_probed: bool,
+    shifts_shared: bool,
     /// What stands for the scope of a cluster, which the checker does not tell from the device's.
     cluster_scope: Scope,
 }
@@ -224,14 +226,19 @@ impl<'a> Linker<'a> {
             return Err(limits::exceeded("shared memory", limits::SHARED_BYTES));
         }
         // Every `extern __shared__` array is the same memory.
-        if variable.is_unsized {
-            self.shared_object("", variable.name, SharedKind::Dynamic)
+        let known = self.program.shared.len();
+        let index = if variable.is_unsized {
+            self.shared_object("", variable.name, SharedKind::Dynamic)?
         } else {
             let kind = SharedKind::Static(variable.size as usize);
             let index = self.shared_object(variable.name, variable.name, kind)?;
             self.program.shared[index].align = promised(variable);
-            Ok(index)
+            index
+        };
+        if self.shifts_shared && index == known {
+            self.program.shared[index].lead += variable.align.max(16).wrapping_neg() % 1024;
         }
+        Ok(index)
     }
 
     fn shared_object(&mut self, key: &'a str, name: &str, kind: SharedKind) -> Parsed<usize> {

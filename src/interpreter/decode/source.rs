@@ -9,9 +9,9 @@ use std::path::{Component, Path};
 /// File, line and column, as `.loc` gives them.
 type Position = [u64; 3];
 
-/// Where libcu++, Thrust and CUB define `plus` and its like, which compute in the user's types.
-const OPERATOR_HEADERS: [&str; 3] =
-    ["__functional/operations.h", "thrust/functional.h", "thread/thread_operators.cuh"];
+/// The toolkit's templates, which compute in the user's types.
+const OPERATOR_HEADERS: [&str; 4] =
+    ["/cuda/std/", "/thrust/", "/cub/", "/cooperative_groups/details/functional.h"];
 
 pub struct Sites<'a> {
     /// The user's name for each of the module's files that is theirs.
@@ -38,7 +38,7 @@ impl<'a> Sites<'a> {
             let matching = user_files.iter().filter(|name| same_file(path, name));
             matching.max_by_key(|name| (*name == path, name.len())).map(String::as_str)
         };
-        let has_operators = |path: &str| OPERATOR_HEADERS.iter().any(|name| path.ends_with(name));
+        let has_operators = |path: &str| OPERATOR_HEADERS.iter().any(|name| path.contains(name));
         Self {
             operator_files: files
                 .iter()

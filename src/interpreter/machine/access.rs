@@ -5,7 +5,7 @@ use super::grid::Schedule;
 use super::region::Region;
 use super::row::Registers;
 use super::step::{Core, Pause};
-use super::thread::Local;
+use super::thread::{Life, Local};
 use super::word::byte_mask;
 use super::{Running, Word};
 use crate::execution::{Kind, Outcome};
@@ -158,7 +158,8 @@ impl<W: Word> Core<'_, '_, W> {
                 self.in_shared(rank, object, offset)?
             }
             (Target::Local { object, position }, Space::Generic | Space::Local) => {
-                let Local { bytes, align, .. } = self.thread.calls.locals.get(object)?;
+                let Local { bytes, align, life, .. } =
+                    self.thread.calls.locals.get(object).filter(|it| it.life != Life::Ended)?;
                 let (start, size) = (bytes.start, bytes.len() as u64);
                 let offset = position.wrapping_sub(start as u64);
                 return Some(Bounds {
@@ -166,7 +167,7 @@ impl<W: Word> Core<'_, '_, W> {
                     start,
                     offset,
                     size,
-                    is_writable: true,
+                    is_writable: *life == Life::Writable,
                     align: *align,
                 });
             }

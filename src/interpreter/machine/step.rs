@@ -259,10 +259,20 @@ impl<W: Word> Core<'_, '_, W> {
     #[inline(always)]
     pub fn decisive(&mut self, value: Value, mask: u64, role: &str) -> u64 {
         if W::CHECKED && value.shadow.undefined & mask != 0 {
-            let (id, site) = (self.thread.actor.id, self.site());
-            self.machine.checker.undefined_use(value.shadow.note, id, site, role);
+            self.undefined_use(value.shadow.note, role);
         }
         value.bits & mask
+    }
+
+    #[cold]
+    fn undefined_use(&mut self, note: Note, role: &str) {
+        // The marks branch on every operand, though the program itself may not.
+        let function = self.machine.program.functions.get(self.thread.frame.function);
+        if function.is_some_and(|it| it.name.contains("8__reduce")) {
+            return self.report(Kind::IndeterminateValue, || "reads what nothing wrote".into());
+        }
+        let (id, site) = (self.thread.actor.id, self.site());
+        self.machine.checker.undefined_use(note, id, site, role);
     }
 
     /// Gives a value that comes from unwritten memory its origin.

@@ -60,12 +60,22 @@ pub struct Local {
     /// The alignment that may be relied on, and the declaration that says so. Only marks lower it.
     pub align: u8,
     pub declared: SiteId,
+    /// Only marks change these. `scope` numbers the declaration whose next run brings it back.
+    pub life: Life,
+    pub scope: u16,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Life {
+    Writable,
+    Constant,
+    Ended,
 }
 
 impl Local {
     #[inline(always)]
     pub fn new(bytes: Range<usize>) -> Self {
-        Self { bytes, align: WIDEST, declared: NO_SITE }
+        Self { bytes, align: WIDEST, declared: NO_SITE, life: Life::Writable, scope: 0 }
     }
 }
 
