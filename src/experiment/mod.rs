@@ -12,7 +12,7 @@ mod guard;
 mod launch_limits;
 pub mod marked_build;
 mod object_marks;
-mod rewrites;
+pub mod rewrites;
 pub mod sanitizer;
 mod settle;
 mod signature;
