@@ -1,6 +1,8 @@
 //! `reduce sanitize`, and launches that are long enough to run on all cores.
 
 mod common;
+#[path = "sanitize/host_code.rs"]
+mod host_code;
 
 use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;

@@ -12,6 +12,23 @@ cudaError_t report(cudaError_t status = cudaSuccess) {
     return status;
 }
 
+// This thread's latest rejected launch, copy, fill or free, with the number that `reduce` gave it.
+thread_local Answer last_rejection;
+
+cudaError_t rejected(Answer answer) {
+    last_rejection = answer;
+    return report(answer.status);
+}
+
+// The program asks for `error`, or for its text.
+cudaError_t asked(cudaError_t error) {
+    if (error != cudaSuccess && error == last_rejection.status) {
+        exchange(Ask::AskForError, last_rejection.value);
+        last_rejection = {};
+    }
+    return error;
+}
+
 template <typename T, typename Value>
 cudaError_t give(T* out, Value value) {
     if (!out) return report(cudaErrorInvalidValue);
@@ -34,6 +51,7 @@ ErrorText error_text(cudaError_t error) {
         TEXT(cudaErrorInvalidConfiguration, "invalid configuration argument"),
         TEXT(cudaErrorInvalidPitchValue, "invalid pitch argument"),
         TEXT(cudaErrorInvalidSymbol, "invalid device symbol"),
+        TEXT(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy"),
         TEXT(cudaErrorMissingConfiguration, "__global__ function call is not configured"),
         TEXT(cudaErrorInvalidDeviceFunction, "invalid device function"),
         TEXT(cudaErrorInvalidDevice, "invalid device ordinal"),
@@ -59,13 +77,13 @@ ErrorText error_text(cudaError_t error) {
     extern "C" cudaError_t no_effect_##name() asm(#name); \
     cudaError_t no_effect_##name() { return report(); }
 
-cudaError_t cudaPeekAtLastError() { return last_error; }
+cudaError_t cudaPeekAtLastError() { return asked(last_error); }
 
 cudaError_t cudaGetLastError() {
-    const cudaError_t error = last_error;
+    const cudaError_t error = asked(last_error);
     last_error = cudaSuccess;
     return error;
 }
 
-const char* cudaGetErrorName(cudaError_t error) { return error_text(error).name; }
-const char* cudaGetErrorString(cudaError_t error) { return error_text(error).meaning; }
+const char* cudaGetErrorName(cudaError_t error) { return error_text(asked(error)).name; }
+const char* cudaGetErrorString(cudaError_t error) { return error_text(asked(error)).meaning; }

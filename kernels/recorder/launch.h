@@ -45,16 +45,22 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t 
                    cudaStream_t stream, uint64_t grouping = 0, bool is_dependent = false) {
     if (sticky_error != cudaSuccess) return report();
     const Kernel* kernel = find_kernel(stub);
-    if (!kernel) return report(cudaErrorInvalidDeviceFunction);
+    if (!kernel) return reject(Operation::Launch, "of something that is no kernel", cudaErrorInvalidDeviceFunction);
+    // Launches are matched to the source by name.
+    for (const Kernel* other = kernels; other; other = other->next) {
+        if (other->stub != stub && strcmp(other->name, kernel->name) == 0) {
+            reduce_uncovered("a kernel that has a namesake in another object or library");
+        }
+    }
     const Resources resources = resources_of(*kernel);
     const size_t allowed = dynamic_shared_limit(*kernel, resources);
     const bool is_shaped = fits(grid, INT32_MAX, 65535, 65535) && fits(block, 1024, 1024, 64) &&
                            block.x * block.y * block.z <= resources.most_threads;
     const Work work(stream, is_dependent ? Manner::Dependent : Manner::Asynchronous);
     if (!is_shaped || shared > allowed) {
-        ask(Ask::RefuseLaunch, kernel->name, strlen(kernel->name), allowed, shared, grid.x, grid.y, grid.z,
-            block.x, block.y, block.z);
-        return report(is_shaped ? cudaErrorInvalidValue : cudaErrorInvalidConfiguration);
+        const Answer refused = ask(Ask::RefuseLaunch, kernel->name, strlen(kernel->name), allowed, shared, grid.x,
+                                   grid.y, grid.z, block.x, block.y, block.z);
+        return rejected({is_shaped ? cudaErrorInvalidValue : cudaErrorInvalidConfiguration, refused.value});
     }
     // As on a GPU, a fault shows only in the calls that follow.
     sticky_error = ask(Ask::Launch, kernel->name, strlen(kernel->name), args, shared, grid.x,
@@ -142,7 +148,7 @@ cudaError_t cudaLaunchCooperativeKernel(const void* stub, dim3 grid, dim3 block,
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* stub, void** args) {
-    if (!config) return report(cudaErrorInvalidValue);
+    if (!config) return reject(Operation::Launch, "with no configuration");
     bool is_cooperative = false, is_dependent = false;
     for (unsigned i = 0; i < config->numAttrs; ++i) {
         if (config->attrs[i].id == cudaLaunchAttributeCooperative) {

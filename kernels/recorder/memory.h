@@ -27,30 +27,39 @@ cudaError_t allocate_shared(void** out, size_t size, Home home) {
     return give(out, block);
 }
 
-cudaError_t release(void* address) {
+// `home` is where the memory that this call frees must live. The device's call frees managed memory too.
+cudaError_t release(void* address, Home home, cudaStream_t stream = nullptr) {
     if (!address) return report();
-    const Call call;
-    const Answer freed = ask(Ask::Free, address);
+    const Work work(stream);
+    const Answer freed = ask(Ask::Free, address, home);
+    if (freed.status) return rejected(freed);
     if (Home(freed.value) == Home::Managed || Home(freed.value) == Home::Pinned) free(address);
-    return report(freed.status);
+    return report();
 }
 
 // `reduce` does what touches device memory, and leaves the rest to us.
-cudaError_t copy(void* to, const void* from, size_t size) {
+cudaError_t copy(void* to, const void* from, size_t size, cudaMemcpyKind kind = cudaMemcpyDefault) {
     if (size == 0) return report();
-    if (!to || !from) return report(cudaErrorInvalidValue);
+    if (!to || !from) return reject(Operation::Copy, to ? "from a null pointer" : "to a null pointer");
+    if (unsigned(kind) > cudaMemcpyDefault) {
+        return reject(Operation::Copy, "in a direction that does not exist", cudaErrorInvalidMemcpyDirection);
+    }
     const Work work(nullptr, Manner::Synchronous);
-    const Answer copied = ask(Ask::Copy, to, from, size);
-    if (copied.status == cudaSuccess && Home(copied.value) != Home::Device) memmove(to, from, size);
-    return report(copied.status);
+    const bool to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
+    const bool from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
+    const Answer copied = ask(Ask::Copy, to, from, size, to_device, from_device);
+    if (copied.status) return rejected(copied);
+    if (Home(copied.value) != Home::Device) memmove(to, from, size);
+    return report();
 }
 
 cudaError_t set(void* to, int value, size_t size) {
     if (size == 0) return report();
     const Work work(nullptr, Manner::Synchronous);
     const Answer done = ask(Ask::Set, to, uint8_t(value), size);
-    if (done.status == cudaSuccess && Home(done.value) != Home::Device) memset(to, value, size);
-    return report(done.status);
+    if (done.status) return rejected(done);
+    if (Home(done.value) != Home::Device) memset(to, value, size);
+    return report();
 }
 
 char* row_of(const cudaPitchedPtr& volume, const cudaPos& corner, size_t y, size_t z) {
@@ -90,11 +99,14 @@ const Variable* find_variable(const void* shadow) {
 }
 
 template <typename Action>
-cudaError_t within_variable(const void* shadow, size_t offset, size_t size, Action action) {
+cudaError_t within_variable(const void* shadow, size_t offset, size_t size, bool wrong_way, Action action) {
     const Variable* variable = find_variable(shadow);
-    if (!variable) return report(cudaErrorInvalidSymbol);
+    if (!variable) return reject(Operation::Copy, "with a symbol that is no device variable", cudaErrorInvalidSymbol);
     if (offset > variable->size || size > variable->size - offset) {
-        return report(cudaErrorInvalidValue);
+        return reject(Operation::Copy, "that passes the end of its device variable");
+    }
+    if (wrong_way) {
+        return reject(Operation::Copy, "whose direction puts a device variable on the host", cudaErrorInvalidMemcpyDirection);
     }
     return action(variable->address + offset);
 }
@@ -161,14 +173,11 @@ cudaError_t cudaHostGetDevicePointer(void** out, void* block, unsigned) {
 }
 
 // These wait for all work first.
-cudaError_t cudaFree(void* address) { return order(Step::AwaitDevice), release(address); }
-cudaError_t cudaFreeHost(void* address) { return cudaFree(address); }
-cudaError_t cudaHostUnregister(void* address) { return cudaFree(address); }
+cudaError_t cudaFree(void* address) { return order(Step::AwaitDevice), release(address, Home::Device); }
+cudaError_t cudaFreeHost(void* address) { return order(Step::AwaitDevice), release(address, Home::Pinned); }
+cudaError_t cudaHostUnregister(void* address) { return order(Step::AwaitDevice), release(address, Home::Registered); }
 
-cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
-    const Work work(stream);
-    return release(address);
-}
+cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) { return release(address, Home::Device, stream); }
 
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {
     if (available) *available = memory_size() / 2;
@@ -189,14 +198,14 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* add
     return give(out, attributes);
 }
 
-cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind) {
-    return copy(to, from, size);
+cudaError_t cudaMemcpy(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
+    return copy(to, from, size, kind);
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind,
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
     const Work work(stream);
-    return copy(to, from, size);
+    return copy(to, from, size, kind);
 }
 
 cudaError_t cudaMemcpyPeer(void* to, int, const void* from, int, size_t size) {
@@ -210,11 +219,13 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t siz
 }
 
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                         size_t width, size_t height, cudaMemcpyKind) {
-    if (width > to_pitch || width > from_pitch) return report(cudaErrorInvalidPitchValue);
+                         size_t width, size_t height, cudaMemcpyKind kind) {
+    if (width > to_pitch || width > from_pitch) {
+        return reject(Operation::Copy, "whose rows are wider than their pitch", cudaErrorInvalidPitchValue);
+    }
     return for_each_row({width, height, 1}, [=](size_t y, size_t) {
         return copy(static_cast<char*>(to) + y * to_pitch,
-                    static_cast<const char*>(from) + y * from_pitch, width);
+                    static_cast<const char*>(from) + y * from_pitch, width, kind);
     });
 }
 
@@ -232,6 +243,9 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t strea
 }
 
 cudaError_t cudaMemset3D(cudaPitchedPtr to, int value, cudaExtent extent) {
+    if (extent.height > 1 && extent.width > to.pitch) {
+        return reject(Operation::Fill, "whose rows are wider than their pitch");
+    }
     return for_each_row(extent, [=](size_t y, size_t z) {
         return set(row_of(to, {0, 0, 0}, y, z), value, extent.width);
     });
@@ -253,13 +267,15 @@ cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, s
 }
 
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t size, size_t offset,
-                               cudaMemcpyKind) {
-    return within_variable(symbol, offset, size, [=](char* at) { return copy(at, from, size); });
+                               cudaMemcpyKind kind) {
+    const bool wrong_way = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyHostToHost;
+    return within_variable(symbol, offset, size, wrong_way, [=](char* at) { return copy(at, from, size, kind); });
 }
 
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t size, size_t offset,
-                                 cudaMemcpyKind) {
-    return within_variable(symbol, offset, size, [=](char* at) { return copy(to, at, size); });
+                                 cudaMemcpyKind kind) {
+    const bool wrong_way = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyHostToHost;
+    return within_variable(symbol, offset, size, wrong_way, [=](char* at) { return copy(to, at, size, kind); });
 }
 
 cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t size,
@@ -275,7 +291,8 @@ cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t size,
 }
 
 cudaError_t cudaGetSymbolAddress(void** out, const void* symbol) {
-    return within_variable(symbol, 0, 0, [=](char* at) { return give(out, at); });
+    const Variable* variable = find_variable(symbol);
+    return variable ? give(out, variable->address) : report(cudaErrorInvalidSymbol);
 }
 
 cudaError_t cudaGetSymbolSize(size_t* out, const void* symbol) {

@@ -26,6 +26,8 @@ enum class Ask : uint64_t {
     Touch,
     RefuseLaunch,
     VetTensorMap,
+    Reject,
+    AskForError,
 };
 
 struct Answer {
@@ -38,15 +40,27 @@ Channel channel;
 pid_t recorded_process;
 pthread_mutex_t channel_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-// The channel arrives as stdin. The program gets an empty one.
+// The first message on the channel carries a file descriptor.
+int receive_descriptor() {
+    char byte;
+    iovec part = {&byte, 1};
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    msghdr message = {nullptr, 0, &part, 1, control, sizeof control, 0};
+    if (recvmsg(channel.socket, &message, 0) != 1 || !CMSG_FIRSTHDR(&message)) _exit(EXIT_FAILURE);
+    int descriptor;
+    memcpy(&descriptor, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof descriptor);
+    return descriptor;
+}
+
+// The channel arrives as stdin, and the program's own stdin arrives through it.
 __attribute__((constructor(101))) void open_channel() {
     if (channel.socket >= 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     recorded_process = getpid();
     channel.socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
-    const int nothing = open("/dev/null", O_RDONLY);
-    dup2(nothing, STDIN_FILENO);
-    close(nothing);
+    const int input = receive_descriptor();
+    dup2(input, STDIN_FILENO);
+    close(input);
     // Keeps stdout and stderr in order, and loses nothing in a crash.
     setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
 }
@@ -90,3 +104,13 @@ extern "C" void* __wrap_dlopen(const char* path, int mode) {
     if (path && strstr(path, "libcuda.so")) reduce_uncovered("the driver API (libcuda.so)");
     return __real_dlopen(path, mode);
 }
+
+// `reduce` learns of other processes through their environment, which these calls replace.
+#define UNWATCHED(name) \
+    extern "C" void __wrap_##name() { reduce_uncovered("a process that is started with " #name); }
+UNWATCHED(execle)
+UNWATCHED(execve)
+UNWATCHED(execvpe)
+UNWATCHED(fexecve)
+UNWATCHED(posix_spawn)
+UNWATCHED(posix_spawnp)

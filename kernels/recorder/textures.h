@@ -96,13 +96,13 @@ cudaError_t cudaArrayGetInfo(cudaChannelFormatDesc* format, cudaExtent* extent, 
 
 cudaError_t cudaMemcpy2DToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t pitch, size_t width,
                                 size_t height, cudaMemcpyKind kind) {
-    if (!to || !to->holds(x + width, y + height)) return report(cudaErrorInvalidValue);
+    if (!to || !to->holds(x + width, y + height)) return reject(Operation::Copy, "that leaves its array");
     return cudaMemcpy2D(to->at(x, y), to->shape.pitch, from, pitch, width, height, kind);
 }
 
 cudaError_t cudaMemcpy2DFromArray(void* to, size_t pitch, cudaArray_const_t from, size_t x, size_t y, size_t width,
                                   size_t height, cudaMemcpyKind kind) {
-    if (!from || !from->holds(x + width, y + height)) return report(cudaErrorInvalidValue);
+    if (!from || !from->holds(x + width, y + height)) return reject(Operation::Copy, "that leaves its array");
     return cudaMemcpy2D(to, pitch, from->at(x, y), from->shape.pitch, width, height, kind);
 }
 
@@ -119,22 +119,22 @@ cudaError_t cudaMemcpy2DFromArrayAsync(void* to, size_t pitch, cudaArray_const_t
 }
 
 extern "C" cudaError_t cudaMemcpyToArray(cudaArray_t to, size_t x, size_t y, const void* from, size_t size, cudaMemcpyKind) {
-    return to ? copy(to->at(x, y), from, size) : report(cudaErrorInvalidValue);
+    return to ? copy(to->at(x, y), from, size) : reject(Operation::Copy, "to a null array");
 }
 
 extern "C" cudaError_t cudaMemcpyFromArray(void* to, cudaArray_const_t from, size_t x, size_t y, size_t size, cudaMemcpyKind) {
-    return from ? copy(to, from->at(x, y), size) : report(cudaErrorInvalidValue);
+    return from ? copy(to, from->at(x, y), size) : reject(Operation::Copy, "from a null array");
 }
 
 cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* given) {
-    if (!given) return report(cudaErrorInvalidValue);
+    if (!given) return reject(Operation::Copy, "with no parameters");
     cudaMemcpy3DParms job = *given;
     // Where an array takes part, widths count texels.
     if (job.srcArray) job.srcPtr = job.srcArray->memory(), job.srcPos.x *= job.srcArray->shape.texel_bytes();
     if (job.dstArray) job.dstPtr = job.dstArray->memory(), job.dstPos.x *= job.dstArray->shape.texel_bytes();
     if (const cudaArray* array = job.srcArray ? job.srcArray : job.dstArray) job.extent.width *= array->shape.texel_bytes();
     return for_each_row(job.extent, [&](size_t y, size_t z) {
-        return copy(row_of(job.dstPtr, job.dstPos, y, z), row_of(job.srcPtr, job.srcPos, y, z), job.extent.width);
+        return copy(row_of(job.dstPtr, job.dstPos, y, z), row_of(job.srcPtr, job.srcPos, y, z), job.extent.width, job.kind);
     });
 }
 

@@ -135,6 +135,14 @@ Answer ask(Ask what, Words... words) {
     return exchange(what, words...);
 }
 
+enum class Operation : uint64_t { Launch, Copy, Fill };
+
+// Fails a call as CUDA would, and tells `reduce`. `why` goes on from "a copy" or the like.
+cudaError_t reject(Operation operation, const char* why, cudaError_t status = cudaErrorInvalidValue) {
+    const Callers callers;
+    return rejected({status, ask(Ask::Reject, operation, why, callers.addresses, callers.count).value});
+}
+
 enum class Manner : uint64_t { Asynchronous, Synchronous, Dependent };
 
 // The launches, copies and fills that are asked for while this lives go into one stream.

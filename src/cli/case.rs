@@ -3,6 +3,7 @@
 use super::Resources;
 use crate::answer::{Absence, Answer, Findings, OwnFault, Reach};
 use crate::bundle::Report;
+use crate::execution::Finding;
 use crate::exit::{Exit, Interrupted};
 use crate::files;
 use crate::first_look::{self, Purpose};
@@ -88,7 +89,12 @@ impl Refusal {
             Answer::Shows(value) => return Ok(value),
             Answer::DoesNotShow(Absence { mut why, lesser, .. }) => {
                 if !lesser.list.is_empty() {
-                    why += "\nBut the source has undefined behaviour, which another build or card may bring out:\n";
+                    why += match lesser.list.iter().any(|it| it.kind.is_undefined()) {
+                        true => {
+                            "\nBut the source has undefined behaviour, which another build or card may bring out:\n"
+                        }
+                        false => "\nBut there is a warning:\n",
+                    };
                     why += excerpt(&lesser, input).trim_end();
                 }
                 (Exit::NotShown, why, lesser)
@@ -290,9 +296,14 @@ fn print_json(answer: Result<(String, Vec<String>), Refusal>) -> Result<Exit> {
         Ok((evidence, notes)) => (Exit::Success, evidence, notes, Findings::default()),
         Err(Refusal { exit, reason, findings }) => (exit, reason, Vec::new(), findings),
     };
+    let with_level = |finding: &Finding| {
+        let mut entry = serde_json::json!(finding);
+        entry["level"] = super::findings::level(finding.kind).into();
+        entry
+    };
     let answer = serde_json::json!({
         "format": 1, "shows": exit == Exit::Success, "exit": exit as u8,
-        "reason": reason, "notes": notes, "findings": findings.list,
+        "reason": reason, "notes": notes, "findings": Vec::from_iter(findings.list.iter().map(with_level)),
         "cure": findings.cure.map(|cure| cure.advice),
     });
     answer!("{answer:#}").map(|()| exit)

@@ -53,6 +53,10 @@ fn counted(count: u64, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { ending })
 }
 
+pub fn level(kind: Kind) -> &'static str {
+    if kind.is_error() { "error" } else { "warning" }
+}
+
 impl Entry {
     fn new(
         Finding { kind, detail, mut sites, .. }: Finding,
@@ -68,7 +72,7 @@ impl Entry {
         };
         Self {
             kind,
-            level: if kind.is_error() { "error" } else { "warning" },
+            level: level(kind),
             detail,
             sites: sites.iter().map(place).collect(),
             is_cure_tested: cure.is_some(),
@@ -109,7 +113,8 @@ impl Entry {
         };
         let mut places = self.sites.iter().rev().map(location);
         let first = places.next().map(|it| json!({ "physicalLocation": it }));
-        let related = places.map(
+        // The schema wants each once, and two launches can share a line.
+        let related = IndexSet::<Value>::from_iter(places).into_iter().map(
             |it| json!({ "physicalLocation": it, "message": { "text": self.earlier_role() } }),
         );
         // Brackets in a message would make a link.
@@ -178,6 +183,10 @@ impl Outcome {
         let warnings = (self.entries.len() - errors) as u64;
         parts.extend((warnings > 0).then(|| counted(warnings, "warning")));
         parts.extend((!self.waived.is_empty()).then(|| format!("{} waived", self.waived.len())));
+        if errors > 0 && !gaps.is_empty() {
+            parts.push("not all checked".into());
+        }
+        parts.extend((!notes.is_empty()).then(|| counted(notes.len() as u64, "incomplete check")));
         let blocks = counted(launches.iter().map(|it| it.blocks_checked).sum(), "block");
         let build = self
             .build

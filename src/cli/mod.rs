@@ -182,6 +182,10 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
             .iter()
             .any(|name| matches.subcommand_name() == Some(name));
     let _janitor = (!needs_no_janitor).then(janitor::start).transpose()?;
+    // A batch and a capture wait for their children, to which they pass the signal on.
+    if matches!(matches.subcommand_name(), None | Some("check" | "sanitize" | "triage" | "init")) {
+        process::exit_soon_after_termination();
+    }
     if matches.subcommand().is_none() {
         return case::Reduce::from_arg_matches(matches)?.run();
     }

@@ -41,6 +41,7 @@ impl Record {
         let program = HostProgram {
             file: &self.file,
             text: &files::read_text(&self.file)?,
+            source: &Default::default(),
             flags: &flags::normalised(&self.flags, &std::env::current_dir()?),
             arch: self.arch,
             toolkit: &toolkit::find(self.toolkit.as_deref())?,

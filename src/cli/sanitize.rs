@@ -16,7 +16,7 @@ use anyhow::Result;
 use std::time::{Duration, Instant};
 
 /// A run in the interpreter stops by itself at the time limit. A build or a host program is stopped this much later.
-const GRACE: Duration = Duration::from_secs(10);
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(
@@ -87,17 +87,10 @@ impl Sanitize {
             build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
         }
         let alarm = Alarm::at(lab.deadline.map(|deadline| deadline + GRACE));
-        let mut survey = first_look::survey(&mut input, &lab, &question);
+        let survey = first_look::survey(&mut input, &lab, &question);
         drop(alarm);
         if process::was_signalled() {
             return Err(Interrupted.into());
-        }
-        if process::is_interrupted() {
-            survey.gaps.pop();
-            survey.gaps.push(
-                "the time limit passed in a build or in the program's own code; raise --time-limit"
-                    .into(),
-            );
         }
         Ok(Outcome::new(survey, &input.origins, build))
     }

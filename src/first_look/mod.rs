@@ -17,6 +17,7 @@ use crate::input::{Input, Reading};
 use crate::lab::Lab;
 use crate::oracle::{self, About, Manner, Question, Started};
 use crate::output::remark;
+use crate::process;
 use crate::toolkit::{self, flags};
 use captured::Captured;
 use launch::{FirstLook, Origin};
@@ -76,6 +77,10 @@ pub fn survey(input: &mut Input, lab: &Lab, question: &Question) -> Survey {
             survey.add(findings);
             survey.gaps.push("what would follow the finding that ends the run".into());
         }
+        Err(_) if process::is_interrupted() => survey.gaps.push(
+            "the time limit passed in a build or in the program's own code; raise --time-limit"
+                .into(),
+        ),
         Err(other) => survey.gaps.push(other.to_string()),
     }
     survey
@@ -142,10 +147,10 @@ fn at_one_source(
     };
     let mut answer = at_launches(input, &look, comparison);
     if let Err(Early::DoesNotShow(absence)) = &answer {
-        let faults =
-            Vec::from_iter(absence.lesser.list.iter().filter(|it| it.kind.is_fault()).cloned());
-        if !faults.is_empty() {
-            answer = Err(Early::OwnFault(OwnFault::checked(faults, Reach::Finished)));
+        let mut findings = absence.lesser.list.clone();
+        findings.sort_by_key(|it| (!it.kind.is_fault(), !it.kind.is_error()));
+        if findings.first().is_some_and(|it| it.kind.is_fault()) {
+            answer = Err(Early::OwnFault(OwnFault::checked(findings, Reach::Finished)));
         }
     }
     if let Err(
@@ -154,7 +159,13 @@ fn at_one_source(
     ) = &mut answer
         && let Some(first) = findings.list.first().filter(|_| input.language.has_front_end())
     {
-        findings.cure = reached(cure::of(first, input, &look, comparison))?.flatten().map(Box::new);
+        let cure = reached(cure::of(first, input, &look, comparison));
+        if process::is_interrupted() && !process::was_signalled() {
+            // The time limit costs the cure, and not the finding.
+            process::carry_on()?;
+        } else {
+            findings.cure = cure?.flatten().map(Box::new);
+        }
     }
     answer
 }

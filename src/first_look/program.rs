@@ -1,8 +1,11 @@
 //! Runs a program with `main`, to find the first of its launches that goes wrong.
 
 use super::launch::{FirstLook, Origin};
-use crate::answer::{Absence, Early, Inquiry, Obstacle, cannot_tell, fail};
+use crate::answer::{
+    Absence, Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell, does_not_show, fail,
+};
 use crate::case::Case;
+use crate::execution::Finding;
 use crate::experiment::{BUDGET_ALONE, Comparison, MOST_TO_MARK_WHOLE};
 use crate::input::Input;
 use crate::lab::Compiler;
@@ -50,6 +53,7 @@ pub fn run(
     let program = HostProgram {
         file: &input.options.file,
         text,
+        source: look.forms[0].cpp(),
         flags: &flags,
         arch: good.arch,
         toolkit: &good.toolkit,
@@ -79,7 +83,7 @@ fn first_wrong_launch(
     };
     let (lab, manner) = (look.lab, look.question.manner());
     let whole = Case { shares_its_build: true, ..look.forms[0].clone() };
-    let ended = rayon::in_place_scope(|scope| {
+    let mut ended = rayon::in_place_scope(|scope| {
         // Every launch needs these builds, which can be made beside the program's own.
         if has_spare_threads() {
             scope.spawn(|_| {
@@ -94,27 +98,62 @@ fn first_wrong_launch(
         }
         run(input, &input.text, look, comparison, visit)
     })?;
-    if let Some((surveying, status)) =
-        look.surveying.zip(ended.status).filter(|(_, it)| !it.success())
-    {
-        let (mut survey, end) =
-            (surveying.survey.borrow_mut(), format!("the program ended with {status}"));
-        match status.code() {
-            Some(_) => survey.note(end),
-            None => survey.gaps.push(format!("{end}, so it may not have made all its launches")),
-        }
+    if ended.launches == 0 && ended.gaps.is_empty() {
+        ended.gaps.push(format!(
+            "the program launched no kernel. If it needs arguments, give each with --arg. {}",
+            ended.printed()
+        ));
     }
-    match (found, absence) {
-        (Some(found), _) => found,
-        (_, Some(mut absence)) => {
-            absence.why += &format!(" Launches checked: {}.", ended.launches);
-            Err(Early::DoesNotShow(absence))
-        }
-        _ => fail!(
-            "the program launched no kernel. If it needs arguments, give each with --arg. It printed:\n{}",
-            ended.output
-        ),
+    let (waived, rejected): (Vec<_>, _) =
+        std::mem::take(&mut ended.rejected).into_iter().partition(|it| comparison.guard.waives(it));
+    if let Some(surveying) = look.surveying {
+        surveying.survey.borrow_mut().add_program(ended, rejected, waived);
+        return found.unwrap_or_else(|| does_not_show(""));
     }
+    match found {
+        Some(found) => with_rejected_calls(found, rejected),
+        None => Err(after_every_launch(absence.unwrap_or_default(), &ended, rejected, input)),
+    }
+}
+
+/// The answer for a launch that stopped the program, with the calls that were rejected before it.
+fn with_rejected_calls(mut answer: Inquiry<Started>, rejected: Vec<Finding>) -> Inquiry<Started> {
+    match &mut answer {
+        Ok(started) => started.notes.extend(rejected.iter().map(Finding::to_string)),
+        Err(Early::OwnFault(OwnFault::Checked(findings, _))) => findings.list.extend(rejected),
+        Err(_) if rejected.iter().any(|it| it.kind.is_fault()) => {
+            return Err(Early::OwnFault(OwnFault::checked(rejected, Reach::BetweenLaunches)));
+        }
+        Err(_) => {}
+    }
+    answer
+}
+
+/// No launch shows the fault. That clears the program only if it made them all, and all were seen.
+fn after_every_launch(
+    mut absence: Absence,
+    ended: &Ended,
+    rejected: Vec<Finding>,
+    input: &Input,
+) -> Early {
+    let has_a_fault = |list: &[Finding]| list.iter().any(|it| it.kind.is_fault());
+    if has_a_fault(&rejected) {
+        let findings = [rejected, absence.lesser.list].concat();
+        return Early::OwnFault(OwnFault::checked(findings, Reach::BetweenLaunches));
+    }
+    absence.lesser.list.extend(rejected);
+    if !ended.gaps.is_empty() && !has_a_fault(&absence.lesser.list) {
+        let (findings, gaps) = (input.origins.explain(&absence.lesser.list), ended.gaps.join("\n"));
+        let checked = ended.launches;
+        return Early::CannotTell(Obstacle::Unfit(format!(
+            "cannot tell whether the fault shows. Launches checked: {checked}.\n{findings}{gaps}"
+        )));
+    }
+    absence.why += &format!(" Launches checked: {}.", ended.launches);
+    if ended.has_unchecked_overlap {
+        absence.why += &format!("\nnote: {}", super::survey::UNCHECKED_OVERLAP);
+    }
+    Early::DoesNotShow(absence)
 }
 
 fn at_launch(look: &FirstLook, recorded: &Recorded) -> Inquiry<Started> {

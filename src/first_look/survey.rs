@@ -11,13 +11,18 @@ use crate::experiment::{Comparison, Doubt, Examination, MOST_TO_MARK_WHOLE};
 use crate::interpreter::Extent;
 use crate::lab::Compiler;
 use crate::progress::phase;
+use crate::record::Ended;
 use crate::slice::{Binding, Slicer, overloads};
 use crate::triage::patch;
 use std::cell::RefCell;
+use std::time::Instant;
 
 /// Each cure costs several builds and runs, so only the first findings of short launches get one.
 const MOST_CURES: usize = 3;
 const MOST_STEPS_TO_CURE: u64 = 1 << 30;
+
+pub const UNCHECKED_OVERLAP: &str =
+    "some work was too old or too long to be checked for races with other streams or the host";
 
 #[derive(Default)]
 pub struct Survey {
@@ -27,6 +32,7 @@ pub struct Survey {
     pub launches: Vec<Coverage>,
     /// What was not checked, each in a sentence. With any, the input is not known to be clean.
     pub gaps: Vec<String>,
+    /// Checks that ran only in part, each in a sentence.
     pub notes: Vec<String>,
     cures_tried: usize,
 }
@@ -64,6 +70,22 @@ impl Survey {
             if !self.has(&finding) {
                 self.findings.push((finding, cure));
             }
+        }
+    }
+
+    /// Takes in how a program ended, and its calls that CUDA would reject.
+    pub(super) fn add_program(
+        &mut self,
+        ended: Ended,
+        rejected: Vec<Finding>,
+        waived: Vec<Finding>,
+    ) {
+        // Two calls may share a line, or have none.
+        self.findings.extend(rejected.into_iter().map(|finding| (finding, None)));
+        self.waived.extend(waived);
+        self.gaps.extend(ended.gaps);
+        if ended.has_unchecked_overlap {
+            self.note(UNCHECKED_OVERLAP.into());
         }
     }
 
@@ -110,8 +132,9 @@ impl Surveying<'_> {
         let mut exam = guard.glance(lab, Compiler::Nvcc, &whole, u64::MAX)?;
         let is_finished = matches!(exam.run.outcome, Outcome::Finished { .. });
         self.survey.borrow_mut().cover(&whole, Some(exam.run.extent).filter(|_| !is_finished));
+        // Trouble from here on, such as the time limit, must not lose what has been found.
         let marked =
-            if is_finished { self.mark(look, comparison, &whole, &mut exam)? } else { None };
+            if is_finished { self.mark(look, comparison, &whole, &mut exam) } else { Ok(None) };
         let (waived, list): (Vec<_>, Vec<_>) =
             exam.run.findings.iter().cloned().partition(|finding| guard.waives(finding));
         let mut survey = self.survey.borrow_mut();
@@ -139,14 +162,18 @@ impl Surveying<'_> {
             if survey.has(&finding) {
                 continue;
             }
-            let case = marked.as_ref().filter(|_| exam.run.steps <= MOST_STEPS_TO_CURE);
+            let case = marked
+                .as_ref()
+                .ok()
+                .and_then(Option::as_ref)
+                .filter(|_| exam.run.steps <= MOST_STEPS_TO_CURE);
             let mut cure = None;
             if let Some(case) = case
                 .filter(|_| survey.cures_tried < MOST_CURES && finding.kind != Kind::SameValueRace)
             {
                 phase("looking for a cure");
                 survey.cures_tried += 1;
-                let change = reached(guard.cure_for(lab, case, &finding, exam.budget()))?.flatten();
+                let change = guard.cure_for(lab, case, &finding, exam.budget()).ok().flatten();
                 cure = change.map(|change| patch::cure((case, self.origins), &change, None));
             }
             let promise = exam.broken.iter().find(|it| it.is_broken_in(&finding));
@@ -155,6 +182,7 @@ impl Surveying<'_> {
             }
             survey.findings.push((finding, cure));
         }
+        marked?;
         match &exam.run.outcome {
             Outcome::Finished { .. } => does_not_show(""),
             Outcome::Faulted(_, why) => unfit(format!("a waived finding ends the run: {why}")),
@@ -199,6 +227,11 @@ impl Surveying<'_> {
             guard.deepen(lab, Compiler::Nvcc, case, exam)?;
         }
         if case.is_none() || exam.doubts.has(Doubt::Unmarked) {
+            if lab.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return unfit(
+                    "the time limit passed before all checks had run; raise --time-limit",
+                );
+            }
             let kernel = first_kernel(whole);
             self.survey.borrow_mut().note(format!(
                 "`{kernel}` did not get all checks of the marked build, which may miss signed overflow, \

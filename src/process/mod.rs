@@ -6,7 +6,7 @@ mod threads;
 
 pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own_threads};
 
-use crate::exit::{Interrupted, NoAnswer};
+use crate::exit::{Exit, Interrupted, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use janitor::Notice;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -22,6 +22,7 @@ use std::time::{Duration, Instant};
 
 /// How often a wait looks up to see whether it was interrupted.
 pub const TICK: Duration = Duration::from_millis(50);
+const TIME_TO_STOP: Duration = Duration::from_secs(3);
 const MOST_OUTPUT: u64 = 256 << 20;
 /// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
 /// has removed its files, of up to tens of MB, by the time that we look.
@@ -46,6 +47,18 @@ pub fn catch_interrupts() -> Result<()> {
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }
     Ok(())
+}
+
+/// Ends the process soon after SIGTERM or SIGHUP, even in work that never looks up, such as a read
+/// from a pipe. Files are written by rename, and the janitor cleans up.
+pub fn exit_soon_after_termination() {
+    std::thread::spawn(|| {
+        while !TERMINATED.load(Ordering::Relaxed) {
+            std::thread::sleep(TICK);
+        }
+        std::thread::sleep(TIME_TO_STOP);
+        std::process::exit(Exit::Interrupted as i32)
+    });
 }
 
 /// Whether a signal, and not an `Alarm`, asked for a stop.
@@ -120,6 +133,18 @@ impl Group {
         let group = Self(Pid::from_child(&child));
         janitor::tell(&Notice::GroupBegan(group.0.as_raw_pid()));
         Ok((child, group))
+    }
+
+    /// Whether all of its processes end by themselves.
+    pub fn ends_within(&self, limit: Duration) -> bool {
+        let (start, group) = (Instant::now(), self.0.as_raw_pid());
+        while table::pids().filter_map(table::Process::read).any(|it| it.group == group) {
+            if start.elapsed() > limit || is_interrupted() {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        true
     }
 
     /// Asks the child, which must not have been waited for, to stop tidily.

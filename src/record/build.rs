@@ -33,6 +33,10 @@ const STAND_IN: [(&str, &str); 12] = [
     ("streams.h", include_str!("../../kernels/recorder/streams.h")),
 ];
 
+/// The C library's functions that `kernels/recorder/requests.h` replaces.
+const WRAPPED: [&str; 7] =
+    ["dlopen", "execle", "execve", "execvpe", "fexecve", "posix_spawn", "posix_spawnp"];
+
 /// NVIDIA's libraries, and the functions in them. All would want a real GPU.
 static NVIDIA_LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("^(cu(da|blas|fft|rand|sparse|solver|dnn|tensor|file|pti|libos)|npp|nccl|nv)")
@@ -176,7 +180,8 @@ impl<'a> Workshop<'a> {
         let attempt = |more: &[String]| {
             let mut nvcc = self.nvcc();
             nvcc.args(["-cudart=none", "-cudadevrt=none", "--no-device-link", "-o", "program"]);
-            nvcc.args(["-Xlinker=--wrap=dlopen,--no-demangle", "-ldl", "-lpthread"]);
+            nvcc.args(WRAPPED.map(|name| format!("-Xlinker=--wrap={name}")));
+            nvcc.args(["-Xlinker=--no-demangle", "-ldl", "-lpthread"]);
             run(nvcc.args(["unit.o", "runtime.o"]).args(&self.companions).args(more))
         };
         let mut linked = attempt(&[])?;

@@ -10,9 +10,10 @@ use crate::ptx::{Arch, Module, Ptx, Usage};
 use crate::toolkit::Toolkit;
 use crate::toolkit::flags;
 use anyhow::Result;
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// For one launch on a GPU.
 const TIME: Duration = Duration::from_secs(60);
@@ -31,6 +32,8 @@ pub struct Device<'a> {
     cubin: Vec<u8>,
     user_files: &'a [String],
     terms: Terms,
+    /// A launch was too long to tell which bytes it uses.
+    pub lacks_a_footprint: Cell<bool>,
 }
 
 impl<'a> Device<'a> {
@@ -56,6 +59,7 @@ impl<'a> Device<'a> {
             user_files: program.user_files,
             // Displaced, so that an address that a launch leaves in memory leads nowhere in a replay.
             terms: Terms { budget: program.budget, time: TIME, is_displaced: true },
+            lacks_a_footprint: Cell::new(false),
             cubin: cubin.map_err(refusal)?,
         })
     }
@@ -86,7 +90,13 @@ impl<'a> Device<'a> {
         let user_files = self.user_files.to_vec();
         let settings =
             Settings { checked: true, budget: FOOTPRINT_BUDGET, user_files, ..Settings::default() };
-        interpreter::footprint(&self.ptx, plan, &settings)
+        let footprint = interpreter::footprint(&self.ptx, plan, &settings);
+        self.lacks_a_footprint.set(self.lacks_a_footprint.get() || footprint.is_none());
+        footprint
+    }
+
+    pub fn is_past_the_deadline(&self) -> bool {
+        self.lab.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// How long a launch may take.

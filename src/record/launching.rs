@@ -2,11 +2,12 @@
 
 use super::channel::Request;
 use super::reach::{self, Snapshot};
+use super::rejections::{Operation, Rejection};
 use super::runtime::{Runtime, SUCCESS, Status};
 use super::work::Work;
 use super::{Next, NotCovered, Recorded, describe};
 use crate::cache;
-use crate::execution::{Buffer, Finding, Grouping, Image, Kind, Launch, Outcome, Plan, Room};
+use crate::execution::{Buffer, Grouping, Image, Launch, Outcome, Plan, Room};
 use crate::ptx::{Demand, Feature, ItemKind, names};
 use anyhow::{Result, bail};
 
@@ -52,8 +53,8 @@ impl Runtime<'_> {
         Ok(Some((SUCCESS, 0)))
     }
 
-    /// A launch that the stand-in has turned down. One with no threads is common, and does no harm.
-    pub fn refuse_launch(&mut self, request: Request) -> Result<()> {
+    /// A launch that the stand-in has turned down. Returns the rejection's number.
+    pub fn refuse_launch(&mut self, request: Request) -> Result<u64> {
         let [_, name, length, opted_in, dynamic_shared, gx, gy, gz, bx, by, bz, _] = request;
         let (entry, usage) = (self.memory.channel.read_text(name, length)?, &self.device.usage);
         let [grid, block] = [[gx, gy, gz], [bx, by, bz]].map(|extent| extent.map(|n| n as u32));
@@ -66,13 +67,18 @@ impl Runtime<'_> {
             opted_in: Some(opted_in),
             ..Demand::default()
         };
-        let finding = demand.objection(self.device.arch).map(|objection| Finding {
-            kind: Kind::LaunchLimit,
-            detail: format!("a launch of `{}` {objection}", names::readable(&entry)),
-            sites: Vec::from_iter(self.races.lines.site(&self.races.next.callers, Some(&entry))),
-            promise: None,
+        let objection = demand.objection(self.device.arch);
+        let passes_a_limit = objection.is_some();
+        let objection = objection.unwrap_or_else(|| {
+            format!("has no threads, with a grid of {grid:?} and a block of {block:?}")
         });
-        self.require_none(Vec::from_iter(finding))
+        let why = format!("of `{}` {objection}", names::readable(&entry));
+        let rejection = Rejection {
+            kernel: Some(entry),
+            passes_a_limit,
+            ..Rejection::new(Operation::Launch, why)
+        };
+        Ok(self.rejections.add(self.races.next.callers.clone(), rejection))
     }
 
     /// For each launch once, after its snapshot.

@@ -90,10 +90,44 @@ impl Memory {
         (FIRST_ADDRESS - GAP..self.next_address).contains(&address)
     }
 
-    /// Whether a copy may use these bytes.
-    pub fn allows(&self, address: u64, size: u64) -> bool {
-        let fits = |held: &Allocation| size <= held.block.place.end - address;
-        !self.is_on_device(address) || self.at(address).is_some_and(fits)
+    /// Why a copy or a fill may not use these bytes, as words for where they are.
+    pub fn objection(&self, address: u64, size: u64, must_be_known: bool) -> Option<String> {
+        let Some(Allocation { block: Block { place, .. }, home, .. }) = self.at(address) else {
+            if self.is_on_device(address) {
+                return Some("device memory that is freed, or outside any allocation".into());
+            }
+            return must_be_known.then(|| "host memory, where device memory is expected".into());
+        };
+        // Registered memory may have the program's own right behind it.
+        let is_a_neighbour = *home == Home::Registered && !must_be_known;
+        (size > place.end - address && !is_a_neighbour).then(|| {
+            format!(
+                "byte {} of an allocation of {} bytes",
+                address - place.start,
+                place.end - place.start
+            )
+        })
+    }
+
+    /// Why the call that frees memory of `home` may not free `start`.
+    pub fn objection_to_freeing(&self, start: u64, home: u64) -> Option<&'static str> {
+        let Some(held) = self.at(start) else {
+            return Some("of memory that is already freed, or that CUDA did not allocate");
+        };
+        let freed_as = if held.home == Home::Managed { Home::Device } else { held.home };
+        if held.block.symbol.is_some() {
+            Some("of a device variable")
+        } else if held.block.place.start != start {
+            Some("of a pointer into the middle of an allocation")
+        } else if freed_as as u64 == home {
+            None
+        } else {
+            Some(match freed_as {
+                Home::Pinned => "of pinned memory, which needs `cudaFreeHost`",
+                Home::Registered => "of registered memory, which needs `cudaHostUnregister`",
+                Home::Device | Home::Managed => "of device memory, which needs `cudaFree`",
+            })
+        }
     }
 
     pub fn load(&mut self, address: u64, size: u64) -> Result<Image> {

@@ -7,11 +7,14 @@ pub mod describe;
 mod device;
 mod host_lines;
 mod launching;
+mod loader_log;
 mod memory;
 mod ordering;
 mod races;
 pub mod reach;
+mod rejections;
 mod runtime;
+mod stdin;
 mod streams;
 mod work;
 
@@ -26,20 +29,30 @@ use crate::files;
 use crate::lab::Lab;
 use crate::process::{self, Group};
 use crate::ptx::Arch;
+use crate::source::Source;
 use crate::toolkit::Toolkit;
 use crate::toolkit::flags;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+/// How long the program's processes have to end, once they have closed the channel.
+const EXIT_TIME: Duration = Duration::from_secs(2);
+/// Of a failed program's output, so much of the end is shown.
+const SHOWN_LINES: usize = 100;
+const SHOWN_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy)]
 pub struct HostProgram<'a> {
     pub file: &'a Path,
     /// The file's, and that of any further sources with device code.
     pub text: &'a str,
+    /// The same with its headers and macros, where that could be had.
+    pub source: &'a Source,
     /// As `flags::normalised` leaves them. The target and the optimisation are set here.
     pub flags: &'a [String],
     pub arch: Arch,
@@ -76,6 +89,30 @@ pub struct Ended {
     pub launches: usize,
     /// Its stdout and stderr, and what its kernels printed.
     pub output: String,
+    /// The calls that CUDA would reject, errors first, waived or not.
+    pub rejected: Vec<Finding>,
+    /// Each way in which launches may have been missed, in a sentence.
+    pub gaps: Vec<String>,
+    /// Some work was too old or too long to be held against work in other streams.
+    pub has_unchecked_overlap: bool,
+}
+
+impl Ended {
+    /// The end of its output, as a sentence that can follow another.
+    pub fn printed(&self) -> String {
+        let output = self.output.trim_end();
+        if output.is_empty() {
+            return "It printed nothing".into();
+        }
+        let by_lines = output.rmatch_indices('\n').nth(SHOWN_LINES).map_or(0, |(at, _)| at + 1);
+        let mut starts = by_lines.max(output.len().saturating_sub(SHOWN_BYTES))..output.len();
+        let start = starts.find(|&at| output.is_char_boundary(at)).unwrap_or(output.len());
+        format!(
+            "{}:\n{}",
+            if start == 0 { "It printed" } else { "Its output ends with" },
+            &output[start..]
+        )
+    }
 }
 
 /// Runs the program, and shows each launch to `visit` before the unoptimised build executes it.
@@ -124,6 +161,9 @@ fn run(
         u8::from(flags::has_stream_per_thread(program.flags)).to_string(),
     );
     command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    let loader_log = loader_log::LoaderLog::of(&mut command, folder.path());
+    let mut stdin = stdin::Stdin::for_next_run()?;
+    stdin.send(&ours)?;
     let (mut child, group) = Group::spawn(&mut command)?;
     // It holds the program's end of the channel, which must close when the program ends.
     drop(command);
@@ -133,16 +173,50 @@ fn run(
     let mut runtime =
         runtime::Runtime::new(channel::Channel::new(ours)?, device, races, program.is_waived)?;
     let served = runtime.serve(&mut visit);
+    let has_closed =
+        served.as_ref().is_err_and(|it| matches!(it.downcast_ref(), Some(Breakoff::Closed)));
+    let is_still_running = has_closed && !group.ends_within(EXIT_TIME);
     // A process that has begun to exit keeps its status when it is killed.
     drop(group);
-    let status = child.wait()?;
-    let status = match served {
-        Ok(Next::Stop) => None,
-        Ok(Next::Continue) => Some(status),
-        Err(error) => match Breakoff::of(error)? {
-            Breakoff::Closed => Some(status),
-            other => return Err(other.into()),
-        },
+    let status = Some(child.wait()?).filter(|_| has_closed);
+    let has_failed = status.is_some_and(|status| !status.success());
+    let rejected = runtime.rejections.findings(&runtime.races.lines, program.source, has_failed);
+    if let Some(error) = served.err().filter(|_| !has_closed) {
+        // A rejected call is often why the rest goes wrong, so it comes first.
+        let is_an_error = |it: &Finding| it.kind.is_error() && !(program.is_waived)(it);
+        let errors = Vec::from_iter(rejected.into_iter().filter(is_an_error));
+        bail!(match Breakoff::of(error)? {
+            Breakoff::Faults(races) => Breakoff::Faults([errors, races].concat()),
+            _ if !errors.is_empty() => Breakoff::Faults(errors),
+            other => other,
+        });
+    }
+    let mut ended = Ended {
+        status,
+        launches: runtime.launches,
+        output: process::drain(&mut output)?,
+        rejected,
+        gaps: loader_log.unseen_launches(child.id())?,
+        has_unchecked_overlap: runtime.races.has_forgotten
+            || runtime.device.lacks_a_footprint.get(),
     };
-    Ok(Ended { status, launches: runtime.launches, output: process::drain(&mut output)? })
+    if runtime.is_out_of_time {
+        ended
+            .gaps
+            .push("the time limit passed before the program ended; raise --time-limit".into());
+    }
+    if stdin.was_missed() {
+        let gap = "the program reads its standard input, and a terminal is not passed on; redirect it from a file";
+        ended.gaps.push(gap.into());
+    }
+    if is_still_running && ended.gaps.is_empty() {
+        ended.gaps.push("a process of the program goes on where its launches are not seen".into());
+    }
+    if let Some(status) = status.filter(|_| has_failed) {
+        ended.gaps.push(format!(
+            "the program ended with {status}, so it may not have made all its launches. {}",
+            ended.printed()
+        ));
+    }
+    Ok(ended)
 }

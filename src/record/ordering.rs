@@ -19,7 +19,7 @@ const AWAIT_EVENT: u64 = 2;
 const RECORD_EVENT: u64 = 3;
 const WAIT_FOR_EVENT: u64 = 4;
 
-const MOST_CALLERS: u64 = 64;
+pub const MOST_CALLERS: u64 = 64;
 
 fn stream(handle: u64, is_non_blocking: u64) -> Stream {
     Stream { handle, is_non_blocking: is_non_blocking != 0 }
@@ -55,7 +55,7 @@ impl Runtime<'_> {
         Ok(())
     }
 
-    pub fn require_none(&self, mut findings: Vec<Finding>) -> Result<()> {
+    fn require_none(&self, mut findings: Vec<Finding>) -> Result<()> {
         findings.retain(|finding| !(self.is_waived)(finding));
         findings.truncate(1);
         ensure!(findings.is_empty(), Breakoff::Faults(findings));

@@ -45,6 +45,10 @@ pub struct Races<'a> {
     pub next: Next,
     /// All that the host has not waited for, the oldest first.
     unfinished: VecDeque<Unfinished>,
+    /// Of each stream, the latest work that was dropped unfinished.
+    dropped: Vec<Stamp>,
+    /// Later work may have raced with what was dropped.
+    pub has_forgotten: bool,
     pub lines: HostLines<'a>,
 }
 
@@ -63,8 +67,8 @@ fn clash(first: Use, second: Use) -> bool {
 
 impl<'a> Races<'a> {
     pub fn new(lines: HostLines<'a>) -> Self {
-        let (streams, next, unfinished) = Default::default();
-        Self { streams, next, unfinished, lines }
+        let (streams, next, unfinished, dropped, has_forgotten) = Default::default();
+        Self { streams, next, unfinished, dropped, has_forgotten, lines }
     }
 
     fn forget_finished(&mut self) {
@@ -73,7 +77,10 @@ impl<'a> Races<'a> {
         while self.unfinished.len() > MOST_UNFINISHED
             || (held > MOST_HELD_BYTES && self.unfinished.len() > 1)
         {
-            held -= self.unfinished.pop_front().map_or(0, |it| it.work.held_bytes());
+            let Some(Unfinished { work, stamp, .. }) = self.unfinished.pop_front() else { break };
+            held -= work.held_bytes();
+            self.dropped.retain(|earlier| earlier.stream != stamp.stream);
+            self.dropped.push(stamp);
         }
     }
 
@@ -84,6 +91,7 @@ impl<'a> Races<'a> {
         let (device, outside) = (context.device, self.streams.outside(self.next.stream));
         let (stamp, before) = self.streams.enqueue(self.next.stream);
         let overlaps_from = self.overlaps_from(stamp, device);
+        self.has_forgotten |= self.dropped.iter().any(|&dropped| !before.covers(dropped));
         let mut races = Vec::new();
         for Unfinished { work: earlier, stamp: theirs, .. } in &self.unfinished {
             let (kind, met) = if !before.covers(*theirs) {

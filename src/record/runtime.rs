@@ -4,13 +4,16 @@ use super::channel::{Channel, Request};
 use super::describe::Declarations;
 use super::device::Device;
 use super::memory::{Home, Memory};
+use super::ordering::MOST_CALLERS;
 use super::races::Races;
 use super::reach::Block;
+use super::rejections::{Operation, Rejection, Rejections};
 use super::{Next, NotCovered, Recorded};
-use crate::cache;
+use crate::case::launch_file::MOST_MEMORY;
 use crate::execution::{Buffer, Finding, Image, Outcome, Plan, Room, TensorMap};
 use crate::ptx::Module;
 use crate::ptx::names;
+use crate::{cache, process};
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
@@ -35,11 +38,16 @@ const LIST_WATCHED: u64 = 14;
 const TOUCH: u64 = 15;
 const REFUSE_LAUNCH: u64 = 16;
 const VET_TENSOR_MAP: u64 = 17;
+const REJECT: u64 = 18;
+const ASK_FOR_ERROR: u64 = 19;
 
 // Values of `cudaError_t`.
 pub const SUCCESS: u64 = 0;
 const INVALID_VALUE: u64 = 1;
 const OUT_OF_MEMORY: u64 = 2;
+
+/// No card has this much memory, so a larger allocation fails on all of them.
+const BEYOND_ANY_CARD: u64 = 1 << 39;
 
 /// A status, and a value that goes with it.
 pub type Status = (u64, u64);
@@ -57,6 +65,8 @@ pub struct Runtime<'a> {
     pub launches: usize,
     pub room: Room,
     pub races: Races<'a>,
+    pub rejections: Rejections,
+    pub is_out_of_time: bool,
     pub is_waived: &'a (dyn Fn(&Finding) -> bool + Sync),
 }
 
@@ -82,6 +92,8 @@ impl<'a> Runtime<'a> {
             has_used_the_heap: false,
             room: Room::default(),
             races,
+            rejections: Rejections::default(),
+            is_out_of_time: false,
             is_waived,
             memory,
             device,
@@ -96,10 +108,15 @@ impl<'a> Runtime<'a> {
         Ok(runtime)
     }
 
-    /// Until the visitor stops it, or the channel closes, which is an error.
+    /// Until the visitor or the deadline stops it, or the channel closes, which is an error.
     pub fn serve(&mut self, visit: &mut impl FnMut(Recorded) -> Result<Next>) -> Result<Next> {
         loop {
             let request = self.memory.channel.request()?;
+            process::stop_if_interrupted()?;
+            if self.device.is_past_the_deadline() {
+                self.is_out_of_time = true;
+                return Ok(Next::Stop);
+            }
             let answer = match request[0] {
                 LAUNCH => self.launch(request, visit)?,
                 _ => Some(self.answer(request)?),
@@ -115,7 +132,12 @@ impl<'a> Runtime<'a> {
             [UNCOVERED, text, size, ..] => bail!(NotCovered(memory.channel.read_text(text, size)?)),
             [ALLOCATE, size, ..] => match memory.allocate(size, None) {
                 Some(block) => (SUCCESS, block.place.start),
-                None => (OUT_OF_MEMORY, 0),
+                None if size >= BEYOND_ANY_CARD => (OUT_OF_MEMORY, 0),
+                // A card might have the room, and the program would then go another way.
+                None => bail!(NotCovered(format!(
+                    "more than {} GiB of device memory",
+                    MOST_MEMORY >> 30
+                ))),
             },
             [SHARE, start, size, home, ..] => {
                 let home = [Home::Managed, Home::Pinned].into_iter().find(|h| *h as u64 == home);
@@ -123,15 +145,20 @@ impl<'a> Runtime<'a> {
                 memory.share(block, home.unwrap_or(Home::Registered));
                 (SUCCESS, 0)
             }
-            [FREE, start, ..] if memory.at(start).is_some_and(|a| a.block.symbol.is_some()) => {
-                (INVALID_VALUE, 0)
-            }
-            [FREE, start, ..] => {
-                self.enqueue_release(start)?;
-                self.memory.free(start).map_or((INVALID_VALUE, 0), |home| (SUCCESS, home as u64))
-            }
+            [FREE, start, home, ..] => self.free(start, home)?,
             [LOCATE, address, ..] => (SUCCESS, memory.at(address).map_or(0, |a| a.home as u64)),
-            [COPY, to, from, size, ..] => self.copy(to, from, size)?,
+            [COPY, to, from, size, to_device, from_device, ..] => {
+                let objections = [("to", to, to_device), ("from", from, from_device)].map(
+                    |(way, at, is_device)| {
+                        let place = memory.objection(at, size, is_device != 0)?;
+                        Some(format!("of {size} bytes {way} {place}"))
+                    },
+                );
+                match objections.into_iter().flatten().next() {
+                    Some(why) => self.reject(Operation::Copy, why),
+                    None => self.copy(to, from, size)?,
+                }
+            }
             [SET, to, value, size, ..] => self.set(to, value as u8, size)?,
             [PLACE_VARIABLE, name, length, _, managed, ..] => {
                 let name = memory.channel.read_text(name, length)?;
@@ -160,7 +187,20 @@ impl<'a> Runtime<'a> {
                 self.room = room;
                 (SUCCESS, 0)
             }
-            [REFUSE_LAUNCH, ..] => (SUCCESS, self.refuse_launch(request).map(|()| 0)?),
+            [REFUSE_LAUNCH, ..] => (SUCCESS, self.refuse_launch(request)?),
+            [REJECT, operation, why, callers, count, ..] => {
+                let operation = [Operation::Launch, Operation::Fill]
+                    .into_iter()
+                    .find(|it| *it as u64 == operation);
+                let why = memory.channel.read_c_string(why)?;
+                let callers = memory.channel.read_words(callers, count.min(MOST_CALLERS))?;
+                let rejection = Rejection::new(operation.unwrap_or(Operation::Copy), why);
+                (SUCCESS, self.rejections.add(callers, rejection))
+            }
+            [ASK_FOR_ERROR, number, ..] => {
+                self.rejections.ask_for(number);
+                (SUCCESS, 0)
+            }
             [VET_TENSOR_MAP, map, ..] => {
                 let bytes = memory.channel.read(map, TensorMap::BYTES as u64)?;
                 (TensorMap::all_in(&bytes).next().map_or(INVALID_VALUE, |_| SUCCESS), 0)
@@ -173,9 +213,23 @@ impl<'a> Runtime<'a> {
         })
     }
 
+    /// Fails the work that the program has just announced.
+    fn reject(&mut self, operation: Operation, why: String) -> Status {
+        let callers = self.races.next.callers.clone();
+        (INVALID_VALUE, self.rejections.add(callers, Rejection::new(operation, why)))
+    }
+
+    fn free(&mut self, start: u64, home: u64) -> Result<Status> {
+        if let Some(why) = self.memory.objection_to_freeing(start, home) {
+            return Ok(self.reject(Operation::Free, why.into()));
+        }
+        self.enqueue_release(start)?;
+        Ok((SUCCESS, self.memory.free(start).map_or(0, |home| home as u64)))
+    }
+
     fn set(&mut self, to: u64, value: u8, size: u64) -> Result<Status> {
-        if self.memory.at(to).is_none_or(|held| size > held.block.place.end - to) {
-            return Ok((INVALID_VALUE, 0));
+        if let Some(place) = self.memory.objection(to, size, true) {
+            return Ok(self.reject(Operation::Fill, format!("of {size} bytes at {place}")));
         }
         let bytes = vec![value; size as usize];
         self.enqueue_fill(to, &bytes)?;
@@ -187,10 +241,6 @@ impl<'a> Runtime<'a> {
     }
 
     fn copy(&mut self, to: u64, from: u64, size: u64) -> Result<Status> {
-        let memory = &mut self.memory;
-        if !memory.allows(to, size) || !memory.allows(from, size) {
-            return Ok((INVALID_VALUE, 0));
-        }
         self.enqueue_copy(to, from, size)?;
         let memory = &mut self.memory;
         if !memory.is_on_device(to) && !memory.is_on_device(from) {

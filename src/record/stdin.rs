@@ -1,0 +1,54 @@
+//! The standard input of a recorded program: ours, wherever that can be passed on.
+
+use anyhow::Result;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use std::fs::File;
+use std::io::{IoSlice, IsTerminal, Seek, SeekFrom, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
+
+pub enum Stdin {
+    Ours(File),
+    /// One empty line, whose offset tells whether the program has read it. A terminal cannot be
+    /// passed to another process group, and a pipe cannot be read by a second run.
+    Placeholder(File),
+}
+
+impl Stdin {
+    pub fn for_next_run() -> Result<Self> {
+        /// Where the first run began to read, if the input can be read again.
+        static START: OnceLock<Option<u64>> = OnceLock::new();
+        let mut ours = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        let is_first_run = START.set(ours.stream_position().ok()).is_ok();
+        let start = START.get().copied().flatten();
+        let is_rewound = start.is_some_and(|start| ours.seek(SeekFrom::Start(start)).is_ok());
+        if (is_first_run || is_rewound) && !ours.is_terminal() {
+            return Ok(Self::Ours(ours));
+        }
+        let mut placeholder = tempfile::tempfile()?;
+        placeholder.write_all(b"\n")?;
+        placeholder.rewind()?;
+        Ok(Self::Placeholder(placeholder))
+    }
+
+    /// As the first message to the stand-in runtime.
+    pub fn send(&self, channel: &UnixStream) -> Result<()> {
+        let (Self::Ours(file) | Self::Placeholder(file)) = self;
+        let descriptors = [file.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        sendmsg(channel, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+        Ok(())
+    }
+
+    /// Whether the program asked for input that it could not be given.
+    pub fn was_missed(&mut self) -> bool {
+        match self {
+            Self::Ours(_) => false,
+            Self::Placeholder(file) => file.stream_position().is_ok_and(|offset| offset > 0),
+        }
+    }
+}
