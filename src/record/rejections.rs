@@ -2,7 +2,7 @@
 
 use super::host_lines::HostLines;
 use crate::execution::{Finding, Kind, Site};
-use crate::source::{Names, Node, Source, declared_name};
+use crate::source::{Source, Token, closing};
 use indexmap::IndexMap;
 
 /// Each costs a run of `addr2line`.
@@ -104,43 +104,37 @@ impl Rejections {
 
 /// Whether the source reads what the call at `site` returns. A run cannot see that.
 fn uses_the_status(source: &Source, site: &Site, operation: Operation) -> bool {
-    let tree = source.parse();
-    let names = Names::new(&tree);
-    let is_the_call = |call: &Node| {
-        let function = call.field("function").map_or(&[][..], Node::tokens);
-        let is_named = |word: &str| operation.prefixes().iter().any(|it| word.starts_with(it));
-        function.iter().any(|token| is_named(&token.text))
-            && call.tokens().iter().any(|token| token.site() == *site)
+    let is_the_call = |token: &Token| {
+        operation.prefixes().iter().any(|it| token.text.starts_with(it)) && token.site() == *site
     };
-    let calls = Vec::from_iter(tree.of_kind("call_expression").filter(is_the_call));
-    !calls.is_empty() && calls.into_iter().all(|call| is_read(call, &names))
+    let tokens = &source.tokens;
+    let calls = (0..tokens.len()).filter(|&at| is_the_call(&tokens[at]));
+    let reads = Vec::from_iter(calls.filter_map(|name| is_result_read(tokens, name)));
+    !reads.is_empty() && !reads.contains(&false)
 }
 
-fn is_read(value: Node, names: &Names) -> bool {
-    let Some(parent) = value.parent() else { return false };
-    let variable = match parent.kind() {
-        "expression_statement" => return false,
-        "parenthesized_expression" if parent.parent_kind().ends_with("_statement") => {
-            return parent.parent_kind() != "expression_statement";
-        }
-        "parenthesized_expression" | "cast_expression" => return is_read(parent, names),
-        "comma_expression" => return value.field_name() == "right" && is_read(parent, names),
-        "assignment_expression" if is_read(parent, names) => return true,
-        "assignment_expression" => parent.field("left"),
-        "init_declarator" => declared_name(parent),
-        _ => return true,
-    };
-    let Some(symbol) = variable.and_then(|it| names.at(it.span().start)).filter(|it| it.is_local)
-    else {
-        return true;
-    };
-    // In a loop, a use above the call may come after it.
-    let is_a_loop = |node: &Node| matches!(node.kind(), "for_statement" | "while_statement");
-    if let Some(around) = parent.upwards().find(is_a_loop) {
-        let is_elsewhere = |at: &&usize| !parent.span().contains(at);
-        return symbol.uses.iter().filter(is_elsewhere).any(|at| *at >= around.span().start);
+/// `None` if `name` is not called. It goes by tokens, since host code often defeats the parser.
+fn is_result_read(tokens: &[Token], name: usize) -> Option<bool> {
+    let word = |at: usize| tokens.get(at).map_or("", |token| &token.text[..]);
+    if word(name + 1) != "(" {
+        return None;
     }
-    symbol.uses.iter().any(|&at| at >= parent.span().end && value.tree().word(at + 1) != "=")
+    let after = closing(tokens, name + 1)? + 1;
+    let before = name.checked_sub(if word(name.checked_sub(1)?) == "::" { 2 } else { 1 })?;
+    Some(match word(before) {
+        _ if word(after) != ";" => true,
+        ";" | "{" | "}" | ")" | "else" | "do" | ":" | "," => false,
+        // A variable that is read anywhere counts: in a loop, the read may stand above the call.
+        "=" => {
+            let variable = word(before.checked_sub(1)?);
+            let is_a_read = |at: usize| {
+                let is_declared = matches!(word(at - 1), "cudaError_t" | "cudaError" | "int");
+                word(at) == variable && word(at + 1) != "=" && !is_declared
+            };
+            (1..tokens.len()).any(is_a_read)
+        }
+        _ => true,
+    })
 }
 
 #[cfg(test)]
