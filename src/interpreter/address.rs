@@ -28,6 +28,10 @@ const FIRST_GLOBAL_SLOT: u64 = 16;
 const GLOBAL_START: u64 = SLOT_MIDDLE + 0xDA3C_0000;
 pub const MOST_GLOBAL_OBJECTS: usize = 1 << 21;
 
+/// A 32-bit address of a constant or a parameter has the object's number above this many bits.
+const SHORT_SLOT_BITS: u32 = 20;
+const SHORT_MIDDLE: u64 = 1 << (SHORT_SLOT_BITS - 1);
+
 const FIRST_LOCAL_SLOT: u64 = 1 << 22;
 
 /// Offsets wrap, so one before the start is past every end.
@@ -75,6 +79,18 @@ impl Layout {
 
     pub fn global(self, object: usize) -> u64 {
         ((FIRST_GLOBAL_SLOT + (object as u64 ^ self.flip)) << SLOT_BITS) + GLOBAL_START + self.shift
+    }
+
+    /// The 32-bit form of a generic address in a constant or a parameter, if it has one.
+    pub fn short_constant(self, address: u64) -> Option<u64> {
+        let Target::Global { object, offset } = self.resolve(address) else { return None };
+        let start = ((object as u64) << SHORT_SLOT_BITS) + SHORT_MIDDLE;
+        Some(start.wrapping_add(offset)).filter(|short| short >> 32 == 0)
+    }
+
+    pub fn of_short_constant(self, short: u32) -> u64 {
+        let within = u64::from(short) % (1 << SHORT_SLOT_BITS);
+        self.global((short >> SHORT_SLOT_BITS) as usize) + within - SHORT_MIDDLE
     }
 
     /// In the shared state space, not generic.

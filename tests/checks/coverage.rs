@@ -1,6 +1,6 @@
 //! What kernels use beyond arithmetic, and the refusal of all else.
 
-use crate::{check, computes, integers, run};
+use crate::{check, check_on, common, computes, integers, run};
 
 #[test]
 fn printf_follows_c() {
@@ -167,4 +167,86 @@ fn more_of_cub() {
             if (threadIdx.x == 63) b[2] = heads[1];
         }";
     computes(1, 64, source, &[160, 24, 8]);
+}
+
+#[test]
+fn an_operand_that_is_only_a_hint_must_be_written_too() {
+    for instruction in [
+        "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, hint; cp.async.wait_all",
+        "ld.global.L2::cache_hint.b32 word, [%1], hint",
+        "st.global.L2::cache_hint.b32 [%1], 0, hint",
+        "red.global.add.L2::cache_hint.u32 [%1], 1, hint",
+        "prefetch.global.L2 [hint]",
+    ] {
+        let source = |setup: &str, mark: &str| {
+            format!(
+                r#"__global__ void k(int* a, int* b) {{
+                    __shared__ int4 tile;
+                    asm volatile("{{ .reg .b64 hint; .reg .b32 word; {setup} {instruction}; }}" :: "r"(unsigned(__cvta_generic_to_shared(&tile))), "l"(a) : "memory"); {mark}
+                }}"#
+            )
+        };
+        check_on("sm_90", 1, 1, &source("", "//! uninitialised"));
+        check_on("sm_90", 1, 1, &source("createpolicy.fractional.L2::evict_first.b64 hint;", ""));
+    }
+}
+
+/// The exit status of `sanitize` on a kernel `k` of this body and one thread, and what it says.
+fn sanitize_ptx(declarations: &str, body: &str) -> (i32, String) {
+    let ptx = format!(
+        ".version 8.8\n.target sm_90\n.address_size 64\n{declarations}
+         .visible .entry k(.param .u64 out) {{
+             .reg .b32 %r<4>; .reg .b64 %rd<4>; .reg .pred %p;
+             ld.param.u64 %rd0, [out];
+             {body}
+             ret;
+         }}"
+    );
+    let launch = "buffers.out = { type = 'i32', len = 4 }
+                  [[launch]]\nkernel = 'k'\ngrid = 1\nblock = 1\nargs = ['out']";
+    let folder = common::folder_with(&[("k.ptx", &ptx), ("k.launch.toml", launch)]);
+    let mut command = common::reduce();
+    command.current_dir(&folder).args(["sanitize", "k.ptx", "--toolkit", common::TOOLKIT]);
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    (output.status.code().unwrap(), said)
+}
+
+#[test]
+fn local_and_constant_addresses_may_have_32_bits() {
+    let tables = ".const .align 4 .u32 first[2] = {1, 2}; .const .align 4 .u32 second[2] = {3, 4};";
+    let body = |offset: u32| {
+        format!(
+            ".local .align 4 .b8 depot[8];
+             mov.b32 %r0, depot; mov.b32 %r1, second; add.u32 %r0, %r0, 4;
+             ld.const.u32 %r2, [%r1+{offset}]; st.local.u32 [%r0], %r2;
+             cvt.u64.u32 %rd1, %r0; cvta.local.u64 %rd1, %rd1; ld.u32 %r3, [%rd1];
+             setp.ne.u32 %p, %r3, 4; @%p trap;"
+        )
+    };
+    let (status, said) = sanitize_ptx(tables, &body(4));
+    assert_eq!(status, 0, "{said}");
+    let (status, said) = sanitize_ptx(tables, &body(8));
+    assert!(status == 3 && said.contains("at byte 8 of `second`"), "{said}");
+}
+
+#[test]
+fn a_modifier_that_is_not_known_is_refused_by_name() {
+    for (instruction, modifier) in [
+        ("ld.global.L2::512B.u32 %0, [%1]", "`.L2::512B`"),
+        ("prefetch.global.L3 [%1]", "`.L3`"),
+        (
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster::32b [%0], [%1], 16, [%0], 3",
+            "`.multicast::cluster::32b`",
+        ),
+        ("mbarrier.init.shared::grid.b64 [%1], 1", "`.shared::grid`"),
+        ("barrier.cluster.wait.some", "`.some`"),
+        ("fence.proxy.fabric", "`fence.proxy.fabric`"),
+    ] {
+        let source = format!(
+            r#"__global__ void k(int* a, int* b) {{ asm volatile("{instruction};" : "+r"(*b) : "l"(a)); }}"#
+        );
+        let refused = run(1, 1, &source, &["--arch", "sm_90"]);
+        assert!(refused.outcome == "refused" && refused.detail.contains(modifier), "{refused:?}");
+    }
 }

@@ -3,9 +3,11 @@
 use super::operand::Arg;
 use super::scope::{Binding, Scopes};
 use super::source::Cursor;
-use super::{Linker, registers};
+use super::{Linker, modifiers, registers};
 use crate::interpreter::ops::Watch;
-use crate::interpreter::program::{Body, Function, GlobalKind, Instr, Operand, Slot, Slow, Source};
+use crate::interpreter::program::{
+    Body, Function, GlobalKind, Instr, Operand, Slot, Slow, Source, low_bits,
+};
 use crate::ptx::{self, Lexer, Parsed, Token, Variable};
 use rustc_hash::FxHashMap;
 
@@ -241,8 +243,13 @@ impl<'a> Decoder<'_, 'a> {
         if let Some((predicate, when)) = guard {
             self.emit(Instr::Branch { predicate, when: !when, target: 0 });
         }
-        let decode =
-            |args: Vec<_>| self.instruction(&opcode, &args).map(|()| self.show(&opcode, &args));
+        let decode = |args: Vec<_>| {
+            let start = self.here();
+            self.instruction(&opcode, &args)?;
+            self.require_unused_operands(start, &args);
+            self.show(&opcode, &args);
+            Ok(())
+        };
         if let Err(why) = args.and_then(decode) {
             let why = if why.is_empty() { why } else { format!(" ({why})") };
             self.emit_slow(Slow::Refuse(format!("the instruction `{opcode}`{why}")));
@@ -254,6 +261,21 @@ impl<'a> Decoder<'_, 'a> {
             *target = after;
         }
         Ok(())
+    }
+
+    /// A cache policy or a prefetched address changes no result here, but the hardware reads it.
+    /// The instruction's code begins at `start`.
+    fn require_unused_operands(&mut self, start: usize, args: &[Arg<'a>]) {
+        for arg in args {
+            if let Arg::Name(name, _) | Arg::Memory(Some(name), _) | Arg::Indexed(name, ..) = arg
+                && let Some(Binding::Register { reg, size }) = self.scopes.find(name)
+                && *name != "%SP"
+                && !registers::is_named(&mut self.linker.program.code[start..], reg)
+            {
+                let mask = low_bits((8 * u32::from(size)).max(1));
+                self.emit_slow(Slow::RequireDefined { src: Operand::register(reg), mask });
+            }
+        }
     }
 
     fn asm_outputs(&mut self, outputs: &Arg<'a>) {
@@ -288,6 +310,9 @@ impl<'a> Decoder<'_, 'a> {
     /// An empty error means that the opcode itself is unknown.
     fn instruction(&mut self, opcode: &str, args: &[Arg<'a>]) -> Parsed<()> {
         let (name, modifiers) = opcode.split_once('.').unwrap_or((opcode, ""));
+        if let Some(word) = modifiers::first_unknown(name, modifiers) {
+            return Err(format!("with `.{word}`"));
+        }
         let words = || modifiers.split('.').filter(|word| !word.is_empty()).collect::<Vec<_>>();
         match name {
             "mov" => self.mov(modifiers, args),

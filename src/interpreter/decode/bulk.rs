@@ -51,12 +51,6 @@ impl<'a> Decoder<'_, 'a> {
                 self.emit_slow(Slow::Nothing);
                 return Ok(());
             }
-            _ if words.iter().any(|word| {
-                word.starts_with("im2col") || matches!(*word, "cp_mask" | "cta_group::2")
-            }) =>
-            {
-                return unknown();
-            }
             _ => {}
         }
         let mut spaces =

@@ -18,7 +18,12 @@ impl<'a> Decoder<'_, 'a> {
         match (dst.members(), src.members()) {
             ([dst], [src]) => {
                 let start = self.here();
-                let (dst, src) = (self.register(dst)?, self.value(src, input_of(element))?);
+                let is_short_address = size == 4 && matches!(src, Arg::Name(..));
+                let (dst, mut src) = (self.register(dst)?, self.value(src, input_of(element))?);
+                if is_short_address && src.reg == ZERO {
+                    let short = self.linker.program.layout.short_constant(src.plus);
+                    src.plus = short.unwrap_or(src.plus);
+                }
                 // A special register needs no temporary on its way.
                 if self.here() == start + 1
                     && let Some(Instr::Special { dst: temporary, .. }) =

@@ -1,6 +1,7 @@
 //! Decodes loads, stores, atomics, fences and address conversions.
 
 use super::body::Decoder;
+use super::modifiers::CACHE_HINTS;
 use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use super::scope::Binding;
 use crate::interpreter::program::{
@@ -13,6 +14,8 @@ use crate::ptx::{self, Literal, Parsed};
 /// The modifiers that memory instructions have in common.
 struct Modifiers<'w> {
     space: Space,
+    /// The space again, where its addresses may have 32 bits and are not those of shared memory.
+    short: Option<Window>,
     order: Order,
     lanes: u8,
     element: &'w str,
@@ -45,14 +48,15 @@ impl<'w> Modifiers<'w> {
                 "v8" => lanes = 8,
                 // Before PTX had a memory model, these were the way to poll and to signal.
                 "cv" | "wt" => order.strength = Strength::Volatile,
-                _ if is_cache_hint(word) => {}
+                _ if CACHE_HINTS.contains(&word) => {}
                 _ => rest.push(word),
             }
         }
         let element = rest.last().copied().unwrap_or_default();
         match ptx::size_of(element) {
             Some(element_size) if u32::from(element_size) * u32::from(lanes) <= 32 => {
-                Ok(Self { space, order, lanes, element, element_size, rest })
+                let short = words.iter().find_map(|word| short_window(word));
+                Ok(Self { space, short, order, lanes, element, element_size, rest })
             }
             _ => unknown(),
         }
@@ -63,12 +67,6 @@ impl<'w> Modifiers<'w> {
         let size = self.element_size * self.lanes;
         Access { address, space, element: self.element_size.min(8), size, needed: size, order }
     }
-}
-
-fn is_cache_hint(word: &str) -> bool {
-    matches!(word, "nc" | "ca" | "cg" | "cs" | "lu" | "wb")
-        || word.starts_with("L1::")
-        || word.starts_with("L2::")
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -85,7 +83,7 @@ impl<'a> Decoder<'_, 'a> {
             }
             return Ok(());
         }
-        let mut access = modifiers.access(self.address(from)?);
+        let mut access = self.access_at(from, &modifiers)?;
         access.needed = needed.unwrap_or(access.size).clamp(1, access.size);
         self.emit(match (&dst[..], access.order.strength) {
             (&[dst], Strength::Plain) => Instr::LoadOne { access, dst, signed },
@@ -108,13 +106,26 @@ impl<'a> Decoder<'_, 'a> {
             }
             return Ok(());
         }
-        let access = modifiers.access(self.address(to)?);
+        let access = self.access_at(to, &modifiers)?;
         self.emit(Instr::Store { access, src: src.into() });
         Ok(())
     }
 
+    fn access_at(&mut self, arg: &Arg<'a>, modifiers: &Modifiers) -> Parsed<Access> {
+        let address = self.address(arg)?;
+        let (Some(window), Arg::Memory(Some(base), _)) = (modifiers.short, arg) else {
+            return Ok(modifiers.access(address));
+        };
+        let Some(Binding::Register { size: 4, .. }) = self.scopes.find(base) else {
+            return Ok(modifiers.access(address));
+        };
+        let (src, dst) = (self.derive("cvt.u64.u32", &[address])?, self.temporary()?);
+        self.emit_slow(Slow::WidenAddress { dst, src, window });
+        Ok(modifiers.access(Operand::register(dst)))
+    }
+
     fn store_with_gaps(&mut self, shape: &Modifiers, to: &Arg<'a>, src: &[Arg<'a>]) -> Parsed<()> {
-        let whole = shape.access(self.address(to)?);
+        let whole = self.access_at(to, shape)?;
         for (index, member) in src.iter().enumerate() {
             if !matches!(member, Arg::Name("_", _)) {
                 let address = whole.address.offset(index as u64 * u64::from(whole.element));
@@ -200,10 +211,10 @@ impl<'a> Decoder<'_, 'a> {
 
     pub fn fence(&mut self, words: &[&str]) -> Parsed<()> {
         if let ["proxy", kind, ..] = words {
-            self.emit_slow(if kind.starts_with("async") {
-                Slow::ProxyFence
-            } else {
-                Slow::Nothing
+            self.emit_slow(match *kind {
+                "async" | "async::generic" => Slow::ProxyFence,
+                "alias" | "tensormap::generic" => Slow::Nothing,
+                _ => return unknown(),
             });
             return Ok(());
         }
@@ -234,6 +245,9 @@ impl<'a> Decoder<'_, 'a> {
             ["async", "ca" | "cg", "shared" | "shared::cta", "global", hints @ ..] => hints,
             _ => return unknown(),
         };
+        if !hints.iter().all(|hint| CACHE_HINTS.contains(hint)) {
+            return unknown();
+        }
         let policies = usize::from(hints.contains(&"L2::cache_hint"));
         let [to, from, Arg::Literal(Literal::Integer(size @ (4 | 8 | 16))), rest @ ..] =
             &args[..args.len().saturating_sub(policies)]
@@ -279,7 +293,11 @@ impl<'a> Decoder<'_, 'a> {
         };
         let [dst, src] = args else { return wrong_operands() };
         let (dst, src) = (self.register(dst)?, self.value(src, LONG)?.offset(shift));
-        self.emit(Instr::Mov { dst, src });
+        // nvcc's own `-G` code has no short addresses, and converts one at each call.
+        match short_window(words[0]).filter(|_| !self.linker.program.is_debug) {
+            Some(window) => self.emit_slow(Slow::WidenAddress { dst, src, window }),
+            None => self.emit(Instr::Mov { dst, src }),
+        }
         Ok(())
     }
 
@@ -301,6 +319,10 @@ fn window(space: &str) -> Option<Window> {
         "param" | "param::entry" => Window::Parameter,
         _ => return None,
     })
+}
+
+fn short_window(space: &str) -> Option<Window> {
+    window(space).filter(|it| matches!(it, Window::Local | Window::Constant | Window::Parameter))
 }
 
 /// The space that these modifiers name.

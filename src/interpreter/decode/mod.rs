@@ -8,6 +8,7 @@ mod data;
 mod matrix;
 mod mbarrier;
 mod memory;
+mod modifiers;
 mod operand;
 mod registers;
 mod scope;

@@ -106,6 +106,12 @@ pub fn may_omit_return(code: &mut [Instr], result: Slot) -> bool {
     !merged.is_empty() && merged.iter().all(ends_branch)
 }
 
+pub fn is_named(code: &mut [Instr], wanted: Reg) -> bool {
+    let mut is_named = false;
+    code.iter_mut().for_each(|instr| visit(instr, &mut |reg, _| is_named |= *reg == wanted));
+    is_named
+}
+
 fn writers(code: &mut [Instr], wanted: Reg) -> Vec<usize> {
     let mut found = Vec::new();
     for (at, instr) in code.iter_mut().enumerate() {
@@ -144,11 +150,13 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         Slow::StackSave { dst } | Slow::ActiveMask { dst } => {
             name(each, [], [dst]);
         }
-        Slow::IsSpace { dst, address: src, .. } | Slow::Alloca { dst, size: src, .. } => {
+        Slow::IsSpace { dst, address: src, .. }
+        | Slow::WidenAddress { dst, src, .. }
+        | Slow::Alloca { dst, size: src, .. } => {
             name(each, [src], [dst]);
         }
         Slow::Show { dst, .. } | Slow::AsmOutput { dst } => each(dst, Role::Read),
-        Slow::StackRestore { src } => name(each, [src], []),
+        Slow::StackRestore { src } | Slow::RequireDefined { src, .. } => name(each, [src], []),
         Slow::Atomic(Atomic { access, elements, .. }) => {
             let operands = elements.iter_mut().flat_map(|(_, operands)| operands);
             name(each, operands.chain([&mut access.address]), []);

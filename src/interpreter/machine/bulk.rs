@@ -159,12 +159,9 @@ impl<W: Word> Core<'_, '_, W> {
         for offset in (0..TensorMap::BYTES as u64).step_by(8) {
             let at = Value { bits: pointer.bits.wrapping_add(offset), ..pointer };
             let word = self.load_one(&Access::generic(8), at)?;
-            address = if offset == 0 {
-                self.decisive(word, u64::MAX, "as a tensor map")
-            } else {
-                address
-            };
-            bytes.extend(word.bits.to_le_bytes());
+            let word = self.decisive(word, u64::MAX, "as a tensor map");
+            address = if offset == 0 { word } else { address };
+            bytes.extend(word.to_le_bytes());
         }
         if !pointer.bits.is_multiple_of(TensorMap::ALIGNMENT as u64) {
             return Err(

@@ -13,6 +13,7 @@ use std::ops::Range;
 
 /// How many products of two elements count as one step of a thread.
 const PRODUCTS_PER_STEP: usize = 8;
+const DESCRIPTOR_FIELDS: u64 = 0xc00e_3fff_3fff_3fff;
 
 impl<'p, W: Word> Block<'p, W> {
     pub fn come_to_matrix(
@@ -100,7 +101,12 @@ impl<'p, W: Word> Block<'p, W> {
                     }))
                 }
                 Factor::Shared { descriptor, is_transposed } => {
-                    let descriptor = self.read(first, *descriptor);
+                    for thread in first..first + 32 {
+                        let own = self.read(thread, *descriptor);
+                        let role = "as a matrix descriptor";
+                        self.core(machine, thread).decisive(own, DESCRIPTOR_FIELDS, role);
+                    }
+                    let descriptor = self.read(first, *descriptor).bits;
                     self.core(machine, first).described(
                         descriptor,
                         fragment.element,
@@ -156,13 +162,12 @@ impl<W: Word> Core<'_, '_, W> {
     /// These rows of the matrix in shared memory that a descriptor gives.
     fn described(
         &mut self,
-        descriptor: Value,
+        descriptor: u64,
         element: Element,
         (rows, width): (Range<usize>, usize),
         is_transposed: bool,
         by: Option<Stamp>,
     ) -> Running<matrix::Factor> {
-        let descriptor = self.decisive(descriptor, 0xc00e_3fff_3fff_3fff, "as a matrix descriptor");
         let [start, leading, stride] = [0, 16, 32].map(|at| (descriptor >> at & 0x3fff) << 4);
         let swizzle = [Swizzle::None, Swizzle::By128, Swizzle::By64, Swizzle::By32]
             [(descriptor >> 62) as usize];

@@ -40,6 +40,13 @@ impl<W: Word> Core<'_, '_, W> {
                 let bits = self.lies_in(address.bits, *window).into();
                 registers.write(*dst, Value { bits, shadow: address.shadow.spread() });
             }
+            Slow::WidenAddress { dst, src, window } => {
+                let short = registers.read(*src);
+                registers.write(*dst, Value { bits: self.widen(short.bits, *window)?, ..short });
+            }
+            Slow::RequireDefined { src, mask } => {
+                self.decisive(registers.read(*src), *mask, "as an operand");
+            }
             Slow::Atomic(atomic) => return self.atomic(registers, atomic),
             Slow::Fence(order) => {
                 self.thread.has_fenced |= order.release;
@@ -182,6 +189,24 @@ impl<W: Word> Core<'_, '_, W> {
             Special::DynamicSharedSize => grid.launch.shared_bytes,
             Special::TotalSharedSize => grid.shared_bytes as u32,
         })
+    }
+
+    /// An address that has more than 32 bits is generic already.
+    fn widen(&self, address: u64, window: Window) -> Running<u64> {
+        let (Ok(short), layout) = (u32::try_from(address), self.machine.layout) else {
+            return Ok(address);
+        };
+        if window == Window::Local {
+            let position = short.wrapping_sub(layout.local(0, 0) as u32) as usize;
+            let locals = self.thread.calls.locals.iter().enumerate();
+            let below = locals.filter(|(_, local)| local.bytes.start <= position);
+            let nearest = below.max_by_key(|(_, local)| local.bytes.start);
+            return Ok(layout.local(nearest.map_or(0, |(object, _)| object), position));
+        }
+        match layout.of_short_constant(short) {
+            wide if self.lies_in(wide, window) => Ok(wide),
+            _ => refused("a 32-bit address that leads to no constant or parameter"),
+        }
     }
 
     fn lies_in(&self, address: u64, window: Window) -> bool {

@@ -29,6 +29,17 @@ pub enum Slow {
         address: Operand,
         window: Window,
     },
+    /// Makes a generic address of one of 32 bits, as LLVM has for local and constant memory.
+    WidenAddress {
+        dst: Reg,
+        src: Operand,
+        window: Window,
+    },
+    /// An operand that has no effect here.
+    RequireDefined {
+        src: Operand,
+        mask: u64,
+    },
     Atomic(Atomic),
     Fence(Order),
     /// `cp.async`: `filled` of `to.size` bytes come from `from`, and the rest are zero.

@@ -234,6 +234,7 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
                 Instr::Store { access, src } if access.is_plain() => self.store(pc, access, src),
                 Instr::Slow(slow) => match &**slow {
                     Slow::Nothing => 0,
+                    Slow::RequireDefined { src, .. } => self.operand(*src).1 & together,
                     Slow::Pack { dst, parts, bits } => self.pack(*dst, parts, *bits),
                     Slow::Collective(collective) if self.pass(collective) => 0,
                     slow if is_private(slow) => together,
@@ -348,6 +349,7 @@ fn is_private(slow: &Slow) -> bool {
             | Slow::AsmOutput { .. }
             | Slow::Unpack { .. }
             | Slow::IsSpace { .. }
+            | Slow::WidenAddress { .. }
             | Slow::Locate { .. }
             | Slow::Commit(_)
             | Slow::Await { .. }
