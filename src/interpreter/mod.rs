@@ -15,7 +15,7 @@ mod robustness;
 mod schedules;
 
 pub use check::{Footprint, Use};
-pub use machine::Shortcuts;
+pub use machine::{Overrun, Shortcuts, Strays, run_past_strays};
 pub use probing::Probing;
 
 use crate::execution::{Finding, Outcome, Plan, Site};
@@ -24,7 +24,7 @@ use check::Value;
 use machine::{Machine, Schedule};
 use schedules::Rescheduled;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
@@ -68,6 +68,8 @@ pub struct Run {
     pub rescheduled: Rescheduled,
     /// Each with the first place where it mattered. Empty unless checked.
     pub liberties: BTreeMap<Liberty, Vec<Site>>,
+    /// The lines, in order, of each two writes that raced. A finding tells only what met there first.
+    pub racing_writes: BTreeSet<[u32; 2]>,
     pub extent: Extent,
 }
 
@@ -96,7 +98,18 @@ pub enum Liberty {
 impl Run {
     pub fn unchecked(outcome: Outcome, steps: u64) -> Self {
         let (findings, went_wild, wraps, rescheduled, liberties, extent) = Default::default();
-        Self { outcome, steps, findings, went_wild, wraps, rescheduled, liberties, extent }
+        let racing_writes = BTreeSet::new();
+        Self {
+            outcome,
+            steps,
+            findings,
+            went_wild,
+            wraps,
+            rescheduled,
+            liberties,
+            racing_writes,
+            extent,
+        }
     }
 }
 
@@ -128,10 +141,21 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         Rescheduled::default()
     });
     let liberties = std::mem::take(&mut machine.checker.report.liberties);
+    let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
     let went_wild = machine.checker.report.went_wild;
     let (findings, wraps) = machine.checker.report.finish();
     let (steps, extent) = (machine.steps, machine.extent);
-    Run { outcome, steps, findings, went_wild, wraps, rescheduled, liberties, extent }
+    Run {
+        outcome,
+        steps,
+        findings,
+        went_wild,
+        wraps,
+        rescheduled,
+        liberties,
+        racing_writes,
+        extent,
+    }
 }
 
 /// `None` unless the run finishes.

@@ -4,7 +4,7 @@ use super::origin::Origin;
 use super::{Checker, Contest, Interned, Note, Sameness};
 use crate::execution::{Finding, Site};
 use crate::interpreter::Liberty;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A checker's results, with nothing that is bound to the thread that made them.
 pub struct Harvest {
@@ -12,6 +12,7 @@ pub struct Harvest {
     wrapped: Vec<bool>,
     went_wild: bool,
     liberties: BTreeMap<Liberty, Vec<Site>>,
+    racing_writes: BTreeSet<[u32; 2]>,
     contest: Contest,
     notes: Notes,
 }
@@ -40,6 +41,7 @@ impl Checker<'_> {
             wrapped: report.wrapped,
             went_wild: report.went_wild,
             liberties: report.liberties,
+            racing_writes: report.racing_writes,
             contest,
             notes: Notes { origins, lineages: promises.lineages },
         }
@@ -62,6 +64,7 @@ impl Checker<'_> {
             }
         }
         report.wrapped.iter_mut().zip(harvest.wrapped).for_each(|(own, other)| *own |= other);
+        report.racing_writes.extend(harvest.racing_writes);
         report.went_wild |= harvest.went_wild;
         for (liberty, sites) in harvest.liberties {
             report.liberties.entry(liberty).or_insert(sites);

@@ -28,7 +28,7 @@ use crate::ptx;
 use history::Manner;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Numbers its members in the order met.
 type Interned<T> = IndexSet<T, FxBuildHasher>;
@@ -72,6 +72,7 @@ pub struct Report<'p> {
     wrapped: Vec<bool>,
     pub went_wild: bool,
     pub liberties: BTreeMap<Liberty, Vec<Site>>,
+    pub racing_writes: BTreeSet<[u32; 2]>,
 }
 
 impl<'p> Checker<'p> {
@@ -85,6 +86,7 @@ impl<'p> Checker<'p> {
             wrapped: vec![false; program.sites.len()],
             went_wild: false,
             liberties: BTreeMap::new(),
+            racing_writes: BTreeSet::new(),
         };
         Self {
             report,

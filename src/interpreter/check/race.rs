@@ -102,6 +102,10 @@ impl Clash {
             let (offset, object) = (self.offset, report.object(self.object));
             format!("{first} byte {offset} of {object} and {second} it, {lack}")
         });
+        if let [(a, true), (b, true)] = self.accesses {
+            let [a, b] = [a, b].map(|it| report.program.sites[it.site as usize].line);
+            report.racing_writes.insert([a.min(b), a.max(b)]);
+        }
     }
 }
 

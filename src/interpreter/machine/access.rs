@@ -141,7 +141,10 @@ impl<W: Word> Core<'_, '_, W> {
                 let through = pointer.shadow.note.as_lineage();
                 Ok(Spot { object, offset: start + offset as usize, address, through })
             }
-            _ => self.widened(access, address).ok_or_else(|| self.stray(access, address, writes)),
+            _ => self
+                .widened(access, address)
+                .or_else(|| self.tolerated(access, address, writes))
+                .ok_or_else(|| self.stray(access, address, writes)),
         }
     }
 

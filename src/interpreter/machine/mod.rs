@@ -24,6 +24,7 @@ mod sampling;
 mod shares;
 mod slow_path;
 mod step;
+mod stray;
 mod tensor;
 mod texture;
 mod thread;
@@ -32,6 +33,7 @@ mod warp;
 mod word;
 
 pub use grid::Schedule;
+pub use stray::{Overrun, Strays, run_past_strays};
 pub use word::Word;
 
 use super::address::Layout;
@@ -86,6 +88,8 @@ pub struct Machine<'p, W> {
     /// Once this is set, it stops as it does at the deadline.
     called_off: Option<&'p AtomicBool>,
     pub probe: Option<Box<Probe>>,
+    /// Only in a run that goes on past stray accesses.
+    strays: Option<Strays>,
     /// How far it has come.
     pub extent: Extent,
     /// Only in a machine that runs a share of another's blocks.
@@ -131,6 +135,7 @@ impl<'p, W: Word> Machine<'p, W> {
             deadline: None,
             called_off: None,
             probe: None,
+            strays: None,
             extent: Extent::default(),
             share: None,
             shortcuts: Shortcuts::default(),
