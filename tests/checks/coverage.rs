@@ -229,24 +229,3 @@ fn local_and_constant_addresses_may_have_32_bits() {
     let (status, said) = sanitize_ptx(tables, &body(8));
     assert!(status == 3 && said.contains("at byte 8 of `second`"), "{said}");
 }
-
-#[test]
-fn a_modifier_that_is_not_known_is_refused_by_name() {
-    for (instruction, modifier) in [
-        ("ld.global.L2::512B.u32 %0, [%1]", "`.L2::512B`"),
-        ("prefetch.global.L3 [%1]", "`.L3`"),
-        (
-            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster::32b [%0], [%1], 16, [%0], 3",
-            "`.multicast::cluster::32b`",
-        ),
-        ("mbarrier.init.shared::grid.b64 [%1], 1", "`.shared::grid`"),
-        ("barrier.cluster.wait.some", "`.some`"),
-        ("fence.proxy.fabric", "`fence.proxy.fabric`"),
-    ] {
-        let source = format!(
-            r#"__global__ void k(int* a, int* b) {{ asm volatile("{instruction};" : "+r"(*b) : "l"(a)); }}"#
-        );
-        let refused = run(1, 1, &source, &["--arch", "sm_90"]);
-        assert!(refused.outcome == "refused" && refused.detail.contains(modifier), "{refused:?}");
-    }
-}

@@ -97,3 +97,28 @@ pub fn first_unknown<'w>(name: &str, modifiers: &'w str) -> Option<&'w str> {
             && shape_of(&[word]).is_none()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_modifier_that_is_not_known_is_named() {
+        for (name, known, unknown) in [
+            ("ld", "global.nc.L1::no_allocate.v4.f32", "L2::512B"),
+            ("prefetch", "global.L2", "L3"),
+            (
+                "cp",
+                "async.bulk.shared::cluster.global.multicast::cluster",
+                "multicast::cluster::32b",
+            ),
+            ("mbarrier", "init.shared::cta.b64", "shared::grid"),
+            ("barrier", "cluster.wait.acquire.aligned", "some"),
+            ("mma", "sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e4m3.e2m1.f32", "kind::f2"),
+            ("tex", "2d.v4.f32.f32", "clampall"),
+        ] {
+            assert_eq!(first_unknown(name, known), None);
+            assert_eq!(first_unknown(name, &format!("{known}.{unknown}")), Some(unknown));
+        }
+    }
+}

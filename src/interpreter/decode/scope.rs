@@ -97,6 +97,8 @@ impl<'a> Scopes<'a> {
     pub fn declare_register(&mut self, variable: &Variable<'a>) -> Parsed<()> {
         let size = if variable.element == "pred" { 0 } else { variable.size.min(16) as u8 };
         let count = variable.numbered.unwrap_or(1);
+        // With the number of one that has gone out of scope, it would seem to be written.
+        self.next_register = self.registers;
         let reg = self.fresh_registers(count.saturating_mul(1 + u64::from(size == 16)))?;
         let key = (variable.name, variable.numbered.is_some());
         self.insert(key, Binding::Register { reg, size }, count as u32);

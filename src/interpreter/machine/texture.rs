@@ -26,6 +26,11 @@ impl<W: Word> Core<'_, '_, W> {
         let (layer, at) =
             (layer.map(&mut number), Vec::from_iter(coordinates.iter().copied().map(&mut number)));
         let src = Vec::from_iter(src.iter().map(|&src| registers.read(src)));
+        if !matches!(work, TextureWork::Surface { .. }) {
+            for &offset in &src {
+                self.decisive(offset, WORD, "as a coordinate");
+            }
+        }
         let results: Vec<Value> = match *work {
             TextureWork::Size { axis } => vec![Value::defined(bound.0.size[axis].into())],
             TextureWork::Sample { by_index, gives_halves } => {
