@@ -5,7 +5,7 @@ use crate::files;
 use crate::source::{self, Source};
 use indexmap::IndexMap;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// More than this are mostly the same fault again.
 const MOST_FINDINGS: usize = 5;
@@ -14,15 +14,20 @@ const MOST_FINDINGS: usize = 5;
 pub struct Origins(IndexMap<String, PathBuf>);
 
 impl Origins {
-    /// A label that no other file has, as near to `name` as may be.
+    /// A label that no other file has: the end of the file's path, with as many parts as `name`
+    /// or as few more as it takes.
     pub fn label(&mut self, path: &Path, name: &str) -> String {
-        let name = source::label(name).replace("../", "");
-        let mut labels =
-            std::iter::once(name.clone()).chain((2..).map(|number| format!("{number}/{name}")));
+        let path = without_parent_steps(path);
+        let whole = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        let (parts, least) = (names_in(&whole), names_in(Path::new(name)).len().max(1));
+        let ending =
+            |count: usize| source::label(&parts[parts.len().saturating_sub(count)..].join("/"));
+        let numbered = (2..).map(|number| format!("{number}/{}", ending(least)));
+        let mut labels = (least..=parts.len().max(least)).map(ending).chain(numbered);
         let label = labels
-            .find(|label| self.0.get(label).is_none_or(|known| known == path))
+            .find(|label| self.0.get(label).is_none_or(|known| *known == path))
             .unwrap_or_default();
-        self.0.insert(label.clone(), path.to_owned());
+        self.0.insert(label.clone(), path);
         label
     }
 
@@ -58,5 +63,64 @@ impl Origins {
             }
         }
         text
+    }
+}
+
+/// The names that are left once each `..` has cancelled the one before it.
+fn names_in(path: &Path) -> Vec<String> {
+    let parts = lexically_normal(path);
+    let names = parts.components().filter(|part| matches!(part, Component::Normal(_)));
+    names.map(|name| name.as_os_str().to_string_lossy().into_owned()).collect()
+}
+
+fn lexically_normal(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir && normal.file_name().is_some() {
+            normal.pop();
+        } else {
+            normal.push(part);
+        }
+    }
+    normal
+}
+
+/// After a symbolic link, `..` leads elsewhere than the spelling suggests.
+fn without_parent_steps(path: &Path) -> PathBuf {
+    let normal = lexically_normal(path);
+    if normal == path {
+        return path.to_owned();
+    }
+    match path.canonicalize() {
+        Ok(real) if normal.canonicalize().is_ok_and(|it| it == real) => normal,
+        Ok(real) => real,
+        Err(_) => path.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_is_the_end_of_a_path_that_exists() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for name in ["inc/lib/stage/a.h", "inc/lib/b.h", "far/b.h", "far/deep/c.h"] {
+            std::fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            std::fs::write(root.join(name), "").unwrap();
+        }
+        std::os::unix::fs::symlink(root.join("far/deep"), root.join("inc/link")).unwrap();
+        let mut origins = Origins::default();
+        let mut label = |name: &str| {
+            let label = origins.label(&root.join("inc").join(name), name);
+            let path = origins.path(&label).unwrap().strip_prefix(&root).unwrap();
+            format!("{label} is {}", path.display())
+        };
+        assert_eq!(label("lib/stage/../b.h"), "lib/b.h is inc/lib/b.h");
+        assert_eq!(label("lib/b.h"), "lib/b.h is inc/lib/b.h");
+        assert_eq!(label("link/../b.h"), "b.h is far/b.h");
+        assert_eq!(label("../far/deep/c.h"), "far/deep/c.h is far/deep/c.h");
+        assert_eq!(origins.label(&root.join("inc/lib/b.h"), "b.h"), "lib/b.h");
     }
 }

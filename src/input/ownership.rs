@@ -9,8 +9,6 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// Hides a directive from the run that expands macros.
-pub const KEPT: &str = "__reduce_kept ";
 /// Macros that a user sets in order to configure a header, and that so have to stay.
 const SETTINGS: [&str; 5] = ["NDEBUG", "_CG_", "__CUDA_NO", "_USE_MATH", "_GNU_SOURCE"];
 /// The same for CCCL, whose own macros begin so too.
@@ -56,13 +54,20 @@ struct File {
     includes: Vec<usize>,
 }
 
+pub struct ProjectsPart {
+    /// The includes that stay, and the macros that configure them. They are kept apart from the
+    /// text, where they would shift its lines.
+    pub directives: String,
+    pub text: String,
+}
+
 /// `text` is the output of a run that obeyed directives only, in a folder where `links` have numbers for names.
 pub fn projects_part(
     text: &str,
     input: &mut Input,
     toolkit: &Toolkit,
     links: &[PathBuf],
-) -> String {
+) -> ProjectsPart {
     let (lines, files) = read(text, &toolkit.own_headers(), links);
     let is_inlined = |file: &File| match file.owner {
         Owner::Project => true,
@@ -86,7 +91,8 @@ pub fn projects_part(
         let name = included(directive).filter(|_| directive.ends_with('>')).map(Path::new);
         name.and_then(Path::file_name).is_some_and(|name| !inlined_names.contains(name))
     };
-    let (mut part, mut seen) = (String::new(), FxHashSet::default());
+    let (mut directives, mut part) = (String::new(), String::new());
+    let mut seen = FxHashSet::default();
     // For each file that is open, whether its text is taken.
     let (mut open, mut current, mut include) = (vec![true], None::<&File>, None);
     let is_source = |file: Option<&File>| file.is_some_and(|file| !file.name.starts_with('<'));
@@ -98,7 +104,7 @@ pub fn projects_part(
                 let skipped = std::mem::replace(&mut include, is_include.then_some(text));
                 // Another header had brought this one along, but the slice may keep it in that one's place.
                 if let Some(directive) = skipped.filter(|it| is_left(it) && seen.insert(*it)) {
-                    let _ = writeln!(part, "{KEPT}{directive:?}");
+                    directives.extend([directive, "\n"]);
                 }
                 let name = text.strip_prefix("#define ").and_then(|it| it.split(' ').next());
                 let is_setting =
@@ -106,7 +112,7 @@ pub fn projects_part(
                 if current.is_some_and(|file| file.owner == Owner::Project)
                     && name.is_some_and(is_setting)
                 {
-                    let _ = writeln!(part, "{KEPT}{text:?}");
+                    directives.extend([text, "\n"]);
                 }
                 part.extend([if is_include { "" } else { text }, "\n"]);
             }
@@ -132,7 +138,7 @@ pub fn projects_part(
                     if let Some(directive) =
                         include.take().filter(|it| is_taken && !inlines && seen.insert(*it))
                     {
-                        let _ = writeln!(part, "{KEPT}{directive:?}");
+                        directives.extend([directive, "\n"]);
                     }
                     open.push(is_taken && inlines);
                 } else if returns {
@@ -146,7 +152,7 @@ pub fn projects_part(
             }
         }
     }
-    part
+    ProjectsPart { directives, text: part }
 }
 
 impl File {

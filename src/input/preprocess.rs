@@ -5,9 +5,9 @@
 //! over the user's part of that, in which no header's macro is defined but the user's own.
 
 use super::Input;
-use super::ownership::{KEPT, projects_part};
+use super::ownership::projects_part;
 use crate::ptx::Arch;
-use crate::source::{self, KEEP_MARK, unquote};
+use crate::source::{self, KEEP_MARK, line_marks};
 use crate::toolkit::{Toolkit, flags};
 use crate::{files, process};
 use anyhow::{Result, ensure};
@@ -66,13 +66,9 @@ pub fn run(
     if !first.succeeded() {
         return Ok(None);
     }
-    std::fs::write(
-        folder.path().join("user.cpp"),
-        source::with_word_before_keep_marks(
-            &projects_part(&first.stdout, input, toolkit, &links),
-            KEEP_WORD,
-        ),
-    )?;
+    let part = projects_part(&first.stdout, input, toolkit, &links);
+    let marked = source::with_word_before_keep_marks(&line_marks::insert(&part.text), KEEP_WORD);
+    std::fs::write(folder.path().join("user.cpp"), marked)?;
     let mut host = process::tool_in(folder.path(), "sh");
     host.args(["-c", &format!("ulimit -v {MOST_MEMORY}; exec \"$0\" \"$@\"")]);
     host.arg(flags::host_compiler(&all));
@@ -81,9 +77,12 @@ pub fn run(
     host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.front_end().number)));
     let second = process::run(&mut host, EXPANSION_LIMIT)?;
     require_end(&second, &input.name)?;
-    source::require_readable(&second.stdout)
+    let expanded = line_marks::resolve(&second.stdout);
+    source::require_readable(&expanded)
         .map_err(|why| anyhow::anyhow!("with its headers and macros, {} {why}", input.name))?;
-    Ok(second.succeeded().then(|| restored(&second.stdout)))
+    // The directives go at the top, where a precompiled header can hold them.
+    let text = part.directives + &expanded.replace(KEEP_WORD, &format!("/* {KEEP_MARK} */"));
+    Ok(second.succeeded().then_some(text))
 }
 
 fn is_same(folder: &std::path::Path, other: &str) -> bool {
@@ -102,17 +101,4 @@ fn require_end(run: &process::Finished, name: &str) -> Result<()> {
         "preprocessing {name} does not end; look for a runaway macro or an include cycle"
     );
     Ok(())
-}
-
-/// Brings the hidden directives back, at the top, where a precompiled header can hold them.
-fn restored(text: &str) -> String {
-    let (mut directives, mut rest) = (String::new(), String::new());
-    for line in text.lines() {
-        match line.strip_prefix(KEPT) {
-            Some(quoted) => directives.extend([&unquote(quoted.trim()), "\n"]),
-            None => rest.push_str(line),
-        }
-        rest.push('\n');
-    }
-    directives + &rest.replace(KEEP_WORD, &format!("/* {KEEP_MARK} */"))
 }

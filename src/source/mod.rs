@@ -2,6 +2,7 @@
 
 mod assembly;
 mod lexer;
+pub mod line_marks;
 mod names;
 mod outline;
 pub mod ptx;
@@ -180,18 +181,23 @@ impl Source {
             let previous = self.tokens[..index].last();
             if token.directive == Directive::Continues {
                 text.push_str(if token.lead.is_empty() { "" } else { " " });
+                // The compiler may have skipped the `#line` directives of the group that ends here.
+                if token.text.starts_with("el") || token.text == "endif" {
+                    file = "";
+                }
             } else if !previous.is_some_and(|previous| token.continues(previous)) {
                 if previous.is_some_and(|previous| breaks_line(previous, token)) {
                     text.push('\n');
                     line += 1;
                 }
+                let place = self.place_of(index);
                 // Directives stay unplaced: NVRTC precompiles only the lines before a `#line`.
-                let is_placed = token.line > 0 && token.directive == Directive::Outside;
-                if is_placed && *token.file == *file && (line..line + 4).contains(&token.line) {
-                    text.extend((line..token.line).map(|_| '\n'));
-                    line = token.line;
+                let is_placed = place.line > 0 && place.directive == Directive::Outside;
+                if is_placed && *place.file == *file && (line..line + 4).contains(&place.line) {
+                    text.extend((line..place.line).map(|_| '\n'));
+                    line = place.line;
                 } else if is_placed {
-                    (file, line) = (&token.file, token.line);
+                    (file, line) = (&place.file, place.line);
                     let name = file.replace('\\', "\\\\").replace('"', "\\\"");
                     let _ = writeln!(text, "\n#line {line} \"{name}\"");
                 }
@@ -201,6 +207,17 @@ impl Source {
             line += token.text.matches('\n').count() as u32;
         }
         text + "\n"
+    }
+
+    /// The token on whose line this one stands. An inserted prefix, such as the start of a call
+    /// around an operand, belongs with what follows it.
+    fn place_of(&self, index: usize) -> &Token {
+        let token = &self.tokens[index];
+        if token.line > 0 || matches!(&token.text[..], ")" | "]" | ",") {
+            return token;
+        }
+        let ends = |it: &&Token| it.line > 0 || matches!(&it.text[..], ";" | "}");
+        self.tokens[index..].iter().find(ends).unwrap_or(token)
     }
 
     /// Each token on the line of its index, so that what a compiler says of a line is about one token.

@@ -85,3 +85,14 @@ fn names_follow_their_scopes() {
         [(Sort::Variable, vec![28]), (Sort::Parameter, vec![24]), (Sort::Variable, vec![18])]
     );
 }
+
+#[test]
+fn an_inserted_prefix_stands_on_the_line_of_its_operand() {
+    let source = Source::new("a;\nb\n+ c;", "k.cu");
+    let (call, end) = (words("f(); g("), words(")"));
+    let again = Source::new(&source.spliced([(2..2, &call[..]), (3..3, &end[..])]).located(), "");
+    let line = |number| {
+        spell(&Vec::from_iter(again.tokens.iter().filter(|it| it.line == number).cloned()))
+    };
+    assert_eq!([line(1), line(2), line(3)], ["a ; f ( ) ;", "g ( b )", "+ c ;"]);
+}

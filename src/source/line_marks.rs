@@ -1,0 +1,91 @@
+//! Keeps the lines of statements that are written in a macro's argument, such as the body of a
+//! lambda in a dispatch macro. A preprocessor puts the whole expansion on the macro's first line, so
+//! each such statement carries its line number through it, as an identifier.
+
+use super::Class;
+use logos::Logos;
+use regex::Regex;
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+/// A line number follows it. Without one, it returns to the line of the macro.
+const MARK: &str = "__reduce_line_";
+
+struct Piece<'a> {
+    class: Class,
+    text: &'a str,
+    /// As `#line` directives and the preprocessor's own markers count.
+    line: u32,
+    is_code: bool,
+}
+
+fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
+    let (mut line, mut begins_a_line, mut directive) = (1u32, true, None);
+    Class::lexer(text).spanned().map(move |(class, span)| {
+        let (class, piece) = (class.unwrap_or(Class::Mark), &text[span.clone()]);
+        let is_token = !matches!(class, Class::Space | Class::Newline | Class::Comment);
+        if begins_a_line && piece == "#" {
+            directive = Some(span.end);
+        }
+        let found = Piece { class, text: piece, line, is_code: is_token && directive.is_none() };
+        line = line.wrapping_add(piece.matches('\n').count() as u32);
+        begins_a_line &= !is_token;
+        if class == Class::Newline {
+            let words = directive.take().map_or("", |start| &text[start..span.start]);
+            let number = words.split_whitespace().find(|word| *word != "line");
+            line = number.and_then(|number| number.parse().ok()).unwrap_or(line);
+            begins_a_line = true;
+        }
+        found
+    })
+}
+
+/// Marks each statement that begins a line within parentheses. No mark can be pasted to a name or
+/// part a macro from its arguments, since each follows a brace or a semicolon.
+pub fn insert(text: &str) -> String {
+    let mut marked = String::with_capacity(text.len());
+    let (mut depth, mut previous, mut is_open) = (0u32, ("", 0), false);
+    for piece in pieces(text) {
+        if piece.is_code {
+            let follows_a_statement = depth > 0 && matches!(previous.0, ";" | "{" | "}");
+            let ends_an_argument = matches!(piece.text, "," | ")");
+            if follows_a_statement && !ends_an_argument && piece.line != previous.1 {
+                let _ = write!(marked, " {MARK}{} ", piece.line);
+                is_open = true;
+            } else if follows_a_statement && ends_an_argument && depth == 1 && is_open {
+                let _ = write!(marked, " {MARK} ");
+                is_open = false;
+            }
+            depth =
+                (depth + u32::from(piece.text == "(")).saturating_sub((piece.text == ")").into());
+            is_open &= depth > 0;
+            previous = (piece.text, piece.line);
+        }
+        marked.push_str(piece.text);
+    }
+    marked
+}
+
+/// Turns the marks in a preprocessor's output into `#line` directives.
+pub fn resolve(text: &str) -> String {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!(r" {MARK}\d*")).expect("the pattern is valid"));
+    let (mut resolved, mut moved_to) = (String::with_capacity(text.len()), None);
+    for Piece { class, text, line, is_code } in pieces(text) {
+        if let Some(number) = text.strip_prefix(MARK) {
+            let wanted = number.parse().unwrap_or(line);
+            if is_code && wanted != moved_to.unwrap_or(line) {
+                let _ = write!(resolved, "\n#line {wanted}\n");
+                moved_to = Some(wanted);
+            }
+        } else if class == Class::Newline && moved_to.take().is_some() {
+            let _ = write!(resolved, "\n#line {}\n", line.wrapping_add(1));
+        } else if class == Class::Text {
+            // A macro may have made a string of its argument.
+            resolved.push_str(&QUOTED.replace_all(text, ""));
+        } else {
+            resolved.push_str(text);
+        }
+    }
+    resolved
+}
