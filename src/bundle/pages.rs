@@ -60,6 +60,7 @@ pub fn pages(
         .as_ref()
         .and_then(|cure| cure.patch.as_ref())
         .filter(|_| is_for_the_owner);
+    let set_aside = diagnosis.set_aside.iter().filter(|_| reader == Reader::Owner);
     let mut values = json!({
         "report": report,
         "advice": report.verdict.advice(),
@@ -72,6 +73,7 @@ pub fn pages(
         "cause": diagnosis.culprit.as_ref().map(|culprit| cause(culprit, exhibits)),
         "own_findings": own_findings.get(..1).unwrap_or_default(),
         "more_findings": own_findings.get(1..).unwrap_or_default(),
+        "set_aside_findings": Vec::from_iter(set_aside.flat_map(|it| &it.quoted)),
         "patch": patch.map(|patch| String::from_utf8_lossy(patch)),
         "repro": exhibits.repro,
         "repro_name": exhibits.repro_name,

@@ -1,6 +1,6 @@
 //! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
 
-use crate::diagnosis::{Culprit, Diagnosis, Range, Table, Verdict};
+use crate::diagnosis::{Culprit, Diagnosis, Range, SetAside, Table, Verdict};
 use crate::execution::{Finding, Site};
 use crate::experiment::Doubt;
 use crate::toolkit::{Toolkit, flags};
@@ -46,6 +46,7 @@ pub struct Report {
     pub toolkits: Range,
     pub workaround: Option<String>,
     pub findings: Vec<Finding>,
+    set_aside: Vec<SetAside>,
     pub experiments: Vec<Table>,
     pub passes: BTreeMap<&'static str, PassReport>,
     /// Seconds and tokens, for each new best.
@@ -119,6 +120,7 @@ impl Report {
         self.triggers.clone_from(&diagnosis.triggers);
         self.toolkits.clone_from(&diagnosis.toolkits);
         self.findings.clone_from(&diagnosis.findings);
+        self.set_aside.clone_from(&diagnosis.set_aside);
         self.experiments.clone_from(&diagnosis.tables);
         (self.workaround, self.advice) =
             diagnosis.workaround.clone().map(|cure| (cure.action, cure.advice)).unzip();

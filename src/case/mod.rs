@@ -1,6 +1,7 @@
 //! A case: one source, the flags that build it, and how it is launched.
 
 mod descriptor_entries;
+mod diagnostics;
 mod edit;
 mod language;
 pub mod launch_file;
@@ -12,6 +13,7 @@ mod setup;
 mod sieve;
 mod size;
 
+pub use diagnostics::with_users_paths;
 pub use edit::Edit;
 pub use language::{Language, Layout};
 pub use origins::Origins;

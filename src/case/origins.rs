@@ -11,7 +11,12 @@ use std::path::{Component, Path, PathBuf};
 const MOST_FINDINGS: usize = 5;
 
 #[derive(Clone, Default)]
-pub struct Origins(IndexMap<String, PathBuf>);
+pub struct Origins {
+    by_label: IndexMap<String, PathBuf>,
+    /// The files that the user compiles, and the flags that find their headers.
+    pub sources: Vec<PathBuf>,
+    pub flags: Vec<String>,
+}
 
 impl Origins {
     /// A label that no other file has: the end of the file's path, with as many parts as `name`
@@ -25,19 +30,23 @@ impl Origins {
         let numbered = (2..).map(|number| format!("{number}/{}", ending(least)));
         let mut labels = (least..=parts.len().max(least)).map(ending).chain(numbered);
         let label = labels
-            .find(|label| self.0.get(label).is_none_or(|known| *known == path))
+            .find(|label| self.by_label.get(label).is_none_or(|known| *known == path))
             .unwrap_or_default();
-        self.0.insert(label.clone(), path);
+        self.by_label.insert(label.clone(), path);
         label
     }
 
     pub fn path(&self, label: &str) -> Option<&Path> {
-        self.0.get(label).map(PathBuf::as_path)
+        self.by_label.get(label).map(PathBuf::as_path)
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.by_label.values().map(PathBuf::as_path)
     }
 
     /// The source and its headers, as they are on disk.
     pub fn texts(&self) -> impl Iterator<Item = String> {
-        self.0.values().filter_map(|path| files::read_text(path).ok())
+        self.paths().filter_map(|path| files::read_text(path).ok())
     }
 
     pub fn tokens(&self) -> usize {
@@ -52,18 +61,28 @@ impl Origins {
         (self.path(file).unwrap_or(Path::new(file)), format!("{quoted:.160}"))
     }
 
+    /// As `path:line`, with the user's path.
+    pub fn place(&self, Site { file, line }: &Site) -> String {
+        format!("{}:{line}", shown(self.path(file).unwrap_or(Path::new(file))))
+    }
+
     /// Each finding with the lines that it speaks of.
     pub fn explain(&self, findings: &[Finding]) -> String {
         let mut text = String::new();
         for Finding { kind, detail, sites, .. } in findings.iter().take(MOST_FINDINGS) {
             let _ = writeln!(text, "{kind}: {detail}");
             for site in sites {
-                let (path, quoted) = self.quote(site);
-                let _ = writeln!(text, "  {}:{}: {quoted}", path.display(), site.line);
+                let _ = writeln!(text, "  {}: {}", self.place(site), self.quote(site).1);
             }
         }
         text
     }
+}
+
+/// From the working folder, if it lies below that.
+pub(super) fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).display().to_string()
 }
 
 /// The names that are left once each `..` has cancelled the one before it.
@@ -86,7 +105,7 @@ fn lexically_normal(path: &Path) -> PathBuf {
 }
 
 /// After a symbolic link, `..` leads elsewhere than the spelling suggests.
-fn without_parent_steps(path: &Path) -> PathBuf {
+pub(super) fn without_parent_steps(path: &Path) -> PathBuf {
     let normal = lexically_normal(path);
     if normal == path {
         return path.to_owned();

@@ -6,7 +6,7 @@ pub use verdict::Verdict;
 
 use crate::answer::Cure;
 use crate::case::Origins;
-use crate::execution::Finding;
+use crate::execution::{Finding, Kind};
 use crate::experiment::{Difference, Doubts};
 use serde::Serialize;
 
@@ -35,6 +35,7 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// Where the source is at fault: what a checked run finds in the user's own files.
     pub own_findings: Vec<Quoted>,
+    pub set_aside: Vec<SetAside>,
     /// The checks that the reduced case has passed.
     pub checks: Vec<String>,
     /// The qualifiers and pragmas whose removal cures the fault.
@@ -92,6 +93,7 @@ pub struct Values {
 /// A finding, with the user's lines. It never goes in the archive.
 #[derive(Clone, Serialize)]
 pub struct Quoted {
+    pub kind: Kind,
     pub heading: String,
     pub lines: Vec<String>,
     pub advice: &'static str,
@@ -99,18 +101,37 @@ pub struct Quoted {
 
 impl Quoted {
     pub fn all(findings: &[Finding], origins: &Origins) -> Vec<Self> {
-        let line = |site| {
-            let (path, text) = origins.quote(site);
-            format!("{}:{}: {text}", path.display(), site.line)
-        };
+        let line = |site| format!("{}: {}", origins.place(site), origins.quote(site).1);
         let quoted =
             findings.iter().take(MOST_QUOTED).map(|Finding { kind, detail, sites, .. }| Self {
+                kind: *kind,
                 heading: format!("{kind}: {detail}"),
                 lines: sites.iter().map(line).collect(),
                 advice: kind.advice(),
             });
         quoted.collect()
     }
+}
+
+/// Findings of one kind in the user's source, which the verdict does not rest on.
+#[derive(Clone, Serialize)]
+pub struct SetAside {
+    pub kind: Kind,
+    pub reason: Reason,
+    pub count: usize,
+    /// The first few. `report.json` goes in the archive, and so leaves them out.
+    #[serde(skip)]
+    pub quoted: Vec<Quoted>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Waived,
+    /// Its kind is no fault by itself.
+    Lesser,
+    /// A fault that the run went on after.
+    PassedOver,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,7 +1,7 @@
 //! One way to build and run a case: a toolkit, an architecture, flags and an executor.
 
 use crate::answer::{Early, Inquiry, Obstacle, unfit};
-use crate::case::{Case, Language};
+use crate::case::{Case, Language, with_users_paths};
 use crate::execution::Image;
 use crate::execution::{Outcome, Plan};
 use crate::executor::{self, Code, Executor, Terms};
@@ -100,7 +100,7 @@ impl Build {
             "{name} does not {verb} for {arch} with CUDA {version}. Give the flags that it \
              needs after `--`, or use --oracle compiler-crash if the compiler is at fault."
         );
-        Obstacle::Unbuilt { advice, log }
+        Obstacle::Unbuilt { advice, log: with_users_paths(&log, name.as_ref(), &[]) }
     }
 
     /// Empty if the executor runs the PTX itself.

@@ -41,14 +41,32 @@ impl Change {
         self.edits.iter().all(|(_, text)| text.is_empty())
     }
 
+    /// Whether it is one edit in several places, any of which could be made alone.
+    pub fn is_divisible(&self) -> bool {
+        self.edits.len() > 1 && self.edits.iter().all(|(_, text)| *text == self.edits[0].1)
+    }
+
     pub fn applied(&self, case: &Case) -> Case {
         let splice = |(span, text): &(Span, String)| Edit::Splice(span.clone(), words(text));
         case.edited(&Vec::from_iter(self.edits.iter().map(splice)))
     }
 
-    /// The name that a qualifier bears on. A pragma or a statement has none.
+    /// The name that its first edit bears on.
     pub fn subject(&self, case: &Case) -> Option<String> {
-        let (tokens, (span, text)) = (&case.source.tokens, &self.edits[0]);
+        Self::subject_of(&self.edits[0], case)
+    }
+
+    /// The name that a qualifier or an initialiser bears on. A pragma or a statement has none.
+    pub fn subject_of((span, text): &(Span, String), case: &Case) -> Option<String> {
+        let tokens = &case.source.tokens;
+        if text == "{}" {
+            let mut depth = 0;
+            let name = tokens[..span.start].iter().rev().find(|token| {
+                depth += i32::from(token.text == "]") - i32::from(token.text == "[");
+                depth == 0 && token.class == Class::Name
+            });
+            return name.map(|name| name.text.clone());
+        }
         let is_a_qualifier = tokens.get(span.start).is_some_and(|it| it.text != "#")
             && (text.is_empty()
                 || text.starts_with("alignas")

@@ -1,6 +1,10 @@
 //! For each doubt, the ways to write its lines so that they are beyond doubt, the mildest first.
 //! They are only proposals: `settle` finds out which hold.
 
+mod places;
+
+pub use places::places_for_ordering;
+
 use super::casts::{Cast, is_primitive};
 use super::suspects::{self, TRUSTED_ATTRIBUTES};
 use super::{Change, Doubt, object_marks};
@@ -11,6 +15,8 @@ use std::slice::from_ref;
 
 type Edits = Vec<(Span, String)>;
 
+pub const SYNCWARP: &str = "__syncwarp();";
+pub const SYNCTHREADS: &str = "__syncthreads();";
 const MOST_ALIGNED_ALONE: usize = 5;
 const AWAIT_COPIES: &str = r#"asm volatile("cp.async.wait_all;" ::: "memory");"#;
 /// Each with what tells that the source has such work.
@@ -22,6 +28,27 @@ const PROXY_FENCE: &str = r#"asm volatile("fence.proxy.async;" ::: "memory");"#;
 const LOAD: &str = "template <class T> __device__ T load_as(const void* from, long at) { T value; memcpy(&value, (const char*)from + at * sizeof value, sizeof value); return value; }";
 const STORE: &str = "template <class T> __device__ void store_as(void* to, long at, T value) { memcpy((char*)to + at * sizeof value, &value, sizeof value); }";
 
+/// The statements of device code that may order the accesses of such a finding. Those of an earlier
+/// list change less, and so do the earlier ones within a list.
+pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
+    let list = |statements: &[&str]| statements.iter().map(|it| it.to_string()).collect();
+    match kind {
+        Kind::UnfencedRead => vec![list(&[SYNCWARP, "__threadfence();", SYNCTHREADS])],
+        Kind::SharedRace | Kind::GlobalRace => vec![list(&[SYNCWARP, SYNCTHREADS])],
+        Kind::MissingProxyFence => vec![list(&[PROXY_FENCE])],
+        Kind::UnawaitedCopy => {
+            let mentions = |sign: &str| source.tokens.iter().any(|it| it.text.contains(sign));
+            let bulk = AWAIT_BULK.iter().filter(|(sign, _)| mentions(sign)).map(|(_, wait)| *wait);
+            let has_pipeline = mentions("__pipeline_commit");
+            let wait = if has_pipeline { "__pipeline_wait_prior(0);" } else { AWAIT_COPIES };
+            let waits: Vec<_> = bulk.chain([wait]).collect();
+            let with_barrier = waits.iter().map(|wait| format!("{wait} {SYNCTHREADS}")).collect();
+            vec![list(&[SYNCTHREADS]), list(&waits), with_barrier]
+        }
+        _ => Vec::new(),
+    }
+}
+
 pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change> {
     let tree = &source.parse();
     // Which of two racing accesses ran first is the schedule's doing, so the source's order counts.
@@ -31,31 +58,18 @@ pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change
         accesses.sort_by_key(|site| std::cmp::Reverse(site.line));
     }
     let waits = |statements: &[&str]| waits(tree, &accesses, statements);
+    if let Doubt::Finding(kind) = doubt {
+        let statements = ordering_statements(source, kind).concat();
+        if !statements.is_empty() {
+            return waits(&Vec::from_iter(statements.iter().map(String::as_str)));
+        }
+    }
     let ways = match doubt {
-        Doubt::Finding(Kind::UnfencedRead) => return waits(&["__syncwarp();", "__threadfence();"]),
-        Doubt::Finding(Kind::SharedRace | Kind::GlobalRace) => {
-            return waits(&["__syncwarp();", "__syncthreads();"]);
-        }
-        Doubt::Finding(Kind::UnawaitedCopy) => {
-            let has_pipeline = tree.tokens.iter().any(|it| it.text == "__pipeline_commit");
-            let wait = if has_pipeline { "__pipeline_wait_prior(0);" } else { AWAIT_COPIES };
-            let bulk = AWAIT_BULK
-                .iter()
-                .filter(|(sign, _)| tree.tokens.iter().any(|it| it.text.contains(sign)));
-            let ways = bulk
-                .map(|(_, wait)| *wait)
-                .chain([wait])
-                .flat_map(|wait| [wait.into(), format!("{wait} __syncthreads();")]);
-            let mut ways: Vec<String> = ways.collect();
-            ways.insert(1, "__syncthreads();".into());
-            return waits(&Vec::from_iter(ways.iter().map(String::as_str)));
-        }
-        Doubt::Finding(Kind::MissingProxyFence) => return waits(&[PROXY_FENCE]),
         Doubt::Finding(Kind::UnawaitedLaunch) => {
             return waits(&["cudaGridDependencySynchronize();"]);
         }
         Doubt::Finding(Kind::StreamRace) => return waits(&["cudaDeviceSynchronize();"]),
-        Doubt::Finding(Kind::Misaligned) => return alignments(tree, sites),
+        Doubt::Finding(Kind::Misaligned | Kind::UnderAligned) => return alignments(tree, sites),
         Doubt::Finding(Kind::SignedOverflow) | Doubt::Wrap => {
             [("unsigned", "int"), ("unsigned long long", "long long")]
                 .map(|types| {

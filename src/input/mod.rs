@@ -12,6 +12,7 @@ mod saved_flags;
 pub use draft::draft_launch_file;
 
 use crate::case::{Case, Language, Origins};
+use crate::execution::Finding;
 use crate::language;
 use crate::output::remark;
 use crate::progress::phase;
@@ -63,6 +64,8 @@ pub struct Input {
     /// The folder of the toolkit that the compile command names.
     pub toolkit: Option<String>,
     pub origins: Origins,
+    /// What the checks found on the way to the answer, as in a program's earlier launches.
+    pub other_findings: Vec<Finding>,
 }
 
 /// The build whose preprocessor reads the input.
@@ -115,17 +118,20 @@ impl Input {
         let companions = companions.into_iter().map(absolute).collect::<Result<_>>()?;
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut origins = Origins::default();
+        let flags = flags::without_target(&all);
         origins.label(file, &name);
+        (origins.sources, origins.flags) = (vec![file.clone()], flags.clone());
         Ok(Self {
             options: options.clone(),
             language,
             name,
             text,
-            flags: flags::without_target(&all),
+            flags,
             companions,
             targets,
             toolkit,
             origins,
+            other_findings: Vec::new(),
         })
     }
 
@@ -153,6 +159,7 @@ impl Input {
         for path in further.iter().map(Path::new) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             sources.push((joined.origins.label(path, &name), read_source(path)?));
+            joined.origins.sources.push(path.to_owned());
             joined.flags.push(flags::including(&path.with_file_name("")));
         }
         Ok(Some(Self { text: joined::join(&sources), ..joined }))

@@ -2,11 +2,13 @@
 
 mod crash;
 mod culprit;
+pub mod cure;
 mod doubts;
 mod experiments;
 mod host;
 mod listings;
 pub mod patch;
+pub mod set_aside;
 mod toolkits;
 mod triggers;
 mod verdict;
@@ -22,6 +24,7 @@ use crate::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table,
 use crate::execution::Finding;
 use crate::experiment::{BUDGET_ALONE, Doubt, Doubts, Fault, Hazard};
 use crate::lab::{Compiler, Lab};
+use cure::Search;
 
 pub struct Request<'a> {
     pub lab: &'a Lab,
@@ -99,12 +102,12 @@ pub fn diagnose(
 /// The finding in the user's own files, and its cure there.
 fn in_the_original(request: &Request, hazard: &Hazard) -> Inquiry<(Vec<Quoted>, Option<Cure>)> {
     let (lab, original) = (request.lab, request.original);
-    let whole = Hazard { budget: BUDGET_ALONE, ..hazard.clone() };
-    let mut findings = whole.examine(lab, Compiler::Nvcc, original)?.run.findings;
+    let (guard, budget) = (&hazard.guard, BUDGET_ALONE);
+    let before = &cure::examine(lab, guard, original, budget)?;
+    let mut findings = before.run.findings.clone();
     findings.retain(|it| it.kind == hazard.kind);
-    let Some(finding) = findings.first() else { return Ok(Default::default()) };
-    let change = hazard.guard.cure_for(lab, original, finding, BUDGET_ALONE)?;
-    let cure = change.map(|change| patch::cure((original, request.origins), &change, None));
+    let search = Search { lab, guard, original: (original, request.origins), before, budget };
+    let cure = search.run(hazard.kind)?.map(|tested| tested.cure);
     Ok((Quoted::all(&findings, request.origins), cure))
 }
 

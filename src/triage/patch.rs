@@ -1,13 +1,20 @@
 //! Turns a change to a case's tokens into a patch for the user's own files.
 
+mod build;
+
 use crate::answer::Cure;
 use crate::case::{Case, Origins};
-use crate::experiment::Change;
-use crate::source::{Class, Directive, Span, Token};
+use crate::experiment::{Build, Change};
+use crate::lab::Lab;
+use crate::source::{Class, Directive, Source, Span, Token, spell};
+use anyhow::Result;
 use regex::bytes::Regex;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+/// Of a statement that does not begin its line, to tell it from the others there.
+const MOST_QUOTED_TOKENS: usize = 6;
 
 /// A case whose tokens know their lines, and the files that those are in.
 pub type Original<'a> = (&'a Case, &'a Origins);
@@ -21,31 +28,71 @@ pub struct ChangedFile {
     pub after: Vec<u8>,
 }
 
+/// `None` unless the change can be written into the user's files, and they then compile.
 /// `remark` becomes a comment above each changed line.
-pub fn cure(original @ (case, origins): Original, change: &Change, remark: Option<&str>) -> Cure {
-    let place = |(span, _): &(Span, String)| {
-        let token = case.source.tokens.get(span.start).filter(|token| token.line != 0)?;
-        let path = origins.path(&token.file).map(|path| path.display().to_string());
-        Some(format!("{}:{}", path.unwrap_or(token.file.to_string()), token.line))
-    };
-    let mut places: Vec<_> = change.edits.iter().filter_map(place).collect();
-    places.dedup();
-    let on = change.subject(case).map_or(String::new(), |name| format!(" on `{name}`"));
-    let at = if change.edits[0].1.ends_with(';') { "before" } else { "at" };
-    Cure {
-        action: change.action.clone(),
-        advice: format!("{}{on} {at} {}", change.action, places.join(" and ")),
-        patch: changed_files(original, change, remark).and_then(|files| diff(&files)),
-        may_only_hide: false,
+pub fn compiled(
+    lab: &Lab,
+    build: &Build,
+    original: Original,
+    change: &Change,
+    remark: Option<&str>,
+) -> Result<Option<Cure>> {
+    // Without the comment, so that one build serves whatever the verdict turns out to be.
+    let Some(bare) = changed_files(original, change, None) else { return Ok(None) };
+    if !build::compiles(lab, build, original.1, &bare)? {
+        return Ok(None);
     }
+    Ok(changed_files(original, change, remark).map(|files| cure(original, change, &files)))
 }
 
-/// For `patch -p1` in the working folder, or in the file's own if it lies elsewhere.
+/// For a change whose `files` the caller has built.
+pub fn cure(original: Original, change: &Change, files: &[ChangedFile]) -> Cure {
+    let (action, advice) = (change.action.clone(), advice(original, change));
+    Cure { action, advice, patch: diff(files), may_only_hide: false }
+}
+
+fn advice((case, origins): Original, change: &Change) -> String {
+    let tokens = &case.source.tokens;
+    let are_statements = change.edits.iter().all(|(_, text)| text.ends_with(';'));
+    let phrase = |edit @ (span, text): &(Span, String)| {
+        let token = tokens.get(span.start).filter(|token| token.line != 0)?;
+        let place = origins.place(&token.site());
+        if are_statements && begins_its_line(tokens, span.start) {
+            return Some(format!("add `{text}` before {place}"));
+        } else if are_statements {
+            let next = &tokens[span.start..tokens.len().min(span.start + MOST_QUOTED_TOKENS)];
+            return Some(format!("add `{text}` before `{}` at {place}", spell(next)));
+        }
+        let has_subjects = change.edits.len() == 1 || change.is_divisible();
+        Some(match Change::subject_of(edit, case).filter(|_| has_subjects) {
+            Some(name) => format!("on `{name}` at {place}"),
+            None => format!("at {place}"),
+        })
+    };
+    let mut phrases: Vec<_> = change.edits.iter().filter_map(phrase).collect();
+    phrases.dedup();
+    let phrases = phrases.join(" and ");
+    if are_statements { phrases } else { format!("{} {phrases}", change.action) }
+}
+
+fn begins_its_line(tokens: &[Token], at: usize) -> bool {
+    tokens[..at].last().is_none_or(|previous| previous.site() != tokens[at].site())
+}
+
+/// For `patch -p1` in the working folder. If a file lies elsewhere, the first line names another.
 fn diff(files: &[ChangedFile]) -> Option<Vec<u8>> {
-    let mut patch = Vec::new();
+    let holds_all = |folder: &&Path| files.iter().all(|file| file.path.starts_with(folder));
+    let (here, mut patch) = (std::env::current_dir().ok(), Vec::new());
+    let root = match here.as_deref().filter(holds_all) {
+        Some(here) => here,
+        None => {
+            let root = files.first()?.path.ancestors().skip(1).find(holds_all)?;
+            patch.extend(format!("Apply with patch -p1 in {root:?}\n").bytes());
+            root
+        }
+    };
     for ChangedFile { path, before, after } in files {
-        let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
-        let name = relative.or(path.file_name().map(AsRef::as_ref))?.display();
+        let name = path.strip_prefix(root).ok()?.display();
         // The tab ends a name that has spaces in it.
         patch.extend(format!("--- a/{name}\t\n+++ b/{name}\t\n").bytes());
         let diff = similar::TextDiff::from_lines(&before[..], &after[..]);
@@ -114,15 +161,15 @@ fn comment(file: &[u8], at: usize, remark: &str) -> Option<Replacement> {
 
 fn replacement(original: Original, file: &[u8], span: &Span, text: &str) -> Option<Replacement> {
     let first = &original.0.source.tokens[span.start];
-    if first.directive == Directive::Opens {
+    if first.directive == Directive::Opens && !span.is_empty() {
         let line = numbered_line(file, first.line)?;
         return file[line.clone()].trim_ascii_start().starts_with(b"#").then(|| (line, Vec::new()));
     }
-    let start = locate(original, file, span.start)?.start;
+    let start = locate(original, file, span.start).map(|bytes| bytes.start);
     if span.is_empty() {
-        let begins_its_line = file[line_around(file, start).start..start].trim_ascii().is_empty();
-        let own_line =
-            line_above(file, start, text).filter(|_| begins_its_line && text.ends_with(';'));
+        let start = start.or_else(|| macro_that_begins(original.0, file, span.start))?;
+        let is_first = file[line_around(file, start).start..start].trim_ascii().is_empty();
+        let own_line = line_above(file, start, text).filter(|_| is_first && text.ends_with(';'));
         let space = if matches!(first.class, Class::Name | Class::Keyword) && !text.ends_with('(') {
             " "
         } else {
@@ -130,9 +177,24 @@ fn replacement(original: Original, file: &[u8], span: &Span, text: &str) -> Opti
         };
         return own_line.or(Some((start..start, format!("{text}{space}").into_bytes())));
     }
-    let end = locate(original, file, span.end - 1)?.end;
+    let (start, end) = (start?, locate(original, file, span.end - 1)?.end);
     let space = usize::from(text.is_empty() && file.get(end) == Some(&b' '));
     Some((start..end + space, text.into()))
+}
+
+/// Where the line begins, if a macro stands there whose expansion begins with this token.
+fn macro_that_begins(case: &Case, file: &[u8], at: usize) -> Option<usize> {
+    let (tokens, line) = (&case.source.tokens, case.source.tokens[at].line);
+    // A line in a macro's argument may be expanded more than once.
+    if !twins(tokens, &tokens[at]).filter(|&twin| begins_its_line(tokens, twin)).eq([at]) {
+        return None;
+    }
+    let written = Source::new(&String::from_utf8_lossy(file), "");
+    let name = written.tokens.iter().find(|token| token.line == line)?;
+    let bytes = numbered_line(file, line)?;
+    let code = file[bytes.clone()].trim_ascii_start();
+    (name.class == Class::Name && code.starts_with(name.text.as_bytes()))
+        .then(|| bytes.end - code.len())
 }
 
 fn numbered_line(file: &[u8], number: u32) -> Option<Range<usize>> {

@@ -1,0 +1,53 @@
+//! The same launches with twice the warps or twice the blocks. A barrier that is too weak, or that
+//! only some threads reach, can be right by accident in a small launch.
+
+use crate::case::{Fill, Launch, Setup};
+use crate::experiment::Built;
+use crate::ptx::Module;
+
+pub const WARP: u64 = 32;
+const MOST_THREADS: u64 = 1024;
+const MOST_BYTES_TO_DOUBLE: usize = 16 << 20;
+
+pub fn threads(launch: &Launch) -> u64 {
+    launch.block.iter().map(|&side| u64::from(side)).product()
+}
+
+/// Only a run can tell whether the kernel's indices allow these.
+pub fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
+    let module = Module::parse(&built.ptx.text);
+    let (mut more_warps, mut more_blocks) = (setup.clone(), setup.clone());
+    for (launch, planned) in more_warps.launches.iter_mut().zip(&built.plan.launches) {
+        let bound = module.functions.get(&planned.entry[..]).and_then(|it| it.most_threads);
+        // A block of less than a warp has to grow further.
+        let factor = (2 * WARP).div_ceil(threads(launch).max(1)).max(2);
+        if threads(launch) * factor <= bound.unwrap_or(MOST_THREADS) {
+            *outermost(&mut launch.block) *= factor as u32;
+            launch.shared_bytes = launch.shared_bytes.saturating_mul(factor as u32);
+        }
+    }
+    for launch in more_blocks.launches.iter_mut().filter(|it| it.grid.contains(&1)) {
+        launch.grid[0] = launch.grid[0].saturating_mul(2);
+    }
+    let wider = [more_warps, more_blocks].into_iter().filter(|it| it.launches != setup.launches);
+    wider.map(with_longer_buffers).collect()
+}
+
+fn outermost(sides: &mut [u32; 3]) -> &mut u32 {
+    &mut sides[sides.iter().rposition(|&side| side > 1).unwrap_or(0)]
+}
+
+/// Each buffer of plain data holds its contents twice.
+fn with_longer_buffers(mut setup: Setup) -> Setup {
+    for buffer in setup.buffers.values_mut() {
+        let size = buffer.size();
+        if buffer.is_variable || !buffer.links.is_empty() || size > MOST_BYTES_TO_DOUBLE {
+            continue;
+        }
+        buffer.fill = Fill::Data(crate::case::Data::new(buffer.bytes().repeat(2)));
+        buffer.len *= 2;
+        let again = buffer.unwritten.iter().map(|range| range.start + size..range.end + size);
+        buffer.unwritten.extend(Vec::from_iter(again));
+    }
+    setup
+}
