@@ -1,6 +1,10 @@
 //! The shapes that real projects have: overloads, lambdas, several sources, and libraries of headers.
 
 mod common;
+#[path = "real_shapes/cures.rs"]
+mod cures;
+#[path = "real_shapes/lines.rs"]
+mod lines;
 
 use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;
