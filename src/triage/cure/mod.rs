@@ -58,11 +58,11 @@ pub fn rewrites(case: &Case, findings: &[&Finding]) -> Vec<Change> {
     changes.truncate(MOST_REWRITES);
     // The variables that the findings name are the likeliest.
     let named = changes.last().filter(|all| all.is_divisible()).and_then(|all| {
-        let is_named = |edit: &Edit| {
+        let is_named = |edit: &&Edit| {
             let name = Change::subject_of(edit, case).map(|name| format!("`{name}`"));
             name.is_some_and(|name| findings.iter().any(|it| it.detail.contains(&name)))
         };
-        Change::of(all.action.clone(), all.edits.iter().cloned().filter(is_named))
+        Change::of(all.action.clone(), all.edits.iter().filter(is_named).cloned())
     });
     named.into_iter().chain(changes).collect()
 }

@@ -70,9 +70,9 @@ impl<'a> Trials<'a> {
         let case = search.original.0;
         let wider = allowed_wider_launches(search)?;
         let setups = wider.iter().map(|it| &it.setup).chain([&case.setup]);
-        let mut launches = setups.flat_map(|setup| &setup.launches);
+        let most_threads = setups.flat_map(|setup| &setup.launches).map(wider::threads).max();
         // In one warp the two barriers are alike, and only the block's holds for a larger one.
-        if !launches.any(|launch| wider::threads(launch) > wider::WARP) {
+        if most_threads <= Some(wider::WARP) && kind != Kind::UnfencedRead {
             rounds.iter_mut().for_each(|round| round.sort_by_key(|it| it != SYNCTHREADS));
         }
         let places = places(search, &search.findings(search.before, kind));
