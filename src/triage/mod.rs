@@ -38,12 +38,13 @@ pub struct Request<'a> {
 
 /// Tries the triggers, and carries the cures back. `case` still knows the user's lines.
 pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Inquiry<Cures> {
-    match fault {
+    let cures = match fault {
         Fault::WrongAnswer(comparison) if request.is_thorough => {
-            triggers::cures(request, comparison, case)
+            triggers::cures(request, comparison, case)?
         }
-        _ => Ok(Cures::default()),
-    }
+        _ => Cures::default(),
+    };
+    Ok(Cures { lines: case.source.tokens.iter().map(|token| token.site()).collect(), ..cures })
 }
 
 /// `case` is as it was written, and has the tokens of the one that `cures` are found in.

@@ -31,6 +31,8 @@ pub struct Cures {
     pub remedy: Option<Remedy>,
     /// The undefined behaviour in the user's own source that a run goes on after.
     pub in_the_original: Vec<Finding>,
+    /// The user's lines of which something is left in the case.
+    pub lines: std::collections::BTreeSet<crate::execution::Site>,
 }
 
 fn removals(case: &Case, tree: &Tree) -> Vec<Change> {
@@ -91,6 +93,7 @@ pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry
         remedy: workaround::best(request, comparison, (case, &whole), &curing)?,
         tried,
         in_the_original,
+        ..Cures::default()
     })
 }
 
