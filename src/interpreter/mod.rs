@@ -15,6 +15,7 @@ mod robustness;
 mod schedules;
 
 pub use check::{Footprint, Use};
+pub use limits::GLOBAL_BYTES;
 pub use machine::{Overrun, Shortcuts, Strays, run_past_strays};
 pub use probing::Probing;
 
