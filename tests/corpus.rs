@@ -86,6 +86,32 @@ fn codebook_index_is_a_front_end_fault_that_a_later_release_fixes() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_stray_load_ends_as_a_wrong_value_that_machine_code_has_too() {
+    let (out, report) =
+        reduced(on_cpu(&[], "stray_index/kernel.cu", "bad-on-sm120"), "kernel.cu", 100);
+    assert_eq!(report["verdict"], "compiler-front-end");
+    assert!(report["parting"]["instruction"].as_str().unwrap().starts_with("cvt."), "{report}");
+    let mut check = reduce();
+    check.arg("check").arg(out.path().join("reduced/kernel.cu"));
+    check.args(["--oracle", "bad-on-sm120", "--toolkit", TOOLKIT, "--run-on", "sass"]);
+    check.assert().success().stdout(contains(", not "));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_dropped_cache_policy_keeps_its_creation() {
+    reduce().args(["toolkit", "install", "13.1.80"]).assert().success();
+    let (out, mut command) = (tempfile::tempdir().unwrap(), reduce());
+    command.arg(in_project("corpus/policy_copy/program.cu")).arg("-o").arg(out.path());
+    command.args(["--oracle", "bad-on-sm90", "--toolkit", "13.1.80", "--run-on", "sass"]);
+    command.assert().success().stdout(contains("verdict: compiler-back-end"));
+    for file in ["repro.cu", "repro.ptx"] {
+        assert!(read(out.path().join(file)).contains("createpolicy"), "{file}");
+    }
+}
+
+#[test]
 fn codebook_index_is_right_with_an_earlier_release() {
     let mut command = reduce();
     command

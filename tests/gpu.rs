@@ -1,4 +1,5 @@
 //! Reductions on a real card. These need a Hopper GPU and CUDA 13.0, whose faults they use.
+//! One needs CUDA 13.2.51 too.
 
 mod common;
 
@@ -105,6 +106,19 @@ fn relocatable_code_and_raised_limits_reach_the_card() {
 fn row_totals_shows_when_retargeted() {
     let file = "corpus/row_totals/kernel.cu";
     reproduces_from_its_bundle(file, "bad-on-sm120", "restrict-contract", 130);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn what_was_reduced_with_no_card_shows_on_one() {
+    for case in ["stray_index", "codebook_index", "row_totals"] {
+        let (out, mut command) = (folder_with(&[]), reduce());
+        command.arg(in_project(&format!("corpus/{case}/kernel.cu"))).arg("-o").arg(out.path());
+        command.args(["--oracle", "bad-on-sm120", "--toolkit", common::TOOLKIT, "--run-on", "cpu"]);
+        command.assert().success();
+        let mut script = assert_cmd::Command::new(out.path().join("run.sh"));
+        script.env("NVCC", common::nvcc()).assert().success().stdout(contains("want"));
+    }
 }
 
 #[test]

@@ -2,6 +2,11 @@
 
 mod common;
 
+mod oracles {
+    mod drift;
+    mod strays;
+}
+
 use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;
 use predicates::str::contains;
@@ -32,6 +37,23 @@ fn run(folder: &TempDir, words: &str) -> assert_cmd::assert::Assert {
         "--",
     ]);
     command.args(nvccs.split_whitespace()).assert()
+}
+
+fn ask_the_referee(folder: &TempDir, oracle: &str, questions: &str) -> String {
+    let mut command = reduce();
+    command.current_dir(folder).args(["__referee", "input.cu", "--oracle", oracle]);
+    command.args(["--run-on=cpu", "--toolkit", TOOLKIT]).write_stdin(questions);
+    String::from_utf8(command.assert().success().get_output().stdout.clone()).unwrap()
+}
+
+/// Each candidate has a file name, a source, and 0 if the search may take it. One is `input.cu`.
+fn referee(oracle: &str, launch: &str, candidates: &[(&str, String, u8)]) -> TempDir {
+    let files = candidates.iter().map(|(name, text, _)| (*name, text.as_str()));
+    let folder = folder_with(&Vec::from_iter(files.chain([("input.launch.toml", launch)])));
+    let line = |(name, _, status): &(_, _, _)| (format!("{name}\n"), format!("{status} {name}\n"));
+    let (questions, answers): (String, String) = candidates.iter().map(line).unzip();
+    assert_eq!(ask_the_referee(&folder, oracle, &questions), answers);
+    folder
 }
 
 fn with_script(source: &str, script: &str) -> TempDir {
@@ -349,24 +371,6 @@ fn the_referee_holds_a_peers_candidates_to_the_searchs_own_test() {
     ];
     let launch = "[buffers]\nrows = { type = \"i16\", len = 1, values = [1352] }\nout = { type = \"i32\", len = 2 }\n\
                   [[launch]]\nkernel = \"dot\"\ngrid = 1\nblock = 1\nargs = [\"rows\", \"out\"]\n";
-    let files = candidates.iter().map(|(name, text, _)| (*name, text.as_str()));
-    let folder = folder_with(&Vec::from_iter(files.chain([("input.launch.toml", launch)])));
-    let asked =
-        candidates.iter().map(|(name, _, status)| (*name, *status)).chain([("gone.cpp", 1)]);
-    let (questions, answers): (String, String) =
-        asked.map(|(name, status)| (format!("{name}\n"), format!("{status} {name}\n"))).unzip();
-    reduce()
-        .current_dir(&folder)
-        .args([
-            "__referee",
-            "input.cu",
-            "--oracle=bad-on-sm120",
-            "--run-on=cpu",
-            "--toolkit",
-            TOOLKIT,
-        ])
-        .write_stdin(questions)
-        .assert()
-        .success()
-        .stdout(answers);
+    let folder = referee("bad-on-sm120", launch, &candidates);
+    assert_eq!(ask_the_referee(&folder, "bad-on-sm120", "gone.cpp\n"), "1 gone.cpp\n");
 }

@@ -286,7 +286,7 @@ impl<'a> Harness<'a> {
     fn check(&mut self, difference: Option<&Difference>, slack: f64, afterwards: &str) {
         self.line("if (cudaError_t error = cudaDeviceSynchronize()) return puts(cudaGetErrorName(error)), 1;");
         self.line(afterwards);
-        if let Some(Difference::Value(wrong)) = difference {
+        if let Some(wrong) = difference.and_then(Difference::wrong_value) {
             let (element, kind) = (wrong.element, c_type(wrong.element));
             let (want, holder) =
                 (literal(element, wrong.expected), self.names[&wrong.buffer[..]].clone());

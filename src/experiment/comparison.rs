@@ -5,7 +5,7 @@ use super::{Build, Built, Difference, Examination, Guard, Reference, Tolerance, 
 use crate::answer::{Absence, Early, Findings, Inquiry, OwnFault, fail, no_answer, reached, unfit};
 use crate::case::Case;
 use crate::execution::Outcome;
-use crate::executor::Witness;
+use crate::executor::{self, Witness};
 use crate::lab::{Compiler, Lab};
 use crate::process::has_spare_threads;
 use crate::ptx::Feature;
@@ -18,6 +18,8 @@ pub const BUDGET_ALONE: u64 = 1 << 35;
 pub const BUDGET_BESIDE_GPU: u64 = 1 << 30;
 /// For a run that only guesses what to build next.
 const BUDGET_OF_A_GUESS: u64 = 1 << 24;
+/// Of the guard's run. A longer case is not simulated unless the user asks for it.
+const MOST_STEPS_TO_SIMULATE: u64 = 1 << 26;
 /// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
 pub const MOST_TO_MARK_WHOLE: usize = 30_000;
 /// GPU runs at the start, to see whether the fault comes and goes.
@@ -57,7 +59,7 @@ pub struct Sighting {
 impl Sighting {
     /// How far from the expected value the wrong float might have been, and still be right.
     pub fn slack(&self, case: &Case) -> f64 {
-        let Difference::Value(wrong) = &self.difference else { return 0.0 };
+        let Some(wrong) = self.difference.wrong_value() else { return 0.0 };
         let buffer = case.setup.buffers.get_index_of(&wrong.buffer).unwrap_or(0);
         self.reference.slack(buffer, wrong.element, wrong.element.decode(wrong.expected).real())
     }
@@ -171,9 +173,17 @@ impl Comparison {
 
     /// A first look at a case, with nvcc and with nothing known of it.
     pub fn sight(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
-        self.compare(lab, (case, true), || {
+        let mut seen = self.compare(lab, (case, true), || {
             self.guard.examine(lab, Compiler::Nvcc, case, self.first_budget())
-        })
+        })?;
+        if let (Difference::Faults { otherwise, .. }, Some(exam)) =
+            (&mut seen.difference, &seen.exam)
+            && !self.bad.executor.witnesses(Witness::Card)
+        {
+            let runs = seen.reference.past_strays((case, &seen.bad), exam);
+            *otherwise = runs.iter().find_map(|run| run.0.as_ref()?.wrong_value().cloned());
+        }
+        Ok(seen)
     }
 
     /// Whether the builds differ. It parses no large source, so it suits one of any size.
@@ -199,8 +209,13 @@ impl Comparison {
         match Self::difference(lab, &self.bad, (case, &bad), &reference, limits)? {
             Some(difference) => Ok(Sighting { exam, reference, bad, difference }),
             None => {
-                let mut lesser = Findings::default();
+                let (mut lesser, mut in_ptx) = (Findings::default(), None);
                 if let Some(mut exam) = exam {
+                    if case.language.has_front_end() && self.bad.executor.witnesses(Witness::Ptxas)
+                    {
+                        in_ptx =
+                            self.difference_in_ptx(lab, (case, &bad), &exam, &reference)?.flatten();
+                    }
                     // These faults are the source's whether or not a build has suffered from them.
                     if may_mark {
                         self.guard.deepen_lightly(lab, Compiler::Nvcc, case, &mut exam)?;
@@ -219,7 +234,7 @@ impl Comparison {
                         self.offer_of_the_simulator()
                     ));
                 }
-                let why = self.why_not(&bad, &reference);
+                let why = self.why_not(&bad, &reference, in_ptx);
                 Err(Early::DoesNotShow(Absence { why, lesser, is_clean_miss: true }))
             }
         }
@@ -271,13 +286,18 @@ impl Comparison {
         }
     }
 
-    fn why_not(&self, bad: &Built, reference: &Reference) -> String {
+    fn why_not(&self, bad: &Built, reference: &Reference, in_ptx: Option<Difference>) -> String {
         let (arch, ran) = (self.bad.arch, self.bad.describe());
         let mut why = format!(
             "the fault does not show: {} and {} agree ({ran}).",
             self.good.title(),
             self.bad.title()
         );
+        if let Some(difference) = in_ptx {
+            return format!(
+                "{why} That may be luck, since the optimised PTX is wrong in the interpreter: {difference}. Use --run-on cpu."
+            );
+        }
         if self.bad.executor.is_native(arch) {
             why += " Try the toolkit and the flags of the build that fails.";
         } else {
@@ -318,11 +338,7 @@ impl Comparison {
         exam: &Examination,
         reference: &Reference,
     ) -> Inquiry<Option<Option<Difference>>> {
-        // The interpreter is held to its own reference: its approximations are not the card's.
-        let Outcome::Finished { buffers, printed } = exam.run.outcome.clone() else {
-            return Ok(None);
-        };
-        let reference = reference.clone().with_values(buffers, printed);
+        let Some(reference) = reference.in_the_interpreter(exam) else { return Ok(None) };
         Ok(reached(Self::difference(
             lab,
             &self.bad.interpreted(),
@@ -330,6 +346,25 @@ impl Comparison {
             &reference,
             (exam.budget(), 1),
         ))?)
+    }
+
+    /// How the bad build's cubin differs in the simulator; the outer `None` if it cannot run there.
+    pub fn difference_in_machine_code(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        seen: &Sighting,
+    ) -> Inquiry<Option<Option<Difference>>> {
+        let exam = seen.exam.as_ref().filter(|exam| exam.run.steps <= MOST_STEPS_TO_SIMULATE);
+        let (Ok(executor), Some(exam)) = (executor::simulator(self.bad.arch), exam) else {
+            return Ok(None);
+        };
+        let simulated = Build { executor, ..self.bad.clone() };
+        let (bad, limits) = ((case, &seen.bad), (exam.budget(), 1));
+        // A toolkit with no disassembler has no simulator, which is no reason to end the run.
+        let found = Self::difference(lab, &simulated, bad, &seen.reference, limits).ok();
+        crate::process::stop_if_interrupted()?;
+        Ok(found)
     }
 
     /// The broken promises without which the case is right: one, if one is enough.
@@ -344,20 +379,29 @@ impl Comparison {
             return Ok(Vec::new());
         };
         for (promises, without) in without_promises(case, &exam.broken) {
-            let built = self.bad.compile(lab, compiler, &without)?;
-            if Self::difference(
+            if Self::is_right(
                 lab,
-                &self.bad,
-                (&without, &built),
-                &seen.reference,
+                (&self.bad, compiler),
+                &without,
+                seen,
                 (exam.budget(), FIRST_RUNS),
-            )?
-            .is_none()
-            {
+            )? {
                 return Ok(promises.to_vec());
             }
         }
         Ok(Vec::new())
+    }
+
+    /// Whether `case` gives the right answer that `seen` knows.
+    pub fn is_right(
+        lab: &Lab,
+        (build, compiler): (&Build, Compiler),
+        case: &Case,
+        seen: &Sighting,
+        limits: (u64, u32),
+    ) -> Inquiry<bool> {
+        let built = build.compile(lab, compiler, case)?;
+        Ok(Self::difference(lab, build, (case, &built), &seen.reference, limits)?.is_none())
     }
 
     pub fn sanitize(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<()> {

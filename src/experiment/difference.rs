@@ -1,14 +1,18 @@
 //! Whether a run gave a wrong answer. Rounding noise is none, nor is what a schedule, an address
 //! or a clock decides.
 
-use crate::case::{Scalar, Setup};
+use super::{Built, Examination};
+use crate::case::{Case, Scalar, Setup};
 use crate::execution::{Image, Outcome};
+use crate::interpreter::{Strays, run_past_strays};
 use rangemap::RangeSet;
 use serde::Serialize;
 use std::fmt;
 
 /// How far beyond the spread of the schedules that were tried another order may land.
 const SCHEDULE_MARGIN: f64 = 16.0;
+/// What a stray load may read. On a card it is mostly zeros.
+const FILLERS: [u8; 2] = [0, 0xa5];
 /// What cards and constant folding make of 0 / 0, as a buffer of integers or structs holds it: in
 /// `f32`, in `f64`, and in the high half of that.
 #[rustfmt::skip]
@@ -38,8 +42,16 @@ fn not_negative(text: &str) -> Result<f64, String> {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Difference {
     Value(WrongValue),
-    Printed { expected: String, actual: String },
-    Faults { why: String },
+    Printed {
+        expected: String,
+        actual: String,
+    },
+    Faults {
+        why: String,
+        /// What goes wrong instead on a card that does not notice the stray access.
+        #[serde(skip)]
+        otherwise: Option<WrongValue>,
+    },
     Hangs,
 }
 
@@ -149,6 +161,25 @@ impl Reference {
         Self { printed, ..self }
     }
 
+    /// For runs in the interpreter, whose approximations are not a card's.
+    pub fn in_the_interpreter(&self, exam: &Examination) -> Option<Self> {
+        let Outcome::Finished { buffers, printed } = exam.run.outcome.clone() else { return None };
+        Some(self.clone().with_values(buffers, printed))
+    }
+
+    /// How a build's PTX differs if its stray accesses go unnoticed, for each of the `FILLERS`.
+    pub fn past_strays(
+        &self,
+        (case, built): (&Case, &Built),
+        exam: &Examination,
+    ) -> [(Option<Difference>, Strays); 2] {
+        let reference = self.in_the_interpreter(exam);
+        FILLERS.map(|filler| {
+            let (outcome, strays) = run_past_strays(&built.ptx, &built.plan, exam.budget(), filler);
+            (reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)), strays)
+        })
+    }
+
     /// How far from `expected` a float in this buffer may be.
     pub fn slack(&self, buffer: usize, element: Scalar, expected: f64) -> f64 {
         self.tolerance.relative(element) * expected.abs()
@@ -159,7 +190,9 @@ impl Reference {
     pub fn difference(&self, setup: &Setup, outcome: &Outcome) -> Option<Difference> {
         let (buffers, printed) = match outcome {
             Outcome::Finished { buffers, printed } => (buffers, printed),
-            Outcome::Faulted(_, why) => return Some(Difference::Faults { why: why.clone() }),
+            Outcome::Faulted(_, why) => {
+                return Some(Difference::Faults { why: why.clone(), otherwise: None });
+            }
             Outcome::Endless => return Some(Difference::Hangs),
             Outcome::Refused(_) => return None,
         };
@@ -233,6 +266,15 @@ fn comparable(image: &Image, reference: &Image) -> Vec<u8> {
 }
 
 impl Difference {
+    /// The element that a reproducer checks.
+    pub fn wrong_value(&self) -> Option<&WrongValue> {
+        match self {
+            Self::Value(wrong) => Some(wrong),
+            Self::Faults { otherwise, .. } => otherwise.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The buffer and the bytes of the first wrong value.
     pub fn place(&self, setup: &Setup) -> Option<(usize, std::ops::Range<usize>)> {
         let Self::Value(WrongValue { buffer, element, index, .. }) = self else { return None };
@@ -271,7 +313,7 @@ impl fmt::Display for Difference {
             Difference::Printed { expected, actual } => {
                 write!(f, "it prints {actual:?}, not {expected:?}")
             }
-            Difference::Faults { why } => write!(f, "the kernel faults ({why})"),
+            Difference::Faults { why, .. } => write!(f, "the kernel faults ({why})"),
             Difference::Hangs => write!(f, "the kernel does not end"),
         }
     }

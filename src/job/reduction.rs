@@ -58,7 +58,7 @@ impl Reduction<'_> {
                 }
             };
             if good + 1 < history.len() {
-                phase("searching again, as nvcc disagrees with NVRTC on the result");
+                phase("searching again, as the result does not fail in the real build");
                 self.folder.save(&history[good])?;
                 let always = Some(SecondOpinion::Always(&*exact));
                 (_, history) = self.search(oracle, always, history.swap_remove(good))?;

@@ -1,5 +1,6 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
+use super::cause::Cause;
 use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
 use crate::answer::{Absence, Answer, Early, Findings, Inquiry, does_not_show, fault_is_gone};
 use crate::cache::{self, Key};
@@ -21,6 +22,7 @@ struct AnyHazard;
 struct SameHazard {
     hazard: Hazard,
     sites: BTreeSet<Site>,
+    cause: Cause,
     doubts: Doubts,
     compiler: Compiler,
     may_use_nvrtc: bool,
@@ -51,8 +53,8 @@ impl Spec for AnyHazard {
         let faults = guard.faults(&exam);
         // A line that races with itself is often only led astray, by a race between two others.
         let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);
-        let cause = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
-        let Some(finding) = cause
+        let first = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
+        let Some(finding) = first
             .or(exam.run.findings.iter().filter(|it| !guard.waives(it)).find(is_undefined))
             .cloned()
         else {
@@ -64,10 +66,13 @@ impl Spec for AnyHazard {
             }));
         };
         let (evidence, budget) = (finding.to_string(), exam.budget());
+        let mut cause = Cause::new(Some(&exam));
+        cause.hold(&case, &exam, |it| *it == finding);
         let (kind, sites) = (finding.kind, finding.sites.into_iter().collect());
         let oracle = SameHazard {
             hazard: Hazard { guard, kind, needs_marks, budget },
             sites,
+            cause,
             doubts: exam.doubts,
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
@@ -78,6 +83,7 @@ impl Spec for AnyHazard {
 
 impl SameHazard {
     fn judge(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
+        self.cause.require_barriers(case)?;
         let exam = self.hazard.examine(lab, self.compiler, case)?;
         let is_same = |finding: &Finding| {
             finding.kind == self.hazard.kind
@@ -91,7 +97,7 @@ impl SameHazard {
         }
         match exam.doubts.gained_over(&self.doubts) {
             Some(gained) => does_not_show(format!("it gains a doubt: {gained}")),
-            None => Ok(()),
+            None => self.cause.require_same(&exam),
         }
     }
 }
@@ -115,6 +121,11 @@ impl Oracle for SameHazard {
 
     fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
         Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
+    }
+
+    fn settled(&self, _: &Lab, _: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        // Its names are about to change.
+        Ok(Some(Arc::new(Self { cause: Cause::default(), ..self.clone() })))
     }
 
     fn fault(&self) -> Fault<'_> {

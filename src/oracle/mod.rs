@@ -2,6 +2,8 @@
 //!
 //! To add one, implement `Spec` and `Oracle` in a file of its own, and give it a line in `ORACLES`.
 
+mod cause;
+mod comparisons;
 mod crash;
 mod hazard;
 mod head_start;
@@ -25,8 +27,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 const ORACLES: &[Entry] = &[
-    wrong_answer::BAD_ON,
-    wrong_answer::DIFFERS,
+    comparisons::BAD_ON,
+    comparisons::DIFFERS,
     crash::CRASH,
     crash::HANG,
     hazard::HAZARD,
@@ -180,7 +182,7 @@ impl Question {
             Options { choice: name.parse().map_err(anyhow::Error::msg)?, ..self.options.clone() };
         let about = About { language, targets: vec![bad.arch], toolkit: None };
         let bad = Build { flags: Vec::new(), ..bad.clone() };
-        let comparison = Some(wrong_answer::against_unoptimised(&options, &about, bad, None));
+        let comparison = Some(comparisons::against_unoptimised(&options, &about, bad, None));
         Ok(Self { options, about, comparison, ..*self })
     }
 

@@ -1,12 +1,15 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
-use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started, head_start};
+mod stray;
+
+use super::cause::Cause;
+use super::{Oracle, Started};
 use crate::answer::{
     Answer, Early, Inquiry, OwnFault, Reach, does_not_show, fault_is_gone, no_answer, reached,
 };
 use crate::cache::{self, Key};
 use crate::case::{Case, Sieve};
-use crate::execution::Kind;
+use crate::execution::{Finding, Kind, Site};
 use crate::executor::Witness;
 use crate::experiment::marked_build::Promise;
 use crate::experiment::{
@@ -14,14 +17,14 @@ use crate::experiment::{
     FIRST_RUNS, Fault, Sighting, Stage,
 };
 use crate::lab::{Compiler, Lab};
-use crate::process::has_spare_threads;
-use crate::ptx::{Arch, Feature};
+use crate::ptx::Feature;
 use crate::search::Depth;
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use stray::{Variants, Visibility};
 
 /// Undefined behaviour that the input is rid of first, lest the search make it the cause.
 const SETTLED_FIRST: [Doubt; 4] = [
@@ -33,91 +36,28 @@ const SETTLED_FIRST: [Doubt; 4] = [
 /// The chance of missing a fault that is there, in one test.
 const MISS: f64 = 0.01;
 
-pub const BAD_ON: Entry = Entry { usage: "bad-on-smNN", spec: &BadOn };
-pub const DIFFERS: Entry = Entry { usage: "differs", spec: &Differs };
-
-struct BadOn;
-struct Differs;
-
-impl Spec for BadOn {
-    fn manner(&self) -> Manner {
-        Manner::Compares
-    }
-
-    fn argument(&self, given: &str) -> Result<String, String> {
-        format!("sm{given}").parse::<Arch>().map(|arch| arch.to_string().replace("sm_", ""))
-    }
-
-    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
-        let arch: Arch =
-            format!("sm{}", options.choice.argument).parse().map_err(|why| anyhow!("{why}"))?;
-        // `-arch=sm_120a` among the flags says more than the oracle's name does.
-        let as_built = |arch: Arch| {
-            Arch::best_for(&about.targets, arch.number)
-                .filter(|_| arch.suffix.is_none())
-                .unwrap_or(arch)
-        };
-        let bad = options.build("", &[as_built(arch)])?;
-        let control = (options.control.number != arch.number)
-            .then(|| Build { arch: as_built(options.control), ..bad.clone() });
-        Ok(Some(against_unoptimised(options, about, bad, control)))
-    }
-
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
-        let comparison = question.builds()?;
-        let look = || WrongAnswer::start(lab, comparison.clone(), case.clone());
-        if question.leads_to_a_search && case.language.has_front_end() && has_spare_threads() {
-            head_start::during(lab, (comparison, &case), look)
-        } else {
-            look()
-        }
-    }
-}
-
-/// PTX is held to its own meaning, so its unoptimised cubin is the control.
-pub fn against_unoptimised(
-    options: &Options,
-    about: &About,
-    bad: Build,
-    control: Option<Build>,
-) -> Comparison {
-    let good = bad.unoptimised(about.language);
-    let control = if about.language.has_front_end() { control } else { Some(good.clone()) };
-    options.comparison(about, (good, bad), control)
-}
-
-impl Spec for Differs {
-    fn manner(&self) -> Manner {
-        Manner::Compares
-    }
-
-    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
-        ensure!(
-            options.good != options.bad,
-            "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
-        );
-        let build =
-            |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), &about.targets);
-        Ok(Some(options.comparison(about, (build(&options.good)?, build(&options.bad)?), None)))
-    }
-
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
-        BadOn.start(lab, question, case)
-    }
-}
-
 #[derive(Clone, Serialize)]
-struct WrongAnswer {
+pub struct WrongAnswer {
     comparison: Comparison,
     compiler: Compiler,
     may_use_nvrtc: bool,
     #[serde(serialize_with = "kind_only")]
     symptom: Difference,
+    /// That of the optimised PTX in the interpreter, which stops at a stray access that a card passes over.
+    #[serde(serialize_with = "kind_only")]
+    symptom_in_ptx: Difference,
+    /// The least that a candidate may have, where its PTX faults.
+    visibility: Visibility,
     stage: Stage,
     /// `None` while compute-sanitizer is the guard.
     doubts: Option<Doubts>,
-    /// Removing a broken `__restrict__` cures the input, so a broken one has to stay.
-    blames_restrict: bool,
+    cause: Cause,
+    /// The `__restrict__` qualifiers without which the input is right.
+    guilty: Vec<(Site, String)>,
+    /// Set where a candidate's machine code has to be wrong too, if that of this input is.
+    confirms_machine_code_of: Option<Key>,
+    #[serde(skip)]
+    input: Arc<Case>,
     /// A candidate with a further one could show a fault of the simulator instead.
     unheld_forms: BTreeSet<String>,
     budget: u64,
@@ -129,7 +69,12 @@ fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Resul
 }
 
 impl WrongAnswer {
-    fn start(lab: &Lab, mut comparison: Comparison, mut case: Case) -> Inquiry<Started> {
+    pub fn start(
+        lab: &Lab,
+        mut comparison: Comparison,
+        mut case: Case,
+        leads_to_a_search: bool,
+    ) -> Inquiry<Started> {
         let mut seen = comparison.sight_ahead(lab, &case)?;
         let budget = seen.exam.as_ref().map_or(BUDGET_BESIDE_GPU, Examination::budget);
         let (guarded, control) = rayon::join(
@@ -162,6 +107,7 @@ impl WrongAnswer {
                 control.title()
             ));
         }
+        let mut causes = Vec::new();
         for doubt in SETTLED_FIRST {
             let Some(exam) = seen.exam.as_ref().filter(|exam| exam.doubts.has(doubt)) else {
                 continue;
@@ -179,10 +125,13 @@ impl WrongAnswer {
                         return Err(Early::OwnFault(OwnFault::checked(faults, Reach::Finished)));
                     }
                 }
-                Some(Effect::Goes(cure)) => notes.push(format!(
-                    "{place}{doubt}, and the result is right once you {}",
-                    cure.action
-                )),
+                Some(Effect::Goes(cure)) => {
+                    causes.push(doubt);
+                    notes.push(format!(
+                        "{place}{doubt}, and the result is right once you {}",
+                        cure.action
+                    ));
+                }
                 None => {}
             }
         }
@@ -195,6 +144,15 @@ impl WrongAnswer {
             format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
         }));
         let stage = comparison.stage(lab, &case, &seen)?;
+        let (mut cause, mut in_ptx) = (Cause::new(seen.exam.as_ref()), None);
+        if let Some(exam) = &seen.exam {
+            cause.hold(&case, exam, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
+            for doubt in causes {
+                cause.hold(&case, exam, |it: &Finding| Doubt::Finding(it.kind) == doubt);
+            }
+            in_ptx =
+                comparison.difference_in_ptx(lab, (&case, &seen.bad), exam, &seen.reference)?;
+        }
         let mut doubts = seen.exam.as_ref().map(|exam| exam.doubts.clone());
         match (&seen.exam, &mut doubts) {
             // Broken promises that are not the cause go now, lest the search make them the cause.
@@ -236,23 +194,37 @@ impl WrongAnswer {
             format!("the simulator has never been held to a reference on `{form}`, so the fault may be its own")
         }));
         let evidence = format!("{} ({})", seen.difference, comparison.bad.describe());
-        let (symptom, blames_restrict) = (seen.difference, !guilty.is_empty());
-        let oracle = Self {
+        let mut oracle = Self {
             comparison,
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
-            symptom,
+            symptom_in_ptx: in_ptx.flatten().unwrap_or_else(|| seen.difference.clone()),
+            symptom: seen.difference.clone(),
+            visibility: Visibility::Hidden,
             stage,
             doubts,
-            blames_restrict,
+            cause,
+            guilty: guilty.into_iter().map(|it| (it.site, it.pointer)).collect(),
+            confirms_machine_code_of: None,
+            input: Arc::new(case.clone()),
             unheld_forms,
             budget,
             repeats,
         };
+        // The search would fold a table of zeros into the code, where no data can change it.
+        if leads_to_a_search
+            && oracle.visibility_of(&case, &seen) == Visibility::ByChance
+            && let Some(variants) = Variants::of(&case, &seen)
+            && let Some(other) = oracle.first_visible(lab, variants.with_other_data())?
+        {
+            notes.push("with this data a card may not notice the stray access, so the search uses other data".into());
+            oracle = Self { input: Arc::new(other.clone()), ..oracle.for_symptom_of(lab, &other)? };
+            case = other;
+        }
         Ok(Started { oracle: Arc::new(oracle), case, evidence, notes })
     }
 
-    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<Option<Examination>> {
+    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<Sighting> {
         let (comparison, compiler) = (&self.comparison, self.compiler);
         let require_no_gain = |exam: &Examination| {
             let gained = self.doubts.as_ref().and_then(|allowed| exam.doubts.gained_over(allowed));
@@ -282,7 +254,7 @@ impl WrongAnswer {
         {
             let in_ptx = comparison.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
             let is_alike =
-                in_ptx.as_ref().map(|it| it.as_ref().map(|it| it.is_like(&self.symptom)));
+                in_ptx.as_ref().map(|it| it.as_ref().map(|it| it.is_like(&self.symptom_in_ptx)));
             if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
                 return fault_is_gone("the fault is gone, or has moved to another stage");
             }
@@ -290,35 +262,38 @@ impl WrongAnswer {
             screened = in_ptx.flatten().filter(|_| depth == Depth::Screen);
         }
         let limits = (self.budget, self.repeats);
-        let found = match screened {
-            None => Comparison::difference(lab, &comparison.bad, (case, &bad), &reference, limits)?,
-            found => found,
+        let (found, symptom) = match screened {
+            None => (
+                Comparison::difference(lab, &comparison.bad, (case, &bad), &reference, limits)?,
+                &self.symptom,
+            ),
+            found => (found, &self.symptom_in_ptx),
         };
         let difference = match found {
-            Some(difference) if difference.is_like(&self.symptom) => difference,
+            Some(difference) if difference.is_like(symptom) => difference,
             Some(Difference::Hangs) if !comparison.bad.executor.is_deterministic() => {
                 return no_answer("it timed out");
             }
             _ => return fault_is_gone("the fault is gone"),
         };
         let mut seen = Sighting { exam, reference, bad, difference };
+        if self.visibility_of(case, &seen) < self.visibility {
+            return fault_is_gone("a card might not show the stray access");
+        }
 
-        // Where signed arithmetic may have wrapped, too many successes would spoil the union.
-        if depth == Depth::Screen && seen.exam.as_ref().is_none_or(|exam| exam.run.wraps.is_empty())
-        {
-            return Ok(seen.exam);
+        // Where only the marked build would turn many down, their successes would spoil the union.
+        let needs_marks = self.cause.holds_a_finding()
+            || seen.exam.as_ref().is_some_and(|exam| !exam.run.wraps.is_empty());
+        if depth == Depth::Screen && !needs_marks {
+            return Ok(seen);
         }
         match &mut seen.exam {
             Some(exam) => comparison
                 .guard
                 .deepen(lab, compiler, case, exam)
-                .and_then(|()| require_no_gain(exam))?,
+                .and_then(|()| require_no_gain(exam))
+                .and_then(|()| self.cause.require_same(exam))?,
             None => comparison.sanitize(lab, compiler, case)?,
-        }
-        if self.blames_restrict
-            && seen.exam.as_ref().is_some_and(|exam| !exam.doubts.breaks_restrict())
-        {
-            return does_not_show("the broken __restrict__ is gone, so this is another fault");
         }
         if self.stage == Stage::Machine
             && !comparison
@@ -328,21 +303,45 @@ impl WrongAnswer {
         {
             return does_not_show("it gains a form that the simulator has never been held to");
         }
-        if let Some(control) = comparison.control.as_ref().filter(|_| depth == Depth::Full) {
-            let built = control.compile(lab, compiler, case)?;
-            if Comparison::difference(
-                lab,
-                control,
-                (case, &built),
-                &seen.reference,
-                (self.budget, 1),
-            )?
-            .is_some()
-            {
-                return does_not_show(format!("it is wrong on {} too", control.arch));
-            }
+        if depth == Depth::Full {
+            self.confirm(lab, case, &seen)?;
         }
-        Ok(seen.exam)
+        Ok(seen)
+    }
+
+    /// The further builds that a would-be success gets.
+    fn confirm(&self, lab: &Lab, case: &Case, seen: &Sighting) -> Inquiry<()> {
+        let comparison = &self.comparison;
+        let is_right = |build, case, repeats| {
+            Comparison::is_right(lab, (build, self.compiler), case, seen, (self.budget, repeats))
+        };
+        if let Some(control) = &comparison.control
+            && !is_right(control, case, 1)?
+        {
+            return does_not_show(format!("it is wrong on {} too", control.arch));
+        }
+        let broken = seen.exam.as_ref().map_or(&[][..], |exam| &exam.broken);
+        let is_guilty =
+            |it: &&Promise| self.guilty.contains(&(it.site.clone(), it.pointer.clone()));
+        let removals = Vec::from_iter(broken.iter().filter(is_guilty).map(Promise::removal));
+        let cured = case.edited(&removals);
+        if (1..broken.len()).contains(&removals.len())
+            && !is_right(&comparison.bad, &cured, self.repeats)?
+        {
+            return does_not_show("another broken __restrict__ has become the cause");
+        }
+        let is_wrong = |case, seen: &_| {
+            comparison
+                .difference_in_machine_code(lab, case, seen)
+                .map(|ran| ran.map(|it| it.is_some()))
+        };
+        if self.confirms_machine_code_of.is_some()
+            && is_wrong(case, seen)? == Some(false)
+            && is_wrong(&self.input, &comparison.sight(lab, &self.input)?)? == Some(true)
+        {
+            return fault_is_gone("its machine code is right");
+        }
+        Ok(())
     }
 }
 
@@ -389,13 +388,30 @@ impl Oracle for WrongAnswer {
             reached(next.comparison.examine(lab, next.compiler, case, next.budget))?.flatten()
         {
             next.comparison.guard.deepen(lab, next.compiler, case, &mut exam)?;
+            if next.may_stray() {
+                let bad = next.comparison.bad.compile(lab, next.compiler, case)?;
+                let reference = next.comparison.reference(
+                    lab,
+                    next.compiler,
+                    case,
+                    Some(&exam),
+                    Depth::Screen,
+                )?;
+                next.visibility = Visibility::of((case, &bad), &exam, &reference);
+            }
             (next.budget, next.doubts) = (exam.budget(), Some(exam.doubts));
         }
         Ok(Some(Arc::new(next)))
     }
 
     fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
-        Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
+        let stops_at_ptx = !self.comparison.bad.executor.witnesses(Witness::Ptxas);
+        Some(Arc::new(Self {
+            compiler: Compiler::Nvcc,
+            may_use_nvrtc: false,
+            confirms_machine_code_of: stops_at_ptx.then(|| self.input.key()),
+            ..self.clone()
+        }))
     }
 
     fn firmest(&self, lab: &Lab, mut case: Case) -> Inquiry<Case> {
@@ -409,11 +425,14 @@ impl Oracle for WrongAnswer {
                 (seen, case) = (self.comparison.sight_fully(lab, &firm)?, firm);
             }
         }
-        Ok(case)
+        self.made_visible(lab, case, &seen)
     }
 
     fn settled(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
-        let mut settled = self.clone();
+        let mut settled =
+            if self.may_stray() { self.for_symptom_of(lab, case)? } else { self.clone() };
+        // Its names are about to change.
+        (settled.cause, settled.guilty) = Default::default();
         let comparison = &mut settled.comparison;
         comparison.guard.forget_lines();
         let rounds = |build: &Build| {

@@ -29,6 +29,12 @@ pub struct Strays {
     pub overruns: BTreeMap<usize, Overrun>,
 }
 
+impl Strays {
+    pub fn is_empty(&self) -> bool {
+        self.scratch.is_none()
+    }
+}
+
 pub struct Overrun {
     pub symbol: String,
     pub size: u64,
