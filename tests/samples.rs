@@ -34,7 +34,9 @@ fn is_close(size: usize, gpu: &[u8], ours: &[u8]) -> bool {
 fn agrees_with_recording(name: &str, recorded: &Path, options: &[&str]) {
     let run = execute(&sample(name, "cu"), options);
     assert!(run.outcome == "finished" && run.findings.is_empty(), "{name} {options:?}: {run:#?}");
-    assert!(run.liberties.is_empty() || !options.contains(&"--debug"), "{name} {options:?}");
+    // Padding may be copied.
+    let is_exact = run.liberties.iter().all(|it| it == "UnwrittenBytes");
+    assert!(is_exact || !options.contains(&"--debug"), "{name} {options:?}");
     let files = std::fs::read_dir(recorded).unwrap().map(|entry| entry.unwrap().path());
     let buffers: Vec<_> = files.filter(|path| path.extension().unwrap() == "bin").collect();
     assert!(!buffers.is_empty(), "{name} has no recording: run scripts/record-samples");

@@ -11,6 +11,8 @@ extern "C" __device__ void __reduce_false();
 
 #pragma nv_diag_suppress 20011, 20013, 20014, 20015
 #define REDUCE_BOTH __host__ __device__
+// For what only other marks call. Each call costs a run many steps.
+#define REDUCE_INLINE __host__ __device__ __forceinline__
 
 namespace __reduce {
 
@@ -49,31 +51,37 @@ REDUCE_BOTH inline bool overflowed() {
     return true;
 }
 
-// By the type of the result: only signed integers can overflow.
+// By the type of the result: only signed integers and pointers can overflow.
 template <class Result> struct range {
-    template <class A, class B> static REDUCE_BOTH constexpr bool check(char, const A&, const B&) { return true; }
+    template <char sign, class A, class B> static REDUCE_INLINE constexpr bool check(const A&, const B&) { return true; }
 };
-template <class Signed, class Wide> struct signed_range {
-    static REDUCE_BOTH constexpr bool fits(Wide exact) { return exact == (Signed)exact || overflowed(); }
-    template <class A, class B> static REDUCE_BOTH constexpr bool check(char sign, const A& a, const B& b) {
-        return of(sign, a, b, 0);
+
+template <bool, class T = bool> struct only_if {};
+template <class T> struct only_if<true, T> { typedef T type; };
+template <class T> struct is_integer { static const bool value = __is_enum(T); };
+
+// A pointer difference, or an operator of a class, may have a signed result too.
+#define REDUCE_CHECKS(condition)                                                                          \
+    template <char sign, class A, class B, typename only_if<!(condition)>::type = true>                   \
+    static REDUCE_INLINE constexpr bool check(const A&, const B&) { return true; }                        \
+    template <char sign, class A, class B, typename only_if<(condition)>::type = true>                    \
+    static REDUCE_INLINE constexpr bool check(A a, B b)
+
+template <> struct range<int> {
+    static REDUCE_INLINE constexpr bool fits(long long exact) { return exact == (int)exact || overflowed(); }
+    REDUCE_CHECKS(is_integer<A>::value && is_integer<B>::value) {
+        return fits(sign == '+' ? (long long)a + (long long)b : sign == '-' ? (long long)a - (long long)b : (long long)a * (long long)b);
     }
-    template <class A, class B>
-    static REDUCE_BOTH constexpr auto of(char sign, const A& a, const B& b, int) -> decltype((Wide)a, b % 1, true) {
-        return fits(sign == '+' ? (Wide)a + (Wide)b : sign == '-' ? (Wide)a - (Wide)b : (Wide)a * (Wide)b);
-    }
-    template <class A, class B> static REDUCE_BOTH constexpr bool of(char, const A&, const B&, long) { return true; }
 };
-template <> struct range<int> : signed_range<int, long long> {};
 
 template <class Signed, class Bits> struct wide_range {
-    static REDUCE_BOTH constexpr Bits size(Signed a) { return a < 0 ? 0 - (Bits)a : a; }
-    static REDUCE_BOTH constexpr bool wraps(char sign, Signed a, Signed b) {
+    static REDUCE_INLINE constexpr Bits size(Signed a) { return a < 0 ? 0 - (Bits)a : a; }
+    template <char sign> static REDUCE_INLINE constexpr bool wraps(Signed a, Signed b) {
         return sign == '+'   ? (Signed)((a ^ ((Bits)a + b)) & (b ^ ((Bits)a + b))) < 0
                : sign == '-' ? (Signed)((a ^ b) & (a ^ ((Bits)a - b))) < 0
                              : a != 0 && size(b) > (~(Bits)0 / 2 + ((a < 0) != (b < 0))) / size(a);
     }
-    static REDUCE_BOTH constexpr bool check(char sign, Signed a, Signed b) { return !wraps(sign, a, b) || overflowed(); }
+    REDUCE_CHECKS(is_integer<A>::value && is_integer<B>::value) { return !wraps<sign>((Signed)a, (Signed)b) || overflowed(); }
 };
 template <> struct range<long> : wide_range<long, unsigned long> {};
 template <> struct range<long long> : wide_range<long long, unsigned long long> {};
@@ -84,10 +92,10 @@ template <class T> struct place { T& held; };
 #define REDUCE_OPERATOR(op, sign)                                                                         \
     template <class A, class B>                                                                           \
     REDUCE_BOTH constexpr auto operator op(value<A> a, B b) -> decltype(a.held op b) {                    \
-        return range<decltype(a.held op b)>::check(sign, a.held, b), a.held op b;                         \
+        return range<decltype(a.held op b)>::template check<sign>(a.held, b), a.held op b;                \
     }                                                                                                     \
     template <class A, class B> REDUCE_BOTH constexpr A& operator op##=(place<A> a, B b) {                \
-        return range<decltype(a.held op b)>::check(sign, a.held, b), a.held op##= b;                      \
+        return range<decltype(a.held op b)>::template check<sign>(a.held, b), a.held op##= b;             \
     }
 REDUCE_OPERATOR(+, '+')
 REDUCE_OPERATOR(-, '-')
@@ -99,16 +107,20 @@ template <class A> REDUCE_BOTH constexpr A& operator--(place<A> a) { return a -=
 template <class A> REDUCE_BOTH constexpr A operator++(place<A> a, int) { return (a += 1) - 1; }
 template <class A> REDUCE_BOTH constexpr A operator--(place<A> a, int) { return (a -= 1) + 1; }
 
-// Anything that is not an integer passes through as it is. The call keeps the compiler from folding
-// an index into the address of a local.
-template <class T> REDUCE_BOTH constexpr T&& read(T&& other) { return static_cast<T&&>(other); }
-template <class T> REDUCE_BOTH constexpr T&& written(T&& other) { return static_cast<T&&>(other); }
+// Anything else passes through as it is. The call keeps the compiler from folding an index into the
+// address of a local.
+template <class T, class = void> struct is_watched { static const bool value = false; };
+#define REDUCE_PASSES(name)                                                       \
+    template <class T, typename only_if<!is_watched<T>::value>::type = true>      \
+    REDUCE_BOTH constexpr T&& name(T&& other) { return static_cast<T&&>(other); }
+REDUCE_PASSES(read) REDUCE_PASSES(written)
 
 #define REDUCE_PLAIN(T) REDUCE_BOTH constexpr T read(T a) { return a; }
 REDUCE_PLAIN(float) REDUCE_PLAIN(double)
 
 // Unsigned types too: a wrap that is left on the user's lines is then one that no mark has seen.
 #define REDUCE_WATCHED(T)                                                  \
+    template <> struct is_integer<T> { static const bool value = true; };  \
     REDUCE_BOTH constexpr value<T> read(T a) { return value<T>{a}; }       \
     REDUCE_BOTH constexpr place<T> written(T& a) { return place<T>{a}; }
 REDUCE_WATCHED(bool) REDUCE_WATCHED(char) REDUCE_WATCHED(signed char) REDUCE_WATCHED(unsigned char)

@@ -20,7 +20,8 @@ impl<'a> Cast<'a> {
         targets.filter(|target| target.has_word("*") || target.has_word("&")).filter_map(Self::to)
     }
 
-    fn to(target: Node<'a>) -> Option<Self> {
+    /// The cast that has this type as its target, if one has.
+    pub fn to(target: Node<'a>) -> Option<Self> {
         let parent = target.parent()?;
         if parent.kind() == "cast_expression" {
             return Some(Self { whole: parent, target, operand: parent.field("value")? });

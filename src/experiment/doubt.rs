@@ -2,6 +2,7 @@
 //! candidate gain one, and the verdict blames no compiler while one is left.
 
 use super::Stage;
+use super::guard::SEEN_BY_MARKS;
 use crate::execution::{Kind, Site};
 use crate::interpreter::Liberty;
 use serde::Serialize;
@@ -34,7 +35,12 @@ pub enum Doubt {
     UncheckedPromise,
     /// It matters only to a compiler that makes use of the aliasing rules.
     PointerCast,
+    /// As that, these two matter only to a compiler that makes use of the types' ranges.
+    Conversion,
+    ValueRange,
     ConstCast,
+    /// An object or a function may be used as a type that it does not have, or has no more.
+    DynamicType,
     /// The bytes of a struct with padding can be reached as other types.
     Padding,
     /// By the front end's number for it.
@@ -56,6 +62,8 @@ pub enum Doubt {
     UnheldForm,
     /// The host compiler's build of the same code does not give the expected value.
     HostDisagrees,
+    /// No other architecture, toolkit or host compiler makes an optimised build that is right.
+    NoRightBuild,
     /// The oracle is one that has no guard.
     Unguarded,
     /// The compiler refuses the source, and does not crash.
@@ -73,7 +81,11 @@ impl Doubt {
         // Right PTX has already settled what the source's arithmetic and types mean.
         let is_about_the_source = match self {
             Self::Finding(kind) if !kind.is_undefined() => return false,
-            Self::Finding(kind) => matches!(kind, Kind::SignedOverflow | Kind::IndeterminateValue),
+            // Bytes that nothing wrote are not compared.
+            Self::Finding(Kind::UnwrittenMember) => return false,
+            Self::Finding(Kind::SignedOverflow | Kind::IndeterminateValue) => true,
+            Self::Finding(Kind::MemberOverrun | Kind::InvalidValue) => true,
+            Self::Conversion | Self::ValueRange | Self::DynamicType | Self::NoRightBuild => true,
             Self::Assumption | Self::UndeclaredAssembly | Self::Wrap => true,
             Self::PointerCast | Self::ConstCast | Self::Warning(_) | Self::HostDisagrees => true,
             _ => false,
@@ -84,6 +96,14 @@ impl Doubt {
     /// Whether the source is known to be wrong there, and only the harm is in question.
     pub fn is_proven(self) -> bool {
         matches!(self, Self::Finding(_) | Self::UndeclaredAssembly | Self::Wrap)
+    }
+
+    /// Whether it is about undefined behaviour, and not about a choice between right answers.
+    pub fn is_undefined(self) -> bool {
+        self.is_proven()
+            || matches!(self, Self::Assumption | Self::Warning(_) | Self::DynamicType)
+            || matches!(self, Self::PointerCast | Self::ConstCast)
+            || matches!(self, Self::Conversion | Self::ValueRange)
     }
 
     /// As `report.json` has it.
@@ -97,7 +117,7 @@ impl Doubt {
         }
     }
 
-    fn breaks_restrict(self) -> bool {
+    pub fn breaks_restrict(self) -> bool {
         matches!(self, Self::Finding(kind) if kind.breaks_restrict())
     }
 }
@@ -141,8 +161,15 @@ impl Doubts {
 
     /// The first that this has and `allowed` lacks.
     pub fn gained_over(&self, allowed: &Doubts) -> Option<Doubt> {
-        let is_allowed =
-            |doubt, count| allowed.tally().any(|(other, most)| other == doubt && count <= most);
+        // A case that was too long for the marks may have had these all along.
+        let was_unseen = |doubt| {
+            allowed.has(Doubt::Unmarked)
+                && matches!(doubt, Doubt::Finding(kind) if SEEN_BY_MARKS.contains(&kind))
+        };
+        let is_allowed = |doubt, count| {
+            was_unseen(doubt)
+                || allowed.tally().any(|(other, most)| other == doubt && count <= most)
+        };
         self.tally().find(|&(doubt, count)| !is_allowed(doubt, count)).map(|(doubt, _)| doubt)
     }
 
@@ -185,11 +212,19 @@ impl fmt::Display for Doubt {
             Self::NanBits => "both results may be NaNs, whose bits are not promised",
             Self::Alignment => "a pointer may be less aligned than its type promises",
             Self::Unmarked => {
-                "signed overflow, the bounds of locals and `__restrict__` promises could not be checked in it"
+                "overflow, the bounds and lives of locals and `__restrict__` promises could not all be checked in it"
             }
             Self::UncheckedPromise => "it needs a `__restrict__` whose promise could not be checked",
             Self::PointerCast => {
-                "it casts between pointer types, which may break the aliasing rules"
+                "it may reach one address as two types, against the aliasing rules"
+            }
+            Self::Conversion => "it converts a float to an integer type, whose range it may pass",
+            Self::ValueRange => "a `bool` or an `enum` in it may get a value that its type lacks",
+            Self::DynamicType => {
+                "it may use an object or a function as a type that it does not have, or has no more"
+            }
+            Self::NoRightBuild => {
+                "no optimised build of it is right, for any architecture or with any compiler here"
             }
             Self::ConstCast => "it casts `const` away, and may write a constant",
             Self::Padding => "it may look at the padding of a struct, whose bytes are not promised",

@@ -1,11 +1,11 @@
 //! The guard: a checked run of the unoptimised build, which keeps every candidate a valid program.
 
-use super::marked_build::{self, Promise};
-use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, suspects};
+use super::marked_build::{self, Level, Promise};
+use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, shared_memory, suspects};
 use crate::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell, reached, unfit};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Outcome};
-use crate::interpreter::{Run, Settings};
+use crate::interpreter::{Liberty, Run, Settings};
 use crate::lab::{Compiler, Lab};
 use crate::toolkit::Unit;
 use crate::types::padding;
@@ -20,6 +20,9 @@ const HIDDEN_FAULTS: [Kind; 5] = [
     Kind::OverlappingCopy,
     Kind::FalseAssumption,
 ];
+/// What no other build shows.
+pub(super) const SEEN_BY_MARKS: [Kind; 3] =
+    [Kind::PointerOverflow, Kind::MemberOverrun, Kind::InvalidValue];
 /// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
 const MOST_STEPS_TO_MARK: u64 = 1 << 27;
 
@@ -55,6 +58,8 @@ pub struct Examination {
     pub broken: Vec<Promise>,
     /// A finding ended the run, or that of the marked build.
     has_stopped: bool,
+    /// A verdict may rest on it, so it gets the marks even where nothing hints that they are needed.
+    has_doubts: bool,
 }
 
 impl FromStr for Waiver {
@@ -117,9 +122,45 @@ impl Guard {
         budget: u64,
     ) -> Inquiry<Examination> {
         let built = self.build.compile(lab, compiler, case)?;
-        let run = checked_run(lab, case, &built, Settings { budget, ..Settings::default() })?;
+        let settings = Settings { budget, ..Settings::default() };
+        let mut run = self.run_as_placed(lab, compiler, (case, &built), settings)?;
+        run.findings.extend(shared_memory::overlaid_arrays(case.cpp(), &built));
+        run.findings.extend(unwritten_member(&built, &run));
         let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
-        Ok(Examination { built, run, doubts: Doubts::default(), broken: Vec::new(), has_stopped })
+        let (doubts, broken) = Default::default();
+        Ok(Examination { built, run, doubts, broken, has_stopped, has_doubts: false })
+    }
+
+    /// A checked run. An access that is too wide for the declaration of a shared variable is only a
+    /// warning if the target's build puts the variable where it is aligned.
+    fn run_as_placed(
+        &self,
+        lab: &Lab,
+        compiler: Compiler,
+        (case, built): (&Case, &Built),
+        settings: Settings,
+    ) -> Inquiry<Run> {
+        let mut run = checked_run(lab, case, built, settings.clone())?;
+        let is_misaligned = |finding: &Finding| finding.kind == Kind::Misaligned;
+        if !(run.findings.iter().any(is_misaligned) && case.language.has_front_end()) {
+            return Ok(run);
+        }
+        let Some(placed) = shared_memory::as_placed(lab, compiler, &self.build, (case, built))?
+        else {
+            return Ok(run);
+        };
+        let again = checked_run(lab, case, &placed, in_one_schedule(settings.budget))?;
+        if std::mem::discriminant(&again.outcome) != std::mem::discriminant(&run.outcome) {
+            return Ok(run);
+        }
+        for finding in run.findings.iter_mut().filter(|it| is_misaligned(it)) {
+            let is_left = |it: &Finding| is_misaligned(it) && it.sites == finding.sites;
+            if !again.findings.iter().any(is_left) {
+                finding.kind = Kind::UnderAligned;
+                finding.detail += &format!("; the build for {} aligns it", self.build.arch);
+            }
+        }
+        Ok(run)
     }
 
     pub fn examine(
@@ -131,11 +172,11 @@ impl Guard {
     ) -> Inquiry<Examination> {
         let exam = self.glance(lab, compiler, case, budget)?;
         let doubts = suspects::found_in(case.cpp(), &exam.built.ptx, &exam.run);
-        Ok(Examination { doubts, ..exam })
+        Ok(Examination { doubts, has_doubts: true, ..exam })
     }
 
-    /// Adds what only the marked build can see: signed overflow, broken promises, and the faults
-    /// that folding and inlining hide.
+    /// Adds what only the marked build can see: signed and pointer overflow, broken promises, the ends
+    /// of members and of lives, and the faults that folding and inlining hide.
     pub fn deepen(
         &self,
         lab: &Lab,
@@ -149,15 +190,21 @@ impl Guard {
         // A run lists no wrap of a carry chain.
         let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
         let may_overflow = is_wide || !exam.run.wraps.is_empty();
-        if may_overflow || marked_build::may_be_blurred(case.cpp(), &exam.built.ptx) {
-            if (may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK)
-                && let Some(run) = self.marked_run(lab, compiler, (case, exam), true)?
-            {
-                exam.doubts.add_at(Doubt::Wrap, run.wraps.clone());
-                exam.take_in(case, run);
-                return Ok(());
+        if may_overflow
+            || exam.has_doubts
+            || marked_build::may_be_blurred(case.cpp(), &exam.built.ptx)
+        {
+            let is_affordable = may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK;
+            for level in [Level::Complete, Level::Arithmetic] {
+                if is_affordable
+                    && let Some(run) = self.marked_run(lab, compiler, (case, exam), level)?
+                {
+                    exam.doubts.add_at(Doubt::Wrap, run.wraps.clone());
+                    exam.take_in(case, run);
+                    return Ok(());
+                }
+                exam.doubts.add(Doubt::Unmarked, []);
             }
-            exam.doubts.add(Doubt::Unmarked, []);
         }
         self.deepen_lightly(lab, compiler, case, exam)
     }
@@ -171,7 +218,7 @@ impl Guard {
         exam: &mut Examination,
     ) -> Inquiry<()> {
         if marked_build::has_light_marks(case.cpp()) {
-            match self.marked_run(lab, compiler, (case, exam), false)? {
+            match self.marked_run(lab, compiler, (case, exam), Level::Light)? {
                 Some(run) => exam.take_in(case, run),
                 None => exam.doubts.add(Doubt::Unmarked, []),
             }
@@ -184,27 +231,26 @@ impl Guard {
         lab: &Lab,
         compiler: Compiler,
         (case, exam): (&Case, &Examination),
-        is_thorough: bool,
+        level: Level,
     ) -> Inquiry<Option<Run>> {
-        let Some(built) = reached(self.marked(lab, compiler, case, is_thorough))? else {
+        let Some(mut built) = reached(self.marked(lab, compiler, case, level))? else {
             return Ok(None);
         };
+        // This spares a second run.
+        if exam.run.findings.iter().any(|finding| finding.kind == Kind::UnderAligned) {
+            let placed = shared_memory::as_placed(lab, compiler, &self.build, (case, &built))?;
+            built = placed.unwrap_or(built);
+        }
         let budget = exam.run.steps.saturating_mul(100) + 100_000;
-        let run = checked_run(lab, case, &built, in_one_schedule(budget))?;
+        let run = self.run_as_placed(lab, compiler, (case, &built), in_one_schedule(budget))?;
         let is_finished = matches!(run.outcome, Outcome::Finished { .. });
         let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
         Ok((is_finished || is_astray).then_some(run))
     }
 
-    fn marked(
-        &self,
-        lab: &Lab,
-        compiler: Compiler,
-        case: &Case,
-        is_thorough: bool,
-    ) -> Inquiry<Built> {
+    fn marked(&self, lab: &Lab, compiler: Compiler, case: &Case, level: Level) -> Inquiry<Built> {
         let unit = Unit {
-            text: marked_build::marked(case, is_thorough),
+            text: marked_build::marked(case, level),
             ..case.unit(self.build.arch, self.build.all_flags(case))
         };
         self.build.compile_unit(lab, compiler, case, unit)
@@ -212,23 +258,12 @@ impl Guard {
 
     /// Puts the builds that `deepen` most often needs in the cache.
     pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
-        let plain = || self.build.compile(lab, compiler, case);
-        let marked = |is_thorough| {
-            if marked_build::has_device_code(case.cpp())
-                && (is_thorough || marked_build::has_light_marks(case.cpp()))
-            {
-                drop(self.marked(lab, compiler, case, is_thorough));
+        let marked = || {
+            if marked_build::has_device_code(case.cpp()) {
+                drop(self.marked(lab, compiler, case, Level::Complete));
             }
         };
-        match compiler {
-            // It is seldom asked, and slow enough that both are worth starting at once.
-            Compiler::Nvcc => {
-                drop(rayon::join(plain, || rayon::join(|| marked(true), || marked(false))))
-            }
-            Compiler::Nvrtc => plain()
-                .into_iter()
-                .for_each(|built| marked(marked_build::may_be_blurred(case.cpp(), &built.ptx))),
-        }
+        drop(rayon::join(|| self.build.compile(lab, compiler, case), marked));
     }
 
     pub fn waives(&self, finding: &Finding) -> bool {
@@ -292,22 +327,16 @@ impl Guard {
 
 impl Examination {
     fn take_in(&mut self, case: &Case, marked: Run) {
-        for finding in marked.findings {
-            let kind = finding.kind;
-            let is_known = |it: &Finding| {
-                (it.kind, &it.sites, it.promise) == (kind, &finding.sites, finding.promise)
-            };
-            if kind == Kind::Uninitialised {
-                // The marks branch on every operand, so this one need not reach a result.
-                self.doubts.add(Doubt::Finding(Kind::IndeterminateValue), finding.sites);
-            } else if (kind == Kind::SignedOverflow
-                || kind.breaks_restrict()
-                || HIDDEN_FAULTS.contains(&kind))
-                && !self.run.findings.iter().any(is_known)
-            {
-                self.doubts.add(Doubt::Finding(kind), finding.sites.clone());
-                self.run.findings.push(finding);
-                self.has_stopped |= !matches!(marked.outcome, Outcome::Finished { .. });
+        let (has_stopped, known) =
+            (!matches!(marked.outcome, Outcome::Finished { .. }), self.run.findings.clone());
+        for finding in &marked.findings {
+            if finding.kind == Kind::IndeterminateValue {
+                // The marks look at every operand, so the program need not.
+                self.doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
+            } else if is_news(finding, &known, &marked.findings) {
+                self.doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
+                self.run.findings.push(finding.clone());
+                self.has_stopped |= has_stopped;
             }
         }
         let is_broken = |promise: &Promise| {
@@ -331,6 +360,23 @@ impl Examination {
     pub fn is_misaligned_in(&self, lab: &Lab, case: &Case, built: &Built) -> Inquiry<bool> {
         let findings = checked_run(lab, case, built, in_one_schedule(self.budget()))?.findings;
         Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
+    }
+
+    /// Whether the result changes once shared variables are aligned no better than they are declared.
+    pub fn depends_on_shared_addresses(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        reference: &Reference,
+    ) -> Inquiry<bool> {
+        let Outcome::Finished { buffers, printed } = self.run.outcome.clone() else {
+            return Ok(false);
+        };
+        let settings =
+            Settings { budget: self.budget(), shifts_shared: true, ..Settings::default() };
+        let shifted = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
+        let reference = reference.clone().with_values(buffers, printed);
+        Ok(reference.difference(&case.setup, &shifted).is_some())
     }
 
     /// The right answer, from a run that is valid. With `spans_machines` it is to be held against
@@ -370,6 +416,47 @@ impl Examination {
         // Rounded, so that runs of the same code share a cache entry.
         (self.run.steps.saturating_mul(4) + 100_000).next_power_of_two()
     }
+}
+
+/// Whether a finding of a marked run adds to those `known` without it, and to the others `beside` it.
+fn is_news(finding: &Finding, known: &[Finding], beside: &[Finding]) -> bool {
+    let has = |list: &[Finding], kind| list.iter().any(|it| it.kind == kind);
+    let has_here = |list: &[Finding], kind| {
+        let is_here = |it: &Finding| it.sites.first() == finding.sites.first();
+        list.iter().any(|it| it.kind == kind && is_here(it))
+    };
+    match finding.kind {
+        Kind::Uninitialised => !has(known, Kind::Uninitialised),
+        // A cast says no more than an access through it, and a step no more than one that strays.
+        Kind::UnderAligned => {
+            !has(known, Kind::UnderAligned)
+                && !has(known, Kind::Misaligned)
+                && !has(beside, Kind::Misaligned)
+        }
+        Kind::PointerOverflow if has_here(beside, Kind::OutOfBounds) => false,
+        kind => {
+            let is_same = |it: &Finding| {
+                (it.kind, &it.sites, it.promise) == (kind, &finding.sites, finding.promise)
+            };
+            let is_theirs = kind == Kind::SignedOverflow
+                || kind.breaks_restrict()
+                || HIDDEN_FAULTS.contains(&kind)
+                || SEEN_BY_MARKS.contains(&kind);
+            is_theirs && !known.iter().any(is_same)
+        }
+    }
+}
+
+/// To the interpreter, such a member looks like padding. The types tell them apart.
+fn unwritten_member(built: &Built, run: &Run) -> Option<Finding> {
+    let sites = run.liberties.get(&Liberty::UnwrittenBytes)?.clone();
+    let Outcome::Finished { buffers, .. } = &run.outcome else { return None };
+    let (buffer, byte, name) = padding::unwritten_member(&built.ptx, &built.plan, buffers)?;
+    let member = name.map_or("a member".into(), |name| format!("the member `{name}`"));
+    let buffer = &built.plan.buffers[buffer].name;
+    let detail =
+        format!("nothing wrote {member} of a struct that is copied to byte {byte} of `{buffer}`");
+    Some(Finding { kind: Kind::UnwrittenMember, detail, sites, promise: None })
 }
 
 /// For a second build of a case, whose first has shown what the schedule decides.

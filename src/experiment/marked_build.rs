@@ -1,15 +1,47 @@
 //! The marked build: the source with calls that show the interpreter what PTX keeps no trace of.
-//! That is `__restrict__` promises, signed arithmetic, which local a constant index belongs to, and
-//! where an inlined function ends. `object_marks` adds the rest.
+//! That is `__restrict__` promises, signed and pointer arithmetic, the bounds of members, how long
+//! objects live, and where an inlined function ends. `object_marks` has those that every case gets.
 
-use super::object_marks;
+pub(super) mod expressions;
+mod lifetimes;
+mod temporaries;
+
+use super::object_marks::{self, Mark};
 use crate::case::{Case, Edit};
 use crate::execution::{Finding, Site};
 use crate::ptx::{Feature, Ptx};
-use crate::source::{Class, Node, Role, Source, Token, Tree, declared_name, words, words_at};
-use std::collections::{HashMap, HashSet};
+use crate::source::{
+    Class, Names, Node, Role, Source, Span, Token, Tree, declared_name, words, words_at,
+};
+use std::cmp::Reverse;
+use std::collections::HashMap;
 
 const PRELUDE: &str = include_str!("../../kernels/marks/marks.h");
+const OBJECTS: &str = include_str!("../../kernels/marks/objects.h");
+
+/// How much is marked. Each level has the marks of those before it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    /// What adds little to the length of a run.
+    Light,
+    /// Signed arithmetic, and no inlining. It is for a source on which the next does not compile.
+    Arithmetic,
+    Complete,
+}
+
+/// Text before and after some tokens.
+pub(super) struct Wrap {
+    pub span: Span,
+    pub opening: String,
+    pub closing: String,
+}
+
+impl Wrap {
+    pub fn call(operand: Node, function: &str) -> Self {
+        let opening = format!("__reduce::{function}(");
+        Self { span: operand.span(), opening, closing: ")".into() }
+    }
+}
 
 /// One `__restrict__` in the source. Its marks bear the index of its token.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -93,83 +125,77 @@ pub fn may_be_blurred(source: &Source, ptx: &Ptx) -> bool {
     ptx.has(Feature::LocalVariables) || source.tokens.iter().any(|it| not_inlining(it).is_some())
 }
 
-/// Whether even a build that is not thorough has something to mark.
+/// Whether even a light build has something to mark.
 pub fn has_light_marks(source: &Source) -> bool {
     !promises(source).is_empty() || !object_marks::all_in(&source.parse()).is_empty()
 }
 
-/// The text of the marked build. Unless it is thorough, it leaves arithmetic and inlining alone.
-pub fn marked(case: &Case, is_thorough: bool) -> String {
+pub fn marked(case: &Case, level: Level) -> String {
     let tree = case.source.parse();
-    let mut before = vec![String::new(); tree.tokens.len() + 1];
+    let (mut marks, mut wraps) = (Vec::new(), Vec::new());
     for promise in promises(&case.source) {
         if let Some((after, name)) = beginning(&tree, &promise) {
             let id = promise.token;
-            before[after + 1] +=
-                &format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
+            let text =
+                format!("__reduce::promise __reduce_{id}((const volatile void*)&{name}, {id});");
+            marks.push((after + 1..after + 1, text));
         }
     }
-    let mut instead = HashMap::new();
-    for (span, text) in object_marks::all_in(&tree) {
+    marks.extend(object_marks::all_in(&tree));
+    if level != Level::Light {
+        let names = Names::new(&tree);
+        let uninlined = |(at, token)| Some((at..at + 1, not_inlining(token)?.to_owned()));
+        marks.extend(tree.tokens.iter().enumerate().filter_map(uninlined));
+        if level == Level::Complete {
+            marks.extend(lifetimes::all_in(&tree, &names));
+            wraps = temporaries::all_in(&tree, &names);
+        }
+        wraps.extend(expressions::all_in(&tree, &names, level));
+    }
+    let objects = if level == Level::Complete { OBJECTS } else { "" };
+    with_prelude(&applied(&case.source, marks, wraps), &format!("{PRELUDE}{objects}"))
+}
+
+/// Of two wraps around the same tokens, the earlier is the outer.
+pub(super) fn applied(source: &Source, marks: Vec<Mark>, mut wraps: Vec<Wrap>) -> Source {
+    let slots = || vec![String::new(); source.tokens.len() + 1];
+    // What stays on the line of the token before, and what goes on the token's own.
+    let (mut trailing, mut leading, mut instead) = (slots(), slots(), HashMap::new());
+    for (span, text) in marks {
         if span.is_empty() {
-            before[span.start] += &text;
+            trailing[span.start] += &text;
         } else {
             instead.extend(span.clone().map(|at| (at, String::new())));
             instead.insert(span.start, text);
         }
     }
-    let locals = local_names(&tree);
-    // An array outside any function keeps its bounds, and may be one that has no address.
-    let may_be_local = |base: Node| locals.contains(base.first_word()) || base.has_word("(");
-    for node in
-        tree.with_role(Role::Expression).filter(|node| is_thorough && is_run_on_device(*node))
-    {
-        let operand = node.field("left").or(node.field("argument"));
-        let wrapper = match (node.kind(), &node.operator()[..]) {
-            ("binary_expression", "+" | "-" | "*") => "read",
-            ("subscript_expression", _) if operand.is_some_and(may_be_local) => "read",
-            ("unary_expression", _) if node.first_word() == "-" => "read",
-            ("assignment_expression", "+=" | "-=" | "*=") | ("update_expression", _) => "written",
-            _ => continue,
-        };
-        // `(T)-x` parses as a subtraction when T is not known to be a type.
-        let may_be_cast = |one: &Node| {
-            one.kind() == "parenthesized_expression"
-                && one.span().len() == 3
-                && one.span().start == node.span().start
-        };
-        let is_type =
-            |one: &Node| may_be_cast(one) && tree.word(one.span().start + 1).ends_with("_t");
-        if let Some(operand) = operand.filter(|operand| !is_type(operand)) {
-            before[operand.span().start] += &format!(" __reduce::{wrapper}(");
-            before[operand.span().end].insert(0, ')');
-        }
+    wraps.sort_by_key(|wrap| (wrap.span.start, Reverse(wrap.span.end)));
+    for Wrap { span, opening, closing } in wraps {
+        leading[span.start] += &format!(" {opening} ");
+        trailing[span.end].insert_str(0, &closing);
     }
-    let stand_in = |at: usize| {
-        let word = tree.tokens.get(at).filter(|_| is_thorough).and_then(not_inlining);
-        word.or(instead.get(&at).map(String::as_str))
+    let splice = |at: usize| {
+        let (mut tokens, word) = (words(&trailing[at]), instead.get(&at));
+        if let Some(token) = source.tokens.get(at) {
+            let own = format!("{}{}", leading[at], word.map_or("", String::as_str));
+            tokens.extend(words_at(&own, token));
+        }
+        (at..at + usize::from(word.is_some()), tokens)
     };
-    let splice = |(at, text): (usize, &String)| match stand_in(at) {
-        Some(word) => (at..at + 1, words_at(&format!("{text} {word}"), &tree.tokens[at])),
-        None => (at..at, words(text)),
+    let is_marked = |at: &usize| {
+        !trailing[*at].is_empty() || !leading[*at].is_empty() || instead.contains_key(at)
     };
-    let splices: Vec<_> = before.iter().enumerate().map(splice).collect();
-    let text =
-        case.source.spliced(splices.iter().map(|(at, tokens)| (at.clone(), &tokens[..]))).located();
+    let splices = Vec::from_iter((0..trailing.len()).filter(is_marked).map(splice));
+    source.spliced(splices.iter().map(|(at, tokens)| (at.clone(), &tokens[..])))
+}
+
+pub(super) fn with_prelude(source: &Source, prelude: &str) -> String {
+    let text = source.located();
     // After the includes, so that a precompiled header still serves.
     let is_head = |line: &&str| line.trim_start().starts_with('#') && !line.starts_with("#line");
     let head = text.split_inclusive('\n').take_while(is_head).map(str::len).sum();
     let (includes, rest) = text.split_at(head);
-    format!("{includes}#line 1 \"reduce marks\"\n{PRELUDE}{rest}")
-}
-
-fn local_names<'a>(tree: &'a Tree) -> HashSet<&'a str> {
-    let is_local = |node: &Node| {
-        node.kind().ends_with("declaration")
-            && node.upwards().any(|around| around.kind() == "function_definition")
-    };
-    let declarators = tree.nodes().filter(is_local).flat_map(|node| node.fields("declarator"));
-    declarators.filter_map(declared_name).map(|name| name.first_word()).collect()
+    format!("{includes}#line 1 \"reduce marks\"\n{prelude}{rest}")
 }
 
 /// The compiler itself refuses an overflow in a constant expression.
@@ -196,7 +222,7 @@ mod tests {
     fn the_prelude_stands_before_a_first_word_that_a_pass_wrote() {
         let source = Source::new("#include <a>\nclass S {};", "k.cu");
         let source = source.spliced([(5..6, &words("struct")[..])]);
-        let text = marked(&Case { source, ..Case::default() }, true);
+        let text = marked(&Case { source, ..Case::default() }, Level::Arithmetic);
         let (before, after) = text.split_once(PRELUDE).unwrap();
         assert!(before.contains("include") && after.trim_start().starts_with("struct"), "{text}");
     }

@@ -12,9 +12,12 @@ mod guard;
 mod launch_limits;
 pub mod marked_build;
 mod object_marks;
+mod opaque;
+mod probes;
 pub mod rewrites;
 pub mod sanitizer;
 mod settle;
+mod shared_memory;
 mod signature;
 mod suspects;
 
@@ -29,7 +32,7 @@ pub use doubt::{Doubt, Doubts};
 pub use guard::{Examination, Guard, Hazard, Waiver};
 pub use settle::{Effect, changes_for};
 pub use signature::Signature;
-pub use suspects::exposed_padding;
+pub use suspects::{exposed_padding, for_probes};
 
 /// The shell function that builds a whole program, in `run.sh` and for the oracle alike.
 pub const BUILD_FUNCTION: &str = include_str!("../../kernels/repro/build.sh");

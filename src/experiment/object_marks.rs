@@ -54,7 +54,7 @@ impl Local<'_> {
         self.declarator.kind() == "init_declarator"
     }
 
-    fn is_primitive(&self) -> bool {
+    pub fn is_primitive(&self) -> bool {
         self.declaration.field("type").is_some_and(is_primitive)
     }
 }
@@ -75,7 +75,7 @@ pub fn all_in(tree: &Tree) -> Vec<Mark> {
             let own = names.filter(|at| {
                 scope.contains(at) && tree.word(*at) == name && !"(:<".contains(tree.word(at + 1))
             });
-            marks.extend(own.map(|at| (at..at + 1, format!("__reduce::same({name})"))));
+            marks.extend(own.map(|at| unfolded(tree, at)));
         }
         // An unoptimised build keeps a local's value past its scope, and into the next round.
         let forget = format!("__reduce::forget({name});");
@@ -101,6 +101,11 @@ pub fn all_in(tree: &Tree) -> Vec<Mark> {
         }
     }
     marks
+}
+
+/// In the place of a local's name, so that the compiler does not fold its accesses into the frame.
+pub fn unfolded(tree: &Tree, name: usize) -> Mark {
+    (name..name + 1, format!("__reduce::same({})", tree.word(name)))
 }
 
 fn call(tree: &Tree, at: usize) -> Option<Mark> {

@@ -3,17 +3,14 @@
 use super::{
     Change, Comparison, Doubt, Doubts, Examination, FIRST_RUNS, Guard, Sighting, rewrites,
 };
-use crate::answer::{Answer, Inquiry, reached};
-use crate::case::{Case, launch_file};
+use crate::answer::{Inquiry, reached};
+use crate::case::Case;
 use crate::execution::{Finding, Outcome};
 use crate::lab::{Compiler, Lab};
 use anyhow::Result;
-use std::path::Path;
 
 /// Rewrites of one doubt. Each costs up to three builds.
 const MOST_TRIED: usize = 6;
-const ALIASING_PROBE: &str = include_str!("../../kernels/probes/aliasing.cu");
-const ALIASING_LAUNCH: &str = include_str!("../../kernels/probes/aliasing.launch.toml");
 
 /// What became of the fault once a doubt was written away.
 pub enum Effect {
@@ -154,14 +151,5 @@ impl Comparison {
             }
         }
         Ok(cure)
-    }
-
-    /// Whether the bad build's compiler takes it that pointers to different types never meet. If it
-    /// does not, no cast can be why the builds differ.
-    pub fn relies_on_aliasing_rules(&self, lab: &Lab, like: &Case) -> Result<bool> {
-        let setup = launch_file::parse(ALIASING_LAUNCH, Path::new(""))?;
-        let probe =
-            Case { setup, shares_its_build: false, ..like.with_text(ALIASING_PROBE, &like.name) };
-        Ok(!matches!(Answer::of(self.glance(lab, &probe))?, Answer::DoesNotShow(_)))
     }
 }

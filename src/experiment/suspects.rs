@@ -3,10 +3,12 @@
 
 use super::casts::Cast;
 use super::{Doubt, Doubts};
-use crate::execution::Site;
+use crate::execution::{Plan, Site};
 use crate::interpreter::{Liberty, Run};
 use crate::ptx::{Feature, Ptx};
-use crate::source::{Assembly, Node, Source, Token, closing, declared_name, unquote};
+use crate::source::{
+    Assembly, Names, Node, Sort, Source, Token, Tree, closing, declared_name, unquote,
+};
 use crate::types::padding;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -59,6 +61,7 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
         Doubt::ConstCast,
         Cast::all_in(&tree).filter(|cast| exposes_a_constant(*cast)).map(site),
     );
+    doubts.add_at(Doubt::DynamicType, changes_of_type(&tree));
     if ptx.has(Feature::FloatArithmetic) {
         doubts.add_at(Doubt::Approximation, calls(&|name| INEXACT.is_match(name)));
     }
@@ -72,6 +75,63 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
         doubts.add(Doubt::ReadOnlyLoad, calls(&|name| name == "__ldg"));
     }
     doubts
+}
+
+/// The doubts that most code has, and that only a verdict weighs: a probe shows that most compilers
+/// make nothing of them.
+pub fn for_probes(source: &Source, unoptimised: &Ptx, plan: &Plan) -> Doubts {
+    let (tokens, mut doubts) = (&source.tokens, Doubts::default());
+    let named =
+        |word: &'static str| tokens.iter().filter(move |it| it.text == word).map(|it| it.site());
+    let is_void =
+        |pair: &&[Token]| pair[0].text == "void" && matches!(&pair[1].text[..], "*" | "const");
+    let voids = tokens.windows(2).filter(is_void).map(|pair| pair[0].site());
+    doubts.add_at(Doubt::PointerCast, named("union").chain(voids));
+    if !tokens.is_empty() && has_aliased_buffers(plan) {
+        doubts.add(Doubt::PointerCast, []);
+    }
+    if !tokens.is_empty() && unoptimised.has(Feature::FloatToInteger) {
+        doubts.add(Doubt::Conversion, []);
+    }
+    doubts.add_at(Doubt::ValueRange, named("bool").chain(named("enum")));
+    doubts
+}
+
+/// Whether a kernel is given two pointers into one buffer, which may be of two types.
+fn has_aliased_buffers(plan: &Plan) -> bool {
+    plan.launches.iter().any(|launch| {
+        let images = launch.args.iter().chain(plan.buffers.iter().map(|buffer| &buffer.image));
+        let mut seen = std::collections::HashSet::new();
+        images.flat_map(|image| &image.pointers).any(|pointer| !seen.insert(pointer.buffer))
+    })
+}
+
+/// Casts to a function's type or to a class that may be polymorphic, and calls of a destructor.
+fn changes_of_type(tree: &Tree) -> Vec<Site> {
+    let (names, is_polymorphic) = (Names::new(tree), tree.root().has_word("virtual"));
+    let is_a_function =
+        |node: Node| node.descendants().any(|it| it.kind().ends_with("function_declarator"));
+    let names_one = |at: usize| match names.at(at) {
+        Some(name) if name.sort == Sort::Alias => {
+            name.declarations.iter().any(|it| is_a_function(it.1))
+        }
+        Some(name) => name.sort == Sort::Class && is_polymorphic,
+        None => false,
+    };
+    let mut places = Vec::new();
+    for target in tree.of_kind("type_descriptor").filter(|it| Cast::to(*it).is_some()) {
+        if is_a_function(target) || target.span().any(names_one) {
+            places.push(target.span().start);
+        }
+    }
+    for at in 0..tree.tokens.len() {
+        let destroys = tree.word(at) == "~" && matches!(tree.word_before(at), "." | "->");
+        let replaces = is_polymorphic && tree.word(at) == "new" && tree.word(at + 1) == "(";
+        if destroys || replaces {
+            places.push(at);
+        }
+    }
+    places.into_iter().map(|at| tree.tokens[at].site()).collect()
 }
 
 /// A `const_cast`, or a cast that drops the `const` of a variable that it names.
@@ -210,6 +270,27 @@ mod tests {
             ("[[nodiscard]] const int f();", false),
         ] {
             assert_eq!(!assumptions(&words(text)).is_empty(), assumes, "{text}");
+        }
+    }
+
+    #[test]
+    fn only_some_casts_and_calls_can_confuse_types() {
+        for (text, confuses) in [
+            ("int g() { return ((int (*)(float))f)(1); }", true),
+            ("using F = int (*)(float); int g() { return reinterpret_cast<F>(f)(1); }", true),
+            (
+                "struct D : B { virtual int f(); }; int g(B* b) { return static_cast<D*>(b)->f(); }",
+                true,
+            ),
+            ("struct D { virtual int f(); }; void g(void* p) { new (p) D; }", true),
+            ("void g(S* s) { s->~S(); }", true),
+            ("struct D : B { ~D(); }; int g(B* b) { return ~static_cast<D*>(b)->x; }", false),
+            (
+                "struct D { virtual int f(); }; int g(void* p) { return *(int*)p + (int)1.f; }",
+                false,
+            ),
+        ] {
+            assert_eq!(!changes_of_type(&Tree::new(&words(text))).is_empty(), confuses, "{text}");
         }
     }
 

@@ -9,6 +9,7 @@ pub enum Feature {
     FloatArithmetic,
     /// An instruction whose result is only promised to be near the true one.
     Approximation,
+    FloatToInteger,
     ActiveMask,
     ReadOnlyLoad,
     /// C++ variables that live in local memory.
@@ -45,6 +46,7 @@ impl Feature {
         let has = |wanted: &[&str]| modifiers.split('.').any(|it| wanted.contains(&it));
         let floats = ["f16", "f16x2", "bf16", "bf16x2", "f32", "f32x2", "f64"];
         let main = match name {
+            "cvt" if modifiers.starts_with("rzi.") => Some(Self::FloatToInteger),
             "activemask" => Some(Self::ActiveMask),
             "ld" if modifiers.starts_with("global.nc.") => Some(Self::ReadOnlyLoad),
             "tensormap" => Some(Self::MakesTensorMaps),

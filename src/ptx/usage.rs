@@ -15,6 +15,9 @@ struct Item {
     kind: ItemKind,
     /// Of a variable, in bytes. Of a kernel, the most threads in a block.
     size: u64,
+    /// Of a variable: its alignment, and the function that declares it, if one does.
+    align: u64,
+    owner: Option<String>,
     /// The identifiers in its body or initialiser.
     mentions: IndexSet<String>,
     features: BTreeSet<Feature>,
@@ -38,13 +41,15 @@ fn identifier(token: Token) -> Option<String> {
 impl Usage {
     pub fn of(module: &Module) -> Self {
         let mut usage = Self::default();
-        module.variables.values().for_each(|variable| usage.add_variable(variable));
+        module.variables.values().for_each(|variable| usage.add_variable(variable, None));
         for (&name, function) in &module.functions {
             let body = function.body.unwrap_or_default();
             let item = Item {
                 kind: if function.is_kernel { ItemKind::Kernel } else { ItemKind::Function },
                 size: function.most_threads.unwrap_or(MOST_THREADS),
-                mentions: usage.read_body(body),
+                align: 1,
+                owner: None,
+                mentions: usage.read_body(name, body),
                 features: Feature::all_in(body).collect(),
             };
             usage.items.insert(name.to_owned(), item);
@@ -53,14 +58,16 @@ impl Usage {
     }
 
     /// Adds the variables that the body declares, and returns what it mentions.
-    fn read_body(&mut self, body: &str) -> IndexSet<String> {
+    fn read_body(&mut self, function: &str, body: &str) -> IndexSet<String> {
         let (mut lexer, mut mentions) = (Lexer::new(body), IndexSet::new());
         loop {
             match lexer.take() {
                 Token::End => return mentions,
                 Token::Directive(space @ ("global" | "const" | "shared")) => {
                     let declared = declarations(space, &mut lexer).unwrap_or_default();
-                    declared.iter().for_each(|variable| self.add_variable(variable));
+                    declared
+                        .iter()
+                        .for_each(|variable| self.add_variable(variable, Some(function)));
                 }
                 // Its operands name the functions that a line was inlined from.
                 Token::Directive("loc") => drop(lexer.until('\n')),
@@ -69,7 +76,7 @@ impl Usage {
         }
     }
 
-    fn add_variable(&mut self, variable: &Variable) {
+    fn add_variable(&mut self, variable: &Variable, owner: Option<&str>) {
         let kind = match variable.space {
             "global" if !variable.element.ends_with("ref") => ItemKind::Global,
             "const" => ItemKind::Constant,
@@ -78,7 +85,8 @@ impl Usage {
         };
         let initialiser = Lexer::new(variable.initialiser.unwrap_or_default());
         let mentions = initialiser.into_tokens().filter_map(identifier).collect();
-        let item = Item { kind, size: variable.size, mentions, features: BTreeSet::new() };
+        let (size, align, owner) = (variable.size, variable.align.max(1), owner.map(String::from));
+        let item = Item { kind, size, align, owner, mentions, features: BTreeSet::new() };
         self.items.insert(variable.name.to_owned(), item);
     }
 
@@ -123,6 +131,30 @@ impl Usage {
         used.filter(|item| item.kind == ItemKind::Shared).map(|item| item.size).sum()
     }
 
+    /// The offset of each static shared variable in an optimised build. ptxas packs the kernel's own
+    /// in the order of their declarations, and then the others.
+    pub fn shared_layout(&self, kernel: &str) -> Vec<(&str, u64)> {
+        let used = self.used_by(kernel);
+        let is_placed = |(name, item): &(&String, &Item)| {
+            item.kind == ItemKind::Shared && used.contains(name.as_str())
+        };
+        let mut variables = Vec::from_iter(self.items.iter().filter(is_placed));
+        variables.sort_by_key(|(_, item)| item.owner.as_deref() != Some(kernel));
+        let mut end = 0u64;
+        let mut layout = Vec::new();
+        for (name, item) in variables {
+            let start = end.next_multiple_of(item.align);
+            end = start.saturating_add(item.size);
+            layout.push((name.as_str(), start));
+        }
+        layout
+    }
+
+    /// Whether the kernel, or anything that it may call, has this identifier.
+    pub fn mentions(&self, kernel: &str, name: &str) -> bool {
+        self.used_by(kernel).iter().any(|used| self.items[*used].mentions.contains(name))
+    }
+
     pub fn most_threads(&self, kernel: &str) -> u64 {
         self.items.get(kernel).map_or(MOST_THREADS, |kernel| kernel.size.min(MOST_THREADS))
     }
@@ -150,5 +182,17 @@ mod tests {
         assert_eq!(Vec::from_iter(module.used_by("k")), ["k", "jump", "tile", "f", "table"]);
         assert_eq!((module.static_shared_bytes("k"), module.most_threads("k")), (40, 128));
         assert!(module.holds_function_address("jump"));
+    }
+
+    /// The offsets are those in the machine code of ptxas 13.2.
+    #[test]
+    fn a_kernels_own_shared_variables_come_first() {
+        let module = Usage::of(&Module::parse(
+            ".shared .align 1 .b8 common[5];\n.shared .align 1 .b8 unused[9];\n\
+             .func f()\n{\n.shared .align 4 .b8 inner[16];\nmov.u32 %r1, inner;\n}\n\
+             .visible .entry k()\n{\n.shared .align 1 .b8 a[3];\n.shared .align 2 .b8 b[14];\n\
+             mov.u32 %r1, common; mov.u32 %r1, b; mov.u32 %r1, a; call f;\n}\n",
+        ));
+        assert_eq!(module.shared_layout("k"), [("a", 0), ("b", 4), ("common", 18), ("inner", 24)]);
     }
 }

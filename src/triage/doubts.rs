@@ -1,13 +1,20 @@
 //! What is left in doubt about a wrong answer, once every experiment on it has been made.
 
+mod backstop;
+mod input;
+
+pub use backstop::right_build;
+pub use input::of_the_input;
+
 use super::{Cures, Request};
 use crate::answer::Inquiry;
 use crate::case::Case;
 use crate::experiment::{
     Change, Comparison, Difference, Doubt, Doubts, Effect, Examination, Sighting, Stage,
-    exposed_padding, marked_build,
+    exposed_padding, for_probes, marked_build,
 };
-use crate::interpreter::{self, Settings};
+use crate::interpreter::{self, Liberty, Settings};
+use crate::lab::Lab;
 use crate::ptx::Feature;
 
 /// A doubt without which the fault goes.
@@ -39,13 +46,11 @@ pub fn remaining(
     let (lab, mut checks) = (request.lab, Vec::new());
     let mut doubts = with_those_of_the_difference(request, (case, seen, exam), cures)?;
     doubts.retain(|doubt| doubt.matters_at(stage));
-    if doubts.has(Doubt::PointerCast) && !comparison.relies_on_aliasing_rules(lab, case)? {
-        doubts.retain(|doubt| doubt != Doubt::PointerCast);
-        checks.push("a probe of this compiler, which makes no use of the aliasing rules: the casts cannot be the cause".into());
-    }
-    if doubts.has(Doubt::ReadOnlyLoad) && writes_nothing_that_it_reads(exam) {
-        doubts.retain(|doubt| doubt != Doubt::ReadOnlyLoad);
-        checks.push("that no byte is both read and written, as `__ldg` needs".into());
+    for doubt in Vec::from_iter(doubts.iter().map(|(doubt, _)| doubt)) {
+        if let Some(check) = clearing(lab, comparison, (case, seen), doubt)? {
+            doubts.retain(|it| it != doubt);
+            checks.push(check);
+        }
     }
     let mut cause = None;
     for (doubt, _) in doubts.iter() {
@@ -62,12 +67,38 @@ pub fn remaining(
     Ok(Some(Remaining { doubts, cause, checks }))
 }
 
+/// The experiment that shows this doubt not to be the cause, if one does.
+fn clearing(
+    lab: &Lab,
+    comparison: &Comparison,
+    (case, seen): (&Case, &Sighting),
+    doubt: Doubt,
+) -> Inquiry<Option<String>> {
+    if let Some(rules) = comparison.ignored_rules(lab, case, doubt)? {
+        return Ok(Some(format!("a probe of this compiler, which makes no use of {rules}")));
+    }
+    if doubt == Doubt::ReadOnlyLoad && seen.exam.as_ref().is_some_and(writes_nothing_that_it_reads)
+    {
+        return Ok(Some("that no byte is both read and written, as `__ldg` needs".into()));
+    }
+    let survives = comparison.survives_hiding(lab, case, seen, doubt)? == Some(true);
+    let name = doubt.name();
+    Ok(survives.then(|| format!("that the fault stays when the optimiser cannot see the {name}")))
+}
+
+/// Those of the examination, and those that only a verdict weighs.
+fn of_the_source(case: &Case, exam: &Examination) -> Doubts {
+    let mut doubts = for_probes(case.cpp(), &exam.built.ptx, &exam.built.plan);
+    exam.doubts.iter().for_each(|(doubt, sites)| doubts.add(doubt, sites.to_vec()));
+    doubts
+}
+
 fn with_those_of_the_difference(
     request: &Request,
     (case, seen, exam): (&Case, &Sighting, &Examination),
     cures: &Cures,
 ) -> Inquiry<Doubts> {
-    let (tree, mut doubts) = (case.cpp().parse(), exam.doubts.clone());
+    let (tree, mut doubts) = (case.cpp().parse(), of_the_source(case, exam));
     let is_unchecked = |promise: &marked_build::Promise| {
         marked_build::beginning(&tree, promise).is_none()
             && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
@@ -84,6 +115,11 @@ fn with_those_of_the_difference(
     }
     if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
         doubts.add(Doubt::NanBits, []);
+    }
+    if case.cpp().tokens.iter().any(|token| token.text == "__shared__")
+        && exam.depends_on_shared_addresses(request.lab, case, &seen.reference)?
+    {
+        doubts.add(Doubt::Liberty(Liberty::Placement), []);
     }
     doubts.add_at(Doubt::Padding, exposed_padding(case.cpp(), &exam.built.ptx));
     Ok(doubts)

@@ -19,7 +19,16 @@ const MOST_BYTES: usize = 1 << 20;
 const ALIGNMENT: usize = 256;
 
 /// `None` unless it builds and runs there. Whatever is CUDA's own keeps it from building.
-pub fn opinion(lab: &Lab, bad: &Build, (case, seen): (&Case, &Sighting)) -> Result<Option<Row>> {
+pub fn opinion(lab: &Lab, bad: &Build, seen: (&Case, &Sighting)) -> Result<Option<Row>> {
+    opinion_at("-O0", lab, bad, seen)
+}
+
+pub fn opinion_at(
+    level: &str,
+    lab: &Lab,
+    bad: &Build,
+    (case, seen): (&Case, &Sighting),
+) -> Result<Option<Row>> {
     let plan = &seen.bad.plan;
     let ([launch], [named]) = (&plan.launches[..], &case.setup.launches[..]) else {
         return Ok(None);
@@ -58,13 +67,13 @@ pub fn opinion(lab: &Lab, bad: &Build, (case, seen): (&Case, &Sighting)) -> Resu
     );
     let (compiler, mut options) =
         (flags::host_compiler(&case.flags), flags::for_host(&seen.bad.flags));
-    options.push(format!("-D__CUDA_ARCH__={}0", bad.arch.number));
+    options.extend([format!("-D__CUDA_ARCH__={}0", bad.arch.number), level.into()]);
     let run = || -> Result<Option<(Vec<u8>, String)>> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("host.cpp"), &text)?;
         std::fs::write(folder.path().join("in"), &memory)?;
         let mut build = process::tool_in(folder.path(), &compiler);
-        build.args(&options).args(["-O0", "-ffp-contract=off", "host.cpp", "-o", "host"]);
+        build.args(&options).args(["-ffp-contract=off", "host.cpp", "-o", "host"]);
         if !process::run(&mut build, LIMIT)?.succeeded() {
             return Ok(None);
         }
@@ -93,7 +102,7 @@ pub fn opinion(lab: &Lab, bad: &Build, (case, seen): (&Case, &Sighting)) -> Resu
     };
     let difference = seen.reference.difference(&case.setup, &outcome);
     Ok(Some(Row {
-        what: "host build (-O0)".into(),
+        what: format!("host build ({level})"),
         cell: difference.map_or(Cell::Right, |it| Cell::Wrong(it.to_string())),
         note: "the same code as plain C++, on the CPU".into(),
     }))

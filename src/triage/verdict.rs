@@ -7,6 +7,8 @@ pub struct Evidence {
     pub stage: Stage,
     /// `None` if the interpreter could not check the case.
     pub doubts: Option<Doubts>,
+    /// A doubt that the case is rid of and the input is not, with its line in the input.
+    pub of_the_input: Option<(Doubt, Option<u32>)>,
     /// The bad build's own `-G` twin gives the good build's answer.
     pub is_one_program: bool,
     /// The GPU gave the same wrong answer every time, or there was no GPU.
@@ -86,6 +88,15 @@ impl Evidence {
                 "The interpreter cannot run this case. compute-sanitizer misses races in global memory and uninitialised registers, so the source may be at fault.",
             );
         }
+        if let (None, Some((doubt, line))) = (left.iter().next(), self.of_the_input) {
+            let place = line.map_or(String::new(), |line| format!(" (line {line})"));
+            return unsure(
+                doubt,
+                &format!(
+                    "The reduced case passes every check, but your original may fail for a reason of its own: {doubt}{place}."
+                ),
+            );
+        }
         if let (None, Stage::Machine, Some(unheld)) =
             (left.iter().next(), self.stage, &self.unheld_forms)
         {
@@ -137,6 +148,7 @@ mod tests {
         let clean = Evidence {
             stage: Stage::Ptx,
             doubts: Some(Doubts::default()),
+            of_the_input: None,
             is_one_program: true,
             is_steady: true,
             is_native: true,
@@ -160,7 +172,9 @@ mod tests {
             with(|e| (e.stage, e.is_steady) = (Stage::Machine, false)),
             Verdict::Nondeterministic
         );
-        let doubts: [fn(&mut Evidence); 10] = [
+        let doubts: [fn(&mut Evidence); 12] = [
+            |e| e.of_the_input = Some((Doubt::Finding(Kind::StrictAliasing), Some(4))),
+            |e| e.doubts = Some(Doubts::only(Doubt::NoRightBuild)),
             |e| (e.stage, e.unheld_forms) = (Stage::Machine, Some(vec!["OP v".into()])),
             |e| e.doubts = Some(Doubts::only(Doubt::Alignment)),
             |e| e.doubts = Some(Doubts::only(Doubt::NanBits)),

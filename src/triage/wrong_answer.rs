@@ -2,7 +2,7 @@
 
 use super::experiments::{NO_GPU, Trial};
 use super::verdict::Evidence;
-use super::workaround::Remedy;
+use super::workaround;
 use super::{
     Cell, Cures, Diagnosis, Request, Row, Table, Verdict, culprit, doubts, host, listings, toolkits,
 };
@@ -116,7 +116,7 @@ fn weigh(
         case,
     )?;
     let (repeats, is_steady) = determinism(lab, comparison, case, seen)?;
-    let (mut doubts, cause, checks) =
+    let (mut doubts, cause, mut checks) =
         match doubts::remaining(request, comparison, (case, seen), stage, cures)? {
             Some(left) => (Some(left.doubts), left.cause, left.checks),
             None => (None, None, Vec::new()),
@@ -138,7 +138,8 @@ fn weigh(
     if is_exact && on_the_host.as_ref().is_some_and(|row| row.cell != Cell::Right) {
         doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::HostDisagrees, []));
     }
-    let evidence = Evidence {
+    let mut evidence = Evidence {
+        of_the_input: None,
         unheld_forms: unheld_forms.transpose()?.map(Vec::from_iter),
         stage,
         doubts,
@@ -156,14 +157,28 @@ fn weigh(
             .collect(),
         needs_loose_floats: needs_loose_floats(lab, comparison, case, seen)?,
     };
+    // These cost further builds, some of the whole input, so they wait until a compiler stands accused.
+    let accuses = |evidence: &Evidence| {
+        matches!(evidence.verdict().0, Verdict::CompilerFrontEnd | Verdict::CompilerBackEnd)
+    };
+    if accuses(&evidence) && stage == Stage::Ptx && case.language.has_front_end() {
+        match doubts::right_build(trial, comparison, (case, seen))? {
+            Some(right) => checks.push(format!("that another optimised build is right: {right}")),
+            None => evidence.doubts.iter_mut().for_each(|it| it.add(Doubt::NoRightBuild, [])),
+        }
+    }
+    let mut caveat = String::new();
+    if accuses(&evidence) {
+        let input = doubts::of_the_input(request, comparison, case, stage, cures)?;
+        (evidence.of_the_input, caveat) = (input.standing, input.caveat());
+    }
     (diagnosis.verdict, diagnosis.reason, diagnosis.doubts) = evidence.verdict();
+    if accuses(&evidence) {
+        diagnosis.reason += &caveat;
+    }
     let verdict = diagnosis.verdict;
-    let rewrite =
-        cause.and_then(|it| it.in_original).filter(|_| verdict != Verdict::RestrictContract);
-    let rewrite =
-        rewrite.map(if verdict == Verdict::SourceFault { Remedy::Mends } else { Remedy::Avoids });
     diagnosis.workaround =
-        rewrite.as_ref().or(cures.remedy.as_ref()).map(|it| it.cure(request, verdict, bad));
+        workaround::offered(request, comparison, verdict, cause, cures.remedy.as_ref())?;
     let wrong = || Cell::Wrong(seen.difference.to_string());
     let (name, ptx) = match stage {
         Stage::Ptx => (
@@ -197,7 +212,7 @@ fn weigh(
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
         diagnosis.checks.extend(
             (case.language.has_front_end() && !exam.doubts.has(Doubt::Unmarked))
-                .then(|| "the marked build's: signed overflow and `__restrict__` promises".into()),
+                .then(|| "the marked build's: signed and pointer overflow, the bounds of members, the lives of locals and `__restrict__` promises".into()),
         );
     }
     diagnosis.checks.extend(checks);

@@ -44,6 +44,45 @@ impl Type {
 
 /// For each buffer, under every type by which a pointer leads to it. `ptx` is unoptimised.
 pub fn of_buffers(ptx: &Ptx, plan: &Plan) -> Vec<RangeSet<usize>> {
+    let mut padding = vec![RangeSet::new(); plan.buffers.len()];
+    for (buffer, bytes, of) in arrays(ptx, plan) {
+        padding[buffer].extend(of.holes_in(bytes));
+    }
+    padding
+}
+
+/// The first byte of a result that a run left without a value, and that belongs to a member. It comes
+/// after its buffer's index, and before the member's name if that is known.
+pub fn unwritten_member(
+    ptx: &Ptx,
+    plan: &Plan,
+    results: &[Image],
+) -> Option<(usize, usize, Option<String>)> {
+    let (arrays, may_be_padded) = (arrays(ptx, plan), !padded_classes(ptx).is_empty());
+    let member_at = |buffer: usize, at: usize| {
+        let mut names = Vec::new();
+        for (_, bytes, of) in arrays.iter().filter(|it| it.0 == buffer && it.1.contains(&at)) {
+            match of.leaf_at(at - bytes.start)? {
+                (Type::Unknown, _) => return None,
+                (_, name) => names.extend(name),
+            }
+        }
+        // A struct may also be stored through a cast, and its padding is then not known.
+        (!names.is_empty() || !may_be_padded).then(|| names.first().map(|it| it.to_string()))
+    };
+    results.iter().zip(&plan.buffers).enumerate().find_map(|(index, (result, given))| {
+        let is_new = |at: &usize| {
+            let before = &given.image.unwritten;
+            let next = before.get(before.partition_point(|it| it.end <= *at));
+            !next.is_some_and(|it| it.contains(at))
+        };
+        let mut bytes = result.unwritten.iter().cloned().flatten().filter(is_new);
+        bytes.find_map(|at| Some((index, at, member_at(index, at)?)))
+    })
+}
+
+/// Each is a buffer's index, the bytes of an array in it, and the type of the elements.
+fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Rc<Type>)> {
     let is_wanted = |name: &str| {
         plan.launches.iter().any(|launch| launch.entry == name)
             || plan.buffers.iter().any(|buffer| buffer.symbol.as_deref() == Some(name))
@@ -61,7 +100,7 @@ pub fn of_buffers(ptx: &Ptx, plan: &Plan) -> Vec<RangeSet<usize>> {
         let of = buffer.symbol.as_ref().and_then(|symbol| info.variables.get(symbol));
         pending.extend(of.map(|of| (index, 0, of.clone())));
     }
-    let (mut padding, mut seen) = (vec![RangeSet::new(); plan.buffers.len()], HashSet::new());
+    let (mut arrays, mut seen) = (Vec::new(), HashSet::new());
     while let Some((index, start, of)) = pending.pop() {
         // The elements before the one that is pointed at are of its type too.
         let start = of.holes().map_or(start, |(size, _)| start % size);
@@ -69,13 +108,13 @@ pub fn of_buffers(ptx: &Ptx, plan: &Plan) -> Vec<RangeSet<usize>> {
             let buffer = &plan.buffers[index];
             let declared = buffer.symbol.as_ref().and_then(|symbol| ptx.size_of_variable(symbol));
             let size = declared.unwrap_or(buffer.image.bytes.len());
-            padding[index].extend(of.holes_in(start..size.max(start)));
+            arrays.push((index, start..size.max(start), of.clone()));
             if matches!(*of, Type::Pointer(_) | Type::Array(..) | Type::Struct { .. }) {
                 pending.extend(pointees(&buffer.image, start, &of));
             }
         }
     }
-    padding
+    arrays
 }
 
 fn pointees(image: &Image, start: usize, of: &Type) -> Vec<(usize, usize, Rc<Type>)> {

@@ -12,20 +12,40 @@ use crate::interpreter::program::{Access, NO_SITE, SiteId, Space, WIDEST};
 impl<W: Word> Core<'_, '_, W> {
     #[cold]
     pub fn underaligned(&mut self, access: &Access, address: u64, writes: bool) {
-        let Some(bounds) = self.bounds(access.space, address) else { return };
         // The compiler knows where it has put a variable, and may use that.
-        if !self.machine.program.is_debug || self.source().expanded {
-            return;
+        if self.machine.program.is_debug && !self.source().expanded {
+            let verb = if writes { "writes" } else { "reads" };
+            let deed = || format!("{verb} {} bytes at once", access.size);
+            self.report_alignment(Kind::Misaligned, (access.space, address), deed);
         }
+    }
+
+    /// A cast gives an address a type that needs `align`. The mark on it tells an access of the user's
+    /// own from the compiler's copy of a struct.
+    pub fn check_pun(&mut self, address: u64, align: u64, is_accessed: bool) {
+        let align = align.min(WIDEST.into());
+        if self.bounds(Space::Generic, address).is_some_and(|it| u64::from(it.align) < align) {
+            let kind = if is_accessed { Kind::Misaligned } else { Kind::UnderAligned };
+            let deed = || format!("casts to a type that needs an alignment of {align} bytes");
+            self.report_alignment(kind, (Space::Generic, address), deed);
+        }
+    }
+
+    fn report_alignment(
+        &mut self,
+        kind: Kind,
+        (space, address): (Space, u64),
+        deed: impl FnOnce() -> String,
+    ) {
+        let Some(bounds) = self.bounds(space, address) else { return };
         let declared = self.local_at(address).map_or(NO_SITE, |local| local.declared);
         let (site, id) = (self.site(), self.thread.actor.id);
         let sites = [site, if declared == site { NO_SITE } else { declared }];
-        self.machine.checker.report.add(Kind::Misaligned, sites, |report| {
+        self.machine.checker.report.add(kind, sites, |report| {
             format!(
-                "{} {} {} bytes at once in {}, whose declaration aligns it to only {}",
+                "{} {} in {}, whose declaration aligns it to only {}",
                 report.thread(id),
-                if writes { "writes" } else { "reads" },
-                access.size,
+                deed(),
                 report.object(bounds.object),
                 bounds.align
             )
@@ -48,7 +68,7 @@ impl<W: Word> Core<'_, '_, W> {
         }
     }
 
-    fn local_at(&mut self, address: u64) -> Option<&mut Local> {
+    pub fn local_at(&mut self, address: u64) -> Option<&mut Local> {
         let Target::Local { object, .. } = self.machine.layout.resolve(address) else {
             return None;
         };

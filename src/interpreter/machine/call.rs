@@ -186,10 +186,23 @@ impl<W: Word> Core<'_, '_, W> {
         if shadow.undefined == u64::MAX && shadow.note == Note::FROM_REGISTER {
             // One finding is enough.
             self.set_word(Object::Local, position, 8, W::of(Value::defined(bits)));
-            let name = &self.machine.program.functions[self.thread.frame.function].name;
-            let deed =
-                || format!("leaves `{}` without returning a value", ptx::names::readable(name));
-            self.report(Kind::MissingReturn, deed);
+            self.report_missing_return();
         }
+    }
+
+    /// The thread has come to the closing brace of its function. A result that is passed through a
+    /// pointer does not show in PTX, so the mark says where it knows of one.
+    pub fn reach_the_end(&mut self, has_result: bool) {
+        let function = &self.machine.program.functions[self.thread.frame.function];
+        // `check_result` sees to a scalar.
+        if (has_result || function.result.is_some()) && !function.may_omit_return {
+            self.report_missing_return();
+        }
+    }
+
+    fn report_missing_return(&mut self) {
+        let name = &self.machine.program.functions[self.thread.frame.function].name;
+        let deed = || format!("leaves `{}` without returning a value", ptx::names::readable(name));
+        self.report(Kind::MissingReturn, deed);
     }
 }

@@ -6,11 +6,12 @@
 use super::Word;
 use super::access::Bounds;
 use super::step::Core;
+use crate::execution::Kind;
 use crate::interpreter::Liberty;
 use crate::interpreter::address::{SLOT_BITS, stays_near};
 use crate::interpreter::check::Object;
-use crate::interpreter::ops::{Flow, Input};
-use crate::interpreter::program::{Pure, Space};
+use crate::interpreter::ops::{Flow, Input, Signed, Watch};
+use crate::interpreter::program::{NO_SITE, Pure, Space};
 
 impl<W: Word> Core<'_, '_, W> {
     #[inline(always)]
@@ -33,6 +34,10 @@ impl<W: Word> Core<'_, '_, W> {
         if pure.inputs[0] != Input::Bits(64) || pure.flow == Flow::Select {
             return;
         }
+        let is_a_difference = matches!(pure.watch, Watch::Wrap(Signed::Difference));
+        if (pure.bits == 1 || is_a_difference) && stays_near(a, b) {
+            [a, b].into_iter().for_each(|pointer| self.watch_compared(pointer));
+        }
         let room = [a, b].map(|bits| self.room_in_variable(bits));
         let is_a_step = matches!(pure.flow, Flow::Upward | Flow::Or) && stays_near(a, result);
         if room == [None; 2] || is_a_step || (pure.inputs.len() > 1 && stays_near(a, b)) {
@@ -46,6 +51,27 @@ impl<W: Word> Core<'_, '_, W> {
         }
         if !is_equality || may_touch {
             self.depends_on_placement();
+        }
+    }
+
+    /// The optimiser takes it that a pointer lies within its object or at its end.
+    fn watch_compared(&mut self, pointer: u64) {
+        let machine = &*self.machine;
+        if machine.program.is_debug
+            && machine.layout.may_be_address(pointer)
+            && self.source().own
+            && let Some(Bounds { object, offset, size, .. }) = self.bounds(Space::Generic, pointer)
+            && offset > size
+        {
+            let (sites, id) = ([self.site(), NO_SITE], self.thread.actor.id);
+            self.machine.checker.report.add(Kind::PointerComparison, sites, |report| {
+                format!(
+                    "{} compares or subtracts a pointer to byte {} of {}, which has {size} bytes",
+                    report.thread(id),
+                    offset as i64,
+                    report.object(object)
+                )
+            });
         }
     }
 

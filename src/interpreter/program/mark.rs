@@ -1,4 +1,4 @@
-//! The functions that a marked build calls. `kernels/marks/marks.h` declares them.
+//! The functions that a marked build calls. The headers of `kernels/marks/` declare them.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {
@@ -9,9 +9,29 @@ pub enum Mark {
     Forget,
     Copies,
     FalseAssumption,
+    Step,
+    Pun,
+    Referent,
+    ScopeBegin,
+    ScopeEnd,
+    Constant,
+    FunctionEnd,
+    ShiftOverflow,
+    CountOfZero,
 }
 
 impl Mark {
+    /// Whether this function is in the namespace `::__reduce`, as those that make the calls are.
+    pub fn is_helper(symbol: &str) -> bool {
+        let Some(path) = symbol.strip_prefix("_ZN") else { return false };
+        let path = path.trim_start_matches('K');
+        // One with internal linkage is in a namespace of the compiler's too.
+        let name = path.trim_start_matches(|it: char| it.is_ascii_digit());
+        let length = path[..path.len() - name.len()].parse().unwrap_or(0);
+        let rest = name.get(length..).filter(|_| name.starts_with("_INTERNAL_"));
+        rest.unwrap_or(path).starts_with("8__reduce")
+    }
+
     pub fn named(function: &str) -> Option<Self> {
         Some(match function.strip_prefix("__reduce_")? {
             "overflow" => Self::Overflow,
@@ -21,6 +41,15 @@ impl Mark {
             "forget" => Self::Forget,
             "copies" => Self::Copies,
             "false" => Self::FalseAssumption,
+            "step" => Self::Step,
+            "pun" => Self::Pun,
+            "referent" => Self::Referent,
+            "scope_begin" => Self::ScopeBegin,
+            "scope_end" => Self::ScopeEnd,
+            "constant" => Self::Constant,
+            "function_end" => Self::FunctionEnd,
+            "shift_overflow" => Self::ShiftOverflow,
+            "count_of_zero" => Self::CountOfZero,
             _ => return None,
         })
     }

@@ -1,0 +1,120 @@
+// Follows `marks.h` in a complete marked build. It shows the interpreter where pointers go, how long
+// locals live, and the operands that C++ does not allow.
+extern "C" __device__ void __reduce_step(const void* from, long long count, unsigned long size, unsigned long length);
+extern "C" __device__ void __reduce_pun(const void* where, unsigned long alignment, int is_accessed);
+extern "C" __device__ void __reduce_referent(const void* where, unsigned long alignment);
+extern "C" __device__ void __reduce_scope_begin(unsigned scope);
+extern "C" __device__ void __reduce_scope_end(const void* where, unsigned scope);
+extern "C" __device__ void __reduce_constant(const void* where, unsigned scope);
+extern "C" __device__ void __reduce_function_end(int has_result);
+extern "C" __device__ void __reduce_shift_overflow();
+extern "C" __device__ void __reduce_count_of_zero();
+
+// A lambda of the marks may capture a structured binding.
+#pragma nv_diag_suppress 3357
+// Makes a call, unless the compiler is evaluating a constant expression.
+#define REDUCE_CALL(call) (__builtin_is_constant_evaluated() || (call, true))
+
+namespace __reduce {
+
+template <class T> struct size_of { static const unsigned long value = sizeof(T); };
+template <> struct size_of<void> : size_of<char> {};
+template <> struct size_of<const void> : size_of<char> {};
+
+// A short step forwards needs no look: it cannot wrap, and an access or a comparison shows where it led.
+// `limit` is the first index that an array of `length` elements does not allow, if the length is known.
+template <unsigned long length, unsigned long limit, class T> REDUCE_INLINE constexpr bool step(T* from, long long count) {
+    return ((unsigned long long)count < (length ? limit : (1ull << 36) / size_of<T>::value) && (length || from || !count)) ||
+           REDUCE_CALL(__reduce_step((const void*)from, count, size_of<T>::value, length));
+}
+
+template <class T> struct range<T*> {
+    template <char sign, class B, typename only_if<is_integer<B>::value>::type = true>
+    static REDUCE_INLINE constexpr bool check(T* a, B b) { return step<0, 0>(a, sign == '-' ? 0 - (unsigned long long)b : (unsigned long long)b); }
+    template <char sign, class A, typename only_if<is_integer<A>::value>::type = true>
+    static REDUCE_INLINE constexpr bool check(A a, T* b) { return step<0, 0>(b, (long long)a); }
+    template <char sign, class A, class B, typename only_if<!is_integer<B>::value && __is_class(B)>::type = true>
+    static REDUCE_INLINE constexpr bool check(const A&, const B&) { return true; }
+};
+
+template <class T, unsigned long length, unsigned long limit> struct pointer {
+    T* held;
+    template <class B, typename only_if<is_integer<B>::value>::type = true>
+    REDUCE_INLINE constexpr bool check(B index, bool is_back = false) const {
+        return step<length, limit>(held, is_back ? 0 - (unsigned long long)index : (unsigned long long)index);
+    }
+    template <class B, typename only_if<!is_integer<B>::value>::type = true>
+    REDUCE_INLINE constexpr bool check(const B&, bool = false) const { return true; }
+    template <class B> REDUCE_BOTH constexpr auto operator[](B b) const -> decltype(held[b]) { return check(b), held[b]; }
+    template <class B> REDUCE_BOTH constexpr auto operator+(B b) const -> decltype(held + b) { return check(b), held + b; }
+    template <class B> REDUCE_BOTH constexpr auto operator-(B b) const -> decltype(held - b) { return check(b, true), held - b; }
+};
+
+template <class T> REDUCE_BOTH T&& any();
+template <class T> REDUCE_BOTH T* decayed(T*);
+template <class T> struct is_watched<T, decltype(void(__reduce::decayed(any<T>())))> { static const bool value = true; };
+
+// An array of one element often stands for as many as follow it.
+template <class T> struct length_of { static const unsigned long value = 0; };
+template <class T, unsigned long n> struct length_of<T (&)[n]> { static const unsigned long value = n > 1 ? n : 0; };
+template <unsigned long length, unsigned long limit, class T> REDUCE_BOTH pointer<T, length, limit> pointer_of(T*);
+
+// `read` may give the address just past an array, and `accessed` may not.
+#define REDUCE_POINTER(name, past)                                                                                 \
+    template <class T> REDUCE_BOTH constexpr auto name(T&& a)                                                      \
+        -> decltype(__reduce::pointer_of<length_of<T>::value, length_of<T>::value + past>(a)) { return {a}; }
+REDUCE_POINTER(read, 1) REDUCE_POINTER(accessed, 0)
+template <class T, typename only_if<is_watched<T&>::value>::type = true>
+REDUCE_BOTH constexpr place<T> written(T& a) { return place<T>{a}; }
+
+// The base of a subscript may also be a class, and the left of `*(a + b)` anything.
+REDUCE_PASSES(accessed)
+
+template <class T> REDUCE_BOTH constexpr T* punned(T* to, int is_accessed) {
+    return REDUCE_CALL(__reduce_pun((const void*)to, __alignof__(T), is_accessed)), to;
+}
+
+template <class T> REDUCE_BOTH constexpr T referent(T other) { return other; }
+template <class T> REDUCE_BOTH constexpr T* referent(T* to) {
+    return REDUCE_CALL(__reduce_referent((const void*)to, __alignof__(T))), to;
+}
+
+// C++14 lets a one be shifted into the sign, and C++20 any bit out of it.
+template <class Signed, class Bits> REDUCE_INLINE constexpr bool keeps(Signed a, unsigned long long by) {
+    return __cplusplus > 201703 || by >= 8 * sizeof a ||
+           (a < 0 ? (Signed)((Bits)a << by) >> by == a : (Bits)a << by >> by == (Bits)a) || REDUCE_CALL(__reduce_shift_overflow());
+}
+template <class A, class B> REDUCE_INLINE constexpr bool shifts(const A&, const B&) { return true; }
+#define REDUCE_SIGNED(T)                                                                                     \
+    template <class B, typename only_if<is_integer<B>::value>::type = true>                                  \
+    REDUCE_INLINE constexpr bool shifts(const T& a, const B& b) { return keeps<T, unsigned T>(a, (unsigned long long)b); } \
+    REDUCE_BOTH constexpr T negated(T a) { return range<T>::check<'-'>((T)0, a), a; }
+REDUCE_SIGNED(int) REDUCE_SIGNED(long) REDUCE_SIGNED(long long)
+template <class A, class B> REDUCE_BOTH constexpr auto operator<<(value<A> a, B b) -> decltype(a.held << b) {
+    return __reduce::shifts(+a.held, b), a.held << b;
+}
+template <class A, class B> REDUCE_BOTH constexpr A& operator<<=(place<A> a, B b) {
+    return __reduce::shifts(+a.held, b), a.held <<= b;
+}
+template <class T> REDUCE_BOTH constexpr T&& negated(T&& other) { return static_cast<T&&>(other); }
+REDUCE_BOTH constexpr float negated(float a) { return a; }
+REDUCE_BOTH constexpr double negated(double a) { return a; }
+
+template <class T> REDUCE_BOTH constexpr T counted(T bits) { return bits || REDUCE_CALL(__reduce_count_of_zero()), bits; }
+
+// It is declared just before its local, and so ends just after it, on every way out.
+struct scope {
+    const void* where;
+    unsigned id;
+    REDUCE_BOTH explicit scope(unsigned id) : where(nullptr), id(id) { __reduce_scope_begin(id); }
+    template <class T> REDUCE_BOTH void holds(T& local) { where = address(local); }
+    template <class T> REDUCE_BOTH void holds_constant(T& local) { __reduce_constant(where = address(local), id); }
+    REDUCE_BOTH ~scope() { __reduce_scope_end(where, id); }
+};
+
+// What a constructor has written stays.
+template <class T> REDUCE_BOTH void unconstructed(T& local) {
+    if (__is_trivially_constructible(T)) __reduce::forget(local);
+}
+
+}  // namespace __reduce
