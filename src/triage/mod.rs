@@ -42,6 +42,10 @@ pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Inquiry<Cur
         Fault::WrongAnswer(comparison) if request.is_thorough => {
             triggers::cures(request, comparison, case)?
         }
+        Fault::Hazard(hazard) if request.is_thorough => {
+            let in_the_original = hazard.examine(request.lab, Compiler::Nvcc, case)?.run.findings;
+            Cures { in_the_original, ..Cures::default() }
+        }
         _ => Cures::default(),
     };
     Ok(Cures { lines: case.source.tokens.iter().map(|token| token.site()).collect(), ..cures })
@@ -73,7 +77,7 @@ pub fn diagnose(
                 Verdict::SourceFault
             };
             let (own_findings, workaround) = if request.is_thorough {
-                in_the_original(request, hazard)?
+                in_the_original(request, hazard, &cures()?.in_the_original)?
             } else {
                 Default::default()
             };
@@ -101,12 +105,17 @@ pub fn diagnose(
 }
 
 /// The finding in the user's own files, and its cure there.
-fn in_the_original(request: &Request, hazard: &Hazard) -> Inquiry<(Vec<Quoted>, Option<Cure>)> {
+fn in_the_original(
+    request: &Request,
+    hazard: &Hazard,
+    kept: &[Finding],
+) -> Inquiry<(Vec<Quoted>, Option<Cure>)> {
     let (lab, original) = (request.lab, request.original);
     let (guard, budget) = (&hazard.guard, BUDGET_ALONE);
     let before = &cure::examine(lab, guard, original, budget)?;
     let mut findings = before.run.findings.clone();
     findings.retain(|it| it.kind == hazard.kind);
+    triggers::kept_first(&mut findings, kept);
     let search = Search { lab, guard, original: (original, request.origins), before, budget };
     let cure = search.run(hazard.kind)?.map(|tested| tested.cure);
     Ok((Quoted::all(&findings, request.origins), cure))

@@ -74,7 +74,7 @@ fn changes(case: &Case) -> Vec<Change> {
 }
 
 pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry<Cures> {
-    let seen = comparison.sight(request.lab, case)?;
+    let seen = comparison.sight_fully(request.lab, case)?;
     let trial = Trial::new(request.lab, comparison, &seen);
     let attempt = |change: Change| {
         trial.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
@@ -87,14 +87,24 @@ pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry
         .map(|(change, _)| change.clone())
         .collect();
     let whole = comparison.sight_fully(request.lab, request.original)?;
-    let in_the_original =
+    let mut in_the_original =
         whole.exam.as_ref().map_or(Vec::new(), |exam| comparison.guard.lesser_findings(exam));
+    if let Some(exam) = &seen.exam {
+        kept_first(&mut in_the_original, &exam.run.findings);
+    }
     Ok(Cures {
         remedy: workaround::best(request, comparison, (case, &whole), &curing)?,
         tried,
         in_the_original,
         ..Cures::default()
     })
+}
+
+/// Moves those of the original's findings to the front that the reproducer has too, on the same lines.
+pub fn kept_first(findings: &mut [Finding], kept: &[Finding]) {
+    let accesses =
+        |it: &Finding| (it.kind, std::collections::BTreeSet::from_iter(it.sites.clone()));
+    findings.sort_by_key(|finding| kept.iter().all(|other| accesses(other) != accesses(finding)));
 }
 
 impl Cures {
