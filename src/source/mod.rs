@@ -177,6 +177,7 @@ impl Source {
     pub fn located(&self) -> String {
         let mut text = String::new();
         let (mut file, mut line) = ("", 0);
+        let mut assembly = Assembly::all_in(&self.tokens).map(|it| it.span).peekable();
         for (index, token) in self.tokens.iter().enumerate() {
             let previous = self.tokens[..index].last();
             if token.directive == Directive::Continues {
@@ -190,7 +191,12 @@ impl Source {
                     text.push('\n');
                     line += 1;
                 }
-                let place = self.place_of(index);
+                while assembly.next_if(|span| span.end <= index).is_some() {}
+                // The compiler gives an `asm` statement the line of its last operand.
+                let place = match assembly.peek().filter(|span| span.contains(&index)) {
+                    Some(span) if token.directive == Directive::Outside => &self.tokens[span.start],
+                    _ => self.place_of(index),
+                };
                 // Directives stay unplaced: NVRTC precompiles only the lines before a `#line`.
                 let is_placed = place.line > 0 && place.directive == Directive::Outside;
                 if is_placed && *place.file == *file && (line..line + 4).contains(&place.line) {

@@ -96,3 +96,9 @@ fn an_inserted_prefix_stands_on_the_line_of_its_operand() {
     };
     assert_eq!([line(1), line(2), line(3)], ["a ; f ( ) ;", "g ( b )", "+ c ;"]);
 }
+
+#[test]
+fn a_line_directive_follows_each_group_that_the_compiler_may_skip() {
+    let source = Source::new("a;\n#if 0\n#line 40 \"h\"\nb;\n#endif\nc;", "k.cu");
+    assert!(source.located().ends_with("#endif\n\n#line 42 \"h\"\n c ;\n"), "{}", source.located());
+}

@@ -82,6 +82,16 @@ fn the_marks_move_no_statement_to_the_line_before() {
 }
 
 #[test]
+fn an_asm_statement_is_named_by_its_first_line() {
+    let source = r#"__global__ void k(short*, int* out) {
+            asm volatile(  //!
+                "st.u32 [%0], %1;" ::"l"(out),
+                "r"(threadIdx.x) : "memory");
+        }"#;
+    names_the_marked_lines(&[("k.cu", source)], "");
+}
+
+#[test]
 fn a_compile_error_names_the_users_files() {
     let program = "#include <lib/deep/all.h>\nint main() {}";
     let folder = folder_with(&[

@@ -95,6 +95,8 @@ impl Mirror {
             }
             nvcc.arg(flag.word());
         }
+        // The changed case has been through code generation, which can take minutes when it optimises.
+        nvcc.args((build.toolkit.release() >= (12, 8)).then_some("-fdevice-syntax-only"));
         nvcc.arg(build.arch.flag()).args([phase, "unit.cu"]);
         Ok(process::run(&mut nvcc, LIMIT)?.succeeded())
     }
