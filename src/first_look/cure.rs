@@ -61,6 +61,9 @@ pub fn of(
         return between_launches(finding, input, look, comparison);
     }
     let Some(mut case) = look.accused.take() else { return Ok(None) };
+    if !cure::is_conceivable(&case, finding) {
+        return Ok(None);
+    }
     if case.source.tokens.len() > MOST_TO_MARK_WHOLE {
         let slicer = Slicer::new(look.lab, &comparison.bad);
         let Some(slice) = slicer.slice(&slicer.with_nameable_kernels(&case)?, Binding::Exact)?

@@ -57,9 +57,23 @@ fn a_barrier_is_as_wide_as_a_launch_of_more_warps_needs() {
             }}"
         )
     };
-    let cure = |partner| cure(32, &source(partner)).unwrap();
+    let cure = |partner| cure(64, &source(partner)).unwrap();
     assert_eq!(cure("threadIdx.x ^ 1"), "add `__syncwarp();` before k.cu:4");
-    assert_eq!(cure("blockDim.x - 1 - threadIdx.x"), "add `__syncthreads();` before k.cu:4");
+    assert_eq!(cure("threadIdx.x ^ blockDim.x / 4"), "add `__syncthreads();` before k.cu:4");
+}
+
+#[test]
+fn a_barrier_that_further_warps_would_skip_is_the_warps() {
+    let source = "__global__ void k(int* out) {
+            __shared__ int cells[32];
+            if (threadIdx.x < 32) {
+                cells[threadIdx.x] = threadIdx.x; out[threadIdx.x] = cells[31 - threadIdx.x];
+            }
+        }";
+    assert_eq!(
+        cure(32, source).unwrap(),
+        "add `__syncwarp();` before `out[threadIdx.x]` at k.cu:4"
+    );
 }
 
 #[test]

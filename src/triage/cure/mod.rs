@@ -50,6 +50,13 @@ pub fn examine(lab: &Lab, guard: &Guard, case: &Case, budget: u64) -> Inquiry<Ex
     Ok(exam)
 }
 
+/// Whether a search has anything to try.
+pub fn is_conceivable(case: &Case, finding: &Finding) -> bool {
+    finding.kind.breaks_restrict()
+        || !ordering_statements(case.cpp(), finding.kind).is_empty()
+        || !rewrites(case, &[finding]).is_empty()
+}
+
 /// What might remove the cause of these findings, which are of one kind.
 pub fn rewrites(case: &Case, findings: &[&Finding]) -> Vec<Change> {
     let Some(first) = findings.first() else { return Vec::new() };

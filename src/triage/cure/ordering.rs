@@ -68,10 +68,9 @@ pub fn search(search: &Search, kind: Kind, rounds: Vec<Vec<String>>) -> Result<O
 impl<'a> Trials<'a> {
     fn new(search: &'a Search, kind: Kind, mut rounds: Vec<Vec<String>>) -> Result<Self> {
         let case = search.original.0;
-        let wider = allowed_wider_launches(search)?;
-        let setups = wider.iter().map(|it| &it.setup).chain([&case.setup]);
-        let most_threads = setups.flat_map(|setup| &setup.launches).map(wider::threads).max();
-        // In one warp the two barriers are alike, and only the block's holds for a larger one.
+        let most_threads = case.setup.launches.iter().map(wider::threads).max();
+        // With one warp the two barriers are alike, and only the block's holds if the kernel's
+        // constants are raised.
         if most_threads <= Some(wider::WARP) && kind != Kind::UnfencedRead {
             rounds.iter_mut().for_each(|round| round.sort_by_key(|it| it != SYNCTHREADS));
         }
@@ -92,6 +91,7 @@ impl<'a> Trials<'a> {
             switched = None;
             candidates.truncate(LEAST_TRIALS);
         }
+        let wider = if places.is_empty() { Vec::new() } else { allowed_wider_launches(search)? };
         Ok(Self { search, kind, candidates, switched, wider })
     }
 

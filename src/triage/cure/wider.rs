@@ -26,7 +26,7 @@ pub fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
             launch.shared_bytes = launch.shared_bytes.saturating_mul(factor as u32);
         }
     }
-    for launch in more_blocks.launches.iter_mut().filter(|it| it.grid.contains(&1)) {
+    for launch in &mut more_blocks.launches {
         launch.grid[0] = launch.grid[0].saturating_mul(2);
     }
     let wider = [more_warps, more_blocks].into_iter().filter(|it| it.launches != setup.launches);

@@ -54,7 +54,8 @@ impl Mirror {
             std::fs::write(mirror.of(&file.path), &file.after)?;
         }
         for entry in folders.iter().filter_map(|it| it.read_dir().ok()).flatten().flatten() {
-            let (path, is_a_link) = (entry.path(), entry.file_type()?.is_symlink());
+            let (path, is_a_link) =
+                (entry.path(), entry.file_type().is_ok_and(|it| it.is_symlink()));
             let link = mirror.of(&path);
             if link.symlink_metadata().is_err() {
                 symlink(if is_a_link { mirror.of_resolved(&path) } else { path }, link)?;
