@@ -21,21 +21,14 @@ const MOST_TRIED: usize = 12;
 /// What makes the original right. The user's files compile with it.
 pub enum Remedy {
     /// The source was wrong, and this mends it.
-    Cures(Cure),
-    Mends(Change),
+    Mends(Cure),
     /// It keeps the compiler from the code that goes wrong.
     Avoids(Change),
     Flag(&'static str),
 }
 
 impl Remedy {
-    pub fn cure(&self, request: &Request, verdict: Verdict, bad: &Build) -> Cure {
-        let (action, advice) = ("none".to_owned(), "none".to_owned());
-        let none = Cure { action, advice, patch: None, may_only_hide: true };
-        self.tested(request, verdict, bad).ok().flatten().unwrap_or(none)
-    }
-
-    fn tested(&self, request: &Request, verdict: Verdict, bad: &Build) -> Result<Option<Cure>> {
+    fn cure(&self, request: &Request, verdict: Verdict, bad: &Build) -> Result<Option<Cure>> {
         let is_the_compilers =
             matches!(verdict, Verdict::CompilerFrontEnd | Verdict::CompilerBackEnd);
         let remark = match is_the_compilers {
@@ -47,14 +40,7 @@ impl Remedy {
         };
         let may_only_hide = !is_the_compilers;
         Ok(match self {
-            Self::Cures(cure) => Some(cure.clone()),
-            Self::Mends(change) => patch::compiled(
-                request.lab,
-                bad,
-                (request.original, request.origins),
-                change,
-                None,
-            )?,
+            Self::Mends(cure) => Some(cure.clone()),
             Self::Avoids(change) => {
                 let (original, remark) =
                     ((request.original, request.origins), format!("W{remark}."));
@@ -85,12 +71,10 @@ pub fn offered(
         (Verdict::SourceFault, Some((doubt, change))) => {
             mending(request, comparison, doubt, &change)?
         }
-        (_, Some((_, change))) => {
-            Remedy::Avoids(change).tested(request, verdict, &comparison.bad)?
-        }
+        (_, Some((_, change))) => Remedy::Avoids(change).cure(request, verdict, &comparison.bad)?,
     };
     match best.filter(|_| cure.is_none()) {
-        Some(best) => Ok(best.tested(request, verdict, &comparison.bad)?),
+        Some(best) => Ok(best.cure(request, verdict, &comparison.bad)?),
         None => Ok(cure),
     }
 }
@@ -144,7 +128,7 @@ pub fn best(
     if !comparison.guilty_promises(lab, Compiler::Nvcc, original, seen)?.is_empty()
         && let Some(cure) = without_findings(request, comparison, seen, Kind::RestrictExchange)?
     {
-        return Ok(Some(Remedy::Cures(cure)));
+        return Ok(Some(Remedy::Mends(cure)));
     }
     let trial = Trial::new(lab, comparison, seen);
     let tree = original.cpp().parse();
