@@ -48,6 +48,8 @@ pub fn key_of_file(path: &Path) -> Option<Key> {
 pub struct Cache {
     folder: PathBuf,
     limit: u64,
+    /// Stands for what decides the answers besides their questions, such as headers on disk.
+    scope: Option<Key>,
     /// The questions that a thread is working on now.
     open: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
 }
@@ -59,6 +61,14 @@ struct Entry {
     path: PathBuf,
 }
 
+/// Other tools name files by their hashes too, as git does. Ours are empty, or begin with this.
+fn is_ours(path: &Path) -> bool {
+    const GZIP_WITH_NO_TIME: [u8; 8] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0];
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(8).read_to_end(&mut start));
+    read.is_ok() && GZIP_WITH_NO_TIME.starts_with(&start)
+}
+
 impl Cache {
     pub fn open(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder).with_context(|| {
@@ -67,12 +77,19 @@ impl Cache {
         Ok(Self {
             folder: std::path::absolute(folder)?,
             limit: DEFAULT_LIMIT.as_u64(),
+            scope: None,
             open: Mutex::default(),
         })
     }
 
     pub fn with_limit(self, bytes: u64) -> Self {
         Self { limit: bytes, ..self }
+    }
+
+    /// The same folder, with answers of its own.
+    pub fn scoped(&self, scope: Key) -> Self {
+        let scope = Some(key(&(self.scope, scope)));
+        Self { folder: self.folder.clone(), limit: self.limit, scope, open: Mutex::default() }
     }
 
     pub fn folder(&self) -> &Path {
@@ -154,7 +171,7 @@ impl Cache {
         let (mut seen, mut freed) = (0, 0);
         for Entry { bytes, path, .. } in entries {
             seen += bytes;
-            match (seen > most).then(|| std::fs::remove_file(&path)) {
+            match (seen > most && is_ours(&path)).then(|| std::fs::remove_file(&path)) {
                 Some(Ok(())) => freed += bytes,
                 Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
                     return Err(error).context(format!("cannot remove {}", path.display()));
@@ -183,7 +200,7 @@ impl Cache {
     }
 
     fn path(&self, question: Key) -> PathBuf {
-        let name = key(&(question, *BUILD)).to_hex();
+        let name = key(&(question, self.scope, *BUILD)).to_hex();
         self.folder.join(&name[..2]).join(&name[2..])
     }
 }

@@ -6,7 +6,7 @@ use crate::executor::{Code, Executor, Terms};
 use crate::exit::NoAnswer;
 use crate::interpreter::{self, Run, Settings};
 use crate::ptx::{Arch, Ptx};
-use crate::toolkit::{Compiled, CrossReferences, Toolkit, Unit, flags};
+use crate::toolkit::{Compiled, CrossReferences, Toolkit, Unit, environment, flags};
 use crate::worker::{Pool, Reply, Request, Response, Slot, Slots};
 use anyhow::Result;
 use serde::Serialize;
@@ -37,7 +37,10 @@ pub struct Counters {
 }
 
 pub struct Lab {
+    /// Its answers hold for the input's headers as they are now.
     pub cache: Cache,
+    /// For builds of our own code, which includes none of those.
+    pub common_cache: Cache,
     pub counters: Counters,
     /// When runs in the interpreter stop, with what they have found by then.
     pub deadline: Option<Instant>,
@@ -58,13 +61,20 @@ fn is_worth_caching(plan: &Plan) -> bool {
 impl Lab {
     pub fn new(cache: Cache) -> Self {
         let turns = Slots::new(rayon::current_num_threads());
+        let environment = environment::key();
         Self {
-            cache,
+            cache: cache.scoped(environment),
+            common_cache: cache.scoped(environment),
             counters: Counters::default(),
             deadline: None,
             compilers: Mutex::default(),
             turns,
         }
+    }
+
+    /// From now on, only answers that were given with the same `headers` are recalled.
+    pub fn depend_on(&mut self, headers: cache::Key) {
+        self.cache = self.common_cache.scoped(headers);
     }
 
     pub fn compile(

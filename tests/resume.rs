@@ -2,6 +2,11 @@
 
 mod common;
 
+mod resume {
+    mod anonymize;
+    mod output_folder;
+}
+
 use common::{TOOLKIT, folder_with, in_project, make_executable, read, read_json, wait_until};
 use predicates::str::contains;
 use rustix::process::{Pid, Signal, kill_process};

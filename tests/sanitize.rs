@@ -1,8 +1,11 @@
 //! `reduce sanitize`, and launches that are long enough to run on all cores.
 
 mod common;
-#[path = "sanitize/host_code.rs"]
-mod host_code;
+
+mod sanitize {
+    mod host_code;
+    mod inputs;
+}
 
 use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;

@@ -112,8 +112,9 @@ impl Folder {
 
     /// Sets aside results that are no longer true of the case.
     pub fn forget(&self, entry: &Entry) -> Result<()> {
-        let _ = std::fs::remove_file(self.log(entry));
         if let Some(place) = crate::job::set_aside(&self.results(entry))? {
+            // With no result to go with, the log stays and grows.
+            let _ = std::fs::rename(self.log(entry), place.join("run.log"));
             remark!(
                 "note: {} has changed, and its earlier result is now in {}",
                 entry.name,

@@ -69,7 +69,7 @@ impl Submission<'_> {
     fn sbatch(&self, name: &str, role: &str, options: &[String]) -> Result<String> {
         let folder = self.folder.path.join("slurm");
         let script = folder.join(format!("{name}.sh"));
-        files::write_with_mode(&script, &self.script(role)?, 0o777)?;
+        files::Owned(&self.folder.path).write(&format!("slurm/{name}.sh"), self.script(role)?)?;
         let program = which::which("sbatch").context(
             "there is no sbatch on the PATH; for another scheduler use --shard and --merge",
         )?;

@@ -5,15 +5,9 @@ use super::Entry;
 use crate::cache::{self, Key};
 use crate::case::launch_file;
 use crate::input::{self, Input};
-use crate::toolkit::{self, Toolkit};
-use regex::Regex;
+use crate::toolkit::{self, Toolkit, environment, include_graph};
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?m)^\s*#\s*include\s*["<]([^">\n]+)[">]"#).expect("the pattern is valid")
-});
+use std::path::PathBuf;
 
 /// Each value that `words` give an option.
 pub fn values<'a>(words: &'a [String], option: &'a str) -> impl Iterator<Item = &'a str> {
@@ -44,36 +38,30 @@ pub fn of_input(entry: &Entry) -> Key {
         ..Default::default()
     };
     let mut flags = Input::read(&options).map_or(Vec::new(), |input| input.flags);
+    // Further sources, objects and libraries.
+    let mut files = Vec::from_iter(entry.flags.iter().map(|word| entry.base.join(word)));
+    files.push(file);
     flags.extend(toolkit::flags::normalised(&of_builds(entry), &entry.base));
     cache::key(&(
         (&entry.options, &entry.flags, &flags),
-        sources(&file, &flags).into_values().collect::<Vec<_>>(),
+        sources(files, &flags).into_values().collect::<Vec<_>>(),
         launch_file::read(&launch).ok(),
         script.and_then(|script| cache::key_of_file(&entry.base.join(script))),
     ))
 }
 
-/// `file` and every header of the user's that it may include, whatever the macros say.
-fn sources(file: &Path, flags: &[String]) -> BTreeMap<PathBuf, Key> {
-    let flags = toolkit::flags::parse(flags);
-    let paths = |names: &[&str]| -> Vec<PathBuf> {
-        let named = flags.iter().filter(|flag| names.contains(&&flag.name[..]));
-        named.filter_map(|flag| flag.value.as_ref()).map(PathBuf::from).collect()
-    };
-    let folders = paths(&["-I", "-isystem"]);
-    let (mut found, mut waiting) = (BTreeMap::new(), paths(&["-include", "-optf"]));
-    waiting.push(file.to_owned());
-    while let Some(path) = waiting.pop() {
-        let Some(real) = path.canonicalize().ok().filter(|real| real.is_file()) else { continue };
-        if let std::collections::btree_map::Entry::Vacant(place) = found.entry(real) {
-            let text = crate::files::read_text(&path).unwrap_or_default();
-            place.insert(cache::key(&text));
-            for included in INCLUDE.captures_iter(&text) {
-                waiting.push(path.with_file_name("").join(&included[1]));
-                waiting.extend(folders.iter().map(|folder| folder.join(&included[1])));
-            }
-        }
-    }
+/// `files`, and every header of the user's that they may include.
+fn sources(mut files: Vec<PathBuf>, flags: &[String]) -> BTreeMap<PathBuf, Key> {
+    let named = toolkit::flags::parse(flags).into_iter();
+    let named = named.filter(|flag| matches!(&flag.name[..], "-include" | "-optf"));
+    files.extend(named.filter_map(|flag| flag.value).map(PathBuf::from));
+    let mut found = BTreeMap::new();
+    include_graph::walk(&files, &[], &environment::user_folders(flags), |path, bytes| {
+        let is_text = !bytes.contains(&0);
+        let key =
+            if is_text { cache::key(&crate::files::decoded(bytes)) } else { blake3::hash(bytes) };
+        found.insert(path.to_owned(), key);
+    });
     found
 }
 

@@ -3,7 +3,7 @@
 use super::record::{Record, Releases, Status, Tokens};
 use super::{Entry, Folder, groups, stamp};
 use crate::bundle::render;
-use crate::files;
+use crate::files::Owned;
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -117,9 +117,9 @@ impl Summary {
             ("index.html", include_str!("templates/index.html.jinja")),
         ];
         for (name, template) in pages {
-            files::write(&folder.path.join(name), render(name, template, self)?)?;
+            Owned(&folder.path).write(name, render(name, template, self)?)?;
         }
-        files::write(&folder.path.join("summary.json"), serde_json::to_string_pretty(self)? + "\n")
+        Owned(&folder.path).write("summary.json", serde_json::to_string_pretty(self)? + "\n")
     }
 }
 

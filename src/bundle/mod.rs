@@ -1,10 +1,11 @@
-//! The output folder's files, and the archive that may leave the building.
+//! The output folder's files, and the archive that is safe to share.
 
 mod arguments;
 mod descriptors;
 mod driver_program;
 mod markup;
 mod pages;
+pub mod redact;
 mod report;
 mod repro;
 mod run_script;
@@ -17,12 +18,13 @@ use crate::case::{Case, launch_text};
 use crate::diagnosis::Diagnosis;
 use crate::execution::Site;
 use crate::experiment::{Build, Comparison, Difference, Fault, Guard, Hazard};
-use crate::files;
+use crate::files::Owned;
 use crate::lab::Lab;
 use crate::toolkit::{Compiled, Toolkit};
 use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
 use pages::{Exhibits, Reader};
+use redact::Redactor;
 use repro::Style;
 use std::path::Path;
 use std::time::Instant;
@@ -30,6 +32,7 @@ use std::time::Instant;
 /// The files of a bundle for PTX, each with its name in the bundle of the CUDA source that it came from.
 pub const SECOND_STAGE: [(&str, &str); 3] =
     [("repro.ptx", "repro.ptx"), ("repro.cpp", "repro.cpp"), ("run.sh", "run-ptx.sh")];
+pub const ARCHIVE: &str = "bundle.tar.gz";
 const FILES: [&str; 10] = [
     "repro.ptx",
     "repro.cpp",
@@ -40,7 +43,7 @@ const FILES: [&str; 10] = [
     "REPORT.md",
     "report.html",
     "workaround.patch",
-    "bundle.tar.gz",
+    ARCHIVE,
 ];
 const FOLDERS: [&str; 3] = ["reduced", "code", "logs"];
 
@@ -65,7 +68,11 @@ fn reduced_files(case: &Case) -> Vec<(String, Vec<u8>)> {
 
 /// The source and its launch file change together, or not at all.
 pub fn write_reduced(folder: &Path, case: &Case) -> Result<()> {
-    files::write_folder(&folder.join("reduced"), &reduced_files(case))
+    Owned(folder).write_folder("reduced", &reduced_files(case))
+}
+
+pub fn write_report(folder: &Path, report: &Report) -> Result<()> {
+    Owned(folder).write("report.json", report.json()?)
 }
 
 pub fn write_source_fault(
@@ -79,9 +86,9 @@ pub fn write_source_fault(
     write_patch(folder, &diagnosis)?;
     report.complete = true;
     for (name, text) in pages::pages(&report, &diagnosis, Exhibits::default(), Reader::Owner)? {
-        files::write(&folder.join(name), text)?;
+        Owned(folder).write(&name, text)?;
     }
-    report.write_json(folder)
+    write_report(folder, &report)
 }
 
 pub fn write(
@@ -91,6 +98,7 @@ pub fn write(
     diagnosis: Diagnosis,
     report: &mut Report,
     began: Instant,
+    redactor: Option<&Redactor>,
 ) -> Result<()> {
     let (toolkit, card) = match fault {
         Fault::WrongAnswer(builds) | Fault::WholeProgram(builds, _) => {
@@ -116,7 +124,7 @@ pub fn write(
         && is_cuda
     {
         confirm(lab, comparison, &case, &repro)
-            .inspect_err(|_| drop(files::write(&folder.join("repro.cu"), &repro)))?;
+            .inspect_err(|_| drop(Owned(folder).write("repro.cu", &repro)))?;
     }
     let script = run_script::script(fault, &case, diagnosis.is_flaky)?;
     let kernel = case.source.tokens.iter().find(|token| token.text == "__global__");
@@ -159,18 +167,28 @@ pub fn write(
             .map(|(log, text)| (format!("logs/{}", log.file_name()), text + "\n")),
     );
     for (name, text) in texts.iter().chain(&for_the_owner) {
-        files::write_with_mode(&folder.join(name), text.as_bytes(), mode(name))?;
+        Owned(folder).write(name, text)?;
     }
     texts.extend(for_anyone);
     texts.push(("report.json".into(), report.json()?));
-    let public = texts
-        .into_iter()
-        .map(|(name, text)| (name, without_private_paths(&text, toolkit).into_bytes()));
-    let reduced =
-        reduced_files(&case).into_iter().map(|(name, bytes)| (format!("reduced/{name}"), bytes));
-    files::write(&folder.join("bundle.tar.gz"), archive(public.chain(reduced))?)?;
+    let shareable = |text: &str| match redactor {
+        None => without_private_paths(text, toolkit),
+        Some(redactor) => {
+            let text = without_private_paths(&redactor.without_paths(text), toolkit);
+            redactor.replace(&text, |word| redactor.is_the_users(word))
+        }
+    };
+    let public = texts.into_iter().map(|(name, text)| (name, shareable(&text).into_bytes()));
+    let reduced = reduced_files(&case).into_iter().map(|(name, bytes)| {
+        let name = format!("reduced/{name}");
+        match redactor.is_some() && !name.ends_with(".bin") {
+            true => (shareable(&name), shareable(&String::from_utf8_lossy(&bytes)).into_bytes()),
+            false => (name, bytes),
+        }
+    });
+    Owned(folder).write(ARCHIVE, archive(public.chain(reduced))?)?;
     // Last, since it is what says that the rest is there.
-    report.write_json(folder)
+    write_report(folder, report)
 }
 
 fn repro_name(case: &Case) -> &'static str {
@@ -179,7 +197,7 @@ fn repro_name(case: &Case) -> &'static str {
 
 fn write_patch(folder: &Path, diagnosis: &Diagnosis) -> Result<()> {
     let patch = diagnosis.workaround.as_ref().and_then(|cure| cure.patch.as_ref());
-    patch.map_or(Ok(()), |patch| files::write(&folder.join("workaround.patch"), patch))
+    patch.map_or(Ok(()), |patch| Owned(folder).write("workaround.patch", patch))
 }
 
 fn mode(name: &str) -> u32 {

@@ -1,7 +1,7 @@
 //! Builds the libraries that go into the application, and finds the CUPTI that they need.
 
 use crate::lab::Lab;
-use crate::toolkit::{self, Toolkit, flags};
+use crate::toolkit::{self, Toolkit, environment, flags};
 use crate::{cache, files, process};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
@@ -69,13 +69,16 @@ pub fn install(
 }
 
 fn library(lab: &Lab, toolkit: &Toolkit, name: &str, folder: &Path) -> Result<PathBuf> {
-    let bytes = lab.cache.get_or(cache::key(&("capture hook", toolkit, name)), || {
+    let host = flags::for_our_host_code(&flags::with_environment(&[])?);
+    let question =
+        cache::key(&("capture hook", toolkit, name, environment::host_compiler_stamp(&host)));
+    let bytes = lab.common_cache.get_or(question, || {
         let workshop = files::scratch()?;
         for (name, text) in SOURCES {
             files::write(&workshop.path().join(name), text)?;
         }
         let mut nvcc = toolkit.nvcc(workshop.path());
-        nvcc.args(flags::for_our_host_code(&flags::with_environment(&[])?));
+        nvcc.args(&host);
         nvcc.args(["-shared", "-O1", "-std=c++17", "-cudart=none", "-cudadevrt=none"]);
         // The application may bring an older C++ library than the compiler's.
         nvcc.args(["--no-device-link", "-Xcompiler=-fPIC,-static-libstdc++,-static-libgcc"]);

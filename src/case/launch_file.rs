@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 /// The newest. Format 2 adds the device's limits, clusters, cooperative launches, tensor maps and textures.
 const FORMAT: u32 = 2;
 pub const MOST_MEMORY: usize = 4 << 30;
+const DRAFT_MARK: &str = "# unedited draft ";
 
 #[derive(Deserialize)]
 struct Version {
@@ -123,6 +124,18 @@ pub fn read(path: &Path) -> Result<Setup> {
     let text = files::read_text(path)?;
     parse(&text, path.parent().unwrap_or(Path::new("")))
         .with_context(|| format!("in the launch file {}", path.display()))
+}
+
+/// The comment that `reduce init` puts before `launches`. Its hash shows any edit to them.
+pub fn draft_mark(launches: &str) -> String {
+    format!("{DRAFT_MARK}{}\n", &blake3::hash(launches.as_bytes()).to_hex()[..12])
+}
+
+/// Whether the file is as `reduce init` wrote it, so that its sizes are guesses.
+pub fn is_unedited_draft(path: &Path) -> bool {
+    let text = path.is_file().then(|| files::read_text(path).ok()).flatten().unwrap_or_default();
+    let marked = text.find(DRAFT_MARK).map_or("", |at| &text[at..]);
+    marked.split_once('\n').is_some_and(|(_, launches)| marked.starts_with(&draft_mark(launches)))
 }
 
 pub fn parse(text: &str, folder: &Path) -> Result<Setup> {

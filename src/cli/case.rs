@@ -150,11 +150,11 @@ impl Triage {
     fn job(self, adjust: impl FnOnce(&mut Job)) -> Result<Result<Report, Refusal>> {
         let display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
-        let lab = self.resources.lab()?;
         let stem = self.input.file.file_stem().unwrap_or_default().to_string_lossy();
         let output = self.output.unwrap_or_else(|| format!("{stem}-reduced").into());
         let lies_within = output.canonicalize().is_ok_and(|output| {
-            self.input.file.canonicalize().is_ok_and(|file| file.starts_with(output))
+            let mut inputs = self.input.launch.iter().chain([&self.input.file]);
+            inputs.any(|file| file.canonicalize().is_ok_and(|file| file.starts_with(&output)))
         });
         ensure!(
             !lies_within,
@@ -162,6 +162,7 @@ impl Triage {
             output.display()
         );
         let question = first_look::question(&self.oracle, &input)?;
+        let lab = self.resources.lab_for(&input, &question)?;
         let mut job = Job {
             lab: &lab,
             question,
@@ -283,8 +284,8 @@ impl Check {
     fn ask(&self) -> Result<Result<(String, Vec<String>), Refusal>> {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
-        let (lab, mut question) =
-            (self.resources.lab()?, first_look::question(&self.oracle, &input)?);
+        let mut question = first_look::question(&self.oracle, &input)?;
+        let lab = self.resources.lab_for(&input, &question)?;
         let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
         let answer = Answer::of(started.map(|started| (started.evidence, started.notes)))?;
         Ok(Refusal::unless_shown(answer, &input))
@@ -314,10 +315,9 @@ impl Init {
         let path = self.file.with_extension("launch.toml");
         ensure!(!path.exists(), "{} exists already; remove it to get a new draft", path.display());
         let options = input::Options { file: self.file, flags: self.flags, ..Default::default() };
-        files::write(
-            &path,
-            input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?,
-        )?;
+        let draft = input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?;
+        files::write_new(&path, draft.text)?;
+        draft.caveats.iter().try_for_each(|caveat| answer!("note: {caveat}"))?;
         answer!("wrote {}; set its sizes and values, then run reduce check", path.display())?;
         Ok(Exit::Success)
     }

@@ -15,7 +15,10 @@ mod toolkit;
 
 use crate::cache::Cache;
 use crate::exit::Exit;
+use crate::first_look;
+use crate::input::Input;
 use crate::lab::Lab;
+use crate::oracle::{Manner, Question};
 use crate::output::{self, remark};
 use crate::process::{self, janitor};
 use crate::toolkit::nvrtc;
@@ -133,6 +136,15 @@ impl Resources {
         Ok(Lab::new(self.cache.open()?))
     }
 
+    /// One whose cache knows the headers that `input` may include.
+    fn lab_for(&self, input: &Input, question: &Question) -> Result<Lab> {
+        let mut lab = self.lab()?;
+        if input.language.has_front_end() && question.manner() != Manner::ReadsText {
+            lab.depend_on(first_look::headers_key(input, question)?);
+        }
+        Ok(lab)
+    }
+
     fn limit_memory(&self) {
         if let Some(limit) = self.memory_limit {
             janitor::tell(&janitor::Notice::MemoryLimit(limit.as_u64()));
@@ -185,6 +197,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
     // A batch and a capture wait for their children, to which they pass the signal on.
     if matches!(matches.subcommand_name(), None | Some("check" | "sanitize" | "triage" | "init")) {
         process::exit_soon_after_termination();
+        process::exit_when_out_of_memory()?;
     }
     if matches.subcommand().is_none() {
         return case::Reduce::from_arg_matches(matches)?.run();

@@ -31,8 +31,8 @@ pub struct Referee {
 impl Referee {
     pub fn run(self) -> Result<Exit> {
         let mut input = Input::read(&self.input)?;
-        let (lab, mut question) =
-            (self.resources.lab()?, first_look::question(&self.oracle, &input)?);
+        let mut question = first_look::question(&self.oracle, &input)?;
+        let lab = self.resources.lab_for(&input, &question)?;
         let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
         let Answer::Shows(Started { oracle, case, .. }) = Answer::of(started)? else {
             bail!("the input does not show the fault; `reduce check` says why");

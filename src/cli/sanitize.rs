@@ -77,10 +77,10 @@ impl Sanitize {
         if let Some(arch) = self.arch {
             input.targets = vec![arch];
         }
-        let mut lab = self.resources.lab()?;
-        lab.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
         let options = oracle::Options::for_checks(self.toolkit.clone(), self.waivers.clone());
         let mut question = first_look::question(&options, &input)?;
+        let mut lab = self.resources.lab_for(&input, &question)?;
+        lab.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
         let mut build = None;
         if let Some(comparison) = &mut question.comparison {
             comparison.good.executor = self.run_on.choose(comparison.good.arch)?;

@@ -28,6 +28,10 @@ const DIVISION_BUDGET: u64 = 1 << 28;
 pub struct Captured {
     folder: PathBuf,
     entries: Vec<Entry>,
+    /// What the capture could not record.
+    omissions: Vec<String>,
+    /// One of the kernels that were launched, and that the user chose not to record.
+    unrecorded: Option<String>,
 }
 
 /// A captured launch, fitted to the source.
@@ -80,7 +84,10 @@ impl Captured {
         if !path.is_dir() && !folder.join(manifest::NAME).is_file() {
             return Ok(None);
         }
-        let mut entries = Manifest::read(&folder)?.launches;
+        let Manifest { launches: mut entries, kernels, omissions, .. } = Manifest::read(&folder)?;
+        let mut omissions = Vec::from_iter(omissions.into_keys());
+        let is_unrecorded = |name: &String| entries.iter().all(|it| it.kernel != *name);
+        let unrecorded = kernels.into_keys().find(is_unrecorded).filter(|_| path.is_dir());
         let is_the_source = |entry: &Entry| {
             let saved = entry.source.iter().chain(&entry.ptx);
             saved
@@ -88,12 +95,18 @@ impl Captured {
                 .any(|it| source.canonicalize().is_ok_and(|own| own == it))
         };
         if !path.is_dir() {
+            omissions.clear();
             entries.retain(|entry| path.ends_with(&entry.launch_file));
         } else if entries.iter().any(is_the_source) {
             // Two of NVRTC's programs can give their kernels one name.
             entries.retain(is_the_source);
         }
-        Ok((path.is_dir() || !entries.is_empty()).then_some(Self { folder, entries }))
+        Ok((path.is_dir() || !entries.is_empty()).then_some(Self {
+            folder,
+            entries,
+            omissions,
+            unrecorded,
+        }))
     }
 
     pub fn first_wrong_launch(
@@ -104,6 +117,16 @@ impl Captured {
         let FirstLook { lab, forms, .. } = *look;
         let (mut why_not, mut checked) = (None::<Absence>, 0);
         let (mut mismatches, mut passed_over) = (Vec::new(), PassedOver::default());
+        let lacks = self.omissions.iter().map(|what| format!("the capture lacks {what}"));
+        let unrecorded = self
+            .unrecorded
+            .iter()
+            .map(|name| format!("the capture leaves out kernels, such as `{name}`"));
+        if let Some(surveying) = look.surveying {
+            let mut survey = surveying.survey.borrow_mut();
+            survey.gaps.extend(lacks.clone());
+            survey.notes.extend(unrecorded.clone());
+        }
         for entry in &self.entries {
             let Entry { number, kernel, .. } = entry;
             crate::progress::phase(format!("fitting launch {number} to the source"));
@@ -169,7 +192,12 @@ impl Captured {
             mismatches.extend(mismatch);
         }
         // Later mismatches mostly repeat the first.
-        let notes = mismatches.into_iter().take(1).chain(passed_over.notes());
+        let notes = mismatches
+            .into_iter()
+            .take(1)
+            .chain(passed_over.notes())
+            .chain(lacks)
+            .chain(unrecorded);
         let notes: String = notes.map(|note| format!("\n{note}")).collect();
         match why_not {
             Some(mut absence) => {

@@ -37,6 +37,9 @@ pub enum Origin {
 
 impl FirstLook<'_> {
     pub fn at(&self, setup: &Setup, origin: Origin) -> Inquiry<Started> {
+        if let Some(comparison) = &self.question.comparison {
+            super::memory_limit::require_room(setup, comparison)?;
+        }
         let may_try_next = |early: &Early| match early {
             Early::CannotTell(Obstacle::Unbuilt { .. }) => true,
             // A wrong answer that only shows before preprocessing is a macro's doing, and no fault.

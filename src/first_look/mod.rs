@@ -3,7 +3,9 @@
 
 mod captured;
 mod cure;
+mod draft;
 mod launch;
+mod memory_limit;
 mod narrow;
 mod program;
 mod survey;
@@ -11,6 +13,7 @@ mod survey;
 pub use survey::Survey;
 
 use crate::answer::{Absence, Early, Inquiry, Obstacle, OwnFault, Reach, fail, reached};
+use crate::cache::Key;
 use crate::case::{Setup, launch_file};
 use crate::experiment::Comparison;
 use crate::input::{Input, Reading};
@@ -18,10 +21,11 @@ use crate::lab::Lab;
 use crate::oracle::{self, About, Manner, Question, Started};
 use crate::output::remark;
 use crate::process;
-use crate::toolkit::{self, flags};
+use crate::toolkit::{self, environment, flags};
 use captured::Captured;
 use launch::{FirstLook, Origin};
 use std::cell::RefCell;
+use std::path::PathBuf;
 use survey::Surveying;
 
 /// What is to become of the case.
@@ -41,6 +45,18 @@ pub fn question(options: &oracle::Options, input: &Input) -> anyhow::Result<Ques
         options,
         About { language: *language, targets: targets.clone(), toolkit: toolkit.clone() },
     )
+}
+
+/// Stands for every header that a build of `input` may read, as it is now.
+pub fn headers_key(input: &Input, question: &Question) -> anyhow::Result<Key> {
+    let mut sources = vec![input.options.file.clone()];
+    sources.extend(input.companions.iter().filter(|it| it.ends_with(".cu")).map(PathBuf::from));
+    let Reading { toolkit, flags, .. } = reading(question);
+    let good = question.comparison.as_ref().map(|builds| &builds.good);
+    let flags = [&input.flags[..], &flags, good.map_or(&[], |build| &build.flags)].concat();
+    let mut toolkits = Vec::from_iter(toolkit.iter().chain(good.map(|build| &build.toolkit)));
+    toolkits.dedup();
+    environment::headers_key(&sources, &flags, &toolkits)
 }
 
 /// Further sources with device code become a part of `input`. Code that the card at hand cannot run
@@ -82,6 +98,9 @@ pub fn survey(input: &mut Input, lab: &Lab, question: &Question) -> Survey {
                 .into(),
         ),
         Err(other) => survey.gaps.push(other.to_string()),
+    }
+    if let Some(path) = unedited_draft(input) {
+        survey.qualify(&path);
     }
     survey
 }
@@ -170,13 +189,29 @@ fn at_one_source(
     answer
 }
 
+/// The launch file or capture that the user names, or else the launch file beside the source.
+fn launch_path(input: &Input) -> Option<PathBuf> {
+    let beside = input.options.file.with_extension("launch.toml");
+    input.options.launch.clone().or(Some(beside).filter(|path| path.is_file()))
+}
+
+fn unedited_draft(input: &Input) -> Option<PathBuf> {
+    launch_path(input).filter(|path| launch_file::is_unedited_draft(path))
+}
+
 fn at_launches(input: &Input, look: &FirstLook, comparison: &Comparison) -> Inquiry<Started> {
     let file = &input.options.file;
     let beside = file.with_extension("launch.toml");
-    if let Some(path) = input.options.launch.clone().or(beside.is_file().then(|| beside.clone())) {
+    if let Some(path) = launch_path(input) {
         return match Captured::at(&path, file)? {
             Some(captured) => captured.first_wrong_launch(look, comparison),
-            None => look.at(&launch_file::read(&path)?, Origin::LaunchFile),
+            None => {
+                let answer = look.at(&launch_file::read(&path)?, Origin::LaunchFile);
+                match unedited_draft(input).filter(|_| look.surveying.is_none()) {
+                    Some(path) => draft::qualified(answer, &path),
+                    None => answer,
+                }
+            }
         };
     }
     if !look.forms[0].cpp().tokens.windows(2).any(|it| it[0].text == "main" && it[1].text == "(") {

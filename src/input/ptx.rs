@@ -36,7 +36,7 @@ pub fn draft(text: &str, threads: u32, elements: usize) -> Setup {
         let bound = kernel.most_threads.and_then(|most| u32::try_from(most).ok());
         let threads = bound
             .map_or(threads, |most| if kernel.has_fixed_block { most } else { most.min(threads) });
-        let shared_bytes = if has_dynamic_shared { 16 << 10 } else { 0 };
+        let shared_bytes = if has_dynamic_shared { super::draft::SHARED_BYTES } else { 0 };
         setup.launches.push(Launch {
             kernel: (*name).into(),
             grid: kernel.cluster.unwrap_or([1; 3]),

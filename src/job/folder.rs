@@ -4,7 +4,7 @@ use super::progress::Progress;
 use crate::bundle::{self, Report};
 use crate::cache::{BUILD, Key};
 use crate::case::{Case, launch_file};
-use crate::files;
+use crate::files::{self, Owned};
 use crate::lock::Lock;
 use crate::output::remark;
 use anyhow::{Context, Result, ensure};
@@ -51,7 +51,7 @@ pub fn require_ours(path: &Path) -> Result<()> {
     let is_free =
         !path.exists() || path.read_dir().is_ok_and(|entries| entries.flatten().all(is_ours));
     ensure!(
-        is_free || path.join(STATE_FILE).is_file(),
+        is_free || path.join(STATE_FILE).is_file() || Owned(path).is_known(),
         "{} holds files that reduce did not write; name another folder with -o",
         path.display()
     );
@@ -62,7 +62,9 @@ pub fn require_ours(path: &Path) -> Result<()> {
 pub fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
     let results: Vec<_> = bundle::names().filter(|name| path.join(name).exists()).collect();
     let mut places = (1..).map(|number| path.join(format!("{EARLIER}{number}")));
-    let Some(place) = places.find(|place| !place.exists()).filter(|_| !results.is_empty()) else {
+    let Some(place) =
+        places.find(|place| place.symlink_metadata().is_err()).filter(|_| !results.is_empty())
+    else {
         return Ok(None);
     };
     let cannot = || format!("cannot move the earlier result to {}", place.display());
@@ -71,6 +73,7 @@ pub fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
         &place.join(STATE_FILE),
         std::fs::read(path.join(STATE_FILE)).unwrap_or_default(),
     )?;
+    Owned(path).share_list_with(&place)?;
     for name in results {
         std::fs::rename(path.join(name), place.join(name)).with_context(cannot)?;
     }
@@ -94,7 +97,7 @@ impl Folder {
         })?;
         let lock = Lock::take(path)?;
         files::remove_half_written(path);
-        files::recover_folder(&path.join("reduced"));
+        Owned(path).recover_folder("reduced")?;
         let found = std::fs::read(path.join(STATE_FILE))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
@@ -156,7 +159,7 @@ impl Folder {
         let mut report = self.unfinished.clone();
         (report.tokens.after, report.candidates, report.seconds) =
             (case.source.count(), progress.tests(), progress.began.elapsed().as_secs_f64());
-        report.write_json(&self.path)
+        bundle::write_report(&self.path, &report)
     }
 
     pub fn save(&self, case: &Case) -> Result<()> {

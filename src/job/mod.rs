@@ -1,5 +1,6 @@
 //! One input, from start to end: the oracle's first look, the search, triage and the bundle.
 
+mod anonymize;
 mod folder;
 mod judge;
 mod progress;
@@ -10,19 +11,22 @@ mod strides;
 pub use folder::{STATE_FILE, set_aside};
 
 use crate::answer::{Answer, Early, Inquiry, OwnFault};
+use crate::bundle::redact::Redactor;
 use crate::bundle::{self, Report};
 use crate::case::Case;
 use crate::diagnosis::{Diagnosis, Quoted, Verdict};
 use crate::exit::Interrupted;
 use crate::experiment::Fault;
+use crate::files::Owned;
 use crate::first_look::{self, Purpose};
 use crate::input::Input;
 use crate::lab::{Compiler, Lab};
-use crate::oracle::{Manner, Oracle, Question, Started};
+use crate::oracle::{Oracle, Question, Started};
 use crate::output::remark;
 use crate::progress::phase;
 use crate::search::Depth;
-use crate::{cache, process, triage};
+use crate::{cache, process, toolkit, triage};
+use anonymize::Anonymizer;
 use anyhow::{Context, Result};
 use folder::Folder;
 use progress::Progress;
@@ -76,6 +80,12 @@ impl Job<'_> {
             cache::key(&(original.key(), oracle.key())),
             report.clone(),
         )?;
+        let anonymizer =
+            self.anonymizes.then(|| self.anonymizer(&original, &*oracle)).transpose()?;
+        if self.anonymizes {
+            // An earlier run's archive may hold names, and this run may end without a new one.
+            Owned(&self.output).remove(bundle::ARCHIVE)?;
+        }
         let progress = Progress::new(began, report.tokens.before);
         let deadline = self.time_limit.and_then(|limit| began.checked_add(limit));
         let mut case = original.clone();
@@ -99,7 +109,9 @@ impl Job<'_> {
         let (oracle, case, mut diagnosis) = loop {
             let alarm =
                 deadline.filter(|_| request.is_thorough).and_then(|it| it.checked_add(GRACE));
-            match until(alarm, || self.diagnose(&request, &oracle, &case, &folder))? {
+            match until(alarm, || {
+                self.diagnose(&request, &oracle, &case, &folder, anonymizer.as_ref())
+            })? {
                 Some(diagnosed) => break diagnosed,
                 None => request.is_thorough = false,
             }
@@ -112,7 +124,9 @@ impl Job<'_> {
         }
         phase("writing the bundle");
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
-        bundle::write(lab, &self.output, (oracle.fault(), &case), diagnosis, &mut report, began)?;
+        let (result, redactor) =
+            ((oracle.fault(), &case), anonymizer.as_ref().map(|it| &it.redactor));
+        bundle::write(lab, &self.output, result, diagnosis, &mut report, began, redactor)?;
         Ok(report)
     }
 
@@ -137,6 +151,7 @@ impl Job<'_> {
         oracle: &Arc<dyn Oracle>,
         case: &Case,
         folder: &Folder,
+        anonymizer: Option<&Anonymizer>,
     ) -> Inquiry<(Arc<dyn Oracle>, Case, Diagnosis)> {
         let lab = self.lab;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
@@ -144,7 +159,10 @@ impl Job<'_> {
         // Cures are tried on the input, which needs all that a settled oracle has dropped.
         let cures = || triage::source_cures(request, oracle.fault(), case);
         let oracle = oracle.settled(lab, case)?.unwrap_or_else(|| oracle.clone());
-        let renamed = self.renamed(&*oracle, case)?;
+        let renamed = match anonymizer {
+            Some(anonymizer) => anonymizer.apply(lab, &*oracle, case)?,
+            None => self.renamed(&*oracle, case)?,
+        };
         folder.save(&renamed)?;
         let case = renamed.as_written();
         let (diagnosis, ()) = rayon::join(
@@ -156,7 +174,9 @@ impl Job<'_> {
 
     /// Puts the first builds of `diagnose` in the cache. The quick oracle tells which they will be.
     fn build_ahead(&self, oracle: &dyn Oracle, case: &Case) -> Inquiry<()> {
-        if let Some(settled) = oracle.settled(self.lab, case)?.and_then(|it| it.without_shortcuts())
+        if !self.anonymizes
+            && let Some(settled) =
+                oracle.settled(self.lab, case)?.and_then(|it| it.without_shortcuts())
         {
             let written = self.renamed(&*settled, case)?.as_written();
             if let Fault::WrongAnswer(comparison) = settled.fault() {
@@ -166,14 +186,23 @@ impl Job<'_> {
         Ok(())
     }
 
+    fn anonymizer(&self, original: &Case, oracle: &dyn Oracle) -> Result<Anonymizer> {
+        let builds = self.question.comparison.iter().flat_map(|it| [&it.good, &it.bad]);
+        let build_flags = Vec::from_iter(builds.flat_map(|build| build.flags.clone()));
+        let toolkit = match (&self.question.comparison, oracle.fault()) {
+            (Some(comparison), _) => Some(comparison.bad.toolkit.clone()),
+            (_, Fault::Crash(crash)) => Some(crash.toolkit.clone()),
+            _ => toolkit::find(self.question.options.toolkit.as_deref()).ok(),
+        };
+        Ok(Anonymizer {
+            redactor: Redactor::new(original, &build_flags, toolkit.as_ref())?,
+            build_flags,
+        })
+    }
+
+    /// With tidy names, where the language has such and the fault survives them.
     fn renamed(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
-        let wants_it = self.anonymizes || self.reduces;
-        for mut renamed in
-            case.language.renamed(case, self.anonymizes).into_iter().filter(|_| wants_it)
-        {
-            if self.question.manner() == Manner::ReadsText {
-                renamed.name.clone_from(&case.name);
-            }
+        for renamed in case.language.renamed(case, false).into_iter().filter(|_| self.reduces) {
             let ahead = || {
                 if let Fault::WrongAnswer(comparison) = oracle.fault() {
                     comparison.build_ahead(self.lab, Compiler::Nvcc, &renamed.as_written());
@@ -183,10 +212,6 @@ impl Job<'_> {
                 return Ok(renamed);
             }
         }
-        anyhow::ensure!(
-            !self.anonymizes,
-            "the fault does not show once the names are changed, so no bundle was written; run again without --anonymize"
-        );
         Ok(case.clone())
     }
 

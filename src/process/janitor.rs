@@ -18,6 +18,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub const COMMAND: &str = "__janitor";
 const PREFIX: &str = "reduce-run-";
+/// A file in our folders. A user's own may be named like them.
+const MARK: &str = ".reduce-scratch";
 const ROUND: Duration = Duration::from_secs(1);
 /// A folder that no janitor has touched for this long has lost its janitor too.
 const FORSAKEN: Duration = Duration::from_secs(600);
@@ -52,6 +54,7 @@ pub fn start() -> Result<OnDuty> {
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     // Only now, so that no kill finds the folder without its janitor.
     std::fs::create_dir(&folder)
+        .and_then(|()| File::create(folder.join(MARK)))
         .context("cannot make a temporary folder; set TMPDIR to a folder with room")?;
     JANITOR.get_or_init(|| Janitor { folder, child: Mutex::new(child) });
     Ok(OnDuty(()))
@@ -152,7 +155,11 @@ fn remove_forsaken(temporary: &Path) {
         let name = entry.file_name().to_string_lossy().into_owned();
         let owner = name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('-')?.0.parse().ok());
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        if owner.is_some_and(|pid| Process::read(pid).is_none()) && age() > Some(FORSAKEN) {
+        let is_ours = || entry.path().join(MARK).is_file();
+        if owner.is_some_and(|pid| Process::read(pid).is_none())
+            && age() > Some(FORSAKEN)
+            && is_ours()
+        {
             let _ = std::fs::remove_dir_all(entry.path());
         }
     }

@@ -8,8 +8,9 @@ pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own
 
 use crate::exit::{Exit, Interrupted, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
 use janitor::Notice;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, kill_process_group};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -22,7 +23,12 @@ use std::time::{Duration, Instant};
 
 /// How often a wait looks up to see whether it was interrupted.
 pub const TICK: Duration = Duration::from_millis(50);
+/// The input, the checked run's, another schedule's, and a result to compare with.
+const COPIES_OF_BUFFERS: u64 = 4;
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
+/// Where compilers look for files. A relative entry is meant from our folder, not from theirs.
+pub const SEARCH_PATHS: [&str; 5] =
+    ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"];
 const MOST_OUTPUT: u64 = 256 << 20;
 /// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
 /// has removed its files, of up to tens of MB, by the time that we look.
@@ -120,6 +126,36 @@ pub fn stop_if_interrupted() -> Result<()> {
     if is_interrupted() { Err(Interrupted.into()) } else { Ok(()) }
 }
 
+/// What `ulimit` lets this process allocate, if it sets a limit.
+fn memory_cap() -> Option<u64> {
+    [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min()
+}
+
+/// Why runs on so many `bytes` would not fit in this process, as words that go on from their size.
+pub fn lack_of_memory_for(bytes: u64) -> Option<String> {
+    let (cap, needed) = (memory_cap()?, bytes.saturating_mul(COPIES_OF_BUFFERS));
+    (needed > cap).then(|| {
+        format!(
+            "which takes about {} to check, and `ulimit` allows {}",
+            ByteSize(needed),
+            ByteSize(cap)
+        )
+    })
+}
+
+/// Rust prints a line and aborts when it is refused memory. Under a cap that is no crash of ours.
+pub fn exit_when_out_of_memory() -> Result<()> {
+    if memory_cap().is_some() {
+        let always = Arc::new(AtomicBool::new(true));
+        signal_hook::flag::register_conditional_shutdown(
+            signal_hook::consts::SIGABRT,
+            Exit::Usage as i32,
+            always,
+        )?;
+    }
+    Ok(())
+}
+
 /// A child and all that it starts. Dropping this ends them.
 pub struct Group(Pid);
 
@@ -183,6 +219,12 @@ impl Finished {
 pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env("TMPDIR", folder);
+    for name in SEARCH_PATHS {
+        let Some(list) = std::env::var_os(name).filter(|list| !list.is_empty()) else { continue };
+        let here = std::env::current_dir().unwrap_or_default();
+        let absolute = std::env::join_paths(std::env::split_paths(&list).map(|it| here.join(it)));
+        command.env(name, absolute.unwrap_or(list));
+    }
     command
 }
 

@@ -4,6 +4,7 @@ use super::HostProgram;
 use crate::answer::{Inquiry, Obstacle, cannot_tell, fail};
 use crate::lab::Lab;
 use crate::process::{self, Finished};
+use crate::toolkit::environment;
 use crate::toolkit::flags::{self, Flag};
 use crate::{cache, files};
 use anyhow::{Result, ensure};
@@ -86,6 +87,23 @@ fn is_data(symbol: &str) -> bool {
     symbol.starts_with("_Z") && crate::ptx::names::parameter_types(symbol).is_none()
 }
 
+/// Whether it may bring in a library that is not the system's own.
+fn may_link_a_file(flag: &Flag) -> bool {
+    let value = flag.value.as_deref().unwrap_or_default();
+    match &flag.name[..] {
+        "-L" | "-Xlinker" => true,
+        "-l" => !matches!(value, "m" | "dl" | "rt" | "pthread" | "stdc++" | "gomp"),
+        // Of the host compiler's options, those for code and warnings are known to name no file.
+        "-Xcompiler" => value.split([',', ' ']).any(|option| {
+            option == "-Wl"
+                || !["-f", "-W", "-O", "-m", "-g", "-D", "-pthread"]
+                    .iter()
+                    .any(|it| option.starts_with(it))
+        }),
+        name => name.starts_with("-Wl,") || !name.starts_with('-'),
+    }
+}
+
 fn hash(path: &Path) -> Option<blake3::Hash> {
     Some(blake3::hash(&std::fs::read(path).ok()?))
 }
@@ -162,7 +180,9 @@ impl<'a> Workshop<'a> {
     fn compile_stand_in(&self, lab: &Lab) -> Result<()> {
         let host = flags::for_our_host_code(self.program.flags);
         let (toolkit, object) = (self.program.toolkit, self.folder.join("runtime.o"));
-        let bytes = lab.cache.get_or(cache::key(&("stand-in", toolkit, &host)), || {
+        let question =
+            cache::key(&("stand-in", toolkit, &host, environment::host_compiler_stamp(&host)));
+        let bytes = lab.common_cache.get_or(question, || {
             for (name, text) in STAND_IN {
                 files::write(&self.folder.join("stand-in").join(name), text)?;
             }
@@ -244,7 +264,7 @@ impl<'a> Workshop<'a> {
 
     /// `None` if they cannot all be told, so that the build must not be cached.
     fn inputs(&self) -> Option<Vec<(PathBuf, blake3::Hash)>> {
-        if !self.companions.is_empty() || self.flags.iter().any(|flag| flag.name == "-L") {
+        if !self.companions.is_empty() || self.flags.iter().any(may_link_a_file) {
             return None;
         }
         let rule = std::fs::read_to_string(self.folder.join("unit.d")).ok()?;

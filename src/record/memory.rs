@@ -1,10 +1,13 @@
 //! The memory of a recorded program, as the stand-in runtime has handed it out.
 
+use super::NotCovered;
 use super::channel::Channel;
 use super::reach::{self, Block};
 use crate::case::launch_file::MOST_MEMORY;
 use crate::execution::Image;
-use anyhow::{Context, Result};
+use crate::interpreter::GLOBAL_BYTES;
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use rangemap::RangeSet;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -181,6 +184,15 @@ impl reach::Memory for Memory {
     }
 
     fn read(&mut self, block: &Block) -> Result<Image> {
-        self.load(block.place.start, block.place.end - block.place.start)
+        let size = block.place.end - block.place.start;
+        ensure!(
+            size <= GLOBAL_BYTES,
+            NotCovered(format!(
+                "a launch on {}: the limit is {} GiB",
+                ByteSize(size),
+                GLOBAL_BYTES >> 30
+            ))
+        );
+        self.load(block.place.start, size)
     }
 }

@@ -15,6 +15,7 @@ use crate::ptx::Module;
 use crate::ptx::names;
 use crate::{cache, process};
 use anyhow::{Result, bail};
+use bytesize::ByteSize;
 use indexmap::IndexMap;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -130,15 +131,7 @@ impl<'a> Runtime<'a> {
         let memory = &mut self.memory;
         Ok(match request {
             [UNCOVERED, text, size, ..] => bail!(NotCovered(memory.channel.read_text(text, size)?)),
-            [ALLOCATE, size, ..] => match memory.allocate(size, None) {
-                Some(block) => (SUCCESS, block.place.start),
-                None if size >= BEYOND_ANY_CARD => (OUT_OF_MEMORY, 0),
-                // A card might have the room, and the program would then go another way.
-                None => bail!(NotCovered(format!(
-                    "more than {} GiB of device memory",
-                    MOST_MEMORY >> 30
-                ))),
-            },
+            [ALLOCATE, size, ..] => self.allocate(size)?,
             [SHARE, start, size, home, ..] => {
                 let home = [Home::Managed, Home::Pinned].into_iter().find(|h| *h as u64 == home);
                 let block = Block { place: start..start.saturating_add(size), symbol: None };
@@ -217,6 +210,20 @@ impl<'a> Runtime<'a> {
     fn reject(&mut self, operation: Operation, why: String) -> Status {
         let callers = self.races.next.callers.clone();
         (INVALID_VALUE, self.rejections.add(callers, Rejection::new(operation, why)))
+    }
+
+    /// Our own limits must not pass for a card's: the program would then go another way.
+    fn allocate(&mut self, size: u64) -> Result<Status> {
+        if size >= BEYOND_ANY_CARD {
+            return Ok((OUT_OF_MEMORY, 0));
+        }
+        if let Some(lack) = process::lack_of_memory_for(size) {
+            bail!(NotCovered(format!("an allocation of {}, {lack}", ByteSize(size))));
+        }
+        let Some(block) = self.memory.allocate(size, None) else {
+            bail!(NotCovered(format!("more than {} GiB of device memory", MOST_MEMORY >> 30)));
+        };
+        Ok((SUCCESS, block.place.start))
     }
 
     fn free(&mut self, start: u64, home: u64) -> Result<Status> {

@@ -1,10 +1,12 @@
 //! CUDA toolkits: finding one, and running its compilers.
 
 mod conda;
+pub mod environment;
 mod find;
 pub mod flags;
 mod front_end;
 mod headers;
+pub mod include_graph;
 mod nvcc;
 mod nvdisasm;
 pub mod nvrtc;

@@ -1,13 +1,16 @@
 //! Reading users' text, and writing files that are never seen half-written.
 
+mod owned;
+
+pub use owned::Owned;
+
 use anyhow::{Context, Result, ensure};
 use std::fs::{File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-const LARGEST_TEXT: u64 = 16 << 20;
-const PREVIOUS: &str = ".reduce-previous";
+pub const LARGEST_TEXT: u64 = 16 << 20;
 const HALF_WRITTEN: &str = ".reduce-part-";
 
 pub fn read_text(path: &Path) -> Result<String> {
@@ -21,7 +24,12 @@ pub fn read_text(path: &Path) -> Result<String> {
         path.display(),
         LARGEST_TEXT >> 20
     );
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(decoded(&bytes))
+}
+
+/// As its byte order mark says, with plain line ends.
+pub fn decoded(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A file that someone else's text names. Neither `..` nor a link takes it out of `folder`.
@@ -54,6 +62,17 @@ pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Fails if anything is at `path`, even a dangling link.
+pub fn write_new(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let attempt = || -> Result<()> {
+        let mut file = beside(path, 0o666)?;
+        file.write_all(bytes.as_ref())?;
+        file.persist_noclobber(path).map_err(|refused| refused.error)?;
+        Ok(())
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// A file that can be renamed to `path` when it is whole.
 pub fn beside(path: &Path, mode: u32) -> std::io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new()
@@ -71,37 +90,6 @@ pub fn remove_half_written(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten().filter(is_half_written) {
         let _ = std::fs::remove_file(entry.path());
     }
-}
-
-/// Replaces a whole folder at once, where the file system can.
-pub fn write_folder(path: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
-    use rustix::fs::{CWD, RenameFlags, renameat_with};
-    let attempt = || -> Result<()> {
-        let fresh = path.with_file_name(".reduce-next");
-        let _ = std::fs::remove_dir_all(&fresh);
-        std::fs::create_dir(&fresh)?;
-        files.iter().try_for_each(|(name, bytes)| std::fs::write(fresh.join(name), bytes))?;
-        if renameat_with(CWD, &fresh, CWD, path, RenameFlags::EXCHANGE).is_ok() {
-            return Ok(std::fs::remove_dir_all(&fresh)?);
-        }
-        // The first time, and on NFS, which has no exchange.
-        let previous = path.with_file_name(PREVIOUS);
-        let _ = std::fs::rename(path, &previous);
-        std::fs::rename(&fresh, path)?;
-        let _ = std::fs::remove_dir_all(previous);
-        Ok(())
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Undoes a `write_folder` that was killed between its two renames.
-pub fn recover_folder(path: &Path) {
-    let previous = path.with_file_name(PREVIOUS);
-    let _ = if path.exists() {
-        std::fs::remove_dir_all(previous)
-    } else {
-        std::fs::rename(previous, path)
-    };
 }
 
 /// The free bytes on a folder's disk; the most there can be if it does not say.
