@@ -201,22 +201,14 @@ fn a_long_launch_is_cut_to_the_block_that_goes_wrong() {
 
 #[test]
 fn a_broken_promise_that_gets_no_cure_names_its_pointer() {
-    let exchange = |name: &str| {
-        format!(
-            "__device__ int {name}(int* __restrict__ {name}_cells) {{
-                {name}_cells[threadIdx.x] = 1;
-                __syncthreads();
-                return {name}_cells[threadIdx.x ^ 1];
-            }}\n"
-        )
-    };
-    let source = ["one", "two", "three", "four"].map(exchange).concat()
-        + "__global__ void k(int* out) {
-            __shared__ int cells[4][1024];
-            out[threadIdx.x] = one(cells[0]) + two(cells[1]) + three(cells[2]) + four(cells[3]);
+    // No patch can take the qualifier out of one use of the macro.
+    let source = "#define POINTER int* __restrict__
+        __global__ void k(POINTER out) {
+            out[threadIdx.x] = 1;
+            __syncthreads();
+            if (threadIdx.x == 0) out[0] = out[1];
         }";
-    sanitize(&case("k", &source, 1), "").code(3).stdout(
-        contains("cure, tested: remove `__restrict__` on `one_cells`")
-            .and(contains("; the `__restrict__` is on `four_cells` at k.cu:16")),
+    sanitize(&case("k", source, 1), "").code(3).stdout(
+        contains("; the `__restrict__` is on `out` at k.cu:2").and(contains("cure, tested").not()),
     );
 }

@@ -2,9 +2,9 @@
 //! where it must.
 
 use super::survey::Surveying;
-use crate::answer::{Early, Inquiry, Obstacle, reached};
+use crate::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, reached};
 use crate::case::{Case, Launch, Setup};
-use crate::execution::Outcome;
+use crate::execution::{Finding, Outcome};
 use crate::experiment::{Comparison, MOST_TO_MARK_WHOLE};
 use crate::lab::{Compiler, Lab};
 use crate::oracle::{Manner, Question, Started};
@@ -24,6 +24,8 @@ pub struct FirstLook<'a> {
     pub surveying: Option<Surveying<'a>>,
     /// The case that has the finding which the user will be told of first.
     pub accused: RefCell<Option<Case>>,
+    /// What the checks found on the way, for the report.
+    pub other_findings: RefCell<Vec<Finding>>,
 }
 
 /// Where a launch comes from.
@@ -59,6 +61,7 @@ impl FirstLook<'_> {
                 }
                 _ => self.ask(whole),
             };
+            self.keep_other_findings(&started, form, (setup, shares_its_build))?;
             match started {
                 Ok(mut started) => {
                     started.notes.extend(
@@ -74,6 +77,37 @@ impl FirstLook<'_> {
             }
         }
         Err(failure.unwrap_or_else(|| anyhow::anyhow!("there is no source").into()))
+    }
+
+    /// Triage looks at the launch that shows the fault. Of any other, only this is kept.
+    fn keep_other_findings(
+        &self,
+        answer: &Inquiry<Started>,
+        form: &Case,
+        (setup, shares_its_build): (&Setup, bool),
+    ) -> Inquiry<()> {
+        let Some(comparison) = self.question.comparison.as_ref().filter(|_| !self.is_only_asking)
+        else {
+            return Ok(());
+        };
+        let (guard, mut kept) = (&comparison.guard, self.other_findings.borrow_mut());
+        // An answer holds no waived finding, and none that is lesser than its fault.
+        let case = match answer {
+            Err(Early::DoesNotShow(absence)) => {
+                kept.extend(absence.lesser.list.clone());
+                let whole = || Case { setup: setup.clone(), shares_its_build, ..form.clone() };
+                (!guard.waivers.is_empty()).then(whole)
+            }
+            Err(Early::OwnFault(OwnFault::Checked(_, reach))) if *reach != Reach::NotBegun => {
+                self.accused.borrow().clone()
+            }
+            _ => None,
+        };
+        if let Some(case) = case {
+            let exam = guard.glance(self.lab, Compiler::Nvcc, &case, comparison.first_budget());
+            kept.extend(reached(exam)?.into_iter().flat_map(|exam| exam.run.findings));
+        }
+        Ok(())
     }
 
     fn ask(&self, case: Case) -> Inquiry<Started> {

@@ -160,6 +160,7 @@ fn at_one_source(
             _ => None,
         },
         accused: Default::default(),
+        other_findings: Default::default(),
     };
     let Some(comparison) = &question.comparison else {
         return look.at(&Setup::default(), Origin::LaunchFile);
@@ -186,6 +187,7 @@ fn at_one_source(
             findings.cure = cure?.flatten().map(Box::new);
         }
     }
+    input.other_findings = look.other_findings.take();
     answer
 }
 

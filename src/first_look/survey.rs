@@ -1,11 +1,12 @@
 //! `reduce sanitize`'s look at an input: every launch gets the checks, and all findings are kept.
 
+use super::cure::Cures;
 use super::launch::{FirstLook, Origin};
 use crate::answer::{
     Cure, Early, Findings, Inquiry, OwnFault, Reach, does_not_show, reached, unfit,
 };
 use crate::case::{Case, Origins};
-use crate::execution::{Finding, Kind, Outcome};
+use crate::execution::{Finding, Outcome};
 use crate::experiment::marked_build::Promise;
 use crate::experiment::{Comparison, Doubt, Examination, MOST_TO_MARK_WHOLE};
 use crate::interpreter::Extent;
@@ -13,13 +14,9 @@ use crate::lab::Compiler;
 use crate::progress::phase;
 use crate::record::Ended;
 use crate::slice::{Binding, Slicer, overloads};
-use crate::triage::patch;
+use crate::triage::cure::Search;
 use std::cell::RefCell;
 use std::time::Instant;
-
-/// Each cure costs several builds and runs, so only the first findings of short launches get one.
-const MOST_CURES: usize = 3;
-const MOST_STEPS_TO_CURE: u64 = 1 << 30;
 
 pub const UNCHECKED_OVERLAP: &str =
     "some work was too old or too long to be checked for races with other streams or the host";
@@ -158,27 +155,20 @@ impl Surveying<'_> {
             let reach = if exam.run.went_wild { Reach::Wild } else { Reach::Stopped };
             return Err(Early::OwnFault(OwnFault::checked(list, reach)));
         }
+        let mut cures = Cures::default();
         for mut finding in list {
             if survey.has(&finding) {
                 continue;
             }
-            let case = marked
-                .as_ref()
-                .ok()
-                .and_then(Option::as_ref)
-                .filter(|_| exam.run.steps <= MOST_STEPS_TO_CURE);
-            let mut cure = None;
-            if let Some(case) = case
-                .filter(|_| survey.cures_tried < MOST_CURES && finding.kind != Kind::SameValueRace)
-            {
-                phase("looking for a cure");
-                survey.cures_tried += 1;
-                let change = guard.cure_for(lab, case, &finding, exam.budget()).ok().flatten();
-                cure = change.map(|change| patch::cure((case, self.origins), &change, None));
-            }
+            let cure = marked.as_ref().ok().and_then(Option::as_ref).and_then(|case| {
+                let original = (case, self.origins);
+                let search = Search { lab, guard, original, before: &exam, budget: exam.budget() };
+                cures.of(finding.kind, &search, &mut survey.cures_tried).ok().flatten()
+            });
             let promise = exam.broken.iter().find(|it| it.is_broken_in(&finding));
             if let Some(Promise { pointer, site, .. }) = promise.filter(|_| cure.is_none()) {
-                finding.detail += &format!("; the `__restrict__` is on `{pointer}` at {site}");
+                let place = self.origins.place(site);
+                finding.detail += &format!("; the `__restrict__` is on `{pointer}` at {place}");
             }
             survey.findings.push((finding, cure));
         }

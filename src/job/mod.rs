@@ -25,6 +25,7 @@ use crate::oracle::{Oracle, Question, Started};
 use crate::output::remark;
 use crate::progress::phase;
 use crate::search::Depth;
+use crate::triage::set_aside;
 use crate::{cache, process, toolkit, triage};
 use anonymize::Anonymizer;
 use anyhow::{Context, Result};
@@ -116,6 +117,11 @@ impl Job<'_> {
                 None => request.is_thorough = false,
             }
         };
+        if let Some(comparison) = &self.question.comparison {
+            let here = until(None, || set_aside::in_the_original(&request, comparison))?;
+            let findings = [&input.other_findings[..], &here.unwrap_or_default()].concat();
+            set_aside::add_to(&mut diagnosis, &findings, &comparison.guard, &input.origins);
+        }
         if let Fault::WrongAnswer(comparison) = oracle.fault()
             && diagnosis.verdict == Verdict::CompilerBackEnd
             && case.language.has_front_end()
@@ -226,10 +232,16 @@ impl Job<'_> {
         let findings = fault.findings().to_vec();
         let own_findings = Quoted::all(&findings, &input.origins);
         let folder = Folder::claim(&self.output, cache::key(&findings), report.clone())?;
+        let all = [&findings[..], &input.other_findings].concat();
+        let mut diagnosis =
+            Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) };
+        if let Some(comparison) = &self.question.comparison {
+            set_aside::add_to(&mut diagnosis, &all, &comparison.guard, &input.origins);
+        }
         bundle::write_source_fault(
             &folder.path,
             report.clone(),
-            Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) },
+            diagnosis,
             self.question.comparison.as_ref().map(|it| (&it.bad.toolkit, &input.flags[..])),
         )
     }

@@ -2,6 +2,7 @@
 
 use super::HostProgram;
 use crate::answer::{Inquiry, Obstacle, cannot_tell, fail};
+use crate::case::with_users_paths;
 use crate::lab::Lab;
 use crate::process::{self, Finished};
 use crate::toolkit::environment;
@@ -115,17 +116,19 @@ struct Workshop<'a> {
     flags: Vec<Flag>,
     /// Further sources, objects and archives, for the link.
     companions: Vec<String>,
+    /// Each with the user's path that it stands for.
+    links: Vec<(PathBuf, PathBuf)>,
 }
 
 impl<'a> Workshop<'a> {
     fn new(folder: &'a Path, program: &'a HostProgram<'a>, file: &Path) -> Result<Self> {
-        let mut links = 0;
+        let mut links = Vec::new();
         // nvcc hands paths to a shell, so it sees the user's only through plainly named links.
         let mut link_to = |path: &Path| -> Result<String> {
-            links += 1;
             let extension = path.extension().filter(|_| path.is_file()).unwrap_or_default();
-            let name = PathBuf::from(format!("path{links}")).with_extension(extension);
+            let name = PathBuf::from(format!("path{}", links.len() + 1)).with_extension(extension);
             std::os::unix::fs::symlink(std::path::absolute(path)?, folder.join(&name))?;
+            links.push((name.clone(), std::path::absolute(path)?));
             Ok(name.to_string_lossy().into_owned())
         };
         let beside = Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
@@ -151,7 +154,11 @@ impl<'a> Workshop<'a> {
             }
         }
         kept.append(&mut beside_companions);
-        Ok(Self { folder, program, flags: kept, companions })
+        Ok(Self { folder, program, flags: kept, companions, links })
+    }
+
+    fn log_of(&self, run: &Finished) -> String {
+        with_users_paths(&run.log(), self.program.file, &self.links)
     }
 
     fn nvcc(&self) -> Command {
@@ -171,7 +178,7 @@ impl<'a> Workshop<'a> {
         nvcc.args((process::has_spare_threads() && !names_threads).then_some("--threads=2"));
         let compiled = run(nvcc.args(["-w", "-Xcompiler=-g1", "--keep", "-MD", "-c", "unit.cu"]))?;
         if !compiled.succeeded() {
-            let (advice, log) = (format!("{name} does not compile:"), compiled.log());
+            let (advice, log) = (format!("{name} does not compile:"), self.log_of(&compiled));
             return cannot_tell(Obstacle::Unbuilt { advice, log });
         }
         Ok(())
@@ -210,7 +217,7 @@ impl<'a> Workshop<'a> {
         }
         let name = self.program.file.display();
         if !linked.succeeded() {
-            fail!("{name} does not link:\n{}", linked.log());
+            fail!("{name} does not link:\n{}", self.log_of(&linked));
         }
         Ok(std::fs::read(self.folder.join("program"))?)
     }
