@@ -173,10 +173,6 @@ impl Doubts {
         self.tally().find(|&(doubt, count)| !is_allowed(doubt, count)).map(|(doubt, _)| doubt)
     }
 
-    pub fn breaks_restrict(&self) -> bool {
-        self.0.keys().any(|doubt| doubt.breaks_restrict())
-    }
-
     pub fn forget_broken_promises(&mut self) {
         self.0.retain(|doubt, _| !doubt.breaks_restrict());
     }

@@ -194,11 +194,16 @@ fn weigh(
     };
     let cubin = match bad.executor.witnesses(Witness::Ptxas) {
         true => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
-        false => Row {
-            what: "optimised cubin".into(),
-            cell: Cell::NotRun(NO_GPU.into()),
-            note: String::new(),
-        },
+        false => {
+            let (cell, note) = match comparison.difference_in_machine_code(lab, case, seen)? {
+                Some(found) => (
+                    found.map_or(Cell::Right, |difference| Cell::Wrong(difference.to_string())),
+                    crate::executor::simulator(bad.arch)?.describe(bad.arch),
+                ),
+                None => (Cell::NotRun(NO_GPU.into()), String::new()),
+            };
+            Row { what: "optimised cubin".into(), cell, note }
+        }
     };
     let mut rows = vec![
         twin,
