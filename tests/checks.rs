@@ -10,12 +10,14 @@ mod checks {
     mod asynchrony;
     mod bounds;
     mod coverage;
+    mod deadlocks;
     mod matrices;
     mod placement;
     mod promises;
     mod races;
     mod together;
     mod values;
+    mod volatile;
 }
 
 use execution::{Run, execute};

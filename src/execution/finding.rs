@@ -76,7 +76,25 @@ pub enum Kind {
     SameValueRace,
     /// Data is read after its flag, with a fence on the writer's side only.
     UnfencedRead,
-    /// Some threads exit while the others go on to a barrier.
+    /// Volatile data is handed over by a flag, with no fence before the flag or too narrow a one.
+    MissingFence,
+    /// Volatile or atomic data is used after its flag, with a fence on the writer's side only.
+    UnfencedVolatile,
+    /// A plain read races with atomics, and only seeds or spares one.
+    RacyRead,
+    /// Volatile or atomic accesses of different sizes meet in no order.
+    MixedSizeRace,
+    /// Only a shuffle, a vote or a matrix instruction orders the accesses of two lanes.
+    MissingSyncwarp,
+    /// A barrier or a fence with the scope of a block orders the accesses of two blocks.
+    NarrowScope,
+    /// A barrier in memory is used with no fence after its initialisation.
+    UnfencedInit,
+    /// A bulk copy overwrites what threads have used, with no proxy fence between.
+    UnfencedOverwrite,
+    /// A thread exits while its bulk store may still be reading shared memory.
+    ExitDuringCopy,
+    /// Some threads exit while the others go on to a barrier or a collective.
     ExitBeforeBarrier,
     /// The order in which atomics land decides the result.
     AtomicOrder,
@@ -124,10 +142,12 @@ impl Kind {
             | ScheduleDependent | UnawaitedCopy | MissingProxyFence | BarrierCount
             | AbsentBlock | OverlappingCopy | UnawaitedLaunch | StreamRace | FalseAssumption
             | LaunchLimit | Deadlock | InvalidCall | WideShift => Severity::Fault,
-            SignedOverflow | IndeterminateValue | UnfencedRead | RestrictExchange
-            | RestrictAlias => Severity::Error,
-            SameValueRace | PointerOverflow | PointerComparison | StrictAliasing
-            | MemberOverrun | InvalidValue | UnwrittenMember | UnderAligned => Severity::Warning,
+            SignedOverflow | IndeterminateValue | UnfencedRead | MissingFence
+            | RestrictExchange | RestrictAlias => Severity::Error,
+            UnfencedVolatile | RacyRead | MixedSizeRace | MissingSyncwarp | NarrowScope
+            | UnfencedInit | UnfencedOverwrite | ExitDuringCopy | SameValueRace
+            | PointerOverflow | PointerComparison | StrictAliasing | MemberOverrun
+            | InvalidValue | UnwrittenMember | UnderAligned => Severity::Warning,
             ExitBeforeBarrier | AtomicOrder | HandledError => Severity::Suspicious,
         }
     }
@@ -198,6 +218,15 @@ impl Kind {
             SignedOverflow => "compute in an unsigned or a wider type",
             SameValueRace => "let one thread store it, or make the stores atomic",
             UnfencedRead => "put `__syncwarp()` or `__threadfence()` before the second access",
+            MissingFence => "put `__threadfence()` between the data's store and the flag's",
+            UnfencedVolatile => "put `__threadfence()` between the flag's load and the data's use",
+            RacyRead => "make the read an atomic load",
+            MixedSizeRace => "access these bytes with one size",
+            MissingSyncwarp => "put `__syncwarp()` between the two accesses",
+            NarrowScope => "give the arrival and the wait, or the fence, the scope `.cluster`",
+            UnfencedInit => "put `fence.mbarrier_init.release.cluster` after the initialisation",
+            UnfencedOverwrite => "put `fence.proxy.async` between the access and the copy",
+            ExitDuringCopy => "commit the store, and wait with `cp.async.bulk.wait_group.read`",
             RestrictExchange | RestrictAlias => "remove the `__restrict__`",
         }
     }

@@ -1,7 +1,8 @@
 //! Finds out whether a result depends on the schedule, by running under others.
 
-use super::check::{Contest, Value};
+use super::check::{Checker, Contest, Value};
 use super::machine::{Machine, Schedule};
+use super::program::SiteId;
 use crate::execution::{Image, Kind, Outcome};
 use crate::process;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const SLOWDOWN: u64 = 8;
 const SPARE_STEPS: u64 = 1 << 24;
 const WORTH_THREADS: u64 = 1 << 22;
+/// A run of up to this many steps is checked under a second schedule too.
+const SHORT_RUN: u64 = 1 << 24;
 
 /// What came of the other schedules.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -57,6 +60,14 @@ fn budget_after(steps: u64) -> u64 {
 fn needed_by(first: &Machine<Value>) -> Vec<Schedule> {
     match first.checker.contest {
         _ if first.checker.report.has_race() => Vec::new(),
+        Contest { volatile: Some(_), .. } if first.has_signalled && first.steps <= SHORT_RUN => {
+            vec![
+                Schedule::Backwards,
+                Schedule::Interleaved,
+                Schedule::Forwards,
+                Schedule::Overtaking,
+            ]
+        }
         // Only volatile accesses tell `Forwards` from the first schedule.
         Contest { volatile: Some(_), .. } => {
             vec![Schedule::Backwards, Schedule::Interleaved, Schedule::Forwards]
@@ -86,6 +97,25 @@ pub fn run_with_early_rivals(first: &mut Machine<Value>) -> (Outcome, Vec<Rival>
     })
 }
 
+/// Checks again what `first` has left open, and gives it the races found. False if such a run did not end.
+fn check_again(first: &mut Machine<Value>) -> bool {
+    let suspects = std::mem::take(&mut first.checker.suspect_pages);
+    // Who takes a lock first decides whose fences are needed.
+    let is_contested = !needed_by(first).is_empty() && first.steps <= SHORT_RUN;
+    let mut has_ended = true;
+    for (schedule, is_needed) in
+        [(Schedule::Lockstep, !suspects.is_empty()), (Schedule::Backwards, is_contested)]
+    {
+        if is_needed && !first.checker.report.has_race() {
+            let mut again: Machine<Value> = first.rival(schedule, budget_after(first.steps))();
+            again.checker.watched_pages = suspects.clone();
+            has_ended &= matches!(again.run(), Outcome::Finished { .. });
+            first.checker.take_races(again.checker.harvest());
+        }
+    }
+    has_ended
+}
+
 /// `first` gave `result`. Adds a finding if another schedule gives other bytes.
 /// `None` if the time ran out.
 pub fn compare(
@@ -93,10 +123,11 @@ pub fn compare(
     result: &[Image],
     mut early: Vec<Rival>,
 ) -> Option<Rescheduled> {
-    let Contest { volatile, atomic, early_read, polled } = first.checker.contest;
+    let Contest { volatile, atomic, early_read, polled, .. } = first.checker.contest;
+    let mut others = Rescheduled { lacks_an_end: !check_again(first), ..Rescheduled::default() };
     let schedules = needed_by(first);
     let Some(contested) = atomic.or(volatile).filter(|_| !schedules.is_empty()) else {
-        return Some(Rescheduled::default());
+        return (!others.lacks_an_end || !first.is_late()).then_some(others);
     };
     let (budget, first_reads) = (budget_after(first.steps), first.volatile_reads);
     let ending_of = |rival: Rival| {
@@ -122,7 +153,7 @@ pub fn compare(
     } else {
         process::on_own_threads(runs)
     };
-    let (mut others, mut reads_differ) = (Rescheduled::default(), false);
+    let mut reads_differ = false;
     for ending in endings {
         match ending {
             Ending::Alike => {}
@@ -150,19 +181,37 @@ pub fn compare(
             _ => {}
         }
     }
-    let report = &mut first.checker.report;
-    match volatile {
-        _ if others.results.is_empty() => {}
-        Some(sites) if !polled && (atomic.is_none() || reads_differ) => {
-            report.add(Kind::ScheduleDependent, sites, |_| {
-                "the result depends on the order of volatile accesses that nothing orders".into()
-            });
+    if !others.results.is_empty() {
+        match culprits(&first.checker, result, &others.results, reads_differ) {
+            Some(sites) => first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
+                "the result depends on the order of a volatile or plain access and another, which nothing orders".into()
+            }),
+            None => first.checker.report.add(Kind::AtomicOrder, contested, |_| {
+                "the result depends on the order in which threads reach an atomic or a flag".into()
+            }),
         }
-        _ => report.add(Kind::AtomicOrder, contested, |_| {
-            "the result depends on the order in which threads reach an atomic or a flag".into()
-        }),
     }
     (!first.is_late()).then_some(others)
+}
+
+/// The two accesses that are to blame for the `others` results, unless those may come from a sound
+/// protocol, such as tickets or a lock.
+fn culprits(
+    checker: &Checker,
+    result: &[Image],
+    others: &[Vec<Image>],
+    reads_differ: bool,
+) -> Option<[SiteId; 2]> {
+    let overwritten = checker.overwrites.iter().find(|&(&(buffer, offset), &(size, _))| {
+        let bytes =
+            |images: &[Image]| Some(images.get(buffer)?.bytes.get(offset..offset + size)?.to_vec());
+        others.iter().any(|other| bytes(other) != bytes(result))
+    });
+    let Contest { volatile, atomic, beside_atomic, has_tickets, polled, .. } = checker.contest;
+    let unsound = volatile
+        .filter(|_| atomic.is_none() || reads_differ)
+        .or(beside_atomic.filter(|_| !has_tickets));
+    unsound.filter(|_| !polled).or(overwritten.map(|(_, &(_, sites))| sites))
 }
 
 /// Makes `other` agree with `own` wherever that holds no defined value.

@@ -41,9 +41,9 @@ fn a_bulk_load_must_be_awaited() {
 #[test]
 fn a_barrier_that_expects_too_much_is_named_and_does_not_hang() {
     let body = "
-        if (t == 0) { INIT(1); EXPECT(256); LOAD(s, a); /*+ LOAD(s + 32, a); */ } //! barrier-count
+        if (t == 0) { INIT(1); EXPECT(256); LOAD(s, a); /*+ LOAD(s + 32, a); */ } //! barrier-count deadlock
         __syncthreads();
-        WAIT(0); //! barrier-count
+        WAIT(0); //! barrier-count deadlock
         b[t] = s[t];";
     faulty_and_mended("", (1, 32), body, 1);
 }
@@ -61,13 +61,13 @@ fn a_barrier_that_expects_too_little_covers_only_that() {
 
 #[test]
 fn a_stage_is_not_refilled_while_it_is_read() {
-    let body = "
+    let body = r#"
         if (t == 0) { INIT(1); EXPECT(128); LOAD(s, a); }
         __syncthreads();
         WAIT(0);
         if (t == 32) b[1] = s[1]; //! shared-race
-        /*+ __syncthreads(); */
-        if (t == 63) { __shared__ long full; INIT(1); EXPECT(128); LOAD(s, a + 32); WAIT(0); } //! shared-race";
+        /*+ SAY("fence.proxy.async"); __syncthreads(); */
+        if (t == 63) { __shared__ long full; INIT(1); EXPECT(128); LOAD(s, a + 32); WAIT(0); } //! shared-race"#;
     faulty_and_mended("", (1, 64), body, 1);
 }
 
@@ -81,7 +81,7 @@ fn a_bulk_store_needs_a_proxy_fence_and_keeps_its_source_until_awaited() {
     faulty_and_mended("", (1, 32), unfenced, 5);
     let overwritten = r#"
         s[t] = 5 * t; SAY("fence.proxy.async"); __syncthreads();
-        if (t == 0) { STORE(b, s); /*+ SAY("cp.async.bulk.wait_group.read 0"); */ } //! unawaited-copy
+        if (t == 0) { STORE(b, s); /*+ SAY("cp.async.bulk.wait_group.read 0"); */ } //! unawaited-copy exit-during-copy
         __syncthreads();
         s[t] = -1; //! unawaited-copy"#;
     faulty_and_mended("", (1, 32), overwritten, 5);
@@ -142,4 +142,112 @@ fn a_copy_leaves_the_bytes_that_it_ignores_indeterminate() {
         WAIT(0);
         if (s[30 /*+ - 1 */]) b[t] = s[1]; //! uninitialised"#;
     faulty_and_mended("", (1, 32), body, 33);
+}
+
+#[test]
+fn the_end_of_a_copy_releases_nothing_that_its_thread_wrote() {
+    let bulk = "
+        if (t == 0) INIT(1);
+        __syncthreads();
+        if (t == 0) { /*+ s[64] = 5; EXPECT(128); LOAD(s, a); return; */ EXPECT(128); s[64] = 5; LOAD(s, a); } //! shared-race
+        if (t == 32) { WAIT(0); b[1] = s[64]; } //! shared-race";
+    faulty_and_mended("", (1, 64), bulk, 5);
+    let single = r#"
+        if (t == 0) INIT(1);
+        __syncthreads();
+        if (t == 0) s[64] = 5; //! shared-race
+        /*+ __syncthreads(); */
+        if (t == 0) asm volatile("cp.async.ca.shared.global [%0], [%1], 16; cp.async.mbarrier.arrive.noinc.shared.b64 [%2];" :: AT(s), "l"(a), AT(&full) : "memory");
+        if (t == 32) { WAIT(0); b[1] = s[64] + s[1]; } //! shared-race"#;
+    faulty_and_mended("", (1, 64), single, 6);
+}
+
+#[test]
+fn a_copy_reads_its_source_until_it_is_awaited() {
+    let body = r#"
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: AT(s + t), "l"(a + t) : "memory"); //! unawaited-copy
+        /*+ SAY("cp.async.wait_all"); */
+        a[t] = 0; //! unawaited-copy
+        SAY("cp.async.wait_all");
+        b[t] = s[t];"#;
+    faulty_and_mended("", (1, 32), body, 1);
+}
+
+#[test]
+fn a_proxy_fence_counts_only_for_its_space_and_only_before_the_copy() {
+    let space = r#"
+        a[1] = 9; //! missing-proxy-fence
+        SAY("fence.proxy.async.shared::cta"); /*+ SAY("fence.proxy.async.global"); */
+        INIT(1); EXPECT(128); LOAD(s, a); WAIT(0); b[1] = s[1]; //! missing-proxy-fence"#;
+    faulty_and_mended("", (1, 1), space, 9);
+    let late = r#"
+        if (t < 32) s[t] = 5 * t; //! missing-proxy-fence
+        __syncthreads();
+        if (t < 32) SAY("fence.proxy.async");
+        /*+ __syncthreads(); */
+        if (t == 32) { STORE(b, s); SAY("cp.async.bulk.wait_group 0"); } //! missing-proxy-fence"#;
+    faulty_and_mended("", (1, 64), late, 5);
+}
+
+#[test]
+fn a_refill_with_no_proxy_fence_is_a_warning() {
+    let body = r#"
+        if (t == 0) { INIT(1); EXPECT(128); LOAD(s, a); }
+        __syncthreads();
+        WAIT(0);
+        b[t] = s[t]; //! unfenced-overwrite
+        /*+ SAY("fence.proxy.async"); */ __syncthreads();
+        if (t == 0) { EXPECT(128); LOAD(s, a + 32); WAIT(1); } //! unfenced-overwrite"#;
+    faulty_and_mended("", (1, 32), body, 1);
+}
+
+#[test]
+fn a_restricted_fence_orders_only_its_own_accesses() {
+    let relaxed = r#"SAY("barrier.cluster.arrive.relaxed; barrier.cluster.wait");"#;
+    let of_init = format!(
+        r#"
+        if (t == 0) {{ INIT(1); s[0] = 5; SAY("fence.mbarrier_init.release.cluster"); }} //! shared-race
+        /*+ SAY("fence.release.sync_restrict::shared::cta.cluster"); */ {relaxed}
+        if (t == 32) {{ EXPECT(0); b[1] = s[0]; }} //! shared-race"#
+    );
+    faulty_and_mended("", (1, 64), &of_init, 5);
+    let of_shared = format!(
+        r#"
+        if (t == 0) a[0] = 5; //! global-race
+        SAY("fence.release.sync_restrict::shared::cta.cluster"); /*+ __threadfence(); */ {relaxed}
+        if (t == 32) b[1] = a[0]; //! global-race"#
+    );
+    faulty_and_mended("", (1, 64), &of_shared, 5);
+    let none = format!(
+        r#"
+        if (t == 0) {{ INIT(1); /*+ SAY("fence.mbarrier_init.release.cluster"); */ }} //! unfenced-init
+        {relaxed}
+        if (t == 32) {{ EXPECT(0); b[1] = 5; }} //! unfenced-init"#
+    );
+    faulty_and_mended("", (1, 64), &none, 5);
+}
+
+#[test]
+fn a_barrier_between_blocks_needs_the_scope_of_the_cluster() {
+    let body = r#"
+        INIT(1); CLUSTER_SYNC;
+        if (blockIdx.x == 0) {
+            *(int*)__cluster_map_shared_rank(s, 1) = 7; //! narrow-scope
+            asm volatile("{.reg .b32 far; mapa.shared::cluster.u32 far, %0, 1; mbarrier.arrive" /*+ ".release.cluster" */ ".shared::cluster.b64 _, [far];}" :: AT(&full) : "memory");
+        } else {
+            asm volatile("{.reg .pred p; w: mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%0], 0; @!p bra w;}" :: AT(&full) : "memory");
+            b[1] = s[0]; //! narrow-scope
+        }
+        CLUSTER_SYNC;"#;
+    faulty_and_mended("__cluster_dims__(2)", (2, 1), body, 7);
+}
+
+#[test]
+fn a_warp_may_not_arrive_twice_before_a_barrier_opens() {
+    let body = r#"
+        SAY("bar.arrive 1, 96");
+        /*+ __syncthreads(); */
+        if (t < 32) SAY("bar.arrive 1, 96"); //! barrier-count
+        b[t] = 3;"#;
+    faulty_and_mended("", (1, 96), body, 3);
 }

@@ -6,7 +6,7 @@ use crate::{check, check_on, integers};
 fn a_matrix_instruction_needs_its_whole_warp() {
     let source = r#"__global__ void k(int* a, int* b) {
         if (threadIdx.x == 31) return;
-        asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(a[threadIdx.x])); //! bad-warp-mask
+        asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(a[threadIdx.x])); //! bad-warp-mask deadlock
     }"#;
     check(1, 32, source);
 }
@@ -15,7 +15,7 @@ fn a_matrix_instruction_needs_its_whole_warp() {
 fn a_row_of_a_tile_stays_within_its_array() {
     let source = r#"__global__ void k(int* a, int* b) {
         __shared__ alignas(16) int s[32];
-        s[threadIdx.x] = 1;
+        s[threadIdx.x] = 1; __syncwarp();
         asm volatile("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(b[threadIdx.x]) : "l"(s + 4 + 4 * threadIdx.x) : "memory"); //! out-of-bounds
     }"#;
     check(1, 32, source);
@@ -71,11 +71,21 @@ fn scales_come_from_the_chosen_lanes_and_bytes() {
 fn packed_nibbles_are_loaded_into_bytes() {
     let source = r#"__global__ void k(int* a, int* b) {
         __shared__ alignas(16) unsigned s[32];
-        s[threadIdx.x] = threadIdx.x % 2 ? 0xfedcba98 : 0x76543210;
+        s[threadIdx.x] = threadIdx.x % 2 ? 0xfedcba98 : 0x76543210; __syncwarp();
         asm volatile("ldmatrix.sync.aligned.m8n16.x1.b8x16.b4x16_p64 {%0}, [%1];" : "=r"(b[threadIdx.x]) : "l"(s + threadIdx.x % 8 * 4) : "memory");
     }"#;
     assert_eq!(
         integers(&check_on("sm_120a", 1, 32, source))[..4],
         [0x0302_0100, 0x0706_0504, 0x0b0a_0908, 0x0f0e_0d0c]
     );
+}
+
+#[test]
+fn a_tile_that_other_lanes_wrote_needs_a_warp_barrier() {
+    let source = r#"__global__ void k(int* a, int* b) {
+        __shared__ alignas(16) int s[32];
+        s[threadIdx.x] = 1; //! missing-syncwarp
+        asm volatile("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(b[threadIdx.x]) : "l"(s + threadIdx.x % 8 * 4) : "memory"); //! missing-syncwarp
+    }"#;
+    check(1, 32, source);
 }

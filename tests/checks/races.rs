@@ -47,6 +47,56 @@ fn a_write_races_with_an_early_reader_among_many() {
 }
 
 #[test]
+fn a_write_races_with_any_reader_that_a_partial_barrier_leaves_out() {
+    for (threads, others, all) in [
+        (32, "if (t >= 16) __syncwarp(0xffff0000);", "__syncwarp();"),
+        (128, r#"if (t >= 32) asm volatile("bar.sync 1, 96;" ::: "memory");"#, "__syncthreads();"),
+    ] {
+        let source = |barrier: &str, mark: &str| {
+            format!(
+                "__global__ void k(int* a, int* b) {{
+                    const int t = threadIdx.x;
+                    b[t] = a[0]; {mark}
+                    {barrier}
+                    if (t == blockDim.x - 1) a[0] = 5; {mark}
+                }}"
+            )
+        };
+        check(1, threads, &source(others, "//! global-race"));
+        check(1, threads, &source(all, ""));
+    }
+}
+
+#[test]
+fn a_write_races_with_the_one_block_among_many_that_it_has_not_waited_for() {
+    let source = |first: u32, mark: &str| {
+        format!(
+            "__global__ void k(int* a, int* b) {{
+                b[1 + blockIdx.x] = a[0]; {mark}
+                __threadfence();
+                if (blockIdx.x >= {first}) atomicAdd(b, 1);
+                if (blockIdx.x == 7) {{
+                    while (atomicAdd(b, 0) < 8 - {first}) {{}}
+                    __threadfence();
+                    a[0] = 5; {mark}
+                }}
+            }}"
+        )
+    };
+    check(8, 1, &source(1, "//! global-race"));
+    check(8, 1, &source(0, ""));
+}
+
+#[test]
+fn copies_that_overlap_with_the_same_bytes_are_stores_of_one_value() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            memcpy((char*)b + 6 * threadIdx.x, (char*)a + 6 * threadIdx.x, 7); //! same-value-race
+        }";
+    check(1, 4, source);
+}
+
+#[test]
 fn neighbouring_bytes_do_not_race() {
     let source = "
         __global__ void k(int* a, int* b) {
@@ -86,11 +136,11 @@ fn a_shuffle_is_no_fence() {
 }
 
 #[test]
-fn what_was_read_before_a_shuffle_may_be_overwritten() {
+fn overwriting_what_was_read_before_a_shuffle_is_a_warning() {
     let source = "
         __global__ void k(int* a, int* b) {
-            const int sum = __reduce_add_sync(~0u, a[threadIdx.x ^ 1]);
-            a[threadIdx.x] = b[threadIdx.x] = sum;
+            const int sum = __reduce_add_sync(~0u, a[threadIdx.x ^ 1]); //! missing-syncwarp
+            a[threadIdx.x] = b[threadIdx.x] = sum; //! missing-syncwarp
         }";
     computes(1, 32, source, &[496]);
 }
@@ -182,24 +232,24 @@ fn a_plain_store_races_with_atomics() {
 }
 
 #[test]
-fn a_plain_read_may_seed_a_compare_and_swap_loop() {
+fn a_plain_read_that_seeds_a_compare_and_swap_loop_is_a_warning() {
     let source = "
         __global__ void k(int* a, int* b) {
-            int old = b[0], assumed;
+            int old = b[0], assumed; //! racy-read
             do {
                 assumed = old;
-                old = atomicCAS(b, assumed, assumed + 2);
+                old = atomicCAS(b, assumed, assumed + 2); //! racy-read
             } while (old != assumed);
         }";
     computes(2, 32, source, &[128]);
 }
 
 #[test]
-fn a_plain_read_may_spare_an_atomic_maximum() {
+fn a_plain_read_that_spares_an_atomic_maximum_is_a_warning() {
     let source = "
         __global__ void k(int* a, int* b) {
             const int mine = a[threadIdx.x] * 7 % 32;
-            if (mine > b[0]) atomicMax(b, mine);
+            if (mine > b[0]) atomicMax(b, mine); //! racy-read
         }";
     computes(2, 32, source, &[31]);
     computes(2, 32, &source.replace("a[threadIdx.x] * 7 % 32", "threadIdx.x == 3"), &[1]);

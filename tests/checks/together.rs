@@ -41,7 +41,7 @@ fn an_early_exit_is_a_lesser_kind() {
 fn a_named_barrier_that_never_fills() {
     let source = r#"
         __global__ void k(int* a, int* b) {
-            asm volatile("bar.sync 1, 96;"); //! divergent-barrier
+            asm volatile("bar.sync 1, 96;"); //! divergent-barrier deadlock
         }"#;
     let run = check(1, 64, source);
     assert_eq!(run.outcome, "faulted");
@@ -51,7 +51,7 @@ fn a_named_barrier_that_never_fills() {
 fn a_lane_outside_its_own_mask() {
     let source = "
         __global__ void k(int* a, int* b) {
-            b[threadIdx.x] = __ballot_sync(0xffff, 1); //! bad-warp-mask
+            b[threadIdx.x] = __ballot_sync(0xffff, 1); //! bad-warp-mask exit-before-barrier
         }";
     check(1, 32, source);
 }
@@ -60,8 +60,8 @@ fn a_lane_outside_its_own_mask() {
 fn a_mask_with_lanes_that_wait_elsewhere() {
     let source = "
         __global__ void k(int* a, int* b) {
-            if (threadIdx.x < 16) __syncwarp(); //! bad-warp-mask
-            __syncthreads(); //! bad-warp-mask
+            if (threadIdx.x < 16) __syncwarp(); //! bad-warp-mask deadlock
+            __syncthreads(); //! bad-warp-mask deadlock
         }";
     check(1, 32, source);
 }
@@ -145,4 +145,21 @@ fn a_wait_that_nothing_ends_is_endless() {
             while (*(volatile int*)b == 0) {}
         }";
     assert_eq!(run(2, 32, source, &["--arch", "sm_120", "--nvrtc"]).outcome, "endless");
+}
+
+#[test]
+fn lanes_that_skip_the_last_round_of_a_loop_are_named() {
+    for collective in ["__syncthreads();", "__syncwarp();", "b[i] = __ballot_sync(~0u, 1);"] {
+        let source = |size: u32, mark: &str| {
+            format!(
+                "__global__ void k(int* a, int* b) {{
+                    for (int i = threadIdx.x; i < {size}; i += 32) {{
+                        {collective} {mark}
+                    }}
+                }}"
+            )
+        };
+        check(1, 32, &source(40, "//! exit-before-barrier"));
+        check(1, 32, &source(64, ""));
+    }
 }

@@ -6,7 +6,8 @@
 
 use super::Object;
 use super::clock::{Clock, Lanes};
-use crate::interpreter::program::{Order, Scope, SiteId};
+use super::view::{Ordering, View};
+use crate::interpreter::program::{Fence, Order, Scope, SiteId, Space};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -60,17 +61,14 @@ impl ThreadId {
     }
 }
 
-/// One clock for the threads of the same block, and one for all.
+/// A view for the threads of the same block, one for those of its cluster, and one for all.
 #[derive(Clone, Default)]
-pub struct Scoped {
-    pub block: Clock,
-    pub device: Clock,
-}
+pub struct Scoped(pub [View; 3]);
 
 /// What threads pass on when they synchronise.
 #[derive(Clone, Default)]
 pub struct Knowledge {
-    seen: Clock,
+    seen: View,
     /// Released to flags that were read since, but not acquired by a fence yet.
     glimpsed: Scoped,
     /// Behind a fence, so that the next write to a flag releases it.
@@ -80,6 +78,8 @@ pub struct Knowledge {
 #[derive(Clone, Default)]
 pub struct Actor {
     pub id: ThreadId,
+    /// `None` where its block is the only one of its cluster.
+    pub cluster: Option<u32>,
     /// Never 0, which stands for "before the launch".
     pub time: u32,
     /// All that its block did before this time is known.
@@ -89,6 +89,8 @@ pub struct Actor {
     /// When it last passed a `__syncwarp` with each lane, and when any collective.
     synced: Meetings,
     met: Meetings,
+    /// When its warp last passed a matrix instruction that uses memory.
+    pub last_matrix: u32,
     last_fence: u32,
     pub knowledge: Knowledge,
     /// What it has lately released at each flag, and read there without acquiring it.
@@ -109,6 +111,30 @@ impl Meetings {
     }
 }
 
+/// Everything that happened before some point of a thread. Making it a view costs more than keeping it.
+#[derive(Clone)]
+pub struct Past {
+    thread: ThreadId,
+    pub time: u32,
+    floor: u32,
+    met: Meetings,
+    seen: View,
+}
+
+impl Past {
+    fn view(&self) -> View {
+        let own = self.thread.lane();
+        let met = |lane| if lane == own { self.time } else { self.met.with(lane) };
+        let mut clock = Clock::of_warp(self.thread, std::array::from_fn(met));
+        if self.floor != 0 {
+            clock.join(&Clock::of_block(self.thread, self.floor));
+        }
+        let mut view = self.seen.clone();
+        view.add(Ordering::Full, &clock);
+        view
+    }
+}
+
 /// An object, and an offset in it.
 pub type Flag = (Object, usize);
 
@@ -125,23 +151,21 @@ const MOST_PATTERNS: usize = 4;
 
 impl Scoped {
     fn join(&mut self, other: &Scoped) {
-        self.block.join(&other.block);
-        self.device.join(&other.device);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| own.join(other));
     }
 
-    fn widen(&mut self, clock: &Clock, scope: Scope) {
-        self.block.join(clock);
-        if scope == Scope::Device {
-            self.device.join(clock);
-        }
+    fn widen(&mut self, view: &View, scope: Scope) {
+        self.0[..=scope as usize].iter_mut().for_each(|own| own.join(view));
     }
 
-    fn within(&self, scope: Scope) -> Clock {
-        let mut clock = self.block.clone();
-        if scope == Scope::Device {
-            clock.join(&self.device);
-        }
-        clock
+    fn within(&self, scope: Scope) -> View {
+        let mut all = View::default();
+        self.0[..=scope as usize].iter().for_each(|view| all.join(view));
+        all
+    }
+
+    fn of(&self, scope: Scope) -> &View {
+        &self.0[scope as usize]
     }
 }
 
@@ -150,9 +174,7 @@ impl Knowledge {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         let Self { seen, glimpsed, fenced } = self;
-        [seen, &glimpsed.block, &glimpsed.device, &fenced.block, &fenced.device]
-            .iter()
-            .all(|clock| clock.is_empty())
+        seen.is_empty() && glimpsed.0.iter().chain(&fenced.0).all(View::is_empty)
     }
 
     #[inline(always)]
@@ -174,18 +196,55 @@ impl Knowledge {
 }
 
 impl Actor {
-    pub fn new(id: ThreadId) -> Self {
-        Self { id, time: 1, ..Self::default() }
+    pub fn new(id: ThreadId, cluster: Option<u32>) -> Self {
+        Self { id, cluster, time: 1, ..Self::default() }
     }
 
     #[inline(always)]
     pub fn follows(&self, thread: ThreadId, time: u32) -> bool {
         let differing = self.id.0 ^ thread.0;
         let floor = if differing < 1024 { self.floor } else { 0 };
-        let seen = &self.knowledge.seen;
         (differing == 0) | (time < floor.max(1))
             || (time < self.synced.with(thread.lane())) & (differing < 32)
-            || (!seen.is_empty() && seen.covers(thread, time))
+            || self.knows(Ordering::Full, thread, time)
+    }
+
+    #[inline(always)]
+    pub fn knows(&self, ordering: Ordering, thread: ThreadId, time: u32) -> bool {
+        self.knowledge.seen.covers(ordering, thread, time)
+    }
+
+    /// As `follows`, or by an ordering that draws at most a finding of its own.
+    pub fn follows_in_practice(&self, thread: ThreadId, time: u32) -> bool {
+        self.follows(thread, time)
+            || self.has_met(thread, time)
+            || self.knows(Ordering::SharedMemory, thread, time)
+            || self.knows(Ordering::NarrowScope, thread, time)
+    }
+
+    /// Whether it follows all that the thread's warp (`distance` 0) or block (1) did at that time.
+    #[inline(always)]
+    pub fn follows_all_near(&self, distance: usize, thread: ThreadId, time: u32) -> bool {
+        let own = self.id.distance(thread);
+        let has_met_all = self.met.with_some.is_none() && time < self.met.with_all;
+        (distance.max(own) < 2 && time < self.floor) || (distance.max(own) == 0 && has_met_all)
+    }
+
+    /// Whether it has synchronised with anyone by other means than `__syncthreads` and `__syncwarp`.
+    pub fn has_acquired(&self) -> bool {
+        let Knowledge { seen, glimpsed, .. } = &self.knowledge;
+        let orderings = [Ordering::Full, Ordering::SharedMemory, Ordering::NarrowScope];
+        orderings.into_iter().any(|it| seen.has(it)) || !glimpsed.0.iter().all(View::is_empty)
+    }
+
+    pub fn await_primary_launch(&mut self) {
+        self.knowledge.seen.add(Ordering::PrimaryLaunch, &Clock::of_block(ThreadId::default(), 1));
+    }
+
+    /// It has waited for the kernel that its launch depends on, or for a thread that has.
+    pub fn follows_primary_launch(&self) -> bool {
+        let Knowledge { seen, glimpsed, .. } = &self.knowledge;
+        glimpsed.0.iter().chain([seen]).any(|view| view.has(Ordering::PrimaryLaunch))
     }
 
     pub fn has_passed_a_barrier_since(&self, time: u32) -> bool {
@@ -214,39 +273,79 @@ impl Actor {
     }
 
     /// Whether a fence here would have made it follow.
-    pub fn glimpsed(&self, thread: ThreadId, time: u32) -> bool {
-        let Scoped { block, device } = &self.knowledge.glimpsed;
-        block.covers(thread, time) || device.covers(thread, time)
+    pub fn glimpsed(&self, ordering: Ordering, thread: ThreadId, time: u32) -> bool {
+        self.knowledge.glimpsed.0.iter().any(|view| view.covers(ordering, thread, time))
     }
 
-    /// A flag that is set right after a fence counts as part of what it releases: whoever sees
-    /// the flag may reset it with a plain store.
-    pub fn time_of_signal(&self) -> u32 {
-        self.time - u32::from(self.time == self.last_fence)
+    pub fn has_just_fenced(&self) -> bool {
+        self.time == self.last_fence
     }
 
-    /// Everything that happened before this point. `now` is a fresh time.
-    fn past(&mut self, now: u32) -> Clock {
+    /// `now` is a fresh time.
+    pub fn past(&self, now: u32) -> Past {
+        let (met, seen) = (self.met.clone(), self.knowledge.seen.clone());
+        Past { thread: self.id, time: now, floor: self.floor, met, seen }
+    }
+
+    /// Its past, which its later accesses are not part of.
+    fn end_past(&mut self, now: u32) -> View {
         self.time = now;
-        let met = |lane| if lane == self.id.lane() { now } else { self.met.with(lane) };
-        let mut past = Clock::of_warp(self.id, std::array::from_fn(met));
-        if self.floor != 0 {
-            past.join(&Clock::of_block(self.id, self.floor));
-        }
-        past.join(&self.knowledge.seen);
-        past
+        self.past(now).view()
     }
 
-    pub fn fence(&mut self, order: Order, now: u32) {
+    /// It has read what a thread with this past wrote.
+    pub fn observe(&mut self, past: &Past) {
+        let clock = past.view().clock(&[Ordering::Full, Ordering::Signalled]);
+        self.knowledge.seen.add(Ordering::Signalled, &clock);
+    }
+
+    pub fn fence(&mut self, fence: Fence, now: u32) {
+        use Ordering::*;
+        match fence {
+            Fence::All(order) => self.order_accesses(order, now, |view| view),
+            Fence::OfSharedMemory(order) => {
+                self.order_accesses(order, now, |view| view.weakened(SharedMemory))
+            }
+            Fence::OfBarrierInit => self.publish_barriers(BarrierInit, now),
+            Fence::AsyncProxy(space) => {
+                let past = self.end_past(now).clock(&[Full, SharedMemory, NarrowScope]);
+                for (ordering, other) in
+                    [(AsyncGlobal, Space::Shared), (AsyncShared, Space::Global)]
+                {
+                    if space != other {
+                        self.knowledge.seen.add(ordering, &past);
+                    }
+                }
+            }
+            Fence::ReleaseTensorMap => {
+                let past = self.end_past(now).clock(&[Full]);
+                self.knowledge.seen.add(MapReleased, &past);
+            }
+            Fence::AcquireTensorMap => {
+                let Knowledge { seen, glimpsed, .. } = &mut self.knowledge;
+                let mut released = seen.clock(&[MapReleased]);
+                released.join(&glimpsed.within(Scope::Device).clock(&[MapReleased]));
+                seen.add(MapAcquired, &released);
+            }
+        }
+    }
+
+    fn order_accesses(&mut self, order: Order, now: u32, restrict: fn(View) -> View) {
         if order.acquire {
             let glimpsed = self.knowledge.glimpsed.within(order.scope);
-            self.knowledge.seen.join(&glimpsed);
+            self.knowledge.seen.join(&restrict(glimpsed));
         }
         if order.release {
-            let past = self.past(now);
+            let past = restrict(self.end_past(now));
             self.knowledge.fenced.widen(&past, order.scope);
             self.last_fence = now;
         }
+    }
+
+    /// Whoever waits for its next arrival may use the barriers that it has initialised.
+    pub fn publish_barriers(&mut self, ordering: Ordering, now: u32) {
+        let past = self.end_past(now).clock(&[Ordering::Full]);
+        self.knowledge.fenced.widen(&View::of(ordering, past), Scope::Cluster);
     }
 
     /// Moves the flag's pattern to the end, where it is the last to be dropped.
@@ -263,7 +362,7 @@ impl Actor {
     /// What a strong write hands to those who read it.
     pub fn release(&mut self, flag: Flag, order: Order, now: u32) -> Scoped {
         if order.release {
-            let mut past = self.past(now);
+            let mut past = self.end_past(now);
             past.join(&self.knowledge.glimpsed.within(order.scope));
             self.pattern(flag).released.widen(&past, order.scope);
         }
@@ -287,33 +386,40 @@ impl Actor {
 
     /// It now follows the work that `agent` began before `time`.
     pub fn await_work(&mut self, agent: ThreadId, time: u32) {
-        self.knowledge.seen.join(&Clock::of_thread(agent, time));
+        self.knowledge.seen.add(Ordering::Full, &Clock::of_thread(agent, time));
     }
 
-    /// Whoever waits at the barrier that it arrives at next then follows the copies that it began
-    /// before `time`. It does not itself.
-    pub fn hand_over_copies(&mut self, time: u32) {
-        self.knowledge.fenced.block.join(&Clock::of_thread(self.id.copier(), time));
-    }
-
-    /// What it brings to a barrier in memory, or to its cluster's.
-    pub(super) fn brought(&mut self, releases: bool, now: u32) -> Clock {
-        let mut brought = self.knowledge.fenced.block.clone();
-        if releases {
-            brought.join(&self.past(now));
-            brought.join(&self.knowledge.glimpsed.block);
+    /// What it brings to a barrier in memory, or to its cluster's, for the threads `within` that scope.
+    /// `release` is the scope of an arrival that releases.
+    pub(super) fn brought(&mut self, within: Scope, release: Option<Scope>, now: u32) -> View {
+        let mut brought = self.knowledge.fenced.of(Scope::Block).clone();
+        brought
+            .add(Ordering::PrimaryLaunch, &self.knowledge.seen.clock(&[Ordering::PrimaryLaunch]));
+        if release.is_some() {
+            brought.join(&self.end_past(now));
+            brought.join(self.knowledge.glimpsed.of(Scope::Block));
+        }
+        if within > release.unwrap_or(Scope::Block) {
+            brought = brought.weakened(Ordering::NarrowScope);
+            brought.join(self.knowledge.fenced.of(within));
         }
         brought
     }
 
-    pub(super) fn learn(&mut self, released: &Clock, acquires: bool) {
+    /// It has waited at a barrier, for threads `within` that scope. `acquire` is as `release` above.
+    pub(super) fn learn(&mut self, released: &View, within: Scope, acquire: Option<Scope>) {
         let Knowledge { seen, glimpsed, .. } = &mut self.knowledge;
-        if acquires { seen } else { &mut glimpsed.block }.join(released);
+        match acquire {
+            Some(scope) if scope >= within => return seen.join(released),
+            Some(_) => seen.join(&released.clone().weakened(Ordering::NarrowScope)),
+            None => {}
+        }
+        glimpsed.0[within as usize].join(released);
     }
 
     /// What it brings to a barrier for part of the block.
     pub fn whole_knowledge(&mut self, now: u32) -> Knowledge {
-        Knowledge { seen: self.past(now), ..self.knowledge.clone() }
+        Knowledge { seen: self.end_past(now), ..self.knowledge.clone() }
     }
 
     pub fn pass_block_barrier(&mut self, now: u32) {

@@ -5,14 +5,20 @@
 //! there is one for each thing that can be awaited.
 
 use super::clock::Clock;
-use super::history::Cell;
-use super::{Actor, Checker, Report, ThreadId, Touch};
+use super::history::{Cell, Record};
+use super::view::{Ordering, View};
+use super::{Actor, Checker, Object, Report, ThreadId, Touch};
 use crate::execution::Kind;
+use crate::interpreter::program::Scope;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Agent {
+    /// `cp.async` or `st.async`, which reach memory as threads do.
     Copy,
+    BulkCopy,
     Product,
+    /// Reads the tensor maps of bulk copies.
+    MapReader,
 }
 
 /// Who did something, and when by its block's time.
@@ -21,26 +27,30 @@ pub type Stamp = (ThreadId, u32);
 /// What was done before a barrier in memory, or a cluster's, opened.
 #[derive(Default)]
 pub struct Phases {
-    gathering: Clock,
-    completed: Clock,
+    /// From the barrier's own block, and from the rest of the cluster.
+    gathering: [View; 2],
+    completed: [View; 2],
 }
 
 impl Phases {
-    /// `now` is a fresh time.
-    pub fn arrive(&mut self, actor: &mut Actor, releases: bool, now: u32) {
-        self.gathering.join(&actor.brought(releases, now));
+    /// The thread is `within` that scope of those who wait. `release` is the scope of an arrival that
+    /// releases, and `now` a fresh time.
+    pub fn arrive(&mut self, actor: &mut Actor, within: Scope, release: Option<Scope>, now: u32) {
+        self.gathering[usize::from(within > Scope::Block)]
+            .join(&actor.brought(within, release, now));
     }
 
     pub fn include(&mut self, (agent, time): Stamp) {
-        self.gathering.join(&Clock::of_thread(agent, time + 1));
+        self.gathering[0].add(Ordering::Full, &Clock::of_thread(agent, time + 1));
     }
 
     pub fn complete(&mut self) {
         self.completed = self.gathering.clone();
     }
 
-    pub fn pass(&self, actor: &mut Actor, acquires: bool) {
-        actor.learn(&self.completed, acquires);
+    pub fn pass(&self, actor: &mut Actor, acquire: Option<Scope>) {
+        actor.learn(&self.completed[0], Scope::Block, acquire);
+        actor.learn(&self.completed[1], Scope::Cluster, acquire);
     }
 }
 
@@ -68,31 +78,40 @@ impl Checker<'_> {
         Some(id)
     }
 
-    pub fn proxy_fence(&mut self, actor: &mut Actor, now: u32) {
-        self.proxied.join(&actor.brought(true, now));
-    }
-
-    /// An agent sees a thread's write only after a proxy fence, by any thread that follows the write.
-    pub(super) fn watch_proxy(
-        &mut self,
-        actor: &Actor,
-        cell: &Cell,
-        touch: &Touch,
-        agent: ThreadId,
-    ) {
-        let write = cell.write;
-        let needs_one =
-            write.time != 0 && !self.report.is_asynchronous(write.thread) && write.precedes(actor);
-        if needs_one && !self.proxied.covers(write.thread, write.time) {
-            self.report.add(Kind::MissingProxyFence, [write.site, touch.site], |report| {
-                format!(
-                    "{} writes byte {} of {} and {} reads it, with no `fence.proxy.async` between them",
-                    report.thread(write.thread),
-                    touch.offset,
-                    report.object(touch.object),
-                    report.thread(agent)
-                )
-            });
+    /// Most agents reach memory through a proxy of their own. They are in order with a thread's access
+    /// only if a fence for that proxy lies between.
+    pub(super) fn watch_proxy(&mut self, actor: &Actor, cell: &Cell, touch: &Touch, by: ThreadId) {
+        let (ordering, fence) = match (self.report.agent(by), touch.object) {
+            (None | Some((Agent::Copy, _)), _) => return,
+            (Some((Agent::MapReader, _)), _) => {
+                (Ordering::MapAcquired, "releasing and acquiring `fence.proxy.tensormap`")
+            }
+            (_, Object::Shared(_)) => {
+                (Ordering::AsyncShared, "`fence.proxy.async` for shared memory")
+            }
+            _ => (Ordering::AsyncGlobal, "`fence.proxy.async` for global memory"),
+        };
+        // CUTLASS refills a stage that threads have read with no such fence.
+        let (kind, second) = match touch.writes {
+            true => (Kind::UnfencedOverwrite, "overwrites"),
+            false => (Kind::MissingProxyFence, "reads"),
+        };
+        let reads = cell.reads.members().filter(|_| touch.writes).map(|read| (read, "reads"));
+        for (&Record { thread, time, site, .. }, first) in reads.chain([(&cell.write, "writes")]) {
+            let needs_one = time != 0
+                && !self.report.is_asynchronous(thread)
+                && actor.follows_in_practice(thread, time);
+            if needs_one && !actor.knows(ordering, thread, time) {
+                self.report.add(kind, [site, touch.site], |report| {
+                    format!(
+                        "{} {first} byte {} of {} and {} {second} it, with no {fence} between them",
+                        report.thread(thread),
+                        touch.offset,
+                        report.object(touch.object),
+                        report.thread(by)
+                    )
+                });
+            }
         }
     }
 }

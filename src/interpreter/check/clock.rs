@@ -79,6 +79,11 @@ impl Clock {
         Clock::single(key(member, WHOLE_BLOCK), [time; 32])
     }
 
+    /// Whether both are one and the same trie.
+    pub fn is(&self, other: &Clock) -> bool {
+        same(&self.0, &other.0)
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_none()

@@ -1,8 +1,9 @@
 //! Carries what the checker of some blocks has found over to the checker of the whole run.
 
+use super::handover::Overwrites;
 use super::origin::Origin;
-use super::{Checker, Contest, Interned, Note, Sameness};
-use crate::execution::{Finding, Site};
+use super::{Checker, Contest, Interned, Note, Pages, Sameness};
+use crate::execution::{Finding, Kind, Site};
 use crate::interpreter::Liberty;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,6 +15,8 @@ pub struct Harvest {
     liberties: BTreeMap<Liberty, Vec<Site>>,
     racing_writes: BTreeSet<[u32; 2]>,
     contest: Contest,
+    overwrites: Overwrites,
+    suspect_pages: Pages,
     notes: Notes,
 }
 
@@ -35,7 +38,7 @@ impl Checker<'_> {
     }
 
     pub fn harvest(self) -> Harvest {
-        let Self { report, contest, origins, promises, .. } = self;
+        let Self { report, contest, overwrites, suspect_pages, origins, promises, .. } = self;
         Harvest {
             findings: report.known.into_iter().zip(report.findings).collect(),
             wrapped: report.wrapped,
@@ -43,6 +46,8 @@ impl Checker<'_> {
             liberties: report.liberties,
             racing_writes: report.racing_writes,
             contest,
+            overwrites,
+            suspect_pages,
             notes: Notes { origins, lineages: promises.lineages },
         }
     }
@@ -53,6 +58,29 @@ impl Checker<'_> {
             Note::NONE => self.promises.lineage(harvest.notes.lineages[note.0 as usize].clone()),
             _ => self.intern(harvest.notes.origins[note.origin()], note.is_computed()),
         }
+    }
+
+    /// Takes what another run of the same plan has found wrong with the order of accesses.
+    pub fn take_races(&mut self, other: Harvest) {
+        use Kind::*;
+        for (sameness, finding) in other.findings {
+            let is_about_order = matches!(
+                finding.kind,
+                SharedRace
+                    | GlobalRace
+                    | UnawaitedCopy
+                    | UnfencedRead
+                    | MissingFence
+                    | UnfencedVolatile
+                    | RacyRead
+                    | MissingSyncwarp
+                    | NarrowScope
+            );
+            if is_about_order && self.report.admits(sameness) {
+                self.report.findings.push(finding);
+            }
+        }
+        self.report.racing_writes.extend(other.racing_writes);
     }
 
     /// As if it had itself checked those blocks, after all that it has so far.
@@ -69,10 +97,16 @@ impl Checker<'_> {
         for (liberty, sites) in harvest.liberties {
             report.liberties.entry(liberty).or_insert(sites);
         }
+        self.overwrites.extend(harvest.overwrites);
+        for (object, pages) in harvest.suspect_pages {
+            self.suspect_pages.entry(object).or_default().extend(pages);
+        }
         let (own, other) = (self.contest, harvest.contest);
         self.contest = Contest {
             volatile: own.volatile.or(other.volatile),
             atomic: own.atomic.or(other.atomic),
+            beside_atomic: own.beside_atomic.or(other.beside_atomic),
+            has_tickets: own.has_tickets || other.has_tickets,
             early_read: own.early_read.or(other.early_read),
             polled: own.polled || other.polled,
         };

@@ -1,7 +1,9 @@
 //! The latest accesses to each part of one object, and what its flags have released.
 
 use super::actor::Scoped;
-use super::clock::Clock;
+use super::handover::LastWrite;
+use super::readers::Readers;
+use super::view::View;
 use super::{Actor, Checker, Note, ThreadId};
 use crate::interpreter::paged::{PAGE_BYTES, Paged};
 use crate::interpreter::program::{Order, Scope, SiteId, Strength};
@@ -17,8 +19,10 @@ pub enum Manner {
     Echo,
     Volatile,
     Atomic,
-    /// Atomic only among the threads of one block.
+    /// Atomic only among the threads of one cluster, or of one block.
+    ClusterAtomic,
     BlockAtomic,
+    BarrierInit,
 }
 
 /// The default is an access before the launch.
@@ -28,17 +32,28 @@ pub struct Record {
     pub time: u32,
     pub site: SiteId,
     pub manner: Manner,
+    /// A volatile or atomic access right after a fence. Its `time` is that before the fence: whoever
+    /// sees such a flag may reset it with a plain store.
+    pub is_backdated: bool,
     /// The lineage of the pointer.
     pub through: u16,
 }
 
 /// Accesses that need no order among themselves. Keeping them all would cost memory in proportion
 /// to the run's length, so it keeps the latest, and one unordered predecessor each from the same
-/// warp, the same block and another block: barriers cannot order those and miss the rest.
+/// warp, the same block and another block. `__syncthreads` cannot order those and miss the rest.
+/// Where something else orders them, a second run keeps all: see `readers`.
 #[derive(Clone, Default)]
 pub struct Crowd {
     pub latest: Record,
-    others: Option<Box<[Record; 3]>>,
+    others: Option<Box<Others>>,
+}
+
+#[derive(Clone, Default)]
+struct Others {
+    by_distance: [Record; 3],
+    /// Some access has had to make room.
+    is_partial: bool,
 }
 
 /// Volatile and atomic accesses.
@@ -48,6 +63,10 @@ pub struct Strong {
     pub writes: Crowd,
     /// The last thread to read what the latest of `writes` left.
     pub observer: Option<ThreadId>,
+    /// The bytes of the latest access.
+    pub size: u8,
+    /// Only in a program with volatile accesses.
+    pub last_write: Option<Box<LastWrite>>,
 }
 
 /// Bytes that have so far been accessed only together.
@@ -64,12 +83,29 @@ struct Page {
     cells: Vec<Cell>,
 }
 
+/// Whom something is released to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Audience {
+    Block(u32),
+    Cluster(u32),
+    Device,
+}
+
+/// Those that a thread belongs to, in the order of `Scoped`.
+fn audiences(actor: &Actor) -> [Option<Audience>; 3] {
+    [
+        Some(Audience::Block(actor.id.block())),
+        actor.cluster.map(Audience::Cluster),
+        Some(Audience::Device),
+    ]
+}
+
 #[derive(Default)]
 pub struct History {
     pages: Paged<Page>,
-    /// By offset, and by block for what is released to that block alone.
-    flags: FxHashMap<(usize, Option<u32>), Clock>,
-    bytes: usize,
+    flags: FxHashMap<(usize, Audience), View>,
+    pub(super) readers: Readers,
+    pub(super) bytes: usize,
 }
 
 impl Manner {
@@ -79,13 +115,18 @@ impl Manner {
             (Strength::Plain, _) => Manner::Plain,
             (Strength::Volatile, _) => Manner::Volatile,
             (Strength::Atomic, Scope::Device) => Manner::Atomic,
+            (Strength::Atomic, Scope::Cluster) => Manner::ClusterAtomic,
             (Strength::Atomic, Scope::Block) => Manner::BlockAtomic,
         }
     }
 
     #[inline(always)]
     pub fn is_plain(self) -> bool {
-        matches!(self, Manner::Plain | Manner::Echo)
+        matches!(self, Manner::Plain | Manner::Echo | Manner::BarrierInit)
+    }
+
+    pub fn is_atomic(self) -> bool {
+        !self.is_plain() && self != Manner::Volatile
     }
 }
 
@@ -104,14 +145,18 @@ impl Crowd {
     #[inline(always)]
     pub fn add(&mut self, record: Record, actor: &Actor) {
         let previous = std::mem::replace(&mut self.latest, record);
-        if !previous.precedes(actor) {
-            self.others.get_or_insert_default()[previous.thread.distance(actor.id)] = previous;
+        if previous.thread != record.thread && !previous.precedes(actor) {
+            let others = self.others.get_or_insert_default();
+            let slot = &mut others.by_distance[previous.thread.distance(actor.id)];
+            let old = std::mem::replace(slot, previous);
+            others.is_partial |=
+                (old.time != 0) & (old.thread != previous.thread) & (old.thread != record.thread);
         }
     }
 
     #[inline(always)]
     pub fn members(&self) -> impl Iterator<Item = &Record> {
-        let others = self.others.as_deref().map_or(&[][..], |others| others);
+        let others = self.others.as_deref().map_or(&[][..], |it| &it.by_distance);
         std::iter::once(&self.latest).chain(others).filter(|record| record.time != 0)
     }
 
@@ -121,9 +166,21 @@ impl Crowd {
         of_its_warp.map(|it| it.site).find(|&site| actor.has_read_at(site))
     }
 
+    /// Whether an access that it has not kept may be in no order with this thread's.
+    #[inline(always)]
+    pub fn may_hide_a_race(&self, actor: &Actor) -> bool {
+        let stands_alone = |(distance, kept): (usize, &Record)| {
+            kept.time != 0 && !actor.follows_all_near(distance, kept.thread, kept.time)
+        };
+        let others = self.others.as_deref().filter(|others| others.is_partial);
+        others.is_some_and(|others| others.by_distance.iter().enumerate().any(stands_alone))
+    }
+
     #[inline(always)]
     fn precedes(&self, actor: &Actor) -> bool {
-        let all = |others: &[Record; 3]| others.iter().all(|other| other.precedes(actor));
+        let all = |others: &Others| {
+            others.by_distance.iter().all(|it| it.precedes(actor)) && !self.may_hide_a_race(actor)
+        };
         self.latest.precedes(actor) && self.others.as_deref().is_none_or(all)
     }
 
@@ -138,7 +195,7 @@ impl Crowd {
 
 impl History {
     /// Counts each cell as if a crowd had read it.
-    const CELL_BYTES: usize = size_of::<Cell>() + size_of::<[Record; 3]>();
+    const CELL_BYTES: usize = size_of::<Cell>() + size_of::<Others>();
     const FLAG_BYTES: usize = 64;
 
     pub fn bytes(&self) -> usize {
@@ -151,28 +208,39 @@ impl History {
         page_for(&mut self.pages, [&mut self.bytes, &mut 0], offset, len).cells(offset, len)
     }
 
-    pub(super) fn count_strong_cell(&mut self, cells: usize) {
-        self.bytes += cells * (size_of::<Strong>() + size_of::<[Record; 6]>());
+    /// Who last wrote this byte in the launch, and where.
+    pub fn last_write(&self, offset: usize) -> Option<(ThreadId, SiteId)> {
+        let page = self.pages.get(offset / PAGE_BYTES)?;
+        let cell = page.cells.get((offset % PAGE_BYTES) >> page.grain)?;
+        let strong = cell.strong.iter().map(|strong| &strong.writes.latest);
+        let write = strong.chain([&cell.write]).find(|it| it.time != 0)?;
+        Some((write.thread, write.site))
     }
 
-    pub(super) fn released(&self, offset: usize, reader: ThreadId) -> Option<Scoped> {
-        let clock = |to| self.flags.get(&(offset, to)).cloned().unwrap_or_default();
+    pub(super) fn count_strong_cell(&mut self, cells: usize) {
+        self.bytes += cells * (size_of::<Strong>() + size_of::<[Others; 2]>());
+    }
+
+    pub(super) fn released(&self, offset: usize, reader: &Actor) -> Option<Scoped> {
+        let view = |to: Option<Audience>| self.flags.get(&(offset, to?)).cloned();
         (!self.flags.is_empty())
-            .then(|| Scoped { block: clock(Some(reader.block())), device: clock(None) })
+            .then(|| Scoped(audiences(reader).map(|to| view(to).unwrap_or_default())))
     }
 
     /// An update continues what earlier writes released, and a store replaces it.
-    pub(super) fn release(&mut self, offset: usize, by: ThreadId, new: &Scoped, updates: bool) {
-        for (to, clock) in [(Some(by.block()), &new.block), (None, &new.device)] {
-            if !clock.is_empty() || (!updates && self.flags.contains_key(&(offset, to))) {
+    pub(super) fn release(&mut self, offset: usize, by: &Actor, new: &Scoped, updates: bool) {
+        for (to, view) in audiences(by).into_iter().zip(&new.0) {
+            if let Some(to) = to
+                && (!view.is_empty() || (!updates && self.flags.contains_key(&(offset, to))))
+            {
                 let flag = self.flags.entry((offset, to)).or_insert_with(|| {
                     self.bytes += Self::FLAG_BYTES;
-                    Clock::default()
+                    View::default()
                 });
                 if !updates {
-                    *flag = Clock::default();
+                    *flag = View::default();
                 }
-                flag.join(clock);
+                flag.join(view);
             }
         }
     }
@@ -243,7 +311,7 @@ impl Routine<'_> {
     #[inline(always)]
     fn record(&self, actor: &Actor) -> Record {
         let (thread, time, site) = (actor.id, actor.time, self.site);
-        Record { thread, time, site, manner: Manner::Plain, through: 0 }
+        Record { thread, time, site, ..Record::default() }
     }
 
     #[inline(always)]

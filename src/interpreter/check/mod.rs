@@ -4,12 +4,15 @@ mod actor;
 mod agent;
 mod clock;
 mod footprint;
+mod handover;
 mod harvest;
 mod history;
 mod origin;
 mod promise;
 mod race;
+mod readers;
 mod shadow;
+mod view;
 
 pub use actor::{Actor, Knowledge, ThreadId};
 pub use agent::{Agent, Phases, Stamp};
@@ -18,7 +21,9 @@ pub use harvest::Harvest;
 pub use history::{History, Routine};
 pub use origin::Cause;
 pub use race::{Contest, Touch};
+pub use readers::Pages;
 pub use shadow::{Note, Shadow, Value, flow};
+pub use view::Ordering;
 
 use super::program::{NO_SITE, Program, SiteId};
 use super::{Liberty, limits};
@@ -50,11 +55,16 @@ pub struct Checker<'p> {
     pub contest: Contest,
     /// Kept only on request.
     pub footprint: Option<Footprint>,
+    /// A tainted value has reached a branch, an address or memory.
+    pub has_tainted_use: bool,
     origins: Interned<origin::Origin>,
     promises: promise::Promises,
     peeks: race::Peeks,
-    /// All that lies before some proxy fence.
-    proxied: clock::Clock,
+    handovers: handover::Handovers,
+    pub overwrites: handover::Overwrites,
+    /// Where an access that was not kept may have raced, and where all are kept.
+    pub suspect_pages: Pages,
+    pub watched_pages: Pages,
     /// What the histories of the blocks under way and of global memory take.
     history_bytes: usize,
 }
@@ -64,6 +74,7 @@ pub struct Report<'p> {
     program: &'p Program,
     /// The grid and block of the launch under way.
     shape: [[u32; 3]; 2],
+    cluster: [u32; 3],
     agents: Vec<(Agent, ThreadId)>,
     findings: Vec<Finding>,
     /// What tells the findings apart, in their order.
@@ -80,6 +91,7 @@ impl<'p> Checker<'p> {
         let report = Report {
             program,
             shape: [[1; 3]; 2],
+            cluster: [1; 3],
             agents: Vec::new(),
             findings: Vec::new(),
             known: Interned::default(),
@@ -92,18 +104,21 @@ impl<'p> Checker<'p> {
             report,
             contest: Contest::default(),
             footprint: None,
+            has_tainted_use: false,
             origins: Interned::from_iter([origin::Origin::REGISTER]),
             promises: promise::Promises::new(),
             peeks: race::Peeks::default(),
-            proxied: clock::Clock::default(),
+            handovers: Default::default(),
+            overwrites: Default::default(),
+            suspect_pages: Pages::default(),
+            watched_pages: Pages::default(),
             history_bytes: 0,
         }
     }
 
-    pub fn begin_launch(&mut self, grid: [u32; 3], block: [u32; 3]) {
-        self.report.shape = [grid, block];
+    pub fn begin_launch(&mut self, grid: [u32; 3], block: [u32; 3], cluster: [u32; 3]) {
+        (self.report.shape, self.report.cluster) = ([grid, block], cluster);
         self.report.agents.clear();
-        self.proxied = clock::Clock::default();
     }
 
     pub fn forget(&mut self, history: &mut History) {
@@ -144,21 +159,33 @@ impl Report<'_> {
     }
 
     /// Adds a finding that ends the run.
-    pub fn fault(&mut self, kind: Kind, sites: [SiteId; 2], detail: String) -> Outcome {
-        let place = self.program.sites_of(sites).first().map(|site| format!("{site}: "));
+    pub fn fault(&mut self, kind: Kind, sites: &[SiteId], detail: String) -> Outcome {
+        let ends = [sites.first(), sites.last()].map(|site| site.map_or(NO_SITE, |site| *site));
+        let sites = self.program.sites_of(sites.iter().copied());
+        let place = sites.first().map(|site| format!("{site}: "));
         let error = match kind {
             Kind::OutOfBounds => LaunchError::IllegalAddress,
             Kind::Misaligned => LaunchError::MisalignedAddress,
             _ => LaunchError::Other,
         };
         let outcome = Outcome::Faulted(error, place.unwrap_or_default() + &detail);
-        self.add(kind, sites, |_| detail);
+        if self.admits((kind, [ends[0].min(ends[1]), ends[0].max(ends[1])], None)) {
+            self.findings.push(Finding { kind, detail, sites, promise: None });
+        }
         outcome
     }
 
     pub fn take_liberty(&mut self, liberty: Liberty, site: SiteId) {
         let program = self.program;
         self.liberties.entry(liberty).or_insert_with(|| program.sites_of([site, NO_SITE]));
+    }
+
+    fn share_a_cluster(&self, a: ThreadId, b: ThreadId) -> bool {
+        let of = |id: ThreadId, axis| {
+            let thread = self.agent(id).map_or(id, |(_, issuer)| issuer);
+            coordinate(thread.block(), self.shape[0], axis) / self.cluster[axis]
+        };
+        (0..3).all(|axis| of(a, axis) == of(b, axis))
     }
 
     pub fn has_race(&self) -> bool {
@@ -190,7 +217,7 @@ impl Report<'_> {
     pub fn thread(&self, id: ThreadId) -> String {
         match self.agent(id) {
             _ if id.is_copier() => return "an asynchronous copy".into(),
-            Some((Agent::Copy, issuer)) => {
+            Some((Agent::Copy | Agent::BulkCopy | Agent::MapReader, issuer)) => {
                 return format!("an asynchronous copy by {}", self.thread(issuer));
             }
             Some((Agent::Product, issuer)) => {

@@ -13,6 +13,8 @@ pub enum Cause {
     AsmOutput,
     /// A shuffle read from a lane that took no part.
     AbsentLane,
+    /// It is defined, and only followed to see what it decides.
+    Taint,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,7 +30,9 @@ impl Origin {
 
     fn kind(self) -> Kind {
         match self.cause {
-            Cause::Register | Cause::Memory(_) | Cause::AsmOutput => Kind::Uninitialised,
+            Cause::Register | Cause::Memory(_) | Cause::AsmOutput | Cause::Taint => {
+                Kind::Uninitialised
+            }
             Cause::AbsentLane => Kind::BadWarpMask,
         }
     }
@@ -56,6 +60,10 @@ impl Checker<'_> {
         let computed = shadow.note.is_computed();
         let stored = Some((site, may_be_padding && !computed));
         self.intern(Origin { stored, ..self.origins[shadow.note.origin()] }, computed)
+    }
+
+    pub fn is_tainted(&self, note: Note) -> bool {
+        self.origins[note.origin()].cause == Cause::Taint
     }
 
     pub fn is_from_a_variable(&self, note: Note) -> bool {
@@ -87,7 +95,7 @@ impl Checker<'_> {
         let born = if origin.born == site { NO_SITE } else { origin.born };
         self.report.add(origin.kind(), [born, site], |report| {
             let value = match origin.cause {
-                Cause::Register => "an uninitialised variable".into(),
+                Cause::Register | Cause::Taint => "an uninitialised variable".into(),
                 Cause::Memory(object) => {
                     format!("a value read from unwritten bytes of {}", report.object(object))
                 }

@@ -1,6 +1,7 @@
 //! Judges each access to shared or global memory against those before it.
 
-use super::history::{Cell, Record};
+use super::history::{Cell, Record, Strong};
+use super::view::Ordering;
 use super::{Actor, Checker, History, Manner, Note, Object, Report, Stamp};
 use crate::execution::Kind;
 use crate::interpreter::program::{Order, SiteId};
@@ -18,12 +19,17 @@ pub struct Touch {
     pub through: Note,
     pub reads: bool,
     pub writes: bool,
-    /// It is in the user's own code, not in a library's.
-    pub is_own: bool,
+    /// It is a library's own use of shared memory, which the user cannot change.
+    pub is_internal: bool,
     /// It writes the bytes that were there.
     pub is_silent: bool,
     /// An atomic that makes up for a stale read before it, such as compare-and-swap.
     pub rechecks: bool,
+    /// An atomic that leaves the same value in any order, and whose result is not used.
+    pub is_order_free: bool,
+    pub initialises_barrier: bool,
+    /// The bytes that are accessed as one.
+    pub element: u8,
     /// The agent that makes it, at the thread's request.
     pub by: Option<Stamp>,
 }
@@ -33,13 +39,17 @@ pub struct Touch {
 pub struct Contest {
     pub volatile: Option<[SiteId; 2]>,
     pub atomic: Option<[SiteId; 2]>,
+    /// A volatile access or a plain read, and an atomic.
+    pub beside_atomic: Option<[SiteId; 2]>,
+    /// There is an atomic that is not order-free, so another result need not be anyone's mistake.
+    pub has_tickets: bool,
     /// An atomic, and a volatile read by another block that may come before it.
     pub early_read: Option<[SiteId; 2]>,
     /// Some thread waited on memory, so volatile accesses may be a sound protocol.
     pub polled: bool,
 }
 
-/// A plain read that races with atomics is sound where it only seeds a compare-and-swap loop or
+/// A plain read that races with atomics is a lesser finding where it seeds a compare-and-swap loop or
 /// spares an `atomicMax`. That shows later, so such races wait for the end of the launch.
 #[derive(Default)]
 pub struct Peeks {
@@ -49,7 +59,7 @@ pub struct Peeks {
 }
 
 #[derive(Clone, Copy)]
-struct Clash {
+pub struct Clash {
     object: Object,
     offset: usize,
     /// The earlier first, each with whether it writes.
@@ -58,14 +68,30 @@ struct Clash {
 
 impl Touch {
     #[inline(always)]
-    fn record(&self, actor: &Actor, time: u32) -> Record {
-        let (manner, through) = (Manner::of(self.order), self.through.0 as u16);
-        let (thread, time) = self.by.unwrap_or((actor.id, time));
-        Record { thread, time, site: self.site, manner, through }
+    fn record(&self, actor: &Actor) -> Record {
+        let manner =
+            if self.initialises_barrier { Manner::BarrierInit } else { Manner::of(self.order) };
+        let (site, through) = (self.site, self.through.0 as u16);
+        let is_backdated = self.by.is_none() && !manner.is_plain() && actor.has_just_fenced();
+        let (thread, time) = self.by.unwrap_or((actor.id, actor.time - u32::from(is_backdated)));
+        Record { thread, time, site, manner, is_backdated, through }
+    }
+}
+
+impl Strong {
+    /// Whoever drew the last ticket has seen all the draws, and may reset the counter, or read it
+    /// at once. A read after a barrier is of a total, to which others may be yet to add.
+    pub(super) fn is_last_draw(&self, actor: &Actor, writes: bool) -> bool {
+        self.observer == Some(actor.id)
+            && (writes || !actor.has_passed_a_barrier_since(self.writes.latest.time))
     }
 }
 
 impl Clash {
+    pub(super) fn new(touch: &Touch, accesses: [(Record, bool); 2]) -> Self {
+        Self { object: touch.object, offset: touch.offset, accesses }
+    }
+
     fn sites(&self) -> [SiteId; 2] {
         self.accesses.map(|(record, _)| record.site)
     }
@@ -74,11 +100,12 @@ impl Clash {
         if matches!(self.object, Object::Shared(_)) { Kind::SharedRace } else { Kind::GlobalRace }
     }
 
-    fn add_to(&self, report: &mut Report, kind: Kind) {
+    pub(super) fn add_to(&self, report: &mut Report, kind: Kind) {
         report.add(kind, self.sites(), |report| {
             let [first, second] = self.accesses.map(|(record, writes)| {
                 let verb = match (record.manner, writes) {
-                    (Manner::Atomic | Manner::BlockAtomic, true) => "atomically writes",
+                    (Manner::BarrierInit, _) => "initialises a barrier at",
+                    (manner, true) if manner.is_atomic() => "atomically writes",
                     (_, true) => "writes",
                     (_, false) => "reads",
                 };
@@ -88,6 +115,17 @@ impl Clash {
                 Kind::UnfencedRead => {
                     "after a flag or a shuffle that orders them, but with no fence"
                 }
+                Kind::MissingFence => {
+                    "after a flag that was set with no fence before it, or too narrow a one"
+                }
+                Kind::UnfencedVolatile => "after a flag that was read with no fence after it",
+                Kind::RacyRead => "in no fixed order, though an atomic follows the plain read",
+                Kind::MixedSizeRace => "in no fixed order, and with different sizes",
+                Kind::MissingSyncwarp => {
+                    "with only a shuffle, a vote or a matrix instruction between, which orders no memory"
+                }
+                Kind::NarrowScope => "in an order whose barrier or fence has the scope of one block",
+                Kind::UnfencedInit => "after a relaxed arrival, with no fence before that",
                 Kind::UnawaitedCopy => "with no wait for the first between them",
                 Kind::SameValueRace => "in no fixed order, though the value is the same",
                 _ if report.is_asynchronous(self.accesses[1].0.thread) => {
@@ -112,43 +150,59 @@ impl Clash {
 impl Checker<'_> {
     #[inline(always)]
     pub fn plain_access(&mut self, actor: &Actor, history: &mut History, touch: &Touch) {
-        let (record, bytes_before) = (touch.record(actor, actor.time), history.bytes());
+        let (record, bytes_before) = (touch.record(actor), history.bytes());
+        if self.watches(touch.object) {
+            self.check_all_readers(actor, history, touch, record);
+        }
         for cell in history.cells(touch.offset, touch.len) {
             if self.promises.are_made() {
                 self.watch_exchange(actor, cell, touch);
             }
+            if let Some((agent, _)) = touch.by {
+                self.watch_proxy(actor, cell, touch, agent);
+            }
             if touch.writes {
                 self.plain_write(actor, cell, touch, record);
             } else {
-                if let Some((agent, _)) = touch.by {
-                    self.watch_proxy(actor, cell, touch, agent);
-                }
                 self.plain_read(actor, cell, touch, record);
             }
         }
         self.history_bytes += history.bytes() - bytes_before;
     }
 
-    /// A volatile or atomic access, which may serve as a flag. A release needs a fresh `now`.
+    /// A volatile or atomic access, which may serve as a flag. `now` is a fresh time.
     pub fn signal(&mut self, actor: &mut Actor, history: &mut History, touch: &Touch, now: u32) {
         if touch.reads
-            && let Some(released) = history.released(touch.offset, actor.id)
+            && let Some(released) = history.released(touch.offset, actor)
         {
             actor.acquire((touch.object, touch.offset), touch.order, &released);
         }
-        let (record, bytes_before) = (touch.record(actor, actor.time_of_signal()), history.bytes());
+        let (record, bytes_before) = (touch.record(actor), history.bytes());
+        if self.watches(touch.object) {
+            self.check_all_readers(actor, history, touch, record);
+        }
+        self.contest.has_tickets |=
+            record.manner.is_atomic() && touch.reads && !touch.is_order_free;
         let mut new_strong = 0;
-        for cell in history.cells(touch.offset, touch.len) {
+        for (index, cell) in history.cells(touch.offset, touch.len).iter_mut().enumerate() {
             if self.promises.are_made() {
                 self.watch_exchange(actor, cell, touch);
             }
             new_strong += usize::from(cell.strong.is_none());
+            if index == 0 && self.report.program.has_volatile && touch.by.is_none() {
+                self.watch_handover(
+                    actor,
+                    cell.strong.get_or_insert_default(),
+                    (touch, record),
+                    now,
+                );
+            }
             self.strong_access(actor, cell, touch, record);
         }
         history.count_strong_cell(new_strong);
         if touch.writes {
             let released = actor.release((touch.object, touch.offset), touch.order, now);
-            history.release(touch.offset, actor.id, &released, touch.reads);
+            history.release(touch.offset, actor, &released, touch.reads);
         }
         self.history_bytes += history.bytes() - bytes_before;
     }
@@ -170,7 +224,12 @@ impl Checker<'_> {
     fn plain_write(&mut self, actor: &Actor, cell: &mut Cell, touch: &Touch, mut record: Record) {
         if !cell.write.precedes(actor) {
             self.clash(actor, touch, [(cell.write, true), (record, true)], touch.is_silent);
-            record.manner = if touch.is_silent { Manner::Echo } else { Manner::Plain };
+            if touch.is_silent {
+                record.manner = Manner::Echo;
+            }
+        }
+        if cell.reads.may_hide_a_race(actor) {
+            self.suspect_page(touch);
         }
         for read in cell.reads.members().filter(|read| !read.precedes(actor)) {
             self.clash(
@@ -189,18 +248,24 @@ impl Checker<'_> {
 
     fn plain_after_strong(&mut self, actor: &Actor, cell: &mut Cell, touch: &Touch, now: Record) {
         let Some(strong) = &mut cell.strong else { return };
-        // Whoever drew the last ticket has seen all the draws, and may reset the counter, or read it
-        // at once. A read after a barrier is of a total, to which others may be yet to add.
-        let is_last_draw = strong.observer == Some(actor.id)
-            && (touch.writes || !actor.has_passed_a_barrier_since(strong.writes.latest.time));
-        if !is_last_draw {
-            for write in strong.writes.members().filter(|write| !write.precedes(actor)) {
-                self.clash(actor, touch, [(*write, true), (now, touch.writes)], false);
+        if !strong.is_last_draw(actor, touch.writes) {
+            for &(mut write) in strong.writes.members() {
+                // What no volatile or atomic access has read is data, and no flag.
+                write.time += u32::from(write.is_backdated && strong.observer.is_none());
+                if !write.precedes(actor) {
+                    self.clash(actor, touch, [(write, true), (now, touch.writes)], false);
+                }
+            }
+            if strong.writes.may_hide_a_race(actor) {
+                self.suspect_page(touch);
             }
         }
         if touch.writes {
             for read in strong.reads.members().filter(|read| !read.precedes(actor)) {
                 self.clash(actor, touch, [(*read, false), (now, true)], false);
+            }
+            if strong.reads.may_hide_a_race(actor) {
+                self.suspect_page(touch);
             }
             **strong = Default::default();
         }
@@ -222,15 +287,19 @@ impl Checker<'_> {
                 .extend(is_seed.then_some(latest.site).or(cell.reads.read_by(actor)));
         }
         let strong = cell.strong.get_or_insert_default();
+        let is_mixed = std::mem::replace(&mut strong.size, touch.element) != touch.element;
         for write in strong.writes.members().filter(|write| !write.precedes(actor)) {
-            self.contend(actor, touch, [(*write, true), now]);
+            self.contend(actor, touch, [(*write, true), now], is_mixed);
         }
         if touch.writes {
+            if cell.reads.may_hide_a_race(actor) {
+                self.suspect_page(touch);
+            }
             for read in cell.reads.members().filter(|read| !read.precedes(actor)) {
                 self.clash(actor, touch, [(*read, false), now], false);
             }
             for read in strong.reads.members().filter(|read| !read.precedes(actor)) {
-                self.contend(actor, touch, [(*read, false), now]);
+                self.contend(actor, touch, [(*read, false), now], is_mixed);
             }
             strong.writes.add(record, actor);
         } else {
@@ -241,14 +310,29 @@ impl Checker<'_> {
 
     /// Two strong accesses in no order.
     #[inline]
-    fn contend(&mut self, actor: &Actor, touch: &Touch, accesses: [(Record, bool); 2]) {
+    fn contend(
+        &mut self,
+        actor: &Actor,
+        touch: &Touch,
+        accesses: [(Record, bool); 2],
+        is_mixed: bool,
+    ) {
         let [(first, _), (second, _)] = accesses;
         let (manners, sites) = ([first.manner, second.manner], [first.site, second.site]);
         let distance = first.thread.distance(second.thread);
-        if distance == 2 && manners.contains(&Manner::BlockAtomic) {
+        if is_mixed {
+            Clash::new(touch, accesses).add_to(&mut self.report, Kind::MixedSizeRace);
+        }
+        let is_too_narrow = manners.contains(&Manner::BlockAtomic)
+            || manners.contains(&Manner::ClusterAtomic)
+                && !self.report.share_a_cluster(first.thread, second.thread);
+        if distance == 2 && is_too_narrow {
             self.clash(actor, touch, accesses, false);
         } else if manners != [Manner::Volatile; 2] {
             self.contest.atomic.get_or_insert(sites);
+            if manners.contains(&Manner::Volatile) {
+                self.contest.beside_atomic.get_or_insert(sites);
+            }
             if distance == 2 && second.manner == Manner::Volatile && !touch.writes {
                 self.contest.early_read.get_or_insert(sites);
             }
@@ -258,40 +342,60 @@ impl Checker<'_> {
     }
 
     #[cold]
-    fn clash(&mut self, actor: &Actor, touch: &Touch, accesses: [(Record, bool); 2], benign: bool) {
-        let clash = Clash { object: touch.object, offset: touch.offset, accesses };
-        let [(first, first_writes), _] = accesses;
-        let is_atomic =
-            |record: Record| matches!(record.manner, Manner::Atomic | Manner::BlockAtomic);
-        let is_unawaited = self.report.is_asynchronous(first.thread);
-        match accesses {
-            _ if is_unawaited && benign => {}
-            _ if is_unawaited => clash.add_to(&mut self.report, Kind::UnawaitedCopy),
-            // A shuffle or a vote is no fence, but what a lane read before it has been read.
-            _ if actor.has_met(first.thread, first.time) && !first_writes => {}
-            _ if actor.has_met(first.thread, first.time)
-                || actor.glimpsed(first.thread, first.time) =>
-            {
-                clash.add_to(&mut self.report, Kind::UnfencedRead);
+    pub(super) fn clash(
+        &mut self,
+        actor: &Actor,
+        touch: &Touch,
+        accesses: [(Record, bool); 2],
+        benign: bool,
+    ) {
+        let clash = Clash::new(touch, accesses);
+        let [(first @ Record { thread, time, .. }, first_writes), (second, _)] = accesses;
+        let knows = |ordering| actor.knows(ordering, thread, time);
+        let has_heard = |ordering| knows(ordering) || actor.glimpsed(ordering, thread, time);
+        let (is_shared, is_init) =
+            (matches!(touch.object, Object::Shared(_)), first.manner == Manner::BarrierInit);
+        let is_unawaited = self.report.is_asynchronous(thread);
+        let is_of_another_block =
+            self.report.agent(thread).is_some_and(|(_, issuer)| issuer.distance(actor.id) == 2);
+        let kind = match accesses {
+            _ if is_shared && knows(Ordering::SharedMemory) => return,
+            _ if is_init && has_heard(Ordering::BarrierInit) => return,
+            _ if knows(Ordering::NarrowScope) => Kind::NarrowScope,
+            _ if is_init && has_heard(Ordering::UnfencedInit) => Kind::UnfencedInit,
+            _ if is_unawaited && benign => return,
+            _ if is_unawaited && is_of_another_block && !is_shared => clash.race(),
+            _ if is_unawaited => Kind::UnawaitedCopy,
+            // What a lane read before a shuffle has been read, and a warp's matrix accesses stay in order.
+            _ if actor.has_met(thread, time) && (!first_writes || time < actor.last_matrix) => {
+                Kind::MissingSyncwarp
             }
-            _ if benign && !touch.is_own => {}
-            _ if benign => {
-                clash.add_to(&mut self.report, Kind::SameValueRace);
+            _ if actor.has_met(thread, time) => Kind::UnfencedRead,
+            _ if has_heard(Ordering::Full) || is_shared && has_heard(Ordering::SharedMemory) => {
+                let has_plain = first.manner.is_plain() || second.manner.is_plain();
+                if has_plain { Kind::UnfencedRead } else { Kind::UnfencedVolatile }
             }
+            _ if benign && touch.is_internal => return,
+            _ if benign => Kind::SameValueRace,
             [(read, false), (update, true)] | [(update, true), (read, false)]
-                if read.manner.is_plain() && is_atomic(update) =>
+                if read.manner.is_plain() && update.manner.is_atomic() =>
             {
                 self.peeks.suspects.entry([read.site, update.site]).or_insert(clash);
+                return;
             }
-            _ => clash.add_to(&mut self.report, clash.race()),
-        }
+            _ => clash.race(),
+        };
+        clash.add_to(&mut self.report, kind);
     }
 
     pub fn end_launch(&mut self) {
         super::clock::forget_joins();
+        self.report_handovers();
         for (sites @ [read, _], clash) in std::mem::take(&mut self.peeks.suspects) {
             if self.peeks.rechecked.contains(&read) {
                 self.contest.atomic.get_or_insert(sites);
+                self.contest.beside_atomic.get_or_insert(sites);
+                clash.add_to(&mut self.report, Kind::RacyRead);
             } else {
                 clash.add_to(&mut self.report, clash.race());
             }

@@ -6,8 +6,8 @@ use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use crate::execution::{TensorElement, TensorMap};
 use crate::interpreter::ops;
 use crate::interpreter::program::{
-    Access, Bulk, Combination, Completion, Far, Instr, Operand, Queue, SignalledStore, Slow, Space,
-    Special,
+    Access, Bulk, Combination, Completion, Far, Fence, Instr, Operand, Queue, SignalledStore, Slow,
+    Space, Special,
 };
 use crate::ptx::{self, Literal, Parsed};
 use std::sync::Arc;
@@ -211,6 +211,7 @@ impl<'a> Decoder<'_, 'a> {
         self.barrier(true, &["warp", "sync"], &whole_warp)?;
         self.emit(Instr::LoadOne { access: from, dst: word, signed: false });
         self.emit(Instr::Store { access: to, src: [Operand::register(word)].into() });
+        self.emit_slow(Slow::Fence(Fence::ReleaseTensorMap));
         self.barrier(true, &["warp", "sync"], &whole_warp)
     }
 }

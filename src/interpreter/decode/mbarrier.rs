@@ -4,12 +4,11 @@ use super::body::Decoder;
 use super::memory::space_of;
 use super::operand::{Arg, LONG, WORD, unknown};
 use crate::interpreter::program::{
-    Access, Instr, Mbarrier, MbarrierStep, Operand, Reg, SINK, Slow,
+    Access, Instr, Mbarrier, MbarrierStep, Operand, Reg, SINK, Scope, Slow,
 };
 use crate::ptx::Parsed;
 
 impl<'a> Decoder<'_, 'a> {
-    /// The scope is not looked at: libraries arrive across a cluster with the scope of a block.
     pub fn mbarrier(&mut self, all: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let ignored = ["b64", "cta", "cluster", "acquire", "release", "relaxed", "noComplete"];
         let words: Vec<_> = all
@@ -51,13 +50,7 @@ impl<'a> Decoder<'_, 'a> {
             (["async", "mbarrier", "arrive", noinc @ ..], [at])
                 if matches!(noinc, [] | ["noinc"]) =>
             {
-                self.emit_slow(Slow::HandOverCopies);
-                (
-                    MbarrierStep::Arrive { drops: false },
-                    SINK,
-                    at,
-                    Operand::constant(noinc.len() as u64),
-                )
+                (MbarrierStep::ArriveAfterCopies, SINK, at, Operand::constant(noinc.len() as u64))
             }
             (["test_wait" | "try_wait", parity @ ..], [dst, at, earlier, ..])
                 if matches!(parity, [] | ["parity"]) =>
@@ -96,6 +89,7 @@ impl<'a> Decoder<'_, 'a> {
             value,
             dst,
             orders: !words.contains(&"relaxed"),
+            scope: if words.contains(&"cluster") { Scope::Cluster } else { Scope::Block },
         }));
         Ok(())
     }

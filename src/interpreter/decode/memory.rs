@@ -5,8 +5,8 @@ use super::modifiers::CACHE_HINTS;
 use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use super::scope::Binding;
 use crate::interpreter::program::{
-    Access, Atomic, Instr, Operand, Order, Pure, Queue, Reg, SINK, Scope, Slow, Space, Strength,
-    Update, Window,
+    Access, Atomic, Fence, Instr, Operand, Order, Pure, Queue, Reg, SINK, Scope, Slow, Space,
+    Strength, Update, Window,
 };
 use crate::interpreter::{address, ops};
 use crate::ptx::{self, Literal, Parsed};
@@ -25,7 +25,7 @@ struct Modifiers<'w> {
 }
 
 impl<'w> Modifiers<'w> {
-    fn parse(words: &[&'w str], cluster: Scope) -> Parsed<Self> {
+    fn parse(words: &[&'w str]) -> Parsed<Self> {
         let (mut space, mut order, mut lanes) = (Space::Generic, Order::default(), 1);
         let mut rest = Vec::new();
         for &word in words {
@@ -41,7 +41,7 @@ impl<'w> Modifiers<'w> {
                     order.release |= matches!(word, "release" | "acq_rel");
                 }
                 "cta" => order.scope = Scope::Block,
-                "cluster" => order.scope = cluster,
+                "cluster" => order.scope = Scope::Cluster,
                 "gpu" | "sys" => order.scope = Scope::Device,
                 "v2" => lanes = 2,
                 "v4" => lanes = 4,
@@ -72,7 +72,7 @@ impl<'w> Modifiers<'w> {
 impl<'a> Decoder<'_, 'a> {
     pub fn load(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let needed = self.needed_bytes.take();
-        let modifiers = Modifiers::parse(words, self.linker.cluster_scope)?;
+        let modifiers = Modifiers::parse(words)?;
         let ([_], [dst, from, ..]) = (&modifiers.rest[..], args) else { return unknown() };
         let dst = self.destinations(dst, &modifiers)?;
         let signed = modifiers.element.starts_with('s');
@@ -93,7 +93,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub fn store(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        let modifiers = Modifiers::parse(words, self.linker.cluster_scope)?;
+        let modifiers = Modifiers::parse(words)?;
         let ([_], [to, src, ..]) = (&modifiers.rest[..], args) else { return unknown() };
         if src.members().iter().any(|member| matches!(member, Arg::Name("_", _))) {
             return self.store_with_gaps(&modifiers, to, src.members());
@@ -112,6 +112,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn access_at(&mut self, arg: &Arg<'a>, modifiers: &Modifiers) -> Parsed<Access> {
+        self.linker.program.has_volatile |= modifiers.order.strength == Strength::Volatile;
         let address = self.address(arg)?;
         let (Some(window), Arg::Memory(Some(base), _)) = (modifiers.short, arg) else {
             return Ok(modifiers.access(address));
@@ -172,7 +173,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub fn atomic(&mut self, returns: bool, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        let mut modifiers = Modifiers::parse(words, self.linker.cluster_scope)?;
+        let mut modifiers = Modifiers::parse(words)?;
         modifiers.order.strength = Strength::Atomic;
         let update = match modifiers.rest[..] {
             ["exch", _] => Update::Exchange,
@@ -205,35 +206,49 @@ impl<'a> Decoder<'_, 'a> {
         let elements = dst.into_iter().zip(operands).collect();
         let access = modifiers.access(self.address(to)?);
         let rechecks = matches!(modifiers.rest[0], "cas" | "min" | "max" | "and" | "or");
-        self.emit_slow(Slow::Atomic(Atomic { access, elements, update, rechecks }));
+        let commutes = match modifiers.rest[0] {
+            "add" => !modifiers.element.contains('f'),
+            name => matches!(name, "min" | "max" | "and" | "or" | "xor"),
+        };
+        self.emit_slow(Slow::Atomic(Atomic { access, elements, update, rechecks, commutes }));
         Ok(())
     }
 
     pub fn fence(&mut self, words: &[&str]) -> Parsed<()> {
-        if let ["proxy", kind, ..] = words {
-            self.emit_slow(match *kind {
-                "async" | "async::generic" => Slow::ProxyFence,
-                "alias" | "tensormap::generic" => Slow::Nothing,
-                _ => return unknown(),
-            });
-            return Ok(());
-        }
         let mut order = Order { acquire: true, release: true, ..Order::default() };
+        let mut rest = Vec::new();
         for &word in words {
             match word {
                 "cta" => order.scope = Scope::Block,
-                "cluster" => order.scope = self.linker.cluster_scope,
+                "cluster" => order.scope = Scope::Cluster,
                 "acquire" => order.release = false,
                 "release" => order.acquire = false,
                 "gl" | "gpu" | "sys" | "sc" | "acq_rel" => {}
-                // A fence for some accesses only is taken for one for all.
-                "mbarrier_init"
-                | "sync_restrict::shared::cta"
-                | "sync_restrict::shared::cluster" => {}
-                _ => return unknown(),
+                "sync_restrict::shared::cta" | "sync_restrict::shared::cluster" => {
+                    rest.push("sync_restrict")
+                }
+                _ => rest.push(word),
             }
         }
-        self.emit_slow(Slow::Fence(order));
+        self.emit_slow(match rest[..] {
+            [] => Slow::Fence(Fence::All(order)),
+            ["sync_restrict"] => Slow::Fence(Fence::OfSharedMemory(order)),
+            ["mbarrier_init"] => Slow::Fence(Fence::OfBarrierInit),
+            ["proxy", "async"]
+            | ["proxy", "async", "global" | "shared::cta" | "shared::cluster"] => {
+                Slow::Fence(Fence::AsyncProxy(space_of(&rest)))
+            }
+            ["proxy", "async::generic", "sync_restrict"] => {
+                Slow::Fence(Fence::AsyncProxy(Space::Shared))
+            }
+            ["proxy", "tensormap::generic"] if order.release => {
+                Slow::Fence(Fence::ReleaseTensorMap)
+            }
+            ["proxy", "tensormap::generic"] => Slow::Fence(Fence::AcquireTensorMap),
+            // No two addresses lead to the same memory here.
+            ["proxy", "alias"] => Slow::Nothing,
+            _ => return unknown(),
+        });
         Ok(())
     }
 

@@ -20,11 +20,10 @@ mod video;
 
 use super::address::{self, Layout};
 use super::program::{
-    Body, Builtin, Function, Global, GlobalKind, Mark, Program, Pure, Scope, Shared, SharedKind,
-    WIDEST,
+    Body, Builtin, Function, Global, GlobalKind, Mark, Program, Pure, Shared, SharedKind, WIDEST,
 };
 use super::{Settings, limits, ops};
-use crate::execution::{Launch, Plan};
+use crate::execution::Plan;
 use crate::ptx::{self, Lexer, Module, Parsed, Ptx, Token, Variable};
 use rustc_hash::FxHashMap;
 use source::Sites;
@@ -37,10 +36,6 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
     if let Some(what) = &module.unreadable {
         return Err(format!("PTX with {what}"));
     }
-    let has_clusters = |launch: &Launch| {
-        let own = module.functions.get(&launch.entry[..]).and_then(|kernel| kernel.cluster);
-        own.or(launch.grouping.cluster).is_some_and(|cluster| cluster != [1; 3])
-    };
     let mut linker = Linker {
         ptx,
         module: &module,
@@ -59,11 +54,6 @@ pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
         global_bytes: 0,
         is_probed: settings.is_probed,
         shifts_shared: settings.shifts_shared,
-        cluster_scope: if plan.launches.iter().any(has_clusters) {
-            Scope::Device
-        } else {
-            Scope::Block
-        },
     };
     linker.add_plan(plan)?;
     linker.finish()
@@ -85,8 +75,6 @@ struct Linker<'a> {
     global_bytes: u64,
     is_probed: bool,
     shifts_shared: bool,
-    /// What stands for the scope of a cluster, which the checker does not tell from the device's.
-    cluster_scope: Scope,
 }
 
 fn defined_elsewhere(symbol: &str) -> String {

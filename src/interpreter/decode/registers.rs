@@ -20,6 +20,7 @@ struct Life {
     end: usize,
     /// It is written first and named in one run only, so it is dead outside.
     is_brief: bool,
+    is_read: bool,
     renamed: Option<Reg>,
 }
 
@@ -33,16 +34,27 @@ pub fn compact(code: &mut [Instr], start: usize, count: usize) -> (Range<usize>,
     for (at, instr) in code.iter_mut().enumerate() {
         run += usize::from(entries[at]);
         visit(instr, &mut |reg, role| {
-            let new = Life { run, end: at, is_brief: role == Role::Written, renamed: None };
+            let new = Life {
+                run,
+                end: at,
+                is_brief: role == Role::Written,
+                is_read: false,
+                renamed: None,
+            };
             let life = lives[*reg as usize].get_or_insert(new);
             life.is_brief &= life.run == run;
+            life.is_read |= role == Role::Read;
             life.end = at;
         });
     }
     let mut next = FIXED_REGISTERS;
-    for life in lives.iter_mut().skip(next as usize).flatten().filter(|life| !life.is_brief) {
-        life.renamed = Some(next);
-        next += 1;
+    for life in lives.iter_mut().skip(next as usize).flatten() {
+        if !life.is_read {
+            (life.renamed, life.is_brief) = (Some(SINK), false);
+        } else if !life.is_brief {
+            life.renamed = Some(next);
+            next += 1;
+        }
     }
     let (lasting, mut free, mut dying) = (SINK as usize..next as usize, Vec::new(), Vec::new());
     for (at, instr) in code.iter_mut().enumerate() {
@@ -198,12 +210,10 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
             name(each, coordinates.iter_mut().chain(src).chain(layer).chain([handle]), dst);
         }
         Slow::Fence(_)
-        | Slow::ProxyFence
         | Slow::ClusterArrive { .. }
         | Slow::ClusterWait
         | Slow::Commit(_)
         | Slow::Await { .. }
-        | Slow::HandOverCopies
         | Slow::AwaitLaunch
         | Slow::ReleaseLaunch
         | Slow::Nothing

@@ -1,6 +1,7 @@
 //! Loads and stores: finds the object behind an address, holds the access to its bounds, and
 //! tells the checker.
 
+use super::deadlock::Wait;
 use super::grid::Schedule;
 use super::region::Region;
 use super::row::Registers;
@@ -30,10 +31,12 @@ pub enum Effect {
     Write {
         is_silent: bool,
     },
-    /// `rechecks` as in `Touch`. A compare-and-swap that fails does not write.
+    InitialiseBarrier,
+    /// As in `Touch`. A compare-and-swap that fails does not write.
     Update {
         writes: bool,
         rechecks: bool,
+        is_order_free: bool,
     },
 }
 
@@ -110,6 +113,7 @@ impl<W: Word> Core<'_, '_, W> {
             }
             if thread.polls.repeats(thread.pc, spot.address, seen) {
                 machine.checker.contest.polled = true;
+                thread.wait = Wait::Memory((spot.object, spot.offset));
                 return Some(Pause::Polling);
             }
         }
@@ -282,6 +286,12 @@ impl<W: Word> Core<'_, '_, W> {
             self.store_local(offset, size, value);
             return false;
         }
+        if W::CHECKED
+            && value.shadow.undefined != 0
+            && self.machine.checker.is_tainted(value.shadow.note)
+        {
+            (self.machine.checker.has_tainted_use, value) = (true, Value::defined(value.bits));
+        }
         self.handled(value, mask);
         self.narrowed(value.bits, size);
         let undefined = value.shadow.undefined & mask;
@@ -293,7 +303,9 @@ impl<W: Word> Core<'_, '_, W> {
         let old = word.part(offset, size);
         word.set_part(offset, size, value);
         self.set_word(spot.object, offset, size, word);
-        old.bits != value.bits & mask || old.shadow.undefined != undefined
+        let has_changed = old.bits != value.bits & mask || old.shadow.undefined != undefined;
+        self.machine.stores += u64::from(has_changed);
+        has_changed
     }
 
     #[inline(always)]
@@ -310,8 +322,11 @@ impl<W: Word> Core<'_, '_, W> {
 
     #[inline(always)]
     pub fn record(&mut self, access: &Access, spot: Spot, effect: Effect) {
+        let checker = &self.machine.checker;
         if W::CHECKED
-            && (self.machine.checker.footprint.is_some() || !self.is_routine(access, spot, effect))
+            && (checker.footprint.is_some()
+                || checker.watches(spot.object)
+                || !self.is_routine(access, spot, effect))
         {
             self.check_access(access, spot, effect, None);
         }
@@ -344,6 +359,14 @@ impl<W: Word> Core<'_, '_, W> {
             })
     }
 
+    /// `memcpy` and `memset` are the compiler's, but write where the user says.
+    fn is_internal(&self, spot: Spot) -> bool {
+        let function = &self.machine.program.functions[self.thread.frame.function];
+        matches!(spot.object, Object::Shared(_))
+            && !self.source().own
+            && !matches!(&function.name[..], "memcpy" | "memset")
+    }
+
     #[inline(never)]
     fn check_access(&mut self, access: &Access, spot: Spot, effect: Effect, by: Option<Stamp>) {
         if address::is_remote(spot.address) {
@@ -357,9 +380,12 @@ impl<W: Word> Core<'_, '_, W> {
             site: self.site(),
             order: access.order,
             through: spot.through,
-            writes: matches!(effect, Effect::Write { .. } | Effect::Update { writes: true, .. }),
-            reads: !matches!(effect, Effect::Write { .. }),
-            is_own: self.source().own,
+            writes: !matches!(effect, Effect::Read | Effect::Update { writes: false, .. }),
+            reads: matches!(effect, Effect::Read | Effect::Update { .. }),
+            is_order_free: matches!(effect, Effect::Update { is_order_free: true, .. }),
+            initialises_barrier: effect == Effect::InitialiseBarrier,
+            element: access.element,
+            is_internal: effect == Effect::Write { is_silent: true } && self.is_internal(spot),
             is_silent: effect == Effect::Write { is_silent: true },
             rechecks: matches!(effect, Effect::Update { rechecks: true, .. }),
         };
@@ -369,7 +395,7 @@ impl<W: Word> Core<'_, '_, W> {
                 writes: touch.writes,
                 is_silent: touch.is_silent || !touch.writes,
                 is_strong: access.order.strength != Strength::Plain,
-                has_waited: self.thread.has_waited,
+                has_waited: actor.follows_primary_launch(),
                 has_released: self.thread.has_released,
             };
             footprint.add(buffer, touch.offset..touch.offset + touch.len, how, touch.site);
@@ -377,7 +403,7 @@ impl<W: Word> Core<'_, '_, W> {
         if checker.has_promises() {
             checker.watch_alias(actor, spot.address, &touch);
         }
-        let now = if access.order.release { self.block.tick() } else { 0 };
+        let now = if access.is_plain() { 0 } else { self.block.tick() };
         let region = match spot.object {
             Object::Global(index) => &mut self.machine.globals[index],
             Object::Shared(index) => &mut self.block.cluster.shared[index],

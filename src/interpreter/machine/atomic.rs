@@ -7,7 +7,9 @@ use super::word::byte_mask;
 use super::{Running, Word};
 use crate::execution::Kind;
 use crate::interpreter::check::{Object, Value};
-use crate::interpreter::program::{Access, Atomic, Operand, SINK, Strength, Update};
+use crate::interpreter::program::{
+    Access, Atomic, Instr, NO_SITE, Operand, SINK, Strength, Update,
+};
 
 /// How many calls lie between the function that widens an atomic and the instruction.
 const WIDENING_DEPTH: usize = 3;
@@ -18,7 +20,7 @@ impl<W: Word> Core<'_, '_, W> {
         registers: &mut Registers<W>,
         atomic: &Atomic,
     ) -> Running<Option<Pause>> {
-        let Atomic { access, elements, update, rechecks } = atomic;
+        let Atomic { access, elements, update, rechecks, commutes } = atomic;
         let (access, pointer, shift) = &self.as_meant(access, registers.read(access.address));
         let operand = |operand: &Operand| registers.read(*operand).map(|bits| bits >> shift);
         let spot = self.reach(access, *pointer, true)?;
@@ -53,12 +55,23 @@ impl<W: Word> Core<'_, '_, W> {
             }
             *kept = W::of(old);
         }
-        self.record(access, spot, Effect::Update { writes, rechecks: *rechecks });
+        let is_read = elements.iter().any(|(dst, _)| *dst != SINK);
+        let is_order_free = W::CHECKED && *commutes && (!is_read || self.is_result_dropped());
+        self.record(access, spot, Effect::Update { writes, rechecks: *rechecks, is_order_free });
         for ((dst, _), old) in elements.iter().zip(olds) {
             registers.write(*dst, old.value().map(|bits| bits << shift));
         }
-        let is_read = elements.iter().any(|(dst, _)| *dst != SINK);
         Ok(self.turn_after(access, spot, is_read.then(|| olds[0].value().bits)))
+    }
+
+    /// Whether this is in a function of the toolkit's, such as `atomicAdd`, whose result the user drops.
+    fn is_result_dropped(&self) -> bool {
+        let program = self.machine.program;
+        let is_the_users = |pc: usize| program.sources[pc].site != NO_SITE;
+        let frames = self.thread.calls.callers.iter().skip(2).chain([&self.thread.frame]);
+        let call = frames.rev().find(|frame| is_the_users(frame.return_pc));
+        let is_dropped = |pc: usize| matches!(program.code[pc], Instr::LoadFrame { dst: SINK, .. });
+        !is_the_users(self.thread.pc - 1) && call.is_some_and(|call| is_dropped(call.return_pc))
     }
 
     /// The access that the source asks for, where libcu++ has widened it to the word around it. Also

@@ -25,7 +25,8 @@ pub struct Barriers([Gathering; BARRIERS]);
 #[derive(Default)]
 struct Gathering {
     arrivals: u32,
-    /// A bit for each warp that waits.
+    /// A bit for each warp that has arrived, and for each that waits.
+    arrived: u32,
     waiting: u32,
     threads: Option<u32>,
     /// What those who did not wait, or came for a part of the block, brought with them.
@@ -82,6 +83,15 @@ impl<'p, W: Word> Block<'p, W> {
 
     fn settle_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
         if let Some(arrival) = self.warps[warp].arrival.take() {
+            if W::CHECKED && self.barriers.0[usize::from(arrival.number)].arrived >> warp & 1 == 1 {
+                let lane = self.warps[warp].live.trailing_zeros() as usize;
+                self.core(machine, warp * 32 + lane).report(Kind::BarrierCount, || {
+                    format!(
+                        "arrives at barrier {} with its warp, which has arrived once already since that last opened",
+                        arrival.number
+                    )
+                });
+            }
             self.count_warp(warp, arrival);
         }
         let live_warps = self.warps.iter().filter(|warp| warp.live != 0).count() as u32;
@@ -96,6 +106,7 @@ impl<'p, W: Word> Block<'p, W> {
     fn count_warp(&mut self, warp: usize, Arrival { barrier, number, threads }: Arrival) {
         let (state, gathering) = (&mut self.warps[warp], &mut self.barriers.0[usize::from(number)]);
         gathering.arrivals += 1;
+        gathering.arrived |= 1 << warp;
         gathering.threads = threads;
         if W::CHECKED && threads.is_some() {
             let now = self.commons.tick();
@@ -135,9 +146,7 @@ impl<'p, W: Word> Block<'p, W> {
                         self.threads[member].actor.pass_block_barrier(now);
                     }
                 }
-                let has_waited = members.iter().any(|&member| self.threads[member].has_waited);
                 for &member in &members {
-                    self.threads[member].has_waited = has_waited;
                     self.threads[member].actor.knowledge.grow_to(&knowledge);
                 }
             }

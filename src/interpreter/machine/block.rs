@@ -3,6 +3,7 @@
 use super::barrier::Barriers;
 use super::cluster::Neighbourhood;
 use super::copies::Errand;
+use super::deadlock::{Wait, Waits};
 use super::gang::Gang;
 use super::grid::{Grid, Schedule};
 use super::row::Registers;
@@ -11,7 +12,7 @@ use super::thread::{SLICE, Stacks, Thread};
 use super::warp::{Warp, lanes};
 use super::{Machine, Running, Word};
 use crate::execution::{Kind, Outcome};
-use crate::interpreter::check::{ThreadId, Value, coordinate};
+use crate::interpreter::check::{Actor, ThreadId, Value, coordinate};
 use crate::interpreter::program::{NO_SITE, Operand, Slow, low_bits};
 use rustc_hash::FxHashMap;
 
@@ -48,7 +49,8 @@ impl<W> Commons<'_, W> {
 }
 
 impl<'p, W: Word> Block<'p, W> {
-    pub fn new(grid: Grid<'p>, index: u32, rank: usize) -> Self {
+    pub fn new(grid: Grid<'p>, index: u32, (cluster, rank): (u32, usize)) -> Self {
+        let cluster = (grid.ranks() > 1).then_some(cluster);
         let position = [0, 1, 2].map(|axis| coordinate(index, grid.launch.grid, axis));
         let warp = |first| Warp::new(low_bits(grid.threads - first) as u32);
         Self {
@@ -60,7 +62,9 @@ impl<'p, W: Word> Block<'p, W> {
                 agents: FxHashMap::default(),
                 time: 1,
             },
-            threads: (0..grid.threads).map(|at| Thread::new(ThreadId::new(index, at))).collect(),
+            threads: (0..grid.threads)
+                .map(|at| Thread::new(Actor::new(ThreadId::new(index, at), cluster)))
+                .collect(),
             warps: (0..grid.threads).step_by(32).map(warp).collect(),
             stacks: (0..grid.threads).step_by(32).map(|_| Stacks::default()).collect(),
             barriers: Barriers::default(),
@@ -191,6 +195,9 @@ impl<'p, W: Word> Block<'p, W> {
             (Pause::Busy | Pause::Polling | Pause::Waiting, _) => {
                 self.commons.cluster.is_astir |= pause != Pause::Waiting;
                 thread.fuel = SLICE;
+                if pause == Pause::Busy {
+                    thread.wait = Wait::Nothing;
+                }
                 self.warps[warp].yielded |= bit;
             }
             (Pause::ActiveMask, Some(Slow::ActiveMask { dst })) => {
@@ -250,6 +257,9 @@ impl<'p, W: Word> Block<'p, W> {
         };
         let report = &mut machine.checker.report;
         let detail = format!("{} waits {wait}", report.thread(self.threads[first].actor.id));
-        Box::new(report.fault(kind, [site(first), elsewhere.unwrap_or(NO_SITE)], detail))
+        report.add(kind, [site(first), elsewhere.unwrap_or(NO_SITE)], |_| detail);
+        let mut waits = Waits::default();
+        waits.add(machine, self, &self.commons.cluster);
+        waits.report(machine)
     }
 }

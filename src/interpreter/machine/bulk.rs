@@ -23,7 +23,7 @@ type Recipient = (u64, u64);
 impl<W: Word> Core<'_, '_, W> {
     pub fn bulk(&mut self, registers: &Registers<W>, bulk: &Bulk) -> Running<()> {
         let start = self.decisive(registers.read(bulk.shared), WORD, "as an address");
-        let mut wanted = 0..u64::MAX;
+        let (mut wanted, mut map_reader) = (0..u64::MAX, None);
         let (pieces, space, map) = match &bulk.far {
             Far::Flat { address, space, size, ignored } => {
                 let far = self.decisive(
@@ -47,7 +47,8 @@ impl<W: Word> Core<'_, '_, W> {
                 ((0..size).step_by(16).map(piece).collect(), *space, None)
             }
             Far::Tensor { map, corner, picks_rows } => {
-                let (address, map) = self.tensor_map(registers.read(*map))?;
+                map_reader = self.stamp(Errand::MapReads(self.thread.actor.id.in_block()))?;
+                let (address, map) = self.tensor_map(registers.read(*map), map_reader)?;
                 let corner = corner.iter().map(|&it| {
                     (self.decisive(registers.read(it), WORD, "as a coordinate") as i32).into()
                 });
@@ -78,6 +79,8 @@ impl<W: Word> Core<'_, '_, W> {
             let thread = self.thread.actor.id.in_block();
             let (reader, writer) =
                 (self.stamp(Errand::BulkReads(thread))?, self.stamp(Errand::BulkWrites(thread))?);
+            let store = reader.map(|(_, began)| (began, self.site()));
+            self.thread.copies.get_or_insert_default().bulk_store = store;
             for piece in pieces.into_iter().filter(|piece| piece.inside != 0) {
                 let chunk = self.read_chunk(&near, Value::defined(piece.shared), reader)?;
                 // Unlike the manual, the hardware stores all of the sixteen bytes in which a row ends.
@@ -107,7 +110,7 @@ impl<W: Word> Core<'_, '_, W> {
                     by,
                 )?;
             }
-            self.complete(barrier, bytes, by)?;
+            self.complete(barrier, bytes, &[by, map_reader], false)?;
         }
         Ok(())
     }
@@ -154,11 +157,11 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// Also gives the tensor's address.
-    fn tensor_map(&mut self, pointer: Value) -> Running<(u64, TensorMap)> {
+    fn tensor_map(&mut self, pointer: Value, by: Option<Stamp>) -> Running<(u64, TensorMap)> {
         let (mut bytes, mut address) = (Vec::new(), 0);
         for offset in (0..TensorMap::BYTES as u64).step_by(8) {
             let at = Value { bits: pointer.bits.wrapping_add(offset), ..pointer };
-            let word = self.load_one(&Access::generic(8), at)?;
+            let word = self.read_chunk(&Access::generic(8), at, by)?.0[0];
             let word = self.decisive(word, u64::MAX, "as a tensor map");
             address = if offset == 0 { word } else { address };
             bytes.extend(word.to_le_bytes());
@@ -219,7 +222,7 @@ impl<W: Word> Core<'_, '_, W> {
             8 * u32::from(access.element),
         );
         for (distance, barrier) in self.recipients(registers, &store.completion, start) {
-            let by = self.stamp(Errand::Signalling(barrier))?;
+            let by = self.stamp(Errand::SignallingStores(barrier))?;
             self.write_chunk(
                 &access,
                 Value::defined(start.wrapping_add(distance)),
@@ -227,7 +230,7 @@ impl<W: Word> Core<'_, '_, W> {
                 store.update.as_deref(),
                 by,
             )?;
-            self.complete(barrier, access.size.into(), by)?;
+            self.complete(barrier, access.size.into(), &[by], true)?;
         }
         Ok(())
     }

@@ -81,7 +81,7 @@ impl<W: Word> Core<'_, '_, W> {
                 self.put(spot, offset.into(), access.element, new);
             }
             access.order.strength = Strength::Atomic;
-            Effect::Update { writes: true, rechecks: false }
+            Effect::Update { writes: true, rechecks: false, is_order_free: false }
         } else {
             let changed = parts(access.needed)
                 .filter(|&(offset, size)| self.put(spot, offset.into(), size, part(offset, size)));

@@ -2,6 +2,7 @@
 
 use super::access::Spot;
 use super::block::Block;
+use super::deadlock::{Wait, Waits};
 use super::grid::{Grid, Schedule};
 use super::mbarrier::{Counter, Place};
 use super::region::Region;
@@ -10,7 +11,7 @@ use super::{Machine, Running, Word};
 use crate::execution::{Kind, Outcome};
 use crate::interpreter::address::{SHARED_WINDOW, Target};
 use crate::interpreter::check::{Object, Stamp, ThreadId, Value, coordinate};
-use crate::interpreter::program::{NO_SITE, Program, SiteId, Space};
+use crate::interpreter::program::{NO_SITE, Program, Scope, SiteId, Space};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -19,8 +20,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 const FRUITLESS_ROUNDS: u32 = 512;
 
 pub struct Cluster<'p, W> {
-    blocks: Vec<Block<'p, W>>,
-    neighbourhood: Neighbourhood<W>,
+    pub blocks: Vec<Block<'p, W>>,
+    pub neighbourhood: Neighbourhood<W>,
 }
 
 /// What the blocks of a cluster have in common.
@@ -28,7 +29,7 @@ pub struct Neighbourhood<W> {
     /// Every object of the first block, then of the next.
     pub shared: Vec<Region<W>>,
     pub mbarriers: FxHashMap<Place, Counter>,
-    barrier: Counter,
+    pub barrier: Counter,
     /// Counts the changes to either kind of barrier.
     pub events: u64,
     /// Some thread has yielded for another reason than such a barrier.
@@ -58,7 +59,7 @@ impl<'p, W: Word> Cluster<'p, W> {
                 coordinate(index, clusters, axis) * grid.cluster[axis]
                     + coordinate(rank as u32, grid.cluster, axis)
             });
-            Block::new(grid, x + width * (y + height * z), rank)
+            Block::new(grid, x + width * (y + height * z), (index, rank))
         };
         let shared = (0..grid.ranks()).flat_map(|_| &program.shared).map(|shared| {
             let mut region =
@@ -148,7 +149,10 @@ impl<'p, W: Word> Cluster<'p, W> {
             report.thread(thread),
             counter.lack()
         );
-        Box::new(report.fault(kind, [counter.site, site], detail))
+        report.add(kind, [counter.site, site], |_| detail);
+        let mut waits = Waits::default();
+        self.blocks.iter().for_each(|block| waits.add(machine, block, around));
+        waits.report(machine)
     }
 }
 
@@ -162,7 +166,9 @@ impl<W: Word> Core<'_, '_, W> {
             ));
         }
         if W::CHECKED {
-            around.barrier.order.arrive(&mut self.thread.actor, releases, now);
+            let actor = &mut self.thread.actor;
+            let within = if actor.cluster.is_some() { Scope::Cluster } else { Scope::Block };
+            around.barrier.order.arrive(actor, within, releases.then_some(Scope::Cluster), now);
         }
         around.barrier.arrive(1, false);
         around.events += 1;
@@ -172,11 +178,11 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn wait_for_cluster(&mut self) -> Option<Pause> {
         let (site, around) = (self.site(), &mut self.block.cluster);
         if self.thread.cluster_phase.is_some_and(|phase| phase != around.barrier.phase) {
-            around.barrier.order.pass(&mut self.thread.actor, true);
+            around.barrier.order.pass(&mut self.thread.actor, Some(Scope::Cluster));
             return None;
         }
         around.vain_wait.get_or_insert((self.thread.actor.id, site, None));
-        self.thread.pc -= 1;
+        (self.thread.pc, self.thread.wait) = (self.thread.pc - 1, Wait::Cluster);
         Some(Pause::Waiting)
     }
 
@@ -187,7 +193,7 @@ impl<W: Word> Core<'_, '_, W> {
         around.barrier.drop_out(thread.cluster_phase == Some(around.barrier.phase));
         if W::CHECKED && !around.visits.is_empty() {
             around.visits.retain(|&(rank, visitor), (time, ..)| {
-                rank != own || !thread.actor.follows(visitor, *time)
+                rank != own || !thread.actor.follows_in_practice(visitor, *time)
             });
         }
     }
@@ -199,7 +205,7 @@ impl<W: Word> Core<'_, '_, W> {
         let (site, around, actor) = (self.site(), &mut self.block.cluster, &self.thread.actor);
         let when = if around.ended >> rank & 1 == 1 {
             "may have exited by then"
-        } else if around.barrier.phase == 0 && actor.knowledge.is_empty() {
+        } else if around.barrier.phase == 0 && !actor.has_acquired() {
             "may not have begun"
         } else {
             let (visitor, time) = by.unwrap_or((actor.id, actor.time));

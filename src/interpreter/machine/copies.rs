@@ -6,8 +6,9 @@ use super::access::{Effect, Spot};
 use super::row::Registers;
 use super::step::Core;
 use super::{Running, Word, refused};
-use crate::interpreter::check::{Agent, Stamp, Value};
-use crate::interpreter::program::{Access, Operand, Queue};
+use crate::execution::Kind;
+use crate::interpreter::check::{Agent, Stamp, ThreadId, Value};
+use crate::interpreter::program::{Access, NO_SITE, Operand, Queue, SiteId};
 use std::collections::VecDeque;
 
 /// The hardware keeps no more under way either. It bounds what a thread that never waits can hold.
@@ -20,17 +21,24 @@ pub struct Copies {
     /// For each queue, when its latest groups were closed, the oldest first.
     groups: [VecDeque<u32>; 3],
     under_way: VecDeque<Copy>,
+    /// When and where it began its latest bulk store, until that has read its source.
+    pub bulk_store: Option<(u32, SiteId)>,
 }
 
 /// What a block's agent works for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Errand {
+    /// The sources of a thread's `cp.async`.
+    CopyReads(u32),
+    /// The tensor maps of a thread's bulk copies.
+    MapReads(u32),
     /// The sources and the targets of a thread's bulk stores.
     BulkReads(u32),
     BulkWrites(u32),
     Warpgroup(u32),
-    /// All that signals the barrier at this address.
+    /// The bulk copies that signal the barrier at this address, and the single stores.
     Signalling(u64),
+    SignallingStores(u64),
 }
 
 struct Copy {
@@ -53,6 +61,9 @@ impl<W: Word> Core<'_, '_, W> {
         let mut bytes = [Value::default(); 16];
         if from.needed != 0 {
             let spot = self.reach(&from, registers.read(from.address), false)?;
+            // The source is read at some time between now and the wait.
+            let by = self.stamp(Errand::CopyReads(self.thread.actor.id.in_block()))?;
+            self.record_by(&from, spot, Effect::Read, by);
             self.record(&from, spot, Effect::Read);
             for (offset, byte) in bytes.iter_mut().enumerate().take(from.needed.into()) {
                 *byte = self.get(spot, offset, 1);
@@ -87,8 +98,12 @@ impl<W: Word> Core<'_, '_, W> {
         if !W::CHECKED {
             return Ok(None);
         }
-        let kind =
-            if matches!(errand, Errand::Warpgroup(_)) { Agent::Product } else { Agent::Copy };
+        let kind = match errand {
+            Errand::CopyReads(_) | Errand::SignallingStores(_) => Agent::Copy,
+            Errand::BulkReads(_) | Errand::BulkWrites(_) | Errand::Signalling(_) => Agent::BulkCopy,
+            Errand::MapReads(_) => Agent::MapReader,
+            Errand::Warpgroup(_) => Agent::Product,
+        };
         let known = self.block.agents.get(&errand).copied();
         let Some(agent) =
             known.or_else(|| self.machine.checker.new_agent(kind, self.thread.actor.id))
@@ -106,42 +121,52 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     pub fn await_groups(&mut self, queue: Queue, left: usize, reads_only: bool) {
-        let Some(Copies { groups, .. }) = self.thread.copies.as_deref() else { return };
+        let Some(Copies { groups, bulk_store, .. }) = self.thread.copies.as_deref_mut() else {
+            return;
+        };
         let Some(&closed) = groups[queue as usize].iter().nth_back(left) else { return };
+        bulk_store.take_if(|(began, _)| queue == Queue::Bulk && *began < closed);
         if queue == Queue::Copies {
             self.land(closed);
         }
-        if W::CHECKED {
-            let (id, of) = (self.thread.actor.id, |errand| self.block.agents.get(&errand).copied());
-            let agents = match queue {
-                Queue::Copies => [Some(id.copier()), None],
-                Queue::Products => [of(Errand::Warpgroup(id.warp() / 4)), None],
-                Queue::Bulk => [
-                    of(Errand::BulkReads(id.in_block())),
-                    of(Errand::BulkWrites(id.in_block())).filter(|_| !reads_only),
-                ],
-            };
-            agents
-                .into_iter()
-                .flatten()
-                .for_each(|agent| self.thread.actor.await_work(agent, closed));
+        for agent in self.agents(queue, reads_only).into_iter().flatten() {
+            self.thread.actor.await_work(agent, closed);
         }
     }
 
-    pub fn hand_over_copies(&mut self) {
-        let now = self.block.tick();
-        self.land(now);
-        if W::CHECKED {
-            self.thread.actor.hand_over_copies(now);
+    /// Those who do this thread's work of that queue. Nobody in an unchecked run.
+    fn agents(&self, queue: Queue, reads_only: bool) -> [Option<ThreadId>; 3] {
+        let (id, of) = (self.thread.actor.id, |errand| self.block.agents.get(&errand).copied());
+        match queue {
+            _ if !W::CHECKED => [None; 3],
+            Queue::Copies => [Some(id.copier()), of(Errand::CopyReads(id.in_block())), None],
+            Queue::Products => [of(Errand::Warpgroup(id.warp() / 4)), None, None],
+            Queue::Bulk => [
+                of(Errand::MapReads(id.in_block())),
+                of(Errand::BulkReads(id.in_block())),
+                of(Errand::BulkWrites(id.in_block())).filter(|_| !reads_only),
+            ],
         }
+    }
+
+    /// For an arrival that stands for the thread's copies. Gives who made them.
+    pub fn hand_over_copies(&mut self, now: u32) -> [Option<ThreadId>; 3] {
+        self.land(now);
+        self.agents(Queue::Copies, false)
     }
 
     /// For a thread that exits.
     #[inline(always)]
     pub fn finish_copies(&mut self) {
-        if self.thread.copies.is_some() {
-            self.land(u32::MAX);
+        let Some(copies) = &self.thread.copies else { return };
+        if let Some((_, site)) = copies.bulk_store {
+            let id = self.thread.actor.id;
+            self.machine.checker.report.add(Kind::ExitDuringCopy, [site, NO_SITE], |report| {
+                let thread = report.thread(id);
+                format!("{thread} exits while its bulk store may still be reading shared memory")
+            });
         }
+        self.land(u32::MAX);
     }
 
     /// Stores the copies that began before `time`.

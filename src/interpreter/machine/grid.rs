@@ -3,6 +3,7 @@
 
 use super::block::Block;
 use super::cluster::Cluster;
+use super::stall::Stall;
 use super::{Machine, Running, Word, refused};
 use crate::execution::{Launch, Outcome};
 use crate::interpreter::program::{Program, SharedKind};
@@ -123,6 +124,7 @@ impl<'p, W: Word> Machine<'p, W> {
         let (backwards, room) =
             (self.schedule == Schedule::Backwards, self.share_of(limits::RESIDENT_BYTES) / 2);
         let (mut resident, mut is_crowded) = (Vec::new(), false);
+        let mut stall = Stall::default();
         let (mut idle_rounds, mut newcomers, mut last_end) = (0, 0, self.steps);
         while (!turns.is_empty() && self.steps < enough) || !resident.is_empty() {
             if resident.is_empty() {
@@ -171,6 +173,9 @@ impl<'p, W: Word> Machine<'p, W> {
             if is_waiting && self.is_a_share() {
                 return refused("a wait for a block of another share");
             }
+            if turns.is_empty() || bytes >= room {
+                stall.after_round(self, &mut resident, is_polling, turns.is_empty())?;
+            }
             let is_stuck = (is_waiting || idle_rounds >= PATIENCE) && bytes < room;
             is_crowded = is_stuck && (resident.len() >= CROWD || bytes >= room / 4);
             newcomers = usize::from(is_stuck);
@@ -178,7 +183,7 @@ impl<'p, W: Word> Machine<'p, W> {
                 idle_rounds = 0;
                 // Blocks mostly wait for earlier ones. Were those to start one by one, all the
                 // later ones would poll again for each.
-                if is_waiting && backwards {
+                if is_waiting && (backwards || is_crowded) {
                     newcomers = resident.len().max(1);
                 }
             }
@@ -247,7 +252,7 @@ impl<'p, W: Word> Machine<'p, W> {
         for (&object, image) in function.kernel_params.iter().zip(&launch.args) {
             self.globals[object] = self.region(object, image)?;
         }
-        self.checker.begin_launch(launch.grid, launch.block);
+        self.checker.begin_launch(launch.grid, launch.block, cluster);
         Ok(Grid {
             launch,
             number,

@@ -3,10 +3,10 @@
 use super::block::Block;
 use super::copies::Errand;
 use super::step::Core;
-use super::{Machine, Running, Word, refused};
+use super::{Machine, Running, Word, refused, warp};
 use crate::execution::{Kind, Swizzle};
 use crate::interpreter::address::DESCRIBED_BYTES;
-use crate::interpreter::check::{Actor, Stamp, Value};
+use crate::interpreter::check::{Stamp, Value};
 use crate::interpreter::ops::matrix::{self, Element};
 use crate::interpreter::program::{Access, Factor, Matrix, MatrixWork, Multiplication, Reg, Space};
 use std::ops::Range;
@@ -42,7 +42,7 @@ impl<'p, W: Word> Block<'p, W> {
                 "is at another matrix instruction than the rest of its warp",
             ));
         }
-        // A warp's accesses to shared memory stay in order, and libraries count on that around these.
+        // These order no memory, but a warp's accesses stay in order, and libraries count on that.
         let uses_memory = matrix.warps() > 1
             || matches!(matrix.work, MatrixWork::Rows { .. } | MatrixWork::Strided { .. });
         warps.clone().filter(|_| uses_memory).for_each(|warp| self.join_lanes(warp));
@@ -63,13 +63,9 @@ impl<'p, W: Word> Block<'p, W> {
 
     fn join_lanes(&mut self, warp: usize) {
         if W::CHECKED {
-            Actor::meet(
-                &mut self.threads[warp * 32..][..32],
-                u32::MAX,
-                self.commons.tick(),
-                true,
-                |at| &mut at.actor,
-            );
+            let (threads, now) = (&mut self.threads[warp * 32..][..32], self.commons.tick());
+            warp::order(threads, u32::MAX, now, false);
+            threads.iter_mut().for_each(|thread| thread.actor.last_matrix = now);
         }
     }
 

@@ -2,13 +2,14 @@
 //! only serves to find a use that races with the barrier's creation.
 
 use super::access::{Effect, Spot};
+use super::deadlock::Wait;
 use super::row::Registers;
 use super::step::{Core, Pause};
 use super::{Running, Word};
 use crate::execution::Kind;
 use crate::interpreter::address;
-use crate::interpreter::check::{Object, Phases, Stamp, Value};
-use crate::interpreter::program::{Access, Mbarrier, MbarrierStep, Order, SiteId, Space};
+use crate::interpreter::check::{Object, Ordering, Phases, Stamp, Value};
+use crate::interpreter::program::{Access, Mbarrier, MbarrierStep, Scope, SiteId, Space};
 
 /// An object, and an offset in it.
 pub type Place = (Object, usize);
@@ -72,29 +73,34 @@ impl Counter {
     }
 }
 
+/// The scope that holds both a thread and a barrier that it uses.
+fn distance(barrier: Spot) -> Scope {
+    if address::is_remote(barrier.address) { Scope::Cluster } else { Scope::Block }
+}
+
 impl<W: Word> Core<'_, '_, W> {
     pub fn mbarrier(
         &mut self,
         registers: &mut Registers<W>,
         mbarrier: &Mbarrier,
     ) -> Running<Option<Pause>> {
-        let Mbarrier { step, ref access, value, dst, orders } = *mbarrier;
+        let Mbarrier { step, ref access, value, dst, orders, scope } = *mbarrier;
+        let scope = orders.then_some(scope);
         let spot = self.reach(access, registers.read(access.address), true)?;
         let value = self.decisive(registers.read(value), u32::MAX.into(), "in a barrier") as u32;
         let (place, site, id) = ((spot.object, spot.offset), self.site(), self.thread.actor.id);
         if let MbarrierStep::Begin | MbarrierStep::End = step {
             self.put(spot, 0, 8, Value::defined(0));
-            self.record(access, spot, Effect::Write { is_silent: false });
-            match step {
-                MbarrierStep::Begin => {
-                    self.block.cluster.mbarriers.insert(place, Counter::new(value, site))
-                }
-                _ => self.block.cluster.mbarriers.remove(&place),
-            };
+            if step == MbarrierStep::End {
+                self.record(access, spot, Effect::Write { is_silent: false });
+                self.block.cluster.mbarriers.remove(&place);
+                return Ok(None);
+            }
+            self.record(access, spot, Effect::InitialiseBarrier);
+            self.block.cluster.mbarriers.insert(place, Counter::new(value, site));
             // NVIDIA's own libraries publish a new barrier by a relaxed arrival, with no fence.
-            if W::CHECKED && matches!(step, MbarrierStep::Begin) {
-                let order = Order { release: true, ..Order::default() };
-                self.thread.actor.fence(order, self.block.tick());
+            if W::CHECKED {
+                self.thread.actor.publish_barriers(Ordering::UnfencedInit, self.block.tick());
             }
             return Ok(None);
         }
@@ -103,6 +109,7 @@ impl<W: Word> Core<'_, '_, W> {
             self.record(access, spot, Effect::Read);
         }
         let now = self.block.tick();
+        let copies = (step == MbarrierStep::ArriveAfterCopies).then(|| self.hand_over_copies(now));
         let around = &mut self.block.cluster;
         let Some(counter) = around.mbarriers.get_mut(&place) else { return Err(self.unmade(spot)) };
         match step {
@@ -114,20 +121,23 @@ impl<W: Word> Core<'_, '_, W> {
                 };
                 registers.write(dst, Value::defined(has_passed.into()));
                 if has_passed {
-                    counter.order.pass(&mut self.thread.actor, orders);
+                    counter.order.pass(&mut self.thread.actor, scope);
                 } else if around.vain_wait.is_none() || (counter.pending == 0) {
                     around.vain_wait = Some((id, site, Some(place)));
                 }
+                self.thread.wait = Wait::Mbarrier(place);
                 return Ok((!has_passed).then_some(Pause::Waiting));
             }
-            MbarrierStep::Arrive { .. } if value > counter.pending => {
+            MbarrierStep::Arrive { .. } | MbarrierStep::ArriveAfterCopies
+                if value > counter.pending =>
+            {
                 let (sites, lack) = ([counter.site, site], counter.lack());
                 let report = &mut self.machine.checker.report;
                 let detail = format!(
                     "{} arrives once too often at a barrier that {lack}",
                     report.thread(id)
                 );
-                return Err(Box::new(report.fault(Kind::BarrierCount, sites, detail)));
+                return Err(Box::new(report.fault(Kind::BarrierCount, &sites, detail)));
             }
             MbarrierStep::Arrive { drops } => {
                 registers.write(
@@ -135,9 +145,17 @@ impl<W: Word> Core<'_, '_, W> {
                     Value::defined(u64::from(counter.pending) << 32 | u64::from(counter.phase)),
                 );
                 if W::CHECKED {
-                    counter.order.arrive(&mut self.thread.actor, orders, now);
+                    counter.order.arrive(&mut self.thread.actor, distance(spot), scope, now);
                 }
                 counter.arrive(value, drops);
+            }
+            MbarrierStep::ArriveAfterCopies => {
+                copies
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .for_each(|it| counter.order.include((it, now)));
+                counter.arrive(value, false);
             }
             MbarrierStep::ExpectBytes => {
                 counter.site = site;
@@ -149,19 +167,25 @@ impl<W: Word> Core<'_, '_, W> {
         Ok(None)
     }
 
-    /// Tells the barrier at this shared address that an agent's bytes have landed.
-    pub fn complete(&mut self, barrier: u64, bytes: u64, by: Option<Stamp>) -> Running<()> {
+    /// Tells the barrier at this shared address that bytes have landed, which is the end of this `work`.
+    /// Unless it `releases`, that says nothing of what the thread itself has done.
+    pub fn complete(
+        &mut self,
+        barrier: u64,
+        bytes: u64,
+        work: &[Option<Stamp>],
+        releases: bool,
+    ) -> Running<()> {
         let spot = self.reach(&Access::within(Space::Shared, 8), Value::defined(barrier), true)?;
         let now = self.block.tick();
         let Some(counter) = self.block.cluster.mbarriers.get_mut(&(spot.object, spot.offset))
         else {
             return Err(self.unmade(spot));
         };
-        if let Some(stamp) = by {
-            // The work began after all that the thread has done.
-            counter.order.arrive(&mut self.thread.actor, true, now);
-            counter.order.include(stamp);
+        if W::CHECKED && releases {
+            counter.order.arrive(&mut self.thread.actor, distance(spot), Some(Scope::Cluster), now);
         }
+        work.iter().flatten().for_each(|&stamp| counter.order.include(stamp));
         counter.announce(-(bytes as i64));
         self.block.cluster.events += 1;
         Ok(())

@@ -11,6 +11,7 @@ mod call;
 mod chunk;
 mod cluster;
 mod copies;
+mod deadlock;
 mod gang;
 mod grid;
 mod marks;
@@ -23,6 +24,7 @@ mod row;
 mod sampling;
 mod shares;
 mod slow_path;
+mod stall;
 mod step;
 mod stray;
 mod tensor;
@@ -116,6 +118,9 @@ pub struct Machine<'p, W> {
     stack_bytes: usize,
     /// Counts the events that may end another thread's wait.
     progress: u64,
+    /// Counts the stores to shared and global memory that may have changed it.
+    stores: u64,
+    is_clock_stopped: bool,
     /// How the run ends, on its way out of the inner loop.
     halt: Option<Box<Outcome>>,
 }
@@ -152,6 +157,8 @@ impl<'p, W: Word> Machine<'p, W> {
             spare_calls: Vec::new(),
             stack_bytes: 0,
             progress: 0,
+            stores: 0,
+            is_clock_stopped: false,
             halt: None,
         }
     }
@@ -165,12 +172,12 @@ impl<'p, W: Word> Machine<'p, W> {
         Self { called_off: Some(called_off), ..self }
     }
 
-    /// An unchecked one on the same terms, for another schedule.
-    pub fn rival(
+    /// One on the same terms, for another schedule.
+    pub fn rival<V: Word>(
         &self,
         schedule: Schedule,
         budget: u64,
-    ) -> impl FnOnce() -> Machine<'p, u64> + Send + use<'p, W> {
+    ) -> impl FnOnce() -> Machine<'p, V> + Send + use<'p, W, V> {
         let Self { program, plan, deadline, shortcuts, .. } = *self;
         move || Machine { deadline, shortcuts, ..Machine::new(program, plan, schedule, budget) }
     }

@@ -148,6 +148,7 @@ impl<'p, W: Word> Machine<'p, W> {
         };
         let (loans, notes) =
             (Vec::from_iter(self.globals.iter().zip(writable).map(loan)), self.checker.notes());
+        let watched = self.checker.watched_pages.clone();
         move |turns| {
             let (share, new) =
                 (Some(Share::default()), Machine::new(program, plan, schedule, budget));
@@ -162,7 +163,8 @@ impl<'p, W: Word> Machine<'p, W> {
                 },
             ));
             machine.checker.inherit(notes.clone());
-            machine.checker.begin_launch(grid.launch.grid, grid.launch.block);
+            machine.checker.watched_pages.clone_from(&watched);
+            machine.checker.begin_launch(grid.launch.grid, grid.launch.block, grid.cluster);
             let ended = machine.run_clusters(grid, turns.clone(), u64::MAX).map(|_| turns.end);
             machine.checker.end_launch();
             let Self { steps, printed, volatile_reads, has_signalled, .. } = machine;

@@ -9,7 +9,7 @@ use crate::interpreter::address::Target;
 use crate::interpreter::check::{Cause, Value, coordinate};
 use crate::interpreter::ops::Eval;
 use crate::interpreter::program::{
-    Barrier, GlobalKind, Operand, Pure, Slow, Special, Window, low_bits,
+    Barrier, Fence, GlobalKind, Operand, Pure, Slow, Special, Window, low_bits,
 };
 
 const WORD: u64 = u32::MAX as u64;
@@ -48,14 +48,11 @@ impl<W: Word> Core<'_, '_, W> {
                 self.decisive(registers.read(*src), *mask, "as an operand");
             }
             Slow::Atomic(atomic) => return self.atomic(registers, atomic),
-            Slow::Fence(order) => {
-                self.thread.has_fenced |= order.release;
+            Slow::Fence(fence) => {
+                self.thread.has_fenced |= matches!(fence, Fence::All(order) if order.release);
                 if W::CHECKED {
-                    self.thread.actor.fence(*order, self.block.tick());
+                    self.thread.actor.fence(*fence, self.block.tick());
                 }
-            }
-            Slow::ProxyFence if W::CHECKED => {
-                self.machine.checker.proxy_fence(&mut self.thread.actor, self.block.tick())
             }
             Slow::Commit(queue) => self.commit(*queue),
             Slow::Await { queue, left, reads_only } => {
@@ -77,12 +74,13 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Slow::Matrix(_) => return Ok(Some(Pause::Matrix)),
             Slow::Texturing(texturing) => self.texturing(registers, texturing)?,
-            Slow::HandOverCopies => self.hand_over_copies(),
-            Slow::AwaitLaunch => self.thread.has_waited = true,
+            Slow::AwaitLaunch if self.machine.checker.footprint.is_some() => {
+                self.thread.actor.await_primary_launch()
+            }
             Slow::ReleaseLaunch => {
                 self.thread.has_released = true;
                 if let Some(footprint) = &mut self.machine.checker.footprint {
-                    footprint.releases_early |= !self.thread.has_waited;
+                    footprint.releases_early |= !self.thread.actor.follows_primary_launch();
                 }
             }
             Slow::AsmOutput { dst } if W::CHECKED => {
@@ -94,7 +92,7 @@ impl<W: Word> Core<'_, '_, W> {
                     registers.write(*dst, value);
                 }
             }
-            Slow::Nothing | Slow::ProxyFence | Slow::AsmOutput { .. } => {}
+            Slow::Nothing | Slow::AwaitLaunch | Slow::AsmOutput { .. } => {}
             Slow::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
             Slow::Alloca { dst, size, align } => {
                 let size = self.decisive(registers.read(*size), u64::MAX, "as a size");
@@ -180,6 +178,7 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Special::Processor => (id.block() + elsewhere) % Special::PROCESSORS,
             Special::Launch => grid.number as u32 + 1 + elsewhere,
+            Special::Clock if self.machine.is_clock_stopped => return self.thread.clock,
             Special::Clock => {
                 // It runs fast, so that a wait for it is over soon.
                 self.thread.clock +=

@@ -239,7 +239,7 @@ impl<W: Word> Core<'_, '_, W> {
         let sites = [self.site(), NO_SITE];
         let report = &mut self.machine.checker.report;
         let detail = format!("{} {deed}", report.thread(self.thread.actor.id));
-        Box::new(report.fault(kind, sites, detail))
+        Box::new(report.fault(kind, &sites, detail))
     }
 
     /// As `fault`, for an address that leads to no object or function.
@@ -266,6 +266,10 @@ impl<W: Word> Core<'_, '_, W> {
 
     #[cold]
     fn undefined_use(&mut self, note: Note, role: &str) {
+        if self.machine.checker.is_tainted(note) {
+            self.machine.checker.has_tainted_use = true;
+            return;
+        }
         // The marks branch on every operand, though the program itself may not.
         let function = self.machine.program.functions.get(self.thread.frame.function);
         if function.is_some_and(|it| it.name.contains("8__reduce")) {

@@ -1,9 +1,10 @@
 //! The state of one thread.
 
 use super::copies::Copies;
+use super::deadlock::Wait;
 use super::row::{Registers, Row};
 use super::word::Word;
-use crate::interpreter::check::{Actor, ThreadId, Value};
+use crate::interpreter::check::{Actor, Value};
 use crate::interpreter::program::{Instr, NO_SITE, Program, SiteId, Slot, Slow, WIDEST};
 use std::ops::Range;
 
@@ -22,9 +23,9 @@ pub struct Thread {
     /// What is left of its slice.
     pub fuel: u64,
     pub polls: Polls,
+    pub wait: Wait,
     pub has_fenced: bool,
-    /// For a dependent launch: it has waited for the kernel before, and has let the next begin.
-    pub has_waited: bool,
+    /// It has let a launch that depends on this one begin.
     pub has_released: bool,
     pub copies: Option<Box<Copies>>,
     /// The phase of its cluster's barrier at which it last arrived.
@@ -145,9 +146,9 @@ impl Calls {
 }
 
 impl Thread {
-    pub fn new(id: ThreadId) -> Self {
+    pub fn new(actor: Actor) -> Self {
         Self {
-            actor: Actor::new(id),
+            actor,
             pc: 0,
             frame: Frame::default(),
             calls: Calls::default(),
@@ -155,8 +156,8 @@ impl Thread {
             carry: Value::default(),
             fuel: SLICE,
             polls: Polls::default(),
+            wait: Wait::default(),
             has_fenced: false,
-            has_waited: false,
             has_released: false,
             copies: None,
             cluster_phase: None,

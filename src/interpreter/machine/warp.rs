@@ -4,9 +4,10 @@ use super::barrier::Arrival;
 use super::block::Block;
 use super::thread::{Stacks, Thread};
 use super::{Machine, Word};
+use crate::execution::Kind;
 use crate::interpreter::check::{Actor, Cause, Shadow, Value};
 use crate::interpreter::program::{
-    Barrier, Collective, CollectiveKind, Reg, SINK, Shuffle, Vote, low_bits,
+    Barrier, Collective, CollectiveKind, NO_SITE, Reg, SINK, Shuffle, Vote, low_bits,
 };
 use std::mem::discriminant;
 
@@ -115,6 +116,15 @@ impl<'p, W: Word> Block<'p, W> {
             exchange(machine, (threads, &mut self.stacks[warp]), &state.collectives, members, kind);
         }
         if W::CHECKED {
+            if let Some(gone) = dropout(threads, mask & !members) {
+                let sites = [threads[lane].site(machine.program), NO_SITE];
+                machine.checker.report.add(Kind::ExitBeforeBarrier, sites, |report| {
+                    let [gone, own] = [gone, &threads[lane]].map(|at| report.thread(at.actor.id));
+                    format!(
+                        "{gone} has exited when {own} comes to a collective whose mask names it"
+                    )
+                });
+            }
             order(threads, members, self.commons.tick(), is_sync);
         }
         state.meeting &= !members;
@@ -124,10 +134,13 @@ impl<'p, W: Word> Block<'p, W> {
 
 /// Tells the checker that these lanes have passed a collective.
 pub fn order(threads: &mut [Thread], members: u32, now: u32, is_sync: bool) {
-    if is_sync && lanes(members).any(|lane| threads[lane].has_waited) {
-        lanes(members).for_each(|lane| threads[lane].has_waited = true);
-    }
     Actor::meet(threads, members, now, is_sync, |at| &mut at.actor);
+}
+
+/// A lane of the mask that has exited after an earlier collective, as one does that skips a loop's
+/// last round. A lane that exits before any is the usual guard against the end of an array.
+pub fn dropout(threads: &[Thread], absent: u32) -> Option<&Thread> {
+    lanes(absent).filter_map(|lane| threads.get(lane)).find(|it| it.actor.has_met(it.actor.id, 0))
 }
 
 fn exchange<W: Word>(

@@ -1,6 +1,6 @@
 //! Asynchronous copies in bulk, and the barriers in memory that count their bytes.
 
-use super::{Access, Operand, Pure, Reg, Space};
+use super::{Access, Operand, Pure, Reg, Scope, Space};
 use std::sync::Arc;
 
 /// Each kind of asynchronous work is awaited in groups of its own.
@@ -63,6 +63,7 @@ pub struct Mbarrier {
     pub dst: Reg,
     /// It releases or acquires.
     pub orders: bool,
+    pub scope: Scope,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,6 +76,8 @@ pub enum MbarrierStep {
     Arrive {
         drops: bool,
     },
+    /// It stands for the end of the thread's `cp.async` copies, and releases nothing else.
+    ArriveAfterCopies,
     Test {
         by_parity: bool,
     },

@@ -48,6 +48,8 @@ pub struct Program {
     pub shared: Vec<Shared>,
     /// The function of each of the plan's launches.
     pub kernels: Vec<usize>,
+    /// Some load or store is volatile.
+    pub has_volatile: bool,
     /// Built with `-G`.
     pub is_debug: bool,
     pub layout: super::address::Layout,
@@ -284,6 +286,20 @@ pub struct Order {
     pub release: bool,
 }
 
+/// Which accesses a fence orders.
+#[derive(Clone, Copy)]
+pub enum Fence {
+    All(Order),
+    /// `.sync_restrict`
+    OfSharedMemory(Order),
+    /// `.mbarrier_init`
+    OfBarrierInit,
+    /// Between threads and bulk copies or `wgmma`, in this space or in both.
+    AsyncProxy(Space),
+    ReleaseTensorMap,
+    AcquireTensorMap,
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Strength {
     #[default]
@@ -292,9 +308,11 @@ pub enum Strength {
     Atomic,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+/// The narrowest first.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub enum Scope {
     Block,
+    Cluster,
     #[default]
     Device,
 }
@@ -329,7 +347,7 @@ pub enum Special {
 
 impl Program {
     /// Those that are known.
-    pub fn sites_of(&self, sites: [SiteId; 2]) -> Vec<Site> {
+    pub fn sites_of(&self, sites: impl IntoIterator<Item = SiteId>) -> Vec<Site> {
         let known = sites.into_iter().filter(|&site| site != NO_SITE);
         known.map(|site| self.sites[site as usize].clone()).collect()
     }

@@ -1,7 +1,7 @@
 //! The instructions that the inner loop hands to its slow path.
 
 use super::{
-    Access, Bulk, Matrix, Mbarrier, Operand, Order, Pure, Queue, Reg, SignalledStore, Space,
+    Access, Bulk, Fence, Matrix, Mbarrier, Operand, Pure, Queue, Reg, SignalledStore, Space,
     Texturing, Window,
 };
 use std::sync::Arc;
@@ -41,7 +41,7 @@ pub enum Slow {
         mask: u64,
     },
     Atomic(Atomic),
-    Fence(Order),
+    Fence(Fence),
     /// `cp.async`: `filled` of `to.size` bytes come from `from`, and the rest are zero.
     Copy {
         to: Access,
@@ -65,7 +65,6 @@ pub enum Slow {
         size: Operand,
         discards: bool,
     },
-    ProxyFence,
     /// An output of inline assembly that a predicate may leave unwritten. C++ takes it as assigned.
     AsmOutput {
         dst: Reg,
@@ -89,8 +88,6 @@ pub enum Slow {
     },
     Matrix(Matrix),
     Texturing(Texturing),
-    /// Lets the next arrival at a barrier in memory stand for this thread's copies.
-    HandOverCopies,
     /// Waits for the kernel that this launch depends on.
     AwaitLaunch,
     /// Lets a launch that depends on this one begin.
@@ -126,6 +123,8 @@ pub struct Atomic {
     pub update: Update,
     /// It makes up for a stale read before it, as compare-and-swap and `max` do.
     pub rechecks: bool,
+    /// Several of them leave the same value in any order.
+    pub commutes: bool,
 }
 
 pub enum Update {

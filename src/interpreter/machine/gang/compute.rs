@@ -182,6 +182,9 @@ impl<W: Word> Gang<'_, '_, W> {
         if together != self.live || dissent & together != 0 {
             return false;
         }
+        if W::CHECKED && warp::dropout(self.threads, mask & !together).is_some() {
+            return false;
+        }
         match collective.kind {
             CollectiveKind::Sync => {}
             CollectiveKind::Shuffle(mode) => {

@@ -141,6 +141,9 @@ impl<W: Word> Gang<'_, '_, W> {
         }
         let Bounds { object, start, offset, size, is_writable, align } =
             self.core(self.leader).bounds(access.space, own)?;
+        if W::CHECKED && self.machine.checker.watches(object) {
+            return None;
+        }
         let last = size.checked_sub(access.needed.into())?;
         let is_underaligned = W::CHECKED && access.size > align;
         if is_underaligned || if is_writable { is_watched } else { writes } {
@@ -255,6 +258,7 @@ impl<W: Word> Gang<'_, '_, W> {
                 return self.store_local(left, src, (first_offset(left, &offsets), size));
             }
         };
+        self.machine.stores += 1;
         let (rows, mut even) =
             (&self.stacks.registers[self.threads[self.leader].frame.first_register..], 0);
         while let Some((first, mut here)) = take_a_page(&mut left, &offsets) {
