@@ -8,7 +8,7 @@ use crate::execution::{Kind, Outcome};
 use crate::interpreter::Liberty;
 use crate::interpreter::check::{self, Cause, Note, Object, Shadow, Value};
 use crate::interpreter::ops::Watch;
-use crate::interpreter::program::{Instr, NO_SITE, Operand, Pure, SiteId, Source};
+use crate::interpreter::program::{Instr, Mark, NO_SITE, Operand, Pure, SiteId, Source};
 
 /// Why a thread leaves the inner loop. What it waits at is the instruction that it last began.
 #[derive(Clone, Copy, PartialEq)]
@@ -272,7 +272,7 @@ impl<W: Word> Core<'_, '_, W> {
         }
         // The marks branch on every operand, though the program itself may not.
         let function = self.machine.program.functions.get(self.thread.frame.function);
-        if function.is_some_and(|it| it.name.contains("8__reduce")) {
+        if function.is_some_and(|it| Mark::is_helper(&it.name)) {
             return self.report(Kind::IndeterminateValue, || "reads what nothing wrote".into());
         }
         let (id, site) = (self.thread.actor.id, self.site());
@@ -324,6 +324,9 @@ impl<W: Word> Core<'_, '_, W> {
         let source = self.source();
         if source.own || source.in_operator {
             let site = self.site();
+            if source.in_operator && !self.machine.checker.report.has_wrapped(site) {
+                self.wrapped_in_the_toolkit();
+            }
             self.machine.checker.report.wrap(site);
         }
     }
