@@ -91,7 +91,7 @@ pub enum Kind {
     /// A barrier in memory is used with no fence after its initialisation.
     UnfencedInit,
     /// A bulk copy overwrites what threads have used, with no proxy fence between.
-    UnfencedOverwrite,
+    MissingProxyFenceOnReuse,
     /// A thread exits while its bulk store may still be reading shared memory.
     ExitDuringCopy,
     /// Some threads exit while the others go on to a barrier or a collective.
@@ -144,10 +144,22 @@ impl Kind {
             | LaunchLimit | Deadlock | InvalidCall | WideShift => Severity::Fault,
             SignedOverflow | IndeterminateValue | UnfencedRead | MissingFence
             | RestrictExchange | RestrictAlias => Severity::Error,
-            UnfencedVolatile | RacyRead | MixedSizeRace | MissingSyncwarp | NarrowScope
-            | UnfencedInit | UnfencedOverwrite | ExitDuringCopy | SameValueRace
-            | PointerOverflow | PointerComparison | StrictAliasing | MemberOverrun
-            | InvalidValue | UnwrittenMember | UnderAligned => Severity::Warning,
+            UnfencedVolatile
+            | RacyRead
+            | MixedSizeRace
+            | MissingSyncwarp
+            | NarrowScope
+            | UnfencedInit
+            | MissingProxyFenceOnReuse
+            | ExitDuringCopy
+            | SameValueRace
+            | PointerOverflow
+            | PointerComparison
+            | StrictAliasing
+            | MemberOverrun
+            | InvalidValue
+            | UnwrittenMember
+            | UnderAligned => Severity::Warning,
             ExitBeforeBarrier | AtomicOrder | HandledError => Severity::Suspicious,
         }
     }
@@ -225,7 +237,7 @@ impl Kind {
             MissingSyncwarp => "put `__syncwarp()` between the two accesses",
             NarrowScope => "give the arrival and the wait, or the fence, the scope `.cluster`",
             UnfencedInit => "put `fence.mbarrier_init.release.cluster` after the initialisation",
-            UnfencedOverwrite => "put `fence.proxy.async` between the access and the copy",
+            MissingProxyFenceOnReuse => "put `fence.proxy.async` between the access and the copy",
             ExitDuringCopy => "commit the store, and wait with `cp.async.bulk.wait_group.read`",
             RestrictExchange | RestrictAlias => "remove the `__restrict__`",
         }

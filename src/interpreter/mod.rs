@@ -63,6 +63,8 @@ pub struct Run {
     /// It ended at an address that leads to nothing at all, as it would if a recording lacked some
     /// memory. That is then the last finding.
     pub went_wild: bool,
+    /// It ended in a deadlock on a buffer, which the host or another launch might yet have written.
+    pub polls_a_buffer: bool,
     /// Where an integer add, subtract, multiply or negate wrapped as a signed operation would
     /// not. PTX spells signed and unsigned alike, so these are only suspects.
     pub wraps: Vec<Site>,
@@ -105,6 +107,7 @@ impl Run {
             steps,
             findings,
             went_wild,
+            polls_a_buffer: false,
             wraps,
             rescheduled,
             liberties,
@@ -143,7 +146,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     });
     let liberties = std::mem::take(&mut machine.checker.report.liberties);
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
-    let went_wild = machine.checker.report.went_wild;
+    let check::Report { went_wild, polls_a_buffer, .. } = machine.checker.report;
     let (findings, wraps) = machine.checker.report.finish();
     let (steps, extent) = (machine.steps, machine.extent);
     Run {
@@ -151,6 +154,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         steps,
         findings,
         went_wild,
+        polls_a_buffer,
         wraps,
         rescheduled,
         liberties,

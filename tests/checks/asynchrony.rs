@@ -1,6 +1,6 @@
 //! Bulk copies, the barriers that count their bytes, `wgmma`, and clusters.
 
-use crate::{check_on, integers};
+use crate::{check_on, common, integers};
 
 /// Each ends on the line where it begins, so a finding names the line of its use.
 const MACROS: &str = r#"
@@ -195,9 +195,9 @@ fn a_refill_with_no_proxy_fence_is_a_warning() {
         if (t == 0) { INIT(1); EXPECT(128); LOAD(s, a); }
         __syncthreads();
         WAIT(0);
-        b[t] = s[t]; //! unfenced-overwrite
+        b[t] = s[t]; //! missing-proxy-fence-on-reuse
         /*+ SAY("fence.proxy.async"); */ __syncthreads();
-        if (t == 0) { EXPECT(128); LOAD(s, a + 32); WAIT(1); } //! unfenced-overwrite"#;
+        if (t == 0) { EXPECT(128); LOAD(s, a + 32); WAIT(1); } //! missing-proxy-fence-on-reuse"#;
     faulty_and_mended("", (1, 32), body, 1);
 }
 
@@ -250,4 +250,45 @@ fn a_warp_may_not_arrive_twice_before_a_barrier_opens() {
         if (t < 32) SAY("bar.arrive 1, 96"); //! barrier-count
         b[t] = 3;"#;
     faulty_and_mended("", (1, 96), body, 3);
+}
+
+#[test]
+fn any_barrier_passes_on_the_wait_of_a_dependent_launch() {
+    let source = format!(
+        r#"{MACROS}
+        #include <cstdlib>
+        __global__ void first(int* p) {{ p[threadIdx.x] = 1; SAY("griddepcontrol.launch_dependents"); }}
+        __global__ void second(int* p, int how) {{
+            if (threadIdx.x == 0) INIT(32);
+            __syncthreads();
+            if (threadIdx.x < 32) {{
+                SAY("griddepcontrol.wait");
+                if (how == 1) EXPECT(0);
+                if (how == 2) SAY("bar.arrive 1, 64");
+            }} else {{
+                if (how == 1) WAIT(0);
+                if (how == 2) SAY("bar.sync 1, 64");
+            }}
+            if (how == 3) CLUSTER_SYNC;
+            if (threadIdx.x >= 32) p[threadIdx.x - 32] = 2;
+        }}
+        int main(int, char** argv) {{
+            int* p;
+            cudaMalloc(&p, 128);
+            first<<<1, 32>>>(p);
+            cudaLaunchAttribute overlap = {{cudaLaunchAttributeProgrammaticStreamSerialization}};
+            overlap.val.programmaticStreamSerializationAllowed = 1;
+            const cudaLaunchConfig_t config = {{1, 64, 0, 0, &overlap, 1}};
+            cudaLaunchKernelEx(&config, second, p, atoi(argv[1]));
+            return cudaDeviceSynchronize();
+        }}"#
+    );
+    let folder = common::folder_with(&[("p.cu", &source)]);
+    for (how, status) in [("0", 3), ("1", 0), ("2", 0), ("3", 0)] {
+        let mut command = common::reduce();
+        command
+            .current_dir(&folder)
+            .args(["sanitize", "p.cu", "--arch", "sm_90", "--run-on", "cpu"]);
+        command.args(["--toolkit", common::TOOLKIT, "--arg", how]).assert().code(status);
+    }
 }

@@ -93,7 +93,7 @@ impl Checker<'_> {
         };
         // CUTLASS refills a stage that threads have read with no such fence.
         let (kind, second) = match touch.writes {
-            true => (Kind::UnfencedOverwrite, "overwrites"),
+            true => (Kind::MissingProxyFenceOnReuse, "overwrites"),
             false => (Kind::MissingProxyFence, "reads"),
         };
         let reads = cell.reads.members().filter(|_| touch.writes).map(|read| (read, "reads"));

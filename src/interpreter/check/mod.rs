@@ -82,6 +82,7 @@ pub struct Report<'p> {
     /// One for each site.
     wrapped: Vec<bool>,
     pub went_wild: bool,
+    pub polls_a_buffer: bool,
     pub liberties: BTreeMap<Liberty, Vec<Site>>,
     pub racing_writes: BTreeSet<[u32; 2]>,
 }
@@ -97,6 +98,7 @@ impl<'p> Checker<'p> {
             known: Interned::default(),
             wrapped: vec![false; program.sites.len()],
             went_wild: false,
+            polls_a_buffer: false,
             liberties: BTreeMap::new(),
             racing_writes: BTreeSet::new(),
         };

@@ -54,6 +54,7 @@ pub struct Waits {
     /// The first thread that has exited, and how many have.
     exited: Option<(ThreadId, usize)>,
     lacks_room: bool,
+    polls_a_buffer: bool,
 }
 
 impl Waits {
@@ -78,6 +79,8 @@ impl Waits {
                     Wait::Cluster => Reason::Cluster,
                     Wait::Nothing => Reason::Loop,
                 };
+                self.polls_a_buffer |= reason == Reason::Memory
+                    && matches!(thread.wait, Wait::Memory((Object::Global(index), _)) if index < machine.places.len());
                 // These two are yet to begin the instruction that they have stopped at.
                 let site = match reason {
                     Reason::Cluster | Reason::Loop => thread.site_of(machine.program, thread.pc),
@@ -134,6 +137,7 @@ impl Waits {
         let mut sites = Vec::from_iter(self.groups.keys().map(|(_, site)| *site));
         sites.extend(written.filter(|site| !sites.contains(site)));
         sites.reverse();
+        machine.checker.report.polls_a_buffer = self.polls_a_buffer;
         Box::new(machine.checker.report.fault(Kind::Deadlock, &sites, detail))
     }
 }
