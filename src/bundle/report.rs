@@ -3,12 +3,11 @@
 use crate::diagnosis::{Culprit, Diagnosis, Range, SetAside, Table, Verdict};
 use crate::execution::{Finding, Site};
 use crate::experiment::Doubt;
+use crate::process;
 use crate::toolkit::{Toolkit, flags};
-use crate::{files, process};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -138,9 +137,5 @@ impl Report {
 
     pub fn json(&self) -> Result<String> {
         Ok(serde_json::to_string_pretty(self)? + "\n")
-    }
-
-    pub fn write_json(&self, folder: &Path) -> Result<()> {
-        files::write(&folder.join("report.json"), self.json()?)
     }
 }

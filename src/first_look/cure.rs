@@ -100,7 +100,7 @@ fn between_launches(
             }))?
             .is_some()
             {
-                return Ok(Some(patch::of_files(original, &change, &[changed])));
+                return Ok(Some(patch::cure(original, &change, &[changed])));
             }
         }
     }

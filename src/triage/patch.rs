@@ -42,16 +42,11 @@ pub fn compiled(
     if !build::compiles(lab, build, original.1, &bare)? {
         return Ok(None);
     }
-    Ok(changed_files(original, change, remark).map(|files| of_files(original, change, &files)))
-}
-
-/// For callers that have yet to move to `compiled`.
-pub fn cure(original: Original, change: &Change, remark: Option<&str>) -> Cure {
-    of_files(original, change, &changed_files(original, change, remark).unwrap_or_default())
+    Ok(changed_files(original, change, remark).map(|files| cure(original, change, &files)))
 }
 
 /// For a change whose `files` the caller has built.
-pub fn of_files(original: Original, change: &Change, files: &[ChangedFile]) -> Cure {
+pub fn cure(original: Original, change: &Change, files: &[ChangedFile]) -> Cure {
     let (action, advice) = (change.action.clone(), advice(original, change));
     Cure { action, advice, patch: diff(files), may_only_hide: false }
 }
