@@ -11,8 +11,6 @@ use std::fmt;
 
 /// How far beyond the spread of the schedules that were tried another order may land.
 const SCHEDULE_MARGIN: f64 = 16.0;
-/// What a stray load may read. On a card it is mostly zeros.
-const FILLERS: [u8; 2] = [0, 0xa5];
 /// What cards and constant folding make of 0 / 0, as a buffer of integers or structs holds it: in
 /// `f32`, in `f64`, and in the high half of that.
 #[rustfmt::skip]
@@ -101,6 +99,9 @@ fn real(element: Scalar, bits: u64) -> f64 {
 }
 
 impl Reference {
+    /// Stands for the bytes of a stray load that are not zero.
+    pub const JUNK: u8 = 0xa5;
+
     pub fn new(
         setup: &Setup,
         (buffers, printed): (Vec<Image>, String),
@@ -167,14 +168,14 @@ impl Reference {
         Some(self.clone().with_values(buffers, printed))
     }
 
-    /// How a build's PTX differs if its stray accesses go unnoticed, for each of the `FILLERS`.
+    /// How a build's PTX differs if its stray accesses go unnoticed: with loads of zeros, then of `JUNK`.
     pub fn past_strays(
         &self,
         (case, built): (&Case, &Built),
         exam: &Examination,
     ) -> [(Option<Difference>, Strays); 2] {
         let reference = self.in_the_interpreter(exam);
-        FILLERS.map(|filler| {
+        [0, Self::JUNK].map(|filler| {
             let (outcome, strays) = run_past_strays(&built.ptx, &built.plan, exam.budget(), filler);
             (reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)), strays)
         })

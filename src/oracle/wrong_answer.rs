@@ -397,7 +397,9 @@ impl Oracle for WrongAnswer {
                     Some(&exam),
                     Depth::Screen,
                 )?;
-                next.visibility = Visibility::of((case, &bad), &exam, &reference);
+                // To ask for more would keep a table's initialiser up to the element that is read.
+                next.visibility =
+                    Visibility::of((case, &bad), &exam, &reference).min(Visibility::WithOtherData);
             }
             (next.budget, next.doubts) = (exam.budget(), Some(exam.doubts));
         }

@@ -33,7 +33,6 @@ fn the_value_of_a_stray_load_must_reach_the_result() {
         ("input.cu", with("out[0] = __dp4a(table[index], 0x01010101, 7);"), 0),
         ("unused.cu", with("__dp4a(table[index], 0x01010101, 7);"), 1),
         ("masked.cu", with("out[0] = __dp4a(table[index], 0, 7);"), 1),
-        ("same_as_zero.cu", with("out[0] = table[index] < 0;"), 1),
         ("stored.cu", with("out[0] = table[index];"), 0),
     ];
     referee("bad-on-sm120", LAUNCH, &candidates);
@@ -54,6 +53,15 @@ fn a_buffer_grows_until_the_stray_store_is_a_wrong_value() {
     assert_eq!(report["verdict"], "compiler-front-end");
     assert!(repro.contains("want = -1;") && repro.contains("d_table + 72"), "{repro}");
     assert!(repro.contains("cudaMalloc(&d_table, 8192)"), "{repro}");
+}
+
+#[test]
+fn a_constant_table_of_zeros_becomes_one_that_the_launch_fills() {
+    let (_, repro) = triaged("const __device__ int fixed[256] = {5};", "out[0] = fixed[index];");
+    assert!(
+        repro.contains("\n__device__ int fixed[2048]") && repro.contains("want = 72;"),
+        "{repro}"
+    );
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::oracle::Oracle;
 use crate::output::remark;
 use crate::ptx::names;
 use crate::search::Depth;
-use crate::source::{declared_name, words};
+use crate::source::{Node, Tree, declared_name, words};
 use serde::Serialize;
 
 /// An object is made no larger than this.
@@ -23,22 +23,27 @@ const MOST_BYTES: u64 = 16 << 20;
 const MOST_VARIANTS: usize = 12;
 
 /// Whether a card would show the fault at which the interpreter stops.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Visibility {
     /// The result is right if the access goes unnoticed.
     Hidden,
     /// That depends on what lies in the memory around the object.
     ByChance,
+    /// It is hidden only by the zeros in a global object, which the result can be given other values for.
+    WithOtherData,
     Certain,
 }
 
 impl Visibility {
     pub fn of(bad: (&Case, &Built), exam: &Examination, reference: &Reference) -> Self {
         let runs = reference.past_strays(bad, exam);
+        let [(with_zeros, strays), _] = &runs;
         if runs.iter().all(|(difference, _)| difference.is_none()) {
             Self::Hidden
         } else if runs.iter().all(|(it, strays)| it.is_some() || strays.has_faulting_load) {
             Self::Certain
+        } else if with_zeros.is_none() && !strays.overruns.is_empty() {
+            Self::WithOtherData
         } else {
             Self::ByChance
         }
@@ -134,8 +139,22 @@ impl<'a> Variants<'a> {
         let overrun = self.objects.iter().map(|it| (&it.name, &it.buffer));
         // A table in shared or local memory has its values from some buffer.
         let zeros = self.case.setup.buffers.iter().filter(|(_, it)| it.fill == Fill::Zeros);
-        let refills = overrun.chain(zeros).flat_map(|(name, buffer)| refills(name, buffer));
-        refills.map(|edit| self.case.edited(&[edit])).take(MOST_VARIANTS)
+        let refilled = |(name, buffer): (&String, &Buffer)| {
+            let writable = self.made_writable(name, buffer);
+            let with = |fill| self.case.edited(writable.iter().chain([&fill]));
+            Vec::from_iter(refills(name, buffer).map(with))
+        };
+        overrun.chain(zeros).flat_map(refilled).take(MOST_VARIANTS)
+    }
+
+    /// The compiler folds a constant's initialiser into the code, so a launch file must not set one.
+    fn made_writable(&self, name: &str, buffer: &Buffer) -> Vec<Edit> {
+        let tree = self.case.source.parse();
+        let declarator = declarator_of(&tree, name).filter(|_| buffer.is_variable);
+        let head = declarator.and_then(|it| Some(it.parent()?.span().start..it.span().start));
+        let qualifiers =
+            head.into_iter().flatten().filter(|&at| matches!(tree.word(at), "const" | "constexpr"));
+        qualifiers.map(|at| Edit::Splice(at..at + 1, Vec::new())).collect()
     }
 
     /// With room for the stray accesses.
@@ -146,7 +165,10 @@ impl<'a> Variants<'a> {
     fn with_room_in(&self, object: &Object) -> Option<Vec<Case>> {
         let Object { name, buffer, .. } = object;
         let size = object.needed.checked_next_power_of_two().filter(|&size| size <= MOST_BYTES)?;
-        let bound = if buffer.is_variable { Some(self.larger_bound(object, size)?) } else { None };
+        let mut edits = self.made_writable(name, buffer);
+        if buffer.is_variable {
+            edits.push(self.larger_bound(object, size)?);
+        }
         let larger = Buffer { len: size as usize / buffer.element.size(), ..buffer.clone() };
         let mut fills = Vec::from_iter(refills(name, &larger));
         match larger.fill {
@@ -157,16 +179,15 @@ impl<'a> Variants<'a> {
             }
             _ => fills.insert(0, Edit::Buffer(name.clone(), Some(larger))),
         }
-        Some(fills.iter().map(|fill| self.case.edited(bound.iter().chain([fill]))).collect())
+        Some(fills.iter().map(|fill| self.case.edited(edits.iter().chain([fill]))).collect())
     }
 
     /// Changes the declaration of an array so that it has at least `size` bytes.
     fn larger_bound(&self, object: &Object, size: u64) -> Option<Edit> {
-        let (tree, name) = (self.case.source.parse(), object.name.rsplit("::").next()?);
-        let array = tree.of_kind("array_declarator").find(|array| {
-            array.field("declarator").is_some_and(|inner| inner.kind() != "array_declarator")
-                && declared_name(*array).is_some_and(|it| it.first_word() == name)
-        })?;
+        let tree = self.case.source.parse();
+        let declarator = declarator_of(&tree, &object.name)?;
+        let parts = std::iter::successors(Some(declarator), |it| it.field("declarator"));
+        let array = parts.filter(|it| it.kind() == "array_declarator").last()?;
         let bound = array.field("declarator")?.span().end + 1..array.span().end - 1;
         let rows = match tree.tokens.get(bound.clone())? {
             [number] => number.text.parse::<u64>().ok(),
@@ -185,10 +206,19 @@ fn as_variable(overrun: &Overrun) -> Option<(String, Buffer)> {
     Some((names::in_source(&overrun.symbol)?, Buffer { is_variable: true, ..buffer }))
 }
 
+/// Of a variable outside any function.
+fn declarator_of<'a>(tree: &'a Tree, name: &str) -> Option<Node<'a>> {
+    let name = name.rsplit("::").next()?;
+    let globals = tree.of_kind("declaration").filter(|it| it.parent_kind() != "compound_statement");
+    let mut declarators = globals.flat_map(|it| it.fields("declarator"));
+    declarators.find(|&it| declared_name(it).is_some_and(|it| it.first_word() == name))
+}
+
 fn refills(name: &str, buffer: &Buffer) -> impl Iterator<Item = Edit> {
-    let ones = Fill::Cycle(vec![buffer.element.wrapped(1)]);
     // Bytes that count up one by one repeat after 256, which is what a lost mask adds to an index.
-    [Fill::Iota { repeat: 1 }, Fill::Iota { repeat: 3 }, ones].into_iter().map(|fill| {
+    let counting = [1, 3].map(|repeat| Fill::Iota { repeat });
+    let junk = buffer.element.elements(&[Reference::JUNK; 8]).take(1).collect();
+    counting.into_iter().chain([Fill::Cycle(junk)]).map(|fill| {
         Edit::Buffer(name.into(), Some(Buffer { fill, unwritten: Vec::new(), ..buffer.clone() }))
     })
 }
