@@ -34,6 +34,32 @@ fn no_fence_after_the_flag_is_a_warning() {
 }
 
 #[test]
+fn a_volatile_store_needs_the_fence_after_its_flag() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            if (blockIdx.x == 1) while (atomicAdd(b + 1, 0) == 0) {}
+            *(volatile int*)b = blockIdx.x + 1; //! unfenced-read
+            __threadfence();
+            atomicExch(b + 1, 1);
+        }";
+    check(2, 1, source);
+}
+
+#[test]
+fn a_volatile_store_after_the_unlock_is_not_covered_by_it() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            while (atomicCAS(b + 1, 0, 1) != 0) {}
+            __threadfence();
+            a[blockIdx.x] = *(volatile int*)b; //! schedule-dependent
+            __threadfence();
+            atomicExch(b + 1, 0);
+            if (blockIdx.x == 0) *(volatile int*)b = 7; //! schedule-dependent
+        }";
+    check(2, 1, source);
+}
+
+#[test]
 fn a_fence_that_only_the_first_holder_lacks_is_found() {
     let source = "
         __global__ void k(int* a, int* b) {

@@ -91,8 +91,12 @@ impl Checker<'_> {
         // An atomic whose result is used may be a lock's, which is tried until it is free.
         let uses_data = record.manner == Manner::Volatile || touch.is_order_free;
         if uses_data && !last.is_flag && !touch.is_silent {
-            // The programming guide has relied on volatile loads in place of the second fence.
-            let kind = if lacks_only_acquire { Kind::UnfencedVolatile } else { Kind::MissingFence };
+            let kind = match (lacks_only_acquire, touch.reads) {
+                // The programming guide has relied on volatile loads in place of the second fence.
+                (true, true) => Kind::UnfencedVolatile,
+                (true, false) => Kind::UnfencedRead,
+                (false, _) => Kind::MissingFence,
+            };
             let clash = Clash::new(touch, [(last.record, true), (record, touch.writes)]);
             self.handovers.suspects.entry((kind, sites, touch.object)).or_insert(clash);
         }

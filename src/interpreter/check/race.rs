@@ -288,7 +288,12 @@ impl Checker<'_> {
         }
         let strong = cell.strong.get_or_insert_default();
         let is_mixed = std::mem::replace(&mut strong.size, touch.element) != touch.element;
-        for write in strong.writes.members().filter(|write| !write.precedes(actor)) {
+        // Two volatile accesses are no flag and its reset, so their true times count.
+        let is_unordered = |earlier: &&Record| {
+            let are_volatile = [earlier.manner, record.manner] == [Manner::Volatile; 2];
+            !actor.follows(earlier.thread, earlier.time + u32::from(earlier.is_backdated && are_volatile))
+        };
+        for write in strong.writes.members().filter(is_unordered) {
             self.contend(actor, touch, [(*write, true), now], is_mixed);
         }
         if touch.writes {
@@ -298,7 +303,7 @@ impl Checker<'_> {
             for read in cell.reads.members().filter(|read| !read.precedes(actor)) {
                 self.clash(actor, touch, [(*read, false), now], false);
             }
-            for read in strong.reads.members().filter(|read| !read.precedes(actor)) {
+            for read in strong.reads.members().filter(is_unordered) {
                 self.contend(actor, touch, [(*read, false), now], is_mixed);
             }
             strong.writes.add(record, actor);
