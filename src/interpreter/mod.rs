@@ -16,7 +16,7 @@ mod schedules;
 
 pub use check::{Footprint, Use};
 pub use limits::GLOBAL_BYTES;
-pub use machine::{Overrun, Shortcuts, Strays, run_past_strays};
+pub use machine::{Deadlock, Overrun, Shortcuts, Strays, run_past_strays};
 pub use probing::Probing;
 
 use crate::execution::{Finding, Outcome, Plan, Site};
@@ -65,6 +65,7 @@ pub struct Run {
     pub went_wild: bool,
     /// It ended in a deadlock on a buffer, which the host or another launch might yet have written.
     pub polls_a_buffer: bool,
+    pub deadlock: Option<Deadlock>,
     /// Where an integer add, subtract, multiply or negate wrapped as a signed operation would
     /// not. PTX spells signed and unsigned alike, so these are only suspects.
     pub wraps: Vec<Site>,
@@ -108,6 +109,7 @@ impl Run {
             findings,
             went_wild,
             polls_a_buffer: false,
+            deadlock: None,
             wraps,
             rescheduled,
             liberties,
@@ -155,6 +157,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         findings,
         went_wild,
         polls_a_buffer,
+        deadlock: machine.deadlock,
         wraps,
         rescheduled,
         liberties,

@@ -10,6 +10,7 @@ use crate::execution::{Kind, Outcome};
 use crate::interpreter::check::{Object, ThreadId};
 use crate::interpreter::program::{NO_SITE, SiteId};
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// How many lines a finding names at which threads wait.
@@ -37,7 +38,7 @@ struct Group {
 }
 
 /// The gravest first: the others mostly wait for a thread that polls.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 enum Reason {
     Memory,
     Loop,
@@ -45,6 +46,13 @@ enum Reason {
     Lanes,
     Cluster,
     Barrier,
+}
+
+/// What tells one deadlock from another on the same lines.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deadlock {
+    gravest: Option<Reason>,
+    has_exits: bool,
 }
 
 #[derive(Default)]
@@ -137,6 +145,8 @@ impl Waits {
         let mut sites = Vec::from_iter(self.groups.keys().map(|(_, site)| *site));
         sites.extend(written.filter(|site| !sites.contains(site)));
         sites.reverse();
+        let gravest = self.groups.keys().next().map(|(reason, _)| *reason);
+        machine.deadlock = Some(Deadlock { gravest, has_exits: self.exited.is_some() });
         machine.checker.report.polls_a_buffer = self.polls_a_buffer;
         Box::new(machine.checker.report.fault(Kind::Deadlock, &sites, detail))
     }

@@ -34,6 +34,7 @@ mod tile;
 mod warp;
 mod word;
 
+pub use deadlock::Deadlock;
 pub use grid::Schedule;
 pub use stray::{Overrun, Strays, run_past_strays};
 pub use word::Word;
@@ -98,6 +99,7 @@ pub struct Machine<'p, W> {
     share: Option<shares::Share>,
     shortcuts: Shortcuts,
     pub steps: u64,
+    pub deadlock: Option<Deadlock>,
     /// An unchecked run uses it only to put a fault into words.
     pub checker: Checker<'p>,
     /// A digest of what volatile loads read, whatever their order.
@@ -145,6 +147,7 @@ impl<'p, W: Word> Machine<'p, W> {
             share: None,
             shortcuts: Shortcuts::default(),
             steps: 0,
+            deadlock: None,
             checker: Checker::new(program),
             volatile_reads: 0,
             has_signalled: false,
