@@ -6,6 +6,10 @@
 
 mod common;
 
+mod verdicts {
+    mod undefined;
+}
+
 use common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::str::contains;
 use serde_json::Value;
@@ -208,25 +212,5 @@ fn the_result_of_another_input_is_set_aside() {
     for (place, name) in [("earlier-1", "a.cu"), ("earlier-2", "b.cu"), (".", "a.cu")] {
         let place = folder.path().join("out").join(place);
         assert!(place.join("reduced").join(name).is_file() && place.join("report.json").is_file());
-    }
-}
-
-/// These are the reasons that `docs/reports.md` gives for having no check. A toolkit that breaks one
-/// needs a check.
-#[test]
-#[ignore = "slow"]
-fn the_compiler_makes_no_use_of_what_has_no_check() {
-    for body in [
-        "int x = a[1] << 30; b[0] = (x << 1) >> 1 == x;",
-        "float large = a[2] * 1e20f; b[0] = (int)large; b[1] = (unsigned)-large;",
-        "enum Two { A, B } two; memcpy(&two, a + 7, 4); b[0] = two > B;",
-        "int least = a[1] << 31; b[0] = abs(least) < 0;",
-        "struct { int row[2], next; } s = {{a[1], a[2]}, a[3]}; s.row[a[2]] = 9; b[0] = s.next;",
-        "b[0] = 1; *(float*)(b + a[0]) = 2; b[1] = b[0];",
-    ] {
-        let folder = folder_with(&[("k.cu", &one_thread(body))]);
-        let launch = in_project("tests/variants/k.launch.toml");
-        let answer = ask(&folder.path().join("k.cu"), &["--launch", launch.to_str().unwrap()]);
-        assert_eq!(answer["exit"], 1, "{body}: {answer:#}");
     }
 }

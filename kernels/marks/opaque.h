@@ -14,6 +14,9 @@ template <class T> REDUCE_INLINE T hidden(T value) {
 template <class T> REDUCE_INLINE T* pointer(T* value, int) { return hidden(value); }
 template <class T> REDUCE_INLINE constexpr T pointer(T&& other, long) { return static_cast<T&&>(other); }
 
+template <class T, unsigned long n> REDUCE_INLINE T* array(T (&elements)[n]) { return hidden(+elements); }
+template <class T> REDUCE_INLINE constexpr T array(T&& other) { return static_cast<T&&>(other); }
+
 // For the result of `+=` and its like.
 template <class T> REDUCE_INLINE T& variable(T& changed) { return changed = __reduce::pointer(changed, 0); }
 

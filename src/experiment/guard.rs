@@ -1,5 +1,6 @@
 //! The guard: a checked run of the unoptimised build, which keeps every candidate a valid program.
 
+use super::marked_build::expressions::indexes_a_part;
 use super::marked_build::{self, Level, Promise};
 use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, shared_memory, suspects};
 use crate::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell, reached, unfit};
@@ -25,6 +26,8 @@ pub(super) const SEEN_BY_MARKS: [Kind; 3] =
     [Kind::PointerOverflow, Kind::MemberOverrun, Kind::InvalidValue];
 /// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
 const MOST_STEPS_TO_MARK: u64 = 1 << 27;
+/// Most tiled kernels have rows, and an overrun of one is only a warning.
+const MOST_STEPS_TO_MARK_ROWS: u64 = 1 << 24;
 
 /// A finding that the user knows to be benign: `KIND` or `KIND@FILE:LINE`.
 #[derive(Clone, Debug, Serialize)]
@@ -193,6 +196,7 @@ impl Guard {
         if may_overflow
             || exam.has_doubts
             || marked_build::may_be_blurred(case.cpp(), &exam.built.ptx)
+            || (exam.run.steps <= MOST_STEPS_TO_MARK_ROWS && indexes_a_part(&case.cpp().parse()))
         {
             let is_affordable = may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK;
             for level in [Level::Complete, Level::Arithmetic] {

@@ -30,7 +30,7 @@ pub use crash::{Crash, Voucher};
 pub use difference::{Difference, Reference, Tolerance};
 pub use doubt::{Doubt, Doubts};
 pub use guard::{Examination, Guard, Hazard, Waiver};
-pub use settle::{Effect, changes_for};
+pub use settle::Effect;
 pub use signature::Signature;
 pub use suspects::{exposed_padding, for_probes};
 

@@ -1,7 +1,7 @@
 //! Settles the undefined behaviour that working libraries rely on, and that has no plain rewrite. The
 //! values on its lines are hidden from the optimiser. A fault that survives this has another cause.
 
-use super::marked_build::expressions::{on_the_device, restricted_operand};
+use super::marked_build::expressions::{has_a_literal_index, on_the_device, restricted_operand};
 use super::marked_build::{Wrap, applied, is_run_on_device, with_prelude};
 use super::shared_memory::dynamic_arrays;
 use super::{Comparison, Doubt, FIRST_RUNS, Sighting};
@@ -81,11 +81,15 @@ fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
             // A null pointer may be spelt 0.
             operands().filter(|it| it.kind() != "number_literal").map(pointer).collect()
         }
-        (Kind::PointerOverflow | Kind::MemberOverrun, "+" | "-", _) => {
-            and_itself().map(pointer).collect()
+        (Kind::MemberOverrun, "+" | "[]", _) => {
+            operands().take(1).map(|it| Wrap::call(it, "array")).collect()
         }
-        (Kind::PointerOverflow | Kind::MemberOverrun, "[]", _) => {
-            let address = node.parent().filter(|it| it.kind() == "pointer_expression");
+        (Kind::PointerOverflow, "+" | "-", _) => and_itself().map(pointer).collect(),
+        // Whatever is hidden may hide the fault too, so what cannot overflow is left alone.
+        (Kind::PointerOverflow, "[]", _) if !has_a_literal_index(node) => {
+            let address = node
+                .parent()
+                .filter(|it| it.kind() == "pointer_expression" && it.first_word() == "&");
             address.into_iter().chain(operands()).map(pointer).collect()
         }
         (Kind::PointerOverflow, "+=" | "-=", _) => {

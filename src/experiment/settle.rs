@@ -5,7 +5,7 @@ use super::{
 };
 use crate::answer::{Inquiry, reached};
 use crate::case::Case;
-use crate::execution::{Finding, Outcome};
+use crate::execution::Outcome;
 use crate::lab::{Compiler, Lab};
 use anyhow::Result;
 
@@ -40,52 +40,6 @@ impl Guard {
         };
         Ok(reached(examine())?.filter(is_sound))
     }
-
-    /// The first change after which the checks no longer make this finding, nor one of a new kind.
-    pub fn cure_for(
-        &self,
-        lab: &Lab,
-        case: &Case,
-        finding: &Finding,
-        budget: u64,
-    ) -> Inquiry<Option<Change>> {
-        let changes = changes_for(case, finding);
-        if changes.is_empty() {
-            return Ok(None);
-        }
-        let mut exam = self.examine(lab, Compiler::Nvcc, case, budget)?;
-        self.deepen(lab, Compiler::Nvcc, case, &mut exam)?;
-        // A run that stopped has not shown all that the source has.
-        let is_whole = matches!(exam.run.outcome, Outcome::Finished { .. });
-        let is_as_before = |it: &Finding| {
-            exam.run.findings.iter().any(|other| (it.kind, &it.sites) == (other.kind, &other.sites))
-        };
-        let is_left = |it: &Finding| {
-            it.kind == finding.kind && (it.sites == finding.sites || !is_as_before(it))
-        };
-        for change in changes {
-            let budget = if is_whole { exam.budget() } else { budget };
-            if let Some(after) = self.vet(lab, &change.applied(case), &exam.doubts, budget)?
-                && !after.run.findings.iter().any(is_left)
-            {
-                return Ok(Some(change));
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// What might remove the cause of a finding.
-pub fn changes_for(case: &Case, finding: &Finding) -> Vec<Change> {
-    let changes = match finding.promise.map(|token| token as usize) {
-        Some(at)
-            if case.source.tokens.get(at).is_some_and(|it| it.text.starts_with("__restrict")) =>
-        {
-            vec![Change::removal(case, at..at + 1)]
-        }
-        _ => rewrites::beyond_doubt(case.cpp(), Doubt::Finding(finding.kind), &finding.sites),
-    };
-    changes.into_iter().take(MOST_TRIED).collect()
 }
 
 impl Comparison {

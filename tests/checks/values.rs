@@ -178,9 +178,10 @@ fn a_wrap_in_a_function_object_of_the_toolkit_is_put_at_the_callers_line() {
         #include <cuda/std/functional>
         __global__ void k(int* a, int* b) {
             b[0] = cuda::std::plus<int>{}(0x7fffffff, a[0]);
-            b[1] = cuda::std::plus<int>{}(0x7fffffff, a[1]);
+            b[1] = cuda::std::plus<int>{}(0x7fffffff, a[1]); //! signed-overflow
+            b[2] = cuda::std::plus<unsigned>{}(0x7fffffff, a[1]);
         }";
-    assert_eq!(check(1, 1, source).wraps.iter().map(|site| site.line).collect::<Vec<_>>(), [5]);
+    assert_eq!(check(1, 1, source).wraps.iter().map(|site| site.line).collect::<Vec<_>>(), [5, 6]);
 }
 
 #[test]

@@ -13,10 +13,12 @@ __global__ void k(int* a, int* b) {
 }
 #elif VARIANT == 2
 __global__ void k(int* a, int* b) {
+    __shared__ short before[1];
     ALIGNED __shared__ short row[256];
+    if (threadIdx.x == 0) before[a[0]] = 1;
     ((int4*)row)[threadIdx.x] = ((int4*)a)[threadIdx.x];  //!2 misaligned, cure alignas(16)
     __syncthreads();
-    b[blockIdx.x * 32 + threadIdx.x] = row[threadIdx.x];
+    b[blockIdx.x * 32 + threadIdx.x] = row[threadIdx.x] + before[a[0]];
 }
 #else
 ALIGNED __device__ unsigned char table[32] = {1, 2, 3};

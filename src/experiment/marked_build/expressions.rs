@@ -18,6 +18,22 @@ pub fn all_in(tree: &Tree, names: &Names, level: Level) -> Vec<Wrap> {
     wraps
 }
 
+/// Whether a computed index goes into a row or into an array that is a member.
+pub fn indexes_a_part(tree: &Tree) -> bool {
+    let names = Names::new(tree);
+    let is_a_part = |base: Node| {
+        let row = base.field("argument").filter(|_| base.kind() == "subscript_expression");
+        let Some(name) = names.at(row.unwrap_or(base).span().end - 1) else { return false };
+        is_declared_as(name, "array_declarator") && (row.is_some() || name.sort == Sort::Field)
+    };
+    let mut subscripts = tree.of_kind("subscript_expression");
+    subscripts.any(|it| {
+        !has_a_literal_index(it)
+            && it.field("argument").is_some_and(is_a_part)
+            && is_run_on_device(it)
+    })
+}
+
 /// The expressions that a thread evaluates.
 pub fn on_the_device<'a>(tree: &'a Tree) -> impl Iterator<Item = Node<'a>> {
     // The grammar gives no role to the left side of an assignment.
@@ -90,9 +106,6 @@ impl Marker<'_> {
 
     fn may_overrun(&self, subscript: Node) -> bool {
         let Some(base) = subscript.field("argument") else { return false };
-        let index = subscript.field("indices").and_then(|list| list.children().next());
-        // The compiler warns of a literal index that is too large.
-        let is_literal = index.is_none_or(|index| index.kind() == "number_literal");
         // A constant of the host's or of a class has no address on the device.
         let lacks_an_address = |at: usize| {
             let is_constant = |(_, declaration): &(usize, Node)| {
@@ -106,7 +119,8 @@ impl Marker<'_> {
             base.tree().word(at) == "::"
                 || symbol.is_some_and(|symbol| symbol.declarations.iter().any(is_constant))
         };
-        !is_literal && !base.span().any(lacks_an_address)
+        // The compiler warns of a literal index that is too large.
+        !has_a_literal_index(subscript) && !base.span().any(lacks_an_address)
     }
 
     /// As `*(s.row + i)`.
@@ -171,6 +185,12 @@ pub fn restricted_operand<'a>(node: Node<'a>, names: &Names) -> Option<(Node<'a>
 /// Whether the declarator next to its name is of this kind, in any of its declarations.
 pub fn is_declared_as(symbol: &Symbol, kind: &str) -> bool {
     symbol.declarations.iter().any(|(name, it)| it.tree().owner(*name).parent_kind() == kind)
+}
+
+/// The grammar takes a sign for a part of the number.
+pub fn has_a_literal_index(subscript: Node) -> bool {
+    let index = subscript.field("indices").and_then(|list| list.children().next());
+    index.is_none_or(|index| index.kind() == "number_literal" && index.first_word() != "-")
 }
 
 fn is_a_bit_field(symbol: &Symbol) -> bool {
