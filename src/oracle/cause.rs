@@ -6,7 +6,9 @@
 use crate::answer::{Inquiry, does_not_show, fault_is_gone};
 use crate::case::Case;
 use crate::execution::{Finding, Kind, Site};
-use crate::experiment::Examination;
+use crate::experiment::{Built, Examination};
+use crate::interpreter::Deadlock;
+use crate::ptx::{Lexer, Ptx};
 use crate::source::{Source, Token};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -25,6 +27,10 @@ pub struct Cause {
     /// The input's findings of undefined behaviour. `None` if it was not checked.
     known: Option<BTreeSet<Accesses>>,
     racing_writes: BTreeSet<[u32; 2]>,
+    deadlock: Option<Deadlock>,
+    /// Its cache policies come from `createpolicy`. What any other number means is not documented.
+    creates_policies: bool,
+    is_cooperative: bool,
     /// One of each set has to stay.
     held: Vec<BTreeSet<Accesses>>,
     /// The synchronising calls that stand between the two lines of a held race, and do not prevent it.
@@ -58,8 +64,15 @@ impl Accesses {
 impl Cause {
     /// `exam` is of the input.
     pub fn new(exam: Option<&Examination>) -> Self {
-        let racing_writes = exam.map(|exam| exam.run.racing_writes.clone()).unwrap_or_default();
-        Self { known: exam.map(Accesses::all_in), racing_writes, ..Self::default() }
+        let Some(exam) = exam else { return Self::default() };
+        Self {
+            known: Some(Accesses::all_in(exam)),
+            racing_writes: exam.run.racing_writes.clone(),
+            deadlock: exam.run.deadlock,
+            creates_policies: uses_a_created_policy(&exam.built.ptx),
+            is_cooperative: is_cooperative(&exam.built),
+            ..Self::default()
+        }
     }
 
     /// Every candidate must keep one of the input's findings that `is_cause` picks.
@@ -92,6 +105,20 @@ impl Cause {
         Ok(())
     }
 
+    /// What a card needs and the interpreter does not.
+    pub fn require_fit_for_a_card(&self, built: &Built) -> Inquiry<()> {
+        let ptx = &built.ptx;
+        // The driver passes the grid's barrier in these registers, and only to a cooperative launch.
+        if self.is_cooperative && ptx.text.contains("%envreg") && !is_cooperative(built) {
+            return does_not_show("it synchronises a grid whose launch is not cooperative");
+        }
+        if self.creates_policies && ptx.text.contains("::cache_hint") && !uses_a_created_policy(ptx)
+        {
+            return does_not_show("its cache policy no longer comes from createpolicy");
+        }
+        Ok(())
+    }
+
     /// `exam` has had the same checks as the input's.
     pub fn require_same(&self, exam: &Examination) -> Inquiry<()> {
         let Some(known) = &self.known else { return Ok(()) };
@@ -108,8 +135,24 @@ impl Cause {
         if !exam.run.racing_writes.is_subset(&self.racing_writes) {
             return does_not_show("it gains a race between two writes");
         }
+        let is_held = |kind| self.held.iter().flatten().any(|it| it.kind == kind);
+        if is_held(Kind::Deadlock) && exam.run.deadlock != self.deadlock {
+            return fault_is_gone("its threads wait for another reason");
+        }
         Ok(())
     }
+}
+
+fn is_cooperative(built: &Built) -> bool {
+    built.plan.launches.iter().any(|launch| launch.grouping.is_cooperative)
+}
+
+/// Whether the result of some `createpolicy` is named again.
+fn uses_a_created_policy(ptx: &Ptx) -> bool {
+    ptx.text.match_indices("createpolicy.").any(|(at, _)| {
+        let mut tokens = Lexer::new(&ptx.text[at..]).into_tokens().skip(1);
+        tokens.next().is_some_and(|result| tokens.any(|token| token == result))
+    })
 }
 
 fn synchronises(word: &str) -> bool {
@@ -154,6 +197,18 @@ mod tests {
     fn between_first_and_last_line(text: &str) -> Vec<String> {
         let sites = [1, text.lines().count() as u32].map(|line| Site { file: "k.cu".into(), line });
         Vec::from_iter(barriers_between(&Source::new(text, "k.cu"), &sites))
+    }
+
+    #[test]
+    fn a_policy_that_nothing_reads_is_not_used() {
+        let with = |policy: &str| {
+            let copy =
+                format!("cp.async.cg.shared.global.L2::cache_hint [%r1], [%rd1], 16, {policy};");
+            uses_a_created_policy(&Ptx::new(format!(
+                "createpolicy.fractional.L2::evict_first.b64 %rd2, 1.0; {copy}"
+            )))
+        };
+        assert!(with("%rd2") && !with("0") && !with("%rd1"));
     }
 
     #[test]

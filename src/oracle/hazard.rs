@@ -95,6 +95,7 @@ impl SameHazard {
                 _ => does_not_show("the run ends before the finding, or not at all"),
             };
         }
+        self.cause.require_fit_for_a_card(&exam.built)?;
         match exam.doubts.gained_over(&self.doubts) {
             Some(gained) => does_not_show(format!("it gains a doubt: {gained}")),
             None => self.cause.require_same(&exam),

@@ -245,6 +245,7 @@ impl WrongAnswer {
         }
         let reference = comparison.reference(lab, compiler, case, exam.as_ref(), depth)?;
         let bad = comparison.bad.compile(lab, compiler, case)?;
+        self.cause.require_fit_for_a_card(&bad)?;
         let mut screened = None;
         // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
         if let Some(exam) = &exam

@@ -1,6 +1,7 @@
 //! A candidate that shows the input's symptom for another reason is turned down.
 
-use crate::referee;
+use crate::common::{folder_with, read, read_json};
+use crate::{referee, run};
 
 const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", len = 4 }\n\
                       [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 4\nargs = [\"out\"]\n";
@@ -49,6 +50,19 @@ fn a_race_around_a_loop_keeps_the_barrier_within_it() {
 }
 
 #[test]
+fn a_wait_for_a_flag_does_not_become_an_empty_loop() {
+    let input = "__global__ void k(int* out) {
+        if (threadIdx.x == 4) atomicExch(out, 1);
+        while (atomicAdd(out, 0) == 0) {}
+    }";
+    let edits: &[(_, &[_], _)] = &[
+        ("empty.cu", &[("atomicAdd(out, 0) == 0", "1")], 1),
+        ("plainer.cu", &[("if (threadIdx.x == 4) atomicExch(out, 1);", "")], 0),
+    ];
+    judged("hazard", input, edits);
+}
+
+#[test]
 fn a_broken_promise_stays_on_the_same_accesses() {
     let input = "__device__ void scan(const int* __restrict__ keys, int* __restrict__ sums) {
         int t = threadIdx.x;
@@ -74,4 +88,22 @@ fn a_broken_promise_stays_on_the_same_accesses() {
         ("no_keys.cu", &[("keys[t]", "0")], 0),
     ];
     judged("bad-on-sm120", input, edits);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_skipped_grid_barrier_stays_in_a_cooperative_launch() {
+    let source = "#include <cooperative_groups.h>
+        __global__ void k(int* out) {
+            if (blockIdx.x == 2) return;
+            cooperative_groups::this_grid().sync();
+            if (threadIdx.x == 0) out[blockIdx.x] = 1;
+        }";
+    let launch = LAUNCH.replace("grid = 1", "grid = 3\ncooperative = true");
+    let folder =
+        folder_with(&[("k.cu", source), ("k.launch.toml", &format!("format = 2\n{launch}"))]);
+    run(&folder, "k.cu --oracle hazard -o out").success();
+    let repro = read(folder.path().join("out/repro.cu"));
+    assert!(repro.contains("cudaLaunchCooperativeKernel") && !repro.contains("out["), "{repro}");
+    assert_eq!(read_json(folder.path().join("out/report.json"))["findings"][0]["kind"], "deadlock");
 }
