@@ -60,7 +60,7 @@ fn sources(mut files: Vec<PathBuf>, flags: &[String]) -> BTreeMap<PathBuf, Key> 
         let is_text = !bytes.contains(&0);
         let key =
             if is_text { cache::key(&crate::files::decoded(bytes)) } else { blake3::hash(bytes) };
-        found.insert(path.to_owned(), key);
+        found.insert(path.canonicalize().unwrap_or_default(), key);
     });
     found
 }

@@ -37,6 +37,14 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
     WORD.captures_iter(text).filter_map(|found| Some(found.get(2)?.as_str()))
 }
 
+pub fn replace_words(text: &str, new_name: impl Fn(&str) -> Option<String>) -> String {
+    let replace = |found: &Captures| match found.get(2).and_then(|word| new_name(word.as_str())) {
+        Some(name) => found.get(1).map_or("", |glued| glued.as_str()).to_owned() + &name,
+        None => found[0].to_owned(),
+    };
+    WORD.replace_all(text, replace).into_owned()
+}
+
 /// PTX numbers its registers by what follows their declared name.
 fn stem(word: &str) -> &str {
     word.trim_end_matches(|c: char| c.is_ascii_digit())
@@ -126,17 +134,7 @@ impl Redactor {
 
     /// Gives each word that `is_chosen` an alias, which is the same in every text.
     pub fn replace(&self, text: &str, is_chosen: impl Fn(&str) -> bool) -> String {
-        let replaced = WORD.replace_all(text, |found: &Captures| match found.get(2) {
-            Some(word) if is_chosen(word.as_str()) => {
-                format!(
-                    "{}{}",
-                    found.get(1).map_or("", |it| it.as_str()),
-                    self.alias(word.as_str())
-                )
-            }
-            _ => found[0].to_owned(),
-        });
-        replaced.into_owned()
+        replace_words(text, |word| is_chosen(word).then(|| self.alias(word)))
     }
 
     fn alias(&self, word: &str) -> String {

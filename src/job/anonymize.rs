@@ -2,13 +2,16 @@
 
 use crate::bundle::redact::{self, Redactor};
 use crate::case::{Arg, Case, Edit};
+use crate::diagnosis::{Cell, Diagnosis};
 use crate::lab::Lab;
 use crate::oracle::Oracle;
 use crate::search::Depth;
 use crate::source::{Class, Lexeme, Token, ptx};
 use crate::toolkit::flags;
 use anyhow::{Result, bail};
-use std::sync::Arc;
+use regex::{Captures, Regex};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, LazyLock};
 
 /// Their values are the user's own, whichever words they are made of.
 const PRIVATE_FLAGS: [&str; 10] =
@@ -112,7 +115,7 @@ impl Anonymizer {
         };
         let mut case = case.clone();
         let has_strings = case.language.has_front_end();
-        let mut known = rustc_hash::FxHashMap::default();
+        let mut known = FxHashMap::default();
         for token in &mut case.source.tokens {
             let text = match token.class {
                 Class::Name => {
@@ -141,4 +144,42 @@ impl Anonymizer {
         // A test script's case may have kept the user's comments.
         Case { is_verbatim: false, ..case }
     }
+}
+
+/// Cures are tried on the `named` case, which knows the user's lines, so their words have its names.
+pub fn rename_in(diagnosis: &mut Diagnosis, named: &Case, anonymous: &Case) {
+    /// An element of a buffer, or a quoted pragma or attribute.
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?<buffer>[\w:]+)\[|`[^`\s]*[(#][^`]*`").unwrap());
+    let (old, new) = (&named.cpp().tokens, &anonymous.cpp().tokens);
+    let pairs = old.iter().zip(new).filter(|_| old.len() == new.len());
+    let names = FxHashMap::from_iter(pairs.map(|(old, new)| (&old.text[..], &new.text[..])));
+    let [old, new] = [named, anonymous].map(|case| {
+        case.setup.buffers.iter().filter(|(_, it)| !it.is_variable).map(|(name, _)| &name[..])
+    });
+    let buffers = FxHashMap::from_iter(old.zip(new));
+    let rename = |text: &mut String| {
+        let renamed = CODE.replace_all(text, |code: &Captures| {
+            match code.name("buffer").and_then(|name| buffers.get(name.as_str())) {
+                Some(buffer) => format!("{buffer}["),
+                None => {
+                    redact::replace_words(&code[0], |word| names.get(word).map(|&it| it.into()))
+                }
+            }
+        });
+        *text = renamed.into_owned();
+    };
+    for row in diagnosis.tables.iter_mut().flat_map(|table| &mut table.rows) {
+        rename(&mut row.what);
+        if let Cell::Wrong(detail) | Cell::NotRun(detail) = &mut row.cell {
+            rename(detail);
+        }
+    }
+    let action = diagnosis.workaround.as_mut().map(|cure| &mut cure.action);
+    diagnosis
+        .triggers
+        .iter_mut()
+        .chain(action)
+        .chain([&mut diagnosis.title, &mut diagnosis.reason])
+        .for_each(rename);
 }

@@ -170,12 +170,16 @@ impl Job<'_> {
             None => self.renamed(&*oracle, case)?,
         };
         folder.save(&renamed)?;
-        let case = renamed.as_written();
+        let (named, case) = (case, renamed.as_written());
         let (diagnosis, ()) = rayon::join(
             || triage::diagnose(request, oracle.fault(), &case, cures),
             || bundle::build_ahead(lab, oracle.fault(), &case),
         );
-        Ok((oracle, case, diagnosis?))
+        let mut diagnosis = diagnosis?;
+        if anonymizer.is_some() {
+            anonymize::rename_in(&mut diagnosis, named, &case);
+        }
+        Ok((oracle, case, diagnosis))
     }
 
     /// Puts the first builds of `diagnose` in the cache. The quick oracle tells which they will be.

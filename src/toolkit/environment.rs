@@ -127,10 +127,9 @@ pub fn headers_key(sources: &[PathBuf], words: &[String], toolkits: &[&Toolkit])
         }
     }
     // A source's own text is a part of each question, so an edit to it need not cost all answers.
-    let own = sources.first().and_then(|source| source.canonicalize().ok());
     let mut contents = blake3::Hasher::new();
     include_graph::walk(sources, &names, &folders, |path, bytes| {
-        if Some(path) != own.as_deref() {
+        if sources.first().is_none_or(|own| own != path) {
             contents
                 .update(path.as_os_str().as_encoded_bytes())
                 .update(blake3::hash(bytes).as_bytes());

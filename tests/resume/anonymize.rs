@@ -164,6 +164,18 @@ fn an_earlier_archive_with_names_does_not_pass_for_a_refused_one() {
     assert!(!folder.path().join("out/bundle.tar.gz").exists());
 }
 
+/// Its experiments speak of buffers, here by a name that the toolkit's headers have too.
+#[test]
+#[ignore = "slow"]
+fn a_wrong_answer_with_all_its_experiments() {
+    let folder = project();
+    let launch = LAUNCH.replace("ZQoutput", "texture");
+    std::fs::write(folder.path().join("ZQdir/ZQfile.launch.toml"), launch).unwrap();
+    let words = format!("ZQfile.cu --oracle=differs --good=-DZQGOOD --bad=-DZQBAD -- {}", flags(1));
+    let all = is_anonymous(&folder, &words);
+    assert!(all.contains("add `volatile`") && !all.contains("texture"), "{all}");
+}
+
 #[test]
 fn a_finished_search() {
     is_anonymous(&project(), &format!("ZQfile.cu --oracle=hazard -- {}", flags(2)));
