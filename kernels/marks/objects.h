@@ -24,7 +24,8 @@ template <> struct size_of<const void> : size_of<char> {};
 // A short step forwards needs no look: it cannot wrap, and an access or a comparison shows where it led.
 // `limit` is the first index that an array of `length` elements does not allow, if the length is known.
 template <unsigned long length, unsigned long limit, class T> REDUCE_INLINE constexpr bool step(T* from, long long count) {
-    return ((unsigned long long)count < (length ? limit : (1ull << 36) / size_of<T>::value) && (length || from || !count)) ||
+    return (!REDUCE_EVERY_STEP && (unsigned long long)count < (length ? limit : (1ull << 36) / size_of<T>::value) &&
+            (length || from || !count)) ||
            REDUCE_CALL(__reduce_step((const void*)from, count, size_of<T>::value, length));
 }
 

@@ -17,6 +17,9 @@ template <class T> REDUCE_INLINE constexpr T pointer(T&& other, long) { return s
 template <class T, unsigned long n> REDUCE_INLINE T* array(T (&elements)[n]) { return hidden(+elements); }
 template <class T> REDUCE_INLINE constexpr T array(T&& other) { return static_cast<T&&>(other); }
 
+template <class T> REDUCE_INLINE constexpr T element(T&& other) { return static_cast<T&&>(other); }
+template <class T> REDUCE_INLINE T& element(T& place) { return *hidden(__builtin_addressof(place)); }
+
 // For the result of `+=` and its like.
 template <class T> REDUCE_INLINE T& variable(T& changed) { return changed = __reduce::pointer(changed, 0); }
 

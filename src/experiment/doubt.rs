@@ -35,9 +35,10 @@ pub enum Doubt {
     UncheckedPromise,
     /// It matters only to a compiler that makes use of the aliasing rules.
     PointerCast,
-    /// As that, these two matter only to a compiler that makes use of the types' ranges.
+    /// As that, these three matter only to a compiler that makes use of ranges and bounds.
     Conversion,
     ValueRange,
+    MemberBounds,
     ConstCast,
     /// An object or a function may be used as a type that it does not have, or has no more.
     DynamicType,
@@ -85,7 +86,8 @@ impl Doubt {
             Self::Finding(Kind::UnwrittenMember) => return false,
             Self::Finding(Kind::SignedOverflow | Kind::IndeterminateValue) => true,
             Self::Finding(Kind::MemberOverrun | Kind::InvalidValue) => true,
-            Self::Conversion | Self::ValueRange | Self::DynamicType | Self::NoRightBuild => true,
+            Self::Conversion | Self::ValueRange | Self::MemberBounds => true,
+            Self::DynamicType | Self::NoRightBuild => true,
             Self::Assumption | Self::UndeclaredAssembly | Self::Wrap => true,
             Self::PointerCast | Self::ConstCast | Self::Warning(_) | Self::HostDisagrees => true,
             _ => false,
@@ -103,7 +105,7 @@ impl Doubt {
         self.is_proven()
             || matches!(self, Self::Assumption | Self::Warning(_) | Self::DynamicType)
             || matches!(self, Self::PointerCast | Self::ConstCast)
-            || matches!(self, Self::Conversion | Self::ValueRange)
+            || matches!(self, Self::Conversion | Self::ValueRange | Self::MemberBounds)
     }
 
     /// As `report.json` has it.
@@ -216,6 +218,7 @@ impl fmt::Display for Doubt {
             }
             Self::Conversion => "it converts a float to an integer type, whose range it may pass",
             Self::ValueRange => "a `bool` or an `enum` in it may get a value that its type lacks",
+            Self::MemberBounds => "a pointer into a member or a row may run on into the next",
             Self::DynamicType => {
                 "it may use an object or a function as a type that it does not have, or has no more"
             }

@@ -230,7 +230,7 @@ impl Guard {
         Ok(())
     }
 
-    fn marked_run(
+    pub(super) fn marked_run(
         &self,
         lab: &Lab,
         compiler: Compiler,

@@ -20,13 +20,15 @@ const PRELUDE: &str = include_str!("../../kernels/marks/marks.h");
 const OBJECTS: &str = include_str!("../../kernels/marks/objects.h");
 
 /// How much is marked. Each level has the marks of those before it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Level {
     /// What adds little to the length of a run.
     Light,
     /// Signed arithmetic, and no inlining. It is for a source on which the next does not compile.
     Arithmetic,
     Complete,
+    /// Also looks at the short steps of pointers, to find where one comes back into its object.
+    EveryStep,
 }
 
 /// Text before and after some tokens.
@@ -146,14 +148,17 @@ pub fn marked(case: &Case, level: Level) -> String {
         let names = Names::new(&tree);
         let uninlined = |(at, token)| Some((at..at + 1, not_inlining(token)?.to_owned()));
         marks.extend(tree.tokens.iter().enumerate().filter_map(uninlined));
-        if level == Level::Complete {
+        if level >= Level::Complete {
             marks.extend(lifetimes::all_in(&tree, &names));
             wraps = temporaries::all_in(&tree, &names);
         }
         wraps.extend(expressions::all_in(&tree, &names, level));
     }
-    let objects = if level == Level::Complete { OBJECTS } else { "" };
-    with_prelude(&applied(&case.source, marks, wraps), &format!("{PRELUDE}{objects}"))
+    let mut prelude = PRELUDE.to_owned();
+    if level >= Level::Complete {
+        prelude += &format!("#define REDUCE_EVERY_STEP {}\n{OBJECTS}", level == Level::EveryStep);
+    }
+    with_prelude(&applied(&case.source, marks, wraps), &prelude)
 }
 
 /// Of two wraps around the same tokens, the earlier is the outer.

@@ -2,14 +2,14 @@
 //! values on its lines are hidden from the optimiser. A fault that survives this has another cause.
 
 use super::marked_build::expressions::{has_a_literal_index, on_the_device, restricted_operand};
-use super::marked_build::{Wrap, applied, is_run_on_device, with_prelude};
+use super::marked_build::{Level, Wrap, applied, has_specifier, is_run_on_device, with_prelude};
 use super::shared_memory::dynamic_arrays;
 use super::{Comparison, Doubt, FIRST_RUNS, Sighting};
 use crate::answer::reached;
 use crate::case::Case;
 use crate::execution::{Kind, Site};
 use crate::lab::{Compiler, Lab};
-use crate::source::{Names, Node, Tree};
+use crate::source::{Names, Node, Sort, Tree};
 use crate::toolkit::Unit;
 use anyhow::Result;
 
@@ -25,7 +25,16 @@ impl Comparison {
         doubt: Doubt,
     ) -> Result<Option<bool>> {
         let (Some(exam), Doubt::Finding(kind)) = (&seen.exam, doubt) else { return Ok(None) };
-        let wraps = hiding(&case.cpp().parse(), kind, exam.doubts.sites(doubt));
+        let mut sites = exam.doubts.sites(doubt).to_vec();
+        if kind == Kind::PointerOverflow {
+            // The optimiser may make its use of the pointer where that comes back.
+            let run = self.guard.marked_run(lab, Compiler::Nvcc, (case, exam), Level::EveryStep);
+            let Some(run) = reached(run)?.flatten() else { return Ok(None) };
+            sites.extend(
+                run.findings.into_iter().filter(|it| it.kind == kind).flat_map(|it| it.sites),
+            );
+        }
+        let wraps = hiding(&case.cpp().parse(), kind, &sites);
         if wraps.is_empty() {
             return Ok(None);
         }
@@ -64,6 +73,26 @@ fn pointer(node: Node) -> Wrap {
     Wrap { closing: ", 0)".into(), ..Wrap::call(node, "pointer") }
 }
 
+/// As `in[3]`, where `in` is a kernel's parameter that never changes.
+fn is_within_an_argument(subscript: Node, names: &Names) -> bool {
+    let tree = subscript.tree();
+    let base = subscript.field("argument").filter(|it| it.kind() == "identifier");
+    let Some(name) = base.and_then(|it| names.at(it.span().start)) else { return false };
+    let is_only_read = |&at: &usize| {
+        let user = tree.owner(at).parent();
+        !user.is_some_and(|it| matches!(it.kind(), "update_expression" | "argument_list"))
+            && (tree.owner(at).field_name(), tree.owner(at).parent_kind())
+                != ("left", "assignment_expression")
+    };
+    let mut around = name.declarations[0].1.upwards();
+    let function =
+        around.find(|it| matches!(it.kind(), "function_definition" | "lambda_expression"));
+    has_a_literal_index(subscript)
+        && name.sort == Sort::Parameter
+        && function.is_some_and(|it| has_specifier(it, &["__global__"]))
+        && name.uses.iter().all(is_only_read)
+}
+
 fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
     let operands =
         || node.fields("left").chain(node.fields("right")).chain(node.fields("argument"));
@@ -86,11 +115,8 @@ fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
         }
         (Kind::PointerOverflow, "+" | "-", _) => and_itself().map(pointer).collect(),
         // Whatever is hidden may hide the fault too, so what cannot overflow is left alone.
-        (Kind::PointerOverflow, "[]", _) if !has_a_literal_index(node) => {
-            let address = node
-                .parent()
-                .filter(|it| it.kind() == "pointer_expression" && it.first_word() == "&");
-            address.into_iter().chain(operands()).map(pointer).collect()
+        (Kind::PointerOverflow, "[]", _) if !is_within_an_argument(node, names) => {
+            std::iter::once(Wrap::call(node, "element")).chain(operands().map(pointer)).collect()
         }
         (Kind::PointerOverflow, "+=" | "-=", _) => {
             let is_postfix =

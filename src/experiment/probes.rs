@@ -15,7 +15,7 @@ struct Probe {
     launch: &'static str,
 }
 
-const PROBES: [Probe; 3] = [
+const PROBES: [Probe; 4] = [
     Probe {
         doubt: Doubt::PointerCast,
         rules: "the aliasing rules",
@@ -32,6 +32,12 @@ const PROBES: [Probe; 3] = [
         doubt: Doubt::ValueRange,
         rules: "the ranges of `bool` and `enum`",
         source: include_str!("../../kernels/probes/values.cu"),
+        launch: include_str!("../../kernels/probes/ranges.launch.toml"),
+    },
+    Probe {
+        doubt: Doubt::MemberBounds,
+        rules: "the bounds of a member or a row that a pointer runs past",
+        source: include_str!("../../kernels/probes/members.cu"),
         launch: include_str!("../../kernels/probes/ranges.launch.toml"),
     },
 ];

@@ -2,6 +2,7 @@
 //! builds differ, and no run can check.
 
 use super::casts::Cast;
+use super::marked_build::expressions::{is_a_part, on_the_device};
 use super::{Doubt, Doubts};
 use crate::execution::{Plan, Site};
 use crate::interpreter::{Liberty, Run};
@@ -94,7 +95,19 @@ pub fn for_probes(source: &Source, unoptimised: &Ptx, plan: &Plan) -> Doubts {
         doubts.add(Doubt::Conversion, []);
     }
     doubts.add_at(Doubt::ValueRange, named("bool").chain(named("enum")));
+    doubts.add_at(Doubt::MemberBounds, decayed_parts(&source.parse()));
     doubts
+}
+
+/// Where a member or a row becomes a pointer, whose bounds the marks then do not know.
+fn decayed_parts(tree: &Tree) -> Vec<Site> {
+    let names = Names::new(tree);
+    let decays = |it: &Node| {
+        let is_indexed = it.parent_kind() == "subscript_expression";
+        let is_taken = |element: Node| tree.word_before(element.span().start) == "&";
+        (!is_indexed || it.parent().is_some_and(is_taken)) && is_a_part(*it, &names)
+    };
+    on_the_device(tree).filter(decays).map(|it| tree.tokens[it.span().start].site()).collect()
 }
 
 /// Whether a kernel is given two pointers into one buffer, which may be of two types.
@@ -270,6 +283,23 @@ mod tests {
             ("[[nodiscard]] const int f();", false),
         ] {
             assert_eq!(!assumptions(&words(text)).is_empty(), assumes, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_member_or_a_row_decays_unless_it_is_indexed() {
+        for (statement, decays) in [
+            ("g(s.row);", true),
+            ("g(&s.row[0]);", true),
+            ("g(grid[i]);", true),
+            ("i = s.row[i] + grid[i][i] + s.next;", false),
+            ("g(flat, flat[i]);", false),
+        ] {
+            let text = format!(
+                "struct S {{ int row[2], next; }};
+                 __device__ void f(S s, int i) {{ int grid[2][2], flat[2]; {statement} }}"
+            );
+            assert_eq!(!decayed_parts(&Tree::new(&words(&text))).is_empty(), decays, "{statement}");
         }
     }
 

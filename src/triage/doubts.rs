@@ -116,7 +116,9 @@ fn with_those_of_the_difference(
     if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
         doubts.add(Doubt::NanBits, []);
     }
+    // A kernel's only shared variable lies at the same place in every build.
     if case.cpp().tokens.iter().any(|token| token.text == "__shared__")
+        && exam.built.ptx.text.matches(".shared .align").nth(1).is_some()
         && exam.depends_on_shared_addresses(request.lab, case, &seen.reference)?
     {
         doubts.add(Doubt::Liberty(Liberty::Placement), []);

@@ -158,6 +158,13 @@ __global__ void k(int* a, int* b) {
     *(s.row + a[2]) = 9;
     b[0] = s.next;
 }
+//// callee_runs_past_a_member member-bounds
+__device__ void fill(int* row, int n) { for (int i = 0; i < n; ++i) row[i] = 9; }
+__global__ void k(int* a, int* b) {
+    struct { int row[2], next; } s = {{a[1], a[2]}, a[3]};
+    fill(s.row, a[3]);
+    b[0] = s.next;
+}
 //// sum_overflows signed-overflow
 __global__ void k(int* a, int* b) {
     int most = a[1] + 2147483646;
@@ -373,9 +380,9 @@ __global__ void k(int* a, int* b) {
 __global__ void k(int* a, int* b) { b[0] = a[0] / a[0]; }
 //// low_bits_of_a_shared_address placement
 __global__ void k(int* a, int* b) {
-    __shared__ int tile[4];
-    tile[a[1]] = 1;
-    b[0] = ((unsigned)__cvta_generic_to_shared(tile) & 1023) + tile[1];
+    __shared__ int first[4], tile[4];
+    first[a[1]] = tile[a[1]] = 1;
+    b[0] = ((unsigned)__cvta_generic_to_shared(tile) & 1023) + tile[a[2] - 1] + first[a[3] - 2];
 }
 //// pointer_wraps_in_the_toolkits_header no-right-build
 #include <cuda/std/iterator>

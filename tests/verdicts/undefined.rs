@@ -10,11 +10,12 @@ use std::collections::BTreeSet;
 const TOOLKITS: [&str; 3] = ["12.9.86", TOOLKIT, "13.5.37"];
 const NO_SEARCH: &[&str] = &["--time-limit", "0s"];
 /// `sanitize` does not show these.
-const DOUBTS: [&str; 7] = [
+const DOUBTS: [&str; 8] = [
     "placement",
     "pointer-cast",
     "conversion",
     "value-range",
+    "member-bounds",
     "assumption",
     "dynamic-type",
     "no-right-build",
@@ -143,7 +144,7 @@ fn an_under_aligned_shared_array_is_an_error_only_where_the_build_misaligns_it()
 
 #[test]
 fn what_the_optimiser_makes_use_of_is_a_doubt() {
-    ["pointer_wraps_in_a_comparison", "two_dynamic_arrays", "pointer_wraps_in_the_toolkits_header"]
+    ["pointer_leaves_and_comes_back", "two_dynamic_arrays", "pointer_wraps_in_the_toolkits_header"]
         .par_iter()
         .for_each(|name| {
             let Kernel { sign, source, .. } = kernel(name);
@@ -210,6 +211,23 @@ fn nor_do_the_other_warnings() {
     ]
     .into_par_iter()
     .for_each(does_not_shield_the_compiler);
+}
+
+#[test]
+#[ignore = "slow"]
+fn what_no_experiment_settles_stays_in_doubt() {
+    for (more, doubt) in [
+        (
+            "__shared__ int first[4], tile[4];
+             first[a[1]] = tile[a[1]] = 1;
+             asm(\"and.b32 %0, %1, 1023;\" : \"=r\"(b[1]) : \"r\"((unsigned)__cvta_generic_to_shared(tile)));",
+            "placement",
+        ),
+        ("struct Box { __device__ ~Box() {} };\n((Box*)b)->~Box();", "dynamic-type"),
+    ] {
+        let report = report(&with_a_true_fault(more), TOOLKIT, NO_SEARCH).unwrap();
+        assert_eq!(kinds(&report["doubts"]), [doubt].into(), "{report:#}");
+    }
 }
 
 #[test]

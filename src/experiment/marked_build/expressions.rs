@@ -12,7 +12,7 @@ pub fn all_in(tree: &Tree, names: &Names, level: Level) -> Vec<Wrap> {
     let marker = Marker { names, locals: local_names(tree), level };
     let expressions = on_the_device(tree);
     let mut wraps = Vec::from_iter(expressions.filter_map(|node| marker.of(node)));
-    if level == Level::Complete {
+    if level >= Level::Complete {
         wraps.extend(Cast::all_in(tree).filter_map(|cast| marker.of_cast(cast)));
     }
     wraps
@@ -21,17 +21,28 @@ pub fn all_in(tree: &Tree, names: &Names, level: Level) -> Vec<Wrap> {
 /// Whether a computed index goes into a row or into an array that is a member.
 pub fn indexes_a_part(tree: &Tree) -> bool {
     let names = Names::new(tree);
-    let is_a_part = |base: Node| {
-        let row = base.field("argument").filter(|_| base.kind() == "subscript_expression");
-        let Some(name) = names.at(row.unwrap_or(base).span().end - 1) else { return false };
-        is_declared_as(name, "array_declarator") && (row.is_some() || name.sort == Sort::Field)
-    };
     let mut subscripts = tree.of_kind("subscript_expression");
     subscripts.any(|it| {
         !has_a_literal_index(it)
-            && it.field("argument").is_some_and(is_a_part)
+            && it.field("argument").is_some_and(|base| is_a_part(base, &names))
             && is_run_on_device(it)
     })
+}
+
+/// Whether it is an array within another object: a member, or a row.
+pub fn is_a_part(array: Node, names: &Names) -> bool {
+    let (mut base, mut indices) = (array, 0);
+    while let Some(inner) = base.field("argument").filter(|_| base.kind() == "subscript_expression")
+    {
+        (base, indices) = (inner, indices + 1);
+    }
+    let is_a_name = matches!(base.kind(), "identifier" | "field_expression");
+    let Some(name) = names.at(base.span().end - 1).filter(|_| is_a_name) else { return false };
+    let has_more_dimensions = |(at, _): &(usize, Node)| {
+        let around = array.tree().owner(*at).upwards().skip(1);
+        around.take_while(|it| it.kind() == "array_declarator").count() > indices
+    };
+    (indices > 0 || name.sort == Sort::Field) && name.declarations.iter().any(has_more_dimensions)
 }
 
 /// The expressions that a thread evaluates.
@@ -49,7 +60,7 @@ struct Marker<'a> {
 
 impl Marker<'_> {
     fn of(&self, node: Node) -> Option<Wrap> {
-        let is_complete = self.level == Level::Complete;
+        let is_complete = self.level >= Level::Complete;
         if is_complete && let Some((operand, mark)) = restricted_operand(node, self.names) {
             return Some(Wrap::call(operand, mark));
         }

@@ -99,6 +99,9 @@ impl<W: Word> Core<'_, '_, W> {
     /// A pointer moves by `count` elements. `length` is that of its array, or 0 if it is not known.
     fn check_step(&mut self, from: u64, (count, element): (i64, u64), length: u64) {
         let bytes = i128::from(count) * i128::from(element);
+        if count == 0 {
+            return;
+        }
         if from == 0 {
             return self.report(Kind::PointerOverflow, || "adds to a null pointer".into());
         }
@@ -112,8 +115,8 @@ impl<W: Word> Core<'_, '_, W> {
         };
         let (start, size) = (i128::from(offset as i64), i128::from(size));
         let end = start + bytes;
-        let is_pointer_overflow = (start >= 0 && end < 0) || (start > size && end <= size);
-        if is_pointer_overflow {
+        // A pointer past the end does no harm until it is compared, or comes back.
+        if (start < 0) != (end < 0) || (start > size && end <= size) {
             let name = self.machine.checker.report.object(object);
             self.report(Kind::PointerOverflow, || {
                 format!("moves a pointer from byte {start} to byte {end} of {name}, which has {size} bytes")

@@ -1,0 +1,23 @@
+// Each pointer runs from a member or a row into the next. A compiler that relies on their bounds keeps
+// the neighbour's first value.
+struct Pair { int row[2], next; };
+
+__device__ void set(int* row, int at) { row[at] = 9; }
+
+__global__ void ranges(const int* in, long long* out) {
+    const int past = in[1];
+    Pair local = {{in[2], in[3]}, in[4]};
+    set(local.row, past);
+    out[0] = local.next;
+    int grid[2][2] = {{in[2], in[3]}, {in[4], in[5]}};
+    set(grid[0], past);
+    out[1] = grid[1][0];
+    __shared__ Pair shared;
+    shared.next = 1;
+    set(shared.row, past);
+    out[2] = shared.next;
+    Pair* global = (Pair*)(out + 4);
+    global->next = 1;
+    set(global->row, past);
+    out[3] = global->next;
+}
