@@ -67,9 +67,10 @@ impl Reduction<'_> {
         }
         let best = history.pop().context("the search has no result")?;
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
+        let unlined = oracle.without_lines().unwrap_or_else(|| oracle.clone());
         match earlier {
-            Some(earlier) if oracle.test(self.lab, &earlier, Depth::Full)?.shows() => {
-                Ok((oracle, earlier))
+            Some(earlier) if unlined.test(self.lab, &earlier, Depth::Full)?.shows() => {
+                Ok((unlined, earlier))
             }
             _ => Ok((oracle, best)),
         }

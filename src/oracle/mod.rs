@@ -96,6 +96,11 @@ pub trait Oracle: Send + Sync {
         None
     }
 
+    /// The same oracle for a case that was read back from a file, and so has lost the input's lines.
+    fn without_lines(&self) -> Option<Arc<dyn Oracle>> {
+        None
+    }
+
     /// `case` is the result. Gives it with every doubt written away that the fault can do without.
     fn firmest(&self, _lab: &Lab, case: Case) -> Inquiry<Case> {
         Ok(case)

@@ -6,8 +6,10 @@ use crate::{referee, run};
 const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", len = 4 }\n\
                       [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 4\nargs = [\"out\"]\n";
 
-/// The input first, then the input with each replacement, which must keep its lines.
-fn judged(oracle: &str, input: &str, edits: &[(&'static str, &[(&str, &str)], u8)]) {
+/// A file's name, replacements that keep the input's lines, and 0 if the search may take the result.
+type Candidate<'a> = (&'a str, &'a [(&'a str, &'a str)], u8);
+
+fn judged(oracle: &str, input: &str, edits: &[Candidate]) {
     let edited = |replacements: &[(&str, &str)]| {
         replacements.iter().fold(input.to_owned(), |text, (old, new)| {
             assert!(text.contains(old), "{old}");
@@ -25,7 +27,7 @@ fn a_race_of_a_read_does_not_become_one_of_two_writes() {
         int t = threadIdx.x;
         if (t < 3) out[t] += out[t + 1] + t + 1;
     }";
-    let edits: &[(_, &[_], _)] = &[
+    let edits: &[Candidate] = &[
         ("one_element.cu", &[("out[t] +=", "out[0] +=")], 1),
         ("plainer.cu", &[("+= out[t + 1] + t", "= out[t + 1]")], 0),
     ];
@@ -42,7 +44,7 @@ fn a_race_around_a_loop_keeps_the_barrier_within_it() {
             out[threadIdx.x] += tile[threadIdx.x ^ 1];
         }
     }";
-    let edits: &[(_, &[_], _)] = &[
+    let edits: &[Candidate] = &[
         ("no_barrier.cu", &[("__syncthreads();", "")], 1),
         ("plainer.cu", &[("] += tile", "] = tile")], 0),
     ];
@@ -55,7 +57,7 @@ fn a_wait_for_a_flag_does_not_become_an_empty_loop() {
         if (threadIdx.x == 4) atomicExch(out, 1);
         while (atomicAdd(out, 0) == 0) {}
     }";
-    let edits: &[(_, &[_], _)] = &[
+    let edits: &[Candidate] = &[
         ("empty.cu", &[("atomicAdd(out, 0) == 0", "1")], 1),
         ("plainer.cu", &[("if (threadIdx.x == 4) atomicExch(out, 1);", "")], 0),
     ];
@@ -83,7 +85,7 @@ fn a_broken_promise_stays_on_the_same_accesses() {
         scan(both, both + 4);
         out[threadIdx.x] = both[4 + threadIdx.x];
     }";
-    let edits: &[(_, &[_], _)] = &[
+    let edits: &[Candidate] = &[
         ("overlapping.cu", &[("scan(both, both + 4)", "scan(both + 1, both + 4)")], 1),
         ("no_keys.cu", &[("keys[t]", "0")], 0),
     ];

@@ -29,7 +29,7 @@ pub enum Visibility {
     Hidden,
     /// That depends on what lies in the memory around the object.
     ByChance,
-    /// It is hidden only by the zeros in a global object, which the result can be given other values for.
+    /// Only the zeros in a global object hide it, and the result can have other values there.
     WithOtherData,
     Certain,
 }

@@ -9,7 +9,7 @@ use crate::answer::{
 };
 use crate::cache::{self, Key};
 use crate::case::{Case, Sieve};
-use crate::execution::{Finding, Kind, Site};
+use crate::execution::{Kind, Site};
 use crate::executor::Witness;
 use crate::experiment::marked_build::Promise;
 use crate::experiment::{
@@ -148,7 +148,7 @@ impl WrongAnswer {
         if let Some(exam) = &seen.exam {
             cause.hold(&case, exam, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
             for doubt in causes {
-                cause.hold(&case, exam, |it: &Finding| Doubt::Finding(it.kind) == doubt);
+                cause.hold(&case, exam, |it| Doubt::Finding(it.kind) == doubt);
             }
             in_ptx =
                 comparison.difference_in_ptx(lab, (&case, &seen.bad), exam, &seen.reference)?;
@@ -415,6 +415,10 @@ impl Oracle for WrongAnswer {
             confirms_machine_code_of: stops_at_ptx.then(|| self.input.key()),
             ..self.clone()
         }))
+    }
+
+    fn without_lines(&self) -> Option<Arc<dyn Oracle>> {
+        Some(Arc::new(Self { cause: Cause::default(), guilty: Vec::new(), ..self.clone() }))
     }
 
     fn firmest(&self, lab: &Lab, mut case: Case) -> Inquiry<Case> {
