@@ -35,7 +35,8 @@ pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
     match kind {
         Kind::UnfencedRead => vec![list(&[SYNCWARP, "__threadfence();", SYNCTHREADS])],
         Kind::SharedRace | Kind::GlobalRace => vec![list(&[SYNCWARP, SYNCTHREADS])],
-        Kind::MissingProxyFence => vec![list(&[PROXY_FENCE])],
+        Kind::MissingSyncwarp => vec![list(&[SYNCWARP])],
+        Kind::MissingProxyFence | Kind::MissingProxyFenceOnReuse => vec![list(&[PROXY_FENCE])],
         Kind::UnawaitedCopy => {
             let mentions = |sign: &str| source.tokens.iter().any(|it| it.text.contains(sign));
             let bulk = AWAIT_BULK.iter().filter(|(sign, _)| mentions(sign)).map(|(_, wait)| *wait);

@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 /// A line number follows it. Without one, it returns to the line of the macro.
 const MARK: &str = "__reduce_line_";
 
+#[derive(Clone, Copy)]
 struct Piece<'a> {
     class: Class,
     text: &'a str,
@@ -40,26 +41,33 @@ fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
     })
 }
 
-/// Marks each statement that begins a line within parentheses. No mark can be pasted to a name or
-/// part a macro from its arguments, since each follows a brace or a semicolon.
+/// Marks the lines within parentheses that begin after a brace, a semicolon or an operator. There
+/// no mark can be pasted to a name, or part a macro from its arguments.
 pub fn insert(text: &str) -> String {
     let mut marked = String::with_capacity(text.len());
-    let (mut depth, mut previous, mut is_open) = (0u32, ("", 0), false);
+    let (mut depth, mut previous, mut has_marks) = (0u32, None::<Piece>, false);
     for piece in pieces(text) {
-        if piece.is_code {
-            let follows_a_statement = depth > 0 && matches!(previous.0, ";" | "{" | "}");
+        if let Some(previous) = previous.filter(|_| piece.is_code && depth > 0) {
+            let is_safe =
+                previous.class == Class::Mark && !matches!(previous.text, "(" | "," | ")");
             let ends_an_argument = matches!(piece.text, "," | ")");
-            if follows_a_statement && !ends_an_argument && piece.line != previous.1 {
+            if is_safe && !ends_an_argument && piece.line != previous.line {
                 let _ = write!(marked, " {MARK}{} ", piece.line);
-                is_open = true;
-            } else if follows_a_statement && ends_an_argument && depth == 1 && is_open {
+                has_marks = true;
+            } else if matches!(previous.text, ";" | "}")
+                && ends_an_argument
+                && depth == 1
+                && has_marks
+            {
                 let _ = write!(marked, " {MARK} ");
-                is_open = false;
+                has_marks = false;
             }
+        }
+        if piece.is_code {
             depth =
                 (depth + u32::from(piece.text == "(")).saturating_sub((piece.text == ")").into());
-            is_open &= depth > 0;
-            previous = (piece.text, piece.line);
+            has_marks &= depth > 0;
+            previous = Some(piece);
         }
         marked.push_str(piece.text);
     }

@@ -63,6 +63,16 @@ fn a_barrier_is_as_wide_as_a_launch_of_more_warps_needs() {
 }
 
 #[test]
+fn a_wider_launch_counts_though_the_race_ends_its_run() {
+    let source = "__global__ void k(int* out) {
+            __shared__ int cells[128];
+            cells[threadIdx.x] = threadIdx.x ^ blockDim.x / 4;
+            out[cells[threadIdx.x ^ blockDim.x / 4]] = 1;
+        }";
+    assert_eq!(cure(64, source).unwrap(), "add `__syncthreads();` before k.cu:4");
+}
+
+#[test]
 fn a_barrier_that_further_warps_would_skip_is_the_warps() {
     let source = "__global__ void k(int* out) {
             __shared__ int cells[32];

@@ -62,8 +62,8 @@ fn statements_in_a_macros_argument_keep_their_lines() {
             WITH_TYPE(Cell, {
                 Cell one = 1;
 
-                cells[threadIdx.x] = one;  //!
-                one = 2;
+                one +=
+                    (cells[threadIdx.x] = 1);  //!
             });
             out[threadIdx.x] = cells[1 - threadIdx.x];  //!
         }";

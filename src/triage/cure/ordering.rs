@@ -3,7 +3,8 @@
 //! There are many places to try, and a build costs far more than a run. So one build holds every
 //! candidate behind a switch in device memory, and a trial is a run with some switches set.
 
-use super::{Search, Tested, has_finished, needed, wider};
+use super::wider::{self, Wider};
+use super::{Search, Tested, needed};
 use crate::answer::reached;
 use crate::case::{Buffer, Case, Fill, Scalar, Setup};
 use crate::execution::{Finding, Kind};
@@ -22,18 +23,10 @@ const MOST_PLACES: usize = 48;
 const MOST_STEPS: u64 = 1 << 30;
 const LEAST_TRIALS: usize = 6;
 const MOST_TRIALS: usize = 200;
-/// A longer launch has many warps and blocks as it is.
-const MOST_STEPS_TO_WIDEN: u64 = 1 << 26;
 
 struct Candidate {
     before: usize,
     statement: String,
-}
-
-/// A wider launch that the kernel allows, and its run before any change.
-struct Wider {
-    setup: Setup,
-    before: Examination,
 }
 
 struct Trials<'a> {
@@ -57,7 +50,7 @@ pub fn search(search: &Search, kind: Kind, rounds: Vec<Vec<String>>) -> Result<O
     // One barrier often removes findings of several kinds.
     let mut removes: BTreeSet<_> = search.before.run.findings.iter().map(|it| it.kind).collect();
     removes.retain(|&kind| search.findings(&marked, kind).is_empty());
-    for launch in &trials.wider {
+    for launch in trials.allowed() {
         let after = trials.run(&chosen, Some(launch))?;
         removes
             .retain(|&kind| after.as_ref().is_some_and(|it| search.findings(it, kind).is_empty()));
@@ -91,7 +84,7 @@ impl<'a> Trials<'a> {
             switched = None;
             candidates.truncate(LEAST_TRIALS);
         }
-        let wider = if places.is_empty() { Vec::new() } else { allowed_wider_launches(search)? };
+        let wider = if places.is_empty() { Vec::new() } else { wider::launches(search)? };
         Ok(Self { search, kind, candidates, switched, wider })
     }
 
@@ -110,7 +103,7 @@ impl<'a> Trials<'a> {
         }
         let mut usable = Vec::new();
         for index in harmless {
-            let runs = self.wider.iter().map(|launch| self.run(&[index], Some(launch)));
+            let runs = self.allowed().map(|launch| self.run(&[index], Some(launch)));
             let runs: Vec<_> = runs.collect::<Result<_>>()?;
             usable.extend(runs.iter().all(Option::is_some).then_some(index));
         }
@@ -123,7 +116,9 @@ impl<'a> Trials<'a> {
     fn run(&self, chosen: &[usize], wider: Option<&Wider>) -> Result<Option<Examination>> {
         let search @ Search { lab, guard, .. } = *self.search;
         let (setup, before, budget) = match wider {
-            Some(Wider { setup, before }) => (setup, before, before.budget()),
+            Some(Wider { setup, before }) => {
+                (setup, before.as_ref().unwrap_or(search.before), wider::budget(&search))
+            }
             None => (&search.original.0.setup, search.before, search.budget()),
         };
         let after = reached(guard.glance(lab, Compiler::Nvcc, &self.case(chosen, setup), budget))?;
@@ -138,13 +133,30 @@ impl<'a> Trials<'a> {
         Ok(self.run(chosen, wider)?.is_some_and(|after| self.is_clean(&after)))
     }
 
+    fn allowed(&self) -> impl Iterator<Item = &Wider> {
+        self.wider.iter().filter(|launch| launch.before.is_some())
+    }
+
     fn holds_when_wider(&self, chosen: &[usize]) -> Result<bool> {
+        let stronger: Vec<_> = chosen.iter().map(|&index| self.for_the_block(index)).collect();
         for launch in &self.wider {
-            if !self.is_a_cure_for(chosen, Some(launch))? {
+            // A launch that only the race spoilt is right with the block's barriers.
+            let is_allowed = launch.before.is_some()
+                || (stronger != chosen && self.is_a_cure_for(&stronger, Some(launch))?);
+            if is_allowed && !self.is_a_cure_for(chosen, Some(launch))? {
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// `__syncthreads()` in the place of a `__syncwarp()`.
+    fn for_the_block(&self, index: usize) -> usize {
+        let Candidate { before, statement } = &self.candidates[index];
+        let is_stronger = |it: &Candidate| {
+            statement == SYNCWARP && it.statement == SYNCTHREADS && it.before == *before
+        };
+        self.candidates.iter().position(is_stronger).unwrap_or(index)
     }
 
     fn change(&self, chosen: &[usize]) -> Option<Change> {
@@ -179,27 +191,6 @@ fn places(search: &Search, findings: &[&Finding]) -> Vec<usize> {
     };
     let places: IndexSet<usize> = by_rank.copied().collect();
     places.into_iter().filter(can_be_patched).take(MOST_PLACES).collect()
-}
-
-/// The kernel allows a launch if that brings no finding but those at the same lines.
-fn allowed_wider_launches(search: &Search) -> Result<Vec<Wider>> {
-    let Search { lab, guard, original: (case, _), before, .. } = *search;
-    let lines = |finding: &Finding| BTreeSet::from_iter(finding.sites.clone());
-    let is_known = |finding: &Finding| {
-        let is_same = |it: &Finding| it.kind == finding.kind && lines(it) == lines(finding);
-        !finding.kind.is_error() || before.run.findings.iter().any(is_same)
-    };
-    let mut allowed = Vec::new();
-    if !has_finished(before) || before.run.steps > MOST_STEPS_TO_WIDEN {
-        return Ok(allowed);
-    }
-    for setup in wider::setups(&case.setup, &before.built) {
-        let wide = Case { setup, ..case.clone() };
-        let exam = reached(guard.glance(lab, Compiler::Nvcc, &wide, before.budget() * 4))?;
-        let exam = exam.filter(|it| has_finished(it) && it.run.findings.iter().all(is_known));
-        allowed.extend(exam.map(|before| Wider { setup: wide.setup, before }));
-    }
-    Ok(allowed)
 }
 
 fn switches(count: usize, set: &[usize]) -> Buffer {

@@ -1,20 +1,62 @@
 //! The same launches with twice the warps or twice the blocks. A barrier that is too weak, or that
 //! only some threads reach, can be right by accident in a small launch.
 
-use crate::case::{Fill, Launch, Setup};
-use crate::experiment::Built;
+use super::{Search, has_finished};
+use crate::answer::reached;
+use crate::case::{Case, Data, Fill, Launch, Setup};
+use crate::execution::{Finding, Kind};
+use crate::experiment::{Built, Examination};
+use crate::lab::Compiler;
 use crate::ptx::Module;
+use anyhow::Result;
+use std::collections::BTreeSet;
 
 pub const WARP: u64 = 32;
 const MOST_THREADS: u64 = 1024;
 const MOST_BYTES_TO_DOUBLE: usize = 16 << 20;
+/// A longer launch has many warps and blocks as it is.
+const MOST_STEPS: u64 = 1 << 26;
+/// What a race can lead to once the read comes first.
+const SYMPTOMS: [Kind; 3] =
+    [Kind::Uninitialised, Kind::IndeterminateValue, Kind::ScheduleDependent];
+
+pub struct Wider {
+    pub setup: Setup,
+    /// Its run before any change, if that shows that the kernel allows it: it ends, and has no
+    /// error but those of the original launch and their symptoms.
+    pub before: Option<Examination>,
+}
+
+pub fn launches(search: &Search) -> Result<Vec<Wider>> {
+    let Search { lab, guard, original: (case, _), before, .. } = *search;
+    if !has_finished(before) || before.run.steps > MOST_STEPS {
+        return Ok(Vec::new());
+    }
+    let lines = |finding: &Finding| BTreeSet::from_iter(finding.sites.clone());
+    let is_expected = |finding: &Finding| {
+        let is_same = |it: &Finding| it.kind == finding.kind && lines(it) == lines(finding);
+        !finding.kind.is_error()
+            || SYMPTOMS.contains(&finding.kind)
+            || before.run.findings.iter().any(is_same)
+    };
+    let launch = |setup| {
+        let wide = Case { setup, ..case.clone() };
+        let exam = reached(guard.glance(lab, Compiler::Nvcc, &wide, budget(search)))?;
+        let exam = exam.filter(|it| has_finished(it) && it.run.findings.iter().all(is_expected));
+        Ok(Wider { setup: wide.setup, before: exam })
+    };
+    setups(&case.setup, &before.built).into_iter().map(launch).collect()
+}
+
+pub fn budget(search: &Search) -> u64 {
+    search.before.budget().saturating_mul(4)
+}
 
 pub fn threads(launch: &Launch) -> u64 {
     launch.block.iter().map(|&side| u64::from(side)).product()
 }
 
-/// Only a run can tell whether the kernel's indices allow these.
-pub fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
+fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
     let module = Module::parse(&built.ptx.text);
     let (mut more_warps, mut more_blocks) = (setup.clone(), setup.clone());
     for (launch, planned) in more_warps.launches.iter_mut().zip(&built.plan.launches) {
@@ -44,7 +86,7 @@ fn with_longer_buffers(mut setup: Setup) -> Setup {
         if buffer.is_variable || !buffer.links.is_empty() || size > MOST_BYTES_TO_DOUBLE {
             continue;
         }
-        buffer.fill = Fill::Data(crate::case::Data::new(buffer.bytes().repeat(2)));
+        buffer.fill = Fill::Data(Data::new(buffer.bytes().repeat(2)));
         buffer.len *= 2;
         let again = buffer.unwritten.iter().map(|range| range.start + size..range.end + size);
         buffer.unwritten.extend(Vec::from_iter(again));
