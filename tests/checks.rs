@@ -2,6 +2,7 @@
 //!
 //! A case is the source of a kernel `k(int* a, int* b)`, where `a[i]` is `i` and `b` is zeros. A
 //! comment `//! KIND...` marks each line that a finding must name; no other finding is allowed.
+//! A comment `// cooperative` makes the launch so.
 
 mod common;
 mod execution;
@@ -27,14 +28,17 @@ use std::collections::BTreeSet;
 const ARCHITECTURES: [&str; 2] = ["sm_90", "sm_120"];
 
 fn run(grid: u32, block: u32, source: &str, options: &[&str]) -> Run {
+    let is_cooperative = source.contains("// cooperative");
     let launch = format!(
-        r#"buffers.a = {{ type = "i32", len = 256, fill = "iota" }}
+        r#"format = 2
+           buffers.a = {{ type = "i32", len = 256, fill = "iota" }}
            buffers.b = {{ type = "i32", len = 256 }}
            [[launch]]
            kernel = "k"
            grid = {grid}
            block = {block}
            shared_bytes = 256
+           cooperative = {is_cooperative}
            args = ["a", "b"]"#
     );
     let folder = common::folder_with(&[("case.cu", source), ("case.launch.toml", &launch)]);

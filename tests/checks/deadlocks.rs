@@ -1,13 +1,13 @@
 //! A launch in which no thread can go on is named at once, and one that only waits long is not.
 
-use crate::{check, computes};
+use crate::{check, check_on, computes};
 
 #[test]
 fn a_block_that_skips_the_grid_barrier_is_named() {
     let source = "
         #include <cooperative_groups.h>
         __global__ void k(int* a, int* b) {
-            if (blockIdx.x == 2) return;
+            if (blockIdx.x == 2) return; // cooperative
             cooperative_groups::this_grid().sync(); //! deadlock
         }";
     let detail = &check(3, 32, source).findings[0].detail;
@@ -16,6 +16,16 @@ fn a_block_that_skips_the_grid_barrier_is_named() {
     {
         assert!(detail.contains(part), "{detail}");
     }
+}
+
+#[test]
+fn only_a_cooperative_launch_has_a_grid_barrier() {
+    let source = "
+        #include <cooperative_groups.h>
+        __global__ void k(int* a, int* b) {
+            cooperative_groups::this_grid().sync(); //! trap
+        }";
+    check_on("sm_90", 2, 32, source);
 }
 
 #[test]

@@ -330,7 +330,7 @@ fn a_grid_barrier_orders_blocks() {
     let source = "
         #include <cooperative_groups.h>
         __global__ void k(int* a, int* b) {
-            const auto grid = cooperative_groups::this_grid();
+            const auto grid = cooperative_groups::this_grid(); // cooperative
             const int i = grid.thread_rank();
             a[i] *= 2;
             grid.sync();

@@ -291,7 +291,10 @@ impl Checker<'_> {
         // Two volatile accesses are no flag and its reset, so their true times count.
         let is_unordered = |earlier: &&Record| {
             let are_volatile = [earlier.manner, record.manner] == [Manner::Volatile; 2];
-            !actor.follows(earlier.thread, earlier.time + u32::from(earlier.is_backdated && are_volatile))
+            !actor.follows(
+                earlier.thread,
+                earlier.time + u32::from(earlier.is_backdated && are_volatile),
+            )
         };
         for write in strong.writes.members().filter(is_unordered) {
             self.contend(actor, touch, [(*write, true), now], is_mixed);

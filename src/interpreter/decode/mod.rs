@@ -201,13 +201,11 @@ impl<'a> Linker<'a> {
     /// Memory that the driver gives a cooperative launch for its grid-wide barrier.
     fn grid_workspace(&mut self) -> Parsed<usize> {
         let name = "the grid's workspace";
-        self.variable(&Variable {
-            name,
-            space: "global",
-            size: 64,
-            align: 64,
-            ..Variable::default()
-        })
+        let variable =
+            Variable { name, space: "global", size: 64, align: 64, ..Variable::default() };
+        let index = self.variable(&variable)?;
+        self.program.grid_workspace = Some(index);
+        Ok(index)
     }
 
     fn shared_variable(&mut self, variable: &Variable<'a>) -> Parsed<usize> {

@@ -27,6 +27,14 @@ impl<W: Word> Core<'_, '_, W> {
         if spot.object == Object::Local {
             return Err(self.fault(Kind::OutOfBounds, "applies an atomic to a local variable"));
         }
+        if W::CHECKED
+            && !self.block.grid.launch.grouping.is_cooperative
+            && self.machine.program.grid_workspace.map(Object::Global) == Some(spot.object)
+        {
+            let deed = "synchronises the grid, which traps unless the launch is cooperative. Use \
+                        `cudaLaunchCooperativeKernel`, or `cooperative = true` in a launch file";
+            return Err(self.fault(Kind::Trap, deed));
+        }
         let size = access.element;
         let each = || elements.iter().zip((0..).step_by(size.into()));
         let mut writes = true;

@@ -48,6 +48,8 @@ pub struct Program {
     pub shared: Vec<Shared>,
     /// The function of each of the plan's launches.
     pub kernels: Vec<usize>,
+    /// The global at which the blocks of a cooperative launch meet.
+    pub grid_workspace: Option<usize>,
     /// Some load or store is volatile.
     pub has_volatile: bool,
     /// Built with `-G`.
