@@ -100,19 +100,23 @@ pub fn run_with_early_rivals(first: &mut Machine<Value>) -> (Outcome, Vec<Rival>
 /// Checks again what `first` has left open, and gives it the races found. False if such a run did not end.
 fn check_again(first: &mut Machine<Value>) -> bool {
     let suspects = std::mem::take(&mut first.checker.suspect_pages);
-    // Who takes a lock first decides whose fences are needed.
-    let is_contested = !needed_by(first).is_empty() && first.steps <= SHORT_RUN;
     let mut has_ended = true;
-    for (schedule, is_needed) in
-        [(Schedule::Lockstep, !suspects.is_empty()), (Schedule::Backwards, is_contested)]
-    {
-        if is_needed && !first.checker.report.has_race() {
+    for schedule in [Schedule::Lockstep, Schedule::Backwards, Schedule::Interleaved] {
+        let is_needed = match schedule {
+            Schedule::Interleaved => first.checker.handovers.has_suspects(),
+            _ if first.checker.report.has_race() => false,
+            Schedule::Lockstep => !suspects.is_empty(),
+            // Who takes a lock first decides whose fences are needed.
+            _ => !needed_by(first).is_empty() && first.steps <= SHORT_RUN,
+        };
+        if is_needed {
             let mut again: Machine<Value> = first.rival(schedule, budget_after(first.steps))();
             again.checker.watched_pages = suspects.clone();
             has_ended &= matches!(again.run(), Outcome::Finished { .. });
             first.checker.take_races(again.checker.harvest());
         }
     }
+    first.checker.report_handovers();
     has_ended
 }
 

@@ -109,6 +109,39 @@ fn flags_that_carry_their_own_values_need_no_fence() {
 }
 
 #[test]
+fn a_hint_that_tickets_happen_to_order_needs_no_fence() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            volatile int* found = b;
+            for (int item; (item = atomicAdd(a, 1)) < 200 && !*found;) {
+                if (item == 77) *found = 1;
+            }
+            __syncthreads();
+            if (threadIdx.x == 0) a[0] = 0;
+        }";
+    computes(1, 64, source, &[1]);
+}
+
+#[test]
+fn the_last_block_may_overwrite_what_another_of_its_threads_has_read() {
+    let source = "
+        __global__ void k(int* a, int* b) {
+            __shared__ int is_last, sum;
+            volatile int* parts = a;
+            if (threadIdx.x == 0) {
+                parts[blockIdx.x] = 5; //! unfenced-volatile
+                __threadfence();
+                is_last = atomicAdd(b + 1, 1) == gridDim.x - 1;
+            }
+            __syncthreads();
+            if (is_last && threadIdx.x == 1) sum = parts[0] + parts[1]; //! unfenced-volatile
+            __syncthreads();
+            if (is_last && threadIdx.x == 0) parts[0] = sum, parts[1] = sum, b[0] = sum;
+        }";
+    computes(2, 2, source, &[10]);
+}
+
+#[test]
 fn a_volatile_store_beside_an_atomic_decides_the_result() {
     // The tickets would explain another result, but not in that word.
     let source = |barrier: &str, mark: &str, tickets: &str| {

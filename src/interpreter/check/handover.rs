@@ -1,7 +1,8 @@
 //! Finds volatile data that a flag hands over without its fences.
 //!
 //! Volatile accesses need no order among themselves, since they may be flags. One is taken for data
-//! if, wherever nothing else orders it after the last write, a flag at another address does.
+//! if, wherever nothing else orders it with a write, a flag at another address does. That may be so by
+//! chance, as with tickets from a work queue, so it has to hold under several schedules.
 
 use super::actor::Past;
 use super::history::{Manner, Record, Strong};
@@ -29,11 +30,38 @@ pub struct LastWrite {
 pub struct Handovers {
     /// The lines that use flags of an object.
     flags: FxHashSet<(SiteId, Object)>,
-    suspects: IndexMap<(Kind, [SiteId; 2], Object), Clash, FxBuildHasher>,
+    /// Each with the detail of its finding.
+    suspects: IndexMap<(Kind, [SiteId; 2], Object), String, FxBuildHasher>,
 }
 
 /// By buffer and offset, where a volatile store and another write come in no order: the size, and their lines.
 pub type Overwrites = IndexMap<(usize, usize), (usize, [SiteId; 2]), FxBuildHasher>;
+
+impl Handovers {
+    pub fn has_suspects(&self) -> bool {
+        self.suspects.keys().any(|(_, sites, object)| !self.has_a_flag(*sites, *object))
+    }
+
+    fn has_a_flag(&self, sites: [SiteId; 2], object: Object) -> bool {
+        sites.iter().any(|&site| self.flags.contains(&(site, object)))
+    }
+
+    pub(super) fn extend(&mut self, other: Handovers) {
+        self.flags.extend(other.flags);
+        for (key, finding) in other.suspects {
+            self.suspects.entry(key).or_insert(finding);
+        }
+    }
+}
+
+impl Strong {
+    /// Whether this thread has read the latest write, or follows one that has.
+    fn is_observed_by(&self, actor: &Actor) -> bool {
+        let has_read_it =
+            |read: &Record| Some(read.thread) == self.observer && read.precedes(actor);
+        self.observer == Some(actor.id) || has_read_it(&self.reads.latest)
+    }
+}
 
 impl Checker<'_> {
     /// `now` is a fresh time.
@@ -44,19 +72,28 @@ impl Checker<'_> {
         (touch, record): (&Touch, Record),
         now: u32,
     ) {
+        // A read that no flag keeps before this write did not wait for its turn.
+        let is_signalled = |it: &Record| {
+            it.precedes(actor)
+                || actor.glimpsed(Ordering::Full, it.thread, it.time)
+                || actor.knows(Ordering::Signalled, it.thread, it.time)
+        };
+        for read in strong.reads.members().filter(|read| touch.writes && !is_signalled(read)) {
+            self.handovers.flags.insert((read.site, touch.object));
+        }
+        let is_observed = strong.is_observed_by(actor);
         if let Some(last) = &mut strong.last_write
             && last.record.thread != actor.id
-            && strong.observer != Some(actor.id)
         {
             let (thread, time) = (last.record.thread, last.past.time);
             let is_volatile = [last.record, record].iter().any(|it| it.manner == Manner::Volatile);
             let is_ordered = actor.follows(thread, time)
                 || matches!(touch.object, Object::Shared(_))
                     && actor.knows(Ordering::SharedMemory, thread, time);
-            if is_volatile && !is_ordered {
+            if is_volatile && !is_ordered && !is_observed {
                 self.judge_handover(actor, last, (touch, record));
             }
-            if touch.reads {
+            if touch.reads && strong.observer != Some(actor.id) {
                 actor.observe(&last.past);
             }
         }
@@ -98,15 +135,16 @@ impl Checker<'_> {
                 (false, _) => Kind::MissingFence,
             };
             let clash = Clash::new(touch, [(last.record, true), (record, touch.writes)]);
-            self.handovers.suspects.entry((kind, sites, touch.object)).or_insert(clash);
+            let suspect = self.handovers.suspects.entry((kind, sites, touch.object));
+            suspect.or_insert_with(|| clash.detail(&self.report, kind));
         }
     }
 
-    pub(super) fn report_handovers(&mut self) {
-        let Handovers { flags, suspects } = std::mem::take(&mut self.handovers);
-        for ((kind, sites, object), clash) in suspects {
-            if !sites.iter().any(|&site| flags.contains(&(site, object))) {
-                clash.add_to(&mut self.report, kind);
+    /// Call it once all schedules have run.
+    pub fn report_handovers(&mut self) {
+        for (&(kind, sites, object), detail) in &self.handovers.suspects {
+            if !self.handovers.has_a_flag(sites, object) {
+                self.report.add(kind, sites, |_| detail.clone());
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Carries what the checker of some blocks has found over to the checker of the whole run.
 
-use super::handover::Overwrites;
+use super::handover::{Handovers, Overwrites};
 use super::origin::Origin;
 use super::{Checker, Contest, Interned, Note, Pages, Sameness};
 use crate::execution::{Finding, Kind, Site};
@@ -15,6 +15,7 @@ pub struct Harvest {
     liberties: BTreeMap<Liberty, Vec<Site>>,
     racing_writes: BTreeSet<[u32; 2]>,
     contest: Contest,
+    handovers: Handovers,
     overwrites: Overwrites,
     suspect_pages: Pages,
     notes: Notes,
@@ -38,7 +39,9 @@ impl Checker<'_> {
     }
 
     pub fn harvest(self) -> Harvest {
-        let Self { report, contest, overwrites, suspect_pages, origins, promises, .. } = self;
+        let Self {
+            report, contest, handovers, overwrites, suspect_pages, origins, promises, ..
+        } = self;
         Harvest {
             findings: report.known.into_iter().zip(report.findings).collect(),
             wrapped: report.wrapped,
@@ -46,6 +49,7 @@ impl Checker<'_> {
             liberties: report.liberties,
             racing_writes: report.racing_writes,
             contest,
+            handovers,
             overwrites,
             suspect_pages,
             notes: Notes { origins, lineages: promises.lineages },
@@ -70,7 +74,6 @@ impl Checker<'_> {
                     | GlobalRace
                     | UnawaitedCopy
                     | UnfencedRead
-                    | MissingFence
                     | UnfencedVolatile
                     | RacyRead
                     | MissingSyncwarp
@@ -81,6 +84,7 @@ impl Checker<'_> {
             }
         }
         self.report.racing_writes.extend(other.racing_writes);
+        self.handovers.extend(other.handovers);
     }
 
     /// As if it had itself checked those blocks, after all that it has so far.
@@ -97,6 +101,7 @@ impl Checker<'_> {
         for (liberty, sites) in harvest.liberties {
             report.liberties.entry(liberty).or_insert(sites);
         }
+        self.handovers.extend(harvest.handovers);
         self.overwrites.extend(harvest.overwrites);
         for (object, pages) in harvest.suspect_pages {
             self.suspect_pages.entry(object).or_default().extend(pages);

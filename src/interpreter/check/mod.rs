@@ -60,7 +60,7 @@ pub struct Checker<'p> {
     origins: Interned<origin::Origin>,
     promises: promise::Promises,
     peeks: race::Peeks,
-    handovers: handover::Handovers,
+    pub handovers: handover::Handovers,
     pub overwrites: handover::Overwrites,
     /// Where an access that was not kept may have raced, and where all are kept.
     pub suspect_pages: Pages,

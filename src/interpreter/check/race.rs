@@ -100,46 +100,52 @@ impl Clash {
         if matches!(self.object, Object::Shared(_)) { Kind::SharedRace } else { Kind::GlobalRace }
     }
 
-    pub(super) fn add_to(&self, report: &mut Report, kind: Kind) {
-        report.add(kind, self.sites(), |report| {
-            let [first, second] = self.accesses.map(|(record, writes)| {
-                let verb = match (record.manner, writes) {
-                    (Manner::BarrierInit, _) => "initialises a barrier at",
-                    (manner, true) if manner.is_atomic() => "atomically writes",
-                    (_, true) => "writes",
-                    (_, false) => "reads",
-                };
-                format!("{} {verb}", report.thread(record.thread))
-            });
-            let lack = match kind {
-                Kind::UnfencedRead => {
-                    "after a flag or a shuffle that orders them, but with no fence"
-                }
-                Kind::MissingFence => {
-                    "after a flag that was set with no fence before it, or too narrow a one"
-                }
-                Kind::UnfencedVolatile => "after a flag that was read with no fence after it",
-                Kind::RacyRead => "in no fixed order, though an atomic follows the plain read",
-                Kind::MixedSizeRace => "in no fixed order, and with different sizes",
-                Kind::MissingSyncwarp => {
-                    "with only a shuffle, a vote or a matrix instruction between, which orders no memory"
-                }
-                Kind::NarrowScope => "in an order whose barrier or fence has the scope of one block",
-                Kind::UnfencedInit => "after a relaxed arrival, with no fence before that",
-                Kind::UnawaitedCopy => "with no wait for the first between them",
-                Kind::SameValueRace => "in no fixed order, though the value is the same",
-                _ if report.is_asynchronous(self.accesses[1].0.thread) => {
-                    "with nothing to order them: no barrier lies between the first and the issue of the second"
-                }
-                _ => match self.accesses[0].0.thread.distance(self.accesses[1].0.thread) {
-                    0 => "with nothing to order them: no `__syncwarp()` or barrier lies between, and lanes need not run in step",
-                    1 => "with nothing to order them: they are in different warps, and no barrier that both pass lies between",
-                    _ => "with nothing to order them: blocks run in any order, and no fence and flag lie between",
-                },
+    pub(super) fn detail(&self, report: &Report, kind: Kind) -> String {
+        let [first, second] = self.accesses.map(|(record, writes)| {
+            let verb = match (record.manner, writes) {
+                (Manner::BarrierInit, _) => "initialises a barrier at",
+                (manner, true) if manner.is_atomic() => "atomically writes",
+                (_, true) => "writes",
+                (_, false) => "reads",
             };
-            let (offset, object) = (self.offset, report.object(self.object));
-            format!("{first} byte {offset} of {object} and {second} it, {lack}")
+            format!("{} {verb}", report.thread(record.thread))
         });
+        let lack = match kind {
+            Kind::UnfencedRead => "after a flag or a shuffle that orders them, but with no fence",
+            Kind::MissingFence => {
+                "after a flag that was set with no fence before it, or too narrow a one"
+            }
+            Kind::UnfencedVolatile => "after a flag that was read with no fence after it",
+            Kind::RacyRead => "in no fixed order, though an atomic follows the plain read",
+            Kind::MixedSizeRace => "in no fixed order, and with different sizes",
+            Kind::MissingSyncwarp => {
+                "with only a shuffle, a vote or a matrix instruction between, which orders no memory"
+            }
+            Kind::NarrowScope => "in an order whose barrier or fence has the scope of one block",
+            Kind::UnfencedInit => "after a relaxed arrival, with no fence before that",
+            Kind::UnawaitedCopy => "with no wait for the first between them",
+            Kind::SameValueRace => "in no fixed order, though the value is the same",
+            _ if report.is_asynchronous(self.accesses[1].0.thread) => {
+                "with nothing to order them: no barrier lies between the first and the issue of the second"
+            }
+            _ => match self.accesses[0].0.thread.distance(self.accesses[1].0.thread) {
+                0 => {
+                    "with nothing to order them: no `__syncwarp()` or barrier lies between, and lanes need not run in step"
+                }
+                1 => {
+                    "with nothing to order them: they are in different warps, and no barrier that both pass lies between"
+                }
+                _ => {
+                    "with nothing to order them: blocks run in any order, and no fence and flag lie between"
+                }
+            },
+        };
+        let (offset, object) = (self.offset, report.object(self.object));
+        format!("{first} byte {offset} of {object} and {second} it, {lack}")
+    }
+
+    fn add_to(&self, report: &mut Report, kind: Kind) {
+        report.add(kind, self.sites(), |report| self.detail(report, kind));
         if let [(a, true), (b, true)] = self.accesses {
             let [a, b] = [a, b].map(|it| report.program.sites[it.site as usize].line);
             report.racing_writes.insert([a.min(b), a.max(b)]);
@@ -398,7 +404,6 @@ impl Checker<'_> {
 
     pub fn end_launch(&mut self) {
         super::clock::forget_joins();
-        self.report_handovers();
         for (sites @ [read, _], clash) in std::mem::take(&mut self.peeks.suspects) {
             if self.peeks.rechecked.contains(&read) {
                 self.contest.atomic.get_or_insert(sites);
