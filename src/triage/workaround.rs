@@ -71,6 +71,10 @@ pub fn offered(
         (Verdict::SourceFault, Some((doubt, change))) => {
             mending(request, comparison, doubt, &change)?
         }
+        (_, Some((doubt @ Doubt::Finding(_), change))) if change.is_divisible() => {
+            let cure = mending(request, comparison, doubt, &change)?;
+            cure.map(|cure| Cure { may_only_hide: true, ..cure })
+        }
         (_, Some((_, change))) => Remedy::Avoids(change).cure(request, verdict, &comparison.bad)?,
     };
     match best.filter(|_| cure.is_none()) {
