@@ -186,7 +186,7 @@ fn a_damaged_cache_gives_the_same_answer_and_can_be_cleaned() {
 
 #[test]
 fn an_interrupt_ends_a_run_in_the_interpreter() {
-    let source = "__global__ void k(volatile int* flag) { while (!*flag) {} }";
+    let source = "__global__ void k(volatile int* flag) { for (;;) *flag = *flag + 1; }";
     let launch = "[buffers]\nflag = { type = \"i32\", len = 1 }\n\
                   [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 1\nargs = [\"flag\"]";
     let folder = folder_with(&[("k.cu", source), ("k.launch.toml", launch)]);

@@ -38,6 +38,7 @@ struct Answer {
 // All state is constant-initialised: the program's own constructors may call us.
 Channel channel;
 pid_t recorded_process;
+const char* fork_note;
 pthread_mutex_t channel_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 // The first message on the channel carries a file descriptor.
@@ -57,6 +58,7 @@ __attribute__((constructor(101))) void open_channel() {
     if (channel.socket >= 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     recorded_process = getpid();
+    fork_note = getenv("REDUCE_FORK_NOTE");
     channel.socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
     const int input = receive_descriptor();
     dup2(input, STDIN_FILENO);
@@ -76,13 +78,16 @@ void print_from_channel(Order, uint64_t, uint64_t size) {
     }
 }
 
+// A forked process shares the channel with its parent, so it says in a file what is not covered.
+[[noreturn]] void leave_fork(const char* what) {
+    if (FILE* note = fopen(fork_note, "w")) fputs(what, note), fclose(note);
+    _exit(EXIT_FAILURE);
+}
+
 template <typename... Words>
 Answer exchange(Ask what, Words... words) {
     open_channel();
-    if (what != Ask::Uncovered && getpid() != recorded_process) {
-        static const char forked[] = "CUDA in a forked process";
-        return exchange(Ask::Uncovered, word(forked), word(sizeof forked - 1));
-    }
+    if (getpid() != recorded_process) leave_fork("CUDA in a forked process");
     pthread_mutex_lock(&channel_lock);
     const Channel::Reply reply = channel.exchange(print_from_channel, what, words...);
     if (channel.socket < 0) _exit(EXIT_FAILURE);
@@ -94,6 +99,8 @@ Answer exchange(Ask what, Words... words) {
 
 // Also the body of each function that the program names and that nothing defines.
 extern "C" [[noreturn]] void reduce_uncovered(const char* what) {
+    open_channel();
+    if (getpid() != recorded_process) leave_fork(what);
     exchange(Ask::Uncovered, what, strlen(what));
     _exit(EXIT_FAILURE);
 }

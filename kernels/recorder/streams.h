@@ -10,6 +10,7 @@ Stream settings_of(cudaStream_t stream) {
 }  // namespace
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* out, unsigned flags, int priority) {
+    if (flags & cudaStreamNonBlocking) has_non_blocking_streams = true;
     return give(out, new Stream{flags, priority});
 }
 

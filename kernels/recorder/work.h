@@ -31,6 +31,9 @@ Stream* resolve(cudaStream_t stream) {
     return stream == cudaStreamPerThread ? own_stream() : reinterpret_cast<Stream*>(stream);
 }
 
+// Only their work can run beside that of the legacy default stream.
+bool has_non_blocking_streams;
+
 bool is_non_blocking(const Stream* stream) { return stream && stream->flags & cudaStreamNonBlocking; }
 
 // An address in this process, as the executable's line table has it.
@@ -152,7 +155,8 @@ struct Work : Call {
         if (depth() > 1) return;
         const Stream* stream = resolve(handle);
         const Callers callers;
-        exchange(Ask::Enqueue, stream, is_non_blocking(stream), manner, callers.addresses, callers.count);
+        exchange(Ask::Enqueue, stream, is_non_blocking(stream), manner, callers.addresses, callers.count,
+                 has_non_blocking_streams);
     }
 };
 

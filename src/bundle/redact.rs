@@ -4,6 +4,7 @@
 //! in its keywords, instructions, flags and messages. Any other word is taken to be private.
 
 use crate::case::Case;
+use crate::process;
 use crate::source::Class;
 use crate::toolkit::{Toolkit, environment, flags, included};
 use anyhow::{Context, Result};
@@ -86,6 +87,11 @@ impl Redactor {
                 .concat();
         texts.extend(original.setup.buffers.keys().cloned());
         texts.extend(std::env::current_dir().map(|path| path.to_string_lossy().into_owned()));
+        let variables = ["HOME", "USER", "TMPDIR", "PATH", "LD_LIBRARY_PATH"]
+            .into_iter()
+            .chain(process::SEARCH_PATHS);
+        texts.extend(variables.flat_map(std::env::var));
+        texts.push(rustix::system::uname().nodename().to_string_lossy().into_owned());
         let names = original.source.tokens.iter().filter(|token| token.class == Class::Name);
         let names = FxHashSet::from_iter(names.map(|token| &token.text));
         let users_words =

@@ -257,57 +257,84 @@ fn summarise(report: &Report, output: &Path) -> Result<()> {
 
 impl Check {
     pub fn run(self) -> Result<Exit> {
-        let answer = self.ask();
-        if self.json {
-            return print_json(answer.unwrap_or_else(|error| {
-                Err(Refusal {
-                    exit: Exit::of(&error),
-                    reason: super::message(&error),
-                    findings: Findings::default(),
-                })
-            }));
-        }
-        match answer? {
-            Ok((evidence, notes)) => {
-                answer!("the fault shows: {evidence}")?;
-                notes.iter().try_for_each(|note| answer!("note: {note}"))?;
-                Ok(Exit::Success)
+        let checked = match self.ask() {
+            Err(error) if self.json => {
+                let (exit, reason) = (Exit::of(&error), super::message(&error));
+                let answer = Err(Refusal { exit, reason, findings: Findings::default() });
+                Checked { answer, warnings: Vec::new() }
             }
-            Err(Refusal { exit: exit @ Exit::NotShown, reason, .. }) => {
-                answer!("{reason}").map(|()| exit)
-            }
-            Err(refusal) => Ok(refusal.tell()),
-        }
+            checked => checked?,
+        };
+        if self.json { checked.print_json() } else { checked.print() }
     }
 
-    /// The evidence and the notes, if the fault shows.
-    fn ask(&self) -> Result<Result<(String, Vec<String>), Refusal>> {
+    fn ask(&self) -> Result<Checked> {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
         let mut question = first_look::question(&self.oracle, &input)?;
         let lab = self.resources.lab_for(&input, &question)?;
         let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
         let answer = Answer::of(started.map(|started| (started.evidence, started.notes)))?;
-        Ok(Refusal::unless_shown(answer, &input))
+        let answer = Refusal::unless_shown(answer, &input);
+
+        let told = answer.as_ref().err().map_or(&[][..], |refusal| &refusal.findings.list);
+        let mut warnings: Vec<(Finding, String)> = Vec::new();
+        for finding in input.other_findings.iter().filter(|it| !it.kind.is_error()) {
+            let is_waived = question.comparison.iter().any(|it| it.guard.waives(finding));
+            let mut known = told.iter().chain(warnings.iter().map(|(known, _)| known));
+            if !is_waived && !known.any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
+            {
+                warnings
+                    .push((finding.clone(), input.origins.explain(std::slice::from_ref(finding))));
+            }
+        }
+        Ok(Checked { answer, warnings })
     }
 }
 
-fn print_json(answer: Result<(String, Vec<String>), Refusal>) -> Result<Exit> {
-    let (exit, reason, notes, findings) = match answer {
-        Ok((evidence, notes)) => (Exit::Success, evidence, notes, Findings::default()),
-        Err(Refusal { exit, reason, findings }) => (exit, reason, Vec::new(), findings),
-    };
-    let with_level = |finding: &Finding| {
-        let mut entry = serde_json::json!(finding);
-        entry["level"] = super::findings::level(finding.kind).into();
-        entry
-    };
-    let answer = serde_json::json!({
-        "format": 1, "shows": exit == Exit::Success, "exit": exit as u8,
-        "reason": reason, "notes": notes, "findings": Vec::from_iter(findings.list.iter().map(with_level)),
-        "cure": findings.cure.map(|cure| cure.advice),
-    });
-    answer!("{answer:#}").map(|()| exit)
+struct Checked {
+    /// The evidence and the notes, if the fault shows.
+    answer: Result<(String, Vec<String>), Refusal>,
+    /// Those that the answer does not hold, each with its text.
+    warnings: Vec<(Finding, String)>,
+}
+
+impl Checked {
+    fn print(self) -> Result<Exit> {
+        let exit = match self.answer {
+            Ok((evidence, notes)) => {
+                answer!("the fault shows: {evidence}")?;
+                notes.iter().try_for_each(|note| answer!("note: {note}"))?;
+                Exit::Success
+            }
+            Err(Refusal { exit: Exit::NotShown, reason, .. }) => {
+                answer!("{reason}")?;
+                Exit::NotShown
+            }
+            Err(refusal) => refusal.tell(),
+        };
+        self.warnings.iter().try_for_each(|(_, text)| answer!("warning: {}", text.trim_end()))?;
+        Ok(exit)
+    }
+
+    fn print_json(self) -> Result<Exit> {
+        let (exit, reason, notes, findings) = match self.answer {
+            Ok((evidence, notes)) => (Exit::Success, evidence, notes, Findings::default()),
+            Err(Refusal { exit, reason, findings }) => (exit, reason, Vec::new(), findings),
+        };
+        let with_level = |finding: &Finding| {
+            let mut entry = serde_json::json!(finding);
+            entry["level"] = super::findings::level(finding.kind).into();
+            entry
+        };
+        let all = findings.list.iter().chain(self.warnings.iter().map(|(warning, _)| warning));
+        let answer = serde_json::json!({
+            "format": 1, "shows": exit == Exit::Success, "exit": exit as u8,
+            "reason": reason, "notes": notes, "findings": Vec::from_iter(all.map(with_level)),
+            "cure": findings.cure.map(|cure| cure.advice),
+        });
+        answer!("{answer:#}").map(|()| exit)
+    }
 }
 
 impl Init {

@@ -84,6 +84,7 @@ impl Entry {
         match self.kind {
             Kind::Uninitialised | Kind::BadWarpMask => "the value comes from here",
             Kind::Misaligned | Kind::DivergentBarrier | Kind::BarrierCount => "and here",
+            Kind::Deadlock => "a thread waits here, or wrote last",
             _ => "the other access is here",
         }
     }

@@ -11,6 +11,7 @@ use crate::oracle::{Manner, Question, Started};
 use crate::progress::phase;
 use crate::ptx::names;
 use crate::slice::{self, Binding, Slicer, overloads};
+use crate::triage::cure;
 use std::cell::RefCell;
 
 pub struct FirstLook<'a> {
@@ -24,7 +25,7 @@ pub struct FirstLook<'a> {
     pub surveying: Option<Surveying<'a>>,
     /// The case that has the finding which the user will be told of first.
     pub accused: RefCell<Option<Case>>,
-    /// What the checks found on the way, for the report.
+    /// What the checks found on the way, for the report and for the warnings of `check`.
     pub other_findings: RefCell<Vec<Finding>>,
 }
 
@@ -86,7 +87,8 @@ impl FirstLook<'_> {
         form: &Case,
         (setup, shares_its_build): (&Setup, bool),
     ) -> Inquiry<()> {
-        let Some(comparison) = self.question.comparison.as_ref().filter(|_| !self.is_only_asking)
+        let Some(comparison) =
+            self.question.comparison.as_ref().filter(|_| self.surveying.is_none())
         else {
             return Ok(());
         };
@@ -101,6 +103,13 @@ impl FirstLook<'_> {
             Err(Early::OwnFault(OwnFault::Checked(_, reach))) if *reach != Reach::NotBegun => {
                 self.accused.borrow().clone()
             }
+            // No triage will follow. The oracle has made this marked build, so it is in the cache.
+            Ok(started) if self.is_only_asking && self.question.manner() == Manner::Compares => {
+                let exam = cure::examine(self.lab, guard, &started.case, comparison.first_budget());
+                kept.extend(reached(exam)?.into_iter().flat_map(|exam| exam.run.findings));
+                None
+            }
+            Ok(started) if self.is_only_asking => Some(started.case.clone()),
             _ => None,
         };
         if let Some(case) = case {

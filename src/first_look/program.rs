@@ -4,9 +4,9 @@ use super::launch::{FirstLook, Origin};
 use crate::answer::{
     Absence, Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell, does_not_show, fail,
 };
-use crate::case::Case;
-use crate::execution::Finding;
-use crate::experiment::{BUDGET_ALONE, Comparison, MOST_TO_MARK_WHOLE};
+use crate::case::{Case, Setup};
+use crate::execution::{Finding, Kind};
+use crate::experiment::{BUDGET_ALONE, Comparison, Fault, MOST_TO_MARK_WHOLE};
 use crate::input::Input;
 use crate::lab::Compiler;
 use crate::oracle::whole_program::WholeProgram;
@@ -75,7 +75,7 @@ fn first_wrong_launch(
 ) -> Inquiry<Started> {
     let (mut found, mut absence) = (None, None::<Absence>);
     let visit = |recorded| {
-        match at_launch(look, &recorded) {
+        match at_launch(look, comparison, &recorded) {
             Err(Early::DoesNotShow(here)) => absence.get_or_insert_default().add(here),
             other => found = Some(other),
         }
@@ -156,9 +156,42 @@ fn after_every_launch(
     Early::DoesNotShow(absence)
 }
 
-fn at_launch(look: &FirstLook, recorded: &Recorded) -> Inquiry<Started> {
-    let Recorded { setup, number, may_lack } = recorded;
+/// A recording runs each launch to its end before the host goes on, so it can end no such wait.
+fn require_no_wait_for_others(
+    look: &FirstLook,
+    comparison: &Comparison,
+    setup: &Setup,
+    answer: &Inquiry<Started>,
+) -> Inquiry<()> {
+    let is_a_deadlock = |finding: &&Finding| finding.kind == Kind::Deadlock;
+    let has_one = match answer {
+        Ok(started) => {
+            matches!(started.oracle.fault(), Fault::Hazard(it) if it.kind == Kind::Deadlock)
+        }
+        Err(Early::OwnFault(fault)) => fault.findings().iter().any(|it| is_a_deadlock(&it)),
+        Err(_) => false,
+    };
+    if !has_one {
+        return Ok(());
+    }
+    let whole = Case { setup: setup.clone(), shares_its_build: true, ..look.forms[0].clone() };
+    let run = comparison.guard.glance(look.lab, Compiler::Nvcc, &whole, BUDGET_ALONE)?.run;
+    let Some(deadlock) = run.findings.iter().find(is_a_deadlock).filter(|_| run.polls_a_buffer)
+    else {
+        return Ok(());
+    };
+    let place = deadlock.sites.last().map_or(String::new(), |site| format!(" at {site}"));
+    cannot_tell(Obstacle::NotCovered(format!(
+        "a kernel that waits{place} for memory that the host or another stream may write"
+    )))
+}
+
+fn at_launch(look: &FirstLook, comparison: &Comparison, recorded: &Recorded) -> Inquiry<Started> {
+    let Recorded { setup, number, may_lack, has_other_writers } = recorded;
     let started = look.at(setup, Origin::Recording);
+    if *has_other_writers {
+        require_no_wait_for_others(look, comparison, setup, &started)?;
+    }
     if let Err(Early::OwnFault(fault)) = &started
         && let Some((gap, finding)) = may_lack.zip(fault.wild_finding())
     {

@@ -30,7 +30,10 @@ impl Runtime<'_> {
         self.enqueue(Work::launch(name, plan.clone(), places.clone()))?;
         if self.seen.insert(key) {
             let setup = describe::setup(&plan, &self.declarations)?;
-            if visit(Recorded { setup, number: self.launches, may_lack })? == Next::Stop {
+            let has_other_writers = self.races.next.may_overlap
+                || places.iter().any(|place| !self.memory.is_on_device(place.start));
+            let recorded = Recorded { setup, number: self.launches, may_lack, has_other_writers };
+            if visit(recorded)? == Next::Stop {
                 return Ok(None);
             }
         }

@@ -74,6 +74,8 @@ pub struct Recorded {
     pub number: usize,
     /// What the launch may reach although `setup` does not hold it.
     pub may_lack: Option<&'static str>,
+    /// On a card, the host or another stream could write its memory while it runs.
+    pub has_other_writers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -161,6 +163,8 @@ fn run(
         u8::from(flags::has_stream_per_thread(program.flags)).to_string(),
     );
     command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    let fork_note = folder.path().join("fork");
+    command.env("REDUCE_FORK_NOTE", &fork_note);
     let loader_log = loader_log::LoaderLog::of(&mut command, folder.path());
     let mut stdin = stdin::Stdin::for_next_run()?;
     stdin.send(&ours)?;
@@ -181,7 +185,11 @@ fn run(
     let status = Some(child.wait()?).filter(|_| has_closed);
     let has_failed = status.is_some_and(|status| !status.success());
     let rejected = runtime.rejections.findings(&runtime.races.lines, program.source, has_failed);
-    if let Some(error) = served.err().filter(|_| !has_closed) {
+    let trouble = match has_closed {
+        true => std::fs::read_to_string(fork_note).ok().map(|what| NotCovered(what).into()),
+        false => served.err(),
+    };
+    if let Some(error) = trouble {
         // A rejected call is often why the rest goes wrong, so it comes first.
         let is_an_error = |it: &Finding| it.kind.is_error() && !(program.is_waived)(it);
         let errors = Vec::from_iter(rejected.into_iter().filter(is_an_error));

@@ -31,11 +31,12 @@ fn write(is_silent: bool) -> Use {
 
 impl Runtime<'_> {
     pub fn announce(&mut self, request: Request) -> Result<()> {
-        let [_, handle, is_non_blocking, manner, callers, count, ..] = request;
+        let [_, handle, is_non_blocking, manner, callers, count, has_non_blocking, ..] = request;
         let manners = [Manner::Synchronous, Manner::Dependent];
         self.races.next = Next {
             stream: stream(handle, is_non_blocking),
             manner: manners.into_iter().find(|it| *it as u64 == manner).unwrap_or_default(),
+            may_overlap: handle != 0 || has_non_blocking != 0,
             callers: self.memory.channel.read_words(callers, count.min(MOST_CALLERS))?,
         };
         Ok(())

@@ -30,6 +30,8 @@ pub enum Manner {
 pub struct Next {
     pub stream: Stream,
     pub manner: Manner,
+    /// Later work in another stream may run beside it.
+    pub may_overlap: bool,
     pub callers: Vec<u64>,
 }
 

@@ -9,6 +9,7 @@
 
 __device__ int table[4];
 __global__ void fill(int* cells) { cells[threadIdx.x] = 1; }
+__global__ void await(volatile int* flag) { while (*flag == 1) {} }
 
 int main(int, char** argv) {
     const auto is = [&](const char* name) { return strcmp(argv[1], name) == 0; };
@@ -29,6 +30,8 @@ int main(int, char** argv) {
     if (is("huge")) cudaMalloc(&cells, size_t(6) << 30);
     while (is("endless")) fill<<<1, 32>>>(cells), cudaDeviceSynchronize();
     if (int threads; is("stdin") && scanf("%d", &threads) == 1) fill<<<1, threads>>>(cells);
+    if (is("awaits-host")) *pinned = 1, await<<<1, 1>>>(pinned), *pinned = 0;
+    if (is("awaits-nobody")) await<<<1, 1>>>(cells);
 
     if (is("long-copy")) cudaMemcpy(host, cells, 256, cudaMemcpyDeviceToHost);
     if (is("long-pinned")) cudaMemcpy(pinned, cells, 128, cudaMemcpyDeviceToHost);

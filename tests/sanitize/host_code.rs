@@ -37,6 +37,7 @@ fn a_program_whose_launches_may_be_missed_is_not_clean() {
         ("exec", "runs `true`"),
         ("spawn", "posix_spawn"),
         ("fork-launch", "forked process"),
+        ("awaits-host", "memory that the host or another stream may write"),
         ("huge", "more than 4 GiB of device memory"),
     ] {
         run("sanitize", way)
@@ -44,6 +45,7 @@ fn a_program_whose_launches_may_be_missed_is_not_clean() {
             .code(2)
             .stdout(contains(gap).and(contains("not known to be clean")));
     }
+    run("sanitize", "awaits-nobody").assert().code(3).stdout(contains("[deadlock]"));
     run("check --oracle=hazard", "plain").assert().code(1);
     run("check --oracle=hazard", "fails")
         .assert()

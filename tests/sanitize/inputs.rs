@@ -117,3 +117,20 @@ fn buffers_past_a_limit_are_refused_under_a_memory_cap() {
             .stdout(contains(limit));
     }
 }
+
+#[test]
+fn check_shows_a_warning_beside_any_answer() {
+    let source = "__global__ void k(int* p) {\np[0] = 1;\np[1] = threadIdx.x;\n}";
+    let folder = folder_with(&[
+        ("k.cu", source),
+        ("k.launch.toml", &LAUNCH.replace("block = 1", "block = 64")),
+    ]);
+    run(&folder, &["check", "k.cu", "--oracle=hazard"], "")
+        .success()
+        .stdout(contains("warning: same-value-race"));
+    let answer = crate::printed(
+        run(&folder, &["check", "k.cu", "--oracle=bad-on-sm120"], "--run-on=cpu --json").code(3),
+    );
+    let levels = answer["findings"].as_array().unwrap().iter().map(|it| &it["level"]);
+    assert_eq!(Vec::from_iter(levels), ["error", "warning"]);
+}
