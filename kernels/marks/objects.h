@@ -103,13 +103,24 @@ REDUCE_BOTH constexpr double negated(double a) { return a; }
 
 template <class T> REDUCE_BOTH constexpr T counted(T bits) { return bits || REDUCE_CALL(__reduce_count_of_zero()), bits; }
 
+// An alias may hide a reference, and an array of no elements shares its address.
+template <class T> struct owns_bytes { static const bool value = sizeof(T) != 0; };
+template <class T> struct owns_bytes<T&> { static const bool value = false; };
+template <class T> struct owns_bytes<T&&> : owns_bytes<T&> {};
+
+template <class Declared, class T> REDUCE_BOTH void passed(T& parameter) {
+    if (owns_bytes<Declared>::value) __reduce::aligned(parameter, __alignof__(T));
+}
+
 // It is declared just before its local, and so ends just after it, on every way out.
 struct scope {
     const void* where;
     unsigned id;
     REDUCE_BOTH explicit scope(unsigned id) : where(nullptr), id(id) { __reduce_scope_begin(id); }
-    template <class T> REDUCE_BOTH void holds(T& local) { where = address(local); }
-    template <class T> REDUCE_BOTH void holds_constant(T& local) { __reduce_constant(where = address(local), id); }
+    template <class Declared, class T> REDUCE_BOTH void holds(T& local) {
+        if (owns_bytes<Declared>::value) where = address(local);
+    }
+    template <class, class T> REDUCE_BOTH void holds_constant(T& local) { __reduce_constant(where = address(local), id); }
     REDUCE_BOTH ~scope() { __reduce_scope_end(where, id); }
 };
 

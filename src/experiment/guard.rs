@@ -61,8 +61,8 @@ pub struct Examination {
     pub broken: Vec<Promise>,
     /// A finding ended the run, or that of the marked build.
     has_stopped: bool,
-    /// A verdict may rest on it, so it gets the marks even where nothing hints that they are needed.
-    has_doubts: bool,
+    /// Then it gets the marks even where nothing hints that they are needed.
+    supports_a_verdict: bool,
 }
 
 impl FromStr for Waiver {
@@ -131,7 +131,7 @@ impl Guard {
         run.findings.extend(unwritten_member(&built, &run));
         let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
         let (doubts, broken) = Default::default();
-        Ok(Examination { built, run, doubts, broken, has_stopped, has_doubts: false })
+        Ok(Examination { built, run, doubts, broken, has_stopped, supports_a_verdict: false })
     }
 
     /// A checked run. An access that is too wide for the declaration of a shared variable is only a
@@ -175,7 +175,7 @@ impl Guard {
     ) -> Inquiry<Examination> {
         let exam = self.glance(lab, compiler, case, budget)?;
         let doubts = suspects::found_in(case.cpp(), &exam.built.ptx, &exam.run);
-        Ok(Examination { doubts, has_doubts: true, ..exam })
+        Ok(Examination { doubts, supports_a_verdict: true, ..exam })
     }
 
     /// Adds what only the marked build can see: signed and pointer overflow, broken promises, the ends
@@ -194,7 +194,7 @@ impl Guard {
         let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
         let may_overflow = is_wide || !exam.run.wraps.is_empty();
         if may_overflow
-            || exam.has_doubts
+            || exam.supports_a_verdict
             || marked_build::may_be_blurred(case.cpp(), &exam.built.ptx)
             || (exam.run.steps <= MOST_STEPS_TO_MARK_ROWS && indexes_a_part(&case.cpp().parse()))
         {

@@ -103,6 +103,8 @@ __global__ void k(int* a, int* b) {
         const int *p, *q;
         p = counted.own, q = limits;
         scratch.items[0] = *p + *q;
+        decltype(auto) alias = (three[0]);
+        p = &alias;
         if (round == 1) continue;
         switch (round) {
             case 0: { int inner[1] = {1}; p = inner; sum += *p; break; }
@@ -116,5 +118,5 @@ __global__ void k(int* a, int* b) {
     done:;
     }
     maybe<void>(b + 1);
-    b[0] = sum + stream.sum + (int)Mode::plain;
+    b[0] = sum + three[i - 1] + stream.sum + (int)Mode::plain;
 }

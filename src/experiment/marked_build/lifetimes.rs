@@ -61,7 +61,7 @@ fn of_local(local: &Local, names: &Names, drops_const: bool) -> Option<Vec<Mark>
     if !escapes.is_empty() && (is_inner || is_constant) && !is_unfit() {
         let holds = if is_constant { "holds_constant" } else { "holds" };
         marks.push(at(span.start, format!("__reduce::scope __reduce_{id}({id});")));
-        marks.push(at(span.end, format!("__reduce_{id}.{holds}({name});")));
+        marks.push(at(span.end, format!("__reduce_{id}.{holds}<decltype({name})>({name});")));
         marks.extend(escapes.into_iter().map(|&at| object_marks::unfolded(tree, at)));
     }
     Some(marks)
@@ -134,7 +134,7 @@ fn parameters_of(function: Node, names: &Names, casts: &[Cast]) -> Vec<Mark> {
         });
         if may_be_cast && casts.iter().any(|cast| !cast.is_to_bytes()) {
             let name = symbol.name;
-            let mark = format!("__reduce::aligned({name}, __alignof__({name}));");
+            let mark = format!("__reduce::passed<decltype({name})>({name});");
             marks.push(at(body.span().start + 1, mark));
         }
     }

@@ -54,3 +54,21 @@ impl Mark {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_outermost_namespace_of_that_name_holds_helpers() {
+        for (symbol, is_helper) in [
+            ("_ZN8__reduce4readEi", true),
+            ("_ZNK8__reduce7pointerIiEixEi", true),
+            ("_ZN32_INTERNAL_ba506e48_4_t_cu__Z1kPi8__reduce4readEi", true),
+            ("_ZN6thrust8cuda_cub8__reduce4stepEi", false),
+            ("_Z8__reducei", false),
+        ] {
+            assert_eq!(Mark::is_helper(symbol), is_helper, "{symbol}");
+        }
+    }
+}
