@@ -130,7 +130,7 @@ fn every_kind_of_launch_and_memory_replays_and_graphs_are_named() {
     let mut check = reduce();
     check.current_dir(&folder).arg("check").arg(&source);
     let checked = check.args(["--launch", "launches", "--oracle", "bad-on-sm90"]).assert().code(1);
-    checked.stdout(predicates::str::ends_with("Launches checked: 4.\n"));
+    checked.stdout(contains("Launches checked: 4.\nthe capture lacks "));
 }
 
 #[test]
