@@ -19,7 +19,7 @@ pub struct Touch {
     pub through: Note,
     pub reads: bool,
     pub writes: bool,
-    /// It is a library's own use of shared memory, which the user cannot change.
+    /// It is a library's own write to shared memory, which the user cannot change.
     pub is_internal: bool,
     /// It writes the bytes that were there.
     pub is_silent: bool,
@@ -380,6 +380,13 @@ impl Checker<'_> {
             _ if is_unawaited && benign => return,
             _ if is_unawaited && is_of_another_block && !is_shared => clash.race(),
             _ if is_unawaited => Kind::UnawaitedCopy,
+            _ if touch.is_internal
+                && !first_writes
+                && time >= actor.last_matrix
+                && actor.has_met(thread, time) =>
+            {
+                return;
+            }
             // What a lane read before a shuffle has been read, and a warp's matrix accesses stay in order.
             _ if actor.has_met(thread, time) && (!first_writes || time < actor.last_matrix) => {
                 Kind::MissingSyncwarp

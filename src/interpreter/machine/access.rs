@@ -385,7 +385,7 @@ impl<W: Word> Core<'_, '_, W> {
             is_order_free: matches!(effect, Effect::Update { is_order_free: true, .. }),
             initialises_barrier: effect == Effect::InitialiseBarrier,
             element: access.element,
-            is_internal: effect == Effect::Write { is_silent: true } && self.is_internal(spot),
+            is_internal: effect != Effect::Read && self.is_internal(spot),
             is_silent: effect == Effect::Write { is_silent: true },
             rechecks: matches!(effect, Effect::Update { rechecks: true, .. }),
         };
