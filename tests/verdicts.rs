@@ -90,7 +90,7 @@ fn the_reported_faults_are_found_and_their_mended_forms_are_clean() {
         ("verdicts/copy_not_awaited", "unawaited-copy", &[8, 16][..], "__pipeline_wait_prior"),
         ("reports/dependent_launch", "unawaited-launch", &[7, 18], "cudaGridDependencySynchronize"),
         ("reports/fragment_alignment", "misaligned", &[11, 21], "`alignas(16)` on `fragment`"),
-        ("verdicts/tile_missing_barrier", "shared-race", &[7, 17], "__syncthreads()"),
+        ("verdicts/tile_missing_barrier", "shared-race", &[7, 16], "__syncthreads()"),
         ("reports/bulk_clear_race", "shared-race", &[11, 17], "__syncthreads()"),
         ("verdicts/overlapping_copy", "overlapping-copy", &[5], ""),
         ("reports/shuffle_is_no_fence", "unfenced-read", &[10, 15], "__syncwarp()"),

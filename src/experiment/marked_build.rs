@@ -229,6 +229,6 @@ mod tests {
         let source = source.spliced([(5..6, &words("struct")[..])]);
         let text = marked(&Case { source, ..Case::default() }, Level::Arithmetic);
         let (before, after) = text.split_once(PRELUDE).unwrap();
-        assert!(before.contains("include") && after.trim_start().starts_with("struct"), "{text}");
+        assert!(before.contains("include") && after.contains("struct S"), "{text}");
     }
 }

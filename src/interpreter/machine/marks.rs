@@ -30,9 +30,11 @@ fn computes_in_signed_types(symbol: &str) -> bool {
     let path = name.split('<').next().unwrap_or_default().trim_end_matches("::operator()");
     let is_a_number = |word: &str| matches!(word, "int" | "long" | "const" | "");
     let is_signed = |kind: &String| kind.split([' ', '*', '&']).all(is_a_number);
+    // The `const` of a method would follow its parameters.
+    let unqualified = symbol.replacen("_ZNK", "_ZN", 1);
     ["cuda::std::", "thrust::", "cub::"].iter().any(|library| path.starts_with(library))
         && path.rsplit("::").next().is_some_and(|last| ARITHMETIC.contains(&last))
-        && names::parameter_types(symbol)
+        && names::parameter_types(&unqualified)
             .is_some_and(|all| !all.is_empty() && all.iter().all(is_signed))
 }
 
