@@ -60,7 +60,9 @@ cudaError_t launch(const void* stub, dim3 grid, dim3 block, void** args, size_t 
     if (!is_shaped || shared > allowed) {
         const Answer refused = ask(Ask::RefuseLaunch, kernel->name, strlen(kernel->name), allowed, shared, grid.x,
                                    grid.y, grid.z, block.x, block.y, block.z);
-        return rejected({is_shaped ? cudaErrorInvalidValue : cudaErrorInvalidConfiguration, refused.value});
+        // CUDA 13 has no status of its own for a bad shape.
+        const bool names_shape = !is_shaped && CUDART_VERSION < 13000;
+        return rejected({names_shape ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue, refused.value});
     }
     // As on a GPU, a fault shows only in the calls that follow.
     sticky_error = ask(Ask::Launch, kernel->name, strlen(kernel->name), args, shared, grid.x,

@@ -221,7 +221,8 @@ cudaError_t cudaMemcpyPeerAsync(void* to, int, const void* from, int, size_t siz
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                          size_t width, size_t height, cudaMemcpyKind kind) {
     if (width > to_pitch || width > from_pitch) {
-        return reject(Operation::Copy, "whose rows are wider than their pitch", cudaErrorInvalidPitchValue);
+        return reject(Operation::Copy, "whose rows are wider than their pitch",
+                      height > 1 ? cudaErrorInvalidPitchValue : cudaErrorInvalidValue);
     }
     return for_each_row({width, height, 1}, [=](size_t y, size_t) {
         return copy(static_cast<char*>(to) + y * to_pitch,

@@ -159,6 +159,19 @@ fn a_volatile_store_beside_an_atomic_decides_the_result() {
 }
 
 #[test]
+fn a_volatile_store_races_with_an_exchange_whichever_block_makes_it() {
+    for block in [0, 1] {
+        let source = format!(
+            "__global__ void k(int* a, int* b) {{
+                if (blockIdx.x == {block}) atomicExch(b, 7); //! schedule-dependent
+                else *(volatile int*)b = 9; //! schedule-dependent
+            }}"
+        );
+        check(2, 1, &source);
+    }
+}
+
+#[test]
 fn a_read_before_an_atomic_may_not_decide_anything_else() {
     let source = "
         __global__ void k(int* a, int* b) {

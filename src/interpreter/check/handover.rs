@@ -57,9 +57,10 @@ impl Handovers {
 impl Strong {
     /// Whether this thread has read the latest write, or follows one that has.
     fn is_observed_by(&self, actor: &Actor) -> bool {
-        let has_read_it =
-            |read: &Record| Some(read.thread) == self.observer && read.precedes(actor);
-        self.observer == Some(actor.id) || has_read_it(&self.reads.latest)
+        let read = self.reads.latest;
+        // An empty record has the first thread's number, and time 0.
+        let has_read_it = read.time != 0 && Some(read.thread) == self.observer;
+        self.observer == Some(actor.id) || has_read_it && read.precedes(actor)
     }
 }
 
