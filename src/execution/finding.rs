@@ -1,6 +1,7 @@
 //! What a checked run can hold against a program.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -251,6 +252,13 @@ impl Kind {
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
+    }
+}
+
+impl Finding {
+    /// Its sites, whichever access came first.
+    pub fn lines(&self) -> BTreeSet<Site> {
+        self.sites.iter().cloned().collect()
     }
 }
 

@@ -373,13 +373,10 @@ impl Examination {
         case: &Case,
         reference: &Reference,
     ) -> Inquiry<bool> {
-        let Outcome::Finished { buffers, printed } = self.run.outcome.clone() else {
-            return Ok(false);
-        };
+        let Some(reference) = reference.in_the_interpreter(self) else { return Ok(false) };
         let settings =
             Settings { budget: self.budget(), shifts_shared: true, ..Settings::default() };
         let shifted = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
-        let reference = reference.clone().with_values(buffers, printed);
         Ok(reference.difference(&case.setup, &shifted).is_some())
     }
 

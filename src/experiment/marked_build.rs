@@ -106,6 +106,10 @@ pub(super) fn is_constexpr(declaration: Node) -> bool {
     has_specifier(declaration, &["constexpr"])
 }
 
+fn is_in_a_constexpr_function(node: Node) -> bool {
+    node.upwards().any(|it| it.kind() == "function_definition" && is_constexpr(it))
+}
+
 /// What takes the place of a word that has even a `-G` build inline a function.
 fn not_inlining(token: &Token) -> Option<&'static str> {
     match &token.text[..] {

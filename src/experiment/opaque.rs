@@ -55,9 +55,7 @@ fn hiding(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrap> {
         let uses = dynamic_arrays(&names).flat_map(|array| &array.uses).map(|&at| tree.owner(at));
         return uses.filter(|it| is_run_on_device(*it)).map(pointer).collect();
     }
-    let is_at = |node: &Node, site: &Site| {
-        node.tokens().iter().any(|token| token.line == site.line && *token.file == *site.file)
-    };
+    let is_at = |node: &Node, site: &Site| node.tokens().iter().any(|token| token.is_at(site));
     let (mut wraps, mut bare) = (Vec::new(), Vec::from_iter(sites));
     for node in on_the_device(tree) {
         if sites.iter().any(|site| is_at(&node, site)) {

@@ -97,9 +97,7 @@ pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change
 }
 
 fn is_at(tree: &Tree, token: usize, sites: &[Site]) -> bool {
-    tree.tokens
-        .get(token)
-        .is_some_and(|it| sites.iter().any(|site| site.line == it.line && *site.file == *it.file))
+    tree.tokens.get(token).is_some_and(|it| sites.iter().any(|site| it.is_at(site)))
 }
 
 fn before(token: usize, text: impl Into<String>) -> (Span, String) {

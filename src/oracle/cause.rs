@@ -9,7 +9,7 @@ use crate::execution::{Finding, Kind, Site};
 use crate::experiment::{Built, Examination};
 use crate::interpreter::Deadlock;
 use crate::ptx::{Lexer, Ptx};
-use crate::source::{Source, Token};
+use crate::source::Source;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -42,7 +42,7 @@ impl Accesses {
         let promise = exam.broken.iter().find(|promise| promise.is_broken_in(finding));
         Self {
             kind: finding.kind,
-            lines: finding.sites.iter().cloned().collect(),
+            lines: finding.lines(),
             promise: promise.map(|promise| (promise.site.clone(), promise.pointer.clone())),
         }
     }
@@ -163,9 +163,8 @@ fn synchronises(word: &str) -> bool {
 /// braces tell. None if the lines are not in one function.
 fn barriers_between(source: &Source, sites: &[Site; 2]) -> BTreeSet<String> {
     let tokens = &source.tokens;
-    let lies_at = |site: &Site, token: &Token| token.line == site.line && *token.file == *site.file;
     let [Some(a), Some(b)] =
-        sites.each_ref().map(|site| tokens.iter().position(|token| lies_at(site, token)))
+        sites.each_ref().map(|site| tokens.iter().position(|token| token.is_at(site)))
     else {
         return BTreeSet::new();
     };

@@ -68,7 +68,7 @@ impl Spec for AnyHazard {
         let (evidence, budget) = (finding.to_string(), exam.budget());
         let mut cause = Cause::new(Some(&exam));
         cause.hold(&case, &exam, |it| *it == finding);
-        let (kind, sites) = (finding.kind, finding.sites.into_iter().collect());
+        let (kind, sites) = (finding.kind, finding.lines());
         let oracle = SameHazard {
             hazard: Hazard { guard, kind, needs_marks, budget },
             sites,
@@ -85,10 +85,8 @@ impl SameHazard {
     fn judge(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
         self.cause.require_barriers(case)?;
         let exam = self.hazard.examine(lab, self.compiler, case)?;
-        let is_same = |finding: &Finding| {
-            finding.kind == self.hazard.kind
-                && finding.sites.iter().cloned().collect::<BTreeSet<_>>() == self.sites
-        };
+        let is_same =
+            |finding: &Finding| finding.kind == self.hazard.kind && finding.lines() == self.sites;
         if !exam.run.findings.iter().any(is_same) || exam.is_beyond_the_interpreter() {
             return match exam.run.outcome {
                 Outcome::Finished { .. } => fault_is_gone("the finding is gone"),

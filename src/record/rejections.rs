@@ -105,7 +105,7 @@ impl Rejections {
 /// Whether the source reads what the call at `site` returns. A run cannot see that.
 fn uses_the_status(source: &Source, site: &Site, operation: Operation) -> bool {
     let is_the_call = |token: &Token| {
-        operation.prefixes().iter().any(|it| token.text.starts_with(it)) && token.site() == *site
+        operation.prefixes().iter().any(|it| token.text.starts_with(it)) && token.is_at(site)
     };
     let tokens = &source.tokens;
     let calls = (0..tokens.len()).filter(|&at| is_the_call(&tokens[at]));

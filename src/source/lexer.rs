@@ -173,4 +173,8 @@ impl Lexeme {
     pub fn site(&self) -> Site {
         Site { file: self.file.to_string(), line: self.line }
     }
+
+    pub fn is_at(&self, site: &Site) -> bool {
+        self.line == site.line && *self.file == *site.file
+    }
 }

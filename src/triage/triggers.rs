@@ -102,8 +102,7 @@ pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry
 
 /// Moves those of the original's findings to the front that the reproducer has too, on the same lines.
 pub fn kept_first(findings: &mut [Finding], kept: &[Finding]) {
-    let accesses =
-        |it: &Finding| (it.kind, std::collections::BTreeSet::from_iter(it.sites.clone()));
+    let accesses = |it: &Finding| (it.kind, it.lines());
     findings.sort_by_key(|finding| kept.iter().all(|other| accesses(other) != accesses(finding)));
 }
 

@@ -2,7 +2,7 @@
 //! An unoptimised build keeps every local until its function returns, and lets any be written.
 
 use super::expressions::is_declared_as;
-use super::{has_specifier, is_constexpr, is_run_on_device};
+use super::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use crate::experiment::casts::{Cast, is_primitive};
 use crate::experiment::object_marks::{self, Local, Mark};
 use crate::source::{Names, Node, Role, Symbol, Tree, declared_name};
@@ -31,7 +31,7 @@ fn at(token: usize, text: String) -> Mark {
 fn is_a_device_function(node: Node) -> bool {
     matches!(node.kind(), "function_definition" | "lambda_expression")
         && is_run_on_device(node)
-        && !node.upwards().any(|it| it.kind() == "function_definition" && is_constexpr(it))
+        && !is_in_a_constexpr_function(node)
 }
 
 fn of_local(local: &Local, names: &Names, drops_const: bool) -> Option<Vec<Mark>> {

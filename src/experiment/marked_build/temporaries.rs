@@ -2,14 +2,14 @@
 //! lambda, so that they go with its frame.
 
 use super::expressions::is_declared_as;
-use super::{Wrap, has_specifier, is_constexpr, is_run_on_device};
+use super::{Wrap, has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use crate::source::{Names, Node, Role, Sort, Symbol, Tree, declared_name, spell};
 
 pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrap> {
     let is_fit = |node: &Node| {
         let is_unfit = |it: Node| matches!(it.kind(), "lambda_expression" | "compound_statement");
         is_run_on_device(*node)
-            && !node.upwards().any(|it| it.kind() == "function_definition" && is_constexpr(it))
+            && !is_in_a_constexpr_function(*node)
             && !node.descendants().any(is_unfit)
             && !node.tokens().iter().any(|token| token.text.ends_with("alloca"))
     };

@@ -9,7 +9,6 @@ use crate::experiment::{Built, Examination};
 use crate::lab::Compiler;
 use crate::ptx::Module;
 use anyhow::Result;
-use std::collections::BTreeSet;
 
 pub const WARP: u64 = 32;
 const MOST_THREADS: u64 = 1024;
@@ -32,9 +31,8 @@ pub fn launches(search: &Search) -> Result<Vec<Wider>> {
     if !has_finished(before) || before.run.steps > MOST_STEPS {
         return Ok(Vec::new());
     }
-    let lines = |finding: &Finding| BTreeSet::from_iter(finding.sites.clone());
     let is_expected = |finding: &Finding| {
-        let is_same = |it: &Finding| it.kind == finding.kind && lines(it) == lines(finding);
+        let is_same = |it: &Finding| it.kind == finding.kind && it.lines() == finding.lines();
         !finding.kind.is_error()
             || SYMPTOMS.contains(&finding.kind)
             || before.run.findings.iter().any(is_same)
