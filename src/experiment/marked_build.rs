@@ -102,11 +102,11 @@ pub(super) fn has_specifier(declaration: Node, specifiers: &[&str]) -> bool {
     head.any(|token| specifiers.contains(&&token.text[..]))
 }
 
-pub(super) fn is_constexpr(declaration: Node) -> bool {
+fn is_constexpr(declaration: Node) -> bool {
     has_specifier(declaration, &["constexpr"])
 }
 
-fn is_in_a_constexpr_function(node: Node) -> bool {
+pub(super) fn is_in_a_constexpr_function(node: Node) -> bool {
     node.upwards().any(|it| it.kind() == "function_definition" && is_constexpr(it))
 }
 

@@ -2,7 +2,7 @@
 //! each `memcpy`, and what the compiler is told to assume.
 
 use super::casts::{Cast, is_primitive};
-use super::marked_build::{has_specifier, is_constexpr, is_run_on_device};
+use super::marked_build::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use crate::source::{Class, Node, Role, Span, Tree, declared_name};
 
 /// Text in the place of some tokens, or before a token if there are none.
@@ -27,11 +27,10 @@ pub struct Local<'a> {
 pub fn locals<'a>(tree: &'a Tree) -> impl Iterator<Item = Local<'a>> {
     let is_automatic = |declaration: &Node| {
         let elsewhere = ["static", "extern", "__shared__", "constexpr", "register"];
-        let mut functions = declaration.upwards().filter(|it| it.kind() == "function_definition");
         declaration.parent_kind() == "compound_statement"
             && !has_specifier(*declaration, &elsewhere)
             && is_run_on_device(*declaration)
-            && !functions.any(is_constexpr)
+            && !is_in_a_constexpr_function(*declaration)
     };
     tree.of_kind("declaration").filter(is_automatic).flat_map(|declaration| {
         declaration.fields("declarator").filter_map(move |declarator| {

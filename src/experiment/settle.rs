@@ -60,11 +60,7 @@ impl Comparison {
         seen: &Sighting,
     ) -> Result<Option<Doubts>> {
         let Some(before) = &seen.exam else { return Ok(Some(Doubts::default())) };
-        let Outcome::Finished { buffers, printed } = before.run.outcome.clone() else {
-            return Ok(None);
-        };
-        // The interpreter is held to its own reference: its approximations are not a card's.
-        let reference = seen.reference.clone().with_values(buffers, printed);
+        let Some(reference) = seen.reference.in_the_interpreter(before) else { return Ok(None) };
         let after = self.guard.vet(lab, changed, &before.doubts, before.budget())?;
         let is_same =
             |exam: &Examination| reference.difference(&changed.setup, &exam.run.outcome).is_none();
