@@ -1,4 +1,4 @@
-// How a hook reaches `reduce capture`. src/capture/serve.rs answers, and numbers things alike.
+// How a hook reaches `reduce capture`. src/launches/capture/serve.rs answers, and numbers things alike.
 
 #include <sys/un.h>
 

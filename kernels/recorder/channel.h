@@ -1,5 +1,5 @@
 // The line to `reduce`, for the stand-in runtime and for the hooks of `reduce capture`.
-// src/record/channel.rs is the other end, and numbers things alike.
+// src/launches/record/channel.rs is the other end, and numbers things alike.
 
 #include <errno.h>
 #include <signal.h>

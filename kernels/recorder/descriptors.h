@@ -1,4 +1,4 @@
-// Tensor maps, textures and groups of blocks, as `reduce` spells them. src/execution/ reads these.
+// Tensor maps, textures and groups of blocks, as `reduce` spells them. src/ptx/launch/ reads these.
 
 #include <cuda.h>
 
@@ -91,6 +91,6 @@ struct OwnTexture {
         memcpy(border, given.borderColor, sizeof border);
     }
 };
-static_assert(sizeof(OwnTexture) == 64, "as src/execution/texture.rs reads it");
+static_assert(sizeof(OwnTexture) == 64, "as src/ptx/launch/texture.rs reads it");
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What the stand-in asks of `reduce`. src/record/runtime.rs answers, and numbers things alike.
+// What the stand-in asks of `reduce`. src/launches/record/runtime.rs answers, and numbers things alike.
 
 #include <dlfcn.h>
 #include <fcntl.h>

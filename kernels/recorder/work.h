@@ -1,5 +1,5 @@
 // Tells `reduce` which stream each piece of work is in, and when the host touches memory that
-// unfinished work may use. src/record/streams.rs knows what orders what.
+// unfinished work may use. src/launches/record/streams.rs knows what orders what.
 
 #include <execinfo.h>
 #include <link.h>

@@ -2,9 +2,10 @@
 
 use super::record::{Excerpt, Record, Status};
 use super::{Entry, Folder, groups};
-use crate::exit::Exit;
-use crate::process::{Group, janitor};
-use crate::{executor, files};
+use crate::support::exit::Exit;
+use crate::support::files;
+use crate::support::process::{Group, janitor};
+use crate::toolchain::executor;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::fs::File;

@@ -2,7 +2,7 @@
 //! line for each attempt that ends anywhere.
 
 use super::record::Record;
-use crate::output::remark;
+use crate::support::output::remark;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 pub struct Display {

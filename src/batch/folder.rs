@@ -2,9 +2,9 @@
 
 use super::Entry;
 use super::record::Record;
-use crate::files;
-use crate::lock::{self, Lock};
-use crate::output::remark;
+use crate::support::files;
+use crate::support::lock::{self, Lock};
+use crate::support::output::remark;
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -112,7 +112,7 @@ impl Folder {
 
     /// Sets aside results that are no longer true of the case.
     pub fn forget(&self, entry: &Entry) -> Result<()> {
-        if let Some(place) = crate::job::set_aside(&self.results(entry))? {
+        if let Some(place) = crate::pipeline::job::set_aside(&self.results(entry))? {
             // With no result to go with, the log stays and grows.
             let _ = std::fs::rename(self.log(entry), place.join("run.log"));
             remark!(

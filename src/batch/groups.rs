@@ -1,8 +1,8 @@
 //! Which cases look like one fault.
 
 use super::record::{Record, Status};
-use crate::cache::{self, Key};
-use crate::source::{Names, Source};
+use crate::shrink::source::{Names, Source};
+use crate::support::cache::{self, Key};
 use std::collections::{HashMap, HashSet};
 
 /// The same for two sources that differ only in layout and in the names that they declare.

@@ -1,6 +1,8 @@
 //! The cases of a batch, from a folder or a TOML manifest.
 
-use crate::{files, job, source};
+use crate::pipeline::job;
+use crate::shrink::source;
+use crate::support::files;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer};
 use std::collections::HashSet;
@@ -77,7 +79,7 @@ impl Settings {
         Self {
             oracle: script.map(|path| format!("script:{}", anchor(path))).or(self.oracle.clone()),
             toolkit: folder.map(anchor).or(self.toolkit.clone()),
-            flags: crate::toolkit::flags::normalised(&self.flags, here),
+            flags: crate::toolchain::toolkit::flags::normalised(&self.flags, here),
             ..self.clone()
         }
     }
@@ -128,7 +130,7 @@ fn in_manifest(path: &Path, given: &Settings) -> Result<Vec<Settings>> {
 
 /// PTX beside the CUDA source of its name was most likely made of that.
 fn is_a_by_product(path: &Path) -> bool {
-    !crate::language::of(path).has_front_end() && path.with_extension("cu").exists()
+    !crate::shrink::language::of(path).has_front_end() && path.with_extension("cu").exists()
 }
 
 /// Every source at any depth, but for hidden ones and our own results.
@@ -141,7 +143,7 @@ fn in_folder(folder: &Path, given: &Settings) -> Result<Vec<Settings>> {
     for entry in listed {
         let path = entry.path();
         if !entry.file_type()?.is_dir() {
-            let is_source = crate::language::is_claimed(&path) && !is_a_by_product(&path);
+            let is_source = crate::shrink::language::is_claimed(&path) && !is_a_by_product(&path);
             cases.extend(is_source.then(|| Settings { file: Some(path), ..given.clone() }));
         } else if ![job::STATE_FILE, super::folder::MARK].iter().any(|it| path.join(it).exists()) {
             cases.extend(in_folder(&path, given)?);

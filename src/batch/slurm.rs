@@ -1,7 +1,7 @@
 //! A batch as a Slurm job array, a shard for each task, and a job that merges their records.
 
 use super::Folder;
-use crate::{files, process};
+use crate::support::{files, process};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;

@@ -2,10 +2,10 @@
 //! see whether anything has changed.
 
 use super::Entry;
-use crate::cache::{self, Key};
-use crate::case::launch_file;
-use crate::input::{self, Input};
-use crate::toolkit::{self, Toolkit, environment, include_graph};
+use crate::pipeline::input::{self, Input};
+use crate::shrink::case::launch_file;
+use crate::support::cache::{self, Key};
+use crate::toolchain::toolkit::{self, Toolkit, environment, include_graph};
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
@@ -58,8 +58,11 @@ fn sources(mut files: Vec<PathBuf>, flags: &[String]) -> BTreeMap<PathBuf, Key> 
     let mut found = BTreeMap::new();
     include_graph::walk(&files, &[], &environment::user_folders(flags), |path, bytes| {
         let is_text = !bytes.contains(&0);
-        let key =
-            if is_text { cache::key(&crate::files::decoded(bytes)) } else { blake3::hash(bytes) };
+        let key = if is_text {
+            cache::key(&crate::support::files::decoded(bytes))
+        } else {
+            blake3::hash(bytes)
+        };
         found.insert(path.canonicalize().unwrap_or_default(), key);
     });
     found

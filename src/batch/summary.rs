@@ -2,8 +2,8 @@
 
 use super::record::{Record, Releases, Status, Tokens};
 use super::{Entry, Folder, groups, stamp};
-use crate::bundle::render;
-use crate::files::Owned;
+use crate::report::render;
+use crate::support::files::Owned;
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;

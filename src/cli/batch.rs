@@ -3,9 +3,9 @@
 use super::Resources;
 use crate::batch::slurm::Submission;
 use crate::batch::{self, Folder, Runner, Settings, Shard, Summary};
-use crate::exit::{Exit, Interrupted};
-use crate::oracle;
-use crate::output::{answer, remark};
+use crate::judge::oracle;
+use crate::support::exit::{Exit, Interrupted};
+use crate::support::output::{answer, remark};
 use anyhow::{Context, Result, ensure};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, FromArgMatches};

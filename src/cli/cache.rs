@@ -1,8 +1,8 @@
 //! `reduce cache`.
 
 use super::CacheOptions;
-use crate::exit::Exit;
-use crate::output::answer;
+use crate::support::exit::Exit;
+use crate::support::output::answer;
 use anyhow::Result;
 use bytesize::ByteSize;
 

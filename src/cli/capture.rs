@@ -1,10 +1,10 @@
 //! `reduce capture`: runs an application, records its launches, and says what it got.
 
-use crate::capture::manifest::{Ending, Manifest};
-use crate::capture::{self, Captured, Options};
-use crate::exit::Exit;
-use crate::lab::Lab;
-use crate::output::remark;
+use crate::launches::capture::manifest::{Ending, Manifest};
+use crate::launches::capture::{self, Captured, Options};
+use crate::support::exit::Exit;
+use crate::support::output::remark;
+use crate::toolchain::lab::Lab;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use indexmap::IndexSet;

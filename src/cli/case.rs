@@ -1,18 +1,18 @@
 //! The commands that work on one input: the main job, `triage`, `check` and `init`.
 
 use super::Resources;
-use crate::answer::{Absence, Answer, Findings, OwnFault, Reach};
-use crate::bundle::Report;
-use crate::execution::Finding;
-use crate::exit::{Exit, Interrupted};
-use crate::files;
-use crate::first_look::{self, Purpose};
-use crate::input::{self, Input};
-use crate::job::Job;
-use crate::oracle;
-use crate::output::{answer, remark};
-use crate::process;
-use crate::progress::Display;
+use crate::findings::Finding;
+use crate::judge::oracle;
+use crate::pipeline::first_look::{self, Purpose};
+use crate::pipeline::input::{self, Input};
+use crate::pipeline::job::Job;
+use crate::report::Report;
+use crate::support::exit::{Exit, Interrupted};
+use crate::support::files;
+use crate::support::output::{answer, remark};
+use crate::support::process;
+use crate::support::progress::Display;
+use crate::toolchain::answer::{Absence, Answer, Findings, OwnFault, Reach};
 use anyhow::{Result, ensure};
 use console::style;
 use std::path::{Path, PathBuf};

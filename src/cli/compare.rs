@@ -1,17 +1,17 @@
 //! `reduce __compare`: runs each launch by itself in the interpreter and on another executor, and
 //! prints a line of JSON for it. It serves `scripts/hold-simulator`, and is no part of the contract.
 
-use crate::cache::Cache;
-use crate::case::{Setup, launch_file};
-use crate::execution::Outcome;
-use crate::executor::{self, Code, RunOn, Terms};
-use crate::exit::Exit;
-use crate::experiment::{Reference, Tolerance};
-use crate::files;
-use crate::lab::Lab;
-use crate::output::answer;
+use crate::judge::experiment::{Reference, Tolerance};
 use crate::ptx::Arch;
-use crate::toolkit::{self, Unit, flags};
+use crate::ptx::launch::Outcome;
+use crate::shrink::case::{Setup, launch_file};
+use crate::support::cache::Cache;
+use crate::support::exit::Exit;
+use crate::support::files;
+use crate::support::output::answer;
+use crate::toolchain::executor::{self, Code, RunOn, Terms};
+use crate::toolchain::lab::Lab;
+use crate::toolchain::toolkit::{self, Unit, flags};
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,8 +1,8 @@
 //! `reduce doctor`: what this machine has, which oracles that serves, and how to mend each gap.
 
-use crate::exit::Exit;
-use crate::output::answer;
-use crate::{executor, toolkit};
+use crate::support::exit::Exit;
+use crate::support::output::answer;
+use crate::toolchain::{executor, toolkit};
 use anyhow::Result;
 use serde::Serialize;
 

@@ -1,17 +1,17 @@
 //! `reduce __execute`: builds and runs one launch file once. It serves the project's own tests,
 //! benchmarks and hardware recordings, and is no part of the contract.
 
-use crate::cache::Cache;
-use crate::case::launch_file;
-use crate::execution::Outcome;
-use crate::executor::{Code, RunOn, Terms};
-use crate::exit::Exit;
-use crate::files;
-use crate::interpreter::{self, Run, Settings, Shortcuts};
-use crate::lab::{Compiler, Lab};
-use crate::output::answer;
+use crate::emulator::interpreter::{self, Run, Settings, Shortcuts};
 use crate::ptx::Arch;
-use crate::toolkit::{self, Unit, flags};
+use crate::ptx::launch::Outcome;
+use crate::shrink::case::launch_file;
+use crate::support::cache::Cache;
+use crate::support::exit::Exit;
+use crate::support::files;
+use crate::support::output::answer;
+use crate::toolchain::executor::{Code, RunOn, Terms};
+use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::toolkit::{self, Unit, flags};
 use anyhow::{Result, anyhow, ensure};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -127,7 +127,7 @@ impl Execute {
             )
         };
         let seconds = start.elapsed().as_secs_f64();
-        crate::process::stop_if_interrupted()?;
+        crate::support::process::stop_if_interrupted()?;
         let (outcome, detail) = match &run.outcome {
             Outcome::Finished { printed, .. } => ("finished", &printed[..]),
             Outcome::Faulted(_, why) => ("faulted", &why[..]),

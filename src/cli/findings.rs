@@ -1,10 +1,10 @@
 //! The output of `reduce sanitize`: as a compiler would print it, as JSON, and as SARIF 2.1.0.
 
-use crate::case::Origins;
-use crate::execution::{Finding, Kind};
-use crate::exit::Exit;
-use crate::first_look::Survey;
+use crate::findings::{Finding, Kind};
+use crate::pipeline::first_look::Survey;
 use crate::ptx::Arch;
+use crate::shrink::case::Origins;
+use crate::support::exit::Exit;
 use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::Serialize;

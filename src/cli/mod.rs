@@ -13,16 +13,16 @@ mod referee;
 mod sanitize;
 mod toolkit;
 
-use crate::cache::Cache;
-use crate::exit::Exit;
-use crate::first_look;
-use crate::input::Input;
-use crate::lab::Lab;
-use crate::oracle::{Manner, Question};
-use crate::output::{self, remark};
-use crate::process::{self, janitor};
-use crate::toolkit::nvrtc;
-use crate::worker;
+use crate::judge::oracle::{Manner, Question};
+use crate::pipeline::first_look;
+use crate::pipeline::input::Input;
+use crate::support::cache::Cache;
+use crate::support::exit::Exit;
+use crate::support::output::{self, remark};
+use crate::support::process::{self, janitor};
+use crate::toolchain::lab::Lab;
+use crate::toolchain::toolkit::nvrtc;
+use crate::toolchain::worker;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
@@ -113,7 +113,7 @@ struct CacheOptions {
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// The size that the cache is kept within
-    #[arg(long, value_name = "SIZE", env = "REDUCE_CACHE_LIMIT", default_value_t = crate::cache::DEFAULT_LIMIT)]
+    #[arg(long, value_name = "SIZE", env = "REDUCE_CACHE_LIMIT", default_value_t = crate::support::cache::DEFAULT_LIMIT)]
     cache_limit: ByteSize,
 }
 

@@ -1,17 +1,17 @@
 //! `reduce __record`: runs a program against the stand-in runtime, and writes each launch as a
 //! launch file. It serves the project's own tests, and is no part of the contract.
 
-use crate::answer::Early;
-use crate::cache::Cache;
-use crate::case::launch_text;
-use crate::executor::RunOn;
-use crate::exit::Exit;
-use crate::files;
-use crate::lab::Lab;
-use crate::output::answer;
+use crate::launches::record::{self, HostProgram, Next, Recorded};
 use crate::ptx::Arch;
-use crate::record::{self, HostProgram, Next, Recorded};
-use crate::toolkit::{self, flags};
+use crate::shrink::case::launch_text;
+use crate::support::cache::Cache;
+use crate::support::exit::Exit;
+use crate::support::files;
+use crate::support::output::answer;
+use crate::toolchain::answer::Early;
+use crate::toolchain::executor::RunOn;
+use crate::toolchain::lab::Lab;
+use crate::toolchain::toolkit::{self, flags};
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -47,7 +47,7 @@ impl Record {
             toolkit: &toolkit::find(self.toolkit.as_deref())?,
             args: &self.arg,
             user_files: &[self.file.to_string_lossy().into_owned()],
-            budget: crate::experiment::BUDGET_ALONE,
+            budget: crate::judge::experiment::BUDGET_ALONE,
             is_waived: &|_| true,
         };
         let lab = Lab::new(Cache::open(&self.cache_dir)?);

@@ -2,16 +2,17 @@
 //! race compares the searches. It serves `scripts/bench`, and is no part of the contract.
 
 use super::Resources;
-use crate::answer::{Answer, Early};
-use crate::case::{Case, Sieve};
-use crate::exit::Exit;
-use crate::first_look::{self, Purpose};
-use crate::input::{self, Input};
-use crate::lab::Lab;
-use crate::oracle::{self, Oracle, Started};
-use crate::output::answer;
-use crate::search::Depth;
-use crate::{files, source};
+use crate::judge::oracle::{self, Oracle, Started};
+use crate::pipeline::first_look::{self, Purpose};
+use crate::pipeline::input::{self, Input};
+use crate::shrink::case::{Case, Sieve};
+use crate::shrink::search::Depth;
+use crate::shrink::source;
+use crate::support::exit::Exit;
+use crate::support::files;
+use crate::support::output::answer;
+use crate::toolchain::answer::{Answer, Early};
+use crate::toolchain::lab::Lab;
 use anyhow::{Result, bail};
 use std::collections::HashMap;
 use std::path::Path;

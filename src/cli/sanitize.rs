@@ -2,16 +2,16 @@
 
 use super::Resources;
 use super::findings::Outcome;
-use crate::executor::RunOn;
-use crate::exit::{Exit, Interrupted};
-use crate::experiment::Waiver;
-use crate::first_look::{self, Survey};
-use crate::input::{self, Input};
-use crate::oracle;
-use crate::output;
-use crate::process::{self, Alarm};
-use crate::progress::Display;
+use crate::judge::experiment::Waiver;
+use crate::judge::oracle;
+use crate::pipeline::first_look::{self, Survey};
+use crate::pipeline::input::{self, Input};
 use crate::ptx::Arch;
+use crate::support::exit::{Exit, Interrupted};
+use crate::support::output;
+use crate::support::process::{self, Alarm};
+use crate::support::progress::Display;
+use crate::toolchain::executor::RunOn;
 use anyhow::Result;
 use std::time::{Duration, Instant};
 

@@ -1,8 +1,8 @@
 //! `reduce toolkit`.
 
-use crate::exit::Exit;
-use crate::output::answer;
-use crate::toolkit::{self, releases};
+use crate::support::exit::Exit;
+use crate::support::output::answer;
+use crate::toolchain::toolkit::{self, releases};
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]

@@ -3,6 +3,7 @@
 mod arch;
 pub mod dwarf;
 mod feature;
+pub mod launch;
 mod lexer;
 mod limits;
 mod module;

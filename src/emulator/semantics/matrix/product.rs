@@ -1,0 +1,221 @@
+//! Multiplies the matrices of one warp. PTX leaves the order and rounding of each sum open, and
+//! here it is rounded once, from double precision.
+
+use super::{Element, Fragment};
+use crate::emulator::interpreter::check::{Shadow, Value};
+use crate::emulator::interpreter::program::{Pure, low_bits};
+use std::sync::Arc;
+
+pub struct Product {
+    pub a: Fragment,
+    pub b: Fragment,
+    pub c: Fragment,
+    pub d: Fragment,
+    /// The rows of `a` and of `b`, and the terms of each sum.
+    pub shape: [usize; 3],
+    pub summing: Summing,
+    pub negates: bool,
+    /// The type of the scales, and how many each row has.
+    pub scaling: Option<(Element, usize)>,
+}
+
+pub enum Summing {
+    Products {
+        saturates: bool,
+    },
+    /// Counts the single bits that differ.
+    Differences,
+    /// In order, with this `fma`.
+    Fused(Arc<Pure>),
+}
+
+/// A factor, by rows that run along the sum.
+pub struct Factor {
+    width: usize,
+    /// NaN where undefined.
+    values: Vec<f64>,
+    /// For each row, the shadow of some element that is undefined.
+    shadows: Vec<Shadow>,
+}
+
+impl Factor {
+    pub fn new(rows: usize, width: usize) -> Self {
+        Self { width, values: vec![0.0; rows * width], shadows: vec![Shadow::default(); rows] }
+    }
+
+    /// `register` gives a lane's register.
+    pub fn gathered(
+        fragment: &Fragment,
+        [rows, width]: [usize; 2],
+        register: impl Fn(usize, usize) -> Value,
+    ) -> Self {
+        let (mut factor, element) = (Self::new(rows, width), fragment.element);
+        for lane in 0..32 {
+            for (index, places) in fragment.of_lane(lane).enumerate() {
+                let whole = register(lane, index);
+                for (place, part) in places.iter().zip(0..) {
+                    factor.set(
+                        place.map(usize::from),
+                        element,
+                        whole.field(part * element.bits, element.bits),
+                    );
+                }
+            }
+        }
+        factor
+    }
+
+    #[inline]
+    pub fn set(&mut self, [row, column]: [usize; 2], element: Element, value: Value) {
+        self.values[row * self.width + column] = if value.shadow.undefined == 0 {
+            element.decode(value.bits)
+        } else {
+            self.shadows[row] = value.shadow;
+            f64::NAN
+        };
+    }
+
+    fn row(&self, row: usize) -> &[f64] {
+        &self.values[row * self.width..][..self.width]
+    }
+
+    /// A sparse factor with its zeros put back. `metadata` gives a lane's indices, of two bits
+    /// each, which place a unit among four.
+    pub fn expanded(
+        &self,
+        element: Element,
+        selector: usize,
+        metadata: impl Fn(usize) -> Value,
+    ) -> Self {
+        let unit = element.bits.clamp(8, 16) as usize;
+        let (bits, mut whole) = (element.bits as usize, Self::new(16, 2 * self.width));
+        let indices = self.width * bits / unit;
+        for row in 0..16 {
+            whole.shadows[row] = self.shadows[row];
+            for (column, &value) in self.row(row).iter().enumerate() {
+                let index = column * bits / unit;
+                let (member, position) = match unit {
+                    16 => (selector * (indices / 8) + index / 8, row / 8 * 8 + index % 8),
+                    _ => (2 * (selector + index / 16) + row / 8, index % 16),
+                };
+                let chosen = metadata(row % 8 * 4 + member % 4).field(2 * position as u32, 2);
+                let at = (index / 2 * 4 + chosen.bits as usize) * unit + column * bits % unit;
+                whole.values[row * whole.width + at / bits] += value;
+                whole.shadows[row] = whole.shadows[row].union(chosen.shadow);
+            }
+        }
+        whole
+    }
+
+    /// `scales` gives those of a row, from the lowest byte, each for an equal part of it.
+    pub fn scale(&mut self, (element, count): (Element, usize), scales: impl Fn(usize) -> Value) {
+        for (row, values) in self.values.chunks_mut(self.width).enumerate() {
+            for (part, index) in values.chunks_mut(self.width / count).zip(0..) {
+                let scale = scales(row).field(8 * index, 8);
+                let factor = element.decode(scale.bits);
+                part.iter_mut().for_each(|value| *value *= factor);
+                self.shadows[row] = self.shadows[row].union(scale.shadow);
+            }
+        }
+    }
+}
+
+impl Product {
+    pub fn has_open_rounding(&self) -> bool {
+        !self.d.element.is_integer() && self.d.element.bits < 64
+    }
+
+    /// One lane's registers of the result, from its registers `c`. With `is_coarse` it rounds worse
+    /// than any card does.
+    pub fn of_lane(
+        &self,
+        [a, b]: [&Factor; 2],
+        lane: usize,
+        c: &[Value],
+        is_coarse: bool,
+        d: &mut Vec<Value>,
+    ) {
+        let (given, made) = (self.c.element, self.d.element);
+        let parts = 0..given.per_register() as u32;
+        let mut starts = c
+            .iter()
+            .flat_map(|whole| parts.clone().map(|part| whole.field(part * given.bits, given.bits)));
+        d.clear();
+        for places in self.d.of_lane(lane) {
+            let mut whole = Value::default();
+            for (&[row, column], part) in places.iter().zip(0..) {
+                let (start, [row, column]) =
+                    (starts.next().unwrap_or_default(), [row, column].map(usize::from));
+                let (left, right) = (a.row(row), b.row(column));
+                let mut shadow = a.shadows[row].union(b.shadows[column]);
+                let mut bits = self.sum(left, right, start.bits, is_coarse);
+                // An integer's zero hides whatever it multiplies.
+                if shadow.undefined != 0
+                    && made.is_integer()
+                    && matches!(self.summing, Summing::Products { .. })
+                {
+                    let (left, right): (Vec<f64>, Vec<f64>) =
+                        left.iter().zip(right).filter(|(a, b)| **a != 0.0 && **b != 0.0).unzip();
+                    if !left.iter().chain(&right).any(|value| value.is_nan()) {
+                        (bits, shadow) =
+                            (self.sum(&left, &right, start.bits, false), Shadow::default());
+                    }
+                }
+                let shadow = shadow.union(start.shadow).spread().within(low_bits(made.bits));
+                whole = whole.with_field(part * made.bits, Value { bits, shadow });
+            }
+            d.push(whole);
+        }
+    }
+
+    #[inline]
+    fn sum(&self, left: &[f64], right: &[f64], start: u64, is_coarse: bool) -> u64 {
+        let (pairs, first) = (left.iter().zip(right), self.c.element.decode(start));
+        let sign = if self.negates { -1.0 } else { 1.0 };
+        let (total, saturates) = match &self.summing {
+            Summing::Fused(fma) => {
+                return pairs
+                    .fold(start, |sum, (a, b)| fma.apply([a.to_bits(), b.to_bits(), sum, 0]));
+            }
+            Summing::Differences => (pairs.map(|(a, b)| (a - b).abs()).sum::<f64>() + first, false),
+            Summing::Products { .. } if is_coarse && self.has_open_rounding() => {
+                (self.coarse_sum(pairs.map(|(a, b)| sign * a * b).chain([first])), false)
+            }
+            // A sum that cancels is +0, whatever its signs.
+            Summing::Products { saturates } => (sign * dot(left, right) + first + 0.0, *saturates),
+        };
+        self.d.element.encode(total, saturates)
+    }
+
+    /// Cards line the terms up with the largest, and drop the low bits of each.
+    fn coarse_sum(&self, terms: impl Iterator<Item = f64> + Clone) -> f64 {
+        let kept = match (self.d.element.bits, self.a.element.bits) {
+            (16, _) => 10,
+            (_, ..=8) => 12,
+            _ => 22,
+        };
+        let largest = terms.clone().map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
+        let grain = (largest.log2().floor() - f64::from(kept)).exp2();
+        if largest.is_finite() {
+            terms.map(|term| (term / grain).floor() * grain).sum()
+        } else {
+            terms.sum()
+        }
+    }
+}
+
+/// In four strands, which the host can add at once.
+#[inline]
+fn dot(left: &[f64], right: &[f64]) -> f64 {
+    let ((lefts, left), (rights, right)) = (left.as_chunks::<4>(), right.as_chunks::<4>());
+    let mut sums = [0.0; 4];
+    for (a, b) in lefts.iter().zip(rights) {
+        sums = [
+            sums[0] + a[0] * b[0],
+            sums[1] + a[1] * b[1],
+            sums[2] + a[2] * b[2],
+            sums[3] + a[3] * b[3],
+        ];
+    }
+    left.iter().zip(right).fold(sums[0] + sums[1] + sums[2] + sums[3], |sum, (a, b)| sum + a * b)
+}

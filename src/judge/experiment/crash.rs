@@ -1,0 +1,148 @@
+//! A run of nvcc that fails, and the other compilers that say whether the source is valid.
+
+use super::signature::{Failure, Signature};
+use crate::ptx::Arch;
+use crate::shrink::case::{Case, Edit};
+use crate::support::exit::NoAnswer;
+use crate::support::{cache, files, process};
+use crate::toolchain::lab::Lab;
+use crate::toolchain::toolkit::{Toolkit, flags};
+use anyhow::{Result, bail};
+use regex::Regex;
+use serde::Serialize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+const CRASH_LIMIT: Duration = Duration::from_secs(600);
+const LEAN_HEADER: &str = include_str!("../../../kernels/shims/lean.h");
+/// The host compiler is left out too: it needs the real header.
+const LEAN: [&str; 3] = ["-cuda", "-D__CUDA_RUNTIME_H__", "-include=lean.h"];
+
+/// Another compiler, whose word is taken that the source is valid.
+#[derive(Clone, Serialize)]
+pub enum Voucher {
+    HostCompiler,
+    Toolkit(Toolkit),
+}
+
+#[derive(Clone, Serialize)]
+pub struct Crash {
+    pub toolkit: Toolkit,
+    pub arch: Option<Arch>,
+    pub signature: Signature,
+    /// `--match`, which stands in for the signature.
+    pub pattern: Option<String>,
+    pub hang_after: Option<Duration>,
+    pub voucher: Option<Voucher>,
+}
+
+impl Crash {
+    pub fn with(&self, toolkit: Toolkit, arch: Option<Arch>) -> Self {
+        Self { toolkit, arch, ..self.clone() }
+    }
+
+    pub fn program(case: &Case) -> &'static str {
+        if case.language.has_front_end() { "nvcc" } else { "ptxas" }
+    }
+
+    /// The program's arguments but for the file.
+    pub fn arguments(&self, case: &Case) -> Result<Vec<String>> {
+        let own = case.language.flags(&case.flags);
+        Ok(match self.arch.filter(|_| !case.language.has_front_end()) {
+            Some(arch) => {
+                [self.toolkit.ptxas_options(arch, &own)?, vec![format!("-arch={arch}")]].concat()
+            }
+            None => own.into_iter().chain(self.arch.map(Arch::flag)).collect(),
+        })
+    }
+
+    pub fn compile(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<Failure> {
+        let (text, arguments) = (case.text(), self.arguments(case)?);
+        let run = || {
+            lab.counters.compiles.fetch_add(1, Relaxed);
+            let (folder, name) = (files::scratch()?, crate::shrink::source::label(&case.name));
+            std::fs::write(folder.path().join(&name), &text)?;
+            let mut command = process::tool_in(folder.path(), self.toolkit.ptxas_path());
+            if case.language.has_front_end() {
+                std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
+                command = self.toolkit.nvcc(folder.path());
+                command.args(if is_lean { &LEAN[..] } else { &["-c"] }).args(["-v", "-x", "cu"]);
+            }
+            command.args(&arguments).arg(format!("./{name}"));
+            let run = process::run(&mut command, self.hang_after.unwrap_or(CRASH_LIMIT))?;
+            let failure = Failure::read(&run, Self::program(case));
+            let is_killed =
+                failure.signature.as_ref().is_some_and(|signature| signature.signal == Some(9));
+            if self.hang_after.is_none() && (run.status.is_none() || is_killed) {
+                bail!(NoAnswer(
+                    "nvcc was killed or did not finish; for a hang, use --oracle compiler-hang"
+                        .into()
+                ));
+            }
+            Ok(failure)
+        };
+        match self.hang_after {
+            Some(_) => run(),
+            None => lab.cache.get_or(
+                cache::key(&("crash", &self.toolkit, &case.name, &text, &arguments, is_lean)),
+                run,
+            ),
+        }
+    }
+
+    pub fn is_same(&self, failure: &Failure) -> bool {
+        let Some(signature) = &failure.signature else { return false };
+        match self.pattern.as_deref().and_then(|pattern| Regex::new(pattern).ok()) {
+            Some(pattern) => {
+                pattern.is_match(&failure.log) && signature.hangs == self.signature.hangs
+            }
+            None => *signature == self.signature,
+        }
+    }
+
+    pub fn accepts(
+        &self,
+        lab: &Lab,
+        voucher: &Voucher,
+        case: &Case,
+        is_lean: bool,
+    ) -> Result<bool> {
+        let toolkit = match voucher {
+            Voucher::Toolkit(toolkit) => toolkit.clone(),
+            Voucher::HostCompiler => return self.host_accepts(lab, case, is_lean),
+        };
+        Ok(Self { toolkit, ..self.clone() }.compile(lab, case, is_lean)?.signature.is_none())
+    }
+
+    /// To a host compiler CUDA's keywords mean nothing, and a launch is a call.
+    fn host_accepts(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<bool> {
+        let tree = case.source.parse();
+        let launches: Vec<_> = tree
+            .of_kind("kernel_call_syntax")
+            .map(|node| Edit::Splice(node.span(), Vec::new()))
+            .collect();
+        let text = case.edited(&launches).text();
+        let passed = flags::for_host(&case.flags);
+        lab.cache.get_or(
+            cache::key(&("host syntax", &self.toolkit, &text, &case.flags, is_lean)),
+            || {
+                let folder = files::scratch()?;
+                std::fs::write(folder.path().join("unit.cpp"), &text)?;
+                std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
+                let mut compiler =
+                    process::tool_in(folder.path(), flags::host_compiler(&case.flags));
+                compiler.args(&passed).args([
+                    "-fsyntax-only",
+                    "-Werror=return-type",
+                    "-pedantic-errors",
+                ]);
+                for include in self.toolkit.include_folders() {
+                    compiler.arg("-isystem").arg(include);
+                }
+                compiler.args(["-include", if is_lean { "lean.h" } else { "cuda_runtime.h" }]);
+                compiler.args(["-include", "device_launch_parameters.h", "unit.cpp"]);
+                Ok(process::run(&mut compiler, CRASH_LIMIT)?.succeeded())
+            },
+        )
+    }
+}

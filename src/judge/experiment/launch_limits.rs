@@ -1,0 +1,67 @@
+//! Holds each launch to what its target allows. The interpreter would run it all the same, and so
+//! might a card that stands in for the target.
+
+use super::{Build, Built, Guard};
+use crate::findings::{Finding, Kind};
+use crate::ptx::launch::Launch;
+use crate::ptx::{Demand, Limits, Module, Usage, names};
+use crate::shrink::case::Case;
+use crate::shrink::source::declared_name;
+use crate::toolchain::answer::{Early, Inquiry, OwnFault, Reach};
+use crate::toolchain::lab::Lab;
+
+impl Guard {
+    /// `built` is optimised: an unoptimised build keeps variables that nothing uses.
+    pub fn require_launchable(
+        &self,
+        lab: &Lab,
+        (build, built): (&Build, &Built),
+        case: &Case,
+    ) -> Inquiry<()> {
+        let module = Module::parse(&built.ptx.text);
+        let usage = Usage::of(&module);
+        for Launch { entry, grid, block, shared_bytes, grouping, args } in &built.plan.launches {
+            let Some(kernel) = module.functions.get(&entry[..]) else { continue };
+            let mut demand = Demand {
+                grid: *grid,
+                block: *block,
+                cluster: kernel.cluster.or(grouping.cluster),
+                dynamic_shared: (*shared_bytes).into(),
+                static_shared: usage.static_shared_bytes(entry),
+                parameter_bytes: args.iter().map(|arg| arg.bytes.len() as u64).sum(),
+                most_threads: kernel.most_threads,
+                exact_threads: kernel.most_threads.filter(|_| kernel.has_fixed_block),
+                ..Demand::default()
+            };
+            // ptxas keeps to a bound that the kernel names.
+            let may_lack_registers = kernel.most_threads.is_none()
+                && demand.threads() > Limits::threads_with(Limits::REGISTERS_PER_THREAD);
+            if may_lack_registers {
+                let flags = [&built.flags[..], &[format!("-Xptxas=-e={entry}")]].concat();
+                let used =
+                    lab.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &flags)?;
+                demand.registers = used.map(|(registers, _)| registers.into());
+            }
+            let Some(objection) = demand.objection(build.arch) else { continue };
+            let name = names::readable(entry);
+            let finding = Finding {
+                kind: Kind::LaunchLimit,
+                detail: format!("the launch of `{name}` {objection}"),
+                sites: Vec::from_iter(definition(case, &name)),
+                promise: None,
+            };
+            if !self.waives(&finding) {
+                return Err(Early::OwnFault(OwnFault::checked(vec![finding], Reach::NotBegun)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn definition(case: &Case, kernel: &str) -> Option<crate::findings::Site> {
+    let bare = kernel.split('<').next()?.rsplit("::").next()?;
+    let tree = case.cpp().parse();
+    let kernels = tree.of_kind("function_definition").filter(|it| it.has_word("__global__"));
+    let mut names = kernels.filter_map(|it| declared_name(it.field("declarator")?));
+    names.find(|name| name.has_word(bare)).map(|name| name.tokens()[0].site())
+}

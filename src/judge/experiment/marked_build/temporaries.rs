@@ -1,0 +1,132 @@
+//! Ends the life of temporaries. An expression whose result may point into one is evaluated in a
+//! lambda, so that they go with its frame.
+
+use super::expressions::is_declared_as;
+use super::{Wrap, has_specifier, is_in_a_constexpr_function, is_run_on_device};
+use crate::shrink::source::{Names, Node, Role, Sort, Symbol, Tree, declared_name, spell};
+
+pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrap> {
+    let is_fit = |node: &Node| {
+        let is_unfit = |it: Node| matches!(it.kind(), "lambda_expression" | "compound_statement");
+        is_run_on_device(*node)
+            && !is_in_a_constexpr_function(*node)
+            && !node.descendants().any(is_unfit)
+            && !node.tokens().iter().any(|token| token.text.ends_with("alloca"))
+    };
+    let declarators = tree.of_kind("init_declarator").filter(is_fit);
+    let assignments = tree.of_kind("assignment_expression").filter(is_fit);
+    let mut wraps = Vec::from_iter(declarators.filter_map(|it| of_declarator(it, names)));
+    wraps.extend(assignments.filter_map(|it| of_assignment(it, names)));
+    wraps
+}
+
+fn lambda(around: Node, opening: &str, closing: &str) -> Option<Wrap> {
+    Some(Wrap { span: around.span(), opening: opening.into(), closing: closing.into() })
+}
+
+fn of_assignment(assignment: Node, names: &Names) -> Option<Wrap> {
+    let target = names.at(assignment.field("left")?.span().end - 1)?;
+    let value = assignment.field("right")?;
+    let keeps = is_declared_as(target, "pointer_declarator") || gives_a_view(value, names);
+    let is_a_statement = assignment.parent_kind() == "expression_statement";
+    if !(keeps && is_a_statement && assignment.operator() == "=" && lends(value, names)) {
+        return None;
+    }
+    lambda(assignment, "[&] {", "; }()")
+}
+
+fn of_declarator(declarator: Node, names: &Names) -> Option<Wrap> {
+    let (declaration, value) = (declarator.parent()?, declarator.field("value")?);
+    let kind = declaration.field("type")?;
+    if has_specifier(declaration, &["static", "constexpr", "__shared__"]) {
+        return None;
+    }
+    let is_assigned = value.tree().word_before(value.span().start) == "=";
+    let is_a_call = is_assigned && value.kind() == "call_expression" && !is_a_cast(value);
+    let keeping_the_type = || lambda(value, "[&]() -> decltype(auto) { return", "; }()");
+    match declarator.field("declarator")?.kind() {
+        // What a call gives by value lives on with the reference, and does so here too.
+        "reference_declarator" if is_a_call && has_operands(value) && !constructs(value, names) => {
+            keeping_the_type()
+        }
+        "pointer_declarator" if is_assigned && lends(value, names) => {
+            let name = declared_name(declarator)?.first_word();
+            match kind.has_word("auto") {
+                true => lambda(value, "[&] { return", "; }()"),
+                false => lambda(value, &format!("[&]() -> decltype(+{name}) {{ return"), "; }()"),
+            }
+        }
+        "identifier" if is_a_call && gives_a_view(value, names) && lends(value, names) => {
+            keeping_the_type()
+        }
+        // With braces, an aggregate would keep its temporaries alive.
+        "identifier" if value.first_word() == "(" && !is_assigned => {
+            let class = class_named(kind, names)?;
+            has_member(class, "reference_declarator").then_some(())?;
+            lambda(value, &format!("= [&] {{ return {}", spell(kind.tokens())), "; }()")
+        }
+        _ => None,
+    }
+}
+
+fn is_a_cast(call: Node) -> bool {
+    call.first_word().ends_with("_cast")
+}
+
+fn has_operands(call: Node) -> bool {
+    call.field("arguments").is_some_and(|list| list.span().len() > 2)
+        || call.field("function").is_some_and(|callee| callee.has_word("("))
+}
+
+fn callee<'a>(call: Node, names: &'a Names) -> Option<&'a Symbol<'a>> {
+    let function = call.field("function").filter(|_| call.kind() == "call_expression")?;
+    let name = declared_name(function.field("field").unwrap_or(function))?;
+    names.at(name.span().start)
+}
+
+fn constructs(call: Node, names: &Names) -> bool {
+    callee(call, names).is_some_and(|it| it.sort != Sort::Function && it.sort != Sort::Variable)
+}
+
+/// Whether a call in it may be handed the address of a temporary, or gives one whose part is taken.
+fn lends(value: Node, names: &Names) -> bool {
+    let takes_a_reference = |(_, declaration): &(usize, Node)| {
+        let list = declaration.descendants().find(|it| it.kind() == "parameter_list");
+        list.is_some_and(|list| list.has_word("&") || list.has_word("&&"))
+    };
+    let mut calls = value.descendants().chain([value]).filter(|it| it.kind() == "call_expression");
+    calls.any(|call| {
+        let may_bind = match callee(call, names) {
+            Some(function) => function.declarations.iter().any(takes_a_reference),
+            None => value.tree().word_before(call.span().start) == "&",
+        };
+        !is_a_cast(call) && (may_bind || call.parent_kind() == "field_expression")
+    })
+}
+
+/// Whether it is a call whose result is a struct that holds an address.
+fn gives_a_view(call: Node, names: &Names) -> bool {
+    let Some(callee) = callee(call, names) else { return false };
+    // One that is built in place may point to itself, and must not be moved.
+    if callee.sort == Sort::Class {
+        return has_member(callee, "reference_declarator");
+    }
+    let mut results = callee.declarations.iter().filter_map(|(_, it)| it.field("type"));
+    results.any(|kind| {
+        class_named(kind, names).is_some_and(|class| {
+            has_member(class, "reference_declarator") || has_member(class, "pointer_declarator")
+        })
+    })
+}
+
+fn class_named<'a>(kind: Node, names: &'a Names) -> Option<&'a Symbol<'a>> {
+    names.at(declared_name(kind)?.span().start).filter(|symbol| symbol.sort == Sort::Class)
+}
+
+fn has_member(class: &Symbol, declarator: &str) -> bool {
+    let definitions = class.declarations.iter().filter(|(_, it)| it.is(Role::Class));
+    let members = definitions.filter_map(|(_, it)| it.field("body")).flat_map(Node::children);
+    members
+        .filter(|it| it.kind() == "field_declaration" && !it.has_word("("))
+        .any(|member| member.fields("declarator").any(|it| it.kind() == declarator))
+}

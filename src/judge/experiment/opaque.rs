@@ -1,0 +1,140 @@
+//! Settles the undefined behaviour that working libraries rely on, and that has no plain rewrite. The
+//! values on its lines are hidden from the optimiser. A fault that survives this has another cause.
+
+use super::marked_build::expressions::{has_a_literal_index, on_the_device, restricted_operand};
+use super::marked_build::{Level, Wrap, applied, has_specifier, is_run_on_device, with_prelude};
+use super::shared_memory::dynamic_arrays;
+use super::{Comparison, Doubt, FIRST_RUNS, Sighting};
+use crate::findings::{Kind, Site};
+use crate::shrink::case::Case;
+use crate::shrink::source::{Names, Node, Sort, Tree};
+use crate::toolchain::answer::reached;
+use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::toolkit::Unit;
+use anyhow::Result;
+
+const PRELUDE: &str = include_str!("../../../kernels/marks/opaque.h");
+
+impl Comparison {
+    /// `None` if there is no such experiment for this doubt, or it does not build.
+    pub fn survives_hiding(
+        &self,
+        lab: &Lab,
+        case: &Case,
+        seen: &Sighting,
+        doubt: Doubt,
+    ) -> Result<Option<bool>> {
+        let (Some(exam), Doubt::Finding(kind)) = (&seen.exam, doubt) else { return Ok(None) };
+        let mut sites = exam.doubts.sites(doubt).to_vec();
+        if kind == Kind::PointerOverflow {
+            // The optimiser may make its use of the pointer where that comes back.
+            let run = self.guard.marked_run(lab, Compiler::Nvcc, (case, exam), Level::EveryStep);
+            let Some(run) = reached(run)?.flatten() else { return Ok(None) };
+            sites.extend(
+                run.findings.into_iter().filter(|it| it.kind == kind).flat_map(|it| it.sites),
+            );
+        }
+        let wraps = hiding(&case.cpp().parse(), kind, &sites);
+        if wraps.is_empty() {
+            return Ok(None);
+        }
+        let text = with_prelude(&applied(&case.source, Vec::new(), wraps), PRELUDE);
+        let unit = Unit { text, ..case.unit(self.bad.arch, self.bad.all_flags(case)) };
+        let run = self.bad.compile_unit(lab, Compiler::Nvcc, case, unit).and_then(|built| {
+            let limits = (exam.budget(), FIRST_RUNS);
+            Self::difference(lab, &self.bad, (case, &built), &seen.reference, limits)
+        });
+        Ok(reached(run)?.map(|found| found.is_some_and(|it| it.is_like(&seen.difference))))
+    }
+}
+
+/// Empty unless every one of the lines has something to hide.
+fn hiding(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrap> {
+    let names = Names::new(tree);
+    if kind == Kind::StrictAliasing {
+        let uses = dynamic_arrays(&names).flat_map(|array| &array.uses).map(|&at| tree.owner(at));
+        return uses.filter(|it| is_run_on_device(*it)).map(pointer).collect();
+    }
+    let is_at = |node: &Node, site: &Site| node.tokens().iter().any(|token| token.is_at(site));
+    let (mut wraps, mut bare) = (Vec::new(), Vec::from_iter(sites));
+    for node in on_the_device(tree) {
+        if sites.iter().any(|site| is_at(&node, site)) {
+            let own = of(node, kind, &names);
+            bare.retain(|site| own.is_empty() || !is_at(&node, site));
+            wraps.extend(own);
+        }
+    }
+    if bare.is_empty() { wraps } else { Vec::new() }
+}
+
+fn pointer(node: Node) -> Wrap {
+    Wrap { closing: ", 0)".into(), ..Wrap::call(node, "pointer") }
+}
+
+/// As `in[3]`, where `in` is a kernel's parameter that never changes.
+fn is_within_an_argument(subscript: Node, names: &Names) -> bool {
+    let tree = subscript.tree();
+    let base = subscript.field("argument").filter(|it| it.kind() == "identifier");
+    let Some(name) = base.and_then(|it| names.at(it.span().start)) else { return false };
+    let is_only_read = |&at: &usize| {
+        let user = tree.owner(at).parent();
+        !user.is_some_and(|it| matches!(it.kind(), "update_expression" | "argument_list"))
+            && (tree.owner(at).field_name(), tree.owner(at).parent_kind())
+                != ("left", "assignment_expression")
+    };
+    let mut around = name.declarations[0].1.upwards();
+    let function =
+        around.find(|it| matches!(it.kind(), "function_definition" | "lambda_expression"));
+    has_a_literal_index(subscript)
+        && name.sort == Sort::Parameter
+        && function.is_some_and(|it| has_specifier(it, &["__global__"]))
+        && name.uses.iter().all(is_only_read)
+}
+
+fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
+    let operands =
+        || node.fields("left").chain(node.fields("right")).chain(node.fields("argument"));
+    let and_itself = || std::iter::once(node).chain(operands());
+    let number = |it: Node| Wrap::call(it, "number");
+    let operator = match node.kind() {
+        "subscript_expression" => "[]".into(),
+        "update_expression" => "+=".into(),
+        "unary_expression" if node.first_word() == "-" => "-".into(),
+        _ => node.operator(),
+    };
+    let restricted = restricted_operand(node, names);
+    match (kind, &operator[..], restricted) {
+        (Kind::PointerComparison, "<" | "<=" | ">" | ">=" | "==" | "!=" | "-", _) => {
+            // A null pointer may be spelt 0.
+            operands().filter(|it| it.kind() != "number_literal").map(pointer).collect()
+        }
+        (Kind::MemberOverrun, "+" | "[]", _) => {
+            operands().take(1).map(|it| Wrap::call(it, "array")).collect()
+        }
+        (Kind::PointerOverflow, "+" | "-", _) => and_itself().map(pointer).collect(),
+        // Whatever is hidden may hide the fault too, so what cannot overflow is left alone.
+        (Kind::PointerOverflow, "[]", _) if !is_within_an_argument(node, names) => {
+            std::iter::once(Wrap::call(node, "element")).chain(operands().map(pointer)).collect()
+        }
+        (Kind::PointerOverflow, "+=" | "-=", _) => {
+            let is_postfix =
+                node.kind() == "update_expression" && !matches!(node.first_word(), "++" | "--");
+            let changed = if is_postfix { operands().next() } else { Some(node) };
+            Vec::from_iter(changed.map(|it| Wrap::call(it, "variable")))
+        }
+        (Kind::SignedOverflow, "+" | "-" | "*", _) => and_itself().map(number).collect(),
+        (Kind::SignedOverflow, "+=" | "-=" | "*=", _) => {
+            std::iter::once(node).chain(operands().take(1)).map(number).collect()
+        }
+        (Kind::SignedOverflow, _, Some((operand, "negated"))) => {
+            vec![number(node), number(operand)]
+        }
+        (Kind::InvalidValue, "<<", _) => {
+            operands().take(1).map(|it| Wrap::call(it, "wrapping")).collect()
+        }
+        (Kind::InvalidValue, _, Some((operand, mark @ ("counted" | "referent")))) => {
+            vec![number(node), Wrap::call(operand, mark)]
+        }
+        _ => Vec::new(),
+    }
+}

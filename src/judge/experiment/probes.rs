@@ -1,0 +1,60 @@
+//! Asks the accused compiler whether it makes use of a rule of the language at all. Each probe breaks
+//! its rule in several ways. If both builds of it agree, that rule cannot be why a case's builds differ.
+
+use super::{Comparison, Doubt};
+use crate::shrink::case::{Case, launch_file};
+use crate::toolchain::answer::Answer;
+use crate::toolchain::lab::Lab;
+use anyhow::Result;
+use std::path::Path;
+
+struct Probe {
+    doubt: Doubt,
+    rules: &'static str,
+    source: &'static str,
+    launch: &'static str,
+}
+
+const PROBES: [Probe; 4] = [
+    Probe {
+        doubt: Doubt::PointerCast,
+        rules: "the aliasing rules",
+        source: include_str!("../../../kernels/probes/aliasing.cu"),
+        launch: include_str!("../../../kernels/probes/aliasing.launch.toml"),
+    },
+    Probe {
+        doubt: Doubt::Conversion,
+        rules: "the range of a float that becomes an integer",
+        source: include_str!("../../../kernels/probes/conversions.cu"),
+        launch: include_str!("../../../kernels/probes/ranges.launch.toml"),
+    },
+    Probe {
+        doubt: Doubt::ValueRange,
+        rules: "the ranges of `bool` and `enum`",
+        source: include_str!("../../../kernels/probes/values.cu"),
+        launch: include_str!("../../../kernels/probes/ranges.launch.toml"),
+    },
+    Probe {
+        doubt: Doubt::MemberBounds,
+        rules: "the bounds of a member or a row that a pointer runs past",
+        source: include_str!("../../../kernels/probes/members.cu"),
+        launch: include_str!("../../../kernels/probes/ranges.launch.toml"),
+    },
+];
+
+impl Comparison {
+    /// The rules that a doubt is about, if the bad build's compiler makes no use of them.
+    pub fn ignored_rules(
+        &self,
+        lab: &Lab,
+        like: &Case,
+        doubt: Doubt,
+    ) -> Result<Option<&'static str>> {
+        let Some(probe) = PROBES.iter().find(|it| it.doubt == doubt) else { return Ok(None) };
+        let setup = launch_file::parse(probe.launch, Path::new(""))?;
+        let case =
+            Case { setup, shares_its_build: false, ..like.with_text(probe.source, &like.name) };
+        let agree = matches!(Answer::of(self.glance(lab, &case))?, Answer::DoesNotShow(_));
+        Ok(agree.then_some(probe.rules))
+    }
+}

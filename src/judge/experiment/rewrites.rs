@@ -1,0 +1,290 @@
+//! For each doubt, the ways to write its lines so that they are beyond doubt, the mildest first.
+//! They are only proposals: `settle` finds out which hold.
+
+mod places;
+
+pub use places::places_for_ordering;
+
+use super::casts::{Cast, is_primitive};
+use super::suspects::{self, TRUSTED_ATTRIBUTES};
+use super::{Change, Doubt, object_marks};
+use crate::findings::{Kind, Site};
+use crate::shrink::source::{
+    Directive, Names, Node, Source, Span, Tree, closing, declared_name, spell,
+};
+use indexmap::IndexSet;
+use std::slice::from_ref;
+
+type Edits = Vec<(Span, String)>;
+
+pub const SYNCWARP: &str = "__syncwarp();";
+pub const SYNCTHREADS: &str = "__syncthreads();";
+const MOST_ALIGNED_ALONE: usize = 5;
+const AWAIT_COPIES: &str = r#"asm volatile("cp.async.wait_all;" ::: "memory");"#;
+/// Each with what tells that the source has such work.
+const AWAIT_BULK: [(&str, &str); 2] = [
+    ("bulk.commit_group", r#"asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");"#),
+    ("wgmma.commit_group", r#"asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");"#),
+];
+const PROXY_FENCE: &str = r#"asm volatile("fence.proxy.async;" ::: "memory");"#;
+const LOAD: &str = "template <class T> __device__ T load_as(const void* from, long at) { T value; memcpy(&value, (const char*)from + at * sizeof value, sizeof value); return value; }";
+const STORE: &str = "template <class T> __device__ void store_as(void* to, long at, T value) { memcpy((char*)to + at * sizeof value, &value, sizeof value); }";
+
+/// The statements of device code that may order the accesses of such a finding. Those of an earlier
+/// list change less, and so do the earlier ones within a list.
+pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
+    let list = |statements: &[&str]| statements.iter().map(|it| it.to_string()).collect();
+    match kind {
+        Kind::UnfencedRead => vec![list(&[SYNCWARP, "__threadfence();", SYNCTHREADS])],
+        Kind::SharedRace | Kind::GlobalRace => vec![list(&[SYNCWARP, SYNCTHREADS])],
+        Kind::MissingSyncwarp => vec![list(&[SYNCWARP])],
+        Kind::MissingProxyFence | Kind::MissingProxyFenceOnReuse => vec![list(&[PROXY_FENCE])],
+        Kind::UnawaitedCopy => {
+            let mentions = |sign: &str| source.tokens.iter().any(|it| it.text.contains(sign));
+            let bulk = AWAIT_BULK.iter().filter(|(sign, _)| mentions(sign)).map(|(_, wait)| *wait);
+            let has_pipeline = mentions("__pipeline_commit");
+            let wait = if has_pipeline { "__pipeline_wait_prior(0);" } else { AWAIT_COPIES };
+            let waits: Vec<_> = bulk.chain([wait]).collect();
+            let with_barrier = waits.iter().map(|wait| format!("{wait} {SYNCTHREADS}")).collect();
+            vec![list(&[SYNCTHREADS]), list(&waits), with_barrier]
+        }
+        _ => Vec::new(),
+    }
+}
+
+pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change> {
+    let tree = &source.parse();
+    // Which of two racing accesses ran first is the schedule's doing, so the source's order counts.
+    let mut accesses = Vec::from_iter(sites.last());
+    if matches!(doubt, Doubt::Finding(Kind::SharedRace | Kind::GlobalRace)) {
+        accesses = sites.iter().collect();
+        accesses.sort_by_key(|site| std::cmp::Reverse(site.line));
+    }
+    let waits = |statements: &[&str]| waits(tree, &accesses, statements);
+    if let Doubt::Finding(kind) = doubt {
+        let statements = ordering_statements(source, kind).concat();
+        if !statements.is_empty() {
+            return waits(&Vec::from_iter(statements.iter().map(String::as_str)));
+        }
+    }
+    let ways = match doubt {
+        Doubt::Finding(Kind::UnawaitedLaunch) => {
+            return waits(&["cudaGridDependencySynchronize();"]);
+        }
+        Doubt::Finding(Kind::StreamRace) => return waits(&["cudaDeviceSynchronize();"]),
+        Doubt::Finding(Kind::Misaligned | Kind::UnderAligned) => return alignments(tree, sites),
+        Doubt::Finding(Kind::SignedOverflow) | Doubt::Wrap => {
+            [("unsigned", "int"), ("unsigned long long", "long long")]
+                .map(|types| {
+                    Change::of(format!("compute in `{}`", types.0), unsigned(tree, sites, types))
+                })
+                .to_vec()
+        }
+        Doubt::Finding(Kind::IndeterminateValue) => {
+            vec![Change::of("initialise the variables", initialisers(tree))]
+        }
+        Doubt::UndeclaredAssembly => vec![declared_assembly(tree)],
+        Doubt::Assumption => vec![Change::of("remove the attribute", without_attributes(tree))],
+        Doubt::ReadOnlyLoad => {
+            let calls = (0..tree.tokens.len()).filter(|&at| tree.word(at) == "__ldg");
+            vec![Change::of(
+                "replace `__ldg` by a plain load",
+                calls.map(|at| (at..at + 1, "*".into())),
+            )]
+        }
+        Doubt::PointerCast => vec![Change::of("replace the casts by `memcpy`", without_puns(tree))],
+        _ => Vec::new(),
+    };
+    ways.into_iter().flatten().collect()
+}
+
+fn is_at(tree: &Tree, token: usize, sites: &[Site]) -> bool {
+    tree.tokens.get(token).is_some_and(|it| sites.iter().any(|site| it.is_at(site)))
+}
+
+fn before(token: usize, text: impl Into<String>) -> (Span, String) {
+    (token..token, text.into())
+}
+
+/// Each of `statements` before the accesses at `sites`, and then before the statements around those.
+fn waits(tree: &Tree, sites: &[&Site], statements: &[&str]) -> Vec<Change> {
+    let place = |site: &Site, outwards: usize| {
+        let is_there = |&at: &usize| is_at(tree, at, from_ref(site)) && tree.word(at) != "}";
+        let around = tree.owner((0..tree.tokens.len()).rfind(is_there)?).upwards();
+        let statement =
+            around.filter(|it| it.parent_kind() == "compound_statement").nth(outwards)?;
+        Some(statement.span().start)
+    };
+    let places = (0..2).flat_map(|outwards| sites.iter().filter_map(move |it| place(it, outwards)));
+    let at = |start: usize| statements.iter().map(move |it| Change::addition(start..start, it));
+    IndexSet::<usize>::from_iter(places).into_iter().flat_map(at).collect()
+}
+
+/// For each variable that may be the one, the likeliest first, and then for all at once.
+fn alignments(tree: &Tree, sites: &[Site]) -> Vec<Change> {
+    let is_object = |it: &Node| {
+        let is_data = |declarator: Node| {
+            !matches!(declarator.kind(), "function_declarator" | "pointer_declarator")
+        };
+        it.fields("declarator").any(is_data)
+            && !it.has_word("extern")
+            && (it.has_word("[") || !it.field("type").is_some_and(is_primitive))
+    };
+    let is_named = |it: &Node| is_at(tree, it.span().end - 1, sites);
+    let is_mentioned = |name: &str| {
+        (0..tree.tokens.len()).any(|at| tree.word(at) == name && is_at(tree, at, sites))
+    };
+    let is_used_there = |it: &Node| {
+        it.fields("declarator").filter_map(declared_name).map(Node::first_word).any(is_mentioned)
+    };
+    let has_a_type_there =
+        |it: &Node| it.field("type").is_some_and(|it| is_mentioned(it.first_word()));
+    let mut all: Vec<_> = tree.of_kind("declaration").filter(is_object).collect();
+    all.sort_by_cached_key(|it| (!is_used_there(it), !is_named(it), !has_a_type_there(it)));
+    let start = |it: &Node| it.span().start;
+    let each = all.iter().take(MOST_ALIGNED_ALONE).map(start);
+    let every = all.iter().map(|it| before(start(it), "alignas(16)"));
+    let together = Change::of("add `alignas(16)`", every).filter(|_| all.len() > 1);
+    each.map(|at| Change::addition(at..at, "alignas(16)")).chain(together).collect()
+}
+
+fn unsigned(tree: &Tree, sites: &[Site], (unsigned, signed): (&str, &str)) -> Edits {
+    let names = Names::new(tree);
+    let is_a_number = |operand: Node| {
+        let declared = names.at(operand.span().start).filter(|_| operand.span().len() == 1);
+        let is_other = |it: &Node| {
+            ["*", "[", "float", "double"].iter().any(|word| {
+                it.tokens().iter().take_while(|it| it.text != "=").any(|it| it.text == *word)
+            })
+        };
+        !declared.is_some_and(|symbol| symbol.declarations.iter().any(|(_, it)| is_other(it)))
+    };
+    let mut edits = Vec::new();
+    for node in tree.nodes().filter(|node| is_at(tree, node.span().start, sites)) {
+        let operands = node.field("left").zip(node.field("right"));
+        let Some((left, right)) = operands.filter(|(a, b)| is_a_number(*a) && is_a_number(*b))
+        else {
+            continue;
+        };
+        let (opening, closing) = match &node.operator()[..] {
+            "+" | "-" | "*" => {
+                edits.push(before(left.span().end, ")"));
+                (format!("({signed})(({unsigned})("), "))")
+            }
+            "+=" | "-=" | "*=" => (String::new(), ")"),
+            _ => continue,
+        };
+        edits.extend(Some(before(left.span().start, opening)).filter(|it| !it.1.is_empty()));
+        edits.push(before(right.span().start, format!("({unsigned})(")));
+        edits.push(before(right.span().end, closing));
+    }
+    // Brackets that open or close at one token become one edit, so that none is taken for a repeat.
+    let mut joined = std::collections::BTreeMap::<usize, String>::new();
+    edits.into_iter().for_each(|(at, text)| *joined.entry(at.start).or_default() += &text);
+    joined.into_iter().map(|(at, text)| before(at, text)).collect()
+}
+
+fn initialisers(tree: &Tree) -> Edits {
+    let bare = object_marks::locals(tree).filter(|local| !local.has_initialiser());
+    bare.map(|local| before(local.declarator.span().end, "{}")).collect()
+}
+
+fn declared_assembly(tree: &Tree) -> Option<Change> {
+    let (all, mut edits) = (suspects::undeclared(tree.tokens), Vec::new());
+    for one in &all {
+        let Span { start, end } = one.statement.span;
+        if one.lacks_volatile {
+            edits.push((start..start + 1, format!("{} volatile", tree.word(start))));
+        }
+        if one.lacks_clobber {
+            let (mut at, mut colons) = (one.statement.code.end, 0);
+            while at < end - 1 {
+                colons += if matches!(tree.word(at), ":" | "::") { tree.word(at).len() } else { 0 };
+                at = 1 + if tree.word(at) == "(" { closing(tree.tokens, at)? } else { at };
+            }
+            let has_others = colons == 3 && !tree.word(end - 2).starts_with(':');
+            let lead =
+                if has_others { ",".into() } else { " :".repeat(3usize.saturating_sub(colons)) };
+            edits.push(before(end - 1, format!("{lead} \"memory\"")));
+        }
+    }
+    let action =
+        match (all.iter().any(|it| it.lacks_volatile), all.iter().any(|it| it.lacks_clobber)) {
+            (true, true) => "write `asm volatile`, with a \"memory\" clobber",
+            (true, false) => "write `asm volatile`",
+            _ => "add a \"memory\" clobber",
+        };
+    Change::of(action, edits)
+}
+
+fn without_attributes(tree: &Tree) -> Edits {
+    let attribute = |at: usize| {
+        let end = match (tree.word(at), tree.word(at + 1)) {
+            ("__nv_pure__", _) => return Some(at..at + 1),
+            ("__attribute__", "(") => closing(tree.tokens, at + 1)?,
+            ("[", "[") => closing(tree.tokens, at)?,
+            _ => return None,
+        };
+        (at..end)
+            .any(|at| TRUSTED_ATTRIBUTES.contains(&tree.word(at).trim_matches('_')))
+            .then_some(at..end + 1)
+    };
+    (0..tree.tokens.len()).filter_map(attribute).map(|span| (span, String::new())).collect()
+}
+
+/// A parameter that is only ever cast to one type gets that type. Other casts are copied through.
+fn without_puns(tree: &Tree) -> Edits {
+    let casts: Vec<_> = Cast::all_in(tree).filter(|cast| cast.is_a_pun()).collect();
+    let (names, mut edits, mut helpers) = (Names::new(tree), Vec::new(), Vec::new());
+    let cast_of = |at: usize| {
+        casts.iter().find(|cast| {
+            cast.operand.span().contains(&at)
+                && cast.operand.span().all(|it| it == at || "()".contains(tree.word(it)))
+        })
+    };
+    for cast in &casts {
+        let symbol =
+            cast.operand.span().find_map(|at| names.at(at).filter(|_| cast_of(at).is_some()));
+        let is_alike = |at: &usize| {
+            cast_of(*at).is_some_and(|it| spell(it.target.tokens()) == spell(cast.target.tokens()))
+        };
+        let declared = symbol.filter(|it| it.uses.iter().all(is_alike)).and_then(|it| it.only());
+        if let Some((_, parameter)) =
+            declared.filter(|(_, it)| it.kind() == "parameter_declaration")
+            && let Some(star) = parameter.span().rfind(|&at| tree.word(at) == "*")
+        {
+            edits.push((parameter.span().start..star + 1, spell(cast.target.tokens())));
+            edits.push((cast.whole.span().start..cast.operand.span().start, String::new()));
+        } else if let Some((helper, copying)) = copied(tree, *cast) {
+            helpers.extend((!helpers.contains(&helper)).then_some(helper));
+            edits.extend(copying);
+        }
+    }
+    let first = tree.tokens.iter().position(|token| token.directive == Directive::Outside);
+    edits.extend(first.filter(|_| !helpers.is_empty()).map(|at| before(at, helpers.join(" "))));
+    edits
+}
+
+fn copied(tree: &Tree, cast: Cast) -> Option<(&'static str, Edits)> {
+    let (access, index) = cast.dereference()?;
+    let target = cast.target.tokens();
+    let pointee = target.iter().take(target.iter().rposition(|it| it.text == "*")?);
+    let pointee = spell(&Vec::from_iter(pointee.filter(|it| it.text != "const").cloned()));
+    let assignment =
+        access.parent().filter(|it| it.operator() == "=" && access.field_name() == "left");
+    let (helper, name) = if assignment.is_some() { (STORE, "store_as") } else { (LOAD, "load_as") };
+    let (whole, operand) = (access.span(), cast.operand.span());
+    let last = match assignment {
+        Some(assignment) => whole.end..assignment.field("right")?.span().start,
+        None => whole.end..whole.end,
+    };
+    let ending = if assignment.is_some() { "," } else { ")" };
+    let mut edits = vec![(whole.start..operand.start, format!("{name}<{pointee}>("))];
+    match index.map(Node::span) {
+        Some(index) => edits
+            .extend([(operand.end..index.start, ",".into()), (index.end..last.end, ending.into())]),
+        None => edits.push((operand.end..last.end, format!(", 0{ending}"))),
+    }
+    edits.extend(assignment.map(|it| before(it.span().end, ")")));
+    (tree.word_before(whole.start) != "&").then_some((helper, edits))
+}

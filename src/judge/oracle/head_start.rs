@@ -1,0 +1,56 @@
+//! A first look mostly waits for nvcc. Meanwhile, idle threads make the builds that a search asks for
+//! first. They only fill the cache, so they decide nothing.
+
+use crate::judge::experiment::Comparison;
+use crate::shrink::case::{Case, LARGE, Sieve};
+use crate::shrink::search::Search;
+use crate::support::process;
+use crate::toolchain::lab::{Compiler, Lab};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+/// About as many builds as a first look has under way at once.
+const THREADS_OF_A_LOOK: usize = 8;
+
+/// Gives what `look` gives. No build of a candidate begins once that has ended.
+pub fn during<T: Send>(
+    lab: &Lab,
+    (comparison, case): (&Comparison, &Case),
+    look: impl FnOnce() -> T + Send,
+) -> T {
+    let is_over = AtomicBool::new(false);
+    let look = || {
+        let seen = look();
+        is_over.store(true, Relaxed);
+        seen
+    };
+    let of_the_input = || drop(comparison.prepare_a_search(lab, case));
+    let of_candidates = || build_the_first_round(lab, (comparison, case), &is_over);
+    process::beside(|| rayon::join(look, of_the_input).0, of_candidates).0
+}
+
+fn build_the_first_round(
+    lab: &Lab,
+    (comparison, case): (&Comparison, &Case),
+    is_over: &AtomicBool,
+) {
+    let idle = rayon::current_num_threads().saturating_sub(THREADS_OF_A_LOOK);
+    // A large case is sliced before its first round.
+    if idle == 0 || case.source.count() > LARGE {
+        return;
+    }
+    let sieve = Sieve::for_candidates_of(case);
+    let candidates = Search::new(case.clone()).next_candidates();
+    let taken = AtomicUsize::new(0);
+    let work = || {
+        let mine = std::iter::from_fn(|| candidates.get(taken.fetch_add(1, Relaxed)));
+        for candidate in mine.filter(|it| !is_over.load(Relaxed) && sieve.passes(it)) {
+            for build in [&comparison.guard.build, &comparison.bad] {
+                if is_over.load(Relaxed) || build.compile(lab, Compiler::Nvrtc, candidate).is_err()
+                {
+                    break;
+                }
+            }
+        }
+    };
+    process::on_own_threads(std::iter::repeat_n(work, idle.min(candidates.len())));
+}

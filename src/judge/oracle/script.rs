@@ -1,0 +1,116 @@
+//! `script:PATH`: the user's own test, as C-Vise and Shrink Ray call one.
+
+use super::{Entry, Manner, Oracle, Question, Spec, Started};
+use crate::judge::experiment::Fault;
+use crate::shrink::case::Case;
+use crate::shrink::search::Depth;
+use crate::support::cache::{self, Key};
+use crate::support::files;
+use crate::support::process::{self, Finished};
+use crate::toolchain::answer::{Answer, Inquiry, does_not_show, fail, no_answer};
+use crate::toolchain::lab::Lab;
+use anyhow::{Context, Result};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+const FIRST_LIMIT: Duration = Duration::from_secs(3600);
+
+pub const SCRIPT: Entry = Entry { usage: "script:PATH", spec: &AnyScript };
+
+struct AnyScript;
+
+struct Script {
+    path: PathBuf,
+    contents: Key,
+    limit: Duration,
+}
+
+impl Spec for AnyScript {
+    fn manner(&self) -> Manner {
+        Manner::ReadsText
+    }
+
+    /// A report names none of the user's folders.
+    fn argument(&self, given: &str) -> Result<String, String> {
+        Ok(Path::new(given).file_name().unwrap_or_default().display().to_string())
+    }
+
+    fn start(&self, _: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+        let path = Path::new(&question.options.choice.argument);
+        let cannot_read = || format!("cannot read the test script {}", path.display());
+        let contents = blake3::hash(&std::fs::read(path).with_context(cannot_read)?);
+        let is_executable = path.metadata()?.permissions().mode() & 0o111 != 0;
+        if !is_executable {
+            fail!("{} is not executable; run chmod +x on it", path.display());
+        }
+        let mut script = Script { path: std::path::absolute(path)?, contents, limit: FIRST_LIMIT };
+        let first = script.run(&case)?;
+        let status = first.status.context("the test script did not end within an hour")?;
+        if !status.success() {
+            let why = format!(
+                "the test script does not accept the input ({status}). It runs in an empty folder that holds only {}.",
+                case.name
+            );
+            return does_not_show(format!("{why}\n{}", first.log()).trim_end());
+        }
+        script.limit = first.took * 10 + Duration::from_secs(10);
+        Ok(Started {
+            oracle: Arc::new(script),
+            case,
+            evidence: "the test script exits 0".into(),
+            notes: Vec::new(),
+        })
+    }
+}
+
+impl Script {
+    fn run(&self, case: &Case) -> Result<Finished> {
+        let folder = files::scratch()?;
+        let candidate = folder.path().join(&case.name);
+        std::fs::write(&candidate, case.text())?;
+        // Shrink Ray's scripts may also read the candidate from their standard input.
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", "exec \"$0\" \"$1\" < \"$1\""])
+            .arg(&self.path)
+            .arg(&candidate)
+            .current_dir(&folder);
+        process::run(&mut shell, self.limit)
+    }
+
+    fn judge(&self, case: &Case) -> Inquiry<()> {
+        match self.run(case)?.status {
+            Some(status) if status.success() => Ok(()),
+            Some(status) => does_not_show(format!("the script fails ({status})")),
+            None => no_answer("the script timed out"),
+        }
+    }
+}
+
+impl Oracle for Script {
+    fn key(&self) -> Key {
+        cache::key(&("script", &self.path, self.contents))
+    }
+
+    fn test(&self, _: &Lab, case: &Case, _: Depth) -> Result<Answer> {
+        Answer::of(self.judge(case))
+    }
+
+    fn has_one_depth(&self) -> bool {
+        true
+    }
+
+    fn is_repeatable(&self) -> bool {
+        false
+    }
+
+    fn fault(&self) -> Fault<'_> {
+        Fault::Unexplained {
+            title: "A source that a test script accepts",
+            reason: "The script alone chose what to keep. Nothing checked that the result is a valid program, or whose fault it shows.",
+        }
+    }
+}

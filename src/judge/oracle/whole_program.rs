@@ -1,0 +1,168 @@
+//! A wrong answer in a whole program, for where recording cannot serve: the two builds differ in
+//! their output or their exit status. It needs a GPU, and compute-sanitizer is its only guard.
+
+use super::{Oracle, Started};
+use crate::judge::experiment::{BUILD_FUNCTION, Build, Comparison, Fault, sanitizer};
+use crate::shrink::case::Case;
+use crate::shrink::search::Depth;
+use crate::support::cache::{self, Key};
+use crate::support::{files, process};
+use crate::toolchain::answer::{
+    Answer, Early, Inquiry, OwnFault, does_not_show, no_answer, reached, unfit,
+};
+use crate::toolchain::lab::Lab;
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+const FIRST_LIMIT: Duration = Duration::from_secs(600);
+/// What the compilers can see of undefined behaviour, in host code too.
+const STRICT: [&str; 2] =
+    ["-diag-error=117,175,549,940", "-Xcompiler=-Werror=return-type,-Werror=uninitialized"];
+
+#[derive(Clone, serde::Serialize)]
+pub struct WholeProgram {
+    comparison: Comparison,
+    arguments: Vec<String>,
+    /// The exit status of the good and of the bad build.
+    statuses: (Option<i32>, Option<i32>),
+    limit: Duration,
+}
+
+#[derive(PartialEq)]
+struct Ending {
+    status: Option<i32>,
+    output: String,
+}
+
+impl WholeProgram {
+    /// `processed` is used if its host code, too, builds and runs as the device's macros left it.
+    pub fn start(
+        comparison: &Comparison,
+        arguments: &[String],
+        unprocessed: Case,
+        processed: &Case,
+    ) -> Inquiry<Started> {
+        let mut program = Self {
+            comparison: comparison.clone(),
+            arguments: arguments.to_vec(),
+            statuses: (None, None),
+            limit: FIRST_LIMIT,
+        };
+        let folder = files::scratch()?;
+        let (good, took) = program.run(&program.build(
+            &comparison.good,
+            &unprocessed,
+            folder.path(),
+            "good",
+        )?)?;
+        let (bad, _) =
+            program.run(&program.build(&comparison.bad, &unprocessed, folder.path(), "bad")?)?;
+        if good == bad {
+            return does_not_show(format!(
+                "the fault does not show: both builds print the same and end alike ({})",
+                comparison.bad.describe()
+            ));
+        }
+        (program.statuses, program.limit) =
+            ((good.status, bad.status), took * 10 + Duration::from_secs(10));
+        let case = match reached(program.judge(processed, Depth::Full))? {
+            Some(()) => processed.clone(),
+            None => program.judge(&unprocessed, Depth::Full).map(|()| unprocessed)?,
+        };
+        let evidence = format!(
+            "the two builds of the program end differently ({})",
+            comparison.bad.describe()
+        );
+        Ok(Started { oracle: Arc::new(program), case, evidence, notes: Vec::new() })
+    }
+
+    fn build(&self, build: &Build, case: &Case, folder: &Path, name: &str) -> Inquiry<PathBuf> {
+        let host = build.executor.program_host().context(
+"a whole program needs a GPU in this machine for both builds; for one elsewhere, write a launch file (reduce init)")?;
+        std::fs::write(folder.join("unit.cu"), case.text())?;
+        let mut shell = process::tool_in(folder, "sh");
+        shell.args(["-c", &format!("{BUILD_FUNCTION}\nbuild \"$@\""), "sh"]);
+        shell.arg(build.toolkit.root.join("bin/nvcc")).args([
+            "unit.cu",
+            name,
+            &build.arch.as_virtual(),
+            &build.arch.to_string(),
+            &host.arch.to_string(),
+        ]);
+        let run = process::run(shell.args(build.all_flags(case)).args(STRICT), FIRST_LIMIT)?;
+        if !run.succeeded() {
+            return unfit(format!("{} does not build:\n{}", case.name, run.log()));
+        }
+        Ok(folder.join(name))
+    }
+
+    fn run(&self, executable: &Path) -> Inquiry<(Ending, Duration)> {
+        let mut command = Command::new(executable);
+        std::os::unix::process::CommandExt::arg0(&mut command, "program").args(&self.arguments);
+        command.envs(
+            self.comparison
+                .bad
+                .executor
+                .program_host()
+                .into_iter()
+                .flat_map(|host| host.environment),
+        );
+        let run = process::run(&mut command, self.limit)?;
+        let Some(status) = run.status else { return no_answer("the program did not end") };
+        Ok((Ending { status: status.code(), output: run.stdout }, run.took))
+    }
+
+    fn judge(&self, case: &Case, depth: Depth) -> Inquiry<()> {
+        let (folder, comparison) = (files::scratch()?, &self.comparison);
+        let ending = |build: &Build, name: &str| {
+            Inquiry::Ok(self.run(&self.build(build, case, folder.path(), name)?)?.0)
+        };
+        let bad = ending(&comparison.bad, "bad")?;
+        if bad.status != self.statuses.1 {
+            return does_not_show("the bad build ends in another way");
+        }
+        let good = ending(&comparison.good, "good")?;
+        if good.status != self.statuses.0 || good == bad {
+            return does_not_show("the builds no longer differ as they did");
+        }
+        let executable = folder.path().join("good");
+        if self.run(&executable)?.0 != good {
+            return does_not_show(
+                "the good build prints something else each time, such as a timing; remove that first",
+            );
+        }
+        if depth == Depth::Screen {
+            return Ok(());
+        }
+        let command: Vec<_> =
+            [executable.into()].into_iter().chain(self.arguments.iter().map(Into::into)).collect();
+        match sanitizer::of_command(&comparison.good.toolkit, &command)?
+            .into_iter()
+            .find(|log| log.is_clean == Some(false))
+        {
+            Some(log) => Err(Early::OwnFault(OwnFault::Sanitizer(log.text))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Oracle for WholeProgram {
+    fn key(&self) -> Key {
+        cache::key(&("program", &self.comparison, &self.arguments, self.statuses))
+    }
+
+    fn test(&self, _: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
+        Answer::of(self.judge(case, depth))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        false
+    }
+
+    fn fault(&self) -> Fault<'_> {
+        Fault::WholeProgram(&self.comparison, &self.arguments)
+    }
+}

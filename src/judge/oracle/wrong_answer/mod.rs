@@ -1,0 +1,462 @@
+//! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
+
+mod stray;
+
+use super::cause::Cause;
+use super::{Oracle, Started};
+use crate::findings::{Kind, Site};
+use crate::judge::experiment::marked_build::Promise;
+use crate::judge::experiment::{
+    BUDGET_BESIDE_GPU, Build, Comparison, Difference, Doubt, Doubts, Effect, Examination,
+    FIRST_RUNS, Fault, Sighting, Stage,
+};
+use crate::ptx::Feature;
+use crate::shrink::case::{Case, Sieve};
+use crate::shrink::search::Depth;
+use crate::support::cache::{self, Key};
+use crate::toolchain::answer::{
+    Answer, Early, Inquiry, OwnFault, Reach, does_not_show, fault_is_gone, no_answer, reached,
+};
+use crate::toolchain::executor::Witness;
+use crate::toolchain::lab::{Compiler, Lab};
+use anyhow::Result;
+use rayon::prelude::*;
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use stray::{Variants, Visibility};
+
+/// Undefined behaviour that the input is rid of first, lest the search make it the cause.
+const SETTLED_FIRST: [Doubt; 4] = [
+    Doubt::Finding(Kind::Misaligned),
+    Doubt::Finding(Kind::UnfencedRead),
+    Doubt::Finding(Kind::SignedOverflow),
+    Doubt::UndeclaredAssembly,
+];
+/// The chance of missing a fault that is there, in one test.
+const MISS: f64 = 0.01;
+
+#[derive(Clone, Serialize)]
+pub struct WrongAnswer {
+    comparison: Comparison,
+    compiler: Compiler,
+    may_use_nvrtc: bool,
+    #[serde(serialize_with = "kind_only")]
+    symptom: Difference,
+    /// That of the optimised PTX in the interpreter, which stops at a stray access that a card passes over.
+    #[serde(serialize_with = "kind_only")]
+    symptom_in_ptx: Difference,
+    /// The least that a candidate may have, where its PTX faults.
+    visibility: Visibility,
+    stage: Stage,
+    /// `None` while compute-sanitizer is the guard.
+    doubts: Option<Doubts>,
+    cause: Cause,
+    /// The `__restrict__` qualifiers without which the input is right.
+    guilty: Vec<(Site, String)>,
+    /// Set where a candidate's machine code has to be wrong too, if that of this input is.
+    confirms_machine_code_of: Option<Key>,
+    #[serde(skip)]
+    input: Arc<Case>,
+    /// A candidate with a further one could show a fault of the simulator instead.
+    unheld_forms: BTreeSet<String>,
+    budget: u64,
+    repeats: u32,
+}
+
+fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Result<S::Ok, S::Error> {
+    format!("{:?}", std::mem::discriminant(symptom)).serialize(serializer)
+}
+
+impl WrongAnswer {
+    pub fn start(
+        lab: &Lab,
+        mut comparison: Comparison,
+        mut case: Case,
+        leads_to_a_search: bool,
+    ) -> Inquiry<Started> {
+        let mut seen = comparison.sight_ahead(lab, &case)?;
+        let budget = seen.exam.as_ref().map_or(BUDGET_BESIDE_GPU, Examination::budget);
+        let (guarded, control) = rayon::join(
+            || match &mut seen.exam {
+                Some(exam) => comparison.guard.deepen(lab, Compiler::Nvcc, &case, exam),
+                None => comparison.sanitize(lab, Compiler::Nvcc, &case),
+            },
+            || {
+                let run = |build: &Build| {
+                    Comparison::difference(
+                        lab,
+                        build,
+                        (&case, &build.compile(lab, Compiler::Nvcc, &case)?),
+                        &seen.reference,
+                        (budget, 1),
+                    )
+                };
+                comparison.control.as_ref().map(|build| reached(run(build))).transpose()
+            },
+        );
+        guarded?;
+        seen.exam.iter().try_for_each(|exam| comparison.guard.require_valid(exam))?;
+        let mut notes = Vec::new();
+        if let Some(control) = control?
+            .filter(|difference| *difference != Some(None))
+            .and_then(|_| comparison.control.take())
+        {
+            notes.push(format!(
+                "the input is not right with {} either, so there is no control",
+                control.title()
+            ));
+        }
+        let mut causes = Vec::new();
+        for doubt in SETTLED_FIRST {
+            let Some(exam) = seen.exam.as_ref().filter(|exam| exam.doubts.has(doubt)) else {
+                continue;
+            };
+            let place =
+                exam.doubts.sites(doubt).last().map_or(String::new(), |site| format!("{site}: "));
+            match comparison.rewrite(lab, &case, &seen, doubt)? {
+                Some(Effect::Survives(firm)) => {
+                    (seen, case) = (comparison.sight_fully(lab, &firm)?, firm);
+                    notes.push(format!("{place}{doubt}, but it is wrong with that mended too"));
+                }
+                _ if doubt == Doubt::Finding(Kind::Misaligned) => {
+                    let faults = Vec::from_iter(comparison.guard.faults(exam).into_iter().cloned());
+                    if !faults.is_empty() {
+                        return Err(Early::OwnFault(OwnFault::checked(faults, Reach::Finished)));
+                    }
+                }
+                Some(Effect::Goes(cure)) => {
+                    causes.push(doubt);
+                    notes.push(format!(
+                        "{place}{doubt}, and the result is right once you {}",
+                        cure.action
+                    ));
+                }
+                None => {}
+            }
+        }
+        let (guilty, shown) = rayon::join(
+            || comparison.guilty_promises(lab, Compiler::Nvcc, &case, &seen),
+            || comparison.count_shown(lab, &case, &seen, FIRST_RUNS),
+        );
+        let (guilty, shown) = (guilty?, shown?);
+        notes.extend(guilty.iter().map(|Promise { pointer, site, .. }| {
+            format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
+        }));
+        let stage = comparison.stage(lab, &case, &seen)?;
+        let (mut cause, mut in_ptx) = (Cause::new(seen.exam.as_ref()), None);
+        if let Some(exam) = &seen.exam {
+            cause.hold(&case, exam, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
+            for doubt in causes {
+                cause.hold(&case, exam, |it| Doubt::Finding(it.kind) == doubt);
+            }
+            in_ptx =
+                comparison.difference_in_ptx(lab, (&case, &seen.bad), exam, &seen.reference)?;
+        }
+        let mut doubts = seen.exam.as_ref().map(|exam| exam.doubts.clone());
+        match (&seen.exam, &mut doubts) {
+            // Broken promises that are not the cause go now, lest the search make them the cause.
+            (Some(exam), Some(doubts)) if guilty.is_empty() && !exam.broken.is_empty() => {
+                let sites = exam
+                    .broken
+                    .iter()
+                    .map(|promise| format!("`{}` at {}", promise.pointer, promise.site));
+                notes.push(format!(
+                    "this code breaks the __restrict__ on {}, but is wrong without it too",
+                    sites.collect::<Vec<_>>().join(" and ")
+                ));
+                case = case.edited(&exam.broken.iter().map(Promise::removal).collect::<Vec<_>>());
+                doubts.forget_broken_promises();
+            }
+            (None, _) => notes.push(
+                "the interpreter cannot run this, so compute-sanitizer is the guard; it sees no race in global memory"
+                    .into(),
+            ),
+            _ => {}
+        }
+        let rate = f64::from(shown.0.max(1)) / f64::from(shown.1);
+        let repeats = if shown.0 == shown.1 {
+            1
+        } else {
+            (MISS.ln() / (1.0 - rate * 0.8).ln()).ceil() as u32
+        };
+        notes.extend((repeats > 1).then(|| {
+            format!(
+                "the fault comes and goes ({} of {} runs), so each test has up to {repeats} runs",
+                shown.0, shown.1
+            )
+        }));
+        let unheld_forms = match stage {
+            Stage::Machine => comparison.bad.unheld_forms(lab, &seen.bad, budget)?,
+            _ => BTreeSet::new(),
+        };
+        notes.extend(unheld_forms.first().map(|form| {
+            format!("the simulator has never been held to a reference on `{form}`, so the fault may be its own")
+        }));
+        let evidence = format!("{} ({})", seen.difference, comparison.bad.describe());
+        let mut oracle = Self {
+            comparison,
+            compiler: Compiler::Nvcc,
+            may_use_nvrtc: true,
+            symptom_in_ptx: in_ptx.flatten().unwrap_or_else(|| seen.difference.clone()),
+            symptom: seen.difference.clone(),
+            visibility: Visibility::Hidden,
+            stage,
+            doubts,
+            cause,
+            guilty: guilty.into_iter().map(|it| (it.site, it.pointer)).collect(),
+            confirms_machine_code_of: None,
+            input: Arc::new(case.clone()),
+            unheld_forms,
+            budget,
+            repeats,
+        };
+        // The search would fold a table of zeros into the code, where no data can change it.
+        if leads_to_a_search
+            && oracle.visibility_of(&case, &seen) == Visibility::ByChance
+            && let Some(variants) = Variants::of(&case, &seen)
+            && let Some(other) = oracle.first_visible(lab, variants.with_other_data())?
+        {
+            notes.push("with this data a card may not notice the stray access, so the search uses other data".into());
+            oracle = Self { input: Arc::new(other.clone()), ..oracle.for_symptom_of(lab, &other)? };
+            case = other;
+        }
+        Ok(Started { oracle: Arc::new(oracle), case, evidence, notes })
+    }
+
+    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<Sighting> {
+        let (comparison, compiler) = (&self.comparison, self.compiler);
+        let require_no_gain = |exam: &Examination| {
+            let gained = self.doubts.as_ref().and_then(|allowed| exam.doubts.gained_over(allowed));
+            gained.map_or(Ok(()), |gained| does_not_show(format!("it gains a doubt: {gained}")))
+        };
+        if depth == Depth::Full {
+            comparison.build_ahead(lab, compiler, case);
+        }
+        let is_checked = self.doubts.is_some();
+        let exam = if is_checked || depth == Depth::Full {
+            comparison.examine(lab, compiler, case, self.budget)?
+        } else {
+            None
+        };
+        if is_checked {
+            exam.as_ref()
+                .map_or_else(|| does_not_show("it is beyond the interpreter"), require_no_gain)?;
+        }
+        let reference = comparison.reference(lab, compiler, case, exam.as_ref(), depth)?;
+        let bad = comparison.bad.compile(lab, compiler, case)?;
+        self.cause.require_fit_for_a_card(&bad)?;
+        let mut screened = None;
+        // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
+        if let Some(exam) = &exam
+            && self.stage != Stage::Unknown
+            && case.language.has_front_end()
+            && comparison.bad.executor.witnesses(Witness::Ptxas)
+        {
+            let in_ptx = comparison.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
+            let is_alike =
+                in_ptx.as_ref().map(|it| it.as_ref().map(|it| it.is_like(&self.symptom_in_ptx)));
+            if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
+                return fault_is_gone("the fault is gone, or has moved to another stage");
+            }
+            // Wrong PTX is nearly always wrong on the card too, which the full test confirms.
+            screened = in_ptx.flatten().filter(|_| depth == Depth::Screen);
+        }
+        let limits = (self.budget, self.repeats);
+        let (found, symptom) = match screened {
+            None => (
+                Comparison::difference(lab, &comparison.bad, (case, &bad), &reference, limits)?,
+                &self.symptom,
+            ),
+            found => (found, &self.symptom_in_ptx),
+        };
+        let difference = match found {
+            Some(difference) if difference.is_like(symptom) => difference,
+            Some(Difference::Hangs) if !comparison.bad.executor.is_deterministic() => {
+                return no_answer("it timed out");
+            }
+            _ => return fault_is_gone("the fault is gone"),
+        };
+        let mut seen = Sighting { exam, reference, bad, difference };
+        if self.visibility_of(case, &seen) < self.visibility {
+            return fault_is_gone("a card might not show the stray access");
+        }
+
+        // Where only the marked build would turn many down, their successes would spoil the union.
+        let needs_marks = self.cause.holds_a_finding()
+            || seen.exam.as_ref().is_some_and(|exam| !exam.run.wraps.is_empty());
+        if depth == Depth::Screen && !needs_marks {
+            return Ok(seen);
+        }
+        match &mut seen.exam {
+            Some(exam) => comparison
+                .guard
+                .deepen(lab, compiler, case, exam)
+                .and_then(|()| require_no_gain(exam))
+                .and_then(|()| self.cause.require_same(exam))?,
+            None => comparison.sanitize(lab, compiler, case)?,
+        }
+        if self.stage == Stage::Machine
+            && !comparison
+                .bad
+                .unheld_forms(lab, &seen.bad, self.budget)?
+                .is_subset(&self.unheld_forms)
+        {
+            return does_not_show("it gains a form that the simulator has never been held to");
+        }
+        if depth == Depth::Full {
+            self.confirm(lab, case, &seen)?;
+        }
+        Ok(seen)
+    }
+
+    /// The further builds that a would-be success gets.
+    fn confirm(&self, lab: &Lab, case: &Case, seen: &Sighting) -> Inquiry<()> {
+        let comparison = &self.comparison;
+        let is_right = |build, case, repeats| {
+            Comparison::is_right(lab, (build, self.compiler), case, seen, (self.budget, repeats))
+        };
+        if let Some(control) = &comparison.control
+            && !is_right(control, case, 1)?
+        {
+            return does_not_show(format!("it is wrong on {} too", control.arch));
+        }
+        let broken = seen.exam.as_ref().map_or(&[][..], |exam| &exam.broken);
+        let is_guilty =
+            |it: &&Promise| self.guilty.contains(&(it.site.clone(), it.pointer.clone()));
+        let removals = Vec::from_iter(broken.iter().filter(is_guilty).map(Promise::removal));
+        let cured = case.edited(&removals);
+        if (1..broken.len()).contains(&removals.len())
+            && !is_right(&comparison.bad, &cured, self.repeats)?
+        {
+            return does_not_show("another broken __restrict__ has become the cause");
+        }
+        let is_wrong = |case, seen: &_| {
+            comparison
+                .difference_in_machine_code(lab, case, seen)
+                .map(|ran| ran.map(|it| it.is_some()))
+        };
+        if self.confirms_machine_code_of.is_some()
+            && is_wrong(case, seen)? == Some(false)
+            && is_wrong(&self.input, &comparison.sight(lab, &self.input)?)? == Some(true)
+        {
+            return fault_is_gone("its machine code is right");
+        }
+        Ok(())
+    }
+}
+
+impl Oracle for WrongAnswer {
+    fn key(&self) -> Key {
+        cache::key(&("wrong answer", self))
+    }
+
+    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
+        Answer::of(self.judge(lab, case, depth).map(drop))
+    }
+
+    fn prepare(&self, lab: &Lab, cases: &[&Case], sieve: Sieve) {
+        let Self { comparison, compiler, .. } = self;
+        let announce = |case: &Case| -> Inquiry<()> {
+            crate::support::process::stop_if_interrupted()?;
+            let Some(exam) = comparison.examine(lab, *compiler, case, self.budget)? else {
+                return Ok(());
+            };
+            if !comparison.is_answered_by(&exam, case, Depth::Screen) {
+                comparison.good.announce(lab, *compiler, case)?;
+            }
+            comparison.bad.announce(lab, *compiler, case)
+        };
+        if comparison.bad.executor.is_simulation() {
+            cases
+                .par_iter()
+                .filter(|case| sieve.passes(case))
+                .for_each(|case| drop(announce(case)));
+        }
+    }
+
+    fn hasten(&self, lab: &Lab, case: &Case) {
+        drop(self.comparison.bad.compile(lab, self.compiler, case));
+    }
+
+    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
+        let takes_over = self.compiler == Compiler::Nvcc
+            && self.may_use_nvrtc
+            && reached(fast.judge(lab, case, Depth::Full))?.is_some();
+        let mut next = if takes_over { fast } else { self.clone() };
+        if let Some(mut exam) =
+            reached(next.comparison.examine(lab, next.compiler, case, next.budget))?.flatten()
+        {
+            next.comparison.guard.deepen(lab, next.compiler, case, &mut exam)?;
+            if next.may_stray() {
+                let bad = next.comparison.bad.compile(lab, next.compiler, case)?;
+                let reference = next.comparison.reference(
+                    lab,
+                    next.compiler,
+                    case,
+                    Some(&exam),
+                    Depth::Screen,
+                )?;
+                // To ask for more would keep a table's initialiser up to the element that is read.
+                next.visibility =
+                    Visibility::of((case, &bad), &exam, &reference).min(Visibility::WithOtherData);
+            }
+            (next.budget, next.doubts) = (exam.budget(), Some(exam.doubts));
+        }
+        Ok(Some(Arc::new(next)))
+    }
+
+    fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
+        let stops_at_ptx = !self.comparison.bad.executor.witnesses(Witness::Ptxas);
+        Some(Arc::new(Self {
+            compiler: Compiler::Nvcc,
+            may_use_nvrtc: false,
+            confirms_machine_code_of: stops_at_ptx.then(|| self.input.key()),
+            ..self.clone()
+        }))
+    }
+
+    fn without_lines(&self) -> Option<Arc<dyn Oracle>> {
+        Some(Arc::new(Self { cause: Cause::default(), guilty: Vec::new(), ..self.clone() }))
+    }
+
+    fn firmest(&self, lab: &Lab, mut case: Case) -> Inquiry<Case> {
+        let mut seen = self.comparison.sight_fully(lab, &case)?;
+        let doubts = seen.exam.iter().flat_map(|exam| exam.doubts.iter()).map(|(doubt, _)| doubt);
+        for doubt in Vec::from_iter(doubts.filter(|doubt| doubt.matters_at(self.stage))) {
+            if let Some(Effect::Survives(firm)) =
+                self.comparison.rewrite(lab, &case, &seen, doubt)?
+                && self.test(lab, &firm, Depth::Full)?.shows()
+            {
+                (seen, case) = (self.comparison.sight_fully(lab, &firm)?, firm);
+            }
+        }
+        self.made_visible(lab, case, &seen)
+    }
+
+    fn settled(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+        let mut settled =
+            if self.may_stray() { self.for_symptom_of(lab, case)? } else { self.clone() };
+        // Its names are about to change.
+        (settled.cause, settled.guilty) = Default::default();
+        let comparison = &mut settled.comparison;
+        comparison.guard.forget_lines();
+        let rounds = |build: &Build| {
+            build
+                .compile(lab, self.compiler, case)
+                .map(|built| built.ptx.has(Feature::FloatArithmetic))
+        };
+        if !rounds(&comparison.guard.build)? && !rounds(&comparison.bad)? {
+            let all = [&mut comparison.good, &mut comparison.bad, &mut comparison.guard.build]
+                .into_iter()
+                .chain(&mut comparison.control);
+            all.for_each(|build| build.strict_floats = false);
+        }
+        Ok(Some(Arc::new(settled)))
+    }
+
+    fn fault(&self) -> Fault<'_> {
+        Fault::WrongAnswer(&self.comparison)
+    }
+}

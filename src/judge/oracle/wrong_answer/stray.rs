@@ -1,0 +1,224 @@
+//! Makes a stray access of the optimised PTX show on a card.
+//!
+//! The interpreter stops at the first byte outside an object. A card does not, and ptxas deletes a
+//! load whose value is unused. So a candidate has to go wrong even where its stray accesses succeed,
+//! and the result gets an object large enough to turn them into a plain wrong value.
+
+use super::WrongAnswer;
+use crate::emulator::interpreter::Overrun;
+use crate::judge::experiment::{Built, Difference, Examination, Reference, Sighting, Stage};
+use crate::judge::oracle::Oracle;
+use crate::ptx::names;
+use crate::shrink::case::{Buffer, Case, Edit, Fill, Scalar};
+use crate::shrink::search::Depth;
+use crate::shrink::source::{Node, Tree, declared_name, words};
+use crate::support::output::remark;
+use crate::toolchain::answer::{Inquiry, reached};
+use crate::toolchain::lab::Lab;
+use serde::Serialize;
+
+/// An object is made no larger than this.
+const MOST_BYTES: u64 = 16 << 20;
+/// Of each list of variants. One may cost two builds.
+const MOST_VARIANTS: usize = 12;
+
+/// Whether a card would show the fault at which the interpreter stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Visibility {
+    /// The result is right if the access goes unnoticed.
+    Hidden,
+    /// That depends on what lies in the memory around the object.
+    ByChance,
+    /// Only the zeros in a global object hide it, and the result can have other values there.
+    WithOtherData,
+    Certain,
+}
+
+impl Visibility {
+    pub fn of(bad: (&Case, &Built), exam: &Examination, reference: &Reference) -> Self {
+        let runs = reference.past_strays(bad, exam);
+        let [(with_zeros, strays), _] = &runs;
+        if runs.iter().all(|(difference, _)| difference.is_none()) {
+            Self::Hidden
+        } else if runs.iter().all(|(it, strays)| it.is_some() || strays.has_faulting_load) {
+            Self::Certain
+        } else if with_zeros.is_none() && !strays.overruns.is_empty() {
+            Self::WithOtherData
+        } else {
+            Self::ByChance
+        }
+    }
+}
+
+impl WrongAnswer {
+    /// Whether the optimised PTX faults in the interpreter.
+    pub(super) fn may_stray(&self) -> bool {
+        self.stage == Stage::Ptx && matches!(self.symptom_in_ptx, Difference::Faults { .. })
+    }
+
+    pub(super) fn visibility_of(&self, case: &Case, seen: &Sighting) -> Visibility {
+        match seen.exam.as_ref().filter(|_| self.may_stray()) {
+            Some(exam) => Visibility::of((case, &seen.bad), exam, &seen.reference),
+            None => Visibility::Certain,
+        }
+    }
+
+    /// The same oracle for the symptom that `case` has.
+    pub(super) fn for_symptom_of(&self, lab: &Lab, case: &Case) -> Inquiry<Self> {
+        let Sighting { exam, reference, bad, difference } = self.comparison.sight(lab, case)?;
+        let in_ptx = |exam| self.comparison.difference_in_ptx(lab, (case, &bad), exam, &reference);
+        let in_ptx = exam.as_ref().map(in_ptx).transpose()?.flatten().flatten();
+        let symptom_in_ptx = in_ptx.unwrap_or_else(|| difference.clone());
+        Ok(Self { symptom: difference, symptom_in_ptx, ..self.clone() })
+    }
+
+    /// The first of `variants` that this oracle takes, and whose fault any card would show.
+    pub(super) fn first_visible(
+        &self,
+        lab: &Lab,
+        variants: impl Iterator<Item = Case>,
+    ) -> Inquiry<Option<Case>> {
+        for variant in variants {
+            let Some(oracle) = reached(self.for_symptom_of(lab, &variant))? else { continue };
+            let oracle = Self { visibility: Visibility::Certain, ..oracle };
+            let is_alike = oracle.may_stray() || matches!(oracle.symptom, Difference::Value(_));
+            if is_alike && oracle.test(lab, &variant, Depth::Full)?.shows() {
+                return Ok(Some(variant));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The result with a wrong value in place of its stray access, or else with one that any card shows.
+    pub(super) fn made_visible(&self, lab: &Lab, case: Case, seen: &Sighting) -> Inquiry<Case> {
+        let Some(variants) = self.may_stray().then(|| Variants::of(&case, seen)).flatten() else {
+            return Ok(case);
+        };
+        let mut better = self.first_visible(lab, variants.enlarged())?;
+        if better.is_none() && self.visibility_of(&case, seen) < Visibility::Certain {
+            better = self.first_visible(lab, variants.with_other_data())?;
+            if better.is_none() {
+                remark!("note: a card may not notice the stray access, so run.sh may not show it");
+            }
+        }
+        Ok(better.unwrap_or(case))
+    }
+}
+
+/// An object that stray accesses leave, as a launch file has or would have it.
+struct Object {
+    name: String,
+    buffer: Buffer,
+    size: u64,
+    needed: u64,
+}
+
+/// Proposes cases that differ from one only in their data and in the sizes of their objects.
+pub struct Variants<'a> {
+    case: &'a Case,
+    objects: Vec<Object>,
+}
+
+impl<'a> Variants<'a> {
+    /// `None` if the bad build's PTX makes no stray access that a card could pass over.
+    pub fn of(case: &'a Case, seen: &Sighting) -> Option<Self> {
+        let [(_, strays), _] = seen.reference.past_strays((case, &seen.bad), seen.exam.as_ref()?);
+        let object = |(&index, overrun): (&usize, &Overrun)| {
+            let given = case.setup.buffers.get_index(index);
+            let given = given.map(|(name, buffer)| (name.clone(), buffer.clone()));
+            let (name, buffer) = given.or_else(|| as_variable(overrun))?;
+            let is_memory = buffer.texture().is_none();
+            is_memory.then_some(Object { name, buffer, size: overrun.size, needed: overrun.needed })
+        };
+        (!strays.is_empty())
+            .then(|| Self { case, objects: strays.overruns.iter().filter_map(object).collect() })
+    }
+
+    /// With values where there were zeros, which is what a stray load mostly reads too.
+    pub fn with_other_data(&self) -> impl Iterator<Item = Case> {
+        let overrun = self.objects.iter().map(|it| (&it.name, &it.buffer));
+        // A table in shared or local memory has its values from some buffer.
+        let zeros = self.case.setup.buffers.iter().filter(|(_, it)| it.fill == Fill::Zeros);
+        let refilled = |(name, buffer): (&String, &Buffer)| {
+            let writable = self.made_writable(name, buffer);
+            let with = |fill| self.case.edited(writable.iter().chain([&fill]));
+            Vec::from_iter(refills(name, buffer).map(with))
+        };
+        overrun.chain(zeros).flat_map(refilled).take(MOST_VARIANTS)
+    }
+
+    /// The compiler folds a constant's initialiser into the code, so a launch file must not set one.
+    fn made_writable(&self, name: &str, buffer: &Buffer) -> Vec<Edit> {
+        let tree = self.case.source.parse();
+        let declarator = declarator_of(&tree, name).filter(|_| buffer.is_variable);
+        let head = declarator.and_then(|it| Some(it.parent()?.span().start..it.span().start));
+        let qualifiers =
+            head.into_iter().flatten().filter(|&at| matches!(tree.word(at), "const" | "constexpr"));
+        qualifiers.map(|at| Edit::Splice(at..at + 1, Vec::new())).collect()
+    }
+
+    /// With room for the stray accesses.
+    pub fn enlarged(&self) -> impl Iterator<Item = Case> {
+        self.objects.iter().filter_map(|it| self.with_room_in(it)).flatten().take(MOST_VARIANTS)
+    }
+
+    fn with_room_in(&self, object: &Object) -> Option<Vec<Case>> {
+        let Object { name, buffer, .. } = object;
+        let size = object.needed.checked_next_power_of_two().filter(|&size| size <= MOST_BYTES)?;
+        let mut edits = self.made_writable(name, buffer);
+        if buffer.is_variable {
+            edits.push(self.larger_bound(object, size)?);
+        }
+        let larger = Buffer { len: size as usize / buffer.element.size(), ..buffer.clone() };
+        let mut fills = Vec::from_iter(refills(name, &larger));
+        match larger.fill {
+            // The reproducer would have to list every element.
+            Fill::Data(_) | Fill::Random { .. } => {}
+            Fill::Initialiser if !self.case.setup.buffers.contains_key(name) => {
+                fills.insert(0, Edit::Buffer(name.clone(), None));
+            }
+            _ => fills.insert(0, Edit::Buffer(name.clone(), Some(larger))),
+        }
+        Some(fills.iter().map(|fill| self.case.edited(edits.iter().chain([fill]))).collect())
+    }
+
+    /// Changes the declaration of an array so that it has at least `size` bytes.
+    fn larger_bound(&self, object: &Object, size: u64) -> Option<Edit> {
+        let tree = self.case.source.parse();
+        let declarator = declarator_of(&tree, &object.name)?;
+        let parts = std::iter::successors(Some(declarator), |it| it.field("declarator"));
+        let array = parts.filter(|it| it.kind() == "array_declarator").last()?;
+        let bound = array.field("declarator")?.span().end + 1..array.span().end - 1;
+        let rows = match tree.tokens.get(bound.clone())? {
+            [number] => number.text.parse::<u64>().ok(),
+            _ => None,
+        };
+        // Where the bound is no plain number, a row is taken to be one byte.
+        let rows = rows.map_or(size, |rows| size.saturating_mul(rows).div_ceil(object.size.max(1)));
+        Some(Edit::Splice(bound, words(&rows.to_string())))
+    }
+}
+
+/// A variable that the launch file does not set.
+fn as_variable(overrun: &Overrun) -> Option<(String, Buffer)> {
+    let element = if overrun.size.is_multiple_of(4) { Scalar::I32 } else { Scalar::U8 };
+    let buffer = Buffer::new(element, overrun.size as usize / element.size(), Fill::Initialiser);
+    Some((names::in_source(&overrun.symbol)?, Buffer { is_variable: true, ..buffer }))
+}
+
+/// Of a variable outside any function.
+fn declarator_of<'a>(tree: &'a Tree, name: &str) -> Option<Node<'a>> {
+    let name = name.rsplit("::").next()?;
+    let globals = tree.of_kind("declaration").filter(|it| it.parent_kind() != "compound_statement");
+    let mut declarators = globals.flat_map(|it| it.fields("declarator"));
+    declarators.find(|&it| declared_name(it).is_some_and(|it| it.first_word() == name))
+}
+
+fn refills(name: &str, buffer: &Buffer) -> impl Iterator<Item = Edit> {
+    // Bytes that count up one by one repeat after 256, which is what a lost mask adds to an index.
+    let counting = [1, 3].map(|repeat| Fill::Iota { repeat });
+    let junk = buffer.element.elements(&[Reference::JUNK; 8]).take(1).collect();
+    counting.into_iter().chain([Fill::Cycle(junk)]).map(|fill| {
+        Edit::Buffer(name.into(), Some(Buffer { fill, unwritten: Vec::new(), ..buffer.clone() }))
+    })
+}

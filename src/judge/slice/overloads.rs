@@ -1,0 +1,123 @@
+//! Tells a launched kernel from others of its name.
+//!
+//! C++ has no way to take the address of one overload by the number of its parameters. So each
+//! overload that may be meant is copied under a name of its own, and the compiler says which fit.
+
+use super::Slicer;
+use crate::shrink::case::{Case, Edit, Launch};
+use crate::shrink::source::{Class, Outline, Part, Token, spell, words};
+use crate::toolchain::answer::{Inquiry, Obstacle, cannot_tell};
+use anyhow::Result;
+
+/// The kernel as a launch spells it, without any `static_cast`, and where its own name is in that.
+fn spelling(launch: &Launch) -> Option<(Vec<Token>, usize)> {
+    let mut tokens = words(&launch.kernel);
+    if tokens.first()?.text == "static_cast" {
+        let outline = Outline { tokens: &tokens, parts: Vec::new() };
+        let open = outline.after(1, tokens.len());
+        tokens = tokens.get(open + 1..tokens.len() - 1)?.to_vec();
+    }
+    let end = tokens.iter().position(|token| token.text == "<").unwrap_or(tokens.len());
+    let name = tokens[..end].iter().rposition(|token| token.class == Class::Name)?;
+    Some((tokens, name))
+}
+
+fn definitions<'a>(outline: &'a Outline, name: &'a str) -> impl Iterator<Item = &'a Part> {
+    let is_one = move |part: &&Part| {
+        outline.is_kernel(part)
+            && part.body.is_some()
+            && outline.name_of(part) == name
+            && part.name.is_some_and(|at| outline.word(at + 1) == "(")
+    };
+    outline.parts.iter().filter(is_one)
+}
+
+impl Slicer<'_> {
+    /// The same case, in which no launch names several kernels.
+    pub fn with_distinct_kernels(&self, mut case: Case) -> Inquiry<Case> {
+        for index in 0..case.setup.launches.len() {
+            case = self.with_distinct_kernel(&case, index)?.unwrap_or(case);
+        }
+        Ok(case)
+    }
+
+    fn with_distinct_kernel(&self, case: &Case, index: usize) -> Inquiry<Option<Case>> {
+        let (outline, launch) = (Outline::new(&case.source.tokens), &case.setup.launches[index]);
+        let Some((mut kernel, at)) = spelling(launch) else { return Ok(None) };
+        let name = kernel[at].text.clone();
+        let mut overloads: Vec<_> = definitions(&outline, &name).collect();
+        if overloads.len() < 2 || launch.kernel.starts_with("static_cast") {
+            return Ok(None);
+        }
+        overloads.retain(|part| {
+            let parameters = outline.entries(part.parameters.clone().unwrap_or_default());
+            let is_void = matches!(&parameters[..], [only] if only.len() == 1 && outline.word(only.start) == "void");
+            parameters.len() - usize::from(is_void) == launch.args.len()
+                || parameters.into_iter().flatten().any(|at| outline.word(at) == "...")
+        });
+        let fresh = (2..).map(|number| format!("{name}_{number}"));
+        let mut fresh = fresh.filter(|fresh| case.source.tokens.iter().all(|it| it.text != *fresh));
+        kernel.splice(at..=at, words(&fresh.next().unwrap_or_default()));
+        let copied = |part: &&Part| {
+            let mut copy = outline.tokens[part.span.clone()].to_vec();
+            copy[part.name.unwrap_or(part.head) - part.span.start] = kernel[at].clone();
+            let launch = Launch { kernel: spell(&kernel), ..launch.clone() };
+            case.edited(&[
+                Edit::Splice(part.span.end..part.span.end, copy),
+                Edit::Launch(index, Some(launch)),
+            ])
+        };
+        let mut fitting: Vec<_> = overloads.iter().map(copied).collect();
+        if fitting.len() > 1 {
+            let alone = |case: &Case| {
+                let others = (0..case.setup.launches.len()).filter(|&other| other != index);
+                case.edited(&others.map(|other| Edit::Launch(other, None)).collect::<Vec<_>>())
+            };
+            let compiles = |case: &Case| -> Result<bool> {
+                Ok(self.listing(&alone(case))?.is_some_and(|it| it.errors.is_empty()))
+            };
+            // Namespaces or template arguments may already tell them apart.
+            if compiles(case)? {
+                return Ok(None);
+            }
+            let fits: Vec<bool> = fitting.iter().map(compiles).collect::<Result<_>>()?;
+            fitting =
+                fitting.into_iter().zip(fits).filter_map(|(it, fits)| fits.then_some(it)).collect();
+        }
+        match fitting.len() {
+            1 => Ok(fitting.pop()),
+            0 => Ok(None),
+            count => cannot_tell(Obstacle::Unfit(format!(
+                "{count} kernels named `{name}` take {} arguments. Say which is meant by the types of its \
+                 parameters: kernel = \"static_cast<void (*)(TYPES)>({})\"",
+                launch.args.len(),
+                launch.kernel
+            ))),
+        }
+    }
+}
+
+/// Once the other overloads are gone, a kernel needs no cast, and a copy can have their name back.
+pub fn with_plain_kernels(mut slice: Case, as_given: &[Launch]) -> Case {
+    for (index, given) in as_given.iter().enumerate() {
+        let launch = &slice.setup.launches[index];
+        let (Some((mut kernel, at)), Some((first, first_at))) = (spelling(launch), spelling(given))
+        else {
+            continue;
+        };
+        let (outline, name, wanted) =
+            (Outline::new(&slice.source.tokens), kernel[at].clone(), &first[first_at]);
+        let [only] = definitions(&outline, &name.text).collect::<Vec<_>>()[..] else { continue };
+        let mut edits = Vec::new();
+        if name.text != wanted.text && definitions(&outline, &wanted.text).next().is_none() {
+            let name = only.name.unwrap_or(only.head);
+            edits.push(Edit::Splice(name..name + 1, words(&wanted.text)));
+            kernel[at] = wanted.clone();
+        } else if !launch.kernel.starts_with("static_cast") {
+            continue;
+        }
+        edits.push(Edit::Launch(index, Some(Launch { kernel: spell(&kernel), ..launch.clone() })));
+        slice = slice.edited(&edits);
+    }
+    slice
+}

@@ -1,0 +1,389 @@
+//! Which declarations the launches need.
+
+use super::graph::Graph;
+use crate::shrink::source::{Class, Part, Shape, Span};
+use crate::toolchain::toolkit::Complaint;
+use rustc_hash::FxHashSet;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Binding {
+    /// As `Exact`, but a specialisation stays only if the listing shows a use of it.
+    Proven,
+    /// A name needs the one declaration that the compiler chose for it.
+    Exact,
+    /// A name needs every declaration of its spelling, so no call can come to mean another.
+    Spelling,
+}
+
+pub struct Reach<'a> {
+    graph: &'a Graph<'a>,
+    binding: Binding,
+    /// A specialisation stays even if the listing shows no instance of it.
+    keeps_specialisations: bool,
+    is_live: Vec<bool>,
+    /// Members that are live if their class is, and others that are if the types in their head are.
+    is_wanted: Vec<bool>,
+    /// What the compiler complained of, and only a guess had kept.
+    is_banned: Vec<bool>,
+    is_symbol_live: Vec<bool>,
+    /// Every name that the live parts spell.
+    spelt: FxHashSet<&'a str>,
+    pending: Vec<usize>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(graph: &'a Graph<'a>, binding: Binding) -> Self {
+        let (outline, none) = (graph.outline, vec![false; graph.outline.parts.len()]);
+        let mut reach = Self {
+            graph,
+            binding,
+            keeps_specialisations: binding == Binding::Spelling,
+            is_live: none.clone(),
+            is_wanted: none.clone(),
+            is_banned: none,
+            is_symbol_live: vec![false; graph.declared_in.len()],
+            spelt: FxHashSet::default(),
+            pending: Vec::new(),
+        };
+        let used_by_headers: FxHashSet<_> = graph.listing.used_by_headers.iter().collect();
+        for (token, symbol) in &graph.listing.declarations {
+            // A lambda that a header calls is no reason to keep the function around it.
+            let named = graph
+                .owners
+                .get(*token as usize)
+                .filter(|&&it| outline.parts[it].name == Some(*token as usize));
+            named
+                .into_iter()
+                .for_each(|&part| reach.is_wanted[part] |= used_by_headers.contains(symbol));
+        }
+        graph.listing.launched.iter().for_each(|&symbol| reach.need_symbol(symbol));
+        let kept = (0..outline.tokens.len()).filter(|&at| outline.tokens[at].kept);
+        reach.pending.extend(kept.map(|at| graph.owners[at]));
+        for (index, part) in outline.parts.iter().enumerate() {
+            let is_hint =
+                outline.word(part.head + 1) == "pragma" && outline.word(part.head + 2) != "pack";
+            reach.pending.extend((part.shape == Shape::Directive && !is_hint).then_some(index));
+        }
+        reach.settle();
+        reach
+    }
+
+    /// The spans of the outermost parts that can go.
+    pub fn dead(&self) -> impl Iterator<Item = Span> {
+        let parts = self.graph.outline.parts.iter().zip(&self.is_live);
+        parts
+            .filter(|(part, is_live)| !**is_live && part.parent.is_none_or(|it| self.is_live[it]))
+            .map(|(part, _)| part.span.clone())
+    }
+
+    pub fn dead_specialisations(&self) -> impl Iterator<Item = &'a Part> {
+        let outline = self.graph.outline;
+        let parts = outline.parts.iter().zip(&self.is_live);
+        let is_meant = |part: &Part| outline.is_specialisation(part) && !outline.is_member(part);
+        parts.filter(move |(part, is_live)| !**is_live && is_meant(part)).map(|(part, _)| part)
+    }
+
+    /// The included headers that declare what the live parts use.
+    pub fn headers(&self) -> FxHashSet<&'a str> {
+        let listing = self.graph.listing;
+        let homes = listing.homes.iter().zip(&self.is_symbol_live).filter(|(_, is_live)| **is_live);
+        homes.filter_map(|(home, _)| Some(&listing.headers[(*home)? as usize][..])).collect()
+    }
+
+    /// Returns whether anything changed. Only a part's first error counts: the rest follow from it.
+    pub fn mend<'b>(
+        &mut self,
+        errors: impl Iterator<Item = (Option<usize>, &'b Complaint)>,
+    ) -> bool {
+        let (mut seen, mut is_mended) = (FxHashSet::default(), false);
+        for (token, complaint) in errors {
+            if seen.insert(token.map(|token| self.graph.owners[token])) {
+                is_mended |= self.mend_one(token, complaint);
+            }
+        }
+        is_mended
+    }
+
+    /// Whether an error is about a name that only a header could declare.
+    pub fn is_about_a_header(&self, token: Option<usize>) -> bool {
+        let outline = self.graph.outline;
+        token.is_some_and(|at| {
+            outline.tokens[at].class == Class::Name
+                && !self.graph.by_name.contains_key(outline.word(at))
+        })
+    }
+
+    /// Returns whether it did not do so before.
+    pub fn keep_specialisations(&mut self) -> bool {
+        let did = std::mem::replace(&mut self.keeps_specialisations, true);
+        self.settle();
+        !did
+    }
+
+    /// Brings back what an error at `token` speaks of. Returns whether that changed anything.
+    fn mend_one(&mut self, token: Option<usize>, complaint: &Complaint) -> bool {
+        let (graph, outline) = (self.graph, self.graph.outline);
+        if let Some(owner) = token.map(|token| graph.owners[token])
+            && graph.is_using(&outline.parts[owner])
+        {
+            self.is_live[owner] = false;
+            return !std::mem::replace(&mut self.is_banned[owner], true);
+        }
+        let quoted = complaint.text.split('"').skip(1).step_by(2);
+        // Of `class "a::b<c>" has no member "d"`, that is `d` and then `b`.
+        let quoted: Vec<_> = quoted
+            .filter_map(|text| text.split(['<', '(']).next()?.rsplit([':', ' ']).next())
+            .collect();
+        let at_the_error = token.map(|token| outline.word(token));
+        let operator = complaint.text.contains(" operator ").then_some("operator");
+        let before = self.is_live.iter().filter(|is_live| **is_live).count();
+        for name in at_the_error.into_iter().chain(operator).chain(quoted.into_iter().rev()) {
+            for &index in graph.by_name.get(name).into_iter().flatten() {
+                let part = &outline.parts[index];
+                if outline.is_member(part) || name == "operator" {
+                    self.is_wanted[index] = true;
+                } else if part.shape != Shape::Namespace {
+                    self.pending.push(index);
+                }
+            }
+            self.settle();
+            if self.is_live.iter().filter(|is_live| **is_live).count() > before {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn settle(&mut self) {
+        loop {
+            while let Some(index) = self.pending.pop() {
+                if !std::mem::replace(&mut self.is_live[index], true) {
+                    self.follow(index);
+                }
+            }
+            let dead =
+                (0..self.is_live.len()).filter(|&it| !self.is_live[it] && !self.is_banned[it]);
+            self.pending = dead.filter(|&index| self.goes_along(index)).collect();
+            if self.pending.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn need_symbol(&mut self, symbol: u32) {
+        if std::mem::replace(&mut self.is_symbol_live[symbol as usize], true) {
+            return;
+        }
+        let parts = &self.graph.declared_in[symbol as usize];
+        // The first part of a namespace declares it, and says whether it is inline.
+        let is_namespace =
+            |&first: &usize| self.graph.outline.parts[first].shape == Shape::Namespace;
+        self.pending.extend(if parts.first().is_some_and(is_namespace) {
+            &parts[..1]
+        } else {
+            parts
+        });
+    }
+
+    fn follow(&mut self, index: usize) {
+        let (graph, outline) = (self.graph, self.graph.outline);
+        let part = &outline.parts[index];
+        self.pending.extend(part.parent);
+        if graph.is_friend_class(part) {
+            return;
+        }
+        // A template is listed as declaring each of its specialisations, and needs none of them.
+        let is_another_template =
+            |it: &usize| *it != index && outline.is_specialisation(&outline.parts[*it]);
+        let own = graph.declared[index].iter();
+        let own = own
+            .filter(|&&symbol| !graph.declared_in[symbol as usize].iter().any(is_another_template));
+        for &symbol in own.chain(&graph.used[index]) {
+            // A using-declaration names every overload, and calls none.
+            let is_function = |&it: &usize| outline.parts[it].shape == Shape::Function;
+            if !(graph.is_using(part) && graph.declared_in[symbol as usize].iter().any(is_function))
+            {
+                self.need_symbol(symbol);
+            }
+        }
+        if outline.is_specialisation(part) {
+            let namesakes = graph.by_name[outline.name_of(part)].iter().copied();
+            self.pending.extend(namesakes.filter(|&it| {
+                let other = &outline.parts[it];
+                !outline.is_specialisation(other)
+                    && (other.shape == part.shape
+                        || matches!(outline.word(other.head), "struct" | "class"))
+                    && if outline.is_member(part) {
+                        other.parent == part.parent
+                    } else {
+                        !outline.is_member(other) && graph.may_mean(part.head, None, it)
+                    }
+            }));
+        }
+        if part.shape == Shape::Class {
+            let members = graph.children[index].iter();
+            self.pending
+                .extend(members.filter(|&&it| graph.shapes_its_class(&outline.parts[it], part)));
+        }
+        let body = part.body.clone().unwrap_or(part.span.end..part.span.end);
+        for at in (part.span.start..body.start).chain(body.end..part.span.end) {
+            self.follow_name(at, false);
+            if outline.word(at) == "decltype" {
+                self.follow_operators(at + 2..outline.after(at + 1, part.span.end));
+            }
+        }
+        // The compiler reads a template's body only to instantiate it.
+        let was_read =
+            body.clone().any(|at| graph.is_bound[at]) || self.binding == Binding::Spelling;
+        if part.shape == Shape::Function && was_read {
+            body.for_each(|at| self.follow_name(at, true));
+        }
+    }
+
+    /// A trait asks whether `*x` or `x + y` is valid, and the listing does not say what it found.
+    fn follow_operators(&mut self, expression: Span) {
+        let (graph, outline) = (self.graph, self.graph.outline);
+        // These are mostly no operators here.
+        let is_sign = |at: &usize| {
+            outline.tokens[*at].class == Class::Mark
+                && !matches!(outline.word(*at), "(" | ")" | "<" | ">" | "&" | "," | "::")
+        };
+        let signs = Vec::from_iter(expression.filter(is_sign).map(|at| outline.word(at)));
+        for &index in
+            graph.by_name.get("operator").into_iter().flatten().take_while(|_| !signs.is_empty())
+        {
+            let part = &outline.parts[index];
+            let sign = part.name.map_or("", |name| outline.word(name + 1));
+            self.is_wanted[index] |= outline.is_member(part) && signs.contains(&sign);
+        }
+    }
+
+    /// The listing is silent on names that depend on a template's arguments and are only
+    /// substituted, as in a constraint, and on those in an `if constexpr` arm that is not taken.
+    fn follow_name(&mut self, at: usize, is_in_body: bool) {
+        let (graph, outline, name) = (self.graph, self.graph.outline, self.graph.outline.word(at));
+        let is_exact = self.binding != Binding::Spelling;
+        if outline.tokens[at].class != Class::Name {
+            return;
+        }
+        self.spelt.insert(name);
+        let owner = &outline.parts[graph.owners[at]];
+        if is_exact && (graph.is_bound[at] || owner.name == Some(at) || graph.is_using(owner)) {
+            return;
+        }
+        let is_namespace = |name: &str| {
+            let mut parts =
+                graph.by_name.get(name).into_iter().flatten().map(|&it| &outline.parts[it]);
+            parts.any(|part| {
+                part.shape == Shape::Namespace || outline.word(part.head) == "namespace"
+            })
+        };
+        let before =
+            at.wrapping_sub(if outline.word(at.wrapping_sub(1)) == "template" { 2 } else { 1 });
+        let follows_a_name = |at: usize| {
+            let previous = outline.tokens[..at].last();
+            previous.is_some_and(|it| it.class == Class::Name || matches!(&it.text[..], ">" | ")"))
+        };
+        let is_qualified = outline.word(before) == "::" && follows_a_name(before);
+        let is_member = match outline.word(before) {
+            "::" if !is_qualified => false,
+            "::" => !is_namespace(outline.word(before.wrapping_sub(1))),
+            word => word == "." || (word == "->" && is_in_body),
+        };
+        let qualifier = is_qualified.then(|| before - 1);
+        let mut candidates = Vec::new();
+        for &index in graph.by_name.get(name).into_iter().flatten() {
+            let part = &outline.parts[index];
+            if outline.is_member(part) {
+                let is_own = || outline.upwards(graph.owners[at]).any(|it| Some(it) == part.parent);
+                self.is_wanted[index] |=
+                    !is_exact || if is_member { !is_in_body } else { is_own() };
+            } else if !is_member
+                && part.shape != Shape::Namespace
+                && !outline.is_specialisation(part)
+                && (!is_exact || graph.may_mean(at, qualifier, index))
+            {
+                candidates.push(index);
+            }
+        }
+        if is_exact && is_in_body {
+            // This is never run, so any declaration before it will do.
+            if candidates.iter().any(|&it| outline.parts[it].head < at) {
+                candidates.retain(|&it| outline.parts[it].head < at);
+            }
+            candidates.sort_by_key(|&it| outline.parts[it].span.len());
+            candidates.truncate(usize::from(!candidates.iter().any(|&it| self.is_live[it])));
+        }
+        self.pending.extend(candidates);
+    }
+
+    /// Whether a part that nothing names must stay for the sake of the live ones.
+    fn goes_along(&self, index: usize) -> bool {
+        let (graph, outline) = (self.graph, self.graph.outline);
+        let (part, is_exact) = (&outline.parts[index], self.binding != Binding::Spelling);
+        let (name, is_member) = (outline.name_of(part), outline.is_member(part));
+        if is_member && part.parent.is_some_and(|class| !self.is_live[class]) {
+            return false;
+        }
+        // `None` for a name that only headers declare.
+        let is_live =
+            |name: &str| Some(graph.by_name.get(name)?.iter().any(|&it| self.is_live[it]));
+        let has_live_types = || {
+            let head = match part.name.filter(|_| outline.is_specialisation(part)) {
+                Some(name) => name..outline.after(name + 1, part.span.end),
+                None => part.head..part.body.as_ref().map_or(part.span.end, |body| body.start),
+            };
+            head.filter(|&at| part.name != Some(at)).all(|at| {
+                let first =
+                    graph.by_name.get(outline.word(at)).map(|parts| &outline.parts[parts[0]]);
+                first.is_none_or(|it| it.shape != Shape::Class)
+                    || is_live(outline.word(at)) == Some(true)
+            })
+        };
+        if graph.is_using(part) {
+            let is_directive = outline.word(part.head + 1) == "namespace";
+            let is_meant = is_directive || is_member || self.spelt.contains(name);
+            // A namesake in a class or in another namespace is not what it brings in.
+            let may_be_it = |it: &&usize| {
+                let qualifier = part.name.and_then(|at| at.checked_sub(2));
+                is_directive
+                    || is_member
+                    || (!outline.is_member(&outline.parts[**it])
+                        && graph.may_mean(part.head, qualifier, **it))
+            };
+            let mut named =
+                graph.by_name.get(name).into_iter().flatten().filter(may_be_it).peekable();
+            is_meant && (named.peek().is_none() || named.any(|&it| self.is_live[it]))
+        } else if graph.is_friend_class(part) {
+            let is_own = |at: usize| {
+                (part.span.start..part.head).any(|it| outline.word(it) == outline.word(at))
+            };
+            (part.head..part.span.end)
+                .all(|at| is_own(at) || is_live(outline.word(at)) != Some(false))
+        } else if outline.is_specialisation(part) {
+            let is_partial = outline.word(part.span.start + 2) != ">";
+            let has_primary = graph.by_name[name]
+                .iter()
+                .any(|&it| !outline.is_specialisation(&outline.parts[it]));
+            match has_primary {
+                _ if self.binding == Binding::Proven => false,
+                false => self.spelt.contains(name) && has_live_types(),
+                true if is_live(name) != Some(true) => false,
+                true if is_partial && !self.keeps_specialisations => {
+                    graph.may_be_instantiated(part) && has_live_types()
+                }
+                // Where one is only substituted, the listing does not say so.
+                true => !is_exact || has_live_types(),
+            }
+        } else if graph.is_constructor(part) && graph.is_used(index) {
+            // The listing puts some calls of these nowhere: those that are inherited, or in braces.
+            true
+        } else if is_member {
+            self.is_wanted[index] || (!is_exact && name == "operator")
+        } else {
+            (self.is_wanted[index] || (!is_exact && name == "operator"))
+                && part.shape == Shape::Function
+                && has_live_types()
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The experiments on a compiler that crashes or hangs.
+
+use super::experiments::{FLAGS, or_not_run};
+use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
+use crate::judge::diagnosis::Log;
+use crate::judge::experiment::{Crash, Doubt, Doubts, Voucher};
+use crate::shrink::case::Case;
+use crate::toolchain::answer::Cure;
+use crate::toolchain::toolkit::flags;
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnosis> {
+    let (lab, version) = (request.lab, &crash.toolkit.version);
+    let failure = crash.compile(lab, case, false)?;
+    ensure!(
+        crash.is_same(&failure),
+        "the reduced source no longer fails as it did; the failure may come and go"
+    );
+    let signature = failure.signature.as_ref().unwrap_or(&crash.signature);
+    let validity = match &crash.voucher {
+        Some(Voucher::HostCompiler) => {
+            "The host C++ compiler accepts the source, with CUDA's keywords defined away.".into()
+        }
+        Some(Voucher::Toolkit(other)) => format!("CUDA {} compiles the source.", other.version),
+        None => "No other compiler at hand accepts the source, so it may not be valid.".to_owned(),
+    };
+    let is_compilers = signature.is_crash() || signature.hangs;
+    let mut diagnosis = Diagnosis {
+        verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
+        doubts: if is_compilers { Doubts::default() } else { Doubts::only(Doubt::OrdinaryError) },
+        title: format!("CUDA {version}: {}", signature.with_codes_from(&failure.log)),
+        reason: format!(
+            "{} fails. {validity}{}",
+            if case.language.has_front_end() {
+                format!("nvcc's {} stage", signature.stage)
+            } else {
+                "ptxas".into()
+            },
+            if is_compilers { "" } else { " The message that --match names is an ordinary error." }
+        ),
+        stage: Some(signature.to_string()),
+        logs: vec![(Log::Compiler, failure.log.clone())],
+        ..Diagnosis::default()
+    };
+    // Each experiment on a hang would cost the whole wait.
+    if !request.is_thorough || crash.hang_after.is_some() {
+        return Ok(diagnosis);
+    }
+    let trial = |crash: &Crash, case: &Case| {
+        or_not_run(crash.compile(lab, case, false).map_err(Into::into).map(|failure| {
+            match &failure.signature {
+                None => Cell::Right,
+                Some(other) if other.is_crash() || crash.is_same(&failure) => {
+                    Cell::Wrong(other.to_string())
+                }
+                Some(_) => Cell::NotRun("it is refused with an ordinary error".into()),
+            }
+        }))
+    };
+    let row = |what: String, cell| Row { what, cell, note: String::new() };
+    let with_flag = |case: &Case, flag: &str| Case {
+        flags: flags::overridden(&case.flags, &[flag.to_owned()]),
+        ..case.clone()
+    };
+    let tried = FLAGS[1..]
+        .par_iter()
+        .filter(|flag| crash.signature.stage == "ptxas" || !super::experiments::is_for_ptxas(flag))
+        .filter(|flag| super::experiments::bears_on(flag, case));
+    let flags: Vec<_> = tried
+        .map(|flag| Ok(row((*flag).into(), trial(crash, &with_flag(case, flag))?)))
+        .collect::<Result<_>>()?;
+    let for_arch = |arch| {
+        Ok(row(format!("{arch}"), trial(&crash.with(crash.toolkit.clone(), Some(arch)), case)?))
+    };
+    let architectures =
+        crash.toolkit.architectures()?.into_par_iter().map(for_arch).collect::<Result<_>>()?;
+    let (toolkits, range) = toolkits::survey(request, (&crash.toolkit, crash.arch), |toolkit| {
+        trial(&crash.with(toolkit.clone(), crash.arch), case)
+    })?;
+    let cures_original = |row: &&Row| {
+        row.cell == Cell::Right
+            && matches!(trial(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right))
+    };
+    diagnosis.workaround = flags.iter().find(cures_original).map(|Row { what, .. }| Cure {
+        action: format!("build with `{what}`"),
+        advice: format!(
+            "build with {what}  # works around a crash of CUDA {version} (NVIDIA bug: ______)"
+        ),
+        patch: None,
+        may_only_hide: false,
+    });
+    diagnosis.tables =
+        vec![Table::new("Flags", flags), Table::ordered("Architectures", architectures), toolkits];
+    Ok(Diagnosis { toolkits: range, ..diagnosis })
+}

@@ -1,0 +1,228 @@
+//! Searches for a change to the user's source that removes the cause of a finding.
+//!
+//! A cure counts as tested only if the checks leave no finding of its kind and make none of a new
+//! kind, and if the user's own files compile with its patch. No part of it can be left out.
+
+mod ordering;
+mod wider;
+
+use super::patch::{self, Original};
+use crate::findings::{Finding, Kind};
+use crate::judge::experiment::rewrites::{beyond_doubt, ordering_statements};
+use crate::judge::experiment::{Change, Doubt, Examination, Guard};
+use crate::ptx::launch::Outcome;
+use crate::shrink::case::Case;
+use crate::shrink::source::Span;
+use crate::toolchain::answer::{Cure, Inquiry, reached};
+use crate::toolchain::lab::{Compiler, Lab};
+use anyhow::Result;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// Each costs up to three builds.
+const MOST_REWRITES: usize = 6;
+/// One broken `__restrict__` promise can hide another on the same memory.
+const MOST_ROUNDS_OF_PROMISES: usize = 4;
+
+type Edit = (Span, String);
+
+pub struct Tested {
+    pub change: Change,
+    pub cure: Cure,
+    /// The kinds of which it leaves no finding.
+    pub removes: BTreeSet<Kind>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub lab: &'a Lab,
+    pub guard: &'a Guard,
+    pub original: Original<'a>,
+    /// Of the original, with the findings of the marked build.
+    pub before: &'a Examination,
+    /// For a run that gets further than the original's, which stopped at a finding.
+    pub budget: u64,
+}
+
+/// The checked run of a case, with the findings of its marked build.
+pub fn examine(lab: &Lab, guard: &Guard, case: &Case, budget: u64) -> Inquiry<Examination> {
+    let mut exam = guard.glance(lab, Compiler::Nvcc, case, budget)?;
+    guard.deepen(lab, Compiler::Nvcc, case, &mut exam)?;
+    Ok(exam)
+}
+
+/// Whether a search has anything to try.
+pub fn is_conceivable(case: &Case, finding: &Finding) -> bool {
+    finding.kind.breaks_restrict()
+        || !ordering_statements(case.cpp(), finding.kind).is_empty()
+        || !rewrites(case, &[finding]).is_empty()
+}
+
+/// What might remove the cause of these findings, which are of one kind.
+pub fn rewrites(case: &Case, findings: &[&Finding]) -> Vec<Change> {
+    let Some(first) = findings.first() else { return Vec::new() };
+    let sites: Vec<_> = findings.iter().flat_map(|finding| finding.sites.clone()).collect();
+    let mut changes = beyond_doubt(case.cpp(), Doubt::Finding(first.kind), &sites);
+    changes.truncate(MOST_REWRITES);
+    // The variables that the findings name are the likeliest.
+    let named = changes.last().filter(|all| all.is_divisible()).and_then(|all| {
+        let is_named = |edit: &&Edit| {
+            let name = Change::subject_of(edit, case).map(|name| format!("`{name}`"));
+            name.is_some_and(|name| findings.iter().any(|it| it.detail.contains(&name)))
+        };
+        Change::of(all.action.clone(), all.edits.iter().filter(is_named).cloned())
+    });
+    named.into_iter().chain(changes).collect()
+}
+
+fn has_finished(exam: &Examination) -> bool {
+    matches!(exam.run.outcome, Outcome::Finished { .. })
+}
+
+fn is_alike(a: Kind, b: Kind) -> bool {
+    a == b || (a.breaks_restrict() && b.breaks_restrict())
+}
+
+impl Search<'_> {
+    pub fn run(&self, kind: Kind) -> Result<Option<Tested>> {
+        let (case, findings) = (self.original.0, self.findings(self.before, kind));
+        if findings.is_empty() {
+            return Ok(None);
+        }
+        if kind.breaks_restrict() {
+            return self.without_broken_promises(kind);
+        }
+        let statements = ordering_statements(case.cpp(), kind);
+        if !statements.is_empty() {
+            return ordering::search(self, kind, statements);
+        }
+        for change in rewrites(case, &findings) {
+            if !self.is_a_cure(&change, kind)? {
+                continue;
+            }
+            let change = self.minimised(change, kind)?;
+            if let Some(tested) = self.with_patch(change, [kind].into())? {
+                return Ok(Some(tested));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Those that are not waived.
+    fn findings<'a>(&self, exam: &'a Examination, kind: Kind) -> Vec<&'a Finding> {
+        let counts = |it: &&Finding| is_alike(it.kind, kind) && !self.guard.waives(it);
+        exam.run.findings.iter().filter(counts).collect()
+    }
+
+    fn budget(&self) -> u64 {
+        if has_finished(self.before) { self.before.budget() } else { self.budget }
+    }
+
+    /// Whether the run of a changed case ends, has had the same checks, and has nothing new.
+    fn is_no_worse(&self, before: &Examination, after: &Examination) -> bool {
+        let is_known = |finding: &Finding| {
+            // A run that stopped has not shown all that the source has. A barrier that some threads
+            // skip may still be the change's doing.
+            (!has_finished(before) && finding.kind != Kind::ExitBeforeBarrier)
+                || before.run.findings.iter().any(|it| is_alike(it.kind, finding.kind))
+                || self.guard.waives(finding)
+                // A race hides these, since it makes the values differ.
+                || matches!(finding.kind, Kind::SameValueRace | Kind::AtomicOrder)
+        };
+        has_finished(after)
+            && after.run.findings.iter().all(is_known)
+            && (before.doubts.has(Doubt::Unmarked) || !after.doubts.has(Doubt::Unmarked))
+    }
+
+    /// `None` unless the changed case builds and is no worse.
+    fn examine(&self, changed: &Case) -> Result<Option<Examination>> {
+        let exam = reached(examine(self.lab, self.guard, changed, self.budget()))?;
+        Ok(exam.filter(|exam| self.is_no_worse(self.before, exam)))
+    }
+
+    /// The plain build comes first, since it turns most changes down.
+    fn is_a_cure(&self, change: &Change, kind: Kind) -> Result<bool> {
+        let changed = change.applied(self.original.0);
+        let is_cured = |exam: Examination| self.findings(&exam, kind).is_empty();
+        let plain = reached(self.guard.glance(self.lab, Compiler::Nvcc, &changed, self.budget()))?;
+        Ok(plain.is_some_and(is_cured) && self.examine(&changed)?.is_some_and(is_cured))
+    }
+
+    fn minimised(&self, change: Change, kind: Kind) -> Result<Change> {
+        if !change.is_divisible() {
+            return Ok(change);
+        }
+        let part = |edits: &[Edit]| Change::of(change.action.clone(), edits.to_vec());
+        let suffices =
+            |edits: &[Edit]| part(edits).map_or(Ok(false), |it| self.is_a_cure(&it, kind));
+        Ok(part(&needed(&[], &change.edits, &suffices)?).unwrap_or(change))
+    }
+
+    fn without_broken_promises(&self, kind: Kind) -> Result<Option<Tested>> {
+        let case = self.original.0;
+        // The tokens of a changed case are shared with the original, though their indices differ.
+        let removals = |changed: &Case, exam: &Examination| -> Vec<Edit> {
+            let promises = self.findings(exam, kind).into_iter().filter_map(|it| it.promise);
+            let tokens = promises.filter_map(|at| changed.source.tokens.get(at as usize));
+            let found =
+                tokens.filter(|token| token.text.starts_with("__restrict")).filter_map(|token| {
+                    case.source.tokens.iter().position(|it| Arc::ptr_eq(it, token))
+                });
+            found.map(|at| (at..at + 1, String::new())).collect()
+        };
+        let mut edits = removals(case, self.before);
+        for _ in 0..MOST_ROUNDS_OF_PROMISES {
+            let Some(change) = Change::of("remove `__restrict__`", edits.clone()) else { break };
+            let changed = change.applied(case);
+            let Some(after) = self.examine(&changed)? else { break };
+            if self.findings(&after, kind).is_empty() {
+                let removes = [Kind::RestrictExchange, Kind::RestrictAlias];
+                return self.with_patch(change, removes.into());
+            }
+            edits.extend(removals(&changed, &after));
+        }
+        Ok(None)
+    }
+
+    fn with_patch(&self, change: Change, removes: BTreeSet<Kind>) -> Result<Option<Tested>> {
+        let cure = patch::compiled(self.lab, &self.guard.build, self.original, &change, None)?;
+        Ok(cure.map(|cure| Tested { change, cure, removes }))
+    }
+}
+
+/// A part of `items` that suffices together with `given`, and of which no item can be left out.
+/// All of `items` suffice with `given`, and none of them does not. This is Junker's QuickXplain.
+fn needed<T: Clone>(
+    given: &[T],
+    items: &[T],
+    suffices: &impl Fn(&[T]) -> Result<bool>,
+) -> Result<Vec<T>> {
+    if items.len() <= 1 {
+        return Ok(items.to_vec());
+    }
+    let of_half = |given: &[T], half: &[T]| match suffices(given)? {
+        true => Ok(Vec::new()),
+        false => needed(given, half, suffices),
+    };
+    let (first, second) = items.split_at(items.len() / 2);
+    let of_second = of_half(&[given, first].concat(), second)?;
+    let of_first = match of_second.is_empty() {
+        true => needed(given, first, suffices)?,
+        false => of_half(&[given, &of_second].concat(), first)?,
+    };
+    Ok([of_first, of_second].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::needed;
+
+    #[test]
+    fn only_the_needed_items_are_kept() {
+        let all = Vec::from_iter(0..29);
+        for wanted in [&[0][..], &[28], &[3, 17, 18]] {
+            let suffices = |some: &[u32]| Ok(wanted.iter().all(|it| some.contains(it)));
+            assert_eq!(needed(&[], &all, &suffices).unwrap(), wanted);
+        }
+    }
+}

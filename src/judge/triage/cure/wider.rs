@@ -1,0 +1,93 @@
+//! The same launches with twice the warps or twice the blocks. A barrier that is too weak, or that
+//! only some threads reach, can be right by accident in a small launch.
+
+use super::{Search, has_finished};
+use crate::findings::{Finding, Kind};
+use crate::judge::experiment::{Built, Examination};
+use crate::ptx::Module;
+use crate::shrink::case::{Case, Data, Fill, Launch, Setup};
+use crate::toolchain::answer::reached;
+use crate::toolchain::lab::Compiler;
+use anyhow::Result;
+
+pub const WARP: u64 = 32;
+const MOST_THREADS: u64 = 1024;
+const MOST_BYTES_TO_DOUBLE: usize = 16 << 20;
+/// A longer launch has many warps and blocks as it is.
+const MOST_STEPS: u64 = 1 << 26;
+/// What a race can lead to once the read comes first.
+const SYMPTOMS: [Kind; 3] =
+    [Kind::Uninitialised, Kind::IndeterminateValue, Kind::ScheduleDependent];
+
+pub struct Wider {
+    pub setup: Setup,
+    /// Its run before any change, if that shows that the kernel allows it: it ends, and has no
+    /// error but those of the original launch and their symptoms.
+    pub before: Option<Examination>,
+}
+
+pub fn launches(search: &Search) -> Result<Vec<Wider>> {
+    let Search { lab, guard, original: (case, _), before, .. } = *search;
+    if !has_finished(before) || before.run.steps > MOST_STEPS {
+        return Ok(Vec::new());
+    }
+    let is_expected = |finding: &Finding| {
+        let is_same = |it: &Finding| it.kind == finding.kind && it.lines() == finding.lines();
+        !finding.kind.is_error()
+            || SYMPTOMS.contains(&finding.kind)
+            || before.run.findings.iter().any(is_same)
+    };
+    let launch = |setup| {
+        let wide = Case { setup, ..case.clone() };
+        let exam = reached(guard.glance(lab, Compiler::Nvcc, &wide, budget(search)))?;
+        let exam = exam.filter(|it| has_finished(it) && it.run.findings.iter().all(is_expected));
+        Ok(Wider { setup: wide.setup, before: exam })
+    };
+    setups(&case.setup, &before.built).into_iter().map(launch).collect()
+}
+
+pub fn budget(search: &Search) -> u64 {
+    search.before.budget().saturating_mul(4)
+}
+
+pub fn threads(launch: &Launch) -> u64 {
+    launch.block.iter().map(|&side| u64::from(side)).product()
+}
+
+fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
+    let module = Module::parse(&built.ptx.text);
+    let (mut more_warps, mut more_blocks) = (setup.clone(), setup.clone());
+    for (launch, planned) in more_warps.launches.iter_mut().zip(&built.plan.launches) {
+        let bound = module.functions.get(&planned.entry[..]).and_then(|it| it.most_threads);
+        // A block of less than a warp has to grow further.
+        let factor = (2 * WARP).div_ceil(threads(launch).max(1)).max(2);
+        if threads(launch) * factor <= bound.unwrap_or(MOST_THREADS) {
+            *outermost(&mut launch.block) *= factor as u32;
+            launch.shared_bytes = launch.shared_bytes.saturating_mul(factor as u32);
+        }
+    }
+    for launch in &mut more_blocks.launches {
+        launch.grid[0] = launch.grid[0].saturating_mul(2);
+    }
+    let wider = [more_warps, more_blocks].into_iter().filter(|it| it.launches != setup.launches);
+    wider.map(with_longer_buffers).collect()
+}
+
+fn outermost(sides: &mut [u32; 3]) -> &mut u32 {
+    &mut sides[sides.iter().rposition(|&side| side > 1).unwrap_or(0)]
+}
+
+/// Each buffer of plain data holds its contents twice.
+fn with_longer_buffers(mut setup: Setup) -> Setup {
+    for buffer in setup.buffers.values_mut() {
+        let size = buffer.size();
+        if buffer.is_variable || !buffer.links.is_empty() || size > MOST_BYTES_TO_DOUBLE {
+            continue;
+        }
+        buffer.fill = Fill::Data(Data::new(buffer.bytes().repeat(2)));
+        buffer.len *= 2;
+        let again = buffer.unwritten.iter().map(|range| range.start + size..range.end + size);
+        buffer.unwritten.extend(Vec::from_iter(again));
+    }
+    setup
+}

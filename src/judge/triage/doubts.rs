@@ -1,0 +1,134 @@
+//! What is left in doubt about a wrong answer, once every experiment on it has been made.
+
+mod backstop;
+mod input;
+
+pub use backstop::right_build;
+pub use input::of_the_input;
+
+use super::{Cures, Request};
+use crate::emulator::interpreter::{self, Liberty, Settings};
+use crate::judge::experiment::{
+    Change, Comparison, Difference, Doubt, Doubts, Effect, Examination, Sighting, Stage,
+    exposed_padding, for_probes, marked_build,
+};
+use crate::ptx::Feature;
+use crate::shrink::case::Case;
+use crate::toolchain::answer::Inquiry;
+use crate::toolchain::lab::Lab;
+
+/// A doubt without which the fault goes.
+pub struct Cause {
+    pub doubt: Doubt,
+    /// The rewrite of the reduced case.
+    pub change: Change,
+    /// The same for the original, if that is cured by it too.
+    pub in_original: Option<Change>,
+}
+
+#[derive(Default)]
+pub struct Remaining {
+    pub doubts: Doubts,
+    pub cause: Option<Cause>,
+    /// Why the other doubts cannot matter.
+    pub checks: Vec<String>,
+}
+
+/// `None` if the interpreter could not check the case.
+pub fn remaining(
+    request: &Request,
+    comparison: &Comparison,
+    (case, seen): (&Case, &Sighting),
+    stage: Stage,
+    cures: &Cures,
+) -> Inquiry<Option<Remaining>> {
+    let Some(exam) = &seen.exam else { return Ok(None) };
+    let (lab, mut checks) = (request.lab, Vec::new());
+    let mut doubts = with_those_of_the_difference(request, (case, seen, exam), cures)?;
+    doubts.retain(|doubt| doubt.matters_at(stage));
+    for doubt in Vec::from_iter(doubts.iter().map(|(doubt, _)| doubt)) {
+        if let Some(check) = clearing(lab, comparison, (case, seen), doubt)? {
+            doubts.retain(|it| it != doubt);
+            checks.push(check);
+        }
+    }
+    let mut cause = None;
+    for (doubt, _) in doubts.iter() {
+        if let Some(Effect::Goes(change)) = comparison.rewrite(lab, case, seen, doubt)? {
+            let whole = comparison.sight_fully(lab, request.original)?;
+            let in_original = match comparison.rewrite(lab, request.original, &whole, doubt)? {
+                Some(Effect::Goes(change)) => Some(change),
+                _ => None,
+            };
+            cause = Some(Cause { doubt, change, in_original });
+            break;
+        }
+    }
+    Ok(Some(Remaining { doubts, cause, checks }))
+}
+
+/// The experiment that shows this doubt not to be the cause, if one does.
+fn clearing(
+    lab: &Lab,
+    comparison: &Comparison,
+    (case, seen): (&Case, &Sighting),
+    doubt: Doubt,
+) -> Inquiry<Option<String>> {
+    if let Some(rules) = comparison.ignored_rules(lab, case, doubt)? {
+        return Ok(Some(format!("a probe of this compiler, which makes no use of {rules}")));
+    }
+    if doubt == Doubt::ReadOnlyLoad && seen.exam.as_ref().is_some_and(writes_nothing_that_it_reads)
+    {
+        return Ok(Some("that no byte is both read and written, as `__ldg` needs".into()));
+    }
+    let survives = comparison.survives_hiding(lab, case, seen, doubt)? == Some(true);
+    let name = doubt.name();
+    Ok(survives.then(|| format!("that the fault stays when the optimiser cannot see the {name}")))
+}
+
+/// Those of the examination, and those that only a verdict weighs.
+fn of_the_source(case: &Case, exam: &Examination) -> Doubts {
+    let mut doubts = for_probes(case.cpp(), &exam.built.ptx, &exam.built.plan);
+    exam.doubts.iter().for_each(|(doubt, sites)| doubts.add(doubt, sites.to_vec()));
+    doubts
+}
+
+fn with_those_of_the_difference(
+    request: &Request,
+    (case, seen, exam): (&Case, &Sighting, &Examination),
+    cures: &Cures,
+) -> Inquiry<Doubts> {
+    let (tree, mut doubts) = (case.cpp().parse(), of_the_source(case, exam));
+    let is_unchecked = |promise: &marked_build::Promise| {
+        marked_build::beginning(&tree, promise).is_none()
+            && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
+    };
+    let unchecked = marked_build::promises(case.cpp()).into_iter().filter(is_unchecked);
+    doubts.add_at(Doubt::UncheckedPromise, unchecked.map(|promise| promise.site));
+    if seen.bad.flags.iter().any(|flag| flag == "-restrict") {
+        doubts.add(Doubt::UncheckedPromise, []);
+    }
+    if matches!(seen.difference, Difference::Faults { .. })
+        && exam.is_misaligned_in(request.lab, case, &seen.bad)?
+    {
+        doubts.add(Doubt::Alignment, []);
+    }
+    if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
+        doubts.add(Doubt::NanBits, []);
+    }
+    // A kernel's only shared variable lies at the same place in every build.
+    if case.cpp().tokens.iter().any(|token| token.text == "__shared__")
+        && exam.built.ptx.text.matches(".shared .align").nth(1).is_some()
+        && exam.depends_on_shared_addresses(request.lab, case, &seen.reference)?
+    {
+        doubts.add(Doubt::Liberty(Liberty::Placement), []);
+    }
+    doubts.add_at(Doubt::Padding, exposed_padding(case.cpp(), &exam.built.ptx));
+    Ok(doubts)
+}
+
+fn writes_nothing_that_it_reads(exam: &Examination) -> bool {
+    let settings = Settings { checked: true, budget: exam.budget(), ..Settings::default() };
+    interpreter::footprint(&exam.built.ptx, &exam.built.plan, &settings)
+        .is_some_and(|it| !it.reads_what_it_writes())
+}

@@ -1,0 +1,90 @@
+//! The doubts of the user's original. The search may write one away and keep its effect, so each is
+//! settled on the original itself.
+
+use super::{clearing, of_the_source, right_build};
+use crate::judge::experiment::{Comparison, Doubt, Effect, Stage};
+use crate::judge::triage::experiments::Trial;
+use crate::judge::triage::{Cures, Request};
+use crate::shrink::case::Case;
+use crate::shrink::source::same_text;
+use crate::toolchain::answer::{Inquiry, reached};
+
+#[derive(Default)]
+pub struct InputDoubts {
+    /// One that may be why the original fails, with its line.
+    pub standing: Option<(Doubt, Option<u32>)>,
+    /// Those that no experiment can settle, and that the fault does without.
+    untested: Vec<Doubt>,
+}
+
+impl InputDoubts {
+    /// To follow the reason for a verdict.
+    pub fn caveat(&self) -> String {
+        let mut names = Vec::from_iter(self.untested.iter().map(|doubt| doubt.name()));
+        names.dedup();
+        match names.join(", ") {
+            none if none.is_empty() => none,
+            list => format!(
+                " The fault does without the other doubts of your original, which stay open: {list}."
+            ),
+        }
+    }
+}
+
+/// `case` is the result, which has no doubt left.
+pub fn of_the_input(
+    request: &Request,
+    settled: &Comparison,
+    case: &Case,
+    stage: Stage,
+    cures: &Cures,
+) -> Inquiry<InputDoubts> {
+    let (lab, original, mut found) = (request.lab, request.original, InputDoubts::default());
+    if same_text(&case.source.tokens, &original.source.tokens) {
+        return Ok(found);
+    }
+    let comparison = &for_the_input(settled);
+    let Some(seen) = reached(comparison.sight_fully(lab, original))? else { return Ok(found) };
+    let Some(exam) = &seen.exam else {
+        found.untested.push(Doubt::Unchecked);
+        return Ok(found);
+    };
+    let mut doubts = of_the_source(original, exam);
+    // The oracle has weighed each broken promise at its start.
+    doubts.retain(|doubt| doubt.matters_at(stage) && !doubt.breaks_restrict());
+    for (doubt, sites) in doubts.iter() {
+        if clearing(lab, comparison, (original, &seen), doubt)?.is_some() {
+            continue;
+        }
+        let stands = match comparison.rewrite(lab, original, &seen, doubt)? {
+            Some(Effect::Survives(_)) => continue,
+            Some(Effect::Goes(_)) => true,
+            None if comparison.survives_hiding(lab, original, &seen, doubt)?.is_some() => true,
+            // What is left of its lines may still do the same harm, in a form that no check knows.
+            None => doubt.is_undefined() && sites.iter().any(|site| cures.lines.contains(site)),
+        };
+        if stands {
+            found.standing = Some((doubt, sites.last().map(|site| site.line)));
+            return Ok(found);
+        }
+        found.untested.push(doubt);
+    }
+    let trial = Trial::new(lab, comparison, &seen);
+    if stage == Stage::Ptx
+        && original.language.has_front_end()
+        && right_build(&trial, comparison, (original, &seen))?.is_none()
+    {
+        found.standing = Some((Doubt::NoRightBuild, None));
+    }
+    Ok(found)
+}
+
+/// The result may need no strict floats where the input does.
+fn for_the_input(settled: &Comparison) -> Comparison {
+    let mut comparison = settled.clone();
+    let Comparison { good, bad, guard, control, tolerance } = &mut comparison;
+    for build in [good, bad, &mut guard.build].into_iter().chain(control) {
+        build.strict_floats |= !tolerance.is_given();
+    }
+    comparison
+}

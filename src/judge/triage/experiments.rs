@@ -1,0 +1,157 @@
+//! Tables of experiments, and the builds that fill them.
+
+use super::{Cell, Row, Table};
+use crate::emulator::sass;
+use crate::judge::experiment::{Build, Comparison, Reference, Sighting};
+use crate::shrink::case::Case;
+use crate::toolchain::answer::{Answer, Inquiry, reached};
+use crate::toolchain::executor::Witness;
+use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use anyhow::Result;
+use rayon::prelude::*;
+
+pub const NO_GPU: &str = "they need a GPU";
+/// So that a fault that comes and goes is not taken for cured.
+const GPU_RUNS: u32 = 20;
+
+/// An experiment that cannot be run says why, and does not end the triage.
+pub fn or_not_run(experiment: Inquiry<Cell>) -> Result<Cell> {
+    let why = match Answer::of(experiment)? {
+        Answer::Shows(cell) => return Ok(cell),
+        Answer::DoesNotShow(absence) => absence.why,
+        Answer::OwnFault(fault) => fault.to_string(),
+        Answer::CannotTell(obstacle) => {
+            let complaint = obstacle.complaint();
+            match complaint.and_then(|line| line.split_once("error").or(line.split_once("fatal"))) {
+                Some((_, why)) => format!("it does not build{}", why.trim_start()),
+                None => obstacle.to_string(),
+            }
+        }
+    };
+    Ok(Cell::NotRun(why.lines().next().unwrap_or_default().to_owned()))
+}
+
+/// Runs builds of one case, or of cases that should mean the same, against its right answer.
+pub struct Trial<'a> {
+    pub lab: &'a Lab,
+    pub reference: &'a Reference,
+    pub budget: u64,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(lab: &'a Lab, comparison: &Comparison, seen: &'a Sighting) -> Self {
+        Self {
+            lab,
+            reference: &seen.reference,
+            budget: seen.exam.as_ref().map_or(comparison.first_budget(), |exam| exam.budget()),
+        }
+    }
+
+    pub fn run(&self, build: &Build, case: &Case) -> Result<Cell> {
+        let attempt = || {
+            let built = build.compile(self.lab, Compiler::Nvcc, case)?;
+            let difference = Comparison::difference(
+                self.lab,
+                build,
+                (case, &built),
+                self.reference,
+                (self.budget, GPU_RUNS),
+            )?;
+            Ok(difference.map_or(Cell::Right, |difference| Cell::Wrong(difference.to_string())))
+        };
+        or_not_run(attempt())
+    }
+
+    pub fn row(&self, what: impl Into<String>, build: &Build, case: &Case) -> Result<Row> {
+        Ok(Row { what: what.into(), cell: self.run(build, case)?, note: build.describe() })
+    }
+
+    pub fn flags(&self, bad: &Build, case: &Case) -> Result<Table> {
+        let row = |flag: &&str| {
+            let build =
+                bad.with_flags(&Vec::from_iter(Some(*flag).filter(|flag| !flag.is_empty())));
+            let cell = if is_for_ptxas(flag) && !bad.executor.witnesses(Witness::Ptxas) {
+                Cell::NotRun(NO_GPU.into())
+            } else {
+                self.run(&build, case)?
+            };
+            Ok(Row {
+                what: if flag.is_empty() { "as given" } else { flag }.into(),
+                cell,
+                note: self.resources(&build, case)?,
+            })
+        };
+        Ok(Table::new(
+            "Flags",
+            FLAGS.par_iter().filter(|flag| bears_on(flag, case)).map(row).collect::<Result<_>>()?,
+        ))
+    }
+
+    fn resources(&self, build: &Build, case: &Case) -> Result<String> {
+        let Some(built) = reached(build.compile(self.lab, Compiler::Nvcc, case))? else {
+            return Ok(String::new());
+        };
+        let used =
+            self.lab.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &built.flags)?;
+        Ok(used.map_or(String::new(), |(registers, spills)| {
+            format!("{registers} registers, {spills} bytes spilled")
+        }))
+    }
+
+    pub fn architectures(&self, bad: &Build, case: &Case) -> Result<Table> {
+        let mut builds: Vec<_> = bad
+            .toolkit
+            .architectures()?
+            .into_iter()
+            .map(|arch| {
+                if arch.number == bad.arch.number {
+                    bad.arch
+                } else {
+                    bad.arch.moved_to(arch.number)
+                }
+            })
+            .map(|arch| Build { arch, ..bad.clone() })
+            .collect();
+        let others = bad.executor.siblings().into_iter();
+        builds.extend(others.map(|executor| Build { executor, ..bad.clone() }));
+        let row = |build: &Build| {
+            let what = build.arch.to_string();
+            if build.executor.is_simulation() && !sass::simulates(build.arch.number) {
+                return Ok(Row {
+                    what,
+                    cell: Cell::NotRun("the simulator lacks them".into()),
+                    note: String::new(),
+                });
+            }
+            self.row(what, build, case)
+        };
+        let rows = builds.par_iter().map(row);
+        Ok(Table::ordered("Architectures", rows.collect::<Result<_>>()?))
+    }
+}
+
+/// In the order in which they are worth trying as a workaround, the mildest first.
+pub const FLAGS: [&str; 13] = [
+    "",
+    "-Xptxas=-O3",
+    "-Xcicc=-O3",
+    "-fmad=false",
+    "-maxrregcount=255",
+    "-Xptxas=-O2",
+    "-Xcicc=-O2",
+    "-Xptxas=-O1",
+    "-Xcicc=-O1",
+    "-maxrregcount=24",
+    LEAST_OF_PTXAS,
+    "-Xcicc=-O0",
+    "-G",
+];
+
+pub fn is_for_ptxas(flag: &str) -> bool {
+    flag.starts_with("-Xptxas") || flag.starts_with("-maxrregcount")
+}
+
+pub fn bears_on(flag: &str, case: &Case) -> bool {
+    case.language.has_front_end() || !(flag.starts_with("-Xcicc") || flag == "-G")
+}

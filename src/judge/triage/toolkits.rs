@@ -1,0 +1,126 @@
+//! Which releases have the fault.
+
+use super::{Cell, Range, Request, Row, Table};
+use crate::ptx::Arch;
+use crate::support::output::remark;
+use crate::toolchain::toolkit::releases::{self, numbers};
+use crate::toolchain::toolkit::{self, Toolkit};
+use anyhow::Result;
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+
+type Tried = BTreeMap<Vec<u32>, (String, Cell)>;
+
+pub fn survey(
+    request: &Request,
+    (own, arch): (&Toolkit, Option<Arch>),
+    trial: impl Fn(&Toolkit) -> Result<Cell> + Sync,
+) -> Result<(Table, Range)> {
+    let mut toolkits = vec![own.clone()];
+    for other in toolkit::installed() {
+        toolkits
+            .extend(toolkits.iter().all(|known| known.version != other.version).then_some(other));
+    }
+    // Trouble with a toolkit that the user did not ask for must not cost them the report.
+    let trial = |toolkit: &Toolkit| {
+        trial(toolkit).or_else(|trouble| {
+            crate::support::process::stop_if_interrupted()?;
+            anyhow::Ok(Cell::NotRun(trouble.to_string().lines().take(1).collect()))
+        })
+    };
+    let entry = |toolkit: &Toolkit| {
+        Ok((numbers(&toolkit.version), (toolkit.version.clone(), trial(toolkit)?)))
+    };
+    let mut tried: Tried = toolkits.par_iter().map(entry).collect::<Result<_>>()?;
+    let own = numbers(&own.version);
+    if request.bisects_toolkits {
+        let (mut older, mut newer): (Vec<_>, Vec<_>) =
+            releases::available()?.into_iter().partition(|release| numbers(release) < own);
+        older.retain(|release| {
+            arch.is_none_or(|arch| numbers(release)[..] >= arch.first_release()[..])
+        });
+        older.reverse();
+        newer.retain(|release| numbers(release) != own);
+        for releases in [older, newer] {
+            bisect(releases, &mut tried, |release| {
+                remark!("trying CUDA {release}");
+                match releases::install(release) {
+                    Ok(toolkit) => trial(&toolkit),
+                    Err(error) => {
+                        crate::support::process::stop_if_interrupted()?;
+                        remark!("note: {error:#}");
+                        Ok(Cell::NotRun("it could not be installed".into()))
+                    }
+                }
+            })?;
+        }
+    }
+    let rows = tried.values().map(|(version, cell)| Row {
+        what: version.clone(),
+        cell: cell.clone(),
+        note: String::new(),
+    });
+    Ok((Table::ordered("Toolkits", rows.collect()), range(&tried, &own)))
+}
+
+/// Finds the nearest good release among `releases`, which lead away from a bad one.
+fn bisect(
+    mut releases: Vec<String>,
+    tried: &mut Tried,
+    trial: impl Fn(&str) -> Result<Cell>,
+) -> Result<()> {
+    while !releases.is_empty() {
+        let known = releases.iter().position(|release| tried.contains_key(&numbers(release)));
+        let at = known.unwrap_or(releases.len() / 2);
+        if known.is_none() {
+            tried.insert(numbers(&releases[at]), (releases[at].clone(), trial(&releases[at])?));
+        }
+        match tried[&numbers(&releases[at])].1 {
+            Cell::Right => releases.truncate(at),
+            Cell::Wrong(_) => drop(releases.drain(..=at)),
+            Cell::NotRun(_) => drop(releases.remove(at)),
+        }
+    }
+    Ok(())
+}
+
+fn range(tried: &Tried, own: &[u32]) -> Range {
+    let is_bad = |entry: &&(String, Cell)| matches!(entry.1, Cell::Wrong(_));
+    let is_good = |entry: &&(String, Cell)| entry.1 == Cell::Right;
+    let version = |entry: &(String, Cell)| entry.0.clone();
+    let last_good = tried.range(..own.to_vec()).rev().find(|(_, entry)| is_good(entry));
+    Range {
+        bad: tried.values().filter(is_bad).map(version).collect(),
+        good: tried.values().filter(is_good).map(version).collect(),
+        first_bad: last_good
+            .and_then(|(good, _)| tried.range(good.clone()..).map(|(_, entry)| entry).find(is_bad))
+            .map(version),
+        fixed: tried.range(own.to_vec()..).map(|(_, entry)| entry).find(is_good).map(version),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bisection_finds_both_ends_of_the_bad_releases() {
+        let trial = |release: &str| {
+            Ok(if (3..7).contains(&numbers(release)[1]) {
+                Cell::Wrong(String::new())
+            } else {
+                Cell::Right
+            })
+        };
+        let mut tried = Tried::from([(vec![13, 4], ("13.4".into(), trial("13.4").unwrap()))]);
+        bisect((0..4).rev().map(|minor| format!("13.{minor}")).collect(), &mut tried, trial)
+            .unwrap();
+        bisect((5..20).map(|minor| format!("13.{minor}")).collect(), &mut tried, trial).unwrap();
+        let found = range(&tried, &[13, 4]);
+        assert_eq!(
+            (found.first_bad.as_deref(), found.fixed.as_deref()),
+            (Some("13.3"), Some("13.7"))
+        );
+        assert!(tried.len() <= 8);
+    }
+}

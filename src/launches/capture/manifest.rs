@@ -1,0 +1,86 @@
+//! `capture.json`: what a folder of captured launches holds, and what it lacks.
+
+use crate::support::files;
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+pub const NAME: &str = "capture.json";
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    /// How often each kernel was launched, by C++ name, recorded or not.
+    pub kernels: IndexMap<String, usize>,
+    pub launches: Vec<Entry>,
+    /// What is not recorded, and how often it was met.
+    pub omissions: IndexMap<String, usize>,
+}
+
+/// Paths are from the manifest's folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// Among all of the application's launches, from 1.
+    pub number: usize,
+    pub kernel: String,
+    pub card: String,
+    /// The card's, as 90 for sm_90.
+    pub architecture: u32,
+    pub launch_file: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cooperative: bool,
+    #[serde(flatten)]
+    pub ending: Ending,
+    /// The buffers that are only a part of their allocation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cut: Vec<String>,
+    /// What NVRTC built the kernel from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The kernel's PTX, where it has no saved source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ptx: Option<String>,
+    /// The ptxas that assembled that, on the machine of the capture. It is only ever shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ptxas: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// A launch file with the same buffers in the same order, as the kernel left them.
+    Results(String),
+    /// The driver's name for the kernel's fault, or why it has no end.
+    Failure(String),
+}
+
+impl Manifest {
+    pub fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let path = files::inside(folder, NAME)?;
+        let text = files::read_text(&path)?;
+        let attempt = || -> Result<Self> {
+            let Version { format } = serde_json::from_str(&text)?;
+            ensure!(
+                format == FORMAT,
+                "it has format {format}, and this release reads {FORMAT}; upgrade reduce"
+            );
+            Ok(serde_json::from_str(&text)?)
+        };
+        attempt().with_context(|| format!("in {}", path.display()))
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write(&folder.join(NAME), serde_json::to_string_pretty(self)? + "\n")
+    }
+}
+
+/// `launch` is a capture's folder, or a file in it.
+pub fn folder_of(launch: &Path) -> std::path::PathBuf {
+    if launch.is_dir() { launch.to_owned() } else { launch.with_file_name("") }
+}

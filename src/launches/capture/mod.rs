@@ -1,0 +1,112 @@
+//! Records launches from an unmodified application on a GPU, as launch files.
+
+mod cubin;
+mod hooks;
+pub mod manifest;
+mod nvrtc;
+pub mod pool;
+mod ptx;
+mod remote;
+mod serve;
+mod store;
+
+pub use hooks::glibc_that_hides_nvrtc;
+
+use crate::ptx::Arch;
+use crate::support::files;
+use crate::support::process::{self, TICK};
+use crate::toolchain::executor;
+use crate::toolchain::lab::Lab;
+use crate::toolchain::toolkit;
+use anyhow::{Context, Result, anyhow};
+use manifest::Manifest;
+use regex::Regex;
+use rustix::process::{Pid, Signal, kill_process};
+use std::ffi::OsString;
+use std::net::Shutdown;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+/// How long an interrupted application has to end by itself, before we pass the signal on.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Options {
+    pub command: Vec<OsString>,
+    /// `None` only counts the launches.
+    pub output: Option<PathBuf>,
+    pub kernel: Option<Regex>,
+    /// Among the launches that `kernel` matches, from 1.
+    pub nth: Option<usize>,
+    pub most_launches: usize,
+    pub size_limit: u64,
+    /// How much of a larger allocation is kept after each pointer into it.
+    pub reach: u64,
+    pub toolkit: Option<String>,
+    pub cupti: Option<PathBuf>,
+}
+
+pub struct Captured {
+    pub status: ExitStatus,
+    pub manifest: Manifest,
+    /// Why a process could not be watched.
+    pub troubles: Vec<String>,
+}
+
+pub fn capture(lab: &Lab, options: &Options) -> Result<Captured> {
+    let (program, arguments) = options.command.split_first().context("no command is given")?;
+    executor::local_gpu(None, Arch::plain(90)).map_err(|error| {
+        anyhow!("capture needs a GPU to run the application on: {}", error.root_cause())
+    })?;
+    let toolkit = toolkit::find(options.toolkit.as_deref())?;
+    let cupti = hooks::find_cupti(options.cupti.as_deref(), &toolkit)?;
+    let folder = files::scratch()?;
+    let mut command = Command::new(program);
+    hooks::install(lab, &toolkit, &cupti, folder.path(), command.args(arguments))?;
+    let socket = folder.path().join("socket");
+    let listener = UnixListener::bind(&socket)
+        .with_context(|| format!("cannot listen at {}; try a shorter TMPDIR", socket.display()))?;
+    command.env("REDUCE_CAPTURE_SOCKET", &socket);
+
+    let session = Mutex::new(serve::Session::new(options)?);
+    let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+    let status = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut lines: Vec<Weak<UnixStream>> = Vec::new();
+            for stream in listener.incoming().map_while(Result::ok) {
+                let (stream, session) = (Arc::new(stream), &session);
+                lines.push(Arc::downgrade(&stream));
+                scope.spawn(move || serve::serve(&stream, session));
+            }
+            // A daemon that the application left behind goes on without us.
+            for stream in lines.iter().filter_map(Weak::upgrade) {
+                let _ = stream.shutdown(Shutdown::Both);
+            }
+        });
+        let status = wait(child);
+        // Fails the listener's wait for another process.
+        let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
+        status
+    })?;
+    let (manifest, troubles) =
+        session.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
+    Ok(Captured { status, manifest, troubles })
+}
+
+/// The application shares our terminal, and so gets Ctrl-C itself. Other signals reach only us.
+fn wait(mut child: Child) -> Result<ExitStatus> {
+    let mut undisturbed = Some(Instant::now());
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if process::stop_if_interrupted().is_ok() {
+            undisturbed = Some(Instant::now());
+        } else if undisturbed.take_if(|last| last.elapsed() > GRACE).is_some() {
+            kill_process(Pid::from_child(&child), Signal::TERM)?;
+        }
+        std::thread::sleep(TICK);
+    }
+}

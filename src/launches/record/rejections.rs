@@ -1,0 +1,163 @@
+//! Launches, copies, fills and frees that CUDA would reject, and whether the program notices.
+
+use super::host_lines::HostLines;
+use crate::findings::{Finding, Kind, Site};
+use crate::shrink::source::{Source, Token, closing};
+use indexmap::IndexMap;
+
+/// Each costs a run of `addr2line`.
+const MOST_REPORTED: usize = 50;
+
+/// The first three are numbered as in `kernels/recorder/work.h`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Launch,
+    Copy,
+    Fill,
+    Free,
+}
+
+impl Operation {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Launch => "a launch",
+            Self::Copy => "a copy",
+            Self::Fill => "a fill",
+            Self::Free => "a free",
+        }
+    }
+
+    /// How the names of its runtime functions begin.
+    fn prefixes(self) -> &'static [&'static str] {
+        match self {
+            Self::Launch => &["cudaLaunch"],
+            Self::Copy => &["cudaMemcpy"],
+            Self::Fill => &["cudaMemset"],
+            Self::Free => &["cudaFree", "cudaHostUnregister", "cudaDestroy"],
+        }
+    }
+}
+
+pub struct Rejection {
+    pub operation: Operation,
+    /// Goes on from "a copy" or the like.
+    pub why: String,
+    /// The PTX name of the kernel, for a launch.
+    pub kernel: Option<String>,
+    /// The launch passes a limit of its target.
+    pub passes_a_limit: bool,
+    pub is_asked_for: bool,
+}
+
+impl Rejection {
+    pub fn new(operation: Operation, why: String) -> Self {
+        Self { operation, why, kernel: None, passes_a_limit: false, is_asked_for: false }
+    }
+}
+
+/// The latest for each call stack.
+#[derive(Default)]
+pub struct Rejections(IndexMap<Vec<u64>, Rejection>);
+
+impl Rejections {
+    /// Returns the number by which the stand-in says that the program has asked for the error.
+    pub fn add(&mut self, callers: Vec<u64>, rejection: Rejection) -> u64 {
+        self.0.insert_full(callers, rejection).0 as u64
+    }
+
+    pub fn ask_for(&mut self, number: u64) {
+        if let Some((_, rejection)) = self.0.get_index_mut(number as usize) {
+            rejection.is_asked_for = true;
+        }
+    }
+
+    /// Errors first. A program that fails after a launch past a limit has not handled that error.
+    pub fn findings(&self, lines: &HostLines, source: &Source, has_failed: bool) -> Vec<Finding> {
+        let mut all = Vec::from_iter(&self.0);
+        all.sort_by_key(|(_, rejection)| rejection.is_asked_for);
+        let mut findings: Vec<Finding> = Vec::new();
+        for (callers, rejection) in all.into_iter().take(MOST_REPORTED) {
+            let Rejection { operation, why, kernel, passes_a_limit, is_asked_for } = rejection;
+            let site = lines.site(callers, kernel.as_deref());
+            let is_noticed = *is_asked_for
+                || site.as_ref().is_some_and(|site| uses_the_status(source, site, *operation));
+            let call = format!("{} {why}", operation.noun());
+            let (kind, detail) = if *passes_a_limit && (has_failed || !is_noticed) {
+                (Kind::LaunchLimit, call)
+            } else if is_noticed {
+                (
+                    Kind::HandledError,
+                    format!("{call}; CUDA rejects it, and the program asks for the error"),
+                )
+            } else {
+                (
+                    Kind::InvalidCall,
+                    format!("{call}; CUDA rejects it, and the program does not notice"),
+                )
+            };
+            findings.push(Finding { kind, detail, sites: Vec::from_iter(site), promise: None });
+        }
+        findings.sort_by_key(|finding| !finding.kind.is_error());
+        findings
+    }
+}
+
+/// Whether the source reads what the call at `site` returns. A run cannot see that.
+fn uses_the_status(source: &Source, site: &Site, operation: Operation) -> bool {
+    let is_the_call = |token: &Token| {
+        operation.prefixes().iter().any(|it| token.text.starts_with(it)) && token.is_at(site)
+    };
+    let tokens = &source.tokens;
+    let calls = (0..tokens.len()).filter(|&at| is_the_call(&tokens[at]));
+    let reads = Vec::from_iter(calls.filter_map(|name| is_result_read(tokens, name)));
+    !reads.is_empty() && !reads.contains(&false)
+}
+
+/// `None` if `name` is not called. It goes by tokens, since host code often defeats the parser.
+fn is_result_read(tokens: &[Token], name: usize) -> Option<bool> {
+    let word = |at: usize| tokens.get(at).map_or("", |token| &token.text[..]);
+    if word(name + 1) != "(" {
+        return None;
+    }
+    let after = closing(tokens, name + 1)? + 1;
+    let before = name.checked_sub(if word(name.checked_sub(1)?) == "::" { 2 } else { 1 })?;
+    Some(match word(before) {
+        _ if word(after) != ";" => true,
+        ";" | "{" | "}" | ")" | "else" | "do" | ":" | "," => false,
+        // A variable that is read anywhere counts: in a loop, the read may stand above the call.
+        "=" => {
+            let variable = word(before.checked_sub(1)?);
+            let is_a_read = |at: usize| {
+                let is_declared = matches!(word(at - 1), "cudaError_t" | "cudaError" | "int");
+                word(at) == variable && word(at + 1) != "=" && !is_declared
+            };
+            (1..tokens.len()).any(is_a_read)
+        }
+        _ => true,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_counts_only_if_something_reads_it() {
+        for (code, is_used) in [
+            ("cudaFree(p);", false),
+            ("(void)cudaFree(p);", false),
+            ("check(cudaMalloc(&p, 1)); cudaFree(p);", false),
+            ("auto status = cudaFree(p);", false),
+            ("int status; status = cudaFree(p); status = 0;", false),
+            ("check(cudaFree(p));", true),
+            ("if (cudaFree(p)) return;", true),
+            ("int status; if ((status = cudaFree(p))) return;", true),
+            ("auto status = cudaFree(p); if (status) return;", true),
+            ("int status = 0; while (!status) status = cudaFree(p);", true),
+        ] {
+            let source = Source::new(&format!("void f(int* p) {{ {code} }}"), "p.cu");
+            let site = Site { file: "p.cu".into(), line: 1 };
+            assert_eq!(uses_the_status(&source, &site, Operation::Free), is_used, "{code}");
+        }
+    }
+}

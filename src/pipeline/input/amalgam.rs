@@ -1,0 +1,89 @@
+//! Puts the project's headers in the place of their includes, and leaves macros and conditions be.
+//! It serves where the preprocessor's view of one build will not.
+
+use super::Input;
+use crate::support::files;
+use crate::toolchain::toolkit::{Toolkit, flags, included};
+use regex::Regex;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// An include cycle with no guard ends here, and is left for the compiler to name.
+const DEEPEST: usize = 40;
+const MOST_BYTES: usize = 16 << 20;
+
+struct Amalgam<'a> {
+    input: &'a mut Input,
+    folders: Vec<PathBuf>,
+    /// The headers with a guard that are in it already.
+    guarded: HashSet<PathBuf>,
+    text: String,
+    headers: usize,
+}
+
+/// `None` if the source includes no header of the project's.
+pub fn of(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
+    let flags = flags::parse(&input.flags);
+    let values = |names: &'static [&str]| {
+        flags
+            .iter()
+            .filter(move |flag| names.contains(&&flag.name[..]))
+            .flat_map(|it| it.value.clone())
+    };
+    let folders = values(&["-I", "-isystem"]).map(PathBuf::from);
+    let toolkits = toolkit.map(Toolkit::own_headers).unwrap_or_default();
+    let folders = folders.filter(|folder| !toolkits.contains(folder)).collect();
+    let first: String =
+        values(&["-include"]).map(|path| format!("#include \"{path}\"\n")).collect();
+    let (file, text) = (input.options.file.clone(), input.text.clone());
+    let label = crate::shrink::source::label(&input.name);
+    let mut amalgam =
+        Amalgam { input, folders, guarded: HashSet::new(), text: String::new(), headers: 0 };
+    amalgam.add(&first, &file, &label, 0);
+    amalgam.add(&text, &file, &label, 0);
+    (amalgam.headers > 0).then_some(amalgam.text)
+}
+
+impl Amalgam<'_> {
+    fn add(&mut self, text: &str, file: &Path, label: &str, depth: usize) {
+        static GUARD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^\s*#\s*(pragma\s+once|(ifndef|if\s*!).*\s*#\s*define\s+\w+\s*1?\s*$)")
+                .unwrap()
+        });
+        let mut label = label.to_owned();
+        let mut number = 0;
+        self.text += &format!("#line 1 \"{label}\"\n");
+        for line in text.lines() {
+            number += 1;
+            // A further source begins here.
+            if let Some(name) = line.strip_prefix("#line 1 \"").and_then(|it| it.strip_suffix('"'))
+            {
+                (label, number) = (name.to_owned(), 0);
+            }
+            let directive =
+                line.split("//").next().and_then(|it| it.split("/*").next()).unwrap_or(line);
+            let header =
+                included(directive).filter(|_| depth < DEEPEST && self.text.len() < MOST_BYTES);
+            let beside = line.contains('"').then(|| file.with_file_name(""));
+            let found = header.and_then(|name| {
+                let mut paths = beside.iter().chain(&self.folders).map(|folder| folder.join(name));
+                paths.find_map(|path| {
+                    Some((name, files::read_text(&path).ok()?, path.canonicalize().ok()?))
+                })
+            });
+            match found {
+                Some((name, text, path)) if !self.guarded.contains(&path) => {
+                    self.guarded.extend(GUARD.is_match(&text).then(|| path.clone()));
+                    self.headers += 1;
+                    let own = self.input.origins.label(&path, name);
+                    self.add(&text, &path, &own, depth + 1);
+                    self.text += &format!("#line {} \"{label}\"", number + 1);
+                }
+                None if !directive.split_whitespace().eq(["#pragma", "once"]) => self.text += line,
+                _ => {}
+            }
+            self.text.push('\n');
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Joins several CUDA sources into one text, so that the device code of all is one case.
+//!
+//! The compiler would have seen each alone. So what two of them name alike and keep to themselves is
+//! renamed, their macros end with them, and no function is inlined from one into another.
+
+use crate::shrink::source::{Outline, Part, Shape, Source, Span, same_text};
+use rustc_hash::FxHashSet;
+use std::fmt::Write;
+
+/// Each source with its label. The first keeps its names.
+pub fn join(sources: &[(String, String)]) -> String {
+    let lexed: Vec<_> = sources.iter().map(|(label, text)| Source::new(text, label)).collect();
+    let outlines: Vec<_> = lexed.iter().map(|source| Outline::new(&source.tokens)).collect();
+    let mut joined = String::new();
+    for (index, outline) in outlines.iter().enumerate() {
+        let others =
+            || outlines.iter().enumerate().filter(|(other, _)| *other != index).map(|it| it.1);
+        let mentioned: FxHashSet<_> =
+            others().flat_map(|it| it.tokens).map(|it| &it.text[..]).collect();
+        let (mut repeats, mut not_inlined, mut macros) = (Vec::new(), Vec::new(), Vec::new());
+        for part in outline.parts.iter().filter(|part| !outline.is_member(part)) {
+            let name = outline.name_of(part);
+            let mut namesakes = outlines[..index].iter().flat_map(|earlier| {
+                let parts = earlier.parts.iter();
+                parts
+                    .filter(|it| !earlier.is_member(it) && earlier.name_of(it) == name)
+                    .map(move |it| (earlier, it))
+            });
+            let is_twin = |(earlier, other): (&Outline, &Part)| {
+                same_text(&earlier.tokens[other.span.clone()], &outline.tokens[part.span.clone()])
+            };
+            if part.shape == Shape::Directive && outline.word(part.head + 1) == "define" {
+                macros.push(outline.word(part.head + 2));
+            } else if name.is_empty() || part.shape == Shape::Namespace {
+            } else if is_private(outline, part) {
+                if namesakes.next().is_some() && !macros.contains(&name) {
+                    let _ = writeln!(joined, "#define {name} {name}_{}", index + 1);
+                    macros.push(name);
+                }
+            } else if namesakes.any(is_twin) && !outline.is_marked(part, "extern") {
+                // A class or an inline function may be defined in each source, but once in each.
+                repeats.push(part.span.clone());
+            } else if mentioned.contains(name) && is_called_from_afar(outline, part) {
+                not_inlined.extend(part.span.clone().find(|&at| outline.word(at) == "__device__"));
+            }
+        }
+        let _ = writeln!(joined, "#line 1 \"{}\"", sources[index].0);
+        for (at, token) in outline.tokens.iter().enumerate() {
+            joined += &token.lead;
+            joined += if not_inlined.contains(&at) { "__noinline__ " } else { "" };
+            if !repeats.iter().any(|span: &Span| span.contains(&at)) {
+                joined += &token.text;
+            }
+        }
+        joined.push('\n');
+        joined.extend(macros.iter().map(|name| format!("#undef {name}\n")));
+    }
+    joined
+}
+
+/// Whether no other source can name it.
+fn is_private(outline: &Outline, part: &Part) -> bool {
+    let around = part.parent.into_iter().flat_map(|parent| outline.upwards(parent));
+    let mut around = around.map(|it| &outline.parts[it]);
+    outline.is_marked(part, "static")
+        || around.any(|it| it.name.is_none() && outline.word(it.head) == "namespace")
+        || (part.shape == Shape::Other
+            && !outline.is_marked(part, "extern")
+            && matches!(outline.word(part.head), "const" | "constexpr" | "typedef" | "using")
+            && outline.word(part.head + 1) != "namespace"
+            && (outline.word(part.head) != "using" || outline.is_marked(part, "=")))
+}
+
+fn is_called_from_afar(outline: &Outline, part: &Part) -> bool {
+    let is_inlined = ["inline", "__inline__", "__forceinline__", "__noinline__", "constexpr"];
+    part.shape == Shape::Function
+        && part.body.is_some()
+        && !outline.is_template(part)
+        && outline.is_marked(part, "__device__")
+        && !is_inlined.iter().any(|word| outline.is_marked(part, word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_source_keeps_its_own_names_macros_and_lines() {
+        let first = "#define N 1\nstruct S { int a; };\nstatic int own;\n__device__ int f(S);";
+        let second =
+            "struct S {\nint a; };\nstatic int own;\n__device__ int f(S s) { return s.a; }";
+        let joined = join(&[("a.cu".into(), first.into()), ("b.cu".into(), second.into())]);
+        assert_eq!(joined.matches("struct S").count(), 1);
+        for expected in
+            ["#undef N", "#define own own_2", "#undef own", "__noinline__ __device__ int f(S s)"]
+        {
+            assert!(joined.contains(expected), "{joined}");
+        }
+        let source = Source::new(&joined, "");
+        let last = source.tokens.iter().rfind(|token| token.text == "return").unwrap();
+        assert_eq!((&*last.file, last.line), ("b.cu", 4));
+    }
+}

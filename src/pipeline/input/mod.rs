@@ -1,0 +1,228 @@
+//! From what the user typed to a source with its flags, in each form in which it may be reduced.
+
+mod amalgam;
+mod compile_commands;
+mod draft;
+mod joined;
+mod ownership;
+mod preprocess;
+mod ptx;
+mod saved_flags;
+
+pub use draft::draft_launch_file;
+
+use crate::findings::Finding;
+use crate::ptx::{Arch, Module};
+use crate::shrink::case::{Case, Language, Origins};
+use crate::shrink::language;
+use crate::shrink::source;
+use crate::support::files;
+use crate::support::output::remark;
+use crate::support::progress::phase;
+use crate::toolchain::executor;
+use crate::toolchain::toolkit::{Toolkit, flags};
+use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+
+const MOST_TO_HOLD_TWICE: usize = 200_000;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Input")]
+pub struct Options {
+    /// CUDA kernels or PTX with a launch file, or a program with main. It is never changed
+    pub file: PathBuf,
+    /// How the kernels are launched: a launch file, or a folder from `reduce capture` [default:
+    /// NAME.launch.toml beside the source]
+    #[arg(long, value_name = "FILE|DIR")]
+    pub launch: Option<PathBuf>,
+    /// Take the source's flags from a compile_commands.json, or from the folder that holds one
+    #[arg(long, value_name = "FILE")]
+    pub compile_commands: Option<PathBuf>,
+    /// Reduce into the toolkit's own headers too, such as CUB's. This is slow
+    #[arg(long)]
+    pub inline_toolkit_headers: bool,
+    /// An argument for the program's main
+    #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true)]
+    pub arguments: Vec<String>,
+    /// Flags for nvcc
+    #[arg(last = true, value_name = "NVCC_FLAGS")]
+    pub flags: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Input {
+    pub options: Options,
+    pub language: &'static dyn Language,
+    pub name: String,
+    /// The file's, and that of the further sources that are joined to it.
+    pub text: String,
+    /// One word each, with no architecture among them.
+    pub flags: Vec<String>,
+    /// Other sources, objects and archives that a program is linked with.
+    pub companions: Vec<String>,
+    pub targets: Vec<Arch>,
+    /// The folder of the toolkit that the compile command names.
+    pub toolkit: Option<String>,
+    pub origins: Origins,
+    /// What the checks found on the way to the answer, as in a program's earlier launches.
+    pub other_findings: Vec<Finding>,
+}
+
+/// The build whose preprocessor reads the input.
+pub struct Reading {
+    pub toolkit: Option<Toolkit>,
+    pub arch: Option<Arch>,
+    /// Added to the input's own.
+    pub flags: Vec<String>,
+    /// Macros that tell two builds apart have to stay macros.
+    pub may_expand: bool,
+    /// A script has its own flags, and may need the text exactly as it is.
+    pub is_for_a_script: bool,
+}
+
+impl Input {
+    pub fn read(options: &Options) -> Result<Self> {
+        let file = &options.file;
+        ensure!(
+            !file.is_dir(),
+            "{} is a folder; for many cases use `reduce batch`",
+            file.display()
+        );
+        let (language, text) = (language::of(file), read_source(file)?);
+        let (command, toolkit) = match (&options.compile_commands, &options.launch) {
+            (Some(database), _) => {
+                let command = compile_commands::of(database, file)?;
+                (command.flags, command.compiler.as_deref().and_then(toolkit_of))
+            }
+            (_, Some(launch)) => (saved_flags::of(launch, file)?, None),
+            _ => (Vec::new(), None),
+        };
+        let typed = flags::read(&options.flags, &std::env::current_dir()?)?;
+        let mut all = flags::with_environment(&flags::overridden(&command, &typed))?;
+        if let Some(rest) = flags::without_link_time_optimisation(&all) {
+            remark!(
+                "note: link-time optimisation makes no PTX, so it is left out, and a fault of it cannot show"
+            );
+            all = rest;
+        }
+        let mut targets = flags::targets(&all);
+        if flags::asks_for_native(&all) {
+            targets.extend(executor::cards().unwrap_or_default().iter().map(|card| card.arch));
+        }
+        if targets.is_empty() && !language.has_front_end() {
+            targets.extend(Module::parse(&text).target.and_then(|name| name.parse::<Arch>().ok()));
+        }
+        let (companions, all): (Vec<_>, _) =
+            all.into_iter().partition(|word| Path::new(word).is_file());
+        let absolute = |word| Ok(std::path::absolute(word)?.to_string_lossy().into_owned());
+        let companions = companions.into_iter().map(absolute).collect::<Result<_>>()?;
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut origins = Origins::default();
+        let flags = flags::without_target(&all);
+        origins.label(file, &name);
+        (origins.sources, origins.flags) = (vec![file.clone()], flags.clone());
+        Ok(Self {
+            options: options.clone(),
+            language,
+            name,
+            text,
+            flags,
+            companions,
+            targets,
+            toolkit,
+            origins,
+            other_findings: Vec::new(),
+        })
+    }
+
+    fn case(&self, text: &str, flags: Vec<String>) -> Case {
+        Case::new(self.language, &self.name, text, flags)
+    }
+
+    /// With those of its headers, once its forms are known.
+    pub fn tokens(&self) -> usize {
+        match self.language.has_front_end() {
+            true => self.origins.tokens(),
+            false => self.language.read(&self.text, "").count(),
+        }
+    }
+
+    /// The same input, with the device code of its further CUDA sources as a part of it.
+    pub fn joined(&self) -> Result<Option<Self>> {
+        let (further, companions): (Vec<_>, _) =
+            self.companions.iter().cloned().partition(|path| path.ends_with(".cu"));
+        if further.is_empty() {
+            return Ok(None);
+        }
+        let mut joined = Self { companions, ..self.clone() };
+        let mut sources = vec![(source::label(&self.name), self.text.clone())];
+        for path in further.iter().map(Path::new) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            sources.push((joined.origins.label(path, &name), read_source(path)?));
+            joined.origins.sources.push(path.to_owned());
+            joined.flags.push(flags::including(&path.with_file_name("")));
+        }
+        Ok(Some(Self { text: joined::join(&sources), ..joined }))
+    }
+
+    /// The source as it stands, for where preprocessing fails or hides the fault.
+    pub fn unprocessed(&self) -> Result<Case> {
+        let folder = std::path::absolute(&self.options.file)?.with_file_name("");
+        let has_local_include = self.text.lines().any(|line| {
+            line.trim_start().starts_with('#') && line.contains("include") && line.contains('"')
+        });
+        let beside = has_local_include.then(|| flags::including(&folder));
+        Ok(self.case(&self.text, beside.into_iter().chain(self.flags.clone()).collect()))
+    }
+
+    /// The forms in which the source may be reduced, best first.
+    pub fn forms(&mut self, reading: &Reading) -> Result<Vec<Case>> {
+        if !self.language.has_front_end() {
+            return Ok(ptx::forms(self));
+        }
+        phase("reading the headers");
+        let toolkit = &reading.toolkit;
+        let expands = reading.may_expand && (self.text.contains('#') || !self.flags.is_empty());
+        let expanded = match toolkit.as_ref().filter(|_| expands) {
+            Some(toolkit) => preprocess::run(self, toolkit, reading.arch, &reading.flags)?,
+            None => None,
+        };
+        let standalone = |input: &Self, text: String| {
+            input.case(&text, flags::without_user_headers(&input.flags))
+        };
+        let mut forms = Vec::from_iter(expanded.map(|text| standalone(self, text)));
+        // A large source is not held twice for the sake of a form that is seldom needed.
+        if forms.first().is_none_or(|form| form.source.tokens.len() < MOST_TO_HOLD_TWICE) {
+            forms.extend(amalgam::of(self, toolkit.as_ref()).map(|text| standalone(self, text)));
+        }
+        forms.push(self.unprocessed()?);
+        if reading.is_for_a_script {
+            forms.push(Case { is_verbatim: true, ..self.unprocessed()? });
+            forms.iter_mut().for_each(|form| form.flags.clear());
+        }
+        Ok(forms)
+    }
+}
+
+fn toolkit_of(nvcc: &Path) -> Option<String> {
+    let root = nvcc.canonicalize().ok().and_then(|nvcc| Some(nvcc.parent()?.parent()?.to_owned()));
+    let root = root.filter(|root| root.join("bin/nvcc").is_file());
+    if root.is_none() {
+        remark!(
+            "note: the compile command's {} is no toolkit's nvcc on this machine",
+            nvcc.display()
+        );
+    }
+    root.map(|root| root.to_string_lossy().into_owned())
+}
+
+fn read_source(file: &Path) -> Result<String> {
+    let (language, mut text) = (language::of(file), files::read_text(file)?);
+    // PTX is often saved from a C string, with the zero that ends it.
+    text.truncate(text.trim_end_matches('\0').len());
+    let wanted = if language.has_front_end() { "the CUDA source" } else { "PTX, and not a cubin" };
+    ensure!(!text.contains('\0'), "{} is not text; give {wanted}", file.display());
+    language.require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
+    Ok(text)
+}

@@ -1,0 +1,246 @@
+//! Which of the files that a preprocessor read are the project's own, and so become part of the case.
+
+use super::Input;
+use crate::shrink::source::{self, unquote};
+use crate::toolchain::toolkit::{OwnHeaders, Toolkit, included};
+use regex::Regex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+/// Macros that a user sets in order to configure a header, and that so have to stay.
+const SETTINGS: [&str; 5] = ["NDEBUG", "_CG_", "__CUDA_NO", "_USE_MATH", "_GNU_SOURCE"];
+/// The same for CCCL, whose own macros begin so too.
+const CCCL_SETTINGS: [&str; 5] = ["_CCCL", "_LIBCUDACXX", "CUB_", "THRUST_", "CCCL_"];
+const STRUCTURAL: [&str; 4] = [
+    "#define _GLIBCXX_BEGIN_",
+    "#define _GLIBCXX_END_",
+    "#define _LIBCPP_BEGIN_",
+    "#define _LIBCPP_END_",
+];
+/// Libraries that the user installed are no part of the system.
+const INSTALLED: &str = "/usr/local/include";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Project,
+    Toolkit,
+    System,
+}
+
+/// A line of the preprocessor's output.
+enum Line<'a> {
+    Text(&'a str),
+    /// What follows comes from this line of this file, which may just have been entered or returned to.
+    Marker {
+        file: usize,
+        number: u32,
+        enters: bool,
+        returns: bool,
+    },
+}
+
+struct File {
+    /// As the preprocessor spells it.
+    name: String,
+    path: PathBuf,
+    /// Its path below the include folder that it was found in.
+    below: Option<String>,
+    owner: Owner,
+    /// A toolkit's header that includes one of the project's cannot be left as an include: a checkout
+    /// of CCCL would be read twice, in two versions.
+    leans_on_the_project: bool,
+    includes: Vec<usize>,
+}
+
+pub struct ProjectsPart {
+    /// The includes that stay, and the macros that configure them. They are kept apart from the
+    /// text, where they would shift its lines.
+    pub directives: String,
+    pub text: String,
+}
+
+/// `text` is the output of a run that obeyed directives only, in a folder where `links` have numbers for names.
+pub fn projects_part(
+    text: &str,
+    input: &mut Input,
+    toolkit: &Toolkit,
+    links: &[PathBuf],
+) -> ProjectsPart {
+    let (lines, files) = read(text, &toolkit.own_headers(), links);
+    let is_inlined = |file: &File| match file.owner {
+        Owner::Project => true,
+        Owner::Toolkit => input.options.inline_toolkit_headers || file.leans_on_the_project,
+        Owner::System => false,
+    };
+    let inlined: Vec<_> = files.iter().map(is_inlined).collect();
+    let is_left_of_cccl = |(file, is_inlined): (&File, &bool)| {
+        !is_inlined
+            && ["/cub/", "/thrust/", "/cuda/std/"].iter().any(|part| file.name.contains(part))
+    };
+    let has_cccl = files.iter().zip(&inlined).any(is_left_of_cccl);
+    let settings = || SETTINGS.iter().chain(CCCL_SETTINGS.iter().filter(|_| has_cccl));
+    let inlined_names: FxHashSet<_> = files
+        .iter()
+        .zip(&inlined)
+        .filter(|it| *it.1)
+        .filter_map(|it| it.0.path.file_name())
+        .collect();
+    let is_left = |directive: &str| {
+        let name = included(directive).filter(|_| directive.ends_with('>')).map(Path::new);
+        name.and_then(Path::file_name).is_some_and(|name| !inlined_names.contains(name))
+    };
+    let (mut directives, mut part) = (String::new(), String::new());
+    let mut seen = FxHashSet::default();
+    // For each file that is open, whether its text is taken.
+    let (mut open, mut current, mut include) = (vec![true], None::<&File>, None);
+    let is_source = |file: Option<&File>| file.is_some_and(|file| !file.name.starts_with('<'));
+    for line in lines {
+        let is_taken = open.last() == Some(&true);
+        match line {
+            Line::Text(text) if is_taken && is_source(current) => {
+                let is_include = text.starts_with("#include");
+                let skipped = std::mem::replace(&mut include, is_include.then_some(text));
+                // Another header had brought this one along, but the slice may keep it in that one's place.
+                if let Some(directive) = skipped.filter(|it| is_left(it) && seen.insert(*it)) {
+                    directives.extend([directive, "\n"]);
+                }
+                let name = text.strip_prefix("#define ").and_then(|it| it.split(' ').next());
+                let is_setting =
+                    |name: &str| !name.contains('(') && settings().any(|it| name.starts_with(it));
+                if current.is_some_and(|file| file.owner == Owner::Project)
+                    && name.is_some_and(is_setting)
+                {
+                    directives.extend([text, "\n"]);
+                }
+                part.extend([if is_include { "" } else { text }, "\n"]);
+            }
+            // The compiler's own macros, of which the project's may make names.
+            Line::Text(text) if is_taken && text.starts_with("#define __") => {
+                part.extend([text, "\n"])
+            }
+            // These open and close namespaces, and the brackets have to match without them.
+            Line::Text(text) if STRUCTURAL.iter().any(|it| text.starts_with(it)) => {
+                part.extend([text, "\n"])
+            }
+            Line::Text(_) => {}
+            Line::Marker { file, number, enters, returns } => {
+                if enters {
+                    // What nvcc includes by itself is always there.
+                    let inlines = inlined[file]
+                        && (files[file].owner == Owner::Project || is_source(current));
+                    // The toolkit's headers share their macros with those that they include.
+                    let inlines = inlines
+                        || current.is_some_and(|it| {
+                            it.owner == Owner::Toolkit && files[file].owner == it.owner
+                        });
+                    if let Some(directive) =
+                        include.take().filter(|it| is_taken && !inlines && seen.insert(*it))
+                    {
+                        directives.extend([directive, "\n"]);
+                    }
+                    open.push(is_taken && inlines);
+                } else if returns {
+                    open.pop();
+                }
+                current = Some(&files[file]);
+                if is_source(current) && open.last() == Some(&true) {
+                    let _ =
+                        writeln!(part, "#line {} \"{}\"", number.max(1), files[file].label(input));
+                }
+            }
+        }
+    }
+    ProjectsPart { directives, text: part }
+}
+
+impl File {
+    fn new(name: String, is_systems: bool, toolkits: &OwnHeaders, links: &[PathBuf]) -> Self {
+        let linked = name.trim_start_matches("./").split_once('/').and_then(|(link, rest)| {
+            Some((links.get(link.parse::<usize>().ok()?)?.join(rest), rest.to_owned()))
+        });
+        let (path, below) =
+            linked.map_or((PathBuf::from(&name), None), |(path, rest)| (path, Some(rest)));
+        let owner = match () {
+            _ if toolkits.contains(&path) => Owner::Toolkit,
+            _ if is_systems && below.is_none() && !path.starts_with(INSTALLED) => Owner::System,
+            _ => Owner::Project,
+        };
+        Self { name, path, below, owner, leans_on_the_project: false, includes: Vec::new() }
+    }
+
+    fn label(&self, input: &mut Input) -> String {
+        match &self.below {
+            Some(below) => input.origins.label(&self.path, below),
+            None if self.path.is_absolute() => input
+                .origins
+                .label(&self.path, &self.path.file_name().unwrap_or_default().to_string_lossy()),
+            None => source::label(&self.name),
+        }
+    }
+}
+
+fn read<'a>(text: &'a str, toolkits: &OwnHeaders, links: &[PathBuf]) -> (Vec<Line<'a>>, Vec<File>) {
+    static MARKER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
+    let (mut lines, mut files) = (Vec::new(), Vec::<File>::new());
+    let (mut by_name, mut current) = (FxHashMap::default(), None::<usize>);
+    // A header that was read before leaves only its directive.
+    let mut directives = Vec::new();
+    for line in text.lines() {
+        // A directive keeps its indentation, and so does a marker in its place.
+        let line = Some(line.trim_start()).filter(|it| it.starts_with('#')).unwrap_or(line);
+        let Some(marker) = line.starts_with("# ").then(|| MARKER.captures(line)).flatten() else {
+            let is_toolkits =
+                |file: &usize| files[*file].owner == Owner::Toolkit && line.starts_with("#include");
+            directives.extend(current.filter(is_toolkits).map(|file| (file, line)));
+            lines.push(Line::Text(line));
+            continue;
+        };
+        let (_, [number, name, kinds]) = marker.extract();
+        let file = *by_name.entry(name).or_insert_with(|| {
+            files.push(File::new(unquote(name), kinds.contains('3'), toolkits, links));
+            files.len() - 1
+        });
+        let (enters, returns) = (kinds.starts_with(" 1"), kinds.starts_with(" 2"));
+        if let Some(includer) = current.replace(file).filter(|_| enters) {
+            files[includer].includes.push(file);
+        }
+        lines.push(Line::Marker { file, number: number.parse().unwrap_or(1), enters, returns });
+    }
+    let mut by_last_part = FxHashMap::<_, Vec<usize>>::default();
+    for (index, file) in files.iter().enumerate() {
+        by_last_part
+            .entry(file.path.file_name().map(std::ffi::OsStr::to_owned))
+            .or_default()
+            .push(index);
+    }
+    for (includer, directive) in directives {
+        let Some(name) = included(directive) else { continue };
+        let alike = by_last_part.get(&Path::new(name).file_name().map(std::ffi::OsStr::to_owned));
+        // A name in quotes is first looked for beside the header that includes it.
+        let is_beside =
+            directive.ends_with('"') && files[includer].path.with_file_name(name).is_file();
+        let is_meant = |it: &usize| match &files[*it] {
+            File { owner: Owner::Project, below, .. } => {
+                !is_beside && below.as_deref() == Some(name)
+            }
+            file => file.path.ends_with(name),
+        };
+        let meant: Vec<_> = alike.into_iter().flatten().copied().filter(is_meant).collect();
+        files[includer].includes.extend(meant);
+    }
+    let leans = |files: &[File], file: &File| {
+        let is_inlined = |&other: &usize| {
+            files[other].owner == Owner::Project || files[other].leans_on_the_project
+        };
+        file.owner == Owner::Toolkit
+            && !file.leans_on_the_project
+            && file.includes.iter().any(is_inlined)
+    };
+    while let Some(index) = files.iter().position(|file| leans(&files, file)) {
+        files[index].leans_on_the_project = true;
+    }
+    (lines, files)
+}

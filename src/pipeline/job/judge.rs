@@ -1,0 +1,154 @@
+//! Puts an oracle at the search's service: through the cache, with the count and the display.
+
+use super::folder::Folder;
+use super::progress::Progress;
+use crate::judge::oracle::Oracle;
+use crate::shrink::case::{Case, Sieve};
+use crate::shrink::search::{Depth, Judge, Ruling};
+use crate::support::cache::{self, Key};
+use crate::toolchain::answer::{Absence, Answer, Early, Obstacle};
+use crate::toolchain::lab::Lab;
+use anyhow::Result;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+pub struct CaseJudge<'a> {
+    lab: &'a Lab,
+    folder: &'a Folder,
+    progress: &'a Progress,
+    second_opinion: Option<SecondOpinion<'a>>,
+    state: Mutex<State>,
+    /// Every case that was the best, oldest first.
+    history: Mutex<Vec<Case>>,
+    times: Mutex<BTreeMap<&'static str, Duration>>,
+}
+
+/// The oracle without its shortcuts, asked before a step is accepted.
+#[derive(Clone, Copy)]
+pub enum SecondOpinion<'a> {
+    /// What stands in for standard headers under NVRTC declares more than they do.
+    OnOtherHeaders(&'a dyn Oracle),
+    Always(&'a dyn Oracle),
+}
+
+/// A test keeps the state in which it began, so that no new best case waits for it.
+#[derive(Clone)]
+struct State {
+    oracle: Arc<dyn Oracle>,
+    /// The `#include` lines of the best case.
+    includes: Arc<[String]>,
+    key: Key,
+    sieve: Sieve,
+}
+
+impl<'a> CaseJudge<'a> {
+    pub fn new(
+        lab: &'a Lab,
+        folder: &'a Folder,
+        progress: &'a Progress,
+        oracle: Arc<dyn Oracle>,
+        second_opinion: Option<SecondOpinion<'a>>,
+    ) -> Self {
+        let state =
+            State { key: oracle.key(), oracle, includes: Arc::default(), sieve: Sieve::default() };
+        let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
+        Self { lab, folder, progress, second_opinion, state, history, times }
+    }
+
+    /// The latest oracle, every case that was the best, and the time that each pass took.
+    pub fn finish(self) -> (Arc<dyn Oracle>, Vec<Case>, BTreeMap<&'static str, Duration>) {
+        let oracle = self.state().oracle;
+        let history = self.history.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (oracle, history, self.times.into_inner().unwrap_or_default())
+    }
+
+    fn state(&self) -> State {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn second_oracle(&self, state: &State, case: &Case, depth: Depth) -> Option<&dyn Oracle> {
+        match self.second_opinion.filter(|_| depth == Depth::Full)? {
+            SecondOpinion::Always(oracle) => Some(oracle),
+            SecondOpinion::OnOtherHeaders(oracle) => {
+                (state.includes != case.source.includes()).then_some(oracle)
+            }
+        }
+    }
+
+    fn question(&self, state: &State, case: &Case, depth: Depth) -> Key {
+        let second = self.second_oracle(state, case, depth).map(Oracle::key);
+        let scope = (!state.oracle.is_repeatable()).then_some(&self.folder.run_id);
+        cache::key(&(
+            "answer",
+            state.key,
+            second,
+            scope,
+            case.key(),
+            (!state.oracle.has_one_depth()).then_some(depth),
+        ))
+    }
+}
+
+impl Judge<Case> for CaseJudge<'_> {
+    fn recall(&self, case: &Case, depth: Depth) -> Option<Ruling> {
+        self.lab.cache.get(self.question(&self.state(), case, depth)).inspect(|_| {
+            self.lab.counters.cache_hits.fetch_add(1, Relaxed);
+        })
+    }
+
+    fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<Ruling> {
+        crate::support::process::stop_if_interrupted()?;
+        let state = self.state();
+        let (question, start) = (self.question(&state, case, depth), Instant::now());
+        if let Some(known) = self.lab.cache.get(question) {
+            return Ok(known);
+        }
+        let second = self.second_oracle(&state, case, depth);
+        // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
+        let is_parsed = depth == Depth::Screen || !case.language.has_front_end();
+        if is_parsed && !state.sieve.passes(case) {
+            self.lab.cache.put(question, &Ruling::IsBroken);
+            return Ok(Ruling::IsBroken);
+        }
+        let mut answer = state.oracle.test(self.lab, case, depth)?;
+        if let Some(second) = second.filter(|_| answer.shows()) {
+            answer = second.test(self.lab, case, depth)?;
+        }
+        let ruling = match answer {
+            Answer::Shows(()) => Ruling::Passes,
+            Answer::DoesNotShow(Absence { is_clean_miss: true, .. }) => Ruling::LosesTheFault,
+            _ => Ruling::IsBroken,
+        };
+        if !matches!(answer, Answer::CannotTell(Obstacle::Machine(_))) {
+            self.lab.cache.put(question, &ruling);
+        }
+        *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
+            start.elapsed();
+        self.progress.tested(pass, self.lab);
+        Ok(ruling)
+    }
+
+    fn prepare(&self, cases: &[&Case]) {
+        let state = self.state();
+        state.oracle.prepare(self.lab, cases, state.sieve);
+    }
+
+    fn hasten(&self, case: &Case) {
+        self.state().oracle.hasten(self.lab, case);
+    }
+
+    fn adopt(&self, case: &Case) -> Result<()> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner).push(case.clone());
+        self.folder.save_if_best(case, self.progress)?;
+        self.progress.improved(case.source.count(), self.lab);
+        let oracle = self.state().oracle;
+        let oracle = oracle.adopted(self.lab, case).map_err(Early::into_error)?.unwrap_or(oracle);
+        let sieve = Sieve::for_candidates_of(case);
+        let state = State { key: oracle.key(), oracle, includes: case.source.includes(), sieve };
+        *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! The search of one case, and the real compiler's word on its result.
+
+use super::folder::Folder;
+use super::judge::{CaseJudge, SecondOpinion};
+use super::progress::Progress;
+use super::strides::{self, Strides};
+use super::{GRACE, until};
+use crate::judge::experiment::Build;
+use crate::judge::oracle::Oracle;
+use crate::judge::slice::Slicer;
+use crate::report::{PassReport, Report};
+use crate::shrink::case::{Case, LARGE};
+use crate::shrink::search::{Depth, Judge, Search};
+use crate::support::process;
+use crate::support::progress::phase;
+use crate::toolchain::lab::Lab;
+use anyhow::{Context, Result};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+pub struct Reduction<'a> {
+    pub lab: &'a Lab,
+    pub folder: &'a Folder,
+    pub progress: &'a Progress,
+    /// The build whose front end guides the large steps, where the case has launches.
+    pub slicer: Option<&'a Build>,
+    pub deadline: Option<Instant>,
+    pub report: &'a mut Report,
+    /// Gets the likely result and the search's oracle, while the real compiler confirms it.
+    pub meanwhile: &'a (dyn Fn(&dyn Oracle, &Case) + Sync),
+}
+
+impl Reduction<'_> {
+    /// Searches by the quickest means. If the real nvcc then disagrees, goes on from the last
+    /// case on which it agrees, and asks it about every step.
+    pub fn run(mut self, oracle: Arc<dyn Oracle>, start: Case) -> Result<(Arc<dyn Oracle>, Case)> {
+        let exact = oracle.without_shortcuts();
+        phase("searching");
+        // A small case is searched again in less time than these questions take.
+        let on_headers = exact.as_deref().filter(|_| self.is_large());
+        let second_opinion = match start.language.has_front_end() {
+            true => on_headers.map(SecondOpinion::OnOtherHeaders),
+            // The quick way does not ask ptxas at all.
+            false => exact.as_deref().map(SecondOpinion::Always),
+        };
+        let (mut oracle, mut history) = self.search(oracle, second_opinion, start)?;
+        if let Some(exact) = exact {
+            phase("confirming with the real compiler");
+            let ahead = || {
+                let likely = history.last().filter(|_| process::has_spare_threads());
+                likely.map(|case| (self.meanwhile)(&*oracle, case))
+            };
+            let confirm = || rayon::join(|| self.last_that_holds(&*exact, &history), ahead).0;
+            let good = loop {
+                if let Some(good) = until(None, confirm)? {
+                    break good;
+                }
+            };
+            if good + 1 < history.len() {
+                phase("searching again, as the result does not fail in the real build");
+                self.folder.save(&history[good])?;
+                let always = Some(SecondOpinion::Always(&*exact));
+                (_, history) = self.search(oracle, always, history.swap_remove(good))?;
+            }
+            oracle = exact;
+        }
+        let best = history.pop().context("the search has no result")?;
+        let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
+        let unlined = oracle.without_lines().unwrap_or_else(|| oracle.clone());
+        match earlier {
+            Some(earlier) if unlined.test(self.lab, &earlier, Depth::Full)?.shows() => {
+                Ok((unlined, earlier))
+            }
+            _ => Ok((oracle, best)),
+        }
+    }
+
+    fn is_large(&self) -> bool {
+        self.report.tokens.before > LARGE
+    }
+
+    fn last_that_holds(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {
+        let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
+        while good + 1 < bad {
+            if oracle.test(self.lab, &history[probe], Depth::Full)?.shows() {
+                good = probe
+            } else {
+                bad = probe
+            }
+            probe = good.midpoint(bad);
+        }
+        Ok(good)
+    }
+
+    fn search(
+        &mut self,
+        oracle: Arc<dyn Oracle>,
+        second_opinion: Option<SecondOpinion>,
+        start: Case,
+    ) -> Result<(Arc<dyn Oracle>, Vec<Case>)> {
+        let compiles = self.lab.counters.compiles.load(Relaxed);
+        let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle, second_opinion);
+        let deadline = if process::was_signalled() { Some(Instant::now()) } else { self.deadline };
+        let (mut search, mut strides) = (Search::new(start), PassReport::default());
+        let slicer =
+            self.slicer.filter(|_| self.is_large() && search.best.language.has_front_end());
+        let work = || {
+            judge.adopt(&search.best)?;
+            if let Some(build) = slicer {
+                let (slicer, judge, tally) = (Slicer::new(self.lab, build), &judge, &mut strides);
+                Strides { slicer, judge, deadline, tally }.run(&mut search)?;
+            }
+            search.run(&judge, deadline)
+        };
+        let alarm = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
+        self.report.complete = until(alarm, work)? == Some(true);
+        let (oracle, history, times) = judge.finish();
+        self.report.compiles += self.lab.counters.compiles.load(Relaxed) - compiles;
+        let rows = search
+            .tallies()
+            .iter()
+            .map(|(name, it)| (*name, (it.candidates, it.successes, it.tokens_removed)));
+        let strides = (strides.candidates > 0).then_some((
+            strides::PASS,
+            (strides.candidates, strides.successes, strides.tokens_removed),
+        ));
+        for (name, (candidates, successes, tokens_removed)) in
+            rows.chain(strides).chain([("merge", (0, 0, 0))])
+        {
+            let row = self.report.passes.entry(name).or_default();
+            row.candidates += candidates;
+            row.successes += successes;
+            row.tokens_removed += tokens_removed;
+            row.seconds += times.get(name).map_or(0.0, Duration::as_secs_f64);
+            self.report.candidates += candidates;
+        }
+        Ok((oracle, history))
+    }
+}

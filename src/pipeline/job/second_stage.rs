@@ -1,0 +1,65 @@
+//! A fault of ptxas in a CUDA source is reduced again as PTX, which is what ptxas's maintainers need.
+
+use super::Job;
+use crate::judge::experiment::Build;
+use crate::pipeline::input::{self, Input};
+use crate::report;
+use crate::shrink::case::{Case, launch_text};
+use crate::support::output::remark;
+use crate::support::{files, process};
+use crate::toolchain::answer::{Answer, Inquiry};
+use crate::toolchain::lab::Compiler;
+use std::time::Instant;
+
+impl Job<'_> {
+    /// Names and texts for the bundle. None if the PTX does not show the fault alone.
+    pub(super) fn second_stage(
+        &self,
+        bad: &Build,
+        case: &Case,
+        deadline: Option<Instant>,
+    ) -> Inquiry<Vec<(String, String)>> {
+        if process::was_signalled() {
+            return Ok(Vec::new());
+        }
+        remark!("ptxas is at fault, so its input is reduced too");
+        let (built, folder) = (bad.compile(self.lab, Compiler::Nvcc, case)?, files::scratch()?);
+        let mut setup = case.setup.clone();
+        for (launch, entry) in setup.launches.iter_mut().zip(&built.ptx.symbols) {
+            launch.kernel.clone_from(entry);
+        }
+        let (launch_file, mut contents) = launch_text::render(&setup);
+        contents.push(("repro.launch.toml".into(), launch_file.into()));
+        contents.push(("repro.ptx".into(), built.ptx.text.into()));
+        contents
+            .iter()
+            .try_for_each(|(name, bytes)| files::write(&folder.path().join(name), bytes))?;
+        let mut input = Input::read(&input::Options {
+            file: folder.path().join("repro.ptx"),
+            ..Default::default()
+        })?;
+        let options = bad.toolkit.ptxas_options(bad.arch, &built.flags)?;
+        input.flags =
+            Vec::from_iter((!options.is_empty()).then(|| format!("-Xptxas={}", options.join(","))));
+        let mut job = Job {
+            question: self
+                .question
+                .of_the_back_end(&Build { strict_floats: false, ..bad.clone() }, input.language)?,
+            output: folder.path().join("out"),
+            time_limit: deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
+            bisects_toolkits: false,
+            explores: false,
+            ..*self
+        };
+        if !matches!(job.run(&mut input)?, Answer::Shows(_)) {
+            remark!(
+                "note: the PTX does not show the fault by itself, so the bundle has no repro.ptx"
+            );
+            return Ok(Vec::new());
+        }
+        let read = |(theirs, ours): (&str, &str)| {
+            Ok((ours.into(), files::read_text(&job.output.join(theirs))?))
+        };
+        report::SECOND_STAGE.into_iter().map(read).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! What an executor is given and what it hands back. The GPU and the interpreter share these.
+
+pub mod parting;
+pub mod probe;
+mod tensor_map;
+mod texture;
+
+pub use tensor_map::{Swizzle, TensorElement, TensorMap};
+pub use texture::{Channel, Edge, Storage, Texture};
+
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The limits of the device that a host can raise. `None` is CUDA's default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Room {
+    /// What `malloc` may hand out.
+    pub heap_bytes: Option<u64>,
+    /// For each thread.
+    pub stack_bytes: Option<u64>,
+}
+
+impl Room {
+    pub const DEFAULT_HEAP: u64 = 8 << 20;
+    pub const DEFAULT_STACK: u64 = 1 << 10;
+    pub const MOST_HEAP: u64 = 4 << 30;
+    pub const MOST_STACK: u64 = 512 << 10;
+
+    pub fn heap(self) -> u64 {
+        self.heap_bytes.unwrap_or(Self::DEFAULT_HEAP)
+    }
+
+    pub fn stack(self) -> u64 {
+        self.stack_bytes.unwrap_or(Self::DEFAULT_STACK)
+    }
+
+    pub fn is_possible(self) -> bool {
+        self.heap() <= Self::MOST_HEAP && self.stack() <= Self::MOST_STACK
+    }
+}
+
+/// Memory and the launches to run over it, with every name resolved for one PTX module.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub buffers: Vec<Buffer>,
+    pub launches: Vec<Launch>,
+    pub room: Room,
+}
+
+/// One allocation in global memory, or one variable of the module.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    /// The PTX name, when this is a `__device__` or `__constant__` variable. An image with no
+    /// bytes then leaves the variable's initialiser in place; a shorter one overwrites its start.
+    pub symbol: Option<String>,
+    pub image: Image,
+}
+
+/// Bytes that mean the same on every executor: addresses in them are kept apart, by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Zero wherever `pointers` has an entry.
+    pub bytes: Arc<Vec<u8>>,
+    pub pointers: Vec<Pointer>,
+    /// Byte ranges that hold no defined value, in order.
+    pub unwritten: Vec<Range<usize>>,
+}
+
+/// The eight bytes from `at` hold the address of `Plan::buffers[buffer]` plus `offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pointer {
+    pub at: usize,
+    pub buffer: usize,
+    pub offset: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// The kernel's PTX name.
+    pub entry: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub grouping: Grouping,
+    pub args: Vec<Image>,
+}
+
+/// Which blocks of a launch are sure to run at the same time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Grouping {
+    /// In blocks. A kernel that names its own needs none here.
+    pub cluster: Option<[u32; 3]>,
+    /// All of them.
+    pub is_cooperative: bool,
+}
+
+impl Grouping {
+    /// As `kernels/recorder/descriptors.h` packs it.
+    pub fn unpacked(word: u64) -> Self {
+        let cluster = [16, 32, 48].map(|at| u32::from((word >> at) as u16));
+        Self { cluster: (!cluster.contains(&0)).then_some(cluster), is_cooperative: word & 1 == 1 }
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// The final contents of each of the plan's buffers, and what the kernels printed.
+    Finished { buffers: Vec<Image>, printed: String },
+    /// A stray or misaligned access, a trap, a failed `assert`, or a deadlock.
+    Faulted(LaunchError, String),
+    /// It ran past its budget of instructions or time.
+    Endless,
+    /// The executor cannot run this. The text names the instruction or the limit.
+    Refused(String),
+}
+
+/// What the host is told of a fault, as a value of `cudaError_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LaunchError {
+    IllegalAddress = 700,
+    Assert = 710,
+    MisalignedAddress = 716,
+    Other = 719,
+}
+
+impl Image {
+    pub fn plain(bytes: Vec<u8>) -> Self {
+        Self { bytes: Arc::new(bytes), ..Self::default() }
+    }
+
+    /// The bytes as an executor needs them, given where it placed each buffer.
+    pub fn relocated(&self, places: &[Range<u64>]) -> Vec<u8> {
+        let mut bytes = self.bytes.to_vec();
+        for pointer in &self.pointers {
+            let address = places[pointer.buffer].start.wrapping_add(pointer.offset);
+            bytes[pointer.at..pointer.at + 8].copy_from_slice(&address.to_le_bytes());
+        }
+        bytes
+    }
+
+    /// The reverse of `relocated`: an aligned word that points into a buffer, or just past its
+    /// end, is taken for a pointer.
+    pub fn from_memory(mut bytes: Vec<u8>, places: &[Range<u64>]) -> Self {
+        let lowest = places.iter().map(|place| place.start).filter(|&start| start != 0).min();
+        let highest = places.iter().map(|place| place.end).max();
+        let span = lowest.unwrap_or(1)..=highest.unwrap_or(0);
+        let mut pointers = Vec::new();
+        for (index, word) in bytes.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            let address = u64::from_le_bytes(*word);
+            if !span.contains(&address) {
+                continue;
+            }
+            let inside = places.iter().position(|place| place.contains(&address));
+            if let Some(buffer) = inside.or_else(|| places.iter().position(|p| p.end == address)) {
+                let offset = address - places[buffer].start;
+                pointers.push(Pointer { at: index * 8, buffer, offset });
+                *word = [0; 8];
+            }
+        }
+        Self { pointers, ..Self::plain(bytes) }
+    }
+}

@@ -1,0 +1,110 @@
+//! The C++ that makes a reproducer's tensor maps and textures. It goes through the driver in both
+//! kinds of reproducer, with no header and nothing more to link.
+
+use super::repro::literal;
+use crate::ptx::launch::{Storage, TensorMap, Texture};
+use crate::shrink::case::{Address, Scalar, Setup};
+
+/// `@` stands for the statement that sets `call` to the function `name`.
+const ENTRY_POINT: &str = include_str!("../../kernels/repro/entry_point.cu");
+const TENSOR_MAP: &str = include_str!("../../kernels/repro/tensor_map.cu");
+const TEXTURE: &str = include_str!("../../kernels/repro/texture.cu");
+/// Keeps the helpers' names apart from the source's.
+pub const SPACE: &str = "by_driver";
+
+// The driver's flags.
+const LAYERED: u32 = 1;
+const FOR_SURFACES: u32 = 2;
+const READS_INTEGERS: u32 = 1;
+const NORMALISED_COORDINATES: u32 = 2;
+
+/// Nothing, if the setup needs none.
+pub fn helpers(setup: &Setup, lookup: &str) -> String {
+    let has_maps = setup.has_tensor_map_arguments()
+        || setup.buffers.values().any(|it| !it.tensor_maps().is_empty());
+    let needed = [(has_maps, TENSOR_MAP), (setup.has_textures(), TEXTURE)];
+    match String::from_iter(
+        needed.into_iter().filter_map(|(is_needed, text)| is_needed.then_some(text)),
+    ) {
+        text if text.is_empty() => text,
+        text => format!("namespace {SPACE} {{\n{}{text}}}\n\n", ENTRY_POINT.replace('@', lookup)),
+    }
+}
+
+fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    format!("{{{}}}", Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", "))
+}
+
+pub fn tensor_map(map: &TensorMap, tensor: &str) -> String {
+    let tiling = list([
+        map.size.len().to_string(),
+        list(&map.size),
+        list(&map.strides),
+        list(&map.tile),
+        list(&map.steps),
+    ]);
+    let (element, swizzle, fill) =
+        (map.element as u8, map.swizzle as u8, u8::from(map.fills_with_nan));
+    format!("{SPACE}::tiled((void*)({tensor}), {element}, {tiling}, {swizzle}, {fill})")
+}
+
+/// The textures of a setup, as they are made one by one.
+#[derive(Default)]
+pub struct Textures {
+    /// The texels of each array so far, and its variable.
+    arrays: Vec<(Address, String)>,
+    /// The statements that copy back what surfaces hold.
+    pub afterwards: Vec<String>,
+}
+
+impl Textures {
+    /// The statements that define `name` as its handle, in the type `pointer`. `address` spells `texels`.
+    pub fn define(
+        &mut self,
+        (pointer, name): (&str, &str),
+        (texture, texels): (&Texture, &Address),
+        address: &str,
+    ) -> String {
+        let flags = match texture.storage {
+            Storage::Linear => 0,
+            Storage::Array => FOR_SURFACES,
+            Storage::Layered => FOR_SURFACES | LAYERED,
+        };
+        let (mut text, mut holder) = (String::new(), format!("{name}_shape"));
+        if let Some((_, known)) =
+            self.arrays.iter().find(|(known, _)| known == texels && flags != 0)
+        {
+            holder.clone_from(known);
+        } else {
+            let ([width, height, depth], Texture { pitch, channels, .. }) = (texture.size, texture);
+            let format = texture.channel as u8;
+            text = format!(
+                "{SPACE}::Texels {holder} = {{(void*)({address}), {width}, {height}, {depth}, {pitch}, {format}, {channels}, {flags}}};"
+            );
+            self.arrays.push((texels.clone(), holder.clone()));
+        }
+        if texture.is_surface {
+            self.afterwards.push(format!("{SPACE}::copy_texels({holder}, false);"));
+            return format!(
+                "{text} auto {name} = ({pointer}){SPACE}::handle_of({holder}, nullptr);"
+            );
+        }
+        let reads_integers = !texture.has_normalised_values && !texture.channel.is_float();
+        let flags = u32::from(reads_integers) * READS_INTEGERS
+            + u32::from(texture.has_normalised_coordinates) * NORMALISED_COORDINATES;
+        let (edges, border) = (
+            list(texture.edges.map(|edge| edge as u8)),
+            list(texture.border.map(|bits| literal(Scalar::F32, bits.into()))),
+        );
+        let sampling = list([
+            edges,
+            u8::from(texture.is_filtered).to_string(),
+            flags.to_string(),
+            "{}".into(),
+            border,
+        ]);
+        format!(
+            "{text} {SPACE}::Sampling {name}_sampling = {sampling}; auto {name} = ({pointer}){SPACE}::handle_of({holder}, &{name}_sampling);"
+        )
+    }
+}

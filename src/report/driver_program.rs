@@ -1,0 +1,126 @@
+//! `repro.cpp`: loads a cubin through the driver API, launches it and checks one wrong element.
+
+use super::descriptors::{self, Textures};
+use super::render;
+use super::repro::{c_type, comparison, literal, value};
+use crate::judge::experiment::Difference;
+use crate::ptx::Ptx;
+use crate::ptx::launch::Grouping;
+use crate::shrink::case::{Address, Buffer, Case, Fill};
+use crate::shrink::source::Source;
+use anyhow::Result;
+
+pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Result<String> {
+    let ptx =
+        Ptx::new(case.text()).with_symbols(&case.setup.symbols()).map_err(anyhow::Error::msg)?;
+    let (setup, plan) = (&case.setup, case.setup.plan(&ptx)?);
+    let address = |to: &Address| match (setup.buffers.get_index_of(&to.buffer), to.offset) {
+        (None, _) => "0".into(),
+        (Some(index), 0) => format!("buffer{index}"),
+        (Some(index), offset) => format!("buffer{index} + {offset}"),
+    };
+    let mut lines = Vec::new();
+    for (limit, bytes) in [(0, setup.room.stack_bytes), (2, setup.room.heap_bytes)] {
+        lines.extend(bytes.map(|bytes| format!("need(cuCtxSetLimit({limit}, {bytes}));")));
+    }
+    for (index, (buffer, planned)) in setup.buffers.values().zip(&plan.buffers).enumerate() {
+        if buffer.texture().is_some() {
+            continue;
+        }
+        let made = match &planned.symbol {
+            Some(symbol) => format!("cuModuleGetGlobal_v2(&buffer{index}, 0, module, {symbol:?})"),
+            None => format!("cuMemAlloc_v2(&buffer{index}, {})", buffer.size().max(1)),
+        };
+        lines.push(format!("Address buffer{index}; need({made});"));
+        lines.extend(contents(buffer).map(|values| {
+            format!(
+                "fill<{}>(buffer{index}, {}, {{{values}}});",
+                c_type(buffer.element),
+                buffer.len
+            )
+        }));
+    }
+    let mut textures = Textures::default();
+    for (index, texture) in
+        setup.buffers.values().enumerate().filter_map(|(index, it)| Some((index, it.texture()?)))
+    {
+        lines.push(textures.define(
+            ("Address", &format!("buffer{index}")),
+            texture,
+            &address(texture.1),
+        ));
+    }
+    for (index, buffer) in
+        setup.buffers.values().enumerate().filter(|(_, it)| it.texture().is_none())
+    {
+        let link = |(at, to): &(usize, Address)| {
+            format!("fill<Address>(buffer{index} + {at}, 1, {{{}}});", address(to))
+        };
+        lines.extend(buffer.links.iter().map(link));
+        for (at, tensor, map) in buffer.tensor_maps() {
+            let map = descriptors::tensor_map(&map, &address(tensor));
+            lines.push(format!("need(cuMemcpyHtoD_v2(buffer{index} + {at}, {map}.bytes, 128));"));
+        }
+    }
+    let mut number = 0;
+    for (launch, planned) in setup.launches.iter().zip(&plan.launches) {
+        let mut arguments = Vec::new();
+        for (kind, initialiser) in launch.args.iter().map(|arg| value(arg, "Address", &address)) {
+            number += 1;
+            lines.push(format!("{kind} arg{number} = {initialiser};"));
+            arguments.push(format!("&arg{number}"));
+        }
+        let [grid, block] =
+            [launch.grid, launch.block].map(|[x, y, z]| format!("{{{x}, {y}, {z}}}"));
+        let (entry, shared) = (&planned.entry, launch.shared_bytes);
+        let grouping =
+            match (launch.grouping.cluster.unwrap_or_default(), launch.grouping.is_cooperative) {
+                _ if launch.grouping == Grouping::default() => String::new(),
+                ([x, y, z], is_cooperative) => format!(", {{{x}, {y}, {z}}}, {is_cooperative}"),
+            };
+        lines.push(format!(
+            "launch(module, {entry:?}, {grid}, {block}, {shared}, {{{}}}{grouping});",
+            arguments.join(", ")
+        ));
+    }
+    lines.push(r#"if (int error = cuCtxSynchronize()) return printf("the kernel faults with error %d\n", error), 1;"#.into());
+    lines.append(&mut textures.afterwards);
+    if let Some(Difference::Value(wrong)) = difference {
+        let place = Address {
+            buffer: wrong.buffer.clone(),
+            offset: (wrong.index * wrong.element.size()) as u64,
+        };
+        lines.push(format!(
+            "{} got, want = {};",
+            c_type(wrong.element),
+            literal(wrong.element, wrong.expected)
+        ));
+        lines.push(format!("need(cuMemcpyDtoH_v2(&got, {}, sizeof got));", address(&place)));
+        lines.push(comparison(wrong.element, wrong.expected, slack));
+    }
+    let body = Source::new(
+        &format!("int run(void* module) {{ {} return puts(\"ok\"), 0; }}", lines.join(" ")),
+        "",
+    )
+    .tidy();
+    render(
+        "repro.cpp",
+        include_str!("../../kernels/repro/driver.cpp.jinja"),
+        &serde_json::json!({
+            "body": body,
+            "helpers": descriptors::helpers(setup, "cuGetProcAddress_v2(name, (void**)&call, 12000, 0, 0)"),
+            "has_groups": setup.launches.iter().any(|launch| launch.grouping != Grouping::default()),
+        }),
+    )
+}
+
+/// The values that are cycled through it. `None` where the PTX gives them.
+fn contents(buffer: &Buffer) -> Option<String> {
+    let values = match &buffer.fill {
+        Fill::Initialiser => return None,
+        Fill::Zeros => vec![0],
+        Fill::Cycle(values) => values.clone(),
+        _ => buffer.element.elements(&buffer.bytes()).collect(),
+    };
+    Some(Vec::from_iter(values.into_iter().map(|bits| literal(buffer.element, bits))).join(", "))
+}

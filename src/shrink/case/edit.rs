@@ -1,0 +1,102 @@
+//! Edits as data. Every edit of a set speaks of the same case, as it was before any of them.
+
+use super::{Buffer, Case, Launch};
+use crate::shrink::search::Cut;
+use crate::shrink::source::{Span, Token};
+
+/// A cut may leave a `0` or a `;` behind. With more new tokens than this it is a rewrite.
+const MOST_FILLERS: usize = 1;
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    Splice(Span, Vec<Token>),
+    /// Replaces a launch, or drops it.
+    Launch(usize, Option<Launch>),
+    DropArgument {
+        launch: usize,
+        index: usize,
+    },
+    /// Replaces a buffer, or drops it.
+    Buffer(String, Option<Buffer>),
+    DropFlag(String),
+}
+
+impl Edit {
+    pub fn clashes_with(&self, other: &Edit) -> bool {
+        use Edit::*;
+        match (self, other) {
+            (Splice(a, _), Splice(b, _)) => {
+                a.start == b.start || (a.start < b.end && b.start < a.end)
+            }
+            (Launch(a, _), Launch(b, _) | DropArgument { launch: b, .. })
+            | (DropArgument { launch: a, .. }, Launch(b, _)) => a == b,
+            (DropArgument { launch: a, index: i }, DropArgument { launch: b, index: j }) => {
+                (a, i) == (b, j)
+            }
+            (Buffer(a, _), Buffer(b, _)) | (DropFlag(a), DropFlag(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl Case {
+    /// `None` if the edits do more than remove tokens.
+    pub(super) fn cut_by(&self, edits: &[Edit]) -> Option<Cut> {
+        let (mut spans, mut fillers) = (Vec::new(), 0);
+        for edit in edits {
+            let Edit::Splice(span, with) = edit else { return None };
+            spans.push(span.clone());
+            fillers += with.len();
+        }
+        let is_whole = spans.iter().all(|span| {
+            self.source.tokens[span.clone()].last().is_some_and(|it| matches!(&*it.text, ";" | "}"))
+        });
+        (fillers <= MOST_FILLERS).then(|| Cut::new(spans, is_whole))
+    }
+
+    /// No two of `edits` may clash.
+    pub fn edited<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> Self {
+        let (mut flags, mut setup) = (self.flags.clone(), self.setup.clone());
+        let mut launches: Vec<_> = setup.launches.drain(..).map(Some).collect();
+        let (mut splices, mut dropped_arguments) = (Vec::new(), Vec::new());
+        for edit in edits {
+            match edit {
+                Edit::Splice(span, with) => splices.push((span.clone(), &with[..])),
+                Edit::Launch(index, launch) => launches[*index].clone_from(launch),
+                Edit::DropArgument { launch, index } => dropped_arguments.push((*launch, *index)),
+                Edit::Buffer(name, Some(buffer)) => {
+                    drop(setup.buffers.insert(name.clone(), buffer.clone()))
+                }
+                Edit::Buffer(name, None) => drop(setup.buffers.shift_remove(name)),
+                Edit::DropFlag(flag) => flags.retain(|other| other != flag),
+            }
+        }
+        dropped_arguments.sort_unstable();
+        for (launch, index) in dropped_arguments.into_iter().rev() {
+            launches[launch].iter_mut().for_each(|launch| drop(launch.args.remove(index)));
+        }
+        setup.launches = launches.into_iter().flatten().collect();
+        setup.prune();
+        splices.sort_by_key(|(span, _)| span.start);
+        let source = self.source.spliced(splices);
+        Self { name: self.name.clone(), source, flags, setup, ..*self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shrink::source::{Source, words};
+
+    #[test]
+    fn only_a_cut_of_whole_statements_holds_another() {
+        let case = Case { source: Source::new("if (a) f(b); g();", "k.cu"), ..Case::default() };
+        let cut = |span, with| case.cut_by(&[Edit::Splice(span, words(with))]).unwrap_or_default();
+        let (statement, condition) = (cut(0..9, ""), cut(2..3, "0"));
+        assert!(statement.holds(&condition) && statement.holds(&cut(4..9, ";")));
+        assert!(!cut(0..4, "").holds(&condition), "the call is then made");
+        assert!(!cut(0..9, "f(b);").holds(&condition), "so it is here");
+        assert!(!statement.holds(&cut(4..13, "")) && !statement.holds(&cut(0..9, ";")));
+        assert!(!statement.holds(&cut(6..7, "b + 1")));
+    }
+}

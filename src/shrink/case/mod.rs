@@ -1,0 +1,99 @@
+//! A case: one source, the flags that build it, and how it is launched.
+
+mod descriptor_entries;
+mod diagnostics;
+mod edit;
+mod language;
+pub mod launch_file;
+pub mod launch_text;
+mod origins;
+mod plan;
+mod scalar;
+mod setup;
+mod sieve;
+mod size;
+
+pub use diagnostics::with_users_paths;
+pub use edit::Edit;
+pub use language::{Language, Layout};
+pub use origins::Origins;
+pub use scalar::{Number, Scalar};
+pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
+pub use sieve::Sieve;
+pub use size::Size;
+
+use crate::ptx::Arch;
+use crate::shrink::source::{self, Source};
+use crate::support::cache::{self, Key};
+use crate::toolchain::toolkit::Unit;
+
+/// Beyond this many tokens a case is sliced. Up to it, the search does as well by itself.
+pub const LARGE: usize = 2000;
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub language: &'static dyn Language,
+    /// The source's own file name.
+    pub name: String,
+    pub source: Source,
+    /// For nvcc, one word each.
+    pub flags: Vec<String>,
+    /// Empty where the oracle launches nothing itself.
+    pub setup: Setup,
+    /// A test script may look at lines and comments, so they stay as the user wrote them.
+    pub is_verbatim: bool,
+    /// Its own host code instantiates the launched kernels, so one build serves any launch.
+    pub shares_its_build: bool,
+}
+
+impl Case {
+    /// With no launches yet.
+    pub fn new(
+        language: &'static dyn Language,
+        name: &str,
+        text: &str,
+        flags: Vec<String>,
+    ) -> Self {
+        let (source, setup) = (language.read(text, &source::label(name)), Setup::default());
+        let (is_verbatim, shares_its_build) = (false, false);
+        Self { language, name: name.into(), source, flags, setup, is_verbatim, shares_its_build }
+    }
+
+    /// The same case with another source, whose lines are counted as those of `file`.
+    pub fn with_text(&self, text: &str, file: &str) -> Self {
+        Self { source: self.language.read(text, &source::label(file)), ..self.clone() }
+    }
+
+    pub fn size(&self) -> Size {
+        self.language.size(self)
+    }
+
+    /// The source as it is handed to people, and to their scripts.
+    pub fn text(&self) -> String {
+        self.written(Layout::Tidy)
+    }
+
+    fn written(&self, layout: Layout) -> String {
+        self.language.write(&self.source, if self.is_verbatim { Layout::Verbatim } else { layout })
+    }
+
+    /// What the analyses of C++ get to see, which in another language is nothing.
+    pub fn cpp(&self) -> &Source {
+        static NONE: Source = Source { tokens: Vec::new() };
+        if self.language.has_front_end() { &self.source } else { &NONE }
+    }
+
+    /// The same case as read back from `text`, so that line numbers are those of the result.
+    pub fn as_written(&self) -> Self {
+        self.with_text(&self.text(), &self.name)
+    }
+
+    pub fn unit(&self, arch: Arch, flags: Vec<String>) -> Unit {
+        let (name, text) = (source::label(&self.name), self.written(Layout::Located));
+        Unit { name, text, symbols: self.setup.symbols(), arch, flags }
+    }
+
+    pub fn key(&self) -> Key {
+        cache::key(&(&self.name, self.written(Layout::Located), &self.flags, &self.setup))
+    }
+}

@@ -1,0 +1,87 @@
+//! CUDA C++, which nvcc or NVRTC turns into PTX.
+
+use crate::ptx::Ptx;
+use crate::shrink::case::{Case, Edit, Language, Layout, Size};
+use crate::shrink::passes;
+use crate::shrink::search::Candidate;
+use crate::shrink::source::{Source, parses_cleanly};
+use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
+use anyhow::Result;
+use std::path::Path;
+
+#[derive(Debug)]
+pub struct Cuda;
+
+impl Language for Cuda {
+    fn claims(&self, file: &Path) -> bool {
+        file.extension().is_some_and(|extension| extension == "cu")
+    }
+
+    fn read(&self, text: &str, label: &str) -> Source {
+        Source::new(text, label)
+    }
+
+    fn has_front_end(&self) -> bool {
+        true
+    }
+
+    fn require_readable(&self, text: &str) -> Result<(), String> {
+        crate::shrink::source::require_readable(text)
+    }
+
+    fn write(&self, source: &Source, layout: Layout) -> String {
+        match layout {
+            Layout::Tidy => source.tidy(),
+            Layout::Verbatim => source.verbatim(),
+            Layout::Located => source.located(),
+        }
+    }
+
+    fn flags(&self, given: &[String]) -> Vec<String> {
+        given.to_vec()
+    }
+
+    fn unoptimising_flag(&self) -> &'static str {
+        "-G"
+    }
+
+    fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case> {
+        let ways = [true, false].into_iter().filter(|_| is_anonymous);
+        ways.map(|renames_members| passes::anonymize(case, renames_members)).collect()
+    }
+
+    fn parses(&self, source: &Source) -> bool {
+        parses_cleanly(&source.tokens)
+    }
+
+    fn size(&self, case: &Case) -> Size {
+        Size::by_tokens(case)
+    }
+
+    fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>> {
+        passes::candidates(case)
+    }
+
+    fn build(
+        &self,
+        lab: &Lab,
+        (toolkit, compiler): (&Toolkit, Compiler),
+        case: &Case,
+        unit: &Unit,
+    ) -> Result<Compiled<Ptx>> {
+        // Builds that differ only in how hard ptxas tries share their PTX.
+        let unit = &Unit { flags: flags::without_level_of_ptxas(&unit.flags), ..unit.clone() };
+        match compiler {
+            Compiler::Nvcc if case.shares_its_build => lab.compile_shared(toolkit, unit),
+            _ => lab.compile(toolkit, compiler, unit),
+        }
+    }
+}
+
+#[cfg(test)]
+impl Default for Case {
+    fn default() -> Self {
+        Self::new(&Cuda, "", "", Vec::new())
+    }
+}

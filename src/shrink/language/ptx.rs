@@ -1,0 +1,134 @@
+//! PTX as the input, from any compiler.
+
+use crate::ptx::{self, Lexer, Module, Ptx, Token};
+use crate::shrink::case::{Case, Edit, Language, Layout, Size};
+use crate::shrink::passes;
+use crate::shrink::search::Candidate;
+use crate::shrink::source::{self, MOST_TOKENS, Source};
+use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
+use anyhow::Result;
+use std::path::Path;
+
+#[derive(Debug)]
+pub struct PtxSource;
+
+impl Language for PtxSource {
+    fn claims(&self, file: &Path) -> bool {
+        file.extension().is_some_and(|extension| extension == "ptx")
+    }
+
+    fn has_front_end(&self) -> bool {
+        false
+    }
+
+    fn require_readable(&self, text: &str) -> Result<(), String> {
+        let (mut count, mut depth, mut last) = (0, 0, Token::End);
+        for token in Lexer::new(text).into_tokens() {
+            depth += i64::from(token == Token::Mark(b'{')) - i64::from(token == Token::Mark(b'}'));
+            (count, last) = (count + 1, token);
+        }
+        let module = Module::parse(text);
+        if module.version.is_none() || module.target.is_none() {
+            Err("is not PTX: that begins with `.version` and `.target`".into())
+        } else if depth > 0
+            || !matches!(last, Token::Mark(b'}' | b';') | Token::Text(_) | Token::Number(_))
+        {
+            Err("ends in the middle of its code, and may be cut short; save it again".into())
+        } else if module.functions.is_empty() && module.unreadable.is_none() {
+            Err("defines no kernel, and may be cut short; save it again".into())
+        } else if count > MOST_TOKENS {
+            Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn read(&self, text: &str, label: &str) -> Source {
+        source::ptx::read(text, label)
+    }
+
+    fn write(&self, source: &Source, layout: Layout) -> String {
+        match layout {
+            Layout::Verbatim => source::ptx::verbatim(source),
+            _ => source::ptx::lay_out(source, layout == Layout::Located),
+        }
+    }
+
+    fn flags(&self, given: &[String]) -> Vec<String> {
+        flags::with_those_of_ptxas(given)
+    }
+
+    fn unoptimising_flag(&self) -> &'static str {
+        flags::LEAST_OF_PTXAS
+    }
+
+    fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case> {
+        vec![passes::ptx::renamed(case, is_anonymous)]
+    }
+
+    fn parses(&self, source: &Source) -> bool {
+        passes::ptx::writes_all_that_it_reads(source)
+    }
+
+    fn size(&self, case: &Case) -> Size {
+        Size::by_tokens(case)
+    }
+
+    fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>> {
+        passes::ptx::candidates(case)
+    }
+
+    /// The quick way takes the text as it is. The real one has ptxas accept it first.
+    fn build(
+        &self,
+        lab: &Lab,
+        (toolkit, compiler): (&Toolkit, Compiler),
+        _: &Case,
+        unit: &Unit,
+    ) -> Result<Compiled<Ptx>> {
+        let ptx = Ptx::new(unit.text.clone());
+        if compiler == Compiler::Nvcc
+            && let Err(log) = lab.assemble_for(toolkit, &ptx, unit.arch, &unit.flags)?
+        {
+            let version = Module::parse(&ptx.text).version;
+            let needed = version.and_then(ptx::release_for).filter(|it| *it > toolkit.release());
+            let advice = needed.zip(version).map(|((major, minor), version)| {
+                format!("\nPTX {version} needs CUDA {major}.{minor} or later; see `reduce toolkit list --available`")
+            });
+            return Ok(Err(log.replace("unit.ptx", &unit.name) + &advice.unwrap_or_default()));
+        }
+        Ok(ptx.with_symbols(&unit.symbols))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shrink::case::launch_file;
+    use crate::shrink::search::Subject;
+
+    #[test]
+    fn no_text_makes_a_pass_panic() {
+        let launch = include_str!("../../../corpus/reports/shift_pair_minus.launch.toml");
+        let setup = launch_file::parse(launch, Path::new("")).unwrap();
+        let samples = [
+            (include_str!("../../../corpus/reports/shift_pair_minus.ptx"), 200),
+            (include_str!("../../emulator/interpreter/everything.ptx"), 40),
+        ];
+        for (sample, count) in samples {
+            crate::support::mutants::survives(sample, count, |text| {
+                drop(PtxSource.require_readable(text));
+                let case =
+                    Case { setup: setup.clone(), ..Case::new(&PtxSource, "k.ptx", text, vec![]) };
+                drop(source::ptx::traced_back(&case.source, &Module::parse(text), |path| {
+                    path.into()
+                }));
+                for candidate in case.candidates().iter().step_by(7) {
+                    drop(case.edited(&candidate.edits).text());
+                }
+                drop(PtxSource.renamed(&case, true));
+            });
+        }
+    }
+}

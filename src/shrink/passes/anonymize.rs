@@ -1,0 +1,66 @@
+//! Gives everything that the user named a name that tells nothing. It comes last, since a
+//! reader, and inlining, are both better off with the real names.
+
+use super::View;
+use super::view::{put, token};
+use crate::shrink::case::{Arg, Case};
+use crate::shrink::source::{Names, Sort, words};
+use std::collections::HashMap;
+
+/// With `renames_members` off, names that may also be a library's members stay as they are.
+pub fn anonymize(case: &Case, renames_members: bool) -> Case {
+    let tree = case.source.parse();
+    let names = Names::new(&tree);
+    let view = View::new(case, &tree, &names);
+    let (mut new_names, mut edits) = (HashMap::<&str, String>::new(), Vec::new());
+    let mut numbers = 1..;
+    for symbol in names.symbols.iter().filter(|symbol| symbol.name != "main") {
+        let mentions = || symbol.uses.iter().chain(symbol.declarations.iter().map(|(at, _)| at));
+        if !renames_members
+            && mentions().any(|&at| matches!(tree.word_before(at), "." | "->" | "::"))
+        {
+            continue;
+        }
+        let letter = match symbol.sort {
+            Sort::Function => 'f',
+            Sort::Class | Sort::Alias | Sort::TemplateParameter => 'T',
+            _ => 'v',
+        };
+        let name = new_names.entry(symbol.name).or_insert_with(|| {
+            let mut fresh = numbers.by_ref().map(|number| format!("{letter}{number}"));
+            fresh.find(|name| !tree.root().has_word(name)).unwrap_or_default()
+        });
+        edits.extend(mentions().map(|&at| put(token(at), name)));
+    }
+    edits.extend(view.respell_setup(|tokens| {
+        tokens
+            .into_iter()
+            .flat_map(|old| new_names.get(&old.text[..]).map_or(vec![old], |new| words(new)))
+            .collect()
+    }));
+    with_plain_buffers(Case { name: "kernel.cu".into(), ..case.edited(&edits) })
+}
+
+pub fn with_plain_buffers(mut case: Case) -> Case {
+    let buffers = std::mem::take(&mut case.setup.buffers);
+    let rename = |name: &mut String| {
+        if let Some((index, _, _)) =
+            buffers.get_full(name).filter(|(_, _, buffer)| !buffer.is_variable)
+        {
+            *name = format!("buffer{}", index + 1);
+        }
+    };
+    for (mut name, mut buffer) in buffers.clone() {
+        rename(&mut name);
+        buffer.links.iter_mut().for_each(|(_, to)| rename(&mut to.buffer));
+        case.setup.buffers.insert(name, buffer);
+    }
+    for leaf in
+        case.setup.launches.iter_mut().flat_map(|launch| &mut launch.args).flat_map(Arg::leaves_mut)
+    {
+        if let Arg::Pointer(to) | Arg::TensorMap(to, _) = leaf {
+            rename(&mut to.buffer);
+        }
+    }
+    case
+}

@@ -1,0 +1,45 @@
+//! What each use of a name keeps alive. In a large case, one short call can be worth a whole library.
+
+use super::view::whole;
+use crate::shrink::source::{Names, Sort, Tree};
+use rustc_hash::FxHashMap;
+
+/// For each token and the end, the burdens of the tokens before it. A declaration's tokens, and its
+/// own burden, are shared equally among its uses.
+pub fn running_totals(tree: &Tree, names: &Names) -> Vec<f64> {
+    let mut known = FxHashMap::default();
+    let mut totals = vec![0.0];
+    for token in 0..tree.tokens.len() {
+        totals.push(totals[token] + of_use(token, names, &mut known, 0));
+    }
+    totals
+}
+
+/// A chain of declarations can be as long as the source.
+const DEEPEST: usize = 200;
+
+fn of_use<'a>(
+    token: usize,
+    names: &Names<'a>,
+    known: &mut FxHashMap<&'a str, f64>,
+    depth: usize,
+) -> f64 {
+    let is_use = |symbol: &&crate::shrink::source::Symbol| {
+        !symbol.is_local && symbol.sort != Sort::Namespace && !symbol.is_declared_at(token)
+    };
+    let Some(symbol) = names.at(token).filter(is_use).filter(|_| depth < DEEPEST) else {
+        return 0.0;
+    };
+    if let Some(&share) = known.get(symbol.name) {
+        return share;
+    }
+    // A use within a cycle frees nothing.
+    known.insert(symbol.name, 0.0);
+    let spans: Vec<_> = symbol.declarations.iter().map(|(_, node)| whole(*node).span()).collect();
+    let tokens = spans.iter().cloned().flatten();
+    let all: f64 = tokens.map(|at| 1.0 + of_use(at, names, known, depth + 1)).sum();
+    let uses = symbol.uses.iter().filter(|at| !spans.iter().any(|span| span.contains(at)));
+    let share = all / uses.count().max(1) as f64;
+    known.insert(symbol.name, share);
+    share
+}

@@ -1,0 +1,18 @@
+//! Removes includes.
+
+use super::view::cut;
+use super::{Offers, View};
+use crate::toolchain::toolkit::Header;
+
+/// A heavy header costs more time than any code does.
+const WEIGHT: f64 = 20.0;
+
+pub fn propose(view: &View, offers: &mut Offers) {
+    let mut includes: Vec<_> = view.includes().collect();
+    // A header of C++ would stand in for a light one that has gone, and then have to stay.
+    if includes.iter().any(|(_, header)| matches!(header, Header::Host | Header::Library)) {
+        includes.retain(|(_, header)| *header != Header::Light);
+    }
+    offers.weighted(WEIGHT, includes.iter().map(|(span, _)| cut(span.clone())));
+    includes.into_iter().for_each(|(span, _)| offers.weighted(WEIGHT, [cut(span)]));
+}

@@ -1,0 +1,92 @@
+//! Passes: pure functions from a parsed case to candidates. They know no oracle.
+//!
+//! To add one, write a file with a `propose` function and give it a line in `PASSES`.
+
+mod anonymize;
+mod assembly;
+mod branches;
+mod burden;
+mod constants;
+mod expressions;
+mod functions;
+mod groups;
+mod includes;
+mod items;
+mod lists;
+mod offers;
+mod outputs;
+mod parameters;
+pub mod ptx;
+mod qualifiers;
+mod run;
+mod structs;
+mod sweep;
+mod templates;
+mod types;
+mod unreachable;
+mod variables;
+mod view;
+
+pub use anonymize::anonymize;
+
+use crate::shrink::case::{Case, Edit};
+use crate::shrink::search::Candidate;
+use crate::shrink::source::Names;
+use offers::Offers;
+use rayon::prelude::*;
+use view::View;
+
+struct Pass {
+    name: &'static str,
+    propose: fn(&View, &mut Offers),
+    /// Added to the tokens that a candidate removes, for what it lets other passes do.
+    bonus: f64,
+}
+
+const fn pass(name: &'static str, propose: fn(&View, &mut Offers), bonus: f64) -> Pass {
+    Pass { name, propose, bonus }
+}
+
+const PASSES: &[Pass] = &[
+    pass("unreachable", unreachable::propose, 20.0),
+    pass("run", run::propose, 40.0),
+    pass("items", items::propose, 4.0),
+    pass("branches", branches::propose, 2.0),
+    pass("expressions", expressions::propose, 0.5),
+    pass("parameters", parameters::propose, 4.0),
+    pass("functions", functions::propose, 8.0),
+    pass("templates", templates::propose, 4.0),
+    pass("variables", variables::propose, 1.0),
+    pass("structs", structs::propose, 2.0),
+    pass("outputs", outputs::propose, 8.0),
+    pass("types", types::propose, 0.2),
+    pass("includes", includes::propose, 0.5),
+    pass("groups", groups::propose, 8.0),
+    pass("qualifiers", qualifiers::propose, 0.5),
+    pass("lists", lists::propose, 0.2),
+    pass("constants", constants::propose, 0.3),
+    pass("assembly", assembly::propose, 0.5),
+    pass("sweep", sweep::propose, 0.0),
+];
+
+pub fn candidates(case: &Case) -> Vec<Candidate<Edit>> {
+    candidates_of(case, PASSES)
+}
+
+fn candidates_of(case: &Case, passes: &[Pass]) -> Vec<Candidate<Edit>> {
+    let tree = case.source.parse();
+    let names = Names::new(&tree);
+    let view = View::new(case, &tree, &names);
+    let of_pass = |pass: &Pass| {
+        let mut offers = Offers::new(&view, pass.name, pass.bonus);
+        (pass.propose)(&view, &mut offers);
+        offers.into_candidates()
+    };
+    let mut candidates: Vec<_> = passes.par_iter().flat_map_iter(of_pass).collect();
+    let mut seen = rustc_hash::FxHashSet::default();
+    candidates.retain(|candidate| seen.insert(candidate.id));
+    candidates
+}
+
+#[cfg(test)]
+mod tests;

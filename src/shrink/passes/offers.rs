@@ -1,0 +1,178 @@
+//! Turns a pass's edits into a candidate, unless it is plain that it cannot be accepted.
+
+use super::View;
+use crate::shrink::case::Edit;
+use crate::shrink::search::Candidate;
+use crate::shrink::source::Span;
+use rustc_hash::{FxHashSet, FxHasher};
+use std::hash::{Hash, Hasher};
+
+/// Names outside functions are bound by spelling, so one that seems to dangle may not.
+const DANGLING_GLOBAL: f64 = 0.002;
+
+/// The weight up to which a change to the source is a mere guess.
+const LONG_SHOT: f64 = 0.25;
+
+pub struct Offers<'a> {
+    view: &'a View<'a>,
+    pass: &'static str,
+    bonus: f64,
+    candidates: Vec<Candidate<Edit>>,
+}
+
+impl<'a> Offers<'a> {
+    pub fn new(view: &'a View<'a>, pass: &'static str, bonus: f64) -> Self {
+        Self { view, pass, bonus, candidates: Vec::new() }
+    }
+
+    pub fn into_candidates(self) -> Vec<Candidate<Edit>> {
+        self.candidates
+    }
+
+    pub fn offer(&mut self, edits: impl IntoIterator<Item = Edit>) {
+        self.weighted(1.0, edits);
+    }
+
+    /// For a guess that is less likely to hold than the pass's others, or is worth more.
+    pub fn weighted(&mut self, weight: f64, edits: impl IntoIterator<Item = Edit>) {
+        self.candidates.extend(self.candidate(weight, edits));
+    }
+
+    pub fn opening(&mut self, edits: impl IntoIterator<Item = Edit>) {
+        let candidate = self.candidate(1.0, edits);
+        self.candidates
+            .extend(candidate.map(|candidate| Candidate { is_opening: true, ..candidate }));
+    }
+
+    fn candidate(
+        &self,
+        weight: f64,
+        edits: impl IntoIterator<Item = Edit>,
+    ) -> Option<Candidate<Edit>> {
+        let edits = untangled(edits.into_iter().collect()).filter(|edits| !edits.is_empty())?;
+        let (tokens, mut removed, mut id) = (self.view.tree.tokens, 0.0, FxHasher::default());
+        for edit in &edits {
+            match edit {
+                Edit::Splice(span, with) => {
+                    let old = &tokens[span.clone()];
+                    if old.iter().any(|token| token.kept) {
+                        return None;
+                    }
+                    removed += old.len() as f64 - with.len() as f64;
+                    (old.first().map(|token| token.serial), old.last().map(|token| token.serial))
+                        .hash(&mut id);
+                    with.iter().for_each(|token| token.text.hash(&mut id));
+                }
+                Edit::Launch(index, launch) => {
+                    crate::support::cache::key(&(index, launch)).hash(&mut id)
+                }
+                Edit::DropArgument { .. } => {}
+                Edit::Buffer(name, buffer) => {
+                    crate::support::cache::key(&(name, buffer)).hash(&mut id)
+                }
+                Edit::DropFlag(flag) => flag.hash(&mut id),
+            }
+        }
+        let worth = (removed + self.bonus).max(0.01) * weight * self.chance_to_compile(&edits)?;
+        let worth =
+            if self.view.is_large() { self.worth_when_large(&edits, worth, weight) } else { worth };
+        let is_long_shot =
+            weight <= LONG_SHOT && edits.iter().all(|edit| matches!(edit, Edit::Splice(..)));
+        // A `>>` is two tokens here and one in the size, hence the slack.
+        (removed >= -1.0).then(|| Candidate {
+            pass: self.pass,
+            id: id.finish(),
+            worth,
+            is_opening: false,
+            is_long_shot,
+            edits,
+        })
+    }
+
+    fn worth_when_large(&self, edits: &[Edit], worth: f64, weight: f64) -> f64 {
+        let (view, tokens) = (self.view, self.view.tree.tokens.len() as f64);
+        let (mut freed, mut is_in_code, mut is_only_in_code) = (0.0, false, true);
+        for edit in edits {
+            let Edit::Splice(span, with) = edit else { continue };
+            let mut around = view.tree.owner(span.start.min(view.tree.tokens.len() - 1)).upwards();
+            let is_in_a_body =
+                around.any(|it| it.kind() == "compound_statement" && it.span().start < span.start);
+            let is_include = view.tree.word(span.start + 1) == "include";
+            is_in_code |= is_in_a_body || is_include;
+            is_only_in_code &= is_in_a_body || is_include;
+            // Tokens that are moved keep their burden.
+            let is_moved = with.iter().any(|token| token.line > 0);
+            freed += if is_in_a_body && !is_moved { view.burden(span) } else { 0.0 };
+        }
+        match edits {
+            // A shorter run makes every later test quicker.
+            [Edit::Launch(..)] => worth * tokens / 500.0,
+            _ if is_in_code && is_only_in_code && self.chance_to_compile(edits) == Some(1.0) => {
+                worth + freed * weight
+            }
+            _ if is_in_code => worth,
+            _ => worth.sqrt().min(worth),
+        }
+    }
+
+    /// `None` if a declaration goes while its name is certainly still needed.
+    fn chance_to_compile(&self, edits: &[Edit]) -> Option<f64> {
+        let (mut spans, mut moved) = (Vec::<&Span>::new(), FxHashSet::default());
+        for edit in edits {
+            if let Edit::Splice(span, with) = edit {
+                spans.push(span);
+                moved.extend(with.iter().filter(|token| token.line > 0).map(|token| token.serial));
+            }
+        }
+        let is_gone = |token: usize| {
+            let span = spans.get(spans.partition_point(|span| span.end <= token));
+            span.is_some_and(|span| span.contains(&token))
+                && !moved.contains(&self.view.tree.tokens[token].serial)
+        };
+        let changes_setup = spans.len() < edits.len();
+        let mut chance = 1.0;
+        for token in spans.iter().flat_map(|span| (*span).clone()) {
+            let Some(symbol) =
+                self.view.names.at(token).filter(|symbol| symbol.declarations[0].0 == token)
+            else {
+                continue;
+            };
+            if !symbol.declarations.iter().all(|(name, _)| is_gone(*name)) {
+                continue;
+            }
+            if !symbol.is_local && !changes_setup && self.view.is_launched(symbol.name) {
+                return None;
+            }
+            if !symbol.uses.iter().all(|&token| is_gone(token)) {
+                chance = (!symbol.is_local).then_some(DANGLING_GLOBAL)?;
+            }
+        }
+        Some(chance)
+    }
+}
+
+/// Splices in order and then the rest. One that lies within another gives way to it, and cuts
+/// that overlap become one.
+fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
+    edits.retain(
+        |edit| !matches!(edit, Edit::Splice(span, with) if span.is_empty() && with.is_empty()),
+    );
+    edits.sort_by_key(|edit| match edit {
+        Edit::Splice(span, _) => (span.start, !span.end),
+        _ => (usize::MAX, 0),
+    });
+    let mut kept: Vec<Edit> = Vec::new();
+    for edit in edits {
+        match (kept.last_mut(), edit) {
+            (Some(Edit::Splice(last, before)), Edit::Splice(span, with))
+                if span.start < last.end =>
+            {
+                if span.end > last.end {
+                    last.end = (before.is_empty() && with.is_empty()).then_some(span.end)?;
+                }
+            }
+            (_, edit) => kept.push(edit),
+        }
+    }
+    Some(kept)
+}

@@ -1,0 +1,47 @@
+//! Stores a plain number where a kernel stores an object, so that the object's class can go.
+//!
+//! Neither the buffer's type nor the stored value can change alone: the other would no longer fit.
+
+use super::view::{keep_only, parameter_list, put};
+use super::{Offers, View};
+use crate::shrink::source::{Node, Role, Sort};
+
+/// Of each stored value, the outermost first.
+const MOST_OPERANDS: usize = 8;
+
+pub fn propose(view: &View, offers: &mut Offers) {
+    let is_a_kernel = |sort, name| sort == Sort::Function && view.is_launched(name);
+    let kernels = view.names.symbols.iter().filter(|it| is_a_kernel(it.sort, it.name));
+    let lists = kernels.flat_map(|it| &it.declarations).filter_map(|it| parameter_list(it.1));
+    for parameter in lists.flat_map(Node::children) {
+        with_a_plain_store(view, parameter, offers);
+    }
+}
+
+/// Only where one assignment has every use of the parameter.
+fn with_a_plain_store(view: &View, parameter: Node, offers: &mut Offers) -> Option<()> {
+    let is_a_class = |at| view.names.at(at).is_some_and(|it| it.sort == Sort::Class);
+    let class = parameter.field("type").filter(|it| it.span().any(is_a_class))?;
+    let uses = &view.names.declared_by(parameter)?.uses;
+    let element = view.tree.owner(*uses.first()?).parent()?;
+    let store = element.upwards().find(|it| it.kind() == "assignment_expression")?;
+    let (place, value) = (store.field("left")?, store.field("right")?);
+    let is_an_element = matches!(element.kind(), "subscript_expression" | "pointer_expression");
+    let has_all_uses = uses.iter().all(|at| store.span().contains(at));
+    if !is_an_element || !has_all_uses || element.span().start != place.span().start {
+        return None;
+    }
+    let is_an_operand = |it: &Node| {
+        it.is(Role::Expression)
+            && it.field_name() != "function"
+            && it.span().any(|at| view.names.at(at).is_some_and(|it| it.is_local))
+            && !uses.iter().any(|at| it.span().contains(at))
+    };
+    let operands = [value].into_iter().chain(value.descendants()).filter(is_an_operand);
+    for operand in operands.take(MOST_OPERANDS) {
+        let sign = put(element.span().end..value.span().start, "=");
+        let edits = [put(class.span(), "int"), sign];
+        offers.offer(edits.into_iter().chain(keep_only(value.span(), operand.span())));
+    }
+    Some(())
+}

@@ -1,0 +1,64 @@
+//! Straightens branches, cuts loops, and drops predicates.
+
+use super::offers::Change;
+use super::{Listing, Offers, View};
+use crate::shrink::source::ptx::Form;
+
+pub fn propose(view: &View, offers: &mut Offers) {
+    let code = &view.code;
+    let all = || code.instructions.iter().enumerate();
+    let unguarded = |at: usize| {
+        (at, code.instructions[at].span.start..code.instructions[at].opcode, String::new())
+    };
+    if let Some(trace) = &view.trace {
+        let idle = Change::removing(all().map(|(at, _)| at).filter(|&at| !trace.has_run(at)));
+        let always = all()
+            .filter(|(at, it)| it.is_guarded() && trace.has_run(*at) && !trace.was_skipped(*at));
+        offers.offer(
+            4.0,
+            Change { rewritten: always.map(|(at, _)| unguarded(at)).collect(), ..idle.clone() },
+        );
+        offers.offer(2.0, idle);
+    }
+    let plain = all().filter(|(_, it)| it.is_guarded() && !it.jumps());
+    offers.offer(
+        0.5,
+        Change { rewritten: plain.map(|(at, _)| unguarded(at)).collect(), ..Change::default() },
+    );
+    let falls_through =
+        all().filter(|(at, it)| it.name == "bra" && landing(code, *at) == Some(at + 1));
+    offers.offer(4.0, Change::removing(falls_through.map(|(at, _)| at)));
+    for (at, instruction) in code.sample(all().filter(|(_, it)| it.is_guarded() || it.jumps())) {
+        if instruction.is_guarded() {
+            offers.offer(1.0, Change { rewritten: vec![unguarded(at)], ..Change::default() });
+        }
+        if !instruction.jumps() {
+            continue;
+        }
+        // Never taken, which also leaves a loop one round; or always, with what it jumps over.
+        offers.offer(1.0, Change::removing([at]));
+        match landing(code, at) {
+            Some(later) if later > at => offers.offer(0.7, Change::removing(at..later)),
+            Some(earlier) => offers.offer(0.5, Change::removing(earlier..=at)),
+            None => {}
+        }
+    }
+    // All that follows a point in its function.
+    for (at, instruction) in code.sample(all()).step_by(8) {
+        let rest = all().skip(at + 1).take_while(|(_, it)| it.function == instruction.function);
+        offers.offer(0.25, Change::removing(rest.map(|(at, _)| at)));
+    }
+}
+
+/// The instruction that a branch goes to.
+fn landing(code: &Listing, at: usize) -> Option<usize> {
+    let branch = Some(&code.instructions[at]).filter(|it| it.name == "bra")?;
+    let label = code.word(branch.operands.first()?.start);
+    let function = code.statements[branch.function].span.start;
+    let is_label = |&&token: &&usize| {
+        let statement = code.statements.partition_point(|it| it.span.end <= token);
+        token > function && code.statements[statement].form == Form::Label
+    };
+    let token = *code.mentions.get(label)?.iter().find(is_label)?;
+    Some(code.instructions.partition_point(|it| it.span.start < token))
+}

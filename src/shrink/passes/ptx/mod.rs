@@ -1,0 +1,74 @@
+//! The passes that know PTX. To add one, write a `propose` function and give it a line in `PASSES`.
+
+mod control;
+mod items;
+mod listing;
+mod modifiers;
+mod offers;
+mod rename;
+mod slices;
+mod trace;
+mod values;
+
+pub use rename::renamed;
+
+use crate::shrink::case::{Case, Edit};
+use crate::shrink::search::Candidate;
+use crate::shrink::source::Source;
+use listing::Listing;
+use offers::Offers;
+use rayon::prelude::*;
+use trace::Trace;
+
+/// A case, its code, and what a run of it did.
+struct View<'a> {
+    case: &'a Case,
+    code: Listing<'a>,
+    /// `None` where the interpreter cannot run it, or not quickly.
+    trace: Option<Trace>,
+}
+
+type Propose = fn(&View, &mut Offers);
+
+const PASSES: &[(&str, Propose)] = &[
+    ("items", items::propose),
+    ("run", run),
+    ("slices", slices::propose),
+    ("control", control::propose),
+    ("operands", values::operands),
+    ("values", values::results),
+    ("modifiers", modifiers::propose),
+];
+
+fn run(view: &View, offers: &mut Offers) {
+    let size = view.case.source.tokens.len();
+    for (weight, edit) in super::run::smaller_setups(&view.case.setup, size <= 150) {
+        offers.of_the_run(weight * (40.0 + size as f64 / 20.0), edit);
+    }
+    view.case.flags.iter().for_each(|flag| offers.of_the_run(5.0, Edit::DropFlag(flag.clone())));
+}
+
+pub fn candidates(case: &Case) -> Vec<Candidate<Edit>> {
+    let code = Listing::new(&case.source.tokens);
+    let view = View { case, trace: Trace::of(case, &code), code };
+    let of_pass = |(name, propose): &(&'static str, Propose)| {
+        let mut offers = Offers::new(&view.code, name);
+        propose(&view, &mut offers);
+        offers.candidates
+    };
+    let mut candidates: Vec<_> = PASSES.par_iter().flat_map_iter(of_pass).collect();
+    let mut seen = rustc_hash::FxHashSet::default();
+    candidates.retain(|candidate| seen.insert(candidate.id));
+    candidates
+}
+
+/// Whether each register that is read is written somewhere.
+pub fn writes_all_that_it_reads(source: &Source) -> bool {
+    Listing::new(&source.tokens)
+        .registers
+        .iter()
+        .all(|it| it.reads.is_empty() || !it.writers.is_empty())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,158 @@
+//! Turns a pass's change into a candidate, together with all that the change leaves unused.
+
+use super::Listing;
+use crate::shrink::case::Edit;
+use crate::shrink::search::Candidate;
+use crate::shrink::source::ptx::words_at;
+use crate::shrink::source::{Span, Token};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use std::hash::{Hash, Hasher};
+
+/// The weight up to which a change is a mere guess.
+const LONG_SHOT: f64 = 0.25;
+
+pub struct Offers<'a> {
+    code: &'a Listing<'a>,
+    pass: &'static str,
+    pub candidates: Vec<Candidate<Edit>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Change {
+    /// Instructions.
+    pub removed: Vec<usize>,
+    /// Within an instruction: tokens, and the text in their place.
+    pub rewritten: Vec<(usize, Span, String)>,
+    /// Registers that the new text reads.
+    pub reads: Vec<usize>,
+    /// A load stays even if nothing needs its result: it may be one side of a race.
+    pub keeps_loads: bool,
+}
+
+impl Change {
+    pub fn removing(removed: impl IntoIterator<Item = usize>) -> Self {
+        Self { removed: removed.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn rewriting(instruction: usize, span: Span, text: impl Into<String>) -> Self {
+        Self { rewritten: vec![(instruction, span, text.into())], ..Self::default() }
+    }
+}
+
+impl<'a> Offers<'a> {
+    pub fn new(code: &'a Listing<'a>, pass: &'static str) -> Self {
+        Self { code, pass, candidates: Vec::new() }
+    }
+
+    /// Offers it with and without the loads that it leaves unused, where there are any.
+    pub fn offer(&mut self, weight: f64, change: Change) {
+        let (all, spared) =
+            (self.splices(&change), self.splices(&Change { keeps_loads: true, ..change }));
+        if spared.len() < all.len() {
+            self.push(weight * 0.3, spared, Vec::new());
+        }
+        self.push(weight, all, Vec::new());
+    }
+
+    /// Cuts that leave every register as it is, with other edits that they need.
+    pub fn cut(&mut self, weight: f64, spans: impl IntoIterator<Item = Span>, with: Vec<Edit>) {
+        self.push(weight, spans.into_iter().map(|span| (span, Vec::new())).collect(), with);
+    }
+
+    pub fn of_the_run(&mut self, worth: f64, edit: Edit) {
+        let mut id = FxHasher::default();
+        match &edit {
+            Edit::Launch(index, launch) => {
+                crate::support::cache::key(&(index, launch)).hash(&mut id)
+            }
+            Edit::Buffer(name, buffer) => crate::support::cache::key(&(name, buffer)).hash(&mut id),
+            other => format!("{other:?}").hash(&mut id),
+        }
+        let (pass, id, edits) = (self.pass, id.finish(), vec![edit]);
+        self.candidates.push(Candidate {
+            pass,
+            id,
+            worth,
+            is_opening: false,
+            is_long_shot: false,
+            edits,
+        });
+    }
+
+    fn splices(&self, change: &Change) -> Vec<(Span, Vec<Token>)> {
+        let code = self.code;
+        let mut gone = FxHashSet::from_iter(change.removed.iter().copied());
+        let mut lost_reads: Vec<_> =
+            gone.iter().flat_map(|&it| code.instructions[it].reads.clone()).collect();
+        let rewritten = change.rewritten.iter().filter(|it| !gone.contains(&it.0));
+        let replaced = FxHashSet::from_iter(rewritten.flat_map(|it| it.1.clone()));
+        let is_read_at =
+            |register: usize, at: usize| code.registers[register].reads.iter().any(|it| it.1 == at);
+        lost_reads.extend(
+            replaced.iter().filter_map(|&at| code.register_at[at].filter(|&it| is_read_at(it, at))),
+        );
+        let mut lost = FxHashMap::<usize, usize>::default();
+        while let Some(register) = lost_reads.pop() {
+            *lost.entry(register).or_default() += 1;
+            let is_unread = |it: &usize| {
+                lost.get(it).copied().unwrap_or(0) >= code.registers[*it].reads.len()
+                    && !change.reads.contains(it)
+            };
+            for &writer in code.registers[register].writers.iter().filter(|_| is_unread(&register))
+            {
+                let instruction = &code.instructions[writer];
+                let is_kept = change.keeps_loads
+                    && instruction.name == "ld"
+                    && !code.word(instruction.opcode).contains(".param");
+                if instruction.is_pure
+                    && !is_kept
+                    && instruction.writes.iter().all(is_unread)
+                    && gone.insert(writer)
+                {
+                    let reads = instruction.span.clone().filter(|at| !replaced.contains(at));
+                    lost_reads
+                        .extend(reads.filter_map(|at| {
+                            code.register_at[at].filter(|&it| is_read_at(it, at))
+                        }));
+                }
+            }
+        }
+        let rewritten = change.rewritten.iter().filter(|it| !gone.contains(&it.0));
+        let rewritten = rewritten
+            .map(|(_, span, text)| (span.clone(), words_at(text, &code.tokens[span.start])));
+        rewritten
+            .chain(gone.iter().map(|&it| (code.instructions[it].span.clone(), Vec::new())))
+            .collect()
+    }
+
+    fn push(&mut self, weight: f64, mut splices: Vec<(Span, Vec<Token>)>, with: Vec<Edit>) {
+        splices.sort_by_key(|(span, _)| (span.start, !span.end));
+        // Cuts that touch become one, so that a large candidate has few edits.
+        splices.dedup_by(|next, kept| {
+            let joins =
+                next.0.start < kept.0.end || (next.0.start == kept.0.end && next.1.is_empty());
+            if joins {
+                kept.0.end = kept.0.end.max(next.0.end);
+            }
+            joins
+        });
+        let (tokens, mut id, mut removed) = (self.code.tokens, FxHasher::default(), 0.0);
+        for (span, with) in &splices {
+            removed += span.len() as f64 - with.len() as f64;
+            [span.start, span.end - 1].map(|at| tokens[at].serial).hash(&mut id);
+            with.iter().for_each(|token| token.text.hash(&mut id));
+        }
+        if splices.is_empty() || removed < 0.0 {
+            return;
+        }
+        let edits = splices.into_iter().map(|(span, with)| Edit::Splice(span, with)).chain(with);
+        self.candidates.push(Candidate {
+            pass: self.pass,
+            id: id.finish(),
+            worth: (removed + 0.3) * weight,
+            is_opening: false,
+            is_long_shot: weight <= LONG_SHOT,
+            edits: edits.collect(),
+        });
+    }
+}

@@ -1,0 +1,66 @@
+//! Takes what the parser cannot: runs of tokens, brackets and lines, chosen by no grammar.
+
+use super::view::{cut, keep_only};
+use super::{Offers, View};
+use crate::shrink::source::{Directive, Span, closing};
+
+const WIDEST_RUN: usize = 4;
+/// Nearly all of these fail, so they come after every other pass.
+const WEIGHT: f64 = 0.0005;
+
+pub fn propose(view: &View, offers: &mut Offers) {
+    let outermost = |error: &crate::shrink::source::Node| {
+        !error.upwards().skip(1).any(|around| around.kind() == "ERROR")
+    };
+    for error in view.tree.of_kind("ERROR").filter(outermost) {
+        lines(view, error.span(), offers);
+        runs(view, error.span(), offers);
+    }
+    if view.is_small() {
+        runs(view, 0..view.tree.tokens.len(), offers);
+    }
+    let mut directives = (0..view.tree.tokens.len())
+        .filter(|&at| view.tree.tokens[at].directive == Directive::Opens);
+    if view.case.is_verbatim || directives.any(|at| view.tree.word(at + 1).starts_with("if")) {
+        lines(view, 0..view.tree.tokens.len(), offers);
+    }
+}
+
+fn is_balanced(view: &View, span: Span) -> bool {
+    let mut depths = span.scan(0, |depth, at| {
+        *depth += i32::from(matches!(view.tree.word(at), "(" | "[" | "{"))
+            - i32::from(matches!(view.tree.word(at), ")" | "]" | "}"));
+        Some(*depth)
+    });
+    depths.try_fold(0, |_, depth| (depth >= 0).then_some(depth)) == Some(0)
+}
+
+fn runs(view: &View, span: Span, offers: &mut Offers) {
+    let tokens = view.tree.tokens;
+    for start in span.clone().filter(|&at| tokens[at].directive == Directive::Outside) {
+        for end in (start + 1..=span.end.min(start + WIDEST_RUN))
+            .filter(|&end| is_balanced(view, start..end))
+        {
+            offers.weighted(WEIGHT, [cut(start..end)]);
+        }
+        if let Some(close) = closing(tokens, start).filter(|&close| close > start) {
+            offers.weighted(WEIGHT, keep_only(start..close + 1, start + 1..close));
+            offers.weighted(WEIGHT * 20.0, [cut(start + 1..close)]);
+            offers.weighted(WEIGHT, [cut(start..close + 1)]);
+        }
+    }
+}
+
+fn lines(view: &View, span: Span, offers: &mut Offers) {
+    let starts =
+        span.clone().filter(|&at| at == span.start || view.tree.tokens[at].lead.contains('\n'));
+    let starts: Vec<_> = starts.chain([span.end]).collect();
+    for width in std::iter::successors(Some(1), |width| Some(width * 2))
+        .take_while(|&width| width < starts.len())
+    {
+        for first in (0..starts.len() - 1).step_by(width) {
+            let run = starts[first]..starts[(first + width).min(starts.len() - 1)];
+            offers.weighted(0.02, is_balanced(view, run.clone()).then(|| cut(run)));
+        }
+    }
+}

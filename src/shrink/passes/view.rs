@@ -1,0 +1,276 @@
+//! A parsed case, and the questions and edits that several passes share.
+
+use crate::shrink::case::{Case, Edit, LARGE, Launch};
+use crate::shrink::source::{
+    self, Class, Names, Node, Role, Sort, Span, Symbol, Token, Tree, words,
+};
+use crate::toolchain::toolkit::Header;
+use rustc_hash::FxHashSet;
+
+pub struct View<'a> {
+    pub case: &'a Case,
+    pub tree: &'a Tree<'a>,
+    pub names: &'a Names<'a>,
+    /// Every name that the launch file spells.
+    launched: FxHashSet<String>,
+    /// Empty unless the case is large.
+    burdens: Vec<f64>,
+}
+
+pub fn cut(span: Span) -> Edit {
+    Edit::Splice(span, Vec::new())
+}
+
+pub fn put(span: Span, text: &str) -> Edit {
+    Edit::Splice(span, words(text))
+}
+
+pub fn token(index: usize) -> Span {
+    index..index + 1
+}
+
+/// As two cuts, so that edits within `inner` can go with it.
+pub fn keep_only(outer: Span, inner: Span) -> [Edit; 2] {
+    [cut(outer.start..inner.start.max(outer.start)), cut(inner.end.min(outer.end)..outer.end)]
+}
+
+/// What lies between a node's first and last token.
+pub fn inside(node: Node) -> Span {
+    let span = node.span();
+    (span.start + 1).min(span.end - 1)..span.end - 1
+}
+
+/// Removes a statement, leaving an empty one where the grammar needs it.
+pub fn without_statement(statement: Node) -> Edit {
+    if statement.is(Role::Item) { cut(statement.span()) } else { put(statement.span(), ";") }
+}
+
+pub fn enclosing_statement(node: Node) -> Option<Node> {
+    let is_body =
+        |node: &Node| node.kind().ends_with("_statement") && node.kind() != "init_statement";
+    node.upwards().find(|node| node.is(Role::Item) || is_body(node))
+}
+
+/// A declaration with the `template <...>` or `extern "C"` before it.
+pub fn whole(declaration: Node) -> Node {
+    let wraps = |node: &Node| {
+        matches!(
+            node.kind(),
+            "template_declaration" | "linkage_specification" | "friend_declaration"
+        )
+    };
+    declaration.upwards().skip(1).take_while(wraps).last().unwrap_or(declaration)
+}
+
+/// An expression that keeps its meaning wherever it is put.
+pub fn bracketed(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
+    const LOOSE: [&str; 8] =
+        ["binary", "conditional", "assignment", "comma", "cast", "pointer", "unary", "update"];
+    let is_loose =
+        expression.kind().strip_suffix("_expression").is_some_and(|kind| LOOSE.contains(&kind));
+    if is_loose { [words("("), tokens, words(")")].concat() } else { tokens }
+}
+
+/// Whether any expression can take this one's place without brackets.
+pub fn stands_apart(expression: Node) -> bool {
+    let parent = expression.parent_kind();
+    !parent.ends_with("_expression")
+        || parent == "parenthesized_expression"
+        || (parent == "assignment_expression" && expression.field_name() == "right")
+}
+
+/// The parameter list of a function's declaration or definition, or of a lambda.
+pub fn parameter_list(declaration: Node) -> Option<Node> {
+    let next = |node: &Node<'_>| node.kind() == "reference_declarator";
+    let mut node = declaration;
+    while node.field("parameters").is_none() {
+        node = if next(&node) { node.children().last() } else { node.field("declarator") }?;
+    }
+    node.field("parameters")
+}
+
+pub fn is_call_operator(definition: Node) -> bool {
+    let name = definition.field("declarator").and_then(source::declared_name);
+    name.is_some_and(|name| name.kind() == "operator_name" && name.has_word("("))
+}
+
+/// A launch's kernel, as the tokens before its template arguments and then each of those.
+pub fn kernel_parts(launch: &Launch) -> (Vec<Token>, Vec<Vec<Token>>) {
+    let mut name = words(&launch.kernel);
+    let list =
+        name.split_off(name.iter().position(|token| token.text == "<").unwrap_or(name.len()));
+    let mut depth = 0;
+    let arguments = list.get(1..list.len().saturating_sub(1)).unwrap_or_default().split(|token| {
+        depth += i32::from(matches!(&token.text[..], "<" | "(" | "{"))
+            - i32::from(matches!(&token.text[..], ">" | ")" | "}"));
+        depth == 0 && token.text == ","
+    });
+    (name, arguments.filter(|argument| !argument.is_empty()).map(<[Token]>::to_vec).collect())
+}
+
+impl<'a> View<'a> {
+    pub fn new(case: &'a Case, tree: &'a Tree<'a>, names: &'a Names<'a>) -> Self {
+        let spelt = case.setup.symbols().into_iter().flat_map(|symbol| words(&symbol));
+        let launched =
+            spelt.filter(|token| token.class == Class::Name).map(|token| token.text.clone());
+        let is_large = tree.tokens.len() > LARGE && !case.setup.launches.is_empty();
+        let burdens =
+            if is_large { super::burden::running_totals(tree, names) } else { Vec::new() };
+        Self { case, tree, names, launched: launched.collect(), burdens }
+    }
+
+    pub fn is_launched(&self, name: &str) -> bool {
+        self.launched.contains(name)
+    }
+
+    /// Guesses that grow with the square of the size wait until this holds.
+    pub fn is_small(&self) -> bool {
+        self.tree.tokens.len() <= 400
+    }
+
+    /// Slicing takes what such a case does not use, so the passes are left to take the uses.
+    pub fn is_large(&self) -> bool {
+        !self.burdens.is_empty()
+    }
+
+    /// About how many tokens elsewhere are there only for the sake of these, in a large case.
+    pub fn burden(&self, span: &Span) -> f64 {
+        let total = |at: usize| self.burdens.get(at).copied().unwrap_or(0.0);
+        // Members count for their class too, so a sum can pass all that there is.
+        (total(span.end) - total(span.start)).min(self.tree.tokens.len() as f64)
+    }
+
+    pub fn includes(&self) -> impl Iterator<Item = (Span, Header)> {
+        self.tree.masked.iter().filter_map(|span| {
+            let line = source::spell(&self.tree.tokens[span.clone()]);
+            Some((span.clone(), Header::included_by(&line)?))
+        })
+    }
+
+    pub fn launches_of(&self, kernel: &str) -> Vec<(usize, &'a Launch)> {
+        let launches =
+            self.case.setup.launches.iter().enumerate().filter(|_| self.is_launched(kernel));
+        launches
+            .filter(|(_, launch)| {
+                kernel_parts(launch).0.last().is_some_and(|last| last.text == kernel)
+            })
+            .collect()
+    }
+
+    /// Removes one entry of a list with its comma.
+    pub fn without_entry(&self, entry: Span) -> Edit {
+        match (self.tree.word_before(entry.start), self.tree.word(entry.end)) {
+            (_, ",") => cut(entry.start..entry.end + 1),
+            (",", _) => cut(entry.start - 1..entry.end),
+            _ => cut(entry),
+        }
+    }
+
+    /// The whole of the name at `token`: with its qualifiers, template arguments and object.
+    pub fn reference(&self, token: usize) -> Node<'a> {
+        let is_part = |node: &Node| {
+            matches!(node.field_name(), "name" | "field")
+                && !node.parent_kind().ends_with("_specifier")
+                || node.parent_kind() == "dependent_name"
+        };
+        self.tree.owner(token).upwards().find(|node| !is_part(node)).unwrap_or(self.tree.root())
+    }
+
+    /// The call whose function is named at `token`.
+    pub fn call_at(&self, token: usize) -> Option<Node<'a>> {
+        let function = self.reference(token);
+        function
+            .parent()
+            .filter(|call| call.kind() == "call_expression" && function.field_name() == "function")
+    }
+
+    /// Each `operator()` with its calls. With no types to go by, any call of an object may be one.
+    pub fn call_operators(&self) -> impl Iterator<Item = (Node<'a>, Vec<Node<'a>>)> {
+        let is_object = |callee: Node| match callee.kind() {
+            "identifier" => (self.names.at(callee.span().start)).is_some_and(|it| {
+                matches!(it.sort, Sort::Variable | Sort::Parameter | Sort::Field)
+            }),
+            kind => matches!(kind, "compound_literal_expression" | "call_expression"),
+        };
+        let calls = self.tree.of_kind("call_expression");
+        let calls: Vec<_> =
+            calls.filter(|call| call.field("function").is_some_and(is_object)).collect();
+        let count = |list: Option<Node>| list.map(|list| list.children().len());
+        let definitions =
+            self.tree.of_kind("function_definition").filter(|it| is_call_operator(*it));
+        definitions.map(move |definition| {
+            let fits =
+                |call: &Node| count(call.field("arguments")) == count(parameter_list(definition));
+            (definition, calls.iter().copied().filter(fits).collect())
+        })
+    }
+
+    /// The values that a function, or a class's constructor, named at `token` is given.
+    pub fn arguments_at(&self, token: usize) -> Option<Node<'a>> {
+        let reference = self.reference(token);
+        let user =
+            reference.parent().filter(|_| matches!(reference.field_name(), "function" | "type"))?;
+        let holder = user.field("declarator").unwrap_or(user);
+        holder.children().find(|child| matches!(child.kind(), "argument_list" | "initializer_list"))
+    }
+
+    pub fn template_arguments_at(&self, token: usize) -> Option<Node<'a>> {
+        self.tree.owner(token).parent()?.field("arguments").filter(|list| {
+            list.kind() == "template_argument_list" && list.span().start == token + 1
+        })
+    }
+
+    /// Whether anything may store to the variable, as far as its uses show.
+    pub fn is_changed(&self, symbol: &Symbol) -> bool {
+        symbol.uses.iter().any(|&at| {
+            let name = self.tree.owner(at);
+            name.parent_kind() == "update_expression"
+                || (name.parent_kind() == "assignment_expression" && name.field_name() == "left")
+        })
+    }
+
+    /// The tokens of `span`, with each name for which `replace` has tokens replaced.
+    pub fn substituted(
+        &self,
+        span: Span,
+        replace: impl Fn(usize) -> Option<Vec<Token>>,
+    ) -> Vec<Token> {
+        span.flat_map(|at| replace(at).unwrap_or_else(|| vec![self.tree.tokens[at].clone()]))
+            .collect()
+    }
+
+    /// Puts `value` wherever the symbol is used.
+    pub fn replace_uses(&self, symbol: &Symbol, value: Node) -> Vec<Edit> {
+        let replace = |&at: &usize| {
+            let (place, tokens) = (self.reference(at), value.tokens().to_vec());
+            Edit::Splice(
+                place.span(),
+                if stands_apart(place) { tokens } else { bracketed(value, tokens) },
+            )
+        };
+        symbol.uses.iter().map(replace).collect()
+    }
+
+    /// The launch file's edits for a change to the names that it spells.
+    pub fn respell_setup(&self, change: impl Fn(Vec<Token>) -> Vec<Token>) -> Vec<Edit> {
+        let changed = |text: &str| {
+            Some(change(words(text))).filter(|new| !source::same_text(new, &words(text)))
+        };
+        let mut edits = Vec::new();
+        for (index, launch) in self.case.setup.launches.iter().enumerate() {
+            let kernel = changed(&launch.kernel).map(|tokens| source::spell(&tokens));
+            edits.extend(
+                kernel.map(|kernel| Edit::Launch(index, Some(Launch { kernel, ..launch.clone() }))),
+            );
+        }
+        for (name, variable) in
+            self.case.setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable)
+        {
+            if let Some(tokens) = changed(name) {
+                edits.push(Edit::Buffer(name.clone(), None));
+                edits.push(Edit::Buffer(source::spell(&tokens), Some(variable.clone())));
+            }
+        }
+        edits
+    }
+}

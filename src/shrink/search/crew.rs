@@ -1,0 +1,61 @@
+//! The threads that carry out a search's jobs.
+//!
+//! They are not the pool's. One of those that waits for a part of its own test takes up other work
+//! meanwhile, so an urgent test would wait for a needless one.
+
+use crate::support::process::STACK_BYTES;
+use anyhow::{Context, Result};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
+type Job<'a> = Box<dyn FnOnce() -> Result<()> + Send + 'a>;
+
+pub struct Crew<'a> {
+    free: usize,
+    jobs: mpsc::Sender<Job<'a>>,
+    reports: mpsc::Receiver<thread::Result<Result<()>>>,
+}
+
+impl<'a> Crew<'a> {
+    /// Returns once `lead` has, and every job that it began has ended.
+    pub fn with<T>(size: usize, lead: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let ((jobs, waiting), (reporter, reports)) = (mpsc::channel::<Job>(), mpsc::channel());
+        let waiting = Mutex::new(waiting);
+        let next = || waiting.lock().ok()?.recv().ok();
+        let work = || {
+            while let Some(job) = next() {
+                drop(reporter.send(catch_unwind(AssertUnwindSafe(job))));
+            }
+        };
+        thread::scope(|scope| {
+            let mut crew = Self { free: size, jobs, reports };
+            for _ in 0..size {
+                let thread = thread::Builder::new().stack_size(STACK_BYTES);
+                thread
+                    .spawn_scoped(scope, work)
+                    .context("cannot start that many threads; lower -j")?;
+            }
+            lead(&mut crew)
+        })
+    }
+
+    pub fn free(&self) -> usize {
+        self.free
+    }
+
+    /// Only while a thread is free: a job that is queued could go stale.
+    pub fn start(&mut self, job: impl FnOnce() -> Result<()> + Send + 'a) {
+        self.free -= 1;
+        drop(self.jobs.send(Box::new(job)));
+    }
+
+    /// Until at least one job has ended. Its error or panic is passed on.
+    pub fn wait(&mut self) -> Result<()> {
+        for report in self.reports.recv().into_iter().chain(self.reports.try_iter()) {
+            self.free += 1;
+            report.unwrap_or_else(|panic| resume_unwind(panic))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,315 @@
+//! The declarations of a source, told apart by brackets alone.
+//!
+//! A template library is too large for the parser, and too hard: one construct that it misreads can
+//! swallow a whole namespace. Brackets never mislead, and a mistake here only joins two declarations.
+
+use super::{Class, Directive, Span, Token, closing};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// Also an `extern "C"` block.
+    Namespace,
+    Class,
+    /// A definition or a prototype.
+    Function,
+    /// `public:` and its like.
+    Label,
+    Directive,
+    /// A variable, an alias, an enum, a `using` or a `static_assert`.
+    Other,
+}
+
+/// One declaration outside any function.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub shape: Shape,
+    pub span: Span,
+    /// The namespace or class that holds it.
+    pub parent: Option<usize>,
+    /// The first token after its `template <...>`.
+    pub head: usize,
+    /// The token that names it; for an operator, the keyword.
+    pub name: Option<usize>,
+    /// With the brackets, as is `body`.
+    pub parameters: Option<Span>,
+    pub body: Option<Span>,
+}
+
+pub struct Outline<'a> {
+    pub tokens: &'a [Token],
+    /// In the order of the source, so parents come before their children.
+    pub parts: Vec<Part>,
+}
+
+/// The brackets after these words are no parameter list.
+#[rustfmt::skip]
+const TAKE_BRACKETS: [&str; 19] = [
+    "__attribute__", "__declspec", "__align__", "alignas", "__launch_bounds__", "__maxnreg__",
+    "__cluster_dims__", "__block_size__", "_Pragma", "decltype", "__typeof__", "noexcept", "explicit",
+    "requires", "static_assert", "sizeof", "__underlying_type", "&&", "||",
+];
+/// These pragmas speak of the function after them.
+const ATTACHED_PRAGMAS: [&str; 2] = ["nv_exec_check_disable", "hd_warning_disable"];
+
+impl<'a> Outline<'a> {
+    pub fn new(tokens: &'a [Token]) -> Self {
+        let mut outline = Self { tokens, parts: Vec::new() };
+        outline.read_scope(0..tokens.len(), None);
+        outline
+    }
+
+    /// The token's text; empty past either end.
+    pub fn word(&self, token: usize) -> &'a str {
+        self.tokens.get(token).map_or("", |token| &token.text)
+    }
+
+    pub fn name_of(&self, part: &Part) -> &'a str {
+        part.name.map_or("", |name| self.word(name))
+    }
+
+    /// Whether `word` stands before its parameters, body or end.
+    pub fn is_marked(&self, part: &Part, word: &str) -> bool {
+        let end =
+            part.parameters.as_ref().or(part.body.as_ref()).map_or(part.span.end, |s| s.start);
+        (part.head..end).any(|at| self.word(at) == word)
+    }
+
+    pub fn is_kernel(&self, part: &Part) -> bool {
+        part.shape == Shape::Function && self.is_marked(part, "__global__")
+    }
+
+    pub fn is_member(&self, part: &Part) -> bool {
+        part.parent.is_some_and(|parent| self.parts[parent].shape == Shape::Class)
+    }
+
+    pub fn is_template(&self, part: &Part) -> bool {
+        (part.span.start..part.head).any(|at| self.word(at) == "template")
+    }
+
+    /// Of a class or a variable template.
+    pub fn is_specialisation(&self, part: &Part) -> bool {
+        part.shape != Shape::Function
+            && self.is_template(part)
+            && part.name.is_some_and(|name| self.word(name + 1) == "<")
+    }
+
+    /// The part, then the one that holds it, and so on.
+    pub fn upwards(&self, part: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(part), |&part| self.parts[part].parent)
+    }
+
+    /// For each token, the innermost part that holds it.
+    pub fn owners(&self) -> Vec<usize> {
+        let mut owners = vec![0; self.tokens.len()];
+        for (index, part) in self.parts.iter().enumerate() {
+            owners[part.span.clone()].fill(index);
+        }
+        owners
+    }
+
+    /// The entries of a list in brackets of any kind.
+    pub fn entries(&self, list: Span) -> Vec<Span> {
+        let (mut entries, mut start, mut at) = (Vec::new(), list.start + 1, list.start + 1);
+        while at + 1 < list.end {
+            if self.word(at) == "," {
+                entries.push(start..at);
+                start = at + 1;
+            }
+            at = self.after(at, list.end - 1);
+        }
+        entries.extend((start + 1 < list.end).then(|| start..list.end - 1));
+        entries
+    }
+
+    /// The token after this one, or after the brackets, template arguments or directive that it opens.
+    pub fn after(&self, at: usize, end: usize) -> usize {
+        let tokens = &self.tokens[..end];
+        match self.word(at) {
+            _ if tokens[at].directive == Directive::Opens => {
+                let rest = tokens[at + 1..].iter();
+                at + 1 + rest.take_while(|token| token.directive == Directive::Continues).count()
+            }
+            "(" | "[" | "{" => closing(tokens, at).map_or(end, |close| close + 1),
+            "<" => self.after_angles(at, end).unwrap_or(at + 1),
+            _ => at + 1,
+        }
+    }
+
+    /// People write a comparison with spaces on both sides, and template arguments without.
+    fn opens_angles(&self, at: usize) -> bool {
+        let Some(before) = self.tokens[..at].last() else { return false };
+        let is_spaced = |at: usize| self.tokens.get(at).is_some_and(|token| !token.lead.is_empty());
+        let is_trait = |name: &str| name.ends_with("_t") || name == "enable_if";
+        self.word(at) == "<"
+            && (before.text == "template"
+                || ((before.class == Class::Name || before.text.ends_with("_cast"))
+                    && (is_trait(&before.text) || !(is_spaced(at) && is_spaced(at + 1)))))
+    }
+
+    fn after_angles(&self, open: usize, end: usize) -> Option<usize> {
+        self.opens_angles(open).then_some(())?;
+        let (mut depth, mut at) = (1, open + 1);
+        while at < end && self.word(at) != ";" {
+            match self.word(at) {
+                ">" if depth == 1 => return Some(at + 1),
+                ">" => depth -= 1,
+                "<" => depth += usize::from(self.opens_angles(at)),
+                _ => at = self.after(at, end) - 1,
+            }
+            at += 1;
+        }
+        None
+    }
+
+    fn read_scope(&mut self, scope: Span, parent: Option<usize>) {
+        let mut at = scope.start;
+        while at < scope.end {
+            let part = Part { parent, ..self.read_part(at, scope.end) };
+            let holds_parts = matches!(part.shape, Shape::Namespace | Shape::Class);
+            let body = part.body.clone().filter(|_| holds_parts);
+            at = part.span.end;
+            self.parts.push(part);
+            if let Some(body) = body {
+                self.read_scope(body.start + 1..body.end - 1, Some(self.parts.len() - 1));
+            }
+        }
+    }
+
+    fn read_part(&self, start: usize, end: usize) -> Part {
+        let is_directive = |at: usize| self.tokens[at].directive == Directive::Opens;
+        let is_attached =
+            |at: usize| is_directive(at) && ATTACHED_PRAGMAS.contains(&self.word(at + 2));
+        let mut head = start;
+        while head < end && (is_attached(head) || self.word(head) == "template") {
+            match self.word(head + 1) {
+                "<" if head + 1 < end => head = self.after(head + 1, end),
+                "pragma" => head = self.after(head, end),
+                _ => break,
+            }
+        }
+        let (name, parameters, body, parent) = Default::default();
+        let part =
+            Part { shape: Shape::Other, span: start..end, parent, head, name, parameters, body };
+        match (self.word(head), self.word(head + 1)) {
+            _ if head == end => part,
+            _ if head == start && is_directive(head) => {
+                Part { shape: Shape::Directive, span: start..self.after(head, end), ..part }
+            }
+            ("public" | "private" | "protected", ":") => {
+                Part { shape: Shape::Label, span: start..end.min(head + 2), ..part }
+            }
+            _ => self.read_declaration(part),
+        }
+    }
+
+    fn read_declaration(&self, mut part: Part) -> Part {
+        let (end, mut at) = (part.span.end, part.head);
+        let first = self.word(at + usize::from(self.word(at) == "inline"));
+        let is_linkage = first == "extern" && self.word(at + 2) == "{";
+        let (mut key, mut is_named, mut has_value, mut has_colon) = ("", false, false, false);
+        let mut is_constraint = false;
+        while at < end {
+            let (word, before) = (self.word(at), self.word(at.wrapping_sub(1)));
+            let mut next = self.after(at, end);
+            match word {
+                ";" => return Part { span: part.span.start..next, ..part },
+                _ if has_value => {}
+                "=" => has_value = true,
+                ":" => (has_colon, is_named) = (true, true),
+                "operator" if !is_named => {
+                    (part.name, is_named) = (Some(at), true);
+                    next =
+                        (at + 2..end).find(|&at| matches!(self.word(at), "(" | ";")).unwrap_or(end);
+                }
+                "struct" | "class" | "union" | "enum" if key.is_empty() && !is_named => {
+                    (key, part.name) = (word, None)
+                }
+                "requires" => is_constraint = before == "requires",
+                "(" if (TAKE_BRACKETS.contains(&before)
+                    && self.word(at.wrapping_sub(2)) != "operator")
+                    || has_colon
+                    || part.parameters.is_some() => {}
+                // A pointer to a function or an array.
+                "(" if matches!(self.word(at + 1), "*" | "&") => {
+                    (part.name, is_named) = ((at..next).find(|&at| self.is_name(at)), true);
+                    has_value = true;
+                }
+                "(" => {
+                    (part.parameters, is_named) = (Some(at..next), true);
+                    part.shape = if first == "typedef" { Shape::Other } else { Shape::Function };
+                }
+                "{" if std::mem::take(&mut is_constraint) || self.word(next - 1) != "}" => {}
+                "{" if first == "namespace" || is_linkage => {
+                    let (span, body) = (part.span.start..next, Some(at..next));
+                    return Part { shape: Shape::Namespace, span, body, ..part };
+                }
+                // A member's initialiser, as in `: count{0}`.
+                "{" if part.shape == Shape::Function
+                    && has_colon
+                    && (before == ">" || self.is_name(at - 1)) => {}
+                "{" if part.shape == Shape::Function => {
+                    return Part { span: part.span.start..next, body: Some(at..next), ..part };
+                }
+                "{" if part.body.is_none() && !matches!(key, "" | "enum") => {
+                    (part.shape, part.body, has_value) = (Shape::Class, Some(at..next), true);
+                }
+                "{" => has_value = true,
+                _ if !is_named && self.is_name(at) => part.name = Some(at),
+                _ => {}
+            }
+            at = next;
+        }
+        part
+    }
+
+    fn is_name(&self, at: usize) -> bool {
+        let word = self.word(at);
+        self.tokens[at].class == Class::Name && word != "final" && !TAKE_BRACKETS.contains(&word)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Shape::*;
+    use super::*;
+    use crate::shrink::source::words;
+
+    #[test]
+    fn declarations_are_told_apart() {
+        let tokens = words(
+            "namespace a::b { template <class T, bool = (1 > 2)> struct __attribute__((x)) S final : B<T{}> {
+               public: S() : m{1}, n(2) {} bool operator<(S) const { return 1 < 2; }
+               void operator()(int); void (*hook)(int); int m, n; }; }
+             #pragma nv_exec_check_disable
+             template <int N, enable_if_t<N < 3, int> = 0> __global__ void __launch_bounds__(N) k(int* p) {}
+             template <class T> constexpr bool is<T*> = [] { return true; }();
+             extern \"C\" { enum class E { X }; }
+             template <class T> requires requires(T t) { t.x; } auto g(T) -> decltype(1) { return 1; }
+             S operator&&(S, S) { return {}; } int last;",
+        );
+        let outline = Outline::new(&tokens);
+        let found: Vec<_> =
+            outline.parts.iter().map(|part| (part.shape, outline.name_of(part))).collect();
+        #[rustfmt::skip]
+        let expected = [
+            (Namespace, "b"), (Class, "S"), (Label, ""), (Function, "S"), (Function, "operator"),
+            (Function, "operator"), (Other, "hook"), (Other, "n"), (Function, "k"), (Other, "is"),
+            (Namespace, ""), (Other, "E"), (Function, "g"), (Function, "operator"), (Other, "last"),
+        ];
+        assert_eq!(found, expected);
+        assert!(
+            outline.is_kernel(&outline.parts[8]) && outline.is_specialisation(&outline.parts[9])
+        );
+    }
+
+    #[test]
+    fn every_token_of_damaged_code_is_in_a_part() {
+        let sample = include_str!("../../../corpus/row_totals/kernel.cu");
+        crate::support::mutants::survives(sample, 200, |text| {
+            let tokens = words(text);
+            let outline = Outline::new(&tokens);
+            let outermost = outline.parts.iter().filter(|part| part.parent.is_none());
+            assert_eq!(outermost.map(|part| part.span.len()).sum::<usize>(), tokens.len());
+        });
+    }
+}

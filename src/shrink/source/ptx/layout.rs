@@ -1,0 +1,60 @@
+//! Turns PTX's tokens back into text, a statement to a line.
+
+use super::{Form, Statement, statements};
+use crate::ptx::PLACED;
+use crate::shrink::source::{Class, Source, Token};
+use indexmap::IndexSet;
+use std::fmt::Write;
+
+/// Past the numbers that a module's own `.file` directives have.
+const FIRST_FILE: usize = 100_000;
+
+/// With `is_placed`, each instruction gets a `.loc` for the line that the user knows it by.
+pub fn lay_out(source: &Source, is_placed: bool) -> String {
+    let (mut text, mut files, mut place) = (String::new(), IndexSet::new(), None);
+    for Statement { span, form, depth } in statements(&source.tokens) {
+        let tokens = &source.tokens[span];
+        let here = Some((&tokens[0].file, tokens[0].line)).filter(|_| is_placed);
+        match here {
+            Some((file, line)) if form == Form::Instruction && here != place => {
+                let number = FIRST_FILE + files.insert_full(file).0;
+                let _ = writeln!(text, ".loc {number} {line} 0 {PLACED}");
+                place = here;
+            }
+            _ if form == Form::Head => {
+                text.push('\n');
+                place = None;
+            }
+            _ => {}
+        }
+        text += &"    ".repeat(if form == Form::Label { 0 } else { depth.min(8) });
+        spell(tokens, &mut text);
+        text.push('\n');
+    }
+    if is_placed {
+        for (index, file) in files.iter().enumerate() {
+            let _ = writeln!(text, ".file {} \"{file}\" {PLACED}", FIRST_FILE + index);
+        }
+        let _ = writeln!(text, "{PLACED}");
+    }
+    text
+}
+
+fn spell(tokens: &[Token], text: &mut String) {
+    for (at, token) in tokens.iter().enumerate() {
+        let (before, word) = (tokens[..at].last(), &token.text[..]);
+        let is_tight = before.is_none_or(|before| {
+            let is_after_a_name = before.class == Class::Name && !before.text.starts_with("call");
+            matches!(&before.text[..], "(" | "[" | "{" | "<" | "@" | "!" | "+" | "-" | "|")
+                || matches!(word, "," | ";" | ")" | "]" | "}" | "<" | ">" | ":" | "+" | "|")
+                || (matches!(word, "(" | "[") && (is_after_a_name || before.class == Class::Number))
+        });
+        text.extend([if is_tight { "" } else { " " }, word]);
+    }
+}
+
+/// With the user's own lines and comments. ptxas takes only ASCII, even in those.
+pub fn verbatim(source: &Source) -> String {
+    let pieces = source.tokens.iter().flat_map(|token| [&token.lead[..], &token.text]);
+    String::from_iter(pieces).replace(|letter: char| !letter.is_ascii(), "?") + "\n"
+}

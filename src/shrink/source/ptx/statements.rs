@@ -1,0 +1,82 @@
+//! Splits PTX's tokens into statements. Any tokens have statements, however ill-formed.
+
+use crate::shrink::source::{Class, Span, Token};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    /// `.version`, `.target` and `.address_size`.
+    Header,
+    /// `.loc`, `.file` and `.section`.
+    Debug,
+    /// A function up to its body.
+    Head,
+    /// A variable, a prototype or a pragma.
+    Declaration,
+    Label,
+    Instruction,
+    Open,
+    Close,
+}
+
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub span: Span,
+    pub form: Form,
+    /// How many braces are open around it.
+    pub depth: usize,
+}
+
+pub fn statements(tokens: &[Token]) -> Vec<Statement> {
+    let word = |at: usize| tokens.get(at).map_or("", |token| &token.text[..]);
+    let past =
+        |from: usize, end: &str| (from..tokens.len()).find(|&at| word(at) == end).map(|at| at + 1);
+    let (mut all, mut start, mut depth) = (Vec::new(), 0, 0usize);
+    while start < tokens.len() {
+        let (form, end) = match word(start) {
+            "{" => (Form::Open, Some(start + 1)),
+            "}" => (Form::Close, Some(start + 1)),
+            ".version" | ".target" | ".address_size" => {
+                (Form::Header, Some(end_of_list(tokens, start)))
+            }
+            ".loc" | ".file" => (Form::Debug, Some(end_of_list(tokens, start))),
+            ".section" => (Form::Debug, past(start, "}")),
+            _ if word(start + 1) == ":"
+                && matches!(
+                    word(start + 2),
+                    ".callprototype" | ".branchtargets" | ".calltargets"
+                ) =>
+            {
+                (Form::Declaration, past(start, ";"))
+            }
+            _ if word(start + 1) == ":" => (Form::Label, Some(start + 2)),
+            first if first.starts_with('.') => {
+                let is_function =
+                    (start..start + 3).any(|at| matches!(word(at), ".entry" | ".func"));
+                let ends =
+                    |&at: &usize| word(at) == "{" || (word(at) == ";" && word(at - 2) != ".pragma");
+                match is_function.then(|| (start + 2..tokens.len()).find(ends)).flatten() {
+                    Some(body) if word(body) == "{" => (Form::Head, Some(body)),
+                    _ => (Form::Declaration, past(start, ";")),
+                }
+            }
+            _ => (Form::Instruction, past(start, ";")),
+        };
+        let end = end.unwrap_or(tokens.len()).min(tokens.len());
+        depth = depth.saturating_sub(usize::from(form == Form::Close));
+        all.push(Statement { span: start..end, form, depth });
+        depth += usize::from(form == Form::Open);
+        start = end;
+    }
+    all
+}
+
+/// These directives end with no `;`. Each is a word and numbers or texts, and more after a comma.
+fn end_of_list(tokens: &[Token], start: usize) -> usize {
+    let goes_on = |&at: &usize| {
+        let (token, before) = (&tokens[at], &tokens[at - 1].text[..]);
+        token.class == Class::Number
+            || token.text.starts_with(['"', ',', '+'])
+            || matches!(before, "," | ".target" | "function_name")
+    };
+    (start + 1..tokens.len()).find(|at| !goes_on(at)).unwrap_or(tokens.len())
+}

@@ -1,0 +1,192 @@
+//! One run at a time in a folder. It is a file with a heartbeat, since NFS may have no locks.
+//!
+//! A holder on this machine is looked up. One elsewhere is watched, so no two clocks have to agree.
+
+use crate::support::output::remark;
+use crate::support::process::table::Process;
+use crate::support::process::{self, TICK};
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+
+/// Every lock's name begins with this.
+pub const NAME: &str = ".reduce-lock";
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A holder that is seen to be silent for this long is gone.
+const SILENCE: Duration = Duration::from_secs(60);
+/// A last beat this old needs no watching: clocks do not differ by so much.
+const LONG_AGO: Duration = Duration::from_secs(3600);
+/// For a holder that has just been killed to end.
+const LAST_BREATH: Duration = Duration::from_secs(1);
+
+pub struct Lock {
+    path: PathBuf,
+    holder: Holder,
+    _heart: mpsc::Sender<()>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Holder {
+    host: String,
+    /// Stands for the boot and the container within which `pid` has its meaning.
+    machine: String,
+    pid: i32,
+    started: Option<u64>,
+}
+
+impl Holder {
+    fn us() -> Self {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let container = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+        let pid = rustix::process::getpid().as_raw_pid();
+        Self {
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            machine: format!("{} {}", boot.trim(), container.display()),
+            pid,
+            started: Process::read(pid).map(|process| process.started),
+        }
+    }
+
+    fn of(path: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+    }
+
+    fn is_alive(&self, path: &Path) -> Result<bool> {
+        let us = Self::us();
+        if (&self.host, &self.machine) == (&us.host, &us.machine) {
+            let has_ended = || Process::read(self.pid).map(|found| found.started) != self.started;
+            return Ok(!happens_within(LAST_BREATH, has_ended)?);
+        }
+        // Opening it gets past the attributes that NFS has cached.
+        let last_beat = || File::open(path).ok()?.metadata().ok()?.modified().ok();
+        let first = last_beat();
+        if first.is_none_or(|beat| beat.elapsed().is_ok_and(|age| age > LONG_AGO)) {
+            return Ok(false);
+        }
+        remark!("waiting to see whether process {} on {} still runs", self.pid, self.host);
+        Ok(happens_within(SILENCE, || last_beat() != first)? && last_beat().is_some())
+    }
+}
+
+fn happens_within(limit: Duration, has_happened: impl Fn() -> bool) -> Result<bool> {
+    let start = Instant::now();
+    while !has_happened() {
+        if start.elapsed() > limit {
+            return Ok(false);
+        }
+        process::stop_if_interrupted()?;
+        std::thread::sleep(TICK);
+    }
+    Ok(true)
+}
+
+/// An error if someone holds the lock at `path`. An abandoned one is removed.
+pub fn require_free(path: &Path) -> Result<()> {
+    let holder = Holder::of(path);
+    if let Some(holder @ Holder { pid, host, .. }) = &holder
+        && holder.is_alive(path)?
+    {
+        bail!(
+            "another reduce (process {pid} on {host}) is using {}; wait for it, or name another folder with -o",
+            path.parent().unwrap_or(path).display()
+        );
+    }
+    // Of two runs that find it abandoned, the second must not remove the first one's new lock.
+    let mut heir = path.as_os_str().to_owned();
+    heir.push(".heir");
+    let _heir = Lock::take_at(heir.into())?;
+    if Holder::of(path) == holder
+        && let Err(error) = std::fs::remove_file(path)
+        && error.kind() != ErrorKind::NotFound
+    {
+        return Err(error).with_context(|| format!("cannot remove {}", path.display()));
+    }
+    Ok(())
+}
+
+impl Lock {
+    pub fn take(folder: &Path) -> Result<Self> {
+        Self::take_at(folder.join(NAME))
+    }
+
+    pub fn take_at(path: PathBuf) -> Result<Self> {
+        let (folder, holder) = (path.parent().unwrap_or(Path::new(".")), Holder::us());
+        let cannot_write =
+            || format!("cannot write in {}; name another folder with -o", folder.display());
+        let file = loop {
+            // Whole before it has its name, so that a holder killed early leaves no nameless lock.
+            let mut ours =
+                crate::support::files::beside(&path, 0o666).with_context(cannot_write)?;
+            ours.write_all(&serde_json::to_vec(&holder)?).with_context(cannot_write)?;
+            ours.as_file().sync_data().with_context(cannot_write)?;
+            match ours.persist_noclobber(&path).map_err(|refused| refused.error) {
+                Ok(file) => break file,
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => require_free(&path)?,
+                Err(error) => return Err(error).with_context(cannot_write),
+            }
+        };
+        let (heart, stopped) = mpsc::channel();
+        let (watched, us) = (path.clone(), holder.clone());
+        std::thread::spawn(move || {
+            while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                let _ = file.set_modified(SystemTime::now());
+                // A run that was suspended for long may have been taken for dead.
+                if Holder::of(&watched).is_some_and(|holder| holder != us) {
+                    remark!("reduce: another run has taken over {}", watched.display());
+                    return process::interrupt();
+                }
+            }
+        });
+        Ok(Self { path, holder, _heart: heart })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        if Holder::of(&self.path).as_ref() == Some(&self.holder) {
+            let _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folder_locked_by(holder: &Holder) -> (tempfile::TempDir, File) {
+        let folder = tempfile::tempdir().unwrap();
+        let file = File::create(folder.path().join(NAME)).unwrap();
+        serde_json::to_writer(&file, holder).unwrap();
+        (folder, file)
+    }
+
+    #[test]
+    fn one_of_many_takes_over_from_a_process_whose_number_was_reused() {
+        let (folder, _) = folder_locked_by(&Holder { started: Some(0), ..Holder::us() });
+        let locks: Vec<_> = std::thread::scope(|scope| {
+            let takers: Vec<_> =
+                (0..4).map(|_| scope.spawn(|| Lock::take(folder.path()))).collect();
+            takers.into_iter().filter_map(|taker| taker.join().unwrap().ok()).collect()
+        });
+        assert_eq!(locks.len(), 1);
+    }
+
+    #[test]
+    fn a_holder_elsewhere_counts_while_its_heart_beats() {
+        let (folder, file) = folder_locked_by(&Holder { host: "node7".into(), ..Holder::us() });
+        std::thread::scope(|scope| {
+            let taker = scope.spawn(|| Lock::take(folder.path()).err().unwrap().to_string());
+            while !taker.is_finished() {
+                file.set_modified(SystemTime::now()).unwrap();
+                std::thread::sleep(TICK);
+            }
+            assert!(taker.join().unwrap().contains("on node7"));
+        });
+        file.set_modified(SystemTime::now() - 2 * LONG_AGO).unwrap();
+        Lock::take(folder.path()).unwrap();
+    }
+}

@@ -1,0 +1,11 @@
+//! Plumbing that knows nothing of CUDA.
+
+pub mod cache;
+pub mod exit;
+pub mod files;
+pub mod lock;
+#[cfg(test)]
+pub mod mutants;
+pub mod output;
+pub mod process;
+pub mod progress;

@@ -1,0 +1,297 @@
+//! Child processes under a time limit, each in a process group of its own, and Ctrl-C.
+
+pub mod janitor;
+pub mod table;
+mod threads;
+
+pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own_threads};
+
+use crate::support::exit::{Exit, Interrupted, NoAnswer};
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use janitor::Notice;
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, kill_process_group};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::{Duration, Instant};
+
+/// How often a wait looks up to see whether it was interrupted.
+pub const TICK: Duration = Duration::from_millis(50);
+/// The input, the checked run's, another schedule's, and a result to compare with.
+const COPIES_OF_BUFFERS: u64 = 4;
+const TIME_TO_STOP: Duration = Duration::from_secs(3);
+/// Where compilers look for files. A relative entry is meant from our folder, not from theirs.
+pub const SEARCH_PATHS: [&str; 5] =
+    ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"];
+const MOST_OUTPUT: u64 = 256 << 20;
+/// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
+/// has removed its files, of up to tens of MB, by the time that we look.
+const LEAST_ROOM: u64 = 64 << 20;
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// Any signal has come. Unlike `INTERRUPTED`, this is never taken back.
+static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// A scheduler or a closing terminal sent it, and will not wait.
+static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// A signal asks for a tidy stop, and Ctrl-C after it ends the process at once. SIGTERM may come twice
+/// for one stop: from a scheduler, and from the batch that passes it on.
+pub fn catch_interrupts() -> Result<()> {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    signal_hook::flag::register_conditional_shutdown(SIGINT, 130, SIGNALLED.clone())?;
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, SIGNALLED.clone())?;
+        if signal != SIGINT {
+            signal_hook::flag::register(signal, TERMINATED.clone())?;
+        }
+        signal_hook::flag::register(signal, INTERRUPTED.clone())?;
+    }
+    Ok(())
+}
+
+/// Ends the process soon after SIGTERM or SIGHUP, even in work that never looks up, such as a read
+/// from a pipe. Files are written by rename, and the janitor cleans up.
+pub fn exit_soon_after_termination() {
+    std::thread::spawn(|| {
+        while !TERMINATED.load(Ordering::Relaxed) {
+            std::thread::sleep(TICK);
+        }
+        std::thread::sleep(TIME_TO_STOP);
+        std::process::exit(Exit::Interrupted as i32)
+    });
+}
+
+/// Whether a signal, and not an `Alarm`, asked for a stop.
+pub fn was_signalled() -> bool {
+    SIGNALLED.load(Ordering::Relaxed)
+}
+
+/// Takes back Ctrl-C or an alarm, so that there is time to write a result.
+pub fn carry_on() -> Result<()> {
+    INTERRUPTED.store(TERMINATED.load(Ordering::Relaxed), Ordering::Relaxed);
+    stop_if_interrupted()
+}
+
+/// Interrupts whatever runs at a set time, unless it is dropped first.
+pub struct Alarm(Option<(mpsc::Sender<()>, std::thread::JoinHandle<()>)>);
+
+impl Alarm {
+    pub fn at(time: Option<Instant>) -> Self {
+        Self(time.map(|time| {
+            let (alive, ended) = mpsc::channel();
+            let wait = move || {
+                let left = time.saturating_duration_since(Instant::now());
+                if ended.recv_timeout(left) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    interrupt();
+                }
+            };
+            (alive, std::thread::spawn(wait))
+        }))
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if let Some((alive, waiter)) = self.0.take() {
+            drop(alive);
+            let _ = waiter.join();
+        }
+    }
+}
+
+/// As if by Ctrl-C.
+pub fn interrupt() {
+    INTERRUPTED.store(true, Ordering::Relaxed);
+}
+
+pub fn sleep(time: Duration) -> Result<()> {
+    let start = Instant::now();
+    while !is_interrupted() && start.elapsed() < time {
+        std::thread::sleep(TICK);
+    }
+    stop_if_interrupted()
+}
+
+pub fn is_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}
+
+pub fn stop_if_interrupted() -> Result<()> {
+    if is_interrupted() { Err(Interrupted.into()) } else { Ok(()) }
+}
+
+/// What `ulimit` lets this process allocate, if it sets a limit.
+fn memory_cap() -> Option<u64> {
+    [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min()
+}
+
+/// Why runs on so many `bytes` would not fit in this process, as words that go on from their size.
+pub fn lack_of_memory_for(bytes: u64) -> Option<String> {
+    let (cap, needed) = (memory_cap()?, bytes.saturating_mul(COPIES_OF_BUFFERS));
+    (needed > cap).then(|| {
+        format!(
+            "which takes about {} to check, and `ulimit` allows {}",
+            ByteSize(needed),
+            ByteSize(cap)
+        )
+    })
+}
+
+/// Rust prints a line and aborts when it is refused memory. Under a cap that is no crash of ours.
+pub fn exit_when_out_of_memory() -> Result<()> {
+    if memory_cap().is_some() {
+        let always = Arc::new(AtomicBool::new(true));
+        signal_hook::flag::register_conditional_shutdown(
+            signal_hook::consts::SIGABRT,
+            Exit::Usage as i32,
+            always,
+        )?;
+    }
+    Ok(())
+}
+
+/// A child and all that it starts. Dropping this ends them.
+pub struct Group(Pid);
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> Result<(Child, Self)> {
+        janitor::mark(command);
+        let child = command
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let group = Self(Pid::from_child(&child));
+        janitor::tell(&Notice::GroupBegan(group.0.as_raw_pid()));
+        Ok((child, group))
+    }
+
+    /// Whether all of its processes end by themselves.
+    pub fn ends_within(&self, limit: Duration) -> bool {
+        let (start, group) = (Instant::now(), self.0.as_raw_pid());
+        while table::pids().filter_map(table::Process::read).any(|it| it.group == group) {
+            if start.elapsed() > limit || is_interrupted() {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        true
+    }
+
+    /// Asks the child, which must not have been waited for, to stop tidily.
+    pub fn ask_to_stop(&self) {
+        let _ = kill_process(self.0, Signal::TERM);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // The group is usually empty by now, which is an error to no one.
+        let _ = kill_process_group(self.0, Signal::KILL);
+        janitor::tell(&Notice::GroupEnded(self.0.as_raw_pid()));
+    }
+}
+
+pub struct Finished {
+    /// `None` if it ran out of time.
+    pub status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+    pub took: Duration,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    pub fn log(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr).trim_end().to_owned()
+    }
+}
+
+/// A tool that works in `folder`. Its temporary files go there too, so that a kill leaves none behind.
+pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env("TMPDIR", folder);
+    for name in SEARCH_PATHS {
+        let Some(list) = std::env::var_os(name).filter(|list| !list.is_empty()) else { continue };
+        let here = std::env::current_dir().unwrap_or_default();
+        let absolute = std::env::join_paths(std::env::split_paths(&list).map(|it| here.join(it)));
+        command.env(name, absolute.unwrap_or(list));
+    }
+    command
+}
+
+/// A child that fails by the machine's doing has given no answer, and that is an error.
+pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
+    stop_if_interrupted()?;
+    // Files, not pipes: a grandchild that keeps a pipe open would hold us up.
+    let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let start = Instant::now();
+    let (mut child, group) = Group::spawn(command)?;
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait()));
+    let program = command.get_program().display();
+    let written = |file: &File| file.metadata().map_or(0, |file| file.len());
+    let status = loop {
+        match ended.recv_timeout(TICK) {
+            Ok(status) => break Some(status?),
+            Err(_) if start.elapsed() > limit => break None,
+            Err(_) if written(&stdout).max(written(&stderr)) > MOST_OUTPUT => {
+                bail!(NoAnswer(format!("{program} printed more than {} MiB", MOST_OUTPUT >> 20)))
+            }
+            Err(_) => stop_if_interrupted()?,
+        }
+    };
+    drop(group);
+    let took = start.elapsed();
+    let run = Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, took };
+    if !run.succeeded() {
+        stop_if_interrupted()?;
+        require_room(&run)?;
+        ensure!(
+            !status.is_some_and(was_killed),
+            NoAnswer(format!(
+                "{program} was killed from outside, perhaps for passing --memory-limit"
+            ))
+        );
+    }
+    Ok(run)
+}
+
+/// Shells, and nvcc, pass on a child's signal as 128 more than its number.
+fn was_killed(status: ExitStatus) -> bool {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP]
+        .iter()
+        .any(|outside| signal == Some(outside.as_raw()))
+}
+
+fn require_room(failed: &Finished) -> Result<()> {
+    let folder = std::env::temp_dir();
+    let is_full = crate::support::files::room_in(&folder) < LEAST_ROOM;
+    let complaints = ["No space left on device", "Disk quota exceeded"];
+    ensure!(
+        !is_full && !complaints.iter().any(|complaint| failed.stderr.contains(complaint)),
+        "the disk that holds {} is full; make room, and the same command goes on",
+        folder.display()
+    );
+    Ok(())
+}
+
+/// Takes what a child has written to `file`, and leaves the file empty.
+pub fn drain(file: &mut File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    file.set_len(0)?;
+    file.rewind()?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,259 @@
+//! What an oracle can say about a case. A "no" is an answer like any other: errors are for bad input
+//! and for trouble with the machine that ends the run.
+
+use crate::findings::Finding;
+use crate::ptx::Arch;
+use crate::support::exit::NoAnswer;
+use anyhow::Result;
+use std::fmt;
+
+#[derive(Debug)]
+pub enum Answer<T = ()> {
+    Shows(T),
+    DoesNotShow(Absence),
+    OwnFault(OwnFault),
+    CannotTell(Obstacle),
+}
+
+#[derive(Debug, Default)]
+pub struct Absence {
+    pub why: String,
+    /// Undefined behaviour that did no harm in these builds.
+    pub lesser: Findings,
+    /// The case was fit to be tested, and nothing is amiss but that the fault is gone.
+    pub is_clean_miss: bool,
+}
+
+/// The source is wrong whatever the compiler does.
+#[derive(Debug)]
+pub enum OwnFault {
+    Checked(Findings, Reach),
+    /// The log of compute-sanitizer.
+    Sanitizer(String),
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub list: Vec<Finding>,
+    /// For the first of them.
+    pub cure: Option<Box<Cure>>,
+}
+
+/// How far the run that made the findings came.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    /// To its end, so a waiver would leave a result to compare.
+    Finished,
+    Stopped,
+    /// The target would not have launched it.
+    NotBegun,
+    /// It stopped at an address that leads to nothing at all. That is the last finding.
+    Wild,
+    /// They are about two pieces of a program's work, and so about no single case.
+    BetweenLaunches,
+}
+
+/// A change that was tested on the user's own source.
+#[derive(Clone, Debug)]
+pub struct Cure {
+    /// With nothing of the user's source in it, so that it can go in the archive.
+    pub action: String,
+    /// The same for the user's own eyes.
+    pub advice: String,
+    /// `None` for a flag.
+    pub patch: Option<Vec<u8>>,
+    /// The source may be at fault, and this is not known to remove the cause.
+    pub may_only_hide: bool,
+}
+
+#[derive(Debug)]
+pub enum Obstacle {
+    /// The source does not compile. `advice` is one line, and `log` is the compiler's.
+    Unbuilt { advice: String, log: String },
+    /// ptxas refuses the PTX for the card at hand.
+    Unassembled { advice: String, log: String },
+    /// The kernel can be checked where it stands, but no reproducer could launch it.
+    Unnameable(String),
+    /// The source does not fit its launch, or cannot be run here.
+    Unfit(String),
+    /// The launch would take about so many thread-instructions, which is beyond the guard.
+    TooLong(u64),
+    /// The program does something that a recording cannot hold.
+    NotCovered(String),
+    /// The machine is the reason and not the case, so this is never cached.
+    Machine(String),
+}
+
+/// The result of one step towards an answer. With it, `?` skips the steps that are left.
+pub type Inquiry<T> = Result<T, Early>;
+
+/// Why the later steps are not needed: the answer is known, or there is an error.
+#[derive(Debug)]
+pub enum Early {
+    DoesNotShow(Absence),
+    OwnFault(OwnFault),
+    CannotTell(Obstacle),
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Early {
+    fn from(error: E) -> Self {
+        match error.into().downcast() {
+            Ok(NoAnswer(why)) => Early::CannotTell(Obstacle::Machine(why)),
+            Err(error) => Early::Failed(error),
+        }
+    }
+}
+
+impl Early {
+    /// For a step whose answer is known beforehand, so that any other is trouble.
+    pub fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Failed(error) => error,
+            answer => anyhow::anyhow!("{answer}"),
+        }
+    }
+}
+
+impl Obstacle {
+    pub fn unassembled(target: Arch, executor: &str, log: String) -> Self {
+        Self::Unassembled {
+            advice: format!("ptxas cannot assemble the {target} PTX for the {executor}"),
+            log,
+        }
+    }
+
+    /// The line of a compiler's log that holds its first complaint.
+    pub fn complaint(&self) -> Option<&str> {
+        let (Self::Unbuilt { log, .. } | Self::Unassembled { log, .. }) = self else { return None };
+        log.lines().find(|line| line.contains("error") || line.contains("fatal"))
+    }
+}
+
+impl OwnFault {
+    pub fn checked(list: Vec<Finding>, reach: Reach) -> Self {
+        Self::Checked(Findings { list, cure: None }, reach)
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Checked(findings, _) => &findings.list,
+            Self::Sanitizer(_) => &[],
+        }
+    }
+
+    /// A finding that may be a recording's fault, and not the source's.
+    pub fn wild_finding(&self) -> Option<&Finding> {
+        self.findings().last().filter(|_| matches!(self, Self::Checked(_, Reach::Wild)))
+    }
+}
+
+impl Absence {
+    /// Takes in the answer for a later launch of the same program.
+    pub fn add(&mut self, later: Absence) {
+        self.why = later.why;
+        for finding in later.lesser.list {
+            if !self
+                .lesser
+                .list
+                .iter()
+                .any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
+            {
+                self.lesser.list.push(finding);
+            }
+        }
+    }
+}
+
+impl<T> Answer<T> {
+    /// An inquiry that gets through all of its steps has seen the fault.
+    pub fn of(inquiry: Inquiry<T>) -> Result<Self> {
+        Ok(match inquiry {
+            Ok(value) => Answer::Shows(value),
+            Err(Early::DoesNotShow(why)) => Answer::DoesNotShow(why),
+            Err(Early::OwnFault(fault)) => Answer::OwnFault(fault),
+            Err(Early::CannotTell(obstacle)) => Answer::CannotTell(obstacle),
+            Err(Early::Failed(error)) => return Err(error),
+        })
+    }
+
+    pub fn shows(&self) -> bool {
+        matches!(self, Answer::Shows(_))
+    }
+}
+
+/// What the steps gave, or `None` if they ended in an early answer.
+pub fn reached<T>(inquiry: Inquiry<T>) -> Result<Option<T>> {
+    Ok(match Answer::of(inquiry)? {
+        Answer::Shows(value) => Some(value),
+        _ => None,
+    })
+}
+
+pub fn does_not_show<T>(why: impl Into<String>) -> Inquiry<T> {
+    Err(Early::DoesNotShow(Absence { why: why.into(), ..Absence::default() }))
+}
+
+pub fn fault_is_gone<T>(why: impl Into<String>) -> Inquiry<T> {
+    Err(Early::DoesNotShow(Absence { why: why.into(), is_clean_miss: true, ..Absence::default() }))
+}
+
+pub fn cannot_tell<T>(obstacle: Obstacle) -> Inquiry<T> {
+    Err(Early::CannotTell(obstacle))
+}
+
+pub fn unfit<T>(why: impl Into<String>) -> Inquiry<T> {
+    cannot_tell(Obstacle::Unfit(why.into()))
+}
+
+pub fn no_answer<T>(why: impl Into<String>) -> Inquiry<T> {
+    cannot_tell(Obstacle::Machine(why.into()))
+}
+
+/// As `anyhow::bail!`, in a function that returns an `Inquiry`.
+macro_rules! fail {
+    ($($text:tt)*) => { return Err($crate::toolchain::answer::Early::Failed(anyhow::anyhow!($($text)*))) };
+}
+pub(crate) use fail;
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unbuilt { advice, log } if log.is_empty() => f.write_str(advice),
+            Self::Unbuilt { advice, log } | Self::Unassembled { advice, log } => {
+                write!(f, "{advice}\n{log}")
+            }
+            Self::TooLong(steps) => write!(
+                f,
+                "the launch would take about {:.0e} instructions in the interpreter, and the blocks that were \
+                 tried show no fault. Make it smaller, or use a GPU. `reduce sanitize` checks it whole",
+                *steps as f64
+            ),
+            Self::NotCovered(what) => write!(f, "recording does not cover {what}"),
+            Self::Unnameable(why) | Self::Unfit(why) | Self::Machine(why) => f.write_str(why),
+        }
+    }
+}
+
+impl fmt::Display for OwnFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the source has a fault of its own")?;
+        match self {
+            Self::Checked(..) => Ok(()),
+            Self::Sanitizer(log) => {
+                write!(f, ", which compute-sanitizer found in its unoptimised build:\n{log}")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Early {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DoesNotShow(absence) => f.write_str(&absence.why),
+            Self::OwnFault(fault) => fault.fmt(f),
+            Self::CannotTell(obstacle) => obstacle.fmt(f),
+            Self::Failed(error) => write!(f, "{error:#}"),
+        }
+    }
+}

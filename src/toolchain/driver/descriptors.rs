@@ -1,0 +1,215 @@
+//! Has the driver make the tensor maps and textures that a plan describes.
+
+use crate::ptx::launch::{Image, Plan, Storage, TensorMap, Texture};
+use cudarc::driver::result::DriverError;
+use cudarc::driver::sys;
+use std::collections::HashMap;
+use std::mem::{MaybeUninit, transmute};
+use std::ops::Range;
+use std::ptr::{null, null_mut};
+
+type Driven<T> = Result<T, DriverError>;
+
+/// It is made, used and released with one context current.
+pub struct Native<'a> {
+    places: &'a [Range<u64>],
+    /// As `places`, with the handle of each texture in the place of its description.
+    handles: Vec<Range<u64>>,
+    textures: Vec<(u64, bool)>,
+    /// By the address of the texels. A texture and a surface may share one.
+    arrays: HashMap<u64, (sys::CUarray, Texture)>,
+}
+
+impl<'a> Native<'a> {
+    pub fn of(plan: &Plan, places: &'a [Range<u64>]) -> Driven<Self> {
+        let mut native =
+            Self { places, handles: places.to_vec(), textures: Vec::new(), arrays: HashMap::new() };
+        for (index, image) in plan.buffers.iter().map(|buffer| &buffer.image).enumerate() {
+            let (Some(texture), [texels]) = (Texture::read(&image.bytes), &image.pointers[..])
+            else {
+                continue;
+            };
+            let place = &places[texels.buffer];
+            if texture.span().saturating_add(texels.offset) > place.end - place.start {
+                return Err(DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE));
+            }
+            let handle = native.create(&texture, place.start + texels.offset)?;
+            native.handles[index] = handle..handle;
+            native.textures.push((handle, texture.is_surface));
+        }
+        Ok(native)
+    }
+
+    fn create(&mut self, texture: &Texture, address: u64) -> Driven<u64> {
+        use sys::CUresourcetype::*;
+        let ([width, height, depth], channels) =
+            (texture.size.map(|side| side as usize), texture.channels.into());
+        let (mut resource, mut handle) = (MaybeUninit::<sys::CUDA_RESOURCE_DESC>::zeroed(), 0);
+        // SAFETY: our enums are numbered as the driver's. The resource is written through a pointer,
+        // since zeros are no value of its enums, and it lies within its buffer.
+        unsafe {
+            let (format, to) = (
+                transmute::<u32, sys::CUarray_format>(texture.channel as u32),
+                resource.as_mut_ptr(),
+            );
+            if texture.storage != Storage::Linear {
+                let layers =
+                    if texture.storage == Storage::Layered { sys::CUDA_ARRAY3D_LAYERED } else { 0 };
+                let flags = layers | sys::CUDA_ARRAY3D_SURFACE_LDST;
+                let shape = sys::CUDA_ARRAY3D_DESCRIPTOR {
+                    Width: width,
+                    Height: height,
+                    Depth: depth,
+                    Format: format,
+                    NumChannels: channels,
+                    Flags: flags,
+                };
+                let (array, known) =
+                    self.arrays.entry(address).or_insert((null_mut(), texture.clone()));
+                if array.is_null() {
+                    sys::cuArray3DCreate_v2(array, &shape).result()?;
+                }
+                known.is_surface |= texture.is_surface;
+                ((*to).resType, (*to).res.array.hArray) = (CU_RESOURCE_TYPE_ARRAY, *array);
+            } else {
+                // Both kinds of linear memory begin alike, and the width is in bytes for a single row.
+                let row = if height == 0 { texture.row_bytes() as usize } else { width };
+                (*to).resType =
+                    if height == 0 { CU_RESOURCE_TYPE_LINEAR } else { CU_RESOURCE_TYPE_PITCH2D };
+                let linear = &raw mut (*to).res.pitch2D;
+                ((*linear).devPtr, (*linear).format, (*linear).numChannels) =
+                    (address, format, channels);
+                ((*linear).width, (*linear).height) = (row, height);
+                (*linear).pitchInBytes = if height == 0 { 0 } else { texture.pitch as usize };
+            }
+            if texture.is_surface {
+                return sys::cuSurfObjectCreate(&mut handle, to).result().map(|()| handle);
+            }
+            let coordinates = if texture.has_normalised_coordinates {
+                sys::CU_TRSF_NORMALIZED_COORDINATES
+            } else {
+                0
+            };
+            let values = if texture.has_normalised_values || texture.channel.is_float() {
+                0
+            } else {
+                sys::CU_TRSF_READ_AS_INTEGER
+            };
+            let sampling = sys::CUDA_TEXTURE_DESC {
+                addressMode: texture
+                    .edges
+                    .map(|edge| transmute::<u32, sys::CUaddress_mode>(edge as u32)),
+                filterMode: transmute::<u32, sys::CUfilter_mode>(texture.is_filtered.into()),
+                flags: coordinates | values,
+                borderColor: texture.border.map(f32::from_bits),
+                ..std::mem::zeroed()
+            };
+            sys::cuTexObjectCreate(&mut handle, to, &sampling, null()).result().map(|()| handle)
+        }
+    }
+
+    /// What the card is to get for this image.
+    pub fn bytes(&self, image: &Image) -> Driven<Vec<u8>> {
+        let mut bytes = image.relocated(&self.handles);
+        for (at, map) in TensorMap::all_in(&image.bytes) {
+            let address = u64::from_le_bytes(bytes[at..].as_chunks().0[0]);
+            // One with no tensor is never used.
+            if address != 0 {
+                bytes[at..at + TensorMap::BYTES].copy_from_slice(&encoded(&map, address)?);
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Turns the handles and maps that a run has left alone back into what the plan has.
+    pub fn restore(&self, image: &Image, after: &mut [u8]) -> Driven<()> {
+        let handles =
+            image.pointers.iter().filter(|it| self.handles[it.buffer] != self.places[it.buffer]);
+        let maps = TensorMap::all_in(&image.bytes).map(|(at, _)| at..at + TensorMap::BYTES);
+        let spans: Vec<_> = handles.map(|it| it.at..it.at + 8).chain(maps).collect();
+        if !spans.is_empty() {
+            let (given, own) = (self.bytes(image)?, image.relocated(self.places));
+            for span in spans {
+                if after[span.clone()] == given[span.clone()] {
+                    after[span.clone()].copy_from_slice(&own[span]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn fill_arrays(&self) -> Driven<()> {
+        self.arrays
+            .iter()
+            .try_for_each(|(&address, (array, texture))| copy(*array, address, texture, true))
+    }
+
+    /// First copies back what surfaces hold.
+    pub fn release(&mut self) -> Driven<()> {
+        // SAFETY: each was made here, and is forgotten.
+        unsafe {
+            for (handle, is_surface) in self.textures.drain(..) {
+                if is_surface {
+                    sys::cuSurfObjectDestroy(handle)
+                } else {
+                    sys::cuTexObjectDestroy(handle)
+                }
+                .result()?;
+            }
+            for (address, (array, texture)) in self.arrays.drain() {
+                if texture.is_surface {
+                    copy(array, address, &texture, false)?;
+                }
+                sys::cuArrayDestroy(array).result()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn copy(array: sys::CUarray, address: u64, texture: &Texture, fills_array: bool) -> Driven<()> {
+    use sys::CUmemorytype::{CU_MEMORYTYPE_ARRAY as ARRAY, CU_MEMORYTYPE_DEVICE as DEVICE};
+    let (row, [_, height, depth]) =
+        (texture.pitch as usize, texture.size.map(|side| side.max(1) as usize));
+    let mut job = MaybeUninit::<sys::CUDA_MEMCPY3D>::zeroed();
+    // SAFETY: the driver reads only the fields of each side's kind, and both sides have this shape.
+    unsafe {
+        let job = job.as_mut_ptr();
+        ((*job).srcMemoryType, (*job).dstMemoryType) =
+            if fills_array { (DEVICE, ARRAY) } else { (ARRAY, DEVICE) };
+        ((*job).srcArray, (*job).srcDevice, (*job).srcPitch, (*job).srcHeight) =
+            (array, address, row, height);
+        ((*job).dstArray, (*job).dstDevice, (*job).dstPitch, (*job).dstHeight) =
+            (array, address, row, height);
+        ((*job).WidthInBytes, (*job).Height, (*job).Depth) = (row, height, depth);
+        sys::cuMemcpy3D_v2(job).result()
+    }
+}
+
+fn encoded(map: &TensorMap, address: u64) -> Driven<[u8; TensorMap::BYTES]> {
+    #[repr(align(128))]
+    struct Aligned([u8; TensorMap::BYTES]);
+    let (mut made, size) = (
+        Aligned([0; TensorMap::BYTES]),
+        Vec::from_iter(map.size.iter().map(|&side| u64::from(side))),
+    );
+    // SAFETY: our enums are numbered as the driver's, and each list is as long as the rank needs.
+    unsafe {
+        sys::cuTensorMapEncodeTiled(
+            (&raw mut made).cast(),
+            transmute::<u32, sys::CUtensorMapDataType>(map.element as u32),
+            size.len() as u32,
+            address as *mut _,
+            size.as_ptr(),
+            map.strides.as_ptr(),
+            map.tile.as_ptr(),
+            map.steps.as_ptr(),
+            sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+            transmute::<u32, sys::CUtensorMapSwizzle>(map.swizzle as u32),
+            sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
+            transmute::<u32, sys::CUtensorMapFloatOOBfill>(map.fills_with_nan.into()),
+        )
+        .result()?;
+    }
+    Ok(made.0)
+}
