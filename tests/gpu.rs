@@ -168,7 +168,7 @@ fn the_sanitizer_guards_what_the_interpreter_cannot_run() {
     let (valid, stray) =
         (kernel("own[0] = 9;", refused), kernel("own[0] = 9;", &format!("{refused} out[64] = 1;")));
     let answer = differs(&valid, "triage k.cu --run-on gpu").assert().success();
-    answer.stderr(contains("compute-sanitizer is the guard")).stdout(contains("undetermined"));
+    answer.stderr(contains("compute-sanitizer is the validator")).stdout(contains("undetermined"));
     differs(&stray, "check k.cu --run-on gpu").assert().code(3);
 }
 

@@ -5,7 +5,7 @@ use super::display::Display;
 use super::record::{Record, Status};
 use super::schedule::{Grant, Schedule, Ticket};
 use super::{Entry, Folder, Shard, stamp};
-use crate::support::process::{self, TICK};
+use crate::support::cancel::{self, TICK};
 use crate::toolchain::executor;
 use anyhow::Result;
 use std::ffi::OsString;
@@ -63,7 +63,7 @@ impl Runner<'_> {
         let display = Display::new(cases.len(), done, schedule.seats);
         let mut seats: Vec<Option<(usize, Attempt)>> = (0..schedule.seats).map(|_| None).collect();
         loop {
-            let must_stop = process::stop_if_interrupted().is_err()
+            let must_stop = cancel::check().is_err()
                 || self.time_limit.is_some_and(|limit| began.elapsed() >= limit);
             for (seat, sitter) in seats.iter_mut().enumerate() {
                 let Some((index, mut attempt)) = sitter.take() else { continue };
@@ -89,7 +89,7 @@ impl Runner<'_> {
                 seats[seat] = Some((grant.case, self.begin(&cases[grant.case], &grant, seat)?));
             }
             if seats.iter().all(Option::is_none) {
-                return process::stop_if_interrupted();
+                return cancel::check();
             }
             std::thread::sleep(TICK);
         }
@@ -109,7 +109,7 @@ impl Runner<'_> {
         has_gpu: bool,
     ) -> Result<Record> {
         let (input, toolkits) = (stamp::of_input(entry).to_string(), toolkits.of(entry));
-        process::stop_if_interrupted()?;
+        cancel::check()?;
         let earlier = self.folder.record(entry);
         let holds = |record: &Record| {
             // A toolkit that is missing on this machine is its trouble, and no change of the case.

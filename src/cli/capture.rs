@@ -4,7 +4,7 @@ use crate::launches::capture::manifest::{Ending, Manifest};
 use crate::launches::capture::{self, Captured, Options};
 use crate::support::exit::Exit;
 use crate::support::output::remark;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use indexmap::IndexSet;
@@ -54,7 +54,7 @@ pub struct Capture {
 impl Capture {
     /// If anything was captured this does not return, but ends as the application did.
     pub fn run(self) -> Result<Exit> {
-        let lab = Lab::new(self.cache.open()?);
+        let tools = Tools::new(self.cache.open()?);
         let options = Options {
             command: self.command,
             output: self.output,
@@ -66,7 +66,7 @@ impl Capture {
             toolkit: self.toolkit,
             cupti: self.cupti,
         };
-        let Captured { status, manifest, troubles } = capture::capture(&lab, &options)?;
+        let Captured { status, manifest, troubles } = capture::capture(&tools, &options)?;
         for trouble in IndexSet::<_>::from_iter(&troubles) {
             remark!("reduce: CUPTI cannot watch a process of the application: {trouble}");
         }

@@ -7,12 +7,12 @@ use crate::pipeline::first_look::{self, Purpose};
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::job::Job;
 use crate::report::Report;
+use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
 use crate::support::files;
 use crate::support::output::{answer, remark};
-use crate::support::process;
 use crate::support::progress::Display;
-use crate::toolchain::answer::{Absence, Answer, Findings, OwnFault, Reach};
+use crate::toolchain::answer::{Absence, Findings, NotShown, Reach, SourceFault};
 use anyhow::{Result, ensure};
 use console::style;
 use std::path::{Path, PathBuf};
@@ -84,10 +84,10 @@ struct Refusal {
 }
 
 impl Refusal {
-    fn unless_shown<T>(answer: Answer<T>, input: &Input) -> Result<T, Self> {
+    fn of(answer: NotShown, input: &Input) -> Result<Self> {
         let (exit, reason, findings) = match answer {
-            Answer::Shows(value) => return Ok(value),
-            Answer::DoesNotShow(Absence { mut why, lesser, .. }) => {
+            NotShown::Error(error) => return Err(error),
+            NotShown::Absent(Absence { mut why, lesser, .. }) => {
                 if !lesser.list.is_empty() {
                     why += match lesser.list.iter().any(|it| it.kind.is_undefined()) {
                         true => {
@@ -99,15 +99,17 @@ impl Refusal {
                 }
                 (Exit::NotShown, why, lesser)
             }
-            Answer::CannotTell(obstacle) => {
+            NotShown::CannotTell(obstacle) => {
                 (Exit::Usage, obstacle.to_string(), Findings::default())
             }
-            Answer::OwnFault(OwnFault::Checked(findings, reach)) => {
+            NotShown::SourceFault(SourceFault::Checked(findings, reach)) => {
                 (Exit::SourceFault, own_fault(&findings, reach, input), findings)
             }
-            Answer::OwnFault(fault) => (Exit::SourceFault, fault.to_string(), Findings::default()),
+            NotShown::SourceFault(fault) => {
+                (Exit::SourceFault, fault.to_string(), Findings::default())
+            }
         };
-        Err(Self { exit, reason, findings })
+        Ok(Self { exit, reason, findings })
     }
 
     fn tell(self) -> Exit {
@@ -162,9 +164,9 @@ impl Triage {
             output.display()
         );
         let question = first_look::question(&self.oracle, &input)?;
-        let lab = self.resources.lab_for(&input, &question)?;
+        let tools = self.resources.tools_for(&input, &question)?;
         let mut job = Job {
-            lab: &lab,
+            tools: &tools,
             question,
             output,
             reduces: true,
@@ -174,19 +176,19 @@ impl Triage {
             bisects_toolkits: self.bisect_toolkits,
         };
         adjust(&mut job);
-        let answer = job.run(&mut input).map_err(|error| match Exit::of(&error) {
-            Exit::Interrupted if job.output.join("reduced").exists() => {
-                interrupted(error, &job.output)
-            }
-            _ => error,
-        })?;
+        let answer = job.run(&mut input);
         drop(display);
-        let report = match Refusal::unless_shown(answer, &input) {
+        let report = match answer {
             Ok(report) => report,
-            refusal => return Ok(refusal),
+            Err(NotShown::Error(error))
+                if Exit::of(&error) == Exit::Interrupted && job.output.join("reduced").exists() =>
+            {
+                return Err(interrupted(error, &job.output));
+            }
+            Err(other) => return Refusal::of(other, &input).map(Err),
         };
         summarise(&report, &job.output)?;
-        if process::was_signalled() {
+        if cancel::was_signalled() {
             return Err(interrupted(Interrupted.into(), &job.output));
         }
         Ok(Ok(report))
@@ -228,7 +230,7 @@ impl Reduce {
 fn summarise(report: &Report, output: &Path) -> Result<()> {
     answer!("verdict: {}. {}", style(report.verdict).bold(), report.reason)?;
     report.ran_on.iter().try_for_each(|ran_on| answer!("ran:     {ran_on}"))?;
-    let unfinished = match (report.complete, process::was_signalled()) {
+    let unfinished = match (report.complete, cancel::was_signalled()) {
         (true, _) => "",
         (_, true) => "; interrupted",
         _ => "; stopped by the time limit",
@@ -272,15 +274,17 @@ impl Check {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
         let mut question = first_look::question(&self.oracle, &input)?;
-        let lab = self.resources.lab_for(&input, &question)?;
-        let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
-        let answer = Answer::of(started.map(|started| (started.evidence, started.notes)))?;
-        let answer = Refusal::unless_shown(answer, &input);
+        let tools = self.resources.tools_for(&input, &question)?;
+        let started = first_look::at(&mut input, &tools, &mut question, Purpose::Answer);
+        let answer = match started {
+            Ok(started) => Ok((started.evidence, started.notes)),
+            Err(other) => Err(Refusal::of(other, &input)?),
+        };
 
         let told = answer.as_ref().err().map_or(&[][..], |refusal| &refusal.findings.list);
         let mut warnings: Vec<(Finding, String)> = Vec::new();
         for finding in input.other_findings.iter().filter(|it| !it.kind.is_error()) {
-            let is_waived = question.comparison.iter().any(|it| it.guard.waives(finding));
+            let is_waived = question.comparison.iter().any(|it| it.validator.waives(finding));
             let mut known = told.iter().chain(warnings.iter().map(|(known, _)| known));
             if !is_waived && !known.any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
             {

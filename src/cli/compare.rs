@@ -10,13 +10,13 @@ use crate::support::exit::Exit;
 use crate::support::files;
 use crate::support::output::answer;
 use crate::toolchain::executor::{self, Code, RunOn, Terms};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::{self, Unit, flags};
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
 use std::time::Duration;
 
-const TERMS: Terms = Terms { budget: 1 << 30, time: Duration::from_secs(10), is_displaced: false };
+const TERMS: Terms = Terms { budget: 1 << 30, time: Duration::from_secs(10), is_relocated: false };
 
 #[derive(clap::Args)]
 pub struct Compare {
@@ -51,8 +51,8 @@ fn summary(outcome: &Outcome) -> String {
 impl Compare {
     pub fn run(self) -> Result<Exit> {
         let toolkit = &toolkit::find(self.toolkit.as_deref())?;
-        let (lab, executor) =
-            (Lab::new(Cache::open(&self.cache_dir)?), self.run_on.choose(self.arch)?);
+        let (tools, executor) =
+            (Tools::new(Cache::open(&self.cache_dir)?), self.run_on.choose(self.arch)?);
         let setups =
             self.launches.iter().map(|path| launch_file::read(path)).collect::<Result<Vec<_>>>()?;
         let mut flags = flags::normalised(&self.flags, &std::env::current_dir()?);
@@ -63,8 +63,8 @@ impl Compare {
             for launch in &setup.launches {
                 let setup = Setup { launches: vec![launch.clone()], ..setup.clone() };
                 let unit = Unit { symbols: setup.symbols(), ..whole.clone() };
-                let ptx = &lab.compile_shared(toolkit, &unit)?.map_err(|log| anyhow!(log))?;
-                let cubin = lab.assemble(toolkit, ptx, (self.arch, &unit.flags), &*executor)?;
+                let ptx = &tools.compile_shared(toolkit, &unit)?.map_err(|log| anyhow!(log))?;
+                let cubin = tools.assemble(toolkit, ptx, (self.arch, &unit.flags), &*executor)?;
                 let code = Code { ptx, cubin: &cubin.map_err(|log| anyhow!(log))?, toolkit };
                 let plan = setup.plan(ptx)?;
                 let meant = executor::interpreter().run(&code, &plan, TERMS)?;
@@ -79,9 +79,9 @@ impl Compare {
                 let mut parting = None;
                 if let Some(place) = difference.as_ref().and_then(|it| it.place(&setup)) {
                     let flags = flags::overridden(&unit.flags, &[flags::LEAST_OF_PTXAS.into()]);
-                    let cubin = lab.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
+                    let cubin = tools.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
                     let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
-                    parting = executor.parting([&code, &right], &plan, place)?;
+                    parting = executor.first_divergence([&code, &right], &plan, place)?;
                 }
                 let parting = parting.map(|(at, text)| {
                     format!("`{text}` gives {:#x}, not {:#x}", at.actual, at.expected)

@@ -6,12 +6,13 @@ use crate::ptx::Arch;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::launch_file;
 use crate::support::cache::Cache;
+use crate::support::cancel;
 use crate::support::exit::Exit;
 use crate::support::files;
 use crate::support::output::answer;
 use crate::toolchain::executor::{Code, RunOn, Terms};
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::{self, Unit, flags};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::{Result, anyhow, ensure};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -53,7 +54,7 @@ pub struct Execute {
 /// cost another try.
 fn cross_check(has_atomics: bool, run: impl Fn(Shortcuts) -> Run) -> Result<()> {
     let [slow, quick] = [Shortcuts::NEVER, Shortcuts::ALWAYS].map(run);
-    let is_faulty = |run: &Run| run.findings.iter().any(|it| it.kind.is_fault());
+    let is_faulty = |run: &Run| run.findings.iter().any(|it| it.kind.is_fatal());
     let is_sound = |run: &Run| {
         matches!(run.outcome, Outcome::Finished { .. })
             && run.findings.iter().all(|it| !it.kind.is_undefined())
@@ -91,14 +92,14 @@ impl Execute {
         let unit =
             Unit { name: name.clone(), text, symbols: setup.symbols(), arch: self.arch, flags };
         let scratch = files::scratch()?;
-        let lab = Lab::new(Cache::open(scratch.path())?);
+        let tools = Tools::new(Cache::open(scratch.path())?);
         let compiler = if self.nvrtc { Compiler::Nvrtc } else { Compiler::Nvcc };
-        let ptx = lab.compile(&toolkit, compiler, &unit)?.map_err(|log| anyhow!(log))?;
+        let ptx = tools.compile(&toolkit, compiler, &unit)?.map_err(|log| anyhow!(log))?;
         let plan = setup.plan(&ptx)?;
         let executor = self.run_on.choose(self.arch)?;
         let start = Instant::now();
-        let (checked, budget, is_displaced) = (self.checked, self.budget, self.displaced);
-        let cubin = lab.assemble(&toolkit, &ptx, (self.arch, &unit.flags), &*executor)?;
+        let (checked, budget, is_relocated) = (self.checked, self.budget, self.displaced);
+        let cubin = tools.assemble(&toolkit, &ptx, (self.arch, &unit.flags), &*executor)?;
         let cubin = cubin.map_err(|log| anyhow!(log))?;
         // Only the interpreter's own interface gives the steps and the findings.
         let run = if cubin.is_empty() {
@@ -106,7 +107,7 @@ impl Execute {
                 checked,
                 budget,
                 user_files: vec![name],
-                is_displaced,
+                is_relocated,
                 ..Settings::default()
             };
             if self.cross_check {
@@ -116,7 +117,7 @@ impl Execute {
             }
             interpreter::run(&ptx, &plan, &settings)
         } else {
-            let terms = Terms { budget, time: Duration::from_secs(10), is_displaced };
+            let terms = Terms { budget, time: Duration::from_secs(10), is_relocated };
             Run::unchecked(
                 executor.run(
                     &Code { ptx: &ptx, cubin: &cubin, toolkit: &toolkit },
@@ -127,10 +128,10 @@ impl Execute {
             )
         };
         let seconds = start.elapsed().as_secs_f64();
-        crate::support::process::stop_if_interrupted()?;
+        cancel::check()?;
         let (outcome, detail) = match &run.outcome {
             Outcome::Finished { printed, .. } => ("finished", &printed[..]),
-            Outcome::Faulted(_, why) => ("faulted", &why[..]),
+            Outcome::Trapped(_, why) => ("faulted", &why[..]),
             Outcome::Endless => ("endless", ""),
             Outcome::Refused(why) => ("refused", &why[..]),
         };
@@ -150,7 +151,7 @@ impl Execute {
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
             "rescheduled": run.rescheduled.results.len(), "unwritten": unwritten,
             "lacks_an_end": run.rescheduled.lacks_an_end,
-            "liberties": Vec::from_iter(run.liberties.keys()),
+            "unspecified": Vec::from_iter(run.unspecified.keys()),
         });
         answer!("{report:#}")?;
         Ok(Exit::Success)

@@ -17,11 +17,12 @@ use crate::judge::oracle::{Manner, Question};
 use crate::pipeline::first_look;
 use crate::pipeline::input::Input;
 use crate::support::cache::Cache;
+use crate::support::cancel;
 use crate::support::exit::Exit;
 use crate::support::output::{self, remark};
 use crate::support::process::{self, janitor};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::nvrtc;
+use crate::toolchain::tools::Tools;
 use crate::toolchain::worker;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -126,23 +127,23 @@ impl CacheOptions {
 }
 
 impl Resources {
-    fn lab(&self) -> Result<Lab> {
+    fn tools(&self) -> Result<Tools> {
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.jobs.map_or(0, NonZeroUsize::get))
             .stack_size(process::STACK_BYTES)
             .build_global()
             .context("cannot start that many threads; lower -j")?;
         self.limit_memory();
-        Ok(Lab::new(self.cache.open()?))
+        Ok(Tools::new(self.cache.open()?))
     }
 
     /// One whose cache knows the headers that `input` may include.
-    fn lab_for(&self, input: &Input, question: &Question) -> Result<Lab> {
-        let mut lab = self.lab()?;
+    fn tools_for(&self, input: &Input, question: &Question) -> Result<Tools> {
+        let mut tools = self.tools()?;
         if input.language.has_front_end() && question.manner() != Manner::ReadsText {
-            lab.depend_on(first_look::headers_key(input, question)?);
+            tools.depend_on(first_look::headers_key(input, question)?);
         }
-        Ok(lab)
+        Ok(tools)
     }
 
     fn limit_memory(&self) {
@@ -187,16 +188,21 @@ fn message(error: &anyhow::Error) -> String {
 }
 
 fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
-    process::catch_interrupts()?;
+    // A batch and a capture wait for their children, to which they pass the signal on.
+    let takes_one_input =
+        matches!(matches.subcommand_name(), None | Some("check" | "sanitize" | "triage" | "init"));
+    cancel::on_signals(if takes_one_input {
+        cancel::AfterShutdown::Exit
+    } else {
+        cancel::AfterShutdown::Wait
+    })?;
     // The helpers have their parent's janitor. The others start no child, and work on a full disk.
     let needs_no_janitor =
         [worker::COMMAND, worker::REPLAY_COMMAND, janitor::COMMAND, "cache", "completions", "man"]
             .iter()
             .any(|name| matches.subcommand_name() == Some(name));
     let _janitor = (!needs_no_janitor).then(janitor::start).transpose()?;
-    // A batch and a capture wait for their children, to which they pass the signal on.
-    if matches!(matches.subcommand_name(), None | Some("check" | "sanitize" | "triage" | "init")) {
-        process::exit_soon_after_termination();
+    if takes_one_input {
         process::exit_when_out_of_memory()?;
     }
     if matches.subcommand().is_none() {

@@ -8,10 +8,10 @@ use crate::support::cache::Cache;
 use crate::support::exit::Exit;
 use crate::support::files;
 use crate::support::output::answer;
-use crate::toolchain::answer::Early;
+use crate::toolchain::answer::NotShown;
 use crate::toolchain::executor::RunOn;
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::{self, flags};
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::path::PathBuf;
 
@@ -50,7 +50,7 @@ impl Record {
             budget: crate::judge::experiment::BUDGET_ALONE,
             is_waived: &|_| true,
         };
-        let lab = Lab::new(Cache::open(&self.cache_dir)?);
+        let tools = Tools::new(Cache::open(&self.cache_dir)?);
         let executor = self.run_on.choose(self.arch)?;
         let save = |recorded: Recorded, folder: &PathBuf| {
             let (text, data_files) = launch_text::render(&recorded.setup);
@@ -59,11 +59,11 @@ impl Record {
                 .into_iter()
                 .try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
         };
-        let ended = record::record(&lab, &*executor, &program, |recorded| {
+        let ended = record::record(&tools, &*executor, &program, |recorded| {
             self.output.as_ref().map(|folder| save(recorded, folder)).transpose()?;
             Ok(Next::Continue)
         });
-        let ended = ended.map_err(Early::into_error)?;
+        let ended = ended.map_err(NotShown::into_error)?;
         let report = serde_json::json!({
             "status": ended.status.and_then(|status| status.code()),
             "launches": ended.launches,

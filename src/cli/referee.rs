@@ -11,8 +11,8 @@ use crate::shrink::source;
 use crate::support::exit::Exit;
 use crate::support::files;
 use crate::support::output::answer;
-use crate::toolchain::answer::{Answer, Early};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{NotShown, optional, shows};
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, bail};
 use std::collections::HashMap;
 use std::path::Path;
@@ -33,14 +33,14 @@ impl Referee {
     pub fn run(self) -> Result<Exit> {
         let mut input = Input::read(&self.input)?;
         let mut question = first_look::question(&self.oracle, &input)?;
-        let lab = self.resources.lab_for(&input, &question)?;
-        let started = first_look::at(&mut input, &lab, &mut question, Purpose::Answer);
-        let Answer::Shows(Started { oracle, case, .. }) = Answer::of(started)? else {
+        let tools = self.resources.tools_for(&input, &question)?;
+        let started = first_look::at(&mut input, &tools, &mut question, Purpose::Answer);
+        let Some(Started { oracle, case, .. }) = optional(started)? else {
             bail!("the input does not show the fault; `reduce check` says why");
         };
-        let quick = oracle.adopted(&lab, &case).map_err(Early::into_error)?;
+        let quick = oracle.adopted(&tools, &case).map_err(NotShown::into_error)?;
         let mut race = Race {
-            lab,
+            tools,
             exact: oracle.without_shortcuts(),
             quick: quick.unwrap_or(oracle),
             sieve: Sieve::for_candidates_of(&case),
@@ -56,7 +56,7 @@ impl Referee {
 }
 
 struct Race {
-    lab: Lab,
+    tools: Tools,
     quick: Arc<dyn Oracle>,
     exact: Option<Arc<dyn Oracle>>,
     sieve: Sieve,
@@ -90,9 +90,9 @@ impl Race {
         // What stands in for standard headers under NVRTC declares more than they do.
         let has_other_headers = case.source.includes() != self.latest.source.includes();
         let exact = self.exact.as_ref().filter(|_| has_other_headers);
-        let quick = [Depth::Screen, Depth::Full].map(|depth| (&self.quick, depth));
+        let quick = [Depth::Quick, Depth::Full].map(|depth| (&self.quick, depth));
         for (oracle, depth) in quick.into_iter().chain(exact.map(|it| (it, Depth::Full))) {
-            if !oracle.test(&self.lab, case, depth)?.shows() {
+            if !shows(oracle.test(&self.tools, case, depth))? {
                 return Ok(false);
             }
         }

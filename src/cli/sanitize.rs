@@ -7,9 +7,9 @@ use crate::judge::oracle;
 use crate::pipeline::first_look::{self, Survey};
 use crate::pipeline::input::{self, Input};
 use crate::ptx::Arch;
+use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
 use crate::support::output;
-use crate::support::process::{self, Alarm};
 use crate::support::progress::Display;
 use crate::toolchain::executor::RunOn;
 use anyhow::Result;
@@ -79,17 +79,17 @@ impl Sanitize {
         }
         let options = oracle::Options::for_checks(self.toolkit.clone(), self.waivers.clone());
         let mut question = first_look::question(&options, &input)?;
-        let mut lab = self.resources.lab_for(&input, &question)?;
-        lab.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
+        let mut tools = self.resources.tools_for(&input, &question)?;
+        tools.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
         let mut build = None;
         if let Some(comparison) = &mut question.comparison {
             comparison.good.executor = self.run_on.choose(comparison.good.arch)?;
             build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
         }
-        let alarm = Alarm::at(lab.deadline.map(|deadline| deadline + GRACE));
-        let survey = first_look::survey(&mut input, &lab, &question);
-        drop(alarm);
-        if process::was_signalled() {
+        let deadline = tools.deadline.map(|deadline| deadline + GRACE);
+        let (survey, _) =
+            cancel::stage(deadline, || first_look::survey(&mut input, &tools, &question))?;
+        if cancel::was_signalled() {
             return Err(Interrupted.into());
         }
         Ok(Outcome::new(survey, &input.origins, build))

@@ -125,7 +125,7 @@ pub enum Kind {
 #[derive(Clone, Copy, PartialEq)]
 enum Severity {
     /// It alone makes the input the guilty party.
-    Fault,
+    Fatal,
     /// Undefined behaviour that is common in working code.
     Error,
     /// Undefined by the letter, but working libraries rely on it.
@@ -142,7 +142,7 @@ impl Kind {
             | DivergentBarrier | BadWarpMask | DivisionByZero | MissingReturn | Trap
             | ScheduleDependent | UnawaitedCopy | MissingProxyFence | BarrierCount
             | AbsentBlock | OverlappingCopy | UnawaitedLaunch | StreamRace | FalseAssumption
-            | LaunchLimit | Deadlock | InvalidCall | WideShift => Severity::Fault,
+            | LaunchLimit | Deadlock | InvalidCall | WideShift => Severity::Fatal,
             SignedOverflow | IndeterminateValue | UnfencedRead | MissingFence
             | RestrictExchange | RestrictAlias => Severity::Error,
             UnfencedVolatile
@@ -167,8 +167,8 @@ impl Kind {
 
     /// Whether this alone makes the input the guilty party. The other kinds are common in
     /// working code: an input may have them, and a candidate may not gain them.
-    pub fn is_fault(self) -> bool {
-        self.severity() == Severity::Fault
+    pub fn is_fatal(self) -> bool {
+        self.severity() == Severity::Fatal
     }
 
     /// Whether the behaviour is undefined, so that two right builds may differ.
@@ -178,7 +178,7 @@ impl Kind {
 
     /// Whether it fails a check that asks for nothing but findings.
     pub fn is_error(self) -> bool {
-        matches!(self.severity(), Severity::Fault | Severity::Error)
+        matches!(self.severity(), Severity::Fatal | Severity::Error)
     }
 
     /// What mostly mends it, for where no change has been tested.

@@ -3,24 +3,25 @@
 mod arguments;
 mod descriptors;
 mod driver_program;
+mod json;
 mod markup;
 mod pages;
 pub mod redact;
-mod report;
 mod repro;
 mod run_script;
 mod tables;
 
+pub use json::{PassReport, Report};
 pub use markup::render;
-pub use report::{PassReport, Report};
 
 use crate::findings::Site;
 use crate::judge::diagnosis::Diagnosis;
-use crate::judge::experiment::{Build, Comparison, Difference, Fault, Guard, Hazard};
+use crate::judge::experiment::{Build, Comparison, Difference, Fault, Hazard, Validator};
 use crate::shrink::case::{Case, launch_text};
+use crate::support::cancel;
 use crate::support::files::Owned;
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::{Compiled, Toolkit};
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
 use pages::{Exhibits, Reader};
@@ -92,7 +93,7 @@ pub fn write_source_fault(
 }
 
 pub fn write(
-    lab: &Lab,
+    tools: &Tools,
     folder: &Path,
     (fault, case): (Fault, &Case),
     diagnosis: Diagnosis,
@@ -104,7 +105,7 @@ pub fn write(
         Fault::WrongAnswer(builds) | Fault::WholeProgram(builds, _) => {
             (Some(&builds.bad.toolkit), builds.bad.executor.card())
         }
-        Fault::Hazard(hazard) => (Some(&hazard.guard.build.toolkit), None),
+        Fault::Hazard(hazard) => (Some(&hazard.validator.build.toolkit), None),
         Fault::Crash(crash) => (Some(&crash.toolkit), None),
         Fault::Unexplained { .. } => (None, None),
     };
@@ -115,15 +116,15 @@ pub fn write(
     let repro = match fault {
         _ if !gets_a_main => case.text(),
         Fault::WrongAnswer(Comparison { bad: build, .. })
-        | Fault::Hazard(Hazard { guard: Guard { build, .. }, .. }) => {
-            plainest(lab, build, &case, (diagnosis.difference.as_ref(), diagnosis.slack))?
+        | Fault::Hazard(Hazard { validator: Validator { build, .. }, .. }) => {
+            plainest(tools, build, &case, (diagnosis.difference.as_ref(), diagnosis.slack))?
         }
         _ => repro::source(&case, (None, 0.0), Style::General),
     };
     if let Fault::WrongAnswer(comparison) = fault
         && is_cuda
     {
-        confirm(lab, comparison, &case, &repro)
+        confirm(tools, comparison, &case, &repro)
             .inspect_err(|_| drop(Owned(folder).write("repro.cu", &repro)))?;
     }
     let script = run_script::script(fault, &case, diagnosis.is_flaky)?;
@@ -204,43 +205,43 @@ fn mode(name: &str) -> u32 {
     if name.ends_with(".sh") { 0o755 } else { 0o644 }
 }
 
-fn link(lab: &Lab, bad: &Build, case: &Case, repro: &str) -> Result<Compiled<()>> {
+fn link(tools: &Tools, bad: &Build, case: &Case, repro: &str) -> Result<Compiled<()>> {
     let flags = bad.all_flags(case);
     let question = crate::support::cache::key(&("link", &bad.toolkit, repro, bad.arch, &flags));
-    lab.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &flags))
+    tools.cache.get_or(question, || bad.toolkit.link(repro, bad.arch, &flags))
 }
 
 /// `repro.cu` with `<<<...>>>`, unless that does not build: `main` may not be able to name a type.
 fn plainest(
-    lab: &Lab,
+    tools: &Tools,
     build: &Build,
     case: &Case,
     check: (Option<&Difference>, f64),
 ) -> Result<String> {
     let [plain, general] =
         [Style::Plain, Style::General].map(|style| repro::source(case, check, style));
-    Ok(if plain == general || link(lab, build, case, &plain)?.is_ok() { plain } else { general })
+    Ok(if plain == general || link(tools, build, case, &plain)?.is_ok() { plain } else { general })
 }
 
 /// Puts the slow builds of `write` in the cache, while triage is still at work.
-pub fn build_ahead(lab: &Lab, fault: Fault, case: &Case) {
+pub fn build_ahead(tools: &Tools, fault: Fault, case: &Case) {
     if let Fault::WrongAnswer(comparison) = fault
         && case.language.has_front_end()
         && crate::support::process::has_spare_threads()
-        && let Ok(seen) = comparison.sight(lab, case)
+        && let Ok(seen) = comparison.sight(tools, case)
     {
         let repro = repro::source(case, (Some(&seen.difference), seen.slack(case)), Style::Plain);
-        drop(confirm(lab, comparison, case, &repro));
+        drop(confirm(tools, comparison, case, &repro));
     }
 }
 
 /// The real nvcc builds the whole of `repro.cu`, and the fault shows in its device code.
-fn confirm(lab: &Lab, comparison: &Comparison, case: &Case, repro: &str) -> Result<()> {
+fn confirm(tools: &Tools, comparison: &Comparison, case: &Case, repro: &str) -> Result<()> {
     let (bad, whole) = (&comparison.bad, case.with_text(repro, "repro.cu"));
     let (linked, seen) =
-        rayon::join(|| link(lab, bad, case, repro), || comparison.sight(lab, &whole));
+        rayon::join(|| link(tools, bad, case, repro), || comparison.sight(tools, &whole));
     let trouble = linked?.err().or(seen.err().map(|why| why.to_string()));
-    crate::support::process::stop_if_interrupted()?;
+    cancel::check()?;
     trouble.map_or(Ok(()), |why| {
         anyhow::bail!(
             "reduced/ shows the fault, but repro.cu, which adds a main to it, does not:\n{why}"

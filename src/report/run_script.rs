@@ -70,7 +70,7 @@ pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
         Fault::Hazard(_) | Fault::Unexplained { .. } => {
             let file = quoted([format!("reduced/{}", case.name)]);
             let arch = if let Fault::Hazard(hazard) = fault {
-                Some(hazard.guard.build.arch.flag())
+                Some(hazard.validator.build.arch.flag())
             } else {
                 None
             };

@@ -3,7 +3,8 @@
 //! Files appear by rename and carry a checksum, so runs share the folder without locks, and a
 //! damaged entry is only a miss. Past the size limit, those that were used longest ago go.
 
-use crate::support::{files, process};
+use crate::support::cancel;
+use crate::support::files;
 use anyhow::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use object::Object;
@@ -109,7 +110,7 @@ impl Cache {
     pub fn put<T: Serialize>(&self, question: Key, answer: &T) {
         let attempt = || -> Result<()> {
             // A scheduler signals all of a job's processes, so this answer may be the signal's.
-            process::stop_if_interrupted()?;
+            cancel::check()?;
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(&postcard::to_stdvec(answer)?)?;
             let packed = encoder.finish()?;

@@ -2,9 +2,9 @@
 //!
 //! A holder on this machine is looked up. One elsewhere is watched, so no two clocks have to agree.
 
+use crate::support::cancel::{self, TICK};
 use crate::support::output::remark;
 use crate::support::process::table::Process;
-use crate::support::process::{self, TICK};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -78,7 +78,7 @@ fn happens_within(limit: Duration, has_happened: impl Fn() -> bool) -> Result<bo
         if start.elapsed() > limit {
             return Ok(false);
         }
-        process::stop_if_interrupted()?;
+        cancel::check()?;
         std::thread::sleep(TICK);
     }
     Ok(true)
@@ -137,7 +137,7 @@ impl Lock {
                 // A run that was suspended for long may have been taken for dead.
                 if Holder::of(&watched).is_some_and(|holder| holder != us) {
                     remark!("reduce: another run has taken over {}", watched.display());
-                    return process::interrupt();
+                    return cancel::shut_down();
                 }
             }
         });

@@ -1,6 +1,7 @@
 //! Plumbing that knows nothing of CUDA.
 
 pub mod cache;
+pub mod cancel;
 pub mod exit;
 pub mod files;
 pub mod lock;

@@ -7,14 +7,6 @@ use crate::support::exit::NoAnswer;
 use anyhow::Result;
 use std::fmt;
 
-#[derive(Debug)]
-pub enum Answer<T = ()> {
-    Shows(T),
-    DoesNotShow(Absence),
-    OwnFault(OwnFault),
-    CannotTell(Obstacle),
-}
-
 #[derive(Debug, Default)]
 pub struct Absence {
     pub why: String,
@@ -26,7 +18,7 @@ pub struct Absence {
 
 /// The source is wrong whatever the compiler does.
 #[derive(Debug)]
-pub enum OwnFault {
+pub enum SourceFault {
     Checked(Findings, Reach),
     /// The log of compute-sanitizer.
     Sanitizer(String),
@@ -76,7 +68,7 @@ pub enum Obstacle {
     Unnameable(String),
     /// The source does not fit its launch, or cannot be run here.
     Unfit(String),
-    /// The launch would take about so many thread-instructions, which is beyond the guard.
+    /// The launch would take about so many thread-instructions, which is beyond the validator.
     TooLong(u64),
     /// The program does something that a recording cannot hold.
     NotCovered(String),
@@ -84,32 +76,33 @@ pub enum Obstacle {
     Machine(String),
 }
 
-/// The result of one step towards an answer. With it, `?` skips the steps that are left.
-pub type Inquiry<T> = Result<T, Early>;
+/// `Ok` if the fault shows. Each step towards an answer returns one, so that `?` skips the steps that
+/// are left.
+pub type Answer<T = ()> = Result<T, NotShown>;
 
-/// Why the later steps are not needed: the answer is known, or there is an error.
+/// Every other answer, or an error that ends the run.
 #[derive(Debug)]
-pub enum Early {
-    DoesNotShow(Absence),
-    OwnFault(OwnFault),
+pub enum NotShown {
+    Absent(Absence),
+    SourceFault(SourceFault),
     CannotTell(Obstacle),
-    Failed(anyhow::Error),
+    Error(anyhow::Error),
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Early {
+impl<E: Into<anyhow::Error>> From<E> for NotShown {
     fn from(error: E) -> Self {
         match error.into().downcast() {
-            Ok(NoAnswer(why)) => Early::CannotTell(Obstacle::Machine(why)),
-            Err(error) => Early::Failed(error),
+            Ok(NoAnswer(why)) => NotShown::CannotTell(Obstacle::Machine(why)),
+            Err(error) => NotShown::Error(error),
         }
     }
 }
 
-impl Early {
+impl NotShown {
     /// For a step whose answer is known beforehand, so that any other is trouble.
     pub fn into_error(self) -> anyhow::Error {
         match self {
-            Self::Failed(error) => error,
+            Self::Error(error) => error,
             answer => anyhow::anyhow!("{answer}"),
         }
     }
@@ -130,7 +123,7 @@ impl Obstacle {
     }
 }
 
-impl OwnFault {
+impl SourceFault {
     pub fn checked(list: Vec<Finding>, reach: Reach) -> Self {
         Self::Checked(Findings { list, cure: None }, reach)
     }
@@ -165,54 +158,42 @@ impl Absence {
     }
 }
 
-impl<T> Answer<T> {
-    /// An inquiry that gets through all of its steps has seen the fault.
-    pub fn of(inquiry: Inquiry<T>) -> Result<Self> {
-        Ok(match inquiry {
-            Ok(value) => Answer::Shows(value),
-            Err(Early::DoesNotShow(why)) => Answer::DoesNotShow(why),
-            Err(Early::OwnFault(fault)) => Answer::OwnFault(fault),
-            Err(Early::CannotTell(obstacle)) => Answer::CannotTell(obstacle),
-            Err(Early::Failed(error)) => return Err(error),
-        })
-    }
-
-    pub fn shows(&self) -> bool {
-        matches!(self, Answer::Shows(_))
+/// `None` for any other answer. Unlike `Result::ok`, it passes an error on.
+pub fn optional<T>(answer: Answer<T>) -> Result<Option<T>> {
+    match answer {
+        Ok(value) => Ok(Some(value)),
+        Err(NotShown::Error(error)) => Err(error),
+        Err(_) => Ok(None),
     }
 }
 
-/// What the steps gave, or `None` if they ended in an early answer.
-pub fn reached<T>(inquiry: Inquiry<T>) -> Result<Option<T>> {
-    Ok(match Answer::of(inquiry)? {
-        Answer::Shows(value) => Some(value),
-        _ => None,
-    })
+pub fn shows<T>(answer: Answer<T>) -> Result<bool> {
+    Ok(optional(answer)?.is_some())
 }
 
-pub fn does_not_show<T>(why: impl Into<String>) -> Inquiry<T> {
-    Err(Early::DoesNotShow(Absence { why: why.into(), ..Absence::default() }))
+pub fn does_not_show<T>(why: impl Into<String>) -> Answer<T> {
+    Err(NotShown::Absent(Absence { why: why.into(), ..Absence::default() }))
 }
 
-pub fn fault_is_gone<T>(why: impl Into<String>) -> Inquiry<T> {
-    Err(Early::DoesNotShow(Absence { why: why.into(), is_clean_miss: true, ..Absence::default() }))
+pub fn fault_is_gone<T>(why: impl Into<String>) -> Answer<T> {
+    Err(NotShown::Absent(Absence { why: why.into(), is_clean_miss: true, ..Absence::default() }))
 }
 
-pub fn cannot_tell<T>(obstacle: Obstacle) -> Inquiry<T> {
-    Err(Early::CannotTell(obstacle))
+pub fn cannot_tell<T>(obstacle: Obstacle) -> Answer<T> {
+    Err(NotShown::CannotTell(obstacle))
 }
 
-pub fn unfit<T>(why: impl Into<String>) -> Inquiry<T> {
+pub fn unfit<T>(why: impl Into<String>) -> Answer<T> {
     cannot_tell(Obstacle::Unfit(why.into()))
 }
 
-pub fn no_answer<T>(why: impl Into<String>) -> Inquiry<T> {
+pub fn no_answer<T>(why: impl Into<String>) -> Answer<T> {
     cannot_tell(Obstacle::Machine(why.into()))
 }
 
-/// As `anyhow::bail!`, in a function that returns an `Inquiry`.
+/// As `anyhow::bail!`, in a function that returns an `Answer`.
 macro_rules! fail {
-    ($($text:tt)*) => { return Err($crate::toolchain::answer::Early::Failed(anyhow::anyhow!($($text)*))) };
+    ($($text:tt)*) => { return Err($crate::toolchain::answer::NotShown::Error(anyhow::anyhow!($($text)*))) };
 }
 pub(crate) use fail;
 
@@ -235,7 +216,7 @@ impl fmt::Display for Obstacle {
     }
 }
 
-impl fmt::Display for OwnFault {
+impl fmt::Display for SourceFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the source has a fault of its own")?;
         match self {
@@ -247,13 +228,13 @@ impl fmt::Display for OwnFault {
     }
 }
 
-impl fmt::Display for Early {
+impl fmt::Display for NotShown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::DoesNotShow(absence) => f.write_str(&absence.why),
-            Self::OwnFault(fault) => fault.fmt(f),
+            Self::Absent(absence) => f.write_str(&absence.why),
+            Self::SourceFault(fault) => fault.fmt(f),
             Self::CannotTell(obstacle) => obstacle.fmt(f),
-            Self::Failed(error) => write!(f, "{error:#}"),
+            Self::Error(error) => write!(f, "{error:#}"),
         }
     }
 }

@@ -3,6 +3,6 @@
 pub mod answer;
 pub mod driver;
 pub mod executor;
-pub mod lab;
 pub mod toolkit;
+pub mod tools;
 pub mod worker;

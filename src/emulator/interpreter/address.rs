@@ -73,7 +73,7 @@ impl Layout {
     /// Keeps any alignment up to 1 KiB, and the first objects within the 48 bits of a real address.
     pub const DISPLACED: Self = Self { flip: 63, shift: 0x15_5555_5400, stack_start: 0x78 };
 
-    pub fn is_displaced(self) -> bool {
+    pub fn is_relocated(self) -> bool {
         self.shift != 0
     }
 

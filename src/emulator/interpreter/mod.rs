@@ -40,7 +40,7 @@ pub struct Settings {
     pub user_files: Vec<String>,
     /// As on another machine: each object lies elsewhere, the clock runs at another rate, and
     /// blocks go to other multiprocessors.
-    pub is_displaced: bool,
+    pub is_relocated: bool,
     /// Each shared variable is aligned no better than it is declared, or to 16 bytes.
     pub shifts_shared: bool,
     /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
@@ -71,7 +71,7 @@ pub struct Run {
     pub wraps: Vec<Site>,
     pub rescheduled: Rescheduled,
     /// Each with the first place where it mattered. Empty unless checked.
-    pub liberties: BTreeMap<Liberty, Vec<Site>>,
+    pub unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     /// The lines, in order, of each two writes that raced. A finding tells only what met there first.
     pub racing_writes: BTreeSet<[u32; 2]>,
     pub extent: Extent,
@@ -90,7 +90,7 @@ pub struct Extent {
 
 /// A choice that is the compiler's to make, and on which a run's values depended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Liberty {
+pub enum UnspecifiedBehaviour {
     /// Where a variable lies.
     Placement,
     /// Which of -0 and +0 is the greater.
@@ -101,7 +101,7 @@ pub enum Liberty {
 
 impl Run {
     pub fn unchecked(outcome: Outcome, steps: u64) -> Self {
-        let (findings, went_wild, wraps, rescheduled, liberties, extent) = Default::default();
+        let (findings, went_wild, wraps, rescheduled, unspecified, extent) = Default::default();
         let racing_writes = BTreeSet::new();
         Self {
             outcome,
@@ -112,7 +112,7 @@ impl Run {
             deadlock: None,
             wraps,
             rescheduled,
-            liberties,
+            unspecified,
             racing_writes,
             extent,
         }
@@ -146,7 +146,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         (outcome, machine.extent.launch) = (Outcome::Endless, plan.launches.len());
         Rescheduled::default()
     });
-    let liberties = std::mem::take(&mut machine.checker.report.liberties);
+    let unspecified = std::mem::take(&mut machine.checker.report.unspecified);
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
     let check::Report { went_wild, polls_a_buffer, .. } = machine.checker.report;
     let (findings, wraps) = machine.checker.report.finish();
@@ -160,7 +160,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         deadlock: machine.deadlock,
         wraps,
         rescheduled,
-        liberties,
+        unspecified,
         racing_writes,
         extent,
     }

@@ -29,7 +29,7 @@ fn outcome(ptx: &str, checked: bool) -> Outcome {
             checked,
             budget: 20_000,
             user_files: vec!["k.cu".into()],
-            is_displaced: !checked,
+            is_relocated: !checked,
             shortcuts: if ptx.len().is_multiple_of(3) {
                 Shortcuts::NEVER
             } else {

@@ -1,7 +1,7 @@
 //! Where the simulator puts things, and what a driver puts in constant bank 0.
 
 use crate::emulator::interpreter::address::SLOT_BITS;
-use crate::ptx::launch::{Launch, Room};
+use crate::ptx::launch::{DeviceLimits, Launch};
 
 pub const LANES: usize = 32;
 pub const BARRIERS: usize = 16;
@@ -17,7 +17,7 @@ pub const PROVIDED: [&str; 4] = ["vprintf", "__assertfail", "malloc", "free"];
 
 /// The stack grows down from here.
 pub const STACK_START: u64 = WINDOW_BYTES - 0x240;
-pub const STACK_END: u64 = STACK_START - Room::MOST_STACK;
+pub const STACK_END: u64 = STACK_START - DeviceLimits::MOST_STACK;
 /// The system's own, before a kernel's shared variables.
 pub const RESERVED_SHARED: u64 = 0x400;
 

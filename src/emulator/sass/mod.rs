@@ -16,7 +16,7 @@ mod syntax;
 pub use held::is_held;
 pub use listing::{Listing, MachineCode, source_line};
 
-use crate::ptx::launch::parting::{self, Parting, Place};
+use crate::ptx::launch::divergence::{self, Divergence, Place};
 use crate::ptx::launch::probe::{Probe, Probed};
 use crate::ptx::launch::{Image, LaunchError, Outcome, Plan};
 use machine::Machine;
@@ -39,7 +39,7 @@ pub struct Run {
 
 /// Why a run ends before its end.
 pub enum Stop {
-    Faulted(LaunchError, String),
+    Trapped(LaunchError, String),
     Endless,
     Refused(String),
 }
@@ -60,9 +60,14 @@ impl Program<'_> {
     }
 
     /// Where its values part from those of a build that is right, with the text of that instruction.
-    pub fn parting(&self, right: &Self, plan: &Plan, place: Place) -> Option<(Parting, String)> {
+    pub fn first_divergence(
+        &self,
+        right: &Self,
+        plan: &Plan,
+        place: Place,
+    ) -> Option<(Divergence, String)> {
         let (wrong, right) = ((self.load(plan).ok()?, plan), (right.load(plan).ok()?, plan));
-        let parting = parting::parting(&wrong, &right, place)?;
+        let parting = divergence::first_divergence(&wrong, &right, place)?;
         let text = self.listing.lines[parting.instruction].clone();
         Some((parting, text))
     }
@@ -79,7 +84,7 @@ impl Program<'_> {
         });
         let outcome = match result {
             Ok((buffers, printed)) => Outcome::Finished { buffers, printed },
-            Err(Stop::Faulted(error, what)) => Outcome::Faulted(error, what),
+            Err(Stop::Trapped(error, what)) => Outcome::Trapped(error, what),
             Err(Stop::Endless) => Outcome::Endless,
             Err(Stop::Refused(why)) => Outcome::Refused(why),
         };

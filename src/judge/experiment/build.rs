@@ -7,10 +7,10 @@ use crate::ptx::launch::Image;
 use crate::ptx::launch::{Outcome, Plan};
 use crate::ptx::{Arch, Ptx};
 use crate::shrink::case::{Case, Language, with_users_paths};
-use crate::toolchain::answer::{Early, Inquiry, Obstacle, unfit};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, unfit};
 use crate::toolchain::executor::{self, Code, Executor, Terms};
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::{Toolkit, Unit, flags};
+use crate::toolchain::tools::{Compiler, Tools};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub struct Built {
 }
 
 fn terms(budget: u64) -> Terms {
-    Terms { budget, time: GPU_LIMIT, is_displaced: false }
+    Terms { budget, time: GPU_LIMIT, is_relocated: false }
 }
 
 impl Build {
@@ -68,19 +68,19 @@ impl Build {
         if flags::is_debug(&all) { flags::unoptimised(&all) } else { all }
     }
 
-    pub fn compile(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<Built> {
-        self.compile_unit(lab, compiler, case, case.unit(self.arch, self.all_flags(case)))
+    pub fn compile(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer<Built> {
+        self.compile_unit(tools, compiler, case, case.unit(self.arch, self.all_flags(case)))
     }
 
     pub fn compile_unit(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
         unit: Unit,
-    ) -> Inquiry<Built> {
-        let compiled = case.language.build(lab, (&self.toolkit, compiler), case, &unit)?;
-        let ptx = compiled.map_err(|log| Early::CannotTell(self.refusal(case, log)))?;
+    ) -> Answer<Built> {
+        let compiled = case.language.build(tools, (&self.toolkit, compiler), case, &unit)?;
+        let ptx = compiled.map_err(|log| NotShown::CannotTell(self.refusal(case, log)))?;
         let plan =
             case.setup.plan(&ptx).or_else(|why| unfit(format!("{why:#}; mend the launch file")))?;
         Ok(Built { ptx, plan, flags: unit.flags })
@@ -104,10 +104,11 @@ impl Build {
     }
 
     /// Empty if the executor runs the PTX itself.
-    pub fn cubin(&self, lab: &Lab, built: &Built) -> Inquiry<Vec<u8>> {
+    pub fn cubin(&self, tools: &Tools, built: &Built) -> Answer<Vec<u8>> {
         let (arch, executor) = (self.arch, &*self.executor);
-        lab.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?
-            .map_err(|log| Early::CannotTell(Obstacle::unassembled(arch, executor.name(), log)))
+        tools
+            .assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?
+            .map_err(|log| NotShown::CannotTell(Obstacle::unassembled(arch, executor.name(), log)))
     }
 
     pub fn code<'a>(&'a self, built: &'a Built, cubin: &'a [u8]) -> Code<'a> {
@@ -115,24 +116,29 @@ impl Build {
     }
 
     /// Builds all that a run needs, and tells the executor.
-    pub fn announce(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<()> {
-        let built = self.compile(lab, compiler, case)?;
-        self.executor.announce(&self.code(&built, &self.cubin(lab, &built)?));
+    pub fn announce(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer {
+        let built = self.compile(tools, compiler, case)?;
+        self.executor.announce(&self.code(&built, &self.cubin(tools, &built)?));
         Ok(())
     }
 
     /// The forms of instruction in a run that the simulator has never been held to.
-    pub fn unheld_forms(&self, lab: &Lab, built: &Built, budget: u64) -> Inquiry<BTreeSet<String>> {
-        let cubin = self.cubin(lab, built)?;
+    pub fn unheld_forms(
+        &self,
+        tools: &Tools,
+        built: &Built,
+        budget: u64,
+    ) -> Answer<BTreeSet<String>> {
+        let cubin = self.cubin(tools, built)?;
         let forms =
             self.executor.forms_executed(&self.code(built, &cubin), &built.plan, terms(budget))?;
         Ok(forms.into_iter().flatten().filter(|form| !sass::is_held(form)).collect())
     }
 
     /// `budget` is in thread-instructions, and does not bind a GPU.
-    pub fn run(&self, lab: &Lab, built: &Built, budget: u64) -> Inquiry<Outcome> {
-        let cubin = self.cubin(lab, built)?;
-        match lab.run(&*self.executor, &self.code(built, &cubin), &built.plan, terms(budget))? {
+    pub fn run(&self, tools: &Tools, built: &Built, budget: u64) -> Answer<Outcome> {
+        let cubin = self.cubin(tools, built)?;
+        match tools.run(&*self.executor, &self.code(built, &cubin), &built.plan, terms(budget))? {
             Outcome::Refused(why) => unfit(format!("cannot run {}: {why}", self.describe())),
             outcome => Ok(outcome),
         }
@@ -151,12 +157,16 @@ impl Build {
 
 impl Built {
     /// Its result if tensor cores and filters rounded worse than on any card. `None` if it has neither.
-    pub fn coarsely_rounded(&self, lab: &Lab, budget: u64) -> anyhow::Result<Option<Vec<Image>>> {
+    pub fn coarsely_rounded(
+        &self,
+        tools: &Tools,
+        budget: u64,
+    ) -> anyhow::Result<Option<Vec<Image>>> {
         if !self.ptx.has(Feature::OpenRounding) {
             return Ok(None);
         }
         let settings = Settings { budget, is_coarse: true, ..Settings::default() };
-        Ok(match lab.interpret(&self.ptx, &self.plan, &settings)?.outcome {
+        Ok(match tools.interpret(&self.ptx, &self.plan, &settings)?.outcome {
             Outcome::Finished { buffers, .. } => Some(buffers),
             _ => None,
         })

@@ -1,29 +1,30 @@
 //! A good and a bad build, and what can be learnt of a case by comparing them.
 
-use super::marked_build::Promise;
-use super::{Build, Built, Difference, Examination, Guard, Reference, Tolerance, sanitizer};
+use super::instrument::Promise;
+use super::{Build, Built, CheckedRun, Difference, Reference, Tolerance, Validator, sanitizer};
 use crate::ptx::Feature;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
+use crate::support::cancel;
 use crate::support::process::has_spare_threads;
 use crate::toolchain::answer::{
-    Absence, Early, Findings, Inquiry, OwnFault, fail, no_answer, reached, unfit,
+    Absence, Answer, Findings, NotShown, SourceFault, fail, no_answer, optional, unfit,
 };
 use crate::toolchain::executor::{self, Witness};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::tools::{Compiler, Tools};
 use rayon::prelude::*;
 use serde::Serialize;
 
-/// Thread-instructions for the input's checked run. With a GPU there is another guard to turn to.
+/// Thread-instructions for the input's checked run. With a GPU there is another validator to turn to.
 pub const BUDGET_ALONE: u64 = 1 << 35;
 pub const BUDGET_BESIDE_GPU: u64 = 1 << 30;
 /// For a run that only guesses what to build next.
 const BUDGET_OF_A_GUESS: u64 = 1 << 24;
-/// Of the guard's run. A longer case is not simulated unless the user asks for it.
+/// Of the validator's run. A longer case is not simulated unless the user asks for it.
 const MOST_STEPS_TO_SIMULATE: u64 = 1 << 26;
 /// Up to this many tokens, marking a whole program once costs less than slicing it for each launch.
-pub const MOST_TO_MARK_WHOLE: usize = 30_000;
+pub const MAX_TOKENS_TO_INSTRUMENT: usize = 30_000;
 /// GPU runs at the start, to see whether the fault comes and goes.
 pub const FIRST_RUNS: u32 = 50;
 
@@ -45,20 +46,20 @@ pub struct Comparison {
     pub bad: Build,
     /// An architecture on which the input is right.
     pub control: Option<Build>,
-    pub guard: Guard,
+    pub validator: Validator,
     pub tolerance: Tolerance,
 }
 
 /// All that one test saw.
-pub struct Sighting {
+pub struct Observation {
     /// `None` where the interpreter cannot run the case.
-    pub exam: Option<Examination>,
+    pub checked: Option<CheckedRun>,
     pub reference: Reference,
     pub bad: Built,
     pub difference: Difference,
 }
 
-impl Sighting {
+impl Observation {
     /// How far from the expected value the wrong float might have been, and still be right.
     pub fn slack(&self, case: &Case) -> f64 {
         let Some(wrong) = self.difference.wrong_value() else { return 0.0 };
@@ -69,82 +70,88 @@ impl Sighting {
 
 impl Comparison {
     pub fn first_budget(&self) -> u64 {
-        if self.bad.executor.outruns_the_guard() { BUDGET_BESIDE_GPU } else { BUDGET_ALONE }
+        if self.bad.executor.outruns_the_validator() { BUDGET_BESIDE_GPU } else { BUDGET_ALONE }
     }
 
-    /// `unoptimised` is the guard's build. Only a launch that may pass a limit is worth another.
-    pub fn require_launchable(&self, lab: &Lab, unoptimised: &Built, case: &Case) -> Inquiry<()> {
-        let Self { guard, bad, .. } = self;
-        guard.require_launchable(lab, (&guard.build, unoptimised), case).or_else(|_| {
-            guard.require_launchable(lab, (bad, &bad.compile(lab, Compiler::Nvcc, case)?), case)
+    /// `unoptimised` is the validator's build. Only a launch that may pass a limit is worth another.
+    pub fn require_launchable(&self, tools: &Tools, unoptimised: &Built, case: &Case) -> Answer {
+        let Self { validator, bad, .. } = self;
+        validator.require_launchable(tools, (&validator.build, unoptimised), case).or_else(|_| {
+            validator.require_launchable(
+                tools,
+                (bad, &bad.compile(tools, Compiler::Nvcc, case)?),
+                case,
+            )
         })
     }
 
     /// The checked run, or `None` if the case is beyond it and a GPU can go on without.
     pub fn examine(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
         budget: u64,
-    ) -> Inquiry<Option<Examination>> {
-        self.if_valid(self.guard.examine(lab, compiler, case, budget)?)
+    ) -> Answer<Option<CheckedRun>> {
+        self.if_valid(self.validator.examine(tools, compiler, case, budget)?)
     }
 
-    fn if_valid(&self, exam: Examination) -> Inquiry<Option<Examination>> {
-        if exam.is_beyond_the_interpreter()
-            && self.bad.executor.outruns_the_guard()
-            && self.guard.faults(&exam).is_empty()
+    fn if_valid(&self, checked: CheckedRun) -> Answer<Option<CheckedRun>> {
+        if checked.is_beyond_the_interpreter()
+            && self.bad.executor.outruns_the_validator()
+            && self.validator.faults(&checked).is_empty()
         {
             return Ok(None);
         }
-        self.guard.require_valid(&exam).map(|()| Some(exam))
+        self.validator.require_valid(&checked).map(|()| Some(checked))
     }
 
-    /// Whether the guard's own run stands for the good build's.
-    pub fn is_answered_by(&self, exam: &Examination, case: &Case, depth: Depth) -> bool {
+    /// Whether the validator's own run stands for the good build's.
+    pub fn is_answered_by(&self, checked: &CheckedRun, case: &Case, depth: Depth) -> bool {
         let the_cards_own =
             [Feature::Approximation, Feature::OpenRounding, Feature::MakesTensorMaps];
-        let is_exact = !the_cards_own.into_iter().any(|it| exam.built.ptx.has(it));
+        let is_exact = !the_cards_own.into_iter().any(|it| checked.built.ptx.has(it));
         let good = &self.good.executor;
         let needs_no_card =
-            depth == Depth::Screen || !case.language.has_front_end() || good.is_simulation();
-        self.good.interpreted().all_flags(case) == self.guard.build.all_flags(case)
+            depth == Depth::Quick || !case.language.has_front_end() || good.is_simulation();
+        self.good.interpreted().all_flags(case) == self.validator.build.all_flags(case)
             && (!good.witnesses(Witness::Ptxas) || (is_exact && needs_no_card))
     }
 
-    /// The right answer. With `Depth::Screen`, the guard's own run serves where it can.
+    /// The right answer. With `Depth::Quick`, the validator's own run serves where it can.
     pub fn reference(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
-        exam: Option<&Examination>,
+        checked: Option<&CheckedRun>,
         depth: Depth,
-    ) -> Inquiry<Reference> {
+    ) -> Answer<Reference> {
         let spans_machines = self.good.executor.identity() != self.bad.executor.identity();
-        let checked = exam
-            .map(|exam| exam.reference(lab, case, self.tolerance, spans_machines))
+        let interpreted = checked
+            .map(|checked| checked.reference(tools, case, self.tolerance, spans_machines))
             .transpose()?;
-        let serves = exam.is_some_and(|exam| self.is_answered_by(exam, case, depth));
-        if let Some(checked) = checked.clone().filter(|_| serves) {
-            return Ok(checked);
+        let serves = checked.is_some_and(|checked| self.is_answered_by(checked, case, depth));
+        if let Some(interpreted) = interpreted.clone().filter(|_| serves) {
+            return Ok(interpreted);
         }
-        let built = self.good.compile(lab, compiler, case)?;
-        let run =
-            || match self.good.run(lab, &built, exam.map_or(BUDGET_ALONE, Examination::budget))? {
-                Outcome::Finished { buffers, printed } => Ok((buffers, printed)),
-                Outcome::Endless if !self.good.executor.is_deterministic() => {
-                    no_answer("the good build does not end")
-                }
-                other => unfit(format!(
-                    "the good build ({}) gives no answer: {other:?}",
-                    self.good.title()
-                )),
-            };
+        let built = self.good.compile(tools, compiler, case)?;
+        let run = || match self.good.run(
+            tools,
+            &built,
+            checked.map_or(BUDGET_ALONE, CheckedRun::budget),
+        )? {
+            Outcome::Finished { buffers, printed } => Ok((buffers, printed)),
+            Outcome::Endless if !self.good.executor.is_deterministic() => {
+                no_answer("the good build does not end")
+            }
+            other => {
+                unfit(format!("the good build ({}) gives no answer: {other:?}", self.good.title()))
+            }
+        };
         let (buffers, printed) = run()?;
-        Ok(match checked {
-            Some(checked) => checked.with_values(buffers, printed),
+        Ok(match interpreted {
+            Some(interpreted) => interpreted.with_values(buffers, printed),
             // Repeats on the card are all that can show what the schedule decides.
             None => Reference::new(
                 &case.setup,
@@ -157,15 +164,15 @@ impl Comparison {
 
     /// How `build`'s build differs from the right answer, in up to `repeats` runs.
     pub fn difference(
-        lab: &Lab,
+        tools: &Tools,
         build: &Build,
         (case, built): (&Case, &Built),
         reference: &Reference,
         (budget, repeats): (u64, u32),
-    ) -> Inquiry<Option<Difference>> {
+    ) -> Answer<Option<Difference>> {
         for _ in 0..if build.executor.is_deterministic() { 1 } else { repeats } {
             if let Some(difference) =
-                reference.difference(&case.setup, &build.run(lab, built, budget)?)
+                reference.difference(&case.setup, &build.run(tools, built, budget)?)
             {
                 return Ok(Some(difference));
             }
@@ -174,56 +181,63 @@ impl Comparison {
     }
 
     /// A first look at a case, with nvcc and with nothing known of it.
-    pub fn sight(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
-        let mut seen = self.compare(lab, (case, true), || {
-            self.guard.examine(lab, Compiler::Nvcc, case, self.first_budget())
+    pub fn sight(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
+        let mut seen = self.compare(tools, (case, true), || {
+            self.validator.examine(tools, Compiler::Nvcc, case, self.first_budget())
         })?;
-        if let (Difference::Faults { otherwise, .. }, Some(exam)) =
-            (&mut seen.difference, &seen.exam)
+        if let (Difference::Faults { otherwise, .. }, Some(checked)) =
+            (&mut seen.difference, &seen.checked)
             && !self.bad.executor.witnesses(Witness::Card)
         {
-            let runs = seen.reference.past_strays((case, &seen.bad), exam);
+            let runs = seen.reference.past_strays((case, &seen.bad), checked);
             *otherwise = runs.iter().find_map(|run| run.0.as_ref()?.wrong_value().cloned());
         }
         Ok(seen)
     }
 
     /// Whether the builds differ. It parses no large source, so it suits one of any size.
-    pub fn glance(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
-        let examine = || self.guard.glance(lab, Compiler::Nvcc, case, self.first_budget());
-        self.compare(lab, (case, case.source.tokens.len() <= MOST_TO_MARK_WHOLE), examine).map(drop)
+    pub fn glance(&self, tools: &Tools, case: &Case) -> Answer {
+        let examine = || self.validator.glance(tools, Compiler::Nvcc, case, self.first_budget());
+        self.compare(tools, (case, case.source.tokens.len() <= MAX_TOKENS_TO_INSTRUMENT), examine)
+            .map(drop)
     }
 
     fn compare(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         (case, may_mark): (&Case, bool),
-        examine: impl FnOnce() -> Inquiry<Examination> + Send,
-    ) -> Inquiry<Sighting> {
-        let (exam, bad) = rayon::join(examine, || self.bad.compile(lab, Compiler::Nvcc, case));
+        examine: impl FnOnce() -> Answer<CheckedRun> + Send,
+    ) -> Answer<Observation> {
+        let (checked, bad) = rayon::join(examine, || self.bad.compile(tools, Compiler::Nvcc, case));
         if let Ok(bad) = &bad {
-            self.guard.require_launchable(lab, (&self.bad, bad), case)?;
+            self.validator.require_launchable(tools, (&self.bad, bad), case)?;
         }
-        let exam = self.if_valid(exam?)?;
+        let checked = self.if_valid(checked?)?;
         let (bad, reference) =
-            (bad?, self.reference(lab, Compiler::Nvcc, case, exam.as_ref(), Depth::Full)?);
-        let limits = (exam.as_ref().map_or(BUDGET_ALONE, Examination::budget), FIRST_RUNS);
-        match Self::difference(lab, &self.bad, (case, &bad), &reference, limits)? {
-            Some(difference) => Ok(Sighting { exam, reference, bad, difference }),
+            (bad?, self.reference(tools, Compiler::Nvcc, case, checked.as_ref(), Depth::Full)?);
+        let limits = (checked.as_ref().map_or(BUDGET_ALONE, CheckedRun::budget), FIRST_RUNS);
+        match Self::difference(tools, &self.bad, (case, &bad), &reference, limits)? {
+            Some(difference) => Ok(Observation { checked, reference, bad, difference }),
             None => {
                 let (mut lesser, mut in_ptx) = (Findings::default(), None);
-                if let Some(mut exam) = exam {
+                if let Some(mut checked) = checked {
                     if case.language.has_front_end() && self.bad.executor.witnesses(Witness::Ptxas)
                     {
-                        in_ptx =
-                            self.difference_in_ptx(lab, (case, &bad), &exam, &reference)?.flatten();
+                        in_ptx = self
+                            .difference_in_ptx(tools, (case, &bad), &checked, &reference)?
+                            .flatten();
                     }
                     // These faults are the source's whether or not a build has suffered from them.
                     if may_mark {
-                        self.guard.deepen_lightly(lab, Compiler::Nvcc, case, &mut exam)?;
+                        self.validator.run_lightly_instrumented(
+                            tools,
+                            Compiler::Nvcc,
+                            case,
+                            &mut checked,
+                        )?;
                     }
-                    self.guard.require_valid(&exam)?;
-                    lesser.list = self.guard.lesser_findings(&exam);
+                    self.validator.require_valid(&checked)?;
+                    lesser.list = self.validator.lesser_findings(&checked);
                 }
                 let is_witnessed =
                     [&self.good, &self.bad].iter().any(|it| it.executor.is_native(it.arch));
@@ -237,25 +251,25 @@ impl Comparison {
                     ));
                 }
                 let why = self.why_not(&bad, &reference, in_ptx);
-                Err(Early::DoesNotShow(Absence { why, lesser, is_clean_miss: true }))
+                Err(NotShown::Absent(Absence { why, lesser, is_clean_miss: true }))
             }
         }
     }
 
-    /// The same, for a caller that goes on to the marked build and the control.
-    pub fn sight_ahead(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
-        rayon::join(|| self.sight(lab, case), || self.build_ahead(lab, Compiler::Nvcc, case)).0
+    /// The same, for a caller that goes on to the instrumented build and the control.
+    pub fn sight_ahead(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
+        rayon::join(|| self.sight(tools, case), || self.build_ahead(tools, Compiler::Nvcc, case)).0
     }
 
     /// Puts every build of a full test in the cache, side by side.
-    pub fn build_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
+    pub fn build_ahead(&self, tools: &Tools, compiler: Compiler, case: &Case) {
         if !has_spare_threads() {
             return;
         }
-        let good = Build { executor: self.good.executor.clone(), ..self.guard.build.clone() };
-        let prepare = |build: &&Build| drop(build.announce(lab, compiler, case));
+        let good = Build { executor: self.good.executor.clone(), ..self.validator.build.clone() };
+        let prepare = |build: &&Build| drop(build.announce(tools, compiler, case));
         rayon::scope(|scope| {
-            scope.spawn(|_| self.guard.build_marks_ahead(lab, compiler, case));
+            scope.spawn(|_| self.validator.prefetch_instrumented(tools, compiler, case));
             scope.spawn(|_| self.bad.executor.warm_up());
             [
                 Some(&good).filter(|it| !it.executor.is_simulation()),
@@ -270,15 +284,16 @@ impl Comparison {
 
     /// Puts NVRTC's builds of the input in the cache. They show sooner than nvcc's which promises it
     /// breaks, so the builds that `guilty_promises` will ask for can begin too.
-    pub fn prepare_a_search(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
+    pub fn prepare_a_search(&self, tools: &Tools, case: &Case) -> Answer {
         let without_a_promise = || {
-            let mut exam = self.guard.examine(lab, Compiler::Nvrtc, case, BUDGET_OF_A_GUESS)?;
-            self.guard.require_valid(&exam)?;
-            self.guard.deepen(lab, Compiler::Nvrtc, case, &mut exam)?;
-            let first = without_promises(case, &exam.broken).next();
-            first.map_or(Ok(()), |(_, without)| self.bad.announce(lab, Compiler::Nvcc, &without))
+            let mut checked =
+                self.validator.examine(tools, Compiler::Nvrtc, case, BUDGET_OF_A_GUESS)?;
+            self.validator.require_valid(&checked)?;
+            self.validator.run_instrumented(tools, Compiler::Nvrtc, case, &mut checked)?;
+            let first = without_promises(case, &checked.broken).next();
+            first.map_or(Ok(()), |(_, without)| self.bad.announce(tools, Compiler::Nvcc, &without))
         };
-        rayon::join(without_a_promise, || self.build_ahead(lab, Compiler::Nvrtc, case)).0
+        rayon::join(without_a_promise, || self.build_ahead(tools, Compiler::Nvrtc, case)).0
     }
 
     fn offer_of_the_simulator(&self) -> &'static str {
@@ -320,12 +335,12 @@ impl Comparison {
         why
     }
 
-    pub fn stage(&self, lab: &Lab, case: &Case, seen: &Sighting) -> Inquiry<Stage> {
-        let Some(exam) = &seen.exam else { return Ok(Stage::Unknown) };
+    pub fn stage(&self, tools: &Tools, case: &Case, seen: &Observation) -> Answer<Stage> {
+        let Some(checked) = &seen.checked else { return Ok(Stage::Unknown) };
         if !self.bad.executor.witnesses(Witness::Ptxas) {
             return Ok(Stage::Ptx);
         }
-        Ok(match self.difference_in_ptx(lab, (case, &seen.bad), exam, &seen.reference)? {
+        Ok(match self.difference_in_ptx(tools, (case, &seen.bad), checked, &seen.reference)? {
             Some(Some(_)) => Stage::Ptx,
             Some(None) => Stage::Machine,
             None => Stage::Unknown,
@@ -335,58 +350,60 @@ impl Comparison {
     /// How the bad build's PTX differs in the interpreter; the outer `None` if it cannot run there.
     pub fn difference_in_ptx(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         bad: (&Case, &Built),
-        exam: &Examination,
+        checked: &CheckedRun,
         reference: &Reference,
-    ) -> Inquiry<Option<Option<Difference>>> {
-        let Some(reference) = reference.in_the_interpreter(exam) else { return Ok(None) };
-        Ok(reached(Self::difference(
-            lab,
+    ) -> Answer<Option<Option<Difference>>> {
+        let Some(reference) = reference.in_the_interpreter(checked) else { return Ok(None) };
+        Ok(optional(Self::difference(
+            tools,
             &self.bad.interpreted(),
             bad,
             &reference,
-            (exam.budget(), 1),
+            (checked.budget(), 1),
         ))?)
     }
 
     /// How the bad build's cubin differs in the simulator; the outer `None` if it cannot run there.
     pub fn difference_in_machine_code(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         case: &Case,
-        seen: &Sighting,
-    ) -> Inquiry<Option<Option<Difference>>> {
-        let exam = seen.exam.as_ref().filter(|exam| exam.run.steps <= MOST_STEPS_TO_SIMULATE);
-        let (Ok(executor), Some(exam)) = (executor::simulator(self.bad.arch), exam) else {
+        seen: &Observation,
+    ) -> Answer<Option<Option<Difference>>> {
+        let checked =
+            seen.checked.as_ref().filter(|checked| checked.run.steps <= MOST_STEPS_TO_SIMULATE);
+        let (Ok(executor), Some(checked)) = (executor::simulator(self.bad.arch), checked) else {
             return Ok(None);
         };
         let simulated = Build { executor, ..self.bad.clone() };
-        let (bad, limits) = ((case, &seen.bad), (exam.budget(), 1));
+        let (bad, limits) = ((case, &seen.bad), (checked.budget(), 1));
         // A toolkit with no disassembler has no simulator, which is no reason to end the run.
-        let found = Self::difference(lab, &simulated, bad, &seen.reference, limits).ok();
-        crate::support::process::stop_if_interrupted()?;
+        let found = Self::difference(tools, &simulated, bad, &seen.reference, limits).ok();
+        cancel::check()?;
         Ok(found)
     }
 
     /// The broken promises without which the case is right: one, if one is enough.
     pub fn guilty_promises(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
-        seen: &Sighting,
-    ) -> Inquiry<Vec<Promise>> {
-        let Some(exam) = seen.exam.as_ref().filter(|exam| !exam.broken.is_empty()) else {
+        seen: &Observation,
+    ) -> Answer<Vec<Promise>> {
+        let Some(checked) = seen.checked.as_ref().filter(|checked| !checked.broken.is_empty())
+        else {
             return Ok(Vec::new());
         };
-        for (promises, without) in without_promises(case, &exam.broken) {
+        for (promises, without) in without_promises(case, &checked.broken) {
             if Self::is_right(
-                lab,
+                tools,
                 (&self.bad, compiler),
                 &without,
                 seen,
-                (exam.budget(), FIRST_RUNS),
+                (checked.budget(), FIRST_RUNS),
             )? {
                 return Ok(promises.to_vec());
             }
@@ -396,22 +413,22 @@ impl Comparison {
 
     /// Whether `case` gives the right answer that `seen` knows.
     pub fn is_right(
-        lab: &Lab,
+        tools: &Tools,
         (build, compiler): (&Build, Compiler),
         case: &Case,
-        seen: &Sighting,
+        seen: &Observation,
         limits: (u64, u32),
-    ) -> Inquiry<bool> {
-        let built = build.compile(lab, compiler, case)?;
-        Ok(Self::difference(lab, build, (case, &built), &seen.reference, limits)?.is_none())
+    ) -> Answer<bool> {
+        let built = build.compile(tools, compiler, case)?;
+        Ok(Self::difference(tools, build, (case, &built), &seen.reference, limits)?.is_none())
     }
 
-    pub fn sanitize(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<()> {
-        let build = Build { executor: self.bad.executor.clone(), ..self.guard.build.clone() };
-        let logs = sanitizer::of_build(lab, &build, &build.compile(lab, compiler, case)?)?;
+    pub fn sanitize(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer {
+        let build = Build { executor: self.bad.executor.clone(), ..self.validator.build.clone() };
+        let logs = sanitizer::of_build(tools, &build, &build.compile(tools, compiler, case)?)?;
         match logs.iter().find(|log| log.is_clean != Some(true)) {
             Some(log) if log.is_clean.is_some() => {
-                Err(Early::OwnFault(OwnFault::Sanitizer(log.text.clone())))
+                Err(NotShown::SourceFault(SourceFault::Sanitizer(log.text.clone())))
             }
             Some(log) => {
                 no_answer(format!("compute-sanitizer's {} did not finish:\n{}", log.tool, log.text))
@@ -426,11 +443,11 @@ impl Comparison {
     /// In how many of how many runs the fault showed. Runs that fault or hang are slow, and few.
     pub fn count_shown(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         case: &Case,
-        seen: &Sighting,
+        seen: &Observation,
         runs: u32,
-    ) -> Inquiry<(u32, u32)> {
+    ) -> Answer<(u32, u32)> {
         let runs = match &seen.difference {
             _ if self.bad.executor.is_deterministic() => return Ok((1, 1)),
             Difference::Faults { .. } | Difference::Hangs => 3,
@@ -438,11 +455,11 @@ impl Comparison {
         };
         let shows = |_| {
             Ok(u32::from(
-                Self::difference(lab, &self.bad, (case, &seen.bad), &seen.reference, (0, 1))?
+                Self::difference(tools, &self.bad, (case, &seen.bad), &seen.reference, (0, 1))?
                     .is_some(),
             ))
         };
-        Ok(((0..runs).map(shows).sum::<Inquiry<u32>>()?, runs))
+        Ok(((0..runs).map(shows).sum::<Answer<u32>>()?, runs))
     }
 }
 

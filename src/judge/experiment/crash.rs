@@ -5,8 +5,8 @@ use crate::ptx::Arch;
 use crate::shrink::case::{Case, Edit};
 use crate::support::exit::NoAnswer;
 use crate::support::{cache, files, process};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::{Toolkit, flags};
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, bail};
 use regex::Regex;
 use serde::Serialize;
@@ -56,10 +56,10 @@ impl Crash {
         })
     }
 
-    pub fn compile(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<Failure> {
+    pub fn compile(&self, tools: &Tools, case: &Case, is_lean: bool) -> Result<Failure> {
         let (text, arguments) = (case.text(), self.arguments(case)?);
         let run = || {
-            lab.counters.compiles.fetch_add(1, Relaxed);
+            tools.counters.compiles.fetch_add(1, Relaxed);
             let (folder, name) = (files::scratch()?, crate::shrink::source::label(&case.name));
             std::fs::write(folder.path().join(&name), &text)?;
             let mut command = process::tool_in(folder.path(), self.toolkit.ptxas_path());
@@ -83,7 +83,7 @@ impl Crash {
         };
         match self.hang_after {
             Some(_) => run(),
-            None => lab.cache.get_or(
+            None => tools.cache.get_or(
                 cache::key(&("crash", &self.toolkit, &case.name, &text, &arguments, is_lean)),
                 run,
             ),
@@ -102,20 +102,20 @@ impl Crash {
 
     pub fn accepts(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         voucher: &Voucher,
         case: &Case,
         is_lean: bool,
     ) -> Result<bool> {
         let toolkit = match voucher {
             Voucher::Toolkit(toolkit) => toolkit.clone(),
-            Voucher::HostCompiler => return self.host_accepts(lab, case, is_lean),
+            Voucher::HostCompiler => return self.host_accepts(tools, case, is_lean),
         };
-        Ok(Self { toolkit, ..self.clone() }.compile(lab, case, is_lean)?.signature.is_none())
+        Ok(Self { toolkit, ..self.clone() }.compile(tools, case, is_lean)?.signature.is_none())
     }
 
     /// To a host compiler CUDA's keywords mean nothing, and a launch is a call.
-    fn host_accepts(&self, lab: &Lab, case: &Case, is_lean: bool) -> Result<bool> {
+    fn host_accepts(&self, tools: &Tools, case: &Case, is_lean: bool) -> Result<bool> {
         let tree = case.source.parse();
         let launches: Vec<_> = tree
             .of_kind("kernel_call_syntax")
@@ -123,7 +123,7 @@ impl Crash {
             .collect();
         let text = case.edited(&launches).text();
         let passed = flags::for_host(&case.flags);
-        lab.cache.get_or(
+        tools.cache.get_or(
             cache::key(&("host syntax", &self.toolkit, &text, &case.flags, is_lean)),
             || {
                 let folder = files::scratch()?;

@@ -1,7 +1,7 @@
 //! Whether a run gave a wrong answer. Rounding noise is none, nor is what a schedule, an address
 //! or a clock decides.
 
-use super::{Built, Examination};
+use super::{Built, CheckedRun};
 use crate::emulator::interpreter::{Strays, run_past_strays};
 use crate::ptx::launch::{Image, Outcome};
 use crate::shrink::case::{Case, Scalar, Setup};
@@ -163,8 +163,10 @@ impl Reference {
     }
 
     /// For runs in the interpreter, whose approximations are not a card's.
-    pub fn in_the_interpreter(&self, exam: &Examination) -> Option<Self> {
-        let Outcome::Finished { buffers, printed } = exam.run.outcome.clone() else { return None };
+    pub fn in_the_interpreter(&self, checked: &CheckedRun) -> Option<Self> {
+        let Outcome::Finished { buffers, printed } = checked.run.outcome.clone() else {
+            return None;
+        };
         Some(self.clone().with_values(buffers, printed))
     }
 
@@ -172,11 +174,12 @@ impl Reference {
     pub fn past_strays(
         &self,
         (case, built): (&Case, &Built),
-        exam: &Examination,
+        checked: &CheckedRun,
     ) -> [(Option<Difference>, Strays); 2] {
-        let reference = self.in_the_interpreter(exam);
+        let reference = self.in_the_interpreter(checked);
         [0, Self::JUNK].map(|filler| {
-            let (outcome, strays) = run_past_strays(&built.ptx, &built.plan, exam.budget(), filler);
+            let (outcome, strays) =
+                run_past_strays(&built.ptx, &built.plan, checked.budget(), filler);
             (reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)), strays)
         })
     }
@@ -191,7 +194,7 @@ impl Reference {
     pub fn difference(&self, setup: &Setup, outcome: &Outcome) -> Option<Difference> {
         let (buffers, printed) = match outcome {
             Outcome::Finished { buffers, printed } => (buffers, printed),
-            Outcome::Faulted(_, why) => {
+            Outcome::Trapped(_, why) => {
                 return Some(Difference::Faults { why: why.clone(), otherwise: None });
             }
             Outcome::Endless => return Some(Difference::Hangs),

@@ -1,9 +1,9 @@
-//! What keeps a source from being called valid. The guard lists a case's doubts, the search lets no
+//! What keeps a source from being called valid. The validator lists a case's doubts, the search lets no
 //! candidate gain one, and the verdict blames no compiler while one is left.
 
 use super::Stage;
-use super::guard::SEEN_BY_MARKS;
-use crate::emulator::interpreter::Liberty;
+use super::validator::SEEN_BY_MARKS;
+use crate::emulator::interpreter::UnspecifiedBehaviour;
 use crate::findings::{Kind, Site};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -22,16 +22,16 @@ pub enum Doubt {
     /// Under another schedule the run faulted, or was given up.
     Schedule,
     ReadOnlyLoad,
-    Liberty(Liberty),
-    /// Arithmetic wrapped in the marked build, at a place that has no mark.
+    UnspecifiedBehaviour(UnspecifiedBehaviour),
+    /// Arithmetic wrapped in the instrumented build, at a place that has no mark.
     Wrap,
     /// The kernel computes with floats, and the wrong and the right bits are both those of a NaN.
     NanBits,
     /// The optimised PTX makes a misaligned access, as it may if a pointer's type promises too much.
     Alignment,
-    /// The marked build did not compile or run, so what only it can see went unchecked.
-    Unmarked,
-    /// The fault needs a `__restrict__` of a form that the marked build cannot follow.
+    /// The instrumented build did not compile or run, so what only it can see went unchecked.
+    NotInstrumented,
+    /// The fault needs a `__restrict__` of a form that the instrumented build cannot follow.
     UncheckedPromise,
     /// It matters only to a compiler that makes use of the aliasing rules.
     PointerCast,
@@ -65,7 +65,7 @@ pub enum Doubt {
     HostDisagrees,
     /// No other architecture, toolkit or host compiler makes an optimised build that is right.
     NoRightBuild,
-    /// The oracle is one that has no guard.
+    /// The oracle is one that has no validator.
     Unguarded,
     /// The compiler refuses the source, and does not crash.
     OrdinaryError,
@@ -112,8 +112,8 @@ impl Doubt {
     pub fn name(self) -> String {
         match self {
             Self::Finding(kind) => kind.to_string(),
-            Self::Liberty(Liberty::Placement) => "placement".into(),
-            Self::Liberty(Liberty::SignOfZero) => "sign-of-zero".into(),
+            Self::UnspecifiedBehaviour(UnspecifiedBehaviour::Placement) => "placement".into(),
+            Self::UnspecifiedBehaviour(UnspecifiedBehaviour::SignOfZero) => "sign-of-zero".into(),
             Self::Warning(_) => "warning".into(),
             plain => serde_json::json!(plain).as_str().unwrap_or_default().into(),
         }
@@ -165,7 +165,7 @@ impl Doubts {
     pub fn gained_over(&self, allowed: &Doubts) -> Option<Doubt> {
         // A case that was too long for the marks may have had these all along.
         let was_unseen = |doubt| {
-            allowed.has(Doubt::Unmarked)
+            allowed.has(Doubt::NotInstrumented)
                 && matches!(doubt, Doubt::Finding(kind) if SEEN_BY_MARKS.contains(&kind))
         };
         let is_allowed = |doubt, count| {
@@ -200,16 +200,16 @@ impl fmt::Display for Doubt {
             Self::Convergence => "it has an `__activemask()`, whose lanes the compiler may choose",
             Self::Schedule => "it faults or takes too long when its threads run in another order",
             Self::ReadOnlyLoad => "it has an `__ldg`, whose memory nothing may write while the kernel runs",
-            Self::Liberty(Liberty::SignOfZero) => {
+            Self::UnspecifiedBehaviour(UnspecifiedBehaviour::SignOfZero) => {
                 "it has a minimum or maximum of -0 and +0, of which a compiler may take either"
             }
-            Self::Liberty(_) => {
+            Self::UnspecifiedBehaviour(_) => {
                 "it has arithmetic on the address of a variable, which the compiler may place elsewhere"
             }
             Self::Wrap => "it has integer arithmetic that wraps, and may be signed",
             Self::NanBits => "both results may be NaNs, whose bits are not promised",
             Self::Alignment => "a pointer may be less aligned than its type promises",
-            Self::Unmarked => {
+            Self::NotInstrumented => {
                 "overflow, the bounds and lives of locals and `__restrict__` promises could not all be checked in it"
             }
             Self::UncheckedPromise => "it needs a `__restrict__` whose promise could not be checked",

@@ -1,23 +1,23 @@
 //! Holds each launch to what its target allows. The interpreter would run it all the same, and so
 //! might a card that stands in for the target.
 
-use super::{Build, Built, Guard};
+use super::{Build, Built, Validator};
 use crate::findings::{Finding, Kind};
 use crate::ptx::launch::Launch;
 use crate::ptx::{Demand, Limits, Module, Usage, names};
 use crate::shrink::case::Case;
 use crate::shrink::source::declared_name;
-use crate::toolchain::answer::{Early, Inquiry, OwnFault, Reach};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{Answer, NotShown, Reach, SourceFault};
+use crate::toolchain::tools::Tools;
 
-impl Guard {
+impl Validator {
     /// `built` is optimised: an unoptimised build keeps variables that nothing uses.
     pub fn require_launchable(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         (build, built): (&Build, &Built),
         case: &Case,
-    ) -> Inquiry<()> {
+    ) -> Answer {
         let module = Module::parse(&built.ptx.text);
         let usage = Usage::of(&module);
         for Launch { entry, grid, block, shared_bytes, grouping, args } in &built.plan.launches {
@@ -39,7 +39,7 @@ impl Guard {
             if may_lack_registers {
                 let flags = [&built.flags[..], &[format!("-Xptxas=-e={entry}")]].concat();
                 let used =
-                    lab.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &flags)?;
+                    tools.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &flags)?;
                 demand.registers = used.map(|(registers, _)| registers.into());
             }
             let Some(objection) = demand.objection(build.arch) else { continue };
@@ -51,7 +51,10 @@ impl Guard {
                 promise: None,
             };
             if !self.waives(&finding) {
-                return Err(Early::OwnFault(OwnFault::checked(vec![finding], Reach::NotBegun)));
+                return Err(NotShown::SourceFault(SourceFault::checked(
+                    vec![finding],
+                    Reach::NotBegun,
+                )));
             }
         }
         Ok(())

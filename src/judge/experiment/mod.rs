@@ -8,9 +8,8 @@ mod comparison;
 mod crash;
 mod difference;
 mod doubt;
-mod guard;
+pub mod instrument;
 mod launch_limits;
-pub mod marked_build;
 mod object_marks;
 mod opaque;
 mod probes;
@@ -20,19 +19,21 @@ mod settle;
 mod shared_memory;
 mod signature;
 mod suspects;
+mod validator;
 
 pub use build::{Build, Built};
 pub use change::Change;
 pub use comparison::{
-    BUDGET_ALONE, BUDGET_BESIDE_GPU, Comparison, FIRST_RUNS, MOST_TO_MARK_WHOLE, Sighting, Stage,
+    BUDGET_ALONE, BUDGET_BESIDE_GPU, Comparison, FIRST_RUNS, MAX_TOKENS_TO_INSTRUMENT, Observation,
+    Stage,
 };
 pub use crash::{Crash, Voucher};
 pub use difference::{Difference, Reference, Tolerance};
 pub use doubt::{Doubt, Doubts};
-pub use guard::{Examination, Guard, Hazard, Waiver};
 pub use settle::Effect;
 pub use signature::Signature;
 pub use suspects::{exposed_padding, for_probes};
+pub use validator::{CheckedRun, Hazard, Validator, Waiver};
 
 /// The shell function that builds a whole program, in `run.sh` and for the oracle alike.
 pub const BUILD_FUNCTION: &str = include_str!("../../../kernels/repro/build.sh");

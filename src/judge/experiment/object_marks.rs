@@ -2,7 +2,7 @@
 //! each `memcpy`, and what the compiler is told to assume.
 
 use super::casts::{Cast, is_primitive};
-use super::marked_build::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
+use super::instrument::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use crate::shrink::source::{Class, Node, Role, Span, Tree, declared_name};
 
 /// Text in the place of some tokens, or before a token if there are none.

@@ -1,16 +1,16 @@
 //! Settles the undefined behaviour that working libraries rely on, and that has no plain rewrite. The
 //! values on its lines are hidden from the optimiser. A fault that survives this has another cause.
 
-use super::marked_build::expressions::{has_a_literal_index, on_the_device, restricted_operand};
-use super::marked_build::{Level, Wrap, applied, has_specifier, is_run_on_device, with_prelude};
+use super::instrument::expressions::{has_a_literal_index, on_the_device, restricted_operand};
+use super::instrument::{Level, Wrap, applied, has_specifier, is_run_on_device, with_prelude};
 use super::shared_memory::dynamic_arrays;
-use super::{Comparison, Doubt, FIRST_RUNS, Sighting};
+use super::{Comparison, Doubt, FIRST_RUNS, Observation};
 use crate::findings::{Kind, Site};
 use crate::shrink::case::Case;
 use crate::shrink::source::{Names, Node, Sort, Tree};
-use crate::toolchain::answer::reached;
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::optional;
 use crate::toolchain::toolkit::Unit;
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 
 const PRELUDE: &str = include_str!("../../../kernels/marks/opaque.h");
@@ -19,17 +19,18 @@ impl Comparison {
     /// `None` if there is no such experiment for this doubt, or it does not build.
     pub fn survives_hiding(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         case: &Case,
-        seen: &Sighting,
+        seen: &Observation,
         doubt: Doubt,
     ) -> Result<Option<bool>> {
-        let (Some(exam), Doubt::Finding(kind)) = (&seen.exam, doubt) else { return Ok(None) };
-        let mut sites = exam.doubts.sites(doubt).to_vec();
+        let (Some(checked), Doubt::Finding(kind)) = (&seen.checked, doubt) else { return Ok(None) };
+        let mut sites = checked.doubts.sites(doubt).to_vec();
         if kind == Kind::PointerOverflow {
             // The optimiser may make its use of the pointer where that comes back.
-            let run = self.guard.marked_run(lab, Compiler::Nvcc, (case, exam), Level::EveryStep);
-            let Some(run) = reached(run)?.flatten() else { return Ok(None) };
+            let run =
+                self.validator.marked_run(tools, Compiler::Nvcc, (case, checked), Level::EveryStep);
+            let Some(run) = optional(run)?.flatten() else { return Ok(None) };
             sites.extend(
                 run.findings.into_iter().filter(|it| it.kind == kind).flat_map(|it| it.sites),
             );
@@ -40,11 +41,11 @@ impl Comparison {
         }
         let text = with_prelude(&applied(&case.source, Vec::new(), wraps), PRELUDE);
         let unit = Unit { text, ..case.unit(self.bad.arch, self.bad.all_flags(case)) };
-        let run = self.bad.compile_unit(lab, Compiler::Nvcc, case, unit).and_then(|built| {
-            let limits = (exam.budget(), FIRST_RUNS);
-            Self::difference(lab, &self.bad, (case, &built), &seen.reference, limits)
+        let run = self.bad.compile_unit(tools, Compiler::Nvcc, case, unit).and_then(|built| {
+            let limits = (checked.budget(), FIRST_RUNS);
+            Self::difference(tools, &self.bad, (case, &built), &seen.reference, limits)
         });
-        Ok(reached(run)?.map(|found| found.is_some_and(|it| it.is_like(&seen.difference))))
+        Ok(optional(run)?.map(|found| found.is_some_and(|it| it.is_like(&seen.difference))))
     }
 }
 

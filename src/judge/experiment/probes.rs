@@ -3,8 +3,8 @@
 
 use super::{Comparison, Doubt};
 use crate::shrink::case::{Case, launch_file};
-use crate::toolchain::answer::Answer;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{NotShown, optional};
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::path::Path;
 
@@ -46,7 +46,7 @@ impl Comparison {
     /// The rules that a doubt is about, if the bad build's compiler makes no use of them.
     pub fn ignored_rules(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         like: &Case,
         doubt: Doubt,
     ) -> Result<Option<&'static str>> {
@@ -54,7 +54,9 @@ impl Comparison {
         let setup = launch_file::parse(probe.launch, Path::new(""))?;
         let case =
             Case { setup, shares_its_build: false, ..like.with_text(probe.source, &like.name) };
-        let agree = matches!(Answer::of(self.glance(lab, &case))?, Answer::DoesNotShow(_));
-        Ok(agree.then_some(probe.rules))
+        match self.glance(tools, &case) {
+            Err(NotShown::Absent(_)) => Ok(Some(probe.rules)),
+            other => optional(other).map(|_| None),
+        }
     }
 }

@@ -1,10 +1,10 @@
-//! compute-sanitizer: the guard for what the interpreter cannot run, and a second opinion.
+//! compute-sanitizer: the validator for what the interpreter cannot run, and a second opinion.
 
 use super::{Build, Built};
 use crate::support::{files, process};
-use crate::toolchain::answer::Inquiry;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::Answer;
 use crate::toolchain::toolkit::Toolkit;
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::ffi::OsString;
 use std::time::Duration;
@@ -57,8 +57,8 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
 }
 
 /// The same for a build's launches. None where its executor cannot be watched.
-pub fn of_build(lab: &Lab, build: &Build, built: &Built) -> Inquiry<Vec<Log>> {
-    let (folder, cubin) = (files::scratch()?, build.cubin(lab, built)?);
+pub fn of_build(tools: &Tools, build: &Build, built: &Built) -> Answer<Vec<Log>> {
+    let (folder, cubin) = (files::scratch()?, build.cubin(tools, built)?);
     let code = build.code(built, &cubin);
     Ok(match build.executor.sanitizable(&code, &built.plan, folder.path())? {
         Some(command) => of_command(&build.toolkit, &command)?,

@@ -1,12 +1,12 @@
 //! Settles doubts by experiment: a doubtful line is rewritten, and the fault survives that or goes.
 
 use super::{
-    Change, Comparison, Doubt, Doubts, Examination, FIRST_RUNS, Guard, Sighting, rewrites,
+    Change, CheckedRun, Comparison, Doubt, Doubts, FIRST_RUNS, Observation, Validator, rewrites,
 };
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
-use crate::toolchain::answer::{Inquiry, reached};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Answer, optional};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 
 /// Rewrites of one doubt. Each costs up to three builds.
@@ -18,36 +18,36 @@ pub enum Effect {
     Goes(Change),
 }
 
-impl Guard {
+impl Validator {
     /// The full examination of a changed case, unless it does not build or gains a doubt.
     fn vet(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         changed: &Case,
         allowed: &Doubts,
         budget: u64,
-    ) -> Result<Option<Examination>> {
+    ) -> Result<Option<CheckedRun>> {
         let examine = || {
-            let mut exam = self.examine(lab, Compiler::Nvcc, changed, budget)?;
-            if exam.doubts.gained_over(allowed).is_none() {
-                self.deepen(lab, Compiler::Nvcc, changed, &mut exam)?;
+            let mut checked = self.examine(tools, Compiler::Nvcc, changed, budget)?;
+            if checked.doubts.gained_over(allowed).is_none() {
+                self.run_instrumented(tools, Compiler::Nvcc, changed, &mut checked)?;
             }
-            Ok(exam)
+            Ok(checked)
         };
-        let is_sound = |exam: &Examination| {
-            matches!(exam.run.outcome, Outcome::Finished { .. })
-                && exam.doubts.gained_over(allowed).is_none()
+        let is_sound = |checked: &CheckedRun| {
+            matches!(checked.run.outcome, Outcome::Finished { .. })
+                && checked.doubts.gained_over(allowed).is_none()
         };
-        Ok(reached(examine())?.filter(is_sound))
+        Ok(optional(examine())?.filter(is_sound))
     }
 }
 
 impl Comparison {
-    /// A first look, with the marked build's checks.
-    pub fn sight_fully(&self, lab: &Lab, case: &Case) -> Inquiry<Sighting> {
-        let mut seen = self.sight_ahead(lab, case)?;
-        if let Some(exam) = &mut seen.exam {
-            self.guard.deepen(lab, Compiler::Nvcc, case, exam)?;
+    /// A first look, with the instrumented build's checks.
+    pub fn sight_fully(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
+        let mut seen = self.sight_ahead(tools, case)?;
+        if let Some(checked) = &mut seen.checked {
+            self.validator.run_instrumented(tools, Compiler::Nvcc, case, checked)?;
         }
         Ok(seen)
     }
@@ -55,44 +55,45 @@ impl Comparison {
     /// The doubts of a changed case, if it is as valid as before and its right answer is the same.
     pub fn means_the_same(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         changed: &Case,
-        seen: &Sighting,
+        seen: &Observation,
     ) -> Result<Option<Doubts>> {
-        let Some(before) = &seen.exam else { return Ok(Some(Doubts::default())) };
+        let Some(before) = &seen.checked else { return Ok(Some(Doubts::default())) };
         let Some(reference) = seen.reference.in_the_interpreter(before) else { return Ok(None) };
-        let after = self.guard.vet(lab, changed, &before.doubts, before.budget())?;
-        let is_same =
-            |exam: &Examination| reference.difference(&changed.setup, &exam.run.outcome).is_none();
-        Ok(after.filter(is_same).map(|exam| exam.doubts))
+        let after = self.validator.vet(tools, changed, &before.doubts, before.budget())?;
+        let is_same = |checked: &CheckedRun| {
+            reference.difference(&changed.setup, &checked.run.outcome).is_none()
+        };
+        Ok(after.filter(is_same).map(|checked| checked.doubts))
     }
 
     /// `None` if no rewrite is known that removes the doubt and keeps the meaning.
     pub fn rewrite(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         case: &Case,
-        seen: &Sighting,
+        seen: &Observation,
         doubt: Doubt,
     ) -> Result<Option<Effect>> {
-        let Some(exam) = &seen.exam else { return Ok(None) };
+        let Some(checked) = &seen.checked else { return Ok(None) };
         let mut cure = None;
-        let changes = rewrites::beyond_doubt(case.cpp(), doubt, exam.doubts.sites(doubt));
+        let changes = rewrites::beyond_doubt(case.cpp(), doubt, checked.doubts.sites(doubt));
         for change in changes.into_iter().take(MOST_TRIED) {
             let changed = change.applied(case);
-            if self.means_the_same(lab, &changed, seen)?.is_none_or(|left| left.has(doubt)) {
+            if self.means_the_same(tools, &changed, seen)?.is_none_or(|left| left.has(doubt)) {
                 continue;
             }
-            let run = self.bad.compile(lab, Compiler::Nvcc, &changed).and_then(|built| {
+            let run = self.bad.compile(tools, Compiler::Nvcc, &changed).and_then(|built| {
                 Self::difference(
-                    lab,
+                    tools,
                     &self.bad,
                     (&changed, &built),
                     &seen.reference,
-                    (exam.budget(), FIRST_RUNS),
+                    (checked.budget(), FIRST_RUNS),
                 )
             });
-            match reached(run)? {
+            match optional(run)? {
                 Some(Some(difference)) if difference.is_like(&seen.difference) => {
                     return Ok(Some(Effect::Survives(changed)));
                 }

@@ -1,14 +1,14 @@
 //! What follows from where shared variables lie in a real build. The interpreter keeps them far apart.
 
-use super::marked_build::has_specifier;
+use super::instrument::has_specifier;
 use super::{Build, Built};
 use crate::findings::{Finding, Kind};
 use crate::ptx::{Module, Usage, names};
 use crate::shrink::case::Case;
 use crate::shrink::source::{Names, Source, Symbol};
-use crate::toolchain::answer::{Inquiry, reached};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::toolkit::flags;
+use crate::toolchain::tools::{Compiler, Tools};
 use regex::{Captures, Regex};
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -19,11 +19,11 @@ const START_ALIGNMENT: u64 = 1024;
 /// An unoptimised build, with each shared variable declared as well aligned as it is in the target's
 /// optimised one. `None` if that changes nothing.
 pub fn as_placed(
-    lab: &Lab,
+    tools: &Tools,
     compiler: Compiler,
     unoptimised: &Build,
     (case, built): (&Case, &Built),
-) -> Inquiry<Option<Built>> {
+) -> Answer<Option<Built>> {
     static DECLARATION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\.shared \.align (\d+) (\.\w+) ([\w$]+)").unwrap());
     if !DECLARATION.is_match(&built.ptx.text) {
@@ -31,7 +31,7 @@ pub fn as_placed(
     }
     let mut target = unoptimised.clone();
     target.flags.retain(|flag| flag != case.language.unoptimising_flag());
-    let Some(optimised) = reached(target.compile(lab, compiler, case))? else { return Ok(None) };
+    let Some(optimised) = optional(target.compile(tools, compiler, case))? else { return Ok(None) };
     let usage = Usage::of(&Module::parse(&optimised.ptx.text));
     let mut alignments = HashMap::<&str, u64>::new();
     for launch in &optimised.plan.launches {

@@ -2,9 +2,9 @@
 //! builds differ, and no run can check.
 
 use super::casts::Cast;
-use super::marked_build::expressions::{is_a_part, on_the_device};
+use super::instrument::expressions::{is_a_part, on_the_device};
 use super::{Doubt, Doubts};
-use crate::emulator::interpreter::{Liberty, Run};
+use crate::emulator::interpreter::{Run, UnspecifiedBehaviour};
 use crate::findings::Site;
 use crate::ptx::launch::Plan;
 use crate::ptx::{Feature, Ptx};
@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 /// The front end's warnings that name undefined behaviour, even where no run reaches it.
 const TELLING_WARNINGS: [u32; 11] = [39, 61, 62, 63, 117, 175, 430, 549, 836, 940, 1056];
 
-/// The marked build checks the others.
+/// The instrumented build checks the others.
 const ASSUMPTIONS: [&str; 2] = ["__builtin_assume_aligned", "__nv_pure__"];
 #[rustfmt::skip]
 pub const TRUSTED_ATTRIBUTES: [&str; 10] = [
@@ -43,9 +43,9 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
     for finding in &run.findings {
         doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
     }
-    for liberty in [Liberty::Placement, Liberty::SignOfZero] {
-        if let Some(sites) = run.liberties.get(&liberty) {
-            doubts.add(Doubt::Liberty(liberty), sites.clone());
+    for liberty in [UnspecifiedBehaviour::Placement, UnspecifiedBehaviour::SignOfZero] {
+        if let Some(sites) = run.unspecified.get(&liberty) {
+            doubts.add(Doubt::UnspecifiedBehaviour(liberty), sites.clone());
         }
     }
     if run.rescheduled.lacks_an_end {

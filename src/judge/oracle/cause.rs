@@ -1,15 +1,15 @@
 //! Holds a candidate to the input's cause: the same accesses, on the input's own lines.
 //!
-//! A symptom alone lets the search drift. It can delete a guard or a barrier that the input has, and
+//! A symptom alone lets the search drift. It can delete a validator or a barrier that the input has, and
 //! end with another bug of the same kind, which the user never had.
 
 use crate::emulator::interpreter::Deadlock;
 use crate::findings::{Finding, Kind, Site};
-use crate::judge::experiment::{Built, Examination};
+use crate::judge::experiment::{Built, CheckedRun};
 use crate::ptx::{Lexer, Ptx};
 use crate::shrink::case::Case;
 use crate::shrink::source::Source;
-use crate::toolchain::answer::{Inquiry, does_not_show, fault_is_gone};
+use crate::toolchain::answer::{Answer, does_not_show, fault_is_gone};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -38,8 +38,8 @@ pub struct Cause {
 }
 
 impl Accesses {
-    fn of(finding: &Finding, exam: &Examination) -> Self {
-        let promise = exam.broken.iter().find(|promise| promise.is_broken_in(finding));
+    fn of(finding: &Finding, checked: &CheckedRun) -> Self {
+        let promise = checked.broken.iter().find(|promise| promise.is_broken_in(finding));
         Self {
             kind: finding.kind,
             lines: finding.lines(),
@@ -47,9 +47,9 @@ impl Accesses {
         }
     }
 
-    fn all_in(exam: &Examination) -> BTreeSet<Self> {
-        let undefined = exam.run.findings.iter().filter(|it| it.kind.is_undefined());
-        undefined.map(|finding| Self::of(finding, exam)).collect()
+    fn all_in(checked: &CheckedRun) -> BTreeSet<Self> {
+        let undefined = checked.run.findings.iter().filter(|it| it.kind.is_undefined());
+        undefined.map(|finding| Self::of(finding, checked)).collect()
     }
 
     /// A run names only the latest access to a byte. Once that is deleted, an earlier one is named, so
@@ -62,22 +62,27 @@ impl Accesses {
 }
 
 impl Cause {
-    /// `exam` is of the input.
-    pub fn new(exam: Option<&Examination>) -> Self {
-        let Some(exam) = exam else { return Self::default() };
+    /// `checked` is of the input.
+    pub fn new(checked: Option<&CheckedRun>) -> Self {
+        let Some(checked) = checked else { return Self::default() };
         Self {
-            known: Some(Accesses::all_in(exam)),
-            racing_writes: exam.run.racing_writes.clone(),
-            deadlock: exam.run.deadlock,
-            creates_policies: uses_a_created_policy(&exam.built.ptx),
-            is_cooperative: is_cooperative(&exam.built),
+            known: Some(Accesses::all_in(checked)),
+            racing_writes: checked.run.racing_writes.clone(),
+            deadlock: checked.run.deadlock,
+            creates_policies: uses_a_created_policy(&checked.built.ptx),
+            is_cooperative: is_cooperative(&checked.built),
             ..Self::default()
         }
     }
 
     /// Every candidate must keep one of the input's findings that `is_cause` picks.
-    pub fn hold(&mut self, input: &Case, exam: &Examination, is_cause: impl Fn(&Finding) -> bool) {
-        let findings = Vec::from_iter(exam.run.findings.iter().filter(|it| is_cause(it)));
+    pub fn hold(
+        &mut self,
+        input: &Case,
+        checked: &CheckedRun,
+        is_cause: impl Fn(&Finding) -> bool,
+    ) {
+        let findings = Vec::from_iter(checked.run.findings.iter().filter(|it| is_cause(it)));
         if let [Finding { kind: Kind::SharedRace | Kind::GlobalRace, sites, .. }] = &findings[..]
             && let Ok(sites) = <[Site; 2]>::try_from(sites.clone())
         {
@@ -85,7 +90,7 @@ impl Cause {
             self.barriers.push((sites, between));
         }
         if !findings.is_empty() {
-            self.held.push(findings.iter().map(|finding| Accesses::of(finding, exam)).collect());
+            self.held.push(findings.iter().map(|finding| Accesses::of(finding, checked)).collect());
         }
     }
 
@@ -95,7 +100,7 @@ impl Cause {
 
     /// Needs no build. Without this, a race around a loop's back edge would lose the loop and the
     /// barrier within it, and become a race that the input does not have.
-    pub fn require_barriers(&self, case: &Case) -> Inquiry<()> {
+    pub fn require_barriers(&self, case: &Case) -> Answer {
         let is_kept = |(sites, calls): &(_, BTreeSet<_>)| {
             calls.is_empty() || calls.is_subset(&barriers_between(case.cpp(), sites))
         };
@@ -106,7 +111,7 @@ impl Cause {
     }
 
     /// What a card needs and the interpreter does not.
-    pub fn require_fit_for_a_card(&self, built: &Built) -> Inquiry<()> {
+    pub fn require_fit_for_a_card(&self, built: &Built) -> Answer {
         let ptx = &built.ptx;
         // The driver passes the grid's barrier in these registers, and only to a cooperative launch.
         if self.is_cooperative && ptx.text.contains("%envreg") && !is_cooperative(built) {
@@ -119,10 +124,10 @@ impl Cause {
         Ok(())
     }
 
-    /// `exam` has had the same checks as the input's.
-    pub fn require_same(&self, exam: &Examination) -> Inquiry<()> {
+    /// `checked` has had the same checks as the input's.
+    pub fn require_same(&self, checked: &CheckedRun) -> Answer {
         let Some(known) = &self.known else { return Ok(()) };
-        let found = Accesses::all_in(exam);
+        let found = Accesses::all_in(checked);
         if self.held.iter().any(|held| held.is_disjoint(&found)) {
             return fault_is_gone("the input's cause is gone, so this is another fault");
         }
@@ -132,11 +137,11 @@ impl Cause {
                 new.kind
             ));
         }
-        if !exam.run.racing_writes.is_subset(&self.racing_writes) {
+        if !checked.run.racing_writes.is_subset(&self.racing_writes) {
             return does_not_show("it gains a race between two writes");
         }
         let is_held = |kind| self.held.iter().flatten().any(|it| it.kind == kind);
-        if is_held(Kind::Deadlock) && exam.run.deadlock != self.deadlock {
+        if is_held(Kind::Deadlock) && checked.run.deadlock != self.deadlock {
             return fault_is_gone("its threads wait for another reason");
         }
         Ok(())

@@ -6,8 +6,8 @@ use crate::judge::experiment::{Build, Comparison};
 use crate::ptx::Arch;
 use crate::shrink::case::Case;
 use crate::support::process::has_spare_threads;
-use crate::toolchain::answer::Inquiry;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::Answer;
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, anyhow, ensure};
 
 pub const BAD_ON: Entry = Entry { usage: "bad-on-smNN", spec: &BadOn };
@@ -40,13 +40,13 @@ impl Spec for BadOn {
         Ok(Some(against_unoptimised(options, about, bad, control)))
     }
 
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
         let comparison = question.builds()?;
         let look = || {
-            WrongAnswer::start(lab, comparison.clone(), case.clone(), question.leads_to_a_search)
+            WrongAnswer::start(tools, comparison.clone(), case.clone(), question.leads_to_a_search)
         };
         if question.leads_to_a_search && case.language.has_front_end() && has_spare_threads() {
-            head_start::during(lab, (comparison, &case), look)
+            head_start::during(tools, (comparison, &case), look)
         } else {
             look()
         }
@@ -80,7 +80,7 @@ impl Spec for Differs {
         Ok(Some(options.comparison(about, (build(&options.good)?, build(&options.bad)?), None)))
     }
 
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
-        BadOn.start(lab, question, case)
+    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
+        BadOn.start(tools, question, case)
     }
 }

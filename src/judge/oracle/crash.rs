@@ -5,10 +5,9 @@ use crate::judge::experiment::{Crash, Fault, Signature, Voucher};
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
 use crate::support::cache::{self, Key};
-use crate::toolchain::answer::{Answer, Inquiry, does_not_show, fault_is_gone, reached};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{Answer, does_not_show, fault_is_gone, optional, shows};
 use crate::toolchain::toolkit;
-use anyhow::Result;
+use crate::toolchain::tools::Tools;
 use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -34,7 +33,7 @@ impl Spec for Failing {
         Manner::Compiles
     }
 
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
         let options = &question.options;
         let mut crash = Crash {
             toolkit: toolkit::find(options.toolkit.as_deref())?,
@@ -44,12 +43,12 @@ impl Spec for Failing {
             hang_after: self.hangs.then_some(options.hang_after),
             voucher: None,
         };
-        let mut first = crash.compile(lab, &case, false)?;
+        let mut first = crash.compile(tools, &case, false)?;
         // A build for several architectures fails if it does for any.
         for &arch in question.about.targets.iter().rev().skip(1) {
             if first.signature.is_none() {
                 crash.arch = Some(arch);
-                first = crash.compile(lab, &case, false)?;
+                first = crash.compile(tools, &case, false)?;
             }
         }
         let Some(signature) = first.signature.clone() else {
@@ -79,13 +78,13 @@ impl Spec for Failing {
 }
 
 impl SameCrash {
-    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<()> {
-        let (crash, is_lean) = (&self.crash, self.is_lean && depth == Depth::Screen);
+    fn judge(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
+        let (crash, is_lean) = (&self.crash, self.is_lean && depth == Depth::Quick);
         let is_valid = || {
             crash
                 .voucher
                 .as_ref()
-                .map_or(Ok(true), |voucher| crash.accepts(lab, voucher, case, is_lean))
+                .map_or(Ok(true), |voucher| crash.accepts(tools, voucher, case, is_lean))
         };
         // The host compiler is the quicker of the two to say no.
         let asks_first = matches!(crash.voucher, Some(Voucher::HostCompiler));
@@ -93,7 +92,7 @@ impl SameCrash {
         if asks_first && !is_valid()? {
             return invalid();
         }
-        let failure = crash.compile(lab, case, is_lean)?;
+        let failure = crash.compile(tools, case, is_lean)?;
         if !failure.errors.is_subset(&self.errors) {
             return invalid();
         }
@@ -109,11 +108,11 @@ impl Oracle for SameCrash {
         cache::key(&("crash", self))
     }
 
-    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
-        Answer::of(self.judge(lab, case, depth))
+    fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
+        self.judge(tools, case, depth)
     }
 
-    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn adopted(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let mut next = self.clone();
         let crash = &mut next.crash;
         if crash.voucher.is_none() {
@@ -122,18 +121,18 @@ impl Oracle for SameCrash {
             let has_host = which::which(toolkit::flags::host_compiler(&case.flags)).is_ok();
             let host = (has_host && case.language.has_front_end()).then_some(Voucher::HostCompiler);
             for voucher in Vec::from_iter(host.into_iter().chain(others.map(Voucher::Toolkit))) {
-                let accepts = crash.accepts(lab, &voucher, case, false).map_err(Into::into);
-                if reached(accepts)? == Some(true) {
+                let accepts = crash.accepts(tools, &voucher, case, false).map_err(Into::into);
+                if optional(accepts)? == Some(true) {
                     crash.voucher = Some(voucher);
                     break;
                 }
             }
         }
         if crash.hang_after.is_none() {
-            next.errors = crash.compile(lab, case, false)?.errors;
+            next.errors = crash.compile(tools, case, false)?.errors;
             let lean = Self { is_lean: true, ..next.clone() };
             next.is_lean =
-                case.language.has_front_end() && lean.test(lab, case, Depth::Screen)?.shows();
+                case.language.has_front_end() && shows(lean.test(tools, case, Depth::Quick))?;
         }
         Ok(Some(Arc::new(next)))
     }

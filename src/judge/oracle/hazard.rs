@@ -9,10 +9,10 @@ use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
 use crate::support::cache::{self, Key};
 use crate::toolchain::answer::{
-    Absence, Answer, Early, Findings, Inquiry, does_not_show, fault_is_gone,
+    Absence, Answer, Findings, NotShown, does_not_show, fault_is_gone, shows,
 };
 use crate::toolchain::executor::RunOn;
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -43,40 +43,40 @@ impl Spec for AnyHazard {
         Ok(Some(options.comparison(about, (build.unoptimised(about.language), build), None)))
     }
 
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
-        let guard = question.builds()?.guard.clone();
-        let mut exam = guard.examine(lab, Compiler::Nvcc, &case, BUDGET_ALONE)?;
-        question.builds()?.require_launchable(lab, &exam.built, &case)?;
-        let needs_marks = guard.faults(&exam).is_empty();
-        if needs_marks {
-            guard.require_valid(&exam)?;
-            guard.deepen(lab, Compiler::Nvcc, &case, &mut exam)?;
+    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
+        let validator = question.builds()?.validator.clone();
+        let mut checked = validator.examine(tools, Compiler::Nvcc, &case, BUDGET_ALONE)?;
+        question.builds()?.require_launchable(tools, &checked.built, &case)?;
+        let needs_instrumentation = validator.faults(&checked).is_empty();
+        if needs_instrumentation {
+            validator.require_valid(&checked)?;
+            validator.run_instrumented(tools, Compiler::Nvcc, &case, &mut checked)?;
         }
-        let is_undefined = |it: &&Finding| !it.kind.is_fault() && it.kind.is_error();
-        let faults = guard.faults(&exam);
+        let is_undefined = |it: &&Finding| !it.kind.is_fatal() && it.kind.is_error();
+        let faults = validator.faults(&checked);
         // A line that races with itself is often only led astray, by a race between two others.
         let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);
         let first = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
         let Some(finding) = first
-            .or(exam.run.findings.iter().filter(|it| !guard.waives(it)).find(is_undefined))
+            .or(checked.run.findings.iter().filter(|it| !validator.waives(it)).find(is_undefined))
             .cloned()
         else {
-            let lesser = Findings { list: guard.lesser_findings(&exam), cure: None };
-            return Err(Early::DoesNotShow(Absence {
+            let lesser = Findings { list: validator.lesser_findings(&checked), cure: None };
+            return Err(NotShown::Absent(Absence {
                 why: "the checker finds no hazard in this launch.".into(),
                 lesser,
                 is_clean_miss: true,
             }));
         };
-        let (evidence, budget) = (finding.to_string(), exam.budget());
-        let mut cause = Cause::new(Some(&exam));
-        cause.hold(&case, &exam, |it| *it == finding);
+        let (evidence, budget) = (finding.to_string(), checked.budget());
+        let mut cause = Cause::new(Some(&checked));
+        cause.hold(&case, &checked, |it| *it == finding);
         let (kind, sites) = (finding.kind, finding.lines());
         let oracle = SameHazard {
-            hazard: Hazard { guard, kind, needs_marks, budget },
+            hazard: Hazard { validator, kind, needs_instrumentation, budget },
             sites,
             cause,
-            doubts: exam.doubts,
+            doubts: checked.doubts,
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
         };
@@ -85,21 +85,21 @@ impl Spec for AnyHazard {
 }
 
 impl SameHazard {
-    fn judge(&self, lab: &Lab, case: &Case) -> Inquiry<()> {
+    fn judge(&self, tools: &Tools, case: &Case) -> Answer {
         self.cause.require_barriers(case)?;
-        let exam = self.hazard.examine(lab, self.compiler, case)?;
+        let checked = self.hazard.examine(tools, self.compiler, case)?;
         let is_same =
             |finding: &Finding| finding.kind == self.hazard.kind && finding.lines() == self.sites;
-        if !exam.run.findings.iter().any(is_same) || exam.is_beyond_the_interpreter() {
-            return match exam.run.outcome {
+        if !checked.run.findings.iter().any(is_same) || checked.is_beyond_the_interpreter() {
+            return match checked.run.outcome {
                 Outcome::Finished { .. } => fault_is_gone("the finding is gone"),
                 _ => does_not_show("the run ends before the finding, or not at all"),
             };
         }
-        self.cause.require_fit_for_a_card(&exam.built)?;
-        match exam.doubts.gained_over(&self.doubts) {
+        self.cause.require_fit_for_a_card(&checked.built)?;
+        match checked.doubts.gained_over(&self.doubts) {
             Some(gained) => does_not_show(format!("it gains a doubt: {gained}")),
-            None => self.cause.require_same(&exam),
+            None => self.cause.require_same(&checked),
         }
     }
 }
@@ -109,15 +109,15 @@ impl Oracle for SameHazard {
         cache::key(&("hazard", self))
     }
 
-    fn test(&self, lab: &Lab, case: &Case, _: Depth) -> Result<Answer> {
-        Answer::of(self.judge(lab, case))
+    fn test(&self, tools: &Tools, case: &Case, _: Depth) -> Answer {
+        self.judge(tools, case)
     }
 
-    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn adopted(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
-        let serves = self.may_use_nvrtc && fast.test(lab, case, Depth::Full)?.shows();
+        let serves = self.may_use_nvrtc && shows(fast.test(tools, case, Depth::Full))?;
         let mut next = if serves { fast } else { self.clone() };
-        next.doubts = next.hazard.examine(lab, next.compiler, case)?.doubts;
+        next.doubts = next.hazard.examine(tools, next.compiler, case)?.doubts;
         Ok(Some(Arc::new(next)))
     }
 
@@ -125,7 +125,7 @@ impl Oracle for SameHazard {
         Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 
-    fn settled(&self, _: &Lab, _: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn settled(&self, _: &Tools, _: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         // Its names are about to change.
         Ok(Some(Arc::new(Self { cause: Cause::default(), ..self.clone() })))
     }

@@ -5,7 +5,7 @@ use crate::judge::experiment::Comparison;
 use crate::shrink::case::{Case, LARGE, Sieve};
 use crate::shrink::search::Search;
 use crate::support::process;
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::tools::{Compiler, Tools};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// About as many builds as a first look has under way at once.
@@ -13,7 +13,7 @@ const THREADS_OF_A_LOOK: usize = 8;
 
 /// Gives what `look` gives. No build of a candidate begins once that has ended.
 pub fn during<T: Send>(
-    lab: &Lab,
+    tools: &Tools,
     (comparison, case): (&Comparison, &Case),
     look: impl FnOnce() -> T + Send,
 ) -> T {
@@ -23,13 +23,13 @@ pub fn during<T: Send>(
         is_over.store(true, Relaxed);
         seen
     };
-    let of_the_input = || drop(comparison.prepare_a_search(lab, case));
-    let of_candidates = || build_the_first_round(lab, (comparison, case), &is_over);
+    let of_the_input = || drop(comparison.prepare_a_search(tools, case));
+    let of_candidates = || build_the_first_round(tools, (comparison, case), &is_over);
     process::beside(|| rayon::join(look, of_the_input).0, of_candidates).0
 }
 
 fn build_the_first_round(
-    lab: &Lab,
+    tools: &Tools,
     (comparison, case): (&Comparison, &Case),
     is_over: &AtomicBool,
 ) {
@@ -44,8 +44,9 @@ fn build_the_first_round(
     let work = || {
         let mine = std::iter::from_fn(|| candidates.get(taken.fetch_add(1, Relaxed)));
         for candidate in mine.filter(|it| !is_over.load(Relaxed) && sieve.passes(it)) {
-            for build in [&comparison.guard.build, &comparison.bad] {
-                if is_over.load(Relaxed) || build.compile(lab, Compiler::Nvrtc, candidate).is_err()
+            for build in [&comparison.validator.build, &comparison.bad] {
+                if is_over.load(Relaxed)
+                    || build.compile(tools, Compiler::Nvrtc, candidate).is_err()
                 {
                     break;
                 }

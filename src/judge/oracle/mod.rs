@@ -19,9 +19,9 @@ use crate::ptx::Arch;
 use crate::shrink::case::{Case, Language, Sieve};
 use crate::shrink::search::Depth;
 use crate::support::cache::Key;
-use crate::toolchain::answer::{Answer, Inquiry};
+use crate::toolchain::answer::Answer;
 use crate::toolchain::executor::RunOn;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, ensure};
 use std::path::Path;
 use std::sync::Arc;
@@ -57,7 +57,7 @@ trait Spec: Sync {
     }
 
     /// Looks for the fault in the input.
-    fn start(&self, lab: &Lab, question: &Question, case: Case) -> Inquiry<Started>;
+    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started>;
 }
 
 /// What an oracle does with a case, which decides the form in which it is given one.
@@ -77,17 +77,17 @@ pub trait Oracle: Send + Sync {
     /// Stands for all that its answers depend on, but for the case.
     fn key(&self) -> Key;
 
-    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer>;
+    fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer;
 
     /// Those of `cases` that pass the sieve are about to be tested. Any trouble shows again then.
-    fn prepare(&self, _: &Lab, _cases: &[&Case], _: Sieve) {}
+    fn prepare(&self, _: &Tools, _cases: &[&Case], _: Sieve) {}
 
     /// `case` is being screened. Makes a build that its test will need if it gets that far.
-    fn hasten(&self, _: &Lab, _: &Case) {}
+    fn prefetch_build(&self, _: &Tools, _: &Case) {}
 
     /// The oracle that takes over, if any, once `case` is the best so far. It holds later cases to
     /// that one, and may test them by quicker means.
-    fn adopted(&self, _lab: &Lab, _case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn adopted(&self, _lab: &Tools, _case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         Ok(None)
     }
 
@@ -102,12 +102,12 @@ pub trait Oracle: Send + Sync {
     }
 
     /// `case` is the result. Gives it with every doubt written away that the fault can do without.
-    fn firmest(&self, _lab: &Lab, case: Case) -> Inquiry<Case> {
+    fn remove_doubts(&self, _lab: &Tools, case: Case) -> Answer<Case> {
         Ok(case)
     }
 
     /// `case` is the result. Gives an oracle without what only the input needed, if that differs.
-    fn settled(&self, _lab: &Lab, _case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn settled(&self, _lab: &Tools, _case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         Ok(None)
     }
 
@@ -195,8 +195,8 @@ impl Question {
         self.options.choice.spec.manner()
     }
 
-    pub fn ask(&self, lab: &Lab, case: Case) -> Inquiry<Started> {
-        self.options.choice.spec.start(lab, self, case)
+    pub fn ask(&self, tools: &Tools, case: Case) -> Answer<Started> {
+        self.options.choice.spec.start(tools, self, case)
     }
 
     fn builds(&self) -> Result<&Comparison> {

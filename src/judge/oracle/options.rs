@@ -2,7 +2,7 @@
 
 use super::hazard::HAZARD;
 use super::{About, Entry, ORACLES, Spec};
-use crate::judge::experiment::{Build, Comparison, Guard, Tolerance, Waiver};
+use crate::judge::experiment::{Build, Comparison, Tolerance, Validator, Waiver};
 use crate::ptx::Arch;
 use crate::support::output::one_of;
 use crate::toolchain::executor::RunOn;
@@ -118,8 +118,9 @@ impl Options {
         control: Option<Build>,
     ) -> Comparison {
         let build = good.interpreted().unoptimised(about.language);
-        let (guard, tolerance) = (Guard { build, waivers: self.waivers.clone() }, self.tolerance);
-        Comparison { good, bad, control, guard, tolerance }
+        let (validator, tolerance) =
+            (Validator { build, waivers: self.waivers.clone() }, self.tolerance);
+        Comparison { good, bad, control, validator, tolerance }
     }
 
     /// `build` is a value of `--good` or `--bad`. Its own targets win over `targets`.

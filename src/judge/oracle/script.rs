@@ -7,8 +7,8 @@ use crate::shrink::search::Depth;
 use crate::support::cache::{self, Key};
 use crate::support::files;
 use crate::support::process::{self, Finished};
-use crate::toolchain::answer::{Answer, Inquiry, does_not_show, fail, no_answer};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{Answer, does_not_show, fail, no_answer};
+use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ impl Spec for AnyScript {
         Ok(Path::new(given).file_name().unwrap_or_default().display().to_string())
     }
 
-    fn start(&self, _: &Lab, question: &Question, case: Case) -> Inquiry<Started> {
+    fn start(&self, _: &Tools, question: &Question, case: Case) -> Answer<Started> {
         let path = Path::new(&question.options.choice.argument);
         let cannot_read = || format!("cannot read the test script {}", path.display());
         let contents = blake3::hash(&std::fs::read(path).with_context(cannot_read)?);
@@ -81,7 +81,7 @@ impl Script {
         process::run(&mut shell, self.limit)
     }
 
-    fn judge(&self, case: &Case) -> Inquiry<()> {
+    fn judge(&self, case: &Case) -> Answer {
         match self.run(case)?.status {
             Some(status) if status.success() => Ok(()),
             Some(status) => does_not_show(format!("the script fails ({status})")),
@@ -95,8 +95,8 @@ impl Oracle for Script {
         cache::key(&("script", &self.path, self.contents))
     }
 
-    fn test(&self, _: &Lab, case: &Case, _: Depth) -> Result<Answer> {
-        Answer::of(self.judge(case))
+    fn test(&self, _: &Tools, case: &Case, _: Depth) -> Answer {
+        self.judge(case)
     }
 
     fn has_one_depth(&self) -> bool {

@@ -1,5 +1,5 @@
 //! A wrong answer in a whole program, for where recording cannot serve: the two builds differ in
-//! their output or their exit status. It needs a GPU, and compute-sanitizer is its only guard.
+//! their output or their exit status. It needs a GPU, and compute-sanitizer is its only validator.
 
 use super::{Oracle, Started};
 use crate::judge::experiment::{BUILD_FUNCTION, Build, Comparison, Fault, sanitizer};
@@ -8,10 +8,10 @@ use crate::shrink::search::Depth;
 use crate::support::cache::{self, Key};
 use crate::support::{files, process};
 use crate::toolchain::answer::{
-    Answer, Early, Inquiry, OwnFault, does_not_show, no_answer, reached, unfit,
+    Answer, NotShown, SourceFault, does_not_show, no_answer, optional, unfit,
 };
-use crate::toolchain::lab::Lab;
-use anyhow::{Context, Result};
+use crate::toolchain::tools::Tools;
+use anyhow::Context;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ impl WholeProgram {
         arguments: &[String],
         unprocessed: Case,
         processed: &Case,
-    ) -> Inquiry<Started> {
+    ) -> Answer<Started> {
         let mut program = Self {
             comparison: comparison.clone(),
             arguments: arguments.to_vec(),
@@ -68,7 +68,7 @@ impl WholeProgram {
         }
         (program.statuses, program.limit) =
             ((good.status, bad.status), took * 10 + Duration::from_secs(10));
-        let case = match reached(program.judge(processed, Depth::Full))? {
+        let case = match optional(program.judge(processed, Depth::Full))? {
             Some(()) => processed.clone(),
             None => program.judge(&unprocessed, Depth::Full).map(|()| unprocessed)?,
         };
@@ -79,7 +79,7 @@ impl WholeProgram {
         Ok(Started { oracle: Arc::new(program), case, evidence, notes: Vec::new() })
     }
 
-    fn build(&self, build: &Build, case: &Case, folder: &Path, name: &str) -> Inquiry<PathBuf> {
+    fn build(&self, build: &Build, case: &Case, folder: &Path, name: &str) -> Answer<PathBuf> {
         let host = build.executor.program_host().context(
 "a whole program needs a GPU in this machine for both builds; for one elsewhere, write a launch file (reduce init)")?;
         std::fs::write(folder.join("unit.cu"), case.text())?;
@@ -99,7 +99,7 @@ impl WholeProgram {
         Ok(folder.join(name))
     }
 
-    fn run(&self, executable: &Path) -> Inquiry<(Ending, Duration)> {
+    fn run(&self, executable: &Path) -> Answer<(Ending, Duration)> {
         let mut command = Command::new(executable);
         std::os::unix::process::CommandExt::arg0(&mut command, "program").args(&self.arguments);
         command.envs(
@@ -115,10 +115,10 @@ impl WholeProgram {
         Ok((Ending { status: status.code(), output: run.stdout }, run.took))
     }
 
-    fn judge(&self, case: &Case, depth: Depth) -> Inquiry<()> {
+    fn judge(&self, case: &Case, depth: Depth) -> Answer {
         let (folder, comparison) = (files::scratch()?, &self.comparison);
         let ending = |build: &Build, name: &str| {
-            Inquiry::Ok(self.run(&self.build(build, case, folder.path(), name)?)?.0)
+            Answer::Ok(self.run(&self.build(build, case, folder.path(), name)?)?.0)
         };
         let bad = ending(&comparison.bad, "bad")?;
         if bad.status != self.statuses.1 {
@@ -134,7 +134,7 @@ impl WholeProgram {
                 "the good build prints something else each time, such as a timing; remove that first",
             );
         }
-        if depth == Depth::Screen {
+        if depth == Depth::Quick {
             return Ok(());
         }
         let command: Vec<_> =
@@ -143,7 +143,7 @@ impl WholeProgram {
             .into_iter()
             .find(|log| log.is_clean == Some(false))
         {
-            Some(log) => Err(Early::OwnFault(OwnFault::Sanitizer(log.text))),
+            Some(log) => Err(NotShown::SourceFault(SourceFault::Sanitizer(log.text))),
             None => Ok(()),
         }
     }
@@ -154,8 +154,8 @@ impl Oracle for WholeProgram {
         cache::key(&("program", &self.comparison, &self.arguments, self.statuses))
     }
 
-    fn test(&self, _: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
-        Answer::of(self.judge(case, depth))
+    fn test(&self, _: &Tools, case: &Case, depth: Depth) -> Answer {
+        self.judge(case, depth)
     }
 
     fn is_repeatable(&self) -> bool {

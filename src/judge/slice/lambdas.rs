@@ -10,9 +10,9 @@ use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::{
     Names, Node, Outline, Shape, Sort, Source, Span, Symbol, Token, spell, words,
 };
-use crate::toolchain::answer::{Inquiry, Obstacle, cannot_tell};
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
 use crate::toolchain::toolkit::{Unit, flags};
+use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 use indexmap::IndexMap;
 
@@ -66,7 +66,7 @@ impl Member {
 
 impl Slicer<'_> {
     /// The same case, with a name for each launched kernel.
-    pub fn with_nameable_kernels(&self, case: &Case) -> Inquiry<Case> {
+    pub fn with_nameable_kernels(&self, case: &Case) -> Answer<Case> {
         let is_nameless = |launch: &&Launch| names::is_nameless(&launch.kernel);
         let Some(nameless) = case.setup.launches.iter().find(is_nameless) else {
             return Ok(case.clone());
@@ -129,7 +129,7 @@ impl Slicer<'_> {
         let probed = case.source.spliced(splices.iter().map(|(at, with)| (at.clone(), &with[..])));
         let unit = self.unit(case, format!("{PRELUDE}{}", probed.located()));
         let unit = Unit { symbols: Vec::new(), flags: flags::unoptimised(&unit.flags), ..unit };
-        let compiled = self.lab.compile(self.toolkit, Compiler::Nvcc, &unit)?;
+        let compiled = self.tools.compile(self.toolkit, Compiler::Nvcc, &unit)?;
         let Ok(ptx) = compiled else { return Ok(Vec::new()) };
         let instance = |entry: &str| {
             let name = Some(names::readable(entry)).filter(|name| name.starts_with(PROBE))?;

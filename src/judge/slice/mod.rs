@@ -19,8 +19,8 @@ use crate::judge::experiment::Build;
 use crate::ptx::Arch;
 use crate::shrink::case::{Case, Edit, LARGE};
 use crate::shrink::source::{Outline, Shape};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::{Complaint, CrossReferences, Toolkit, Unit, flags};
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use graph::Graph;
 use includes::Includes;
@@ -35,7 +35,7 @@ const NUMBERED: &str = "reduce tokens";
 
 /// The build whose front end is asked.
 pub struct Slicer<'a> {
-    lab: &'a Lab,
+    tools: &'a Tools,
     toolkit: &'a Toolkit,
     arch: Arch,
     /// Added to the case's own.
@@ -63,8 +63,8 @@ pub fn is_worthwhile(case: &Case) -> bool {
 }
 
 impl<'a> Slicer<'a> {
-    pub fn new(lab: &'a Lab, build: &'a Build) -> Self {
-        Self { lab, toolkit: &build.toolkit, arch: build.arch, flags: &build.flags }
+    pub fn new(tools: &'a Tools, build: &'a Build) -> Self {
+        Self { tools, toolkit: &build.toolkit, arch: build.arch, flags: &build.flags }
     }
 
     fn unit(&self, case: &Case, text: String) -> Unit {
@@ -73,7 +73,7 @@ impl<'a> Slicer<'a> {
     }
 
     fn listing(&self, case: &Case) -> Result<Option<CrossReferences>> {
-        self.lab.cross_references(self.toolkit, &self.unit(case, case.source.numbered()))
+        self.tools.cross_references(self.toolkit, &self.unit(case, case.source.numbered()))
     }
 
     /// The declarations that the launches need, as a case that the front end accepts.

@@ -6,7 +6,7 @@
 use super::Slicer;
 use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::{Class, Outline, Part, Token, spell, words};
-use crate::toolchain::answer::{Inquiry, Obstacle, cannot_tell};
+use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
 use anyhow::Result;
 
 /// The kernel as a launch spells it, without any `static_cast`, and where its own name is in that.
@@ -34,14 +34,14 @@ fn definitions<'a>(outline: &'a Outline, name: &'a str) -> impl Iterator<Item = 
 
 impl Slicer<'_> {
     /// The same case, in which no launch names several kernels.
-    pub fn with_distinct_kernels(&self, mut case: Case) -> Inquiry<Case> {
+    pub fn with_distinct_kernels(&self, mut case: Case) -> Answer<Case> {
         for index in 0..case.setup.launches.len() {
             case = self.with_distinct_kernel(&case, index)?.unwrap_or(case);
         }
         Ok(case)
     }
 
-    fn with_distinct_kernel(&self, case: &Case, index: usize) -> Inquiry<Option<Case>> {
+    fn with_distinct_kernel(&self, case: &Case, index: usize) -> Answer<Option<Case>> {
         let (outline, launch) = (Outline::new(&case.source.tokens), &case.setup.launches[index]);
         let Some((mut kernel, at)) = spelling(launch) else { return Ok(None) };
         let name = kernel[at].text.clone();

@@ -51,7 +51,7 @@ impl Slicer<'_> {
         // A parameter is replaced wherever nothing larger has been.
         probes.sort_by_key(Probe::is_of_an_argument);
         let unit = self.unit(case, probed(case, &probes));
-        let Some(listing) = self.lab.cross_references(self.toolkit, &unit)? else {
+        let Some(listing) = self.tools.cross_references(self.toolkit, &unit)? else {
             return Ok(Vec::new());
         };
         let answers = answers(&listing.instances);

@@ -11,8 +11,8 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnosis> {
-    let (lab, version) = (request.lab, &crash.toolkit.version);
-    let failure = crash.compile(lab, case, false)?;
+    let (tools, version) = (request.tools, &crash.toolkit.version);
+    let failure = crash.compile(tools, case, false)?;
     ensure!(
         crash.is_same(&failure),
         "the reduced source no longer fails as it did; the failure may come and go"
@@ -48,7 +48,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         return Ok(diagnosis);
     }
     let trial = |crash: &Crash, case: &Case| {
-        or_not_run(crash.compile(lab, case, false).map_err(Into::into).map(|failure| {
+        or_not_run(crash.compile(tools, case, false).map_err(Into::into).map(|failure| {
             match &failure.signature {
                 None => Cell::Right,
                 Some(other) if other.is_crash() || crash.is_same(&failure) => {

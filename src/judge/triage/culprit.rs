@@ -5,13 +5,14 @@ use super::experiments::{Trial, is_for_ptxas};
 use crate::emulator::interpreter::Probing;
 use crate::emulator::sass::{self, MachineCode};
 use crate::judge::diagnosis::{Culprit, Values};
-use crate::judge::experiment::{Build, Built, Sighting, Stage};
-use crate::ptx::launch::parting::{self, Parting, Place};
+use crate::judge::experiment::{Build, Built, Observation, Stage};
+use crate::ptx::launch::divergence::{self, Divergence, Place};
 use crate::shrink::case::Case;
 use crate::shrink::source;
-use crate::toolchain::answer::{Inquiry, reached};
-use crate::toolchain::lab::Compiler;
+use crate::support::cancel;
+use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use crate::toolchain::tools::Compiler;
 use crate::toolchain::{executor, toolkit};
 use rayon::prelude::*;
 
@@ -48,18 +49,18 @@ pub fn neighbours(bad: &Build, case: &Case, stage: Stage) -> Vec<Build> {
 pub fn of(
     trial: &Trial,
     bad: &Build,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
     stage: Stage,
-) -> Inquiry<Option<Culprit>> {
+) -> Answer<Option<Culprit>> {
     let Some(place) = seen.difference.place(&case.setup) else { return Ok(None) };
     match stage {
         Stage::Ptx => {
             let bad = bad.interpreted();
             let beside = |right: Build| match trial.run(&right, case) {
-                Ok(Cell::Right) => reached(in_ptx(trial, [&bad, &right], case, place.clone()))
+                Ok(Cell::Right) => optional(in_ptx(trial, [&bad, &right], case, place.clone()))
                     .map(Option::flatten)
                     .transpose(),
-                _ => crate::support::process::stop_if_interrupted().err().map(Err),
+                _ => cancel::check().err().map(Err),
             };
             Ok(neighbours(&bad, case, stage).into_par_iter().find_map_first(beside).transpose()?)
         }
@@ -68,7 +69,7 @@ pub fn of(
             let simulated = Build { executor, ..bad.clone() };
             // With no disassembler there is no simulation, which is no reason to lose a report.
             let found = in_machine_code(trial, &simulated, (case, seen), place).ok().flatten();
-            crate::support::process::stop_if_interrupted()?;
+            cancel::check()?;
             Ok(found)
         }
         _ => Ok(None),
@@ -76,10 +77,10 @@ pub fn of(
 }
 
 /// With the lines of the source, unless asking for those changes the result.
-fn with_lines(trial: &Trial, build: &Build, case: &Case) -> Inquiry<Built> {
+fn with_lines(trial: &Trial, build: &Build, case: &Case) -> Answer<Built> {
     let lined = build.with_flags(&[WITH_LINES]);
     let is_alike = trial.run(&lined, case)? == trial.run(build, case)?;
-    if is_alike { &lined } else { build }.compile(trial.lab, Compiler::Nvcc, case)
+    if is_alike { &lined } else { build }.compile(trial.tools, Compiler::Nvcc, case)
 }
 
 fn in_ptx(
@@ -87,7 +88,7 @@ fn in_ptx(
     [bad, right]: [&Build; 2],
     case: &Case,
     place: Place,
-) -> Inquiry<Option<Culprit>> {
+) -> Answer<Option<Culprit>> {
     let (ours, theirs) =
         rayon::join(|| with_lines(trial, bad, case), || with_lines(trial, right, case));
     let built = [ours?, theirs?];
@@ -103,38 +104,40 @@ fn in_ptx(
         compared_with: right.title(),
         values,
     };
-    if let Some(store) = parting::dropped_store(&ours, &theirs, place.clone()) {
+    if let Some(store) = divergence::dropped_store(&ours, &theirs, place.clone()) {
         return Ok(Some(culprit(theirs.instruction(store), None)));
     }
-    Ok(parting::parting(&ours, &theirs, place).map(|Parting { instruction, actual, expected }| {
-        culprit(ours.instruction(instruction), Some(Values { actual, expected }))
-    }))
+    Ok(divergence::first_divergence(&ours, &theirs, place).map(
+        |Divergence { instruction, actual, expected }| {
+            culprit(ours.instruction(instruction), Some(Values { actual, expected }))
+        },
+    ))
 }
 
 /// The same PTX at `ptxas -O0` is what the wrong cubin is set beside.
 fn in_machine_code(
     trial: &Trial,
     bad: &Build,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
     place: Place,
-) -> Inquiry<Option<Culprit>> {
-    let (lab, right) = (trial.lab, bad.with_flags(&[LEAST_OF_PTXAS]));
-    right.announce(lab, Compiler::Nvcc, case)?;
+) -> Answer<Option<Culprit>> {
+    let (tools, right) = (trial.tools, bad.with_flags(&[LEAST_OF_PTXAS]));
+    right.announce(tools, Compiler::Nvcc, case)?;
     if trial.run(bad, case)? != Cell::Wrong(seen.difference.to_string())
         || trial.run(&right, case)? != Cell::Right
     {
         return Ok(None);
     }
-    let built = right.compile(lab, Compiler::Nvcc, case)?;
-    let cubins = [bad.cubin(lab, &seen.bad)?, right.cubin(lab, &built)?];
+    let built = right.compile(tools, Compiler::Nvcc, case)?;
+    let cubins = [bad.cubin(tools, &seen.bad)?, right.cubin(tools, &built)?];
     let codes = [&bad.code(&seen.bad, &cubins[0]), &right.code(&built, &cubins[1])];
-    let Some((Parting { instruction: index, actual, expected }, instruction)) =
-        bad.executor.parting(codes, &built.plan, place)?
+    let Some((Divergence { instruction: index, actual, expected }, instruction)) =
+        bad.executor.first_divergence(codes, &built.plan, place)?
     else {
         return Ok(None);
     };
     let lined =
-        bad.cubin(lab, &bad.with_flags(&[WITH_LINES]).compile(lab, Compiler::Nvcc, case)?)?;
+        bad.cubin(tools, &bad.with_flags(&[WITH_LINES]).compile(tools, Compiler::Nvcc, case)?)?;
     let is_same_code =
         case.language.has_front_end() && MachineCode::of(&lined) == MachineCode::of(&cubins[0]);
     let printed = if is_same_code { bad.toolkit.disassemble(&lined)? } else { None };

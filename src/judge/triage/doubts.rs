@@ -7,15 +7,15 @@ pub use backstop::right_build;
 pub use input::of_the_input;
 
 use super::{Cures, Request};
-use crate::emulator::interpreter::{self, Liberty, Settings};
+use crate::emulator::interpreter::{self, Settings, UnspecifiedBehaviour};
 use crate::judge::experiment::{
-    Change, Comparison, Difference, Doubt, Doubts, Effect, Examination, Sighting, Stage,
-    exposed_padding, for_probes, marked_build,
+    Change, CheckedRun, Comparison, Difference, Doubt, Doubts, Effect, Observation, Stage,
+    exposed_padding, for_probes, instrument,
 };
 use crate::ptx::Feature;
 use crate::shrink::case::Case;
-use crate::toolchain::answer::Inquiry;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::Answer;
+use crate::toolchain::tools::Tools;
 
 /// A doubt without which the fault goes.
 pub struct Cause {
@@ -38,25 +38,25 @@ pub struct Remaining {
 pub fn remaining(
     request: &Request,
     comparison: &Comparison,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
     stage: Stage,
     cures: &Cures,
-) -> Inquiry<Option<Remaining>> {
-    let Some(exam) = &seen.exam else { return Ok(None) };
-    let (lab, mut checks) = (request.lab, Vec::new());
-    let mut doubts = with_those_of_the_difference(request, (case, seen, exam), cures)?;
+) -> Answer<Option<Remaining>> {
+    let Some(checked) = &seen.checked else { return Ok(None) };
+    let (tools, mut checks) = (request.tools, Vec::new());
+    let mut doubts = with_those_of_the_difference(request, (case, seen, checked), cures)?;
     doubts.retain(|doubt| doubt.matters_at(stage));
     for doubt in Vec::from_iter(doubts.iter().map(|(doubt, _)| doubt)) {
-        if let Some(check) = clearing(lab, comparison, (case, seen), doubt)? {
+        if let Some(check) = clearing(tools, comparison, (case, seen), doubt)? {
             doubts.retain(|it| it != doubt);
             checks.push(check);
         }
     }
     let mut cause = None;
     for (doubt, _) in doubts.iter() {
-        if let Some(Effect::Goes(change)) = comparison.rewrite(lab, case, seen, doubt)? {
-            let whole = comparison.sight_fully(lab, request.original)?;
-            let in_original = match comparison.rewrite(lab, request.original, &whole, doubt)? {
+        if let Some(Effect::Goes(change)) = comparison.rewrite(tools, case, seen, doubt)? {
+            let whole = comparison.sight_fully(tools, request.original)?;
+            let in_original = match comparison.rewrite(tools, request.original, &whole, doubt)? {
                 Some(Effect::Goes(change)) => Some(change),
                 _ => None,
             };
@@ -69,66 +69,67 @@ pub fn remaining(
 
 /// The experiment that shows this doubt not to be the cause, if one does.
 fn clearing(
-    lab: &Lab,
+    tools: &Tools,
     comparison: &Comparison,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
     doubt: Doubt,
-) -> Inquiry<Option<String>> {
-    if let Some(rules) = comparison.ignored_rules(lab, case, doubt)? {
+) -> Answer<Option<String>> {
+    if let Some(rules) = comparison.ignored_rules(tools, case, doubt)? {
         return Ok(Some(format!("a probe of this compiler, which makes no use of {rules}")));
     }
-    if doubt == Doubt::ReadOnlyLoad && seen.exam.as_ref().is_some_and(writes_nothing_that_it_reads)
+    if doubt == Doubt::ReadOnlyLoad
+        && seen.checked.as_ref().is_some_and(writes_nothing_that_it_reads)
     {
         return Ok(Some("that no byte is both read and written, as `__ldg` needs".into()));
     }
-    let survives = comparison.survives_hiding(lab, case, seen, doubt)? == Some(true);
+    let survives = comparison.survives_hiding(tools, case, seen, doubt)? == Some(true);
     let name = doubt.name();
     Ok(survives.then(|| format!("that the fault stays when the optimiser cannot see the {name}")))
 }
 
 /// Those of the examination, and those that only a verdict weighs.
-fn of_the_source(case: &Case, exam: &Examination) -> Doubts {
-    let mut doubts = for_probes(case.cpp(), &exam.built.ptx, &exam.built.plan);
-    exam.doubts.iter().for_each(|(doubt, sites)| doubts.add(doubt, sites.to_vec()));
+fn of_the_source(case: &Case, checked: &CheckedRun) -> Doubts {
+    let mut doubts = for_probes(case.cpp(), &checked.built.ptx, &checked.built.plan);
+    checked.doubts.iter().for_each(|(doubt, sites)| doubts.add(doubt, sites.to_vec()));
     doubts
 }
 
 fn with_those_of_the_difference(
     request: &Request,
-    (case, seen, exam): (&Case, &Sighting, &Examination),
+    (case, seen, checked): (&Case, &Observation, &CheckedRun),
     cures: &Cures,
-) -> Inquiry<Doubts> {
-    let (tree, mut doubts) = (case.cpp().parse(), of_the_source(case, exam));
-    let is_unchecked = |promise: &marked_build::Promise| {
-        marked_build::beginning(&tree, promise).is_none()
+) -> Answer<Doubts> {
+    let (tree, mut doubts) = (case.cpp().parse(), of_the_source(case, checked));
+    let is_unchecked = |promise: &instrument::Promise| {
+        instrument::beginning(&tree, promise).is_none()
             && (cures.tried.is_empty() || cures.needed().any(|at| at == promise.token))
     };
-    let unchecked = marked_build::promises(case.cpp()).into_iter().filter(is_unchecked);
+    let unchecked = instrument::promises(case.cpp()).into_iter().filter(is_unchecked);
     doubts.add_at(Doubt::UncheckedPromise, unchecked.map(|promise| promise.site));
     if seen.bad.flags.iter().any(|flag| flag == "-restrict") {
         doubts.add(Doubt::UncheckedPromise, []);
     }
     if matches!(seen.difference, Difference::Faults { .. })
-        && exam.is_misaligned_in(request.lab, case, &seen.bad)?
+        && checked.is_misaligned_in(request.tools, case, &seen.bad)?
     {
         doubts.add(Doubt::Alignment, []);
     }
-    if seen.difference.may_be_between_nans() && exam.built.ptx.has(Feature::FloatArithmetic) {
+    if seen.difference.may_be_between_nans() && checked.built.ptx.has(Feature::FloatArithmetic) {
         doubts.add(Doubt::NanBits, []);
     }
     // A kernel's only shared variable lies at the same place in every build.
     if case.cpp().tokens.iter().any(|token| token.text == "__shared__")
-        && exam.built.ptx.text.matches(".shared .align").nth(1).is_some()
-        && exam.depends_on_shared_addresses(request.lab, case, &seen.reference)?
+        && checked.built.ptx.text.matches(".shared .align").nth(1).is_some()
+        && checked.depends_on_shared_addresses(request.tools, case, &seen.reference)?
     {
-        doubts.add(Doubt::Liberty(Liberty::Placement), []);
+        doubts.add(Doubt::UnspecifiedBehaviour(UnspecifiedBehaviour::Placement), []);
     }
-    doubts.add_at(Doubt::Padding, exposed_padding(case.cpp(), &exam.built.ptx));
+    doubts.add_at(Doubt::Padding, exposed_padding(case.cpp(), &checked.built.ptx));
     Ok(doubts)
 }
 
-fn writes_nothing_that_it_reads(exam: &Examination) -> bool {
-    let settings = Settings { checked: true, budget: exam.budget(), ..Settings::default() };
-    interpreter::footprint(&exam.built.ptx, &exam.built.plan, &settings)
+fn writes_nothing_that_it_reads(checked: &CheckedRun) -> bool {
+    let settings = Settings { checked: true, budget: checked.budget(), ..Settings::default() };
+    interpreter::footprint(&checked.built.ptx, &checked.built.plan, &settings)
         .is_some_and(|it| !it.reads_what_it_writes())
 }

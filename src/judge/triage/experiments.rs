@@ -2,12 +2,12 @@
 
 use super::{Cell, Row, Table};
 use crate::emulator::sass;
-use crate::judge::experiment::{Build, Comparison, Reference, Sighting};
+use crate::judge::experiment::{Build, Comparison, Observation, Reference};
 use crate::shrink::case::Case;
-use crate::toolchain::answer::{Answer, Inquiry, reached};
+use crate::toolchain::answer::{Answer, NotShown, optional};
 use crate::toolchain::executor::Witness;
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use rayon::prelude::*;
 
@@ -16,12 +16,13 @@ pub const NO_GPU: &str = "they need a GPU";
 const GPU_RUNS: u32 = 20;
 
 /// An experiment that cannot be run says why, and does not end the triage.
-pub fn or_not_run(experiment: Inquiry<Cell>) -> Result<Cell> {
-    let why = match Answer::of(experiment)? {
-        Answer::Shows(cell) => return Ok(cell),
-        Answer::DoesNotShow(absence) => absence.why,
-        Answer::OwnFault(fault) => fault.to_string(),
-        Answer::CannotTell(obstacle) => {
+pub fn or_not_run(experiment: Answer<Cell>) -> Result<Cell> {
+    let why = match experiment {
+        Ok(cell) => return Ok(cell),
+        Err(NotShown::Error(error)) => return Err(error),
+        Err(NotShown::Absent(absence)) => absence.why,
+        Err(NotShown::SourceFault(fault)) => fault.to_string(),
+        Err(NotShown::CannotTell(obstacle)) => {
             let complaint = obstacle.complaint();
             match complaint.and_then(|line| line.split_once("error").or(line.split_once("fatal"))) {
                 Some((_, why)) => format!("it does not build{}", why.trim_start()),
@@ -34,25 +35,28 @@ pub fn or_not_run(experiment: Inquiry<Cell>) -> Result<Cell> {
 
 /// Runs builds of one case, or of cases that should mean the same, against its right answer.
 pub struct Trial<'a> {
-    pub lab: &'a Lab,
+    pub tools: &'a Tools,
     pub reference: &'a Reference,
     pub budget: u64,
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(lab: &'a Lab, comparison: &Comparison, seen: &'a Sighting) -> Self {
+    pub fn new(tools: &'a Tools, comparison: &Comparison, seen: &'a Observation) -> Self {
         Self {
-            lab,
+            tools,
             reference: &seen.reference,
-            budget: seen.exam.as_ref().map_or(comparison.first_budget(), |exam| exam.budget()),
+            budget: seen
+                .checked
+                .as_ref()
+                .map_or(comparison.first_budget(), |checked| checked.budget()),
         }
     }
 
     pub fn run(&self, build: &Build, case: &Case) -> Result<Cell> {
         let attempt = || {
-            let built = build.compile(self.lab, Compiler::Nvcc, case)?;
+            let built = build.compile(self.tools, Compiler::Nvcc, case)?;
             let difference = Comparison::difference(
-                self.lab,
+                self.tools,
                 build,
                 (case, &built),
                 self.reference,
@@ -89,11 +93,15 @@ impl<'a> Trial<'a> {
     }
 
     fn resources(&self, build: &Build, case: &Case) -> Result<String> {
-        let Some(built) = reached(build.compile(self.lab, Compiler::Nvcc, case))? else {
+        let Some(built) = optional(build.compile(self.tools, Compiler::Nvcc, case))? else {
             return Ok(String::new());
         };
-        let used =
-            self.lab.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &built.flags)?;
+        let used = self.tools.registers_and_spills(
+            &build.toolkit,
+            &built.ptx,
+            build.arch,
+            &built.flags,
+        )?;
         Ok(used.map_or(String::new(), |(registers, spills)| {
             format!("{registers} registers, {spills} bytes spilled")
         }))

@@ -1,12 +1,12 @@
 //! A third opinion: what the host compiler makes of a kernel that is one thread of plain C++.
 
 use super::{Cell, Row};
-use crate::judge::experiment::{Build, Sighting};
+use crate::judge::experiment::{Build, Observation};
 use crate::ptx::launch::{Image, Outcome};
 use crate::shrink::case::Case;
 use crate::support::{cache, files, process};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::flags;
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::ops::Range;
 use std::process::Command;
@@ -19,22 +19,22 @@ const MOST_BYTES: usize = 1 << 20;
 const ALIGNMENT: usize = 256;
 
 /// `None` unless it builds and runs there. Whatever is CUDA's own keeps it from building.
-pub fn opinion(lab: &Lab, bad: &Build, seen: (&Case, &Sighting)) -> Result<Option<Row>> {
-    opinion_at("-O0", lab, bad, seen)
+pub fn opinion(tools: &Tools, bad: &Build, seen: (&Case, &Observation)) -> Result<Option<Row>> {
+    opinion_at("-O0", tools, bad, seen)
 }
 
 pub fn opinion_at(
     level: &str,
-    lab: &Lab,
+    tools: &Tools,
     bad: &Build,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
 ) -> Result<Option<Row>> {
     let plan = &seen.bad.plan;
     let ([launch], [named]) = (&plan.launches[..], &case.setup.launches[..]) else {
         return Ok(None);
     };
     let is_plain = case.language.has_front_end()
-        && seen.exam.is_some()
+        && seen.checked.is_some()
         && [launch.grid, launch.block] == [[1; 3]; 2]
         && plan.buffers.iter().all(|buffer| buffer.symbol.is_none());
     let images = Vec::from_iter(plan.buffers.iter().map(|it| &it.image).chain(&launch.args));
@@ -85,7 +85,7 @@ pub fn opinion_at(
             .map(|out| (out, ran.stdout)))
     };
     let ran =
-        lab.cache.get_or(cache::key(&("host run", &compiler, &options, &text, &memory)), run)?;
+        tools.cache.get_or(cache::key(&("host run", &compiler, &options, &text, &memory)), run)?;
     let Some(((base, after), printed)) =
         ran.as_ref().and_then(|(out, printed)| Some((out.split_first_chunk()?, printed)))
     else {

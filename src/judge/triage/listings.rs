@@ -3,16 +3,16 @@
 use super::Listing;
 use crate::judge::experiment::Build;
 use crate::shrink::case::Case;
-use crate::toolchain::answer::Inquiry;
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::Answer;
+use crate::toolchain::tools::{Compiler, Tools};
 use regex::Regex;
 use similar::TextDiff;
 use std::sync::LazyLock;
 
-pub fn listings(lab: &Lab, case: &Case, good: &Build, bad: &Build) -> Inquiry<Vec<Listing>> {
-    let code = |build: &Build| -> Inquiry<(String, Option<String>)> {
-        let built = build.compile(lab, Compiler::Nvcc, case)?;
-        let cubin = lab.assemble_for(&build.toolkit, &built.ptx, build.arch, &built.flags)?.ok();
+pub fn listings(tools: &Tools, case: &Case, good: &Build, bad: &Build) -> Answer<Vec<Listing>> {
+    let code = |build: &Build| -> Answer<(String, Option<String>)> {
+        let built = build.compile(tools, Compiler::Nvcc, case)?;
+        let cubin = tools.assemble_for(&build.toolkit, &built.ptx, build.arch, &built.flags)?.ok();
         let sass = cubin.map(|cubin| build.toolkit.disassemble(&cubin)).transpose()?.flatten();
         Ok((without_debug_data(&built.ptx.text), sass.as_deref().map(without_debug_data)))
     };

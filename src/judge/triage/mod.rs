@@ -22,12 +22,12 @@ use crate::judge::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row,
 use crate::judge::experiment::{BUDGET_ALONE, Doubt, Doubts, Fault, Hazard};
 use crate::shrink::case::Case;
 use crate::shrink::case::Origins;
-use crate::toolchain::answer::{Cure, Inquiry};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Answer, Cure};
+use crate::toolchain::tools::{Compiler, Tools};
 use cure::Search;
 
 pub struct Request<'a> {
-    pub lab: &'a Lab,
+    pub tools: &'a Tools,
     /// The input, before any reduction.
     pub original: &'a Case,
     pub origins: &'a Origins,
@@ -37,13 +37,13 @@ pub struct Request<'a> {
 }
 
 /// Tries the triggers, and carries the cures back. `case` still knows the user's lines.
-pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Inquiry<Cures> {
+pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Answer<Cures> {
     let cures = match fault {
         Fault::WrongAnswer(comparison) if request.is_thorough => {
             triggers::cures(request, comparison, case)?
         }
         Fault::Hazard(hazard) if request.is_thorough => {
-            let in_the_original = hazard.examine(request.lab, Compiler::Nvcc, case)?.run.findings;
+            let in_the_original = hazard.examine(request.tools, Compiler::Nvcc, case)?.run.findings;
             Cures { in_the_original, ..Cures::default() }
         }
         _ => Cures::default(),
@@ -56,8 +56,8 @@ pub fn diagnose(
     request: &Request,
     fault: Fault,
     case: &Case,
-    cures: impl FnOnce() -> Inquiry<Cures> + Send,
-) -> Inquiry<Diagnosis> {
+    cures: impl FnOnce() -> Answer<Cures> + Send,
+) -> Answer<Diagnosis> {
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),
         reason: reason.into(),
@@ -68,7 +68,7 @@ pub fn diagnose(
         Fault::WrongAnswer(comparison) => wrong_answer::diagnose(request, comparison, case, cures),
         Fault::Crash(crash) => Ok(crash::diagnose(request, crash, case)?),
         Fault::Hazard(hazard) => {
-            let mut findings = hazard.examine(request.lab, Compiler::Nvcc, case)?.run.findings;
+            let mut findings = hazard.examine(request.tools, Compiler::Nvcc, case)?.run.findings;
             findings.retain(|finding| finding.kind == hazard.kind);
             let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
             let verdict = if hazard.kind.breaks_restrict() {
@@ -109,14 +109,14 @@ fn in_the_original(
     request: &Request,
     hazard: &Hazard,
     kept: &[Finding],
-) -> Inquiry<(Vec<Quoted>, Option<Cure>)> {
-    let (lab, original) = (request.lab, request.original);
-    let (guard, budget) = (&hazard.guard, BUDGET_ALONE);
-    let before = &cure::examine(lab, guard, original, budget)?;
+) -> Answer<(Vec<Quoted>, Option<Cure>)> {
+    let (tools, original) = (request.tools, request.original);
+    let (validator, budget) = (&hazard.validator, BUDGET_ALONE);
+    let before = &cure::examine(tools, validator, original, budget)?;
     let mut findings = before.run.findings.clone();
     findings.retain(|it| it.kind == hazard.kind);
     triggers::kept_first(&mut findings, kept);
-    let search = Search { lab, guard, original: (original, request.origins), before, budget };
+    let search = Search { tools, validator, original: (original, request.origins), before, budget };
     let cure = search.run(hazard.kind)?.map(|tested| tested.cure);
     Ok((Quoted::all(&findings, request.origins), cure))
 }

@@ -6,7 +6,7 @@ use crate::judge::experiment::{Build, Change};
 use crate::shrink::case::{Case, Origins};
 use crate::shrink::source::{Class, Directive, Source, Span, Token, spell};
 use crate::toolchain::answer::Cure;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use regex::bytes::Regex;
 use std::ops::Range;
@@ -31,7 +31,7 @@ pub struct ChangedFile {
 /// `None` unless the change can be written into the user's files, and they then compile.
 /// `remark` becomes a comment above each changed line.
 pub fn compiled(
-    lab: &Lab,
+    tools: &Tools,
     build: &Build,
     original: Original,
     change: &Change,
@@ -39,7 +39,7 @@ pub fn compiled(
 ) -> Result<Option<Cure>> {
     // Without the comment, so that one build serves whatever the verdict turns out to be.
     let Some(bare) = changed_files(original, change, None) else { return Ok(None) };
-    if !build::compiles(lab, build, original.1, &bare)? {
+    if !build::compiles(tools, build, original.1, &bare)? {
         return Ok(None);
     }
     Ok(changed_files(original, change, remark).map(|files| cure(original, change, &files)))

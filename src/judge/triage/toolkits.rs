@@ -2,6 +2,7 @@
 
 use super::{Cell, Range, Request, Row, Table};
 use crate::ptx::Arch;
+use crate::support::cancel;
 use crate::support::output::remark;
 use crate::toolchain::toolkit::releases::{self, numbers};
 use crate::toolchain::toolkit::{self, Toolkit};
@@ -24,7 +25,7 @@ pub fn survey(
     // Trouble with a toolkit that the user did not ask for must not cost them the report.
     let trial = |toolkit: &Toolkit| {
         trial(toolkit).or_else(|trouble| {
-            crate::support::process::stop_if_interrupted()?;
+            cancel::check()?;
             anyhow::Ok(Cell::NotRun(trouble.to_string().lines().take(1).collect()))
         })
     };
@@ -47,7 +48,7 @@ pub fn survey(
                 match releases::install(release) {
                     Ok(toolkit) => trial(&toolkit),
                     Err(error) => {
-                        crate::support::process::stop_if_interrupted()?;
+                        cancel::check()?;
                         remark!("note: {error:#}");
                         Ok(Cell::NotRun("it could not be installed".into()))
                     }

@@ -8,7 +8,7 @@ use crate::findings::Finding;
 use crate::judge::experiment::{Change, Comparison};
 use crate::shrink::case::Case;
 use crate::shrink::source::{Node, Span, Tree};
-use crate::toolchain::answer::Inquiry;
+use crate::toolchain::answer::Answer;
 use anyhow::Result;
 use rayon::prelude::*;
 
@@ -73,9 +73,9 @@ fn changes(case: &Case) -> Vec<Change> {
         .collect()
 }
 
-pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry<Cures> {
-    let seen = comparison.sight_fully(request.lab, case)?;
-    let trial = Trial::new(request.lab, comparison, &seen);
+pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Answer<Cures> {
+    let seen = comparison.sight_fully(request.tools, case)?;
+    let trial = Trial::new(request.tools, comparison, &seen);
     let attempt = |change: Change| {
         trial.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
     };
@@ -86,11 +86,13 @@ pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Inquiry
         .filter(|(_, cell)| *cell == Cell::Right)
         .map(|(change, _)| change.clone())
         .collect();
-    let whole = comparison.sight_fully(request.lab, request.original)?;
-    let mut in_the_original =
-        whole.exam.as_ref().map_or(Vec::new(), |exam| comparison.guard.lesser_findings(exam));
-    if let Some(exam) = &seen.exam {
-        kept_first(&mut in_the_original, &exam.run.findings);
+    let whole = comparison.sight_fully(request.tools, request.original)?;
+    let mut in_the_original = whole
+        .checked
+        .as_ref()
+        .map_or(Vec::new(), |checked| comparison.validator.lesser_findings(checked));
+    if let Some(checked) = &seen.checked {
+        kept_first(&mut in_the_original, &checked.run.findings);
     }
     Ok(Cures {
         remedy: workaround::best(request, comparison, (case, &whole), &curing)?,

@@ -6,12 +6,13 @@ use super::experiments::{FLAGS, Trial, bears_on, is_for_ptxas};
 use super::triggers::no_inlining;
 use super::{Cell, Request, Verdict, patch};
 use crate::findings::Kind;
-use crate::judge::experiment::{Build, Change, Comparison, Doubt, Guard, Sighting};
+use crate::judge::experiment::{Build, Change, Comparison, Doubt, Observation, Validator};
 use crate::shrink::case::Case;
 use crate::shrink::source::Token;
-use crate::toolchain::answer::{Cure, Inquiry};
+use crate::support::cancel;
+use crate::toolchain::answer::{Answer, Cure};
 use crate::toolchain::executor::Witness;
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 use rayon::prelude::*;
 
@@ -44,7 +45,7 @@ impl Remedy {
             Self::Avoids(change) => {
                 let (original, remark) =
                     ((request.original, request.origins), format!("W{remark}."));
-                let cure = patch::compiled(request.lab, bad, original, change, Some(&remark))?;
+                let cure = patch::compiled(request.tools, bad, original, change, Some(&remark))?;
                 cure.map(|cure| Cure { may_only_hide, ..cure })
             }
             Self::Flag(flag) => Some(Cure {
@@ -64,7 +65,7 @@ pub fn offered(
     verdict: Verdict,
     cause: Option<Cause>,
     best: Option<&Remedy>,
-) -> Inquiry<Option<Cure>> {
+) -> Answer<Option<Cure>> {
     let rewrite = cause.and_then(|it| Some((it.doubt, it.in_original?)));
     let cure = match (verdict, rewrite) {
         (Verdict::RestrictContract, _) | (_, None) => None,
@@ -89,16 +90,16 @@ fn mending(
     comparison: &Comparison,
     doubt: Doubt,
     change: &Change,
-) -> Inquiry<Option<Cure>> {
-    let seen = comparison.sight_fully(request.lab, request.original)?;
-    let mut findings = seen.exam.iter().flat_map(|exam| &exam.run.findings);
+) -> Answer<Option<Cure>> {
+    let seen = comparison.sight_fully(request.tools, request.original)?;
+    let mut findings = seen.checked.iter().flat_map(|checked| &checked.run.findings);
     match doubt {
         Doubt::Finding(kind) if findings.any(|it| it.kind == kind) => {
             Ok(without_findings(request, comparison, &seen, kind)?)
         }
         _ => {
             let original = (request.original, request.origins);
-            Ok(patch::compiled(request.lab, &comparison.bad, original, change, None)?)
+            Ok(patch::compiled(request.tools, &comparison.bad, original, change, None)?)
         }
     }
 }
@@ -107,17 +108,17 @@ fn mending(
 fn without_findings(
     request: &Request,
     comparison: &Comparison,
-    seen: &Sighting,
+    seen: &Observation,
     kind: Kind,
 ) -> Result<Option<Cure>> {
-    let Some(before) = &seen.exam else { return Ok(None) };
+    let Some(before) = &seen.checked else { return Ok(None) };
     // A waiver lets the reduction go on, and does not make the finding harmless.
-    let guard = &Guard { waivers: Vec::new(), ..comparison.guard.clone() };
-    let (lab, original) = (request.lab, (request.original, request.origins));
-    let search = Search { lab, guard, original, before, budget: before.budget() };
+    let validator = &Validator { waivers: Vec::new(), ..comparison.validator.clone() };
+    let (tools, original) = (request.tools, (request.original, request.origins));
+    let search = Search { tools, validator, original, before, budget: before.budget() };
     let Some(tested) = search.run(kind)? else { return Ok(None) };
     let changed = tested.change.applied(request.original);
-    let result = Trial::new(lab, comparison, seen).run(&comparison.bad, &changed)?;
+    let result = Trial::new(tools, comparison, seen).run(&comparison.bad, &changed)?;
     Ok((result == Cell::Right).then_some(tested.cure))
 }
 
@@ -125,16 +126,16 @@ fn without_findings(
 pub fn best(
     request: &Request,
     comparison: &Comparison,
-    (reduced, seen): (&Case, &Sighting),
+    (reduced, seen): (&Case, &Observation),
     cures: &[Change],
-) -> Inquiry<Option<Remedy>> {
-    let (lab, original, bad) = (request.lab, request.original, &comparison.bad);
-    if !comparison.guilty_promises(lab, Compiler::Nvcc, original, seen)?.is_empty()
+) -> Answer<Option<Remedy>> {
+    let (tools, original, bad) = (request.tools, request.original, &comparison.bad);
+    if !comparison.guilty_promises(tools, Compiler::Nvcc, original, seen)?.is_empty()
         && let Some(cure) = without_findings(request, comparison, seen, Kind::RestrictExchange)?
     {
         return Ok(Some(Remedy::Mends(cure)));
     }
-    let trial = Trial::new(lab, comparison, seen);
+    let trial = Trial::new(tools, comparison, seen);
     let tree = original.cpp().parse();
     // Reduction inlines, so the functions that the result came from are suspects too.
     let survives = |token: &Token| {
@@ -153,8 +154,8 @@ pub fn best(
         let in_files = (original, request.origins);
         patch::changed_files(in_files, change, None).is_some()
             && is_right(bad, &changed)
-            && matches!(comparison.means_the_same(lab, &changed, seen), Ok(Some(_)))
-            && matches!(patch::compiled(lab, bad, in_files, change, None), Ok(Some(_)))
+            && matches!(comparison.means_the_same(tools, &changed, seen), Ok(Some(_)))
+            && matches!(patch::compiled(tools, bad, in_files, change, None), Ok(Some(_)))
     };
     if let Some(change) = changes.into_par_iter().find_first(works) {
         return Ok(Some(Remedy::Avoids(change)));
@@ -164,7 +165,7 @@ pub fn best(
         .filter(|flag| bad.executor.witnesses(Witness::Ptxas) || !is_for_ptxas(flag))
         .filter(|flag| bears_on(flag, original));
     let flag = flags.find_first(|flag| is_right(&bad.with_flags(&[flag]), original));
-    crate::support::process::stop_if_interrupted()?;
+    cancel::check()?;
     Ok(flag.map(|flag| Remedy::Flag(flag)))
 }
 

@@ -7,15 +7,17 @@ use super::{
     Cell, Cures, Diagnosis, Request, Row, Table, Verdict, culprit, doubts, host, listings, toolkits,
 };
 use crate::judge::diagnosis::{Log, Quoted};
-use crate::judge::experiment::{Build, Comparison, Difference, Doubt, Sighting, Stage, sanitizer};
+use crate::judge::experiment::{
+    Build, Comparison, Difference, Doubt, Observation, Stage, sanitizer,
+};
 use crate::ptx::Feature;
 use crate::shrink::case::Case;
 use crate::support::process::{at_once, beside, has_spare_threads};
-use crate::toolchain::answer::{Inquiry, reached};
+use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::executor::Witness;
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::flags;
 use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use crate::toolchain::tools::{Compiler, Tools};
 
 const DETERMINISM_RUNS: usize = 100;
 /// Each run that faults or hangs costs a process.
@@ -25,11 +27,11 @@ pub fn diagnose(
     request: &Request,
     comparison: &Comparison,
     case: &Case,
-    cures: impl FnOnce() -> Inquiry<Cures> + Send,
-) -> Inquiry<Diagnosis> {
-    let (lab, bad) = (request.lab, &comparison.bad);
-    let seen = comparison.sight_fully(lab, case)?;
-    let trial = Trial::new(lab, comparison, &seen);
+    cures: impl FnOnce() -> Answer<Cures> + Send,
+) -> Answer<Diagnosis> {
+    let (tools, bad) = (request.tools, &comparison.bad);
+    let seen = comparison.sight_fully(tools, case)?;
+    let trial = Trial::new(tools, comparison, &seen);
     let (mut diagnosis, mut further) = (Diagnosis::default(), Diagnosis::default());
     let (cures, thorough) = rayon::join(
         || {
@@ -37,8 +39,8 @@ pub fn diagnose(
             let ahead = || {
                 has_spare_threads().then(|| {
                     rayon::join(
-                        || drop(host::opinion(lab, bad, (case, &seen))),
-                        || drop(comparison.guilty_promises(lab, Compiler::Nvcc, case, &seen)),
+                        || drop(host::opinion(tools, bad, (case, &seen))),
+                        || drop(comparison.guilty_promises(tools, Compiler::Nvcc, case, &seen)),
                     )
                 })
             };
@@ -66,7 +68,10 @@ pub fn diagnose(
         let mut findings = cures.in_the_original.clone();
         // Those of the kinds that are left in the result are the cause.
         findings.retain(|it| {
-            seen.exam.iter().flat_map(|exam| &exam.run.findings).any(|left| left.kind == it.kind)
+            seen.checked
+                .iter()
+                .flat_map(|checked| &checked.run.findings)
+                .any(|left| left.kind == it.kind)
         });
         findings.sort_by_key(|it| {
             it.kind.breaks_restrict() != (diagnosis.verdict == Verdict::RestrictContract)
@@ -88,7 +93,7 @@ pub fn diagnose(
         ran_on: Some(bad.describe()),
         slack: seen.slack(case),
         difference: Some(seen.difference.clone()),
-        findings: seen.exam.as_ref().map_or(Vec::new(), |exam| exam.run.findings.clone()),
+        findings: seen.checked.as_ref().map_or(Vec::new(), |checked| checked.run.findings.clone()),
         triggers: needs.into_iter().collect(),
         toolkits: further.toolkits,
         listings: further.listings,
@@ -103,19 +108,19 @@ fn weigh(
     request: &Request,
     trial: &Trial,
     comparison: &Comparison,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
     cures: &Cures,
     diagnosis: &mut Diagnosis,
-) -> Inquiry<()> {
-    let (lab, bad) = (trial.lab, &comparison.bad);
-    let stage = comparison.stage(lab, case, seen)?;
+) -> Answer {
+    let (tools, bad) = (trial.tools, &comparison.bad);
+    let stage = comparison.stage(tools, case, seen)?;
     let unoptimised = bad.unoptimised(case.language);
     let twin = trial.row(
         format!("unoptimised build ({})", case.language.unoptimising_flag()),
         &unoptimised,
         case,
     )?;
-    let (repeats, is_steady) = determinism(lab, comparison, case, seen)?;
+    let (repeats, is_steady) = determinism(tools, comparison, case, seen)?;
     let (mut doubts, cause, mut checks) =
         match doubts::remaining(request, comparison, (case, seen), stage, cures)? {
             Some(left) => (Some(left.doubts), left.cause, left.checks),
@@ -132,9 +137,10 @@ fn weigh(
         doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::Unconfirmed, []));
     }
     let unheld_forms =
-        diagnosis.is_simulated.then(|| bad.unheld_forms(lab, &seen.bad, trial.budget));
-    let on_the_host = host::opinion(lab, bad, (case, seen))?;
-    let is_exact = seen.exam.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
+        diagnosis.is_simulated.then(|| bad.unheld_forms(tools, &seen.bad, trial.budget));
+    let on_the_host = host::opinion(tools, bad, (case, seen))?;
+    let is_exact =
+        seen.checked.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
     if is_exact && on_the_host.as_ref().is_some_and(|row| row.cell != Cell::Right) {
         doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::HostDisagrees, []));
     }
@@ -151,11 +157,11 @@ fn weigh(
         is_steady,
         is_native: bad.executor.is_native(bad.arch),
         guilty: comparison
-            .guilty_promises(lab, Compiler::Nvcc, case, seen)?
+            .guilty_promises(tools, Compiler::Nvcc, case, seen)?
             .into_iter()
             .map(|promise| promise.pointer)
             .collect(),
-        needs_loose_floats: needs_loose_floats(lab, comparison, case, seen)?,
+        needs_loose_floats: needs_loose_floats(tools, comparison, case, seen)?,
     };
     // These cost further builds, some of the whole input, so they wait until a compiler stands accused.
     let accuses = |evidence: &Evidence| {
@@ -195,7 +201,7 @@ fn weigh(
     let cubin = match bad.executor.witnesses(Witness::Ptxas) {
         true => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
         false => {
-            let (cell, note) = match comparison.difference_in_machine_code(lab, case, seen)? {
+            let (cell, note) = match comparison.difference_in_machine_code(tools, case, seen)? {
                 Some(found) => (
                     found.map_or(Cell::Right, |difference| Cell::Wrong(difference.to_string())),
                     crate::toolchain::executor::simulator(bad.arch)?.describe(bad.arch),
@@ -213,11 +219,11 @@ fn weigh(
     rows.splice(0..0, on_the_host);
     (diagnosis.stage, diagnosis.is_flaky) = (Some(name.into()), !is_steady);
     diagnosis.tables = vec![Table::new("Stage", rows), Table::new("Determinism", vec![repeats])];
-    if let Some(exam) = &seen.exam {
+    if let Some(checked) = &seen.checked {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
         diagnosis.checks.extend(
-            (case.language.has_front_end() && !exam.doubts.has(Doubt::Unmarked))
-                .then(|| "the marked build's: signed and pointer overflow, the bounds of members, the lives of locals and `__restrict__` promises".into()),
+            (case.language.has_front_end() && !checked.doubts.has(Doubt::NotInstrumented))
+                .then(|| "the instrumented build's: signed and pointer overflow, the bounds of members, the lives of locals and `__restrict__` promises".into()),
         );
     }
     diagnosis.checks.extend(checks);
@@ -226,30 +232,30 @@ fn weigh(
 
 /// With --rtol, or flags that ask for it, the builds are free to round differently.
 fn needs_loose_floats(
-    lab: &Lab,
+    tools: &Tools,
     comparison: &Comparison,
     case: &Case,
-    seen: &Sighting,
-) -> Inquiry<bool> {
-    let unoptimised = seen.exam.as_ref().map(|exam| &exam.built);
+    seen: &Observation,
+) -> Answer<bool> {
+    let unoptimised = seen.checked.as_ref().map(|checked| &checked.built);
     let rounds =
         unoptimised.into_iter().chain([&seen.bad]).any(|it| it.ptx.has(Feature::FloatArithmetic));
     if !rounds || (comparison.good.strict_floats && comparison.bad.strict_floats) {
         return Ok(false);
     }
     let mut strict = comparison.clone();
-    for build in [&mut strict.good, &mut strict.bad, &mut strict.guard.build] {
+    for build in [&mut strict.good, &mut strict.bad, &mut strict.validator.build] {
         (build.strict_floats, build.flags) = (true, flags::strict_floats(&build.flags));
     }
-    Ok(reached(strict.sight(lab, case))?.is_none())
+    Ok(optional(strict.sight(tools, case))?.is_none())
 }
 
 fn determinism(
-    lab: &Lab,
+    tools: &Tools,
     comparison: &Comparison,
     case: &Case,
-    seen: &Sighting,
-) -> Inquiry<(Row, bool)> {
+    seen: &Observation,
+) -> Answer<(Row, bool)> {
     let bad = &comparison.bad;
     let runs = if matches!(seen.difference, Difference::Faults { .. } | Difference::Hangs) {
         COSTLY_RUNS
@@ -261,9 +267,9 @@ fn determinism(
         let cell = Cell::NotRun(NO_GPU.into());
         return Ok((Row { what, cell, note: String::new() }, true));
     }
-    let run = |_| Comparison::difference(lab, bad, (case, &seen.bad), &seen.reference, (0, 1));
+    let run = |_| Comparison::difference(tools, bad, (case, &seen.bad), &seen.reference, (0, 1));
     let wrong: Vec<_> =
-        (0..runs).map(run).collect::<Inquiry<Vec<_>>>()?.into_iter().flatten().collect();
+        (0..runs).map(run).collect::<Answer<Vec<_>>>()?.into_iter().flatten().collect();
     let is_same = |other: &Difference| match (other, &seen.difference) {
         (Difference::Value(a), Difference::Value(b))
             if a.element.is_float() && (&a.buffer, a.index) == (&b.buffer, b.index) =>
@@ -294,22 +300,22 @@ fn explore(
     request: &Request,
     trial: &Trial,
     comparison: &Comparison,
-    (case, seen): (&Case, &Sighting),
+    (case, seen): (&Case, &Observation),
     diagnosis: &mut Diagnosis,
-) -> Inquiry<()> {
-    let (lab, bad) = (request.lab, &comparison.bad);
+) -> Answer {
+    let (tools, bad) = (request.tools, &comparison.bad);
     let survey = || {
         toolkits::survey(request, (&bad.toolkit, Some(bad.arch)), |toolkit| {
             trial.run(&Build { toolkit: toolkit.clone(), ..bad.clone() }, case)
         })
     };
-    let stage = comparison.stage(lab, case, seen)?;
+    let stage = comparison.stage(tools, case, seen)?;
     let listings = || {
         let is_right = |build: &Build| matches!(trial.run(build, case), Ok(Cell::Right));
         let neighbours = culprit::neighbours(bad, case, stage);
         let mut tried = neighbours.iter().zip(at_once(&neighbours, is_right));
         let nearest = tried.find_map(|(build, is_right)| is_right.then_some(build));
-        listings::listings(lab, case, nearest.unwrap_or(&comparison.good), bad)
+        listings::listings(tools, case, nearest.unwrap_or(&comparison.good), bad)
     };
     let tables = || {
         let others = || rayon::join(survey, || trial.architectures(bad, case));
@@ -318,7 +324,7 @@ fn explore(
     let ((culprit, (flags, (survey, architectures))), (logs, listings)) = beside(
         || rayon::join(|| culprit::of(trial, bad, (case, seen), stage), tables),
         // Each of these ends in a slow tool.
-        || beside(|| sanitizer::of_build(lab, bad, &seen.bad), listings),
+        || beside(|| sanitizer::of_build(tools, bad, &seen.bad), listings),
     );
     let (flags, (toolkits, range)) = (flags?, survey?);
     (diagnosis.listings, diagnosis.culprit) = (listings?, culprit?);

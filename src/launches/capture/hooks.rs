@@ -1,8 +1,8 @@
 //! Builds the libraries that go into the application, and finds the CUPTI that they need.
 
 use crate::support::{cache, files, process};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::{self, Toolkit, environment, flags};
+use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -47,7 +47,7 @@ pub fn find_cupti(given: Option<&Path>, toolkit: &Toolkit) -> Result<PathBuf> {
 
 /// Puts the hooks in `folder`, and has `command` and its children load them.
 pub fn install(
-    lab: &Lab,
+    tools: &Tools,
     toolkit: &Toolkit,
     cupti: &Path,
     folder: &Path,
@@ -57,22 +57,22 @@ pub fn install(
         toolkit.release() >= (12, 4),
         "capture needs CUDA 12.4 or later; choose it with --toolkit"
     );
-    let mut audit = OsString::from(library(lab, toolkit, "nvrtc", folder)?);
+    let mut audit = OsString::from(library(tools, toolkit, "nvrtc", folder)?);
     if let Some(others) = std::env::var_os("LD_AUDIT") {
         audit.extend([":".into(), others]);
     }
-    command.env("CUDA_INJECTION64_PATH", library(lab, toolkit, "launches", folder)?);
+    command.env("CUDA_INJECTION64_PATH", library(tools, toolkit, "launches", folder)?);
     command.env("REDUCE_CAPTURE_CUPTI", cupti).env("LD_AUDIT", audit);
     // A kernel from CuPy's disk cache would never pass through NVRTC.
     command.env("CUPY_CACHE_IN_MEMORY", "1");
     Ok(())
 }
 
-fn library(lab: &Lab, toolkit: &Toolkit, name: &str, folder: &Path) -> Result<PathBuf> {
+fn library(tools: &Tools, toolkit: &Toolkit, name: &str, folder: &Path) -> Result<PathBuf> {
     let host = flags::for_our_host_code(&flags::with_environment(&[])?);
     let question =
         cache::key(&("capture hook", toolkit, name, environment::host_compiler_stamp(&host)));
-    let bytes = lab.common_cache.get_or(question, || {
+    let bytes = tools.common_cache.get_or(question, || {
         let workshop = files::scratch()?;
         for (name, text) in SOURCES {
             files::write(&workshop.path().join(name), text)?;

@@ -13,11 +13,11 @@ mod store;
 pub use hooks::glibc_that_hides_nvrtc;
 
 use crate::ptx::Arch;
+use crate::support::cancel::{self, TICK};
 use crate::support::files;
-use crate::support::process::{self, TICK};
 use crate::toolchain::executor;
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit;
+use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result, anyhow};
 use manifest::Manifest;
 use regex::Regex;
@@ -55,7 +55,7 @@ pub struct Captured {
     pub troubles: Vec<String>,
 }
 
-pub fn capture(lab: &Lab, options: &Options) -> Result<Captured> {
+pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
     let (program, arguments) = options.command.split_first().context("no command is given")?;
     executor::local_gpu(None, Arch::plain(90)).map_err(|error| {
         anyhow!("capture needs a GPU to run the application on: {}", error.root_cause())
@@ -64,7 +64,7 @@ pub fn capture(lab: &Lab, options: &Options) -> Result<Captured> {
     let cupti = hooks::find_cupti(options.cupti.as_deref(), &toolkit)?;
     let folder = files::scratch()?;
     let mut command = Command::new(program);
-    hooks::install(lab, &toolkit, &cupti, folder.path(), command.args(arguments))?;
+    hooks::install(tools, &toolkit, &cupti, folder.path(), command.args(arguments))?;
     let socket = folder.path().join("socket");
     let listener = UnixListener::bind(&socket)
         .with_context(|| format!("cannot listen at {}; try a shorter TMPDIR", socket.display()))?;
@@ -102,7 +102,7 @@ fn wait(mut child: Child) -> Result<ExitStatus> {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        if process::stop_if_interrupted().is_ok() {
+        if cancel::check().is_ok() {
             undisturbed = Some(Instant::now());
         } else if undisturbed.take_if(|last| last.elapsed() > GRACE).is_some() {
             kill_process(Pid::from_child(&child), Signal::TERM)?;

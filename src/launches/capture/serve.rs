@@ -11,7 +11,7 @@ use crate::launches::record::NotCovered;
 use crate::launches::record::channel::{Breakoff, Channel, Request};
 use crate::launches::record::describe::{self, Declarations};
 use crate::launches::record::reach::{self, Atlas, Block, Memory, Snapshot};
-use crate::ptx::launch::{Grouping, Image, Launch, Room};
+use crate::ptx::launch::{DeviceLimits, Grouping, Image, Launch};
 use crate::ptx::names;
 use crate::shrink::case::Setup;
 use crate::support::cache;
@@ -214,9 +214,11 @@ impl<'a> Session<'a> {
         let unseen = Cubin::default();
         let (Snapshot { mut plan, blocks }, declarations) =
             self.snapshot(&mut memory, launch, cubin.unwrap_or(&unseen))?;
-        plan.room = Room {
-            heap_bytes: (heap > Room::DEFAULT_HEAP).then_some(heap.min(Room::MOST_HEAP)),
-            stack_bytes: (stack > Room::DEFAULT_STACK).then_some(stack.min(Room::MOST_STACK)),
+        plan.room = DeviceLimits {
+            heap_bytes: (heap > DeviceLimits::DEFAULT_HEAP)
+                .then_some(heap.min(DeviceLimits::MOST_HEAP)),
+            stack_bytes: (stack > DeviceLimits::DEFAULT_STACK)
+                .then_some(stack.min(DeviceLimits::MOST_STACK)),
         };
         // The same launch on the same memory has nothing new to show.
         if !self.seen.insert(cache::key(&plan)) {

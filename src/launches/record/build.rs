@@ -4,10 +4,10 @@ use super::HostProgram;
 use crate::shrink::case::with_users_paths;
 use crate::support::process::{self, Finished};
 use crate::support::{cache, files};
-use crate::toolchain::answer::{Inquiry, Obstacle, cannot_tell, fail};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{Answer, Obstacle, cannot_tell, fail};
 use crate::toolchain::toolkit::environment;
 use crate::toolchain::toolkit::flags::{self, Flag};
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, ensure};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -59,18 +59,18 @@ pub struct Built {
     inputs: Vec<(PathBuf, blake3::Hash)>,
 }
 
-pub fn build(lab: &Lab, program: &HostProgram) -> Inquiry<Built> {
+pub fn build(tools: &Tools, program: &HostProgram) -> Answer<Built> {
     let file = std::path::absolute(program.file)?;
     let HostProgram { file: spelling, text, flags, arch, toolkit, .. } = *program;
     let key = cache::key(&("program", toolkit, &file, spelling, text, flags, arch));
     let is_fresh = |built: &Built| built.inputs.iter().all(|(path, was)| hash(path) == Some(*was));
-    if let Some(built) = lab.cache.get(key).filter(is_fresh) {
+    if let Some(built) = tools.cache.get(key).filter(is_fresh) {
         return Ok(built);
     }
     let folder = files::scratch()?;
     let workshop = Workshop::new(folder.path(), program, &file)?;
     let (compiled, stand_in) =
-        rayon::join(|| workshop.compile(text), || workshop.compile_stand_in(lab));
+        rayon::join(|| workshop.compile(text), || workshop.compile_stand_in(tools));
     compiled?;
     stand_in?;
     let ptx = String::from_utf8_lossy(&std::fs::read(workshop.folder.join("unit.ptx"))?).into();
@@ -79,7 +79,7 @@ pub fn build(lab: &Lab, program: &HostProgram) -> Inquiry<Built> {
         return Ok(Built { executable, ptx, inputs: Vec::new() });
     };
     let built = Built { executable, ptx, inputs };
-    lab.cache.put(key, &built);
+    tools.cache.put(key, &built);
     Ok(built)
 }
 
@@ -169,7 +169,7 @@ impl<'a> Workshop<'a> {
         nvcc
     }
 
-    fn compile(&self, text: &str) -> Inquiry<()> {
+    fn compile(&self, text: &str) -> Answer {
         let name = self.program.file.to_string_lossy();
         std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
         let mut nvcc = self.nvcc();
@@ -184,12 +184,12 @@ impl<'a> Workshop<'a> {
         Ok(())
     }
 
-    fn compile_stand_in(&self, lab: &Lab) -> Result<()> {
+    fn compile_stand_in(&self, tools: &Tools) -> Result<()> {
         let host = flags::for_our_host_code(self.program.flags);
         let (toolkit, object) = (self.program.toolkit, self.folder.join("runtime.o"));
         let question =
             cache::key(&("stand-in", toolkit, &host, environment::host_compiler_stamp(&host)));
-        let bytes = lab.common_cache.get_or(question, || {
+        let bytes = tools.common_cache.get_or(question, || {
             for (name, text) in STAND_IN {
                 files::write(&self.folder.join("stand-in").join(name), text)?;
             }
@@ -203,7 +203,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// A function that the stand-in lacks is refused only when the program calls it.
-    fn link(&self) -> Inquiry<Vec<u8>> {
+    fn link(&self) -> Answer<Vec<u8>> {
         let attempt = |more: &[String]| {
             let mut nvcc = self.nvcc();
             nvcc.args(["-cudart=none", "-cudadevrt=none", "--no-device-link", "-o", "program"]);
@@ -223,7 +223,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// The arguments that supply what the linker's `log` asks for.
-    fn define_missing(&self, log: &str) -> Inquiry<Vec<String>> {
+    fn define_missing(&self, log: &str) -> Answer<Vec<String>> {
         static MISSING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"undefined (?:reference to .|symbol: )([\w$]+)").unwrap());
         let missing: BTreeSet<_> =

@@ -4,7 +4,7 @@
 //! read and write its memory.
 
 use crate::findings::Finding;
-use crate::support::process::{self, TICK};
+use crate::support::cancel::{self, TICK};
 use anyhow::{Result, ensure};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -117,7 +117,7 @@ impl Channel {
         while filled < bytes.len() {
             match self.0.read(&mut bytes[filled..]).map_err(|error| error.kind()) {
                 Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    process::stop_if_interrupted()?;
+                    cancel::check()?;
                 }
                 Ok(0) | Err(_) => return Err(Breakoff::Closed.into()),
                 Ok(count) => filled += count,

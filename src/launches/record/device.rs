@@ -4,11 +4,11 @@ use super::HostProgram;
 use crate::emulator::interpreter::{self, Footprint, Settings};
 use crate::ptx::launch::{Buffer, Outcome, Plan};
 use crate::ptx::{Arch, Module, Ptx, Usage};
-use crate::toolchain::answer::{Early, Inquiry, Obstacle};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle};
 use crate::toolchain::executor::{Code, Executor, Terms};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::Toolkit;
 use crate::toolchain::toolkit::flags;
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::cell::Cell;
 use std::ops::Range;
@@ -23,7 +23,7 @@ const FOOTPRINT_BUDGET: u64 = 1 << 29;
 const MARK: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
 
 pub struct Device<'a> {
-    lab: &'a Lab,
+    tools: &'a Tools,
     pub ptx: Ptx,
     pub usage: Usage,
     pub arch: Arch,
@@ -38,19 +38,19 @@ pub struct Device<'a> {
 
 impl<'a> Device<'a> {
     pub fn new(
-        lab: &'a Lab,
+        tools: &'a Tools,
         executor: &'a dyn Executor,
         program: &HostProgram<'a>,
         text: String,
-    ) -> Inquiry<Self> {
+    ) -> Answer<Self> {
         let usage = Usage::of(&Module::parse(&text));
         let ptx = Ptx::new(text);
         let flags = flags::unoptimised(program.flags);
-        let cubin = lab.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
+        let cubin = tools.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
         let refusal =
-            |log| Early::CannotTell(Obstacle::unassembled(program.arch, executor.name(), log));
+            |log| NotShown::CannotTell(Obstacle::unassembled(program.arch, executor.name(), log));
         Ok(Self {
-            lab,
+            tools,
             ptx,
             usage,
             arch: program.arch,
@@ -58,7 +58,7 @@ impl<'a> Device<'a> {
             toolkit: program.toolkit,
             user_files: program.user_files,
             // Displaced, so that an address that a launch leaves in memory leads nowhere in a replay.
-            terms: Terms { budget: program.budget, time: TIME, is_displaced: true },
+            terms: Terms { budget: program.budget, time: TIME, is_relocated: true },
             lacks_a_footprint: Cell::new(false),
             cubin: cubin.map_err(refusal)?,
         })
@@ -73,7 +73,7 @@ impl<'a> Device<'a> {
             }
         }
         let code = Code { ptx: &self.ptx, cubin: &self.cubin, toolkit: self.toolkit };
-        let mut outcome = self.lab.run(self.executor, &code, &marked, self.terms)?;
+        let mut outcome = self.tools.run(self.executor, &code, &marked, self.terms)?;
         if let Outcome::Finished { buffers, .. } = &mut outcome {
             for (after, before) in buffers.iter_mut().zip(&plan.buffers) {
                 after.unwritten = still_marked(&after.bytes, &before.image.unwritten);
@@ -96,12 +96,12 @@ impl<'a> Device<'a> {
     }
 
     pub fn is_past_the_deadline(&self) -> bool {
-        self.lab.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.tools.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// How long a launch may take.
-    pub fn patience(&self) -> String {
-        self.executor.patience(self.terms)
+    pub fn describe_limit(&self) -> String {
+        self.executor.describe_limit(self.terms)
     }
 }
 

@@ -6,7 +6,7 @@ use super::rejections::{Operation, Rejection};
 use super::runtime::{Runtime, SUCCESS, Status};
 use super::work::Work;
 use super::{Next, NotCovered, Recorded, describe};
-use crate::ptx::launch::{Buffer, Grouping, Image, Launch, Outcome, Plan, Room};
+use crate::ptx::launch::{Buffer, DeviceLimits, Grouping, Image, Launch, Outcome, Plan};
 use crate::ptx::{Demand, Feature, ItemKind, names};
 use crate::support::cache;
 use anyhow::{Result, bail};
@@ -40,11 +40,13 @@ impl Runtime<'_> {
         crate::support::progress::phase(format!("running launch {} of the program", self.launches));
         let (results, printed) = match self.run(key, &plan)? {
             Outcome::Finished { buffers, printed } => (buffers, printed),
-            Outcome::Faulted(error, _) => return Ok(Some((error as u64, 0))),
+            Outcome::Trapped(error, _) => return Ok(Some((error as u64, 0))),
             Outcome::Refused(why) => bail!(NotCovered(format!("`{kernel}`: {why}"))),
             Outcome::Endless => {
-                let patience = self.device.patience();
-                bail!(NotCovered(format!("a launch of `{kernel}` that takes over {patience}")))
+                let describe_limit = self.device.describe_limit();
+                bail!(NotCovered(format!(
+                    "a launch of `{kernel}` that takes over {describe_limit}"
+                )))
             }
         };
         for ((before, after), place) in plan.buffers.iter().zip(&results).zip(&places) {
@@ -132,7 +134,7 @@ impl Runtime<'_> {
         let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
         let mut snapshot = reach::snapshot(&mut self.memory, launch, variables.collect())?;
         let heap_bytes = self.room.heap_bytes.filter(|_| used.contains("malloc"));
-        snapshot.plan.room = Room { heap_bytes, ..self.room };
+        snapshot.plan.room = DeviceLimits { heap_bytes, ..self.room };
 
         // A variable that still has its first value is left to the source.
         let places: Vec<_> = snapshot.blocks.iter().map(|block| block.place.clone()).collect();

@@ -27,11 +27,11 @@ use crate::shrink::case::launch_file::MOST_MEMORY;
 use crate::shrink::source::Source;
 use crate::support::files;
 use crate::support::process::{self, Group};
-use crate::toolchain::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, Reach, SourceFault, cannot_tell};
 use crate::toolchain::executor::Executor;
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::Toolkit;
 use crate::toolchain::toolkit::flags;
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, bail};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -120,18 +120,18 @@ impl Ended {
 /// Runs the program, and shows each launch to `visit` before the unoptimised build executes it.
 /// A launch that repeats an earlier one, on the same memory, is not shown again.
 pub fn record(
-    lab: &Lab,
+    tools: &Tools,
     executor: &dyn Executor,
     program: &HostProgram,
     visit: impl FnMut(Recorded) -> Result<Next>,
-) -> Inquiry<Ended> {
+) -> Answer<Ended> {
     crate::support::progress::phase("building the program");
-    let built = build::build(lab, program)?;
-    let device = device::Device::new(lab, executor, program, built.ptx)?;
+    let built = build::build(tools, program)?;
+    let device = device::Device::new(tools, executor, program, built.ptx)?;
     run(device, program, &built.executable, visit).or_else(|error| match Breakoff::of(error)? {
         NotCovered(what) => cannot_tell(Obstacle::NotCovered(what)),
         Breakoff::Faults(findings) => {
-            Err(Early::OwnFault(OwnFault::checked(findings, Reach::BetweenLaunches)))
+            Err(NotShown::SourceFault(SourceFault::checked(findings, Reach::BetweenLaunches)))
         }
         closed => Err(closed.into()),
     })

@@ -11,9 +11,10 @@ use super::rejections::{Operation, Rejection, Rejections};
 use super::{Next, NotCovered, Recorded};
 use crate::findings::Finding;
 use crate::ptx::Module;
-use crate::ptx::launch::{Buffer, Image, Outcome, Plan, Room, TensorMap};
+use crate::ptx::launch::{Buffer, DeviceLimits, Image, Outcome, Plan, TensorMap};
 use crate::ptx::names;
 use crate::shrink::case::launch_file::MOST_MEMORY;
+use crate::support::cancel;
 use crate::support::{cache, process};
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
@@ -65,7 +66,7 @@ pub struct Runtime<'a> {
     pub remembered_bytes: usize,
     pub has_used_the_heap: bool,
     pub launches: usize,
-    pub room: Room,
+    pub room: DeviceLimits,
     pub races: Races<'a>,
     pub rejections: Rejections,
     pub is_out_of_time: bool,
@@ -92,7 +93,7 @@ impl<'a> Runtime<'a> {
         let (remembered_bytes, launches) = (0, 0);
         let mut runtime = Self {
             has_used_the_heap: false,
-            room: Room::default(),
+            room: DeviceLimits::default(),
             races,
             rejections: Rejections::default(),
             is_out_of_time: false,
@@ -114,7 +115,7 @@ impl<'a> Runtime<'a> {
     pub fn serve(&mut self, visit: &mut impl FnMut(Recorded) -> Result<Next>) -> Result<Next> {
         loop {
             let request = self.memory.channel.request()?;
-            process::stop_if_interrupted()?;
+            cancel::check()?;
             if self.device.is_past_the_deadline() {
                 self.is_out_of_time = true;
                 return Ok(Next::Stop);
@@ -167,7 +168,7 @@ impl<'a> Runtime<'a> {
             [RESET, ..] => {
                 memory.free_all_but_variables();
                 self.races.streams.await_device();
-                self.room = Room::default();
+                self.room = DeviceLimits::default();
                 self.initialise(|_| true)?;
                 (SUCCESS, 0)
             }
@@ -309,7 +310,7 @@ fn initial_values(device: &Device) -> Result<Vec<Image>> {
     }
     match device.run(&plan)? {
         Outcome::Finished { buffers, .. } => Ok(buffers),
-        Outcome::Refused(why) | Outcome::Faulted(_, why) => bail!(NotCovered(why)),
+        Outcome::Refused(why) | Outcome::Trapped(_, why) => bail!(NotCovered(why)),
         Outcome::Endless => bail!("the program's device code takes too long to load"),
     }
 }

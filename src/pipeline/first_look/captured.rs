@@ -12,9 +12,9 @@ use crate::ptx::launch::{Buffer, Image, Outcome};
 use crate::ptx::{Arch, Feature, Module, Ptx, Usage, names};
 use crate::shrink::case::{Case, Setup, launch_file};
 use crate::support::files;
-use crate::toolchain::answer::{Absence, Early, Inquiry, Obstacle, fail};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Absence, Answer, NotShown, Obstacle, fail};
 use crate::toolchain::toolkit::Unit;
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::{Context, Result};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::HashMap;
@@ -110,12 +110,8 @@ impl Captured {
         }))
     }
 
-    pub fn first_wrong_launch(
-        &self,
-        look: &FirstLook,
-        comparison: &Comparison,
-    ) -> Inquiry<Started> {
-        let FirstLook { lab, forms, .. } = *look;
+    pub fn first_wrong_launch(&self, look: &FirstLook, comparison: &Comparison) -> Answer<Started> {
+        let FirstLook { tools, forms, .. } = *look;
         let (mut why_not, mut checked) = (None::<Absence>, 0);
         let (mut mismatches, mut passed_over) = (Vec::new(), PassedOver::default());
         let lacks = self.omissions.iter().map(|what| format!("the capture lacks {what}"));
@@ -131,7 +127,7 @@ impl Captured {
         for entry in &self.entries {
             let Entry { number, kernel, .. } = entry;
             crate::support::progress::phase(format!("fitting launch {number} to the source"));
-            let (form, replay) = match self.fit(lab, comparison, forms, entry)? {
+            let (form, replay) = match self.fit(tools, comparison, forms, entry)? {
                 Ok(fitted) => fitted,
                 Err(why) => {
                     if let Some(surveying) = look.surveying {
@@ -150,8 +146,8 @@ impl Captured {
             };
             let started = look.at(&replay.setup, Origin::Recording);
             match &started {
-                Ok(_) | Err(Early::DoesNotShow(_)) => {}
-                Err(Early::OwnFault(fault))
+                Ok(_) | Err(NotShown::Absent(_)) => {}
+                Err(NotShown::SourceFault(fault))
                     if !entry.cut.is_empty()
                         && fault.findings().iter().any(|f| f.kind == Kind::OutOfBounds) =>
                 {
@@ -160,8 +156,8 @@ impl Captured {
                          a part of a large allocation. Capture again with a larger --reach"
                     )
                 }
-                Err(Early::CannotTell(_) | Early::Failed(_)) => return started,
-                Err(Early::OwnFault(fault)) => match (fault.wild_finding(), &entry.ending) {
+                Err(NotShown::CannotTell(_) | NotShown::Error(_)) => return started,
+                Err(NotShown::SourceFault(fault)) => match (fault.wild_finding(), &entry.ending) {
                     (Some(finding), Ending::Results(_)) => fail!(
                         "launch {number}, of {kernel}, ended well on the card, but its replay goes astray ({finding}). \
                          It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
@@ -172,7 +168,7 @@ impl Captured {
             }
             let mismatch = match look.surveying {
                 Some(_) => None,
-                None => replay.mismatch(lab, comparison, form, entry)?,
+                None => replay.mismatch(tools, comparison, form, entry)?,
             };
             checked += 1;
             match started {
@@ -187,7 +183,7 @@ impl Captured {
                     started.notes.splice(0..0, notes);
                     return Ok(started);
                 }
-                Err(Early::DoesNotShow(here)) => why_not.get_or_insert_default().add(here),
+                Err(NotShown::Absent(here)) => why_not.get_or_insert_default().add(here),
                 other => return other,
             }
             mismatches.extend(mismatch);
@@ -203,7 +199,7 @@ impl Captured {
         match why_not {
             Some(mut absence) => {
                 absence.why += &format!(" Launches checked: {checked}.{notes}");
-                Err(Early::DoesNotShow(absence))
+                Err(NotShown::Absent(absence))
             }
             None => fail!(
                 "no launch in {} can be replayed from this source.{notes}",
@@ -214,15 +210,16 @@ impl Captured {
 
     fn fit<'a>(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         comparison: &Comparison,
         forms: &'a [Case],
         entry: &Entry,
-    ) -> Inquiry<Result<(&'a Case, Replay), Misfit>> {
+    ) -> Answer<Result<(&'a Case, Replay), Misfit>> {
         let mut setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
         // A launch file of format 1 could not say so.
         setup.launches[0].grouping.is_cooperative |= entry.is_cooperative;
-        let Some((form, ptx)) = unoptimised(lab, &comparison.guard.build, forms, &setup)? else {
+        let Some((form, ptx)) = unoptimised(tools, &comparison.validator.build, forms, &setup)?
+        else {
             return Ok(Err(Misfit::NotDefinedIn(forms[0].name.clone())));
         };
         let module = Module::parse(&ptx.text);
@@ -275,7 +272,7 @@ impl Captured {
         };
         let settings = Settings { budget: DIVISION_BUDGET, ..Settings::default() };
         let recording = recording.divided(is_pool, |plan| {
-            Ok(match lab.interpret(&ptx, plan, &settings)?.outcome {
+            Ok(match tools.interpret(&ptx, plan, &settings)?.outcome {
                 Outcome::Finished { buffers, .. } => Some(buffers),
                 _ => None,
             })
@@ -291,11 +288,11 @@ impl Captured {
 
 /// The first form of the source that has the kernel, and its PTX.
 fn unoptimised<'a>(
-    lab: &Lab,
+    tools: &Tools,
     build: &Build,
     forms: &'a [Case],
     setup: &Setup,
-) -> Inquiry<Option<(&'a Case, Ptx)>> {
+) -> Answer<Option<(&'a Case, Ptx)>> {
     let mut failure = None;
     for form in forms {
         let kernel_only = Setup { launches: setup.launches.clone(), ..Setup::default() };
@@ -309,14 +306,14 @@ fn unoptimised<'a>(
         let bare = Unit { symbols: Vec::new(), ..unit.clone() };
         let alone = Case { shares_its_build: false, ..form.clone() };
         let built =
-            match form.language.build(lab, (&build.toolkit, Compiler::Nvcc), &alone, &bare)? {
-                Ok(_) if may_be_here => lab.compile_shared(&build.toolkit, &unit)?,
+            match form.language.build(tools, (&build.toolkit, Compiler::Nvcc), &alone, &bare)? {
+                Ok(_) if may_be_here => tools.compile_shared(&build.toolkit, &unit)?,
                 bare => bare.and_then(|ptx| ptx.with_symbols(&unit.symbols)),
             };
         if let Ok(ptx) = built {
             return Ok(Some((form, ptx)));
         }
-        match build.compile(lab, Compiler::Nvcc, form) {
+        match build.compile(tools, Compiler::Nvcc, form) {
             Ok(_) => return Ok(None),
             Err(error) => failure = Some(error),
         }
@@ -328,24 +325,24 @@ impl Replay {
     /// How a build like the application's differs from the recording, and what that may mean.
     fn mismatch(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         comparison: &Comparison,
         form: &Case,
         entry: &Entry,
-    ) -> Inquiry<Option<String>> {
+    ) -> Answer<Option<String>> {
         let Entry { number, card, .. } = entry;
         let mut build = Build { strict_floats: false, ..comparison.bad.clone() };
         if build.arch.number != entry.architecture {
             build.arch = Arch::plain(entry.architecture);
         }
         let case = Case { setup: self.setup.clone(), shares_its_build: true, ..form.clone() };
-        let built = build.compile(lab, Compiler::Nvcc, &case);
+        let built = build.compile(tools, Compiler::Nvcc, &case);
         let budget = comparison.first_budget();
         let run = |built: Built| {
-            Ok((build.run(lab, &built, budget)?, built.coarsely_rounded(lab, budget)?))
+            Ok((build.run(tools, &built, budget)?, built.coarsely_rounded(tools, budget)?))
         };
         let (outcome, coarse) = match built.and_then(run) {
-            Err(Early::CannotTell(error)) if !matches!(error, Obstacle::Machine(_)) => {
+            Err(NotShown::CannotTell(error)) if !matches!(error, Obstacle::Machine(_)) => {
                 return Ok(Some(format!(
                     "launch {number} cannot be checked against its recording: {error}"
                 )));

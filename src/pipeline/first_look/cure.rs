@@ -3,13 +3,13 @@
 use super::launch::FirstLook;
 use super::program;
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::{Comparison, MOST_TO_MARK_WHOLE};
+use crate::judge::experiment::{Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::slice::{Binding, Slicer};
 use crate::judge::triage::cure::{self, Search, Tested};
 use crate::judge::triage::patch;
 use crate::pipeline::input::Input;
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Cure, Inquiry, reached};
+use crate::toolchain::answer::{Answer, Cure, optional};
 use anyhow::Result;
 
 /// Each search costs several builds and runs, so only the first errors of short launches get one.
@@ -55,7 +55,7 @@ pub fn of(
     input: &Input,
     look: &FirstLook,
     comparison: &Comparison,
-) -> Inquiry<Option<Cure>> {
+) -> Answer<Option<Cure>> {
     phase("looking for a cure");
     if matches!(finding.kind, Kind::StreamRace | Kind::UnawaitedLaunch) {
         return between_launches(finding, input, look, comparison);
@@ -64,17 +64,17 @@ pub fn of(
     if !cure::is_conceivable(&case, finding) {
         return Ok(None);
     }
-    if case.source.tokens.len() > MOST_TO_MARK_WHOLE {
-        let slicer = Slicer::new(look.lab, &comparison.bad);
+    if case.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT {
+        let slicer = Slicer::new(look.tools, &comparison.bad);
         let Some(slice) = slicer.slice(&slicer.with_nameable_kernels(&case)?, Binding::Exact)?
         else {
             return Ok(None);
         };
         case = slice;
     }
-    let (lab, guard, budget) = (look.lab, &comparison.guard, comparison.first_budget());
-    let before = &cure::examine(lab, guard, &case, budget)?;
-    let search = Search { lab, guard, original: (&case, &input.origins), before, budget };
+    let (tools, validator, budget) = (look.tools, &comparison.validator, comparison.first_budget());
+    let before = &cure::examine(tools, validator, &case, budget)?;
+    let search = Search { tools, validator, original: (&case, &input.origins), before, budget };
     Ok(search.run(finding.kind)?.map(|tested| tested.cure))
 }
 
@@ -84,7 +84,7 @@ fn between_launches(
     input: &Input,
     look: &FirstLook,
     comparison: &Comparison,
-) -> Inquiry<Option<Cure>> {
+) -> Answer<Option<Cure>> {
     let (original, file) = ((&look.forms[0], &input.origins), input.options.file.canonicalize()?);
     for change in cure::rewrites(original.0, &[finding]) {
         // Only the input's own text can be replaced for a build.
@@ -95,7 +95,7 @@ fn between_launches(
         };
         if changed.path == file && input.companions.is_empty() {
             let text = String::from_utf8_lossy(&changed.after).into_owned();
-            if reached(program::run(input, &text, look, comparison, |_| {
+            if optional(program::run(input, &text, look, comparison, |_| {
                 crate::launches::record::Next::Continue
             }))?
             .is_some()

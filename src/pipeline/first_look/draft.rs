@@ -4,7 +4,7 @@ use super::Survey;
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::Fault;
 use crate::judge::oracle::Started;
-use crate::toolchain::answer::{Early, Inquiry, OwnFault, unfit};
+use crate::toolchain::answer::{Answer, NotShown, SourceFault, unfit};
 use std::path::Path;
 
 /// Whether wrong sizes or values can give it to a correct kernel. A race seldom depends on them.
@@ -29,8 +29,8 @@ fn doubt(finding: impl std::fmt::Display, path: &Path) -> String {
 }
 
 /// `answer` is for the draft at `path`.
-pub fn qualified(mut answer: Inquiry<Started>, path: &Path) -> Inquiry<Started> {
-    let first_fault = |list: &[Finding]| list.iter().find(|it| it.kind.is_fault()).cloned();
+pub fn qualified(mut answer: Answer<Started>, path: &Path) -> Answer<Started> {
+    let first_fault = |list: &[Finding]| list.iter().find(|it| it.kind.is_fatal()).cloned();
     match &mut answer {
         Ok(started) => match started.oracle.fault() {
             Fault::Hazard(hazard) if may_be_the_drafts(hazard.kind) => {
@@ -38,14 +38,14 @@ pub fn qualified(mut answer: Inquiry<Started>, path: &Path) -> Inquiry<Started> 
             }
             _ => started.notes.push(note(path)),
         },
-        Err(Early::OwnFault(OwnFault::Checked(findings, _))) => {
+        Err(NotShown::SourceFault(SourceFault::Checked(findings, _))) => {
             if let Some(finding) =
                 first_fault(&findings.list).filter(|it| may_be_the_drafts(it.kind))
             {
                 return unfit(doubt(finding, path));
             }
         }
-        Err(Early::DoesNotShow(absence)) => {
+        Err(NotShown::Absent(absence)) => {
             if let Some(finding) =
                 first_fault(&absence.lesser.list).filter(|it| may_be_the_drafts(it.kind))
             {

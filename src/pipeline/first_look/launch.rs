@@ -3,7 +3,7 @@
 
 use super::survey::Surveying;
 use crate::findings::Finding;
-use crate::judge::experiment::{Comparison, MOST_TO_MARK_WHOLE};
+use crate::judge::experiment::{Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::oracle::{Manner, Question, Started};
 use crate::judge::slice::{self, Binding, Slicer, overloads};
 use crate::judge::triage::cure;
@@ -11,12 +11,12 @@ use crate::ptx::launch::Outcome;
 use crate::ptx::names;
 use crate::shrink::case::{Case, Launch, Setup};
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Early, Inquiry, Obstacle, OwnFault, Reach, reached};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, Reach, SourceFault, optional};
+use crate::toolchain::tools::{Compiler, Tools};
 use std::cell::RefCell;
 
 pub struct FirstLook<'a> {
-    pub lab: &'a Lab,
+    pub tools: &'a Tools,
     pub question: &'a Question,
     /// The forms in which the source may be reduced, best first.
     pub forms: &'a [Case],
@@ -40,14 +40,14 @@ pub enum Origin {
 }
 
 impl FirstLook<'_> {
-    pub fn at(&self, setup: &Setup, origin: Origin) -> Inquiry<Started> {
+    pub fn at(&self, setup: &Setup, origin: Origin) -> Answer<Started> {
         if let Some(comparison) = &self.question.comparison {
             super::memory_limit::require_room(setup, comparison)?;
         }
-        let may_try_next = |early: &Early| match early {
-            Early::CannotTell(Obstacle::Unbuilt { .. }) => true,
+        let may_try_next = |early: &NotShown| match early {
+            NotShown::CannotTell(Obstacle::Unbuilt { .. }) => true,
             // A wrong answer that only shows before preprocessing is a macro's doing, and no fault.
-            Early::DoesNotShow(_) => self.question.comparison.is_none(),
+            NotShown::Absent(_) => self.question.comparison.is_none(),
             _ => false,
         };
         let mut failure = None;
@@ -84,64 +84,70 @@ impl FirstLook<'_> {
     /// Triage looks at the launch that shows the fault. Of any other, only this is kept.
     fn keep_other_findings(
         &self,
-        answer: &Inquiry<Started>,
+        answer: &Answer<Started>,
         form: &Case,
         (setup, shares_its_build): (&Setup, bool),
-    ) -> Inquiry<()> {
+    ) -> Answer {
         let Some(comparison) =
             self.question.comparison.as_ref().filter(|_| self.surveying.is_none())
         else {
             return Ok(());
         };
-        let (guard, mut kept) = (&comparison.guard, self.other_findings.borrow_mut());
+        let (validator, mut kept) = (&comparison.validator, self.other_findings.borrow_mut());
         // An answer holds no waived finding, and none that is lesser than its fault.
         let case = match answer {
-            Err(Early::DoesNotShow(absence)) => {
+            Err(NotShown::Absent(absence)) => {
                 kept.extend(absence.lesser.list.clone());
                 let whole = || Case { setup: setup.clone(), shares_its_build, ..form.clone() };
-                (!guard.waivers.is_empty()).then(whole)
+                (!validator.waivers.is_empty()).then(whole)
             }
-            Err(Early::OwnFault(OwnFault::Checked(_, reach))) if *reach != Reach::NotBegun => {
+            Err(NotShown::SourceFault(SourceFault::Checked(_, reach)))
+                if *reach != Reach::NotBegun =>
+            {
                 self.accused.borrow().clone()
             }
-            // No triage will follow. The oracle has made this marked build, so it is in the cache.
+            // No triage will follow. The oracle has made this instrumented build, so it is in the cache.
             Ok(started) if self.is_only_asking && self.question.manner() == Manner::Compares => {
-                let exam = cure::examine(self.lab, guard, &started.case, comparison.first_budget());
-                kept.extend(reached(exam)?.into_iter().flat_map(|exam| exam.run.findings));
+                let checked =
+                    cure::examine(self.tools, validator, &started.case, comparison.first_budget());
+                kept.extend(
+                    optional(checked)?.into_iter().flat_map(|checked| checked.run.findings),
+                );
                 None
             }
             Ok(started) if self.is_only_asking => Some(started.case.clone()),
             _ => None,
         };
         if let Some(case) = case {
-            let exam = guard.glance(self.lab, Compiler::Nvcc, &case, comparison.first_budget());
-            kept.extend(reached(exam)?.into_iter().flat_map(|exam| exam.run.findings));
+            let checked =
+                validator.glance(self.tools, Compiler::Nvcc, &case, comparison.first_budget());
+            kept.extend(optional(checked)?.into_iter().flat_map(|checked| checked.run.findings));
         }
         Ok(())
     }
 
-    fn ask(&self, case: Case) -> Inquiry<Started> {
+    fn ask(&self, case: Case) -> Answer<Started> {
         if let Some(comparison) = &self.question.comparison
-            && let Some(part) = reached(self.narrowed(comparison, &case))?.flatten()
-            && let Some(mut started) = reached(self.question.ask(self.lab, part))?
+            && let Some(part) = optional(self.narrowed(comparison, &case))?.flatten()
+            && let Some(mut started) = optional(self.question.ask(self.tools, part))?
         {
             let [before, after] = [&case, &started.case].map(|it| it.setup.launches[0].grid);
             started.notes.push(format!("the launch is long, so its grid of {before:?} is first cut to the {after:?} blocks that go wrong"));
             return Ok(started);
         }
         phase(format!("asking the oracle about {} tokens", case.source.count()));
-        let answer = self.question.ask(self.lab, case.clone());
+        let answer = self.question.ask(self.tools, case.clone());
         self.note_findings(&answer, &case);
         answer
     }
 
-    fn note_findings<T>(&self, answer: &Inquiry<T>, case: &Case) {
+    fn note_findings<T>(&self, answer: &Answer<T>, case: &Case) {
         let mut accused = self.accused.borrow_mut();
         match answer {
-            Err(Early::OwnFault(_)) => *accused = Some(case.clone()),
-            Err(Early::DoesNotShow(absence)) => {
+            Err(NotShown::SourceFault(_)) => *accused = Some(case.clone()),
+            Err(NotShown::Absent(absence)) => {
                 let first = absence.lesser.list.first();
-                if first.is_some_and(|it| it.kind.is_fault() || accused.is_none()) {
+                if first.is_some_and(|it| it.kind.is_fatal() || accused.is_none()) {
                     *accused = Some(case.clone());
                 }
             }
@@ -154,20 +160,20 @@ impl FirstLook<'_> {
         comparison: &Comparison,
         mut whole: Case,
         origin: Origin,
-    ) -> Inquiry<Started> {
+    ) -> Answer<Started> {
         let (slicer, given) =
-            (Slicer::new(self.lab, &comparison.bad), whole.setup.launches.clone());
+            (Slicer::new(self.tools, &comparison.bad), whole.setup.launches.clone());
         if origin == Origin::Recording {
             self.glance(comparison, &whole)?;
         }
         let named = match slicer.with_nameable_kernels(&whole) {
-            Err(Early::CannotTell(Obstacle::Unnameable(_))) if self.is_only_asking => {
+            Err(NotShown::CannotTell(Obstacle::Unnameable(_))) if self.is_only_asking => {
                 return self.ask(whole);
             }
             named => named?,
         };
         let named = match slicer.with_distinct_kernels(named.clone()) {
-            Err(Early::CannotTell(Obstacle::Unfit(_))) if origin == Origin::Recording => {
+            Err(NotShown::CannotTell(Obstacle::Unfit(_))) if origin == Origin::Recording => {
                 self.with_cast(comparison, &whole, named)?
             }
             distinct => distinct?,
@@ -186,14 +192,14 @@ impl FirstLook<'_> {
                 // Any valid program that two builds disagree on is a finding.
                 Ok(_) if !is_hazard => true,
                 // The slice has had more checks than a large source gets, so its answer says more.
-                Err(Early::DoesNotShow(_)) if !is_hazard => match self.glance(comparison, &whole) {
-                    Err(Early::DoesNotShow(_)) => true,
+                Err(NotShown::Absent(_)) if !is_hazard => match self.glance(comparison, &whole) {
+                    Err(NotShown::Absent(_)) => true,
                     other => other.map(|()| false)?,
                 },
-                Ok(_) | Err(Early::DoesNotShow(_) | Early::OwnFault(_)) => {
+                Ok(_) | Err(NotShown::Absent(_) | NotShown::SourceFault(_)) => {
                     self.runs_alike(comparison, &whole, &slice)?
                 }
-                Err(Early::CannotTell(Obstacle::Unbuilt { .. })) => false,
+                Err(NotShown::CannotTell(Obstacle::Unbuilt { .. })) => false,
                 Err(_) => true,
             };
             if stands {
@@ -204,40 +210,41 @@ impl FirstLook<'_> {
     }
 
     /// Ends the inquiry where the whole source plainly does not show the fault, or has one of its own.
-    fn glance(&self, comparison: &Comparison, whole: &Case) -> Inquiry<()> {
+    fn glance(&self, comparison: &Comparison, whole: &Case) -> Answer {
         phase(format!("building and running the whole source, of {} tokens", whole.source.count()));
         let answer = match self.question.manner() {
-            Manner::Checks if whole.source.tokens.len() > MOST_TO_MARK_WHOLE => Ok(()),
-            Manner::Checks => self.question.ask(self.lab, whole.clone()).map(drop),
-            _ => comparison.glance(self.lab, whole),
+            Manner::Checks if whole.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT => Ok(()),
+            Manner::Checks => self.question.ask(self.tools, whole.clone()).map(drop),
+            _ => comparison.glance(self.tools, whole),
         };
         self.note_findings(&answer, whole);
         match answer {
             // A part of it may yet be found to go wrong.
-            Err(Early::CannotTell(Obstacle::TooLong(_))) => Ok(()),
+            Err(NotShown::CannotTell(Obstacle::TooLong(_))) => Ok(()),
             other => other,
         }
     }
 
     /// A slice that lacks an overload or a specialisation may still compile, and mean something
     /// else. What it does is held against the source only if the whole does the same.
-    fn runs_alike(&self, comparison: &Comparison, whole: &Case, slice: &Case) -> Inquiry<bool> {
+    fn runs_alike(&self, comparison: &Comparison, whole: &Case, slice: &Case) -> Answer<bool> {
         phase("checking the slice against the whole source");
         let run = |case| {
             let run = comparison
-                .guard
-                .glance(self.lab, Compiler::Nvcc, case, comparison.first_budget())?
+                .validator
+                .glance(self.tools, Compiler::Nvcc, case, comparison.first_budget())?
                 .run;
             let findings: Vec<_> = run.findings.into_iter().map(|it| (it.kind, it.sites)).collect();
             let result = Some(run.outcome).filter(|it| matches!(it, Outcome::Finished { .. }));
-            Inquiry::Ok((result, findings))
+            Answer::Ok((result, findings))
         };
         Ok(run(whole)? == run(slice)?)
     }
 
     /// A recorded kernel's PTX name says which of its overloads it is.
-    fn with_cast(&self, comparison: &Comparison, whole: &Case, mut named: Case) -> Inquiry<Case> {
-        let entries = comparison.guard.build.compile(self.lab, Compiler::Nvcc, whole)?.ptx.symbols;
+    fn with_cast(&self, comparison: &Comparison, whole: &Case, mut named: Case) -> Answer<Case> {
+        let entries =
+            comparison.validator.build.compile(self.tools, Compiler::Nvcc, whole)?.ptx.symbols;
         for (Launch { kernel, .. }, entry) in named.setup.launches.iter_mut().zip(entries) {
             names::with_cast(&entry).into_iter().for_each(|cast| *kernel = cast);
         }
@@ -245,9 +252,9 @@ impl FirstLook<'_> {
     }
 }
 
-fn why_unexpanded(failure: &Early) -> String {
+fn why_unexpanded(failure: &NotShown) -> String {
     let why = match failure {
-        Early::CannotTell(obstacle) => {
+        NotShown::CannotTell(obstacle) => {
             obstacle.complaint().map_or(obstacle.to_string(), Into::into)
         }
         _ => "the fault is gone".into(),

@@ -17,11 +17,13 @@ use crate::judge::oracle::{self, About, Manner, Question, Started};
 use crate::pipeline::input::{Input, Reading};
 use crate::shrink::case::{Setup, launch_file};
 use crate::support::cache::Key;
+use crate::support::cancel;
 use crate::support::output::remark;
-use crate::support::process;
-use crate::toolchain::answer::{Absence, Early, Inquiry, Obstacle, OwnFault, Reach, fail, reached};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{
+    Absence, Answer, NotShown, Obstacle, Reach, SourceFault, fail, optional,
+};
 use crate::toolchain::toolkit::{self, environment, flags};
+use crate::toolchain::tools::Tools;
 use captured::Captured;
 use launch::{FirstLook, Origin};
 use std::cell::RefCell;
@@ -63,12 +65,12 @@ pub fn headers_key(input: &Input, question: &Question) -> anyhow::Result<Key> {
 /// makes `question` one for the interpreter.
 pub fn at(
     input: &mut Input,
-    lab: &Lab,
+    tools: &Tools,
     question: &mut Question,
     purpose: Purpose,
-) -> Inquiry<Started> {
-    let started = at_all_sources(&mut *input, lab, question, purpose);
-    if let Err(Early::CannotTell(obstacle @ Obstacle::Unassembled { advice, .. })) = &started {
+) -> Answer<Started> {
+    let started = at_all_sources(&mut *input, tools, question, purpose);
+    if let Err(NotShown::CannotTell(obstacle @ Obstacle::Unassembled { advice, .. })) = &started {
         let Some(on_the_cpu) = question.off_the_card()? else {
             fail!("{obstacle}\nTry --run-on cpu.");
         };
@@ -77,23 +79,23 @@ pub fn at(
             obstacle.complaint().unwrap_or_default()
         );
         *question = on_the_cpu;
-        return at_all_sources(input, lab, question, purpose);
+        return at_all_sources(input, tools, question, purpose);
     }
     started
 }
 
 /// Checks every launch. Any trouble is a gap in the survey.
-pub fn survey(input: &mut Input, lab: &Lab, question: &Question) -> Survey {
+pub fn survey(input: &mut Input, tools: &Tools, question: &Question) -> Survey {
     let survey = RefCell::default();
-    let ended = at_all_sources(input, lab, question, Purpose::Findings(&survey));
+    let ended = at_all_sources(input, tools, question, Purpose::Findings(&survey));
     let mut survey: Survey = survey.into_inner();
     match ended {
-        Ok(_) | Err(Early::DoesNotShow(_)) => {}
-        Err(Early::OwnFault(OwnFault::Checked(findings, _))) => {
+        Ok(_) | Err(NotShown::Absent(_)) => {}
+        Err(NotShown::SourceFault(SourceFault::Checked(findings, _))) => {
             survey.add(findings);
             survey.gaps.push("what would follow the finding that ends the run".into());
         }
-        Err(_) if process::is_interrupted() => survey.gaps.push(
+        Err(_) if cancel::is_cancelled() => survey.gaps.push(
             "the time limit passed in a build or in the program's own code; raise --time-limit"
                 .into(),
         ),
@@ -107,20 +109,20 @@ pub fn survey(input: &mut Input, lab: &Lab, question: &Question) -> Survey {
 
 fn at_all_sources(
     input: &mut Input,
-    lab: &Lab,
+    tools: &Tools,
     question: &Question,
     purpose: Purpose,
-) -> Inquiry<Started> {
+) -> Answer<Started> {
     if let Some(mut joined) = input.joined()?.filter(|_| question.comparison.is_some()) {
-        let started = at_one_source(&mut joined, lab, question, purpose);
-        let is_unbuilt = matches!(started, Err(Early::CannotTell(Obstacle::Unbuilt { .. })));
+        let started = at_one_source(&mut joined, tools, question, purpose);
+        let is_unbuilt = matches!(started, Err(NotShown::CannotTell(Obstacle::Unbuilt { .. })));
         // Sources that do not build as one can still be linked, if their device code stands alone.
         if flags::is_relocatable(&input.flags) || !is_unbuilt {
             *input = joined;
             return started;
         }
     }
-    at_one_source(input, lab, question, purpose)
+    at_one_source(input, tools, question, purpose)
 }
 
 fn reading(question: &Question) -> Reading {
@@ -145,13 +147,13 @@ fn reading(question: &Question) -> Reading {
 
 fn at_one_source(
     input: &mut Input,
-    lab: &Lab,
+    tools: &Tools,
     question: &Question,
     purpose: Purpose,
-) -> Inquiry<Started> {
+) -> Answer<Started> {
     let forms = input.forms(&reading(question))?;
     let look = FirstLook {
-        lab,
+        tools,
         question,
         forms: &forms,
         is_only_asking: !matches!(purpose, Purpose::Reproducer),
@@ -166,25 +168,24 @@ fn at_one_source(
         return look.at(&Setup::default(), Origin::LaunchFile);
     };
     let mut answer = at_launches(input, &look, comparison);
-    if let Err(Early::DoesNotShow(absence)) = &answer {
+    if let Err(NotShown::Absent(absence)) = &answer {
         let mut findings = absence.lesser.list.clone();
-        findings.sort_by_key(|it| (!it.kind.is_fault(), !it.kind.is_error()));
-        if findings.first().is_some_and(|it| it.kind.is_fault()) {
-            answer = Err(Early::OwnFault(OwnFault::checked(findings, Reach::Finished)));
+        findings.sort_by_key(|it| (!it.kind.is_fatal(), !it.kind.is_error()));
+        if findings.first().is_some_and(|it| it.kind.is_fatal()) {
+            answer = Err(NotShown::SourceFault(SourceFault::checked(findings, Reach::Finished)));
         }
     }
     if let Err(
-        Early::OwnFault(OwnFault::Checked(findings, _))
-        | Early::DoesNotShow(Absence { lesser: findings, .. }),
+        NotShown::SourceFault(SourceFault::Checked(findings, _))
+        | NotShown::Absent(Absence { lesser: findings, .. }),
     ) = &mut answer
         && let Some(first) = findings.list.first().filter(|_| input.language.has_front_end())
     {
-        let cure = reached(cure::of(first, input, &look, comparison));
-        if process::is_interrupted() && !process::was_signalled() {
+        match cancel::stage(None, || cure::of(first, input, &look, comparison))? {
+            (cure, None) => findings.cure = optional(cure)?.flatten().map(Box::new),
             // The time limit costs the cure, and not the finding.
-            process::carry_on()?;
-        } else {
-            findings.cure = cure?.flatten().map(Box::new);
+            (_, Some(cancel::Reason::TimeLimit)) => {}
+            (_, Some(_)) => return Err(crate::support::exit::Interrupted.into()),
         }
     }
     input.other_findings = look.other_findings.take();
@@ -201,7 +202,7 @@ fn unedited_draft(input: &Input) -> Option<PathBuf> {
     launch_path(input).filter(|path| launch_file::is_unedited_draft(path))
 }
 
-fn at_launches(input: &Input, look: &FirstLook, comparison: &Comparison) -> Inquiry<Started> {
+fn at_launches(input: &Input, look: &FirstLook, comparison: &Comparison) -> Answer<Started> {
     let file = &input.options.file;
     let beside = file.with_extension("launch.toml");
     if let Some(path) = launch_path(input) {

@@ -11,8 +11,8 @@ use crate::ptx::launch::Outcome;
 use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::words_at;
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Answer, Inquiry};
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::answer::{Answer, shows};
+use crate::toolchain::tools::Compiler;
 
 /// A launch of fewer thread-instructions than twice this is left to the search.
 const QUICK: u64 = 1 << 26;
@@ -62,7 +62,7 @@ impl Window {
 
 impl FirstLook<'_> {
     /// `None` if the launch is short, or if no part of it is found to go wrong.
-    pub(super) fn narrowed(&self, comparison: &Comparison, whole: &Case) -> Inquiry<Option<Case>> {
+    pub(super) fn narrowed(&self, comparison: &Comparison, whole: &Case) -> Answer<Option<Case>> {
         let [launch] = &whole.setup.launches[..] else { return Ok(None) };
         let threads = launch
             .grid
@@ -72,8 +72,10 @@ impl FirstLook<'_> {
         if threads < FEW_THREADS || launch.grouping.is_cooperative {
             return Ok(None);
         }
-        let (lab, guard, budget) = (self.lab, &comparison.guard, comparison.first_budget());
-        let Some(needs) = guard.glance(lab, Compiler::Nvcc, whole, QUICK)?.run.extent.needs else {
+        let (tools, validator, budget) =
+            (self.tools, &comparison.validator, comparison.first_budget());
+        let Some(needs) = validator.glance(tools, Compiler::Nvcc, whole, QUICK)?.run.extent.needs
+        else {
             return Ok(None);
         };
         if self.is_only_asking && needs < budget {
@@ -85,19 +87,19 @@ impl FirstLook<'_> {
         ));
         let hazard = match self.question.manner() {
             Manner::Checks => {
-                let exam = guard.glance(lab, Compiler::Nvcc, whole, budget)?;
-                let Some(&first) = guard.faults(&exam).first() else { return Ok(None) };
+                let checked = validator.glance(tools, Compiler::Nvcc, whole, budget)?;
+                let Some(&first) = validator.faults(&checked).first() else { return Ok(None) };
                 Some((first.kind, first.sites.clone()))
             }
             _ => None,
         };
-        let shows = |window: Window| -> Inquiry<bool> {
+        let shows = |window: Window| -> Answer<bool> {
             let Some(case) = window.of(whole) else { return Ok(false) };
             let Some((kind, sites)) = &hazard else {
-                return Ok(Answer::of(comparison.glance(lab, &case))?.shows());
+                return Ok(shows(comparison.glance(tools, &case))?);
             };
-            let run = guard.glance(lab, Compiler::Nvcc, &case, budget)?.run;
-            let has_ended = matches!(run.outcome, Outcome::Finished { .. } | Outcome::Faulted(..));
+            let run = validator.glance(tools, Compiler::Nvcc, &case, budget)?.run;
+            let has_ended = matches!(run.outcome, Outcome::Finished { .. } | Outcome::Trapped(..));
             Ok(has_ended && run.findings.iter().any(|it| (&it.kind, &it.sites) == (kind, sites)))
         };
         let cluster = launch.grouping.cluster.unwrap_or([1; 3]);

@@ -4,8 +4,8 @@ use super::cure::Cures;
 use super::launch::{FirstLook, Origin};
 use crate::emulator::interpreter::Extent;
 use crate::findings::Finding;
-use crate::judge::experiment::marked_build::Promise;
-use crate::judge::experiment::{Comparison, Doubt, Examination, MOST_TO_MARK_WHOLE};
+use crate::judge::experiment::instrument::Promise;
+use crate::judge::experiment::{CheckedRun, Comparison, Doubt, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::slice::{Binding, Slicer, overloads};
 use crate::judge::triage::cure::Search;
 use crate::launches::record::Ended;
@@ -13,9 +13,9 @@ use crate::ptx::launch::Outcome;
 use crate::shrink::case::{Case, Origins};
 use crate::support::progress::phase;
 use crate::toolchain::answer::{
-    Cure, Early, Findings, Inquiry, OwnFault, Reach, does_not_show, reached, unfit,
+    Answer, Cure, Findings, NotShown, Reach, SourceFault, does_not_show, optional, unfit,
 };
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::tools::Compiler;
 use std::cell::RefCell;
 use std::time::Instant;
 
@@ -116,27 +116,27 @@ impl Surveying<'_> {
         comparison: &Comparison,
         mut whole: Case,
         origin: Origin,
-    ) -> Inquiry<T> {
-        let (lab, guard) = (look.lab, &comparison.guard);
+    ) -> Answer<T> {
+        let (tools, validator) = (look.tools, &comparison.validator);
         let number = self.survey.borrow().launches.len() + 1;
         phase(format!("checking launch {number}"));
         if origin == Origin::LaunchFile && whole.language.has_front_end() {
-            let slicer = Slicer::new(lab, &comparison.bad);
-            let named = reached(slicer.with_nameable_kernels(&whole))?;
+            let slicer = Slicer::new(tools, &comparison.bad);
+            let named = optional(slicer.with_nameable_kernels(&whole))?;
             whole = named.map_or(Ok(whole), |named| slicer.with_distinct_kernels(named))?;
         }
-        let built = guard.build.compile(lab, Compiler::Nvcc, &whole)?;
-        comparison.require_launchable(lab, &built, &whole)?;
-        let mut exam = guard.glance(lab, Compiler::Nvcc, &whole, u64::MAX)?;
-        let is_finished = matches!(exam.run.outcome, Outcome::Finished { .. });
-        self.survey.borrow_mut().cover(&whole, Some(exam.run.extent).filter(|_| !is_finished));
+        let built = validator.build.compile(tools, Compiler::Nvcc, &whole)?;
+        comparison.require_launchable(tools, &built, &whole)?;
+        let mut checked = validator.glance(tools, Compiler::Nvcc, &whole, u64::MAX)?;
+        let is_finished = matches!(checked.run.outcome, Outcome::Finished { .. });
+        self.survey.borrow_mut().cover(&whole, Some(checked.run.extent).filter(|_| !is_finished));
         // Trouble from here on, such as the time limit, must not lose what has been found.
         let marked =
-            if is_finished { self.mark(look, comparison, &whole, &mut exam) } else { Ok(None) };
+            if is_finished { self.mark(look, comparison, &whole, &mut checked) } else { Ok(None) };
         let (waived, list): (Vec<_>, Vec<_>) =
-            exam.run.findings.iter().cloned().partition(|finding| guard.waives(finding));
+            checked.run.findings.iter().cloned().partition(|finding| validator.waives(finding));
         let mut survey = self.survey.borrow_mut();
-        if exam.run.rescheduled.lacks_an_end {
+        if checked.run.rescheduled.lacks_an_end {
             survey.note(format!(
                 "`{}` faults or takes too long when its threads run in another order, so its result \
                  may depend on theirs",
@@ -149,12 +149,12 @@ impl Surveying<'_> {
             }
         }
 
-        if matches!(exam.run.outcome, Outcome::Faulted(..))
-            && list.iter().any(|it| it.kind.is_fault())
+        if matches!(checked.run.outcome, Outcome::Trapped(..))
+            && list.iter().any(|it| it.kind.is_fatal())
         {
             *look.accused.borrow_mut() = Some(whole);
-            let reach = if exam.run.went_wild { Reach::Wild } else { Reach::Stopped };
-            return Err(Early::OwnFault(OwnFault::checked(list, reach)));
+            let reach = if checked.run.went_wild { Reach::Wild } else { Reach::Stopped };
+            return Err(NotShown::SourceFault(SourceFault::checked(list, reach)));
         }
         let mut cures = Cures::default();
         for mut finding in list {
@@ -163,10 +163,16 @@ impl Surveying<'_> {
             }
             let cure = marked.as_ref().ok().and_then(Option::as_ref).and_then(|case| {
                 let original = (case, self.origins);
-                let search = Search { lab, guard, original, before: &exam, budget: exam.budget() };
+                let search = Search {
+                    tools,
+                    validator,
+                    original,
+                    before: &checked,
+                    budget: checked.budget(),
+                };
                 cures.of(finding.kind, &search, &mut survey.cures_tried).ok().flatten()
             });
-            let promise = exam.broken.iter().find(|it| it.is_broken_in(&finding));
+            let promise = checked.broken.iter().find(|it| it.is_broken_in(&finding));
             if let Some(Promise { pointer, site, .. }) = promise.filter(|_| cure.is_none()) {
                 let place = self.origins.place(site);
                 finding.detail += &format!("; the `__restrict__` is on `{pointer}` at {place}");
@@ -174,11 +180,11 @@ impl Surveying<'_> {
             survey.findings.push((finding, cure));
         }
         marked?;
-        match &exam.run.outcome {
+        match &checked.run.outcome {
             Outcome::Finished { .. } => does_not_show(""),
-            Outcome::Faulted(_, why) => unfit(format!("a waived finding ends the run: {why}")),
+            Outcome::Trapped(_, why) => unfit(format!("a waived finding ends the run: {why}")),
             Outcome::Refused(why) => unfit(format!("the interpreter cannot run this: {why}")),
-            Outcome::Endless if exam.run.extent.launch < whole.setup.launches.len() => {
+            Outcome::Endless if checked.run.extent.launch < whole.setup.launches.len() => {
                 unfit("the time limit passed; raise --time-limit or -j, or make the launch smaller")
             }
             Outcome::Endless => {
@@ -187,45 +193,45 @@ impl Surveying<'_> {
         }
     }
 
-    /// Adds the marked build's findings. Gives the form of the source that was marked.
+    /// Adds the instrumented build's findings. Gives the form of the source that was marked.
     fn mark(
         self,
         look: &FirstLook,
         comparison: &Comparison,
         whole: &Case,
-        exam: &mut Examination,
-    ) -> Inquiry<Option<Case>> {
+        checked: &mut CheckedRun,
+    ) -> Answer<Option<Case>> {
         if !whole.language.has_front_end() {
             return Ok(None);
         }
-        let (lab, guard) = (look.lab, &comparison.guard);
-        let slice = || -> Inquiry<Option<Case>> {
+        let (tools, validator) = (look.tools, &comparison.validator);
+        let slice = || -> Answer<Option<Case>> {
             phase(format!("slicing {} tokens", whole.source.count()));
-            let slicer = Slicer::new(lab, &comparison.bad);
+            let slicer = Slicer::new(tools, &comparison.bad);
             let slice = slicer.slice(&slicer.with_nameable_kernels(whole)?, Binding::Exact)?;
             let Some(slice) = slice else { return Ok(None) };
             let slice = overloads::with_plain_kernels(slice, &whole.setup.launches);
             // One that lacks an overload may still compile, and mean something else.
-            let run = guard.glance(lab, Compiler::Nvcc, &slice, exam.budget())?.run;
-            Ok((run.outcome == exam.run.outcome).then_some(slice))
+            let run = validator.glance(tools, Compiler::Nvcc, &slice, checked.budget())?.run;
+            Ok((run.outcome == checked.run.outcome).then_some(slice))
         };
-        let case = match whole.source.tokens.len() > MOST_TO_MARK_WHOLE {
-            true => reached(slice())?.flatten(),
+        let case = match whole.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT {
+            true => optional(slice())?.flatten(),
             false => Some(whole.clone()),
         };
         if let Some(case) = &case {
             phase("checking promises, signed arithmetic and the bounds of locals");
-            guard.deepen(lab, Compiler::Nvcc, case, exam)?;
+            validator.run_instrumented(tools, Compiler::Nvcc, case, checked)?;
         }
-        if case.is_none() || exam.doubts.has(Doubt::Unmarked) {
-            if lab.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if case.is_none() || checked.doubts.has(Doubt::NotInstrumented) {
+            if tools.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return unfit(
                     "the time limit passed before all checks had run; raise --time-limit",
                 );
             }
             let kernel = first_kernel(whole);
             self.survey.borrow_mut().note(format!(
-                "`{kernel}` did not get all checks of the marked build, which may miss signed overflow, \
+                "`{kernel}` did not get all checks of the instrumented build, which may miss signed overflow, \
                  broken `__restrict__` promises and the bounds of inlined locals"
             ));
         }

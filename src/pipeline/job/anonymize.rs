@@ -6,8 +6,9 @@ use crate::report::redact::{self, Redactor};
 use crate::shrink::case::{Arg, Case, Edit};
 use crate::shrink::search::Depth;
 use crate::shrink::source::{Class, Lexeme, Token, ptx};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::shows;
 use crate::toolchain::toolkit::flags;
+use crate::toolchain::tools::Tools;
 use anyhow::{Result, bail};
 use regex::{Captures, Regex};
 use rustc_hash::FxHashMap;
@@ -25,8 +26,8 @@ pub struct Anonymizer {
 
 impl Anonymizer {
     /// The most anonymous form of `case` that still shows the fault.
-    pub fn apply(&self, lab: &Lab, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
-        let shows = |case: &Case| anyhow::Ok(oracle.test(lab, case, Depth::Full)?.shows());
+    pub fn apply(&self, tools: &Tools, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
+        let shows = |case: &Case| anyhow::Ok(shows(oracle.test(tools, case, Depth::Full))?);
         let case = self.with_fewest_flags(case, shows)?;
         let case = if case.language.has_front_end() { case } else { self.bare_ptx(&case) };
         let (forms, mut tried) = (case.language.renamed(&case, true), Vec::new());

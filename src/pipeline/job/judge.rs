@@ -6,8 +6,9 @@ use crate::judge::oracle::Oracle;
 use crate::shrink::case::{Case, Sieve};
 use crate::shrink::search::{Depth, Judge, Ruling};
 use crate::support::cache::{self, Key};
-use crate::toolchain::answer::{Absence, Answer, Early, Obstacle};
-use crate::toolchain::lab::Lab;
+use crate::support::cancel;
+use crate::toolchain::answer::{Absence, NotShown, Obstacle};
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub struct CaseJudge<'a> {
-    lab: &'a Lab,
+    tools: &'a Tools,
     folder: &'a Folder,
     progress: &'a Progress,
     second_opinion: Option<SecondOpinion<'a>>,
@@ -46,7 +47,7 @@ struct State {
 
 impl<'a> CaseJudge<'a> {
     pub fn new(
-        lab: &'a Lab,
+        tools: &'a Tools,
         folder: &'a Folder,
         progress: &'a Progress,
         oracle: Arc<dyn Oracle>,
@@ -55,7 +56,7 @@ impl<'a> CaseJudge<'a> {
         let state =
             State { key: oracle.key(), oracle, includes: Arc::default(), sieve: Sieve::default() };
         let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
-        Self { lab, folder, progress, second_opinion, state, history, times }
+        Self { tools, folder, progress, second_opinion, state, history, times }
     }
 
     /// The latest oracle, every case that was the best, and the time that each pass took.
@@ -94,58 +95,59 @@ impl<'a> CaseJudge<'a> {
 
 impl Judge<Case> for CaseJudge<'_> {
     fn recall(&self, case: &Case, depth: Depth) -> Option<Ruling> {
-        self.lab.cache.get(self.question(&self.state(), case, depth)).inspect(|_| {
-            self.lab.counters.cache_hits.fetch_add(1, Relaxed);
+        self.tools.cache.get(self.question(&self.state(), case, depth)).inspect(|_| {
+            self.tools.counters.cache_hits.fetch_add(1, Relaxed);
         })
     }
 
     fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<Ruling> {
-        crate::support::process::stop_if_interrupted()?;
+        cancel::check()?;
         let state = self.state();
         let (question, start) = (self.question(&state, case, depth), Instant::now());
-        if let Some(known) = self.lab.cache.get(question) {
+        if let Some(known) = self.tools.cache.get(question) {
             return Ok(known);
         }
         let second = self.second_oracle(&state, case, depth);
         // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
-        let is_parsed = depth == Depth::Screen || !case.language.has_front_end();
+        let is_parsed = depth == Depth::Quick || !case.language.has_front_end();
         if is_parsed && !state.sieve.passes(case) {
-            self.lab.cache.put(question, &Ruling::IsBroken);
+            self.tools.cache.put(question, &Ruling::IsBroken);
             return Ok(Ruling::IsBroken);
         }
-        let mut answer = state.oracle.test(self.lab, case, depth)?;
-        if let Some(second) = second.filter(|_| answer.shows()) {
-            answer = second.test(self.lab, case, depth)?;
-        }
+        let answer = state.oracle.test(self.tools, case, depth);
+        let answer =
+            answer.and_then(|()| second.map_or(Ok(()), |it| it.test(self.tools, case, depth)));
         let ruling = match answer {
-            Answer::Shows(()) => Ruling::Passes,
-            Answer::DoesNotShow(Absence { is_clean_miss: true, .. }) => Ruling::LosesTheFault,
-            _ => Ruling::IsBroken,
+            Ok(()) => Ruling::Passes,
+            Err(NotShown::Absent(Absence { is_clean_miss: true, .. })) => Ruling::LosesTheFault,
+            Err(NotShown::Error(error)) => return Err(error),
+            Err(_) => Ruling::IsBroken,
         };
-        if !matches!(answer, Answer::CannotTell(Obstacle::Machine(_))) {
-            self.lab.cache.put(question, &ruling);
+        if !matches!(answer, Err(NotShown::CannotTell(Obstacle::Machine(_)))) {
+            self.tools.cache.put(question, &ruling);
         }
         *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
             start.elapsed();
-        self.progress.tested(pass, self.lab);
+        self.progress.tested(pass, self.tools);
         Ok(ruling)
     }
 
     fn prepare(&self, cases: &[&Case]) {
         let state = self.state();
-        state.oracle.prepare(self.lab, cases, state.sieve);
+        state.oracle.prepare(self.tools, cases, state.sieve);
     }
 
-    fn hasten(&self, case: &Case) {
-        self.state().oracle.hasten(self.lab, case);
+    fn prefetch_build(&self, case: &Case) {
+        self.state().oracle.prefetch_build(self.tools, case);
     }
 
     fn adopt(&self, case: &Case) -> Result<()> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner).push(case.clone());
         self.folder.save_if_best(case, self.progress)?;
-        self.progress.improved(case.source.count(), self.lab);
+        self.progress.improved(case.source.count(), self.tools);
         let oracle = self.state().oracle;
-        let oracle = oracle.adopted(self.lab, case).map_err(Early::into_error)?.unwrap_or(oracle);
+        let oracle =
+            oracle.adopted(self.tools, case).map_err(NotShown::into_error)?.unwrap_or(oracle);
         let sieve = Sieve::for_candidates_of(case);
         let state = State { key: oracle.key(), oracle, includes: case.source.includes(), sieve };
         *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;

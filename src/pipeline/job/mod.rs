@@ -21,14 +21,15 @@ use crate::report::redact::Redactor;
 use crate::report::{self, Report};
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
+use crate::support::cache;
+use crate::support::cancel;
 use crate::support::exit::Interrupted;
 use crate::support::files::Owned;
 use crate::support::output::remark;
 use crate::support::progress::phase;
-use crate::support::{cache, process};
-use crate::toolchain::answer::{Answer, Early, Inquiry, OwnFault};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Answer, NotShown, SourceFault, shows};
 use crate::toolchain::toolkit;
+use crate::toolchain::tools::{Compiler, Tools};
 use anonymize::Anonymizer;
 use anyhow::{Context, Result};
 use folder::Folder;
@@ -39,7 +40,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub struct Job<'a> {
-    pub lab: &'a Lab,
+    pub tools: &'a Tools,
     pub question: Question,
     pub output: PathBuf,
     /// Without this, the input is triaged as it is.
@@ -58,12 +59,8 @@ const LEAST_FIRST_LOOK: Duration = Duration::from_secs(60);
 
 impl Job<'_> {
     /// There is a report to return only if the fault shows.
-    pub fn run(&mut self, input: &mut Input) -> Result<Answer<Report>> {
-        Answer::of(self.steps(input))
-    }
-
-    fn steps(&mut self, input: &mut Input) -> Inquiry<Report> {
-        let (lab, began) = (self.lab, Instant::now());
+    pub fn run(&mut self, input: &mut Input) -> Answer<Report> {
+        let (tools, began) = (self.tools, Instant::now());
         folder::require_ours(&self.output)?;
         let started = self.first_look(input, began);
         let mut report = Report::unfinished(
@@ -71,7 +68,7 @@ impl Job<'_> {
             &input.name,
             input.tokens(),
         );
-        if let Err(Early::OwnFault(fault)) = &started {
+        if let Err(NotShown::SourceFault(fault)) = &started {
             self.report_own_fault(fault, input, &report)
                 .unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
         }
@@ -99,11 +96,11 @@ impl Job<'_> {
             let meanwhile =
                 &|oracle: &dyn Oracle, case: &Case| drop(self.build_ahead(oracle, case));
             (oracle, case) =
-                Reduction { lab, folder, progress, slicer, deadline, report, meanwhile }
+                Reduction { tools, folder, progress, slicer, deadline, report, meanwhile }
                     .run(oracle, case)?;
         }
         let mut request = triage::Request {
-            lab,
+            tools,
             original: &original,
             origins: &input.origins,
             is_thorough: report.complete && self.explores,
@@ -122,7 +119,7 @@ impl Job<'_> {
         if let Some(comparison) = &self.question.comparison {
             let here = until(None, || set_aside::in_the_original(&request, comparison))?;
             let findings = [&input.other_findings[..], &here.unwrap_or_default()].concat();
-            set_aside::add_to(&mut diagnosis, &findings, &comparison.guard, &input.origins);
+            set_aside::add_to(&mut diagnosis, &findings, &comparison.validator, &input.origins);
         }
         if let Fault::WrongAnswer(comparison) = oracle.fault()
             && diagnosis.verdict == Verdict::CompilerBackEnd
@@ -134,19 +131,19 @@ impl Job<'_> {
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
         let (result, redactor) =
             ((oracle.fault(), &case), anonymizer.as_ref().map(|it| &it.redactor));
-        report::write(lab, &self.output, result, diagnosis, &mut report, began, redactor)?;
+        report::write(tools, &self.output, result, diagnosis, &mut report, began, redactor)?;
         Ok(report)
     }
 
     /// A limit of zero asks for a report with no search, and so does not bind this.
-    fn first_look(&mut self, input: &mut Input, began: Instant) -> Inquiry<Started> {
+    fn first_look(&mut self, input: &mut Input, began: Instant) -> Answer<Started> {
         self.question.leads_to_a_search = self.reduces;
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
         let started = until(alarm, || {
-            first_look::at(input, self.lab, &mut self.question, Purpose::Reproducer)
+            first_look::at(input, self.tools, &mut self.question, Purpose::Reproducer)
         })?;
-        if started.is_none() && process::was_signalled() {
+        if started.is_none() && cancel::was_signalled() {
             return Err(Interrupted.into());
         }
         Ok(started.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")?)
@@ -160,22 +157,22 @@ impl Job<'_> {
         case: &Case,
         folder: &Folder,
         anonymizer: Option<&Anonymizer>,
-    ) -> Inquiry<(Arc<dyn Oracle>, Case, Diagnosis)> {
-        let lab = self.lab;
+    ) -> Answer<(Arc<dyn Oracle>, Case, Diagnosis)> {
+        let tools = self.tools;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
-        let case = &oracle.firmest(lab, case.clone())?;
+        let case = &oracle.remove_doubts(tools, case.clone())?;
         // Cures are tried on the input, which needs all that a settled oracle has dropped.
         let cures = || triage::source_cures(request, oracle.fault(), case);
-        let oracle = oracle.settled(lab, case)?.unwrap_or_else(|| oracle.clone());
+        let oracle = oracle.settled(tools, case)?.unwrap_or_else(|| oracle.clone());
         let renamed = match anonymizer {
-            Some(anonymizer) => anonymizer.apply(lab, &*oracle, case)?,
+            Some(anonymizer) => anonymizer.apply(tools, &*oracle, case)?,
             None => self.renamed(&*oracle, case)?,
         };
         folder.save(&renamed)?;
         let (named, case) = (case, renamed.as_written());
         let (diagnosis, ()) = rayon::join(
             || triage::diagnose(request, oracle.fault(), &case, cures),
-            || report::build_ahead(lab, oracle.fault(), &case),
+            || report::build_ahead(tools, oracle.fault(), &case),
         );
         let mut diagnosis = diagnosis?;
         if anonymizer.is_some() {
@@ -185,14 +182,14 @@ impl Job<'_> {
     }
 
     /// Puts the first builds of `diagnose` in the cache. The quick oracle tells which they will be.
-    fn build_ahead(&self, oracle: &dyn Oracle, case: &Case) -> Inquiry<()> {
+    fn build_ahead(&self, oracle: &dyn Oracle, case: &Case) -> Answer {
         if !self.anonymizes
             && let Some(settled) =
-                oracle.settled(self.lab, case)?.and_then(|it| it.without_shortcuts())
+                oracle.settled(self.tools, case)?.and_then(|it| it.without_shortcuts())
         {
             let written = self.renamed(&*settled, case)?.as_written();
             if let Fault::WrongAnswer(comparison) = settled.fault() {
-                comparison.build_ahead(self.lab, Compiler::Nvcc, &written);
+                comparison.build_ahead(self.tools, Compiler::Nvcc, &written);
             }
         }
         Ok(())
@@ -217,10 +214,10 @@ impl Job<'_> {
         for renamed in case.language.renamed(case, false).into_iter().filter(|_| self.reduces) {
             let ahead = || {
                 if let Fault::WrongAnswer(comparison) = oracle.fault() {
-                    comparison.build_ahead(self.lab, Compiler::Nvcc, &renamed.as_written());
+                    comparison.build_ahead(self.tools, Compiler::Nvcc, &renamed.as_written());
                 }
             };
-            if rayon::join(|| oracle.test(self.lab, &renamed, Depth::Full), ahead).0?.shows() {
+            if shows(rayon::join(|| oracle.test(self.tools, &renamed, Depth::Full), ahead).0)? {
                 return Ok(renamed);
             }
         }
@@ -228,12 +225,12 @@ impl Job<'_> {
     }
 
     /// A fault of the source's own is a verdict too, and gets its report.
-    fn report_own_fault(&self, fault: &OwnFault, input: &Input, report: &Report) -> Result<()> {
+    fn report_own_fault(&self, fault: &SourceFault, input: &Input, report: &Report) -> Result<()> {
         let (explanation, workaround) = match fault {
-            OwnFault::Checked(findings, _) => {
+            SourceFault::Checked(findings, _) => {
                 (input.origins.explain(&findings.list), findings.cure.as_deref().cloned())
             }
-            OwnFault::Sanitizer(log) => (log.clone(), None),
+            SourceFault::Sanitizer(log) => (log.clone(), None),
         };
         let findings = fault.findings().to_vec();
         let own_findings = Quoted::all(&findings, &input.origins);
@@ -242,7 +239,7 @@ impl Job<'_> {
         let mut diagnosis =
             Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) };
         if let Some(comparison) = &self.question.comparison {
-            set_aside::add_to(&mut diagnosis, &all, &comparison.guard, &input.origins);
+            set_aside::add_to(&mut diagnosis, &all, &comparison.validator, &input.origins);
         }
         report::write_source_fault(
             &folder.path,
@@ -258,15 +255,10 @@ fn until<T, E: From<anyhow::Error>>(
     alarm: Option<Instant>,
     work: impl FnOnce() -> Result<T, E>,
 ) -> Result<Option<T>, E> {
-    let result = {
-        let _alarm = process::Alarm::at(alarm);
-        work()
-    };
-    let was_stopped = process::is_interrupted();
-    process::carry_on()?;
-    if was_stopped && process::was_signalled() {
+    let (result, cancelled) = cancel::stage(alarm, work)?;
+    if cancelled.is_some() && cancel::was_signalled() {
         remark!("stopping; press Ctrl-C again to end at once, with no bundle");
     }
     // Whatever the work made of the interruption, it is no answer.
-    if was_stopped { Ok(None) } else { result.map(Some) }
+    if cancelled.is_some() { Ok(None) } else { result.map(Some) }
 }

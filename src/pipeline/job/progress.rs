@@ -1,7 +1,7 @@
 //! How far a search has come.
 
 use crate::support::progress;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::tools::Tools;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -29,13 +29,13 @@ impl Progress {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn line(&self, lab: &Lab) -> String {
+    fn line(&self, tools: &Tools) -> String {
         let state = self.state();
         let (tokens, pass, tests) =
             (state.sizes.last().map_or(0, |last| last.1), state.pass, self.tests());
         let (rate, hits) = (
             tests as f64 / self.began.elapsed().as_secs_f64(),
-            lab.counters.cache_hits.load(Relaxed),
+            tools.counters.cache_hits.load(Relaxed),
         );
         format!("{tokens} tokens, pass {pass}, {tests} candidates ({rate:.1}/s), {hits} cache hits")
     }
@@ -49,17 +49,17 @@ impl Progress {
         self.state().sizes.clone()
     }
 
-    pub fn tested(&self, pass: &'static str, lab: &Lab) {
+    pub fn tested(&self, pass: &'static str, tools: &Tools) {
         self.tests.fetch_add(1, Relaxed);
         if pass != "merge" {
             self.state().pass = pass;
         }
-        progress::detail(self.line(lab));
+        progress::detail(self.line(tools));
     }
 
-    pub fn improved(&self, tokens: usize, lab: &Lab) {
+    pub fn improved(&self, tokens: usize, tools: &Tools) {
         let seconds = (self.began.elapsed().as_secs_f64() * 100.0).round() / 100.0;
         self.state().sizes.push((seconds, tokens));
-        progress::milestone(self.line(lab));
+        progress::milestone(self.line(tools));
     }
 }

@@ -11,16 +11,18 @@ use crate::judge::slice::Slicer;
 use crate::report::{PassReport, Report};
 use crate::shrink::case::{Case, LARGE};
 use crate::shrink::search::{Depth, Judge, Search};
+use crate::support::cancel;
 use crate::support::process;
 use crate::support::progress::phase;
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::shows;
+use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub struct Reduction<'a> {
-    pub lab: &'a Lab,
+    pub tools: &'a Tools,
     pub folder: &'a Folder,
     pub progress: &'a Progress,
     /// The build whose front end guides the large steps, where the case has launches.
@@ -69,7 +71,7 @@ impl Reduction<'_> {
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
         let unlined = oracle.without_lines().unwrap_or_else(|| oracle.clone());
         match earlier {
-            Some(earlier) if unlined.test(self.lab, &earlier, Depth::Full)?.shows() => {
+            Some(earlier) if shows(unlined.test(self.tools, &earlier, Depth::Full))? => {
                 Ok((unlined, earlier))
             }
             _ => Ok((oracle, best)),
@@ -83,7 +85,7 @@ impl Reduction<'_> {
     fn last_that_holds(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {
         let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
         while good + 1 < bad {
-            if oracle.test(self.lab, &history[probe], Depth::Full)?.shows() {
+            if shows(oracle.test(self.tools, &history[probe], Depth::Full))? {
                 good = probe
             } else {
                 bad = probe
@@ -99,16 +101,16 @@ impl Reduction<'_> {
         second_opinion: Option<SecondOpinion>,
         start: Case,
     ) -> Result<(Arc<dyn Oracle>, Vec<Case>)> {
-        let compiles = self.lab.counters.compiles.load(Relaxed);
-        let judge = CaseJudge::new(self.lab, self.folder, self.progress, oracle, second_opinion);
-        let deadline = if process::was_signalled() { Some(Instant::now()) } else { self.deadline };
+        let compiles = self.tools.counters.compiles.load(Relaxed);
+        let judge = CaseJudge::new(self.tools, self.folder, self.progress, oracle, second_opinion);
+        let deadline = if cancel::was_signalled() { Some(Instant::now()) } else { self.deadline };
         let (mut search, mut strides) = (Search::new(start), PassReport::default());
         let slicer =
             self.slicer.filter(|_| self.is_large() && search.best.language.has_front_end());
         let work = || {
             judge.adopt(&search.best)?;
             if let Some(build) = slicer {
-                let (slicer, judge, tally) = (Slicer::new(self.lab, build), &judge, &mut strides);
+                let (slicer, judge, tally) = (Slicer::new(self.tools, build), &judge, &mut strides);
                 Strides { slicer, judge, deadline, tally }.run(&mut search)?;
             }
             search.run(&judge, deadline)
@@ -116,7 +118,7 @@ impl Reduction<'_> {
         let alarm = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
         self.report.complete = until(alarm, work)? == Some(true);
         let (oracle, history, times) = judge.finish();
-        self.report.compiles += self.lab.counters.compiles.load(Relaxed) - compiles;
+        self.report.compiles += self.tools.counters.compiles.load(Relaxed) - compiles;
         let rows = search
             .tallies()
             .iter()

@@ -5,10 +5,11 @@ use crate::judge::experiment::Build;
 use crate::pipeline::input::{self, Input};
 use crate::report;
 use crate::shrink::case::{Case, launch_text};
+use crate::support::cancel;
+use crate::support::files;
 use crate::support::output::remark;
-use crate::support::{files, process};
-use crate::toolchain::answer::{Answer, Inquiry};
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::answer::{Answer, shows};
+use crate::toolchain::tools::Compiler;
 use std::time::Instant;
 
 impl Job<'_> {
@@ -18,12 +19,12 @@ impl Job<'_> {
         bad: &Build,
         case: &Case,
         deadline: Option<Instant>,
-    ) -> Inquiry<Vec<(String, String)>> {
-        if process::was_signalled() {
+    ) -> Answer<Vec<(String, String)>> {
+        if cancel::was_signalled() {
             return Ok(Vec::new());
         }
         remark!("ptxas is at fault, so its input is reduced too");
-        let (built, folder) = (bad.compile(self.lab, Compiler::Nvcc, case)?, files::scratch()?);
+        let (built, folder) = (bad.compile(self.tools, Compiler::Nvcc, case)?, files::scratch()?);
         let mut setup = case.setup.clone();
         for (launch, entry) in setup.launches.iter_mut().zip(&built.ptx.symbols) {
             launch.kernel.clone_from(entry);
@@ -51,7 +52,7 @@ impl Job<'_> {
             explores: false,
             ..*self
         };
-        if !matches!(job.run(&mut input)?, Answer::Shows(_)) {
+        if !shows(job.run(&mut input))? {
             remark!(
                 "note: the PTX does not show the fault by itself, so the bundle has no repro.ptx"
             );

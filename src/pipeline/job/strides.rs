@@ -123,7 +123,7 @@ impl Strides<'_> {
                 break;
             };
             let edited = case.edited(accepted.iter().copied().chain(group).flatten());
-            if self.shows(&edited, Depth::Screen)? {
+            if self.shows(&edited, Depth::Quick)? {
                 accepted.extend(group);
                 best = Some(edited);
             } else if group.len() > 1 {

@@ -1,6 +1,6 @@
 //! What an executor is given and what it hands back. The GPU and the interpreter share these.
 
-pub mod parting;
+pub mod divergence;
 pub mod probe;
 mod tensor_map;
 mod texture;
@@ -14,14 +14,14 @@ use std::sync::Arc;
 
 /// The limits of the device that a host can raise. `None` is CUDA's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Room {
+pub struct DeviceLimits {
     /// What `malloc` may hand out.
     pub heap_bytes: Option<u64>,
     /// For each thread.
     pub stack_bytes: Option<u64>,
 }
 
-impl Room {
+impl DeviceLimits {
     pub const DEFAULT_HEAP: u64 = 8 << 20;
     pub const DEFAULT_STACK: u64 = 1 << 10;
     pub const MOST_HEAP: u64 = 4 << 30;
@@ -45,7 +45,7 @@ impl Room {
 pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub launches: Vec<Launch>,
-    pub room: Room,
+    pub room: DeviceLimits,
 }
 
 /// One allocation in global memory, or one variable of the module.
@@ -110,7 +110,7 @@ pub enum Outcome {
     /// The final contents of each of the plan's buffers, and what the kernels printed.
     Finished { buffers: Vec<Image>, printed: String },
     /// A stray or misaligned access, a trap, a failed `assert`, or a deadlock.
-    Faulted(LaunchError, String),
+    Trapped(LaunchError, String),
     /// It ran past its budget of instructions or time.
     Endless,
     /// The executor cannot run this. The text names the instruction or the limit.

@@ -4,8 +4,8 @@ use super::{Case, Edit, Size};
 use crate::ptx::Ptx;
 use crate::shrink::search::{Candidate, Cut, Subject};
 use crate::shrink::source::Source;
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use std::path::Path;
 
@@ -54,8 +54,8 @@ pub trait Language: std::fmt::Debug + Send + Sync {
     /// `unit` is the case's text, or a marked copy of it, with the target and the flags.
     fn build(
         &self,
-        lab: &Lab,
-        tools: (&Toolkit, Compiler),
+        tools: &Tools,
+        compiler: (&Toolkit, Compiler),
         case: &Case,
         unit: &Unit,
     ) -> Result<Compiled<Ptx>>;

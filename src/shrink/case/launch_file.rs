@@ -2,7 +2,7 @@
 
 use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
-use crate::ptx::launch::{Grouping, Room, TensorMap};
+use crate::ptx::launch::{DeviceLimits, Grouping, TensorMap};
 use crate::ptx::names::is_nameless;
 use crate::support::files;
 use anyhow::{Context, Result, bail, ensure};
@@ -145,12 +145,12 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
         "it has format {format}, and this release reads up to {FORMAT}; upgrade reduce"
     );
     let file: File = toml::from_str(text)?;
-    let room = Room { heap_bytes: file.heap_bytes, stack_bytes: file.stack_bytes };
+    let room = DeviceLimits { heap_bytes: file.heap_bytes, stack_bytes: file.stack_bytes };
     ensure!(
         room.is_possible(),
         "`heap_bytes` may be up to {} GiB, and `stack_bytes` up to {} KiB",
-        Room::MOST_HEAP >> 30,
-        Room::MOST_STACK >> 10
+        DeviceLimits::MOST_HEAP >> 30,
+        DeviceLimits::MOST_STACK >> 10
     );
     let mut setup = Setup { room, ..Setup::default() };
     let mut memory = 0;

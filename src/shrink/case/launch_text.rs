@@ -3,7 +3,7 @@
 use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::launch_file::default_seed;
 use super::{Address, Arg, Buffer, Fill, Scalar, Setup};
-use crate::ptx::launch::{Grouping, Room, TensorMap};
+use crate::ptx::launch::{DeviceLimits, Grouping, TensorMap};
 use std::fmt::Write;
 
 /// Longer contents go in a data file.
@@ -12,7 +12,7 @@ const MOST_VALUES: usize = 256;
 /// The launch file's text, and the data files that it names.
 pub fn render(setup: &Setup) -> (String, Vec<(String, Vec<u8>)>) {
     // The oldest format that can say it, so that older releases open it too.
-    let is_newer = setup.room != Room::default()
+    let is_newer = setup.room != DeviceLimits::default()
         || setup.has_textures()
         || setup.has_tensor_map_arguments()
         || setup.buffers.values().any(|buffer| !buffer.tensor_maps().is_empty())

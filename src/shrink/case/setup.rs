@@ -1,7 +1,7 @@
 //! The memory and launches of a case: a launch file, once it is read.
 
 use super::Scalar;
-use crate::ptx::launch::{Grouping, Image, Pointer, Room, TensorMap, Texture};
+use crate::ptx::launch::{DeviceLimits, Grouping, Image, Pointer, TensorMap, Texture};
 use indexmap::IndexMap;
 use serde::Serialize;
 use std::ops::Range;
@@ -13,7 +13,7 @@ pub struct Setup {
     pub buffers: IndexMap<String, Buffer>,
     pub launches: Vec<Launch>,
     #[serde(skip_serializing_if = "is_default")]
-    pub room: Room,
+    pub room: DeviceLimits,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

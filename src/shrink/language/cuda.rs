@@ -5,8 +5,8 @@ use crate::shrink::case::{Case, Edit, Language, Layout, Size};
 use crate::shrink::passes;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::{Source, parses_cleanly};
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use std::path::Path;
 
@@ -65,7 +65,7 @@ impl Language for Cuda {
 
     fn build(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         (toolkit, compiler): (&Toolkit, Compiler),
         case: &Case,
         unit: &Unit,
@@ -73,8 +73,8 @@ impl Language for Cuda {
         // Builds that differ only in how hard ptxas tries share their PTX.
         let unit = &Unit { flags: flags::without_level_of_ptxas(&unit.flags), ..unit.clone() };
         match compiler {
-            Compiler::Nvcc if case.shares_its_build => lab.compile_shared(toolkit, unit),
-            _ => lab.compile(toolkit, compiler, unit),
+            Compiler::Nvcc if case.shares_its_build => tools.compile_shared(toolkit, unit),
+            _ => tools.compile(toolkit, compiler, unit),
         }
     }
 }

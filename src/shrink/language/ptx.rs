@@ -5,8 +5,8 @@ use crate::shrink::case::{Case, Edit, Language, Layout, Size};
 use crate::shrink::passes;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::{self, MOST_TOKENS, Source};
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use std::path::Path;
 
@@ -82,14 +82,14 @@ impl Language for PtxSource {
     /// The quick way takes the text as it is. The real one has ptxas accept it first.
     fn build(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         (toolkit, compiler): (&Toolkit, Compiler),
         _: &Case,
         unit: &Unit,
     ) -> Result<Compiled<Ptx>> {
         let ptx = Ptx::new(unit.text.clone());
         if compiler == Compiler::Nvcc
-            && let Err(log) = lab.assemble_for(toolkit, &ptx, unit.arch, &unit.flags)?
+            && let Err(log) = tools.assemble_for(toolkit, &ptx, unit.arch, &unit.flags)?
         {
             let version = Module::parse(&ptx.text).version;
             let needed = version.and_then(ptx::release_for).filter(|it| *it > toolkit.release());

@@ -50,7 +50,7 @@ pub trait Subject: Sized + Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub enum Depth {
     /// The checks that turn most candidates down.
-    Screen,
+    Quick,
     /// Every check. Nothing is accepted on less.
     Full,
 }
@@ -72,7 +72,7 @@ pub trait Judge<S>: Sync {
     /// These are about to be screened. It decides nothing, and may only make their tests cheaper.
     fn prepare(&self, _subjects: &[&S]) {}
     /// Another thread is screening `subject`, and this one has nothing to do. It decides nothing either.
-    fn hasten(&self, _subject: &S) {}
+    fn prefetch_build(&self, _subject: &S) {}
     /// `subject` is the best so far. Tests that began before may still be running.
     fn adopt(&self, subject: &S) -> Result<()>;
 }

@@ -58,7 +58,7 @@ impl<S: Subject> Round<S> {
         let screen = |candidate: &Candidate<S::Edit>| {
             Some(Test::new(
                 apply(&*base, &[candidate])?,
-                (Depth::Screen, candidate.pass),
+                (Depth::Quick, candidate.pass),
                 (judge, era),
             ))
         };

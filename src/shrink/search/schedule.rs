@@ -138,7 +138,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Schedule<'a, S, J> {
                 let slowest = open.into_iter().rev().filter(|test| test.takes_a_helper());
                 for test in slowest.take(if has_spare_threads() { crew.free() } else { 0 }) {
                     crew.start(move || {
-                        judge.hasten(&test.subject);
+                        judge.prefetch_build(&test.subject);
                         Ok(())
                     });
                 }

@@ -60,7 +60,7 @@ impl<S> Test<S> {
     /// True for the first to ask, while a screen runs for the first time.
     pub fn takes_a_helper(&self) -> bool {
         let mut status = self.status();
-        let wants_one = self.depth == Depth::Screen && status.is_running && status.guess.is_none();
+        let wants_one = self.depth == Depth::Quick && status.is_running && status.guess.is_none();
         wants_one && !std::mem::replace(&mut status.has_a_helper, true)
     }
 

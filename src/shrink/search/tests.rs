@@ -56,7 +56,7 @@ impl Judge<Vec<u64>> for Picky {
     fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<Ruling> {
         self.tests.fetch_add(1, Relaxed);
         let multiples = values.iter().filter(|value| *value % self.seed == 0).count();
-        let answer = match multiples >= 2 && (depth == Depth::Screen || values.contains(&7)) {
+        let answer = match multiples >= 2 && (depth == Depth::Quick || values.contains(&7)) {
             true => Ruling::Passes,
             false => Ruling::LosesTheFault,
         };

@@ -1,4 +1,4 @@
-//! Child processes under a time limit, each in a process group of its own, and Ctrl-C.
+//! Child processes under a time limit, each in a process group of its own.
 
 pub mod janitor;
 pub mod table;
@@ -6,7 +6,8 @@ mod threads;
 
 pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own_threads};
 
-use crate::support::exit::{Exit, Interrupted, NoAnswer};
+use crate::support::cancel::{self, TICK};
+use crate::support::exit::{Exit, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use janitor::Notice;
@@ -17,15 +18,12 @@ use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-/// How often a wait looks up to see whether it was interrupted.
-pub const TICK: Duration = Duration::from_millis(50);
 /// The input, the checked run's, another schedule's, and a result to compare with.
 const COPIES_OF_BUFFERS: u64 = 4;
-const TIME_TO_STOP: Duration = Duration::from_secs(3);
 /// Where compilers look for files. A relative entry is meant from our folder, not from theirs.
 pub const SEARCH_PATHS: [&str; 5] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"];
@@ -33,98 +31,6 @@ const MOST_OUTPUT: u64 = 256 << 20;
 /// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
 /// has removed its files, of up to tens of MB, by the time that we look.
 const LEAST_ROOM: u64 = 64 << 20;
-
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-/// Any signal has come. Unlike `INTERRUPTED`, this is never taken back.
-static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-/// A scheduler or a closing terminal sent it, and will not wait.
-static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-
-/// A signal asks for a tidy stop, and Ctrl-C after it ends the process at once. SIGTERM may come twice
-/// for one stop: from a scheduler, and from the batch that passes it on.
-pub fn catch_interrupts() -> Result<()> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-    signal_hook::flag::register_conditional_shutdown(SIGINT, 130, SIGNALLED.clone())?;
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, SIGNALLED.clone())?;
-        if signal != SIGINT {
-            signal_hook::flag::register(signal, TERMINATED.clone())?;
-        }
-        signal_hook::flag::register(signal, INTERRUPTED.clone())?;
-    }
-    Ok(())
-}
-
-/// Ends the process soon after SIGTERM or SIGHUP, even in work that never looks up, such as a read
-/// from a pipe. Files are written by rename, and the janitor cleans up.
-pub fn exit_soon_after_termination() {
-    std::thread::spawn(|| {
-        while !TERMINATED.load(Ordering::Relaxed) {
-            std::thread::sleep(TICK);
-        }
-        std::thread::sleep(TIME_TO_STOP);
-        std::process::exit(Exit::Interrupted as i32)
-    });
-}
-
-/// Whether a signal, and not an `Alarm`, asked for a stop.
-pub fn was_signalled() -> bool {
-    SIGNALLED.load(Ordering::Relaxed)
-}
-
-/// Takes back Ctrl-C or an alarm, so that there is time to write a result.
-pub fn carry_on() -> Result<()> {
-    INTERRUPTED.store(TERMINATED.load(Ordering::Relaxed), Ordering::Relaxed);
-    stop_if_interrupted()
-}
-
-/// Interrupts whatever runs at a set time, unless it is dropped first.
-pub struct Alarm(Option<(mpsc::Sender<()>, std::thread::JoinHandle<()>)>);
-
-impl Alarm {
-    pub fn at(time: Option<Instant>) -> Self {
-        Self(time.map(|time| {
-            let (alive, ended) = mpsc::channel();
-            let wait = move || {
-                let left = time.saturating_duration_since(Instant::now());
-                if ended.recv_timeout(left) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    interrupt();
-                }
-            };
-            (alive, std::thread::spawn(wait))
-        }))
-    }
-}
-
-impl Drop for Alarm {
-    fn drop(&mut self) {
-        if let Some((alive, waiter)) = self.0.take() {
-            drop(alive);
-            let _ = waiter.join();
-        }
-    }
-}
-
-/// As if by Ctrl-C.
-pub fn interrupt() {
-    INTERRUPTED.store(true, Ordering::Relaxed);
-}
-
-pub fn sleep(time: Duration) -> Result<()> {
-    let start = Instant::now();
-    while !is_interrupted() && start.elapsed() < time {
-        std::thread::sleep(TICK);
-    }
-    stop_if_interrupted()
-}
-
-pub fn is_interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Relaxed)
-}
-
-pub fn stop_if_interrupted() -> Result<()> {
-    if is_interrupted() { Err(Interrupted.into()) } else { Ok(()) }
-}
 
 /// What `ulimit` lets this process allocate, if it sets a limit.
 fn memory_cap() -> Option<u64> {
@@ -175,7 +81,7 @@ impl Group {
     pub fn ends_within(&self, limit: Duration) -> bool {
         let (start, group) = (Instant::now(), self.0.as_raw_pid());
         while table::pids().filter_map(table::Process::read).any(|it| it.group == group) {
-            if start.elapsed() > limit || is_interrupted() {
+            if start.elapsed() > limit || cancel::is_cancelled() {
                 return false;
             }
             std::thread::sleep(Duration::from_millis(2));
@@ -230,7 +136,7 @@ pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
 
 /// A child that fails by the machine's doing has given no answer, and that is an error.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
-    stop_if_interrupted()?;
+    cancel::check()?;
     // Files, not pipes: a grandchild that keeps a pipe open would hold us up.
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -247,14 +153,14 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
             Err(_) if written(&stdout).max(written(&stderr)) > MOST_OUTPUT => {
                 bail!(NoAnswer(format!("{program} printed more than {} MiB", MOST_OUTPUT >> 20)))
             }
-            Err(_) => stop_if_interrupted()?,
+            Err(_) => cancel::check()?,
         }
     };
     drop(group);
     let took = start.elapsed();
     let run = Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, took };
     if !run.succeeded() {
-        stop_if_interrupted()?;
+        cancel::check()?;
         require_room(&run)?;
         ensure!(
             !status.is_some_and(was_killed),

@@ -3,7 +3,7 @@
 
 mod descriptors;
 
-use crate::ptx::launch::{Image, Launch, LaunchError, Outcome, Plan, Room};
+use crate::ptx::launch::{DeviceLimits, Image, Launch, LaunchError, Outcome, Plan};
 use crate::ptx::{Arch, Limits};
 use anyhow::{Context, Result, anyhow, ensure};
 use cudarc::driver::result::{self as driver, DriverError};
@@ -111,7 +111,7 @@ impl Gpu {
                     LaunchError::MisalignedAddress,
                 ];
                 let error = known.into_iter().find(|error| *error as u32 == fault as u32);
-                Ok(Outcome::Faulted(error.unwrap_or(LaunchError::Other), format!("{fault:?}")))
+                Ok(Outcome::Trapped(error.unwrap_or(LaunchError::Other), format!("{fault:?}")))
             }
             Err(DriverError(CUDA_ERROR_LAUNCH_TIMEOUT)) => Ok(Outcome::Endless),
             Err(DriverError(
@@ -138,8 +138,8 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
     // plan's arguments were fitted to this module's parameters.
     unsafe {
         let limits = [
-            (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, plan.room.heap(), Room::DEFAULT_HEAP),
-            (sys::CUlimit::CU_LIMIT_STACK_SIZE, plan.room.stack(), Room::MOST_STACK),
+            (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, plan.room.heap(), DeviceLimits::DEFAULT_HEAP),
+            (sys::CUlimit::CU_LIMIT_STACK_SIZE, plan.room.stack(), DeviceLimits::MOST_STACK),
         ];
         for (limit, wanted, harmless) in limits {
             let mut held = 0;

@@ -165,7 +165,7 @@ impl Executor for Gpu {
         false
     }
 
-    fn outruns_the_guard(&self) -> bool {
+    fn outruns_the_validator(&self) -> bool {
         true
     }
 
@@ -202,7 +202,7 @@ impl Executor for Gpu {
         Some(&self.card)
     }
 
-    fn patience(&self, terms: Terms) -> String {
+    fn describe_limit(&self, terms: Terms) -> String {
         format!("{} s on the GPU", terms.time.as_secs())
     }
 }

@@ -5,6 +5,7 @@ use crate::emulator::interpreter::{self, Settings};
 use crate::ptx::Arch;
 use crate::ptx::launch::{Outcome, Plan};
 use crate::support::cache::{self, Key};
+use crate::support::cancel;
 use anyhow::Result;
 use std::sync::Arc;
 
@@ -35,9 +36,9 @@ impl Executor for Interpreter {
     }
 
     fn run(&self, code: &Code, plan: &Plan, terms: Terms) -> Result<Outcome> {
-        let Terms { budget, is_displaced, .. } = terms;
-        let settings = Settings { budget, is_displaced, ..Settings::default() };
+        let Terms { budget, is_relocated, .. } = terms;
+        let settings = Settings { budget, is_relocated, ..Settings::default() };
         let run = interpreter::run(code.ptx, plan, &settings);
-        crate::support::process::stop_if_interrupted().map(|()| run.outcome)
+        cancel::check().map(|()| run.outcome)
     }
 }

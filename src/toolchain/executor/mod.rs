@@ -10,7 +10,7 @@ pub use gpu::{GPU_SEAT, cards, local as local_gpu};
 pub use interpreter::interpreter;
 pub use simulator::for_target as simulator;
 
-use crate::ptx::launch::parting::{self, Parting};
+use crate::ptx::launch::divergence::{self, Divergence};
 use crate::ptx::launch::{Outcome, Plan};
 use crate::ptx::{Arch, Ptx};
 use crate::support::cache::Key;
@@ -63,7 +63,7 @@ pub struct Terms {
     pub budget: u64,
     pub time: Duration,
     /// Put each object at another address than usual, where that is the executor's choice.
-    pub is_displaced: bool,
+    pub is_relocated: bool,
 }
 
 /// The defaults are those of an executor that imitates a GPU on the CPU.
@@ -95,8 +95,8 @@ pub trait Executor: Send + Sync {
         true
     }
 
-    /// Whether it can run what is too long or too exotic for the guard's interpreter.
-    fn outruns_the_guard(&self) -> bool {
+    /// Whether it can run what is too long or too exotic for the validator's interpreter.
+    fn outruns_the_validator(&self) -> bool {
         false
     }
 
@@ -123,12 +123,12 @@ pub trait Executor: Send + Sync {
     }
 
     /// Where the first build's values part from the second's, which is right, and that instruction's text.
-    fn parting(
+    fn first_divergence(
         &self,
         _: [&Code; 2],
         _: &Plan,
-        _: parting::Place,
-    ) -> Result<Option<(Parting, String)>> {
+        _: divergence::Place,
+    ) -> Result<Option<(Divergence, String)>> {
         Ok(None)
     }
 
@@ -146,7 +146,7 @@ pub trait Executor: Send + Sync {
     fn name(&self) -> &str;
 
     /// The limit that binds it, in words.
-    fn patience(&self, terms: Terms) -> String {
+    fn describe_limit(&self, terms: Terms) -> String {
         format!("{} instructions in the {}", terms.budget, self.name())
     }
 }

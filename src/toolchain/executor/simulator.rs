@@ -3,9 +3,10 @@
 use super::{Code, Executor, Place, RunOn, Terms, Witness};
 use crate::emulator::sass::{self, Listing, MachineCode, Program};
 use crate::ptx::Arch;
-use crate::ptx::launch::parting::{self, Parting};
+use crate::ptx::launch::divergence::{self, Divergence};
 use crate::ptx::launch::{Outcome, Plan};
 use crate::support::cache::{self, Key};
+use crate::support::cancel;
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -80,7 +81,7 @@ impl Simulator {
                 forms: BTreeSet::new(),
             },
         };
-        crate::support::process::stop_if_interrupted().map(|()| run)
+        cancel::check().map(|()| run)
     }
 }
 
@@ -124,14 +125,14 @@ impl Executor for Simulator {
         Ok(Some(self.simulate(code, plan, terms)?.forms))
     }
 
-    fn parting(
+    fn first_divergence(
         &self,
         [wrong, right]: [&Code; 2],
         plan: &Plan,
-        place: parting::Place,
-    ) -> Result<Option<(Parting, String)>> {
+        place: divergence::Place,
+    ) -> Result<Option<(Divergence, String)>> {
         self.announce(right);
         let programs = self.program(wrong)?.zip(self.program(right)?);
-        Ok(programs.and_then(|(wrong, right)| wrong.parting(&right, plan, place)))
+        Ok(programs.and_then(|(wrong, right)| wrong.first_divergence(&right, plan, place)))
     }
 }

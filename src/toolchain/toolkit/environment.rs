@@ -2,6 +2,7 @@
 
 use super::{Toolkit, flags, include_graph};
 use crate::support::cache::{self, Key};
+use crate::support::cancel;
 use crate::support::{files, process};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -76,7 +77,7 @@ impl HostCompiler {
             compiler.args(passed_to_the_host(words));
         }
         let said = process::run(&mut compiler, LIMIT);
-        process::stop_if_interrupted()?;
+        cancel::check()?;
         let Ok(said) = said else { return Ok(Self::default()) };
         let listed = said.stderr.lines().skip_while(|line| !line.starts_with("#include "));
         let listed = listed.take_while(|line| !line.starts_with("End of search list"));

@@ -7,7 +7,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
-/// A worker builds for the target and the control, or with and without the guard's marks.
+/// A worker builds for the target and the control, or with and without the validator's marks.
 const MOST_KEPT: usize = 2;
 
 /// The other workers, and nvcc, need room too.

@@ -3,8 +3,9 @@
 use super::slots::Slots;
 use super::{COMMAND, Reply, Request, frame, unframe};
 use crate::ptx::launch::Outcome;
+use crate::support::cancel::{self, TICK};
 use crate::support::files;
-use crate::support::process::{self, Group, TICK};
+use crate::support::process::{self, Group};
 use anyhow::{Result, bail};
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -56,9 +57,7 @@ impl Worker {
         loop {
             let peeked = rustix::net::recv(&self.socket, &mut [0u8], rustix::net::RecvFlags::PEEK);
             match peeked.map_err(|error| error.kind()) {
-                Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    process::stop_if_interrupted()?
-                }
+                Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => cancel::check()?,
                 _ => break,
             }
             if start.elapsed() > limit {
@@ -98,7 +97,7 @@ impl Pool {
     }
 
     pub fn ask(&self, request: &Request, limit: Duration) -> Result<Response> {
-        process::stop_if_interrupted()?;
+        cancel::check()?;
         let mut slot = self.workers.take();
         let answer = self.hire(&mut slot.held).and_then(|worker| worker.ask(request, limit));
         let sound = match &answer {

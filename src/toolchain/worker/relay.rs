@@ -3,6 +3,7 @@
 //! Time limits are kept here, beside the GPU, so that a slow link cannot pass for a slow kernel.
 
 use super::{Pool, Request, Response, frame, unframe};
+use crate::support::cancel;
 use anyhow::Result;
 use std::io::Write;
 use std::sync::mpsc;
@@ -24,13 +25,13 @@ pub fn relay() -> Result<()> {
     // On a thread of its own, so that a kernel that never ends goes with the link.
     std::thread::spawn(move || {
         while unframe(&mut std::io::stdin()).is_ok_and(|errand| sender.send(errand).is_ok()) {}
-        crate::support::process::interrupt();
+        cancel::shut_down();
     });
     let mut pool = None;
     while let Ok((ordinal, request, limit)) = errands.recv_timeout(LONGEST_IDLE) {
         let pool = pool.get_or_insert_with(|| Pool::new(1, ordinal.map(Request::Open)));
         let relayed: Relayed = pool.ask(&request, limit).map_err(|error| format!("{error:#}"));
-        crate::support::process::stop_if_interrupted()?;
+        cancel::check()?;
         link.write_all(&frame(&relayed)?)?;
         link.flush()?;
     }

@@ -5,7 +5,8 @@
 use super::relay::{BANNER, Errand, Relayed};
 use super::slots::Slots;
 use super::{RELAY_COMMAND, Request, Response, frame, unframe};
-use crate::support::process::{self, Group, TICK};
+use crate::support::cancel::{self, TICK};
+use crate::support::process::{self, Group};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
@@ -112,9 +113,7 @@ impl Link {
                 if self.has_logged_in.load(Relaxed) { limit + ALLOWANCE } else { LOGIN_LIMIT };
             match self.answers.recv_timeout(TICK) {
                 Ok(answer) => break answer,
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < limit => {
-                    process::stop_if_interrupted()?
-                }
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < limit => cancel::check()?,
                 Err(_) => break Err(anyhow!("the link is silent")),
             }
         };
@@ -142,7 +141,7 @@ impl Remote {
         let (host, mut trouble) = (&self.host, anyhow!("it was not tried"));
         let mut slot = self.links.take();
         for (attempt, pause) in PAUSES.into_iter().enumerate() {
-            process::sleep(Duration::from_secs(pause))?;
+            cancel::sleep(Duration::from_secs(pause))?;
             // The user's master may be dead, or may be the only way in with no prompt.
             let mut link =
                 slot.held.take().map_or_else(|| Link::open(host, attempt % 2 == 0), Ok)?;
@@ -154,7 +153,7 @@ impl Remote {
                 Err(error) => trouble = error,
             }
         }
-        process::stop_if_interrupted()?;
+        cancel::check()?;
         bail!("ssh to {host} failed {} times: {trouble:#}", PAUSES.len())
     }
 }

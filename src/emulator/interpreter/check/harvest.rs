@@ -3,7 +3,7 @@
 use super::handover::{Handovers, Overwrites};
 use super::origin::Origin;
 use super::{Checker, Contest, Interned, Note, Pages, Sameness};
-use crate::emulator::interpreter::Liberty;
+use crate::emulator::interpreter::UnspecifiedBehaviour;
 use crate::findings::{Finding, Kind, Site};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ pub struct Harvest {
     findings: Vec<(Sameness, Finding)>,
     wrapped: Vec<bool>,
     went_wild: bool,
-    liberties: BTreeMap<Liberty, Vec<Site>>,
+    unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     racing_writes: BTreeSet<[u32; 2]>,
     contest: Contest,
     handovers: Handovers,
@@ -46,7 +46,7 @@ impl Checker<'_> {
             findings: report.known.into_iter().zip(report.findings).collect(),
             wrapped: report.wrapped,
             went_wild: report.went_wild,
-            liberties: report.liberties,
+            unspecified: report.unspecified,
             racing_writes: report.racing_writes,
             contest,
             handovers,
@@ -98,8 +98,8 @@ impl Checker<'_> {
         report.wrapped.iter_mut().zip(harvest.wrapped).for_each(|(own, other)| *own |= other);
         report.racing_writes.extend(harvest.racing_writes);
         report.went_wild |= harvest.went_wild;
-        for (liberty, sites) in harvest.liberties {
-            report.liberties.entry(liberty).or_insert(sites);
+        for (liberty, sites) in harvest.unspecified {
+            report.unspecified.entry(liberty).or_insert(sites);
         }
         self.handovers.extend(harvest.handovers);
         self.overwrites.extend(harvest.overwrites);

@@ -26,7 +26,7 @@ pub use shadow::{Note, Shadow, Value, flow};
 pub use view::Ordering;
 
 use super::program::{NO_SITE, Program, SiteId};
-use super::{Liberty, limits};
+use super::{UnspecifiedBehaviour, limits};
 use crate::findings::{Finding, Kind, Site};
 use crate::ptx;
 use crate::ptx::launch::LaunchError;
@@ -84,7 +84,7 @@ pub struct Report<'p> {
     wrapped: Vec<bool>,
     pub went_wild: bool,
     pub polls_a_buffer: bool,
-    pub liberties: BTreeMap<Liberty, Vec<Site>>,
+    pub unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     pub racing_writes: BTreeSet<[u32; 2]>,
 }
 
@@ -100,7 +100,7 @@ impl<'p> Checker<'p> {
             wrapped: vec![false; program.sites.len()],
             went_wild: false,
             polls_a_buffer: false,
-            liberties: BTreeMap::new(),
+            unspecified: BTreeMap::new(),
             racing_writes: BTreeSet::new(),
         };
         Self {
@@ -171,16 +171,16 @@ impl Report<'_> {
             Kind::Misaligned => LaunchError::MisalignedAddress,
             _ => LaunchError::Other,
         };
-        let outcome = Outcome::Faulted(error, place.unwrap_or_default() + &detail);
+        let outcome = Outcome::Trapped(error, place.unwrap_or_default() + &detail);
         if self.admits((kind, [ends[0].min(ends[1]), ends[0].max(ends[1])], None)) {
             self.findings.push(Finding { kind, detail, sites, promise: None });
         }
         outcome
     }
 
-    pub fn take_liberty(&mut self, liberty: Liberty, site: SiteId) {
+    pub fn take_liberty(&mut self, liberty: UnspecifiedBehaviour, site: SiteId) {
         let program = self.program;
-        self.liberties.entry(liberty).or_insert_with(|| program.sites_of([site, NO_SITE]));
+        self.unspecified.entry(liberty).or_insert_with(|| program.sites_of([site, NO_SITE]));
     }
 
     fn share_a_cluster(&self, a: ThreadId, b: ThreadId) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Checker, Note, Object, Shadow, ThreadId};
 use crate::emulator::interpreter::program::{NO_SITE, SiteId};
-use crate::emulator::interpreter::{Liberty, limits};
+use crate::emulator::interpreter::{UnspecifiedBehaviour, limits};
 use crate::findings::Kind;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -73,7 +73,9 @@ impl Checker<'_> {
     /// Called for each undefined word of a result.
     pub fn left_in_result(&mut self, note: Note, buffer: usize) {
         match self.origins[note.origin()].stored {
-            Some((site, true)) => self.report.take_liberty(Liberty::UnwrittenBytes, site),
+            Some((site, true)) => {
+                self.report.take_liberty(UnspecifiedBehaviour::UnwrittenBytes, site)
+            }
             Some((site, false)) => {
                 let buffer = self.report.object(Object::Global(buffer));
                 self.report_use(note, site, |_| format!("ends up in {buffer}"));

@@ -31,8 +31,8 @@ use source::Sites;
 use std::sync::Arc;
 
 pub fn decode(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Parsed<Program> {
-    let Settings { is_displaced, ref user_files, .. } = *settings;
-    let layout = if is_displaced { Layout::DISPLACED } else { Layout::default() };
+    let Settings { is_relocated, ref user_files, .. } = *settings;
+    let layout = if is_relocated { Layout::DISPLACED } else { Layout::default() };
     let module = Module::parse(&ptx.text);
     if let Some(what) = &module.unreadable {
         return Err(format!("PTX with {what}"));

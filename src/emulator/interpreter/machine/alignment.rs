@@ -52,7 +52,7 @@ impl<W: Word> Core<'_, '_, W> {
         });
     }
 
-    /// The marked build gives the declarations of locals, which PTX does not.
+    /// The instrumented build gives the declarations of locals, which PTX does not.
     pub fn declare_alignment(&mut self, address: u64, align: u64, declared: SiteId) {
         if let Some(local) = self.local_at(address) {
             (local.align, local.declared) = (align.clamp(1, WIDEST.into()) as u8, declared);

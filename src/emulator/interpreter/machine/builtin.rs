@@ -27,7 +27,7 @@ impl<W: Word> Core<'_, '_, W> {
             Builtin::AssertFail => {
                 let deed = format!("fails the assertion `{}`", self.string(first, usize::MAX)?);
                 let mut outcome = self.fault(Kind::Trap, &deed);
-                if let Outcome::Faulted(error, _) = &mut *outcome {
+                if let Outcome::Trapped(error, _) = &mut *outcome {
                     *error = LaunchError::Assert;
                 }
                 return Err(outcome);

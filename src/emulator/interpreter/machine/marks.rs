@@ -1,4 +1,4 @@
-//! Carries out the calls of a marked build.
+//! Carries out the calls of an instrumented build.
 
 use super::access::{Bounds, Spot};
 use super::step::Core;

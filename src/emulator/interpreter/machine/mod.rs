@@ -45,6 +45,7 @@ use super::program::{GlobalKind, Program};
 use super::{Extent, Settings, limits};
 use crate::ptx::launch::probe::Probe;
 use crate::ptx::launch::{Image, Outcome, Plan};
+use crate::support::cancel;
 use region::Region;
 use std::ops::Range;
 use std::sync::Arc;
@@ -203,7 +204,7 @@ impl<'p, W: Word> Machine<'p, W> {
 
     #[inline]
     fn require_within_limits(&self) -> Running<()> {
-        if self.steps > self.budget || crate::support::process::is_interrupted() {
+        if self.steps > self.budget || cancel::is_cancelled() {
             return Err(Box::new(Outcome::Endless));
         }
         if W::CHECKED && self.checker.bytes() > self.share_of(limits::HISTORY_BYTES) {

@@ -6,7 +6,7 @@
 use super::Word;
 use super::access::Bounds;
 use super::step::Core;
-use crate::emulator::interpreter::Liberty;
+use crate::emulator::interpreter::UnspecifiedBehaviour;
 use crate::emulator::interpreter::address::{SLOT_BITS, stays_near};
 use crate::emulator::interpreter::check::Object;
 use crate::emulator::interpreter::program::{NO_SITE, Pure, Space};
@@ -87,7 +87,7 @@ impl<W: Word> Core<'_, '_, W> {
     fn depends_on_placement(&mut self) {
         // The toolkit's code looks at alignment only to choose between equal ways.
         if self.source().own {
-            self.take_liberty(Liberty::Placement);
+            self.take_liberty(UnspecifiedBehaviour::Placement);
         }
     }
 

@@ -157,7 +157,7 @@ impl<W: Word> Core<'_, '_, W> {
     pub fn special(&mut self, which: Special) -> u64 {
         let (grid, id) = (&self.block.grid, self.thread.actor.id);
         let (own_bit, elsewhere) =
-            (1u32 << id.lane(), u32::from(self.machine.layout.is_displaced()));
+            (1u32 << id.lane(), u32::from(self.machine.layout.is_relocated()));
         u64::from(match which {
             Special::Thread(axis) => coordinate(id.in_block(), grid.launch.block, axis),
             Special::BlockSize(axis) => grid.launch.block[axis],

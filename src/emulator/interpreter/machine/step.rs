@@ -4,7 +4,7 @@ use super::block::Commons;
 use super::row::Registers;
 use super::thread::{Stacks, Thread};
 use super::{Machine, Running, Word};
-use crate::emulator::interpreter::Liberty;
+use crate::emulator::interpreter::UnspecifiedBehaviour;
 use crate::emulator::interpreter::check::{self, Cause, Note, Object, Shadow, Value};
 use crate::emulator::interpreter::program::{Instr, Mark, NO_SITE, Operand, Pure, SiteId, Source};
 use crate::emulator::semantics::Watch;
@@ -251,7 +251,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     #[cold]
-    pub fn take_liberty(&mut self, liberty: Liberty) {
+    pub fn take_liberty(&mut self, liberty: UnspecifiedBehaviour) {
         let site = self.site();
         self.machine.checker.report.take_liberty(liberty, site);
     }
@@ -350,7 +350,7 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Watch::Shift if b.bits as u32 >= pure.bits.into() => self.wide_shift(pure, b),
             Watch::Zeros if a.bits | b.bits == 1 << (pure.bits - 1) && a.bits != b.bits => {
-                self.take_liberty(Liberty::SignOfZero);
+                self.take_liberty(UnspecifiedBehaviour::SignOfZero);
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! The functions that a marked build calls. The headers of `kernels/marks/` declare them.
+//! The functions that an instrumented build calls. The headers of `kernels/marks/` declare them.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {

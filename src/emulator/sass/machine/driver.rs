@@ -50,7 +50,7 @@ impl Machine<'_> {
             "vprintf" => caller.printf(first, second)?,
             "__assertfail" => {
                 let what = format!("the assertion `{}` fails", caller.string(first, usize::MAX)?);
-                return Err(Stop::Faulted(LaunchError::Assert, what));
+                return Err(Stop::Trapped(LaunchError::Assert, what));
             }
             "malloc" if (1..=self.plan.room.heap() - self.heap_bytes).contains(&first) => {
                 self.heap_bytes += first;

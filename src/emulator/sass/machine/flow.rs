@@ -154,7 +154,7 @@ impl Machine<'_> {
                 {
                     fates[lane].0 = self.destination(warp, lane, values[1])?;
                 }
-                Flow::Trap => return Err(Stop::Faulted(LaunchError::Other, "it traps".into())),
+                Flow::Trap => return Err(Stop::Trapped(LaunchError::Other, "it traps".into())),
                 Flow::Expect(barrier) => warp.barriers[barrier][lane] = active,
                 Flow::Converge(barrier) => {
                     fates[lane].1 = Wait::Converge { barrier, lanes: warp.barriers[barrier][lane] };
@@ -207,7 +207,7 @@ impl Machine<'_> {
             None => address,
         };
         let stray = || {
-            Stop::Faulted(
+            Stop::Trapped(
                 LaunchError::Other,
                 format!("it jumps to {address:#x}, where there is no code"),
             )

@@ -34,7 +34,7 @@ pub fn space_of(address: u64) -> (Space, u64) {
 }
 
 fn stray<T>(what: &str, address: u64) -> Running<T> {
-    Err(Stop::Faulted(
+    Err(Stop::Trapped(
         LaunchError::IllegalAddress,
         format!("{what} memory has nothing at {address:#x}"),
     ))
@@ -104,7 +104,7 @@ impl Memory {
     fn reach(&mut self, access: Access, address: u64, thread: usize) -> Running<&mut [u8]> {
         if !address.is_multiple_of(access.bytes as u64) {
             let what = format!("an access of {} bytes at {address:#x} is misaligned", access.bytes);
-            return Err(Stop::Faulted(LaunchError::MisalignedAddress, what));
+            return Err(Stop::Trapped(LaunchError::MisalignedAddress, what));
         }
         let rest = self.rest_of(access.space, address, thread)?;
         let size = rest.len().min(access.bytes);

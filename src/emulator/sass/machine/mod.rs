@@ -13,6 +13,7 @@ use super::module::{Module, address_of};
 use super::{Running, Stop, refused};
 use crate::ptx::launch::probe::Probe;
 use crate::ptx::launch::{Image, Launch, LaunchError, Plan};
+use crate::support::cancel;
 use flow::Meeting;
 use memory::Memory;
 use warp::Warp;
@@ -153,7 +154,7 @@ impl<'a> Machine<'a> {
                     has_moved = true;
                 }
             }
-            if self.steps > self.budget || crate::support::process::stop_if_interrupted().is_err() {
+            if self.steps > self.budget || cancel::check().is_err() {
                 // ptxas puts a yield in each loop that polls memory.
                 let has_later_blocks = index.map(|it| it + 1) != launch.grid;
                 return match has_later_blocks && warps.iter().any(|warp| warp.has_yielded) {
@@ -162,7 +163,7 @@ impl<'a> Machine<'a> {
                 };
             }
             if !self.open_barriers(&mut warps) && !has_moved {
-                return Err(Stop::Faulted(
+                return Err(Stop::Trapped(
                     LaunchError::Other,
                     "its threads wait for one another for ever".into(),
                 ));

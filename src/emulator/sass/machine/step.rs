@@ -50,8 +50,8 @@ impl Machine<'_> {
             _ => lanes_of(active).try_for_each(|lane| self.alone(warp, (index, instruction), lane)),
         };
         done.map_err(|stop| match stop {
-            Stop::Faulted(error, what) => {
-                Stop::Faulted(error, format!("{what}, at `{}`", self.module.listing.lines[index]))
+            Stop::Trapped(error, what) => {
+                Stop::Trapped(error, format!("{what}, at `{}`", self.module.listing.lines[index]))
             }
             other => other,
         })

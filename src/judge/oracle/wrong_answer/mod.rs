@@ -5,20 +5,21 @@ mod stray;
 use super::cause::Cause;
 use super::{Oracle, Started};
 use crate::findings::{Kind, Site};
-use crate::judge::experiment::marked_build::Promise;
+use crate::judge::experiment::instrument::Promise;
 use crate::judge::experiment::{
-    BUDGET_BESIDE_GPU, Build, Comparison, Difference, Doubt, Doubts, Effect, Examination,
-    FIRST_RUNS, Fault, Sighting, Stage,
+    BUDGET_BESIDE_GPU, Build, CheckedRun, Comparison, Difference, Doubt, Doubts, Effect,
+    FIRST_RUNS, Fault, Observation, Stage,
 };
 use crate::ptx::Feature;
 use crate::shrink::case::{Case, Sieve};
 use crate::shrink::search::Depth;
 use crate::support::cache::{self, Key};
+use crate::support::cancel;
 use crate::toolchain::answer::{
-    Answer, Early, Inquiry, OwnFault, Reach, does_not_show, fault_is_gone, no_answer, reached,
+    Answer, NotShown, Reach, SourceFault, does_not_show, fault_is_gone, no_answer, optional, shows,
 };
 use crate::toolchain::executor::Witness;
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -49,7 +50,7 @@ pub struct WrongAnswer {
     /// The least that a candidate may have, where its PTX faults.
     visibility: Visibility,
     stage: Stage,
-    /// `None` while compute-sanitizer is the guard.
+    /// `None` while compute-sanitizer is the validator.
     doubts: Option<Doubts>,
     cause: Cause,
     /// The `__restrict__` qualifiers without which the input is right.
@@ -70,33 +71,35 @@ fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Resul
 
 impl WrongAnswer {
     pub fn start(
-        lab: &Lab,
+        tools: &Tools,
         mut comparison: Comparison,
         mut case: Case,
         leads_to_a_search: bool,
-    ) -> Inquiry<Started> {
-        let mut seen = comparison.sight_ahead(lab, &case)?;
-        let budget = seen.exam.as_ref().map_or(BUDGET_BESIDE_GPU, Examination::budget);
+    ) -> Answer<Started> {
+        let mut seen = comparison.sight_ahead(tools, &case)?;
+        let budget = seen.checked.as_ref().map_or(BUDGET_BESIDE_GPU, CheckedRun::budget);
         let (guarded, control) = rayon::join(
-            || match &mut seen.exam {
-                Some(exam) => comparison.guard.deepen(lab, Compiler::Nvcc, &case, exam),
-                None => comparison.sanitize(lab, Compiler::Nvcc, &case),
+            || match &mut seen.checked {
+                Some(checked) => {
+                    comparison.validator.run_instrumented(tools, Compiler::Nvcc, &case, checked)
+                }
+                None => comparison.sanitize(tools, Compiler::Nvcc, &case),
             },
             || {
                 let run = |build: &Build| {
                     Comparison::difference(
-                        lab,
+                        tools,
                         build,
-                        (&case, &build.compile(lab, Compiler::Nvcc, &case)?),
+                        (&case, &build.compile(tools, Compiler::Nvcc, &case)?),
                         &seen.reference,
                         (budget, 1),
                     )
                 };
-                comparison.control.as_ref().map(|build| reached(run(build))).transpose()
+                comparison.control.as_ref().map(|build| optional(run(build))).transpose()
             },
         );
         guarded?;
-        seen.exam.iter().try_for_each(|exam| comparison.guard.require_valid(exam))?;
+        seen.checked.iter().try_for_each(|checked| comparison.validator.require_valid(checked))?;
         let mut notes = Vec::new();
         if let Some(control) = control?
             .filter(|difference| *difference != Some(None))
@@ -109,20 +112,28 @@ impl WrongAnswer {
         }
         let mut causes = Vec::new();
         for doubt in SETTLED_FIRST {
-            let Some(exam) = seen.exam.as_ref().filter(|exam| exam.doubts.has(doubt)) else {
+            let Some(checked) = seen.checked.as_ref().filter(|checked| checked.doubts.has(doubt))
+            else {
                 continue;
             };
-            let place =
-                exam.doubts.sites(doubt).last().map_or(String::new(), |site| format!("{site}: "));
-            match comparison.rewrite(lab, &case, &seen, doubt)? {
+            let place = checked
+                .doubts
+                .sites(doubt)
+                .last()
+                .map_or(String::new(), |site| format!("{site}: "));
+            match comparison.rewrite(tools, &case, &seen, doubt)? {
                 Some(Effect::Survives(firm)) => {
-                    (seen, case) = (comparison.sight_fully(lab, &firm)?, firm);
+                    (seen, case) = (comparison.sight_fully(tools, &firm)?, firm);
                     notes.push(format!("{place}{doubt}, but it is wrong with that mended too"));
                 }
                 _ if doubt == Doubt::Finding(Kind::Misaligned) => {
-                    let faults = Vec::from_iter(comparison.guard.faults(exam).into_iter().cloned());
+                    let faults =
+                        Vec::from_iter(comparison.validator.faults(checked).into_iter().cloned());
                     if !faults.is_empty() {
-                        return Err(Early::OwnFault(OwnFault::checked(faults, Reach::Finished)));
+                        return Err(NotShown::SourceFault(SourceFault::checked(
+                            faults,
+                            Reach::Finished,
+                        )));
                     }
                 }
                 Some(Effect::Goes(cure)) => {
@@ -136,28 +147,32 @@ impl WrongAnswer {
             }
         }
         let (guilty, shown) = rayon::join(
-            || comparison.guilty_promises(lab, Compiler::Nvcc, &case, &seen),
-            || comparison.count_shown(lab, &case, &seen, FIRST_RUNS),
+            || comparison.guilty_promises(tools, Compiler::Nvcc, &case, &seen),
+            || comparison.count_shown(tools, &case, &seen, FIRST_RUNS),
         );
         let (guilty, shown) = (guilty?, shown?);
         notes.extend(guilty.iter().map(|Promise { pointer, site, .. }| {
             format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
         }));
-        let stage = comparison.stage(lab, &case, &seen)?;
-        let (mut cause, mut in_ptx) = (Cause::new(seen.exam.as_ref()), None);
-        if let Some(exam) = &seen.exam {
-            cause.hold(&case, exam, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
+        let stage = comparison.stage(tools, &case, &seen)?;
+        let (mut cause, mut in_ptx) = (Cause::new(seen.checked.as_ref()), None);
+        if let Some(checked) = &seen.checked {
+            cause.hold(&case, checked, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
             for doubt in causes {
-                cause.hold(&case, exam, |it| Doubt::Finding(it.kind) == doubt);
+                cause.hold(&case, checked, |it| Doubt::Finding(it.kind) == doubt);
             }
-            in_ptx =
-                comparison.difference_in_ptx(lab, (&case, &seen.bad), exam, &seen.reference)?;
+            in_ptx = comparison.difference_in_ptx(
+                tools,
+                (&case, &seen.bad),
+                checked,
+                &seen.reference,
+            )?;
         }
-        let mut doubts = seen.exam.as_ref().map(|exam| exam.doubts.clone());
-        match (&seen.exam, &mut doubts) {
+        let mut doubts = seen.checked.as_ref().map(|checked| checked.doubts.clone());
+        match (&seen.checked, &mut doubts) {
             // Broken promises that are not the cause go now, lest the search make them the cause.
-            (Some(exam), Some(doubts)) if guilty.is_empty() && !exam.broken.is_empty() => {
-                let sites = exam
+            (Some(checked), Some(doubts)) if guilty.is_empty() && !checked.broken.is_empty() => {
+                let sites = checked
                     .broken
                     .iter()
                     .map(|promise| format!("`{}` at {}", promise.pointer, promise.site));
@@ -165,11 +180,11 @@ impl WrongAnswer {
                     "this code breaks the __restrict__ on {}, but is wrong without it too",
                     sites.collect::<Vec<_>>().join(" and ")
                 ));
-                case = case.edited(&exam.broken.iter().map(Promise::removal).collect::<Vec<_>>());
+                case = case.edited(&checked.broken.iter().map(Promise::removal).collect::<Vec<_>>());
                 doubts.forget_broken_promises();
             }
             (None, _) => notes.push(
-                "the interpreter cannot run this, so compute-sanitizer is the guard; it sees no race in global memory"
+                "the interpreter cannot run this, so compute-sanitizer is the validator; it sees no race in global memory"
                     .into(),
             ),
             _ => {}
@@ -187,7 +202,7 @@ impl WrongAnswer {
             )
         }));
         let unheld_forms = match stage {
-            Stage::Machine => comparison.bad.unheld_forms(lab, &seen.bad, budget)?,
+            Stage::Machine => comparison.bad.unheld_forms(tools, &seen.bad, budget)?,
             _ => BTreeSet::new(),
         };
         notes.extend(unheld_forms.first().map(|form| {
@@ -215,57 +230,60 @@ impl WrongAnswer {
         if leads_to_a_search
             && oracle.visibility_of(&case, &seen) == Visibility::ByChance
             && let Some(variants) = Variants::of(&case, &seen)
-            && let Some(other) = oracle.first_visible(lab, variants.with_other_data())?
+            && let Some(other) = oracle.first_visible(tools, variants.with_other_data())?
         {
             notes.push("with this data a card may not notice the stray access, so the search uses other data".into());
-            oracle = Self { input: Arc::new(other.clone()), ..oracle.for_symptom_of(lab, &other)? };
+            oracle =
+                Self { input: Arc::new(other.clone()), ..oracle.for_symptom_of(tools, &other)? };
             case = other;
         }
         Ok(Started { oracle: Arc::new(oracle), case, evidence, notes })
     }
 
-    fn judge(&self, lab: &Lab, case: &Case, depth: Depth) -> Inquiry<Sighting> {
+    fn judge(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer<Observation> {
         let (comparison, compiler) = (&self.comparison, self.compiler);
-        let require_no_gain = |exam: &Examination| {
-            let gained = self.doubts.as_ref().and_then(|allowed| exam.doubts.gained_over(allowed));
+        let require_no_gain = |checked: &CheckedRun| {
+            let gained =
+                self.doubts.as_ref().and_then(|allowed| checked.doubts.gained_over(allowed));
             gained.map_or(Ok(()), |gained| does_not_show(format!("it gains a doubt: {gained}")))
         };
         if depth == Depth::Full {
-            comparison.build_ahead(lab, compiler, case);
+            comparison.build_ahead(tools, compiler, case);
         }
         let is_checked = self.doubts.is_some();
-        let exam = if is_checked || depth == Depth::Full {
-            comparison.examine(lab, compiler, case, self.budget)?
+        let checked = if is_checked || depth == Depth::Full {
+            comparison.examine(tools, compiler, case, self.budget)?
         } else {
             None
         };
         if is_checked {
-            exam.as_ref()
+            checked
+                .as_ref()
                 .map_or_else(|| does_not_show("it is beyond the interpreter"), require_no_gain)?;
         }
-        let reference = comparison.reference(lab, compiler, case, exam.as_ref(), depth)?;
-        let bad = comparison.bad.compile(lab, compiler, case)?;
+        let reference = comparison.reference(tools, compiler, case, checked.as_ref(), depth)?;
+        let bad = comparison.bad.compile(tools, compiler, case)?;
         self.cause.require_fit_for_a_card(&bad)?;
         let mut screened = None;
         // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
-        if let Some(exam) = &exam
+        if let Some(checked) = &checked
             && self.stage != Stage::Unknown
             && case.language.has_front_end()
             && comparison.bad.executor.witnesses(Witness::Ptxas)
         {
-            let in_ptx = comparison.difference_in_ptx(lab, (case, &bad), exam, &reference)?;
+            let in_ptx = comparison.difference_in_ptx(tools, (case, &bad), checked, &reference)?;
             let is_alike =
                 in_ptx.as_ref().map(|it| it.as_ref().map(|it| it.is_like(&self.symptom_in_ptx)));
             if is_alike != Some((self.stage == Stage::Ptx).then_some(true)) {
                 return fault_is_gone("the fault is gone, or has moved to another stage");
             }
             // Wrong PTX is nearly always wrong on the card too, which the full test confirms.
-            screened = in_ptx.flatten().filter(|_| depth == Depth::Screen);
+            screened = in_ptx.flatten().filter(|_| depth == Depth::Quick);
         }
         let limits = (self.budget, self.repeats);
         let (found, symptom) = match screened {
             None => (
-                Comparison::difference(lab, &comparison.bad, (case, &bad), &reference, limits)?,
+                Comparison::difference(tools, &comparison.bad, (case, &bad), &reference, limits)?,
                 &self.symptom,
             ),
             found => (found, &self.symptom_in_ptx),
@@ -277,51 +295,51 @@ impl WrongAnswer {
             }
             _ => return fault_is_gone("the fault is gone"),
         };
-        let mut seen = Sighting { exam, reference, bad, difference };
+        let mut seen = Observation { checked, reference, bad, difference };
         if self.visibility_of(case, &seen) < self.visibility {
             return fault_is_gone("a card might not show the stray access");
         }
 
-        // Where only the marked build would turn many down, their successes would spoil the union.
-        let needs_marks = self.cause.holds_a_finding()
-            || seen.exam.as_ref().is_some_and(|exam| !exam.run.wraps.is_empty());
-        if depth == Depth::Screen && !needs_marks {
+        // Where only the instrumented build would turn many down, their successes would spoil the union.
+        let needs_instrumentation = self.cause.holds_a_finding()
+            || seen.checked.as_ref().is_some_and(|checked| !checked.run.wraps.is_empty());
+        if depth == Depth::Quick && !needs_instrumentation {
             return Ok(seen);
         }
-        match &mut seen.exam {
-            Some(exam) => comparison
-                .guard
-                .deepen(lab, compiler, case, exam)
-                .and_then(|()| require_no_gain(exam))
-                .and_then(|()| self.cause.require_same(exam))?,
-            None => comparison.sanitize(lab, compiler, case)?,
+        match &mut seen.checked {
+            Some(checked) => comparison
+                .validator
+                .run_instrumented(tools, compiler, case, checked)
+                .and_then(|()| require_no_gain(checked))
+                .and_then(|()| self.cause.require_same(checked))?,
+            None => comparison.sanitize(tools, compiler, case)?,
         }
         if self.stage == Stage::Machine
             && !comparison
                 .bad
-                .unheld_forms(lab, &seen.bad, self.budget)?
+                .unheld_forms(tools, &seen.bad, self.budget)?
                 .is_subset(&self.unheld_forms)
         {
             return does_not_show("it gains a form that the simulator has never been held to");
         }
         if depth == Depth::Full {
-            self.confirm(lab, case, &seen)?;
+            self.confirm(tools, case, &seen)?;
         }
         Ok(seen)
     }
 
     /// The further builds that a would-be success gets.
-    fn confirm(&self, lab: &Lab, case: &Case, seen: &Sighting) -> Inquiry<()> {
+    fn confirm(&self, tools: &Tools, case: &Case, seen: &Observation) -> Answer {
         let comparison = &self.comparison;
         let is_right = |build, case, repeats| {
-            Comparison::is_right(lab, (build, self.compiler), case, seen, (self.budget, repeats))
+            Comparison::is_right(tools, (build, self.compiler), case, seen, (self.budget, repeats))
         };
         if let Some(control) = &comparison.control
             && !is_right(control, case, 1)?
         {
             return does_not_show(format!("it is wrong on {} too", control.arch));
         }
-        let broken = seen.exam.as_ref().map_or(&[][..], |exam| &exam.broken);
+        let broken = seen.checked.as_ref().map_or(&[][..], |checked| &checked.broken);
         let is_guilty =
             |it: &&Promise| self.guilty.contains(&(it.site.clone(), it.pointer.clone()));
         let removals = Vec::from_iter(broken.iter().filter(is_guilty).map(Promise::removal));
@@ -333,12 +351,12 @@ impl WrongAnswer {
         }
         let is_wrong = |case, seen: &_| {
             comparison
-                .difference_in_machine_code(lab, case, seen)
+                .difference_in_machine_code(tools, case, seen)
                 .map(|ran| ran.map(|it| it.is_some()))
         };
         if self.confirms_machine_code_of.is_some()
             && is_wrong(case, seen)? == Some(false)
-            && is_wrong(&self.input, &comparison.sight(lab, &self.input)?)? == Some(true)
+            && is_wrong(&self.input, &comparison.sight(tools, &self.input)?)? == Some(true)
         {
             return fault_is_gone("its machine code is right");
         }
@@ -351,21 +369,21 @@ impl Oracle for WrongAnswer {
         cache::key(&("wrong answer", self))
     }
 
-    fn test(&self, lab: &Lab, case: &Case, depth: Depth) -> Result<Answer> {
-        Answer::of(self.judge(lab, case, depth).map(drop))
+    fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
+        self.judge(tools, case, depth).map(drop)
     }
 
-    fn prepare(&self, lab: &Lab, cases: &[&Case], sieve: Sieve) {
+    fn prepare(&self, tools: &Tools, cases: &[&Case], sieve: Sieve) {
         let Self { comparison, compiler, .. } = self;
-        let announce = |case: &Case| -> Inquiry<()> {
-            crate::support::process::stop_if_interrupted()?;
-            let Some(exam) = comparison.examine(lab, *compiler, case, self.budget)? else {
+        let announce = |case: &Case| -> Answer {
+            cancel::check()?;
+            let Some(checked) = comparison.examine(tools, *compiler, case, self.budget)? else {
                 return Ok(());
             };
-            if !comparison.is_answered_by(&exam, case, Depth::Screen) {
-                comparison.good.announce(lab, *compiler, case)?;
+            if !comparison.is_answered_by(&checked, case, Depth::Quick) {
+                comparison.good.announce(tools, *compiler, case)?;
             }
-            comparison.bad.announce(lab, *compiler, case)
+            comparison.bad.announce(tools, *compiler, case)
         };
         if comparison.bad.executor.is_simulation() {
             cases
@@ -375,34 +393,34 @@ impl Oracle for WrongAnswer {
         }
     }
 
-    fn hasten(&self, lab: &Lab, case: &Case) {
-        drop(self.comparison.bad.compile(lab, self.compiler, case));
+    fn prefetch_build(&self, tools: &Tools, case: &Case) {
+        drop(self.comparison.bad.compile(tools, self.compiler, case));
     }
 
-    fn adopted(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn adopted(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
         let takes_over = self.compiler == Compiler::Nvcc
             && self.may_use_nvrtc
-            && reached(fast.judge(lab, case, Depth::Full))?.is_some();
+            && optional(fast.judge(tools, case, Depth::Full))?.is_some();
         let mut next = if takes_over { fast } else { self.clone() };
-        if let Some(mut exam) =
-            reached(next.comparison.examine(lab, next.compiler, case, next.budget))?.flatten()
+        if let Some(mut checked) =
+            optional(next.comparison.examine(tools, next.compiler, case, next.budget))?.flatten()
         {
-            next.comparison.guard.deepen(lab, next.compiler, case, &mut exam)?;
+            next.comparison.validator.run_instrumented(tools, next.compiler, case, &mut checked)?;
             if next.may_stray() {
-                let bad = next.comparison.bad.compile(lab, next.compiler, case)?;
+                let bad = next.comparison.bad.compile(tools, next.compiler, case)?;
                 let reference = next.comparison.reference(
-                    lab,
+                    tools,
                     next.compiler,
                     case,
-                    Some(&exam),
-                    Depth::Screen,
+                    Some(&checked),
+                    Depth::Quick,
                 )?;
                 // To ask for more would keep a table's initialiser up to the element that is read.
-                next.visibility =
-                    Visibility::of((case, &bad), &exam, &reference).min(Visibility::WithOtherData);
+                next.visibility = Visibility::of((case, &bad), &checked, &reference)
+                    .min(Visibility::WithOtherData);
             }
-            (next.budget, next.doubts) = (exam.budget(), Some(exam.doubts));
+            (next.budget, next.doubts) = (checked.budget(), Some(checked.doubts));
         }
         Ok(Some(Arc::new(next)))
     }
@@ -421,34 +439,35 @@ impl Oracle for WrongAnswer {
         Some(Arc::new(Self { cause: Cause::default(), guilty: Vec::new(), ..self.clone() }))
     }
 
-    fn firmest(&self, lab: &Lab, mut case: Case) -> Inquiry<Case> {
-        let mut seen = self.comparison.sight_fully(lab, &case)?;
-        let doubts = seen.exam.iter().flat_map(|exam| exam.doubts.iter()).map(|(doubt, _)| doubt);
+    fn remove_doubts(&self, tools: &Tools, mut case: Case) -> Answer<Case> {
+        let mut seen = self.comparison.sight_fully(tools, &case)?;
+        let doubts =
+            seen.checked.iter().flat_map(|checked| checked.doubts.iter()).map(|(doubt, _)| doubt);
         for doubt in Vec::from_iter(doubts.filter(|doubt| doubt.matters_at(self.stage))) {
             if let Some(Effect::Survives(firm)) =
-                self.comparison.rewrite(lab, &case, &seen, doubt)?
-                && self.test(lab, &firm, Depth::Full)?.shows()
+                self.comparison.rewrite(tools, &case, &seen, doubt)?
+                && shows(self.test(tools, &firm, Depth::Full))?
             {
-                (seen, case) = (self.comparison.sight_fully(lab, &firm)?, firm);
+                (seen, case) = (self.comparison.sight_fully(tools, &firm)?, firm);
             }
         }
-        self.made_visible(lab, case, &seen)
+        self.made_visible(tools, case, &seen)
     }
 
-    fn settled(&self, lab: &Lab, case: &Case) -> Inquiry<Option<Arc<dyn Oracle>>> {
+    fn settled(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let mut settled =
-            if self.may_stray() { self.for_symptom_of(lab, case)? } else { self.clone() };
+            if self.may_stray() { self.for_symptom_of(tools, case)? } else { self.clone() };
         // Its names are about to change.
         (settled.cause, settled.guilty) = Default::default();
         let comparison = &mut settled.comparison;
-        comparison.guard.forget_lines();
+        comparison.validator.forget_lines();
         let rounds = |build: &Build| {
             build
-                .compile(lab, self.compiler, case)
+                .compile(tools, self.compiler, case)
                 .map(|built| built.ptx.has(Feature::FloatArithmetic))
         };
-        if !rounds(&comparison.guard.build)? && !rounds(&comparison.bad)? {
-            let all = [&mut comparison.good, &mut comparison.bad, &mut comparison.guard.build]
+        if !rounds(&comparison.validator.build)? && !rounds(&comparison.bad)? {
+            let all = [&mut comparison.good, &mut comparison.bad, &mut comparison.validator.build]
                 .into_iter()
                 .chain(&mut comparison.control);
             all.for_each(|build| build.strict_floats = false);

@@ -6,15 +6,15 @@
 
 use super::WrongAnswer;
 use crate::emulator::interpreter::Overrun;
-use crate::judge::experiment::{Built, Difference, Examination, Reference, Sighting, Stage};
+use crate::judge::experiment::{Built, CheckedRun, Difference, Observation, Reference, Stage};
 use crate::judge::oracle::Oracle;
 use crate::ptx::names;
 use crate::shrink::case::{Buffer, Case, Edit, Fill, Scalar};
 use crate::shrink::search::Depth;
 use crate::shrink::source::{Node, Tree, declared_name, words};
 use crate::support::output::remark;
-use crate::toolchain::answer::{Inquiry, reached};
-use crate::toolchain::lab::Lab;
+use crate::toolchain::answer::{Answer, optional, shows};
+use crate::toolchain::tools::Tools;
 use serde::Serialize;
 
 /// An object is made no larger than this.
@@ -35,8 +35,8 @@ pub enum Visibility {
 }
 
 impl Visibility {
-    pub fn of(bad: (&Case, &Built), exam: &Examination, reference: &Reference) -> Self {
-        let runs = reference.past_strays(bad, exam);
+    pub fn of(bad: (&Case, &Built), checked: &CheckedRun, reference: &Reference) -> Self {
+        let runs = reference.past_strays(bad, checked);
         let [(with_zeros, strays), _] = &runs;
         if runs.iter().all(|(difference, _)| difference.is_none()) {
             Self::Hidden
@@ -56,18 +56,20 @@ impl WrongAnswer {
         self.stage == Stage::Ptx && matches!(self.symptom_in_ptx, Difference::Faults { .. })
     }
 
-    pub(super) fn visibility_of(&self, case: &Case, seen: &Sighting) -> Visibility {
-        match seen.exam.as_ref().filter(|_| self.may_stray()) {
-            Some(exam) => Visibility::of((case, &seen.bad), exam, &seen.reference),
+    pub(super) fn visibility_of(&self, case: &Case, seen: &Observation) -> Visibility {
+        match seen.checked.as_ref().filter(|_| self.may_stray()) {
+            Some(checked) => Visibility::of((case, &seen.bad), checked, &seen.reference),
             None => Visibility::Certain,
         }
     }
 
     /// The same oracle for the symptom that `case` has.
-    pub(super) fn for_symptom_of(&self, lab: &Lab, case: &Case) -> Inquiry<Self> {
-        let Sighting { exam, reference, bad, difference } = self.comparison.sight(lab, case)?;
-        let in_ptx = |exam| self.comparison.difference_in_ptx(lab, (case, &bad), exam, &reference);
-        let in_ptx = exam.as_ref().map(in_ptx).transpose()?.flatten().flatten();
+    pub(super) fn for_symptom_of(&self, tools: &Tools, case: &Case) -> Answer<Self> {
+        let Observation { checked, reference, bad, difference } =
+            self.comparison.sight(tools, case)?;
+        let in_ptx =
+            |checked| self.comparison.difference_in_ptx(tools, (case, &bad), checked, &reference);
+        let in_ptx = checked.as_ref().map(in_ptx).transpose()?.flatten().flatten();
         let symptom_in_ptx = in_ptx.unwrap_or_else(|| difference.clone());
         Ok(Self { symptom: difference, symptom_in_ptx, ..self.clone() })
     }
@@ -75,14 +77,14 @@ impl WrongAnswer {
     /// The first of `variants` that this oracle takes, and whose fault any card would show.
     pub(super) fn first_visible(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         variants: impl Iterator<Item = Case>,
-    ) -> Inquiry<Option<Case>> {
+    ) -> Answer<Option<Case>> {
         for variant in variants {
-            let Some(oracle) = reached(self.for_symptom_of(lab, &variant))? else { continue };
+            let Some(oracle) = optional(self.for_symptom_of(tools, &variant))? else { continue };
             let oracle = Self { visibility: Visibility::Certain, ..oracle };
             let is_alike = oracle.may_stray() || matches!(oracle.symptom, Difference::Value(_));
-            if is_alike && oracle.test(lab, &variant, Depth::Full)?.shows() {
+            if is_alike && shows(oracle.test(tools, &variant, Depth::Full))? {
                 return Ok(Some(variant));
             }
         }
@@ -90,13 +92,18 @@ impl WrongAnswer {
     }
 
     /// The result with a wrong value in place of its stray access, or else with one that any card shows.
-    pub(super) fn made_visible(&self, lab: &Lab, case: Case, seen: &Sighting) -> Inquiry<Case> {
+    pub(super) fn made_visible(
+        &self,
+        tools: &Tools,
+        case: Case,
+        seen: &Observation,
+    ) -> Answer<Case> {
         let Some(variants) = self.may_stray().then(|| Variants::of(&case, seen)).flatten() else {
             return Ok(case);
         };
-        let mut better = self.first_visible(lab, variants.enlarged())?;
+        let mut better = self.first_visible(tools, variants.enlarged())?;
         if better.is_none() && self.visibility_of(&case, seen) < Visibility::Certain {
-            better = self.first_visible(lab, variants.with_other_data())?;
+            better = self.first_visible(tools, variants.with_other_data())?;
             if better.is_none() {
                 remark!("note: a card may not notice the stray access, so run.sh may not show it");
             }
@@ -121,8 +128,9 @@ pub struct Variants<'a> {
 
 impl<'a> Variants<'a> {
     /// `None` if the bad build's PTX makes no stray access that a card could pass over.
-    pub fn of(case: &'a Case, seen: &Sighting) -> Option<Self> {
-        let [(_, strays), _] = seen.reference.past_strays((case, &seen.bad), seen.exam.as_ref()?);
+    pub fn of(case: &'a Case, seen: &Observation) -> Option<Self> {
+        let [(_, strays), _] =
+            seen.reference.past_strays((case, &seen.bad), seen.checked.as_ref()?);
         let object = |(&index, overrun): (&usize, &Overrun)| {
             let given = case.setup.buffers.get_index(index);
             let given = given.map(|(name, buffer)| (name.clone(), buffer.clone()));

@@ -9,12 +9,12 @@ mod wider;
 use super::patch::{self, Original};
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::rewrites::{beyond_doubt, ordering_statements};
-use crate::judge::experiment::{Change, Doubt, Examination, Guard};
+use crate::judge::experiment::{Change, CheckedRun, Doubt, Validator};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::source::Span;
-use crate::toolchain::answer::{Cure, Inquiry, reached};
-use crate::toolchain::lab::{Compiler, Lab};
+use crate::toolchain::answer::{Answer, Cure, optional};
+use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -35,20 +35,25 @@ pub struct Tested {
 
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
-    pub lab: &'a Lab,
-    pub guard: &'a Guard,
+    pub tools: &'a Tools,
+    pub validator: &'a Validator,
     pub original: Original<'a>,
-    /// Of the original, with the findings of the marked build.
-    pub before: &'a Examination,
+    /// Of the original, with the findings of the instrumented build.
+    pub before: &'a CheckedRun,
     /// For a run that gets further than the original's, which stopped at a finding.
     pub budget: u64,
 }
 
-/// The checked run of a case, with the findings of its marked build.
-pub fn examine(lab: &Lab, guard: &Guard, case: &Case, budget: u64) -> Inquiry<Examination> {
-    let mut exam = guard.glance(lab, Compiler::Nvcc, case, budget)?;
-    guard.deepen(lab, Compiler::Nvcc, case, &mut exam)?;
-    Ok(exam)
+/// The checked run of a case, with the findings of its instrumented build.
+pub fn examine(
+    tools: &Tools,
+    validator: &Validator,
+    case: &Case,
+    budget: u64,
+) -> Answer<CheckedRun> {
+    let mut checked = validator.glance(tools, Compiler::Nvcc, case, budget)?;
+    validator.run_instrumented(tools, Compiler::Nvcc, case, &mut checked)?;
+    Ok(checked)
 }
 
 /// Whether a search has anything to try.
@@ -75,8 +80,8 @@ pub fn rewrites(case: &Case, findings: &[&Finding]) -> Vec<Change> {
     named.into_iter().chain(changes).collect()
 }
 
-fn has_finished(exam: &Examination) -> bool {
-    matches!(exam.run.outcome, Outcome::Finished { .. })
+fn has_finished(checked: &CheckedRun) -> bool {
+    matches!(checked.run.outcome, Outcome::Finished { .. })
 }
 
 fn is_alike(a: Kind, b: Kind) -> bool {
@@ -109,9 +114,9 @@ impl Search<'_> {
     }
 
     /// Those that are not waived.
-    fn findings<'a>(&self, exam: &'a Examination, kind: Kind) -> Vec<&'a Finding> {
-        let counts = |it: &&Finding| is_alike(it.kind, kind) && !self.guard.waives(it);
-        exam.run.findings.iter().filter(counts).collect()
+    fn findings<'a>(&self, checked: &'a CheckedRun, kind: Kind) -> Vec<&'a Finding> {
+        let counts = |it: &&Finding| is_alike(it.kind, kind) && !self.validator.waives(it);
+        checked.run.findings.iter().filter(counts).collect()
     }
 
     fn budget(&self) -> u64 {
@@ -119,32 +124,34 @@ impl Search<'_> {
     }
 
     /// Whether the run of a changed case ends, has had the same checks, and has nothing new.
-    fn is_no_worse(&self, before: &Examination, after: &Examination) -> bool {
+    fn is_no_worse(&self, before: &CheckedRun, after: &CheckedRun) -> bool {
         let is_known = |finding: &Finding| {
             // A run that stopped has not shown all that the source has. A barrier that some threads
             // skip may still be the change's doing.
             (!has_finished(before) && finding.kind != Kind::ExitBeforeBarrier)
                 || before.run.findings.iter().any(|it| is_alike(it.kind, finding.kind))
-                || self.guard.waives(finding)
+                || self.validator.waives(finding)
                 // A race hides these, since it makes the values differ.
                 || matches!(finding.kind, Kind::SameValueRace | Kind::AtomicOrder)
         };
         has_finished(after)
             && after.run.findings.iter().all(is_known)
-            && (before.doubts.has(Doubt::Unmarked) || !after.doubts.has(Doubt::Unmarked))
+            && (before.doubts.has(Doubt::NotInstrumented)
+                || !after.doubts.has(Doubt::NotInstrumented))
     }
 
     /// `None` unless the changed case builds and is no worse.
-    fn examine(&self, changed: &Case) -> Result<Option<Examination>> {
-        let exam = reached(examine(self.lab, self.guard, changed, self.budget()))?;
-        Ok(exam.filter(|exam| self.is_no_worse(self.before, exam)))
+    fn examine(&self, changed: &Case) -> Result<Option<CheckedRun>> {
+        let checked = optional(examine(self.tools, self.validator, changed, self.budget()))?;
+        Ok(checked.filter(|checked| self.is_no_worse(self.before, checked)))
     }
 
     /// The plain build comes first, since it turns most changes down.
     fn is_a_cure(&self, change: &Change, kind: Kind) -> Result<bool> {
         let changed = change.applied(self.original.0);
-        let is_cured = |exam: Examination| self.findings(&exam, kind).is_empty();
-        let plain = reached(self.guard.glance(self.lab, Compiler::Nvcc, &changed, self.budget()))?;
+        let is_cured = |checked: CheckedRun| self.findings(&checked, kind).is_empty();
+        let plain =
+            optional(self.validator.glance(self.tools, Compiler::Nvcc, &changed, self.budget()))?;
         Ok(plain.is_some_and(is_cured) && self.examine(&changed)?.is_some_and(is_cured))
     }
 
@@ -161,8 +168,8 @@ impl Search<'_> {
     fn without_broken_promises(&self, kind: Kind) -> Result<Option<Tested>> {
         let case = self.original.0;
         // The tokens of a changed case are shared with the original, though their indices differ.
-        let removals = |changed: &Case, exam: &Examination| -> Vec<Edit> {
-            let promises = self.findings(exam, kind).into_iter().filter_map(|it| it.promise);
+        let removals = |changed: &Case, checked: &CheckedRun| -> Vec<Edit> {
+            let promises = self.findings(checked, kind).into_iter().filter_map(|it| it.promise);
             let tokens = promises.filter_map(|at| changed.source.tokens.get(at as usize));
             let found =
                 tokens.filter(|token| token.text.starts_with("__restrict")).filter_map(|token| {
@@ -185,7 +192,8 @@ impl Search<'_> {
     }
 
     fn with_patch(&self, change: Change, removes: BTreeSet<Kind>) -> Result<Option<Tested>> {
-        let cure = patch::compiled(self.lab, &self.guard.build, self.original, &change, None)?;
+        let cure =
+            patch::compiled(self.tools, &self.validator.build, self.original, &change, None)?;
         Ok(cure.map(|cure| Tested { change, cure, removes }))
     }
 }

@@ -7,12 +7,12 @@ use super::wider::{self, Wider};
 use super::{Search, Tested, needed};
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::rewrites::{SYNCTHREADS, SYNCWARP, places_for_ordering};
-use crate::judge::experiment::{Change, Examination};
+use crate::judge::experiment::{Change, CheckedRun};
 use crate::judge::triage::patch;
 use crate::shrink::case::{Buffer, Case, Fill, Scalar, Setup};
 use crate::shrink::source::Directive;
-use crate::toolchain::answer::reached;
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::answer::optional;
+use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 use indexmap::IndexSet;
 use std::collections::BTreeSet;
@@ -79,7 +79,8 @@ impl<'a> Trials<'a> {
         candidates.truncate((affordable as usize).clamp(LEAST_TRIALS, MOST_TRIALS));
         let mut switched = with_switches(case, &candidates);
         if let Some(case) = &switched
-            && reached(search.guard.build.compile(search.lab, Compiler::Nvcc, case))?.is_none()
+            && optional(search.validator.build.compile(search.tools, Compiler::Nvcc, case))?
+                .is_none()
         {
             switched = None;
             candidates.truncate(LEAST_TRIALS);
@@ -113,20 +114,21 @@ impl<'a> Trials<'a> {
     }
 
     /// Of a wider launch, or else of the original one. `None` if the candidates do harm there.
-    fn run(&self, chosen: &[usize], wider: Option<&Wider>) -> Result<Option<Examination>> {
-        let search @ Search { lab, guard, .. } = *self.search;
+    fn run(&self, chosen: &[usize], wider: Option<&Wider>) -> Result<Option<CheckedRun>> {
+        let search @ Search { tools, validator, .. } = *self.search;
         let (setup, before, budget) = match wider {
             Some(Wider { setup, before }) => {
                 (setup, before.as_ref().unwrap_or(search.before), wider::budget(&search))
             }
             None => (&search.original.0.setup, search.before, search.budget()),
         };
-        let after = reached(guard.glance(lab, Compiler::Nvcc, &self.case(chosen, setup), budget))?;
+        let after =
+            optional(validator.glance(tools, Compiler::Nvcc, &self.case(chosen, setup), budget))?;
         Ok(after.filter(|after| search.is_no_worse(before, after)))
     }
 
-    fn is_clean(&self, exam: &Examination) -> bool {
-        self.search.findings(exam, self.kind).is_empty()
+    fn is_clean(&self, checked: &CheckedRun) -> bool {
+        self.search.findings(checked, self.kind).is_empty()
     }
 
     fn is_a_cure_for(&self, chosen: &[usize], wider: Option<&Wider>) -> Result<bool> {

@@ -3,11 +3,11 @@
 
 use super::{Search, has_finished};
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::{Built, Examination};
+use crate::judge::experiment::{Built, CheckedRun};
 use crate::ptx::Module;
 use crate::shrink::case::{Case, Data, Fill, Launch, Setup};
-use crate::toolchain::answer::reached;
-use crate::toolchain::lab::Compiler;
+use crate::toolchain::answer::optional;
+use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 
 pub const WARP: u64 = 32;
@@ -23,11 +23,11 @@ pub struct Wider {
     pub setup: Setup,
     /// Its run before any change, if that shows that the kernel allows it: it ends, and has no
     /// error but those of the original launch and their symptoms.
-    pub before: Option<Examination>,
+    pub before: Option<CheckedRun>,
 }
 
 pub fn launches(search: &Search) -> Result<Vec<Wider>> {
-    let Search { lab, guard, original: (case, _), before, .. } = *search;
+    let Search { tools, validator, original: (case, _), before, .. } = *search;
     if !has_finished(before) || before.run.steps > MOST_STEPS {
         return Ok(Vec::new());
     }
@@ -39,9 +39,10 @@ pub fn launches(search: &Search) -> Result<Vec<Wider>> {
     };
     let launch = |setup| {
         let wide = Case { setup, ..case.clone() };
-        let exam = reached(guard.glance(lab, Compiler::Nvcc, &wide, budget(search)))?;
-        let exam = exam.filter(|it| has_finished(it) && it.run.findings.iter().all(is_expected));
-        Ok(Wider { setup: wide.setup, before: exam })
+        let checked = optional(validator.glance(tools, Compiler::Nvcc, &wide, budget(search)))?;
+        let checked =
+            checked.filter(|it| has_finished(it) && it.run.findings.iter().all(is_expected));
+        Ok(Wider { setup: wide.setup, before: checked })
     };
     setups(&case.setup, &before.built).into_iter().map(launch).collect()
 }

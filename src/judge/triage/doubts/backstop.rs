@@ -1,11 +1,12 @@
 //! The backstop against undefined behaviour that no check knows. Optimisers mostly agree on what they
 //! make of that, whereas a compiler's own fault is in few of its builds.
 
-use crate::judge::experiment::{Build, Comparison, Sighting};
+use crate::judge::experiment::{Build, Comparison, Observation};
 use crate::judge::triage::experiments::Trial;
 use crate::judge::triage::{Cell, host};
 use crate::shrink::case::Case;
-use crate::toolchain::answer::Inquiry;
+use crate::support::cancel;
+use crate::toolchain::answer::Answer;
 use crate::toolchain::toolkit::{self, flags};
 
 /// Both of nvcc's optimisers, each with and without the newer instructions.
@@ -15,8 +16,8 @@ const ARCHITECTURES: [u32; 4] = [90, 120, 80, 100];
 pub fn right_build(
     trial: &Trial,
     comparison: &Comparison,
-    (case, seen): (&Case, &Sighting),
-) -> Inquiry<Option<String>> {
+    (case, seen): (&Case, &Observation),
+) -> Answer<Option<String>> {
     let bad = &comparison.bad;
     let is_optimised = |build: &&Build| {
         let lowers_it = |flag: &String| flag.starts_with("-Xcicc") || flag.starts_with("-Ofc");
@@ -32,8 +33,8 @@ pub fn right_build(
         if matches!(trial.run(&build.interpreted(), case), Ok(Cell::Right)) {
             return Ok(Some(build.title()));
         }
-        crate::support::process::stop_if_interrupted()?;
+        cancel::check()?;
     }
-    let on_the_host = host::opinion_at("-O2", trial.lab, bad, (case, seen))?;
+    let on_the_host = host::opinion_at("-O2", trial.tools, bad, (case, seen))?;
     Ok(on_the_host.filter(|row| row.cell == Cell::Right).map(|row| row.what))
 }

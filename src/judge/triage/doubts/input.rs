@@ -7,7 +7,7 @@ use crate::judge::triage::experiments::Trial;
 use crate::judge::triage::{Cures, Request};
 use crate::shrink::case::Case;
 use crate::shrink::source::same_text;
-use crate::toolchain::answer::{Inquiry, reached};
+use crate::toolchain::answer::{Answer, optional};
 
 #[derive(Default)]
 pub struct InputDoubts {
@@ -38,28 +38,28 @@ pub fn of_the_input(
     case: &Case,
     stage: Stage,
     cures: &Cures,
-) -> Inquiry<InputDoubts> {
-    let (lab, original, mut found) = (request.lab, request.original, InputDoubts::default());
+) -> Answer<InputDoubts> {
+    let (tools, original, mut found) = (request.tools, request.original, InputDoubts::default());
     if same_text(&case.source.tokens, &original.source.tokens) {
         return Ok(found);
     }
     let comparison = &for_the_input(settled);
-    let Some(seen) = reached(comparison.sight_fully(lab, original))? else { return Ok(found) };
-    let Some(exam) = &seen.exam else {
+    let Some(seen) = optional(comparison.sight_fully(tools, original))? else { return Ok(found) };
+    let Some(checked) = &seen.checked else {
         found.untested.push(Doubt::Unchecked);
         return Ok(found);
     };
-    let mut doubts = of_the_source(original, exam);
+    let mut doubts = of_the_source(original, checked);
     // The oracle has weighed each broken promise at its start.
     doubts.retain(|doubt| doubt.matters_at(stage) && !doubt.breaks_restrict());
     for (doubt, sites) in doubts.iter() {
-        if clearing(lab, comparison, (original, &seen), doubt)?.is_some() {
+        if clearing(tools, comparison, (original, &seen), doubt)?.is_some() {
             continue;
         }
-        let stands = match comparison.rewrite(lab, original, &seen, doubt)? {
+        let stands = match comparison.rewrite(tools, original, &seen, doubt)? {
             Some(Effect::Survives(_)) => continue,
             Some(Effect::Goes(_)) => true,
-            None if comparison.survives_hiding(lab, original, &seen, doubt)?.is_some() => true,
+            None if comparison.survives_hiding(tools, original, &seen, doubt)?.is_some() => true,
             // What is left of its lines may still do the same harm, in a form that no check knows.
             None => doubt.is_undefined() && sites.iter().any(|site| cures.lines.contains(site)),
         };
@@ -69,7 +69,7 @@ pub fn of_the_input(
         }
         found.untested.push(doubt);
     }
-    let trial = Trial::new(lab, comparison, &seen);
+    let trial = Trial::new(tools, comparison, &seen);
     if stage == Stage::Ptx
         && original.language.has_front_end()
         && right_build(&trial, comparison, (original, &seen))?.is_none()
@@ -82,8 +82,8 @@ pub fn of_the_input(
 /// The result may need no strict floats where the input does.
 fn for_the_input(settled: &Comparison) -> Comparison {
     let mut comparison = settled.clone();
-    let Comparison { good, bad, guard, control, tolerance } = &mut comparison;
-    for build in [good, bad, &mut guard.build].into_iter().chain(control) {
+    let Comparison { good, bad, validator, control, tolerance } = &mut comparison;
+    for build in [good, bad, &mut validator.build].into_iter().chain(control) {
         build.strict_floats |= !tolerance.is_given();
     }
     comparison

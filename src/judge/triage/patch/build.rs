@@ -5,8 +5,8 @@ use super::ChangedFile;
 use crate::judge::experiment::Build;
 use crate::shrink::case::Origins;
 use crate::support::{cache, files, process};
-use crate::toolchain::lab::Lab;
 use crate::toolchain::toolkit::flags::{self, Flag};
+use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
@@ -17,7 +17,7 @@ const LIMIT: Duration = Duration::from_secs(600);
 
 /// For the host and the device. A source that was never meant for the host needs only the latter.
 pub fn compiles(
-    lab: &Lab,
+    tools: &Tools,
     build: &Build,
     origins: &Origins,
     files: &[ChangedFile],
@@ -27,7 +27,7 @@ pub fn compiles(
         let changes = Vec::from_iter(files.iter().map(|it| (&it.path, &it.after)));
         let inputs = (&origins.sources, Vec::from_iter(origins.texts()), changes);
         let key = cache::key(&("patch", &build.toolkit, build.arch, &flags, phase, inputs));
-        lab.cache.get_or(key, || {
+        tools.cache.get_or(key, || {
             let mirror = Mirror::new(origins, files)?;
             let results = origins.sources.iter().map(|it| mirror.compile(build, it, &flags, phase));
             Ok(results.collect::<Result<Vec<_>>>()?.into_iter().all(|succeeded| succeeded))

@@ -63,8 +63,8 @@ impl Trace {
             symbol: Some(VARIABLE.into()),
             image: Image::default(),
         });
-        let run = |is_displaced| {
-            let settings = Settings { budget: BUDGET, is_displaced, ..Settings::default() };
+        let run = |is_relocated| {
+            let settings = Settings { budget: BUDGET, is_relocated, ..Settings::default() };
             let Outcome::Finished { mut buffers, .. } =
                 interpreter::run(&ptx, &plan, &settings).outcome
             else {

@@ -1,4 +1,4 @@
-//! The marked build: the source with calls that show the interpreter what PTX keeps no trace of.
+//! The instrumented build: the source with calls that show the interpreter what PTX keeps no trace of.
 //! That is `__restrict__` promises, signed and pointer arithmetic, the bounds of members, how long
 //! objects live, and where an inlined function ends. `object_marks` has those that every case gets.
 

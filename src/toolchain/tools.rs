@@ -4,6 +4,7 @@ use crate::emulator::interpreter::{self, Run, Settings};
 use crate::ptx::launch::{Outcome, Plan};
 use crate::ptx::{Arch, Ptx};
 use crate::support::cache::{self, Cache};
+use crate::support::cancel;
 use crate::support::exit::NoAnswer;
 use crate::toolchain::executor::{Code, Executor, Terms};
 use crate::toolchain::toolkit::{Compiled, CrossReferences, Toolkit, Unit, environment, flags};
@@ -36,7 +37,7 @@ pub struct Counters {
     pub cache_hits: AtomicU64,
 }
 
-pub struct Lab {
+pub struct Tools {
     /// Its answers hold for the input's headers as they are now.
     pub cache: Cache,
     /// For builds of our own code, which includes none of those.
@@ -58,7 +59,7 @@ fn is_worth_caching(plan: &Plan) -> bool {
     bytes_of(plan) <= LARGEST_CACHED_PLAN
 }
 
-impl Lab {
+impl Tools {
     pub fn new(cache: Cache) -> Self {
         let turns = Slots::new(rayon::current_num_threads());
         let environment = environment::key();
@@ -184,7 +185,7 @@ impl Lab {
                 plan,
                 &Settings { deadline: self.deadline, ..settings.clone() },
             );
-            crate::support::process::stop_if_interrupted().map(|()| run)
+            cancel::check().map(|()| run)
         };
         if bytes_of(plan) > LARGEST_CACHED_LONG_RUN {
             return run();

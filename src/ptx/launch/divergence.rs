@@ -21,7 +21,7 @@ const MOST_SUSPECTS: usize = 256;
 const SETUP: u64 = 2048;
 
 /// The first word that goes wrong in a run: with `expected` in its place, the result is right.
-pub struct Parting {
+pub struct Divergence {
     /// The one that makes it.
     pub instruction: usize,
     pub actual: u32,
@@ -60,7 +60,11 @@ fn unmatched(made: &[Made], other: &[Made]) -> BTreeSet<usize> {
 }
 
 /// `None` if no one word explains the difference.
-pub fn parting(wrong: &dyn Probed, right: &dyn Probed, (buffer, bytes): Place) -> Option<Parting> {
+pub fn first_divergence(
+    wrong: &dyn Probed,
+    right: &dyn Probed,
+    (buffer, bytes): Place,
+) -> Option<Divergence> {
     let mut trials = Trials { left: EFFORT };
     let mut writer = |build: &dyn Probed| {
         let watched = build.address(buffer)? + bytes.start as u64;
@@ -96,7 +100,7 @@ pub fn parting(wrong: &dyn Probed, right: &dyn Probed, (buffer, bytes): Place) -
         }
     }
     let (_, at, expected) = mends.into_iter().min()?;
-    Some(Parting { instruction: ours[at].instruction, actual: ours[at].word, expected })
+    Some(Divergence { instruction: ours[at].instruction, actual: ours[at].word, expected })
 }
 
 /// An instruction of the right build, whose stores the wrong one lacks. Without them the right build

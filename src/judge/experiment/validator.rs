@@ -1,22 +1,22 @@
-//! The guard: a checked run of the unoptimised build, which keeps every candidate a valid program.
+//! The validator: a checked run of the unoptimised build, which keeps every candidate a valid program.
 
-use super::marked_build::expressions::indexes_a_part;
-use super::marked_build::{self, Level, Promise};
+use super::instrument::expressions::indexes_a_part;
+use super::instrument::{self, Level, Promise};
 use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, shared_memory, suspects};
-use crate::emulator::interpreter::{Liberty, Run, Settings};
+use crate::emulator::interpreter::{Run, Settings, UnspecifiedBehaviour};
 use crate::findings::{Finding, Kind};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::types::padding;
 use crate::toolchain::answer::{
-    Early, Inquiry, Obstacle, OwnFault, Reach, cannot_tell, reached, unfit,
+    Answer, NotShown, Obstacle, Reach, SourceFault, cannot_tell, optional, unfit,
 };
-use crate::toolchain::lab::{Compiler, Lab};
 use crate::toolchain::toolkit::Unit;
+use crate::toolchain::tools::{Compiler, Tools};
 use serde::Serialize;
 use std::str::FromStr;
 
-/// What a `-G` build can hide, and the marked build shows.
+/// What a `-G` build can hide, and the instrumented build shows.
 const HIDDEN_FAULTS: [Kind; 5] = [
     Kind::OutOfBounds,
     Kind::MissingReturn,
@@ -40,7 +40,7 @@ pub struct Waiver {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Guard {
+pub struct Validator {
     /// A `-G` build in the interpreter.
     pub build: Build,
     pub waivers: Vec<Waiver>,
@@ -49,20 +49,20 @@ pub struct Guard {
 /// A kind of finding, and how a case is checked for it.
 #[derive(Clone, Serialize)]
 pub struct Hazard {
-    pub guard: Guard,
+    pub validator: Validator,
     pub kind: Kind,
-    /// Only the marked build shows it.
-    pub needs_marks: bool,
+    /// Only the instrumented build shows it.
+    pub needs_instrumentation: bool,
     pub budget: u64,
 }
 
-pub struct Examination {
+pub struct CheckedRun {
     pub built: Built,
     pub run: Run,
     pub doubts: Doubts,
-    /// The promises that the marked build found broken.
+    /// The promises that the instrumented build found broken.
     pub broken: Vec<Promise>,
-    /// A finding ended the run, or that of the marked build.
+    /// A finding ended the run, or that of the instrumented build.
     has_stopped: bool,
     /// Then it gets the marks even where nothing hints that they are needed.
     supports_a_verdict: bool,
@@ -105,16 +105,16 @@ impl Waiver {
 }
 
 impl Hazard {
-    pub fn examine(&self, lab: &Lab, compiler: Compiler, case: &Case) -> Inquiry<Examination> {
-        let mut exam = self.guard.examine(lab, compiler, case, self.budget)?;
-        if self.needs_marks {
-            self.guard.deepen(lab, compiler, case, &mut exam)?;
+    pub fn examine(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer<CheckedRun> {
+        let mut checked = self.validator.examine(tools, compiler, case, self.budget)?;
+        if self.needs_instrumentation {
+            self.validator.run_instrumented(tools, compiler, case, &mut checked)?;
         }
-        Ok(exam)
+        Ok(checked)
     }
 }
 
-impl Guard {
+impl Validator {
     /// For a result that has passed under the waivers, and whose lines are about to change.
     pub fn forget_lines(&mut self) {
         self.waivers.iter_mut().for_each(|waiver| waiver.place = None);
@@ -123,40 +123,40 @@ impl Guard {
     /// The checked run alone. Its doubts are empty, so it can support no verdict.
     pub fn glance(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
         budget: u64,
-    ) -> Inquiry<Examination> {
-        let built = self.build.compile(lab, compiler, case)?;
+    ) -> Answer<CheckedRun> {
+        let built = self.build.compile(tools, compiler, case)?;
         let settings = Settings { budget, ..Settings::default() };
-        let mut run = self.run_as_placed(lab, compiler, (case, &built), settings)?;
+        let mut run = self.run_as_placed(tools, compiler, (case, &built), settings)?;
         run.findings.extend(shared_memory::overlaid_arrays(case.cpp(), &built));
         run.findings.extend(unwritten_member(&built, &run));
         let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
         let (doubts, broken) = Default::default();
-        Ok(Examination { built, run, doubts, broken, has_stopped, supports_a_verdict: false })
+        Ok(CheckedRun { built, run, doubts, broken, has_stopped, supports_a_verdict: false })
     }
 
     /// A checked run. An access that is too wide for the declaration of a shared variable is only a
     /// warning if the target's build puts the variable where it is aligned.
     fn run_as_placed(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         (case, built): (&Case, &Built),
         settings: Settings,
-    ) -> Inquiry<Run> {
-        let mut run = checked_run(lab, case, built, settings.clone())?;
+    ) -> Answer<Run> {
+        let mut run = checked_run(tools, case, built, settings.clone())?;
         let is_misaligned = |finding: &Finding| finding.kind == Kind::Misaligned;
         if !(run.findings.iter().any(is_misaligned) && case.language.has_front_end()) {
             return Ok(run);
         }
-        let Some(placed) = shared_memory::as_placed(lab, compiler, &self.build, (case, built))?
+        let Some(placed) = shared_memory::as_placed(tools, compiler, &self.build, (case, built))?
         else {
             return Ok(run);
         };
-        let again = checked_run(lab, case, &placed, in_one_schedule(settings.budget))?;
+        let again = checked_run(tools, case, &placed, in_one_schedule(settings.budget))?;
         if std::mem::discriminant(&again.outcome) != std::mem::discriminant(&run.outcome) {
             return Ok(run);
         }
@@ -172,63 +172,63 @@ impl Guard {
 
     pub fn examine(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
         budget: u64,
-    ) -> Inquiry<Examination> {
-        let exam = self.glance(lab, compiler, case, budget)?;
-        let doubts = suspects::found_in(case.cpp(), &exam.built.ptx, &exam.run);
-        Ok(Examination { doubts, supports_a_verdict: true, ..exam })
+    ) -> Answer<CheckedRun> {
+        let checked = self.glance(tools, compiler, case, budget)?;
+        let doubts = suspects::found_in(case.cpp(), &checked.built.ptx, &checked.run);
+        Ok(CheckedRun { doubts, supports_a_verdict: true, ..checked })
     }
 
-    /// Adds what only the marked build can see: signed and pointer overflow, broken promises, the ends
+    /// Adds what only the instrumented build can see: signed and pointer overflow, broken promises, the ends
     /// of members and of lives, and the faults that folding and inlining hide.
-    pub fn deepen(
+    pub fn run_instrumented(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
-        exam: &mut Examination,
-    ) -> Inquiry<()> {
-        if !marked_build::has_device_code(case.cpp()) {
+        checked: &mut CheckedRun,
+    ) -> Answer {
+        if !instrument::has_device_code(case.cpp()) {
             return Ok(());
         }
         // A run lists no wrap of a carry chain.
         let is_wide = case.source.tokens.iter().any(|token| token.text.starts_with("__int128"));
-        let may_overflow = is_wide || !exam.run.wraps.is_empty();
+        let may_overflow = is_wide || !checked.run.wraps.is_empty();
         if may_overflow
-            || exam.supports_a_verdict
-            || marked_build::may_be_blurred(case.cpp(), &exam.built.ptx)
-            || (exam.run.steps <= MOST_STEPS_TO_MARK_ROWS && indexes_a_part(&case.cpp().parse()))
+            || checked.supports_a_verdict
+            || instrument::may_be_blurred(case.cpp(), &checked.built.ptx)
+            || (checked.run.steps <= MOST_STEPS_TO_MARK_ROWS && indexes_a_part(&case.cpp().parse()))
         {
-            let is_affordable = may_overflow || exam.run.steps <= MOST_STEPS_TO_MARK;
+            let is_affordable = may_overflow || checked.run.steps <= MOST_STEPS_TO_MARK;
             for level in [Level::Complete, Level::Arithmetic] {
                 if is_affordable
-                    && let Some(run) = self.marked_run(lab, compiler, (case, exam), level)?
+                    && let Some(run) = self.marked_run(tools, compiler, (case, checked), level)?
                 {
-                    exam.doubts.add_at(Doubt::Wrap, run.wraps.clone());
-                    exam.take_in(case, run);
+                    checked.doubts.add_at(Doubt::Wrap, run.wraps.clone());
+                    checked.take_in(case, run);
                     return Ok(());
                 }
-                exam.doubts.add(Doubt::Unmarked, []);
+                checked.doubts.add(Doubt::NotInstrumented, []);
             }
         }
-        self.deepen_lightly(lab, compiler, case, exam)
+        self.run_lightly_instrumented(tools, compiler, case, checked)
     }
 
     /// The part of that which adds little to the length of a run.
-    pub fn deepen_lightly(
+    pub fn run_lightly_instrumented(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
         case: &Case,
-        exam: &mut Examination,
-    ) -> Inquiry<()> {
-        if marked_build::has_light_marks(case.cpp()) {
-            match self.marked_run(lab, compiler, (case, exam), Level::Light)? {
-                Some(run) => exam.take_in(case, run),
-                None => exam.doubts.add(Doubt::Unmarked, []),
+        checked: &mut CheckedRun,
+    ) -> Answer {
+        if instrument::has_light_marks(case.cpp()) {
+            match self.marked_run(tools, compiler, (case, checked), Level::Light)? {
+                Some(run) => checked.take_in(case, run),
+                None => checked.doubts.add(Doubt::NotInstrumented, []),
             }
         }
         Ok(())
@@ -236,42 +236,48 @@ impl Guard {
 
     pub(super) fn marked_run(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         compiler: Compiler,
-        (case, exam): (&Case, &Examination),
+        (case, checked): (&Case, &CheckedRun),
         level: Level,
-    ) -> Inquiry<Option<Run>> {
-        let Some(mut built) = reached(self.marked(lab, compiler, case, level))? else {
+    ) -> Answer<Option<Run>> {
+        let Some(mut built) = optional(self.marked(tools, compiler, case, level))? else {
             return Ok(None);
         };
         // This spares a second run.
-        if exam.run.findings.iter().any(|finding| finding.kind == Kind::UnderAligned) {
-            let placed = shared_memory::as_placed(lab, compiler, &self.build, (case, &built))?;
+        if checked.run.findings.iter().any(|finding| finding.kind == Kind::UnderAligned) {
+            let placed = shared_memory::as_placed(tools, compiler, &self.build, (case, &built))?;
             built = placed.unwrap_or(built);
         }
-        let budget = exam.run.steps.saturating_mul(100) + 100_000;
-        let run = self.run_as_placed(lab, compiler, (case, &built), in_one_schedule(budget))?;
+        let budget = checked.run.steps.saturating_mul(100) + 100_000;
+        let run = self.run_as_placed(tools, compiler, (case, &built), in_one_schedule(budget))?;
         let is_finished = matches!(run.outcome, Outcome::Finished { .. });
         let is_astray = run.findings.iter().any(|found| HIDDEN_FAULTS.contains(&found.kind));
         Ok((is_finished || is_astray).then_some(run))
     }
 
-    fn marked(&self, lab: &Lab, compiler: Compiler, case: &Case, level: Level) -> Inquiry<Built> {
+    fn marked(
+        &self,
+        tools: &Tools,
+        compiler: Compiler,
+        case: &Case,
+        level: Level,
+    ) -> Answer<Built> {
         let unit = Unit {
-            text: marked_build::marked(case, level),
+            text: instrument::marked(case, level),
             ..case.unit(self.build.arch, self.build.all_flags(case))
         };
-        self.build.compile_unit(lab, compiler, case, unit)
+        self.build.compile_unit(tools, compiler, case, unit)
     }
 
-    /// Puts the builds that `deepen` most often needs in the cache.
-    pub fn build_marks_ahead(&self, lab: &Lab, compiler: Compiler, case: &Case) {
+    /// Puts the builds that `run_instrumented` most often needs in the cache.
+    pub fn prefetch_instrumented(&self, tools: &Tools, compiler: Compiler, case: &Case) {
         let marked = || {
-            if marked_build::has_device_code(case.cpp()) {
-                drop(self.marked(lab, compiler, case, Level::Complete));
+            if instrument::has_device_code(case.cpp()) {
+                drop(self.marked(tools, compiler, case, Level::Complete));
             }
         };
-        drop(rayon::join(|| self.build.compile(lab, compiler, case), marked));
+        drop(rayon::join(|| self.build.compile(tools, compiler, case), marked));
     }
 
     pub fn waives(&self, finding: &Finding) -> bool {
@@ -279,50 +285,50 @@ impl Guard {
     }
 
     /// Undefined behaviour that a run goes on after, and that working code has. The gravest first.
-    pub fn lesser_findings(&self, exam: &Examination) -> Vec<Finding> {
+    pub fn lesser_findings(&self, checked: &CheckedRun) -> Vec<Finding> {
         let is_one = |finding: &&Finding| {
-            (!finding.kind.is_fault() || exam.is_harmless_here(finding)) && !self.waives(finding)
+            (!finding.kind.is_fatal() || checked.is_harmless_here(finding)) && !self.waives(finding)
         };
-        let mut lesser: Vec<_> = exam.run.findings.iter().filter(is_one).cloned().collect();
+        let mut lesser: Vec<_> = checked.run.findings.iter().filter(is_one).cloned().collect();
         lesser
-            .sort_by_key(|finding| (!finding.kind.is_fault(), finding.kind != Kind::UnfencedRead));
+            .sort_by_key(|finding| (!finding.kind.is_fatal(), finding.kind != Kind::UnfencedRead));
         lesser
     }
 
     /// The findings that make the source itself the guilty party.
-    pub fn faults<'a>(&self, exam: &'a Examination) -> Vec<&'a Finding> {
-        let is_fault = |finding: &&Finding| finding.kind.is_fault() && !self.waives(finding);
-        exam.run.findings.iter().filter(is_fault).collect()
+    pub fn faults<'a>(&self, checked: &'a CheckedRun) -> Vec<&'a Finding> {
+        let is_fatal = |finding: &&Finding| finding.kind.is_fatal() && !self.waives(finding);
+        checked.run.findings.iter().filter(is_fatal).collect()
     }
 
     /// Goes on only if the run finished with no fault of the source's own.
-    pub fn require_valid(&self, exam: &Examination) -> Inquiry<()> {
-        let faults = self.faults(exam);
-        if !faults.iter().all(|fault| exam.is_harmless_here(fault)) {
-            let reach = match (exam.run.went_wild, exam.has_stopped) {
+    pub fn require_valid(&self, checked: &CheckedRun) -> Answer {
+        let faults = self.faults(checked);
+        if !faults.iter().all(|fault| checked.is_harmless_here(fault)) {
+            let reach = match (checked.run.went_wild, checked.has_stopped) {
                 (true, _) => Reach::Wild,
                 (_, true) => Reach::Stopped,
                 _ => Reach::Finished,
             };
-            return Err(Early::OwnFault(OwnFault::checked(
+            return Err(NotShown::SourceFault(SourceFault::checked(
                 faults.into_iter().cloned().collect(),
                 reach,
             )));
         }
-        if let Some(steps) = exam.run.extent.needs {
+        if let Some(steps) = checked.run.extent.needs {
             return cannot_tell(Obstacle::TooLong(steps));
         }
-        let why = match &exam.run.outcome {
+        let why = match &checked.run.outcome {
             Outcome::Finished { .. } => return Ok(()),
-            Outcome::Faulted(_, why) => format!(
+            Outcome::Trapped(_, why) => format!(
                 "the unoptimised build faults, so there is no right answer to compare with: {why}"
             ),
             Outcome::Endless => format!(
                 "the unoptimised build has not ended after {} instructions in the interpreter. If it does end, \
                  make the launch smaller or use a GPU",
-                exam.run.steps
+                checked.run.steps
             ),
-            Outcome::Refused(why) if exam.built.ptx.is_incomplete() => {
+            Outcome::Refused(why) if checked.built.ptx.is_incomplete() => {
                 format!("the kernel uses {why}")
             }
             Outcome::Refused(why) => {
@@ -333,7 +339,7 @@ impl Guard {
     }
 }
 
-impl Examination {
+impl CheckedRun {
     fn take_in(&mut self, case: &Case, marked: Run) {
         let (has_stopped, known) =
             (!matches!(marked.outcome, Outcome::Finished { .. }), self.run.findings.clone());
@@ -350,7 +356,7 @@ impl Examination {
         let is_broken = |promise: &Promise| {
             self.run.findings.iter().any(|finding| promise.is_broken_in(finding))
         };
-        self.broken = marked_build::promises(case.cpp()).into_iter().filter(is_broken).collect();
+        self.broken = instrument::promises(case.cpp()).into_iter().filter(is_broken).collect();
     }
 
     /// An access that is wider than its variable's declaration allows, where the variable happens to
@@ -365,22 +371,22 @@ impl Examination {
     }
 
     /// Whether another build of the same case stops at a misaligned access.
-    pub fn is_misaligned_in(&self, lab: &Lab, case: &Case, built: &Built) -> Inquiry<bool> {
-        let findings = checked_run(lab, case, built, in_one_schedule(self.budget()))?.findings;
+    pub fn is_misaligned_in(&self, tools: &Tools, case: &Case, built: &Built) -> Answer<bool> {
+        let findings = checked_run(tools, case, built, in_one_schedule(self.budget()))?.findings;
         Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
     }
 
     /// Whether the result changes once shared variables are aligned no better than they are declared.
     pub fn depends_on_shared_addresses(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         case: &Case,
         reference: &Reference,
-    ) -> Inquiry<bool> {
+    ) -> Answer<bool> {
         let Some(reference) = reference.in_the_interpreter(self) else { return Ok(false) };
         let settings =
             Settings { budget: self.budget(), shifts_shared: true, ..Settings::default() };
-        let shifted = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
+        let shifted = tools.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
         Ok(reference.difference(&case.setup, &shifted).is_some())
     }
 
@@ -388,14 +394,14 @@ impl Examination {
     /// results from another, whose tensor cores and filters may round otherwise.
     pub fn reference(
         &self,
-        lab: &Lab,
+        tools: &Tools,
         case: &Case,
         tolerance: Tolerance,
         spans_machines: bool,
-    ) -> Inquiry<Reference> {
+    ) -> Answer<Reference> {
         let settings =
-            Settings { budget: self.budget(), is_displaced: true, ..Settings::default() };
-        let displaced = lab.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
+            Settings { budget: self.budget(), is_relocated: true, ..Settings::default() };
+        let displaced = tools.interpret(&self.built.ptx, &self.built.plan, &settings)?.outcome;
         let (
             Outcome::Finished { buffers, printed },
             Outcome::Finished { buffers: other, printed: text },
@@ -409,7 +415,7 @@ impl Examination {
         let result = (buffers.clone(), printed.clone());
         let mut others = self.run.rescheduled.results.clone();
         if spans_machines {
-            others.extend(self.built.coarsely_rounded(lab, self.budget())?);
+            others.extend(self.built.coarsely_rounded(tools, self.budget())?);
         }
         Ok(Reference::new(&case.setup, result, &others, tolerance)
             .without_accidents(other, text)
@@ -454,7 +460,7 @@ fn is_news(finding: &Finding, known: &[Finding], beside: &[Finding]) -> bool {
 
 /// To the interpreter, such a member looks like padding. The types tell them apart.
 fn unwritten_member(built: &Built, run: &Run) -> Option<Finding> {
-    let sites = run.liberties.get(&Liberty::UnwrittenBytes)?.clone();
+    let sites = run.unspecified.get(&UnspecifiedBehaviour::UnwrittenBytes)?.clone();
     let Outcome::Finished { buffers, .. } = &run.outcome else { return None };
     let (buffer, byte, name) = padding::unwritten_member(&built.ptx, &built.plan, buffers)?;
     let member = name.map_or("a member".into(), |name| format!("the member `{name}`"));
@@ -469,9 +475,9 @@ fn in_one_schedule(budget: u64) -> Settings {
     Settings { budget, has_one_schedule: true, ..Settings::default() }
 }
 
-fn checked_run(lab: &Lab, case: &Case, built: &Built, settings: Settings) -> Inquiry<Run> {
+fn checked_run(tools: &Tools, case: &Case, built: &Built, settings: Settings) -> Answer<Run> {
     let user_files = case.source.files();
-    let mut run = lab.interpret(
+    let mut run = tools.interpret(
         &built.ptx,
         &built.plan,
         &Settings { checked: true, user_files: user_files.clone(), ..settings },
