@@ -7,7 +7,6 @@ use crate::shrink::source::Source;
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
-use std::path::Path;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
@@ -19,9 +18,33 @@ pub enum Layout {
     Located,
 }
 
+/// The program that a user gives a file of some language to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CompilerProgram {
+    Nvcc,
+    Ptxas,
+}
+
+impl CompilerProgram {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nvcc => "nvcc",
+            Self::Ptxas => "ptxas",
+        }
+    }
+}
+
 pub trait Language: std::fmt::Debug + Send + Sync {
-    /// Whether an input of this name is written in it.
-    fn claims(&self, file: &Path) -> bool;
+    /// The extension of its files, without the dot.
+    fn extension(&self) -> &'static str;
+
+    fn compiler(&self) -> CompilerProgram;
+
+    /// `source` for the analyses of C++, or `None` if they do not apply to this language.
+    fn as_cpp<'a>(&self, source: &'a Source) -> Option<&'a Source>;
+
+    /// Whether the compiler's behaviour on this language depends on an nvcc flag.
+    fn is_affected_by(&self, flag: &str) -> bool;
 
     /// Whether a compiler makes PTX of it. If not it is PTX, and ptxas is all that can go wrong.
     fn has_front_end(&self) -> bool;

@@ -15,7 +15,7 @@ mod size;
 
 pub use diagnostics::with_users_paths;
 pub use edit::Edit;
-pub use language::{Language, Layout};
+pub use language::{CompilerProgram, Language, Layout};
 pub use origins::Origins;
 pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
@@ -75,6 +75,11 @@ impl Case {
 
     fn written(&self, layout: Layout) -> String {
         self.language.write(&self.source, if self.is_verbatim { Layout::Verbatim } else { layout })
+    }
+
+    /// The source for the analyses of C++, or `None` in another language.
+    pub fn as_cpp(&self) -> Option<&Source> {
+        self.language.as_cpp(&self.source)
     }
 
     /// What the analyses of C++ get to see, which in another language is nothing.

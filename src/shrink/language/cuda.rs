@@ -1,21 +1,32 @@
 //! CUDA C++, which nvcc or NVRTC turns into PTX.
 
 use crate::ptx::Ptx;
-use crate::shrink::case::{Case, Edit, Language, Layout, Size};
+use crate::shrink::case::{Case, CompilerProgram, Edit, Language, Layout, Size};
 use crate::shrink::passes;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::{Source, parses_cleanly};
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
-use std::path::Path;
 
 #[derive(Debug)]
 pub struct Cuda;
 
 impl Language for Cuda {
-    fn claims(&self, file: &Path) -> bool {
-        file.extension().is_some_and(|extension| extension == "cu")
+    fn extension(&self) -> &'static str {
+        "cu"
+    }
+
+    fn compiler(&self) -> CompilerProgram {
+        CompilerProgram::Nvcc
+    }
+
+    fn as_cpp<'a>(&self, source: &'a Source) -> Option<&'a Source> {
+        Some(source)
+    }
+
+    fn is_affected_by(&self, _: &str) -> bool {
+        true
     }
 
     fn read(&self, text: &str, label: &str) -> Source {

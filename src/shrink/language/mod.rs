@@ -10,11 +10,16 @@ use std::path::Path;
 
 const LANGUAGES: &[&dyn Language] = &[&cuda::Cuda, &ptx::PtxSource];
 
+fn by_extension(file: &Path) -> Option<&'static dyn Language> {
+    let extension = file.extension()?;
+    LANGUAGES.iter().copied().find(|language| extension == language.extension())
+}
+
 pub fn is_claimed(file: &Path) -> bool {
-    LANGUAGES.iter().any(|language| language.claims(file))
+    by_extension(file).is_some()
 }
 
 /// Projects build kernels from files of any name, with `-x cu`. So what no language claims is CUDA.
 pub fn of(file: &Path) -> &'static dyn Language {
-    LANGUAGES.iter().copied().find(|language| language.claims(file)).unwrap_or(&cuda::Cuda)
+    by_extension(file).unwrap_or(&cuda::Cuda)
 }

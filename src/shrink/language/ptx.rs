@@ -1,21 +1,32 @@
 //! PTX as the input, from any compiler.
 
 use crate::ptx::{self, Lexer, Module, Ptx, Token};
-use crate::shrink::case::{Case, Edit, Language, Layout, Size};
+use crate::shrink::case::{Case, CompilerProgram, Edit, Language, Layout, Size};
 use crate::shrink::passes;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::{self, MOST_TOKENS, Source};
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
-use std::path::Path;
 
 #[derive(Debug)]
 pub struct PtxSource;
 
 impl Language for PtxSource {
-    fn claims(&self, file: &Path) -> bool {
-        file.extension().is_some_and(|extension| extension == "ptx")
+    fn extension(&self) -> &'static str {
+        "ptx"
+    }
+
+    fn compiler(&self) -> CompilerProgram {
+        CompilerProgram::Ptxas
+    }
+
+    fn as_cpp<'a>(&self, _: &'a Source) -> Option<&'a Source> {
+        None
+    }
+
+    fn is_affected_by(&self, flag: &str) -> bool {
+        !(flag.starts_with("-Xcicc") || flag == "-G")
     }
 
     fn has_front_end(&self) -> bool {
