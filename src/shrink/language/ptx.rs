@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn no_text_makes_a_pass_panic() {
         let launch = include_str!("../../../corpus/reports/shift_pair_minus.launch.toml");
-        let setup = launch_file::parse(launch, Path::new("")).unwrap();
+        let setup = launch_file::parse(launch, std::path::Path::new("")).unwrap();
         let samples = [
             (include_str!("../../../corpus/reports/shift_pair_minus.ptx"), 200),
             (include_str!("../../emulator/interpreter/everything.ptx"), 40),
