@@ -6,6 +6,7 @@
 
 mod approximate;
 mod arithmetic;
+pub mod barrier;
 mod bits;
 mod compare;
 mod convert;
@@ -17,6 +18,7 @@ mod microscaling;
 mod spelling;
 mod update;
 mod video;
+pub mod warp;
 
 use spelling::{Spelling, Type};
 
