@@ -1,6 +1,7 @@
 //! The interpreter's speed on one core, unchecked and checked. Run with `cargo bench`.
 
-#[path = "../tests/common/mod.rs"]
+#[allow(dead_code, reason = "the benchmark needs few of the helpers")]
+#[path = "../tests/it/common/mod.rs"]
 mod common;
 
 const KERNELS: [&str; 5] = ["hash", "gemm", "stencil", "shuffle", "tensor_gemm"];

@@ -1,0 +1,87 @@
+//! What the integration tests share.
+
+pub mod batch;
+pub mod execute;
+
+use assert_cmd::Command;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// The release that has the faults of `codebook_index` and `row_totals`.
+pub const TOOLKIT: &str = "13.2.51";
+
+/// The binary, with a cache that is not the user's.
+pub fn reduce() -> Command {
+    unwaited().into()
+}
+
+/// The same, for a test that does something while it runs.
+pub fn unwaited() -> std::process::Command {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reduce"));
+    command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    command
+}
+
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A temporary folder with these files in it.
+pub fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+pub fn make_executable(path: &Path) {
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// The limit is only there so that a broken test ends.
+#[track_caller]
+pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
+    let start = std::time::Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed().as_secs() < 300, "it did not happen");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
+pub fn read(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> serde_json::Value {
+    serde_json::from_str(&read(path)).unwrap()
+}
+
+/// The nvcc of `TOOLKIT`.
+pub fn nvcc() -> PathBuf {
+    let listed =
+        String::from_utf8(reduce().args(["toolkit", "list"]).output().unwrap().stdout).unwrap();
+    let root =
+        listed.lines().find_map(|line| line.strip_prefix(TOOLKIT)).expect("run scripts/test");
+    Path::new(root.trim()).join("bin/nvcc")
+}
+
+/// Gives what stands before the first fold of an output folder's report, once that is known to be short and whole.
+#[track_caller]
+pub fn has_a_first_screen(out: &Path) -> String {
+    let report = read(out.join("REPORT.md"));
+    let first = report.split("<details>").next().unwrap();
+    assert!(
+        first.lines().count() <= 80
+            && report.matches("Not run").count() + report.matches(" not run").count() <= 1,
+        "{report}"
+    );
+    assert!(
+        first.contains("**Toolkit:** CUDA 1") && first.contains("**Host compiler:** c++"),
+        "{report}"
+    );
+    first.into()
+}

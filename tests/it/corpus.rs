@@ -1,0 +1,248 @@
+//! The corpus's real faults, from the command line to the bundle, with no GPU.
+
+use crate::common::{self, TOOLKIT, has_a_first_screen, in_project, read, read_json, reduce};
+use predicates::str::contains;
+use std::io::Read;
+use std::path::Path;
+use std::process::Command;
+
+fn on_cpu(command: &[&str], file: impl AsRef<Path>, oracle: &str) -> assert_cmd::Command {
+    let mut reduce = reduce();
+    reduce.args(command).arg(in_project("corpus").join(file));
+    reduce.args(["--oracle", oracle, "--toolkit", TOOLKIT, "--run-on", "cpu"]);
+    reduce
+}
+
+/// Reduces a wrong answer, and holds the result to what every such result promises.
+fn reduced(
+    mut command: assert_cmd::Command,
+    name: &str,
+    most_tokens: u64,
+) -> (tempfile::TempDir, serde_json::Value) {
+    let out = tempfile::tempdir().unwrap();
+    command.arg("-o").arg(out.path()).assert().success().stdout(contains("verdict: "));
+    let report = read_json(out.path().join("report.json"));
+    let repro = read(out.path().join("repro.cu"));
+    assert_eq!((&report["format"], &report["complete"]), (&1.into(), &true.into()));
+    assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens, "{repro}");
+    assert!(repro.lines().count() < 50 && repro.lines().all(|line| line.len() <= 100), "{repro}");
+    assert!(has_a_first_screen(out.path()).contains(&repro) && repro.contains("<<<"), "{repro}");
+    on_cpu(&["check"], out.path().join("reduced").join(name), "bad-on-sm120").assert().success();
+    (out, report)
+}
+
+fn archived(out: &Path) -> Vec<(String, String)> {
+    let file = std::fs::File::open(out.join("bundle.tar.gz")).unwrap();
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(file));
+    let entries = archive.entries().unwrap().map(|entry| {
+        let (mut entry, mut text) = (entry.unwrap(), String::new());
+        entry.read_to_string(&mut text).unwrap();
+        (entry.path().unwrap().display().to_string(), text)
+    });
+    entries.collect()
+}
+
+#[test]
+fn codebook_index_is_a_front_end_fault_that_a_later_release_fixes() {
+    let command = || on_cpu(&[], "codebook_index/kernel.cu", "bad-on-sm120");
+    let (out, report) = reduced(command(), "kernel.cu", 110);
+    assert_eq!(report["verdict"], "compiler-front-end");
+    assert!(report["toolkits"]["bad"].as_array().unwrap().contains(&"13.2.51".into()));
+    assert!(report["toolkits"]["good"].as_array().unwrap().contains(&"13.2.86".into()));
+    assert_eq!(report["triggers"], serde_json::json!(["__restrict__"]));
+    assert!(read(out.path().join("workaround.patch")).contains("NVIDIA bug:"));
+    let parting = &report["parting"];
+    assert!(parting["instruction"].as_str().unwrap().starts_with("cvt.u32.u16"), "{parting}");
+    assert_eq!([&parting["actual"], &parting["expected"], &parting["line"]], [0x548, 0x48, 3]);
+    let on_the_host = &report["experiments"][0]["rows"][0];
+    assert_eq!([&on_the_host["what"], &on_the_host["result"]], ["host build (-O0)", "right"]);
+
+    let files = archived(out.path());
+    let names: Vec<_> = files.iter().map(|(name, _)| &name[..]).collect();
+    assert!(
+        ["repro.cu", "run.sh", "REPORT.md", "report.html", "code/ptx.diff"]
+            .iter()
+            .all(|name| names.contains(name))
+    );
+    assert!(!names.contains(&"workaround.patch"));
+    let home = std::env::home_dir().unwrap().display().to_string();
+    for (name, text) in &files {
+        assert!(
+            ![env!("CARGO_MANIFEST_DIR"), &home, "codebook-quantised"]
+                .iter()
+                .any(|private| text.contains(private)),
+            "{name}"
+        );
+    }
+
+    // Another number of threads takes the same way, and finds all of it in the cache.
+    let mut again = command();
+    again.args(["-j", "11"]);
+    let (second, report) = reduced(again, "kernel.cu", 110);
+    assert_eq!(report["compiles"], 0);
+    assert_eq!(read(second.path().join("repro.cu")), read(out.path().join("repro.cu")));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_stray_load_ends_as_a_wrong_value_that_machine_code_has_too() {
+    let (out, report) =
+        reduced(on_cpu(&[], "stray_index/kernel.cu", "bad-on-sm120"), "kernel.cu", 100);
+    assert_eq!(report["verdict"], "compiler-front-end");
+    assert!(report["parting"]["instruction"].as_str().unwrap().starts_with("cvt."), "{report}");
+    let mut check = reduce();
+    check.arg("check").arg(out.path().join("reduced/kernel.cu"));
+    check.args(["--oracle", "bad-on-sm120", "--toolkit", TOOLKIT, "--run-on", "sass"]);
+    check.assert().success().stdout(contains(", not "));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_dropped_cache_policy_keeps_its_creation() {
+    reduce().args(["toolkit", "install", "13.1.80"]).assert().success();
+    let (out, mut command) = (tempfile::tempdir().unwrap(), reduce());
+    command.arg(in_project("corpus/policy_copy/program.cu")).arg("-o").arg(out.path());
+    command.args(["--oracle", "bad-on-sm90", "--toolkit", "13.1.80", "--run-on", "sass"]);
+    command.assert().success().stdout(contains("verdict: compiler-back-end"));
+    for file in ["repro.cu", "repro.ptx"] {
+        assert!(read(out.path().join(file)).contains("createpolicy"), "{file}");
+    }
+}
+
+#[test]
+fn codebook_index_is_right_with_an_earlier_release() {
+    let mut command = reduce();
+    command
+        .arg(in_project("corpus/codebook_index/kernel.cu"))
+        .current_dir(env!("CARGO_TARGET_TMPDIR"));
+    command.args(["--oracle", "bad-on-sm120", "--toolkit", "13.0.88", "--run-on", "cpu"]);
+    command.assert().code(1).stderr(contains("does not show"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn row_totals_breaks_a_restrict_promise_and_the_patch_cures_it() {
+    let (out, report) =
+        reduced(on_cpu(&[], "row_totals/kernel.cu", "bad-on-sm120"), "kernel.cu", 130);
+    assert_eq!(report["verdict"], "restrict-contract");
+    assert!(read(out.path().join("reduced/kernel.cu")).contains("__restrict__ totals"));
+    assert!(
+        report["dropped_store"]["instruction"].as_str().unwrap().starts_with("st."),
+        "{report}"
+    );
+    let first = has_a_first_screen(out.path());
+    assert!(first.contains("kernel.cu:107: totals[t] = op(totals[t], left);"), "{first}");
+    assert!(archived(out.path()).iter().all(|(_, text)| !text.contains("op(totals[t], left)")));
+
+    let (source, launch) = (
+        read(in_project("corpus/row_totals/kernel.cu")),
+        read(in_project("corpus/row_totals/kernel.launch.toml")),
+    );
+    let copy = common::folder_with(&[
+        ("corpus/row_totals/kernel.cu", &source),
+        ("corpus/row_totals/kernel.launch.toml", &launch),
+    ]);
+    let patched = Command::new("patch")
+        .current_dir(&copy)
+        .args(["-p1", "-i"])
+        .arg(out.path().join("workaround.patch"))
+        .output();
+    assert!(patched.unwrap().status.success());
+    let patched = copy.path().join("corpus/row_totals/kernel.cu");
+    assert_eq!(read(&patched), source.replace("Value* __restrict__ totals", "Value* totals"));
+    on_cpu(&["check"], patched, "bad-on-sm120").assert().code(1);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_program_needs_no_launch_file() {
+    let (_, report) =
+        reduced(on_cpu(&[], "codebook_index/program.cu", "bad-on-sm120"), "program.cu", 110);
+    assert_eq!(report["verdict"], "compiler-front-end");
+    on_cpu(&["check"], "row_totals/program.cu", "bad-on-sm120")
+        .assert()
+        .success()
+        .stdout(contains("__restrict__ on `totals`"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_back_end_fault_needs_the_card() {
+    for case in ["window_mask", "packed_add", "argmin_cub"] {
+        let answer =
+            on_cpu(&["check"], format!("{case}/program.cu"), "bad-on-sm90").assert().code(1);
+        answer.stdout(contains("The PTX is right")).stdout(contains("may show on an sm_90 card"));
+    }
+}
+
+#[test]
+fn a_programs_own_bugs_are_named_with_their_lines() {
+    let bugs = [
+        ("halve_in_place", &[7, 8][..]),
+        ("last_block_early", &[10, 20]),
+        ("missing_barrier", &[6, 7]),
+        ("stride_past_end", &[6]),
+    ];
+    for (name, lines) in bugs {
+        let out = tempfile::tempdir().unwrap();
+        let mut answer = on_cpu(&[], format!("own_bugs/{name}.cu"), "bad-on-sm120")
+            .arg("-o")
+            .arg(out.path())
+            .assert()
+            .code(3);
+        for line in lines {
+            answer = answer.stderr(contains(format!("{name}.cu:{line}: ")));
+        }
+        assert_eq!(read_json(out.path().join("report.json"))["verdict"], "source-fault");
+        assert!(has_a_first_screen(out.path()).contains(&format!("{name}.cu:{}: ", lines[0])));
+        on_cpu(&["check"], format!("own_bugs/kernels/{name}.cu"), "bad-on-sm120").assert().code(3);
+    }
+    on_cpu(&["check"], "own_bugs/last_block_early.cu", "hazard")
+        .args(["--", "-DFIXED"])
+        .assert()
+        .code(1);
+}
+
+#[test]
+fn a_race_hidden_in_a_large_kernel_stays_that_race() {
+    let out = tempfile::tempdir().unwrap();
+    on_cpu(&[], "hidden_race/kernel.cu", "hazard").arg("-o").arg(out.path()).assert().success();
+    let report = read_json(out.path().join("report.json"));
+    assert_eq!(
+        (&report["verdict"], &report["findings"][0]["kind"]),
+        (&"source-fault".into(), &"shared-race".into())
+    );
+    assert!(report["tokens"]["after"].as_u64().unwrap() < 80);
+    assert!(report["findings"][0]["detail"].as_str().unwrap().contains("`bucket_start`"));
+    let first = has_a_first_screen(out.path());
+    assert!(first.contains("hidden_race/kernel.cu:") && first.contains("```diff"), "{first}");
+}
+
+fn crash(file: &str, flags: &[&str], most_tokens: u64) {
+    let out = tempfile::tempdir().unwrap();
+    on_cpu(&[], file, "compiler-crash")
+        .arg("-o")
+        .arg(out.path())
+        .arg("--")
+        .args(flags)
+        .assert()
+        .success();
+    let report = read_json(out.path().join("report.json"));
+    assert_eq!(report["verdict"], "compiler-crash");
+    assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens);
+    has_a_first_screen(out.path());
+    let run = Command::new(out.path().join("run.sh")).env("NVCC", common::nvcc()).output().unwrap();
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_internal_error_of_cicc_stays_one_under_plain_nvcc() {
+    crash("crashes/policy_reference.cu", &["-std=c++20", "-arch=sm_90"], 90);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_segmentation_fault_of_cudafe_stays_one_under_plain_nvcc() {
+    crash("crashes/constexpr_handle.cu", &["-std=c++20"], 150);
+}

@@ -1,0 +1,161 @@
+//! PTX as the input, with no GPU.
+
+use crate::common::{
+    TOOLKIT, folder_with, in_project, make_executable, nvcc, read, read_json, reduce,
+};
+use assert_cmd::assert::Assert;
+use predicates::str::contains;
+use std::process::Command;
+use tempfile::TempDir;
+
+fn run(folder: &TempDir, words: &str) -> Assert {
+    let mut command = reduce();
+    command.current_dir(folder).args(shlex::split(words).unwrap());
+    let takes_one = !words.contains("--ptxas") && !words.starts_with("init");
+    command.args(["--toolkit", TOOLKIT, "--run-on", "cpu"].iter().filter(|_| takes_one)).assert()
+}
+
+fn shift_pair(change: impl Fn(String) -> String) -> TempDir {
+    let [text, launch] = ["ptx", "launch.toml"]
+        .map(|ending| read(in_project(&format!("corpus/reports/shift_pair_minus.{ending}"))));
+    folder_with(&[("my k.ptx", &change(text)), ("my k.launch.toml", &launch)])
+}
+
+/// All four threads store to one place.
+fn racing(text: String) -> String {
+    text.replace("add.u64 %to, %to, %offset;", "")
+}
+
+#[test]
+fn a_race_in_unoptimised_ptx_shrinks_to_a_few_instructions_that_assemble() {
+    let launch = read(in_project("corpus/own_bugs/kernels/missing_barrier.launch.toml"));
+    let folder = folder_with(&[("k.launch.toml", &launch)]);
+    let mut compiler = Command::new(nvcc());
+    compiler.current_dir(&folder).args(["-G", "-ptx", "-arch=sm_90", "-o", "k.ptx"]);
+    assert!(
+        compiler.arg(in_project("corpus/own_bugs/missing_barrier.cu")).status().unwrap().success()
+    );
+    run(&folder, "k.ptx --oracle hazard -o o").success().stderr(contains("missing_barrier.cu:6"));
+
+    let (result, archive) =
+        (folder.path().join("o/reduced/k.ptx"), folder.path().join("o/bundle.tar.gz"));
+    let text = read(&result);
+    let is_instruction = |line: &&str| line.ends_with(';') && !line.trim().starts_with('.');
+    assert!(text.lines().filter(is_instruction).count() <= 25 && !text.contains(".loc"), "{text}");
+    assert!(archive.is_file() && read(folder.path().join("o/repro.ptx")) == text);
+    let mut ptxas = Command::new(nvcc().with_file_name("ptxas"));
+    assert!(ptxas.current_dir(&folder).arg("-arch=sm_90").arg(&result).status().unwrap().success());
+    let mut compiler = Command::new("c++");
+    assert!(
+        compiler
+            .current_dir(&folder)
+            .args(["-fsyntax-only", "o/repro.cpp"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    run(&folder, "check o/reduced/k.ptx --oracle hazard").success().stdout(contains("shared-race"));
+}
+
+#[test]
+fn with_no_card_a_fault_of_ptxas_is_never_denied() {
+    let folder = shift_pair(|text| text);
+    run(&folder, "check 'my k.ptx' --oracle bad-on-sm90")
+        .code(2)
+        .stderr(contains("Use an sm_90 card"));
+    run(&folder, "check 'my k.ptx' --oracle differs --good=-O0 --bad=-O3").code(2);
+    run(&folder, "check 'my k.ptx' --oracle hazard").code(1);
+    run(&shift_pair(racing), "check 'my k.ptx' --oracle bad-on-sm90")
+        .code(3)
+        .stderr(contains("my k.ptx:24: st.global"));
+}
+
+#[test]
+fn a_finding_gives_the_line_that_loc_names() {
+    let located = |text: String| {
+        let place = ".loc 2 9 1 // lib.py:9:1 @[ lib.py:4:2 @[ app.py:2:5 ] ]\n st.global";
+        racing(text).replace("st.global", place) + ".file 1 \"app.py\"\n.file 2 \"lib.py\"\n"
+    };
+    let folder = shift_pair(located);
+    std::fs::write(folder.path().join("app.py"), "def mix():\n    store(out, x)\n").unwrap();
+    run(&folder, "check 'my k.ptx' --oracle bad-on-sm90")
+        .code(3)
+        .stderr(contains("app.py:2: store(out, x)"));
+}
+
+#[test]
+fn ptx_as_people_save_it_gives_the_same_result() {
+    let result = |folder: TempDir| {
+        run(&folder, "'my k.ptx' --oracle hazard -o o").success();
+        read(folder.path().join("o/reduced/my k.ptx"))
+    };
+    let odd = |text| format!("\u{feff}// caf\u{e9}\n{}\0", racing(text)).replace('\n', "\r\n");
+    assert_eq!(result(shift_pair(odd)), result(shift_pair(racing)));
+}
+
+#[test]
+fn bad_ptx_gets_a_message_that_names_the_cause() {
+    type Spoil = fn(String) -> String;
+    let cases: [(Spoil, &str); 6] = [
+        (|text| text.replace("sub.s64", "sub.s65"), "my_k.ptx, line 23; error"),
+        (|text| text.replace("8.8", "9.9"), "PTX 9.9 needs CUDA 13.9"),
+        (|text| text[..500].into(), "cut short"),
+        (|text| text[..115].into(), "cut short"),
+        (|_| "\x7fELF\0\0\x02".into(), "not a cubin"),
+        (|_| "int main() {}".into(), "is not PTX"),
+    ];
+    for (change, cause) in cases {
+        run(&shift_pair(change), "check 'my k.ptx' --oracle hazard")
+            .code(2)
+            .stderr(contains(cause));
+    }
+}
+
+#[test]
+fn a_draft_launch_file_fits_the_entry() {
+    let folder = shift_pair(|text| text);
+    std::fs::remove_file(folder.path().join("my k.launch.toml")).unwrap();
+    run(&folder, "check 'my k.ptx' --oracle hazard").code(2).stderr(contains("reduce init"));
+    run(&folder, "init 'my k.ptx'").success();
+    run(&folder, "check 'my k.ptx' --oracle hazard").code(1);
+}
+
+/// No release at hand crashes on PTX that we know of, so the real ptxas gets a wrapper that does.
+#[test]
+fn a_crash_of_a_named_ptxas_is_reduced() {
+    let folder = shift_pair(|text| text);
+    let wrapper = format!(
+        "#!/bin/sh\n{} \"$@\" || exit\nfor file; do :; done\ngrep -qs shr.u64 -- \"$file\" && kill -SEGV $$\nexit 0\n",
+        nvcc().with_file_name("ptxas").display()
+    );
+    let ptxas = folder.path().join("ptxas");
+    std::fs::write(&ptxas, wrapper).unwrap();
+    make_executable(&ptxas);
+    run(&folder, "'my k.ptx' --oracle compiler-crash --ptxas ptxas -o o")
+        .success()
+        .stdout(contains("compiler-crash"));
+    let result = read(folder.path().join("o/repro.ptx"));
+    assert!(result.contains("shr.u64") && !result.contains("st.global"), "{result}");
+    assert!(
+        read_json(folder.path().join("o/report.json"))["title"]
+            .as_str()
+            .unwrap()
+            .contains("ptxas dies of SIGSEGV")
+    );
+    let mut script = assert_cmd::Command::new(folder.path().join("o/run.sh"));
+    script.env("PTXAS", &ptxas).assert().success().stdout(contains("The fault shows"));
+}
+
+#[test]
+fn a_script_and_a_batch_take_ptx() {
+    let folder = shift_pair(racing);
+    std::fs::write(folder.path().join("t.sh"), "#!/bin/sh\ngrep -q shl.b64 \"$1\"\n").unwrap();
+    make_executable(&folder.path().join("t.sh"));
+    run(&folder, "'my k.ptx' --oracle script:./t.sh -o o").success();
+    assert!(!read(folder.path().join("o/reduced/my k.ptx")).contains("shr.u64"));
+    run(&folder, "batch . --oracle hazard -o all").success();
+    assert_eq!(
+        read_json(folder.path().join("all/summary.json"))["cases"][0]["verdict"],
+        "source-fault"
+    );
+}
