@@ -89,6 +89,8 @@ pub struct Machine<'p, W> {
     schedule: Schedule,
     budget: u64,
     deadline: Option<Instant>,
+    /// Taken once, since looking up the current token takes a lock.
+    cancellation: cancel::Token,
     /// Once this is set, it stops as it does at the deadline.
     called_off: Option<&'p AtomicBool>,
     pub probe: Option<Box<Probe>>,
@@ -141,6 +143,7 @@ impl<'p, W: Word> Machine<'p, W> {
             schedule,
             budget,
             deadline: None,
+            cancellation: cancel::token(),
             called_off: None,
             probe: None,
             strays: None,
@@ -204,7 +207,7 @@ impl<'p, W: Word> Machine<'p, W> {
 
     #[inline]
     fn require_within_limits(&self) -> Running<()> {
-        if self.steps > self.budget || cancel::is_cancelled() {
+        if self.steps > self.budget || self.cancellation.is_cancelled() {
             return Err(Box::new(Outcome::Endless));
         }
         if W::CHECKED && self.checker.bytes() > self.share_of(limits::HISTORY_BYTES) {

@@ -12,7 +12,6 @@ use crate::emulator::interpreter::check::{Harvest, History};
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::paged::Paged;
 use crate::ptx::launch::Outcome;
-use crate::support::cancel;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -215,7 +214,7 @@ impl<'p, W: Word> Machine<'p, W> {
                     work.ended.as_ref().map_err(|it| &**it),
                     Err(Outcome::Endless | Outcome::Refused(_))
                 );
-                let is_stopped = machine.is_late() || cancel::is_cancelled();
+                let is_stopped = machine.is_late() || machine.cancellation.is_cancelled();
                 if (is_cut_short && !is_stopped) || !machine.lay_over(&mut changed, &mut work) {
                     return Some(Attempt::Dependent);
                 }
