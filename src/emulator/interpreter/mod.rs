@@ -1,12 +1,9 @@
 //! Runs PTX on the CPU, and checks it as it goes.
 
-pub mod address;
 pub mod check;
 mod decode;
 mod limits;
 mod machine;
-mod paged;
-pub mod printf;
 mod probing;
 pub mod program;
 #[cfg(test)]
@@ -18,6 +15,7 @@ pub use limits::GLOBAL_BYTES;
 pub use machine::{Deadlock, Overrun, Shortcuts, Strays, run_past_strays};
 pub use probing::Probing;
 
+use crate::emulator::semantics::{address, paged, printf};
 use crate::findings::{Finding, Site};
 use crate::ptx::Ptx;
 use crate::ptx::launch::{Outcome, Plan};

@@ -1,6 +1,7 @@
 //! Decoded instructions.
 
 use super::syntax::Register;
+use crate::emulator::semantics::warp::{Shuffle, Vote};
 
 /// The values of an instruction's sources, in the order in which they were decoded.
 pub type Values = [u64; 6];
@@ -139,22 +140,14 @@ pub enum Atomic {
 /// What the active lanes work out from one another's values.
 pub enum Together {
     Shuffle(Shuffle),
-    /// The results from the lanes whose source holds, and all that vote.
-    Vote(fn(u32, u32) -> bool),
+    /// The targets are the ballot and the vote's result.
+    Vote(Vote),
     Match {
         needs_all: bool,
     },
     Reduce(Update),
     /// The first lane's values.
     First,
-}
-
-#[derive(Clone, Copy)]
-pub enum Shuffle {
-    Index,
-    Up,
-    Down,
-    Butterfly,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -178,15 +171,8 @@ pub enum Flow {
     /// The sources are the barrier, the threads that it waits for (0 for all), and a vote.
     SyncBlock {
         waits: bool,
-        reduction: Option<Reduction>,
+        reduction: Option<Vote>,
     },
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reduction {
-    Count,
-    All,
-    Any,
 }
 
 impl Source {

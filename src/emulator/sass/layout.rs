@@ -1,10 +1,11 @@
 //! Where the simulator puts things, and what a driver puts in constant bank 0.
 
-use crate::emulator::interpreter::address::SLOT_BITS;
+use crate::emulator::semantics::address::SLOT_BITS;
 use crate::ptx::launch::{DeviceLimits, Launch};
 
 pub const LANES: usize = 32;
-pub const BARRIERS: usize = 16;
+/// The convergence barriers of a warp, `B0` to `B15`.
+pub const CONVERGENCE_BARRIERS: usize = 16;
 
 /// Global objects lie where the interpreter has them, above all of these.
 pub const SHARED_WINDOW: u64 = 1 << SLOT_BITS;

@@ -5,7 +5,7 @@ use super::decode::{Context, decode};
 use super::instruction::Instruction;
 use super::layout::{self, DriverBank};
 use super::{Listing, Running, refused};
-use crate::emulator::interpreter::address::Layout;
+use crate::emulator::semantics::address::Layout;
 use crate::ptx::launch::Plan;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;

@@ -191,7 +191,7 @@ pub fn carryless(spelling: &mut Spelling) -> Option<Op> {
 
 #[cfg(test)]
 mod tests {
-    use crate::emulator::interpreter::program::Pure;
+    use crate::emulator::semantics::Pure;
 
     #[test]
     fn a_carryless_product_adds_its_terms_by_exclusive_or() {

@@ -3,6 +3,7 @@
 use crate::emulator::interpreter::address;
 use crate::emulator::interpreter::program::{Pure, low_bits};
 use crate::emulator::semantics::Flow;
+use crate::emulator::semantics::matrix::RegisterValue;
 
 #[derive(Clone, Copy, Default)]
 pub struct Value {
@@ -113,6 +114,45 @@ impl Value {
     pub fn sign_extended(self, bytes: u8) -> Value {
         let spare = 64 - u32::from(bytes) * 8;
         self.map(|bits| ((bits << spare) as i64 >> spare) as u64)
+    }
+}
+
+impl RegisterValue for Value {
+    type Shadow = Shadow;
+
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        self.bits
+    }
+
+    #[inline(always)]
+    fn shadow(self) -> Shadow {
+        self.shadow
+    }
+
+    #[inline(always)]
+    fn field(self, start: u32, count: u32) -> Value {
+        Value::field(self, start, count)
+    }
+
+    #[inline(always)]
+    fn with_field(self, start: u32, part: Value) -> Value {
+        Value::with_field(self, start, part)
+    }
+
+    #[inline(always)]
+    fn computed(bits: u64, width: u32, inputs: Shadow) -> Value {
+        Value { bits, shadow: inputs.spread().within(low_bits(width)) }
+    }
+
+    #[inline(always)]
+    fn is_defined(shadow: Shadow) -> bool {
+        shadow.undefined == 0
+    }
+
+    #[inline(always)]
+    fn union(a: Shadow, b: Shadow) -> Shadow {
+        a.union(b)
     }
 }
 

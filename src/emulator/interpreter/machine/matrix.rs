@@ -166,7 +166,7 @@ impl<W: Word> Core<'_, '_, W> {
         (rows, width): (Range<usize>, usize),
         is_transposed: bool,
         by: Option<Stamp>,
-    ) -> Running<matrix::Factor> {
+    ) -> Running<matrix::Factor<Value>> {
         let [start, leading, stride] = [0, 16, 32].map(|at| (descriptor >> at & 0x3fff) << 4);
         let swizzle = [Swizzle::None, Swizzle::By128, Swizzle::By64, Swizzle::By32]
             [(descriptor >> 62) as usize];

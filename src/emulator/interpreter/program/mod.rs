@@ -12,7 +12,9 @@ pub use matrix::*;
 pub use slow::*;
 pub use texture::*;
 
-use crate::emulator::semantics::{Eval, Flow, Input, Op, Watch};
+pub use crate::emulator::semantics::{Pure, low_bits};
+
+use crate::emulator::semantics::address::Layout;
 use crate::findings::Site;
 use std::ops::Range;
 use std::sync::Arc;
@@ -54,7 +56,7 @@ pub struct Program {
     pub has_volatile: bool,
     /// Built with `-G`.
     pub is_debug: bool,
-    pub layout: super::address::Layout,
+    pub layout: Layout,
 }
 
 /// Where an instruction came from.
@@ -233,16 +235,6 @@ pub enum Instr {
     Slow(Box<Slow>),
 }
 
-pub struct Pure {
-    pub eval: Eval,
-    /// The bits of each operand that count.
-    pub input_masks: [u64; 4],
-    pub inputs: Vec<Input>,
-    pub bits: u8,
-    pub flow: Flow,
-    pub watch: Watch,
-}
-
 pub struct Call {
     pub target: Operand,
     pub args: Vec<Slot>,
@@ -412,34 +404,4 @@ impl Operand {
     pub fn offset(self, by: u64) -> Self {
         Self { plus: self.plus.wrapping_add(by), ..self }
     }
-}
-
-impl From<Op> for Pure {
-    fn from(op: Op) -> Self {
-        let input_masks = std::array::from_fn(|index| match op.inputs.get(index) {
-            Some(Input::Bits(bits)) => low_bits((*bits).into()),
-            Some(Input::F32) => low_bits(32),
-            Some(Input::F64) => low_bits(64),
-            None => 0,
-        });
-        let Op { eval, inputs, bits, flow, watch } = op;
-        Self { eval, input_masks, inputs, bits, flow, watch }
-    }
-}
-
-impl Pure {
-    /// With the carry flag clear.
-    #[inline(always)]
-    pub fn apply(&self, [a, b, c, d]: [u64; 4]) -> u64 {
-        match &self.eval {
-            Eval::Three(eval) => eval(a, b, c),
-            Eval::Four(eval) => eval(a, b, c, d),
-            Eval::Carry { eval, .. } => eval(a, b, c, false).0,
-        }
-    }
-}
-
-#[inline(always)]
-pub fn low_bits(count: u32) -> u64 {
-    u64::MAX.unbounded_shr(64u32.saturating_sub(count))
 }

@@ -4,6 +4,7 @@ use super::{
     Access, Bulk, Fence, Matrix, Mbarrier, Operand, Pure, Queue, Reg, SignalledStore, Space,
     Texturing, Window,
 };
+pub use crate::emulator::semantics::warp::{Shuffle, Vote};
 use std::sync::Arc;
 
 /// The instructions that need not be fast to reach.
@@ -153,23 +154,6 @@ pub enum CollectiveKind {
     Match { all: bool, bits: u32 },
     Reduce(Arc<Pure>),
     Elect,
-}
-
-#[derive(Clone, Copy)]
-pub enum Shuffle {
-    Up,
-    Down,
-    Butterfly,
-    Index,
-}
-
-#[derive(Clone, Copy)]
-pub enum Vote {
-    All,
-    Any,
-    Uniform,
-    Ballot,
-    Count,
 }
 
 pub struct Barrier {

@@ -2,10 +2,9 @@
 
 use super::reader::{Reader, WORD};
 use crate::emulator::sass::cubin::INSTRUCTION_BYTES;
-use crate::emulator::sass::instruction::{
-    Action, Flow, Origin, Part, Reduction, Source, Special, Target,
-};
+use crate::emulator::sass::instruction::{Action, Flow, Origin, Part, Source, Special, Target};
 use crate::emulator::sass::syntax::Atom;
+use crate::emulator::semantics::warp::Vote;
 
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
     // These say what the compiler knows of the lanes, or keep count of the depth of calls.
@@ -108,7 +107,7 @@ fn barrier(reader: &mut Reader) -> Option<usize> {
         .strip_prefix('B')?
         .parse()
         .ok()
-        .filter(|number| *number < crate::emulator::sass::layout::BARRIERS)
+        .filter(|number| *number < crate::emulator::sass::layout::CONVERGENCE_BARRIERS)
 }
 
 /// Saves a convergence barrier across a call, or puts it back.
@@ -145,9 +144,9 @@ fn block_barrier(reader: &mut Reader) -> Option<Flow> {
     if mode == "RED" {
         reader.predicate()?;
         reduction = Some(match reader.one_of(&["POPC", "AND", "OR"])? {
-            "POPC" => Reduction::Count,
-            "AND" => Reduction::All,
-            _ => Reduction::Any,
+            "POPC" => Vote::Count,
+            "AND" => Vote::All,
+            _ => Vote::Any,
         });
     }
     Some(Flow::SyncBlock { waits: mode != "ARV", reduction })

@@ -2,8 +2,9 @@
 
 use super::ptx;
 use super::reader::Reader;
-use crate::emulator::sass::instruction::{Action, Origin, Shuffle, Source, Special, Together};
+use crate::emulator::sass::instruction::{Action, Origin, Source, Special, Target, Together};
 use crate::emulator::sass::layout;
+use crate::emulator::semantics::warp::{Shuffle, Vote};
 use std::cmp::Ordering::{Equal, Greater, Less};
 
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
@@ -37,16 +38,16 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
         }
         "VOTE" | "VOTEU" => {
             if reader.is_at_predicate() {
-                reader.targets.push(crate::emulator::sass::instruction::Target::Nowhere);
+                reader.targets.push(Target::Nowhere);
             } else {
                 reader.target(false)?;
             }
             reader.predicate_target();
             reader.predicate()?;
             Together::Vote(match reader.one_of(&["ALL", "ANY", "EQ"])? {
-                "ALL" => |ayes, all| ayes == all,
-                "ANY" => |ayes, _| ayes != 0,
-                _ => |ayes, all| ayes == all || ayes == 0,
+                "ALL" => Vote::All,
+                "ANY" => Vote::Any,
+                _ => Vote::Uniform,
             })
         }
         "MATCH" => {

@@ -3,11 +3,11 @@
 use super::Machine;
 use super::memory::JUNK;
 use super::warp::Warp;
-use crate::emulator::interpreter::printf::Printer;
 use crate::emulator::sass::instruction::{Access, Space, Target};
 use crate::emulator::sass::module::address_of;
 use crate::emulator::sass::syntax::Register;
 use crate::emulator::sass::{Running, Stop};
+use crate::emulator::semantics::printf::Printer;
 use crate::ptx::launch::LaunchError;
 
 /// By the calling convention. A result comes back in the first.

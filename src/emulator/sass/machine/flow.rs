@@ -2,25 +2,26 @@
 //! runs until it waits or yields: ptxas counts on both when it uses the uniform registers.
 
 use super::Machine;
-use super::warp::{Group, Wait, Warp, lanes_of};
-use crate::emulator::sass::instruction::{Flow, Instruction, Reduction};
+use super::warp::{Group, Wait, Warp};
+use crate::emulator::sass::instruction::{Flow, Instruction};
 use crate::emulator::sass::layout::{self, LANES};
 use crate::emulator::sass::{Running, Stop, refused};
+use crate::emulator::semantics::barrier::{Arrivals, BARRIERS};
+use crate::emulator::semantics::warp::{Tally, Vote, lanes as lanes_of};
 use crate::ptx::launch::LaunchError;
 
 /// After so many yields, lanes at a convergence barrier go on without those that spin.
 const PATIENCE: u32 = 4096;
 
-/// A block's barrier.
+/// One of a block's named barriers, since it last completed.
 #[derive(Clone, Copy, Default)]
 pub struct Meeting {
-    /// 0 for all that have not exited.
-    expected: usize,
-    /// Those that have arrived and gone on.
+    /// `None` waits for all threads that have not exited.
+    expected_threads: Option<u32>,
+    /// The threads that arrived without waiting (`BAR.ARV`).
     passed: usize,
-    reduction: Option<Reduction>,
-    ayes: u64,
-    noes: u64,
+    reduction: Option<Vote>,
+    tally: Tally,
 }
 
 impl Warp {
@@ -163,11 +164,13 @@ impl Machine<'_> {
                     fates[lane].1 = Wait::Warp { lanes: values[0] as u32, is_collective };
                 }
                 Flow::SyncBlock { waits, reduction } => {
-                    let barrier = values[0] as usize % layout::BARRIERS;
+                    let barrier = values[0] as usize % BARRIERS;
                     let meeting = &mut self.block.meetings[barrier];
-                    (meeting.expected, meeting.reduction) = (values[1] as usize, reduction);
-                    (meeting.ayes, meeting.noes) =
-                        (meeting.ayes + values[2], meeting.noes + (values[2] ^ 1));
+                    // Only whole warps count.
+                    let threads = values[1] as u32;
+                    meeting.expected_threads = (threads != 0).then_some(threads / 32 * 32);
+                    meeting.reduction = reduction;
+                    meeting.tally.add(lane, values[2] == 1);
                     meeting.passed += usize::from(!waits);
                     fates[lane].1 = if waits { Wait::Block(barrier) } else { Wait::Ready };
                 }
@@ -222,21 +225,18 @@ impl Machine<'_> {
         for (barrier, meeting) in self.block.meetings.iter_mut().enumerate() {
             let is_there = |wait| wait == Wait::Block(barrier);
             let has_come = |warp: &Warp| warp.live != 0 && warp.waiting(is_there) == warp.live;
-            let come =
+            let arrived =
                 warps.iter().filter(|warp| has_come(warp)).count() + meeting.passed.div_ceil(LANES);
-            if come == 0
-                || come < if meeting.expected == 0 { running } else { meeting.expected / LANES }
-            {
+            let arrivals =
+                Arrivals { warps: arrived as u32, expected_threads: meeting.expected_threads };
+            if !arrivals.is_complete(running as u32) {
                 continue;
             }
-            let Meeting { reduction, ayes, noes, .. } = std::mem::take(meeting);
+            let Meeting { reduction, tally, .. } = std::mem::take(meeting);
             for warp in warps.iter_mut().filter(|warp| has_come(warp)) {
-                warp.reduced = match reduction {
-                    Some(Reduction::Count) => ayes,
-                    Some(Reduction::All) => (noes == 0).into(),
-                    Some(Reduction::Any) => (ayes != 0).into(),
-                    None => warp.reduced,
-                };
+                if let Some(vote) = reduction {
+                    warp.reduced = tally.result(vote);
+                }
                 warp.release(is_there);
             }
             has_opened = true;

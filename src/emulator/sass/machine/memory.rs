@@ -1,10 +1,10 @@
 //! Global, shared, local and constant memory.
 
-use crate::emulator::interpreter::address::{Layout, Target};
 use crate::emulator::sass::instruction::{Access, Space};
 use crate::emulator::sass::layout::{LOCAL_WINDOW, SHARED_WINDOW, STACK_END, WINDOW_BYTES};
 use crate::emulator::sass::module::Objects;
 use crate::emulator::sass::{Running, Stop, refused};
+use crate::emulator::semantics::address::{Layout, Target};
 use crate::ptx::launch::LaunchError;
 use std::ops::Range;
 

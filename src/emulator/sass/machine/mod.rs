@@ -11,6 +11,7 @@ use super::cubin::Kernel;
 use super::layout::{self, LANES};
 use super::module::{Module, address_of};
 use super::{Running, Stop, refused};
+use crate::emulator::semantics::barrier::BARRIERS;
 use crate::ptx::launch::probe::Probe;
 use crate::ptx::launch::{Image, Launch, LaunchError, Plan};
 use crate::support::cancel;
@@ -34,6 +35,7 @@ pub struct Machine<'a> {
     pub was_executed: Vec<bool>,
     pub probe: Option<Probe>,
     block: Block,
+    cancellation: cancel::Token,
 }
 
 #[derive(Default)]
@@ -42,7 +44,7 @@ struct Block {
     threads_before: u64,
     index: [u32; 3],
     size: [u32; 3],
-    meetings: [Meeting; layout::BARRIERS],
+    meetings: [Meeting; BARRIERS],
 }
 
 impl<'a> Machine<'a> {
@@ -61,6 +63,7 @@ impl<'a> Machine<'a> {
             was_executed,
             probe,
             block,
+            cancellation: cancel::token(),
         }
     }
 
@@ -154,7 +157,7 @@ impl<'a> Machine<'a> {
                     has_moved = true;
                 }
             }
-            if self.steps > self.budget || cancel::check().is_err() {
+            if self.steps > self.budget || self.cancellation.is_cancelled() {
                 // ptxas puts a yield in each loop that polls memory.
                 let has_later_blocks = index.map(|it| it + 1) != launch.grid;
                 return match has_later_blocks && warps.iter().any(|warp| warp.has_yielded) {

@@ -2,13 +2,14 @@
 
 use super::Machine;
 use super::memory::space_of;
-use super::warp::{Warp, lanes_of};
+use super::warp::Warp;
 use crate::emulator::sass::instruction::{
     Access, Action, Atomic, Flow, Instruction, Origin, Part, Source, Space, Special, Target, Values,
 };
 use crate::emulator::sass::layout::LANES;
 use crate::emulator::sass::syntax::Register;
 use crate::emulator::sass::{Running, Stop, refused};
+use crate::emulator::semantics::warp::lanes;
 
 impl Machine<'_> {
     pub(super) fn step(&mut self, warp: &mut Warp) -> Running<()> {
@@ -21,7 +22,7 @@ impl Machine<'_> {
         self.steps += u64::from(active.count_ones());
         let instruction = self.module.instruction(index);
         for guard in &instruction.guards {
-            for lane in lanes_of(active) {
+            for lane in lanes(active) {
                 active &= !(u32::from(self.value(warp, guard, lane)? == 0) << lane);
             }
         }
@@ -40,14 +41,14 @@ impl Machine<'_> {
                 // It is done once, for whichever lane is being followed.
                 let threads = self.block.threads_before + warp.first_thread as u64;
                 let followed = self.probe.as_ref().and_then(|it| it.thread.checked_sub(threads));
-                let lane = lanes_of(active).find(|&lane| Some(lane as u64) == followed);
+                let lane = lanes(active).find(|&lane| Some(lane as u64) == followed);
                 self.alone(
                     warp,
                     (index, instruction),
                     lane.unwrap_or(active.trailing_zeros() as usize),
                 )
             }
-            _ => lanes_of(active).try_for_each(|lane| self.alone(warp, (index, instruction), lane)),
+            _ => lanes(active).try_for_each(|lane| self.alone(warp, (index, instruction), lane)),
         };
         done.map_err(|stop| match stop {
             Stop::Trapped(error, what) => {

@@ -2,7 +2,7 @@
 
 use super::memory::JUNK;
 use crate::emulator::sass::instruction::Target;
-use crate::emulator::sass::layout::{BARRIERS, LANES};
+use crate::emulator::sass::layout::{CONVERGENCE_BARRIERS, LANES};
 use crate::emulator::sass::syntax::Register;
 
 const UNWRITTEN: u32 = u32::from_ne_bytes([JUNK; 4]);
@@ -38,7 +38,7 @@ pub struct Warp {
     /// The last one runs.
     pub groups: Vec<Group>,
     /// For each barrier and lane, the lanes that it is to meet there.
-    pub barriers: [[u32; LANES]; BARRIERS],
+    pub barriers: [[u32; LANES]; CONVERGENCE_BARRIERS],
     /// How often its groups have yielded since any of them met.
     pub yields: u32,
     pub has_yielded: bool,
@@ -47,14 +47,6 @@ pub struct Warp {
     uniform: [u32; 256],
     /// The lanes in which each holds: the plain ones, then the uniform ones.
     predicates: [[u32; 8]; 2],
-}
-
-pub fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = mask.trailing_zeros() as usize;
-        mask &= mask.checked_sub(1)?;
-        Some(lane)
-    })
 }
 
 impl Warp {

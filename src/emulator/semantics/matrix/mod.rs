@@ -6,4 +6,4 @@ mod product;
 
 pub use element::Element;
 pub use fragment::{Fragment, Placement};
-pub use product::{Factor, Product, Summing};
+pub use product::{Factor, Product, RegisterValue, Summing};

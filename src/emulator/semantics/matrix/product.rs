@@ -2,9 +2,25 @@
 //! here it is rounded once, from double precision.
 
 use super::{Element, Fragment};
-use crate::emulator::interpreter::check::{Shadow, Value};
-use crate::emulator::interpreter::program::{Pure, low_bits};
+use crate::emulator::semantics::Pure;
 use std::sync::Arc;
+
+/// The contents of a register, with whatever its executor tracks about undefined bits.
+pub trait RegisterValue: Copy + Default {
+    /// Says which bits are undefined. By default none is.
+    type Shadow: Copy + Default;
+
+    fn bits(self) -> u64;
+    fn shadow(self) -> Self::Shadow;
+    /// The `count` bits from bit `start`.
+    fn field(self, start: u32, count: u32) -> Self;
+    /// Inserts `part` at bit `start`, where `self` has zeros.
+    fn with_field(self, start: u32, part: Self) -> Self;
+    /// A result of `width` bits, all of which are undefined if any bit of `inputs` is.
+    fn computed(bits: u64, width: u32, inputs: Self::Shadow) -> Self;
+    fn is_defined(shadow: Self::Shadow) -> bool;
+    fn union(a: Self::Shadow, b: Self::Shadow) -> Self::Shadow;
+}
 
 pub struct Product {
     pub a: Fragment,
@@ -30,24 +46,24 @@ pub enum Summing {
 }
 
 /// A factor, by rows that run along the sum.
-pub struct Factor {
+pub struct Factor<V: RegisterValue> {
     width: usize,
     /// NaN where undefined.
     values: Vec<f64>,
     /// For each row, the shadow of some element that is undefined.
-    shadows: Vec<Shadow>,
+    shadows: Vec<V::Shadow>,
 }
 
-impl Factor {
+impl<V: RegisterValue> Factor<V> {
     pub fn new(rows: usize, width: usize) -> Self {
-        Self { width, values: vec![0.0; rows * width], shadows: vec![Shadow::default(); rows] }
+        Self { width, values: vec![0.0; rows * width], shadows: vec![V::Shadow::default(); rows] }
     }
 
     /// `register` gives a lane's register.
     pub fn gathered(
         fragment: &Fragment,
         [rows, width]: [usize; 2],
-        register: impl Fn(usize, usize) -> Value,
+        register: impl Fn(usize, usize) -> V,
     ) -> Self {
         let (mut factor, element) = (Self::new(rows, width), fragment.element);
         for lane in 0..32 {
@@ -66,11 +82,11 @@ impl Factor {
     }
 
     #[inline]
-    pub fn set(&mut self, [row, column]: [usize; 2], element: Element, value: Value) {
-        self.values[row * self.width + column] = if value.shadow.undefined == 0 {
-            element.decode(value.bits)
+    pub fn set(&mut self, [row, column]: [usize; 2], element: Element, value: V) {
+        self.values[row * self.width + column] = if V::is_defined(value.shadow()) {
+            element.decode(value.bits())
         } else {
-            self.shadows[row] = value.shadow;
+            self.shadows[row] = value.shadow();
             f64::NAN
         };
     }
@@ -85,7 +101,7 @@ impl Factor {
         &self,
         element: Element,
         selector: usize,
-        metadata: impl Fn(usize) -> Value,
+        metadata: impl Fn(usize) -> V,
     ) -> Self {
         let unit = element.bits.clamp(8, 16) as usize;
         let (bits, mut whole) = (element.bits as usize, Self::new(16, 2 * self.width));
@@ -99,22 +115,22 @@ impl Factor {
                     _ => (2 * (selector + index / 16) + row / 8, index % 16),
                 };
                 let chosen = metadata(row % 8 * 4 + member % 4).field(2 * position as u32, 2);
-                let at = (index / 2 * 4 + chosen.bits as usize) * unit + column * bits % unit;
+                let at = (index / 2 * 4 + chosen.bits() as usize) * unit + column * bits % unit;
                 whole.values[row * whole.width + at / bits] += value;
-                whole.shadows[row] = whole.shadows[row].union(chosen.shadow);
+                whole.shadows[row] = V::union(whole.shadows[row], chosen.shadow());
             }
         }
         whole
     }
 
     /// `scales` gives those of a row, from the lowest byte, each for an equal part of it.
-    pub fn scale(&mut self, (element, count): (Element, usize), scales: impl Fn(usize) -> Value) {
+    pub fn scale(&mut self, (element, count): (Element, usize), scales: impl Fn(usize) -> V) {
         for (row, values) in self.values.chunks_mut(self.width).enumerate() {
             for (part, index) in values.chunks_mut(self.width / count).zip(0..) {
                 let scale = scales(row).field(8 * index, 8);
-                let factor = element.decode(scale.bits);
+                let factor = element.decode(scale.bits());
                 part.iter_mut().for_each(|value| *value *= factor);
-                self.shadows[row] = self.shadows[row].union(scale.shadow);
+                self.shadows[row] = V::union(self.shadows[row], scale.shadow());
             }
         }
     }
@@ -127,13 +143,13 @@ impl Product {
 
     /// One lane's registers of the result, from its registers `c`. With `is_coarse` it rounds worse
     /// than any card does.
-    pub fn of_lane(
+    pub fn of_lane<V: RegisterValue>(
         &self,
-        [a, b]: [&Factor; 2],
+        [a, b]: [&Factor<V>; 2],
         lane: usize,
-        c: &[Value],
+        c: &[V],
         is_coarse: bool,
-        d: &mut Vec<Value>,
+        d: &mut Vec<V>,
     ) {
         let (given, made) = (self.c.element, self.d.element);
         let parts = 0..given.per_register() as u32;
@@ -142,15 +158,15 @@ impl Product {
             .flat_map(|whole| parts.clone().map(|part| whole.field(part * given.bits, given.bits)));
         d.clear();
         for places in self.d.of_lane(lane) {
-            let mut whole = Value::default();
+            let mut whole = V::default();
             for (&[row, column], part) in places.iter().zip(0..) {
                 let (start, [row, column]) =
                     (starts.next().unwrap_or_default(), [row, column].map(usize::from));
                 let (left, right) = (a.row(row), b.row(column));
-                let mut shadow = a.shadows[row].union(b.shadows[column]);
-                let mut bits = self.sum(left, right, start.bits, is_coarse);
+                let mut shadow = V::union(a.shadows[row], b.shadows[column]);
+                let mut bits = self.sum(left, right, start.bits(), is_coarse);
                 // An integer's zero hides whatever it multiplies.
-                if shadow.undefined != 0
+                if !V::is_defined(shadow)
                     && made.is_integer()
                     && matches!(self.summing, Summing::Products { .. })
                 {
@@ -158,11 +174,11 @@ impl Product {
                         left.iter().zip(right).filter(|(a, b)| **a != 0.0 && **b != 0.0).unzip();
                     if !left.iter().chain(&right).any(|value| value.is_nan()) {
                         (bits, shadow) =
-                            (self.sum(&left, &right, start.bits, false), Shadow::default());
+                            (self.sum(&left, &right, start.bits(), false), V::Shadow::default());
                     }
                 }
-                let shadow = shadow.union(start.shadow).spread().within(low_bits(made.bits));
-                whole = whole.with_field(part * made.bits, Value { bits, shadow });
+                let shadow = V::union(shadow, start.shadow());
+                whole = whole.with_field(part * made.bits, V::computed(bits, made.bits, shadow));
             }
             d.push(whole);
         }

@@ -1,6 +1,5 @@
 //! The device's `printf`, whose arguments lie packed in memory, each aligned to its size.
 
-use super::limits;
 use fish_printf::Arg;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -12,6 +11,8 @@ static CONVERSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// Further output is dropped, as on a GPU.
+pub const MAX_PRINTED_BYTES: usize = 8 << 20;
 /// No field is padded further.
 const WIDEST_FIELD: i64 = 1 << 12;
 
@@ -64,7 +65,7 @@ pub trait Printer {
     }
 
     fn print(&mut self, text: &str) {
-        if self.printed().len() < limits::PRINTED_BYTES {
+        if self.printed().len() < MAX_PRINTED_BYTES {
             self.printed().push_str(text);
         }
     }
