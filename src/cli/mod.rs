@@ -19,8 +19,9 @@ use crate::pipeline::input::Input;
 use crate::support::cache::Cache;
 use crate::support::cancel;
 use crate::support::exit::Exit;
+use crate::support::log;
 use crate::support::output::{self, remark};
-use crate::support::process::{self, janitor};
+use crate::support::{janitor, process};
 use crate::toolchain::toolkit::nvrtc;
 use crate::toolchain::tools::Tools;
 use crate::toolchain::worker;
@@ -41,6 +42,8 @@ Examples:
   reduce sanitize kernel.cu                               look for races and stray accesses, as in CI
   reduce batch failures/ --oracle bad-on-sm120 --time-limit 8h
   reduce doctor                                           see what this machine can do";
+
+const VERBOSE: &str = "verbose";
 
 const EXITS: &str = "\
 Exit status: 0 reduced, or the fault shows; 1 the fault does not show; 2 bad usage or input, or something is
@@ -158,6 +161,15 @@ impl CommandFactory for Cli {
         let command =
             case::Reduce::augment_args(Command::augment_subcommands(clap::Command::new("reduce")));
         command
+            .arg(
+                clap::Arg::new(VERBOSE)
+                    .short('v')
+                    .long(VERBOSE)
+                    .global(true)
+                    .action(clap::ArgAction::SetTrue)
+                    .help_heading("Output")
+                    .help("Log each command that is run, and why each candidate is rejected"),
+            )
             .version(env!("CARGO_PKG_VERSION"))
             .about(format!("{}.\n\n{EXAMPLES}", env!("CARGO_PKG_DESCRIPTION")))
             .long_about(None)
@@ -188,6 +200,8 @@ fn message(error: &anyhow::Error) -> String {
 }
 
 fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
+    let has_output_folder = matches!(matches.subcommand_name(), None | Some("triage"));
+    log::start(matches.get_flag(VERBOSE), has_output_folder);
     // A batch and a capture wait for their children, to which they pass the signal on.
     let takes_one_input =
         matches!(matches.subcommand_name(), None | Some("check" | "sanitize" | "triage" | "init"));

@@ -1,10 +1,11 @@
-//! Answers on disk, one file for each, under the blake3 hash of their question.
+//! A cache on disk: one file for each value, named by the blake3 hash of its inputs.
 //!
 //! Files appear by rename and carry a checksum, so runs share the folder without locks, and a
-//! damaged entry is only a miss. Past the size limit, those that were used longest ago go.
+//! damaged entry is only a miss. Past the size limit, the least recently used are evicted.
 
 use crate::support::cancel;
 use crate::support::files;
+pub use crate::support::files::hash as key_of_file;
 use anyhow::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use object::Object;
@@ -18,14 +19,14 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 pub const DEFAULT_LIMIT: bytesize::ByteSize = bytesize::ByteSize::gib(5);
-/// The cache is trimmed about once for each such part of its limit that is written.
+/// The cache is trimmed about this many times while its limit's worth of bytes is written.
 const TRIMS_PER_FILL: u64 = 20;
 const DISK_BLOCK: u64 = 4096;
 /// How exactly the time of an entry's last use is kept.
-const FRESH: Duration = Duration::from_secs(600);
+const LAST_USE_RESOLUTION: Duration = Duration::from_secs(600);
 
-/// Stands for this build of the tool: a mended checker must not be handed its old answers. It is
-/// the same for every copy of the binary, so that one node can go on from another's answers.
+/// Identifies this build of the tool, so that a fixed checker does not get its old results. It is the
+/// same for every copy of the binary, so that the nodes of a cluster can share a cache.
 pub static BUILD: LazyLock<Option<Key>> = LazyLock::new(|| {
     let binary = object::ReadCache::new(File::open("/proc/self/exe").ok()?);
     let linkers = object::File::parse(&binary).ok().and_then(|elf| elf.build_id().ok()?);
@@ -34,29 +35,24 @@ pub static BUILD: LazyLock<Option<Key>> = LazyLock::new(|| {
 
 pub type Key = blake3::Hash;
 
-pub fn key(question: &impl Serialize) -> Key {
-    let hasher = postcard::to_io(question, std::io::BufWriter::new(blake3::Hasher::new()));
+/// The hash of everything that a cached value depends on.
+pub fn key(inputs: &impl Serialize) -> Key {
+    let hasher = postcard::to_io(inputs, std::io::BufWriter::new(blake3::Hasher::new()));
     let hasher = hasher.ok().and_then(|buffered| buffered.into_inner().ok());
     hasher.expect("keys are plain data, and hashing cannot fail").finalize()
-}
-
-/// `None` unless it is a plain file that can be read.
-pub fn key_of_file(path: &Path) -> Option<Key> {
-    let file = path.is_file().then(|| File::open(path))?.ok()?;
-    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize())
 }
 
 pub struct Cache {
     folder: PathBuf,
     limit: u64,
-    /// Stands for what decides the answers besides their questions, such as headers on disk.
+    /// A hash of what all values depend on besides their keys, such as headers on disk.
     scope: Option<Key>,
-    /// The questions that a thread is working on now.
-    open: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
+    /// The keys whose values some thread is computing now.
+    in_progress: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
 }
 
 /// A file of the cache, whole or half-written.
-struct Entry {
+struct CacheFile {
     last_used: SystemTime,
     bytes: u64,
     path: PathBuf,
@@ -79,7 +75,7 @@ impl Cache {
             folder: std::path::absolute(folder)?,
             limit: DEFAULT_LIMIT.as_u64(),
             scope: None,
-            open: Mutex::default(),
+            in_progress: Mutex::default(),
         })
     }
 
@@ -87,35 +83,47 @@ impl Cache {
         Self { limit: bytes, ..self }
     }
 
-    /// The same folder, with answers of its own.
+    /// A cache in the same folder, whose keys also depend on `scope`.
     pub fn scoped(&self, scope: Key) -> Self {
         let scope = Some(key(&(self.scope, scope)));
-        Self { folder: self.folder.clone(), limit: self.limit, scope, open: Mutex::default() }
+        Self {
+            folder: self.folder.clone(),
+            limit: self.limit,
+            scope,
+            in_progress: Mutex::default(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn get<T: DeserializeOwned>(&self, question: Key) -> Option<T> {
-        let (file, mut bytes) = (File::open(self.path(question)).ok()?, Vec::new());
+    pub fn get<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
+        let (file, mut bytes) = (File::open(self.path(key)).ok()?, Vec::new());
         GzDecoder::new(&file).read_to_end(&mut bytes).ok()?;
-        if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > FRESH) {
+        if file
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()?
+            .elapsed()
+            .is_ok_and(|age| age > LAST_USE_RESOLUTION)
+        {
             let _ = file.set_modified(SystemTime::now());
         }
         postcard::from_bytes(&bytes).ok()
     }
 
     /// A cache that cannot be written only makes the next run slower.
-    pub fn put<T: Serialize>(&self, question: Key, answer: &T) {
+    pub fn put<T: Serialize>(&self, key: Key, answer: &T) {
         let attempt = || -> Result<()> {
-            // A scheduler signals all of a job's processes, so this answer may be the signal's.
+            // A scheduler signals all of a job's processes, so this value may reflect a killed child.
             cancel::check()?;
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(&postcard::to_stdvec(answer)?)?;
             let packed = encoder.finish()?;
-            files::write(&self.path(question), &packed)?;
-            if self.is_due_for_a_trim(question, packed.len() as u64) {
+            files::write(&self.path(key), &packed)?;
+            if self.is_due_for_a_trim(key, packed.len() as u64) {
                 self.trim_to(self.limit - self.limit / 5)?;
             }
             Ok(())
@@ -123,56 +131,56 @@ impl Cache {
         let _ = attempt();
     }
 
-    /// Errors are the machine's trouble, not answers, and are not kept. A second thread with the
-    /// same question waits for the first, so `ask` must not hand work to rayon.
-    pub fn get_or<T>(&self, question: Key, ask: impl FnOnce() -> Result<T>) -> Result<T>
+    /// Returns the cached value, or computes and stores it. Errors are not stored. A second thread
+    /// with the same key waits for the first, so `compute` must not hand work to rayon.
+    pub fn get_or<T>(&self, key: Key, compute: impl FnOnce() -> Result<T>) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
     {
-        self.get_or_if(question, ask, |_| true)
+        self.get_or_if(key, compute, |_| true)
     }
 
-    /// The same, for answers of which only some are worth keeping.
+    /// Like `get_or`, but stores a value only if `keeps` accepts it.
     pub fn get_or_if<T: Serialize + DeserializeOwned>(
         &self,
-        question: Key,
-        ask: impl FnOnce() -> Result<T>,
+        key: Key,
+        compute: impl FnOnce() -> Result<T>,
         keeps: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
-        let open = || self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        let turn = open().entry(question).or_default().clone();
-        let _turn = turn.lock();
-        let answer = match self.get(question) {
+        let in_progress = || self.in_progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = in_progress().entry(key).or_default().clone();
+        let _lock = lock.lock();
+        let answer = match self.get(key) {
             Some(answer) => Ok(answer),
-            None => ask().inspect(|answer| {
+            None => compute().inspect(|answer| {
                 if keeps(answer) {
-                    self.put(question, answer)
+                    self.put(key, answer)
                 }
             }),
         };
-        open().remove(&question);
+        in_progress().remove(&key);
         answer
     }
 
-    /// The hash draws the lot, so any number of runs share the duty with no count between them.
-    fn is_due_for_a_trim(&self, question: Key, written: u64) -> bool {
-        let lot = u64::from_le_bytes(question.as_bytes().as_chunks().0[0]);
-        lot % (self.limit / TRIMS_PER_FILL).max(1) < written.next_multiple_of(DISK_BLOCK)
+    /// Decides at random, by key, so that runs which share the cache need no common counter.
+    fn is_due_for_a_trim(&self, key: Key, written: u64) -> bool {
+        let random = u64::from_le_bytes(key.as_bytes().as_chunks().0[0]);
+        random % (self.limit / TRIMS_PER_FILL).max(1) < written.next_multiple_of(DISK_BLOCK)
     }
 
-    /// On disk, in bytes.
+    /// The size on disk, in bytes.
     pub fn size(&self) -> u64 {
         self.entries().map(|entry| entry.bytes).sum()
     }
 
     /// Returns the bytes that were freed. Files that are not the cache's own are left alone.
-    pub fn trim_to(&self, most: u64) -> Result<u64> {
+    pub fn trim_to(&self, max_bytes: u64) -> Result<u64> {
         let mut entries: Vec<_> = self.entries().collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.last_used));
         let (mut seen, mut freed) = (0, 0);
-        for Entry { bytes, path, .. } in entries {
+        for CacheFile { bytes, path, .. } in entries {
             seen += bytes;
-            match (seen > most && is_ours(&path)).then(|| std::fs::remove_file(&path)) {
+            match (seen > max_bytes && is_ours(&path)).then(|| std::fs::remove_file(&path)) {
                 Some(Ok(())) => freed += bytes,
                 Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
                     return Err(error).context(format!("cannot remove {}", path.display()));
@@ -183,25 +191,25 @@ impl Cache {
         Ok(freed)
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry> {
+    fn entries(&self) -> impl Iterator<Item = CacheFile> {
         let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
         let is_hex = |entry: &DirEntry, digits: usize| {
             let name = entry.file_name();
             name.len() == digits && name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit)
         };
         list(self.folder.clone())
-            .filter(move |shelf| is_hex(shelf, 2))
-            .flat_map(move |shelf| list(shelf.path()))
+            .filter(move |subfolder| is_hex(subfolder, 2))
+            .flat_map(move |subfolder| list(subfolder.path()))
             .filter(move |file| is_hex(file, 62) || files::is_half_written(file))
             .filter_map(|file| {
                 let about = file.metadata().ok().filter(|about| about.is_file())?;
                 let bytes = (about.blocks() * 512).max(DISK_BLOCK);
-                Some(Entry { last_used: about.modified().ok()?, bytes, path: file.path() })
+                Some(CacheFile { last_used: about.modified().ok()?, bytes, path: file.path() })
             })
     }
 
-    fn path(&self, question: Key) -> PathBuf {
-        let name = key(&(question, self.scope, *BUILD)).to_hex();
+    fn path(&self, key: Key) -> PathBuf {
+        let name = self::key(&(key, self.scope, *BUILD)).to_hex();
         self.folder.join(&name[..2]).join(&name[2..])
     }
 }

@@ -57,10 +57,16 @@ impl Tokens {
 }
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 fn tokens() -> MutexGuard<'static, Tokens> {
     static TOKENS: LazyLock<Mutex<Tokens>> = LazyLock::new(Mutex::default);
-    TOKENS.lock().unwrap_or_else(PoisonError::into_inner)
+    let mut tokens = TOKENS.lock().unwrap_or_else(PoisonError::into_inner);
+    // A scheduler signals our children too, and their deaths may be seen before the signal thread wakes.
+    if TERMINATED.load(Relaxed) {
+        tokens.cancel(Reason::Shutdown);
+    }
+    tokens
 }
 
 /// A hot loop takes the token once, and asks that.
@@ -132,6 +138,9 @@ pub fn on_signals(after_shutdown: AfterShutdown) -> Result<()> {
     signal_hook::flag::register_conditional_shutdown(SIGINT, status, SIGNALLED.clone())?;
     for signal in SIGNALS {
         signal_hook::flag::register(signal, SIGNALLED.clone())?;
+    }
+    for signal in [SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, TERMINATED.clone())?;
     }
     let mut signals = signal_hook::iterator::Signals::new(SIGNALS)?;
     std::thread::spawn(move || {

@@ -1,4 +1,4 @@
-//! The exit codes of the contract. Any error exits 2, but for an interruption.
+//! The documented exit codes. An interruption exits 130, and any other error 2.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -13,7 +13,7 @@ pub enum Exit {
 #[error("interrupted")]
 pub struct Interrupted;
 
-/// A child process was killed or ran out of time, which says nothing about what it was given.
+/// A child process was killed or ran out of time, which says nothing about its input.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct NoAnswer(pub String);

@@ -1,10 +1,10 @@
 //! One run at a time in a folder. It is a file with a heartbeat, since NFS may have no locks.
 //!
-//! A holder on this machine is looked up. One elsewhere is watched, so no two clocks have to agree.
+//! A holder on this machine is looked up. For one elsewhere, the heartbeat is watched, so no two clocks have to agree.
 
 use crate::support::cancel::{self, TICK};
 use crate::support::output::remark;
-use crate::support::process::table::Process;
+use crate::support::process_table::Process;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -18,21 +18,21 @@ pub const NAME: &str = ".reduce-lock";
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// A holder that is seen to be silent for this long is gone.
 const SILENCE: Duration = Duration::from_secs(60);
-/// A last beat this old needs no watching: clocks do not differ by so much.
+/// A heartbeat this old needs no watching: clocks do not differ by so much.
 const LONG_AGO: Duration = Duration::from_secs(3600);
-/// For a holder that has just been killed to end.
-const LAST_BREATH: Duration = Duration::from_secs(1);
+/// How long a holder that has just been killed may take to end.
+const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
 pub struct Lock {
     path: PathBuf,
     holder: Holder,
-    _heart: mpsc::Sender<()>,
+    _heartbeat: mpsc::Sender<()>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Holder {
     host: String,
-    /// Stands for the boot and the container within which `pid` has its meaning.
+    /// Identifies the boot and the PID namespace to which `pid` belongs.
     machine: String,
     pid: i32,
     started: Option<u64>,
@@ -40,7 +40,7 @@ struct Holder {
 
 impl Holder {
     fn us() -> Self {
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot = procfs::sys::kernel::random::boot_id().unwrap_or_default();
         let container = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         let pid = rustix::process::getpid().as_raw_pid();
         Self {
@@ -59,7 +59,7 @@ impl Holder {
         let us = Self::us();
         if (&self.host, &self.machine) == (&us.host, &us.machine) {
             let has_ended = || Process::read(self.pid).map(|found| found.started) != self.started;
-            return Ok(!happens_within(LAST_BREATH, has_ended)?);
+            return Ok(!happens_within(TIME_TO_EXIT, has_ended)?);
         }
         // Opening it gets past the attributes that NFS has cached.
         let last_beat = || File::open(path).ok()?.metadata().ok()?.modified().ok();
@@ -96,9 +96,9 @@ pub fn require_free(path: &Path) -> Result<()> {
         );
     }
     // Of two runs that find it abandoned, the second must not remove the first one's new lock.
-    let mut heir = path.as_os_str().to_owned();
-    heir.push(".heir");
-    let _heir = Lock::take_at(heir.into())?;
+    let mut takeover = path.as_os_str().to_owned();
+    takeover.push(".heir");
+    let _takeover = Lock::take_at(takeover.into())?;
     if Holder::of(path) == holder
         && let Err(error) = std::fs::remove_file(path)
         && error.kind() != ErrorKind::NotFound
@@ -118,7 +118,7 @@ impl Lock {
         let cannot_write =
             || format!("cannot write in {}; name another folder with -o", folder.display());
         let file = loop {
-            // Whole before it has its name, so that a holder killed early leaves no nameless lock.
+            // The file is complete before it gets its name, so that every lock names its holder.
             let mut ours =
                 crate::support::files::beside(&path, 0o666).with_context(cannot_write)?;
             ours.write_all(&serde_json::to_vec(&holder)?).with_context(cannot_write)?;
@@ -129,7 +129,7 @@ impl Lock {
                 Err(error) => return Err(error).with_context(cannot_write),
             }
         };
-        let (heart, stopped) = mpsc::channel();
+        let (heartbeat, stopped) = mpsc::channel();
         let (watched, us) = (path.clone(), holder.clone());
         std::thread::spawn(move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
@@ -141,7 +141,7 @@ impl Lock {
                 }
             }
         });
-        Ok(Self { path, holder, _heart: heart })
+        Ok(Self { path, holder, _heartbeat: heartbeat })
     }
 }
 

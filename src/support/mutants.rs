@@ -13,7 +13,7 @@ pub fn survives(sample: &str, count: usize, read: impl Fn(&str)) {
     let count = std::env::var("REDUCE_MUTANTS").map_or(1, |times| times.parse().unwrap()) * count;
     let words = regex::Regex::new(r"(?s)[\w%$]+|.").unwrap();
     let words: Vec<_> = words.find_iter(sample).map(|word| word.as_str()).collect();
-    let solid: Vec<_> = (0..words.len()).filter(|&at| !words[at].trim().is_empty()).collect();
+    let visible: Vec<_> = (0..words.len()).filter(|&at| !words[at].trim().is_empty()).collect();
     let initial = |word: &str| word.chars().next();
     for seed in 0..count as u64 {
         let mut stream = blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof();
@@ -24,13 +24,13 @@ pub fn survives(sample: &str, count: usize, read: impl Fn(&str)) {
         };
         let mut mutant = words.clone();
         for _ in 0..=below(3) {
-            let at = solid[below(solid.len())];
+            let at = visible[below(visible.len())];
             // A word like the one that it replaces gets further than any other.
-            let others = solid.iter().map(|&other| words[other]);
+            let others = visible.iter().map(|&other| words[other]);
             let alike: Vec<_> = others.filter(|word| initial(word) == initial(words[at])).collect();
             mutant[at] = match below(8) {
                 0 => "",
-                1 => words[solid[below(solid.len())]],
+                1 => words[visible[below(visible.len())]],
                 2..5 => ODD_WORDS[below(ODD_WORDS.len())],
                 _ => alike[below(alike.len())],
             };

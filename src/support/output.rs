@@ -4,19 +4,19 @@
 use anyhow::{Context, Result};
 use std::io::{ErrorKind, Write};
 
-/// A line of the result.
+/// Prints a line of the result on stdout.
 macro_rules! answer {
     ($($text:tt)*) => { $crate::support::output::print(format!($($text)*) + "\n") };
 }
 
-/// A line of progress, or a complaint.
+/// Prints a note or an error on stderr.
 macro_rules! remark {
-    ($($text:tt)*) => { $crate::support::output::print_aside(format!($($text)*) + "\n") };
+    ($($text:tt)*) => { $crate::support::progress::print_line(&format!($($text)*)) };
 }
 
 pub(crate) use {answer, remark};
 
-/// A reader that has had enough changes no exit code. A result that is lost does.
+/// A closed pipe is no error, since the reader wants no more. Any other failure to write is one.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -24,11 +24,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-pub fn print_aside(text: String) {
-    crate::support::progress::aside(|| drop(std::io::stderr().write_all(text.as_bytes())));
-}
-
-/// As "a, b or c".
+/// Joins the items as in "a, b or c".
 pub fn one_of<'a>(items: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
     match &Vec::from_iter(items)[..] {
         [first @ .., last] if !first.is_empty() => {

@@ -1,36 +1,36 @@
-//! Says which phase runs and for how long: as one live line on a terminal, as plain lines in a log.
+//! Says which phase runs and for how long: as one live line on a terminal, and elsewhere as plain lines.
 
-use crate::support::output::remark;
 use indicatif::{ProgressBar, ProgressStyle};
+use std::io::Write;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(120);
-/// A log has a line at least this often.
+/// Without a terminal, a line is printed at least this often.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// A command that is over by then has no need to say what it does.
 const FIRST_LINE: Duration = Duration::from_millis(800);
 
-static SHOWN: Mutex<Option<State>> = Mutex::new(None);
+static SHOWN: Mutex<Option<DisplayState>> = Mutex::new(None);
 
-struct State {
+struct DisplayState {
     bar: ProgressBar,
     began: Instant,
     phase: String,
     phase_began: Instant,
     detail: String,
-    /// When the count under way began, and from what.
+    /// The time and the value at which the current count began.
     counted: Option<(Instant, u64)>,
-    /// `None` until this phase is in the log.
-    logged: Option<Instant>,
+    /// When a plain line for this phase was last printed.
+    printed: Option<Instant>,
 }
 
 /// Phases are shown while this lives.
 pub struct Display(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
-fn shown() -> MutexGuard<'static, Option<State>> {
+fn shown() -> MutexGuard<'static, Option<DisplayState>> {
     SHOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -40,20 +40,20 @@ impl Display {
         let bar = ProgressBar::new_spinner()
             .with_style(style.unwrap_or(ProgressStyle::default_spinner()));
         let (began, phase, detail) = (Instant::now(), phase.to_owned(), String::new());
-        *shown() = Some(State {
+        *shown() = Some(DisplayState {
             bar,
             began,
             phase,
             phase_began: began,
             detail,
             counted: None,
-            logged: None,
+            printed: None,
         });
         let (alive, ended) = mpsc::channel();
         let ticker = std::thread::spawn(move || {
             while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                let due = shown().as_mut().and_then(State::tick);
-                due.into_iter().for_each(|line| remark!("{line}"));
+                let due = shown().as_mut().and_then(DisplayState::tick);
+                due.into_iter().for_each(|line| print_line(&line));
             }
         });
         Self(Some((alive, ticker)))
@@ -70,8 +70,8 @@ impl Drop for Display {
     }
 }
 
-impl State {
-    /// The line that the log is due, if any.
+impl DisplayState {
+    /// Updates the live line. Returns a plain line if one is due.
     fn tick(&mut self) -> Option<String> {
         let seconds = self.phase_began.elapsed().as_secs();
         let so_far = if seconds > 0 { format!(" for {seconds} s") } else { String::new() };
@@ -80,12 +80,12 @@ impl State {
         self.bar.set_message(line.clone());
         self.bar.tick();
         let is_due =
-            self.logged.map_or(self.began.elapsed() >= FIRST_LINE, |at| at.elapsed() >= HEARTBEAT);
-        is_due.then(|| self.for_the_log(&line)).flatten()
+            self.printed.map_or(self.began.elapsed() >= FIRST_LINE, |at| at.elapsed() >= HEARTBEAT);
+        is_due.then(|| self.plain_line(&line)).flatten()
     }
 
-    fn for_the_log(&mut self, line: &str) -> Option<String> {
-        self.logged = Some(Instant::now());
+    fn plain_line(&mut self, line: &str) -> Option<String> {
+        self.printed = Some(Instant::now());
         self.bar
             .is_hidden()
             .then(|| format!("[{:6.1}s] {line}", self.began.elapsed().as_secs_f64()))
@@ -95,18 +95,19 @@ impl State {
 /// What the tool does from now on, such as "building the program".
 pub fn phase(doing: impl Into<String>) {
     let doing = doing.into();
+    tracing::debug!("{doing}");
     if let Some(state) = shown().as_mut().filter(|state| state.phase != doing) {
-        (state.phase, state.phase_began, state.logged) = (doing, Instant::now(), None);
+        (state.phase, state.phase_began, state.printed) = (doing, Instant::now(), None);
         state.detail.clear();
     }
 }
 
-/// How far the phase has come.
+/// Sets the detail, which says how far the phase has come.
 pub fn detail(text: String) {
     shown().iter_mut().for_each(|state| state.detail.clone_from(&text));
 }
 
-/// The same, for a phase that works through so many things at an even pace.
+/// Sets the detail to a count, with an estimate of the time left.
 pub fn count(things: &str, done: u64, all: u64) {
     if let Some(state) = shown().as_mut().filter(|_| done > 0) {
         let now = Instant::now();
@@ -120,15 +121,16 @@ pub fn count(things: &str, done: u64, all: u64) {
     }
 }
 
-/// The same, for what a log should have at once.
+/// Sets the detail, and prints it at once if stderr is no terminal.
 pub fn milestone(text: String) {
-    let line = shown().as_mut().and_then(|state| state.for_the_log(&text));
-    line.into_iter().for_each(|line| remark!("{line}"));
+    let line = shown().as_mut().and_then(|state| state.plain_line(&text));
+    line.into_iter().for_each(|line| print_line(&line));
     detail(text);
 }
 
-/// Takes the live line off the terminal while `write` runs.
-pub fn aside(write: impl FnOnce()) {
+/// Prints on stderr, with the live line taken off the terminal meanwhile.
+pub fn print_line(text: &str) {
+    let write = || drop(std::io::stderr().write_all(format!("{text}\n").as_bytes()));
     let bar = shown().as_ref().map(|state| state.bar.clone());
     match bar {
         Some(bar) => bar.suspend(write),

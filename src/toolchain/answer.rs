@@ -99,6 +99,21 @@ impl<E: Into<anyhow::Error>> From<E> for NotShown {
 }
 
 impl NotShown {
+    /// The reason in one line, for the log.
+    pub fn summary(&self) -> String {
+        if let Self::CannotTell(obstacle) = self
+            && let Some(error) = obstacle.complaint()
+        {
+            return format!("it does not build: {}", error.trim());
+        }
+        if let Self::SourceFault(fault) = self
+            && let Some(finding) = fault.findings().first()
+        {
+            return finding.to_string();
+        }
+        self.to_string().lines().next().unwrap_or_default().to_owned()
+    }
+
     /// For a step whose answer is known beforehand, so that any other is trouble.
     pub fn into_error(self) -> anyhow::Error {
         match self {

@@ -92,6 +92,13 @@ impl Tools {
             let Some(job) = toolkit.nvrtc_job(unit) else {
                 return Ok(Err("this toolkit has no NVRTC that takes these flags".into()));
             };
+            tracing::debug!(
+                "compile {} for {} with NVRTC {}: {:?}",
+                unit.name,
+                unit.arch,
+                toolkit.version,
+                unit.flags
+            );
             let request = Request::Compile(postcard::to_stdvec(&job)?);
             match self.compilers_for(toolkit, unit).ask(&request, COMPILE_LIMIT)? {
                 Response::Reply(Reply::Compiled(bytes)) => Ok(postcard::from_bytes(&bytes)?),

@@ -6,6 +6,7 @@ use crate::shrink::case::{Case, launch_file};
 use crate::support::cache::{BUILD, Key};
 use crate::support::files::{self, Owned};
 use crate::support::lock::Lock;
+use crate::support::log;
 use crate::support::output::remark;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -74,7 +75,8 @@ pub fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
         std::fs::read(path.join(STATE_FILE)).unwrap_or_default(),
     )?;
     Owned(path).share_list_with(&place)?;
-    for name in results {
+    let log = Some(log::FILE_NAME).filter(|name| path.join(name).exists());
+    for name in results.into_iter().chain(log) {
         std::fs::rename(path.join(name), place.join(name)).with_context(cannot)?;
     }
     let _ = std::fs::remove_file(path.join(STATE_FILE));
@@ -136,6 +138,7 @@ impl Folder {
                 state
             }
         };
+        log::write_to(path);
         Ok(Self {
             path: path.to_owned(),
             run_id: state.run_id.clone(),

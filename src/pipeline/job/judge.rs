@@ -93,9 +93,27 @@ impl<'a> CaseJudge<'a> {
     }
 }
 
+fn log(case: &Case, depth: Depth, origin: &str, outcome: impl std::fmt::Display) {
+    let test = if depth == Depth::Full { "full" } else { "quick" };
+    tracing::debug!(
+        "candidate of {} tokens ({origin}, {test} test): {outcome}",
+        case.source.count()
+    );
+}
+
+fn log_cached(case: &Case, depth: Depth, ruling: &Ruling) {
+    let outcome = match ruling {
+        Ruling::Passes => "the fault shows",
+        Ruling::LosesTheFault => "rejected: the fault is gone",
+        Ruling::IsBroken => "rejected: it is not valid",
+    };
+    log(case, depth, "cached", outcome);
+}
+
 impl Judge<Case> for CaseJudge<'_> {
     fn recall(&self, case: &Case, depth: Depth) -> Option<Ruling> {
-        self.tools.cache.get(self.question(&self.state(), case, depth)).inspect(|_| {
+        self.tools.cache.get(self.question(&self.state(), case, depth)).inspect(|ruling| {
+            log_cached(case, depth, ruling);
             self.tools.counters.cache_hits.fetch_add(1, Relaxed);
         })
     }
@@ -105,18 +123,24 @@ impl Judge<Case> for CaseJudge<'_> {
         let state = self.state();
         let (question, start) = (self.question(&state, case, depth), Instant::now());
         if let Some(known) = self.tools.cache.get(question) {
+            log_cached(case, depth, &known);
             return Ok(known);
         }
         let second = self.second_oracle(&state, case, depth);
         // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
         let is_parsed = depth == Depth::Quick || !case.language.has_front_end();
         if is_parsed && !state.sieve.passes(case) {
+            log(case, depth, pass, "rejected: it does not parse");
             self.tools.cache.put(question, &Ruling::IsBroken);
             return Ok(Ruling::IsBroken);
         }
         let answer = state.oracle.test(self.tools, case, depth);
         let answer =
             answer.and_then(|()| second.map_or(Ok(()), |it| it.test(self.tools, case, depth)));
+        match &answer {
+            Ok(()) => log(case, depth, pass, "the fault shows"),
+            Err(other) => log(case, depth, pass, format_args!("rejected: {}", other.summary())),
+        }
         let ruling = match answer {
             Ok(()) => Ruling::Passes,
             Err(NotShown::Absent(Absence { is_clean_miss: true, .. })) => Ruling::LosesTheFault,

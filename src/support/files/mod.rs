@@ -27,12 +27,13 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(decoded(&bytes))
 }
 
-/// As its byte order mark says, with plain line ends.
+/// Decodes text as its byte order mark says, and turns every line end into `\n`.
 pub fn decoded(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// A file that someone else's text names. Neither `..` nor a link takes it out of `folder`.
+/// The path of `name` in `folder`, for a name from an untrusted file. Fails if `..` or a link leads
+/// out of the folder.
 pub fn inside(folder: &Path, name: impl AsRef<Path>) -> Result<PathBuf> {
     let path = folder.join(name);
     let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
@@ -44,6 +45,12 @@ pub fn inside(folder: &Path, name: impl AsRef<Path>) -> Result<PathBuf> {
         folder.display()
     );
     Ok(path)
+}
+
+/// The hash of a file's contents. `None` unless it is a plain file that can be read.
+pub fn hash(path: &Path) -> Option<blake3::Hash> {
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize())
 }
 
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -73,7 +80,7 @@ pub fn write_new(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A file that can be renamed to `path` when it is whole.
+/// A temporary file beside `path`, to be renamed to it when complete.
 pub fn beside(path: &Path, mode: u32) -> std::io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new()
         .prefix(HALF_WRITTEN)
@@ -92,15 +99,14 @@ pub fn remove_half_written(folder: &Path) {
     }
 }
 
-/// The free bytes on a folder's disk; the most there can be if it does not say.
+/// The free bytes on a folder's disk, or `u64::MAX` if the file system does not say.
 pub fn room_in(folder: &Path) -> u64 {
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
     disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
+/// A temporary folder, which the janitor removes if we are killed.
 pub fn scratch() -> Result<tempfile::TempDir> {
-    let made = tempfile::Builder::new()
-        .prefix("reduce-")
-        .tempdir_in(crate::support::process::janitor::folder());
+    let made = tempfile::Builder::new().prefix("reduce-").tempdir_in(super::janitor::folder());
     made.context("cannot make a temporary folder")
 }

@@ -105,12 +105,12 @@ impl Owned<'_> {
         Ok(())
     }
 
-    /// Lets `other`, to which files of this folder move, know them too.
+    /// Copies the list of our files to `other`, a folder to which they are about to move.
     pub fn share_list_with(self, other: &Path) -> Result<()> {
         super::write(&other.join(LIST), std::fs::read(self.0.join(LIST)).unwrap_or_default())
     }
 
-    /// Moves the file at `from`, whose place is `name`, to the first `kept-N/` with room for it.
+    /// Moves the file at `from` to `kept-N/name`, for the first N at which that name is free.
     pub fn keep(self, name: &Path, from: &Path) -> Result<PathBuf> {
         let mut number = 1;
         let place = loop {
@@ -153,7 +153,7 @@ impl Owned<'_> {
 
     /// Whether the file at `path` is one that we wrote as `name`.
     fn is_ours(self, name: &Path, path: &Path) -> bool {
-        let contents = crate::support::cache::key_of_file(path).filter(|_| !path.is_symlink());
+        let contents = super::hash(path).filter(|_| !path.is_symlink());
         contents.is_some_and(|contents| self.is_listed(&line(name, contents)))
     }
 }

@@ -1,11 +1,12 @@
 //! Child processes under a time limit, each in a process group of its own.
 
-pub mod janitor;
-pub mod table;
 mod threads;
 
+pub use super::janitor;
 pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own_threads};
 
+use super::files;
+use super::process_table::Process;
 use crate::support::cancel::{self, TICK};
 use crate::support::exit::{Exit, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
@@ -22,22 +23,23 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-/// The input, the checked run's, another schedule's, and a result to compare with.
+/// A check holds a launch's buffers this many times: the input, the checked run's, another
+/// schedule's, and a result to compare with.
 const COPIES_OF_BUFFERS: u64 = 4;
 /// Where compilers look for files. A relative entry is meant from our folder, not from theirs.
 pub const SEARCH_PATHS: [&str; 5] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"];
-const MOST_OUTPUT: u64 = 256 << 20;
-/// With less room than this, a failure is laid to the disk. cicc crashes on a full one, and nvcc
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+/// With less free space than this, a child's failure is blamed on the disk. cicc crashes on a full one, and nvcc
 /// has removed its files, of up to tens of MB, by the time that we look.
-const LEAST_ROOM: u64 = 64 << 20;
+const MIN_FREE_BYTES: u64 = 64 << 20;
 
 /// What `ulimit` lets this process allocate, if it sets a limit.
 fn memory_cap() -> Option<u64> {
     [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min()
 }
 
-/// Why runs on so many `bytes` would not fit in this process, as words that go on from their size.
+/// If buffers of `bytes` cannot be checked under `ulimit`, a clause that says so.
 pub fn lack_of_memory_for(bytes: u64) -> Option<String> {
     let (cap, needed) = (memory_cap()?, bytes.saturating_mul(COPIES_OF_BUFFERS));
     (needed > cap).then(|| {
@@ -67,6 +69,7 @@ pub struct Group(Pid);
 
 impl Group {
     pub fn spawn(command: &mut Command) -> Result<(Child, Self)> {
+        tracing::debug!("run {command:?}");
         janitor::mark(command);
         let child = command
             .process_group(0)
@@ -80,7 +83,7 @@ impl Group {
     /// Whether all of its processes end by themselves.
     pub fn ends_within(&self, limit: Duration) -> bool {
         let (start, group) = (Instant::now(), self.0.as_raw_pid());
-        while table::pids().filter_map(table::Process::read).any(|it| it.group == group) {
+        while Process::all().any(|it| it.group == group) {
             if start.elapsed() > limit || cancel::is_cancelled() {
                 return false;
             }
@@ -134,7 +137,8 @@ pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// A child that fails by the machine's doing has given no answer, and that is an error.
+/// Runs `command` to its end or to `limit`. If it fails for an outside reason, such as a full disk or
+/// a kill, that is an error and not a result.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     cancel::check()?;
     // Files, not pipes: a grandchild that keeps a pipe open would hold us up.
@@ -150,18 +154,25 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
         match ended.recv_timeout(TICK) {
             Ok(status) => break Some(status?),
             Err(_) if start.elapsed() > limit => break None,
-            Err(_) if written(&stdout).max(written(&stderr)) > MOST_OUTPUT => {
-                bail!(NoAnswer(format!("{program} printed more than {} MiB", MOST_OUTPUT >> 20)))
+            Err(_) if written(&stdout).max(written(&stderr)) > MAX_OUTPUT_BYTES => {
+                bail!(NoAnswer(format!(
+                    "{program} printed more than {} MiB",
+                    MAX_OUTPUT_BYTES >> 20
+                )))
             }
             Err(_) => cancel::check()?,
         }
     };
     drop(group);
     let took = start.elapsed();
+    match status {
+        Some(status) => tracing::debug!("{program} ended after {took:.2?} ({status})"),
+        None => tracing::debug!("{program} was stopped at its limit of {limit:?}"),
+    }
     let run = Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, took };
     if !run.succeeded() {
         cancel::check()?;
-        require_room(&run)?;
+        require_disk_space(&run)?;
         ensure!(
             !status.is_some_and(was_killed),
             NoAnswer(format!(
@@ -180,9 +191,9 @@ fn was_killed(status: ExitStatus) -> bool {
         .any(|outside| signal == Some(outside.as_raw()))
 }
 
-fn require_room(failed: &Finished) -> Result<()> {
+fn require_disk_space(failed: &Finished) -> Result<()> {
     let folder = std::env::temp_dir();
-    let is_full = crate::support::files::room_in(&folder) < LEAST_ROOM;
+    let is_full = files::room_in(&folder) < MIN_FREE_BYTES;
     let complaints = ["No space left on device", "Disk quota exceeded"];
     ensure!(
         !is_full && !complaints.iter().any(|complaint| failed.stderr.contains(complaint)),
@@ -196,7 +207,7 @@ fn require_room(failed: &Finished) -> Result<()> {
 pub fn drain(file: &mut File) -> Result<String> {
     let mut bytes = Vec::new();
     file.rewind()?;
-    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
     file.set_len(0)?;
     file.rewind()?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -1,18 +1,19 @@
-//! Threads beside the pool's, for work that must not queue behind the pool's own.
+//! Threads outside rayon's pool, for work that must not wait in its queue.
 
 use rayon::prelude::*;
 use std::panic::resume_unwind;
 use std::thread::{self, Scope};
 
-/// For threads that parse and test. Trees of real code are deep.
+/// The stack of threads that parse and test. The syntax trees of real code are deep.
 pub const STACK_BYTES: usize = 16 << 20;
 
-/// Whether work that may prove needless is worth doing early.
+/// Whether there are enough threads for speculative work.
 pub fn has_spare_threads() -> bool {
     rayon::current_num_threads() >= 4
 }
 
-/// Maps the few `items` whose slow children would end a run late if they queued behind the pool's work.
+/// Maps a few `items`, each on a thread of its own. This is for work that starts a slow child process,
+/// which would delay the end of the run if it waited for the pool.
 pub fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
     if !has_spare_threads() {
         return items.par_iter().map(work).collect();

@@ -3,7 +3,7 @@
 //! It reads a pipe that only we hold, so even `kill -9` tells it that we are gone. It then ends
 //! what we started and removes our temporary files. Until then it enforces the memory limit.
 
-use super::table::{self, Process};
+use super::process_table::{self, Process};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::collections::HashMap;
@@ -18,11 +18,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub const COMMAND: &str = "__janitor";
 const PREFIX: &str = "reduce-run-";
-/// A file in our folders. A user's own may be named like them.
-const MARK: &str = ".reduce-scratch";
-const ROUND: Duration = Duration::from_secs(1);
+/// Marks a temporary folder as ours, since a user's folder could have a like name.
+const MARKER_FILE: &str = ".reduce-scratch";
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A folder that no janitor has touched for this long has lost its janitor too.
-const FORSAKEN: Duration = Duration::from_secs(600);
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 struct Janitor {
     folder: PathBuf,
@@ -36,31 +36,31 @@ static JANITOR: OnceLock<Janitor> = OnceLock::new();
 pub enum Notice {
     GroupBegan(i32),
     GroupEnded(i32),
-    /// In bytes, for each group.
+    /// The most bytes that one process group may use.
     MemoryLimit(u64),
 }
 
 /// Dropping this has the janitor do its work, and waits for it.
-pub struct OnDuty(());
+pub struct JanitorGuard(());
 
-pub fn start() -> Result<OnDuty> {
+pub fn start() -> Result<JanitorGuard> {
     let prefix = format!("{PREFIX}{}-", std::process::id());
     let name = tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).make(|_| Ok(()))?;
     let folder = name.path().to_owned();
     let mut command = Command::new("/proc/self/exe");
-    // With no mark in its environment, it outlasts the janitor of a `reduce` that started us.
+    // Its environment is empty, so the janitor of a `reduce` that started us will not kill it.
     command.arg0("reduce").arg(COMMAND).arg(&folder).env_clear().process_group(0);
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    // Only now, so that no kill finds the folder without its janitor.
+    // The folder is made only now, so that it never exists without a janitor.
     std::fs::create_dir(&folder)
-        .and_then(|()| File::create(folder.join(MARK)))
+        .and_then(|()| File::create(folder.join(MARKER_FILE)))
         .context("cannot make a temporary folder; set TMPDIR to a folder with room")?;
     JANITOR.get_or_init(|| Janitor { folder, child: Mutex::new(child) });
-    Ok(OnDuty(()))
+    Ok(JanitorGuard(()))
 }
 
-impl Drop for OnDuty {
+impl Drop for JanitorGuard {
     fn drop(&mut self) {
         if let Some(janitor) = JANITOR.get() {
             // Waiting closes its pipe first.
@@ -82,7 +82,8 @@ pub fn tell(notice: &Notice) {
     }
 }
 
-/// Lets the janitor know the command's offspring, even those that leave its process group.
+/// Sets an environment variable by which the janitor knows the command's descendants, even those
+/// that leave its process group.
 pub fn mark(command: &mut Command) {
     command.envs(JANITOR.get().map(|janitor| (variable(&janitor.folder), "1")));
 }
@@ -91,35 +92,35 @@ fn variable(folder: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().replace('-', "_")
 }
 
-/// The janitor's side.
+/// The main loop of the janitor process.
 pub fn serve(folder: &Path) {
     let (sender, notices) = mpsc::channel();
     std::thread::spawn(move || {
         let lines = std::io::stdin().lines().map_while(Result::ok);
         lines.flat_map(|line| serde_json::from_str(&line)).try_for_each(|n| sender.send(n))
     });
-    remove_forsaken(&folder.with_file_name(""));
+    remove_abandoned_folders(&folder.with_file_name(""));
     let machine = rustix::system::sysinfo();
     let mut limit = machine.totalram * u64::from(machine.mem_unit) / 2;
-    let (mut groups, mut last_round) = (Vec::new(), Instant::now());
+    let (mut groups, mut last_poll) = (Vec::new(), Instant::now());
     loop {
-        match notices.recv_timeout(ROUND) {
+        match notices.recv_timeout(POLL_INTERVAL) {
             Ok(Notice::GroupBegan(group)) => groups.push(group),
             Ok(Notice::GroupEnded(group)) => groups.retain(|&other| other != group),
             Ok(Notice::MemoryLimit(bytes)) => limit = bytes,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }
-        if last_round.elapsed() >= ROUND {
-            last_round = Instant::now();
+        if last_poll.elapsed() >= POLL_INTERVAL {
+            last_poll = Instant::now();
             let _ = File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now()));
-            end_the_greedy(&groups, limit);
+            kill_groups_over(&groups, limit);
         }
     }
-    groups.into_iter().for_each(end_group);
+    groups.into_iter().for_each(kill_group);
     // A process that is being killed may still start another, or write one more file.
     for _ in 0..100 {
-        let has_found_any = end_the_marked(&format!("{}=1", variable(folder)));
+        let has_found_any = kill_descendants(&variable(folder));
         let _ = std::fs::remove_dir_all(folder);
         if !has_found_any && !folder.exists() {
             break;
@@ -128,36 +129,36 @@ pub fn serve(folder: &Path) {
     }
 }
 
-fn end_group(group: i32) {
+fn kill_group(group: i32) {
     let _ = Pid::from_raw(group).map(|group| kill_process_group(group, Signal::KILL));
 }
 
 /// A limit on the address space would not do: CUDA reserves terabytes, and a compiler that is
 /// refused memory looks like one that has crashed.
-fn end_the_greedy(groups: &[i32], limit: u64) {
+fn kill_groups_over(groups: &[i32], limit: u64) {
     let mut used = HashMap::<i32, u64>::new();
-    for process in table::pids().filter_map(Process::read) {
+    for process in Process::all() {
         *used.entry(process.group).or_default() += process.resident_bytes;
     }
-    let is_greedy = |group: &i32| used.get(group).is_some_and(|&bytes| bytes > limit);
-    groups.iter().copied().filter(is_greedy).for_each(end_group);
+    let is_over = |group: &i32| used.get(group).is_some_and(|&bytes| bytes > limit);
+    groups.iter().copied().filter(is_over).for_each(kill_group);
 }
 
-fn end_the_marked(setting: &str) -> bool {
-    let marked = table::pids().filter(|&pid| table::has_in_environment(pid, setting));
-    marked.filter_map(Pid::from_raw).filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).count()
-        > 0
+/// Kills the processes that have inherited `variable`. Returns whether there were any.
+fn kill_descendants(variable: &str) -> bool {
+    let pids = process_table::pids_with(variable).filter_map(Pid::from_raw);
+    pids.filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).count() > 0
 }
 
-/// What a power cut leaves, or a scheduler that kills a whole job at once.
-fn remove_forsaken(temporary: &Path) {
+/// Removes the folders left by a power cut, or by a scheduler that killed a janitor with its job.
+fn remove_abandoned_folders(temporary: &Path) {
     for entry in temporary.read_dir().into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let owner = name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('-')?.0.parse().ok());
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let is_ours = || entry.path().join(MARK).is_file();
+        let is_ours = || entry.path().join(MARKER_FILE).is_file();
         if owner.is_some_and(|pid| Process::read(pid).is_none())
-            && age() > Some(FORSAKEN)
+            && age() > Some(ABANDONED_AFTER)
             && is_ours()
         {
             let _ = std::fs::remove_dir_all(entry.path());

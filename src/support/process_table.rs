@@ -1,0 +1,47 @@
+//! What `/proc` says of this machine's processes.
+
+use procfs::WithCurrentSystemInfo;
+use procfs::process::{self, ProcState};
+use std::ffi::OsStr;
+
+/// A live process. A zombie does not count.
+pub struct Process {
+    pub group: i32,
+    /// Its start time, in ticks since boot. This tells it from a later process with the same id.
+    pub started: u64,
+    pub resident_bytes: u64,
+}
+
+fn entries() -> impl Iterator<Item = process::Process> {
+    process::all_processes().into_iter().flatten().flatten()
+}
+
+/// The ids of the processes that have `variable` in their environment.
+pub fn pids_with(variable: &str) -> impl Iterator<Item = i32> {
+    let has_it = move |entry: &process::Process| {
+        entry.environ().is_ok_and(|all| all.contains_key(OsStr::new(variable)))
+    };
+    entries().filter(has_it).map(|entry| entry.pid)
+}
+
+impl Process {
+    pub fn all() -> impl Iterator<Item = Self> {
+        entries().filter_map(|entry| Self::of(&entry))
+    }
+
+    pub fn read(pid: i32) -> Option<Self> {
+        Self::of(&process::Process::new(pid).ok()?)
+    }
+
+    fn of(entry: &process::Process) -> Option<Self> {
+        let stat = entry.stat().ok()?;
+        if matches!(stat.state(), Ok(ProcState::Zombie | ProcState::Dead)) {
+            return None;
+        }
+        Some(Self {
+            group: stat.pgrp,
+            started: stat.starttime,
+            resident_bytes: stat.rss_bytes().get(),
+        })
+    }
+}
