@@ -1,92 +1,149 @@
-//! Holds the modules to the one direction that `docs/architecture.md` describes.
+//! Checks that dependencies in `src/` go in one direction, as `docs/architecture.md` describes.
 
-use regex::Regex;
-use std::collections::BTreeSet;
+mod modules;
+
+use crate::common::{folder_with, in_project};
+use modules::{Segments, dependencies};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
-/// A module may use those on later lines, and none on its own line or an earlier one.
-const LAYERS: &[&[&str]] = &[
-    &["cli"],
-    &["batch"],
-    &["job"],
-    &["first_look"],
-    &["input", "slice", "oracle", "triage", "bundle"],
-    &["language", "diagnosis", "capture"],
-    &["passes", "experiment", "record"],
-    &["types"],
-    &["case"],
-    &["search", "lab", "answer"],
-    &["executor"],
-    &["toolkit", "sass"],
-    &["worker", "interpreter", "source"],
-    &["driver"],
-    &["ptx", "execution"],
+/// The folders of `src/`, from the top. Each may use only the later ones.
+const LAYERS: [&str; 12] = [
+    "cli",
+    "batch",
+    "pipeline",
+    "report",
+    "judge",
+    "launches",
+    "shrink",
+    "toolchain",
+    "emulator",
+    "findings",
+    "ptx",
+    "support",
 ];
 
-/// These know nothing of CUDA, and may use only one another.
-const PLUMBING: &[&str] =
-    &["cache", "exit", "files", "lock", "mutants", "output", "process", "progress"];
+/// For one parent module: which child uses which other child, and through which names.
+type SiblingUses = BTreeMap<(String, String), BTreeSet<String>>;
 
-fn layer(module: &str) -> usize {
-    let found = LAYERS.iter().position(|layer| layer.contains(&module));
-    found.or(PLUMBING.contains(&module).then_some(LAYERS.len())).unwrap_or_else(|| {
-        panic!("give the module `{module}` a place in LAYERS, and in docs/architecture.md")
-    })
-}
+static USES: LazyLock<BTreeMap<Segments, SiblingUses>> =
+    LazyLock::new(|| uses_by_parent(&in_project("src")));
 
-/// The top modules that `text` names. A file `depth` modules deep reaches them through `super` too.
-fn used_in(text: &str, depth: usize) -> BTreeSet<&str> {
-    let roots = format!(r"\b(?:crate::|(?:super::){{{depth}}})(?:(\w+)|\{{([^;]*)\}};)");
-    let (roots, groups) = (Regex::new(&roots).unwrap(), Regex::new(r"\{[^{}]*\}").unwrap());
-    let mut used = BTreeSet::new();
-    for found in roots.captures_iter(text) {
-        let paths = found.get(1).or(found.get(2)).unwrap().as_str();
-        let paths = groups.split(paths).flat_map(|part| part.split(','));
-        used.extend(paths.filter_map(|path| path.trim().split("::").next()));
+/// A use anywhere inside a module counts as that module's.
+fn uses_by_parent(src: &Path) -> BTreeMap<Segments, SiblingUses> {
+    let mut parents = BTreeMap::<_, SiblingUses>::new();
+    for found in dependencies(src) {
+        let depth = found.user.iter().zip(&found.used).take_while(|(a, b)| a == b).count();
+        if let (Some(user), Some(used)) = (found.user.get(depth), found.used.get(depth)) {
+            let uses = parents.entry(found.user[..depth].to_vec()).or_default();
+            uses.entry((user.clone(), used.clone())).or_default().insert(found.name);
+        }
     }
-    used.retain(|name| !matches!(*name, "" | "super"));
-    used
+    parents
 }
 
-fn against_the_flow<'a>(module: &str, text: &'a str, depth: usize) -> Vec<&'a str> {
-    let is_against =
-        |used: &&str| *used != module && !PLUMBING.contains(used) && layer(used) <= layer(module);
-    used_in(text, depth).into_iter().filter(is_against).collect()
+fn leads_to(uses: &SiblingUses, start: &str, goal: &str) -> bool {
+    let (mut seen, mut queue) = (BTreeSet::new(), vec![start]);
+    while let Some(module) = queue.pop() {
+        if seen.insert(module) {
+            queue.extend(uses.keys().filter(|(user, _)| user == module).map(|(_, used)| &used[..]));
+        }
+    }
+    seen.contains(goal)
+}
+
+/// A line for each use that is part of a cycle.
+fn cycles(parents: &BTreeMap<Segments, SiblingUses>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (parent, uses) in parents {
+        for ((user, used), names) in uses {
+            if leads_to(uses, used, user) {
+                let examples = Vec::from_iter(names.iter().take(8));
+                lines.push(format!("src/{}: {user} uses {used} {examples:?}", parent.join("/")));
+            }
+        }
+    }
+    lines
 }
 
 #[test]
-fn no_module_uses_one_against_the_flow() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let (mut breaches, mut files) = (Vec::new(), 0);
-    for path in glob::glob(&format!("{}/**/*.rs", glob::Pattern::escape(&root.to_string_lossy())))
-        .unwrap()
-        .flatten()
-    {
-        let within = path.strip_prefix(&root).unwrap().with_extension("");
-        let parts: Vec<_> = within.iter().filter_map(|part| part.to_str()).collect();
-        if matches!(parts[0], "lib" | "main") || parts.ends_with(&["tests"]) {
-            continue;
-        }
-        let depth = parts.iter().filter(|part| **part != "mod").count();
-        let text = std::fs::read_to_string(&path).unwrap();
-        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        let used = against_the_flow(parts[0], product, depth);
-        breaches.extend(used.iter().map(|used| format!("{} uses {used}", within.display())));
-        files += 1;
+fn src_holds_only_the_layers_and_the_crate_roots() {
+    let entries = in_project("src").read_dir().unwrap();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let expected = LAYERS.into_iter().chain(["lib.rs", "main.rs"]).map(String::from);
+    assert_eq!(BTreeSet::from_iter(names), BTreeSet::from_iter(expected));
+}
+
+#[test]
+fn a_folder_uses_only_those_below_it() {
+    let layer = |folder: &str| LAYERS.iter().position(|layer| *layer == folder).expect(folder);
+    let uses = &USES[&Segments::new()];
+    assert!(uses.len() > 30, "too few uses were found: {uses:?}");
+    let upward = Vec::from_iter(uses.iter().filter(|((user, used), _)| layer(used) < layer(user)));
+    assert!(upward.is_empty(), "{upward:#?}");
+}
+
+#[test]
+fn sibling_modules_form_no_cycle() {
+    let cycles = cycles(&USES);
+    assert!(cycles.is_empty(), "these uses form cycles:\n{}", cycles.join("\n"));
+}
+
+/// The simulator is a second opinion on the interpreter only while they are independent.
+#[test]
+fn the_interpreter_and_the_simulator_share_only_semantics() {
+    let uses = &USES[&["emulator".to_owned()][..]];
+    for (user, used, is_expected) in [
+        ("interpreter", "semantics", true),
+        ("sass", "semantics", true),
+        ("semantics", "interpreter", false),
+        ("semantics", "sass", false),
+        ("interpreter", "sass", false),
+        ("sass", "interpreter", false),
+    ] {
+        let names = uses.get(&(user.into(), used.into()));
+        assert_eq!(leads_to(uses, user, used), is_expected, "{user} uses {used}: {names:?}");
     }
-    assert!(files > 100);
-    assert_eq!(breaches, Vec::<String>::new());
+}
+
+/// The cycles of a crate in which `outer::b` uses `outer::a`, and `a` holds `code`.
+fn cycles_with(code: &str) -> Vec<String> {
+    let src = folder_with(&[
+        ("lib.rs", "mod outer;"),
+        ("outer/mod.rs", "mod a; mod b; use b::Imported as Renamed; pub use b::*; struct Own;"),
+        ("outer/a.rs", code),
+        ("outer/b.rs", "use super::a; pub struct Imported; pub fn f() {}"),
+    ]);
+    cycles(&uses_by_parent(src.path()))
 }
 
 #[test]
 fn each_way_to_name_a_module_is_seen() {
-    for text in [
-        "use crate::oracle::Oracle;",
-        "use crate::{files::{read, write}, oracle};",
-        "fn f() { crate::oracle::g() }",
-        "use super::super::oracle;",
+    for code in [
+        "use super::b::Imported;",
+        "use crate::{outer::{Own, b::{self}}};",
+        "use super::super::outer::b;",
+        "use super::Renamed;",
+        "use super::Imported;",
+        "use super::*; fn g(_: Vec<Imported>) {}",
+        "use crate::outer; fn g() { outer::f() }",
+        "fn g() { crate::outer::b::f() }",
+        "fn g() { println!(\"{:?}\", super::f()) }",
+        "mod inner { use super::super::b; }",
     ] {
-        assert_eq!(against_the_flow("triage", text, 2), ["oracle"], "{text}");
+        assert_eq!(cycles_with(code).len(), 2, "{code}");
     }
-    assert!(against_the_flow("triage", "use crate::{lab, files}; use super::Row;", 2).is_empty());
+}
+
+#[test]
+fn tests_text_and_the_parents_own_items_are_no_use_of_a_sibling() {
+    for code in [
+        "use super::Own;",
+        "use super::*; fn g(b: Own) -> Own { b }",
+        "#[cfg(test)] mod tests { use crate::outer::b; }",
+        "/// See super::b::f.\nfn g() { println!(\"super::b::f\") }",
+    ] {
+        assert_eq!(cycles_with(code), Vec::<String>::new(), "{code}");
+    }
 }
