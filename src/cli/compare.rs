@@ -77,11 +77,14 @@ impl Compare {
                     _ => None,
                 };
                 let mut parting = None;
-                if let Some(place) = difference.as_ref().and_then(|it| it.place(&setup)) {
+                let simulator = executor.as_simulator();
+                if let Some(simulator) = simulator
+                    && let Some(place) = difference.as_ref().and_then(|it| it.place(&setup))
+                {
                     let flags = flags::overridden(&unit.flags, &[flags::LEAST_OF_PTXAS.into()]);
                     let cubin = tools.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
                     let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
-                    parting = executor.first_divergence([&code, &right], &plan, place)?;
+                    parting = simulator.first_divergence([&code, &right], &plan, place)?;
                 }
                 let parting = parting.map(|(at, text)| {
                     format!("`{text}` gives {:#x}, not {:#x}", at.actual, at.expected)
@@ -93,7 +96,7 @@ impl Compare {
                     "finished": matches!(made, Outcome::Finished { .. }),
                     "difference": difference.map(|it| it.to_string()),
                     "parting": parting,
-                    "forms": executor.forms_executed(&code, &plan, TERMS)?,
+                    "forms": simulator.map(|it| it.executed_variants(&code, &plan, TERMS)).transpose()?,
                 });
                 answer!("{row}")?;
             }

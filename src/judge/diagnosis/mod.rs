@@ -5,7 +5,7 @@ mod verdict;
 pub use verdict::Verdict;
 
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::{Difference, Doubts};
+use crate::judge::experiment::{Difference, OpenDoubts};
 use crate::shrink::case::Origins;
 use crate::toolchain::answer::Cure;
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub struct Diagnosis {
     /// The evidence for the verdict, or what stands in the way of one.
     pub reason: String,
     /// What is left in doubt. There is something whenever the verdict is undetermined.
-    pub doubts: Doubts,
+    pub doubts: OpenDoubts,
     /// Where the fault lies, as a key that like faults share.
     pub stage: Option<String>,
     pub ran_on: Option<String>,

@@ -118,7 +118,10 @@ impl Build {
     /// Builds all that a run needs, and tells the executor.
     pub fn announce(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer {
         let built = self.compile(tools, compiler, case)?;
-        self.executor.announce(&self.code(&built, &self.cubin(tools, &built)?));
+        let cubin = self.cubin(tools, &built)?;
+        if let Some(simulator) = self.executor.as_simulator() {
+            simulator.prefetch(&self.code(&built, &cubin));
+        }
         Ok(())
     }
 
@@ -130,9 +133,11 @@ impl Build {
         budget: u64,
     ) -> Answer<BTreeSet<String>> {
         let cubin = self.cubin(tools, built)?;
-        let forms =
-            self.executor.forms_executed(&self.code(built, &cubin), &built.plan, terms(budget))?;
-        Ok(forms.into_iter().flatten().filter(|form| !sass::is_held(form)).collect())
+        let Some(simulator) = self.executor.as_simulator() else { return Ok(BTreeSet::new()) };
+        let mut variants =
+            simulator.executed_variants(&self.code(built, &cubin), &built.plan, terms(budget))?;
+        variants.retain(|variant| !sass::is_held(variant));
+        Ok(variants)
     }
 
     /// `budget` is in thread-instructions, and does not bind a GPU.

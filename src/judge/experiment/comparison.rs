@@ -1,7 +1,9 @@
 //! A good and a bad build, and what can be learnt of a case by comparing them.
 
 use super::instrument::Promise;
-use super::{Build, Built, CheckedRun, Difference, Reference, Tolerance, Validator, sanitizer};
+use super::{
+    Build, Built, CheckedRun, Difference, Reference, Stage, Tolerance, Validator, sanitizer,
+};
 use crate::ptx::Feature;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
@@ -27,17 +29,6 @@ const MOST_STEPS_TO_SIMULATE: u64 = 1 << 26;
 pub const MAX_TOKENS_TO_INSTRUMENT: usize = 30_000;
 /// GPU runs at the start, to see whether the fault comes and goes.
 pub const FIRST_RUNS: u32 = 50;
-
-/// Where the right answer is lost.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Stage {
-    /// The optimised PTX already means something else.
-    Ptx,
-    /// The optimised PTX is right, and the card's run of it is not.
-    Machine,
-    /// The interpreter cannot run the optimised PTX.
-    Unknown,
-}
 
 /// What is compared. It never changes during a reduction.
 #[derive(Clone, Serialize)]
@@ -270,7 +261,11 @@ impl Comparison {
         let prepare = |build: &&Build| drop(build.announce(tools, compiler, case));
         rayon::scope(|scope| {
             scope.spawn(|_| self.validator.prefetch_instrumented(tools, compiler, case));
-            scope.spawn(|_| self.bad.executor.warm_up());
+            scope.spawn(|_| {
+                if let Some(gpu) = self.bad.executor.as_gpu() {
+                    gpu.warm_up();
+                }
+            });
             [
                 Some(&good).filter(|it| !it.executor.is_simulation()),
                 Some(&self.bad),

@@ -18,6 +18,7 @@ pub mod sanitizer;
 mod settle;
 mod shared_memory;
 mod signature;
+mod stage;
 mod suspects;
 mod validator;
 
@@ -25,13 +26,13 @@ pub use build::{Build, Built};
 pub use change::Change;
 pub use comparison::{
     BUDGET_ALONE, BUDGET_BESIDE_GPU, Comparison, FIRST_RUNS, MAX_TOKENS_TO_INSTRUMENT, Observation,
-    Stage,
 };
 pub use crash::{Crash, Voucher};
 pub use difference::{Difference, Reference, Tolerance};
-pub use doubt::{Doubt, Doubts};
+pub use doubt::{Doubt, Doubts, EvidenceGap, OpenDoubts, SourceDoubt};
 pub use settle::Effect;
 pub use signature::Signature;
+pub use stage::Stage;
 pub use suspects::{exposed_padding, for_probes};
 pub use validator::{CheckedRun, Hazard, Validator, Waiver};
 

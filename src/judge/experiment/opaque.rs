@@ -4,7 +4,7 @@
 use super::instrument::expressions::{has_a_literal_index, on_the_device, restricted_operand};
 use super::instrument::{Level, Wrap, applied, has_specifier, is_run_on_device, with_prelude};
 use super::shared_memory::dynamic_arrays;
-use super::{Comparison, Doubt, FIRST_RUNS, Observation};
+use super::{Comparison, FIRST_RUNS, Observation, SourceDoubt};
 use crate::findings::{Kind, Site};
 use crate::shrink::case::Case;
 use crate::shrink::source::{Names, Node, Sort, Tree};
@@ -22,9 +22,11 @@ impl Comparison {
         tools: &Tools,
         case: &Case,
         seen: &Observation,
-        doubt: Doubt,
+        doubt: SourceDoubt,
     ) -> Result<Option<bool>> {
-        let (Some(checked), Doubt::Finding(kind)) = (&seen.checked, doubt) else { return Ok(None) };
+        let (Some(checked), SourceDoubt::Finding(kind)) = (&seen.checked, doubt) else {
+            return Ok(None);
+        };
         let mut sites = checked.doubts.sites(doubt).to_vec();
         if kind == Kind::PointerOverflow {
             // The optimiser may make its use of the pointer where that comes back.

@@ -1,7 +1,7 @@
 //! Asks the accused compiler whether it makes use of a rule of the language at all. Each probe breaks
 //! its rule in several ways. If both builds of it agree, that rule cannot be why a case's builds differ.
 
-use super::{Comparison, Doubt};
+use super::{Comparison, SourceDoubt};
 use crate::shrink::case::{Case, launch_file};
 use crate::toolchain::answer::{NotShown, optional};
 use crate::toolchain::tools::Tools;
@@ -9,7 +9,7 @@ use anyhow::Result;
 use std::path::Path;
 
 struct Probe {
-    doubt: Doubt,
+    doubt: SourceDoubt,
     rules: &'static str,
     source: &'static str,
     launch: &'static str,
@@ -17,25 +17,25 @@ struct Probe {
 
 const PROBES: [Probe; 4] = [
     Probe {
-        doubt: Doubt::PointerCast,
+        doubt: SourceDoubt::PointerCast,
         rules: "the aliasing rules",
         source: include_str!("../../../kernels/probes/aliasing.cu"),
         launch: include_str!("../../../kernels/probes/aliasing.launch.toml"),
     },
     Probe {
-        doubt: Doubt::Conversion,
+        doubt: SourceDoubt::Conversion,
         rules: "the range of a float that becomes an integer",
         source: include_str!("../../../kernels/probes/conversions.cu"),
         launch: include_str!("../../../kernels/probes/ranges.launch.toml"),
     },
     Probe {
-        doubt: Doubt::ValueRange,
+        doubt: SourceDoubt::ValueRange,
         rules: "the ranges of `bool` and `enum`",
         source: include_str!("../../../kernels/probes/values.cu"),
         launch: include_str!("../../../kernels/probes/ranges.launch.toml"),
     },
     Probe {
-        doubt: Doubt::MemberBounds,
+        doubt: SourceDoubt::MemberBounds,
         rules: "the bounds of a member or a row that a pointer runs past",
         source: include_str!("../../../kernels/probes/members.cu"),
         launch: include_str!("../../../kernels/probes/ranges.launch.toml"),
@@ -48,7 +48,7 @@ impl Comparison {
         &self,
         tools: &Tools,
         like: &Case,
-        doubt: Doubt,
+        doubt: SourceDoubt,
     ) -> Result<Option<&'static str>> {
         let Some(probe) = PROBES.iter().find(|it| it.doubt == doubt) else { return Ok(None) };
         let setup = launch_file::parse(probe.launch, Path::new(""))?;

@@ -7,7 +7,7 @@ pub use places::places_for_ordering;
 
 use super::casts::{Cast, is_primitive};
 use super::suspects::{self, TRUSTED_ATTRIBUTES};
-use super::{Change, Doubt, object_marks};
+use super::{Change, SourceDoubt, object_marks};
 use crate::findings::{Kind, Site};
 use crate::shrink::source::{
     Directive, Names, Node, Source, Span, Tree, closing, declared_name, spell,
@@ -52,47 +52,53 @@ pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
     }
 }
 
-pub fn beyond_doubt(source: &Source, doubt: Doubt, sites: &[Site]) -> Vec<Change> {
+pub fn beyond_doubt(source: &Source, doubt: SourceDoubt, sites: &[Site]) -> Vec<Change> {
     let tree = &source.parse();
     // Which of two racing accesses ran first is the schedule's doing, so the source's order counts.
     let mut accesses = Vec::from_iter(sites.last());
-    if matches!(doubt, Doubt::Finding(Kind::SharedRace | Kind::GlobalRace)) {
+    if matches!(doubt, SourceDoubt::Finding(Kind::SharedRace | Kind::GlobalRace)) {
         accesses = sites.iter().collect();
         accesses.sort_by_key(|site| std::cmp::Reverse(site.line));
     }
     let waits = |statements: &[&str]| waits(tree, &accesses, statements);
-    if let Doubt::Finding(kind) = doubt {
+    if let SourceDoubt::Finding(kind) = doubt {
         let statements = ordering_statements(source, kind).concat();
         if !statements.is_empty() {
             return waits(&Vec::from_iter(statements.iter().map(String::as_str)));
         }
     }
     let ways = match doubt {
-        Doubt::Finding(Kind::UnawaitedLaunch) => {
+        SourceDoubt::Finding(Kind::UnawaitedLaunch) => {
             return waits(&["cudaGridDependencySynchronize();"]);
         }
-        Doubt::Finding(Kind::StreamRace) => return waits(&["cudaDeviceSynchronize();"]),
-        Doubt::Finding(Kind::Misaligned | Kind::UnderAligned) => return alignments(tree, sites),
-        Doubt::Finding(Kind::SignedOverflow) | Doubt::Wrap => {
+        SourceDoubt::Finding(Kind::StreamRace) => return waits(&["cudaDeviceSynchronize();"]),
+        SourceDoubt::Finding(Kind::Misaligned | Kind::UnderAligned) => {
+            return alignments(tree, sites);
+        }
+        SourceDoubt::Finding(Kind::SignedOverflow) | SourceDoubt::Wrap => {
             [("unsigned", "int"), ("unsigned long long", "long long")]
                 .map(|types| {
                     Change::of(format!("compute in `{}`", types.0), unsigned(tree, sites, types))
                 })
                 .to_vec()
         }
-        Doubt::Finding(Kind::IndeterminateValue) => {
+        SourceDoubt::Finding(Kind::IndeterminateValue) => {
             vec![Change::of("initialise the variables", initialisers(tree))]
         }
-        Doubt::UndeclaredAssembly => vec![declared_assembly(tree)],
-        Doubt::Assumption => vec![Change::of("remove the attribute", without_attributes(tree))],
-        Doubt::ReadOnlyLoad => {
+        SourceDoubt::UndeclaredAssembly => vec![declared_assembly(tree)],
+        SourceDoubt::Assumption => {
+            vec![Change::of("remove the attribute", without_attributes(tree))]
+        }
+        SourceDoubt::ReadOnlyLoad => {
             let calls = (0..tree.tokens.len()).filter(|&at| tree.word(at) == "__ldg");
             vec![Change::of(
                 "replace `__ldg` by a plain load",
                 calls.map(|at| (at..at + 1, "*".into())),
             )]
         }
-        Doubt::PointerCast => vec![Change::of("replace the casts by `memcpy`", without_puns(tree))],
+        SourceDoubt::PointerCast => {
+            vec![Change::of("replace the casts by `memcpy`", without_puns(tree))]
+        }
         _ => Vec::new(),
     };
     ways.into_iter().flatten().collect()

@@ -59,8 +59,9 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
 /// The same for a build's launches. None where its executor cannot be watched.
 pub fn of_build(tools: &Tools, build: &Build, built: &Built) -> Answer<Vec<Log>> {
     let (folder, cubin) = (files::scratch()?, build.cubin(tools, built)?);
+    let Some(gpu) = build.executor.as_gpu() else { return Ok(Vec::new()) };
     let code = build.code(built, &cubin);
-    Ok(match build.executor.sanitizable(&code, &built.plan, folder.path())? {
+    Ok(match gpu.replay_command(&code, &built.plan, folder.path())? {
         Some(command) => of_command(&build.toolkit, &command)?,
         None => Vec::new(),
     })

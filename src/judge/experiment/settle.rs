@@ -1,7 +1,8 @@
 //! Settles doubts by experiment: a doubtful line is rewritten, and the fault survives that or goes.
 
 use super::{
-    Change, CheckedRun, Comparison, Doubt, Doubts, FIRST_RUNS, Observation, Validator, rewrites,
+    Change, CheckedRun, Comparison, Doubts, FIRST_RUNS, Observation, SourceDoubt, Validator,
+    rewrites,
 };
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
@@ -74,7 +75,7 @@ impl Comparison {
         tools: &Tools,
         case: &Case,
         seen: &Observation,
-        doubt: Doubt,
+        doubt: SourceDoubt,
     ) -> Result<Option<Effect>> {
         let Some(checked) = &seen.checked else { return Ok(None) };
         let mut cure = None;

@@ -3,7 +3,7 @@
 
 use super::casts::Cast;
 use super::instrument::expressions::{is_a_part, on_the_device};
-use super::{Doubt, Doubts};
+use super::{Doubts, SourceDoubt};
 use crate::emulator::interpreter::{Run, UnspecifiedBehaviour};
 use crate::findings::Site;
 use crate::ptx::launch::Plan;
@@ -41,40 +41,46 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
         tokens.windows(2).filter(is_call).map(|pair| pair[0].site()).collect()
     };
     for finding in &run.findings {
-        doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
+        doubts.add(SourceDoubt::Finding(finding.kind), finding.sites.clone());
     }
     for liberty in [UnspecifiedBehaviour::Placement, UnspecifiedBehaviour::SignOfZero] {
         if let Some(sites) = run.unspecified.get(&liberty) {
-            doubts.add(Doubt::UnspecifiedBehaviour(liberty), sites.clone());
+            doubts.add(SourceDoubt::UnspecifiedBehaviour(liberty), sites.clone());
         }
     }
     if run.rescheduled.lacks_an_end {
-        doubts.add(Doubt::Schedule, []);
+        doubts.add(SourceDoubt::Schedule, []);
     }
     for (number, place) in ptx.warnings.iter().filter(|it| TELLING_WARNINGS.contains(it.0)) {
-        doubts.add(Doubt::Warning(*number), place.clone().map(|(file, line)| Site { file, line }));
+        doubts.add(
+            SourceDoubt::Warning(*number),
+            place.clone().map(|(file, line)| Site { file, line }),
+        );
     }
-    doubts.add_at(Doubt::Assumption, assumptions(tokens));
-    doubts.add_at(Doubt::UndeclaredAssembly, undeclared_assembly(tokens));
+    doubts.add_at(SourceDoubt::Assumption, assumptions(tokens));
+    doubts.add_at(SourceDoubt::UndeclaredAssembly, undeclared_assembly(tokens));
     let tree = source.parse();
     let site = |cast: Cast| tokens[cast.target.span().start].site();
-    doubts.add_at(Doubt::PointerCast, Cast::all_in(&tree).filter(|cast| cast.is_a_pun()).map(site));
     doubts.add_at(
-        Doubt::ConstCast,
+        SourceDoubt::PointerCast,
+        Cast::all_in(&tree).filter(|cast| cast.is_a_pun()).map(site),
+    );
+    doubts.add_at(
+        SourceDoubt::ConstCast,
         Cast::all_in(&tree).filter(|cast| exposes_a_constant(*cast)).map(site),
     );
-    doubts.add_at(Doubt::DynamicType, changes_of_type(&tree));
+    doubts.add_at(SourceDoubt::DynamicType, changes_of_type(&tree));
     if ptx.has(Feature::FloatArithmetic) {
-        doubts.add_at(Doubt::Approximation, calls(&|name| INEXACT.is_match(name)));
+        doubts.add_at(SourceDoubt::Approximation, calls(&|name| INEXACT.is_match(name)));
     }
     if ptx.has(Feature::Approximation) {
-        doubts.add(Doubt::Approximation, []);
+        doubts.add(SourceDoubt::Approximation, []);
     }
     if ptx.has(Feature::ActiveMask) {
-        doubts.add(Doubt::Convergence, calls(&|name| name == "__activemask"));
+        doubts.add(SourceDoubt::Convergence, calls(&|name| name == "__activemask"));
     }
     if ptx.has(Feature::ReadOnlyLoad) {
-        doubts.add(Doubt::ReadOnlyLoad, calls(&|name| name == "__ldg"));
+        doubts.add(SourceDoubt::ReadOnlyLoad, calls(&|name| name == "__ldg"));
     }
     doubts
 }
@@ -88,15 +94,15 @@ pub fn for_probes(source: &Source, unoptimised: &Ptx, plan: &Plan) -> Doubts {
     let is_void =
         |pair: &&[Token]| pair[0].text == "void" && matches!(&pair[1].text[..], "*" | "const");
     let voids = tokens.windows(2).filter(is_void).map(|pair| pair[0].site());
-    doubts.add_at(Doubt::PointerCast, named("union").chain(voids));
+    doubts.add_at(SourceDoubt::PointerCast, named("union").chain(voids));
     if !tokens.is_empty() && has_aliased_buffers(plan) {
-        doubts.add(Doubt::PointerCast, []);
+        doubts.add(SourceDoubt::PointerCast, []);
     }
     if !tokens.is_empty() && unoptimised.has(Feature::FloatToInteger) {
-        doubts.add(Doubt::Conversion, []);
+        doubts.add(SourceDoubt::Conversion, []);
     }
-    doubts.add_at(Doubt::ValueRange, named("bool").chain(named("enum")));
-    doubts.add_at(Doubt::MemberBounds, decayed_parts(&source.parse()));
+    doubts.add_at(SourceDoubt::ValueRange, named("bool").chain(named("enum")));
+    doubts.add_at(SourceDoubt::MemberBounds, decayed_parts(&source.parse()));
     doubts
 }
 

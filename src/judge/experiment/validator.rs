@@ -1,8 +1,9 @@
 //! The validator: a checked run of the unoptimised build, which keeps every candidate a valid program.
 
+use super::doubt::FOUND_ONLY_BY_INSTRUMENTATION;
 use super::instrument::expressions::indexes_a_part;
 use super::instrument::{self, Level, Promise};
-use super::{Build, Built, Doubt, Doubts, Reference, Tolerance, shared_memory, suspects};
+use super::{Build, Built, Doubts, Reference, SourceDoubt, Tolerance, shared_memory, suspects};
 use crate::emulator::interpreter::{Run, Settings, UnspecifiedBehaviour};
 use crate::findings::{Finding, Kind};
 use crate::ptx::launch::Outcome;
@@ -24,9 +25,7 @@ const HIDDEN_FAULTS: [Kind; 5] = [
     Kind::OverlappingCopy,
     Kind::FalseAssumption,
 ];
-/// What no other build shows.
-pub(super) const SEEN_BY_MARKS: [Kind; 3] =
-    [Kind::PointerOverflow, Kind::MemberOverrun, Kind::InvalidValue];
+
 /// Thorough marks make a run many times longer, so a larger case waits for them until it has shrunk.
 const MOST_STEPS_TO_MARK: u64 = 1 << 27;
 /// Most tiled kernels have rows, and an overrun of one is only a warning.
@@ -207,11 +206,11 @@ impl Validator {
                 if is_affordable
                     && let Some(run) = self.marked_run(tools, compiler, (case, checked), level)?
                 {
-                    checked.doubts.add_at(Doubt::Wrap, run.wraps.clone());
+                    checked.doubts.add_at(SourceDoubt::Wrap, run.wraps.clone());
                     checked.take_in(case, run);
                     return Ok(());
                 }
-                checked.doubts.add(Doubt::NotInstrumented, []);
+                checked.doubts.lacks_instrumentation = true;
             }
         }
         self.run_lightly_instrumented(tools, compiler, case, checked)
@@ -228,7 +227,7 @@ impl Validator {
         if instrument::has_light_marks(case.cpp()) {
             match self.marked_run(tools, compiler, (case, checked), Level::Light)? {
                 Some(run) => checked.take_in(case, run),
-                None => checked.doubts.add(Doubt::NotInstrumented, []),
+                None => checked.doubts.lacks_instrumentation = true,
             }
         }
         Ok(())
@@ -346,9 +345,9 @@ impl CheckedRun {
         for finding in &marked.findings {
             if finding.kind == Kind::IndeterminateValue {
                 // The marks look at every operand, so the program need not.
-                self.doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
+                self.doubts.add(SourceDoubt::Finding(finding.kind), finding.sites.clone());
             } else if is_news(finding, &known, &marked.findings) {
-                self.doubts.add(Doubt::Finding(finding.kind), finding.sites.clone());
+                self.doubts.add(SourceDoubt::Finding(finding.kind), finding.sites.clone());
                 self.run.findings.push(finding.clone());
                 self.has_stopped |= has_stopped;
             }
@@ -452,7 +451,7 @@ fn is_news(finding: &Finding, known: &[Finding], beside: &[Finding]) -> bool {
             let is_theirs = kind == Kind::SignedOverflow
                 || kind.breaks_restrict()
                 || HIDDEN_FAULTS.contains(&kind)
-                || SEEN_BY_MARKS.contains(&kind);
+                || FOUND_ONLY_BY_INSTRUMENTATION.contains(&kind);
             is_theirs && !known.iter().any(is_same)
         }
     }

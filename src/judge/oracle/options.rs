@@ -142,7 +142,7 @@ impl Options {
         let own = flags::targets(&words);
         let targets = if own.is_empty() { targets } else { &own };
         let executor = run_on.choose(targets.last().copied().unwrap_or(DEFAULT_ARCH))?;
-        let card = executor.usual_target();
+        let card = executor.card().map(|card| card.arch);
         let nearest = |card: Arch| {
             let older =
                 targets.iter().copied().filter(|it| it.number < card.number && it.suffix.is_none());

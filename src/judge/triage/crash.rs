@@ -3,7 +3,7 @@
 use super::experiments::{FLAGS, or_not_run};
 use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
 use crate::judge::diagnosis::Log;
-use crate::judge::experiment::{Crash, Doubt, Doubts, Voucher};
+use crate::judge::experiment::{Crash, EvidenceGap, OpenDoubts, Voucher};
 use crate::shrink::case::Case;
 use crate::toolchain::answer::Cure;
 use crate::toolchain::toolkit::flags;
@@ -28,7 +28,11 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     let is_compilers = signature.is_crash() || signature.hangs;
     let mut diagnosis = Diagnosis {
         verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
-        doubts: if is_compilers { Doubts::default() } else { Doubts::only(Doubt::OrdinaryError) },
+        doubts: if is_compilers {
+            OpenDoubts::default()
+        } else {
+            OpenDoubts::only(EvidenceGap::OrdinaryError)
+        },
         title: format!("CUDA {version}: {}", signature.with_codes_from(&failure.log)),
         reason: format!(
             "{} fails. {validity}{}",

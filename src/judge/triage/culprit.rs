@@ -131,8 +131,9 @@ fn in_machine_code(
     let built = right.compile(tools, Compiler::Nvcc, case)?;
     let cubins = [bad.cubin(tools, &seen.bad)?, right.cubin(tools, &built)?];
     let codes = [&bad.code(&seen.bad, &cubins[0]), &right.code(&built, &cubins[1])];
+    let Some(simulator) = bad.executor.as_simulator() else { return Ok(None) };
     let Some((Divergence { instruction: index, actual, expected }, instruction)) =
-        bad.executor.first_divergence(codes, &built.plan, place)?
+        simulator.first_divergence(codes, &built.plan, place)?
     else {
         return Ok(None);
     };

@@ -121,7 +121,7 @@ impl<'a> Trial<'a> {
             })
             .map(|arch| Build { arch, ..bad.clone() })
             .collect();
-        let others = bad.executor.siblings().into_iter();
+        let others = bad.executor.as_gpu().into_iter().flat_map(|gpu| gpu.other_cards());
         builds.extend(others.map(|executor| Build { executor, ..bad.clone() }));
         let row = |build: &Build| {
             let what = build.arch.to_string();

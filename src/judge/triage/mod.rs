@@ -19,7 +19,7 @@ pub use triggers::Cures;
 
 use crate::findings::Finding;
 use crate::judge::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table, Verdict};
-use crate::judge::experiment::{BUDGET_ALONE, Doubt, Doubts, Fault, Hazard};
+use crate::judge::experiment::{BUDGET_ALONE, EvidenceGap, Fault, Hazard, OpenDoubts};
 use crate::shrink::case::Case;
 use crate::shrink::case::Origins;
 use crate::toolchain::answer::{Answer, Cure};
@@ -61,7 +61,7 @@ pub fn diagnose(
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),
         reason: reason.into(),
-        doubts: Doubts::only(Doubt::Unguarded),
+        doubts: OpenDoubts::only(EvidenceGap::NoValidator),
         ..Diagnosis::default()
     };
     match fault {

@@ -1,12 +1,12 @@
 //! From the evidence on a wrong answer to a verdict. When unsure, it is `Undetermined`.
 use super::Verdict;
-use crate::judge::experiment::{Doubt, Doubts, Stage};
+use crate::judge::experiment::{Doubt, EvidenceGap, OpenDoubts, SourceDoubt, Stage};
 
 #[derive(Clone)]
 pub struct Evidence {
     pub stage: Stage,
     /// `None` if the interpreter could not check the case.
-    pub doubts: Option<Doubts>,
+    pub doubts: Option<OpenDoubts>,
     /// A doubt that the case is rid of and the input is not, with its line in the input.
     pub of_the_input: Option<(Doubt, Option<u32>)>,
     /// The bad build's own `-G` twin gives the good build's answer.
@@ -19,7 +19,7 @@ pub struct Evidence {
     /// The pointers whose broken promise causes the fault.
     pub guilty: Vec<String>,
     /// A doubt without which the fault goes, and the rewrite that showed that.
-    pub cause: Option<(Doubt, String)>,
+    pub cause: Option<(SourceDoubt, String)>,
     pub cures_the_original: bool,
     /// The builds agree once contraction and fast maths are off.
     pub needs_loose_floats: bool,
@@ -27,19 +27,19 @@ pub struct Evidence {
 
 impl Evidence {
     /// With its reason, and the doubts that are left.
-    pub fn verdict(&self) -> (Verdict, String, Doubts) {
+    pub fn verdict(&self) -> (Verdict, String, OpenDoubts) {
         use Verdict::*;
         let mut left = self.doubts.clone().unwrap_or_default();
         left.retain(|doubt| doubt.matters_at(self.stage));
-        let unsure = |doubt, why: &str| {
+        let unsure = |doubt: Doubt, why: &str| {
             let mut all = left.clone();
             all.add(doubt, []);
             (Undetermined, why.to_owned(), all)
         };
-        let firm = |verdict, why: &str| (verdict, why.to_owned(), Doubts::default());
+        let firm = |verdict, why: &str| (verdict, why.to_owned(), OpenDoubts::default());
         if !self.is_one_program {
             return unsure(
-                Doubt::DifferentPrograms,
+                EvidenceGap::DifferentPrograms.into(),
                 "The two builds differ even when neither is optimised, so their flags or headers make them different programs.",
             );
         }
@@ -54,7 +54,7 @@ impl Evidence {
         }
         if self.needs_loose_floats {
             return unsure(
-                Doubt::Rounding,
+                EvidenceGap::Rounding.into(),
                 "The builds agree once contraction and fast maths are off, so this may be mere rounding.",
             );
         }
@@ -68,7 +68,7 @@ impl Evidence {
             // Any change can hide a fault of the compiler.
             Some((doubt, action)) => {
                 return unsure(
-                    *doubt,
+                    Doubt::Source(*doubt),
                     &format!(
                         "The builds differ, but {doubt}, so the source may be at fault. The fault goes once you {action}."
                     ),
@@ -84,11 +84,11 @@ impl Evidence {
         }
         if self.doubts.is_none() {
             return unsure(
-                Doubt::Unchecked,
+                EvidenceGap::Unchecked.into(),
                 "The interpreter cannot run this case. compute-sanitizer misses races in global memory and uninitialised registers, so the source may be at fault.",
             );
         }
-        if let (None, Some((doubt, line))) = (left.iter().next(), self.of_the_input) {
+        if let (None, Some((doubt, line))) = (left.most_serious(), self.of_the_input) {
             let place = line.map_or(String::new(), |line| format!(" (line {line})"));
             return unsure(
                 doubt,
@@ -98,7 +98,7 @@ impl Evidence {
             );
         }
         if let (None, Stage::Machine, Some(unheld)) =
-            (left.iter().next(), self.stage, &self.unheld_forms)
+            (left.most_serious(), self.stage, &self.unheld_forms)
         {
             return match unheld.join("`, `") {
                 none if none.is_empty() => firm(
@@ -106,20 +106,20 @@ impl Evidence {
                     "The source passes every check and its optimised PTX is right in the interpreter. The cubin made from that PTX is wrong in the simulator.",
                 ),
                 forms => unsure(
-                    Doubt::UnheldForm,
+                    EvidenceGap::UnvalidatedVariant.into(),
                     &format!(
                         "The PTX is right and its cubin is wrong in the simulator, but that has never been held to a reference on `{forms}`. A card can tell."
                     ),
                 ),
             };
         }
-        match (left.iter().next(), self.stage) {
-            (Some((doubt, _)), _) => unsure(
+        match (left.most_serious(), self.stage) {
+            (Some(doubt), _) => unsure(
                 doubt,
                 &format!("The builds differ, but {doubt}, so the source may be at fault."),
             ),
             (_, Stage::Unknown) => unsure(
-                Doubt::UnknownStage,
+                EvidenceGap::UnknownStage.into(),
                 "The source passes every check, but the interpreter cannot run its optimised PTX, so the stage is not known.",
             ),
             (_, Stage::Ptx) => firm(
@@ -131,7 +131,7 @@ impl Evidence {
                 "The source passes every check and its optimised PTX is right in the interpreter. The cubin made from that PTX is wrong on the card.",
             ),
             (_, Stage::Machine) => unsure(
-                Doubt::ForeignCard,
+                EvidenceGap::NonTargetCard.into(),
                 "The PTX is right, and goes wrong only once it is assembled for this card, which is not the target. Run again with this card's own bad-on-smNN.",
             ),
         }
@@ -147,7 +147,7 @@ mod tests {
     fn a_compiler_is_blamed_only_when_nothing_is_in_doubt() {
         let clean = Evidence {
             stage: Stage::Ptx,
-            doubts: Some(Doubts::default()),
+            doubts: Some(OpenDoubts::default()),
             of_the_input: None,
             is_one_program: true,
             is_steady: true,
@@ -162,7 +162,7 @@ mod tests {
             let mut evidence = clean.clone();
             change(&mut evidence);
             let (verdict, _, doubts) = evidence.verdict();
-            assert!(verdict != Verdict::Undetermined || doubts.iter().next().is_some());
+            assert!(verdict != Verdict::Undetermined || doubts.most_serious().is_some());
             verdict
         };
         assert_eq!(with(|_| ()), Verdict::CompilerFrontEnd);
@@ -173,25 +173,25 @@ mod tests {
             Verdict::Nondeterministic
         );
         let doubts: [fn(&mut Evidence); 12] = [
-            |e| e.of_the_input = Some((Doubt::Finding(Kind::StrictAliasing), Some(4))),
-            |e| e.doubts = Some(Doubts::only(Doubt::NoRightBuild)),
+            |e| e.of_the_input = Some((SourceDoubt::Finding(Kind::StrictAliasing).into(), Some(4))),
+            |e| e.doubts = Some(OpenDoubts::only(EvidenceGap::NoRightBuild)),
             |e| (e.stage, e.unheld_forms) = (Stage::Machine, Some(vec!["OP v".into()])),
-            |e| e.doubts = Some(Doubts::only(Doubt::Alignment)),
-            |e| e.doubts = Some(Doubts::only(Doubt::NanBits)),
+            |e| e.doubts = Some(OpenDoubts::only(SourceDoubt::Alignment)),
+            |e| e.doubts = Some(OpenDoubts::only(SourceDoubt::NanBits)),
             |e| (e.stage, e.is_native) = (Stage::Machine, false),
             |e| e.doubts = None,
             |e| e.is_one_program = false,
-            |e| e.doubts = Some(Doubts::only(Doubt::UncheckedPromise)),
-            |e| e.doubts = Some(Doubts::only(Doubt::PointerCast)),
-            |e| e.doubts = Some(Doubts::only(Doubt::Finding(Kind::SignedOverflow))),
-            |e| e.doubts = Some(Doubts::only(Doubt::Finding(Kind::GlobalRace))),
+            |e| e.doubts = Some(OpenDoubts::only(EvidenceGap::UncheckedRestrict)),
+            |e| e.doubts = Some(OpenDoubts::only(SourceDoubt::PointerCast)),
+            |e| e.doubts = Some(OpenDoubts::only(SourceDoubt::Finding(Kind::SignedOverflow))),
+            |e| e.doubts = Some(OpenDoubts::only(SourceDoubt::Finding(Kind::GlobalRace))),
         ];
         doubts.into_iter().for_each(|doubt| assert_eq!(with(doubt), Verdict::Undetermined));
-        let on_the_card = |what| {
-            let doubts = Some(Doubts::only(what));
+        let on_the_card = |what: SourceDoubt| {
+            let doubts = Some(OpenDoubts::only(what));
             Evidence { stage: Stage::Machine, doubts, ..clean.clone() }.verdict().0
         };
-        assert_eq!(on_the_card(Doubt::Assumption), Verdict::CompilerBackEnd);
-        assert_eq!(on_the_card(Doubt::Convergence), Verdict::Undetermined);
+        assert_eq!(on_the_card(SourceDoubt::Assumption), Verdict::CompilerBackEnd);
+        assert_eq!(on_the_card(SourceDoubt::Convergence), Verdict::Undetermined);
     }
 }

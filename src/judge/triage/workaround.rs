@@ -6,7 +6,7 @@ use super::experiments::{FLAGS, Trial, bears_on, is_for_ptxas};
 use super::triggers::no_inlining;
 use super::{Cell, Request, Verdict, patch};
 use crate::findings::Kind;
-use crate::judge::experiment::{Build, Change, Comparison, Doubt, Observation, Validator};
+use crate::judge::experiment::{Build, Change, Comparison, Observation, SourceDoubt, Validator};
 use crate::shrink::case::Case;
 use crate::shrink::source::Token;
 use crate::support::cancel;
@@ -72,7 +72,7 @@ pub fn offered(
         (Verdict::SourceFault, Some((doubt, change))) => {
             mending(request, comparison, doubt, &change)?
         }
-        (_, Some((doubt @ Doubt::Finding(_), change))) if change.is_divisible() => {
+        (_, Some((doubt @ SourceDoubt::Finding(_), change))) if change.is_divisible() => {
             let cure = mending(request, comparison, doubt, &change)?;
             cure.map(|cure| Cure { may_only_hide: true, ..cure })
         }
@@ -88,13 +88,13 @@ pub fn offered(
 fn mending(
     request: &Request,
     comparison: &Comparison,
-    doubt: Doubt,
+    doubt: SourceDoubt,
     change: &Change,
 ) -> Answer<Option<Cure>> {
     let seen = comparison.sight_fully(request.tools, request.original)?;
     let mut findings = seen.checked.iter().flat_map(|checked| &checked.run.findings);
     match doubt {
-        Doubt::Finding(kind) if findings.any(|it| it.kind == kind) => {
+        SourceDoubt::Finding(kind) if findings.any(|it| it.kind == kind) => {
             Ok(without_findings(request, comparison, &seen, kind)?)
         }
         _ => {

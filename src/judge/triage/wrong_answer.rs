@@ -8,7 +8,7 @@ use super::{
 };
 use crate::judge::diagnosis::{Log, Quoted};
 use crate::judge::experiment::{
-    Build, Comparison, Difference, Doubt, Observation, Stage, sanitizer,
+    Build, Comparison, Difference, EvidenceGap, Observation, Stage, sanitizer,
 };
 use crate::ptx::Feature;
 use crate::shrink::case::Case;
@@ -134,7 +134,7 @@ fn weigh(
             false => case.language.has_front_end(),
         };
     if !is_confirmed {
-        doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::Unconfirmed, []));
+        doubts.iter_mut().for_each(|doubts| doubts.add(EvidenceGap::Unconfirmed, []));
     }
     let unheld_forms =
         diagnosis.is_simulated.then(|| bad.unheld_forms(tools, &seen.bad, trial.budget));
@@ -142,7 +142,7 @@ fn weigh(
     let is_exact =
         seen.checked.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
     if is_exact && on_the_host.as_ref().is_some_and(|row| row.cell != Cell::Right) {
-        doubts.iter_mut().for_each(|doubts| doubts.add(Doubt::HostDisagrees, []));
+        doubts.iter_mut().for_each(|doubts| doubts.add(EvidenceGap::HostDisagrees, []));
     }
     let mut evidence = Evidence {
         of_the_input: None,
@@ -170,7 +170,7 @@ fn weigh(
     if accuses(&evidence) && stage == Stage::Ptx && case.language.has_front_end() {
         match doubts::right_build(trial, comparison, (case, seen))? {
             Some(right) => checks.push(format!("that another optimised build is right: {right}")),
-            None => evidence.doubts.iter_mut().for_each(|it| it.add(Doubt::NoRightBuild, [])),
+            None => evidence.doubts.iter_mut().for_each(|it| it.add(EvidenceGap::NoRightBuild, [])),
         }
     }
     let mut caveat = String::new();
@@ -222,7 +222,7 @@ fn weigh(
     if let Some(checked) = &seen.checked {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
         diagnosis.checks.extend(
-            (case.language.has_front_end() && !checked.doubts.has(Doubt::NotInstrumented))
+            (case.language.has_front_end() && !checked.doubts.lacks_instrumentation)
                 .then(|| "the instrumented build's: signed and pointer overflow, the bounds of members, the lives of locals and `__restrict__` promises".into()),
         );
     }

@@ -5,7 +5,7 @@ use super::launch::{FirstLook, Origin};
 use crate::emulator::interpreter::Extent;
 use crate::findings::Finding;
 use crate::judge::experiment::instrument::Promise;
-use crate::judge::experiment::{CheckedRun, Comparison, Doubt, MAX_TOKENS_TO_INSTRUMENT};
+use crate::judge::experiment::{CheckedRun, Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::slice::{Binding, Slicer, overloads};
 use crate::judge::triage::cure::Search;
 use crate::launches::record::Ended;
@@ -223,7 +223,7 @@ impl Surveying<'_> {
             phase("checking promises, signed arithmetic and the bounds of locals");
             validator.run_instrumented(tools, Compiler::Nvcc, case, checked)?;
         }
-        if case.is_none() || checked.doubts.has(Doubt::NotInstrumented) {
+        if case.is_none() || checked.doubts.lacks_instrumentation {
             if tools.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return unfit(
                     "the time limit passed before all checks had run; raise --time-limit",

@@ -1,16 +1,22 @@
 //! `--run-on cpu`: the PTX interpreter, with its checks off.
 
-use super::{Code, Executor, Place, RunOn, Terms, Witness};
+use super::interface::{Code, Executor, ExecutorKind, Terms};
+use super::run_on::{RunOn, RunOnSyntax};
 use crate::emulator::interpreter::{self, Settings};
 use crate::ptx::Arch;
 use crate::ptx::launch::{Outcome, Plan};
-use crate::support::cache::{self, Key};
 use crate::support::cancel;
 use anyhow::Result;
 use std::sync::Arc;
 
-pub const CPU: Place =
-    Place { usage: &["cpu"], parse: |text| (text == "cpu").then(|| Ok(RunOn::cpu())) };
+pub const CPU: RunOnSyntax =
+    RunOnSyntax { usage: &["cpu"], parse: |text| (text == "cpu").then(|| Ok(RunOn::cpu())) };
+
+impl RunOn {
+    pub fn cpu() -> Self {
+        Self::new(|_| Ok(interpreter()))
+    }
+}
 
 struct Interpreter;
 
@@ -19,8 +25,8 @@ pub fn interpreter() -> Arc<dyn Executor> {
 }
 
 impl Executor for Interpreter {
-    fn identity(&self) -> Key {
-        cache::key(&self.name())
+    fn kind(&self) -> ExecutorKind<'_> {
+        ExecutorKind::Interpreter
     }
 
     fn name(&self) -> &str {
@@ -31,12 +37,8 @@ impl Executor for Interpreter {
         format!("{target} PTX in the interpreter, on no GPU")
     }
 
-    fn witnesses(&self, part: Witness) -> bool {
-        part == Witness::FrontEnd
-    }
-
-    fn run(&self, code: &Code, plan: &Plan, terms: Terms) -> Result<Outcome> {
-        let Terms { budget, is_relocated, .. } = terms;
+    fn run(&self, code: &Code, plan: &Plan, options: Terms) -> Result<Outcome> {
+        let Terms { budget, is_relocated, .. } = options;
         let settings = Settings { budget, is_relocated, ..Settings::default() };
         let run = interpreter::run(code.ptx, plan, &settings);
         cancel::check().map(|()| run.outcome)

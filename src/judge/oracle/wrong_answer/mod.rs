@@ -7,8 +7,8 @@ use super::{Oracle, Started};
 use crate::findings::{Kind, Site};
 use crate::judge::experiment::instrument::Promise;
 use crate::judge::experiment::{
-    BUDGET_BESIDE_GPU, Build, CheckedRun, Comparison, Difference, Doubt, Doubts, Effect,
-    FIRST_RUNS, Fault, Observation, Stage,
+    BUDGET_BESIDE_GPU, Build, CheckedRun, Comparison, Difference, Doubts, Effect, FIRST_RUNS,
+    Fault, Observation, SourceDoubt, Stage,
 };
 use crate::ptx::Feature;
 use crate::shrink::case::{Case, Sieve};
@@ -28,11 +28,11 @@ use std::sync::Arc;
 use stray::{Variants, Visibility};
 
 /// Undefined behaviour that the input is rid of first, lest the search make it the cause.
-const SETTLED_FIRST: [Doubt; 4] = [
-    Doubt::Finding(Kind::Misaligned),
-    Doubt::Finding(Kind::UnfencedRead),
-    Doubt::Finding(Kind::SignedOverflow),
-    Doubt::UndeclaredAssembly,
+const SETTLED_FIRST: [SourceDoubt; 4] = [
+    SourceDoubt::Finding(Kind::Misaligned),
+    SourceDoubt::Finding(Kind::UnfencedRead),
+    SourceDoubt::Finding(Kind::SignedOverflow),
+    SourceDoubt::UndeclaredAssembly,
 ];
 /// The chance of missing a fault that is there, in one test.
 const MISS: f64 = 0.01;
@@ -126,7 +126,7 @@ impl WrongAnswer {
                     (seen, case) = (comparison.sight_fully(tools, &firm)?, firm);
                     notes.push(format!("{place}{doubt}, but it is wrong with that mended too"));
                 }
-                _ if doubt == Doubt::Finding(Kind::Misaligned) => {
+                _ if doubt == SourceDoubt::Finding(Kind::Misaligned) => {
                     let faults =
                         Vec::from_iter(comparison.validator.faults(checked).into_iter().cloned());
                     if !faults.is_empty() {
@@ -159,7 +159,7 @@ impl WrongAnswer {
         if let Some(checked) = &seen.checked {
             cause.hold(&case, checked, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
             for doubt in causes {
-                cause.hold(&case, checked, |it| Doubt::Finding(it.kind) == doubt);
+                cause.hold(&case, checked, |it| SourceDoubt::Finding(it.kind) == doubt);
             }
             in_ptx = comparison.difference_in_ptx(
                 tools,

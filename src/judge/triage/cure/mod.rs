@@ -9,7 +9,7 @@ mod wider;
 use super::patch::{self, Original};
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::rewrites::{beyond_doubt, ordering_statements};
-use crate::judge::experiment::{Change, CheckedRun, Doubt, Validator};
+use crate::judge::experiment::{Change, CheckedRun, SourceDoubt, Validator};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::source::Span;
@@ -67,7 +67,7 @@ pub fn is_conceivable(case: &Case, finding: &Finding) -> bool {
 pub fn rewrites(case: &Case, findings: &[&Finding]) -> Vec<Change> {
     let Some(first) = findings.first() else { return Vec::new() };
     let sites: Vec<_> = findings.iter().flat_map(|finding| finding.sites.clone()).collect();
-    let mut changes = beyond_doubt(case.cpp(), Doubt::Finding(first.kind), &sites);
+    let mut changes = beyond_doubt(case.cpp(), SourceDoubt::Finding(first.kind), &sites);
     changes.truncate(MOST_REWRITES);
     // The variables that the findings name are the likeliest.
     let named = changes.last().filter(|all| all.is_divisible()).and_then(|all| {
@@ -136,8 +136,7 @@ impl Search<'_> {
         };
         has_finished(after)
             && after.run.findings.iter().all(is_known)
-            && (before.doubts.has(Doubt::NotInstrumented)
-                || !after.doubts.has(Doubt::NotInstrumented))
+            && (before.doubts.lacks_instrumentation || !after.doubts.lacks_instrumentation)
     }
 
     /// `None` unless the changed case builds and is no worse.

@@ -2,7 +2,7 @@
 //! settled on the original itself.
 
 use super::{clearing, of_the_source, right_build};
-use crate::judge::experiment::{Comparison, Doubt, Effect, Stage};
+use crate::judge::experiment::{Comparison, Doubt, Effect, EvidenceGap, Stage};
 use crate::judge::triage::experiments::Trial;
 use crate::judge::triage::{Cures, Request};
 use crate::shrink::case::Case;
@@ -46,13 +46,20 @@ pub fn of_the_input(
     let comparison = &for_the_input(settled);
     let Some(seen) = optional(comparison.sight_fully(tools, original))? else { return Ok(found) };
     let Some(checked) = &seen.checked else {
-        found.untested.push(Doubt::Unchecked);
+        found.untested.push(EvidenceGap::Unchecked.into());
         return Ok(found);
     };
     let mut doubts = of_the_source(original, checked);
-    // The oracle has weighed each broken promise at its start.
-    doubts.retain(|doubt| doubt.matters_at(stage) && !doubt.breaks_restrict());
-    for (doubt, sites) in doubts.iter() {
+    doubts.retain(|doubt| doubt.matters_at(stage));
+    for (open, sites) in doubts.iter() {
+        let Doubt::Source(doubt) = open else {
+            found.untested.push(open);
+            continue;
+        };
+        // The oracle tested each violated `__restrict__` when it started.
+        if doubt.breaks_restrict() {
+            continue;
+        }
         if clearing(tools, comparison, (original, &seen), doubt)?.is_some() {
             continue;
         }
@@ -64,17 +71,17 @@ pub fn of_the_input(
             None => doubt.is_undefined() && sites.iter().any(|site| cures.lines.contains(site)),
         };
         if stands {
-            found.standing = Some((doubt, sites.last().map(|site| site.line)));
+            found.standing = Some((open, sites.last().map(|site| site.line)));
             return Ok(found);
         }
-        found.untested.push(doubt);
+        found.untested.push(open);
     }
     let trial = Trial::new(tools, comparison, &seen);
     if stage == Stage::Ptx
         && original.language.has_front_end()
         && right_build(&trial, comparison, (original, &seen))?.is_none()
     {
-        found.standing = Some((Doubt::NoRightBuild, None));
+        found.standing = Some((EvidenceGap::NoRightBuild.into(), None));
     }
     Ok(found)
 }
