@@ -1,6 +1,7 @@
 //! The one reader of PTX, of the DWARF in it, and of the mangled names in both.
 
 mod arch;
+pub mod cubin;
 pub mod dwarf;
 mod feature;
 pub mod launch;

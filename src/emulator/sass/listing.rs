@@ -1,6 +1,6 @@
 //! The text of a cubin's instructions, cut from what one call of `nvdisasm` prints for many cubins.
 
-use super::cubin::{Cubin, INSTRUCTION_BYTES};
+use crate::ptx::cubin::{Cubin, INSTRUCTION_BYTES};
 
 #[derive(Clone, Debug)]
 pub struct Listing {

@@ -3,7 +3,6 @@
 //! It serves only to diagnose builds for NVIDIA's cards: it reads what `nvdisasm` prints, and emits
 //! no code. Timing, scoreboards, the driver and the card itself are beyond it.
 
-mod cubin;
 mod decode;
 mod held;
 mod instruction;

@@ -1,11 +1,11 @@
 //! A cubin as it is once loaded: its data in memory, its relocations made, its code decoded.
 
-use super::cubin::{Cubin, Home, INSTRUCTION_BYTES, Symbol};
 use super::decode::{Context, decode};
 use super::instruction::Instruction;
 use super::layout::{self, DriverBank};
 use super::{Listing, Running, refused};
 use crate::emulator::semantics::address::Layout;
+use crate::ptx::cubin::{Cubin, INSTRUCTION_BYTES, Section, Symbol};
 use crate::ptx::launch::Plan;
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
@@ -36,11 +36,11 @@ pub fn address_of(object: usize) -> u64 {
 }
 
 fn place_of(symbol: &Symbol) -> Option<u64> {
-    let start = match symbol.home {
-        Home::Code => layout::CODE,
-        Home::Data(object) => address_of(object),
-        Home::Shared => 0,
-        Home::Outside => {
+    let start = match symbol.section {
+        Section::Code => layout::CODE,
+        Section::Data(object) => address_of(object),
+        Section::Shared => 0,
+        Section::External => {
             let index = layout::PROVIDED.iter().position(|name| *name == symbol.name);
             // One that is not provided is refused only if it is called.
             let unknown = symbol.is_function.then_some(layout::PROVIDED.len());
@@ -61,11 +61,11 @@ impl<'a> Module<'a> {
         let mut immediates = FxHashMap::default();
         for relocation in &cubin.relocations {
             let (place, at) = (place_of(&relocation.symbol), relocation.offset as usize);
-            let Home::Data(object) = relocation.home else {
+            let Section::Data(object) = relocation.section else {
                 let value = place.and_then(|place| match relocation.kind {
                     LOW_WORD_IN_CODE => Some(place & u64::from(u32::MAX)),
                     HIGH_WORD_IN_CODE => Some(place >> 32),
-                    WORD_IN_CODE if relocation.symbol.home == Home::Shared => Some(place),
+                    WORD_IN_CODE if relocation.symbol.section == Section::Shared => Some(place),
                     TARGET_OF_CALL => Some(place),
                     _ => None,
                 });
@@ -90,7 +90,7 @@ impl<'a> Module<'a> {
 
     /// The objects of global memory, and where in them each of the plan's buffers lies.
     pub fn memory(&self, plan: &Plan) -> Running<(Objects, Vec<Range<u64>>)> {
-        let mut objects = Vec::from_iter(self.cubin.data.iter().map(|data| data.bytes.clone()));
+        let mut objects = Vec::from_iter(self.cubin.data.iter().map(|data| data.loaded_bytes()));
         let mut places = Vec::new();
         for (object, buffer) in plan.buffers.iter().enumerate() {
             let (start, size) = match &buffer.symbol {

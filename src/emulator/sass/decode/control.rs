@@ -1,10 +1,10 @@
 //! Branches, calls, convergence and barriers.
 
 use super::reader::{Reader, WORD};
-use crate::emulator::sass::cubin::INSTRUCTION_BYTES;
 use crate::emulator::sass::instruction::{Action, Flow, Origin, Part, Source, Special, Target};
 use crate::emulator::sass::syntax::Atom;
 use crate::emulator::semantics::warp::Vote;
+use crate::ptx::cubin::INSTRUCTION_BYTES;
 
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
     // These say what the compiler knows of the lanes, or keep count of the depth of calls.

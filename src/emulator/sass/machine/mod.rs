@@ -7,11 +7,11 @@ mod step;
 mod together;
 mod warp;
 
-use super::cubin::Kernel;
 use super::layout::{self, LANES};
 use super::module::{Module, address_of};
 use super::{Running, Stop, refused};
 use crate::emulator::semantics::barrier::BARRIERS;
+use crate::ptx::cubin::Kernel;
 use crate::ptx::launch::probe::Probe;
 use crate::ptx::launch::{Image, Launch, LaunchError, Plan};
 use crate::support::cancel;
