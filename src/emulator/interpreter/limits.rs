@@ -1,4 +1,4 @@
-//! What the interpreter will take on. A run that needs more is refused, with the limit.
+//! The interpreter's resource limits. A run that needs more is refused, with a message that names the limit.
 
 /// Buffers, variables and the heap together.
 pub const GLOBAL_BYTES: u64 = 2 << 30;
@@ -21,7 +21,7 @@ pub const HISTORY_BYTES: usize = 4 << 30;
 /// Whatever its budget, a run is endless once no block has ended for so long. A deadline lifts this.
 pub const STEPS_WITH_NO_END: u64 = 1 << 32;
 /// Further output is dropped, as on a GPU.
-pub const PRINTED_BYTES: usize = super::printf::MAX_PRINTED_BYTES;
+pub const PRINTED_BYTES: usize = crate::emulator::semantics::printf::MAX_PRINTED_BYTES;
 /// Beyond this many findings, only the first of each kind is kept.
 pub const FINDINGS: usize = 100;
 /// Beyond this many origins of undefined values, a finding gives only the line of the use.

@@ -1,8 +1,10 @@
-//! PTX that is run with a probe, to find where its values go wrong.
+//! Runs PTX with a `Probe` attached, which sees each result and store of one thread. That serves
+//! to find the first instruction at which two builds diverge.
 
+use super::decode;
 use super::machine::{Machine, Schedule};
 use super::program::{NO_SITE, Program};
-use super::{Settings, Shortcuts, decode};
+use super::settings::{Settings, Shortcuts};
 use crate::ptx::Ptx;
 use crate::ptx::launch::probe::{Probe, Probed};
 use crate::ptx::launch::{Image, Outcome, Plan};

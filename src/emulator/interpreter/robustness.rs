@@ -1,4 +1,4 @@
-//! Whatever the text, a run ends in an outcome, and in the same one each time.
+//! Mutation test: no PTX text makes the interpreter panic, and runs are deterministic.
 
 use super::{Settings, Shortcuts, run};
 use crate::ptx::launch::{Buffer, Image, Launch, Outcome, Plan, Pointer};

@@ -1,28 +1,24 @@
-//! Finds out whether a result depends on the schedule, by running under others.
+//! Finds out whether a result depends on the thread schedule, by running the plan again under other schedules.
 
 use super::check::{Checker, Contest, Value};
 use super::machine::{Machine, Schedule};
 use super::program::SiteId;
+use super::results::Rescheduled;
 use crate::findings::Kind;
 use crate::ptx::launch::{Image, Outcome};
 use crate::support::process;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Another schedule may poll for longer. One that takes more than this is given up.
 const SLOWDOWN: u64 = 8;
+
 const SPARE_STEPS: u64 = 1 << 24;
+
 const WORTH_THREADS: u64 = 1 << 22;
+
 /// A run of up to this many steps is checked under a second schedule too.
 const SHORT_RUN: u64 = 1 << 24;
-
-/// What came of the other schedules.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Rescheduled {
-    /// The final buffers, where they held other bytes.
-    pub results: Vec<Vec<Image>>,
-    /// One of them faulted, or was given up.
-    pub lacks_an_end: bool,
-}
 
 enum Ending {
     Alike,

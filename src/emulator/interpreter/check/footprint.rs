@@ -1,4 +1,5 @@
-//! Which bytes of its buffers a launch uses, and how. It is what another stream's work can race with.
+//! Records which bytes of its buffers a launch accesses, and how. This is compared with the work of
+//! other streams, to find races between launches.
 
 use crate::findings::Site;
 use rangemap::RangeMap;

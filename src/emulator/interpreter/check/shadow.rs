@@ -1,9 +1,9 @@
-//! What travels with each value in a checked run, and how pure instructions pass it on.
+//! The shadow of a value in a checked run, and how pure instructions propagate it. As in
+//! MemorySanitizer, a shadow has a bit for each undefined bit, and says where these came from.
 
-use crate::emulator::interpreter::address;
 use crate::emulator::interpreter::program::{Pure, low_bits};
-use crate::emulator::semantics::Flow;
 use crate::emulator::semantics::matrix::RegisterValue;
+use crate::emulator::semantics::{Flow, address};
 
 #[derive(Clone, Copy, Default)]
 pub struct Value {
@@ -24,17 +24,20 @@ pub struct Note(pub u32);
 
 impl Note {
     pub const NONE: Note = Note(0);
+
     /// In memory, where no note means that nothing was stored.
     pub const FROM_REGISTER: Note = Note(Self::ORIGIN);
+
     const ORIGIN: u32 = 1 << 31;
+
     /// The value went through arithmetic, so it is no mere copy of padding.
     const COMPUTED: u32 = 1 << 30;
 
-    pub(super) fn of_origin(index: usize, computed: bool) -> Note {
+    pub fn of_origin(index: usize, computed: bool) -> Note {
         Note(Self::ORIGIN | if computed { Self::COMPUTED } else { 0 } | index as u32)
     }
 
-    pub(super) fn origin(self) -> usize {
+    pub fn origin(self) -> usize {
         if self.0 & Self::ORIGIN == 0 { 0 } else { (self.0 % Self::COMPUTED) as usize }
     }
 
@@ -81,6 +84,12 @@ impl Shadow {
         let keeps_own = self.undefined != 0 || (other.undefined == 0 && self.note != Note::NONE);
         let note = if keeps_own { self.note } else { other.note };
         Shadow { undefined: self.undefined | other.undefined, note }
+    }
+
+    /// The shadow of `sum`, which is `bits` wide.
+    pub fn of_sum(terms: [Value; 2], sum: u64, bits: u32) -> Shadow {
+        let [a, b] = terms.map(|term| term.shadow.within(low_bits(bits)));
+        if a.undefined | b.undefined == 0 { lineage(&terms, sum) } else { upward(a.union(b), bits) }
     }
 }
 
@@ -184,14 +193,6 @@ pub fn flow(pure: &Pure, inputs: [Value; 4], result: u64) -> Shadow {
         Shadow::default()
     } else {
         Shadow { undefined, note: all.note.as_origin() }
-    }
-}
-
-impl Shadow {
-    /// The shadow of `sum`, which is `bits` wide.
-    pub fn of_sum(terms: [Value; 2], sum: u64, bits: u32) -> Shadow {
-        let [a, b] = terms.map(|term| term.shadow.within(low_bits(bits)));
-        if a.undefined | b.undefined == 0 { lineage(&terms, sum) } else { upward(a.union(b), bits) }
     }
 }
 

@@ -1,0 +1,11 @@
+//! The happens-before relation between threads, tracked with vector clocks.
+
+mod clock;
+mod clock_set;
+mod phases;
+mod thread_clocks;
+
+pub use clock::{forget_joins, live_clock_bytes};
+pub use clock_set::{Ordering, View};
+pub use phases::Phases;
+pub use thread_clocks::{Actor, Knowledge, Past, Scoped};

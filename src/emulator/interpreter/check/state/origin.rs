@@ -1,0 +1,38 @@
+//! The origin of an undefined value: what made it undefined, and where.
+
+use crate::emulator::interpreter::check::ids::Object;
+use crate::emulator::interpreter::program::{NO_SITE, SiteId};
+use crate::findings::Kind;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Register,
+    Memory(Object),
+    /// Inline assembly skipped the instruction that writes it.
+    AsmOutput,
+    /// A shuffle read from a lane that took no part.
+    AbsentLane,
+    /// It is defined, and only followed to see what it decides.
+    Taint,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub cause: Cause,
+    pub born: SiteId,
+    /// The store that put it in global memory, and whether that may have been a copy of padding.
+    pub stored: Option<(SiteId, bool)>,
+}
+
+impl Origin {
+    pub const REGISTER: Origin = Origin { cause: Cause::Register, born: NO_SITE, stored: None };
+
+    pub fn kind(self) -> Kind {
+        match self.cause {
+            Cause::Register | Cause::Memory(_) | Cause::AsmOutput | Cause::Taint => {
+                Kind::Uninitialised
+            }
+            Cause::AbsentLane => Kind::BadWarpMask,
+        }
+    }
+}

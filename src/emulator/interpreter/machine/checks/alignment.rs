@@ -1,0 +1,67 @@
+//! Checks an access against the alignment that its variable's declaration guarantees. The interpreter
+//! aligns every variable generously, as any one build may by luck, so the address alone would not tell.
+
+use crate::emulator::interpreter::check::Object;
+use crate::emulator::interpreter::machine::state::{Core, Word};
+use crate::emulator::interpreter::program::{Access, NO_SITE, SiteId, Space, WIDEST};
+use crate::findings::Kind;
+
+impl<W: Word> Core<'_, '_, W> {
+    #[cold]
+    pub fn underaligned(&mut self, access: &Access, address: u64, writes: bool) {
+        // The compiler knows where it has put a variable, and may use that.
+        if self.machine.program.is_debug && !self.source().expanded {
+            let verb = if writes { "writes" } else { "reads" };
+            let deed = || format!("{verb} {} bytes at once", access.size);
+            self.report_alignment(Kind::Misaligned, (access.space, address), deed);
+        }
+    }
+
+    /// A cast gives an address a type that needs `align`. The mark on it tells an access of the user's
+    /// own from the compiler's copy of a struct.
+    pub fn check_pun(&mut self, address: u64, align: u64, is_accessed: bool) {
+        let align = align.min(WIDEST.into());
+        if self.bounds(Space::Generic, address).is_some_and(|it| u64::from(it.align) < align) {
+            let kind = if is_accessed { Kind::Misaligned } else { Kind::UnderAligned };
+            let deed = || format!("casts to a type that needs an alignment of {align} bytes");
+            self.report_alignment(kind, (Space::Generic, address), deed);
+        }
+    }
+
+    fn report_alignment(
+        &mut self,
+        kind: Kind,
+        (space, address): (Space, u64),
+        deed: impl FnOnce() -> String,
+    ) {
+        let Some(bounds) = self.bounds(space, address) else { return };
+        let declared = self.local_at(address).map_or(NO_SITE, |local| local.declared);
+        let (site, id) = (self.site(), self.thread.actor.id);
+        let sites = [site, if declared == site { NO_SITE } else { declared }];
+        self.machine.checker.report.add(kind, sites, |report| {
+            format!(
+                "{} {} in {}, whose declaration aligns it to only {}",
+                report.thread(id),
+                deed(),
+                report.object(bounds.object),
+                bounds.align
+            )
+        });
+    }
+
+    /// The instrumented build gives the declarations of locals, which PTX does not.
+    pub fn declare_alignment(&mut self, address: u64, align: u64, declared: SiteId) {
+        if let Some(local) = self.local_at(address) {
+            (local.align, local.declared) = (align.clamp(1, WIDEST.into()) as u8, declared);
+        }
+    }
+
+    /// Code that looks at an address may choose wide accesses by what it sees.
+    pub fn trust_address(&mut self, address: u64) {
+        match self.bounds(Space::Generic, address).map(|it| it.object) {
+            Some(Object::Global(index)) => self.machine.globals[index].align = WIDEST,
+            Some(Object::Shared(index)) => self.block.cluster.shared[index].align = WIDEST,
+            _ => self.declare_alignment(address, WIDEST.into(), NO_SITE),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Detects the running thread's uses of undefined values.
+
+use crate::emulator::interpreter::check::{Cause, Note, Object, Value};
+use crate::emulator::interpreter::machine::state::{Core, Word};
+use crate::emulator::interpreter::program::{Mark, Source};
+use crate::findings::Kind;
+
+impl<W: Word> Core<'_, '_, W> {
+    /// The bits of a value that must be defined. `role` completes "is used ...".
+    #[inline(always)]
+    pub fn decisive(&mut self, value: Value, mask: u64, role: &str) -> u64 {
+        if W::CHECKED && value.shadow.undefined & mask != 0 {
+            self.undefined_use(value.shadow.note, role);
+        }
+        value.bits & mask
+    }
+
+    #[cold]
+    fn undefined_use(&mut self, note: Note, role: &str) {
+        if self.machine.checker.is_tainted(note) {
+            self.machine.checker.has_tainted_use = true;
+            return;
+        }
+        // The marks branch on every operand, though the program itself may not.
+        let function = self.machine.program.functions.get(self.thread.frame.function);
+        if function.is_some_and(|it| Mark::is_helper(&it.name)) {
+            return self.report(Kind::IndeterminateValue, || "reads what nothing wrote".into());
+        }
+        let (id, site) = (self.thread.actor.id, self.site());
+        self.machine.checker.undefined_use(note, id, site, role);
+    }
+
+    /// Gives a value that comes from unwritten memory its origin.
+    #[inline(always)]
+    pub fn loaded(&mut self, mut value: Value, object: Object) -> Value {
+        if W::CHECKED && value.shadow.undefined != 0 && value.shadow.note.as_origin() == Note::NONE
+        {
+            let site = self.site();
+            value.shadow.note = self.machine.checker.origin(Cause::Memory(object), site);
+        }
+        value
+    }
+
+    /// C++ forbids even reading a variable that has no value, wherever the value then goes.
+    #[inline(always)]
+    pub fn handled(&mut self, value: Value, mask: u64) {
+        if W::CHECKED && value.shadow.undefined & mask == mask && mask != 0 {
+            self.indeterminate(value.shadow.note);
+        }
+    }
+
+    #[cold]
+    fn indeterminate(&mut self, note: Note) {
+        let Source { own, expanded, .. } = self.source();
+        let is_written_so = own && !expanded && self.machine.program.is_debug;
+        if is_written_so && self.machine.checker.is_from_a_variable(note) {
+            self.report(Kind::IndeterminateValue, || "reads a variable that nothing wrote".into());
+        }
+    }
+}

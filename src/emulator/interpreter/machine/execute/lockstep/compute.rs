@@ -1,0 +1,182 @@
+//! Register instructions in lockstep. Each returns the mask of the lanes that it skipped, which must
+//! execute the instruction alone.
+
+use super::group::{Gang, addresses, each_lane, lanes_where};
+use crate::emulator::interpreter::check::coordinate;
+use crate::emulator::interpreter::machine::instructions::{exited_participant, synchronise_lanes};
+use crate::emulator::interpreter::machine::state::{Row, Word};
+use crate::emulator::interpreter::program::{
+    Collective, CollectiveKind, NO_SITE, Operand, Pure, Reg, Source, Special, low_bits,
+};
+use crate::emulator::semantics::warp::{lanes, shuffle_source};
+use crate::emulator::semantics::{Eval, Flow, Input, Lanes, Signed, Watch};
+
+/// With no more lanes than this, it is quicker to compute each by itself.
+const FEW: u32 = 6;
+
+impl<W: Word> Gang<'_, '_, W> {
+    #[inline(always)]
+    fn write(&mut self, dst: Reg, bits: &Lanes, odd: u32) -> u32 {
+        let (together, odd) = (self.lanes, odd & self.lanes);
+        self.rows_mut()[dst as usize].write(together & !odd, bits);
+        odd
+    }
+
+    #[inline(always)]
+    pub fn copy(&mut self, dst: Reg, src: Operand) -> u32 {
+        if src.plus != 0 {
+            let (bits, shaded) = self.operand(src);
+            return self.write(dst, &bits, shaded);
+        }
+        let together = self.lanes;
+        Row::copy(self.rows_mut(), src.reg as usize, dst as usize, together);
+        0
+    }
+
+    /// Whether a wrap at this instruction would be news.
+    #[inline(always)]
+    fn watches_wraps(&self, pc: usize) -> bool {
+        let (Source { own, in_operator, .. }, site) =
+            (self.machine.program.sources[pc], self.site(pc));
+        let is_known = site == NO_SITE || self.machine.checker.report.has_wrapped(site);
+        W::CHECKED && (own || in_operator) && !is_known
+    }
+
+    #[inline(always)]
+    pub fn add<const BITS: u32>(&mut self, pc: usize, dst: Reg, [a, b]: [Operand; 2]) -> u32 {
+        let ((a, shaded_a), (b, shaded_b)) = (self.operand(a), self.operand(b));
+        let sums = each_lane(|lane| a[lane].wrapping_add(b[lane]) & low_bits(BITS));
+        let mut odd = shaded_a | shaded_b;
+        if self.watches_wraps(pc) {
+            odd |=
+                lanes_where(|at| ((a[at] ^ sums[at]) & (b[at] ^ sums[at])) >> (BITS - 1) & 1 == 1);
+        }
+        self.write(dst, &sums, odd)
+    }
+
+    #[inline(always)]
+    pub fn compute(&mut self, pc: usize, dst: Reg, pure: &Pure, src: &[Operand; 3]) -> u32 {
+        let Eval::Three(eval) = &pure.eval else { return self.lanes };
+        let (rows, mut odd, mut results) = (self.rows(), 0, [0; 32]);
+        let (spare_a, spare_b, spare_c);
+        macro_rules! bits {
+            ($at:literal, $spare:ident) => {{
+                let row = &rows[src[$at].reg as usize];
+                odd |= row.shaded();
+                if src[$at].plus == 0 {
+                    &row.bits
+                } else {
+                    $spare = each_lane(|lane| row.bits[lane].wrapping_add(src[$at].plus));
+                    &$spare
+                }
+            }};
+        }
+        let operands @ [a, b, c] = [bits!(0, spare_a), bits!(1, spare_b), bits!(2, spare_c)];
+        if self.lanes.count_ones() > FEW {
+            eval.for_all(operands, &mut results);
+        } else {
+            lanes(self.lanes).for_each(|lane| results[lane] = eval(a[lane], b[lane], c[lane]));
+        }
+        if W::CHECKED {
+            odd |= self.watched(pc, pure, operands);
+        }
+        self.write(dst, &results, odd)
+    }
+
+    /// The lanes in which `Core::computed` may have something to say of these defined operands.
+    #[inline(always)]
+    fn watched(&self, pc: usize, pure: &Pure, [a, b, c]: [&Lanes; 3]) -> u32 {
+        let (mask, bits, layout) = (pure.input_masks[1], pure.bits, self.machine.layout);
+        let watched = match pure.watch {
+            Watch::Wrap(how) if self.watches_wraps(pc) => {
+                // Few numbers are so large that a product of two could wrap.
+                let half = 1u64 << (bits / 2 - 2);
+                let large =
+                    |value: u64| value.wrapping_add(half) & low_bits(bits.into()) >= 2 * half;
+                let suspects = lanes_where(|at| large(a[at]) | large(b[at]) | large(c[at]));
+                let wraps = |at: &usize| Signed::wraps(how, bits, [a[*at], b[*at], c[*at]]);
+                lanes(suspects & self.lanes).filter(wraps).map(|lane| 1 << lane).sum()
+            }
+            Watch::Divisor { .. } => lanes_where(|at| b[at].wrapping_add(1) & mask <= 1),
+            Watch::Shift => lanes_where(|at| b[at] as u32 >= bits.into()),
+            Watch::Zeros => lanes_where(|at| a[at] | b[at] == 1 << (bits - 1)),
+            Watch::Wrap(_) | Watch::Nothing => 0,
+        };
+        if pure.inputs.first() != Some(&Input::Bits(64)) || pure.flow == Flow::Select {
+            return watched;
+        }
+        watched | addresses::<W>(layout, a) | addresses::<W>(layout, b)
+    }
+
+    #[inline(always)]
+    pub fn pack(&mut self, dst: Reg, parts: &[Operand], width: u32) -> u32 {
+        let (mut whole, mut odd) = ([0; 32], 0);
+        for (&part, index) in parts.iter().zip(0..) {
+            let (bits, shaded) = self.operand(part);
+            whole = each_lane(|at| whole[at] | (bits[at] & low_bits(width)) << (index * width));
+            odd |= shaded;
+        }
+        self.write(dst, &whole, odd)
+    }
+
+    #[inline(always)]
+    pub fn special(&mut self, dst: Reg, which: Special) -> u32 {
+        let mut values = [0; 32];
+        match which {
+            Special::Thread(axis) => {
+                let (first, extent) =
+                    (self.threads[0].actor.id.in_block(), self.block.grid.launch.block);
+                let of = |lane: usize| u64::from(coordinate(first + lane as u32, extent, axis));
+                let start = of(0);
+                values = match extent[0].is_multiple_of(32) {
+                    true => each_lane(|lane| start + if axis == 0 { lane as u64 } else { 0 }),
+                    false => each_lane(of),
+                };
+            }
+            Special::Lane | Special::LaneMask { .. } | Special::Clock => {
+                lanes(self.lanes).for_each(|lane| values[lane] = self.core(lane).special(which));
+            }
+            _ => values = [self.core(self.leader).special(which); 32],
+        }
+        self.write(dst, &values, 0)
+    }
+
+    /// Carries out a `__syncwarp` or a shuffle, if the whole warp is here and all is defined.
+    #[inline(always)]
+    pub fn pass(&mut self, collective: &Collective) -> bool {
+        let ((masks, shaded), together) = (self.operand(collective.mask), self.lanes);
+        let mask = masks[self.leader] as u32;
+        let dissent = shaded | lanes_where(|lane| masks[lane] as u32 != mask) | !mask;
+        if together != self.live || dissent & together != 0 {
+            return false;
+        }
+        if W::CHECKED && exited_participant(self.threads, mask & !together).is_some() {
+            return false;
+        }
+        match collective.kind {
+            CollectiveKind::Sync => {}
+            CollectiveKind::Shuffle(mode) => {
+                let [(offers, odd), (b, odd_b), (c, odd_c)] =
+                    collective.src.map(|it| self.operand(it));
+                let (mut results, mut in_range, mut read) = ([0; 32], [0; 32], 0);
+                for lane in lanes(together) {
+                    let source = shuffle_source(mode, lane, b[lane], c[lane]);
+                    let from = source.unwrap_or(lane) % 32;
+                    (results[lane], in_range[lane]) = (offers[from], source.is_some().into());
+                    read |= 1 << from;
+                }
+                if odd | odd_b | odd_c | (read & !together) != 0 {
+                    return false;
+                }
+                self.write(collective.dst, &results, 0);
+                self.write(collective.predicate, &in_range, 0);
+            }
+            _ => return false,
+        }
+        if W::CHECKED {
+            let is_sync = matches!(collective.kind, CollectiveKind::Sync);
+            synchronise_lanes(self.threads, together, self.block.tick(), is_sync);
+        }
+        true
+    }
+}

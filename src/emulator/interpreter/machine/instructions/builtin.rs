@@ -1,0 +1,99 @@
+//! The device functions that the driver supplies: `printf`, `malloc`, `free` and failed assertions.
+
+use crate::emulator::interpreter::check::{Object, Value};
+use crate::emulator::interpreter::limits;
+use crate::emulator::interpreter::machine::memory::Effect;
+use crate::emulator::interpreter::machine::state::{Core, Region, Running, Word, refused};
+use crate::emulator::interpreter::program::{Access, Builtin, Call};
+use crate::emulator::semantics::address::{self, Target};
+use crate::emulator::semantics::printf::Printer;
+use crate::findings::Kind;
+use crate::ptx::launch::{LaunchError, Outcome};
+
+/// What `malloc` takes from the heap is a multiple of this.
+const HEAP_GRAIN: u64 = 16;
+
+impl<W: Word> Core<'_, '_, W> {
+    pub fn builtin(&mut self, builtin: Builtin, call: &Call) -> Running<()> {
+        let [first, second] = match builtin {
+            Builtin::Mark(mark) if W::CHECKED => return self.mark(mark, call),
+            _ => [0, 1].map(|index| self.argument(call, index)),
+        };
+        let result = match builtin {
+            Builtin::Printf => Some(self.printf(first, second)?),
+            Builtin::AssertFail => {
+                let deed = format!("fails the assertion `{}`", self.string(first, usize::MAX)?);
+                let mut outcome = self.fault(Kind::Trap, &deed);
+                if let Outcome::Trapped(error, _) = &mut *outcome {
+                    *error = LaunchError::Assert;
+                }
+                return Err(outcome);
+            }
+            Builtin::Malloc | Builtin::Free if self.machine.is_a_share() => {
+                return refused("a heap for some blocks alone");
+            }
+            Builtin::Malloc => Some(self.malloc(first)?),
+            Builtin::Free => self.free(first).map(|()| None)?,
+            Builtin::Mark(_) => None,
+        };
+        if let Some((slot, result)) = call.result.filter(|slot| slot.size != 0).zip(result) {
+            self.store_local(self.thread.frame.position + slot.offset, 8, Value::defined(result));
+        }
+        Ok(())
+    }
+
+    /// Reads on behalf of a built-in function, with all the checks of a load.
+    pub fn fetch(&mut self, address: u64, size: u8) -> Running<u64> {
+        let access = Access::generic(size);
+        let spot = self.reach(&access, Value::defined(address), false)?;
+        self.record(&access, spot, Effect::Read);
+        let value = self.get(spot, 0, size);
+        Ok(self.decisive(value, u64::MAX, "in printed text"))
+    }
+
+    fn malloc(&mut self, size: u64) -> Running<u64> {
+        let machine = &mut *self.machine;
+        let heap = machine.plan.room.heap().min(limits::GLOBAL_BYTES);
+        if size == 0 || size > heap.saturating_sub(machine.heap_bytes) {
+            return Ok(0);
+        }
+        // Addresses are never used again, so that a use after `free` always shows.
+        if machine.globals.len() >= address::MOST_GLOBAL_OBJECTS {
+            return refused(format!("more than {} allocations", address::MOST_GLOBAL_OBJECTS));
+        }
+        machine.heap_bytes += size.next_multiple_of(HEAP_GRAIN);
+        machine.globals.push(Region::unwritten(size as usize));
+        Ok(machine.layout.global(machine.globals.len() - 1))
+    }
+
+    fn free(&mut self, address: u64) -> Running<()> {
+        match self.machine.layout.resolve(address) {
+            _ if address == 0 => Ok(()),
+            Target::Global { object, offset: 0 }
+                if self.is_on_heap(Object::Global(object))
+                    && self.machine.globals.get(object).is_some_and(|region| region.size != 0) =>
+            {
+                let machine = &mut *self.machine;
+                let mut freed =
+                    std::mem::replace(&mut machine.globals[object], Region::unwritten(0));
+                machine.heap_bytes -= (freed.size as u64).next_multiple_of(HEAP_GRAIN);
+                machine.checker.forget(&mut freed.history);
+                Ok(())
+            }
+            _ => Err(self.wild_fault("frees what is not a live allocation")),
+        }
+    }
+}
+
+impl<W: Word> Printer for Core<'_, '_, W> {
+    type Stop = Box<Outcome>;
+
+    fn read(&mut self, address: u64, size: u8) -> Running<u64> {
+        self.machine.steps += 1;
+        self.fetch(address, size)
+    }
+
+    fn printed(&mut self) -> &mut String {
+        &mut self.machine.printed
+    }
+}

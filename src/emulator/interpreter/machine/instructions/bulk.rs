@@ -1,0 +1,260 @@
+//! Bulk copies (`cp.async.bulk`), `st.async`, `red.async` and bulk clears. The bytes are stored at once, and
+//! the access is recorded as that of an async agent.
+
+use super::tensor::{self, Piece};
+use crate::emulator::interpreter::check::{Stamp, Value};
+use crate::emulator::interpreter::limits;
+use crate::emulator::interpreter::machine::memory::Chunk;
+use crate::emulator::interpreter::machine::state::{
+    Core, Errand, LOW_32_BITS, Registers, Running, Word, refused,
+};
+use crate::emulator::interpreter::program::{
+    Access, Bulk, Combination, Completion, Far, Operand, Pure, SignalledStore, Space,
+};
+use crate::emulator::semantics;
+use crate::findings::Kind;
+use crate::ptx::launch::TensorMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A block that gets a copy: how far its memory lies from the named address, and its barrier.
+type Recipient = (u64, u64);
+
+impl<W: Word> Core<'_, '_, W> {
+    pub fn bulk(&mut self, registers: &Registers<W>, bulk: &Bulk) -> Running<()> {
+        let start = self.decisive(registers.read(bulk.shared), LOW_32_BITS, "as an address");
+        let (mut wanted, mut map_reader) = (0..u64::MAX, None);
+        let (pieces, space, map) = match &bulk.far {
+            Far::Flat { address, space, size, ignored } => {
+                let far = self.decisive(
+                    registers.read(*address),
+                    if *space == Space::Shared { LOW_32_BITS } else { u64::MAX },
+                    "as an address",
+                );
+                let size = self.size(registers.read(*size), 16)?;
+                let [left, right] =
+                    ignored.map(|it| self.decisive(registers.read(it), LOW_32_BITS, "as a size"));
+                if left.max(right) > 15 {
+                    return Err(
+                        self.fault(Kind::OutOfBounds, "ignores more than 15 bytes of a copy")
+                    );
+                }
+                if left + right != 0 {
+                    wanted = far.wrapping_add(left)..far.wrapping_add(size).wrapping_sub(right);
+                }
+                let piece =
+                    |at| Piece { shared: start + at, far: far.wrapping_add(at), inside: 16 };
+                ((0..size).step_by(16).map(piece).collect(), *space, None)
+            }
+            Far::Tensor { map, corner, picks_rows } => {
+                map_reader = self.stamp(Errand::MapReads(self.thread.actor.id.in_block()))?;
+                let (address, map) = self.tensor_map(registers.read(*map), map_reader)?;
+                let corner = corner.iter().map(|&it| {
+                    (self.decisive(registers.read(it), LOW_32_BITS, "as a coordinate") as i32)
+                        .into()
+                });
+                let corner: Vec<i64> = corner.collect();
+                let pieces = tensor::pieces(&map, address, start, &corner, *picks_rows);
+                (pieces.map_err(|(kind, deed)| self.fault(kind, deed))?, Space::Global, Some(map))
+            }
+        };
+        let combination = match (&bulk.combination, &map) {
+            (Some(Combination::Typed(update, size)), _) => Some((update.clone(), *size)),
+            (Some(Combination::Named(name)), Some(map)) => {
+                match semantics::combination(name, tensor::ptx_type(map.element, name)) {
+                    Some(op) => Some((Arc::new(op.into()), map.element.bits() as u8 / 8)),
+                    None => return refused(format!("`{name}` on a tensor of {:?}", map.element)),
+                }
+            }
+            _ => None,
+        };
+        let (update, element) = combination
+            .as_ref()
+            .map_or((None, 8), |(update, size): &(Arc<Pure>, _)| (Some(&**update), *size));
+        let near = Access { element, ..Access::within(Space::Shared, 16) };
+        self.machine.steps += pieces.len() as u64;
+        let Some(completion) = &bulk.completion else {
+            if map.is_some_and(|map| map.element.bits() != map.element.bits_in_shared()) {
+                return refused("a store through a tensor map of padded elements");
+            }
+            let thread = self.thread.actor.id.in_block();
+            let (reader, writer) =
+                (self.stamp(Errand::BulkReads(thread))?, self.stamp(Errand::BulkWrites(thread))?);
+            let store = reader.map(|(_, began)| (began, self.site()));
+            self.thread.copies.get_or_insert_default().bulk_store = store;
+            for piece in pieces.into_iter().filter(|piece| piece.inside != 0) {
+                let chunk = self.read_chunk(&near, Value::defined(piece.shared), reader)?;
+                // Unlike the manual, the hardware stores all of the sixteen bytes in which a row ends.
+                let room =
+                    self.bounds(space, piece.far).map_or(0, |it| it.size.saturating_sub(it.offset));
+                let far =
+                    Access { space, needed: room.clamp(piece.inside.into(), 16) as u8, ..near };
+                self.write_chunk(&far, Value::defined(piece.far), chunk, update, writer)?;
+            }
+            return Ok(());
+        };
+        let bytes = pieces.len() as u64 * map.as_ref().map_or(16, tensor::bytes_per_piece);
+        for (distance, barrier) in self.recipients(registers, completion, start) {
+            let by = self.stamp(Errand::Signalling(barrier))?;
+            for piece in &pieces {
+                let chunk =
+                    if wanted.start <= piece.far && piece.far.saturating_add(16) <= wanted.end {
+                        self.fetch_piece(piece, space, map.as_ref(), by)?
+                    } else {
+                        self.fetch_edge(piece.far, &wanted, by)?
+                    };
+                self.write_chunk(
+                    &near,
+                    Value::defined(piece.shared.wrapping_add(distance)),
+                    chunk,
+                    update,
+                    by,
+                )?;
+            }
+            self.complete(barrier, bytes, &[by, map_reader], false)?;
+        }
+        Ok(())
+    }
+
+    /// Sixteen bytes, of which only the `wanted` ones are read.
+    fn fetch_edge(&mut self, start: u64, wanted: &Range<u64>, by: Option<Stamp>) -> Running<Chunk> {
+        let (mut chunk, byte) = (Chunk::default(), Access::within(Space::Global, 1));
+        for offset in 0..16 {
+            let address = start.wrapping_add(offset.into());
+            let value = match wanted.contains(&address) {
+                true => self.read_chunk(&byte, Value::defined(address), by)?.field(0, 8),
+                false => Value::UNWRITTEN.field(0, 8),
+            };
+            chunk.add_field(8 * offset, value);
+        }
+        Ok(chunk)
+    }
+
+    fn fetch_piece(
+        &mut self,
+        piece: &Piece,
+        space: Space,
+        map: Option<&TensorMap>,
+        by: Option<Stamp>,
+    ) -> Running<Chunk> {
+        // Padded elements lie closer in global memory, and so less well aligned.
+        let unit = if map.is_some_and(|map| tensor::bytes_per_piece(map) != 16) { 4 } else { 16 };
+        let mut chunk = Chunk::default();
+        for offset in (0..piece.inside).step_by(unit.into()) {
+            let access =
+                Access { needed: (piece.inside - offset).min(unit), ..Access::within(space, unit) };
+            let part = self.read_chunk(
+                &access,
+                Value::defined(piece.far.wrapping_add(offset.into())),
+                by,
+            )?;
+            if offset == 0 {
+                chunk = part
+            } else {
+                chunk.add_field(8 * u32::from(offset), part.0[0])
+            }
+        }
+        Ok(map.map_or(chunk, |map| tensor::as_loaded(map, chunk, piece.inside)))
+    }
+
+    /// Also gives the tensor's address.
+    fn tensor_map(&mut self, pointer: Value, by: Option<Stamp>) -> Running<(u64, TensorMap)> {
+        let (mut bytes, mut address) = (Vec::new(), 0);
+        for offset in (0..TensorMap::BYTES as u64).step_by(8) {
+            let at = Value { bits: pointer.bits.wrapping_add(offset), ..pointer };
+            let word = self.read_chunk(&Access::generic(8), at, by)?.0[0];
+            let word = self.decisive(word, u64::MAX, "as a tensor map");
+            address = if offset == 0 { word } else { address };
+            bytes.extend(word.to_le_bytes());
+        }
+        if !pointer.bits.is_multiple_of(TensorMap::ALIGNMENT as u64) {
+            return Err(
+                self.fault(Kind::Misaligned, "uses a tensor map that is not aligned to 64 bytes")
+            );
+        }
+        match bytes.first_chunk().and_then(TensorMap::read) {
+            Some(map) => Ok((address, map)),
+            None => {
+                refused("a tensor map that the launch does not describe; give it as `tensor_map`")
+            }
+        }
+    }
+
+    fn recipients(
+        &mut self,
+        registers: &Registers<W>,
+        completion: &Completion,
+        start: u64,
+    ) -> Vec<Recipient> {
+        let barrier =
+            self.decisive(registers.read(completion.barrier), LOW_32_BITS, "as an address");
+        let Some(mask) = completion.multicast else { return vec![(0, barrier)] };
+        let mask = self.decisive(registers.read(mask), 0xffff, "as a mask of blocks");
+        let ranks = (0..self.block.grid.ranks() as u32).filter(|rank| mask >> rank & 1 == 1);
+        ranks
+            .map(|rank| {
+                (self.in_block(start, rank).wrapping_sub(start), self.in_block(barrier, rank))
+            })
+            .collect()
+    }
+
+    fn size(&mut self, size: Value, grain: u64) -> Running<u64> {
+        match self.decisive(size, LOW_32_BITS, "as a size") {
+            size if size > limits::SHARED_BYTES => Err(self.fault(
+                Kind::OutOfBounds,
+                &format!("moves {size} bytes, more than shared memory holds"),
+            )),
+            size if size % grain != 0 => Err(self.fault(
+                Kind::Misaligned,
+                &format!("moves {size} bytes, which is no multiple of {grain}"),
+            )),
+            size => Ok(size),
+        }
+    }
+
+    pub fn signalled_store(
+        &mut self,
+        registers: &Registers<W>,
+        store: &SignalledStore,
+    ) -> Running<()> {
+        let access = Access { space: Space::Shared, ..store.access };
+        let start = self.decisive(registers.read(access.address), LOW_32_BITS, "as an address");
+        let chunk = Chunk::of(
+            store.src.iter().map(|&src| registers.read(src)),
+            8 * u32::from(access.element),
+        );
+        for (distance, barrier) in self.recipients(registers, &store.completion, start) {
+            let by = self.stamp(Errand::SignallingStores(barrier))?;
+            self.write_chunk(
+                &access,
+                Value::defined(start.wrapping_add(distance)),
+                chunk,
+                store.update.as_deref(),
+                by,
+            )?;
+            self.complete(barrier, access.size.into(), &[by], true)?;
+        }
+        Ok(())
+    }
+
+    pub fn clear(
+        &mut self,
+        registers: &Registers<W>,
+        to: &Access,
+        size: Operand,
+        discards: bool,
+    ) -> Running<()> {
+        let (start, size) = (registers.read(to.address), self.size(registers.read(size), 8)?);
+        for offset in (0..size).step_by(8) {
+            let spot = Value { bits: start.bits.wrapping_add(offset), ..start };
+            self.write_chunk(to, spot, Chunk::default(), None, None)?;
+            if discards {
+                // It is as if never written, which is no finding until it is used.
+                let spot = self.reach(to, spot, true)?;
+                self.set_word(spot.object, spot.offset, 8, W::UNWRITTEN);
+            }
+        }
+        self.machine.steps += size / 8;
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! The state that the blocks of a cluster share. A launch without clusters has one block in each.
+
+use super::barrier::Counter;
+use super::location::Place;
+use super::region::Region;
+use crate::emulator::interpreter::check::{Object, ThreadId};
+use crate::emulator::interpreter::program::SiteId;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+/// What the blocks of a cluster have in common.
+pub struct Neighbourhood<W> {
+    /// Every object of the first block, then of the next.
+    pub shared: Vec<Region<W>>,
+    pub mbarriers: FxHashMap<Place, Counter>,
+    pub barrier: Counter,
+    /// Counts the changes to either kind of barrier.
+    pub events: u64,
+    /// Some thread has yielded for another reason than such a barrier.
+    pub is_astir: bool,
+    /// The latest wait in vain, at a barrier in memory or else the cluster's. One that lacks bytes is kept.
+    pub vain_wait: Option<(ThreadId, SiteId, Option<Place>)>,
+    /// A bit for each block that has ended.
+    pub ended: u32,
+    /// By rank and thread: the latest access from outside that no exit is known to follow.
+    pub visits: IndexMap<(usize, ThreadId), (u32, SiteId, Object), FxBuildHasher>,
+}
+
+impl<W> Default for Neighbourhood<W> {
+    fn default() -> Self {
+        let (shared, mbarriers, barrier, events, is_astir, vain_wait, ended, visits) =
+            Default::default();
+        Self { shared, mbarriers, barrier, events, is_astir, vain_wait, ended, visits }
+    }
+}

@@ -1,0 +1,26 @@
+//! Addresses that have been resolved to an object and an offset.
+
+use crate::emulator::interpreter::check::{Note, Object};
+
+/// Where an access lands.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub object: Object,
+    /// For a local, from the bottom of the stack.
+    pub offset: usize,
+    pub address: u64,
+    pub through: Note,
+}
+
+/// The object that an address belongs to, and how far from its start the address lies.
+pub struct Bounds {
+    pub object: Object,
+    pub start: usize,
+    pub offset: u64,
+    pub size: u64,
+    pub is_writable: bool,
+    pub align: u8,
+}
+
+/// An object, and an offset in it.
+pub type Place = (Object, usize);

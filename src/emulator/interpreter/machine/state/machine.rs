@@ -1,0 +1,197 @@
+//! The state of a whole run: global memory, the checker, counters and limits.
+
+use super::grid::Schedule;
+use super::region::Region;
+use super::thread::{Calls, Stacks};
+use super::word::Word;
+use crate::emulator::interpreter::check::Checker;
+use crate::emulator::interpreter::limits;
+use crate::emulator::interpreter::program::{GlobalKind, Program};
+use crate::emulator::interpreter::results::{Deadlock, Extent, Strays};
+use crate::emulator::interpreter::settings::{Settings, Shortcuts};
+use crate::emulator::semantics::address::Layout;
+use crate::ptx::launch::probe::Probe;
+use crate::ptx::launch::{Image, Outcome, Plan};
+use crate::support::cancel;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+/// A share may take this part of the memory that a whole machine may.
+const PART: usize = 8;
+
+/// The error is how the run ends, short of finishing.
+pub type Running<T> = Result<T, Box<Outcome>>;
+
+pub struct Machine<'p, W> {
+    pub program: &'p Program,
+    pub plan: &'p Plan,
+    /// The program's, at hand for every access.
+    pub layout: Layout,
+    pub schedule: Schedule,
+    pub budget: u64,
+    pub deadline: Option<Instant>,
+    /// Taken once, since looking up the current token takes a lock.
+    pub cancellation: cancel::Token,
+    /// Once this is set, it stops as it does at the deadline.
+    pub called_off: Option<&'p AtomicBool>,
+    pub probe: Option<Box<Probe>>,
+    /// Only in a run that goes on past stray accesses.
+    pub strays: Option<Strays>,
+    /// How far it has come.
+    pub extent: Extent,
+    /// Only in a machine that runs a share of another's blocks.
+    pub share: Option<Share>,
+    pub shortcuts: Shortcuts,
+    pub steps: u64,
+    pub deadlock: Option<Deadlock>,
+    /// An unchecked run uses it only to put a fault into words.
+    pub checker: Checker<'p>,
+    /// A digest of what volatile loads read, whatever their order.
+    pub volatile_reads: u64,
+    /// Some thread has made a volatile or atomic access to global memory, after a fence.
+    pub has_signalled: bool,
+    /// It rounds worse than any card, where PTX leaves that open.
+    pub is_coarse: bool,
+    /// The program's globals, then the heap's allocations.
+    pub globals: Vec<Region<W>>,
+    /// Where the plan's buffers lie.
+    pub places: Vec<Range<u64>>,
+    pub heap_bytes: u64,
+    pub printed: String,
+    pub spare_stacks: Vec<Stacks<W>>,
+    pub spare_calls: Vec<Calls>,
+    /// Of all stacks, spare or not.
+    pub stack_bytes: usize,
+    /// Counts the events that may end another thread's wait.
+    pub progress: u64,
+    /// Counts the stores to shared and global memory that may have changed it.
+    pub stores: u64,
+    pub is_clock_stopped: bool,
+    /// How the run ends, on its way out of the inner loop.
+    pub halt: Option<Box<Outcome>>,
+}
+
+#[derive(Default)]
+pub struct Share {
+    /// An object that it has tried to write, and may not.
+    pub refused_write: Option<usize>,
+}
+
+impl<'p, W: Word> Machine<'p, W> {
+    pub fn new(program: &'p Program, plan: &'p Plan, schedule: Schedule, budget: u64) -> Self {
+        let place = |index| {
+            program.layout.global(index)
+                ..program.layout.global(index) + program.globals[index].size as u64
+        };
+        Self {
+            program,
+            plan,
+            layout: program.layout,
+            schedule,
+            budget,
+            deadline: None,
+            cancellation: cancel::token(),
+            called_off: None,
+            probe: None,
+            strays: None,
+            extent: Extent::default(),
+            share: None,
+            shortcuts: Shortcuts::default(),
+            steps: 0,
+            deadlock: None,
+            checker: Checker::new(program),
+            volatile_reads: 0,
+            has_signalled: false,
+            is_coarse: false,
+            globals: Vec::new(),
+            places: (0..plan.buffers.len()).map(place).collect(),
+            heap_bytes: 0,
+            printed: String::new(),
+            spare_stacks: Vec::new(),
+            spare_calls: Vec::new(),
+            stack_bytes: 0,
+            progress: 0,
+            stores: 0,
+            is_clock_stopped: false,
+            halt: None,
+        }
+    }
+
+    pub fn with(self, settings: &Settings) -> Self {
+        let Settings { is_coarse, deadline, shortcuts, .. } = *settings;
+        Self { is_coarse, deadline, shortcuts, ..self }
+    }
+
+    pub fn unless(self, called_off: &'p AtomicBool) -> Self {
+        Self { called_off: Some(called_off), ..self }
+    }
+
+    /// One on the same terms, for another schedule.
+    pub fn rival<V: Word>(
+        &self,
+        schedule: Schedule,
+        budget: u64,
+    ) -> impl FnOnce() -> Machine<'p, V> + Send + use<'p, W, V> {
+        let Self { program, plan, deadline, shortcuts, .. } = *self;
+        move || Machine { deadline, shortcuts, ..Machine::new(program, plan, schedule, budget) }
+    }
+
+    #[inline]
+    pub fn require_within_limits(&self) -> Running<()> {
+        if self.steps > self.budget || self.cancellation.is_cancelled() {
+            return Err(Box::new(Outcome::Endless));
+        }
+        if W::CHECKED && self.checker.bytes() > self.share_of(limits::HISTORY_BYTES) {
+            return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
+        }
+        Ok(())
+    }
+
+    /// One of the program's globals, with `image` laid over its initialiser.
+    pub fn region(&self, index: usize, image: &Image) -> Running<Region<W>> {
+        let global = &self.program.globals[index];
+        let is_whole = image.pointers.iter().all(|pointer| {
+            pointer.buffer < self.places.len() && pointer.at.saturating_add(8) <= image.bytes.len()
+        });
+        if image.bytes.len() > global.size || !is_whole {
+            return refused(format!("contents that do not fit `{}`", global.name));
+        }
+        let mut start = image.bytes.clone();
+        if !image.pointers.is_empty() {
+            start = Arc::new(image.relocated(&self.places));
+        }
+        if let Some(rest) = global.start.get(start.len()..).filter(|rest| !rest.is_empty()) {
+            Arc::make_mut(&mut start).extend_from_slice(rest);
+        }
+        let mut region = Region::new(global.size, start, &image.unwritten);
+        region.align = global.align;
+        region.is_writable = global.kind == GlobalKind::Writable;
+        Ok(region)
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+            || self.called_off.is_some_and(|it| it.load(Relaxed))
+    }
+
+    pub fn is_a_share(&self) -> bool {
+        self.share.is_some()
+    }
+
+    /// What this machine may take of a limit.
+    #[inline]
+    pub fn share_of(&self, bytes: usize) -> usize {
+        if self.is_a_share() { bytes / PART } else { bytes }
+    }
+
+    pub fn note_a_refused_write(&mut self, global: usize) {
+        self.share.iter_mut().for_each(|share| share.refused_write = Some(global));
+    }
+}
+
+pub fn refused<T>(what: impl Into<String>) -> Running<T> {
+    Err(Box::new(Outcome::Refused(what.into())))
+}

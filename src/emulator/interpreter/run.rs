@@ -1,0 +1,81 @@
+//! The interpreter's entry points. Each decodes the PTX, sets up a machine and runs the plan.
+
+use super::check::{Footprint, Report, Value};
+use super::machine::{Machine, Schedule};
+use super::results::{Rescheduled, Run, Strays};
+use super::settings::{Settings, Shortcuts};
+use super::{decode, schedules};
+use crate::ptx::Ptx;
+use crate::ptx::launch::{Outcome, Plan};
+
+/// Ctrl-C cuts it short, and its result then means nothing.
+pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
+    let program = match decode::decode(ptx, plan, settings) {
+        Ok(program) => program,
+        Err(what) => return Run::unchecked(Outcome::Refused(what), 0),
+    };
+    if !settings.checked {
+        let mut machine =
+            Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
+        return Run::unchecked(machine.run(), machine.steps);
+    }
+    let mut machine =
+        Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
+    let (mut outcome, early) = match settings.has_one_schedule {
+        true => (machine.run(), Vec::new()),
+        false => schedules::run_with_early_rivals(&mut machine),
+    };
+    let rescheduled = match &outcome {
+        Outcome::Finished { buffers, .. } if !settings.has_one_schedule => {
+            schedules::compare(&mut machine, buffers, early)
+        }
+        _ => Some(Rescheduled::default()),
+    };
+    let rescheduled = rescheduled.unwrap_or_else(|| {
+        (outcome, machine.extent.launch) = (Outcome::Endless, plan.launches.len());
+        Rescheduled::default()
+    });
+    let unspecified = std::mem::take(&mut machine.checker.report.unspecified);
+    let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
+    let Report { went_wild, polls_a_buffer, .. } = machine.checker.report;
+    let (findings, wraps) = machine.checker.report.finish();
+    let (steps, extent) = (machine.steps, machine.extent);
+    Run {
+        outcome,
+        steps,
+        findings,
+        went_wild,
+        polls_a_buffer,
+        deadlock: machine.deadlock,
+        wraps,
+        rescheduled,
+        unspecified,
+        racing_writes,
+        extent,
+    }
+}
+
+/// `None` unless the run finishes.
+pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprint> {
+    let program = decode::decode(ptx, plan, settings).ok()?;
+    let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
+    machine.checker.footprint = Some(Footprint::default());
+    let Outcome::Finished { .. } = machine.run() else { return None };
+    let (footprint, signals) = (machine.checker.footprint.take()?, machine.has_signalled);
+    Some(Footprint { sites: program.sites.clone(), signals, ..footprint })
+}
+
+/// Stray loads give `filler` in each byte, and stray stores are lost, unless a card would fault on them.
+pub fn run_past_strays(ptx: &Ptx, plan: &Plan, budget: u64, filler: u8) -> (Outcome, Strays) {
+    // Machines that share a launch would each have strays of their own.
+    let shortcuts = Shortcuts { share: u64::MAX, ..Shortcuts::default() };
+    let settings = Settings { budget, shortcuts, ..Settings::default() };
+    let program = match decode::decode(ptx, plan, &settings) {
+        Ok(program) => program,
+        Err(what) => return (Outcome::Refused(what), Strays::default()),
+    };
+    let mut machine =
+        Machine::<u64>::new(&program, plan, Schedule::Lockstep, budget).with(&settings);
+    machine.strays = Some(Strays { filler, ..Strays::default() });
+    (machine.run(), machine.strays.unwrap_or_default())
+}

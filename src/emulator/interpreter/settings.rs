@@ -1,0 +1,51 @@
+//! The options of one interpreter run.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    /// Look for hazards. Meant for `-G` PTX.
+    pub checked: bool,
+    /// A checked run tries no other schedule.
+    pub has_one_schedule: bool,
+    /// Thread-instructions after which a run counts as endless.
+    pub budget: u64,
+    /// The user's source files, as the PTX spells them. A site is the innermost frame, inlined
+    /// or called, that lies in one of these.
+    pub user_files: Vec<String>,
+    /// As on another machine: each object lies elsewhere, the clock runs at another rate, and
+    /// blocks go to other multiprocessors.
+    pub is_relocated: bool,
+    /// Each shared variable is aligned no better than it is declared, or to 16 bytes.
+    pub shifts_shared: bool,
+    /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
+    pub is_coarse: bool,
+    /// It is decoded with what a probe needs.
+    pub is_probed: bool,
+    pub shortcuts: Shortcuts,
+    /// When it counts as endless too. It then says how far it has come as it goes.
+    #[serde(skip)]
+    pub deadline: Option<std::time::Instant>,
+}
+
+/// From what size the ways that only save time are taken.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Shortcuts {
+    /// Lanes that run together.
+    pub gang: u32,
+    /// The steps of the blocks that one core is given at a time.
+    pub share: u64,
+}
+
+impl Shortcuts {
+    /// These two are for holding one to the other.
+    pub const NEVER: Self = Self { gang: u32::MAX, share: u64::MAX };
+
+    pub const ALWAYS: Self = Self { gang: 1, share: 1 };
+}
+
+impl Default for Shortcuts {
+    fn default() -> Self {
+        Self { gang: 3, share: 1 << 22 }
+    }
+}
