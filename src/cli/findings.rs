@@ -1,134 +1,79 @@
-//! The output of `reduce sanitize`: as a compiler would print it, as JSON, and as SARIF 2.1.0.
+//! The output of `reduce sanitize`: compiler-style text, JSON or SARIF 2.1.0.
 
-use crate::findings::{Finding, Kind};
+use crate::findings::Kind;
+use crate::findings::render::{Diagnostic, SourceLine};
 use crate::pipeline::first_look::Survey;
 use crate::ptx::Arch;
 use crate::shrink::case::Origins;
 use crate::support::exit::Exit;
 use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use serde::Serialize;
 use serde_json::{Value, json};
-use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// Fields can be added to the JSON, and never taken away.
+/// The version of the JSON output. Fields may be added to it, but never removed.
 const FORMAT: u32 = 1;
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ESCAPED_IN_URIS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
 
+/// The result of a `reduce sanitize` run.
 pub struct Outcome {
-    entries: Vec<Entry>,
-    waived: Vec<Entry>,
-    survey: Survey,
+    findings: Vec<Diagnostic>,
+    waived: Vec<Diagnostic>,
+    run: Survey,
     /// The target and the toolkit's version.
     build: Option<(Arch, String)>,
 }
 
-#[derive(Serialize)]
-struct Entry {
-    kind: Kind,
-    level: &'static str,
-    detail: String,
-    /// The last is where it shows. One before it is the other access, or where a value came from.
-    sites: Vec<Place>,
-    cure: String,
-    is_cure_tested: bool,
+/// Formats a count with its noun, in the singular or the plural.
+fn counted(count: u64, noun: &str) -> String {
+    let plural = if noun.ends_with("ch") { "es" } else { "s" };
+    format!("{count} {noun}{}", if count == 1 { "" } else { plural })
 }
 
-#[derive(Serialize)]
-struct Place {
-    #[serde(skip)]
-    path: PathBuf,
-    file: String,
-    line: u32,
-    text: String,
+fn json_finding(finding: &Diagnostic) -> Value {
+    json!({
+        "kind": finding.kind, "level": finding.kind.level(), "detail": finding.detail,
+        "sites": finding.lines,
+        "cure": finding.fix(), "is_cure_tested": finding.tested_fix.is_some(),
+    })
 }
 
-fn counted(count: u64, thing: &str) -> String {
-    let ending = if thing.ends_with("ch") { "es" } else { "s" };
-    format!("{count} {thing}{}", if count == 1 { "" } else { ending })
+fn sarif_rule(kind: &Kind) -> Value {
+    let info = kind.info();
+    json!({
+        "id": kind,
+        "shortDescription": { "text": info.message },
+        "fullDescription": { "text": info.documentation },
+        "help": { "text": info.help },
+        "defaultConfiguration": { "level": kind.level() },
+    })
 }
 
-pub fn level(kind: Kind) -> &'static str {
-    if kind.is_error() { "error" } else { "warning" }
-}
-
-impl Entry {
-    fn new(
-        Finding { kind, detail, mut sites, .. }: Finding,
-        cure: Option<String>,
-        origins: &Origins,
-    ) -> Self {
-        sites.dedup();
-        let here = std::env::current_dir().unwrap_or_default();
-        let place = |site| {
-            let (path, text) = origins.quote(site);
-            let path = path.strip_prefix(&here).unwrap_or(path);
-            Place { path: path.into(), file: path.display().to_string(), line: site.line, text }
-        };
-        Self {
-            kind,
-            level: level(kind),
-            detail,
-            sites: sites.iter().map(place).collect(),
-            is_cure_tested: cure.is_some(),
-            cure: cure.unwrap_or(kind.advice().into()),
-        }
-    }
-
-    fn earlier_role(&self) -> &'static str {
-        match self.kind {
-            Kind::Uninitialised | Kind::BadWarpMask => "the value comes from here",
-            Kind::Misaligned | Kind::DivergentBarrier | Kind::BarrierCount => "and here",
-            Kind::Deadlock => "a thread waits here, or wrote last",
-            _ => "the other access is here",
-        }
-    }
-
-    fn cure_label(&self) -> &'static str {
-        if self.is_cure_tested { "cure, tested" } else { "help" }
-    }
-
-    fn write(&self, text: &mut String) -> std::fmt::Result {
-        let message = format!("{}: {} [{}]", self.level, self.detail, self.kind);
-        if self.sites.is_empty() {
-            writeln!(text, "{message}")?;
-        }
-        for (index, Place { file, line, text: quoted, .. }) in self.sites.iter().rev().enumerate() {
-            let note = format!("note: {}", self.earlier_role());
-            writeln!(text, "{file}:{line}: {}", if index == 0 { &message } else { &note })?;
-            writeln!(text, "{line:>5} | {quoted}")?;
-        }
-        writeln!(text, "      = {}: {}", self.cure_label(), self.cure)
-    }
-
-    fn sarif(&self, rules: &IndexSet<Kind>, is_waived: bool) -> Value {
-        let location = |place: &Place| {
-            let region =
-                json!({ "startLine": place.line.max(1), "snippet": { "text": place.text } });
-            json!({ "artifactLocation": { "uri": uri(&place.path) }, "region": region })
-        };
-        let mut places = self.sites.iter().rev().map(location);
-        let first = places.next().map(|it| json!({ "physicalLocation": it }));
-        // The schema wants each once, and two launches can share a line.
-        let related = IndexSet::<Value>::from_iter(places).into_iter().map(
-            |it| json!({ "physicalLocation": it, "message": { "text": self.earlier_role() } }),
-        );
-        // Brackets in a message would make a link.
-        let text = format!("{}; {}: {}", self.detail, self.cure_label(), self.cure)
-            .replace('[', "\\[")
-            .replace(']', "\\]");
-        json!({
-            "ruleId": self.kind, "ruleIndex": rules.get_index_of(&self.kind), "level": self.level,
-            "message": { "text": text },
-            "locations": Vec::from_iter(first), "relatedLocations": Vec::from_iter(related),
-            "suppressions": Vec::from_iter(is_waived.then(|| json!({ "kind": "external" }))),
-        })
-    }
+fn sarif_result(finding: &Diagnostic, rules: &IndexSet<Kind>, is_waived: bool) -> Value {
+    let location = |line: &SourceLine| {
+        let region = json!({ "startLine": line.line.max(1), "snippet": { "text": line.text } });
+        json!({ "artifactLocation": { "uri": uri(&line.path) }, "region": region })
+    };
+    let (kind, mut locations) = (finding.kind, finding.lines.iter().rev().map(location));
+    let primary = locations.next().map(|it| json!({ "physicalLocation": it }));
+    // The schema forbids duplicate related locations, which two launches on one line would give.
+    let related = IndexSet::<Value>::from_iter(locations).into_iter().map(
+        |it| json!({ "physicalLocation": it, "message": { "text": kind.info().related_label } }),
+    );
+    // In a SARIF message, unescaped brackets start a link.
+    let text = format!("{}; {}: {}", finding.detail, finding.fix_label(), finding.fix())
+        .replace('[', "\\[")
+        .replace(']', "\\]");
+    json!({
+        "ruleId": kind, "ruleIndex": rules.get_index_of(&kind), "level": kind.level(),
+        "message": { "text": text },
+        "locations": Vec::from_iter(primary), "relatedLocations": Vec::from_iter(related),
+        "suppressions": Vec::from_iter(is_waived.then(|| json!({ "kind": "external" }))),
+    })
 }
 
 fn uri(path: &Path) -> String {
@@ -137,15 +82,14 @@ fn uri(path: &Path) -> String {
 }
 
 impl Outcome {
-    pub fn new(mut survey: Survey, origins: &Origins, build: Option<(Arch, String)>) -> Self {
-        let entries = survey
+    pub fn new(mut run: Survey, origins: &Origins, build: Option<(Arch, String)>) -> Self {
+        let findings = run
             .findings
             .drain(..)
-            .map(|(it, cure)| Entry::new(it, cure.map(|it| it.advice), origins));
-        let entries = entries.collect();
-        let waived = survey.waived.drain(..).map(|it| Entry::new(it, None, origins)).collect();
-        let partial =
-            survey.launches.iter().zip(1..).filter(|(it, _)| it.blocks_checked < it.blocks);
+            .map(|(finding, fix)| origins.diagnostic(&finding, fix.map(|it| it.advice).as_deref()));
+        let findings = findings.collect();
+        let waived = run.waived.drain(..).map(|it| origins.diagnostic(&it, None)).collect();
+        let partial = run.launches.iter().zip(1..).filter(|(it, _)| it.blocks_checked < it.blocks);
         let partial = partial.map(|(launch, number)| {
             let part = match launch.blocks_checked {
                 0 => "no block was checked to its end".into(),
@@ -158,36 +102,46 @@ impl Outcome {
                 counted(launch.blocks, "block")
             )
         });
-        survey.gaps.extend(partial);
-        Self { entries, waived, survey, build }
+        run.gaps.extend(partial);
+        Self { findings, waived, run, build }
     }
 
     pub fn exit(&self) -> Exit {
-        match () {
-            () if self.entries.iter().any(|entry| entry.kind.is_error()) => Exit::SourceFault,
-            () if self.survey.gaps.is_empty() => Exit::Success,
-            () => Exit::Usage,
+        if self.findings.iter().any(|it| it.kind.is_error()) {
+            Exit::SourceFault
+        } else if self.run.gaps.is_empty() {
+            Exit::Success
+        } else {
+            Exit::Usage
         }
     }
 
+    /// The text for stdout, in colour if that is a terminal.
     pub fn text(&self) -> String {
-        let (mut text, Survey { launches, gaps, notes, .. }) = (String::new(), &self.survey);
-        let _ = self.entries.iter().try_for_each(|entry| entry.write(&mut text));
+        let Survey { launches, gaps, notes, .. } = &self.run;
+        let use_colour = console::colors_enabled();
+        let mut text = String::from_iter(self.findings.iter().map(|it| it.render(use_colour)));
         text.extend(notes.iter().map(|note| format!("note: {note}\n")));
         text.extend(gaps.iter().map(|gap| format!("not checked: {gap}\n")));
-        let errors = self.entries.iter().filter(|entry| entry.kind.is_error()).count();
+        let errors = self.findings.iter().filter(|it| it.kind.is_error()).count();
         let mut parts = vec![match self.exit() {
             Exit::Success => "clean".into(),
             Exit::SourceFault => counted(errors as u64, "error"),
             _ => "not known to be clean".into(),
         }];
-        let warnings = (self.entries.len() - errors) as u64;
-        parts.extend((warnings > 0).then(|| counted(warnings, "warning")));
-        parts.extend((!self.waived.is_empty()).then(|| format!("{} waived", self.waived.len())));
+        let warnings = (self.findings.len() - errors) as u64;
+        if warnings > 0 {
+            parts.push(counted(warnings, "warning"));
+        }
+        if !self.waived.is_empty() {
+            parts.push(format!("{} waived", self.waived.len()));
+        }
         if errors > 0 && !gaps.is_empty() {
             parts.push("not all checked".into());
         }
-        parts.extend((!notes.is_empty()).then(|| counted(notes.len() as u64, "incomplete check")));
+        if !notes.is_empty() {
+            parts.push(counted(notes.len() as u64, "incomplete check"));
+        }
         let blocks = counted(launches.iter().map(|it| it.blocks_checked).sum(), "block");
         let build = self
             .build
@@ -206,24 +160,25 @@ impl Outcome {
         json!({
             "format": FORMAT, "clean": exit == Exit::Success, "exit": exit as u8,
             "arch": arch.map(|it| it.to_string()), "toolkit": toolkit,
-            "findings": self.entries, "waived": self.waived, "launches": self.survey.launches,
-            "not_checked": self.survey.gaps, "notes": self.survey.notes,
+            "findings": Vec::from_iter(self.findings.iter().map(json_finding)),
+            "waived": Vec::from_iter(self.waived.iter().map(json_finding)),
+            "launches": self.run.launches,
+            "not_checked": self.run.gaps, "notes": self.run.notes,
         })
     }
 
     pub fn sarif(&self) -> Value {
-        let kinds = IndexSet::from_iter(self.entries.iter().chain(&self.waived).map(|it| it.kind));
-        let rules =
-            kinds.iter().map(|kind| json!({ "id": kind, "help": { "text": kind.advice() } }));
-        let results = self.entries.iter().map(|it| it.sarif(&kinds, false));
-        let results = results.chain(self.waived.iter().map(|it| it.sarif(&kinds, true)));
+        let kinds = IndexSet::from_iter(self.findings.iter().chain(&self.waived).map(|it| it.kind));
+        let rules = kinds.iter().map(sarif_rule);
+        let results = self.findings.iter().map(|it| sarif_result(it, &kinds, false));
+        let results = results.chain(self.waived.iter().map(|it| sarif_result(it, &kinds, true)));
         let notice = |level| move |text| json!({ "level": level, "message": { "text": text } });
         let notices = self
-            .survey
+            .run
             .gaps
             .iter()
             .map(notice("error"))
-            .chain(self.survey.notes.iter().map(notice("note")));
+            .chain(self.run.notes.iter().map(notice("note")));
         let driver = json!({ "name": "reduce", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) });
         let invocation = json!({
             "executionSuccessful": self.exit() != Exit::Usage, "exitCode": self.exit() as u8,

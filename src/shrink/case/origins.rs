@@ -1,15 +1,17 @@
-//! The user's files behind the labels that tokens and findings carry.
+//! Maps the short file labels in tokens and findings back to the user's files.
 
+use crate::findings::render::{Diagnostic, SourceLine};
 use crate::findings::{Finding, Site};
 use crate::shrink::source::{self, Source};
 use crate::support::files;
 use indexmap::IndexMap;
-use std::fmt::Write;
 use std::path::{Component, Path, PathBuf};
 
-/// More than this are mostly the same fault again.
-const MOST_FINDINGS: usize = 5;
+/// Further findings usually have the same cause as the first ones.
+const MAX_EXPLAINED_FINDINGS: usize = 5;
+const MAX_QUOTED_CHARS: usize = 160;
 
+/// The files that an input was read from.
 #[derive(Clone, Default)]
 pub struct Origins {
     by_label: IndexMap<String, PathBuf>,
@@ -19,16 +21,17 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// A label that no other file has: the end of the file's path, with as many parts as `name`
-    /// or as few more as it takes.
+    /// Registers a file and returns its label: the shortest suffix of its path that has at least as
+    /// many components as `name` and is not the label of another file.
     pub fn label(&mut self, path: &Path, name: &str) -> String {
         let path = without_parent_steps(path);
-        let whole = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
-        let (parts, least) = (names_in(&whole), names_in(Path::new(name)).len().max(1));
-        let ending =
+        let absolute = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
+        let (parts, min_parts) =
+            (component_names(&absolute), component_names(Path::new(name)).len().max(1));
+        let suffix =
             |count: usize| source::label(&parts[parts.len().saturating_sub(count)..].join("/"));
-        let numbered = (2..).map(|number| format!("{number}/{}", ending(least)));
-        let mut labels = (least..=parts.len().max(least)).map(ending).chain(numbered);
+        let numbered = (2..).map(|number| format!("{number}/{}", suffix(min_parts)));
+        let mut labels = (min_parts..=parts.len().max(min_parts)).map(suffix).chain(numbered);
         let label = labels
             .find(|label| self.by_label.get(label).is_none_or(|known| *known == path))
             .unwrap_or_default();
@@ -44,7 +47,7 @@ impl Origins {
         self.by_label.values().map(PathBuf::as_path)
     }
 
-    /// The source and its headers, as they are on disk.
+    /// The contents of the source and its headers, read from disk.
     pub fn texts(&self) -> impl Iterator<Item = String> {
         self.paths().filter_map(|path| files::read_text(path).ok())
     }
@@ -53,40 +56,59 @@ impl Origins {
         self.texts().map(|text| Source::new(&text, "").count()).sum()
     }
 
-    /// The user's file of a site, and its line there, which is empty if it cannot be read.
+    /// The path of a site's file and the text of its line, which is empty if it cannot be read.
     pub fn quote<'a>(&'a self, Site { file, line }: &'a Site) -> (&'a Path, String) {
         let source =
             self.path(file).and_then(|path| files::read_text(path).ok()).unwrap_or_default();
-        let quoted = source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
-        (self.path(file).unwrap_or(Path::new(file)), format!("{quoted:.160}"))
+        let text = source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
+        (self.path(file).unwrap_or(Path::new(file)), text.chars().take(MAX_QUOTED_CHARS).collect())
     }
 
-    /// As `path:line`, with the user's path.
+    /// Formats a site as `path:line`, with the user's path in place of the label.
     pub fn place(&self, Site { file, line }: &Site) -> String {
         format!("{}:{line}", shown(self.path(file).unwrap_or(Path::new(file))))
     }
 
-    /// Each finding with the lines that it speaks of.
-    pub fn explain(&self, findings: &[Finding]) -> String {
-        let mut text = String::new();
-        for Finding { kind, detail, sites, .. } in findings.iter().take(MOST_FINDINGS) {
-            let _ = writeln!(text, "{kind}: {detail}");
-            for site in sites {
-                let _ = writeln!(text, "  {}: {}", self.place(site), self.quote(site).1);
-            }
+    /// Looks up the source lines of a finding.
+    pub fn diagnostic(&self, finding: &Finding, tested_fix: Option<&str>) -> Diagnostic {
+        let mut sites = finding.sites.clone();
+        sites.dedup();
+        let source_line = |site| {
+            let (path, text) = self.quote(site);
+            SourceLine { path: relative_to_current_dir(path).into(), line: site.line, text }
+        };
+        Diagnostic {
+            kind: finding.kind,
+            detail: finding.detail.clone(),
+            lines: sites.iter().map(source_line).collect(),
+            tested_fix: tested_fix.map(Into::into),
         }
-        text
+    }
+
+    /// Renders the first few findings with their source lines, as part of a longer message.
+    pub fn explain(&self, findings: &[Finding]) -> String {
+        self.explain_with_fix(findings, None)
+    }
+
+    /// Like `explain`, with a tested fix for the first finding.
+    pub fn explain_with_fix(&self, findings: &[Finding], mut tested_fix: Option<&str>) -> String {
+        let render = |finding| self.diagnostic(finding, tested_fix.take()).render_compact();
+        findings.iter().take(MAX_EXPLAINED_FINDINGS).map(render).collect()
     }
 }
 
-/// From the working folder, if it lies below that.
-pub(super) fn shown(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    path.strip_prefix(here).unwrap_or(path).display().to_string()
+/// Returns `path` unchanged if it is not below the current directory.
+fn relative_to_current_dir(path: &Path) -> &Path {
+    path.strip_prefix(std::env::current_dir().unwrap_or_default()).unwrap_or(path)
 }
 
-/// The names that are left once each `..` has cancelled the one before it.
-fn names_in(path: &Path) -> Vec<String> {
+/// Formats a path for a message.
+pub(super) fn shown(path: &Path) -> String {
+    relative_to_current_dir(path).display().to_string()
+}
+
+/// The components of a path, after each `..` has cancelled the one before it.
+fn component_names(path: &Path) -> Vec<String> {
     let parts = lexically_normal(path);
     let names = parts.components().filter(|part| matches!(part, Component::Normal(_)));
     names.map(|name| name.as_os_str().to_string_lossy().into_owned()).collect()
@@ -104,7 +126,8 @@ fn lexically_normal(path: &Path) -> PathBuf {
     normal
 }
 
-/// After a symbolic link, `..` leads elsewhere than the spelling suggests.
+/// Removes `..` from a path. After a symbolic link that cannot be done textually, so the path is
+/// then canonicalised.
 pub(super) fn without_parent_steps(path: &Path) -> PathBuf {
     let normal = lexically_normal(path);
     if normal == path {
@@ -122,7 +145,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_label_is_the_end_of_a_path_that_exists() {
+    fn a_label_is_a_suffix_of_a_path_that_exists() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         for name in ["inc/lib/stage/a.h", "inc/lib/b.h", "far/b.h", "far/deep/c.h"] {
@@ -141,5 +164,18 @@ mod tests {
         assert_eq!(label("link/../b.h"), "b.h is far/b.h");
         assert_eq!(label("../far/deep/c.h"), "far/deep/c.h is far/deep/c.h");
         assert_eq!(origins.label(&root.join("inc/lib/b.h"), "b.h"), "lib/b.h");
+    }
+
+    #[test]
+    fn a_long_line_is_cut_and_a_missing_line_is_empty() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("k.cu");
+        std::fs::write(&path, "é".repeat(100_000)).unwrap();
+        let mut origins = Origins::default();
+        let file = origins.label(&path, "k.cu");
+        let length = |line| origins.quote(&Site { file: file.clone(), line }).1.chars().count();
+        assert_eq!([0, 1, 2].map(length), [0, MAX_QUOTED_CHARS, 0]);
+        std::fs::remove_file(&path).unwrap();
+        assert_eq!(length(1), 0);
     }
 }
