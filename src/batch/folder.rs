@@ -1,7 +1,8 @@
-//! A batch's output folder: whose it is, who is at work in it, and where each thing goes.
+//! A batch's output folder: its layout, its locks and the records of its cases.
 
-use super::Entry;
-use super::record::Record;
+use super::MARKER_FILE;
+use super::manifest::BatchCase;
+use super::record::CaseRecord;
 use crate::support::files;
 use crate::support::lock::{self, Lock};
 use crate::support::output::remark;
@@ -9,11 +10,10 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub const MARK: &str = ".reduce-batch.json";
-/// Of the layout and of the records.
+/// The version of the folder's layout and of the records.
 const FORMAT: u64 = 1;
 
-/// Every `count`th case, from the `number`th on.
+/// A part of a batch: every `count`th case, starting at case `number` (counted from 1).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shard {
     number: usize,
@@ -35,51 +35,58 @@ impl FromStr for Shard {
 impl Shard {
     pub const WHOLE: Self = Self { number: 1, count: 1 };
 
-    pub fn of(self, entries: &[Entry]) -> impl Iterator<Item = &Entry> {
-        entries.iter().skip(self.number - 1).step_by(self.count)
+    pub fn select(self, cases: &[BatchCase]) -> impl Iterator<Item = &BatchCase> {
+        cases.iter().skip(self.number - 1).step_by(self.count)
     }
 }
 
-pub struct Folder {
+pub struct BatchFolder {
     pub path: PathBuf,
 }
 
-impl Folder {
+impl BatchFolder {
     /// Refuses a folder that holds anything but a batch's results.
-    pub fn open(path: &Path, entries: &[Entry]) -> Result<Self> {
+    pub fn open(path: &Path, cases: &[BatchCase]) -> Result<Self> {
         let advice = "name another folder with -o";
         std::fs::create_dir_all(path)
             .with_context(|| format!("cannot make {}; {advice}", path.display()))?;
-        let (real, shown) = (path.canonicalize()?, path.display());
-        let is_empty = real.read_dir()?.flatten().all(|entry| files::is_half_written(&entry));
-        // Looked for second: another shard may be marking the folder just now.
-        if is_empty && !real.join(MARK).exists() {
-            files::write(&real.join(MARK), serde_json::json!({ "format": FORMAT }).to_string())?;
+        let (canonical, shown) = (path.canonicalize()?, path.display());
+        let is_empty = canonical.read_dir()?.flatten().all(|file| files::is_half_written(&file));
+        // The marker is checked after the listing, because another shard may be writing it now.
+        if is_empty && !canonical.join(MARKER_FILE).exists() {
+            files::write(
+                &canonical.join(MARKER_FILE),
+                serde_json::json!({ "format": FORMAT }).to_string(),
+            )?;
         }
-        let mark = std::fs::read(real.join(MARK)).ok();
-        let mark =
-            mark.with_context(|| format!("{shown} holds files that are not a batch's; {advice}"))?;
-        let mark: serde_json::Value = serde_json::from_slice(&mark).unwrap_or_default();
-        ensure!(mark["format"].as_u64() <= Some(FORMAT), "a newer reduce wrote {shown}; {advice}");
-        let lies_within = |entry: &Entry| {
-            entry.base.join(&entry.file).canonicalize().is_ok_and(|file| file.starts_with(&real))
+        let marker = std::fs::read(canonical.join(MARKER_FILE)).ok();
+        let marker = marker
+            .with_context(|| format!("{shown} holds files that are not a batch's; {advice}"))?;
+        let marker: serde_json::Value = serde_json::from_slice(&marker).unwrap_or_default();
+        ensure!(
+            marker["format"].as_u64() <= Some(FORMAT),
+            "a newer reduce wrote {shown}; {advice}"
+        );
+        let lies_within = |case: &BatchCase| {
+            case.base.join(&case.file).canonicalize().is_ok_and(|file| file.starts_with(&canonical))
         };
         ensure!(
-            !entries.iter().any(lies_within),
+            !cases.iter().any(lies_within),
             "an input lies in the output folder {shown}, where it could be written over; {advice}"
         );
-        Ok(Self { path: real })
+        Ok(Self { path: canonical })
     }
 
-    /// Shards of one split share the folder. No others do, since they would share cases.
+    /// Locks one shard. Shards with the same `count` may use the folder at once. Others may not,
+    /// because their cases would overlap.
     pub fn lock(&self, Shard { number, count }: Shard) -> Result<Lock> {
         let split = format!("-of-{count}");
         let lock = Lock::take_at(self.path.join(format!("{}-{number}{split}", lock::NAME)))?;
-        for entry in self.path.read_dir()?.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
+        for file in self.path.read_dir()?.flatten() {
+            let name = file.file_name().to_string_lossy().into_owned();
             let rest = name.strip_prefix(lock::NAME).filter(|rest| !rest.contains('.'));
             if rest.is_some_and(|rest| !rest.ends_with(&split)) {
-                lock::require_free(&entry.path())?;
+                lock::require_free(&file.path())?;
             }
         }
         if count == 1 {
@@ -88,37 +95,37 @@ impl Folder {
         Ok(lock)
     }
 
-    /// The main job's output folder.
-    pub fn results(&self, entry: &Entry) -> PathBuf {
-        self.path.join("cases").join(&entry.name)
+    /// The output folder of the case's `reduce` process.
+    pub fn results(&self, case: &BatchCase) -> PathBuf {
+        self.path.join("cases").join(&case.name)
     }
 
-    pub fn log(&self, entry: &Entry) -> PathBuf {
-        self.path.join("logs").join(format!("{}.log", entry.name))
+    pub fn log(&self, case: &BatchCase) -> PathBuf {
+        self.path.join("logs").join(format!("{}.log", case.name))
     }
 
-    fn record_file(&self, entry: &Entry) -> PathBuf {
-        self.path.join("records").join(format!("{}.json", entry.name))
+    fn record_file(&self, case: &BatchCase) -> PathBuf {
+        self.path.join("records").join(format!("{}.json", case.name))
     }
 
-    /// A damaged one is as good as none.
-    pub fn record(&self, entry: &Entry) -> Option<Record> {
-        serde_json::from_slice(&std::fs::read(self.record_file(entry)).ok()?).ok()
+    /// Returns `None` if the record is missing or damaged.
+    pub fn record(&self, case: &BatchCase) -> Option<CaseRecord> {
+        serde_json::from_slice(&std::fs::read(self.record_file(case)).ok()?).ok()
     }
 
-    pub fn save(&self, entry: &Entry, record: &Record) -> Result<()> {
-        files::write(&self.record_file(entry), serde_json::to_vec(record)?)
+    pub fn save(&self, case: &BatchCase, record: &CaseRecord) -> Result<()> {
+        files::write(&self.record_file(case), serde_json::to_vec(record)?)
     }
 
-    /// Sets aside results that are no longer true of the case.
-    pub fn forget(&self, entry: &Entry) -> Result<()> {
-        if let Some(place) = crate::pipeline::job::set_aside(&self.results(entry))? {
-            // With no result to go with, the log stays and grows.
-            let _ = std::fs::rename(self.log(entry), place.join("run.log"));
+    /// Moves the results of a case that has changed into a subfolder.
+    pub fn archive_results(&self, case: &BatchCase) -> Result<()> {
+        if let Some(archive) = crate::pipeline::job::set_aside(&self.results(case))? {
+            // The log moves with the results. If there were none, it stays and is appended to.
+            let _ = std::fs::rename(self.log(case), archive.join("run.log"));
             remark!(
                 "note: {} has changed, and its earlier result is now in {}",
-                entry.name,
-                place.display()
+                case.name,
+                archive.display()
             );
         }
         Ok(())

@@ -1,7 +1,9 @@
-//! The cases of a batch, from a folder or a TOML manifest.
+//! Reads the cases of a batch from a folder or a TOML manifest.
 
+use super::MARKER_FILE;
 use crate::pipeline::job;
-use crate::shrink::source;
+use crate::shrink::case::CompilerProgram;
+use crate::shrink::{language, source};
 use crate::support::files;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer};
@@ -9,47 +11,59 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+/// The newest version of the manifest that can be read.
 const FORMAT: u32 = 1;
-/// Leaves room for endings within the 255 bytes of a file's name.
-const LONGEST_NAME: usize = 200;
+/// Leaves space for suffixes within the 255 bytes of a file name.
+const MAX_NAME_LEN: usize = 200;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Manifest {
     format: Option<u32>,
     #[serde(default)]
-    defaults: Settings,
+    defaults: CaseSettings,
     #[serde(default)]
-    case: Vec<Settings>,
+    case: Vec<CaseSettings>,
 }
 
-/// What the command line, `[defaults]` or a `[[case]]` says.
+/// The settings from the command line, from `[defaults]` or from one `[[case]]`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub struct CaseSettings {
     pub file: Option<PathBuf>,
     pub name: Option<String>,
     pub oracle: Option<String>,
     pub toolkit: Option<String>,
-    /// For nvcc.
+    /// Flags for nvcc.
     pub flags: Vec<String>,
-    /// For `reduce`.
+    /// Options for `reduce`.
     pub options: Vec<String>,
     #[serde(deserialize_with = "duration")]
     pub time_limit: Option<Duration>,
 }
 
-/// One case.
-pub struct Entry {
-    /// Its own within the batch, and fit for a file's name and a link.
+/// One case of a batch, with all its settings resolved.
+pub struct BatchCase {
+    /// Unique within the batch, and safe to use in a file name or a link.
     pub name: String,
     pub file: PathBuf,
     pub options: Vec<String>,
     pub flags: Vec<String>,
-    /// Over all of its attempts.
+    /// The limit on the total time of all attempts.
     pub time_limit: Option<Duration>,
-    /// What its relative paths start from.
+    /// The folder that the case's paths are relative to.
     pub base: PathBuf,
+}
+
+/// Every value that `arguments` give to `option`, as `--option value` or as `--option=value`.
+pub fn option_values<'a>(
+    arguments: &'a [String],
+    option: &'a str,
+) -> impl Iterator<Item = &'a str> {
+    arguments.iter().enumerate().filter_map(move |(at, word)| match word.strip_prefix(option)? {
+        "" => arguments.get(at + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    })
 }
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
@@ -58,40 +72,43 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::E
         .map_err(serde::de::Error::custom)
 }
 
-impl Settings {
-    /// Lists add up; of the rest, `self` has the last word.
-    fn over(self, general: &Self) -> Self {
+impl CaseSettings {
+    /// Lists are concatenated. For other settings, `self` overrides `defaults`.
+    fn with_defaults(self, defaults: &Self) -> Self {
         Self {
-            oracle: self.oracle.or(general.oracle.clone()),
-            toolkit: self.toolkit.or(general.toolkit.clone()),
-            flags: [&general.flags[..], &self.flags].concat(),
-            options: [&general.options[..], &self.options].concat(),
-            time_limit: self.time_limit.or(general.time_limit),
+            oracle: self.oracle.or(defaults.oracle.clone()),
+            toolkit: self.toolkit.or(defaults.toolkit.clone()),
+            flags: [&defaults.flags[..], &self.flags].concat(),
+            options: [&defaults.options[..], &self.options].concat(),
+            time_limit: self.time_limit.or(defaults.time_limit),
             ..self
         }
     }
 
-    /// The same, when read from any folder.
-    fn anchored(&self, here: &Path) -> Self {
-        let anchor = |path: &str| here.join(path).display().to_string();
+    /// Resolves relative paths against `here`, so that the settings work from any folder.
+    fn with_absolute_paths(&self, here: &Path) -> Self {
+        let absolute = |path: &str| here.join(path).display().to_string();
         let script = self.oracle.as_deref().and_then(|oracle| oracle.strip_prefix("script:"));
         let folder = self.toolkit.as_deref().filter(|toolkit| Path::new(toolkit).is_dir());
         Self {
-            oracle: script.map(|path| format!("script:{}", anchor(path))).or(self.oracle.clone()),
-            toolkit: folder.map(anchor).or(self.toolkit.clone()),
+            oracle: script.map(|path| format!("script:{}", absolute(path))).or(self.oracle.clone()),
+            toolkit: folder.map(absolute).or(self.toolkit.clone()),
             flags: crate::toolchain::toolkit::flags::normalised(&self.flags, here),
             ..self.clone()
         }
     }
 }
 
-/// `given` is what the command line says.
-pub fn entries(input: &Path, given: &Settings) -> Result<Vec<Entry>> {
+/// Reads the cases of a folder or a manifest. `command_line` holds the defaults for all of them.
+pub fn read_cases(input: &Path, command_line: &CaseSettings) -> Result<Vec<BatchCase>> {
     let here = std::env::current_dir()?;
     let (cases, base) = if input.is_dir() {
-        (in_folder(input, given)?, here)
+        (cases_in_folder(input, command_line)?, here)
     } else {
-        (in_manifest(input, &given.anchored(&here))?, here.join(input).with_file_name(""))
+        (
+            cases_in_manifest(input, &command_line.with_absolute_paths(&here))?,
+            here.join(input).with_file_name(""),
+        )
     };
     ensure!(
         !cases.is_empty(),
@@ -99,7 +116,7 @@ pub fn entries(input: &Path, given: &Settings) -> Result<Vec<Entry>> {
         input.display()
     );
     let mut taken = HashSet::new();
-    let entry = |(index, case): (usize, Settings)| {
+    let resolve = |(index, case): (usize, CaseSettings)| {
         let file = case.file.with_context(|| format!("case {} has no `file`", index + 1))?;
         let oracle = case.oracle.with_context(|| {
             format!("{} has no oracle; give --oracle, or `oracle` in a manifest", file.display())
@@ -110,31 +127,31 @@ pub fn entries(input: &Path, given: &Settings) -> Result<Vec<Entry>> {
         let wanted = case.name.unwrap_or_else(|| {
             file.strip_prefix(input).unwrap_or(&file).with_extension("").display().to_string()
         });
-        let (name, base) = (free_name(&wanted, &mut taken), base.clone());
-        Ok(Entry { name, file, options, flags: case.flags, time_limit: case.time_limit, base })
+        let (name, base) = (unique_name(&wanted, &mut taken), base.clone());
+        Ok(BatchCase { name, file, options, flags: case.flags, time_limit: case.time_limit, base })
     };
-    cases.into_iter().enumerate().map(entry).collect()
+    cases.into_iter().enumerate().map(resolve).collect()
 }
 
-fn in_manifest(path: &Path, given: &Settings) -> Result<Vec<Settings>> {
+fn cases_in_manifest(path: &Path, command_line: &CaseSettings) -> Result<Vec<CaseSettings>> {
     let manifest: Manifest = toml::from_str(&files::read_text(path)?)
         .with_context(|| format!("{} is not a manifest of cases", path.display()))?;
     ensure!(manifest.format <= Some(FORMAT), "{} is for a newer reduce", path.display());
-    let defaults = manifest.defaults.over(given);
+    let defaults = manifest.defaults.with_defaults(command_line);
     ensure!(
         defaults.file.is_none() && defaults.name.is_none(),
         "`file` and `name` belong in a [[case]], not in [defaults]"
     );
-    Ok(manifest.case.into_iter().map(|case| case.over(&defaults)).collect())
+    Ok(manifest.case.into_iter().map(|case| case.with_defaults(&defaults)).collect())
 }
 
-/// PTX beside the CUDA source of its name was most likely made of that.
-fn is_a_by_product(path: &Path) -> bool {
-    !crate::shrink::language::of(path).has_front_end() && path.with_extension("cu").exists()
+/// A PTX file beside a CUDA source of the same name was most likely compiled from it.
+fn is_compiler_output(path: &Path) -> bool {
+    language::of(path).compiler() == CompilerProgram::Ptxas && path.with_extension("cu").exists()
 }
 
-/// Every source at any depth, but for hidden ones and our own results.
-fn in_folder(folder: &Path, given: &Settings) -> Result<Vec<Settings>> {
+/// Finds the sources at any depth, except in hidden files and in the output folders of `reduce`.
+fn cases_in_folder(folder: &Path, command_line: &CaseSettings) -> Result<Vec<CaseSettings>> {
     let listed = folder.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let mut listed = listed.with_context(|| format!("cannot read {}", folder.display()))?;
     listed.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
@@ -143,32 +160,70 @@ fn in_folder(folder: &Path, given: &Settings) -> Result<Vec<Settings>> {
     for entry in listed {
         let path = entry.path();
         if !entry.file_type()?.is_dir() {
-            let is_source = crate::shrink::language::is_claimed(&path) && !is_a_by_product(&path);
-            cases.extend(is_source.then(|| Settings { file: Some(path), ..given.clone() }));
-        } else if ![job::STATE_FILE, super::folder::MARK].iter().any(|it| path.join(it).exists()) {
-            cases.extend(in_folder(&path, given)?);
+            if language::is_claimed(&path) && !is_compiler_output(&path) {
+                cases.push(CaseSettings { file: Some(path), ..command_line.clone() });
+            }
+        } else if ![job::STATE_FILE, MARKER_FILE].iter().any(|it| path.join(it).exists()) {
+            cases.extend(cases_in_folder(&path, command_line)?);
         }
     }
     Ok(cases)
 }
 
-fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
-    let plain = source::label(wanted).replace('/', "-");
-    let plain = plain[plain.len().saturating_sub(LONGEST_NAME)..].trim_start_matches(['.', '-']);
-    let plain = if plain.is_empty() { "case" } else { plain };
-    let numbered = (2..).map(|number| format!("{plain}-{number}"));
-    let mut names = std::iter::once(plain.to_owned()).chain(numbered);
+fn unique_name(wanted: &str, taken: &mut HashSet<String>) -> String {
+    let safe = source::label(wanted).replace('/', "-");
+    let safe = safe[safe.len().saturating_sub(MAX_NAME_LEN)..].trim_start_matches(['.', '-']);
+    let safe = if safe.is_empty() { "case" } else { safe };
+    let numbered = (2..).map(|number| format!("{safe}-{number}"));
+    let mut names = std::iter::once(safe.to_owned()).chain(numbered);
     names.find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     #[test]
     fn names_are_distinct_and_stay_in_their_folder() {
         let mut taken = HashSet::new();
-        let names = ["a/b", "a-b", "../../x", "..", "<é> $(x)"].map(|it| free_name(it, &mut taken));
+        let names =
+            ["a/b", "a-b", "../../x", "..", "<é> $(x)"].map(|it| unique_name(it, &mut taken));
         assert_eq!(names, ["a-b", "a-b-2", "x", "case", "______x_"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_manifest_is_read_back_with_distinct_safe_names(
+            written in prop::collection::vec(("\\PC{0,250}|[a./-]{0,3}", "\\PC{0,20}", 0..1u64 << 40), 1..6),
+        ) {
+            let tables = written.iter().map(|(name, flag, millis)| {
+                let limit = humantime::format_duration(Duration::from_millis(*millis)).to_string();
+                serde_json::json!({ "file": "k.cu", "name": name, "flags": [flag], "time_limit": limit })
+            });
+            let manifest = serde_json::json!({
+                "defaults": { "oracle": "hazard", "flags": ["-G"] },
+                "case": Vec::from_iter(tables),
+            });
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, toml::to_string(&manifest).unwrap()).unwrap();
+            let cases = read_cases(file.path(), &CaseSettings::default()).unwrap();
+            let names: HashSet<_> = cases.iter().map(|case| &case.name).collect();
+            prop_assert_eq!(names.len(), written.len());
+            for (case, (_, flag, millis)) in cases.iter().zip(&written) {
+                prop_assert_eq!(&case.flags, &["-G", flag]);
+                prop_assert_eq!(case.time_limit, Some(Duration::from_millis(*millis)));
+                prop_assert!(!case.name.contains('/') && !case.name.starts_with(['.', '-']));
+                prop_assert!((1..250).contains(&case.name.len()));
+            }
+        }
     }
 }

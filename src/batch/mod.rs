@@ -1,22 +1,26 @@
-//! Many cases overnight, and a summary in the morning.
+//! `reduce batch`: reduces many cases, and groups those that show the same fault.
 //!
-//! Each case is the main job in a process of its own, so that it can harm no other and its memory
-//! goes with it. All that is known of a case is in its record on disk. So a batch can be killed,
-//! resumed, or split over machines that share only a folder.
+//! Each case runs as a separate `reduce` process, so that it cannot harm the others and its memory
+//! is freed when it ends. All the state of a case is in its record on disk. A batch can therefore
+//! be killed, resumed, or split over machines that share only a folder.
 
 mod attempt;
-mod display;
+pub mod failure;
+mod fingerprint;
 mod folder;
 mod groups;
 mod manifest;
+mod progress;
 mod record;
 mod runner;
 mod schedule;
 pub mod slurm;
-mod stamp;
 mod summary;
 
-pub use folder::{Folder, Shard};
-pub use manifest::{Entry, Settings, entries};
+pub use folder::{BatchFolder, Shard};
+pub use manifest::{CaseSettings, read_cases};
 pub use runner::Runner;
 pub use summary::Summary;
+
+/// The file that identifies a folder as the output of a batch.
+const MARKER_FILE: &str = ".reduce-batch.json";

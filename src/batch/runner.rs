@@ -1,145 +1,157 @@
-//! Keeps the seats filled with cases until all are done, time is up, or it is interrupted.
+//! Runs several cases at once until all are done, time is up, or the batch is interrupted.
 
-use super::attempt::{Attempt, Terms};
-use super::display::Display;
-use super::record::{Record, Status};
-use super::schedule::{Grant, Schedule, Ticket};
-use super::{Entry, Folder, Shard, stamp};
+use super::attempt::{Attempt, AttemptOptions};
+use super::fingerprint::{self, ToolkitCache};
+use super::folder::{BatchFolder, Shard};
+use super::manifest::BatchCase;
+use super::progress::BatchProgress;
+use super::record::{CaseRecord, CaseStatus};
+use super::schedule::{Assignment, QueuedCase, Scheduler};
 use crate::support::cancel::{self, TICK};
 use crate::toolchain::executor;
 use anyhow::Result;
 use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
-/// The most that is kept back from the searches, for their experiments and reports.
-const LONGEST_WIND_DOWN: Duration = Duration::from_secs(600);
-/// In one run. The second tells a broken case from a moment's trouble.
-const MOST_MISHAPS: u32 = 2;
+/// The maximum part of the time limit that is reserved for the cases' experiments and reports.
+const MAX_RESERVED_TIME: Duration = Duration::from_secs(600);
+/// A case is retried once in each run, to tell an invalid case from a transient failure.
+const MAX_FAILURES: u32 = 2;
 
 pub struct Runner<'a> {
-    pub folder: &'a Folder,
+    pub folder: &'a BatchFolder,
     pub cores: usize,
     pub time_limit: Option<Duration>,
-    /// Options for every case, of those that do not bear on its result.
+    /// Command-line options for every case, which do not affect its result.
     pub resources: Vec<OsString>,
 }
 
-struct Case<'a> {
-    entry: &'a Entry,
-    record: Record,
-    mishaps: u32,
+struct CaseState<'a> {
+    case: &'a BatchCase,
+    record: CaseRecord,
+    /// The attempts of this run that ended for another reason than a time limit.
+    failures: u32,
 }
 
-impl Case<'_> {
+struct RunningCase {
+    index: usize,
+    attempt: Attempt,
+}
+
+impl CaseState<'_> {
     fn time_left(&self) -> Option<Duration> {
-        self.entry.time_limit.map(|limit| limit.saturating_sub(self.record.spent))
+        self.case.time_limit.map(|limit| limit.saturating_sub(self.record.spent))
     }
 
-    fn wants_an_attempt(&self) -> bool {
+    fn needs_attempt(&self) -> bool {
         !self.record.status.is_final()
-            && self.mishaps < MOST_MISHAPS
+            && self.failures < MAX_FAILURES
             && self.time_left() != Some(Duration::ZERO)
     }
 }
 
 impl Runner<'_> {
-    pub fn run(&self, entries: &[Entry], shard: Shard) -> Result<()> {
-        let began = Instant::now();
+    pub fn run(&self, cases: &[BatchCase], shard: Shard) -> Result<()> {
+        let started = Instant::now();
         let _lock = self.folder.lock(shard)?;
-        let cards = executor::cards().map_or(0, |cards| cards.len());
-        let mut toolkits = stamp::Toolkits::default();
-        let recall = |entry| {
-            Ok(Case { entry, record: self.recall(entry, &mut toolkits, cards > 0)?, mishaps: 0 })
-        };
-        let mut cases: Vec<_> = shard.of(entries).map(recall).collect::<Result<_>>()?;
-        let tickets = cases.iter().enumerate().filter(|(_, case)| case.wants_an_attempt());
-        let ticket = |(index, case): (usize, &Case)| {
-            let has_had_one = matches!(case.record.status, Status::Partial | Status::TimedOut);
-            Ticket { case: index, last_attempt: has_had_one.then_some(Duration::ZERO) }
-        };
-        let tickets: Vec<_> = tickets.map(ticket).collect();
-        let (done, mut schedule) =
-            (cases.len() - tickets.len(), Schedule::new(self.cores, cards, tickets));
-        let display = Display::new(cases.len(), done, schedule.seats);
-        let mut seats: Vec<Option<(usize, Attempt)>> = (0..schedule.seats).map(|_| None).collect();
+        let gpus = executor::cards().map_or(0, |gpus| gpus.len());
+        let mut toolkits = ToolkitCache::default();
+        let (mut states, mut queue) = (Vec::new(), Vec::new());
+        for (index, case) in shard.select(cases).enumerate() {
+            let record = self.load_record(case, &mut toolkits, gpus > 0)?;
+            let state = CaseState { case, record, failures: 0 };
+            if state.needs_attempt() {
+                let last_attempt = state.record.status.ran_out_of_time().then_some(Duration::ZERO);
+                queue.push(QueuedCase { case: index, last_attempt });
+            }
+            states.push(state);
+        }
+        let done = states.len() - queue.len();
+        let mut scheduler = Scheduler::new(self.cores, gpus, queue);
+        let progress = BatchProgress::new(states.len(), done, scheduler.slots);
+        let mut slots: Vec<Option<RunningCase>> = (0..scheduler.slots).map(|_| None).collect();
         loop {
             let must_stop = cancel::check().is_err()
-                || self.time_limit.is_some_and(|limit| began.elapsed() >= limit);
-            for (seat, sitter) in seats.iter_mut().enumerate() {
-                let Some((index, mut attempt)) = sitter.take() else { continue };
-                let case = &mut cases[index];
-                let Some(ended) = attempt.poll(must_stop)? else {
-                    display.running(seat, &case.entry.name, || attempt.last_words());
-                    *sitter = Some((index, attempt));
+                || self.time_limit.is_some_and(|limit| started.elapsed() >= limit);
+            for (slot, running) in slots.iter_mut().enumerate() {
+                let Some(RunningCase { index, mut attempt }) = running.take() else { continue };
+                let state = &mut states[index];
+                let Some(exit) = attempt.poll(must_stop)? else {
+                    progress.show_running(slot, &state.case.name, || attempt.last_log_line());
+                    *running = Some(RunningCase { index, attempt });
                     continue;
                 };
-                let took = attempt.settle(ended, case.entry, &mut case.record);
-                let is_timed = self.time_limit.or(case.entry.time_limit).is_some();
-                let ran_out = matches!(case.record.status, Status::Partial | Status::TimedOut);
-                case.mishaps += u32::from(!(is_timed && ran_out));
-                self.folder.save(case.entry, &case.record)?;
-                display.ended(seat, &case.entry.name, &case.record, !case.wants_an_attempt());
-                if case.wants_an_attempt() {
-                    schedule.push(Ticket { case: index, last_attempt: Some(took) });
+                let elapsed = attempt.finish(exit, state.case, &mut state.record);
+                let has_time_limit = self.time_limit.or(state.case.time_limit).is_some();
+                if !(has_time_limit && state.record.status.ran_out_of_time()) {
+                    state.failures += 1;
+                }
+                self.folder.save(state.case, &state.record)?;
+                progress.show_ended(slot, &state.case.name, &state.record, !state.needs_attempt());
+                if state.needs_attempt() {
+                    scheduler.push(QueuedCase { case: index, last_attempt: Some(elapsed) });
                 }
             }
-            while let Some(seat) = seats.iter().position(Option::is_none).filter(|_| !must_stop)
-                && let Some(grant) = schedule.next(seats.iter().flatten().count(), self.left(began))
+            while !must_stop
+                && let Some(slot) = slots.iter().position(Option::is_none)
+                && let Some(next) =
+                    scheduler.next(slots.iter().flatten().count(), self.search_time_left(started))
             {
-                seats[seat] = Some((grant.case, self.begin(&cases[grant.case], &grant, seat)?));
+                let attempt = self.start_attempt(&states[next.case], &next, slot)?;
+                slots[slot] = Some(RunningCase { index: next.case, attempt });
             }
-            if seats.iter().all(Option::is_none) {
+            if slots.iter().all(Option::is_none) {
                 return cancel::check();
             }
             std::thread::sleep(TICK);
         }
     }
 
-    /// The time that is left for searching.
-    fn left(&self, began: Instant) -> Option<Duration> {
-        let searching = |limit: Duration| limit - (limit / 10).min(LONGEST_WIND_DOWN);
-        self.time_limit.map(|limit| searching(limit).saturating_sub(began.elapsed()))
+    fn search_time_left(&self, started: Instant) -> Option<Duration> {
+        let limit = self.time_limit?;
+        let reserved = (limit / 10).min(MAX_RESERVED_TIME);
+        Some((limit - reserved).saturating_sub(started.elapsed()))
     }
 
-    /// The record of an earlier run, if it still holds, or else a new one.
-    fn recall(
+    /// Returns the record of an earlier run if it is still valid, or else saves a new one.
+    fn load_record(
         &self,
-        entry: &Entry,
-        toolkits: &mut stamp::Toolkits,
+        case: &BatchCase,
+        toolkits: &mut ToolkitCache,
         has_gpu: bool,
-    ) -> Result<Record> {
-        let (input, toolkits) = (stamp::of_input(entry).to_string(), toolkits.of(entry));
+    ) -> Result<CaseRecord> {
+        let (input, toolkits) =
+            (fingerprint::hash_input(case).to_string(), toolkits.versions(case));
         cancel::check()?;
-        let earlier = self.folder.record(entry);
-        let holds = |record: &Record| {
-            // A toolkit that is missing on this machine is its trouble, and no change of the case.
-            let mut pairs = record.toolkits.iter().zip(&toolkits);
-            let may_show_now = record.status == Status::NotShown && has_gpu && !record.had_gpu;
+        let is_valid = |record: &CaseRecord| {
+            // A toolkit that this machine lacks does not count as a change of the case.
+            let mut versions = record.toolkits.iter().zip(&toolkits);
+            let may_show_now = record.status == CaseStatus::NotShown && has_gpu && !record.had_gpu;
             record.input == input
-                && pairs.all(|(then, now)| now.is_none() || now == then)
+                && versions.all(|(then, now)| now.is_none() || now == then)
                 && !may_show_now
         };
-        match earlier {
-            // The time that trouble took is not held against the case.
-            Some(record) if holds(&record) && record.status == Status::Failed => {
-                return Ok(Record { spent: Duration::ZERO, ..record });
+        match self.folder.record(case) {
+            // The time spent on failed attempts does not count towards the case's limit.
+            Some(record) if is_valid(&record) && record.status == CaseStatus::Failed => {
+                return Ok(CaseRecord { spent: Duration::ZERO, ..record });
             }
-            Some(record) if holds(&record) => return Ok(record),
-            Some(_) => self.folder.forget(entry)?,
+            Some(record) if is_valid(&record) => return Ok(record),
+            Some(_) => self.folder.archive_results(case)?,
             None => {}
         }
-        let record = Record { input, toolkits, had_gpu: has_gpu, ..Record::default() };
-        self.folder.save(entry, &record).map(|()| record)
+        let record = CaseRecord { input, toolkits, had_gpu: has_gpu, ..CaseRecord::default() };
+        self.folder.save(case, &record).map(|()| record)
     }
 
-    fn begin(&self, case: &Case, grant: &Grant, seat: usize) -> Result<Attempt> {
-        let terms = Terms {
-            threads: grant.threads,
-            seat,
-            time: grant.time.into_iter().chain(case.time_left()).min(),
-            needs_gpu: case.record.had_gpu,
+    fn start_attempt(&self, state: &CaseState, next: &Assignment, slot: usize) -> Result<Attempt> {
+        let options = AttemptOptions {
+            threads: next.threads,
+            slot,
+            time_limit: next.time.into_iter().chain(state.time_left()).min(),
+            needs_gpu: state.record.had_gpu,
             resources: &self.resources,
         };
-        Attempt::begin(case.entry, self.folder, &terms)
+        Attempt::start(state.case, self.folder, &options)
     }
 }

@@ -1,6 +1,6 @@
-//! A batch as a Slurm job array, a shard for each task, and a job that merges their records.
+//! Submits a batch to Slurm: a job array with one shard per task, and a job that merges the records.
 
-use super::Folder;
+use super::folder::BatchFolder;
 use crate::support::{files, process};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
@@ -8,16 +8,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 use std::time::Duration;
 
-/// `--sbatch=--wait` may take all night.
-const SBATCH_LIMIT: Duration = Duration::MAX;
+/// With `--sbatch=--wait`, sbatch runs as long as the batch does.
+const SBATCH_TIME_LIMIT: Duration = Duration::MAX;
 
 pub struct Submission<'a> {
-    pub folder: &'a Folder,
+    pub folder: &'a BatchFolder,
     pub tasks: usize,
     pub cores_per_task: Option<usize>,
-    /// The user's, for both jobs.
+    /// The user's options for sbatch, which apply to both jobs.
     pub sbatch_options: &'a [String],
-    /// What follows `reduce batch` in each job.
+    /// The arguments of `reduce batch` in each job.
     pub arguments: Vec<OsString>,
 }
 
@@ -26,24 +26,25 @@ fn quoted(word: &std::ffi::OsStr) -> Result<Vec<u8>> {
 }
 
 impl Submission<'_> {
-    /// Whether Slurm will give each task its default, which is one core.
-    pub fn names_no_cores(&self) -> bool {
-        let names_them = |option: &String| {
+    /// Whether no option sets a core count, so that each task gets Slurm's default of one core.
+    pub fn uses_default_cores(&self) -> bool {
+        let sets_cores = |option: &String| {
             ["-c", "--cpus-per-", "--exclusive"].iter().any(|it| option.starts_with(it))
         };
-        self.cores_per_task.is_none() && !self.sbatch_options.iter().any(names_them)
+        self.cores_per_task.is_none() && !self.sbatch_options.iter().any(sets_cores)
     }
 
-    /// Returns the numbers of the array and of the merge.
+    /// Returns the job ids of the array and of the merge job.
     pub fn submit(&self) -> Result<(String, String)> {
         let shard = format!("--shard \"$SLURM_ARRAY_TASK_ID/{}\"", self.tasks);
         let mut options = vec![format!("--array=1-{}", self.tasks), "--output=%A_%a.log".into()];
         options.extend(self.cores_per_task.map(|cores| format!("--cpus-per-task={cores}")));
-        // The merge must be in the queue before anyone waits.
-        let unwaited = self.sbatch_options.iter().filter(|it| !matches!(&it[..], "--wait" | "-W"));
+        // Only the merge job gets `--wait`, so that it is queued before sbatch blocks.
+        let without_wait =
+            self.sbatch_options.iter().filter(|it| !matches!(&it[..], "--wait" | "-W"));
         let array =
-            self.sbatch("reduce", &shard, &Vec::from_iter(unwaited.cloned().chain(options)))?;
-        // However the tasks end: the summary then says which cases are left.
+            self.sbatch("reduce", &shard, &Vec::from_iter(without_wait.cloned().chain(options)))?;
+        // The merge runs even if tasks fail. The summary then says which cases are left.
         let options = [format!("--dependency=afterany:{array}"), "--output=%j.log".into()];
         let merge = self.sbatch("reduce-merge", "--merge", &[self.sbatch_options, &options].concat()).with_context(|| {
             format!("job array {array} is submitted, but not its merge; when it ends, use --merge for --slurm")
@@ -51,13 +52,13 @@ impl Submission<'_> {
         Ok((array, merge))
     }
 
-    fn script(&self, role: &str) -> Result<Vec<u8>> {
+    fn script(&self, mode_option: &str) -> Result<Vec<u8>> {
         let (here, binary) = (std::env::current_dir()?, std::env::current_exe()?);
         let mut script = b"#!/bin/sh\ncd ".to_vec();
         script.extend(quoted(here.as_os_str())?);
         script.extend(b" && exec ");
         script.extend(quoted(binary.as_os_str())?);
-        script.extend(format!(" batch {role}").bytes());
+        script.extend(format!(" batch {mode_option}").bytes());
         for argument in &self.arguments {
             script.push(b' ');
             script.extend(quoted(argument)?);
@@ -66,20 +67,21 @@ impl Submission<'_> {
         Ok(script)
     }
 
-    fn sbatch(&self, name: &str, role: &str, options: &[String]) -> Result<String> {
+    fn sbatch(&self, name: &str, mode_option: &str, options: &[String]) -> Result<String> {
         let folder = self.folder.path.join("slurm");
         let script = folder.join(format!("{name}.sh"));
-        files::Owned(&self.folder.path).write(&format!("slurm/{name}.sh"), self.script(role)?)?;
+        files::Owned(&self.folder.path)
+            .write(&format!("slurm/{name}.sh"), self.script(mode_option)?)?;
         let program = which::which("sbatch").context(
             "there is no sbatch on the PATH; for another scheduler use --shard and --merge",
         )?;
         let mut sbatch = Command::new(program);
         sbatch.args(["--parsable", "--requeue", "--open-mode=append", "--job-name", name]);
         sbatch.args(options).arg("--chdir").arg(&folder).arg(&script);
-        let run = process::run(&mut sbatch, SBATCH_LIMIT)?;
+        let run = process::run(&mut sbatch, SBATCH_TIME_LIMIT)?;
         ensure!(run.succeeded(), "sbatch failed: {}", run.log());
-        // With several clusters, the cluster's name follows.
-        let number = run.stdout.lines().last().and_then(|line| line.split(';').next());
-        number.map(str::to_owned).context("sbatch gave no job number")
+        // With several clusters, `;` and the cluster's name follow the job id.
+        let job_id = run.stdout.lines().last().and_then(|line| line.split(';').next());
+        job_id.map(str::to_owned).context("sbatch gave no job number")
     }
 }

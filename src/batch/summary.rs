@@ -1,7 +1,10 @@
-//! `summary.json`, `SUMMARY.md` and `index.html`, from the records alone.
+//! Writes a batch's `summary.json`, `SUMMARY.md` and `index.html` from the records of its cases.
 
-use super::record::{Record, Releases, Status, Tokens};
-use super::{Entry, Folder, groups, stamp};
+use super::folder::BatchFolder;
+use super::manifest::BatchCase;
+use super::record::{CaseRecord, CaseStatus, TokenCounts, ToolkitVersions};
+use super::{fingerprint, groups};
+use crate::judge::diagnosis::Verdict;
 use crate::report::render;
 use crate::support::files::Owned;
 use anyhow::Result;
@@ -10,6 +13,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+/// The version of `summary.json`.
 const FORMAT: u32 = 1;
 
 #[derive(Serialize)]
@@ -17,19 +21,19 @@ pub struct Summary {
     format: u32,
     /// No case is waiting for its first attempt, or for more time.
     complete: bool,
-    counts: BTreeMap<Status, usize>,
-    groups: Vec<Group>,
-    cases: Vec<Row>,
+    counts: BTreeMap<CaseStatus, usize>,
+    groups: Vec<FaultGroup>,
+    cases: Vec<CaseRow>,
 }
 
-/// One fault, as its smallest case shows it.
+/// The cases that show one fault, described by the smallest of them.
 #[derive(Serialize)]
-struct Group {
+struct FaultGroup {
     title: String,
-    verdict: String,
+    verdict: Verdict,
     stage: Option<String>,
     triggers: Vec<String>,
-    toolkits: Releases,
+    toolkits: ToolkitVersions,
     tokens: usize,
     report: Option<String>,
     bundle: Option<String>,
@@ -37,47 +41,45 @@ struct Group {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct CaseRow {
     name: String,
     file: String,
-    status: Status,
-    verdict: Option<String>,
-    tokens: Option<Tokens>,
+    status: CaseStatus,
+    verdict: Option<Verdict>,
+    tokens: Option<TokenCounts>,
     seconds: f64,
-    /// Counted from 1.
+    /// The number of the case's group, counted from 1.
     group: Option<usize>,
     message: String,
-    /// The case's `REPORT.md`. Like every path of ours here, it starts from the summary's folder.
+    /// The case's `REPORT.md`. This path and the log's are relative to the summary's folder.
     report: Option<String>,
     log: Option<String>,
 }
 
 impl Summary {
-    pub fn gather(folder: &Folder, entries: &[Entry]) -> Self {
-        let current = |entry| {
-            let record = folder.record(entry);
-            record.filter(|it| it.input == stamp::of_input(entry).to_string()).unwrap_or_default()
+    pub fn from_records(folder: &BatchFolder, cases: &[BatchCase]) -> Self {
+        let current_record = |case| {
+            let record = folder.record(case);
+            record
+                .filter(|it| it.input == fingerprint::hash_input(case).to_string())
+                .unwrap_or_default()
         };
-        let records: Vec<Record> = entries.iter().map(current).collect();
+        let records: Vec<CaseRecord> = cases.iter().map(current_record).collect();
         let link = |path: &Path| {
             let relative = path.strip_prefix(&folder.path).ok().filter(|_| path.exists());
             relative.map(|relative| relative.display().to_string())
         };
         let result_file = |index: usize, name: &str| {
-            records[index].result.as_ref().and(link(&folder.results(&entries[index]).join(name)))
+            records[index].result.as_ref().and(link(&folder.results(&cases[index]).join(name)))
         };
         let members = groups::groups(&records);
         let group = |members: &Vec<usize>| {
-            // A case that was cut short may be the smallest, and have no report.
+            // The smallest case may have been stopped before it wrote a report.
             let reported = members.iter().find(|&&index| result_file(index, "REPORT.md").is_some());
             let first = *reported.unwrap_or(&members[0]);
             let result = records[first].result.clone().unwrap_or_default();
-            Group {
-                title: if result.title.is_empty() {
-                    "Not yet examined".into()
-                } else {
-                    result.title
-                },
+            FaultGroup {
+                title: if result.is_triaged() { result.title } else { "Not yet triaged".into() },
                 verdict: result.verdict,
                 stage: result.stage,
                 triggers: result.triggers,
@@ -85,33 +87,35 @@ impl Summary {
                 tokens: result.tokens.after,
                 report: result_file(first, "REPORT.md"),
                 bundle: result_file(first, "bundle.tar.gz"),
-                cases: members.iter().map(|&index| entries[index].name.clone()).collect(),
+                cases: members.iter().map(|&index| cases[index].name.clone()).collect(),
             }
         };
-        let row = |(index, (entry, record)): (usize, (&Entry, &Record))| Row {
-            name: entry.name.clone(),
-            file: entry.file.display().to_string(),
+        let row = |(index, (case, record)): (usize, (&BatchCase, &CaseRecord))| CaseRow {
+            name: case.name.clone(),
+            file: case.file.display().to_string(),
             status: record.status,
-            verdict: record.result.as_ref().map(|result| result.verdict.clone()),
+            verdict: record.result.as_ref().map(|result| result.verdict),
             tokens: record.result.as_ref().map(|result| result.tokens),
             seconds: (record.spent.as_secs_f64() * 10.0).round() / 10.0,
             group: members.iter().position(|members| members.contains(&index)).map(|at| at + 1),
             message: record.message.clone(),
             report: result_file(index, "REPORT.md"),
-            log: link(&folder.log(entry)),
+            log: link(&folder.log(case)),
         };
         let mut counts = BTreeMap::new();
         records.iter().for_each(|record| *counts.entry(record.status).or_default() += 1);
         Self {
             format: FORMAT,
-            complete: [Status::Pending, Status::Partial].iter().all(|it| !counts.contains_key(it)),
+            complete: [CaseStatus::Pending, CaseStatus::Partial]
+                .iter()
+                .all(|it| !counts.contains_key(it)),
             counts,
             groups: members.iter().map(group).collect(),
-            cases: entries.iter().zip(&records).enumerate().map(row).collect(),
+            cases: cases.iter().zip(&records).enumerate().map(row).collect(),
         }
     }
 
-    pub fn write(&self, folder: &Folder) -> Result<()> {
+    pub fn write(&self, folder: &BatchFolder) -> Result<()> {
         let pages = [
             ("SUMMARY.md", include_str!("templates/SUMMARY.md.jinja")),
             ("index.html", include_str!("templates/index.html.jinja")),
@@ -128,7 +132,7 @@ impl fmt::Display for Summary {
         let counts: Vec<_> =
             self.counts.iter().map(|(status, n)| format!("{n} {status}")).collect();
         writeln!(f, "cases:   {}", counts.join(", "))?;
-        for (number, Group { verdict, tokens, title, cases, .. }) in (1..).zip(&self.groups) {
+        for (number, FaultGroup { verdict, tokens, title, cases, .. }) in (1..).zip(&self.groups) {
             let others = if cases.len() > 1 {
                 format!(" and {} more", cases.len() - 1)
             } else {

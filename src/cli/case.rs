@@ -10,7 +10,7 @@ use crate::report::Report;
 use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
 use crate::support::files;
-use crate::support::output::{answer, remark};
+use crate::support::output::answer;
 use crate::support::progress::Display;
 use crate::toolchain::answer::{Absence, Findings, NotShown, Reach, SourceFault};
 use anyhow::{Result, ensure};
@@ -113,15 +113,14 @@ impl Refusal {
     }
 
     fn tell(self) -> Exit {
-        remark!("reduce: {}", self.reason);
+        super::print_failure(&self.reason);
         self.exit
     }
 }
 
 /// The findings with the lines of the user's source, and the cure.
 fn excerpt(findings: &Findings, input: &Input) -> String {
-    let cure = findings.cure.iter().map(|cure| format!("cure: {}\n", cure.advice));
-    input.origins.explain(&findings.list) + &String::from_iter(cure)
+    input.origins.explain_with_fix(&findings.list, findings.cure.as_ref().map(|it| &it.advice[..]))
 }
 
 fn own_fault(findings: &Findings, reach: Reach, input: &Input) -> String {
@@ -317,7 +316,7 @@ impl Checked {
             }
             Err(refusal) => refusal.tell(),
         };
-        self.warnings.iter().try_for_each(|(_, text)| answer!("warning: {}", text.trim_end()))?;
+        self.warnings.iter().try_for_each(|(_, text)| answer!("{}", text.trim_end()))?;
         Ok(exit)
     }
 
@@ -328,7 +327,7 @@ impl Checked {
         };
         let with_level = |finding: &Finding| {
             let mut entry = serde_json::json!(finding);
-            entry["level"] = super::findings::level(finding.kind).into();
+            entry["level"] = finding.kind.level().into();
             entry
         };
         let all = findings.list.iter().chain(self.warnings.iter().map(|(warning, _)| warning));

@@ -187,11 +187,21 @@ impl CommandFactory for Cli {
 
 /// Runs `reduce` on this process's arguments.
 pub fn main() -> ExitCode {
-    let exit = dispatch(&Cli::command().get_matches()).unwrap_or_else(|error| {
-        remark!("reduce: {}", message(&error));
+    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| {
+        crate::batch::failure::report(error.to_string().trim_start_matches("error: "));
+        error.exit()
+    });
+    let exit = dispatch(&matches).unwrap_or_else(|error| {
+        print_failure(&message(&error));
         Exit::of(&error)
     });
     ExitCode::from(exit as u8)
+}
+
+/// Tells the user, and the batch that started this process if there is one, why it has no result.
+fn print_failure(message: &str) {
+    remark!("reduce: {message}");
+    crate::batch::failure::report(message);
 }
 
 /// The outermost words of an interruption say it all.
