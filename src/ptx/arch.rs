@@ -18,18 +18,18 @@ impl Arch {
         Self { number, suffix: None, older_ptx: None }
     }
 
-    /// What the front end builds for.
+    /// The architecture that the front end generates PTX for.
     pub fn front_end(self) -> Self {
         Self { number: self.older_ptx.unwrap_or(self.number), older_ptx: None, ..self }
     }
 
-    /// The same PTX, for another architecture.
+    /// The target that assembles the same PTX for another architecture.
     pub fn assembled_for(self, number: u32) -> Self {
         let older_ptx = Some(self.front_end().number).filter(|&ptx| ptx != number);
         Self { number, older_ptx, ..self }
     }
 
-    /// Another architecture, with the nearest to this one's suffix that it has.
+    /// Another architecture, with the closest suffix to this one's that exists for it.
     pub fn moved_to(self, number: u32) -> Self {
         let suffix = match number {
             90 => self.suffix.and(Some('a')),
@@ -42,7 +42,8 @@ impl Arch {
         self.front_end().to_string().replace("sm_", "compute_")
     }
 
-    /// nvcc's flag for it. `-arch=sm_120a` would also build plain compute_120, and preprocess for that.
+    /// nvcc's flag for this target. `-arch=sm_120a` would also build plain compute_120, and
+    /// preprocess for that.
     pub fn flag(self) -> String {
         match self == Self::plain(self.number) {
             true => format!("-arch={self}"),
@@ -50,13 +51,14 @@ impl Arch {
         }
     }
 
-    /// Whether its cubin was made for such a card, alone or with its family.
+    /// Whether a cubin for this target is meant for a GPU of architecture `card`, exactly or
+    /// through its family.
     pub fn is_meant_for(self, card: u32) -> bool {
         let is_in_the_family = self.number / 10 == card / 10 && self.number < card;
         self.number == card || (self.suffix == Some('f') && is_in_the_family)
     }
 
-    /// Of a build's targets, the one that the driver would take for such a card.
+    /// The target that the driver would choose among `targets` for a GPU of architecture `card`.
     pub fn best_for(targets: &[Self], card: u32) -> Option<Self> {
         let rank = |it: &Self| {
             (it.number, it.suffix == Some('a'), it.suffix.is_some(), it.front_end().number)
@@ -64,7 +66,7 @@ impl Arch {
         targets.iter().copied().filter(|it| it.is_meant_for(card)).max_by_key(rank)
     }
 
-    /// No CUDA before this release builds for it.
+    /// The first CUDA release that supports this target.
     pub fn first_release(self) -> [u32; 2] {
         match (self.number, self.suffix) {
             (88 | 110, _) => [13, 0],

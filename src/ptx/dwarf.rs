@@ -7,11 +7,13 @@ use std::collections::HashMap;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
+/// The debugging information entries (DIEs) of a module.
 #[derive(Default)]
 pub struct Entries {
-    /// By offset in the section.
+    /// The entries, by their offset in `.debug_info`.
     pub by_offset: HashMap<usize, Entry>,
-    /// Each mention of a depot. Its place here, counted from 1, stands in for the depot's address.
+    /// Each mention of a local depot's label. Its index here, counted from 1, stands in for the
+    /// depot's address.
     depots: Vec<String>,
 }
 
@@ -21,13 +23,13 @@ pub struct Entry {
     pub tag: Option<DwTag>,
     pub name: Option<String>,
     pub linkage_name: Option<String>,
-    /// Its type, or the type that it qualifies, holds or points at.
+    /// The offset of the entry's type, or of the type that it qualifies, holds or points at.
     pub of: Option<usize>,
-    /// The declaration that this one completes.
+    /// The offset of the declaration that this entry completes.
     pub origin: Option<usize>,
     pub children: Vec<usize>,
-    numbers: HashMap<DwAt, usize>,
-    /// The address that a variable is placed from, and its offset from there.
+    constants: HashMap<DwAt, usize>,
+    /// A variable's location: a base address and an offset.
     location: Option<(u64, usize)>,
 }
 
@@ -38,7 +40,7 @@ pub struct Local {
 }
 
 impl Entries {
-    /// Stops at what it cannot read: no result depends on debug information being whole.
+    /// Stops at anything that it cannot read: no result depends on complete debug information.
     pub fn read(module: &Module) -> Self {
         let mut entries = Self::default();
         let [info, abbreviations] = ["debug_info", "debug_abbrev"]
@@ -100,7 +102,7 @@ impl Entries {
         Ok(())
     }
 
-    /// By the name of their depot, in the order of their addresses.
+    /// The local variables by the name of their depot, in the order of their addresses.
     pub fn locals(&self) -> HashMap<String, Vec<Local>> {
         let mut locals = HashMap::<String, Vec<Local>>::new();
         for entry in self.by_offset.values() {
@@ -138,14 +140,14 @@ impl Entry {
                 self.location = location(expression);
             }
             (gimli::DW_AT_data_member_location, AttributeValue::Block(expression)) => {
-                self.numbers.extend(added_constant(expression).map(|offset| (name, offset)));
+                self.constants.extend(added_constant(expression).map(|offset| (name, offset)));
             }
-            _ => self.numbers.extend(value.udata_value().map(|number| (name, number as usize))),
+            _ => self.constants.extend(value.udata_value().map(|number| (name, number as usize))),
         }
     }
 
     pub fn number(&self, name: DwAt) -> Option<usize> {
-        self.numbers.get(&name).copied()
+        self.constants.get(&name).copied()
     }
 }
 

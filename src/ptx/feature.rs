@@ -1,4 +1,4 @@
-//! The kinds of instruction whose mere presence in a module matters to someone.
+//! Finds the kinds of instruction whose presence in a module affects how its results are judged.
 
 use super::{DEPOT, Lexer, Token};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub enum Feature {
     /// An instruction that may round.
     FloatArithmetic,
-    /// An instruction whose result is only promised to be near the true one.
+    /// An instruction whose result is only guaranteed to be near the true one.
     Approximation,
     FloatToInteger,
     ActiveMask,
@@ -16,20 +16,21 @@ pub enum Feature {
     LocalVariables,
     CallThroughPointer,
     Textures,
-    /// The order and rounding of a sum, or a filter's weights, which each card chooses for itself.
+    /// An instruction whose order of summation and rounding, or whose filter weights, differ
+    /// between GPUs.
     OpenRounding,
-    /// It writes bytes whose meaning is the card's own.
+    /// An instruction that writes a tensor map, whose encoding is specific to the hardware.
     MakesTensorMaps,
 }
 
 #[rustfmt::skip]
-const ROUNDING: [&str; 13] = [
+const ROUNDING_OPCODES: [&str; 13] = [
     "add", "sub", "mul", "fma", "div", "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh",
 ];
-const TEXTURING: [&str; 6] = ["tld4", "txq", "suld", "sust", "sured", "suq"];
+const TEXTURE_OPCODES: [&str; 6] = ["tld4", "txq", "suld", "sust", "sured", "suq"];
 
 impl Feature {
-    /// Those of a function's body, with repeats.
+    /// The features of a function's body, with duplicates.
     pub fn all_in(body: &str) -> impl Iterator<Item = Self> {
         Lexer::new(body).into_tokens().flat_map(Self::of).flatten()
     }
@@ -52,8 +53,10 @@ impl Feature {
             "tensormap" => Some(Self::MakesTensorMaps),
             "mma" | "wmma" | "wgmma" if has(&["f16", "f32"]) => Some(Self::OpenRounding),
             "tex" => return [Some(Self::Textures), Some(Self::OpenRounding)],
-            _ if TEXTURING.contains(&name) => Some(Self::Textures),
-            _ => (ROUNDING.contains(&name) && has(&floats)).then_some(Self::FloatArithmetic),
+            _ if TEXTURE_OPCODES.contains(&name) => Some(Self::Textures),
+            _ => {
+                (ROUNDING_OPCODES.contains(&name) && has(&floats)).then_some(Self::FloatArithmetic)
+            }
         };
         [main, has(&["approx", "full"]).then_some(Self::Approximation)]
     }

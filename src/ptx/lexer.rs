@@ -19,7 +19,7 @@ pub enum Literal {
     F64(f64),
 }
 
-/// What could not be read, in words for the user.
+/// A parser's result. The error says, for the user, what could not be read.
 pub type Parsed<T> = Result<T, String>;
 
 #[derive(Clone)]
@@ -61,16 +61,16 @@ impl<'a> Lexer<'a> {
         })
     }
 
-    pub fn eat(&mut self, mark: u8) -> bool {
-        let found = self.ahead == Token::Mark(mark);
+    pub fn eat(&mut self, punctuation: u8) -> bool {
+        let found = self.ahead == Token::Mark(punctuation);
         if found {
             self.take();
         }
         found
     }
 
-    pub fn expect(&mut self, mark: u8) -> Parsed<()> {
-        if self.eat(mark) { Ok(()) } else { Err(self.unexpected()) }
+    pub fn expect(&mut self, punctuation: u8) -> Parsed<()> {
+        if self.eat(punctuation) { Ok(()) } else { Err(self.unexpected()) }
     }
 
     pub fn word(&mut self) -> Parsed<&'a str> {
@@ -109,7 +109,7 @@ impl<'a> Lexer<'a> {
                 format!("unexpected `{text}`")
             }
             Token::Directive(text) => format!("unexpected `.{text}`"),
-            Token::Mark(mark) => format!("unexpected `{}`", mark.escape_ascii()),
+            Token::Mark(punctuation) => format!("unexpected `{}`", punctuation.escape_ascii()),
             Token::End => "unexpected end".into(),
         }
     }
@@ -235,7 +235,7 @@ impl<'a> Lexer<'a> {
                 Token::Number(self.slice(start, self.at))
             }
             b'"' => Token::Text(self.skip_past("\"")),
-            mark => Token::Mark(mark),
+            punctuation => Token::Mark(punctuation),
         }
     }
 }

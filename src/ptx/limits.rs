@@ -9,9 +9,9 @@ const KIB: u64 = 1024;
 pub struct Limits {
     pub threads_per_multiprocessor: u64,
     pub blocks_per_multiprocessor: u64,
-    /// Static and dynamic together, once the kernel has opted in.
+    /// Static and dynamic shared memory together, once the kernel has opted in.
     pub shared_per_block: u64,
-    /// What the system takes beside that.
+    /// The shared memory that the system reserves in addition.
     pub reserved_per_block: u64,
     pub static_shared: u64,
 }
@@ -22,13 +22,14 @@ impl Limits {
     pub const THREADS_PER_BLOCK: u64 = 1024;
     pub const SHARED_WITHOUT_OPT_IN: u64 = 48 * KIB;
     pub const PARAMETER_BYTES: u64 = 32764;
-    /// More than the portable ones only once the kernel has opted in.
+    /// A kernel must opt in to exceed `PORTABLE_BLOCKS_PER_CLUSTER`.
     pub const BLOCKS_PER_CLUSTER: u64 = 16;
     pub const PORTABLE_BLOCKS_PER_CLUSTER: u32 = 8;
     pub const REGISTERS_PER_BLOCK: u64 = 64 * KIB;
     pub const REGISTERS_PER_THREAD: u64 = 255;
 
-    /// A thread gets registers in eights, and each quarter of a multiprocessor holds whole warps.
+    /// The maximum threads per block at this many registers each. Registers are allocated in
+    /// eights, and each quarter of a multiprocessor holds whole warps.
     pub fn threads_with(registers: u64) -> u64 {
         let per_warp = registers.max(1).next_multiple_of(8) * 32;
         (Self::REGISTERS_PER_BLOCK / 4 / per_warp * 4 * 32).min(Self::THREADS_PER_BLOCK)
@@ -36,7 +37,8 @@ impl Limits {
 }
 
 impl Arch {
-    /// One that is newer than the table gets the most that any has, so that no launch is accused.
+    /// An architecture that is newer than the table gets the highest limits, so that no valid
+    /// launch is reported.
     pub fn limits(self) -> Limits {
         let (threads, blocks, shared) = match self.number {
             ..70 => (2048, 32, 48),
@@ -70,9 +72,9 @@ pub struct Demand {
     pub parameter_bytes: u64,
     /// From `__launch_bounds__`.
     pub most_threads: Option<u64>,
-    /// The one size of block that the kernel takes, if it names one.
+    /// The block size that the kernel requires, if it has `.reqntid`.
     pub exact_threads: Option<u64>,
-    /// For each thread, where ptxas has been asked.
+    /// Registers per thread, if ptxas has reported them.
     pub registers: Option<u64>,
     /// The dynamic shared memory that the host has opted in to, where that is known.
     pub opted_in: Option<u64>,
@@ -91,14 +93,12 @@ impl Demand {
         self.block.into_iter().fold(1, |volume, side| volume.saturating_mul(side.into()))
     }
 
-    fn objection_to_its_clusters(&self, arch: Arch) -> Option<String> {
+    fn cluster_violation(&self, arch: Arch) -> Option<String> {
         let cluster = self.cluster.filter(|&cluster| cluster != [1; 3])?;
         let blocks = cluster.into_iter().map(u64::from).fold(1, u64::saturating_mul);
-        let most = if arch.number >= 90 { Limits::BLOCKS_PER_CLUSTER } else { 1 };
-        if blocks > most {
-            return Some(format!(
-                "asks for {blocks} blocks in a cluster, and {arch} allows {most}"
-            ));
+        let max = if arch.number >= 90 { Limits::BLOCKS_PER_CLUSTER } else { 1 };
+        if blocks > max {
+            return Some(format!("asks for {blocks} blocks in a cluster, and {arch} allows {max}"));
         }
         let divides = self.grid.iter().zip(cluster).all(|(side, part)| side.is_multiple_of(part));
         (!divides).then(|| {
@@ -106,20 +106,20 @@ impl Demand {
         })
     }
 
-    /// Why `arch` cannot make this launch, as words that follow the launch's name.
+    /// The limit of `arch` that this launch exceeds, as words that follow the launch's name.
     pub fn objection(&self, arch: Arch) -> Option<String> {
         let (limits, threads) = (arch.limits(), self.threads());
         let shared = self.static_shared.saturating_add(self.dynamic_shared);
-        let passes =
-            |extent: [u32; 3], most: [u32; 3]| extent.iter().zip(most).any(|it| *it.0 > it.1);
+        let exceeds =
+            |extent: [u32; 3], max: [u32; 3]| extent.iter().zip(max).any(|it| *it.0 > it.1);
         let (asked, allowed) = if threads > Limits::THREADS_PER_BLOCK {
             (format!("{threads} threads in a block"), Limits::THREADS_PER_BLOCK.to_string())
-        } else if passes(self.block, Limits::BLOCK) {
+        } else if exceeds(self.block, Limits::BLOCK) {
             (format!("a block of {:?}", self.block), format!("{:?}", Limits::BLOCK))
-        } else if passes(self.grid, Limits::GRID) {
+        } else if exceeds(self.grid, Limits::GRID) {
             (format!("a grid of {:?}", self.grid), format!("{:?}", Limits::GRID))
-        } else if let Some(objection) = self.objection_to_its_clusters(arch) {
-            return Some(objection);
+        } else if let Some(violation) = self.cluster_violation(arch) {
+            return Some(violation);
         } else if shared > limits.shared_per_block {
             (format!("{} of shared memory", size(shared)), size(limits.shared_per_block))
         } else if self.static_shared > limits.static_shared {
@@ -127,12 +127,12 @@ impl Demand {
                 format!("{} of static shared memory", size(self.static_shared)),
                 size(limits.static_shared),
             )
-        } else if let Some(most) = self.opted_in.filter(|&most| self.dynamic_shared > most) {
+        } else if let Some(max) = self.opted_in.filter(|&max| self.dynamic_shared > max) {
             let remedy =
                 "unless cudaFuncSetAttribute raises cudaFuncAttributeMaxDynamicSharedMemorySize";
             (
                 format!("{} of dynamic shared memory", size(self.dynamic_shared)),
-                format!("{} {remedy}", size(most)),
+                format!("{} {remedy}", size(max)),
             )
         } else if self.parameter_bytes > Limits::PARAMETER_BYTES {
             (format!("{} of parameters", size(self.parameter_bytes)), size(Limits::PARAMETER_BYTES))
@@ -140,16 +140,16 @@ impl Demand {
             return Some(format!(
                 "asks for {threads} threads in a block, and the kernel takes exactly {exact}"
             ));
-        } else if let Some(most) = self.most_threads.filter(|&most| threads > most) {
+        } else if let Some(max) = self.most_threads.filter(|&max| threads > max) {
             return Some(format!(
-                "asks for {threads} threads in a block, and its `__launch_bounds__` allow {most}"
+                "asks for {threads} threads in a block, and its `__launch_bounds__` allow {max}"
             ));
         } else {
             let each = self.registers.filter(|&each| threads > Limits::threads_with(each))?;
-            let most = Limits::threads_with(each);
+            let max = Limits::threads_with(each);
             (
                 format!("{threads} threads of {each} registers each"),
-                format!("{most} of those in a block"),
+                format!("{max} of those in a block"),
             )
         };
         Some(format!("asks for {asked}, and {arch} allows {allowed}"))

@@ -1,4 +1,4 @@
-//! The one reader of PTX, of the DWARF in it, and of the mangled names in both.
+//! Reads PTX, the DWARF in it, and the mangled names in both.
 
 mod arch;
 pub mod cubin;
@@ -25,7 +25,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Ends each `.file` and `.loc` that we add to PTX that is the input, for the checker's sake.
+/// Ends each `.file` and `.loc` directive that we add to input PTX so that findings have line numbers.
 pub const PLACED: &str = "// placed by reduce";
 
 /// A compiled module.
@@ -39,18 +39,19 @@ pub struct Ptx {
     index: Arc<Index>,
 }
 
-/// What is asked about a module again and again. It is read once, and cached with the text.
+/// Facts about a module that are needed often. They are read once, and cached with the text.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Index {
     /// `None` for a kernel that is only declared.
     kernels: IndexMap<String, Option<Vec<Parameter>>>,
-    /// Those in global and constant memory, with their sizes where the module gives them.
+    /// The variables in global and constant memory, with their sizes where the module gives them.
     variables: IndexMap<String, Option<usize>>,
     features: BTreeSet<Feature>,
     locals: HashMap<String, Vec<dwarf::Local>>,
     /// Where the text names its architecture.
     target: Range<usize>,
     is_incomplete: bool,
+    /// Whether the text has the line directives that we add to input PTX.
     is_placed: bool,
 }
 
@@ -78,19 +79,19 @@ fn range_in(text: &str, part: &str) -> Range<usize> {
     start..start + part.len()
 }
 
-/// Takes the initialiser from each variable that is named `prefix` and a number, and holds an
-/// address. Returns the text without them, and each number with the name that it pointed at.
+/// Removes the initialiser of each variable that is named `prefix` plus a number and holds an
+/// address. Returns the remaining text, and each number with the name that its variable pointed at.
 pub fn take_addresses<'a>(text: &'a str, prefix: &str) -> (String, Vec<(usize, &'a str)>) {
     let (mut rest, mut copied, mut taken) = (String::new(), 0, Vec::new());
     for variable in Module::parse(text).variables.values() {
         let number = variable.name.rsplit_once(prefix).and_then(|(_, it)| it.parse().ok());
         let Some((number, value)) = number.zip(variable.initialiser) else { continue };
-        let (place, name) = (range_in(text, value), value.trim());
+        let (range, name) = (range_in(text, value), value.trim());
         let name =
             name.strip_prefix("generic(").and_then(|it| it.strip_suffix(')')).unwrap_or(name);
-        if place.start > copied && Lexer::new(name).peek() == Token::Word(name) {
-            rest += text[copied..place.start].trim_end_matches([' ', '=']);
-            copied = place.end;
+        if range.start > copied && Lexer::new(name).peek() == Token::Word(name) {
+            rest += text[copied..range.start].trim_end_matches([' ', '=']);
+            copied = range.end;
             taken.push((number, name));
         }
     }
@@ -134,8 +135,8 @@ impl Ptx {
         Self { text, symbols: Vec::new(), warnings: BTreeMap::new(), index }
     }
 
-    /// Finds, by their demangled names, the symbols that are not known yet. A variable is wanted
-    /// as `&NAME`. The error reads like a compiler's.
+    /// Finds the symbols that are not known yet by their demangled names. In `wanted`, a variable
+    /// is written `&NAME`. The error reads like a compiler's.
     pub fn with_symbols(mut self, wanted: &[String]) -> Result<Self, String> {
         let mut symbols = std::mem::take(&mut self.symbols);
         symbols.resize(wanted.len(), String::new());
@@ -172,14 +173,14 @@ impl Ptx {
         self.index.locals.get(depot).map_or(&[], Vec::as_slice)
     }
 
-    /// The text to assemble for `arch`. It is retargeted only where ptxas would not take it as it is;
-    /// whether that card has the instructions is then for ptxas to say.
+    /// The text to assemble for `arch`. It is retargeted only where ptxas would not accept it as it
+    /// is; ptxas then decides whether that architecture has the instructions.
     pub fn for_ptxas(&self, arch: Arch) -> String {
         let mut text = self.text.clone();
-        let is_fit = |own: Arch| {
+        let is_accepted = |own: Arch| {
             own == arch.front_end() || (own.suffix.is_none() && own.number <= arch.number)
         };
-        if !self.target().is_some_and(is_fit) {
+        if !self.target().is_some_and(is_accepted) {
             text.replace_range(self.index.target.clone(), &arch.to_string());
         }
         if self.is_the_input() {
@@ -188,7 +189,8 @@ impl Ptx {
         text
     }
 
-    /// Then it means what PTX means, even if a compiler once made it of C++.
+    /// Whether the user gave this PTX as the input. Then only PTX's rules apply to it, not C++'s,
+    /// even if a compiler once generated it from C++.
     pub fn is_the_input(&self) -> bool {
         self.index.is_placed
     }
@@ -238,7 +240,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_probes_lose_their_addresses() {
+    fn only_variables_with_the_prefix_lose_their_addresses() {
         let text = ".global .u64 p1 = generic(a);\n.global .u64 q = a;\n.global .u64 p0 = k;";
         let (rest, taken) = take_addresses(text, "p");
         assert_eq!(rest, ".global .u64 p1;\n.global .u64 q = a;\n.global .u64 p0;");

@@ -4,7 +4,7 @@ use super::{Lexer, Parsed, Token};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// How the name of a function's area for its C++ locals begins.
+/// The prefix of the name of a local depot: a function's area of local memory for its C++ variables.
 pub const DEPOT: &str = "__local_depot";
 
 #[derive(Default)]
@@ -16,9 +16,9 @@ pub struct Module<'a> {
     /// The text of each debug section, by its name without the dot.
     pub sections: FxHashMap<&'a str, &'a str>,
     pub target: Option<&'a str>,
-    /// Of the PTX language, as `8.7`.
+    /// The PTX ISA version, such as `8.7`.
     pub version: Option<&'a str>,
-    /// The first thing in it that could not be read.
+    /// The first thing in the module that could not be read.
     pub unreadable: Option<String>,
     /// Built with `-G`.
     pub debug: bool,
@@ -32,11 +32,11 @@ pub struct Function<'a> {
     pub body: Option<&'a str>,
     /// From `__launch_bounds__`.
     pub most_threads: Option<u64>,
-    /// `most_threads` is also the least.
+    /// From `.reqntid`: a block must have exactly `max_threads` threads.
     pub has_fixed_block: bool,
     /// From `__cluster_dims__`.
     pub cluster: Option<[u32; 3]>,
-    /// Its grid is counted in clusters.
+    /// From `.blocksareclusters`: the grid is counted in clusters.
     pub has_clusters_for_blocks: bool,
 }
 
@@ -70,7 +70,7 @@ pub fn size_of(element: &str) -> Option<u8> {
 }
 
 impl<'a> Module<'a> {
-    /// Goes on after a statement that it cannot read: a GPU may still run the module.
+    /// Continues after a statement that it cannot read: a GPU may still run the module.
     pub fn parse(text: &'a str) -> Self {
         let mut module = Self::default();
         let mut lexer = Lexer::new(text);
@@ -150,7 +150,7 @@ impl<'a> Module<'a> {
         let name = lexer.word()?;
         let params = parameters(lexer)?;
         let mut function = Function { is_kernel, result, params, ..Function::default() };
-        while let Token::Directive(tuning) = lexer.peek() {
+        while let Token::Directive(directive) = lexer.peek() {
             lexer.take();
             let mut numbers = Vec::new();
             while matches!(lexer.peek(), Token::Number(_)) {
@@ -158,7 +158,7 @@ impl<'a> Module<'a> {
                 lexer.eat(b',');
             }
             let product = numbers.iter().copied().fold(1, u64::saturating_mul);
-            match tuning {
+            match directive {
                 "maxntid" => function.most_threads = Some(product),
                 "reqntid" => {
                     (function.most_threads, function.has_fixed_block) = (Some(product), true)
@@ -199,8 +199,8 @@ fn parameters<'a>(lexer: &mut Lexer<'a>) -> Parsed<Vec<Variable<'a>>> {
     if lexer.eat(b'(') {
         while let Token::Directive(space) = lexer.peek() {
             lexer.take();
-            let shape = shape(space, lexer)?;
-            params.push(declarator(shape, lexer)?);
+            let declared_type = declared_type(space, lexer)?;
+            params.push(declarator(declared_type, lexer)?);
             lexer.eat(b',');
         }
         lexer.expect(b')')?;
@@ -210,24 +210,24 @@ fn parameters<'a>(lexer: &mut Lexer<'a>) -> Parsed<Vec<Variable<'a>>> {
 
 /// The variables of one statement, whose first directive, `space`, has been read.
 pub fn declarations<'a>(space: &'a str, lexer: &mut Lexer<'a>) -> Parsed<Vec<Variable<'a>>> {
-    let shape = shape(space, lexer)?;
-    let mut variables = vec![declarator(shape, lexer)?];
+    let declared_type = declared_type(space, lexer)?;
+    let mut variables = vec![declarator(declared_type, lexer)?];
     while lexer.eat(b',') {
-        variables.push(declarator(shape, lexer)?);
+        variables.push(declarator(declared_type, lexer)?);
     }
     Ok(variables)
 }
 
-fn shape<'a>(space: &'a str, lexer: &mut Lexer<'a>) -> Parsed<Variable<'a>> {
+fn declared_type<'a>(space: &'a str, lexer: &mut Lexer<'a>) -> Parsed<Variable<'a>> {
     let mut variable = Variable { space, size: 1, ..Variable::default() };
-    let mut of_pointee = false;
+    let mut describes_pointee = false;
     while let Token::Directive(word) = lexer.peek() {
         lexer.take();
         match word {
-            "ptr" => of_pointee = true,
-            "align" if of_pointee => drop(lexer.integer()?),
+            "ptr" => describes_pointee = true,
+            "align" if describes_pointee => drop(lexer.integer()?),
             "align" => variable.align = lexer.integer()?,
-            "global" | "shared" | "const" | "local" if of_pointee => {}
+            "global" | "shared" | "const" | "local" if describes_pointee => {}
             "attribute" => skip_parentheses(lexer),
             "v2" if space != "reg" => variable.size = 2,
             "v4" if space != "reg" => variable.size = 4,

@@ -1,14 +1,14 @@
-//! From a mangled name to C++ that names the same thing in any build of the source.
+//! Converts a mangled name to C++ that names the same entity in any build of the source.
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use regex::Regex;
 use std::sync::LazyLock;
 
 /// Template libraries nest far deeper than the demangler allows by default.
-const DEPTH: u32 = 400;
+const MAX_DEPTH: u32 = 400;
 
 /// Namespaces that need not be written, and whose names differ between builds.
-static UNWRITTEN: LazyLock<Regex> = LazyLock::new(|| {
+static OMITTED_NAMESPACES: LazyLock<Regex> = LazyLock::new(|| {
     let versioned = r"\b(?:_INTERNAL_\w+|\w+_SM_\d\w*|_V_\d\w*|__\d+|__cxx11|__version_bump\w+)";
     Regex::new(&format!(r"(?:\(anonymous namespace\)|{versioned})::|\[abi:\w+\]")).unwrap()
 });
@@ -17,24 +17,26 @@ fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
     // Relocatable code prefixes what is static.
     let start = if symbol.starts_with("__nv_static_") { symbol.find("__Z")? + 1 } else { 0 };
     let mangled = Some(&symbol[start..]).filter(|mangled| mangled.starts_with("_Z"))?;
-    let parsed = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(DEPTH));
-    let text = parsed.ok()?.demangle_with_options(&options.recursion_limit(DEPTH)).ok()?;
-    Some(UNWRITTEN.replace_all(&text, "").into_owned())
+    let parsed =
+        Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(MAX_DEPTH));
+    let text = parsed.ok()?.demangle_with_options(&options.recursion_limit(MAX_DEPTH)).ok()?;
+    Some(OMITTED_NAMESPACES.replace_all(&text, "").into_owned())
 }
 
-/// For people: the name with its template arguments, or else the symbol itself.
+/// A name for messages: the demangled name with its template arguments, or else the symbol itself.
 pub fn readable(symbol: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
     demangled(symbol, options).unwrap_or_else(|| symbol.to_owned())
 }
 
-/// A string, a vtable, a guard variable and the like. No name of the user's holds the keyword.
+/// Whether the compiler generated this symbol: a string, a vtable, a guard variable and the like.
+/// Those demangle with the keyword `for`, which no user's name can contain.
 pub fn is_the_compilers(symbol: &str) -> bool {
     symbol.starts_with('$') || readable(symbol).contains(" for ")
 }
 
-/// For compilers. `None` for what has no name at namespace scope: a local variable, a vtable,
-/// or a template over a lambda or a local type.
+/// A name that can be written in C++ source. `None` for what has no name at namespace scope: a
+/// local variable, a vtable, or a template over a lambda or a local type.
 pub fn in_source(symbol: &str) -> Option<String> {
     let name = readable(symbol);
     let is_local = symbol.starts_with("_ZZ") || name.contains(")::") || name.contains("main::");
@@ -42,15 +44,15 @@ pub fn in_source(symbol: &str) -> Option<String> {
     (!is_local && !is_nameless && !is_the_compilers(symbol)).then_some(name)
 }
 
-/// Whether this, as a launch file's kernel, is no C++: it is mangled, or holds a lambda or a local
-/// type. Such a name is looked for in the PTX, and is never written into a source.
+/// Whether a launch file's kernel name is not valid C++: it is mangled, or contains a lambda or a
+/// local type. Such a name is looked up in the PTX, and is never written into a source.
 pub fn is_nameless(kernel: &str) -> bool {
     static LOCAL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"#\d+\}|\bmain::|\)( const)?::").unwrap());
     kernel.starts_with("_Z") || (LOCAL.is_match(kernel) && !kernel.contains("decltype"))
 }
 
-/// The kernel, told from its overloads by the types of its parameters.
+/// The kernel's name in a cast that selects it among its overloads.
 pub fn with_cast(symbol: &str) -> Option<String> {
     let (types, name) = (parameter_types(symbol)?, in_source(symbol)?);
     Some(format!("static_cast<void (*)({})>({name})", types.join(", ")))
@@ -61,7 +63,7 @@ pub fn names_kernel(kernel: &str, symbol: &str) -> bool {
     let whole = |symbol: &str| demangled(symbol, DemangleOptions::new());
     match kernel {
         _ if kernel == symbol => true,
-        // An unnamed namespace is mangled otherwise in each build.
+        // An unnamed namespace is mangled differently in each build.
         _ if kernel.starts_with("_Z") => whole(kernel).is_some_and(|it| Some(it) == whole(symbol)),
         _ if kernel.starts_with("static_cast") => with_cast(symbol).is_some_and(|it| it == kernel),
         _ => readable(symbol) == kernel,
@@ -73,7 +75,7 @@ pub fn parameter_types(symbol: &str) -> Option<Vec<String>> {
     last_list(demangled(symbol, DemangleOptions::new().no_return_type())?.strip_suffix(')')?)
 }
 
-/// Of a demangled name that ends in them.
+/// The template arguments at the end of a demangled name.
 pub fn template_arguments(name: &str) -> Vec<String> {
     name.strip_suffix('>').and_then(last_list).unwrap_or_default()
 }
@@ -115,8 +117,12 @@ mod tests {
     #[test]
     fn what_is_local_has_no_name() {
         assert_eq!(in_source("_ZZ1kvE5count"), None);
-        for made in ["_ZTV1A", "_ZTT1A", "_ZTC1B0_1A", "_ZTI1A", "_ZGV1a", "_ZGR1a_", "$str"] {
-            assert!(is_the_compilers(made) && in_source(made).is_none(), "{}", readable(made));
+        for generated in ["_ZTV1A", "_ZTT1A", "_ZTC1B0_1A", "_ZTI1A", "_ZGV1a", "_ZGR1a_", "$str"] {
+            assert!(
+                is_the_compilers(generated) && in_source(generated).is_none(),
+                "{}",
+                readable(generated)
+            );
         }
         assert_eq!(in_source("_Z5applyIZ4mainEUliE_EvT_"), None);
     }

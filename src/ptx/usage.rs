@@ -1,21 +1,21 @@
-//! The functions and variables of a PTX module, and which of them each kernel can come to use.
+//! The functions and variables of a PTX module, and which of them each kernel can reach.
 
 use super::{Feature, Lexer, Module, Token, Variable, declarations};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::BTreeSet;
 
-const MOST_THREADS: u64 = 1024;
+const MAX_THREADS: u64 = 1024;
 
 #[derive(Default)]
 pub struct Usage {
-    items: IndexMap<String, Item>,
+    items: IndexMap<String, ModuleItem>,
 }
 
-struct Item {
+struct ModuleItem {
     kind: ItemKind,
-    /// Of a variable, in bytes. Of a kernel, the most threads in a block.
+    /// A variable's size in bytes, or a kernel's maximum threads per block.
     size: u64,
-    /// Of a variable: its alignment, and the function that declares it, if one does.
+    /// A variable's alignment, and the function that declares it, if one does.
     align: u64,
     owner: Option<String>,
     /// The identifiers in its body or initialiser.
@@ -32,7 +32,7 @@ pub enum ItemKind {
     Shared,
 }
 
-/// All words but for opcodes, registers and labels.
+/// The token's text, unless it is an opcode, a register, a label or not a word.
 fn identifier(token: Token) -> Option<String> {
     let Token::Word(word) = token else { return None };
     (!word.contains(['.', '%']) && !word.starts_with("$L_")).then(|| word.to_owned())
@@ -44,9 +44,9 @@ impl Usage {
         module.variables.values().for_each(|variable| usage.add_variable(variable, None));
         for (&name, function) in &module.functions {
             let body = function.body.unwrap_or_default();
-            let item = Item {
+            let item = ModuleItem {
                 kind: if function.is_kernel { ItemKind::Kernel } else { ItemKind::Function },
-                size: function.most_threads.unwrap_or(MOST_THREADS),
+                size: function.most_threads.unwrap_or(MAX_THREADS),
                 align: 1,
                 owner: None,
                 mentions: usage.read_body(name, body),
@@ -86,7 +86,7 @@ impl Usage {
         let initialiser = Lexer::new(variable.initialiser.unwrap_or_default());
         let mentions = initialiser.into_tokens().filter_map(identifier).collect();
         let (size, align, owner) = (variable.size, variable.align.max(1), owner.map(String::from));
-        let item = Item { kind, size, align, owner, mentions, features: BTreeSet::new() };
+        let item = ModuleItem { kind, size, align, owner, mentions, features: BTreeSet::new() };
         self.items.insert(variable.name.to_owned(), item);
     }
 
@@ -109,7 +109,7 @@ impl Usage {
         variables.map(|(name, variable)| (&name[..], variable.size))
     }
 
-    /// `root`, and all that it mentions, at any remove.
+    /// `root`, and everything that it mentions directly or indirectly.
     pub fn used_by(&self, root: &str) -> IndexSet<&str> {
         let known = |name: &str| self.items.get_key_value(name).map(|(name, _)| &name[..]);
         let mut used: IndexSet<&str> = known(root).into_iter().collect();
@@ -121,7 +121,7 @@ impl Usage {
         used
     }
 
-    /// Those of the kernel, and of all that it may call.
+    /// The features of the kernel and of everything that it may call.
     pub fn features(&self, kernel: &str) -> BTreeSet<Feature> {
         self.used_by(kernel).iter().flat_map(|name| &self.items[*name].features).copied().collect()
     }
@@ -135,7 +135,7 @@ impl Usage {
     /// in the order of their declarations, and then the others.
     pub fn shared_layout(&self, kernel: &str) -> Vec<(&str, u64)> {
         let used = self.used_by(kernel);
-        let is_placed = |(name, item): &(&String, &Item)| {
+        let is_placed = |(name, item): &(&String, &ModuleItem)| {
             item.kind == ItemKind::Shared && used.contains(name.as_str())
         };
         let mut variables = Vec::from_iter(self.items.iter().filter(is_placed));
@@ -156,10 +156,11 @@ impl Usage {
     }
 
     pub fn most_threads(&self, kernel: &str) -> u64 {
-        self.items.get(kernel).map_or(MOST_THREADS, |kernel| kernel.size.min(MOST_THREADS))
+        self.items.get(kernel).map_or(MAX_THREADS, |kernel| kernel.size.min(MAX_THREADS))
     }
 
-    /// Such an address means nothing in another build.
+    /// Whether the variable is initialised with a function's address, which is meaningless in
+    /// another build.
     pub fn holds_function_address(&self, variable: &str) -> bool {
         let mut mentions = self.items.get(variable).into_iter().flat_map(|item| &item.mentions);
         mentions.any(|name| matches!(self.kind(name), Some(ItemKind::Function | ItemKind::Kernel)))

@@ -1,42 +1,43 @@
-//! Decoded instructions.
+//! Decoded SASS instructions: their sources, targets and actions.
 
 use super::syntax::Register;
 use crate::emulator::semantics::warp::{Shuffle, Vote};
 
 /// The values of an instruction's sources, in the order in which they were decoded.
 pub type Values = [u64; 6];
-/// Likewise, of its targets.
+/// The values for an instruction's targets, in the same order as those.
 pub type Results = [u64; 3];
 pub type Eval = Box<dyn Fn(&Values) -> Results>;
-/// From the old value and up to two operands, the new one.
-pub type Update = Box<dyn Fn(u64, u64, u64) -> u64>;
+/// A function of up to three operands. For an atomic, the first is the old value.
+pub type TernaryOp = Box<dyn Fn(u64, u64, u64) -> u64>;
 
 pub struct Instruction {
-    /// All must hold for a lane to take part.
+    /// The guard predicates, all of which must be true for a lane to execute the instruction.
     pub guards: Vec<Source>,
     pub sources: Vec<Source>,
     pub targets: Vec<Target>,
     pub action: Action,
-    /// What the simulator must be right about to be right about this instruction.
-    pub forms: Vec<String>,
+    /// The instruction variants (opcode, modifiers, operand kinds) that must be validated before
+    /// the simulation of this instruction can be trusted.
+    pub variants: Vec<String>,
 }
 
 #[derive(Clone)]
 pub struct Source {
-    pub origin: Origin,
+    pub kind: SourceKind,
     pub is_wide: bool,
-    pub part: Part,
-    /// Applied in this order, for absolute values, negation and inversion.
+    pub part: RegisterPart,
+    /// Masks that are applied in this order, for absolute values, negation and inversion.
     pub and: u64,
     pub xor: u64,
 }
 
 #[derive(Clone)]
-pub enum Origin {
+pub enum SourceKind {
     Immediate(u64),
     Register(Register),
     Predicate(Register),
-    /// All of them, as the bits of a word.
+    /// All predicate registers, as the bits of a word.
     Predicates {
         is_uniform: bool,
     },
@@ -56,10 +57,10 @@ pub enum Origin {
 
 /// Which bits of a register are meant.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum RegisterPart {
     Whole,
     From(u32),
-    /// The sixteen from this bit, in both halves.
+    /// The sixteen bits from this one, copied into both halves.
     Twice(u32),
     /// A double, whose sign is left alone if it is a NaN.
     Double,
@@ -70,21 +71,21 @@ pub enum Special {
     Thread(usize),
     Block(usize),
     Lane,
-    /// A bit for each lane whose number compares so with this lane's.
+    /// A mask of the lanes whose number compares with this lane's in one of these ways.
     Lanes(&'static [std::cmp::Ordering]),
     Warp,
     Clock,
-    /// What the block's last barrier with a reduction gave.
+    /// The result of the block's last reducing barrier.
     Reduced,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {
     Nowhere,
-    /// So many words, from this register on.
+    /// This many consecutive registers.
     Register(Register, usize),
     Predicate(Register),
-    /// Those of this mask, from the bits of a word.
+    /// The predicate registers in this mask, set from the bits of a word.
     Predicates {
         is_uniform: bool,
         mask: u8,
@@ -111,60 +112,65 @@ pub struct Access {
 pub enum Action {
     Nothing,
     Compute(Eval),
-    /// As `Compute`, but it only passes a value on.
+    /// Like `Compute`, but only copies a value.
     Move(Eval),
     /// The first source of a memory action is its address.
     Load(Access),
-    /// The further sources are its words.
+    /// The sources after the address are the words to store.
     Store(Access),
     /// The targets are a predicate for success, and the old value.
     Atomic(Access, Atomic),
-    /// To the shared address, from the global one if the third source holds; else zeros.
+    /// `LDGSTS`: copies to a shared address from a global one, or writes zeros if the third source
+    /// is false.
     Copy(Access),
     /// Whether a generic address is in this space.
     IsIn(Space),
-    Together(Together),
-    Flow(Flow),
-    /// Its text, which is reported only if a lane comes to it.
+    Collective(Collective),
+    Control(Control),
+    /// The instruction's text, which is reported only if a lane executes it.
     Unknown(String),
 }
 
 pub enum Atomic {
-    Update(Update),
-    /// Each word of a vector by itself.
-    EachWord(Update),
-    /// A compare-and-swap that gives whether it swapped, in place of the old value.
+    Update(TernaryOp),
+    /// Updates each word of a vector separately.
+    EachWord(TernaryOp),
+    /// A compare-and-swap that returns whether it swapped, instead of the old value.
     TrySwap,
 }
 
-/// What the active lanes work out from one another's values.
-pub enum Together {
+/// A warp collective: the active lanes compute their results from one another's values.
+pub enum Collective {
     Shuffle(Shuffle),
     /// The targets are the ballot and the vote's result.
     Vote(Vote),
     Match {
         needs_all: bool,
     },
-    Reduce(Update),
-    /// The first lane's values.
+    Reduce(TernaryOp),
+    /// `R2UR`: the targets are whether the lanes' values differ, and the first active lane's value.
     First,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flow {
-    /// To the sum of the sources.
+pub enum Control {
+    /// Jumps to the sum of the sources.
     Jump,
-    /// The whole group jumps to the second source, if it is this that the first's lanes are just
-    /// those whose guards hold.
+    /// `BRA.CONV` (true) and `BRA.DIV` (false). The group is converged if the live lanes in the
+    /// first source are exactly those whose guards are true. If that equals the flag, the whole
+    /// group jumps to the second source.
     JumpIfConverged(bool),
     Exit,
     Trap,
     Yield,
-    /// The active lanes will meet again at this convergence barrier.
-    Expect(usize),
-    Leave(usize),
+    /// `BSSY`: the active lanes will reconverge at this convergence barrier.
+    SetConvergence(usize),
+    /// `BREAK`: the barrier no longer waits for the active lanes.
+    LeaveConvergence(usize),
+    /// `BSYNC`: waits at this convergence barrier.
     Converge(usize),
-    /// With the source's lanes. A collective one goes on to an instruction that they share.
+    /// `WARPSYNC`: waits for the lanes in the source's mask. With `is_collective`, they all go on
+    /// to execute the same instruction.
     SyncWarp {
         is_collective: bool,
     },
@@ -176,15 +182,15 @@ pub enum Flow {
 }
 
 impl Source {
-    pub fn of(origin: Origin) -> Self {
-        Self { origin, is_wide: false, part: Part::Whole, and: u64::MAX, xor: 0 }
+    pub fn of(kind: SourceKind) -> Self {
+        Self { kind, is_wide: false, part: RegisterPart::Whole, and: u64::MAX, xor: 0 }
     }
 
     pub fn immediate(value: u64) -> Self {
-        Self::of(Origin::Immediate(value))
+        Self::of(SourceKind::Immediate(value))
     }
 
     pub fn register(register: Register, is_wide: bool) -> Self {
-        Self { is_wide, ..Self::of(Origin::Register(register)) }
+        Self { is_wide, ..Self::of(SourceKind::Register(register)) }
     }
 }

@@ -1,4 +1,4 @@
-//! Where the simulator puts things, and what a driver puts in constant bank 0.
+//! The simulator's address space, and what the driver writes to constant bank 0.
 
 use crate::emulator::semantics::address::SLOT_BITS;
 use crate::ptx::launch::{DeviceLimits, Launch};
@@ -7,22 +7,23 @@ pub const LANES: usize = 32;
 /// The convergence barriers of a warp, `B0` to `B15`.
 pub const CONVERGENCE_BARRIERS: usize = 16;
 
-/// Global objects lie where the interpreter has them, above all of these.
+/// The windows of the generic address space. Global objects lie above them, at the same addresses
+/// as in the interpreter.
 pub const SHARED_WINDOW: u64 = 1 << SLOT_BITS;
 pub const LOCAL_WINDOW: u64 = (2 << SLOT_BITS) + 0xfd00_0000;
 pub const WINDOW_BYTES: u64 = 1 << 24;
 pub const CODE: u64 = 3 << SLOT_BITS;
-/// The functions that a driver provides, at the index of each in `PROVIDED`.
+/// The address of the first function that the driver provides. Add the index in `DRIVER_FUNCTIONS`.
 pub const DRIVER_CODE: u64 = 4 << SLOT_BITS;
-pub const PROVIDED: [&str; 4] = ["vprintf", "__assertfail", "malloc", "free"];
+pub const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "__assertfail", "malloc", "free"];
 
 /// The stack grows down from here.
 pub const STACK_START: u64 = WINDOW_BYTES - 0x240;
 pub const STACK_END: u64 = STACK_START - DeviceLimits::MOST_STACK;
-/// The system's own, before a kernel's shared variables.
+/// The shared memory that the system reserves before a kernel's variables.
 pub const RESERVED_SHARED: u64 = 0x400;
 
-/// The offsets in bank 0 of what is known there.
+/// The offsets of the known fields of constant bank 0.
 pub struct DriverBank {
     block: usize,
     grid: usize,
@@ -32,9 +33,9 @@ pub struct DriverBank {
     dynamic_shared: usize,
     /// The generic address of bank 3, which has the `__constant__` variables.
     constants: usize,
-    /// The cache policy that accesses name, and that changes no value.
+    /// The descriptor that memory accesses refer to. It holds a cache policy, which changes no value.
     descriptor: usize,
-    /// Where the blocks of a cooperative launch meet. Any other launch has a null pointer.
+    /// The address of a cooperative launch's grid barrier. Any other launch has a null pointer.
     grid_workspace: usize,
 }
 

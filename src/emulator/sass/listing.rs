@@ -1,15 +1,15 @@
-//! The text of a cubin's instructions, cut from what one call of `nvdisasm` prints for many cubins.
+//! The disassembly of one cubin, split from the output of one `nvdisasm` call on many cubins.
 
 use crate::ptx::cubin::{Cubin, INSTRUCTION_BYTES};
 
 #[derive(Clone, Debug)]
 pub struct Listing {
-    /// The address of the first instruction, by which the targets of branches are printed.
+    /// The address of the first instruction. Printed branch targets include it.
     pub(super) base: u64,
     pub(super) lines: Vec<String>,
 }
 
-/// A cubin's instructions alone, which can be joined to others'.
+/// A cubin's instructions alone, which can be concatenated with those of other cubins.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct MachineCode {
     pub architecture: u32,
@@ -24,8 +24,9 @@ impl MachineCode {
 }
 
 impl Listing {
-    /// One for each of the codes of these `lengths`, which were joined. `None` for one of whose
-    /// instructions any is missing: an `nvdisasm` that is too old leaves some out without a word.
+    /// Splits the disassembly of concatenated machine code, whose parts have these `lengths`. A
+    /// part gets `None` if any of its instructions is missing: an `nvdisasm` that is too old
+    /// silently omits some.
     pub fn split(printed: &str, lengths: impl IntoIterator<Item = usize>) -> Vec<Option<Self>> {
         let mut lines = printed.lines().filter_map(address_and_text).peekable();
         let mut base = 0;
@@ -46,9 +47,9 @@ impl Listing {
 pub fn source_line(printed: &str, (index, text): (usize, &str), file: &str) -> Option<u32> {
     let (mut line, mut instructions) = (None, 0);
     for printed in printed.lines() {
-        if let Some(places) = printed.trim_start().strip_prefix("//## File") {
-            // An inlined function's place comes first, and then those of its callers.
-            let own = places.split_once(&format!("{file}\", line ")).map(|(_, rest)| rest);
+        if let Some(locations) = printed.trim_start().strip_prefix("//## File") {
+            // An inlined function's location comes first, and then those of its callers.
+            let own = locations.split_once(&format!("{file}\", line ")).map(|(_, rest)| rest);
             line = own.and_then(|rest| rest.split(' ').next()?.parse().ok());
         } else if let Some((_, found)) = address_and_text(printed) {
             if instructions == index {
@@ -71,7 +72,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_gap_spoils_only_its_own_listing() {
+    fn a_gap_invalidates_only_its_own_listing() {
         let printed = "\t.headerflags @\"x\"\n /*0000*/ NOP;\n /*0020*/ MOV R1, R2.reuse ;\n /*0030*/ EXIT ;\n";
         let listings = Listing::split(printed, [32, 32, 16]);
         let lines = Vec::from_iter(listings.iter().map(|it| Some(it.as_ref()?.lines.join("|"))));

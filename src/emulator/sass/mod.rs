@@ -1,28 +1,30 @@
-//! Simulates a cubin's machine code, to show faults of ptxas where there is no card.
+//! Simulates a cubin's machine code (SASS), to show ptxas bugs without a GPU.
 //!
-//! It serves only to diagnose builds for NVIDIA's cards: it reads what `nvdisasm` prints, and emits
-//! no code. Timing, scoreboards, the driver and the card itself are beyond it.
+//! The simulator serves only to diagnose builds for NVIDIA's GPUs: it reads what `nvdisasm` prints,
+//! and emits no code. It does not model timing, scoreboards, the driver or the hardware itself.
 
 mod decode;
-mod held;
+mod error;
 mod instruction;
 mod layout;
 mod listing;
 mod machine;
 mod module;
 mod syntax;
+mod validated;
 
-pub use held::is_held;
 pub use listing::{Listing, MachineCode, source_line};
+pub use validated::is_held;
 
 use crate::ptx::launch::divergence::{self, Divergence, Place};
 use crate::ptx::launch::probe::{Probe, Probed};
-use crate::ptx::launch::{Image, LaunchError, Outcome, Plan};
+use crate::ptx::launch::{Image, Outcome, Plan};
+use error::{RunError, RunResult};
 use machine::Machine;
 use module::Module;
 use std::collections::BTreeSet;
 
-/// As a message names them.
+/// The simulated architectures, for messages.
 pub const ARCHITECTURES: &str = "sm_90, sm_100, sm_103, sm_120 and sm_121";
 
 pub struct Program<'a> {
@@ -32,21 +34,8 @@ pub struct Program<'a> {
 
 pub struct Run {
     pub outcome: Outcome,
-    /// Those of the instructions that were executed.
+    /// The instruction variants that were executed.
     pub forms: BTreeSet<String>,
-}
-
-/// Why a run ends before its end.
-pub enum Stop {
-    Trapped(LaunchError, String),
-    Endless,
-    Refused(String),
-}
-
-type Running<T> = Result<T, Stop>;
-
-fn refused<T>(why: impl Into<String>) -> Running<T> {
-    Err(Stop::Refused(why.into()))
 }
 
 pub fn simulates(architecture: u32) -> bool {
@@ -54,40 +43,42 @@ pub fn simulates(architecture: u32) -> bool {
 }
 
 impl Program<'_> {
-    fn load(&self, plan: &Plan) -> Running<Module<'_>> {
+    fn load(&self, plan: &Plan) -> RunResult<Module<'_>> {
         Module::load(self.cubin, &self.listing, plan)
     }
 
-    /// Where its values part from those of a build that is right, with the text of that instruction.
+    /// Finds where this build's values first diverge from those of the correct build `right`, and
+    /// returns that with the instruction's text.
     pub fn first_divergence(
         &self,
         right: &Self,
         plan: &Plan,
-        place: Place,
+        difference: Place,
     ) -> Option<(Divergence, String)> {
         let (wrong, right) = ((self.load(plan).ok()?, plan), (right.load(plan).ok()?, plan));
-        let parting = divergence::first_divergence(&wrong, &right, place)?;
-        let text = self.listing.lines[parting.instruction].clone();
-        Some((parting, text))
+        let divergence = divergence::first_divergence(&wrong, &right, difference)?;
+        let text = self.listing.lines[divergence.instruction].clone();
+        Some((divergence, text))
     }
 
     /// `budget` is in thread-instructions. Ctrl-C cuts the run short, and its result then means nothing.
     pub fn run(&self, plan: &Plan, budget: u64) -> Run {
-        let mut forms = BTreeSet::new();
+        let mut variants = BTreeSet::new();
         let result = self.load(plan).and_then(|module| {
             let mut machine = Machine::new(&module, plan, budget);
             let result = machine.run();
             let executed = machine.was_executed.iter().enumerate().filter(|(_, was)| **was);
-            forms.extend(executed.flat_map(|(index, _)| module.instruction(index).forms.clone()));
+            variants
+                .extend(executed.flat_map(|(index, _)| module.instruction(index).variants.clone()));
             result
         });
         let outcome = match result {
             Ok((buffers, printed)) => Outcome::Finished { buffers, printed },
-            Err(Stop::Trapped(error, what)) => Outcome::Trapped(error, what),
-            Err(Stop::Endless) => Outcome::Endless,
-            Err(Stop::Refused(why)) => Outcome::Refused(why),
+            Err(RunError::Trapped(error, what)) => Outcome::Trapped(error, what),
+            Err(RunError::OverBudget) => Outcome::Endless,
+            Err(RunError::Refused(why)) => Outcome::Refused(why),
         };
-        Run { outcome, forms }
+        Run { outcome, forms: variants }
     }
 }
 

@@ -1,9 +1,10 @@
-//! A cubin as it is once loaded: its data in memory, its relocations made, its code decoded.
+//! A loaded cubin: its data in memory, its relocations applied, and its code decoded.
 
 use super::decode::{Context, decode};
+use super::error::{RunResult, refused};
 use super::instruction::Instruction;
 use super::layout::{self, DriverBank};
-use super::{Listing, Running, refused};
+use super::listing::Listing;
 use crate::emulator::semantics::address::Layout;
 use crate::ptx::cubin::{Cubin, INSTRUCTION_BYTES, Section, Symbol};
 use crate::ptx::launch::Plan;
@@ -24,9 +25,9 @@ pub struct Module<'a> {
     pub cubin: Cubin,
     pub listing: &'a Listing,
     pub driver_bank: &'static DriverBank,
-    /// By the index of the instruction. `None` where the value is not known.
+    /// The relocated immediates, by instruction index. `None` where the value is not known.
     immediates: FxHashMap<usize, Option<u64>>,
-    /// Each when a lane first comes to it.
+    /// Each instruction is decoded when a lane first reaches it.
     decoded: Vec<OnceCell<Instruction>>,
 }
 
@@ -35,15 +36,15 @@ pub fn address_of(object: usize) -> u64 {
     Layout::default().global(object)
 }
 
-fn place_of(symbol: &Symbol) -> Option<u64> {
+fn symbol_address(symbol: &Symbol) -> Option<u64> {
     let start = match symbol.section {
         Section::Code => layout::CODE,
         Section::Data(object) => address_of(object),
         Section::Shared => 0,
         Section::External => {
-            let index = layout::PROVIDED.iter().position(|name| *name == symbol.name);
-            // One that is not provided is refused only if it is called.
-            let unknown = symbol.is_function.then_some(layout::PROVIDED.len());
+            let index = layout::DRIVER_FUNCTIONS.iter().position(|name| *name == symbol.name);
+            // A function that the driver does not provide is refused only if it is called.
+            let unknown = symbol.is_function.then_some(layout::DRIVER_FUNCTIONS.len());
             layout::DRIVER_CODE + index.or(unknown)? as u64
         }
     };
@@ -51,7 +52,7 @@ fn place_of(symbol: &Symbol) -> Option<u64> {
 }
 
 impl<'a> Module<'a> {
-    pub fn load(cubin: &[u8], listing: &'a Listing, plan: &Plan) -> Running<Self> {
+    pub fn load(cubin: &[u8], listing: &'a Listing, plan: &Plan) -> RunResult<Self> {
         let Some(mut cubin) = Cubin::read(cubin, plan.buffers.len()) else {
             return refused("the cubin cannot be read");
         };
@@ -60,21 +61,21 @@ impl<'a> Module<'a> {
         };
         let mut immediates = FxHashMap::default();
         for relocation in &cubin.relocations {
-            let (place, at) = (place_of(&relocation.symbol), relocation.offset as usize);
+            let (address, at) = (symbol_address(&relocation.symbol), relocation.offset as usize);
             let Section::Data(object) = relocation.section else {
-                let value = place.and_then(|place| match relocation.kind {
-                    LOW_WORD_IN_CODE => Some(place & u64::from(u32::MAX)),
-                    HIGH_WORD_IN_CODE => Some(place >> 32),
-                    WORD_IN_CODE if relocation.symbol.section == Section::Shared => Some(place),
-                    TARGET_OF_CALL => Some(place),
+                let value = address.and_then(|address| match relocation.kind {
+                    LOW_WORD_IN_CODE => Some(address & u64::from(u32::MAX)),
+                    HIGH_WORD_IN_CODE => Some(address >> 32),
+                    WORD_IN_CODE if relocation.symbol.section == Section::Shared => Some(address),
+                    TARGET_OF_CALL => Some(address),
                     _ => None,
                 });
                 immediates.insert(at / INSTRUCTION_BYTES, value);
                 continue;
             };
-            match (relocation.kind, place, cubin.data[object].bytes.get_mut(at..at + 8)) {
-                (ADDRESS_IN_DATA, Some(place), Some(bytes)) => {
-                    bytes.copy_from_slice(&place.to_le_bytes())
+            match (relocation.kind, address, cubin.data[object].bytes.get_mut(at..at + 8)) {
+                (ADDRESS_IN_DATA, Some(address), Some(bytes)) => {
+                    bytes.copy_from_slice(&address.to_le_bytes())
                 }
                 (kind, ..) => {
                     return refused(format!(
@@ -89,9 +90,9 @@ impl<'a> Module<'a> {
     }
 
     /// The objects of global memory, and where in them each of the plan's buffers lies.
-    pub fn memory(&self, plan: &Plan) -> Running<(Objects, Vec<Range<u64>>)> {
+    pub fn memory(&self, plan: &Plan) -> RunResult<(Objects, Vec<Range<u64>>)> {
         let mut objects = Vec::from_iter(self.cubin.data.iter().map(|data| data.loaded_bytes()));
-        let mut places = Vec::new();
+        let mut ranges = Vec::new();
         for (object, buffer) in plan.buffers.iter().enumerate() {
             let (start, size) = match &buffer.symbol {
                 None => {
@@ -100,15 +101,15 @@ impl<'a> Module<'a> {
                 }
                 Some(name) => {
                     let symbol = self.cubin.symbols.iter().find(|it| it.name == *name);
-                    match symbol.and_then(|it| Some((place_of(it)?, it.size))) {
-                        Some(place) => place,
+                    match symbol.and_then(|it| Some((symbol_address(it)?, it.size))) {
+                        Some(start_and_size) => start_and_size,
                         None => return refused(format!("the cubin has no variable `{name}`")),
                     }
                 }
             };
-            places.push(start..start + size);
+            ranges.push(start..start + size);
         }
-        Ok((objects, places))
+        Ok((objects, ranges))
     }
 
     /// The index of the instruction at this address.

@@ -1,10 +1,10 @@
-//! One instruction as `nvdisasm` prints it, taken apart. Nothing here knows what it means.
+//! Parses one instruction as `nvdisasm` prints it, without interpreting it.
 
-/// A register's number. The last of each file reads as zero, or as true.
+/// A register. The last of each register file reads as zero (`RZ`) or as true (`PT`).
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Register {
     pub number: u8,
-    /// The warp has one for all its lanes.
+    /// A uniform register is shared by all lanes of a warp.
     pub is_uniform: bool,
 }
 
@@ -31,33 +31,33 @@ impl Register {
     }
 }
 
-/// What stands in square brackets: registers, each with its suffix, and an offset.
+/// An address in square brackets: registers, each with its suffix, and an offset.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sum<'a> {
+pub struct AddressSum<'a> {
     pub registers: Vec<(Register, &'a str)>,
     pub offset: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Atom<'a> {
+pub enum OperandKind<'a> {
     Register(Register),
     Predicate(Register),
     Integer(u64),
-    Real(f64),
+    Float(f64),
     Constant {
         bank: usize,
-        place: Sum<'a>,
+        address: AddressSum<'a>,
     },
-    Address(Sum<'a>),
+    Address(AddressSum<'a>),
     /// Such as `SR_TID.X` or `B0`.
     Name(&'a str),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operand<'a> {
-    pub atom: Atom<'a>,
+    pub kind: OperandKind<'a>,
     pub is_negated: bool,
-    /// By `~` or `!`.
+    /// Prefixed by `~` or `!`.
     pub is_inverted: bool,
     pub is_absolute: bool,
     /// Such as `H1`. Empty if there is none.
@@ -72,7 +72,7 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// `text` has no `.reuse`, which only speaks to the register cache.
+    /// `text` must have no `.reuse`, which is only a hint for the operand cache.
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut words = text.split([' ', ',']).filter(|word| !word.is_empty()).peekable();
         let guard = match words.next_if(|word| word.starts_with('@')) {
@@ -92,8 +92,8 @@ fn integer(text: &str) -> Option<u64> {
     }
 }
 
-fn sum(text: &str) -> Option<Sum<'_>> {
-    let mut sum = Sum::default();
+fn sum(text: &str) -> Option<AddressSum<'_>> {
+    let mut sum = AddressSum::default();
     for term in text.strip_prefix('[')?.strip_suffix(']')?.split('+') {
         let (name, suffix) = term.split_once('.').unwrap_or((term, ""));
         match integer(term) {
@@ -106,15 +106,17 @@ fn sum(text: &str) -> Option<Sum<'_>> {
 
 impl<'a> Operand<'a> {
     fn parse(text: &'a str) -> Option<Self> {
-        let plain = |atom| Self {
-            atom,
+        let plain = |kind| Self {
+            kind,
             is_negated: false,
             is_inverted: false,
             is_absolute: false,
             suffix: "",
         };
-        let real = text.parse().ok().or(text.ends_with("NAN").then_some(f64::NAN));
-        if let Some(number) = integer(text).map(Atom::Integer).or(real.map(Atom::Real)) {
+        let float = text.parse().ok().or(text.ends_with("NAN").then_some(f64::NAN));
+        if let Some(number) =
+            integer(text).map(OperandKind::Integer).or(float.map(OperandKind::Float))
+        {
             return Some(plain(number));
         }
         if let Some(rest) = text.strip_prefix('-') {
@@ -130,24 +132,24 @@ impl<'a> Operand<'a> {
         }
         // The descriptor holds a cache policy.
         if let Some(rest) = text.strip_prefix("desc[") {
-            return Some(plain(Atom::Address(sum(rest.split_once(']')?.1)?)));
+            return Some(plain(OperandKind::Address(sum(rest.split_once(']')?.1)?)));
         }
         if text.starts_with('[') {
-            return Some(plain(Atom::Address(sum(text)?)));
+            return Some(plain(OperandKind::Address(sum(text)?)));
         }
         let (name, suffix) = text.split_once('.').unwrap_or((text, ""));
-        let atom = if let Some((bank, place)) =
+        let kind = if let Some((bank, address)) =
             name.strip_prefix("c[").and_then(|it| it.split_once(']'))
         {
-            Atom::Constant { bank: integer(bank)? as usize, place: sum(place)? }
+            OperandKind::Constant { bank: integer(bank)? as usize, address: sum(address)? }
         } else if let Some(register) = Register::general(name) {
-            Atom::Register(register)
+            OperandKind::Register(register)
         } else if let Some(register) = Register::parse(name, 'P', ("T", Register::TRUE)) {
-            Atom::Predicate(register)
+            OperandKind::Predicate(register)
         } else {
-            return Some(plain(Atom::Name(text)));
+            return Some(plain(OperandKind::Name(text)));
         };
-        Some(Self { suffix, ..plain(atom) })
+        Some(Self { suffix, ..plain(kind) })
     }
 }
 
@@ -161,15 +163,22 @@ mod tests {
             Line::parse("@!UP1 OP.A.B -|R4|.H1_H1, desc[UR4][R2.64+-0x8], -0x1, -INF").unwrap();
         let register = |number, is_uniform| Register { number, is_uniform };
         let guard = line.guard.unwrap();
-        assert_eq!((guard.atom, guard.is_inverted), (Atom::Predicate(register(1, true)), true));
+        assert_eq!(
+            (guard.kind, guard.is_inverted),
+            (OperandKind::Predicate(register(1, true)), true)
+        );
         assert_eq!((line.opcode, &line.modifiers[..]), ("OP", &["A", "B"][..]));
         let first = &line.operands[0];
         assert!(first.is_negated && first.is_absolute && first.suffix == "H1_H1");
-        let place =
-            Sum { registers: vec![(register(2, false), "64")], offset: 8u64.wrapping_neg() };
+        let address =
+            AddressSum { registers: vec![(register(2, false), "64")], offset: 8u64.wrapping_neg() };
         assert_eq!(
-            Vec::from_iter(line.operands[1..].iter().map(|it| it.atom.clone())),
-            [Atom::Address(place), Atom::Integer(u64::MAX), Atom::Real(f64::NEG_INFINITY)]
+            Vec::from_iter(line.operands[1..].iter().map(|it| it.kind.clone())),
+            [
+                OperandKind::Address(address),
+                OperandKind::Integer(u64::MAX),
+                OperandKind::Float(f64::NEG_INFINITY)
+            ]
         );
     }
 }

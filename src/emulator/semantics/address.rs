@@ -1,7 +1,8 @@
 //! Where objects lie in the generic address space.
 //!
-//! The high bits of an address number its object, which starts in the middle of a slot far larger
-//! than itself. A stray access therefore still names the object that it strayed from.
+//! The high bits of an address are the number of its object, which starts in the middle of a slot
+//! far larger than itself. An out-of-bounds address therefore still identifies the object that it
+//! was derived from.
 
 pub const SLOT_BITS: u32 = 40;
 const SLOT_MIDDLE: u64 = 1 << (SLOT_BITS - 1);
@@ -18,13 +19,13 @@ const RANK_SHIFT: u32 = 27;
 const REMOTE_SLOT_BITS: u32 = 20;
 const REMOTE_SLOTS: u64 = 1 << (RANK_SHIFT - REMOTE_SLOT_BITS);
 pub const MOST_OBJECTS_IN_A_CLUSTER: usize = 64;
-/// A matrix descriptor keeps only so much of an address, so there too objects must lie apart.
+/// The address range of a `wgmma` matrix descriptor. Shared objects must not overlap modulo this.
 pub const DESCRIBED_BYTES: u64 = 1 << 18;
 
 const FUNCTION_WINDOW: u64 = 2 << SLOT_BITS;
 
 const FIRST_GLOBAL_SLOT: u64 = 16;
-/// Unlike any everyday number, so that data in a result is not taken for a pointer.
+/// An unusual number, so that data in a result is not mistaken for a pointer.
 const GLOBAL_START: u64 = SLOT_MIDDLE + 0xDA3C_0000;
 pub const MOST_GLOBAL_OBJECTS: usize = 1 << 21;
 
@@ -34,13 +35,14 @@ const SHORT_MIDDLE: u64 = 1 << (SHORT_SLOT_BITS - 1);
 
 const FIRST_LOCAL_SLOT: u64 = 1 << 22;
 
-/// Offsets wrap, so one before the start is past every end.
+/// The object and offset that an address refers to. Offsets wrap, so an address before the start is
+/// out of bounds too.
 pub enum Target {
     Global {
         object: usize,
         offset: u64,
     },
-    /// `offset` includes the object's `lead`.
+    /// `offset` includes the object's `start_offset`.
     Shared {
         object: usize,
         offset: u64,
@@ -58,10 +60,10 @@ pub enum Target {
     Nothing,
 }
 
-/// Where each object goes. No valid program's result tells one layout from another.
+/// Assigns an address to each object. No valid program's result depends on the layout.
 #[derive(Clone, Copy, Default)]
 pub struct Layout {
-    /// Turns the order of objects round, in groups.
+    /// XORed with an object's number, which reverses the order of objects within groups.
     flip: u64,
     /// Moves each object within its slot.
     shift: u64,
@@ -70,7 +72,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Keeps any alignment up to 1 KiB, and the first objects within the 48 bits of a real address.
+    /// The layout of a relocated run. It keeps any alignment up to 1 KiB, and keeps the first
+    /// objects within the 48 bits of a real address.
     pub const DISPLACED: Self = Self { flip: 63, shift: 0x15_5555_5400, stack_start: 0x78 };
 
     pub fn is_relocated(self) -> bool {
@@ -81,7 +84,7 @@ impl Layout {
         ((FIRST_GLOBAL_SLOT + (object as u64 ^ self.flip)) << SLOT_BITS) + GLOBAL_START + self.shift
     }
 
-    /// The 32-bit form of a generic address in a constant or a parameter, if it has one.
+    /// The 32-bit equivalent of a generic address in a constant or a parameter, if there is one.
     pub fn short_constant(self, address: u64) -> Option<u64> {
         let Target::Global { object, offset } = self.resolve(address) else { return None };
         let start = ((object as u64) << SHORT_SLOT_BITS) + SHORT_MIDDLE;
@@ -93,7 +96,7 @@ impl Layout {
         self.global((short >> SHORT_SLOT_BITS) as usize) + within - SHORT_MIDDLE
     }
 
-    /// In the shared state space, not generic.
+    /// An object's address in the shared state space, which is not a generic address.
     pub fn shared(self, object: usize) -> u64 {
         (((object as u64 ^ self.flip) + 1) << SHARED_SLOT_BITS) + self.shared_start()
     }
@@ -106,7 +109,8 @@ impl Layout {
         DESCRIBED_BYTES + self.shared_start() % DESCRIBED_BYTES
     }
 
-    /// The same place as this shared address in the block of that rank, or with none in the own.
+    /// `mapa`: maps a shared address into the block of this rank in the cluster, or with `None`
+    /// into the thread's own block.
     pub fn in_block(self, address: u64, rank: Option<u64>) -> u64 {
         let (Target::Shared { object, offset } | Target::Remote { object, offset, .. }) =
             self.resolve(SHARED_WINDOW + address)
@@ -136,7 +140,7 @@ impl Layout {
         offset.is_multiple_of(16).then_some(((offset / 16) ^ self.flip) as usize)
     }
 
-    /// False for nearly all data, and never for an address in a variable. It has no branch.
+    /// A branch-free pre-filter: false for nearly all data, and true for any address in a variable.
     #[inline(always)]
     pub fn may_be_address(self, bits: u64) -> bool {
         let (high, middle) = (bits >> 32, (SLOT_MIDDLE + self.shift) >> 32);

@@ -1,25 +1,25 @@
-//! Instructions for which PTX only bounds the error. Each gives the nearest value to the true
-//! result, and the hardware's answer for special operands.
+//! Instructions for which PTX only bounds the error. Each returns the value nearest to the true
+//! result, and what the hardware returns for special operands.
 
 use super::Op;
 use super::arithmetic::propagate_nan;
-use super::float::Precision;
-use super::format::{Format, Rounding};
-use super::spelling::{Spelling, Type};
+use super::format::{Format, Precision, Rounding};
+use super::mnemonic::Mnemonic;
+use super::types::Type;
 use std::f64::consts::TAU;
 
 const NEAREST: Rounding = Rounding::NearestEven;
 
-pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: bool) -> Option<Op> {
-    let precision = Precision { format, flushes: spelling.flag("ftz") };
-    let in_turns = matches!(spelling.opcode, "sin" | "cos") && spelling.flag("2pi");
-    let function: fn(f64) -> f64 = match (spelling.opcode, ty) {
+pub fn lookup(mnemonic: &mut Mnemonic, ty: Type, format: Format, full_range: bool) -> Option<Op> {
+    let precision = Precision { format, flushes: mnemonic.flag("ftz") };
+    let in_revolutions = matches!(mnemonic.opcode, "sin" | "cos") && mnemonic.flag("2pi");
+    let function: fn(f64) -> f64 = match (mnemonic.opcode, ty) {
         ("div", Type::F32) => return Some(division(precision, full_range)),
         ("rcp", Type::F32 | Type::F64) => f64::recip,
         ("rsqrt", Type::F32 | Type::F64) => |x| x.sqrt().recip(),
         ("sqrt", Type::F32) => f64::sqrt,
-        ("sin", Type::F32) if in_turns => |x| libm::sin(x % 1.0 * TAU),
-        ("cos", Type::F32) if in_turns => |x| libm::cos(x % 1.0 * TAU),
+        ("sin", Type::F32) if in_revolutions => |x| libm::sin(x % 1.0 * TAU),
+        ("cos", Type::F32) if in_revolutions => |x| libm::cos(x % 1.0 * TAU),
         ("sin", Type::F32) => |x| libm::sin(reduced_angle(x)),
         ("cos", Type::F32) => |x| libm::cos(reduced_angle(x)),
         ("lg2", Type::F32) => libm::log2,
@@ -43,10 +43,10 @@ pub fn lookup(spelling: &mut Spelling, ty: Type, format: Format, full_range: boo
     })
 }
 
-/// The hardware first turns an angle into turns, in `f32`, so a large one loses its low bits.
+/// The hardware first converts an angle to revolutions, in `f32`, so a large one loses its low bits.
 fn reduced_angle(radians: f64) -> f64 {
-    let turns = radians * f64::from(std::f32::consts::FRAC_1_PI / 2.0);
-    Format::F32.decode(Format::F32.encode(turns, Rounding::Zero)) % 1.0 * TAU
+    let revolutions = radians * f64::from(std::f32::consts::FRAC_1_PI / 2.0);
+    Format::F32.decode(Format::F32.encode(revolutions, Rounding::Zero)) % 1.0 * TAU
 }
 
 fn division(precision: Precision, full_range: bool) -> Op {

@@ -25,9 +25,9 @@ impl Operation {
         }
     }
 
-    /// For operands no wider than `f32`: a value that rounds to such a format as the exact result
-    /// would. Their products are exact in an `f64`, and it has enough bits that a quotient or a
-    /// root never lands on a narrower value, or halfway between two, unless it is exact.
+    /// Evaluates operands no wider than `f32`, to a value that rounds to their format as the exact
+    /// result would. Their products are exact in an `f64`, and it has enough bits that a quotient
+    /// or a root never lands on a narrower value, or halfway between two, unless it is exact.
     #[inline]
     pub fn narrow(self, a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
         match self {
@@ -41,7 +41,7 @@ impl Operation {
         }
     }
 
-    /// On the bits of `f64` operands, to the nearest value.
+    /// Evaluates the bits of `f64` operands, rounding to nearest.
     #[inline]
     pub fn double(self, a: u64, b: u64, c: u64) -> u64 {
         let [x, y, z] = [a, b, c].map(f64::from_bits);
@@ -63,7 +63,7 @@ impl Operation {
         }
     }
 
-    /// On the bits of `f64` operands, toward zero, down or up.
+    /// Evaluates the bits of `f64` operands, rounding toward zero, down or up.
     pub fn double_directed(self, a: u64, b: u64, c: u64, rounding: Rounding) -> u64 {
         let nearest = self.double(a, b, c);
         if Format::F64.is_nan(nearest) {
@@ -97,7 +97,8 @@ pub fn propagate_nan(operands: &[u64]) -> u64 {
     first.map_or(format.nan(), |bits| bits | format.quiet_bit())
 }
 
-/// The sum, with its last bit set if it is inexact, so that a second rounding does no harm.
+/// The sum, rounded to odd (its last bit is set if it is inexact), so that a second rounding is
+/// correct.
 #[inline]
 fn sticky_sum(a: f64, b: f64, rounding: Rounding) -> f64 {
     let sum = a + b;

@@ -1,7 +1,8 @@
 //! Comparisons, selections and the classification of floats.
 
-use super::format::{Format, single};
-use super::spelling::{Class, Spelling, Type};
+use super::format::{Format, f32_from_bits};
+use super::mnemonic::Mnemonic;
+use super::types::{Class, Type};
 use super::{Flow, Op};
 
 /// The outcomes of a comparison for which a test holds.
@@ -40,7 +41,7 @@ impl Relation {
         outcomes.map(Relation)
     }
 
-    /// Free of branches, since the outcomes of a kernel's comparisons are hard to predict.
+    /// Has no branches, since the outcomes of a kernel's comparisons are hard to predict.
     #[inline]
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
         let outcome = 3 - 3 * u8::from(a < b) - 2 * u8::from(a == b) - u8::from(a > b);
@@ -48,40 +49,40 @@ impl Relation {
     }
 }
 
-pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
-    match spelling.opcode {
-        "setp" => set_predicate(spelling),
-        "set" => set_value(spelling),
+pub fn lookup(mnemonic: &mut Mnemonic) -> Option<Op> {
+    match mnemonic.opcode {
+        "setp" => set_predicate(mnemonic),
+        "set" => set_value(mnemonic),
         "selp" => {
-            let ty = spelling.register_type()?;
+            let ty = mnemonic.register_type()?;
             let mask = ty.mask();
             let select = move |a, b, c: u64| mask & if c & 1 == 1 { a } else { b };
-            Some(Op::new(ty, &[ty, ty, Type::PRED], select).flowing(Flow::Select))
+            Some(Op::new(ty, &[ty, ty, Type::PRED], select).with_propagation(Flow::Select))
         }
-        "slct" => select_by_sign(spelling),
-        _ => classify(spelling),
+        "slct" => select_by_sign(mnemonic),
+        _ => classify(mnemonic),
     }
 }
 
-/// What `set` and `setp` share: a comparison, perhaps joined with a predicate.
+/// What `set` and `setp` share: a comparison, optionally combined with a predicate.
 #[derive(Clone, Copy)]
-struct Test {
+struct Comparison {
     ty: Type,
     relation: Relation,
     flushes: bool,
-    join: Option<fn(bool, bool) -> bool>,
+    bool_op: Option<fn(bool, bool) -> bool>,
 }
 
-impl Test {
-    fn read(spelling: &mut Spelling, ty: Type) -> Option<Test> {
+impl Comparison {
+    fn read(mnemonic: &mut Mnemonic, ty: Type) -> Option<Comparison> {
         let comparable = match ty.format() {
             Some(format) => format.has_arithmetic() && (ty.lanes == 1 || ty.bits == 16),
             None => ty.lanes == 1 && ty.bits >= 16,
         };
-        let relation = spelling.take(|word| Relation::parse(word, ty.class))?;
+        let relation = mnemonic.take(|word| Relation::parse(word, ty.class))?;
         let flushes =
-            matches!(ty.format(), Some(Format::F32 | Format::F16)) && spelling.flag("ftz");
-        let join = spelling.take(|word| -> Option<fn(bool, bool) -> bool> {
+            matches!(ty.format(), Some(Format::F32 | Format::F16)) && mnemonic.flag("ftz");
+        let bool_op = mnemonic.take(|word| -> Option<fn(bool, bool) -> bool> {
             match word {
                 "and" => Some(|a, b| a & b),
                 "or" => Some(|a, b| a | b),
@@ -89,7 +90,7 @@ impl Test {
                 _ => None,
             }
         });
-        comparable.then_some(Test { ty, relation, flushes, join })
+        comparable.then_some(Comparison { ty, relation, flushes, bool_op })
     }
 
     fn holds(self, a: u64, b: u64, predicate: u64) -> bool {
@@ -101,64 +102,67 @@ impl Test {
             }
             None => self.relation.holds(self.ty.number(a), self.ty.number(b)),
         };
-        self.join.map_or(compared, |join| join(compared, predicate & 1 == 1))
+        self.bool_op.map_or(compared, |bool_op| bool_op(compared, predicate & 1 == 1))
     }
 
     fn op(self, result: Type, eval: impl Fn(u64, u64, u64) -> u64 + Send + Sync + 'static) -> Op {
-        let arity = if self.join.is_some() { 3 } else { 2 };
+        let arity = if self.bool_op.is_some() { 3 } else { 2 };
         Op::new(result, &[self.ty, self.ty, Type::PRED][..arity], eval)
     }
 }
 
-fn set_predicate(spelling: &mut Spelling) -> Option<Op> {
-    let ty = spelling.register_type()?;
-    let test = Test::read(spelling, ty)?;
-    let (relation, plain) = (test.relation, test.join.is_none() && !test.flushes);
+fn set_predicate(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let ty = mnemonic.register_type()?;
+    let comparison = Comparison::read(mnemonic, ty)?;
+    let (relation, plain) =
+        (comparison.relation, comparison.bool_op.is_none() && !comparison.flushes);
     Some(match ty.format() {
         None if plain => {
-            let rank = ty.rank();
-            test.op(Type::PRED, move |a, b, _| relation.holds(rank(a), rank(b)).into())
+            let sort_key = ty.sort_key();
+            comparison
+                .op(Type::PRED, move |a, b, _| relation.holds(sort_key(a), sort_key(b)).into())
         }
-        Some(Format::F32) if plain => {
-            test.op(Type::PRED, move |a, b, _| relation.holds(single(a), single(b)).into())
-        }
-        _ => test.op(Type::PRED, move |a, b, c| test.holds(a, b, c).into()),
+        Some(Format::F32) if plain => comparison.op(Type::PRED, move |a, b, _| {
+            relation.holds(f32_from_bits(a), f32_from_bits(b)).into()
+        }),
+        _ => comparison.op(Type::PRED, move |a, b, c| comparison.holds(a, b, c).into()),
     })
 }
 
-fn set_value(spelling: &mut Spelling) -> Option<Op> {
-    let (result, ty) = (spelling.next_type()?, spelling.next_type()?);
-    let test = Test::read(spelling, ty)?;
+fn set_value(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let (result, ty) = (mnemonic.next_type()?, mnemonic.next_type()?);
+    let comparison = Comparison::read(mnemonic, ty)?;
     let lane_bits = result.width() / ty.lanes;
     let truth = match result.format() {
         Some(format) if format.has_arithmetic() && result.lanes == ty.lanes => format.one(),
         None if result.is_integer() && lane_bits >= 16 => u64::MAX >> (64 - lane_bits),
         _ => return None,
     };
-    Some(test.op(result, move |a, b, c| {
-        let lane = |i| u64::from(test.holds(a >> (i * ty.bits), b >> (i * ty.bits), c)) * truth;
+    Some(comparison.op(result, move |a, b, c| {
+        let lane =
+            |i| u64::from(comparison.holds(a >> (i * ty.bits), b >> (i * ty.bits), c)) * truth;
         (0..ty.lanes).map(|i| lane(i) << (i * lane_bits)).sum()
     }))
 }
 
-fn select_by_sign(spelling: &mut Spelling) -> Option<Op> {
-    let ty = spelling.register_type()?;
-    let selector = spelling.next_type()?;
+fn select_by_sign(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let ty = mnemonic.register_type()?;
+    let selector = mnemonic.next_type()?;
     let picks_first: fn(u64) -> bool = match selector {
         Type::S32 => |c| c as i32 >= 0,
-        Type::F32 if spelling.flag("ftz") => |c| single(Format::F32.flush(c)) >= 0.0,
-        Type::F32 => |c| single(c) >= 0.0,
+        Type::F32 if mnemonic.flag("ftz") => |c| f32_from_bits(Format::F32.flush(c)) >= 0.0,
+        Type::F32 => |c| f32_from_bits(c) >= 0.0,
         _ => return None,
     };
     let select = move |a, b, c| ty.mask() & if picks_first(c) { a } else { b };
-    Some(Op::new(ty, &[ty, ty, selector], select).flowing(Flow::Moves(2)))
+    Some(Op::new(ty, &[ty, ty, selector], select).with_propagation(Flow::Moves(2)))
 }
 
-fn classify(spelling: &mut Spelling) -> Option<Op> {
-    let ty = spelling.next_type().filter(|&ty| ty == Type::F32 || ty == Type::F64)?;
+fn classify(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let ty = mnemonic.next_type().filter(|&ty| ty == Type::F32 || ty == Type::F64)?;
     let format = ty.format()?;
-    let (normal, infinity) = (format.least_normal(), format.infinity());
-    let (magnitudes, or_zero) = spelling.take(|class| match class {
+    let (normal, infinity) = (format.min_normal(), format.infinity());
+    let (magnitudes, or_zero) = mnemonic.take(|class| match class {
         "finite" => Some((0..infinity, false)),
         "infinite" => Some((infinity..infinity + 1, false)),
         "number" => Some((0..infinity + 1, false)),

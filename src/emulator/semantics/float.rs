@@ -1,53 +1,22 @@
 //! Floating-point instructions whose results PTX fixes exactly.
 
 use super::arithmetic::{Operation, propagate_nan};
-use super::format::{Clamp, Format, Rounding, single, single_result};
-use super::spelling::{Spelling, Type};
+use super::format::{Clamp, Format, Precision, Rounding, f32_from_bits, f32_result_bits};
+use super::mnemonic::Mnemonic;
+use super::types::Type;
 use super::{Flow, Op, Watch, approximate};
 
-/// A format, and whether the instruction treats its subnormals as zeros.
-#[derive(Clone, Copy)]
-pub struct Precision {
-    pub format: Format,
-    pub flushes: bool,
-}
-
-impl Precision {
-    #[inline]
-    pub fn operand(self, bits: u64) -> u64 {
-        let bits = self.format.magnitude(bits) | (bits & self.format.sign());
-        if self.flushes { self.format.flush(bits) } else { bits }
-    }
-
-    #[inline]
-    pub fn decode(self, bits: u64) -> f64 {
-        self.format.decode(self.operand(bits))
-    }
-
-    #[inline]
-    pub fn encode(self, value: f64, rounding: Rounding) -> u64 {
-        let bits = self.format.encode(value, rounding);
-        if !self.flushes || self.format.magnitude(bits) > self.format.least_normal() {
-            return bits;
-        }
-        // A result is flushed if it is subnormal when rounded to the full precision, even where
-        // the coarser rounding of a subnormal would have reached the least normal value.
-        let doubled = self.format.magnitude(self.format.encode(value * 2.0, rounding));
-        if doubled < 2 * self.format.least_normal() { bits & self.format.sign() } else { bits }
-    }
-}
-
-pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
-    let ty = spelling.next_type()?;
+pub fn lookup(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let ty = mnemonic.next_type()?;
     let format = ty.format().filter(|format| format.has_arithmetic())?;
-    let full_range = spelling.opcode == "div" && spelling.flag("full");
-    if full_range || spelling.flag("approx") {
-        return approximate::lookup(spelling, ty, format, full_range);
+    let full_range = mnemonic.opcode == "div" && mnemonic.flag("full");
+    if full_range || mnemonic.flag("approx") {
+        return approximate::lookup(mnemonic, ty, format, full_range);
     }
-    let flushes = matches!(format, Format::F32 | Format::F16) && spelling.flag("ftz");
+    let flushes = matches!(format, Format::F32 | Format::F16) && mnemonic.flag("ftz");
     let precision = Precision { format, flushes };
     let is_wide_scalar = ty == Type::F32 || ty == Type::F64;
-    let operation = match spelling.opcode {
+    let operation = match mnemonic.opcode {
         "add" => Operation::Add,
         "sub" => Operation::Subtract,
         "mul" => Operation::Multiply,
@@ -55,21 +24,21 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
         "div" if is_wide_scalar => Operation::Divide,
         "rcp" if is_wide_scalar => Operation::Reciprocal,
         "sqrt" if is_wide_scalar => Operation::SquareRoot,
-        "abs" | "neg" => return Some(change_sign(ty, precision, spelling.opcode == "neg")),
-        "min" | "max" => return extreme_of_two(spelling, ty, precision),
+        "abs" | "neg" => return Some(change_sign(ty, precision, mnemonic.opcode == "neg")),
+        "min" | "max" => return min_max_of_two(mnemonic, ty, precision),
         "copysign" if is_wide_scalar && !flushes => {
             let copy = move |sign, value, _| (sign & format.sign()) | format.magnitude(value);
-            return Some(Op::new(ty, &[ty; 2], copy).flowing(Flow::Moves(2)));
+            return Some(Op::new(ty, &[ty; 2], copy).with_propagation(Flow::Moves(2)));
         }
         _ => return None,
     };
-    rounded(spelling, ty, precision, operation)
+    rounded(mnemonic, ty, precision, operation)
 }
 
-pub fn read_clamp(spelling: &mut Spelling, format: Format) -> Clamp {
-    if spelling.flag("sat") {
+pub fn read_clamp(mnemonic: &mut Mnemonic, format: Format) -> Clamp {
+    if mnemonic.flag("sat") {
         Clamp::Unit
-    } else if !matches!(format, Format::F32 | Format::F64) && spelling.flag("relu") {
+    } else if !matches!(format, Format::F32 | Format::F64) && mnemonic.flag("relu") {
         Clamp::Positive
     } else {
         Clamp::None
@@ -77,26 +46,26 @@ pub fn read_clamp(spelling: &mut Spelling, format: Format) -> Clamp {
 }
 
 fn rounded(
-    spelling: &mut Spelling,
+    mnemonic: &mut Mnemonic,
     ty: Type,
     precision: Precision,
     operation: Operation,
 ) -> Option<Op> {
     let rounding = match operation {
         Operation::Add | Operation::Subtract | Operation::Multiply => {
-            spelling.rounding().unwrap_or(Rounding::NearestEven)
+            mnemonic.rounding().unwrap_or(Rounding::NearestEven)
         }
-        _ => spelling.rounding()?,
+        _ => mnemonic.rounding()?,
     };
     let (format, arity) = (precision.format, operation.arity());
     if format == Format::F64 {
         return Some(double(operation, rounding));
     }
-    let clamp = read_clamp(spelling, format);
+    let clamp = read_clamp(mnemonic, format);
     let result = move |a, b, c| {
         clamp.apply(format, precision.encode(operation.narrow(a, b, c, rounding), rounding))
     };
-    if let Some(narrow) = spelling.next_type() {
+    if let Some(narrow) = mnemonic.next_type() {
         return mixed_precision(ty, narrow, operation, result).filter(|_| !precision.flushes);
     }
     let general =
@@ -104,7 +73,7 @@ fn rounded(
     if format != Format::F32 || rounding != Rounding::NearestEven || clamp != Clamp::None {
         return Some(Op::lanewise(ty, arity, general));
     }
-    let native = NativeSingle { ty, arity, flushes: precision.flushes, general };
+    let native = NativeF32 { ty, arity, flushes: precision.flushes, general };
     Some(match operation {
         Operation::Add => native.op(|a, b, _| a + b),
         Operation::Subtract => native.op(|a, b, _| a - b),
@@ -117,25 +86,27 @@ fn rounded(
 }
 
 /// The fast path for `f32` rounded to nearest, which is what the host computes.
-struct NativeSingle<General> {
+struct NativeF32<General> {
     ty: Type,
     arity: usize,
     flushes: bool,
-    /// Decides the results at the edge of being flushed.
+    /// The general implementation, for results at the boundary of flushing to zero.
     general: General,
 }
 
-impl<General: Fn(u64, u64, u64) -> u64 + Send + Sync + 'static> NativeSingle<General> {
+impl<General: Fn(u64, u64, u64) -> u64 + Send + Sync + 'static> NativeF32<General> {
     fn op(self, eval: impl Fn(f32, f32, f32) -> f32 + Send + Sync + 'static) -> Op {
-        let NativeSingle { ty, arity, flushes, general } = self;
-        let plain = move |a, b, c| single_result(eval(single(a), single(b), single(c)));
+        let NativeF32 { ty, arity, flushes, general } = self;
+        let plain = move |a, b, c| {
+            f32_result_bits(eval(f32_from_bits(a), f32_from_bits(b), f32_from_bits(c)))
+        };
         if !flushes {
             return Op::lanewise(ty, arity, plain);
         }
         Op::lanewise(ty, arity, move |a, b, c| {
             let format = Format::F32;
             let bits = plain(format.flush(a), format.flush(b), format.flush(c));
-            if format.magnitude(bits) == format.least_normal() {
+            if format.magnitude(bits) == format.min_normal() {
                 general(a, b, c)
             } else {
                 format.flush(bits)
@@ -159,7 +130,7 @@ fn double(operation: Operation, rounding: Rounding) -> Op {
     }
 }
 
-/// Such as `fma.rn.f32.f16`: all operands but the last are of the narrow type.
+/// An instruction such as `fma.rn.f32.f16`, all of whose operands but the last have the narrow type.
 fn mixed_precision(
     ty: Type,
     narrow: Type,
@@ -170,16 +141,17 @@ fn mixed_precision(
         narrow.format().filter(|_| ty == Type::F32 && narrow.bits == 16 && narrow.lanes == 1)?;
     match operation {
         Operation::Add | Operation::Subtract => Some(Op::new(ty, &[narrow, ty], move |a, b, _| {
-            result(format.decode(a), single(b).into(), 0.0)
+            result(format.decode(a), f32_from_bits(b).into(), 0.0)
         })),
         Operation::MultiplyAdd => Some(Op::new(ty, &[narrow, narrow, ty], move |a, b, c| {
-            result(format.decode(a), format.decode(b), single(c).into())
+            result(format.decode(a), format.decode(b), f32_from_bits(c).into())
         })),
         _ => None,
     }
 }
 
-/// The hardware does this with an addition, so a NaN does not just change its sign.
+/// `abs` and `neg`. The hardware implements them by an addition, so a NaN does not just change its
+/// sign.
 fn change_sign(ty: Type, precision: Precision, negates: bool) -> Op {
     let format = precision.format;
     Op::lanewise(ty, 1, move |a, _, _| match precision.operand(a) {
@@ -192,21 +164,21 @@ fn change_sign(ty: Type, precision: Precision, negates: bool) -> Op {
 
 /// The choice that `min` or `max` makes between two values.
 #[derive(Clone, Copy)]
-struct Extreme {
+struct MinMax {
     precision: Precision,
-    least: bool,
+    is_min: bool,
     keeps_nan: bool,
-    of_magnitudes: bool,
+    uses_abs: bool,
 }
 
-impl Extreme {
-    fn read(spelling: &mut Spelling, precision: Precision) -> Extreme {
+impl MinMax {
+    fn read(mnemonic: &mut Mnemonic, precision: Precision) -> MinMax {
         let has_variants = precision.format != Format::F64;
-        Extreme {
+        MinMax {
             precision,
-            least: spelling.opcode == "min",
-            keeps_nan: has_variants && spelling.flag("NaN"),
-            of_magnitudes: has_variants && spelling.flag("abs"),
+            is_min: mnemonic.opcode == "min",
+            keeps_nan: has_variants && mnemonic.flag("NaN"),
+            uses_abs: has_variants && mnemonic.flag("abs"),
         }
     }
 
@@ -214,15 +186,15 @@ impl Extreme {
     fn pick(self, a: u64, b: u64) -> u64 {
         let format = self.precision.format;
         let operand = |bits| {
-            self.precision.operand(if self.of_magnitudes { format.magnitude(bits) } else { bits })
+            self.precision.operand(if self.uses_abs { format.magnitude(bits) } else { bits })
         };
         // Unlike a comparison, this puts -0 below +0.
-        let rank = |bits| {
+        let sort_key = |bits| {
             if bits & format.sign() == 0 { bits as i64 } else { !format.magnitude(bits) as i64 }
         };
         let (a, b) = (operand(a), operand(b));
         match (format.is_nan(a), format.is_nan(b)) {
-            (false, false) if (rank(a) < rank(b)) == self.least => a,
+            (false, false) if (sort_key(a) < sort_key(b)) == self.is_min => a,
             (false, false) => b,
             (true, false) if !self.keeps_nan => b,
             (false, true) if !self.keeps_nan => a,
@@ -232,23 +204,23 @@ impl Extreme {
     }
 }
 
-fn extreme_of_two(spelling: &mut Spelling, ty: Type, precision: Precision) -> Option<Op> {
-    let (extreme, format) = (Extreme::read(spelling, precision), precision.format);
-    if !extreme.of_magnitudes {
-        let op = Op::lanewise(ty, 2, move |a, b, _| extreme.pick(a, b));
-        return Some(if ty.lanes == 1 { op.watching(Watch::Zeros) } else { op });
+fn min_max_of_two(mnemonic: &mut Mnemonic, ty: Type, precision: Precision) -> Option<Op> {
+    let (min_max, format) = (MinMax::read(mnemonic, precision), precision.format);
+    if !min_max.uses_abs {
+        let op = Op::lanewise(ty, 2, move |a, b, _| min_max.pick(a, b));
+        return Some(if ty.lanes == 1 { op.with_check(Watch::Zeros) } else { op });
     }
-    spelling.flag("xorsign").then(|| {
-        Op::lanewise(ty, 2, move |a, b, _| match extreme.pick(a, b) {
+    mnemonic.flag("xorsign").then(|| {
+        Op::lanewise(ty, 2, move |a, b, _| match min_max.pick(a, b) {
             nan if format.is_nan(nan) => nan,
             magnitude => magnitude | ((a ^ b) & format.sign()),
         })
     })
 }
 
-pub fn extreme_of_three(spelling: &mut Spelling) -> Option<Op> {
-    let ty = spelling.next_type().filter(|&ty| ty == Type::F32)?;
-    let precision = Precision { format: Format::F32, flushes: spelling.flag("ftz") };
-    let extreme = Extreme::read(spelling, precision);
-    Some(Op::new(ty, &[ty; 3], move |a, b, c| extreme.pick(extreme.pick(a, b), c)))
+pub fn min_max_of_three(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let ty = mnemonic.next_type().filter(|&ty| ty == Type::F32)?;
+    let precision = Precision { format: Format::F32, flushes: mnemonic.flag("ftz") };
+    let min_max = MinMax::read(mnemonic, precision);
+    Some(Op::new(ty, &[ty; 3], move |a, b, c| min_max.pick(min_max.pick(a, b), c)))
 }

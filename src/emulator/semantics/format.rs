@@ -21,7 +21,7 @@ impl Rounding {
         }
     }
 
-    pub fn to_whole(self, value: f64) -> f64 {
+    pub fn to_integer(self, value: f64) -> f64 {
         match self {
             Rounding::NearestEven => value.round_ties_even(),
             Rounding::NearestAway => value.round(),
@@ -43,13 +43,13 @@ pub struct Format {
 }
 
 #[inline]
-pub fn single(bits: u64) -> f32 {
+pub fn f32_from_bits(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
-/// The bits of an `f32` result: the hardware gives one NaN for all.
+/// The bits of an `f32` result. The hardware returns the same canonical NaN for every NaN.
 #[inline]
-pub fn single_result(value: f32) -> u64 {
+pub fn f32_result_bits(value: f32) -> u64 {
     if value.is_nan() { 0x7fff_ffff } else { value.to_bits().into() }
 }
 
@@ -58,7 +58,7 @@ impl Format {
     pub const E5M2: Format = Format { exponent_bits: 5, fraction_bits: 2 };
     pub const F16: Format = Format { exponent_bits: 5, fraction_bits: 10 };
     pub const BF16: Format = Format { exponent_bits: 8, fraction_bits: 7 };
-    /// Without the 13 bits that pad it to a register.
+    /// `tf32`, without the 13 bits that pad it to a register.
     pub const TF32: Format = Format { exponent_bits: 8, fraction_bits: 10 };
     pub const F32: Format = Format { exponent_bits: 8, fraction_bits: 23 };
     pub const F64: Format = Format { exponent_bits: 11, fraction_bits: 52 };
@@ -78,7 +78,7 @@ impl Format {
         bits & (self.sign() - 1)
     }
 
-    /// The NaN that an operation gives when it passes on no operand's.
+    /// The NaN that an operation returns when it does not propagate an operand's.
     pub fn nan(self) -> u64 {
         if self == Format::F64 { 0xfff8 << 48 } else { self.sign() - 1 }
     }
@@ -90,11 +90,11 @@ impl Format {
     /// One past the largest finite value. `e4m3` has no infinity: there this is its NaN.
     #[inline]
     pub fn infinity(self) -> u64 {
-        if self == Format::E4M3 { 0x7f } else { self.sign() - self.least_normal() }
+        if self == Format::E4M3 { 0x7f } else { self.sign() - self.min_normal() }
     }
 
     #[inline]
-    pub fn least_normal(self) -> u64 {
+    pub fn min_normal(self) -> u64 {
         1 << self.fraction_bits
     }
 
@@ -114,22 +114,22 @@ impl Format {
     /// Replaces a subnormal by the zero of its sign.
     #[inline]
     pub fn flush(self, bits: u64) -> u64 {
-        if self.magnitude(bits) < self.least_normal() { bits & self.sign() } else { bits }
+        if self.magnitude(bits) < self.min_normal() { bits & self.sign() } else { bits }
     }
 
     /// The significand and the power of two that make up a finite magnitude.
     fn split(self, bits: u64) -> (u64, i32) {
         let field = (self.magnitude(bits) >> self.fraction_bits) as i32;
-        let hidden = if field == 0 { 0 } else { self.least_normal() };
+        let hidden = if field == 0 { 0 } else { self.min_normal() };
         let exponent = field.max(1) - self.bias() - self.fraction_bits as i32;
-        (bits & (self.least_normal() - 1) | hidden, exponent)
+        (bits & (self.min_normal() - 1) | hidden, exponent)
     }
 
     #[inline]
     pub fn decode(self, bits: u64) -> f64 {
         match self {
             Format::F64 => f64::from_bits(bits),
-            Format::F32 => single(bits).into(),
+            Format::F32 => f32_from_bits(bits).into(),
             _ if self.is_nan(bits) => f64::NAN,
             _ => {
                 let (significand, exponent) = self.split(bits);
@@ -159,7 +159,8 @@ impl Format {
         let Some(top_bit) = significand.checked_ilog2() else { return sign };
         let field = (exponent + top_bit as i32 + self.bias()).max(1);
         let dropped = field - self.bias() - self.fraction_bits as i32 - exponent;
-        // Fixed point, with the result's last place at bit 64. Any value far below it rounds alike.
+        // In fixed point, with the result's last digit at bit 64. All values far below that round
+        // the same way.
         let scaled = if dropped > 64 { 1 } else { u128::from(significand) << (64 - dropped) };
         let (kept, rest) = ((scaled >> 64) as u64, scaled as u64);
         let half = 1 << 63;
@@ -171,6 +172,38 @@ impl Format {
         // The hidden bit, and any carry out of the fraction, add to the exponent field.
         let magnitude = ((field as u64 - 1) << self.fraction_bits) + kept + u64::from(round_up);
         sign | magnitude.min(self.infinity() - u64::from(rounding.truncates(negative)))
+    }
+}
+
+/// A format, and whether the instruction treats its subnormals as zeros.
+#[derive(Clone, Copy)]
+pub struct Precision {
+    pub format: Format,
+    pub flushes: bool,
+}
+
+impl Precision {
+    #[inline]
+    pub fn operand(self, bits: u64) -> u64 {
+        let bits = self.format.magnitude(bits) | (bits & self.format.sign());
+        if self.flushes { self.format.flush(bits) } else { bits }
+    }
+
+    #[inline]
+    pub fn decode(self, bits: u64) -> f64 {
+        self.format.decode(self.operand(bits))
+    }
+
+    #[inline]
+    pub fn encode(self, value: f64, rounding: Rounding) -> u64 {
+        let bits = self.format.encode(value, rounding);
+        if !self.flushes || self.format.magnitude(bits) > self.format.min_normal() {
+            return bits;
+        }
+        // A result is flushed if it is subnormal when rounded to the full precision, even where
+        // the coarser rounding of a subnormal would have reached the smallest normal value.
+        let doubled = self.format.magnitude(self.format.encode(value * 2.0, rounding));
+        if doubled < 2 * self.format.min_normal() { bits & self.format.sign() } else { bits }
     }
 }
 

@@ -1,23 +1,24 @@
-//! Integer arithmetic: sums, products, quotients, extremes, dot products and carry chains.
+//! Integer arithmetic: sums, products, quotients, minima and maxima, dot products and carry chains.
 
-use super::spelling::{Spelling, Type};
+use super::mnemonic::Mnemonic;
+use super::types::Type;
 use super::{Eval, Flow, Op, Signed, Watch};
 
-pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
-    let ty = spelling.next_type().filter(|ty| ty.is_integer() && ty.bits >= 16)?;
-    let (opcode, mask) = (spelling.opcode, ty.mask());
+pub fn lookup(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let ty = mnemonic.next_type().filter(|ty| ty.is_integer() && ty.bits >= 16)?;
+    let (opcode, mask) = (mnemonic.opcode, ty.mask());
     match opcode {
         "add" if ty.lanes == 2 => return Some(Op::lanewise(ty, 2, |a, b, _| a.wrapping_add(b))),
-        "min" | "max" => return Some(extreme(spelling, ty)),
+        "min" | "max" => return Some(min_max(mnemonic, ty)),
         _ if ty.lanes != 1 => return None,
         _ => {}
     }
-    let writes_carry = spelling.flag("cc");
+    let writes_carry = mnemonic.flag("cc");
     if writes_carry || matches!(opcode, "addc" | "subc" | "madc") {
-        return carry_chain(spelling, ty, writes_carry);
+        return carry_chain(mnemonic, ty, writes_carry);
     }
     let op = match opcode {
-        "add" | "sub" if ty == Type::S32 && spelling.flag("sat") => {
+        "add" | "sub" if ty == Type::S32 && mnemonic.flag("sat") => {
             let sign = if opcode == "add" { 1 } else { -1 };
             Op::new(ty, &[ty; 2], move |a, b, _| {
                 ty.saturate(ty.number(a) + sign * ty.number(b)) & mask
@@ -44,29 +45,30 @@ pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
         "sad" => Op::new(ty, &[ty; 3], move |a, b, c| {
             c.wrapping_add(ty.number(a).abs_diff(ty.number(b)) as u64) & mask
         }),
-        "mul" | "mad" => product(spelling, ty)?,
-        "mul24" | "mad24" if ty.bits == 32 => product_of_24_bits(spelling, ty)?,
+        "mul" | "mad" => product(mnemonic, ty)?,
+        "mul24" | "mad24" if ty.bits == 32 => product_of_24_bits(mnemonic, ty)?,
         "div" | "rem" => {
-            division(ty, opcode == "rem").watching(Watch::Divisor { is_signed: ty.is_signed() })
+            division(ty, opcode == "rem").with_check(Watch::Divisor { is_signed: ty.is_signed() })
         }
-        "dp4a" | "dp2a" if ty.bits == 32 => dot_product(spelling, ty)?,
+        "dp4a" | "dp2a" if ty.bits == 32 => dot_product(mnemonic, ty)?,
         _ => return None,
     };
     Some(op)
 }
 
-/// Marks an operation that keeps the low bits of its exact result.
+/// Sets the propagation and the overflow check of an operation that keeps the low bits of its exact
+/// result.
 fn wrapping(op: Op, ty: Type, operation: Signed) -> Op {
-    op.flowing(Flow::Upward).watching(match ty {
+    op.with_propagation(Flow::Upward).with_check(match ty {
         Type::S32 | Type::S64 => Watch::Wrap(operation),
         _ => Watch::Nothing,
     })
 }
 
-fn extreme(spelling: &mut Spelling, ty: Type) -> Op {
-    let (rank, mask, least) = (ty.rank(), ty.mask(), spelling.opcode == "min");
-    let pick = move |a, b| if (rank(a) < rank(b)) == least { a & mask } else { b & mask };
-    if ty.is_signed() && ty.width() == 32 && spelling.flag("relu") {
+fn min_max(mnemonic: &mut Mnemonic, ty: Type) -> Op {
+    let (sort_key, mask, is_min) = (ty.sort_key(), ty.mask(), mnemonic.opcode == "min");
+    let pick = move |a, b| if (sort_key(a) < sort_key(b)) == is_min { a & mask } else { b & mask };
+    if ty.is_signed() && ty.width() == 32 && mnemonic.flag("relu") {
         Op::lanewise(ty, 2, move |a, b, _| ty.number(pick(a, b)).max(0) as u64)
     } else {
         Op::lanewise(ty, 2, move |a, b, _| pick(a, b))
@@ -78,16 +80,16 @@ fn high_half(ty: Type, a: u64, b: u64) -> u64 {
 }
 
 /// `mul` is `mad` with no third operand, which then reads as 0.
-fn product(spelling: &mut Spelling, ty: Type) -> Option<Op> {
-    let arity = if spelling.opcode == "mad" { 3 } else { 2 };
+fn product(mnemonic: &mut Mnemonic, ty: Type) -> Option<Op> {
+    let arity = if mnemonic.opcode == "mad" { 3 } else { 2 };
     let (inputs, mask) = (&[ty; 3][..arity], ty.mask());
-    Some(match spelling.one_of(&["lo", "hi", "wide"])? {
+    Some(match mnemonic.one_of(&["lo", "hi", "wide"])? {
         "lo" => wrapping(
             Op::new(ty, inputs, move |a, b, c| a.wrapping_mul(b).wrapping_add(c) & mask),
             ty,
             Signed::Product,
         ),
-        "hi" if arity == 3 && ty == Type::S32 && spelling.flag("sat") => {
+        "hi" if arity == 3 && ty == Type::S32 && mnemonic.flag("sat") => {
             Op::new(ty, inputs, move |a, b, c| {
                 ty.saturate(ty.number(high_half(ty, a, b)) + ty.number(c)) & mask
             })
@@ -108,15 +110,15 @@ fn product(spelling: &mut Spelling, ty: Type) -> Option<Op> {
                     ty.extend(a).wrapping_mul(ty.extend(b)).wrapping_add(c) & wide.mask()
                 }),
             }
-            .flowing(Flow::Upward)
+            .with_propagation(Flow::Upward)
         }
     })
 }
 
-fn product_of_24_bits(spelling: &mut Spelling, ty: Type) -> Option<Op> {
-    let arity = if spelling.opcode == "mad24" { 3 } else { 2 };
-    let high = spelling.one_of(&["lo", "hi"])? == "hi";
-    let saturates = high && arity == 3 && ty.is_signed() && spelling.flag("sat");
+fn product_of_24_bits(mnemonic: &mut Mnemonic, ty: Type) -> Option<Op> {
+    let arity = if mnemonic.opcode == "mad24" { 3 } else { 2 };
+    let high = mnemonic.one_of(&["lo", "hi"])? == "hi";
+    let saturates = high && arity == 3 && ty.is_signed() && mnemonic.flag("sat");
     let factor = Type { bits: 24, ..ty };
     Some(Op::new(ty, &[ty; 3][..arity], move |a, b, c| {
         let product = factor.number(a) * factor.number(b);
@@ -125,7 +127,7 @@ fn product_of_24_bits(spelling: &mut Spelling, ty: Type) -> Option<Op> {
     }))
 }
 
-/// PTX leaves division by zero open; the hardware sets every bit.
+/// PTX leaves division by zero unspecified; the hardware sets every bit.
 fn division(ty: Type, remainder: bool) -> Op {
     let mask = ty.mask();
     Op::new(ty, &[ty; 2], move |a, b, _| {
@@ -140,11 +142,11 @@ fn division(ty: Type, remainder: bool) -> Op {
     })
 }
 
-fn dot_product(spelling: &mut Spelling, left: Type) -> Option<Op> {
-    let right = spelling.next_type().filter(|&ty| ty == Type::U32 || ty == Type::S32)?;
-    let (terms, skipped) = match spelling.opcode {
+fn dot_product(mnemonic: &mut Mnemonic, left: Type) -> Option<Op> {
+    let right = mnemonic.next_type().filter(|&ty| ty == Type::U32 || ty == Type::S32)?;
+    let (terms, skipped) = match mnemonic.opcode {
         "dp4a" => (4, 0),
-        _ => (2, if spelling.one_of(&["lo", "hi"])? == "hi" { 16 } else { 0 }),
+        _ => (2, if mnemonic.one_of(&["lo", "hi"])? == "hi" { 16 } else { 0 }),
     };
     let (left, right) = (Type { bits: 32 / terms, ..left }, Type { bits: 8, ..right });
     Some(Op::new(Type::B32, &[Type::B32; 3], move |a, b, c| {
@@ -157,19 +159,19 @@ fn dot_product(spelling: &mut Spelling, left: Type) -> Option<Op> {
 
 /// The hardware subtracts by adding the complement, so after a subtraction the flag is set when
 /// there was no borrow. That shows only in a chain that mixes sums and differences.
-fn carry_chain(spelling: &mut Spelling, ty: Type, writes: bool) -> Option<Op> {
+fn carry_chain(mnemonic: &mut Mnemonic, ty: Type, writes: bool) -> Option<Op> {
     if ty.bits < 32 {
         return None;
     }
-    let (reads, mask) = (spelling.opcode.ends_with('c'), ty.mask());
+    let (reads, mask) = (mnemonic.opcode.ends_with('c'), ty.mask());
     let sum = move |a: u64, b: u64, carry: bool| {
         let exact = u128::from(a & mask) + u128::from(b & mask) + u128::from(carry);
         (exact as u64 & mask, exact > mask.into())
     };
-    let (arity, eval): (usize, super::EvalCarry) = match spelling.opcode {
+    let (arity, eval): (usize, super::EvalCarry) = match mnemonic.opcode {
         "add" | "addc" => (2, Box::new(move |a, b, _, carry| sum(a, b, reads && carry))),
         "sub" | "subc" => (2, Box::new(move |a, b, _, carry| sum(a, !b, !reads || carry))),
-        "mad" | "madc" => match spelling.one_of(&["lo", "hi"])? {
+        "mad" | "madc" => match mnemonic.one_of(&["lo", "hi"])? {
             "lo" => (3, Box::new(move |a, b, c, carry| sum(a.wrapping_mul(b), c, reads && carry))),
             _ => (3, Box::new(move |a, b, c, carry| sum(high_half(ty, a, b), c, reads && carry))),
         },

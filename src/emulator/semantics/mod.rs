@@ -1,12 +1,14 @@
-//! The meaning of PTX's pure instructions: values in, one value out.
+//! What the PTX interpreter and the SASS simulator both compute: arithmetic, matrix layouts, warp
+//! collectives, barrier counters, the address layout and `printf`. It depends on neither.
 //!
-//! A value is the low bits of a `u64`. Inputs may carry anything above their type's width; a
-//! result is zero-extended, or sign-extended where the instruction may write a wider register.
-//! A predicate is 0 or 1.
+//! [`lookup`] gives the meaning of a pure instruction. A value is the low bits of a `u64`. Inputs
+//! may carry anything above their type's width; a result is zero-extended, or sign-extended where
+//! the instruction may write a wider register. A predicate is 0 or 1.
 
 pub mod address;
 mod approximate;
 mod arithmetic;
+mod atomic;
 pub mod barrier;
 mod bits;
 mod compare;
@@ -16,32 +18,34 @@ mod format;
 mod integer;
 pub mod matrix;
 mod microscaling;
+mod mnemonic;
 mod op;
 pub mod paged;
 pub mod printf;
-mod spelling;
-mod update;
+mod types;
 mod video;
 pub mod warp;
 
+pub use atomic::{atomic, combination};
 pub use op::*;
+pub use types::Input;
 
-use spelling::Spelling;
+use mnemonic::Mnemonic;
 
-/// The instruction spelt by `words` (`["add", "rn", "f32"]`), if every one of them is known.
+/// Looks up an instruction by its opcode and modifiers (`["add", "rn", "f32"]`). All must be known.
 pub fn lookup(words: &[&str]) -> Option<Op> {
-    Spelling::read(words, |spelling| match spelling.opcode {
-        "cvt" if microscaling::is_named(words) => microscaling::lookup(spelling),
-        "cvt" => convert::lookup(spelling),
-        "setp" | "set" | "selp" | "slct" | "testp" => compare::lookup(spelling),
-        "clmad" => bits::carryless(spelling),
-        opcode if opcode.starts_with('v') => video::lookup(spelling),
-        _ if spelling.has_float_type() => float::lookup(spelling),
+    Mnemonic::read(words, |mnemonic| match mnemonic.opcode {
+        "cvt" if microscaling::has_narrow_type(words) => microscaling::lookup(mnemonic),
+        "cvt" => convert::lookup(mnemonic),
+        "setp" | "set" | "selp" | "slct" | "testp" => compare::lookup(mnemonic),
+        "clmad" => bits::carryless(mnemonic),
+        opcode if opcode.starts_with('v') => video::lookup(mnemonic),
+        _ if mnemonic.has_float_type() => float::lookup(mnemonic),
         "and" | "or" | "xor" | "not" | "cnot" | "lop3" | "shl" | "shr" | "shf" | "prmt"
         | "popc" | "clz" | "bfind" | "brev" | "bfe" | "bfi" | "fns" | "bmsk" | "szext" => {
-            bits::lookup(spelling)
+            bits::lookup(mnemonic)
         }
-        _ => integer::lookup(spelling),
+        _ => integer::lookup(mnemonic),
     })
 }
 
@@ -49,19 +53,7 @@ pub fn lookup(words: &[&str]) -> Option<Op> {
 /// that tells the three-input `min.f32` and `max.f32` from the usual ones.
 pub fn lookup_with_sources(words: &[&str], sources: usize) -> Option<Op> {
     match (words.first(), sources) {
-        (Some(&("min" | "max")), 3) => Spelling::read(words, float::extreme_of_three),
+        (Some(&("min" | "max")), 3) => Mnemonic::read(words, float::min_max_of_three),
         _ => lookup(words).filter(|op| op.inputs.len() == sources),
     }
-}
-
-/// For `atom` and `red`, from the operation and type (`["add", "noftz", "f16x2"]`): the value to
-/// store, given the old one and the operands. `global` is false for shared memory.
-pub fn atomic(words: &[&str], global: bool) -> Option<Op> {
-    update::lookup(words, global)
-}
-
-/// As [`atomic`], for a bulk or signalled reduction.
-pub fn combination(name: &str, element: &str) -> Option<Op> {
-    update::lookup(&[name, element], true)
-        .or_else(|| update::lookup(&[name, "noftz", element], true))
 }

@@ -1,16 +1,16 @@
 //! A pure instruction as a closure over its operands, with what a checked run must know about it.
 
-use super::spelling::Type;
+use super::types::{Input, Type};
 
 /// A value for each lane of a warp.
 pub type Lanes = [u64; 32];
 
 pub type Eval3 = Box<dyn Ternary>;
 pub type Eval4 = Box<dyn Fn(u64, u64, u64, u64) -> u64 + Send + Sync>;
-/// Takes the carry flag last, and returns the new one second.
+/// Takes the carry flag as its last argument, and returns the result and the new flag.
 pub type EvalCarry = Box<dyn Fn(u64, u64, u64, bool) -> (u64, bool) + Send + Sync>;
 
-/// A function of three operands, which is compiled for a whole warp too.
+/// A function of three operands, with a vectorised version for a whole warp.
 pub trait Ternary: Fn(u64, u64, u64) -> u64 + Send + Sync + 'static {
     fn for_all(&self, operands: [&Lanes; 3], results: &mut Lanes);
 }
@@ -49,8 +49,8 @@ pub enum Eval {
 /// How undefined bits of the inputs reach the result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flow {
-    /// The first `n` operands are data whose bits are only moved; the others steer. Applying the
-    /// instruction to the data's undefined masks gives the result's mask.
+    /// The first `n` operands are data whose bits are only moved; the others control how. Applying
+    /// the instruction to the data's undefined masks gives the result's mask.
     Moves(u8),
     And,
     Or,
@@ -60,11 +60,11 @@ pub enum Flow {
     Upward,
     /// The third operand picks the first (if not 0) or the second.
     Select,
-    /// Any undefined bit spoils the whole result.
+    /// Any undefined input bit makes the whole result undefined.
     All,
 }
 
-/// What a checked run looks at besides the flow.
+/// What a checked run tests an instruction's operands for, apart from undefined bits.
 #[derive(Clone, Copy, Debug)]
 pub enum Watch {
     Nothing,
@@ -74,9 +74,9 @@ pub enum Watch {
     },
     /// The second operand must be less than the result's width.
     Shift,
-    /// Whether the operands are -0 and +0, between which C++ lets `fmin` and `fmax` take either.
+    /// Notes the operands -0 and +0, for which C++ lets `fmin` and `fmax` return either.
     Zeros,
-    /// Whether the operands overflow the signed type.
+    /// Notes an overflow of the signed type.
     Wrap(Signed),
 }
 
@@ -85,7 +85,7 @@ pub enum Signed {
     Sum,
     Difference,
     Negation,
-    /// Of the first two operands, plus the third.
+    /// The product of the first two operands, plus the third.
     Product,
 }
 
@@ -106,15 +106,7 @@ impl Signed {
     }
 }
 
-/// The type in which an instruction reads an operand: it decides how a literal is encoded.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Input {
-    /// Any type that is not `f32` or `f64`, by its width; 1 for a predicate.
-    Bits(u8),
-    F32,
-    F64,
-}
-
+/// A pure instruction: operands in, one value out.
 pub struct Op {
     pub eval: Eval,
     pub inputs: Vec<Input>,
@@ -125,7 +117,7 @@ pub struct Op {
 }
 
 impl Op {
-    /// An instruction that spreads any undefined bit over its result, and has nothing to watch.
+    /// An instruction that spreads any undefined bit over its result, and needs no operand check.
     pub(super) fn new(
         result: Type,
         inputs: &[Type],
@@ -155,18 +147,19 @@ impl Op {
         })
     }
 
-    pub(super) fn flowing(self, flow: Flow) -> Op {
-        Op { flow, ..self }
+    pub(super) fn with_propagation(self, propagation: Flow) -> Op {
+        Op { flow: propagation, ..self }
     }
 
-    pub(super) fn watching(self, watch: Watch) -> Op {
-        Op { watch, ..self }
+    pub(super) fn with_check(self, check: Watch) -> Op {
+        Op { watch: check, ..self }
     }
 }
 
+/// An [`Op`] with its input masks computed ahead of execution.
 pub struct Pure {
     pub eval: Eval,
-    /// The bits of each operand that count.
+    /// The bits of each operand that the instruction reads.
     pub input_masks: [u64; 4],
     pub inputs: Vec<Input>,
     pub bits: u8,
@@ -182,13 +175,19 @@ impl From<Op> for Pure {
             Some(Input::F64) => low_bits(64),
             None => 0,
         });
-        let Op { eval, inputs, bits, flow, watch } = op;
-        Self { eval, input_masks, inputs, bits, flow, watch }
+        Self {
+            eval: op.eval,
+            input_masks,
+            inputs: op.inputs,
+            bits: op.bits,
+            flow: op.flow,
+            watch: op.watch,
+        }
     }
 }
 
 impl Pure {
-    /// With the carry flag clear.
+    /// Evaluates the instruction with the carry flag clear.
     #[inline(always)]
     pub fn apply(&self, [a, b, c, d]: [u64; 4]) -> u64 {
         match &self.eval {
@@ -199,6 +198,7 @@ impl Pure {
     }
 }
 
+/// A mask of the lowest `count` bits, or of all 64 if there are more.
 #[inline(always)]
 pub fn low_bits(count: u32) -> u64 {
     u64::MAX.unbounded_shr(64u32.saturating_sub(count))

@@ -1,12 +1,13 @@
-//! A sparse table of pages. It stays small where a few blocks touch a corner of a large buffer.
+//! A sparse two-level page table. It stays small when a few blocks touch a small part of a large
+//! buffer.
 
-/// Of memory, in each page of contents and of history.
+/// The bytes of memory that one page covers, whether it holds contents or access history.
 pub const PAGE_BYTES: usize = 256;
-const SHELF: usize = 64;
+const PAGES_PER_TABLE: usize = 64;
 
-type Shelf<T> = [Option<Box<T>>; SHELF];
+type Table<T> = [Option<Box<T>>; PAGES_PER_TABLE];
 
-pub struct Paged<T>(Vec<Option<Box<Shelf<T>>>>);
+pub struct Paged<T>(Vec<Option<Box<Table<T>>>>);
 
 impl<T> Default for Paged<T> {
     fn default() -> Self {
@@ -17,38 +18,41 @@ impl<T> Default for Paged<T> {
 impl<T> Paged<T> {
     #[inline(always)]
     pub fn get(&self, number: usize) -> Option<&T> {
-        self.0.get(number / SHELF)?.as_ref()?[number % SHELF].as_deref()
+        self.0.get(number / PAGES_PER_TABLE)?.as_ref()?[number % PAGES_PER_TABLE].as_deref()
     }
 
     #[inline(always)]
     pub fn slot(&mut self, number: usize) -> &mut Option<Box<T>> {
-        if number / SHELF >= self.0.len() {
-            self.0.resize_with(number / SHELF + 1, || None);
+        if number / PAGES_PER_TABLE >= self.0.len() {
+            self.0.resize_with(number / PAGES_PER_TABLE + 1, || None);
         }
-        &mut self.0[number / SHELF].get_or_insert_with(empty_shelf)[number % SHELF]
+        &mut self.0[number / PAGES_PER_TABLE].get_or_insert_with(empty_table)
+            [number % PAGES_PER_TABLE]
     }
 
-    /// With their numbers, in order.
+    /// The pages that exist, in order, with their numbers.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &T)> + Clone {
-        let shelves = self.0.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)));
-        shelves.flat_map(|(at, shelf)| {
-            (at * SHELF..).zip(shelf.iter()).filter_map(|(at, it)| Some((at, it.as_deref()?)))
+        let tables = self.0.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)));
+        tables.flat_map(|(at, table)| {
+            (at * PAGES_PER_TABLE..)
+                .zip(table.iter())
+                .filter_map(|(at, it)| Some((at, it.as_deref()?)))
         })
     }
 
     pub fn pages_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.0.iter_mut().flatten().flat_map(|shelf| shelf.iter_mut().flatten()).map(|it| &mut **it)
+        self.0.iter_mut().flatten().flat_map(|table| table.iter_mut().flatten()).map(|it| &mut **it)
     }
 
     pub fn into_pages(self) -> impl Iterator<Item = (usize, Box<T>)> {
-        let shelves = self.0.into_iter().enumerate().filter_map(|(at, it)| Some((at, it?)));
-        shelves.flat_map(|(at, shelf)| {
-            (at * SHELF..).zip(*shelf).filter_map(|(at, it)| Some((at, it?)))
+        let tables = self.0.into_iter().enumerate().filter_map(|(at, it)| Some((at, it?)));
+        tables.flat_map(|(at, table)| {
+            (at * PAGES_PER_TABLE..).zip(*table).filter_map(|(at, it)| Some((at, it?)))
         })
     }
 }
 
 #[cold]
-fn empty_shelf<T>() -> Box<Shelf<T>> {
-    Box::new([const { None }; SHELF])
+fn empty_table<T>() -> Box<Table<T>> {
+    Box::new([const { None }; PAGES_PER_TABLE])
 }

@@ -1,10 +1,10 @@
-//! The device's `printf`, whose arguments lie packed in memory, each aligned to its size.
+//! The device's `printf`, whose arguments are packed in memory, each aligned to its size.
 
 use fish_printf::Arg;
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// Flags, width, precision, length and conversion.
+/// Matches a conversion specification: flags, width, precision, length and conversion.
 static CONVERSION: LazyLock<Regex> = LazyLock::new(|| {
     let pattern =
         r"%([-+ #0]*)(\*|[0-9]+)?(?:\.(\*|[0-9]*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspaAeEfFgG%])";
@@ -14,28 +14,28 @@ static CONVERSION: LazyLock<Regex> = LazyLock::new(|| {
 /// Further output is dropped, as on a GPU.
 pub const MAX_PRINTED_BYTES: usize = 8 << 20;
 /// No field is padded further.
-const WIDEST_FIELD: i64 = 1 << 12;
+const MAX_FIELD_WIDTH: i64 = 1 << 12;
 
-/// The arguments that are still to come.
+/// The address of the next argument, and how many have been read.
 pub struct Arguments {
     next: u64,
     taken: u64,
 }
 
-/// A machine, as one of its threads sees it.
+/// One thread's access to memory and to the output, on which `printf` is built.
 pub trait Printer {
-    /// What ends a run.
+    /// The error of a failed read.
     type Stop;
 
-    /// So many bytes at a generic address.
+    /// Reads `size` bytes at a generic address.
     fn read(&mut self, address: u64, size: u8) -> Result<u64, Self::Stop>;
 
     fn printed(&mut self) -> &mut String;
 
-    /// At most `longest` bytes of a C string.
-    fn string(&mut self, address: u64, longest: usize) -> Result<String, Self::Stop> {
+    /// Reads at most `max_bytes` of a C string.
+    fn string(&mut self, address: u64, max_bytes: usize) -> Result<String, Self::Stop> {
         let mut bytes = Vec::new();
-        while bytes.len() < longest {
+        while bytes.len() < max_bytes {
             match self.read(address.wrapping_add(bytes.len() as u64), 1)? {
                 0 => break,
                 byte => bytes.push(byte as u8),
@@ -44,7 +44,7 @@ pub trait Printer {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Gives the number of arguments, as CUDA's `printf` does, or -1 for no format.
+    /// Returns the number of arguments, as CUDA's `printf` does, or -1 for a null format.
     fn printf(&mut self, format: u64, arguments: u64) -> Result<u64, Self::Stop> {
         if format == 0 {
             return Ok(u32::MAX.into());
@@ -77,7 +77,7 @@ pub trait Printer {
         self.read(address, size)
     }
 
-    /// A width or a precision.
+    /// Reads a width or a precision.
     fn count(
         &mut self,
         text: Option<&str>,
@@ -88,7 +88,7 @@ pub trait Printer {
             Some("*") => (self.take(arguments, 4)? as i32).into(),
             Some(digits) => digits.parse().unwrap_or(0),
         };
-        Ok(Some(i64::clamp(count, -WIDEST_FIELD, WIDEST_FIELD)))
+        Ok(Some(i64::clamp(count, -MAX_FIELD_WIDTH, MAX_FIELD_WIDTH)))
     }
 
     fn convert(
@@ -106,11 +106,15 @@ pub trait Printer {
             Some("h") => 16,
             Some(_) => 64,
         };
-        let (size, spare) = (bits.max(32) / 8, 64 - bits);
+        let (size, unused_bits) = (bits.max(32) / 8, 64 - bits);
         let argument = match conversion {
             "%" => return Ok("%".into()),
-            "d" | "i" => Arg::SInt((self.take(arguments, size)? << spare) as i64 >> spare, bits),
-            "o" | "u" | "x" | "X" => Arg::UInt(self.take(arguments, size)? << spare >> spare),
+            "d" | "i" => {
+                Arg::SInt((self.take(arguments, size)? << unused_bits) as i64 >> unused_bits, bits)
+            }
+            "o" | "u" | "x" | "X" => {
+                Arg::UInt(self.take(arguments, size)? << unused_bits >> unused_bits)
+            }
             "c" => Arg::UInt(self.take(arguments, 4)? & 0xff),
             "p" => {
                 (flags, conversion) = ("#", "x");
@@ -118,9 +122,10 @@ pub trait Printer {
             }
             "s" => Arg::String(match self.take(arguments, 8)? {
                 0 => "(null)".into(),
-                address => {
-                    self.string(address, precision.map_or(usize::MAX, |most| most as usize))?
-                }
+                address => self.string(
+                    address,
+                    precision.map_or(usize::MAX, |max_bytes| max_bytes as usize),
+                )?,
             }),
             _ => Arg::Float(f64::from_bits(self.take(arguments, 8)?)),
         };

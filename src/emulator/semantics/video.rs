@@ -1,84 +1,85 @@
-//! The video instructions, scalar and SIMD, on whole operands. The decoder applies the selectors of
-//! the sources, and spells the destination's selector and any minus signs as further words.
+//! The scalar and SIMD video instructions, on whole operands. The decoder applies the sources'
+//! selectors, and passes the destination's selector and any minus signs as extra modifiers.
 
 use super::Op;
 use super::bits::count_limit;
 use super::compare::Relation;
-use super::spelling::{Class, Spelling, Type};
+use super::mnemonic::Mnemonic;
+use super::types::{Class, Type};
 
 /// The operation on one pair of lanes, before saturation.
-type Primary = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
+type LaneOperation = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
 
-pub fn lookup(spelling: &mut Spelling) -> Option<Op> {
-    let opcode = spelling.opcode;
+pub fn lookup(mnemonic: &mut Mnemonic) -> Option<Op> {
+    let opcode = mnemonic.opcode;
     let (name, lanes) = match (opcode.strip_suffix('2'), opcode.strip_suffix('4')) {
         (Some(name), _) => (name, 2),
         (_, Some(name)) => (name, 4),
         _ => (opcode, 1),
     };
     let mut lane_type = || {
-        let ty = spelling.next_type().filter(|&ty| ty == Type::U32 || ty == Type::S32)?;
+        let ty = mnemonic.next_type().filter(|&ty| ty == Type::U32 || ty == Type::S32)?;
         Some(Type { bits: 32 / lanes, ..ty })
     };
     let result = if name == "vset" { Type { bits: 32 / lanes, ..Type::U32 } } else { lane_type()? };
     let (left, right) = (lane_type()?, lane_type()?);
     if name == "vmad" {
-        return Some(multiply_add(spelling, [left, right]));
+        return Some(multiply_add(mnemonic, [left, right]));
     }
-    let selector = spelling.take(|word| word.strip_prefix("into:")?.split_at_checked(1));
+    let selector = mnemonic.take(|word| word.strip_prefix("into:")?.split_at_checked(1));
     let picks = |index: &u32| {
         selector.is_none_or(|(_, picks)| picks.chars().any(|pick| pick.to_digit(4) == Some(*index)))
     };
     let chosen: Vec<u32> = (0..4).filter(picks).collect();
-    // A scalar form may write just a part of its result.
+    // A scalar variant may write just a part of its result.
     let part = selector.filter(|_| lanes == 1).map(|(size, _)| if size == "b" { 8 } else { 16 });
     let result = Type { bits: part.unwrap_or(result.bits), ..result };
     let chosen: Vec<u32> = chosen.into_iter().filter(|index| index * result.bits < 32).collect();
-    let primary = primary(spelling, name, lanes)?;
-    let saturates = name != "vset" && spelling.flag("sat");
-    // What the hardware makes of these follows neither the manual nor any rule that we know.
+    let lane_operation = lane_operation(mnemonic, name, lanes)?;
+    let saturates = name != "vset" && mnemonic.flag("sat");
+    // The hardware's results for these follow neither the manual nor any rule that we know.
     if part.is_some() && (saturates || selector == Some(("h", "1"))) {
         return None;
     }
     // Unlike the manual, the hardware lets a whole unsigned word wrap at the top.
     let wraps_above = result == Type::U32;
     let lane = move |a: u64, b: u64, index: u32| {
-        let place = if lanes == 1 { 0 } else { index * result.bits };
-        let exact = primary(left.number(a >> place), right.number(b >> place));
+        let shift = if lanes == 1 { 0 } else { index * result.bits };
+        let exact = lane_operation(left.number(a >> shift), right.number(b >> shift));
         if saturates && !(wraps_above && exact > 0) { result.saturate(exact) } else { exact as u64 }
     };
     let (word, mask) = (Type::B32, Type::B32.mask());
-    Some(if spelling.flag("add") {
+    Some(if mnemonic.flag("add") {
         Op::new(word, &[word; 3], move |a, b, c| {
             chosen.iter().map(|&index| lane(a, b, index)).fold(c, u64::wrapping_add) & mask
         })
     } else if matches!(opcode, "vadd" | "vsub" | "vmin" | "vmax")
         && !saturates
-        && let Some(extreme) = spelling.one_of(&["min", "max"])
+        && let Some(min_or_max) = mnemonic.one_of(&["min", "max"])
     {
-        let pick = if extreme == "min" { i128::min } else { i128::max };
-        // Unlike the manual, the hardware cuts a sum to a word and extends its sign.
-        let cut = if matches!(opcode, "vadd" | "vsub") { Type::S32 } else { result };
+        let pick = if min_or_max == "min" { i128::min } else { i128::max };
+        // Unlike the manual, the hardware truncates a sum to a word and sign-extends it.
+        let truncated = if matches!(opcode, "vadd" | "vsub") { Type::S32 } else { result };
         Op::new(word, &[word; 3], move |a, b, c| {
-            let first = Type { bits: 64, ..result }.number(cut.extend(lane(a, b, 0)));
+            let first = Type { bits: 64, ..result }.number(truncated.extend(lane(a, b, 0)));
             pick(first, result.number(c)) as u64 & mask
         })
     } else {
-        // The SIMD forms name a third operand even where no lane is taken from it.
+        // The SIMD variants have a third operand even where no lane is taken from it.
         let arity = if lanes == 1 && part.is_none() { 2 } else { 3 };
         Op::new(word, &[word; 3][..arity], move |a, b, c| {
             chosen.iter().fold(c & mask, |merged, &index| {
-                let place = result.mask() << (index * result.bits);
-                (merged & !place) | ((lane(a, b, index) << (index * result.bits)) & place)
+                let lane_mask = result.mask() << (index * result.bits);
+                (merged & !lane_mask) | ((lane(a, b, index) << (index * result.bits)) & lane_mask)
             })
         })
     })
 }
 
-fn multiply_add(spelling: &mut Spelling, [left, right]: [Type; 2]) -> Op {
+fn multiply_add(mnemonic: &mut Mnemonic, [left, right]: [Type; 2]) -> Op {
     let [plus_one, saturates, negates_product, negates_c] =
-        ["po", "sat", "minus:ab", "minus:c"].map(|word| spelling.flag(word));
-    let scale = spelling
+        ["po", "sat", "minus:ab", "minus:c"].map(|word| mnemonic.flag(word));
+    let scale = mnemonic
         .take(|word| word.strip_prefix("shr")?.parse().ok().filter(|&by: &u32| by < 16))
         .unwrap_or(0);
     let is_signed = left.is_signed() || right.is_signed() || negates_product || negates_c;
@@ -93,7 +94,7 @@ fn multiply_add(spelling: &mut Spelling, [left, right]: [Type; 2]) -> Op {
     })
 }
 
-fn primary(spelling: &mut Spelling, name: &str, lanes: u32) -> Option<Primary> {
+fn lane_operation(mnemonic: &mut Mnemonic, name: &str, lanes: u32) -> Option<LaneOperation> {
     Some(match name {
         "vadd" => Box::new(|a, b| a + b),
         "vsub" => Box::new(|a, b| a - b),
@@ -102,15 +103,15 @@ fn primary(spelling: &mut Spelling, name: &str, lanes: u32) -> Option<Primary> {
         "vmax" => Box::new(i128::max),
         "vavrg" if lanes > 1 => Box::new(|a, b| (a + b + i128::from(a + b >= 0)) >> 1),
         "vset" => {
-            let relation = spelling.take(|word| Relation::parse(word, Class::Signed))?;
+            let relation = mnemonic.take(|word| Relation::parse(word, Class::Signed))?;
             Box::new(move |a, b| relation.holds(a, b).into())
         }
         "vshl" if lanes == 1 => {
-            let limit = count_limit(spelling)?;
+            let limit = count_limit(mnemonic)?;
             Box::new(move |a, by| a << limit(by as u64))
         }
         "vshr" if lanes == 1 => {
-            let limit = count_limit(spelling)?;
+            let limit = count_limit(mnemonic)?;
             Box::new(move |a, by| a >> limit(by as u64))
         }
         _ => return None,

@@ -1,4 +1,4 @@
-//! What an executor is given and what it hands back. The GPU and the interpreter share these.
+//! The input of a run (`Plan`) and its result (`Outcome`), which are the same for every executor.
 
 pub mod divergence;
 pub mod probe;
@@ -15,9 +15,9 @@ use std::sync::Arc;
 /// The limits of the device that a host can raise. `None` is CUDA's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceLimits {
-    /// What `malloc` may hand out.
+    /// The size of the heap of the device's `malloc`.
     pub heap_bytes: Option<u64>,
-    /// For each thread.
+    /// The stack size of each thread.
     pub stack_bytes: Option<u64>,
 }
 
@@ -58,7 +58,8 @@ pub struct Buffer {
     pub image: Image,
 }
 
-/// Bytes that mean the same on every executor: addresses in them are kept apart, by name.
+/// Memory contents that are valid on every executor: the pointers in them are stored separately, as
+/// a buffer and an offset.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     /// Zero wherever `pointers` has an entry.
@@ -87,17 +88,17 @@ pub struct Launch {
     pub args: Vec<Image>,
 }
 
-/// Which blocks of a launch are sure to run at the same time.
+/// The launch attributes that guarantee that blocks run at the same time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grouping {
-    /// In blocks. A kernel that names its own needs none here.
+    /// The cluster's size in blocks. It can be `None` if the kernel declares its own.
     pub cluster: Option<[u32; 3]>,
-    /// All of them.
+    /// In a cooperative launch, all blocks run at the same time.
     pub is_cooperative: bool,
 }
 
 impl Grouping {
-    /// As `kernels/recorder/descriptors.h` packs it.
+    /// Unpacks the word that the recorder's `descriptors.h` writes.
     pub fn unpacked(word: u64) -> Self {
         let cluster = [16, 32, 48].map(|at| u32::from((word >> at) as u16));
         Self { cluster: (!cluster.contains(&0)).then_some(cluster), is_cooperative: word & 1 == 1 }
@@ -109,15 +110,15 @@ impl Grouping {
 pub enum Outcome {
     /// The final contents of each of the plan's buffers, and what the kernels printed.
     Finished { buffers: Vec<Image>, printed: String },
-    /// A stray or misaligned access, a trap, a failed `assert`, or a deadlock.
+    /// An out-of-bounds or misaligned access, a `trap`, a failed `assert`, or a deadlock.
     Trapped(LaunchError, String),
-    /// It ran past its budget of instructions or time.
+    /// The run exceeded its budget of instructions or time.
     Endless,
     /// The executor cannot run this. The text names the instruction or the limit.
     Refused(String),
 }
 
-/// What the host is told of a fault, as a value of `cudaError_t`.
+/// The `cudaError_t` that the host gets when a kernel traps.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum LaunchError {
     IllegalAddress = 700,
@@ -132,20 +133,20 @@ impl Image {
     }
 
     /// The bytes as an executor needs them, given where it placed each buffer.
-    pub fn relocated(&self, places: &[Range<u64>]) -> Vec<u8> {
+    pub fn relocated(&self, ranges: &[Range<u64>]) -> Vec<u8> {
         let mut bytes = self.bytes.to_vec();
         for pointer in &self.pointers {
-            let address = places[pointer.buffer].start.wrapping_add(pointer.offset);
+            let address = ranges[pointer.buffer].start.wrapping_add(pointer.offset);
             bytes[pointer.at..pointer.at + 8].copy_from_slice(&address.to_le_bytes());
         }
         bytes
     }
 
     /// The reverse of `relocated`: an aligned word that points into a buffer, or just past its
-    /// end, is taken for a pointer.
-    pub fn from_memory(mut bytes: Vec<u8>, places: &[Range<u64>]) -> Self {
-        let lowest = places.iter().map(|place| place.start).filter(|&start| start != 0).min();
-        let highest = places.iter().map(|place| place.end).max();
+    /// end, is treated as a pointer.
+    pub fn from_memory(mut bytes: Vec<u8>, ranges: &[Range<u64>]) -> Self {
+        let lowest = ranges.iter().map(|range| range.start).filter(|&start| start != 0).min();
+        let highest = ranges.iter().map(|range| range.end).max();
         let span = lowest.unwrap_or(1)..=highest.unwrap_or(0);
         let mut pointers = Vec::new();
         for (index, word) in bytes.as_chunks_mut::<8>().0.iter_mut().enumerate() {
@@ -153,9 +154,9 @@ impl Image {
             if !span.contains(&address) {
                 continue;
             }
-            let inside = places.iter().position(|place| place.contains(&address));
-            if let Some(buffer) = inside.or_else(|| places.iter().position(|p| p.end == address)) {
-                let offset = address - places[buffer].start;
+            let inside = ranges.iter().position(|range| range.contains(&address));
+            if let Some(buffer) = inside.or_else(|| ranges.iter().position(|p| p.end == address)) {
+                let offset = address - ranges[buffer].start;
                 pointers.push(Pointer { at: index * 8, buffer, offset });
                 *word = [0; 8];
             }

@@ -1,54 +1,60 @@
-//! Follows one thread through a run, and can change one word that it makes. It also sees the stores of
-//! all threads, and can leave some out.
+//! Records the values that one thread computes in a run, and can replace one of them. It also
+//! records the stores of all threads, and can suppress some.
 
 use super::Image;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
-/// A thread that makes more is not followed further.
-const MOST_WORDS: usize = 4096;
-const MOST_STORED_BYTES: usize = 1 << 18;
+/// Recording stops after this many words.
+const MAX_WORDS: usize = 4096;
+const MAX_STORED_BYTES: usize = 1 << 18;
 
 /// A build and a plan that can be run with a probe.
 pub trait Probed {
     fn address(&self, buffer: usize) -> Option<u64>;
-    /// The buffers unless the run fails, and its steps.
+    /// Returns the final buffers, or `None` if the run fails, and the steps that it took.
     fn run(&self, probe: &mut Probe, budget: u64) -> (Option<Vec<Image>>, u64);
 }
 
 #[derive(Clone, Default)]
 pub struct Probe {
-    /// Counted through all blocks and launches.
+    /// The thread to follow, numbered across all blocks and launches.
     pub thread: u64,
-    pub made: Vec<Made>,
-    /// The place in `made` of a word, and what takes its place.
+    pub computed: Vec<ComputedWord>,
+    /// The index in `computed` of a word to replace, and its replacement.
     pub patch: Option<(usize, u32)>,
     /// An address in global memory, and the last thread that stored there.
     pub watched: u64,
     pub writer: Option<u64>,
-    pub stored: Vec<Stored>,
-    /// The stores that are left out, by their first byte.
-    pub dropped: FxHashSet<(Turn, Byte)>,
-    pub rounds: FxHashMap<(usize, Byte), u32>,
+    pub stored: Vec<StoredByte>,
+    /// The stores to suppress, each with its first byte.
+    pub dropped: FxHashSet<(DynamicStore, ByteId)>,
+    /// How often each instruction has stored to each byte.
+    pub store_counts: FxHashMap<(usize, ByteId), u32>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Made {
+pub struct ComputedWord {
     pub instruction: usize,
     pub word: u32,
     pub is_predicate: bool,
 }
 
-/// A thread, and a byte of memory by numbers that are the same in every build.
-pub type Byte = (u64, u64, usize);
+/// A thread, an object and an offset in it. These numbers are the same in every build.
+pub type ByteId = (u64, u64, usize);
 
-/// An instruction, and how often it has stored to that byte before.
-pub type Turn = (usize, u32);
+/// One execution of a store instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct DynamicStore {
+    pub instruction: usize,
+    /// How often the instruction has stored to the same byte before.
+    pub occurrence: u32,
+}
 
 #[derive(Clone, Copy)]
-pub struct Stored {
-    pub turn: Turn,
-    pub byte: Byte,
+pub struct StoredByte {
+    pub store: DynamicStore,
+    pub byte: ByteId,
     pub value: u8,
 }
 
@@ -59,40 +65,40 @@ impl Probe {
         }
     }
 
-    /// False if the store is to be left out.
+    /// Records a store, or returns false if it must be suppressed.
     pub fn allows(
         &mut self,
         instruction: usize,
-        first @ (thread, object, start): Byte,
+        first @ (thread, object, start): ByteId,
         bytes: impl Iterator<Item = u8>,
     ) -> bool {
-        let round = self.rounds.entry((instruction, first)).or_default();
-        let turn = (instruction, std::mem::replace(round, *round + 1));
-        let is_allowed = !self.dropped.contains(&(turn, first));
-        let each = bytes.zip(start..).map(|(value, at)| Stored {
-            turn,
+        let count = self.store_counts.entry((instruction, first)).or_default();
+        let store = DynamicStore { instruction, occurrence: std::mem::replace(count, *count + 1) };
+        let is_allowed = !self.dropped.contains(&(store, first));
+        if !is_allowed {
+            return false;
+        }
+        let each = bytes.zip(start..).map(|(value, at)| StoredByte {
+            store,
             byte: (thread, object, at),
             value,
         });
-        self.stored.extend(each.take(if is_allowed {
-            MOST_STORED_BYTES - self.stored.len()
-        } else {
-            0
-        }));
-        is_allowed
+        self.stored.extend(each.take(MAX_STORED_BYTES - self.stored.len()));
+        true
     }
 
     pub fn has_seen_all_stores(&self) -> bool {
-        self.stored.len() < MOST_STORED_BYTES
+        self.stored.len() < MAX_STORED_BYTES
     }
 
-    /// Gives the value to go on with. A predicate has no `words`.
+    /// Records a result of the followed thread, and returns the value to use in its place. `words`
+    /// is 0 for a predicate.
     pub fn see_result(&mut self, instruction: usize, words: u32, mut value: u128) -> u128 {
-        for shift in (0..words.max(1)).map(|word| 32 * word).take(MOST_WORDS - self.made.len()) {
-            if let Some((_, word)) = self.patch.filter(|(at, _)| *at == self.made.len()) {
+        for shift in (0..words.max(1)).map(|word| 32 * word).take(MAX_WORDS - self.computed.len()) {
+            if let Some((_, word)) = self.patch.filter(|(at, _)| *at == self.computed.len()) {
                 value = (value & !(u128::from(u32::MAX) << shift)) | (u128::from(word) << shift);
             }
-            self.made.push(Made {
+            self.computed.push(ComputedWord {
                 instruction,
                 word: (value >> shift) as u32,
                 is_predicate: words == 0,

@@ -1,17 +1,17 @@
-//! Tensor maps. The driver's encoding is its own secret, so a plan holds them in ours, and the GPU
-//! executor translates. `kernels/recorder/descriptors.h` writes the same bytes.
+//! Tensor maps. The driver's encoding is opaque, so a plan holds them in our own, and the GPU
+//! executor translates. The recorder's `descriptors.h` writes the same bytes.
 
 use serde::{Deserialize, Serialize};
 
-/// All but the tensor's address, which is an ordinary pointer in the first eight bytes.
+/// A tensor map, without the tensor's address, which is an ordinary pointer in the first eight bytes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TensorMap {
     pub element: TensorElement,
-    /// In elements, innermost first.
+    /// The tensor's dimensions in elements, innermost first.
     pub size: Vec<u32>,
-    /// In bytes, for each dimension but the innermost.
+    /// The stride in bytes of each dimension but the innermost.
     pub strides: Vec<u64>,
-    /// What one copy covers, and how many elements it steps by.
+    /// The dimensions of the box that one copy covers, and the element strides within it.
     pub tile: Vec<u32>,
     pub steps: Vec<u32>,
     pub swizzle: Swizzle,
@@ -19,7 +19,7 @@ pub struct TensorMap {
     pub fills_with_nan: bool,
 }
 
-/// Numbered as the driver does.
+/// The variants have the driver's numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TensorElement {
@@ -37,12 +37,12 @@ pub enum TensorElement {
     Tf32,
     Tf32Ftz,
     U4,
-    /// In shared memory, each sixteen are padded to sixteen bytes.
+    /// In shared memory, each group of sixteen elements is padded to sixteen bytes.
     U4Padded,
     U6Padded,
 }
 
-/// Numbered as the driver does.
+/// The variants have the driver's numbering.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Swizzle {
     #[default]
@@ -63,7 +63,7 @@ impl TensorElement {
         Self::Bf16, Self::F32Ftz, Self::Tf32, Self::Tf32Ftz, Self::U4, Self::U4Padded, Self::U6Padded,
     ];
 
-    /// In global memory.
+    /// An element's width in global memory.
     pub fn bits(self) -> u64 {
         match self {
             Self::U4 | Self::U4Padded => 4,
@@ -81,15 +81,15 @@ impl TensorElement {
 }
 
 impl Swizzle {
-    /// The bytes within which it moves each sixteen.
+    /// The size of the region within which 16-byte chunks are permuted.
     pub fn span(self) -> u64 {
         16 << self as u32
     }
 
-    /// Where the bytes lie that would be at this shared address. The pattern begins `lag` lines
-    /// of 128 bytes after a multiple of its length.
-    pub fn moved(self, address: u64, lag: u64) -> u64 {
-        address ^ (((address >> 7).wrapping_sub(lag) << 4) % self.span())
+    /// The swizzled equivalent of a shared address. The pattern begins `base_offset` lines of 128
+    /// bytes after a multiple of its length.
+    pub fn moved(self, address: u64, base_offset: u64) -> u64 {
+        address ^ (((address >> 7).wrapping_sub(base_offset) << 4) % self.span())
     }
 }
 
@@ -97,9 +97,9 @@ impl TensorMap {
     pub const BYTES: usize = 128;
     pub const ALIGNMENT: usize = 64;
     // Where each field begins. Libraries clear bits in the second word, so that stays zero.
-    const MARK_AT: usize = 16;
+    const MAGIC_AT: usize = 16;
     pub const ELEMENT: usize = 24;
-    /// Less one.
+    /// This byte holds the rank minus one.
     pub const RANK: usize = 25;
     pub const SWIZZLE: usize = 26;
     pub const FILL: usize = 27;
@@ -107,12 +107,12 @@ impl TensorMap {
     pub const TILE: usize = 52;
     pub const STEPS: usize = 72;
     pub const STRIDES: usize = 96;
-    const MARK: &[u8] = b"tensmap1";
+    const MAGIC: &[u8] = b"tensmap1";
 
     pub fn bytes(&self) -> Vec<u8> {
         let mut bytes = vec![0; Self::BYTES];
         let mut put = |at: usize, part: &[u8]| bytes[at..at + part.len()].copy_from_slice(part);
-        put(Self::MARK_AT, Self::MARK);
+        put(Self::MAGIC_AT, Self::MAGIC);
         let rank = self.size.len() as u8 - 1;
         put(
             Self::ELEMENT,
@@ -130,7 +130,7 @@ impl TensorMap {
         bytes
     }
 
-    /// With or without the mark, which a map that a kernel has made lacks.
+    /// Decodes a map. The magic bytes are not required, since a map that a kernel built lacks them.
     pub fn read(bytes: &[u8; Self::BYTES]) -> Option<Self> {
         let rank = Some(usize::from(bytes[Self::RANK]) + 1).filter(|&rank| rank <= 5)?;
         let list = |at: usize| {
@@ -150,20 +150,20 @@ impl TensorMap {
         map.flaw().is_none().then_some(map)
     }
 
-    /// The marked maps among these bytes, each with its offset.
+    /// The maps in `bytes` that have the magic bytes, each with its offset.
     pub fn all_in(bytes: &[u8]) -> impl Iterator<Item = (usize, Self)> {
-        let marked = memchr::memmem::find_iter(bytes, Self::MARK)
-            .filter_map(|at| at.checked_sub(Self::MARK_AT));
-        marked
+        let offsets = memchr::memmem::find_iter(bytes, Self::MAGIC)
+            .filter_map(|at| at.checked_sub(Self::MAGIC_AT));
+        offsets
             .filter(|at| at.is_multiple_of(Self::ALIGNMENT))
             .filter_map(|at| Some((at, Self::read(bytes[at..].first_chunk()?)?)))
     }
 
-    /// Why the driver would refuse it, in the words of a launch file.
+    /// Why the driver would reject the map, in the terms of a launch file.
     pub fn flaw(&self) -> Option<&'static str> {
         let rank = self.size.len();
         let row = || u64::from(self.tile[0]) * self.element.bits_in_shared();
-        let within = |list: &[u32], most| list.iter().all(|each| (1..=most).contains(each));
+        let within = |list: &[u32], max| list.iter().all(|each| (1..=max).contains(each));
         Some(if !(1..=5).contains(&rank) || self.size.contains(&0) {
             "`size` takes one to five positive numbers"
         } else if self.strides.len() + 1 != rank

@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// All but the address of the texels, which is an ordinary pointer in the first eight bytes.
+/// A texture's descriptor, without the address of the texels, which is an ordinary pointer in the
+/// first eight bytes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Texture {
     pub channel: Channel,
@@ -12,18 +13,19 @@ pub struct Texture {
     pub is_surface: bool,
     pub is_filtered: bool,
     pub has_normalised_coordinates: bool,
-    /// Integers read as fractions.
+    /// Whether integer texels are read as fractions.
     pub has_normalised_values: bool,
     pub edges: [Edge; 3],
-    /// 0 along an axis that it lacks. The last counts the layers, if it has any.
+    /// The size in texels, with 0 for a missing axis. For a layered texture, the last is the number
+    /// of layers.
     pub size: [u32; 3],
     /// Bytes from one row to the next.
     pub pitch: u64,
-    /// The bits of four floats.
+    /// The border colour, as the bits of four floats.
     pub border: [u32; 4],
 }
 
-/// Numbered as the driver does.
+/// The type of a channel, with the driver's numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Channel {
@@ -47,7 +49,7 @@ pub enum Storage {
     Layered,
 }
 
-/// What lies past the edge. Numbered as the driver does.
+/// The address mode for coordinates past the edge, with the driver's numbering.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Edge {
@@ -77,7 +79,7 @@ impl Channel {
 
 impl Texture {
     pub const BYTES: usize = 64;
-    const MARK: &[u8] = b"texture1";
+    const MAGIC: &[u8] = b"texture1";
 
     pub fn texel_bytes(&self) -> u64 {
         u64::from(self.channel.bytes()) * u64::from(self.channels)
@@ -87,7 +89,7 @@ impl Texture {
         self.texel_bytes() * u64::from(self.size[0])
     }
 
-    /// From its first texel to the end of its last.
+    /// The bytes from the first texel to the end of the last.
     pub fn span(&self) -> u64 {
         let rows = u64::from(self.size[1].max(1)) * u64::from(self.size[2].max(1));
         (rows - 1).saturating_mul(self.pitch).saturating_add(self.row_bytes())
@@ -102,7 +104,7 @@ impl Texture {
         ];
         [
             &[0; 8][..],
-            Self::MARK,
+            Self::MAGIC,
             &[self.channel as u8, self.channels, self.storage as u8],
             &flags.map(u8::from),
             &[0],
@@ -115,10 +117,10 @@ impl Texture {
         .concat()
     }
 
-    /// `None` unless these are all the bytes of one.
+    /// Returns `None` unless `bytes` is exactly one valid descriptor.
     pub fn read(bytes: &[u8]) -> Option<Self> {
         use Channel::*;
-        if bytes.len() != Self::BYTES || !bytes[8..].starts_with(Self::MARK) {
+        if bytes.len() != Self::BYTES || !bytes[8..].starts_with(Self::MAGIC) {
             return None;
         }
         let word = |at: usize| u32::from_le_bytes(bytes.as_chunks().0[at / 4]);
@@ -142,17 +144,17 @@ impl Texture {
         texture.flaw().is_none().then_some(texture)
     }
 
-    /// Why the driver would refuse it, in the words of a launch file.
+    /// Why the driver would reject the texture, in the terms of a launch file.
     pub fn flaw(&self) -> Option<&'static str> {
         let ([width, height, depth], is_linear) = (self.size, self.storage == Storage::Linear);
-        let is_shaped = match self.storage {
+        let has_valid_shape = match self.storage {
             Storage::Linear => depth == 0,
             Storage::Array => depth == 0 || height != 0,
             Storage::Layered => depth != 0,
         };
         Some(if ![1, 2, 4].contains(&self.channels) {
             "`channels` is 1, 2 or 4"
-        } else if width == 0 || !is_shaped {
+        } else if width == 0 || !has_valid_shape {
             "`size` is [width], [width, height], or for an array also [width, height, depth or layers]"
         } else if self.pitch < self.row_bytes() || (!is_linear && self.pitch != self.row_bytes()) {
             "`pitch` is for linear storage, and holds at least a row"

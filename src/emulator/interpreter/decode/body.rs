@@ -1,36 +1,15 @@
-//! Walks the statements of one function: declarations, labels, guards and scopes.
+//! Walks the statements of one function: declarations, labels, guard predicates and scopes.
 
-use super::operand::Arg;
-use super::scope::{Binding, Scopes};
-use super::source::Cursor;
-use super::{Linker, modifiers, registers};
+use super::arg::Arg;
+use super::decoder::Decoder;
+use super::linker::Linker;
+use super::scope::Binding;
+use super::{modifiers, registers};
 use crate::emulator::interpreter::program::{
-    Body, Function, GlobalKind, Instr, Operand, Slot, Slow, Source, low_bits,
+    Body, Function, GlobalKind, Instr, Operand, Slow, low_bits,
 };
 use crate::emulator::semantics::Watch;
 use crate::ptx::{self, Lexer, Parsed, Token, Variable};
-use rustc_hash::FxHashMap;
-
-pub struct Decoder<'l, 'a> {
-    pub linker: &'l mut Linker<'a>,
-    pub scopes: Scopes<'a>,
-    pub function: Function,
-    /// The frame's area for the C++ locals.
-    pub depot: Option<Slot>,
-    depot_name: &'a str,
-    /// Where locals start within the depot, each with its index in `Function::locals`.
-    pub local_starts: FxHashMap<usize, usize>,
-    /// From a `used_bytes_mask` pragma, for the next load.
-    pub needed_bytes: Option<u8>,
-    pub in_asm: bool,
-    pub jump_tables: FxHashMap<&'a str, Vec<&'a str>>,
-    /// The instruction, its scope, and the label that it needs.
-    pub unresolved: Vec<(usize, usize, &'a str)>,
-    labels: FxHashMap<(usize, &'a str), u32>,
-    cursor: Cursor,
-    /// Where the current run of straight code from one source position began.
-    run_start: usize,
-}
 
 pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a>) -> Parsed<()> {
     let start = linker.program.code.len();
@@ -43,21 +22,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
         narrow_atomic: narrow_atomic(&linker.program.functions[index].name),
         ..Function::default()
     };
-    let mut decoder = Decoder {
-        linker,
-        scopes: Scopes::new(),
-        function,
-        depot: None,
-        depot_name: "",
-        local_starts: FxHashMap::default(),
-        needed_bytes: None,
-        in_asm: false,
-        jump_tables: FxHashMap::default(),
-        unresolved: Vec::new(),
-        labels: FxHashMap::default(),
-        cursor: Cursor::default(),
-        run_start: start,
-    };
+    let mut decoder = Decoder::new(linker, function);
     decoder.signature(text)?;
     let mut lexer = Lexer::new(text.body.unwrap_or_default());
     while lexer.peek() != Token::End {
@@ -91,22 +56,6 @@ fn narrow_atomic(symbol: &str) -> Option<u8> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    pub fn here(&self) -> usize {
-        self.linker.program.code.len()
-    }
-
-    pub fn emit(&mut self, instr: Instr) {
-        // The compiler, too, writes snippets of assembly, in braces.
-        let own = self.cursor.own && !self.in_asm && self.scopes.current == 0;
-        self.linker.program.code.push(instr);
-        let Cursor { site, in_operator, .. } = self.cursor;
-        self.linker.program.sources.push(Source { site, own, in_operator, expanded: false });
-    }
-
-    pub fn emit_slow(&mut self, slow: Slow) {
-        self.emit(Instr::Slow(Box::new(slow)));
-    }
-
     fn signature(&mut self, text: &ptx::Function<'a>) -> Parsed<()> {
         if text.params.iter().chain(&text.result).any(|param| param.space != "param") {
             return Err("a function with `.reg` parameters".into());
@@ -151,8 +100,8 @@ impl<'a> Decoder<'_, 'a> {
     fn directive(&mut self, directive: &'a str, lexer: &mut Lexer<'a>) -> Parsed<()> {
         match directive {
             "loc" => {
-                self.end_run();
-                self.cursor.advance(lexer, &mut self.linker.sites)?;
+                self.end_sequence();
+                self.lines.advance(lexer, &mut self.linker.sites)?;
             }
             "pragma" => {
                 if let Token::Text(text) = lexer.peek()
@@ -204,7 +153,7 @@ impl<'a> Decoder<'_, 'a> {
             _ => {
                 // The other labels only mark ranges for the debugger.
                 if name.contains("BB") {
-                    self.end_run();
+                    self.end_sequence();
                 }
                 self.labels.insert((self.scopes.current, name), self.here() as u32);
             }
@@ -247,7 +196,7 @@ impl<'a> Decoder<'_, 'a> {
             let start = self.here();
             self.instruction(&opcode, &args)?;
             self.require_unused_operands(start, &args);
-            self.show(&opcode, &args);
+            self.emit_probe(&opcode, &args);
             Ok(())
         };
         if let Err(why) = args.and_then(decode) {
@@ -270,7 +219,7 @@ impl<'a> Decoder<'_, 'a> {
             if let Arg::Name(name, _) | Arg::Memory(Some(name), _) | Arg::Indexed(name, ..) = arg
                 && let Some(Binding::Register { reg, size }) = self.scopes.find(name)
                 && *name != "%SP"
-                && !registers::is_named(&mut self.linker.program.code[start..], reg)
+                && !registers::is_mentioned(&mut self.linker.program.code[start..], reg)
             {
                 let mask = low_bits((8 * u32::from(size)).max(1));
                 self.emit_slow(Slow::RequireDefined { src: Operand::register(reg), mask });
@@ -290,9 +239,10 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
-    /// For a probe. What is only copied was made elsewhere.
-    fn show(&mut self, opcode: &str, args: &[Arg<'a>]) {
-        let is_made = || match opcode.split('.').next() {
+    /// Passes an instruction's result to the probe, unless it is only a copy of a value computed
+    /// elsewhere.
+    fn emit_probe(&mut self, opcode: &str, args: &[Arg<'a>]) {
+        let is_computed = || match opcode.split('.').next() {
             Some("mov") => matches!(args, [_, Arg::Literal(_)]),
             Some("ld") => !opcode.starts_with("ld.param") && !opcode.starts_with("ld.local"),
             Some("cvta" | "call" | "bar" | "barrier" | "brx" | "nanosleep" | "stackrestore") => {
@@ -300,7 +250,8 @@ impl<'a> Decoder<'_, 'a> {
             }
             _ => true,
         };
-        if let (true, Some(Arg::Name(name, 0))) = (self.linker.is_probed && is_made(), args.first())
+        if let (true, Some(Arg::Name(name, 0))) =
+            (self.linker.is_probed && is_computed(), args.first())
             && let Some(Binding::Register { reg, size: size @ ..=8 }) = self.scopes.find(name)
         {
             self.emit_slow(Slow::Show { dst: reg, size });
@@ -318,7 +269,7 @@ impl<'a> Decoder<'_, 'a> {
             "mov" => self.mov(modifiers, args),
             "ld" | "ldu" => self.load(&words(), args),
             "st" | "red" if modifiers.starts_with("async.") => {
-                self.signalled_store(name, &words(), args)
+                self.async_store(name, &words(), args)
             }
             "st" if modifiers.starts_with("bulk") => self.clear(false, &words(), args),
             "discard" => self.clear(true, &words(), args),
@@ -333,7 +284,7 @@ impl<'a> Decoder<'_, 'a> {
             "cp" => self.copy(&words(), args),
             "tensormap" => self.edit_tensor_map(&words(), args),
             "barrier" if modifiers.starts_with("cluster.") => self.cluster_barrier(&words()),
-            "mapa" | "getctarank" => self.locate(&words(), args),
+            "mapa" | "getctarank" => self.map_address(&words(), args),
             "clusterlaunchcontrol" => self.launch_control(&words(), args),
             "mma" => self.mma(&words(), args),
             "wgmma" => self.wgmma(&words(), args),
@@ -341,7 +292,7 @@ impl<'a> Decoder<'_, 'a> {
             "wmma" => self.strided_tile(&words(), args),
             "ldmatrix" | "stmatrix" | "movmatrix" => self.tile(name, &words(), args),
             "tex" | "tld4" | "txq" | "suld" | "sust" | "sured" | "suq" => {
-                self.texturing(name, &words(), args)
+                self.texture_instruction(name, &words(), args)
             }
             "bar" | "barrier" => self.barrier(name == "bar", &words(), args),
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
@@ -357,17 +308,19 @@ impl<'a> Decoder<'_, 'a> {
         }
     }
 
-    /// Marks what the compiler expanded from one operation in the run that ends here.
-    fn end_run(&mut self) {
+    /// Ends a straight-line sequence, and flags the instructions in it that the compiler expanded
+    /// from one operation.
+    fn end_sequence(&mut self) {
         let program = &mut self.linker.program;
-        let start = std::mem::replace(&mut self.run_start, program.code.len());
-        let run = &program.code[start..];
+        let start = std::mem::replace(&mut self.sequence_start, program.code.len());
+        let sequence = &program.code[start..];
         let is_store = |instr: &Instr| matches!(instr, Instr::Store { .. });
         let is_long_shift = |instr: &Instr| {
             matches!(instr, Instr::Compute { pure, src, .. }
                 if matches!(pure.watch, Watch::Shift) && pure.bits == 64 && src[1].reg != 0)
         };
-        let count = |wanted: &dyn Fn(&Instr) -> bool| run.iter().filter(|one| wanted(one)).count();
+        let count =
+            |wanted: &dyn Fn(&Instr) -> bool| sequence.iter().filter(|one| wanted(one)).count();
         let loops = self.unresolved.iter().rev().take_while(|jump| jump.0 >= start).any(|jump| {
             self.labels.get(&(jump.1, jump.2)).is_some_and(|&target| target as usize == start)
         });
@@ -378,14 +331,14 @@ impl<'a> Decoder<'_, 'a> {
         // A 128-bit shift is four 64-bit shifts, some of them too wide, and a select.
         let shifts_halves = count(&is_long_shift) > 2
             && count(&|instr| matches!(instr, Instr::Compute { pure, .. } if pure.bits == 1)) > 0;
-        for (instr, source) in run.iter().zip(&mut program.sources[start..]) {
+        for (instr, source) in sequence.iter().zip(&mut program.sources[start..]) {
             source.expanded = copies && (is_load(instr) || is_store(instr))
                 || shifts_halves && is_long_shift(instr);
         }
     }
 
     fn finish(mut self, is_kernel: bool) -> Function {
-        self.end_run();
+        self.end_sequence();
         // A kernel needs no `ret`.
         self.emit_slow(if is_kernel { Slow::Exit } else { Slow::FellOff });
         for &(at, scope, label) in &self.unresolved {
@@ -400,7 +353,7 @@ impl<'a> Decoder<'_, 'a> {
                 }
             }
         }
-        // Each local reaches up to the next, also where that one's address is never taken.
+        // Each local variable extends to the next, even if that one's address is never taken.
         if let Some(depot) = self.depot {
             let named = self.linker.ptx.locals(self.depot_name).iter().map(|local| local.start);
             for start in named.filter(|start| (1..depot.size).contains(start)) {

@@ -1,8 +1,8 @@
-//! Decodes bulk copies, the stores that signal a barrier, and the edits of tensor maps.
+//! Decodes bulk copies, asynchronous stores, and the edits of tensor maps.
 
-use super::body::Decoder;
+use super::arg::{Arg, DOUBLE_WORD, WORD, input_of, unknown, wrong_operands};
+use super::decoder::Decoder;
 use super::memory::space_of;
-use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use crate::emulator::interpreter::program::{
     Access, Bulk, Combination, Completion, Far, Fence, Instr, Operand, Queue, SignalledStore, Slow,
     Space, Special,
@@ -12,7 +12,7 @@ use crate::ptx::launch::{TensorElement, TensorMap};
 use crate::ptx::{self, Literal, Parsed};
 use std::sync::Arc;
 
-const COMBINATIONS: [&str; 8] = ["add", "min", "max", "inc", "dec", "and", "or", "xor"];
+const REDUCTIONS: [&str; 8] = ["add", "min", "max", "inc", "dec", "and", "or", "xor"];
 
 /// In the order of `tensormap.replace`, which is not the driver's.
 #[rustfmt::skip]
@@ -22,7 +22,7 @@ const ELEMENTS: [TensorElement; 16] = {
 };
 
 fn combination<'w>(words: &[&'w str]) -> Option<&'w str> {
-    words.iter().copied().find(|word| COMBINATIONS.contains(word))
+    words.iter().copied().find(|word| REDUCTIONS.contains(word))
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -61,11 +61,14 @@ impl<'a> Decoder<'_, 'a> {
             return wrong_operands();
         };
         let loads = to_space == Space::Shared;
-        let (near, far, space) = if loads { (to, from, from_space) } else { (from, to, to_space) };
+        let (shared_side, far, space) =
+            if loads { (to, from, from_space) } else { (from, to, to_space) };
         let (far, rest) = match (far, rest) {
             (Arg::Indexed(map, displacement, corner), _) => {
-                let (map, corner) =
-                    (self.value(&Arg::Name(map, *displacement), LONG)?, self.values(corner, WORD)?);
+                let (map, corner) = (
+                    self.value(&Arg::Name(map, *displacement), DOUBLE_WORD)?,
+                    self.values(corner, WORD)?,
+                );
                 (
                     Far::Tensor {
                         map,
@@ -107,14 +110,14 @@ impl<'a> Decoder<'_, 'a> {
                 Some(Combination::Typed(Arc::new(op.into()), size))
             }
         };
-        let shared = self.address(near)?;
+        let shared = self.address(shared_side)?;
         self.emit_slow(Slow::Bulk(Bulk { shared, far, completion, combination }));
         Ok(())
     }
 
-    pub fn signalled_store(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+    pub fn async_store(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let [to, src, barrier] = args else {
-            // With no barrier it releases, and may as well do so at once.
+            // Without an mbarrier this is a release operation, which may as well happen at once.
             return if name == "st" {
                 self.store(&words[1..], args)
             } else {
@@ -164,7 +167,7 @@ impl<'a> Decoder<'_, 'a> {
         let (["replace", "tile", field, ..], [map, axis @ .., value]) = (words, args) else {
             return self.publish_tensor_map(words, args);
         };
-        let mut src = self.value(value, LONG)?;
+        let mut src = self.value(value, DOUBLE_WORD)?;
         let (offset, size) = match (*field, axis.first().and_then(number), number(value)) {
             ("global_address", ..) => (0, 8),
             ("rank", ..) => (TensorMap::RANK, 1),
@@ -194,7 +197,7 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    /// Each lane of the warp copies a word.
+    /// `tensormap.cp_fenceproxy`: each lane of the warp copies one word of the map.
     fn publish_tensor_map(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let (["cp_fenceproxy", ..], [to, from, _]) = (words, args) else { return unknown() };
         let whole_warp = [Arg::Literal(Literal::Integer(u32::MAX.into()))];
@@ -203,7 +206,7 @@ impl<'a> Decoder<'_, 'a> {
         let mut access = |arg, space| -> Parsed<Access> {
             let operands = [Operand::register(lane), Operand::constant(4), self.address(arg)?];
             Ok(Access {
-                address: self.derive("mad.wide.u32", &operands)?,
+                address: self.emit_temporary("mad.wide.u32", &operands)?,
                 ..Access::within(space, 4)
             })
         };

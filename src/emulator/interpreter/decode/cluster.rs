@@ -1,8 +1,8 @@
-//! Decodes what the blocks of a cluster do together.
+//! Decodes the cluster instructions: barriers, address mapping and launch control.
 
-use super::body::Decoder;
+use super::arg::{Arg, DOUBLE_WORD, WORD, unknown, wrong_operands};
+use super::decoder::Decoder;
 use super::memory::space_of;
-use super::operand::{Arg, LONG, WORD, unknown, wrong_operands};
 use crate::emulator::interpreter::program::{
     Access, Completion, Instr, Operand, SignalledStore, Slow,
 };
@@ -20,15 +20,16 @@ impl<'a> Decoder<'_, 'a> {
         Ok(())
     }
 
-    pub fn locate(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+    pub fn map_address(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let [dst, address, rank @ ..] = args else { return wrong_operands() };
-        let (dst, address) = (self.register(dst)?, self.value(address, LONG)?);
+        let (dst, address) = (self.register(dst)?, self.value(address, DOUBLE_WORD)?);
         let rank = rank.first().map(|rank| self.value(rank, WORD)).transpose()?;
         self.emit_slow(Slow::Locate { dst, address, space: space_of(words), rank });
         Ok(())
     }
 
-    /// An attempt to take over a cluster that has not begun may always fail, and here it does.
+    /// `clusterlaunchcontrol`. An attempt to cancel a cluster that has not started is allowed to
+    /// fail, and here it always does.
     pub fn launch_control(&mut self, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let zero = Operand::constant(0);
         match (words, args) {

@@ -1,7 +1,7 @@
 //! Decodes calls, jump tables, the stack, and the instructions that only give hints.
 
-use super::body::Decoder;
-use super::operand::{Arg, LONG, WORD, unknown, wrong_operands};
+use super::arg::{Arg, DOUBLE_WORD, WORD, unknown, wrong_operands};
+use super::decoder::Decoder;
 use super::scope::Binding;
 use crate::emulator::interpreter::program::{Call, Instr, Operand, Slot, Slow};
 use crate::ptx::{Literal, Parsed};
@@ -30,10 +30,16 @@ impl<'a> Decoder<'_, 'a> {
                     [Arg::Literal(Literal::Integer(align @ 0..=65536))] => *align as usize,
                     _ => return wrong_operands(),
                 };
-                Slow::Alloca { dst: self.register(dst)?, size: self.value(size, LONG)?, align }
+                Slow::Alloca {
+                    dst: self.register(dst)?,
+                    size: self.value(size, DOUBLE_WORD)?,
+                    align,
+                }
             }
             ("stacksave", ["u64"], [dst]) => Slow::StackSave { dst: self.register(dst)? },
-            ("stackrestore", ["u64"], [src]) => Slow::StackRestore { src: self.value(src, LONG)? },
+            ("stackrestore", ["u64"], [src]) => {
+                Slow::StackRestore { src: self.value(src, DOUBLE_WORD)? }
+            }
             ("createpolicy", _, [dst, ..]) => {
                 self.emit(Instr::Mov { dst: self.register(dst)?, src: Operand::constant(0) });
                 return Ok(());
@@ -60,7 +66,7 @@ impl<'a> Decoder<'_, 'a> {
             [Arg::List(args), ..] => self.slots(args)?,
             _ => Vec::new(),
         };
-        let target = self.value(target, LONG)?;
+        let target = self.value(target, DOUBLE_WORD)?;
         self.emit(Instr::Call(Box::new(Call { target, args, result })));
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Decodes moves and the pure instructions.
 
-use super::body::Decoder;
-use super::operand::{Arg, LONG, PREDICATE, WORD, input_of, unknown, wrong_operands};
+use super::arg::{Arg, DOUBLE_WORD, PREDICATE, WORD, input_of, unknown, wrong_operands};
+use super::decoder::Decoder;
 use crate::emulator::interpreter::program::{Instr, Operand, Pure, Reg, Slow, ZERO};
 use crate::emulator::semantics::Eval;
 use crate::ptx::{self, Literal, Parsed};
@@ -24,7 +24,7 @@ impl<'a> Decoder<'_, 'a> {
                     let short = self.linker.program.layout.short_constant(src.plus);
                     src.plus = short.unwrap_or(src.plus);
                 }
-                // A special register needs no temporary on its way.
+                // Read a special register straight into the destination, without the temporary.
                 if self.here() == start + 1
                     && let Some(Instr::Special { dst: temporary, .. }) =
                         self.linker.program.code.last_mut()
@@ -39,7 +39,7 @@ impl<'a> Decoder<'_, 'a> {
                 self.pack(self.register(dst)?, parts, bits(parts))?;
             }
             (parts @ ([_, _] | [_, _, _, _]), [src]) => {
-                let src = self.value(src, LONG)?;
+                let src = self.value(src, DOUBLE_WORD)?;
                 self.unpack(parts, src, bits(parts))?;
             }
             _ => return wrong_operands(),
@@ -72,7 +72,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn pack(&mut self, dst: Reg, parts: &[Arg<'a>], bits: u32) -> Parsed<()> {
-        let input = if bits == 64 { LONG } else { WORD };
+        let input = if bits == 64 { DOUBLE_WORD } else { WORD };
         let parts = parts.iter().map(|part| self.value(part, input)).collect::<Parsed<_>>()?;
         self.emit_slow(Slow::Pack { dst, parts, bits });
         Ok(())
@@ -103,7 +103,8 @@ impl<'a> Decoder<'_, 'a> {
             _ => {}
         }
         if let ("add.s32" | "add.u32" | "add.s64" | "add.u64", [dst, a, b]) = (opcode, args) {
-            let (dst, a, b) = (self.register(dst)?, self.value(a, LONG)?, self.value(b, LONG)?);
+            let (dst, a, b) =
+                (self.register(dst)?, self.value(a, DOUBLE_WORD)?, self.value(b, DOUBLE_WORD)?);
             let long = opcode.ends_with("64");
             self.emit(if long { Instr::Add64 { dst, a, b } } else { Instr::Add32 { dst, a, b } });
             return Ok(());
@@ -134,17 +135,20 @@ impl<'a> Decoder<'_, 'a> {
             _ => return wrong_operands(),
         };
         let (a, b) = (self.value(a, input)?, self.value(b, input)?);
-        let first = self.derive(scalar, &[a, b])?;
+        let first = self.emit_temporary(scalar, &[a, b])?;
         let second = if scalar == comparison {
-            self.derive("not.pred", &[first])?
+            self.emit_temporary("not.pred", &[first])?
         } else {
             let half = Operand::constant(16);
-            let upper = [self.derive("shr.b32", &[a, half])?, self.derive("shr.b32", &[b, half])?];
-            self.derive(scalar, &upper)?
+            let upper = [
+                self.emit_temporary("shr.b32", &[a, half])?,
+                self.emit_temporary("shr.b32", &[b, half])?,
+            ];
+            self.emit_temporary(scalar, &upper)?
         };
         let combine = format!("{}.pred", logic.first().unwrap_or(&"or"));
         // The third operand may be one of the destinations.
-        let second = self.derive(&combine, &[second, other])?;
+        let second = self.emit_temporary(&combine, &[second, other])?;
         let combine = self.pure(&combine, 2)?;
         self.emit_pure(dst.0, combine, &[first, other]);
         self.emit(Instr::Mov { dst: dst.1, src: second });
@@ -156,7 +160,7 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// Emits `opcode` into a temporary register.
-    pub fn derive(&mut self, opcode: &str, src: &[Operand]) -> Parsed<Operand> {
+    pub fn emit_temporary(&mut self, opcode: &str, src: &[Operand]) -> Parsed<Operand> {
         let (dst, pure) = (self.temporary()?, self.pure(opcode, src.len())?);
         self.emit_pure(dst, pure, src);
         Ok(Operand::register(dst))

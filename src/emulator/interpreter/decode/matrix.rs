@@ -1,55 +1,54 @@
-//! Decodes the products of tensor cores: `mma`, `wmma.mma` and `wgmma`.
+//! Decodes the tensor cores' multiplications: `mma`, `wmma.mma` and `wgmma`.
 
-use super::body::Decoder;
-use super::operand::{Arg, PREDICATE, WORD, input_of, unknown, wrong_operands};
+use super::arg::{Arg, PREDICATE, WORD, input_of, unknown, wrong_operands};
+use super::decoder::Decoder;
+use super::modifiers::shape_of;
 use crate::emulator::interpreter::program::{
     Factor, Matrix, MatrixWork, Multiplication, Operand, Queue, Slow,
 };
 use crate::emulator::semantics::Input;
-use crate::emulator::semantics::matrix::{Element, Fragment, Placement, Product, Summing};
+use crate::emulator::semantics::matrix::{
+    Accumulation, Element, Fragment, FragmentLayout, Product,
+};
 use crate::ptx::{Literal, Parsed};
-
-/// From a word such as `m16n8k16`.
-pub fn shape_of(words: &[&str]) -> Option<[usize; 3]> {
-    words.iter().find_map(|word| {
-        let (m, rest) = word.strip_prefix('m')?.split_once('n')?;
-        let (n, k) = rest.split_once('k')?;
-        let shape = [m.parse().ok()?, n.parse().ok()?, k.parse().ok()?];
-        let is_sound = |(side, least): (&usize, usize)| {
-            (least..=256).contains(side) && side.is_multiple_of(least)
-        };
-        shape.iter().zip([8, 8, 4]).all(is_sound).then_some(shape)
-    })
-}
 
 pub fn elements_of(words: &[&str]) -> Vec<Element> {
     let in_bytes = words.iter().any(|word| word.ends_with("f8f6f4"));
     words.iter().filter_map(|word| Element::parse(word, in_bytes)).collect()
 }
 
-/// Those of `a`, `b` and the sum. A warp with more columns than rows works on the transpose.
-pub fn wmma_placements([m, n, k]: [usize; 3]) -> [Placement; 3] {
+/// The layouts of `a`, `b` and the accumulator. A shape with more columns than rows is computed as
+/// its transpose.
+pub fn wmma_layouts([m, n, k]: [usize; 3]) -> [FragmentLayout; 3] {
     match m < n {
-        true => [Placement::Right(m, k), Placement::Left(n, k), Placement::TransposedSum(n)],
-        false => [Placement::Left(m, k), Placement::Right(n, k), Placement::Sum(m)],
+        true => [
+            FragmentLayout::Right(m, k),
+            FragmentLayout::Left(n, k),
+            FragmentLayout::TransposedAccumulator(n),
+        ],
+        false => [
+            FragmentLayout::Left(m, k),
+            FragmentLayout::Right(n, k),
+            FragmentLayout::Accumulator(m),
+        ],
     }
 }
 
 /// Refuses registers that do not make up a matrix of `extent`.
 pub fn fragment(
     element: Element,
-    placement: Placement,
+    layout: FragmentLayout,
     registers: usize,
     extent: [usize; 2],
 ) -> Parsed<Fragment> {
-    let is_tiled = match placement {
-        Placement::Left(_, columns) | Placement::Right(_, columns) => {
+    let is_tiled = match layout {
+        FragmentLayout::Left(_, columns) | FragmentLayout::Right(_, columns) => {
             columns.is_multiple_of(4 * element.per_register())
         }
         _ => true,
     };
     let fragment =
-        (is_tiled && registers <= 128).then(|| Fragment::new(element, placement, registers));
+        (is_tiled && registers <= 128).then(|| Fragment::new(element, layout, registers));
     fragment.filter(|it| it.extent() == extent).map_or_else(wrong_operands, Ok)
 }
 
@@ -73,20 +72,28 @@ impl<'a> Decoder<'_, 'a> {
         else {
             return unknown();
         };
-        let (held, elements) = (if is_sparse(words) { k / 2 } else { k }, [*d, *a, *b, *c]);
-        let (shape, placements) = if shape == [8, 8, 4] && a.bits == 16 {
+        let (stored_k, elements) = (if is_sparse(words) { k / 2 } else { k }, [*d, *a, *b, *c]);
+        let (shape, layouts) = if shape == [8, 8, 4] && a.bits == 16 {
             if c != d {
                 return unknown();
             }
             let mut orders = words.iter().filter(|word| matches!(**word, "row" | "col"));
-            let [a, b] = ["col", "row"]
-                .map(|odd| Placement::QuarterFactor { is_transposed: orders.next() == Some(&odd) });
-            ([32, 32, 4], [a, b, Placement::QuarterSum])
+            let [a, b] = ["col", "row"].map(|odd| FragmentLayout::QuarterFactor {
+                is_transposed: orders.next() == Some(&odd),
+            });
+            ([32, 32, 4], [a, b, FragmentLayout::QuarterAccumulator])
         } else {
-            (shape, [Placement::Left(m, held), Placement::Right(n, k), Placement::Sum(m)])
+            (
+                shape,
+                [
+                    FragmentLayout::Left(m, stored_k),
+                    FragmentLayout::Right(n, k),
+                    FragmentLayout::Accumulator(m),
+                ],
+            )
         };
         let (mut multiplication, mut rest) =
-            self.in_registers(words, shape, elements, placements, args)?;
+            self.in_registers(words, shape, elements, layouts, args)?;
         if is_sparse(words) {
             let (16, [metadata, selector, more @ ..]) = (m, rest) else { return wrong_operands() };
             (multiplication.sparsity, rest) =
@@ -126,32 +133,33 @@ impl<'a> Decoder<'_, 'a> {
             _ => return unknown(),
         };
         let (multiplication, _) =
-            self.in_registers(words, shape, elements, wmma_placements(shape), args)?;
+            self.in_registers(words, shape, elements, wmma_layouts(shape), args)?;
         self.emit_multiplication(multiplication, &args[0])
     }
 
-    /// Also gives the operands after `c`. The elements are in the order of the operands.
+    /// Decodes a multiplication whose factors are in registers, and also returns the operands after
+    /// `c`. The element types are in the order of the operands.
     fn in_registers<'r>(
         &mut self,
         words: &[&str],
         shape @ [m, n, k]: [usize; 3],
-        [of_d, of_a, of_b, of_c]: [Element; 4],
-        [left, right, sum]: [Placement; 3],
+        [d_type, a_type, b_type, c_type]: [Element; 4],
+        [left, right, sum]: [FragmentLayout; 3],
         args: &'r [Arg<'a>],
     ) -> Parsed<(Multiplication, &'r [Arg<'a>])> {
         let [d, a, b, c, rest @ ..] = args else { return wrong_operands() };
         let (a, b, c) = (
-            self.values(a, input(of_a))?,
-            self.values(b, input(of_b))?,
-            self.values(c, input(of_c))?,
+            self.values(a, input(a_type))?,
+            self.values(b, input(b_type))?,
+            self.values(c, input(c_type))?,
         );
         let product = Product {
-            a: fragment(of_a, left, a.len(), [m, if is_sparse(words) { k / 2 } else { k }])?,
-            b: fragment(of_b, right, b.len(), [n, k])?,
-            c: fragment(of_c, sum, c.len(), [m, n])?,
-            d: fragment(of_d, sum, d.members().len(), [m, n])?,
+            a: fragment(a_type, left, a.len(), [m, if is_sparse(words) { k / 2 } else { k }])?,
+            b: fragment(b_type, right, b.len(), [n, k])?,
+            c: fragment(c_type, sum, c.len(), [m, n])?,
+            d: fragment(d_type, sum, d.members().len(), [m, n])?,
             shape,
-            summing: self.summing(words, of_d)?,
+            accumulation: self.accumulation(words, d_type)?,
             negates: false,
             scaling: None,
         };
@@ -170,13 +178,16 @@ impl<'a> Decoder<'_, 'a> {
             }
             _ => return self.group(Queue::Products, words, args),
         }
-        let (Some([64, n, k]), &[of_d, of_a, of_b]) = (shape_of(words), &elements_of(words)[..])
+        let (Some([64, n, k]), &[d_type, a_type, b_type]) =
+            (shape_of(words), &elements_of(words)[..])
         else {
             return unknown();
         };
-        let held = if is_sparse(words) { k / 2 } else { k };
+        let stored_k = if is_sparse(words) { k / 2 } else { k };
         let (d, a, b, sparsity, accumulates, options) = match (is_sparse(words), args) {
-            _ if held * of_a.bits as usize != 256 || of_a.bits != of_b.bits => return unknown(),
+            _ if stored_k * a_type.bits as usize != 256 || a_type.bits != b_type.bits => {
+                return unknown();
+            }
             (false, [d, a, b, accumulates, options @ ..]) => (d, a, b, None, accumulates, options),
             (true, [d, a, b, metadata, selector, accumulates, options @ ..]) => (
                 d,
@@ -190,7 +201,7 @@ impl<'a> Decoder<'_, 'a> {
         };
         let is = |arg: Option<&Arg>, number: i64| matches!(arg, Some(Arg::Literal(Literal::Integer(it))) if *it == number as u64);
         let transposes = options.get(2..).unwrap_or_default();
-        let (left, right) = (Placement::Left(16, held), Placement::Right(n, k));
+        let (left, right) = (FragmentLayout::Left(16, stored_k), FragmentLayout::Right(n, k));
         let mut in_shared = |arg, transposes| -> Parsed<Factor> {
             Ok(Factor::Shared {
                 descriptor: self.value(arg, input_of("b64"))?,
@@ -200,18 +211,18 @@ impl<'a> Decoder<'_, 'a> {
         let b = in_shared(b, transposes.last())?;
         let a = match a.members().len() {
             1 => in_shared(a, transposes.first())?,
-            4 => Factor::Registers(self.values(a, input(of_a))?),
+            4 => Factor::Registers(self.values(a, input(a_type))?),
             _ => return wrong_operands(),
         };
-        let c = self.values(d, input(of_d))?;
-        let sum = || fragment(of_d, Placement::Sum(16), c.len(), [16, n]);
+        let c = self.values(d, input(d_type))?;
+        let sum = || fragment(d_type, FragmentLayout::Accumulator(16), c.len(), [16, n]);
         let product = Product {
-            a: fragment(of_a, left, 4, [16, held])?,
-            b: Fragment::new(of_b, right, 0),
+            a: fragment(a_type, left, 4, [16, stored_k])?,
+            b: Fragment::new(b_type, right, 0),
             c: sum()?,
             d: sum()?,
             shape: [16, n, k],
-            summing: self.summing(words, of_d)?,
+            accumulation: self.accumulation(words, d_type)?,
             negates: is(options.first(), -1) != is(options.get(1), -1),
             scaling: None,
         };
@@ -222,15 +233,15 @@ impl<'a> Decoder<'_, 'a> {
         )
     }
 
-    fn summing(&mut self, words: &[&str], of_d: Element) -> Parsed<Summing> {
-        Ok(if of_d.bits == 64 {
+    fn accumulation(&mut self, words: &[&str], d_type: Element) -> Parsed<Accumulation> {
+        Ok(if d_type.bits == 64 {
             let rounding =
                 words.iter().find(|word| matches!(**word, "rz" | "rm" | "rp")).unwrap_or(&"rn");
-            Summing::Fused(self.pure(&format!("fma.{rounding}.f64"), 3)?)
+            Accumulation::Fused(self.pure(&format!("fma.{rounding}.f64"), 3)?)
         } else if words.contains(&"xor") {
-            Summing::Differences
+            Accumulation::XorPopcount
         } else {
-            Summing::Products { saturates: words.contains(&"satfinite") }
+            Accumulation::Products { saturates: words.contains(&"satfinite") }
         })
     }
 

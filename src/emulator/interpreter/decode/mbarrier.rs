@@ -1,8 +1,8 @@
-//! Decodes the instructions on barriers in memory.
+//! Decodes the `mbarrier` instructions.
 
-use super::body::Decoder;
+use super::arg::{Arg, DOUBLE_WORD, WORD, unknown};
+use super::decoder::Decoder;
 use super::memory::space_of;
-use super::operand::{Arg, LONG, WORD, unknown};
 use crate::emulator::interpreter::program::{
     Access, Instr, Mbarrier, MbarrierStep, Operand, Reg, SINK, Scope, Slow,
 };
@@ -59,13 +59,13 @@ impl<'a> Decoder<'_, 'a> {
                     MbarrierStep::Test { by_parity: !parity.is_empty() },
                     self.register(dst)?,
                     at,
-                    self.value(earlier, LONG)?,
+                    self.value(earlier, DOUBLE_WORD)?,
                 )
             }
-            // A token has the arrivals that were still to come in its upper half.
-            (["pending_count"], [dst, token]) => {
-                let token = self.value(token, LONG)?;
-                let src = self.derive("shr.b64", &[token, Operand::constant(32)])?;
+            // The state that an arrival returns has the pending count in its upper half.
+            (["pending_count"], [dst, state]) => {
+                let state = self.value(state, DOUBLE_WORD)?;
+                let src = self.emit_temporary("shr.b64", &[state, Operand::constant(32)])?;
                 self.emit(Instr::Mov { dst: self.register(dst)?, src });
                 return Ok(());
             }

@@ -1,27 +1,27 @@
 //! Decodes loads, stores, atomics, fences and address conversions.
 
-use super::body::Decoder;
+use super::arg::{Arg, DOUBLE_WORD, WORD, input_of, unknown, wrong_operands};
+use super::decoder::Decoder;
 use super::modifiers::CACHE_HINTS;
-use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
 use super::scope::Binding;
-use crate::emulator::interpreter::address;
 use crate::emulator::interpreter::program::{
     Access, Atomic, Fence, Instr, Operand, Order, Pure, Queue, Reg, SINK, Scope, Slow, Space,
     Strength, Update, Window,
 };
 use crate::emulator::semantics;
+use crate::emulator::semantics::address;
 use crate::ptx::{self, Literal, Parsed};
 
 /// The modifiers that memory instructions have in common.
 struct Modifiers<'w> {
     space: Space,
-    /// The space again, where its addresses may have 32 bits and are not those of shared memory.
+    /// Set for a space other than shared memory whose addresses may have 32 bits.
     short: Option<Window>,
     order: Order,
     lanes: u8,
     element: &'w str,
     element_size: u8,
-    /// The words that mean nothing here, the type among them.
+    /// The modifiers that are not interpreted here, including the type.
     rest: Vec<&'w str>,
 }
 
@@ -121,7 +121,7 @@ impl<'a> Decoder<'_, 'a> {
         let Some(Binding::Register { size: 4, .. }) = self.scopes.find(base) else {
             return Ok(modifiers.access(address));
         };
-        let (src, dst) = (self.derive("cvt.u64.u32", &[address])?, self.temporary()?);
+        let (src, dst) = (self.emit_temporary("cvt.u64.u32", &[address])?, self.temporary()?);
         self.emit_slow(Slow::WidenAddress { dst, src, window });
         Ok(modifiers.access(Operand::register(dst)))
     }
@@ -158,7 +158,7 @@ impl<'a> Decoder<'_, 'a> {
         arg.members().iter().map(|one| self.value(one, input_of(modifiers.element))).collect()
     }
 
-    /// Where in the frame an access lands, if it is sure to be inside its variable and aligned.
+    /// Where in the frame an access falls, if it is sure to be inside its variable and aligned.
     fn frame_offset(&self, arg: &Arg<'a>, modifiers: &Modifiers) -> Option<u32> {
         let Arg::Memory(Some(base), displacement) = *arg else { return None };
         let slot = match self.scopes.find(base)? {
@@ -247,7 +247,7 @@ impl<'a> Decoder<'_, 'a> {
                 Slow::Fence(Fence::ReleaseTensorMap)
             }
             ["proxy", "tensormap::generic"] => Slow::Fence(Fence::AcquireTensorMap),
-            // No two addresses lead to the same memory here.
+            // The interpreter has no virtual aliases, so there is nothing to order.
             ["proxy", "alias"] => Slow::Nothing,
             _ => return unknown(),
         });
@@ -275,7 +275,10 @@ impl<'a> Decoder<'_, 'a> {
             [] => Operand::constant(*size),
             [ignore] if self.is_predicate(ignore) => {
                 let ignore = self.value(ignore, WORD)?;
-                self.derive("selp.b32", &[Operand::constant(0), Operand::constant(*size), ignore])?
+                self.emit_temporary(
+                    "selp.b32",
+                    &[Operand::constant(0), Operand::constant(*size), ignore],
+                )?
             }
             [filled] => self.value(filled, WORD)?,
             _ => return wrong_operands(),
@@ -309,7 +312,7 @@ impl<'a> Decoder<'_, 'a> {
             _ => return unknown(),
         };
         let [dst, src] = args else { return wrong_operands() };
-        let (dst, src) = (self.register(dst)?, self.value(src, LONG)?.offset(shift));
+        let (dst, src) = (self.register(dst)?, self.value(src, DOUBLE_WORD)?.offset(shift));
         // nvcc's own `-G` code has no short addresses, and converts one at each call.
         match short_window(words[0]).filter(|_| !self.linker.program.is_debug) {
             Some(window) => self.emit_slow(Slow::WidenAddress { dst, src, window }),
@@ -320,7 +323,7 @@ impl<'a> Decoder<'_, 'a> {
 
     pub fn is_space(&mut self, space: &str, args: &[Arg<'a>]) -> Parsed<()> {
         let (Some(window), [dst, address]) = (window(space), args) else { return unknown() };
-        let (dst, address) = (self.register(dst)?, self.value(address, LONG)?);
+        let (dst, address) = (self.register(dst)?, self.value(address, DOUBLE_WORD)?);
         self.emit_slow(Slow::IsSpace { dst, address, window });
         Ok(())
     }

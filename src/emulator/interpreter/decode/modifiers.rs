@@ -1,7 +1,6 @@
 //! The modifiers that the decoder knows. A newer one may change what an instruction does, so an
 //! instruction that has any other is refused.
 
-use super::matrix::shape_of;
 use crate::emulator::semantics::matrix::Element;
 use crate::ptx;
 
@@ -68,7 +67,20 @@ const HINTS: Words = &[
     "fractional", "range", "cvt", "L1", "L2", "local", "const", "param", "tensormap", "mask", "inc", "dec",
 ];
 
-/// The first modifier of this instruction that means nothing to its decoder.
+/// Parses M, N and K from a modifier such as `m16n8k16`.
+pub fn shape_of(words: &[&str]) -> Option<[usize; 3]> {
+    words.iter().find_map(|word| {
+        let (m, rest) = word.strip_prefix('m')?.split_once('n')?;
+        let (n, k) = rest.split_once('k')?;
+        let shape = [m.parse().ok()?, n.parse().ok()?, k.parse().ok()?];
+        let is_valid = |(side, unit): (&usize, usize)| {
+            (unit..=256).contains(side) && side.is_multiple_of(unit)
+        };
+        shape.iter().zip([8, 8, 4]).all(is_valid).then_some(shape)
+    })
+}
+
+/// The first modifier of this instruction that its decoder does not know.
 pub fn first_unknown<'w>(name: &str, modifiers: &'w str) -> Option<&'w str> {
     let known: &[Words] = match name {
         "ld" | "ldu" | "st" | "atom" | "red" => {

@@ -1,143 +1,14 @@
-//! Reads operands, and resolves their names to registers and addresses.
+//! Resolves the names in operands to registers and addresses.
 
-use super::body::Decoder;
+use super::arg::{Arg, encode, wrong_operands};
+use super::decoder::Decoder;
 use super::scope::Binding;
-use crate::emulator::interpreter::address;
 use crate::emulator::interpreter::program::{
     FRAME, Instr, Operand, Reg, SINK, SharedKind, Slot, Special,
 };
 use crate::emulator::semantics::Input;
-use crate::ptx::{self, Lexer, Literal, Parsed, Token, Variable};
-
-pub const PREDICATE: Input = Input::Bits(1);
-pub const WORD: Input = Input::Bits(32);
-pub const LONG: Input = Input::Bits(64);
-
-/// An operand as it is written.
-pub enum Arg<'a> {
-    /// With a displacement.
-    Name(&'a str, u64),
-    Not(&'a str),
-    /// `-a`
-    Negated(&'a str),
-    /// `p|q`
-    Pair(&'a str, &'a str),
-    Literal(Literal),
-    /// `[base + displacement]`
-    Memory(Option<&'a str>, u64),
-    /// `[base + displacement, {coordinates}]`
-    Indexed(&'a str, u64, Box<Arg<'a>>),
-    /// In braces or parentheses.
-    List(Vec<Arg<'a>>),
-}
-
-impl<'a> Arg<'a> {
-    /// Every operand up to the semicolon.
-    pub fn list(lexer: &mut Lexer<'a>) -> Parsed<Vec<Self>> {
-        Self::up_to(b';', lexer, Self::parse)
-    }
-
-    fn up_to(
-        end: u8,
-        lexer: &mut Lexer<'a>,
-        item: fn(&mut Lexer<'a>) -> Parsed<Self>,
-    ) -> Parsed<Vec<Self>> {
-        let mut args = Vec::with_capacity(4);
-        while lexer.peek() != Token::Mark(end) {
-            if !args.is_empty() {
-                lexer.expect(b',')?;
-            }
-            args.push(item(lexer)?);
-        }
-        Ok(args)
-    }
-
-    fn list_or_scalar(lexer: &mut Lexer<'a>) -> Parsed<Self> {
-        for (open, close) in [(b'{', b'}'), (b'(', b')')] {
-            if lexer.eat(open) {
-                let items = Self::up_to(close, lexer, Self::scalar)?;
-                lexer.take();
-                return Ok(Self::List(items));
-            }
-        }
-        Self::scalar(lexer)
-    }
-
-    fn parse(lexer: &mut Lexer<'a>) -> Parsed<Self> {
-        if !lexer.eat(b'[') {
-            return Self::list_or_scalar(lexer);
-        }
-        let memory = match Self::scalar(lexer)? {
-            Self::Name(base, displacement) if lexer.eat(b',') => {
-                Self::Indexed(base, displacement, Box::new(Self::list_or_scalar(lexer)?))
-            }
-            Self::Name(base, displacement) => Self::Memory(Some(base), displacement),
-            Self::Literal(Literal::Integer(address)) => Self::Memory(None, address),
-            _ => return Err(lexer.unexpected()),
-        };
-        lexer.expect(b']')?;
-        Ok(memory)
-    }
-
-    fn scalar(lexer: &mut Lexer<'a>) -> Parsed<Self> {
-        if lexer.eat(b'!') {
-            return Ok(Self::Not(lexer.word()?));
-        }
-        let Ok(name) = lexer.word() else {
-            let mut ahead = lexer.clone();
-            if let (Token::Mark(b'-'), Token::Word(name)) = (ahead.take(), ahead.take()) {
-                *lexer = ahead;
-                return Ok(Self::Negated(name));
-            }
-            return Ok(Self::Literal(match lexer.literal()? {
-                Literal::Integer(n) => Literal::Integer(n.wrapping_add(lexer.displacement()?)),
-                fraction => fraction,
-            }));
-        };
-        if lexer.eat(b'|') {
-            return Ok(Self::Pair(name, lexer.word()?));
-        }
-        Ok(Self::Name(name, lexer.displacement()?))
-    }
-
-    /// The members of a list, or the operand alone.
-    pub fn members(&self) -> &[Self] {
-        match self {
-            Self::List(members) => members,
-            _ => std::slice::from_ref(self),
-        }
-    }
-}
-
-pub fn wrong_operands<T>() -> Parsed<T> {
-    Err("with these operands".into())
-}
-
-pub fn unknown<T>() -> Parsed<T> {
-    Err(String::new())
-}
-
-pub fn input_of(element: &str) -> Input {
-    match element {
-        "f32" => Input::F32,
-        "f64" => Input::F64,
-        "pred" => PREDICATE,
-        _ => Input::Bits(ptx::size_of(element).map_or(64, |size| size.min(8) * 8)),
-    }
-}
-
-pub fn encode(literal: Literal, input: Input) -> u64 {
-    match (literal, input) {
-        (Literal::Integer(value), PREDICATE) => (value != 0).into(),
-        (Literal::Integer(value), Input::F32) => (value as i64 as f32).to_bits().into(),
-        (Literal::Integer(value), Input::F64) => (value as i64 as f64).to_bits(),
-        (Literal::Integer(value), _) => value,
-        (Literal::F32(bits), Input::F64) => f64::from(f32::from_bits(bits)).to_bits(),
-        (Literal::F32(bits), _) => bits.into(),
-        (Literal::F64(value), Input::F32 | WORD) => (value as f32).to_bits().into(),
-        (Literal::F64(value), _) => value.to_bits(),
-    }
-}
+use crate::emulator::semantics::address;
+use crate::ptx::{Parsed, Variable};
 
 impl<'a> Decoder<'_, 'a> {
     pub fn temporary(&mut self) -> Parsed<Reg> {
@@ -181,7 +52,7 @@ impl<'a> Decoder<'_, 'a> {
             Arg::Name(name, displacement) => Ok(self.named(name)?.offset(*displacement)),
             Arg::Not(name) => {
                 let predicate = self.named(name)?;
-                self.derive("not.pred", &[predicate])
+                self.emit_temporary("not.pred", &[predicate])
             }
             Arg::List(members) if members.len() == 1 => self.value(&members[0], input),
             _ => wrong_operands(),
@@ -229,7 +100,7 @@ impl<'a> Decoder<'_, 'a> {
 
     fn local_object(&mut self, slot: Slot) -> usize {
         let (locals, bytes) = (&mut self.function.locals, slot.offset..slot.offset + slot.size);
-        // The depot's parts have no end yet, so one of them may look like the whole.
+        // The depot's variables have no end yet, so one of them may look like the whole depot.
         let is_part = |index| self.local_starts.values().any(|&part| part == index);
         let known = (0..locals.len()).find(|&index| locals[index] == bytes && !is_part(index));
         known.unwrap_or_else(|| {
@@ -250,10 +121,10 @@ impl<'a> Decoder<'_, 'a> {
 
     pub fn shared_address(&mut self, variable: &Variable<'a>) -> Parsed<u64> {
         let object = self.linker.shared_variable(variable)?;
-        Ok(self.place_of_shared(object))
+        Ok(self.use_shared_object(object))
     }
 
-    fn place_of_shared(&mut self, object: usize) -> u64 {
+    fn use_shared_object(&mut self, object: usize) -> u64 {
         self.function.shared.push(object);
         self.linker.program.layout.shared(object) + self.linker.program.shared[object].lead
     }
@@ -308,7 +179,7 @@ impl<'a> Decoder<'_, 'a> {
             ("%reserved_smem_offset_1", None) => {
                 let name = "reserved shared memory";
                 let object = self.linker.shared_object(name, name, SharedKind::Reserved)?;
-                return constant(self.place_of_shared(object));
+                return constant(self.use_shared_object(object));
             }
             _ => return Err(format!("with `{name}`")),
         };

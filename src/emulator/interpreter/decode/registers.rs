@@ -1,4 +1,4 @@
-//! What can be learnt from how a decoded function uses its registers.
+//! Analyses how a decoded function uses its registers, and renumbers them.
 
 use crate::emulator::interpreter::program::{
     Atomic, Barrier, Bulk, Collective, Completion, FIXED_REGISTERS, Far, Instr, Matrix, Mbarrier,
@@ -12,70 +12,70 @@ enum Role {
     Written,
 }
 
-/// Where one register is in use.
+/// The live range of one register.
 #[derive(Clone, Copy)]
-struct Life {
-    /// The run of code that it is first named in, and the last instruction to name it.
-    run: usize,
+struct LiveRange {
+    /// The extended basic block that first mentions the register, and the last instruction that does.
+    block: usize,
     end: usize,
-    /// It is written first and named in one run only, so it is dead outside.
-    is_brief: bool,
+    /// The register is written first and used in one block only, so it is dead outside it.
+    is_block_local: bool,
     is_read: bool,
     renamed: Option<Reg>,
 }
 
-/// Renumbers registers so that short-lived ones share a place. PTX has thousands, which would have
-/// to be cleared on each call and would crowd the cache. Gives those that must still be cleared, and
-/// the number left. `code` begins at instruction `start` of the program.
+/// Renumbers registers so that short-lived ones share a number. PTX has thousands, which would have
+/// to be cleared on each call and would crowd the cache. Returns the registers that must still be
+/// cleared, and the new count. `code` begins at instruction `start` of the program.
 pub fn compact(code: &mut [Instr], start: usize, count: usize) -> (Range<usize>, usize) {
-    let mut lives: Vec<Option<Life>> = vec![None; count];
-    let mut run = 0;
+    let mut ranges: Vec<Option<LiveRange>> = vec![None; count];
+    let mut block = 0;
     let entries = jump_targets(code, start);
     for (at, instr) in code.iter_mut().enumerate() {
-        run += usize::from(entries[at]);
+        block += usize::from(entries[at]);
         visit(instr, &mut |reg, role| {
-            let new = Life {
-                run,
+            let new = LiveRange {
+                block,
                 end: at,
-                is_brief: role == Role::Written,
+                is_block_local: role == Role::Written,
                 is_read: false,
                 renamed: None,
             };
-            let life = lives[*reg as usize].get_or_insert(new);
-            life.is_brief &= life.run == run;
-            life.is_read |= role == Role::Read;
-            life.end = at;
+            let range = ranges[*reg as usize].get_or_insert(new);
+            range.is_block_local &= range.block == block;
+            range.is_read |= role == Role::Read;
+            range.end = at;
         });
     }
     let mut next = FIXED_REGISTERS;
-    for life in lives.iter_mut().skip(next as usize).flatten() {
-        if !life.is_read {
-            (life.renamed, life.is_brief) = (Some(SINK), false);
-        } else if !life.is_brief {
-            life.renamed = Some(next);
+    for range in ranges.iter_mut().skip(next as usize).flatten() {
+        if !range.is_read {
+            (range.renamed, range.is_block_local) = (Some(SINK), false);
+        } else if !range.is_block_local {
+            range.renamed = Some(next);
             next += 1;
         }
     }
-    let (lasting, mut free, mut dying) = (SINK as usize..next as usize, Vec::new(), Vec::new());
+    let (long_lived, mut free, mut dying) = (SINK as usize..next as usize, Vec::new(), Vec::new());
     for (at, instr) in code.iter_mut().enumerate() {
         visit(instr, &mut |reg, _| {
-            let Some(life) = lives[*reg as usize].as_mut().filter(|_| *reg >= FIXED_REGISTERS)
+            let Some(range) = ranges[*reg as usize].as_mut().filter(|_| *reg >= FIXED_REGISTERS)
             else {
                 return;
             };
-            *reg = *life.renamed.get_or_insert_with(|| {
+            *reg = *range.renamed.get_or_insert_with(|| {
                 free.pop().unwrap_or_else(|| {
                     next += 1;
                     next - 1
                 })
             });
-            if life.is_brief && life.end == at && !dying.contains(reg) {
+            if range.is_block_local && range.end == at && !dying.contains(reg) {
                 dying.push(*reg);
             }
         });
         free.append(&mut dying);
     }
-    (lasting, next as usize)
+    (long_lived, next as usize)
 }
 
 /// For each instruction, whether anything but the one before it leads there.
@@ -118,10 +118,10 @@ pub fn may_omit_return(code: &mut [Instr], result: Slot) -> bool {
     !merged.is_empty() && merged.iter().all(ends_branch)
 }
 
-pub fn is_named(code: &mut [Instr], wanted: Reg) -> bool {
-    let mut is_named = false;
-    code.iter_mut().for_each(|instr| visit(instr, &mut |reg, _| is_named |= *reg == wanted));
-    is_named
+pub fn is_mentioned(code: &mut [Instr], wanted: Reg) -> bool {
+    let mut is_mentioned = false;
+    code.iter_mut().for_each(|instr| visit(instr, &mut |reg, _| is_mentioned |= *reg == wanted));
+    is_mentioned
 }
 
 fn writers(code: &mut [Instr], wanted: Reg) -> Vec<usize> {
@@ -137,18 +137,24 @@ fn writers(code: &mut [Instr], wanted: Reg) -> Vec<usize> {
 /// Calls `each` for every register that `instr` names, the ones that it reads first.
 fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
     match instr {
-        Instr::Mov { dst, src } => name(each, [src], [dst]),
-        Instr::Add32 { dst, a, b } | Instr::Add64 { dst, a, b } => name(each, [a, b], [dst]),
-        Instr::Compute { dst, src, .. } => name(each, src, [dst]),
-        Instr::Branch { predicate, .. } => each(predicate, Role::Read),
-        Instr::LoadFrame { dst, .. } | Instr::Special { dst, .. } => name(each, [], [dst]),
-        Instr::StoreFrame { src, .. } | Instr::JumpTable { index: src, .. } => {
-            name(each, [src], [])
+        Instr::Mov { dst, src } => visit_operands(each, [src], [dst]),
+        Instr::Add32 { dst, a, b } | Instr::Add64 { dst, a, b } => {
+            visit_operands(each, [a, b], [dst])
         }
-        Instr::LoadOne { access, dst, .. } => name(each, [&mut access.address], [dst]),
-        Instr::Load { access, dst, .. } => name(each, [&mut access.address], dst),
-        Instr::Store { access, src } => name(each, src.iter_mut().chain([&mut access.address]), []),
-        Instr::Call(call) => name(each, [&mut call.target], []),
+        Instr::Compute { dst, src, .. } => visit_operands(each, src, [dst]),
+        Instr::Branch { predicate, .. } => each(predicate, Role::Read),
+        Instr::LoadFrame { dst, .. } | Instr::Special { dst, .. } => {
+            visit_operands(each, [], [dst])
+        }
+        Instr::StoreFrame { src, .. } | Instr::JumpTable { index: src, .. } => {
+            visit_operands(each, [src], [])
+        }
+        Instr::LoadOne { access, dst, .. } => visit_operands(each, [&mut access.address], [dst]),
+        Instr::Load { access, dst, .. } => visit_operands(each, [&mut access.address], dst),
+        Instr::Store { access, src } => {
+            visit_operands(each, src.iter_mut().chain([&mut access.address]), [])
+        }
+        Instr::Call(call) => visit_operands(each, [&mut call.target], []),
         Instr::Jump { .. } | Instr::Return => {}
         Instr::Slow(slow) => visit_slow(slow, each),
     }
@@ -156,58 +162,70 @@ fn visit(instr: &mut Instr, each: &mut impl FnMut(&mut Reg, Role)) {
 
 fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
     match slow {
-        Slow::Compute { dst, src, .. } => name(each, src, [dst]),
-        Slow::Pack { dst, parts, .. } => name(each, parts, [dst]),
-        Slow::Unpack { parts, src, .. } => name(each, [src], parts),
+        Slow::Compute { dst, src, .. } => visit_operands(each, src, [dst]),
+        Slow::Pack { dst, parts, .. } => visit_operands(each, parts, [dst]),
+        Slow::Unpack { parts, src, .. } => visit_operands(each, [src], parts),
         Slow::StackSave { dst } | Slow::ActiveMask { dst } => {
-            name(each, [], [dst]);
+            visit_operands(each, [], [dst]);
         }
         Slow::IsSpace { dst, address: src, .. }
         | Slow::WidenAddress { dst, src, .. }
         | Slow::Alloca { dst, size: src, .. } => {
-            name(each, [src], [dst]);
+            visit_operands(each, [src], [dst]);
         }
         Slow::Show { dst, .. } | Slow::AsmOutput { dst } => each(dst, Role::Read),
-        Slow::StackRestore { src } | Slow::RequireDefined { src, .. } => name(each, [src], []),
+        Slow::StackRestore { src } | Slow::RequireDefined { src, .. } => {
+            visit_operands(each, [src], [])
+        }
         Slow::Atomic(Atomic { access, elements, .. }) => {
             let operands = elements.iter_mut().flat_map(|(_, operands)| operands);
-            name(each, operands.chain([&mut access.address]), []);
-            name(each, [], elements.iter_mut().map(|(dst, _)| dst));
+            visit_operands(each, operands.chain([&mut access.address]), []);
+            visit_operands(each, [], elements.iter_mut().map(|(dst, _)| dst));
         }
         Slow::Copy { to, from, filled } => {
-            name(each, [&mut to.address, &mut from.address, filled], [])
+            visit_operands(each, [&mut to.address, &mut from.address, filled], [])
         }
         Slow::Collective(Collective { mask, dst, predicate, src, .. }) => {
-            name(each, src.iter_mut().chain([mask]), [dst, predicate]);
+            visit_operands(each, src.iter_mut().chain([mask]), [dst, predicate]);
         }
         Slow::Barrier(Barrier { number, threads, reduction, .. }) => {
-            name(each, threads.iter_mut().chain([number]), []);
+            visit_operands(each, threads.iter_mut().chain([number]), []);
             if let Some((_, dst, predicate)) = reduction {
-                name(each, [predicate], [dst]);
+                visit_operands(each, [predicate], [dst]);
             }
         }
         Slow::Bulk(Bulk { shared, far, completion, .. }) => {
             match far {
                 Far::Flat { address, size, ignored: [left, right], .. } => {
-                    name(each, [address, size, left, right], [])
+                    visit_operands(each, [address, size, left, right], [])
                 }
-                Far::Tensor { map, corner, .. } => name(each, corner.iter_mut().chain([map]), []),
+                Far::Tensor { map, corner, .. } => {
+                    visit_operands(each, corner.iter_mut().chain([map]), [])
+                }
             }
-            name(each, completion.iter_mut().flat_map(operands_of).chain([shared]), []);
+            visit_operands(each, completion.iter_mut().flat_map(operands_of).chain([shared]), []);
         }
         Slow::SignalledStore(SignalledStore { access, src, completion, .. }) => {
-            name(each, operands_of(completion).chain(src).chain([&mut access.address]), []);
+            visit_operands(
+                each,
+                operands_of(completion).chain(src).chain([&mut access.address]),
+                [],
+            );
         }
-        Slow::Clear { to, size, .. } => name(each, [&mut to.address, size], []),
+        Slow::Clear { to, size, .. } => visit_operands(each, [&mut to.address, size], []),
         Slow::Mbarrier(Mbarrier { access, value, dst, .. }) => {
-            name(each, [&mut access.address, value], [dst])
+            visit_operands(each, [&mut access.address, value], [dst])
         }
         Slow::Locate { dst, address, rank, .. } => {
-            name(each, rank.iter_mut().chain([address]), [dst])
+            visit_operands(each, rank.iter_mut().chain([address]), [dst])
         }
-        Slow::Matrix(Matrix { work, dst }) => name(each, work.operands(), dst),
+        Slow::Matrix(Matrix { work, dst }) => visit_operands(each, work.operands(), dst),
         Slow::Texturing(Texturing { handle, layer, coordinates, src, dst, .. }) => {
-            name(each, coordinates.iter_mut().chain(src).chain(layer).chain([handle]), dst);
+            visit_operands(
+                each,
+                coordinates.iter_mut().chain(src).chain(layer).chain([handle]),
+                dst,
+            );
         }
         Slow::Fence(_)
         | Slow::ClusterArrive { .. }
@@ -228,7 +246,7 @@ fn operands_of(completion: &mut Completion) -> impl Iterator<Item = &mut Operand
     completion.multicast.iter_mut().chain([&mut completion.barrier])
 }
 
-fn name<'i>(
+fn visit_operands<'i>(
     each: &mut impl FnMut(&mut Reg, Role),
     read: impl IntoIterator<Item = &'i mut Operand>,
     written: impl IntoIterator<Item = &'i mut Reg>,

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
 pub enum Binding {
-    /// `size` is 0 for a predicate. One of 16 bytes has its upper half in the next register.
+    /// `size` is in bytes, and 0 for a predicate. A 16-byte register has its upper half in the next
+    /// one.
     Register {
         reg: Reg,
         size: u8,
@@ -17,7 +18,7 @@ pub enum Binding {
 }
 
 #[derive(Clone, Copy)]
-struct Declared {
+struct Declaration {
     binding: Binding,
     /// How many registers a numbered name stands for.
     count: u32,
@@ -28,7 +29,7 @@ struct Declared {
 type Key<'a> = (&'a str, bool);
 
 /// What to restore when a scope closes.
-struct Open {
+struct OpenScope {
     shadowed: usize,
     next_register: Reg,
     next_byte: usize,
@@ -36,9 +37,9 @@ struct Open {
 
 #[derive(Default)]
 pub struct Scopes<'a> {
-    names: FxHashMap<Key<'a>, Declared>,
-    shadowed: Vec<(Key<'a>, Option<Declared>)>,
-    open: Vec<Open>,
+    names: FxHashMap<Key<'a>, Declaration>,
+    shadowed: Vec<(Key<'a>, Option<Declaration>)>,
+    open: Vec<OpenScope>,
     /// Labels can be used before they are defined, so closed scopes keep their identity.
     parents: Vec<usize>,
     pub current: usize,
@@ -62,7 +63,7 @@ impl<'a> Scopes<'a> {
 
     pub fn enter(&mut self) {
         let Self { next_register, next_byte, .. } = *self;
-        self.open.push(Open { shadowed: self.shadowed.len(), next_register, next_byte });
+        self.open.push(OpenScope { shadowed: self.shadowed.len(), next_register, next_byte });
         self.parents.push(self.current);
         self.current = self.parents.len() - 1;
     }
@@ -97,7 +98,8 @@ impl<'a> Scopes<'a> {
     pub fn declare_register(&mut self, variable: &Variable<'a>) -> Parsed<()> {
         let size = if variable.element == "pred" { 0 } else { variable.size.min(16) as u8 };
         let count = variable.numbered.unwrap_or(1);
-        // With the number of one that has gone out of scope, it would seem to be written.
+        // Do not reuse the number of a register that has gone out of scope: the new one would seem
+        // initialised.
         self.next_register = self.registers;
         let reg = self.fresh_registers(count.saturating_mul(1 + u64::from(size == 16)))?;
         let key = (variable.name, variable.numbered.is_some());
@@ -124,7 +126,7 @@ impl<'a> Scopes<'a> {
     }
 
     fn insert(&mut self, key: Key<'a>, binding: Binding, count: u32) {
-        let earlier = self.names.insert(key, Declared { binding, count, scope: self.current });
+        let earlier = self.names.insert(key, Declaration { binding, count, scope: self.current });
         self.shadowed.push((key, earlier));
     }
 
@@ -134,12 +136,12 @@ impl<'a> Scopes<'a> {
         candidates.max_by_key(|declared| declared.scope).map(|declared| declared.binding)
     }
 
-    fn find_numbered(&self, name: &'a str) -> Option<Declared> {
+    fn find_numbered(&self, name: &'a str) -> Option<Declaration> {
         let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let number: u32 = name[stem.len()..].parse().ok()?;
         let declared = self.names.get(&(stem, true)).filter(|found| number < found.count)?;
         let Binding::Register { reg, size } = declared.binding else { return None };
         let reg = reg + number * (1 + u32::from(size == 16));
-        Some(Declared { binding: Binding::Register { reg, size }, ..*declared })
+        Some(Declaration { binding: Binding::Register { reg, size }, ..*declared })
     }
 }

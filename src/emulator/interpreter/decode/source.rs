@@ -1,4 +1,4 @@
-//! Ties instructions to lines of the user's source.
+//! Maps instructions to lines of the user's source.
 
 use crate::emulator::interpreter::program::{NO_SITE, SITE_BITS, SiteId};
 use crate::findings::Site;
@@ -7,14 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::{Component, Path};
 
 /// File, line and column, as `.loc` gives them.
-type Position = [u64; 3];
+type LocPosition = [u64; 3];
 
 /// The toolkit's templates, which compute in the user's types.
 const OPERATOR_HEADERS: [&str; 4] =
     ["/cuda/std/", "/thrust/", "/cub/", "/cooperative_groups/details/functional.h"];
 
 pub struct Sites<'a> {
-    /// The user's name for each of the module's files that is theirs.
+    /// The user's source files, by their `.file` number, as the user named them.
     user_files: FxHashMap<u64, &'a str>,
     operator_files: FxHashSet<u64>,
     ids: FxHashMap<(&'a str, u32), SiteId>,
@@ -23,13 +23,13 @@ pub struct Sites<'a> {
 
 /// Follows the `.loc` directives of one function.
 #[derive(Default)]
-pub struct Cursor {
-    /// `-G` code does not say where a function was inlined, but the call's line comes just
-    /// before it. So the site stays as it is until another line of the user's comes up.
+pub struct LineTracker {
+    /// `-G` code does not say where a function was inlined, but the call's line comes just before
+    /// it. So the site is kept until the next line of the user's source.
     pub site: SiteId,
     pub own: bool,
     pub in_operator: bool,
-    inlined: FxHashMap<Position, SiteId>,
+    inlined: FxHashMap<LocPosition, SiteId>,
 }
 
 impl<'a> Sites<'a> {
@@ -55,7 +55,7 @@ impl<'a> Sites<'a> {
         self.list
     }
 
-    fn id(&mut self, [file, line, _]: Position) -> Option<SiteId> {
+    fn id(&mut self, [file, line, _]: LocPosition) -> Option<SiteId> {
         let (file, line) = (*self.user_files.get(&file)?, line as u32);
         if self.list.len() >> SITE_BITS != 0 {
             return Some(NO_SITE);
@@ -67,7 +67,7 @@ impl<'a> Sites<'a> {
     }
 }
 
-impl Cursor {
+impl LineTracker {
     /// Reads the rest of a `.loc` directive.
     pub fn advance(&mut self, lexer: &mut Lexer, sites: &mut Sites) -> Parsed<()> {
         let here = position(lexer)?;
@@ -94,7 +94,7 @@ impl Cursor {
     }
 }
 
-fn position(lexer: &mut Lexer) -> Parsed<Position> {
+fn position(lexer: &mut Lexer) -> Parsed<LocPosition> {
     Ok([lexer.integer()?, lexer.integer()?, lexer.integer()?])
 }
 

@@ -1,14 +1,19 @@
 //! Decodes the instructions on textures and surfaces.
 
-use super::body::Decoder;
-use super::operand::{Arg, LONG, WORD, input_of, unknown, wrong_operands};
+use super::arg::{Arg, DOUBLE_WORD, WORD, input_of, unknown, wrong_operands};
+use super::decoder::Decoder;
 use crate::emulator::interpreter::program::{Operand, Outside, Slow, TextureWork, Texturing};
 use crate::emulator::semantics;
 use crate::ptx::{self, Parsed};
 use std::sync::Arc;
 
 impl<'a> Decoder<'_, 'a> {
-    pub fn texturing(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
+    pub fn texture_instruction(
+        &mut self,
+        name: &str,
+        words: &[&str],
+        args: &[Arg<'a>],
+    ) -> Parsed<()> {
         let has = |word| words.contains(&word);
         let (dst, at, rest) = match args {
             [at, rest @ ..] if matches!(name, "sust" | "sured") => (Vec::new(), at, rest),
@@ -34,12 +39,12 @@ impl<'a> Decoder<'_, 'a> {
         let Some((geometry, axes)) = geometries.into_iter().find(|it| has(it.0)) else {
             return unknown();
         };
-        let Arg::Indexed(handle, 0, place) = at else { return wrong_operands() };
-        let (layer, place) = match place.members() {
-            [layer, place @ ..] if geometry.starts_with('a') => {
-                (Some(self.value(layer, WORD)?), place)
+        let Arg::Indexed(handle, 0, position) = at else { return wrong_operands() };
+        let (layer, position) = match position.members() {
+            [layer, position @ ..] if geometry.starts_with('a') => {
+                (Some(self.value(layer, WORD)?), position)
             }
-            place => (None, place),
+            position => (None, position),
         };
         let (work, src) = match name {
             "tex" | "tld4" => self.sampling(name, words, rest)?,
@@ -48,19 +53,19 @@ impl<'a> Decoder<'_, 'a> {
             }
             _ => return unknown(),
         };
-        let is_real = matches!(
+        let has_float_coordinates = matches!(
             work,
             TextureWork::Sample { by_index: false, .. } | TextureWork::Gather { .. }
         );
-        let input = if is_real { input_of("f32") } else { WORD };
-        let Some(place) = place.get(..axes) else { return wrong_operands() };
-        let coordinates = place.iter().map(|it| self.value(it, input)).collect::<Parsed<_>>()?;
-        let handle = self.value(&Arg::Name(handle, 0), LONG)?;
+        let input = if has_float_coordinates { input_of("f32") } else { WORD };
+        let Some(position) = position.get(..axes) else { return wrong_operands() };
+        let coordinates = position.iter().map(|it| self.value(it, input)).collect::<Parsed<_>>()?;
+        let handle = self.value(&Arg::Name(handle, 0), DOUBLE_WORD)?;
         self.emit_slow(Slow::Texturing(Texturing { work, handle, layer, coordinates, src, dst }));
         Ok(())
     }
 
-    /// No texture here has mipmaps, so a level or gradients choose nothing.
+    /// The interpreter's textures have no mipmaps, so a level or gradients have no effect.
     fn sampling(
         &mut self,
         name: &str,
@@ -109,7 +114,7 @@ impl<'a> Decoder<'_, 'a> {
         if element * lanes > 16 || update.is_some() != (name == "sured") {
             return unknown();
         }
-        let src = rest.first().map_or(Ok(Vec::new()), |src| self.values(src, LONG))?;
+        let src = rest.first().map_or(Ok(Vec::new()), |src| self.values(src, DOUBLE_WORD))?;
         Ok((TextureWork::Surface { element, lanes, outside, update }, src))
     }
 }

@@ -1,23 +1,25 @@
 //! Decodes the loads, stores and moves of a warp's matrices.
 
-use super::body::Decoder;
-use super::matrix::{elements_of, fragment, input, shape_of, wmma_placements};
+use super::arg::{Arg, WORD, unknown, wrong_operands};
+use super::decoder::Decoder;
+use super::matrix::{elements_of, fragment, input, wmma_layouts};
 use super::memory::space_of;
-use super::operand::{Arg, WORD, unknown, wrong_operands};
+use super::modifiers::shape_of;
 use crate::emulator::interpreter::program::{Matrix, MatrixWork, Operand, Slow};
-use crate::emulator::semantics::matrix::{Element, Fragment, Placement};
+use crate::emulator::semantics::matrix::{Element, Fragment, FragmentLayout};
 use crate::ptx::Parsed;
 
 impl<'a> Decoder<'_, 'a> {
     pub fn tile(&mut self, name: &str, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
         let has = |word| words.contains(&word);
-        let (element, placement) = match () {
-            _ if has("m8n8") && has("b16") => {
-                ("b16", if has("trans") { Placement::TransposedTiles } else { Placement::Tiles })
-            }
-            _ if has("m8n16") => ("b8", Placement::Tiles),
-            _ if has("m16n16") => ("b8", Placement::TallByteTiles),
-            _ if has("m16n8") => ("b8", Placement::ByteTiles),
+        let (element, layout) = match () {
+            _ if has("m8n8") && has("b16") => (
+                "b16",
+                if has("trans") { FragmentLayout::TransposedTiles } else { FragmentLayout::Tiles },
+            ),
+            _ if has("m8n16") => ("b8", FragmentLayout::Tiles),
+            _ if has("m16n16") => ("b8", FragmentLayout::TallByteTiles),
+            _ if has("m16n8") => ("b8", FragmentLayout::ByteTiles),
             _ => return unknown(),
         };
         let (Some(element), [first, second]) = (Element::parse(element, false), args) else {
@@ -25,10 +27,10 @@ impl<'a> Decoder<'_, 'a> {
         };
         let (registers, at) = if name == "stmatrix" { (second, first) } else { (first, second) };
         let count @ (1 | 2 | 4) = registers.members().len() else { return wrong_operands() };
-        let fragment = Fragment::new(element, placement, count);
+        let fragment = Fragment::new(element, layout, count);
         let work = if name == "movmatrix" {
             MatrixWork::Transpose {
-                from: Fragment::new(element, Placement::Tiles, 1),
+                from: Fragment::new(element, FragmentLayout::Tiles, 1),
                 to: fragment,
                 src: self.value(second, WORD)?,
             }
@@ -36,8 +38,8 @@ impl<'a> Decoder<'_, 'a> {
             let stored = (name == "stmatrix").then(|| self.values(registers, WORD)).transpose()?;
             let packed_bits = [("b4x16_p64", 4), ("b6x16_p32", 6)]
                 .into_iter()
-                .find(|form| has(form.0))
-                .map_or(element.bits, |form| form.1);
+                .find(|packing| has(packing.0))
+                .map_or(element.bits, |packing| packing.1);
             MatrixWork::Rows {
                 rows: fragment.extent()[0],
                 packed_bits,
@@ -57,8 +59,8 @@ impl<'a> Decoder<'_, 'a> {
         else {
             return unknown();
         };
-        let [left, right, sum] = wmma_placements(shape);
-        let (placement, extent, registers, at, stride) = match (words, args) {
+        let [left, right, sum] = wmma_layouts(shape);
+        let (layout, extent, registers, at, stride) = match (words, args) {
             (["load", "a", ..], [dst, at, stride @ ..]) => (left, [m, k], dst, at, stride),
             (["load", "b", ..], [dst, at, stride @ ..]) => (right, [n, k], dst, at, stride),
             (["load", "c", ..], [dst, at, stride @ ..]) => (sum, [m, n], dst, at, stride),
@@ -74,7 +76,7 @@ impl<'a> Decoder<'_, 'a> {
         };
         let stores = words[0] == "store";
         let work = MatrixWork::Strided {
-            fragment: fragment(element, placement, registers.members().len(), extent)?,
+            fragment: fragment(element, layout, registers.members().len(), extent)?,
             strides,
             address: self.address(at)?,
             space: space_of(words),

@@ -1,7 +1,7 @@
 //! Decodes video instructions, whose operands have selectors such as `.b0` and `.h31`.
 
-use super::body::Decoder;
-use super::operand::{Arg, WORD, wrong_operands};
+use super::arg::{Arg, WORD, wrong_operands};
+use super::decoder::Decoder;
 use crate::emulator::interpreter::program::Operand;
 use crate::ptx::Parsed;
 
@@ -15,11 +15,11 @@ impl<'a> Decoder<'_, 'a> {
     pub fn video(&mut self, opcode: &str, args: &[Arg<'a>]) -> Parsed<()> {
         let [dst, sources @ ..] = args else { return wrong_operands() };
         let is_negated = |index| matches!(sources.get(index), Some(Arg::Negated(_)));
-        let mut spelled = opcode.to_owned();
-        spelled.extend(selector(dst).map(|(_, part)| format!(".into:{part}")));
-        spelled.extend((is_negated(0) != is_negated(1)).then_some(".minus:ab"));
-        spelled.extend(is_negated(2).then_some(".minus:c"));
-        let pure = self.pure(&spelled, sources.len())?;
+        let mut mnemonic = opcode.to_owned();
+        mnemonic.extend(selector(dst).map(|(_, part)| format!(".into:{part}")));
+        mnemonic.extend((is_negated(0) != is_negated(1)).then_some(".minus:ab"));
+        mnemonic.extend(is_negated(2).then_some(".minus:c"));
+        let pure = self.pure(&mnemonic, sources.len())?;
         if sources.len() != pure.inputs.len() {
             return wrong_operands();
         }
@@ -54,14 +54,14 @@ impl<'a> Decoder<'_, 'a> {
             *operand = match picks.as_deref() {
                 Some(&[pick]) => {
                     let [start, len] = [pick * bytes * 8, bytes * 8].map(Operand::constant);
-                    self.derive(&format!("bfe.{ty}"), &[*operand, start, len])?
+                    self.emit_temporary(&format!("bfe.{ty}"), &[*operand, start, len])?
                 }
                 // Each lane may come from either source.
                 Some(picks) if picks.len() as u64 * bytes == 4 => {
                     let sources =
                         picks.iter().flat_map(|pick| (pick * bytes..(pick + 1) * bytes).rev());
                     let nibbles = sources.fold(0, |nibbles, byte| nibbles << 4 | byte);
-                    self.derive("prmt.b32", &[a, b, Operand::constant(nibbles)])?
+                    self.emit_temporary("prmt.b32", &[a, b, Operand::constant(nibbles)])?
                 }
                 _ => return wrong_operands(),
             };

@@ -1,9 +1,9 @@
-//! Asynchronous copies in bulk, and the barriers in memory that count their bytes.
+//! Asynchronous bulk copies (`cp.async.bulk`), and the mbarriers that count their bytes.
 
 use super::{Access, Operand, Pure, Reg, Scope, Space};
 use std::sync::Arc;
 
-/// Each kind of asynchronous work is awaited in groups of its own.
+/// The kinds of asynchronous operation. Each is committed and awaited in its own groups.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Queue {
     Copies,
@@ -15,35 +15,38 @@ pub enum Queue {
 pub struct Bulk {
     pub shared: Operand,
     pub far: Far,
-    /// A load has one, and a store is awaited by its group.
+    /// A copy into shared memory signals an mbarrier. A copy out of it is awaited by its group.
     pub completion: Option<Completion>,
     pub combination: Option<Combination>,
 }
 
+/// The other end of a bulk copy from its shared address.
 pub enum Far {
     Flat {
         address: Operand,
         space: Space,
         size: Operand,
-        /// How many bytes at its start and at its end are not read, and land as indeterminate.
+        /// How many bytes at the start and at the end are not read, and arrive with indeterminate
+        /// values.
         ignored: [Operand; 2],
     },
-    /// With `picks_rows`, the corner is a column and four rows.
+    /// A box of a tensor. With `picks_rows` (`gather4`, `scatter4`), `corner` is a column and four
+    /// rows.
     Tensor { map: Operand, corner: Vec<Operand>, picks_rows: bool },
 }
 
-/// The barrier that counts the bytes as they land.
+/// The mbarrier that counts the bytes as they arrive.
 pub struct Completion {
     pub barrier: Operand,
-    /// A bit for each block that gets a copy, at the same place.
+    /// A mask of the blocks that each get a copy, at the same offset.
     pub multicast: Option<Operand>,
 }
 
-/// How what is stored is combined with what was there.
+/// The reduction that combines the stored data with the old contents.
 pub enum Combination {
-    /// On elements of this many bytes.
+    /// An operation on elements of this many bytes.
     Typed(Arc<Pure>, u8),
-    /// Such as `add`, in the type of the tensor map.
+    /// An operation such as `add`, whose element type comes from the tensor map.
     Named(String),
 }
 
@@ -58,10 +61,10 @@ pub struct SignalledStore {
 pub struct Mbarrier {
     pub step: MbarrierStep,
     pub access: Access,
-    /// A count, a parity or a token.
+    /// A count, a phase parity, or the state that an arrival returned.
     pub value: Operand,
     pub dst: Reg,
-    /// It releases or acquires.
+    /// Whether the operation has release or acquire semantics.
     pub orders: bool,
     pub scope: Scope,
 }
@@ -72,11 +75,12 @@ pub enum MbarrierStep {
     End,
     ExpectBytes,
     CompleteBytes,
-    /// Later phases do without an arrival that `drops` out.
+    /// With `drops` (`arrive_drop`), later phases expect fewer arrivals.
     Arrive {
         drops: bool,
     },
-    /// It stands for the end of the thread's `cp.async` copies, and releases nothing else.
+    /// `cp.async.mbarrier.arrive`: signals the end of the thread's `cp.async` copies, and releases
+    /// nothing else.
     ArriveAfterCopies,
     Test {
         by_parity: bool,

@@ -1,4 +1,4 @@
-//! The instructions that a whole warp, or four, carry out on matrices.
+//! The matrix instructions, which a warp or a warpgroup of four warps executes together.
 
 use super::{Operand, Reg, Space};
 use crate::emulator::semantics::matrix::{Fragment, Product};
@@ -42,12 +42,13 @@ pub struct Multiplication {
     pub c: Vec<Operand>,
     /// If this predicate is false, `c` counts as zero.
     pub accumulates: Operand,
-    /// Which elements of a sparse `a` are held, and which lanes say so.
+    /// The metadata of a sparse `a`, and the selector of the lanes that supply it.
     pub sparsity: Option<[Operand; 2]>,
-    /// For `a` and for `b`: the scales, and which of their bytes and lanes count.
+    /// For `a` and for `b`: the scale factors, and the selectors of their bytes and lanes.
     pub scales: Option<[[Operand; 3]; 2]>,
 }
 
+/// Where a multiplication reads A or B.
 pub enum Factor {
     Registers(Vec<Operand>),
     Shared { descriptor: Operand, is_transposed: bool },

@@ -7,9 +7,9 @@ use super::{
 pub use crate::emulator::semantics::warp::{Shuffle, Vote};
 use std::sync::Arc;
 
-/// The instructions that need not be fast to reach.
+/// An instruction that is rare or large, and so is boxed.
 pub enum Slow {
-    /// Four operands, or the carry flag.
+    /// A pure instruction that has four operands or uses the carry flag.
     Compute {
         dst: Reg,
         pure: Arc<Pure>,
@@ -30,13 +30,14 @@ pub enum Slow {
         address: Operand,
         window: Window,
     },
-    /// Makes a generic address of one of 32 bits, as LLVM has for local and constant memory.
+    /// Converts a 32-bit address, which LLVM uses for local and constant memory, to a generic one.
     WidenAddress {
         dst: Reg,
         src: Operand,
         window: Window,
     },
-    /// An operand that has no effect here.
+    /// Checks that an operand is defined. The hardware reads it, although the interpreter has no
+    /// use for it.
     RequireDefined {
         src: Operand,
         mask: u64,
@@ -49,28 +50,28 @@ pub enum Slow {
         from: Access,
         filled: Operand,
     },
-    /// Closes a group of this thread's asynchronous work.
+    /// `commit_group`: closes a group of this thread's asynchronous operations.
     Commit(Queue),
-    /// Waits for all groups but the `left` latest.
+    /// `wait_group`: waits for all groups but the latest `left`.
     Await {
         queue: Queue,
         left: usize,
-        /// Only until their sources have been read.
+        /// Waits only until their sources have been read.
         reads_only: bool,
     },
     Bulk(Bulk),
     SignalledStore(SignalledStore),
-    /// Zeroes `size` bytes, or takes their value away.
+    /// Zeroes `size` bytes (`st.bulk`), or makes them undefined (`discard`).
     Clear {
         to: Access,
         size: Operand,
         discards: bool,
     },
-    /// An output of inline assembly that a predicate may leave unwritten. C++ takes it as assigned.
+    /// An output of inline assembly that a predicate may leave unwritten. C++ treats it as assigned.
     AsmOutput {
         dst: Reg,
     },
-    /// Shows a probe the result of the instruction before it.
+    /// Passes the previous instruction's result to the probe.
     Show {
         dst: Reg,
         size: u8,
@@ -114,6 +115,7 @@ pub enum Slow {
     Trap,
     /// Follows a function's last instruction.
     FellOff,
+    /// Stands for PTX that the interpreter does not support, which this text names.
     Refuse(String),
 }
 
@@ -122,15 +124,15 @@ pub struct Atomic {
     /// The destination and two operands of each element.
     pub elements: Vec<(Reg, [Operand; 2])>,
     pub update: Update,
-    /// It makes up for a stale read before it, as compare-and-swap and `max` do.
+    /// Whether the operation makes a stale read before it harmless, as compare-and-swap and `max` do.
     pub rechecks: bool,
-    /// Several of them leave the same value in any order.
+    /// Whether several such operations leave the same value in any order.
     pub commutes: bool,
 }
 
 pub enum Update {
     Exchange,
-    /// All elements as one value.
+    /// Compares and swaps all elements as one value.
     CompareAndSwap,
     Apply {
         global: Arc<Pure>,
@@ -160,7 +162,7 @@ pub struct Barrier {
     pub number: Operand,
     pub threads: Option<Operand>,
     pub waits: bool,
-    /// Whether every thread must come to this very instruction.
+    /// Whether every thread must arrive at this same instruction.
     pub aligned: bool,
     pub reduction: Option<(Vote, Reg, Operand)>,
 }

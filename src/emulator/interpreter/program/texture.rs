@@ -8,7 +8,7 @@ pub struct Texturing {
     pub handle: Operand,
     pub layer: Option<Operand>,
     pub coordinates: Vec<Operand>,
-    /// Offsets in texels, or what a surface is to take.
+    /// A texture's offsets in texels, or the values to store in a surface.
     pub src: Vec<Operand>,
     pub dst: Vec<Reg>,
 }
@@ -26,7 +26,7 @@ pub enum TextureWork {
     Size {
         axis: usize,
     },
-    /// `lanes` values of `element` bytes, whose first coordinate is in bytes.
+    /// An access to `lanes` values of `element` bytes each. The first coordinate is in bytes.
     Surface {
         element: u8,
         lanes: u8,
@@ -35,7 +35,7 @@ pub enum TextureWork {
     },
 }
 
-/// What becomes of an access outside a surface.
+/// How an access outside a surface is handled.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outside {
     Trap,

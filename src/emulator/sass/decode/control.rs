@@ -1,17 +1,19 @@
 //! Branches, calls, convergence and barriers.
 
 use super::reader::{Reader, WORD};
-use crate::emulator::sass::instruction::{Action, Flow, Origin, Part, Source, Special, Target};
-use crate::emulator::sass::syntax::Atom;
+use crate::emulator::sass::instruction::{
+    Action, Control, RegisterPart, Source, SourceKind, Special, Target,
+};
+use crate::emulator::sass::syntax::OperandKind;
 use crate::emulator::semantics::warp::Vote;
 use crate::ptx::cubin::INSTRUCTION_BYTES;
 
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
-    // These say what the compiler knows of the lanes, or keep count of the depth of calls.
+    // These modifiers state what the compiler knows about convergence, or count the call depth.
     reader.ignore(&["RECONVERGENT", "RELIABLE", "U", "NOINC", "NODEC", "DEFER_BLOCKING"]);
-    Some(Action::Flow(match opcode {
+    Some(Action::Control(match opcode {
         "NOP" | "ENDCOLLECTIVE" | "PREEXIT" | "ACQBULK" => return Some(Action::Nothing),
-        // Every result is there at once.
+        // The simulator has no latency, so there is nothing to wait for.
         "DEPBAR" => {
             reader.flag("LE");
             while reader.take().is_some() {}
@@ -22,7 +24,7 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
             reader.flag("RESULT").then_some(())?;
             reader.target(false)?;
             reader.predicate_target();
-            reader.sources.push(Source::of(Origin::Special(Special::Reduced)));
+            reader.sources.push(Source::of(SourceKind::Special(Special::Reduced)));
             return Some(Action::Compute(Box::new(|&[reduced, ..]| {
                 [reduced, (reduced != 0).into(), 0]
             })));
@@ -36,22 +38,22 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
             }
             return Some(Action::Move(Box::new(|values| [values[0], 0, 0])));
         }
-        "YIELD" => Flow::Yield,
-        "NANOSLEEP" => reader.words(1).map(|()| Flow::Yield)?,
-        "BPT" => reader.flag("TRAP").then(|| reader.number())?.map(|_| Flow::Trap)?,
+        "YIELD" => Control::Yield,
+        "NANOSLEEP" => reader.words(1).map(|()| Control::Yield)?,
+        "BPT" => reader.flag("TRAP").then(|| reader.number())?.map(|_| Control::Trap)?,
         "EXIT" => {
-            reader.further_guard();
-            Flow::Exit
+            reader.extra_guard();
+            Control::Exit
         }
         "BRA" | "BRX" | "BRXU" | "CALL" | "RET" => jump(opcode, reader)?,
         "BSSY" => {
             let barrier = barrier(reader)?;
-            reader.number().map(|_| Flow::Expect(barrier))?
+            reader.number().map(|_| Control::SetConvergence(barrier))?
         }
-        "BSYNC" => Flow::Converge(barrier(reader)?),
+        "BSYNC" => Control::Converge(barrier(reader)?),
         "BREAK" => {
-            reader.further_guard();
-            Flow::Leave(barrier(reader)?)
+            reader.extra_guard();
+            Control::LeaveConvergence(barrier(reader)?)
         }
         "WARPSYNC" => {
             if reader.flag("ALL") {
@@ -59,13 +61,13 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
             } else {
                 reader.words(1)?
             }
-            // Lanes that give different masks go on apart in any case.
+            // Lanes with different masks are released separately in any case.
             reader.flag("EXCLUSIVE");
             let is_collective = reader.flag("COLLECTIVE");
             if is_collective {
                 reader.number()?;
             }
-            Flow::SyncWarp { is_collective }
+            Control::SyncWarp { is_collective }
         }
         "BAR" => block_barrier(reader)?,
         _ => return None,
@@ -79,13 +81,13 @@ fn label(reader: &mut Reader) -> Option<()> {
 }
 
 /// A call leaves its return address to other instructions, so all of these only jump.
-fn jump(opcode: &str, reader: &mut Reader) -> Option<Flow> {
-    reader.further_guard();
+fn jump(opcode: &str, reader: &mut Reader) -> Option<Control> {
+    reader.extra_guard();
     if let Some(test) = reader.one_of(&["DIV", "CONV"]).filter(|_| opcode == "BRA") {
         reader.words(1)?;
-        return label(reader).map(|()| Flow::JumpIfConverged(test == "CONV"));
+        return label(reader).map(|()| Control::JumpIfConverged(test == "CONV"));
     }
-    if opcode != "BRA" && matches!(reader.peek()?.atom, Atom::Register(_)) {
+    if opcode != "BRA" && matches!(reader.peek()?.kind, OperandKind::Register(_)) {
         reader.bits(true)?;
     }
     match (opcode, reader.one_of(&["REL", "ABS"])) {
@@ -98,7 +100,7 @@ fn jump(opcode: &str, reader: &mut Reader) -> Option<Flow> {
         ("CALL", Some(_)) => {}
         _ => return None,
     }
-    Some(Flow::Jump)
+    Some(Control::Jump)
 }
 
 fn barrier(reader: &mut Reader) -> Option<usize> {
@@ -110,23 +112,23 @@ fn barrier(reader: &mut Reader) -> Option<usize> {
         .filter(|number| *number < crate::emulator::sass::layout::CONVERGENCE_BARRIERS)
 }
 
-/// Saves a convergence barrier across a call, or puts it back.
+/// Saves a convergence barrier across a call, or restores it.
 fn move_barrier(reader: &mut Reader) -> Option<Action> {
     reader.flag("32").then_some(())?;
-    if matches!(reader.peek()?.atom, Atom::Name(_)) {
+    if matches!(reader.peek()?.kind, OperandKind::Name(_)) {
         let barrier = barrier(reader)?;
         reader.targets.push(Target::Barrier(barrier));
         reader.words(1)?;
     } else {
         reader.target(false)?;
         let (barrier, clears) = (barrier(reader)?, reader.flag("CLEAR"));
-        reader.sources.push(Source::of(Origin::Barrier(barrier)));
+        reader.sources.push(Source::of(SourceKind::Barrier(barrier)));
         reader.targets.extend(clears.then_some(Target::Barrier(barrier)));
     }
     Some(Action::Move(Box::new(|values| [values[0], 0, 0])))
 }
 
-fn block_barrier(reader: &mut Reader) -> Option<Flow> {
+fn block_barrier(reader: &mut Reader) -> Option<Control> {
     let mode = reader.one_of(&["SYNC", "ARV", "RED"])?;
     reader.words(1)?;
     if reader.peek().is_none() || reader.is_at_predicate() {
@@ -134,11 +136,11 @@ fn block_barrier(reader: &mut Reader) -> Option<Flow> {
     } else {
         reader.words(1)?
     }
-    if let [Source { origin: Origin::Register(first), .. }, count] = &mut reader.sources[..]
-        && matches!(count.origin, Origin::Register(second) if second == *first)
+    if let [Source { kind: SourceKind::Register(first), .. }, count] = &mut reader.sources[..]
+        && matches!(count.kind, SourceKind::Register(second) if second == *first)
     {
-        // One register holds both.
-        count.part = Part::From(16);
+        // One register holds both the barrier's number and the thread count.
+        count.part = RegisterPart::From(16);
     }
     let mut reduction = None;
     if mode == "RED" {
@@ -149,5 +151,5 @@ fn block_barrier(reader: &mut Reader) -> Option<Flow> {
             _ => Vote::Any,
         });
     }
-    Some(Flow::SyncBlock { waits: mode != "ARV", reduction })
+    Some(Control::SyncBlock { waits: mode != "ARV", reduction })
 }

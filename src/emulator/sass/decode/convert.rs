@@ -1,10 +1,10 @@
 //! Conversions between integers and floats.
 
+use super::eval::{compute, like_ptx, ptx_eval};
 use super::float::rounding;
 use super::reader::{Float, Reader};
-use super::{compute, like, ptx};
-use crate::emulator::sass::instruction::{Action, Origin};
-use crate::emulator::sass::syntax::Atom;
+use crate::emulator::sass::instruction::{Action, SourceKind};
+use crate::emulator::sass::syntax::OperandKind;
 
 const INTEGERS: [&str; 12] =
     ["S2", "U2", "S4", "U4", "S8", "U8", "S16", "U16", "S32", "U32", "S64", "U64"];
@@ -13,38 +13,43 @@ const FLOATS: [&str; 7] = ["F16", "BF16", "F32", "F64", "TF32", "E4M3", "E5M2"];
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
     match opcode {
         "I2F" | "I2FP" => {
-            let (to, from) = (kind(reader, &FLOATS, "F32"), kind(reader, &INTEGERS, "S32"));
+            let (to, from) = (ptx_type(reader, &FLOATS, "F32"), ptx_type(reader, &INTEGERS, "S32"));
             operands(reader, &to, &from)?;
-            like(&format!("cvt.{}.{to}.{from}", rounding(reader)))
+            like_ptx(&format!("cvt.{}.{to}.{from}", rounding(reader)))
         }
         "F2I" => to_integer(reader),
         "F2F" => {
-            let (to, from) = (kind(reader, &FLOATS, "F32"), kind(reader, &FLOATS, "F32"));
+            let (to, from) = (ptx_type(reader, &FLOATS, "F32"), ptx_type(reader, &FLOATS, "F32"));
             operands(reader, &to, &from)?;
-            like(&format!("cvt.{}.{}.{to}.{from}", rounding(reader), reader.word(&["FTZ"])))
+            like_ptx(&format!("cvt.{}.{}.{to}.{from}", rounding(reader), reader.word(&["FTZ"])))
         }
         "FRND" => {
-            let of = kind(reader, &FLOATS, "F32");
-            operands(reader, &of, &of)?;
-            like(&format!("cvt.{}.{}.{of}.{of}", whole_rounding(reader), reader.word(&["FTZ"])))
+            let ty = ptx_type(reader, &FLOATS, "F32");
+            operands(reader, &ty, &ty)?;
+            like_ptx(&format!(
+                "cvt.{}.{}.{ty}.{ty}",
+                integer_rounding(reader),
+                reader.word(&["FTZ"])
+            ))
         }
         "I2I" | "I2IP" => {
-            let (to, from) = (kind(reader, &INTEGERS, "S32"), kind(reader, &INTEGERS, "S32"));
+            let (to, from) =
+                (ptx_type(reader, &INTEGERS, "S32"), ptx_type(reader, &INTEGERS, "S32"));
             reader.flag("SAT").then_some(())?;
             operands(reader, &to, &from)?;
             if opcode == "I2I" {
-                return like(&format!("cvt.sat.{to}.{from}"));
+                return like_ptx(&format!("cvt.sat.{to}.{from}"));
             }
             reader.words(2)?;
-            like(&format!(
+            like_ptx(&format!(
                 "cvt.pack.sat.{to}.{from}.{}",
                 if to.ends_with("16") { "" } else { "b32" }
             ))
         }
         "F2IP" => {
-            let to = kind(reader, &["S8", "U8"], "");
+            let to = ptx_type(reader, &["S8", "U8"], "");
             (reader.flag("F32") && reader.flag("NTZ")).then_some(())?;
-            let convert = ptx(&format!("cvt.{}.{to}.f32", whole_rounding(reader)))?;
+            let convert = ptx_eval(&format!("cvt.{}.{to}.f32", integer_rounding(reader)))?;
             reader.target(false)?;
             reader.floats(Float::Single, 2)?;
             reader.words(1)?;
@@ -56,12 +61,12 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
     }
 }
 
-/// As PTX spells it.
-fn kind(reader: &mut Reader, names: &[&str], default: &str) -> String {
+/// Consumes a type modifier, and returns its PTX name.
+fn ptx_type(reader: &mut Reader, names: &[&str], default: &str) -> String {
     reader.one_of(names).unwrap_or(default).to_lowercase()
 }
 
-fn whole_rounding(reader: &mut Reader) -> &'static str {
+fn integer_rounding(reader: &mut Reader) -> &'static str {
     match reader.option(&["FLOOR", "CEIL", "TRUNC"]) {
         Some("FLOOR") => "rmi",
         Some("CEIL") => "rpi",
@@ -72,10 +77,10 @@ fn whole_rounding(reader: &mut Reader) -> &'static str {
 
 fn source(reader: &mut Reader, from: &str) -> Option<()> {
     match from {
-        "f16" => reader.float(Float::Halves),
-        "bf16" => reader.float(Float::BrainHalves),
+        "f16" => reader.float(Float::F16Pair),
+        "bf16" => reader.float(Float::Bf16Pair),
         // The bits of a pair of small floats are printed as a single.
-        "e4m3" | "e5m2" if matches!(reader.peek()?.atom, Atom::Real(_)) => {
+        "e4m3" | "e5m2" if matches!(reader.peek()?.kind, OperandKind::Float(_)) => {
             reader.float(Float::Single)
         }
         "f32" => reader.float(Float::Single),
@@ -83,7 +88,7 @@ fn source(reader: &mut Reader, from: &str) -> Option<()> {
         "s64" | "u64" => {
             reader.bits(true)?;
             // As with a double, an immediate is the high word.
-            if let Origin::Immediate(value) = &mut reader.sources.last_mut()?.origin {
+            if let SourceKind::Immediate(value) = &mut reader.sources.last_mut()?.kind {
                 *value <<= 32;
             }
             Some(())
@@ -99,11 +104,14 @@ fn operands(reader: &mut Reader, to: &str, from: &str) -> Option<()> {
 
 /// A NaN gives the top bit alone, or with `NTZ` zero.
 fn to_integer(reader: &mut Reader) -> Option<Action> {
-    let (to, from) = (kind(reader, &INTEGERS, "S32"), kind(reader, &FLOATS, "F32"));
+    let (to, from) = (ptx_type(reader, &INTEGERS, "S32"), ptx_type(reader, &FLOATS, "F32"));
     operands(reader, &to, &from)?;
-    let convert =
-        ptx(&format!("cvt.{}.{}.{to}.{from}", whole_rounding(reader), reader.word(&["FTZ"])))?;
-    let is_nan = ptx(&format!("setp.nan.{from}"))?;
+    let convert = ptx_eval(&format!(
+        "cvt.{}.{}.{to}.{from}",
+        integer_rounding(reader),
+        reader.word(&["FTZ"])
+    ))?;
+    let is_nan = ptx_eval(&format!("setp.nan.{from}"))?;
     let top = 1u64 << (to[1..].parse::<u32>().ok()? - 1);
     let for_nan = match (reader.flag("NTZ"), to.starts_with('s')) {
         (true, _) => 0,
@@ -115,7 +123,7 @@ fn to_integer(reader: &mut Reader) -> Option<Action> {
 
 /// With `MERGE_C`, the low half of the last operand becomes the result's high half.
 fn packed(reader: &mut Reader) -> Option<Action> {
-    let (to, from) = (kind(reader, &FLOATS, "F16"), kind(reader, &FLOATS, "F32"));
+    let (to, from) = (ptx_type(reader, &FLOATS, "F16"), ptx_type(reader, &FLOATS, "F32"));
     let mode = [rounding(reader), reader.word(&["RELU"]), reader.word(&["SATFINITE"])].join(".");
     let layout = reader.one_of(&[
         "PACK_AB",
@@ -135,6 +143,6 @@ fn packed(reader: &mut Reader) -> Option<Action> {
     if layout.ends_with("MERGE_C") {
         reader.words(1)?;
     }
-    let convert = ptx(&format!("cvt.{mode}.{types}"))?;
+    let convert = ptx_eval(&format!("cvt.{mode}.{types}"))?;
     compute(move |values| convert(values[0], values[1], 0) | (values[count] << 16))
 }

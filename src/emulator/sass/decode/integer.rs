@@ -1,7 +1,7 @@
-//! Integer arithmetic: sums with their carries, products, and extremes.
+//! Integer arithmetic: sums with their carries, products, minima and maxima.
 
+use super::eval::{compute, like_ptx, ptx_eval};
 use super::reader::{Reader, WORD};
-use super::{compute, like, ptx};
 use crate::emulator::sass::instruction::{Action, Target};
 
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
@@ -13,17 +13,17 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
         "IABS" => {
             reader.target(false)?;
             reader.words(1)?;
-            like("abs.s32")
+            like_ptx("abs.s32")
         }
-        "IMNMX" => wide_extreme(reader),
-        "VIADD" | "VIMNMX" | "VIMNMX3" | "VIADDMNMX" => in_lanes(opcode, reader),
+        "IMNMX" => wide_min_max(reader),
+        "VIADD" | "VIMNMX" | "VIMNMX3" | "VIADDMNMX" => simd(opcode, reader),
         "VABSDIFF" | "VABSDIFF4" => difference(opcode, reader),
         "IDP" => dot_product(reader),
         _ => None,
     }
 }
 
-/// Either of two predicates stands for a carry of one.
+/// `IADD` and `IADD3`. Each carry predicate stands for a carry of one.
 fn sum(reader: &mut Reader, addends: usize) -> Option<Action> {
     let (is_wide, has_carry) = (reader.flag("64"), reader.flag("X"));
     reader.target(is_wide)?;
@@ -38,7 +38,7 @@ fn sum(reader: &mut Reader, addends: usize) -> Option<Action> {
 }
 
 fn product(reader: &mut Reader) -> Option<Action> {
-    // These only remark on the operands.
+    // These modifiers only describe the operands, and change no result.
     let is_move = reader.option(&["MOV", "SHL", "IADD"]) == Some("MOV");
     let (part, is_unsigned) = (reader.one_of(&["WIDE", "HI"]), reader.flag("U32"));
     let (is_high, is_long) = (part == Some("HI"), part.is_some());
@@ -59,7 +59,7 @@ fn product(reader: &mut Reader) -> Option<Action> {
     })))
 }
 
-/// The first operand's sign applies once it is shifted.
+/// `LEA`. The first operand is negated or inverted after it is shifted.
 fn scaled_sum(reader: &mut Reader) -> Option<Action> {
     let (is_high, extends) = (reader.flag("HI"), reader.flag("SX32"));
     reader.target(false)?;
@@ -84,28 +84,28 @@ fn scaled_sum(reader: &mut Reader) -> Option<Action> {
     })))
 }
 
-/// The predicate picks the least.
-fn wide_extreme(reader: &mut Reader) -> Option<Action> {
+/// A 64-bit minimum if the predicate is true, and otherwise a maximum.
+fn wide_min_max(reader: &mut Reader) -> Option<Action> {
     let kind = reader.one_of(&["S64", "U64"])?.to_lowercase();
     (0..2).for_each(|_| reader.predicate_target());
-    // What it would give the predicates, and make of its last one, is not known.
+    // The values of the predicate results, and the effect of the last predicate operand, are not known.
     std::mem::take(&mut reader.targets).iter().all(|it| *it == Target::Nowhere).then_some(())?;
     reader.target(true)?;
     (0..2).try_for_each(|_| reader.bits(true))?;
     reader.predicate()?;
     reader.take().filter(|last| last.is_inverted)?;
-    let (least, most) = (ptx(&format!("min.{kind}"))?, ptx(&format!("max.{kind}"))?);
-    compute(move |&[a, b, is_least, ..]| if is_least == 1 { least(a, b, 0) } else { most(a, b, 0) })
+    let (min, max) = (ptx_eval(&format!("min.{kind}"))?, ptx_eval(&format!("max.{kind}"))?);
+    compute(move |&[a, b, is_min, ..]| if is_min == 1 { min(a, b, 0) } else { max(a, b, 0) })
 }
 
-/// The integers that share a word.
+/// The type of the integers that are packed in one word.
 #[derive(Clone, Copy)]
-struct Lanes {
+struct PackedType {
     bits: u32,
     is_signed: bool,
 }
 
-impl Lanes {
+impl PackedType {
     fn read(reader: &mut Reader) -> Self {
         let name = reader
             .one_of(&["S32", "U32", "S16x2", "U16x2", "16x2", "S8x4", "U8x4"])
@@ -121,17 +121,17 @@ impl Lanes {
     }
 
     fn wrap(self, number: i64) -> i64 {
-        let raised = number << (64 - self.bits);
+        let shifted = number << (64 - self.bits);
         if self.is_signed {
-            raised >> (64 - self.bits)
+            shifted >> (64 - self.bits)
         } else {
-            (raised as u64 >> (64 - self.bits)) as i64
+            (shifted as u64 >> (64 - self.bits)) as i64
         }
     }
 
     fn saturate(self, number: i64) -> i64 {
-        let least = if self.is_signed { -(1 << (self.bits - 1)) } else { 0 };
-        number.clamp(least, least + (1 << self.bits) - 1)
+        let min = if self.is_signed { -(1 << (self.bits - 1)) } else { 0 };
+        number.clamp(min, min + (1 << self.bits) - 1)
     }
 
     fn each(self, words: [u64; 3], mut eval: impl FnMut([i64; 3]) -> i64) -> u64 {
@@ -144,9 +144,9 @@ impl Lanes {
     }
 }
 
-/// Sums and extremes of each lane. The predicate picks the least.
-fn in_lanes(opcode: &str, reader: &mut Reader) -> Option<Action> {
-    let lanes = Lanes::read(reader);
+/// SIMD sums, minima and maxima. A true predicate selects the minimum.
+fn simd(opcode: &str, reader: &mut Reader) -> Option<Action> {
+    let lanes = PackedType::read(reader);
     let (adds, compares) = (opcode.starts_with("VIADD"), opcode != "VIADD");
     let count = if matches!(opcode, "VIMNMX3" | "VIADDMNMX") { 3 } else { 2 };
     let (saturates, is_positive) =
@@ -164,8 +164,8 @@ fn in_lanes(opcode: &str, reader: &mut Reader) -> Option<Action> {
     if compares {
         reader.predicate()?;
     }
-    Some(Action::Compute(Box::new(move |&[a, b, c, is_least, ..]| {
-        let pick = if is_least == 1 { i64::min } else { i64::max };
+    Some(Action::Compute(Box::new(move |&[a, b, c, is_min, ..]| {
+        let pick = if is_min == 1 { i64::min } else { i64::max };
         // For each lane, whether the first operand is the one that was picked.
         let (mut firsts, mut lane) = ([0; 4], 0);
         let word = lanes.each([a, b, c], |numbers| {
@@ -187,10 +187,10 @@ fn difference(opcode: &str, reader: &mut Reader) -> Option<Action> {
     reader.target(false)?;
     reader.words(3)?;
     if opcode == "VABSDIFF" {
-        return like(if reader.flag("U32") { "sad.u32" } else { "sad.s32" });
+        return like_ptx(if reader.flag("U32") { "sad.u32" } else { "sad.s32" });
     }
     let (lanes, accumulates) =
-        (Lanes { bits: 8, is_signed: !reader.flag("U8") }, reader.flag("ACC"));
+        (PackedType { bits: 8, is_signed: !reader.flag("U8") }, reader.flag("ACC"));
     compute(move |&[a, b, c, ..]| {
         let bytes = lanes.each([a, b, 0], |[a, b, _]| (a - b).abs());
         if accumulates { c + bytes.to_le_bytes().map(u64::from).iter().sum::<u64>() } else { bytes }
@@ -204,5 +204,5 @@ fn dot_product(reader: &mut Reader) -> Option<Action> {
     let (first, second) = (sign()?, sign()?);
     reader.target(false)?;
     reader.words(3)?;
-    like(&format!("dp{width}.{half}.{first}32.{second}32"))
+    like_ptx(&format!("dp{width}.{half}.{first}32.{second}32"))
 }

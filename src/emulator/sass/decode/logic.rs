@@ -1,9 +1,9 @@
 //! Moves, selections, bit operations, and the instructions on predicates.
 
+use super::eval::{compute, like_ptx, ptx_eval};
 use super::reader::{Reader, WORD};
-use super::{compute, like, ptx};
-use crate::emulator::sass::instruction::{Action, Origin, Source, Target};
-use crate::emulator::sass::syntax::Atom;
+use crate::emulator::sass::instruction::{Action, Source, SourceKind, Target};
+use crate::emulator::sass::syntax::OperandKind;
 
 pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
     match opcode {
@@ -18,9 +18,9 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
             reader.target(is_wide)?;
             (0..2).try_for_each(|_| reader.bits(is_wide))?;
             reader.predicate()?;
-            like("selp.b64")
+            like_ptx("selp.b64")
         }
-        "LOP3" => any_logic(reader),
+        "LOP3" => lop3(reader),
         "PLOP3" => predicate_logic(reader),
         "ISETP" => comparison(reader),
         "SHF" => funnel_shift(reader),
@@ -30,14 +30,14 @@ pub fn decode(opcode: &str, reader: &mut Reader) -> Option<Action> {
             reader.target(false)?;
             reader.words(3)?;
             reader.sources.swap(1, 2);
-            like(&format!("prmt.b32.{}", mode.to_lowercase()))
+            like_ptx(&format!("prmt.b32.{}", mode.to_lowercase()))
         }
-        "POPC" | "BREV" | "FLO" | "SGXT" | "BMSK" => on_bits(opcode, reader),
+        "POPC" | "BREV" | "FLO" | "SGXT" | "BMSK" => bit_operation(opcode, reader),
         "P2R" | "P2UR" => {
             let from = byte_of(reader.one_of(&["B1", "B2", "B3"]));
             reader.target(false)?;
             let is_uniform = all_predicates(reader)?;
-            reader.sources.push(Source::of(Origin::Predicates { is_uniform }));
+            reader.sources.push(Source::of(SourceKind::Predicates { is_uniform }));
             reader.words(2)?;
             compute(move |&[predicates, rest, mask, ..]| {
                 (rest & !((mask & 0xff) << from)) | ((predicates & mask) << from)
@@ -58,7 +58,7 @@ fn byte_of(name: Option<&str>) -> u32 {
     name.and_then(|name| name[1..].parse().ok()).map_or(0, |byte: u32| 8 * byte)
 }
 
-/// Gives whether they are the uniform ones.
+/// Consumes `PR` or `UPR`, the whole predicate file, and returns whether it is the uniform one.
 fn all_predicates(reader: &mut Reader) -> Option<bool> {
     reader.name().filter(|name| matches!(*name, "PR" | "UPR")).map(|name| name == "UPR")
 }
@@ -72,7 +72,7 @@ fn look_up(table: u64, [a, b, c]: [u64; 3]) -> u64 {
     })
 }
 
-fn any_logic(reader: &mut Reader) -> Option<Action> {
+fn lop3(reader: &mut Reader) -> Option<Action> {
     let needs_both = reader.flag("PAND");
     reader.flag("LUT").then_some(())?;
     reader.predicate_target();
@@ -93,7 +93,7 @@ fn predicate_logic(reader: &mut Reader) -> Option<Action> {
     (0..2).for_each(|_| reader.predicate_target());
     for _ in 0..3 {
         match reader.peek()? {
-            operand if matches!(operand.atom, Atom::Predicate(_)) => reader.predicate()?,
+            operand if matches!(operand.kind, OperandKind::Predicate(_)) => reader.predicate()?,
             operand if operand.suffix == "SIGN" => reader.bits(false)?,
             _ => return None,
         }
@@ -104,8 +104,8 @@ fn predicate_logic(reader: &mut Reader) -> Option<Action> {
     })))
 }
 
-/// Joins the outcome of a comparison with a predicate.
-pub fn joint(reader: &mut Reader) -> Option<fn(u64, u64) -> u64> {
+/// Consumes the Boolean operation that combines a comparison's result with a predicate.
+pub fn bool_op(reader: &mut Reader) -> Option<fn(u64, u64) -> u64> {
     Some(match reader.option(&["AND", "OR", "XOR"])? {
         "AND" => |a, b| a & b,
         "OR" => |a, b| a | b,
@@ -113,17 +113,19 @@ pub fn joint(reader: &mut Reader) -> Option<fn(u64, u64) -> u64> {
     })
 }
 
-/// With `EX` it compares the high words, and the last predicate is what the low ones gave.
+/// `ISETP`. With `EX` it compares the high words, and the last predicate is the result for the low
+/// words.
 fn comparison(reader: &mut Reader) -> Option<Action> {
-    let (relation, join) = (reader.word(&["LT", "LE", "GT", "GE", "EQ", "NE"]), joint(reader)?);
+    let (relation, combine) =
+        (reader.word(&["LT", "LE", "GT", "GE", "EQ", "NE"]), bool_op(reader)?);
     let kind = reader.one_of(&["U32", "S32", "U64", "S64"]).unwrap_or("S32").to_lowercase();
-    let (test, is_extended) = (ptx(&format!("setp.{relation}.{kind}"))?, reader.flag("EX"));
+    let (test, is_extended) = (ptx_eval(&format!("setp.{relation}.{kind}"))?, reader.flag("EX"));
     (0..2).for_each(|_| reader.predicate_target());
     (0..2).try_for_each(|_| reader.bits(kind.ends_with("64")))?;
     (0..=u8::from(is_extended)).try_for_each(|_| reader.predicate())?;
-    Some(Action::Compute(Box::new(move |&[a, b, other, of_low_words, ..]| {
-        let holds = if is_extended && a == b { of_low_words } else { test(a, b, 0) };
-        [join(holds, other), join(holds ^ 1, other), 0]
+    Some(Action::Compute(Box::new(move |&[a, b, other, low_result, ..]| {
+        let holds = if is_extended && a == b { low_result } else { test(a, b, 0) };
+        [combine(holds, other), combine(holds ^ 1, other), 0]
     })))
 }
 
@@ -142,9 +144,9 @@ fn funnel_shift(reader: &mut Reader) -> Option<Action> {
     })
 }
 
-fn on_bits(opcode: &str, reader: &mut Reader) -> Option<Action> {
+fn bit_operation(opcode: &str, reader: &mut Reader) -> Option<Action> {
     let mut kind = || if reader.flag("U32") { "u32" } else { "s32" };
-    let (spelling, operands) = match opcode {
+    let (mnemonic, operands) = match opcode {
         "POPC" => ("popc.b32".into(), 1),
         "BREV" => ("brev.b32".into(), 1),
         "FLO" => (format!("bfind.{}", kind()), 1),
@@ -159,5 +161,5 @@ fn on_bits(opcode: &str, reader: &mut Reader) -> Option<Action> {
     };
     reader.target(false)?;
     reader.words(operands)?;
-    like(&format!("{spelling}.{mode}"))
+    like_ptx(&format!("{mnemonic}.{mode}"))
 }

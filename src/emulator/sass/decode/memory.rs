@@ -1,11 +1,14 @@
 //! Loads, stores, atomics and copies.
 
 use super::reader::{Reader, WORD};
-use crate::emulator::sass::instruction::{Access, Action, Atomic, Origin, Source, Space, Target};
-use crate::emulator::sass::syntax::{Atom, Sum};
+use crate::emulator::sass::instruction::{
+    Access, Action, Atomic, Source, SourceKind, Space, Target,
+};
+use crate::emulator::sass::syntax::{AddressSum, OperandKind};
 use crate::emulator::semantics::{self, Eval};
 
-/// Orders, scopes and cache policies. Every access here is seen at once by all.
+/// Memory orders, scopes and cache policies. They are ignored, since every simulated access is
+/// visible to all threads at once.
 #[rustfmt::skip]
 const HINTS: [&str; 23] = [
     "STRONG", "WEAK", "CONSTANT", "MMIO", "PRIVATE", "CTA", "SM", "GPU", "SYS", "VC", "EF", "EN", "EL", "LU",
@@ -54,11 +57,11 @@ fn access(reader: &mut Reader, space: Space) -> Access {
 }
 
 fn address(reader: &mut Reader, is_wide: bool) -> Option<()> {
-    let Atom::Address(sum) = &reader.take()?.atom else { return None };
+    let OperandKind::Address(sum) = &reader.take()?.kind else { return None };
     push_sum(reader, sum, is_wide)
 }
 
-fn push_sum(reader: &mut Reader, sum: &Sum, is_wide: bool) -> Option<()> {
+fn push_sum(reader: &mut Reader, sum: &AddressSum, is_wide: bool) -> Option<()> {
     let term = |&(register, suffix): &(_, &str)| match suffix {
         "" | "64" => Some((Source::register(register, is_wide), 1)),
         "U32" => Some((Source::register(register, false), 1)),
@@ -68,15 +71,15 @@ fn push_sum(reader: &mut Reader, sum: &Sum, is_wide: bool) -> Option<()> {
     let and = if is_wide { u64::MAX } else { WORD };
     reader
         .sources
-        .push(Source { and, ..Source::of(Origin::Address { terms, offset: sum.offset }) });
+        .push(Source { and, ..Source::of(SourceKind::Address { terms, offset: sum.offset }) });
     Some(())
 }
 
 fn constant(reader: &mut Reader) -> Option<Action> {
     let access = access(reader, Space::Generic);
     reader.target_of(access.bytes.div_ceil(4))?;
-    let Atom::Constant { bank, place } = &reader.take()?.atom else { return None };
-    push_sum(reader, place, false)?;
+    let OperandKind::Constant { bank, address: sum } = &reader.take()?.kind else { return None };
+    push_sum(reader, sum, false)?;
     Some(Action::Load(Access { space: Space::Bank(*bank), ..access }))
 }
 
@@ -119,12 +122,12 @@ fn atomic(reader: &mut Reader, space: Space, has_result: bool) -> Option<Action>
     let access =
         Access { space, bytes: if kind.ends_with("64") { 8 } else { 4 }, is_signed: false };
     let is_wide = access.bytes == 8;
-    // The interpreter's atomics round and flush just so.
+    // `semantics::atomic` implements only these rounding and flushing modes.
     (reader.flag("RN") == kind.contains('F') && reader.flag("FTZ") == (kind == "F32"))
         .then_some(())?;
     reader.predicate_target();
-    match reader.peek()?.atom {
-        Atom::Register(_) if has_result => reader.target(is_wide)?,
+    match reader.peek()?.kind {
+        OperandKind::Register(_) if has_result => reader.target(is_wide)?,
         _ => reader.targets.push(Target::Nowhere),
     }
     address(reader, space != Space::Shared)?;

@@ -1,8 +1,9 @@
-//! From the text of an instruction to what it does. Every modifier and operand must be taken by
-//! a rule, or the instruction is unknown.
+//! Decodes the text of an instruction. A rule must consume every modifier and operand, or the
+//! instruction is unknown.
 
 mod control;
 mod convert;
+mod eval;
 mod float;
 mod integer;
 mod logic;
@@ -10,27 +11,14 @@ mod memory;
 mod reader;
 mod warp;
 
-use super::instruction::{Action, Instruction, Update};
+use super::instruction::{Action, Instruction};
 use super::syntax::Line;
-use crate::emulator::semantics::{self, Eval};
+pub use reader::Context;
 use reader::Reader;
-
-/// What an instruction's text leaves out.
-#[derive(Clone, Copy)]
-pub struct Context {
-    /// Its own address.
-    pub address: u64,
-    /// Added to a printed target, it gives an address.
-    pub shift: u64,
-    /// The bits of its encoding that hold an immediate. A NaN is printed without its payload.
-    pub immediate: u32,
-    /// What the loader puts in place of its immediate.
-    pub relocated: Option<u64>,
-}
 
 type Family = fn(&str, &mut Reader) -> Option<Action>;
 
-/// Each gives `None` for an opcode that is not its own.
+/// The decoders of the instruction families. Each returns `None` for another family's opcode.
 const FAMILIES: [Family; 7] = [
     integer::decode,
     logic::decode,
@@ -44,7 +32,7 @@ const FAMILIES: [Family; 7] = [
 pub fn decode(text: &str, context: Context) -> Instruction {
     let line = Line::parse(text);
     let known = line.as_ref().and_then(|line| {
-        // The uniform datapath spells its instructions with a `U`, and means the same by them.
+        // The uniform datapath prefixes its opcodes with `U`, but their meaning is the same.
         let opcode = line.opcode.strip_prefix('U').unwrap_or(line.opcode);
         FAMILIES.iter().find_map(|family| {
             let mut reader = Reader::new(line, context)?;
@@ -57,28 +45,8 @@ pub fn decode(text: &str, context: Context) -> Instruction {
         sources: Vec::new(),
         targets: Vec::new(),
         action: Action::Unknown(text.into()),
-        forms: Vec::new(),
+        variants: Vec::new(),
     })
-}
-
-/// The interpreter's arithmetic for a PTX instruction, such as `min.s16x2`. Empty words are left out.
-fn ptx(spelling: &str) -> Option<Update> {
-    let words = Vec::from_iter(spelling.split('.').filter(|word| !word.is_empty()));
-    match semantics::lookup(&words)?.eval {
-        Eval::Three(eval) => Some(eval),
-        _ => None,
-    }
-}
-
-/// An instruction with one result.
-fn compute(eval: impl Fn(&super::instruction::Values) -> u64 + 'static) -> Option<Action> {
-    Some(Action::Compute(Box::new(move |values| [eval(values), 0, 0])))
-}
-
-/// One that does to its first three sources what this PTX instruction does.
-fn like(spelling: &str) -> Option<Action> {
-    let eval = ptx(spelling)?;
-    compute(move |&[a, b, c, ..]| eval(a, b, c))
 }
 
 #[cfg(test)]
@@ -111,14 +79,15 @@ mod tests {
     }
 
     #[test]
-    fn a_form_names_each_thing_that_could_be_misread() {
-        let forms = decode("UISETP.GE.U32.AND UP0, UP1, UR4, 0x1, UPT", CONTEXT).forms;
+    fn variants_name_each_thing_that_could_be_misread() {
+        let variants = decode("UISETP.GE.U32.AND UP0, UP1, UR4, 0x1, UPT", CONTEXT).variants;
         assert_eq!(
-            forms,
+            variants,
             ["ISETP.U32 p,p,v,v,p", "ISETP .GE", "ISETP .AND", "UISETP", "ISETP result 2"]
         );
         assert!(
-            crate::emulator::sass::is_held(&forms[0]) && !crate::emulator::sass::is_held("ISETP")
+            crate::emulator::sass::is_held(&variants[0])
+                && !crate::emulator::sass::is_held("ISETP")
         );
     }
 

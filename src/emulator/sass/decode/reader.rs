@@ -1,24 +1,38 @@
-//! Takes an instruction's modifiers and operands one by one, so that none is silently ignored.
+//! Consumes an instruction's modifiers and operands one by one, so that none is silently ignored.
 
-use super::Context;
-use crate::emulator::sass::instruction::{Action, Instruction, Origin, Part, Source, Target};
-use crate::emulator::sass::syntax::{Atom, Line, Operand, Register};
+use crate::emulator::sass::instruction::{
+    Action, Instruction, RegisterPart, Source, SourceKind, Target,
+};
+use crate::emulator::sass::syntax::{Line, Operand, OperandKind, Register};
 
 pub const WORD: u64 = u32::MAX as u64;
+
+/// What an instruction's text leaves out.
+#[derive(Clone, Copy)]
+pub struct Context {
+    /// The instruction's address.
+    pub address: u64,
+    /// Adding this to a printed branch target gives its address in the simulator.
+    pub shift: u64,
+    /// The bits of its encoding that hold an immediate. A NaN is printed without its payload.
+    pub immediate: u32,
+    /// The value that a relocation substitutes for the immediate.
+    pub relocated: Option<u64>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Float {
     Single,
     Double,
-    Halves,
-    BrainHalves,
+    F16Pair,
+    Bf16Pair,
 }
 
 pub struct Reader<'a> {
     line: &'a Line<'a>,
     pub context: Context,
     modifiers: Vec<&'a str>,
-    /// Taken modifiers that mean the same whatever stands beside them, such as a relation.
+    /// Consumed modifiers whose meaning does not depend on the others, such as a comparison operator.
     independent: Vec<&'a str>,
     operands: &'a [Operand<'a>],
     is_relocated: bool,
@@ -32,8 +46,8 @@ fn is_plain(operand: &Operand) -> bool {
 }
 
 fn predicate(operand: &Operand) -> Option<Source> {
-    let Atom::Predicate(register) = operand.atom else { return None };
-    Some(Source { xor: operand.is_inverted.into(), ..Source::of(Origin::Predicate(register)) })
+    let OperandKind::Predicate(register) = operand.kind else { return None };
+    Some(Source { xor: operand.is_inverted.into(), ..Source::of(SourceKind::Predicate(register)) })
 }
 
 impl<'a> Reader<'a> {
@@ -56,52 +70,54 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(self, opcode: &str, action: Action) -> Option<Instruction> {
-        let is_whole = self.modifiers.is_empty()
+        let is_consumed = self.modifiers.is_empty()
             && self.operands.is_empty()
             && self.is_relocated == self.context.relocated.is_some();
-        let forms = is_whole.then(|| self.forms(opcode))?;
+        let variants = is_consumed.then(|| self.variants(opcode))?;
         let Self { guards, sources, targets, .. } = self;
-        Some(Instruction { guards, sources, targets, action, forms })
+        Some(Instruction { guards, sources, targets, action, variants })
     }
 
-    /// The mnemonic with the kinds of its operands, and then each thing that can be added to it.
-    fn forms(&self, opcode: &str) -> Vec<String> {
+    /// The instruction's variants: the mnemonic with the kinds of its operands, and then one for
+    /// each independent modifier, sign, suffix and extra result.
+    fn variants(&self, opcode: &str) -> Vec<String> {
         let own = self.line.modifiers.iter().filter(|it| !self.independent.contains(it));
         let mnemonic = own.fold(opcode.to_owned(), |name, modifier| name + "." + modifier);
-        let kinds = self.line.operands.iter().map(|operand| match operand.atom {
-            Atom::Predicate(_) => "p",
-            Atom::Address(_) => "a",
-            Atom::Name(name) if name.starts_with("SR") => name,
-            Atom::Name(_) => "n",
+        let kinds = self.line.operands.iter().map(|operand| match operand.kind {
+            OperandKind::Predicate(_) => "p",
+            OperandKind::Address(_) => "a",
+            OperandKind::Name(name) if name.starts_with("SR") => name,
+            OperandKind::Name(_) => "n",
             _ => "v",
         });
-        let mut forms =
+        let mut variants =
             vec![format!("{mnemonic} {}", Vec::from_iter(kinds).join(",")).trim_end().into()];
-        forms.extend(self.independent.iter().map(|modifier| format!("{opcode} .{modifier}")));
-        forms.extend((opcode != self.line.opcode).then(|| self.line.opcode.to_owned()));
-        // A sign means something else to each lane of a packed value.
+        variants.extend(self.independent.iter().map(|modifier| format!("{opcode} .{modifier}")));
+        variants.extend((opcode != self.line.opcode).then(|| self.line.opcode.to_owned()));
+        // A sign has a different meaning for each packed type.
         let owner = if mnemonic.contains('x') { &mnemonic } else { opcode };
-        for operand in self.line.operands.iter().filter(|it| !matches!(it.atom, Atom::Predicate(_)))
+        for operand in
+            self.line.operands.iter().filter(|it| !matches!(it.kind, OperandKind::Predicate(_)))
         {
             let signs = [
                 (operand.is_negated, "-v"),
                 (operand.is_inverted, "~v"),
                 (operand.is_absolute, "|v|"),
             ];
-            forms.extend(signs.iter().filter(|it| it.0).map(|it| format!("{owner} {}", it.1)));
-            forms.extend(
+            variants.extend(signs.iter().filter(|it| it.0).map(|it| format!("{owner} {}", it.1)));
+            variants.extend(
                 (!operand.suffix.is_empty()).then(|| format!("{opcode} v.{}", operand.suffix)),
             );
         }
         let is_wide_immediate =
-            |it: &Source| it.is_wide && matches!(it.origin, Origin::Immediate(1..));
-        forms.extend(
+            |it: &Source| it.is_wide && matches!(it.kind, SourceKind::Immediate(1..));
+        variants.extend(
             self.sources.iter().any(is_wide_immediate).then(|| format!("{opcode} wide immediate")),
         );
         let is_twice = |(at, target): (usize, &Target)| {
             *target != Target::Nowhere && self.targets[..at].contains(target)
         };
-        forms.extend(
+        variants.extend(
             self.targets
                 .iter()
                 .enumerate()
@@ -109,8 +125,8 @@ impl<'a> Reader<'a> {
                 .then(|| format!("{opcode} one target twice")),
         );
         let results = self.targets.iter().enumerate().skip(1).filter(|it| *it.1 != Target::Nowhere);
-        forms.extend(results.map(|(at, _)| format!("{opcode} result {}", at + 1)));
-        forms
+        variants.extend(results.map(|(at, _)| format!("{opcode} result {}", at + 1)));
+        variants
     }
 
     pub fn one_of(&mut self, names: &[&str]) -> Option<&'a str> {
@@ -122,12 +138,13 @@ impl<'a> Reader<'a> {
         self.one_of(&[name]).is_some()
     }
 
-    /// As `one_of`, for a modifier whose meaning does not depend on the others.
+    /// Like `one_of`, for a modifier whose meaning does not depend on the others.
     pub fn option(&mut self, names: &[&str]) -> Option<&'a str> {
         self.one_of(names).inspect(|taken| self.independent.push(taken))
     }
 
-    /// As `option`, in the small letters of PTX. Empty if it is not there.
+    /// Like `option`, but in lower case, as PTX has it. Returns an empty string if the modifier is
+    /// absent.
     pub fn word(&mut self, names: &[&str]) -> String {
         self.option(names).unwrap_or_default().to_lowercase()
     }
@@ -146,25 +163,25 @@ impl<'a> Reader<'a> {
     }
 
     pub fn is_at_predicate(&self) -> bool {
-        self.peek().is_some_and(|operand| matches!(operand.atom, Atom::Predicate(_)))
+        self.peek().is_some_and(|operand| matches!(operand.kind, OperandKind::Predicate(_)))
     }
 
     pub fn name(&mut self) -> Option<&'a str> {
-        match self.take().filter(|it| is_plain(it))?.atom {
-            Atom::Name(name) => Some(name),
+        match self.take().filter(|it| is_plain(it))?.kind {
+            OperandKind::Name(name) => Some(name),
             _ => None,
         }
     }
 
     pub fn number(&mut self) -> Option<u64> {
-        let Atom::Integer(number) = self.take()?.atom else { return None };
+        let OperandKind::Integer(number) = self.take()?.kind else { return None };
         self.is_relocated = self.context.relocated.is_some();
         Some(self.context.relocated.unwrap_or(number))
     }
 
     pub fn register(&mut self) -> Option<Register> {
-        match self.take().filter(|it| is_plain(it))?.atom {
-            Atom::Register(register) => Some(register),
+        match self.take().filter(|it| is_plain(it))?.kind {
+            OperandKind::Register(register) => Some(register),
             _ => None,
         }
     }
@@ -179,11 +196,13 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// Takes the next operand if it is a predicate. Its result has a place either way.
+    /// Adds the next operand as a target if it is a predicate, and otherwise a target that discards
+    /// the result.
     pub fn predicate_target(&mut self) {
         let mut target = Target::Nowhere;
-        if let Some(&Operand { atom: Atom::Predicate(register), is_inverted: false, .. }) =
-            self.peek()
+        if let Some(&Operand {
+            kind: OperandKind::Predicate(register), is_inverted: false, ..
+        }) = self.peek()
         {
             self.take();
             if register.number != Register::TRUE {
@@ -199,8 +218,8 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// A predicate that follows the guard and must hold too, if there is one.
-    pub fn further_guard(&mut self) {
+    /// Consumes an optional predicate operand that acts as a second guard.
+    pub fn extra_guard(&mut self) {
         let guard = self.peek().and_then(predicate).inspect(|_| _ = self.take());
         self.guards.extend(guard);
     }
@@ -212,35 +231,36 @@ impl<'a> Reader<'a> {
     /// The operand without its signs and suffix, which are the caller's to apply.
     fn bare(&mut self, is_wide: bool) -> Option<(Source, &'a Operand<'a>)> {
         let operand = self.peek()?;
-        let origin = match &operand.atom {
-            Atom::Integer(_) => {
+        let kind = match &operand.kind {
+            OperandKind::Integer(_) => {
                 let number = self.number()?;
                 let source = Source::immediate(if is_wide { number } else { number & WORD });
                 return Some((Source { is_wide, ..source }, operand));
             }
-            Atom::Register(register) => Origin::Register(*register),
-            Atom::Constant { bank, place }
-                if place.registers.iter().all(|it| it.0.number == Register::ZERO) =>
+            OperandKind::Register(register) => SourceKind::Register(*register),
+            OperandKind::Constant { bank, address }
+                if address.registers.iter().all(|it| it.0.number == Register::ZERO) =>
             {
-                Origin::Constant { bank: *bank, offset: place.offset }
+                SourceKind::Constant { bank: *bank, offset: address.offset }
             }
             _ => return None,
         };
         self.take();
-        Some((Source { is_wide, ..Source::of(origin) }, operand))
+        Some((Source { is_wide, ..Source::of(kind) }, operand))
     }
 
-    /// An integer that may be inverted. Gives whether it is negated, which is left to the caller.
+    /// Adds an integer source, which may be inverted. Returns whether it is negated, which the
+    /// caller must apply.
     pub fn signed(&mut self, is_wide: bool) -> Option<bool> {
         let (source, operand) = self.bare(is_wide)?;
         let part = match operand.suffix {
             _ if operand.is_absolute => return None,
             // A number says how many of the low bits are used.
-            "" | "H0" | "B0" | "24" | "28" => Part::Whole,
-            "B1" => Part::From(8),
-            "H1" | "B2" => Part::From(16),
-            "B3" => Part::From(24),
-            "SIGN" => Part::From(31),
+            "" | "H0" | "B0" | "24" | "28" => RegisterPart::Whole,
+            "B1" => RegisterPart::From(8),
+            "H1" | "B2" => RegisterPart::From(16),
+            "B3" => RegisterPart::From(24),
+            "SIGN" => RegisterPart::From(31),
             _ => return None,
         };
         let all = if is_wide { u64::MAX } else { WORD };
@@ -260,7 +280,8 @@ impl<'a> Reader<'a> {
         (0..count).try_for_each(|_| self.bits(false))
     }
 
-    /// A negated addend is inverted, and this gives the 1 that is then to be added: it can carry.
+    /// Adds an addend as a source. A negated one is inverted, and the 1 that is still to be added
+    /// is returned, since it can carry.
     pub fn addend(&mut self, is_wide: bool) -> Option<u64> {
         let is_negated = self.signed(is_wide)?;
         if is_negated {
@@ -274,7 +295,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn float(&mut self, kind: Float) -> Option<()> {
-        if let Atom::Real(_) = self.peek()?.atom {
+        if let OperandKind::Float(_) = self.peek()?.kind {
             let value = self.literal(kind)?;
             self.constant(value);
             return Some(());
@@ -283,15 +304,15 @@ impl<'a> Reader<'a> {
         let sign = match kind {
             Float::Single => 1 << 31,
             Float::Double => 1 << 63,
-            Float::Halves | Float::BrainHalves => 0x8000_8000,
+            Float::F16Pair | Float::Bf16Pair => 0x8000_8000,
         };
         let part = match (operand.suffix, kind) {
             _ if operand.is_inverted => return None,
-            ("", Float::Double) => Part::Double,
-            ("", _) => Part::Whole,
+            ("", Float::Double) => RegisterPart::Double,
+            ("", _) => RegisterPart::Whole,
             (_, Float::Single | Float::Double) => return None,
-            ("H0_H0" | "H0", _) => Part::Twice(0),
-            ("H1_H1" | "H1", _) => Part::Twice(16),
+            ("H0_H0" | "H0", _) => RegisterPart::Twice(0),
+            ("H1_H1" | "H1", _) => RegisterPart::Twice(16),
             _ => return None,
         };
         let and = if operand.is_absolute { !sign } else { u64::MAX };
@@ -304,22 +325,23 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn real(&mut self) -> Option<f64> {
-        if let Atom::Real(value) = self.take()?.atom { Some(value) } else { None }
+    fn take_float(&mut self) -> Option<f64> {
+        if let OperandKind::Float(value) = self.take()?.kind { Some(value) } else { None }
     }
 
     /// A pair of halves is printed as two operands, the high one first.
     fn literal(&mut self, kind: Float) -> Option<u64> {
-        let first = self.real()?;
-        let second = if matches!(kind, Float::Single | Float::Double) { 0.0 } else { self.real()? };
+        let first = self.take_float()?;
+        let second =
+            if matches!(kind, Float::Single | Float::Double) { 0.0 } else { self.take_float()? };
         let pair = |bits: fn(f64) -> u16| (u64::from(bits(first)) << 16) | u64::from(bits(second));
         Some(match kind {
             Float::Double if first.is_nan() => u64::from(self.context.immediate) << 32,
             _ if first.is_nan() || second.is_nan() => self.context.immediate.into(),
             Float::Single => (first as f32).to_bits().into(),
             Float::Double => first.to_bits(),
-            Float::Halves => pair(|value| half::f16::from_f64(value).to_bits()),
-            Float::BrainHalves => pair(|value| half::bf16::from_f64(value).to_bits()),
+            Float::F16Pair => pair(|value| half::f16::from_f64(value).to_bits()),
+            Float::Bf16Pair => pair(|value| half::bf16::from_f64(value).to_bits()),
         })
     }
 }

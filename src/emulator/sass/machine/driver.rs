@@ -1,16 +1,16 @@
-//! The functions that a driver provides.
+//! The device functions that the driver provides: `vprintf`, `__assertfail`, `malloc` and `free`.
 
 use super::Machine;
-use super::memory::JUNK;
+use super::memory::POISON;
 use super::warp::Warp;
+use crate::emulator::sass::error::{RunError, RunResult};
 use crate::emulator::sass::instruction::{Access, Space, Target};
 use crate::emulator::sass::module::address_of;
 use crate::emulator::sass::syntax::Register;
-use crate::emulator::sass::{Running, Stop};
 use crate::emulator::semantics::printf::Printer;
 use crate::ptx::launch::LaunchError;
 
-/// By the calling convention. A result comes back in the first.
+/// The argument registers of the calling convention. The result is returned in the first.
 const ARGUMENTS: [u8; 2] = [4, 6];
 const RETURN_ADDRESS: u8 = 20;
 
@@ -20,9 +20,9 @@ struct Caller<'m, 'a> {
 }
 
 impl Printer for Caller<'_, '_> {
-    type Stop = Stop;
+    type Stop = RunError;
 
-    fn read(&mut self, address: u64, size: u8) -> Running<u64> {
+    fn read(&mut self, address: u64, size: u8) -> RunResult<u64> {
         let access = Access { space: Space::Generic, bytes: size.into(), is_signed: false };
         Ok(self.machine.memory.load(access, address, self.thread)? as u64)
     }
@@ -33,28 +33,28 @@ impl Printer for Caller<'_, '_> {
 }
 
 impl Machine<'_> {
-    /// Gives the address at which the lane goes on.
+    /// Calls a driver function for one lane, and returns the return address.
     pub(super) fn call_driver(
         &mut self,
         warp: &mut Warp,
         lane: usize,
         function: &str,
-    ) -> Running<u64> {
+    ) -> RunResult<u64> {
         let register = |number| Register { number, is_uniform: false };
         let pair = |number| {
             warp.word(register(number), lane) | (warp.word(register(number + 1), lane) << 32)
         };
-        let ([first, second], back) = (ARGUMENTS.map(pair), pair(RETURN_ADDRESS));
+        let ([first, second], return_address) = (ARGUMENTS.map(pair), pair(RETURN_ADDRESS));
         let mut caller = Caller { machine: self, thread: warp.first_thread + lane };
         let result = match function {
             "vprintf" => caller.printf(first, second)?,
             "__assertfail" => {
                 let what = format!("the assertion `{}` fails", caller.string(first, usize::MAX)?);
-                return Err(Stop::Trapped(LaunchError::Assert, what));
+                return Err(RunError::Trapped(LaunchError::Assert, what));
             }
             "malloc" if (1..=self.plan.room.heap() - self.heap_bytes).contains(&first) => {
                 self.heap_bytes += first;
-                self.memory.objects.push(vec![JUNK; first as usize]);
+                self.memory.objects.push(vec![POISON; first as usize]);
                 address_of(self.memory.objects.len() - 1)
             }
             "free" => {
@@ -67,6 +67,6 @@ impl Machine<'_> {
             _ => 0,
         };
         warp.write(Target::Register(register(ARGUMENTS[0]), 2), lane, result.into());
-        Ok(back)
+        Ok(return_address)
     }
 }

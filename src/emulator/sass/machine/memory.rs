@@ -1,17 +1,18 @@
 //! Global, shared, local and constant memory.
 
+use crate::emulator::sass::error::{RunError, RunResult, refused};
 use crate::emulator::sass::instruction::{Access, Space};
 use crate::emulator::sass::layout::{LOCAL_WINDOW, SHARED_WINDOW, STACK_END, WINDOW_BYTES};
 use crate::emulator::sass::module::Objects;
-use crate::emulator::sass::{Running, Stop, refused};
 use crate::emulator::semantics::address::{Layout, Target};
 use crate::ptx::launch::LaunchError;
 use std::ops::Range;
 
-/// What nothing has written holds this, so that code which relies on it goes wrong.
-pub const JUNK: u8 = 0xa5;
-/// A card checks addresses far more coarsely, and ptxas may widen a load up to this.
-const GRAIN: u64 = 16;
+/// Uninitialised memory holds this byte, so that code which relies on it gives wrong results.
+pub const POISON: u8 = 0xa5;
+/// A load may run past its object's end up to a multiple of this. ptxas may widen loads that far,
+/// and a GPU checks addresses far more coarsely.
+const LOAD_GRANULE: u64 = 16;
 
 #[derive(Default)]
 pub struct Memory {
@@ -33,8 +34,8 @@ pub fn space_of(address: u64) -> (Space, u64) {
         .unwrap_or((Space::Global, address))
 }
 
-fn stray<T>(what: &str, address: u64) -> Running<T> {
-    Err(Stop::Trapped(
+fn illegal_address<T>(what: &str, address: u64) -> RunResult<T> {
+    Err(RunError::Trapped(
         LaunchError::IllegalAddress,
         format!("{what} memory has nothing at {address:#x}"),
     ))
@@ -42,12 +43,12 @@ fn stray<T>(what: &str, address: u64) -> Running<T> {
 
 impl Memory {
     pub fn begin_block(&mut self, threads: usize, shared_bytes: usize) {
-        self.shared = vec![JUNK; shared_bytes];
+        self.shared = vec![POISON; shared_bytes];
         self.stacks = vec![Vec::new(); threads];
     }
 
-    /// Bytes of one global object.
-    pub fn whole(&mut self, address: u64, size: usize) -> Running<&mut [u8]> {
+    /// The `size` bytes at an address, all within one global object.
+    pub fn global_bytes(&mut self, address: u64, size: usize) -> RunResult<&mut [u8]> {
         match self.rest_of(Space::Global, address, 0)?.get_mut(..size) {
             Some(bytes) => Ok(bytes),
             None => refused("a variable is smaller in the cubin than in the launch"),
@@ -55,7 +56,7 @@ impl Memory {
     }
 
     /// The bytes from an address to the end of its object.
-    fn rest_of(&mut self, space: Space, address: u64, thread: usize) -> Running<&mut [u8]> {
+    fn rest_of(&mut self, space: Space, address: u64, thread: usize) -> RunResult<&mut [u8]> {
         match space {
             Space::Generic => {
                 let (space, address) = space_of(address);
@@ -63,17 +64,17 @@ impl Memory {
             }
             Space::Global => {
                 let Target::Global { object, offset } = Layout::default().resolve(address) else {
-                    return stray("global", address);
+                    return illegal_address("global", address);
                 };
                 let rest =
                     self.objects.get_mut(object).and_then(|it| it.get_mut(offset as usize..));
-                rest.map_or_else(|| stray("global", address), Ok)
+                rest.map_or_else(|| illegal_address("global", address), Ok)
             }
             // ptxas may load ahead of the branch that guards a load from these.
             Space::Shared if address < WINDOW_BYTES => {
                 Ok(self.shared.get_mut(address as usize..).unwrap_or_default())
             }
-            Space::Shared => stray("shared", address),
+            Space::Shared => illegal_address("shared", address),
             Space::Bank(bank) => {
                 let is_known = |range: &Range<usize>| range.contains(&(address as usize));
                 match self.banks.get(bank).copied().flatten() {
@@ -85,14 +86,14 @@ impl Memory {
                     )),
                 }
             }
-            Space::Local if address % WINDOW_BYTES < STACK_END => stray("local", address),
+            Space::Local if address % WINDOW_BYTES < STACK_END => illegal_address("local", address),
             Space::Local => {
                 let (stack, depth) =
                     (&mut self.stacks[thread], (WINDOW_BYTES - address % WINDOW_BYTES) as usize);
                 if stack.len() < depth {
                     stack.splice(
                         ..0,
-                        std::iter::repeat_n(JUNK, depth.next_power_of_two() - stack.len()),
+                        std::iter::repeat_n(POISON, depth.next_power_of_two() - stack.len()),
                     );
                 }
                 let start = stack.len() - depth;
@@ -101,28 +102,37 @@ impl Memory {
         }
     }
 
-    fn reach(&mut self, access: Access, address: u64, thread: usize) -> Running<&mut [u8]> {
+    fn accessed_bytes(
+        &mut self,
+        access: Access,
+        address: u64,
+        thread: usize,
+    ) -> RunResult<&mut [u8]> {
         if !address.is_multiple_of(access.bytes as u64) {
             let what = format!("an access of {} bytes at {address:#x} is misaligned", access.bytes);
-            return Err(Stop::Trapped(LaunchError::MisalignedAddress, what));
+            return Err(RunError::Trapped(LaunchError::MisalignedAddress, what));
         }
         let rest = self.rest_of(access.space, address, thread)?;
         let size = rest.len().min(access.bytes);
         Ok(&mut rest[..size])
     }
 
-    pub fn load(&mut self, access: Access, address: u64, thread: usize) -> Running<u128> {
-        let mut bytes = [JUNK; 16];
-        let found = self.reach(access, address, thread)?;
+    pub fn load(&mut self, access: Access, address: u64, thread: usize) -> RunResult<u128> {
+        let mut bytes = [POISON; 16];
+        let found = self.accessed_bytes(access, address, thread)?;
         bytes[..found.len()].copy_from_slice(found);
         let is_global = access.space == Space::Global
             || (access.space == Space::Generic && space_of(address).0 == Space::Global);
-        if found.is_empty() && is_global && address.is_multiple_of(GRAIN) {
-            return stray("global", address);
+        if found.is_empty() && is_global && address.is_multiple_of(LOAD_GRANULE) {
+            return illegal_address("global", address);
         }
-        let (raised, spare) =
+        let (shifted, unused_bits) =
             (u128::from_le_bytes(bytes) << (128 - 8 * access.bytes), 128 - 8 * access.bytes);
-        Ok(if access.is_signed { (raised as i128 >> spare) as u128 } else { raised >> spare })
+        Ok(if access.is_signed {
+            (shifted as i128 >> unused_bits) as u128
+        } else {
+            shifted >> unused_bits
+        })
     }
 
     pub fn store(
@@ -131,12 +141,15 @@ impl Memory {
         address: u64,
         thread: usize,
         value: u128,
-    ) -> Running<()> {
-        let place = self.reach(access, address, thread)?;
-        if place.len() < access.bytes {
-            return stray(if access.space == Space::Shared { "shared" } else { "global" }, address);
+    ) -> RunResult<()> {
+        let bytes = self.accessed_bytes(access, address, thread)?;
+        if bytes.len() < access.bytes {
+            return illegal_address(
+                if access.space == Space::Shared { "shared" } else { "global" },
+                address,
+            );
         }
-        place.copy_from_slice(&value.to_le_bytes()[..access.bytes]);
+        bytes.copy_from_slice(&value.to_le_bytes()[..access.bytes]);
         Ok(())
     }
 }

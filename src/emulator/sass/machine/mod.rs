@@ -1,26 +1,27 @@
-//! Runs launches, one block after another. A block's warps take turns.
+//! Runs launches one block after another, and a block's warps round-robin.
 
+mod barrier;
+mod collective;
+mod control;
 mod driver;
-mod flow;
 mod memory;
 mod step;
-mod together;
 mod warp;
 
+use super::error::{RunError, RunResult, refused};
 use super::layout::{self, LANES};
 use super::module::{Module, address_of};
-use super::{Running, Stop, refused};
 use crate::emulator::semantics::barrier::BARRIERS;
 use crate::ptx::cubin::Kernel;
 use crate::ptx::launch::probe::Probe;
 use crate::ptx::launch::{Image, Launch, LaunchError, Plan};
 use crate::support::cancel;
-use flow::Meeting;
+use barrier::NamedBarrier;
 use memory::Memory;
 use warp::Warp;
 
-/// The instructions that a warp executes before the next has its turn.
-const TURN: usize = 256;
+/// The instructions that a warp executes before the next warp runs.
+const TIME_SLICE: usize = 256;
 
 pub struct Machine<'a> {
     module: &'a Module<'a>,
@@ -28,7 +29,7 @@ pub struct Machine<'a> {
     memory: Memory,
     printed: String,
     heap_bytes: u64,
-    /// Thread-instructions.
+    /// The instructions executed so far, summed over all threads.
     pub steps: u64,
     budget: u64,
     /// For each instruction, whether a lane has executed it.
@@ -44,7 +45,7 @@ struct Block {
     threads_before: u64,
     index: [u32; 3],
     size: [u32; 3],
-    meetings: [Meeting; BARRIERS],
+    barriers: [NamedBarrier; BARRIERS],
 }
 
 impl<'a> Machine<'a> {
@@ -67,13 +68,13 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The final buffers, and what was printed.
-    pub fn run(&mut self) -> Running<(Vec<Image>, String)> {
-        let (objects, places) = self.module.memory(self.plan)?;
+    /// Runs every launch, and returns the final buffers and what was printed.
+    pub fn run(&mut self) -> RunResult<(Vec<Image>, String)> {
+        let (objects, ranges) = self.module.memory(self.plan)?;
         self.memory.objects = objects;
-        for (buffer, place) in self.plan.buffers.iter().zip(&places) {
-            let bytes = buffer.image.relocated(&places);
-            self.memory.whole(place.start, bytes.len())?.copy_from_slice(&bytes);
+        for (buffer, range) in self.plan.buffers.iter().zip(&ranges) {
+            let bytes = buffer.image.relocated(&ranges);
+            self.memory.global_bytes(range.start, bytes.len())?.copy_from_slice(&bytes);
         }
         for launch in &self.plan.launches {
             let Some(kernel) = self.module.cubin.kernels.get(&launch.entry) else {
@@ -82,7 +83,7 @@ impl<'a> Machine<'a> {
             if kernel.has_clusters || launch.grouping != Default::default() {
                 return refused("clusters and cooperative launches are not simulated");
             }
-            let args = launch.args.iter().map(|arg| arg.relocated(&places));
+            let args = launch.args.iter().map(|arg| arg.relocated(&ranges));
             self.fill_banks(kernel, launch, args)?;
             let [columns, rows, layers] = launch.grid;
             for index in (0..layers)
@@ -91,11 +92,15 @@ impl<'a> Machine<'a> {
                 self.run_block(kernel, launch, index)?;
             }
         }
-        let result = |place: &std::ops::Range<u64>| {
-            let bytes = self.memory.whole(place.start, (place.end - place.start) as usize)?;
-            Ok(Image::from_memory(bytes.to_vec(), &places))
+        let result = |range: &std::ops::Range<u64>| {
+            let bytes =
+                self.memory.global_bytes(range.start, (range.end - range.start) as usize)?;
+            Ok(Image::from_memory(bytes.to_vec(), &ranges))
         };
-        Ok((places.iter().map(result).collect::<Running<_>>()?, std::mem::take(&mut self.printed)))
+        Ok((
+            ranges.iter().map(result).collect::<RunResult<_>>()?,
+            std::mem::take(&mut self.printed),
+        ))
     }
 
     fn fill_banks(
@@ -103,7 +108,7 @@ impl<'a> Machine<'a> {
         kernel: &Kernel,
         launch: &Launch,
         args: impl Iterator<Item = Vec<u8>>,
-    ) -> Running<()> {
+    ) -> RunResult<()> {
         let cubin = &self.module.cubin;
         self.memory.banks = std::array::from_fn(|bank| {
             let name = format!(".nv.constant{bank}");
@@ -128,13 +133,13 @@ impl<'a> Machine<'a> {
         };
         for (offset, bytes) in fields {
             self.memory
-                .whole(address_of(bank) + offset as u64, bytes.len())?
+                .global_bytes(address_of(bank) + offset as u64, bytes.len())?
                 .copy_from_slice(&bytes);
         }
         Ok(())
     }
 
-    fn run_block(&mut self, kernel: &Kernel, launch: &Launch, index: [u32; 3]) -> Running<()> {
+    fn run_block(&mut self, kernel: &Kernel, launch: &Launch, index: [u32; 3]) -> RunResult<()> {
         let threads = launch.block.iter().product::<u32>() as usize;
         let threads_before =
             self.block.threads_before + u64::from(self.block.size.iter().product::<u32>());
@@ -147,14 +152,14 @@ impl<'a> Machine<'a> {
         let warp = |first: usize| Warp::new(first, (threads - first).min(LANES), start);
         let mut warps = Vec::from_iter((0..threads).step_by(LANES).map(warp));
         while warps.iter().any(|warp| warp.live != 0) {
-            let mut has_moved = false;
+            let mut has_progressed = false;
             for warp in &mut warps {
-                for _ in 0..TURN {
+                for _ in 0..TIME_SLICE {
                     if !warp.choose_group() {
                         break;
                     }
                     self.step(warp)?;
-                    has_moved = true;
+                    has_progressed = true;
                 }
             }
             if self.steps > self.budget || self.cancellation.is_cancelled() {
@@ -162,11 +167,11 @@ impl<'a> Machine<'a> {
                 let has_later_blocks = index.map(|it| it + 1) != launch.grid;
                 return match has_later_blocks && warps.iter().any(|warp| warp.has_yielded) {
                     true => refused("a block that may be waiting for a later one"),
-                    false => Err(Stop::Endless),
+                    false => Err(RunError::OverBudget),
                 };
             }
-            if !self.open_barriers(&mut warps) && !has_moved {
-                return Err(Stop::Trapped(
+            if !barrier::release_complete(&mut self.block.barriers, &mut warps) && !has_progressed {
+                return Err(RunError::Trapped(
                     LaunchError::Other,
                     "its threads wait for one another for ever".into(),
                 ));

@@ -3,16 +3,17 @@
 use super::Machine;
 use super::memory::space_of;
 use super::warp::Warp;
+use crate::emulator::sass::error::{RunError, RunResult, refused};
 use crate::emulator::sass::instruction::{
-    Access, Action, Atomic, Flow, Instruction, Origin, Part, Source, Space, Special, Target, Values,
+    Access, Action, Atomic, Control, Instruction, RegisterPart, Source, SourceKind, Space, Special,
+    Target, Values,
 };
 use crate::emulator::sass::layout::LANES;
 use crate::emulator::sass::syntax::Register;
-use crate::emulator::sass::{Running, Stop, refused};
 use crate::emulator::semantics::warp::lanes;
 
 impl Machine<'_> {
-    pub(super) fn step(&mut self, warp: &mut Warp) -> Running<()> {
+    pub(super) fn step(&mut self, warp: &mut Warp) -> RunResult<()> {
         let Some(group) = warp.groups.last_mut() else { return Ok(()) };
         let (index, mut active) = (group.next, group.lanes);
         if index >= self.was_executed.len() {
@@ -26,44 +27,51 @@ impl Machine<'_> {
                 active &= !(u32::from(self.value(warp, guard, lane)? == 0) << lane);
             }
         }
-        if active == 0 && !matches!(instruction.action, Action::Flow(Flow::JumpIfConverged(_))) {
+        if active == 0
+            && !matches!(instruction.action, Action::Control(Control::JumpIfConverged(_)))
+        {
             return Ok(());
         }
         self.was_executed[index] = true;
         let done = match &instruction.action {
             Action::Nothing => Ok(()),
             Action::Unknown(text) => refused(format!("the simulator does not know `{text}`")),
-            Action::Flow(flow) => self.flow(warp, instruction, *flow, (active, index + 1)),
-            Action::Together(together) => {
-                self.together(warp, (index, instruction), together, active)
+            Action::Control(control) => {
+                self.control(warp, instruction, *control, (active, index + 1))
+            }
+            Action::Collective(collective) => {
+                self.collective(warp, (index, instruction), collective, active)
             }
             _ if instruction.targets.iter().any(is_uniform) => {
-                // It is done once, for whichever lane is being followed.
+                // A uniform instruction executes once: in the lane that the probe follows, if that
+                // is active.
                 let threads = self.block.threads_before + warp.first_thread as u64;
                 let followed = self.probe.as_ref().and_then(|it| it.thread.checked_sub(threads));
                 let lane = lanes(active).find(|&lane| Some(lane as u64) == followed);
-                self.alone(
+                self.execute_lane(
                     warp,
                     (index, instruction),
                     lane.unwrap_or(active.trailing_zeros() as usize),
                 )
             }
-            _ => lanes(active).try_for_each(|lane| self.alone(warp, (index, instruction), lane)),
+            _ => lanes(active)
+                .try_for_each(|lane| self.execute_lane(warp, (index, instruction), lane)),
         };
-        done.map_err(|stop| match stop {
-            Stop::Trapped(error, what) => {
-                Stop::Trapped(error, format!("{what}, at `{}`", self.module.listing.lines[index]))
-            }
+        done.map_err(|error| match error {
+            RunError::Trapped(error, what) => RunError::Trapped(
+                error,
+                format!("{what}, at `{}`", self.module.listing.lines[index]),
+            ),
             other => other,
         })
     }
 
-    fn alone(
+    fn execute_lane(
         &mut self,
         warp: &mut Warp,
         at @ (_, instruction): (usize, &Instruction),
         lane: usize,
-    ) -> Running<()> {
+    ) -> RunResult<()> {
         let values = self.values(warp, instruction, lane)?;
         let (address, thread) = (values[0], warp.first_thread + lane);
         let results: [u128; 3] = match &instruction.action {
@@ -72,7 +80,8 @@ impl Machine<'_> {
             Action::Store(access) => {
                 return self.store(*access, address, thread, joined(|at| values[1 + at]));
             }
-            // Code that asks whether it worked has a way of its own for shared memory.
+            // A generic atomic fails on shared memory. Code that tests for success has its own
+            // fallback for that.
             Action::Atomic(Access { space: Space::Generic, .. }, Atomic::Update(_))
                 if instruction.targets[0] != Target::Nowhere
                     && space_of(address).0 == Space::Shared =>
@@ -108,11 +117,11 @@ impl Machine<'_> {
             Action::IsIn(space) => [(space_of(address).0 == *space).into(), 0, 0],
             _ => return Ok(()),
         };
-        self.deliver(warp, at, lane, results);
+        self.write_results(warp, at, lane, results);
         Ok(())
     }
 
-    fn store(&mut self, access: Access, address: u64, thread: usize, value: u128) -> Running<()> {
+    fn store(&mut self, access: Access, address: u64, thread: usize, value: u128) -> RunResult<()> {
         if let Some(probe) = &mut self.probe {
             probe.see_store(
                 self.block.threads_before + thread as u64,
@@ -122,7 +131,7 @@ impl Machine<'_> {
         self.memory.store(access, address, thread, value)
     }
 
-    pub(super) fn deliver(
+    pub(super) fn write_results(
         &mut self,
         warp: &mut Warp,
         (index, instruction): (usize, &Instruction),
@@ -130,11 +139,12 @@ impl Machine<'_> {
         results: [u128; 3],
     ) {
         let thread = self.block.threads_before + (warp.first_thread + lane) as u64;
-        // If two targets are one, a card leaves the first's result there.
+        // If two targets are the same register, a GPU leaves the first result there.
         for (&target, mut value) in instruction.targets.iter().zip(results).rev() {
             if let Some(probe) = self.probe.as_mut().filter(|it| it.thread == thread) {
                 value = match target {
-                    // What is only moved or loaded was made elsewhere.
+                    // The probe skips values that are only moved or loaded, since they were
+                    // computed elsewhere.
                     _ if matches!(instruction.action, Action::Move(_) | Action::Load(_)) => value,
                     Target::Register(register, words) if register.number != Register::ZERO => {
                         probe.see_result(index, words as u32, value)
@@ -152,7 +162,7 @@ impl Machine<'_> {
         warp: &Warp,
         instruction: &Instruction,
         lane: usize,
-    ) -> Running<Values> {
+    ) -> RunResult<Values> {
         let mut values = Values::default();
         for (value, source) in values.iter_mut().zip(&instruction.sources) {
             *value = self.value(warp, source, lane)?;
@@ -160,18 +170,18 @@ impl Machine<'_> {
         Ok(values)
     }
 
-    fn value(&mut self, warp: &Warp, source: &Source, lane: usize) -> Running<u64> {
-        let whole = match &source.origin {
-            Origin::Immediate(value) => *value,
-            Origin::Register(low) if source.is_wide => {
+    fn value(&mut self, warp: &Warp, source: &Source, lane: usize) -> RunResult<u64> {
+        let whole = match &source.kind {
+            SourceKind::Immediate(value) => *value,
+            SourceKind::Register(low) if source.is_wide => {
                 warp.word(*low, lane) | (warp.word(low.plus(1), lane) << 32)
             }
-            Origin::Register(register) => warp.word(*register, lane),
-            Origin::Predicate(register) => warp.predicate(*register, lane),
-            Origin::Predicates { is_uniform } => warp.all_predicates(*is_uniform, lane),
-            Origin::Barrier(barrier) => warp.barriers[*barrier][lane].into(),
-            Origin::Special(special) => self.special(warp, *special, lane),
-            Origin::Constant { bank, offset } => {
+            SourceKind::Register(register) => warp.word(*register, lane),
+            SourceKind::Predicate(register) => warp.predicate(*register, lane),
+            SourceKind::Predicates { is_uniform } => warp.all_predicates(*is_uniform, lane),
+            SourceKind::Barrier(barrier) => warp.barriers[*barrier][lane].into(),
+            SourceKind::Special(special) => self.special(warp, *special, lane),
+            SourceKind::Constant { bank, offset } => {
                 let access = Access {
                     space: Space::Bank(*bank),
                     bytes: 4 << u8::from(source.is_wide),
@@ -179,17 +189,17 @@ impl Machine<'_> {
                 };
                 self.memory.load(access, *offset, 0)? as u64
             }
-            Origin::Address { terms, offset } => {
+            SourceKind::Address { terms, offset } => {
                 terms.iter().try_fold(*offset, |sum, (term, scale)| {
                     Ok(sum.wrapping_add(self.value(warp, term, lane)?.wrapping_mul(*scale)))
                 })?
             }
         };
         let part = match source.part {
-            Part::Double if f64::from_bits(whole).is_nan() => return Ok(whole),
-            Part::Whole | Part::Double => whole,
-            Part::From(bit) => whole >> bit,
-            Part::Twice(bit) => (whole >> bit & 0xffff) * 0x1_0001,
+            RegisterPart::Double if f64::from_bits(whole).is_nan() => return Ok(whole),
+            RegisterPart::Whole | RegisterPart::Double => whole,
+            RegisterPart::From(bit) => whole >> bit,
+            RegisterPart::Twice(bit) => (whole >> bit & 0xffff) * 0x1_0001,
         };
         Ok((part & source.and) ^ source.xor)
     }
@@ -220,7 +230,7 @@ fn is_uniform(target: &Target) -> bool {
     }
 }
 
-/// Four words, the lowest first.
+/// Joins four words, the lowest first.
 fn joined(word: impl Fn(usize) -> u64) -> u128 {
     (0..4).map(|at| u128::from(word(at) as u32) << (32 * at)).sum()
 }

@@ -1,11 +1,11 @@
-//! A warp's registers, and the groups into which its lanes have parted.
+//! A warp's registers, and the groups into which its lanes have diverged.
 
-use super::memory::JUNK;
+use super::memory::POISON;
 use crate::emulator::sass::instruction::Target;
 use crate::emulator::sass::layout::{CONVERGENCE_BARRIERS, LANES};
 use crate::emulator::sass::syntax::Register;
 
-const UNWRITTEN: u32 = u32::from_ne_bytes([JUNK; 4]);
+const UNWRITTEN: u32 = u32::from_ne_bytes([POISON; 4]);
 
 /// Lanes that execute together.
 #[derive(Clone, Copy)]
@@ -32,20 +32,22 @@ pub enum Wait {
 }
 
 pub struct Warp {
-    /// Its first lane's number in the block.
+    /// The number of the warp's first thread within its block.
     pub first_thread: usize,
     pub live: u32,
-    /// The last one runs.
+    /// The last group is the one that runs.
     pub groups: Vec<Group>,
-    /// For each barrier and lane, the lanes that it is to meet there.
+    /// For each convergence barrier and lane, the lanes that it must wait for there.
     pub barriers: [[u32; LANES]; CONVERGENCE_BARRIERS],
-    /// How often its groups have yielded since any of them met.
+    /// How often groups have yielded since any was last released from a barrier.
     pub yields: u32,
     pub has_yielded: bool,
+    /// The result of the last reducing barrier.
     pub reduced: u64,
     registers: Vec<[u32; LANES]>,
     uniform: [u32; 256],
-    /// The lanes in which each holds: the plain ones, then the uniform ones.
+    /// For each predicate register, the lanes in which it is true. The second array has the uniform
+    /// ones.
     predicates: [[u32; 8]; 2],
 }
 
@@ -105,8 +107,9 @@ impl Warp {
             }
             Target::Predicate(Register { number, is_uniform }) => {
                 let lanes = if is_uniform { u32::MAX } else { 1 << lane };
-                let holds = &mut self.predicates[usize::from(is_uniform)][usize::from(number)];
-                *holds = if value & 1 == 1 { *holds | lanes } else { *holds & !lanes };
+                let true_lanes = &mut self.predicates[usize::from(is_uniform)][usize::from(number)];
+                *true_lanes =
+                    if value & 1 == 1 { *true_lanes | lanes } else { *true_lanes & !lanes };
             }
             Target::Predicates { is_uniform, mask } => {
                 for number in (0..Register::TRUE).filter(|number| mask >> number & 1 == 1) {

@@ -5,5 +5,5 @@ mod fragment;
 mod product;
 
 pub use element::Element;
-pub use fragment::{Fragment, Placement};
-pub use product::{Factor, Product, RegisterValue, Summing};
+pub use fragment::{Fragment, FragmentLayout};
+pub use product::{Accumulation, Factor, Product, RegisterValue};

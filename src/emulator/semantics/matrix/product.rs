@@ -1,5 +1,5 @@
-//! Multiplies the matrices of one warp. PTX leaves the order and rounding of each sum open, and
-//! here it is rounded once, from double precision.
+//! Multiplies the matrices of one warp: `D = A * B + C`. PTX leaves the order and rounding of each
+//! sum unspecified; here it is rounded once, from double precision.
 
 use super::{Element, Fragment};
 use crate::emulator::semantics::Pure;
@@ -27,28 +27,28 @@ pub struct Product {
     pub b: Fragment,
     pub c: Fragment,
     pub d: Fragment,
-    /// The rows of `a` and of `b`, and the terms of each sum.
+    /// M, N and K: the rows of `a`, the rows of the transposed `b`, and the terms of each sum.
     pub shape: [usize; 3],
-    pub summing: Summing,
+    pub accumulation: Accumulation,
     pub negates: bool,
-    /// The type of the scales, and how many each row has.
+    /// The type of the block scale factors, and how many each row has.
     pub scaling: Option<(Element, usize)>,
 }
 
-pub enum Summing {
+pub enum Accumulation {
     Products {
         saturates: bool,
     },
-    /// Counts the single bits that differ.
-    Differences,
-    /// In order, with this `fma`.
+    /// Counts the one-bit elements that differ.
+    XorPopcount,
+    /// Adds the terms in order, with this `fma`.
     Fused(Arc<Pure>),
 }
 
-/// A factor, by rows that run along the sum.
+/// The decoded elements of A or of the transposed B, row by row.
 pub struct Factor<V: RegisterValue> {
     width: usize,
-    /// NaN where undefined.
+    /// An undefined element is NaN.
     values: Vec<f64>,
     /// For each row, the shadow of some element that is undefined.
     shadows: Vec<V::Shadow>,
@@ -59,7 +59,7 @@ impl<V: RegisterValue> Factor<V> {
         Self { width, values: vec![0.0; rows * width], shadows: vec![V::Shadow::default(); rows] }
     }
 
-    /// `register` gives a lane's register.
+    /// Decodes a fragment. `register(lane, index)` reads one of a lane's registers.
     pub fn gathered(
         fragment: &Fragment,
         [rows, width]: [usize; 2],
@@ -67,11 +67,11 @@ impl<V: RegisterValue> Factor<V> {
     ) -> Self {
         let (mut factor, element) = (Self::new(rows, width), fragment.element);
         for lane in 0..32 {
-            for (index, places) in fragment.of_lane(lane).enumerate() {
+            for (index, positions) in fragment.of_lane(lane).enumerate() {
                 let whole = register(lane, index);
-                for (place, part) in places.iter().zip(0..) {
+                for (position, part) in positions.iter().zip(0..) {
                     factor.set(
-                        place.map(usize::from),
+                        position.map(usize::from),
                         element,
                         whole.field(part * element.bits, element.bits),
                     );
@@ -95,8 +95,8 @@ impl<V: RegisterValue> Factor<V> {
         &self.values[row * self.width..][..self.width]
     }
 
-    /// A sparse factor with its zeros put back. `metadata` gives a lane's indices, of two bits
-    /// each, which place a unit among four.
+    /// Restores the zeros of a sparse factor. `metadata` reads a lane's sparsity metadata: two-bit
+    /// indices, each of which says where in a group of four a stored unit belongs.
     pub fn expanded(
         &self,
         element: Element,
@@ -123,7 +123,8 @@ impl<V: RegisterValue> Factor<V> {
         whole
     }
 
-    /// `scales` gives those of a row, from the lowest byte, each for an equal part of it.
+    /// Applies block scaling. `scales(row)` holds one scale factor per byte, from the lowest, each
+    /// for an equal part of the row.
     pub fn scale(&mut self, (element, count): (Element, usize), scales: impl Fn(usize) -> V) {
         for (row, values) in self.values.chunks_mut(self.width).enumerate() {
             for (part, index) in values.chunks_mut(self.width / count).zip(0..) {
@@ -141,8 +142,8 @@ impl Product {
         !self.d.element.is_integer() && self.d.element.bits < 64
     }
 
-    /// One lane's registers of the result, from its registers `c`. With `is_coarse` it rounds worse
-    /// than any card does.
+    /// Computes one lane's registers `d` from its registers `c`. With `is_coarse`, rounding is
+    /// worse than on any GPU.
     pub fn of_lane<V: RegisterValue>(
         &self,
         [a, b]: [&Factor<V>; 2],
@@ -151,24 +152,24 @@ impl Product {
         is_coarse: bool,
         d: &mut Vec<V>,
     ) {
-        let (given, made) = (self.c.element, self.d.element);
-        let parts = 0..given.per_register() as u32;
-        let mut starts = c
-            .iter()
-            .flat_map(|whole| parts.clone().map(|part| whole.field(part * given.bits, given.bits)));
+        let (c_element, d_element) = (self.c.element, self.d.element);
+        let parts = 0..c_element.per_register() as u32;
+        let mut addends = c.iter().flat_map(|whole| {
+            parts.clone().map(|part| whole.field(part * c_element.bits, c_element.bits))
+        });
         d.clear();
-        for places in self.d.of_lane(lane) {
+        for positions in self.d.of_lane(lane) {
             let mut whole = V::default();
-            for (&[row, column], part) in places.iter().zip(0..) {
+            for (&[row, column], part) in positions.iter().zip(0..) {
                 let (start, [row, column]) =
-                    (starts.next().unwrap_or_default(), [row, column].map(usize::from));
+                    (addends.next().unwrap_or_default(), [row, column].map(usize::from));
                 let (left, right) = (a.row(row), b.row(column));
                 let mut shadow = V::union(a.shadows[row], b.shadows[column]);
                 let mut bits = self.sum(left, right, start.bits(), is_coarse);
-                // An integer's zero hides whatever it multiplies.
+                // An integer zero times an undefined value is defined.
                 if !V::is_defined(shadow)
-                    && made.is_integer()
-                    && matches!(self.summing, Summing::Products { .. })
+                    && d_element.is_integer()
+                    && matches!(self.accumulation, Accumulation::Products { .. })
                 {
                     let (left, right): (Vec<f64>, Vec<f64>) =
                         left.iter().zip(right).filter(|(a, b)| **a != 0.0 && **b != 0.0).unzip();
@@ -178,7 +179,8 @@ impl Product {
                     }
                 }
                 let shadow = V::union(shadow, start.shadow());
-                whole = whole.with_field(part * made.bits, V::computed(bits, made.bits, shadow));
+                whole = whole
+                    .with_field(part * d_element.bits, V::computed(bits, d_element.bits, shadow));
             }
             d.push(whole);
         }
@@ -188,39 +190,43 @@ impl Product {
     fn sum(&self, left: &[f64], right: &[f64], start: u64, is_coarse: bool) -> u64 {
         let (pairs, first) = (left.iter().zip(right), self.c.element.decode(start));
         let sign = if self.negates { -1.0 } else { 1.0 };
-        let (total, saturates) = match &self.summing {
-            Summing::Fused(fma) => {
+        let (total, saturates) = match &self.accumulation {
+            Accumulation::Fused(fma) => {
                 return pairs
                     .fold(start, |sum, (a, b)| fma.apply([a.to_bits(), b.to_bits(), sum, 0]));
             }
-            Summing::Differences => (pairs.map(|(a, b)| (a - b).abs()).sum::<f64>() + first, false),
-            Summing::Products { .. } if is_coarse && self.has_open_rounding() => {
+            Accumulation::XorPopcount => {
+                (pairs.map(|(a, b)| (a - b).abs()).sum::<f64>() + first, false)
+            }
+            Accumulation::Products { .. } if is_coarse && self.has_open_rounding() => {
                 (self.coarse_sum(pairs.map(|(a, b)| sign * a * b).chain([first])), false)
             }
             // A sum that cancels is +0, whatever its signs.
-            Summing::Products { saturates } => (sign * dot(left, right) + first + 0.0, *saturates),
+            Accumulation::Products { saturates } => {
+                (sign * dot(left, right) + first + 0.0, *saturates)
+            }
         };
         self.d.element.encode(total, saturates)
     }
 
-    /// Cards line the terms up with the largest, and drop the low bits of each.
+    /// GPUs align the terms with the largest, and drop the low bits of each.
     fn coarse_sum(&self, terms: impl Iterator<Item = f64> + Clone) -> f64 {
-        let kept = match (self.d.element.bits, self.a.element.bits) {
+        let kept_bits = match (self.d.element.bits, self.a.element.bits) {
             (16, _) => 10,
             (_, ..=8) => 12,
             _ => 22,
         };
         let largest = terms.clone().map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
-        let grain = (largest.log2().floor() - f64::from(kept)).exp2();
+        let ulp = (largest.log2().floor() - f64::from(kept_bits)).exp2();
         if largest.is_finite() {
-            terms.map(|term| (term / grain).floor() * grain).sum()
+            terms.map(|term| (term / ulp).floor() * ulp).sum()
         } else {
             terms.sum()
         }
     }
 }
 
-/// In four strands, which the host can add at once.
+/// A dot product with four partial sums, so that the host can vectorise it.
 #[inline]
 fn dot(left: &[f64], right: &[f64]) -> f64 {
     let ((lefts, left), (rights, right)) = (left.as_chunks::<4>(), right.as_chunks::<4>());

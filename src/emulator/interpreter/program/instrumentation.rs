@@ -1,31 +1,46 @@
-//! The functions that an instrumented build calls. The headers of `kernels/marks/` declare them.
+//! The calls that an instrumented build makes, to tell the interpreter what the C++ says and the
+//! PTX does not.
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {
+    /// Signed arithmetic overflowed.
     Overflow,
+    /// The scope of a `__restrict__` pointer begins, or ends.
     PromiseBegin,
     PromiseEnd,
+    /// Gives a local variable's declared alignment.
     Aligned,
+    /// A local variable becomes uninitialised, as at its declaration in a loop.
     Forget,
+    /// A `memcpy`, whose ranges must not overlap.
     Copies,
+    /// A condition that the compiler was told to assume is false.
     FalseAssumption,
+    /// Pointer arithmetic, which must stay within its object.
     Step,
+    /// A pointer is cast to another type.
     Pun,
+    /// A reference is used, which must be aligned and not null.
     Referent,
+    /// The lifetime of a local variable begins, or ends.
     ScopeBegin,
     ScopeEnd,
+    /// A local variable is `const`, and is now initialised.
     Constant,
+    /// Control reaches a function's closing brace.
     FunctionEnd,
+    /// A left shift overflowed a signed integer.
     ShiftOverflow,
+    /// The leading or trailing zeros of 0 are counted, which is undefined.
     CountOfZero,
 }
 
 impl Mark {
-    /// Whether this function is in the namespace `::__reduce`, as those that make the calls are.
+    /// Whether this function is in the namespace `::__reduce`, which has the instrumentation's helpers.
     pub fn is_helper(symbol: &str) -> bool {
         let Some(path) = symbol.strip_prefix("_ZN") else { return false };
         let path = path.trim_start_matches('K');
-        // One with internal linkage is in a namespace of the compiler's too.
+        // A function with internal linkage is also inside a namespace that the compiler generates.
         let name = path.trim_start_matches(|it: char| it.is_ascii_digit());
         let length = path[..path.len() - name.len()].parse().unwrap_or(0);
         let rest = name.get(length..).filter(|_| name.starts_with("_INTERNAL_"));

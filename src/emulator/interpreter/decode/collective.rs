@@ -1,7 +1,7 @@
-//! Decodes what threads execute together: barriers and the warp's collectives.
+//! Decodes barriers and warp collectives.
 
-use super::body::Decoder;
-use super::operand::{Arg, LONG, PREDICATE, WORD, unknown, wrong_operands};
+use super::arg::{Arg, DOUBLE_WORD, PREDICATE, WORD, unknown, wrong_operands};
+use super::decoder::Decoder;
 use crate::emulator::interpreter::program::{
     Barrier, Collective, CollectiveKind, Operand, SINK, Shuffle, Slow, Vote,
 };
@@ -9,7 +9,8 @@ use crate::ptx::Parsed;
 
 impl<'a> Decoder<'_, 'a> {
     pub fn barrier(&mut self, is_bar: bool, words: &[&str], args: &[Arg<'a>]) -> Parsed<()> {
-        // Hand-written code for specialised warps meets at different instructions by design.
+        // Hand-written warp-specialised code deliberately arrives at one barrier from different
+        // instructions.
         let aligned = (is_bar || words.contains(&"aligned")) && !self.in_asm;
         let words: Vec<_> =
             words.iter().copied().filter(|word| !matches!(*word, "cta" | "aligned")).collect();
@@ -84,7 +85,7 @@ impl<'a> Decoder<'_, 'a> {
         let Some((mask, sources)) = sources.split_last() else { return wrong_operands() };
         let input = match kind {
             CollectiveKind::Vote(_) => PREDICATE,
-            CollectiveKind::Match { .. } => LONG,
+            CollectiveKind::Match { .. } => DOUBLE_WORD,
             _ => WORD,
         };
         let mut src = [Operand::default(); 3];

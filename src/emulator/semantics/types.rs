@@ -1,7 +1,15 @@
-//! The words of an instruction, taken one by one so that none is silently ignored.
+//! PTX's types, such as `u32` and `f16x2`.
 
-use super::format::{Format, Rounding};
-use super::{Input, Op};
+use super::format::Format;
+
+/// The type in which an instruction reads an operand: it decides how a literal is encoded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Input {
+    /// Any type that is not `f32` or `f64`, by its width; 1 for a predicate.
+    Bits(u8),
+    F32,
+    F64,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Class {
@@ -90,7 +98,7 @@ impl Type {
         }
     }
 
-    /// The bits of one lane.
+    /// A mask of the bits of one lane.
     #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits)
@@ -99,15 +107,15 @@ impl Type {
     /// The lowest lane, extended to 64 bits as its signedness says.
     #[inline]
     pub fn extend(self, value: u64) -> u64 {
-        let spare = 64 - self.bits;
+        let unused_bits = 64 - self.bits;
         if self.is_signed() {
-            ((value << spare) as i64 >> spare) as u64
+            ((value << unused_bits) as i64 >> unused_bits) as u64
         } else {
             value & self.mask()
         }
     }
 
-    /// The number that the lowest lane stands for.
+    /// The value of the lowest lane as a mathematical integer.
     #[inline]
     pub fn number(self, value: u64) -> i128 {
         let extended = self.extend(value);
@@ -116,69 +124,13 @@ impl Type {
 
     /// The nearest number that the type holds, extended to 64 bits.
     pub fn saturate(self, number: i128) -> u64 {
-        let least = if self.is_signed() { -(1 << (self.bits - 1)) } else { 0 };
-        number.clamp(least, least + i128::from(self.mask())) as u64
+        let min = if self.is_signed() { -(1 << (self.bits - 1)) } else { 0 };
+        number.clamp(min, min + i128::from(self.mask())) as u64
     }
 
     /// A map from integers of this type to `u64` that keeps their order, without a branch.
-    pub fn rank(self) -> impl Fn(u64) -> u64 + Copy {
-        let (spare, sign) = (64 - self.bits, u64::from(self.is_signed()) << 63);
-        move |value| (value << spare) ^ sign
-    }
-}
-
-pub struct Spelling<'a> {
-    pub opcode: &'a str,
-    words: &'a [&'a str],
-    /// A bit for each word that nothing has taken yet.
-    left: u32,
-}
-
-impl<'a> Spelling<'a> {
-    /// What `build` makes of the words, provided that it takes them all.
-    pub fn read(words: &'a [&'a str], build: impl FnOnce(&mut Self) -> Option<Op>) -> Option<Op> {
-        let (opcode, words) = words.split_first()?;
-        let left = 1u32.checked_shl(words.len() as u32)? - 1;
-        let mut spelling = Spelling { opcode, words, left };
-        build(&mut spelling).filter(|_| spelling.left == 0)
-    }
-
-    /// Takes the first word left that `meaning` knows.
-    pub fn take<T>(&mut self, meaning: impl Fn(&'a str) -> Option<T>) -> Option<T> {
-        let mut left = self.words.iter().enumerate().filter(|(at, _)| self.left >> at & 1 == 1);
-        let (at, found) = left.find_map(|(at, word)| Some((at, meaning(word)?)))?;
-        self.left &= !(1 << at);
-        Some(found)
-    }
-
-    pub fn flag(&mut self, name: &str) -> bool {
-        self.one_of(&[name]).is_some()
-    }
-
-    pub fn one_of(&mut self, names: &[&str]) -> Option<&'a str> {
-        self.take(|word| names.contains(&word).then_some(word))
-    }
-
-    pub fn next_type(&mut self) -> Option<Type> {
-        self.take(Type::parse)
-    }
-
-    /// The next type, if it is one that a register can have: not packed, and 16 bits or wider.
-    pub fn register_type(&mut self) -> Option<Type> {
-        self.next_type()
-            .filter(|ty| ty.lanes == 1 && ty.bits >= 16 && ty.format() != Some(Format::TF32))
-    }
-
-    pub fn has_float_type(&self) -> bool {
-        self.words.iter().any(|word| Type::parse(word).is_some_and(|ty| ty.format().is_some()))
-    }
-
-    pub fn rounding(&mut self) -> Option<Rounding> {
-        self.take(Rounding::parse)
-    }
-
-    /// A rounding to a whole number, such as `rzi`.
-    pub fn integer_rounding(&mut self) -> Option<Rounding> {
-        self.take(|word| Rounding::parse(word.strip_suffix('i')?))
+    pub fn sort_key(self) -> impl Fn(u64) -> u64 + Copy {
+        let (unused_bits, sign) = (64 - self.bits, u64::from(self.is_signed()) << 63);
+        move |value| (value << unused_bits) ^ sign
     }
 }
