@@ -25,15 +25,15 @@ pub struct Arguments {
 /// One thread's access to memory and to the output, on which `printf` is built.
 pub trait Printer {
     /// The error of a failed read.
-    type Stop;
+    type Error;
 
     /// Reads `size` bytes at a generic address.
-    fn read(&mut self, address: u64, size: u8) -> Result<u64, Self::Stop>;
+    fn read(&mut self, address: u64, size: u8) -> Result<u64, Self::Error>;
 
     fn printed(&mut self) -> &mut String;
 
     /// Reads at most `max_bytes` of a C string.
-    fn string(&mut self, address: u64, max_bytes: usize) -> Result<String, Self::Stop> {
+    fn string(&mut self, address: u64, max_bytes: usize) -> Result<String, Self::Error> {
         let mut bytes = Vec::new();
         while bytes.len() < max_bytes {
             match self.read(address.wrapping_add(bytes.len() as u64), 1)? {
@@ -45,7 +45,7 @@ pub trait Printer {
     }
 
     /// Returns the number of arguments, as CUDA's `printf` does, or -1 for a null format.
-    fn printf(&mut self, format: u64, arguments: u64) -> Result<u64, Self::Stop> {
+    fn printf(&mut self, format: u64, arguments: u64) -> Result<u64, Self::Error> {
         if format == 0 {
             return Ok(u32::MAX.into());
         }
@@ -70,7 +70,7 @@ pub trait Printer {
         }
     }
 
-    fn take(&mut self, arguments: &mut Arguments, size: u8) -> Result<u64, Self::Stop> {
+    fn take(&mut self, arguments: &mut Arguments, size: u8) -> Result<u64, Self::Error> {
         let address = arguments.next.checked_next_multiple_of(size.into()).unwrap_or(0);
         *arguments =
             Arguments { next: address.wrapping_add(size.into()), taken: arguments.taken + 1 };
@@ -82,7 +82,7 @@ pub trait Printer {
         &mut self,
         text: Option<&str>,
         arguments: &mut Arguments,
-    ) -> Result<Option<i64>, Self::Stop> {
+    ) -> Result<Option<i64>, Self::Error> {
         let count = match text {
             None => return Ok(None),
             Some("*") => (self.take(arguments, 4)? as i32).into(),
@@ -95,7 +95,7 @@ pub trait Printer {
         &mut self,
         parts: [Option<&str>; 5],
         arguments: &mut Arguments,
-    ) -> Result<String, Self::Stop> {
+    ) -> Result<String, Self::Error> {
         let [flags, width, precision, length, conversion] = parts;
         let (mut flags, mut conversion) = (flags.unwrap_or(""), conversion.unwrap_or("%"));
         let width = self.count(width, arguments)?.filter(|&width| width != 0);

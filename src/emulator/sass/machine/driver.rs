@@ -20,7 +20,7 @@ struct Caller<'m, 'a> {
 }
 
 impl Printer for Caller<'_, '_> {
-    type Stop = RunError;
+    type Error = RunError;
 
     fn read(&mut self, address: u64, size: u8) -> RunResult<u64> {
         let access = Access { space: Space::Generic, bytes: size.into(), is_signed: false };

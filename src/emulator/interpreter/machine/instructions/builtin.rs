@@ -86,7 +86,7 @@ impl<W: Word> Core<'_, '_, W> {
 }
 
 impl<W: Word> Printer for Core<'_, '_, W> {
-    type Stop = Box<Outcome>;
+    type Error = Box<Outcome>;
 
     fn read(&mut self, address: u64, size: u8) -> Running<u64> {
         self.machine.steps += 1;
