@@ -1,6 +1,6 @@
 ; The roles that passes look for in a tree-sitter-cuda tree.
 
-; One entry of a list of declarations or statements. Any of them can be left out.
+; An element of a list of declarations or statements. Any one can be deleted.
 (translation_unit (_) @item)
 (declaration_list (_) @item)
 (field_declaration_list (_) @item)

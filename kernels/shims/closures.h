@@ -1,4 +1,4 @@
-// Has the compiler spell out, in the name of a kernel, what a lambda takes from the code around it.
+// Makes the compiler encode the types of a lambda's captures in the name of a kernel instance.
 template <class T> struct __reduce_held { typedef T type; };
 template <class T> struct __reduce_held<T&> : __reduce_held<T> {};
 template <class T> struct __reduce_held<T&&> : __reduce_held<T> {};

@@ -1,4 +1,4 @@
-// Follows a libcu++ header that stands in for the standard header of the same name.
+// Included after a libcu++ header that replaces the standard header of the same name.
 namespace std {
 using namespace cuda::std;
 }

@@ -1,5 +1,5 @@
-// Stands in for the cuda_runtime.h that nvcc forces into every source, and on which most of a
-// small compile is spent. It is used only while a crash shows with it too.
+// A smaller replacement for the cuda_runtime.h that nvcc includes in every source, which takes most
+// of the time of a small compile. It is used only if the crash reproduces with it too.
 #include <cuda_runtime_api.h>
 #include <device_launch_parameters.h>
 

@@ -1,12 +1,13 @@
-//! Moves the long template arguments of a launched kernel into the source, where the passes can reach them.
+//! Replaces long template arguments of a launched kernel by aliases that are declared in the
+//! source, where the passes can simplify them.
 
 use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::{Outline, spell, words};
 
-/// In tokens. A shorter argument keeps little alive.
+/// Minimum tokens in an argument that gets an alias. A shorter one depends on few declarations.
 const LONG: usize = 12;
 
-/// `None` if no launch has such an argument.
+/// Returns `None` if no launch has a long template argument.
 pub fn with_aliased_arguments(case: &Case) -> Option<Case> {
     let is_free = |name: &String| case.source.tokens.iter().all(|token| token.text != *name);
     let mut names = (1..).map(|number| format!("Argument{number}")).filter(is_free);

@@ -1,27 +1,30 @@
-//! Which declarations a source has, and which of them each one names.
+//! The dependency graph of a source: its declarations, and the symbols that each one uses.
 
 use crate::shrink::source::{Outline, Part, Shape, Span};
 use crate::toolchain::toolkit::CrossReferences;
 use rustc_hash::FxHashMap;
 
-/// The outline, joined with the compiler's listing of it. Parts and symbols go by their indices.
+/// The outline combined with the compiler's cross-reference listing. Declarations and symbols are
+/// identified by index.
 pub struct Graph<'a> {
     pub outline: &'a Outline<'a>,
     pub listing: &'a CrossReferences,
+    /// For each token, the innermost declaration that contains it.
     pub owners: Vec<usize>,
     pub children: Vec<Vec<usize>>,
-    /// For each symbol, the parts that declare it.
+    /// For each symbol, its declarations.
     pub declared_in: Vec<Vec<usize>>,
-    /// For each part, the symbols that it declares, and those that it uses.
+    /// For each declaration, the symbols that it declares.
     pub declared: Vec<Vec<u32>>,
+    /// For each declaration, the symbols that it uses.
     pub used: Vec<Vec<u32>>,
     pub by_name: FxHashMap<&'a str, Vec<usize>>,
-    /// For each token, whether the listing ties it to a declaration.
+    /// For each token, whether the listing resolves it to a declaration.
     pub is_bound: Vec<bool>,
 }
 
 impl<'a> Graph<'a> {
-    /// The listing is of a text with each token on the line of its index.
+    /// `listing` must come from `Source::numbered`, where each token's line is its index.
     pub fn new(outline: &'a Outline<'a>, listing: &'a CrossReferences) -> Self {
         let (parts, owners) = (&outline.parts, outline.owners());
         let mut graph = Self {
@@ -47,7 +50,8 @@ impl<'a> Graph<'a> {
             let Some(&owner) = graph.owners.get(token as usize) else { continue };
             let (part, token) = (&parts[owner], token as usize);
             (graph.is_bound[token], is_declared[symbol as usize]) = (true, true);
-            // Parameters and locals tie no two parts together, though they may share an id.
+            // Parameters and locals create no dependency between declarations, though the listing
+            // may give several of them one id.
             let own = part.head..part.parameters.as_ref().map_or(part.span.end, |list| list.start);
             if graph.is_using(part) || graph.is_friend_class(part) || !own.contains(&token) {
                 continue;
@@ -55,7 +59,8 @@ impl<'a> Graph<'a> {
             graph.declared_in[symbol as usize].push(owner);
             spellings[symbol as usize] = Some(outline.word(token));
             graph.declared[owner].push(symbol);
-            // Enumerators, and the names after a class's body or a comma.
+            // Index the other names too: enumerators, and declarators after a class body or a
+            // comma.
             let may_have_more_names = !matches!(part.shape, Shape::Function | Shape::Namespace);
             if may_have_more_names && part.name != Some(token) {
                 graph.by_name.entry(outline.word(token)).or_default().push(owner);
@@ -63,14 +68,15 @@ impl<'a> Graph<'a> {
         }
         for &(token, symbol) in &listing.uses {
             let Some(&owner) = graph.owners.get(token as usize) else { continue };
-            // A template's parameter is listed as a use of each of its arguments, in any instance.
+            // The listing counts a template parameter as a use of each of its arguments, in every
+            // instance.
             let is_meant = |(other, part): (&str, &usize)| {
                 other == outline.word(token as usize) || parts[*part].shape == Shape::Function
             };
             let declaration =
                 spellings[symbol as usize].zip(graph.declared_in[symbol as usize].first());
-            // A default argument is read again within each specialisation, where a member can hide
-            // the parameter that it names.
+            // The compiler reads a default argument again within each specialisation, where a
+            // member can hide the parameter that the argument names.
             let is_hidden = |(_, part): (&str, &usize)| {
                 (token as usize) < parts[owner].head
                     && outline.word((token as usize).wrapping_sub(1)) != "::"
@@ -84,7 +90,7 @@ impl<'a> Graph<'a> {
         graph
     }
 
-    /// A using-directive or a using-declaration, as against an alias.
+    /// Whether `decl` is a using-directive or a using-declaration, but not an alias.
     pub fn is_using(&self, part: &Part) -> bool {
         self.outline.word(part.head) == "using" && !self.outline.is_marked(part, "=")
     }
@@ -93,7 +99,7 @@ impl<'a> Graph<'a> {
         part.shape == Shape::Other && self.outline.word(part.head) == "friend"
     }
 
-    /// Whether the name at `token`, after the namespace at `qualifier`, can stand for this part.
+    /// Whether the name at `token`, qualified by the namespace at `qualifier`, can refer to `decl`.
     pub fn may_mean(&self, token: usize, qualifier: Option<usize>, part: usize) -> bool {
         let outline = self.outline;
         let namespaces = |part: usize| {
@@ -109,13 +115,14 @@ impl<'a> Graph<'a> {
         };
         match qualifier.map(|at| outline.word(at)) {
             Some(name) => is_alias(name) || namespaces(part).any(|it| it == name),
-            // The arguments of a call bring their own namespaces.
+            // Argument-dependent lookup can find a function in any namespace.
             None if outline.parts[part].shape == Shape::Function => true,
             None => namespaces(part).all(|it| namespaces(self.owners[token]).any(|own| own == it)),
         }
     }
 
-    /// Whether the compiler came back to it, or would have left no trace if it had.
+    /// Whether the compiler revisited `decl` to instantiate it, or could have done so without
+    /// leaving a record in the listing.
     pub fn may_be_instantiated(&self, part: &Part) -> bool {
         let revisits = |span: Span| span.filter_map(|at| self.listing.revisits.get(at).copied());
         let arguments = part.name.map_or(part.head, |name| name + 1).min(part.span.end - 1);
@@ -132,14 +139,16 @@ impl<'a> Graph<'a> {
             })
     }
 
-    /// Whether the compiler read its body, as it does a template's only for a call.
+    /// Whether the compiler analysed the function's body. For a template, it does so only if there
+    /// is a call.
     pub fn is_used(&self, index: usize) -> bool {
         let part = &self.outline.parts[index];
         let after_parameters = part.parameters.as_ref().map_or(part.span.end, |it| it.end);
         (after_parameters..part.span.end).any(|at| self.is_bound[at])
     }
 
-    /// Whether its class would have another layout, or be made or copied otherwise, without it.
+    /// Whether deleting the member `decl` would change how `class` is laid out, constructed or
+    /// copied.
     pub fn shapes_its_class(&self, part: &Part, class: &Part) -> bool {
         let outline = self.outline;
         let has = |words: &[&str]| words.iter().any(|word| outline.is_marked(part, word));

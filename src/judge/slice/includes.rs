@@ -1,16 +1,17 @@
-//! Which of the toolkit's and the system's headers a slice keeps. One of Thrust costs seconds a compile.
+//! Decides which toolkit and system headers a slice keeps. A Thrust header costs seconds per
+//! compile.
 
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Outline, Shape, spell, words};
 use crate::toolchain::toolkit::{Header, included};
 use rustc_hash::FxHashSet;
 
-/// Tried in this order, until the slice compiles.
+/// The set of includes to keep. The sets are tried in this order until the slice compiles.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Includes {
-    /// Those that are named like a file that declares something in use.
+    /// Includes whose name matches a file that declares a used symbol.
     Named,
-    /// Also all of C++'s own.
+    /// `Named`, and all headers of the C++ standard library.
     Standard,
     All,
 }
@@ -24,9 +25,10 @@ impl Includes {
         }
     }
 
-    /// `used` are the files that declare what the slice uses.
+    /// Returns edits that delete the other includes. `used` are the files that declare what the
+    /// slice uses.
     pub fn edits(self, outline: &Outline, used: &FxHashSet<&str>) -> Vec<Edit> {
-        // `cuda_fp16.h` stands for `cuda_fp16.hpp` too, and `cooperative_groups.h` for a folder.
+        // `cuda_fp16.h` also matches `cuda_fp16.hpp`, and `cooperative_groups.h` matches a folder.
         let is_named = |name: &str| match name.rsplit_once('.') {
             Some((stem, _)) => used.iter().any(|path| {
                 path.split(&format!("/{stem}")).skip(1).any(|rest| rest.starts_with(['.', '/']))
@@ -50,7 +52,7 @@ impl Includes {
                 edits.push(Edit::Splice(part.span.clone(), Vec::new()));
             }
         }
-        // A header that goes may have been the one to bring these along.
+        // A deleted header may have been the only one to include these indirectly.
         let lacking = BROUGHT_ALONG.iter().filter(|(file, header)| {
             used.iter().any(|path| path.contains(file)) && kept.insert((*header).to_owned())
         });
@@ -62,7 +64,7 @@ impl Includes {
     }
 }
 
-/// A part of a file's path, and the standard header that stands for the file.
+/// Pairs of a substring of a file's path and the standard header that provides the file.
 const BROUGHT_ALONG: [(&str, &str); 7] = [
     ("stdint", "cstdint"),
     ("stddef", "cstddef"),

@@ -1,8 +1,9 @@
-//! Turns the lambdas that a kernel is a template over into classes, which a launch can name.
+//! Rewrites lambdas that are template arguments of a kernel as classes, which a launch file can
+//! name.
 //!
-//! A lambda in host code has no name, and exists only while that code does. Its class has the
-//! captures as members, in the compiler's order, so the recorded arguments still fit. To learn their
-//! types, each lambda is passed through a probe, whose instance has them in its PTX name.
+//! A lambda in host code has no name, and disappears with that code. Its class has the captures as
+//! members, in the compiler's order, so the recorded arguments still fit. To learn their types,
+//! each lambda is passed to a probe template, whose mangled name in the PTX contains them.
 
 use super::Slicer;
 use crate::ptx::names;
@@ -21,24 +22,26 @@ const PROBE: &str = "__reduce_closure";
 
 struct Lambda {
     span: Span,
-    /// `namespace a {` for each namespace around it, outermost first, and the names among those.
+    /// `namespace a {` for each enclosing namespace, outermost first.
     namespaces: Vec<Vec<Token>>,
+    /// The names of those namespaces, as `a::b::`.
     qualifier: String,
-    /// What it takes from the code around it.
+    /// The variables, types and constants that the lambda uses from the enclosing scope.
     members: Vec<Member>,
     call_operator: Vec<Token>,
 }
 
 enum Member {
-    /// A variable, and the expression whose type it has.
+    /// A captured variable's name, and an expression that has its type.
     Capture(String, String),
     Type(String),
     Value(String),
-    /// A constant's declaration.
+    /// A constant, whose declaration is copied into the class.
     Copied(Vec<Token>),
 }
 
 impl Member {
+    /// The template argument that makes the probe reveal this member's type or value.
     fn question(&self) -> String {
         match self {
             Member::Capture(_, value) => format!("typename __reduce_held<decltype({value})>::type"),
@@ -48,6 +51,7 @@ impl Member {
         }
     }
 
+    /// The member's declaration, given the demangled form of its probe argument.
     fn declaration(&self, answer: &str) -> Vec<Token> {
         words(&match self {
             Member::Capture(name, _) if answer.contains(['[', '(']) => {
@@ -65,7 +69,7 @@ impl Member {
 }
 
 impl Slicer<'_> {
-    /// The same case, with a name for each launched kernel.
+    /// Returns the case with each kernel's closure types replaced by named classes.
     pub fn with_nameable_kernels(&self, case: &Case) -> Answer<Case> {
         let is_nameless = |launch: &&Launch| names::is_nameless(&launch.kernel);
         let Some(nameless) = case.setup.launches.iter().find(is_nameless) else {
@@ -109,7 +113,8 @@ impl Slicer<'_> {
         )))
     }
 
-    /// For each closure type, the lambda's index and the answers to its members' questions.
+    /// For each closure type: its demangled name, its lambda's index, and its members' probe
+    /// arguments.
     fn instances(
         &self,
         case: &Case,
@@ -138,21 +143,24 @@ impl Slicer<'_> {
             Some((closure, index, arguments.collect()))
         };
         let mut instances: Vec<_> = ptx.kernels().filter_map(instance).collect();
-        // A lambda in a template over another has the other's name within its own.
+        // Longest first: a lambda in a template instantiated with another lambda has that one's
+        // name within its own.
         instances.sort_by_key(|(closure, ..)| std::cmp::Reverse(closure.len()));
         Ok(instances)
     }
 }
 
+/// Generates a class at namespace scope for each closure type that a kernel needs.
 struct Hoisting<'a> {
     lambdas: &'a [Lambda],
     instances: Vec<(String, usize, Vec<String>)>,
-    /// By instance, each after those that it captures: the class's name, and its definition.
+    /// The name and definition of each instance's class. A class comes after those that it
+    /// captures.
     done: IndexMap<usize, (String, Vec<Token>)>,
 }
 
 impl Hoisting<'_> {
-    /// `text` with a class in the place of each closure type.
+    /// Returns `text` with each closure type replaced by its class.
     fn named(&mut self, text: &str) -> String {
         let mut text = text.to_owned();
         for instance in 0..self.instances.len() {
@@ -187,7 +195,7 @@ impl Hoisting<'_> {
     }
 }
 
-/// Those with `__device__`, which only host code needs to say.
+/// Finds the lambdas in host code that are annotated `__device__` or `__host__`.
 fn extended_lambdas(outline: &Outline) -> Vec<Lambda> {
     let is_one = |at: usize| {
         outline.word(at) == "]" && matches!(outline.word(at + 1), "__device__" | "__host__")
@@ -243,12 +251,12 @@ fn extended_lambdas(outline: &Outline) -> Vec<Lambda> {
     lambdas
 }
 
-/// A lambda, as the names in it are looked up.
+/// Collects the members of one lambda's class by looking up the names in its body.
 struct Closure<'a> {
     names: &'a Names<'a>,
     node: Node<'a>,
     members: IndexMap<String, Member>,
-    /// The tokens that name a member of the object that the lambda copies.
+    /// The tokens that name a member of the captured `*this`.
     uses_self: Vec<usize>,
 }
 
@@ -260,7 +268,8 @@ impl<'a> Closure<'a> {
         self.node.tree().word(at)
     }
 
-    /// Captures lie in the order of the capture list, and then of their first use.
+    /// The compiler lays out explicit captures in list order, then implicit ones in order of first
+    /// use.
     fn read(&mut self, captures: Node<'a>) {
         let outline = Outline { tokens: self.node.tree().tokens, parts: Vec::new() };
         for entry in outline.entries(captures.span()) {
@@ -276,6 +285,7 @@ impl<'a> Closure<'a> {
         (captures.span().end..self.node.span().end).for_each(|at| self.take(at));
     }
 
+    /// Adds a member for the name at token `at`, if that is declared in the enclosing scope.
     fn take(&mut self, at: usize) {
         let Some(symbol) = self.names.at(at) else { return };
         let (name, (place, declaration)) = (symbol.name.to_owned(), symbol.declarations[0]);
@@ -318,7 +328,7 @@ impl<'a> Closure<'a> {
         self.members.insert(name, member);
     }
 
-    /// A lambda reads a constant without capturing it.
+    /// Whether `symbol` is a compile-time constant, which a lambda can read without capturing it.
     fn is_constant(&self, symbol: &Symbol) -> bool {
         let (place, declaration) = symbol.declarations[0];
         let says = |word: &str| (declaration.span().start..place).any(|at| self.word(at) == word);

@@ -1,7 +1,8 @@
-//! Slicing: large cuts that the compiler's own knowledge guides, made before the first costly build.
+//! Slicing: deletes unused declarations in bulk, guided by the compiler's cross-reference listing,
+//! before the first slow build.
 //!
-//! A real source holds hundreds of thousands of tokens and dozens of kernels, of which one launch
-//! needs a hundredth. Every slice is only a proposal, which an oracle has to confirm.
+//! A real source has hundreds of thousands of tokens and dozens of kernels, and one launch needs
+//! about 1% of them. Every slice is only a proposal, which an oracle has to confirm.
 
 mod aliases;
 mod graph;
@@ -28,21 +29,22 @@ use indexmap::IndexMap;
 use reach::Reach;
 use std::cmp::Reverse;
 
-/// Each costs a run of the front end.
+/// Maximum attempts to make a slice compile. Each costs a run of the front end.
 const MOST_MENDS: usize = 8;
-/// The file name of a text that has each token on the line of its index.
+/// The file name under which the text of `Source::numbered` is compiled.
 const NUMBERED: &str = "reduce tokens";
 
-/// The build whose front end is asked.
+/// Computes slices with the compiler front end of one build.
 pub struct Slicer<'a> {
     tools: &'a Tools,
     toolkit: &'a Toolkit,
     arch: Arch,
-    /// Added to the case's own.
+    /// Flags that are added to the case's own.
     flags: &'a [String],
 }
 
-/// Whether it is large, or has code that can instantiate or be a kernel that is not launched.
+/// Whether slicing pays: the case is large, or has templates, `main` or kernels that are not
+/// launched.
 pub fn is_worthwhile(case: &Case) -> bool {
     let outline = Outline::new(&case.source.tokens);
     let launched = case.setup.symbols().join(" ");
@@ -54,7 +56,7 @@ pub fn is_worthwhile(case: &Case) -> bool {
             || name == "main"
             || (outline.is_kernel(part) && !is_launched)
     };
-    // With conditions left in it, the brackets need not match.
+    // If `#if` directives remain, the brackets may not match, and the outline is unreliable.
     let is_condition = |part: &crate::shrink::source::Part| {
         part.shape == Shape::Directive && outline.word(part.head + 1).starts_with("if")
     };
@@ -76,11 +78,13 @@ impl<'a> Slicer<'a> {
         self.tools.cross_references(self.toolkit, &self.unit(case, case.source.numbered()))
     }
 
-    /// The declarations that the launches need, as a case that the front end accepts.
+    /// Returns a case with only the declarations that the launches need, which the front end
+    /// accepts.
     pub fn slice(&self, whole: &Case, binding: Binding) -> Result<Option<Case>> {
         let mut best = None;
         let mut listing = self.listing(whole)?.filter(|listing| listing.errors.is_empty());
-        // The first listing speaks of all instances of a template at once, and the next of fewer.
+        // A listing merges all instances of a template. A slice has fewer instances, so slicing it
+        // again can delete more.
         while let Some(known) = listing.take() {
             let case: &Case = best.as_ref().unwrap_or(whole);
             let Some((smaller, next)) = self.cut(case, &known, binding)? else { break };
@@ -91,8 +95,9 @@ impl<'a> Slicer<'a> {
         Ok(best)
     }
 
-    /// For each template, the cut of those specialisations that a slice keeps on a guess: the listing
-    /// is silent on one that is only substituted. The largest cuts come first.
+    /// For each template, returns edits that delete the specialisations with no listed use, largest
+    /// group first. A slice keeps these to be safe, since the listing omits a specialisation that
+    /// is only used in substitution.
     pub fn guessed_specialisations(&self, case: &Case) -> Result<Vec<Vec<Edit>>> {
         let Some(listing) = self.listing(case)?.filter(|listing| listing.errors.is_empty()) else {
             return Ok(Vec::new());
@@ -110,6 +115,7 @@ impl<'a> Slicer<'a> {
         Ok(groups.into_iter().map(cuts).collect())
     }
 
+    /// Slices once, restoring declarations until the result compiles. Returns it with its listing.
     fn cut(
         &self,
         case: &Case,
@@ -147,10 +153,10 @@ impl<'a> Slicer<'a> {
     }
 }
 
-/// Later ones mostly follow from the first.
+/// Maximum compiler errors to examine. Later errors mostly follow from the first.
 const MOST_COMPLAINTS: usize = 20;
 
-/// For each token of an edited source, the token that it was, or whose place it took.
+/// Maps each token of the edited source to the original token that it is or replaces.
 fn origins<'a>(edits: impl IntoIterator<Item = &'a Edit>, count: usize) -> Vec<usize> {
     let splice = |edit: &'a Edit| match edit {
         Edit::Splice(span, with) => Some((span, with.len())),

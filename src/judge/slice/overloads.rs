@@ -1,7 +1,8 @@
-//! Tells a launched kernel from others of its name.
+//! Disambiguates a launched kernel from its overloads.
 //!
-//! C++ has no way to take the address of one overload by the number of its parameters. So each
-//! overload that may be meant is copied under a name of its own, and the compiler says which fit.
+//! C++ cannot select an overload by its number of parameters when taking its address. So each
+//! possible overload is copied under a new name, and the compiler shows which copies fit the
+//! launch.
 
 use super::Slicer;
 use crate::shrink::case::{Case, Edit, Launch};
@@ -9,7 +10,8 @@ use crate::shrink::source::{Class, Outline, Part, Token, spell, words};
 use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
 use anyhow::Result;
 
-/// The kernel as a launch spells it, without any `static_cast`, and where its own name is in that.
+/// The tokens of the launch's kernel without any `static_cast`, and the index of its unqualified
+/// name.
 fn spelling(launch: &Launch) -> Option<(Vec<Token>, usize)> {
     let mut tokens = words(&launch.kernel);
     if tokens.first()?.text == "static_cast" {
@@ -33,7 +35,7 @@ fn definitions<'a>(outline: &'a Outline, name: &'a str) -> impl Iterator<Item = 
 }
 
 impl Slicer<'_> {
-    /// The same case, in which no launch names several kernels.
+    /// Returns the case with each launch naming exactly one kernel.
     pub fn with_distinct_kernels(&self, mut case: Case) -> Answer<Case> {
         for index in 0..case.setup.launches.len() {
             case = self.with_distinct_kernel(&case, index)?.unwrap_or(case);
@@ -97,7 +99,8 @@ impl Slicer<'_> {
     }
 }
 
-/// Once the other overloads are gone, a kernel needs no cast, and a copy can have their name back.
+/// Once slicing has deleted the other overloads, removes a kernel's cast or restores its original
+/// name.
 pub fn with_plain_kernels(mut slice: Case, as_given: &[Launch]) -> Case {
     for (index, given) in as_given.iter().enumerate() {
         let launch = &slice.setup.launches[index];

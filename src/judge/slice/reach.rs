@@ -1,32 +1,34 @@
-//! Which declarations the launches need.
+//! Reachability analysis: finds the declarations that the launches need.
 
 use super::graph::Graph;
 use crate::shrink::source::{Class, Part, Shape, Span};
 use crate::toolchain::toolkit::Complaint;
 use rustc_hash::FxHashSet;
 
+/// How a name is bound to the declarations that it keeps live.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Binding {
-    /// As `Exact`, but a specialisation stays only if the listing shows a use of it.
+    /// Like `Exact`, but a specialisation is kept only if the listing shows a use of it.
     Proven,
-    /// A name needs the one declaration that the compiler chose for it.
+    /// A name keeps only the declaration that the compiler chose for it.
     Exact,
-    /// A name needs every declaration of its spelling, so no call can come to mean another.
+    /// A name keeps every declaration with that spelling, so overload resolution cannot change.
     Spelling,
 }
 
 pub struct Reach<'a> {
     graph: &'a Graph<'a>,
     binding: Binding,
-    /// A specialisation stays even if the listing shows no instance of it.
+    /// Whether to keep a specialisation even if the listing shows no instance of it.
     keeps_specialisations: bool,
     is_live: Vec<bool>,
-    /// Members that are live if their class is, and others that are if the types in their head are.
+    /// Marks members that become live with their class, and functions that become live with the
+    /// types in their signature.
     is_wanted: Vec<bool>,
-    /// What the compiler complained of, and only a guess had kept.
+    /// Marks using-declarations that were kept on a guess and caused a compiler error.
     is_banned: Vec<bool>,
     is_symbol_live: Vec<bool>,
-    /// Every name that the live parts spell.
+    /// Every name that occurs in a live declaration.
     spelt: FxHashSet<&'a str>,
     pending: Vec<usize>,
 }
@@ -68,7 +70,7 @@ impl<'a> Reach<'a> {
         reach
     }
 
-    /// The spans of the outermost parts that can go.
+    /// The spans of the outermost declarations that can be deleted.
     pub fn dead(&self) -> impl Iterator<Item = Span> {
         let parts = self.graph.outline.parts.iter().zip(&self.is_live);
         parts
@@ -83,14 +85,15 @@ impl<'a> Reach<'a> {
         parts.filter(move |(part, is_live)| !**is_live && is_meant(part)).map(|(part, _)| part)
     }
 
-    /// The included headers that declare what the live parts use.
+    /// The headers that declare the symbols which live declarations use.
     pub fn headers(&self) -> FxHashSet<&'a str> {
         let listing = self.graph.listing;
         let homes = listing.homes.iter().zip(&self.is_symbol_live).filter(|(_, is_live)| **is_live);
         homes.filter_map(|(home, _)| Some(&listing.headers[(*home)? as usize][..])).collect()
     }
 
-    /// Returns whether anything changed. Only a part's first error counts: the rest follow from it.
+    /// Changes the live set to fix compiler errors, and returns whether it changed. Only the first
+    /// error in each declaration counts, as the rest follow from it.
     pub fn mend<'b>(
         &mut self,
         errors: impl Iterator<Item = (Option<usize>, &'b Complaint)>,
@@ -113,14 +116,15 @@ impl<'a> Reach<'a> {
         })
     }
 
-    /// Returns whether it did not do so before.
+    /// Keeps specialisations from now on. Returns false if they were kept already.
     pub fn keep_specialisations(&mut self) -> bool {
         let did = std::mem::replace(&mut self.keeps_specialisations, true);
         self.settle();
         !did
     }
 
-    /// Brings back what an error at `token` speaks of. Returns whether that changed anything.
+    /// Restores the declarations that an error at `token` mentions. Returns whether anything
+    /// changed.
     fn mend_one(&mut self, token: Option<usize>, complaint: &Complaint) -> bool {
         let (graph, outline) = (self.graph, self.graph.outline);
         if let Some(owner) = token.map(|token| graph.owners[token])
@@ -130,7 +134,7 @@ impl<'a> Reach<'a> {
             return !std::mem::replace(&mut self.is_banned[owner], true);
         }
         let quoted = complaint.text.split('"').skip(1).step_by(2);
-        // Of `class "a::b<c>" has no member "d"`, that is `d` and then `b`.
+        // For `class "a::b<c>" has no member "d"`, the names to try are `d` and then `b`.
         let quoted: Vec<_> = quoted
             .filter_map(|text| text.split(['<', '(']).next()?.rsplit([':', ' ']).next())
             .collect();
@@ -175,7 +179,7 @@ impl<'a> Reach<'a> {
             return;
         }
         let parts = &self.graph.declared_in[symbol as usize];
-        // The first part of a namespace declares it, and says whether it is inline.
+        // A namespace needs only its first block, which declares it and says whether it is inline.
         let is_namespace =
             |&first: &usize| self.graph.outline.parts[first].shape == Shape::Namespace;
         self.pending.extend(if parts.first().is_some_and(is_namespace) {
@@ -185,6 +189,7 @@ impl<'a> Reach<'a> {
         });
     }
 
+    /// Queues everything that the live declaration `index` depends on.
     fn follow(&mut self, index: usize) {
         let (graph, outline) = (self.graph, self.graph.outline);
         let part = &outline.parts[index];
@@ -192,14 +197,15 @@ impl<'a> Reach<'a> {
         if graph.is_friend_class(part) {
             return;
         }
-        // A template is listed as declaring each of its specialisations, and needs none of them.
+        // The listing says that a template declares each of its specialisations, but it needs none
+        // of them.
         let is_another_template =
             |it: &usize| *it != index && outline.is_specialisation(&outline.parts[*it]);
         let own = graph.declared[index].iter();
         let own = own
             .filter(|&&symbol| !graph.declared_in[symbol as usize].iter().any(is_another_template));
         for &symbol in own.chain(&graph.used[index]) {
-            // A using-declaration names every overload, and calls none.
+            // A using-declaration names every overload, but calls none.
             let is_function = |&it: &usize| outline.parts[it].shape == Shape::Function;
             if !(graph.is_using(part) && graph.declared_in[symbol as usize].iter().any(is_function))
             {
@@ -240,10 +246,11 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// A trait asks whether `*x` or `x + y` is valid, and the listing does not say what it found.
+    /// Keeps the member operators used in a `decltype`. A type trait may test whether `*x` or `x +
+    /// y` is valid, and the listing does not record which operator it found.
     fn follow_operators(&mut self, expression: Span) {
         let (graph, outline) = (self.graph, self.graph.outline);
-        // These are mostly no operators here.
+        // In a `decltype`, the excluded tokens are rarely operators.
         let is_sign = |at: &usize| {
             outline.tokens[*at].class == Class::Mark
                 && !matches!(outline.word(*at), "(" | ")" | "<" | ">" | "&" | "," | "::")
@@ -258,8 +265,8 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// The listing is silent on names that depend on a template's arguments and are only
-    /// substituted, as in a constraint, and on those in an `if constexpr` arm that is not taken.
+    /// Keeps what the name at token `at` may refer to. The listing omits dependent names that are
+    /// only substituted, as in a constraint, and names in a discarded `if constexpr` branch.
     fn follow_name(&mut self, at: usize, is_in_body: bool) {
         let (graph, outline, name) = (self.graph, self.graph.outline, self.graph.outline.word(at));
         let is_exact = self.binding != Binding::Spelling;
@@ -307,7 +314,7 @@ impl<'a> Reach<'a> {
             }
         }
         if is_exact && is_in_body {
-            // This is never run, so any declaration before it will do.
+            // This code is discarded, so any earlier declaration of the name lets it compile.
             if candidates.iter().any(|&it| outline.parts[it].head < at) {
                 candidates.retain(|&it| outline.parts[it].head < at);
             }
@@ -317,7 +324,7 @@ impl<'a> Reach<'a> {
         self.pending.extend(candidates);
     }
 
-    /// Whether a part that nothing names must stay for the sake of the live ones.
+    /// Whether a declaration with no listed use must be kept because of the live ones.
     fn goes_along(&self, index: usize) -> bool {
         let (graph, outline) = (self.graph, self.graph.outline);
         let (part, is_exact) = (&outline.parts[index], self.binding != Binding::Spelling);
@@ -325,7 +332,7 @@ impl<'a> Reach<'a> {
         if is_member && part.parent.is_some_and(|class| !self.is_live[class]) {
             return false;
         }
-        // `None` for a name that only headers declare.
+        // Returns `None` for a name that only headers declare.
         let is_live =
             |name: &str| Some(graph.by_name.get(name)?.iter().any(|&it| self.is_live[it]));
         let has_live_types = || {
@@ -343,7 +350,7 @@ impl<'a> Reach<'a> {
         if graph.is_using(part) {
             let is_directive = outline.word(part.head + 1) == "namespace";
             let is_meant = is_directive || is_member || self.spelt.contains(name);
-            // A namesake in a class or in another namespace is not what it brings in.
+            // A using-declaration cannot refer to the same name in a class or in another namespace.
             let may_be_it = |it: &&usize| {
                 let qualifier = part.name.and_then(|at| at.checked_sub(2));
                 is_directive
@@ -372,11 +379,11 @@ impl<'a> Reach<'a> {
                 true if is_partial && !self.keeps_specialisations => {
                     graph.may_be_instantiated(part) && has_live_types()
                 }
-                // Where one is only substituted, the listing does not say so.
+                // The listing omits a specialisation that is only used in substitution.
                 true => !is_exact || has_live_types(),
             }
         } else if graph.is_constructor(part) && graph.is_used(index) {
-            // The listing puts some calls of these nowhere: those that are inherited, or in braces.
+            // The listing omits calls of inherited constructors, and calls through braces.
             true
         } else if is_member {
             self.is_wanted[index] || (!is_exact && name == "operator")

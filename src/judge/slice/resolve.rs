@@ -1,7 +1,9 @@
-//! Puts what the compiler makes of a constant or a type in the place of its spelling.
+//! Replaces constant expressions and types by the values and types that the compiler resolves them
+//! to.
 //!
-//! A template library spends most of its text on working these out. With one instance left, each
-//! has one answer. To learn it, a probe instantiates a template of ours, which the listing then names.
+//! Most of a template library's text computes these. With only one instance left, each has a single
+//! value. To learn it, we insert a probe that instantiates a template of ours with the expression,
+//! and read the instance's name from the cross-reference listing.
 
 use super::{Slicer, origins};
 use crate::shrink::case::{Case, Edit};
@@ -12,43 +14,47 @@ use crate::toolchain::toolkit::WATCHED;
 use anyhow::Result;
 use std::collections::BTreeMap;
 
-/// Each costs a run of the front end.
+/// Maximum rounds of dropping rewrites that cause errors. Each costs a run of the front end.
 const MOST_MENDS: usize = 3;
-/// An error is laid to the rewrites that lie within this many tokens of it.
+/// A compiler error is blamed on the rewrites within this many tokens of it.
 const NEAR: usize = 8;
 #[rustfmt::skip]
 const ARITHMETIC: [&str; 9] =
     ["bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double"];
 
-/// Edits that hold together.
+/// Edits that must be applied together.
 pub type Rewrite = Vec<Edit>;
 
+/// What a probe asks the compiler for.
 #[derive(Clone, Copy, PartialEq)]
 enum Question {
     Type,
     Value,
     /// The condition of an `if` or a `?:`.
     Choice,
-    /// What a function's template parameter stands for.
+    /// The argument of a function template's type parameter.
     TypeArgument,
+    /// The argument of a function template's non-type parameter.
     ValueArgument,
 }
 
 struct Probe<'a> {
     question: Question,
     node: Node<'a>,
+    /// The tokens of the type or expression to resolve.
     asked: Span,
-    /// The token before which it can be asked.
+    /// The token before which the probe is inserted.
     place: usize,
 }
 
 impl Slicer<'_> {
-    /// No two overlap, and the front end accepts them together.
+    /// Returns rewrites that do not overlap, less those that the front end rejects.
     pub fn resolutions(&self, case: &Case) -> Result<Vec<Rewrite>> {
         let tree = case.source.parse();
         let names = Names::new(&tree);
         let mut probes = probes(&tree, &names);
-        // A parameter is replaced wherever nothing larger has been.
+        // Template parameters go last, so that they are replaced only where no larger expression
+        // was.
         probes.sort_by_key(Probe::is_of_an_argument);
         let unit = self.unit(case, probed(case, &probes));
         let Some(listing) = self.tools.cross_references(self.toolkit, &unit)? else {
@@ -95,7 +101,8 @@ impl Slicer<'_> {
     }
 }
 
-/// nvcc lets a host function work out a kernel's constants. NVRTC, which is ten times as fast, does not.
+/// Adds `__device__` to host and `constexpr` functions. nvcc lets a host function compute a
+/// kernel's constants, but NVRTC, which is ten times as fast, does not.
 fn for_the_device(case: &Case) -> Vec<Rewrite> {
     let outline = Outline::new(&case.source.tokens);
     let is_hosts =
@@ -117,14 +124,14 @@ fn spans(rewrite: &Rewrite) -> impl Iterator<Item = &Span> {
     })
 }
 
-/// Outer nodes come before the nodes within them.
+/// Returns the probes, with outer nodes before the nodes within them.
 fn probes<'a>(tree: &'a Tree<'a>, names: &Names) -> Vec<Probe<'a>> {
     let mut probes = Vec::new();
     for node in tree.nodes() {
         let Some((question, asked)) = question(node, names) else { continue };
         let is_argument = node.parent_kind() == "template_parameter_list";
         let Some((place, is_in_signature)) = place(node) else { continue };
-        // A function's parameters must still say how its template arguments are deduced.
+        // A function parameter from which a template argument is deduced must keep its type.
         let is_deduced = || {
             let is_parameter =
                 |at| names.at(at).is_some_and(|it| it.sort == Sort::TemplateParameter);
@@ -133,7 +140,7 @@ fn probes<'a>(tree: &'a Tree<'a>, names: &Names) -> Vec<Probe<'a>> {
                 && !node.first_word().ends_with("_t")
                 && node.kind() != "dependent_type"
         };
-        // Its signature is also what tells a function from its overloads.
+        // The signature of an overloaded function must not change either.
         let is_overloaded = || {
             let template = node.upwards().find(|around| around.kind() == "template_declaration");
             let function = template.and_then(|it| it.child_of_kind("function_definition"));
@@ -162,7 +169,7 @@ fn question(node: Node, names: &Names) -> Option<(Question, Span)> {
         };
         !node.span().any(varies) && !node.has_word("[") && !node.has_word("threadIdx")
     };
-    // What stands before `...` is as many things as there are arguments.
+    // A pack expansion has no single value.
     if node.tree().word(node.span().end) == "..." {
         return None;
     }
@@ -197,12 +204,13 @@ fn question(node: Node, names: &Names) -> Option<(Question, Span)> {
     .then(|| (Question::Value, node.span()))
 }
 
-/// Where all that `node` names is in scope, and whether the node is in a template's signature.
+/// Returns a token at which every name in `node` is in scope, and whether `node` is in a template's
+/// signature.
 fn place(node: Node) -> Option<(usize, bool)> {
     for around in node.upwards() {
         if around.kind() == "template_declaration" {
             let declared = around.children().last()?;
-            // The arguments of a specialisation are its pattern.
+            // The arguments of a specialisation are a pattern, which must stay as written.
             let is_name =
                 declared.field("name").is_some_and(|name| name.span().contains(&node.span().start));
             let body = declared.field("body").filter(|_| !is_name)?;
@@ -215,6 +223,7 @@ fn place(node: Node) -> Option<(usize, bool)> {
     None
 }
 
+/// Returns the source text with the probes inserted.
 fn probed(case: &Case, probes: &[Probe]) -> String {
     let mut texts = BTreeMap::<usize, String>::new();
     for (number, Probe { question, asked, place, .. }) in probes.iter().enumerate() {
@@ -234,7 +243,8 @@ fn probed(case: &Case, probes: &[Probe]) -> String {
     )
 }
 
-/// By the probe's number. `None` where instances disagree, or the answer has no spelling.
+/// Maps each probe's number to its result. The result is `None` if instances disagree, or if it
+/// cannot be written in C++.
 fn answers(instances: &[String]) -> BTreeMap<usize, Option<Vec<Token>>> {
     let mut answers = BTreeMap::new();
     for instance in instances {
@@ -267,7 +277,8 @@ impl Probe<'_> {
         matches!(self.question, Question::TypeArgument | Question::ValueArgument)
     }
 
-    /// Leaves a function's template parameter unused, and with a default, as nothing deduces it now.
+    /// Replaces each use of a template parameter by `answer`. The parameter gets a default, since
+    /// it can no longer be deduced.
     fn substitution(&self, answer: &[Token], names: &Names, is_taken: &[bool]) -> Option<Rewrite> {
         let (tree, name) = (self.node.tree(), self.asked.start);
         if answer.len() > 4
@@ -294,7 +305,7 @@ impl Probe<'_> {
 
     fn rewrite(&self, answer: &[Token]) -> Option<Rewrite> {
         let (node, old) = (self.node, self.node.tokens());
-        // The listing leaves out a leading `::`.
+        // Require a saving of two tokens, since the listing omits a leading `::`.
         let is_shorter = answer.len() + 1 < old.len();
         let with = match self.question {
             Question::Choice => return self.chosen(spell(answer).trim_end_matches('L')),
@@ -302,7 +313,7 @@ impl Probe<'_> {
             Question::Type => {
                 let is_arithmetic =
                     answer.iter().all(|token| ARITHMETIC.contains(&&token.text[..]));
-                // `const T` means something else with a pointer's spelling in the place of `T`.
+                // `const T` changes its meaning if `T` is replaced by the text of a pointer type.
                 let is_compound =
                     answer.last().is_some_and(|last| last.class == Class::Mark && last.text != ">");
                 let is_qualified =
@@ -315,7 +326,7 @@ impl Probe<'_> {
                 [minus, _] if minus.text == "-" && old.len() > 3 => {
                     [&words("(")[..], answer, &words(")")].concat()
                 }
-                // An enumerator, or the function that a constant pointer leads to.
+                // The result is an enumerator, or the target of a constant function pointer.
                 [.., last] if answer.len() <= old.len() && last.text != old.last()?.text => {
                     answer.to_vec()
                 }
@@ -325,7 +336,7 @@ impl Probe<'_> {
         Some(vec![Edit::Splice(node.span(), with)])
     }
 
-    /// Leaves the arm that a constant condition takes.
+    /// Replaces a conditional by the branch that its constant condition selects.
     fn chosen(&self, value: &str) -> Option<Rewrite> {
         let (node, whole) = (self.node, self.node.span());
         let arm = match (node.kind(), value != "0") {

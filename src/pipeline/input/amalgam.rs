@@ -1,5 +1,10 @@
-//! Puts the project's headers in the place of their includes, and leaves macros and conditions be.
-//! It serves where the preprocessor's view of one build will not.
+//! Replaces `#include` lines by the project's headers, and leaves macros and `#if` as they are.
+//!
+//! The real preprocessor (`preprocess.rs`) is preferred, but it evaluates every `#if` for one
+//! build, even with `-fdirectives-only`, and GCC has no `-frewrite-includes`. That loses the fault
+//! where the two builds take different branches (on `__CUDA_ARCH__` or a `-D` flag), or where a
+//! test script passes flags that we do not know. Preprocessing once per build would give two texts,
+//! but a case has one. This module also works without a toolkit.
 
 use super::Input;
 use crate::support::files;
@@ -9,20 +14,20 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// An include cycle with no guard ends here, and is left for the compiler to name.
+/// Maximum include depth. An unguarded include cycle stops here, and the compiler then reports it.
 const DEEPEST: usize = 40;
 const MOST_BYTES: usize = 16 << 20;
 
 struct Amalgam<'a> {
     input: &'a mut Input,
     folders: Vec<PathBuf>,
-    /// The headers with a guard that are in it already.
+    /// The headers with an include guard that have been inlined already.
     guarded: HashSet<PathBuf>,
     text: String,
     headers: usize,
 }
 
-/// `None` if the source includes no header of the project's.
+/// Returns the input's text with its headers inlined, or `None` if it includes no project header.
 pub fn of(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
     let flags = flags::parse(&input.flags);
     let values = |names: &'static [&str]| {
@@ -56,7 +61,7 @@ impl Amalgam<'_> {
         self.text += &format!("#line 1 \"{label}\"\n");
         for line in text.lines() {
             number += 1;
-            // A further source begins here.
+            // `joined.rs` starts each further source with this directive.
             if let Some(name) = line.strip_prefix("#line 1 \"").and_then(|it| it.strip_suffix('"'))
             {
                 (label, number) = (name.to_owned(), 0);

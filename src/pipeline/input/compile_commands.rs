@@ -13,7 +13,7 @@ struct Entry {
 }
 
 pub struct Command {
-    /// The nvcc that it names by a path.
+    /// The path of nvcc, if the command gives one.
     pub compiler: Option<PathBuf>,
     pub flags: Vec<String>,
 }

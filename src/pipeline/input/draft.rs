@@ -1,4 +1,4 @@
-//! `reduce init`: a launch file drafted from the kernels' signatures.
+//! `reduce init`: drafts a launch file from the kernels' signatures.
 
 use super::Input;
 use crate::shrink::case::{
@@ -15,7 +15,7 @@ pub const SHARED_BYTES: u32 = 16 << 10;
 
 pub struct Draft {
     pub text: String,
-    /// What it could only guess, or not give at all.
+    /// Notes on what the draft guesses or leaves out.
     pub caveats: IndexSet<String>,
 }
 
@@ -38,7 +38,7 @@ pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<Dra
     })
 }
 
-/// What the draft lacks to exercise `kernel`.
+/// Lists what the user must add to the draft for `kernel` to run properly.
 fn caveats_of(kernel: Node, parameters: &[Node]) -> Vec<&'static str> {
     let takes =
         |words: &[&str]| parameters.iter().any(|it| words.iter().any(|word| it.has_word(word)));
@@ -67,7 +67,7 @@ fn caveats_of(kernel: Node, parameters: &[Node]) -> Vec<&'static str> {
     caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
 }
 
-/// The numbers that an attribute such as `__launch_bounds__(256, 2)` begins with.
+/// The leading integer arguments of an attribute such as `__launch_bounds__(256, 2)`.
 fn attribute(kernel: Node, name: &str) -> Vec<u32> {
     let (tokens, span) = (kernel.tree().tokens, kernel.span());
     let head =
@@ -130,7 +130,7 @@ fn from_signatures(
     Ok(setup)
 }
 
-/// With its namespaces, and a guess at its template arguments.
+/// The kernel's qualified name, with guessed template arguments.
 fn spelling(kernel: Node) -> String {
     let spaces = kernel
         .upwards()
@@ -154,6 +154,7 @@ fn spelling(kernel: Node) -> String {
     parts.join("::") + &arguments.unwrap_or_default()
 }
 
+/// Guesses a declaration's element type, following at most `levels` type aliases.
 fn scalar(declaration: Node, names: &Names, levels: u32) -> Scalar {
     use Scalar::*;
     let Some(kind) = declaration.field("type") else { return I32 };
@@ -180,7 +181,7 @@ fn scalar(declaration: Node, names: &Names, levels: u32) -> Scalar {
     if has(&["unsigned", "uint", "size_t", "bool", "uchar"]) { unsigned } else { signed }
 }
 
-/// `levels` bounds the structs within structs.
+/// Guesses an argument for a parameter or member. `levels` limits how deeply structs nest.
 fn argument(declaration: Node, names: &Names, setup: &mut Setup, levels: u32) -> Arg {
     let element = scalar(declaration, names, 4);
     if declaration.has_word("*") || declaration.has_word("[") {
@@ -188,7 +189,8 @@ fn argument(declaration: Node, names: &Names, setup: &mut Setup, levels: u32) ->
             .field("declarator")
             .and_then(declared_name)
             .map_or("data", Node::first_word);
-        // Integers may be indices, and equal ones would make a scatter race.
+        // Integers may be used as indices, so they are distinct: equal ones would make a scatter
+        // race.
         let is_read = declaration.has_word("const") || !element.is_float();
         let fill = if is_read { Fill::Iota { repeat: 1 } } else { Fill::Zeros };
         setup.buffers.entry(name.to_owned()).or_insert(Buffer::new(element, ELEMENTS, fill));

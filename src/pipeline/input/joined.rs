@@ -1,13 +1,13 @@
-//! Joins several CUDA sources into one text, so that the device code of all is one case.
+//! Joins several CUDA sources into one text, so that all their device code is one case.
 //!
-//! The compiler would have seen each alone. So what two of them name alike and keep to themselves is
-//! renamed, their macros end with them, and no function is inlined from one into another.
+//! To behave as under separate compilation, clashing names with internal linkage are renamed,
+//! macros are undefined at the end of their source, and no function is inlined across sources.
 
 use crate::shrink::source::{Outline, Part, Shape, Source, Span, same_text};
 use rustc_hash::FxHashSet;
 use std::fmt::Write;
 
-/// Each source with its label. The first keeps its names.
+/// Joins `sources`, which are pairs of a file label and a text. The first source keeps its names.
 pub fn join(sources: &[(String, String)]) -> String {
     let lexed: Vec<_> = sources.iter().map(|(label, text)| Source::new(text, label)).collect();
     let outlines: Vec<_> = lexed.iter().map(|source| Outline::new(&source.tokens)).collect();
@@ -38,7 +38,8 @@ pub fn join(sources: &[(String, String)]) -> String {
                     macros.push(name);
                 }
             } else if namesakes.any(is_twin) && !outline.is_marked(part, "extern") {
-                // A class or an inline function may be defined in each source, but once in each.
+                // Several sources may define the same class or inline function, but the joined text
+                // may do so only once.
                 repeats.push(part.span.clone());
             } else if mentioned.contains(name) && is_called_from_afar(outline, part) {
                 not_inlined.extend(part.span.clone().find(|&at| outline.word(at) == "__device__"));
@@ -58,7 +59,7 @@ pub fn join(sources: &[(String, String)]) -> String {
     joined
 }
 
-/// Whether no other source can name it.
+/// Whether `decl` is invisible to other translation units.
 fn is_private(outline: &Outline, part: &Part) -> bool {
     let around = part.parent.into_iter().flat_map(|parent| outline.upwards(parent));
     let mut around = around.map(|it| &outline.parts[it]);
@@ -71,6 +72,7 @@ fn is_private(outline: &Outline, part: &Part) -> bool {
             && (outline.word(part.head) != "using" || outline.is_marked(part, "=")))
 }
 
+/// Whether `decl` defines a device function that other sources would call without inlining it.
 fn is_called_from_afar(outline: &Outline, part: &Part) -> bool {
     let is_inlined = ["inline", "__inline__", "__forceinline__", "__noinline__", "constexpr"];
     part.shape == Shape::Function

@@ -1,4 +1,5 @@
-//! From what the user typed to a source with its flags, in each form in which it may be reduced.
+//! Reads the user's source and flags, and produces the source variants that a reduction can start
+//! from.
 
 mod amalgam;
 mod compile_commands;
@@ -55,9 +56,9 @@ pub struct Input {
     pub options: Options,
     pub language: &'static dyn Language,
     pub name: String,
-    /// The file's, and that of the further sources that are joined to it.
+    /// The file's text, followed by that of any further sources that are joined to it.
     pub text: String,
-    /// One word each, with no architecture among them.
+    /// The nvcc flags, one word each, without any that select an architecture.
     pub flags: Vec<String>,
     /// Other sources, objects and archives that a program is linked with.
     pub companions: Vec<String>,
@@ -65,19 +66,19 @@ pub struct Input {
     /// The folder of the toolkit that the compile command names.
     pub toolkit: Option<String>,
     pub origins: Origins,
-    /// What the checks found on the way to the answer, as in a program's earlier launches.
+    /// Findings made while reproducing the fault, for example in a program's earlier launches.
     pub other_findings: Vec<Finding>,
 }
 
-/// The build whose preprocessor reads the input.
+/// Says how to preprocess the input: for which build, and whether macros may be expanded.
 pub struct Reading {
     pub toolkit: Option<Toolkit>,
     pub arch: Option<Arch>,
-    /// Added to the input's own.
+    /// Flags that are added to the input's own.
     pub flags: Vec<String>,
-    /// Macros that tell two builds apart have to stay macros.
+    /// False if the two builds define macros differently, so that the macros must stay unexpanded.
     pub may_expand: bool,
-    /// A script has its own flags, and may need the text exactly as it is.
+    /// Whether the oracle is a test script, which has its own flags and may need the exact text.
     pub is_for_a_script: bool,
 }
 
@@ -140,7 +141,8 @@ impl Input {
         Case::new(self.language, &self.name, text, flags)
     }
 
-    /// With those of its headers, once its forms are known.
+    /// The input's size in tokens. It includes the project's headers once `variants` has found
+    /// them.
     pub fn tokens(&self) -> usize {
         match self.language.has_front_end() {
             true => self.origins.tokens(),
@@ -148,7 +150,8 @@ impl Input {
         }
     }
 
-    /// The same input, with the device code of its further CUDA sources as a part of it.
+    /// Returns the input with its further CUDA sources joined into its text, or `None` if it has
+    /// none.
     pub fn joined(&self) -> Result<Option<Self>> {
         let (further, companions): (Vec<_>, _) =
             self.companions.iter().cloned().partition(|path| path.ends_with(".cu"));
@@ -166,7 +169,7 @@ impl Input {
         Ok(Some(Self { text: joined::join(&sources), ..joined }))
     }
 
-    /// The source as it stands, for where preprocessing fails or hides the fault.
+    /// The source as the user wrote it, for use when preprocessing fails or hides the fault.
     pub fn unprocessed(&self) -> Result<Case> {
         let folder = std::path::absolute(&self.options.file)?.with_file_name("");
         let has_local_include = self.text.lines().any(|line| {
@@ -176,7 +179,7 @@ impl Input {
         Ok(self.case(&self.text, beside.into_iter().chain(self.flags.clone()).collect()))
     }
 
-    /// The forms in which the source may be reduced, best first.
+    /// The source variants that a reduction can start from, best first.
     pub fn forms(&mut self, reading: &Reading) -> Result<Vec<Case>> {
         if !self.language.has_front_end() {
             return Ok(ptx::forms(self));
@@ -192,7 +195,7 @@ impl Input {
             input.case(&text, flags::without_user_headers(&input.flags))
         };
         let mut forms = Vec::from_iter(expanded.map(|text| standalone(self, text)));
-        // A large source is not held twice for the sake of a form that is seldom needed.
+        // The next variant is rarely needed, so it is not worth the memory for a large source.
         if forms.first().is_none_or(|form| form.source.tokens.len() < MOST_TO_HOLD_TWICE) {
             forms.extend(amalgam::of(self, toolkit.as_ref()).map(|text| standalone(self, text)));
         }
@@ -205,6 +208,7 @@ impl Input {
     }
 }
 
+/// The root folder of the toolkit that contains `nvcc`.
 fn toolkit_of(nvcc: &Path) -> Option<String> {
     let root = nvcc.canonicalize().ok().and_then(|nvcc| Some(nvcc.parent()?.parent()?.to_owned()));
     let root = root.filter(|root| root.join("bin/nvcc").is_file());

@@ -1,4 +1,5 @@
-//! Which of the files that a preprocessor read are the project's own, and so become part of the case.
+//! Extracts the project's own code from the preprocessor's output. Toolkit and system headers are
+//! turned back into `#include` lines.
 
 use super::Input;
 use crate::shrink::source::{self, unquote};
@@ -9,17 +10,18 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// Macros that a user sets in order to configure a header, and that so have to stay.
+/// Prefixes of macros that users define to configure a header. Their definitions must be kept.
 const SETTINGS: [&str; 5] = ["NDEBUG", "_CG_", "__CUDA_NO", "_USE_MATH", "_GNU_SOURCE"];
-/// The same for CCCL, whose own macros begin so too.
+/// Prefixes of the macros that configure CCCL. CCCL's internal macros have these prefixes too.
 const CCCL_SETTINGS: [&str; 5] = ["_CCCL", "_LIBCUDACXX", "CUB_", "THRUST_", "CCCL_"];
+/// Macros of the C++ library that open and close namespaces.
 const STRUCTURAL: [&str; 4] = [
     "#define _GLIBCXX_BEGIN_",
     "#define _GLIBCXX_END_",
     "#define _LIBCPP_BEGIN_",
     "#define _LIBCPP_END_",
 ];
-/// Libraries that the user installed are no part of the system.
+/// Headers in this folder were installed by the user, so they count as the project's.
 const INSTALLED: &str = "/usr/local/include";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +34,8 @@ enum Owner {
 /// A line of the preprocessor's output.
 enum Line<'a> {
     Text(&'a str),
-    /// What follows comes from this line of this file, which may just have been entered or returned to.
+    /// A line marker: the following text is from line `number` of `file`. The flags say whether
+    /// that file was just entered or returned to.
     Marker {
         file: usize,
         number: u32,
@@ -42,26 +45,27 @@ enum Line<'a> {
 }
 
 struct File {
-    /// As the preprocessor spells it.
+    /// The file's name in the preprocessor's output.
     name: String,
     path: PathBuf,
-    /// Its path below the include folder that it was found in.
+    /// The file's path relative to the include folder in which it was found.
     below: Option<String>,
     owner: Owner,
-    /// A toolkit's header that includes one of the project's cannot be left as an include: a checkout
-    /// of CCCL would be read twice, in two versions.
+    /// True for a toolkit header that includes a project header. It must be inlined too: otherwise,
+    /// in a checkout of CCCL, two versions of CCCL would be read.
     leans_on_the_project: bool,
     includes: Vec<usize>,
 }
 
 pub struct ProjectsPart {
-    /// The includes that stay, and the macros that configure them. They are kept apart from the
-    /// text, where they would shift its lines.
+    /// The remaining includes, and the macros that configure them. They are separate from `text` so
+    /// that they do not shift its lines.
     pub directives: String,
     pub text: String,
 }
 
-/// `text` is the output of a run that obeyed directives only, in a folder where `links` have numbers for names.
+/// `text` is the output of `-fdirectives-only`, run in a folder where the symbolic link named N
+/// points to `links[N]`.
 pub fn projects_part(
     text: &str,
     input: &mut Input,
@@ -93,7 +97,7 @@ pub fn projects_part(
     };
     let (mut directives, mut part) = (String::new(), String::new());
     let mut seen = FxHashSet::default();
-    // For each file that is open, whether its text is taken.
+    // `open` is the include stack. It says for each file whether its text is inlined.
     let (mut open, mut current, mut include) = (vec![true], None::<&File>, None);
     let is_source = |file: Option<&File>| file.is_some_and(|file| !file.name.starts_with('<'));
     for line in lines {
@@ -102,7 +106,8 @@ pub fn projects_part(
             Line::Text(text) if is_taken && is_source(current) => {
                 let is_include = text.starts_with("#include");
                 let skipped = std::mem::replace(&mut include, is_include.then_some(text));
-                // Another header had brought this one along, but the slice may keep it in that one's place.
+                // The previous include was skipped because another header had included that file.
+                // Keep it, as a slice may delete the other header.
                 if let Some(directive) = skipped.filter(|it| is_left(it) && seen.insert(*it)) {
                     directives.extend([directive, "\n"]);
                 }
@@ -116,21 +121,23 @@ pub fn projects_part(
                 }
                 part.extend([if is_include { "" } else { text }, "\n"]);
             }
-            // The compiler's own macros, of which the project's may make names.
+            // Keep the predefined macros, which the project's macros may paste into names.
             Line::Text(text) if is_taken && text.starts_with("#define __") => {
                 part.extend([text, "\n"])
             }
-            // These open and close namespaces, and the brackets have to match without them.
+            // Without these macros, the braces of namespaces would not match.
             Line::Text(text) if STRUCTURAL.iter().any(|it| text.starts_with(it)) => {
                 part.extend([text, "\n"])
             }
             Line::Text(_) => {}
             Line::Marker { file, number, enters, returns } => {
                 if enters {
-                    // What nvcc includes by itself is always there.
+                    // Headers that nvcc includes implicitly are always available, so they are not
+                    // inlined.
                     let inlines = inlined[file]
                         && (files[file].owner == Owner::Project || is_source(current));
-                    // The toolkit's headers share their macros with those that they include.
+                    // A toolkit header shares macros with the toolkit headers that it includes, so
+                    // they are inlined together.
                     let inlines = inlines
                         || current.is_some_and(|it| {
                             it.owner == Owner::Toolkit && files[file].owner == it.owner
@@ -186,10 +193,10 @@ fn read<'a>(text: &'a str, toolkits: &OwnHeaders, links: &[PathBuf]) -> (Vec<Lin
         LazyLock::new(|| Regex::new(r#"^# (\d+) (".*")((?: \d)*)$"#).unwrap());
     let (mut lines, mut files) = (Vec::new(), Vec::<File>::new());
     let (mut by_name, mut current) = (FxHashMap::default(), None::<usize>);
-    // A header that was read before leaves only its directive.
+    // Including a header a second time leaves only the directive, with no marker.
     let mut directives = Vec::new();
     for line in text.lines() {
-        // A directive keeps its indentation, and so does a marker in its place.
+        // Directives, and the markers that replace them, keep their indentation.
         let line = Some(line.trim_start()).filter(|it| it.starts_with('#')).unwrap_or(line);
         let Some(marker) = line.starts_with("# ").then(|| MARKER.captures(line)).flatten() else {
             let is_toolkits =

@@ -1,8 +1,8 @@
-//! Inlines the user's headers, resolves `#if` and expands the user's macros, as nvcc would for
-//! the device. The toolkit's and the system's headers stay includes, and their macros stay names.
+//! Inlines the user's headers, resolves `#if` and expands the user's macros, as nvcc would for the
+//! device. Toolkit and system headers stay as includes, and their macros stay unexpanded.
 //!
-//! That takes two runs: nvcc's, which obeys directives only, and then the host preprocessor's
-//! over the user's part of that, in which no header's macro is defined but the user's own.
+//! This takes two runs. First nvcc processes directives only. Then the host preprocessor expands
+//! the project's code from that output, with only the project's macros defined.
 
 use super::Input;
 use super::ownership::projects_part;
@@ -14,14 +14,15 @@ use anyhow::{Result, ensure};
 use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_secs(60);
-/// The second run reads one file, and expands the largest source that we take in a few seconds.
+/// Time limit for the second run, which expands the largest accepted source in a few seconds.
 const EXPANSION_LIMIT: Duration = Duration::from_secs(15);
-/// In KiB, for macros that expand without end.
+/// Memory limit for the second run, which stops macros that expand without end.
 const MOST_MEMORY: u32 = 2 << 20;
-/// Stands for a keep mark in the second run, which drops comments: they would upset macro calls.
+/// Represents a keep comment in the second run. That run drops comments, as they would break macro
+/// calls.
 const KEEP_WORD: &str = "__reduce_keep";
 
-/// `None` if the source cannot be preprocessed, which the compiler will go on to explain.
+/// Returns `None` if preprocessing fails. The compiler reports the reason later.
 pub fn run(
     input: &mut Input,
     toolkit: &Toolkit,
@@ -30,7 +31,8 @@ pub fn run(
 ) -> Result<Option<String>> {
     let folder = files::scratch()?;
     let all = flags::overridden(&input.flags, more_flags);
-    // nvcc hands paths to a shell, so it gets links with plain names in place of the user's.
+    // nvcc passes paths to a shell unquoted, so it is given numbered links instead of the user's
+    // paths.
     let mut links = vec![input.options.file.with_file_name("")];
     let mut nvcc = toolkit.nvcc(folder.path());
     nvcc.args(arch.map(|arch| arch.front_end().flag())).args([
@@ -39,11 +41,11 @@ pub fn run(
         "-I0",
     ]);
     let mut parsed = flags::parse(&all);
-    // The host compiler searches these last.
+    // The host compiler searches `-isystem` folders last.
     parsed.sort_by_key(|flag| flag.name == "-isystem");
     for flag in parsed {
         match (&flag.name[..], &flag.value) {
-            // nvcc has its own headers in their order already.
+            // nvcc already searches its own include folders, in the right order.
             ("-I" | "-isystem", Some(path))
                 if toolkit.include_folders().iter().any(|it| is_same(it, path)) => {}
             ("-I" | "-isystem", Some(path)) => {
@@ -91,6 +93,7 @@ fn is_same(folder: &std::path::Path, other: &str) -> bool {
         .is_ok_and(|folder| std::fs::canonicalize(other).is_ok_and(|it| it == folder))
 }
 
+/// Fails if the preprocessor ran out of time, memory or include depth.
 fn require_end(run: &process::Finished, name: &str) -> Result<()> {
     let is_runaway = run.status.is_none()
         || ["memory exhausted", "out of memory", "nested depth"]

@@ -1,4 +1,4 @@
-//! PTX as the input: the forms in which it may be reduced, and a draft of its launch file.
+//! Loads PTX input: its target, its source variants, and a draft of its launch file.
 
 use super::Input;
 use crate::ptx::{Feature, Function, Module, Variable};
@@ -6,7 +6,8 @@ use crate::shrink::case::{Address, Arg, Buffer, Case, Edit, Fill, Launch, Scalar
 use crate::shrink::source::ptx::{debug_spans, traced_back};
 use std::path::Path;
 
-/// Without its debug data, with it, and last as it stands, so that ptxas names the user's own lines.
+/// Returns the PTX without debug data, then with it, and last verbatim, so that ptxas reports the
+/// user's own line numbers.
 pub fn forms(input: &mut Input) -> Vec<Case> {
     let plain = input.case(&input.text, input.flags.clone());
     let label = |path: &str| {
@@ -67,7 +68,7 @@ fn argument(
         (_, 1) => value(Scalar::U8, 1),
         (_, 2) => value(Scalar::I16, count),
         (_, 4) => value(Scalar::I32, count),
-        // PTX spells a pointer like any 64-bit integer.
+        // PTX does not distinguish pointers from 64-bit integers, so assume a pointer.
         _ => {
             let rounds = Feature::all_in(kernel.body.unwrap_or_default())
                 .any(|it| it == Feature::FloatArithmetic);

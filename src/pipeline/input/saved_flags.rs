@@ -1,4 +1,4 @@
-//! The flags that `reduce capture` saved with a source from NVRTC.
+//! Reads the flags that `reduce capture` saved with a source from NVRTC.
 
 use super::compile_commands;
 use crate::launches::capture::manifest;

@@ -1,4 +1,4 @@
-//! Tensor maps and textures, as a launch file spells them.
+//! The launch file's syntax for tensor maps and textures.
 
 use super::Address;
 use crate::ptx::launch::{Channel, Edge, Storage, Swizzle, TensorElement, TensorMap, Texture};
@@ -36,12 +36,12 @@ pub struct TextureEntry {
     filtered: Option<bool>,
     normalised_coordinates: Option<bool>,
     normalised_values: Option<bool>,
-    /// The last stands for the further axes too.
+    /// The address mode per axis. The last entry also applies to the remaining axes.
     edges: Option<Vec<Edge>>,
     border: Option<[f32; 4]>,
 }
 
-/// What is as usual is left out.
+/// Returns `None` for the default value, so that it is not written.
 fn unless<T: PartialEq>(value: T, usual: T) -> Option<T> {
     (value != usual).then_some(value)
 }

@@ -1,12 +1,12 @@
-//! A compiler's messages with the user's paths. nvcc works in a scratch folder, on `unit.cu` and on
-//! plainly named links.
+//! Restores the user's paths in a compiler's messages. nvcc runs in a scratch folder, on `unit.cu`
+//! and on symbolic links with plain names.
 
 use super::origins::{shown, without_parent_steps};
 use regex::{Captures, Regex};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// `links` are the names in the scratch folder, each with what it stands for.
+/// `links` are pairs of a link's name in the scratch folder and its target.
 pub fn with_users_paths(log: &str, source: &Path, links: &[(PathBuf, PathBuf)]) -> String {
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"[^\s"'`():,]+"#).expect("the pattern is valid"));

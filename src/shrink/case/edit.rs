@@ -1,14 +1,15 @@
-//! Edits as data. Every edit of a set speaks of the same case, as it was before any of them.
+//! Edits to a case. All edits of one set use the indices of the case before any of them is applied.
 
 use super::{Buffer, Case, Launch};
 use crate::shrink::search::Cut;
 use crate::shrink::source::{Span, Token};
 
-/// A cut may leave a `0` or a `;` behind. With more new tokens than this it is a rewrite.
+/// A deletion may insert one token, such as `0` or `;`. An edit that inserts more is a rewrite.
 const MOST_FILLERS: usize = 1;
 
 #[derive(Clone, Debug)]
 pub enum Edit {
+    /// Replaces a span of tokens.
     Splice(Span, Vec<Token>),
     /// Replaces a launch, or drops it.
     Launch(usize, Option<Launch>),
@@ -40,7 +41,7 @@ impl Edit {
 }
 
 impl Case {
-    /// `None` if the edits do more than remove tokens.
+    /// The tokens that `edits` delete, or `None` if they do more than delete.
     pub(super) fn cut_by(&self, edits: &[Edit]) -> Option<Cut> {
         let (mut spans, mut fillers) = (Vec::new(), 0);
         for edit in edits {
@@ -54,7 +55,7 @@ impl Case {
         (fillers <= MOST_FILLERS).then(|| Cut::new(spans, is_whole))
     }
 
-    /// No two of `edits` may clash.
+    /// Applies `edits`, no two of which may conflict.
     pub fn edited<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> Self {
         let (mut flags, mut setup) = (self.flags.clone(), self.setup.clone());
         let mut launches: Vec<_> = setup.launches.drain(..).map(Some).collect();

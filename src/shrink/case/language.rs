@@ -1,4 +1,4 @@
-//! What a case needs of the language that it is written in.
+//! The `Language` trait: how a case is tokenised, printed, reduced and built.
 
 use super::{Case, Edit, Size};
 use crate::ptx::Ptx;
@@ -8,17 +8,18 @@ use crate::toolchain::toolkit::{Compiled, Toolkit, Unit};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 
+/// How tokens are printed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
-    /// Afresh, for people.
+    /// Reformatted for people to read.
     Tidy,
     /// With the user's own spaces and comments.
     Verbatim,
-    /// For a build, so that what is said of a line is said of the user's.
+    /// With line directives, so that compilers and findings report the user's line numbers.
     Located,
 }
 
-/// The program that a user gives a file of some language to.
+/// The program that compiles a language.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CompilerProgram {
     Nvcc,
@@ -35,7 +36,7 @@ impl CompilerProgram {
 }
 
 pub trait Language: std::fmt::Debug + Send + Sync {
-    /// The extension of its files, without the dot.
+    /// The extension of the language's files, without the dot.
     fn extension(&self) -> &'static str;
 
     fn compiler(&self) -> CompilerProgram;
@@ -57,24 +58,26 @@ pub trait Language: std::fmt::Debug + Send + Sync {
 
     fn write(&self, source: &Source, layout: Layout) -> String;
 
-    /// The user's flags, as nvcc spells them.
+    /// Translates the user's flags to nvcc's syntax.
     fn flags(&self, given: &[String]) -> Vec<String>;
 
     /// The flag that turns optimisation off.
     fn unoptimising_flag(&self) -> &'static str;
 
-    /// The result under other names, the best first. Anonymous ones tell nothing of the user's.
+    /// Returns copies of `case` with identifiers renamed, best first. With `is_anonymous`, the new
+    /// names reveal nothing about the user's code.
     fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case>;
 
-    /// Whether the parser finds no error. It is far cheaper than a compile.
+    /// Whether `source` passes a quick syntax check, which is far cheaper than a compile.
     fn parses(&self, source: &Source) -> bool;
 
     fn size(&self, case: &Case) -> Size;
 
-    /// What all of its passes propose.
+    /// The candidates of all of the language's passes.
     fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>>;
 
-    /// `unit` is the case's text, or a marked copy of it, with the target and the flags.
+    /// Compiles `unit` to PTX. `unit` holds the case's text or an instrumented copy, with the
+    /// target and the flags.
     fn build(
         &self,
         tools: &Tools,

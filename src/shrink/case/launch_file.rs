@@ -1,4 +1,4 @@
-//! Reads `NAME.launch.toml`, and refuses what could not run.
+//! Parses and validates `NAME.launch.toml`.
 
 use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
@@ -10,8 +10,10 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-/// The newest. Format 2 adds the device's limits, clusters, cooperative launches, tensor maps and textures.
+/// The current format. Format 2 added device limits, clusters, cooperative launches, tensor maps
+/// and textures.
 const FORMAT: u32 = 2;
+/// Maximum bytes in all buffers together.
 pub const MOST_MEMORY: usize = 4 << 30;
 const DRAFT_MARK: &str = "# unedited draft ";
 
@@ -113,7 +115,7 @@ enum ArgEntry {
     Struct {
         r#struct: Vec<ArgEntry>,
     },
-    /// Read apart, so that a mistake in it is named.
+    /// Deserialised in a second step, since an untagged enum would hide the cause of an error.
     TensorMap {
         tensor_map: toml::Value,
     },
@@ -126,7 +128,7 @@ pub fn read(path: &Path) -> Result<Setup> {
         .with_context(|| format!("in the launch file {}", path.display()))
 }
 
-/// The comment that `reduce init` puts before `launches`. Its hash shows any edit to them.
+/// The comment that `reduce init` puts before `launches`. Its hash reveals any later edit to them.
 pub fn draft_mark(launches: &str) -> String {
     format!("{DRAFT_MARK}{}\n", &blake3::hash(launches.as_bytes()).to_hex()[..12])
 }
@@ -182,7 +184,7 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
         setup.launches.push(entry.resolve().with_context(|| format!("in launch {}", index + 1))?);
     }
     ensure!(!setup.launches.is_empty(), "nothing is launched; add a [[launch]] table");
-    // These names are written into the source, where they must stay names.
+    // These names are pasted into the source, so they must not contain other code.
     for name in setup.symbols() {
         let is_code = |c: char| c.is_control() || c == ';' || (c == '#' && !is_nameless(&name));
         ensure!(!name.contains(is_code), "{name:?} is not the name of a kernel or a variable");
@@ -198,7 +200,8 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
     Ok(setup)
 }
 
-/// Differs between buffers, so that two random ones are not copies. Part of the format.
+/// The seed of a random buffer that gives none. It depends on the name so that two buffers differ.
+/// It is part of the file format, and cannot change.
 pub fn default_seed(name: &str) -> u64 {
     name.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())).into()
 }
@@ -300,6 +303,7 @@ impl BufferEntry {
     }
 }
 
+/// Reads a raw or `.npy` data file of at most `max_bytes`.
 fn read_data(path: &Path, element: Scalar, room: usize) -> Result<Vec<u8>> {
     let cannot_read = || format!("cannot read {}", path.display());
     let about = path.metadata().with_context(cannot_read)?;

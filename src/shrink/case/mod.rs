@@ -27,7 +27,8 @@ use crate::shrink::source::{self, Source};
 use crate::support::cache::{self, Key};
 use crate::toolchain::toolkit::Unit;
 
-/// Beyond this many tokens a case is sliced. Up to it, the search does as well by itself.
+/// A case with more tokens than this is sliced first. For a smaller one, the search alone does as
+/// well.
 pub const LARGE: usize = 2000;
 
 #[derive(Clone, Debug)]
@@ -36,18 +37,19 @@ pub struct Case {
     /// The source's own file name.
     pub name: String,
     pub source: Source,
-    /// For nvcc, one word each.
+    /// The nvcc flags, one word each.
     pub flags: Vec<String>,
-    /// Empty where the oracle launches nothing itself.
+    /// The buffers and launches. It is empty if the oracle launches nothing itself.
     pub setup: Setup,
-    /// A test script may look at lines and comments, so they stay as the user wrote them.
+    /// Whether to keep the user's layout and comments, which a test script may depend on.
     pub is_verbatim: bool,
-    /// Its own host code instantiates the launched kernels, so one build serves any launch.
+    /// Whether the source's host code instantiates the launched kernels, so that one build serves
+    /// every launch.
     pub shares_its_build: bool,
 }
 
 impl Case {
-    /// With no launches yet.
+    /// Creates a case with no launches.
     pub fn new(
         language: &'static dyn Language,
         name: &str,
@@ -59,7 +61,7 @@ impl Case {
         Self { language, name: name.into(), source, flags, setup, is_verbatim, shares_its_build }
     }
 
-    /// The same case with another source, whose lines are counted as those of `file`.
+    /// Returns the case with `text` as its source, and with `file` as the file of its tokens.
     pub fn with_text(&self, text: &str, file: &str) -> Self {
         Self { source: self.language.read(text, &source::label(file)), ..self.clone() }
     }
@@ -68,7 +70,7 @@ impl Case {
         self.language.size(self)
     }
 
-    /// The source as it is handed to people, and to their scripts.
+    /// The source text for people and for their test scripts.
     pub fn text(&self) -> String {
         self.written(Layout::Tidy)
     }
@@ -88,7 +90,7 @@ impl Case {
         if self.language.has_front_end() { &self.source } else { &NONE }
     }
 
-    /// The same case as read back from `text`, so that line numbers are those of the result.
+    /// Prints the case and reads it back, so that its line numbers are those of the output file.
     pub fn as_written(&self) -> Self {
         self.with_text(&self.text(), &self.name)
     }

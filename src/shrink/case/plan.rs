@@ -1,4 +1,4 @@
-//! Fits a setup to one compiled module, which gives what an executor runs.
+//! Binds a `Setup` to a compiled module, which gives the `Plan` that an executor runs.
 
 use super::{Arg, Setup};
 use crate::ptx::launch::{self, Image, Plan};

@@ -1,4 +1,4 @@
-//! The element types of buffers and arguments. A value is held as its bits.
+//! The element types of buffers and arguments. Values are stored as their bits in a `u64`.
 
 use anyhow::{Result, bail, ensure};
 use half::{bf16, f16};
@@ -22,7 +22,7 @@ pub enum Scalar {
     F64,
 }
 
-/// A number as a launch file spells it.
+/// A number as it is written in a launch file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a number")]
 pub enum Number {
@@ -60,7 +60,7 @@ impl Scalar {
         matches!(self, Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64)
     }
 
-    /// Refuses a number that an integer type cannot hold.
+    /// Converts `number` to this type's bits. It fails if an integer type cannot hold the number.
     pub fn encode(self, number: Number) -> Result<u64> {
         let value = match number {
             _ if self.is_float() => return Ok(self.rounded(number.real())),
@@ -84,7 +84,7 @@ impl Scalar {
         }
     }
 
-    /// A whole number as this type holds it: wrapped, or rounded for a float.
+    /// Converts an integer to this type's bits, wrapping it, or rounding it for a float.
     pub fn wrapped(self, value: i128) -> u64 {
         if self.is_float() {
             return self.rounded(value as f64);

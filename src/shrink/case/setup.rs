@@ -1,4 +1,4 @@
-//! The memory and launches of a case: a launch file, once it is read.
+//! `Setup`: the buffers and launches of a case. It is the parsed form of a launch file.
 
 use super::Scalar;
 use crate::ptx::launch::{DeviceLimits, Grouping, Image, Pointer, TensorMap, Texture};
@@ -7,7 +7,8 @@ use serde::Serialize;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Stored batches hold a hash of it, so a new field counts only when it is set, and new variants go last.
+/// Stored batches hold a hash of this struct's serialisation. To keep it valid, serialise a new
+/// field only when it is set, and add new enum variants last.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Setup {
     pub buffers: IndexMap<String, Buffer>,
@@ -25,14 +26,16 @@ pub struct Buffer {
     pub element: Scalar,
     pub len: usize,
     pub fill: Fill,
-    /// Pointers laid over the fill, by byte offset.
+    /// Pointers that overwrite the fill, each with its byte offset in this buffer.
     pub links: Vec<(usize, Address)>,
     /// Byte ranges that nothing has written.
     pub unwritten: Vec<Range<usize>>,
-    /// A `__device__` or `__constant__` variable, whose name is its C++ spelling.
+    /// Whether this is a `__device__` or `__constant__` variable. If so, its key in
+    /// `Setup::buffers` is its C++ name.
     pub is_variable: bool,
 }
 
+/// A buffer's initial contents.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Fill {
     Zeros,
@@ -48,7 +51,7 @@ pub enum Fill {
     Data(Data),
     /// A variable keeps the value that the source gives it.
     Initialiser,
-    /// The buffer stands for a texture's handle, and its one link leads to the texels.
+    /// The buffer represents a texture handle, and its only link points to the texels.
     Texture(Texture),
 }
 
@@ -63,7 +66,7 @@ pub struct Data {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Address {
     pub buffer: String,
-    /// In bytes.
+    /// The offset into the buffer, in bytes.
     pub offset: u64,
 }
 
@@ -93,7 +96,7 @@ impl Data {
     }
 }
 
-/// The `index`th number of SplitMix64. Stored launch files depend on it: it can never change.
+/// The `index`th output of SplitMix64. Stored launch files depend on it, so it can never change.
 fn random_word(seed: u64, index: u64) -> u64 {
     let mut z = seed.wrapping_add((index + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
@@ -118,7 +121,7 @@ impl Buffer {
         Some((texture, &self.links.first()?.1))
     }
 
-    /// Those that it holds, each with its offset and its tensor.
+    /// The tensor maps stored in this buffer, each with its byte offset and its tensor's address.
     pub fn tensor_maps(&self) -> Vec<(usize, &Address, TensorMap)> {
         let bytes = if self.links.is_empty() { Arc::default() } else { self.bytes() };
         let tensor = |at| self.links.iter().find(|link| link.0 == at);
@@ -129,7 +132,7 @@ impl Buffer {
         self.len * self.element.size()
     }
 
-    /// The contents, but for `links`.
+    /// The buffer's contents before `links` are applied.
     pub fn bytes(&self) -> Arc<Vec<u8>> {
         let (element, indices) = (self.element, 0..self.len);
         Arc::new(match &self.fill {
@@ -177,7 +180,7 @@ impl Arg {
         }
     }
 
-    /// The bytes that a kernel receives, and where pointers go in them.
+    /// The bytes that a kernel receives, and the offset and target of each pointer in them.
     pub fn layout(&self) -> (Vec<u8>, Vec<(usize, Address)>) {
         match self {
             Arg::Pointer(address) => (vec![0; 8], vec![(0, address.clone())]),
@@ -198,7 +201,7 @@ impl Arg {
         }
     }
 
-    /// The pointers and values inside, in order.
+    /// The argument's pointers and values in order, with structs flattened.
     pub fn leaves_mut(&mut self) -> Vec<&mut Arg> {
         match self {
             Arg::Struct(members) => members.iter_mut().flat_map(Arg::leaves_mut).collect(),
@@ -241,7 +244,8 @@ impl Setup {
         self.buffers.retain(|name, _| reached.contains(name));
     }
 
-    /// A link to a buffer that is gone becomes a null pointer.
+    /// Builds a memory image from `bytes` and `links`. A link to a deleted buffer becomes a null
+    /// pointer.
     pub fn image(&self, mut bytes: Arc<Vec<u8>>, links: &[(usize, Address)]) -> Image {
         let mut pointers = Vec::new();
         for (at, address) in links {

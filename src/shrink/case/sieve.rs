@@ -1,8 +1,9 @@
-//! The cheapest test of a candidate.
+//! The pre-filter: a syntax check that rejects candidates before they are compiled.
 
 use super::Case;
 
-/// While the best case parses, a candidate that does not is not worth a compile. The default passes all.
+/// Rejects candidates that do not parse, provided that the best case so far does parse. The default
+/// accepts every candidate.
 #[derive(Clone, Copy, Default)]
 pub struct Sieve {
     must_parse: bool,

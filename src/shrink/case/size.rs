@@ -1,20 +1,22 @@
-//! The one order by which a case is smaller than another.
+//! The size order on cases. A candidate is accepted only if it is smaller in this order.
 
 use super::{Arg, Buffer, Case, Fill, Launch};
 use crate::ptx::launch::{Edge, Swizzle};
 use crate::shrink::source::{Class, Token};
 
-/// Compared field by field.
+/// Sizes are compared lexicographically, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size {
     tokens: usize,
-    /// Keywords and literals ask less of a reader than names do.
+    /// The number of identifiers. Keywords and literals are easier to read than those.
     names: usize,
+    /// The complexity of the flags, launches and buffers.
     run: u64,
+    /// The complexity of the tokens' text, such as the magnitude of numbers.
     spelling: u64,
 }
 
-/// Grows with the logarithm, and is strict for halving.
+/// The number of bits in `value`. Halving a positive value always lowers it.
 fn magnitude(value: u64) -> u64 {
     u64::from(u64::BITS - value.leading_zeros())
 }
@@ -77,7 +79,6 @@ fn buffer_weight(buffer: &Buffer) -> u64 {
 }
 
 impl Size {
-    /// For a language whose tokens all weigh alike.
     pub fn by_tokens(case: &Case) -> Size {
         let (tokens, setup) = (&case.source.tokens, &case.setup);
         Size {

@@ -81,7 +81,7 @@ impl Language for Cuda {
         case: &Case,
         unit: &Unit,
     ) -> Result<Compiled<Ptx>> {
-        // Builds that differ only in how hard ptxas tries share their PTX.
+        // Builds that differ only in the optimisation level of ptxas share their PTX.
         let unit = &Unit { flags: flags::without_level_of_ptxas(&unit.flags), ..unit.clone() };
         match compiler {
             Compiler::Nvcc if case.shares_its_build => tools.compile_shared(toolkit, unit),

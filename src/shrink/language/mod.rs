@@ -1,6 +1,7 @@
 //! The languages that an input can be written in.
 //!
-//! To add one, implement `Language` in a file of its own and give it a line in `LANGUAGES`.
+//! To add one, implement `Language` in a new file, and list it in `LANGUAGES`. `pipeline::input`
+//! has a `Loader` for each language, which reads the user's files.
 
 mod cuda;
 mod ptx;
@@ -15,11 +16,13 @@ fn by_extension(file: &Path) -> Option<&'static dyn Language> {
     LANGUAGES.iter().copied().find(|language| extension == language.extension())
 }
 
+/// Whether the file's extension belongs to a known language.
 pub fn is_claimed(file: &Path) -> bool {
     by_extension(file).is_some()
 }
 
-/// Projects build kernels from files of any name, with `-x cu`. So what no language claims is CUDA.
+/// The language of `file`. An unknown extension means CUDA, since projects use `-x cu` to compile
+/// files of any name.
 pub fn of(file: &Path) -> &'static dyn Language {
     by_extension(file).unwrap_or(&cuda::Cuda)
 }

@@ -90,7 +90,8 @@ impl Language for PtxSource {
         passes::ptx::candidates(case)
     }
 
-    /// The quick way takes the text as it is. The real one has ptxas accept it first.
+    /// The text is PTX already. A build with nvcc, unlike the fast one, also checks that ptxas
+    /// accepts it.
     fn build(
         &self,
         tools: &Tools,

@@ -1,5 +1,5 @@
-//! Gives everything that the user named a name that tells nothing. It comes last, since a
-//! reader, and inlining, are both better off with the real names.
+//! Replaces the user's identifiers by meaningless ones. This runs last, since real names help both
+//! the reader and inlining.
 
 use super::View;
 use super::view::{put, token};
@@ -7,7 +7,7 @@ use crate::shrink::case::{Arg, Case};
 use crate::shrink::source::{Names, Sort, words};
 use std::collections::HashMap;
 
-/// With `renames_members` off, names that may also be a library's members stay as they are.
+/// If `renames_members` is false, names that may also be members of a library's classes are kept.
 pub fn anonymize(case: &Case, renames_members: bool) -> Case {
     let tree = case.source.parse();
     let names = Names::new(&tree);
@@ -41,6 +41,7 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
     with_plain_buffers(Case { name: "kernel.cu".into(), ..case.edited(&edits) })
 }
 
+/// Renames the buffers to `buffer1`, `buffer2` and so on. Variables keep their names.
 pub fn with_plain_buffers(mut case: Case) -> Case {
     let buffers = std::mem::take(&mut case.setup.buffers);
     let rename = |name: &mut String| {

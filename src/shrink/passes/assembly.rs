@@ -1,4 +1,5 @@
-//! Simplifies inline PTX: a statement becomes an assignment, or loses instructions.
+//! Simplifies inline PTX: replaces an `asm` statement by an assignment, or deletes some of its
+//! instructions.
 
 use super::view::{cut, put, token};
 use super::{Offers, View};

@@ -1,4 +1,4 @@
-//! Keeps one branch of a choice, and unwraps loops, blocks and namespaces.
+//! Keeps one branch of a conditional, and unwraps loops, blocks and namespaces.
 
 use super::view::{cut, inside, keep_only};
 use super::{Offers, View};
@@ -50,7 +50,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
 }
 
-/// Puts `inner` in the place of `outer`, without its braces where they can go.
+/// Proposes to replace `outer` by `inner`, with and without its braces. `more` edits go with it.
 fn unwrap(outer: Node, inner: Node, more: Vec<Edit>, offers: &mut Offers) {
     let is_block = inner.first_word() == "{" && outer.is(Role::Item);
     if is_block {
@@ -62,6 +62,7 @@ fn unwrap(outer: Node, inner: Node, more: Vec<Edit>, offers: &mut Offers) {
     );
 }
 
+/// Proposes to replace a loop by one iteration of its body.
 fn one_turn(view: &View, node: Node, offers: &mut Offers) {
     let Some(body) = node.field("body") else { return };
     let leaves = |jump: &Node| {
@@ -90,7 +91,8 @@ fn one_turn(view: &View, node: Node, offers: &mut Offers) {
     }
 }
 
-/// Every part of a namespace at once, with the qualifiers that name it.
+/// Proposes to unwrap every block of a namespace at once, and to delete the qualifiers that name
+/// it.
 fn flatten_namespace(view: &View, node: Node, offers: &mut Offers) {
     let unwrapped = |namespace: Node| {
         namespace.field("body").map(|body| keep_only(namespace.span(), inside(body)))

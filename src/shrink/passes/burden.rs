@@ -1,11 +1,12 @@
-//! What each use of a name keeps alive. In a large case, one short call can be worth a whole library.
+//! Estimates the retained size of each use of a name: how many tokens of declarations would become
+//! dead without it. In a large case, one short call can keep a whole library alive.
 
 use super::view::whole;
 use crate::shrink::source::{Names, Sort, Tree};
 use rustc_hash::FxHashMap;
 
-/// For each token and the end, the burdens of the tokens before it. A declaration's tokens, and its
-/// own burden, are shared equally among its uses.
+/// Returns prefix sums of the retained size per token. A declaration's tokens, and what those
+/// retain, are divided equally among its uses.
 pub fn running_totals(tree: &Tree, names: &Names) -> Vec<f64> {
     let mut known = FxHashMap::default();
     let mut totals = vec![0.0];
@@ -15,7 +16,7 @@ pub fn running_totals(tree: &Tree, names: &Names) -> Vec<f64> {
     totals
 }
 
-/// A chain of declarations can be as long as the source.
+/// Limits the recursion, since a chain of declarations can be as long as the source.
 const DEEPEST: usize = 200;
 
 fn of_use<'a>(
@@ -33,7 +34,7 @@ fn of_use<'a>(
     if let Some(&share) = known.get(symbol.name) {
         return share;
     }
-    // A use within a cycle frees nothing.
+    // A recursive use retains nothing more.
     known.insert(symbol.name, 0.0);
     let spans: Vec<_> = symbol.declarations.iter().map(|(_, node)| whole(*node).span()).collect();
     let tokens = spans.iter().cloned().flatten();

@@ -14,7 +14,8 @@ fn integer(text: &str) -> Option<i64> {
     }
 }
 
-/// Deeper expressions are folded from the inside, a few levels at a time.
+/// Evaluates a constant expression at most `levels` deep. Deeper ones are folded from the inside,
+/// over several rounds.
 fn value(node: Node, levels: u32) -> Option<i64> {
     let operand = |node| value(node, levels.checked_sub(1)?);
     match node.kind() {
@@ -73,9 +74,10 @@ pub fn propose(view: &View, offers: &mut Offers) {
     with_the_block(view, offers);
 }
 
-/// A block's size is often spelt in the source too, as that of a shared array or of a loop.
+/// Shrinks a launch's block size together with the literals that repeat it, such as the size of a
+/// shared array or the bound of a loop.
 fn with_the_block(view: &View, offers: &mut Offers) {
-    // The size, the last thread, and the first stride of a reduction.
+    // The literals to look for: the size, the last thread's index, and a reduction's first stride.
     let spellings = |threads: u32| [threads, threads - 1, threads / 2].map(i64::from);
     for (index, launch) in view.case.setup.launches.iter().enumerate() {
         let threads = launch.block[0];

@@ -1,4 +1,4 @@
-//! Replaces an expression by a part of it, by a constant, or by a plainer form.
+//! Replaces an expression by a subexpression, by a constant, or by a simpler equivalent.
 
 use super::view::{cut, inside, keep_only, put};
 use super::{Offers, View};
@@ -46,7 +46,7 @@ fn is_built_in(node: Node) -> bool {
         && matches!(node.first_word(), "threadIdx" | "blockIdx" | "blockDim" | "gridDim")
 }
 
-/// The expressions within, each with the number of others between it and `node`.
+/// The subexpressions of `node`, each with its depth below `node`.
 fn parts(node: Node, levels: i32) -> Vec<(i32, Node)> {
     let (mut found, mut pending) = (Vec::new(), vec![(0, node)]);
     while let Some((depth, around)) = pending.pop() {
@@ -60,7 +60,8 @@ fn parts(node: Node, levels: i32) -> Vec<(i32, Node)> {
     found
 }
 
-/// An array or an object seldom fits where its element did.
+/// How likely `part` is to compile in place of `node`. An array or object rarely fits where its
+/// element did.
 fn plausibility(node: Node, part: Node) -> f64 {
     match (node.kind(), part.field_name()) {
         ("subscript_expression" | "field_expression" | "pointer_expression", "argument") => 0.1,

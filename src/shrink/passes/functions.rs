@@ -9,7 +9,7 @@ use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, Role, Sort, Span, Symbol, Token, words};
 use rustc_hash::FxHashMap;
 
-/// Inlining at more places than this never makes a case smaller.
+/// Inlining more calls than this never makes a case smaller.
 const MOST_CALLS: usize = 12;
 
 pub fn propose(view: &View, offers: &mut Offers) {
@@ -49,7 +49,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
 }
 
-/// Drops a function by putting a constant or an argument for every call at once.
+/// Proposes to delete a function, replacing every call by a constant or by one of its arguments.
 fn without_calls(function: &Symbol, calls: &[Node], offers: &mut Offers) {
     let removals = || function.declarations.iter().map(|(_, node)| cut(whole(*node).span()));
     offers.weighted(0.4, calls.iter().map(|call| put(call.span(), "0")).chain(removals()));
@@ -75,11 +75,13 @@ fn inline(view: &View, definition: Node, calls: &[Node], removals: Vec<Edit>, of
     {
         return;
     }
-    // A parameter's qualifier or conversion may be what the fault needs, hence the second form.
+    // The fault may depend on a parameter's qualifier or conversion, so also try keeping parameters
+    // as variables.
     for (weight, keeps_parameters) in [(1.0, false), (0.3, true)] {
         let one = |call: &Node| Inlining { view, definition, call: *call, keeps_parameters }.edit();
         if let Some(edits) = calls.iter().map(one).collect::<Option<Vec<_>>>() {
-            // Calls within calls wait until the outer ones are gone.
+            // If calls are nested, only the outer ones are inlined now, so the definition must
+            // stay.
             let is_tangled = (0..edits.len())
                 .any(|at| edits[..at].iter().any(|other| other.clashes_with(&edits[at])));
             offers.weighted(
@@ -97,7 +99,8 @@ struct Inlining<'a> {
     keeps_parameters: bool,
 }
 
-/// What stands for each of the function's own names, by the token that declares it.
+/// Maps the declaring token of each of the callee's names to the argument, if any, and the tokens
+/// that replace the name.
 type Bindings<'a> = FxHashMap<usize, (Option<Node<'a>>, Vec<Token>)>;
 
 impl<'a> Inlining<'a> {
@@ -148,7 +151,7 @@ impl<'a> Inlining<'a> {
             .any(|around| around.kind() == "lambda_expression")
     }
 
-    /// The bindings, and the declarations of the parameters that stay variables.
+    /// Returns the bindings, and declarations for the parameters that remain as variables.
     fn bind(&self) -> Option<(Bindings<'a>, Vec<Token>)> {
         let (view, mut bindings, mut declarations) = (self.view, Bindings::default(), Vec::new());
         self.bind_template(&mut bindings);
@@ -207,7 +210,7 @@ impl<'a> Inlining<'a> {
         for (index, parameter) in parameters.into_iter().flat_map(Node::children).enumerate() {
             let Some(symbol) = self.view.names.declared_by(parameter) else { continue };
             let argument = given.and_then(|list| list.children().nth(index));
-            // A deduced type is most often that of a variable with an initialiser.
+            // A deduced type is mostly used for a variable with an initialiser, where `auto` works.
             bindings.insert(
                 symbol.declarations[0].0,
                 (None, argument.map_or(words("auto"), |node| node.tokens().to_vec())),
@@ -215,6 +218,7 @@ impl<'a> Inlining<'a> {
         }
     }
 
+    /// Copies the callee's tokens in `span`, substituting the bindings and the object of the call.
     fn copy(&self, span: Span, bindings: &Bindings) -> Vec<Token> {
         let view = self.view;
         let function = self.call.field("function");

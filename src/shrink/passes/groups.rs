@@ -1,11 +1,11 @@
-//! Puts CUDA's built-ins in the place of cooperative groups, whose header slows every compile.
+//! Replaces cooperative groups by CUDA's built-ins, since their header slows every compile.
 
 use super::view::{inside, put};
 use super::{Offers, View};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, words};
 
-/// A member of a group that takes no arguments, and what it is for a block and for a warp.
+/// Group methods without arguments, each with its equivalents for a block and for a warp.
 const QUERIES: [(&str, [&str; 2]); 4] = [
     ("sync", ["__syncthreads()", "__syncwarp()"]),
     ("thread_rank", ["threadIdx.x", "(threadIdx.x % 32)"]),
@@ -31,6 +31,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
 }
 
+/// The edit that replaces `call` by a built-in. `group` is 0 for a block and 1 for a warp.
 fn built_in(view: &View, call: Node, group: usize) -> Option<Edit> {
     let (function, arguments) = (call.field("function")?, call.field("arguments")?);
     let name = view.tree.word(function.span().end - 1);

@@ -4,12 +4,13 @@ use super::view::cut;
 use super::{Offers, View};
 use crate::toolchain::toolkit::Header;
 
-/// A heavy header costs more time than any code does.
+/// Includes get a high weight, since a large header costs more compile time than any code.
 const WEIGHT: f64 = 20.0;
 
 pub fn propose(view: &View, offers: &mut Offers) {
     let mut includes: Vec<_> = view.includes().collect();
-    // A header of C++ would stand in for a light one that has gone, and then have to stay.
+    // Delete large headers first. Otherwise one could take over the role of a deleted small header,
+    // and then have to stay.
     if includes.iter().any(|(_, header)| matches!(header, Header::Host | Header::Library)) {
         includes.retain(|(_, header)| *header != Header::Light);
     }

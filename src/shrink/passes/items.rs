@@ -1,11 +1,11 @@
-//! Removes declarations and statements: alone, in runs, and together with what uses them.
+//! Deletes declarations and statements: singly, in consecutive runs, and together with their users.
 
 use super::view::{cut, enclosing_statement, put, without_statement};
 use super::{Offers, View};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, Role, Sort, Span};
 
-/// Beyond this, a declaration is too well connected to go with its uses.
+/// Maximum statements that are deleted together with a declaration that they use.
 const MOST_USERS: usize = 24;
 
 pub fn propose(view: &View, offers: &mut Offers) {
@@ -18,7 +18,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 if width == 1 && is_needed_return(run[0]) {
                     continue;
                 }
-                // Runs fail more often than their size makes up for.
+                // Longer runs delete more, but fail disproportionately often.
                 let weight = (run.len() as f64).powf(-0.5);
                 offers.weighted(weight, [cut(span.clone())]);
                 if parent.kind() == "compound_statement" || width == 1 {
@@ -34,7 +34,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }) {
         offers.weighted(0.3, [without_statement(body)]);
     }
-    // Without launches nothing is linked, and a declaration does as well as a definition.
+    // Without launches nothing is linked, so a declaration can replace a definition.
     for function in
         view.tree.of_kind("function_definition").filter(|_| view.case.setup.launches.is_empty())
     {
@@ -55,7 +55,8 @@ fn is_needed_return(item: Node) -> bool {
             .is_some_and(|function| function.has_word("__device__"))
 }
 
-/// `None` if nothing uses what the span declares.
+/// Deletes `span` and, transitively, the statements that use what it declares. Returns `None` if
+/// there are none, or too many.
 fn with_users(view: &View, span: Span) -> Option<Vec<Edit>> {
     let (mut gone, mut edits, mut next) = (vec![span.clone()], vec![cut(span)], 0);
     while let Some(span) = gone.get(next).cloned() {

@@ -5,7 +5,7 @@ use super::{Offers, View};
 use crate::shrink::case::Edit;
 use crate::shrink::source::Node;
 
-/// Removes these entries of a list, with as many commas.
+/// Deletes the entries at `indices` from a list, with one comma each.
 pub fn without_entries(list: Node, indices: &[usize]) -> Vec<Edit> {
     let spans: Vec<_> = list.children().map(Node::span).collect();
     let last_kept = (0..spans.len()).rfind(|index| !indices.contains(index));
@@ -26,7 +26,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
             | "field_initializer_list" => {
                 let widths =
                     std::iter::successors(Some(count), |&width| (width > 1).then_some(width / 2));
-                // Long tables are halved, not picked at.
+                // Delete chunks of at least 1/16 of the list, so that a long table gives few
+                // candidates.
                 for width in widths.filter(|&width| width > 0 && width * 16 >= count) {
                     let spans: Vec<_> = node.children().map(Node::span).collect();
                     for run in spans.rchunks(width) {

@@ -1,6 +1,7 @@
-//! Passes: pure functions from a parsed case to candidates. They know no oracle.
+//! The reduction passes for CUDA C++. A pass is a pure function from a parsed case to candidates,
+//! and knows nothing of the oracle.
 //!
-//! To add one, write a file with a `propose` function and give it a line in `PASSES`.
+//! To add one, write a file with a `propose` function and list it in `PASSES`.
 
 mod anonymize;
 mod assembly;
@@ -39,7 +40,8 @@ use view::View;
 struct Pass {
     name: &'static str,
     propose: fn(&View, &mut Offers),
-    /// Added to the tokens that a candidate removes, for what it lets other passes do.
+    /// Added to the number of tokens that a candidate deletes, to credit what it enables other
+    /// passes to do.
     bonus: f64,
 }
 

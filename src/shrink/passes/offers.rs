@@ -1,4 +1,5 @@
-//! Turns a pass's edits into a candidate, unless it is plain that it cannot be accepted.
+//! Turns a pass's edits into candidates, estimates their gain, and drops those that cannot be
+//! accepted.
 
 use super::View;
 use crate::shrink::case::Edit;
@@ -7,10 +8,11 @@ use crate::shrink::source::Span;
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 
-/// Names outside functions are bound by spelling, so one that seems to dangle may not.
+/// The estimated chance that code compiles if it still uses a deleted global name. It is not zero,
+/// since globals are bound by spelling only.
 const DANGLING_GLOBAL: f64 = 0.002;
 
-/// The weight up to which a change to the source is a mere guess.
+/// A source edit with at most this weight is marked as unlikely.
 const LONG_SHOT: f64 = 0.25;
 
 pub struct Offers<'a> {
@@ -33,11 +35,13 @@ impl<'a> Offers<'a> {
         self.weighted(1.0, edits);
     }
 
-    /// For a guess that is less likely to hold than the pass's others, or is worth more.
+    /// Adds a candidate whose gain is scaled by `weight`, as it is less likely to succeed or more
+    /// valuable than the pass's others.
     pub fn weighted(&mut self, weight: f64, edits: impl IntoIterator<Item = Edit>) {
         self.candidates.extend(self.candidate(weight, edits));
     }
 
+    /// Adds a candidate that is tried before all others, since it makes later tests much cheaper.
     pub fn opening(&mut self, edits: impl IntoIterator<Item = Edit>) {
         let candidate = self.candidate(1.0, edits);
         self.candidates
@@ -78,7 +82,7 @@ impl<'a> Offers<'a> {
             if self.view.is_large() { self.worth_when_large(&edits, worth, weight) } else { worth };
         let is_long_shot =
             weight <= LONG_SHOT && edits.iter().all(|edit| matches!(edit, Edit::Splice(..)));
-        // A `>>` is two tokens here and one in the size, hence the slack.
+        // Allow one extra token, since `>>` is two tokens here but one in the size order.
         (removed >= -1.0).then(|| Candidate {
             pass: self.pass,
             id: id.finish(),
@@ -89,6 +93,8 @@ impl<'a> Offers<'a> {
         })
     }
 
+    /// Adjusts `gain` for a large case, where deleting uses matters most: slicing then deletes the
+    /// declarations.
     fn worth_when_large(&self, edits: &[Edit], worth: f64, weight: f64) -> f64 {
         let (view, tokens) = (self.view, self.view.tree.tokens.len() as f64);
         let (mut freed, mut is_in_code, mut is_only_in_code) = (0.0, false, true);
@@ -100,7 +106,7 @@ impl<'a> Offers<'a> {
             let is_include = view.tree.word(span.start + 1) == "include";
             is_in_code |= is_in_a_body || is_include;
             is_only_in_code &= is_in_a_body || is_include;
-            // Tokens that are moved keep their burden.
+            // Tokens that are only moved still retain their declarations.
             let is_moved = with.iter().any(|token| token.line > 0);
             freed += if is_in_a_body && !is_moved { view.burden(span) } else { 0.0 };
         }
@@ -115,7 +121,7 @@ impl<'a> Offers<'a> {
         }
     }
 
-    /// `None` if a declaration goes while its name is certainly still needed.
+    /// Returns `None` if the edits delete a declaration that is certainly still needed.
     fn chance_to_compile(&self, edits: &[Edit]) -> Option<f64> {
         let (mut spans, mut moved) = (Vec::<&Span>::new(), FxHashSet::default());
         for edit in edits {
@@ -151,8 +157,8 @@ impl<'a> Offers<'a> {
     }
 }
 
-/// Splices in order and then the rest. One that lies within another gives way to it, and cuts
-/// that overlap become one.
+/// Sorts the splices by position, before the other edits. Drops a splice that lies within another,
+/// and merges overlapping deletions. Returns `None` for any other overlap.
 fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
     edits.retain(
         |edit| !matches!(edit, Edit::Splice(span, with) if span.is_empty() && with.is_empty()),

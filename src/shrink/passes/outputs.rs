@@ -1,12 +1,13 @@
-//! Stores a plain number where a kernel stores an object, so that the object's class can go.
+//! Makes a kernel store a plain number instead of an object, so that the object's class can be
+//! deleted.
 //!
-//! Neither the buffer's type nor the stored value can change alone: the other would no longer fit.
+//! The buffer's type and the stored value must change together, or the code would not compile.
 
 use super::view::{keep_only, parameter_list, put};
 use super::{Offers, View};
 use crate::shrink::source::{Node, Role, Sort};
 
-/// Of each stored value, the outermost first.
+/// Maximum subexpressions of a stored value to try, outermost first.
 const MOST_OPERANDS: usize = 8;
 
 pub fn propose(view: &View, offers: &mut Offers) {
@@ -18,7 +19,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
 }
 
-/// Only where one assignment has every use of the parameter.
+/// Applies only if all uses of `parameter` are in one assignment.
 fn with_a_plain_store(view: &View, parameter: Node, offers: &mut Offers) -> Option<()> {
     let is_a_class = |at| view.names.at(at).is_some_and(|it| it.sort == Sort::Class);
     let class = parameter.field("type").filter(|it| it.span().any(is_a_class))?;

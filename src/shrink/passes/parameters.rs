@@ -1,4 +1,4 @@
-//! Drops a parameter with its arguments, or puts its one argument in its place.
+//! Deletes a parameter with its arguments, or replaces it by the value that is always passed.
 
 use super::view::{cut, keep_only, parameter_list, put, token};
 use super::{Offers, View};
@@ -6,7 +6,7 @@ use crate::shrink::case::{Arg, Edit, Scalar};
 use crate::shrink::source::{Node, Sort, same_text, words};
 
 pub fn propose(view: &View, offers: &mut Offers) {
-    // A class's name stands for its constructors.
+    // Classes are included for their constructors.
     for function in
         view.names.symbols.iter().filter(|s| matches!(s.sort, Sort::Function | Sort::Class))
     {
@@ -32,6 +32,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
 }
 
+/// The overloads of a function that have the same number of parameters, and the argument lists of
+/// their calls.
 struct Signature<'a> {
     view: &'a View<'a>,
     name: &'a str,
@@ -51,7 +53,7 @@ impl<'a> Signature<'a> {
         }
     }
 
-    /// A kernel that reaches memory through a struct is given the pointer in it.
+    /// Replaces a kernel's struct parameter by one of the pointers in the struct.
     fn without_struct(&self, index: usize, offers: &mut Offers) -> Option<()> {
         let view = self.view;
         let &[(number, launch)] = &view.launches_of(self.name)[..] else { return None };
@@ -86,7 +88,7 @@ impl<'a> Signature<'a> {
         Some(())
     }
 
-    /// A kernel that takes one pointer from a table is given that pointer.
+    /// Replaces a kernel's table of pointers by the one pointer that it uses.
     fn without_table(&self, index: usize) -> Option<Vec<Edit>> {
         let view = self.view;
         let &[(number, launch)] = &view.launches_of(self.name)[..] else { return None };
@@ -177,7 +179,7 @@ impl<'a> Signature<'a> {
         }
     }
 
-    /// One buffer or value often serves for two.
+    /// Replaces a parameter by another one, since one buffer or value often serves for both.
     fn merge_with_another<I: Iterator<Item = Edit>>(
         &self,
         index: usize,

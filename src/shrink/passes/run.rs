@@ -1,4 +1,5 @@
-//! Shrinks the run: launches, their sizes and arguments, buffers and their values, and flags.
+//! Shrinks everything but the source: launches, their sizes and arguments, buffers and their
+//! values, and flags.
 
 use super::view::parameter_list;
 use super::{Offers, View};
@@ -15,7 +16,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
     view.case.flags.iter().for_each(|flag| offers.weighted(0.2, [Edit::DropFlag(flag.clone())]));
 }
 
-/// Each with its weight. Until the code is small, plainer data can close the way to smaller code.
+/// Returns edits to `setup`, each with its weight. Data edits have a low weight until the code is
+/// small, since simpler data can block reductions of the code.
 pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
     let (data_weight, mut all) = (if is_code_small { 1.0 } else { 0.0002 }, Vec::new());
     for (index, launch) in setup.launches.iter().enumerate() {
@@ -41,7 +43,7 @@ pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
     all
 }
 
-/// A buffer follows its parameter when that has become an `int*`.
+/// Proposes integer contents for a float buffer whose parameter has become an `int*`.
 fn retyped(view: &View, offers: &mut Offers) {
     for kernel in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Function) {
         let parameters =
@@ -74,7 +76,8 @@ fn retyped(view: &View, offers: &mut Offers) {
     }
 }
 
-/// Each with its weight, or none where it only changes data.
+/// Returns smaller launches, each with its weight. The weight is `None` for a change that counts as
+/// a data edit.
 fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
     let mut smaller = Vec::new();
     let mut add = |weight, change: &dyn Fn(&mut Launch)| {
@@ -134,7 +137,7 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
             }
             Arg::Struct(_) => Vec::new(),
         };
-        // A large count is often a loop's bound, and so the length of the run.
+        // A large integer is often a loop bound, so lowering it shortens the run.
         let is_count = matches!(leaf, Arg::Value(scalar, bits) if !scalar.is_float() && (64..1 << 31).contains(bits));
         for value in values.into_iter().filter(|value| value != leaf) {
             add(is_count.then_some(0.2), &|launch| {

@@ -1,4 +1,4 @@
-//! Drops a member with its initialisers, and flattens structs that only wrap something.
+//! Deletes a member with its initialisers, and flattens structs that only wrap something.
 
 use super::lists::without_entries;
 use super::view::{cut, inside, keep_only, put, token, whole};
@@ -90,7 +90,7 @@ fn without_field(
     }
     let weight = if field.uses.is_empty() { 1.0 } else { 0.3 };
     offers.weighted(weight, edits.clone());
-    // The struct may be a kernel's argument, whose value then loses the member too.
+    // If the struct is a kernel argument, the launch must lose the member too.
     for (launch, at) in struct_arguments(view) {
         let mut changed: Launch = view.case.setup.launches[launch].clone();
         if let Arg::Struct(members) = &mut changed.args[at]
@@ -116,7 +116,7 @@ fn struct_arguments(view: &View) -> Vec<(usize, usize)> {
         .collect()
 }
 
-/// A constructor that only fills the members gives way to braces.
+/// Replaces a constructor that only initialises members by aggregate initialisation.
 fn as_aggregate(view: &View, class: &Symbol, body: Node) -> Option<Vec<Edit>> {
     let constructor = body.children().find(|member| {
         member.child_of_kind("field_initializer_list").is_some()
@@ -128,7 +128,7 @@ fn as_aggregate(view: &View, class: &Symbol, body: Node) -> Option<Vec<Edit>> {
     Some(braces.chain([cut(constructor.span())]).collect())
 }
 
-/// A struct that only carries a kernel's arguments becomes that many parameters.
+/// Replaces a struct that only carries a kernel's arguments by one parameter per member.
 fn as_parameters(
     view: &View,
     symbol: &Symbol,
@@ -163,7 +163,7 @@ fn as_parameters(
     offers.offer(flattened().unwrap_or_default());
 }
 
-/// A class without data gives up its members to the scope around it.
+/// Moves the members of a class without data into the enclosing scope.
 fn as_namespace(view: &View, symbol: &Symbol, class: Node, body: Node) -> Vec<Edit> {
     let end = class.span().end + usize::from(view.tree.word(class.span().end) == ";");
     let mut edits = keep_only(whole(class).span().start..end, inside(body)).to_vec();
@@ -179,7 +179,7 @@ fn as_namespace(view: &View, symbol: &Symbol, class: Node, body: Node) -> Vec<Ed
     edits
 }
 
-/// A class with one member becomes that member's type.
+/// Replaces a class with one data member by that member's type.
 fn as_member(view: &View, symbol: &Symbol, class: Node, field: &Symbol) -> Option<Vec<Edit>> {
     let &(name, member) = field.declarations.iter().find(|(at, _)| class.span().contains(at))?;
     let meaning = view.tree.tokens[member.span().start..name].to_vec();
@@ -205,7 +205,7 @@ fn as_member(view: &View, symbol: &Symbol, class: Node, field: &Symbol) -> Optio
         let object = view.reference(at).field("argument")?;
         edits.push(match (view.tree.word_before(at), is_array) {
             ("->", false) => put(at - 1..at + 1, "[0]"),
-            // An array member of an element is a pointer into the run of them.
+            // Indexing an array of these structs becomes a pointer to the flattened elements.
             (".", true) if object.kind() == "subscript_expression" => {
                 cut(object.field("indices")?.span().start..at + 1)
             }

@@ -1,11 +1,12 @@
-//! Takes what the parser cannot: runs of tokens, brackets and lines, chosen by no grammar.
+//! Deletes runs of tokens, bracket pairs and lines without regard to the grammar. This also reduces
+//! code that the parser cannot read.
 
 use super::view::{cut, keep_only};
 use super::{Offers, View};
 use crate::shrink::source::{Directive, Span, closing};
 
 const WIDEST_RUN: usize = 4;
-/// Nearly all of these fail, so they come after every other pass.
+/// Nearly all of these candidates fail, so they rank below those of every other pass.
 const WEIGHT: f64 = 0.0005;
 
 pub fn propose(view: &View, offers: &mut Offers) {

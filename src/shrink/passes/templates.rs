@@ -1,4 +1,4 @@
-//! Puts a template's one argument in place of its parameter.
+//! Replaces a template parameter by a fixed argument.
 
 use super::lists::without_entries;
 use super::view::{cut, kernel_parts, token};
@@ -25,7 +25,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
             }
         }
     }
-    // Templates with no name to go by, such as operators.
+    // Handle templates that have no symbol, such as operators.
     for list in
         view.tree.of_kind("template_parameter_list").filter(|list| list.children().len() == 1)
     {
@@ -47,7 +47,8 @@ struct Template<'a> {
 }
 
 impl Template<'_> {
-    /// What the parameter may stand for, likeliest first. Deduced types can only be guessed.
+    /// Possible arguments for parameter `index` with their weights, likeliest first. Deduced types
+    /// can only be guessed.
     fn guesses(&self, index: usize) -> Vec<(f64, Vec<Token>)> {
         let view = self.view;
         let Some(parameter) = self.lists[0].children().nth(index) else { return Vec::new() };
@@ -94,6 +95,7 @@ impl Template<'_> {
         distinct
     }
 
+    /// The edits that replace each given parameter, by index, with its value.
     fn fixed(&self, values: &[(usize, &[Token])]) -> Vec<Edit> {
         let view = self.view;
         let indices: Vec<_> = values.iter().map(|(index, _)| *index).collect();

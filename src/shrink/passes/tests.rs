@@ -1,4 +1,4 @@
-//! Before and after, for each pass.
+//! Tests of the C++ passes: each gives a source, and a smaller source that a pass must propose.
 
 use super::*;
 use crate::shrink::case::{Setup, launch_file};

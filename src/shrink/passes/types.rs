@@ -1,10 +1,10 @@
-//! Replaces types by plainer ones.
+//! Replaces types by simpler ones.
 
 use super::view::{cut, put, token};
 use super::{Offers, View};
 use crate::shrink::source::{Node, Role, Sort, Span};
 
-/// The library's names for what the language has words for.
+/// Typedefs of the standard library, with their built-in equivalents.
 const BUILT_IN: [(&str, &str); 9] = [
     ("int8_t", "char"),
     ("uint8_t", "unsigned char"),
@@ -75,7 +75,8 @@ fn without_result(function: Node, result: Node, offers: &mut Offers) {
     offers.weighted(0.3, keywords.into_iter().chain([put(result.span(), "void")]));
 }
 
-/// Types that must agree change together: all of a class's uses, or all that need a header.
+/// Changes types that must agree in one candidate: all uses of a class, or all typedefs from
+/// `<cstdint>`.
 fn everywhere(view: &View, offers: &mut Offers) {
     let spelt_out = (0..view.tree.tokens.len()).filter_map(|at| {
         let (_, words) = BUILT_IN.iter().find(|(name, _)| *name == view.tree.word(at))?;

@@ -1,4 +1,5 @@
-//! Drops, in one test, all that the launches, `main` and the kept code cannot reach.
+//! Deletes, in one candidate, everything that is unreachable from the launches, `main` and the code
+//! marked `reduce: keep`.
 
 use super::view::cut;
 use super::{Offers, View};
@@ -7,12 +8,12 @@ use crate::shrink::source::{Directive, Node, Role, Sort, Span, Token, words};
 use crate::toolchain::toolkit::Header;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A declaration outside any function. Namespaces and classes hold further units.
+/// A declaration outside any function. Namespaces and classes contain further ones.
 struct Unit<'a> {
     node: Node<'a>,
     parent: Option<usize>,
     declares: Vec<(&'a str, Sort)>,
-    /// The user's global names among its own tokens.
+    /// The user's global names that this item uses, not counting nested items.
     mentions: Vec<&'a str>,
 }
 
@@ -29,13 +30,13 @@ pub fn propose(view: &View, offers: &mut Offers) {
         offers.opening([dead.clone(), cuts(&host)].concat());
         offers.opening(dead);
     }
-    // Later code leans on earlier code, so any tail of the dead code can go by itself.
+    // Code depends only on earlier code, so any suffix of the dead code can be deleted alone.
     let halved = std::iter::successors(Some(dead.len()), |&count| (count > 1).then_some(count / 2));
     halved.for_each(|count| offers.offer(with_variables(view, &dead[dead.len() - count..])));
     offers.weighted(0.5, with_variables(view, &dead_code(view, true)));
 }
 
-/// No launch can call it, whatever its name.
+/// Whether `item` defines a function that device code cannot call.
 fn is_host_function(unit: Node) -> bool {
     let mut within = std::iter::successors(Some(unit), |node| {
         node.children().last().filter(|_| node.kind() == "template_declaration")
@@ -51,7 +52,7 @@ fn is_host_function(unit: Node) -> bool {
     })
 }
 
-/// Cuts the spans, and takes the variables declared in them out of the launch file.
+/// Deletes the spans, and removes the variables declared in them from the launch file.
 fn with_variables(view: &View, spans: &[Span]) -> Vec<Edit> {
     let variables = view.case.setup.buffers.iter().filter(|(_, buffer)| buffer.is_variable);
     let gone = variables.map(|(name, _)| name).filter(|name| {
@@ -91,7 +92,8 @@ fn units<'a>(view: &View<'a>) -> Vec<Unit<'a>> {
     units
 }
 
-/// Unused fields are a separate guess, since they move the others.
+/// The spans of unreachable items. Unused fields count only with `drops_fields`, since deleting one
+/// moves the others.
 fn dead_code(view: &View, drops_fields: bool) -> Vec<Span> {
     let units = units(view);
     let kernels = view.case.setup.launches.iter().flat_map(|launch| words(&launch.kernel));

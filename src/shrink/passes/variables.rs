@@ -99,7 +99,8 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
     }
 }
 
-/// What a member such as `Config::kThreads` may stand for.
+/// Integer template arguments in the case. These are likely values of a member such as
+/// `Config::kThreads`.
 fn template_numbers(view: &View) -> impl Iterator<Item = String> {
     let launched = view.case.setup.launches.iter().flat_map(|launch| words(&launch.kernel));
     let written = view.tree.of_kind("template_argument_list").flat_map(Node::tokens).cloned();
@@ -107,7 +108,7 @@ fn template_numbers(view: &View) -> impl Iterator<Item = String> {
     numbers.map(|token| token.text.clone()).collect::<IndexSet<_>>().into_iter().take(4)
 }
 
-/// For `T v = {a, b}`: puts `a` for `v[0]` or for `v`'s first field, and so on.
+/// Given `T v = {a, b}`, replaces `v[0]` or `v`'s first field by `a`, and so on.
 fn by_entry(view: &View, symbol: &Symbol, declaration: Node, list: Node) -> Option<Vec<Edit>> {
     let entry = |&at: &usize| {
         let access = view.tree.owner(at).parent()?;
@@ -133,7 +134,7 @@ fn by_entry(view: &View, symbol: &Symbol, declaration: Node, list: Node) -> Opti
     symbol.uses.iter().map(entry).collect()
 }
 
-/// `T v = a; v = b; use(v);` loses its first value, or the variable altogether.
+/// In `T v = a; v = b; use(v);`, deletes the first value, or the whole variable.
 fn fold_first_store(view: &View, symbol: &Symbol, removal: &Edit, offers: &mut Offers) {
     let (name, declaration) = symbol.declarations[0];
     let Some(store) =

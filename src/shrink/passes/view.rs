@@ -1,4 +1,4 @@
-//! A parsed case, and the questions and edits that several passes share.
+//! `CaseView`, the parsed case that passes are given, and the queries and edits that they share.
 
 use crate::shrink::case::{Case, Edit, LARGE, Launch};
 use crate::shrink::source::{
@@ -11,9 +11,9 @@ pub struct View<'a> {
     pub case: &'a Case,
     pub tree: &'a Tree<'a>,
     pub names: &'a Names<'a>,
-    /// Every name that the launch file spells.
+    /// Every identifier in the launch file's kernel and variable names.
     launched: FxHashSet<String>,
-    /// Empty unless the case is large.
+    /// Prefix sums of the retained size per token. Empty unless the case is large.
     burdens: Vec<f64>,
 }
 
@@ -29,12 +29,13 @@ pub fn token(index: usize) -> Span {
     index..index + 1
 }
 
-/// As two cuts, so that edits within `inner` can go with it.
+/// Replaces `outer` by `inner`. It uses two deletions, so that edits within `inner` can be combined
+/// with it.
 pub fn keep_only(outer: Span, inner: Span) -> [Edit; 2] {
     [cut(outer.start..inner.start.max(outer.start)), cut(inner.end.min(outer.end)..outer.end)]
 }
 
-/// What lies between a node's first and last token.
+/// The span of `node` without its first and last token, which are usually brackets.
 pub fn inside(node: Node) -> Span {
     let span = node.span();
     (span.start + 1).min(span.end - 1)..span.end - 1
@@ -62,7 +63,7 @@ pub fn whole(declaration: Node) -> Node {
     declaration.upwards().skip(1).take_while(wraps).last().unwrap_or(declaration)
 }
 
-/// An expression that keeps its meaning wherever it is put.
+/// Puts parentheses around `tokens`, a copy of `expression`, if its precedence may require them.
 pub fn bracketed(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
     const LOOSE: [&str; 8] =
         ["binary", "conditional", "assignment", "comma", "cast", "pointer", "unary", "update"];
@@ -71,7 +72,7 @@ pub fn bracketed(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
     if is_loose { [words("("), tokens, words(")")].concat() } else { tokens }
 }
 
-/// Whether any expression can take this one's place without brackets.
+/// Whether any expression can replace this one without parentheses.
 pub fn stands_apart(expression: Node) -> bool {
     let parent = expression.parent_kind();
     !parent.ends_with("_expression")
@@ -94,7 +95,7 @@ pub fn is_call_operator(definition: Node) -> bool {
     name.is_some_and(|name| name.kind() == "operator_name" && name.has_word("("))
 }
 
-/// A launch's kernel, as the tokens before its template arguments and then each of those.
+/// Splits a launch's kernel into the tokens of its name and those of each template argument.
 pub fn kernel_parts(launch: &Launch) -> (Vec<Token>, Vec<Vec<Token>>) {
     let mut name = words(&launch.kernel);
     let list =
@@ -123,20 +124,22 @@ impl<'a> View<'a> {
         self.launched.contains(name)
     }
 
-    /// Guesses that grow with the square of the size wait until this holds.
+    /// Whether the case is small enough for the candidates whose number grows quadratically.
     pub fn is_small(&self) -> bool {
         self.tree.tokens.len() <= 400
     }
 
-    /// Slicing takes what such a case does not use, so the passes are left to take the uses.
+    /// Whether the case is large enough to be sliced. Slicing deletes unused declarations, so the
+    /// passes favour deleting uses.
     pub fn is_large(&self) -> bool {
         !self.burdens.is_empty()
     }
 
-    /// About how many tokens elsewhere are there only for the sake of these, in a large case.
+    /// In a large case, estimates how many tokens elsewhere are needed only by the tokens in
+    /// `span`.
     pub fn burden(&self, span: &Span) -> f64 {
         let total = |at: usize| self.burdens.get(at).copied().unwrap_or(0.0);
-        // Members count for their class too, so a sum can pass all that there is.
+        // Members are also counted in their class, so the sum can exceed the whole source.
         (total(span.end) - total(span.start)).min(self.tree.tokens.len() as f64)
     }
 
@@ -166,7 +169,7 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The whole of the name at `token`: with its qualifiers, template arguments and object.
+    /// The node of the full name at `token`, with its qualifiers, template arguments and object.
     pub fn reference(&self, token: usize) -> Node<'a> {
         let is_part = |node: &Node| {
             matches!(node.field_name(), "name" | "field")
@@ -184,7 +187,8 @@ impl<'a> View<'a> {
             .filter(|call| call.kind() == "call_expression" && function.field_name() == "function")
     }
 
-    /// Each `operator()` with its calls. With no types to go by, any call of an object may be one.
+    /// Each `operator()` with its possible calls. Types are not known, so any call of an object may
+    /// be one.
     pub fn call_operators(&self) -> impl Iterator<Item = (Node<'a>, Vec<Node<'a>>)> {
         let is_object = |callee: Node| match callee.kind() {
             "identifier" => (self.names.at(callee.span().start)).is_some_and(|it| {
@@ -205,7 +209,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The values that a function, or a class's constructor, named at `token` is given.
+    /// The argument list of the call or construction whose function or class is named at `token`.
     pub fn arguments_at(&self, token: usize) -> Option<Node<'a>> {
         let reference = self.reference(token);
         let user =
@@ -229,7 +233,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The tokens of `span`, with each name for which `replace` has tokens replaced.
+    /// Copies the tokens of `span`, substituting each one for which `replace` returns tokens.
     pub fn substituted(
         &self,
         span: Span,
@@ -239,7 +243,7 @@ impl<'a> View<'a> {
             .collect()
     }
 
-    /// Puts `value` wherever the symbol is used.
+    /// Replaces every use of `symbol` by `value`.
     pub fn replace_uses(&self, symbol: &Symbol, value: Node) -> Vec<Edit> {
         let replace = |&at: &usize| {
             let (place, tokens) = (self.reference(at), value.tokens().to_vec());
@@ -251,7 +255,7 @@ impl<'a> View<'a> {
         symbol.uses.iter().map(replace).collect()
     }
 
-    /// The launch file's edits for a change to the names that it spells.
+    /// Applies `change` to the kernel and variable names in the launch file, and returns the edits.
     pub fn respell_setup(&self, change: impl Fn(Vec<Token>) -> Vec<Token>) -> Vec<Edit> {
         let changed = |text: &str| {
             Some(change(words(text))).filter(|new| !source::same_text(new, &words(text)))

@@ -1,7 +1,7 @@
-//! The threads that carry out a search's jobs.
+//! The worker threads that run a search's jobs.
 //!
-//! They are not the pool's. One of those that waits for a part of its own test takes up other work
-//! meanwhile, so an urgent test would wait for a needless one.
+//! They are not rayon's threads. A rayon thread steals other work while it waits for part of its
+//! own test, so an urgent test could end up waiting for a speculative one.
 
 use crate::support::process::STACK_BYTES;
 use anyhow::{Context, Result};
@@ -18,7 +18,8 @@ pub struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    /// Returns once `lead` has, and every job that it began has ended.
+    /// Runs `body` with `size` workers. Returns once `body` and every job that it started have
+    /// ended.
     pub fn with<T>(size: usize, lead: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let ((jobs, waiting), (reporter, reports)) = (mpsc::channel::<Job>(), mpsc::channel());
         let waiting = Mutex::new(waiting);
@@ -44,13 +45,14 @@ impl<'a> Crew<'a> {
         self.free
     }
 
-    /// Only while a thread is free: a job that is queued could go stale.
+    /// Starts `job`. Call this only while a thread is free, since a queued job could become
+    /// obsolete.
     pub fn start(&mut self, job: impl FnOnce() -> Result<()> + Send + 'a) {
         self.free -= 1;
         drop(self.jobs.send(Box::new(job)));
     }
 
-    /// Until at least one job has ended. Its error or panic is passed on.
+    /// Waits until at least one job has ended, and propagates its error or panic.
     pub fn wait(&mut self) -> Result<()> {
         for report in self.reports.recv().into_iter().chain(self.reports.try_iter()) {
             self.free += 1;

@@ -1,14 +1,16 @@
-//! What a candidate takes away. Where a cut loses the fault, one that takes the statements around it
-//! nearly always does too.
+//! The tokens that a candidate deletes. If a deletion loses the fault, a deletion of the statements
+//! around it nearly always does too.
 
 use rangemap::RangeSet;
 use std::ops::Range;
 
-/// Places in a subject. The default stands for a rewrite, which is within nothing and holds nothing.
+/// A set of deleted positions. The default represents a rewrite, which neither contains another
+/// deletion nor is contained in one.
 #[derive(Default)]
 pub struct Cut {
     places: RangeSet<usize>,
-    /// It takes statements whole. A part of one says little: `if (a)` may go where `a` cannot become 0.
+    /// Whether only whole statements are deleted. Otherwise containment predicts little: `if (a)`
+    /// may be deletable although `a` cannot be replaced by 0.
     is_whole: bool,
 }
 
@@ -21,7 +23,8 @@ impl Cut {
         self.places.iter().map(Range::len).sum()
     }
 
-    /// Whether it takes all that `inner` does, with the statements around that.
+    /// Whether this deletes whole statements, which include everything that `inner` deletes and
+    /// more.
     pub fn holds(&self, inner: &Self) -> bool {
         let takes = |part| self.places.gaps(part).next().is_none();
         self.is_whole

@@ -1,11 +1,13 @@
-//! Spares the screens of a batch that would lose the fault for the same reason.
+//! Skips the quick tests of candidates that would lose the fault for a reason that is already
+//! known.
 //!
-//! Wide cuts mostly come first. Once one has lost the fault, the cuts within it are suspects.
-//! A later candidate that holds a suspect has that screened first, and fails with it if the fault goes.
+//! Large deletions mostly come first in a batch. Once one has lost the fault, each deletion within
+//! it may be the reason. Before a later candidate that contains such an inner deletion, the inner
+//! one is tested. If that loses the fault, the candidate fails without a test of its own.
 
 use super::{Cut, Ruling};
 
-/// For each candidate of a batch, those whose cuts it holds, the widest first.
+/// For each candidate of a batch, the candidates whose deletions it contains, largest first.
 pub struct Nesting(Vec<Vec<usize>>);
 
 impl Nesting {
@@ -18,26 +20,31 @@ impl Nesting {
     }
 }
 
+/// What is known about whether the fault needs the tokens that a candidate deletes.
 #[derive(Clone, Copy, PartialEq)]
 enum Lead {
     None,
+    /// The deletion lies within one that loses the fault, or is assumed to.
     Suspect,
-    /// Its screen is still out, and is guessed to lose the fault.
+    /// The quick test has not finished, and is assumed to lose the fault.
     Pending,
+    /// The deletion loses the fault.
     Vital,
+    /// The deletion passed, or failed for another reason.
     Cleared,
 }
 
-/// What the screens so far say of a candidate.
+/// What the quick tests so far predict for a candidate.
 #[derive(Debug, PartialEq)]
 pub enum Prospect {
     Open,
-    /// A narrower cut is being screened.
+    /// A deletion within the candidate is still being tested.
     Doubtful,
+    /// A deletion within the candidate has lost the fault.
     Hopeless,
 }
 
-/// What one walk over a batch has learnt.
+/// The state of each candidate during one evaluation of a batch.
 pub struct Leads<'a> {
     within: &'a [Vec<usize>],
     leads: Vec<Lead>,
@@ -57,7 +64,8 @@ impl<'a> Leads<'a> {
         }
     }
 
-    /// The suspect to screen before `at`. One that holds no other cut speaks for the most candidates.
+    /// The inner deletion to test before candidate `at`. It is an innermost one, as its result
+    /// applies to the most candidates.
     pub fn suspect_in(&self, at: usize) -> Option<usize> {
         let is_one = |&it: &usize| self.leads[it] == Lead::Suspect && self.within[it].is_empty();
         self.within[at].iter().copied().find(is_one).filter(|_| self.prospect(at) == Prospect::Open)

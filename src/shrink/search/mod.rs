@@ -1,5 +1,6 @@
-//! The search engine. It knows nothing of CUDA, and its result does not depend on the number of
-//! threads: batches have a fixed size, and their answers are read in a fixed order.
+//! The search engine: a parallel, greedy delta debugger. It knows nothing of CUDA. Its result does
+//! not depend on the number of threads, since batches have a fixed size and results are read in a
+//! fixed order.
 
 mod crew;
 mod cut;
@@ -24,62 +25,69 @@ use test::Era;
 #[derive(Clone)]
 pub struct Candidate<Edit> {
     pub pass: &'static str,
-    /// The same for the same change to a later case, so that a failure is remembered.
+    /// Identifies the same change across successive cases, so that its failures are remembered.
     pub id: u64,
-    /// What its success would bring, in tokens.
+    /// The estimated benefit if the candidate is accepted, in tokens.
     pub worth: f64,
-    /// It makes later tests much cheaper, so it is tried before anything else is.
+    /// Whether to try this candidate before all others, because it makes later tests much cheaper.
     pub is_opening: bool,
-    /// After a failure it is worth another test only once the case has changed a good deal.
+    /// Whether the candidate rarely succeeds. After a failure, it is retried only once the case has
+    /// shrunk substantially.
     pub is_long_shot: bool,
     pub edits: Vec<Edit>,
 }
 
-/// What is being made smaller.
+/// A test case that the search can reduce.
 pub trait Subject: Sized + Send + Sync {
     type Edit: Clone + Send + Sync;
 
     fn candidates(&self) -> Vec<Candidate<Self::Edit>>;
-    /// `None` unless the result is smaller.
+    /// Applies `edits`. Returns `None` unless the result is smaller.
     fn shrunk(&self, edits: &[&Self::Edit]) -> Option<Self>;
     fn cut(&self, edits: &[Self::Edit]) -> Cut;
+    /// Whether two edits cannot be applied together.
     fn clash(a: &Self::Edit, b: &Self::Edit) -> bool;
     fn tokens(&self) -> usize;
 }
 
+/// How thorough a test is.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub enum Depth {
-    /// The checks that turn most candidates down.
+    /// Only the cheap checks, which reject most candidates.
     Quick,
-    /// Every check. Nothing is accepted on less.
+    /// Every check. A candidate is accepted only after this.
     Full,
 }
 
-/// What a test says of a candidate.
+/// The result of testing a candidate.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Ruling {
     Passes,
-    /// It could be tested, and the fault is gone.
+    /// The candidate built and ran, but the fault is gone.
     LosesTheFault,
-    /// Any other failure, such as an error of the compiler. A wider cut may mend it.
+    /// Any other failure, such as a compile error. A larger deletion may still succeed.
     IsBroken,
 }
 
+/// The interestingness test, which decides whether a candidate still shows the fault.
 pub trait Judge<S>: Sync {
-    /// The answer, if it is known without any work.
+    /// Returns the cached result, if there is one.
     fn recall(&self, subject: &S, depth: Depth) -> Option<Ruling>;
     fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<Ruling>;
-    /// These are about to be screened. It decides nothing, and may only make their tests cheaper.
+    /// Announces the subjects of the next quick tests. This may make those cheaper, but must not
+    /// change their results.
     fn prepare(&self, _subjects: &[&S]) {}
-    /// Another thread is screening `subject`, and this one has nothing to do. It decides nothing either.
+    /// Called on an idle thread while another runs the quick test of `subject`. This must not
+    /// change any result either.
     fn prefetch_build(&self, _subject: &S) {}
-    /// `subject` is the best so far. Tests that began before may still be running.
+    /// Announces that `subject` is the new best case. Tests that began earlier may still be
+    /// running.
     fn adopt(&self, subject: &S) -> Result<()>;
 }
 
 pub struct Search<S: Subject> {
     pub best: Arc<S>,
-    /// Those of `best`.
+    /// The candidates of `best`, computed on first use.
     candidates: Arc<OnceLock<Vec<Candidate<S::Edit>>>>,
     queue: Queue,
 }
@@ -96,12 +104,13 @@ impl<S: Subject> Search<S> {
         Self { best: Arc::new(start), candidates: Arc::default(), queue: Queue::default() }
     }
 
-    /// Returns whether it reached a fixpoint. After an error, `best` is still good.
+    /// Searches until no candidate succeeds or the deadline passes, and returns true in the first
+    /// case. `best` stays valid after an error.
     pub fn run(&mut self, judge: &impl Judge<S>, deadline: Option<Instant>) -> Result<bool> {
         Schedule::run(self, judge, (Goal::Fixpoint, deadline))
     }
 
-    /// The same, but it also stops after the first round that makes the case smaller.
+    /// Like `run`, but also stops after the first round that makes the case smaller.
     pub fn run_to_a_success(
         &mut self,
         judge: &impl Judge<S>,
@@ -110,7 +119,7 @@ impl<S: Subject> Search<S> {
         Schedule::run(self, judge, (Goal::OneSuccess, deadline))
     }
 
-    /// What the next round may screen, in its order.
+    /// The candidates that the next round may test, in order.
     pub fn next_candidates(&self) -> Vec<S> {
         self.next_batch().into_iter().filter_map(|it| apply(&*self.best, &[it])).collect()
     }
@@ -124,7 +133,7 @@ impl<S: Subject> Search<S> {
         Round::new(self.best.clone(), batch, judge, is_late)
     }
 
-    /// Where the search stands if `round` ends in `fates`.
+    /// The state of the search if `round` ends with `decisions`.
     fn after(&self, round: &Round<S>, fates: &[Fate]) -> Self {
         let mut next = self.clone();
         next.queue.record(&*self.best, &round.batch, fates);
@@ -138,7 +147,7 @@ impl<S: Subject> Search<S> {
         (self.best, self.candidates) = (Arc::new(smaller), Arc::default());
     }
 
-    /// Goes on from a smaller case that was found by other means.
+    /// Continues from a smaller case that was found outside the search, for example by slicing.
     pub fn jump_to(&mut self, smaller: S, judge: &impl Judge<S>) -> Result<()> {
         self.move_to(smaller);
         self.queue.note_a_change();

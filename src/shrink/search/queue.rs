@@ -1,23 +1,25 @@
-//! Which candidates to test next: those that promise the most, of every pass at once.
+//! Chooses the next batch: the candidates with the highest expected gain, from all passes.
 
 use super::round::Fate;
 use super::{Candidate, Subject, apply};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-/// Fixed, so that any number of threads gives the same result.
+/// Candidates per batch. It is fixed, so that any number of threads gives the same result.
 const BATCH: usize = 48;
-/// Beyond this many tokens a batch is half as large: its tests are slow, and its best few bring the most.
+/// With more tokens than this, batches are half as large: tests are slow, and the best few
+/// candidates gain the most.
 const MANY_TOKENS: usize = 5000;
-/// How far down the queue to look for candidates that can succeed side by side.
+/// How many of the best candidates are searched for ones that do not conflict.
 const WINDOW: usize = 3 * BATCH;
-/// What one failure leaves of a candidate's chance.
+/// Each failure multiplies a candidate's priority by this factor.
 const AFTER_FAILURE: f64 = 0.05;
-/// After this many failures, any candidate is a long shot until there is nothing else to try.
+/// After this many failures, a candidate is treated as unlikely until there is nothing else to try.
 const PATIENCE: i32 = 3;
-/// A long shot that failed is tried again once the case is this much of what it was.
+/// An unlikely candidate that failed is retried once the case has shrunk to this fraction.
 const SHRUNK: f64 = 0.8;
-/// A pass's chance follows its latest tests, since what works changes as the case shrinks.
+/// The decay of the moving average of a pass's success rate. What works changes as the case
+/// shrinks.
 const MEMORY: f64 = 0.95;
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -38,9 +40,9 @@ impl Default for PassTally {
 #[derive(Clone, Copy, Default)]
 struct Failures {
     count: i32,
-    /// The last generation in which it failed.
+    /// The last generation in which the candidate failed.
     latest: Option<u64>,
-    /// The size of the case then.
+    /// The size of the case at that time.
     tokens: usize,
 }
 
@@ -53,7 +55,8 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// Empty once every candidate has failed at this very size, or is a long shot that failed lately.
+    /// The batch is empty once every candidate has failed on the current case, or is unlikely and
+    /// failed recently.
     pub fn next_batch<'a, S: Subject>(
         &self,
         subject: &S,
@@ -84,7 +87,8 @@ impl Queue {
         }
         let ranked = ranked.into_iter().map(|(_, candidate)| candidate);
         let window: Vec<_> = ranked.filter(shrinks).take(WINDOW).collect();
-        // The best third goes in whatever it clashes with: the rest is there to be merged.
+        // The best third is taken regardless of conflicts. The rest should not conflict, so that
+        // their successes can be merged.
         let mut chosen: Vec<usize> = (0..window.len().min(BATCH / 3)).collect();
         let mut passed_over = Vec::new();
         for index in chosen.len()..window.len() {
@@ -98,6 +102,7 @@ impl Queue {
         chosen.into_iter().map(|index| window[index]).collect()
     }
 
+    /// The candidate's expected gain, or `None` if it should not be tested now.
     fn promise<Edit>(
         &self,
         candidate: &Candidate<Edit>,

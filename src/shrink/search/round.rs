@@ -1,6 +1,8 @@
-//! One batch: each candidate is screened alone, then the union of the successes gets every check.
+//! One round of the search. Each candidate of a batch gets a quick test alone, and then the union
+//! of those that passed gets a full test.
 //!
-//! Decisions are taken by a walk in fixed order over the answers that are in. It runs no test.
+//! This module runs no tests. It evaluates the results so far in a fixed order, and says which are
+//! missing.
 
 use super::leads::{Leads, Nesting, Prospect};
 use super::test::{Era, Test};
@@ -11,40 +13,41 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// After this many successes that spoil the union, the rest wait for the next batch.
+/// After this many candidates have made the union fail, the remaining ones wait for the next batch.
 const MOST_CULPRITS: usize = 3;
-/// A guess with a smaller chance than this is not worth building on.
+/// The minimum probability of a predicted outcome for the next round to be started speculatively.
 const LEAST_CHANCE: f64 = 0.5;
-/// A screen that passes takes longer, so those that are still out pass this much more often.
+/// Passing tests take longer, so an unfinished quick test is this many times as likely to pass.
 const LATE_LUCK: f64 = 2.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
     Accepted,
     Failed,
-    /// Something else came first, and nothing was learnt.
+    /// The candidate was not decided, for example because it conflicts with an accepted one.
     Moot,
 }
 
-/// `None` where the edits make nothing smaller, which is a failure.
+/// A test, or `None` if the edits make nothing smaller, which counts as a failure.
 type Question<S> = Option<Arc<Test<S>>>;
 
 pub struct Round<S: Subject> {
     base: Arc<S>,
     pub batch: Vec<Candidate<S::Edit>>,
     screens: Vec<Question<S>>,
-    /// For each candidate, the earlier ones that it clashes with.
+    /// For each candidate, the earlier ones that conflict with it.
     rivals: Vec<Vec<usize>>,
     nesting: Nesting,
-    /// By the places of their members in the batch.
+    /// The full tests of unions, keyed by the indices of their candidates.
     unions: Mutex<FxHashMap<Vec<usize>, Question<S>>>,
 }
 
-/// Where a round stands.
+/// The state of a round, given the results so far.
 pub struct Outlook<S> {
-    /// Final once nothing is open. Until then a guess, or `None` if no guess is likely.
+    /// The decisions are final if `open` is empty. Until then they are a prediction, or `None` if
+    /// no prediction is likely enough.
     pub fates: Option<Vec<Fate>>,
-    /// The tests that it waits for, the most urgent first.
+    /// The tests that the round is waiting for, most urgent first.
     pub open: Vec<Arc<Test<S>>>,
 }
 
@@ -81,7 +84,8 @@ impl<S: Subject> Round<S> {
         apply(&*self.base, &Vec::from_iter(members.iter().map(|&at| &self.batch[at])))
     }
 
-    /// Once it `is_late`, the screens that have not begun are given up.
+    /// Evaluates the results so far. Past the deadline, quick tests that have not started are
+    /// skipped.
     pub fn outlook(&self, (judge, era): (&impl Judge<S>, Era), is_late: bool) -> Outlook<S> {
         let mut walk = Walk { round: self, judge, era, open: Vec::new() };
         let fates = walk.screen(is_late).and_then(|screened| walk.merge(screened));
@@ -93,6 +97,7 @@ fn accepted(fates: &[Fate]) -> Vec<usize> {
     (0..fates.len()).filter(|&at| fates[at] == Fate::Accepted).collect()
 }
 
+/// One pass over a round's results, which collects the tests that are still open.
 struct Walk<'a, S: Subject, J> {
     round: &'a Round<S>,
     judge: &'a J,
@@ -101,15 +106,16 @@ struct Walk<'a, S: Subject, J> {
 }
 
 impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
-    /// The latest answer, if any. The test stays open until it has one of this era.
+    /// Returns the test's latest result, if any. The test stays open until it has a result from the
+    /// current epoch.
     fn ask(&mut self, question: &Question<S>) -> Option<Ruling> {
         let Some(test) = question else { return Some(Ruling::IsBroken) };
         self.open.extend((!test.is_answered_in(self.era)).then(|| test.clone()));
         test.guess()
     }
 
-    /// Asks of each candidate that clashes with no success before it, and holds no cut that has lost
-    /// the fault. It guesses that the screens which are still out fail.
+    /// Decides each candidate by its quick test, unless it conflicts with an earlier success or is
+    /// pruned. Unfinished tests are assumed to fail. Returns `None` if that assumption is unlikely.
     fn screen(&mut self, is_late: bool) -> Option<Vec<Fate>> {
         let Round { screens, rivals, nesting, .. } = self.round;
         let (mut fates, mut is_unknown) =
@@ -148,7 +154,8 @@ impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
         ((1.0 - rate).max(0.0).powf(unknown) >= LEAST_CHANCE).then_some(fates)
     }
 
-    /// Of the candidates that passed the screen alone, keeps those that pass every check together.
+    /// Of the candidates that passed the quick test alone, keeps those that pass the full test
+    /// together.
     fn merge(&mut self, mut fates: Vec<Fate>) -> Option<Vec<Fate>> {
         let (mut kept, mut waiting) = (Vec::new(), accepted(&fates));
         for _ in 0..MOST_CULPRITS {
@@ -163,7 +170,8 @@ impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
         Some(fates)
     }
 
-    /// How many of `waiting` can join `kept` while one more cannot, by bisection.
+    /// Bisects for a prefix of `waiting` that passes together with `kept`, but fails with one more
+    /// candidate. Returns its length.
     fn longest_prefix(&mut self, kept: &[usize], waiting: &[usize]) -> Option<usize> {
         let (round, judge) = (self.round, (self.judge, self.era));
         let prefix = |count: usize| {
@@ -177,7 +185,7 @@ impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
         let all = waiting.len();
         let (mut good, mut bad, mut probe) = (0, all + 1, all);
         while good + 1 < bad {
-            // The whole union mostly passes.
+            // The whole union usually passes, so assume that it does until the result is in.
             match self.ask(&prefix(probe)).or((probe == all).then_some(Ruling::Passes)) {
                 Some(Ruling::Passes) => good = probe,
                 Some(_) => bad = probe,
@@ -194,7 +202,7 @@ impl<S: Subject, J: Judge<S>> Walk<'_, S, J> {
     }
 }
 
-/// The probes of a bisection that may follow `first`, the nearest first.
+/// The points that a bisection of `open` may test after `first`, in breadth-first order.
 fn probes_after(open: Range<usize>, first: usize, most: usize) -> Vec<usize> {
     let mut probes = Vec::new();
     let mut ranges = VecDeque::from([open.start..first, first..open.end]);

@@ -1,6 +1,7 @@
-//! Keeps the threads at work: first on the round at hand, then on those that are likely to follow.
+//! Assigns tests to the worker threads: first those of the current round, then speculatively those
+//! of the rounds that are likely to follow.
 //!
-//! Work on a later round decides nothing by itself. If its premise comes true, it is there already.
+//! Speculative work decides nothing. It only saves time if its assumption comes true.
 
 use super::crew::Crew;
 use super::round::{Fate, Outlook, Round};
@@ -12,7 +13,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-/// The round at hand, and those that are guessed to follow it.
+/// Maximum rounds in progress: the current one, and the speculative ones after it.
 const MOST_ROUNDS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,10 +23,10 @@ pub enum Goal {
 }
 
 struct Step<S: Subject> {
-    /// What the round before has to end in, for this one to come next.
+    /// The decisions that the previous round must end with for this one to follow it.
     premise: Vec<Fate>,
     search: Search<S>,
-    /// `None` until a thread is sent to draw it up.
+    /// `None` until a worker is told to build the round.
     round: Option<Arc<OnceLock<Round<S>>>>,
 }
 
@@ -44,7 +45,7 @@ pub struct Schedule<'a, S: Subject, J> {
 }
 
 impl<'a, S: Subject + 'a, J: Judge<S>> Schedule<'a, S, J> {
-    /// Returns whether it reached a fixpoint. `search` follows every round that is decided.
+    /// Returns whether the search reached a fixpoint. `search` is updated after every round.
     pub fn run(
         search: &mut Search<S>,
         judge: &'a J,
@@ -90,7 +91,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Schedule<'a, S, J> {
         }
     }
 
-    /// Makes the step after `at` the one that follows from `fates`.
+    /// Plans the round after `at` on the assumption that `at` ends with `decisions`.
     fn expect(&mut self, at: usize, fates: Vec<Fate>) {
         let step = &self.steps[at];
         if self.steps.get(at + 1).is_none_or(|next| next.premise != fates)
@@ -102,7 +103,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Schedule<'a, S, J> {
         }
     }
 
-    /// Gives each free thread the most urgent job. `outlook` is that of the round at hand.
+    /// Gives each free thread the most urgent job. `state` is that of the current round.
     fn employ(&mut self, crew: &mut Crew<'a>, mut outlook: Option<Outlook<S>>) {
         let (judge, era, is_late) = (self.judge, self.era, self.is_late());
         for at in 0..MOST_ROUNDS {
@@ -122,7 +123,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Schedule<'a, S, J> {
             let due = open.iter().filter(|test| test.is_due_in(era)).cloned();
             for test in due.filter(|test| !is_guess || test.guess().is_none()).take(crew.free()) {
                 test.begin();
-                // Trouble on the way to a guess comes again if the test is ever needed.
+                // Errors of speculative tests are ignored. They recur if the test is ever needed.
                 crew.start(move || {
                     test.run(judge, era).or_else(|it| if is_guess { Ok(()) } else { Err(it) })
                 });
@@ -134,7 +135,8 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Schedule<'a, S, J> {
                     && (self.goal == Goal::Fixpoint || !fates.contains(&Fate::Accepted))
             };
             let Some(fates) = fates.filter(|fates| has_time && goes_on(fates)) else {
-                // All wait for the screens that began last.
+                // The round is waiting for the quick tests that began last, so idle threads
+                // prefetch their builds.
                 let slowest = open.into_iter().rev().filter(|test| test.takes_a_helper());
                 for test in slowest.take(if has_spare_threads() { crew.free() } else { 0 }) {
                     crew.start(move || {

@@ -1,11 +1,11 @@
-//! One question to the judge, and what has come of it so far.
+//! One test of a candidate, and its status.
 
 use super::{Depth, Judge, Ruling};
 use anyhow::Result;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// How many cases the judge has adopted. It holds candidates to the latest, so an answer of an
-/// earlier era is only a guess.
+/// The number of cases that have been accepted. The judge compares candidates with the latest one,
+/// so a result from an earlier epoch is only a prediction.
 pub type Era = u64;
 
 pub struct Test<S> {
@@ -24,7 +24,7 @@ struct Status {
 }
 
 impl<S> Test<S> {
-    /// It has its answer already if the judge recalls one.
+    /// Creates the test, which has its result already if the judge has one cached.
     pub fn new(
         subject: S,
         (depth, pass): (Depth, &'static str),
@@ -39,6 +39,7 @@ impl<S> Test<S> {
         self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The latest result, which may be from an earlier epoch.
     pub fn guess(&self) -> Option<Ruling> {
         self.status().guess
     }
@@ -47,7 +48,7 @@ impl<S> Test<S> {
         self.status().answered_in == Some(era)
     }
 
-    /// It has no answer of this era, and none is on its way.
+    /// Whether the test must be started: it has no result from `epoch`, and is not running.
     pub fn is_due_in(&self, era: Era) -> bool {
         let status = self.status();
         status.answered_in != Some(era) && !status.is_running
@@ -57,14 +58,14 @@ impl<S> Test<S> {
         self.status().is_running = true;
     }
 
-    /// True for the first to ask, while a screen runs for the first time.
+    /// Returns true for only one caller, and only while a quick test is running for the first time.
     pub fn takes_a_helper(&self) -> bool {
         let mut status = self.status();
         let wants_one = self.depth == Depth::Quick && status.is_running && status.guess.is_none();
         wants_one && !std::mem::replace(&mut status.has_a_helper, true)
     }
 
-    /// After an error the guess is "no", and the test is still due.
+    /// Runs the test. After an error, it is predicted to fail and remains due.
     pub fn run(&self, judge: &impl Judge<S>, era: Era) -> Result<()> {
         let answer = judge.test(&self.subject, self.depth, self.pass);
         let (guess, answered_in) =

@@ -1,3 +1,5 @@
+//! Tests of the search engine, which reduce lists of numbers.
+
 use super::*;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -41,7 +43,7 @@ impl Subject for Vec<u64> {
     }
 }
 
-/// Wants 7, and any two multiples of `seed`: removals that pass alone then fail together.
+/// Requires 7 and any two multiples of `seed`, so deletions that pass alone can fail together.
 struct Picky {
     seed: u64,
     known: Mutex<HashMap<(Vec<u64>, bool), Ruling>>,
@@ -106,7 +108,8 @@ fn a_deadline_that_has_passed_leaves_the_start() {
     assert_eq!(search.best.len(), 4);
 }
 
-/// Holds each candidate to the latest best case: no step may take more than two thirds of it.
+/// Compares each candidate with the latest best case: no step may delete more than two thirds of
+/// it.
 struct Cautious {
     latest: AtomicUsize,
     adopted: Mutex<Vec<Vec<u64>>>,
@@ -119,7 +122,7 @@ impl Judge<Vec<u64>> for Cautious {
 
     fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
         let latest = self.latest.load(Relaxed);
-        // Answers arrive out of their order.
+        // Make the results arrive out of order.
         std::thread::sleep(std::time::Duration::from_micros(values.iter().sum::<u64>() % 300));
         Ok(match (latest as u64 + values.iter().sum::<u64>()) % 7 {
             0 | 1 if values.len() * 3 >= latest => Ruling::Passes,
@@ -173,7 +176,7 @@ fn trouble_ends_the_search_with_any_number_of_threads() {
     }
 }
 
-/// Gives every candidate the same ruling, and keeps what it was asked.
+/// Gives every candidate the same result, and records the candidates.
 struct Listener(Ruling, Mutex<Vec<Vec<u64>>>);
 
 impl Judge<Vec<u64>> for Listener {
@@ -191,7 +194,7 @@ impl Judge<Vec<u64>> for Listener {
     }
 }
 
-/// In their order, with one thread.
+/// The candidates that a search with one thread tests, in order.
 fn asked(start: Vec<u64>, ruling: Ruling) -> Vec<Vec<u64>> {
     let judge = Listener(ruling, Mutex::default());
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();

@@ -1,4 +1,4 @@
-//! The parts of `asm` statements.
+//! Parses `asm` statements into their code, operands and clobbers.
 
 use super::{Class, Span, Token, closing};
 
@@ -9,7 +9,7 @@ pub struct Assembly {
     pub code: Span,
     pub outputs: Vec<Span>,
     pub inputs: Vec<Span>,
-    /// One with no outputs is volatile unasked.
+    /// A statement without outputs is implicitly volatile.
     pub is_volatile: bool,
     pub clobbers_memory: bool,
 }

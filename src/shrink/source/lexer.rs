@@ -1,4 +1,4 @@
-//! Text to tokens. Any text has tokens: a character that C++ does not know is one by itself.
+//! The C++ lexer. It never fails: an unknown character becomes a token of its own.
 
 use crate::findings::Site;
 use logos::Logos;
@@ -55,10 +55,13 @@ const KEYWORDS: &[&str] = &[
     "void", "volatile", "while",
 ];
 
+/// A token's position relative to preprocessor directives.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub enum Directive {
     Outside,
+    /// The `#` that begins a directive.
     Opens,
+    /// A later token of a directive.
     Continues,
 }
 
@@ -66,29 +69,31 @@ pub enum Directive {
 pub struct Lexeme {
     pub text: String,
     pub class: Class,
-    /// The spaces and comments before it.
+    /// The whitespace and comments before the token.
     pub lead: String,
-    /// Where the user wrote it, through every edit. Line 0 for a token that a pass made up.
+    /// The file and line where the user wrote the token, which edits preserve. The line is 0 for a
+    /// token that a pass created.
     pub file: Arc<str>,
     pub line: u32,
     pub directive: Directive,
-    /// Tells this token from others of its spelling, through every edit.
+    /// Identifies the token among others with the same text. Edits preserve it.
     pub serial: u64,
-    /// Part of what a `// reduce: keep` comment marks.
+    /// Whether a `// reduce: keep` comment protects the token from edits.
     pub kept: bool,
 }
 
 pub type Token = Arc<Lexeme>;
 
 impl Lexeme {
-    /// `>>` is held as two tokens, since it can close two lists; this is the second of them.
+    /// Whether this is the second half of `>>`, which is stored as two tokens since it can close
+    /// two template argument lists.
     pub fn continues(&self, previous: &Lexeme) -> bool {
         self.text == ">" && previous.text == ">" && self.lead.is_empty()
     }
 }
 
-/// The tokens, with `#line` directives obeyed and dropped, and for each keep mark the index of
-/// the first token of the line that it speaks of.
+/// Returns the tokens, with `#line` directives applied and removed. Also returns, for each keep
+/// comment, the index of the first token on or after its line.
 pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
     let (mut tokens, mut marks) = (Vec::<Lexeme>::new(), Vec::new());
     let (mut file, mut line, mut lead) = (Arc::<str>::from(file), 1, String::new());
@@ -136,7 +141,8 @@ fn is_keep_mark(class: Class, piece: &str) -> bool {
     class == Class::Comment && piece.trim_start_matches(['/', '*', ' ']).starts_with(KEEP_MARK)
 }
 
-/// For a preprocessor, which keeps a word and drops a comment.
+/// Inserts `word` before each keep comment, so that the position survives a preprocessor that drops
+/// comments.
 pub fn with_word_before_keep_marks(text: &str, word: &str) -> String {
     let mut marked = String::new();
     for (class, span) in Class::lexer(text).spanned() {
@@ -162,7 +168,7 @@ pub fn unquote(literal: &str) -> String {
     inside.replace("\\\"", "\"").replace("\\\\", "\\")
 }
 
-/// Whether these two would read as something else with no space between them.
+/// Whether `left` and `right` would lex differently without a space between them.
 pub fn would_paste(left: &str, right: &str) -> bool {
     let joined = format!("{left}{right}");
     let first = Class::lexer(&joined).spanned().next();

@@ -1,6 +1,6 @@
-//! Keeps the lines of statements that are written in a macro's argument, such as the body of a
-//! lambda in a dispatch macro. A preprocessor puts the whole expansion on the macro's first line, so
-//! each such statement carries its line number through it, as an identifier.
+//! Preserves the line numbers of statements in a macro argument, such as the body of a lambda in a
+//! dispatch macro. A preprocessor puts the whole expansion on the macro's first line, so each such
+//! statement is preceded by a marker: an identifier that contains its line number.
 
 use super::Class;
 use logos::Logos;
@@ -8,14 +8,14 @@ use regex::Regex;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-/// A line number follows it. Without one, it returns to the line of the macro.
+/// The prefix of a marker. A marker without a number returns to the line of the macro call.
 const MARK: &str = "__reduce_line_";
 
 #[derive(Clone, Copy)]
 struct Piece<'a> {
     class: Class,
     text: &'a str,
-    /// As `#line` directives and the preprocessor's own markers count.
+    /// The line according to `#line` directives and the preprocessor's line markers.
     line: u32,
     is_code: bool,
 }
@@ -41,8 +41,8 @@ fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
     })
 }
 
-/// Marks the lines within parentheses that begin after a brace, a semicolon or an operator. There
-/// no mark can be pasted to a name, or part a macro from its arguments.
+/// Inserts a marker at each line within parentheses that begins after a brace, a semicolon or an
+/// operator. There a marker cannot be pasted to a name, or separate a macro from its arguments.
 pub fn insert(text: &str) -> String {
     let mut marked = String::with_capacity(text.len());
     let (mut depth, mut previous, mut has_marks) = (0u32, None::<Piece>, false);
@@ -74,7 +74,7 @@ pub fn insert(text: &str) -> String {
     marked
 }
 
-/// Turns the marks in a preprocessor's output into `#line` directives.
+/// Turns the markers in a preprocessor's output into `#line` directives.
 pub fn resolve(text: &str) -> String {
     static QUOTED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(&format!(r" {MARK}\d*")).expect("the pattern is valid"));
@@ -89,7 +89,7 @@ pub fn resolve(text: &str) -> String {
         } else if class == Class::Newline && moved_to.take().is_some() {
             let _ = write!(resolved, "\n#line {}\n", line.wrapping_add(1));
         } else if class == Class::Text {
-            // A macro may have made a string of its argument.
+            // A macro may have stringified its argument, including the markers.
             resolved.push_str(&QUOTED.replace_all(text, ""));
         } else {
             resolved.push_str(text);

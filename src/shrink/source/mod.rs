@@ -1,4 +1,5 @@
-//! Sources as tokens, and CUDA as a tree. The only user of tree-sitter.
+//! Source code as a list of tokens, and CUDA C++ as a syntax tree. Only this module uses
+//! tree-sitter.
 
 mod assembly;
 mod lexer;
@@ -27,14 +28,14 @@ pub struct Source {
     pub tokens: Vec<Token>,
 }
 
-/// Tokens for a pass to put in: they stand on no line of the user's.
+/// Tokenises text for a pass to insert. The tokens have line 0, as they come from no file.
 pub fn words(text: &str) -> Vec<Token> {
     let (mut tokens, _) = lexer::lex(&format!(" {text}"), "");
     tokens.iter_mut().for_each(|token| token.line = 0);
     tokens.into_iter().map(Arc::new).collect()
 }
 
-/// The same, on the line of `place`.
+/// Like `tokenize`, but the tokens get the file and line of `place`.
 pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
     let placed = |token: &Token| Lexeme {
         file: place.file.clone(),
@@ -59,17 +60,20 @@ pub fn spell(tokens: &[Token]) -> String {
     text
 }
 
-/// A file's name as compilers are told it: they hand names to a shell, and escape them in PTX.
+/// Sanitises a file name for use in `#line`. Compilers pass names to a shell, and escape them in
+/// PTX.
 pub fn label(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_./+-".contains(c), "_")
 }
 
 pub const MOST_TOKENS: usize = 3_000_000;
 const DEEPEST_NESTING: i32 = 256;
-/// Queries take time by the square of the tree's depth, and a chain of operators is as deep as long.
+/// Maximum depth of the syntax tree. Queries take time quadratic in it, and a chain of N operators
+/// has depth N.
 const DEEPEST_TREE: usize = 10_000;
 
-/// The error goes on from the name of the file.
+/// Checks that `text` is within the parser's limits. The error message continues a sentence that
+/// begins with the file's name.
 pub fn require_readable(text: &str) -> Result<(), String> {
     let (mut count, mut depth) = (0, 0);
     for (class, span) in <Class as logos::Logos>::lexer(text).spanned() {
@@ -93,7 +97,7 @@ pub fn require_readable(text: &str) -> Result<(), String> {
     }
 }
 
-/// Only a declaration of more tokens than the limit can pass it, and parsing the rest is slow.
+/// Parsing is slow, so this parses only the declarations with more tokens than the depth limit.
 fn is_too_deep(text: &str) -> bool {
     let tokens = words(text);
     let outline = Outline::new(&tokens);
@@ -130,7 +134,7 @@ impl Source {
         Tree::new(&self.tokens)
     }
 
-    /// As a C++ lexer counts them.
+    /// The number of tokens, with `>>` counted as one.
     pub fn count(&self) -> usize {
         let halves = self.tokens.windows(2).filter(|pair| pair[1].continues(&pair[0]));
         self.tokens.len() - halves.count()
@@ -156,7 +160,7 @@ impl Source {
         lines.map(|it| spell(&self.tokens[it.span.clone()])).collect()
     }
 
-    /// `splices` are in order and do not overlap.
+    /// Returns the source with `splices` applied. They must be in order and must not overlap.
     pub fn spliced<'a>(&self, splices: impl IntoIterator<Item = (Span, &'a [Token])>) -> Self {
         let (mut tokens, mut next) = (Vec::with_capacity(self.tokens.len()), 0);
         for (span, with) in splices {
@@ -173,7 +177,8 @@ impl Source {
         Self { tokens }
     }
 
-    /// For a compiler: `#line` directives put each token where the user wrote it.
+    /// Prints the source for a compiler, with `#line` directives that put each token where the user
+    /// wrote it.
     pub fn located(&self) -> String {
         let mut text = String::new();
         let (mut file, mut line) = ("", 0);
@@ -197,7 +202,8 @@ impl Source {
                     Some(span) if token.directive == Directive::Outside => &self.tokens[span.start],
                     _ => self.place_of(index),
                 };
-                // Directives stay unplaced: NVRTC precompiles only the lines before a `#line`.
+                // Directives get no `#line`, since NVRTC precompiles only the lines before the
+                // first one.
                 let is_placed = place.line > 0 && place.directive == Directive::Outside;
                 if is_placed && *place.file == *file && (line..line + 4).contains(&place.line) {
                     text.extend((line..place.line).map(|_| '\n'));
@@ -215,8 +221,8 @@ impl Source {
         text + "\n"
     }
 
-    /// The token on whose line this one stands. An inserted prefix, such as the start of a call
-    /// around an operand, belongs with what follows it.
+    /// The token whose line token `index` is printed on. An inserted prefix, such as the start of a
+    /// call around an operand, takes the line of what follows it.
     fn place_of(&self, index: usize) -> &Token {
         let token = &self.tokens[index];
         if token.line > 0 || matches!(&token.text[..], ")" | "]" | ",") {
@@ -226,7 +232,8 @@ impl Source {
         self.tokens[index..].iter().find(ends).unwrap_or(token)
     }
 
-    /// Each token on the line of its index, so that what a compiler says of a line is about one token.
+    /// Prints each token on the line of its index, so that a line in the compiler's output
+    /// identifies one token.
     pub fn numbered(&self) -> String {
         let (mut text, mut line) = (String::from("#line 1\n"), 0);
         for (index, token) in self.tokens.iter().enumerate() {
@@ -247,7 +254,7 @@ impl Source {
         text + "\n"
     }
 
-    /// With the user's own spaces and comments.
+    /// Prints the source with the user's own whitespace and comments.
     pub fn verbatim(&self) -> String {
         let mut text = String::new();
         for (index, token) in self.tokens.iter().enumerate() {
@@ -265,13 +272,13 @@ impl Source {
         text + "\n"
     }
 
-    /// Laid out afresh, for people.
+    /// Prints the source reformatted, for people to read.
     pub fn tidy(&self) -> String {
         tidy::lay_out(&self.parse())
     }
 }
 
-/// A directive has its line to itself.
+/// Whether a newline is needed between two tokens, because a directive begins or ends there.
 fn breaks_line(previous: &Lexeme, token: &Lexeme) -> bool {
     token.directive == Directive::Opens
         || (previous.directive != Directive::Outside && token.directive == Directive::Outside)

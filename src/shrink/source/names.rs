@@ -1,8 +1,8 @@
-//! Which declaration each name refers to, as far as that can be told without types.
+//! Name resolution, as far as it is possible without types.
 //!
-//! Local names follow their scopes. Everything else goes by spelling alone, so overloads,
-//! specialisations and the like-named members of two classes are one symbol. A mistake here only
-//! costs a candidate that does not compile.
+//! Local names follow their scopes. Other names are bound by spelling alone, so overloads,
+//! specialisations and members of different classes with one name are one symbol. A mistake here
+//! only costs a candidate that does not compile.
 
 use super::{Class, Directive, Node, Role, Span, Tree};
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ pub struct Symbol<'a> {
     pub name: &'a str,
     pub sort: Sort,
     pub is_local: bool,
-    /// The token that names it, and the whole declaration, for each time that it is declared.
+    /// For each declaration of the symbol, its name token and its node.
     pub declarations: Vec<(usize, Node<'a>)>,
     pub uses: Vec<usize>,
 }
@@ -102,7 +102,7 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
     }
 }
 
-/// Where a local name is seen; `None` for any other.
+/// The scope of a local name, or `None` if the name is not local.
 fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
     let mut around =
         declaration.upwards().skip(usize::from(declaration.kind() != "for_range_loop"));
@@ -209,7 +209,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// What follows these and a `.` or `::` is none of the user's.
+/// A name after one of these and a `.` or `::` is not one of the user's symbols.
 const BUILT_IN: [&str; 5] = ["threadIdx", "blockIdx", "blockDim", "gridDim", "std"];
 
 fn in_include(tree: &Tree, token: usize) -> bool {
@@ -218,7 +218,7 @@ fn in_include(tree: &Tree, token: usize) -> bool {
 }
 
 impl<'a> Symbol<'a> {
-    /// Its declaration, if it has just one.
+    /// The symbol's declaration, if it has exactly one.
     pub fn only(&self) -> Option<(usize, Node<'a>)> {
         (self.declarations.len() == 1).then(|| self.declarations[0])
     }

@@ -1,18 +1,18 @@
-//! The declarations of a source, told apart by brackets alone.
+//! The outline of a source: its declarations, found by matching brackets instead of parsing.
 //!
-//! A template library is too large for the parser, and too hard: one construct that it misreads can
-//! swallow a whole namespace. Brackets never mislead, and a mistake here only joins two declarations.
+//! A template library is too large and too hard for the parser: one misread construct can swallow a
+//! whole namespace. Brackets are reliable, and a mistake here only joins two declarations.
 
 use super::{Class, Directive, Span, Token, closing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    /// Also an `extern "C"` block.
+    /// A namespace, or an `extern "C"` block.
     Namespace,
     Class,
     /// A definition or a prototype.
     Function,
-    /// `public:` and its like.
+    /// `public:`, `protected:` or `private:`.
     Label,
     Directive,
     /// A variable, an alias, an enum, a `using` or a `static_assert`.
@@ -24,31 +24,31 @@ pub enum Shape {
 pub struct Part {
     pub shape: Shape,
     pub span: Span,
-    /// The namespace or class that holds it.
+    /// The index of the enclosing namespace or class.
     pub parent: Option<usize>,
-    /// The first token after its `template <...>`.
+    /// The first token after any `template <...>`.
     pub head: usize,
-    /// The token that names it; for an operator, the keyword.
+    /// The token of the declared name. For an operator, it is the keyword `operator`.
     pub name: Option<usize>,
-    /// With the brackets, as is `body`.
+    /// The parameter list. This span and `body` include their brackets.
     pub parameters: Option<Span>,
     pub body: Option<Span>,
 }
 
 pub struct Outline<'a> {
     pub tokens: &'a [Token],
-    /// In the order of the source, so parents come before their children.
+    /// The declarations in source order, so parents come before their children.
     pub parts: Vec<Part>,
 }
 
-/// The brackets after these words are no parameter list.
+/// Parentheses after these words are not a parameter list.
 #[rustfmt::skip]
 const TAKE_BRACKETS: [&str; 19] = [
     "__attribute__", "__declspec", "__align__", "alignas", "__launch_bounds__", "__maxnreg__",
     "__cluster_dims__", "__block_size__", "_Pragma", "decltype", "__typeof__", "noexcept", "explicit",
     "requires", "static_assert", "sizeof", "__underlying_type", "&&", "||",
 ];
-/// These pragmas speak of the function after them.
+/// These pragmas apply to the function that follows them.
 const ATTACHED_PRAGMAS: [&str; 2] = ["nv_exec_check_disable", "hd_warning_disable"];
 
 impl<'a> Outline<'a> {
@@ -67,7 +67,7 @@ impl<'a> Outline<'a> {
         part.name.map_or("", |name| self.word(name))
     }
 
-    /// Whether `word` stands before its parameters, body or end.
+    /// Whether `word` occurs in `decl` before its parameters or body.
     pub fn is_marked(&self, part: &Part, word: &str) -> bool {
         let end =
             part.parameters.as_ref().or(part.body.as_ref()).map_or(part.span.end, |s| s.start);
@@ -86,19 +86,19 @@ impl<'a> Outline<'a> {
         (part.span.start..part.head).any(|at| self.word(at) == "template")
     }
 
-    /// Of a class or a variable template.
+    /// Whether `decl` specialises a class template or a variable template.
     pub fn is_specialisation(&self, part: &Part) -> bool {
         part.shape != Shape::Function
             && self.is_template(part)
             && part.name.is_some_and(|name| self.word(name + 1) == "<")
     }
 
-    /// The part, then the one that holds it, and so on.
+    /// The index `decl`, then that of its parent, and so on.
     pub fn upwards(&self, part: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(part), |&part| self.parts[part].parent)
     }
 
-    /// For each token, the innermost part that holds it.
+    /// For each token, the innermost declaration that contains it.
     pub fn owners(&self) -> Vec<usize> {
         let mut owners = vec![0; self.tokens.len()];
         for (index, part) in self.parts.iter().enumerate() {
@@ -107,7 +107,7 @@ impl<'a> Outline<'a> {
         owners
     }
 
-    /// The entries of a list in brackets of any kind.
+    /// Splits a comma-separated list, in brackets of any kind, into its entries.
     pub fn entries(&self, list: Span) -> Vec<Span> {
         let (mut entries, mut start, mut at) = (Vec::new(), list.start + 1, list.start + 1);
         while at + 1 < list.end {
@@ -121,7 +121,8 @@ impl<'a> Outline<'a> {
         entries
     }
 
-    /// The token after this one, or after the brackets, template arguments or directive that it opens.
+    /// The index after token `at`. If that opens brackets, template arguments or a directive, they
+    /// are skipped too.
     pub fn after(&self, at: usize, end: usize) -> usize {
         let tokens = &self.tokens[..end];
         match self.word(at) {
@@ -135,7 +136,8 @@ impl<'a> Outline<'a> {
         }
     }
 
-    /// People write a comparison with spaces on both sides, and template arguments without.
+    /// Guesses whether a `<` opens template arguments. People write a comparison with spaces on
+    /// both sides, and template arguments without.
     fn opens_angles(&self, at: usize) -> bool {
         let Some(before) = self.tokens[..at].last() else { return false };
         let is_spaced = |at: usize| self.tokens.get(at).is_some_and(|token| !token.lead.is_empty());
@@ -229,7 +231,7 @@ impl<'a> Outline<'a> {
                     && self.word(at.wrapping_sub(2)) != "operator")
                     || has_colon
                     || part.parameters.is_some() => {}
-                // A pointer to a function or an array.
+                // The declarator of a pointer to a function or to an array.
                 "(" if matches!(self.word(at + 1), "*" | "&") => {
                     (part.name, is_named) = ((at..next).find(|&at| self.is_name(at)), true);
                     has_value = true;

@@ -1,3 +1,5 @@
+//! Tests of the C++ lexer, the printers and name resolution.
+
 use super::*;
 
 const ROW_TOTALS: &str = include_str!("../../../corpus/row_totals/kernel.cu");

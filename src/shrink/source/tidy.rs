@@ -1,4 +1,5 @@
-//! Lays tokens out for people, with no outside formatter. Only the spaces are ours to choose.
+//! Formats C++ tokens for people to read, without an external formatter. It changes only
+//! whitespace.
 
 use super::lexer::{KEEP_MARK, would_paste};
 use super::{Class, Directive, Role, Tree, breaks_line};
@@ -8,7 +9,7 @@ const INDENT: usize = 4;
 
 pub fn lay_out(tree: &Tree) -> String {
     let (mut text, mut depth) = (String::new(), 0usize);
-    // The pieces of the line in hand: a long line is broken only between them.
+    // `pieces` holds the current line. A long line is broken only between two pieces.
     let (mut pieces, mut indent) = (Vec::<String>::new(), 0);
     for (index, token) in tree.tokens.iter().enumerate() {
         if token.text == "}" && is_block_brace(tree, index) {

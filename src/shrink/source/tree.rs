@@ -1,4 +1,4 @@
-//! The syntax tree, copied out of tree-sitter and measured in tokens.
+//! The syntax tree, copied out of tree-sitter, with spans counted in tokens.
 
 use super::{Class, Directive, Span, Token};
 use rustc_hash::FxHashSet;
@@ -47,13 +47,13 @@ struct Entry {
     roles: u8,
 }
 
-/// Holds named nodes only, parents before their children.
+/// A syntax tree. It holds only tree-sitter's named nodes, parents before their children.
 pub struct Tree<'a> {
     pub tokens: &'a [Token],
     entries: Vec<Entry>,
     /// For each token, the smallest node that holds it.
     owners: Vec<usize>,
-    /// What the parser was not shown, each span one qualifier, attribute or directive.
+    /// The qualifiers, attributes and directives that were hidden from the parser, one span each.
     pub masked: Vec<Span>,
 }
 
@@ -109,11 +109,12 @@ fn masked_spans(tokens: &[Token]) -> Vec<Span> {
     spans
 }
 
-/// What the parser is shown for each token.
+/// The text that the parser is given for each token.
 fn disguised<'a>(tokens: &'a [Token], masked: &[Span]) -> Vec<&'a str> {
     let mut words: Vec<_> = tokens.iter().map(|token| &token.text[..]).collect();
     masked.iter().for_each(|span| words[span.clone()].fill(" "));
-    // The parser knows no names, and would take `i < A<1>::n` for a template called `i`.
+    // The parser does not resolve names, and would take `i < A<1>::n` for a template called `i`. So
+    // `<` after an assigned variable is shown as `<=`.
     let is_stored_to = |&at: &usize| {
         let mut statement =
             words[..at].iter().rev().take_while(|word| !matches!(**word, ";" | "{" | "}"));
@@ -158,7 +159,7 @@ fn parse(text: &str) -> tree_sitter::Tree {
     PARSER.with_borrow_mut(|parser| parser.parse(text, None)).expect("parsing is never cancelled")
 }
 
-/// How many nodes lie above the deepest one.
+/// The depth of the syntax tree of `text`.
 pub fn depth(text: &str) -> usize {
     let parsed = parse(text);
     let (mut cursor, mut depth, mut deepest) = (parsed.walk(), 0, 0);
@@ -186,7 +187,8 @@ impl<'a> Tree<'a> {
     pub fn new(tokens: &'a [Token]) -> Self {
         let mut words = disguised(tokens, &masked_spans(tokens));
         let first = Tree::of_words(tokens, &words);
-        // Within a function, `T name(a, b);` makes an object. The parser takes it for a prototype.
+        // Within a function, `T name(a, b);` declares an object, but the parser takes it for a
+        // prototype. So it is parsed again with braces.
         let is_object = |declarator: &Node| {
             declarator.parent_kind() == "declaration"
                 && declarator.upwards().nth(2).is_some_and(|n| n.kind() == "compound_statement")
@@ -231,7 +233,7 @@ impl<'a> Tree<'a> {
             }
             cursor.reset(node);
             let (first, mut more) = (pending.len(), cursor.goto_first_child());
-            // Literals are single tokens to us.
+            // Treat a literal as a single token, without children.
             while more && !matches!(kind, "string_literal" | "char_literal" | "raw_string_literal")
             {
                 if cursor.node().is_named() {
@@ -249,7 +251,8 @@ impl<'a> Tree<'a> {
         tree
     }
 
-    /// Gives declarations and statements the masked words before them, and a class its `;`.
+    /// Extends declarations and statements over the masked words before them, and a class over its
+    /// `;`.
     fn widen(&mut self) {
         let is_include =
             |span: &Span| self.tokens.get(span.start + 1).is_some_and(|t| t.text == "include");
@@ -273,7 +276,8 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Each node claims only the gaps between its children, so that deep trees stay cheap.
+    /// Fills `owners`. Each node writes only the gaps between its children, so that deep trees stay
+    /// cheap.
     fn find_owners(&mut self) {
         for (index, entry) in self.entries.iter().enumerate() {
             let mut next = entry.span.start;
@@ -301,6 +305,7 @@ impl<'a> Tree<'a> {
         self.nodes().filter(move |node| node.kind() == kind)
     }
 
+    /// The smallest node that contains `token`.
     pub fn owner(&'a self, token: usize) -> Node<'a> {
         Node { tree: self, index: self.owners[token] }
     }
@@ -374,7 +379,7 @@ impl<'a> Node<'a> {
         after.take_while(move |node| node.entry().parent >= Some(self.index))
     }
 
-    /// The name that its parent knows it by.
+    /// The grammar's field name for this node in its parent, or "".
     pub fn field_name(self) -> &'static str {
         self.entry().field.unwrap_or("")
     }

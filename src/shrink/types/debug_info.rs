@@ -9,10 +9,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// How many pointers a type is followed through. Lists and trees would go on for ever.
+/// How many levels of pointers are followed. Recursive types would otherwise never end.
 const POINTER_DEPTH: usize = 4;
 
-/// By PTX name.
+/// The types of functions' parameters and of variables, keyed by their PTX names.
 #[derive(Default)]
 pub struct DebugInfo {
     pub parameters: HashMap<String, Vec<Member>>,
@@ -22,12 +22,13 @@ pub struct DebugInfo {
 /// Turns DWARF entries into types, each once.
 struct TypeReader {
     entries: HashMap<usize, Entry>,
-    /// By the entry's offset, and by how many more pointers may be followed.
+    /// A cache, keyed by the entry's offset and by how many more pointers may be followed.
     types: HashMap<(usize, usize), Rc<Type>>,
 }
 
 impl DebugInfo {
-    /// What cannot be read is left out: it only makes launch files plainer.
+    /// Reads the symbols that `is_wanted` selects. Unreadable entries are skipped, which only makes
+    /// launch files less detailed.
     pub fn read(module: &Module, is_wanted: impl Fn(&str) -> bool) -> Self {
         let mut all =
             TypeReader { entries: Entries::read(module).by_offset, types: HashMap::new() };
@@ -124,7 +125,8 @@ impl TypeReader {
     }
 }
 
-/// DWARF counts a bit-field's offset down from the top of its unit.
+/// The bytes that a bit-field occupies. DWARF counts its offset from the most significant bit of
+/// its storage unit.
 fn bit_field(entry: &Entry, unit: &Range<usize>) -> Option<Range<usize>> {
     let (width, above) =
         entry.number(gimli::DW_AT_bit_size).zip(entry.number(gimli::DW_AT_bit_offset))?;

@@ -14,7 +14,7 @@ pub enum Type {
     Unknown,
     Scalar(Scalar),
     Pointer(Rc<Type>),
-    /// An element, and its size.
+    /// The element's type and size.
     Array(Rc<Type>, usize),
     Struct {
         size: usize,
@@ -27,13 +27,13 @@ pub enum Type {
 pub struct Member {
     pub name: Option<String>,
     pub bytes: std::ops::Range<usize>,
-    /// Those of `bytes` that a bit-field has bits in.
+    /// For a bit-field, the part of `bytes` that holds its bits.
     pub bit_field: Option<std::ops::Range<usize>>,
     pub of: Rc<Type>,
 }
 
 impl Type {
-    /// From a demangler's text, which does not show the inside of structs.
+    /// Parses a type from demangled text, which does not show the members of structs.
     pub fn from_spelling(text: &str) -> Self {
         let text = text.trim();
         let qualifiers = ["const", "volatile", "restrict"];
@@ -52,7 +52,7 @@ impl Type {
         }
     }
 
-    /// The scalar that all of it is made of.
+    /// The one scalar type that this type consists of, if there is only one.
     pub fn element(&self) -> Option<Scalar> {
         match self {
             Type::Unknown => None,
@@ -66,8 +66,8 @@ impl Type {
         }
     }
 
-    /// The scalar or pointer that starts at this byte of an array of these, and the name of the
-    /// member that it is. `None` in padding.
+    /// The scalar or pointer that starts at byte `offset` of an array of this type, and its member
+    /// name. Returns `None` in padding.
     pub fn leaf_at(&self, offset: usize) -> Option<(&Type, Option<&str>)> {
         match self {
             Type::Scalar(scalar) if offset.is_multiple_of(scalar.size()) => Some((self, None)),
@@ -75,7 +75,7 @@ impl Type {
             Type::Array(element, size) => element.leaf_at(offset.checked_rem(*size)?),
             Type::Struct { size, members } if !members.is_empty() => {
                 let offset = offset.checked_rem(*size)?;
-                // An empty base class shares its place with a later member.
+                // An empty base class has the same offset as a later member.
                 let member = members.iter().rfind(|member| member.bytes.contains(&offset))?;
                 let (leaf, name) = member.of.leaf_at(offset - member.bytes.start)?;
                 Some((leaf, name.or(member.name.as_deref())))

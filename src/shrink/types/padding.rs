@@ -1,5 +1,5 @@
-//! The bytes of a plan's buffers that belong to no member. A copy of a struct may or may not take them
-//! along, so two right builds can leave them different.
+//! Finds the padding bytes in a plan's buffers. A struct copy may or may not copy padding, so two
+//! correct builds can leave it different.
 
 use super::debug_info::classes;
 use super::{DebugInfo, Type};
@@ -11,7 +11,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 impl Type {
-    /// The size of one, or of one element of an array, and its padding. `None` if it has none.
+    /// The size of this struct, or of this array's element, and its padding ranges. Returns `None`
+    /// if it has no padding.
     fn holes(&self) -> Option<(usize, Vec<Range<usize>>)> {
         let (size, members) = match self {
             Type::Array(element, _) => return element.holes(),
@@ -25,13 +26,13 @@ impl Type {
             member.of.holes_in(bytes).for_each(|hole| own.remove(hole));
             data.extend(own);
         }
-        // A member whose size is not known may lie anywhere.
+        // A member of unknown size could cover any of the gaps.
         let is_known = members.iter().all(|member| !member.bytes.is_empty());
         let holes: Vec<_> = data.gaps(&(0..size)).collect();
         (is_known && !holes.is_empty()).then_some((size, holes))
     }
 
-    /// Where an array of these that lies at `bytes` has padding.
+    /// The padding ranges of an array of this type that occupies `bytes`.
     fn holes_in(&self, bytes: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         self.holes().into_iter().flat_map(move |(size, holes)| {
             let starts = (0..bytes.len() / size).map(move |index| bytes.start + index * size);
@@ -42,7 +43,8 @@ impl Type {
     }
 }
 
-/// For each buffer, under every type by which a pointer leads to it. `ptx` is unoptimised.
+/// The padding of each buffer, under every type through which it is pointed to. `ptx` must be
+/// unoptimised.
 pub fn of_buffers(ptx: &Ptx, plan: &Plan) -> Vec<RangeSet<usize>> {
     let mut padding = vec![RangeSet::new(); plan.buffers.len()];
     for (buffer, bytes, of) in arrays(ptx, plan) {
@@ -51,8 +53,8 @@ pub fn of_buffers(ptx: &Ptx, plan: &Plan) -> Vec<RangeSet<usize>> {
     padding
 }
 
-/// The first byte of a result that a run left without a value, and that belongs to a member. It comes
-/// after its buffer's index, and before the member's name if that is known.
+/// Finds the first byte in `results` that the run left uninitialised and that is not padding.
+/// Returns the buffer's index, the byte's offset, and the member's name if it is known.
 pub fn unwritten_member(
     ptx: &Ptx,
     plan: &Plan,
@@ -81,14 +83,15 @@ pub fn unwritten_member(
     })
 }
 
-/// Each is a buffer's index, the bytes of an array in it, and the type of the elements.
+/// The typed arrays in the plan's buffers, each as a buffer's index, a byte range and an element
+/// type.
 fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Rc<Type>)> {
     let is_wanted = |name: &str| {
         plan.launches.iter().any(|launch| launch.entry == name)
             || plan.buffers.iter().any(|buffer| buffer.symbol.as_deref() == Some(name))
     };
     let info = DebugInfo::read(&Module::parse(&ptx.text), is_wanted);
-    // Each is a buffer, the byte at which an array begins in it, and the type of the elements.
+    // Each entry is a buffer's index, the offset at which an array begins, and its element type.
     let mut pending = Vec::new();
     for launch in &plan.launches {
         let parameters = info.parameters.get(&launch.entry).into_iter().flatten();
@@ -102,7 +105,7 @@ fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Rc<Type>)> {
     }
     let (mut arrays, mut seen) = (Vec::new(), HashSet::new());
     while let Some((index, start, of)) = pending.pop() {
-        // The elements before the one that is pointed at are of its type too.
+        // The elements before the one that is pointed to have the same type.
         let start = of.holes().map_or(start, |(size, _)| start % size);
         if seen.insert((index, start, Rc::as_ptr(&of))) {
             let buffer = &plan.buffers[index];

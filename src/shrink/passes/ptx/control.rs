@@ -1,4 +1,4 @@
-//! Straightens branches, cuts loops, and drops predicates.
+//! Simplifies control flow: removes branches, loops and guard predicates.
 
 use super::offers::Change;
 use super::{Listing, Offers, View};
@@ -35,7 +35,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
         if !instruction.jumps() {
             continue;
         }
-        // Never taken, which also leaves a loop one round; or always, with what it jumps over.
+        // Assume that the branch is never taken, so a loop runs once. Or assume that it is always
+        // taken, and delete what it skips.
         offers.offer(1.0, Change::removing([at]));
         match landing(code, at) {
             Some(later) if later > at => offers.offer(0.7, Change::removing(at..later)),
@@ -43,14 +44,14 @@ pub fn propose(view: &View, offers: &mut Offers) {
             None => {}
         }
     }
-    // All that follows a point in its function.
+    // Delete everything after some instruction, up to the end of its function.
     for (at, instruction) in code.sample(all()).step_by(8) {
         let rest = all().skip(at + 1).take_while(|(_, it)| it.function == instruction.function);
         offers.offer(0.25, Change::removing(rest.map(|(at, _)| at)));
     }
 }
 
-/// The instruction that a branch goes to.
+/// The index of the instruction that the branch `at` jumps to.
 fn landing(code: &Listing, at: usize) -> Option<usize> {
     let branch = Some(&code.instructions[at]).filter(|it| it.name == "bra")?;
     let label = code.word(branch.operands.first()?.start);

@@ -1,4 +1,5 @@
-//! Drops what is not an instruction: functions, variables, declarations, labels, parameters and debug data.
+//! Deletes everything but instructions: functions, variables, declarations, labels, parameters and
+//! debug data.
 
 use super::listing::between_commas;
 use super::{Offers, View};
@@ -79,7 +80,8 @@ fn name_of<'a>(view: &View<'a>, span: &Span) -> Option<&'a str> {
     span.clone().find(is_it).map(|at| view.code.word(at))
 }
 
-/// The functions and variables that no launch leads to. With no launch, those that nothing else names.
+/// The functions and variables that no launch reaches. Without launches, those that nothing else
+/// mentions.
 fn unreached(view: &View) -> Vec<Span> {
     let (code, setup) = (&view.code, &view.case.setup);
     let item = |(index, it): (usize, &Statement)| {
@@ -115,7 +117,8 @@ fn with_a_comma(view: &View, span: Span) -> Span {
     }
 }
 
-/// A kernel's unused parameters, what its pointers promise, and its tuning directives.
+/// Proposes to delete a kernel's unused parameters, `.ptr` attributes and performance-tuning
+/// directives.
 fn head(view: &View, index: usize, offers: &mut Offers) {
     let (code, span) = (&view.code, &view.code.statements[index].span);
     let close = span.clone().rfind(|&at| code.word(at) == ")");
@@ -124,7 +127,7 @@ fn head(view: &View, index: usize, offers: &mut Offers) {
     };
     let starts = Vec::from_iter((close + 1..span.end).filter(|&at| code.word(at).starts_with('.')));
     for (&start, &end) in starts.iter().zip(starts.iter().skip(1).chain([&span.end])) {
-        // With its bound on the block gone, the launch can shrink.
+        // This has a high weight, since deleting a bound on the block size lets the launch shrink.
         offers.cut(code.tokens.len() as f64 / 10.0, [Span { start, end }], Vec::new());
     }
     let (Some(open), Some(name)) =

@@ -1,18 +1,18 @@
-//! PTX's instructions, with the registers that each reads and writes.
+//! Def-use information for PTX: the instructions, and the registers that each reads and writes.
 
 use crate::ptx;
 use crate::shrink::source::ptx::{Form, Statement, statements};
 use crate::shrink::source::{Class, Span, Token};
 use rustc_hash::FxHashMap;
 
-/// Their first operand is no result.
+/// Instructions whose first operand is not a destination.
 #[rustfmt::skip]
 const WITHOUT_RESULT: [&str; 12] = [
     "bra", "brx", "bar", "barrier", "nanosleep", "call", "stackrestore", "setmaxnreg", "pmevent", "st", "red", "cp",
 ];
-/// They give a result, and do more than that.
+/// Instructions that have a side effect as well as a result.
 const WITH_EFFECT: [&str; 6] = ["atom", "mbarrier", "bar", "barrier", "wgmma", "tcgen05"];
-/// Past this many, a pass looks at only some of the instructions, evenly spread.
+/// With more instructions than this, a pass tries only an evenly spaced sample.
 const MOST_PLACES: usize = 160;
 
 pub struct Listing<'a> {
@@ -22,38 +22,39 @@ pub struct Listing<'a> {
     pub registers: Vec<Register>,
     /// For each token, the register that it names in an instruction.
     pub register_at: Vec<Option<usize>>,
-    /// The tokens of each name.
+    /// For each name, the indices of its tokens.
     pub mentions: FxHashMap<&'a str, Vec<usize>>,
 }
 
 pub struct Instruction<'a> {
     pub span: Span,
-    /// The statement that heads its function.
+    /// The index of the header statement of the enclosing function.
     pub function: usize,
-    /// The token after the guard, if there is one.
+    /// The index of the opcode token, which follows any guard predicate.
     pub opcode: usize,
     /// The opcode without its modifiers.
     pub name: &'a str,
     pub operands: Vec<Span>,
-    /// Registers, once for each mention.
+    /// The registers that are read, once per occurrence.
     pub reads: Vec<usize>,
     pub writes: Vec<usize>,
-    /// Only its results need it.
+    /// Whether the instruction has no effect but its results.
     pub is_pure: bool,
 }
 
 #[derive(Default)]
 pub struct Register {
-    /// 1 for a predicate, and 0 for a vector.
+    /// The width in bits. It is 1 for a predicate, and 0 for a vector.
     pub bits: u32,
-    /// The token of its name in its declaration.
+    /// The token that names the register in its declaration.
     pub declared: usize,
     pub writers: Vec<usize>,
-    /// Instructions, each with the token that reads.
+    /// Pairs of a reading instruction and the token of the operand.
     pub reads: Vec<(usize, usize)>,
 }
 
-/// By name or by the stem of numbered names: the declaring token, and the bits.
+/// The registers declared in one block. The key is a name, and whether it is the prefix of numbered
+/// registers such as `%r<9>`. The value is the declaring token and the width.
 type Scope<'a> = FxHashMap<(&'a str, bool), (usize, u32)>;
 
 /// The parts of `span` between the commas that no bracket encloses.
@@ -183,26 +184,28 @@ impl<'a> Listing<'a> {
         self.mentions.get(name).is_none_or(|all| all.iter().all(|at| span.contains(at)))
     }
 
-    /// Whether it is there for its own sake, and not for another instruction's.
+    /// Whether `instruction` is a root of the data flow: it has a side effect, or nothing reads its
+    /// results.
     pub fn is_root(&self, instruction: &Instruction) -> bool {
         !instruction.is_pure
             || instruction.writes.iter().all(|&it| self.registers[it].reads.is_empty())
     }
 
-    /// The one register that it writes.
+    /// The register that `instruction` writes, if it writes exactly one.
     pub fn result(&self, instruction: &Instruction) -> Option<usize> {
         let [only] = instruction.writes[..] else { return None };
         Some(only)
     }
 
-    /// Which of many are chosen depends on their number, so that others get a turn as the code shrinks.
+    /// An evenly spaced sample of `all`. Its offset depends on the code's size, so that other items
+    /// are chosen as the code shrinks.
     pub fn sample<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
         let all = Vec::from_iter(all);
         let step = all.len().div_ceil(MOST_PLACES).max(1);
         all.into_iter().skip(self.tokens.len() % step).step_by(step)
     }
 
-    /// The statement that closes the one that opens.
+    /// The index of the `}` statement that matches the `{` statement `open`.
     pub fn closing(&self, open: usize) -> Option<usize> {
         let depth = self.statements.get(open)?.depth;
         let is_it = |it: &Statement| it.form == Form::Close && it.depth == depth;

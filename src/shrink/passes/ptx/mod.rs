@@ -1,4 +1,4 @@
-//! The passes that know PTX. To add one, write a `propose` function and give it a line in `PASSES`.
+//! The reduction passes for PTX. To add one, write a `propose` function and list it in `PASSES`.
 
 mod control;
 mod items;
@@ -20,11 +20,11 @@ use offers::Offers;
 use rayon::prelude::*;
 use trace::Trace;
 
-/// A case, its code, and what a run of it did.
+/// What a PTX pass is given: the case, its def-use information, and a trace of one run.
 struct View<'a> {
     case: &'a Case,
     code: Listing<'a>,
-    /// `None` where the interpreter cannot run it, or not quickly.
+    /// `None` if the interpreter cannot run the case within its step budget.
     trace: Option<Trace>,
 }
 

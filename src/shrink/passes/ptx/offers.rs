@@ -1,4 +1,5 @@
-//! Turns a pass's change into a candidate, together with all that the change leaves unused.
+//! Turns a PTX pass's change into a candidate, which also deletes the instructions that the change
+//! makes dead.
 
 use super::Listing;
 use crate::shrink::case::Edit;
@@ -8,7 +9,7 @@ use crate::shrink::source::{Span, Token};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 
-/// The weight up to which a change is a mere guess.
+/// A change with at most this weight is marked as unlikely.
 const LONG_SHOT: f64 = 0.25;
 
 pub struct Offers<'a> {
@@ -19,13 +20,13 @@ pub struct Offers<'a> {
 
 #[derive(Clone, Default)]
 pub struct Change {
-    /// Instructions.
+    /// The instructions to delete.
     pub removed: Vec<usize>,
-    /// Within an instruction: tokens, and the text in their place.
+    /// Replacements, each as an instruction, a span of its tokens, and the new text.
     pub rewritten: Vec<(usize, Span, String)>,
     /// Registers that the new text reads.
     pub reads: Vec<usize>,
-    /// A load stays even if nothing needs its result: it may be one side of a race.
+    /// Whether to keep loads whose result becomes unused. Such a load may be one side of a race.
     pub keeps_loads: bool,
 }
 
@@ -44,7 +45,7 @@ impl<'a> Offers<'a> {
         Self { code, pass, candidates: Vec::new() }
     }
 
-    /// Offers it with and without the loads that it leaves unused, where there are any.
+    /// Adds a candidate for `change`. If it makes loads dead, adds a second one that keeps them.
     pub fn offer(&mut self, weight: f64, change: Change) {
         let (all, spared) =
             (self.splices(&change), self.splices(&Change { keeps_loads: true, ..change }));
@@ -54,11 +55,12 @@ impl<'a> Offers<'a> {
         self.push(weight, all, Vec::new());
     }
 
-    /// Cuts that leave every register as it is, with other edits that they need.
+    /// Adds a candidate that deletes `spans` and applies `with`, without dead code elimination.
     pub fn cut(&mut self, weight: f64, spans: impl IntoIterator<Item = Span>, with: Vec<Edit>) {
         self.push(weight, spans.into_iter().map(|span| (span, Vec::new())).collect(), with);
     }
 
+    /// Adds a candidate that changes the launches, buffers or flags.
     pub fn of_the_run(&mut self, worth: f64, edit: Edit) {
         let mut id = FxHasher::default();
         match &edit {
@@ -79,6 +81,7 @@ impl<'a> Offers<'a> {
         });
     }
 
+    /// The splices for `change`, followed by dead code elimination.
     fn splices(&self, change: &Change) -> Vec<(Span, Vec<Token>)> {
         let code = self.code;
         let mut gone = FxHashSet::from_iter(change.removed.iter().copied());
@@ -127,7 +130,7 @@ impl<'a> Offers<'a> {
 
     fn push(&mut self, weight: f64, mut splices: Vec<(Span, Vec<Token>)>, with: Vec<Edit>) {
         splices.sort_by_key(|(span, _)| (span.start, !span.end));
-        // Cuts that touch become one, so that a large candidate has few edits.
+        // Merge adjacent deletions, so that a large candidate has few edits.
         splices.dedup_by(|next, kept| {
             let joins =
                 next.0.start < kept.0.end || (next.0.start == kept.0.end && next.1.is_empty());

@@ -1,4 +1,4 @@
-//! Numbers registers and labels from the start, in the order in which they come.
+//! Renumbers registers and labels in order of appearance.
 
 use super::Listing;
 use crate::ptx::names::{names_kernel, readable};
@@ -8,7 +8,7 @@ use crate::shrink::source::Class;
 use crate::shrink::source::ptx::{Form, words_at};
 use std::collections::{BTreeMap, HashMap};
 
-/// Anonymous names also replace those of functions, variables, parameters and named registers.
+/// With `is_anonymous`, functions, variables, parameters and named registers are renamed too.
 pub fn renamed(case: &Case, is_anonymous: bool) -> Case {
     let code = Listing::new(&case.source.tokens);
     let (mut words, mut counts) = (BTreeMap::new(), HashMap::<usize, usize>::new());
@@ -28,7 +28,7 @@ pub fn renamed(case: &Case, is_anonymous: bool) -> Case {
     for statement in &code.statements {
         let prefix = match statement.form {
             Form::Label => "L",
-            // What another module defines keeps the name by which it is found.
+            // External symbols keep their names, which linking needs.
             Form::Head | Form::Declaration
                 if is_anonymous && !is_external(&code, &statement.span) =>
             {

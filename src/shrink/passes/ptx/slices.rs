@@ -1,9 +1,10 @@
-//! Drops stores, barriers and other effects, and with them all that only they needed.
+//! Deletes stores, barriers and other side effects, together with the instructions that only they
+//! need.
 
 use super::offers::Change;
 use super::{Listing, Offers, View};
 
-/// No more groups of one size than this are proposed.
+/// Maximum groups of instructions to propose for each group size.
 const MOST_GROUPS: usize = 32;
 
 pub fn propose(view: &View, offers: &mut Offers) {
@@ -18,7 +19,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
             && ![".shared", ".local", ".param"].iter().any(|it| spelling.contains(it))
     };
     let stores = Vec::from_iter(roots.iter().copied().filter(is_result));
-    // One of these is the wrong store, and its slice is all that the fault needs.
+    // Keep only one store. If that writes the wrong value, its backward slice is all that the fault
+    // needs.
     for &kept in code.sample(&stores).step_by(stores.len().min(160).div_ceil(MOST_GROUPS).max(1)) {
         offers.offer(0.5, Change::removing(stores.iter().copied().filter(|&it| it != kept)));
     }
@@ -32,11 +34,13 @@ pub fn propose(view: &View, offers: &mut Offers) {
             );
         }
     }
-    // An instruction can also go if another writes its register, as when a value is updated in place.
+    // An instruction can also be deleted if another one writes its register, as when a value is
+    // updated in place.
     let has_a_twin = |&at: &usize| is_removable(code, at) && !code.instructions[at].jumps();
     for at in code.sample(roots).chain(code.sample(all.filter(has_a_twin))) {
         offers.offer(1.0, Change::removing([at]));
-        // What feeds it may be all that a crash needs.
+        // Also try keeping the instructions that feed this one, which may be what crashes the
+        // compiler.
         offers.cut(0.2, [code.instructions[at].span.clone()], Vec::new());
     }
     offers.offer(2.0, Change::removing(self_serving(code)));
@@ -47,7 +51,7 @@ fn is_removable(code: &Listing, at: usize) -> bool {
     results.all(|register| register.reads.is_empty() || register.writers.len() > 1)
 }
 
-/// The instructions that need only one another, such as the counter of a loop that is gone.
+/// The instructions that no root depends on, such as the counter of a deleted loop.
 fn self_serving(code: &Listing) -> Vec<usize> {
     let mut is_needed = Vec::from_iter(code.instructions.iter().map(|it| code.is_root(it)));
     let mut pending = Vec::from_iter((0..is_needed.len()).filter(|&at| is_needed[at]));

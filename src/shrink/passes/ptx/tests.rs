@@ -1,4 +1,4 @@
-//! For each pass, a body and one that the pass must propose in its place.
+//! Tests of the PTX passes: each gives a kernel body, and a smaller body that a pass must propose.
 
 use super::{candidates, renamed};
 use crate::shrink::case::{Case, launch_file};

@@ -1,4 +1,5 @@
-//! What a run did at each instruction. A copy of the code stores that in a variable, and is interpreted.
+//! Records what each instruction did in one run. The interpreter runs an instrumented copy of the
+//! code, which stores the record in a global variable.
 
 use super::Listing;
 use crate::emulator::interpreter::{self, Settings};
@@ -8,14 +9,14 @@ use crate::shrink::case::{Case, Layout};
 use crate::shrink::source::ptx::words_at;
 
 const VARIABLE: &str = "__reduce_trace";
-/// Thread-instructions. A longer run waits until its launch has shrunk.
+/// Maximum instructions over all threads. A longer run gets no trace until its launch has shrunk.
 const BUDGET: u64 = 1 << 26;
-/// For each instruction: its latest result in 8 bytes, and then these two flags.
+/// Bytes per instruction in the record: 8 for its latest result, and then the two flags below.
 const SLOT: usize = 16;
 const HAS_RUN: usize = 8;
 const WAS_SKIPPED: usize = 9;
 
-/// Of a run, and of one on the displaced machine.
+/// The records of a normal run and of a relocated run, in which every object has another address.
 pub struct Trace([Image; 2]);
 
 impl Trace {
@@ -80,12 +81,13 @@ impl Trace {
         self.0[0].bytes[instruction * SLOT + HAS_RUN] != 0
     }
 
-    /// By its guard, in some thread.
+    /// Whether the instruction's guard predicate was false in some thread.
     pub fn was_skipped(&self, instruction: usize) -> bool {
         self.0[0].bytes[instruction * SLOT + WAS_SKIPPED] != 0
     }
 
-    /// `None` for what an address or a clock decides, which is another on each machine.
+    /// The instruction's latest result. It is `None` if it depends on an address or a clock, as it
+    /// would then differ on a GPU.
     pub fn value(&self, instruction: usize) -> Option<u64> {
         let at = instruction * SLOT;
         let is_address = self.0[0].pointers.binary_search_by_key(&at, |pointer| pointer.at).is_ok();

@@ -6,17 +6,18 @@ use super::{Listing, Offers, View};
 use crate::shrink::source::Class;
 use rustc_hash::FxHashSet;
 
-/// Of the registers that one was computed from, at most this many are tried in its place.
+/// Maximum ancestors to try in place of a register. An ancestor is a register that it was computed
+/// from.
 const MOST_ANCESTORS: usize = 6;
 
-/// Changes the instruction that makes a value.
+/// Proposes to simplify or bypass the instruction that defines a register.
 pub fn results(view: &View, offers: &mut Offers) {
     let code = &view.code;
     let mut copies = Change::default();
     let mut involved = FxHashSet::default();
     for (at, instruction) in code.instructions.iter().enumerate().filter(|(_, it)| it.name == "mov")
     {
-        // Copies that share no register can all go at once.
+        // Copies that share no register can all be propagated at once.
         if let Some(change) = instruction
             .reads
             .first()
@@ -60,7 +61,7 @@ pub fn results(view: &View, offers: &mut Offers) {
         held.into_iter().for_each(|value| offers.offer(1.0, moving(&value.to_string())));
         offers.offer(if held.is_some() { 0.2 } else { 0.5 }, moving("0"));
         offers.offer(0.1, moving("1"));
-        // A value that ptxas cannot fold.
+        // The thread index is a simple value that ptxas cannot constant-fold.
         if bits == 32 {
             offers.offer(0.25, moving("%tid.x"));
         }
@@ -73,7 +74,7 @@ fn is_constant(code: &Listing, instruction: &Instruction) -> bool {
         && instruction.reads.is_empty()
 }
 
-/// Without the instruction, and with the token `operand` wherever its result was read.
+/// Deletes the instruction `at`, and replaces each read of its result by the token `operand`.
 fn forwarded(code: &Listing, at: usize, operand: usize) -> Option<Change> {
     let result = &code.registers[code.result(&code.instructions[at])?];
     let is_plain =
@@ -91,7 +92,7 @@ fn forwarded(code: &Listing, at: usize, operand: usize) -> Option<Change> {
     })
 }
 
-/// Changes one place that reads a value.
+/// Proposes to simplify single source operands.
 pub fn operands(view: &View, offers: &mut Offers) {
     let code = &view.code;
     let all = || code.instructions.iter().enumerate();
@@ -137,7 +138,8 @@ fn lineage(code: &Listing, register: usize) -> Vec<usize> {
     found.into_iter().collect()
 }
 
-/// Those of its width, at distances that double, and the farthest.
+/// A sample of the ancestors with the same width: the farthest, then at half that distance, and so
+/// on.
 fn ancestors<'a>(code: &Listing<'a>, register: usize) -> Vec<(usize, &'a str)> {
     let mut alike = lineage(code, register);
     alike.retain(|&it| code.registers[it].bits == code.registers[register].bits);
@@ -148,7 +150,7 @@ fn ancestors<'a>(code: &Listing<'a>, register: usize) -> Vec<(usize, &'a str)> {
     distances.take(MOST_ANCESTORS).filter_map(named).collect()
 }
 
-/// The variables whose address went into `register`.
+/// The variables whose address `register` was computed from.
 fn bases<'a>(code: &Listing<'a>, register: usize) -> impl Iterator<Item = &'a str> {
     let writers = lineage(code, register).into_iter().flat_map(|it| &code.registers[it].writers);
     let moves = writers

@@ -1,4 +1,4 @@
-//! Turns PTX's tokens back into text, a statement to a line.
+//! Prints PTX tokens, one statement per line.
 
 use super::{Form, Statement, statements};
 use crate::ptx::PLACED;
@@ -6,10 +6,10 @@ use crate::shrink::source::{Class, Source, Token};
 use indexmap::IndexSet;
 use std::fmt::Write;
 
-/// Past the numbers that a module's own `.file` directives have.
+/// The first file number that we add. It is above those of a module's own `.file` directives.
 const FIRST_FILE: usize = 100_000;
 
-/// With `is_placed`, each instruction gets a `.loc` for the line that the user knows it by.
+/// With `is_located`, each instruction gets a `.loc` for its line in the user's file.
 pub fn lay_out(source: &Source, is_placed: bool) -> String {
     let (mut text, mut files, mut place) = (String::new(), IndexSet::new(), None);
     for Statement { span, form, depth } in statements(&source.tokens) {
@@ -53,7 +53,8 @@ fn spell(tokens: &[Token], text: &mut String) {
     }
 }
 
-/// With the user's own lines and comments. ptxas takes only ASCII, even in those.
+/// Prints the user's own layout and comments. Other characters than ASCII are replaced, since ptxas
+/// rejects them even in comments.
 pub fn verbatim(source: &Source) -> String {
     let pieces = source.tokens.iter().flat_map(|token| [&token.lead[..], &token.text]);
     String::from_iter(pieces).replace(|letter: char| !letter.is_ascii(), "?") + "\n"

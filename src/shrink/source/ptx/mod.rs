@@ -1,4 +1,4 @@
-//! PTX as a source to reduce: its tokens, its statements, and how they are laid out.
+//! PTX as a source to reduce: its tokens, its statements, and how they are printed.
 
 mod layout;
 mod statements;
@@ -11,7 +11,8 @@ use crate::ptx::{self, Lexer, Module};
 use regex::Regex;
 use std::sync::{Arc, LazyLock};
 
-/// An opcode is of class `Text`, so that its modifiers count towards its size.
+/// Tokenises PTX. An opcode with modifiers gets the class `Text`, so that its length counts in the
+/// size order.
 pub fn read(text: &str, label: &str) -> Source {
     let (mut tokens, mut line, mut end) = (Vec::<Lexeme>::new(), 1, 0);
     let file = Arc::<str>::from(label);
@@ -41,7 +42,7 @@ pub fn read(text: &str, label: &str) -> Source {
     Source { tokens: tokens.into_iter().map(Arc::new).collect() }
 }
 
-/// Tokens for a pass to put in, on the line of `place`.
+/// Tokenises text for a pass to insert, with the file and line of `place`.
 pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
     let placed = |token: Token| {
         let lead = if token.serial == 0 { place.lead.clone() } else { token.lead.clone() };
@@ -55,13 +56,14 @@ pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
     read(text, "").tokens.into_iter().map(placed).collect()
 }
 
-/// Gives each instruction the line that `.loc` says it was made from. `label` names such a file.
+/// Gives each instruction the source file and line that its `.loc` names. `label` maps a file's
+/// path to its label.
 pub fn traced_back(
     source: &Source,
     module: &Module,
     mut label: impl FnMut(&str) -> String,
 ) -> Source {
-    // Triton names the call that a line was inlined at in a comment only.
+    // Triton gives the call site of inlined code only in a comment.
     static OUTERMOST: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"@\[ ([^\s:]+):(\d+):\d+ \]").expect("the pattern is valid"));
     let mut files = Vec::from_iter(module.files.iter().map(|(number, path)| (*number, *path)));
@@ -102,7 +104,7 @@ pub fn traced_back(
     Source { tokens }
 }
 
-/// The spans of all that is there only for a debugger or a profiler.
+/// The spans of all debug information.
 pub fn debug_spans(tokens: &[Token]) -> Vec<super::Span> {
     let span = |Statement { span, form, .. }: Statement| match form {
         Form::Debug => Some(span),

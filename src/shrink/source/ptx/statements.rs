@@ -1,4 +1,4 @@
-//! Splits PTX's tokens into statements. Any tokens have statements, however ill-formed.
+//! Splits PTX tokens into statements. It never fails, even on ill-formed code.
 
 use crate::shrink::source::{Class, Span, Token};
 
@@ -8,7 +8,7 @@ pub enum Form {
     Header,
     /// `.loc`, `.file` and `.section`.
     Debug,
-    /// A function up to its body.
+    /// A function definition up to its body.
     Head,
     /// A variable, a prototype or a pragma.
     Declaration,
@@ -22,7 +22,7 @@ pub enum Form {
 pub struct Statement {
     pub span: Span,
     pub form: Form,
-    /// How many braces are open around it.
+    /// The number of enclosing braces.
     pub depth: usize,
 }
 
@@ -70,7 +70,8 @@ pub fn statements(tokens: &[Token]) -> Vec<Statement> {
     all
 }
 
-/// These directives end with no `;`. Each is a word and numbers or texts, and more after a comma.
+/// The end of a directive that has no `;`. It consists of a keyword with numbers or strings, and
+/// may continue after a comma.
 fn end_of_list(tokens: &[Token], start: usize) -> usize {
     let goes_on = |&at: &usize| {
         let (token, before) = (&tokens[at], &tokens[at - 1].text[..]);
