@@ -6,3 +6,6 @@ pub mod passes;
 pub mod search;
 pub mod source;
 pub mod types;
+
+#[cfg(test)]
+mod tests;

@@ -1,10 +1,12 @@
 //! Reads the user's source and flags, and produces the source variants that a reduction can start
 //! from.
 
-mod amalgam;
 mod compile_commands;
+mod cuda;
+mod cuda_draft;
 mod draft;
-mod joined;
+mod inline_includes;
+mod join;
 mod ownership;
 mod preprocess;
 mod ptx;
@@ -13,19 +15,44 @@ mod saved_flags;
 pub use draft::draft_launch_file;
 
 use crate::findings::Finding;
-use crate::ptx::{Arch, Module};
-use crate::shrink::case::{Case, Language, Origins};
+use crate::ptx::Arch;
+use crate::shrink::case::{Case, CompilerProgram, Language, Origins, Setup};
 use crate::shrink::language;
 use crate::shrink::source;
 use crate::support::files;
 use crate::support::output::remark;
-use crate::support::progress::phase;
 use crate::toolchain::executor;
 use crate::toolchain::toolkit::{Toolkit, flags};
 use anyhow::{Result, ensure};
+use indexmap::IndexSet;
 use std::path::{Path, PathBuf};
 
-const MOST_TO_HOLD_TWICE: usize = 200_000;
+/// How the user's files in one language are read.
+struct Loader {
+    /// What to ask for when the user gives a binary file.
+    expected_content: &'static str,
+    /// Checks a file's text. The error continues a sentence that begins with the file's name.
+    require_readable: fn(&str) -> Result<(), String>,
+    /// The architecture that the text itself names.
+    declared_target: fn(&str) -> Option<Arch>,
+    count_tokens: fn(&Input) -> usize,
+    variants: fn(&mut Input, &Reading) -> Result<Vec<Case>>,
+    /// Guesses a launch of each kernel. It is given the user's choice of toolkit.
+    draft: fn(&mut Input, Option<&str>) -> Result<DraftSetup>,
+}
+
+/// Guessed launches, with notes on what the user must check or add.
+struct DraftSetup {
+    setup: Setup,
+    caveats: IndexSet<String>,
+}
+
+fn loader(language: &dyn Language) -> &'static Loader {
+    match language.compiler() {
+        CompilerProgram::Nvcc => &cuda::LOADER,
+        CompilerProgram::Ptxas => &ptx::LOADER,
+    }
+}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(skip)]
@@ -111,8 +138,8 @@ impl Input {
         if flags::asks_for_native(&all) {
             targets.extend(executor::cards().unwrap_or_default().iter().map(|card| card.arch));
         }
-        if targets.is_empty() && !language.has_front_end() {
-            targets.extend(Module::parse(&text).target.and_then(|name| name.parse::<Arch>().ok()));
+        if targets.is_empty() {
+            targets.extend((loader(language).declared_target)(&text));
         }
         let (companions, all): (Vec<_>, _) =
             all.into_iter().partition(|word| Path::new(word).is_file());
@@ -144,10 +171,7 @@ impl Input {
     /// The input's size in tokens. It includes the project's headers once `variants` has found
     /// them.
     pub fn tokens(&self) -> usize {
-        match self.language.has_front_end() {
-            true => self.origins.tokens(),
-            false => self.language.read(&self.text, "").count(),
-        }
+        (loader(self.language).count_tokens)(self)
     }
 
     /// Returns the input with its further CUDA sources joined into its text, or `None` if it has
@@ -166,7 +190,7 @@ impl Input {
             joined.origins.sources.push(path.to_owned());
             joined.flags.push(flags::including(&path.with_file_name("")));
         }
-        Ok(Some(Self { text: joined::join(&sources), ..joined }))
+        Ok(Some(Self { text: join::join(&sources), ..joined }))
     }
 
     /// The source as the user wrote it, for use when preprocessing fails or hides the fault.
@@ -181,30 +205,7 @@ impl Input {
 
     /// The source variants that a reduction can start from, best first.
     pub fn forms(&mut self, reading: &Reading) -> Result<Vec<Case>> {
-        if !self.language.has_front_end() {
-            return Ok(ptx::forms(self));
-        }
-        phase("reading the headers");
-        let toolkit = &reading.toolkit;
-        let expands = reading.may_expand && (self.text.contains('#') || !self.flags.is_empty());
-        let expanded = match toolkit.as_ref().filter(|_| expands) {
-            Some(toolkit) => preprocess::run(self, toolkit, reading.arch, &reading.flags)?,
-            None => None,
-        };
-        let standalone = |input: &Self, text: String| {
-            input.case(&text, flags::without_user_headers(&input.flags))
-        };
-        let mut forms = Vec::from_iter(expanded.map(|text| standalone(self, text)));
-        // The next variant is rarely needed, so it is not worth the memory for a large source.
-        if forms.first().is_none_or(|form| form.source.tokens.len() < MOST_TO_HOLD_TWICE) {
-            forms.extend(amalgam::of(self, toolkit.as_ref()).map(|text| standalone(self, text)));
-        }
-        forms.push(self.unprocessed()?);
-        if reading.is_for_a_script {
-            forms.push(Case { is_verbatim: true, ..self.unprocessed()? });
-            forms.iter_mut().for_each(|form| form.flags.clear());
-        }
-        Ok(forms)
+        (loader(self.language).variants)(self, reading)
     }
 }
 
@@ -222,11 +223,11 @@ fn toolkit_of(nvcc: &Path) -> Option<String> {
 }
 
 fn read_source(file: &Path) -> Result<String> {
-    let (language, mut text) = (language::of(file), files::read_text(file)?);
+    let (loader, mut text) = (loader(language::of(file)), files::read_text(file)?);
     // PTX is often saved from a C string, with the zero that ends it.
     text.truncate(text.trim_end_matches('\0').len());
-    let wanted = if language.has_front_end() { "the CUDA source" } else { "PTX, and not a cubin" };
-    ensure!(!text.contains('\0'), "{} is not text; give {wanted}", file.display());
-    language.require_readable(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
+    let expected = loader.expected_content;
+    ensure!(!text.contains('\0'), "{} is not text; give {expected}", file.display());
+    (loader.require_readable)(&text).map_err(|why| anyhow::anyhow!("{} {why}", file.display()))?;
     Ok(text)
 }

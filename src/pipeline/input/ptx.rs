@@ -1,14 +1,25 @@
 //! Loads PTX input: its target, its source variants, and a draft of its launch file.
 
-use super::Input;
+use super::draft::{ELEMENTS, SHARED_BYTES, THREADS};
+use super::{DraftSetup, Input, Loader};
 use crate::ptx::{Feature, Function, Module, Variable};
 use crate::shrink::case::{Address, Arg, Buffer, Case, Edit, Fill, Launch, Scalar, Setup};
-use crate::shrink::source::ptx::{debug_spans, traced_back};
+use crate::shrink::source::ptx::{debug_spans, require_readable, traced_back};
+use indexmap::IndexSet;
 use std::path::Path;
+
+pub(super) const LOADER: Loader = Loader {
+    expected_content: "PTX, and not a cubin",
+    require_readable,
+    declared_target: |text| Module::parse(text).target?.parse().ok(),
+    count_tokens: |input| input.language.read(&input.text, "").count(),
+    variants: |input, _| Ok(variants(input)),
+    draft: |input, _| Ok(DraftSetup { setup: draft(&input.text), caveats: IndexSet::new() }),
+};
 
 /// Returns the PTX without debug data, then with it, and last verbatim, so that ptxas reports the
 /// user's own line numbers.
-pub fn forms(input: &mut Input) -> Vec<Case> {
+fn variants(input: &mut Input) -> Vec<Case> {
     let plain = input.case(&input.text, input.flags.clone());
     let label = |path: &str| {
         let path = Path::new(path);
@@ -25,19 +36,19 @@ pub fn forms(input: &mut Input) -> Vec<Case> {
     bare.into_iter().chain([whole, Case { is_verbatim: true, ..plain }]).collect()
 }
 
-pub fn draft(text: &str, threads: u32, elements: usize) -> Setup {
+fn draft(text: &str) -> Setup {
     let (module, mut setup) = (Module::parse(text), Setup::default());
     let has_dynamic_shared =
         module.variables.values().any(|it| it.space == "shared" && it.is_unsized);
     for (name, kernel) in
         module.functions.iter().filter(|(_, it)| it.is_kernel && it.body.is_some())
     {
-        let argument = |parameter| argument(kernel, parameter, &mut setup, (threads, elements));
+        let argument = |parameter| argument(kernel, parameter, &mut setup);
         let args = kernel.params.iter().map(argument).collect();
-        let bound = kernel.most_threads.and_then(|most| u32::try_from(most).ok());
+        let bound = kernel.most_threads.and_then(|max| u32::try_from(max).ok());
         let threads = bound
-            .map_or(threads, |most| if kernel.has_fixed_block { most } else { most.min(threads) });
-        let shared_bytes = if has_dynamic_shared { super::draft::SHARED_BYTES } else { 0 };
+            .map_or(THREADS, |max| if kernel.has_fixed_block { max } else { max.min(THREADS) });
+        let shared_bytes = if has_dynamic_shared { SHARED_BYTES } else { 0 };
         setup.launches.push(Launch {
             kernel: (*name).into(),
             grid: kernel.cluster.unwrap_or([1; 3]),
@@ -50,12 +61,7 @@ pub fn draft(text: &str, threads: u32, elements: usize) -> Setup {
     setup
 }
 
-fn argument(
-    kernel: &Function,
-    parameter: &Variable,
-    setup: &mut Setup,
-    (count, elements): (u32, usize),
-) -> Arg {
+fn argument(kernel: &Function, parameter: &Variable, setup: &mut Setup) -> Arg {
     let value = |scalar: Scalar, value: u32| Arg::Value(scalar, scalar.wrapped(value.into()));
     match (parameter.element, parameter.size) {
         (_, size) if parameter.is_array => {
@@ -66,8 +72,8 @@ fn argument(
         ("f32", _) => value(Scalar::F32, 1),
         ("f64", _) => value(Scalar::F64, 1),
         (_, 1) => value(Scalar::U8, 1),
-        (_, 2) => value(Scalar::I16, count),
-        (_, 4) => value(Scalar::I32, count),
+        (_, 2) => value(Scalar::I16, THREADS),
+        (_, 4) => value(Scalar::I32, THREADS),
         // PTX does not distinguish pointers from 64-bit integers, so assume a pointer.
         _ => {
             let rounds = Feature::all_in(kernel.body.unwrap_or_default())
@@ -79,7 +85,7 @@ fn argument(
                 .map_or(parameter.name, |at| &parameter.name[at + 1..]);
             setup
                 .buffers
-                .insert(name.into(), Buffer::new(element, elements, Fill::Iota { repeat: 1 }));
+                .insert(name.into(), Buffer::new(element, ELEMENTS, Fill::Iota { repeat: 1 }));
             Arg::Pointer(Address { buffer: name.into(), offset: 0 })
         }
     }

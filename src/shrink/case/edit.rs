@@ -3,6 +3,8 @@
 use super::{Buffer, Case, Launch};
 use crate::shrink::search::Cut;
 use crate::shrink::source::{Span, Token};
+use crate::support::cache;
+use std::hash::{Hash, Hasher};
 
 /// A deletion may insert one token, such as `0` or `;`. An edit that inserts more is a rewrite.
 const MOST_FILLERS: usize = 1;
@@ -23,6 +25,17 @@ pub enum Edit {
 }
 
 impl Edit {
+    /// Hashes a change to the launches, buffers or flags, for a candidate's id. The caller hashes
+    /// splices, and a dropped argument is implied by the splice that deletes its parameter.
+    pub fn hash_setup_change(&self, hasher: &mut impl Hasher) {
+        match self {
+            Edit::Launch(index, launch) => cache::key(&(index, launch)).hash(hasher),
+            Edit::Buffer(name, buffer) => cache::key(&(name, buffer)).hash(hasher),
+            Edit::DropFlag(flag) => flag.hash(hasher),
+            Edit::Splice(..) | Edit::DropArgument { .. } => {}
+        }
+    }
+
     pub fn clashes_with(&self, other: &Edit) -> bool {
         use Edit::*;
         match (self, other) {

@@ -1,6 +1,6 @@
 //! The `Language` trait: how a case is tokenised, printed, reduced and built.
 
-use super::{Case, Edit, Size};
+use super::{Case, Edit};
 use crate::ptx::Ptx;
 use crate::shrink::search::{Candidate, Cut, Subject};
 use crate::shrink::source::Source;
@@ -50,9 +50,6 @@ pub trait Language: std::fmt::Debug + Send + Sync {
     /// Whether a compiler makes PTX of it. If not it is PTX, and ptxas is all that can go wrong.
     fn has_front_end(&self) -> bool;
 
-    /// Why a text is none of this language, in words that go on from the name of the file.
-    fn require_readable(&self, text: &str) -> Result<(), String>;
-
     /// Splits a text into tokens, which remember `label` as their file.
     fn read(&self, text: &str, label: &str) -> Source;
 
@@ -70,8 +67,6 @@ pub trait Language: std::fmt::Debug + Send + Sync {
 
     /// Whether `source` passes a quick syntax check, which is far cheaper than a compile.
     fn parses(&self, source: &Source) -> bool;
-
-    fn size(&self, case: &Case) -> Size;
 
     /// The candidates of all of the language's passes.
     fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>>;

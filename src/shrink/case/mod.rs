@@ -67,7 +67,7 @@ impl Case {
     }
 
     pub fn size(&self) -> Size {
-        self.language.size(self)
+        Size::of(self)
     }
 
     /// The source text for people and for their test scripts.

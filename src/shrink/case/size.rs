@@ -79,7 +79,7 @@ fn buffer_weight(buffer: &Buffer) -> u64 {
 }
 
 impl Size {
-    pub fn by_tokens(case: &Case) -> Size {
+    pub fn of(case: &Case) -> Size {
         let (tokens, setup) = (&case.source.tokens, &case.setup);
         Size {
             tokens: case.source.count(),

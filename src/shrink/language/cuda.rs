@@ -1,7 +1,7 @@
 //! CUDA C++, which nvcc or NVRTC turns into PTX.
 
 use crate::ptx::Ptx;
-use crate::shrink::case::{Case, CompilerProgram, Edit, Language, Layout, Size};
+use crate::shrink::case::{Case, CompilerProgram, Edit, Language, Layout};
 use crate::shrink::passes;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::{Source, parses_cleanly};
@@ -37,10 +37,6 @@ impl Language for Cuda {
         true
     }
 
-    fn require_readable(&self, text: &str) -> Result<(), String> {
-        crate::shrink::source::require_readable(text)
-    }
-
     fn write(&self, source: &Source, layout: Layout) -> String {
         match layout {
             Layout::Tidy => source.tidy(),
@@ -64,10 +60,6 @@ impl Language for Cuda {
 
     fn parses(&self, source: &Source) -> bool {
         parses_cleanly(&source.tokens)
-    }
-
-    fn size(&self, case: &Case) -> Size {
-        Size::by_tokens(case)
     }
 
     fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>> {

@@ -1,10 +1,10 @@
 //! PTX as the input, from any compiler.
 
-use crate::ptx::{self, Lexer, Module, Ptx, Token};
-use crate::shrink::case::{Case, CompilerProgram, Edit, Language, Layout, Size};
+use crate::ptx::{self, Module, Ptx};
+use crate::shrink::case::{Case, CompilerProgram, Edit, Language, Layout};
 use crate::shrink::passes;
 use crate::shrink::search::Candidate;
-use crate::shrink::source::{self, MOST_TOKENS, Source};
+use crate::shrink::source::{self, Source};
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit, flags};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
@@ -33,28 +33,6 @@ impl Language for PtxSource {
         false
     }
 
-    fn require_readable(&self, text: &str) -> Result<(), String> {
-        let (mut count, mut depth, mut last) = (0, 0, Token::End);
-        for token in Lexer::new(text).into_tokens() {
-            depth += i64::from(token == Token::Mark(b'{')) - i64::from(token == Token::Mark(b'}'));
-            (count, last) = (count + 1, token);
-        }
-        let module = Module::parse(text);
-        if module.version.is_none() || module.target.is_none() {
-            Err("is not PTX: that begins with `.version` and `.target`".into())
-        } else if depth > 0
-            || !matches!(last, Token::Mark(b'}' | b';') | Token::Text(_) | Token::Number(_))
-        {
-            Err("ends in the middle of its code, and may be cut short; save it again".into())
-        } else if module.functions.is_empty() && module.unreadable.is_none() {
-            Err("defines no kernel, and may be cut short; save it again".into())
-        } else if count > MOST_TOKENS {
-            Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first"))
-        } else {
-            Ok(())
-        }
-    }
-
     fn read(&self, text: &str, label: &str) -> Source {
         source::ptx::read(text, label)
     }
@@ -80,10 +58,6 @@ impl Language for PtxSource {
 
     fn parses(&self, source: &Source) -> bool {
         passes::ptx::writes_all_that_it_reads(source)
-    }
-
-    fn size(&self, case: &Case) -> Size {
-        Size::by_tokens(case)
     }
 
     fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>> {
@@ -130,7 +104,7 @@ mod tests {
         ];
         for (sample, count) in samples {
             crate::support::mutants::survives(sample, count, |text| {
-                drop(PtxSource.require_readable(text));
+                drop(source::ptx::require_readable(text));
                 let case =
                     Case { setup: setup.clone(), ..Case::new(&PtxSource, "k.ptx", text, vec![]) };
                 drop(source::ptx::traced_back(&case.source, &Module::parse(text), |path| {

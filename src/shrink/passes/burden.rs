@@ -1,7 +1,6 @@
 //! Estimates the retained size of each use of a name: how many tokens of declarations would become
 //! dead without it. In a large case, one short call can keep a whole library alive.
 
-use super::view::whole;
 use crate::shrink::source::{Names, Sort, Tree};
 use rustc_hash::FxHashMap;
 
@@ -36,7 +35,8 @@ fn of_use<'a>(
     }
     // A recursive use retains nothing more.
     known.insert(symbol.name, 0.0);
-    let spans: Vec<_> = symbol.declarations.iter().map(|(_, node)| whole(*node).span()).collect();
+    let spans: Vec<_> =
+        symbol.declarations.iter().map(|(_, node)| node.with_prefix().span()).collect();
     let tokens = spans.iter().cloned().flatten();
     let all: f64 = tokens.map(|at| 1.0 + of_use(at, names, known, depth + 1)).sum();
     let uses = symbol.uses.iter().filter(|at| !spans.iter().any(|span| span.contains(at)));

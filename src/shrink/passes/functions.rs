@@ -2,7 +2,7 @@
 
 use super::view::{
     bracketed, cut, enclosing_statement, inside, is_call_operator, parameter_list, put,
-    stands_apart, whole,
+    stands_apart,
 };
 use super::{Offers, View};
 use crate::shrink::case::Edit;
@@ -25,7 +25,8 @@ pub fn propose(view: &View, offers: &mut Offers) {
             if matches!(definition.kind(), "function_definition" | "lambda_expression")
                 && symbol.sort != Sort::Class
             {
-                let removals = symbol.declarations.iter().map(|(_, node)| cut(whole(*node).span()));
+                let removals =
+                    symbol.declarations.iter().map(|(_, node)| cut(node.with_prefix().span()));
                 inline(view, definition, &calls, removals.collect(), offers);
             }
         }
@@ -35,7 +36,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
     }
     for (definition, calls) in view.call_operators() {
         for calls in calls.chunks(1).take(MOST_CALLS).chain([&calls[..]]) {
-            inline(view, definition, calls, vec![cut(whole(definition).span())], offers);
+            inline(view, definition, calls, vec![cut(definition.with_prefix().span())], offers);
         }
     }
     for lambda in view.tree.of_kind("lambda_expression") {
@@ -51,7 +52,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
 
 /// Proposes to delete a function, replacing every call by a constant or by one of its arguments.
 fn without_calls(function: &Symbol, calls: &[Node], offers: &mut Offers) {
-    let removals = || function.declarations.iter().map(|(_, node)| cut(whole(*node).span()));
+    let removals = || function.declarations.iter().map(|(_, node)| cut(node.with_prefix().span()));
     offers.weighted(0.4, calls.iter().map(|call| put(call.span(), "0")).chain(removals()));
     for index in 0..2 {
         let argument = |call: &Node| {

@@ -67,14 +67,7 @@ impl<'a> Offers<'a> {
                         .hash(&mut id);
                     with.iter().for_each(|token| token.text.hash(&mut id));
                 }
-                Edit::Launch(index, launch) => {
-                    crate::support::cache::key(&(index, launch)).hash(&mut id)
-                }
-                Edit::DropArgument { .. } => {}
-                Edit::Buffer(name, buffer) => {
-                    crate::support::cache::key(&(name, buffer)).hash(&mut id)
-                }
-                Edit::DropFlag(flag) => flag.hash(&mut id),
+                _ => edit.hash_setup_change(&mut id),
             }
         }
         let worth = (removed + self.bonus).max(0.01) * weight * self.chance_to_compile(&edits)?;

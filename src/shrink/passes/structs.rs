@@ -1,7 +1,7 @@
 //! Deletes a member with its initialisers, and flattens structs that only wrap something.
 
 use super::lists::without_entries;
-use super::view::{cut, inside, keep_only, put, token, whole};
+use super::view::{cut, inside, keep_only, put, token};
 use super::{Offers, View};
 use crate::shrink::case::{Arg, Edit, Launch};
 use crate::shrink::source::{Node, Role, Sort, Symbol, words};
@@ -140,7 +140,7 @@ fn as_parameters(
         let parameter = view.reference(*symbol.uses.first()?).parent()?;
         let position = parameter.parent()?.children().position(|other| other == parameter)?;
         let kernel = parameter.upwards().find(|around| around.kind() == "function_definition")?;
-        let mut edits = vec![cut(whole(class).span())];
+        let mut edits = vec![cut(class.with_prefix().span())];
         for (index, launch) in view.launches_of(view.names.declared_by(kernel)?.name) {
             let Arg::Struct(members) = launch.args.get(position)? else { return None };
             let mut changed = launch.clone();
@@ -166,7 +166,7 @@ fn as_parameters(
 /// Moves the members of a class without data into the enclosing scope.
 fn as_namespace(view: &View, symbol: &Symbol, class: Node, body: Node) -> Vec<Edit> {
     let end = class.span().end + usize::from(view.tree.word(class.span().end) == ";");
-    let mut edits = keep_only(whole(class).span().start..end, inside(body)).to_vec();
+    let mut edits = keep_only(class.with_prefix().span().start..end, inside(body)).to_vec();
     for &at in &symbol.uses {
         let name_end = view.template_arguments_at(at).map_or(at + 1, |list| list.span().end);
         let start = at - usize::from(view.tree.word_before(at) == "typename");
@@ -185,7 +185,7 @@ fn as_member(view: &View, symbol: &Symbol, class: Node, field: &Symbol) -> Optio
     let meaning = view.tree.tokens[member.span().start..name].to_vec();
     let is_array = view.tree.word(name + 1) == "[";
     let end = class.span().end + usize::from(view.tree.word(class.span().end) == ";");
-    let mut edits = vec![cut(whole(class).span().start..end)];
+    let mut edits = vec![cut(class.with_prefix().span().start..end)];
     for &at in &symbol.uses {
         let (place, user) = (view.reference(at), view.reference(at).parent()?);
         edits.push(

@@ -89,9 +89,7 @@ fn everywhere(view: &View, offers: &mut Offers) {
         let uses = class.uses.iter().map(|&at| put(view.reference(at).span(), "int"));
         offers.weighted(
             0.2,
-            uses.chain(
-                class.declarations.iter().map(|(_, node)| cut(super::view::whole(*node).span())),
-            ),
+            uses.chain(class.declarations.iter().map(|(_, node)| cut(node.with_prefix().span()))),
         );
     }
 }

@@ -1,6 +1,6 @@
 //! Inlines variables, constants, enumerators, aliases and macros, and merges variables.
 
-use super::view::{cut, enclosing_statement, put, token, whole, without_statement};
+use super::view::{cut, enclosing_statement, put, token, without_statement};
 use super::{Offers, View};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Class, Node, Role, Sort, Symbol, Token, words};
@@ -46,8 +46,8 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
     };
     let removal = if declaration.fields("declarator").count() > 1 {
         view.without_entry(declarator.span())
-    } else if whole(declaration).is(Role::Item) {
-        cut(whole(declaration).span())
+    } else if declaration.with_prefix().is(Role::Item) {
+        cut(declaration.with_prefix().span())
     } else {
         put(declaration.span(), ";")
     };
@@ -183,5 +183,5 @@ fn alias(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers: &
         let start = place.start - usize::from(view.tree.word_before(place.start) == "typename");
         Edit::Splice(start..place.end, meant)
     };
-    offers.offer(symbol.uses.iter().map(replace).chain([cut(whole(declaration).span())]));
+    offers.offer(symbol.uses.iter().map(replace).chain([cut(declaration.with_prefix().span())]));
 }

@@ -52,17 +52,6 @@ pub fn enclosing_statement(node: Node) -> Option<Node> {
     node.upwards().find(|node| node.is(Role::Item) || is_body(node))
 }
 
-/// A declaration with the `template <...>` or `extern "C"` before it.
-pub fn whole(declaration: Node) -> Node {
-    let wraps = |node: &Node| {
-        matches!(
-            node.kind(),
-            "template_declaration" | "linkage_specification" | "friend_declaration"
-        )
-    };
-    declaration.upwards().skip(1).take_while(wraps).last().unwrap_or(declaration)
-}
-
 /// Puts parentheses around `tokens`, a copy of `expression`, if its precedence may require them.
 pub fn bracketed(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
     const LOOSE: [&str; 8] =

@@ -365,6 +365,17 @@ impl<'a> Node<'a> {
         self.parent().map_or("", Node::kind)
     }
 
+    /// This declaration together with any `template <...>`, `extern "C"` or `friend` before it.
+    pub fn with_prefix(self) -> Self {
+        let wraps = |node: &Node| {
+            matches!(
+                node.kind(),
+                "template_declaration" | "linkage_specification" | "friend_declaration"
+            )
+        };
+        self.upwards().skip(1).take_while(wraps).last().unwrap_or(self)
+    }
+
     /// This node, then its parent, and so on.
     pub fn upwards(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |node| node.parent())

@@ -69,6 +69,3 @@ pub fn writes_all_that_it_reads(source: &Source) -> bool {
         .iter()
         .all(|it| it.reads.is_empty() || !it.writers.is_empty())
 }
-
-#[cfg(test)]
-mod tests;

@@ -63,13 +63,7 @@ impl<'a> Offers<'a> {
     /// Adds a candidate that changes the launches, buffers or flags.
     pub fn of_the_run(&mut self, worth: f64, edit: Edit) {
         let mut id = FxHasher::default();
-        match &edit {
-            Edit::Launch(index, launch) => {
-                crate::support::cache::key(&(index, launch)).hash(&mut id)
-            }
-            Edit::Buffer(name, buffer) => crate::support::cache::key(&(name, buffer)).hash(&mut id),
-            other => format!("{other:?}").hash(&mut id),
-        }
+        edit.hash_setup_change(&mut id);
         let (pass, id, edits) = (self.pass, id.finish(), vec![edit]);
         self.candidates.push(Candidate {
             pass,

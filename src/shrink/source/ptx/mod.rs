@@ -6,10 +6,38 @@ mod statements;
 pub use layout::{lay_out, verbatim};
 pub use statements::{Form, Statement, statements};
 
-use super::{Class, Directive, Lexeme, Source, Token};
+use super::{Class, Directive, Lexeme, MOST_TOKENS, Source, Token};
 use crate::ptx::{self, Lexer, Module};
 use regex::Regex;
 use std::sync::{Arc, LazyLock};
+
+/// Checks that `text` is complete PTX within the size limit. The error message continues a
+/// sentence that begins with the file's name.
+pub fn require_readable(text: &str) -> Result<(), String> {
+    let (mut count, mut depth, mut last) = (0, 0, ptx::Token::End);
+    for token in Lexer::new(text).into_tokens() {
+        depth +=
+            i64::from(token == ptx::Token::Mark(b'{')) - i64::from(token == ptx::Token::Mark(b'}'));
+        (count, last) = (count + 1, token);
+    }
+    let module = Module::parse(text);
+    if module.version.is_none() || module.target.is_none() {
+        Err("is not PTX: that begins with `.version` and `.target`".into())
+    } else if depth > 0
+        || !matches!(
+            last,
+            ptx::Token::Mark(b'}' | b';') | ptx::Token::Text(_) | ptx::Token::Number(_)
+        )
+    {
+        Err("ends in the middle of its code, and may be cut short; save it again".into())
+    } else if module.functions.is_empty() && module.unreadable.is_none() {
+        Err("defines no kernel, and may be cut short; save it again".into())
+    } else if count > MOST_TOKENS {
+        Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first"))
+    } else {
+        Ok(())
+    }
+}
 
 /// Tokenises PTX. An opcode with modifiers gets the class `Text`, so that its length counts in the
 /// size order.

@@ -28,7 +28,7 @@ struct Amalgam<'a> {
 }
 
 /// Returns the input's text with its headers inlined, or `None` if it includes no project header.
-pub fn of(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
+pub fn run(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
     let flags = flags::parse(&input.flags);
     let values = |names: &'static [&str]| {
         flags
@@ -61,7 +61,7 @@ impl Amalgam<'_> {
         self.text += &format!("#line 1 \"{label}\"\n");
         for line in text.lines() {
             number += 1;
-            // `joined.rs` starts each further source with this directive.
+            // `join.rs` starts each further source with this directive.
             if let Some(name) = line.strip_prefix("#line 1 \"").and_then(|it| it.strip_suffix('"'))
             {
                 (label, number) = (name.to_owned(), 0);

@@ -1,7 +1,7 @@
 //! Tests of the PTX passes: each gives a kernel body, and a smaller body that a pass must propose.
 
-use super::{candidates, renamed};
 use crate::shrink::case::{Case, launch_file};
+use crate::shrink::passes::ptx::{candidates, renamed};
 use std::path::Path;
 
 fn case(body: &str) -> Case {
