@@ -81,7 +81,7 @@ fn a_launch_file_has_names_types_and_pointers_and_runs_alone() {
             EXPECT(got == 143.5f && count == 42);
         }"#;
     let (folder, _) = recorded(source, &[]);
-    let expected = r#"format = 1
+    let expected = r#"format = 2
 
 [buffers]
 rows = { type = "u64", len = 2, links = [{ at = 0, buffer = "rows_0", offset = 0 }, { at = 8, buffer = "rows_0", offset = 12 }] }

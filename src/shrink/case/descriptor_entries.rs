@@ -46,16 +46,9 @@ fn unless<T: PartialEq>(value: T, usual: T) -> Option<T> {
     (value != usual).then_some(value)
 }
 
-/// As an inline table.
-fn inline(entry: &impl Serialize) -> String {
-    let mut text = String::new();
-    drop(entry.serialize(toml::ser::ValueSerializer::new(&mut text)));
-    text
-}
-
 impl TensorMapEntry {
-    pub fn text(Address { buffer, offset }: &Address, map: &TensorMap) -> String {
-        inline(&Self {
+    pub fn new(Address { buffer, offset }: &Address, map: &TensorMap) -> Self {
+        Self {
             buffer: buffer.clone(),
             offset: unless(*offset, 0),
             element: map.element,
@@ -65,7 +58,7 @@ impl TensorMapEntry {
             steps: unless(map.steps.clone(), vec![1; map.size.len()]),
             swizzle: unless(map.swizzle, Swizzle::None),
             nan_fill: unless(map.fills_with_nan, false),
-        })
+        }
     }
 
     pub fn resolve(self) -> Result<(Address, TensorMap)> {
@@ -94,23 +87,24 @@ impl TensorMapEntry {
 }
 
 impl TextureEntry {
-    pub fn text(Address { buffer, offset }: &Address, texture: &Texture) -> String {
+    pub fn new(Address { buffer, offset }: &Address, texture: &Texture) -> Self {
         let axes = texture.size.iter().rposition(|&side| side != 0).unwrap_or(0) + 1;
-        inline(&Self {
+        Self {
             buffer: buffer.clone(),
             offset: unless(*offset, 0),
             channel: texture.channel,
             channels: unless(texture.channels, 1),
             size: texture.size[..axes].to_vec(),
             storage: unless(texture.storage, Storage::Array),
-            pitch: unless(texture.pitch, texture.row_bytes()),
+            // Only a texture of one row can have a larger pitch, and that does not use it.
+            pitch: unless(texture.pitch.min(i64::MAX as u64), texture.row_bytes()),
             surface: unless(texture.is_surface, false),
             filtered: unless(texture.is_filtered, false),
             normalised_coordinates: unless(texture.has_normalised_coordinates, false),
             normalised_values: unless(texture.has_normalised_values, false),
             edges: unless(texture.edges, [Edge::Clamp; 3]).map(Vec::from),
             border: unless(texture.border, [0; 4]).map(|border| border.map(f32::from_bits)),
-        })
+        }
     }
 
     pub fn resolve(self) -> Result<(Address, Texture)> {

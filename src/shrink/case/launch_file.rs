@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 /// The current format. Format 2 added device limits, clusters, cooperative launches, tensor maps
 /// and textures.
-const FORMAT: u32 = 2;
+pub(super) const FORMAT: u32 = 2;
 /// Maximum bytes in all buffers together.
 pub const MOST_MEMORY: usize = 4 << 30;
 const DRAFT_MARK: &str = "# unedited draft ";

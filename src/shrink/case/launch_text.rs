@@ -1,60 +1,38 @@
-//! Writes a launch file, laid out as a person would write it.
+//! Writes a `Setup` as a launch file, with one line per buffer as a person would write it.
 
 use super::descriptor_entries::{TensorMapEntry, TextureEntry};
-use super::launch_file::default_seed;
-use super::{Address, Arg, Buffer, Fill, Scalar, Setup};
-use crate::ptx::launch::{DeviceLimits, Grouping, TensorMap};
-use std::fmt::Write;
+use super::launch_file::{FORMAT, default_seed};
+use super::{Address, Arg, Buffer, Fill, Launch, Scalar, Setup};
+use crate::ptx::launch::TensorMap;
+use serde::Serialize;
+use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table, Value, value};
 
-/// Longer contents go in a data file.
-const MOST_VALUES: usize = 256;
+/// Maximum values that are written in the launch file itself. More go in a data file.
+const MAX_INLINE_VALUES: usize = 256;
 
-/// The launch file's text, and the data files that it names.
-pub fn render(setup: &Setup) -> (String, Vec<(String, Vec<u8>)>) {
-    // The oldest format that can say it, so that older releases open it too.
-    let is_newer = setup.room != DeviceLimits::default()
-        || setup.has_textures()
-        || setup.has_tensor_map_arguments()
-        || setup.buffers.values().any(|buffer| !buffer.tensor_maps().is_empty())
-        || setup.launches.iter().any(|launch| launch.grouping != Grouping::default());
-    let mut text = format!("format = {}\n", if is_newer { 2 } else { 1 });
-    for (key, bytes) in [("heap", setup.room.heap_bytes), ("stack", setup.room.stack_bytes)] {
-        text.extend(bytes.map(|bytes| format!("{key}_bytes = {bytes}\n")));
-    }
-    let mut data_files = Vec::new();
-    for table in ["buffers", "variables", "textures"] {
-        let mut heading = Some(table);
-        for (name, buffer) in setup.buffers.iter().filter(|(_, b)| table_of(b) == table) {
-            if let Some(table) = heading.take() {
-                let _ = writeln!(text, "\n[{table}]");
-            }
-            let bare = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let key = if bare && !name.is_empty() { name.clone() } else { quoted(name) };
-            let _ = match buffer.texture() {
-                Some((texture, texels)) => {
-                    writeln!(text, "{key} = {}", TextureEntry::text(texels, texture))
-                }
-                None => writeln!(text, "{key} = {{ {} }}", fields(name, buffer, &mut data_files)),
-            };
-        }
-    }
-    for launch in &setup.launches {
-        let (kernel, grid, block) =
-            (quoted(&launch.kernel), extent(launch.grid), extent(launch.block));
-        let _ = writeln!(text, "\n[[launch]]\nkernel = {kernel}\ngrid = {grid}\nblock = {block}");
-        text.extend(
-            launch.grouping.cluster.map(|cluster| format!("cluster = {}\n", extent(cluster))),
+/// The name and contents of each data file.
+type DataFiles = Vec<(String, Vec<u8>)>;
+
+/// Returns the launch file's text, and the data files that it names.
+pub fn render(setup: &Setup) -> (String, DataFiles) {
+    let (mut document, mut data_files) = (DocumentMut::new(), Vec::new());
+    document["format"] = value(unsigned(FORMAT));
+    let limits = [("heap_bytes", setup.room.heap_bytes), ("stack_bytes", setup.room.stack_bytes)];
+    document.extend(limits.into_iter().filter_map(|(key, bytes)| Some((key, unsigned(bytes?)))));
+    for section in ["buffers", "variables", "textures"] {
+        let buffers = setup.buffers.iter().filter(|(_, buffer)| section_of(buffer) == section);
+        let table = Table::from_iter(
+            buffers.map(|(name, buffer)| (name, buffer_entry(name, buffer, &mut data_files))),
         );
-        text.extend(launch.grouping.is_cooperative.then_some("cooperative = true\n"));
-        if launch.shared_bytes > 0 {
-            let _ = writeln!(text, "shared_bytes = {}", launch.shared_bytes);
+        if !table.is_empty() {
+            document[section] = Item::Table(table);
         }
-        let _ = writeln!(text, "args = {}", list(launch.args.iter().map(argument)));
     }
-    (text, data_files)
+    document["launch"] = ArrayOfTables::from_iter(setup.launches.iter().map(launch_table)).into();
+    (document.to_string(), data_files)
 }
 
-fn table_of(buffer: &Buffer) -> &'static str {
+fn section_of(buffer: &Buffer) -> &'static str {
     match buffer.fill {
         Fill::Texture(_) => "textures",
         _ if buffer.is_variable => "variables",
@@ -62,89 +40,155 @@ fn table_of(buffer: &Buffer) -> &'static str {
     }
 }
 
-fn fields(name: &str, buffer: &Buffer, data_files: &mut Vec<(String, Vec<u8>)>) -> String {
+fn launch_table(launch: &Launch) -> Table {
+    let mut table = Table::new();
+    table["kernel"] = value(&launch.kernel);
+    table["grid"] = value(extent(launch.grid));
+    table["block"] = value(extent(launch.block));
+    if let Some(cluster) = launch.grouping.cluster {
+        table["cluster"] = value(extent(cluster));
+    }
+    if launch.grouping.is_cooperative {
+        table["cooperative"] = value(true);
+    }
+    if launch.shared_bytes > 0 {
+        table["shared_bytes"] = value(unsigned(launch.shared_bytes));
+    }
+    table["args"] = value(Value::from_iter(launch.args.iter().map(argument)));
+    table
+}
+
+fn buffer_entry(name: &str, buffer: &Buffer, data_files: &mut DataFiles) -> Value {
+    if let Some((texture, texels)) = buffer.texture() {
+        return serialised(&TextureEntry::new(texels, texture));
+    }
     let (element, maps) = (buffer.element, buffer.tensor_maps());
     if !maps.is_empty() && maps.len() * TensorMap::BYTES == buffer.size() {
-        return format!(
-            "tensor_maps = {}",
-            list(maps.iter().map(|(_, tensor, map)| TensorMapEntry::text(tensor, map)))
-        );
+        let maps = maps.iter().map(|(_, tensor, map)| tensor_map(tensor, map));
+        return inline([("tensor_maps", maps.collect())]);
     }
-    let mut fields = vec![format!("type = \"{element}\", len = {}", buffer.len)];
-    let mut values = |values: &[u64]| {
-        if values.len() <= MOST_VALUES && values.iter().all(|&bits| has_spelling(element, bits)) {
-            return format!("values = {}", list(values.iter().map(|&bits| number(element, bits))));
+    let mut fields =
+        vec![("type", element.to_string().into()), ("len", unsigned(buffer.len as u64))];
+    match &buffer.fill {
+        Fill::Zeros if buffer.is_variable => fields.push(("fill", "zeros".into())),
+        Fill::Zeros | Fill::Initialiser | Fill::Texture(_) => {}
+        Fill::Cycle(cycle) => fields.push(values_or_file(buffer, cycle, data_files)),
+        Fill::Data(_) if buffer.len == 0 => {}
+        Fill::Data(_) => {
+            let values = Vec::from_iter(element.elements(&buffer.bytes()));
+            fields.push(values_or_file(buffer, &values, data_files));
         }
-        // Hashed names: a buffer's own name is the user's text, and no safe path.
-        let bytes = buffer.bytes().to_vec();
-        let file = format!("{}.bin", &blake3::hash(&bytes).to_hex()[..12]);
-        data_files.push((file.clone(), bytes));
-        format!("file = \"{file}\"")
-    };
-    fields.extend(match &buffer.fill {
-        Fill::Zeros if buffer.is_variable => Some("fill = \"zeros\"".into()),
-        Fill::Zeros | Fill::Initialiser | Fill::Texture(_) => None,
-        Fill::Cycle(cycle) => Some(values(cycle)),
-        Fill::Data(_) if buffer.len == 0 => None,
-        Fill::Data(_) => Some(values(&element.elements(&buffer.bytes()).collect::<Vec<_>>())),
-        Fill::Iota { repeat: 1 } => Some("fill = \"iota\"".into()),
-        Fill::Iota { repeat } => Some(format!("fill = \"iota\", repeat = {repeat}")),
+        &Fill::Iota { repeat } => {
+            fields.push(("fill", "iota".into()));
+            if repeat != 1 {
+                fields.push(("repeat", unsigned(repeat as u64)));
+            }
+        }
         &Fill::Random { low, high, seed } => {
-            let range = format!("random = [{}, {}]", number(element, low), number(element, high));
-            Some(if seed == default_seed(name) { range } else { format!("{range}, seed = {seed}") })
+            fields.push(("random", Value::from_iter([low, high].map(|end| number(element, end)))));
+            if seed != default_seed(name) {
+                fields.push(("seed", unsigned(seed)));
+            }
         }
-    });
+    }
     if !buffer.links.is_empty() {
-        let links = buffer.links.iter().map(|(at, to)| format!("{{ at = {at}, {} }}", address(to)));
-        fields.push(format!("links = {}", list(links)));
+        let link = |(at, to): &(usize, Address)| {
+            inline([("at", unsigned(*at as u64))].into_iter().chain(address(to)))
+        };
+        fields.push(("links", buffer.links.iter().map(link).collect()));
     }
     if !buffer.unwritten.is_empty() {
-        let ranges =
-            buffer.unwritten.iter().map(|range| format!("[{}, {}]", range.start, range.end));
-        fields.push(format!("unwritten = {}", list(ranges)));
+        let ranges = buffer.unwritten.iter().map(|range| [range.start as i64, range.end as i64]);
+        fields.push(("unwritten", ranges.map(Value::from_iter).collect()));
     }
-    fields.join(", ")
+    inline(fields)
 }
 
-/// TOML has one NaN, and a float has many.
-fn has_spelling(element: Scalar, bits: u64) -> bool {
-    !element.decode(bits).real().is_nan()
+fn values_or_file(
+    buffer: &Buffer,
+    values: &[u64],
+    data_files: &mut DataFiles,
+) -> (&'static str, Value) {
+    // TOML cannot express the payload of a NaN.
+    let has_nan = || values.iter().any(|&bits| buffer.element.decode(bits).real().is_nan());
+    if values.len() <= MAX_INLINE_VALUES && !has_nan() {
+        return ("values", values.iter().map(|&bits| number(buffer.element, bits)).collect());
+    }
+    // The file is named by its hash, since a buffer's name may not be safe as a path.
+    let bytes = buffer.bytes().to_vec();
+    let file = format!("{}.bin", &blake3::hash(&bytes).to_hex()[..12]);
+    data_files.push((file.clone(), bytes));
+    ("file", file.into())
 }
 
-fn argument(arg: &Arg) -> String {
+fn argument(arg: &Arg) -> Value {
     match arg {
-        Arg::Pointer(Address { buffer, offset: 0 }) => quoted(buffer),
-        Arg::Pointer(to) => format!("{{ {} }}", address(to)),
-        Arg::Value(scalar, bits) => format!("{{ {scalar} = {} }}", number(*scalar, *bits)),
-        Arg::TensorMap(tensor, map) => {
-            format!("{{ tensor_map = {} }}", TensorMapEntry::text(tensor, map))
-        }
-        Arg::Struct(members) => format!("{{ struct = {} }}", list(members.iter().map(argument))),
+        Arg::Pointer(Address { buffer, offset: 0 }) => buffer.into(),
+        Arg::Pointer(to) => inline(address(to)),
+        Arg::Value(scalar, bits) => inline([(&scalar.to_string()[..], number(*scalar, *bits))]),
+        Arg::TensorMap(tensor, map) => inline([("tensor_map", tensor_map(tensor, map))]),
+        Arg::Struct(members) => inline([("struct", members.iter().map(argument).collect())]),
     }
 }
 
-fn address(to: &Address) -> String {
-    format!("buffer = {}, offset = {}", quoted(&to.buffer), to.offset)
+fn address(to: &Address) -> [(&'static str, Value); 2] {
+    [("buffer", to.buffer.as_str().into()), ("offset", unsigned(to.offset))]
 }
 
-fn number(element: Scalar, bits: u64) -> String {
-    element.show(bits).to_lowercase()
+fn tensor_map(tensor: &Address, map: &TensorMap) -> Value {
+    serialised(&TensorMapEntry::new(tensor, map))
 }
 
-fn extent(extent: [u32; 3]) -> String {
-    match extent {
-        [x, 1, 1] => x.to_string(),
-        [x, y, 1] => format!("[{x}, {y}]"),
-        all => format!("{all:?}"),
+fn extent(extent: [u32; 3]) -> Value {
+    match extent.map(i64::from) {
+        [x, 1, 1] => x.into(),
+        [x, y, 1] => Value::from_iter([x, y]),
+        all => Value::from_iter(all),
     }
 }
 
-fn quoted(text: &str) -> String {
-    toml::Value::from(text).to_string()
+/// A float is written in the shortest form for its own type, which `toml_edit` keeps by parsing it.
+fn number(element: Scalar, bits: u64) -> Value {
+    if element.is_float() {
+        let shortest = element.show(bits).to_lowercase().parse();
+        shortest.unwrap_or_else(|_| element.decode(bits).real().into())
+    } else if element.is_signed() {
+        (element.integer(bits) as i64).into()
+    } else {
+        unsigned(bits)
+    }
 }
 
-fn list(items: impl Iterator<Item = String>) -> String {
-    format!("[{}]", items.collect::<Vec<_>>().join(", "))
+/// Launch files have 64-bit unsigned integers, but `toml_edit` stores only `i64`. For a larger
+/// number, the last digit goes in the text that is printed after the value.
+fn unsigned(number: impl Into<u64>) -> Value {
+    let number = number.into();
+    if let Ok(small) = i64::try_from(number) {
+        return small.into();
+    }
+    let mut tens = Value::from((number / 10) as i64);
+    tens.decor_mut().set_suffix((number % 10).to_string());
+    tens
+}
+
+fn inline<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    let mut table = InlineTable::from_iter(fields);
+    // A digit from `unsigned` has replaced the default space before the closing brace.
+    if let Some((_, last)) = table.iter_mut().last()
+        && let Some(digit) = last.decor().suffix().and_then(|suffix| suffix.as_str())
+    {
+        let spaced = format!("{digit} ");
+        last.decor_mut().set_suffix(spaced);
+    }
+    table.into()
+}
+
+/// An entry as an inline table. If it has an integer beyond `i64`, which no valid descriptor
+/// does, it becomes a string that the reader rejects.
+fn serialised(entry: &impl Serialize) -> Value {
+    let mut text = String::new();
+    drop(entry.serialize(toml::ser::ValueSerializer::new(&mut text)));
+    text.parse().unwrap_or_else(|_| text.into())
 }
 
 #[cfg(test)]
