@@ -3,9 +3,10 @@
 use super::Resources;
 use crate::findings::Finding;
 use crate::judge::oracle;
-use crate::pipeline::first_look::{self, Purpose};
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::job::Job;
+use crate::pipeline::prepare;
+use crate::pipeline::reproduce::{self, Purpose};
 use crate::report::Report;
 use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
@@ -162,7 +163,7 @@ impl Triage {
             "the input lies in the output folder {}, where it could be written over; name another with -o",
             output.display()
         );
-        let question = first_look::question(&self.oracle, &input)?;
+        let question = prepare::question(&self.oracle, &input)?;
         let tools = self.resources.tools_for(&input, &question)?;
         let mut job = Job {
             tools: &tools,
@@ -272,9 +273,9 @@ impl Check {
     fn ask(&self) -> Result<Checked> {
         let _display = Display::begin("reading the input");
         let mut input = Input::read(&self.input)?;
-        let mut question = first_look::question(&self.oracle, &input)?;
+        let mut question = prepare::question(&self.oracle, &input)?;
         let tools = self.resources.tools_for(&input, &question)?;
-        let started = first_look::at(&mut input, &tools, &mut question, Purpose::Answer);
+        let started = reproduce::run(&mut input, &tools, &mut question, Purpose::Check);
         let answer = match started {
             Ok(started) => Ok((started.evidence, started.notes)),
             Err(other) => Err(Refusal::of(other, &input)?),

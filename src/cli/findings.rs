@@ -2,7 +2,7 @@
 
 use crate::findings::Kind;
 use crate::findings::render::{Diagnostic, SourceLine};
-use crate::pipeline::first_look::Survey;
+use crate::pipeline::sanitize::Survey;
 use crate::ptx::Arch;
 use crate::shrink::case::Origins;
 use crate::support::exit::Exit;

@@ -13,9 +13,9 @@ mod referee;
 mod sanitize;
 mod toolkit;
 
-use crate::judge::oracle::{Manner, Question};
-use crate::pipeline::first_look;
+use crate::judge::oracle::Question;
 use crate::pipeline::input::Input;
+use crate::pipeline::prepare;
 use crate::support::cache::Cache;
 use crate::support::cancel;
 use crate::support::exit::Exit;
@@ -143,8 +143,8 @@ impl Resources {
     /// One whose cache knows the headers that `input` may include.
     fn tools_for(&self, input: &Input, question: &Question) -> Result<Tools> {
         let mut tools = self.tools()?;
-        if input.language.has_front_end() && question.manner() != Manner::ReadsText {
-            tools.depend_on(first_look::headers_key(input, question)?);
+        if let Some(headers) = prepare::headers_key(input, question)? {
+            tools.depend_on(headers);
         }
         Ok(tools)
     }

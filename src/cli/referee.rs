@@ -2,9 +2,10 @@
 //! race compares the searches. It serves `scripts/bench`, and is no part of the contract.
 
 use super::Resources;
-use crate::judge::oracle::{self, Oracle, Started};
-use crate::pipeline::first_look::{self, Purpose};
+use crate::judge::oracle::{self, Oracle, Reproduced};
 use crate::pipeline::input::{self, Input};
+use crate::pipeline::prepare;
+use crate::pipeline::reproduce::{self, Purpose};
 use crate::shrink::case::{Case, Sieve};
 use crate::shrink::search::Depth;
 use crate::shrink::source;
@@ -32,16 +33,17 @@ pub struct Referee {
 impl Referee {
     pub fn run(self) -> Result<Exit> {
         let mut input = Input::read(&self.input)?;
-        let mut question = first_look::question(&self.oracle, &input)?;
+        let mut question = prepare::question(&self.oracle, &input)?;
         let tools = self.resources.tools_for(&input, &question)?;
-        let started = first_look::at(&mut input, &tools, &mut question, Purpose::Answer);
-        let Some(Started { oracle, case, .. }) = optional(started)? else {
+        let started = reproduce::run(&mut input, &tools, &mut question, Purpose::Check);
+        let Some(Reproduced { oracle, case, .. }) = optional(started)? else {
             bail!("the input does not show the fault; `reduce check` says why");
         };
-        let quick = oracle.adopted(&tools, &case).map_err(NotShown::into_error)?;
+        let quick =
+            oracle.life_cycle().after_accepting(&tools, &case).map_err(NotShown::into_error)?;
         let mut race = Race {
             tools,
-            exact: oracle.without_shortcuts(),
+            exact: oracle.life_cycle().exact(),
             quick: quick.unwrap_or(oracle),
             sieve: Sieve::for_candidates_of(&case),
             latest: case,

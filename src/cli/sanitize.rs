@@ -4,8 +4,9 @@ use super::Resources;
 use super::findings::Outcome;
 use crate::judge::experiment::Waiver;
 use crate::judge::oracle;
-use crate::pipeline::first_look::{self, Survey};
 use crate::pipeline::input::{self, Input};
+use crate::pipeline::prepare;
+use crate::pipeline::sanitize::{self, Survey};
 use crate::ptx::Arch;
 use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
@@ -77,8 +78,8 @@ impl Sanitize {
         if let Some(arch) = self.arch {
             input.targets = vec![arch];
         }
-        let options = oracle::Options::for_checks(self.toolkit.clone(), self.waivers.clone());
-        let mut question = first_look::question(&options, &input)?;
+        let options = oracle::Options::for_sanitize(self.toolkit.clone(), self.waivers.clone());
+        let mut question = prepare::question(&options, &input)?;
         let mut tools = self.resources.tools_for(&input, &question)?;
         tools.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
         let mut build = None;
@@ -87,8 +88,7 @@ impl Sanitize {
             build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
         }
         let deadline = tools.deadline.map(|deadline| deadline + GRACE);
-        let (survey, _) =
-            cancel::stage(deadline, || first_look::survey(&mut input, &tools, &question))?;
+        let (survey, _) = cancel::stage(deadline, || sanitize::run(&mut input, &tools, &question))?;
         if cancel::was_signalled() {
             return Err(Interrupted.into());
         }

@@ -1,5 +1,10 @@
 //! Takes one input from the command line to its answer.
 
-pub mod first_look;
+mod draft;
+mod fix;
 pub mod input;
 pub mod job;
+mod launch_source;
+pub mod prepare;
+pub mod reproduce;
+pub mod sanitize;

@@ -85,8 +85,9 @@ impl Cause {
         let findings = Vec::from_iter(checked.run.findings.iter().filter(|it| is_cause(it)));
         if let [Finding { kind: Kind::SharedRace | Kind::GlobalRace, sites, .. }] = &findings[..]
             && let Ok(sites) = <[Site; 2]>::try_from(sites.clone())
+            && let Some(source) = input.as_cpp()
         {
-            let between = barriers_between(input.cpp(), &sites);
+            let between = barriers_between(source, &sites);
             self.barriers.push((sites, between));
         }
         if !findings.is_empty() {
@@ -101,8 +102,9 @@ impl Cause {
     /// Needs no build. Without this, a race around a loop's back edge would lose the loop and the
     /// barrier within it, and become a race that the input does not have.
     pub fn require_barriers(&self, case: &Case) -> Answer {
+        let Some(source) = case.as_cpp() else { return Ok(()) };
         let is_kept = |(sites, calls): &(_, BTreeSet<_>)| {
-            calls.is_empty() || calls.is_subset(&barriers_between(case.cpp(), sites))
+            calls.is_empty() || calls.is_subset(&barriers_between(source, sites))
         };
         if !self.barriers.iter().all(is_kept) {
             return does_not_show("it loses an access, or the barrier between the two");

@@ -1,86 +1,106 @@
 //! The builds that `bad-on-smNN` and `differs` compare.
 
+use super::interface::Reproduced;
+use super::prefetch;
+use super::settings::{InputTraits, Settings};
+use super::spec::{Method, Query, Spec};
 use super::wrong_answer::WrongAnswer;
-use super::{About, Entry, Manner, Options, Question, Spec, Started, head_start};
 use crate::judge::experiment::{Build, Comparison};
 use crate::ptx::Arch;
-use crate::shrink::case::Case;
+use crate::shrink::case::{Case, CompilerProgram};
 use crate::support::process::has_spare_threads;
 use crate::toolchain::answer::Answer;
 use crate::toolchain::tools::Tools;
 use anyhow::{Result, anyhow, ensure};
 
-pub const BAD_ON: Entry = Entry { usage: "bad-on-smNN", spec: &BadOn };
-pub const DIFFERS: Entry = Entry { usage: "differs", spec: &Differs };
-
-struct BadOn;
-struct Differs;
+pub struct BadOn;
+pub struct Differs;
 
 impl Spec for BadOn {
-    fn manner(&self) -> Manner {
-        Manner::Compares
+    fn usage(&self) -> &'static str {
+        "bad-on-smNN"
     }
 
-    fn argument(&self, given: &str) -> Result<String, String> {
+    fn method(&self) -> Method {
+        Method::Compares
+    }
+
+    fn display_argument(&self, given: &str) -> Result<String, String> {
         format!("sm{given}").parse::<Arch>().map(|arch| arch.to_string().replace("sm_", ""))
     }
 
-    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
-        let arch: Arch =
-            format!("sm{}", options.choice.argument).parse().map_err(|why| anyhow!("{why}"))?;
+    fn comparison(
+        &self,
+        argument: &str,
+        settings: &Settings,
+        input: &InputTraits,
+    ) -> Result<Option<Comparison>> {
+        let arch: Arch = format!("sm{argument}").parse().map_err(|why| anyhow!("{why}"))?;
         // `-arch=sm_120a` among the flags says more than the oracle's name does.
         let as_built = |arch: Arch| {
-            Arch::best_for(&about.targets, arch.number)
+            Arch::best_for(&input.targets, arch.number)
                 .filter(|_| arch.suffix.is_none())
                 .unwrap_or(arch)
         };
-        let bad = options.build("", &[as_built(arch)])?;
-        let control = (options.control.number != arch.number)
-            .then(|| Build { arch: as_built(options.control), ..bad.clone() });
-        Ok(Some(against_unoptimised(options, about, bad, control)))
+        let bad = settings.build("", &[as_built(arch)])?;
+        let control = (settings.control.number != arch.number)
+            .then(|| Build { arch: as_built(settings.control), ..bad.clone() });
+        Ok(Some(against_unoptimised(settings, input, bad, control)))
     }
 
-    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
-        let comparison = question.builds()?;
-        let look = || {
-            WrongAnswer::start(tools, comparison.clone(), case.clone(), question.leads_to_a_search)
-        };
-        if question.leads_to_a_search && case.language.has_front_end() && has_spare_threads() {
-            head_start::during(tools, (comparison, &case), look)
+    fn start(&self, tools: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
+        let comparison = query.builds()?;
+        let start =
+            || WrongAnswer::start(tools, comparison.clone(), case.clone(), query.leads_to_a_search);
+        if query.leads_to_a_search && case.as_cpp().is_some() && has_spare_threads() {
+            prefetch::first_round_during(tools, (comparison, &case), start)
         } else {
-            look()
+            start()
         }
     }
 }
 
-/// PTX is held to its own meaning, so its unoptimised cubin is the control.
+/// Compares `bad` with the same build without optimisation.
 pub fn against_unoptimised(
-    options: &Options,
-    about: &About,
+    settings: &Settings,
+    input: &InputTraits,
     bad: Build,
     control: Option<Build>,
 ) -> Comparison {
-    let good = bad.unoptimised(about.language);
-    let control = if about.language.has_front_end() { control } else { Some(good.clone()) };
-    options.comparison(about, (good, bad), control)
+    let good = bad.unoptimised(input.language);
+    let control = match input.language.compiler() {
+        CompilerProgram::Nvcc => control,
+        // A PTX input has one meaning on every architecture, so its unoptimised cubin is the control.
+        CompilerProgram::Ptxas => Some(good.clone()),
+    };
+    settings.comparison(input, (good, bad), control)
 }
 
 impl Spec for Differs {
-    fn manner(&self) -> Manner {
-        Manner::Compares
+    fn usage(&self) -> &'static str {
+        "differs"
     }
 
-    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
+    fn method(&self) -> Method {
+        Method::Compares
+    }
+
+    fn comparison(
+        &self,
+        _: &str,
+        settings: &Settings,
+        input: &InputTraits,
+    ) -> Result<Option<Comparison>> {
         ensure!(
-            options.good != options.bad,
+            settings.good != settings.bad,
             "--oracle differs needs two builds, such as --good=-G --bad=-O3, or --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51'"
         );
         let build =
-            |words: &Option<String>| options.build(words.as_deref().unwrap_or(""), &about.targets);
-        Ok(Some(options.comparison(about, (build(&options.good)?, build(&options.bad)?), None)))
+            |words: &Option<String>| settings.build(words.as_deref().unwrap_or(""), &input.targets);
+        Ok(Some(settings.comparison(input, (build(&settings.good)?, build(&settings.bad)?), None)))
     }
 
-    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
-        BadOn.start(tools, question, case)
+    fn start(&self, tools: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
+        BadOn.start(tools, query, case)
     }
 }

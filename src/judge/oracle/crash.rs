@@ -1,10 +1,10 @@
 //! `compiler-crash` and `compiler-hang`: the same stage of nvcc fails in the same way.
 
-use super::{Entry, Manner, Oracle, Question, Spec, Started};
+use super::interface::{CachePolicy, LifeCycle, Oracle, Reproduced};
+use super::spec::{Method, Query, Spec};
 use crate::judge::experiment::{Crash, Fault, Signature, Voucher};
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
-use crate::support::cache::{self, Key};
 use crate::toolchain::answer::{Answer, does_not_show, fault_is_gone, optional, shows};
 use crate::toolchain::toolkit;
 use crate::toolchain::tools::Tools;
@@ -12,10 +12,10 @@ use regex::Regex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub const CRASH: Entry = Entry { usage: "compiler-crash", spec: &Failing { hangs: false } };
-pub const HANG: Entry = Entry { usage: "compiler-hang", spec: &Failing { hangs: true } };
+pub const CRASH: CompilerFailure = CompilerFailure { hangs: false };
+pub const HANG: CompilerFailure = CompilerFailure { hangs: true };
 
-struct Failing {
+pub struct CompilerFailure {
     hangs: bool,
 }
 
@@ -24,28 +24,32 @@ struct SameCrash {
     crash: Crash,
     /// The ordinary errors that come with it. A candidate may have no others.
     errors: BTreeSet<String>,
-    /// It shows without the runtime's header too, which makes a screening far quicker.
-    is_lean: bool,
+    /// The crash shows without `cuda_runtime.h` too, which makes the quick test far quicker.
+    skips_runtime_header: bool,
 }
 
-impl Spec for Failing {
-    fn manner(&self) -> Manner {
-        Manner::Compiles
+impl Spec for CompilerFailure {
+    fn usage(&self) -> &'static str {
+        if self.hangs { "compiler-hang" } else { "compiler-crash" }
     }
 
-    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
-        let options = &question.options;
+    fn method(&self) -> Method {
+        Method::Compiles
+    }
+
+    fn start(&self, tools: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
+        let settings = query.settings;
         let mut crash = Crash {
-            toolkit: toolkit::find(options.toolkit.as_deref())?,
-            arch: question.about.targets.last().copied(),
+            toolkit: toolkit::find(settings.toolkit.as_deref())?,
+            arch: query.input.targets.last().copied(),
             signature: Signature::default(),
-            pattern: options.pattern.as_ref().map(Regex::to_string),
-            hang_after: self.hangs.then_some(options.hang_after),
+            pattern: settings.pattern.as_ref().map(Regex::to_string),
+            hang_after: self.hangs.then_some(settings.hang_after),
             voucher: None,
         };
         let mut first = crash.compile(tools, &case, false)?;
         // A build for several architectures fails if it does for any.
-        for &arch in question.about.targets.iter().rev().skip(1) {
+        for &arch in query.input.targets.iter().rev().skip(1) {
             if first.signature.is_none() {
                 crash.arch = Some(arch);
                 first = crash.compile(tools, &case, false)?;
@@ -72,19 +76,29 @@ impl Spec for Failing {
             ));
         }
         let evidence = crash.signature.to_string();
-        let oracle = Arc::new(SameCrash { crash, errors: first.errors, is_lean: false });
-        Ok(Started { oracle, case, evidence, notes: Vec::new() })
+        let oracle =
+            Arc::new(SameCrash { crash, errors: first.errors, skips_runtime_header: false });
+        Ok(Reproduced { oracle, case, evidence, notes: Vec::new() })
     }
 }
 
-impl SameCrash {
-    fn judge(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
-        let (crash, is_lean) = (&self.crash, self.is_lean && depth == Depth::Quick);
+impl Oracle for SameCrash {
+    fn cache_policy(&self) -> CachePolicy {
+        CachePolicy {
+            depends_on_depth: self.skips_runtime_header,
+            is_repeatable: self.crash.hang_after.is_none(),
+            ..CachePolicy::keyed_by(&("crash", self))
+        }
+    }
+
+    fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
+        let (crash, skips_header) =
+            (&self.crash, self.skips_runtime_header && depth == Depth::Quick);
         let is_valid = || {
             crash
                 .voucher
                 .as_ref()
-                .map_or(Ok(true), |voucher| crash.accepts(tools, voucher, case, is_lean))
+                .map_or(Ok(true), |voucher| crash.accepts(tools, voucher, case, skips_header))
         };
         // The host compiler is the quicker of the two to say no.
         let asks_first = matches!(crash.voucher, Some(Voucher::HostCompiler));
@@ -92,7 +106,7 @@ impl SameCrash {
         if asks_first && !is_valid()? {
             return invalid();
         }
-        let failure = crash.compile(tools, case, is_lean)?;
+        let failure = crash.compile(tools, case, skips_header)?;
         if !failure.errors.is_subset(&self.errors) {
             return invalid();
         }
@@ -101,25 +115,25 @@ impl SameCrash {
         }
         if asks_first || is_valid()? { Ok(()) } else { invalid() }
     }
+
+    fn life_cycle(&self) -> &dyn LifeCycle {
+        self
+    }
+
+    fn fault(&self) -> Fault<'_> {
+        Fault::Crash(&self.crash)
+    }
 }
 
-impl Oracle for SameCrash {
-    fn key(&self) -> Key {
-        cache::key(&("crash", self))
-    }
-
-    fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
-        self.judge(tools, case, depth)
-    }
-
-    fn adopted(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
+impl LifeCycle for SameCrash {
+    fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let mut next = self.clone();
-        let crash = &mut next.crash;
+        let (crash, is_cpp) = (&mut next.crash, case.as_cpp().is_some());
         if crash.voucher.is_none() {
             let others =
                 toolkit::installed().filter(|other| other.version != crash.toolkit.version).take(2);
             let has_host = which::which(toolkit::flags::host_compiler(&case.flags)).is_ok();
-            let host = (has_host && case.language.has_front_end()).then_some(Voucher::HostCompiler);
+            let host = (has_host && is_cpp).then_some(Voucher::HostCompiler);
             for voucher in Vec::from_iter(host.into_iter().chain(others.map(Voucher::Toolkit))) {
                 let accepts = crash.accepts(tools, &voucher, case, false).map_err(Into::into);
                 if optional(accepts)? == Some(true) {
@@ -130,22 +144,9 @@ impl Oracle for SameCrash {
         }
         if crash.hang_after.is_none() {
             next.errors = crash.compile(tools, case, false)?.errors;
-            let lean = Self { is_lean: true, ..next.clone() };
-            next.is_lean =
-                case.language.has_front_end() && shows(lean.test(tools, case, Depth::Quick))?;
+            let quick = Self { skips_runtime_header: true, ..next.clone() };
+            next.skips_runtime_header = is_cpp && shows(quick.test(tools, case, Depth::Quick))?;
         }
         Ok(Some(Arc::new(next)))
-    }
-
-    fn has_one_depth(&self) -> bool {
-        !self.is_lean
-    }
-
-    fn is_repeatable(&self) -> bool {
-        self.crash.hang_after.is_none()
-    }
-
-    fn fault(&self) -> Fault<'_> {
-        Fault::Crash(&self.crash)
     }
 }

@@ -1,13 +1,14 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
 use super::cause::Cause;
-use super::{About, Entry, Manner, Options, Oracle, Question, Spec, Started};
+use super::interface::{CachePolicy, LifeCycle, Oracle, Reproduced};
+use super::settings::{InputTraits, Settings};
+use super::spec::{Method, Query, Spec};
 use crate::findings::{Finding, Site};
 use crate::judge::experiment::{BUDGET_ALONE, Comparison, Doubts, Fault, Hazard};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
-use crate::support::cache::{self, Key};
 use crate::toolchain::answer::{
     Absence, Answer, Findings, NotShown, does_not_show, fault_is_gone, shows,
 };
@@ -17,9 +18,7 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub const HAZARD: Entry = Entry { usage: "hazard", spec: &AnyHazard };
-
-struct AnyHazard;
+pub struct AnyHazard;
 
 #[derive(Clone, serde::Serialize)]
 struct SameHazard {
@@ -32,31 +31,40 @@ struct SameHazard {
 }
 
 impl Spec for AnyHazard {
-    fn manner(&self) -> Manner {
-        Manner::Checks
+    fn usage(&self) -> &'static str {
+        "hazard"
     }
 
-    fn comparison(&self, options: &Options, about: &About) -> Result<Option<Comparison>> {
-        let on_the_cpu = Options { run_on: RunOn::cpu(), ..options.clone() };
+    fn method(&self) -> Method {
+        Method::Checks
+    }
+
+    fn comparison(
+        &self,
+        _: &str,
+        settings: &Settings,
+        input: &InputTraits,
+    ) -> Result<Option<Comparison>> {
+        let on_the_cpu = Settings { run_on: RunOn::cpu(), ..settings.clone() };
         let build =
-            on_the_cpu.build("", &[about.targets.last().copied().unwrap_or(options.control)])?;
-        Ok(Some(options.comparison(about, (build.unoptimised(about.language), build), None)))
+            on_the_cpu.build("", &[input.targets.last().copied().unwrap_or(settings.control)])?;
+        Ok(Some(settings.comparison(input, (build.unoptimised(input.language), build), None)))
     }
 
-    fn start(&self, tools: &Tools, question: &Question, case: Case) -> Answer<Started> {
-        let validator = question.builds()?.validator.clone();
+    fn start(&self, tools: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
+        let validator = query.builds()?.validator.clone();
         let mut checked = validator.examine(tools, Compiler::Nvcc, &case, BUDGET_ALONE)?;
-        question.builds()?.require_launchable(tools, &checked.built, &case)?;
+        query.builds()?.require_launchable(tools, &checked.built, &case)?;
         let needs_instrumentation = validator.faults(&checked).is_empty();
         if needs_instrumentation {
             validator.require_valid(&checked)?;
             validator.run_instrumented(tools, Compiler::Nvcc, &case, &mut checked)?;
         }
         let is_undefined = |it: &&Finding| !it.kind.is_fatal() && it.kind.is_error();
-        let faults = validator.faults(&checked);
-        // A line that races with itself is often only led astray, by a race between two others.
-        let alike = faults.iter().copied().filter(|fault| fault.kind == faults[0].kind);
-        let first = alike.min_by_key(|fault| fault.sites.first() == fault.sites.last());
+        let fatal = validator.faults(&checked);
+        // A line that races with itself is often only the result of a race between two other lines.
+        let alike = fatal.iter().copied().filter(|it| it.kind == fatal[0].kind);
+        let first = alike.min_by_key(|it| it.sites.first() == it.sites.last());
         let Some(finding) = first
             .or(checked.run.findings.iter().filter(|it| !validator.waives(it)).find(is_undefined))
             .cloned()
@@ -80,12 +88,16 @@ impl Spec for AnyHazard {
             compiler: Compiler::Nvcc,
             may_use_nvrtc: true,
         };
-        Ok(Started { oracle: Arc::new(oracle), case, evidence, notes: Vec::new() })
+        Ok(Reproduced { oracle: Arc::new(oracle), case, evidence, notes: Vec::new() })
     }
 }
 
-impl SameHazard {
-    fn judge(&self, tools: &Tools, case: &Case) -> Answer {
+impl Oracle for SameHazard {
+    fn cache_policy(&self) -> CachePolicy {
+        CachePolicy::keyed_by(&("hazard", self))
+    }
+
+    fn test(&self, tools: &Tools, case: &Case, _: Depth) -> Answer {
         self.cause.require_barriers(case)?;
         let checked = self.hazard.examine(tools, self.compiler, case)?;
         let is_same =
@@ -102,35 +114,31 @@ impl SameHazard {
             None => self.cause.require_same(&checked),
         }
     }
-}
 
-impl Oracle for SameHazard {
-    fn key(&self) -> Key {
-        cache::key(&("hazard", self))
-    }
-
-    fn test(&self, tools: &Tools, case: &Case, _: Depth) -> Answer {
-        self.judge(tools, case)
-    }
-
-    fn adopted(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
-        let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
-        let serves = self.may_use_nvrtc && shows(fast.test(tools, case, Depth::Full))?;
-        let mut next = if serves { fast } else { self.clone() };
-        next.doubts = next.hazard.examine(tools, next.compiler, case)?.doubts;
-        Ok(Some(Arc::new(next)))
-    }
-
-    fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
-        Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
-    }
-
-    fn settled(&self, _: &Tools, _: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
-        // Its names are about to change.
-        Ok(Some(Arc::new(Self { cause: Cause::default(), ..self.clone() })))
+    fn life_cycle(&self) -> &dyn LifeCycle {
+        self
     }
 
     fn fault(&self) -> Fault<'_> {
         Fault::Hazard(&self.hazard)
+    }
+}
+
+impl LifeCycle for SameHazard {
+    fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
+        let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
+        let nvrtc_shows_it = self.may_use_nvrtc && shows(fast.test(tools, case, Depth::Full))?;
+        let mut next = if nvrtc_shows_it { fast } else { self.clone() };
+        next.doubts = next.hazard.examine(tools, next.compiler, case)?.doubts;
+        Ok(Some(Arc::new(next)))
+    }
+
+    fn exact(&self) -> Option<Arc<dyn Oracle>> {
+        Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
+    }
+
+    fn for_result(&self, _: &Tools, _: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
+        // The cause refers to the input's names, which are about to change.
+        Ok(Some(Arc::new(Self { cause: Cause::default(), ..self.clone() })))
     }
 }

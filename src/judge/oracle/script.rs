@@ -1,10 +1,11 @@
 //! `script:PATH`: the user's own test, as C-Vise and Shrink Ray call one.
 
-use super::{Entry, Manner, Oracle, Question, Spec, Started};
+use super::interface::{CachePolicy, Oracle, Reproduced};
+use super::spec::{Method, Query, Spec};
 use crate::judge::experiment::Fault;
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
-use crate::support::cache::{self, Key};
+use crate::support::cache::Key;
 use crate::support::files;
 use crate::support::process::{self, Finished};
 use crate::toolchain::answer::{Answer, does_not_show, fail, no_answer};
@@ -18,9 +19,7 @@ use std::time::Duration;
 
 const FIRST_LIMIT: Duration = Duration::from_secs(3600);
 
-pub const SCRIPT: Entry = Entry { usage: "script:PATH", spec: &AnyScript };
-
-struct AnyScript;
+pub struct AnyScript;
 
 struct Script {
     path: PathBuf,
@@ -29,17 +28,21 @@ struct Script {
 }
 
 impl Spec for AnyScript {
-    fn manner(&self) -> Manner {
-        Manner::ReadsText
+    fn usage(&self) -> &'static str {
+        "script:PATH"
+    }
+
+    fn method(&self) -> Method {
+        Method::ReadsText
     }
 
     /// A report names none of the user's folders.
-    fn argument(&self, given: &str) -> Result<String, String> {
+    fn display_argument(&self, given: &str) -> Result<String, String> {
         Ok(Path::new(given).file_name().unwrap_or_default().display().to_string())
     }
 
-    fn start(&self, _: &Tools, question: &Question, case: Case) -> Answer<Started> {
-        let path = Path::new(&question.options.choice.argument);
+    fn start(&self, _: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
+        let path = Path::new(query.argument);
         let cannot_read = || format!("cannot read the test script {}", path.display());
         let contents = blake3::hash(&std::fs::read(path).with_context(cannot_read)?);
         let is_executable = path.metadata()?.permissions().mode() & 0o111 != 0;
@@ -57,7 +60,7 @@ impl Spec for AnyScript {
             return does_not_show(format!("{why}\n{}", first.log()).trim_end());
         }
         script.limit = first.took * 10 + Duration::from_secs(10);
-        Ok(Started {
+        Ok(Reproduced {
             oracle: Arc::new(script),
             case,
             evidence: "the test script exits 0".into(),
@@ -80,31 +83,23 @@ impl Script {
             .current_dir(&folder);
         process::run(&mut shell, self.limit)
     }
+}
 
-    fn judge(&self, case: &Case) -> Answer {
+impl Oracle for Script {
+    fn cache_policy(&self) -> CachePolicy {
+        CachePolicy {
+            depends_on_depth: false,
+            is_repeatable: false,
+            ..CachePolicy::keyed_by(&("script", &self.path, self.contents))
+        }
+    }
+
+    fn test(&self, _: &Tools, case: &Case, _: Depth) -> Answer {
         match self.run(case)?.status {
             Some(status) if status.success() => Ok(()),
             Some(status) => does_not_show(format!("the script fails ({status})")),
             None => no_answer("the script timed out"),
         }
-    }
-}
-
-impl Oracle for Script {
-    fn key(&self) -> Key {
-        cache::key(&("script", &self.path, self.contents))
-    }
-
-    fn test(&self, _: &Tools, case: &Case, _: Depth) -> Answer {
-        self.judge(case)
-    }
-
-    fn has_one_depth(&self) -> bool {
-        true
-    }
-
-    fn is_repeatable(&self) -> bool {
-        false
     }
 
     fn fault(&self) -> Fault<'_> {

@@ -1,11 +1,10 @@
 //! A wrong answer in a whole program, for where recording cannot serve: the two builds differ in
 //! their output or their exit status. It needs a GPU, and compute-sanitizer is its only validator.
 
-use super::{Oracle, Started};
+use super::interface::{CachePolicy, Oracle, Reproduced};
 use crate::judge::experiment::{BUILD_FUNCTION, Build, Comparison, Fault, sanitizer};
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
-use crate::support::cache::{self, Key};
 use crate::support::{files, process};
 use crate::toolchain::answer::{
     Answer, NotShown, SourceFault, does_not_show, no_answer, optional, unfit,
@@ -18,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const FIRST_LIMIT: Duration = Duration::from_secs(600);
-/// What the compilers can see of undefined behaviour, in host code too.
+/// Makes errors of the compilers' warnings of undefined behaviour, in host code too.
 const STRICT: [&str; 2] =
     ["-diag-error=117,175,549,940", "-Xcompiler=-Werror=return-type,-Werror=uninitialized"];
 
@@ -32,19 +31,20 @@ pub struct WholeProgram {
 }
 
 #[derive(PartialEq)]
-struct Ending {
+struct ProgramResult {
     status: Option<i32>,
     output: String,
 }
 
 impl WholeProgram {
-    /// `processed` is used if its host code, too, builds and runs as the device's macros left it.
+    /// `processed` was preprocessed for the device. It is the case if it shows the fault too, and else
+    /// `unprocessed` is.
     pub fn start(
         comparison: &Comparison,
         arguments: &[String],
         unprocessed: Case,
         processed: &Case,
-    ) -> Answer<Started> {
+    ) -> Answer<Reproduced> {
         let mut program = Self {
             comparison: comparison.clone(),
             arguments: arguments.to_vec(),
@@ -68,15 +68,15 @@ impl WholeProgram {
         }
         (program.statuses, program.limit) =
             ((good.status, bad.status), took * 10 + Duration::from_secs(10));
-        let case = match optional(program.judge(processed, Depth::Full))? {
+        let case = match optional(program.compare(processed, Depth::Full))? {
             Some(()) => processed.clone(),
-            None => program.judge(&unprocessed, Depth::Full).map(|()| unprocessed)?,
+            None => program.compare(&unprocessed, Depth::Full).map(|()| unprocessed)?,
         };
         let evidence = format!(
             "the two builds of the program end differently ({})",
             comparison.bad.describe()
         );
-        Ok(Started { oracle: Arc::new(program), case, evidence, notes: Vec::new() })
+        Ok(Reproduced { oracle: Arc::new(program), case, evidence, notes: Vec::new() })
     }
 
     fn build(&self, build: &Build, case: &Case, folder: &Path, name: &str) -> Answer<PathBuf> {
@@ -99,7 +99,7 @@ impl WholeProgram {
         Ok(folder.join(name))
     }
 
-    fn run(&self, executable: &Path) -> Answer<(Ending, Duration)> {
+    fn run(&self, executable: &Path) -> Answer<(ProgramResult, Duration)> {
         let mut command = Command::new(executable);
         std::os::unix::process::CommandExt::arg0(&mut command, "program").args(&self.arguments);
         command.envs(
@@ -112,19 +112,19 @@ impl WholeProgram {
         );
         let run = process::run(&mut command, self.limit)?;
         let Some(status) = run.status else { return no_answer("the program did not end") };
-        Ok((Ending { status: status.code(), output: run.stdout }, run.took))
+        Ok((ProgramResult { status: status.code(), output: run.stdout }, run.took))
     }
 
-    fn judge(&self, case: &Case, depth: Depth) -> Answer {
+    fn compare(&self, case: &Case, depth: Depth) -> Answer {
         let (folder, comparison) = (files::scratch()?, &self.comparison);
-        let ending = |build: &Build, name: &str| {
+        let result_of = |build: &Build, name: &str| {
             Answer::Ok(self.run(&self.build(build, case, folder.path(), name)?)?.0)
         };
-        let bad = ending(&comparison.bad, "bad")?;
+        let bad = result_of(&comparison.bad, "bad")?;
         if bad.status != self.statuses.1 {
             return does_not_show("the bad build ends in another way");
         }
-        let good = ending(&comparison.good, "good")?;
+        let good = result_of(&comparison.good, "good")?;
         if good.status != self.statuses.0 || good == bad {
             return does_not_show("the builds no longer differ as they did");
         }
@@ -150,16 +150,13 @@ impl WholeProgram {
 }
 
 impl Oracle for WholeProgram {
-    fn key(&self) -> Key {
-        cache::key(&("program", &self.comparison, &self.arguments, self.statuses))
+    fn cache_policy(&self) -> CachePolicy {
+        let inputs = ("program", &self.comparison, &self.arguments, self.statuses);
+        CachePolicy { is_repeatable: false, ..CachePolicy::keyed_by(&inputs) }
     }
 
     fn test(&self, _: &Tools, case: &Case, depth: Depth) -> Answer {
-        self.judge(case, depth)
-    }
-
-    fn is_repeatable(&self) -> bool {
-        false
+        self.compare(case, depth)
     }
 
     fn fault(&self) -> Fault<'_> {

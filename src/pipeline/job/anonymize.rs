@@ -3,6 +3,7 @@
 use crate::judge::diagnosis::{Cell, Diagnosis};
 use crate::judge::oracle::Oracle;
 use crate::report::redact::{self, Redactor};
+use crate::shrink::case::CompilerProgram;
 use crate::shrink::case::{Arg, Case, Edit};
 use crate::shrink::search::Depth;
 use crate::shrink::source::{Class, Lexeme, Token, ptx};
@@ -29,7 +30,10 @@ impl Anonymizer {
     pub fn apply(&self, tools: &Tools, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
         let shows = |case: &Case| anyhow::Ok(shows(oracle.test(tools, case, Depth::Full))?);
         let case = self.with_fewest_flags(case, shows)?;
-        let case = if case.language.has_front_end() { case } else { self.bare_ptx(&case) };
+        let case = match case.language.compiler() {
+            CompilerProgram::Nvcc => case,
+            CompilerProgram::Ptxas => self.bare_ptx(&case),
+        };
         let (forms, mut tried) = (case.language.renamed(&case, true), Vec::new());
         // A test script may need the file's name, and a fault may need a string.
         for (keeps_name, keeps_strings) in
@@ -115,7 +119,7 @@ impl Anonymizer {
             redactor.replace(text, |word| !in_flags.contains(&word) && redactor.is_private(word))
         };
         let mut case = case.clone();
-        let has_strings = case.language.has_front_end();
+        let has_strings = case.as_cpp().is_some();
         let mut known = FxHashMap::default();
         for token in &mut case.source.tokens {
             let text = match token.class {
@@ -152,8 +156,9 @@ pub fn rename_in(diagnosis: &mut Diagnosis, named: &Case, anonymous: &Case) {
     /// An element of a buffer, or a quoted pragma or attribute.
     static CODE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?<buffer>[\w:]+)\[|`[^`\s]*[(#][^`]*`").unwrap());
-    let (old, new) = (&named.cpp().tokens, &anonymous.cpp().tokens);
-    let pairs = old.iter().zip(new).filter(|_| old.len() == new.len());
+    let sources = named.as_cpp().zip(anonymous.as_cpp());
+    let sources = sources.filter(|(old, new)| old.tokens.len() == new.tokens.len());
+    let pairs = sources.into_iter().flat_map(|(old, new)| old.tokens.iter().zip(&new.tokens));
     let names = FxHashMap::from_iter(pairs.map(|(old, new)| (&old.text[..], &new.text[..])));
     let [old, new] = [named, anonymous].map(|case| {
         case.setup.buffers.iter().filter(|(_, it)| !it.is_variable).map(|(name, _)| &name[..])

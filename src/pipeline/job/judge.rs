@@ -2,8 +2,8 @@
 
 use super::folder::Folder;
 use super::progress::Progress;
-use crate::judge::oracle::Oracle;
-use crate::shrink::case::{Case, Sieve};
+use crate::judge::oracle::{CachePolicy, Oracle};
+use crate::shrink::case::{Case, CompilerProgram, Sieve};
 use crate::shrink::search::{Depth, Judge, Ruling};
 use crate::support::cache::{self, Key};
 use crate::support::cancel;
@@ -41,7 +41,7 @@ struct State {
     oracle: Arc<dyn Oracle>,
     /// The `#include` lines of the best case.
     includes: Arc<[String]>,
-    key: Key,
+    policy: CachePolicy,
     sieve: Sieve,
 }
 
@@ -53,8 +53,12 @@ impl<'a> CaseJudge<'a> {
         oracle: Arc<dyn Oracle>,
         second_opinion: Option<SecondOpinion<'a>>,
     ) -> Self {
-        let state =
-            State { key: oracle.key(), oracle, includes: Arc::default(), sieve: Sieve::default() };
+        let state = State {
+            policy: oracle.cache_policy(),
+            oracle,
+            includes: Arc::default(),
+            sieve: Sieve::default(),
+        };
         let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
         Self { tools, folder, progress, second_opinion, state, history, times }
     }
@@ -80,15 +84,15 @@ impl<'a> CaseJudge<'a> {
     }
 
     fn question(&self, state: &State, case: &Case, depth: Depth) -> Key {
-        let second = self.second_oracle(state, case, depth).map(Oracle::key);
-        let scope = (!state.oracle.is_repeatable()).then_some(&self.folder.run_id);
+        let second = self.second_oracle(state, case, depth).map(|it| it.cache_policy().key);
+        let scope = (!state.policy.is_repeatable).then_some(&self.folder.run_id);
         cache::key(&(
             "answer",
-            state.key,
+            state.policy.key,
             second,
             scope,
             case.key(),
-            (!state.oracle.has_one_depth()).then_some(depth),
+            state.policy.depends_on_depth.then_some(depth),
         ))
     }
 }
@@ -128,7 +132,7 @@ impl Judge<Case> for CaseJudge<'_> {
         }
         let second = self.second_oracle(&state, case, depth);
         // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
-        let is_parsed = depth == Depth::Quick || !case.language.has_front_end();
+        let is_parsed = depth == Depth::Quick || case.language.compiler() == CompilerProgram::Ptxas;
         if is_parsed && !state.sieve.passes(case) {
             log(case, depth, pass, "rejected: it does not parse");
             self.tools.cache.put(question, &Ruling::IsBroken);
@@ -158,11 +162,11 @@ impl Judge<Case> for CaseJudge<'_> {
 
     fn prepare(&self, cases: &[&Case]) {
         let state = self.state();
-        state.oracle.prepare(self.tools, cases, state.sieve);
+        state.oracle.prefetch().for_batch(self.tools, cases, state.sieve);
     }
 
     fn prefetch_build(&self, case: &Case) {
-        self.state().oracle.prefetch_build(self.tools, case);
+        self.state().oracle.prefetch().for_quick_test(self.tools, case);
     }
 
     fn adopt(&self, case: &Case) -> Result<()> {
@@ -170,10 +174,18 @@ impl Judge<Case> for CaseJudge<'_> {
         self.folder.save_if_best(case, self.progress)?;
         self.progress.improved(case.source.count(), self.tools);
         let oracle = self.state().oracle;
-        let oracle =
-            oracle.adopted(self.tools, case).map_err(NotShown::into_error)?.unwrap_or(oracle);
+        let oracle = oracle
+            .life_cycle()
+            .after_accepting(self.tools, case)
+            .map_err(NotShown::into_error)?
+            .unwrap_or(oracle);
         let sieve = Sieve::for_candidates_of(case);
-        let state = State { key: oracle.key(), oracle, includes: case.source.includes(), sieve };
+        let state = State {
+            policy: oracle.cache_policy(),
+            oracle,
+            includes: case.source.includes(),
+            sieve,
+        };
         *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(())
     }

@@ -12,11 +12,11 @@ pub use folder::{STATE_FILE, set_aside};
 
 use crate::judge::diagnosis::{Diagnosis, Quoted, Verdict};
 use crate::judge::experiment::Fault;
-use crate::judge::oracle::{Oracle, Question, Started};
+use crate::judge::oracle::{Oracle, Question, Reproduced};
 use crate::judge::triage;
 use crate::judge::triage::set_aside;
-use crate::pipeline::first_look::{self, Purpose};
 use crate::pipeline::input::Input;
+use crate::pipeline::reproduce::{self, Purpose};
 use crate::report::redact::Redactor;
 use crate::report::{self, Report};
 use crate::shrink::case::Case;
@@ -29,7 +29,7 @@ use crate::support::output::remark;
 use crate::support::progress::phase;
 use crate::toolchain::answer::{Answer, NotShown, SourceFault, shows};
 use crate::toolchain::toolkit;
-use crate::toolchain::tools::{Compiler, Tools};
+use crate::toolchain::tools::Tools;
 use anonymize::Anonymizer;
 use anyhow::{Context, Result};
 use folder::Folder;
@@ -62,22 +62,19 @@ impl Job<'_> {
     pub fn run(&mut self, input: &mut Input) -> Answer<Report> {
         let (tools, began) = (self.tools, Instant::now());
         folder::require_ours(&self.output)?;
-        let started = self.first_look(input, began);
-        let mut report = Report::unfinished(
-            self.question.options.choice.to_string(),
-            &input.name,
-            input.tokens(),
-        );
+        let started = self.reproduce(input, began);
+        let mut report =
+            Report::unfinished(self.question.choice.to_string(), &input.name, input.tokens());
         if let Err(NotShown::SourceFault(fault)) = &started {
             self.report_own_fault(fault, input, &report)
                 .unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
         }
-        let Started { mut oracle, case: original, evidence, notes } = started?;
+        let Reproduced { mut oracle, case: original, evidence, notes } = started?;
         notes.iter().for_each(|note| remark!("note: {note}"));
         remark!("the fault shows: {evidence}");
         let folder = Folder::claim(
             &self.output,
-            cache::key(&(original.key(), oracle.key())),
+            cache::key(&(original.key(), oracle.cache_policy().key)),
             report.clone(),
         )?;
         let anonymizer =
@@ -121,11 +118,8 @@ impl Job<'_> {
             let findings = [&input.other_findings[..], &here.unwrap_or_default()].concat();
             set_aside::add_to(&mut diagnosis, &findings, &comparison.validator, &input.origins);
         }
-        if let Fault::WrongAnswer(comparison) = oracle.fault()
-            && diagnosis.verdict == Verdict::CompilerBackEnd
-            && case.language.has_front_end()
-        {
-            diagnosis.attachments = self.second_stage(&comparison.bad, &case, deadline)?;
+        if diagnosis.verdict == Verdict::CompilerBackEnd {
+            diagnosis.attachments = self.second_stage(oracle.fault(), &case, deadline)?;
         }
         phase("writing the bundle");
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
@@ -136,12 +130,12 @@ impl Job<'_> {
     }
 
     /// A limit of zero asks for a report with no search, and so does not bind this.
-    fn first_look(&mut self, input: &mut Input, began: Instant) -> Answer<Started> {
+    fn reproduce(&mut self, input: &mut Input, began: Instant) -> Answer<Reproduced> {
         self.question.leads_to_a_search = self.reduces;
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
         let started = until(alarm, || {
-            first_look::at(input, self.tools, &mut self.question, Purpose::Reproducer)
+            reproduce::run(input, self.tools, &mut self.question, Purpose::Report)
         })?;
         if started.is_none() && cancel::was_signalled() {
             return Err(Interrupted.into());
@@ -160,10 +154,10 @@ impl Job<'_> {
     ) -> Answer<(Arc<dyn Oracle>, Case, Diagnosis)> {
         let tools = self.tools;
         phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
-        let case = &oracle.remove_doubts(tools, case.clone())?;
+        let case = &oracle.life_cycle().remove_doubts(tools, case.clone())?;
         // Cures are tried on the input, which needs all that a settled oracle has dropped.
         let cures = || triage::source_cures(request, oracle.fault(), case);
-        let oracle = oracle.settled(tools, case)?.unwrap_or_else(|| oracle.clone());
+        let oracle = oracle.life_cycle().for_result(tools, case)?.unwrap_or_else(|| oracle.clone());
         let renamed = match anonymizer {
             Some(anonymizer) => anonymizer.apply(tools, &*oracle, case)?,
             None => self.renamed(&*oracle, case)?,
@@ -184,13 +178,13 @@ impl Job<'_> {
     /// Puts the first builds of `diagnose` in the cache. The quick oracle tells which they will be.
     fn build_ahead(&self, oracle: &dyn Oracle, case: &Case) -> Answer {
         if !self.anonymizes
-            && let Some(settled) =
-                oracle.settled(self.tools, case)?.and_then(|it| it.without_shortcuts())
+            && let Some(settled) = oracle
+                .life_cycle()
+                .for_result(self.tools, case)?
+                .and_then(|it| it.life_cycle().exact())
         {
             let written = self.renamed(&*settled, case)?.as_written();
-            if let Fault::WrongAnswer(comparison) = settled.fault() {
-                comparison.build_ahead(self.tools, Compiler::Nvcc, &written);
-            }
+            settled.prefetch().for_full_test(self.tools, &written);
         }
         Ok(())
     }
@@ -201,7 +195,7 @@ impl Job<'_> {
         let toolkit = match (&self.question.comparison, oracle.fault()) {
             (Some(comparison), _) => Some(comparison.bad.toolkit.clone()),
             (_, Fault::Crash(crash)) => Some(crash.toolkit.clone()),
-            _ => toolkit::find(self.question.options.toolkit.as_deref()).ok(),
+            _ => toolkit::find(self.question.settings.toolkit.as_deref()).ok(),
         };
         Ok(Anonymizer {
             redactor: Redactor::new(original, &build_flags, toolkit.as_ref())?,
@@ -212,11 +206,7 @@ impl Job<'_> {
     /// With tidy names, where the language has such and the fault survives them.
     fn renamed(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
         for renamed in case.language.renamed(case, false).into_iter().filter(|_| self.reduces) {
-            let ahead = || {
-                if let Fault::WrongAnswer(comparison) = oracle.fault() {
-                    comparison.build_ahead(self.tools, Compiler::Nvcc, &renamed.as_written());
-                }
-            };
+            let ahead = || oracle.prefetch().for_full_test(self.tools, &renamed.as_written());
             if shows(rayon::join(|| oracle.test(self.tools, &renamed, Depth::Full), ahead).0)? {
                 return Ok(renamed);
             }

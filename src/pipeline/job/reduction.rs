@@ -9,7 +9,7 @@ use crate::judge::experiment::Build;
 use crate::judge::oracle::Oracle;
 use crate::judge::slice::Slicer;
 use crate::report::{PassReport, Report};
-use crate::shrink::case::{Case, LARGE};
+use crate::shrink::case::{Case, CompilerProgram, LARGE};
 use crate::shrink::search::{Depth, Judge, Search};
 use crate::support::cancel;
 use crate::support::process;
@@ -37,14 +37,14 @@ impl Reduction<'_> {
     /// Searches by the quickest means. If the real nvcc then disagrees, goes on from the last
     /// case on which it agrees, and asks it about every step.
     pub fn run(mut self, oracle: Arc<dyn Oracle>, start: Case) -> Result<(Arc<dyn Oracle>, Case)> {
-        let exact = oracle.without_shortcuts();
+        let exact = oracle.life_cycle().exact();
         phase("searching");
         // A small case is searched again in less time than these questions take.
         let on_headers = exact.as_deref().filter(|_| self.is_large());
-        let second_opinion = match start.language.has_front_end() {
-            true => on_headers.map(SecondOpinion::OnOtherHeaders),
-            // The quick way does not ask ptxas at all.
-            false => exact.as_deref().map(SecondOpinion::Always),
+        let second_opinion = match start.language.compiler() {
+            CompilerProgram::Nvcc => on_headers.map(SecondOpinion::OnOtherHeaders),
+            // The search's oracle does not run ptxas at all.
+            CompilerProgram::Ptxas => exact.as_deref().map(SecondOpinion::Always),
         };
         let (mut oracle, mut history) = self.search(oracle, second_opinion, start)?;
         if let Some(exact) = exact {
@@ -69,7 +69,7 @@ impl Reduction<'_> {
         }
         let best = history.pop().context("the search has no result")?;
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
-        let unlined = oracle.without_lines().unwrap_or_else(|| oracle.clone());
+        let unlined = oracle.life_cycle().without_lines().unwrap_or_else(|| oracle.clone());
         match earlier {
             Some(earlier) if shows(unlined.test(self.tools, &earlier, Depth::Full))? => {
                 Ok((unlined, earlier))
@@ -105,8 +105,7 @@ impl Reduction<'_> {
         let judge = CaseJudge::new(self.tools, self.folder, self.progress, oracle, second_opinion);
         let deadline = if cancel::was_signalled() { Some(Instant::now()) } else { self.deadline };
         let (mut search, mut strides) = (Search::new(start), PassReport::default());
-        let slicer =
-            self.slicer.filter(|_| self.is_large() && search.best.language.has_front_end());
+        let slicer = self.slicer.filter(|_| self.is_large() && search.best.as_cpp().is_some());
         let work = || {
             judge.adopt(&search.best)?;
             if let Some(build) = slicer {

@@ -1,10 +1,10 @@
 //! A fault of ptxas in a CUDA source is reduced again as PTX, which is what ptxas's maintainers need.
 
 use super::Job;
-use crate::judge::experiment::Build;
+use crate::judge::experiment::{Build, Comparison, Fault};
 use crate::pipeline::input::{self, Input};
 use crate::report;
-use crate::shrink::case::{Case, launch_text};
+use crate::shrink::case::{Case, CompilerProgram, launch_text};
 use crate::support::cancel;
 use crate::support::files;
 use crate::support::output::remark;
@@ -16,11 +16,12 @@ impl Job<'_> {
     /// Names and texts for the bundle. None if the PTX does not show the fault alone.
     pub(super) fn second_stage(
         &self,
-        bad: &Build,
+        fault: Fault,
         case: &Case,
         deadline: Option<Instant>,
     ) -> Answer<Vec<(String, String)>> {
-        if cancel::was_signalled() {
+        let Fault::WrongAnswer(Comparison { bad, .. }) = fault else { return Ok(Vec::new()) };
+        if case.language.compiler() == CompilerProgram::Ptxas || cancel::was_signalled() {
             return Ok(Vec::new());
         }
         remark!("ptxas is at fault, so its input is reduced too");
@@ -45,7 +46,7 @@ impl Job<'_> {
         let mut job = Job {
             question: self
                 .question
-                .of_the_back_end(&Build { strict_floats: false, ..bad.clone() }, input.language)?,
+                .about_ptxas(&Build { strict_floats: false, ..bad.clone() }, input.language)?,
             output: folder.path().join("out"),
             time_limit: deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
             bisects_toolkits: false,

@@ -1,9 +1,9 @@
 //! `bad-on-smNN` and `differs`: a valid program gets another result from the bad build.
 
-mod stray;
+mod out_of_bounds;
 
 use super::cause::Cause;
-use super::{Oracle, Started};
+use super::interface::{CachePolicy, LifeCycle, Oracle, Prefetch, Reproduced};
 use crate::findings::{Kind, Site};
 use crate::judge::experiment::instrument::Promise;
 use crate::judge::experiment::{
@@ -13,7 +13,7 @@ use crate::judge::experiment::{
 use crate::ptx::Feature;
 use crate::shrink::case::{Case, Sieve};
 use crate::shrink::search::Depth;
-use crate::support::cache::{self, Key};
+use crate::support::cache::Key;
 use crate::support::cancel;
 use crate::toolchain::answer::{
     Answer, NotShown, Reach, SourceFault, does_not_show, fault_is_gone, no_answer, optional, shows,
@@ -21,11 +21,11 @@ use crate::toolchain::answer::{
 use crate::toolchain::executor::Witness;
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
+use out_of_bounds::{Variants, Visibility};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use stray::{Variants, Visibility};
 
 /// Undefined behaviour that the input is rid of first, lest the search make it the cause.
 const SETTLED_FIRST: [SourceDoubt; 4] = [
@@ -75,7 +75,7 @@ impl WrongAnswer {
         mut comparison: Comparison,
         mut case: Case,
         leads_to_a_search: bool,
-    ) -> Answer<Started> {
+    ) -> Answer<Reproduced> {
         let mut seen = comparison.sight_ahead(tools, &case)?;
         let budget = seen.checked.as_ref().map_or(BUDGET_BESIDE_GPU, CheckedRun::budget);
         let (guarded, control) = rayon::join(
@@ -237,7 +237,7 @@ impl WrongAnswer {
                 Self { input: Arc::new(other.clone()), ..oracle.for_symptom_of(tools, &other)? };
             case = other;
         }
-        Ok(Started { oracle: Arc::new(oracle), case, evidence, notes })
+        Ok(Reproduced { oracle: Arc::new(oracle), case, evidence, notes })
     }
 
     fn judge(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer<Observation> {
@@ -268,7 +268,7 @@ impl WrongAnswer {
         // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
         if let Some(checked) = &checked
             && self.stage != Stage::Unknown
-            && case.language.has_front_end()
+            && case.as_cpp().is_some()
             && comparison.bad.executor.witnesses(Witness::Ptxas)
         {
             let in_ptx = comparison.difference_in_ptx(tools, (case, &bad), checked, &reference)?;
@@ -365,15 +365,29 @@ impl WrongAnswer {
 }
 
 impl Oracle for WrongAnswer {
-    fn key(&self) -> Key {
-        cache::key(&("wrong answer", self))
+    fn cache_policy(&self) -> CachePolicy {
+        CachePolicy::keyed_by(&("wrong answer", self))
     }
 
     fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
         self.judge(tools, case, depth).map(drop)
     }
 
-    fn prepare(&self, tools: &Tools, cases: &[&Case], sieve: Sieve) {
+    fn prefetch(&self) -> &dyn Prefetch {
+        self
+    }
+
+    fn life_cycle(&self) -> &dyn LifeCycle {
+        self
+    }
+
+    fn fault(&self) -> Fault<'_> {
+        Fault::WrongAnswer(&self.comparison)
+    }
+}
+
+impl Prefetch for WrongAnswer {
+    fn for_batch(&self, tools: &Tools, cases: &[&Case], sieve: Sieve) {
         let Self { comparison, compiler, .. } = self;
         let announce = |case: &Case| -> Answer {
             cancel::check()?;
@@ -393,11 +407,17 @@ impl Oracle for WrongAnswer {
         }
     }
 
-    fn prefetch_build(&self, tools: &Tools, case: &Case) {
+    fn for_quick_test(&self, tools: &Tools, case: &Case) {
         drop(self.comparison.bad.compile(tools, self.compiler, case));
     }
 
-    fn adopted(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
+    fn for_full_test(&self, tools: &Tools, case: &Case) {
+        self.comparison.build_ahead(tools, Compiler::Nvcc, case);
+    }
+}
+
+impl LifeCycle for WrongAnswer {
+    fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
         let takes_over = self.compiler == Compiler::Nvcc
             && self.may_use_nvrtc
@@ -425,7 +445,7 @@ impl Oracle for WrongAnswer {
         Ok(Some(Arc::new(next)))
     }
 
-    fn without_shortcuts(&self) -> Option<Arc<dyn Oracle>> {
+    fn exact(&self) -> Option<Arc<dyn Oracle>> {
         let stops_at_ptx = !self.comparison.bad.executor.witnesses(Witness::Ptxas);
         Some(Arc::new(Self {
             compiler: Compiler::Nvcc,
@@ -454,7 +474,7 @@ impl Oracle for WrongAnswer {
         self.made_visible(tools, case, &seen)
     }
 
-    fn settled(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
+    fn for_result(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let mut settled =
             if self.may_stray() { self.for_symptom_of(tools, case)? } else { self.clone() };
         // Its names are about to change.
@@ -473,9 +493,5 @@ impl Oracle for WrongAnswer {
             all.for_each(|build| build.strict_floats = false);
         }
         Ok(Some(Arc::new(settled)))
-    }
-
-    fn fault(&self) -> Fault<'_> {
-        Fault::WrongAnswer(&self.comparison)
     }
 }

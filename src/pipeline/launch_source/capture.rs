@@ -1,33 +1,37 @@
-//! Replays what `reduce capture` recorded, to find the first launch that goes wrong.
+//! The launches that `reduce capture` recorded, fitted to the source that the user gives.
 
-use super::launch::{FirstLook, Origin};
+use super::interface::{
+    self, Claim, LaunchSource, Omission, Replay, SkipReason, SourceSummary, SourcedLaunch, Visitor,
+};
 use crate::emulator::interpreter::Settings;
 use crate::findings::Kind;
 use crate::judge::experiment::{Build, Built, Comparison, Difference, Reference};
-use crate::judge::oracle::Started;
 use crate::launches::capture::manifest::{self, Ending, Entry, Manifest};
 use crate::launches::capture::pool::Recording;
 use crate::launches::record::describe::{self, Declarations};
+use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::{Buffer, Image, Outcome};
 use crate::ptx::{Arch, Feature, Module, Ptx, Usage, names};
 use crate::shrink::case::{Case, Setup, launch_file};
 use crate::support::files;
-use crate::toolchain::answer::{Absence, Answer, NotShown, Obstacle, fail};
+use crate::support::progress::phase;
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, fail};
 use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::{Context, Result};
-use indexmap::{IndexMap, IndexSet};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-/// An allocation of this size or more may be a pool.
-const SMALLEST_POOL: usize = 1 << 20;
-/// Thread-instructions. A longer launch keeps its pools whole.
-const DIVISION_BUDGET: u64 = 1 << 28;
+/// An allocation of this size or more may be a framework's memory pool.
+const MIN_POOL_BYTES: usize = 1 << 20;
+/// Pools are split into arrays by trial runs. A launch of more thread-instructions keeps them whole.
+const MAX_STEPS_TO_SPLIT: u64 = 1 << 28;
 
-/// Captured launches, in order.
-pub struct Captured {
+pub struct Capture<'a> {
+    prepared: PreparedInput<'a>,
+    comparison: &'a Comparison,
     folder: PathBuf,
+    /// The launches, in order.
     entries: Vec<Entry>,
     /// What the capture could not record.
     omissions: Vec<String>,
@@ -36,51 +40,24 @@ pub struct Captured {
 }
 
 /// A captured launch, fitted to the source.
-struct Replay {
+struct CapturedLaunch<'a> {
+    capture: &'a Capture<'a>,
+    entry: &'a Entry,
+    /// The variant of the source that defines the kernel.
+    variant: &'a Case,
     setup: Setup,
-    /// One for each of the setup's buffers.
+    /// The recorded contents of each of the setup's buffers after the launch.
     results: Option<Vec<Image>>,
 }
 
-/// Why a launch is not one to replay from this source.
-#[derive(PartialEq, Eq, Hash)]
-enum Misfit {
-    /// The name of the source.
-    NotDefinedIn(String),
-    Textures,
-}
-
-impl std::fmt::Display for Misfit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::NotDefinedIn(source) => write!(f, "{source} does not define it"),
-            Self::Textures => f.write_str(
-                "its textures were not recorded, as those in a struct or in memory are not",
-            ),
-        }
-    }
-}
-
-/// For each reason, the kernels that it keeps from being replayed.
-#[derive(Default)]
-struct PassedOver<'a>(IndexMap<Misfit, IndexSet<&'a str>>);
-
-impl PassedOver<'_> {
-    /// An application has dozens of kernels from other sources, with names that fill a screen.
-    fn notes(&self) -> impl Iterator<Item = String> {
-        const MOST_NAMED: usize = 3;
-        self.0.iter().flat_map(|(why, kernels)| {
-            let named = kernels.iter().take(MOST_NAMED);
-            let more = (kernels.len() > MOST_NAMED)
-                .then(|| format!("the same goes for {} more", kernels.len() - MOST_NAMED));
-            named.map(move |kernel| format!("{kernel} is passed over: {why}")).chain(more)
-        })
-    }
-}
-
-impl Captured {
+impl<'a> Capture<'a> {
     /// `path` is a capture's folder, or one of its launch files. `None` for any other file.
-    pub fn at(path: &Path, source: &Path) -> Result<Option<Self>> {
+    pub fn open(
+        path: &Path,
+        prepared: PreparedInput<'a>,
+        comparison: &'a Comparison,
+    ) -> Result<Option<Self>> {
+        let source = &prepared.input.options.file;
         let folder = manifest::folder_of(path);
         if !path.is_dir() && !folder.join(manifest::NAME).is_file() {
             return Ok(None);
@@ -103,6 +80,8 @@ impl Captured {
             entries.retain(is_the_source);
         }
         Ok((path.is_dir() || !entries.is_empty()).then_some(Self {
+            prepared,
+            comparison,
             folder,
             entries,
             omissions,
@@ -110,122 +89,20 @@ impl Captured {
         }))
     }
 
-    pub fn first_wrong_launch(&self, look: &FirstLook, comparison: &Comparison) -> Answer<Started> {
-        let FirstLook { tools, forms, .. } = *look;
-        let (mut why_not, mut checked) = (None::<Absence>, 0);
-        let (mut mismatches, mut passed_over) = (Vec::new(), PassedOver::default());
-        let lacks = self.omissions.iter().map(|what| format!("the capture lacks {what}"));
-        let unrecorded = self
-            .unrecorded
-            .iter()
-            .map(|name| format!("the capture leaves out kernels, such as `{name}`"));
-        if let Some(surveying) = look.surveying {
-            let mut survey = surveying.survey.borrow_mut();
-            survey.gaps.extend(lacks.clone());
-            survey.notes.extend(unrecorded.clone());
-        }
-        for entry in &self.entries {
-            let Entry { number, kernel, .. } = entry;
-            crate::support::progress::phase(format!("fitting launch {number} to the source"));
-            let (form, replay) = match self.fit(tools, comparison, forms, entry)? {
-                Ok(fitted) => fitted,
-                Err(why) => {
-                    if let Some(surveying) = look.surveying {
-                        let (mut survey, note) = (
-                            surveying.survey.borrow_mut(),
-                            format!("{kernel} is passed over: {why}"),
-                        );
-                        match why {
-                            Misfit::NotDefinedIn(_) => survey.note(note),
-                            Misfit::Textures => survey.gaps.push(note),
-                        }
-                    }
-                    passed_over.0.entry(why).or_default().insert(kernel);
-                    continue;
-                }
-            };
-            let started = look.at(&replay.setup, Origin::Recording);
-            match &started {
-                Ok(_) | Err(NotShown::Absent(_)) => {}
-                Err(NotShown::SourceFault(fault))
-                    if !entry.cut.is_empty()
-                        && fault.findings().iter().any(|f| f.kind == Kind::OutOfBounds) =>
-                {
-                    fail!(
-                        "launch {number}, of {kernel}, goes outside the recorded memory, which is only \
-                         a part of a large allocation. Capture again with a larger --reach"
-                    )
-                }
-                Err(NotShown::CannotTell(_) | NotShown::Error(_)) => return started,
-                Err(NotShown::SourceFault(fault)) => match (fault.wild_finding(), &entry.ending) {
-                    (Some(finding), Ending::Results(_)) => fail!(
-                        "launch {number}, of {kernel}, ended well on the card, but its replay goes astray ({finding}). \
-                         It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
-                         lies outside its allocation, or a stored function's address. Write a launch file (reduce init)"
-                    ),
-                    _ => return started,
-                },
-            }
-            let mismatch = match look.surveying {
-                Some(_) => None,
-                None => replay.mismatch(tools, comparison, form, entry)?,
-            };
-            checked += 1;
-            match started {
-                Ok(mut started) => {
-                    let found = format!(
-                        "launch {number} of the application, of {kernel}, is the first to go wrong"
-                    );
-                    let matched =
-                        format!("its replay matches the recording from the {}", entry.card);
-                    let notes =
-                        [found, mismatch.unwrap_or(matched)].into_iter().chain(passed_over.notes());
-                    started.notes.splice(0..0, notes);
-                    return Ok(started);
-                }
-                Err(NotShown::Absent(here)) => why_not.get_or_insert_default().add(here),
-                other => return other,
-            }
-            mismatches.extend(mismatch);
-        }
-        // Later mismatches mostly repeat the first.
-        let notes = mismatches
-            .into_iter()
-            .take(1)
-            .chain(passed_over.notes())
-            .chain(lacks)
-            .chain(unrecorded);
-        let notes: String = notes.map(|note| format!("\n{note}")).collect();
-        match why_not {
-            Some(mut absence) => {
-                absence.why += &format!(" Launches checked: {checked}.{notes}");
-                Err(NotShown::Absent(absence))
-            }
-            None => fail!(
-                "no launch in {} can be replayed from this source.{notes}",
-                self.folder.display()
-            ),
-        }
-    }
-
-    fn fit<'a>(
-        &self,
-        tools: &Tools,
-        comparison: &Comparison,
-        forms: &'a [Case],
-        entry: &Entry,
-    ) -> Answer<Result<(&'a Case, Replay), Misfit>> {
+    fn fit<'b>(&'b self, entry: &'b Entry) -> Answer<Result<CapturedLaunch<'b>, SkipReason>> {
+        let (PreparedInput { tools, variants, .. }, comparison) = (self.prepared, self.comparison);
         let mut setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
-        // A launch file of format 1 could not say so.
+        // Format 1 of launch files has no such field, so the manifest holds it.
         setup.launches[0].grouping.is_cooperative |= entry.is_cooperative;
-        let Some((form, ptx)) = unoptimised(tools, &comparison.validator.build, forms, &setup)?
+        let Some((variant, ptx)) =
+            variant_with_kernel(tools, &comparison.validator.build, variants, &setup)?
         else {
-            return Ok(Err(Misfit::NotDefinedIn(forms[0].name.clone())));
+            return Ok(Err(SkipReason::NotDefinedIn(variants[0].name.clone())));
         };
         let module = Module::parse(&ptx.text);
         let (usage, kernel) = (Usage::of(&module), &ptx.symbols[0]);
         if usage.features(kernel).contains(&Feature::Textures) && !setup.has_textures() {
-            return Ok(Err(Misfit::Textures));
+            return Ok(Err(SkipReason::TexturesNotRecorded));
         }
         let variables: HashMap<_, _> =
             usage.variables().map(|(symbol, _)| (names::readable(symbol), symbol)).collect();
@@ -257,20 +134,20 @@ impl Captured {
             Ending::Failure(_) => None,
         };
 
-        // A table of functions is the source's to fill: the addresses differ in every build.
+        // A table of function pointers keeps its initialiser, since the addresses differ in every build.
         let used = usage.used_by(kernel);
         let is_data = |symbol: &str| used.contains(symbol) && !usage.holds_function_address(symbol);
         let recording =
             Recording { plan, results }.keeping(|b| b.symbol.as_deref().is_some_and(is_data));
         // A card reads all that a texture describes, so its texels cannot be cut short.
-        let is_described = usage.features(kernel).contains(&Feature::Textures);
+        let has_textures = usage.features(kernel).contains(&Feature::Textures);
         let is_pool = |buffer: &Buffer| {
-            let is_large = buffer.image.bytes.len() >= SMALLEST_POOL;
+            let is_large = buffer.image.bytes.len() >= MIN_POOL_BYTES;
             buffer.symbol.is_none()
-                && !is_described
+                && !has_textures
                 && (is_large || entry.cut.contains(&buffer.name))
         };
-        let settings = Settings { budget: DIVISION_BUDGET, ..Settings::default() };
+        let settings = Settings { budget: MAX_STEPS_TO_SPLIT, ..Settings::default() };
         let recording = recording.divided(is_pool, |plan| {
             Ok(match tools.interpret(&ptx, plan, &settings)?.outcome {
                 Outcome::Finished { buffers, .. } => Some(buffers),
@@ -282,38 +159,107 @@ impl Captured {
         let (_, names) = describe::setup_and_names(&recording.plan, &declarations)?;
         let recording = recording.keeping_only(|index| names[index].is_some());
         let setup = describe::setup(&recording.plan, &declarations)?;
-        Ok(Ok((form, Replay { setup, results: recording.results })))
+        Ok(Ok(CapturedLaunch { capture: self, entry, variant, setup, results: recording.results }))
     }
 }
 
-/// The first form of the source that has the kernel, and its PTX.
-fn unoptimised<'a>(
+impl LaunchSource for Capture<'_> {
+    fn for_each_launch(&self, visit: Visitor) -> Answer<SourceSummary> {
+        let mut omissions =
+            Vec::from_iter(self.omissions.iter().cloned().map(Omission::NotCaptured));
+        omissions.extend(self.unrecorded.clone().map(Omission::NotSelected));
+        let mut visited = 0;
+        for entry in &self.entries {
+            phase(format!("fitting launch {} to the source", entry.number));
+            match self.fit(entry)? {
+                Ok(launch) => {
+                    visited += 1;
+                    if visit(SourcedLaunch { setup: &launch.setup, recording: Some(&launch) })
+                        .is_break()
+                    {
+                        break;
+                    }
+                }
+                Err(reason) => {
+                    omissions.push(Omission::Skipped { kernel: entry.kernel.clone(), reason })
+                }
+            }
+        }
+        let summary =
+            SourceSummary { launches: Some(visited), rejected_calls: Vec::new(), omissions };
+        if visited == 0 {
+            let (folder, why) = (self.folder.display(), summary.omissions_text());
+            fail!("no launch in {folder} can be replayed from this source.{why}");
+        }
+        Ok(summary)
+    }
+}
+
+impl interface::Recording for CapturedLaunch<'_> {
+    fn title(&self) -> String {
+        format!("launch {} of the application, of {}", self.entry.number, self.entry.kernel)
+    }
+
+    fn confirm(&self, claim: Claim) -> Answer {
+        let Claim::SourceFault(fault) = claim else { return Ok(()) };
+        let Entry { number, kernel, cut, ending, .. } = self.entry;
+        if !cut.is_empty() && fault.findings().iter().any(|it| it.kind == Kind::OutOfBounds) {
+            fail!(
+                "launch {number}, of {kernel}, goes outside the recorded memory, which is only \
+                 a part of a large allocation. Capture again with a larger --reach"
+            )
+        }
+        if let (Some(finding), Ending::Results(_)) = (fault.wild_finding(), ending) {
+            fail!(
+                "launch {number}, of {kernel}, ended well on the card, but its replay goes astray ({finding}). \
+                 It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
+                 lies outside its allocation, or a stored function's address. Write a launch file (reduce init)"
+            )
+        }
+        Ok(())
+    }
+
+    fn replay(&self) -> Answer<Option<Replay>> {
+        Ok(Some(match self.mismatch()? {
+            Some(note) => Replay::Differs(note),
+            None => Replay::Matches(format!(
+                "its replay matches the recording from the {}",
+                self.entry.card
+            )),
+        }))
+    }
+}
+
+/// The first variant of the source that has the kernel, and its unoptimised PTX.
+fn variant_with_kernel<'a>(
     tools: &Tools,
     build: &Build,
-    forms: &'a [Case],
+    variants: &'a [Case],
     setup: &Setup,
 ) -> Answer<Option<(&'a Case, Ptx)>> {
     let mut failure = None;
-    for form in forms {
+    for variant in variants {
         let kernel_only = Setup { launches: setup.launches.clone(), ..Setup::default() };
-        let unit =
-            Case { setup: kernel_only, ..form.clone() }.unit(build.arch, build.all_flags(form));
-        // An application launches kernels of many sources, and a probe for each would cost a build.
+        let unit = Case { setup: kernel_only, ..variant.clone() }
+            .unit(build.arch, build.all_flags(variant));
+        // Asking the compiler for a kernel costs a build, so ask only if its name is in this source.
         let name = names::readable(&setup.launches[0].kernel);
         let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
         let may_be_here = !names::is_nameless(&name)
-            && form.cpp().tokens.iter().any(|token| token.text == stem || token.text == "##");
+            && variant.as_cpp().is_some_and(|source| {
+                source.tokens.iter().any(|it| it.text == stem || it.text == "##")
+            });
         let bare = Unit { symbols: Vec::new(), ..unit.clone() };
-        let alone = Case { shares_its_build: false, ..form.clone() };
+        let alone = Case { shares_its_build: false, ..variant.clone() };
         let built =
-            match form.language.build(tools, (&build.toolkit, Compiler::Nvcc), &alone, &bare)? {
+            match variant.language.build(tools, (&build.toolkit, Compiler::Nvcc), &alone, &bare)? {
                 Ok(_) if may_be_here => tools.compile_shared(&build.toolkit, &unit)?,
                 bare => bare.and_then(|ptx| ptx.with_symbols(&unit.symbols)),
             };
         if let Ok(ptx) = built {
-            return Ok(Some((form, ptx)));
+            return Ok(Some((variant, ptx)));
         }
-        match build.compile(tools, Compiler::Nvcc, form) {
+        match build.compile(tools, Compiler::Nvcc, variant) {
             Ok(_) => return Ok(None),
             Err(error) => failure = Some(error),
         }
@@ -321,21 +267,17 @@ fn unoptimised<'a>(
     failure.map_or(Ok(None), Err)
 }
 
-impl Replay {
+impl CapturedLaunch<'_> {
     /// How a build like the application's differs from the recording, and what that may mean.
-    fn mismatch(
-        &self,
-        tools: &Tools,
-        comparison: &Comparison,
-        form: &Case,
-        entry: &Entry,
-    ) -> Answer<Option<String>> {
+    fn mismatch(&self) -> Answer<Option<String>> {
+        let Self { capture, entry, variant, .. } = *self;
+        let (tools, comparison) = (capture.prepared.tools, capture.comparison);
         let Entry { number, card, .. } = entry;
         let mut build = Build { strict_floats: false, ..comparison.bad.clone() };
         if build.arch.number != entry.architecture {
             build.arch = Arch::plain(entry.architecture);
         }
-        let case = Case { setup: self.setup.clone(), shares_its_build: true, ..form.clone() };
+        let case = Case { setup: self.setup.clone(), shares_its_build: true, ..variant.clone() };
         let built = build.compile(tools, Compiler::Nvcc, &case);
         let budget = comparison.first_budget();
         let run = |built: Built| {

@@ -1,5 +1,5 @@
-//! A first look mostly waits for nvcc. Meanwhile, idle threads make the builds that a search asks for
-//! first. They only fill the cache, so they decide nothing.
+//! The first test of an input mostly waits for nvcc. Meanwhile, idle threads make the builds that the
+//! search will ask for first. They only fill the cache, so they change no result.
 
 use crate::judge::experiment::Comparison;
 use crate::shrink::case::{Case, LARGE, Sieve};
@@ -8,24 +8,24 @@ use crate::support::process;
 use crate::toolchain::tools::{Compiler, Tools};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-/// About as many builds as a first look has under way at once.
-const THREADS_OF_A_LOOK: usize = 8;
+/// About as many builds as the first test has under way at once.
+const THREADS_OF_FIRST_TEST: usize = 8;
 
-/// Gives what `look` gives. No build of a candidate begins once that has ended.
-pub fn during<T: Send>(
+/// Runs `first_test` and returns its result. No build of a candidate begins once it has ended.
+pub fn first_round_during<T: Send>(
     tools: &Tools,
     (comparison, case): (&Comparison, &Case),
-    look: impl FnOnce() -> T + Send,
+    first_test: impl FnOnce() -> T + Send,
 ) -> T {
     let is_over = AtomicBool::new(false);
-    let look = || {
-        let seen = look();
+    let first_test = || {
+        let seen = first_test();
         is_over.store(true, Relaxed);
         seen
     };
     let of_the_input = || drop(comparison.prepare_a_search(tools, case));
     let of_candidates = || build_the_first_round(tools, (comparison, case), &is_over);
-    process::beside(|| rayon::join(look, of_the_input).0, of_candidates).0
+    process::beside(|| rayon::join(first_test, of_the_input).0, of_candidates).0
 }
 
 fn build_the_first_round(
@@ -33,7 +33,7 @@ fn build_the_first_round(
     (comparison, case): (&Comparison, &Case),
     is_over: &AtomicBool,
 ) {
-    let idle = rayon::current_num_threads().saturating_sub(THREADS_OF_A_LOOK);
+    let idle = rayon::current_num_threads().saturating_sub(THREADS_OF_FIRST_TEST);
     // A large case is sliced before its first round.
     if idle == 0 || case.source.count() > LARGE {
         return;

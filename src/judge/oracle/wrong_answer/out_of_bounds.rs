@@ -7,7 +7,7 @@
 use super::WrongAnswer;
 use crate::emulator::interpreter::Overrun;
 use crate::judge::experiment::{Built, CheckedRun, Difference, Observation, Reference, Stage};
-use crate::judge::oracle::Oracle;
+use crate::judge::oracle::interface::Oracle;
 use crate::ptx::names;
 use crate::shrink::case::{Buffer, Case, Edit, Fill, Scalar};
 use crate::shrink::search::Depth;

@@ -1,36 +1,29 @@
-//! The user's choice of oracle, and the builds that it stands for.
+//! The options that go with `--oracle`, and the builds that they describe.
 
-use super::hazard::HAZARD;
-use super::{About, Entry, ORACLES, Spec};
 use crate::judge::experiment::{Build, Comparison, Tolerance, Validator, Waiver};
 use crate::ptx::Arch;
-use crate::support::output::one_of;
+use crate::shrink::case::Language;
 use crate::toolchain::executor::RunOn;
 use crate::toolchain::toolkit::{self, flags};
 use anyhow::{Context, Result, anyhow, ensure};
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 /// The oldest architecture that every supported toolkit has, and CUDA 13's default.
 const DEFAULT_ARCH: Arch = Arch::plain(75);
 
-/// A value of `--oracle`.
+/// What the input itself says of how it is built.
 #[derive(Clone)]
-pub struct Choice {
-    pub(super) spec: &'static dyn Spec,
-    /// As it was typed. Empty for an oracle that takes none.
-    pub(super) argument: String,
-    /// As reports give it.
-    name: String,
+pub struct InputTraits {
+    pub language: &'static dyn Language,
+    pub targets: Vec<Arch>,
+    /// The toolkit of its compile command, which is used if the options name none.
+    pub toolkit: Option<String>,
 }
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Oracle")]
-pub struct Options {
-    #[arg(long = "oracle", value_name = "SPEC", help = format!("What a smaller case must still show: {}", usages("or")))]
-    pub choice: Choice,
+pub struct Settings {
     /// The folder that holds bin/nvcc, or an installed version [default: from the compile command,
     /// CUDA_HOME, PATH, the usual folders, NVIDIA's wheels]
     #[arg(long, value_name = "DIR|VERSION")]
@@ -62,62 +55,21 @@ pub struct Options {
     pub hang_after: Duration,
 }
 
-fn usages(conjunction: &str) -> String {
-    one_of(ORACLES.iter().map(|entry| entry.usage), conjunction)
-}
-
-impl FromStr for Choice {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        for entry in ORACLES {
-            let stem = entry.usage.trim_end_matches(char::is_uppercase);
-            let takes_one = stem != entry.usage;
-            if let Some(argument) = text.strip_prefix(stem).filter(|it| takes_one || it.is_empty())
-            {
-                let name = format!("{stem}{}", entry.spec.argument(argument)?);
-                return Ok(Self { spec: entry.spec, argument: argument.into(), name });
-            }
-        }
-        Err(format!("the oracles are {}", usages("and")))
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
-}
-
-impl Options {
-    /// Those of `--oracle hazard`, whose builds serve for the checks alone too.
-    pub fn for_checks(toolkit: Option<String>, waivers: Vec<Waiver>) -> Self {
-        let Entry { usage, spec } = HAZARD;
+impl Settings {
+    /// The defaults, for checked runs in the interpreter.
+    pub(super) fn for_checks(toolkit: Option<String>, waivers: Vec<Waiver>) -> Self {
         let (ptxas, good, bad, tolerance, pattern, hang_after) = Default::default();
-        let choice = Choice { spec, argument: String::new(), name: usage.into() };
         let (run_on, control) = (RunOn::cpu(), Arch::plain(90));
-        Self {
-            choice,
-            toolkit,
-            ptxas,
-            run_on,
-            good,
-            bad,
-            control,
-            tolerance,
-            waivers,
-            pattern,
-            hang_after,
-        }
+        Self { toolkit, ptxas, run_on, good, bad, control, tolerance, waivers, pattern, hang_after }
     }
 
     pub(super) fn comparison(
         &self,
-        about: &About,
+        input: &InputTraits,
         (good, bad): (Build, Build),
         control: Option<Build>,
     ) -> Comparison {
-        let build = good.interpreted().unoptimised(about.language);
+        let build = good.interpreted().unoptimised(input.language);
         let (validator, tolerance) =
             (Validator { build, waivers: self.waivers.clone() }, self.tolerance);
         Comparison { good, bad, control, validator, tolerance }
