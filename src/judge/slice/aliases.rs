@@ -5,7 +5,7 @@ use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::{Outline, spell, words};
 
 /// Minimum tokens in an argument that gets an alias. A shorter one depends on few declarations.
-const LONG: usize = 12;
+const MIN_ALIASED_TOKENS: usize = 12;
 
 /// Returns `None` if no launch has a long template argument.
 pub fn with_aliased_arguments(case: &Case) -> Option<Case> {
@@ -19,8 +19,8 @@ pub fn with_aliased_arguments(case: &Case) -> Option<Case> {
         else {
             continue;
         };
-        let arguments = Outline { tokens: &tokens, parts: Vec::new() }.entries(open..tokens.len());
-        for argument in arguments.into_iter().rev().filter(|it| it.len() >= LONG) {
+        let arguments = Outline { tokens: &tokens, decls: Vec::new() }.entries(open..tokens.len());
+        for argument in arguments.into_iter().rev().filter(|it| it.len() >= MIN_ALIASED_TOKENS) {
             let name = names.next()?;
             aliases += &format!("using {name} = {};", spell(&tokens[argument.clone()]));
             tokens.splice(argument, words(&name));

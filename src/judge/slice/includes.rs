@@ -2,7 +2,7 @@
 //! compile.
 
 use crate::shrink::case::Edit;
-use crate::shrink::source::{Outline, Shape, spell, words};
+use crate::shrink::source::{DeclKind, Outline, spell, words};
 use crate::toolchain::toolkit::{Header, included};
 use rustc_hash::FxHashSet;
 
@@ -36,8 +36,8 @@ impl Includes {
             None => used.iter().any(|path| path.ends_with(&format!("/{name}"))),
         };
         let (mut edits, mut kept) = (Vec::new(), FxHashSet::default());
-        for part in outline.parts.iter().filter(|part| part.shape == Shape::Directive) {
-            let line = spell(&outline.tokens[part.span.clone()]);
+        for decl in outline.decls.iter().filter(|decl| decl.kind == DeclKind::Directive) {
+            let line = spell(&outline.tokens[decl.span.clone()]);
             let Some((name, header)) = included(&line).zip(Header::included_by(&line)) else {
                 continue;
             };
@@ -49,11 +49,11 @@ impl Includes {
             if is_kept {
                 kept.insert(name.to_owned());
             } else {
-                edits.push(Edit::Splice(part.span.clone(), Vec::new()));
+                edits.push(Edit::Splice(decl.span.clone(), Vec::new()));
             }
         }
         // A deleted header may have been the only one to include these indirectly.
-        let lacking = BROUGHT_ALONG.iter().filter(|(file, header)| {
+        let lacking = INDIRECT_HEADERS.iter().filter(|(file, header)| {
             used.iter().any(|path| path.contains(file)) && kept.insert((*header).to_owned())
         });
         let lines: String = lacking.map(|(_, header)| format!("#include <{header}>\n")).collect();
@@ -65,7 +65,7 @@ impl Includes {
 }
 
 /// Pairs of a substring of a file's path and the standard header that provides the file.
-const BROUGHT_ALONG: [(&str, &str); 7] = [
+const INDIRECT_HEADERS: [(&str, &str); 7] = [
     ("stdint", "cstdint"),
     ("stddef", "cstddef"),
     ("c++config", "cstddef"),

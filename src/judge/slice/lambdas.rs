@@ -9,7 +9,7 @@ use super::Slicer;
 use crate::ptx::names;
 use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::{
-    Names, Node, Outline, Shape, Sort, Source, Span, Symbol, Token, spell, words,
+    DeclKind, Names, Node, Outline, Sort, Source, Span, Symbol, Token, spell, words,
 };
 use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
 use crate::toolchain::toolkit::{Unit, flags};
@@ -42,7 +42,7 @@ enum Member {
 
 impl Member {
     /// The template argument that makes the probe reveal this member's type or value.
-    fn question(&self) -> String {
+    fn probe_argument(&self) -> String {
         match self {
             Member::Capture(_, value) => format!("typename __reduce_held<decltype({value})>::type"),
             Member::Type(name) => name.clone(),
@@ -52,14 +52,14 @@ impl Member {
     }
 
     /// The member's declaration, given the demangled form of its probe argument.
-    fn declaration(&self, answer: &str) -> Vec<Token> {
+    fn declaration(&self, demangled: &str) -> Vec<Token> {
         words(&match self {
-            Member::Capture(name, _) if answer.contains(['[', '(']) => {
-                format!("using {name}_type = {answer}; {name}_type {name};")
+            Member::Capture(name, _) if demangled.contains(['[', '(']) => {
+                format!("using {name}_type = {demangled}; {name}_type {name};")
             }
-            Member::Capture(name, _) => format!("{answer} {name};"),
-            Member::Type(name) => format!("using {name} = {answer};"),
-            Member::Value(name) => match &names::template_arguments(answer)[..] {
+            Member::Capture(name, _) => format!("{demangled} {name};"),
+            Member::Type(name) => format!("using {name} = {demangled};"),
+            Member::Value(name) => match &names::template_arguments(demangled)[..] {
                 [kind, value] => format!("static constexpr {kind} {name} = {value};"),
                 _ => String::new(),
             },
@@ -78,20 +78,20 @@ impl Slicer<'_> {
         crate::support::progress::phase("turning lambdas into classes");
         let outline = Outline::new(&case.source.tokens);
         let lambdas = extended_lambdas(&outline);
-        let mut hoisting = Hoisting {
+        let mut builder = ClassBuilder {
             lambdas: &lambdas,
             instances: self.instances(case, &lambdas)?,
             done: IndexMap::new(),
         };
         let mut edits = Vec::new();
         for (index, launch) in case.setup.launches.iter().enumerate() {
-            let kernel = hoisting.named(&names::readable(&launch.kernel));
+            let kernel = builder.with_classes(&names::readable(&launch.kernel));
             edits.push(Edit::Launch(index, Some(Launch { kernel, ..launch.clone() })));
         }
         let end = case.source.tokens.len();
         edits.push(Edit::Splice(
             end..end,
-            hoisting.done.into_values().flat_map(|(_, class)| class).collect(),
+            builder.done.into_values().flat_map(|(_, class)| class).collect(),
         ));
         let named = Case { shares_its_build: false, ..case.edited(&edits) };
         let why = match named.setup.launches.iter().find(is_nameless) {
@@ -122,11 +122,11 @@ impl Slicer<'_> {
     ) -> Result<Vec<(String, usize, Vec<String>)>> {
         let mut splices = Vec::new();
         for (index, Lambda { span, members, .. }) in lambdas.iter().enumerate() {
-            let questions: String =
-                members.iter().map(|it| format!(", {} ", it.question())).collect();
+            let probe_arguments: String =
+                members.iter().map(|it| format!(", {} ", it.probe_argument())).collect();
             splices.push((
                 span.start..span.start,
-                words(&format!("__reduce_pass<{index}{questions}>(")),
+                words(&format!("__reduce_pass<{index}{probe_arguments}>(")),
             ));
             splices.push((span.end..span.end, words(")")));
         }
@@ -151,7 +151,7 @@ impl Slicer<'_> {
 }
 
 /// Generates a class at namespace scope for each closure type that a kernel needs.
-struct Hoisting<'a> {
+struct ClassBuilder<'a> {
     lambdas: &'a [Lambda],
     instances: Vec<(String, usize, Vec<String>)>,
     /// The name and definition of each instance's class. A class comes after those that it
@@ -159,9 +159,9 @@ struct Hoisting<'a> {
     done: IndexMap<usize, (String, Vec<Token>)>,
 }
 
-impl Hoisting<'_> {
+impl ClassBuilder<'_> {
     /// Returns `text` with each closure type replaced by its class.
-    fn named(&mut self, text: &str) -> String {
+    fn with_classes(&mut self, text: &str) -> String {
         let mut text = text.to_owned();
         for instance in 0..self.instances.len() {
             let closure = self.instances[instance].0.clone();
@@ -176,11 +176,12 @@ impl Hoisting<'_> {
         if let Some((name, _)) = self.done.get(&instance) {
             return name.clone();
         }
-        let (_, index, answers) = self.instances[instance].clone();
+        let (_, index, demangled_arguments) = self.instances[instance].clone();
         let lambda = &self.lambdas[index];
-        let members = lambda.members.iter().zip(&answers);
-        let members: Vec<_> =
-            members.flat_map(|(it, answer)| it.declaration(&self.named(answer))).collect();
+        let members = lambda.members.iter().zip(&demangled_arguments);
+        let members: Vec<_> = members
+            .flat_map(|(it, demangled)| it.declaration(&self.with_classes(demangled)))
+            .collect();
         let name = format!("Lambda{}", self.done.len() + 1);
         let class = [
             lambda.namespaces.concat(),
@@ -197,19 +198,20 @@ impl Hoisting<'_> {
 
 /// Finds the lambdas in host code that are annotated `__device__` or `__host__`.
 fn extended_lambdas(outline: &Outline) -> Vec<Lambda> {
-    let is_one = |at: usize| {
+    let is_extended = |at: usize| {
         outline.word(at) == "]" && matches!(outline.word(at + 1), "__device__" | "__host__")
     };
     let mut lambdas = Vec::new();
-    for (index, part) in outline.parts.iter().enumerate() {
-        if part.shape == Shape::Namespace
-            || outline.is_member(part)
-            || !part.span.clone().any(is_one)
+    for (index, decl) in outline.decls.iter().enumerate() {
+        if decl.kind == DeclKind::Namespace
+            || outline.is_member(decl)
+            || !decl.span.clone().any(is_extended)
         {
             continue;
         }
-        let around = outline.upwards(index).skip(1).map(|around| &outline.parts[around]);
-        let mut around: Vec<_> = around.filter(|it| outline.is_marked(it, "namespace")).collect();
+        let around = outline.upwards(index).skip(1).map(|around| &outline.decls[around]);
+        let mut around: Vec<_> =
+            around.filter(|it| outline.head_contains(it, "namespace")).collect();
         around.reverse();
         let heads = around.iter().filter_map(|it| Some(it.head..it.body.as_ref()?.start + 1));
         let namespaces: Vec<_> = heads.map(|head| outline.tokens[head].to_vec()).collect();
@@ -218,19 +220,19 @@ fn extended_lambdas(outline: &Outline) -> Vec<Lambda> {
             Some(spell(&outline.tokens[start + 1..=it.name?]) + "::")
         });
         let qualifier: String = names.collect();
-        let source = Source { tokens: outline.tokens[part.span.clone()].to_vec() };
+        let source = Source { tokens: outline.tokens[decl.span.clone()].to_vec() };
         let tree = source.parse();
         let names = Names::new(&tree);
         for node in tree.of_kind("lambda_expression") {
             let Some(captures) = node.field("captures") else { continue };
-            let start = part.span.start;
+            let start = decl.span.start;
             let is_on_host = |function: Node| {
                 let head = function.tokens().iter().take_while(|token| token.text != "{");
                 head.clone().any(|it| it.text == "__host__")
                     || !head.clone().any(|it| matches!(&it.text[..], "__device__" | "__global__"))
             };
             let mut functions = node.upwards().filter(|it| it.kind() == "function_definition");
-            if is_one(start + captures.span().end - 1) && functions.all(is_on_host) {
+            if is_extended(start + captures.span().end - 1) && functions.all(is_on_host) {
                 let mut closure = Closure {
                     names: &names,
                     node,
@@ -271,7 +273,7 @@ impl<'a> Closure<'a> {
     /// The compiler lays out explicit captures in list order, then implicit ones in order of first
     /// use.
     fn read(&mut self, captures: Node<'a>) {
-        let outline = Outline { tokens: self.node.tree().tokens, parts: Vec::new() };
+        let outline = Outline { tokens: self.node.tree().tokens, decls: Vec::new() };
         for entry in outline.entries(captures.span()) {
             let name = self.word(entry.start);
             let (name, value) = match self.word(entry.start + 1) {
@@ -282,17 +284,17 @@ impl<'a> Closure<'a> {
             };
             self.members.insert(name.into(), Member::Capture(name.into(), value));
         }
-        (captures.span().end..self.node.span().end).for_each(|at| self.take(at));
+        (captures.span().end..self.node.span().end).for_each(|at| self.capture(at));
     }
 
     /// Adds a member for the name at token `at`, if that is declared in the enclosing scope.
-    fn take(&mut self, at: usize) {
+    fn capture(&mut self, at: usize) {
         let Some(symbol) = self.names.at(at) else { return };
-        let (name, (place, declaration)) = (symbol.name.to_owned(), symbol.declarations[0]);
+        let (name, (declared_at, declaration)) = (symbol.name.to_owned(), symbol.declarations[0]);
         let is_member =
             declaration.upwards().take(3).any(|it| it.kind() == "field_declaration_list");
         let is_qualified = matches!(self.word(at - 1), "." | "->" | "::");
-        let is_inner = self.node.span().contains(&place);
+        let is_inner = self.node.span().contains(&declared_at);
         if is_qualified
             || is_inner
             || !(symbol.is_local || is_member)
@@ -311,15 +313,15 @@ impl<'a> Closure<'a> {
             }
             _ if self.is_constant(symbol) => {
                 let declarator =
-                    declaration.fields("declarator").find(|it| it.span().contains(&place));
+                    declaration.fields("declarator").find(|it| it.span().contains(&declared_at));
                 let spans =
                     [declaration.field("type"), declarator].map(|it| it.map_or(0..0, Node::span));
                 spans
                     .iter()
                     .cloned()
                     .flatten()
-                    .filter(|&it| it != place)
-                    .for_each(|it| self.take(it));
+                    .filter(|&it| it != declared_at)
+                    .for_each(|it| self.capture(it));
                 let tokens = spans.map(|span| self.node.tree().tokens[span].to_vec());
                 Member::Copied([tokens.concat(), words(";")].concat())
             }
@@ -330,26 +332,29 @@ impl<'a> Closure<'a> {
 
     /// Whether `symbol` is a compile-time constant, which a lambda can read without capturing it.
     fn is_constant(&self, symbol: &Symbol) -> bool {
-        let (place, declaration) = symbol.declarations[0];
-        let says = |word: &str| (declaration.span().start..place).any(|at| self.word(at) == word);
-        let declarator = declaration.fields("declarator").find(|it| it.span().contains(&place));
+        let (declared_at, declaration) = symbol.declarations[0];
+        let has_word =
+            |word: &str| (declaration.span().start..declared_at).any(|at| self.word(at) == word);
+        let declarator =
+            declaration.fields("declarator").find(|it| it.span().contains(&declared_at));
         let is_known = |at: usize| match self.names.at(at) {
-            Some(other) if other.declarations[0].0 < place => {
+            Some(other) if other.declarations[0].0 < declared_at => {
                 other.sort == Sort::TemplateParameter || self.is_constant(other)
             }
             _ => self.node.tree().tokens[at].class != crate::shrink::source::Class::Name,
         };
-        let is_integer = !["float", "double", "*", "&"].into_iter().any(says);
+        let is_integer = !["float", "double", "*", "&"].into_iter().any(has_word);
         let value = declarator.and_then(|it| it.field("value"));
-        says("constexpr")
-            || (says("const") && is_integer && value.is_some_and(|it| it.span().all(is_known)))
+        has_word("constexpr")
+            || (has_word("const") && is_integer && value.is_some_and(|it| it.span().all(is_known)))
     }
 
     fn call_operator(&self, captures: Node) -> Option<Vec<Token>> {
         let (tokens, body) = (self.node.tree().tokens, self.node.field("body")?.span());
         let parameters =
             self.node.field("declarator").and_then(|it| it.field("parameters")).map(Node::span);
-        let spaces = captures.span().end..parameters.as_ref().map_or(body.start, |list| list.start);
+        let execution_spaces =
+            captures.span().end..parameters.as_ref().map_or(body.start, |list| list.start);
         let (mut generic, mut list) = (Vec::new(), Vec::new());
         for at in parameters.clone().unwrap_or_default() {
             if self.word(at) == "auto" {
@@ -368,13 +373,13 @@ impl<'a> Closure<'a> {
             }
             _ => vec![tokens[at].clone()],
         };
-        let parts = [
+        let pieces = [
             if generic.is_empty() {
                 Vec::new()
             } else {
                 words(&format!("template <{}>", generic.join(", ")))
             },
-            tokens[spaces].to_vec(),
+            tokens[execution_spaces].to_vec(),
             words("auto operator()"),
             if list.is_empty() { words("()") } else { list },
             words(if is_mutable { "" } else { "const" }),
@@ -384,6 +389,6 @@ impl<'a> Closure<'a> {
                 .collect(),
             body.flat_map(with_self).collect(),
         ];
-        Some(parts.concat())
+        Some(pieces.concat())
     }
 }

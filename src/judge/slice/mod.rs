@@ -9,30 +9,30 @@ mod graph;
 mod includes;
 pub mod lambdas;
 pub mod overloads;
-mod reach;
+mod reachability;
 pub mod resolve;
 
-pub use reach::Binding;
+pub use reachability::Binding;
 
 pub use aliases::with_aliased_arguments;
 
 use crate::judge::experiment::Build;
 use crate::ptx::Arch;
 use crate::shrink::case::{Case, Edit, LARGE};
-use crate::shrink::source::{Outline, Shape};
+use crate::shrink::source::{DeclKind, Outline};
 use crate::toolchain::toolkit::{Complaint, CrossReferences, Toolkit, Unit, flags};
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use graph::Graph;
 use includes::Includes;
 use indexmap::IndexMap;
-use reach::Reach;
+use reachability::Reachability;
 use std::cmp::Reverse;
 
 /// Maximum attempts to make a slice compile. Each costs a run of the front end.
-const MOST_MENDS: usize = 8;
+const MAX_FIX_ATTEMPTS: usize = 8;
 /// The file name under which the text of `Source::numbered` is compiled.
-const NUMBERED: &str = "reduce tokens";
+const NUMBERED_FILE: &str = "reduce tokens";
 
 /// Computes slices with the compiler front end of one build.
 pub struct Slicer<'a> {
@@ -48,20 +48,20 @@ pub struct Slicer<'a> {
 pub fn is_worthwhile(case: &Case) -> bool {
     let outline = Outline::new(&case.source.tokens);
     let launched = case.setup.symbols().join(" ");
-    let is_extra = |part: &crate::shrink::source::Part| {
-        let name = outline.name_of(part);
+    let is_extra = |decl: &crate::shrink::source::Decl| {
+        let name = outline.name_of(decl);
         let is_launched =
             launched.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == name);
-        outline.word(part.head) == "template"
+        outline.word(decl.head) == "template"
             || name == "main"
-            || (outline.is_kernel(part) && !is_launched)
+            || (outline.is_kernel(decl) && !is_launched)
     };
     // If `#if` directives remain, the brackets may not match, and the outline is unreliable.
-    let is_condition = |part: &crate::shrink::source::Part| {
-        part.shape == Shape::Directive && outline.word(part.head + 1).starts_with("if")
+    let is_condition = |decl: &crate::shrink::source::Decl| {
+        decl.kind == DeclKind::Directive && outline.word(decl.head + 1).starts_with("if")
     };
-    (case.source.tokens.len() > LARGE || outline.parts.iter().any(is_extra))
-        && !outline.parts.iter().any(is_condition)
+    (case.source.tokens.len() > LARGE || outline.decls.iter().any(is_extra))
+        && !outline.decls.iter().any(is_condition)
 }
 
 impl<'a> Slicer<'a> {
@@ -71,7 +71,13 @@ impl<'a> Slicer<'a> {
 
     fn unit(&self, case: &Case, text: String) -> Unit {
         let flags = flags::optimised(&flags::overridden(&case.flags, self.flags));
-        Unit { name: NUMBERED.into(), text, symbols: case.setup.symbols(), arch: self.arch, flags }
+        Unit {
+            name: NUMBERED_FILE.into(),
+            text,
+            symbols: case.setup.symbols(),
+            arch: self.arch,
+            flags,
+        }
     }
 
     fn listing(&self, case: &Case) -> Result<Option<CrossReferences>> {
@@ -87,7 +93,7 @@ impl<'a> Slicer<'a> {
         // again can delete more.
         while let Some(known) = listing.take() {
             let case: &Case = best.as_ref().unwrap_or(whole);
-            let Some((smaller, next)) = self.cut(case, &known, binding)? else { break };
+            let Some((smaller, next)) = self.slice_once(case, &known, binding)? else { break };
             let has_shrunk_much = smaller.source.tokens.len() * 10 < case.source.tokens.len() * 9;
             listing = has_shrunk_much.then_some(next);
             best = Some(smaller);
@@ -105,18 +111,18 @@ impl<'a> Slicer<'a> {
         let outline = Outline::new(&case.source.tokens);
         let graph = Graph::new(&outline, &listing);
         let mut by_name = IndexMap::<_, Vec<_>>::new();
-        for part in Reach::new(&graph, Binding::Proven).dead_specialisations() {
-            by_name.entry(outline.name_of(part)).or_default().push(part.span.clone());
+        for decl in Reachability::new(&graph, Binding::Proven).dead_specialisations() {
+            by_name.entry(outline.name_of(decl)).or_default().push(decl.span.clone());
         }
         let mut groups = Vec::from_iter(by_name.into_values());
         groups.sort_by_key(|spans| Reverse(spans.iter().map(|span| span.len()).sum::<usize>()));
-        let cuts =
+        let deletions =
             |spans: Vec<_>| spans.into_iter().map(|span| Edit::Splice(span, Vec::new())).collect();
-        Ok(groups.into_iter().map(cuts).collect())
+        Ok(groups.into_iter().map(deletions).collect())
     }
 
     /// Slices once, restoring declarations until the result compiles. Returns it with its listing.
-    fn cut(
+    fn slice_once(
         &self,
         case: &Case,
         listing: &CrossReferences,
@@ -124,10 +130,11 @@ impl<'a> Slicer<'a> {
     ) -> Result<Option<(Case, CrossReferences)>> {
         let outline = Outline::new(&case.source.tokens);
         let graph = Graph::new(&outline, listing);
-        let (mut reach, mut includes) = (Reach::new(&graph, binding), Includes::Named);
-        for _ in 0..MOST_MENDS {
-            let mut edits = includes.edits(&outline, &reach.headers());
-            edits.extend(reach.dead().map(|span| Edit::Splice(span, Vec::new())));
+        let (mut reachability, mut includes) =
+            (Reachability::new(&graph, binding), Includes::Named);
+        for _ in 0..MAX_FIX_ATTEMPTS {
+            let mut edits = includes.edits(&outline, &reachability.headers());
+            edits.extend(reachability.dead().map(|span| Edit::Splice(span, Vec::new())));
             if edits.is_empty() {
                 break;
             }
@@ -138,13 +145,12 @@ impl<'a> Slicer<'a> {
             }
             let origins = origins(&edits, case.source.tokens.len());
             let token = |error: &Complaint| origins.get(error.line? as usize).copied();
-            let errors =
-                next.errors.iter().take(MOST_COMPLAINTS).map(|error| (token(error), error));
-            let is_mended = reach.mend(errors)
-                || (!reach.is_about_a_header(token(&next.errors[0]))
-                    && reach.keep_specialisations());
+            let errors = next.errors.iter().take(MAX_ERRORS).map(|error| (token(error), error));
+            let is_fixed = reachability.fix_errors(errors)
+                || (!reachability.is_about_a_header(token(&next.errors[0]))
+                    && reachability.keep_specialisations());
             match includes.more() {
-                _ if is_mended => {}
+                _ if is_fixed => {}
                 Some(more) => includes = more,
                 None => break,
             }
@@ -154,7 +160,7 @@ impl<'a> Slicer<'a> {
 }
 
 /// Maximum compiler errors to examine. Later errors mostly follow from the first.
-const MOST_COMPLAINTS: usize = 20;
+const MAX_ERRORS: usize = 20;
 
 /// Maps each token of the edited source to the original token that it is or replaces.
 fn origins<'a>(edits: impl IntoIterator<Item = &'a Edit>, count: usize) -> Vec<usize> {

@@ -6,7 +6,7 @@
 
 use super::Slicer;
 use crate::shrink::case::{Case, Edit, Launch};
-use crate::shrink::source::{Class, Outline, Part, Token, spell, words};
+use crate::shrink::source::{Class, Decl, Outline, Token, spell, words};
 use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
 use anyhow::Result;
 
@@ -15,7 +15,7 @@ use anyhow::Result;
 fn spelling(launch: &Launch) -> Option<(Vec<Token>, usize)> {
     let mut tokens = words(&launch.kernel);
     if tokens.first()?.text == "static_cast" {
-        let outline = Outline { tokens: &tokens, parts: Vec::new() };
+        let outline = Outline { tokens: &tokens, decls: Vec::new() };
         let open = outline.after(1, tokens.len());
         tokens = tokens.get(open + 1..tokens.len() - 1)?.to_vec();
     }
@@ -24,14 +24,14 @@ fn spelling(launch: &Launch) -> Option<(Vec<Token>, usize)> {
     Some((tokens, name))
 }
 
-fn definitions<'a>(outline: &'a Outline, name: &'a str) -> impl Iterator<Item = &'a Part> {
-    let is_one = move |part: &&Part| {
-        outline.is_kernel(part)
-            && part.body.is_some()
-            && outline.name_of(part) == name
-            && part.name.is_some_and(|at| outline.word(at + 1) == "(")
+fn definitions<'a>(outline: &'a Outline, name: &'a str) -> impl Iterator<Item = &'a Decl> {
+    let is_overload = move |decl: &&Decl| {
+        outline.is_kernel(decl)
+            && decl.body.is_some()
+            && outline.name_of(decl) == name
+            && decl.name.is_some_and(|at| outline.word(at + 1) == "(")
     };
-    outline.parts.iter().filter(is_one)
+    outline.decls.iter().filter(is_overload)
 }
 
 impl Slicer<'_> {
@@ -51,8 +51,8 @@ impl Slicer<'_> {
         if overloads.len() < 2 || launch.kernel.starts_with("static_cast") {
             return Ok(None);
         }
-        overloads.retain(|part| {
-            let parameters = outline.entries(part.parameters.clone().unwrap_or_default());
+        overloads.retain(|decl| {
+            let parameters = outline.entries(decl.parameters.clone().unwrap_or_default());
             let is_void = matches!(&parameters[..], [only] if only.len() == 1 && outline.word(only.start) == "void");
             parameters.len() - usize::from(is_void) == launch.args.len()
                 || parameters.into_iter().flatten().any(|at| outline.word(at) == "...")
@@ -60,12 +60,12 @@ impl Slicer<'_> {
         let fresh = (2..).map(|number| format!("{name}_{number}"));
         let mut fresh = fresh.filter(|fresh| case.source.tokens.iter().all(|it| it.text != *fresh));
         kernel.splice(at..=at, words(&fresh.next().unwrap_or_default()));
-        let copied = |part: &&Part| {
-            let mut copy = outline.tokens[part.span.clone()].to_vec();
-            copy[part.name.unwrap_or(part.head) - part.span.start] = kernel[at].clone();
+        let copied = |decl: &&Decl| {
+            let mut copy = outline.tokens[decl.span.clone()].to_vec();
+            copy[decl.name.unwrap_or(decl.head) - decl.span.start] = kernel[at].clone();
             let launch = Launch { kernel: spell(&kernel), ..launch.clone() };
             case.edited(&[
-                Edit::Splice(part.span.end..part.span.end, copy),
+                Edit::Splice(decl.span.end..decl.span.end, copy),
                 Edit::Launch(index, Some(launch)),
             ])
         };

@@ -8,16 +8,16 @@
 use super::{Slicer, origins};
 use crate::shrink::case::{Case, Edit};
 use crate::shrink::source::{
-    Class, Names, Node, Outline, Part, Role, Shape, Sort, Span, Token, Tree, spell, words,
+    Class, Decl, DeclKind, Names, Node, Outline, Role, Sort, Span, Token, Tree, spell, words,
 };
 use crate::toolchain::toolkit::WATCHED;
 use anyhow::Result;
 use std::collections::BTreeMap;
 
 /// Maximum rounds of dropping rewrites that cause errors. Each costs a run of the front end.
-const MOST_MENDS: usize = 3;
+const MAX_FIX_ATTEMPTS: usize = 3;
 /// A compiler error is blamed on the rewrites within this many tokens of it.
-const NEAR: usize = 8;
+const BLAME_DISTANCE: usize = 8;
 #[rustfmt::skip]
 const ARITHMETIC: [&str; 9] =
     ["bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double"];
@@ -27,11 +27,11 @@ pub type Rewrite = Vec<Edit>;
 
 /// What a probe asks the compiler for.
 #[derive(Clone, Copy, PartialEq)]
-enum Question {
+enum ProbeKind {
     Type,
     Value,
     /// The condition of an `if` or a `?:`.
-    Choice,
+    Condition,
     /// The argument of a function template's type parameter.
     TypeArgument,
     /// The argument of a function template's non-type parameter.
@@ -39,12 +39,12 @@ enum Question {
 }
 
 struct Probe<'a> {
-    question: Question,
+    kind: ProbeKind,
     node: Node<'a>,
     /// The tokens of the type or expression to resolve.
-    asked: Span,
+    target: Span,
     /// The token before which the probe is inserted.
-    place: usize,
+    insert_at: usize,
 }
 
 impl Slicer<'_> {
@@ -55,18 +55,18 @@ impl Slicer<'_> {
         let mut probes = probes(&tree, &names);
         // Template parameters go last, so that they are replaced only where no larger expression
         // was.
-        probes.sort_by_key(Probe::is_of_an_argument);
+        probes.sort_by_key(Probe::is_template_argument);
         let unit = self.unit(case, probed(case, &probes));
         let Some(listing) = self.tools.cross_references(self.toolkit, &unit)? else {
             return Ok(Vec::new());
         };
-        let answers = answers(&listing.instances);
+        let probe_results = probe_results(&listing.instances);
         let (mut rewrites, mut is_taken) = (Vec::new(), vec![false; tree.tokens.len() + 1]);
         for (number, probe) in probes.iter().enumerate() {
-            let answer = answers.get(&number).and_then(Option::as_ref);
-            let rewrite = answer.and_then(|answer| match probe.is_of_an_argument() {
-                true => probe.substitution(answer, &names, &is_taken),
-                false => probe.rewrite(answer),
+            let resolved = probe_results.get(&number).and_then(Option::as_ref);
+            let rewrite = resolved.and_then(|resolved| match probe.is_template_argument() {
+                true => probe.substitution(resolved, &names, &is_taken),
+                false => probe.rewrite(resolved),
             });
             let Some(rewrite) = rewrite else { continue };
             let places =
@@ -77,11 +77,11 @@ impl Slicer<'_> {
             }
         }
         rewrites.extend(
-            for_the_device(case)
+            add_device_qualifiers(case)
                 .into_iter()
                 .filter(|it| spans(it).all(|span| !is_taken[span.start])),
         );
-        for _ in (0..MOST_MENDS).take(rewrites.len()) {
+        for _ in (0..MAX_FIX_ATTEMPTS).take(rewrites.len()) {
             let Some(listing) = self.listing(&case.edited(rewrites.iter().flatten()))? else {
                 break;
             };
@@ -89,7 +89,9 @@ impl Slicer<'_> {
             let errors = listing.errors.iter().filter_map(|it| origins.get(it.line? as usize));
             let errors: Vec<_> = errors.collect();
             let is_near = |span: &Span| {
-                errors.iter().any(|&&at| span.start <= at + NEAR && at <= span.end + NEAR)
+                errors.iter().any(|&&at| {
+                    span.start <= at + BLAME_DISTANCE && at <= span.end + BLAME_DISTANCE
+                })
             };
             let count = rewrites.len();
             rewrites.retain(|rewrite| !spans(rewrite).any(is_near));
@@ -103,18 +105,19 @@ impl Slicer<'_> {
 
 /// Adds `__device__` to host and `constexpr` functions. nvcc lets a host function compute a
 /// kernel's constants, but NVRTC, which is ten times as fast, does not.
-fn for_the_device(case: &Case) -> Vec<Rewrite> {
+fn add_device_qualifiers(case: &Case) -> Vec<Rewrite> {
     let outline = Outline::new(&case.source.tokens);
-    let is_hosts =
-        |part: &&Part| part.shape == Shape::Function && !outline.is_marked(part, "__device__");
-    let rewrite = |part: &Part| {
-        let find = |word: &str| (part.head..part.name?).find(|&at| outline.word(at) == word);
+    let is_host_only = |decl: &&Decl| {
+        decl.kind == DeclKind::Function && !outline.head_contains(decl, "__device__")
+    };
+    let rewrite = |decl: &Decl| {
+        let find = |word: &str| (decl.head..decl.name?).find(|&at| outline.word(at) == word);
         let (at, word) =
             ["__host__", "constexpr"].into_iter().find_map(|word| Some((find(word)?, word)))?;
         let more = if word == "constexpr" { "__host__ __device__" } else { "__device__" };
         Some(vec![Edit::Splice(at..at + 1, words(&format!("{word} {more}")))])
     };
-    outline.parts.iter().filter(is_hosts).filter_map(rewrite).collect()
+    outline.decls.iter().filter(is_host_only).filter_map(rewrite).collect()
 }
 
 fn spans(rewrite: &Rewrite) -> impl Iterator<Item = &Span> {
@@ -128,9 +131,9 @@ fn spans(rewrite: &Rewrite) -> impl Iterator<Item = &Span> {
 fn probes<'a>(tree: &'a Tree<'a>, names: &Names) -> Vec<Probe<'a>> {
     let mut probes = Vec::new();
     for node in tree.nodes() {
-        let Some((question, asked)) = question(node, names) else { continue };
+        let Some((kind, target)) = probe_target(node, names) else { continue };
         let is_argument = node.parent_kind() == "template_parameter_list";
-        let Some((place, is_in_signature)) = place(node) else { continue };
+        let Some((insert_at, is_in_signature)) = insertion_point(node) else { continue };
         // A function parameter from which a template argument is deduced must keep its type.
         let is_deduced = || {
             let is_parameter =
@@ -149,13 +152,13 @@ fn probes<'a>(tree: &'a Tree<'a>, names: &Names) -> Vec<Probe<'a>> {
             })
         };
         if !is_in_signature || (!is_overloaded() && (is_argument || !is_deduced())) {
-            probes.push(Probe { question, node, asked, place });
+            probes.push(Probe { kind, node, target, insert_at });
         }
     }
     probes
 }
 
-fn question(node: Node, names: &Names) -> Option<(Question, Span)> {
+fn probe_target(node: Node, names: &Names) -> Option<(ProbeKind, Span)> {
     let may_be_constant = |node: Node| {
         let varies = |at: usize| {
             names.at(at).is_some_and(|symbol| {
@@ -177,22 +180,22 @@ fn question(node: Node, names: &Names) -> Option<(Question, Span)> {
     if node.parent_kind() == "template_parameter_list" {
         let function = node.upwards().nth(2)?.child_of_kind("function_definition");
         let name = names.declared_by(node).filter(|_| function.is_some())?.declarations[0].0;
-        let question = match node.kind() {
-            "type_parameter_declaration" => Question::TypeArgument,
-            "parameter_declaration" => Question::ValueArgument,
+        let kind = match node.kind() {
+            "type_parameter_declaration" => ProbeKind::TypeArgument,
+            "parameter_declaration" => ProbeKind::ValueArgument,
             _ => return None,
         };
-        return Some((question, name..name + 1));
+        return Some((kind, name..name + 1));
     }
     if matches!(node.kind(), "if_statement" | "conditional_expression") {
         let condition = node.field("condition").filter(|it| may_be_constant(*it))?;
-        return Some((Question::Choice, condition.span()));
+        return Some((ProbeKind::Condition, condition.span()));
     }
     let is_type = node.field_name() == "type"
         && node.field("body").is_none()
         && node.kind() != "type_descriptor";
     if is_type && has_name && !node.has_word("auto") {
-        return Some((Question::Type, node.span()));
+        return Some((ProbeKind::Type, node.span()));
     }
     let is_callee = node.field_name() == "function" && node.kind() != "identifier";
     let is_value = node.is(Role::Expression) && node.parent_kind() != "expression_statement";
@@ -201,12 +204,12 @@ fn question(node: Node, names: &Names) -> Option<(Question, Span)> {
         && !is_callee
         && !matches!(node.field_name(), "declarator" | "name")
         && may_be_constant(node))
-    .then(|| (Question::Value, node.span()))
+    .then(|| (ProbeKind::Value, node.span()))
 }
 
 /// Returns a token at which every name in `node` is in scope, and whether `node` is in a template's
 /// signature.
-fn place(node: Node) -> Option<(usize, bool)> {
+fn insertion_point(node: Node) -> Option<(usize, bool)> {
     for around in node.upwards() {
         if around.kind() == "template_declaration" {
             let declared = around.children().last()?;
@@ -226,14 +229,17 @@ fn place(node: Node) -> Option<(usize, bool)> {
 /// Returns the source text with the probes inserted.
 fn probed(case: &Case, probes: &[Probe]) -> String {
     let mut texts = BTreeMap::<usize, String>::new();
-    for (number, Probe { question, asked, place, .. }) in probes.iter().enumerate() {
-        let asked = spell(&case.source.tokens[asked.clone()]);
-        let instance = match question {
-            Question::Type | Question::TypeArgument => format!("{WATCHED}type<{number}, {asked} >"),
-            Question::Choice => format!("{WATCHED}value<{number}, long, (long)({asked})>"),
-            _ => format!("{WATCHED}value<{number}, decltype({asked}), ({asked})>"),
+    for (number, Probe { kind, target, insert_at, .. }) in probes.iter().enumerate() {
+        let target = spell(&case.source.tokens[target.clone()]);
+        let instance = match kind {
+            ProbeKind::Type | ProbeKind::TypeArgument => {
+                format!("{WATCHED}type<{number}, {target} >")
+            }
+            ProbeKind::Condition => format!("{WATCHED}value<{number}, long, (long)({target})>"),
+            _ => format!("{WATCHED}value<{number}, decltype({target}), ({target})>"),
         };
-        *texts.entry(*place).or_default() += &format!("static_assert(sizeof({instance}), \"\");");
+        *texts.entry(*insert_at).or_default() +=
+            &format!("static_assert(sizeof({instance}), \"\");");
     }
     let splices: Vec<_> = texts.iter().map(|(&at, text)| (at..at, words(text))).collect();
     let source = case.source.spliced(splices.iter().map(|(at, tokens)| (at.clone(), &tokens[..])));
@@ -245,90 +251,99 @@ fn probed(case: &Case, probes: &[Probe]) -> String {
 
 /// Maps each probe's number to its result. The result is `None` if instances disagree, or if it
 /// cannot be written in C++.
-fn answers(instances: &[String]) -> BTreeMap<usize, Option<Vec<Token>>> {
-    let mut answers = BTreeMap::new();
+fn probe_results(instances: &[String]) -> BTreeMap<usize, Option<Vec<Token>>> {
+    let mut probe_results = BTreeMap::new();
     for instance in instances {
         let text = instance
             .replace("<unnamed>::", "")
             .replace("__nv_bool", "bool")
             .replace("unsigned int", "unsigned");
         let tokens = words(&text);
-        let outline = Outline { tokens: &tokens, parts: Vec::new() };
+        let outline = Outline { tokens: &tokens, decls: Vec::new() };
         let entries = outline.entries(1..tokens.len());
         let Some(number) = entries.first().and_then(|it| tokens[it.start].text.parse().ok()) else {
             continue;
         };
-        let is_spelt =
-            !["<error", "<unnamed", "lambda [", "{"].iter().any(|sign| text.contains(sign));
-        let answer = entries.last().filter(|_| is_spelt).map(|last| spell(&tokens[last.clone()]));
-        let known = answers.entry(number).or_insert(answer.clone());
-        if *known != answer {
+        let is_expressible =
+            !["<error", "<unnamed", "lambda [", "{"].iter().any(|pattern| text.contains(pattern));
+        let resolved =
+            entries.last().filter(|_| is_expressible).map(|last| spell(&tokens[last.clone()]));
+        let known = probe_results.entry(number).or_insert(resolved.clone());
+        if *known != resolved {
             *known = None;
         }
     }
-    answers
+    probe_results
         .into_iter()
         .map(|(number, text)| (number, text.map(|text: String| words(&text))))
         .collect()
 }
 
 impl Probe<'_> {
-    fn is_of_an_argument(&self) -> bool {
-        matches!(self.question, Question::TypeArgument | Question::ValueArgument)
+    fn is_template_argument(&self) -> bool {
+        matches!(self.kind, ProbeKind::TypeArgument | ProbeKind::ValueArgument)
     }
 
     /// Replaces each use of a template parameter by `answer`. The parameter gets a default, since
     /// it can no longer be deduced.
-    fn substitution(&self, answer: &[Token], names: &Names, is_taken: &[bool]) -> Option<Rewrite> {
-        let (tree, name) = (self.node.tree(), self.asked.start);
-        if answer.len() > 4
-            || answer.iter().any(|token| matches!(&token.text[..], "&" | "&&" | "["))
+    fn substitution(
+        &self,
+        resolved: &[Token],
+        names: &Names,
+        is_taken: &[bool],
+    ) -> Option<Rewrite> {
+        let (tree, name) = (self.node.tree(), self.target.start);
+        if resolved.len() > 4
+            || resolved.iter().any(|token| matches!(&token.text[..], "&" | "&&" | "["))
         {
             return None;
         }
         let default =
-            if self.question == Question::TypeArgument { words("void") } else { answer.to_vec() };
+            if self.kind == ProbeKind::TypeArgument { words("void") } else { resolved.to_vec() };
         let mut edits = vec![Edit::Splice(
             name..name + 1,
             [&tree.tokens[name..=name], &words("="), &default].concat(),
         )];
         for &at in names.at(name)?.uses.iter().filter(|&&at| !is_taken[at]) {
             edits.push(match tree.word_before(at) {
-                "const" if !is_taken[at - 1] && answer.last()?.text == "*" => {
-                    Edit::Splice(at - 1..at + 1, [answer, &words("const")].concat())
+                "const" if !is_taken[at - 1] && resolved.last()?.text == "*" => {
+                    Edit::Splice(at - 1..at + 1, [resolved, &words("const")].concat())
                 }
-                _ => Edit::Splice(at..at + 1, answer.to_vec()),
+                _ => Edit::Splice(at..at + 1, resolved.to_vec()),
             });
         }
         Some(edits)
     }
 
-    fn rewrite(&self, answer: &[Token]) -> Option<Rewrite> {
+    fn rewrite(&self, resolved: &[Token]) -> Option<Rewrite> {
         let (node, old) = (self.node, self.node.tokens());
         // Require a saving of two tokens, since the listing omits a leading `::`.
-        let is_shorter = answer.len() + 1 < old.len();
-        let with = match self.question {
-            Question::Choice => return self.chosen(spell(answer).trim_end_matches('L')),
-            Question::TypeArgument | Question::ValueArgument => return None,
-            Question::Type => {
+        let is_shorter = resolved.len() + 1 < old.len();
+        let with = match self.kind {
+            ProbeKind::Condition => {
+                return self.keep_taken_branch(spell(resolved).trim_end_matches('L'));
+            }
+            ProbeKind::TypeArgument | ProbeKind::ValueArgument => return None,
+            ProbeKind::Type => {
                 let is_arithmetic =
-                    answer.iter().all(|token| ARITHMETIC.contains(&&token.text[..]));
+                    resolved.iter().all(|token| ARITHMETIC.contains(&&token.text[..]));
                 // `const T` changes its meaning if `T` is replaced by the text of a pointer type.
-                let is_compound =
-                    answer.last().is_some_and(|last| last.class == Class::Mark && last.text != ">");
+                let is_compound = resolved
+                    .last()
+                    .is_some_and(|last| last.class == Class::Punctuation && last.text != ">");
                 let is_qualified =
                     node.parent().is_some_and(|it| it.child_of_kind("type_qualifier").is_some());
-                let is_safe = !is_compound || (!is_qualified && answer.last()?.text == "*");
-                (is_arithmetic || (is_shorter && is_safe)).then(|| answer.to_vec())?
+                let is_safe = !is_compound || (!is_qualified && resolved.last()?.text == "*");
+                (is_arithmetic || (is_shorter && is_safe)).then(|| resolved.to_vec())?
             }
-            Question::Value => match answer {
-                [one] if one.class != Class::Name => answer.to_vec(),
+            ProbeKind::Value => match resolved {
+                [one] if one.class != Class::Name => resolved.to_vec(),
                 [minus, _] if minus.text == "-" && old.len() > 3 => {
-                    [&words("(")[..], answer, &words(")")].concat()
+                    [&words("(")[..], resolved, &words(")")].concat()
                 }
                 // The result is an enumerator, or the target of a constant function pointer.
-                [.., last] if answer.len() <= old.len() && last.text != old.last()?.text => {
-                    answer.to_vec()
+                [.., last] if resolved.len() <= old.len() && last.text != old.last()?.text => {
+                    resolved.to_vec()
                 }
                 _ => return None,
             },
@@ -337,15 +352,15 @@ impl Probe<'_> {
     }
 
     /// Replaces a conditional by the branch that its constant condition selects.
-    fn chosen(&self, value: &str) -> Option<Rewrite> {
+    fn keep_taken_branch(&self, value: &str) -> Option<Rewrite> {
         let (node, whole) = (self.node, self.node.span());
-        let arm = match (node.kind(), value != "0") {
+        let branch = match (node.kind(), value != "0") {
             (_, true) => node.field("consequence"),
             ("if_statement", _) => node.field("alternative").and_then(|it| it.children().last()),
             _ => Some(node.field("alternative")?),
         };
-        Some(match arm.map(Node::span) {
-            Some(arm) => [whole.start..arm.start, arm.end..whole.end]
+        Some(match branch.map(Node::span) {
+            Some(branch) => [whole.start..branch.start, branch.end..whole.end]
                 .into_iter()
                 .filter(|span| !span.is_empty())
                 .map(|span| Edit::Splice(span, Vec::new()))

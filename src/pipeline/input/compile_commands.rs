@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
 #[derive(serde::Deserialize)]
-struct Entry {
+struct DatabaseEntry {
     directory: PathBuf,
     file: PathBuf,
     command: Option<String>,
@@ -26,13 +26,14 @@ pub fn of(database: &Path, source: &Path) -> Result<Command> {
     };
     let name = database.display();
     let file = std::fs::File::open(&database).with_context(|| format!("cannot read {name}"))?;
-    let entries: Vec<Entry> = serde_json::from_reader(std::io::BufReader::new(file))
+    let entries: Vec<DatabaseEntry> = serde_json::from_reader(std::io::BufReader::new(file))
         .with_context(|| format!("{name} is no compilation database"))?;
     let wanted = source.canonicalize()?;
     // Capture writes relative folders, so that its output can be moved.
-    let home = std::path::absolute(&database)?.with_file_name("");
-    let mut entries =
-        entries.into_iter().map(|entry| Entry { directory: home.join(&entry.directory), ..entry });
+    let database_folder = std::path::absolute(&database)?.with_file_name("");
+    let mut entries = entries
+        .into_iter()
+        .map(|entry| DatabaseEntry { directory: database_folder.join(&entry.directory), ..entry });
     let entry = entries.find(|entry| {
         entry.directory.join(&entry.file).canonicalize().is_ok_and(|path| path == wanted)
     });

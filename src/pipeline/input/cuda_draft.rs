@@ -81,14 +81,14 @@ pub(super) fn draft(input: &mut Input, toolkit: Option<&str>) -> Result<DraftSet
             .filter(|parameter| parameter.span().len() > 1 || parameter.first_word() != "void");
         let parameters = Vec::from_iter(parameters);
         let args = parameters.iter().map(|&it| argument(it, &names, &mut setup, 4)).collect();
-        let name = spelling(kernel);
+        let name = qualified_name(kernel);
         caveats.extend(caveats_of(kernel, &parameters).iter().map(|it| format!("`{name}` {it}")));
         let (bounds, cluster) =
             (attribute(kernel, "__launch_bounds__"), attribute(kernel, "__cluster_dims__"));
         setup.launches.push(Launch {
             kernel: name,
             grid: std::array::from_fn(|axis| cluster.get(axis).map_or(1, |&side| side.max(1))),
-            block: [bounds.first().map_or(THREADS, |&most| most.clamp(1, THREADS)), 1, 1],
+            block: [bounds.first().map_or(THREADS, |&max| max.clamp(1, THREADS)), 1, 1],
             shared_bytes: if has_dynamic_shared { SHARED_BYTES } else { 0 },
             args,
             grouping: Default::default(),
@@ -98,15 +98,15 @@ pub(super) fn draft(input: &mut Input, toolkit: Option<&str>) -> Result<DraftSet
 }
 
 /// The kernel's qualified name, with guessed template arguments.
-fn spelling(kernel: Node) -> String {
-    let spaces = kernel
+fn qualified_name(kernel: Node) -> String {
+    let namespaces = kernel
         .upwards()
         .filter(|around| around.kind() == "namespace_definition")
-        .filter_map(|space| space.field("name"));
+        .filter_map(|namespace| namespace.field("name"));
     let own = kernel.field("declarator").and_then(declared_name);
     let mut parts: Vec<_> = own
         .into_iter()
-        .chain(spaces)
+        .chain(namespaces)
         .map(|name| crate::shrink::source::spell(name.tokens()))
         .collect();
     parts.reverse();

@@ -26,7 +26,7 @@ pub fn draft_launch_file(input: &mut Input, toolkit: Option<&str>) -> Result<Dra
     let notes = String::from_iter(caveats.iter().map(|caveat| format!("# Note: {caveat}.\n")));
     let launches = launch_text::render(&setup).0;
     Ok(Draft {
-        text: format!("{advice}{notes}{}{launches}", launch_file::draft_mark(&launches)),
+        text: format!("{advice}{notes}{}{launches}", launch_file::draft_hash_comment(&launches)),
         caveats,
     })
 }

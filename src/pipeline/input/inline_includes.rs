@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 /// Maximum include depth. An unguarded include cycle stops here, and the compiler then reports it.
-const DEEPEST: usize = 40;
-const MOST_BYTES: usize = 16 << 20;
+const MAX_DEPTH: usize = 40;
+const MAX_BYTES: usize = 16 << 20;
 
-struct Amalgam<'a> {
+struct Inliner<'a> {
     input: &'a mut Input,
     folders: Vec<PathBuf>,
     /// The headers with an include guard that have been inlined already.
@@ -43,14 +43,14 @@ pub fn run(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
         values(&["-include"]).map(|path| format!("#include \"{path}\"\n")).collect();
     let (file, text) = (input.options.file.clone(), input.text.clone());
     let label = crate::shrink::source::label(&input.name);
-    let mut amalgam =
-        Amalgam { input, folders, guarded: HashSet::new(), text: String::new(), headers: 0 };
-    amalgam.add(&first, &file, &label, 0);
-    amalgam.add(&text, &file, &label, 0);
-    (amalgam.headers > 0).then_some(amalgam.text)
+    let mut inliner =
+        Inliner { input, folders, guarded: HashSet::new(), text: String::new(), headers: 0 };
+    inliner.add(&first, &file, &label, 0);
+    inliner.add(&text, &file, &label, 0);
+    (inliner.headers > 0).then_some(inliner.text)
 }
 
-impl Amalgam<'_> {
+impl Inliner<'_> {
     fn add(&mut self, text: &str, file: &Path, label: &str, depth: usize) {
         static GUARD: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?m)^\s*#\s*(pragma\s+once|(ifndef|if\s*!).*\s*#\s*define\s+\w+\s*1?\s*$)")
@@ -69,7 +69,7 @@ impl Amalgam<'_> {
             let directive =
                 line.split("//").next().and_then(|it| it.split("/*").next()).unwrap_or(line);
             let header =
-                included(directive).filter(|_| depth < DEEPEST && self.text.len() < MOST_BYTES);
+                included(directive).filter(|_| depth < MAX_DEPTH && self.text.len() < MAX_BYTES);
             let beside = line.contains('"').then(|| file.with_file_name(""));
             let found = header.and_then(|name| {
                 let mut paths = beside.iter().chain(&self.folders).map(|folder| folder.join(name));

@@ -3,7 +3,7 @@
 //! To behave as under separate compilation, clashing names with internal linkage are renamed,
 //! macros are undefined at the end of their source, and no function is inlined across sources.
 
-use crate::shrink::source::{Outline, Part, Shape, Source, Span, same_text};
+use crate::shrink::source::{Decl, DeclKind, Outline, Source, Span, same_text};
 use rustc_hash::FxHashSet;
 use std::fmt::Write;
 
@@ -18,31 +18,31 @@ pub fn join(sources: &[(String, String)]) -> String {
         let mentioned: FxHashSet<_> =
             others().flat_map(|it| it.tokens).map(|it| &it.text[..]).collect();
         let (mut repeats, mut not_inlined, mut macros) = (Vec::new(), Vec::new(), Vec::new());
-        for part in outline.parts.iter().filter(|part| !outline.is_member(part)) {
-            let name = outline.name_of(part);
-            let mut namesakes = outlines[..index].iter().flat_map(|earlier| {
-                let parts = earlier.parts.iter();
-                parts
+        for decl in outline.decls.iter().filter(|decl| !outline.is_member(decl)) {
+            let name = outline.name_of(decl);
+            let mut same_name = outlines[..index].iter().flat_map(|earlier| {
+                let decls = earlier.decls.iter();
+                decls
                     .filter(|it| !earlier.is_member(it) && earlier.name_of(it) == name)
                     .map(move |it| (earlier, it))
             });
-            let is_twin = |(earlier, other): (&Outline, &Part)| {
-                same_text(&earlier.tokens[other.span.clone()], &outline.tokens[part.span.clone()])
+            let is_identical = |(earlier, other): (&Outline, &Decl)| {
+                same_text(&earlier.tokens[other.span.clone()], &outline.tokens[decl.span.clone()])
             };
-            if part.shape == Shape::Directive && outline.word(part.head + 1) == "define" {
-                macros.push(outline.word(part.head + 2));
-            } else if name.is_empty() || part.shape == Shape::Namespace {
-            } else if is_private(outline, part) {
-                if namesakes.next().is_some() && !macros.contains(&name) {
+            if decl.kind == DeclKind::Directive && outline.word(decl.head + 1) == "define" {
+                macros.push(outline.word(decl.head + 2));
+            } else if name.is_empty() || decl.kind == DeclKind::Namespace {
+            } else if has_internal_linkage(outline, decl) {
+                if same_name.next().is_some() && !macros.contains(&name) {
                     let _ = writeln!(joined, "#define {name} {name}_{}", index + 1);
                     macros.push(name);
                 }
-            } else if namesakes.any(is_twin) && !outline.is_marked(part, "extern") {
+            } else if same_name.any(is_identical) && !outline.head_contains(decl, "extern") {
                 // Several sources may define the same class or inline function, but the joined text
                 // may do so only once.
-                repeats.push(part.span.clone());
-            } else if mentioned.contains(name) && is_called_from_afar(outline, part) {
-                not_inlined.extend(part.span.clone().find(|&at| outline.word(at) == "__device__"));
+                repeats.push(decl.span.clone());
+            } else if mentioned.contains(name) && is_external_device_function(outline, decl) {
+                not_inlined.extend(decl.span.clone().find(|&at| outline.word(at) == "__device__"));
             }
         }
         let _ = writeln!(joined, "#line 1 \"{}\"", sources[index].0);
@@ -60,26 +60,26 @@ pub fn join(sources: &[(String, String)]) -> String {
 }
 
 /// Whether `decl` is invisible to other translation units.
-fn is_private(outline: &Outline, part: &Part) -> bool {
-    let around = part.parent.into_iter().flat_map(|parent| outline.upwards(parent));
-    let mut around = around.map(|it| &outline.parts[it]);
-    outline.is_marked(part, "static")
+fn has_internal_linkage(outline: &Outline, decl: &Decl) -> bool {
+    let around = decl.parent.into_iter().flat_map(|parent| outline.upwards(parent));
+    let mut around = around.map(|it| &outline.decls[it]);
+    outline.head_contains(decl, "static")
         || around.any(|it| it.name.is_none() && outline.word(it.head) == "namespace")
-        || (part.shape == Shape::Other
-            && !outline.is_marked(part, "extern")
-            && matches!(outline.word(part.head), "const" | "constexpr" | "typedef" | "using")
-            && outline.word(part.head + 1) != "namespace"
-            && (outline.word(part.head) != "using" || outline.is_marked(part, "=")))
+        || (decl.kind == DeclKind::Other
+            && !outline.head_contains(decl, "extern")
+            && matches!(outline.word(decl.head), "const" | "constexpr" | "typedef" | "using")
+            && outline.word(decl.head + 1) != "namespace"
+            && (outline.word(decl.head) != "using" || outline.head_contains(decl, "=")))
 }
 
 /// Whether `decl` defines a device function that other sources would call without inlining it.
-fn is_called_from_afar(outline: &Outline, part: &Part) -> bool {
+fn is_external_device_function(outline: &Outline, decl: &Decl) -> bool {
     let is_inlined = ["inline", "__inline__", "__forceinline__", "__noinline__", "constexpr"];
-    part.shape == Shape::Function
-        && part.body.is_some()
-        && !outline.is_template(part)
-        && outline.is_marked(part, "__device__")
-        && !is_inlined.iter().any(|word| outline.is_marked(part, word))
+    decl.kind == DeclKind::Function
+        && decl.body.is_some()
+        && !outline.is_template(decl)
+        && outline.head_contains(decl, "__device__")
+        && !is_inlined.iter().any(|word| outline.head_contains(decl, word))
 }
 
 #[cfg(test)]

@@ -204,8 +204,8 @@ impl Input {
     }
 
     /// The source variants that a reduction can start from, best first.
-    pub fn forms(&mut self, reading: &Reading) -> Result<Vec<Case>> {
-        (loader(self.language).variants)(self, reading)
+    pub fn forms(&mut self, options: &Reading) -> Result<Vec<Case>> {
+        (loader(self.language).variants)(self, options)
     }
 }
 

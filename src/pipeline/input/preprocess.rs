@@ -5,19 +5,19 @@
 //! the project's code from that output, with only the project's macros defined.
 
 use super::Input;
-use super::ownership::projects_part;
+use super::ownership::project_code;
 use crate::ptx::Arch;
-use crate::shrink::source::{self, KEEP_MARK, line_marks};
+use crate::shrink::source::{self, KEEP_COMMENT, line_markers};
 use crate::support::{files, process};
 use crate::toolchain::toolkit::{Toolkit, flags};
 use anyhow::{Result, ensure};
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Time limit for the second run, which expands the largest accepted source in a few seconds.
-const EXPANSION_LIMIT: Duration = Duration::from_secs(15);
+const EXPANSION_TIME_LIMIT: Duration = Duration::from_secs(15);
 /// Memory limit for the second run, which stops macros that expand without end.
-const MOST_MEMORY: u32 = 2 << 20;
+const MAX_MEMORY_KIB: u32 = 2 << 20;
 /// Represents a keep comment in the second run. That run drops comments, as they would break macro
 /// calls.
 const KEEP_WORD: &str = "__reduce_keep";
@@ -47,7 +47,7 @@ pub fn run(
         match (&flag.name[..], &flag.value) {
             // nvcc already searches its own include folders, in the right order.
             ("-I" | "-isystem", Some(path))
-                if toolkit.include_folders().iter().any(|it| is_same(it, path)) => {}
+                if toolkit.include_folders().iter().any(|it| is_same_folder(it, path)) => {}
             ("-I" | "-isystem", Some(path)) => {
                 nvcc.arg(format!("-I{}", links.len()));
                 links.push(path.into());
@@ -63,38 +63,39 @@ pub fn run(
     }
     let name = source::label(&input.name);
     std::fs::write(folder.path().join("unit.cu"), format!("#line 1 \"{name}\"\n{}\n", input.text))?;
-    let first = process::run(nvcc.arg("unit.cu"), LIMIT)?;
-    require_end(&first, &input.name)?;
+    let first = process::run(nvcc.arg("unit.cu"), TIME_LIMIT)?;
+    require_termination(&first, &input.name)?;
     if !first.succeeded() {
         return Ok(None);
     }
-    let part = projects_part(&first.stdout, input, toolkit, &links);
-    let marked = source::with_word_before_keep_marks(&line_marks::insert(&part.text), KEEP_WORD);
-    std::fs::write(folder.path().join("user.cpp"), marked)?;
+    let project = project_code(&first.stdout, input, toolkit, &links);
+    let with_markers =
+        source::with_word_before_keep_comments(&line_markers::insert(&project.text), KEEP_WORD);
+    std::fs::write(folder.path().join("user.cpp"), with_markers)?;
     let mut host = process::tool_in(folder.path(), "sh");
-    host.args(["-c", &format!("ulimit -v {MOST_MEMORY}; exec \"$0\" \"$@\"")]);
+    host.args(["-c", &format!("ulimit -v {MAX_MEMORY_KIB}; exec \"$0\" \"$@\"")]);
     host.arg(flags::host_compiler(&all));
     host.args(["-E", "-undef", "-nostdinc", "-w", "user.cpp", &format!("-D__FILE__=\"{name}\"")])
         .args(flags::for_host(&flags::macros(&all)));
     host.args(arch.map(|arch| format!("-D__CUDA_ARCH__={}0", arch.front_end().number)));
-    let second = process::run(&mut host, EXPANSION_LIMIT)?;
-    require_end(&second, &input.name)?;
-    let expanded = line_marks::resolve(&second.stdout);
+    let second = process::run(&mut host, EXPANSION_TIME_LIMIT)?;
+    require_termination(&second, &input.name)?;
+    let expanded = line_markers::resolve(&second.stdout);
     source::require_readable(&expanded)
         .map_err(|why| anyhow::anyhow!("with its headers and macros, {} {why}", input.name))?;
     // The directives go at the top, where a precompiled header can hold them.
-    let text = part.directives + &expanded.replace(KEEP_WORD, &format!("/* {KEEP_MARK} */"));
+    let text = project.directives + &expanded.replace(KEEP_WORD, &format!("/* {KEEP_COMMENT} */"));
     Ok(second.succeeded().then_some(text))
 }
 
-fn is_same(folder: &std::path::Path, other: &str) -> bool {
+fn is_same_folder(folder: &std::path::Path, other: &str) -> bool {
     folder
         .canonicalize()
         .is_ok_and(|folder| std::fs::canonicalize(other).is_ok_and(|it| it == folder))
 }
 
 /// Fails if the preprocessor ran out of time, memory or include depth.
-fn require_end(run: &process::Finished, name: &str) -> Result<()> {
+fn require_termination(run: &process::Finished, name: &str) -> Result<()> {
     let is_runaway = run.status.is_none()
         || ["memory exhausted", "out of memory", "nested depth"]
             .iter()

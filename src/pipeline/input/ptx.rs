@@ -4,7 +4,7 @@ use super::draft::{ELEMENTS, SHARED_BYTES, THREADS};
 use super::{DraftSetup, Input, Loader};
 use crate::ptx::{Feature, Function, Module, Variable};
 use crate::shrink::case::{Address, Arg, Buffer, Case, Edit, Fill, Launch, Scalar, Setup};
-use crate::shrink::source::ptx::{debug_spans, require_readable, traced_back};
+use crate::shrink::source::ptx::{debug_spans, require_readable, with_source_lines};
 use indexmap::IndexSet;
 use std::path::Path;
 
@@ -26,14 +26,14 @@ fn variants(input: &mut Input) -> Vec<Case> {
         input.origins.label(path, &path.file_name().unwrap_or_default().to_string_lossy())
     };
     let whole = Case {
-        source: traced_back(&plain.source, &Module::parse(&input.text), label),
+        source: with_source_lines(&plain.source, &Module::parse(&input.text), label),
         ..plain.clone()
     };
-    let cuts = Vec::from_iter(
+    let deletions = Vec::from_iter(
         debug_spans(&whole.source.tokens).into_iter().map(|span| Edit::Splice(span, Vec::new())),
     );
-    let bare = (!cuts.is_empty()).then(|| whole.edited(&cuts));
-    bare.into_iter().chain([whole, Case { is_verbatim: true, ..plain }]).collect()
+    let stripped = (!deletions.is_empty()).then(|| whole.edited(&deletions));
+    stripped.into_iter().chain([whole, Case { is_verbatim: true, ..plain }]).collect()
 }
 
 fn draft(text: &str) -> Setup {
@@ -76,9 +76,9 @@ fn argument(kernel: &Function, parameter: &Variable, setup: &mut Setup) -> Arg {
         (_, 4) => value(Scalar::I32, THREADS),
         // PTX does not distinguish pointers from 64-bit integers, so assume a pointer.
         _ => {
-            let rounds = Feature::all_in(kernel.body.unwrap_or_default())
+            let uses_floats = Feature::all_in(kernel.body.unwrap_or_default())
                 .any(|it| it == Feature::FloatArithmetic);
-            let element = if rounds { Scalar::F32 } else { Scalar::I32 };
+            let element = if uses_floats { Scalar::F32 } else { Scalar::I32 };
             let name = parameter
                 .name
                 .rfind("_param_")

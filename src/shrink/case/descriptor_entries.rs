@@ -42,22 +42,22 @@ pub struct TextureEntry {
 }
 
 /// Returns `None` for the default value, so that it is not written.
-fn unless<T: PartialEq>(value: T, usual: T) -> Option<T> {
-    (value != usual).then_some(value)
+fn unless_default<T: PartialEq>(value: T, default: T) -> Option<T> {
+    (value != default).then_some(value)
 }
 
 impl TensorMapEntry {
     pub fn new(Address { buffer, offset }: &Address, map: &TensorMap) -> Self {
         Self {
             buffer: buffer.clone(),
-            offset: unless(*offset, 0),
+            offset: unless_default(*offset, 0),
             element: map.element,
             size: map.size.clone(),
-            strides: unless(map.strides.clone(), Vec::new()),
+            strides: unless_default(map.strides.clone(), Vec::new()),
             tile: map.tile.clone(),
-            steps: unless(map.steps.clone(), vec![1; map.size.len()]),
-            swizzle: unless(map.swizzle, Swizzle::None),
-            nan_fill: unless(map.fills_with_nan, false),
+            steps: unless_default(map.steps.clone(), vec![1; map.size.len()]),
+            swizzle: unless_default(map.swizzle, Swizzle::None),
+            nan_fill: unless_default(map.fills_with_nan, false),
         }
     }
 
@@ -91,19 +91,19 @@ impl TextureEntry {
         let axes = texture.size.iter().rposition(|&side| side != 0).unwrap_or(0) + 1;
         Self {
             buffer: buffer.clone(),
-            offset: unless(*offset, 0),
+            offset: unless_default(*offset, 0),
             channel: texture.channel,
-            channels: unless(texture.channels, 1),
+            channels: unless_default(texture.channels, 1),
             size: texture.size[..axes].to_vec(),
-            storage: unless(texture.storage, Storage::Array),
+            storage: unless_default(texture.storage, Storage::Array),
             // Only a texture of one row can have a larger pitch, and that does not use it.
-            pitch: unless(texture.pitch.min(i64::MAX as u64), texture.row_bytes()),
-            surface: unless(texture.is_surface, false),
-            filtered: unless(texture.is_filtered, false),
-            normalised_coordinates: unless(texture.has_normalised_coordinates, false),
-            normalised_values: unless(texture.has_normalised_values, false),
-            edges: unless(texture.edges, [Edge::Clamp; 3]).map(Vec::from),
-            border: unless(texture.border, [0; 4]).map(|border| border.map(f32::from_bits)),
+            pitch: unless_default(texture.pitch.min(i64::MAX as u64), texture.row_bytes()),
+            surface: unless_default(texture.is_surface, false),
+            filtered: unless_default(texture.is_filtered, false),
+            normalised_coordinates: unless_default(texture.has_normalised_coordinates, false),
+            normalised_values: unless_default(texture.has_normalised_values, false),
+            edges: unless_default(texture.edges, [Edge::Clamp; 3]).map(Vec::from),
+            border: unless_default(texture.border, [0; 4]).map(|border| border.map(f32::from_bits)),
         }
     }
 

@@ -1,13 +1,13 @@
 //! Edits to a case. All edits of one set use the indices of the case before any of them is applied.
 
 use super::{Buffer, Case, Launch};
-use crate::shrink::search::Cut;
+use crate::shrink::search::Deletion;
 use crate::shrink::source::{Span, Token};
 use crate::support::cache;
 use std::hash::{Hash, Hasher};
 
 /// A deletion may insert one token, such as `0` or `;`. An edit that inserts more is a rewrite.
-const MOST_FILLERS: usize = 1;
+const MAX_INSERTED_TOKENS: usize = 1;
 
 #[derive(Clone, Debug)]
 pub enum Edit {
@@ -36,7 +36,7 @@ impl Edit {
         }
     }
 
-    pub fn clashes_with(&self, other: &Edit) -> bool {
+    pub fn conflicts_with(&self, other: &Edit) -> bool {
         use Edit::*;
         match (self, other) {
             (Splice(a, _), Splice(b, _)) => {
@@ -55,17 +55,17 @@ impl Edit {
 
 impl Case {
     /// The tokens that `edits` delete, or `None` if they do more than delete.
-    pub(super) fn cut_by(&self, edits: &[Edit]) -> Option<Cut> {
-        let (mut spans, mut fillers) = (Vec::new(), 0);
+    pub(super) fn deletion_by(&self, edits: &[Edit]) -> Option<Deletion> {
+        let (mut spans, mut inserted) = (Vec::new(), 0);
         for edit in edits {
             let Edit::Splice(span, with) = edit else { return None };
             spans.push(span.clone());
-            fillers += with.len();
+            inserted += with.len();
         }
-        let is_whole = spans.iter().all(|span| {
+        let is_whole_statements = spans.iter().all(|span| {
             self.source.tokens[span.clone()].last().is_some_and(|it| matches!(&*it.text, ";" | "}"))
         });
-        (fillers <= MOST_FILLERS).then(|| Cut::new(spans, is_whole))
+        (inserted <= MAX_INSERTED_TOKENS).then(|| Deletion::new(spans, is_whole_statements))
     }
 
     /// Applies `edits`, no two of which may conflict.
@@ -103,14 +103,17 @@ mod tests {
     use crate::shrink::source::{Source, words};
 
     #[test]
-    fn only_a_cut_of_whole_statements_holds_another() {
+    fn only_a_deletion_of_whole_statements_contains_another() {
         let case = Case { source: Source::new("if (a) f(b); g();", "k.cu"), ..Case::default() };
-        let cut = |span, with| case.cut_by(&[Edit::Splice(span, words(with))]).unwrap_or_default();
-        let (statement, condition) = (cut(0..9, ""), cut(2..3, "0"));
-        assert!(statement.holds(&condition) && statement.holds(&cut(4..9, ";")));
-        assert!(!cut(0..4, "").holds(&condition), "the call is then made");
-        assert!(!cut(0..9, "f(b);").holds(&condition), "so it is here");
-        assert!(!statement.holds(&cut(4..13, "")) && !statement.holds(&cut(0..9, ";")));
-        assert!(!statement.holds(&cut(6..7, "b + 1")));
+        let deletion =
+            |span, with| case.deletion_by(&[Edit::Splice(span, words(with))]).unwrap_or_default();
+        let (statement, condition) = (deletion(0..9, ""), deletion(2..3, "0"));
+        assert!(statement.contains(&condition) && statement.contains(&deletion(4..9, ";")));
+        assert!(!deletion(0..4, "").contains(&condition), "the call is then made");
+        assert!(!deletion(0..9, "f(b);").contains(&condition), "so it is here");
+        assert!(
+            !statement.contains(&deletion(4..13, "")) && !statement.contains(&deletion(0..9, ";"))
+        );
+        assert!(!statement.contains(&deletion(6..7, "b + 1")));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Case, Edit};
 use crate::ptx::Ptx;
-use crate::shrink::search::{Candidate, Cut, Subject};
+use crate::shrink::search::{Candidate, Deletion, Subject};
 use crate::shrink::source::Source;
 use crate::toolchain::toolkit::{Compiled, Toolkit, Unit};
 use crate::toolchain::tools::{Compiler, Tools};
@@ -93,12 +93,12 @@ impl Subject for Case {
         Some(self.edited(edits.iter().copied())).filter(|edited| edited.size() < self.size())
     }
 
-    fn cut(&self, edits: &[Edit]) -> Cut {
-        self.cut_by(edits).unwrap_or_default()
+    fn deletion(&self, edits: &[Edit]) -> Deletion {
+        self.deletion_by(edits).unwrap_or_default()
     }
 
-    fn clash(a: &Edit, b: &Edit) -> bool {
-        a.clashes_with(b)
+    fn conflicts(a: &Edit, b: &Edit) -> bool {
+        a.conflicts_with(b)
     }
 
     fn tokens(&self) -> usize {

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub(super) const FORMAT: u32 = 2;
 /// Maximum bytes in all buffers together.
 pub const MOST_MEMORY: usize = 4 << 30;
-const DRAFT_MARK: &str = "# unedited draft ";
+const DRAFT_PREFIX: &str = "# unedited draft ";
 
 #[derive(Deserialize)]
 struct Version {
@@ -24,7 +24,7 @@ struct Version {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct LaunchFile {
     #[serde(rename = "format")]
     _format: Option<u32>,
     heap_bytes: Option<u64>,
@@ -129,15 +129,17 @@ pub fn read(path: &Path) -> Result<Setup> {
 }
 
 /// The comment that `reduce init` puts before `launches`. Its hash reveals any later edit to them.
-pub fn draft_mark(launches: &str) -> String {
-    format!("{DRAFT_MARK}{}\n", &blake3::hash(launches.as_bytes()).to_hex()[..12])
+pub fn draft_hash_comment(launches: &str) -> String {
+    format!("{DRAFT_PREFIX}{}\n", &blake3::hash(launches.as_bytes()).to_hex()[..12])
 }
 
 /// Whether the file is as `reduce init` wrote it, so that its sizes are guesses.
 pub fn is_unedited_draft(path: &Path) -> bool {
     let text = path.is_file().then(|| files::read_text(path).ok()).flatten().unwrap_or_default();
-    let marked = text.find(DRAFT_MARK).map_or("", |at| &text[at..]);
-    marked.split_once('\n').is_some_and(|(_, launches)| marked.starts_with(&draft_mark(launches)))
+    let from_comment = text.find(DRAFT_PREFIX).map_or("", |at| &text[at..]);
+    from_comment
+        .split_once('\n')
+        .is_some_and(|(_, launches)| from_comment.starts_with(&draft_hash_comment(launches)))
 }
 
 pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
@@ -146,15 +148,15 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
         (1..=FORMAT).contains(&format),
         "it has format {format}, and this release reads up to {FORMAT}; upgrade reduce"
     );
-    let file: File = toml::from_str(text)?;
-    let room = DeviceLimits { heap_bytes: file.heap_bytes, stack_bytes: file.stack_bytes };
+    let file: LaunchFile = toml::from_str(text)?;
+    let limits = DeviceLimits { heap_bytes: file.heap_bytes, stack_bytes: file.stack_bytes };
     ensure!(
-        room.is_possible(),
+        limits.is_possible(),
         "`heap_bytes` may be up to {} GiB, and `stack_bytes` up to {} KiB",
         DeviceLimits::MOST_HEAP >> 30,
         DeviceLimits::MOST_STACK >> 10
     );
-    let mut setup = Setup { room, ..Setup::default() };
+    let mut setup = Setup { room: limits, ..Setup::default() };
     let mut memory = 0;
     for (entries, is_variable) in [(file.buffers, false), (file.variables, true)] {
         for (name, entry) in entries {
@@ -207,7 +209,13 @@ pub fn default_seed(name: &str) -> u64 {
 }
 
 impl BufferEntry {
-    fn resolve(self, name: &str, folder: &Path, is_variable: bool, room: usize) -> Result<Buffer> {
+    fn resolve(
+        self,
+        name: &str,
+        folder: &Path,
+        is_variable: bool,
+        max_bytes: usize,
+    ) -> Result<Buffer> {
         let Self { values, fill, random, file, pointers, tensor_maps, .. } = self;
         let given = [
             values.is_some(),
@@ -249,7 +257,7 @@ impl BufferEntry {
             ensure!(ordered, "`random` needs the low end first");
             Fill::Random { low, high, seed: self.seed.unwrap_or_else(|| default_seed(name)) }
         } else if let Some(file) = file {
-            let bytes = read_data(&files::inside(folder, &file)?, element, room)?;
+            let bytes = read_data(&files::inside(folder, &file)?, element, max_bytes)?;
             let held = bytes.len() / element.size();
             ensure!(
                 bytes.len() == self.len.unwrap_or(held).saturating_mul(element.size()),
@@ -286,7 +294,7 @@ impl BufferEntry {
         };
         let len = self.len.or(natural_len).context("`len` is missing; give the element count")?;
         ensure!(
-            len <= room / element.size(),
+            len <= max_bytes / element.size(),
             "the buffers pass the limit of {} GiB in all; use a smaller launch",
             MOST_MEMORY >> 30
         );
@@ -304,11 +312,11 @@ impl BufferEntry {
 }
 
 /// Reads a raw or `.npy` data file of at most `max_bytes`.
-fn read_data(path: &Path, element: Scalar, room: usize) -> Result<Vec<u8>> {
+fn read_data(path: &Path, element: Scalar, max_bytes: usize) -> Result<Vec<u8>> {
     let cannot_read = || format!("cannot read {}", path.display());
     let about = path.metadata().with_context(cannot_read)?;
     ensure!(about.is_file(), "{} is not a plain file", path.display());
-    ensure!(about.len() <= room as u64, "{} passes the memory limit", path.display());
+    ensure!(about.len() <= max_bytes as u64, "{} passes the memory limit", path.display());
     let bytes = std::fs::read(path).with_context(cannot_read)?;
     if path.extension().is_none_or(|extension| extension != "npy") {
         return Ok(bytes);

@@ -196,7 +196,7 @@ mod tests {
     use super::super::launch_file::parse;
     use std::path::Path;
 
-    const EVERY_FORM: &str = r#"
+    const EVERY_SYNTAX: &str = r#"
         heap_bytes = 4096
         stack_bytes = 8192
         [buffers]
@@ -227,16 +227,34 @@ mod tests {
     "#;
 
     #[test]
-    fn every_form_reads_back_the_same() {
-        let setup = parse(EVERY_FORM, Path::new("")).unwrap();
+    fn every_syntax_reads_back_the_same() {
+        let setup = parse(EVERY_SYNTAX, Path::new("")).unwrap();
         let (written, data_files) = super::render(&setup);
         assert!(data_files.is_empty());
         assert_eq!(parse(&written, Path::new("")).unwrap(), setup);
     }
 
     #[test]
+    fn numbers_and_layout_are_written_as_people_write_them() {
+        let text = r#"format = 2
+stack_bytes = 8192
+
+[buffers]
+a = { type = "f32", len = 4, values = [0.1, -0.0, 1e-7, inf] }
+"b c" = { type = "u64", len = 2, values = [18446744073709551615, 9223372036854775808] }
+
+[[launch]]
+kernel = "k<'x'>"
+grid = [2, 3]
+block = 1
+args = ["a", { buffer = "b c", offset = 8 }, { u64 = 18446744073709551610 }, { f16 = nan }]
+"#;
+        assert_eq!(super::render(&parse(text, Path::new("")).unwrap()).0, text);
+    }
+
+    #[test]
     fn no_mutant_panics() {
-        crate::support::mutants::survives(EVERY_FORM, 2000, |text| {
+        crate::support::mutants::survives(EVERY_SYNTAX, 2000, |text| {
             let Ok(setup) = parse(text, Path::new("")) else { return };
             super::render(&setup);
             for buffer in setup.buffers.values().filter(|buffer| buffer.size() < 1 << 20) {

@@ -8,18 +8,18 @@ pub mod launch_file;
 pub mod launch_text;
 mod origins;
 mod plan;
+mod pre_filter;
 mod scalar;
 mod setup;
-mod sieve;
 mod size;
 
 pub use diagnostics::with_users_paths;
 pub use edit::Edit;
 pub use language::{CompilerProgram, Language, Layout};
 pub use origins::Origins;
+pub use pre_filter::Sieve;
 pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
-pub use sieve::Sieve;
 pub use size::Size;
 
 use crate::ptx::Arch;

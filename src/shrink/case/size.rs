@@ -11,9 +11,9 @@ pub struct Size {
     /// The number of identifiers. Keywords and literals are easier to read than those.
     names: usize,
     /// The complexity of the flags, launches and buffers.
-    run: u64,
+    setup: u64,
     /// The complexity of the tokens' text, such as the magnitude of numbers.
-    spelling: u64,
+    text: u64,
 }
 
 /// The number of bits in `value`. Halving a positive value always lowers it.
@@ -21,7 +21,7 @@ fn magnitude(value: u64) -> u64 {
     u64::from(u64::BITS - value.leading_zeros())
 }
 
-fn spelling(token: &Token) -> u64 {
+fn text_weight(token: &Token) -> u64 {
     match token.class {
         Class::Name | Class::Keyword => {
             u64::from(!matches!(&token.text[..], "int" | "void" | "struct"))
@@ -84,10 +84,10 @@ impl Size {
         Size {
             tokens: case.source.count(),
             names: tokens.iter().filter(|token| token.class == Class::Name).count(),
-            run: case.flags.len() as u64
+            setup: case.flags.len() as u64
                 + setup.launches.iter().map(launch_weight).sum::<u64>()
                 + setup.buffers.values().map(buffer_weight).sum::<u64>(),
-            spelling: tokens.iter().map(spelling).sum(),
+            text: tokens.iter().map(text_weight).sum(),
         }
     }
 }

@@ -54,8 +54,8 @@ impl Language for Cuda {
     }
 
     fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case> {
-        let ways = [true, false].into_iter().filter(|_| is_anonymous);
-        ways.map(|renames_members| passes::anonymize(case, renames_members)).collect()
+        let member_options = [true, false].into_iter().filter(|_| is_anonymous);
+        member_options.map(|renames_members| passes::anonymize(case, renames_members)).collect()
     }
 
     fn parses(&self, source: &Source) -> bool {

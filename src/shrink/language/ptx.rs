@@ -57,7 +57,7 @@ impl Language for PtxSource {
     }
 
     fn parses(&self, source: &Source) -> bool {
-        passes::ptx::writes_all_that_it_reads(source)
+        passes::ptx::defines_every_used_register(source)
     }
 
     fn candidates(&self, case: &Case) -> Vec<Candidate<Edit>> {
@@ -107,7 +107,7 @@ mod tests {
                 drop(source::ptx::require_readable(text));
                 let case =
                     Case { setup: setup.clone(), ..Case::new(&PtxSource, "k.ptx", text, vec![]) };
-                drop(source::ptx::traced_back(&case.source, &Module::parse(text), |path| {
+                drop(source::ptx::with_source_lines(&case.source, &Module::parse(text), |path| {
                     path.into()
                 }));
                 for candidate in case.candidates().iter().step_by(7) {

@@ -1,8 +1,8 @@
 //! Replaces the user's identifiers by meaningless ones. This runs last, since real names help both
 //! the reader and inlining.
 
-use super::View;
-use super::view::{put, token};
+use super::CaseView;
+use super::view::{replace, token};
 use crate::shrink::case::{Arg, Case};
 use crate::shrink::source::{Names, Sort, words};
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use std::collections::HashMap;
 pub fn anonymize(case: &Case, renames_members: bool) -> Case {
     let tree = case.source.parse();
     let names = Names::new(&tree);
-    let view = View::new(case, &tree, &names);
+    let view = CaseView::new(case, &tree, &names);
     let (mut new_names, mut edits) = (HashMap::<&str, String>::new(), Vec::new());
     let mut numbers = 1..;
     for symbol in names.symbols.iter().filter(|symbol| symbol.name != "main") {
@@ -30,19 +30,19 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
             let mut fresh = numbers.by_ref().map(|number| format!("{letter}{number}"));
             fresh.find(|name| !tree.root().has_word(name)).unwrap_or_default()
         });
-        edits.extend(mentions().map(|&at| put(token(at), name)));
+        edits.extend(mentions().map(|&at| replace(token(at), name)));
     }
-    edits.extend(view.respell_setup(|tokens| {
+    edits.extend(view.rename_in_setup(|tokens| {
         tokens
             .into_iter()
             .flat_map(|old| new_names.get(&old.text[..]).map_or(vec![old], |new| words(new)))
             .collect()
     }));
-    with_plain_buffers(Case { name: "kernel.cu".into(), ..case.edited(&edits) })
+    with_numbered_buffers(Case { name: "kernel.cu".into(), ..case.edited(&edits) })
 }
 
 /// Renames the buffers to `buffer1`, `buffer2` and so on. Variables keep their names.
-pub fn with_plain_buffers(mut case: Case) -> Case {
+pub fn with_numbered_buffers(mut case: Case) -> Case {
     let buffers = std::mem::take(&mut case.setup.buffers);
     let rename = |name: &mut String| {
         if let Some((index, _, _)) =

@@ -1,7 +1,7 @@
 //! Folds constant expressions, and makes numbers and strings smaller.
 
-use super::view::{put, token};
-use super::{Offers, View};
+use super::view::{replace, token};
+use super::{CaseView, Proposals};
 use crate::shrink::case::{Edit, Launch};
 use crate::shrink::source::{Class, Directive, Node, Role};
 use std::collections::BTreeSet;
@@ -43,9 +43,12 @@ fn value(node: Node, levels: u32) -> Option<i64> {
     }
 }
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for node in view.tree.with_role(Role::Expression).filter(|node| node.span().len() > 1) {
-        offers.weighted(4.0, value(node, 8).map(|value| put(node.span(), &value.to_string())));
+        proposals.add_weighted(
+            4.0,
+            value(node, 8).map(|value| replace(node.span(), &value.to_string())),
+        );
     }
     let literals = view
         .tree
@@ -56,44 +59,45 @@ pub fn propose(view: &View, offers: &mut Offers) {
     for (at, literal) in literals.filter(|_| view.is_small()) {
         match (literal.class, integer(&literal.text)) {
             (Class::Text, _) => {
-                offers.offer(literal.text.starts_with('"').then(|| put(token(at), "\"\"")))
+                proposals.add(literal.text.starts_with('"').then(|| replace(token(at), "\"\"")))
             }
             (Class::Number, Some(value)) => {
                 let smaller =
                     [0, 1, 2, value / 2, value].into_iter().filter(|&smaller| smaller <= value);
                 smaller.for_each(|smaller| {
-                    offers.weighted(0.25, [put(token(at), &smaller.to_string())])
+                    proposals.add_weighted(0.25, [replace(token(at), &smaller.to_string())])
                 });
             }
             (Class::Number, None) => {
-                ["0", "1"].into_iter().for_each(|whole| offers.offer([put(token(at), whole)]))
+                ["0", "1"].into_iter().for_each(|whole| proposals.add([replace(token(at), whole)]))
             }
             _ => {}
         }
     }
-    with_the_block(view, offers);
+    shrink_with_block_size(view, proposals);
 }
 
 /// Shrinks a launch's block size together with the literals that repeat it, such as the size of a
 /// shared array or the bound of a loop.
-fn with_the_block(view: &View, offers: &mut Offers) {
+fn shrink_with_block_size(view: &CaseView, proposals: &mut Proposals) {
     // The literals to look for: the size, the last thread's index, and a reduction's first stride.
-    let spellings = |threads: u32| [threads, threads - 1, threads / 2].map(i64::from);
+    let literals = |threads: u32| [threads, threads - 1, threads / 2].map(i64::from);
     for (index, launch) in view.case.setup.launches.iter().enumerate() {
         let threads = launch.block[0];
         for fewer in [2, 32, threads / 2].into_iter().filter(|fewer| (1..threads).contains(fewer)) {
-            let (old, new) = (spellings(threads), spellings(fewer));
-            let place = |at| {
+            let (old, new) = (literals(threads), literals(fewer));
+            let occurrence = |at| {
                 let value = integer(view.tree.word(at))?;
-                Some((at, old.iter().position(|&spelt| spelt == value)?))
+                Some((at, old.iter().position(|&literal| literal == value)?))
             };
-            let places: Vec<_> = (0..view.tree.tokens.len()).filter_map(place).collect();
+            let occurrences: Vec<_> = (0..view.tree.tokens.len()).filter_map(occurrence).collect();
             let launch =
                 Launch { block: [fewer, launch.block[1], launch.block[2]], ..launch.clone() };
-            for last in places.iter().map(|&(_, form)| form).collect::<BTreeSet<_>>() {
-                let numbers = (places.iter().filter(|(_, form)| *form <= last))
-                    .map(|&(at, form)| put(token(at), &new[form].to_string()));
-                offers.weighted(20.0, numbers.chain([Edit::Launch(index, Some(launch.clone()))]));
+            for last in occurrences.iter().map(|&(_, which)| which).collect::<BTreeSet<_>>() {
+                let numbers = (occurrences.iter().filter(|(_, which)| *which <= last))
+                    .map(|&(at, which)| replace(token(at), &new[which].to_string()));
+                proposals
+                    .add_weighted(20.0, numbers.chain([Edit::Launch(index, Some(launch.clone()))]));
             }
         }
     }

@@ -1,34 +1,34 @@
 //! Replaces an expression by a subexpression, by a constant, or by a simpler equivalent.
 
-use super::view::{cut, inside, keep_only, put};
-use super::{Offers, View};
+use super::view::{delete, inside, keep_only, replace};
+use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, Role, words};
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for node in view.tree.with_role(Role::Expression).filter(|node| node.field_name() != "function")
     {
         let is_statement = node.parent_kind() == "expression_statement";
         if !is_statement && !is_stored_to(node) && !node.kind().ends_with("_literal") {
             let weight = if node.span().len() == 1 { 0.25 } else { 1.0 };
-            offers.weighted(weight, [put(node.span(), "0")]);
-            offers.weighted(weight * 0.25, [put(node.span(), "1")]);
+            proposals.add_weighted(weight, [replace(node.span(), "0")]);
+            proposals.add_weighted(weight * 0.25, [replace(node.span(), "1")]);
         }
         if !is_built_in(node) {
-            for (depth, part) in parts(node, if view.is_small() { 3 } else { 1 }) {
+            for (depth, part) in subexpressions(node, if view.is_small() { 3 } else { 1 }) {
                 let has_effect = matches!(
                     part.kind(),
                     "call_expression" | "assignment_expression" | "update_expression"
                 );
                 if has_effect || !is_statement {
-                    offers.weighted(
+                    proposals.add_weighted(
                         plausibility(node, part) * 0.3f64.powi(depth),
                         keep_only(node.span(), part.span()),
                     );
                 }
             }
         }
-        plainer(view, node, offers);
+        propose_simpler(view, node, proposals);
     }
 }
 
@@ -47,7 +47,7 @@ fn is_built_in(node: Node) -> bool {
 }
 
 /// The subexpressions of `node`, each with its depth below `node`.
-fn parts(node: Node, levels: i32) -> Vec<(i32, Node)> {
+fn subexpressions(node: Node, levels: i32) -> Vec<(i32, Node)> {
     let (mut found, mut pending) = (Vec::new(), vec![(0, node)]);
     while let Some((depth, around)) = pending.pop() {
         for child in around.children().filter(|child| child.kind() != "template_argument_list") {
@@ -70,40 +70,46 @@ fn plausibility(node: Node, part: Node) -> f64 {
     }
 }
 
-fn plainer(view: &View, node: Node, offers: &mut Offers) {
+fn propose_simpler(view: &CaseView, node: Node, proposals: &mut Proposals) {
     let span = node.span();
     let arguments: Vec<_> = node.field("arguments").into_iter().flat_map(Node::children).collect();
     match (node.kind(), &arguments[..]) {
         ("call_expression", [_]) if node.first_word() == "__ldg" => {
-            offers.offer([put(span.start..span.start + 1, "*")]);
+            proposals.add([replace(span.start..span.start + 1, "*")]);
         }
         ("call_expression", [first, second, ..]) => {
             let joined = |sign| [first.tokens(), &words(sign), second.tokens()].concat();
             if node.first_word().starts_with("atomic") && first.first_word() == "&" {
-                offers.offer([Edit::Splice(span, joined("=")[1..].to_vec())]);
+                proposals.add([Edit::Splice(span, joined("=")[1..].to_vec())]);
             } else if node.first_word().starts_with("atomic") {
-                let target = super::view::bracketed(*first, first.tokens().to_vec());
-                offers.offer([Edit::Splice(
+                let target = super::view::parenthesized(*first, first.tokens().to_vec());
+                proposals.add([Edit::Splice(
                     span,
                     [&words("*")[..], &target, &words("="), second.tokens()].concat(),
                 )]);
             } else if node.parent_kind() != "expression_statement" {
-                offers.weighted(0.5, [Edit::Splice(span, joined("+"))]);
+                proposals.add_weighted(0.5, [Edit::Splice(span, joined("+"))]);
             }
         }
         ("field_expression", _)
             if node.first_word() == "(" && view.tree.word(span.start + 1) == "*" =>
         {
             let close = node.field("argument").map_or(span.end, |object| object.span().end - 1);
-            offers.offer([
-                cut(span.start..span.start + 2),
-                put(close..span.end.min(close + 2), "->"),
+            proposals.add([
+                delete(span.start..span.start + 2),
+                replace(close..span.end.min(close + 2), "->"),
             ]);
         }
         ("subscript_expression", _) => {
             if let (Some(array), Some(index)) = (node.field("argument"), node.field("indices")) {
-                offers.weighted(0.7, [Edit::Splice(span, [&words("*"), array.tokens()].concat())]);
-                offers.weighted(0.1, view.is_small().then(|| put(inside(index), "threadIdx.x")));
+                proposals.add_weighted(
+                    0.7,
+                    [Edit::Splice(span, [&words("*"), array.tokens()].concat())],
+                );
+                proposals.add_weighted(
+                    0.1,
+                    view.is_small().then(|| replace(inside(index), "threadIdx.x")),
+                );
             }
         }
         ("assignment_expression" | "binary_expression", _) => {
@@ -115,14 +121,15 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
                 operator if operator.len() > 1 && node.kind() == "assignment_expression" => "=",
                 _ => "",
             };
-            offers.weighted(
+            proposals.add_weighted(
                 0.3,
-                (!simpler.is_empty()).then(|| put(left.span().end..right.span().start, simpler)),
+                (!simpler.is_empty())
+                    .then(|| replace(left.span().end..right.span().start, simpler)),
             );
             // In `a + b + c` the tree has no node for `b + c`.
             if let Some(middle) = left.field("right").filter(|_| left.kind() == "binary_expression")
             {
-                offers.weighted(0.5, [cut(span.start..middle.span().start)]);
+                proposals.add_weighted(0.5, [delete(span.start..middle.span().start)]);
             }
         }
         _ => {}
@@ -134,7 +141,7 @@ fn plainer(view: &View, node: Node, offers: &mut Offers) {
         && node.parent_kind() != "expression_statement"
     {
         for name in view.names.visible_at(node.span().start).take(3) {
-            offers.weighted(0.05, [put(node.span(), name)]);
+            proposals.add_weighted(0.05, [replace(node.span(), name)]);
         }
     }
 }

@@ -1,20 +1,20 @@
 //! Inlines functions, methods and lambdas.
 
 use super::view::{
-    bracketed, cut, enclosing_statement, inside, is_call_operator, parameter_list, put,
-    stands_apart,
+    delete, enclosing_statement, inside, is_call_operator, needs_no_parentheses, parameter_list,
+    parenthesized, replace,
 };
-use super::{Offers, View};
+use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, Role, Sort, Span, Symbol, Token, words};
 use rustc_hash::FxHashMap;
 
 /// Inlining more calls than this never makes a case smaller.
-const MOST_CALLS: usize = 12;
+const MAX_CALLS: usize = 12;
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for symbol in
-        view.names.symbols.iter().filter(|symbol| (1..=MOST_CALLS).contains(&symbol.uses.len()))
+        view.names.symbols.iter().filter(|symbol| (1..=MAX_CALLS).contains(&symbol.uses.len()))
     {
         let calls: Vec<_> = symbol.uses.iter().filter_map(|&at| view.call_at(at)).collect();
         for &(_, declaration) in symbol.declarations.iter().take(4) {
@@ -26,17 +26,23 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 && symbol.sort != Sort::Class
             {
                 let removals =
-                    symbol.declarations.iter().map(|(_, node)| cut(node.with_prefix().span()));
-                inline(view, definition, &calls, removals.collect(), offers);
+                    symbol.declarations.iter().map(|(_, node)| delete(node.with_prefix().span()));
+                inline(view, definition, &calls, removals.collect(), proposals);
             }
         }
         if symbol.sort == Sort::Function && calls.len() == symbol.uses.len() {
-            without_calls(symbol, &calls, offers);
+            without_calls(symbol, &calls, proposals);
         }
     }
     for (definition, calls) in view.call_operators() {
-        for calls in calls.chunks(1).take(MOST_CALLS).chain([&calls[..]]) {
-            inline(view, definition, calls, vec![cut(definition.with_prefix().span())], offers);
+        for calls in calls.chunks(1).take(MAX_CALLS).chain([&calls[..]]) {
+            inline(
+                view,
+                definition,
+                calls,
+                vec![delete(definition.with_prefix().span())],
+                proposals,
+            );
         }
     }
     for lambda in view.tree.of_kind("lambda_expression") {
@@ -46,14 +52,16 @@ pub fn propose(view: &View, offers: &mut Offers) {
             .next()
             .filter(|function| function.field_name() == "function")
             .and_then(Node::parent);
-        inline(view, lambda, call.as_slice(), Vec::new(), offers);
+        inline(view, lambda, call.as_slice(), Vec::new(), proposals);
     }
 }
 
 /// Proposes to delete a function, replacing every call by a constant or by one of its arguments.
-fn without_calls(function: &Symbol, calls: &[Node], offers: &mut Offers) {
-    let removals = || function.declarations.iter().map(|(_, node)| cut(node.with_prefix().span()));
-    offers.weighted(0.4, calls.iter().map(|call| put(call.span(), "0")).chain(removals()));
+fn without_calls(function: &Symbol, calls: &[Node], proposals: &mut Proposals) {
+    let removals =
+        || function.declarations.iter().map(|(_, node)| delete(node.with_prefix().span()));
+    proposals
+        .add_weighted(0.4, calls.iter().map(|call| replace(call.span(), "0")).chain(removals()));
     for index in 0..2 {
         let argument = |call: &Node| {
             Some(super::view::keep_only(
@@ -62,13 +70,19 @@ fn without_calls(function: &Symbol, calls: &[Node], offers: &mut Offers) {
             ))
         };
         let edits: Option<Vec<_>> = calls.iter().map(argument).collect();
-        edits
-            .into_iter()
-            .for_each(|edits| offers.weighted(0.3, edits.into_iter().flatten().chain(removals())));
+        edits.into_iter().for_each(|edits| {
+            proposals.add_weighted(0.3, edits.into_iter().flatten().chain(removals()))
+        });
     }
 }
 
-fn inline(view: &View, definition: Node, calls: &[Node], removals: Vec<Edit>, offers: &mut Offers) {
+fn inline(
+    view: &CaseView,
+    definition: Node,
+    calls: &[Node],
+    removals: Vec<Edit>,
+    proposals: &mut Proposals,
+) {
     if calls.is_empty()
         || calls
             .iter()
@@ -83,18 +97,18 @@ fn inline(view: &View, definition: Node, calls: &[Node], removals: Vec<Edit>, of
         if let Some(edits) = calls.iter().map(one).collect::<Option<Vec<_>>>() {
             // If calls are nested, only the outer ones are inlined now, so the definition must
             // stay.
-            let is_tangled = (0..edits.len())
-                .any(|at| edits[..at].iter().any(|other| other.clashes_with(&edits[at])));
-            offers.weighted(
+            let has_nested_calls = (0..edits.len())
+                .any(|at| edits[..at].iter().any(|other| other.conflicts_with(&edits[at])));
+            proposals.add_weighted(
                 weight,
-                if is_tangled { edits } else { [edits, removals.clone()].concat() },
+                if has_nested_calls { edits } else { [edits, removals.clone()].concat() },
             );
         }
     }
 }
 
 struct Inlining<'a> {
-    view: &'a View<'a>,
+    view: &'a CaseView<'a>,
     definition: Node<'a>,
     call: Node<'a>,
     keeps_parameters: bool,
@@ -126,7 +140,7 @@ impl<'a> Inlining<'a> {
         ));
         let value = result.map(|result| {
             let tokens = self.copy(result.span(), &bindings);
-            if stands_apart(call) { tokens } else { bracketed(result, tokens) }
+            if needs_no_parentheses(call) { tokens } else { parenthesized(result, tokens) }
         });
         let tokens = self.view.tree.tokens;
         let rest = match value {
@@ -255,7 +269,9 @@ impl<'a> Inlining<'a> {
             }
             let (value, tokens) = bindings.get(&symbol.declarations[0].0)?.clone();
             Some(match value {
-                Some(value) if !stands_apart(view.tree.owner(at)) => bracketed(value, tokens),
+                Some(value) if !needs_no_parentheses(view.tree.owner(at)) => {
+                    parenthesized(value, tokens)
+                }
                 _ => tokens,
             })
         })

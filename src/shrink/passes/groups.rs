@@ -1,7 +1,7 @@
 //! Replaces cooperative groups by CUDA's built-ins, since their header slows every compile.
 
-use super::view::{inside, put};
-use super::{Offers, View};
+use super::view::{inside, replace};
+use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, words};
 
@@ -14,7 +14,7 @@ const QUERIES: [(&str, [&str; 2]); 4] = [
 ];
 const COLLECTIVES: [&str; 7] = ["shfl", "shfl_up", "shfl_down", "shfl_xor", "any", "all", "ballot"];
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     let names_the_header = |span: crate::shrink::source::Span| {
         span.into_iter().any(|at| view.tree.word(at) == "cooperative_groups")
     };
@@ -25,14 +25,14 @@ pub fn propose(view: &View, offers: &mut Offers) {
     for group in [0, 1] {
         let edits: Vec<_> = calls.iter().filter_map(|call| built_in(view, *call, group)).collect();
         if group == 0 {
-            offers.opening(edits.clone());
+            proposals.add_priority(edits.clone());
         }
-        edits.into_iter().for_each(|edit| offers.offer([edit]));
+        edits.into_iter().for_each(|edit| proposals.add([edit]));
     }
 }
 
 /// The edit that replaces `call` by a built-in. `group` is 0 for a block and 1 for a warp.
-fn built_in(view: &View, call: Node, group: usize) -> Option<Edit> {
+fn built_in(view: &CaseView, call: Node, group: usize) -> Option<Edit> {
     let (function, arguments) = (call.field("function")?, call.field("arguments")?);
     let name = view.tree.word(function.span().end - 1);
     let is_member = function.kind() == "field_expression";
@@ -42,10 +42,10 @@ fn built_in(view: &View, call: Node, group: usize) -> Option<Edit> {
         return Some(Edit::Splice(call.span(), with.concat()));
     }
     let (_, built_ins) = QUERIES.iter().find(|(member, _)| *member == name)?;
-    let is_the_groups = arguments.children().len() == usize::from(!is_member)
+    let is_group_method = arguments.children().len() == usize::from(!is_member)
         && (name != "size"
             || function.tokens().iter().any(|it| {
                 ["block", "tile", "group", "warp"].iter().any(|part| it.text.contains(part))
             }));
-    is_the_groups.then(|| put(call.span(), built_ins[group]))
+    is_group_method.then(|| replace(call.span(), built_ins[group]))
 }

@@ -1,14 +1,14 @@
 //! Deletes declarations and statements: singly, in consecutive runs, and together with their users.
 
-use super::view::{cut, enclosing_statement, put, without_statement};
-use super::{Offers, View};
+use super::view::{delete, enclosing_statement, replace, without_statement};
+use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Node, Role, Sort, Span};
 
 /// Maximum statements that are deleted together with a declaration that they use.
-const MOST_USERS: usize = 24;
+const MAX_USERS: usize = 24;
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for parent in view.tree.nodes() {
         let items: Vec<_> = parent.children().filter(|child| child.is(Role::Item)).collect();
         let widths = std::iter::successors(Some(1), |width| Some(width * 2));
@@ -20,9 +20,10 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 }
                 // Longer runs delete more, but fail disproportionately often.
                 let weight = (run.len() as f64).powf(-0.5);
-                offers.weighted(weight, [cut(span.clone())]);
+                proposals.add_weighted(weight, [delete(span.clone())]);
                 if parent.kind() == "compound_statement" || width == 1 {
-                    offers.weighted(weight * 0.4, with_users(view, span).unwrap_or_default());
+                    proposals
+                        .add_weighted(weight * 0.4, with_users(view, span).unwrap_or_default());
                 }
             }
         }
@@ -32,14 +33,14 @@ pub fn propose(view: &View, offers: &mut Offers) {
     for body in bodies.filter(|body| {
         body.kind().ends_with("_statement") && body.parent_kind().ends_with("_statement")
     }) {
-        offers.weighted(0.3, [without_statement(body)]);
+        proposals.add_weighted(0.3, [without_statement(body)]);
     }
     // Without launches nothing is linked, so a declaration can replace a definition.
     for function in
         view.tree.of_kind("function_definition").filter(|_| view.case.setup.launches.is_empty())
     {
         let tail = function.child_of_kind("field_initializer_list").or(function.field("body"));
-        offers.offer(tail.map(|tail| put(tail.span().start..function.span().end, ";")));
+        proposals.add(tail.map(|tail| replace(tail.span().start..function.span().end, ";")));
     }
 }
 
@@ -57,8 +58,8 @@ fn is_needed_return(item: Node) -> bool {
 
 /// Deletes `span` and, transitively, the statements that use what it declares. Returns `None` if
 /// there are none, or too many.
-fn with_users(view: &View, span: Span) -> Option<Vec<Edit>> {
-    let (mut gone, mut edits, mut next) = (vec![span.clone()], vec![cut(span)], 0);
+fn with_users(view: &CaseView, span: Span) -> Option<Vec<Edit>> {
+    let (mut gone, mut edits, mut next) = (vec![span.clone()], vec![delete(span)], 0);
     while let Some(span) = gone.get(next).cloned() {
         next += 1;
         let declared =
@@ -67,7 +68,7 @@ fn with_users(view: &View, span: Span) -> Option<Vec<Edit>> {
             for &at in symbol.uses.iter().filter(|_| symbol.declarations.len() == 1) {
                 if !gone.iter().any(|span| span.contains(&at)) {
                     let user = enclosing_statement(view.tree.owner(at))
-                        .filter(|_| gone.len() < MOST_USERS)?;
+                        .filter(|_| gone.len() < MAX_USERS)?;
                     gone.push(user.span());
                     edits.push(without_statement(user));
                 }

@@ -1,7 +1,7 @@
 //! Drops entries of comma-separated lists, and the optional parts of declarations.
 
-use super::view::cut;
-use super::{Offers, View};
+use super::view::delete;
+use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
 use crate::shrink::source::Node;
 
@@ -13,10 +13,10 @@ pub fn without_entries(list: Node, indices: &[usize]) -> Vec<Edit> {
         Some(kept) if index > kept => spans[index - 1].end..spans[index].end,
         _ => spans[index].start..spans.get(index + 1).map_or(spans[index].end, |next| next.start),
     };
-    indices.iter().filter(|&&index| index < spans.len()).map(|&index| cut(span(index))).collect()
+    indices.iter().filter(|&&index| index < spans.len()).map(|&index| delete(span(index))).collect()
 }
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for node in view.tree.nodes() {
         let count = node.children().len();
         match node.kind() {
@@ -31,29 +31,32 @@ pub fn propose(view: &View, offers: &mut Offers) {
                 for width in widths.filter(|&width| width > 0 && width * 16 >= count) {
                     let spans: Vec<_> = node.children().map(Node::span).collect();
                     for run in spans.rchunks(width) {
-                        offers.offer([view.without_entry(run[0].start..run[run.len() - 1].end)]);
+                        proposals.add([view.without_entry(run[0].start..run[run.len() - 1].end)]);
                     }
                 }
-                offers.offer((node.kind() == "field_initializer_list").then(|| cut(node.span())));
+                proposals
+                    .add((node.kind() == "field_initializer_list").then(|| delete(node.span())));
             }
             "argument_list"
             | "template_argument_list"
             | "parameter_list"
             | "template_parameter_list" => {
                 let weight = if view.case.setup.launches.is_empty() { 0.3 } else { 0.02 };
-                (0..count)
-                    .for_each(|index| offers.weighted(weight, without_entries(node, &[index])));
-                offers.offer((node.kind() == "template_argument_list").then(|| cut(node.span())));
+                (0..count).for_each(|index| {
+                    proposals.add_weighted(weight, without_entries(node, &[index]))
+                });
+                proposals
+                    .add((node.kind() == "template_argument_list").then(|| delete(node.span())));
             }
             "declaration" | "field_declaration" if node.fields("declarator").count() > 1 => {
                 node.fields("declarator")
-                    .for_each(|one| offers.offer([view.without_entry(one.span())]));
+                    .for_each(|one| proposals.add([view.without_entry(one.span())]));
             }
             "base_class_clause"
             | "requires_clause"
             | "trailing_return_type"
             | "noexcept"
-            | "abstract_function_declarator" => offers.offer([cut(node.span())]),
+            | "abstract_function_declarator" => proposals.add([delete(node.span())]),
             _ => {}
         }
         let is_default = matches!(node.field_name(), "default_value" | "default_type")
@@ -62,7 +65,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
         if is_default {
             let start =
                 node.span().start - usize::from(view.tree.word_before(node.span().start) == "=");
-            offers.weighted(0.3, [cut(start..node.span().end)]);
+            proposals.add_weighted(0.3, [delete(start..node.span().end)]);
         }
     }
 }

@@ -6,7 +6,6 @@
 mod anonymize;
 mod assembly;
 mod branches;
-mod burden;
 mod constants;
 mod expressions;
 mod functions;
@@ -14,11 +13,12 @@ mod groups;
 mod includes;
 mod items;
 mod lists;
-mod offers;
 mod outputs;
 mod parameters;
+mod proposals;
 pub mod ptx;
 mod qualifiers;
+mod retained_size;
 mod run;
 mod structs;
 mod sweep;
@@ -33,19 +33,19 @@ pub use anonymize::anonymize;
 use crate::shrink::case::{Case, Edit};
 use crate::shrink::search::Candidate;
 use crate::shrink::source::Names;
-use offers::Offers;
+use proposals::Proposals;
 use rayon::prelude::*;
-use view::View;
+use view::CaseView;
 
 struct Pass {
     name: &'static str,
-    propose: fn(&View, &mut Offers),
+    propose: fn(&CaseView, &mut Proposals),
     /// Added to the number of tokens that a candidate deletes, to credit what it enables other
     /// passes to do.
     bonus: f64,
 }
 
-const fn pass(name: &'static str, propose: fn(&View, &mut Offers), bonus: f64) -> Pass {
+const fn pass(name: &'static str, propose: fn(&CaseView, &mut Proposals), bonus: f64) -> Pass {
     Pass { name, propose, bonus }
 }
 
@@ -78,11 +78,11 @@ pub fn candidates(case: &Case) -> Vec<Candidate<Edit>> {
 fn candidates_of(case: &Case, passes: &[Pass]) -> Vec<Candidate<Edit>> {
     let tree = case.source.parse();
     let names = Names::new(&tree);
-    let view = View::new(case, &tree, &names);
+    let view = CaseView::new(case, &tree, &names);
     let of_pass = |pass: &Pass| {
-        let mut offers = Offers::new(&view, pass.name, pass.bonus);
-        (pass.propose)(&view, &mut offers);
-        offers.into_candidates()
+        let mut proposals = Proposals::new(&view, pass.name, pass.bonus);
+        (pass.propose)(&view, &mut proposals);
+        proposals.into_candidates()
     };
     let mut candidates: Vec<_> = passes.par_iter().flat_map_iter(of_pass).collect();
     let mut seen = rustc_hash::FxHashSet::default();

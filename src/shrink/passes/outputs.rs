@@ -3,24 +3,24 @@
 //!
 //! The buffer's type and the stored value must change together, or the code would not compile.
 
-use super::view::{keep_only, parameter_list, put};
-use super::{Offers, View};
+use super::view::{keep_only, parameter_list, replace};
+use super::{CaseView, Proposals};
 use crate::shrink::source::{Node, Role, Sort};
 
 /// Maximum subexpressions of a stored value to try, outermost first.
-const MOST_OPERANDS: usize = 8;
+const MAX_OPERANDS: usize = 8;
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     let is_a_kernel = |sort, name| sort == Sort::Function && view.is_launched(name);
     let kernels = view.names.symbols.iter().filter(|it| is_a_kernel(it.sort, it.name));
     let lists = kernels.flat_map(|it| &it.declarations).filter_map(|it| parameter_list(it.1));
     for parameter in lists.flat_map(Node::children) {
-        with_a_plain_store(view, parameter, offers);
+        store_a_number(view, parameter, proposals);
     }
 }
 
 /// Applies only if all uses of `parameter` are in one assignment.
-fn with_a_plain_store(view: &View, parameter: Node, offers: &mut Offers) -> Option<()> {
+fn store_a_number(view: &CaseView, parameter: Node, proposals: &mut Proposals) -> Option<()> {
     let is_a_class = |at| view.names.at(at).is_some_and(|it| it.sort == Sort::Class);
     let class = parameter.field("type").filter(|it| it.span().any(is_a_class))?;
     let uses = &view.names.declared_by(parameter)?.uses;
@@ -39,10 +39,10 @@ fn with_a_plain_store(view: &View, parameter: Node, offers: &mut Offers) -> Opti
             && !uses.iter().any(|at| it.span().contains(at))
     };
     let operands = [value].into_iter().chain(value.descendants()).filter(is_an_operand);
-    for operand in operands.take(MOST_OPERANDS) {
-        let sign = put(element.span().end..value.span().start, "=");
-        let edits = [put(class.span(), "int"), sign];
-        offers.offer(edits.into_iter().chain(keep_only(value.span(), operand.span())));
+    for operand in operands.take(MAX_OPERANDS) {
+        let assignment = replace(element.span().end..value.span().start, "=");
+        let edits = [replace(class.span(), "int"), assignment];
+        proposals.add(edits.into_iter().chain(keep_only(value.span(), operand.span())));
     }
     Some(())
 }

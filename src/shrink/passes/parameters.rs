@@ -1,11 +1,11 @@
 //! Deletes a parameter with its arguments, or replaces it by the value that is always passed.
 
-use super::view::{cut, keep_only, parameter_list, put, token};
-use super::{Offers, View};
+use super::view::{delete, keep_only, parameter_list, replace, token};
+use super::{CaseView, Proposals};
 use crate::shrink::case::{Arg, Edit, Scalar};
 use crate::shrink::source::{Node, Sort, same_text, words};
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     // Classes are included for their constructors.
     for function in
         view.names.symbols.iter().filter(|s| matches!(s.sort, Sort::Function | Sort::Class))
@@ -22,50 +22,50 @@ pub fn propose(view: &View, offers: &mut Offers) {
             let calls: Vec<_> = calls
                 .filter(|call| lists.len() == overloads.len() || call.children().len() == count)
                 .collect();
-            Signature { view, name: function.name, overloads, calls }.propose_all(offers);
+            Signature { view, name: function.name, overloads, calls }.propose_all(proposals);
         }
     }
     for (definition, calls) in view.call_operators() {
         let overloads = parameter_list(definition).into_iter().collect();
         let calls = calls.iter().filter_map(|call| call.field("arguments")).collect();
-        Signature { view, name: "operator", overloads, calls }.propose_all(offers);
+        Signature { view, name: "operator", overloads, calls }.propose_all(proposals);
     }
 }
 
 /// The overloads of a function that have the same number of parameters, and the argument lists of
 /// their calls.
 struct Signature<'a> {
-    view: &'a View<'a>,
+    view: &'a CaseView<'a>,
     name: &'a str,
     overloads: Vec<Node<'a>>,
     calls: Vec<Node<'a>>,
 }
 
 impl<'a> Signature<'a> {
-    fn propose_all(&self, offers: &mut Offers) {
+    fn propose_all(&self, proposals: &mut Proposals) {
         let indices = 0..self.overloads.first().map_or(0, |list| list.children().len());
         let unused: Vec<_> = indices.clone().filter(|&index| self.uses(index).is_empty()).collect();
-        offers.offer(self.without(&unused));
+        proposals.add(self.without(&unused));
         for index in indices {
-            self.propose(index, offers);
-            offers.offer(self.without_table(index).unwrap_or_default());
-            self.without_struct(index, offers);
+            self.propose(index, proposals);
+            proposals.add(self.without_table(index).unwrap_or_default());
+            self.without_struct(index, proposals);
         }
     }
 
     /// Replaces a kernel's struct parameter by one of the pointers in the struct.
-    fn without_struct(&self, index: usize, offers: &mut Offers) -> Option<()> {
+    fn without_struct(&self, index: usize, proposals: &mut Proposals) -> Option<()> {
         let view = self.view;
         let &[(number, launch)] = &view.launches_of(self.name)[..] else { return None };
         let mut whole = launch.args.get(index).filter(|it| matches!(it, Arg::Struct(_)))?.clone();
         let parameter = self.overloads.last()?.children().nth(index)?;
         let name = view.names.declared_by(parameter)?.name;
-        let goes_on = |it: &Node| {
+        let is_access = |it: &Node| {
             matches!(it.kind(), "field_expression" | "call_expression" | "subscript_expression")
         };
         let access = |at: usize| {
             let chain = view.tree.owner(at).upwards().skip(1);
-            Some(chain.take_while(|it| goes_on(it) && it.span().start == at).last()?.span())
+            Some(chain.take_while(|it| is_access(it) && it.span().start == at).last()?.span())
         };
         let accesses: Vec<_> = self.uses(index).into_iter().map(access).collect::<Option<_>>()?;
         for leaf in whole.leaves_mut() {
@@ -77,12 +77,12 @@ impl<'a> Signature<'a> {
             for (weight, access) in
                 [(1.0, format!("{name}[0]")), (0.5, format!("{name}[threadIdx.x]"))]
             {
-                let uses = accesses.iter().map(|span| put(span.clone(), &access));
+                let uses = accesses.iter().map(|span| replace(span.clone(), &access));
                 let head = [
-                    put(parameter.span(), &format!("{kind}* {name}")),
+                    replace(parameter.span(), &format!("{kind}* {name}")),
                     Edit::Launch(number, Some(launch.clone())),
                 ];
-                offers.weighted(weight, uses.chain(head));
+                proposals.add_weighted(weight, uses.chain(head));
             }
         }
         Some(())
@@ -95,7 +95,7 @@ impl<'a> Signature<'a> {
         let Arg::Pointer(table) = launch.args.get(index)? else { return None };
         let parameter = self.overloads.last()?.children().nth(index)?;
         let star = parameter.span().rfind(|&at| view.tree.word(at) == "*")?;
-        let (mut edits, mut entry) = (vec![cut(token(star))], 0);
+        let (mut edits, mut entry) = (vec![delete(token(star))], 0);
         for at in self.uses(index) {
             let access = view.tree.owner(at).parent()?;
             if !matches!(access.kind(), "pointer_expression" | "subscript_expression") {
@@ -133,19 +133,22 @@ impl<'a> Signature<'a> {
         edits
     }
 
-    fn propose(&self, index: usize, offers: &mut Offers) {
+    fn propose(&self, index: usize, proposals: &mut Proposals) {
         let (view, uses) = (self.view, self.uses(index));
         let dropped = || self.without(&[index]).into_iter();
         let with_text = |text: &str| {
-            dropped().chain(uses.iter().map(|&at| put(token(at), text)).collect::<Vec<_>>())
+            dropped().chain(uses.iter().map(|&at| replace(token(at), text)).collect::<Vec<_>>())
         };
         if uses.is_empty() {
-            offers.offer(dropped());
+            proposals.add(dropped());
             let named = self
                 .overloads
                 .iter()
                 .filter_map(|list| view.names.declared_by(list.children().nth(index)?));
-            offers.weighted(0.02, named.map(|symbol| put(token(symbol.declarations[0].0), "")));
+            proposals.add_weighted(
+                0.02,
+                named.map(|symbol| replace(token(symbol.declarations[0].0), "")),
+            );
             return;
         }
         let Some(parameter) = self.overloads.last().and_then(|list| list.children().nth(index))
@@ -158,23 +161,23 @@ impl<'a> Signature<'a> {
         if let Some(Arg::Value(scalar, bits)) =
             launches.first().and_then(|(_, launch)| launch.args.get(index))
         {
-            offers.offer(with_text(&scalar.show(*bits)));
+            proposals.add(with_text(&scalar.show(*bits)));
         } else if let Some(&value) = given.first()
             && given.iter().all(|other| same_text(other.tokens(), value.tokens()))
             && !value.span().any(|at| view.names.at(at).is_some_and(|symbol| symbol.is_local))
             && let Some(symbol) = view.names.declared_by(parameter)
         {
-            offers.offer(dropped().chain(view.replace_uses(symbol, value)));
+            proposals.add(dropped().chain(view.replace_uses(symbol, value)));
         } else if !parameter.has_word("*") {
-            offers.weighted(0.2, with_text("0"));
+            proposals.add_weighted(0.2, with_text("0"));
         }
         if view.is_small() {
-            self.merge_with_another(index, parameter, &with_text, offers);
+            self.merge_with_another(index, parameter, &with_text, proposals);
             let body = parameter.upwards().find_map(|around| around.field("body"));
             if let Some(start) = body.map(|body| body.span().start).filter(|_| launches.is_empty())
             {
                 let local = [&words("{"), parameter.tokens(), &words(";")].concat();
-                offers.weighted(0.05, dropped().chain([Edit::Splice(token(start), local)]));
+                proposals.add_weighted(0.05, dropped().chain([Edit::Splice(token(start), local)]));
             }
         }
     }
@@ -185,14 +188,14 @@ impl<'a> Signature<'a> {
         index: usize,
         parameter: Node,
         with_text: &impl Fn(&str) -> I,
-        offers: &mut Offers,
+        proposals: &mut Proposals,
     ) {
         let others = parameter.parent().into_iter().flat_map(Node::children).enumerate();
         for (_, other) in others
             .filter(|(at, other)| *at != index && other.has_word("*") == parameter.has_word("*"))
         {
             if let Some(symbol) = self.view.names.declared_by(other) {
-                offers.weighted(0.1, with_text(symbol.name));
+                proposals.add_weighted(0.1, with_text(symbol.name));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Removes qualifiers, hints and pragmas.
 
-use super::view::{cut, token};
-use super::{Offers, View};
+use super::view::{delete, token};
+use super::{CaseView, Proposals};
 use crate::shrink::source::Span;
 
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ const WORDS: [&str; 14] = [
     "unsigned",
 ];
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     let is_launched = !view.case.setup.launches.is_empty();
     let words =
         (0..view.tree.tokens.len()).filter(|&at| WORDS.contains(&view.tree.word(at))).map(token);
@@ -35,7 +35,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
         }
     }
     for spans in by_word.into_values() {
-        offers.offer(spans.iter().cloned().map(cut));
-        spans.into_iter().for_each(|span| offers.offer([cut(span)]));
+        proposals.add(spans.iter().cloned().map(delete));
+        spans.into_iter().for_each(|span| proposals.add([delete(span)]));
     }
 }

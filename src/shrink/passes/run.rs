@@ -2,18 +2,21 @@
 //! values, and flags.
 
 use super::view::parameter_list;
-use super::{Offers, View};
+use super::{CaseView, Proposals};
 use crate::ptx::launch::{Edge, Grouping, Swizzle, TensorMap, Texture};
 use crate::shrink::case::{Arg, Buffer, Data, Edit, Fill, Launch, Scalar, Setup};
 use crate::shrink::source::{Node, Sort};
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for (weight, edit) in smaller_setups(&view.case.setup, view.tree.tokens.len() <= 60) {
-        offers.weighted(weight, [edit]);
+        proposals.add_weighted(weight, [edit]);
     }
-    retyped(view, offers);
-    offers.offer(view.case.flags.iter().cloned().map(Edit::DropFlag));
-    view.case.flags.iter().for_each(|flag| offers.weighted(0.2, [Edit::DropFlag(flag.clone())]));
+    retype_buffers(view, proposals);
+    proposals.add(view.case.flags.iter().cloned().map(Edit::DropFlag));
+    view.case
+        .flags
+        .iter()
+        .for_each(|flag| proposals.add_weighted(0.2, [Edit::DropFlag(flag.clone())]));
 }
 
 /// Returns edits to `setup`, each with its weight. Data edits have a low weight until the code is
@@ -34,9 +37,11 @@ pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
             .values()
             .filter_map(Buffer::texture)
             .filter(|(_, texels)| texels.buffer == *name);
-        let least =
+        let min_bytes =
             textures.map(|(texture, texels)| texels.offset + texture.span()).max().unwrap_or(0);
-        for smaller in smaller_buffers(buffer).into_iter().filter(|it| it.size() as u64 >= least) {
+        for smaller in
+            smaller_buffers(buffer).into_iter().filter(|it| it.size() as u64 >= min_bytes)
+        {
             all.push((weight, Edit::Buffer(name.clone(), Some(smaller))));
         }
     }
@@ -44,7 +49,7 @@ pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
 }
 
 /// Proposes integer contents for a float buffer whose parameter has become an `int*`.
-fn retyped(view: &View, offers: &mut Offers) {
+fn retype_buffers(view: &CaseView, proposals: &mut Proposals) {
     for kernel in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Function) {
         let parameters =
             || parameter_list(kernel.declarations[0].1).into_iter().flat_map(Node::children);
@@ -69,7 +74,7 @@ fn retyped(view: &View, offers: &mut Offers) {
                 let plain = [Fill::Cycle(vec![1]), Fill::Iota { repeat: 1 }]
                     .map(|fill| Buffer { fill, ..whole.clone() });
                 plain.into_iter().chain([whole]).for_each(|buffer| {
-                    offers.offer([Edit::Buffer(to.buffer.clone(), Some(buffer))])
+                    proposals.add([Edit::Buffer(to.buffer.clone(), Some(buffer))])
                 });
             }
         }
@@ -131,9 +136,9 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
                 vec![Arg::Pointer(crate::shrink::case::Address { offset: 0, ..to.clone() })]
             }
             Arg::TensorMap(tensor, map) => {
-                let plainer =
-                    plainer_maps(map).into_iter().map(|map| Arg::TensorMap(tensor.clone(), map));
-                plainer.collect()
+                let simpler =
+                    simpler_maps(map).into_iter().map(|map| Arg::TensorMap(tensor.clone(), map));
+                simpler.collect()
             }
             Arg::Struct(_) => Vec::new(),
         };
@@ -149,7 +154,7 @@ fn smaller_launches(launch: &Launch) -> Vec<(Option<f64>, Launch)> {
     smaller
 }
 
-fn plainer_maps(map: &TensorMap) -> Vec<TensorMap> {
+fn simpler_maps(map: &TensorMap) -> Vec<TensorMap> {
     let halved = (0..map.size.len()).filter(|&axis| map.size[axis] > 1).map(|axis| {
         let mut smaller = map.clone();
         smaller.size[axis] /= 2;
@@ -162,7 +167,7 @@ fn plainer_maps(map: &TensorMap) -> Vec<TensorMap> {
     halved.chain(plain).collect()
 }
 
-fn plainer_textures(texture: &Texture) -> Vec<Texture> {
+fn simpler_textures(texture: &Texture) -> Vec<Texture> {
     let halved = (0..3).filter(|&axis| texture.size[axis] > 1).map(|axis| {
         let mut smaller = texture.clone();
         smaller.size[axis] /= 2;
@@ -179,7 +184,7 @@ fn plainer_textures(texture: &Texture) -> Vec<Texture> {
 
 fn smaller_buffers(buffer: &Buffer) -> Vec<Buffer> {
     if let Some((texture, texels)) = buffer.texture() {
-        return plainer_textures(texture)
+        return simpler_textures(texture)
             .into_iter()
             .map(|it| Buffer::of_texture(it, texels.clone()))
             .collect();
@@ -198,11 +203,11 @@ fn smaller_buffers(buffer: &Buffer) -> Vec<Buffer> {
     let head: Vec<_> = buffer.element.elements(&head).collect();
     let periods = [1, 2, 4, 16, 64].into_iter().filter(|&period| period <= head.len());
     fills.extend(periods.map(|period| Fill::Cycle(head[..period].to_vec())));
-    let plainer =
+    let simpler =
         fills.into_iter().map(|fill| Buffer { fill, unwritten: Vec::new(), ..buffer.clone() });
     let unlinked = (!buffer.links.is_empty()).then(|| Buffer {
         links: buffer.links[..buffer.links.len() / 2].to_vec(),
         ..buffer.clone()
     });
-    shorter.chain(plainer).chain(unlinked).collect()
+    shorter.chain(simpler).chain(unlinked).collect()
 }

@@ -1,12 +1,12 @@
 //! Replaces a template parameter by a fixed argument.
 
 use super::lists::without_entries;
-use super::view::{cut, kernel_parts, token};
-use super::{Offers, View};
+use super::view::{delete, kernel_parts, token};
+use super::{CaseView, Proposals};
 use crate::shrink::case::{Edit, Launch};
 use crate::shrink::source::{Node, Sort, Symbol, Token, same_text, spell, words};
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for symbol in view.names.symbols.iter().filter(|symbol| !symbol.is_local) {
         let lists =
             symbol.declarations.iter().filter_map(|(_, node)| node.parent()?.field("parameters"));
@@ -18,10 +18,10 @@ pub fn propose(view: &View, offers: &mut Offers) {
             .iter()
             .enumerate()
             .filter_map(|(index, guesses)| Some((index, &guesses.first()?.1[..])));
-        offers.offer(template.fixed(&all.collect::<Vec<_>>()));
+        proposals.add(template.fixed(&all.collect::<Vec<_>>()));
         for (index, guesses) in guesses.iter().enumerate() {
             for (weight, value) in guesses {
-                offers.weighted(*weight, template.fixed(&[(index, value)]));
+                proposals.add_weighted(*weight, template.fixed(&[(index, value)]));
             }
         }
     }
@@ -31,16 +31,18 @@ pub fn propose(view: &View, offers: &mut Offers) {
     {
         let uses =
             list.children().filter_map(|node| view.names.declared_by(node)).flat_map(|s| &s.uses);
-        let replaced: Vec<_> = uses.map(|&at| super::view::put(token(at), "int")).collect();
-        offers.weighted(
+        let replaced: Vec<_> = uses.map(|&at| super::view::replace(token(at), "int")).collect();
+        proposals.add_weighted(
             0.1,
-            replaced.into_iter().chain([cut(list.span().start.saturating_sub(1)..list.span().end)]),
+            replaced
+                .into_iter()
+                .chain([delete(list.span().start.saturating_sub(1)..list.span().end)]),
         );
     }
 }
 
 struct Template<'a> {
-    view: &'a View<'a>,
+    view: &'a CaseView<'a>,
     symbol: &'a Symbol<'a>,
     /// The parameter list of each declaration, the primary one first.
     lists: Vec<Node<'a>>,
@@ -100,11 +102,11 @@ impl Template<'_> {
         let view = self.view;
         let indices: Vec<_> = values.iter().map(|(index, _)| *index).collect();
         let is_emptied = |count: usize| (0..count).all(|index| indices.contains(&index));
-        let is_plain = is_emptied(self.lists[0].children().len());
+        let removes_template = is_emptied(self.lists[0].children().len());
         let mut edits = Vec::new();
         for list in &self.lists {
-            if is_plain {
-                edits.push(cut(list.span().start.saturating_sub(1)..list.span().end));
+            if removes_template {
+                edits.push(delete(list.span().start.saturating_sub(1)..list.span().end));
             } else {
                 edits.extend(without_entries(*list, &indices));
             }
@@ -119,14 +121,14 @@ impl Template<'_> {
             self.symbol.uses.iter().chain(self.symbol.declarations.iter().map(|(at, _)| at));
         for &at in mentions {
             if let Some(list) = view.template_arguments_at(at) {
-                edits.extend(if is_plain {
-                    vec![cut(list.span())]
+                edits.extend(if removes_template {
+                    vec![delete(list.span())]
                 } else {
                     without_entries(list, &indices)
                 });
                 edits.extend(
-                    (is_plain && view.tree.word_before(at) == "template")
-                        .then(|| cut(token(at - 1))),
+                    (removes_template && view.tree.word_before(at) == "template")
+                        .then(|| delete(token(at - 1))),
                 );
             }
         }
@@ -134,7 +136,8 @@ impl Template<'_> {
             let (name, arguments) = kernel_parts(launch);
             let left = arguments.iter().enumerate().filter(|(index, _)| !indices.contains(index));
             let left = left.map(|(_, argument)| spell(argument)).collect::<Vec<_>>().join(", ");
-            let kernel = if is_plain { spell(&name) } else { format!("{}<{left}>", spell(&name)) };
+            let kernel =
+                if removes_template { spell(&name) } else { format!("{}<{left}>", spell(&name)) };
             edits.push(Edit::Launch(index, Some(Launch { kernel, ..launch.clone() })));
         }
         edits

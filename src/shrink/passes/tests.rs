@@ -27,7 +27,7 @@ fn results(name: &str, before: &Case) -> Vec<Case> {
 }
 
 #[track_caller]
-fn offered(name: &str, before: &Case, after: &str) -> Case {
+fn assert_proposes(name: &str, before: &Case, after: &str) -> Case {
     let results = results(name, before);
     let found = results.iter().find(|result| same_text(&result.source.tokens, &words(after)));
     let all = || results.iter().map(|result| spell(&result.source.tokens)).collect::<Vec<_>>();
@@ -35,7 +35,7 @@ fn offered(name: &str, before: &Case, after: &str) -> Case {
 }
 
 #[test]
-fn each_pass_offers_its_rewrites() {
+fn each_pass_proposes_its_rewrites() {
     #[rustfmt::skip]
     let rewrites = [
         ("items", "void f() { a(); b(); c(); d(); }", "void f() { a(); b(); }"),
@@ -77,7 +77,7 @@ fn each_pass_offers_its_rewrites() {
         ("sweep", "int @ a;", "int a;"),
     ];
     for (name, before, after) in rewrites {
-        offered(name, &case(before, Setup::default()), after);
+        assert_proposes(name, &case(before, Setup::default()), after);
     }
 }
 
@@ -86,19 +86,22 @@ fn the_launch_follows_the_kernels_signature() {
     let text =
         "namespace n { template <class T> __global__ void k(T* a, T* b, int c) { *b = c; } }";
     let before = case(text, launching("n::k<int>", "\"a\", \"b\", { i32 = 7 }"));
-    let after = offered("parameters", &before, &text.replace("T* a, ", ""));
+    let after = assert_proposes("parameters", &before, &text.replace("T* a, ", ""));
     assert_eq!(after.setup.buffers.keys().collect::<Vec<_>>(), ["b"]);
-    offered("parameters", &before, &text.replace(", int c", "").replace("= c", "= 7"));
-    let after =
-        offered("templates", &before, &text.replace("template <class T>", "").replace('T', "int"));
+    assert_proposes("parameters", &before, &text.replace(", int c", "").replace("= c", "= 7"));
+    let after = assert_proposes(
+        "templates",
+        &before,
+        &text.replace("template <class T>", "").replace('T', "int"),
+    );
     assert_eq!(after.setup.launches[0].kernel, "n::k");
-    let after = offered("branches", &before, &text["namespace n {".len()..text.len() - 1]);
+    let after = assert_proposes("branches", &before, &text["namespace n {".len()..text.len() - 1]);
     assert_eq!(after.setup.launches[0].kernel, "k<int>");
     assert!(results("run", &before).iter().any(|after| after.setup.launches[0].grid == [1; 3]));
 }
 
 #[test]
-fn a_block_shrinks_with_the_numbers_that_spell_its_size() {
+fn a_block_shrinks_with_the_literals_that_repeat_its_size() {
     let text = |size: u32, last: u32, half: u32| {
         format!("__global__ void k() {{ __shared__ int t[{size}]; t[{last}] = t[{half}]; }}")
     };
@@ -114,12 +117,13 @@ fn a_block_shrinks_with_the_numbers_that_spell_its_size() {
 fn a_struct_of_arguments_becomes_parameters() {
     let text = "struct P { int *out, n; }; __global__ void k(P p) { *p.out = p.n; }";
     let before = case(text, launching("k", r#"{ struct = ["a", { i32 = 7 }] }"#));
-    let after = offered("structs", &before, "__global__ void k(int *out, int n) { *out = n; }");
+    let after =
+        assert_proposes("structs", &before, "__global__ void k(int *out, int n) { *out = n; }");
     assert_eq!(after.setup.launches, launching("k", r#""a", { i32 = 7 }"#).launches);
 }
 
 #[test]
-fn a_stored_object_gives_way_to_a_number_that_it_is_made_of() {
+fn a_stored_object_is_replaced_by_one_of_its_operands() {
     let kernel = |class: &str, body: &str| {
         format!("struct S {{ int v[4]; }}; __global__ void k({class}* out, int* in) {{ {body}; }}")
     };
@@ -129,19 +133,19 @@ fn a_stored_object_gives_way_to_a_number_that_it_is_made_of() {
         ("*out += make(*in + 1)", "*out = *in + 1"),
         ("out[0].v[2] = *in", "out[0] = *in"),
     ] {
-        offered("outputs", &before(body), &kernel("int", after));
+        assert_proposes("outputs", &before(body), &kernel("int", after));
     }
     assert!(results("outputs", &before("*out = make(*in + 1); touch(out)")).is_empty());
 }
 
 #[test]
-fn a_table_gives_way_to_the_pointer_in_it() {
+fn a_table_is_replaced_by_the_pointer_in_it() {
     let mut setup = launching("k", r#""a""#);
     setup.buffers[0]
         .links
         .push((8, crate::shrink::case::Address { buffer: "b".into(), offset: 0 }));
     let before = case("__global__ void k(int** p) { *p[1] = 2; }", setup);
-    let after = offered("parameters", &before, "__global__ void k(int* p) { *p = 2; }");
+    let after = assert_proposes("parameters", &before, "__global__ void k(int* p) { *p = 2; }");
     assert_eq!(after.setup.buffers.keys().collect::<Vec<_>>(), ["b"]);
 }
 
@@ -152,11 +156,11 @@ fn all_that_is_unreachable_goes_at_once() {
         &format!("struct U {{}}; int h(U); {kept} int main() {{ h(U()); }}"),
         launching("k", ""),
     );
-    offered("unreachable", &before, kept);
+    assert_proposes("unreachable", &before, kept);
 }
 
 #[test]
-fn no_pass_touches_kept_code_or_strands_a_local_name() {
+fn no_pass_edits_kept_code_or_deletes_a_local_that_is_used() {
     let before =
         case("void f() {\n int a = 1;\n // reduce: keep\n g(a, 2 + 3);\n}", Setup::default());
     for result in PASSES.iter().flat_map(|pass| results(pass.name, &before)) {
@@ -237,9 +241,9 @@ fn a_light_header_stays_until_the_heavy_ones_have_gone() {
 }
 
 #[test]
-fn a_struct_argument_gives_way_to_the_pointer_in_it() {
+fn a_struct_argument_is_replaced_by_the_pointer_in_it() {
     let setup = launching("k", r#"{ struct = [{ i64 = 3 }, "b"] }"#);
     let before = case("__global__ void k(Range<Rows> c) { c.rows(1, 2) = 5; }", setup);
-    let after = offered("parameters", &before, "__global__ void k(int* c) { c[0] = 5; }");
+    let after = assert_proposes("parameters", &before, "__global__ void k(int* c) { c[0] = 5; }");
     assert_eq!(after.setup.launches[0].args, launching("k", r#""b""#).launches[0].args);
 }

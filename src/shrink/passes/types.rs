@@ -1,7 +1,7 @@
 //! Replaces types by simpler ones.
 
-use super::view::{cut, put, token};
-use super::{Offers, View};
+use super::view::{delete, replace, token};
+use super::{CaseView, Proposals};
 use crate::shrink::source::{Node, Role, Sort, Span};
 
 /// Typedefs of the standard library, with their built-in equivalents.
@@ -17,7 +17,7 @@ const BUILT_IN: [(&str, &str); 9] = [
     ("size_t", "long"),
 ];
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for node in view
         .tree
         .nodes()
@@ -27,19 +27,21 @@ pub fn propose(view: &View, offers: &mut Offers) {
             node.span().len() == 1 && matches!(node.first_word(), "int" | "void" | "auto");
         let holder = node.parent().unwrap_or(node);
         if !is_plain && node.field("body").is_none() {
-            offers.offer([put(node.span(), "int")]);
+            proposals.add([replace(node.span(), "int")]);
             let is_initialised =
                 holder.field("declarator").is_some_and(|one| one.kind() == "init_declarator");
-            offers
-                .offer((is_initialised && node.span().len() > 1).then(|| put(node.span(), "auto")));
+            proposals.add(
+                (is_initialised && node.span().len() > 1).then(|| replace(node.span(), "auto")),
+            );
             let same_width = BUILT_IN.iter().find(|(name, _)| node.has_word(name));
-            offers.offer(
-                same_width
-                    .map(|(_, words)| put(node.span(), words.rsplit(' ').next().unwrap_or(words))),
+            proposals.add(
+                same_width.map(|(_, words)| {
+                    replace(node.span(), words.rsplit(' ').next().unwrap_or(words))
+                }),
             );
         }
         if holder.kind() == "function_definition" && node.first_word() != "void" {
-            without_result(holder, node, offers);
+            without_result(holder, node, proposals);
         }
     }
     for declarator in view
@@ -48,8 +50,10 @@ pub fn propose(view: &View, offers: &mut Offers) {
         .filter(|node| matches!(node.kind(), "reference_declarator" | "pointer_declarator"))
     {
         let is_reference = declarator.kind() == "reference_declarator";
-        offers
-            .weighted(if is_reference { 1.0 } else { 0.05 }, [cut(token(declarator.span().start))]);
+        proposals.add_weighted(
+            if is_reference { 1.0 } else { 0.05 },
+            [delete(token(declarator.span().start))],
+        );
     }
     for cast in
         view.tree.of_kind("call_expression").filter(|call| call.first_word().ends_with("_cast"))
@@ -57,39 +61,41 @@ pub fn propose(view: &View, offers: &mut Offers) {
         let target = cast.field("function").and_then(|function| function.field("arguments"));
         if let (Some(target), Some(value)) = (target, cast.field("arguments")) {
             let mut edits = vec![
-                put(cast.span().start..target.span().start + 1, "("),
-                put(token(target.span().end - 1), ")"),
+                replace(cast.span().start..target.span().start + 1, "("),
+                replace(token(target.span().end - 1), ")"),
             ];
             edits.extend(super::view::keep_only(value.span(), super::view::inside(value)));
-            offers.offer(edits);
+            proposals.add(edits);
         }
     }
-    everywhere(view, offers);
+    everywhere(view, proposals);
 }
 
-fn without_result(function: Node, result: Node, offers: &mut Offers) {
+fn without_result(function: Node, result: Node, proposals: &mut Proposals) {
     let returns = function
         .descendants()
         .filter(|node| node.kind() == "return_statement" && node.is(Role::Item));
-    let keywords: Vec<_> = returns.map(|statement| cut(token(statement.span().start))).collect();
-    offers.weighted(0.3, keywords.into_iter().chain([put(result.span(), "void")]));
+    let keywords: Vec<_> = returns.map(|statement| delete(token(statement.span().start))).collect();
+    proposals.add_weighted(0.3, keywords.into_iter().chain([replace(result.span(), "void")]));
 }
 
 /// Changes types that must agree in one candidate: all uses of a class, or all typedefs from
 /// `<cstdint>`.
-fn everywhere(view: &View, offers: &mut Offers) {
-    let spelt_out = (0..view.tree.tokens.len()).filter_map(|at| {
+fn everywhere(view: &CaseView, proposals: &mut Proposals) {
+    let built_ins = (0..view.tree.tokens.len()).filter_map(|at| {
         let (_, words) = BUILT_IN.iter().find(|(name, _)| *name == view.tree.word(at))?;
-        Some(put(view.reference(at).span(), words))
+        Some(replace(view.reference(at).span(), words))
     });
     let names_them = |span: &Span| span.clone().any(|at| view.tree.word(at).ends_with("stdint"));
     let includes = view.includes().map(|(span, _)| span).filter(names_them);
-    offers.offer(spelt_out.chain(includes.map(cut)));
+    proposals.add(built_ins.chain(includes.map(delete)));
     for class in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Class) {
-        let uses = class.uses.iter().map(|&at| put(view.reference(at).span(), "int"));
-        offers.weighted(
+        let uses = class.uses.iter().map(|&at| replace(view.reference(at).span(), "int"));
+        proposals.add_weighted(
             0.2,
-            uses.chain(class.declarations.iter().map(|(_, node)| cut(node.with_prefix().span()))),
+            uses.chain(
+                class.declarations.iter().map(|(_, node)| delete(node.with_prefix().span())),
+            ),
         );
     }
 }

@@ -1,17 +1,17 @@
 //! Inlines variables, constants, enumerators, aliases and macros, and merges variables.
 
-use super::view::{cut, enclosing_statement, put, token, without_statement};
-use super::{Offers, View};
+use super::view::{delete, enclosing_statement, replace, token, without_statement};
+use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
 use crate::shrink::source::{Class, Node, Role, Sort, Symbol, Token, words};
 use indexmap::IndexSet;
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for symbol in view.names.symbols.iter().filter(|symbol| !symbol.uses.is_empty()) {
         let Some((name, declaration)) = symbol.only() else { continue };
         match symbol.sort {
-            Sort::Variable | Sort::Field => variable(view, symbol, name, declaration, offers),
-            Sort::Alias => alias(view, symbol, name, declaration, offers),
+            Sort::Variable | Sort::Field => variable(view, symbol, name, declaration, proposals),
+            Sort::Alias => alias(view, symbol, name, declaration, proposals),
             Sort::Enumerator => {
                 let position = declaration
                     .parent()
@@ -23,7 +23,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
                     .uses
                     .iter()
                     .map(|&at| Edit::Splice(view.reference(at).span(), value.clone()));
-                offers.offer(uses.chain([view.without_entry(declaration.span())]));
+                proposals.add(uses.chain([view.without_entry(declaration.span())]));
             }
             _ => {}
         }
@@ -33,13 +33,20 @@ pub fn propose(view: &View, offers: &mut Offers) {
         let uses = (definition.span().end..view.tree.tokens.len())
             .filter(|&at| view.tree.word(at) == name.text);
         let value = words(&crate::shrink::source::spell(value));
-        offers.offer(
-            uses.map(|at| Edit::Splice(token(at), value.clone())).chain([cut(definition.span())]),
+        proposals.add(
+            uses.map(|at| Edit::Splice(token(at), value.clone()))
+                .chain([delete(definition.span())]),
         );
     }
 }
 
-fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers: &mut Offers) {
+fn variable(
+    view: &CaseView,
+    symbol: &Symbol,
+    name: usize,
+    declaration: Node,
+    proposals: &mut Proposals,
+) {
     let Some(declarator) = declaration.fields("declarator").find(|one| one.span().contains(&name))
     else {
         return;
@@ -47,9 +54,9 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
     let removal = if declaration.fields("declarator").count() > 1 {
         view.without_entry(declarator.span())
     } else if declaration.with_prefix().is(Role::Item) {
-        cut(declaration.with_prefix().span())
+        delete(declaration.with_prefix().span())
     } else {
-        put(declaration.span(), ";")
+        replace(declaration.span(), ";")
     };
     let value = declarator.field("value").or(declaration.field("default_value"));
     let only_entry = |list: Node<'_>| list.kind().ends_with("_list") && list.children().len() == 1;
@@ -57,11 +64,11 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
         .and_then(|value| if only_entry(value) { value.children().next() } else { Some(value) });
     if let Some(value) = value.filter(|value| value.is(Role::Expression)) {
         if !view.is_changed(symbol) {
-            offers.offer(view.replace_uses(symbol, value).into_iter().chain([removal.clone()]));
+            proposals.add(view.replace_uses(symbol, value).into_iter().chain([removal.clone()]));
         }
     } else if let Some(value) = value.filter(|value| value.kind() == "initializer_list") {
-        offers.offer(
-            by_entry(view, symbol, declaration, value)
+        proposals.add(
+            inline_initialiser_entries(view, symbol, declaration, value)
                 .map(|uses| [uses, vec![removal.clone()]].concat())
                 .unwrap_or_default(),
         );
@@ -71,29 +78,32 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
             |at| view.names.at(at).is_some_and(|it| it.sort == Sort::TemplateParameter);
         if value.is_some_and(|value| value.span().any(is_argument)) {
             for number in template_numbers(view) {
-                let uses = symbol.uses.iter().map(|&at| put(view.reference(at).span(), &number));
-                offers.weighted(0.5, uses.chain([removal.clone()]));
+                let uses =
+                    symbol.uses.iter().map(|&at| replace(view.reference(at).span(), &number));
+                proposals.add_weighted(0.5, uses.chain([removal.clone()]));
             }
         }
         return;
     }
-    fold_first_store(view, symbol, &removal, offers);
+    fold_first_store(view, symbol, &removal, proposals);
     if declarator.kind() == "array_declarator" {
         let subscript = |&at: &usize| {
-            view.tree.owner(at).parent()?.field("indices").map(|index| cut(index.span()))
+            view.tree.owner(at).parent()?.field("indices").map(|index| delete(index.span()))
         };
         let subscripts: Option<Vec<_>> = symbol.uses.iter().map(subscript).collect();
-        offers.offer(
+        proposals.add(
             subscripts
-                .map(|cuts| [cuts, vec![cut(name + 1..declarator.span().end)]].concat())
+                .map(|deletions| {
+                    [deletions, vec![delete(name + 1..declarator.span().end)]].concat()
+                })
                 .unwrap_or_default(),
         );
     }
     if view.is_small() {
         for other in view.names.visible_at(declaration.span().start).take(5) {
-            offers.weighted(
+            proposals.add_weighted(
                 0.15,
-                symbol.uses.iter().map(|&at| put(token(at), other)).chain([removal.clone()]),
+                symbol.uses.iter().map(|&at| replace(token(at), other)).chain([removal.clone()]),
             );
         }
     }
@@ -101,7 +111,7 @@ fn variable(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers
 
 /// Integer template arguments in the case. These are likely values of a member such as
 /// `Config::kThreads`.
-fn template_numbers(view: &View) -> impl Iterator<Item = String> {
+fn template_numbers(view: &CaseView) -> impl Iterator<Item = String> {
     let launched = view.case.setup.launches.iter().flat_map(|launch| words(&launch.kernel));
     let written = view.tree.of_kind("template_argument_list").flat_map(Node::tokens).cloned();
     let numbers = launched.chain(written).filter(|token| token.class == Class::Number);
@@ -109,7 +119,12 @@ fn template_numbers(view: &View) -> impl Iterator<Item = String> {
 }
 
 /// Given `T v = {a, b}`, replaces `v[0]` or `v`'s first field by `a`, and so on.
-fn by_entry(view: &View, symbol: &Symbol, declaration: Node, list: Node) -> Option<Vec<Edit>> {
+fn inline_initialiser_entries(
+    view: &CaseView,
+    symbol: &Symbol,
+    declaration: Node,
+    list: Node,
+) -> Option<Vec<Edit>> {
     let entry = |&at: &usize| {
         let access = view.tree.owner(at).parent()?;
         let position = match access.kind() {
@@ -129,13 +144,16 @@ fn by_entry(view: &View, symbol: &Symbol, declaration: Node, list: Node) -> Opti
             _ => return None,
         };
         let value = list.children().nth(position)?;
-        Some(Edit::Splice(access.span(), super::view::bracketed(value, value.tokens().to_vec())))
+        Some(Edit::Splice(
+            access.span(),
+            super::view::parenthesized(value, value.tokens().to_vec()),
+        ))
     };
     symbol.uses.iter().map(entry).collect()
 }
 
 /// In `T v = a; v = b; use(v);`, deletes the first value, or the whole variable.
-fn fold_first_store(view: &View, symbol: &Symbol, removal: &Edit, offers: &mut Offers) {
+fn fold_first_store(view: &CaseView, symbol: &Symbol, removal: &Edit, proposals: &mut Proposals) {
     let (name, declaration) = symbol.declarations[0];
     let Some(store) =
         view.tree.owner(symbol.uses[0]).parent().filter(|store| store.operator() == "=")
@@ -153,27 +171,33 @@ fn fold_first_store(view: &View, symbol: &Symbol, removal: &Edit, offers: &mut O
     }
     let head: Vec<Token> = view.tree.tokens[declaration.span().start..=name].to_vec();
     if declaration.fields("declarator").count() == 1 {
-        offers.offer([removal.clone(), Edit::Splice(token(symbol.uses[0]), head)]);
+        proposals.add([removal.clone(), Edit::Splice(token(symbol.uses[0]), head)]);
     }
-    offers.offer(
+    proposals.add(
         view.replace_uses(symbol, value)
             .into_iter()
             .chain([removal.clone(), without_statement(statement)]),
     );
 }
 
-fn alias(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers: &mut Offers) {
-    let meaning = match declaration.kind() {
+fn alias(
+    view: &CaseView,
+    symbol: &Symbol,
+    name: usize,
+    declaration: Node,
+    proposals: &mut Proposals,
+) {
+    let aliased = match declaration.kind() {
         "alias_declaration" => declaration.field("type").map(Node::span),
         "type_definition" if name + 2 == declaration.span().end => {
             Some(declaration.span().start + 1..name)
         }
         _ => None,
     };
-    let Some(meaning) = meaning else { return };
+    let Some(aliased) = aliased else { return };
     let parameters = declaration.parent().and_then(|template| template.field("parameters"));
     let replace = |&at: &usize| {
-        let meant = view.substituted(meaning.clone(), |inner| {
+        let substituted = view.substituted(aliased.clone(), |inner| {
             let position = parameters?
                 .children()
                 .position(|one| view.names.at(inner).is_some_and(|s| s.declarations[0].1 == one))?;
@@ -181,7 +205,8 @@ fn alias(view: &View, symbol: &Symbol, name: usize, declaration: Node, offers: &
         });
         let place = view.reference(at).span();
         let start = place.start - usize::from(view.tree.word_before(place.start) == "typename");
-        Edit::Splice(start..place.end, meant)
+        Edit::Splice(start..place.end, substituted)
     };
-    offers.offer(symbol.uses.iter().map(replace).chain([cut(declaration.with_prefix().span())]));
+    proposals
+        .add(symbol.uses.iter().map(replace).chain([delete(declaration.with_prefix().span())]));
 }

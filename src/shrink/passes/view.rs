@@ -7,21 +7,21 @@ use crate::shrink::source::{
 use crate::toolchain::toolkit::Header;
 use rustc_hash::FxHashSet;
 
-pub struct View<'a> {
+pub struct CaseView<'a> {
     pub case: &'a Case,
     pub tree: &'a Tree<'a>,
     pub names: &'a Names<'a>,
     /// Every identifier in the launch file's kernel and variable names.
     launched: FxHashSet<String>,
     /// Prefix sums of the retained size per token. Empty unless the case is large.
-    burdens: Vec<f64>,
+    retained_sizes: Vec<f64>,
 }
 
-pub fn cut(span: Span) -> Edit {
+pub fn delete(span: Span) -> Edit {
     Edit::Splice(span, Vec::new())
 }
 
-pub fn put(span: Span, text: &str) -> Edit {
+pub fn replace(span: Span, text: &str) -> Edit {
     Edit::Splice(span, words(text))
 }
 
@@ -32,7 +32,7 @@ pub fn token(index: usize) -> Span {
 /// Replaces `outer` by `inner`. It uses two deletions, so that edits within `inner` can be combined
 /// with it.
 pub fn keep_only(outer: Span, inner: Span) -> [Edit; 2] {
-    [cut(outer.start..inner.start.max(outer.start)), cut(inner.end.min(outer.end)..outer.end)]
+    [delete(outer.start..inner.start.max(outer.start)), delete(inner.end.min(outer.end)..outer.end)]
 }
 
 /// The span of `node` without its first and last token, which are usually brackets.
@@ -43,7 +43,7 @@ pub fn inside(node: Node) -> Span {
 
 /// Removes a statement, leaving an empty one where the grammar needs it.
 pub fn without_statement(statement: Node) -> Edit {
-    if statement.is(Role::Item) { cut(statement.span()) } else { put(statement.span(), ";") }
+    if statement.is(Role::Item) { delete(statement.span()) } else { replace(statement.span(), ";") }
 }
 
 pub fn enclosing_statement(node: Node) -> Option<Node> {
@@ -53,16 +53,18 @@ pub fn enclosing_statement(node: Node) -> Option<Node> {
 }
 
 /// Puts parentheses around `tokens`, a copy of `expression`, if its precedence may require them.
-pub fn bracketed(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
-    const LOOSE: [&str; 8] =
+pub fn parenthesized(expression: Node, tokens: Vec<Token>) -> Vec<Token> {
+    const LOW_PRECEDENCE: [&str; 8] =
         ["binary", "conditional", "assignment", "comma", "cast", "pointer", "unary", "update"];
-    let is_loose =
-        expression.kind().strip_suffix("_expression").is_some_and(|kind| LOOSE.contains(&kind));
-    if is_loose { [words("("), tokens, words(")")].concat() } else { tokens }
+    let has_low_precedence = expression
+        .kind()
+        .strip_suffix("_expression")
+        .is_some_and(|kind| LOW_PRECEDENCE.contains(&kind));
+    if has_low_precedence { [words("("), tokens, words(")")].concat() } else { tokens }
 }
 
 /// Whether any expression can replace this one without parentheses.
-pub fn stands_apart(expression: Node) -> bool {
+pub fn needs_no_parentheses(expression: Node) -> bool {
     let parent = expression.parent_kind();
     !parent.ends_with("_expression")
         || parent == "parenthesized_expression"
@@ -98,15 +100,15 @@ pub fn kernel_parts(launch: &Launch) -> (Vec<Token>, Vec<Vec<Token>>) {
     (name, arguments.filter(|argument| !argument.is_empty()).map(<[Token]>::to_vec).collect())
 }
 
-impl<'a> View<'a> {
+impl<'a> CaseView<'a> {
     pub fn new(case: &'a Case, tree: &'a Tree<'a>, names: &'a Names<'a>) -> Self {
-        let spelt = case.setup.symbols().into_iter().flat_map(|symbol| words(&symbol));
+        let names_used = case.setup.symbols().into_iter().flat_map(|symbol| words(&symbol));
         let launched =
-            spelt.filter(|token| token.class == Class::Name).map(|token| token.text.clone());
+            names_used.filter(|token| token.class == Class::Name).map(|token| token.text.clone());
         let is_large = tree.tokens.len() > LARGE && !case.setup.launches.is_empty();
-        let burdens =
-            if is_large { super::burden::running_totals(tree, names) } else { Vec::new() };
-        Self { case, tree, names, launched: launched.collect(), burdens }
+        let retained_sizes =
+            if is_large { super::retained_size::prefix_sums(tree, names) } else { Vec::new() };
+        Self { case, tree, names, launched: launched.collect(), retained_sizes }
     }
 
     pub fn is_launched(&self, name: &str) -> bool {
@@ -121,13 +123,13 @@ impl<'a> View<'a> {
     /// Whether the case is large enough to be sliced. Slicing deletes unused declarations, so the
     /// passes favour deleting uses.
     pub fn is_large(&self) -> bool {
-        !self.burdens.is_empty()
+        !self.retained_sizes.is_empty()
     }
 
     /// In a large case, estimates how many tokens elsewhere are needed only by the tokens in
     /// `span`.
-    pub fn burden(&self, span: &Span) -> f64 {
-        let total = |at: usize| self.burdens.get(at).copied().unwrap_or(0.0);
+    pub fn retained_size(&self, span: &Span) -> f64 {
+        let total = |at: usize| self.retained_sizes.get(at).copied().unwrap_or(0.0);
         // Members are also counted in their class, so the sum can exceed the whole source.
         (total(span.end) - total(span.start)).min(self.tree.tokens.len() as f64)
     }
@@ -152,9 +154,9 @@ impl<'a> View<'a> {
     /// Removes one entry of a list with its comma.
     pub fn without_entry(&self, entry: Span) -> Edit {
         match (self.tree.word_before(entry.start), self.tree.word(entry.end)) {
-            (_, ",") => cut(entry.start..entry.end + 1),
-            (",", _) => cut(entry.start - 1..entry.end),
-            _ => cut(entry),
+            (_, ",") => delete(entry.start..entry.end + 1),
+            (",", _) => delete(entry.start - 1..entry.end),
+            _ => delete(entry),
         }
     }
 
@@ -238,14 +240,14 @@ impl<'a> View<'a> {
             let (place, tokens) = (self.reference(at), value.tokens().to_vec());
             Edit::Splice(
                 place.span(),
-                if stands_apart(place) { tokens } else { bracketed(value, tokens) },
+                if needs_no_parentheses(place) { tokens } else { parenthesized(value, tokens) },
             )
         };
         symbol.uses.iter().map(replace).collect()
     }
 
     /// Applies `change` to the kernel and variable names in the launch file, and returns the edits.
-    pub fn respell_setup(&self, change: impl Fn(Vec<Token>) -> Vec<Token>) -> Vec<Edit> {
+    pub fn rename_in_setup(&self, change: impl Fn(Vec<Token>) -> Vec<Token>) -> Vec<Edit> {
         let changed = |text: &str| {
             Some(change(words(text))).filter(|new| !source::same_text(new, &words(text)))
         };

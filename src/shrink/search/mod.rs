@@ -2,24 +2,24 @@
 //! not depend on the number of threads, since batches have a fixed size and results are read in a
 //! fixed order.
 
-mod crew;
-mod cut;
-mod leads;
+mod candidate_test;
+mod deletion;
+mod pruning;
 mod queue;
 mod round;
-mod schedule;
-mod test;
+mod scheduler;
+mod workers;
 
-pub use cut::Cut;
+pub use deletion::Deletion;
 
 use anyhow::Result;
-use queue::{PassTally, Queue};
-use round::{Fate, Round};
-use schedule::{Goal, Schedule};
+use candidate_test::Epoch;
+use queue::{PassStats, Queue};
+use round::{Decision, Round};
+use scheduler::{Goal, Scheduler};
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
-use test::Era;
 
 /// A set of edits that are tested together.
 #[derive(Clone)]
@@ -28,12 +28,12 @@ pub struct Candidate<Edit> {
     /// Identifies the same change across successive cases, so that its failures are remembered.
     pub id: u64,
     /// The estimated benefit if the candidate is accepted, in tokens.
-    pub worth: f64,
+    pub gain: f64,
     /// Whether to try this candidate before all others, because it makes later tests much cheaper.
-    pub is_opening: bool,
+    pub is_priority: bool,
     /// Whether the candidate rarely succeeds. After a failure, it is retried only once the case has
     /// shrunk substantially.
-    pub is_long_shot: bool,
+    pub is_unlikely: bool,
     pub edits: Vec<Edit>,
 }
 
@@ -44,9 +44,9 @@ pub trait Subject: Sized + Send + Sync {
     fn candidates(&self) -> Vec<Candidate<Self::Edit>>;
     /// Applies `edits`. Returns `None` unless the result is smaller.
     fn shrunk(&self, edits: &[&Self::Edit]) -> Option<Self>;
-    fn cut(&self, edits: &[Self::Edit]) -> Cut;
+    fn deletion(&self, edits: &[Self::Edit]) -> Deletion;
     /// Whether two edits cannot be applied together.
-    fn clash(a: &Self::Edit, b: &Self::Edit) -> bool;
+    fn conflicts(a: &Self::Edit, b: &Self::Edit) -> bool;
     fn tokens(&self) -> usize;
 }
 
@@ -107,7 +107,7 @@ impl<S: Subject> Search<S> {
     /// Searches until no candidate succeeds or the deadline passes, and returns true in the first
     /// case. `best` stays valid after an error.
     pub fn run(&mut self, judge: &impl Judge<S>, deadline: Option<Instant>) -> Result<bool> {
-        Schedule::run(self, judge, (Goal::Fixpoint, deadline))
+        Scheduler::run(self, judge, (Goal::Fixpoint, deadline))
     }
 
     /// Like `run`, but also stops after the first round that makes the case smaller.
@@ -116,7 +116,7 @@ impl<S: Subject> Search<S> {
         judge: &impl Judge<S>,
         deadline: Option<Instant>,
     ) -> Result<bool> {
-        Schedule::run(self, judge, (Goal::OneSuccess, deadline))
+        Scheduler::run(self, judge, (Goal::OneSuccess, deadline))
     }
 
     /// The candidates that the next round may test, in order.
@@ -128,16 +128,16 @@ impl<S: Subject> Search<S> {
         self.queue.next_batch(&*self.best, self.candidates.get_or_init(|| self.best.candidates()))
     }
 
-    fn next_round(&self, judge: (&impl Judge<S>, Era), is_late: bool) -> Round<S> {
+    fn next_round(&self, judge: (&impl Judge<S>, Epoch), is_past_deadline: bool) -> Round<S> {
         let batch = self.next_batch().into_iter().cloned().collect();
-        Round::new(self.best.clone(), batch, judge, is_late)
+        Round::new(self.best.clone(), batch, judge, is_past_deadline)
     }
 
     /// The state of the search if `round` ends with `decisions`.
-    fn after(&self, round: &Round<S>, fates: &[Fate]) -> Self {
+    fn after(&self, round: &Round<S>, decisions: &[Decision]) -> Self {
         let mut next = self.clone();
-        next.queue.record(&*self.best, &round.batch, fates);
-        if let Some(smaller) = round.result(fates) {
+        next.queue.record(&*self.best, &round.batch, decisions);
+        if let Some(smaller) = round.result(decisions) {
             next.move_to(smaller);
         }
         next
@@ -150,18 +150,18 @@ impl<S: Subject> Search<S> {
     /// Continues from a smaller case that was found outside the search, for example by slicing.
     pub fn jump_to(&mut self, smaller: S, judge: &impl Judge<S>) -> Result<()> {
         self.move_to(smaller);
-        self.queue.note_a_change();
+        self.queue.start_new_generation();
         judge.adopt(&self.best)
     }
 
-    pub fn tallies(&self) -> &BTreeMap<&'static str, PassTally> {
+    pub fn tallies(&self) -> &BTreeMap<&'static str, PassStats> {
         &self.queue.tallies
     }
 }
 
 impl<Edit> Candidate<Edit> {
-    fn clashes<S: Subject<Edit = Edit>>(&self, other: &Self) -> bool {
-        self.edits.iter().any(|a| other.edits.iter().any(|b| S::clash(a, b)))
+    fn conflicts_with<S: Subject<Edit = Edit>>(&self, other: &Self) -> bool {
+        self.edits.iter().any(|a| other.edits.iter().any(|b| S::conflicts(a, b)))
     }
 }
 

@@ -13,9 +13,9 @@ impl Subject for Vec<u64> {
         let cut = |span: Range<usize>| Candidate {
             pass: "cut",
             id: self[span.start] << 32 | span.len() as u64,
-            worth: span.len() as f64,
-            is_opening: false,
-            is_long_shot: false,
+            gain: span.len() as f64,
+            is_priority: false,
+            is_unlikely: false,
             edits: vec![span],
         };
         let spans =
@@ -30,11 +30,11 @@ impl Subject for Vec<u64> {
             .filter(|left| left.len() < self.len())
     }
 
-    fn cut(&self, edits: &[Range<usize>]) -> Cut {
-        Cut::new(edits.iter().cloned(), true)
+    fn deletion(&self, edits: &[Range<usize>]) -> Deletion {
+        Deletion::new(edits.iter().cloned(), true)
     }
 
-    fn clash(a: &Range<usize>, b: &Range<usize>) -> bool {
+    fn conflicts(a: &Range<usize>, b: &Range<usize>) -> bool {
         a.start < b.end && b.start < a.end
     }
 
@@ -44,13 +44,13 @@ impl Subject for Vec<u64> {
 }
 
 /// Requires 7 and any two multiples of `seed`, so deletions that pass alone can fail together.
-struct Picky {
+struct Multiples {
     seed: u64,
     known: Mutex<HashMap<(Vec<u64>, bool), Ruling>>,
     tests: AtomicUsize,
 }
 
-impl Judge<Vec<u64>> for Picky {
+impl Judge<Vec<u64>> for Multiples {
     fn recall(&self, values: &Vec<u64>, depth: Depth) -> Option<Ruling> {
         self.known.lock().unwrap().get(&(values.clone(), depth == Depth::Full)).copied()
     }
@@ -58,12 +58,12 @@ impl Judge<Vec<u64>> for Picky {
     fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<Ruling> {
         self.tests.fetch_add(1, Relaxed);
         let multiples = values.iter().filter(|value| *value % self.seed == 0).count();
-        let answer = match multiples >= 2 && (depth == Depth::Quick || values.contains(&7)) {
+        let result = match multiples >= 2 && (depth == Depth::Quick || values.contains(&7)) {
             true => Ruling::Passes,
             false => Ruling::LosesTheFault,
         };
-        self.known.lock().unwrap().insert((values.clone(), depth == Depth::Full), answer);
-        Ok(answer)
+        self.known.lock().unwrap().insert((values.clone(), depth == Depth::Full), result);
+        Ok(result)
     }
 
     fn adopt(&self, values: &Vec<u64>) -> Result<()> {
@@ -72,29 +72,29 @@ impl Judge<Vec<u64>> for Picky {
     }
 }
 
-fn reduced(judge: &Picky, threads: usize) -> Vec<u64> {
+fn reduced(judge: &Multiples, threads: usize) -> Vec<u64> {
     let mut search = Search::new((1..500).collect::<Vec<u64>>());
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     assert!(pool.install(|| search.run(judge, None)).unwrap());
     search.best.to_vec()
 }
 
-fn picky(seed: u64) -> Picky {
-    Picky { seed, known: Mutex::default(), tests: AtomicUsize::new(0) }
+fn multiples_of(seed: u64) -> Multiples {
+    Multiples { seed, known: Mutex::default(), tests: AtomicUsize::new(0) }
 }
 
 #[test]
 fn any_number_of_threads_ends_at_the_same_minimum() {
     for seed in [11, 13, 50, 97, 200] {
-        let alone = reduced(&picky(seed), 1);
+        let alone = reduced(&multiples_of(seed), 1);
         assert_eq!(alone.len(), 3, "{alone:?}");
-        assert_eq!(reduced(&picky(seed), 16), alone);
+        assert_eq!(reduced(&multiples_of(seed), 16), alone);
     }
 }
 
 #[test]
 fn a_second_run_tests_nothing() {
-    let judge = picky(13);
+    let judge = multiples_of(13);
     let first = reduced(&judge, 1);
     judge.tests.store(0, Relaxed);
     assert_eq!(reduced(&judge, 8), first);
@@ -104,18 +104,18 @@ fn a_second_run_tests_nothing() {
 #[test]
 fn a_deadline_that_has_passed_leaves_the_start() {
     let mut search = Search::new(vec![7, 13, 26, 39]);
-    assert!(!search.run(&picky(13), Some(Instant::now())).unwrap());
+    assert!(!search.run(&multiples_of(13), Some(Instant::now())).unwrap());
     assert_eq!(search.best.len(), 4);
 }
 
 /// Compares each candidate with the latest best case: no step may delete more than two thirds of
 /// it.
-struct Cautious {
+struct Stateful {
     latest: AtomicUsize,
-    adopted: Mutex<Vec<Vec<u64>>>,
+    accepted: Mutex<Vec<Vec<u64>>>,
 }
 
-impl Judge<Vec<u64>> for Cautious {
+impl Judge<Vec<u64>> for Stateful {
     fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
         None
     }
@@ -133,26 +133,26 @@ impl Judge<Vec<u64>> for Cautious {
 
     fn adopt(&self, values: &Vec<u64>) -> Result<()> {
         self.latest.store(values.len(), Relaxed);
-        self.adopted.lock().unwrap().push(values.clone());
+        self.accepted.lock().unwrap().push(values.clone());
         Ok(())
     }
 }
 
 #[test]
-fn an_answer_from_before_the_latest_best_case_decides_nothing() {
+fn a_result_from_an_earlier_epoch_decides_nothing() {
     let [alone, together] = [1, 16].map(|threads| {
-        let judge = Cautious { latest: AtomicUsize::new(0), adopted: Mutex::default() };
+        let judge = Stateful { latest: AtomicUsize::new(0), accepted: Mutex::default() };
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| Search::new(Vec::from_iter(1..200)).run(&judge, None)).unwrap();
-        judge.adopted.into_inner().unwrap()
+        judge.accepted.into_inner().unwrap()
     });
     assert!(alone.len() > 5, "{alone:?}");
     assert_eq!(alone, together);
 }
 
-struct Broken;
+struct FailingJudge;
 
-impl Judge<Vec<u64>> for Broken {
+impl Judge<Vec<u64>> for FailingJudge {
     fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
         None
     }
@@ -168,18 +168,18 @@ impl Judge<Vec<u64>> for Broken {
 }
 
 #[test]
-fn trouble_ends_the_search_with_any_number_of_threads() {
+fn an_error_ends_the_search_with_any_number_of_threads() {
     for threads in [1, 2, 16] {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        let ended = pool.install(|| Search::new(Vec::from_iter(1..500)).run(&Broken, None));
+        let ended = pool.install(|| Search::new(Vec::from_iter(1..500)).run(&FailingJudge, None));
         assert_eq!(ended.unwrap_err().to_string(), "the disk is full");
     }
 }
 
 /// Gives every candidate the same result, and records the candidates.
-struct Listener(Ruling, Mutex<Vec<Vec<u64>>>);
+struct Recorder(Ruling, Mutex<Vec<Vec<u64>>>);
 
-impl Judge<Vec<u64>> for Listener {
+impl Judge<Vec<u64>> for Recorder {
     fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
         None
     }
@@ -195,25 +195,25 @@ impl Judge<Vec<u64>> for Listener {
 }
 
 /// The candidates that a search with one thread tests, in order.
-fn asked(start: Vec<u64>, ruling: Ruling) -> Vec<Vec<u64>> {
-    let judge = Listener(ruling, Mutex::default());
+fn tested(start: Vec<u64>, result: Ruling) -> Vec<Vec<u64>> {
+    let judge = Recorder(result, Mutex::default());
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     alone.install(|| Search::new(start).run(&judge, None)).unwrap();
     judge.1.into_inner().unwrap()
 }
 
 #[test]
-fn the_next_candidates_are_those_that_are_screened_first() {
-    let foretold = Search::new(Vec::from_iter(1..200)).next_candidates();
-    let asked = asked(Vec::from_iter(1..200), Ruling::IsBroken);
-    assert!(!foretold.is_empty() && asked.starts_with(&foretold));
+fn the_next_candidates_are_those_that_are_tested_first() {
+    let predicted = Search::new(Vec::from_iter(1..200)).next_candidates();
+    let tested = tested(Vec::from_iter(1..200), Ruling::IsBroken);
+    assert!(!predicted.is_empty() && tested.starts_with(&predicted));
 }
 
 #[test]
-fn a_cut_is_spared_only_if_one_within_it_has_lost_the_fault() {
-    let widths = |ruling| {
+fn a_deletion_is_skipped_only_if_one_within_it_has_lost_the_fault() {
+    let widths = |result| {
         let mut widths =
-            Vec::from_iter(asked(Vec::from_iter(0..24), ruling).iter().map(|it| 24 - it.len()));
+            Vec::from_iter(tested(Vec::from_iter(0..24), result).iter().map(|it| 24 - it.len()));
         widths.sort_unstable();
         widths
     };

@@ -4,7 +4,7 @@ use crate::findings::Site;
 use logos::Logos;
 use std::sync::Arc;
 
-pub const KEEP_MARK: &str = "reduce: keep";
+pub const KEEP_COMMENT: &str = "reduce: keep";
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 pub enum Class {
@@ -19,7 +19,7 @@ pub enum Class {
     Text,
     #[regex(r"<<<|<<=|>>=|<=>|\.\.\.|->\*?|\.\*|::|\+\+|--|&&|\|\||<<|##|[-+*/%^&|<>=!]=")]
     #[regex(r"[-+*/%^&|<>=!~?:;,.#(){}\[\]]")]
-    Mark,
+    Punctuation,
     #[regex(r"([ \t\r\x0b\x0c]|\\\r?\n)+")]
     Space,
     #[token("\n")]
@@ -95,11 +95,11 @@ impl Lexeme {
 /// Returns the tokens, with `#line` directives applied and removed. Also returns, for each keep
 /// comment, the index of the first token on or after its line.
 pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
-    let (mut tokens, mut marks) = (Vec::<Lexeme>::new(), Vec::new());
+    let (mut tokens, mut keep_comments) = (Vec::<Lexeme>::new(), Vec::new());
     let (mut file, mut line, mut lead) = (Arc::<str>::from(file), 1, String::new());
     let (mut line_start, mut in_directive) = (0, false);
     for (class, span) in Class::lexer(text).spanned() {
-        let (class, piece) = (class.unwrap_or(Class::Mark), &text[span]);
+        let (class, lexeme) = (class.unwrap_or(Class::Punctuation), &text[span]);
         if class == Class::Newline {
             if let Some((number, name)) = line_directive(&tokens[line_start..]) {
                 (line, file) = (number.wrapping_sub(1), name.map_or(file, Arc::from));
@@ -107,22 +107,22 @@ pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
             }
             (line_start, in_directive) = (tokens.len(), false);
         }
-        if is_keep_mark(class, piece) {
-            marks.push(line_start);
+        if is_keep_comment(class, lexeme) {
+            keep_comments.push(line_start);
         }
         if matches!(class, Class::Space | Class::Newline | Class::Comment) {
-            lead.push_str(piece);
+            lead.push_str(lexeme);
         } else {
-            let opens = piece == "#" && tokens.len() == line_start;
+            let opens = lexeme == "#" && tokens.len() == line_start;
             let directive = match (opens, in_directive) {
                 (true, _) => Directive::Opens,
                 (_, true) => Directive::Continues,
                 _ => Directive::Outside,
             };
             in_directive |= opens;
-            let is_keyword = class == Class::Name && KEYWORDS.binary_search(&piece).is_ok();
+            let is_keyword = class == Class::Name && KEYWORDS.binary_search(&lexeme).is_ok();
             tokens.push(Lexeme {
-                text: piece.to_owned(),
+                text: lexeme.to_owned(),
                 class: if is_keyword { Class::Keyword } else { class },
                 lead: std::mem::take(&mut lead),
                 file: file.clone(),
@@ -132,21 +132,21 @@ pub fn lex(text: &str, file: &str) -> (Vec<Lexeme>, Vec<usize>) {
                 kept: false,
             });
         }
-        line = line.wrapping_add(piece.matches('\n').count() as u32);
+        line = line.wrapping_add(lexeme.matches('\n').count() as u32);
     }
-    (tokens, marks)
+    (tokens, keep_comments)
 }
 
-fn is_keep_mark(class: Class, piece: &str) -> bool {
-    class == Class::Comment && piece.trim_start_matches(['/', '*', ' ']).starts_with(KEEP_MARK)
+fn is_keep_comment(class: Class, lexeme: &str) -> bool {
+    class == Class::Comment && lexeme.trim_start_matches(['/', '*', ' ']).starts_with(KEEP_COMMENT)
 }
 
 /// Inserts `word` before each keep comment, so that the position survives a preprocessor that drops
 /// comments.
-pub fn with_word_before_keep_marks(text: &str, word: &str) -> String {
+pub fn with_word_before_keep_comments(text: &str, word: &str) -> String {
     let mut marked = String::new();
     for (class, span) in Class::lexer(text).spanned() {
-        if class.is_ok_and(|class| is_keep_mark(class, &text[span.clone()])) {
+        if class.is_ok_and(|class| is_keep_comment(class, &text[span.clone()])) {
             marked.extend([" ", word, " "]);
         }
         marked.push_str(&text[span]);

@@ -3,7 +3,7 @@
 
 mod assembly;
 mod lexer;
-pub mod line_marks;
+pub mod line_markers;
 mod names;
 mod outline;
 pub mod ptx;
@@ -11,9 +11,11 @@ mod tidy;
 mod tree;
 
 pub use assembly::Assembly;
-pub use lexer::{Class, Directive, KEEP_MARK, Lexeme, Token, unquote, with_word_before_keep_marks};
+pub use lexer::{
+    Class, Directive, KEEP_COMMENT, Lexeme, Token, unquote, with_word_before_keep_comments,
+};
 pub use names::{Names, Sort, Symbol, declared_name};
-pub use outline::{Outline, Part, Shape};
+pub use outline::{Decl, DeclKind, Outline};
 pub use tree::{Node, Role, Tree, closing, parses_cleanly};
 
 use std::fmt::Write;
@@ -37,12 +39,12 @@ pub fn words(text: &str) -> Vec<Token> {
 
 /// Like `tokenize`, but the tokens get the file and line of `place`.
 pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
-    let placed = |token: &Token| Lexeme {
+    let located = |token: &Token| Lexeme {
         file: place.file.clone(),
         line: place.line,
         ..Lexeme::clone(token)
     };
-    words(text).iter().map(placed).map(Arc::new).collect()
+    words(text).iter().map(located).map(Arc::new).collect()
 }
 
 /// The tokens on one line, with a space only where one is needed or the text had one.
@@ -66,11 +68,11 @@ pub fn label(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_./+-".contains(c), "_")
 }
 
-pub const MOST_TOKENS: usize = 3_000_000;
-const DEEPEST_NESTING: i32 = 256;
+pub const MAX_TOKENS: usize = 3_000_000;
+const MAX_BRACKET_DEPTH: i32 = 256;
 /// Maximum depth of the syntax tree. Queries take time quadratic in it, and a chain of N operators
 /// has depth N.
-const DEEPEST_TREE: usize = 10_000;
+const MAX_TREE_DEPTH: usize = 10_000;
 
 /// Checks that `text` is within the parser's limits. The error message continues a sentence that
 /// begins with the file's name.
@@ -81,19 +83,19 @@ pub fn require_readable(text: &str) -> Result<(), String> {
         depth = (depth + i32::from(matches!(&text[span.clone()], "(" | "[" | "{"))
             - i32::from(matches!(&text[span], ")" | "]" | "}")))
         .max(0);
-        if depth > DEEPEST_NESTING {
+        if depth > MAX_BRACKET_DEPTH {
             return Err(format!(
-                "nests brackets more than {DEEPEST_NESTING} deep, which is the limit"
+                "nests brackets more than {MAX_BRACKET_DEPTH} deep, which is the limit"
             ));
         }
     }
     match count {
         0 => Err("holds no code".into()),
-        1..=MOST_TOKENS if count > DEEPEST_TREE && is_too_deep(text) => Err(format!(
-            "chains operators or statements more than {DEEPEST_TREE} deep, which is the limit"
+        1..=MAX_TOKENS if count > MAX_TREE_DEPTH && is_too_deep(text) => Err(format!(
+            "chains operators or statements more than {MAX_TREE_DEPTH} deep, which is the limit"
         )),
-        1..=MOST_TOKENS => Ok(()),
-        _ => Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first")),
+        1..=MAX_TOKENS => Ok(()),
+        _ => Err(format!("has {count} tokens, and the limit is {MAX_TOKENS}; cut it down first")),
     }
 }
 
@@ -101,11 +103,12 @@ pub fn require_readable(text: &str) -> Result<(), String> {
 fn is_too_deep(text: &str) -> bool {
     let tokens = words(text);
     let outline = Outline::new(&tokens);
-    let is_long = |part: &&Part| part.shape != Shape::Namespace && part.span.len() > DEEPEST_TREE;
-    let mut long = outline.parts.iter().filter(is_long);
-    long.any(|part| {
-        tree::depth(&Source { tokens: tokens[part.span.clone()].to_vec() }.verbatim())
-            > DEEPEST_TREE
+    let is_long =
+        |decl: &&Decl| decl.kind != DeclKind::Namespace && decl.span.len() > MAX_TREE_DEPTH;
+    let mut long = outline.decls.iter().filter(is_long);
+    long.any(|decl| {
+        tree::depth(&Source { tokens: tokens[decl.span.clone()].to_vec() }.verbatim())
+            > MAX_TREE_DEPTH
     })
 }
 
@@ -115,15 +118,15 @@ pub fn same_text(left: &[Token], right: &[Token]) -> bool {
 
 impl Source {
     pub fn new(text: &str, file: &str) -> Self {
-        let (tokens, marks) = lexer::lex(text, file);
+        let (tokens, keep_comments) = lexer::lex(text, file);
         let mut source = Self { tokens: tokens.into_iter().map(Arc::new).collect() };
-        if !marks.is_empty() {
+        if !keep_comments.is_empty() {
             let tree = source.parse();
-            let marked = |&start: &usize| {
+            let kept_span = |&start: &usize| {
                 let item = tree.with_role(Role::Item).find(|item| item.span().start >= start);
                 item.map(Node::span)
             };
-            for index in marks.iter().filter_map(marked).flatten().collect::<Vec<_>>() {
+            for index in keep_comments.iter().filter_map(kept_span).flatten().collect::<Vec<_>>() {
                 Arc::make_mut(&mut source.tokens[index]).kept = true;
             }
         }
@@ -153,10 +156,10 @@ impl Source {
     /// The `#include` lines.
     pub fn includes(&self) -> Arc<[String]> {
         let outline = Outline::new(&self.tokens);
-        let is_include = |part: &&Part| {
-            part.shape == Shape::Directive && outline.word(part.head + 1) == "include"
+        let is_include = |decl: &&Decl| {
+            decl.kind == DeclKind::Directive && outline.word(decl.head + 1) == "include"
         };
-        let lines = outline.parts.iter().filter(is_include);
+        let lines = outline.decls.iter().filter(is_include);
         lines.map(|it| spell(&self.tokens[it.span.clone()])).collect()
     }
 
@@ -200,15 +203,15 @@ impl Source {
                 // The compiler gives an `asm` statement the line of its last operand.
                 let place = match assembly.peek().filter(|span| span.contains(&index)) {
                     Some(span) if token.directive == Directive::Outside => &self.tokens[span.start],
-                    _ => self.place_of(index),
+                    _ => self.location_token(index),
                 };
                 // Directives get no `#line`, since NVRTC precompiles only the lines before the
                 // first one.
-                let is_placed = place.line > 0 && place.directive == Directive::Outside;
-                if is_placed && *place.file == *file && (line..line + 4).contains(&place.line) {
+                let is_located = place.line > 0 && place.directive == Directive::Outside;
+                if is_located && *place.file == *file && (line..line + 4).contains(&place.line) {
                     text.extend((line..place.line).map(|_| '\n'));
                     line = place.line;
-                } else if is_placed {
+                } else if is_located {
                     (file, line) = (&place.file, place.line);
                     let name = file.replace('\\', "\\\\").replace('"', "\\\"");
                     let _ = writeln!(text, "\n#line {line} \"{name}\"");
@@ -223,7 +226,7 @@ impl Source {
 
     /// The token whose line token `index` is printed on. An inserted prefix, such as the start of a
     /// call around an operand, takes the line of what follows it.
-    fn place_of(&self, index: usize) -> &Token {
+    fn location_token(&self, index: usize) -> &Token {
         let token = &self.tokens[index];
         if token.line > 0 || matches!(&token.text[..], ")" | "]" | ",") {
             return token;

@@ -66,8 +66,8 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
         let with_sort = |name: Node<'a>| {
             let mut around =
                 name.upwards().skip(1).take_while(|above| *above != node).map(Node::kind);
-            let shape = around.find(|kind| kind.ends_with("_declarator"));
-            let is_function = shape == Some("function_declarator") && sort != Sort::Alias;
+            let declarator_kind = around.find(|kind| kind.ends_with("_declarator"));
+            let is_function = declarator_kind == Some("function_declarator") && sort != Sort::Alias;
             if is_function { Sort::Function } else { sort }
         };
         names.map(|name| (name, with_sort(name))).collect()
@@ -94,8 +94,10 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
             named(Sort::Namespace).into_iter().collect()
         }
         _ if node.is(Role::Class) || node.kind() == "enum_specifier" => {
-            let stands_alone = node.is(Role::Item) || node.parent_kind() == "template_declaration";
-            let name = named(Sort::Class).filter(|_| stands_alone || node.field("body").is_some());
+            let is_declaration =
+                node.is(Role::Item) || node.parent_kind() == "template_declaration";
+            let name =
+                named(Sort::Class).filter(|_| is_declaration || node.field("body").is_some());
             name.into_iter().collect()
         }
         _ => Vec::new(),
@@ -106,7 +108,7 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
 fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
     let mut around =
         declaration.upwards().skip(usize::from(declaration.kind() != "for_range_loop"));
-    let holder = match sort {
+    let enclosing = match sort {
         Sort::TemplateParameter => around.nth(1),
         Sort::Parameter => around.find(|node| {
             node.is(Role::Item)
@@ -117,7 +119,7 @@ fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
             .filter(|node| node.is(Role::Scope)),
         _ => None,
     };
-    holder.map(|holder| name..holder.span().end)
+    enclosing.map(|enclosing| name..enclosing.span().end)
 }
 
 impl<'a> Names<'a> {
@@ -138,8 +140,8 @@ impl<'a> Names<'a> {
                     continue;
                 }
                 let (name, fresh) = (tree.word(token), names.symbols.len());
-                let seen_in = scope(declaration, token, sort);
-                let is_local = seen_in.is_some();
+                let local_scope = scope(declaration, token, sort);
+                let is_local = local_scope.is_some();
                 let index = if is_local { fresh } else { *globals.entry(name).or_insert(fresh) };
                 if index == fresh {
                     names.symbols.push(Symbol {
@@ -150,7 +152,7 @@ impl<'a> Names<'a> {
                         uses: vec![],
                     });
                 }
-                scopes.extend(seen_in.map(|span| (index, span)));
+                scopes.extend(local_scope.map(|span| (index, span)));
                 names.symbols[index].declarations.push((token, declaration));
                 names.by_token[token] = Some(index);
             }

@@ -6,14 +6,14 @@
 use super::{Class, Directive, Span, Token, closing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shape {
+pub enum DeclKind {
     /// A namespace, or an `extern "C"` block.
     Namespace,
     Class,
     /// A definition or a prototype.
     Function,
     /// `public:`, `protected:` or `private:`.
-    Label,
+    AccessLabel,
     Directive,
     /// A variable, an alias, an enum, a `using` or a `static_assert`.
     Other,
@@ -21,8 +21,8 @@ pub enum Shape {
 
 /// One declaration outside any function.
 #[derive(Clone, Debug)]
-pub struct Part {
-    pub shape: Shape,
+pub struct Decl {
+    pub kind: DeclKind,
     pub span: Span,
     /// The index of the enclosing namespace or class.
     pub parent: Option<usize>,
@@ -38,12 +38,12 @@ pub struct Part {
 pub struct Outline<'a> {
     pub tokens: &'a [Token],
     /// The declarations in source order, so parents come before their children.
-    pub parts: Vec<Part>,
+    pub decls: Vec<Decl>,
 }
 
 /// Parentheses after these words are not a parameter list.
 #[rustfmt::skip]
-const TAKE_BRACKETS: [&str; 19] = [
+const NOT_FUNCTION_NAMES: [&str; 19] = [
     "__attribute__", "__declspec", "__align__", "alignas", "__launch_bounds__", "__maxnreg__",
     "__cluster_dims__", "__block_size__", "_Pragma", "decltype", "__typeof__", "noexcept", "explicit",
     "requires", "static_assert", "sizeof", "__underlying_type", "&&", "||",
@@ -53,7 +53,7 @@ const ATTACHED_PRAGMAS: [&str; 2] = ["nv_exec_check_disable", "hd_warning_disabl
 
 impl<'a> Outline<'a> {
     pub fn new(tokens: &'a [Token]) -> Self {
-        let mut outline = Self { tokens, parts: Vec::new() };
+        let mut outline = Self { tokens, decls: Vec::new() };
         outline.read_scope(0..tokens.len(), None);
         outline
     }
@@ -63,46 +63,46 @@ impl<'a> Outline<'a> {
         self.tokens.get(token).map_or("", |token| &token.text)
     }
 
-    pub fn name_of(&self, part: &Part) -> &'a str {
-        part.name.map_or("", |name| self.word(name))
+    pub fn name_of(&self, decl: &Decl) -> &'a str {
+        decl.name.map_or("", |name| self.word(name))
     }
 
     /// Whether `word` occurs in `decl` before its parameters or body.
-    pub fn is_marked(&self, part: &Part, word: &str) -> bool {
+    pub fn head_contains(&self, decl: &Decl, word: &str) -> bool {
         let end =
-            part.parameters.as_ref().or(part.body.as_ref()).map_or(part.span.end, |s| s.start);
-        (part.head..end).any(|at| self.word(at) == word)
+            decl.parameters.as_ref().or(decl.body.as_ref()).map_or(decl.span.end, |s| s.start);
+        (decl.head..end).any(|at| self.word(at) == word)
     }
 
-    pub fn is_kernel(&self, part: &Part) -> bool {
-        part.shape == Shape::Function && self.is_marked(part, "__global__")
+    pub fn is_kernel(&self, decl: &Decl) -> bool {
+        decl.kind == DeclKind::Function && self.head_contains(decl, "__global__")
     }
 
-    pub fn is_member(&self, part: &Part) -> bool {
-        part.parent.is_some_and(|parent| self.parts[parent].shape == Shape::Class)
+    pub fn is_member(&self, decl: &Decl) -> bool {
+        decl.parent.is_some_and(|parent| self.decls[parent].kind == DeclKind::Class)
     }
 
-    pub fn is_template(&self, part: &Part) -> bool {
-        (part.span.start..part.head).any(|at| self.word(at) == "template")
+    pub fn is_template(&self, decl: &Decl) -> bool {
+        (decl.span.start..decl.head).any(|at| self.word(at) == "template")
     }
 
     /// Whether `decl` specialises a class template or a variable template.
-    pub fn is_specialisation(&self, part: &Part) -> bool {
-        part.shape != Shape::Function
-            && self.is_template(part)
-            && part.name.is_some_and(|name| self.word(name + 1) == "<")
+    pub fn is_specialisation(&self, decl: &Decl) -> bool {
+        decl.kind != DeclKind::Function
+            && self.is_template(decl)
+            && decl.name.is_some_and(|name| self.word(name + 1) == "<")
     }
 
     /// The index `decl`, then that of its parent, and so on.
-    pub fn upwards(&self, part: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(part), |&part| self.parts[part].parent)
+    pub fn upwards(&self, decl: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(decl), |&decl| self.decls[decl].parent)
     }
 
     /// For each token, the innermost declaration that contains it.
     pub fn owners(&self) -> Vec<usize> {
         let mut owners = vec![0; self.tokens.len()];
-        for (index, part) in self.parts.iter().enumerate() {
-            owners[part.span.clone()].fill(index);
+        for (index, decl) in self.decls.iter().enumerate() {
+            owners[decl.span.clone()].fill(index);
         }
         owners
     }
@@ -166,18 +166,18 @@ impl<'a> Outline<'a> {
     fn read_scope(&mut self, scope: Span, parent: Option<usize>) {
         let mut at = scope.start;
         while at < scope.end {
-            let part = Part { parent, ..self.read_part(at, scope.end) };
-            let holds_parts = matches!(part.shape, Shape::Namespace | Shape::Class);
-            let body = part.body.clone().filter(|_| holds_parts);
-            at = part.span.end;
-            self.parts.push(part);
+            let decl = Decl { parent, ..self.read_decl(at, scope.end) };
+            let has_members = matches!(decl.kind, DeclKind::Namespace | DeclKind::Class);
+            let body = decl.body.clone().filter(|_| has_members);
+            at = decl.span.end;
+            self.decls.push(decl);
             if let Some(body) = body {
-                self.read_scope(body.start + 1..body.end - 1, Some(self.parts.len() - 1));
+                self.read_scope(body.start + 1..body.end - 1, Some(self.decls.len() - 1));
             }
         }
     }
 
-    fn read_part(&self, start: usize, end: usize) -> Part {
+    fn read_decl(&self, start: usize, end: usize) -> Decl {
         let is_directive = |at: usize| self.tokens[at].directive == Directive::Opens;
         let is_attached =
             |at: usize| is_directive(at) && ATTACHED_PRAGMAS.contains(&self.word(at + 2));
@@ -190,22 +190,22 @@ impl<'a> Outline<'a> {
             }
         }
         let (name, parameters, body, parent) = Default::default();
-        let part =
-            Part { shape: Shape::Other, span: start..end, parent, head, name, parameters, body };
+        let decl =
+            Decl { kind: DeclKind::Other, span: start..end, parent, head, name, parameters, body };
         match (self.word(head), self.word(head + 1)) {
-            _ if head == end => part,
+            _ if head == end => decl,
             _ if head == start && is_directive(head) => {
-                Part { shape: Shape::Directive, span: start..self.after(head, end), ..part }
+                Decl { kind: DeclKind::Directive, span: start..self.after(head, end), ..decl }
             }
             ("public" | "private" | "protected", ":") => {
-                Part { shape: Shape::Label, span: start..end.min(head + 2), ..part }
+                Decl { kind: DeclKind::AccessLabel, span: start..end.min(head + 2), ..decl }
             }
-            _ => self.read_declaration(part),
+            _ => self.read_declarators(decl),
         }
     }
 
-    fn read_declaration(&self, mut part: Part) -> Part {
-        let (end, mut at) = (part.span.end, part.head);
+    fn read_declarators(&self, mut decl: Decl) -> Decl {
+        let (end, mut at) = (decl.span.end, decl.head);
         let first = self.word(at + usize::from(self.word(at) == "inline"));
         let is_linkage = first == "extern" && self.word(at + 2) == "{";
         let (mut key, mut is_named, mut has_value, mut has_colon) = ("", false, false, false);
@@ -214,70 +214,73 @@ impl<'a> Outline<'a> {
             let (word, before) = (self.word(at), self.word(at.wrapping_sub(1)));
             let mut next = self.after(at, end);
             match word {
-                ";" => return Part { span: part.span.start..next, ..part },
+                ";" => return Decl { span: decl.span.start..next, ..decl },
                 _ if has_value => {}
                 "=" => has_value = true,
                 ":" => (has_colon, is_named) = (true, true),
                 "operator" if !is_named => {
-                    (part.name, is_named) = (Some(at), true);
+                    (decl.name, is_named) = (Some(at), true);
                     next =
                         (at + 2..end).find(|&at| matches!(self.word(at), "(" | ";")).unwrap_or(end);
                 }
                 "struct" | "class" | "union" | "enum" if key.is_empty() && !is_named => {
-                    (key, part.name) = (word, None)
+                    (key, decl.name) = (word, None)
                 }
                 "requires" => is_constraint = before == "requires",
-                "(" if (TAKE_BRACKETS.contains(&before)
+                "(" if (NOT_FUNCTION_NAMES.contains(&before)
                     && self.word(at.wrapping_sub(2)) != "operator")
                     || has_colon
-                    || part.parameters.is_some() => {}
+                    || decl.parameters.is_some() => {}
                 // The declarator of a pointer to a function or to an array.
                 "(" if matches!(self.word(at + 1), "*" | "&") => {
-                    (part.name, is_named) = ((at..next).find(|&at| self.is_name(at)), true);
+                    (decl.name, is_named) = ((at..next).find(|&at| self.is_name(at)), true);
                     has_value = true;
                 }
                 "(" => {
-                    (part.parameters, is_named) = (Some(at..next), true);
-                    part.shape = if first == "typedef" { Shape::Other } else { Shape::Function };
+                    (decl.parameters, is_named) = (Some(at..next), true);
+                    decl.kind =
+                        if first == "typedef" { DeclKind::Other } else { DeclKind::Function };
                 }
                 "{" if std::mem::take(&mut is_constraint) || self.word(next - 1) != "}" => {}
                 "{" if first == "namespace" || is_linkage => {
-                    let (span, body) = (part.span.start..next, Some(at..next));
-                    return Part { shape: Shape::Namespace, span, body, ..part };
+                    let (span, body) = (decl.span.start..next, Some(at..next));
+                    return Decl { kind: DeclKind::Namespace, span, body, ..decl };
                 }
                 // A member's initialiser, as in `: count{0}`.
-                "{" if part.shape == Shape::Function
+                "{" if decl.kind == DeclKind::Function
                     && has_colon
                     && (before == ">" || self.is_name(at - 1)) => {}
-                "{" if part.shape == Shape::Function => {
-                    return Part { span: part.span.start..next, body: Some(at..next), ..part };
+                "{" if decl.kind == DeclKind::Function => {
+                    return Decl { span: decl.span.start..next, body: Some(at..next), ..decl };
                 }
-                "{" if part.body.is_none() && !matches!(key, "" | "enum") => {
-                    (part.shape, part.body, has_value) = (Shape::Class, Some(at..next), true);
+                "{" if decl.body.is_none() && !matches!(key, "" | "enum") => {
+                    (decl.kind, decl.body, has_value) = (DeclKind::Class, Some(at..next), true);
                 }
                 "{" => has_value = true,
-                _ if !is_named && self.is_name(at) => part.name = Some(at),
+                _ if !is_named && self.is_name(at) => decl.name = Some(at),
                 _ => {}
             }
             at = next;
         }
-        part
+        decl
     }
 
     fn is_name(&self, at: usize) -> bool {
         let word = self.word(at);
-        self.tokens[at].class == Class::Name && word != "final" && !TAKE_BRACKETS.contains(&word)
+        self.tokens[at].class == Class::Name
+            && word != "final"
+            && !NOT_FUNCTION_NAMES.contains(&word)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Shape::*;
+    use super::DeclKind::*;
     use super::*;
     use crate::shrink::source::words;
 
     #[test]
-    fn declarations_are_told_apart() {
+    fn declarations_are_found() {
         let tokens = words(
             "namespace a::b { template <class T, bool = (1 > 2)> struct __attribute__((x)) S final : B<T{}> {
                public: S() : m{1}, n(2) {} bool operator<(S) const { return 1 < 2; }
@@ -291,27 +294,27 @@ mod tests {
         );
         let outline = Outline::new(&tokens);
         let found: Vec<_> =
-            outline.parts.iter().map(|part| (part.shape, outline.name_of(part))).collect();
+            outline.decls.iter().map(|decl| (decl.kind, outline.name_of(decl))).collect();
         #[rustfmt::skip]
         let expected = [
-            (Namespace, "b"), (Class, "S"), (Label, ""), (Function, "S"), (Function, "operator"),
+            (Namespace, "b"), (Class, "S"), (AccessLabel, ""), (Function, "S"), (Function, "operator"),
             (Function, "operator"), (Other, "hook"), (Other, "n"), (Function, "k"), (Other, "is"),
             (Namespace, ""), (Other, "E"), (Function, "g"), (Function, "operator"), (Other, "last"),
         ];
         assert_eq!(found, expected);
         assert!(
-            outline.is_kernel(&outline.parts[8]) && outline.is_specialisation(&outline.parts[9])
+            outline.is_kernel(&outline.decls[8]) && outline.is_specialisation(&outline.decls[9])
         );
     }
 
     #[test]
-    fn every_token_of_damaged_code_is_in_a_part() {
+    fn every_token_of_damaged_code_is_in_a_declaration() {
         let sample = include_str!("../../../corpus/row_totals/kernel.cu");
         crate::support::mutants::survives(sample, 200, |text| {
             let tokens = words(text);
             let outline = Outline::new(&tokens);
-            let outermost = outline.parts.iter().filter(|part| part.parent.is_none());
-            assert_eq!(outermost.map(|part| part.span.len()).sum::<usize>(), tokens.len());
+            let outermost = outline.decls.iter().filter(|decl| decl.parent.is_none());
+            assert_eq!(outermost.map(|decl| decl.span.len()).sum::<usize>(), tokens.len());
         });
     }
 }

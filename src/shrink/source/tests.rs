@@ -57,7 +57,7 @@ __global__ void k(const T* __restrict__ p, A& a) {
 }
 
 #[test]
-fn a_keep_mark_covers_the_next_statement_or_the_one_on_its_line() {
+fn a_keep_comment_covers_the_next_statement_or_the_one_on_its_line() {
     let text = "void f() {\n a();\n // reduce: keep\n b(1);\n c();\n d(); // reduce: keep\n}";
     let kept =
         |source: Source| spell(&source.tokens.into_iter().filter(|t| t.kept).collect::<Vec<_>>());
@@ -67,9 +67,9 @@ fn a_keep_mark_covers_the_next_statement_or_the_one_on_its_line() {
 }
 
 #[test]
-fn only_a_comment_is_a_keep_mark() {
+fn a_string_is_no_keep_comment() {
     let text = "f(\"// reduce: keep\"); @/* reduce: keep */";
-    assert_eq!(with_word_before_keep_marks(text, "K"), text.replace('@', "@ K "));
+    assert_eq!(with_word_before_keep_comments(text, "K"), text.replace('@', "@ K "));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn names_follow_their_scopes() {
 }
 
 #[test]
-fn an_inserted_prefix_stands_on_the_line_of_its_operand() {
+fn an_inserted_prefix_takes_the_line_of_its_operand() {
     let source = Source::new("a;\nb\n+ c;", "k.cu");
     let (call, end) = (words("f(); g("), words(")"));
     let again = Source::new(&source.spliced([(2..2, &call[..]), (3..3, &end[..])]).located(), "");

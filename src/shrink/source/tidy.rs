@@ -1,7 +1,7 @@
 //! Formats C++ tokens for people to read, without an external formatter. It changes only
 //! whitespace.
 
-use super::lexer::{KEEP_MARK, would_paste};
+use super::lexer::{KEEP_COMMENT, would_paste};
 use super::{Class, Directive, Role, Tree, breaks_line};
 
 const WIDTH: usize = 100;
@@ -16,8 +16,8 @@ pub fn lay_out(tree: &Tree) -> String {
             depth = depth.saturating_sub(1);
         }
         let previous = tree.tokens[..index].last();
-        let opens_kept = token.kept && previous.is_none_or(|previous| !previous.kept);
-        if opens_kept || starts_line(tree, index) {
+        let starts_kept_code = token.kept && previous.is_none_or(|previous| !previous.kept);
+        if starts_kept_code || starts_line(tree, index) {
             flush(&mut text, &mut pieces, indent);
             let closed = tree.word_before(index) == "}" || tree.word(index.wrapping_sub(2)) == "}";
             let after_directives = previous.is_some_and(|p| p.directive != Directive::Outside)
@@ -33,8 +33,8 @@ pub fn lay_out(tree: &Tree) -> String {
             let level = if token.directive == Directive::Opens { 0 } else { depth };
             indent = INDENT * level.saturating_sub(usize::from(is_label));
         }
-        if opens_kept {
-            text.push_str(&format!("{:indent$}// {KEEP_MARK}\n", ""));
+        if starts_kept_code {
+            text.push_str(&format!("{:indent$}// {KEEP_COMMENT}\n", ""));
         }
         match (pieces.last_mut(), previous) {
             (Some(piece), _) if token.directive == Directive::Continues => {

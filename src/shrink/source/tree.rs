@@ -38,7 +38,7 @@ pub enum Role {
 
 const ROLE_NAMES: [&str; 5] = ["item", "expression", "loop", "class", "scope"];
 
-struct Entry {
+struct NodeData {
     kind: &'static str,
     field: Option<&'static str>,
     span: Span,
@@ -50,7 +50,7 @@ struct Entry {
 /// A syntax tree. It holds only tree-sitter's named nodes, parents before their children.
 pub struct Tree<'a> {
     pub tokens: &'a [Token],
-    entries: Vec<Entry>,
+    node_data: Vec<NodeData>,
     /// For each token, the smallest node that holds it.
     owners: Vec<usize>,
     /// The qualifiers, attributes and directives that were hidden from the parser, one span each.
@@ -110,7 +110,7 @@ fn masked_spans(tokens: &[Token]) -> Vec<Span> {
 }
 
 /// The text that the parser is given for each token.
-fn disguised<'a>(tokens: &'a [Token], masked: &[Span]) -> Vec<&'a str> {
+fn parser_words<'a>(tokens: &'a [Token], masked: &[Span]) -> Vec<&'a str> {
     let mut words: Vec<_> = tokens.iter().map(|token| &token.text[..]).collect();
     masked.iter().for_each(|span| words[span.clone()].fill(" "));
     // The parser does not resolve names, and would take `i < A<1>::n` for a template called `i`. So
@@ -134,7 +134,7 @@ fn disguised<'a>(tokens: &'a [Token], masked: &[Span]) -> Vec<&'a str> {
 }
 
 /// The text that the parser sees, and where each token starts in it.
-fn shown(tokens: &[Token], words: &[&str]) -> (String, Vec<usize>) {
+fn parser_text(tokens: &[Token], words: &[&str]) -> (String, Vec<usize>) {
     let (mut text, mut starts) = (String::new(), Vec::with_capacity(tokens.len()));
     for (index, token) in tokens.iter().enumerate() {
         text.push_str(match tokens[..index].last() {
@@ -180,12 +180,14 @@ pub fn depth(text: &str) -> usize {
 
 /// Whether the parser can read all of these tokens. Cheaper than building a `Tree`.
 pub fn parses_cleanly(tokens: &[Token]) -> bool {
-    !parse(&shown(tokens, &disguised(tokens, &masked_spans(tokens))).0).root_node().has_error()
+    !parse(&parser_text(tokens, &parser_words(tokens, &masked_spans(tokens))).0)
+        .root_node()
+        .has_error()
 }
 
 impl<'a> Tree<'a> {
     pub fn new(tokens: &'a [Token]) -> Self {
-        let mut words = disguised(tokens, &masked_spans(tokens));
+        let mut words = parser_words(tokens, &masked_spans(tokens));
         let first = Tree::of_words(tokens, &words);
         // Within a function, `T name(a, b);` declares an object, but the parser takes it for a
         // prototype. So it is parsed again with braces.
@@ -204,7 +206,7 @@ impl<'a> Tree<'a> {
 
     fn of_words(tokens: &'a [Token], words: &[&str]) -> Self {
         let masked = masked_spans(tokens);
-        let (text, starts) = shown(tokens, words);
+        let (text, starts) = parser_text(tokens, words);
         let parsed = parse(&text);
         let mut roles = rustc_hash::FxHashMap::<usize, u8>::default();
         let mut query = QueryCursor::new();
@@ -216,7 +218,8 @@ impl<'a> Tree<'a> {
                 *roles.entry(capture.node.id()).or_default() |= 1 << bit;
             }
         }
-        let mut tree = Self { tokens, entries: Vec::new(), owners: vec![0; tokens.len()], masked };
+        let mut tree =
+            Self { tokens, node_data: Vec::new(), owners: vec![0; tokens.len()], masked };
         let mut pending = vec![(parsed.root_node(), None, None)];
         let mut cursor = parsed.walk();
         while let Some((node, field, parent)) = pending.pop() {
@@ -225,11 +228,19 @@ impl<'a> Tree<'a> {
             if span.is_empty() && parent.is_some() {
                 continue;
             }
-            let (index, roles) = (tree.entries.len(), roles.get(&node.id()).copied().unwrap_or(0));
+            let (index, roles) =
+                (tree.node_data.len(), roles.get(&node.id()).copied().unwrap_or(0));
             let kind = LANGUAGE.node_kind_for_id(node.kind_id()).unwrap_or("ERROR");
-            tree.entries.push(Entry { kind, field, span, parent, children: Vec::new(), roles });
+            tree.node_data.push(NodeData {
+                kind,
+                field,
+                span,
+                parent,
+                children: Vec::new(),
+                roles,
+            });
             if let Some(parent) = parent {
-                tree.entries[parent].children.push(index);
+                tree.node_data[parent].children.push(index);
             }
             cursor.reset(node);
             let (first, mut more) = (pending.len(), cursor.goto_first_child());
@@ -245,15 +256,15 @@ impl<'a> Tree<'a> {
             }
             pending[first..].reverse();
         }
-        tree.entries[0].span = 0..tokens.len();
-        tree.widen();
+        tree.node_data[0].span = 0..tokens.len();
+        tree.extend_spans();
         tree.find_owners();
         tree
     }
 
     /// Extends declarations and statements over the masked words before them, and a class over its
     /// `;`.
-    fn widen(&mut self) {
+    fn extend_spans(&mut self) {
         let is_include =
             |span: &Span| self.tokens.get(span.start + 1).is_some_and(|t| t.text == "include");
         let starts_by_end: rustc_hash::FxHashMap<usize, usize> = self
@@ -262,27 +273,26 @@ impl<'a> Tree<'a> {
             .filter(|span| !is_include(span))
             .map(|span| (span.end, span.start))
             .collect();
-        for entry in &mut self.entries {
-            let is_item = entry.roles & 1 << Role::Item as u8 != 0;
-            let takes = ["declaration", "definition"].iter().any(|end| entry.kind.ends_with(end));
-            if is_item || takes || entry.roles & 1 << Role::Loop as u8 != 0 {
-                while let Some(&start) = starts_by_end.get(&entry.span.start) {
-                    entry.span.start = start;
+        for data in &mut self.node_data {
+            let is_item = data.roles & 1 << Role::Item as u8 != 0;
+            let takes = ["declaration", "definition"].iter().any(|end| data.kind.ends_with(end));
+            if is_item || takes || data.roles & 1 << Role::Loop as u8 != 0 {
+                while let Some(&start) = starts_by_end.get(&data.span.start) {
+                    data.span.start = start;
                 }
             }
-            let is_closed = self.tokens.get(entry.span.end).is_some_and(|token| token.text == ";");
-            entry.span.end +=
-                usize::from(is_item && is_closed && entry.kind.ends_with("_specifier"));
+            let is_closed = self.tokens.get(data.span.end).is_some_and(|token| token.text == ";");
+            data.span.end += usize::from(is_item && is_closed && data.kind.ends_with("_specifier"));
         }
     }
 
     /// Fills `owners`. Each node writes only the gaps between its children, so that deep trees stay
     /// cheap.
     fn find_owners(&mut self) {
-        for (index, entry) in self.entries.iter().enumerate() {
-            let mut next = entry.span.start;
-            let children = entry.children.iter().map(|&child| self.entries[child].span.clone());
-            for child in children.chain(std::iter::once(entry.span.end..entry.span.end)) {
+        for (index, data) in self.node_data.iter().enumerate() {
+            let mut next = data.span.start;
+            let children = data.children.iter().map(|&child| self.node_data[child].span.clone());
+            for child in children.chain(std::iter::once(data.span.end..data.span.end)) {
                 self.owners[next..child.start.max(next)].fill(index);
                 next = child.end.max(next);
             }
@@ -294,7 +304,7 @@ impl<'a> Tree<'a> {
     }
 
     pub fn nodes(&'a self) -> impl Iterator<Item = Node<'a>> {
-        (0..self.entries.len()).map(move |index| Node { tree: self, index })
+        (0..self.node_data.len()).map(move |index| Node { tree: self, index })
     }
 
     pub fn with_role(&'a self, role: Role) -> impl Iterator<Item = Node<'a>> {
@@ -321,8 +331,8 @@ impl<'a> Tree<'a> {
 }
 
 impl<'a> Node<'a> {
-    fn entry(self) -> &'a Entry {
-        &self.tree.entries[self.index]
+    fn data(self) -> &'a NodeData {
+        &self.tree.node_data[self.index]
     }
 
     fn at(self, index: usize) -> Self {
@@ -334,15 +344,15 @@ impl<'a> Node<'a> {
     }
 
     pub fn kind(self) -> &'static str {
-        self.entry().kind
+        self.data().kind
     }
 
     pub fn is(self, role: Role) -> bool {
-        self.entry().roles & 1 << role as u8 != 0
+        self.data().roles & 1 << role as u8 != 0
     }
 
     pub fn span(self) -> Span {
-        self.entry().span.clone()
+        self.data().span.clone()
     }
 
     pub fn tokens(self) -> &'a [Token] {
@@ -358,7 +368,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        self.entry().parent.map(|index| self.at(index))
+        self.data().parent.map(|index| self.at(index))
     }
 
     pub fn parent_kind(self) -> &'static str {
@@ -382,17 +392,17 @@ impl<'a> Node<'a> {
     }
 
     pub fn children(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
-        self.entry().children.iter().map(move |&index| self.at(index))
+        self.data().children.iter().map(move |&index| self.at(index))
     }
 
     pub fn descendants(self) -> impl Iterator<Item = Self> {
-        let after = (self.index + 1..self.tree.entries.len()).map(move |index| self.at(index));
-        after.take_while(move |node| node.entry().parent >= Some(self.index))
+        let after = (self.index + 1..self.tree.node_data.len()).map(move |index| self.at(index));
+        after.take_while(move |node| node.data().parent >= Some(self.index))
     }
 
     /// The grammar's field name for this node in its parent, or "".
     pub fn field_name(self) -> &'static str {
-        self.entry().field.unwrap_or("")
+        self.data().field.unwrap_or("")
     }
 
     pub fn fields(self, name: &'a str) -> impl Iterator<Item = Self> {

@@ -93,7 +93,7 @@ proptest! {
                 // This layout adds `.loc` and `.file` directives.
                 let added = ptx::statements(&again.tokens)
                     .into_iter()
-                    .filter(|statement| statement.form == ptx::Form::Debug);
+                    .filter(|statement| statement.kind == ptx::StatementKind::Debug);
                 again = again.spliced(added.map(|statement| (statement.span, &[][..])));
             }
             prop_assert_eq!(tokens(&again), tokens(&source), "{}", printed);

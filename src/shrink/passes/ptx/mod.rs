@@ -1,10 +1,10 @@
 //! The reduction passes for PTX. To add one, write a `propose` function and list it in `PASSES`.
 
+mod code;
 mod control;
 mod items;
-mod listing;
 mod modifiers;
-mod offers;
+mod proposals;
 mod rename;
 mod slices;
 mod trace;
@@ -15,20 +15,20 @@ pub use rename::renamed;
 use crate::shrink::case::{Case, Edit};
 use crate::shrink::search::Candidate;
 use crate::shrink::source::Source;
-use listing::Listing;
-use offers::Offers;
+use code::PtxCode;
+use proposals::Proposals;
 use rayon::prelude::*;
 use trace::Trace;
 
 /// What a PTX pass is given: the case, its def-use information, and a trace of one run.
-struct View<'a> {
+struct PtxView<'a> {
     case: &'a Case,
-    code: Listing<'a>,
+    code: PtxCode<'a>,
     /// `None` if the interpreter cannot run the case within its step budget.
     trace: Option<Trace>,
 }
 
-type Propose = fn(&View, &mut Offers);
+type Propose = fn(&PtxView, &mut Proposals);
 
 const PASSES: &[(&str, Propose)] = &[
     ("items", items::propose),
@@ -40,21 +40,24 @@ const PASSES: &[(&str, Propose)] = &[
     ("modifiers", modifiers::propose),
 ];
 
-fn run(view: &View, offers: &mut Offers) {
+fn run(view: &PtxView, proposals: &mut Proposals) {
     let size = view.case.source.tokens.len();
     for (weight, edit) in super::run::smaller_setups(&view.case.setup, size <= 150) {
-        offers.of_the_run(weight * (40.0 + size as f64 / 20.0), edit);
+        proposals.add_setup_edit(weight * (40.0 + size as f64 / 20.0), edit);
     }
-    view.case.flags.iter().for_each(|flag| offers.of_the_run(5.0, Edit::DropFlag(flag.clone())));
+    view.case
+        .flags
+        .iter()
+        .for_each(|flag| proposals.add_setup_edit(5.0, Edit::DropFlag(flag.clone())));
 }
 
 pub fn candidates(case: &Case) -> Vec<Candidate<Edit>> {
-    let code = Listing::new(&case.source.tokens);
-    let view = View { case, trace: Trace::of(case, &code), code };
+    let code = PtxCode::new(&case.source.tokens);
+    let view = PtxView { case, trace: Trace::of(case, &code), code };
     let of_pass = |(name, propose): &(&'static str, Propose)| {
-        let mut offers = Offers::new(&view.code, name);
-        propose(&view, &mut offers);
-        offers.candidates
+        let mut proposals = Proposals::new(&view.code, name);
+        propose(&view, &mut proposals);
+        proposals.candidates
     };
     let mut candidates: Vec<_> = PASSES.par_iter().flat_map_iter(of_pass).collect();
     let mut seen = rustc_hash::FxHashSet::default();
@@ -63,8 +66,8 @@ pub fn candidates(case: &Case) -> Vec<Candidate<Edit>> {
 }
 
 /// Whether each register that is read is written somewhere.
-pub fn writes_all_that_it_reads(source: &Source) -> bool {
-    Listing::new(&source.tokens)
+pub fn defines_every_used_register(source: &Source) -> bool {
+    PtxCode::new(&source.tokens)
         .registers
         .iter()
         .all(|it| it.reads.is_empty() || !it.writers.is_empty())

@@ -1,8 +1,8 @@
 //! Drops the modifiers that an instruction can do without, and narrows a vector access to one lane.
 
-use super::listing::between_commas;
-use super::offers::Change;
-use super::{Offers, View};
+use super::code::between_commas;
+use super::proposals::Change;
+use super::{Proposals, PtxView};
 
 #[rustfmt::skip]
 const OPTIONAL: [&str; 24] = [
@@ -10,7 +10,7 @@ const OPTIONAL: [&str; 24] = [
     "weak", "cc", "aligned", "relaxed", "acquire", "release", "acq_rel", "gpu", "sys",
 ];
 
-pub fn propose(view: &View, offers: &mut Offers) {
+pub fn propose(view: &PtxView, proposals: &mut Proposals) {
     let code = &view.code;
     for (at, instruction) in code.sample(code.instructions.iter().enumerate()) {
         let (opcode, words) =
@@ -24,7 +24,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
         };
         for (index, word) in words.iter().enumerate().skip(1) {
             if OPTIONAL.contains(word) || word.starts_with("L1::") || word.starts_with("L2::") {
-                offers.offer(0.5, without(index));
+                proposals.add(0.5, without(index));
             }
         }
         let lanes = words.iter().position(|word| matches!(*word, "v2" | "v4" | "v8"));
@@ -40,7 +40,7 @@ pub fn propose(view: &View, offers: &mut Offers) {
             let mut change = lanes.map_or(Change::default(), without);
             change.rewritten.push((at, vector.clone(), code.word(member).into()));
             change.reads.extend(code.register_at[member]);
-            offers.offer(1.0, change);
+            proposals.add(1.0, change);
         }
     }
 }

@@ -1,16 +1,16 @@
 //! Renumbers registers and labels in order of appearance.
 
-use super::Listing;
+use super::PtxCode;
 use crate::ptx::names::{names_kernel, readable};
 use crate::shrink::case::{Case, Edit};
-use crate::shrink::passes::anonymize::with_plain_buffers;
+use crate::shrink::passes::anonymize::with_numbered_buffers;
 use crate::shrink::source::Class;
-use crate::shrink::source::ptx::{Form, words_at};
+use crate::shrink::source::ptx::{StatementKind, words_at};
 use std::collections::{BTreeMap, HashMap};
 
 /// With `is_anonymous`, functions, variables, parameters and named registers are renamed too.
 pub fn renamed(case: &Case, is_anonymous: bool) -> Case {
-    let code = Listing::new(&case.source.tokens);
+    let code = PtxCode::new(&case.source.tokens);
     let (mut words, mut counts) = (BTreeMap::new(), HashMap::<usize, usize>::new());
     let mut numbered = Vec::new();
     for register in &code.registers {
@@ -26,10 +26,10 @@ pub fn renamed(case: &Case, is_anonymous: bool) -> Case {
 
     let (mut names, mut number) = (HashMap::new(), 0);
     for statement in &code.statements {
-        let prefix = match statement.form {
-            Form::Label => "L",
+        let prefix = match statement.kind {
+            StatementKind::Label => "L",
             // External symbols keep their names, which linking needs.
-            Form::Head | Form::Declaration
+            StatementKind::FunctionHeader | StatementKind::Declaration
                 if is_anonymous && !is_external(&code, &statement.span) =>
             {
                 "v"
@@ -69,9 +69,9 @@ pub fn renamed(case: &Case, is_anonymous: bool) -> Case {
         let new = names.iter().find(|(old, _)| buffer.is_variable && readable(old) == name);
         case.setup.buffers.insert(new.map_or(name, |(_, new)| new.clone()), buffer);
     }
-    with_plain_buffers(Case { name: "kernel.ptx".into(), ..case })
+    with_numbered_buffers(Case { name: "kernel.ptx".into(), ..case })
 }
 
-fn is_external(code: &Listing, span: &crate::shrink::source::Span) -> bool {
+fn is_external(code: &PtxCode, span: &crate::shrink::source::Span) -> bool {
     code.word(span.start) == ".extern" && code.word(span.start + 1) != ".shared"
 }

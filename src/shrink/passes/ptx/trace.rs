@@ -1,7 +1,7 @@
 //! Records what each instruction did in one run. The interpreter runs an instrumented copy of the
 //! code, which stores the record in a global variable.
 
-use super::Listing;
+use super::PtxCode;
 use crate::emulator::interpreter::{self, Settings};
 use crate::ptx::Ptx;
 use crate::ptx::launch::{Buffer, Image, Outcome};
@@ -20,7 +20,7 @@ const WAS_SKIPPED: usize = 9;
 pub struct Trace([Image; 2]);
 
 impl Trace {
-    pub fn of(case: &Case, code: &Listing) -> Option<Self> {
+    pub fn of(case: &Case, code: &PtxCode) -> Option<Self> {
         let mut insertions = Vec::new();
         for (index, instruction) in code.instructions.iter().enumerate() {
             let store = |guard: &str, bits: u32, offset: usize, value: &str| {
@@ -73,8 +73,8 @@ impl Trace {
             };
             buffers.pop()
         };
-        let (usual, displaced) = rayon::join(|| run(false), || run(true));
-        Some(Self([usual?, displaced?]))
+        let (usual, relocated) = rayon::join(|| run(false), || run(true));
+        Some(Self([usual?, relocated?]))
     }
 
     pub fn has_run(&self, instruction: usize) -> bool {
@@ -91,7 +91,7 @@ impl Trace {
     pub fn value(&self, instruction: usize) -> Option<u64> {
         let at = instruction * SLOT;
         let is_address = self.0[0].pointers.binary_search_by_key(&at, |pointer| pointer.at).is_ok();
-        let [usual, displaced] = self.0.each_ref().map(|image| image.bytes[at..].first_chunk());
-        usual.filter(|_| usual == displaced && !is_address).map(|bytes| u64::from_le_bytes(*bytes))
+        let [usual, relocated] = self.0.each_ref().map(|image| image.bytes[at..].first_chunk());
+        usual.filter(|_| usual == relocated && !is_address).map(|bytes| u64::from_le_bytes(*bytes))
     }
 }

@@ -1,17 +1,17 @@
 //! Replaces a register by an operand, by an earlier value, or by the value that it held in the run.
 
-use super::listing::Instruction;
-use super::offers::Change;
-use super::{Listing, Offers, View};
+use super::code::Instruction;
+use super::proposals::Change;
+use super::{Proposals, PtxCode, PtxView};
 use crate::shrink::source::Class;
 use rustc_hash::FxHashSet;
 
 /// Maximum ancestors to try in place of a register. An ancestor is a register that it was computed
 /// from.
-const MOST_ANCESTORS: usize = 6;
+const MAX_ANCESTORS: usize = 6;
 
 /// Proposes to simplify or bypass the instruction that defines a register.
-pub fn results(view: &View, offers: &mut Offers) {
+pub fn results(view: &PtxView, proposals: &mut Proposals) {
     let code = &view.code;
     let mut copies = Change::default();
     let mut involved = FxHashSet::default();
@@ -30,7 +30,7 @@ pub fn results(view: &View, offers: &mut Offers) {
             copies.reads.extend(change.reads);
         }
     }
-    offers.offer(1.0, copies);
+    proposals.add(1.0, copies);
     for (at, instruction) in code.sample(code.instructions.iter().enumerate()) {
         let Some(result) = code.result(instruction).filter(|_| instruction.operands[0].len() == 1)
         else {
@@ -47,8 +47,8 @@ pub fn results(view: &View, offers: &mut Offers) {
                 register.map_or(instruction.name == "mov", |it| code.registers[it].bits == bits);
             match forwarded(code, at, operand.start) {
                 _ if !fits => {}
-                Some(change) => offers.offer(1.0, change),
-                None => offers.offer(
+                Some(change) => proposals.add(1.0, change),
+                None => proposals.add(
                     1.0,
                     Change { reads: Vec::from_iter(register), ..moving(code.word(operand.start)) },
                 ),
@@ -57,25 +57,25 @@ pub fn results(view: &View, offers: &mut Offers) {
         if !matches!(bits, 1 | 16 | 32 | 64) || is_constant(code, instruction) {
             continue;
         }
-        let held = view.trace.as_ref().and_then(|trace| trace.value(at));
-        held.into_iter().for_each(|value| offers.offer(1.0, moving(&value.to_string())));
-        offers.offer(if held.is_some() { 0.2 } else { 0.5 }, moving("0"));
-        offers.offer(0.1, moving("1"));
+        let observed = view.trace.as_ref().and_then(|trace| trace.value(at));
+        observed.into_iter().for_each(|value| proposals.add(1.0, moving(&value.to_string())));
+        proposals.add(if observed.is_some() { 0.2 } else { 0.5 }, moving("0"));
+        proposals.add(0.1, moving("1"));
         // The thread index is a simple value that ptxas cannot constant-fold.
         if bits == 32 {
-            offers.offer(0.25, moving("%tid.x"));
+            proposals.add(0.25, moving("%tid.x"));
         }
     }
 }
 
-fn is_constant(code: &Listing, instruction: &Instruction) -> bool {
+fn is_constant(code: &PtxCode, instruction: &Instruction) -> bool {
     instruction.name == "mov"
         && code.tokens[instruction.span.end - 2].class == Class::Number
         && instruction.reads.is_empty()
 }
 
 /// Deletes the instruction `at`, and replaces each read of its result by the token `operand`.
-fn forwarded(code: &Listing, at: usize, operand: usize) -> Option<Change> {
+fn forwarded(code: &PtxCode, at: usize, operand: usize) -> Option<Change> {
     let result = &code.registers[code.result(&code.instructions[at])?];
     let is_plain =
         code.register_at[operand].is_some() || code.tokens[operand].class == Class::Number;
@@ -93,7 +93,7 @@ fn forwarded(code: &Listing, at: usize, operand: usize) -> Option<Change> {
 }
 
 /// Proposes to simplify single source operands.
-pub fn operands(view: &View, offers: &mut Offers) {
+pub fn operands(view: &PtxView, proposals: &mut Proposals) {
     let code = &view.code;
     let all = || code.instructions.iter().enumerate();
     let roots = code
@@ -106,27 +106,27 @@ pub fn operands(view: &View, offers: &mut Offers) {
             let is_in_an_address = code.word(token - 1) == "[";
             if let Some(register) = code.register_at[token] {
                 for (ancestor, name) in ancestors(code, register) {
-                    offers.offer(0.5, Change { reads: vec![ancestor], ..put(name) });
+                    proposals.add(0.5, Change { reads: vec![ancestor], ..put(name) });
                 }
                 if is_in_an_address {
-                    bases(code, register).for_each(|name| offers.offer(0.5, put(name)));
+                    bases(code, register).for_each(|name| proposals.add(0.5, put(name)));
                 } else if code.registers[register].bits > 1 {
                     let is_float = code.word(instruction.opcode).ends_with(".f32");
-                    offers.offer(0.25, put(if is_float { "0f00000000" } else { "0" }));
+                    proposals.add(0.25, put(if is_float { "0f00000000" } else { "0" }));
                 }
             } else if code.word(token) == "+" {
                 let end = (token..instruction.span.end).find(|&it| code.word(it) == "]");
                 end.into_iter()
-                    .for_each(|end| offers.offer(0.5, Change::rewriting(at, token..end, "")));
+                    .for_each(|end| proposals.add(0.5, Change::rewriting(at, token..end, "")));
             } else if let Ok(2..) = code.word(token).parse::<u64>() {
-                ["0", "1"].into_iter().for_each(|small| offers.offer(0.1, put(small)));
+                ["0", "1"].into_iter().for_each(|small| proposals.add(0.1, put(small)));
             }
         }
     }
 }
 
 /// The registers that `register` was computed from, the nearest first.
-fn lineage(code: &Listing, register: usize) -> Vec<usize> {
+fn all_ancestors(code: &PtxCode, register: usize) -> Vec<usize> {
     let (mut found, mut next) = (indexmap::IndexSet::<_, rustc_hash::FxBuildHasher>::default(), 0);
     found.insert(register);
     while let Some(&child) = found.get_index(next) {
@@ -140,19 +140,21 @@ fn lineage(code: &Listing, register: usize) -> Vec<usize> {
 
 /// A sample of the ancestors with the same width: the farthest, then at half that distance, and so
 /// on.
-fn ancestors<'a>(code: &Listing<'a>, register: usize) -> Vec<(usize, &'a str)> {
-    let mut alike = lineage(code, register);
-    alike.retain(|&it| code.registers[it].bits == code.registers[register].bits);
-    let distances = std::iter::successors(Some(alike.len() - 1), |far| Some(far / 2))
+fn ancestors<'a>(code: &PtxCode<'a>, register: usize) -> Vec<(usize, &'a str)> {
+    let mut same_width = all_ancestors(code, register);
+    same_width.retain(|&it| code.registers[it].bits == code.registers[register].bits);
+    let distances = std::iter::successors(Some(same_width.len() - 1), |far| Some(far / 2))
         .take_while(|&far| far > 0);
-    let named =
-        |far: usize| Some((alike[far], code.word(code.registers[alike[far]].reads.first()?.1)));
-    distances.take(MOST_ANCESTORS).filter_map(named).collect()
+    let named = |far: usize| {
+        Some((same_width[far], code.word(code.registers[same_width[far]].reads.first()?.1)))
+    };
+    distances.take(MAX_ANCESTORS).filter_map(named).collect()
 }
 
 /// The variables whose address `register` was computed from.
-fn bases<'a>(code: &Listing<'a>, register: usize) -> impl Iterator<Item = &'a str> {
-    let writers = lineage(code, register).into_iter().flat_map(|it| &code.registers[it].writers);
+fn bases<'a>(code: &PtxCode<'a>, register: usize) -> impl Iterator<Item = &'a str> {
+    let writers =
+        all_ancestors(code, register).into_iter().flat_map(|it| &code.registers[it].writers);
     let moves = writers
         .map(|&it| &code.instructions[it])
         .filter(|it| it.name == "mov" && it.reads.is_empty());

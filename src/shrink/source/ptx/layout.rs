@@ -1,6 +1,6 @@
 //! Prints PTX tokens, one statement per line.
 
-use super::{Form, Statement, statements};
+use super::{Statement, StatementKind, statements};
 use crate::ptx::PLACED;
 use crate::shrink::source::{Class, Source, Token};
 use indexmap::IndexSet;
@@ -10,28 +10,28 @@ use std::fmt::Write;
 const FIRST_FILE: usize = 100_000;
 
 /// With `is_located`, each instruction gets a `.loc` for its line in the user's file.
-pub fn lay_out(source: &Source, is_placed: bool) -> String {
+pub fn lay_out(source: &Source, is_located: bool) -> String {
     let (mut text, mut files, mut place) = (String::new(), IndexSet::new(), None);
-    for Statement { span, form, depth } in statements(&source.tokens) {
+    for Statement { span, kind, depth } in statements(&source.tokens) {
         let tokens = &source.tokens[span];
-        let here = Some((&tokens[0].file, tokens[0].line)).filter(|_| is_placed);
+        let here = Some((&tokens[0].file, tokens[0].line)).filter(|_| is_located);
         match here {
-            Some((file, line)) if form == Form::Instruction && here != place => {
+            Some((file, line)) if kind == StatementKind::Instruction && here != place => {
                 let number = FIRST_FILE + files.insert_full(file).0;
                 let _ = writeln!(text, ".loc {number} {line} 0 {PLACED}");
                 place = here;
             }
-            _ if form == Form::Head => {
+            _ if kind == StatementKind::FunctionHeader => {
                 text.push('\n');
                 place = None;
             }
             _ => {}
         }
-        text += &"    ".repeat(if form == Form::Label { 0 } else { depth.min(8) });
+        text += &"    ".repeat(if kind == StatementKind::Label { 0 } else { depth.min(8) });
         spell(tokens, &mut text);
         text.push('\n');
     }
-    if is_placed {
+    if is_located {
         for (index, file) in files.iter().enumerate() {
             let _ = writeln!(text, ".file {} \"{file}\" {PLACED}", FIRST_FILE + index);
         }

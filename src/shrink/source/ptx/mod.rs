@@ -4,9 +4,9 @@ mod layout;
 mod statements;
 
 pub use layout::{lay_out, verbatim};
-pub use statements::{Form, Statement, statements};
+pub use statements::{Statement, StatementKind, statements};
 
-use super::{Class, Directive, Lexeme, MOST_TOKENS, Source, Token};
+use super::{Class, Directive, Lexeme, MAX_TOKENS, Source, Token};
 use crate::ptx::{self, Lexer, Module};
 use regex::Regex;
 use std::sync::{Arc, LazyLock};
@@ -32,8 +32,8 @@ pub fn require_readable(text: &str) -> Result<(), String> {
         Err("ends in the middle of its code, and may be cut short; save it again".into())
     } else if module.functions.is_empty() && module.unreadable.is_none() {
         Err("defines no kernel, and may be cut short; save it again".into())
-    } else if count > MOST_TOKENS {
-        Err(format!("has {count} tokens, and the limit is {MOST_TOKENS}; cut it down first"))
+    } else if count > MAX_TOKENS {
+        Err(format!("has {count} tokens, and the limit is {MAX_TOKENS}; cut it down first"))
     } else {
         Ok(())
     }
@@ -53,7 +53,7 @@ pub fn read(text: &str, label: &str) -> Source {
             ptx::Token::Word(word) if word.contains('.') && !word.starts_with('%') => Class::Text,
             ptx::Token::Word(_) => Class::Name,
             ptx::Token::Number(_) => Class::Number,
-            _ => Class::Mark,
+            _ => Class::Punctuation,
         };
         tokens.push(Lexeme {
             text: piece.into(),
@@ -86,7 +86,7 @@ pub fn words_at(text: &str, place: &Token) -> Vec<Token> {
 
 /// Gives each instruction the source file and line that its `.loc` names. `label` maps a file's
 /// path to its label.
-pub fn traced_back(
+pub fn with_source_lines(
     source: &Source,
     module: &Module,
     mut label: impl FnMut(&str) -> String,
@@ -99,10 +99,10 @@ pub fn traced_back(
     let files =
         Vec::from_iter(files.into_iter().map(|it| (it.0, it.1, Arc::<str>::from(label(it.1)))));
     let (mut tokens, mut place) = (source.tokens.clone(), None);
-    for Statement { span, form, .. } in statements(&source.tokens) {
+    for Statement { span, kind, .. } in statements(&source.tokens) {
         let words = &source.tokens[span.clone()];
-        match form {
-            Form::Debug if words[0].text == ".loc" => {
+        match kind {
+            StatementKind::Debug if words[0].text == ".loc" => {
                 let at = words.iter().position(|word| word.text == "inlined_at").unwrap_or(0);
                 let number = |offset: usize| words.get(at + offset)?.text.parse::<u64>().ok();
                 let comment =
@@ -115,8 +115,8 @@ pub fn traced_back(
                 };
                 place = file.zip(line.filter(|&line| line != 0)).or(place);
             }
-            Form::Head => place = None,
-            Form::Instruction => {
+            StatementKind::FunctionHeader => place = None,
+            StatementKind::Instruction => {
                 let Some(((_, _, file), line)) = place else { continue };
                 for token in &mut tokens[span] {
                     *token = Arc::new(Lexeme {
@@ -134,9 +134,9 @@ pub fn traced_back(
 
 /// The spans of all debug information.
 pub fn debug_spans(tokens: &[Token]) -> Vec<super::Span> {
-    let span = |Statement { span, form, .. }: Statement| match form {
-        Form::Debug => Some(span),
-        Form::Header => {
+    let span = |Statement { span, kind, .. }: Statement| match kind {
+        StatementKind::Debug => Some(span),
+        StatementKind::ModuleHeader => {
             span.clone().find(|&at| tokens[at].text == "debug").map(|at| at - 1..at + 1)
         }
         _ => None,

@@ -11,33 +11,33 @@ use std::thread;
 
 type Job<'a> = Box<dyn FnOnce() -> Result<()> + Send + 'a>;
 
-pub struct Crew<'a> {
+pub struct Workers<'a> {
     free: usize,
     jobs: mpsc::Sender<Job<'a>>,
-    reports: mpsc::Receiver<thread::Result<Result<()>>>,
+    results: mpsc::Receiver<thread::Result<Result<()>>>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> Workers<'a> {
     /// Runs `body` with `size` workers. Returns once `body` and every job that it started have
     /// ended.
-    pub fn with<T>(size: usize, lead: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let ((jobs, waiting), (reporter, reports)) = (mpsc::channel::<Job>(), mpsc::channel());
+    pub fn with<T>(size: usize, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let ((jobs, waiting), (result_sender, results)) = (mpsc::channel::<Job>(), mpsc::channel());
         let waiting = Mutex::new(waiting);
         let next = || waiting.lock().ok()?.recv().ok();
         let work = || {
             while let Some(job) = next() {
-                drop(reporter.send(catch_unwind(AssertUnwindSafe(job))));
+                drop(result_sender.send(catch_unwind(AssertUnwindSafe(job))));
             }
         };
         thread::scope(|scope| {
-            let mut crew = Self { free: size, jobs, reports };
+            let mut workers = Self { free: size, jobs, results };
             for _ in 0..size {
                 let thread = thread::Builder::new().stack_size(STACK_BYTES);
                 thread
                     .spawn_scoped(scope, work)
                     .context("cannot start that many threads; lower -j")?;
             }
-            lead(&mut crew)
+            body(&mut workers)
         })
     }
 
@@ -54,9 +54,9 @@ impl<'a> Crew<'a> {
 
     /// Waits until at least one job has ended, and propagates its error or panic.
     pub fn wait(&mut self) -> Result<()> {
-        for report in self.reports.recv().into_iter().chain(self.reports.try_iter()) {
+        for result in self.results.recv().into_iter().chain(self.results.try_iter()) {
             self.free += 1;
-            report.unwrap_or_else(|panic| resume_unwind(panic))?;
+            result.unwrap_or_else(|panic| resume_unwind(panic))?;
         }
         Ok(())
     }

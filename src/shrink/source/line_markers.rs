@@ -9,10 +9,10 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 /// The prefix of a marker. A marker without a number returns to the line of the macro call.
-const MARK: &str = "__reduce_line_";
+const MARKER: &str = "__reduce_line_";
 
 #[derive(Clone, Copy)]
-struct Piece<'a> {
+struct RawToken<'a> {
     class: Class,
     text: &'a str,
     /// The line according to `#line` directives and the preprocessor's line markers.
@@ -20,16 +20,16 @@ struct Piece<'a> {
     is_code: bool,
 }
 
-fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
+fn raw_tokens(text: &str) -> impl Iterator<Item = RawToken<'_>> {
     let (mut line, mut begins_a_line, mut directive) = (1u32, true, None);
     Class::lexer(text).spanned().map(move |(class, span)| {
-        let (class, piece) = (class.unwrap_or(Class::Mark), &text[span.clone()]);
+        let (class, token) = (class.unwrap_or(Class::Punctuation), &text[span.clone()]);
         let is_token = !matches!(class, Class::Space | Class::Newline | Class::Comment);
-        if begins_a_line && piece == "#" {
+        if begins_a_line && token == "#" {
             directive = Some(span.end);
         }
-        let found = Piece { class, text: piece, line, is_code: is_token && directive.is_none() };
-        line = line.wrapping_add(piece.matches('\n').count() as u32);
+        let found = RawToken { class, text: token, line, is_code: is_token && directive.is_none() };
+        line = line.wrapping_add(token.matches('\n').count() as u32);
         begins_a_line &= !is_token;
         if class == Class::Newline {
             let words = directive.take().map_or("", |start| &text[start..span.start]);
@@ -44,43 +44,43 @@ fn pieces(text: &str) -> impl Iterator<Item = Piece<'_>> {
 /// Inserts a marker at each line within parentheses that begins after a brace, a semicolon or an
 /// operator. There a marker cannot be pasted to a name, or separate a macro from its arguments.
 pub fn insert(text: &str) -> String {
-    let mut marked = String::with_capacity(text.len());
-    let (mut depth, mut previous, mut has_marks) = (0u32, None::<Piece>, false);
-    for piece in pieces(text) {
-        if let Some(previous) = previous.filter(|_| piece.is_code && depth > 0) {
+    let mut output = String::with_capacity(text.len());
+    let (mut depth, mut previous, mut has_markers) = (0u32, None::<RawToken>, false);
+    for token in raw_tokens(text) {
+        if let Some(previous) = previous.filter(|_| token.is_code && depth > 0) {
             let is_safe =
-                previous.class == Class::Mark && !matches!(previous.text, "(" | "," | ")");
-            let ends_an_argument = matches!(piece.text, "," | ")");
-            if is_safe && !ends_an_argument && piece.line != previous.line {
-                let _ = write!(marked, " {MARK}{} ", piece.line);
-                has_marks = true;
+                previous.class == Class::Punctuation && !matches!(previous.text, "(" | "," | ")");
+            let ends_an_argument = matches!(token.text, "," | ")");
+            if is_safe && !ends_an_argument && token.line != previous.line {
+                let _ = write!(output, " {MARKER}{} ", token.line);
+                has_markers = true;
             } else if matches!(previous.text, ";" | "}")
                 && ends_an_argument
                 && depth == 1
-                && has_marks
+                && has_markers
             {
-                let _ = write!(marked, " {MARK} ");
-                has_marks = false;
+                let _ = write!(output, " {MARKER} ");
+                has_markers = false;
             }
         }
-        if piece.is_code {
+        if token.is_code {
             depth =
-                (depth + u32::from(piece.text == "(")).saturating_sub((piece.text == ")").into());
-            has_marks &= depth > 0;
-            previous = Some(piece);
+                (depth + u32::from(token.text == "(")).saturating_sub((token.text == ")").into());
+            has_markers &= depth > 0;
+            previous = Some(token);
         }
-        marked.push_str(piece.text);
+        output.push_str(token.text);
     }
-    marked
+    output
 }
 
 /// Turns the markers in a preprocessor's output into `#line` directives.
 pub fn resolve(text: &str) -> String {
     static QUOTED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(&format!(r" {MARK}\d*")).expect("the pattern is valid"));
+        LazyLock::new(|| Regex::new(&format!(r" {MARKER}\d*")).expect("the pattern is valid"));
     let (mut resolved, mut moved_to) = (String::with_capacity(text.len()), None);
-    for Piece { class, text, line, is_code } in pieces(text) {
-        if let Some(number) = text.strip_prefix(MARK) {
+    for RawToken { class, text, line, is_code } in raw_tokens(text) {
+        if let Some(number) = text.strip_prefix(MARKER) {
             let wanted = number.parse().unwrap_or(line);
             if is_code && wanted != moved_to.unwrap_or(line) {
                 let _ = write!(resolved, "\n#line {wanted}\n");

@@ -1,7 +1,7 @@
 //! Turns a PTX pass's change into a candidate, which also deletes the instructions that the change
 //! makes dead.
 
-use super::Listing;
+use super::PtxCode;
 use crate::shrink::case::Edit;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::ptx::words_at;
@@ -10,10 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 
 /// A change with at most this weight is marked as unlikely.
-const LONG_SHOT: f64 = 0.25;
+const MAX_UNLIKELY_WEIGHT: f64 = 0.25;
 
-pub struct Offers<'a> {
-    code: &'a Listing<'a>,
+pub struct Proposals<'a> {
+    code: &'a PtxCode<'a>,
     pass: &'static str,
     pub candidates: Vec<Candidate<Edit>>,
 }
@@ -40,37 +40,42 @@ impl Change {
     }
 }
 
-impl<'a> Offers<'a> {
-    pub fn new(code: &'a Listing<'a>, pass: &'static str) -> Self {
+impl<'a> Proposals<'a> {
+    pub fn new(code: &'a PtxCode<'a>, pass: &'static str) -> Self {
         Self { code, pass, candidates: Vec::new() }
     }
 
     /// Adds a candidate for `change`. If it makes loads dead, adds a second one that keeps them.
-    pub fn offer(&mut self, weight: f64, change: Change) {
-        let (all, spared) =
+    pub fn add(&mut self, weight: f64, change: Change) {
+        let (all, with_loads) =
             (self.splices(&change), self.splices(&Change { keeps_loads: true, ..change }));
-        if spared.len() < all.len() {
-            self.push(weight * 0.3, spared, Vec::new());
+        if with_loads.len() < all.len() {
+            self.push(weight * 0.3, with_loads, Vec::new());
         }
         self.push(weight, all, Vec::new());
     }
 
     /// Adds a candidate that deletes `spans` and applies `with`, without dead code elimination.
-    pub fn cut(&mut self, weight: f64, spans: impl IntoIterator<Item = Span>, with: Vec<Edit>) {
+    pub fn add_deletion(
+        &mut self,
+        weight: f64,
+        spans: impl IntoIterator<Item = Span>,
+        with: Vec<Edit>,
+    ) {
         self.push(weight, spans.into_iter().map(|span| (span, Vec::new())).collect(), with);
     }
 
     /// Adds a candidate that changes the launches, buffers or flags.
-    pub fn of_the_run(&mut self, worth: f64, edit: Edit) {
+    pub fn add_setup_edit(&mut self, gain: f64, edit: Edit) {
         let mut id = FxHasher::default();
         edit.hash_setup_change(&mut id);
         let (pass, id, edits) = (self.pass, id.finish(), vec![edit]);
         self.candidates.push(Candidate {
             pass,
             id,
-            worth,
-            is_opening: false,
-            is_long_shot: false,
+            gain,
+            is_priority: false,
+            is_unlikely: false,
             edits,
         });
     }
@@ -78,10 +83,10 @@ impl<'a> Offers<'a> {
     /// The splices for `change`, followed by dead code elimination.
     fn splices(&self, change: &Change) -> Vec<(Span, Vec<Token>)> {
         let code = self.code;
-        let mut gone = FxHashSet::from_iter(change.removed.iter().copied());
+        let mut removed = FxHashSet::from_iter(change.removed.iter().copied());
         let mut lost_reads: Vec<_> =
-            gone.iter().flat_map(|&it| code.instructions[it].reads.clone()).collect();
-        let rewritten = change.rewritten.iter().filter(|it| !gone.contains(&it.0));
+            removed.iter().flat_map(|&it| code.instructions[it].reads.clone()).collect();
+        let rewritten = change.rewritten.iter().filter(|it| !removed.contains(&it.0));
         let replaced = FxHashSet::from_iter(rewritten.flat_map(|it| it.1.clone()));
         let is_read_at =
             |register: usize, at: usize| code.registers[register].reads.iter().any(|it| it.1 == at);
@@ -104,7 +109,7 @@ impl<'a> Offers<'a> {
                 if instruction.is_pure
                     && !is_kept
                     && instruction.writes.iter().all(is_unread)
-                    && gone.insert(writer)
+                    && removed.insert(writer)
                 {
                     let reads = instruction.span.clone().filter(|at| !replaced.contains(at));
                     lost_reads
@@ -114,11 +119,11 @@ impl<'a> Offers<'a> {
                 }
             }
         }
-        let rewritten = change.rewritten.iter().filter(|it| !gone.contains(&it.0));
+        let rewritten = change.rewritten.iter().filter(|it| !removed.contains(&it.0));
         let rewritten = rewritten
             .map(|(_, span, text)| (span.clone(), words_at(text, &code.tokens[span.start])));
         rewritten
-            .chain(gone.iter().map(|&it| (code.instructions[it].span.clone(), Vec::new())))
+            .chain(removed.iter().map(|&it| (code.instructions[it].span.clone(), Vec::new())))
             .collect()
     }
 
@@ -146,9 +151,9 @@ impl<'a> Offers<'a> {
         self.candidates.push(Candidate {
             pass: self.pass,
             id: id.finish(),
-            worth: (removed + 0.3) * weight,
-            is_opening: false,
-            is_long_shot: weight <= LONG_SHOT,
+            gain: (removed + 0.3) * weight,
+            is_priority: false,
+            is_unlikely: weight <= MAX_UNLIKELY_WEIGHT,
             edits: edits.collect(),
         });
     }

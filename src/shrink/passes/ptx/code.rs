@@ -1,7 +1,7 @@
 //! Def-use information for PTX: the instructions, and the registers that each reads and writes.
 
 use crate::ptx;
-use crate::shrink::source::ptx::{Form, Statement, statements};
+use crate::shrink::source::ptx::{Statement, StatementKind, statements};
 use crate::shrink::source::{Class, Span, Token};
 use rustc_hash::FxHashMap;
 
@@ -13,9 +13,9 @@ const WITHOUT_RESULT: [&str; 12] = [
 /// Instructions that have a side effect as well as a result.
 const WITH_EFFECT: [&str; 6] = ["atom", "mbarrier", "bar", "barrier", "wgmma", "tcgen05"];
 /// With more instructions than this, a pass tries only an evenly spaced sample.
-const MOST_PLACES: usize = 160;
+const MAX_SAMPLE_SIZE: usize = 160;
 
-pub struct Listing<'a> {
+pub struct PtxCode<'a> {
     pub tokens: &'a [Token],
     pub statements: Vec<Statement>,
     pub instructions: Vec<Instruction<'a>>,
@@ -73,35 +73,35 @@ pub fn between_commas(tokens: &[Token], span: Span) -> Vec<Span> {
     parts
 }
 
-pub fn stem(name: &str) -> &str {
+pub fn without_number(name: &str) -> &str {
     name.trim_end_matches(|letter: char| letter.is_ascii_digit())
 }
 
-impl<'a> Listing<'a> {
+impl<'a> PtxCode<'a> {
     pub fn new(tokens: &'a [Token]) -> Self {
         let (instructions, registers, mentions) = Default::default();
         let (statements, register_at) = (statements(tokens), vec![None; tokens.len()]);
         let mut code = Self { tokens, statements, instructions, registers, register_at, mentions };
         let (mut scopes, mut known, mut function) = (Vec::<Scope>::new(), FxHashMap::default(), 0);
-        for (index, Statement { span, form, .. }) in code.statements.clone().into_iter().enumerate()
+        for (index, Statement { span, kind, .. }) in code.statements.clone().into_iter().enumerate()
         {
-            match form {
-                Form::Head => function = index,
-                Form::Open => scopes.push(Scope::default()),
-                Form::Close => drop(scopes.pop()),
-                Form::Declaration if code.word(span.start) == ".reg" => {
+            match kind {
+                StatementKind::FunctionHeader => function = index,
+                StatementKind::OpenBrace => scopes.push(Scope::default()),
+                StatementKind::CloseBrace => drop(scopes.pop()),
+                StatementKind::Declaration if code.word(span.start) == ".reg" => {
                     scopes
                         .last_mut()
                         .into_iter()
                         .for_each(|scope| code.declare(span.clone(), scope));
                 }
-                Form::Instruction => {
+                StatementKind::Instruction => {
                     for at in span.clone().filter(|&at| tokens[at].class == Class::Name) {
                         let name = code.word(at);
                         let find = |scope: &Scope| {
                             scope
                                 .get(&(name, false))
-                                .or_else(|| scope.get(&(stem(name), true)))
+                                .or_else(|| scope.get(&(without_number(name), true)))
                                 .copied()
                         };
                         let Some((declared, bits)) = scopes.iter().rev().find_map(find) else {
@@ -201,15 +201,15 @@ impl<'a> Listing<'a> {
     /// are chosen as the code shrinks.
     pub fn sample<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
         let all = Vec::from_iter(all);
-        let step = all.len().div_ceil(MOST_PLACES).max(1);
+        let step = all.len().div_ceil(MAX_SAMPLE_SIZE).max(1);
         all.into_iter().skip(self.tokens.len() % step).step_by(step)
     }
 
     /// The index of the `}` statement that matches the `{` statement `open`.
     pub fn closing(&self, open: usize) -> Option<usize> {
         let depth = self.statements.get(open)?.depth;
-        let is_it = |it: &Statement| it.form == Form::Close && it.depth == depth;
-        Some(open + self.statements[open..].iter().position(is_it)?)
+        let is_match = |it: &Statement| it.kind == StatementKind::CloseBrace && it.depth == depth;
+        Some(open + self.statements[open..].iter().position(is_match)?)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// The number of cases that have been accepted. The judge compares candidates with the latest one,
 /// so a result from an earlier epoch is only a prediction.
-pub type Era = u64;
+pub type Epoch = u64;
 
 pub struct Test<S> {
     pub subject: S,
@@ -17,10 +17,10 @@ pub struct Test<S> {
 
 #[derive(Default)]
 struct Status {
-    guess: Option<Ruling>,
-    answered_in: Option<Era>,
+    latest_result: Option<Ruling>,
+    result_epoch: Option<Epoch>,
     is_running: bool,
-    has_a_helper: bool,
+    is_prefetch_claimed: bool,
 }
 
 impl<S> Test<S> {
@@ -28,10 +28,14 @@ impl<S> Test<S> {
     pub fn new(
         subject: S,
         (depth, pass): (Depth, &'static str),
-        (judge, era): (&impl Judge<S>, Era),
+        (judge, epoch): (&impl Judge<S>, Epoch),
     ) -> Arc<Self> {
-        let guess = judge.recall(&subject, depth);
-        let status = Status { guess, answered_in: guess.map(|_| era), ..Status::default() };
+        let latest_result = judge.recall(&subject, depth);
+        let status = Status {
+            latest_result,
+            result_epoch: latest_result.map(|_| epoch),
+            ..Status::default()
+        };
         Arc::new(Self { subject, depth, pass, status: Mutex::new(status) })
     }
 
@@ -40,18 +44,18 @@ impl<S> Test<S> {
     }
 
     /// The latest result, which may be from an earlier epoch.
-    pub fn guess(&self) -> Option<Ruling> {
-        self.status().guess
+    pub fn latest_result(&self) -> Option<Ruling> {
+        self.status().latest_result
     }
 
-    pub fn is_answered_in(&self, era: Era) -> bool {
-        self.status().answered_in == Some(era)
+    pub fn has_result_from(&self, epoch: Epoch) -> bool {
+        self.status().result_epoch == Some(epoch)
     }
 
     /// Whether the test must be started: it has no result from `epoch`, and is not running.
-    pub fn is_due_in(&self, era: Era) -> bool {
+    pub fn is_due_in(&self, epoch: Epoch) -> bool {
         let status = self.status();
-        status.answered_in != Some(era) && !status.is_running
+        status.result_epoch != Some(epoch) && !status.is_running
     }
 
     pub fn begin(&self) {
@@ -59,18 +63,19 @@ impl<S> Test<S> {
     }
 
     /// Returns true for only one caller, and only while a quick test is running for the first time.
-    pub fn takes_a_helper(&self) -> bool {
+    pub fn claim_prefetch(&self) -> bool {
         let mut status = self.status();
-        let wants_one = self.depth == Depth::Quick && status.is_running && status.guess.is_none();
-        wants_one && !std::mem::replace(&mut status.has_a_helper, true)
+        let wants_one =
+            self.depth == Depth::Quick && status.is_running && status.latest_result.is_none();
+        wants_one && !std::mem::replace(&mut status.is_prefetch_claimed, true)
     }
 
     /// Runs the test. After an error, it is predicted to fail and remains due.
-    pub fn run(&self, judge: &impl Judge<S>, era: Era) -> Result<()> {
-        let answer = judge.test(&self.subject, self.depth, self.pass);
-        let (guess, answered_in) =
-            (Some(*answer.as_ref().unwrap_or(&Ruling::IsBroken)), answer.is_ok().then_some(era));
-        *self.status() = Status { guess, answered_in, ..Status::default() };
-        answer.map(drop)
+    pub fn run(&self, judge: &impl Judge<S>, epoch: Epoch) -> Result<()> {
+        let result = judge.test(&self.subject, self.depth, self.pass);
+        let (latest_result, result_epoch) =
+            (Some(*result.as_ref().unwrap_or(&Ruling::IsBroken)), result.is_ok().then_some(epoch));
+        *self.status() = Status { latest_result, result_epoch, ..Status::default() };
+        result.map(drop)
     }
 }

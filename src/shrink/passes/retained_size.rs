@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 /// Returns prefix sums of the retained size per token. A declaration's tokens, and what those
 /// retain, are divided equally among its uses.
-pub fn running_totals(tree: &Tree, names: &Names) -> Vec<f64> {
+pub fn prefix_sums(tree: &Tree, names: &Names) -> Vec<f64> {
     let mut known = FxHashMap::default();
     let mut totals = vec![0.0];
     for token in 0..tree.tokens.len() {
@@ -16,7 +16,7 @@ pub fn running_totals(tree: &Tree, names: &Names) -> Vec<f64> {
 }
 
 /// Limits the recursion, since a chain of declarations can be as long as the source.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 fn of_use<'a>(
     token: usize,
@@ -27,11 +27,11 @@ fn of_use<'a>(
     let is_use = |symbol: &&crate::shrink::source::Symbol| {
         !symbol.is_local && symbol.sort != Sort::Namespace && !symbol.is_declared_at(token)
     };
-    let Some(symbol) = names.at(token).filter(is_use).filter(|_| depth < DEEPEST) else {
+    let Some(symbol) = names.at(token).filter(is_use).filter(|_| depth < MAX_DEPTH) else {
         return 0.0;
     };
-    if let Some(&share) = known.get(symbol.name) {
-        return share;
+    if let Some(&per_use) = known.get(symbol.name) {
+        return per_use;
     }
     // A recursive use retains nothing more.
     known.insert(symbol.name, 0.0);
@@ -40,7 +40,7 @@ fn of_use<'a>(
     let tokens = spans.iter().cloned().flatten();
     let all: f64 = tokens.map(|at| 1.0 + of_use(at, names, known, depth + 1)).sum();
     let uses = symbol.uses.iter().filter(|at| !spans.iter().any(|span| span.contains(at)));
-    let share = all / uses.count().max(1) as f64;
-    known.insert(symbol.name, share);
-    share
+    let per_use = all / uses.count().max(1) as f64;
+    known.insert(symbol.name, per_use);
+    per_use
 }

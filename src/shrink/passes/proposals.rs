@@ -1,7 +1,7 @@
 //! Turns a pass's edits into candidates, estimates their gain, and drops those that cannot be
 //! accepted.
 
-use super::View;
+use super::CaseView;
 use crate::shrink::case::Edit;
 use crate::shrink::search::Candidate;
 use crate::shrink::source::Span;
@@ -13,17 +13,17 @@ use std::hash::{Hash, Hasher};
 const DANGLING_GLOBAL: f64 = 0.002;
 
 /// A source edit with at most this weight is marked as unlikely.
-const LONG_SHOT: f64 = 0.25;
+const MAX_UNLIKELY_WEIGHT: f64 = 0.25;
 
-pub struct Offers<'a> {
-    view: &'a View<'a>,
+pub struct Proposals<'a> {
+    view: &'a CaseView<'a>,
     pass: &'static str,
     bonus: f64,
     candidates: Vec<Candidate<Edit>>,
 }
 
-impl<'a> Offers<'a> {
-    pub fn new(view: &'a View<'a>, pass: &'static str, bonus: f64) -> Self {
+impl<'a> Proposals<'a> {
+    pub fn new(view: &'a CaseView<'a>, pass: &'static str, bonus: f64) -> Self {
         Self { view, pass, bonus, candidates: Vec::new() }
     }
 
@@ -31,21 +31,21 @@ impl<'a> Offers<'a> {
         self.candidates
     }
 
-    pub fn offer(&mut self, edits: impl IntoIterator<Item = Edit>) {
-        self.weighted(1.0, edits);
+    pub fn add(&mut self, edits: impl IntoIterator<Item = Edit>) {
+        self.add_weighted(1.0, edits);
     }
 
     /// Adds a candidate whose gain is scaled by `weight`, as it is less likely to succeed or more
     /// valuable than the pass's others.
-    pub fn weighted(&mut self, weight: f64, edits: impl IntoIterator<Item = Edit>) {
+    pub fn add_weighted(&mut self, weight: f64, edits: impl IntoIterator<Item = Edit>) {
         self.candidates.extend(self.candidate(weight, edits));
     }
 
     /// Adds a candidate that is tried before all others, since it makes later tests much cheaper.
-    pub fn opening(&mut self, edits: impl IntoIterator<Item = Edit>) {
+    pub fn add_priority(&mut self, edits: impl IntoIterator<Item = Edit>) {
         let candidate = self.candidate(1.0, edits);
         self.candidates
-            .extend(candidate.map(|candidate| Candidate { is_opening: true, ..candidate }));
+            .extend(candidate.map(|candidate| Candidate { is_priority: true, ..candidate }));
     }
 
     fn candidate(
@@ -53,7 +53,8 @@ impl<'a> Offers<'a> {
         weight: f64,
         edits: impl IntoIterator<Item = Edit>,
     ) -> Option<Candidate<Edit>> {
-        let edits = untangled(edits.into_iter().collect()).filter(|edits| !edits.is_empty())?;
+        let edits =
+            without_overlaps(edits.into_iter().collect()).filter(|edits| !edits.is_empty())?;
         let (tokens, mut removed, mut id) = (self.view.tree.tokens, 0.0, FxHasher::default());
         for edit in &edits {
             match edit {
@@ -70,25 +71,25 @@ impl<'a> Offers<'a> {
                 _ => edit.hash_setup_change(&mut id),
             }
         }
-        let worth = (removed + self.bonus).max(0.01) * weight * self.chance_to_compile(&edits)?;
-        let worth =
-            if self.view.is_large() { self.worth_when_large(&edits, worth, weight) } else { worth };
-        let is_long_shot =
-            weight <= LONG_SHOT && edits.iter().all(|edit| matches!(edit, Edit::Splice(..)));
+        let gain = (removed + self.bonus).max(0.01) * weight * self.chance_to_compile(&edits)?;
+        let gain =
+            if self.view.is_large() { self.gain_when_large(&edits, gain, weight) } else { gain };
+        let is_unlikely = weight <= MAX_UNLIKELY_WEIGHT
+            && edits.iter().all(|edit| matches!(edit, Edit::Splice(..)));
         // Allow one extra token, since `>>` is two tokens here but one in the size order.
         (removed >= -1.0).then(|| Candidate {
             pass: self.pass,
             id: id.finish(),
-            worth,
-            is_opening: false,
-            is_long_shot,
+            gain,
+            is_priority: false,
+            is_unlikely,
             edits,
         })
     }
 
     /// Adjusts `gain` for a large case, where deleting uses matters most: slicing then deletes the
     /// declarations.
-    fn worth_when_large(&self, edits: &[Edit], worth: f64, weight: f64) -> f64 {
+    fn gain_when_large(&self, edits: &[Edit], gain: f64, weight: f64) -> f64 {
         let (view, tokens) = (self.view, self.view.tree.tokens.len() as f64);
         let (mut freed, mut is_in_code, mut is_only_in_code) = (0.0, false, true);
         for edit in edits {
@@ -101,16 +102,16 @@ impl<'a> Offers<'a> {
             is_only_in_code &= is_in_a_body || is_include;
             // Tokens that are only moved still retain their declarations.
             let is_moved = with.iter().any(|token| token.line > 0);
-            freed += if is_in_a_body && !is_moved { view.burden(span) } else { 0.0 };
+            freed += if is_in_a_body && !is_moved { view.retained_size(span) } else { 0.0 };
         }
         match edits {
             // A shorter run makes every later test quicker.
-            [Edit::Launch(..)] => worth * tokens / 500.0,
+            [Edit::Launch(..)] => gain * tokens / 500.0,
             _ if is_in_code && is_only_in_code && self.chance_to_compile(edits) == Some(1.0) => {
-                worth + freed * weight
+                gain + freed * weight
             }
-            _ if is_in_code => worth,
-            _ => worth.sqrt().min(worth),
+            _ if is_in_code => gain,
+            _ => gain.sqrt().min(gain),
         }
     }
 
@@ -152,7 +153,7 @@ impl<'a> Offers<'a> {
 
 /// Sorts the splices by position, before the other edits. Drops a splice that lies within another,
 /// and merges overlapping deletions. Returns `None` for any other overlap.
-fn untangled(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
+fn without_overlaps(mut edits: Vec<Edit>) -> Option<Vec<Edit>> {
     edits.retain(
         |edit| !matches!(edit, Edit::Splice(span, with) if span.is_empty() && with.is_empty()),
     );
