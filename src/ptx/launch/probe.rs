@@ -74,8 +74,7 @@ impl Probe {
     ) -> bool {
         let count = self.store_counts.entry((instruction, first)).or_default();
         let store = DynamicStore { instruction, occurrence: std::mem::replace(count, *count + 1) };
-        let is_allowed = !self.dropped.contains(&(store, first));
-        if !is_allowed {
+        if self.dropped.contains(&(store, first)) {
             return false;
         }
         let each = bytes.zip(start..).map(|(value, at)| StoredByte {
