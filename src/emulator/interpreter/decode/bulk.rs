@@ -21,7 +21,7 @@ const ELEMENTS: [TensorElement; 16] = {
     [U8, U16, U32, I32, U64, I64, F16, F32, F32Ftz, F64, Bf16, Tf32, Tf32Ftz, U4, U4Padded, U6Padded]
 };
 
-fn combination<'w>(words: &[&'w str]) -> Option<&'w str> {
+fn reduction<'w>(words: &[&'w str]) -> Option<&'w str> {
     words.iter().copied().find(|word| REDUCTIONS.contains(word))
 }
 
@@ -61,9 +61,9 @@ impl<'a> Decoder<'_, 'a> {
             return wrong_operands();
         };
         let loads = to_space == Space::Shared;
-        let (shared_side, far, space) =
+        let (shared_side, endpoint, space) =
             if loads { (to, from, from_space) } else { (from, to, to_space) };
-        let (far, rest) = match (far, rest) {
+        let (endpoint, rest) = match (endpoint, rest) {
             (Arg::Indexed(map, displacement, corner), _) => {
                 let (map, corner) = (
                     self.value(&Arg::Name(map, *displacement), DOUBLE_WORD)?,
@@ -85,7 +85,7 @@ impl<'a> Decoder<'_, 'a> {
                     }
                     _ => ([Operand::constant(0); 2], rest),
                 };
-                let (address, size) = (self.address(far)?, self.value(size, WORD)?);
+                let (address, size) = (self.address(endpoint)?, self.value(size, WORD)?);
                 (Far::Flat { address, space, size, ignored }, rest)
             }
             _ => return wrong_operands(),
@@ -102,7 +102,7 @@ impl<'a> Decoder<'_, 'a> {
             _ => return wrong_operands(),
         };
         let element = words.iter().find_map(|&word| Some((word, ptx::size_of(word)?)));
-        let combination = match (combination(words), element) {
+        let reduction = match (reduction(words), element) {
             (None, _) => None,
             (Some(name), None) => Some(Combination::Named(name.into())),
             (Some(name), Some((element, size))) => {
@@ -111,7 +111,12 @@ impl<'a> Decoder<'_, 'a> {
             }
         };
         let shared = self.address(shared_side)?;
-        self.emit_slow(Slow::Bulk(Bulk { shared, far, completion, combination }));
+        self.emit_slow(Slow::Bulk(Bulk {
+            shared,
+            far: endpoint,
+            completion,
+            combination: reduction,
+        }));
         Ok(())
     }
 
@@ -130,7 +135,7 @@ impl<'a> Decoder<'_, 'a> {
             return unknown();
         };
         let src = self.values(src, input_of(element))?;
-        let update = combination(words).and_then(|name| semantics::combination(name, element));
+        let update = reduction(words).and_then(|name| semantics::combination(name, element));
         if update.is_some() != (name == "red")
             || size > 8
             || ![4, 8, 16].contains(&(usize::from(size) * src.len()))

@@ -203,12 +203,12 @@ impl<'a> Linker<'a> {
         // objects are placed downwards from the top.
         let padded_size = |kind: SharedKind| kind.bytes(0).next_multiple_of(1024);
         let above: u64 = objects.iter().map(|it| it.kind).chain([kind]).map(padded_size).sum();
-        let lead = if kind == SharedKind::Dynamic {
+        let start_offset = if kind == SharedKind::Dynamic {
             0
         } else {
             above.wrapping_neg() % address::DESCRIBED_BYTES
         };
-        objects.push(Shared { name: name.into(), align: WIDEST, kind, lead });
+        objects.push(Shared { name: name.into(), align: WIDEST, kind, lead: start_offset });
         Ok(objects.len() - 1)
     }
 

@@ -246,8 +246,8 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn emit_multiplication(&mut self, multiplication: Multiplication, d: &Arg<'a>) -> Parsed<()> {
-        let (work, dst) = (MatrixWork::Multiply(Box::new(multiplication)), self.registers(d)?);
-        self.emit_slow(Slow::Matrix(Matrix { work, dst }));
+        let (operation, dst) = (MatrixWork::Multiply(Box::new(multiplication)), self.registers(d)?);
+        self.emit_slow(Slow::Matrix(Matrix { work: operation, dst }));
         Ok(())
     }
 }

@@ -207,12 +207,19 @@ impl<'a> Decoder<'_, 'a> {
         let operands = first.into_iter().zip(second).map(Into::into);
         let elements = dst.into_iter().zip(operands).collect();
         let access = modifiers.access(self.address(to)?);
-        let rechecks = matches!(modifiers.rest[0], "cas" | "min" | "max" | "and" | "or");
+        let tolerates_stale_read =
+            matches!(modifiers.rest[0], "cas" | "min" | "max" | "and" | "or");
         let commutes = match modifiers.rest[0] {
             "add" => !modifiers.element.contains('f'),
             name => matches!(name, "min" | "max" | "and" | "or" | "xor"),
         };
-        self.emit_slow(Slow::Atomic(Atomic { access, elements, update, rechecks, commutes }));
+        self.emit_slow(Slow::Atomic(Atomic {
+            access,
+            elements,
+            update,
+            rechecks: tolerates_stale_read,
+            commutes,
+        }));
         Ok(())
     }
 

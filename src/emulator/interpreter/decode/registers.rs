@@ -194,8 +194,8 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
                 visit_operands(each, [predicate], [dst]);
             }
         }
-        Slow::Bulk(Bulk { shared, far, completion, .. }) => {
-            match far {
+        Slow::Bulk(Bulk { shared, far: endpoint, completion, .. }) => {
+            match endpoint {
                 Far::Flat { address, size, ignored: [left, right], .. } => {
                     visit_operands(each, [address, size, left, right], [])
                 }
@@ -219,7 +219,9 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         Slow::Locate { dst, address, rank, .. } => {
             visit_operands(each, rank.iter_mut().chain([address]), [dst])
         }
-        Slow::Matrix(Matrix { work, dst }) => visit_operands(each, work.operands(), dst),
+        Slow::Matrix(Matrix { work: operation, dst }) => {
+            visit_operands(each, operation.operands(), dst)
+        }
         Slow::Texturing(Texturing { handle, layer, coordinates, src, dst, .. }) => {
             visit_operands(
                 each,

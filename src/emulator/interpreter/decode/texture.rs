@@ -23,10 +23,10 @@ impl<'a> Decoder<'_, 'a> {
         if let ("txq" | "suq", Some(axis)) =
             (name, ["width", "height", "depth"].into_iter().position(has))
         {
-            let (work, handle, (layer, coordinates, src)) =
+            let (operation, handle, (layer, coordinates, src)) =
                 (TextureWork::Size { axis }, self.address(at)?, Default::default());
             self.emit_slow(Slow::Texturing(Texturing {
-                work,
+                work: operation,
                 handle,
                 layer,
                 coordinates,
@@ -46,7 +46,7 @@ impl<'a> Decoder<'_, 'a> {
             }
             position => (None, position),
         };
-        let (work, src) = match name {
+        let (operation, src) = match name {
             "tex" | "tld4" => self.sampling(name, words, rest)?,
             "suld" | "sust" | "sured" if words.first() == Some(&"b") => {
                 self.surface(name, words, rest)?
@@ -54,14 +54,21 @@ impl<'a> Decoder<'_, 'a> {
             _ => return unknown(),
         };
         let has_float_coordinates = matches!(
-            work,
+            operation,
             TextureWork::Sample { by_index: false, .. } | TextureWork::Gather { .. }
         );
         let input = if has_float_coordinates { input_of("f32") } else { WORD };
         let Some(position) = position.get(..axes) else { return wrong_operands() };
         let coordinates = position.iter().map(|it| self.value(it, input)).collect::<Parsed<_>>()?;
         let handle = self.value(&Arg::Name(handle, 0), DOUBLE_WORD)?;
-        self.emit_slow(Slow::Texturing(Texturing { work, handle, layer, coordinates, src, dst }));
+        self.emit_slow(Slow::Texturing(Texturing {
+            work: operation,
+            handle,
+            layer,
+            coordinates,
+            src,
+            dst,
+        }));
         Ok(())
     }
 
@@ -79,7 +86,8 @@ impl<'a> Decoder<'_, 'a> {
             Some([offsets @ Arg::List(_)]) => self.values(offsets, WORD)?,
             _ => return wrong_operands(),
         };
-        let work = match (name, ["r", "g", "b", "a"].iter().position(|it| words.contains(it))) {
+        let operation = match (name, ["r", "g", "b", "a"].iter().position(|it| words.contains(it)))
+        {
             ("tld4", Some(channel)) => TextureWork::Gather { channel },
             ("tex", _) => {
                 let gives_halves = words.iter().any(|word| word.starts_with("f16"));
@@ -87,7 +95,7 @@ impl<'a> Decoder<'_, 'a> {
             }
             _ => return unknown(),
         };
-        Ok((work, offsets))
+        Ok((operation, offsets))
     }
 
     fn surface(

@@ -28,7 +28,7 @@ impl<'a> Decoder<'_, 'a> {
         let (registers, at) = if name == "stmatrix" { (second, first) } else { (first, second) };
         let count @ (1 | 2 | 4) = registers.members().len() else { return wrong_operands() };
         let fragment = Fragment::new(element, layout, count);
-        let work = if name == "movmatrix" {
+        let operation = if name == "movmatrix" {
             MatrixWork::Transpose {
                 from: Fragment::new(element, FragmentLayout::Tiles, 1),
                 to: fragment,
@@ -50,7 +50,7 @@ impl<'a> Decoder<'_, 'a> {
             }
         };
         let dst = if name == "stmatrix" { Vec::new() } else { self.registers(registers)? };
-        self.emit_slow(Slow::Matrix(Matrix { work, dst }));
+        self.emit_slow(Slow::Matrix(Matrix { work: operation, dst }));
         Ok(())
     }
 
@@ -75,7 +75,7 @@ impl<'a> Decoder<'_, 'a> {
             _ => Operand::constant(extent[1 - strided_axis] as u64),
         };
         let stores = words[0] == "store";
-        let work = MatrixWork::Strided {
+        let operation = MatrixWork::Strided {
             fragment: fragment(element, layout, registers.members().len(), extent)?,
             strides,
             address: self.address(at)?,
@@ -83,7 +83,7 @@ impl<'a> Decoder<'_, 'a> {
             stored: stores.then(|| self.values(registers, input(element))).transpose()?,
         };
         let dst = if stores { Vec::new() } else { self.registers(registers)? };
-        self.emit_slow(Slow::Matrix(Matrix { work, dst }));
+        self.emit_slow(Slow::Matrix(Matrix { work: operation, dst }));
         Ok(())
     }
 }
