@@ -1,5 +1,5 @@
 //! `reduce __compare`: runs each launch by itself in the interpreter and on another executor, and
-//! prints a line of JSON for it. It serves `scripts/hold-simulator`, and is no part of the contract.
+//! prints a line of JSON for it. It serves `scripts/validate-simulator`, and is not a stable interface.
 
 use crate::judge::experiment::{Reference, Tolerance};
 use crate::ptx::Arch;
@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow};
 use std::path::PathBuf;
 use std::time::Duration;
 
-const TERMS: Terms = Terms { budget: 1 << 30, time: Duration::from_secs(10), is_relocated: false };
+const LIMITS: Terms = Terms { budget: 1 << 30, time: Duration::from_secs(10), is_relocated: false };
 
 #[derive(clap::Args)]
 pub struct Compare {
@@ -36,7 +36,7 @@ pub struct Compare {
     flags: Vec<String>,
 }
 
-/// The same for the same final bytes, or why there are none.
+/// A hash of the final bytes, or why there are none.
 fn summary(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Finished { buffers, printed } => {
@@ -67,16 +67,16 @@ impl Compare {
                 let cubin = tools.assemble(toolkit, ptx, (self.arch, &unit.flags), &*executor)?;
                 let code = Code { ptx, cubin: &cubin.map_err(|log| anyhow!(log))?, toolkit };
                 let plan = setup.plan(ptx)?;
-                let meant = executor::interpreter().run(&code, &plan, TERMS)?;
-                let made = executor.run(&code, &plan, TERMS)?;
-                let difference = match (meant.clone(), &made) {
+                let expected = executor::interpreter().run(&code, &plan, LIMITS)?;
+                let actual = executor.run(&code, &plan, LIMITS)?;
+                let difference = match (expected.clone(), &actual) {
                     (Outcome::Finished { buffers, printed }, Outcome::Finished { .. }) => {
                         Reference::new(&setup, (buffers, printed), &[], Tolerance::default())
-                            .difference(&setup, &made)
+                            .difference(&setup, &actual)
                     }
                     _ => None,
                 };
-                let mut parting = None;
+                let mut divergence = None;
                 let simulator = executor.as_simulator();
                 if let Some(simulator) = simulator
                     && let Some(place) = difference.as_ref().and_then(|it| it.place(&setup))
@@ -84,19 +84,19 @@ impl Compare {
                     let flags = flags::overridden(&unit.flags, &[flags::LEAST_OF_PTXAS.into()]);
                     let cubin = tools.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
                     let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
-                    parting = simulator.first_divergence([&code, &right], &plan, place)?;
+                    divergence = simulator.first_divergence([&code, &right], &plan, place)?;
                 }
-                let parting = parting.map(|(at, text)| {
+                let divergence = divergence.map(|(at, text)| {
                     format!("`{text}` gives {:#x}, not {:#x}", at.actual, at.expected)
                 });
                 let row = serde_json::json!({
                     "kernel": launch.kernel,
-                    "interpreter": summary(&meant),
-                    "executor": summary(&made),
-                    "finished": matches!(made, Outcome::Finished { .. }),
+                    "interpreter": summary(&expected),
+                    "executor": summary(&actual),
+                    "finished": matches!(actual, Outcome::Finished { .. }),
                     "difference": difference.map(|it| it.to_string()),
-                    "parting": parting,
-                    "forms": simulator.map(|it| it.executed_variants(&code, &plan, TERMS)).transpose()?,
+                    "parting": divergence,
+                    "forms": simulator.map(|it| it.executed_variants(&code, &plan, LIMITS)).transpose()?,
                 });
                 answer!("{row}")?;
             }

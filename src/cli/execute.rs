@@ -1,5 +1,5 @@
 //! `reduce __execute`: builds and runs one launch file once. It serves the project's own tests,
-//! benchmarks and hardware recordings, and is no part of the contract.
+//! benchmarks and hardware recordings, and is not a stable interface.
 
 use crate::emulator::interpreter::{self, Run, Settings, Shortcuts};
 use crate::ptx::Arch;
@@ -33,7 +33,7 @@ pub struct Execute {
     checked: bool,
     #[arg(long)]
     displaced: bool,
-    /// Fail unless every shortcut of the interpreter gives what none does
+    /// Fail if the interpreter's fast paths change the run
     #[arg(long)]
     cross_check: bool,
     /// Build with NVRTC in place of nvcc
@@ -50,16 +50,16 @@ pub struct Execute {
     flags: Vec<String>,
 }
 
-/// With a race, the order of the lanes may decide what else is found. With atomics, a gang's stale read may
-/// cost another try.
+/// Compares a run with none of the interpreter's fast paths to one with all of them. With a race, the
+/// order of the lanes may decide what else is found. With atomics, a lockstep run may need more retries.
 fn cross_check(has_atomics: bool, run: impl Fn(Shortcuts) -> Run) -> Result<()> {
     let [slow, quick] = [Shortcuts::NEVER, Shortcuts::ALWAYS].map(run);
-    let is_faulty = |run: &Run| run.findings.iter().any(|it| it.kind.is_fatal());
+    let has_fatal_finding = |run: &Run| run.findings.iter().any(|it| it.kind.is_fatal());
     let is_sound = |run: &Run| {
         matches!(run.outcome, Outcome::Finished { .. })
             && run.findings.iter().all(|it| !it.kind.is_undefined())
     };
-    let essence = |run: &Run| {
+    let summary = |run: &Run| {
         (
             run.outcome.clone(),
             (!has_atomics).then_some(run.steps),
@@ -68,8 +68,8 @@ fn cross_check(has_atomics: bool, run: impl Fn(Shortcuts) -> Run) -> Result<()> 
         )
     };
     ensure!(
-        is_faulty(&slow) == is_faulty(&quick)
-            && (!(is_sound(&slow) || is_sound(&quick)) || essence(&slow) == essence(&quick)),
+        has_fatal_finding(&slow) == has_fatal_finding(&quick)
+            && (!(is_sound(&slow) || is_sound(&quick)) || summary(&slow) == summary(&quick)),
         "the shortcuts change the run: {} steps and {:?} become {} and {:?}",
         slow.steps,
         slow.findings,

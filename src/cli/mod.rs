@@ -3,33 +3,30 @@
 mod batch;
 mod cache;
 mod capture;
-mod case;
+mod check;
 mod compare;
 mod doctor;
 mod execute;
 mod findings;
+mod init;
+mod not_shown;
 mod record;
+mod reduce;
 mod referee;
+mod resources;
 mod sanitize;
 mod toolkit;
 
-use crate::judge::oracle::Question;
-use crate::pipeline::input::Input;
-use crate::pipeline::prepare;
-use crate::support::cache::Cache;
 use crate::support::cancel;
 use crate::support::exit::Exit;
 use crate::support::log;
 use crate::support::output::{self, remark};
 use crate::support::{janitor, process};
 use crate::toolchain::toolkit::nvrtc;
-use crate::toolchain::tools::Tools;
 use crate::toolchain::worker;
-use anyhow::{Context, Result};
-use bytesize::ByteSize;
+use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Subcommand};
-use etcetera::BaseStrategy;
-use std::num::NonZeroUsize;
+use resources::{CacheOptions, Resources};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -39,7 +36,7 @@ Examples:
   reduce test.cu --oracle bad-on-sm120 --compile-commands build
   reduce kernel.cu --oracle differs --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51' -- -arch=sm_120
   reduce crash.cu --oracle compiler-crash -- -std=c++20
-  reduce sanitize kernel.cu                               look for races and stray accesses, as in CI
+  reduce sanitize kernel.cu                               look for races and bad accesses, as in CI
   reduce batch failures/ --oracle bad-on-sm120 --time-limit 8h
   reduce doctor                                           see what this machine can do";
 
@@ -49,23 +46,23 @@ const EXITS: &str = "\
 Exit status: 0 reduced, or the fault shows; 1 the fault does not show; 2 bad usage or input, or something is
 missing; 3 the input has a fault of its own; 130 interrupted. Reducing a program runs it.";
 
-/// The main job has no command word, so its arguments stand beside the commands.
+/// The main job has no subcommand, so its arguments are defined beside the subcommands.
 struct Cli;
 
 #[derive(Subcommand)]
 enum Command {
     /// Ask the oracle once and say why; serves as a test script for other reducers
-    Check(case::Check),
-    /// Check for races, stray accesses and uninitialised values, with no GPU; exits 0 if clean
+    Check(check::Check),
+    /// Check for races, out-of-bounds accesses and uninitialised values, with no GPU; exits 0 if clean
     Sanitize(sanitize::Sanitize),
     /// Run the experiments and write the report, with no reduction
-    Triage(case::Triage),
+    Triage(reduce::Triage),
     /// Reduce many cases, and say which distinct faults there are
     Batch(batch::Batch),
     /// Record launches from a running application
     Capture(capture::Capture),
     /// Draft a launch file from the kernels' signatures
-    Init(case::Init),
+    Init(init::Init),
     /// List and install CUDA toolkits
     #[command(subcommand)]
     Toolkit(toolkit::Toolkit),
@@ -96,70 +93,11 @@ enum Command {
     Janitor { folder: PathBuf },
 }
 
-#[derive(Args)]
-#[group(skip)]
-#[command(next_help_heading = "Resources")]
-struct Resources {
-    /// How many tests, or blocks of a long launch, run at once [default: one for each core]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// A compiler, script or worker that takes more memory is killed [default: half the machine's]
-    #[arg(long, value_name = "SIZE")]
-    memory_limit: Option<ByteSize>,
-    #[command(flatten)]
-    cache: CacheOptions,
-}
-
-#[derive(Args)]
-#[group(skip)]
-struct CacheOptions {
-    /// Where compiled code and answers are kept [default: $XDG_CACHE_HOME/reduce]
-    #[arg(long, value_name = "DIR")]
-    cache_dir: Option<PathBuf>,
-    /// The size that the cache is kept within
-    #[arg(long, value_name = "SIZE", env = "REDUCE_CACHE_LIMIT", default_value_t = crate::support::cache::DEFAULT_LIMIT)]
-    cache_limit: ByteSize,
-}
-
-impl CacheOptions {
-    fn open(&self) -> Result<Cache> {
-        let usual = || etcetera::choose_base_strategy().map(|base| base.cache_dir().join("reduce"));
-        let folder = self.cache_dir.clone().map_or_else(usual, Ok)?;
-        Ok(Cache::open(&folder)?.with_limit(self.cache_limit.as_u64()))
-    }
-}
-
-impl Resources {
-    fn tools(&self) -> Result<Tools> {
-        rayon::ThreadPoolBuilder::new()
-            .num_threads(self.jobs.map_or(0, NonZeroUsize::get))
-            .stack_size(process::STACK_BYTES)
-            .build_global()
-            .context("cannot start that many threads; lower -j")?;
-        self.limit_memory();
-        Ok(Tools::new(self.cache.open()?))
-    }
-
-    /// One whose cache knows the headers that `input` may include.
-    fn tools_for(&self, input: &Input, question: &Question) -> Result<Tools> {
-        let mut tools = self.tools()?;
-        if let Some(headers) = prepare::headers_key(input, question)? {
-            tools.depend_on(headers);
-        }
-        Ok(tools)
-    }
-
-    fn limit_memory(&self) {
-        if let Some(limit) = self.memory_limit {
-            janitor::tell(&janitor::Notice::MemoryLimit(limit.as_u64()));
-        }
-    }
-}
-
 impl CommandFactory for Cli {
     fn command() -> clap::Command {
-        let command =
-            case::Reduce::augment_args(Command::augment_subcommands(clap::Command::new("reduce")));
+        let command = reduce::Reduce::augment_args(Command::augment_subcommands(
+            clap::Command::new("reduce"),
+        ));
         command
             .arg(
                 clap::Arg::new(VERBOSE)
@@ -204,7 +142,7 @@ fn print_failure(message: &str) {
     crate::batch::failure::report(message);
 }
 
-/// The outermost words of an interruption say it all.
+/// The error with its causes. An interruption needs only its outermost context.
 fn message(error: &anyhow::Error) -> String {
     if Exit::of(error) == Exit::Interrupted { error.to_string() } else { format!("{error:#}") }
 }
@@ -220,7 +158,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
     } else {
         cancel::AfterShutdown::Wait
     })?;
-    // The helpers have their parent's janitor. The others start no child, and work on a full disk.
+    // Worker processes have their parent's janitor. The others start no child, and work on a full disk.
     let needs_no_janitor =
         [worker::COMMAND, worker::REPLAY_COMMAND, janitor::COMMAND, "cache", "completions", "man"]
             .iter()
@@ -230,7 +168,7 @@ fn dispatch(matches: &clap::ArgMatches) -> Result<Exit> {
         process::exit_when_out_of_memory()?;
     }
     if matches.subcommand().is_none() {
-        return case::Reduce::from_arg_matches(matches)?.run();
+        return reduce::Reduce::from_arg_matches(matches)?.run();
     }
     match Command::from_arg_matches(matches)? {
         Command::Check(check) => return check.run(),

@@ -1,5 +1,5 @@
 //! `reduce __referee`: tests another reducer's candidates as the search tests its own, so that a
-//! race compares the searches. It serves `scripts/bench`, and is no part of the contract.
+//! benchmark compares only the searches. It serves `scripts/bench`, and is not a stable interface.
 
 use super::Resources;
 use crate::judge::oracle::{self, Oracle, Reproduced};
@@ -35,40 +35,40 @@ impl Referee {
         let mut input = Input::read(&self.input)?;
         let mut question = prepare::question(&self.oracle, &input)?;
         let tools = self.resources.tools_for(&input, &question)?;
-        let started = reproduce::run(&mut input, &tools, &mut question, Purpose::Check);
-        let Some(Reproduced { oracle, case, .. }) = optional(started)? else {
+        let reproduced = reproduce::run(&mut input, &tools, &mut question, Purpose::Check);
+        let Some(Reproduced { oracle, case, .. }) = optional(reproduced)? else {
             bail!("the input does not show the fault; `reduce check` says why");
         };
         let quick =
             oracle.life_cycle().after_accepting(&tools, &case).map_err(NotShown::into_error)?;
-        let mut race = Race {
+        let mut tester = Tester {
             tools,
             exact: oracle.life_cycle().exact(),
             quick: quick.unwrap_or(oracle),
-            sieve: Sieve::for_candidates_of(&case),
+            filter: Sieve::for_candidates_of(&case),
             latest: case,
             answers: HashMap::new(),
         };
         for path in std::io::stdin().lines() {
             let path = path?;
-            answer!("{} {path}", u8::from(!race.shows(Path::new(&path))?))?;
+            answer!("{} {path}", u8::from(!tester.shows(Path::new(&path))?))?;
         }
         Ok(Exit::Success)
     }
 }
 
-struct Race {
+struct Tester {
     tools: Tools,
     quick: Arc<dyn Oracle>,
     exact: Option<Arc<dyn Oracle>>,
-    sieve: Sieve,
+    filter: Sieve,
     /// The last candidate that showed the fault.
     latest: Case,
-    /// By the tidy text, since many candidates differ only in their spaces.
+    /// Keyed by the tidy text, since many candidates differ only in their spaces.
     answers: HashMap<String, bool>,
 }
 
-impl Race {
+impl Tester {
     fn shows(&mut self, file: &Path) -> Result<bool> {
         // A reducer removes the file of a test that it no longer wants.
         let text = files::read_text(file).ok();
@@ -76,7 +76,7 @@ impl Race {
             return Ok(false);
         };
         let case = self.latest.with_text(&text, &self.latest.name);
-        if !self.sieve.passes(&case) {
+        if !self.filter.passes(&case) {
             return Ok(false);
         }
         let tidy = case.text();
@@ -89,7 +89,7 @@ impl Race {
     }
 
     fn test(&self, case: &Case) -> Result<bool> {
-        // What stands in for standard headers under NVRTC declares more than they do.
+        // Our substitutes for standard headers under NVRTC declare more than the real ones do.
         let has_other_headers = case.source.includes() != self.latest.source.includes();
         let exact = self.exact.as_ref().filter(|_| has_other_headers);
         let quick = [Depth::Quick, Depth::Full].map(|depth| (&self.quick, depth));

@@ -1,5 +1,5 @@
 //! What an oracle can say about a case. A "no" is an answer like any other: errors are for bad input
-//! and for trouble with the machine that ends the run.
+//! and for failures of the machine that end the run.
 
 use crate::findings::Finding;
 use crate::ptx::Arch;
@@ -7,12 +7,13 @@ use crate::support::exit::NoAnswer;
 use anyhow::Result;
 use std::fmt;
 
+/// Why the fault does not show.
 #[derive(Debug, Default)]
 pub struct Absence {
     pub why: String,
     /// Undefined behaviour that did no harm in these builds.
     pub lesser: Findings,
-    /// The case was fit to be tested, and nothing is amiss but that the fault is gone.
+    /// The case is valid and could be tested. It only lacks the fault.
     pub is_clean_miss: bool,
 }
 
@@ -27,37 +28,38 @@ pub enum SourceFault {
 #[derive(Debug, Default)]
 pub struct Findings {
     pub list: Vec<Finding>,
-    /// For the first of them.
+    /// A fix for the first finding.
     pub cure: Option<Box<Cure>>,
 }
 
 /// How far the run that made the findings came.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
-    /// To its end, so a waiver would leave a result to compare.
+    /// It ran to its end, so a waiver would leave a result to compare.
     Finished,
     Stopped,
     /// The target would not have launched it.
     NotBegun,
-    /// It stopped at an address that leads to nothing at all. That is the last finding.
+    /// It stopped at an unmapped address. That is the last finding.
     Wild,
-    /// They are about two pieces of a program's work, and so about no single case.
+    /// The findings involve the host or two launches, so no single case has them.
     BetweenLaunches,
 }
 
 /// A change that was tested on the user's own source.
 #[derive(Clone, Debug)]
 pub struct Cure {
-    /// With nothing of the user's source in it, so that it can go in the archive.
+    /// What to do, with nothing of the user's source in it, so that it can go in the archive.
     pub action: String,
-    /// The same for the user's own eyes.
+    /// What to do, with the user's files and lines.
     pub advice: String,
-    /// `None` for a flag.
+    /// `None` if the change is a compiler flag.
     pub patch: Option<Vec<u8>>,
     /// The source may be at fault, and this is not known to remove the cause.
     pub may_only_hide: bool,
 }
 
+/// Why a case could not be tested.
 #[derive(Debug)]
 pub enum Obstacle {
     /// The source does not compile. `advice` is one line, and `log` is the compiler's.
@@ -66,9 +68,9 @@ pub enum Obstacle {
     Unassembled { advice: String, log: String },
     /// The kernel can be checked where it stands, but no reproducer could launch it.
     Unnameable(String),
-    /// The source does not fit its launch, or cannot be run here.
+    /// The source does not match its launch, or cannot be run here.
     Unfit(String),
-    /// The launch would take about so many thread-instructions, which is beyond the validator.
+    /// The launch would take about so many thread-instructions, which is too many to interpret.
     TooLong(u64),
     /// The program does something that a recording cannot hold.
     NotCovered(String),
@@ -114,7 +116,7 @@ impl NotShown {
         self.to_string().lines().next().unwrap_or_default().to_owned()
     }
 
-    /// For a step whose answer is known beforehand, so that any other is trouble.
+    /// For a step that is known to succeed, so that any other answer is an error.
     pub fn into_error(self) -> anyhow::Error {
         match self {
             Self::Error(error) => error,
@@ -131,7 +133,7 @@ impl Obstacle {
         }
     }
 
-    /// The line of a compiler's log that holds its first complaint.
+    /// The line of a compiler's log that holds its first error.
     pub fn complaint(&self) -> Option<&str> {
         let (Self::Unbuilt { log, .. } | Self::Unassembled { log, .. }) = self else { return None };
         log.lines().find(|line| line.contains("error") || line.contains("fatal"))
@@ -150,14 +152,14 @@ impl SourceFault {
         }
     }
 
-    /// A finding that may be a recording's fault, and not the source's.
+    /// The access to an unmapped address that ended the run. Memory that a recording lacks may cause one.
     pub fn wild_finding(&self) -> Option<&Finding> {
         self.findings().last().filter(|_| matches!(self, Self::Checked(_, Reach::Wild)))
     }
 }
 
 impl Absence {
-    /// Takes in the answer for a later launch of the same program.
+    /// Merges the answer for a later launch of the same program.
     pub fn add(&mut self, later: Absence) {
         self.why = later.why;
         for finding in later.lesser.list {

@@ -19,10 +19,10 @@ use std::time::{Duration, Instant};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(600);
 /// Results larger than this are quicker to compute again than to store for every candidate.
-const LARGEST_CACHED_PLAN: usize = 1 << 20;
-/// Unless the run takes this many steps for each byte.
+const MAX_CACHED_BYTES: usize = 1 << 20;
+/// A larger result is still cached if its run took this many steps for each byte.
 const STEPS_PER_CACHED_BYTE: u64 = 32;
-const LARGEST_CACHED_LONG_RUN: usize = 32 << 20;
+const MAX_CACHED_BYTES_OF_LONG_RUN: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,18 +37,19 @@ pub struct Counters {
     pub cache_hits: AtomicU64,
 }
 
+/// The compilers and the interpreter, behind the cache.
 pub struct Tools {
-    /// Its answers hold for the input's headers as they are now.
+    /// Its keys depend on the input's headers as they are now.
     pub cache: Cache,
-    /// For builds of our own code, which includes none of those.
+    /// For builds of our own code, which includes none of those headers.
     pub common_cache: Cache,
     pub counters: Counters,
     /// When runs in the interpreter stop, with what they have found by then.
     pub deadline: Option<Instant>,
     /// Workers that have loaded NVRTC, by toolkit and by whether they make debug builds.
     compilers: Mutex<HashMap<cache::Key, Arc<Pool>>>,
-    /// One for each compiler that may run at once.
-    turns: Slots<()>,
+    /// Limits how many compilers run at once.
+    compile_slots: Slots<()>,
 }
 
 fn bytes_of(plan: &Plan) -> usize {
@@ -56,12 +57,12 @@ fn bytes_of(plan: &Plan) -> usize {
 }
 
 fn is_worth_caching(plan: &Plan) -> bool {
-    bytes_of(plan) <= LARGEST_CACHED_PLAN
+    bytes_of(plan) <= MAX_CACHED_BYTES
 }
 
 impl Tools {
     pub fn new(cache: Cache) -> Self {
-        let turns = Slots::new(rayon::current_num_threads());
+        let compile_slots = Slots::new(rayon::current_num_threads());
         let environment = environment::key();
         Self {
             cache: cache.scoped(environment),
@@ -69,11 +70,11 @@ impl Tools {
             counters: Counters::default(),
             deadline: None,
             compilers: Mutex::default(),
-            turns,
+            compile_slots,
         }
     }
 
-    /// From now on, only answers that were given with the same `headers` are recalled.
+    /// From now on, the cache gives only results that were computed with the same `headers`.
     pub fn depend_on(&mut self, headers: cache::Key) {
         self.cache = self.common_cache.scoped(headers);
     }
@@ -85,7 +86,7 @@ impl Tools {
         unit: &Unit,
     ) -> Result<Compiled<Ptx>> {
         self.cache.get_or(cache::key(&("compile", toolkit, compiler, unit)), || {
-            let _turn = self.begin_a_compile();
+            let _slot = self.begin_a_compile();
             if compiler == Compiler::Nvcc {
                 return toolkit.compile(unit, COMPILE_LIMIT);
             }
@@ -109,7 +110,7 @@ impl Tools {
 
     fn begin_a_compile(&self) -> Slot<'_, ()> {
         self.counters.compiles.fetch_add(1, Relaxed);
-        self.turns.take()
+        self.compile_slots.take()
     }
 
     /// A debug compile can spoil later optimised ones in the same process.
@@ -119,8 +120,8 @@ impl Tools {
         pool.or_insert_with(|| Arc::new(Pool::new(usize::MAX, None))).clone()
     }
 
-    /// As `compile`, for a unit whose host code instantiates its kernels. Without probes, all of its
-    /// launches share one build.
+    /// Like `compile`, for a unit whose host code instantiates its kernels. Nothing is added to name
+    /// the launched kernel, so all launches share one build.
     pub fn compile_shared(&self, toolkit: &Toolkit, unit: &Unit) -> Result<Compiled<Ptx>> {
         let bare = Unit { symbols: Vec::new(), ..unit.clone() };
         match self
@@ -138,7 +139,7 @@ impl Tools {
         unit: &Unit,
     ) -> Result<Option<CrossReferences>> {
         self.cache.get_or(cache::key(&("cross-references", toolkit, unit)), || {
-            let _turn = self.begin_a_compile();
+            let _slot = self.begin_a_compile();
             toolkit.cross_references(unit, COMPILE_LIMIT)
         })
     }
@@ -165,9 +166,9 @@ impl Tools {
         nvcc_flags: &[String],
     ) -> Result<Compiled<Vec<u8>>> {
         let text = ptx.for_ptxas(arch);
-        let question = ("assemble", toolkit, &text, arch, flags::near_ptxas(nvcc_flags));
-        self.cache.get_or(cache::key(&question), || {
-            let _turn = self.begin_a_compile();
+        let inputs = ("assemble", toolkit, &text, arch, flags::near_ptxas(nvcc_flags));
+        self.cache.get_or(cache::key(&inputs), || {
+            let _slot = self.begin_a_compile();
             toolkit.assemble(&text, arch, nvcc_flags, COMPILE_LIMIT)
         })
     }
@@ -179,8 +180,8 @@ impl Tools {
         arch: Arch,
         nvcc_flags: &[String],
     ) -> Result<Option<(u32, u32)>> {
-        let question = ("resources", toolkit, &ptx.text, arch, flags::near_ptxas(nvcc_flags));
-        self.cache.get_or(cache::key(&question), || {
+        let inputs = ("resources", toolkit, &ptx.text, arch, flags::near_ptxas(nvcc_flags));
+        self.cache.get_or(cache::key(&inputs), || {
             toolkit.registers_and_spills(&ptx.text, arch, nvcc_flags)
         })
     }
@@ -194,7 +195,7 @@ impl Tools {
             );
             cancel::check().map(|()| run)
         };
-        if bytes_of(plan) > LARGEST_CACHED_LONG_RUN {
+        if bytes_of(plan) > MAX_CACHED_BYTES_OF_LONG_RUN {
             return run();
         }
         let is_worth_keeping = |run: &Run| {

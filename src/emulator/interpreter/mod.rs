@@ -23,5 +23,3 @@ pub use probing::Probing;
 pub use results::{Deadlock, Extent, Overrun, Run, Strays, UnspecifiedBehaviour};
 pub use run::{footprint, run, run_past_strays};
 pub use settings::{Settings, Shortcuts};
-
-use crate::emulator::semantics::address;

@@ -1,7 +1,7 @@
-//! Holds a candidate to the input's cause: the same accesses, on the input's own lines.
+//! Requires a candidate to keep the input's cause: the same accesses, on the input's own lines.
 //!
-//! A symptom alone lets the search drift. It can delete a validator or a barrier that the input has, and
-//! end with another bug of the same kind, which the user never had.
+//! With the symptom alone, the search can slip to another bug. It can delete a bounds check or a
+//! barrier, and end with a bug of the same kind that the user never had.
 
 use crate::emulator::interpreter::Deadlock;
 use crate::findings::{Finding, Kind, Site};
@@ -18,8 +18,8 @@ use std::collections::BTreeSet;
 struct Accesses {
     kind: Kind,
     lines: BTreeSet<Site>,
-    /// The broken `__restrict__`, and the name of its pointer.
-    promise: Option<(Site, String)>,
+    /// The violated `__restrict__`, and the name of its pointer.
+    restrict: Option<(Site, String)>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -28,22 +28,22 @@ pub struct Cause {
     known: Option<BTreeSet<Accesses>>,
     racing_writes: BTreeSet<[u32; 2]>,
     deadlock: Option<Deadlock>,
-    /// Its cache policies come from `createpolicy`. What any other number means is not documented.
+    /// The input's cache policies come from `createpolicy`. What any other number means is not documented.
     creates_policies: bool,
     is_cooperative: bool,
-    /// One of each set has to stay.
-    held: Vec<BTreeSet<Accesses>>,
-    /// The synchronising calls that stand between the two lines of a held race, and do not prevent it.
+    /// A candidate must keep one finding of each set.
+    required: Vec<BTreeSet<Accesses>>,
+    /// The synchronising calls that stand between the two lines of a required race, and do not prevent it.
     barriers: Vec<([Site; 2], BTreeSet<String>)>,
 }
 
 impl Accesses {
     fn of(finding: &Finding, checked: &CheckedRun) -> Self {
-        let promise = checked.broken.iter().find(|promise| promise.is_broken_in(finding));
+        let violated = checked.broken.iter().find(|violated| violated.is_broken_in(finding));
         Self {
             kind: finding.kind,
             lines: finding.lines(),
-            promise: promise.map(|promise| (promise.site.clone(), promise.pointer.clone())),
+            restrict: violated.map(|violated| (violated.site.clone(), violated.pointer.clone())),
         }
     }
 
@@ -55,14 +55,15 @@ impl Accesses {
     /// A run names only the latest access to a byte. Once that is deleted, an earlier one is named, so
     /// two known lines may form a new pair.
     fn is_explained_by(&self, known: &BTreeSet<Self>) -> bool {
-        let alike = || known.iter().filter(|it| it.kind == self.kind && it.promise == self.promise);
+        let alike =
+            || known.iter().filter(|it| it.kind == self.kind && it.restrict == self.restrict);
         let is_known = |line| alike().any(|other| other.lines.contains(line));
         known.contains(self) || (self.lines.len() > 1 && self.lines.iter().all(is_known))
     }
 }
 
 impl Cause {
-    /// `checked` is of the input.
+    /// `checked` is the input's run.
     pub fn new(checked: Option<&CheckedRun>) -> Self {
         let Some(checked) = checked else { return Self::default() };
         Self {
@@ -76,7 +77,7 @@ impl Cause {
     }
 
     /// Every candidate must keep one of the input's findings that `is_cause` picks.
-    pub fn hold(
+    pub fn require_one_of(
         &mut self,
         input: &Case,
         checked: &CheckedRun,
@@ -91,12 +92,13 @@ impl Cause {
             self.barriers.push((sites, between));
         }
         if !findings.is_empty() {
-            self.held.push(findings.iter().map(|finding| Accesses::of(finding, checked)).collect());
+            self.required
+                .push(findings.iter().map(|finding| Accesses::of(finding, checked)).collect());
         }
     }
 
-    pub fn holds_a_finding(&self) -> bool {
-        !self.held.is_empty()
+    pub fn requires_a_finding(&self) -> bool {
+        !self.required.is_empty()
     }
 
     /// Needs no build. Without this, a race around a loop's back edge would lose the loop and the
@@ -112,8 +114,8 @@ impl Cause {
         Ok(())
     }
 
-    /// What a card needs and the interpreter does not.
-    pub fn require_fit_for_a_card(&self, built: &Built) -> Answer {
+    /// Checks what a GPU needs of a kernel and the interpreter does not.
+    pub fn require_valid_on_a_gpu(&self, built: &Built) -> Answer {
         let ptx = &built.ptx;
         // The driver passes the grid's barrier in these registers, and only to a cooperative launch.
         if self.is_cooperative && ptx.text.contains("%envreg") && !is_cooperative(built) {
@@ -126,11 +128,11 @@ impl Cause {
         Ok(())
     }
 
-    /// `checked` has had the same checks as the input's.
+    /// `checked` is a candidate's run, with the same checks as the input's.
     pub fn require_same(&self, checked: &CheckedRun) -> Answer {
         let Some(known) = &self.known else { return Ok(()) };
         let found = Accesses::all_in(checked);
-        if self.held.iter().any(|held| held.is_disjoint(&found)) {
+        if self.required.iter().any(|required| required.is_disjoint(&found)) {
             return fault_is_gone("the input's cause is gone, so this is another fault");
         }
         if let Some(new) = found.iter().find(|it| !it.is_explained_by(known)) {
@@ -142,8 +144,8 @@ impl Cause {
         if !checked.run.racing_writes.is_subset(&self.racing_writes) {
             return does_not_show("it gains a race between two writes");
         }
-        let is_held = |kind| self.held.iter().flatten().any(|it| it.kind == kind);
-        if is_held(Kind::Deadlock) && checked.run.deadlock != self.deadlock {
+        let is_required = |kind| self.required.iter().flatten().any(|it| it.kind == kind);
+        if is_required(Kind::Deadlock) && checked.run.deadlock != self.deadlock {
             return fault_is_gone("its threads wait for another reason");
         }
         Ok(())
@@ -167,7 +169,7 @@ fn synchronises(word: &str) -> bool {
 }
 
 /// The synchronising calls that control passes on its way from one line to the other, as far as the
-/// braces tell. None if the lines are not in one function.
+/// braces tell. Empty if the lines are not in one function.
 fn barriers_between(source: &Source, sites: &[Site; 2]) -> BTreeSet<String> {
     let tokens = &source.tokens;
     let [Some(a), Some(b)] =
@@ -175,7 +177,7 @@ fn barriers_between(source: &Source, sites: &[Site; 2]) -> BTreeSet<String> {
     else {
         return BTreeSet::new();
     };
-    let (mut depth, mut least, mut is_conditional) = (0, 0, false);
+    let (mut depth, mut min_depth, mut is_conditional) = (0, 0, false);
     let mut calls = BTreeSet::new();
     for token in &tokens[a.min(b)..a.max(b)] {
         match &token.text[..] {
@@ -183,13 +185,13 @@ fn barriers_between(source: &Source, sites: &[Site; 2]) -> BTreeSet<String> {
             "}" => (depth, is_conditional) = (depth - 1, false),
             ";" => is_conditional = false,
             "if" | "else" | "while" => is_conditional = true,
-            word if depth == least && !is_conditional && synchronises(word) => {
+            word if depth == min_depth && !is_conditional && synchronises(word) => {
                 calls.insert(word.to_owned());
             }
             _ => {}
         }
-        if depth < least {
-            least = depth;
+        if depth < min_depth {
+            min_depth = depth;
             calls.clear();
         }
     }

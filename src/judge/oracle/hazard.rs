@@ -78,7 +78,7 @@ impl Spec for AnyHazard {
         };
         let (evidence, budget) = (finding.to_string(), checked.budget());
         let mut cause = Cause::new(Some(&checked));
-        cause.hold(&case, &checked, |it| *it == finding);
+        cause.require_one_of(&case, &checked, |it| *it == finding);
         let (kind, sites) = (finding.kind, finding.lines());
         let oracle = SameHazard {
             hazard: Hazard { validator, kind, needs_instrumentation, budget },
@@ -108,7 +108,7 @@ impl Oracle for SameHazard {
                 _ => does_not_show("the run ends before the finding, or not at all"),
             };
         }
-        self.cause.require_fit_for_a_card(&checked.built)?;
+        self.cause.require_valid_on_a_gpu(&checked.built)?;
         match checked.doubts.gained_over(&self.doubts) {
             Some(gained) => does_not_show(format!("it gains a doubt: {gained}")),
             None => self.cause.require_same(&checked),

@@ -21,12 +21,12 @@ const PRIVATE_FLAGS: [&str; 10] =
 
 pub struct Anonymizer {
     pub redactor: Redactor,
-    /// Those that tell the oracle's builds apart. The case cannot change them.
+    /// The flags that tell the oracle's builds apart. The case cannot change them.
     pub build_flags: Vec<String>,
 }
 
 impl Anonymizer {
-    /// The most anonymous form of `case` that still shows the fault.
+    /// The most anonymous variant of `case` that still shows the fault.
     pub fn apply(&self, tools: &Tools, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
         let shows = |case: &Case| anyhow::Ok(shows(oracle.test(tools, case, Depth::Full))?);
         let case = self.with_fewest_flags(case, shows)?;
@@ -34,20 +34,20 @@ impl Anonymizer {
             CompilerProgram::Nvcc => case,
             CompilerProgram::Ptxas => self.bare_ptx(&case),
         };
-        let (forms, mut tried) = (case.language.renamed(&case, true), Vec::new());
+        let (variants, mut tried) = (case.language.renamed(&case, true), Vec::new());
         // A test script may need the file's name, and a fault may need a string.
         for (keeps_name, keeps_strings) in
             [(false, false), (true, false), (false, true), (true, true)]
         {
-            for form in &forms {
-                let mut form = self.without_private_words(form, keeps_strings);
+            for variant in &variants {
+                let mut variant = self.without_private_words(variant, keeps_strings);
                 if keeps_name {
-                    form.name.clone_from(&case.name);
+                    variant.name.clone_from(&case.name);
                 }
-                if !tried.contains(&form.key()) && shows(&form)? {
-                    return Ok(form);
+                if !tried.contains(&variant.key()) && shows(&variant)? {
+                    return Ok(variant);
                 }
-                tried.push(form.key());
+                tried.push(variant.key());
             }
         }
         bail!(
@@ -82,7 +82,7 @@ impl Anonymizer {
         Ok(best)
     }
 
-    /// Without its debug data, and without the names in the strings of `assert` and `printf`.
+    /// The PTX without its debug data, and without the names in the strings of `assert` and `printf`.
     fn bare_ptx(&self, case: &Case) -> Case {
         let tokens = &case.source.tokens;
         let cuts = ptx::debug_spans(tokens).into_iter().map(|span| Edit::Splice(span, Vec::new()));
@@ -151,7 +151,8 @@ impl Anonymizer {
     }
 }
 
-/// Cures are tried on the `named` case, which knows the user's lines, so their words have its names.
+/// Puts the anonymous names into the diagnosis. Fixes are tried on the `named` case, which knows the
+/// user's lines, so their descriptions have the user's names.
 pub fn rename_in(diagnosis: &mut Diagnosis, named: &Case, anonymous: &Case) {
     /// An element of a buffer, or a quoted pragma or attribute.
     static CODE: LazyLock<Regex> =

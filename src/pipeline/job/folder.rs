@@ -1,6 +1,6 @@
-//! The output folder: whose it is, who has it now, and the best result so far.
+//! The output folder: its lock, the state of the run, and the best result so far.
 
-use super::progress::Progress;
+use super::progress::SearchProgress;
 use crate::report::{self, Report};
 use crate::shrink::case::{Case, launch_file};
 use crate::support::cache::{BUILD, Key};
@@ -13,17 +13,17 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-/// With a number after it, the folder that holds the result of an earlier question.
+/// The prefix of the numbered folders that hold the results of earlier inputs or oracles.
 const EARLIER: &str = "earlier-";
 pub const STATE_FILE: &str = ".reduce-state.json";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct State {
+struct RunState {
     format: u32,
-    /// Stands for the input and the oracle of the run whose results these are.
+    /// A hash of the input and the oracle of the run whose results these are.
     question: String,
-    /// The build of the tool that worded the question. Another may word the same one otherwise.
+    /// The build of the tool that computed `question`. Another build may hash the same run differently.
     #[serde(default)]
     build: Option<String>,
     run_id: String,
@@ -32,13 +32,13 @@ struct State {
     flags: Vec<String>,
 }
 
-pub struct Folder {
+pub struct OutputFolder {
     pub path: PathBuf,
     /// Stays the same when a run is resumed.
     pub run_id: String,
     /// What `report.json` says until the run ends.
     unfinished: Report,
-    state: Mutex<State>,
+    state: Mutex<RunState>,
     _lock: Lock,
 }
 
@@ -62,36 +62,36 @@ pub fn require_ours(path: &Path) -> Result<()> {
 /// Moves the result in `path`, if there is one, to a new folder within it. That can be given to `-o`.
 pub fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
     let results: Vec<_> = report::names().filter(|name| path.join(name).exists()).collect();
-    let mut places = (1..).map(|number| path.join(format!("{EARLIER}{number}")));
-    let Some(place) =
-        places.find(|place| place.symlink_metadata().is_err()).filter(|_| !results.is_empty())
+    let mut targets = (1..).map(|number| path.join(format!("{EARLIER}{number}")));
+    let Some(target) =
+        targets.find(|target| target.symlink_metadata().is_err()).filter(|_| !results.is_empty())
     else {
         return Ok(None);
     };
-    let cannot = || format!("cannot move the earlier result to {}", place.display());
-    // The state goes last, so that a run which is killed here finds the rest to be another's again.
+    let cannot = || format!("cannot move the earlier result to {}", target.display());
+    // The old state is removed last, so that after a kill here the next run moves the rest too.
     files::write(
-        &place.join(STATE_FILE),
+        &target.join(STATE_FILE),
         std::fs::read(path.join(STATE_FILE)).unwrap_or_default(),
     )?;
-    Owned(path).share_list_with(&place)?;
+    Owned(path).share_list_with(&target)?;
     let log = Some(log::FILE_NAME).filter(|name| path.join(name).exists());
     for name in results.into_iter().chain(log) {
-        std::fs::rename(path.join(name), place.join(name)).with_context(cannot)?;
+        std::fs::rename(path.join(name), target.join(name)).with_context(cannot)?;
     }
     let _ = std::fs::remove_file(path.join(STATE_FILE));
-    Ok(Some(place))
+    Ok(Some(target))
 }
 
 /// Whether the report in `folder` is of this oracle, on an input of this size.
-fn has_like_report(folder: &Path, report: &Report) -> bool {
+fn has_similar_report(folder: &Path, report: &Report) -> bool {
     let bytes = std::fs::read(folder.join("report.json")).unwrap_or_default();
     let found: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
     found["oracle"] == report.oracle && found["tokens"]["before"] == report.tokens.before
 }
 
-impl Folder {
-    /// The result of another question is set aside.
+impl OutputFolder {
+    /// Locks the folder. If it holds the result of another input or oracle, that is moved away.
     pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
         require_ours(path)?;
         std::fs::create_dir_all(path).with_context(|| {
@@ -102,24 +102,24 @@ impl Folder {
         Owned(path).recover_folder("reduced")?;
         let found = std::fs::read(path.join(STATE_FILE))
             .ok()
-            .and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
+            .and_then(|bytes| serde_json::from_slice::<RunState>(&bytes).ok());
         ensure!(
             found.as_ref().is_none_or(|state| state.format <= FORMAT),
             "a newer reduce wrote {}; name another folder with -o",
             path.display()
         );
         let (question, build) = (question.to_string(), BUILD.map(|key| key.to_string()));
-        let is_the_same = |state: &State| {
+        let is_the_same = |state: &RunState| {
             state.question == question
-                || (state.build != build && has_like_report(path, &unfinished))
+                || (state.build != build && has_similar_report(path, &unfinished))
         };
         let state = match found.filter(is_the_same) {
-            Some(state) => State { question, build, ..state },
+            Some(state) => RunState { question, build, ..state },
             None => {
                 let run_id =
                     crate::support::cache::key(&(std::time::SystemTime::now(), std::process::id()))
                         .to_string();
-                let state = State {
+                let state = RunState {
                     format: FORMAT,
                     question,
                     build,
@@ -127,11 +127,11 @@ impl Folder {
                     tokens: None,
                     flags: Vec::new(),
                 };
-                if let Some(place) = set_aside(path)? {
+                if let Some(target) = set_aside(path)? {
                     remark!(
                         "note: {} held the result of another input or oracle, which is now in {}",
                         path.display(),
-                        place.display()
+                        target.display()
                     );
                 }
                 files::write(&path.join(STATE_FILE), serde_json::to_vec(&state)?)?;
@@ -149,7 +149,7 @@ impl Folder {
     }
 
     /// A resumed run passes through its old results again, and does not write them over better ones.
-    pub fn save_if_best(&self, case: &Case, progress: &Progress) -> Result<()> {
+    pub fn save_if_best(&self, case: &Case, progress: &SearchProgress) -> Result<()> {
         if self
             .state
             .lock()
@@ -173,7 +173,7 @@ impl Folder {
         files::write(&self.path.join(STATE_FILE), serde_json::to_vec(&*state)?)
     }
 
-    /// What is on disk, if an earlier run got further than `case`.
+    /// The saved result, if an earlier run got further than `case`.
     pub fn better_than(&self, case: &Case) -> Option<Case> {
         let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.tokens.filter(|&saved| saved < case.source.count())?;

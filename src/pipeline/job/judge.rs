@@ -1,7 +1,7 @@
-//! Puts an oracle at the search's service: through the cache, with the count and the display.
+//! Connects the search to an oracle. Caches its answers, logs them, and saves each new best case.
 
-use super::folder::Folder;
-use super::progress::Progress;
+use super::folder::OutputFolder;
+use super::progress::SearchProgress;
 use crate::judge::oracle::{CachePolicy, Oracle};
 use crate::shrink::case::{Case, CompilerProgram, Sieve};
 use crate::shrink::search::{Depth, Judge, Ruling};
@@ -18,49 +18,49 @@ use std::time::{Duration, Instant};
 
 pub struct CaseJudge<'a> {
     tools: &'a Tools,
-    folder: &'a Folder,
-    progress: &'a Progress,
-    second_opinion: Option<SecondOpinion<'a>>,
-    state: Mutex<State>,
+    folder: &'a OutputFolder,
+    progress: &'a SearchProgress,
+    confirmation: Option<Confirmation<'a>>,
+    state: Mutex<JudgeState>,
     /// Every case that was the best, oldest first.
     history: Mutex<Vec<Case>>,
     times: Mutex<BTreeMap<&'static str, Duration>>,
 }
 
-/// The oracle without its shortcuts, asked before a step is accepted.
+/// When the exact oracle, which uses the real nvcc, must agree before a candidate is accepted.
 #[derive(Clone, Copy)]
-pub enum SecondOpinion<'a> {
-    /// What stands in for standard headers under NVRTC declares more than they do.
-    OnOtherHeaders(&'a dyn Oracle),
+pub enum Confirmation<'a> {
+    /// Our substitutes for standard headers under NVRTC declare more than the real ones do.
+    WhenIncludesChange(&'a dyn Oracle),
     Always(&'a dyn Oracle),
 }
 
 /// A test keeps the state in which it began, so that no new best case waits for it.
 #[derive(Clone)]
-struct State {
+struct JudgeState {
     oracle: Arc<dyn Oracle>,
     /// The `#include` lines of the best case.
     includes: Arc<[String]>,
     policy: CachePolicy,
-    sieve: Sieve,
+    filter: Sieve,
 }
 
 impl<'a> CaseJudge<'a> {
     pub fn new(
         tools: &'a Tools,
-        folder: &'a Folder,
-        progress: &'a Progress,
+        folder: &'a OutputFolder,
+        progress: &'a SearchProgress,
         oracle: Arc<dyn Oracle>,
-        second_opinion: Option<SecondOpinion<'a>>,
+        confirmation: Option<Confirmation<'a>>,
     ) -> Self {
-        let state = State {
+        let state = JudgeState {
             policy: oracle.cache_policy(),
             oracle,
             includes: Arc::default(),
-            sieve: Sieve::default(),
+            filter: Sieve::default(),
         };
         let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
-        Self { tools, folder, progress, second_opinion, state, history, times }
+        Self { tools, folder, progress, confirmation, state, history, times }
     }
 
     /// The latest oracle, every case that was the best, and the time that each pass took.
@@ -70,21 +70,26 @@ impl<'a> CaseJudge<'a> {
         (oracle, history, self.times.into_inner().unwrap_or_default())
     }
 
-    fn state(&self) -> State {
+    fn state(&self) -> JudgeState {
         self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn second_oracle(&self, state: &State, case: &Case, depth: Depth) -> Option<&dyn Oracle> {
-        match self.second_opinion.filter(|_| depth == Depth::Full)? {
-            SecondOpinion::Always(oracle) => Some(oracle),
-            SecondOpinion::OnOtherHeaders(oracle) => {
+    fn confirming_oracle(
+        &self,
+        state: &JudgeState,
+        case: &Case,
+        depth: Depth,
+    ) -> Option<&dyn Oracle> {
+        match self.confirmation.filter(|_| depth == Depth::Full)? {
+            Confirmation::Always(oracle) => Some(oracle),
+            Confirmation::WhenIncludesChange(oracle) => {
                 (state.includes != case.source.includes()).then_some(oracle)
             }
         }
     }
 
-    fn question(&self, state: &State, case: &Case, depth: Depth) -> Key {
-        let second = self.second_oracle(state, case, depth).map(|it| it.cache_policy().key);
+    fn cache_key(&self, state: &JudgeState, case: &Case, depth: Depth) -> Key {
+        let second = self.confirming_oracle(state, case, depth).map(|it| it.cache_policy().key);
         let scope = (!state.policy.is_repeatable).then_some(&self.folder.run_id);
         cache::key(&(
             "answer",
@@ -105,8 +110,8 @@ fn log(case: &Case, depth: Depth, origin: &str, outcome: impl std::fmt::Display)
     );
 }
 
-fn log_cached(case: &Case, depth: Depth, ruling: &Ruling) {
-    let outcome = match ruling {
+fn log_cached(case: &Case, depth: Depth, result: &Ruling) {
+    let outcome = match result {
         Ruling::Passes => "the fault shows",
         Ruling::LosesTheFault => "rejected: the fault is gone",
         Ruling::IsBroken => "rejected: it is not valid",
@@ -116,8 +121,8 @@ fn log_cached(case: &Case, depth: Depth, ruling: &Ruling) {
 
 impl Judge<Case> for CaseJudge<'_> {
     fn recall(&self, case: &Case, depth: Depth) -> Option<Ruling> {
-        self.tools.cache.get(self.question(&self.state(), case, depth)).inspect(|ruling| {
-            log_cached(case, depth, ruling);
+        self.tools.cache.get(self.cache_key(&self.state(), case, depth)).inspect(|result| {
+            log_cached(case, depth, result);
             self.tools.counters.cache_hits.fetch_add(1, Relaxed);
         })
     }
@@ -125,17 +130,18 @@ impl Judge<Case> for CaseJudge<'_> {
     fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<Ruling> {
         cancel::check()?;
         let state = self.state();
-        let (question, start) = (self.question(&state, case, depth), Instant::now());
-        if let Some(known) = self.tools.cache.get(question) {
+        let (key, start) = (self.cache_key(&state, case, depth), Instant::now());
+        if let Some(known) = self.tools.cache.get(key) {
             log_cached(case, depth, &known);
             return Ok(known);
         }
-        let second = self.second_oracle(&state, case, depth);
-        // ptxas takes a register that nothing writes, so for PTX a union is parsed too.
-        let is_parsed = depth == Depth::Quick || case.language.compiler() == CompilerProgram::Ptxas;
-        if is_parsed && !state.sieve.passes(case) {
+        let second = self.confirming_oracle(&state, case, depth);
+        // ptxas accepts a register that nothing writes, so PTX goes through the filter before a full test too.
+        let is_filtered =
+            depth == Depth::Quick || case.language.compiler() == CompilerProgram::Ptxas;
+        if is_filtered && !state.filter.passes(case) {
             log(case, depth, pass, "rejected: it does not parse");
-            self.tools.cache.put(question, &Ruling::IsBroken);
+            self.tools.cache.put(key, &Ruling::IsBroken);
             return Ok(Ruling::IsBroken);
         }
         let answer = state.oracle.test(self.tools, case, depth);
@@ -145,24 +151,24 @@ impl Judge<Case> for CaseJudge<'_> {
             Ok(()) => log(case, depth, pass, "the fault shows"),
             Err(other) => log(case, depth, pass, format_args!("rejected: {}", other.summary())),
         }
-        let ruling = match answer {
+        let result = match answer {
             Ok(()) => Ruling::Passes,
             Err(NotShown::Absent(Absence { is_clean_miss: true, .. })) => Ruling::LosesTheFault,
             Err(NotShown::Error(error)) => return Err(error),
             Err(_) => Ruling::IsBroken,
         };
         if !matches!(answer, Err(NotShown::CannotTell(Obstacle::Machine(_)))) {
-            self.tools.cache.put(question, &ruling);
+            self.tools.cache.put(key, &result);
         }
         *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
             start.elapsed();
         self.progress.tested(pass, self.tools);
-        Ok(ruling)
+        Ok(result)
     }
 
     fn prepare(&self, cases: &[&Case]) {
         let state = self.state();
-        state.oracle.prefetch().for_batch(self.tools, cases, state.sieve);
+        state.oracle.prefetch().for_batch(self.tools, cases, state.filter);
     }
 
     fn prefetch_build(&self, case: &Case) {
@@ -179,12 +185,12 @@ impl Judge<Case> for CaseJudge<'_> {
             .after_accepting(self.tools, case)
             .map_err(NotShown::into_error)?
             .unwrap_or(oracle);
-        let sieve = Sieve::for_candidates_of(case);
-        let state = State {
+        let filter = Sieve::for_candidates_of(case);
+        let state = JudgeState {
             policy: oracle.cache_policy(),
             oracle,
             includes: case.source.includes(),
-            sieve,
+            filter,
         };
         *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
         Ok(())

@@ -1,12 +1,13 @@
-//! One input, from start to end: the oracle's first look, the search, triage and the bundle.
+//! One input, from start to end: reproducing the fault, the search, triage and the bundle.
 
 mod anonymize;
 mod folder;
 mod judge;
 mod progress;
+mod reduce_ptx;
 mod reduction;
-mod second_stage;
-mod strides;
+mod slicing;
+mod time_limit;
 
 pub use folder::{STATE_FILE, set_aside};
 
@@ -32,47 +33,46 @@ use crate::toolchain::toolkit;
 use crate::toolchain::tools::Tools;
 use anonymize::Anonymizer;
 use anyhow::{Context, Result};
-use folder::Folder;
-use progress::Progress;
+use folder::OutputFolder;
+use progress::SearchProgress;
 use reduction::Reduction;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use time_limit::{GRACE, unless_cancelled};
 
 pub struct Job<'a> {
     pub tools: &'a Tools,
     pub question: Question,
     pub output: PathBuf,
-    /// Without this, the input is triaged as it is.
+    /// If false, the input is triaged as it is.
     pub reduces: bool,
     pub time_limit: Option<Duration>,
     pub anonymizes: bool,
     pub bisects_toolkits: bool,
-    /// Without this, only what the verdict rests on is run.
-    pub explores: bool,
+    /// If false, triage runs only the experiments that the verdict needs.
+    pub runs_all_experiments: bool,
 }
 
-/// Work that is under way at the time limit may go on for this long, so that it is not lost.
-const GRACE: Duration = Duration::from_secs(5);
 /// Until the oracle has seen the fault there is no result to leave, so that gets at least this long.
-const LEAST_FIRST_LOOK: Duration = Duration::from_secs(60);
+const MIN_TIME_TO_REPRODUCE: Duration = Duration::from_secs(60);
 
 impl Job<'_> {
     /// There is a report to return only if the fault shows.
     pub fn run(&mut self, input: &mut Input) -> Answer<Report> {
         let (tools, began) = (self.tools, Instant::now());
         folder::require_ours(&self.output)?;
-        let started = self.reproduce(input, began);
+        let reproduced = self.reproduce(input, began);
         let mut report =
             Report::unfinished(self.question.choice.to_string(), &input.name, input.tokens());
-        if let Err(NotShown::SourceFault(fault)) = &started {
-            self.report_own_fault(fault, input, &report)
-                .unwrap_or_else(|trouble| remark!("note: {trouble:#}"));
+        if let Err(NotShown::SourceFault(fault)) = &reproduced {
+            self.report_source_fault(fault, input, &report)
+                .unwrap_or_else(|error| remark!("note: {error:#}"));
         }
-        let Reproduced { mut oracle, case: original, evidence, notes } = started?;
+        let Reproduced { mut oracle, case: original, evidence, notes } = reproduced?;
         notes.iter().for_each(|note| remark!("note: {note}"));
         remark!("the fault shows: {evidence}");
-        let folder = Folder::claim(
+        let folder = OutputFolder::claim(
             &self.output,
             cache::key(&(original.key(), oracle.cache_policy().key)),
             report.clone(),
@@ -83,30 +83,30 @@ impl Job<'_> {
             // An earlier run's archive may hold names, and this run may end without a new one.
             Owned(&self.output).remove(report::ARCHIVE)?;
         }
-        let progress = Progress::new(began, report.tokens.before);
+        let progress = SearchProgress::new(began, report.tokens.before);
         let deadline = self.time_limit.and_then(|limit| began.checked_add(limit));
         let mut case = original.clone();
         report.complete = true;
         if self.reduces {
             let slicer = self.question.comparison.as_ref().map(|comparison| &comparison.bad);
             let (folder, progress, report) = (&folder, &progress, &mut report);
-            let meanwhile =
-                &|oracle: &dyn Oracle, case: &Case| drop(self.build_ahead(oracle, case));
+            let prefetch_result =
+                &|oracle: &dyn Oracle, case: &Case| drop(self.prefetch_diagnosis(oracle, case));
             (oracle, case) =
-                Reduction { tools, folder, progress, slicer, deadline, report, meanwhile }
+                Reduction { tools, folder, progress, slicer, deadline, report, prefetch_result }
                     .run(oracle, case)?;
         }
         let mut request = triage::Request {
             tools,
             original: &original,
             origins: &input.origins,
-            is_thorough: report.complete && self.explores,
+            is_thorough: report.complete && self.runs_all_experiments,
             bisects_toolkits: self.bisects_toolkits,
         };
         let (oracle, case, mut diagnosis) = loop {
-            let alarm =
+            let stop_at =
                 deadline.filter(|_| request.is_thorough).and_then(|it| it.checked_add(GRACE));
-            match until(alarm, || {
+            match unless_cancelled(stop_at, || {
                 self.diagnose(&request, &oracle, &case, &folder, anonymizer.as_ref())
             })? {
                 Some(diagnosed) => break diagnosed,
@@ -114,12 +114,12 @@ impl Job<'_> {
             }
         };
         if let Some(comparison) = &self.question.comparison {
-            let here = until(None, || set_aside::in_the_original(&request, comparison))?;
+            let here = unless_cancelled(None, || set_aside::in_the_original(&request, comparison))?;
             let findings = [&input.other_findings[..], &here.unwrap_or_default()].concat();
             set_aside::add_to(&mut diagnosis, &findings, &comparison.validator, &input.origins);
         }
         if diagnosis.verdict == Verdict::CompilerBackEnd {
-            diagnosis.attachments = self.second_stage(oracle.fault(), &case, deadline)?;
+            diagnosis.attachments = self.reduce_ptx(oracle.fault(), &case, deadline)?;
         }
         phase("writing the bundle");
         (report.tokens.after, report.sizes) = (case.source.count(), progress.sizes());
@@ -129,34 +129,34 @@ impl Job<'_> {
         Ok(report)
     }
 
-    /// A limit of zero asks for a report with no search, and so does not bind this.
+    /// A time limit of zero asks for a report with no search, and so does not apply here.
     fn reproduce(&mut self, input: &mut Input, began: Instant) -> Answer<Reproduced> {
         self.question.leads_to_a_search = self.reduces;
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
-        let alarm = limit.and_then(|limit| began.checked_add(limit.max(LEAST_FIRST_LOOK)));
-        let started = until(alarm, || {
+        let stop_at = limit.and_then(|limit| began.checked_add(limit.max(MIN_TIME_TO_REPRODUCE)));
+        let reproduced = unless_cancelled(stop_at, || {
             reproduce::run(input, self.tools, &mut self.question, Purpose::Report)
         })?;
-        if started.is_none() && cancel::was_signalled() {
+        if reproduced.is_none() && cancel::was_signalled() {
             return Err(Interrupted.into());
         }
-        Ok(started.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")?)
+        Ok(reproduced.context("the time limit passed before the oracle had answered, so there is no result; raise --time-limit. The builds that ended are cached")?)
     }
 
-    /// Returns the case as it is written out, its oracle, and what the experiments make of it.
+    /// Returns the result's oracle, the result as it is written out, and its diagnosis.
     fn diagnose(
         &self,
         request: &triage::Request,
         oracle: &Arc<dyn Oracle>,
         case: &Case,
-        folder: &Folder,
+        folder: &OutputFolder,
         anonymizer: Option<&Anonymizer>,
     ) -> Answer<(Arc<dyn Oracle>, Case, Diagnosis)> {
         let tools = self.tools;
-        phase(if request.is_thorough { "running the experiments" } else { "weighing the verdict" });
+        phase(if request.is_thorough { "running the experiments" } else { "deciding the verdict" });
         let case = &oracle.life_cycle().remove_doubts(tools, case.clone())?;
-        // Cures are tried on the input, which needs all that a settled oracle has dropped.
-        let cures = || triage::source_cures(request, oracle.fault(), case);
+        // Fixes are tried on the input, which needs what the result's oracle drops.
+        let fixes = || triage::source_cures(request, oracle.fault(), case);
         let oracle = oracle.life_cycle().for_result(tools, case)?.unwrap_or_else(|| oracle.clone());
         let renamed = match anonymizer {
             Some(anonymizer) => anonymizer.apply(tools, &*oracle, case)?,
@@ -165,7 +165,7 @@ impl Job<'_> {
         folder.save(&renamed)?;
         let (named, case) = (case, renamed.as_written());
         let (diagnosis, ()) = rayon::join(
-            || triage::diagnose(request, oracle.fault(), &case, cures),
+            || triage::diagnose(request, oracle.fault(), &case, fixes),
             || report::build_ahead(tools, oracle.fault(), &case),
         );
         let mut diagnosis = diagnosis?;
@@ -175,16 +175,16 @@ impl Job<'_> {
         Ok((oracle, case, diagnosis))
     }
 
-    /// Puts the first builds of `diagnose` in the cache. The quick oracle tells which they will be.
-    fn build_ahead(&self, oracle: &dyn Oracle, case: &Case) -> Answer {
+    /// Puts the first builds of `diagnose` in the cache. The search's oracle predicts them.
+    fn prefetch_diagnosis(&self, oracle: &dyn Oracle, case: &Case) -> Answer {
         if !self.anonymizes
-            && let Some(settled) = oracle
+            && let Some(exact) = oracle
                 .life_cycle()
                 .for_result(self.tools, case)?
                 .and_then(|it| it.life_cycle().exact())
         {
-            let written = self.renamed(&*settled, case)?.as_written();
-            settled.prefetch().for_full_test(self.tools, &written);
+            let written = self.renamed(&*exact, case)?.as_written();
+            exact.prefetch().for_full_test(self.tools, &written);
         }
         Ok(())
     }
@@ -203,7 +203,7 @@ impl Job<'_> {
         })
     }
 
-    /// With tidy names, where the language has such and the fault survives them.
+    /// The case with tidy names, if its language renames and the fault still shows with them.
     fn renamed(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
         for renamed in case.language.renamed(case, false).into_iter().filter(|_| self.reduces) {
             let ahead = || oracle.prefetch().for_full_test(self.tools, &renamed.as_written());
@@ -214,8 +214,13 @@ impl Job<'_> {
         Ok(case.clone())
     }
 
-    /// A fault of the source's own is a verdict too, and gets its report.
-    fn report_own_fault(&self, fault: &SourceFault, input: &Input, report: &Report) -> Result<()> {
+    /// A bug in the source is a verdict too, and gets its report.
+    fn report_source_fault(
+        &self,
+        fault: &SourceFault,
+        input: &Input,
+        report: &Report,
+    ) -> Result<()> {
         let (explanation, workaround) = match fault {
             SourceFault::Checked(findings, _) => {
                 (input.origins.explain(&findings.list), findings.cure.as_deref().cloned())
@@ -224,7 +229,7 @@ impl Job<'_> {
         };
         let findings = fault.findings().to_vec();
         let own_findings = Quoted::all(&findings, &input.origins);
-        let folder = Folder::claim(&self.output, cache::key(&findings), report.clone())?;
+        let folder = OutputFolder::claim(&self.output, cache::key(&findings), report.clone())?;
         let all = [&findings[..], &input.other_findings].concat();
         let mut diagnosis =
             Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) };
@@ -238,17 +243,4 @@ impl Job<'_> {
             self.question.comparison.as_ref().map(|it| (&it.bad.toolkit, &input.flags[..])),
         )
     }
-}
-
-/// `None` if Ctrl-C or the alarm cut `work` short. There is then still time to write a result.
-fn until<T, E: From<anyhow::Error>>(
-    alarm: Option<Instant>,
-    work: impl FnOnce() -> Result<T, E>,
-) -> Result<Option<T>, E> {
-    let (result, cancelled) = cancel::stage(alarm, work)?;
-    if cancelled.is_some() && cancel::was_signalled() {
-        remark!("stopping; press Ctrl-C again to end at once, with no bundle");
-    }
-    // Whatever the work made of the interruption, it is no answer.
-    if cancelled.is_some() { Ok(None) } else { result.map(Some) }
 }

@@ -6,26 +6,26 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-pub struct Progress {
+pub struct SearchProgress {
     pub began: Instant,
     tests: AtomicU64,
-    state: Mutex<State>,
+    state: Mutex<Latest>,
 }
 
 #[derive(Default)]
-struct State {
+struct Latest {
     pass: &'static str,
     /// Seconds and tokens, for each new best.
     sizes: Vec<(f64, usize)>,
 }
 
-impl Progress {
+impl SearchProgress {
     pub fn new(began: Instant, tokens_before: usize) -> Self {
-        let state = State { pass: "start", sizes: vec![(0.0, tokens_before)] };
+        let state = Latest { pass: "start", sizes: vec![(0.0, tokens_before)] };
         Self { began, tests: AtomicU64::new(0), state: Mutex::new(state) }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Latest> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -1,10 +1,10 @@
-//! The search of one case, and the real compiler's word on its result.
+//! Runs the search on one case, and confirms its result with the real compiler.
 
-use super::folder::Folder;
-use super::judge::{CaseJudge, SecondOpinion};
-use super::progress::Progress;
-use super::strides::{self, Strides};
-use super::{GRACE, until};
+use super::folder::OutputFolder;
+use super::judge::{CaseJudge, Confirmation};
+use super::progress::SearchProgress;
+use super::slicing::{self, Slicing};
+use super::time_limit::{GRACE, unless_cancelled};
 use crate::judge::experiment::Build;
 use crate::judge::oracle::Oracle;
 use crate::judge::slice::Slicer;
@@ -23,14 +23,14 @@ use std::time::{Duration, Instant};
 
 pub struct Reduction<'a> {
     pub tools: &'a Tools,
-    pub folder: &'a Folder,
-    pub progress: &'a Progress,
-    /// The build whose front end guides the large steps, where the case has launches.
+    pub folder: &'a OutputFolder,
+    pub progress: &'a SearchProgress,
+    /// The build whose front end guides slicing. `None` if the case has no launches.
     pub slicer: Option<&'a Build>,
     pub deadline: Option<Instant>,
     pub report: &'a mut Report,
-    /// Gets the likely result and the search's oracle, while the real compiler confirms it.
-    pub meanwhile: &'a (dyn Fn(&dyn Oracle, &Case) + Sync),
+    /// Called with the search's oracle and the likely result, while the real compiler confirms it.
+    pub prefetch_result: &'a (dyn Fn(&dyn Oracle, &Case) + Sync),
 }
 
 impl Reduction<'_> {
@@ -39,40 +39,40 @@ impl Reduction<'_> {
     pub fn run(mut self, oracle: Arc<dyn Oracle>, start: Case) -> Result<(Arc<dyn Oracle>, Case)> {
         let exact = oracle.life_cycle().exact();
         phase("searching");
-        // A small case is searched again in less time than these questions take.
+        // For a small case, a second search costs less than confirming each change of its includes.
         let on_headers = exact.as_deref().filter(|_| self.is_large());
-        let second_opinion = match start.language.compiler() {
-            CompilerProgram::Nvcc => on_headers.map(SecondOpinion::OnOtherHeaders),
+        let confirmation = match start.language.compiler() {
+            CompilerProgram::Nvcc => on_headers.map(Confirmation::WhenIncludesChange),
             // The search's oracle does not run ptxas at all.
-            CompilerProgram::Ptxas => exact.as_deref().map(SecondOpinion::Always),
+            CompilerProgram::Ptxas => exact.as_deref().map(Confirmation::Always),
         };
-        let (mut oracle, mut history) = self.search(oracle, second_opinion, start)?;
+        let (mut oracle, mut history) = self.search(oracle, confirmation, start)?;
         if let Some(exact) = exact {
             phase("confirming with the real compiler");
             let ahead = || {
                 let likely = history.last().filter(|_| process::has_spare_threads());
-                likely.map(|case| (self.meanwhile)(&*oracle, case))
+                likely.map(|case| (self.prefetch_result)(&*oracle, case))
             };
-            let confirm = || rayon::join(|| self.last_that_holds(&*exact, &history), ahead).0;
+            let confirm = || rayon::join(|| self.last_confirmed(&*exact, &history), ahead).0;
             let good = loop {
-                if let Some(good) = until(None, confirm)? {
+                if let Some(good) = unless_cancelled(None, confirm)? {
                     break good;
                 }
             };
             if good + 1 < history.len() {
                 phase("searching again, as the result does not fail in the real build");
                 self.folder.save(&history[good])?;
-                let always = Some(SecondOpinion::Always(&*exact));
+                let always = Some(Confirmation::Always(&*exact));
                 (_, history) = self.search(oracle, always, history.swap_remove(good))?;
             }
             oracle = exact;
         }
         let best = history.pop().context("the search has no result")?;
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
-        let unlined = oracle.life_cycle().without_lines().unwrap_or_else(|| oracle.clone());
+        let for_saved = oracle.life_cycle().without_lines().unwrap_or_else(|| oracle.clone());
         match earlier {
-            Some(earlier) if shows(unlined.test(self.tools, &earlier, Depth::Full))? => {
-                Ok((unlined, earlier))
+            Some(earlier) if shows(for_saved.test(self.tools, &earlier, Depth::Full))? => {
+                Ok((for_saved, earlier))
             }
             _ => Ok((oracle, best)),
         }
@@ -82,7 +82,7 @@ impl Reduction<'_> {
         self.report.tokens.before > LARGE
     }
 
-    fn last_that_holds(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {
+    fn last_confirmed(&self, oracle: &dyn Oracle, history: &[Case]) -> Result<usize> {
         let (mut good, mut bad, mut probe) = (0, history.len(), history.len() - 1);
         while good + 1 < bad {
             if shows(oracle.test(self.tools, &history[probe], Depth::Full))? {
@@ -98,36 +98,37 @@ impl Reduction<'_> {
     fn search(
         &mut self,
         oracle: Arc<dyn Oracle>,
-        second_opinion: Option<SecondOpinion>,
+        confirmation: Option<Confirmation>,
         start: Case,
     ) -> Result<(Arc<dyn Oracle>, Vec<Case>)> {
         let compiles = self.tools.counters.compiles.load(Relaxed);
-        let judge = CaseJudge::new(self.tools, self.folder, self.progress, oracle, second_opinion);
+        let judge = CaseJudge::new(self.tools, self.folder, self.progress, oracle, confirmation);
         let deadline = if cancel::was_signalled() { Some(Instant::now()) } else { self.deadline };
-        let (mut search, mut strides) = (Search::new(start), PassReport::default());
+        let (mut search, mut slicing_stats) = (Search::new(start), PassReport::default());
         let slicer = self.slicer.filter(|_| self.is_large() && search.best.as_cpp().is_some());
         let work = || {
             judge.adopt(&search.best)?;
             if let Some(build) = slicer {
-                let (slicer, judge, tally) = (Slicer::new(self.tools, build), &judge, &mut strides);
-                Strides { slicer, judge, deadline, tally }.run(&mut search)?;
+                let (slicer, judge, stats) =
+                    (Slicer::new(self.tools, build), &judge, &mut slicing_stats);
+                Slicing { slicer, judge, deadline, stats }.run(&mut search)?;
             }
             search.run(&judge, deadline)
         };
-        let alarm = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
-        self.report.complete = until(alarm, work)? == Some(true);
+        let stop_at = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
+        self.report.complete = unless_cancelled(stop_at, work)? == Some(true);
         let (oracle, history, times) = judge.finish();
         self.report.compiles += self.tools.counters.compiles.load(Relaxed) - compiles;
         let rows = search
             .tallies()
             .iter()
             .map(|(name, it)| (*name, (it.candidates, it.successes, it.tokens_removed)));
-        let strides = (strides.candidates > 0).then_some((
-            strides::PASS,
-            (strides.candidates, strides.successes, strides.tokens_removed),
+        let slicing_stats = (slicing_stats.candidates > 0).then_some((
+            slicing::PASS,
+            (slicing_stats.candidates, slicing_stats.successes, slicing_stats.tokens_removed),
         ));
         for (name, (candidates, successes, tokens_removed)) in
-            rows.chain(strides).chain([("merge", (0, 0, 0))])
+            rows.chain(slicing_stats).chain([("merge", (0, 0, 0))])
         {
             let row = self.report.passes.entry(name).or_default();
             row.candidates += candidates;

@@ -25,48 +25,56 @@ use out_of_bounds::{Variants, Visibility};
 use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-/// Undefined behaviour that the input is rid of first, lest the search make it the cause.
-const SETTLED_FIRST: [SourceDoubt; 4] = [
+/// Undefined behaviour that is removed from the input first, so that the search cannot make it the cause.
+const REMOVED_FIRST: [SourceDoubt; 4] = [
     SourceDoubt::Finding(Kind::Misaligned),
     SourceDoubt::Finding(Kind::UnfencedRead),
     SourceDoubt::Finding(Kind::SignedOverflow),
     SourceDoubt::UndeclaredAssembly,
 ];
-/// The chance of missing a fault that is there, in one test.
-const MISS: f64 = 0.01;
+/// The accepted chance that one test misses a flaky fault.
+const MISS_RATE: f64 = 0.01;
 
 #[derive(Clone, Serialize)]
 pub struct WrongAnswer {
     comparison: Comparison,
     compiler: Compiler,
     may_use_nvrtc: bool,
-    #[serde(serialize_with = "kind_only")]
+    #[serde(serialize_with = "serialize_kind")]
     symptom: Difference,
-    /// That of the optimised PTX in the interpreter, which stops at a stray access that a card passes over.
-    #[serde(serialize_with = "kind_only")]
+    /// The symptom of the optimised PTX in the interpreter. It differs from a GPU's where the interpreter
+    /// stops at an out-of-bounds access that the GPU does not notice.
+    #[serde(serialize_with = "serialize_kind")]
     symptom_in_ptx: Difference,
-    /// The least that a candidate may have, where its PTX faults.
+    /// How surely a GPU must notice a candidate's out-of-bounds access.
     visibility: Visibility,
     stage: Stage,
-    /// `None` while compute-sanitizer is the validator.
+    /// The doubts that a candidate may have. `None` while compute-sanitizer is the validator.
     doubts: Option<Doubts>,
     cause: Cause,
-    /// The `__restrict__` qualifiers without which the input is right.
-    guilty: Vec<(Site, String)>,
-    /// Set where a candidate's machine code has to be wrong too, if that of this input is.
+    /// The `__restrict__` qualifiers without which the input is right, each with its pointer's name.
+    responsible: Vec<(Site, String)>,
+    /// The input's key, if a candidate's machine code must be wrong wherever the input's is.
     confirms_machine_code_of: Option<Key>,
     #[serde(skip)]
     input: Arc<Case>,
-    /// A candidate with a further one could show a fault of the simulator instead.
-    unheld_forms: BTreeSet<String>,
+    /// The instruction variants in the input that the simulator was never validated on. A candidate
+    /// with a further one could show a bug of the simulator instead.
+    unvalidated_variants: BTreeSet<String>,
     budget: u64,
     repeats: u32,
 }
 
-fn kind_only<S: serde::Serializer>(symptom: &Difference, serializer: S) -> Result<S::Ok, S::Error> {
-    format!("{:?}", std::mem::discriminant(symptom)).serialize(serializer)
+fn serialize_kind<S: serde::Serializer>(
+    symptom: &Difference,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut hasher = std::hash::DefaultHasher::new();
+    std::mem::discriminant(symptom).hash(&mut hasher);
+    serializer.serialize_u64(hasher.finish())
 }
 
 impl WrongAnswer {
@@ -78,7 +86,7 @@ impl WrongAnswer {
     ) -> Answer<Reproduced> {
         let mut seen = comparison.sight_ahead(tools, &case)?;
         let budget = seen.checked.as_ref().map_or(BUDGET_BESIDE_GPU, CheckedRun::budget);
-        let (guarded, control) = rayon::join(
+        let (validated, control) = rayon::join(
             || match &mut seen.checked {
                 Some(checked) => {
                     comparison.validator.run_instrumented(tools, Compiler::Nvcc, &case, checked)
@@ -98,7 +106,7 @@ impl WrongAnswer {
                 comparison.control.as_ref().map(|build| optional(run(build))).transpose()
             },
         );
-        guarded?;
+        validated?;
         seen.checked.iter().try_for_each(|checked| comparison.validator.require_valid(checked))?;
         let mut notes = Vec::new();
         if let Some(control) = control?
@@ -111,7 +119,7 @@ impl WrongAnswer {
             ));
         }
         let mut causes = Vec::new();
-        for doubt in SETTLED_FIRST {
+        for doubt in REMOVED_FIRST {
             let Some(checked) = seen.checked.as_ref().filter(|checked| checked.doubts.has(doubt))
             else {
                 continue;
@@ -122,44 +130,46 @@ impl WrongAnswer {
                 .last()
                 .map_or(String::new(), |site| format!("{site}: "));
             match comparison.rewrite(tools, &case, &seen, doubt)? {
-                Some(Effect::Survives(firm)) => {
-                    (seen, case) = (comparison.sight_fully(tools, &firm)?, firm);
-                    notes.push(format!("{place}{doubt}, but it is wrong with that mended too"));
+                Some(Effect::Survives(rewritten)) => {
+                    (seen, case) = (comparison.sight_fully(tools, &rewritten)?, rewritten);
+                    notes.push(format!("{place}{doubt}, but it is wrong with that fixed too"));
                 }
                 _ if doubt == SourceDoubt::Finding(Kind::Misaligned) => {
-                    let faults =
+                    let fatal =
                         Vec::from_iter(comparison.validator.faults(checked).into_iter().cloned());
-                    if !faults.is_empty() {
+                    if !fatal.is_empty() {
                         return Err(NotShown::SourceFault(SourceFault::checked(
-                            faults,
+                            fatal,
                             Reach::Finished,
                         )));
                     }
                 }
-                Some(Effect::Goes(cure)) => {
+                Some(Effect::Goes(fix)) => {
                     causes.push(doubt);
                     notes.push(format!(
                         "{place}{doubt}, and the result is right once you {}",
-                        cure.action
+                        fix.action
                     ));
                 }
                 None => {}
             }
         }
-        let (guilty, shown) = rayon::join(
+        let (responsible, shown) = rayon::join(
             || comparison.guilty_promises(tools, Compiler::Nvcc, &case, &seen),
             || comparison.count_shown(tools, &case, &seen, FIRST_RUNS),
         );
-        let (guilty, shown) = (guilty?, shown?);
-        notes.extend(guilty.iter().map(|Promise { pointer, site, .. }| {
+        let (responsible, shown) = (responsible?, shown?);
+        notes.extend(responsible.iter().map(|Promise { pointer, site, .. }| {
             format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
         }));
         let stage = comparison.stage(tools, &case, &seen)?;
         let (mut cause, mut in_ptx) = (Cause::new(seen.checked.as_ref()), None);
         if let Some(checked) = &seen.checked {
-            cause.hold(&case, checked, |it| guilty.iter().any(|promise| promise.is_broken_in(it)));
+            cause.require_one_of(&case, checked, |it| {
+                responsible.iter().any(|promise| promise.is_broken_in(it))
+            });
             for doubt in causes {
-                cause.hold(&case, checked, |it| SourceDoubt::Finding(it.kind) == doubt);
+                cause.require_one_of(&case, checked, |it| SourceDoubt::Finding(it.kind) == doubt);
             }
             in_ptx = comparison.difference_in_ptx(
                 tools,
@@ -170,8 +180,8 @@ impl WrongAnswer {
         }
         let mut doubts = seen.checked.as_ref().map(|checked| checked.doubts.clone());
         match (&seen.checked, &mut doubts) {
-            // Broken promises that are not the cause go now, lest the search make them the cause.
-            (Some(checked), Some(doubts)) if guilty.is_empty() && !checked.broken.is_empty() => {
+            // A violated `__restrict__` that is not the cause goes now, so that the search cannot make it the cause.
+            (Some(checked), Some(doubts)) if responsible.is_empty() && !checked.broken.is_empty() => {
                 let sites = checked
                     .broken
                     .iter()
@@ -193,7 +203,7 @@ impl WrongAnswer {
         let repeats = if shown.0 == shown.1 {
             1
         } else {
-            (MISS.ln() / (1.0 - rate * 0.8).ln()).ceil() as u32
+            (MISS_RATE.ln() / (1.0 - rate * 0.8).ln()).ceil() as u32
         };
         notes.extend((repeats > 1).then(|| {
             format!(
@@ -201,12 +211,14 @@ impl WrongAnswer {
                 shown.0, shown.1
             )
         }));
-        let unheld_forms = match stage {
+        let unvalidated_variants = match stage {
             Stage::Machine => comparison.bad.unheld_forms(tools, &seen.bad, budget)?,
             _ => BTreeSet::new(),
         };
-        notes.extend(unheld_forms.first().map(|form| {
-            format!("the simulator has never been held to a reference on `{form}`, so the fault may be its own")
+        notes.extend(unvalidated_variants.first().map(|variant| {
+            format!(
+                "the simulator has never been validated on `{variant}`, so the fault may be its own"
+            )
         }));
         let evidence = format!("{} ({})", seen.difference, comparison.bad.describe());
         let mut oracle = Self {
@@ -219,20 +231,20 @@ impl WrongAnswer {
             stage,
             doubts,
             cause,
-            guilty: guilty.into_iter().map(|it| (it.site, it.pointer)).collect(),
+            responsible: responsible.into_iter().map(|it| (it.site, it.pointer)).collect(),
             confirms_machine_code_of: None,
             input: Arc::new(case.clone()),
-            unheld_forms,
+            unvalidated_variants,
             budget,
             repeats,
         };
-        // The search would fold a table of zeros into the code, where no data can change it.
+        // The search would fold a table of zeros into the code, where no later change of data could reach it.
         if leads_to_a_search
             && oracle.visibility_of(&case, &seen) == Visibility::ByChance
             && let Some(variants) = Variants::of(&case, &seen)
             && let Some(other) = oracle.first_visible(tools, variants.with_other_data())?
         {
-            notes.push("with this data a card may not notice the stray access, so the search uses other data".into());
+            notes.push("with this data a card may not notice the out-of-bounds access, so the search uses other data".into());
             oracle =
                 Self { input: Arc::new(other.clone()), ..oracle.for_symptom_of(tools, &other)? };
             case = other;
@@ -240,7 +252,7 @@ impl WrongAnswer {
         Ok(Reproduced { oracle: Arc::new(oracle), case, evidence, notes })
     }
 
-    fn judge(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer<Observation> {
+    fn observe(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer<Observation> {
         let (comparison, compiler) = (&self.comparison, self.compiler);
         let require_no_gain = |checked: &CheckedRun| {
             let gained =
@@ -259,13 +271,13 @@ impl WrongAnswer {
         if is_checked {
             checked
                 .as_ref()
-                .map_or_else(|| does_not_show("it is beyond the interpreter"), require_no_gain)?;
+                .map_or_else(|| does_not_show("the interpreter cannot run it"), require_no_gain)?;
         }
         let reference = comparison.reference(tools, compiler, case, checked.as_ref(), depth)?;
         let bad = comparison.bad.compile(tools, compiler, case)?;
-        self.cause.require_fit_for_a_card(&bad)?;
-        let mut screened = None;
-        // Before the card: ptxas costs more than this, and a kernel that hangs there far more.
+        self.cause.require_valid_on_a_gpu(&bad)?;
+        let mut from_ptx = None;
+        // The PTX is interpreted first: ptxas costs more than that, and a kernel that hangs on a GPU far more.
         if let Some(checked) = &checked
             && self.stage != Stage::Unknown
             && case.as_cpp().is_some()
@@ -278,10 +290,10 @@ impl WrongAnswer {
                 return fault_is_gone("the fault is gone, or has moved to another stage");
             }
             // Wrong PTX is nearly always wrong on the card too, which the full test confirms.
-            screened = in_ptx.flatten().filter(|_| depth == Depth::Quick);
+            from_ptx = in_ptx.flatten().filter(|_| depth == Depth::Quick);
         }
         let limits = (self.budget, self.repeats);
-        let (found, symptom) = match screened {
+        let (found, symptom) = match from_ptx {
             None => (
                 Comparison::difference(tools, &comparison.bad, (case, &bad), &reference, limits)?,
                 &self.symptom,
@@ -297,11 +309,12 @@ impl WrongAnswer {
         };
         let mut seen = Observation { checked, reference, bad, difference };
         if self.visibility_of(case, &seen) < self.visibility {
-            return fault_is_gone("a card might not show the stray access");
+            return fault_is_gone("a card might not show the out-of-bounds access");
         }
 
-        // Where only the instrumented build would turn many down, their successes would spoil the union.
-        let needs_instrumentation = self.cause.holds_a_finding()
+        // The quick test normally skips the instrumented build. But if only that build would reject many
+        // candidates, the combination of those that passed would keep failing.
+        let needs_instrumentation = self.cause.requires_a_finding()
             || seen.checked.as_ref().is_some_and(|checked| !checked.run.wraps.is_empty());
         if depth == Depth::Quick && !needs_instrumentation {
             return Ok(seen);
@@ -318,9 +331,11 @@ impl WrongAnswer {
             && !comparison
                 .bad
                 .unheld_forms(tools, &seen.bad, self.budget)?
-                .is_subset(&self.unheld_forms)
+                .is_subset(&self.unvalidated_variants)
         {
-            return does_not_show("it gains a form that the simulator has never been held to");
+            return does_not_show(
+                "it gains an instruction variant that the simulator was never validated on",
+            );
         }
         if depth == Depth::Full {
             self.confirm(tools, case, &seen)?;
@@ -328,7 +343,7 @@ impl WrongAnswer {
         Ok(seen)
     }
 
-    /// The further builds that a would-be success gets.
+    /// The further builds that only the full test makes.
     fn confirm(&self, tools: &Tools, case: &Case, seen: &Observation) -> Answer {
         let comparison = &self.comparison;
         let is_right = |build, case, repeats| {
@@ -340,12 +355,12 @@ impl WrongAnswer {
             return does_not_show(format!("it is wrong on {} too", control.arch));
         }
         let broken = seen.checked.as_ref().map_or(&[][..], |checked| &checked.broken);
-        let is_guilty =
-            |it: &&Promise| self.guilty.contains(&(it.site.clone(), it.pointer.clone()));
-        let removals = Vec::from_iter(broken.iter().filter(is_guilty).map(Promise::removal));
-        let cured = case.edited(&removals);
+        let is_responsible =
+            |it: &&Promise| self.responsible.contains(&(it.site.clone(), it.pointer.clone()));
+        let removals = Vec::from_iter(broken.iter().filter(is_responsible).map(Promise::removal));
+        let fixed = case.edited(&removals);
         if (1..broken.len()).contains(&removals.len())
-            && !is_right(&comparison.bad, &cured, self.repeats)?
+            && !is_right(&comparison.bad, &fixed, self.repeats)?
         {
             return does_not_show("another broken __restrict__ has become the cause");
         }
@@ -370,7 +385,7 @@ impl Oracle for WrongAnswer {
     }
 
     fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer {
-        self.judge(tools, case, depth).map(drop)
+        self.observe(tools, case, depth).map(drop)
     }
 
     fn prefetch(&self) -> &dyn Prefetch {
@@ -387,7 +402,7 @@ impl Oracle for WrongAnswer {
 }
 
 impl Prefetch for WrongAnswer {
-    fn for_batch(&self, tools: &Tools, cases: &[&Case], sieve: Sieve) {
+    fn for_batch(&self, tools: &Tools, cases: &[&Case], filter: Sieve) {
         let Self { comparison, compiler, .. } = self;
         let announce = |case: &Case| -> Answer {
             cancel::check()?;
@@ -402,7 +417,7 @@ impl Prefetch for WrongAnswer {
         if comparison.bad.executor.is_simulation() {
             cases
                 .par_iter()
-                .filter(|case| sieve.passes(case))
+                .filter(|case| filter.passes(case))
                 .for_each(|case| drop(announce(case)));
         }
     }
@@ -419,15 +434,15 @@ impl Prefetch for WrongAnswer {
 impl LifeCycle for WrongAnswer {
     fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
-        let takes_over = self.compiler == Compiler::Nvcc
+        let nvrtc_shows_it = self.compiler == Compiler::Nvcc
             && self.may_use_nvrtc
-            && optional(fast.judge(tools, case, Depth::Full))?.is_some();
-        let mut next = if takes_over { fast } else { self.clone() };
+            && optional(fast.observe(tools, case, Depth::Full))?.is_some();
+        let mut next = if nvrtc_shows_it { fast } else { self.clone() };
         if let Some(mut checked) =
             optional(next.comparison.examine(tools, next.compiler, case, next.budget))?.flatten()
         {
             next.comparison.validator.run_instrumented(tools, next.compiler, case, &mut checked)?;
-            if next.may_stray() {
+            if next.traps_in_ptx() {
                 let bad = next.comparison.bad.compile(tools, next.compiler, case)?;
                 let reference = next.comparison.reference(
                     tools,
@@ -436,7 +451,7 @@ impl LifeCycle for WrongAnswer {
                     Some(&checked),
                     Depth::Quick,
                 )?;
-                // To ask for more would keep a table's initialiser up to the element that is read.
+                // Asking for more would keep a table's initialiser up to the element that is read.
                 next.visibility = Visibility::of((case, &bad), &checked, &reference)
                     .min(Visibility::WithOtherData);
             }
@@ -456,7 +471,7 @@ impl LifeCycle for WrongAnswer {
     }
 
     fn without_lines(&self) -> Option<Arc<dyn Oracle>> {
-        Some(Arc::new(Self { cause: Cause::default(), guilty: Vec::new(), ..self.clone() }))
+        Some(Arc::new(Self { cause: Cause::default(), responsible: Vec::new(), ..self.clone() }))
     }
 
     fn remove_doubts(&self, tools: &Tools, mut case: Case) -> Answer<Case> {
@@ -464,34 +479,36 @@ impl LifeCycle for WrongAnswer {
         let doubts =
             seen.checked.iter().flat_map(|checked| checked.doubts.iter()).map(|(doubt, _)| doubt);
         for doubt in Vec::from_iter(doubts.filter(|doubt| doubt.matters_at(self.stage))) {
-            if let Some(Effect::Survives(firm)) =
+            if let Some(Effect::Survives(rewritten)) =
                 self.comparison.rewrite(tools, &case, &seen, doubt)?
-                && shows(self.test(tools, &firm, Depth::Full))?
+                && shows(self.test(tools, &rewritten, Depth::Full))?
             {
-                (seen, case) = (self.comparison.sight_fully(tools, &firm)?, firm);
+                (seen, case) = (self.comparison.sight_fully(tools, &rewritten)?, rewritten);
             }
         }
-        self.made_visible(tools, case, &seen)
+        self.make_visible(tools, case, &seen)
     }
 
     fn for_result(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
-        let mut settled =
-            if self.may_stray() { self.for_symptom_of(tools, case)? } else { self.clone() };
-        // Its names are about to change.
-        (settled.cause, settled.guilty) = Default::default();
-        let comparison = &mut settled.comparison;
+        let mut next =
+            if self.traps_in_ptx() { self.for_symptom_of(tools, case)? } else { self.clone() };
+        // Both refer to the input's names, which are about to change.
+        (next.cause, next.responsible) = Default::default();
+        let comparison = &mut next.comparison;
         comparison.validator.forget_lines();
-        let rounds = |build: &Build| {
+        let has_float_arithmetic = |build: &Build| {
             build
                 .compile(tools, self.compiler, case)
                 .map(|built| built.ptx.has(Feature::FloatArithmetic))
         };
-        if !rounds(&comparison.validator.build)? && !rounds(&comparison.bad)? {
+        if !has_float_arithmetic(&comparison.validator.build)?
+            && !has_float_arithmetic(&comparison.bad)?
+        {
             let all = [&mut comparison.good, &mut comparison.bad, &mut comparison.validator.build]
                 .into_iter()
                 .chain(&mut comparison.control);
             all.for_each(|build| build.strict_floats = false);
         }
-        Ok(Some(Arc::new(settled)))
+        Ok(Some(Arc::new(next)))
     }
 }

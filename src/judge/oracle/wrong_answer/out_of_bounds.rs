@@ -1,8 +1,8 @@
-//! Makes a stray access of the optimised PTX show on a card.
+//! Makes sure that a GPU shows an out-of-bounds access of miscompiled PTX.
 //!
-//! The interpreter stops at the first byte outside an object. A card does not, and ptxas deletes a
-//! load whose value is unused. So a candidate has to go wrong even where its stray accesses succeed,
-//! and the result gets an object large enough to turn them into a plain wrong value.
+//! The interpreter stops at the first byte outside an object. A GPU does not, and ptxas deletes a load
+//! whose value is unused. So a candidate has to go wrong even if such accesses succeed, and the
+//! result gets an object that is large enough to turn them into a plain wrong value.
 
 use super::WrongAnswer;
 use crate::emulator::interpreter::Overrun;
@@ -18,18 +18,18 @@ use crate::toolchain::tools::Tools;
 use serde::Serialize;
 
 /// An object is made no larger than this.
-const MOST_BYTES: u64 = 16 << 20;
-/// Of each list of variants. One may cost two builds.
-const MOST_VARIANTS: usize = 12;
+const MAX_OBJECT_BYTES: u64 = 16 << 20;
+/// The most variants tried from one list. Each may cost two builds.
+const MAX_VARIANTS: usize = 12;
 
-/// Whether a card would show the fault at which the interpreter stops.
+/// Whether a GPU would show the access at which the interpreter stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Visibility {
     /// The result is right if the access goes unnoticed.
     Hidden,
-    /// That depends on what lies in the memory around the object.
+    /// The result depends on what lies in the memory around the object.
     ByChance,
-    /// Only the zeros in a global object hide it, and the result can have other values there.
+    /// Only the zeros in a global object hide it, and the reproducer can put other values there.
     WithOtherData,
     Certain,
 }
@@ -51,13 +51,13 @@ impl Visibility {
 }
 
 impl WrongAnswer {
-    /// Whether the optimised PTX faults in the interpreter.
-    pub(super) fn may_stray(&self) -> bool {
+    /// Whether the optimised PTX traps in the interpreter.
+    pub(super) fn traps_in_ptx(&self) -> bool {
         self.stage == Stage::Ptx && matches!(self.symptom_in_ptx, Difference::Faults { .. })
     }
 
     pub(super) fn visibility_of(&self, case: &Case, seen: &Observation) -> Visibility {
-        match seen.checked.as_ref().filter(|_| self.may_stray()) {
+        match seen.checked.as_ref().filter(|_| self.traps_in_ptx()) {
             Some(checked) => Visibility::of((case, &seen.bad), checked, &seen.reference),
             None => Visibility::Certain,
         }
@@ -74,7 +74,7 @@ impl WrongAnswer {
         Ok(Self { symptom: difference, symptom_in_ptx, ..self.clone() })
     }
 
-    /// The first of `variants` that this oracle takes, and whose fault any card would show.
+    /// The first of `variants` that this oracle accepts, and whose fault any card would show.
     pub(super) fn first_visible(
         &self,
         tools: &Tools,
@@ -83,7 +83,7 @@ impl WrongAnswer {
         for variant in variants {
             let Some(oracle) = optional(self.for_symptom_of(tools, &variant))? else { continue };
             let oracle = Self { visibility: Visibility::Certain, ..oracle };
-            let is_alike = oracle.may_stray() || matches!(oracle.symptom, Difference::Value(_));
+            let is_alike = oracle.traps_in_ptx() || matches!(oracle.symptom, Difference::Value(_));
             if is_alike && shows(oracle.test(tools, &variant, Depth::Full))? {
                 return Ok(Some(variant));
             }
@@ -91,29 +91,32 @@ impl WrongAnswer {
         Ok(None)
     }
 
-    /// The result with a wrong value in place of its stray access, or else with one that any card shows.
-    pub(super) fn made_visible(
+    /// Changes the result so that its out-of-bounds access becomes a wrong value, or else shows on any GPU.
+    pub(super) fn make_visible(
         &self,
         tools: &Tools,
         case: Case,
         seen: &Observation,
     ) -> Answer<Case> {
-        let Some(variants) = self.may_stray().then(|| Variants::of(&case, seen)).flatten() else {
+        let Some(variants) = self.traps_in_ptx().then(|| Variants::of(&case, seen)).flatten()
+        else {
             return Ok(case);
         };
         let mut better = self.first_visible(tools, variants.enlarged())?;
         if better.is_none() && self.visibility_of(&case, seen) < Visibility::Certain {
             better = self.first_visible(tools, variants.with_other_data())?;
             if better.is_none() {
-                remark!("note: a card may not notice the stray access, so run.sh may not show it");
+                remark!(
+                    "note: a card may not notice the out-of-bounds access, so run.sh may not show it"
+                );
             }
         }
         Ok(better.unwrap_or(case))
     }
 }
 
-/// An object that stray accesses leave, as a launch file has or would have it.
-struct Object {
+/// An object that is accessed out of bounds, described as a buffer of a launch file.
+struct OverrunObject {
     name: String,
     buffer: Buffer,
     size: u64,
@@ -123,11 +126,11 @@ struct Object {
 /// Proposes cases that differ from one only in their data and in the sizes of their objects.
 pub struct Variants<'a> {
     case: &'a Case,
-    objects: Vec<Object>,
+    objects: Vec<OverrunObject>,
 }
 
 impl<'a> Variants<'a> {
-    /// `None` if the bad build's PTX makes no stray access that a card could pass over.
+    /// `None` if the bad build's PTX makes no out-of-bounds access that a GPU could miss.
     pub fn of(case: &'a Case, seen: &Observation) -> Option<Self> {
         let [(_, strays), _] =
             seen.reference.past_strays((case, &seen.bad), seen.checked.as_ref()?);
@@ -136,27 +139,32 @@ impl<'a> Variants<'a> {
             let given = given.map(|(name, buffer)| (name.clone(), buffer.clone()));
             let (name, buffer) = given.or_else(|| as_variable(overrun))?;
             let is_memory = buffer.texture().is_none();
-            is_memory.then_some(Object { name, buffer, size: overrun.size, needed: overrun.needed })
+            is_memory.then_some(OverrunObject {
+                name,
+                buffer,
+                size: overrun.size,
+                needed: overrun.needed,
+            })
         };
         (!strays.is_empty())
             .then(|| Self { case, objects: strays.overruns.iter().filter_map(object).collect() })
     }
 
-    /// With values where there were zeros, which is what a stray load mostly reads too.
+    /// Variants with other values in place of zeros, since an out-of-bounds load mostly reads zeros too.
     pub fn with_other_data(&self) -> impl Iterator<Item = Case> {
         let overrun = self.objects.iter().map(|it| (&it.name, &it.buffer));
         // A table in shared or local memory has its values from some buffer.
         let zeros = self.case.setup.buffers.iter().filter(|(_, it)| it.fill == Fill::Zeros);
         let refilled = |(name, buffer): (&String, &Buffer)| {
-            let writable = self.made_writable(name, buffer);
+            let writable = self.drop_const(name, buffer);
             let with = |fill| self.case.edited(writable.iter().chain([&fill]));
             Vec::from_iter(refills(name, buffer).map(with))
         };
-        overrun.chain(zeros).flat_map(refilled).take(MOST_VARIANTS)
+        overrun.chain(zeros).flat_map(refilled).take(MAX_VARIANTS)
     }
 
     /// The compiler folds a constant's initialiser into the code, so a launch file must not set one.
-    fn made_writable(&self, name: &str, buffer: &Buffer) -> Vec<Edit> {
+    fn drop_const(&self, name: &str, buffer: &Buffer) -> Vec<Edit> {
         let tree = self.case.source.parse();
         let declarator = declarator_of(&tree, name).filter(|_| buffer.is_variable);
         let head = declarator.and_then(|it| Some(it.parent()?.span().start..it.span().start));
@@ -165,15 +173,16 @@ impl<'a> Variants<'a> {
         qualifiers.map(|at| Edit::Splice(at..at + 1, Vec::new())).collect()
     }
 
-    /// With room for the stray accesses.
+    /// Variants in which the overrun objects are large enough for every access.
     pub fn enlarged(&self) -> impl Iterator<Item = Case> {
-        self.objects.iter().filter_map(|it| self.with_room_in(it)).flatten().take(MOST_VARIANTS)
+        self.objects.iter().filter_map(|it| self.enlarge(it)).flatten().take(MAX_VARIANTS)
     }
 
-    fn with_room_in(&self, object: &Object) -> Option<Vec<Case>> {
-        let Object { name, buffer, .. } = object;
-        let size = object.needed.checked_next_power_of_two().filter(|&size| size <= MOST_BYTES)?;
-        let mut edits = self.made_writable(name, buffer);
+    fn enlarge(&self, object: &OverrunObject) -> Option<Vec<Case>> {
+        let OverrunObject { name, buffer, .. } = object;
+        let size =
+            object.needed.checked_next_power_of_two().filter(|&size| size <= MAX_OBJECT_BYTES)?;
+        let mut edits = self.drop_const(name, buffer);
         if buffer.is_variable {
             edits.push(self.larger_bound(object, size)?);
         }
@@ -191,7 +200,7 @@ impl<'a> Variants<'a> {
     }
 
     /// Changes the declaration of an array so that it has at least `size` bytes.
-    fn larger_bound(&self, object: &Object, size: u64) -> Option<Edit> {
+    fn larger_bound(&self, object: &OverrunObject, size: u64) -> Option<Edit> {
         let tree = self.case.source.parse();
         let declarator = declarator_of(&tree, &object.name)?;
         let parts = std::iter::successors(Some(declarator), |it| it.field("declarator"));
@@ -214,7 +223,7 @@ fn as_variable(overrun: &Overrun) -> Option<(String, Buffer)> {
     Some((names::in_source(&overrun.symbol)?, Buffer { is_variable: true, ..buffer }))
 }
 
-/// Of a variable outside any function.
+/// The declarator of the variable `name`, outside any function.
 fn declarator_of<'a>(tree: &'a Tree, name: &str) -> Option<Node<'a>> {
     let name = name.rsplit("::").next()?;
     let globals = tree.of_kind("declaration").filter(|it| it.parent_kind() != "compound_statement");

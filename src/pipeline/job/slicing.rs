@@ -1,5 +1,5 @@
-//! The large steps of a large case, between rounds of the search: constants and types are resolved,
-//! and what is then unused is sliced away.
+//! Shrinks a large case between rounds of the search: constants and types are replaced by their
+//! values, and what is then unused is sliced away.
 
 use super::judge::CaseJudge;
 use crate::judge::slice::resolve::Rewrite;
@@ -12,33 +12,33 @@ use std::time::Instant;
 
 pub const PASS: &str = "slice";
 /// Below this many tokens a round of the search costs no more than a run of the front end.
-const SMALL: usize = 500;
+const SMALL_TOKENS: usize = 500;
 /// The tests that one set of rewrites may take, to find the part of it that keeps the fault.
-const MOST_TESTS: usize = 24;
-/// Rounds of the search between two strides.
+const MAX_TESTS: usize = 24;
+/// Rounds of the search between two slicing steps.
 const ROUNDS: usize = 3;
 
-pub struct Strides<'a> {
+pub struct Slicing<'a> {
     pub slicer: Slicer<'a>,
     pub judge: &'a CaseJudge<'a>,
     pub deadline: Option<Instant>,
-    pub tally: &'a mut PassReport,
+    pub stats: &'a mut PassReport,
 }
 
-impl Strides<'_> {
-    /// Until the case is small, or the search has nothing left to try.
+impl Slicing<'_> {
+    /// Alternates slicing and searching until the case is small, or the search has nothing left to try.
     pub fn run(&mut self, search: &mut Search<Case>) -> Result<()> {
         if let Some(aliased) = with_aliased_arguments(&search.best)
             && self.shows(&aliased, Depth::Full)?
         {
             search.jump_to(aliased, self.judge)?;
         }
-        // The first rounds free the most.
+        // The first rounds leave the most code unused, so they are followed by slicing sooner.
         let mut lengths = 1..ROUNDS;
-        while self.goes_on(&search.best) {
+        while self.should_continue(&search.best) {
             let before = search.best.source.count();
-            let stride = self.stride(&search.best)?;
-            self.take(search, stride)?;
+            let step = self.step(&search.best)?;
+            self.take(search, step)?;
             if search.best.source.count() * 5 < before * 4 {
                 continue;
             }
@@ -46,10 +46,10 @@ impl Strides<'_> {
                 if search.run_to_a_success(self.judge, self.deadline)? {
                     return Ok(());
                 }
-                // While tests are slow, what a round has freed is not worth carrying through the next.
+                // While tests are slow, it pays to slice after every round.
                 if rounds_left > 0
                     && search.best.source.count() > LARGE
-                    && self.goes_on(&search.best)
+                    && self.should_continue(&search.best)
                 {
                     let sliced = self.slice(&search.best)?;
                     self.take(search, sliced)?;
@@ -59,34 +59,34 @@ impl Strides<'_> {
         Ok(())
     }
 
-    fn goes_on(&self, case: &Case) -> bool {
-        case.source.count() > SMALL
+    fn should_continue(&self, case: &Case) -> bool {
+        case.source.count() > SMALL_TOKENS
             && self.deadline.is_none_or(|deadline| Instant::now() < deadline)
     }
 
     fn shows(&mut self, case: &Case, depth: Depth) -> Result<bool> {
-        self.tally.candidates += 1;
+        self.stats.candidates += 1;
         let known = self.judge.recall(case, depth);
         Ok(known.map_or_else(|| self.judge.test(case, depth, PASS), Ok)? == Ruling::Passes)
     }
 
-    fn stride(&mut self, whole: &Case) -> Result<Option<Case>> {
+    fn step(&mut self, whole: &Case) -> Result<Option<Case>> {
         let guesses = self.slicer.guessed_specialisations(whole)?;
-        let leaner = self
-            .most_of(whole, &guesses)?
+        let specialised = self
+            .apply_most(whole, &guesses)?
             .map(|it| self.sliced_or_whole(it, whole))
             .transpose()?
             .flatten();
-        let case = leaner.as_ref().unwrap_or(whole);
+        let case = specialised.as_ref().unwrap_or(whole);
         let rewrites = self.slicer.resolutions(case)?;
         let resolved = self
-            .most_of(case, &rewrites)?
+            .apply_most(case, &rewrites)?
             .map(|it| self.sliced_or_whole(it, case))
             .transpose()?
             .flatten();
         match resolved {
             Some(resolved) => Ok(Some(resolved)),
-            None => Ok(self.slice(case)?.or(leaner)),
+            None => Ok(self.slice(case)?.or(specialised)),
         }
     }
 
@@ -107,18 +107,19 @@ impl Strides<'_> {
 
     fn take(&mut self, search: &mut Search<Case>, smaller: Option<Case>) -> Result<()> {
         let Some(smaller) = smaller else { return Ok(()) };
-        self.tally.successes += 1;
-        self.tally.tokens_removed +=
+        self.stats.successes += 1;
+        self.stats.tokens_removed +=
             search.best.source.count().saturating_sub(smaller.source.count()) as u64;
         search.jump_to(smaller, self.judge)
     }
 
     /// The case with as many of the rewrites as are found to keep the fault, by halving.
-    fn most_of(&mut self, case: &Case, rewrites: &[Rewrite]) -> Result<Option<Case>> {
+    fn apply_most(&mut self, case: &Case, rewrites: &[Rewrite]) -> Result<Option<Case>> {
         let (mut accepted, mut best) = (Vec::<&Rewrite>::new(), None);
         let mut untried = std::collections::VecDeque::from([rewrites]);
-        for _ in 0..MOST_TESTS {
-            let Some(group) = untried.pop_front().filter(|it| !it.is_empty() && self.goes_on(case))
+        for _ in 0..MAX_TESTS {
+            let Some(group) =
+                untried.pop_front().filter(|it| !it.is_empty() && self.should_continue(case))
             else {
                 break;
             };

@@ -1,4 +1,4 @@
-//! A fault of ptxas in a CUDA source is reduced again as PTX, which is what ptxas's maintainers need.
+//! If ptxas miscompiles a CUDA source, its PTX is reduced too, since that is what ptxas's maintainers need.
 
 use super::Job;
 use crate::judge::experiment::{Build, Comparison, Fault};
@@ -13,8 +13,8 @@ use crate::toolchain::tools::Compiler;
 use std::time::Instant;
 
 impl Job<'_> {
-    /// Names and texts for the bundle. None if the PTX does not show the fault alone.
-    pub(super) fn second_stage(
+    /// Returns files for the bundle, as names and texts. Empty if the PTX alone does not show the fault.
+    pub(super) fn reduce_ptx(
         &self,
         fault: Fault,
         case: &Case,
@@ -50,7 +50,7 @@ impl Job<'_> {
             output: folder.path().join("out"),
             time_limit: deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
             bisects_toolkits: false,
-            explores: false,
+            runs_all_experiments: false,
             ..*self
         };
         if !shows(job.run(&mut input))? {

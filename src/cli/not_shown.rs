@@ -1,0 +1,66 @@
+//! The message and the exit code for every answer but "the fault shows".
+
+use crate::pipeline::input::Input;
+use crate::support::exit::Exit;
+use crate::toolchain::answer::{Absence, Findings, NotShown, Reach, SourceFault};
+use anyhow::Result;
+
+/// An answer other than "it shows", as the command line gives it.
+pub struct NotShownMessage {
+    pub exit: Exit,
+    pub reason: String,
+    pub findings: Findings,
+}
+
+impl NotShownMessage {
+    pub fn of(answer: NotShown, input: &Input) -> Result<Self> {
+        let (exit, reason, findings) = match answer {
+            NotShown::Error(error) => return Err(error),
+            NotShown::Absent(Absence { mut why, lesser, .. }) => {
+                if !lesser.list.is_empty() {
+                    why += match lesser.list.iter().any(|it| it.kind.is_undefined()) {
+                        true => {
+                            "\nBut the source has undefined behaviour, which another build or card may bring out:\n"
+                        }
+                        false => "\nBut there is a warning:\n",
+                    };
+                    why += excerpt(&lesser, input).trim_end();
+                }
+                (Exit::NotShown, why, lesser)
+            }
+            NotShown::CannotTell(obstacle) => {
+                (Exit::Usage, obstacle.to_string(), Findings::default())
+            }
+            NotShown::SourceFault(SourceFault::Checked(findings, reach)) => {
+                (Exit::SourceFault, source_fault_message(&findings, reach, input), findings)
+            }
+            NotShown::SourceFault(fault) => {
+                (Exit::SourceFault, fault.to_string(), Findings::default())
+            }
+        };
+        Ok(Self { exit, reason, findings })
+    }
+
+    pub fn print(self) -> Exit {
+        super::print_failure(&self.reason);
+        self.exit
+    }
+}
+
+/// The findings with the lines of the user's source, and the fix.
+fn excerpt(findings: &Findings, input: &Input) -> String {
+    input.origins.explain_with_fix(&findings.list, findings.cure.as_ref().map(|it| &it.advice[..]))
+}
+
+fn source_fault_message(findings: &Findings, reach: Reach, input: &Input) -> String {
+    let shrink = match reach {
+        Reach::BetweenLaunches | Reach::NotBegun => "",
+        _ => ", or shrink it with --oracle hazard",
+    };
+    let mut advice = format!("Fix it first{shrink}.");
+    if matches!(reach, Reach::Finished | Reach::BetweenLaunches) {
+        advice += &format!(" If it is benign, add --waive {}.", findings.list[0].kind);
+    }
+    let (name, excerpt) = (&input.name, excerpt(findings, input));
+    format!("{name} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}")
+}
