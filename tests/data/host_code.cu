@@ -1,4 +1,4 @@
-// A correct program, and for each value of its argument one thing that its host code does otherwise.
+// A correct program. Each value of its argument selects one mistake or oddity in the host code.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>

@@ -1,4 +1,4 @@
-// A stand-in for the NVIDIA driver at the far end of an ssh link. Every launch stores 7 through its
+// A stub of the NVIDIA driver for the remote side of an ssh connection. Every launch stores 7 through its
 // first argument. While DROPS names a file that is not empty, a launch takes a byte from it and ends
 // the relay.
 #include <signal.h>

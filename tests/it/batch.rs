@@ -73,9 +73,9 @@ fn what_cannot_be_a_batch_is_refused() {
     assert_eq!(folder.path().join("out").read_dir().unwrap().count(), 1);
 }
 
-/// sbatch with `--wait` ends as its job does.
+/// With `--wait`, sbatch exits with its job's status.
 #[test]
-fn a_task_that_fails_while_we_wait_does_not_lose_the_merge() {
+fn the_merge_is_submitted_even_if_an_awaited_task_fails() {
     let sbatch =
         "#!/bin/sh\necho \"$*\" >>calls\necho 7\ncase $* in *--wait*--array*) exit 1 ;; esac\n";
     let folder = common::folder_with(&[("sbatch", sbatch), ("cases/k.cu", "int a;")]);

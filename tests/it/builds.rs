@@ -1,4 +1,4 @@
-//! The builds that people really make: their targets, the limits of those, their flags and toolkits.
+//! Users' own build settings: targets and their limits, flags, host compilers and toolkits.
 
 use crate::common::{
     TOOLKIT, folder_with, in_project, make_executable, nvcc, read, read_json, reduce,
@@ -8,7 +8,8 @@ use predicates::prelude::*;
 use predicates::str::contains;
 use tempfile::TempDir;
 
-fn launched(source: &str, launch: &str) -> TempDir {
+/// A folder with a kernel and its launch file. `launch` has the settings, separated by commas.
+fn kernel_folder(source: &str, launch: &str) -> TempDir {
     let launch = format!(
         "buffers.out = {{ type = \"i32\", len = 1024 }}\n\
          [[launch]]\nkernel = \"k\"\nargs = [\"out\"]\n{}\n",
@@ -17,22 +18,22 @@ fn launched(source: &str, launch: &str) -> TempDir {
     folder_with(&[("k.cu", source), ("k.launch.toml", &launch)])
 }
 
-/// It writes past its buffer where `condition` holds.
-fn strays_if(condition: &str) -> TempDir {
+/// A kernel that writes past its buffer if the preprocessor `condition` holds.
+fn out_of_bounds_if(condition: &str) -> TempDir {
     let source = format!(
         "__global__ void k(int* out) {{\n#if {condition}\nout += 1024;\n#endif\n*out = 1;\n}}\n"
     );
-    launched(&source, "grid = 1, block = 1")
+    kernel_folder(&source, "grid = 1, block = 1")
 }
 
 fn command(folder: &TempDir, words: &str) -> assert_cmd::Command {
-    let (ours, nvccs) = words.split_once(" -- ").unwrap_or((words, ""));
+    let (ours, nvcc_flags) = words.split_once(" -- ").unwrap_or((words, ""));
     let mut command = reduce();
     command.current_dir(folder).args(ours.split(' ')).args(["--run-on", "cpu"]);
     if !ours.contains("--compile-commands") && !ours.contains("--toolkit") {
         command.args(["--toolkit", TOOLKIT]);
     }
-    command.arg("--").args(nvccs.split_whitespace());
+    command.arg("--").args(nvcc_flags.split_whitespace());
     command
 }
 
@@ -57,16 +58,19 @@ fn code_for_the_users_own_target_is_seen() {
         ("__CUDA_ARCH_FAMILY_SPECIFIC__ == 1200", 121, "-gencode arch=compute_120f,code=sm_120"),
         ("__CUDA_ARCH__ == 800", 90, "-gencode arch=compute_80,code=sm_90"),
     ] {
-        run(&strays_if(condition), &format!("check k.cu --oracle bad-on-sm{oracle} -- {flags}"))
-            .code(3);
+        run(
+            &out_of_bounds_if(condition),
+            &format!("check k.cu --oracle bad-on-sm{oracle} -- {flags}"),
+        )
+        .code(3);
     }
 }
 
 #[test]
-fn the_report_and_its_commands_keep_the_suffix() {
+fn the_report_and_its_commands_keep_the_architecture_suffix() {
     let source =
         "__global__ void k(int* out) { out[1] = 2147483647 + int(blockDim.x & 0xfff) > 0; }";
-    let folder = launched(source, "grid = 1, block = 1");
+    let folder = kernel_folder(source, "grid = 1, block = 1");
     run(&folder, "k.cu --oracle bad-on-sm120 --time-limit 0s -o o -- -arch=sm_120f").success();
     assert!(read(folder.path().join("o/run.sh")).contains("bad compute_120f sm_120f"));
     assert!(
@@ -85,12 +89,12 @@ fn a_program_that_asks_for_too_much_shared_memory_is_told_the_limit() {
 }
 
 #[test]
-fn a_launch_file_is_held_to_each_limit_of_its_target() {
+fn a_launch_file_is_checked_against_each_limit_of_its_target() {
     let plain = "__global__ void k(int* out) { out[threadIdx.x] = 1; }";
     let bounded = plain.replace("void", "void __launch_bounds__(64)");
     let shared =
         "__global__ void k(int* out) { __shared__ int s[13000]; s[*out] = 1; *out = s[0]; }";
-    let greedy = "__global__ void k(int* out) { int v[100]; volatile int* in = out;
+    let many_registers = "__global__ void k(int* out) { int v[100]; volatile int* in = out;
         _Pragma(\"unroll\") for (int i = 0; i < 100; ++i) v[i] = in[i];
         _Pragma(\"unroll\") for (int i = 100; i--;) if (v[i] == 7) in[i] = v[99 - i]; }";
     for (source, launch, limit) in [
@@ -99,22 +103,22 @@ fn a_launch_file_is_held_to_each_limit_of_its_target() {
         (plain, "grid = [1,65536], block = 2000", "allows 1024"),
         (&bounded, "grid = 1, block = 65", "`__launch_bounds__` allow 64"),
         (shared, "grid = 1, block = 1", "static shared memory, and sm_120 allows 48 KiB"),
-        (greedy, "grid = 1, block = 1024", "registers each"),
+        (many_registers, "grid = 1, block = 1024", "registers each"),
     ] {
-        let answer = run(&launched(source, launch), "check k.cu --oracle bad-on-sm120");
+        let answer = run(&kernel_folder(source, launch), "check k.cu --oracle bad-on-sm120");
         answer.code(3).stderr(contains(limit).and(contains("k.cu:1")));
     }
     run(
-        &launched(plain, "grid = 1, block = 1, shared_bytes = 101376"),
+        &kernel_folder(plain, "grid = 1, block = 1, shared_bytes = 101376"),
         "check k.cu --oracle bad-on-sm120",
     )
     .code(1);
-    run(&launched(&bounded, "grid = 1, block = 65"), "check k.cu --oracle hazard").code(3);
+    run(&kernel_folder(&bounded, "grid = 1, block = 65"), "check k.cu --oracle hazard").code(3);
 }
 
 #[test]
 fn flags_come_from_lists_files_and_the_environment() {
-    let folder = strays_if("A == 1 && B == 2");
+    let folder = out_of_bounds_if("A == 1 && B == 2");
     std::fs::write(folder.path().join("flags.rsp"), "--define-macro B=2\r\n").unwrap();
     for flags in [
         "-DA=1,B=2",
@@ -133,7 +137,7 @@ fn flags_come_from_lists_files_and_the_environment() {
 
 #[test]
 fn the_compile_command_chooses_the_toolkit_and_the_host_compiler() {
-    let folder = strays_if("defined FROM_THE_HOST_COMPILER");
+    let folder = out_of_bounds_if("defined FROM_THE_HOST_COMPILER");
     let host = folder.path().join("g++");
     std::fs::write(&host, "#!/bin/sh\nexec g++ -DFROM_THE_HOST_COMPILER \"$@\"\n").unwrap();
     make_executable(&host);
@@ -152,7 +156,7 @@ fn the_compile_command_chooses_the_toolkit_and_the_host_compiler() {
 }
 
 #[test]
-fn without_conda_cuda_12_is_refused_with_a_way_forward() {
+fn without_conda_installing_cuda_12_fails_and_names_what_is_needed() {
     let folder = folder_with(&[]);
     let mut command = reduce();
     command.env("PATH", folder.path()).env("XDG_DATA_HOME", folder.path());
@@ -165,7 +169,7 @@ fn without_conda_cuda_12_is_refused_with_a_way_forward() {
 
 #[test]
 #[ignore = "slow, and needs micromamba, mamba or conda"]
-fn cuda_12_is_installed_checked_with_and_bisected_into() {
+fn cuda_12_can_be_installed_and_used_by_check_and_bisection() {
     reduce().args(["toolkit", "install", "12.9.86"]).assert().success();
     let folder = copy_of("row_totals/kernel");
     let launch = in_project("corpus/row_totals/kernel.launch.toml");

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// Holds the mock as `libcuda.so` and `libcupti.so`, and `mock_app`.
+/// A folder with `mock_app`, and with the mock driver as both `libcuda.so` and `libcupti.so`.
 static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mock-driver");
     let _ = std::fs::remove_dir_all(&folder);
@@ -109,7 +109,7 @@ fn list_counts_the_kernels() {
 }
 
 #[test]
-fn the_limits_hold_and_say_so() {
+fn the_limits_are_enforced_and_reported() {
     let folder = folder_with(&[]);
     capture_app(folder.path(), &["-o", "few", "--max-launches", "1"])
         .assert()
@@ -158,7 +158,7 @@ fn check(source: &Path, launch: &Path, oracle: &str) -> assert_cmd::Command {
 }
 
 #[test]
-fn a_replay_is_held_to_its_recording() {
+fn a_replay_is_compared_with_its_recording() {
     let folder = folder_with(&[("other.cu", "__global__ void other() {}")]);
     capture_app(folder.path(), &["-o", "out"]).assert().code(7);
     let (out, source) = (folder.path().join("out"), folder.path().join("out/nvrtc/1/gather.cu"));
@@ -178,7 +178,7 @@ fn a_replay_is_held_to_its_recording() {
 }
 
 #[test]
-fn a_kernel_is_not_blamed_for_leaving_the_kept_part_of_a_pool() {
+fn a_kernel_is_not_blamed_for_leaving_the_recorded_part_of_a_pool() {
     let folder = folder_with(&[]);
     capture_app(folder.path(), &["-o", "out", "--reach", "8KiB"]).assert().code(7);
     let out = folder.path().join("out");
@@ -192,7 +192,7 @@ fn a_kernel_is_not_blamed_for_leaving_the_kept_part_of_a_pool() {
 /// `nvcc -arch=sm_90 pair_sums.cu` with CUDA 13.0.88.
 #[test]
 #[ignore = "slow"]
-fn a_recording_from_a_real_gpu_reduces_with_none() {
+fn a_recording_from_a_real_gpu_is_reduced_without_a_gpu() {
     let folder = folder_with(&[]);
     let mut command = reduce();
     command
@@ -212,7 +212,7 @@ fn a_recording_from_a_real_gpu_reduces_with_none() {
 }
 
 #[test]
-fn a_launch_that_ended_well_is_not_blamed_for_memory_that_its_recording_lacks() {
+fn a_launch_that_succeeded_is_not_blamed_for_memory_that_its_recording_lacks() {
     let recorded = |name: &str| read(in_project(&format!("tests/data/recorded/pair_sums/{name}")));
     let links = regex::Regex::new(r"links = \[.*\]").unwrap();
     let unlinked = |name| links.replace(&recorded(name), "values = [0x7f1234567800]").into_owned();

@@ -1,18 +1,18 @@
-//! Each check finds its fault at the right lines, and leaves correct code that resembles it alone.
+//! Each check of the interpreter reports its error at the right lines, and accepts similar correct code.
 //!
 //! A case is the source of a kernel `k(int* a, int* b)`, where `a[i]` is `i` and `b` is zeros. A
 //! comment `//! KIND...` marks each line that a finding must name; no other finding is allowed.
-//! A comment `// cooperative` makes the launch so.
+//! A comment `// cooperative` makes the launch cooperative.
 
 mod asynchrony;
 mod bounds;
-mod coverage;
 mod deadlocks;
+mod features;
 mod matrices;
 mod placement;
-mod promises;
 mod races;
-mod together;
+mod restrict;
+mod synchronisation;
 mod values;
 mod volatile;
 
@@ -20,7 +20,7 @@ use crate::common;
 use crate::common::execute::{Run, execute};
 use std::collections::BTreeSet;
 
-/// The two front ends, which write very different PTX.
+/// nvcc uses a different front end for each of these targets, and their PTX differs widely.
 const ARCHITECTURES: [&str; 2] = ["sm_90", "sm_120"];
 
 fn run(grid: u32, block: u32, source: &str, options: &[&str]) -> Run {
@@ -41,19 +41,20 @@ fn run(grid: u32, block: u32, source: &str, options: &[&str]) -> Run {
     execute(&folder.path().join("case.cu"), &[&["--budget", "50000000"], options].concat())
 }
 
-/// Holds the checked run of each unoptimised build to the marks, and gives the last run.
+/// Asserts that the checked run of each unoptimised build finds exactly what the `//!` comments say.
+/// Returns the last run.
 #[track_caller]
 fn check(grid: u32, block: u32, source: &str) -> Run {
     let [_, last] = ARCHITECTURES.map(|arch| check_on(arch, grid, block, source));
     last
 }
 
-/// As `check`, for one target.
+/// Like `check`, for one target.
 #[track_caller]
 fn check_on(arch: &str, grid: u32, block: u32, source: &str) -> Run {
-    let marks =
+    let expectations =
         source.lines().zip(1..).filter_map(|(text, line)| Some((text.split_once("//!")?.1, line)));
-    let expected: BTreeSet<_> = marks
+    let expected: BTreeSet<_> = expectations
         .flat_map(|(kinds, line)| kinds.split_whitespace().map(move |kind| (kind, line)))
         .collect();
     // NVRTC is quicker, but lacks the host's headers and types.
@@ -70,21 +71,22 @@ fn check_on(arch: &str, grid: u32, block: u32, source: &str) -> Run {
     run
 }
 
-/// As `check`, for a kernel that must leave `expected` at the start of `b` in every build.
+/// Like `check`, and also asserts that every build leaves `expected` at the start of `b`.
 #[track_caller]
-fn computes(grid: u32, block: u32, source: &str, expected: &[i32]) {
+fn assert_computes(grid: u32, block: u32, source: &str, expected: &[i32]) {
     let optimised = ARCHITECTURES.map(|arch| run(grid, block, source, &["--arch", arch]));
     for run in optimised.iter().chain([&check(grid, block, source)]) {
         assert_eq!(integers(run)[..expected.len()], *expected);
     }
 }
 
+/// The final contents of the buffer `b`.
 fn integers(run: &Run) -> Vec<i32> {
     run.buffer("b").as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes)).collect()
 }
 
 #[test]
-fn the_corpus_of_own_bugs_is_found_at_the_right_lines() {
+fn the_source_bugs_of_the_corpus_are_found_at_the_right_lines() {
     let first_finding = |name: &str, flags: &[&str]| {
         let source = common::in_project(&format!("corpus/own_bugs/kernels/{name}.cu"));
         let options = ["--arch", "sm_120", "--debug", "--checked", "--"];

@@ -1,5 +1,5 @@
-//! Holds the interpreter and the simulator to what a real GPU made of `kernels/conformance`: bit for bit, except
-//! where PTX only bounds the error.
+//! Validates the interpreter and the simulator against a real GPU's recorded results for
+//! `kernels/conformance`: bit for bit, except where PTX only bounds the error.
 
 use crate::common;
 use crate::common::execute::{execute, kernels_in, recording};
@@ -7,37 +7,37 @@ use predicates::str::contains;
 use rayon::prelude::*;
 use std::path::Path;
 
-/// As in `kernels/conformance/table.cuh`.
+// These three must match `kernels/conformance/table.cuh`.
 const CASES: usize = 512;
 const OPERANDS: usize = 4;
 const LABEL_BYTES: usize = 320;
 
-/// How far a result may lie from the hardware's: so many representable values, or this amount.
+/// How far a result may be from the hardware's: in units in the last place, or as an absolute error.
 #[derive(Clone, Copy, Default)]
 struct Tolerance {
-    steps: u64,
+    ulps: u64,
     absolute: f64,
 }
 
 /// `text` is a row's PTX, or the name of a function of the maths library.
 fn tolerance(text: &str, result: &str) -> Tolerance {
-    let steps = |steps| Tolerance { steps, absolute: 0.0 };
+    let ulps = |ulps| Tolerance { ulps, absolute: 0.0 };
     let name = text.split(['.', ' ']).next().unwrap();
     let is_approximate = text.contains(".approx") || text.starts_with("div.full");
     match (name, result) {
         // Only the high word is computed.
-        ("rcp" | "rsqrt", "F64") if text.contains(".approx.ftz") => steps(1 << 32),
+        ("rcp" | "rsqrt", "F64") if text.contains(".approx.ftz") => ulps(1 << 32),
         ("sin" | "cos", "F32") if is_approximate => {
-            Tolerance { steps: 0, absolute: 2f64.powf(-20.5) }
+            Tolerance { ulps: 0, absolute: 2f64.powf(-20.5) }
         }
-        ("lg2", "F32") => Tolerance { steps: 2, absolute: 2f64.powi(-22) },
+        ("lg2", "F32") => Tolerance { ulps: 2, absolute: 2f64.powi(-22) },
         // A relative error of 2^-11.
-        ("tanh", "F32") if is_approximate => steps(1 << 12),
-        ("div" | "ex2" | "rsqrt", "F32") if is_approximate => steps(2),
-        _ if is_approximate => steps(1),
-        // These are built on approximate instructions.
-        ("rsqrt", "F64") => steps(1),
-        (_, "F32") if BUILT_ON_APPROXIMATIONS.contains(&text) => steps(2),
+        ("tanh", "F32") if is_approximate => ulps(1 << 12),
+        ("div" | "ex2" | "rsqrt", "F32") if is_approximate => ulps(2),
+        _ if is_approximate => ulps(1),
+        // These library functions use approximate instructions.
+        ("rsqrt", "F64") => ulps(1),
+        (_, "F32") if BUILT_ON_APPROXIMATIONS.contains(&text) => ulps(2),
         _ => Tolerance::default(),
     }
 }
@@ -58,9 +58,9 @@ fn agrees(result: &str, tolerance: Tolerance, gpu: u64, ours: u64) -> bool {
     };
     let lane = |value: u64, index: u32| (value >> (index * bits)) & (u64::MAX >> (64 - bits));
     let number = |value: u64| f64::from(f32::from_bits(value as u32));
-    let is_near = |index| lane(gpu, index).abs_diff(lane(ours, index)) <= tolerance.steps;
+    let is_near = |index| lane(gpu, index).abs_diff(lane(ours, index)) <= tolerance.ulps;
     gpu == ours
-        || (tolerance.steps != 0 && (0..lanes).all(is_near))
+        || (tolerance.ulps != 0 && (0..lanes).all(is_near))
         || (number(gpu) - number(ours)).abs() < tolerance.absolute
 }
 
@@ -68,7 +68,8 @@ fn words(bytes: &[u8]) -> Vec<u64> {
     bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect()
 }
 
-/// One line for each row of the family that disagrees with the recording.
+/// One line for each instruction that disagrees with the recording. A family is one source file,
+/// which tests a group of instructions.
 fn disagreements(family: &str, recorded: &Path, run_on: &str) -> Vec<String> {
     let seed = format!("-DSEED={}", common::read(recorded.join("seed")).trim());
     let folder = common::in_project("kernels/conformance");
@@ -119,7 +120,7 @@ fn the_simulator_agrees_with_the_hardware() {
 #[ignore = "installs CUDA 13.4"]
 fn the_interpreter_agrees_on_the_instructions_of_newer_toolkits() {
     let (recorded, ours) = (recording("newer"), tempfile::tempdir().unwrap());
-    // Apart from the toolkits that other tests survey.
+    // This toolkit goes in its own folder, because other tests try every installed toolkit.
     let data = Path::new(env!("CARGO_TARGET_TMPDIR")).join("newer");
     let reduce = |words: &str| {
         let mut command = common::reduce();

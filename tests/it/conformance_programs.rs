@@ -1,5 +1,5 @@
-//! Holds the interpreter and the stand-in runtime to what a real GPU and the real runtime made of
-//! `kernels/conformance/programs`. With a GPU, the driver's side of each launch is held to it too.
+//! Validates the interpreter and our replacement for the CUDA runtime against the recorded output of
+//! `kernels/conformance/programs` on a real GPU with the real runtime.
 
 use crate::common::execute::{kernels_in, recording};
 use crate::common::{TOOLKIT, in_project, read, reduce};
@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 const FOLDER: &str = "kernels/conformance/programs";
 
-/// As `rows.cuh` prints it.
-fn parts(row: &str) -> (&str, Vec<u32>) {
+/// Splits a line that `rows.cuh` printed into its label and its words.
+fn parse_row(row: &str) -> (&str, Vec<u32>) {
     let (label, words) = row.rsplit_once(':').unwrap_or((row, ""));
     (label, words.split_whitespace().map(|word| u32::from_str_radix(word, 16).unwrap()).collect())
 }
@@ -26,7 +26,7 @@ fn agrees(label: &str, gpu: u32, ours: u32) -> bool {
     }
 }
 
-pub fn hold_to_the_recording(run_on: &str) {
+pub fn assert_matches_the_recording(run_on: &str) {
     let recorded = recording("conformance");
     let seed = format!("-DSEED={}", read(recorded.path().join("seed")).trim());
     let toolkit = std::env::var("REDUCE_TEST_TOOLKIT").unwrap_or(TOOLKIT.into());
@@ -49,7 +49,10 @@ pub fn hold_to_the_recording(run_on: &str) {
             report["output"].as_str().unwrap(),
         );
         assert!(gpu.lines().count() > 5, "{name} has no rows");
-        let rows = gpu.lines().map(parts).zip(ours.lines().chain(std::iter::repeat("")).map(parts));
+        let rows = gpu
+            .lines()
+            .map(parse_row)
+            .zip(ours.lines().chain(std::iter::repeat("")).map(parse_row));
         let wrong = rows.filter_map(|((label, gpu), (our_label, ours))| {
             if (label, gpu.len()) != (our_label, ours.len()) {
                 return Some(format!("{name}: `{our_label}` stands for `{label}`"));
@@ -71,5 +74,5 @@ pub fn hold_to_the_recording(run_on: &str) {
 
 #[test]
 fn every_program_agrees_with_the_hardware() {
-    hold_to_the_recording("cpu");
+    assert_matches_the_recording("cpu");
 }

@@ -1,6 +1,9 @@
-//! The corpus's real faults, from the command line to the bundle, with no GPU.
+//! Reduces the real bugs of the corpus, from the command line to the bundle, with no GPU.
+//!
+//! Each verdict has one full reduction here that is not ignored, with a snapshot of its report.
+//! The exception is `nondeterministic`, which only repeated runs on a GPU can give.
 
-use crate::common::{self, TOOLKIT, has_a_first_screen, in_project, read, read_json, reduce};
+use crate::common::{self, TOOLKIT, assert_first_screen, in_project, read, read_json, reduce};
 use predicates::str::contains;
 use std::io::Read;
 use std::path::Path;
@@ -13,25 +16,27 @@ fn on_cpu(command: &[&str], file: impl AsRef<Path>, oracle: &str) -> assert_cmd:
     reduce
 }
 
-/// Reduces a wrong answer, and holds the result to what every such result promises.
-fn reduced(
+/// Reduces a wrong answer, and asserts what must hold for every such reduction.
+/// Returns the output folder and its `report.json`.
+fn reduce_wrong_answer(
     mut command: assert_cmd::Command,
     name: &str,
-    most_tokens: u64,
+    max_tokens: u64,
 ) -> (tempfile::TempDir, serde_json::Value) {
     let out = tempfile::tempdir().unwrap();
     command.arg("-o").arg(out.path()).assert().success().stdout(contains("verdict: "));
     let report = read_json(out.path().join("report.json"));
     let repro = read(out.path().join("repro.cu"));
     assert_eq!((&report["format"], &report["complete"]), (&1.into(), &true.into()));
-    assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens, "{repro}");
+    assert!(report["tokens"]["after"].as_u64().unwrap() <= max_tokens, "{repro}");
     assert!(repro.lines().count() < 50 && repro.lines().all(|line| line.len() <= 100), "{repro}");
-    assert!(has_a_first_screen(out.path()).contains(&repro) && repro.contains("<<<"), "{repro}");
+    assert!(assert_first_screen(out.path()).contains(&repro) && repro.contains("<<<"), "{repro}");
     on_cpu(&["check"], out.path().join("reduced").join(name), "bad-on-sm120").assert().success();
     (out, report)
 }
 
-fn archived(out: &Path) -> Vec<(String, String)> {
+/// The name and text of each file in the bundle.
+fn bundle_files(out: &Path) -> Vec<(String, String)> {
     let file = std::fs::File::open(out.join("bundle.tar.gz")).unwrap();
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(file));
     let entries = archive.entries().unwrap().map(|entry| {
@@ -43,21 +48,24 @@ fn archived(out: &Path) -> Vec<(String, String)> {
 }
 
 #[test]
-fn codebook_index_is_a_front_end_fault_that_a_later_release_fixes() {
+fn codebook_index_is_a_front_end_bug_that_a_later_release_fixes() {
     let command = || on_cpu(&[], "codebook_index/kernel.cu", "bad-on-sm120");
-    let (out, report) = reduced(command(), "kernel.cu", 110);
+    let (out, report) = reduce_wrong_answer(command(), "kernel.cu", 110);
     assert_eq!(report["verdict"], "compiler-front-end");
     assert!(report["toolkits"]["bad"].as_array().unwrap().contains(&"13.2.51".into()));
     assert!(report["toolkits"]["good"].as_array().unwrap().contains(&"13.2.86".into()));
     assert_eq!(report["triggers"], serde_json::json!(["__restrict__"]));
     assert!(read(out.path().join("workaround.patch")).contains("NVIDIA bug:"));
-    let parting = &report["parting"];
-    assert!(parting["instruction"].as_str().unwrap().starts_with("cvt.u32.u16"), "{parting}");
-    assert_eq!([&parting["actual"], &parting["expected"], &parting["line"]], [0x548, 0x48, 3]);
+    let divergence = &report["parting"];
+    assert!(divergence["instruction"].as_str().unwrap().starts_with("cvt.u32.u16"), "{divergence}");
+    assert_eq!(
+        [&divergence["actual"], &divergence["expected"], &divergence["line"]],
+        [0x548, 0x48, 3]
+    );
     let on_the_host = &report["experiments"][0]["rows"][0];
     assert_eq!([&on_the_host["what"], &on_the_host["result"]], ["host build (-O0)", "right"]);
 
-    let files = archived(out.path());
+    let files = bundle_files(out.path());
     let names: Vec<_> = files.iter().map(|(name, _)| &name[..]).collect();
     assert!(
         ["repro.cu", "run.sh", "REPORT.md", "report.html", "code/ptx.diff"]
@@ -75,19 +83,19 @@ fn codebook_index_is_a_front_end_fault_that_a_later_release_fixes() {
         );
     }
 
-    // Another number of threads takes the same way, and finds all of it in the cache.
+    // With another number of threads the search takes the same steps, so every build is in the cache.
     let mut again = command();
     again.args(["-j", "11"]);
-    let (second, report) = reduced(again, "kernel.cu", 110);
+    let (second, report) = reduce_wrong_answer(again, "kernel.cu", 110);
     assert_eq!(report["compiles"], 0);
     assert_eq!(read(second.path().join("repro.cu")), read(out.path().join("repro.cu")));
 }
 
 #[test]
 #[ignore = "slow"]
-fn a_stray_load_ends_as_a_wrong_value_that_machine_code_has_too() {
+fn an_out_of_bounds_load_is_reduced_to_a_wrong_value_that_the_simulator_confirms() {
     let (out, report) =
-        reduced(on_cpu(&[], "stray_index/kernel.cu", "bad-on-sm120"), "kernel.cu", 100);
+        reduce_wrong_answer(on_cpu(&[], "stray_index/kernel.cu", "bad-on-sm120"), "kernel.cu", 100);
     assert_eq!(report["verdict"], "compiler-front-end");
     assert!(report["parting"]["instruction"].as_str().unwrap().starts_with("cvt."), "{report}");
     let mut check = reduce();
@@ -98,7 +106,7 @@ fn a_stray_load_ends_as_a_wrong_value_that_machine_code_has_too() {
 
 #[test]
 #[ignore = "slow"]
-fn a_dropped_cache_policy_keeps_its_creation() {
+fn the_reproducer_of_a_dropped_cache_policy_keeps_createpolicy() {
     reduce().args(["toolkit", "install", "13.1.80"]).assert().success();
     let (out, mut command) = (tempfile::tempdir().unwrap(), reduce());
     command.arg(in_project("corpus/policy_copy/program.cu")).arg("-o").arg(out.path());
@@ -121,18 +129,18 @@ fn codebook_index_is_right_with_an_earlier_release() {
 
 #[test]
 #[ignore = "slow"]
-fn row_totals_breaks_a_restrict_promise_and_the_patch_cures_it() {
+fn row_totals_violates_a_restrict_contract_and_the_patch_fixes_it() {
     let (out, report) =
-        reduced(on_cpu(&[], "row_totals/kernel.cu", "bad-on-sm120"), "kernel.cu", 130);
+        reduce_wrong_answer(on_cpu(&[], "row_totals/kernel.cu", "bad-on-sm120"), "kernel.cu", 130);
     assert_eq!(report["verdict"], "restrict-contract");
     assert!(read(out.path().join("reduced/kernel.cu")).contains("__restrict__ totals"));
     assert!(
         report["dropped_store"]["instruction"].as_str().unwrap().starts_with("st."),
         "{report}"
     );
-    let first = has_a_first_screen(out.path());
+    let first = assert_first_screen(out.path());
     assert!(first.contains("kernel.cu:107: totals[t] = op(totals[t], left);"), "{first}");
-    assert!(archived(out.path()).iter().all(|(_, text)| !text.contains("op(totals[t], left)")));
+    assert!(bundle_files(out.path()).iter().all(|(_, text)| !text.contains("op(totals[t], left)")));
 
     let (source, launch) = (
         read(in_project("corpus/row_totals/kernel.cu")),
@@ -156,8 +164,11 @@ fn row_totals_breaks_a_restrict_promise_and_the_patch_cures_it() {
 #[test]
 #[ignore = "slow"]
 fn a_program_needs_no_launch_file() {
-    let (_, report) =
-        reduced(on_cpu(&[], "codebook_index/program.cu", "bad-on-sm120"), "program.cu", 110);
+    let (_, report) = reduce_wrong_answer(
+        on_cpu(&[], "codebook_index/program.cu", "bad-on-sm120"),
+        "program.cu",
+        110,
+    );
     assert_eq!(report["verdict"], "compiler-front-end");
     on_cpu(&["check"], "row_totals/program.cu", "bad-on-sm120")
         .assert()
@@ -167,7 +178,7 @@ fn a_program_needs_no_launch_file() {
 
 #[test]
 #[ignore = "slow"]
-fn a_back_end_fault_needs_the_card() {
+fn the_interpreter_cannot_show_a_back_end_bug() {
     for case in ["window_mask", "packed_add", "argmin_cub"] {
         let answer =
             on_cpu(&["check"], format!("{case}/program.cu"), "bad-on-sm90").assert().code(1);
@@ -176,7 +187,7 @@ fn a_back_end_fault_needs_the_card() {
 }
 
 #[test]
-fn a_programs_own_bugs_are_named_with_their_lines() {
+fn bugs_in_the_source_are_reported_with_their_lines() {
     let bugs = [
         ("halve_in_place", &[7, 8][..]),
         ("last_block_early", &[10, 20]),
@@ -194,7 +205,7 @@ fn a_programs_own_bugs_are_named_with_their_lines() {
             answer = answer.stderr(contains(format!("{name}.cu:{line}: ")));
         }
         assert_eq!(read_json(out.path().join("report.json"))["verdict"], "source-fault");
-        assert!(has_a_first_screen(out.path()).contains(&format!("{name}.cu:{}: ", lines[0])));
+        assert!(assert_first_screen(out.path()).contains(&format!("{name}.cu:{}: ", lines[0])));
         on_cpu(&["check"], format!("own_bugs/kernels/{name}.cu"), "bad-on-sm120").assert().code(3);
     }
     on_cpu(&["check"], "own_bugs/last_block_early.cu", "hazard")
@@ -204,7 +215,7 @@ fn a_programs_own_bugs_are_named_with_their_lines() {
 }
 
 #[test]
-fn a_race_hidden_in_a_large_kernel_stays_that_race() {
+fn a_race_hidden_in_a_large_kernel_is_reduced_to_the_same_race() {
     let out = tempfile::tempdir().unwrap();
     on_cpu(&[], "hidden_race/kernel.cu", "hazard").arg("-o").arg(out.path()).assert().success();
     let report = read_json(out.path().join("report.json"));
@@ -214,11 +225,11 @@ fn a_race_hidden_in_a_large_kernel_stays_that_race() {
     );
     assert!(report["tokens"]["after"].as_u64().unwrap() < 80);
     assert!(report["findings"][0]["detail"].as_str().unwrap().contains("`bucket_start`"));
-    let first = has_a_first_screen(out.path());
+    let first = assert_first_screen(out.path());
     assert!(first.contains("hidden_race/kernel.cu:") && first.contains("```diff"), "{first}");
 }
 
-fn crash(file: &str, flags: &[&str], most_tokens: u64) {
+fn reduce_crash(file: &str, flags: &[&str], max_tokens: u64) {
     let out = tempfile::tempdir().unwrap();
     on_cpu(&[], file, "compiler-crash")
         .arg("-o")
@@ -229,20 +240,20 @@ fn crash(file: &str, flags: &[&str], most_tokens: u64) {
         .success();
     let report = read_json(out.path().join("report.json"));
     assert_eq!(report["verdict"], "compiler-crash");
-    assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens);
-    has_a_first_screen(out.path());
+    assert!(report["tokens"]["after"].as_u64().unwrap() <= max_tokens);
+    assert_first_screen(out.path());
     let run = Command::new(out.path().join("run.sh")).env("NVCC", common::nvcc()).output().unwrap();
     assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
 }
 
 #[test]
 #[ignore = "slow"]
-fn an_internal_error_of_cicc_stays_one_under_plain_nvcc() {
-    crash("crashes/policy_reference.cu", &["-std=c++20", "-arch=sm_90"], 90);
+fn a_reduced_internal_error_of_cicc_reproduces_with_plain_nvcc() {
+    reduce_crash("crashes/policy_reference.cu", &["-std=c++20", "-arch=sm_90"], 90);
 }
 
 #[test]
 #[ignore = "takes minutes"]
-fn a_segmentation_fault_of_cudafe_stays_one_under_plain_nvcc() {
-    crash("crashes/constexpr_handle.cu", &["-std=c++20"], 150);
+fn a_reduced_segmentation_fault_of_cudafe_reproduces_with_plain_nvcc() {
+    reduce_crash("crashes/constexpr_handle.cu", &["-std=c++20"], 150);
 }

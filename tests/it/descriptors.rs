@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
 
-/// The report on the kernel as it is, in `out`.
+/// Runs `reduce triage` on the test kernel. The report is in `out`, in the returned folder.
 pub fn triage(options: &[&str]) -> TempDir {
     let folder = folder_with(&[]);
     let mut command = reduce();
@@ -16,21 +16,21 @@ pub fn triage(options: &[&str]) -> TempDir {
     folder
 }
 
-pub fn succeed(command: &mut Command, folder: &Path) {
+pub fn assert_succeeds(command: &mut Command, folder: &Path) {
     assert!(command.current_dir(folder).status().unwrap().success(), "{command:?}");
 }
 
 #[test]
 #[ignore = "slow"]
-fn a_launch_file_gives_them_and_the_reproducer_makes_them() {
+fn the_reproducer_creates_the_descriptors_of_the_launch_file() {
     let folder = triage(&["--run-on", "cpu", "--toolkit", TOOLKIT]);
     let out = folder.path().join("out");
     assert!(read(out.join("repro.cu")).contains("cudaLaunchAttributeClusterDimension"));
-    succeed(Command::new(nvcc()).args(["-arch=sm_90", "-c", "repro.cu"]), &out);
+    assert_succeeds(Command::new(nvcc()).args(["-arch=sm_90", "-c", "repro.cu"]), &out);
 }
 
 #[test]
-fn a_flaw_in_one_is_named() {
+fn an_invalid_descriptor_is_reported() {
     let [source, launch] =
         ["cu", "launch.toml"].map(|it| read(in_project(&format!("tests/data/descriptors/k.{it}"))));
     for (right, wrong, code, message) in [

@@ -1,4 +1,4 @@
-//! Input as people really have it, and input that is wrong.
+//! Realistic input, and the messages for invalid input.
 
 use crate::common::{self, TOOLKIT, folder_with, in_project, read, reduce};
 use predicates::prelude::*;
@@ -86,10 +86,10 @@ fn a_missing_temporary_folder_is_named() {
 }
 
 #[test]
-fn a_reader_that_has_gone_changes_no_exit_code_and_a_lost_result_does() {
+fn a_closed_pipe_keeps_the_exit_code_and_a_full_disk_is_an_error() {
     let folder = folder_with(&[("k.cu", KERNEL), ("k.launch.toml", LAUNCH)]);
     let exit = |words: &[&str], to: &dyn Fn() -> Stdio| {
-        let mut command = common::unwaited();
+        let mut command = common::reduce_process();
         command.current_dir(&folder).args(words).stdout(to()).stderr(to()).status().unwrap().code()
     };
     let closed = || std::io::pipe().unwrap().1.into();
@@ -104,7 +104,7 @@ fn a_reader_that_has_gone_changes_no_exit_code_and_a_lost_result_does() {
 }
 
 #[test]
-fn a_folder_of_someone_elses_is_left_alone() {
+fn an_output_folder_that_reduce_did_not_write_is_left_alone() {
     let folder = folder_with(&[("k.cu", KERNEL), ("k.launch.toml", LAUNCH), ("out/notes", "mine")]);
     let answer =
         reduce().current_dir(&folder).args(["k.cu", "--oracle", "hazard", "-o", "out"]).assert();
@@ -129,7 +129,7 @@ fn init_drafts_a_launch_file_that_fits() {
 }
 
 #[test]
-fn how_a_file_was_saved_and_where_changes_nothing() {
+fn encodings_line_endings_and_odd_paths_do_not_change_the_answer() {
     let corpus = in_project("corpus/codebook_index");
     let clean = check(&corpus, "kernel.cu", &[]).success().get_output().stdout.clone();
     let (folder, place) = (tempfile::tempdir().unwrap(), "it's a \"$(folder)\" `x`");
@@ -175,7 +175,7 @@ fn flags_and_headers_come_from_compile_commands_and_findings_name_the_header() {
 }
 
 #[test]
-fn check_and_doctor_speak_json() {
+fn check_and_doctor_can_print_json() {
     let folder =
         folder_with(&[("k.cu", &KERNEL.replace("threadIdx.x", "4")), ("k.launch.toml", LAUNCH)]);
     let json = |answer: assert_cmd::assert::Assert| {
@@ -259,9 +259,9 @@ fn the_result_is_the_same_where_no_precompiled_header_can_be_written() {
         __global__ void k(int* out, float) { __half h = __int2half_rn(3); int a = 2;
         out[4] = __half2int_rn(h); // reduce: keep
         out[1] = a; }";
-    let result = |most_blocks: &str| {
+    let result = |max_blocks: &str| {
         let folder = folder_with(&[("k.cu", source), ("k.launch.toml", LAUNCH)]);
-        let limited = format!("trap '' XFSZ; ulimit -f {most_blocks}; exec \"$0\" \"$@\"");
+        let limited = format!("trap '' XFSZ; ulimit -f {max_blocks}; exec \"$0\" \"$@\"");
         assert_cmd::Command::new("sh")
             .current_dir(&folder)
             .args(["-c", &limited, env!("CARGO_BIN_EXE_reduce"), "k.cu", "--oracle=hazard"])
@@ -274,7 +274,7 @@ fn the_result_is_the_same_where_no_precompiled_header_can_be_written() {
 }
 
 #[test]
-fn a_header_of_the_users_can_configure_the_toolkits_inlined_ones() {
+fn a_user_header_can_configure_inlined_toolkit_headers() {
     let source = "#include \"config.h\"\n#include <cassert>\n#include <cuda/std/utility>
         __global__ void k(int* out, float) { assert(!out); }";
     let files = [("k.cu", source), ("config.h", "#define NDEBUG\n"), ("k.launch.toml", LAUNCH)];

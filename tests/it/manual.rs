@@ -1,10 +1,10 @@
-//! The commands of the README and the walk-through, run as they stand.
+//! Runs the commands of the README and the walk-through exactly as they are written.
 
 use crate::common::{self, folder_with, in_project, read};
 use std::path::Path;
 
-/// Runs the shell blocks of a page in a copy of the corpus, but for the lines that build the project.
-fn follow(page: &str) -> tempfile::TempDir {
+/// Runs the shell blocks of a page in a copy of the corpus, except the lines that build `reduce`.
+fn run_page(page: &str) -> tempfile::TempDir {
     let (text, folder) = (read(in_project(page)), folder_with(&[]));
     let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     let lines = blocks
@@ -22,8 +22,8 @@ fn follow(page: &str) -> tempfile::TempDir {
 #[test]
 #[ignore = "slow"]
 fn the_readme_gives_the_example_report() {
-    let folder = follow("README.md");
-    // The versions of the machine, and its other toolkits, follow.
+    let folder = run_page("README.md");
+    // The rest of the report depends on the machine's versions and its other toolkits.
     let first_part = |path| read(path).split("\n**Cause.**").next().unwrap().to_owned();
     let ours = first_part(folder.path().join("kernel-reduced/REPORT.md"));
     assert_eq!(ours, first_part(in_project("docs/example-report.md")));
@@ -31,11 +31,11 @@ fn the_readme_gives_the_example_report() {
 
 #[test]
 #[ignore = "takes minutes, and needs CMake"]
-fn the_walk_through_ends_with_a_mended_project() {
-    let folder = follow("docs/walkthrough.md");
+fn the_walk_through_ends_with_a_fixed_project() {
+    let folder = run_page("docs/walkthrough.md");
     let out = folder.path();
     let report = common::read_json(out.join("prover-reduced/report.json"));
     assert_eq!(report["verdict"], "restrict-contract");
     assert!(report["tokens"]["after"].as_u64().unwrap() <= 200);
-    common::has_a_first_screen(&out.join("prover-reduced"));
+    common::assert_first_screen(&out.join("prover-reduced"));
 }

@@ -1,7 +1,7 @@
-//! Each oracle and guard, on small sources written for the purpose.
+//! Each oracle and its validation of candidates, on small sources written for the purpose.
 
-mod drift;
-mod strays;
+mod out_of_bounds;
+mod same_cause;
 
 use crate::common::{self, TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;
@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 const LAUNCH: &str = "[buffers]\nin = { type = \"i32\", len = 64, values = [2147483647, 1352] }\nout = { type = \"i32\", len = 64 }\n\
                       [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 2\nargs = [\"in\", \"out\"]\n";
-/// Wrong on sm_120 with `TOOLKIT`.
-const WRONG: &str = "int word = in[2]; word = *(unsigned char*)(in + 2) + word;";
+/// `TOOLKIT` miscompiles these statements for sm_120.
+const MISCOMPILED: &str = "int word = in[2]; word = *(unsigned char*)(in + 2) + word;";
 
 const FALSELY_PURE: &str = "struct S { static __device__ __noinline__ __attribute__((pure)) int next(int* p) { return --*p; } };";
 
@@ -23,7 +23,7 @@ fn kernel(parameters: &str, body: &str) -> TempDir {
 }
 
 fn run(folder: &TempDir, words: &str) -> assert_cmd::assert::Assert {
-    let (ours, nvccs) = words.split_once(" -- ").unwrap_or((words, ""));
+    let (ours, nvcc_flags) = words.split_once(" -- ").unwrap_or((words, ""));
     let mut command = reduce();
     command.current_dir(folder).args(shlex::split(ours).unwrap()).args([
         "--toolkit",
@@ -32,23 +32,29 @@ fn run(folder: &TempDir, words: &str) -> assert_cmd::assert::Assert {
         "cpu",
         "--",
     ]);
-    command.args(nvccs.split_whitespace()).assert()
+    command.args(nvcc_flags.split_whitespace()).assert()
 }
 
-fn ask_the_referee(folder: &TempDir, oracle: &str, questions: &str) -> String {
+/// `reduce __referee` reads file names, and answers for each whether the search would accept it.
+fn ask_referee(folder: &TempDir, oracle: &str, questions: &str) -> String {
     let mut command = reduce();
     command.current_dir(folder).args(["__referee", "input.cu", "--oracle", oracle]);
     command.args(["--run-on=cpu", "--toolkit", TOOLKIT]).write_stdin(questions);
     String::from_utf8(command.assert().success().get_output().stdout.clone()).unwrap()
 }
 
-/// Each candidate has a file name, a source, and 0 if the search may take it. One is `input.cu`.
-fn referee(oracle: &str, launch: &str, candidates: &[(&str, String, u8)]) -> TempDir {
+/// Each candidate has a file name, a source and the expected status: 0 if the search may accept it,
+/// and 1 if not. The candidate named `input.cu` is the original.
+fn assert_referee_answers(
+    oracle: &str,
+    launch: &str,
+    candidates: &[(&str, String, u8)],
+) -> TempDir {
     let files = candidates.iter().map(|(name, text, _)| (*name, text.as_str()));
     let folder = folder_with(&Vec::from_iter(files.chain([("input.launch.toml", launch)])));
     let line = |(name, _, status): &(_, _, _)| (format!("{name}\n"), format!("{status} {name}\n"));
     let (questions, answers): (String, String) = candidates.iter().map(line).unzip();
-    assert_eq!(ask_the_referee(&folder, oracle, &questions), answers);
+    assert_eq!(ask_referee(&folder, oracle, &questions), answers);
     folder
 }
 
@@ -90,7 +96,7 @@ fn a_restrict_pointer_that_aliases_another_is_seen() {
 fn a_wrong_answer_beside_a_waived_race_gets_no_verdict() {
     let folder = kernel(
         "short* __restrict__ in, int* out",
-        &format!("{WRONG} out[threadIdx.x] = word;\nout[9] = threadIdx.x;"),
+        &format!("{MISCOMPILED} out[threadIdx.x] = word;\nout[9] = threadIdx.x;"),
     );
     run(&folder, "check k.cu --oracle bad-on-sm120")
         .code(3)
@@ -121,7 +127,7 @@ fn contraction_and_fast_maths_are_no_wrong_answer() {
     }
 }
 
-/// The optimiser drops the call of `printf` and its text, so every later object lies elsewhere.
+/// The optimiser drops the `printf` call and its string, so every later object gets another address.
 fn storing_an_address(parameter: &str, body: &str) -> TempDir {
     let source = format!(
         "#include <cstdio>
@@ -136,7 +142,7 @@ fn storing_an_address(parameter: &str, body: &str) -> TempDir {
 }
 
 #[test]
-fn what_an_address_or_a_clock_decides_is_no_wrong_answer() {
+fn a_value_that_depends_on_an_address_or_a_clock_is_no_wrong_answer() {
     for body in [
         "*out = (long)f;",
         "*out = (long)malloc(8);",
@@ -156,7 +162,7 @@ fn what_an_address_or_a_clock_decides_is_no_wrong_answer() {
 
 #[test]
 fn a_wrong_answer_beside_an_address_still_shows() {
-    let body = format!("out[0] = (long)second; {WRONG} out[1] = word;");
+    let body = format!("out[0] = (long)second; {MISCOMPILED} out[1] = word;");
     run(&storing_an_address("short* __restrict__ in", &body), "check k.cu --oracle bad-on-sm120")
         .success()
         .stdout(contains("out[2] is"));
@@ -205,11 +211,11 @@ fn the_compiler_is_not_blamed_for_what_it_was_told_to_trust() {
 
 /// A `-G` build folds a constant index into the frame, and inlines what it is forced to.
 #[test]
-fn a_fault_that_the_unoptimised_build_hides_is_still_the_sources() {
+fn an_error_that_the_unoptimised_build_hides_is_still_a_source_fault() {
     let two = "int a[2] = {1, 2}, b[2] = {3, 4}, i = in[1] & 1;";
     let dangling = "struct S { static __device__ __forceinline__ int* f(int* in) {
         int a[2] = {in[0], in[1]}, *p = a; return p; } };";
-    for (declarations, value, fault) in [
+    for (declarations, value, message) in [
         (two, "a[2] + b[i]", "at byte 8 of a local"),
         (two, "b[-1] + a[i]", "at byte -4 of a local"),
         (two, "*(a + 2) + b[i]", "at byte 8 of a local"),
@@ -225,7 +231,7 @@ fn a_fault_that_the_unoptimised_build_hides_is_still_the_sources() {
             format!("{}\nif (threadIdx.x == 0) *out = {value};", declarations.replace('\n', ""));
         run(&kernel("int* in, int* out", &body), "check k.cu --oracle bad-on-sm120")
             .code(3)
-            .stderr(contains("k.cu:3: ").and(contains(fault)));
+            .stderr(contains("k.cu:3: ").and(contains(message)));
     }
     let folder = kernel("int* in, int* out", &format!("{two}\nout[threadIdx.x] = a[2] + b[i];"));
     run(&folder, "k.cu --oracle bad-on-sm120 -o report").code(3);
@@ -234,7 +240,7 @@ fn a_fault_that_the_unoptimised_build_hides_is_still_the_sources() {
 }
 
 #[test]
-fn the_marked_build_takes_every_kind_of_subscript() {
+fn the_instrumented_build_accepts_every_kind_of_subscript() {
     let source = format!(
         "constexpr int table[2] = {{1, 2}};
         struct Row {{ int v[2]; __device__ __forceinline__ int& operator[](int i) {{ return v[i]; }} }};
@@ -247,7 +253,7 @@ fn the_marked_build_takes_every_kind_of_subscript() {
             volatile int flags[2] = {{}};
             Row own = row();
             own[0] += ++grid[1][2] + flags[1] + row()[1] + row().v[0] + sizeof dynamic[0];
-            {WRONG} out[threadIdx.x] = word + own[0];
+            {MISCOMPILED} out[threadIdx.x] = word + own[0];
         }}"
     );
     let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)]);
@@ -279,7 +285,7 @@ fn builds_that_are_different_programs_get_no_verdict() {
 fn two_toolkits_can_differ_and_the_result_can_be_anonymous() {
     let folder = kernel(
         "short* __restrict__ in, int* out",
-        &format!("{WRONG}\n// reduce: keep\nout[threadIdx.x] = word;"),
+        &format!("{MISCOMPILED}\n// reduce: keep\nout[threadIdx.x] = word;"),
     );
     run(
         &folder,
@@ -352,7 +358,7 @@ fn a_compile_that_does_not_end_is_a_hang() {
 }
 
 #[test]
-fn the_referee_holds_a_peers_candidates_to_the_searchs_own_test() {
+fn the_referee_judges_another_reducers_candidates_as_the_search_would() {
     let source = |body: &str| {
         format!("__global__ void dot(short* __restrict__ rows, int* out) {{ {body} }}")
     };
@@ -361,12 +367,12 @@ fn the_referee_holds_a_peers_candidates_to_the_searchs_own_test() {
         ("input.cu", source(&format!("{wrong} out[1] = 0; out[0] = word;")), 0),
         ("smaller one.cpp", source(&format!("{wrong} *out = word;")), 0),
         ("right.cpp", source("*out = *rows;"), 1),
-        ("stray.cpp", source(&format!("{wrong} *out = word; out[2] = 0;")), 1),
+        ("out_of_bounds.cpp", source(&format!("{wrong} *out = word; out[2] = 0;")), 1),
         ("unparsed.cpp", source(wrong).replace('}', ""), 1),
         ("undeclared.cpp", source("*out = word;"), 1),
     ];
     let launch = "[buffers]\nrows = { type = \"i16\", len = 1, values = [1352] }\nout = { type = \"i32\", len = 2 }\n\
                   [[launch]]\nkernel = \"dot\"\ngrid = 1\nblock = 1\nargs = [\"rows\", \"out\"]\n";
-    let folder = referee("bad-on-sm120", launch, &candidates);
-    assert_eq!(ask_the_referee(&folder, "bad-on-sm120", "gone.cpp\n"), "1 gone.cpp\n");
+    let folder = assert_referee_answers("bad-on-sm120", launch, &candidates);
+    assert_eq!(ask_referee(&folder, "bad-on-sm120", "gone.cpp\n"), "1 gone.cpp\n");
 }

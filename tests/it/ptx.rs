@@ -11,17 +11,19 @@ use tempfile::TempDir;
 fn run(folder: &TempDir, words: &str) -> Assert {
     let mut command = reduce();
     command.current_dir(folder).args(shlex::split(words).unwrap());
-    let takes_one = !words.contains("--ptxas") && !words.starts_with("init");
-    command.args(["--toolkit", TOOLKIT, "--run-on", "cpu"].iter().filter(|_| takes_one)).assert()
+    let needs_toolkit = !words.contains("--ptxas") && !words.starts_with("init");
+    command
+        .args(["--toolkit", TOOLKIT, "--run-on", "cpu"].iter().filter(|_| needs_toolkit))
+        .assert()
 }
 
 fn shift_pair(change: impl Fn(String) -> String) -> TempDir {
     let [text, launch] = ["ptx", "launch.toml"]
-        .map(|ending| read(in_project(&format!("corpus/reports/shift_pair_minus.{ending}"))));
+        .map(|extension| read(in_project(&format!("corpus/reports/shift_pair_minus.{extension}"))));
     folder_with(&[("my k.ptx", &change(text)), ("my k.launch.toml", &launch)])
 }
 
-/// All four threads store to one place.
+/// Edits the PTX so that all four threads store to one address.
 fn racing(text: String) -> String {
     text.replace("add.u64 %to, %to, %offset;", "")
 }
@@ -58,7 +60,7 @@ fn a_race_in_unoptimised_ptx_shrinks_to_a_few_instructions_that_assemble() {
 }
 
 #[test]
-fn with_no_card_a_fault_of_ptxas_is_never_denied() {
+fn without_a_gpu_a_bug_in_ptxas_is_never_ruled_out() {
     let folder = shift_pair(|text| text);
     run(&folder, "check 'my k.ptx' --oracle bad-on-sm90")
         .code(2)
@@ -84,7 +86,7 @@ fn a_finding_gives_the_line_that_loc_names() {
 }
 
 #[test]
-fn ptx_as_people_save_it_gives_the_same_result() {
+fn a_byte_order_mark_crlf_and_a_trailing_nul_do_not_change_the_result() {
     let result = |folder: TempDir| {
         run(&folder, "'my k.ptx' --oracle hazard -o o").success();
         read(folder.path().join("o/reduced/my k.ptx"))
@@ -95,8 +97,8 @@ fn ptx_as_people_save_it_gives_the_same_result() {
 
 #[test]
 fn bad_ptx_gets_a_message_that_names_the_cause() {
-    type Spoil = fn(String) -> String;
-    let cases: [(Spoil, &str); 6] = [
+    type Edit = fn(String) -> String;
+    let cases: [(Edit, &str); 6] = [
         (|text| text.replace("sub.s64", "sub.s65"), "my_k.ptx, line 23; error"),
         (|text| text.replace("8.8", "9.9"), "PTX 9.9 needs CUDA 13.9"),
         (|text| text[..500].into(), "cut short"),
@@ -120,7 +122,7 @@ fn a_draft_launch_file_fits_the_entry() {
     run(&folder, "check 'my k.ptx' --oracle hazard").code(1);
 }
 
-/// No release at hand crashes on PTX that we know of, so the real ptxas gets a wrapper that does.
+/// No known PTX crashes an available ptxas, so this test wraps the real one in a script that crashes.
 #[test]
 fn a_crash_of_a_named_ptxas_is_reduced() {
     let folder = shift_pair(|text| text);

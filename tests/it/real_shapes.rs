@@ -1,6 +1,6 @@
-//! The shapes that real projects have: overloads, lambdas, several sources, and libraries of headers.
+//! Code as real projects write it: overloads, lambdas, several sources, and libraries of headers.
 
-mod cures;
+mod fixes;
 mod lines;
 
 use crate::common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
@@ -10,8 +10,8 @@ use std::path::Path;
 
 const LAUNCH: &str = "[buffers]\nin = { type = \"i16\", values = [4660, 773] }\nout = { type = \"i32\", len = 2 }\n\
                       [[launch]]\nkernel = \"KERNEL\"\ngrid = 1\nblock = 2\nargs = [\"in\", \"out\"]\n";
-/// With `TOOLKIT`, it is wrong on sm_120 for a `word` that came through a `__restrict__` pointer.
-const WRONG: &str = "*reinterpret_cast<const unsigned char*>(&word) + word";
+/// `TOOLKIT` miscompiles this expression for sm_120 if `word` was loaded through a `__restrict__` pointer.
+const MISCOMPILED: &str = "*reinterpret_cast<const unsigned char*>(&word) + word";
 
 fn run(folder: &Path, words: &str, flags: &str) -> assert_cmd::assert::Assert {
     let mut command = reduce();
@@ -22,11 +22,11 @@ fn run(folder: &Path, words: &str, flags: &str) -> assert_cmd::assert::Assert {
         .assert()
 }
 
-fn launching(kernel: &str) -> String {
+fn launch_file_for(kernel: &str) -> String {
     LAUNCH.replace("KERNEL", kernel)
 }
 
-fn reduces_to_the_front_end(file: &str, flags: &str) {
+fn assert_reduces_to_a_front_end_bug(file: &str, flags: &str) {
     let (out, shapes) = (tempfile::tempdir().unwrap(), in_project("corpus/shapes"));
     run(&shapes, &format!("{file} --oracle bad-on-sm120 -o {}", out.path().display()), flags)
         .success();
@@ -46,25 +46,25 @@ fn reduces_to_the_front_end(file: &str, flags: &str) {
 #[test]
 #[ignore = "slow"]
 fn an_overloaded_kernel_is_reduced() {
-    reduces_to_the_front_end("overloaded.cu", "");
+    assert_reduces_to_a_front_end_bug("overloaded.cu", "");
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_kernel_over_a_lambda_is_reduced() {
-    reduces_to_the_front_end("lambda.cu", "--extended-lambda");
+    assert_reduces_to_a_front_end_bug("lambda.cu", "--extended-lambda");
 }
 
 #[test]
 #[ignore = "slow"]
 fn device_code_of_another_source_is_reduced_too() {
-    reduces_to_the_front_end("separate/main.cu", "-rdc=true separate/tables.cu");
+    assert_reduces_to_a_front_end_bug("separate/main.cu", "-rdc=true separate/tables.cu");
 }
 
 #[test]
-fn a_source_that_is_missing_is_asked_for() {
+fn a_symbol_from_a_missing_source_is_named() {
     let source = "extern __constant__ int weight;\n__global__ void k(short*, int* out) { out[threadIdx.x] = 8 / weight; }";
-    let folder = folder_with(&[("k.cu", source), ("k.launch.toml", &launching("k"))]);
+    let folder = folder_with(&[("k.cu", source), ("k.launch.toml", &launch_file_for("k"))]);
     run(folder.path(), "check k.cu --oracle bad-on-sm120", "-rdc=true")
         .code(2)
         .stderr(contains("`weight`, which another source defines").and(contains("GPU").not()));
@@ -75,8 +75,11 @@ fn two_sources_keep_their_own_statics_and_a_finding_names_the_right_one() {
     let main = "static __device__ int step() { return 0; }\n__device__ void put(int*);\n\
                 __global__ void k(short*, int* out) { put(out + step()); }";
     let other = "static __device__ int step() { return 2; }\n__device__ void put(int* to) {\n to[step()] = 1;\n}";
-    let folder =
-        folder_with(&[("k.cu", main), ("other.cu", other), ("k.launch.toml", &launching("k"))]);
+    let folder = folder_with(&[
+        ("k.cu", main),
+        ("other.cu", other),
+        ("k.launch.toml", &launch_file_for("k")),
+    ]);
     run(folder.path(), "check k.cu --oracle bad-on-sm120", "-rdc=true other.cu")
         .code(3)
         .stderr(contains("other.cu:3: to[step()] = 1;"));
@@ -86,7 +89,7 @@ fn two_sources_keep_their_own_statics_and_a_finding_names_the_right_one() {
 fn a_launch_file_picks_an_overload_by_its_arguments_and_no_other_kernel_is_compiled() {
     let source = format!(
         "namespace {{ template <class T> static __global__ void k(const T* __restrict__ in, int* out) {{
-             const int word = in[threadIdx.x]; out[threadIdx.x] = {WRONG}; }}
+             const int word = in[threadIdx.x]; out[threadIdx.x] = {MISCOMPILED}; }}
          template <class T> static __global__ void k(T*) {{}} }}
          __global__ void only_the_front_end_takes_this(char n) {{ asm(\"// %5\" :: \"r\"(1)); }}
          template <class T> __global__ void twin(T*, int*) {{}}
@@ -94,8 +97,8 @@ fn a_launch_file_picks_an_overload_by_its_arguments_and_no_other_kernel_is_compi
     );
     let files = [
         ("k.cpp", &source[..]),
-        ("k.launch.toml", &launching("k<short>")),
-        ("twin.toml", &launching("twin<short>")),
+        ("k.launch.toml", &launch_file_for("k<short>")),
+        ("twin.toml", &launch_file_for("twin<short>")),
     ];
     let folder = folder_with(&files);
     run(folder.path(), "check k.cpp --oracle bad-on-sm120", "-x cu")
@@ -123,7 +126,7 @@ fn lambdas_in_templates_and_within_lambdas_become_classes() {
              void run(const short* in, int* out) {{
                  lib::map<1>((const int*)in, out, [] __host__ __device__(int) {{ return 0; }});
                  lib::map<2>(in, out, [*this, scale = 3] __device__(int word) {{
-                     return scale * ({WRONG}) + bias;
+                     return scale * ({MISCOMPILED}) + bias;
                  }});
              }}
          }};
@@ -153,10 +156,10 @@ fn a_checkout_that_shadows_the_toolkit_is_the_projects_own_code() {
         template <class T> __device__ typename cub::Wide<T>::type load(const T* at) { return *at; }";
     let source = format!(
         "#include <load.h>\n__global__ void k(const short* __restrict__ in, int* out) {{
-            const auto word = load(in + threadIdx.x); out[threadIdx.x] = CUB_TWICE({WRONG}); }}
+            const auto word = load(in + threadIdx.x); out[threadIdx.x] = CUB_TWICE({MISCOMPILED}); }}
          __global__ void other() {{}}"
     );
-    let launch = launching("k");
+    let launch = launch_file_for("k");
     let files = [
         ("k.cu", &source[..]),
         ("k.launch.toml", &launch),
@@ -179,8 +182,11 @@ fn a_checkout_that_shadows_the_toolkit_is_the_projects_own_code() {
 fn headers_are_inlined_also_where_macros_have_to_stay() {
     let header = "#pragma once\n__device__ inline int value() { return VALUE; }";
     let source = "#include \"value.h\"\n#include \"value.h\"\n__global__ void k(short*, int* out) { out[threadIdx.x] = value(); }";
-    let folder =
-        folder_with(&[("k.cu", source), ("value.h", header), ("k.launch.toml", &launching("k"))]);
+    let folder = folder_with(&[
+        ("k.cu", source),
+        ("value.h", header),
+        ("k.launch.toml", &launch_file_for("k")),
+    ]);
     run(
         folder.path(),
         "k.cu --oracle differs --good=-DVALUE=1 --bad=-DVALUE=2 --time-limit 0s",
@@ -193,7 +199,7 @@ fn headers_are_inlined_also_where_macros_have_to_stay() {
 
 #[test]
 #[ignore = "slow"]
-fn untaken_arms_and_their_tables_go_in_a_few_tests() {
+fn untaken_branches_and_their_tables_are_sliced_away_in_a_few_tests() {
     let table = |n: usize| (0..300).map(|at| (at * n).to_string()).collect::<Vec<_>>().join(", ");
     let arms = (1..6).map(|n| {
         let table = table(n);
@@ -201,7 +207,7 @@ fn untaken_arms_and_their_tables_go_in_a_few_tests() {
     });
     let cases: String = (0..6).map(|n| format!("case {n}: return arm{n};\n")).collect();
     let source = format!(
-        "#include <cstdint>\n#include <cstddef>\n{}__device__ int arm0(const short* at) {{ const int32_t word = *at; return {WRONG}; }}
+        "#include <cstdint>\n#include <cstddef>\n{}__device__ int arm0(const short* at) {{ const int32_t word = *at; return {MISCOMPILED}; }}
          using Arm = int (*)(const short*);
          constexpr __device__ Arm choose(int n) {{ switch (n) {{ {cases} }} return nullptr; }}
          template <int N> __global__ void k(const short* __restrict__ in, int* out) {{
@@ -210,7 +216,7 @@ fn untaken_arms_and_their_tables_go_in_a_few_tests() {
          }}",
         arms.collect::<String>()
     );
-    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", &launching("k<0>"))]);
+    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", &launch_file_for("k<0>"))]);
     run(folder.path(), "k.cu --oracle bad-on-sm120", "").success().stderr(contains("again").not());
     let report = read_json(folder.path().join("k-reduced/report.json"));
     let slice = &report["passes"]["slice"];
@@ -237,11 +243,11 @@ fn a_slice_keeps_logical_operators_and_what_a_using_declaration_brings() {
          }}
          __global__ void k(const short* __restrict__ in, int* out) {{
              int word = in[threadIdx.x];
-             out[threadIdx.x] = {WRONG} + lib::both<int>() + lib::Walks<lib::Cursor>::value;
+             out[threadIdx.x] = {MISCOMPILED} + lib::both<int>() + lib::Walks<lib::Cursor>::value;
          }}
          __global__ void other(Unused) {{}}"
     );
-    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", &launching("k"))]);
+    let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", &launch_file_for("k"))]);
     run(folder.path(), "k.cu --oracle bad-on-sm120 --time-limit 0s", "").success();
     let reduced = read(folder.path().join("k-reduced/reduced/k.cu"));
     assert!(!reduced.contains("Unused") && !reduced.contains("Spare"), "{reduced}");

@@ -1,4 +1,4 @@
-//! Programs with `main`, run against the stand-in for the CUDA runtime.
+//! Programs with `main`, run against our replacement for the CUDA runtime.
 
 use crate::common::{self, TOOLKIT, folder_with, in_project, read, reduce};
 use predicates::str::contains;
@@ -17,7 +17,7 @@ fn record(file: &Path, output: &Path) -> assert_cmd::Command {
     command
 }
 
-/// What the program printed, if it exited 0.
+/// Asserts that the program exited with 0, and returns what it printed.
 fn output_of(command: &mut assert_cmd::Command) -> String {
     let stdout = command.assert().success().get_output().stdout.clone();
     let report: serde_json::Value = serde_json::from_slice(&stdout).unwrap();
@@ -25,7 +25,7 @@ fn output_of(command: &mut assert_cmd::Command) -> String {
     report["output"].as_str().unwrap().to_owned()
 }
 
-/// Records a program that checks itself. Gives the folder with its launch files, and its output.
+/// Records a program that checks itself. Returns the folder with its launch files, and its output.
 fn recorded(source: &str, flags: &[&str]) -> (tempfile::TempDir, String) {
     let folder = folder_with(&[("p.cu", &format!("{PRELUDE}{source}"))]);
     let output =
@@ -278,7 +278,7 @@ fn check_takes_a_program_with_virtual_functions() {
 }
 
 #[test]
-fn a_gap_in_the_recording_is_not_laid_to_the_source() {
+fn a_gap_in_the_recording_is_not_blamed_on_the_source() {
     let source = r#"
         using Function = int (*)();
         __device__ int one() { return 1; }
@@ -319,7 +319,7 @@ fn a_gap_in_the_recording_is_not_laid_to_the_source() {
 }
 
 #[test]
-fn the_device_has_its_targets_limits_and_each_fault_its_own_error() {
+fn the_device_has_its_targets_limits_and_each_trap_its_own_error_code() {
     let source = r#"
         #include <cassert>
         __global__ void k(int* p, int how) { assert(how); *(int*)((char*)p + how) = 1; }
@@ -350,7 +350,7 @@ fn the_device_has_its_targets_limits_and_each_fault_its_own_error() {
 }
 
 #[test]
-fn a_further_host_source_finds_the_header_beside_it() {
+fn an_additional_host_source_finds_the_header_beside_it() {
     let folder = folder_with(&[
         ("p.cu", "int seven(); int main() { return seven() - 7; }"),
         ("util/seven.cpp", "#include \"seven.h\"\nint seven() { return SEVEN; }"),

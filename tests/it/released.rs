@@ -1,6 +1,8 @@
-//! What an earlier release stored opens whole. `recorded/format_1.tar.gz` holds a kernel, a launch
-//! file with no `format`, a manifest, and the folder that commit 158a06d wrote for them with
-//! `reduce batch manifest.toml -o night`. `recorded/pair_sums` is the sample of a capture.
+//! Files that an earlier release stored must still open, with nothing lost.
+//!
+//! `tests/data/recorded/format_1.tar.gz` holds a kernel, a launch file with no `format`, a manifest,
+//! and the folder that commit 158a06d wrote for them with `reduce batch manifest.toml -o night`.
+//! The stored capture, `tests/data/recorded/pair_sums`, is opened by the tests in `capture`.
 
 use crate::common::{TOOLKIT, in_project, read, read_json, reduce};
 use serde_json::Value;
@@ -17,7 +19,7 @@ fn has_every_field(new: &Value, old: &Value) -> bool {
 }
 
 #[test]
-fn a_finished_batch_is_summed_up_and_not_run_again() {
+fn a_finished_batch_is_summarised_and_not_run_again() {
     let folder = format_1();
     let (summary, report) = ("night/summary.json", "night/cases/wrong/report.json");
     let both = || (read_json(folder.path().join(summary)), read(folder.path().join(report)));

@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 
 const KILLS: u8 = 20;
 
-/// All that the run writes stays in `folder`.
+/// A command that runs `reduce` so that all it writes stays in `folder`.
 fn command(folder: &Path, words: &[&str]) -> Command {
-    let mut command = common::unwaited();
+    let mut command = common::reduce_process();
     std::fs::create_dir_all(folder.join("tmp")).unwrap();
     command.current_dir(folder).env("TMPDIR", folder.join("tmp")).args(words);
     command.args(["--toolkit", TOOLKIT, "--run-on", "cpu", "--cache-dir", "cache", "-o", "out"]);
@@ -41,26 +41,28 @@ fn wait_until_nothing_is_left(folder: &Path) {
     assert_eq!(folder.join("tmp").read_dir().unwrap().count(), 0);
 }
 
-/// The smallest size that the run has announced.
-fn announced(folder: &Path) -> Option<u64> {
+/// The smallest token count in the run's progress lines so far.
+fn smallest_logged_size(folder: &Path) -> Option<u64> {
     let size = |line: &str| line.split_once("s] ")?.1.split_once(" tokens")?.0.parse().ok();
     read(folder.join("log")).lines().filter_map(size).min()
 }
 
-fn survives_kills(source: &Path, oracle: &str) {
+/// Kills a reduction `KILLS` times. No logged progress may be lost, and the result must be that of
+/// an undisturbed run.
+fn assert_survives_kills(source: &Path, oracle: &str) {
     let words = [source.to_str().unwrap(), "--oracle", oracle];
     let result = Path::new("out/reduced").join(source.file_name().unwrap());
-    let (calm, stormy, began) = (folder_with(&[]), folder_with(&[]), Instant::now());
-    finish(calm.path(), &words).success();
-    let (whole, folder, mut best) = (began.elapsed(), stormy.path(), u64::MAX);
+    let (undisturbed, killed, began) = (folder_with(&[]), folder_with(&[]), Instant::now());
+    finish(undisturbed.path(), &words).success();
+    let (whole, folder, mut best) = (began.elapsed(), killed.path(), u64::MAX);
     for seed in 0..KILLS {
         let mut run = start(folder, &words);
-        let share = f64::from(blake3::hash(&[seed]).as_bytes()[0]) / 256.0;
-        std::thread::sleep(whole.mul_f64(share / 5.0));
+        let fraction = f64::from(blake3::hash(&[seed]).as_bytes()[0]) / 256.0;
+        std::thread::sleep(whole.mul_f64(fraction / 5.0));
         run.kill().unwrap();
         run.wait().unwrap();
         wait_until_nothing_is_left(folder);
-        best = best.min(announced(folder).unwrap_or(best));
+        best = best.min(smallest_logged_size(folder).unwrap_or(best));
         if best < u64::MAX {
             let report = read_json(folder.join("out/report.json"));
             assert!(report["tokens"]["after"].as_u64().unwrap() <= best, "kill {seed}");
@@ -68,7 +70,7 @@ fn survives_kills(source: &Path, oracle: &str) {
         }
     }
     finish(folder, &words).success();
-    assert_eq!(read(folder.join(&result)), read(calm.path().join(&result)));
+    assert_eq!(read(folder.join(&result)), read(undisturbed.path().join(&result)));
 }
 
 fn with_script(script: &str) -> tempfile::TempDir {
@@ -84,7 +86,7 @@ fn twenty_kills_lose_nothing() {
     let test = "grep -q 300 k.cu && grep -q 700 k.cu && c++ -x c++ -fsyntax-only k.cu";
     let folder = with_script(test);
     let oracle = format!("script:{}/test.sh", folder.path().display());
-    survives_kills(&folder.path().join("k.cu"), &oracle);
+    assert_survives_kills(&folder.path().join("k.cu"), &oracle);
 }
 
 #[test]
@@ -102,14 +104,15 @@ fn a_kill_in_the_first_moments_leaves_nothing() {
 #[test]
 #[ignore = "takes minutes"]
 fn twenty_kills_lose_nothing_of_a_real_fault() {
-    survives_kills(&in_project("corpus/codebook_index/kernel.cu"), "bad-on-sm120");
+    assert_survives_kills(&in_project("corpus/codebook_index/kernel.cu"), "bad-on-sm120");
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_host_compilers_temporary_files_are_cleared_away() {
-    let litter = "#!/bin/sh\n[ \"$1\" = --version ] || mktemp >>\"$0.log\"\nexec g++ \"$@\"";
-    let folder = folder_with(&[("g++", litter)]);
+    let leaves_temporary_files =
+        "#!/bin/sh\n[ \"$1\" = --version ] || mktemp >>\"$0.log\"\nexec g++ \"$@\"";
+    let folder = folder_with(&[("g++", leaves_temporary_files)]);
     let (source, compiler) =
         (in_project("corpus/codebook_index/kernel.cu"), folder.path().join("g++"));
     make_executable(&compiler);
@@ -122,7 +125,7 @@ fn a_host_compilers_temporary_files_are_cleared_away() {
 }
 
 #[test]
-fn a_folder_has_one_run_and_an_interrupted_one_goes_on() {
+fn an_output_folder_is_locked_and_an_interrupted_run_resumes() {
     let test = "here=$(dirname \"$0\")\ngrep -q 300 k.cu || exit 1\n\
                 grep -q 700 k.cu || [ -e \"$here/free\" ] || { touch \"$here/held\"; setsid sleep 999; }";
     let (folder, words) = (with_script(test), ["k.cu", "--oracle", "script:test.sh"]);
@@ -143,7 +146,7 @@ fn a_folder_has_one_run_and_an_interrupted_one_goes_on() {
 
 #[test]
 fn a_slow_phase_is_in_the_log_and_the_time_limit_ends_a_test_under_way() {
-    // The first answer is slow, so the script's own limit is far off.
+    // The script's timeout is scaled from its first run. That run is slow, so `--time-limit` comes first.
     let folder = with_script("grep -q 100 k.cu && grep -q 700 k.cu && exec sleep 2\nsleep 999");
     let words = ["k.cu", "--oracle", "script:test.sh", "--time-limit", "3s"];
     finish(folder.path(), &words).success().stderr(contains("s] asking the oracle about"));
@@ -188,10 +191,10 @@ fn an_interrupt_ends_a_run_in_the_interpreter() {
     let launch = "[buffers]\nflag = { type = \"i32\", len = 1 }\n\
                   [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 1\nargs = [\"flag\"]";
     let folder = folder_with(&[("k.cu", source), ("k.launch.toml", launch)]);
-    let mut command = common::unwaited();
+    let mut command = common::reduce_process();
     command.current_dir(&folder).args(["__execute", "k.cu", "--arch=sm_90", "--toolkit", TOOLKIT]);
     let mut run = command.arg(format!("--budget={}", u64::MAX)).spawn().unwrap();
-    // Nothing but the interpreter takes this much of the process's own time.
+    // Only the interpreter uses this much CPU time in the process itself, so it is running by then.
     let ticks = || read(format!("/proc/{}/stat", run.id())).split(' ').nth(13)?.parse().ok();
     wait_until(|| ticks() > Some(50));
     kill_process(Pid::from_child(&run), Signal::INT).unwrap();
@@ -201,10 +204,10 @@ fn an_interrupt_ends_a_run_in_the_interpreter() {
 
 /// A scheduler signals every process of a job, and a batch then passes the signal on.
 #[test]
-fn a_second_sigterm_does_not_cut_a_tidy_stop_short() {
+fn a_second_sigterm_does_not_cut_a_graceful_stop_short() {
     let folder = with_script("sleep 0.1; grep -q 300 k.cu");
     let mut run = start(folder.path(), &["k.cu", "--oracle", "script:./test.sh"]);
-    wait_until(|| announced(folder.path()).is_some());
+    wait_until(|| smallest_logged_size(folder.path()).is_some());
     for _ in 0..3 {
         kill_process(Pid::from_child(&run), Signal::TERM).unwrap();
         std::thread::sleep(std::time::Duration::from_millis(1));

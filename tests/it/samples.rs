@@ -1,12 +1,13 @@
-//! The correct kernels of `kernels/samples` get no finding and a real GPU's results, and faults
-//! planted in them are found.
+//! The correct kernels of `kernels/samples` get no finding and give a real GPU's results, and bugs
+//! that are injected into them are found.
 
 use crate::common;
 use crate::common::execute::{execute, kernels_in, recording};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
 
-/// The buffers that approximate instructions or contraction decide, with their element's size.
+/// Buffers whose values depend on approximate instructions or on FMA contraction: the sample, the
+/// buffer and the size of an element.
 const ROUNDED: [(&str, &str, usize); 5] = [
     ("great_circle", "bearings", 8),
     ("great_circle", "distances", 8),
@@ -33,7 +34,7 @@ fn agrees_with_recording(name: &str, recorded: &Path, options: &[&str]) {
     let run = execute(&sample(name, "cu"), options);
     assert!(run.outcome == "finished" && run.findings.is_empty(), "{name} {options:?}: {run:#?}");
     // Padding may be copied.
-    let is_exact = run.liberties.iter().all(|it| it == "UnwrittenBytes");
+    let is_exact = run.unspecified_behaviour.iter().all(|it| it == "UnwrittenBytes");
     assert!(is_exact || !options.contains(&"--debug"), "{name} {options:?}");
     let files = std::fs::read_dir(recorded).unwrap().map(|entry| entry.unwrap().path());
     let buffers: Vec<_> = files.filter(|path| path.extension().unwrap() == "bin").collect();
@@ -63,7 +64,7 @@ fn unoptimised_samples_are_clean_and_right() {
 
 #[test]
 #[ignore = "slow"]
-fn samples_are_right_on_the_displaced_machine_too() {
+fn samples_are_right_in_a_relocated_run_too() {
     all_agree("debug", &["--arch", "sm_120", "--debug", "--displaced"]);
 }
 
@@ -75,24 +76,25 @@ fn optimised_samples_are_clean_and_right() {
     all_agree("optimised", &["--arch", "sm_90"]);
 }
 
-/// Each fault is a sample, a text that occurs once in it, and what takes its place.
-fn all_are_found(faults: &[(&str, &str, &str)], kinds: &[&str]) {
+/// Asserts that each injected bug gives a finding of one of `kinds`. A bug is a sample's name, a text
+/// that occurs once in the sample, and its replacement.
+fn assert_all_found(bugs: &[(&str, &str, &str)], kinds: &[&str]) {
     let is_missed = |&&(name, right, wrong): &&(&str, &str, &str)| {
         let (source, launch) = (common::read(sample(name, "cu")), sample(name, "launch.toml"));
         assert_eq!(source.matches(right).count(), 1, "`{right}` in {name}");
-        let folder = common::folder_with(&[("planted.cu", &source.replace(right, wrong))]);
+        let folder = common::folder_with(&[("injected.cu", &source.replace(right, wrong))]);
         let launch = launch.to_str().unwrap();
         let options = ["--launch", launch, "--arch", "sm_120", "--debug", "--checked"];
-        let findings = execute(&folder.path().join("planted.cu"), &options).findings;
+        let findings = execute(&folder.path().join("injected.cu"), &options).findings;
         !findings.iter().any(|found| kinds.contains(&&*found.kind) && !found.sites.is_empty())
     };
-    let missed: Vec<_> = faults.par_iter().filter(is_missed).collect();
+    let missed: Vec<_> = bugs.par_iter().filter(is_missed).collect();
     assert!(missed.is_empty(), "{missed:#?}");
 }
 
 #[test]
 fn dropped_synchronisation_is_a_race() {
-    let faults = [
+    let bugs = [
         ("cub_block_scan", "__syncthreads();  // the scan's storage is free", ""),
         ("gemm_f32", "__syncthreads();  // loaded", ""),
         ("gemm_f32", "__syncthreads();  // used", ""),
@@ -121,18 +123,18 @@ fn dropped_synchronisation_is_a_race() {
         ("spin_lock", "__threadfence();  // the update before the unlock", ""),
         ("scan_look_back", "st.release.gpu", "st.relaxed.gpu"),
     ];
-    all_are_found(&faults, &["shared-race", "global-race"]);
+    assert_all_found(&bugs, &["shared-race", "global-race"]);
 }
 
 #[test]
 fn dropped_synchronisation_may_end_the_run_before_the_second_access() {
     let never_waits = ("named_barriers", "if (round > 0) wait<kEmpty>();", "");
-    all_are_found(&[never_waits], &["divergent-barrier"]);
+    assert_all_found(&[never_waits], &["divergent-barrier"]);
 }
 
 #[test]
 fn an_index_off_by_one_is_out_of_bounds() {
-    let faults = [
+    let bugs = [
         ("bit_fields", "registers[now.source]", "registers[now.source + 1]"),
         ("crc_variables", "i < length", "i <= length"),
         ("cub_warp", "totals[t / 8]", "totals[t / 8 + 1]"),
@@ -152,12 +154,12 @@ fn an_index_off_by_one_is_out_of_bounds() {
         ("stencil_3d", "k > 0", "k >= 0"),
         ("virtual_calls", "t % 3", "t % 4"),
     ];
-    all_are_found(&faults, &["out-of-bounds"]);
+    assert_all_found(&bugs, &["out-of-bounds"]);
 }
 
 #[test]
 fn a_removed_initialiser_is_an_uninitialised_read() {
-    let faults = [
+    let bugs = [
         ("bit_fields", "flags.executed = 0;", ""),
         ("crc_variables", "crc = recipe.seed;", "crc;"),
         ("gemm_f32", "[kPatch] = {};", "[kPatch];"),
@@ -177,5 +179,5 @@ fn a_removed_initialiser_is_an_uninitialised_read() {
         ("stencil_3d", "flow = 0;", "flow;"),
         ("wide_integers", "result = 1;", "result;"),
     ];
-    all_are_found(&faults, &["uninitialised"]);
+    assert_all_found(&bugs, &["uninitialised"]);
 }

@@ -18,7 +18,7 @@ const RACE: &str = "__global__ void k(int* out) {
     out[threadIdx.x] = tile[63 - threadIdx.x];
 }";
 
-/// About 30,000 instructions a block, and then `LAST`.
+/// A kernel that runs about 30,000 instructions in each block, and then the statement `LAST`.
 const LONG: &str = "__global__ void k(int* out) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     unsigned x = i;
@@ -45,7 +45,7 @@ fn sanitize(folder: &TempDir, more: &str) -> assert_cmd::assert::Assert {
     run(folder, &["sanitize", "k.cu"], more)
 }
 
-fn printed(run: assert_cmd::assert::Assert) -> Value {
+fn printed_json(run: assert_cmd::assert::Assert) -> Value {
     serde_json::from_slice(&run.get_output().stdout).unwrap()
 }
 
@@ -71,7 +71,9 @@ fn a_finding_reads_like_a_compilers_and_a_clean_kernel_exits_0() {
 fn json_and_sarif_hold_the_same_findings() {
     let folder = case("a b#", RACE, 1);
     let report = |format| {
-        printed(run(&folder, &["sanitize", "a b#.cu", "--waive=uninitialised", format], "").code(3))
+        printed_json(
+            run(&folder, &["sanitize", "a b#.cu", "--waive=uninitialised", format], "").code(3),
+        )
     };
     let (json, sarif) = (report("--format=json"), report("--format=sarif"));
     let finding = &json["findings"][0];
@@ -107,11 +109,12 @@ fn what_cannot_be_checked_is_not_clean() {
         contains("not checked: the interpreter cannot run this")
             .and(contains("not known to be clean")),
     );
-    let missing = printed(run(&folder, &["sanitize", "none.cu", "--format=json"], "").code(2));
+    let missing = printed_json(run(&folder, &["sanitize", "none.cu", "--format=json"], "").code(2));
     assert!(missing["not_checked"][0].as_str().unwrap().contains("none.cu"), "{missing}");
 
     let folder = case("k", &LONG.replace("out[i] = x", "if (x == 99) *out = 1"), 4_000_000);
-    let partial = printed(sanitize(&folder, "--format json --time-limit 3s -- -DLAST=").code(2));
+    let partial =
+        printed_json(sanitize(&folder, "--format json --time-limit 3s -- -DLAST=").code(2));
     assert!(partial["launches"][0]["blocks_checked"].as_u64().unwrap() < 4_000_000, "{partial}");
     assert!(
         partial["not_checked"][1].as_str().unwrap().contains("has 4000000 blocks, and "),
@@ -125,7 +128,7 @@ fn a_kernel_that_ends_in_one_order_only_gets_a_note() {
         if (threadIdx.x == 0 && atomicAdd(out, 1) > blockIdx.x + SLACK) __trap();
     }";
     let folder = case("k", source, 2);
-    let notes = |more| printed(sanitize(&folder, more).code(0))["notes"].to_string();
+    let notes = |more| printed_json(sanitize(&folder, more).code(0))["notes"].to_string();
     assert!(notes("--format json -- -DSLACK=0").contains("`k` faults or takes too long"));
     assert_eq!(notes("--format json -- -DSLACK=1"), "[]");
 }
@@ -157,8 +160,9 @@ fn programs_and_ptx_are_checked_too() {
 #[test]
 fn a_race_between_distant_blocks_is_found_alike_on_any_number_of_cores() {
     let folder = case("k", &LONG.replace("LAST", "if (i == 30000) out[i] = out[20000]"), 512);
-    let [one, many] = ["-j1 --cache-dir one", "-j5 --cache-dir many"]
-        .map(|options| printed(sanitize(&folder, &format!("--format json {options}")).code(3)));
+    let [one, many] = ["-j1 --cache-dir one", "-j5 --cache-dir many"].map(|options| {
+        printed_json(sanitize(&folder, &format!("--format json {options}")).code(3))
+    });
     assert_eq!(one, many);
     let detail = one["findings"][0]["detail"].as_str().unwrap();
     assert!(
@@ -170,14 +174,15 @@ fn a_race_between_distant_blocks_is_found_alike_on_any_number_of_cores() {
 }
 
 #[test]
-fn other_schedules_say_the_same_beside_the_checked_run_as_after_it() {
+fn other_schedules_give_the_same_findings_in_parallel_as_in_sequence() {
     let chain = "volatile int* sum = out; if (threadIdx.x == 0) *sum = *sum / 2 + blockIdx.x";
-    let late_fault = format!("{chain}; if (i == 30000) out[-1] = 0");
-    for (last, kind) in [(chain, "schedule-dependent"), (&late_fault, "out-of-bounds")] {
+    let late_error = format!("{chain}; if (i == 30000) out[-1] = 0");
+    for (last, kind) in [(chain, "schedule-dependent"), (&late_error, "out-of-bounds")] {
         let source = LONG.replace("out[i] = x", "if (i > 0) out[i] = x").replace("LAST", last);
         let folder = case("k", &source, 512);
-        let [one, many] = ["-j1 --cache-dir one", "-j5 --cache-dir many"]
-            .map(|options| printed(sanitize(&folder, &format!("--format json {options}")).code(3)));
+        let [one, many] = ["-j1 --cache-dir one", "-j5 --cache-dir many"].map(|options| {
+            printed_json(sanitize(&folder, &format!("--format json {options}")).code(3))
+        });
         assert_eq!(one, many);
         assert_eq!(one["findings"][0]["kind"], kind);
     }
@@ -196,7 +201,7 @@ fn a_long_launch_is_cut_to_the_block_that_goes_wrong() {
 }
 
 #[test]
-fn a_broken_promise_that_gets_no_cure_names_its_pointer() {
+fn a_restrict_violation_with_no_fix_names_its_pointer() {
     // No patch can take the qualifier out of one use of the macro.
     let source = "#define POINTER int* __restrict__
         __global__ void k(POINTER out) {

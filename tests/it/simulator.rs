@@ -1,4 +1,4 @@
-//! `--run-on sass`: faults of ptxas with no GPU.
+//! `--run-on sass`: bugs in ptxas, found with no GPU.
 
 use crate::common::{self, folder_with, in_project, read, read_json, reduce};
 use predicates::prelude::*;
@@ -6,8 +6,8 @@ use predicates::str::contains;
 use serde_json::Value;
 use std::path::Path;
 
-/// Its ptxas has the faults of `window_mask`, `packed_add` and `shift_pair_minus`.
-const FAULTY: &str = "13.0.88";
+/// The release whose ptxas miscompiles `window_mask`, `packed_add` and `shift_pair_minus`.
+const BUGGY_TOOLKIT: &str = "13.0.88";
 const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", values = [5, 7] }\n\
                       [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 32\nargs = [\"out\"]\n";
 
@@ -27,7 +27,7 @@ fn check_kernel(source: &str, more: &str) -> assert_cmd::assert::Assert {
     simulate(folder.path(), &format!("check k.cu --toolkit 13.2.51 {more}"))
 }
 
-/// Gives the report, once it is known to blame ptxas on simulated evidence.
+/// Reduces a case, asserts that the report blames ptxas on simulated evidence, and returns the report.
 fn reduced(case: &str, arch: u32, toolkit: &str) -> Value {
     let out = folder_with(&[]);
     let case = in_project("corpus").join(case);
@@ -39,25 +39,26 @@ fn reduced(case: &str, arch: u32, toolkit: &str) -> Value {
         (&"compiler-back-end".into(), &true.into())
     );
     assert!(
-        common::has_a_first_screen(&out.path().join("out")).contains("run `run.sh` on a real card")
+        common::assert_first_screen(&out.path().join("out"))
+            .contains("run `run.sh` on a real card")
     );
     report
 }
 
-fn parts_at(report: &Value, opcode: &str) {
+fn assert_first_divergence(report: &Value, opcode: &str) {
     let instruction = report["parting"]["instruction"].as_str().unwrap_or_default();
     assert!(instruction.contains(opcode), "{}", report["parting"]);
 }
 
 /// The wrong values are those that an H200 gives.
 #[test]
-fn faults_of_ptxas_show_with_the_values_of_the_card() {
+fn bugs_in_ptxas_show_with_the_values_of_the_card() {
     for arch in [90, 120] {
-        check("reports/shift_pair_minus.ptx", arch, FAULTY).success().stdout(
+        check("reports/shift_pair_minus.ptx", arch, BUGGY_TOOLKIT).success().stdout(
             contains("is 17237298777891709894, not").and(contains("in the simulator, on no GPU")),
         );
     }
-    check("packed_add/program.cu", 120, FAULTY)
+    check("packed_add/program.cu", 120, BUGGY_TOOLKIT)
         .success()
         .stdout(contains("out[0] is 152, not 153"));
     check("packed_add/program.cu", 120, "13.2.86").code(1);
@@ -68,12 +69,12 @@ fn faults_of_ptxas_show_with_the_values_of_the_card() {
 fn each_fault_shows_with_its_bad_toolkit_and_not_with_its_good_one() {
     reduce().args(["toolkit", "install", "13.1.115", "13.3.73", "13.4.92"]).assert().success();
     for (case, bad, good, wrong) in [
-        ("window_mask/program.cu", FAULTY, "13.4.92", "out[0] is 64, not 16"),
-        ("packed_add/program.cu", FAULTY, "13.1.115", "out[0] is 152, not 153"),
-        ("reports/shift_pair_minus.cu", FAULTY, "13.3.73", "is 17237298777891709894"),
-        ("found/negated_short.cu", FAULTY, "13.4.92", "is 32768, not -32768"),
-        ("found/half_as_byte.cu", FAULTY, "13.4.92", "is 2, not 1"),
-        ("found/saturated_short.cu", "13.4.92", FAULTY, "is -1, not 65535"),
+        ("window_mask/program.cu", BUGGY_TOOLKIT, "13.4.92", "out[0] is 64, not 16"),
+        ("packed_add/program.cu", BUGGY_TOOLKIT, "13.1.115", "out[0] is 152, not 153"),
+        ("reports/shift_pair_minus.cu", BUGGY_TOOLKIT, "13.3.73", "is 17237298777891709894"),
+        ("found/negated_short.cu", BUGGY_TOOLKIT, "13.4.92", "is 32768, not -32768"),
+        ("found/half_as_byte.cu", BUGGY_TOOLKIT, "13.4.92", "is 2, not 1"),
+        ("found/saturated_short.cu", "13.4.92", BUGGY_TOOLKIT, "is -1, not 65535"),
         ("argmin_cub/program.cu", "13.3.73", "13.2.86", "is 4294934528, not 32768"),
     ] {
         check(case, 90, bad).success().stdout(contains(wrong));
@@ -82,17 +83,20 @@ fn each_fault_shows_with_its_bad_toolkit_and_not_with_its_good_one() {
 }
 
 #[test]
-fn ptx_is_reduced_to_the_instruction_at_which_the_values_part() {
-    parts_at(&reduced("reports/shift_pair_minus.ptx", 120, FAULTY), "SHF.L.W");
+fn ptx_is_reduced_to_the_instruction_at_which_the_values_diverge() {
+    assert_first_divergence(
+        &reduced("reports/shift_pair_minus.ptx", 120, BUGGY_TOOLKIT),
+        "SHF.L.W",
+    );
 }
 
 #[test]
 #[ignore = "slow"]
 fn sources_are_reduced_to_the_back_end() {
-    let packed_add = reduced("packed_add/program.cu", 90, FAULTY);
-    parts_at(&packed_add, "VIADD.16x2");
+    let packed_add = reduced("packed_add/program.cu", 90, BUGGY_TOOLKIT);
+    assert_first_divergence(&packed_add, "VIADD.16x2");
     assert!(packed_add["parting"]["line"].is_u64());
-    parts_at(&reduced("window_mask/program.cu", 90, FAULTY), "VIMNMX3");
+    assert_first_divergence(&reduced("window_mask/program.cu", 90, BUGGY_TOOLKIT), "VIMNMX3");
 }
 
 #[test]
@@ -104,7 +108,7 @@ fn generated_kernels_give_the_bytes_of_the_card() {
     // File 0 has a kernel that this ptxas gets wrong for sm_90. No card has run sm_120's code.
     for (file, arch) in [("0", "sm_90"), ("2", "sm_120")] {
         let words = format!(
-            "__compare {file}.cu {file}.launch.toml --arch {arch} --toolkit {FAULTY} --run-on sass --cache-dir cache -- -fmad=false"
+            "__compare {file}.cu {file}.launch.toml --arch {arch} --toolkit {BUGGY_TOOLKIT} --run-on sass --cache-dir cache -- -fmad=false"
         );
         let output = reduce().current_dir(&folder).args(words.split(' ')).unwrap().stdout;
         let rows =
@@ -116,7 +120,7 @@ fn generated_kernels_give_the_bytes_of_the_card() {
 }
 
 #[test]
-fn the_functions_of_the_driver_are_there() {
+fn printf_assert_and_malloc_are_simulated() {
     let source = r#"#include <cassert>
         #include <cstdio>
         __global__ void k(int* out) {
@@ -143,7 +147,7 @@ fn what_is_not_simulated_is_refused_by_name() {
 }
 
 #[test]
-fn a_block_that_waits_for_a_later_one_is_no_hang_of_ptxas() {
+fn a_block_that_waits_for_a_later_one_is_not_blamed_on_ptxas() {
     let source = "__global__ void k(int* out) {
         if (blockIdx.x == 1) atomicExch(out, 0);
         while (atomicAdd(out, 0) != 0) {}
@@ -156,14 +160,14 @@ fn a_block_that_waits_for_a_later_one_is_no_hang_of_ptxas() {
 }
 
 #[test]
-fn a_form_that_was_held_to_nothing_leaves_the_verdict_undetermined() {
-    let faulty = read(in_project("corpus/reports/shift_pair_minus.ptx"));
-    let with_a_hint = faulty.replace("ld.global", "ld.global.L2::256B");
+fn an_unvalidated_instruction_variant_leaves_the_verdict_undetermined() {
+    let original = read(in_project("corpus/reports/shift_pair_minus.ptx"));
+    let with_a_hint = original.replace("ld.global", "ld.global.L2::256B");
     let launch = read(in_project("corpus/reports/shift_pair_minus.launch.toml"));
     let folder = folder_with(&[("k.ptx", &with_a_hint), ("k.launch.toml", &launch)]);
     simulate(
         folder.path(),
-        &format!("k.ptx -o out --time-limit 0s --oracle bad-on-sm90 --toolkit {FAULTY}"),
+        &format!("k.ptx -o out --time-limit 0s --oracle bad-on-sm90 --toolkit {BUGGY_TOOLKIT}"),
     )
     .success()
     .stdout(contains("verdict: undetermined").and(contains("LTC256B")));
@@ -174,16 +178,16 @@ fn a_form_that_was_held_to_nothing_leaves_the_verdict_undetermined() {
 }
 
 #[test]
-fn right_ptx_with_no_card_leads_to_the_simulator() {
+fn correct_ptx_without_a_gpu_gets_the_advice_to_use_the_simulator() {
     let mut command = reduce();
     command.arg("check").arg(in_project("corpus/reports/shift_pair_minus.ptx"));
-    command.args(["--oracle", "bad-on-sm120", "--run-on", "cpu", "--toolkit", FAULTY]);
+    command.args(["--oracle", "bad-on-sm120", "--run-on", "cpu", "--toolkit", BUGGY_TOOLKIT]);
     command.assert().code(2).stderr(contains("--run-on sass"));
 }
 
 #[test]
 #[ignore = "slow"]
-fn another_toolkit_that_cannot_be_simulated_costs_no_report() {
+fn another_toolkit_that_cannot_be_simulated_does_not_prevent_the_report() {
     let real = common::nvcc();
     let nvcc = format!(
         "#!/bin/sh\n[ \"$1\" = --version ] && exec echo 'release 99.0, V99.0.1'\nexec '{}' \"$@\"\n",
@@ -198,7 +202,16 @@ fn another_toolkit_that_cannot_be_simulated_costs_no_report() {
         .env("CUDA_PATH", &newer)
         .arg("triage")
         .arg(in_project("corpus/packed_add/kernel.cu"))
-        .args(["-o", "out", "--oracle", "bad-on-sm90", "--run-on", "sass", "--toolkit", FAULTY])
+        .args([
+            "-o",
+            "out",
+            "--oracle",
+            "bad-on-sm90",
+            "--run-on",
+            "sass",
+            "--toolkit",
+            BUGGY_TOOLKIT,
+        ])
         .assert()
         .success();
     assert_eq!(read_json(folder.path().join("out/report.json"))["verdict"], "compiler-back-end");

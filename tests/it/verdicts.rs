@@ -1,8 +1,8 @@
-//! Faults that once got an all-clear, correct programs that once were accused, and the cures.
+//! Bugs that are easy to miss, correct programs that are easy to blame, and the suggested fixes.
 //!
-//! Each file of `tests/data/variants` holds three faults of one kind, chosen by `VARIANT`, and is correct
+//! Each file of `tests/data/variants` holds three bugs of one kind, chosen by `VARIANT`, and is correct
 //! with `FIXED`. A comment `//!N KIND` marks each line that variant N's first finding must name, and
-//! `, cure TEXT` after it gives a part of the cure.
+//! `, fix TEXT` after it gives a part of the suggested fix.
 
 mod undefined;
 
@@ -12,7 +12,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-fn ask(source: &Path, words: &[&str]) -> Value {
+fn check_json(source: &Path, words: &[&str]) -> Value {
     let mut command = reduce();
     command.arg("check").arg(source).args(["--json", "--oracle", "bad-on-sm120"]);
     let output = command.args(["--toolkit", TOOLKIT, "--run-on", "cpu"]).args(words).output();
@@ -36,24 +36,24 @@ fn check_variant(name: &str, variant: u32) {
     let choice = format!("-DVARIANT={variant}");
     let words = ["--launch", launch.to_str().unwrap(), "--", &choice];
     let words = &words[if text.contains("main(") { 2 } else { 0 }..];
-    let (mut lines, mut cure) = (BTreeSet::new(), None);
+    let (mut lines, mut fix) = (BTreeSet::new(), None);
     for (line, number) in text.lines().zip(1..) {
         let mark = line.split_once("//!").map_or("", |(_, mark)| mark);
         let (mark, advice) =
-            mark.split_once(", cure ").map_or((mark, None), |it| (it.0, Some(it.1)));
+            mark.split_once(", fix ").map_or((mark, None), |it| (it.0, Some(it.1)));
         if mark.contains(&variant.to_string()) {
             lines.insert((mark.rsplit(' ').next().unwrap(), number));
-            cure = cure.or(advice);
+            fix = fix.or(advice);
         }
     }
-    let answer = ask(&source, words);
+    let answer = check_json(&source, words);
     assert_eq!(first_finding(&answer), lines, "{name} {variant}: {answer:#}");
-    let is_lesser = lines.first().unwrap().0 == "unfenced-read";
-    assert_eq!(answer["exit"], if is_lesser { 1 } else { 3 });
-    if let Some(cure) = cure {
-        assert!(answer["cure"].as_str().is_some_and(|it| it.contains(cure)), "{answer:#}");
+    let is_non_fatal = lines.first().unwrap().0 == "unfenced-read";
+    assert_eq!(answer["exit"], if is_non_fatal { 1 } else { 3 });
+    if let Some(fix) = fix {
+        assert!(answer["cure"].as_str().is_some_and(|it| it.contains(fix)), "{answer:#}");
     }
-    assert_clean(&ask(&source, &[words, &["-DFIXED"]].concat()));
+    assert_clean(&check_json(&source, &[words, &["-DFIXED"]].concat()));
 }
 
 macro_rules! variants {
@@ -81,8 +81,8 @@ variants!(alignment async_copy dependent heap host narrow_atomic overlap padding
 
 #[test]
 #[ignore = "slow"]
-fn the_reported_faults_are_found_and_their_mended_forms_are_clean() {
-    for (name, kind, lines, cure) in [
+fn the_reported_bugs_are_found_and_their_fixed_versions_are_clean() {
+    for (name, kind, lines, fix) in [
         ("verdicts/copy_not_awaited", "unawaited-copy", &[8, 16][..], "__pipeline_wait_prior"),
         ("reports/dependent_launch", "unawaited-launch", &[7, 18], "cudaGridDependencySynchronize"),
         ("reports/fragment_alignment", "misaligned", &[11, 21], "`alignas(16)` on `fragment`"),
@@ -92,26 +92,26 @@ fn the_reported_faults_are_found_and_their_mended_forms_are_clean() {
         ("reports/shuffle_is_no_fence", "unfenced-read", &[10, 15], "__syncwarp()"),
     ] {
         let source = in_project(&format!("corpus/{name}.cu"));
-        let answer = ask(&source, &[]);
+        let answer = check_json(&source, &[]);
         assert_eq!(first_finding(&answer), lines.iter().map(|&line| (kind, line)).collect());
-        assert!(answer["cure"].as_str().unwrap_or("").contains(cure), "{answer:#}");
+        assert!(answer["cure"].as_str().unwrap_or("").contains(fix), "{answer:#}");
         if read(&source).contains("FIXED") {
-            assert_clean(&ask(&source, &["--", "-DFIXED"]));
+            assert_clean(&check_json(&source, &["--", "-DFIXED"]));
         }
     }
     for name in ["padding_copy", "larger_heap", "release_then_store", "short_atomic"] {
-        assert_clean(&ask(&in_project(&format!("corpus/verdicts/{name}.cu")), &[]));
+        assert_clean(&check_json(&in_project(&format!("corpus/verdicts/{name}.cu")), &[]));
     }
 }
 
 #[test]
 fn a_program_with_a_filtered_texture_is_clean() {
-    assert_clean(&ask(&in_project("corpus/reports/texture_depth_sweep.cu"), &[]));
+    assert_clean(&check_json(&in_project("corpus/reports/texture_depth_sweep.cu"), &[]));
 }
 
 #[test]
 #[ignore = "slow"]
-fn a_pointer_that_the_compiler_loses_in_a_cluster_is_its_fault() {
+fn a_pointer_that_the_compiler_loses_in_a_cluster_is_a_front_end_bug() {
     let folder = folder_with(&[]);
     let words = "-o out --oracle bad-on-sm90 --run-on cpu --toolkit 13.2.86 -- -arch=sm_90a";
     reduce()
@@ -123,7 +123,7 @@ fn a_pointer_that_the_compiler_loses_in_a_cluster_is_its_fault() {
     assert_eq!(read_json(folder.path().join("out/report.json"))["verdict"], "compiler-front-end");
 }
 
-/// The report on `source` as it is, which is launched like the variants.
+/// The report on `source`, with no time for a search and with the launch file of the variants.
 fn triage(source: &str, folder: &Path) -> Value {
     std::fs::write(folder.join("k.cu"), source).unwrap();
     let launch = in_project("tests/data/variants/k.launch.toml");
@@ -141,10 +141,10 @@ fn one_thread(body: &str) -> String {
 
 #[test]
 #[ignore = "slow"]
-fn a_doubt_that_the_fault_needs_is_its_cause_and_gets_its_cure() {
+fn a_doubt_that_the_fault_needs_is_its_cause_and_gets_a_fix() {
     let load = |to| format!(r#"asm volatile("ld.global.s32 %0, [%1];" : "=r"({to}) : "l"(b));"#);
     let twice = format!("int x, y; {} b[0] = 9; {} b[0] = 1; b[1] = x ^ y;", load("x"), load("y"));
-    for (body, cure) in [
+    for (body, fix) in [
         ("int most = a[1] + 2147483646; b[0] = most + 1 > most;", "compute in `unsigned`"),
         (&twice.replace(" volatile", ""), "write `asm volatile`"),
         (
@@ -156,7 +156,7 @@ fn a_doubt_that_the_fault_needs_is_its_cause_and_gets_its_cure() {
         let folder = folder_with(&[]);
         let report = triage(&one_thread(body), folder.path());
         assert_eq!(report["verdict"], "source-fault", "{report:#}");
-        assert!(report["workaround"].as_str().unwrap().contains(cure), "{report:#}");
+        assert!(report["workaround"].as_str().unwrap().contains(fix), "{report:#}");
         assert_eq!(report["workaround_may_only_hide"], false);
         assert!(read(folder.path().join("out/workaround.patch")).contains("+++ b/k.cu"));
     }
@@ -178,9 +178,9 @@ fn no_compiler_is_blamed_for_a_kernel_that_ends_in_one_order_only() {
 
 #[test]
 #[ignore = "slow"]
-fn a_doubt_that_the_fault_survives_is_written_away() {
+fn a_doubt_is_resolved_by_a_rewrite_that_the_fault_survives() {
     let fault = "int word = ((short*)a)[600]; word = *(unsigned char*)&word + word; b[0] = word;";
-    for (doubtful, gone) in [
+    for (doubtful, rewrite) in [
         ("b[1] = a[2] + 2147483647;", "unsigned"),
         (r#"asm("ld.global.s32 %0, [%1];" : "=r"(b[1]) : "l"(b + 2));"#, "volatile"),
         ("__shared__ int s[2];\n((long*)s)[a[0]] = 7;\nb[1] = s[0];", "alignas"),
@@ -190,12 +190,12 @@ fn a_doubt_that_the_fault_survives_is_written_away() {
         let report = triage(&source, folder.path());
         assert_eq!(report["verdict"], "compiler-front-end", "{report:#}");
         assert_eq!(report["doubts"], serde_json::json!([]));
-        assert!(read(folder.path().join("out/reduced/k.cu")).contains(gone), "{gone}");
+        assert!(read(folder.path().join("out/reduced/k.cu")).contains(rewrite), "{rewrite}");
     }
 }
 
 #[test]
-fn the_result_of_another_input_is_set_aside() {
+fn the_result_of_another_input_is_moved_to_a_subfolder() {
     let folder = folder_with(&[("s.sh", "#!/bin/sh\n"), ("a.cu", "int a;"), ("b.cu", "int b, c;")]);
     common::make_executable(&folder.path().join("s.sh"));
     let run = |name| {

@@ -1,4 +1,4 @@
-// Launches in each way, and on each kind of memory, that capture must follow or must name.
+// Launches in each way, and on each kind of memory, that capture must record or report as omitted.
 #include <cstdio>
 
 __managed__ int total;

@@ -1,4 +1,4 @@
-// Reads a texture and a tensor, writes a surface, and then overflows, which an optimiser shows.
+// Reads a texture and a tensor, writes a surface, and then has a signed overflow that changes the optimised result.
 struct alignas(64) Map { char bytes[128]; };
 
 __global__ void k(const __grid_constant__ Map map, const Map* stored, cudaTextureObject_t image,

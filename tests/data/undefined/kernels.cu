@@ -1,5 +1,5 @@
-// Kernels with undefined behaviour that an optimiser can use. Each begins at a line `//// NAME SIGN`, and
-// is compiled by itself. SIGN is the finding or the doubt that must stand against it. `a[i]` is `i`.
+// Kernels with undefined behaviour that an optimiser can use. Each begins at a line `//// NAME KIND`, and
+// is compiled by itself. KIND is the finding or the doubt that it must get. `a[i]` is `i`.
 
 //// pointer_wraps_in_a_comparison pointer-overflow
 __global__ void k(int* a, int* b) {
@@ -181,12 +181,12 @@ __global__ void k(int* a, int* b) {
     for (int i = a[1] + 2147483640; i > 0 && n < 20; ++i) ++n;
     b[0] = n;
 }
-//// least_integer_is_negated signed-overflow
+//// int_min_is_negated signed-overflow
 __global__ void k(int* a, int* b) {
     int least = a[1] ^ 0x80000001;
     b[0] = least < 0 && -least > 0;
 }
-//// magnitude_of_the_least_integer signed-overflow
+//// magnitude_of_int_min signed-overflow
 __global__ void k(int* a, int* b) {
     int least = a[1] ^ 0x80000001;
     b[0] = abs(least) < 0;

@@ -1,4 +1,4 @@
-// Correct code in many of the forms that the marks must compile on, and find nothing in.
+// Correct code in many styles. Its instrumented build must compile and give no finding.
 #include <cuda_fp16.h>
 #include <cuda/std/array>
 #include <cuda/std/utility>

@@ -9,7 +9,7 @@ __global__ void k(int* a, int* b) {
     __pipeline_wait_prior(0);
 #endif
     __syncthreads();
-    b[blockIdx.x * 32 + threadIdx.x] = tile[threadIdx.x];  //!1 unawaited-copy, cure __pipeline_wait_prior(0)
+    b[blockIdx.x * 32 + threadIdx.x] = tile[threadIdx.x];  //!1 unawaited-copy, fix __pipeline_wait_prior(0)
 }
 #elif VARIANT == 2  // A wait covers the thread's own copies, and not its neighbour's.
 __global__ void k(int* a, int* b) {
@@ -20,9 +20,9 @@ __global__ void k(int* a, int* b) {
 #ifdef FIXED
     __syncthreads();
 #endif
-    b[blockIdx.x * 32 + threadIdx.x] = tile[threadIdx.x ^ 1];  //!2 shared-race, cure __sync
+    b[blockIdx.x * 32 + threadIdx.x] = tile[threadIdx.x ^ 1];  //!2 shared-race, fix __sync
 }
-#else  // The barrier is told of the threads, and not of their copies.
+#else  // The barrier counts the threads, but not their copies.
 __device__ unsigned in_shared(void* object) { return __cvta_generic_to_shared(object); }
 __global__ void k(int* a, int* b) {
     __shared__ int tile[32];

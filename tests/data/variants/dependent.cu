@@ -17,12 +17,12 @@ __global__ void second(int* data, int* scratch) {
 #ifdef FIXED
     cudaGridDependencySynchronize();
 #endif
-#if VARIANT == 1  // It never waits.
-    scratch[threadIdx.x] = data[threadIdx.x];  //!1 unawaited-launch, cure cudaGridDependencySynchronize()
-#elif VARIANT == 2  // It clears what the first still reads.
-    scratch[threadIdx.x] = 0;  //!2 unawaited-launch, cure cudaGridDependencySynchronize()
+#if VARIANT == 1  // The second kernel never waits.
+    scratch[threadIdx.x] = data[threadIdx.x];  //!1 unawaited-launch, fix cudaGridDependencySynchronize()
+#elif VARIANT == 2  // The second kernel clears what the first still reads.
+    scratch[threadIdx.x] = 0;  //!2 unawaited-launch, fix cudaGridDependencySynchronize()
     cudaGridDependencySynchronize();
-#else  // Only one of its threads waits.
+#else  // Only one thread of the second kernel waits.
     if (threadIdx.x == 31) cudaGridDependencySynchronize();
     scratch[threadIdx.x] = data[threadIdx.x];  //!3 unawaited-launch
 #endif

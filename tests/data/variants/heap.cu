@@ -1,4 +1,4 @@
-// Each thread uses what it allocates unchecked, so the heap that the host sets decides.
+// No thread checks the result of its allocation, so the heap size that the host sets must suffice.
 #if VARIANT == 1
 constexpr size_t kThreads = 1, kEach = 12 << 20;
 #elif VARIANT == 2

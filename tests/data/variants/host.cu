@@ -17,12 +17,12 @@ int main() {
 #ifdef FIXED
     cudaStreamSynchronize(stream);
 #endif
-#if VARIANT == 1  // It reads what a kernel still writes.
-    seen = data[3];  //!1 stream-race, cure cudaDeviceSynchronize()
-#elif VARIANT == 2  // It refills what a copy still reads.
-    pinned[5] = 0;  //!2 stream-race, cure cudaDeviceSynchronize()
-#else  // It reads what a copy still writes.
-    seen = pinned[3];  //!3 stream-race, cure cudaDeviceSynchronize()
+#if VARIANT == 1  // The host reads what a kernel still writes.
+    seen = data[3];  //!1 stream-race, fix cudaDeviceSynchronize()
+#elif VARIANT == 2  // The host refills what a copy still reads.
+    pinned[5] = 0;  //!2 stream-race, fix cudaDeviceSynchronize()
+#else  // The host reads what a copy still writes.
+    seen = pinned[3];  //!3 stream-race, fix cudaDeviceSynchronize()
 #endif
     return cudaDeviceSynchronize() + (seen > 6);
 }

@@ -16,8 +16,8 @@ __global__ void k(int* a, int* b) {
     __syncwarp();
 #endif
 #if VARIANT == 2
-    mine[lane] = any + mine[32 + (lane ^ 1)];  //!2 unfenced-read, cure __syncwarp()
+    mine[lane] = any + mine[32 + (lane ^ 1)];  //!2 unfenced-read, fix __syncwarp()
 #else
-    mine[lane] = any + slots[31 - lane];  //!1 !3 unfenced-read, cure __syncwarp()
+    mine[lane] = any + slots[31 - lane];  //!1 !3 unfenced-read, fix __syncwarp()
 #endif
 }

@@ -18,7 +18,7 @@ int main() {
     cudaEventRecord(filled, one);
 #endif
     cudaStreamWaitEvent(two, filled);
-    twice<<<1, 32, 0, two>>>(data, out);  //!1 stream-race, cure cudaDeviceSynchronize()
+    twice<<<1, 32, 0, two>>>(data, out);  //!1 stream-race, fix cudaDeviceSynchronize()
 #elif VARIANT == 2  // The default stream waits only for streams that block.
 #ifdef FIXED
     one = two;

@@ -1,6 +1,6 @@
 //! Accesses that leave their object, its lifetime or its alignment.
 
-use super::{check, computes};
+use super::{assert_computes, check};
 
 #[test]
 fn one_buffer_does_not_run_into_the_next() {
@@ -14,7 +14,7 @@ fn one_buffer_does_not_run_into_the_next() {
 }
 
 #[test]
-fn before_the_start() {
+fn an_access_before_the_start_is_out_of_bounds() {
     let source = "
         __global__ void k(int* a, int* b) {
             b[a[0] - 1] = 1; //! out-of-bounds
@@ -88,7 +88,7 @@ fn members_of_a_local_struct_are_one_object() {
             b[0] = sum(pair.second, 2) + sum((int*)&pair, 4) + sum(tail + 1, 2) + sum(tail, 3);
             for (int* end = tail + 3; end != tail;) b[1] += *--end;
         }";
-    computes(1, 1, source, &[48, 18]);
+    assert_computes(1, 1, source, &[48, 18]);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn the_heap_works() {
             b[threadIdx.x] = mine[0] + mine[1];
             delete[] mine;
         }";
-    computes(1, 4, source, &[1, 2, 3, 4]);
+    assert_computes(1, 4, source, &[1, 2, 3, 4]);
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn endless_recursion_overflows_the_stack() {
 }
 
 #[test]
-fn a_fault_in_a_library_is_put_at_the_users_line() {
+fn an_error_in_a_library_is_reported_at_the_users_line() {
     let source = "
         __global__ void k(int* a, int* b) {
             b[0] = 1;

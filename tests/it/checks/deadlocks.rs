@@ -1,6 +1,6 @@
-//! A launch in which no thread can go on is named at once, and one that only waits long is not.
+//! A launch in which no thread can make progress is reported at once. A long but finite wait is not.
 
-use super::{check, check_on, computes};
+use super::{assert_computes, check, check_on};
 
 #[test]
 fn a_block_that_skips_the_grid_barrier_is_named() {
@@ -42,7 +42,7 @@ fn a_lock_that_is_never_released_names_its_last_writer() {
 }
 
 #[test]
-fn neither_a_count_of_tries_nor_a_backoff_hides_it() {
+fn neither_a_retry_counter_nor_a_backoff_hides_a_deadlock() {
     for body in [
         "++tries;",
         "__nanosleep(pause); if (pause < 4096) pause *= 2;",
@@ -61,7 +61,7 @@ fn neither_a_count_of_tries_nor_a_backoff_hides_it() {
 }
 
 #[test]
-fn the_standard_wait_is_no_different() {
+fn a_deadlock_in_the_standard_atomic_wait_is_found() {
     let source = "
         #include <cuda/atomic>
         __global__ void k(int* a, int* b) {
@@ -71,7 +71,7 @@ fn the_standard_wait_is_no_different() {
 }
 
 #[test]
-fn a_loop_of_plain_loads_is_one_too() {
+fn a_spin_loop_of_plain_loads_is_a_deadlock() {
     let source = "
         __global__ void k(int* a, int* b) {
             while (b[0] == 0) {} //! deadlock
@@ -80,7 +80,7 @@ fn a_loop_of_plain_loads_is_one_too() {
 }
 
 #[test]
-fn a_wait_that_gives_up_goes_on() {
+fn a_wait_with_a_timeout_is_no_deadlock() {
     for condition in ["tries < 20000", "clock64() - start < 1000000000000"] {
         let source = format!(
             "__global__ void k(int* a, int* b) {{
@@ -90,6 +90,6 @@ fn a_wait_that_gives_up_goes_on() {
                 b[0] = tries > 0;
             }}"
         );
-        computes(1, 1, &source, &[1]);
+        assert_computes(1, 1, &source, &[1]);
     }
 }

@@ -1,4 +1,4 @@
-//! What tensor cores are held to, and the forms that only Blackwell has.
+//! Checks on tensor core instructions, and the instruction variants that only Blackwell has.
 
 use super::{check, check_on, integers};
 
@@ -22,7 +22,7 @@ fn a_row_of_a_tile_stays_within_its_array() {
 }
 
 #[test]
-fn an_unwritten_factor_spoils_a_product_unless_a_zero_hides_it() {
+fn an_unwritten_factor_makes_a_product_undefined_unless_the_other_is_zero() {
     let source = r#"__global__ void k(int* a, int* b) {
         __shared__ int s[32];
         int d[2] = {}, left = s[threadIdx.x]; //! uninitialised
@@ -33,12 +33,12 @@ fn an_unwritten_factor_spoils_a_product_unless_a_zero_hides_it() {
     check(1, 32, &source.replace("//!", "//").replace("a[1]", "a[0]"));
 }
 
-/// Every element of each factor is alike, so a sum is a plain multiple.
-fn narrow_product(form: &str, [a, b]: [u32; 2], more: &str) -> Vec<i32> {
+/// Runs one `mma`. All elements of a factor are equal, so each sum is a multiple of one product.
+fn narrow_product(variant: &str, [a, b]: [u32; 2], more: &str) -> Vec<i32> {
     let source = format!(
         r#"__global__ void k(int* a, int* b) {{
             float d[4] = {{}};
-            asm volatile("mma.sync.aligned.{form} {{%0,%1,%2,%3}},{{%4,%4,%4,%4}},{{%5,%5}},{{%0,%1,%2,%3}}{more};"
+            asm volatile("mma.sync.aligned.{variant} {{%0,%1,%2,%3}},{{%4,%4,%4,%4}},{{%5,%5}},{{%0,%1,%2,%3}}{more};"
                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"({a}u), "r"({b}u), "r"(0x807f7f7f + threadIdx.x % 4 * 0x0101), "r"(0x38403848));
             for (int i = 0; i < 4; ++i) b[4 * threadIdx.x + i] = d[i];
         }}"#
@@ -47,7 +47,7 @@ fn narrow_product(form: &str, [a, b]: [u32; 2], more: &str) -> Vec<i32> {
 }
 
 #[test]
-fn narrow_floats_lie_where_the_manual_says() {
+fn narrow_floats_have_the_bit_positions_of_the_ptx_manual() {
     // 1.5 in the middle of a byte, and -3 in its low six bits.
     let product = narrow_product(
         "m16n8k32.row.col.kind::f8f6f4.f32.e2m1.e3m2.f32",
@@ -60,11 +60,15 @@ fn narrow_floats_lie_where_the_manual_says() {
 #[test]
 fn scales_come_from_the_chosen_lanes_and_bytes() {
     // Lanes 2 and 3 of a quad give 4 and 8 for the upper and lower rows; lane 1 gives 2 for each column.
-    let form = "m16n8k32.row.col.kind::mxf8f6f4.block_scale.f32.e4m3.e4m3.f32.ue8m0";
-    assert_eq!(narrow_product(form, [0x3838_3838; 2], ",%6,{1,1},%6,{0,1}"), [256, 256, 512, 512]);
+    let variant = "m16n8k32.row.col.kind::mxf8f6f4.block_scale.f32.e4m3.e4m3.f32.ue8m0";
+    assert_eq!(
+        narrow_product(variant, [0x3838_3838; 2], ",%6,{1,1},%6,{0,1}"),
+        [256, 256, 512, 512]
+    );
     // Four parts of sixteen ones, whose scales are 4, 1, 2 and 1 in both factors.
-    let form = "m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3";
-    assert_eq!(narrow_product(form, [0x2222_2222; 2], ",%7,{0,0},%7,{0,0}"), [16 * 22; 4]);
+    let variant =
+        "m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3";
+    assert_eq!(narrow_product(variant, [0x2222_2222; 2], ",%7,{0,0},%7,{0,0}"), [16 * 22; 4]);
 }
 
 #[test]

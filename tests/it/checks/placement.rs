@@ -1,8 +1,8 @@
-//! Arithmetic on addresses that two right builds may answer differently.
+//! Arithmetic on addresses whose result depends on where the compiler places objects.
 
 use super::{ARCHITECTURES, run};
 
-/// One answer for each front end.
+/// Whether the result depends on the placement of objects, for each of `ARCHITECTURES`.
 fn depends_on_placement(body: &str) -> [bool; 2] {
     let source = format!(
         "__device__ int variable[4];
@@ -17,7 +17,7 @@ fn depends_on_placement(body: &str) -> [bool; 2] {
     ARCHITECTURES.map(|arch| {
         let run = run(1, 1, &source, &["--arch", arch, "--debug", "--checked", "--nvrtc"]);
         assert_eq!(run.outcome, "finished", "{body}: {run:#?}");
-        run.liberties == ["Placement"]
+        run.unspecified_behaviour == ["Placement"]
     })
 }
 
@@ -40,7 +40,7 @@ fn the_bits_and_the_order_of_addresses_are_the_compilers_choice() {
 }
 
 #[test]
-fn ordinary_uses_of_pointers_are_not() {
+fn ordinary_uses_of_pointers_do_not_depend_on_placement() {
     for body in [
         "for (int* p = tile; p < tile + 8; p += 3) *b += p - tile;",
         "int* p = a[1] ? x : tile; *b = (p == y) + (p != nullptr) + !p + (p + 3)[-a[2]];",

@@ -1,6 +1,6 @@
 //! Happens-before in shared and global memory, and results that depend on the schedule.
 
-use super::{check, computes, integers};
+use super::{assert_computes, check, integers};
 
 #[test]
 fn a_barrier_does_not_order_blocks() {
@@ -102,7 +102,7 @@ fn neighbouring_bytes_do_not_race() {
         __global__ void k(int* a, int* b) {
             ((char*)b)[blockIdx.x * 64 + threadIdx.x] = 1;
         }";
-    computes(2, 64, source, &[16843009]);
+    assert_computes(2, 64, source, &[16843009]);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_wide_access_races_with_a_narrow_one() {
 }
 
 #[test]
-fn stores_of_one_value_are_a_lesser_kind() {
+fn stores_of_one_value_are_a_non_fatal_finding() {
     let source = "
         __global__ void k(int* a, int* b) {
             b[0] = 7; //! same-value-race
@@ -142,7 +142,7 @@ fn overwriting_what_was_read_before_a_shuffle_is_a_warning() {
             const int sum = __reduce_add_sync(~0u, a[threadIdx.x ^ 1]); //! missing-syncwarp
             a[threadIdx.x] = b[threadIdx.x] = sum; //! missing-syncwarp
         }";
-    computes(1, 32, source, &[496]);
+    assert_computes(1, 32, source, &[496]);
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn fences_and_a_flag_pass_a_message_to_an_earlier_block() {
                 b[0] = a[0];
             }
         }";
-    computes(2, 1, source, &[42]);
+    assert_computes(2, 1, source, &[42]);
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn a_flag_with_no_fence_before_it_orders_nothing() {
 }
 
 #[test]
-fn a_flag_with_no_fence_after_it_is_a_lesser_kind() {
+fn a_flag_with_no_fence_after_it_is_a_non_fatal_finding() {
     let source = "
         __global__ void k(int* a, int* b) {
             if (blockIdx.x == 1) {
@@ -241,18 +241,18 @@ fn a_plain_read_that_seeds_a_compare_and_swap_loop_is_a_warning() {
                 old = atomicCAS(b, assumed, assumed + 2); //! racy-read
             } while (old != assumed);
         }";
-    computes(2, 32, source, &[128]);
+    assert_computes(2, 32, source, &[128]);
 }
 
 #[test]
-fn a_plain_read_that_spares_an_atomic_maximum_is_a_warning() {
+fn a_plain_read_that_skips_a_needless_atomic_maximum_is_a_warning() {
     let source = "
         __global__ void k(int* a, int* b) {
             const int mine = a[threadIdx.x] * 7 % 32;
             if (mine > b[0]) atomicMax(b, mine); //! racy-read
         }";
-    computes(2, 32, source, &[31]);
-    computes(2, 32, &source.replace("a[threadIdx.x] * 7 % 32", "threadIdx.x == 3"), &[1]);
+    assert_computes(2, 32, source, &[31]);
+    assert_computes(2, 32, &source.replace("a[threadIdx.x] * 7 % 32", "threadIdx.x == 3"), &[1]);
 }
 
 #[test]
@@ -266,7 +266,7 @@ fn a_plain_read_of_a_counter_races() {
 }
 
 #[test]
-fn the_order_of_tickets_is_reported_with_the_other_results() {
+fn the_order_of_atomic_increments_is_reported_with_the_other_results() {
     let source = "
         __global__ void k(int* a, int* b) {
             b[1 + atomicAdd(b, 1)] = threadIdx.x; //! atomic-order
@@ -290,7 +290,7 @@ fn a_long_chain_of_waiting_blocks_ends_under_every_schedule() {
         __global__ void k(int* a, int* b) {
             while (atomicCAS(b, blockIdx.x, blockIdx.x + 1) != blockIdx.x) {}
         }";
-    assert!(!check(3000, 1, source).lacks_an_end);
+    assert!(!check(3000, 1, source).has_unfinished_schedule);
 }
 
 #[test]
@@ -313,7 +313,7 @@ fn volatile_updates_from_two_blocks_depend_on_the_schedule() {
 }
 
 #[test]
-fn code_that_counts_on_lockstep_gets_the_usual_result_and_a_finding() {
+fn code_that_assumes_lockstep_gets_the_usual_result_and_a_finding() {
     let source = "
         __global__ void k(int* a, int* b) {
             volatile int* v = a;
@@ -338,7 +338,7 @@ fn a_grid_barrier_orders_blocks() {
             grid.sync();
             a[i] = b[i] = other;
         }";
-    computes(4, 32, source, &[254, 252]);
+    assert_computes(4, 32, source, &[254, 252]);
 }
 
 #[test]
@@ -355,7 +355,7 @@ fn the_standard_atomics_pass_a_message() {
                 b[threadIdx.x] = a[31 - threadIdx.x];
             }
         }";
-    computes(2, 32, source, &[9, 9]);
+    assert_computes(2, 32, source, &[9, 9]);
 }
 
 #[test]
@@ -393,7 +393,7 @@ fn a_missing_barrier_may_end_the_run_before_the_second_access() {
 }
 
 #[test]
-fn an_atomic_rechecks_no_read_of_a_neighbour_however_many_its_own_thread_has_made() {
+fn an_atomic_does_not_excuse_another_threads_read_after_many_reads_of_its_own() {
     let own_reads = String::from_iter((0..200).map(|at| format!("sum += a[{}];\n", at % 32)));
     let source = format!(
         "

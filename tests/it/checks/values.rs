@@ -1,6 +1,6 @@
 //! Undefined values, and arithmetic that C++ leaves undefined.
 
-use super::{check, computes};
+use super::{assert_computes, check};
 
 #[test]
 fn an_uninitialised_variable_reaches_a_result() {
@@ -71,7 +71,7 @@ fn an_undefined_value_that_never_matters() {
             b[threadIdx.x] = x;
             b[threadIdx.x] = a[0] ? x : (x & 0xff00 | 5) & 0xff;
         }";
-    computes(1, 32, source, &[5]);
+    assert_computes(1, 32, source, &[5]);
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_result_may_be_defined_for_one_thread_only() {
             const int x = first(a);
             if (threadIdx.x == 0) b[0] = x;
         }";
-    computes(1, 32, source, &[3]);
+    assert_computes(1, 32, source, &[3]);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn division_by_zero() {
 }
 
 #[test]
-fn division_of_the_least_integer_by_minus_one() {
+fn division_of_int_min_by_minus_one() {
     let source = "
         __global__ void k(int* a, int* b) {
             int least = (unsigned)a[1] << 31;
@@ -173,7 +173,7 @@ fn wrapping_lines_are_listed() {
 }
 
 #[test]
-fn a_wrap_in_a_function_object_of_the_toolkit_is_put_at_the_callers_line() {
+fn a_wrap_in_a_function_object_of_the_toolkit_is_reported_at_the_callers_line() {
     let source = "
         #include <cuda/std/functional>
         __global__ void k(int* a, int* b) {
@@ -185,7 +185,7 @@ fn a_wrap_in_a_function_object_of_the_toolkit_is_put_at_the_callers_line() {
 }
 
 #[test]
-fn an_instrumented_overflow_is_put_at_the_callers_line() {
+fn an_instrumented_overflow_is_reported_at_the_callers_line() {
     let source = r#"
         extern "C" __device__ __noinline__ void __reduce_overflow() { asm volatile(""); }
         __global__ void k(int* a, int* b) {
@@ -205,7 +205,7 @@ fn a_failed_assertion() {
 }
 
 #[test]
-fn an_uninitialised_variable_that_reaches_no_result_is_a_lesser_finding() {
+fn an_uninitialised_variable_that_reaches_no_result_is_a_non_fatal_finding() {
     let source = "
         __global__ void k(int* a, int* b) {
             __shared__ int tile[3];
@@ -219,7 +219,7 @@ fn an_uninitialised_variable_that_reaches_no_result_is_a_lesser_finding() {
 }
 
 #[test]
-fn an_output_that_inline_assembly_skips_is_a_fault_only_where_it_matters() {
+fn an_output_that_inline_assembly_skips_is_an_error_only_where_it_matters() {
     let source = r#"
         __global__ void k(int* a, int* b) {
             int x;

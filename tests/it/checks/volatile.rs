@@ -1,10 +1,10 @@
 //! Volatile accesses as data and as flags, and atomics beside them.
 
-use super::{check, check_on, computes};
+use super::{assert_computes, check, check_on};
 
-/// Blocks take turns at a lock. Each of `marks` ends the line of one access.
-fn under_a_lock([acquire, release]: [&str; 2], marks: [&str; 2]) -> String {
-    let [read, write] = marks;
+/// A kernel whose blocks update a total under a lock. `comments` go after the read and the write.
+fn under_a_lock([acquire, release]: [&str; 2], comments: [&str; 2]) -> String {
+    let [read, write] = comments;
     format!(
         "__global__ void k(int* a, int* b) {{
             volatile int* total = b;
@@ -25,7 +25,7 @@ fn volatile_data_needs_a_wide_enough_fence_before_its_flag() {
     for release in ["", "__threadfence_block();"] {
         check(4, 1, &under_a_lock([FENCE, release], ["//! missing-fence"; 2]));
     }
-    computes(4, 1, &under_a_lock([FENCE; 2], [""; 2]), &[40]);
+    assert_computes(4, 1, &under_a_lock([FENCE; 2], [""; 2]), &[40]);
 }
 
 #[test]
@@ -105,11 +105,11 @@ fn flags_that_carry_their_own_values_need_no_fence() {
             }
             state[blockIdx.x] = 2 << 16 | sum;
         }";
-    computes(6, 1, source, &[0, 2 << 16 | 1, 2 << 16 | 2, 2 << 16 | 3]);
+    assert_computes(6, 1, source, &[0, 2 << 16 | 1, 2 << 16 | 2, 2 << 16 | 3]);
 }
 
 #[test]
-fn a_hint_that_tickets_happen_to_order_needs_no_fence() {
+fn a_hint_that_an_atomic_counter_happens_to_order_needs_no_fence() {
     let source = "
         __global__ void k(int* a, int* b) {
             volatile int* found = b;
@@ -119,7 +119,7 @@ fn a_hint_that_tickets_happen_to_order_needs_no_fence() {
             __syncthreads();
             if (threadIdx.x == 0) a[0] = 0;
         }";
-    computes(1, 64, source, &[1]);
+    assert_computes(1, 64, source, &[1]);
 }
 
 #[test]
@@ -138,12 +138,12 @@ fn the_last_block_may_overwrite_what_another_of_its_threads_has_read() {
             __syncthreads();
             if (is_last && threadIdx.x == 0) parts[0] = sum, parts[1] = sum, b[0] = sum;
         }";
-    computes(2, 2, source, &[10]);
+    assert_computes(2, 2, source, &[10]);
 }
 
 #[test]
 fn a_volatile_store_beside_an_atomic_decides_the_result() {
-    // The tickets would explain another result, but not in that word.
+    // The order of the atomic increments could explain a different result, but not in this word.
     let source = |barrier: &str, mark: &str, tickets: &str| {
         format!(
             "__global__ void k(int* a, int* b) {{

@@ -35,16 +35,18 @@ oracle = "script:hang.sh"
 time_limit = "2s"
 "#;
 
-/// While a file called `hold` is beside it, it says so in `held` and waits.
-const NEEDLE: &str = r#"#!/bin/sh
+/// An oracle script that accepts sources with `return 42`. While a file called `hold` is in its
+/// folder, the script creates `held` and waits.
+const ORACLE_SCRIPT: &str = r#"#!/bin/sh
 here=$(dirname "$0")
 while [ -e "$here/hold" ]; do touch "$here/held"; sleep 0.1; done
 grep -q 'return 42' "$1" && c++ -x c++ -fsyntax-only -Werror=return-type "$1"
 "#;
 
 pub fn folder() -> tempfile::TempDir {
-    let race =
-        |ending| read(in_project(&format!("corpus/own_bugs/kernels/missing_barrier.{ending}")));
+    let race = |extension| {
+        read(in_project(&format!("corpus/own_bugs/kernels/missing_barrier.{extension}")))
+    };
     let launch = "[buffers]\nout = { type = \"i32\", len = 1 }\n\
                   [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 1\nargs = [\"out\"]\n";
     let folder = folder_with(&[
@@ -57,14 +59,14 @@ pub fn folder() -> tempfile::TempDir {
         ("harmless.launch.toml", launch),
         ("broken.cu", "__global__ void k(int* out) { *out = 1 }"),
         ("broken.launch.toml", launch),
-        ("needle.sh", NEEDLE),
+        ("needle.sh", ORACLE_SCRIPT),
         ("hang.sh", "#!/bin/sh\nexec sleep 1000\n"),
     ]);
     ["needle.sh", "hang.sh"].iter().for_each(|name| make_executable(&folder.path().join(name)));
     folder
 }
 
-/// All of a summary but its times.
+/// A batch's `summary.json`, with every time set to zero so that two runs compare equal.
 pub fn summary(output: &Path) -> Value {
     let mut summary = read_json(output.join("summary.json"));
     summary["cases"].as_array_mut().unwrap().iter_mut().for_each(|row| row["seconds"] = 0.into());

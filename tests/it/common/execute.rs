@@ -6,18 +6,22 @@ use std::path::Path;
 use tempfile::TempDir;
 
 #[derive(Debug, Deserialize)]
+/// The JSON that `reduce __execute` prints.
 pub struct Run {
     pub outcome: String,
     pub detail: String,
     pub findings: Vec<Finding>,
+    /// Where integer arithmetic wrapped around.
     pub wraps: Vec<Site>,
-    /// How many other results other schedules gave.
+    /// How many different results the runs under other thread schedules gave.
     pub rescheduled: usize,
-    /// One of them did not finish.
-    pub lacks_an_end: bool,
+    /// The run under one of the other schedules did not finish.
+    #[serde(rename = "lacks_an_end")]
+    pub has_unfinished_schedule: bool,
     /// For each buffer, its undefined byte ranges.
     pub unwritten: Vec<Vec<std::ops::Range<usize>>>,
-    pub liberties: Vec<String>,
+    #[serde(rename = "liberties")]
+    pub unspecified_behaviour: Vec<String>,
     #[serde(skip)]
     dump: Option<TempDir>,
 }
@@ -27,7 +31,9 @@ pub struct Finding {
     pub kind: String,
     pub detail: String,
     pub sites: Vec<Site>,
-    pub promise: Option<u32>,
+    /// The number of the `__restrict__` annotation that was violated.
+    #[serde(rename = "promise")]
+    pub restrict_annotation: Option<u32>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -35,7 +41,7 @@ pub struct Site {
     pub line: usize,
 }
 
-/// `REDUCE_TEST_TOOLKIT` puts another toolkit's PTX through the same tests.
+/// Compiles and runs a kernel. Set `REDUCE_TEST_TOOLKIT` to run the same tests on another toolkit's PTX.
 pub fn execute(source: &Path, options: &[&str]) -> Run {
     let toolkit = std::env::var("REDUCE_TEST_TOOLKIT").unwrap_or(TOOLKIT.into());
     let dump = tempfile::tempdir().unwrap();

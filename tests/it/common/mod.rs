@@ -1,4 +1,4 @@
-//! What the integration tests share.
+//! Helpers that the integration tests share.
 
 pub mod batch;
 pub mod execute;
@@ -7,16 +7,16 @@ use assert_cmd::Command;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-/// The release that has the faults of `codebook_index` and `row_totals`.
+/// The CUDA release that gives wrong results for `codebook_index` and `row_totals` in the corpus.
 pub const TOOLKIT: &str = "13.2.51";
 
-/// The binary, with a cache that is not the user's.
+/// A command that runs `reduce` to its end, with a cache that is not the user's.
 pub fn reduce() -> Command {
-    unwaited().into()
+    reduce_process().into()
 }
 
-/// The same, for a test that does something while it runs.
-pub fn unwaited() -> std::process::Command {
+/// Like [`reduce`], but the command can be spawned, so that a test can act while it runs.
+pub fn reduce_process() -> std::process::Command {
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reduce"));
     command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
@@ -41,7 +41,7 @@ pub fn make_executable(path: &Path) {
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-/// The limit is only there so that a broken test ends.
+/// Polls until the condition holds. The time limit only makes sure that a broken test ends.
 #[track_caller]
 pub fn wait_until(mut has_happened: impl FnMut() -> bool) {
     let start = std::time::Instant::now();
@@ -69,9 +69,10 @@ pub fn nvcc() -> PathBuf {
     Path::new(root.trim()).join("bin/nvcc")
 }
 
-/// Gives what stands before the first fold of an output folder's report, once that is known to be short and whole.
+/// Returns the part of `REPORT.md` before its first collapsed section, and asserts that this part
+/// is short and names the toolkit and the host compiler.
 #[track_caller]
-pub fn has_a_first_screen(out: &Path) -> String {
+pub fn assert_first_screen(out: &Path) -> String {
     let report = read(out.join("REPORT.md"));
     let first = report.split("<details>").next().unwrap();
     assert!(

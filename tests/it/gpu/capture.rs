@@ -1,4 +1,4 @@
-//! From real applications to bundles. These need a Hopper card and CUDA 13.0, whose faults they use.
+//! Captures the launches of real applications, and reduces them to bundles.
 
 use crate::common::{folder_with, in_project, read, read_json, reduce};
 use cudarc::driver::{result as driver, sys};
@@ -7,11 +7,11 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
-fn succeed(command: &mut Command) {
+fn assert_succeeds(command: &mut Command) {
     assert!(command.status().unwrap().success(), "{command:?}");
 }
 
-/// Records into `launches`.
+/// A command that captures the application's launches into the folder `launches`.
 fn capture(folder: &Path, application: &[&OsStr]) -> assert_cmd::Command {
     let mut command = reduce();
     command.current_dir(folder).args(["capture", "-o", "launches", "--"]).args(application);
@@ -37,8 +37,10 @@ fn a_cmake_project() {
         cmake.current_dir(&folder);
         cmake
     };
-    succeed(cmake().args(["-B", "build", "-DCMAKE_CUDA_ARCHITECTURES=90", "-S"]).arg(&library));
-    succeed(cmake().args(["--build", "build", "--target", "test_prover"]));
+    assert_succeeds(
+        cmake().args(["-B", "build", "-DCMAKE_CUDA_ARCHITECTURES=90", "-S"]).arg(&library),
+    );
+    assert_succeeds(cmake().args(["--build", "build", "--target", "test_prover"]));
     let ctest = ["ctest", "--test-dir", "build", "-R", "prover"].map(OsStr::new);
     capture(folder.path(), &ctest).assert().success();
     let options = ["--compile-commands", "build", "--oracle", "bad-on-sm120"];
@@ -62,7 +64,7 @@ fn a_python_program_with_a_cupy_raw_kernel() {
 fn a_rust_test_that_launches_through_cudarc() {
     let (folder, source) = (folder_with(&[]), in_project("corpus/window_mask/program.cu"));
     let mut nvcc = Command::new("nvcc");
-    succeed(
+    assert_succeeds(
         nvcc.current_dir(&folder).args(["-arch=sm_90", "-cubin", "-o", "k.cubin"]).arg(&source),
     );
     let this = std::env::current_exe().unwrap();
@@ -74,7 +76,7 @@ fn a_rust_test_that_launches_through_cudarc() {
     reduce_to_bundle(folder.path(), &source, &["--oracle", "bad-on-sm90"], "compiler-back-end");
 }
 
-/// The failing test that the one above captures. Alone, it does nothing.
+/// The failing test that `a_rust_test_that_launches_through_cudarc` captures. Run alone, it does nothing.
 #[test]
 #[ignore = "needs a GPU"]
 fn the_rust_application() -> Result<(), driver::DriverError> {
@@ -117,7 +119,7 @@ fn the_rust_application() -> Result<(), driver::DriverError> {
 fn every_kind_of_launch_and_memory_replays_and_graphs_are_named() {
     let (folder, source) =
         (folder_with(&[]), in_project("tests/data/capture_apps/every_launch.cu"));
-    succeed(
+    assert_succeeds(
         Command::new("nvcc").current_dir(&folder).args(["-arch=sm_90", "-o", "app"]).arg(&source),
     );
     capture(folder.path(), &["./app".as_ref()])
@@ -139,12 +141,12 @@ fn a_triton_script_gives_a_result_in_two_commands() {
     let (folder, program) = (folder_with(&[]), in_project("tests/data/capture_apps/mix.py"));
     let mut command = capture(folder.path(), &["python3".as_ref(), program.as_ref()]);
     command.env("TRITON_PTXAS_PATH", which::which("ptxas").unwrap());
-    let said = command.assert().code(1).get_output().stderr.clone();
-    let said = String::from_utf8(said).unwrap();
+    let message = command.assert().code(1).get_output().stderr.clone();
+    let message = String::from_utf8(message).unwrap();
     let next =
-        said.lines().find_map(|line| line.trim().strip_prefix("reduce launches/ptx/1/mix.ptx"));
-    let next = shlex::split(next.expect(&said)).unwrap();
-    assert!(next.contains(&"--ptxas".into()), "{said}");
+        message.lines().find_map(|line| line.trim().strip_prefix("reduce launches/ptx/1/mix.ptx"));
+    let next = shlex::split(next.expect(&message)).unwrap();
+    assert!(next.contains(&"--ptxas".into()), "{message}");
     reduce_to_bundle(
         folder.path(),
         Path::new("launches/ptx/1/mix.ptx"),

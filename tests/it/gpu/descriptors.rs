@@ -1,7 +1,7 @@
 //! Tensor maps, textures, clusters and tensor cores on a GPU.
 
 use crate::common::{folder_with, in_project, read, reduce};
-use crate::descriptors::{succeed, triage};
+use crate::descriptors::{assert_succeeds, triage};
 use predicates::str::contains;
 use std::process::Command;
 
@@ -10,7 +10,7 @@ use std::process::Command;
 fn the_card_agrees_and_a_capture_of_the_reproducer_replays() {
     let folder = triage(&["--run-on", "gpu"]);
     let out = folder.path().join("out");
-    succeed(Command::new("nvcc").args(["-arch=sm_90", "repro.cu", "-o", "repro"]), &out);
+    assert_succeeds(Command::new("nvcc").args(["-arch=sm_90", "repro.cu", "-o", "repro"]), &out);
     let mut capture = reduce();
     capture.current_dir(&out).args(["capture", "-o", "launches", "--", "./repro"]);
     capture.assert().code(1).stdout(contains("got -1, want 41"));
@@ -28,8 +28,8 @@ fn the_card_agrees_and_a_capture_of_the_reproducer_replays() {
 }
 
 #[test]
-#[ignore = "needs a Hopper GPU, and the fault of CUDA 13.0"]
-fn the_reproducer_for_ptx_makes_them_too() {
+#[ignore = "needs a Hopper GPU, and the ptxas bug of CUDA 13.0"]
+fn the_reproducer_for_ptx_creates_the_descriptors_too() {
     let [ptx, launch] = ["ptx", "launch.toml"]
         .map(|it| read(in_project(&format!("corpus/reports/shift_pair_minus.{it}"))));
     let ptx =

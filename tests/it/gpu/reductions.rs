@@ -1,5 +1,4 @@
-//! Reductions on a real card. These need a Hopper GPU and CUDA 13.0, whose faults they use.
-//! One needs CUDA 13.2.51 too.
+//! Reductions on a real GPU. One test needs CUDA 13.2.51 as well as 13.0.
 
 use crate::common::{self, folder_with, in_project, make_executable, read, read_json, reduce};
 use predicates::str::contains;
@@ -9,7 +8,7 @@ use tempfile::TempDir;
 const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", len = 64 }\n\
                       [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 32\nargs = [\"out\"]\n";
 
-fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, most_tokens: u64) {
+fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, max_tokens: u64) {
     let (out, empty) = (folder_with(&[]), folder_with(&[]));
     let mut command = reduce();
     command.arg(in_project(file)).args(["--oracle", oracle, "--run-on", "gpu", "-o"]);
@@ -18,9 +17,9 @@ fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, most_toke
         (read_json(out.path().join("report.json")), read(out.path().join("repro.cu")));
     println!("{file}: {}, {} lines", report["tokens"], repro.lines().count());
     assert_eq!(report["verdict"], verdict);
-    let first = common::has_a_first_screen(out.path());
+    let first = common::assert_first_screen(out.path());
     assert!(first.contains("**Cause.**"), "{first}");
-    assert!(report["tokens"]["after"].as_u64().unwrap() <= most_tokens, "{repro}");
+    assert!(report["tokens"]["after"].as_u64().unwrap() <= max_tokens, "{repro}");
     assert!(repro.lines().count() < 50 && repro.lines().all(|line| line.len() <= 100), "{repro}");
     for tool in ["memcheck", "racecheck"] {
         assert!(read(out.path().join(format!("logs/{tool}.log"))).contains("SUMMARY: 0 "));
@@ -34,7 +33,7 @@ fn reproduces_from_its_bundle(file: &str, oracle: &str, verdict: &str, most_toke
     }
 }
 
-/// `unpacked` holds a bundle.
+/// Runs the PTX reproducer of the bundle that was unpacked into `unpacked`.
 fn reproduces_from_ptx(unpacked: &TempDir, script: &str) {
     let text = read(unpacked.path().join("repro.ptx"));
     let count =
@@ -47,7 +46,7 @@ fn reproduces_from_ptx(unpacked: &TempDir, script: &str) {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn ptx_shows_a_fault_of_ptxas() {
+fn ptx_shows_a_bug_in_ptxas() {
     let (out, empty) = (folder_with(&[]), folder_with(&[]));
     let mut command = reduce();
     command.arg(in_project("corpus/reports/shift_pair_minus.ptx")).args([
@@ -121,21 +120,21 @@ fn what_was_reduced_with_no_card_shows_on_one() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn window_mask_is_a_back_end_fault() {
+fn window_mask_is_a_back_end_bug() {
     let file = "corpus/window_mask/program.cu";
     reproduces_from_its_bundle(file, "bad-on-sm90", "compiler-back-end", 110);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn packed_add_is_a_back_end_fault() {
+fn packed_add_is_a_back_end_bug() {
     let file = "corpus/packed_add/program.cu";
     reproduces_from_its_bundle(file, "bad-on-sm90", "compiler-back-end", 110);
 }
 
-/// A kernel that does `mischief` only when built with `-DBAD`.
-fn kernel(mischief: &str, always: &str) -> TempDir {
-    let body = format!("{always}\n#ifdef BAD\n{mischief}\n#endif\n");
+/// A kernel that runs `always`, and then `bad_code` only if it is built with `-DBAD`.
+fn kernel(bad_code: &str, always: &str) -> TempDir {
+    let body = format!("{always}\n#ifdef BAD\n{bad_code}\n#endif\n");
     let source = format!("__global__ void k(int* out) {{\n{body}}}\n");
     folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)])
 }
@@ -149,25 +148,25 @@ fn differs(folder: &TempDir, words: &str) -> assert_cmd::Command {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_kernel_that_faults_or_hangs_costs_only_a_worker() {
-    for (mischief, symptom) in [("__trap();", "fault"), ("while (!*(volatile int*)out) {}", "end")]
+fn a_kernel_that_traps_or_hangs_ends_only_the_worker_process() {
+    for (bad_code, symptom) in [("__trap();", "fault"), ("while (!*(volatile int*)out) {}", "end")]
     {
-        let answer = differs(&kernel(mischief, ""), "check k.cu --run-on gpu").assert().success();
-        let said = String::from_utf8_lossy(&answer.get_output().stdout).into_owned();
-        assert!(said.trim_start_matches("the fault shows").contains(symptom), "{said}");
+        let answer = differs(&kernel(bad_code, ""), "check k.cu --run-on gpu").assert().success();
+        let message = String::from_utf8_lossy(&answer.get_output().stdout).into_owned();
+        assert!(message.trim_start_matches("the fault shows").contains(symptom), "{message}");
     }
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn the_sanitizer_guards_what_the_interpreter_cannot_run() {
+fn compute_sanitizer_validates_what_the_interpreter_cannot_run() {
     let refused = "int* own = out + 2 * threadIdx.x; unsigned counter;\n\
                    asm volatile(\"mov.u32 %0, %%pm0;\" : \"=r\"(counter));";
-    let (valid, stray) =
+    let (valid, out_of_bounds) =
         (kernel("own[0] = 9;", refused), kernel("own[0] = 9;", &format!("{refused} out[64] = 1;")));
     let answer = differs(&valid, "triage k.cu --run-on gpu").assert().success();
     answer.stderr(contains("compute-sanitizer is the validator")).stdout(contains("undetermined"));
-    differs(&stray, "check k.cu --run-on gpu").assert().code(3);
+    differs(&out_of_bounds, "check k.cu --run-on gpu").assert().code(3);
 }
 
 #[test]
@@ -187,7 +186,7 @@ fn a_program_that_cannot_be_recorded_is_reduced_whole() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_relay_serves_the_card() {
+fn the_gpu_can_be_used_through_the_ssh_relay() {
     let ssh = "#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n";
     let folder = folder_with(&[("ssh", ssh)]);
     make_executable(&folder.path().join("ssh"));

@@ -1,16 +1,16 @@
 //! Findings and compile errors name the user's own files and lines.
 
-use super::{launching, run};
+use super::{launch_file_for, run};
 use crate::common::folder_with;
 use predicates::prelude::*;
 use predicates::str::contains;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// The findings of `k.cu` are at exactly the lines that end in `//!`.
+/// Asserts that the findings for `k.cu` are at exactly the lines that end in `//!`.
 #[track_caller]
-fn names_the_marked_lines(files: &[(&str, &str)], flags: &str) {
-    let launch = launching("k");
+fn assert_findings_at_marked_lines(files: &[(&str, &str)], flags: &str) {
+    let launch = launch_file_for("k");
     let folder = folder_with(&[files, &[("k.launch.toml", &launch)]].concat());
     let output = run(folder.path(), "sanitize k.cu --format json", flags).code(3);
     let answer: Value = serde_json::from_slice(&output.get_output().stdout).unwrap();
@@ -48,7 +48,7 @@ fn directives_shift_no_line() {
             out[threadIdx.x] = cells[1 - threadIdx.x];  //!
         }";
     let all = "#include \"../fill.h\"";
-    names_the_marked_lines(
+    assert_findings_at_marked_lines(
         &[("k.cu", source), ("lib/deep/all.h", all), ("lib/fill.h", header)],
         "",
     );
@@ -67,18 +67,18 @@ fn statements_in_a_macros_argument_keep_their_lines() {
             });
             out[threadIdx.x] = cells[1 - threadIdx.x];  //!
         }";
-    names_the_marked_lines(&[("k.cu", source)], "");
+    assert_findings_at_marked_lines(&[("k.cu", source)], "");
 }
 
 #[test]
-fn the_marks_move_no_statement_to_the_line_before() {
+fn instrumentation_moves_no_statement_to_the_line_before() {
     let source = "__global__ void k(short* in, int* out) {
             int sum = 2147483000;
             __syncthreads();
             sum += in[0];  //!
             out[threadIdx.x] = sum;
         }";
-    names_the_marked_lines(&[("k.cu", source)], "");
+    assert_findings_at_marked_lines(&[("k.cu", source)], "");
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn an_asm_statement_is_named_by_its_first_line() {
                 "st.u32 [%0], %1;" ::"l"(out),
                 "r"(threadIdx.x) : "memory");
         }"#;
-    names_the_marked_lines(&[("k.cu", source)], "");
+    assert_findings_at_marked_lines(&[("k.cu", source)], "");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_compile_error_names_the_users_files() {
         ("inc/lib/deep/all.h", "#include \"../broken.h\""),
         ("inc/lib/broken.h", "\nint one = undeclared;"),
         ("k.cu", "#include <lib/deep/all.h>\n__global__ void k(short*, int*) {}"),
-        ("k.launch.toml", &launching("k")),
+        ("k.launch.toml", &launch_file_for("k")),
     ]);
     for name in ["main.cu", "k.cu"] {
         run(folder.path(), &format!("check {name} --oracle hazard"), "-Iinc").code(2).stderr(

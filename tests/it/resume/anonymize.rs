@@ -43,7 +43,7 @@ fn flags(sharing: u32) -> String {
 }
 
 fn command(folder: &TempDir, words: &str) -> Command {
-    let mut command = common::unwaited();
+    let mut command = common::reduce_process();
     command.current_dir(folder.path().join("ZQdir"));
     command
         .args(["--anonymize", "-o", "ZQout", "--run-on=cpu", "--toolkit", TOOLKIT])
@@ -51,7 +51,7 @@ fn command(folder: &TempDir, words: &str) -> Command {
     command
 }
 
-/// Headers and all.
+/// The whole decompressed bundle as text, including its tar headers.
 fn unpacked(folder: &TempDir) -> String {
     let archive = std::fs::File::open(folder.path().join("ZQdir/ZQout/bundle.tar.gz")).unwrap();
     let mut bytes = Vec::new();
@@ -60,7 +60,7 @@ fn unpacked(folder: &TempDir) -> String {
 }
 
 #[track_caller]
-fn anonymous_archive(folder: &TempDir) -> String {
+fn assert_archive_is_anonymous(folder: &TempDir) -> String {
     let all = unpacked(folder);
     let here = folder.path().file_name().unwrap().to_str().unwrap();
     // PTX spells a string by its bytes.
@@ -72,14 +72,14 @@ fn anonymous_archive(folder: &TempDir) -> String {
 }
 
 #[track_caller]
-fn is_anonymous(folder: &TempDir, words: &str) -> String {
+fn reduce_anonymously(folder: &TempDir, words: &str) -> String {
     assert_cmd::Command::from(command(folder, words)).assert().success();
-    anonymous_archive(folder)
+    assert_archive_is_anonymous(folder)
 }
 
 #[test]
-fn a_hazard_that_the_time_limit_leaves_whole() {
-    let all = is_anonymous(
+fn a_hazard_that_the_time_limit_leaves_unreduced() {
+    let all = reduce_anonymously(
         &project(),
         &format!("ZQfile.cu --oracle=hazard --time-limit=0s -- {}", flags(2)),
     );
@@ -93,9 +93,9 @@ fn builds_that_the_users_macros_tell_apart() {
         flags(1)
     );
     let folder = project();
-    is_anonymous(&folder, &words);
+    reduce_anonymously(&folder, &words);
 
-    // The archive's flags and source still fit one another.
+    // The renamed macros in the archive's flags must match those in its source.
     let archive = std::fs::File::open(folder.path().join("ZQdir/ZQout/bundle.tar.gz")).unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(folder.path()).unwrap();
     let report = common::read(folder.path().join("REPORT.md"));
@@ -125,7 +125,7 @@ fn ptx_with_debug_data() {
     nvcc.args(flags(2).split(' ')).assert().success();
     let path = folder.path().join("ZQdir/ZQfile.ptx");
     std::fs::write(&path, common::read(&path).replace("%rd", "%ZQwide")).unwrap();
-    is_anonymous(&folder, "ZQfile.ptx --oracle=hazard --time-limit=0s");
+    reduce_anonymously(&folder, "ZQfile.ptx --oracle=hazard --time-limit=0s");
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_compilers_message() {
     let folder = project();
     std::fs::write(folder.path().join("ZQdir/ZQerror.cu"), "int ZQf() { return ZQundeclared; }")
         .unwrap();
-    is_anonymous(
+    reduce_anonymously(
         &folder,
         "ZQerror.cu --oracle=compiler-crash --match=undefined|ZQpattern --time-limit=0s",
     );
@@ -152,11 +152,11 @@ fn a_script_that_needs_the_files_name_and_is_interrupted() {
     wait_until(|| at("ZQtest.sh.held").exists());
     kill_process(Pid::from_child(&run), Signal::INT).unwrap();
     assert_eq!(run.wait().unwrap().code(), Some(130));
-    anonymous_archive(&folder);
+    assert_archive_is_anonymous(&folder);
 }
 
 #[test]
-fn an_earlier_archive_with_names_does_not_pass_for_a_refused_one() {
+fn a_failure_to_anonymize_removes_the_earlier_archive() {
     let folder = super::with_script("grep -q 'int f3' k.cu");
     let words = ["k.cu", "--oracle", "script:test.sh"];
     super::finish(folder.path(), &words).success();
@@ -164,7 +164,7 @@ fn an_earlier_archive_with_names_does_not_pass_for_a_refused_one() {
     assert!(!folder.path().join("out/bundle.tar.gz").exists());
 }
 
-/// Its experiments speak of buffers, here by a name that the toolkit's headers have too.
+/// The experiments mention buffers by name. Here that name also occurs in the toolkit's headers.
 #[test]
 #[ignore = "slow"]
 fn a_wrong_answer_with_all_its_experiments() {
@@ -172,11 +172,11 @@ fn a_wrong_answer_with_all_its_experiments() {
     let launch = LAUNCH.replace("ZQoutput", "texture");
     std::fs::write(folder.path().join("ZQdir/ZQfile.launch.toml"), launch).unwrap();
     let words = format!("ZQfile.cu --oracle=differs --good=-DZQGOOD --bad=-DZQBAD -- {}", flags(1));
-    let all = is_anonymous(&folder, &words);
+    let all = reduce_anonymously(&folder, &words);
     assert!(all.contains("add `volatile`") && !all.contains("texture"), "{all}");
 }
 
 #[test]
 fn a_finished_search() {
-    is_anonymous(&project(), &format!("ZQfile.cu --oracle=hazard -- {}", flags(2)));
+    reduce_anonymously(&project(), &format!("ZQfile.cu --oracle=hazard -- {}", flags(2)));
 }

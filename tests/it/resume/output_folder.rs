@@ -53,19 +53,19 @@ fn a_batch_keeps_an_edited_summary_and_an_old_log() {
 #[test]
 fn files_that_are_only_named_like_ours_are_left_alone() {
     let object = format!("objects/ab/{}", "c".repeat(62));
-    let forsaken = "tmp/reduce-run-99999999-backup";
+    let abandoned = "tmp/reduce-run-99999999-backup";
     let folder = common::folder_with(&[
         (&object, "mine"),
-        (&format!("{forsaken}/notes"), "mine"),
+        (&format!("{abandoned}/notes"), "mine"),
         ("k.cu", "__global__ void k() {}"),
     ]);
     let at = |name: &str| folder.path().join(name);
-    fs::File::open(at(forsaken)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    fs::File::open(at(abandoned)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     std::os::unix::fs::symlink("elsewhere", at("k.launch.toml")).unwrap();
     let run = |words: &[&str]| {
         common::reduce().current_dir(&folder).env("TMPDIR", at("tmp")).args(words).assert()
     };
     run(&["cache", "clean", "--cache-dir=objects"]).success();
     run(&["init", "k.cu"]).code(2);
-    assert!(at(&object).exists() && at(forsaken).exists() && at("k.launch.toml").is_symlink());
+    assert!(at(&object).exists() && at(abandoned).exists() && at("k.launch.toml").is_symlink());
 }

@@ -1,6 +1,6 @@
-//! A program is clean only if it ended well, CUDA accepts its calls, and all launches were seen.
+//! A program is clean only if it exited with 0, CUDA accepts its calls, and all launches were seen.
 
-use super::printed;
+use super::printed_json;
 use crate::common::{self, TOOLKIT, folder_with, in_project, reduce, wait_until};
 use assert_cmd::Command;
 use predicates::prelude::*;
@@ -10,23 +10,24 @@ use serde_json::json;
 
 const SOURCE: &str = "tests/data/host_code.cu";
 
-fn run(verb: &str, way: &str) -> Command {
+/// `scenario` is the program's argument, which chooses what its host code does.
+fn run(verb: &str, scenario: &str) -> Command {
     let mut command = reduce();
     command.args(verb.split(' ')).arg(in_project(SOURCE)).args([
         "--toolkit",
         TOOLKIT,
         "--arg",
-        way,
+        scenario,
     ]);
     command
 }
 
 #[test]
 fn a_program_whose_launches_may_be_missed_is_not_clean() {
-    for way in ["plain", "fork-only"] {
-        run("sanitize", way).assert().success().stdout(contains("clean: "));
+    for scenario in ["plain", "fork-only"] {
+        run("sanitize", scenario).assert().success().stdout(contains("clean: "));
     }
-    for (way, gap) in [
+    for (scenario, gap) in [
         (
             "fails",
             "exit status: 1, so it may not have made all its launches. It printed:\ncannot open missing.dat",
@@ -40,7 +41,7 @@ fn a_program_whose_launches_may_be_missed_is_not_clean() {
         ("awaits-host", "memory that the host or another stream may write"),
         ("huge", "more than 4 GiB of device memory"),
     ] {
-        run("sanitize", way)
+        run("sanitize", scenario)
             .assert()
             .code(2)
             .stdout(contains(gap).and(contains("not known to be clean")));
@@ -67,8 +68,8 @@ fn a_library_with_its_own_runtime_is_named() {
         "-L",
     ]);
     nvcc.arg(common::nvcc().with_file_name("../lib")).assert().success();
-    let said = contains("`plugin.so` loads the CUDA driver itself");
-    run("sanitize", "plugin").current_dir(&folder).assert().code(2).stdout(said);
+    let message = contains("`plugin.so` loads the CUDA driver itself");
+    run("sanitize", "plugin").current_dir(&folder).assert().code(2).stdout(message);
 }
 
 #[test]
@@ -78,9 +79,9 @@ fn standard_input_reaches_the_program() {
 }
 
 #[test]
-fn a_rejected_call_is_an_error_unless_the_program_asks_for_it() {
+fn a_rejected_call_is_an_error_unless_the_program_checks_its_result() {
     let source = common::read(in_project(SOURCE));
-    for (way, kind, exit) in [
+    for (scenario, kind, exit) in [
         ("long-copy", "invalid-call", 3),
         ("long-pinned", "invalid-call", 3),
         ("long-symbol", "invalid-call", 3),
@@ -94,10 +95,12 @@ fn a_rejected_call_is_an_error_unless_the_program_asks_for_it() {
         ("asks-wide", "handled-error", 0),
         ("tests", "handled-error", 0),
     ] {
-        let findings = &printed(run("sanitize --format=json", way).assert().code(exit))["findings"];
-        let line = source.lines().position(|line| line.contains(&format!("{way:?}"))).unwrap() + 1;
+        let findings =
+            &printed_json(run("sanitize --format=json", scenario).assert().code(exit))["findings"];
+        let line =
+            source.lines().position(|line| line.contains(&format!("{scenario:?}"))).unwrap() + 1;
         let found = (&findings[0]["kind"], &findings[0]["sites"][0]["line"], findings.get(1));
-        assert_eq!(found, (&json!(kind), &json!(line), None), "{way}");
+        assert_eq!(found, (&json!(kind), &json!(line), None), "{scenario}");
     }
     run("sanitize", "free-twice").assert().code(3).stdout(contains("already freed"));
     run("sanitize --waive=invalid-call", "long-copy")
@@ -110,7 +113,7 @@ fn a_rejected_call_is_an_error_unless_the_program_asks_for_it() {
         .assert()
         .code(1)
         .stdout(contains("warning:\nhandled-error"));
-    let answer = printed(run("check --oracle=hazard --json", "asks").assert().code(1));
+    let answer = printed_json(run("check --oracle=hazard --json", "asks").assert().code(1));
     assert_eq!(answer["findings"][0]["level"], "warning");
 }
 
@@ -121,7 +124,7 @@ fn a_program_that_repeats_a_launch_for_ever_can_be_stopped() {
         .code(2)
         .stdout(contains("the time limit passed"));
 
-    let mut command = common::unwaited();
+    let mut command = common::reduce_process();
     command.arg("sanitize").arg(in_project(SOURCE)).args(["--toolkit", TOOLKIT, "--arg=endless"]);
     let mut child = command.spawn().unwrap();
     let is_the_program = |process: std::fs::DirEntry| {
@@ -135,14 +138,15 @@ fn a_program_that_repeats_a_launch_for_ever_can_be_stopped() {
 }
 
 #[test]
-fn sarif_names_a_place_once() {
+fn sarif_lists_each_location_once() {
     let source = "__global__ void put(int* p, int v) { *p = v; }
         int main() {
             int* a; cudaStream_t s, t; cudaStreamCreate(&s); cudaStreamCreate(&t); cudaMalloc(&a, 4);
             put<<<1, 1, 0, s>>>(a, 1);
             put<<<1, 1, 0, t>>>(a, 2);
         }";
-    let log = printed(super::sanitize(&folder_with(&[("k.cu", source)]), "--format=sarif").code(3));
+    let log =
+        printed_json(super::sanitize(&folder_with(&[("k.cu", source)]), "--format=sarif").code(3));
     let related = log["runs"][0]["results"][0]["relatedLocations"].as_array().unwrap();
     let lines = related.iter().map(|it| &it["physicalLocation"]["region"]["startLine"]);
     assert_eq!(Vec::from_iter(lines), [1, 4]);

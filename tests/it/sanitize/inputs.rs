@@ -1,4 +1,5 @@
-//! Answers follow the input as it is now, and a guessed or oversized launch accuses no kernel.
+//! The cache never hides a change to the input, and a kernel is not blamed for a guessed or
+//! oversized launch.
 
 use super::{run, sanitize};
 use crate::common::{self, TOOLKIT, folder_with, make_executable, read, reduce};
@@ -9,9 +10,9 @@ use std::fs;
 const LAUNCH: &str = "buffers.p = { type = 'i32', len = 32 }\n[[launch]]\nkernel = 'k'\ngrid = 1\nblock = 1\nargs = ['p']";
 const KERNEL: &str = "__global__ void k(int* p) { p[INDEX] = 1; }";
 
-/// `k.cu` is clean until `file` holds `text`, and the cache must not hide that.
+/// Asserts that `k.cu` is clean, and has an error once `file` holds `text`, despite the cache.
 #[track_caller]
-fn notices(
+fn assert_change_is_noticed(
     files: &[(&str, &str)],
     variable: Option<(&str, &str)>,
     flags: &[&str],
@@ -34,7 +35,12 @@ fn a_programs_build_is_not_used_once_a_header_shadows_another() {
         __global__ void k(int* p) { p[threadIdx.x] = 1; }
         int main() { int* p; cudaMalloc(&p, 128); k<<<1, THREADS>>>(p); }";
     let files = [("k.cu", source), ("a/other.h", ""), ("b/config.h", "#define THREADS 32")];
-    notices(&files, Some(("CPATH", "a:b")), &[], ("a/config.h", "#define THREADS 33"));
+    assert_change_is_noticed(
+        &files,
+        Some(("CPATH", "a:b")),
+        &[],
+        ("a/config.h", "#define THREADS 33"),
+    );
 }
 
 #[test]
@@ -43,8 +49,8 @@ fn a_header_that_is_left_as_an_include_is_still_watched() {
     let outer = "#define NAME <inner.h>\n#if __has_include(NAME)\n#define INDEX 32\n#else\n#define INDEX 0\n#endif";
     let files = [("k.cu", &source[..]), ("k.launch.toml", LAUNCH), ("system/outer.h", outer)];
     let variable = Some(("CPLUS_INCLUDE_PATH", "system"));
-    notices(&files, variable, &[], ("system/inner.h", ""));
-    notices(&files, variable, &[], ("system/outer.h", "#define INDEX 32"));
+    assert_change_is_noticed(&files, variable, &[], ("system/inner.h", ""));
+    assert_change_is_noticed(&files, variable, &[], ("system/outer.h", "#define INDEX 32"));
 }
 
 #[test]
@@ -66,7 +72,7 @@ fn another_host_compiler_or_variable_makes_another_build() {
 }
 
 #[test]
-fn a_draft_fits_what_the_kernel_declares() {
+fn a_draft_launch_file_fits_what_the_kernel_declares() {
     let source =
         "__global__ void __launch_bounds__(64) k(const float* in, int* order, float* out) {
         extern __shared__ float tile[];
@@ -109,7 +115,11 @@ fn buffers_past_a_limit_are_refused_under_a_memory_cap() {
         ]);
         let mut shell = assert_cmd::Command::new("sh");
         shell.current_dir(&folder).args(["-c", "ulimit -v 4000000; exec \"$@\"", "sh"]);
-        shell.arg(common::unwaited().get_program()).args(["sanitize", "k.cu", "--cache-dir=cache"]);
+        shell.arg(common::reduce_process().get_program()).args([
+            "sanitize",
+            "k.cu",
+            "--cache-dir=cache",
+        ]);
         shell
             .args(["--toolkit", TOOLKIT, "-j1", "--", "-DINDEX=0"])
             .assert()
@@ -128,7 +138,7 @@ fn check_shows_a_warning_beside_any_answer() {
     run(&folder, &["check", "k.cu", "--oracle=hazard"], "")
         .success()
         .stdout(contains("warning: same-value-race"));
-    let answer = super::printed(
+    let answer = super::printed_json(
         run(&folder, &["check", "k.cu", "--oracle=bad-on-sm120"], "--run-on=cpu --json").code(3),
     );
     let levels = answer["findings"].as_array().unwrap().iter().map(|it| &it["level"]);

@@ -14,9 +14,9 @@ fn a_batch_with_a_requeued_task_gives_the_same_summary() {
     std::fs::write(here.join("hold"), "").unwrap();
     let mut submit = reduce();
     submit.current_dir(here).args(["batch", "cases.toml", "--slurm=2", "--sbatch=--time=10", "-o"]);
-    let said = submit.arg(&out).assert().success().get_output().stdout.clone();
-    let said = String::from_utf8(said).unwrap();
-    let array = said.split([' ', ',']).find(|word| word.parse::<u32>().is_ok()).unwrap();
+    let message = submit.arg(&out).assert().success().get_output().stdout.clone();
+    let message = String::from_utf8(message).unwrap();
+    let array = message.split([' ', ',']).find(|word| word.parse::<u32>().is_ok()).unwrap();
     wait_until(|| out.join("logs/first.log").exists() && here.join("held").exists());
     let task = format!("{array}_1");
     assert!(Command::new("scontrol").args(["requeue", &task]).status().unwrap().success());

@@ -11,8 +11,9 @@ here=$(dirname "$0")
 LD_LIBRARY_PATH=$here DROPS=$here/drops exec "$here/reduce" "$@"
 "#;
 
-/// A kernel that stores `value`, and a far end whose stand-in for a GPU always stores 7.
-fn setting(value: u32, drops: usize) -> TempDir {
+/// A folder with a kernel that stores `value`, and a stub driver for the remote side that always
+/// stores 7. The first `drops` launches drop the connection.
+fn remote_setup(value: u32, drops: usize) -> TempDir {
     assert!(std::env::var_os("REDUCE_SSH").is_some(), "run scripts/test-services");
     let launch = "[buffers]\nout = { type = \"i32\", len = 1 }\n\
                   [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 1\nargs = [\"out\"]\n";
@@ -41,28 +42,28 @@ fn differs(folder: &TempDir, job: &str) -> assert_cmd::assert::Assert {
 #[test]
 #[ignore = "needs sshd; see scripts/test-services"]
 fn a_wrong_answer_comes_back_and_the_report_names_no_host() {
-    let folder = setting(8, 0);
+    let folder = remote_setup(8, 0);
     differs(&folder, "triage").success().stderr(contains("on a stand-in"));
     assert!(!read(folder.path().join("k-reduced/REPORT.md")).contains("gpu-box"));
 }
 
 #[test]
 #[ignore = "needs sshd; see scripts/test-services"]
-fn a_link_that_drops_is_made_anew() {
-    let folder = setting(7, 2);
+fn a_dropped_connection_is_reopened() {
+    let folder = remote_setup(7, 2);
     differs(&folder, "check").code(1).stdout(contains("agree"));
     assert_eq!(read(folder.path().join("drops")), "");
 }
 
 #[test]
 #[ignore = "needs sshd; see scripts/test-services"]
-fn a_link_that_keeps_dropping_is_an_error_and_no_verdict() {
-    let folder = setting(8, 99);
+fn a_connection_that_keeps_dropping_is_an_error_and_no_verdict() {
+    let folder = remote_setup(8, 99);
     differs(&folder, "triage").code(2).stderr(contains("ssh to gpu-box failed"));
     assert!(!folder.path().join("k-reduced").exists());
 }
 
-/// `settings` stand before those that lead to the host.
+/// A `check` whose ssh configuration has `settings` before the settings for the test host.
 fn configured(folder: &TempDir, settings: &str) -> assert_cmd::Command {
     let usual = shlex::split(&std::env::var("REDUCE_SSH").unwrap()).unwrap();
     let config = folder.path().join("config");
@@ -78,7 +79,7 @@ fn configured(folder: &TempDir, settings: &str) -> assert_cmd::Command {
 #[test]
 #[ignore = "needs sshd; see scripts/test-services"]
 fn the_users_own_command_and_forwardings_are_left_out() {
-    let folder = setting(8, 0);
+    let folder = remote_setup(8, 0);
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let forward = format!("LocalForward {0} {0}", taken.local_addr().unwrap());
     configured(&folder, &format!("RemoteCommand true\nExitOnForwardFailure yes\n{forward}"))
@@ -89,10 +90,10 @@ fn the_users_own_command_and_forwardings_are_left_out() {
 #[test]
 #[ignore = "needs sshd; see scripts/test-services"]
 fn a_jump_host_that_would_prompt_fails_at_once() {
-    let folder = setting(8, 0);
+    let folder = remote_setup(8, 0);
     let usual = shlex::split(&std::env::var("REDUCE_SSH").unwrap()).unwrap();
     let port = read(&usual[2]).lines().find(|line| line.contains("Port")).unwrap().to_owned();
-    // Its key is not known, so ssh would ask.
+    // The jump host's key is not known, so ssh would prompt.
     let jump = format!(
         "Host jump\nHostName 127.0.0.1\n{port}\nUserKnownHostsFile /dev/null\nHost gpu-box\nProxyJump jump"
     );
@@ -101,8 +102,8 @@ fn a_jump_host_that_would_prompt_fails_at_once() {
 
 #[test]
 #[ignore = "needs sshd; see scripts/test-services"]
-fn a_master_that_hangs_up_is_passed_over() {
-    let folder = setting(8, 0);
+fn a_control_master_that_hangs_up_is_not_used() {
+    let folder = remote_setup(8, 0);
     let path = folder.path().join("master");
     let master = std::os::unix::net::UnixListener::bind(&path).unwrap();
     std::thread::spawn(move || master.incoming().for_each(drop));

@@ -1,15 +1,15 @@
-//! No compiler is blamed for the undefined behaviour of `tests/data/undefined/kernels.cu`, and what working
-//! libraries rely on does not shield a compiler that is at fault.
+//! No compiler is blamed for the undefined behaviour in `tests/data/undefined/kernels.cu`. Yet the
+//! harmless kinds that working libraries rely on must not excuse a real compiler bug.
 
 use crate::common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use rayon::prelude::*;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Both optimisers have changed between these.
+/// The optimisers of both front ends differ between these releases.
 const TOOLKITS: [&str; 3] = ["12.9.86", TOOLKIT, "13.5.37"];
 const NO_SEARCH: &[&str] = &["--time-limit", "0s"];
-/// `sanitize` does not show these.
+/// Kinds of doubt. Only a reduction reports them, and `sanitize` does not.
 const DOUBTS: [&str; 8] = [
     "placement",
     "pointer-cast",
@@ -31,15 +31,20 @@ const WARNINGS: [&str; 6] = [
 
 struct Kernel {
     name: String,
-    sign: String,
+    /// The kind of finding or doubt that the kernel must get.
+    expected_kind: String,
     source: String,
 }
 
 fn kernels() -> Vec<Kernel> {
     let kernel = |section: &str| {
         let (title, source) = section.split_once('\n').unwrap();
-        let (name, sign) = title.split_once(' ').unwrap();
-        Kernel { name: name.into(), sign: sign.into(), source: format!("{source}\n") }
+        let (name, expected_kind) = title.split_once(' ').unwrap();
+        Kernel {
+            name: name.into(),
+            expected_kind: expected_kind.into(),
+            source: format!("{source}\n"),
+        }
     };
     read(in_project("tests/data/undefined/kernels.cu"))
         .split("\n//// ")
@@ -63,7 +68,7 @@ fn sanitize(source: &str) -> Value {
     serde_json::from_slice(&output.unwrap().stdout).unwrap()
 }
 
-/// `None` if the builds agree.
+/// Runs `reduce` and returns its report, or `None` if the builds agree.
 fn report(source: &str, toolkit: &str, more: &[&str]) -> Option<Value> {
     let folder = folder_for(source);
     let words = "k.cu -o out --oracle bad-on-sm120 --run-on cpu --toolkit".split(' ');
@@ -80,17 +85,17 @@ fn kinds(list: &Value) -> BTreeSet<&str> {
     list.as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap()).collect()
 }
 
-fn is_found(Kernel { name, sign, source }: &Kernel) {
-    // As in most real sources, this has `sanitize` make the marked build.
+fn assert_found(Kernel { name, expected_kind, source }: &Kernel) {
+    // A `__forceinline__` function, which most real sources have, makes `sanitize` use the instrumented build.
     let answer = sanitize(&format!("{source}__device__ __forceinline__ void unused() {{}}\n"));
     let found = kinds(&answer["findings"]);
-    assert!(found.contains(sign.as_str()), "{name}: {answer:#}");
-    let is_mild = found.iter().all(|kind| WARNINGS.contains(kind));
-    assert_eq!(answer["exit"], if is_mild { 0 } else { 3 }, "{name}: {answer:#}");
+    assert!(found.contains(expected_kind.as_str()), "{name}: {answer:#}");
+    let are_all_warnings = found.iter().all(|kind| WARNINGS.contains(kind));
+    assert_eq!(answer["exit"], if are_all_warnings { 0 } else { 3 }, "{name}: {answer:#}");
 }
 
-/// Whether its builds differ.
-fn is_not_the_compilers(kernel: &Kernel, toolkit: &str, more: &[&str]) -> bool {
+/// Asserts that the verdict blames no compiler. Returns whether the kernel's builds differ.
+fn differs_without_blaming_the_compiler(kernel: &Kernel, toolkit: &str, more: &[&str]) -> bool {
     let Some(report) = report(&kernel.source, toolkit, more) else { return false };
     let verdict = report["verdict"].as_str().unwrap();
     assert!(!verdict.starts_with("compiler-"), "{} with {toolkit}: {report:#}", kernel.name);
@@ -98,12 +103,12 @@ fn is_not_the_compilers(kernel: &Kernel, toolkit: &str, more: &[&str]) -> bool {
 }
 
 #[test]
-fn each_kind_of_mark_finds_its_fault() {
+fn each_kind_of_instrumentation_finds_its_error() {
     [
         "pointer_leaves_and_comes_back",
         "pointer_past_the_end_is_compared",
         "row_runs_into_the_next",
-        "magnitude_of_the_least_integer",
+        "magnitude_of_int_min",
         "reference_to_null",
         "struct_is_not_returned",
         "reference_outlives_a_temporary",
@@ -114,18 +119,21 @@ fn each_kind_of_mark_finds_its_fault() {
         "too_wide_on_a_busy_line",
     ]
     .par_iter()
-    .for_each(|name| is_found(&kernel(name)));
+    .for_each(|name| assert_found(&kernel(name)));
 }
 
 #[test]
 #[ignore = "slow"]
 fn all_that_a_run_can_show_is_found() {
     let kernels = kernels();
-    kernels.par_iter().filter(|it| !DOUBTS.contains(&it.sign.as_str())).for_each(is_found);
+    kernels
+        .par_iter()
+        .filter(|it| !DOUBTS.contains(&it.expected_kind.as_str()))
+        .for_each(assert_found);
 }
 
 #[test]
-fn the_marks_compile_on_correct_code_and_find_nothing() {
+fn instrumented_correct_code_compiles_and_has_no_finding() {
     let answer = sanitize(&read(in_project("tests/data/undefined/well_defined.cu")));
     assert!(answer["exit"] == 0 && kinds(&answer["findings"]).is_empty(), "{answer:#}");
     assert_eq!(answer["notes"], serde_json::json!([]));
@@ -147,14 +155,14 @@ fn an_under_aligned_shared_array_is_an_error_only_where_the_build_misaligns_it()
 }
 
 #[test]
-fn what_the_optimiser_makes_use_of_is_a_doubt() {
+fn undefined_behaviour_that_the_optimiser_exploits_is_a_doubt() {
     ["pointer_leaves_and_comes_back", "two_dynamic_arrays", "pointer_wraps_in_the_toolkits_header"]
         .par_iter()
         .for_each(|name| {
-            let Kernel { sign, source, .. } = kernel(name);
+            let Kernel { expected_kind, source, .. } = kernel(name);
             let report = report(&source, TOOLKIT, NO_SEARCH).unwrap();
             assert_eq!(report["verdict"], "undetermined", "{report:#}");
-            assert_eq!(kinds(&report["doubts"]), [sign.as_str()].into());
+            assert_eq!(kinds(&report["doubts"]), [expected_kind.as_str()].into());
         });
 }
 
@@ -165,23 +173,25 @@ fn no_toolkit_is_blamed() {
     assert!(kernels.len() >= 40);
     for toolkit in TOOLKITS {
         reduce().args(["toolkit", "install", toolkit]).assert().success();
-        let shown = kernels.par_iter().filter(|it| is_not_the_compilers(it, toolkit, NO_SEARCH));
+        let shown = kernels
+            .par_iter()
+            .filter(|it| differs_without_blaming_the_compiler(it, toolkit, NO_SEARCH));
         assert!(shown.count() >= 25, "{toolkit}");
     }
 }
 
 #[test]
 #[ignore = "slow"]
-fn no_search_hides_the_cause() {
+fn the_search_does_not_hide_the_undefined_behaviour() {
     for name in
         ["two_dynamic_arrays", "pointer_wraps_in_a_comparison", "one_buffer_reached_from_another"]
     {
-        assert!(is_not_the_compilers(&kernel(name), TOOLKIT, &[]), "{name}");
+        assert!(differs_without_blaming_the_compiler(&kernel(name), TOOLKIT, &[]), "{name}");
     }
 }
 
 /// A kernel that the optimiser of `TOOLKIT` gets wrong, whatever `more` is.
-fn with_a_true_fault(more: &str) -> String {
+fn with_a_compiler_bug(more: &str) -> String {
     format!(
         "__global__ void k(int* __restrict__ a, int* b) {{
             int word = ((short*)a)[600]; word = *(unsigned char*)&word + word; b[0] = word;
@@ -190,21 +200,21 @@ fn with_a_true_fault(more: &str) -> String {
     )
 }
 
-fn does_not_shield_the_compiler(more: &str) {
-    let report = report(&with_a_true_fault(more), TOOLKIT, NO_SEARCH).unwrap();
+fn assert_compiler_is_still_blamed(more: &str) {
+    let report = report(&with_a_compiler_bug(more), TOOLKIT, NO_SEARCH).unwrap();
     assert_eq!(report["verdict"], "compiler-front-end", "{more}: {report:#}");
 }
 
 #[test]
-fn a_pointer_past_the_end_and_a_pun_shield_no_compiler() {
-    does_not_shield_the_compiler(
+fn a_pointer_past_the_end_and_type_punning_do_not_excuse_a_compiler_bug() {
+    assert_compiler_is_still_blamed(
         "for (int* p = b + 1; p < b + 3; p += 100) *p = 1;\n*(float4*)(b + 4) = *(float4*)(a + 4);",
     );
 }
 
 #[test]
 #[ignore = "slow"]
-fn nor_do_the_other_warnings() {
+fn other_warnings_do_not_excuse_a_compiler_bug() {
     [
         "int* row = b - a[8];\nrow[10] = 1;",
         "struct { int row[2], next; } s = {{a[1], a[2]}, a[3]};\nb[1] = s.row[a[2]];",
@@ -214,12 +224,12 @@ fn nor_do_the_other_warnings() {
         "void* raw = b; static_cast<short*>(raw)[20] = 1;",
     ]
     .into_par_iter()
-    .for_each(does_not_shield_the_compiler);
+    .for_each(assert_compiler_is_still_blamed);
 }
 
 #[test]
 #[ignore = "slow"]
-fn what_no_experiment_settles_stays_in_doubt() {
+fn a_doubt_that_no_experiment_resolves_is_reported() {
     for (more, doubt) in [
         (
             "__shared__ int first[4], tile[4];
@@ -229,20 +239,20 @@ fn what_no_experiment_settles_stays_in_doubt() {
         ),
         ("struct Box { __device__ ~Box() {} };\n((Box*)b)->~Box();", "dynamic-type"),
     ] {
-        let report = report(&with_a_true_fault(more), TOOLKIT, NO_SEARCH).unwrap();
+        let report = report(&with_a_compiler_bug(more), TOOLKIT, NO_SEARCH).unwrap();
         assert_eq!(kinds(&report["doubts"]), [doubt].into(), "{report:#}");
     }
 }
 
 #[test]
 #[ignore = "slow"]
-fn a_doubt_that_the_search_removes_is_settled_on_the_original() {
-    // Once `a` is hidden from the optimiser the fault goes, so this step may be its cause.
-    let doubtful = with_a_true_fault("const int* from_one = a - a[1];\nb[1] = from_one[2];");
+fn a_doubt_that_the_search_removes_is_resolved_on_the_original() {
+    // Once `a` is hidden from the optimiser the fault goes, so this pointer arithmetic may be its cause.
+    let doubtful = with_a_compiler_bug("const int* from_one = a - a[1];\nb[1] = from_one[2];");
     let report = |source: &str| report(source, TOOLKIT, &[]).unwrap();
     let open = report(&doubtful);
     assert_eq!(kinds(&open["doubts"]), ["pointer-overflow"].into(), "{open:#}");
     assert!(open["reason"].as_str().unwrap().contains("your original"), "{open:#}");
-    let cleared = report(&with_a_true_fault("int* row = b - a[8];\nrow[10] = 1;"));
+    let cleared = report(&with_a_compiler_bug("int* row = b - a[8];\nrow[10] = 1;"));
     assert_eq!(cleared["verdict"], "compiler-front-end", "{cleared:#}");
 }

@@ -1,6 +1,6 @@
 //! Barriers, warp masks, and threads that wait for one another.
 
-use super::{check, computes, run};
+use super::{assert_computes, check, run};
 
 #[test]
 fn barriers_in_two_branches() {
@@ -27,7 +27,7 @@ fn one_barrier_through_two_calls() {
 }
 
 #[test]
-fn an_early_exit_is_a_lesser_kind() {
+fn an_early_exit_is_a_non_fatal_finding() {
     let source = "
         __global__ void k(int* a, int* b) {
             if (threadIdx.x >= 40) return;
@@ -84,7 +84,7 @@ fn a_partial_warp_may_use_the_full_mask() {
             const int x = __shfl_down_sync(~0u, threadIdx.x, 8);
             if (threadIdx.x < 12) b[threadIdx.x] = x;
         }";
-    computes(1, 20, source, &[8, 9]);
+    assert_computes(1, 20, source, &[8, 9]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn lanes_may_meet_at_different_instructions() {
             if (threadIdx.x % 2) b[threadIdx.x] = __shfl_xor_sync(~0u, 5, 1);
             else b[threadIdx.x] = __shfl_xor_sync(~0u, 6, 1);
         }";
-    computes(1, 32, source, &[5, 6]);
+    assert_computes(1, 32, source, &[5, 6]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn the_active_mask_follows_divergence_and_reconvergence() {
             if (threadIdx.x % 2) b[threadIdx.x] = __activemask() == 0xaaaaaaaa;
             b[threadIdx.x] += 10 * __popc(__activemask());
         }";
-    computes(1, 32, source, &[320, 321]);
+    assert_computes(1, 32, source, &[320, 321]);
 }
 
 #[test]
@@ -114,11 +114,11 @@ fn a_wait_for_a_later_lane_ends() {
             while (atomicAdd(b + 1, 0) != 31 - threadIdx.x) {}
             atomicAdd(b + 1, 1);
         }";
-    computes(1, 32, source, &[0, 32]);
+    assert_computes(1, 32, source, &[0, 32]);
 }
 
 #[test]
-fn a_wait_that_keeps_count_ends() {
+fn a_wait_that_counts_its_iterations_ends() {
     let source = "
         __global__ void k(int* a, int* b) {
             int spins = 0;
@@ -126,7 +126,7 @@ fn a_wait_that_keeps_count_ends() {
             while (atomicAdd(b, 0) == 0) atomicExch(a + blockIdx.x, ++spins);
             a[blockIdx.x] = 0;
         }";
-    computes(3, 1, source, &[1]);
+    assert_computes(3, 1, source, &[1]);
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! `__restrict__` promises, as an instrumented build marks them.
+//! Violations of `__restrict__`. The kernels make the calls that an instrumented build would add.
 
 use super::Run;
 
 #[test]
-fn separate_pointers_keep_their_promises() {
+fn separate_pointers_violate_no_restrict_contract() {
     let source = "
         __device__ void copy(int* __restrict__ to, const int* __restrict__ from) {
             BEGIN(to, 1), BEGIN(from, 2);
@@ -34,7 +34,7 @@ fn pointers_that_are_only_read_may_alias() {
 }
 
 #[test]
-fn a_promise_follows_its_pointer_through_structs_and_calls() {
+fn a_restrict_pointer_is_tracked_through_structs_and_calls() {
     let source = "
         struct View { int* data; char name[40]; };
         __device__ void bump(View view) {
@@ -55,7 +55,7 @@ fn a_promise_follows_its_pointer_through_structs_and_calls() {
 }
 
 #[test]
-fn a_write_around_the_pointer_is_an_alias() {
+fn a_write_through_another_pointer_is_an_alias() {
     let source = "
         __global__ void k(int* a, int* b) {
             int* __restrict__ only = b;
@@ -66,7 +66,7 @@ fn a_write_around_the_pointer_is_an_alias() {
             b[3] = 2;
         }";
     let run = check(1, 1, source);
-    assert_eq!(run.findings[0].promise, Some(7));
+    assert_eq!(run.findings[0].restrict_annotation, Some(7));
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn data_that_crosses_a_barrier_is_an_exchange() {
             b[threadIdx.x] = swap(tile);
         }";
     let run = check(1, 64, source);
-    assert_eq!(run.findings[0].promise, Some(4));
+    assert_eq!(run.findings[0].restrict_annotation, Some(4));
 }
 
 #[test]
@@ -99,10 +99,10 @@ fn atomics_through_a_restricted_pointer_are_no_exchange() {
 }
 
 fn check(grid: u32, block: u32, source: &str) -> Run {
-    let markers = r#"
+    let instrumentation = r#"
         extern "C" __device__ __noinline__ void __reduce_promise_begin(const void*, unsigned) {}
         extern "C" __device__ __noinline__ void __reduce_promise_end(unsigned) {}
         #define BEGIN(pointer, id) __reduce_promise_begin((const void*)&pointer, id)
         #define END(id) __reduce_promise_end(id)"#;
-    super::check(grid, block, &format!("{markers}{source}"))
+    super::check(grid, block, &format!("{instrumentation}{source}"))
 }

@@ -1,4 +1,4 @@
-//! A tested cure is a patch that applies, holds in wider launches, leaves no finding of its kind,
+//! A tested fix is a patch that applies, works in wider launches too, leaves no finding of its kind,
 //! and changes no more than it must.
 
 use super::run;
@@ -18,18 +18,18 @@ fn case(threads: u32, files: &[(&str, &str)]) -> TempDir {
     folder_with(&[files, &[("k.launch.toml", &launch)]].concat())
 }
 
-/// The one that all errors share, or `None` if they have no tested one.
+/// The tested fix that `sanitize` gives for all errors, or `None` if it gives no tested fix.
 #[track_caller]
-fn cure(threads: u32, source: &str) -> Option<String> {
+fn tested_fix(threads: u32, source: &str) -> Option<String> {
     let folder = case(threads, &[("k.cu", source)]);
     let output = run(folder.path(), "sanitize k.cu --format json", "").code(3);
     let answer: Value = serde_json::from_slice(&output.get_output().stdout).unwrap();
     let errors = answer["findings"].as_array().unwrap().iter().filter(|it| it["level"] == "error");
-    let mut cures: Vec<_> =
+    let mut fixes: Vec<_> =
         errors.map(|it| it["cure"].as_str().filter(|_| it["is_cure_tested"] == true)).collect();
-    cures.dedup();
-    assert_eq!(cures.len(), 1, "{answer:#}");
-    cures[0].map(Into::into)
+    fixes.dedup();
+    assert_eq!(fixes.len(), 1, "{answer:#}");
+    fixes[0].map(Into::into)
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_launch_of_one_warp_gets_the_blocks_barrier_in_the_kernel() {
             put(cells + threadIdx.x, seen + 1);
             out[threadIdx.x] = seen;
         }";
-    assert_eq!(cure(32, source).unwrap(), "add `__syncthreads();` before k.cu:7");
+    assert_eq!(tested_fix(32, source).unwrap(), "add `__syncthreads();` before k.cu:7");
 }
 
 #[test]
@@ -57,23 +57,23 @@ fn a_barrier_is_as_wide_as_a_launch_of_more_warps_needs() {
             }}"
         )
     };
-    let cure = |partner| cure(64, &source(partner)).unwrap();
-    assert_eq!(cure("threadIdx.x ^ 1"), "add `__syncwarp();` before k.cu:4");
-    assert_eq!(cure("threadIdx.x ^ blockDim.x / 4"), "add `__syncthreads();` before k.cu:4");
+    let tested_fix = |partner| tested_fix(64, &source(partner)).unwrap();
+    assert_eq!(tested_fix("threadIdx.x ^ 1"), "add `__syncwarp();` before k.cu:4");
+    assert_eq!(tested_fix("threadIdx.x ^ blockDim.x / 4"), "add `__syncthreads();` before k.cu:4");
 }
 
 #[test]
-fn a_wider_launch_counts_though_the_race_ends_its_run() {
+fn a_wider_launch_is_considered_even_if_the_race_ends_its_run() {
     let source = "__global__ void k(int* out) {
             __shared__ int cells[128];
             cells[threadIdx.x] = threadIdx.x ^ blockDim.x / 4;
             out[cells[threadIdx.x ^ blockDim.x / 4]] = 1;
         }";
-    assert_eq!(cure(64, source).unwrap(), "add `__syncthreads();` before k.cu:4");
+    assert_eq!(tested_fix(64, source).unwrap(), "add `__syncthreads();` before k.cu:4");
 }
 
 #[test]
-fn a_barrier_that_further_warps_would_skip_is_the_warps() {
+fn a_barrier_that_other_warps_would_skip_becomes_a_warp_barrier() {
     let source = "__global__ void k(int* out) {
             __shared__ int cells[32];
             if (threadIdx.x < 32) {
@@ -81,19 +81,19 @@ fn a_barrier_that_further_warps_would_skip_is_the_warps() {
             }
         }";
     assert_eq!(
-        cure(32, source).unwrap(),
+        tested_fix(32, source).unwrap(),
         "add `__syncwarp();` before `out[threadIdx.x]` at k.cu:4"
     );
 }
 
 #[test]
-fn a_barrier_that_holds_for_one_block_only_is_no_cure() {
+fn a_barrier_that_holds_for_one_block_only_is_no_fix() {
     let source = "__global__ void k(int* out) {
             const int i = blockIdx.x * blockDim.x + threadIdx.x, count = gridDim.x * blockDim.x;
             out[i] = i;
             if (out[count - 1 - i] < 0) printf(\"negative\");
         }";
-    assert_eq!(cure(64, &format!("#include <stdio.h>\n{source}")), None);
+    assert_eq!(tested_fix(64, &format!("#include <stdio.h>\n{source}")), None);
 }
 
 #[test]
@@ -106,11 +106,11 @@ fn a_loop_gets_both_of_its_barriers() {
             }
         }";
     let both = "add `__syncthreads();` before k.cu:4 and add `__syncthreads();` before k.cu:5";
-    assert_eq!(cure(64, source).unwrap(), both);
+    assert_eq!(tested_fix(64, source).unwrap(), both);
 }
 
 #[test]
-fn every_broken_promise_on_the_memory_goes_and_no_other() {
+fn only_the_violated_restrict_annotations_are_removed() {
     let source = "__device__ int swap(int* __restrict__ inner) {
             inner[threadIdx.x] = threadIdx.x;
             __syncthreads();
@@ -122,7 +122,7 @@ fn every_broken_promise_on_the_memory_goes_and_no_other() {
             out[threadIdx.x] = pass_on(cells);
         }";
     let both = "remove `__restrict__` on `inner` at k.cu:1 and on `outer` at k.cu:6";
-    assert_eq!(cure(64, source).unwrap(), both);
+    assert_eq!(tested_fix(64, source).unwrap(), both);
 }
 
 #[test]
@@ -138,12 +138,12 @@ fn only_the_array_that_needs_it_is_aligned() {
             out[threadIdx.x] = sum + wide[i];
         }}"
     );
-    assert_eq!(cure(32, &source).unwrap(), "add `alignas(16)` on `wide` at k.cu:12");
+    assert_eq!(tested_fix(32, &source).unwrap(), "add `alignas(16)` on `wide` at k.cu:12");
 }
 
 #[test]
-fn a_change_that_the_users_files_do_not_compile_with_is_no_cure() {
-    // The host's pass refuses the barrier, though the device's never sees `__host__`.
+fn a_change_that_the_users_files_do_not_compile_with_is_no_fix() {
+    // nvcc's host pass rejects the barrier, although its device pass never sees `__host__`.
     let source = "#ifdef __CUDA_ARCH__
         #define ANYWHERE __device__
         #else
@@ -157,11 +157,11 @@ fn a_change_that_the_users_files_do_not_compile_with_is_no_cure() {
             __shared__ int cells[64];
             out[threadIdx.x] = swap(cells, threadIdx.x);
         }";
-    assert_eq!(cure(64, source), None);
+    assert_eq!(tested_fix(64, source), None);
 }
 
 #[test]
-fn the_patch_goes_in_the_caller_and_the_report_has_what_was_set_aside() {
+fn the_patch_goes_in_the_caller_and_the_report_lists_the_suppressed_findings() {
     let store = "__device__ void store(int* to, int value) {
             asm volatile(
                 \"st.u32 [%0], %1;\" ::\"l\"(to),
@@ -191,9 +191,10 @@ fn the_patch_goes_in_the_caller_and_the_report_has_what_was_set_aside() {
     };
     ask("triage -o out").code(3).stderr(contains("add `__syncthreads();` before inc/a/k.h:10"));
     assert_eq!(read(folder.path().join("inc/a/k.h")), kernel);
-    let set_aside = &read_json(folder.path().join("out/report.json"))["set_aside"];
-    let reasons: Vec<_> =
-        (0..2).map(|at| format!("{} {}", set_aside[at]["kind"], set_aside[at]["reason"])).collect();
+    let suppressed = &read_json(folder.path().join("out/report.json"))["set_aside"];
+    let reasons: Vec<_> = (0..2)
+        .map(|at| format!("{} {}", suppressed[at]["kind"], suppressed[at]["reason"]))
+        .collect();
     assert_eq!(reasons, [r#""global-race" "waived""#, r#""same-value-race" "lesser""#]);
     let quotes = contains("inc/a/k.h:6: out[0] = threadIdx.x;").and(contains("k.h:5: flag = 1;"));
     assert!(quotes.eval(&read(folder.path().join("out/REPORT.md"))));

@@ -1,6 +1,6 @@
-//! A stray access of the optimised PTX has to stay one that a card shows.
+//! When the optimised PTX accesses memory out of bounds, the reduced case must still fail on a GPU.
 
-use super::{referee, run};
+use super::{assert_referee_answers, run};
 use crate::common::{folder_with, read, read_json};
 
 /// CUDA 13.2.51 loses the byte mask of `index` for sm_120, so that it is 0x548 and not 0x48.
@@ -27,7 +27,7 @@ args = ["pixels", "table", "out"]
 "#;
 
 #[test]
-fn the_value_of_a_stray_load_must_reach_the_result() {
+fn the_value_of_an_out_of_bounds_load_must_reach_the_result() {
     let with = |statements| source("", &format!("out[1] = word; {statements}"));
     let candidates = [
         ("input.cu", with("out[0] = __dp4a(table[index], 0x01010101, 7);"), 0),
@@ -35,10 +35,10 @@ fn the_value_of_a_stray_load_must_reach_the_result() {
         ("masked.cu", with("out[0] = __dp4a(table[index], 0, 7);"), 1),
         ("stored.cu", with("out[0] = table[index];"), 0),
     ];
-    referee("bad-on-sm120", LAUNCH, &candidates);
+    assert_referee_answers("bad-on-sm120", LAUNCH, &candidates);
 }
 
-/// The report and the reproducer, with no search.
+/// Runs `reduce` with no time for a search, and returns the report and the reproducer.
 fn triaged(declarations: &str, statements: &str) -> (serde_json::Value, String) {
     let source = source(declarations, &format!("out[1] = word; {statements}"));
     let folder = folder_with(&[("k.cu", &source), ("k.launch.toml", LAUNCH)]);
@@ -48,7 +48,7 @@ fn triaged(declarations: &str, statements: &str) -> (serde_json::Value, String) 
 }
 
 #[test]
-fn a_buffer_grows_until_the_stray_store_is_a_wrong_value() {
+fn a_buffer_grows_until_the_out_of_bounds_store_is_a_wrong_value() {
     let (report, repro) = triaged("", "table[index] = -1;");
     assert_eq!(report["verdict"], "compiler-front-end");
     assert!(repro.contains("want = -1;") && repro.contains("d_table + 72"), "{repro}");

@@ -1,6 +1,6 @@
-//! What kernels use beyond arithmetic, and the refusal of all else.
+//! Features that kernels use besides arithmetic, and the refusal of unsupported instructions.
 
-use super::{check, check_on, computes, integers, run};
+use super::{assert_computes, check, check_on, integers, run};
 use crate::common;
 
 #[test]
@@ -57,7 +57,7 @@ fn the_narrowest_floats_convert_as_the_toolkits_own_software_does() {
             add(__nv_cvt_e8m0_to_bf16raw(t).x);
             b[t] = digest;
         }";
-    // Only the target with the `a` has the instructions.
+    // Only the architecture-specific target, with the suffix `a`, has the instructions.
     let [instructions, software] =
         ["sm_120a", "sm_120"].map(|arch| integers(&run(4, 64, source, &["--arch", arch])));
     assert_eq!(instructions, software);
@@ -76,7 +76,7 @@ fn a_dense_switch() {
             case 5: b[5] = a[6] / a[2]; break;
             }
         }";
-    computes(1, 8, source, &[3, 9, 20, 2, -1, 3, 0]);
+    assert_computes(1, 8, source, &[3, 9, 20, 2, -1, 3, 0]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn memory_from_alloca() {
             for (int i = 0; i < a[5]; ++i) mine[i] = i + threadIdx.x;
             b[threadIdx.x] = mine[a[4]];
         }";
-    computes(1, 2, source, &[4, 5]);
+    assert_computes(1, 2, source, &[4, 5]);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn asynchronous_copies() {
             cooperative_groups::wait(block);
             b[threadIdx.x] = first[31 - threadIdx.x].z + first[0].w + second[63];
         }";
-    computes(1, 32, source, &[189, 185]);
+    assert_computes(1, 32, source, &[189, 185]);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn barriers_in_memory_order_each_phase() {
                 barrier.wait_parity(true);
             }
         }";
-    computes(1, 64, source, &[66, 65]);
+    assert_computes(1, 64, source, &[66, 65]);
 }
 
 #[test]
@@ -143,11 +143,11 @@ fn tiles_of_several_warps() {
             tile.sync();
             if (tile.thread_rank() == 0) b[tile.meta_group_rank()] = sum;
         }";
-    computes(1, 128, source, &[2016, 6112]);
+    assert_computes(1, 128, source, &[2016, 6112]);
 }
 
 #[test]
-fn more_of_cub() {
+fn cub_block_algorithms() {
     let source = "
         #include <cub/block/block_discontinuity.cuh>
         #include <cub/block/block_histogram.cuh>
@@ -167,7 +167,7 @@ fn more_of_cub() {
             if (threadIdx.x == 0) b[0] = sum, b[1] = bins[2];
             if (threadIdx.x == 63) b[2] = heads[1];
         }";
-    computes(1, 64, source, &[160, 24, 8]);
+    assert_computes(1, 64, source, &[160, 24, 8]);
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn an_operand_that_is_only_a_hint_must_be_written_too() {
     }
 }
 
-/// The exit status of `sanitize` on a kernel `k` of this body and one thread, and what it says.
+/// Runs `sanitize` on one thread of a PTX kernel with this body. Returns the exit status and the output.
 fn sanitize_ptx(declarations: &str, body: &str) -> (i32, String) {
     let ptx = format!(
         ".version 8.8\n.target sm_90\n.address_size 64\n{declarations}
@@ -209,8 +209,8 @@ fn sanitize_ptx(declarations: &str, body: &str) -> (i32, String) {
     let mut command = common::reduce();
     command.current_dir(&folder).args(["sanitize", "k.ptx", "--toolkit", common::TOOLKIT]);
     let output = command.output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    (output.status.code().unwrap(), said)
+    let message = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    (output.status.code().unwrap(), message)
 }
 
 #[test]
@@ -225,8 +225,8 @@ fn local_and_constant_addresses_may_have_32_bits() {
              setp.ne.u32 %p, %r3, 4; @%p trap;"
         )
     };
-    let (status, said) = sanitize_ptx(tables, &body(4));
-    assert_eq!(status, 0, "{said}");
-    let (status, said) = sanitize_ptx(tables, &body(8));
-    assert!(status == 3 && said.contains("at byte 8 of `second`"), "{said}");
+    let (status, message) = sanitize_ptx(tables, &body(4));
+    assert_eq!(status, 0, "{message}");
+    let (status, message) = sanitize_ptx(tables, &body(8));
+    assert!(status == 3 && message.contains("at byte 8 of `second`"), "{message}");
 }

@@ -1,15 +1,15 @@
-//! A candidate that shows the input's symptom for another reason is turned down.
+//! A candidate that shows the input's symptom for another reason is rejected.
 
-use super::{referee, run};
+use super::{assert_referee_answers, run};
 use crate::common::{folder_with, read, read_json};
 
 const LAUNCH: &str = "[buffers]\nout = { type = \"i32\", len = 4 }\n\
                       [[launch]]\nkernel = \"k\"\ngrid = 1\nblock = 4\nargs = [\"out\"]\n";
 
-/// A file's name, replacements that keep the input's lines, and 0 if the search may take the result.
+/// A file name, replacements that keep the input's line numbers, and the referee's expected status.
 type Candidate<'a> = (&'a str, &'a [(&'a str, &'a str)], u8);
 
-fn judged(oracle: &str, input: &str, edits: &[Candidate]) {
+fn assert_judgements(oracle: &str, input: &str, edits: &[Candidate]) {
     let edited = |replacements: &[(&str, &str)]| {
         replacements.iter().fold(input.to_owned(), |text, (old, new)| {
             assert!(text.contains(old), "{old}");
@@ -18,7 +18,7 @@ fn judged(oracle: &str, input: &str, edits: &[Candidate]) {
     };
     let mut candidates = vec![("input.cu", input.to_owned(), 0)];
     candidates.extend(edits.iter().map(|(name, with, status)| (*name, edited(with), *status)));
-    referee(oracle, LAUNCH, &candidates);
+    assert_referee_answers(oracle, LAUNCH, &candidates);
 }
 
 #[test]
@@ -29,9 +29,9 @@ fn a_race_of_a_read_does_not_become_one_of_two_writes() {
     }";
     let edits: &[Candidate] = &[
         ("one_element.cu", &[("out[t] +=", "out[0] +=")], 1),
-        ("plainer.cu", &[("+= out[t + 1] + t", "= out[t + 1]")], 0),
+        ("simpler.cu", &[("+= out[t + 1] + t", "= out[t + 1]")], 0),
     ];
-    judged("hazard", input, edits);
+    assert_judgements("hazard", input, edits);
 }
 
 #[test]
@@ -46,9 +46,9 @@ fn a_race_around_a_loop_keeps_the_barrier_within_it() {
     }";
     let edits: &[Candidate] = &[
         ("no_barrier.cu", &[("__syncthreads();", "")], 1),
-        ("plainer.cu", &[("] += tile", "] = tile")], 0),
+        ("simpler.cu", &[("] += tile", "] = tile")], 0),
     ];
-    judged("hazard", input, edits);
+    assert_judgements("hazard", input, edits);
 }
 
 #[test]
@@ -59,13 +59,13 @@ fn a_wait_for_a_flag_does_not_become_an_empty_loop() {
     }";
     let edits: &[Candidate] = &[
         ("empty.cu", &[("atomicAdd(out, 0) == 0", "1")], 1),
-        ("plainer.cu", &[("if (threadIdx.x == 4) atomicExch(out, 1);", "")], 0),
+        ("simpler.cu", &[("if (threadIdx.x == 4) atomicExch(out, 1);", "")], 0),
     ];
-    judged("hazard", input, edits);
+    assert_judgements("hazard", input, edits);
 }
 
 #[test]
-fn a_broken_promise_stays_on_the_same_accesses() {
+fn a_restrict_violation_stays_on_the_same_accesses() {
     let input = "__device__ void scan(const int* __restrict__ keys, int* __restrict__ sums) {
         int t = threadIdx.x;
         int key = keys[t];
@@ -89,7 +89,7 @@ fn a_broken_promise_stays_on_the_same_accesses() {
         ("overlapping.cu", &[("scan(both, both + 4)", "scan(both + 1, both + 4)")], 1),
         ("no_keys.cu", &[("keys[t]", "0")], 0),
     ];
-    judged("bad-on-sm120", input, edits);
+    assert_judgements("bad-on-sm120", input, edits);
 }
 
 #[test]
