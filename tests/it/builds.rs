@@ -1,7 +1,7 @@
 //! Users' own build settings: targets and their limits, flags, host compilers and toolkits.
 
 use crate::common::{
-    TOOLKIT, folder_with, in_project, make_executable, nvcc, read, read_json, reduce,
+    self, TOOLKIT, folder_with, in_project, make_executable, nvcc, read, read_json, reduce,
 };
 use assert_cmd::assert::Assert;
 use predicates::prelude::*;
@@ -170,7 +170,7 @@ fn without_conda_installing_cuda_12_fails_and_names_what_is_needed() {
 #[test]
 #[ignore = "slow, and needs micromamba, mamba or conda"]
 fn cuda_12_can_be_installed_and_used_by_check_and_bisection() {
-    reduce().args(["toolkit", "install", "12.9.86"]).assert().success();
+    common::install_toolkits(&["12.9.86"]);
     let folder = copy_of("row_totals/kernel");
     let launch = in_project("corpus/row_totals/kernel.launch.toml");
     std::fs::copy(launch, folder.path().join("k.launch.toml")).unwrap();

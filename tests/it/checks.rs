@@ -1,4 +1,5 @@
-//! Each check of the interpreter reports its error at the right lines, and accepts similar correct code.
+//! Each check of the interpreter reports its error at the right lines, and accepts similar correct
+//! code.
 //!
 //! A case is the source of a kernel `k(int* a, int* b)`, where `a[i]` is `i` and `b` is zeros. A
 //! comment `//! KIND...` marks each line that a finding must name; no other finding is allowed.
@@ -41,7 +42,8 @@ fn run(grid: u32, block: u32, source: &str, options: &[&str]) -> Run {
     execute(&folder.path().join("case.cu"), &[&["--budget", "50000000"], options].concat())
 }
 
-/// Asserts that the checked run of each unoptimised build finds exactly what the `//!` comments say.
+/// Asserts that the checked run of each unoptimised build finds exactly what the `//!` comments
+/// say.
 /// Returns the last run.
 #[track_caller]
 fn check(grid: u32, block: u32, source: &str) -> Run {

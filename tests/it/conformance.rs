@@ -12,7 +12,8 @@ const CASES: usize = 512;
 const OPERANDS: usize = 4;
 const LABEL_BYTES: usize = 320;
 
-/// How far a result may be from the hardware's: in units in the last place, or as an absolute error.
+/// How far a result may be from the hardware's: in units in the last place, or as an absolute
+/// error.
 #[derive(Clone, Copy, Default)]
 struct Tolerance {
     ulps: u64,

@@ -1,5 +1,5 @@
-//! Validates the interpreter and our replacement for the CUDA runtime against the recorded output of
-//! `kernels/conformance/programs` on a real GPU with the real runtime.
+//! Validates the interpreter and our replacement for the CUDA runtime against the recorded output
+//! of `kernels/conformance/programs` on a real GPU with the real runtime.
 
 use crate::common::execute::{kernels_in, recording};
 use crate::common::{TOOLKIT, in_project, read, reduce};

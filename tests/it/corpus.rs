@@ -3,6 +3,7 @@
 //! Each verdict has one full reduction here that is not ignored, with a snapshot of its report.
 //! The exception is `nondeterministic`, which only repeated runs on a GPU can give.
 
+use crate::common::snapshot::assert_report;
 use crate::common::{self, TOOLKIT, assert_first_screen, in_project, read, read_json, reduce};
 use predicates::str::contains;
 use std::io::Read;
@@ -51,7 +52,7 @@ fn bundle_files(out: &Path) -> Vec<(String, String)> {
 fn codebook_index_is_a_front_end_bug_that_a_later_release_fixes() {
     let command = || on_cpu(&[], "codebook_index/kernel.cu", "bad-on-sm120");
     let (out, report) = reduce_wrong_answer(command(), "kernel.cu", 110);
-    assert_eq!(report["verdict"], "compiler-front-end");
+    assert_report(out.path(), "compiler-front-end");
     assert!(report["toolkits"]["bad"].as_array().unwrap().contains(&"13.2.51".into()));
     assert!(report["toolkits"]["good"].as_array().unwrap().contains(&"13.2.86".into()));
     assert_eq!(report["triggers"], serde_json::json!(["__restrict__"]));
@@ -83,7 +84,8 @@ fn codebook_index_is_a_front_end_bug_that_a_later_release_fixes() {
         );
     }
 
-    // With another number of threads the search takes the same steps, so every build is in the cache.
+    // With another number of threads the search takes the same steps, so every build is in the
+    // cache.
     let mut again = command();
     again.args(["-j", "11"]);
     let (second, report) = reduce_wrong_answer(again, "kernel.cu", 110);
@@ -107,7 +109,7 @@ fn an_out_of_bounds_load_is_reduced_to_a_wrong_value_that_the_simulator_confirms
 #[test]
 #[ignore = "slow"]
 fn the_reproducer_of_a_dropped_cache_policy_keeps_createpolicy() {
-    reduce().args(["toolkit", "install", "13.1.80"]).assert().success();
+    common::install_toolkits(&["13.1.80"]);
     let (out, mut command) = (tempfile::tempdir().unwrap(), reduce());
     command.arg(in_project("corpus/policy_copy/program.cu")).arg("-o").arg(out.path());
     command.args(["--oracle", "bad-on-sm90", "--toolkit", "13.1.80", "--run-on", "sass"]);
@@ -128,11 +130,10 @@ fn codebook_index_is_right_with_an_earlier_release() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn row_totals_violates_a_restrict_contract_and_the_patch_fixes_it() {
     let (out, report) =
         reduce_wrong_answer(on_cpu(&[], "row_totals/kernel.cu", "bad-on-sm120"), "kernel.cu", 130);
-    assert_eq!(report["verdict"], "restrict-contract");
+    assert_report(out.path(), "restrict-contract");
     assert!(read(out.path().join("reduced/kernel.cu")).contains("__restrict__ totals"));
     assert!(
         report["dropped_store"]["instruction"].as_str().unwrap().starts_with("st."),
@@ -186,6 +187,25 @@ fn the_interpreter_cannot_show_a_back_end_bug() {
     }
 }
 
+/// Reduces a wrong answer from the ptxas of CUDA 13.0.88, and returns the output folder.
+fn reduce_in_the_simulator(file: &str) -> tempfile::TempDir {
+    let (out, mut command) = (tempfile::tempdir().unwrap(), reduce());
+    command.arg(in_project("corpus").join(file)).arg("-o").arg(out.path());
+    command.args(["--oracle", "bad-on-sm90", "--toolkit", "13.0.88", "--run-on", "sass"]);
+    command.assert().success();
+    out
+}
+
+#[test]
+fn the_simulator_shows_that_negated_short_is_a_back_end_bug() {
+    assert_report(reduce_in_the_simulator("found/negated_short.cu").path(), "compiler-back-end");
+}
+
+#[test]
+fn a_wrong_answer_that_the_unoptimised_cubin_has_too_is_undetermined() {
+    assert_report(reduce_in_the_simulator("found/half_as_byte.cu").path(), "undetermined");
+}
+
 #[test]
 fn bugs_in_the_source_are_reported_with_their_lines() {
     let bugs = [
@@ -227,9 +247,10 @@ fn a_race_hidden_in_a_large_kernel_is_reduced_to_the_same_race() {
     assert!(report["findings"][0]["detail"].as_str().unwrap().contains("`bucket_start`"));
     let first = assert_first_screen(out.path());
     assert!(first.contains("hidden_race/kernel.cu:") && first.contains("```diff"), "{first}");
+    assert_report(out.path(), "source-fault");
 }
 
-fn reduce_crash(file: &str, flags: &[&str], max_tokens: u64) {
+fn reduce_crash(file: &str, flags: &[&str], max_tokens: u64) -> tempfile::TempDir {
     let out = tempfile::tempdir().unwrap();
     on_cpu(&[], file, "compiler-crash")
         .arg("-o")
@@ -244,12 +265,13 @@ fn reduce_crash(file: &str, flags: &[&str], max_tokens: u64) {
     assert_first_screen(out.path());
     let run = Command::new(out.path().join("run.sh")).env("NVCC", common::nvcc()).output().unwrap();
     assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
+    out
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_reduced_internal_error_of_cicc_reproduces_with_plain_nvcc() {
-    reduce_crash("crashes/policy_reference.cu", &["-std=c++20", "-arch=sm_90"], 90);
+    let out = reduce_crash("crashes/policy_reference.cu", &["-std=c++20", "-arch=sm_90"], 90);
+    assert_report(out.path(), "compiler-crash");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod conformance;
 mod conformance_programs;
 mod corpus;
 mod descriptors;
+mod findings;
 mod flow;
 mod gpu;
 mod input;

@@ -127,7 +127,8 @@ fn contraction_and_fast_maths_are_no_wrong_answer() {
     }
 }
 
-/// The optimiser drops the `printf` call and its string, so every later object gets another address.
+/// The optimiser drops the `printf` call and its string, so every later object gets another
+/// address.
 fn storing_an_address(parameter: &str, body: &str) -> TempDir {
     let source = format!(
         "#include <cstdio>

@@ -122,7 +122,8 @@ fn a_draft_launch_file_fits_the_entry() {
     run(&folder, "check 'my k.ptx' --oracle hazard").code(1);
 }
 
-/// No known PTX crashes an available ptxas, so this test wraps the real one in a script that crashes.
+/// No known PTX crashes an available ptxas, so this test wraps the real one in a script that
+/// crashes.
 #[test]
 fn a_crash_of_a_named_ptxas_is_reduced() {
     let folder = shift_pair(|text| text);

@@ -10,7 +10,8 @@ use std::path::Path;
 
 const LAUNCH: &str = "[buffers]\nin = { type = \"i16\", values = [4660, 773] }\nout = { type = \"i32\", len = 2 }\n\
                       [[launch]]\nkernel = \"KERNEL\"\ngrid = 1\nblock = 2\nargs = [\"in\", \"out\"]\n";
-/// `TOOLKIT` miscompiles this expression for sm_120 if `word` was loaded through a `__restrict__` pointer.
+/// `TOOLKIT` miscompiles this expression for sm_120 if `word` was loaded through a `__restrict__`
+/// pointer.
 const MISCOMPILED: &str = "*reinterpret_cast<const unsigned char*>(&word) + word";
 
 fn run(folder: &Path, words: &str, flags: &str) -> assert_cmd::assert::Assert {

@@ -1,7 +1,8 @@
 //! Files that an earlier release stored must still open, with nothing lost.
 //!
-//! `tests/data/recorded/format_1.tar.gz` holds a kernel, a launch file with no `format`, a manifest,
-//! and the folder that commit 158a06d wrote for them with `reduce batch manifest.toml -o night`.
+//! `tests/data/recorded/format_1.tar.gz` holds a kernel, a launch file with no `format`, a
+//! manifest, and the folder that commit 158a06d wrote for them with
+//! `reduce batch manifest.toml -o night`.
 //! The stored capture, `tests/data/recorded/pair_sums`, is opened by the tests in `capture`.
 
 use crate::common::{TOOLKIT, in_project, read, read_json, reduce};

@@ -146,7 +146,8 @@ fn an_output_folder_is_locked_and_an_interrupted_run_resumes() {
 
 #[test]
 fn a_slow_phase_is_in_the_log_and_the_time_limit_ends_a_test_under_way() {
-    // The script's timeout is scaled from its first run. That run is slow, so `--time-limit` comes first.
+    // The script's timeout is scaled from its first run. That run is slow, so `--time-limit` comes
+    // first.
     let folder = with_script("grep -q 100 k.cu && grep -q 700 k.cu && exec sleep 2\nsleep 999");
     let words = ["k.cu", "--oracle", "script:test.sh", "--time-limit", "3s"];
     finish(folder.path(), &words).success().stderr(contains("s] asking the oracle about"));

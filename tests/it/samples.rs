@@ -76,8 +76,8 @@ fn optimised_samples_are_clean_and_right() {
     all_agree("optimised", &["--arch", "sm_90"]);
 }
 
-/// Asserts that each injected bug gives a finding of one of `kinds`. A bug is a sample's name, a text
-/// that occurs once in the sample, and its replacement.
+/// Asserts that each injected bug gives a finding of one of `kinds`. A bug is a sample's name, a
+/// text that occurs once in the sample, and its replacement.
 fn assert_all_found(bugs: &[(&str, &str, &str)], kinds: &[&str]) {
     let is_missed = |&&(name, right, wrong): &&(&str, &str, &str)| {
         let (source, launch) = (common::read(sample(name, "cu")), sample(name, "launch.toml"));

@@ -27,7 +27,8 @@ fn check_kernel(source: &str, more: &str) -> assert_cmd::assert::Assert {
     simulate(folder.path(), &format!("check k.cu --toolkit 13.2.51 {more}"))
 }
 
-/// Reduces a case, asserts that the report blames ptxas on simulated evidence, and returns the report.
+/// Reduces a case, asserts that the report blames ptxas on simulated evidence, and returns the
+/// report.
 fn reduced(case: &str, arch: u32, toolkit: &str) -> Value {
     let out = folder_with(&[]);
     let case = in_project("corpus").join(case);
@@ -67,7 +68,7 @@ fn bugs_in_ptxas_show_with_the_values_of_the_card() {
 #[test]
 #[ignore = "slow, and fetches three more toolkits"]
 fn each_fault_shows_with_its_bad_toolkit_and_not_with_its_good_one() {
-    reduce().args(["toolkit", "install", "13.1.115", "13.3.73", "13.4.92"]).assert().success();
+    common::install_toolkits(&["13.1.115", "13.3.73", "13.4.92"]);
     for (case, bad, good, wrong) in [
         ("window_mask/program.cu", BUGGY_TOOLKIT, "13.4.92", "out[0] is 64, not 16"),
         ("packed_add/program.cu", BUGGY_TOOLKIT, "13.1.115", "out[0] is 152, not 153"),

@@ -1,8 +1,8 @@
 //! Bugs that are easy to miss, correct programs that are easy to blame, and the suggested fixes.
 //!
-//! Each file of `tests/data/variants` holds three bugs of one kind, chosen by `VARIANT`, and is correct
-//! with `FIXED`. A comment `//!N KIND` marks each line that variant N's first finding must name, and
-//! `, fix TEXT` after it gives a part of the suggested fix.
+//! Each file of `tests/data/variants` holds three bugs of one kind, chosen by `VARIANT`, and is
+//! correct with `FIXED`. A comment `//!N KIND` marks each line that variant N's first finding must
+//! name, and `, fix TEXT` after it gives a part of the suggested fix.
 
 mod undefined;
 
@@ -38,11 +38,11 @@ fn check_variant(name: &str, variant: u32) {
     let words = &words[if text.contains("main(") { 2 } else { 0 }..];
     let (mut lines, mut fix) = (BTreeSet::new(), None);
     for (line, number) in text.lines().zip(1..) {
-        let mark = line.split_once("//!").map_or("", |(_, mark)| mark);
-        let (mark, advice) =
-            mark.split_once(", fix ").map_or((mark, None), |it| (it.0, Some(it.1)));
-        if mark.contains(&variant.to_string()) {
-            lines.insert((mark.rsplit(' ').next().unwrap(), number));
+        let comment = line.split_once("//!").map_or("", |(_, comment)| comment);
+        let (comment, advice) =
+            comment.split_once(", fix ").map_or((comment, None), |it| (it.0, Some(it.1)));
+        if comment.contains(&variant.to_string()) {
+            lines.insert((comment.rsplit(' ').next().unwrap(), number));
             fix = fix.or(advice);
         }
     }

@@ -1,4 +1,5 @@
-//! A launch in which no thread can make progress is reported at once. A long but finite wait is not.
+//! A launch in which no thread can make progress is reported at once. A long but finite wait is
+//! not.
 
 use super::{assert_computes, check, check_on};
 

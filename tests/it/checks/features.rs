@@ -179,11 +179,11 @@ fn an_operand_that_is_only_a_hint_must_be_written_too() {
         "red.global.add.L2::cache_hint.u32 [%1], 1, hint",
         "prefetch.global.L2 [hint]",
     ] {
-        let source = |setup: &str, mark: &str| {
+        let source = |setup: &str, comment: &str| {
             format!(
                 r#"__global__ void k(int* a, int* b) {{
                     __shared__ int4 tile;
-                    asm volatile("{{ .reg .b64 hint; .reg .b32 word; {setup} {instruction}; }}" :: "r"(unsigned(__cvta_generic_to_shared(&tile))), "l"(a) : "memory"); {mark}
+                    asm volatile("{{ .reg .b64 hint; .reg .b32 word; {setup} {instruction}; }}" :: "r"(unsigned(__cvta_generic_to_shared(&tile))), "l"(a) : "memory"); {comment}
                 }}"#
             )
         };
@@ -192,7 +192,8 @@ fn an_operand_that_is_only_a_hint_must_be_written_too() {
     }
 }
 
-/// Runs `sanitize` on one thread of a PTX kernel with this body. Returns the exit status and the output.
+/// Runs `sanitize` on one thread of a PTX kernel with this body. Returns the exit status and the
+/// output.
 fn sanitize_ptx(declarations: &str, body: &str) -> (i32, String) {
     let ptx = format!(
         ".version 8.8\n.target sm_90\n.address_size 64\n{declarations}

@@ -59,7 +59,8 @@ fn narrow_floats_have_the_bit_positions_of_the_ptx_manual() {
 
 #[test]
 fn scales_come_from_the_chosen_lanes_and_bytes() {
-    // Lanes 2 and 3 of a quad give 4 and 8 for the upper and lower rows; lane 1 gives 2 for each column.
+    // Lanes 2 and 3 of a quad give 4 and 8 for the upper and lower rows; lane 1 gives 2 for each
+    // column.
     let variant = "m16n8k32.row.col.kind::mxf8f6f4.block_scale.f32.e4m3.e4m3.f32.ue8m0";
     assert_eq!(
         narrow_product(variant, [0x3838_3838; 2], ",%6,{1,1},%6,{0,1}"),

@@ -52,13 +52,13 @@ fn a_write_races_with_any_reader_that_a_partial_barrier_leaves_out() {
         (32, "if (t >= 16) __syncwarp(0xffff0000);", "__syncwarp();"),
         (128, r#"if (t >= 32) asm volatile("bar.sync 1, 96;" ::: "memory");"#, "__syncthreads();"),
     ] {
-        let source = |barrier: &str, mark: &str| {
+        let source = |barrier: &str, comment: &str| {
             format!(
                 "__global__ void k(int* a, int* b) {{
                     const int t = threadIdx.x;
-                    b[t] = a[0]; {mark}
+                    b[t] = a[0]; {comment}
                     {barrier}
-                    if (t == blockDim.x - 1) a[0] = 5; {mark}
+                    if (t == blockDim.x - 1) a[0] = 5; {comment}
                 }}"
             )
         };
@@ -69,16 +69,16 @@ fn a_write_races_with_any_reader_that_a_partial_barrier_leaves_out() {
 
 #[test]
 fn a_write_races_with_the_one_block_among_many_that_it_has_not_waited_for() {
-    let source = |first: u32, mark: &str| {
+    let source = |first: u32, comment: &str| {
         format!(
             "__global__ void k(int* a, int* b) {{
-                b[1 + blockIdx.x] = a[0]; {mark}
+                b[1 + blockIdx.x] = a[0]; {comment}
                 __threadfence();
                 if (blockIdx.x >= {first}) atomicAdd(b, 1);
                 if (blockIdx.x == 7) {{
                     while (atomicAdd(b, 0) < 8 - {first}) {{}}
                     __threadfence();
-                    a[0] = 5; {mark}
+                    a[0] = 5; {comment}
                 }}
             }}"
         )

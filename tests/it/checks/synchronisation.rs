@@ -150,11 +150,11 @@ fn a_wait_that_nothing_ends_is_endless() {
 #[test]
 fn lanes_that_skip_the_last_round_of_a_loop_are_named() {
     for collective in ["__syncthreads();", "__syncwarp();", "b[i] = __ballot_sync(~0u, 1);"] {
-        let source = |size: u32, mark: &str| {
+        let source = |size: u32, comment: &str| {
             format!(
                 "__global__ void k(int* a, int* b) {{
                     for (int i = threadIdx.x; i < {size}; i += 32) {{
-                        {collective} {mark}
+                        {collective} {comment}
                     }}
                 }}"
             )

@@ -144,13 +144,13 @@ fn the_last_block_may_overwrite_what_another_of_its_threads_has_read() {
 #[test]
 fn a_volatile_store_beside_an_atomic_decides_the_result() {
     // The order of the atomic increments could explain a different result, but not in this word.
-    let source = |barrier: &str, mark: &str, tickets: &str| {
+    let source = |barrier: &str, comment: &str, tickets: &str| {
         format!(
             "__global__ void k(int* a, int* b) {{
                 a[atomicAdd(b + 1, 1)] = threadIdx.x; {tickets}
-                if (threadIdx.x == 0) *(volatile int*)b = 1; {mark}
+                if (threadIdx.x == 0) *(volatile int*)b = 1; {comment}
                 {barrier}
-                if (threadIdx.x == 40) atomicAdd(b, 5); {mark}
+                if (threadIdx.x == 40) atomicAdd(b, 5); {comment}
             }}"
         )
     };
@@ -196,27 +196,27 @@ fn atomics_of_different_sizes_are_not_atomic_to_each_other() {
 
 #[test]
 fn the_scope_of_a_cluster_does_not_reach_the_next() {
-    let source = |reader: u32, mark: &str| {
+    let source = |reader: u32, comment: &str| {
         format!(
             r#"__global__ void __cluster_dims__(2) k(int* a, int* b) {{
                 if (blockIdx.x == 0) {{
-                    a[0] = 42; {mark}
+                    a[0] = 42; {comment}
                     asm volatile("fence.acq_rel.cluster;" ::: "memory");
                     atomicExch(b + 1, 1);
                 }} else if (blockIdx.x == {reader}) {{
                     while (atomicAdd(b + 1, 0) == 0) {{}}
                     __threadfence();
-                    b[0] = a[0]; {mark}
+                    b[0] = a[0]; {comment}
                 }}
             }}"#
         )
     };
     check_on("sm_90", 4, 1, &source(1, ""));
     check_on("sm_90", 4, 1, &source(2, "//! global-race"));
-    let atomics = |mark: &str| {
+    let atomics = |comment: &str| {
         format!(
             r#"__global__ void __cluster_dims__(2) k(int* a, int* b) {{
-                asm volatile("red.relaxed.cluster.add.u32 [%0], 1;" :: "l"(b) : "memory"); {mark}
+                asm volatile("red.relaxed.cluster.add.u32 [%0], 1;" :: "l"(b) : "memory"); {comment}
             }}"#
         )
     };

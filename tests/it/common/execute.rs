@@ -41,7 +41,8 @@ pub struct Site {
     pub line: usize,
 }
 
-/// Compiles and runs a kernel. Set `REDUCE_TEST_TOOLKIT` to run the same tests on another toolkit's PTX.
+/// Compiles and runs a kernel. Set `REDUCE_TEST_TOOLKIT` to run the same tests on another toolkit's
+/// PTX.
 pub fn execute(source: &Path, options: &[&str]) -> Run {
     let toolkit = std::env::var("REDUCE_TEST_TOOLKIT").unwrap_or(TOOLKIT.into());
     let dump = tempfile::tempdir().unwrap();

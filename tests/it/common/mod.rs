@@ -2,10 +2,12 @@
 
 pub mod batch;
 pub mod execute;
+pub mod snapshot;
 
 use assert_cmd::Command;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 /// The CUDA release that gives wrong results for `codebook_index` and `row_totals` in the corpus.
 pub const TOOLKIT: &str = "13.2.51";
@@ -20,6 +22,14 @@ pub fn reduce_process() -> std::process::Command {
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reduce"));
     command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
+}
+
+/// Installs the releases that are missing. Tests take turns, because two installations of one
+/// release at the same time would collide.
+pub fn install_toolkits(versions: &[&str]) {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    let _turn = INSTALLING.lock();
+    reduce().args(["toolkit", "install"]).args(versions).assert().success();
 }
 
 pub fn in_project(path: &str) -> PathBuf {

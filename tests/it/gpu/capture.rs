@@ -76,7 +76,8 @@ fn a_rust_test_that_launches_through_cudarc() {
     reduce_to_bundle(folder.path(), &source, &["--oracle", "bad-on-sm90"], "compiler-back-end");
 }
 
-/// The failing test that `a_rust_test_that_launches_through_cudarc` captures. Run alone, it does nothing.
+/// The failing test that `a_rust_test_that_launches_through_cudarc` captures. Run alone, it does
+/// nothing.
 #[test]
 #[ignore = "needs a GPU"]
 fn the_rust_application() -> Result<(), driver::DriverError> {

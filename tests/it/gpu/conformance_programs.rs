@@ -1,4 +1,5 @@
-//! Replays the launches of the conformance programs on a GPU, to validate how they reach the driver.
+//! Replays the launches of the conformance programs on a GPU, to validate how they reach the
+//! driver.
 
 use crate::conformance_programs::assert_matches_the_recording;
 

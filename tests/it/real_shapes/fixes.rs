@@ -1,5 +1,5 @@
-//! A tested fix is a patch that applies, works in wider launches too, leaves no finding of its kind,
-//! and changes no more than it must.
+//! A tested fix is a patch that applies, works in wider launches too, leaves no finding of its
+//! kind, and changes no more than it must.
 
 use super::run;
 use crate::common::{folder_with, read, read_json};

@@ -1,7 +1,7 @@
 //! No compiler is blamed for the undefined behaviour in `tests/data/undefined/kernels.cu`. Yet the
 //! harmless kinds that working libraries rely on must not excuse a real compiler bug.
 
-use crate::common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};
+use crate::common::{self, TOOLKIT, folder_with, in_project, read, read_json, reduce};
 use rayon::prelude::*;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -86,7 +86,8 @@ fn kinds(list: &Value) -> BTreeSet<&str> {
 }
 
 fn assert_found(Kernel { name, expected_kind, source }: &Kernel) {
-    // A `__forceinline__` function, which most real sources have, makes `sanitize` use the instrumented build.
+    // A `__forceinline__` function, which most real sources have, makes `sanitize` use the
+    // instrumented build.
     let answer = sanitize(&format!("{source}__device__ __forceinline__ void unused() {{}}\n"));
     let found = kinds(&answer["findings"]);
     assert!(found.contains(expected_kind.as_str()), "{name}: {answer:#}");
@@ -172,7 +173,7 @@ fn no_toolkit_is_blamed() {
     let kernels = kernels();
     assert!(kernels.len() >= 40);
     for toolkit in TOOLKITS {
-        reduce().args(["toolkit", "install", toolkit]).assert().success();
+        common::install_toolkits(&[toolkit]);
         let shown = kernels
             .par_iter()
             .filter(|it| differs_without_blaming_the_compiler(it, toolkit, NO_SEARCH));
@@ -247,7 +248,8 @@ fn a_doubt_that_no_experiment_resolves_is_reported() {
 #[test]
 #[ignore = "slow"]
 fn a_doubt_that_the_search_removes_is_resolved_on_the_original() {
-    // Once `a` is hidden from the optimiser the fault goes, so this pointer arithmetic may be its cause.
+    // Once `a` is hidden from the optimiser the fault goes, so this pointer arithmetic may be its
+    // cause.
     let doubtful = with_a_compiler_bug("const int* from_one = a - a[1];\nb[1] = from_one[2];");
     let report = |source: &str| report(source, TOOLKIT, &[]).unwrap();
     let open = report(&doubtful);
