@@ -70,7 +70,7 @@ impl Diagnostic {
     }
 
     pub fn fix_label(&self) -> &'static str {
-        if self.tested_fix.is_some() { "cure, tested" } else { "help" }
+        if self.tested_fix.is_some() { "fix, tested" } else { "help" }
     }
 
     fn level(&self) -> Level<'static> {
@@ -165,7 +165,7 @@ k.cu:3: error: two threads race [shared-race]
 k.cu:107: note: the other access is here
   107 | x = a[1];
       | ---------
-      = cure, tested: add a barrier
+      = fix, tested: add a barrier
 ";
         assert_eq!(race.render(false), full);
         assert_ne!(race.render(true), full);
@@ -174,14 +174,14 @@ k.cu:107: note: the other access is here
 error: shared-race: two threads race
   --> k.cu:3: a[i] = 1;
   ::: k.cu:107: x = a[1];
-   = cure, tested: add a barrier
+   = fix, tested: add a barrier
 ";
         assert_eq!(race.render_compact(), compact);
     }
 
     #[test]
     fn a_missing_line_is_named_but_not_quoted() {
-        let rest = "error: two threads race [shared-race]\n      = cure, tested: add a barrier\n";
+        let rest = "error: two threads race [shared-race]\n      = fix, tested: add a barrier\n";
         assert_eq!(race(&[(40, "")]).render(false), format!("k.cu:40: {rest}"));
         assert_eq!(race(&[]).render(false), rest);
     }

@@ -1,6 +1,6 @@
-//! A launch's arguments as `<<<...>>>` needs them, each in the type of its parameter.
+//! Converts a launch's arguments to the types of the kernel's parameters, as `<<<...>>>` requires.
 
-use super::repro::literal;
+use super::c_syntax::literal;
 use crate::shrink::case::{Address, Arg, Launch, Scalar};
 use crate::shrink::source::{Node, Source, Tree, declared_name, spell};
 
@@ -20,6 +20,7 @@ pub fn parameter_types(source: &Source, launch: &Launch) -> Option<Vec<String>> 
     (types.len() == launch.args.len()).then_some(types)
 }
 
+/// Spells a parameter's type without its name, qualifiers and default value.
 fn type_of(tree: &Tree, parameter: Node) -> String {
     let name =
         parameter.field("declarator").and_then(declared_name).map(Node::span).unwrap_or_default();
@@ -29,19 +30,20 @@ fn type_of(tree: &Tree, parameter: Node) -> String {
     spell(&Vec::from_iter(kept.map(|at| tree.tokens[at].clone()))).replace(" *", "*")
 }
 
-/// `address` gives the text and the type of a pointer. `None` if a conversion might change the bits.
+/// Spells `arg` as a value of the type `wanted`, or returns `None` if the conversion might change its
+/// bits. `address` gives the expression and the type of a pointer.
 pub fn typed(
     arg: &Arg,
     wanted: &str,
     address: impl Fn(&Address) -> (String, String),
 ) -> Option<String> {
-    let is_whole = |word: &str| {
+    let is_integer = |word: &str| {
         ["int", "unsigned", "signed", "short", "long", "char", "size_t"].contains(&word)
             || word.trim_start_matches('u').strip_prefix("int").is_some_and(|it| it.ends_with("_t"))
     };
     match arg {
         Arg::Pointer(to) if wanted.ends_with('*') => Some(match address(to) {
-            (text, kind) if kind == wanted => text,
+            (text, actual) if actual == wanted => text,
             (text, _) if to.offset == 0 => format!("({wanted}){text}"),
             (text, _) => format!("({wanted})({text})"),
         }),
@@ -51,7 +53,7 @@ pub fn typed(
                 Scalar::F32 => wanted == "float",
                 Scalar::F64 => wanted == "double",
                 Scalar::F16 | Scalar::Bf16 => false,
-                _ => wanted.split(' ').all(is_whole) || (wanted == "bool" && *bits < 2),
+                _ => wanted.split(' ').all(is_integer) || (wanted == "bool" && *bits < 2),
             };
             fits.then(|| literal(*scalar, *bits))
         }

@@ -1,24 +1,24 @@
-//! The C++ that makes a reproducer's tensor maps and textures. It goes through the driver in both
-//! kinds of reproducer, with no header and nothing more to link.
+//! Generates the C++ that creates a reproducer's tensor maps and textures. Both `repro.cu` and
+//! `repro.cpp` look up the driver's functions at run time, and so need no extra header or library.
 
-use super::repro::literal;
+use super::c_syntax::literal;
 use crate::ptx::launch::{Storage, TensorMap, Texture};
 use crate::shrink::case::{Address, Scalar, Setup};
 
-/// `@` stands for the statement that sets `call` to the function `name`.
+/// In this file, `@` is replaced by a statement that sets `call` to the driver function `name`.
 const ENTRY_POINT: &str = include_str!("../../kernels/repro/entry_point.cu");
 const TENSOR_MAP: &str = include_str!("../../kernels/repro/tensor_map.cu");
 const TEXTURE: &str = include_str!("../../kernels/repro/texture.cu");
 /// Keeps the helpers' names apart from the source's.
-pub const SPACE: &str = "by_driver";
+pub const NAMESPACE: &str = "by_driver";
 
-// The driver's flags.
+// The values of the driver's CUDA_ARRAY3D_* and CU_TRSF_* flags.
 const LAYERED: u32 = 1;
 const FOR_SURFACES: u32 = 2;
 const READS_INTEGERS: u32 = 1;
 const NORMALISED_COORDINATES: u32 = 2;
 
-/// Nothing, if the setup needs none.
+/// The helper functions that `setup` needs, if any. `lookup` is the statement that replaces `@`.
 pub fn helpers(setup: &Setup, lookup: &str) -> String {
     let has_maps = setup.has_tensor_map_arguments()
         || setup.buffers.values().any(|it| !it.tensor_maps().is_empty());
@@ -27,7 +27,9 @@ pub fn helpers(setup: &Setup, lookup: &str) -> String {
         needed.into_iter().filter_map(|(is_needed, text)| is_needed.then_some(text)),
     ) {
         text if text.is_empty() => text,
-        text => format!("namespace {SPACE} {{\n{}{text}}}\n\n", ENTRY_POINT.replace('@', lookup)),
+        text => {
+            format!("namespace {NAMESPACE} {{\n{}{text}}}\n\n", ENTRY_POINT.replace('@', lookup))
+        }
     }
 }
 
@@ -45,20 +47,21 @@ pub fn tensor_map(map: &TensorMap, tensor: &str) -> String {
     ]);
     let (element, swizzle, fill) =
         (map.element as u8, map.swizzle as u8, u8::from(map.fills_with_nan));
-    format!("{SPACE}::tiled((void*)({tensor}), {element}, {tiling}, {swizzle}, {fill})")
+    format!("{NAMESPACE}::tiled((void*)({tensor}), {element}, {tiling}, {swizzle}, {fill})")
 }
 
-/// The textures of a setup, as they are made one by one.
+/// Generates the definitions of textures and surfaces. Those with the same texels share one array.
 #[derive(Default)]
 pub struct Textures {
-    /// The texels of each array so far, and its variable.
+    /// For each array defined so far, the address of its texels and the name of its variable.
     arrays: Vec<(Address, String)>,
-    /// The statements that copy back what surfaces hold.
-    pub afterwards: Vec<String>,
+    /// The statements that copy the contents of surfaces back to their buffers, after the launches.
+    pub copy_back: Vec<String>,
 }
 
 impl Textures {
-    /// The statements that define `name` as its handle, in the type `pointer`. `address` spells `texels`.
+    /// Returns the statements that define the variable `name`, of the type `pointer`, as the handle
+    /// of `texture`. `address` is the C++ expression for `texels`.
     pub fn define(
         &mut self,
         (pointer, name): (&str, &str),
@@ -70,23 +73,23 @@ impl Textures {
             Storage::Array => FOR_SURFACES,
             Storage::Layered => FOR_SURFACES | LAYERED,
         };
-        let (mut text, mut holder) = (String::new(), format!("{name}_shape"));
+        let (mut text, mut shape) = (String::new(), format!("{name}_shape"));
         if let Some((_, known)) =
             self.arrays.iter().find(|(known, _)| known == texels && flags != 0)
         {
-            holder.clone_from(known);
+            shape.clone_from(known);
         } else {
             let ([width, height, depth], Texture { pitch, channels, .. }) = (texture.size, texture);
             let format = texture.channel as u8;
             text = format!(
-                "{SPACE}::Texels {holder} = {{(void*)({address}), {width}, {height}, {depth}, {pitch}, {format}, {channels}, {flags}}};"
+                "{NAMESPACE}::Texels {shape} = {{(void*)({address}), {width}, {height}, {depth}, {pitch}, {format}, {channels}, {flags}}};"
             );
-            self.arrays.push((texels.clone(), holder.clone()));
+            self.arrays.push((texels.clone(), shape.clone()));
         }
         if texture.is_surface {
-            self.afterwards.push(format!("{SPACE}::copy_texels({holder}, false);"));
+            self.copy_back.push(format!("{NAMESPACE}::copy_texels({shape}, false);"));
             return format!(
-                "{text} auto {name} = ({pointer}){SPACE}::handle_of({holder}, nullptr);"
+                "{text} auto {name} = ({pointer}){NAMESPACE}::handle_of({shape}, nullptr);"
             );
         }
         let reads_integers = !texture.has_normalised_values && !texture.channel.is_float();
@@ -104,7 +107,7 @@ impl Textures {
             border,
         ]);
         format!(
-            "{text} {SPACE}::Sampling {name}_sampling = {sampling}; auto {name} = ({pointer}){SPACE}::handle_of({holder}, &{name}_sampling);"
+            "{text} {NAMESPACE}::Sampling {name}_sampling = {sampling}; auto {name} = ({pointer}){NAMESPACE}::handle_of({shape}, &{name}_sampling);"
         )
     }
 }

@@ -1,8 +1,10 @@
-//! `repro.cpp`: loads a cubin through the driver API, launches it and checks one wrong element.
+//! Generates `repro.cpp`, which loads a cubin through the driver API, launches its kernels and
+//! checks one wrong element.
 
+use super::c_syntax::{c_type, comparison, literal};
 use super::descriptors::{self, Textures};
-use super::render;
-use super::repro::{c_type, comparison, literal, value};
+use super::markup::render;
+use super::runtime_program::{ResultCheck, host_argument};
 use crate::judge::experiment::Difference;
 use crate::ptx::Ptx;
 use crate::ptx::launch::Grouping;
@@ -10,7 +12,7 @@ use crate::shrink::case::{Address, Buffer, Case, Fill};
 use crate::shrink::source::Source;
 use anyhow::Result;
 
-pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Result<String> {
+pub fn source(case: &Case, check: ResultCheck) -> Result<String> {
     let ptx =
         Ptx::new(case.text()).with_symbols(&case.setup.symbols()).map_err(anyhow::Error::msg)?;
     let (setup, plan) = (&case.setup, case.setup.plan(&ptx)?);
@@ -20,6 +22,7 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
         (Some(index), offset) => format!("buffer{index} + {offset}"),
     };
     let mut lines = Vec::new();
+    // 0 is CU_LIMIT_STACK_SIZE, and 2 is CU_LIMIT_MALLOC_HEAP_SIZE.
     for (limit, bytes) in [(0, setup.room.stack_bytes), (2, setup.room.heap_bytes)] {
         lines.extend(bytes.map(|bytes| format!("need(cuCtxSetLimit({limit}, {bytes}));")));
     }
@@ -27,11 +30,11 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
         if buffer.texture().is_some() {
             continue;
         }
-        let made = match &planned.symbol {
+        let call = match &planned.symbol {
             Some(symbol) => format!("cuModuleGetGlobal_v2(&buffer{index}, 0, module, {symbol:?})"),
             None => format!("cuMemAlloc_v2(&buffer{index}, {})", buffer.size().max(1)),
         };
-        lines.push(format!("Address buffer{index}; need({made});"));
+        lines.push(format!("Address buffer{index}; need({call});"));
         lines.extend(contents(buffer).map(|values| {
             format!(
                 "fill<{}>(buffer{index}, {}, {{{values}}});",
@@ -65,9 +68,11 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
     let mut number = 0;
     for (launch, planned) in setup.launches.iter().zip(&plan.launches) {
         let mut arguments = Vec::new();
-        for (kind, initialiser) in launch.args.iter().map(|arg| value(arg, "Address", &address)) {
+        for (type_name, initialiser) in
+            launch.args.iter().map(|arg| host_argument(arg, "Address", &address))
+        {
             number += 1;
-            lines.push(format!("{kind} arg{number} = {initialiser};"));
+            lines.push(format!("{type_name} arg{number} = {initialiser};"));
             arguments.push(format!("&arg{number}"));
         }
         let [grid, block] =
@@ -84,9 +89,9 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
         ));
     }
     lines.push(r#"if (int error = cuCtxSynchronize()) return printf("the kernel faults with error %d\n", error), 1;"#.into());
-    lines.append(&mut textures.afterwards);
-    if let Some(Difference::Value(wrong)) = difference {
-        let place = Address {
+    lines.append(&mut textures.copy_back);
+    if let Some(Difference::Value(wrong)) = check.difference {
+        let element_address = Address {
             buffer: wrong.buffer.clone(),
             offset: (wrong.index * wrong.element.size()) as u64,
         };
@@ -95,8 +100,11 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
             c_type(wrong.element),
             literal(wrong.element, wrong.expected)
         ));
-        lines.push(format!("need(cuMemcpyDtoH_v2(&got, {}, sizeof got));", address(&place)));
-        lines.push(comparison(wrong.element, wrong.expected, slack));
+        lines.push(format!(
+            "need(cuMemcpyDtoH_v2(&got, {}, sizeof got));",
+            address(&element_address)
+        ));
+        lines.push(comparison(wrong.element, wrong.expected, check.tolerance));
     }
     let body = Source::new(
         &format!("int run(void* module) {{ {} return puts(\"ok\"), 0; }}", lines.join(" ")),
@@ -114,7 +122,7 @@ pub fn source(case: &Case, difference: Option<&Difference>, slack: f64) -> Resul
     )
 }
 
-/// The values that are cycled through it. `None` where the PTX gives them.
+/// The values that are repeated to fill a buffer, or `None` if the PTX initialises it.
 fn contents(buffer: &Buffer) -> Option<String> {
     let values = match &buffer.fill {
         Fill::Initialiser => return None,

@@ -1,4 +1,4 @@
-//! `report.json`. Its fields are part of the contract: they can be added to, and never taken away.
+//! The contents of `report.json`. Users rely on its fields, so they may be added but never removed or renamed.
 
 use crate::findings::{Finding, Site};
 use crate::judge::diagnosis::{Culprit, Diagnosis, Range, SetAside, Table, Verdict};
@@ -16,18 +16,18 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Default, Serialize)]
 pub struct Report {
     format: u32,
-    /// The search reached its end, and the real nvcc confirmed the result.
+    /// The reduction finished, and nvcc itself confirmed the result.
     pub complete: bool,
     pub verdict: Verdict,
     pub title: String,
     pub reason: String,
     /// Never empty while the verdict is undetermined.
-    doubts: Vec<PlacedDoubt>,
+    doubts: Vec<LocatedDoubt>,
     pub oracle: String,
-    pub tokens: Tokens,
+    pub tokens: TokenCounts,
     pub candidates: u64,
     pub seconds: f64,
-    /// Calls of a compiler during the search that the cache could not save.
+    /// The number of compilations during the search, not counting cache hits.
     pub compiles: u64,
     /// The nvcc flags that `reduced/` still needs.
     pub flags: Vec<String>,
@@ -36,8 +36,9 @@ pub struct Report {
     pub ran_on: Option<String>,
     /// The evidence against ptxas comes from the simulator.
     pub simulated: bool,
-    /// Where the values first part, if that is known.
-    parting: Option<Culprit>,
+    /// The instruction at which the good and the bad build first diverge, if that is known.
+    #[serde(rename = "parting")]
+    first_divergence: Option<Culprit>,
     /// A store that the wrong build lacks, if that is known to be the cause.
     dropped_store: Option<Culprit>,
     pub stage: Option<String>,
@@ -45,27 +46,29 @@ pub struct Report {
     pub toolkits: Range,
     pub workaround: Option<String>,
     pub findings: Vec<Finding>,
-    set_aside: Vec<SetAside>,
+    /// Findings in the original source that the verdict does not rest on.
+    #[serde(rename = "set_aside")]
+    other_findings: Vec<SetAside>,
     pub experiments: Vec<Table>,
     pub passes: BTreeMap<&'static str, PassReport>,
-    /// Seconds and tokens, for each new best.
+    /// The elapsed seconds and the size in tokens, each time that the result got smaller.
     pub sizes: Vec<(f64, usize)>,
-    /// The workaround with its place in the user's source, which no report holds.
+    /// The workaround with its location in the user's source. It is private, so it is only printed.
     #[serde(skip)]
     pub advice: Option<String>,
-    /// The source may be at fault, and the workaround is not known to remove the cause.
+    /// The fault may be in the source, and the workaround is not known to remove the cause.
     pub workaround_may_only_hide: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
-struct PlacedDoubt {
+struct LocatedDoubt {
     kind: String,
     #[serde(flatten)]
     site: Site,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Tokens {
+pub struct TokenCounts {
     pub before: usize,
     pub after: usize,
 }
@@ -75,34 +78,35 @@ pub struct PassReport {
     pub candidates: u64,
     pub successes: u64,
     pub tokens_removed: u64,
-    /// Summed over the threads.
+    /// The time spent on this pass, summed over all threads.
     pub seconds: f64,
 }
 
 impl Report {
+    /// The report of a run that is still in progress.
     pub fn unfinished(oracle: String, file: &str, tokens: usize) -> Self {
         let reason = "The run has not ended. `reduced/` holds the best result so far; the same command goes on from there.".into();
         Self {
             format: FORMAT,
-            doubts: vec![PlacedDoubt {
+            doubts: vec![LocatedDoubt {
                 kind: Doubt::Unfinished.name(),
                 site: Site { file: file.into(), line: 1 },
             }],
             oracle,
-            tokens: Tokens { before: tokens, after: tokens },
+            tokens: TokenCounts { before: tokens, after: tokens },
             reason,
             ..Self::default()
         }
     }
 
-    /// A doubt with no line of its own is placed at `kernel`.
-    pub fn take_in(&mut self, diagnosis: &Diagnosis, kernel: Option<Site>) {
+    /// Copies the results of triage. A doubt that has no source line is reported at `kernel`.
+    pub fn set_diagnosis(&mut self, diagnosis: &Diagnosis, kernel: Option<Site>) {
         self.doubts.clear();
         for (doubt, sites) in diagnosis.doubts.iter() {
             for site in sites.iter().chain(kernel.iter().filter(|_| sites.is_empty())) {
-                let placed = PlacedDoubt { kind: doubt.name(), site: site.clone() };
-                if !self.doubts.contains(&placed) {
-                    self.doubts.push(placed);
+                let located = LocatedDoubt { kind: doubt.name(), site: site.clone() };
+                if !self.doubts.contains(&located) {
+                    self.doubts.push(located);
                 }
             }
         }
@@ -113,25 +117,25 @@ impl Report {
         self.reason.clone_from(&diagnosis.reason);
         self.ran_on.clone_from(&diagnosis.ran_on);
         self.simulated = diagnosis.is_simulated;
-        self.parting = diagnosis.culprit.clone().filter(|it| it.values.is_some());
+        self.first_divergence = diagnosis.culprit.clone().filter(|it| it.values.is_some());
         self.dropped_store = diagnosis.culprit.clone().filter(|it| it.values.is_none());
         self.stage.clone_from(&diagnosis.stage);
         self.triggers.clone_from(&diagnosis.triggers);
         self.toolkits.clone_from(&diagnosis.toolkits);
         self.findings.clone_from(&diagnosis.findings);
-        self.set_aside.clone_from(&diagnosis.set_aside);
+        self.other_findings.clone_from(&diagnosis.set_aside);
         self.experiments.clone_from(&diagnosis.tables);
         (self.workaround, self.advice) =
-            diagnosis.workaround.clone().map(|cure| (cure.action, cure.advice)).unzip();
+            diagnosis.workaround.clone().map(|fix| (fix.action, fix.advice)).unzip();
     }
 
-    /// Those of a toolkit, and of the host compiler that it runs with these flags.
-    pub fn note_versions(&mut self, build: Option<(&Toolkit, &[String])>) {
+    /// Records the version of a toolkit, and of the host compiler that it uses with the given flags.
+    pub fn set_versions(&mut self, build: Option<(&Toolkit, &[String])>) {
         self.toolkit = build.map(|(toolkit, _)| toolkit.version.clone());
-        self.host_compiler = build.and_then(|(_, words)| {
-            let mut command = Command::new(flags::host_compiler(words));
-            let said = process::run(command.arg("--version"), Duration::from_secs(10)).ok()?;
-            said.stdout.lines().next().map(Into::into)
+        self.host_compiler = build.and_then(|(_, nvcc_flags)| {
+            let mut command = Command::new(flags::host_compiler(nvcc_flags));
+            let output = process::run(command.arg("--version"), Duration::from_secs(10)).ok()?;
+            output.stdout.lines().next().map(Into::into)
         });
     }
 

@@ -1,4 +1,5 @@
-//! Fills templates. Whatever a name or a message holds, it stays text in Markdown and in HTML.
+//! Renders templates, with filters that keep the user's names and messages from being read as
+//! Markdown or HTML.
 
 use anyhow::Result;
 use minijinja::HtmlEscape;
@@ -6,7 +7,11 @@ use minijinja::value::{Serde, Value};
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// HTML is escaped if `name` says that it is HTML.
+/// Values are HTML-escaped if `name` ends in `.html`. Templates can use these filters:
+///
+/// - `inline` escapes text as one line of Markdown, and `cell` as a cell of a Markdown table.
+/// - `fenced(language)` makes a Markdown code block.
+/// - `code_spans` escapes text as HTML, and turns backticks into `<code>`.
 pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Result<String> {
     let mut environment = minijinja::Environment::new();
     let syntax = minijinja::syntax::SyntaxConfig::builder()
@@ -21,7 +26,7 @@ pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Res
             "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
         format!("{fence}{language}\n{}\n{fence}", text.trim_end())
     });
-    environment.add_filter("ticks", |text: &str| {
+    environment.add_filter("code_spans", |text: &str| {
         let part = |(is_code, part)| match is_code {
             true => format!("<code>{}</code>", HtmlEscape(part)),
             false => HtmlEscape(part).to_string(),
@@ -31,7 +36,8 @@ pub fn render(name: &str, template: &str, values: &impl serde::Serialize) -> Res
     Ok(environment.render_named_str(name, template, Serde(values))?)
 }
 
-/// Each with whether it stands between backticks. Backticks that do not pair up are only text.
+/// Splits `text` at backticks, and says of each part whether it is code. Backticks that do not
+/// pair up are ordinary text.
 fn parts(text: &str) -> impl Iterator<Item = (bool, &str)> {
     let has_pairs = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
     text.split(move |c| c == '`' && has_pairs)
@@ -39,7 +45,7 @@ fn parts(text: &str) -> impl Iterator<Item = (bool, &str)> {
         .map(|(index, part)| (index % 2 == 1, part))
 }
 
-/// As one line of Markdown.
+/// Escapes `text` as one line of Markdown, and keeps its code spans.
 fn inline(text: &str) -> String {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[\\`*<$]|~~|&[#\w]+;|\]\(|\b_+|_+\b").expect("the pattern is valid")
@@ -63,12 +69,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_stays_text() {
+    fn markup_in_values_is_escaped() {
         let values = serde_json::json!({ "text": "<b> `a<b>` __x__ a_b [1](u)", "code": "```\n" });
         let markdown = render("a.md", "{{ text | inline }}\n{{ code | fenced('c') }}", &values);
         let expected = "\\<b> `a<b>` \\_\\_x\\_\\_ a_b [1\\]\\(u)\n````c\n```\n````";
         assert_eq!(markdown.unwrap(), expected);
-        let html = render("a.html", "{{ text | ticks }}", &values).unwrap();
+        let html = render("a.html", "{{ text | code_spans }}", &values).unwrap();
         assert!(html.starts_with("&lt;b&gt; <code>a&lt;b&gt;</code>"), "{html}");
         assert_eq!(inline("a `<b>"), "a \\`\\<b>");
     }

@@ -1,8 +1,9 @@
-//! Tells the user's words from everyone's, and replaces the former for `--anonymize`.
+//! Finds the user's private words and paths, and replaces them for `--anonymize`.
 //!
-//! A word is public if the toolkit's or the system's headers have it, or this program itself does,
-//! in its keywords, instructions, flags and messages. Any other word is taken to be private.
+//! A word is public if it occurs in the toolkit's or the system's headers, or in this program's own
+//! strings (keywords, instructions, flags and messages). Any other word is treated as private.
 
+use super::file_names;
 use crate::shrink::case::Case;
 use crate::shrink::source::Class;
 use crate::support::process;
@@ -15,10 +16,11 @@ use rustc_hash::FxHashSet;
 use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-/// Compilers have more built-in names than their headers show.
-const BUILT_IN: [&str; 5] = ["__builtin_", "__nv", "__is_", "__has_", "__CUDA"];
+/// Names with these prefixes are public: they are built into compilers, and may be in no header.
+const BUILT_IN_PREFIXES: [&str; 5] = ["__builtin_", "__nv", "__is_", "__has_", "__CUDA"];
 
-/// A word, after the flag's letter or the escape that may be glued to it.
+/// Matches a word in group 2. Group 1 is a flag such as `-D` or an escape such as `\n` directly
+/// before it. Numbers match too, so that their suffixes are not taken for words.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(-[DUILl]|\\[nrt])?([\p{Alphabetic}_$][\w$]*)|[0-9]\w*").unwrap()
 });
@@ -27,10 +29,10 @@ pub struct Redactor {
     library_words: FxHashSet<Box<[u8]>>,
     own_strings: Vec<u8>,
     /// The identifiers of the input, and the words of its flags and paths.
-    users_words: FxHashSet<String>,
+    user_words: FxHashSet<String>,
     /// Paths and file names, which are private even where each of their words is public.
-    phrases: Vec<(Regex, String)>,
-    /// Without their trailing digits, in the order in which they got an alias.
+    path_patterns: Vec<(Regex, String)>,
+    /// The stems of the words that have an alias. A stem's index is the number in its alias.
     aliased: Mutex<IndexSet<String>>,
 }
 
@@ -40,17 +42,18 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 
 pub fn replace_words(text: &str, new_name: impl Fn(&str) -> Option<String>) -> String {
     let replace = |found: &Captures| match found.get(2).and_then(|word| new_name(word.as_str())) {
-        Some(name) => found.get(1).map_or("", |glued| glued.as_str()).to_owned() + &name,
+        Some(name) => found.get(1).map_or("", |prefix| prefix.as_str()).to_owned() + &name,
         None => found[0].to_owned(),
     };
     WORD.replace_all(text, replace).into_owned()
 }
 
-/// PTX numbers its registers by what follows their declared name.
+/// Strips trailing digits. Aliases keep them, because PTX declares `%r<9>` and then uses `%r3`.
 fn stem(word: &str) -> &str {
     word.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
+/// The read-only data of this executable.
 fn own_strings() -> Result<Vec<u8>> {
     let binary = std::fs::read("/proc/self/exe")?;
     let elf = object::File::parse(&binary[..]).ok();
@@ -59,19 +62,20 @@ fn own_strings() -> Result<Vec<u8>> {
 }
 
 impl Redactor {
-    /// `more_flags` are those of the builds, besides the input's own.
+    /// `more_flags` are the flags of the good and the bad build, in addition to the input's.
     pub fn new(original: &Case, more_flags: &[String], toolkit: Option<&Toolkit>) -> Result<Self> {
         let mut library_words = FxHashSet::default();
-        if original.language.has_front_end() {
-            let includes = original.source.includes();
+        if let Some(source) = original.as_cpp() {
+            let includes = source.includes();
             let names = Vec::from_iter(includes.iter().filter_map(|line| included(line)));
-            // A name in the source must not lead out of the libraries' folders.
+            // An absolute or relative include could name a private header, outside the libraries.
             let names = Vec::from_iter(names.into_iter().filter(|it| !it.starts_with(['/', '.'])));
             environment::library_headers(&names, &original.flags, toolkit, |path, text| {
-                let below = path.to_string_lossy();
-                let below = below.rsplit_once("/include/").unwrap_or_default().1.as_bytes();
-                let is_a_gap = |byte: &u8| !byte.is_ascii_alphanumeric() && *byte != b'_';
-                for word in text.split(is_a_gap).chain(below.split(is_a_gap)) {
+                let header_name = path.to_string_lossy();
+                let header_name =
+                    header_name.rsplit_once("/include/").unwrap_or_default().1.as_bytes();
+                let is_separator = |byte: &u8| !byte.is_ascii_alphanumeric() && *byte != b'_';
+                for word in text.split(is_separator).chain(header_name.split(is_separator)) {
                     if !library_words.contains(word) {
                         library_words.insert(word.into());
                     }
@@ -94,31 +98,31 @@ impl Redactor {
         texts.push(rustix::system::uname().nodename().to_string_lossy().into_owned());
         let names = original.source.tokens.iter().filter(|token| token.class == Class::Name);
         let names = FxHashSet::from_iter(names.map(|token| &token.text));
-        let users_words =
+        let user_words =
             texts.iter().chain(names).flat_map(|text| words(text)).map(String::from).collect();
 
         let paths = flags::parse(&all_flags).into_iter().filter_map(|flag| flag.value);
         let mut paths =
             Vec::from_iter(paths.filter(|value| value.starts_with('/') && value.len() > 1));
         paths.sort_by_key(|path| std::cmp::Reverse(path.len()));
-        let mut phrases = Vec::new();
+        let mut path_patterns = Vec::new();
         for path in paths {
             for spelling in [minijinja::HtmlEscape(&path).to_string(), path] {
-                phrases.push((Regex::new(&regex::escape(&spelling))?, "PATH".into()));
+                path_patterns.push((Regex::new(&regex::escape(&spelling))?, "PATH".into()));
             }
         }
-        // A test script may need the file under its own name.
-        if !super::names().any(|name| name == original.name) {
+        // The input's file name is replaced too, unless an output file has the same name.
+        if !file_names::names().any(|name| name == original.name) {
             let extension = Path::new(&original.name).extension().unwrap_or("cu".as_ref());
             let pattern =
                 format!(r"\b{{start-half}}{}\b{{end-half}}", regex::escape(&original.name));
-            phrases.push((Regex::new(&pattern)?, format!("kernel.{}", extension.display())));
+            path_patterns.push((Regex::new(&pattern)?, format!("kernel.{}", extension.display())));
         }
         Ok(Self {
             library_words,
             own_strings: own_strings()?,
-            users_words,
-            phrases,
+            user_words,
+            path_patterns,
             aliased: Mutex::default(),
         })
     }
@@ -128,17 +132,17 @@ impl Redactor {
             self.library_words.contains(word.as_bytes())
                 || memchr::memmem::find(&self.own_strings, word.as_bytes()).is_some()
         };
-        !BUILT_IN.iter().any(|start| word.starts_with(start))
+        !BUILT_IN_PREFIXES.iter().any(|start| word.starts_with(start))
             && !is_public(word)
             && !is_public(stem(word))
     }
 
-    /// Whether it is a private name of the input's, or a part of a flag or a path.
+    /// Whether `word` is private and comes from the input's identifiers, flags or paths.
     pub fn is_the_users(&self, word: &str) -> bool {
-        self.users_words.contains(word) && self.is_private(word)
+        self.user_words.contains(word) && self.is_private(word)
     }
 
-    /// Gives each word that `is_chosen` an alias, which is the same in every text.
+    /// Replaces each word that `is_chosen` accepts by an alias, which is the same in every text.
     pub fn replace(&self, text: &str, is_chosen: impl Fn(&str) -> bool) -> String {
         replace_words(text, |word| is_chosen(word).then(|| self.alias(word)))
     }
@@ -150,9 +154,9 @@ impl Redactor {
     }
 
     pub fn without_paths(&self, text: &str) -> String {
-        let replace = |text: String, (phrase, plain): &(Regex, String)| {
-            phrase.replace_all(&text, regex::NoExpand(plain)).into_owned()
+        let replace = |text: String, (pattern, replacement): &(Regex, String)| {
+            pattern.replace_all(&text, regex::NoExpand(replacement)).into_owned()
         };
-        self.phrases.iter().fold(text.to_owned(), replace)
+        self.path_patterns.iter().fold(text.to_owned(), replace)
     }
 }

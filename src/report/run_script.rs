@@ -1,12 +1,13 @@
-//! `run.sh`, and the commands in it as a person would type them.
+//! Generates `run.sh`, which shows the fault again, and a short form of its commands for the report.
 
-use super::render;
+use super::file_names::reproducer_name;
+use super::markup::render;
 use crate::judge::experiment::{BUILD_FUNCTION, Build, Comparison, Crash, Fault};
-use crate::shrink::case::Case;
+use crate::shrink::case::{Case, CompilerProgram};
 use anyhow::Result;
 use serde_json::json;
 
-/// For a fault that comes and goes.
+/// How many times the bad build is run if the fault is intermittent.
 const FLAKY_RUNS: u32 = 100;
 
 pub struct RunScript {
@@ -14,12 +15,13 @@ pub struct RunScript {
     pub commands: Vec<String>,
 }
 
-/// As shell words. `=` and `,` need no quotes where they stand here, and read better without.
+/// Quotes `words` as the arguments of a shell command. Unlike `shlex`, it leaves `=` and `,`
+/// unquoted, which is safe in arguments and easier to read.
 fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     let quote = |word: S| {
-        let is_plain = !word.as_ref().is_empty()
+        let is_safe = !word.as_ref().is_empty()
             && word.as_ref().chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./+:".contains(c));
-        if is_plain {
+        if is_safe {
             word.as_ref().to_owned()
         } else {
             shlex::try_quote(word.as_ref()).map_or(String::new(), Into::into)
@@ -30,43 +32,14 @@ fn quoted<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
 
 pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
     match fault {
-        Fault::WrongAnswer(comparison) if !case.language.has_front_end() => {
-            wrong_ptx(comparison, case, is_flaky)
-        }
-        Fault::WrongAnswer(comparison) => wrong_answer(comparison, case, None, is_flaky),
+        Fault::WrongAnswer(comparison) => match case.language.compiler() {
+            CompilerProgram::Nvcc => wrong_answer(comparison, case, None, is_flaky),
+            CompilerProgram::Ptxas => wrong_ptx(comparison, case, is_flaky),
+        },
         Fault::WholeProgram(comparison, arguments) => {
             wrong_answer(comparison, case, Some(arguments), is_flaky)
         }
-        Fault::Crash(crash) => {
-            let flags = quoted(
-                crash
-                    .arguments(case)?
-                    .into_iter()
-                    .chain(case.language.has_front_end().then(|| "-c".into())),
-            );
-            let (program, file) = (Crash::program(case), super::repro_name(case));
-            // A signature has `#` where the numbers were.
-            let message = crash
-                .signature
-                .message
-                .as_ref()
-                .and_then(|message| message.split('#').max_by_key(|part| part.len()));
-            let test = match (&crash.pattern, crash.signature.signal, message) {
-                _ if crash.signature.hangs => "[ \"$status\" = 124 ]".to_owned(),
-                (Some(pattern), ..) => format!("grep -Pq -- {} log", quoted([pattern])),
-                (_, _, Some(message)) => format!("grep -Fq -- {} log", quoted([message])),
-                (_, signal, _) => format!(
-                    "[ \"$status\" = {} ] || grep -q 'died due to signal {}' log",
-                    128 + signal.unwrap_or(0),
-                    signal.unwrap_or(0)
-                ),
-            };
-            let seconds = crash.hang_after.map_or(600.0, |limit| limit.as_secs_f64());
-            let values = json!({ "version": crash.toolkit.version, "flags": flags, "test": test, "seconds": seconds, "program": program, "file": file });
-            let text =
-                render("run.sh", include_str!("../../kernels/repro/crash.sh.jinja"), &values)?;
-            Ok(RunScript { text, commands: vec![format!("{program} {flags} {file}")] })
-        }
+        Fault::Crash(crash) => compiler_crash(crash, case),
         Fault::Hazard(_) | Fault::Unexplained { .. } => {
             let file = quoted([format!("reduced/{}", case.name)]);
             let arch = if let Fault::Hazard(hazard) = fault {
@@ -87,7 +60,38 @@ pub fn script(fault: Fault, case: &Case, is_flaky: bool) -> Result<RunScript> {
     }
 }
 
-/// `arguments` are a whole program's, which has no harness to check it.
+fn compiler_crash(crash: &Crash, case: &Case) -> Result<RunScript> {
+    let mut arguments = crash.arguments(case)?;
+    match case.language.compiler() {
+        CompilerProgram::Nvcc => arguments.push("-c".into()),
+        CompilerProgram::Ptxas => {}
+    }
+    let flags = quoted(arguments);
+    let (program, file) = (case.language.compiler().name(), reproducer_name(case));
+    // A crash signature has `#` in place of each number, so search for its longest literal part.
+    let message = crash
+        .signature
+        .message
+        .as_ref()
+        .and_then(|message| message.split('#').max_by_key(|part| part.len()));
+    let test = match (&crash.pattern, crash.signature.signal, message) {
+        _ if crash.signature.hangs => "[ \"$status\" = 124 ]".to_owned(),
+        (Some(pattern), ..) => format!("grep -Pq -- {} log", quoted([pattern])),
+        (_, _, Some(message)) => format!("grep -Fq -- {} log", quoted([message])),
+        (_, signal, _) => format!(
+            "[ \"$status\" = {} ] || grep -q 'died due to signal {}' log",
+            128 + signal.unwrap_or(0),
+            signal.unwrap_or(0)
+        ),
+    };
+    let seconds = crash.hang_after.map_or(600.0, |limit| limit.as_secs_f64());
+    let values = json!({ "version": crash.toolkit.version, "flags": flags, "test": test, "seconds": seconds, "program": program, "file": file });
+    let text = render("run.sh", include_str!("../../kernels/repro/crash.sh.jinja"), &values)?;
+    Ok(RunScript { text, commands: vec![format!("{program} {flags} {file}")] })
+}
+
+/// `arguments` is set for a whole program. That has no generated `main` to check its result, so the
+/// script compares the output of the two builds.
 fn wrong_answer(
     comparison: &Comparison,
     case: &Case,
@@ -137,4 +141,30 @@ fn wrong_ptx(comparison: &Comparison, case: &Case, is_flaky: bool) -> Result<Run
     let values = json!({ "good": good, "bad": bad, "runs": if is_flaky { FLAKY_RUNS } else { 1 } });
     let text = render("run.sh", include_str!("../../kernels/repro/wrong-ptx.sh.jinja"), &values)?;
     Ok(RunScript { text, commands })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_shell_reads_quoted_words_back(
+            words in prop::collection::vec("[ -~\t\né]{0,12}|[a=,:+~-]{0,4}", 1..8),
+        ) {
+            let script = format!("printf '%s\\0' {}", quoted(&words));
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            let printed = String::from_utf8(output.stdout).unwrap();
+            prop_assert_eq!(Vec::from_iter(printed.split_terminator('\0')), words);
+        }
+    }
 }

@@ -1,28 +1,29 @@
-//! The experiments as a reader wants them: equal rows merged, and what was not run said once.
+//! Condenses the tables of experiments for the report: merges rows with equal results, and lists
+//! the experiments that were not run in one sentence.
 
 use crate::judge::diagnosis::{Cell, Row, Table};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-/// Of one table's rows that were not run, so many are named.
-const MOST_NAMED: usize = 2;
+/// If more rows of one table were not run, they are counted and not named.
+const MAX_NAMED_ROWS: usize = 2;
 
 #[derive(Serialize)]
-pub struct Fold {
+pub struct CondensedTable {
     title: &'static str,
     /// The whole table in a few words.
-    pub gist: String,
+    pub summary: String,
     rows: Vec<Row>,
 }
 
-/// Rows with one result and one note.
-type Group<'a> = Vec<&'a Row>;
+/// Rows with the same result and the same note.
+type RowGroup<'a> = Vec<&'a Row>;
 
-fn verdict(row: &Row) -> &'static str {
+fn outcome(row: &Row) -> &'static str {
     if row.cell == Cell::Right { "right" } else { "wrong" }
 }
 
-/// A note often begins with its row's own name.
+/// A row's note, without the row's name, with which notes often begin.
 fn note(row: &Row) -> &str {
     row.note.strip_prefix(&row.what).map_or(&row.note, str::trim_start)
 }
@@ -31,6 +32,7 @@ fn names(rows: &[&Row]) -> String {
     Vec::from_iter(rows.iter().map(|row| &row.what[..])).join(", ")
 }
 
+/// Names three or more consecutive rows as "first to last".
 fn range(rows: &[&Row]) -> String {
     match rows {
         [first, _, .., last] => format!("{} to {}", first.what, last.what),
@@ -38,19 +40,19 @@ fn range(rows: &[&Row]) -> String {
     }
 }
 
-fn gist(table: &Table, rows: &[&Row]) -> String {
-    let runs = Vec::from_iter(rows.chunk_by(|a, b| verdict(a) == verdict(b)));
+fn summary(table: &Table, rows: &[&Row]) -> String {
+    let runs = Vec::from_iter(rows.chunk_by(|a, b| outcome(a) == outcome(b)));
     match &runs[..] {
-        [[only]] => format!("{} with {}", verdict(only), only.what),
+        [[only]] => format!("{} with {}", outcome(only), only.what),
         [all @ [first, ..]] if table.is_ordered => {
-            format!("{} with {}", verdict(first), range(all))
+            format!("{} with {}", outcome(first), range(all))
         }
-        [[first, ..]] => format!("all {}", verdict(first)),
+        [[first, ..]] => format!("all {}", outcome(first)),
         [[.., _, last], [first, _, ..]] if table.is_ordered => {
-            format!("{} up to {}, {} from {}", verdict(last), last.what, verdict(first), first.what)
+            format!("{} up to {}, {} from {}", outcome(last), last.what, outcome(first), first.what)
         }
         _ if table.is_ordered => Vec::from_iter(
-            runs.iter().map(|run| format!("{} with {}", verdict(run[0]), range(run))),
+            runs.iter().map(|run| format!("{} with {}", outcome(run[0]), range(run))),
         )
         .join("; "),
         _ => {
@@ -60,13 +62,17 @@ fn gist(table: &Table, rows: &[&Row]) -> String {
     }
 }
 
-/// `None` if nothing of it was run.
-pub fn fold(table: &Table) -> Option<Fold> {
+/// Returns `None` if none of the table's experiments was run.
+pub fn condense(table: &Table) -> Option<CondensedTable> {
     let ran = Vec::from_iter(table.rows.iter().filter(|row| !matches!(row.cell, Cell::NotRun(_))));
-    let mut groups: Vec<Group> = Vec::new();
+    if ran.is_empty() {
+        return None;
+    }
+    let mut groups: Vec<RowGroup> = Vec::new();
     for &row in &ran {
-        let nearest = if table.is_ordered { groups.len().saturating_sub(1) } else { 0 };
-        match groups[nearest..]
+        // In an ordered table, only neighbouring rows are merged.
+        let first_candidate = if table.is_ordered { groups.len().saturating_sub(1) } else { 0 };
+        match groups[first_candidate..]
             .iter_mut()
             .find(|it| it[0].cell == row.cell && note(it[0]) == note(row))
         {
@@ -74,18 +80,18 @@ pub fn fold(table: &Table) -> Option<Fold> {
             None => groups.push(vec![row]),
         }
     }
-    let merged = |group: &Group| Row {
+    let merged = |group: &RowGroup| Row {
         what: if table.is_ordered { range(group) } else { names(group) },
         cell: group[0].cell.clone(),
         note: note(group[0]).into(),
     };
     let rows = groups.iter().map(merged).collect();
-    (!ran.is_empty()).then(|| Fold { title: table.title, gist: gist(table, &ran), rows })
+    Some(CondensedTable { title: table.title, summary: summary(table, &ran), rows })
 }
 
-/// All that was not run, by its reason. Empty if everything was.
-pub fn left_out(tables: &[Table]) -> String {
-    let mut by_reason = IndexMap::<&str, IndexMap<&str, Group>>::new();
+/// Lists the experiments that were not run, grouped by reason. Empty if all were run.
+pub fn not_run(tables: &[Table]) -> String {
+    let mut by_reason = IndexMap::<&str, IndexMap<&str, RowGroup>>::new();
     for table in tables {
         for row in &table.rows {
             if let Cell::NotRun(why) = &row.cell {
@@ -93,8 +99,8 @@ pub fn left_out(tables: &[Table]) -> String {
             }
         }
     }
-    let part = |(title, rows): (&&str, &Group)| match rows.len() {
-        ..=MOST_NAMED => names(rows),
+    let part = |(title, rows): (&&str, &RowGroup)| match rows.len() {
+        ..=MAX_NAMED_ROWS => names(rows),
         count => format!("{count} of the {}", title.to_lowercase()),
     };
     let parts = by_reason.iter().map(|(why, tables)| {
@@ -108,7 +114,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn equal_neighbours_make_a_range_and_the_rest_is_said_once() {
+    fn equal_neighbours_become_a_range_and_skipped_rows_are_listed() {
         let row = |number: u32| Row {
             what: format!("sm_{number}"),
             cell: match number {
@@ -119,10 +125,10 @@ mod tests {
             note: format!("sm_{number} PTX"),
         };
         let table = Table::ordered("Targets", [70, 75, 80, 90, 100, 120].map(row).into());
-        let fold = fold(&table).unwrap();
-        assert_eq!(fold.gist, "right up to sm_90, wrong from sm_100");
-        let rows = Vec::from_iter(fold.rows.iter().map(|row| (&row.what[..], &row.note[..])));
+        let condensed = condense(&table).unwrap();
+        assert_eq!(condensed.summary, "right up to sm_90, wrong from sm_100");
+        let rows = Vec::from_iter(condensed.rows.iter().map(|row| (&row.what[..], &row.note[..])));
         assert_eq!(rows, [("sm_75 to sm_90", "PTX"), ("sm_100, sm_120", "PTX")]);
-        assert_eq!(left_out(&[table]), "sm_70 (too old)");
+        assert_eq!(not_run(&[table]), "sm_70 (too old)");
     }
 }

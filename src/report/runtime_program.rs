@@ -1,7 +1,9 @@
-//! `repro.cu`: the reduced source, and a `main` that launches it and checks one wrong element.
+//! Generates `repro.cu`: the reduced source, and a `main` that launches its kernels through the
+//! runtime API and checks one wrong element.
 
 use super::arguments;
-use super::descriptors::{self, SPACE, Textures};
+use super::c_syntax::{c_type, comparison, literal};
+use super::descriptors::{self, NAMESPACE, Textures};
 use crate::judge::experiment::Difference;
 use crate::ptx::Limits;
 use crate::ptx::launch::Grouping;
@@ -10,104 +12,82 @@ use crate::shrink::source::Source;
 use std::collections::HashMap;
 use std::fmt::Write;
 
-const LOOKUP: &str =
+/// Finds a driver function through the runtime API, for `descriptors::helpers`.
+const DRIVER_LOOKUP: &str =
     "cudaGetDriverEntryPointByVersion(name, (void**)&call, 12000, cudaEnableDefault)";
-/// With a longer one, the launch would not fit on a line.
-const LONGEST_INLINE_NAME: usize = 22;
+/// A longer kernel expression goes in a variable, so that the launch fits on a line.
+const MAX_INLINE_KERNEL_LEN: usize = 22;
 
-/// A longer buffer is filled by a loop, where it has a pattern.
-const MOST_LISTED: usize = 16;
+/// A buffer with more elements is filled by a loop, if its contents follow a pattern.
+const MAX_LISTED_ELEMENTS: usize = 16;
 
 /// How kernels are launched.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    /// With `<<<...>>>`, where the types of the parameters are plain.
-    Plain,
+pub enum LaunchStyle {
+    /// With `<<<...>>>`, where the parameters are pointers and scalars.
+    Chevrons,
     /// With `cudaLaunchKernel`, which needs no types.
-    General,
+    ApiCall,
 }
 
-/// The text of `main`'s body, as it grows.
+/// What a generated program checks after its launches.
+#[derive(Clone, Copy, Default)]
+pub struct ResultCheck<'a> {
+    /// How the bad build's result differs from the good build's.
+    pub difference: Option<&'a Difference>,
+    /// How far a float may be from its expected value.
+    pub tolerance: f64,
+}
+
+/// Builds the body of `main`.
 struct Harness<'a> {
     case: &'a Case,
     body: String,
+    /// The variable that holds the device address or the handle of each buffer.
     names: HashMap<&'a str, String>,
     taken: Vec<String>,
 }
 
-/// Halves are handled as their bits: the harness includes no CUDA header.
-pub fn c_type(element: Scalar) -> &'static str {
-    use Scalar::*;
-    match element {
-        I8 => "signed char",
-        U8 => "unsigned char",
-        I16 => "short",
-        U16 | F16 | Bf16 => "unsigned short",
-        I32 => "int",
-        U32 => "unsigned",
-        I64 => "long long",
-        U64 => "unsigned long long",
-        F32 => "float",
-        F64 => "double",
-    }
-}
-
-pub fn literal(element: Scalar, bits: u64) -> String {
-    let (value, suffix) =
-        (element.decode(bits).real(), if element == Scalar::F32 { "f" } else { "" });
-    match element {
-        Scalar::F16 | Scalar::Bf16 => format!("{bits:#x}"),
-        Scalar::F32 | Scalar::F64 if value.is_nan() => format!("__builtin_nan{suffix}(\"\")"),
-        Scalar::F32 | Scalar::F64 if value.is_infinite() => {
-            format!("{}__builtin_inf{suffix}()", if value < 0.0 { "-" } else { "" })
-        }
-        Scalar::I64 if bits == 1 << 63 => "(-9223372036854775807 - 1)".into(),
-        Scalar::U64 if bits >> 63 == 1 => format!("{bits}ull"),
-        _ => element.show(bits) + suffix,
-    }
-}
-
-/// A float within `slack` of the right value is right.
-pub fn source(
-    case: &Case,
-    (difference, slack): (Option<&Difference>, f64),
-    style: Style,
-) -> String {
+pub fn source(case: &Case, check: ResultCheck, style: LaunchStyle) -> String {
     let mut harness =
         Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
-    let room = case.setup.room;
-    for (limit, bytes) in [("MallocHeapSize", room.heap_bytes), ("StackSize", room.stack_bytes)] {
+    let limits = case.setup.room;
+    for (limit, bytes) in [("MallocHeapSize", limits.heap_bytes), ("StackSize", limits.stack_bytes)]
+    {
         if let Some(bytes) = bytes {
             harness.line(&format!("cudaDeviceSetLimit(cudaLimit{limit}, {bytes});"));
         }
     }
-    let memory = || case.setup.buffers.iter().filter(|(_, buffer)| buffer.texture().is_none());
-    for (name, buffer) in memory() {
+    let memory_buffers =
+        || case.setup.buffers.iter().filter(|(_, buffer)| buffer.texture().is_none());
+    for (name, buffer) in memory_buffers() {
         harness.buffer(name, buffer);
     }
     let mut textures = Textures::default();
     for (name, texture) in
         case.setup.buffers.iter().filter_map(|(name, it)| Some((name, it.texture()?)))
     {
-        let handle = harness.fresh("handle");
+        let handle = harness.fresh_name("handle");
         harness.line(&textures.define(("void*", &handle), texture, &harness.address(texture.1)));
         harness.names.insert(name, handle);
     }
-    for (name, buffer) in memory() {
+    for (name, buffer) in memory_buffers() {
         for (at, to) in &buffer.links {
-            let (link, address, holder) =
-                (harness.fresh("link"), harness.address(to), harness.names[&name[..]].clone());
-            harness.line(&format!("void* {link} = {address}; cudaMemcpy((char*){holder} + {at}, &{link}, 8, cudaMemcpyHostToDevice);"));
+            let (link, address, base) =
+                (harness.fresh_name("link"), harness.address(to), harness.names[&name[..]].clone());
+            harness.line(&format!("void* {link} = {address}; cudaMemcpy((char*){base} + {at}, &{link}, 8, cudaMemcpyHostToDevice);"));
         }
         for (at, tensor, map) in buffer.tensor_maps() {
-            let (variable, map) =
-                (harness.fresh("map"), descriptors::tensor_map(&map, &harness.address(tensor)));
-            let holder = &harness.names[&name[..]];
-            harness.line(&format!("auto {variable} = {map}; cudaMemcpy((char*){holder} + {at}, &{variable}, 128, cudaMemcpyHostToDevice);"));
+            let (variable, map) = (
+                harness.fresh_name("map"),
+                descriptors::tensor_map(&map, &harness.address(tensor)),
+            );
+            let base = &harness.names[&name[..]];
+            harness.line(&format!("auto {variable} = {map}; cudaMemcpy((char*){base} + {at}, &{variable}, 128, cudaMemcpyHostToDevice);"));
         }
     }
     case.setup.launches.iter().for_each(|launch| harness.launch(launch, style));
-    harness.check(difference, slack, &textures.afterwards.concat());
+    harness.check(check, &textures.copy_back.concat());
     let main = Source::new(&format!("int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
     let include = if source.contains("#include <cstdio>") {
@@ -117,7 +97,7 @@ pub fn source(
     } else {
         "#include <cstdio>\n\n"
     };
-    format!("{include}{source}\n{}{main}", descriptors::helpers(&case.setup, LOOKUP))
+    format!("{include}{source}\n{}{main}", descriptors::helpers(&case.setup, DRIVER_LOOKUP))
 }
 
 impl<'a> Harness<'a> {
@@ -125,8 +105,8 @@ impl<'a> Harness<'a> {
         let _ = writeln!(self.body, "{text}");
     }
 
-    /// A name that hides nothing of the source's.
-    fn fresh(&mut self, wanted: &str) -> String {
+    /// Returns a variable name that is unused, in `main` and in the source.
+    fn fresh_name(&mut self, wanted: &str) -> String {
         let is_free = |name: &String| {
             !self.taken.contains(name)
                 && self.case.source.tokens.iter().all(|token| token.text != *name)
@@ -147,44 +127,48 @@ impl<'a> Harness<'a> {
     }
 
     fn buffer(&mut self, name: &'a str, buffer: &Buffer) {
-        let (element, len, kind, size) =
+        let (element, len, type_name, size) =
             (buffer.element, buffer.len, c_type(buffer.element), buffer.size());
         let stem = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let [host, device] =
-            ["h", "d"].map(|side| self.fresh(&format!("{side}_{}", stem.trim_matches('_'))));
+            ["h", "d"].map(|side| self.fresh_name(&format!("{side}_{}", stem.trim_matches('_'))));
         let list = |values: &mut dyn Iterator<Item = u64>| {
             Vec::from_iter(values.map(|bits| literal(element, bits))).join(", ")
         };
         let is_half = matches!(element, Scalar::F16 | Scalar::Bf16);
-        let each = |value: String| {
+        let fill_loop = |value: String| {
             format!(
-                "{kind}* {host} = new {kind}[{len}]; for (long i = 0; i < {len}; ++i) {host}[i] = {value};"
+                "{type_name}* {host} = new {type_name}[{len}]; for (long i = 0; i < {len}; ++i) {host}[i] = {value};"
             )
         };
         let contents = match &buffer.fill {
             Fill::Zeros | Fill::Initialiser => String::new(),
-            Fill::Cycle(values) if len > MOST_LISTED && values.len() == 1 => {
-                each(literal(element, values[0]))
+            Fill::Cycle(values) if len > MAX_LISTED_ELEMENTS && values.len() == 1 => {
+                fill_loop(literal(element, values[0]))
             }
-            Fill::Cycle(values) if len > MOST_LISTED.max(values.len()) => {
-                let cycle = self.fresh("cycle");
+            Fill::Cycle(values) if len > MAX_LISTED_ELEMENTS.max(values.len()) => {
+                let cycle = self.fresh_name("cycle");
                 format!(
-                    "{kind} {cycle}[] = {{{}}}; {}",
+                    "{type_name} {cycle}[] = {{{}}}; {}",
                     list(&mut values.iter().copied()),
-                    each(format!("{cycle}[i % {}]", values.len()))
+                    fill_loop(format!("{cycle}[i % {}]", values.len()))
                 )
             }
-            Fill::Iota { repeat: 1 } if len > MOST_LISTED && !is_half => each("i".into()),
-            Fill::Iota { repeat } if len > MOST_LISTED && !is_half => each(format!("i / {repeat}")),
+            Fill::Iota { repeat: 1 } if len > MAX_LISTED_ELEMENTS && !is_half => {
+                fill_loop("i".into())
+            }
+            Fill::Iota { repeat } if len > MAX_LISTED_ELEMENTS && !is_half => {
+                fill_loop(format!("i / {repeat}"))
+            }
             _ => {
-                let storage = if len > MOST_LISTED { "static " } else { "" };
+                let storage = if len > MAX_LISTED_ELEMENTS { "static " } else { "" };
                 format!(
-                    "{storage}{kind} {host}[] = {{{}}};",
+                    "{storage}{type_name} {host}[] = {{{}}};",
                     list(&mut element.elements(&buffer.bytes()))
                 )
             }
         };
-        self.line(&format!("{contents} {kind}* {device};"));
+        self.line(&format!("{contents} {type_name}* {device};"));
         self.line(&match buffer.is_variable {
             true => format!("cudaGetSymbolAddress((void**)&{device}, ::{name});"),
             false => format!("cudaMalloc(&{device}, {size});"),
@@ -200,7 +184,7 @@ impl<'a> Harness<'a> {
     }
 
     /// The kernel's arguments, if `<<<...>>>` can pass them.
-    fn plain_arguments(&self, launch: &Launch) -> Option<String> {
+    fn typed_arguments(&self, launch: &Launch) -> Option<String> {
         let address = |to: &Address| {
             let buffer = self
                 .case
@@ -222,40 +206,41 @@ impl<'a> Harness<'a> {
         Some(typed.collect::<Option<Vec<_>>>()?.join(", "))
     }
 
-    fn launch(&mut self, launch: &Launch, style: Style) {
+    fn launch(&mut self, launch: &Launch, style: LaunchStyle) {
         let extent = |extent: [u32; 3]| match extent {
             [x, 1, 1] => x.to_string(),
             [x, y, z] => format!("dim3({x}, {y}, {z})"),
         };
         let (grid, block, shared) =
             (extent(launch.grid), extent(launch.block), launch.shared_bytes);
-        let is_plain =
-            style == Style::Plain && launch.grouping == Grouping::default() && shared <= 48 << 10;
-        if let Some(arguments) = self.plain_arguments(launch).filter(|_| is_plain) {
+        let can_use_chevrons = style == LaunchStyle::Chevrons
+            && launch.grouping == Grouping::default()
+            && shared <= 48 << 10;
+        if let Some(arguments) = self.typed_arguments(launch).filter(|_| can_use_chevrons) {
             let shared = if shared == 0 { String::new() } else { format!(", {shared}") };
             self.line(&format!("{}<<<{grid}, {block}{shared}>>>({arguments});", launch.kernel));
             return self.line("if (cudaGetLastError()) return puts(\"cannot launch\"), 2;");
         }
         let mut addresses = Vec::new();
         for arg in &launch.args {
-            let (kind, value) = value(arg, "void*", &|to| self.address(to));
+            let (type_name, value) = host_argument(arg, "void*", &|to| self.address(to));
             let name = if self.names.values().any(|name| *name == value) {
                 value.clone()
             } else {
-                self.fresh("arg")
+                self.fresh_name("arg")
             };
             if name != value {
-                self.line(&format!("{kind} {name} = {value};"));
+                self.line(&format!("{type_name} {name} = {value};"));
             }
             addresses.push(format!("&{name}"));
         }
-        let args = if addresses.is_empty() { "nullptr".into() } else { self.fresh("args") };
+        let args = if addresses.is_empty() { "nullptr".into() } else { self.fresh_name("args") };
         if !addresses.is_empty() {
             self.line(&format!("void* {args}[] = {{{}}};", addresses.join(", ")));
         }
         let mut kernel = format!("(void*){}", launch.kernel);
-        if kernel.len() > LONGEST_INLINE_NAME {
-            let name = self.fresh("kernel");
+        if kernel.len() > MAX_INLINE_KERNEL_LEN {
+            let name = self.fresh_name("kernel");
             self.line(&format!("void* {name} = {kernel};"));
             kernel = name;
         }
@@ -264,14 +249,14 @@ impl<'a> Harness<'a> {
         }
         let call = match launch.grouping {
             Grouping { cluster: Some([x, y, z]), is_cooperative } => {
-                let (how, config) = (self.fresh("how"), self.fresh("config"));
+                let (attributes, config) = (self.fresh_name("how"), self.fresh_name("config"));
                 if x * y * z > Limits::PORTABLE_BLOCKS_PER_CLUSTER {
                     self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);"));
                 }
                 self.line(&format!(
-                    "cudaLaunchAttribute {how}[] = {{{{cudaLaunchAttributeClusterDimension}}, {{cudaLaunchAttributeCooperative}}}};
-                     {how}[0].val.clusterDim = {{{x}, {y}, {z}}}, {how}[1].val.cooperative = {is_cooperative};
-                     cudaLaunchConfig_t {config} = {{{grid}, {block}, {shared}, 0, {how}, 2}};"
+                    "cudaLaunchAttribute {attributes}[] = {{{{cudaLaunchAttributeClusterDimension}}, {{cudaLaunchAttributeCooperative}}}};
+                     {attributes}[0].val.clusterDim = {{{x}, {y}, {z}}}, {attributes}[1].val.cooperative = {is_cooperative};
+                     cudaLaunchConfig_t {config} = {{{grid}, {block}, {shared}, 0, {attributes}, 2}};"
                 ));
                 format!("cudaLaunchKernelExC(&{config}, {kernel}, {args})")
             }
@@ -283,53 +268,39 @@ impl<'a> Harness<'a> {
         self.line(&format!("if ({call}) return puts(\"cannot launch\"), 2;"));
     }
 
-    fn check(&mut self, difference: Option<&Difference>, slack: f64, afterwards: &str) {
+    fn check(&mut self, check: ResultCheck, copy_back: &str) {
         self.line("if (cudaError_t error = cudaDeviceSynchronize()) return puts(cudaGetErrorName(error)), 1;");
-        self.line(afterwards);
-        if let Some(wrong) = difference.and_then(Difference::wrong_value) {
-            let (element, kind) = (wrong.element, c_type(wrong.element));
-            let (want, holder) =
+        self.line(copy_back);
+        if let Some(wrong) = check.difference.and_then(Difference::wrong_value) {
+            let (element, type_name) = (wrong.element, c_type(wrong.element));
+            let (want, base) =
                 (literal(element, wrong.expected), self.names[&wrong.buffer[..]].clone());
-            let place =
-                if wrong.index == 0 { holder } else { format!("{holder} + {}", wrong.index) };
-            self.line(&format!("{kind} got, want = {want};"));
-            self.line(&format!("cudaMemcpy(&got, {place}, sizeof got, cudaMemcpyDeviceToHost);"));
-            self.line(&comparison(element, wrong.expected, slack));
+            let address = if wrong.index == 0 { base } else { format!("{base} + {}", wrong.index) };
+            self.line(&format!("{type_name} got, want = {want};"));
+            self.line(&format!("cudaMemcpy(&got, {address}, sizeof got, cudaMemcpyDeviceToHost);"));
+            self.line(&comparison(element, wrong.expected, check.tolerance));
         }
         self.line("puts(\"ok\");");
     }
 }
 
-/// The statement that ends `main` if `got` is not `want`.
-pub fn comparison(element: Scalar, expected: u64, slack: f64) -> String {
-    let expected = element.decode(expected).real();
-    let (test, form) = match element {
-        Scalar::F32 | Scalar::F64 if expected.is_nan() => ("got == got".into(), "%a"),
-        Scalar::F32 | Scalar::F64 if expected.is_finite() && slack > 0.0 => {
-            (format!("!(fabs(got - want) <= {slack:.1e})"), "%a")
-        }
-        Scalar::F32 | Scalar::F64 => ("got != want".into(), "%a"),
-        Scalar::F16 | Scalar::Bf16 => ("abs(got - want) > 2".into(), "%#x"),
-        Scalar::I64 => ("got != want".into(), "%lld"),
-        Scalar::U64 => ("got != want".into(), "%llu"),
-        Scalar::U32 => ("got != want".into(), "%u"),
-        _ => ("got != want".into(), "%d"),
-    };
-    format!("if ({test}) return printf(\"got {form}, want {form}\\n\", got, want), 1;")
-}
-
 /// The type and the initialiser of a host copy of an argument.
-pub fn value(arg: &Arg, pointer: &str, address: &dyn Fn(&Address) -> String) -> (String, String) {
+pub fn host_argument(
+    arg: &Arg,
+    pointer: &str,
+    address: &dyn Fn(&Address) -> String,
+) -> (String, String) {
     match arg {
         Arg::Pointer(to) => (pointer.into(), address(to)),
         Arg::Value(scalar, bits) => (c_type(*scalar).into(), literal(*scalar, *bits)),
         Arg::TensorMap(tensor, map) => {
-            (format!("{SPACE}::TensorMap"), descriptors::tensor_map(map, &address(tensor)))
+            (format!("{NAMESPACE}::TensorMap"), descriptors::tensor_map(map, &address(tensor)))
         }
         Arg::Struct(members) => {
             let (types, values): (Vec<_>, Vec<_>) =
-                members.iter().map(|it| value(it, pointer, address)).unzip();
-            let fields = types.iter().enumerate().map(|(index, kind)| format!("{kind} m{index};"));
+                members.iter().map(|it| host_argument(it, pointer, address)).unzip();
+            let fields =
+                types.iter().enumerate().map(|(index, type_name)| format!("{type_name} m{index};"));
             (
                 format!("struct {{ {} }}", String::from_iter(fields)),
                 format!("{{{}}}", values.join(", ")),
