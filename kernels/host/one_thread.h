@@ -28,8 +28,9 @@ void call(void (*kernel)(Parameters...), unsigned char* const* places, std::inde
     kernel(argument<Parameters>(places[index])...);
 }
 
-// `memory` comes from the file `in`, and goes to the file `out` after its own address. Each link is the
-// place of a pointer in it, and the place that this points to.
+// Reads `memory` from the file `in`, runs the kernel, and writes the address of `memory` and its
+// contents to the file `out`. Each link gives the offset of a pointer in `memory`, and the offset that
+// it points to.
 template <class... Parameters>
 int run(void (*kernel)(Parameters...), unsigned char* memory, size_t size,
         std::initializer_list<unsigned char*> arguments, std::initializer_list<std::pair<long, long>> links) {

@@ -1,5 +1,6 @@
-// Every pointer leads to the same bytes, against the aliasing rules. A compiler that relies on those
-// rules keeps the first value of a pair, where an unoptimised build reads what the second left.
+// Tests whether the compiler exploits the aliasing rules. Every pointer points to the same bytes. A
+// compiler that relies on the rules keeps the first value stored, while an unoptimised build reads the
+// second.
 struct Ints { int first, second; };
 struct Floats { float first, second; };
 union Word { int whole; float real; short halves[2]; };

@@ -1,5 +1,6 @@
-// Each float lies outside the range of the integer type that it becomes. A compiler that relies on that
-// not happening folds the conversion, or drops the mask after it.
+// Tests whether the compiler exploits the range of float-to-integer conversions. Each float is outside
+// the range of its target type. A compiler that assumes otherwise folds the conversion, or drops the
+// mask after it.
 __global__ void ranges(const int* in, long long* out) {
     float large = 1e20f, negative = -3.0f, zero = 0.0f;
     out[0] = (int)large;

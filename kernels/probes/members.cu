@@ -1,5 +1,5 @@
-// Each pointer runs from a member or a row into the next. A compiler that relies on their bounds keeps
-// the neighbour's first value.
+// Tests whether the compiler exploits the bounds of members and rows. Each pointer runs from one into
+// the next. A compiler that relies on the bounds keeps the neighbour's old value.
 struct Pair { int row[2], next; };
 
 __device__ void set(int* row, int at) { row[at] = 9; }

@@ -1,5 +1,5 @@
-// Each `bool` and `enum` holds a value that its type lacks. A compiler that relies on their ranges
-// drops a test or a mask that an unoptimised build keeps.
+// Tests whether the compiler exploits the ranges of `bool` and `enum`. Each holds a value that its type
+// lacks. A compiler that relies on the ranges drops a test or a mask that an unoptimised build keeps.
 enum Two { first, second };
 struct Flags { bool on; Two two; };
 

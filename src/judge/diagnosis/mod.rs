@@ -1,4 +1,4 @@
-//! What triage finds out about a case, and the bundle tells.
+//! The result of triage: the verdict and the evidence that the report shows.
 
 mod verdict;
 
@@ -10,22 +10,22 @@ use crate::shrink::case::Origins;
 use crate::toolchain::answer::Cure;
 use serde::Serialize;
 
-/// More than this are mostly the same fault again.
-const MOST_QUOTED: usize = 3;
+/// The most findings to quote. Further ones are mostly the same error again.
+const MAX_QUOTED: usize = 3;
 
 #[derive(Default)]
 pub struct Diagnosis {
     pub verdict: Verdict,
-    /// One line, fit for a bug tracker.
+    /// One line, suitable for a bug tracker.
     pub title: String,
     /// The evidence for the verdict, or what stands in the way of one.
     pub reason: String,
-    /// What is left in doubt. There is something whenever the verdict is undetermined.
+    /// The unresolved doubts. There is at least one whenever the verdict is undetermined.
     pub doubts: OpenDoubts,
-    /// Where the fault lies, as a key that like faults share.
+    /// Where the fault lies, as a key for grouping similar faults.
     pub stage: Option<String>,
     pub ran_on: Option<String>,
-    /// The evidence against ptxas comes from the simulator.
+    /// Whether the evidence against ptxas comes from the simulator.
     pub is_simulated: bool,
     pub culprit: Option<Culprit>,
     pub difference: Option<Difference>,
@@ -33,28 +33,28 @@ pub struct Diagnosis {
     pub slack: f64,
     pub is_flaky: bool,
     pub findings: Vec<Finding>,
-    /// Where the source is at fault: what a checked run finds in the user's own files.
+    /// If the source is responsible, what a checked run finds in the user's own files.
     pub own_findings: Vec<Quoted>,
     pub set_aside: Vec<SetAside>,
     /// The checks that the reduced case has passed.
     pub checks: Vec<String>,
-    /// The qualifiers and pragmas whose removal cures the fault.
+    /// The qualifiers and pragmas whose removal makes the fault disappear.
     pub triggers: Vec<String>,
     pub toolkits: Range,
     pub workaround: Option<Cure>,
     pub tables: Vec<Table>,
     pub listings: Vec<Listing>,
     pub logs: Vec<(Log, String)>,
-    /// Further files for it.
+    /// Further files for the bundle, as names and contents.
     pub attachments: Vec<(String, String)>,
 }
 
-/// Whose words a log of the bundle holds.
+/// The tool that wrote a log in the bundle.
 #[derive(Clone, Copy)]
 pub enum Log {
     Compiler,
     Checker,
-    /// That tool of compute-sanitizer.
+    /// One of compute-sanitizer's tools, by name.
     Sanitizer(&'static str),
 }
 
@@ -68,29 +68,29 @@ impl Log {
     }
 }
 
-/// The instruction at fault.
+/// The first instruction that computes a wrong value.
 #[derive(Clone, Serialize)]
 pub struct Culprit {
     /// `ptx` or `sass`.
     pub code: &'static str,
     pub instruction: String,
-    /// In the reduced source.
+    /// The line in the reduced source.
     pub line: Option<u32>,
-    /// The right build that it was found with.
+    /// The title of the right build that the wrong one was compared with.
     pub compared_with: String,
-    /// With none, it is a store of that build which the wrong one lacks.
+    /// `None` if the instruction is a store of the right build that the wrong build lacks.
     #[serde(flatten)]
     pub values: Option<Values>,
 }
 
-/// The first word that goes wrong. With `expected` in its place, the result is right.
+/// The first 32-bit word that goes wrong. With `expected` in its place, the result is right.
 #[derive(Clone, Copy, Serialize)]
 pub struct Values {
     pub actual: u32,
     pub expected: u32,
 }
 
-/// A finding, with the user's lines. It never goes in the archive.
+/// A finding that quotes the user's source lines. It never goes in the archive, which is for sharing.
 #[derive(Clone, Serialize)]
 pub struct Quoted {
     pub kind: Kind,
@@ -103,7 +103,7 @@ impl Quoted {
     pub fn all(findings: &[Finding], origins: &Origins) -> Vec<Self> {
         let line = |site| format!("{}: {}", origins.place(site), origins.quote(site).1);
         let quoted =
-            findings.iter().take(MOST_QUOTED).map(|Finding { kind, detail, sites, .. }| Self {
+            findings.iter().take(MAX_QUOTED).map(|Finding { kind, detail, sites, .. }| Self {
                 kind: *kind,
                 heading: format!("{kind}: {detail}"),
                 lines: sites.iter().map(line).collect(),
@@ -119,21 +119,25 @@ pub struct SetAside {
     pub kind: Kind,
     pub reason: Reason,
     pub count: usize,
-    /// The first few. `report.json` goes in the archive, and so leaves them out.
+    /// The first few findings. `report.json` goes in the archive, and so leaves them out.
     #[serde(skip)]
     pub quoted: Vec<Quoted>,
 }
 
+/// Why a verdict does not rest on some findings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
     Waived,
-    /// Its kind is no fault by itself.
+    /// Findings of this kind are not fatal.
+    #[serde(rename = "lesser")]
     Lesser,
-    /// A fault that the run went on after.
+    /// The finding is fatal, but the run continued after it.
+    #[serde(rename = "passed-over")]
     PassedOver,
 }
 
+/// The result of one experiment.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "result", content = "detail", rename_all = "kebab-case")]
 pub enum Cell {
@@ -147,15 +151,16 @@ pub struct Row {
     pub what: String,
     #[serde(flatten)]
     pub cell: Cell,
-    /// What ran it, or what it cost.
+    /// What ran the experiment, or the resources that its build uses.
     pub note: String,
 }
 
+/// A group of experiments in the report.
 #[derive(Clone, Debug, Serialize)]
 pub struct Table {
     pub title: &'static str,
     pub rows: Vec<Row>,
-    /// Its rows go from old to new, so that equal neighbours make a range.
+    /// Whether the rows go from old to new, so that equal neighbours can be shown as a range.
     #[serde(skip)]
     pub is_ordered: bool,
 }
@@ -170,6 +175,7 @@ impl Table {
     }
 }
 
+/// The code of a right and a wrong build, and their diff.
 #[derive(Clone, Default, Serialize)]
 pub struct Listing {
     /// `ptx` or `sass`.
@@ -181,11 +187,12 @@ pub struct Listing {
     pub diff: String,
 }
 
+/// Which toolkit releases have the fault.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Range {
     pub bad: Vec<String>,
     pub good: Vec<String>,
-    /// The oldest of the run of bad releases that holds the user's, if one before it is good.
+    /// The first of the consecutive bad releases that include the user's, if an older one is good.
     pub first_bad: Option<String>,
     /// The oldest good release after the user's, of those that were tried.
     pub fixed: Option<String>,

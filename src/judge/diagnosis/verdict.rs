@@ -1,4 +1,4 @@
-//! The verdicts of the contract.
+//! The verdicts, which say what causes a fault. Their names are part of the documented output.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -23,7 +23,7 @@ impl fmt::Display for Verdict {
 }
 
 impl Verdict {
-    /// For the code's owner, where a vendor is the wrong address.
+    /// Advice for the code's owner, for the verdicts that should not be reported to a vendor.
     pub fn advice(self) -> Option<&'static str> {
         match self {
             Verdict::RestrictContract => Some(
@@ -33,7 +33,7 @@ impl Verdict {
             ),
             Verdict::SourceFault => Some(
                 "This is for the code's owner. The behaviour is undefined, so a compiler or a card may give any result, the \
-                 right one included. A vendor is likely to turn a report down for that reason. Mend it, and run reduce again \
+                 right one included. A vendor is likely to turn a report down for that reason. Fix it, and run reduce again \
                  if the result is still wrong.",
             ),
             _ => None,

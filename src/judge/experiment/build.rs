@@ -6,7 +6,7 @@ use crate::ptx::Feature;
 use crate::ptx::launch::Image;
 use crate::ptx::launch::{Outcome, Plan};
 use crate::ptx::{Arch, Ptx};
-use crate::shrink::case::{Case, Language, with_users_paths};
+use crate::shrink::case::{Case, CompilerProgram, Language, with_users_paths};
 use crate::toolchain::answer::{Answer, NotShown, Obstacle, unfit};
 use crate::toolchain::executor::{self, Code, Executor, Terms};
 use crate::toolchain::toolkit::{Toolkit, Unit, flags};
@@ -16,27 +16,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A kernel that runs for longer on a GPU counts as endless.
-const GPU_LIMIT: Duration = Duration::from_secs(10);
+const GPU_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, serde::Serialize)]
 pub struct Build {
     pub toolkit: Toolkit,
     pub arch: Arch,
-    /// Added to the case's own.
+    /// Flags that are added to the case's own.
     pub flags: Vec<String>,
     pub executor: Arc<dyn Executor>,
-    /// Contraction and fast maths are off, so that every build rounds alike.
+    /// Turns off contraction and fast maths, so that every build rounds alike.
     pub strict_floats: bool,
 }
 
+/// A case compiled to PTX, with the plan of its launches and all the flags that were used.
 pub struct Built {
     pub ptx: Ptx,
     pub plan: Plan,
     pub flags: Vec<String>,
 }
 
-fn terms(budget: u64) -> Terms {
-    Terms { budget, time: GPU_LIMIT, is_relocated: false }
+fn run_options(budget: u64) -> Terms {
+    Terms { budget, time: GPU_TIMEOUT, is_relocated: false }
 }
 
 impl Build {
@@ -58,7 +59,7 @@ impl Build {
         Self { executor: executor::interpreter(), ..self.clone() }
     }
 
-    /// All that nvcc is given, but for the architecture.
+    /// All flags for the compiler, except the architecture.
     pub fn all_flags(&self, case: &Case) -> Vec<String> {
         let mut all = flags::optimised(&case.flags);
         if self.strict_floats {
@@ -80,13 +81,13 @@ impl Build {
         unit: Unit,
     ) -> Answer<Built> {
         let compiled = case.language.build(tools, (&self.toolkit, compiler), case, &unit)?;
-        let ptx = compiled.map_err(|log| NotShown::CannotTell(self.refusal(case, log)))?;
+        let ptx = compiled.map_err(|log| NotShown::CannotTell(self.compile_error(case, log)))?;
         let plan =
-            case.setup.plan(&ptx).or_else(|why| unfit(format!("{why:#}; mend the launch file")))?;
+            case.setup.plan(&ptx).or_else(|why| unfit(format!("{why:#}; fix the launch file")))?;
         Ok(Built { ptx, plan, flags: unit.flags })
     }
 
-    fn refusal(&self, case: &Case, log: String) -> Obstacle {
+    fn compile_error(&self, case: &Case, log: String) -> Obstacle {
         let (name, version, arch) = (&case.name, &self.toolkit.version, self.arch);
         if self.toolkit.lacks(arch) {
             let advice = format!(
@@ -95,15 +96,18 @@ impl Build {
             );
             return Obstacle::Unbuilt { advice, log: String::new() };
         }
-        let verb = if case.language.has_front_end() { "compile" } else { "assemble" };
+        let verb = match case.language.compiler() {
+            CompilerProgram::Nvcc => "compile",
+            CompilerProgram::Ptxas => "assemble",
+        };
         let advice = format!(
             "{name} does not {verb} for {arch} with CUDA {version}. Give the flags that it \
-             needs after `--`, or use --oracle compiler-crash if the compiler is at fault."
+             needs after `--`, or use --oracle compiler-crash if this is a compiler bug."
         );
         Obstacle::Unbuilt { advice, log: with_users_paths(&log, name.as_ref(), &[]) }
     }
 
-    /// Empty if the executor runs the PTX itself.
+    /// Assembles the PTX. The result is empty if the executor runs the PTX itself.
     pub fn cubin(&self, tools: &Tools, built: &Built) -> Answer<Vec<u8>> {
         let (arch, executor) = (self.arch, &*self.executor);
         tools
@@ -115,7 +119,7 @@ impl Build {
         Code { ptx: &built.ptx, cubin, toolkit: &self.toolkit }
     }
 
-    /// Builds all that a run needs, and tells the executor.
+    /// Puts everything that a run needs in the cache, and lets a simulator prepare.
     pub fn announce(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer {
         let built = self.compile(tools, compiler, case)?;
         let cubin = self.cubin(tools, &built)?;
@@ -125,7 +129,8 @@ impl Build {
         Ok(())
     }
 
-    /// The forms of instruction in a run that the simulator has never been held to.
+    /// The instruction variants that a simulated run executes, and that the simulator was never
+    /// validated on.
     pub fn unheld_forms(
         &self,
         tools: &Tools,
@@ -134,16 +139,24 @@ impl Build {
     ) -> Answer<BTreeSet<String>> {
         let cubin = self.cubin(tools, built)?;
         let Some(simulator) = self.executor.as_simulator() else { return Ok(BTreeSet::new()) };
-        let mut variants =
-            simulator.executed_variants(&self.code(built, &cubin), &built.plan, terms(budget))?;
+        let mut variants = simulator.executed_variants(
+            &self.code(built, &cubin),
+            &built.plan,
+            run_options(budget),
+        )?;
         variants.retain(|variant| !sass::is_held(variant));
         Ok(variants)
     }
 
-    /// `budget` is in thread-instructions, and does not bind a GPU.
+    /// `budget` counts instructions over all threads, and does not limit a GPU.
     pub fn run(&self, tools: &Tools, built: &Built, budget: u64) -> Answer<Outcome> {
         let cubin = self.cubin(tools, built)?;
-        match tools.run(&*self.executor, &self.code(built, &cubin), &built.plan, terms(budget))? {
+        match tools.run(
+            &*self.executor,
+            &self.code(built, &cubin),
+            &built.plan,
+            run_options(budget),
+        )? {
             Outcome::Refused(why) => unfit(format!("cannot run {}: {why}", self.describe())),
             outcome => Ok(outcome),
         }
@@ -153,7 +166,7 @@ impl Build {
         self.executor.describe(self.arch)
     }
 
-    /// Tells the builds of a comparison apart.
+    /// A label that tells the builds of a comparison apart.
     pub fn title(&self) -> String {
         let flags = self.flags.iter().map(|flag| format!(" {flag}")).collect::<String>();
         format!("CUDA {} {}{flags}", self.toolkit.version, self.arch.flag())
@@ -161,7 +174,8 @@ impl Build {
 }
 
 impl Built {
-    /// Its result if tensor cores and filters rounded worse than on any card. `None` if it has neither.
+    /// The result if tensor cores and texture filters rounded more coarsely than on any card. Returns
+    /// `None` if the code uses neither.
     pub fn coarsely_rounded(
         &self,
         tools: &Tools,

@@ -1,4 +1,4 @@
-//! Casts to a pointer or a reference.
+//! Finds and classifies the casts to a pointer or reference type in a syntax tree.
 
 use crate::shrink::source::{Node, Tree};
 
@@ -9,7 +9,7 @@ pub struct Cast<'a> {
     pub operand: Node<'a>,
 }
 
-/// Whether a type is one of the language's own numbers, or `<cstdint>`'s.
+/// Whether a type is a built-in arithmetic type, or one from `<cstdint>`.
 pub fn is_primitive(kind: Node) -> bool {
     matches!(kind.kind(), "primitive_type" | "sized_type_specifier")
 }
@@ -20,7 +20,7 @@ impl<'a> Cast<'a> {
         targets.filter(|target| target.has_word("*") || target.has_word("&")).filter_map(Self::to)
     }
 
-    /// The cast that has this type as its target, if one has.
+    /// The cast that has this type as its target, if there is one.
     pub fn to(target: Node<'a>) -> Option<Self> {
         let parent = target.parent()?;
         if parent.kind() == "cast_expression" {
@@ -35,14 +35,14 @@ impl<'a> Cast<'a> {
         ["char", "uint8_t", "void"].iter().any(|word| self.target.has_word(word))
     }
 
-    /// Whether it can give memory a type that is unrelated to its own.
+    /// Whether the cast may be type punning: it can view memory as a type unrelated to its own.
     pub fn is_a_pun(self) -> bool {
         let is_forced =
             self.whole.kind() == "cast_expression" || self.whole.first_word() == "reinterpret_cast";
         is_forced && !self.is_to_bytes()
     }
 
-    /// The expression that reads or writes through it at once, and the index if it has one.
+    /// The expression that directly dereferences the cast, and its index if it is a subscript.
     pub fn dereference(self) -> Option<(Node<'a>, Option<Node<'a>>)> {
         let mut around = self.whole.upwards().skip(1);
         let user = around.find(|it| it.kind() != "parenthesized_expression")?;

@@ -1,18 +1,19 @@
-//! A change to a source that can be told to a person, and carried back to their files as a patch.
+//! A change to a source that can be described to the user, and turned into a patch for their files.
 
 use crate::shrink::case::{Case, Edit};
 use crate::shrink::source::{Class, Span, spell, words};
 
 #[derive(Clone, Debug)]
 pub struct Change {
-    /// As "add `__noinline__`".
+    /// What to do, such as "add `__noinline__`".
     pub action: String,
-    /// Text in the place of these tokens, or before the first of them if there are none. In order.
+    /// Each text replaces its span of tokens, or is inserted there if the span is empty. Sorted by
+    /// position.
     pub edits: Vec<(Span, String)>,
 }
 
 impl Change {
-    /// `None` if there are no edits. Of those that overlap, the first is kept.
+    /// Returns `None` if there are no edits. Of edits that overlap, the first is kept.
     pub fn of(
         action: impl Into<String>,
         edits: impl IntoIterator<Item = (Span, String)>,
@@ -32,7 +33,7 @@ impl Change {
         Self { action: format!("add `{text}`"), edits: vec![(span, text.into())] }
     }
 
-    /// Of its first edit.
+    /// The span of the first edit.
     pub fn span(&self) -> Span {
         self.edits[0].0.clone()
     }
@@ -41,7 +42,7 @@ impl Change {
         self.edits.iter().all(|(_, text)| text.is_empty())
     }
 
-    /// Whether it is one edit in several places, any of which could be made alone.
+    /// Whether this is the same edit in several places, each of which could be made alone.
     pub fn is_divisible(&self) -> bool {
         self.edits.len() > 1 && self.edits.iter().all(|(_, text)| *text == self.edits[0].1)
     }
@@ -51,12 +52,12 @@ impl Change {
         case.edited(&Vec::from_iter(self.edits.iter().map(splice)))
     }
 
-    /// The name that its first edit bears on.
+    /// The name of the declaration that the first edit applies to.
     pub fn subject(&self, case: &Case) -> Option<String> {
         Self::subject_of(&self.edits[0], case)
     }
 
-    /// The name that a qualifier or an initialiser bears on. A pragma or a statement has none.
+    /// The name that a qualifier or an initialiser applies to. A pragma or a statement has none.
     pub fn subject_of((span, text): &(Span, String), case: &Case) -> Option<String> {
         let tokens = &case.source.tokens;
         if text == "{}" {

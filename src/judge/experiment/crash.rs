@@ -1,8 +1,8 @@
-//! A run of nvcc that fails, and the other compilers that say whether the source is valid.
+//! Reproduces a compiler crash or hang, and asks a second compiler whether the source is valid.
 
 use super::signature::{Failure, Signature};
 use crate::ptx::Arch;
-use crate::shrink::case::{Case, Edit};
+use crate::shrink::case::{Case, CompilerProgram, Edit};
 use crate::support::exit::NoAnswer;
 use crate::support::{cache, files, process};
 use crate::toolchain::toolkit::{Toolkit, flags};
@@ -13,24 +13,26 @@ use serde::Serialize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-const CRASH_LIMIT: Duration = Duration::from_secs(600);
+const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
+/// A small stand-in for `cuda_runtime.h`. A "lean" compile uses it, which is much faster.
 const LEAN_HEADER: &str = include_str!("../../../kernels/shims/lean.h");
-/// The host compiler is left out too: it needs the real header.
-const LEAN: [&str; 3] = ["-cuda", "-D__CUDA_RUNTIME_H__", "-include=lean.h"];
+/// The flags for a lean compile. They skip the host compiler too, since that needs the real header.
+const LEAN_FLAGS: [&str; 3] = ["-cuda", "-D__CUDA_RUNTIME_H__", "-include=lean.h"];
 
-/// Another compiler, whose word is taken that the source is valid.
+/// Another compiler. If it accepts the source, the source is taken to be valid.
 #[derive(Clone, Serialize)]
 pub enum Voucher {
     HostCompiler,
     Toolkit(Toolkit),
 }
 
+/// A failure of the compiler, and how to reproduce it.
 #[derive(Clone, Serialize)]
 pub struct Crash {
     pub toolkit: Toolkit,
     pub arch: Option<Arch>,
     pub signature: Signature,
-    /// `--match`, which stands in for the signature.
+    /// The pattern of `--match`, which is used instead of the signature.
     pub pattern: Option<String>,
     pub hang_after: Option<Duration>,
     pub voucher: Option<Voucher>,
@@ -42,17 +44,19 @@ impl Crash {
     }
 
     pub fn program(case: &Case) -> &'static str {
-        if case.language.has_front_end() { "nvcc" } else { "ptxas" }
+        case.language.compiler().name()
     }
 
-    /// The program's arguments but for the file.
+    /// The compiler's arguments, except the file name.
     pub fn arguments(&self, case: &Case) -> Result<Vec<String>> {
         let own = case.language.flags(&case.flags);
-        Ok(match self.arch.filter(|_| !case.language.has_front_end()) {
-            Some(arch) => {
+        Ok(match (case.language.compiler(), self.arch) {
+            (CompilerProgram::Ptxas, Some(arch)) => {
                 [self.toolkit.ptxas_options(arch, &own)?, vec![format!("-arch={arch}")]].concat()
             }
-            None => own.into_iter().chain(self.arch.map(Arch::flag)).collect(),
+            (CompilerProgram::Nvcc, _) | (_, None) => {
+                own.into_iter().chain(self.arch.map(Arch::flag)).collect()
+            }
         })
     }
 
@@ -62,14 +66,20 @@ impl Crash {
             tools.counters.compiles.fetch_add(1, Relaxed);
             let (folder, name) = (files::scratch()?, crate::shrink::source::label(&case.name));
             std::fs::write(folder.path().join(&name), &text)?;
-            let mut command = process::tool_in(folder.path(), self.toolkit.ptxas_path());
-            if case.language.has_front_end() {
-                std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
-                command = self.toolkit.nvcc(folder.path());
-                command.args(if is_lean { &LEAN[..] } else { &["-c"] }).args(["-v", "-x", "cu"]);
-            }
+            let mut command = match case.language.compiler() {
+                CompilerProgram::Ptxas => {
+                    process::tool_in(folder.path(), self.toolkit.ptxas_path())
+                }
+                CompilerProgram::Nvcc => {
+                    std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
+                    let mut nvcc = self.toolkit.nvcc(folder.path());
+                    nvcc.args(if is_lean { &LEAN_FLAGS[..] } else { &["-c"] })
+                        .args(["-v", "-x", "cu"]);
+                    nvcc
+                }
+            };
             command.args(&arguments).arg(format!("./{name}"));
-            let run = process::run(&mut command, self.hang_after.unwrap_or(CRASH_LIMIT))?;
+            let run = process::run(&mut command, self.hang_after.unwrap_or(COMPILE_TIMEOUT))?;
             let failure = Failure::read(&run, Self::program(case));
             let is_killed =
                 failure.signature.as_ref().is_some_and(|signature| signature.signal == Some(9));
@@ -103,18 +113,19 @@ impl Crash {
     pub fn accepts(
         &self,
         tools: &Tools,
-        voucher: &Voucher,
+        compiler: &Voucher,
         case: &Case,
         is_lean: bool,
     ) -> Result<bool> {
-        let toolkit = match voucher {
+        let toolkit = match compiler {
             Voucher::Toolkit(toolkit) => toolkit.clone(),
             Voucher::HostCompiler => return self.host_accepts(tools, case, is_lean),
         };
         Ok(Self { toolkit, ..self.clone() }.compile(tools, case, is_lean)?.signature.is_none())
     }
 
-    /// To a host compiler CUDA's keywords mean nothing, and a launch is a call.
+    /// Checks the source with the host compiler, which ignores CUDA's keywords. Each launch becomes a
+    /// plain call.
     fn host_accepts(&self, tools: &Tools, case: &Case, is_lean: bool) -> Result<bool> {
         let tree = case.source.parse();
         let launches: Vec<_> = tree
@@ -122,7 +133,7 @@ impl Crash {
             .map(|node| Edit::Splice(node.span(), Vec::new()))
             .collect();
         let text = case.edited(&launches).text();
-        let passed = flags::for_host(&case.flags);
+        let host_flags = flags::for_host(&case.flags);
         tools.cache.get_or(
             cache::key(&("host syntax", &self.toolkit, &text, &case.flags, is_lean)),
             || {
@@ -131,7 +142,7 @@ impl Crash {
                 std::fs::write(folder.path().join("lean.h"), LEAN_HEADER)?;
                 let mut compiler =
                     process::tool_in(folder.path(), flags::host_compiler(&case.flags));
-                compiler.args(&passed).args([
+                compiler.args(&host_flags).args([
                     "-fsyntax-only",
                     "-Werror=return-type",
                     "-pedantic-errors",
@@ -141,7 +152,7 @@ impl Crash {
                 }
                 compiler.args(["-include", if is_lean { "lean.h" } else { "cuda_runtime.h" }]);
                 compiler.args(["-include", "device_launch_parameters.h", "unit.cpp"]);
-                Ok(process::run(&mut compiler, CRASH_LIMIT)?.succeeded())
+                Ok(process::run(&mut compiler, COMPILE_TIMEOUT)?.succeeded())
             },
         )
     }

@@ -1,35 +1,33 @@
-//! Whether a run gave a wrong answer. Rounding noise is none, nor is what a schedule, an address
-//! or a clock decides.
+//! Decides whether a run gave a wrong answer. Rounding noise does not count, nor do values that depend
+//! on the thread schedule, an address or a clock.
 
-use super::{Built, CheckedRun};
-use crate::emulator::interpreter::{Strays, run_past_strays};
 use crate::ptx::launch::{Image, Outcome};
-use crate::shrink::case::{Case, Scalar, Setup};
+use crate::shrink::case::{Scalar, Setup};
 use rangemap::RangeSet;
 use serde::Serialize;
 use std::fmt;
 
-/// How far beyond the spread of the schedules that were tried another order may land.
+/// An untried schedule may move a value by this multiple of the spread among the tried ones.
 const SCHEDULE_MARGIN: f64 = 16.0;
-/// What cards and constant folding make of 0 / 0, as a buffer of integers or structs holds it: in
-/// `f32`, in `f64`, and in the high half of that.
+/// The bits that cards and constant folding give for 0 / 0, as they appear in a buffer of integers or
+/// structs: as an `f32`, as an `f64`, and as the high half of an `f64`.
 #[rustfmt::skip]
-const USUAL_NANS: [u64; 7] = [
+const COMMON_NANS: [u64; 7] = [
     0x7fff_ffff, 0x7fc0_0000, 0xffc0_0000, 0x7ff8 << 48, 0xfff8 << 48, 0x7ff8_0000, 0xfff8_0000,
 ];
 
 #[derive(Clone, Copy, Debug, Default, Serialize, clap::Args)]
 pub struct Tolerance {
-    /// Floats within this share of the right value are right. Giving --rtol or --atol also keeps
+    /// Floats within this fraction of the right value are right. Giving --rtol or --atol also keeps
     /// contraction and fast maths as your flags set them; otherwise both are turned off
-    #[arg(long, value_name = "RATIO", value_parser = not_negative)]
+    #[arg(long, value_name = "RATIO", value_parser = non_negative)]
     pub rtol: Option<f64>,
     /// Floats within this distance of the right value are right
-    #[arg(long, value_name = "DISTANCE", value_parser = not_negative)]
+    #[arg(long, value_name = "DISTANCE", value_parser = non_negative)]
     pub atol: Option<f64>,
 }
 
-fn not_negative(text: &str) -> Result<f64, String> {
+fn non_negative(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()
         .filter(|value: &f64| value.is_finite() && *value >= 0.0)
@@ -44,9 +42,10 @@ pub enum Difference {
         expected: String,
         actual: String,
     },
+    #[serde(rename = "faults")]
     Faults {
         why: String,
-        /// What goes wrong instead on a card that does not notice the stray access.
+        /// What goes wrong instead on a card that does not trap on the out-of-bounds access.
         #[serde(skip)]
         otherwise: Option<WrongValue>,
     },
@@ -64,7 +63,7 @@ pub struct WrongValue {
     pub count: usize,
 }
 
-/// The right answer, with all that may differ from it.
+/// The right answer, and how far a result may differ from it.
 #[derive(Clone)]
 pub struct Reference {
     pub buffers: Vec<Image>,
@@ -72,10 +71,10 @@ pub struct Reference {
     /// For each buffer, how far other schedules move its elements.
     spread: Vec<f64>,
     tolerance: Tolerance,
-    /// Parts of the buffers are left out, since an address or a clock decides them.
-    pub has_accidental_values: bool,
-    /// The same goes for the printed text.
-    pub has_accidental_text: bool,
+    /// Whether parts of the buffers are not compared, because they depend on an address or a clock.
+    pub has_excluded_values: bool,
+    /// Whether the printed text is not compared, for the same reason.
+    pub has_excluded_text: bool,
 }
 
 impl Tolerance {
@@ -99,7 +98,7 @@ fn real(element: Scalar, bits: u64) -> f64 {
 }
 
 impl Reference {
-    /// Stands for the bytes of a stray load that are not zero.
+    /// The value of each byte of an out-of-bounds load, in the run where those are not zero.
     pub const JUNK: u8 = 0xa5;
 
     pub fn new(
@@ -116,7 +115,7 @@ impl Reference {
             let gaps = pairs
                 .filter(|(a, b)| a != b)
                 .map(|(a, b)| (real(element, a) - real(element, b)).abs());
-            // An integer that a schedule decides has no value near which the others lie.
+            // An integer that depends on the schedule may have any value.
             gaps.map(|gap| if element.is_float() && !gap.is_nan() { gap } else { f64::INFINITY })
                 .fold(0.0, f64::max)
         };
@@ -126,62 +125,41 @@ impl Reference {
             printed,
             spread,
             tolerance,
-            has_accidental_values: false,
-            has_accidental_text: false,
+            has_excluded_values: false,
+            has_excluded_text: false,
         }
     }
 
-    /// Leaves out what the same build gives otherwise on a displaced machine: two right builds may
-    /// differ there too. That goes by whole words, as an address may keep some of its bytes.
-    pub fn without_accidents(mut self, displaced: &[Image], printed: &str) -> Self {
+    /// Excludes the values that change when the same build runs with every object at another address,
+    /// since two right builds may differ there too. Whole 8-byte words are excluded, as two addresses
+    /// may share some of their bytes.
+    pub fn without_address_dependent(mut self, relocated: &[Image], printed: &str) -> Self {
         for (own, other) in
-            self.buffers.iter_mut().zip(displaced).filter(|(own, other)| own != other)
+            self.buffers.iter_mut().zip(relocated).filter(|(own, other)| own != other)
         {
             let (here, there) = (comparable(own, own), comparable(other, own));
             for (index, (here, there)) in here.chunks(8).zip(there.chunks(8)).enumerate() {
                 if here != there {
                     own.unwritten.push(8 * index..8 * index + here.len());
-                    self.has_accidental_values = true;
+                    self.has_excluded_values = true;
                 }
             }
         }
-        Self { has_accidental_text: self.printed != printed, ..self }
+        Self { has_excluded_text: self.printed != printed, ..self }
     }
 
-    /// Leaves out these bytes of each buffer.
+    /// Excludes these bytes of each buffer from the comparison.
     pub fn without(mut self, padding: Vec<RangeSet<usize>>) -> Self {
         self.buffers.iter_mut().zip(padding).for_each(|(own, holes)| own.unwritten.extend(holes));
         self
     }
 
-    /// The values of another good build, with what this one knows to be undefined.
+    /// Takes the values of another good build, and keeps the excluded bytes.
     pub fn with_values(mut self, buffers: Vec<Image>, printed: String) -> Self {
         for (mine, theirs) in self.buffers.iter_mut().zip(buffers) {
             *mine = Image { unwritten: std::mem::take(&mut mine.unwritten), ..theirs };
         }
         Self { printed, ..self }
-    }
-
-    /// For runs in the interpreter, whose approximations are not a card's.
-    pub fn in_the_interpreter(&self, checked: &CheckedRun) -> Option<Self> {
-        let Outcome::Finished { buffers, printed } = checked.run.outcome.clone() else {
-            return None;
-        };
-        Some(self.clone().with_values(buffers, printed))
-    }
-
-    /// How a build's PTX differs if its stray accesses go unnoticed: with loads of zeros, then of `JUNK`.
-    pub fn past_strays(
-        &self,
-        (case, built): (&Case, &Built),
-        checked: &CheckedRun,
-    ) -> [(Option<Difference>, Strays); 2] {
-        let reference = self.in_the_interpreter(checked);
-        [0, Self::JUNK].map(|filler| {
-            let (outcome, strays) =
-                run_past_strays(&built.ptx, &built.plan, checked.budget(), filler);
-            (reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)), strays)
-        })
     }
 
     /// How far from `expected` a float in this buffer may be.
@@ -213,9 +191,9 @@ impl Reference {
             let at = (0..expected.len().max(actual.len()))
                 .find(|&at| expected.get(at) != actual.get(at))?;
             let line = |lines: &[&str]| lines.get(at).copied().unwrap_or("").to_owned();
-            let is_steady =
-                !self.has_accidental_text && self.spread.iter().all(|&spread| spread == 0.0);
-            is_steady
+            let is_reproducible =
+                !self.has_excluded_text && self.spread.iter().all(|&spread| spread == 0.0);
+            is_reproducible
                 .then(|| Difference::Printed { expected: line(&expected), actual: line(&actual) })
         })
     }
@@ -239,7 +217,7 @@ impl Reference {
             let is_near = a == b
                 || (a.is_nan() && b.is_nan())
                 || (a.is_finite() && (a - b).abs() <= self.slack(buffer, element, a));
-            let are_nans = USUAL_NANS.contains(&wanted) && USUAL_NANS.contains(&got);
+            let are_nans = COMMON_NANS.contains(&wanted) && COMMON_NANS.contains(&got);
             wanted != got && !(element.is_float() && is_near) && !are_nans
         };
         let mut wrong =
@@ -256,13 +234,14 @@ impl Reference {
     }
 }
 
-/// The bytes with what the reference left undefined cleared, and pointers as offsets.
+/// The image's bytes, with those that the reference excludes cleared, and with pointers made
+/// independent of where the buffers are.
 fn comparable(image: &Image, reference: &Image) -> Vec<u8> {
-    let places: Vec<_> = (0
+    let ranges: Vec<_> = (0
         ..=image.pointers.iter().map(|pointer| pointer.buffer).max().unwrap_or(0) as u64)
         .map(|index| (index + 1) << 40..0)
         .collect();
-    let mut bytes = image.relocated(&places);
+    let mut bytes = image.relocated(&ranges);
     for range in &reference.unwritten {
         bytes.get_mut(range.clone()).unwrap_or_default().fill(0);
     }
@@ -288,7 +267,7 @@ impl Difference {
         ))
     }
 
-    /// Both values would be NaNs, if their buffer of integers really holds floats.
+    /// Whether both values would be NaNs, if their buffer of integers really holds floats.
     pub fn may_be_between_nans(&self) -> bool {
         let Difference::Value(WrongValue { element, expected, actual, .. }) = self else {
             return false;
@@ -297,6 +276,7 @@ impl Difference {
         float.is_some_and(|float| real(float, *expected).is_nan() && real(float, *actual).is_nan())
     }
 
+    /// Whether both are the same kind of difference.
     pub fn is_like(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
     }
@@ -359,7 +339,7 @@ mod tests {
     }
 
     #[test]
-    fn the_rest_is() {
+    fn other_differences_are_wrong_answers() {
         assert!(differs(Scalar::F32, 1.0, 1.0, 1.001));
         assert!(differs(Scalar::F32, f64::INFINITY, f64::INFINITY, 1.0));
         assert!(differs(Scalar::F64, 1.0, 1.0, f64::NAN));

@@ -1,5 +1,5 @@
-//! Holds each launch to what its target allows. The interpreter would run it all the same, and so
-//! might a card that stands in for the target.
+//! Checks each launch against its target's limits. The interpreter would run a launch that exceeds
+//! them, and so might a card of another architecture.
 
 use super::{Build, Built, Validator};
 use crate::findings::{Finding, Kind};
@@ -11,7 +11,8 @@ use crate::toolchain::answer::{Answer, NotShown, Reach, SourceFault};
 use crate::toolchain::tools::Tools;
 
 impl Validator {
-    /// `built` is optimised: an unoptimised build keeps variables that nothing uses.
+    /// Only a failure for an optimised `built` is final, since an unoptimised build keeps unused
+    /// variables.
     pub fn require_launchable(
         &self,
         tools: &Tools,
@@ -33,7 +34,7 @@ impl Validator {
                 exact_threads: kernel.most_threads.filter(|_| kernel.has_fixed_block),
                 ..Demand::default()
             };
-            // ptxas keeps to a bound that the kernel names.
+            // If the kernel declares launch bounds, ptxas limits its registers to fit them.
             let may_lack_registers = kernel.most_threads.is_none()
                 && demand.threads() > Limits::threads_with(Limits::REGISTERS_PER_THREAD);
             if may_lack_registers {
@@ -63,7 +64,7 @@ impl Validator {
 
 fn definition(case: &Case, kernel: &str) -> Option<crate::findings::Site> {
     let bare = kernel.split('<').next()?.rsplit("::").next()?;
-    let tree = case.cpp().parse();
+    let tree = case.as_cpp()?.parse();
     let kernels = tree.of_kind("function_definition").filter(|it| it.has_word("__global__"));
     let mut names = kernels.filter_map(|it| declared_name(it.field("declarator")?));
     names.find(|name| name.has_word(bare)).map(|name| name.tokens()[0].site())

@@ -1,8 +1,11 @@
-//! Settles the undefined behaviour that working libraries rely on, and that has no plain rewrite. The
-//! values on its lines are hidden from the optimiser. A fault that survives this has another cause.
+//! Resolves doubts about undefined behaviour that working libraries rely on, and that has no simple
+//! rewrite. The values on those lines are hidden from the optimiser, so a fault that remains has
+//! another cause.
 
-use super::instrument::expressions::{has_a_literal_index, on_the_device, restricted_operand};
-use super::instrument::{Level, Wrap, applied, has_specifier, is_run_on_device, with_prelude};
+use super::instrument::Level;
+use super::instrument::device_code::{has_specifier, is_run_on_device};
+use super::instrument::expressions::{constrained_operand, has_a_literal_index, on_the_device};
+use super::instrument::insert::{Wrap, applied, with_prelude};
 use super::shared_memory::dynamic_arrays;
 use super::{Comparison, FIRST_RUNS, Observation, SourceDoubt};
 use crate::findings::{Kind, Site};
@@ -13,68 +16,75 @@ use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 
-const PRELUDE: &str = include_str!("../../../kernels/marks/opaque.h");
+const PRELUDE: &str = include_str!("../../../kernels/instrument/opaque.h");
 
 impl Comparison {
-    /// `None` if there is no such experiment for this doubt, or it does not build.
-    pub fn survives_hiding(
+    /// Whether the fault remains with the doubtful values hidden. Returns `None` if there is no such
+    /// experiment for this doubt, or if it does not build.
+    pub fn remains_with_hidden_values(
         &self,
         tools: &Tools,
         case: &Case,
-        seen: &Observation,
+        observation: &Observation,
         doubt: SourceDoubt,
     ) -> Result<Option<bool>> {
-        let (Some(checked), SourceDoubt::Finding(kind)) = (&seen.checked, doubt) else {
+        let (Some(checked), SourceDoubt::Finding(kind)) = (&observation.checked, doubt) else {
             return Ok(None);
         };
+        let Some(source) = case.as_cpp() else { return Ok(None) };
         let mut sites = checked.doubts.sites(doubt).to_vec();
         if kind == Kind::PointerOverflow {
-            // The optimiser may make its use of the pointer where that comes back.
-            let run =
-                self.validator.marked_run(tools, Compiler::Nvcc, (case, checked), Level::EveryStep);
+            // The optimiser may also exploit the overflow where the pointer returns into its object.
+            let run = self.validator.instrumented_run(
+                tools,
+                Compiler::Nvcc,
+                (case, checked),
+                Level::EveryStep,
+            );
             let Some(run) = optional(run)?.flatten() else { return Ok(None) };
             sites.extend(
                 run.findings.into_iter().filter(|it| it.kind == kind).flat_map(|it| it.sites),
             );
         }
-        let wraps = hiding(&case.cpp().parse(), kind, &sites);
+        let wraps = hiding_wraps(&source.parse(), kind, &sites);
         if wraps.is_empty() {
             return Ok(None);
         }
-        let text = with_prelude(&applied(&case.source, Vec::new(), wraps), PRELUDE);
+        let text = with_prelude(&applied(source, Vec::new(), wraps), PRELUDE);
         let unit = Unit { text, ..case.unit(self.bad.arch, self.bad.all_flags(case)) };
         let run = self.bad.compile_unit(tools, Compiler::Nvcc, case, unit).and_then(|built| {
             let limits = (checked.budget(), FIRST_RUNS);
-            Self::difference(tools, &self.bad, (case, &built), &seen.reference, limits)
+            Self::difference(tools, &self.bad, (case, &built), &observation.reference, limits)
         });
-        Ok(optional(run)?.map(|found| found.is_some_and(|it| it.is_like(&seen.difference))))
+        Ok(optional(run)?.map(|found| found.is_some_and(|it| it.is_like(&observation.difference))))
     }
 }
 
-/// Empty unless every one of the lines has something to hide.
-fn hiding(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrap> {
+/// The calls that hide the values at `sites`. The list is empty unless every site has something to
+/// hide.
+fn hiding_wraps(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrap> {
     let names = Names::new(tree);
     if kind == Kind::StrictAliasing {
         let uses = dynamic_arrays(&names).flat_map(|array| &array.uses).map(|&at| tree.owner(at));
         return uses.filter(|it| is_run_on_device(*it)).map(pointer).collect();
     }
-    let is_at = |node: &Node, site: &Site| node.tokens().iter().any(|token| token.is_at(site));
-    let (mut wraps, mut bare) = (Vec::new(), Vec::from_iter(sites));
+    let covers = |node: &Node, site: &Site| node.tokens().iter().any(|token| token.is_at(site));
+    let (mut wraps, mut uncovered) = (Vec::new(), Vec::from_iter(sites));
     for node in on_the_device(tree) {
-        if sites.iter().any(|site| is_at(&node, site)) {
-            let own = of(node, kind, &names);
-            bare.retain(|site| own.is_empty() || !is_at(&node, site));
+        if sites.iter().any(|site| covers(&node, site)) {
+            let own = wraps_for(node, kind, &names);
+            uncovered.retain(|site| own.is_empty() || !covers(&node, site));
             wraps.extend(own);
         }
     }
-    if bare.is_empty() { wraps } else { Vec::new() }
+    if uncovered.is_empty() { wraps } else { Vec::new() }
 }
 
 fn pointer(node: Node) -> Wrap {
     Wrap { closing: ", 0)".into(), ..Wrap::call(node, "pointer") }
 }
 
-/// As `in[3]`, where `in` is a kernel's parameter that never changes.
+/// Whether a subscript is like `in[3]`, where `in` is a kernel parameter that never changes.
 fn is_within_an_argument(subscript: Node, names: &Names) -> bool {
     let tree = subscript.tree();
     let base = subscript.field("argument").filter(|it| it.kind() == "identifier");
@@ -94,7 +104,7 @@ fn is_within_an_argument(subscript: Node, names: &Names) -> bool {
         && name.uses.iter().all(is_only_read)
 }
 
-fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
+fn wraps_for(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
     let operands =
         || node.fields("left").chain(node.fields("right")).chain(node.fields("argument"));
     let and_itself = || std::iter::once(node).chain(operands());
@@ -105,8 +115,8 @@ fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
         "unary_expression" if node.first_word() == "-" => "-".into(),
         _ => node.operator(),
     };
-    let restricted = restricted_operand(node, names);
-    match (kind, &operator[..], restricted) {
+    let constrained = constrained_operand(node, names);
+    match (kind, &operator[..], constrained) {
         (Kind::PointerComparison, "<" | "<=" | ">" | ">=" | "==" | "!=" | "-", _) => {
             // A null pointer may be spelt 0.
             operands().filter(|it| it.kind() != "number_literal").map(pointer).collect()
@@ -115,7 +125,7 @@ fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
             operands().take(1).map(|it| Wrap::call(it, "array")).collect()
         }
         (Kind::PointerOverflow, "+" | "-", _) => and_itself().map(pointer).collect(),
-        // Whatever is hidden may hide the fault too, so what cannot overflow is left alone.
+        // Hiding a value may hide the fault too, so a subscript that cannot overflow is left alone.
         (Kind::PointerOverflow, "[]", _) if !is_within_an_argument(node, names) => {
             std::iter::once(Wrap::call(node, "element")).chain(operands().map(pointer)).collect()
         }
@@ -135,8 +145,8 @@ fn of(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
         (Kind::InvalidValue, "<<", _) => {
             operands().take(1).map(|it| Wrap::call(it, "wrapping")).collect()
         }
-        (Kind::InvalidValue, _, Some((operand, mark @ ("counted" | "referent")))) => {
-            vec![number(node), Wrap::call(operand, mark)]
+        (Kind::InvalidValue, _, Some((operand, function @ ("counted" | "referent")))) => {
+            vec![number(node), Wrap::call(operand, function)]
         }
         _ => Vec::new(),
     }

@@ -1,5 +1,6 @@
-//! Asks the accused compiler whether it makes use of a rule of the language at all. Each probe breaks
-//! its rule in several ways. If both builds of it agree, that rule cannot be why a case's builds differ.
+//! Tests whether the compiler exploits a rule of C++ at all. Each probe is a small kernel that breaks
+//! one rule in several ways. If both of its builds agree, that rule cannot be why a case's builds
+//! differ.
 
 use super::{Comparison, SourceDoubt};
 use crate::shrink::case::{Case, launch_file};
@@ -43,7 +44,8 @@ const PROBES: [Probe; 4] = [
 ];
 
 impl Comparison {
-    /// The rules that a doubt is about, if the bad build's compiler makes no use of them.
+    /// Names the rules that a doubt is about, if the bad build's compiler does not exploit them. The
+    /// probe is compiled with the flags of `like`.
     pub fn ignored_rules(
         &self,
         tools: &Tools,

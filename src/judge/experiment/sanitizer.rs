@@ -1,4 +1,4 @@
-//! compute-sanitizer: the validator for what the interpreter cannot run, and a second opinion.
+//! Runs compute-sanitizer, which validates what the interpreter cannot run and gives a second opinion.
 
 use super::{Build, Built};
 use crate::support::{files, process};
@@ -10,8 +10,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 const TOOLS: [&str; 4] = ["memcheck", "racecheck", "initcheck", "synccheck"];
-const FOUND: i32 = 86;
-const LIMIT: Duration = Duration::from_secs(300);
+const ERROR_EXIT_CODE: i32 = 86;
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Log {
@@ -23,16 +23,17 @@ pub struct Log {
 }
 
 impl Log {
-    /// As a report lists it.
+    /// Describes this check for a report's list of those that passed.
     pub fn as_check(&self) -> String {
-        let blind =
+        let caveat =
             if self.tool == "racecheck" { ", which sees no race in global memory" } else { "" };
-        format!("compute-sanitizer's {}{blind}", self.tool)
+        format!("compute-sanitizer's {}{caveat}", self.tool)
     }
 }
 
 fn options(tool: &str) -> Vec<String> {
-    let mut line = format!("--tool {tool} --error-exitcode {FOUND} --show-backtrace device");
+    let mut line =
+        format!("--tool {tool} --error-exitcode {ERROR_EXIT_CODE} --show-backtrace device");
     if tool == "memcheck" {
         // Without padding, an overrun lands in the next buffer unseen. A call that returns an error is
         // the program's to handle.
@@ -41,22 +42,23 @@ fn options(tool: &str) -> Vec<String> {
     line.split(' ').map(String::from).collect()
 }
 
-/// Every tool's log for a command, or none if there is no compute-sanitizer.
+/// Runs a command under each tool. Returns no logs if compute-sanitizer is not installed.
 pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
     let Some(sanitizer) = toolkit.program("compute-sanitizer") else { return Ok(Vec::new()) };
     let run = |tool: &&'static str| {
         let mut sanitizer = std::process::Command::new(&sanitizer);
         sanitizer.args(options(tool)).args(command);
-        let run = process::run(&mut sanitizer, LIMIT)?;
+        let run = process::run(&mut sanitizer, TIMEOUT)?;
         let (code, text) = (run.status.and_then(|status| status.code()), run.log());
         let has_summary = text.contains("SUMMARY: 0 ");
-        let is_clean = if code == Some(FOUND) { Some(false) } else { has_summary.then_some(true) };
+        let is_clean =
+            if code == Some(ERROR_EXIT_CODE) { Some(false) } else { has_summary.then_some(true) };
         Ok(Log { tool, is_clean, text })
     };
     process::at_once(&TOOLS, run).into_iter().collect()
 }
 
-/// The same for a build's launches. None where its executor cannot be watched.
+/// Runs a build's launches under each tool. Returns no logs unless its executor is a local GPU.
 pub fn of_build(tools: &Tools, build: &Build, built: &Built) -> Answer<Vec<Log>> {
     let (folder, cubin) = (files::scratch()?, build.cubin(tools, built)?);
     let Some(gpu) = build.executor.as_gpu() else { return Ok(Vec::new()) };

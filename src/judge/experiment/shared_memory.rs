@@ -1,6 +1,7 @@
-//! What follows from where shared variables lie in a real build. The interpreter keeps them far apart.
+//! Checks that depend on the layout of shared memory in a real build. The interpreter cannot make them
+//! itself, since it keeps shared variables far apart.
 
-use super::instrument::has_specifier;
+use super::instrument::device_code::has_specifier;
 use super::{Build, Built};
 use crate::findings::{Finding, Kind};
 use crate::ptx::{Module, Usage, names};
@@ -16,9 +17,9 @@ use std::sync::LazyLock;
 /// A kernel's first shared variable starts at a multiple of this.
 const START_ALIGNMENT: u64 = 1024;
 
-/// An unoptimised build, with each shared variable declared as well aligned as it is in the target's
-/// optimised one. `None` if that changes nothing.
-pub fn as_placed(
+/// Returns the unoptimised build with each shared variable declared as aligned as it really is in the
+/// optimised build. Returns `None` if that changes nothing.
+pub fn with_real_alignment(
     tools: &Tools,
     compiler: Compiler,
     unoptimised: &Build,
@@ -36,7 +37,7 @@ pub fn as_placed(
     let mut alignments = HashMap::<&str, u64>::new();
     for launch in &optimised.plan.launches {
         let layout = usage.shared_layout(&launch.entry);
-        // The linker has an order of its own.
+        // With relocatable device code, the linker chooses the order.
         let is_known = layout.len() == 1 || !flags::is_relocatable(&optimised.flags);
         for (name, offset) in layout {
             let align = if is_known { 1 << (offset | START_ALIGNMENT).trailing_zeros() } else { 1 };
@@ -65,10 +66,10 @@ pub fn dynamic_arrays<'a>(names: &'a Names) -> impl Iterator<Item = &'a Symbol<'
     })
 }
 
-/// A kernel that uses two `extern __shared__` arrays. They start at one address, and the optimiser
-/// takes them for two objects whatever their types.
+/// Finds a kernel that uses two `extern __shared__` arrays. They start at the same address, but the
+/// optimiser treats them as separate objects whatever their types.
 pub fn overlaid_arrays(source: &Source, built: &Built) -> Option<Finding> {
-    built.ptx.text.matches(".extern .shared").nth(1).filter(|_| !source.tokens.is_empty())?;
+    built.ptx.text.matches(".extern .shared").nth(1)?;
     let module = Module::parse(&built.ptx.text);
     let usage = Usage::of(&module);
     let arrays = || module.variables.values().filter(|it| it.space == "shared" && it.is_unsized);

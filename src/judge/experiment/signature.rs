@@ -1,4 +1,4 @@
-//! What tells one failure of the compiler from another, read from the log of `nvcc -v`.
+//! The signature that tells one compiler failure from another, read from the log of `nvcc -v`.
 
 use crate::support::process::Finished;
 use regex::Regex;
@@ -21,23 +21,23 @@ pub struct Signature {
     pub stage: String,
     pub hangs: bool,
     pub signal: Option<i32>,
-    /// The compiler's word of its own failure, with no places in the source.
+    /// The compiler's internal error message, with numbers and temporary paths replaced by `#`.
     pub message: Option<String>,
 }
 
-/// One run of nvcc.
+/// The result of one run of the compiler.
 #[derive(Clone, Serialize, serde::Deserialize)]
 pub struct Failure {
-    /// `None` if it compiled.
+    /// `None` if the source compiled.
     pub signature: Option<Signature>,
-    /// The complaints about the source, with no names in them.
+    /// The ordinary errors about the source, with names and numbers removed.
     pub errors: BTreeSet<String>,
-    /// Without nvcc's echo of its commands.
+    /// The compiler's output, without nvcc's echo of its commands.
     pub log: String,
 }
 
 impl Failure {
-    pub fn read(run: &Finished, outermost: &str) -> Self {
+    pub fn read(run: &Finished, driver: &str) -> Self {
         let whole = format!("{}\n{}", run.stdout, run.stderr);
         let (commands, lines): (Vec<_>, Vec<_>) = whole
             .lines()
@@ -47,7 +47,7 @@ impl Failure {
             .rev()
             .find_map(|line| line.strip_prefix("#$ ")?.split_whitespace().next());
         let stage = program
-            .unwrap_or(outermost)
+            .unwrap_or(driver)
             .trim_matches('"')
             .rsplit('/')
             .next()
@@ -57,8 +57,8 @@ impl Failure {
             r"(?i)(internal (compiler )?error|LLVM ERROR|assertion .*failed|UNREACHABLE executed|terminate called|Broken (module|function)|ptxas.* fatal +: .*(internal|Memory allocation)).*"
         );
         // The front end indents the lines that it quotes from the source.
-        let said = || lines.iter().filter(|line| !line.starts_with(' '));
-        let message = said().find_map(|line| internal.find(line)).map(|found| {
+        let diagnostics = || lines.iter().filter(|line| !line.starts_with(' '));
+        let message = diagnostics().find_map(|line| internal.find(line)).map(|found| {
             pattern!(r"0x[0-9a-f]+|\d+|/tmp/\S+").replace_all(found.as_str(), "#").trim().to_owned()
         });
         // nvcc runs its stages through a shell, and passes on their status.
@@ -67,10 +67,10 @@ impl Failure {
                 .signal()
                 .or(status.code().filter(|code| (129..160).contains(code)).map(|code| code - 128))
         });
-        let by_word = pattern!(r"died due to signal (\d+)")
+        let by_message = pattern!(r"died due to signal (\d+)")
             .captures(&whole)
             .and_then(|found| found[1].parse().ok());
-        let errors = said()
+        let errors = diagnostics()
             .filter(|line| !internal.is_match(line))
             .filter_map(|line| pattern!(r"\berror( #\S+)? *: .*").find(line));
         let errors = errors
@@ -79,7 +79,7 @@ impl Failure {
         let signature = Signature {
             stage,
             hangs: run.status.is_none(),
-            signal: by_word.or(by_status),
+            signal: by_message.or(by_status),
             message,
         };
         Self {
@@ -91,15 +91,16 @@ impl Failure {
 }
 
 impl Signature {
-    /// As against an ordinary refusal of the source.
+    /// Whether the compiler crashed, as opposed to hanging or rejecting the source.
     pub fn is_crash(&self) -> bool {
         !self.hangs && (self.signal.is_some() || self.message.is_some())
     }
 
-    /// Its message has `#` for every number, but an error's code is what people search for.
+    /// Formats the signature with the error codes in `log` restored, since people search for those.
     pub fn with_codes_from(&self, log: &str) -> String {
-        let said = log.lines().filter(|line| !line.starts_with(' '));
-        let codes = said.flat_map(|line| pattern!(r"\b([A-Z]+)\d{3,}\b").captures_iter(line));
+        let diagnostics = log.lines().filter(|line| !line.starts_with(' '));
+        let codes =
+            diagnostics.flat_map(|line| pattern!(r"\b([A-Z]+)\d{3,}\b").captures_iter(line));
         codes.fold(self.to_string(), |text, code| {
             text.replacen(&format!("{}#", &code[1]), &code[0], 1)
         })

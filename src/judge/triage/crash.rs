@@ -1,10 +1,10 @@
-//! The experiments on a compiler that crashes or hangs.
+//! Triage of a compiler crash or hang: tries other flags, architectures and toolkits.
 
-use super::experiments::{FLAGS, or_not_run};
+use super::tester::{FLAGS, is_for_ptxas, or_not_run};
 use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
 use crate::judge::diagnosis::Log;
 use crate::judge::experiment::{Crash, EvidenceGap, OpenDoubts, Voucher};
-use crate::shrink::case::Case;
+use crate::shrink::case::{Case, CompilerProgram};
 use crate::toolchain::answer::Cure;
 use crate::toolchain::toolkit::flags;
 use anyhow::{Result, ensure};
@@ -25,10 +25,10 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         Some(Voucher::Toolkit(other)) => format!("CUDA {} compiles the source.", other.version),
         None => "No other compiler at hand accepts the source, so it may not be valid.".to_owned(),
     };
-    let is_compilers = signature.is_crash() || signature.hangs;
+    let is_compiler_bug = signature.is_crash() || signature.hangs;
     let mut diagnosis = Diagnosis {
-        verdict: if is_compilers { Verdict::CompilerCrash } else { Verdict::Undetermined },
-        doubts: if is_compilers {
+        verdict: if is_compiler_bug { Verdict::CompilerCrash } else { Verdict::Undetermined },
+        doubts: if is_compiler_bug {
             OpenDoubts::default()
         } else {
             OpenDoubts::only(EvidenceGap::OrdinaryError)
@@ -36,22 +36,25 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         title: format!("CUDA {version}: {}", signature.with_codes_from(&failure.log)),
         reason: format!(
             "{} fails. {validity}{}",
-            if case.language.has_front_end() {
-                format!("nvcc's {} stage", signature.stage)
-            } else {
-                "ptxas".into()
+            match case.language.compiler() {
+                CompilerProgram::Nvcc => format!("nvcc's {} stage", signature.stage),
+                CompilerProgram::Ptxas => "ptxas".into(),
             },
-            if is_compilers { "" } else { " The message that --match names is an ordinary error." }
+            if is_compiler_bug {
+                ""
+            } else {
+                " The message that --match names is an ordinary error."
+            }
         ),
         stage: Some(signature.to_string()),
         logs: vec![(Log::Compiler, failure.log.clone())],
         ..Diagnosis::default()
     };
-    // Each experiment on a hang would cost the whole wait.
+    // Each experiment on a hang would take the whole timeout.
     if !request.is_thorough || crash.hang_after.is_some() {
         return Ok(diagnosis);
     }
-    let trial = |crash: &Crash, case: &Case| {
+    let test = |crash: &Crash, case: &Case| {
         or_not_run(crash.compile(tools, case, false).map_err(Into::into).map(|failure| {
             match &failure.signature {
                 None => Cell::Right,
@@ -69,24 +72,24 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
     };
     let tried = FLAGS[1..]
         .par_iter()
-        .filter(|flag| crash.signature.stage == "ptxas" || !super::experiments::is_for_ptxas(flag))
-        .filter(|flag| super::experiments::bears_on(flag, case));
+        .filter(|flag| crash.signature.stage == "ptxas" || !is_for_ptxas(flag))
+        .filter(|flag| case.language.is_affected_by(flag));
     let flags: Vec<_> = tried
-        .map(|flag| Ok(row((*flag).into(), trial(crash, &with_flag(case, flag))?)))
+        .map(|flag| Ok(row((*flag).into(), test(crash, &with_flag(case, flag))?)))
         .collect::<Result<_>>()?;
     let for_arch = |arch| {
-        Ok(row(format!("{arch}"), trial(&crash.with(crash.toolkit.clone(), Some(arch)), case)?))
+        Ok(row(format!("{arch}"), test(&crash.with(crash.toolkit.clone(), Some(arch)), case)?))
     };
     let architectures =
         crash.toolkit.architectures()?.into_par_iter().map(for_arch).collect::<Result<_>>()?;
-    let (toolkits, range) = toolkits::survey(request, (&crash.toolkit, crash.arch), |toolkit| {
-        trial(&crash.with(toolkit.clone(), crash.arch), case)
+    let (toolkits, range) = toolkits::test_all(request, (&crash.toolkit, crash.arch), |toolkit| {
+        test(&crash.with(toolkit.clone(), crash.arch), case)
     })?;
-    let cures_original = |row: &&Row| {
+    let fixes_original = |row: &&Row| {
         row.cell == Cell::Right
-            && matches!(trial(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right))
+            && matches!(test(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right))
     };
-    diagnosis.workaround = flags.iter().find(cures_original).map(|Row { what, .. }| Cure {
+    diagnosis.workaround = flags.iter().find(fixes_original).map(|Row { what, .. }| Cure {
         action: format!("build with `{what}`"),
         advice: format!(
             "build with {what}  # works around a crash of CUDA {version} (NVIDIA bug: ______)"

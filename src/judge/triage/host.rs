@@ -1,4 +1,5 @@
-//! A third opinion: what the host compiler makes of a kernel that is one thread of plain C++.
+//! Runs a kernel on the CPU through the host compiler, as an independent check of the right answer.
+//! This works only for a single thread of plain C++.
 
 use super::{Cell, Row};
 use crate::judge::experiment::{Build, Observation};
@@ -13,50 +14,51 @@ use std::process::Command;
 use std::time::Duration;
 
 const PRELUDE: &str = include_str!("../../../kernels/host/one_thread.h");
-const LIMIT: Duration = Duration::from_secs(20);
-const MOST_BYTES: usize = 1 << 20;
-/// As `cudaMalloc` aligns.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_BYTES: usize = 1 << 20;
+/// The alignment that `cudaMalloc` gives.
 const ALIGNMENT: usize = 256;
 
-/// `None` unless it builds and runs there. Whatever is CUDA's own keeps it from building.
-pub fn opinion(tools: &Tools, bad: &Build, seen: (&Case, &Observation)) -> Result<Option<Row>> {
-    opinion_at("-O0", tools, bad, seen)
+/// Returns `None` unless the kernel builds and runs on the host. Any CUDA-specific code keeps it from
+/// building.
+pub fn test(tools: &Tools, bad: &Build, observation: (&Case, &Observation)) -> Result<Option<Row>> {
+    test_at("-O0", tools, bad, observation)
 }
 
-pub fn opinion_at(
+pub fn test_at(
     level: &str,
     tools: &Tools,
     bad: &Build,
-    (case, seen): (&Case, &Observation),
+    (case, observation): (&Case, &Observation),
 ) -> Result<Option<Row>> {
-    let plan = &seen.bad.plan;
+    let plan = &observation.bad.plan;
     let ([launch], [named]) = (&plan.launches[..], &case.setup.launches[..]) else {
         return Ok(None);
     };
-    let is_plain = case.language.has_front_end()
-        && seen.checked.is_some()
+    let is_plain = case.as_cpp().is_some()
+        && observation.checked.is_some()
         && [launch.grid, launch.block] == [[1; 3]; 2]
         && plan.buffers.iter().all(|buffer| buffer.symbol.is_none());
     let images = Vec::from_iter(plan.buffers.iter().map(|it| &it.image).chain(&launch.args));
-    if !is_plain || images.iter().map(|it| it.bytes.len()).sum::<usize>() > MOST_BYTES {
+    if !is_plain || images.iter().map(|it| it.bytes.len()).sum::<usize>() > MAX_BYTES {
         return Ok(None);
     }
-    let (mut memory, mut places) = (Vec::new(), Vec::<Range<usize>>::new());
+    let (mut memory, mut ranges) = (Vec::new(), Vec::<Range<usize>>::new());
     for image in &images {
-        places.push(memory.len()..memory.len() + image.bytes.len());
+        ranges.push(memory.len()..memory.len() + image.bytes.len());
         memory.extend(image.bytes.iter());
         memory.resize((memory.len() + 1).next_multiple_of(ALIGNMENT), 0);
     }
-    let links = images.iter().zip(&places).flat_map(|(image, place)| {
+    let links = images.iter().zip(&ranges).flat_map(|(image, range)| {
         image.pointers.iter().map(|to| {
             format!(
                 "{{{}, {}}},",
-                place.start + to.at,
-                places[to.buffer].start as i64 + to.offset as i64
+                range.start + to.at,
+                ranges[to.buffer].start as i64 + to.offset as i64
             )
         })
     });
-    let (buffers, arguments) = places.split_at(plan.buffers.len());
+    let (buffers, arguments) = ranges.split_at(plan.buffers.len());
     let (kernel, size) = (&named.kernel, memory.len());
     let text = format!(
         "{PRELUDE}{}\nalignas({ALIGNMENT}) static unsigned char __reduce_memory[{size}];\n\
@@ -66,7 +68,7 @@ pub fn opinion_at(
         String::from_iter(links),
     );
     let (compiler, mut options) =
-        (flags::host_compiler(&case.flags), flags::for_host(&seen.bad.flags));
+        (flags::host_compiler(&case.flags), flags::for_host(&observation.bad.flags));
     options.extend([format!("-D__CUDA_ARCH__={}0", bad.arch.number), level.into()]);
     let run = || -> Result<Option<(Vec<u8>, String)>> {
         let folder = files::scratch()?;
@@ -74,11 +76,11 @@ pub fn opinion_at(
         std::fs::write(folder.path().join("in"), &memory)?;
         let mut build = process::tool_in(folder.path(), &compiler);
         build.args(&options).args(["-ffp-contract=off", "host.cpp", "-o", "host"]);
-        if !process::run(&mut build, LIMIT)?.succeeded() {
+        if !process::run(&mut build, TIMEOUT)?.succeeded() {
             return Ok(None);
         }
         let ran =
-            process::run(Command::new(folder.path().join("host")).current_dir(&folder), LIMIT)?;
+            process::run(Command::new(folder.path().join("host")).current_dir(&folder), TIMEOUT)?;
         Ok(std::fs::read(folder.path().join("out"))
             .ok()
             .filter(|_| ran.succeeded())
@@ -95,12 +97,12 @@ pub fn opinion_at(
     let addresses =
         Vec::from_iter(buffers.iter().map(|it| base + it.start as u64..base + it.end as u64));
     let image =
-        |place: &Range<usize>| Image::from_memory(after[place.clone()].to_vec(), &addresses);
+        |range: &Range<usize>| Image::from_memory(after[range.clone()].to_vec(), &addresses);
     let outcome = Outcome::Finished {
         buffers: buffers.iter().map(image).collect(),
         printed: printed.clone(),
     };
-    let difference = seen.reference.difference(&case.setup, &outcome);
+    let difference = observation.reference.difference(&case.setup, &outcome);
     Ok(Some(Row {
         what: format!("host build ({level})"),
         cell: difference.map_or(Cell::Right, |it| Cell::Wrong(it.to_string())),

@@ -2,7 +2,7 @@
 
 use super::Listing;
 use crate::judge::experiment::Build;
-use crate::shrink::case::Case;
+use crate::shrink::case::{Case, CompilerProgram};
 use crate::toolchain::answer::Answer;
 use crate::toolchain::tools::{Compiler, Tools};
 use regex::Regex;
@@ -33,26 +33,29 @@ pub fn listings(tools: &Tools, case: &Case, good: &Build, bad: &Build) -> Answer
             diff,
         }
     };
-    let ptx = case.language.has_front_end().then(|| listing("ptx", (good_code.0, bad_code.0)));
-    Ok(ptx
-        .into_iter()
-        .chain(good_code.1.zip(bad_code.1).map(|both| listing("sass", both)))
-        .collect())
+    let mut listings = Vec::new();
+    match case.language.compiler() {
+        CompilerProgram::Nvcc => listings.push(listing("ptx", (good_code.0, bad_code.0))),
+        // Both builds start from the input's own PTX.
+        CompilerProgram::Ptxas => {}
+    }
+    listings.extend(good_code.1.zip(bad_code.1).map(|both| listing("sass", both)));
+    Ok(listings)
 }
 
-/// It names folders of this machine.
+/// Removes debug data, which names folders on the user's machine.
 fn without_debug_data(code: &str) -> String {
     let code = code.split("\t.section\t.debug_").next().unwrap_or(code);
-    let is_ours = |line: &str| {
+    let is_debug_data = |line: &str| {
         [".loc", ".file", "//## File"]
             .iter()
             .any(|start| line.trim_start().starts_with(start) && !line.contains(".local"))
             || line.contains("__reduce_")
     };
-    code.lines().filter(|line| !is_ours(line)).flat_map(|line| [line, "\n"]).collect()
+    code.lines().filter(|line| !is_debug_data(line)).flat_map(|line| [line, "\n"]).collect()
 }
 
-/// Instructions only, with registers, labels and addresses made alike.
+/// Keeps only the instructions, without register numbers, label numbers and addresses.
 fn normalised(code: &str) -> String {
     static NOISE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"/\*.*?\*/|//.*|\.reuse").unwrap());

@@ -1,46 +1,38 @@
-//! Triage: the experiments on a case, and the verdict that they support.
+//! Triage: runs experiments on a reduced case, and gives the verdict that they support.
 
 mod crash;
-mod culprit;
-pub mod cure;
 mod doubts;
-mod experiments;
+pub mod fix;
 mod host;
 mod listings;
 pub mod patch;
-pub mod set_aside;
+mod request;
+pub mod suppressed;
+mod tester;
 mod toolkits;
 mod triggers;
 mod verdict;
 mod workaround;
 mod wrong_answer;
+mod wrong_instruction;
 
+pub use request::Request;
 pub use triggers::Cures;
 
 use crate::findings::Finding;
 use crate::judge::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table, Verdict};
 use crate::judge::experiment::{BUDGET_ALONE, EvidenceGap, Fault, Hazard, OpenDoubts};
 use crate::shrink::case::Case;
-use crate::shrink::case::Origins;
 use crate::toolchain::answer::{Answer, Cure};
-use crate::toolchain::tools::{Compiler, Tools};
-use cure::Search;
+use crate::toolchain::tools::Compiler;
+use fix::Search;
 
-pub struct Request<'a> {
-    pub tools: &'a Tools,
-    /// The input, before any reduction.
-    pub original: &'a Case,
-    pub origins: &'a Origins,
-    /// Without this, only what the verdict rests on is run.
-    pub is_thorough: bool,
-    pub bisects_toolkits: bool,
-}
-
-/// Tries the triggers, and carries the cures back. `case` still knows the user's lines.
+/// Finds the small changes that make the fault disappear, and tries them on the original. The tokens of
+/// `case` must still have their original line numbers.
 pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Answer<Cures> {
-    let cures = match fault {
+    let trigger_results = match fault {
         Fault::WrongAnswer(comparison) if request.is_thorough => {
-            triggers::cures(request, comparison, case)?
+            triggers::test_all(request, comparison, case)?
         }
         Fault::Hazard(hazard) if request.is_thorough => {
             let in_the_original = hazard.examine(request.tools, Compiler::Nvcc, case)?.run.findings;
@@ -48,15 +40,19 @@ pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Answer<Cure
         }
         _ => Cures::default(),
     };
-    Ok(Cures { lines: case.source.tokens.iter().map(|token| token.site()).collect(), ..cures })
+    Ok(Cures {
+        lines: case.source.tokens.iter().map(|token| token.site()).collect(),
+        ..trigger_results
+    })
 }
 
-/// `case` is as it was written, and has the tokens of the one that `cures` are found in.
+/// Gives the verdict. `case` has the line numbers of the written result, and the same tokens as the
+/// case that `trigger_results` come from.
 pub fn diagnose(
     request: &Request,
     fault: Fault,
     case: &Case,
-    cures: impl FnOnce() -> Answer<Cures> + Send,
+    trigger_results: impl FnOnce() -> Answer<Cures> + Send,
 ) -> Answer<Diagnosis> {
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),
@@ -65,7 +61,9 @@ pub fn diagnose(
         ..Diagnosis::default()
     };
     match fault {
-        Fault::WrongAnswer(comparison) => wrong_answer::diagnose(request, comparison, case, cures),
+        Fault::WrongAnswer(comparison) => {
+            wrong_answer::diagnose(request, comparison, case, trigger_results)
+        }
         Fault::Crash(crash) => Ok(crash::diagnose(request, crash, case)?),
         Fault::Hazard(hazard) => {
             let mut findings = hazard.examine(request.tools, Compiler::Nvcc, case)?.run.findings;
@@ -76,15 +74,15 @@ pub fn diagnose(
             } else {
                 Verdict::SourceFault
             };
-            let (own_findings, workaround) = if request.is_thorough {
-                in_the_original(request, hazard, &cures()?.in_the_original)?
+            let (quoted, workaround) = if request.is_thorough {
+                in_the_original(request, hazard, &trigger_results()?.in_the_original)?
             } else {
                 Default::default()
             };
             Ok(Diagnosis {
                 verdict,
                 workaround,
-                own_findings,
+                own_findings: quoted,
                 ..source_fault(findings, lines.join("\n"))
             })
         }
@@ -97,14 +95,14 @@ pub fn diagnose(
                     comparison.bad.title()
                 ),
                 "The whole program was reduced. compute-sanitizer, where there was one, and the compilers' warnings were its only \
-                 guards. They miss races in global memory and most faults of host code, so read the result before you report it.",
+                 checks. They miss races in global memory and most errors in host code, so read the result before you report it.",
             )
         }),
         Fault::Unexplained { title, reason } => Ok(undetermined(title, reason)),
     }
 }
 
-/// The finding in the user's own files, and its cure there.
+/// Returns the hazard's findings in the user's own files, and a tested fix for them.
 fn in_the_original(
     request: &Request,
     hazard: &Hazard,
@@ -112,15 +110,16 @@ fn in_the_original(
 ) -> Answer<(Vec<Quoted>, Option<Cure>)> {
     let (tools, original) = (request.tools, request.original);
     let (validator, budget) = (&hazard.validator, BUDGET_ALONE);
-    let before = &cure::examine(tools, validator, original, budget)?;
+    let before = &fix::examine(tools, validator, original, budget)?;
     let mut findings = before.run.findings.clone();
     findings.retain(|it| it.kind == hazard.kind);
     triggers::kept_first(&mut findings, kept);
     let search = Search { tools, validator, original: (original, request.origins), before, budget };
-    let cure = search.run(hazard.kind)?.map(|tested| tested.cure);
-    Ok((Quoted::all(&findings, request.origins), cure))
+    let fix = search.run(hazard.kind)?.map(|tested| tested.cure);
+    Ok((Quoted::all(&findings, request.origins), fix))
 }
 
+/// The diagnosis for an input that the validator rejects.
 pub fn source_fault(findings: Vec<Finding>, explanation: String) -> Diagnosis {
     let kind = findings.first().map(|finding| finding.kind.to_string());
     Diagnosis {

@@ -1,4 +1,4 @@
-//! Which releases have the fault.
+//! Finds which toolkit releases have the fault.
 
 use super::{Cell, Range, Request, Row, Table};
 use crate::ptx::Arch;
@@ -10,29 +10,31 @@ use anyhow::Result;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 
-type Tried = BTreeMap<Vec<u32>, (String, Cell)>;
+/// Each release's version and result, keyed by its version numbers.
+type Results = BTreeMap<Vec<u32>, (String, Cell)>;
 
-pub fn survey(
+/// Tests the installed toolkits and, if asked, installs others to bisect the releases.
+pub fn test_all(
     request: &Request,
     (own, arch): (&Toolkit, Option<Arch>),
-    trial: impl Fn(&Toolkit) -> Result<Cell> + Sync,
+    test: impl Fn(&Toolkit) -> Result<Cell> + Sync,
 ) -> Result<(Table, Range)> {
     let mut toolkits = vec![own.clone()];
     for other in toolkit::installed() {
         toolkits
             .extend(toolkits.iter().all(|known| known.version != other.version).then_some(other));
     }
-    // Trouble with a toolkit that the user did not ask for must not cost them the report.
-    let trial = |toolkit: &Toolkit| {
-        trial(toolkit).or_else(|trouble| {
+    // An error in a toolkit that the user did not ask for must not cost them the report.
+    let test = |toolkit: &Toolkit| {
+        test(toolkit).or_else(|error| {
             cancel::check()?;
-            anyhow::Ok(Cell::NotRun(trouble.to_string().lines().take(1).collect()))
+            anyhow::Ok(Cell::NotRun(error.to_string().lines().take(1).collect()))
         })
     };
     let entry = |toolkit: &Toolkit| {
-        Ok((numbers(&toolkit.version), (toolkit.version.clone(), trial(toolkit)?)))
+        Ok((numbers(&toolkit.version), (toolkit.version.clone(), test(toolkit)?)))
     };
-    let mut tried: Tried = toolkits.par_iter().map(entry).collect::<Result<_>>()?;
+    let mut results: Results = toolkits.par_iter().map(entry).collect::<Result<_>>()?;
     let own = numbers(&own.version);
     if request.bisects_toolkits {
         let (mut older, mut newer): (Vec<_>, Vec<_>) =
@@ -43,10 +45,10 @@ pub fn survey(
         older.reverse();
         newer.retain(|release| numbers(release) != own);
         for releases in [older, newer] {
-            bisect(releases, &mut tried, |release| {
+            bisect(releases, &mut results, |release| {
                 remark!("trying CUDA {release}");
                 match releases::install(release) {
-                    Ok(toolkit) => trial(&toolkit),
+                    Ok(toolkit) => test(&toolkit),
                     Err(error) => {
                         cancel::check()?;
                         remark!("note: {error:#}");
@@ -56,27 +58,27 @@ pub fn survey(
             })?;
         }
     }
-    let rows = tried.values().map(|(version, cell)| Row {
+    let rows = results.values().map(|(version, cell)| Row {
         what: version.clone(),
         cell: cell.clone(),
         note: String::new(),
     });
-    Ok((Table::ordered("Toolkits", rows.collect()), range(&tried, &own)))
+    Ok((Table::ordered("Toolkits", rows.collect()), range(&results, &own)))
 }
 
-/// Finds the nearest good release among `releases`, which lead away from a bad one.
+/// Finds the nearest good release among `releases`, which are sorted by distance from a bad one.
 fn bisect(
     mut releases: Vec<String>,
-    tried: &mut Tried,
-    trial: impl Fn(&str) -> Result<Cell>,
+    results: &mut Results,
+    test: impl Fn(&str) -> Result<Cell>,
 ) -> Result<()> {
     while !releases.is_empty() {
-        let known = releases.iter().position(|release| tried.contains_key(&numbers(release)));
+        let known = releases.iter().position(|release| results.contains_key(&numbers(release)));
         let at = known.unwrap_or(releases.len() / 2);
         if known.is_none() {
-            tried.insert(numbers(&releases[at]), (releases[at].clone(), trial(&releases[at])?));
+            results.insert(numbers(&releases[at]), (releases[at].clone(), test(&releases[at])?));
         }
-        match tried[&numbers(&releases[at])].1 {
+        match results[&numbers(&releases[at])].1 {
             Cell::Right => releases.truncate(at),
             Cell::Wrong(_) => drop(releases.drain(..=at)),
             Cell::NotRun(_) => drop(releases.remove(at)),
@@ -85,18 +87,20 @@ fn bisect(
     Ok(())
 }
 
-fn range(tried: &Tried, own: &[u32]) -> Range {
+fn range(results: &Results, own: &[u32]) -> Range {
     let is_bad = |entry: &&(String, Cell)| matches!(entry.1, Cell::Wrong(_));
     let is_good = |entry: &&(String, Cell)| entry.1 == Cell::Right;
     let version = |entry: &(String, Cell)| entry.0.clone();
-    let last_good = tried.range(..own.to_vec()).rev().find(|(_, entry)| is_good(entry));
+    let last_good = results.range(..own.to_vec()).rev().find(|(_, entry)| is_good(entry));
     Range {
-        bad: tried.values().filter(is_bad).map(version).collect(),
-        good: tried.values().filter(is_good).map(version).collect(),
+        bad: results.values().filter(is_bad).map(version).collect(),
+        good: results.values().filter(is_good).map(version).collect(),
         first_bad: last_good
-            .and_then(|(good, _)| tried.range(good.clone()..).map(|(_, entry)| entry).find(is_bad))
+            .and_then(|(good, _)| {
+                results.range(good.clone()..).map(|(_, entry)| entry).find(is_bad)
+            })
             .map(version),
-        fixed: tried.range(own.to_vec()..).map(|(_, entry)| entry).find(is_good).map(version),
+        fixed: results.range(own.to_vec()..).map(|(_, entry)| entry).find(is_good).map(version),
     }
 }
 
@@ -106,22 +110,22 @@ mod tests {
 
     #[test]
     fn bisection_finds_both_ends_of_the_bad_releases() {
-        let trial = |release: &str| {
+        let test = |release: &str| {
             Ok(if (3..7).contains(&numbers(release)[1]) {
                 Cell::Wrong(String::new())
             } else {
                 Cell::Right
             })
         };
-        let mut tried = Tried::from([(vec![13, 4], ("13.4".into(), trial("13.4").unwrap()))]);
-        bisect((0..4).rev().map(|minor| format!("13.{minor}")).collect(), &mut tried, trial)
+        let mut results = Results::from([(vec![13, 4], ("13.4".into(), test("13.4").unwrap()))]);
+        bisect((0..4).rev().map(|minor| format!("13.{minor}")).collect(), &mut results, test)
             .unwrap();
-        bisect((5..20).map(|minor| format!("13.{minor}")).collect(), &mut tried, trial).unwrap();
-        let found = range(&tried, &[13, 4]);
+        bisect((5..20).map(|minor| format!("13.{minor}")).collect(), &mut results, test).unwrap();
+        let found = range(&results, &[13, 4]);
         assert_eq!(
             (found.first_bad.as_deref(), found.fixed.as_deref()),
             (Some("13.3"), Some("13.7"))
         );
-        assert!(tried.len() <= 8);
+        assert!(results.len() <= 8);
     }
 }

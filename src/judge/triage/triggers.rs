@@ -1,8 +1,8 @@
-//! The one-word changes that cure a fault: a qualifier or pragma less, or `__noinline__` or
-//! `volatile` more. None of them changes what a valid program means.
+//! Finds a fault's triggers: the one-word changes that make it disappear. Each removes a qualifier or a
+//! pragma, or adds `__noinline__` or `volatile`, so none changes what a valid program means.
 
-use super::experiments::Trial;
-use super::workaround::{self, Remedy};
+use super::tester::BuildTester;
+use super::workaround::{self, Workaround, no_inlining};
 use super::{Cell, Request, Row, Table};
 use crate::findings::Finding;
 use crate::judge::experiment::{Change, Comparison};
@@ -12,8 +12,8 @@ use crate::toolchain::answer::Answer;
 use anyhow::Result;
 use rayon::prelude::*;
 
-/// Of each kind, in a case that has not been reduced.
-const MOST_CHANGES: usize = 32;
+/// The most changes of each kind to try. Only a case that has not been reduced has more.
+const MAX_CHANGES: usize = 32;
 const HINTS: [&str; 8] = [
     "__restrict__",
     "__restrict",
@@ -25,13 +25,14 @@ const HINTS: [&str; 8] = [
     "_Pragma",
 ];
 
+/// The results of testing the triggers, and what that revealed about the original.
 #[derive(Default)]
 pub struct Cures {
     pub tried: Vec<(Change, Cell)>,
-    pub remedy: Option<Remedy>,
-    /// The undefined behaviour in the user's own source that a run goes on after.
+    pub workaround: Option<Workaround>,
+    /// The findings in the user's own source that a run continues after.
     pub in_the_original: Vec<Finding>,
-    /// The user's lines of which something is left in the case.
+    /// The lines of the original that still have a token in the reduced case.
     pub lines: std::collections::BTreeSet<crate::findings::Site>,
 }
 
@@ -42,17 +43,9 @@ fn removals(case: &Case, tree: &Tree) -> Vec<Change> {
     tree.masked.iter().filter(is_hint).cloned().map(|span| Change::removal(case, span)).collect()
 }
 
-pub fn no_inlining(tree: &Tree, function: Node) -> Option<Change> {
-    let head = || function.span().take_while(|&at| tree.word(at) != "(");
-    let device = head()
-        .find(|&at| tree.word(at) == "__device__")
-        .filter(|_| head().all(|at| tree.word(at) != "__noinline__"))?;
-    let inlines = head().find(|&at| matches!(tree.word(at), "__forceinline__" | "inline"));
-    Some(Change::addition(inlines.map_or(device..device, |at| at..at + 1), "__noinline__"))
-}
-
 fn changes(case: &Case) -> Vec<Change> {
-    let tree = case.cpp().parse();
+    let Some(source) = case.as_cpp() else { return Vec::new() };
+    let tree = source.parse();
     let functions =
         tree.of_kind("function_definition").filter_map(|function| no_inlining(&tree, function));
     let is_memory = |node: &Node| {
@@ -67,42 +60,42 @@ fn changes(case: &Case) -> Vec<Change> {
         .map(|kind| Change::addition(kind.span().start..kind.span().start, "volatile"));
     removals(case, &tree)
         .into_iter()
-        .take(MOST_CHANGES)
-        .chain(functions.take(MOST_CHANGES))
-        .chain(volatile.take(MOST_CHANGES))
+        .take(MAX_CHANGES)
+        .chain(functions.take(MAX_CHANGES))
+        .chain(volatile.take(MAX_CHANGES))
         .collect()
 }
 
-pub fn cures(request: &Request, comparison: &Comparison, case: &Case) -> Answer<Cures> {
-    let seen = comparison.sight_fully(request.tools, case)?;
-    let trial = Trial::new(request.tools, comparison, &seen);
+pub fn test_all(request: &Request, comparison: &Comparison, case: &Case) -> Answer<Cures> {
+    let observation = comparison.sight_fully(request.tools, case)?;
+    let tester = BuildTester::new(request.tools, comparison, &observation);
     let attempt = |change: Change| {
-        trial.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
+        tester.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
     };
     let mut tried: Vec<_> = changes(case).into_par_iter().map(attempt).collect::<Result<_>>()?;
     tried.retain(|(change, cell)| change.is_removal() || !matches!(cell, Cell::NotRun(_)));
-    let curing: Vec<_> = tried
+    let fixes: Vec<_> = tried
         .iter()
         .filter(|(_, cell)| *cell == Cell::Right)
         .map(|(change, _)| change.clone())
         .collect();
-    let whole = comparison.sight_fully(request.tools, request.original)?;
-    let mut in_the_original = whole
+    let of_original = comparison.sight_fully(request.tools, request.original)?;
+    let mut in_the_original = of_original
         .checked
         .as_ref()
         .map_or(Vec::new(), |checked| comparison.validator.lesser_findings(checked));
-    if let Some(checked) = &seen.checked {
+    if let Some(checked) = &observation.checked {
         kept_first(&mut in_the_original, &checked.run.findings);
     }
     Ok(Cures {
-        remedy: workaround::best(request, comparison, (case, &whole), &curing)?,
+        workaround: workaround::best(request, comparison, (case, &of_original), &fixes)?,
         tried,
         in_the_original,
         ..Cures::default()
     })
 }
 
-/// Moves those of the original's findings to the front that the reproducer has too, on the same lines.
+/// Moves the original's findings to the front if the reduced case has them too, on the same lines.
 pub fn kept_first(findings: &mut [Finding], kept: &[Finding]) {
     let accesses = |it: &Finding| (it.kind, it.lines());
     findings.sort_by_key(|finding| kept.iter().all(|other| accesses(other) != accesses(finding)));

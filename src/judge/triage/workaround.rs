@@ -1,14 +1,13 @@
-//! Carries what cures the reduced case back to the user's own source, and tests it there.
+//! Applies what fixes the reduced case to the user's own source, and tests it there.
 
-use super::cure::Search;
-use super::doubts::Cause;
-use super::experiments::{FLAGS, Trial, bears_on, is_for_ptxas};
-use super::triggers::no_inlining;
+use super::fix::Search;
+use super::tester::{BuildTester, FLAGS, is_for_ptxas};
+use super::verdict::Cause;
 use super::{Cell, Request, Verdict, patch};
 use crate::findings::Kind;
 use crate::judge::experiment::{Build, Change, Comparison, Observation, SourceDoubt, Validator};
 use crate::shrink::case::Case;
-use crate::shrink::source::Token;
+use crate::shrink::source::{Node, Token, Tree};
 use crate::support::cancel;
 use crate::toolchain::answer::{Answer, Cure};
 use crate::toolchain::executor::Witness;
@@ -16,37 +15,37 @@ use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 use rayon::prelude::*;
 
-/// Each costs builds of the whole input.
-const MOST_TRIED: usize = 12;
+/// The most source changes to try. Each costs builds of the whole input.
+const MAX_CHANGES: usize = 12;
 
-/// What makes the original right. The user's files compile with it.
-pub enum Remedy {
-    /// The source was wrong, and this mends it.
-    Mends(Cure),
-    /// It keeps the compiler from the code that goes wrong.
-    Avoids(Change),
+/// Something that makes the original's result right. The user's files compile with it.
+pub enum Workaround {
+    /// The source had an error, and this fixes it.
+    Fix(Cure),
+    /// A change that keeps the compiler from generating the wrong code.
+    SourceChange(Change),
     Flag(&'static str),
 }
 
-impl Remedy {
-    fn cure(&self, request: &Request, verdict: Verdict, bad: &Build) -> Result<Option<Cure>> {
-        let is_the_compilers =
+impl Workaround {
+    fn to_fix(&self, request: &Request, verdict: Verdict, bad: &Build) -> Result<Option<Cure>> {
+        let is_compiler_bug =
             matches!(verdict, Verdict::CompilerFrontEnd | Verdict::CompilerBackEnd);
-        let remark = match is_the_compilers {
+        let remark = match is_compiler_bug {
             true => format!(
-                "orks around a fault of CUDA {} on {} (NVIDIA bug: ______)",
+                "orks around a bug in CUDA {} on {} (NVIDIA bug: ______)",
                 bad.toolkit.version, bad.arch
             ),
             false => "orks around a wrong result whose cause is not known".to_owned(),
         };
-        let may_only_hide = !is_the_compilers;
+        let may_only_hide = !is_compiler_bug;
         Ok(match self {
-            Self::Mends(cure) => Some(cure.clone()),
-            Self::Avoids(change) => {
+            Self::Fix(fix) => Some(fix.clone()),
+            Self::SourceChange(change) => {
                 let (original, remark) =
                     ((request.original, request.origins), format!("W{remark}."));
-                let cure = patch::compiled(request.tools, bad, original, change, Some(&remark))?;
-                cure.map(|cure| Cure { may_only_hide, ..cure })
+                let fix = patch::compiled(request.tools, bad, original, change, Some(&remark))?;
+                fix.map(|fix| Cure { may_only_hide, ..fix })
             }
             Self::Flag(flag) => Some(Cure {
                 action: format!("build with `{flag}`"),
@@ -58,44 +57,48 @@ impl Remedy {
     }
 }
 
-/// What the report offers: the rewrite of the doubt that is the `cause`, or else the `best` remedy.
+/// The fix that the report offers: the rewrite of the doubt that is the `cause`, or else the `best`
+/// workaround.
 pub fn offered(
     request: &Request,
     comparison: &Comparison,
     verdict: Verdict,
     cause: Option<Cause>,
-    best: Option<&Remedy>,
+    best: Option<&Workaround>,
 ) -> Answer<Option<Cure>> {
     let rewrite = cause.and_then(|it| Some((it.doubt, it.in_original?)));
-    let cure = match (verdict, rewrite) {
+    let fix = match (verdict, rewrite) {
         (Verdict::RestrictContract, _) | (_, None) => None,
         (Verdict::SourceFault, Some((doubt, change))) => {
-            mending(request, comparison, doubt, &change)?
+            fix_for(request, comparison, doubt, &change)?
         }
         (_, Some((doubt @ SourceDoubt::Finding(_), change))) if change.is_divisible() => {
-            let cure = mending(request, comparison, doubt, &change)?;
-            cure.map(|cure| Cure { may_only_hide: true, ..cure })
+            let fix = fix_for(request, comparison, doubt, &change)?;
+            fix.map(|fix| Cure { may_only_hide: true, ..fix })
         }
-        (_, Some((_, change))) => Remedy::Avoids(change).cure(request, verdict, &comparison.bad)?,
+        (_, Some((_, change))) => {
+            Workaround::SourceChange(change).to_fix(request, verdict, &comparison.bad)?
+        }
     };
-    match best.filter(|_| cure.is_none()) {
-        Some(best) => Ok(best.cure(request, verdict, &comparison.bad)?),
-        None => Ok(cure),
+    match best.filter(|_| fix.is_none()) {
+        Some(best) => Ok(best.to_fix(request, verdict, &comparison.bad)?),
+        None => Ok(fix),
     }
 }
 
-/// `change` removes the doubt from the original, and makes it right. It may change more than it must.
-fn mending(
+/// Looks for a minimal fix. `change` removes the doubt from the original and makes it right, but may
+/// change more than it must.
+fn fix_for(
     request: &Request,
     comparison: &Comparison,
     doubt: SourceDoubt,
     change: &Change,
 ) -> Answer<Option<Cure>> {
-    let seen = comparison.sight_fully(request.tools, request.original)?;
-    let mut findings = seen.checked.iter().flat_map(|checked| &checked.run.findings);
+    let observation = comparison.sight_fully(request.tools, request.original)?;
+    let mut findings = observation.checked.iter().flat_map(|checked| &checked.run.findings);
     match doubt {
         SourceDoubt::Finding(kind) if findings.any(|it| it.kind == kind) => {
-            Ok(without_findings(request, comparison, &seen, kind)?)
+            Ok(without_findings(request, comparison, &observation, kind)?)
         }
         _ => {
             let original = (request.original, request.origins);
@@ -104,77 +107,96 @@ fn mending(
     }
 }
 
-/// The cure for the original's findings of this kind, if the wrong build is right with it.
+/// The fix for the original's findings of this kind, if the bad build is right with it.
 fn without_findings(
     request: &Request,
     comparison: &Comparison,
-    seen: &Observation,
+    observation: &Observation,
     kind: Kind,
 ) -> Result<Option<Cure>> {
-    let Some(before) = &seen.checked else { return Ok(None) };
+    let Some(before) = &observation.checked else { return Ok(None) };
     // A waiver lets the reduction go on, and does not make the finding harmless.
     let validator = &Validator { waivers: Vec::new(), ..comparison.validator.clone() };
     let (tools, original) = (request.tools, (request.original, request.origins));
     let search = Search { tools, validator, original, before, budget: before.budget() };
     let Some(tested) = search.run(kind)? else { return Ok(None) };
     let changed = tested.change.applied(request.original);
-    let result = Trial::new(tools, comparison, seen).run(&comparison.bad, &changed)?;
+    let result = BuildTester::new(tools, comparison, observation).run(&comparison.bad, &changed)?;
     Ok((result == Cell::Right).then_some(tested.cure))
 }
 
-/// `seen` is of the original.
+/// Finds the least invasive workaround for the original. `observation` is of the original, and `fixes`
+/// are the changes that make `reduced` right.
 pub fn best(
     request: &Request,
     comparison: &Comparison,
-    (reduced, seen): (&Case, &Observation),
-    cures: &[Change],
-) -> Answer<Option<Remedy>> {
+    (reduced, observation): (&Case, &Observation),
+    fixes: &[Change],
+) -> Answer<Option<Workaround>> {
     let (tools, original, bad) = (request.tools, request.original, &comparison.bad);
-    if !comparison.guilty_promises(tools, Compiler::Nvcc, original, seen)?.is_empty()
-        && let Some(cure) = without_findings(request, comparison, seen, Kind::RestrictExchange)?
+    if !comparison.guilty_promises(tools, Compiler::Nvcc, original, observation)?.is_empty()
+        && let Some(fix) =
+            without_findings(request, comparison, observation, Kind::RestrictExchange)?
     {
-        return Ok(Some(Remedy::Mends(cure)));
+        return Ok(Some(Workaround::Fix(fix)));
     }
-    let trial = Trial::new(tools, comparison, seen);
-    let tree = original.cpp().parse();
-    // Reduction inlines, so the functions that the result came from are suspects too.
-    let survives = |token: &Token| {
-        reduced.source.tokens.iter().any(|kept| kept.line == token.line && kept.file == token.file)
-    };
-    let functions = tree
-        .of_kind("function_definition")
-        .filter(|function| function.tokens().iter().any(survives));
+    let tester = BuildTester::new(tools, comparison, observation);
     let mut changes: Vec<_> =
-        cures.iter().filter_map(|cure| carried_back(cure, reduced, original)).collect();
-    changes.extend(functions.filter_map(|function| no_inlining(&tree, function)));
-    changes.truncate(MOST_TRIED);
-    let is_right = |build: &Build, case: &Case| matches!(trial.run(build, case), Ok(Cell::Right));
+        fixes.iter().filter_map(|fix| in_the_original(fix, reduced, original)).collect();
+    if let Some(source) = original.as_cpp() {
+        // The reduction inlines calls, so any function with a line left in the result may matter too.
+        let survives = |token: &Token| {
+            reduced
+                .source
+                .tokens
+                .iter()
+                .any(|kept| kept.line == token.line && kept.file == token.file)
+        };
+        let tree = source.parse();
+        let functions = tree
+            .of_kind("function_definition")
+            .filter(|function| function.tokens().iter().any(survives));
+        changes.extend(functions.filter_map(|function| no_inlining(&tree, function)));
+    }
+    changes.truncate(MAX_CHANGES);
+    let is_right = |build: &Build, case: &Case| matches!(tester.run(build, case), Ok(Cell::Right));
     let works = |change: &Change| {
         let changed = change.applied(original);
         let in_files = (original, request.origins);
         patch::changed_files(in_files, change, None).is_some()
             && is_right(bad, &changed)
-            && matches!(comparison.means_the_same(tools, &changed, seen), Ok(Some(_)))
+            && matches!(comparison.doubts_if_equivalent(tools, &changed, observation), Ok(Some(_)))
             && matches!(patch::compiled(tools, bad, in_files, change, None), Ok(Some(_)))
     };
     if let Some(change) = changes.into_par_iter().find_first(works) {
-        return Ok(Some(Remedy::Avoids(change)));
+        return Ok(Some(Workaround::SourceChange(change)));
     }
     let flags = FLAGS[1..]
         .par_iter()
         .filter(|flag| bad.executor.witnesses(Witness::Ptxas) || !is_for_ptxas(flag))
-        .filter(|flag| bears_on(flag, original));
+        .filter(|flag| original.language.is_affected_by(flag));
     let flag = flags.find_first(|flag| is_right(&bad.with_flags(&[flag]), original));
     cancel::check()?;
-    Ok(flag.map(|flag| Remedy::Flag(flag)))
+    Ok(flag.map(|flag| Workaround::Flag(flag)))
 }
 
-fn carried_back(cure: &Change, reduced: &Case, original: &Case) -> Option<Change> {
-    let ((span, text), tokens) = (&cure.edits[0], &original.source.tokens);
+/// Finds the place in the original that corresponds to a change in the reduced case.
+fn in_the_original(fix: &Change, reduced: &Case, original: &Case) -> Option<Change> {
+    let ((span, text), tokens) = (&fix.edits[0], &original.source.tokens);
     let moved = |at: usize| Change {
-        action: cure.action.clone(),
+        action: fix.action.clone(),
         edits: vec![(at..(at + span.len()).min(tokens.len()), text.clone())],
     };
-    let twins = patch::twins(tokens, &reduced.source.tokens[span.start]);
-    twins.map(moved).min_by_key(|change| change.subject(original) != cure.subject(reduced))
+    let same_tokens = patch::same_tokens(tokens, &reduced.source.tokens[span.start]);
+    same_tokens.map(moved).min_by_key(|change| change.subject(original) != fix.subject(reduced))
+}
+
+/// The change that keeps a device function from being inlined, unless it is `__noinline__` already.
+pub fn no_inlining(tree: &Tree, function: Node) -> Option<Change> {
+    let head = || function.span().take_while(|&at| tree.word(at) != "(");
+    let device = head()
+        .find(|&at| tree.word(at) == "__device__")
+        .filter(|_| head().all(|at| tree.word(at) != "__noinline__"))?;
+    let inlines = head().find(|&at| matches!(tree.word(at), "__forceinline__" | "inline"));
+    Some(Change::addition(inlines.map_or(device..device, |at| at..at + 1), "__noinline__"))
 }

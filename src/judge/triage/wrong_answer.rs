@@ -1,17 +1,19 @@
-//! The experiments on a wrong answer.
+//! Triage of a wrong answer: gathers the evidence for the verdict, and the details that locate the
+//! fault.
 
-use super::experiments::{NO_GPU, Trial};
+use super::tester::{BuildTester, NO_GPU};
 use super::verdict::Evidence;
 use super::workaround;
 use super::{
-    Cell, Cures, Diagnosis, Request, Row, Table, Verdict, culprit, doubts, host, listings, toolkits,
+    Cell, Cures, Diagnosis, Request, Row, Table, Verdict, doubts, host, listings, toolkits,
+    wrong_instruction,
 };
 use crate::judge::diagnosis::{Log, Quoted};
 use crate::judge::experiment::{
     Build, Comparison, Difference, EvidenceGap, Observation, Stage, sanitizer,
 };
 use crate::ptx::Feature;
-use crate::shrink::case::Case;
+use crate::shrink::case::{Case, CompilerProgram};
 use crate::support::process::{at_once, beside, has_spare_threads};
 use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::executor::Witness;
@@ -20,66 +22,83 @@ use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
 use crate::toolchain::tools::{Compiler, Tools};
 
 const DETERMINISM_RUNS: usize = 100;
-/// Each run that faults or hangs costs a process.
-const COSTLY_RUNS: usize = 5;
+/// Fewer runs are made if they trap or hang, since each of those needs a new process.
+const SLOW_DETERMINISM_RUNS: usize = 5;
 
 pub fn diagnose(
     request: &Request,
     comparison: &Comparison,
     case: &Case,
-    cures: impl FnOnce() -> Answer<Cures> + Send,
+    trigger_results: impl FnOnce() -> Answer<Cures> + Send,
 ) -> Answer<Diagnosis> {
     let (tools, bad) = (request.tools, &comparison.bad);
-    let seen = comparison.sight_fully(tools, case)?;
-    let trial = Trial::new(tools, comparison, &seen);
-    let (mut diagnosis, mut further) = (Diagnosis::default(), Diagnosis::default());
-    let (cures, thorough) = rayon::join(
+    let observation = comparison.sight_fully(tools, case)?;
+    let tester = BuildTester::new(tools, comparison, &observation);
+    let (mut diagnosis, mut details) = (Diagnosis::default(), Diagnosis::default());
+    let (trigger_results, thorough) = rayon::join(
         || {
-            // The verdict asks these too, once it has the cures.
-            let ahead = || {
+            // `decide_verdict` needs these too, once the triggers have been tested.
+            let prefetch = || {
                 has_spare_threads().then(|| {
                     rayon::join(
-                        || drop(host::opinion(tools, bad, (case, &seen))),
-                        || drop(comparison.guilty_promises(tools, Compiler::Nvcc, case, &seen)),
+                        || drop(host::test(tools, bad, (case, &observation))),
+                        || {
+                            drop(comparison.guilty_promises(
+                                tools,
+                                Compiler::Nvcc,
+                                case,
+                                &observation,
+                            ))
+                        },
                     )
                 })
             };
-            let cures = rayon::join(cures, ahead).0?;
-            weigh(request, &trial, comparison, (case, &seen), &cures, &mut diagnosis)
-                .map(|()| cures)
+            let trigger_results = rayon::join(trigger_results, prefetch).0?;
+            decide_verdict(
+                request,
+                &tester,
+                comparison,
+                (case, &observation),
+                &trigger_results,
+                &mut diagnosis,
+            )
+            .map(|()| trigger_results)
         },
         || {
-            request
-                .is_thorough
-                .then(|| explore(request, &trial, comparison, (case, &seen), &mut further))
+            request.is_thorough.then(|| {
+                locate_fault(request, &tester, comparison, (case, &observation), &mut details)
+            })
         },
     );
-    let cures = cures?;
+    let trigger_results = trigger_results?;
     thorough.transpose()?;
-    diagnosis.tables.extend(further.tables);
-    diagnosis.tables.extend(Some(cures.table(case)).filter(|table| !table.rows.is_empty()));
-    diagnosis.checks.extend(further.checks);
+    diagnosis.tables.extend(details.tables);
+    diagnosis
+        .tables
+        .extend(Some(trigger_results.table(case)).filter(|table| !table.rows.is_empty()));
+    diagnosis.checks.extend(details.checks);
     let trigger = |at: usize| {
         let word =
             |offset: usize| case.source.tokens.get(at + offset).map_or("", |token| &token.text[..]);
         if word(0) == "#" { format!("#pragma {}", word(2)) } else { word(0).to_owned() }
     };
     if diagnosis.verdict.advice().is_some() {
-        let mut findings = cures.in_the_original.clone();
-        // Those of the kinds that are left in the result are the cause.
+        let mut findings = trigger_results.in_the_original.clone();
+        // The cause is among the kinds of finding that the reduced case still has.
         findings.retain(|it| {
-            seen.checked
+            observation
+                .checked
                 .iter()
                 .flat_map(|checked| &checked.run.findings)
-                .any(|left| left.kind == it.kind)
+                .any(|kept| kept.kind == it.kind)
         });
         findings.sort_by_key(|it| {
             it.kind.breaks_restrict() != (diagnosis.verdict == Verdict::RestrictContract)
         });
         diagnosis.own_findings = Quoted::all(&findings, request.origins);
     }
-    let needs = cures.needed().map(trigger).collect::<std::collections::BTreeSet<_>>();
-    let what = match seen.difference {
+    let needs = trigger_results.needed().map(trigger).collect::<std::collections::BTreeSet<_>>();
+    let what = match observation.difference {
         Difference::Faults { .. } => "Kernel faults",
         Difference::Hangs => "Kernel hangs",
         _ => "Wrong result",
@@ -91,106 +110,122 @@ pub fn diagnose(
             bad.arch, bad.toolkit.version
         ),
         ran_on: Some(bad.describe()),
-        slack: seen.slack(case),
-        difference: Some(seen.difference.clone()),
-        findings: seen.checked.as_ref().map_or(Vec::new(), |checked| checked.run.findings.clone()),
+        slack: observation.slack(case),
+        difference: Some(observation.difference.clone()),
+        findings: observation
+            .checked
+            .as_ref()
+            .map_or(Vec::new(), |checked| checked.run.findings.clone()),
         triggers: needs.into_iter().collect(),
-        toolkits: further.toolkits,
-        listings: further.listings,
-        culprit: further.culprit,
-        logs: further.logs,
+        toolkits: details.toolkits,
+        listings: details.listings,
+        culprit: details.culprit,
+        logs: details.logs,
         ..diagnosis
     })
 }
 
-/// What the verdict rests on.
-fn weigh(
+/// Runs the experiments that the verdict needs, and records it in `diagnosis`.
+fn decide_verdict(
     request: &Request,
-    trial: &Trial,
+    tester: &BuildTester,
     comparison: &Comparison,
-    (case, seen): (&Case, &Observation),
-    cures: &Cures,
+    (case, observation): (&Case, &Observation),
+    trigger_results: &Cures,
     diagnosis: &mut Diagnosis,
 ) -> Answer {
-    let (tools, bad) = (trial.tools, &comparison.bad);
-    let stage = comparison.stage(tools, case, seen)?;
+    let (tools, bad) = (tester.tools, &comparison.bad);
+    let stage = comparison.stage(tools, case, observation)?;
     let unoptimised = bad.unoptimised(case.language);
-    let twin = trial.row(
+    let unoptimised_row = tester.row(
         format!("unoptimised build ({})", case.language.unoptimising_flag()),
         &unoptimised,
         case,
     )?;
-    let (repeats, is_steady) = determinism(tools, comparison, case, seen)?;
-    let (mut doubts, cause, mut checks) =
-        match doubts::remaining(request, comparison, (case, seen), stage, cures)? {
-            Some(left) => (Some(left.doubts), left.cause, left.checks),
-            None => (None, None, Vec::new()),
-        };
+    let (repeats, is_reproducible) = determinism(tools, comparison, case, observation)?;
+    let (mut doubts, cause, mut checks) = match doubts::remaining(
+        request,
+        comparison,
+        (case, observation),
+        stage,
+        trigger_results,
+    )? {
+        Some(remaining) => (Some(remaining.doubts), remaining.cause, remaining.checks),
+        None => (None, None, Vec::new()),
+    };
     diagnosis.is_simulated = stage == Stage::Machine && bad.executor.is_simulation();
-    // A fault of the simulator's own would mostly spoil the unoptimised cubins too.
-    let is_confirmed = twin.cell == Cell::Right
+    // A bug in the simulator would mostly make the unoptimised cubins wrong too.
+    let is_confirmed = unoptimised_row.cell == Cell::Right
         || match diagnosis.is_simulated {
-            true => trial.run(&bad.with_flags(&[LEAST_OF_PTXAS]), case)? == Cell::Right,
-            false => case.language.has_front_end(),
+            true => tester.run(&bad.with_flags(&[LEAST_OF_PTXAS]), case)? == Cell::Right,
+            // If a PTX input is wrong at `ptxas -O0` too, only the interpreter says what is right.
+            false => case.language.compiler() != CompilerProgram::Ptxas,
         };
     if !is_confirmed {
         doubts.iter_mut().for_each(|doubts| doubts.add(EvidenceGap::Unconfirmed, []));
     }
-    let unheld_forms =
-        diagnosis.is_simulated.then(|| bad.unheld_forms(tools, &seen.bad, trial.budget));
-    let on_the_host = host::opinion(tools, bad, (case, seen))?;
+    let unvalidated_variants =
+        diagnosis.is_simulated.then(|| bad.unheld_forms(tools, &observation.bad, tester.budget));
+    let on_the_host = host::test(tools, bad, (case, observation))?;
     let is_exact =
-        seen.checked.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
+        observation.checked.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
     if is_exact && on_the_host.as_ref().is_some_and(|row| row.cell != Cell::Right) {
         doubts.iter_mut().for_each(|doubts| doubts.add(EvidenceGap::HostDisagrees, []));
     }
     let mut evidence = Evidence {
-        of_the_input: None,
-        unheld_forms: unheld_forms.transpose()?.map(Vec::from_iter),
+        input_doubt: None,
+        unvalidated_variants: unvalidated_variants.transpose()?.map(Vec::from_iter),
         stage,
         doubts,
         cause: cause.as_ref().map(|it| (it.doubt, it.change.action.clone())),
-        cures_the_original: cause.as_ref().is_some_and(|it| it.in_original.is_some()),
-        // On a card the twin could have the same back-end fault, so the interpreter is asked too.
-        is_one_program: twin.cell == Cell::Right
-            || trial.run(&unoptimised.interpreted(), case)? == Cell::Right,
-        is_steady,
+        rewrite_fixes_original: cause.as_ref().is_some_and(|it| it.in_original.is_some()),
+        // On a card the unoptimised build could meet the same back-end bug, so the interpreter is asked
+        // too.
+        is_same_program: unoptimised_row.cell == Cell::Right
+            || tester.run(&unoptimised.interpreted(), case)? == Cell::Right,
+        is_reproducible,
         is_native: bad.executor.is_native(bad.arch),
-        guilty: comparison
-            .guilty_promises(tools, Compiler::Nvcc, case, seen)?
+        responsible_pointers: comparison
+            .guilty_promises(tools, Compiler::Nvcc, case, observation)?
             .into_iter()
-            .map(|promise| promise.pointer)
+            .map(|restrict| restrict.pointer)
             .collect(),
-        needs_loose_floats: needs_loose_floats(tools, comparison, case, seen)?,
+        needs_loose_floats: needs_loose_floats(tools, comparison, case, observation)?,
     };
-    // These cost further builds, some of the whole input, so they wait until a compiler stands accused.
-    let accuses = |evidence: &Evidence| {
+    // These checks cost further builds, some of the whole input, so they run only if a compiler would
+    // be blamed.
+    let blames_compiler = |evidence: &Evidence| {
         matches!(evidence.verdict().0, Verdict::CompilerFrontEnd | Verdict::CompilerBackEnd)
     };
-    if accuses(&evidence) && stage == Stage::Ptx && case.language.has_front_end() {
-        match doubts::right_build(trial, comparison, (case, seen))? {
+    if blames_compiler(&evidence) && doubts::needs_right_build(case, stage) {
+        match doubts::right_build(tester, comparison, (case, observation))? {
             Some(right) => checks.push(format!("that another optimised build is right: {right}")),
             None => evidence.doubts.iter_mut().for_each(|it| it.add(EvidenceGap::NoRightBuild, [])),
         }
     }
     let mut caveat = String::new();
-    if accuses(&evidence) {
-        let input = doubts::of_the_input(request, comparison, case, stage, cures)?;
-        (evidence.of_the_input, caveat) = (input.standing, input.caveat());
+    if blames_compiler(&evidence) {
+        let input = doubts::of_the_input(request, comparison, case, stage, trigger_results)?;
+        (evidence.input_doubt, caveat) = (input.possible_cause, input.caveat());
     }
     (diagnosis.verdict, diagnosis.reason, diagnosis.doubts) = evidence.verdict();
-    if accuses(&evidence) {
+    if blames_compiler(&evidence) {
         diagnosis.reason += &caveat;
     }
     let verdict = diagnosis.verdict;
-    diagnosis.workaround =
-        workaround::offered(request, comparison, verdict, cause, cures.remedy.as_ref())?;
-    let wrong = || Cell::Wrong(seen.difference.to_string());
+    diagnosis.workaround = workaround::offered(
+        request,
+        comparison,
+        verdict,
+        cause,
+        trigger_results.workaround.as_ref(),
+    )?;
+    let wrong = || Cell::Wrong(observation.difference.to_string());
     let (name, ptx) = match stage {
         Stage::Ptx => (
             "ptx",
             if bad.executor.witnesses(Witness::Ptxas) {
-                trial.run(&bad.interpreted(), case)?
+                tester.run(&bad.interpreted(), case)?
             } else {
                 wrong()
             },
@@ -201,45 +236,48 @@ fn weigh(
     let cubin = match bad.executor.witnesses(Witness::Ptxas) {
         true => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
         false => {
-            let (cell, note) = match comparison.difference_in_machine_code(tools, case, seen)? {
-                Some(found) => (
-                    found.map_or(Cell::Right, |difference| Cell::Wrong(difference.to_string())),
-                    crate::toolchain::executor::simulator(bad.arch)?.describe(bad.arch),
-                ),
-                None => (Cell::NotRun(NO_GPU.into()), String::new()),
-            };
+            let (cell, note) =
+                match comparison.difference_in_machine_code(tools, case, observation)? {
+                    Some(found) => (
+                        found.map_or(Cell::Right, |difference| Cell::Wrong(difference.to_string())),
+                        crate::toolchain::executor::simulator(bad.arch)?.describe(bad.arch),
+                    ),
+                    None => (Cell::NotRun(NO_GPU.into()), String::new()),
+                };
             Row { what: "optimised cubin".into(), cell, note }
         }
     };
     let mut rows = vec![
-        twin,
+        unoptimised_row,
         Row { what: "optimised PTX".into(), cell: ptx, note: bad.interpreted().describe() },
         cubin,
     ];
     rows.splice(0..0, on_the_host);
-    (diagnosis.stage, diagnosis.is_flaky) = (Some(name.into()), !is_steady);
+    (diagnosis.stage, diagnosis.is_flaky) = (Some(name.into()), !is_reproducible);
     diagnosis.tables = vec![Table::new("Stage", rows), Table::new("Determinism", vec![repeats])];
-    if let Some(checked) = &seen.checked {
+    if let Some(checked) = &observation.checked {
         diagnosis.checks.push("the interpreter's: races, bounds, alignment, uninitialised values, barriers, warp masks, division and shifts".into());
-        diagnosis.checks.extend(
-            (case.language.has_front_end() && !checked.doubts.lacks_instrumentation)
-                .then(|| "the instrumented build's: signed and pointer overflow, the bounds of members, the lives of locals and `__restrict__` promises".into()),
-        );
+        if case.as_cpp().is_some() && !checked.doubts.lacks_instrumentation {
+            diagnosis.checks.push("the instrumented build's: signed and pointer overflow, the bounds of members, the lifetimes of locals and `__restrict__` contracts".into());
+        }
     }
     diagnosis.checks.extend(checks);
     Ok(())
 }
 
-/// With --rtol, or flags that ask for it, the builds are free to round differently.
+/// Whether the builds agree with strict floats. With --rtol, or flags that ask for it, they are free to
+/// round differently.
 fn needs_loose_floats(
     tools: &Tools,
     comparison: &Comparison,
     case: &Case,
-    seen: &Observation,
+    observation: &Observation,
 ) -> Answer<bool> {
-    let unoptimised = seen.checked.as_ref().map(|checked| &checked.built);
-    let rounds =
-        unoptimised.into_iter().chain([&seen.bad]).any(|it| it.ptx.has(Feature::FloatArithmetic));
+    let unoptimised = observation.checked.as_ref().map(|checked| &checked.built);
+    let rounds = unoptimised
+        .into_iter()
+        .chain([&observation.bad])
+        .any(|it| it.ptx.has(Feature::FloatArithmetic));
     if !rounds || (comparison.good.strict_floats && comparison.bad.strict_floats) {
         return Ok(false);
     }
@@ -250,15 +288,17 @@ fn needs_loose_floats(
     Ok(optional(strict.sight(tools, case))?.is_none())
 }
 
+/// Repeats the bad build's run. Returns the report's row, and whether every run was wrong in the same
+/// way.
 fn determinism(
     tools: &Tools,
     comparison: &Comparison,
     case: &Case,
-    seen: &Observation,
+    observation: &Observation,
 ) -> Answer<(Row, bool)> {
     let bad = &comparison.bad;
-    let runs = if matches!(seen.difference, Difference::Faults { .. } | Difference::Hangs) {
-        COSTLY_RUNS
+    let runs = if matches!(observation.difference, Difference::Faults { .. } | Difference::Hangs) {
+        SLOW_DETERMINISM_RUNS
     } else {
         DETERMINISM_RUNS
     };
@@ -267,10 +307,12 @@ fn determinism(
         let cell = Cell::NotRun(NO_GPU.into());
         return Ok((Row { what, cell, note: String::new() }, true));
     }
-    let run = |_| Comparison::difference(tools, bad, (case, &seen.bad), &seen.reference, (0, 1));
+    let run = |_| {
+        Comparison::difference(tools, bad, (case, &observation.bad), &observation.reference, (0, 1))
+    };
     let wrong: Vec<_> =
         (0..runs).map(run).collect::<Answer<Vec<_>>>()?.into_iter().flatten().collect();
-    let is_same = |other: &Difference| match (other, &seen.difference) {
+    let is_same = |other: &Difference| match (other, &observation.difference) {
         (Difference::Value(a), Difference::Value(b))
             if a.element.is_float() && (&a.buffer, a.index) == (&b.buffer, b.index) =>
         {
@@ -279,7 +321,7 @@ fn determinism(
         }
         (a, b) => a == b,
     };
-    let is_steady = wrong.len() == runs && wrong.iter().all(is_same);
+    let is_reproducible = wrong.len() == runs && wrong.iter().all(is_same);
     let how = if wrong.iter().all(is_same) {
         "each time in the same way"
     } else {
@@ -291,42 +333,42 @@ fn determinism(
             cell: Cell::Wrong(format!("{} of {runs}, {how}", wrong.len())),
             note: bad.describe(),
         },
-        is_steady,
+        is_reproducible,
     ))
 }
 
-/// What tells an engineer where to look.
-fn explore(
+/// Runs the experiments that tell a compiler engineer where to look.
+fn locate_fault(
     request: &Request,
-    trial: &Trial,
+    tester: &BuildTester,
     comparison: &Comparison,
-    (case, seen): (&Case, &Observation),
+    (case, observation): (&Case, &Observation),
     diagnosis: &mut Diagnosis,
 ) -> Answer {
     let (tools, bad) = (request.tools, &comparison.bad);
-    let survey = || {
-        toolkits::survey(request, (&bad.toolkit, Some(bad.arch)), |toolkit| {
-            trial.run(&Build { toolkit: toolkit.clone(), ..bad.clone() }, case)
+    let test_toolkits = || {
+        toolkits::test_all(request, (&bad.toolkit, Some(bad.arch)), |toolkit| {
+            tester.run(&Build { toolkit: toolkit.clone(), ..bad.clone() }, case)
         })
     };
-    let stage = comparison.stage(tools, case, seen)?;
+    let stage = comparison.stage(tools, case, observation)?;
     let listings = || {
-        let is_right = |build: &Build| matches!(trial.run(build, case), Ok(Cell::Right));
-        let neighbours = culprit::neighbours(bad, case, stage);
-        let mut tried = neighbours.iter().zip(at_once(&neighbours, is_right));
+        let is_right = |build: &Build| matches!(tester.run(build, case), Ok(Cell::Right));
+        let similar_builds = wrong_instruction::similar_builds(bad, case, stage);
+        let mut tried = similar_builds.iter().zip(at_once(&similar_builds, is_right));
         let nearest = tried.find_map(|(build, is_right)| is_right.then_some(build));
         listings::listings(tools, case, nearest.unwrap_or(&comparison.good), bad)
     };
     let tables = || {
-        let others = || rayon::join(survey, || trial.architectures(bad, case));
-        rayon::join(|| trial.flags(bad, case), others)
+        let others = || rayon::join(test_toolkits, || tester.architectures(bad, case));
+        rayon::join(|| tester.flags(bad, case), others)
     };
-    let ((culprit, (flags, (survey, architectures))), (logs, listings)) = beside(
-        || rayon::join(|| culprit::of(trial, bad, (case, seen), stage), tables),
-        // Each of these ends in a slow tool.
-        || beside(|| sanitizer::of_build(tools, bad, &seen.bad), listings),
+    let ((culprit, (flags, (test_toolkits, architectures))), (logs, listings)) = beside(
+        || rayon::join(|| wrong_instruction::of(tester, bad, (case, observation), stage), tables),
+        // Each of these mostly waits for a slow external tool.
+        || beside(|| sanitizer::of_build(tools, bad, &observation.bad), listings),
     );
-    let (flags, (toolkits, range)) = (flags?, survey?);
+    let (flags, (toolkits, range)) = (flags?, test_toolkits?);
     (diagnosis.listings, diagnosis.culprit) = (listings?, culprit?);
     (diagnosis.tables, diagnosis.toolkits) = (vec![flags, architectures?, toolkits], range);
     let (logs, mut rows) = (logs?, Vec::new());

@@ -1,4 +1,4 @@
-//! Has the driver make the tensor maps and textures that a plan describes.
+//! Creates the driver's tensor maps, textures and surfaces from their descriptions in a plan.
 
 use crate::ptx::launch::{Image, Plan, Storage, TensorMap, Texture};
 use cudarc::driver::result::DriverError;
@@ -8,39 +8,41 @@ use std::mem::{MaybeUninit, transmute};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-type Driven<T> = Result<T, DriverError>;
+type DriverResult<T> = Result<T, DriverError>;
 
-/// It is made, used and released with one context current.
-pub struct Native<'a> {
-    places: &'a [Range<u64>],
-    /// As `places`, with the handle of each texture in the place of its description.
+/// The driver's objects for one plan. The same context must be current from creation to release.
+pub struct Descriptors<'a> {
+    /// The device addresses of each buffer.
+    ranges: &'a [Range<u64>],
+    /// Like `ranges`, but a buffer that describes a texture has that texture's handle instead.
     handles: Vec<Range<u64>>,
+    /// Each handle, and whether it is a surface.
     textures: Vec<(u64, bool)>,
-    /// By the address of the texels. A texture and a surface may share one.
+    /// Keyed by the address of the texels. A texture and a surface may share an array.
     arrays: HashMap<u64, (sys::CUarray, Texture)>,
 }
 
-impl<'a> Native<'a> {
-    pub fn of(plan: &Plan, places: &'a [Range<u64>]) -> Driven<Self> {
-        let mut native =
-            Self { places, handles: places.to_vec(), textures: Vec::new(), arrays: HashMap::new() };
+impl<'a> Descriptors<'a> {
+    pub fn create_all(plan: &Plan, ranges: &'a [Range<u64>]) -> DriverResult<Self> {
+        let mut descriptors =
+            Self { ranges, handles: ranges.to_vec(), textures: Vec::new(), arrays: HashMap::new() };
         for (index, image) in plan.buffers.iter().map(|buffer| &buffer.image).enumerate() {
             let (Some(texture), [texels]) = (Texture::read(&image.bytes), &image.pointers[..])
             else {
                 continue;
             };
-            let place = &places[texels.buffer];
-            if texture.span().saturating_add(texels.offset) > place.end - place.start {
+            let range = &ranges[texels.buffer];
+            if texture.span().saturating_add(texels.offset) > range.end - range.start {
                 return Err(DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE));
             }
-            let handle = native.create(&texture, place.start + texels.offset)?;
-            native.handles[index] = handle..handle;
-            native.textures.push((handle, texture.is_surface));
+            let handle = descriptors.create(&texture, range.start + texels.offset)?;
+            descriptors.handles[index] = handle..handle;
+            descriptors.textures.push((handle, texture.is_surface));
         }
-        Ok(native)
+        Ok(descriptors)
     }
 
-    fn create(&mut self, texture: &Texture, address: u64) -> Driven<u64> {
+    fn create(&mut self, texture: &Texture, address: u64) -> DriverResult<u64> {
         use sys::CUresourcetype::*;
         let ([width, height, depth], channels) =
             (texture.size.map(|side| side as usize), texture.channels.into());
@@ -108,12 +110,12 @@ impl<'a> Native<'a> {
         }
     }
 
-    /// What the card is to get for this image.
-    pub fn bytes(&self, image: &Image) -> Driven<Vec<u8>> {
+    /// The bytes to upload for `image`, with real pointers, handles and tensor maps.
+    pub fn bytes(&self, image: &Image) -> DriverResult<Vec<u8>> {
         let mut bytes = image.relocated(&self.handles);
         for (at, map) in TensorMap::all_in(&image.bytes) {
             let address = u64::from_le_bytes(bytes[at..].as_chunks().0[0]);
-            // One with no tensor is never used.
+            // A map with no tensor is never used.
             if address != 0 {
                 bytes[at..at + TensorMap::BYTES].copy_from_slice(&encoded(&map, address)?);
             }
@@ -121,32 +123,32 @@ impl<'a> Native<'a> {
         Ok(bytes)
     }
 
-    /// Turns the handles and maps that a run has left alone back into what the plan has.
-    pub fn restore(&self, image: &Image, after: &mut [u8]) -> Driven<()> {
+    /// Replaces the handles and tensor maps that a run left unchanged by the plan's own descriptions.
+    pub fn restore(&self, image: &Image, after: &mut [u8]) -> DriverResult<()> {
         let handles =
-            image.pointers.iter().filter(|it| self.handles[it.buffer] != self.places[it.buffer]);
+            image.pointers.iter().filter(|it| self.handles[it.buffer] != self.ranges[it.buffer]);
         let maps = TensorMap::all_in(&image.bytes).map(|(at, _)| at..at + TensorMap::BYTES);
         let spans: Vec<_> = handles.map(|it| it.at..it.at + 8).chain(maps).collect();
         if !spans.is_empty() {
-            let (given, own) = (self.bytes(image)?, image.relocated(self.places));
+            let (uploaded, planned) = (self.bytes(image)?, image.relocated(self.ranges));
             for span in spans {
-                if after[span.clone()] == given[span.clone()] {
-                    after[span.clone()].copy_from_slice(&own[span]);
+                if after[span.clone()] == uploaded[span.clone()] {
+                    after[span.clone()].copy_from_slice(&planned[span]);
                 }
             }
         }
         Ok(())
     }
 
-    pub fn fill_arrays(&self) -> Driven<()> {
+    pub fn fill_arrays(&self) -> DriverResult<()> {
         self.arrays
             .iter()
             .try_for_each(|(&address, (array, texture))| copy(*array, address, texture, true))
     }
 
-    /// First copies back what surfaces hold.
-    pub fn release(&mut self) -> Driven<()> {
-        // SAFETY: each was made here, and is forgotten.
+    /// Copies the contents of surfaces back to their buffers, and destroys all objects.
+    pub fn release(&mut self) -> DriverResult<()> {
+        // SAFETY: each object was created here, and is removed from its list as it is destroyed.
         unsafe {
             for (handle, is_surface) in self.textures.drain(..) {
                 if is_surface {
@@ -167,7 +169,12 @@ impl<'a> Native<'a> {
     }
 }
 
-fn copy(array: sys::CUarray, address: u64, texture: &Texture, fills_array: bool) -> Driven<()> {
+fn copy(
+    array: sys::CUarray,
+    address: u64,
+    texture: &Texture,
+    fills_array: bool,
+) -> DriverResult<()> {
     use sys::CUmemorytype::{CU_MEMORYTYPE_ARRAY as ARRAY, CU_MEMORYTYPE_DEVICE as DEVICE};
     let (row, [_, height, depth]) =
         (texture.pitch as usize, texture.size.map(|side| side.max(1) as usize));
@@ -186,17 +193,17 @@ fn copy(array: sys::CUarray, address: u64, texture: &Texture, fills_array: bool)
     }
 }
 
-fn encoded(map: &TensorMap, address: u64) -> Driven<[u8; TensorMap::BYTES]> {
+fn encoded(map: &TensorMap, address: u64) -> DriverResult<[u8; TensorMap::BYTES]> {
     #[repr(align(128))]
     struct Aligned([u8; TensorMap::BYTES]);
-    let (mut made, size) = (
+    let (mut encoded_map, size) = (
         Aligned([0; TensorMap::BYTES]),
         Vec::from_iter(map.size.iter().map(|&side| u64::from(side))),
     );
     // SAFETY: our enums are numbered as the driver's, and each list is as long as the rank needs.
     unsafe {
         sys::cuTensorMapEncodeTiled(
-            (&raw mut made).cast(),
+            (&raw mut encoded_map).cast(),
             transmute::<u32, sys::CUtensorMapDataType>(map.element as u32),
             size.len() as u32,
             address as *mut _,
@@ -211,5 +218,5 @@ fn encoded(map: &TensorMap, address: u64) -> Driven<[u8; TensorMap::BYTES]> {
         )
         .result()?;
     }
-    Ok(made.0)
+    Ok(encoded_map.0)
 }

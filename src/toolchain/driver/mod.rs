@@ -1,5 +1,5 @@
-//! Loads and launches a cubin through the CUDA driver. It runs in worker processes only: after a kernel
-//! faults or hangs, nothing short of a new process gives a working context.
+//! Loads and launches a cubin through the CUDA driver. This runs only in worker processes: after a
+//! kernel traps or hangs, only a new process gets a working context.
 
 mod descriptors;
 
@@ -8,7 +8,7 @@ use crate::ptx::{Arch, Limits};
 use anyhow::{Context, Result, anyhow, ensure};
 use cudarc::driver::result::{self as driver, DriverError};
 use cudarc::driver::sys;
-use descriptors::Native;
+use descriptors::Descriptors;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CString, c_void};
 use std::ops::Range;
@@ -18,9 +18,9 @@ pub struct Card {
     pub ordinal: u32,
     pub name: String,
     pub arch: Arch,
-    /// The newest CUDA that the driver serves, as `13.0`.
+    /// The newest CUDA version that the driver supports, such as `13.0`.
     pub driver: String,
-    /// The ssh host, if it is in another machine. Reports must not name it.
+    /// The ssh host, if the card is in another machine. Reports must not name it.
     #[serde(skip)]
     pub host: Option<String>,
 }
@@ -34,13 +34,13 @@ pub fn has_driver() -> bool {
     unsafe { sys::is_culib_present() }
 }
 
-fn named(error: DriverError) -> anyhow::Error {
+fn with_name(error: DriverError) -> anyhow::Error {
     anyhow!("{:?}", error.0)
 }
 
 fn initialise() -> Result<()> {
     ensure!(has_driver(), "the NVIDIA driver (libcuda.so.1) is not installed");
-    driver::init().map_err(named).context("the NVIDIA driver does not start")
+    driver::init().map_err(with_name).context("the NVIDIA driver does not start")
 }
 
 pub fn cards() -> Result<Vec<Card>> {
@@ -71,20 +71,22 @@ pub fn cards() -> Result<Vec<Card>> {
             host: None,
         })
     };
-    (0..driver::device::get_count().map_err(named)?).map(|n| describe(n).map_err(named)).collect()
+    (0..driver::device::get_count().map_err(with_name)?)
+        .map(|n| describe(n).map_err(with_name))
+        .collect()
 }
 
 /// A context that is current on this thread for the life of the process.
-pub struct Gpu(());
+pub struct GpuContext(());
 
-impl Gpu {
+impl GpuContext {
     pub fn open(ordinal: u32) -> Result<Self> {
         initialise()?;
         // SAFETY: the context is retained and never released.
         let opened = driver::device::get(ordinal as i32).and_then(|device| unsafe {
             driver::ctx::set_current(driver::primary_ctx::retain(device)?)
         });
-        opened.map_err(named).with_context(|| format!("cannot open GPU {ordinal}"))?;
+        opened.map_err(with_name).with_context(|| format!("cannot open GPU {ordinal}"))?;
         Ok(Self(()))
     }
 
@@ -96,7 +98,7 @@ impl Gpu {
         match unsafe { execute(cubin, plan) } {
             Ok(buffers) => Ok(Outcome::Finished { buffers, printed: String::new() }),
             Err(DriverError(
-                fault @ (CUDA_ERROR_ILLEGAL_ADDRESS
+                trap @ (CUDA_ERROR_ILLEGAL_ADDRESS
                 | CUDA_ERROR_MISALIGNED_ADDRESS
                 | CUDA_ERROR_INVALID_ADDRESS_SPACE
                 | CUDA_ERROR_ILLEGAL_INSTRUCTION
@@ -110,8 +112,8 @@ impl Gpu {
                     LaunchError::Assert,
                     LaunchError::MisalignedAddress,
                 ];
-                let error = known.into_iter().find(|error| *error as u32 == fault as u32);
-                Ok(Outcome::Trapped(error.unwrap_or(LaunchError::Other), format!("{fault:?}")))
+                let error = known.into_iter().find(|error| *error as u32 == trap as u32);
+                Ok(Outcome::Trapped(error.unwrap_or(LaunchError::Other), format!("{trap:?}")))
             }
             Err(DriverError(CUDA_ERROR_LAUNCH_TIMEOUT)) => Ok(Outcome::Endless),
             Err(DriverError(
@@ -124,7 +126,7 @@ impl Gpu {
                 | CUDA_ERROR_INVALID_IMAGE
                 | CUDA_ERROR_NO_BINARY_FOR_GPU),
             )) => Ok(Outcome::Refused(format!("the driver refuses the launch: {refusal:?}"))),
-            Err(trouble) => Err(named(trouble).context("the GPU is in trouble")),
+            Err(other) => Err(with_name(other).context("the GPU driver failed")),
         }
     }
 }
@@ -134,23 +136,24 @@ impl Gpu {
 unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> {
     let invalid = DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE);
     let c_name = |name: &str| CString::new(name).map_err(|_| invalid);
-    // SAFETY: every copy stays within the place that was allocated or looked up for it, and the
+    // SAFETY: every copy stays within the range that was allocated or looked up for it, and the
     // plan's arguments were fitted to this module's parameters.
     unsafe {
         let limits = [
             (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, plan.room.heap(), DeviceLimits::DEFAULT_HEAP),
             (sys::CUlimit::CU_LIMIT_STACK_SIZE, plan.room.stack(), DeviceLimits::MOST_STACK),
         ];
-        for (limit, wanted, harmless) in limits {
-            let mut held = 0;
-            sys::cuCtxGetLimit(&mut held, limit).result()?;
-            // The driver rounds a limit up, and refuses to change a heap that a kernel has used.
-            if !(wanted..=2 * wanted.max(harmless)).contains(&(held as u64)) {
+        for (limit, wanted, tolerated) in limits {
+            let mut current = 0;
+            sys::cuCtxGetLimit(&mut current, limit).result()?;
+            // Keep a limit that is close enough: the driver rounds limits up, and refuses to resize a
+            // heap that a kernel has used.
+            if !(wanted..=2 * wanted.max(tolerated)).contains(&(current as u64)) {
                 sys::cuCtxSetLimit(limit, wanted as usize).result()?;
             }
         }
         let module = driver::module::load_data(cubin.as_ptr().cast())?;
-        let mut places: Vec<Range<u64>> = Vec::new();
+        let mut ranges: Vec<Range<u64>> = Vec::new();
         for buffer in &plan.buffers {
             let needed = buffer.image.bytes.len();
             let (start, size) = match &buffer.symbol {
@@ -161,15 +164,15 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
             if size < needed {
                 return Err(invalid);
             }
-            places.push(start..start + size as u64);
+            ranges.push(start..start + size as u64);
         }
-        let mut native = Native::of(plan, &places)?;
-        for (buffer, place) in plan.buffers.iter().zip(&places) {
+        let mut descriptors = Descriptors::create_all(plan, &ranges)?;
+        for (buffer, range) in plan.buffers.iter().zip(&ranges) {
             if !buffer.image.bytes.is_empty() {
-                driver::memcpy_htod_sync(place.start, &native.bytes(&buffer.image)?)?;
+                driver::memcpy_htod_sync(range.start, &descriptors.bytes(&buffer.image)?)?;
             }
         }
-        native.fill_arrays()?;
+        descriptors.fill_arrays()?;
         for launch in &plan.launches {
             let kernel = driver::module::get_function(module, c_name(&launch.entry)?)?;
             if launch.shared_bytes > 0 {
@@ -181,25 +184,28 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
                     launch.shared_bytes as i32,
                 )?;
             }
-            let mut args =
-                launch.args.iter().map(|arg| native.bytes(arg)).collect::<Result<Vec<_>, _>>()?;
+            let mut args = launch
+                .args
+                .iter()
+                .map(|arg| descriptors.bytes(arg))
+                .collect::<Result<Vec<_>, _>>()?;
             let mut pointers: Vec<_> = args.iter_mut().map(|arg| arg.as_mut_ptr().cast()).collect();
-            start(kernel, launch, &mut pointers)?;
+            launch_kernel(kernel, launch, &mut pointers)?;
         }
         driver::ctx::synchronize()?;
         fflush(std::ptr::null_mut());
-        native.release()?;
+        descriptors.release()?;
         let mut results = Vec::new();
-        for (buffer, place) in plan.buffers.iter().zip(&places) {
-            let mut bytes = vec![0u8; (place.end - place.start) as usize];
+        for (buffer, range) in plan.buffers.iter().zip(&ranges) {
+            let mut bytes = vec![0u8; (range.end - range.start) as usize];
             if !bytes.is_empty() {
-                driver::memcpy_dtoh_sync(&mut bytes, place.start)?;
+                driver::memcpy_dtoh_sync(&mut bytes, range.start)?;
             }
-            native.restore(&buffer.image, &mut bytes)?;
+            descriptors.restore(&buffer.image, &mut bytes)?;
             if buffer.symbol.is_none() {
-                driver::free_sync(place.start)?;
+                driver::free_sync(range.start)?;
             }
-            results.push(Image::from_memory(bytes, &places));
+            results.push(Image::from_memory(bytes, &ranges));
         }
         driver::module::unload(module)?;
         Ok(results)
@@ -208,14 +214,14 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
 
 /// # Safety
 /// A context is current, and `args` fit the kernel's parameters.
-unsafe fn start(
+unsafe fn launch_kernel(
     kernel: sys::CUfunction,
     launch: &Launch,
     args: &mut [*mut c_void],
 ) -> Result<(), DriverError> {
     use sys::CUlaunchAttributeID::*;
     let Launch { grid, block, shared_bytes, grouping, .. } = *launch;
-    // SAFETY: an attribute's value is a union of plain numbers, and the rest is the caller's promise.
+    // SAFETY: an attribute's value is a union of plain numbers, and the rest is up to the caller.
     unsafe {
         let attribute = |id, numbers: [u32; 3]| {
             let mut attribute = sys::CUlaunchAttribute { id, ..std::mem::zeroed() };

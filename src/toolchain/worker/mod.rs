@@ -1,7 +1,7 @@
 //! Long-lived child processes, for work that can crash or never end: NVRTC and the GPU.
 //!
-//! A worker is this same binary. Its stdin is a socket that carries requests and replies, which
-//! leaves its stdout to whatever the kernels print.
+//! A worker is this same binary. Its stdin is a socket that carries requests and replies, which leaves
+//! its stdout free for what the kernels print.
 
 mod pool;
 mod relay;
@@ -23,15 +23,16 @@ use std::io::Read;
 pub const COMMAND: &str = "__worker";
 /// Runs one saved request in its own process, for compute-sanitizer to watch.
 pub const REPLAY_COMMAND: &str = "__replay";
-/// The far end of an ssh link.
+/// The subcommand at the remote end of an ssh connection.
 pub const RELAY_COMMAND: &str = "__relay";
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// A job and its result are bytes that only the compiler's own module reads.
+    /// The job and its result are opaque here; the NVRTC module encodes them.
     Compile(#[serde(with = "serde_bytes")] Vec<u8>),
     ListCards,
-    /// Apart from `Run`, so that the slow start of a context does not count against a kernel.
+    /// Opens the GPU with this ordinal. This is separate from `Run`, so that the slow start of a
+    /// context does not count against a kernel's time limit.
     Open(u32),
     Run {
         #[serde(with = "serde_bytes")]
@@ -46,9 +47,10 @@ pub enum Reply {
     Cards(Vec<Card>),
     Opened,
     Ran(Outcome),
-    Trouble(String),
+    Error(String),
 }
 
+/// Saves the requests that `REPLAY_COMMAND` reads.
 pub fn save_replay(
     path: &std::path::Path,
     ordinal: u32,
@@ -56,21 +58,22 @@ pub fn save_replay(
     plan: &Plan,
 ) -> anyhow::Result<()> {
     let requests = vec![Request::Open(ordinal), Request::Run { cubin, plan: plan.clone() }];
-    Ok(std::fs::write(path, frame(&requests)?)?)
+    Ok(std::fs::write(path, encode(&requests)?)?)
 }
 
-fn frame(message: &impl Serialize) -> anyhow::Result<Vec<u8>> {
+/// Serialises a message, with its length in the first eight bytes.
+fn encode(message: &impl Serialize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = postcard::to_extend(message, vec![0; 8])?;
     let length = bytes.len() as u64 - 8;
     bytes[..8].copy_from_slice(&length.to_le_bytes());
     Ok(bytes)
 }
 
-fn unframe<T: serde::de::DeserializeOwned>(from: &mut impl Read) -> anyhow::Result<T> {
+fn decode<T: serde::de::DeserializeOwned>(from: &mut impl Read) -> anyhow::Result<T> {
     let mut length = [0; 8];
     from.read_exact(&mut length)?;
     let mut bytes = Vec::new();
-    // The length is not trusted with an allocation: a link may garble it.
+    // Nothing is allocated from the length, since a connection may corrupt it.
     from.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
     Ok(postcard::from_bytes(&bytes)?)
 }

@@ -1,12 +1,13 @@
-//! The parent's side: starts workers as they are needed, and replaces the ones that are spoilt.
+//! The parent's side: starts workers on demand, and replaces those that have failed.
 
 use super::slots::Slots;
-use super::{COMMAND, Reply, Request, frame, unframe};
+use super::{COMMAND, Reply, Request, decode, encode};
 use crate::ptx::launch::Outcome;
 use crate::support::cancel::{self, TICK};
+use crate::support::exit::Interrupted;
 use crate::support::files;
 use crate::support::process::{self, Group};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;
@@ -15,9 +16,9 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// NVRTC's memory grows with use.
-const MOST_REQUESTS: usize = 2000;
-const START_LIMIT: Duration = Duration::from_secs(120);
+/// A worker is replaced after this many requests, because NVRTC's memory grows with use.
+const MAX_REQUESTS: usize = 2000;
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub enum Response {
@@ -37,37 +38,43 @@ struct Worker {
 
 impl Worker {
     fn start() -> Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
+        let (socket, child_socket) = UnixStream::pair()?;
         let (stdout, scratch) = (tempfile::tempfile()?, files::scratch()?);
-        // This path stays good if the binary is replaced during a long run.
+        // This path stays valid if the binary is replaced during a long run.
         let mut command = Command::new("/proc/self/exe");
         command.arg0("reduce").arg(COMMAND).arg(scratch.path()).current_dir(&scratch);
-        command.stdin(OwnedFd::from(theirs)).stdout(stdout.try_clone()?).stderr(Stdio::null());
+        command
+            .stdin(OwnedFd::from(child_socket))
+            .stdout(stdout.try_clone()?)
+            .stderr(Stdio::null());
         let (child, group) = Group::spawn(&mut command)?;
         Ok(Self { group: Some(group), child, socket, stdout, requests: 0, scratch: Some(scratch) })
     }
 
-    fn ask(&mut self, request: &Request, limit: Duration) -> Result<Response> {
+    fn ask(&mut self, request: &Request, timeout: Duration) -> Result<Response> {
         self.requests += 1;
-        if self.socket.write_all(&frame(request)?).is_err() {
+        if self.socket.write_all(&encode(request)?).is_err() {
             return Ok(Response::Died);
         }
         let start = Instant::now();
+        let token = cancel::token();
         self.socket.set_read_timeout(Some(TICK))?;
         loop {
             let peeked = rustix::net::recv(&self.socket, &mut [0u8], rustix::net::RecvFlags::PEEK);
             match peeked.map_err(|error| error.kind()) {
-                Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => cancel::check()?,
+                Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    ensure!(!token.is_cancelled(), Interrupted)
+                }
                 _ => break,
             }
-            if start.elapsed() > limit {
+            if start.elapsed() > timeout {
                 return Ok(Response::TimedOut);
             }
         }
         self.socket.set_read_timeout(None)?;
-        let Ok(mut reply) = unframe(&mut self.socket) else { return Ok(Response::Died) };
+        let Ok(mut reply) = decode(&mut self.socket) else { return Ok(Response::Died) };
         match &mut reply {
-            Reply::Trouble(trouble) => bail!("{trouble}"),
+            Reply::Error(error) => bail!("{error}"),
             Reply::Ran(Outcome::Finished { printed, .. }) => {
                 *printed = process::drain(&mut self.stdout)?
             }
@@ -84,38 +91,39 @@ impl Drop for Worker {
     }
 }
 
-/// Workers of one sort. Callers wait while `most` of them are busy.
+/// A bounded set of identical workers. Callers wait while all of them are busy.
 pub struct Pool {
-    /// What each new worker is asked first.
-    greeting: Option<Request>,
+    /// The request that each new worker gets first.
+    first_request: Option<Request>,
     workers: Slots<Worker>,
 }
 
 impl Pool {
-    pub fn new(most: usize, greeting: Option<Request>) -> Self {
-        Self { greeting, workers: Slots::new(most) }
+    pub fn new(max_workers: usize, first_request: Option<Request>) -> Self {
+        Self { first_request, workers: Slots::new(max_workers) }
     }
 
-    pub fn ask(&self, request: &Request, limit: Duration) -> Result<Response> {
+    pub fn ask(&self, request: &Request, timeout: Duration) -> Result<Response> {
         cancel::check()?;
         let mut slot = self.workers.take();
-        let answer = self.hire(&mut slot.held).and_then(|worker| worker.ask(request, limit));
-        let sound = match &answer {
+        let answer =
+            self.start_if_empty(&mut slot.held).and_then(|worker| worker.ask(request, timeout));
+        let is_reusable = match &answer {
             Ok(Response::Reply(Reply::Ran(outcome))) => matches!(outcome, Outcome::Finished { .. }),
             Ok(Response::Reply(_)) => true,
             _ => false,
         };
-        slot.held.take_if(|worker| !sound || worker.requests >= MOST_REQUESTS);
+        slot.held.take_if(|worker| !is_reusable || worker.requests >= MAX_REQUESTS);
         answer
     }
 
-    fn hire<'a>(&self, slot: &'a mut Option<Worker>) -> Result<&'a mut Worker> {
+    fn start_if_empty<'a>(&self, slot: &'a mut Option<Worker>) -> Result<&'a mut Worker> {
         match slot {
             Some(worker) => Ok(worker),
             None => {
                 let worker = slot.insert(Worker::start()?);
-                if let Some(greeting) = &self.greeting
-                    && !matches!(worker.ask(greeting, START_LIMIT)?, Response::Reply(_))
+                if let Some(first_request) = &self.first_request
+                    && !matches!(worker.ask(first_request, START_TIMEOUT)?, Response::Reply(_))
                 {
                     bail!("a worker process did not start");
                 }
@@ -126,7 +134,7 @@ impl Pool {
 }
 
 impl Drop for Pool {
-    /// A worker is slow to end, above all on a GPU, and nothing needs to wait for that.
+    /// Waits for the workers on another thread, since they are slow to exit, above all on a GPU.
     fn drop(&mut self) {
         let mut idle = self.workers.take_idle();
         for worker in &mut idle {

@@ -1,4 +1,4 @@
-//! A bounded stock of things that are costly to start. Callers wait while all are in use.
+//! A bounded pool of resources that are costly to create. Callers wait while all are in use.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -9,27 +9,28 @@ pub struct Slots<T> {
 
 struct State<T> {
     idle: Vec<T>,
-    vacancies: usize,
+    free_slots: usize,
 }
 
-/// The right to one `T`. What it holds when it is dropped is kept for the next caller.
+/// Permission to use one `T`, which the caller creates if the slot is empty. When the slot is dropped,
+/// its `T` is kept for the next caller.
 pub struct Slot<'a, T> {
     pub held: Option<T>,
     slots: &'a Slots<T>,
 }
 
 impl<T> Slots<T> {
-    pub fn new(most: usize) -> Self {
+    pub fn new(capacity: usize) -> Self {
         Self {
-            state: Mutex::new(State { idle: Vec::new(), vacancies: most }),
+            state: Mutex::new(State { idle: Vec::new(), free_slots: capacity }),
             freed: Condvar::new(),
         }
     }
 
     pub fn take(&self) -> Slot<'_, T> {
-        let vacant = self.freed.wait_while(self.state(), |state| state.vacancies == 0);
-        let mut state = vacant.unwrap_or_else(PoisonError::into_inner);
-        state.vacancies -= 1;
+        let waited = self.freed.wait_while(self.state(), |state| state.free_slots == 0);
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        state.free_slots -= 1;
         Slot { held: state.idle.pop(), slots: self }
     }
 
@@ -46,7 +47,7 @@ impl<T> Drop for Slot<'_, T> {
     fn drop(&mut self) {
         let mut state = self.slots.state();
         state.idle.extend(self.held.take());
-        state.vacancies += 1;
+        state.free_slots += 1;
         self.slots.freed.notify_one();
     }
 }

@@ -59,16 +59,16 @@ impl fmt::Display for EvidenceGap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NotInstrumented => {
-                "overflow, the bounds and lives of locals and `__restrict__` promises could not all be checked in it"
+                "overflow, the bounds and lifetimes of locals and `__restrict__` contracts could not all be checked in it"
             }
-            Self::UncheckedRestrict => "it needs a `__restrict__` whose promise could not be checked",
+            Self::UncheckedRestrict => "it needs a `__restrict__` whose contract could not be checked",
             Self::DifferentPrograms => "the builds are different programs",
             Self::Rounding => "the difference may be mere rounding",
             Self::Unchecked => "the interpreter cannot check it",
             Self::UnknownStage => "the interpreter cannot run its optimised PTX",
             Self::Unconfirmed => "the unoptimised cubin is wrong too, and only the interpreter says what is right",
             Self::NonTargetCard => "the card is not the target",
-            Self::UnvalidatedVariant => "the simulator has never been held to a reference on one of its instructions",
+            Self::UnvalidatedVariant => "the simulator has never been validated against a reference on one of its instructions",
             Self::HostDisagrees => "its build for the host does not give the expected value either",
             Self::NoRightBuild => {
                 "no optimised build of it is right, for any architecture or with any compiler here"

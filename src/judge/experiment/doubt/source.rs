@@ -101,7 +101,7 @@ impl fmt::Display for SourceDoubt {
             }
             Self::Approximation => "it has an approximate function, which a compiler may round otherwise",
             Self::Convergence => "it has an `__activemask()`, whose lanes the compiler may choose",
-            Self::Schedule => "it faults or takes too long when its threads run in another order",
+            Self::Schedule => "it traps or takes too long when its threads run in another order",
             Self::ReadOnlyLoad => "it has an `__ldg`, whose memory nothing may write while the kernel runs",
             Self::UnspecifiedBehaviour(UnspecifiedBehaviour::SignOfZero) => {
                 "it has a minimum or maximum of -0 and +0, of which a compiler may take either"
@@ -110,8 +110,8 @@ impl fmt::Display for SourceDoubt {
                 "it has arithmetic on the address of a variable, which the compiler may place elsewhere"
             }
             Self::Wrap => "it has integer arithmetic that wraps, and may be signed",
-            Self::NanBits => "both results may be NaNs, whose bits are not promised",
-            Self::Alignment => "a pointer may be less aligned than its type promises",
+            Self::NanBits => "both results may be NaNs, whose bits are unspecified",
+            Self::Alignment => "a pointer may be less aligned than its type requires",
             Self::PointerCast => {
                 "it may reach one address as two types, against the aliasing rules"
             }
@@ -122,7 +122,7 @@ impl fmt::Display for SourceDoubt {
             Self::DynamicType => {
                 "it may use an object or a function as a type that it does not have, or has no more"
             }
-            Self::Padding => "it may look at the padding of a struct, whose bytes are not promised",
+            Self::Padding => "it may look at the padding of a struct, whose bytes are unspecified",
             Self::Warning(_) => "the compiler warns of undefined behaviour in it",
         })
     }

@@ -1,36 +1,38 @@
-//! The marks around operands: of arithmetic, subscripts, shifts and casts.
+//! Instruments the operands of arithmetic, subscripts, shifts and casts.
 
-use super::{Level, Wrap, has_specifier, is_run_on_device};
+use super::device_code::{has_specifier, is_run_on_device};
+use super::insert::Wrap;
+use super::level::Level;
 use crate::judge::experiment::casts::{Cast, is_primitive};
 use crate::shrink::source::{Names, Node, Role, Sort, Symbol, Tree, declared_name};
 use std::collections::HashSet;
 
-const MAGNITUDES: [&str; 3] = ["abs", "labs", "llabs"];
+const ABS_FUNCTIONS: [&str; 3] = ["abs", "labs", "llabs"];
 const ZERO_COUNTS: [&str; 2] = ["__builtin_clz", "__builtin_ctz"];
 
 pub fn all_in(tree: &Tree, names: &Names, level: Level) -> Vec<Wrap> {
-    let marker = Marker { names, locals: local_names(tree), level };
+    let instrumenter = Instrumenter { names, locals: local_names(tree), level };
     let expressions = on_the_device(tree);
-    let mut wraps = Vec::from_iter(expressions.filter_map(|node| marker.of(node)));
+    let mut wraps = Vec::from_iter(expressions.filter_map(|node| instrumenter.of(node)));
     if level >= Level::Complete {
-        wraps.extend(Cast::all_in(tree).filter_map(|cast| marker.of_cast(cast)));
+        wraps.extend(Cast::all_in(tree).filter_map(|cast| instrumenter.of_cast(cast)));
     }
     wraps
 }
 
 /// Whether a computed index goes into a row or into an array that is a member.
-pub fn indexes_a_part(tree: &Tree) -> bool {
+pub fn indexes_subobject(tree: &Tree) -> bool {
     let names = Names::new(tree);
     let mut subscripts = tree.of_kind("subscript_expression");
     subscripts.any(|it| {
         !has_a_literal_index(it)
-            && it.field("argument").is_some_and(|base| is_a_part(base, &names))
+            && it.field("argument").is_some_and(|base| is_array_subobject(base, &names))
             && is_run_on_device(it)
     })
 }
 
-/// Whether it is an array within another object: a member, or a row.
-pub fn is_a_part(array: Node, names: &Names) -> bool {
+/// Whether `array` is inside another object, as a member or as a row.
+pub fn is_array_subobject(array: Node, names: &Names) -> bool {
     let (mut base, mut indices) = (array, 0);
     while let Some(inner) = base.field("argument").filter(|_| base.kind() == "subscript_expression")
     {
@@ -48,31 +50,32 @@ pub fn is_a_part(array: Node, names: &Names) -> bool {
 /// The expressions that a thread evaluates.
 pub fn on_the_device<'a>(tree: &'a Tree) -> impl Iterator<Item = Node<'a>> {
     // The grammar gives no role to the left side of an assignment.
-    let is_one = |node: &Node| node.is(Role::Expression) || node.kind() == "subscript_expression";
-    tree.nodes().filter(is_one).filter(|node| is_run_on_device(*node))
+    let is_expression =
+        |node: &Node| node.is(Role::Expression) || node.kind() == "subscript_expression";
+    tree.nodes().filter(is_expression).filter(|node| is_run_on_device(*node))
 }
 
-struct Marker<'a> {
+struct Instrumenter<'a> {
     names: &'a Names<'a>,
     locals: HashSet<&'a str>,
     level: Level,
 }
 
-impl Marker<'_> {
+impl Instrumenter<'_> {
     fn of(&self, node: Node) -> Option<Wrap> {
         let is_complete = self.level >= Level::Complete;
-        if is_complete && let Some((operand, mark)) = restricted_operand(node, self.names) {
-            return Some(Wrap::call(operand, mark));
+        if is_complete && let Some((operand, function)) = constrained_operand(node, self.names) {
+            return Some(Wrap::call(operand, function));
         }
         let operand = node.field("left").or(node.field("argument"))?;
-        let mark = match (node.kind(), &node.operator()[..]) {
+        let function = match (node.kind(), &node.operator()[..]) {
             ("binary_expression", "+") if is_complete && self.reads_an_array(node) => "accessed",
             ("binary_expression", "+" | "-" | "*") => "read",
             ("binary_expression", "<<") if is_complete => "read",
             ("subscript_expression", _)
                 if is_complete && (self.may_be_local(operand) || self.may_overrun(node)) =>
             {
-                if is_under(node, "&") {
+                if is_operand_of(node, "&") {
                     "read"
                 } else {
                     "accessed"
@@ -90,13 +93,14 @@ impl Marker<'_> {
             && tree.owner(end - 1).span().len() == 3
             && tree.owner(end - 1).parent_kind() != "sizeof_expression"
             && self.is_a_type(operand, end - 2);
-        // No reference binds to a bit-field. If its arithmetic wraps, that is still a doubt.
+        // No reference can bind to a bit-field, so it is skipped. If its arithmetic wraps, that is
+        // still a doubt.
         let is_unbound = self.names.at(end - 1).is_some_and(|field| {
             let is_a_number = |(_, it): &(usize, Node)| it.field("type").is_some_and(is_primitive);
             is_a_bit_field(field)
-                && (mark == "written" || !field.declarations.iter().all(is_a_number))
+                && (function == "written" || !field.declarations.iter().all(is_a_number))
         });
-        (!is_a_cast && !is_unbound).then(|| Wrap::call(operand, mark))
+        (!is_a_cast && !is_unbound).then(|| Wrap::call(operand, function))
     }
 
     fn is_a_type(&self, within: Node, name: usize) -> bool {
@@ -110,14 +114,14 @@ impl Marker<'_> {
         within.tree().word(name).ends_with("_t") || self.names.at(name).is_some_and(is_declared_so)
     }
 
-    /// An array outside any function keeps its bounds.
+    /// Whether `base` may be a local array. An array outside any function keeps its bounds in PTX.
     fn may_be_local(&self, base: Node) -> bool {
         self.locals.contains(base.first_word()) || base.has_word("(")
     }
 
     fn may_overrun(&self, subscript: Node) -> bool {
         let Some(base) = subscript.field("argument") else { return false };
-        // A constant of the host's or of a class has no address on the device.
+        // A host constant or a static constant member has no address on the device.
         let lacks_an_address = |at: usize| {
             let is_constant = |(_, declaration): &(usize, Node)| {
                 let is_static =
@@ -134,13 +138,14 @@ impl Marker<'_> {
         !has_a_literal_index(subscript) && !base.span().any(lacks_an_address)
     }
 
-    /// As `*(s.row + i)`.
+    /// Whether `sum` is dereferenced and starts with an array, as in `*(s.row + i)`.
     fn reads_an_array(&self, sum: Node) -> bool {
         let name = sum.field("left").and_then(|left| self.names.at(left.span().end - 1));
-        is_under(sum, "*") && name.is_some_and(|name| is_declared_as(name, "array_declarator"))
+        is_operand_of(sum, "*") && name.is_some_and(|name| is_declared_as(name, "array_declarator"))
     }
 
-    /// One that may raise the alignment of a variable. The interpreter checks a pointer's accesses.
+    /// Instruments a cast that may overstate a variable's alignment. The interpreter itself checks
+    /// accesses through other pointers.
     fn of_cast(&self, cast: Cast) -> Option<Wrap> {
         let names_a_variable = |at: usize| {
             self.names.at(at).is_some_and(|name| is_declared_as(name, "array_declarator"))
@@ -151,25 +156,27 @@ impl Marker<'_> {
         if !(cast.is_a_pun() && is_to_data && is_of_a_variable && is_run_on_device(cast.whole)) {
             return None;
         }
-        // The access to one member of the new type may be narrow enough.
+        // An access to a single member of the new type may be narrow enough to be aligned.
         let is_accessed = cast.dereference().is_some_and(|(access, _)| {
-            let is_in_part = user_of(access).is_some_and(|it| it.kind() == "field_expression");
-            !is_in_part && !is_under(access, "&")
+            let is_in_part =
+                enclosing_expression(access).is_some_and(|it| it.kind() == "field_expression");
+            !is_in_part && !is_operand_of(access, "&")
         });
         let closing = format!(", {})", u8::from(is_accessed));
         Some(Wrap { closing, ..Wrap::call(cast.whole, "punned") })
     }
 }
 
-/// An operand of `node`, or `node` itself, for which C++ forbids some values, and the mark for it.
-pub fn restricted_operand<'a>(node: Node<'a>, names: &Names) -> Option<(Node<'a>, &'static str)> {
+/// An operand of `node`, or `node` itself, for which C++ forbids some values, and the name of the C++
+/// function that checks it.
+pub fn constrained_operand<'a>(node: Node<'a>, names: &Names) -> Option<(Node<'a>, &'static str)> {
     let (tree, span) = (node.tree(), node.span());
     match node.kind() {
         "call_expression" => {
             let callee = tree.word(node.field("function")?.span().end - 1);
             let mut arguments = node.field("arguments")?.children();
             let only = arguments.next().filter(|_| arguments.len() == 0)?;
-            if MAGNITUDES.contains(&callee) && only.kind() != "initializer_list" {
+            if ABS_FUNCTIONS.contains(&callee) && only.kind() != "initializer_list" {
                 return Some((only, "negated"));
             }
             ZERO_COUNTS.iter().any(|it| callee.starts_with(it)).then_some((only, "counted"))
@@ -193,12 +200,12 @@ pub fn restricted_operand<'a>(node: Node<'a>, names: &Names) -> Option<(Node<'a>
     }
 }
 
-/// Whether the declarator next to its name is of this kind, in any of its declarations.
+/// Whether the declarator around the symbol's name is of this kind, in any of its declarations.
 pub fn is_declared_as(symbol: &Symbol, kind: &str) -> bool {
     symbol.declarations.iter().any(|(name, it)| it.tree().owner(*name).parent_kind() == kind)
 }
 
-/// The grammar takes a sign for a part of the number.
+/// Whether the index is a non-negative literal. The grammar counts a minus sign as part of the number.
 pub fn has_a_literal_index(subscript: Node) -> bool {
     let index = subscript.field("indices").and_then(|list| list.children().next());
     index.is_none_or(|index| index.kind() == "number_literal" && index.first_word() != "-")
@@ -209,14 +216,15 @@ fn is_a_bit_field(symbol: &Symbol) -> bool {
         && symbol.declarations.iter().any(|(name, it)| it.tree().word(name + 1) == ":")
 }
 
-/// The expression around it, but for parentheses.
-fn user_of(node: Node) -> Option<Node> {
+/// The expression around `node`, ignoring parentheses.
+fn enclosing_expression(node: Node) -> Option<Node> {
     node.upwards().skip(1).find(|it| it.kind() != "parenthesized_expression")
 }
 
-/// Whether it is the operand of a `*` or a `&`.
-fn is_under(node: Node, operator: &str) -> bool {
-    user_of(node).is_some_and(|it| it.kind() == "pointer_expression" && it.first_word() == operator)
+/// Whether `node` is the operand of a unary `*` or `&`.
+fn is_operand_of(node: Node, operator: &str) -> bool {
+    enclosing_expression(node)
+        .is_some_and(|it| it.kind() == "pointer_expression" && it.first_word() == operator)
 }
 
 fn local_names<'a>(tree: &'a Tree) -> HashSet<&'a str> {

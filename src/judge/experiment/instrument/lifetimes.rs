@@ -1,30 +1,31 @@
-//! The marks that give locals, parameters and constants their true lives, and functions their ends.
-//! An unoptimised build keeps every local until its function returns, and lets any be written.
+//! Instruments the lifetimes of locals, parameters and constants, and the ends of functions. An
+//! unoptimised build keeps every local until its function returns, and lets a `const` one be written.
 
+use super::device_code::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use super::expressions::is_declared_as;
-use super::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
+use super::insert::Insertion;
+use super::light::{self, Local};
 use crate::judge::experiment::casts::{Cast, is_primitive};
-use crate::judge::experiment::object_marks::{self, Local, Mark};
 use crate::shrink::source::{Names, Node, Role, Symbol, Tree, declared_name};
 
-pub fn all_in(tree: &Tree, names: &Names) -> Vec<Mark> {
+pub fn all_in(tree: &Tree, names: &Names) -> Vec<Insertion> {
     let casts = Vec::from_iter(Cast::all_in(tree));
     let drops_const = casts.iter().any(|cast| !cast.target.has_word("const"));
-    let mut marks = Vec::new();
-    for local in object_marks::locals(tree) {
-        marks.extend(of_local(&local, names, drops_const).into_iter().flatten());
+    let mut insertions = Vec::new();
+    for local in light::locals(tree) {
+        insertions.extend(of_local(&local, names, drops_const).into_iter().flatten());
     }
     for function in tree.nodes().filter(|node| is_a_device_function(*node)) {
-        marks.extend(end_of(function, names));
-        marks.extend(parameters_of(function, names, &casts));
+        insertions.extend(end_of(function, names));
+        insertions.extend(parameters_of(function, names, &casts));
     }
     if drops_const {
-        marks.extend(tree.of_kind("declaration").filter_map(constant_table));
+        insertions.extend(tree.of_kind("declaration").filter_map(constant_table));
     }
-    marks
+    insertions
 }
 
-fn at(token: usize, text: String) -> Mark {
+fn at(token: usize, text: String) -> Insertion {
     (token..token, text)
 }
 
@@ -34,14 +35,14 @@ fn is_a_device_function(node: Node) -> bool {
         && !is_in_a_constexpr_function(node)
 }
 
-fn of_local(local: &Local, names: &Names, drops_const: bool) -> Option<Vec<Mark>> {
+fn of_local(local: &Local, names: &Names, drops_const: bool) -> Option<Vec<Insertion>> {
     let (tree, name) = (local.declaration.tree(), local.name);
     let (block, span) = (local.declaration.parent()?, local.declaration.span());
     let id = declared_name(local.declarator)?.span().start;
-    let mut marks = Vec::new();
+    let mut insertions = Vec::new();
     let is_in_a_loop = block.upwards().any(|it| it.is(Role::Loop));
     if is_in_a_loop && !local.is_primitive() && !local.has_initialiser() {
-        marks.push(at(span.end, format!("__reduce::unconstructed({name});")));
+        insertions.push(at(span.end, format!("__reduce::unconstructed({name});")));
     }
     let uses = &names.at(id)?.uses;
     let escapes = Vec::from_iter(uses.iter().filter(|&&at| may_escape(local, at, names)));
@@ -52,19 +53,20 @@ fn of_local(local: &Local, names: &Names, drops_const: bool) -> Option<Vec<Mark>
         block.parent_kind(),
         "function_definition" | "lambda_expression" | "parenthesized_expression"
     );
-    // No jump may pass the mark's constructor, and a local that is returned may be the result itself.
-    let is_unfit = || {
+    // No jump may bypass the constructor of `__reduce::scope`, and a returned local may be constructed
+    // in the caller's result.
+    let cannot_instrument = || {
         block.parent_kind() == "switch_statement"
             || block.children().any(|it| it.kind() == "labeled_statement")
             || uses.iter().any(|&at| tree.word_before(at) == "return" && tree.word(at + 1) == ";")
     };
-    if !escapes.is_empty() && (is_inner || is_constant) && !is_unfit() {
+    if !escapes.is_empty() && (is_inner || is_constant) && !cannot_instrument() {
         let holds = if is_constant { "holds_constant" } else { "holds" };
-        marks.push(at(span.start, format!("__reduce::scope __reduce_{id}({id});")));
-        marks.push(at(span.end, format!("__reduce_{id}.{holds}<decltype({name})>({name});")));
-        marks.extend(escapes.into_iter().map(|&at| object_marks::unfolded(tree, at)));
+        insertions.push(at(span.start, format!("__reduce::scope __reduce_{id}({id});")));
+        insertions.push(at(span.end, format!("__reduce_{id}.{holds}<decltype({name})>({name});")));
+        insertions.extend(escapes.into_iter().map(|&at| light::unfolded(tree, at)));
     }
-    Some(marks)
+    Some(insertions)
 }
 
 /// Whether this use of a local may leave its address in a pointer or with a callee.
@@ -90,8 +92,9 @@ fn may_escape(local: &Local, at: usize, names: &Names) -> bool {
     (is_taken || decays || (is_assigned && !is_a_number)) && is_evaluated()
 }
 
-/// At the closing brace of a function that may have a struct to return.
-fn end_of(function: Node, names: &Names) -> Option<Mark> {
+/// Instruments the closing brace of a function that may have to return a struct, to find a missing
+/// `return`.
+fn end_of(function: Node, names: &Names) -> Option<Insertion> {
     let body = function.field("body").filter(|it| it.kind() == "compound_statement")?;
     let owns = |statement: &Node| {
         let mut around = statement.upwards();
@@ -104,24 +107,24 @@ fn end_of(function: Node, names: &Names) -> Option<Mark> {
         name.span().len() == 1 && names.at(name.span().start).is_some_and(is_only_a_class)
     });
     let may_have_a_result = is_a_class || body.descendants().filter(owns).any(returns_a_value);
-    let may_get_there = body.children().last().is_none_or(|it| it.kind() != "return_statement");
+    let may_reach_the_end = body.children().last().is_none_or(|it| it.kind() != "return_statement");
     let is_scalar = function.field("type").is_some_and(is_primitive);
     let brace = body.span().end - 1;
     let call = format!("__reduce_function_end({}); }}", u8::from(is_a_class));
-    (may_have_a_result && may_get_there && !is_scalar).then_some((brace..brace + 1, call))
+    (may_have_a_result && may_reach_the_end && !is_scalar).then_some((brace..brace + 1, call))
 }
 
 fn is_only_a_class(symbol: &Symbol) -> bool {
-    let is_one = |it: Node| it.is(Role::Class) || it.field("type").is_none();
+    let qualifies = |it: Node| it.is(Role::Class) || it.field("type").is_none();
     symbol.sort == crate::shrink::source::Sort::Class
-        && symbol.declarations.iter().all(|it| is_one(it.1))
+        && symbol.declarations.iter().all(|it| qualifies(it.1))
 }
 
 /// A struct that is passed by value is aligned as its type says, and no better.
-fn parameters_of(function: Node, names: &Names, casts: &[Cast]) -> Vec<Mark> {
+fn parameters_of(function: Node, names: &Names, casts: &[Cast]) -> Vec<Insertion> {
     let list = function.field("declarator").and_then(|it| it.field("parameters"));
     let (Some(list), Some(body)) = (list, function.field("body")) else { return Vec::new() };
-    let mut marks = Vec::new();
+    let mut insertions = Vec::new();
     for parameter in list.children().filter(|it| !it.field("type").is_some_and(is_primitive)) {
         let name = parameter.field("declarator").filter(|it| it.kind() == "identifier");
         let Some(symbol) = name.and_then(|name| names.at(name.span().start)) else { continue };
@@ -135,15 +138,16 @@ fn parameters_of(function: Node, names: &Names, casts: &[Cast]) -> Vec<Mark> {
         });
         if may_be_cast && casts.iter().any(|cast| !cast.is_to_bytes()) {
             let name = symbol.name;
-            let mark = format!("__reduce::passed<decltype({name})>({name});");
-            marks.push(at(body.span().start + 1, mark));
+            let call = format!("__reduce::passed<decltype({name})>({name});");
+            insertions.push(at(body.span().start + 1, call));
         }
     }
-    marks
+    insertions
 }
 
-/// The interpreter lets nothing write a `__constant__`.
-fn constant_table(declaration: Node) -> Option<Mark> {
+/// Moves a `const` `__device__` variable to `__constant__` memory, where the interpreter reports any
+/// write.
+fn constant_table(declaration: Node) -> Option<Insertion> {
     let is_data = |declarator: Node| {
         let inner =
             declarator.field("declarator").filter(|_| declarator.kind() == "init_declarator");
@@ -151,12 +155,12 @@ fn constant_table(declaration: Node) -> Option<Mark> {
             matches!(it.kind(), "identifier" | "array_declarator") && !it.has_word("*")
         })
     };
-    let is_one = declaration.field("type").is_some_and(is_primitive)
+    let qualifies = declaration.field("type").is_some_and(is_primitive)
         && declaration.fields("declarator").all(is_data)
         && has_specifier(declaration, &["const", "constexpr"])
         && !has_specifier(declaration, &["__constant__", "__managed__", "extern"])
         && !declaration.upwards().any(|it| it.kind() == "function_definition");
     let tree = declaration.tree();
-    let space = declaration.span().find(|&at| is_one && tree.word(at) == "__device__")?;
+    let space = declaration.span().find(|&at| qualifies && tree.word(at) == "__device__")?;
     Some((space..space + 1, "__constant__".into()))
 }

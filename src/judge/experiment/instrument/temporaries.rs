@@ -1,20 +1,22 @@
-//! Ends the life of temporaries. An expression whose result may point into one is evaluated in a
-//! lambda, so that they go with its frame.
+//! Instruments the lifetime of temporaries. An expression whose result may point into one is evaluated
+//! in a lambda, so that the temporaries end with the lambda's frame.
 
+use super::device_code::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use super::expressions::is_declared_as;
-use super::{Wrap, has_specifier, is_in_a_constexpr_function, is_run_on_device};
+use super::insert::Wrap;
 use crate::shrink::source::{Names, Node, Role, Sort, Symbol, Tree, declared_name, spell};
 
 pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrap> {
-    let is_fit = |node: &Node| {
-        let is_unfit = |it: Node| matches!(it.kind(), "lambda_expression" | "compound_statement");
+    let can_wrap = |node: &Node| {
+        let prevents_wrapping =
+            |it: Node| matches!(it.kind(), "lambda_expression" | "compound_statement");
         is_run_on_device(*node)
             && !is_in_a_constexpr_function(*node)
-            && !node.descendants().any(is_unfit)
+            && !node.descendants().any(prevents_wrapping)
             && !node.tokens().iter().any(|token| token.text.ends_with("alloca"))
     };
-    let declarators = tree.of_kind("init_declarator").filter(is_fit);
-    let assignments = tree.of_kind("assignment_expression").filter(is_fit);
+    let declarators = tree.of_kind("init_declarator").filter(can_wrap);
+    let assignments = tree.of_kind("assignment_expression").filter(can_wrap);
     let mut wraps = Vec::from_iter(declarators.filter_map(|it| of_declarator(it, names)));
     wraps.extend(assignments.filter_map(|it| of_assignment(it, names)));
     wraps
@@ -27,9 +29,14 @@ fn lambda(around: Node, opening: &str, closing: &str) -> Option<Wrap> {
 fn of_assignment(assignment: Node, names: &Names) -> Option<Wrap> {
     let target = names.at(assignment.field("left")?.span().end - 1)?;
     let value = assignment.field("right")?;
-    let keeps = is_declared_as(target, "pointer_declarator") || gives_a_view(value, names);
+    let keeps_address =
+        is_declared_as(target, "pointer_declarator") || returns_a_view(value, names);
     let is_a_statement = assignment.parent_kind() == "expression_statement";
-    if !(keeps && is_a_statement && assignment.operator() == "=" && lends(value, names)) {
+    if !(keeps_address
+        && is_a_statement
+        && assignment.operator() == "="
+        && may_point_into_temporary(value, names))
+    {
         return None;
     }
     lambda(assignment, "[&] {", "; }()")
@@ -45,18 +52,23 @@ fn of_declarator(declarator: Node, names: &Names) -> Option<Wrap> {
     let is_a_call = is_assigned && value.kind() == "call_expression" && !is_a_cast(value);
     let keeping_the_type = || lambda(value, "[&]() -> decltype(auto) { return", "; }()");
     match declarator.field("declarator")?.kind() {
-        // What a call gives by value lives on with the reference, and does so here too.
+        // A result that is returned by value lives as long as the reference, with or without the
+        // lambda.
         "reference_declarator" if is_a_call && has_operands(value) && !constructs(value, names) => {
             keeping_the_type()
         }
-        "pointer_declarator" if is_assigned && lends(value, names) => {
+        "pointer_declarator" if is_assigned && may_point_into_temporary(value, names) => {
             let name = declared_name(declarator)?.first_word();
             match kind.has_word("auto") {
                 true => lambda(value, "[&] { return", "; }()"),
                 false => lambda(value, &format!("[&]() -> decltype(+{name}) {{ return"), "; }()"),
             }
         }
-        "identifier" if is_a_call && gives_a_view(value, names) && lends(value, names) => {
+        "identifier"
+            if is_a_call
+                && returns_a_view(value, names)
+                && may_point_into_temporary(value, names) =>
+        {
             keeping_the_type()
         }
         // With braces, an aggregate would keep its temporaries alive.
@@ -88,8 +100,9 @@ fn constructs(call: Node, names: &Names) -> bool {
     callee(call, names).is_some_and(|it| it.sort != Sort::Function && it.sort != Sort::Variable)
 }
 
-/// Whether a call in it may be handed the address of a temporary, or gives one whose part is taken.
-fn lends(value: Node, names: &Names) -> bool {
+/// Whether a call in `value` may receive the address of a temporary, or returns one whose member is
+/// accessed.
+fn may_point_into_temporary(value: Node, names: &Names) -> bool {
     let takes_a_reference = |(_, declaration): &(usize, Node)| {
         let list = declaration.descendants().find(|it| it.kind() == "parameter_list");
         list.is_some_and(|list| list.has_word("&") || list.has_word("&&"))
@@ -104,10 +117,10 @@ fn lends(value: Node, names: &Names) -> bool {
     })
 }
 
-/// Whether it is a call whose result is a struct that holds an address.
-fn gives_a_view(call: Node, names: &Names) -> bool {
+/// Whether `call` returns a view: a struct that holds an address.
+fn returns_a_view(call: Node, names: &Names) -> bool {
     let Some(callee) = callee(call, names) else { return false };
-    // One that is built in place may point to itself, and must not be moved.
+    // An object that is constructed in place may point to itself, and must not be moved.
     if callee.sort == Sort::Class {
         return has_member(callee, "reference_declarator");
     }

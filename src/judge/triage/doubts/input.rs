@@ -1,9 +1,9 @@
-//! The doubts of the user's original. The search may write one away and keep its effect, so each is
-//! settled on the original itself.
+//! Resolves the doubts of the user's original. The search may have removed a doubtful construct and
+//! kept its effect, so each doubt is tested on the original itself.
 
-use super::{clearing, of_the_source, right_build};
+use super::{clearing_check, needs_right_build, of_the_source, right_build};
 use crate::judge::experiment::{Comparison, Doubt, Effect, EvidenceGap, Stage};
-use crate::judge::triage::experiments::Trial;
+use crate::judge::triage::tester::BuildTester;
 use crate::judge::triage::{Cures, Request};
 use crate::shrink::case::Case;
 use crate::shrink::source::same_text;
@@ -11,14 +11,14 @@ use crate::toolchain::answer::{Answer, optional};
 
 #[derive(Default)]
 pub struct InputDoubts {
-    /// One that may be why the original fails, with its line.
-    pub standing: Option<(Doubt, Option<u32>)>,
-    /// Those that no experiment can settle, and that the fault does without.
+    /// A doubt that may explain why the original fails, with its line.
+    pub possible_cause: Option<(Doubt, Option<u32>)>,
+    /// The doubts that no experiment can resolve, but that the reduced case shows the fault without.
     untested: Vec<Doubt>,
 }
 
 impl InputDoubts {
-    /// To follow the reason for a verdict.
+    /// A sentence to append to the verdict's explanation. It is empty if every doubt was tested.
     pub fn caveat(&self) -> String {
         let mut names = Vec::from_iter(self.untested.iter().map(|doubt| doubt.name()));
         names.dedup();
@@ -31,21 +31,23 @@ impl InputDoubts {
     }
 }
 
-/// `case` is the result, which has no doubt left.
+/// `case` is the reduced case, which has no doubt left, and `of_result` is the comparison used for it.
 pub fn of_the_input(
     request: &Request,
-    settled: &Comparison,
+    of_result: &Comparison,
     case: &Case,
     stage: Stage,
-    cures: &Cures,
+    triggers: &Cures,
 ) -> Answer<InputDoubts> {
     let (tools, original, mut found) = (request.tools, request.original, InputDoubts::default());
     if same_text(&case.source.tokens, &original.source.tokens) {
         return Ok(found);
     }
-    let comparison = &for_the_input(settled);
-    let Some(seen) = optional(comparison.sight_fully(tools, original))? else { return Ok(found) };
-    let Some(checked) = &seen.checked else {
+    let comparison = &for_the_input(of_result);
+    let Some(observation) = optional(comparison.sight_fully(tools, original))? else {
+        return Ok(found);
+    };
+    let Some(checked) = &observation.checked else {
         found.untested.push(EvidenceGap::Unchecked.into());
         return Ok(found);
     };
@@ -60,35 +62,39 @@ pub fn of_the_input(
         if doubt.breaks_restrict() {
             continue;
         }
-        if clearing(tools, comparison, (original, &seen), doubt)?.is_some() {
+        if clearing_check(tools, comparison, (original, &observation), doubt)?.is_some() {
             continue;
         }
-        let stands = match comparison.rewrite(tools, original, &seen, doubt)? {
+        let may_be_the_cause = match comparison.rewrite(tools, original, &observation, doubt)? {
             Some(Effect::Survives(_)) => continue,
             Some(Effect::Goes(_)) => true,
-            None if comparison.survives_hiding(tools, original, &seen, doubt)?.is_some() => true,
-            // What is left of its lines may still do the same harm, in a form that no check knows.
-            None => doubt.is_undefined() && sites.iter().any(|site| cures.lines.contains(site)),
+            None if comparison
+                .remains_with_hidden_values(tools, original, &observation, doubt)?
+                .is_some() =>
+            {
+                true
+            }
+            // What remains of those lines may still do the same harm, in a form that no check detects.
+            None => doubt.is_undefined() && sites.iter().any(|site| triggers.lines.contains(site)),
         };
-        if stands {
-            found.standing = Some((open, sites.last().map(|site| site.line)));
+        if may_be_the_cause {
+            found.possible_cause = Some((open, sites.last().map(|site| site.line)));
             return Ok(found);
         }
         found.untested.push(open);
     }
-    let trial = Trial::new(tools, comparison, &seen);
-    if stage == Stage::Ptx
-        && original.language.has_front_end()
-        && right_build(&trial, comparison, (original, &seen))?.is_none()
+    let tester = BuildTester::new(tools, comparison, &observation);
+    if needs_right_build(original, stage)
+        && right_build(&tester, comparison, (original, &observation))?.is_none()
     {
-        found.standing = Some((EvidenceGap::NoRightBuild.into(), None));
+        found.possible_cause = Some((EvidenceGap::NoRightBuild.into(), None));
     }
     Ok(found)
 }
 
-/// The result may need no strict floats where the input does.
-fn for_the_input(settled: &Comparison) -> Comparison {
-    let mut comparison = settled.clone();
+/// Turns strict floats back on, since the input may need them where the reduced case does not.
+fn for_the_input(of_result: &Comparison) -> Comparison {
+    let mut comparison = of_result.clone();
     let Comparison { good, bad, validator, control, tolerance } = &mut comparison;
     for build in [good, bad, &mut validator.build].into_iter().chain(control) {
         build.strict_floats |= !tolerance.is_given();

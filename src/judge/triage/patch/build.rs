@@ -1,5 +1,5 @@
-//! Compiles the user's own files with a patch, and leaves them as they are. The compiler reads a
-//! mirror of the file system, in which the changed files are copies and all others are links.
+//! Compiles the user's own files with a patch, without modifying them. The compiler reads a mirror of
+//! the file system, in which the changed files are copies and all others are symbolic links.
 
 use super::ChangedFile;
 use crate::judge::experiment::Build;
@@ -13,9 +13,10 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
-/// For the host and the device. A source that was never meant for the host needs only the latter.
+/// Whether the changed files compile for the host and the device. If the unchanged ones do not compile
+/// for the host either, the device is enough.
 pub fn compiles(
     tools: &Tools,
     build: &Build,
@@ -49,7 +50,7 @@ impl Mirror {
         for folder in &folders {
             std::fs::create_dir_all(mirror.of(folder))?;
         }
-        // Before any link exists, through which a write could reach the user's file.
+        // Write these before any link exists, through which a write could reach the user's file.
         for file in changed {
             std::fs::write(mirror.of(&file.path), &file.after)?;
         }
@@ -96,9 +97,9 @@ impl Mirror {
             }
             nvcc.arg(flag.word());
         }
-        // The changed case has been through code generation, which can take minutes when it optimises.
+        // Skip code generation, which can take minutes. The changed case has already been through it.
         nvcc.args((build.toolkit.release() >= (12, 8)).then_some("-fdevice-syntax-only"));
         nvcc.arg(build.arch.flag()).args([phase, "unit.cu"]);
-        Ok(process::run(&mut nvcc, LIMIT)?.succeeded())
+        Ok(process::run(&mut nvcc, TIMEOUT)?.succeeded())
     }
 }

@@ -1,5 +1,5 @@
-//! The same launches with twice the warps or twice the blocks. A barrier that is too weak, or that
-//! only some threads reach, can be right by accident in a small launch.
+//! Enlarges a case's launches to twice the warps or twice the blocks, to test a fix. A barrier that is
+//! too weak, or that only some threads reach, can be right by accident in a small launch.
 
 use super::{Search, has_finished};
 use crate::findings::{Finding, Kind};
@@ -11,24 +11,24 @@ use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 
 pub const WARP: u64 = 32;
-const MOST_THREADS: u64 = 1024;
-const MOST_BYTES_TO_DOUBLE: usize = 16 << 20;
-/// A longer launch has many warps and blocks as it is.
-const MOST_STEPS: u64 = 1 << 26;
-/// What a race can lead to once the read comes first.
+const MAX_THREADS: u64 = 1024;
+const MAX_BYTES_TO_DOUBLE: usize = 16 << 20;
+/// A longer launch is not enlarged, since it already has many warps and blocks.
+const MAX_STEPS: u64 = 1 << 26;
+/// The findings that a race can cause when its read happens before its write.
 const SYMPTOMS: [Kind; 3] =
     [Kind::Uninitialised, Kind::IndeterminateValue, Kind::ScheduleDependent];
 
-pub struct Wider {
+pub struct LargerLaunch {
     pub setup: Setup,
-    /// Its run before any change, if that shows that the kernel allows it: it ends, and has no
-    /// error but those of the original launch and their symptoms.
+    /// The launch's run before any fix, if that shows it to be valid for the kernel: it finishes, with
+    /// no errors but those of the original launch and their symptoms.
     pub before: Option<CheckedRun>,
 }
 
-pub fn launches(search: &Search) -> Result<Vec<Wider>> {
+pub fn launches(search: &Search) -> Result<Vec<LargerLaunch>> {
     let Search { tools, validator, original: (case, _), before, .. } = *search;
-    if !has_finished(before) || before.run.steps > MOST_STEPS {
+    if !has_finished(before) || before.run.steps > MAX_STEPS {
         return Ok(Vec::new());
     }
     let is_expected = |finding: &Finding| {
@@ -38,11 +38,11 @@ pub fn launches(search: &Search) -> Result<Vec<Wider>> {
             || before.run.findings.iter().any(is_same)
     };
     let launch = |setup| {
-        let wide = Case { setup, ..case.clone() };
-        let checked = optional(validator.glance(tools, Compiler::Nvcc, &wide, budget(search)))?;
+        let enlarged = Case { setup, ..case.clone() };
+        let checked = optional(validator.glance(tools, Compiler::Nvcc, &enlarged, budget(search)))?;
         let checked =
             checked.filter(|it| has_finished(it) && it.run.findings.iter().all(is_expected));
-        Ok(Wider { setup: wide.setup, before: checked })
+        Ok(LargerLaunch { setup: enlarged.setup, before: checked })
     };
     setups(&case.setup, &before.built).into_iter().map(launch).collect()
 }
@@ -62,7 +62,7 @@ fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
         let bound = module.functions.get(&planned.entry[..]).and_then(|it| it.most_threads);
         // A block of less than a warp has to grow further.
         let factor = (2 * WARP).div_ceil(threads(launch).max(1)).max(2);
-        if threads(launch) * factor <= bound.unwrap_or(MOST_THREADS) {
+        if threads(launch) * factor <= bound.unwrap_or(MAX_THREADS) {
             *outermost(&mut launch.block) *= factor as u32;
             launch.shared_bytes = launch.shared_bytes.saturating_mul(factor as u32);
         }
@@ -70,19 +70,19 @@ fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
     for launch in &mut more_blocks.launches {
         launch.grid[0] = launch.grid[0].saturating_mul(2);
     }
-    let wider = [more_warps, more_blocks].into_iter().filter(|it| it.launches != setup.launches);
-    wider.map(with_longer_buffers).collect()
+    let larger = [more_warps, more_blocks].into_iter().filter(|it| it.launches != setup.launches);
+    larger.map(with_longer_buffers).collect()
 }
 
 fn outermost(sides: &mut [u32; 3]) -> &mut u32 {
     &mut sides[sides.iter().rposition(|&side| side > 1).unwrap_or(0)]
 }
 
-/// Each buffer of plain data holds its contents twice.
+/// Doubles each buffer of plain data by repeating its contents.
 fn with_longer_buffers(mut setup: Setup) -> Setup {
     for buffer in setup.buffers.values_mut() {
         let size = buffer.size();
-        if buffer.is_variable || !buffer.links.is_empty() || size > MOST_BYTES_TO_DOUBLE {
+        if buffer.is_variable || !buffer.links.is_empty() || size > MAX_BYTES_TO_DOUBLE {
             continue;
         }
         buffer.fill = Fill::Data(Data::new(buffer.bytes().repeat(2)));

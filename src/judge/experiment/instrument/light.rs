@@ -1,14 +1,12 @@
-//! The marks that cost a run little: how locals are aligned and how long they live, the ranges of
-//! each `memcpy`, and what the compiler is told to assume.
+//! The instrumentation that adds little to a run, and that every case gets: the alignment and lifetime
+//! of locals, the ranges of each `memcpy`, and what the compiler is told to assume.
 
-use super::casts::{Cast, is_primitive};
-use super::instrument::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
-use crate::shrink::source::{Class, Node, Role, Span, Tree, declared_name};
+use super::device_code::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
+use super::insert::Insertion;
+use crate::judge::experiment::casts::{Cast, is_primitive};
+use crate::shrink::source::{Class, Node, Role, Tree, declared_name};
 
-/// Text in the place of some tokens, or before a token if there are none.
-pub type Mark = (Span, String);
-
-const CALLS: [(&str, &str); 5] = [
+const REPLACED_CALLS: [(&str, &str); 5] = [
     ("memcpy", "copy"),
     ("__builtin_memcpy", "copy"),
     ("__builtin_assume", "assume"),
@@ -26,9 +24,9 @@ pub struct Local<'a> {
 
 pub fn locals<'a>(tree: &'a Tree) -> impl Iterator<Item = Local<'a>> {
     let is_automatic = |declaration: &Node| {
-        let elsewhere = ["static", "extern", "__shared__", "constexpr", "register"];
+        let not_automatic = ["static", "extern", "__shared__", "constexpr", "register"];
         declaration.parent_kind() == "compound_statement"
-            && !has_specifier(*declaration, &elsewhere)
+            && !has_specifier(*declaration, &not_automatic)
             && is_run_on_device(*declaration)
             && !is_in_a_constexpr_function(*declaration)
     };
@@ -58,8 +56,8 @@ impl Local<'_> {
     }
 }
 
-pub fn all_in(tree: &Tree) -> Vec<Mark> {
-    let mut marks = Vec::from_iter((0..tree.tokens.len()).filter_map(|at| call(tree, at)));
+pub fn all_in(tree: &Tree) -> Vec<Insertion> {
+    let mut insertions = Vec::from_iter((0..tree.tokens.len()).filter_map(|at| call(tree, at)));
     let casts: Vec<_> = Cast::all_in(tree).filter(|cast| !cast.is_to_bytes()).collect();
     let after = |token: usize, text: String| (token + 1..token + 1, text);
     for local in locals(tree) {
@@ -67,22 +65,22 @@ pub fn all_in(tree: &Tree) -> Vec<Mark> {
         let Some(block) = local.declaration.parent() else { continue };
         let scope = end..block.span().end;
         if !casts.is_empty() && (local.is_array || !local.is_primitive()) {
-            marks.push(after(end, format!("__reduce::aligned({name}, __alignof__({name}));")));
+            insertions.push(after(end, format!("__reduce::aligned({name}, __alignof__({name}));")));
             let operands = casts.iter().map(|cast| cast.operand.span());
             let names =
                 operands.filter_map(|mut it| it.find(|&at| tree.tokens[at].class == Class::Name));
             let own = names.filter(|at| {
                 scope.contains(at) && tree.word(*at) == name && !"(:<".contains(tree.word(at + 1))
             });
-            marks.extend(own.map(|at| unfolded(tree, at)));
+            insertions.extend(own.map(|at| unfolded(tree, at)));
         }
-        // An unoptimised build keeps a local's value past its scope, and into the next round.
+        // An unoptimised build keeps a local's value after its scope ends, and into the next iteration.
         let forget = format!("__reduce::forget({name});");
         if local.is_primitive()
             && !local.has_initialiser()
             && block.upwards().any(|it| it.is(Role::Loop))
         {
-            marks.push(after(end, forget.clone()));
+            insertions.push(after(end, forget.clone()));
         }
         let escapes = |at: usize| {
             let is_taken = tree.word_before(at) == "&" && "=(,".contains(tree.word_before(at - 1));
@@ -96,19 +94,20 @@ pub fn all_in(tree: &Tree) -> Vec<Mark> {
             && is_inner
             && scope.clone().any(|at| tree.word(at) == name && escapes(at))
         {
-            marks.push(after(scope.end - 2, forget));
+            insertions.push(after(scope.end - 2, forget));
         }
     }
-    marks
+    insertions
 }
 
-/// In the place of a local's name, so that the compiler does not fold its accesses into the frame.
-pub fn unfolded(tree: &Tree, name: usize) -> Mark {
+/// Replaces a local's name by a call, so that the compiler does not fold its accesses into frame
+/// offsets.
+pub fn unfolded(tree: &Tree, name: usize) -> Insertion {
     (name..name + 1, format!("__reduce::same({})", tree.word(name)))
 }
 
-fn call(tree: &Tree, at: usize) -> Option<Mark> {
-    let (_, mark) = CALLS.iter().find(|(name, _)| *name == tree.word(at))?;
+fn call(tree: &Tree, at: usize) -> Option<Insertion> {
+    let (_, replacement) = REPLACED_CALLS.iter().find(|(name, _)| *name == tree.word(at))?;
     let is_the_callee =
         |call: &Node| call.field("function").is_some_and(|it| it.span().end == at + 1);
     let call = tree
@@ -118,7 +117,7 @@ fn call(tree: &Tree, at: usize) -> Option<Mark> {
         .filter(|it| it.kind() == "call_expression")
         .find(is_the_callee)?;
     let callee = call.field("function")?.span();
-    let is_the_librarys =
+    let is_library_function =
         (callee.start..at).all(|at| matches!(tree.word(at), "::" | ":" | "std" | "cuda"));
-    is_the_librarys.then(|| (callee, format!("::__reduce::{mark}")))
+    is_library_function.then(|| (callee, format!("::__reduce::{replacement}")))
 }

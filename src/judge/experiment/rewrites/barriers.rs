@@ -1,7 +1,9 @@
-//! Where a barrier or a wait could go to order two accesses. They often stand in helper functions,
-//! and the statement belongs in a caller. The call graph is by name, so it may have too many edges.
+//! Finds where a barrier or a wait could go to order two accesses. The accesses are often in helper
+//! functions, while the barrier belongs in a caller. Calls are matched by name, so the call graph may
+//! have extra edges.
 
 use crate::findings::Site;
+use crate::judge::experiment::instrument::device_code::has_specifier;
 use crate::shrink::case::Case;
 use crate::shrink::source::{Class, Node, Tree, declared_name};
 use indexmap::IndexSet;
@@ -15,15 +17,16 @@ struct Function<'a> {
     calls: Vec<(usize, &'a str)>,
 }
 
-/// For each set of sites, the first tokens of the statements before which it could go.
+/// For each finding's sites, the first tokens of the statements before which a barrier could go.
 pub fn places_for_ordering(case: &Case, findings: &[&[Site]]) -> Vec<Vec<usize>> {
-    let tree = &case.cpp().parse();
+    let Some(source) = case.as_cpp() else { return Vec::new() };
+    let tree = &source.parse();
     let functions = launched_functions(tree, case);
     findings.iter().map(|sites| places(sites, tree, &functions)).collect()
 }
 
-/// The best place first: in the nearest function that leads to all of `sites`, and there outside
-/// branches and loops, where all threads are likeliest to come.
+/// Ranks the positions. The best is in the nearest function that reaches all of `sites`, outside
+/// branches and loops, where all threads are likeliest to arrive.
 fn places(sites: &[Site], tree: &Tree, functions: &[Function]) -> Vec<usize> {
     let sites = IndexSet::<&Site>::from_iter(sites);
     let routes: Vec<_> = sites.iter().map(|site| routes_to(site, tree, functions)).collect();
@@ -33,7 +36,7 @@ fn places(sites: &[Site], tree: &Tree, functions: &[Function]) -> Vec<usize> {
         let distance = here.iter().map(|route| route.distance).max().unwrap_or(usize::MAX);
         let mut tokens: Vec<_> = here.iter().flat_map(|route| route.tokens.clone()).collect();
         // Operators, constructors and lambdas are not called by name, so no route leads to them.
-        if here.len() < sites.len() && has_specifier(function.node, "__global__") {
+        if here.len() < sites.len() && has_specifier(function.node, &["__global__"]) {
             let statements = function.node.descendants().filter(is_in_a_block);
             tokens.extend(statements.map(|statement| statement.span().start));
         }
@@ -54,23 +57,17 @@ fn is_in_a_block(node: &Node) -> bool {
     node.parent_kind() == "compound_statement"
 }
 
-fn has_specifier(function: Node, word: &str) -> bool {
-    let body = function.field("body").map_or(function.span().end, |body| body.span().start);
-    (function.span().start..body).any(|at| function.tree().word(at) == word)
-}
-
-/// Whether a barrier may stand here. A lambda with no specifier takes that of its function.
+/// Whether a barrier is allowed at this statement. A lambda with no execution space takes that of its
+/// function.
 fn is_device_only(statement: Node) -> bool {
-    let is_device = |it: Node| has_specifier(it, "__device__") || has_specifier(it, "__global__");
+    let is_device = |it: Node| has_specifier(it, &["__device__", "__global__"]);
     let function = statement.upwards().find(|it| {
         it.kind() == "function_definition" || (it.kind() == "lambda_expression" && is_device(*it))
     });
-    function.is_some_and(|it| {
-        is_device(it) && !has_specifier(it, "__host__") && !has_specifier(it, "constexpr")
-    })
+    function.is_some_and(|it| is_device(it) && !has_specifier(it, &["__host__", "constexpr"]))
 }
 
-/// All functions but the kernels that the case does not launch.
+/// All functions, except the kernels that the case does not launch.
 fn launched_functions<'a>(tree: &'a Tree, case: &Case) -> Vec<Function<'a>> {
     let function = |node: Node<'a>| {
         let name = declared_name(node.field("declarator")?)?.first_word();
@@ -81,24 +78,24 @@ fn launched_functions<'a>(tree: &'a Tree, case: &Case) -> Vec<Function<'a>> {
         Some(Function { node, name, calls: calls.map(|at| (at, tree.word(at))).collect() })
     };
     let is_launched = |it: &Function| {
-        !has_specifier(it.node, "__global__")
+        !has_specifier(it.node, &["__global__"])
             || case.setup.launches.iter().any(|launch| launch.kernel.contains(it.name))
     };
     tree.of_kind("function_definition").filter_map(function).filter(is_launched).collect()
 }
 
-/// How a function leads to a site.
+/// How a function reaches a site.
 struct Route {
-    /// The fewest calls that it takes.
+    /// The length of the shortest chain of calls.
     distance: usize,
     /// The site's own tokens, and the calls that lead there.
     tokens: Vec<usize>,
 }
 
-/// By index in `functions`.
+/// The routes to `site`, keyed by index in `functions`.
 fn routes_to(site: &Site, tree: &Tree, functions: &[Function]) -> FxHashMap<usize, Route> {
     let mut routes = FxHashMap::default();
-    let is_there = |&at: &usize| super::is_at(tree, at, std::slice::from_ref(site));
+    let is_there = |&at: &usize| tree.tokens.get(at).is_some_and(|token| token.is_at(site));
     let (mut known, mut callees) = (FxHashSet::default(), FxHashSet::default());
     for distance in 0.. {
         let mut callers = FxHashSet::default();

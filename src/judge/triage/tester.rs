@@ -1,4 +1,4 @@
-//! Tables of experiments, and the builds that fill them.
+//! Tests builds against the right answer, and makes the report's tables of flags and architectures.
 
 use super::{Cell, Row, Table};
 use crate::emulator::sass;
@@ -12,10 +12,10 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 pub const NO_GPU: &str = "they need a GPU";
-/// So that a fault that comes and goes is not taken for cured.
+/// A GPU repeats each run, so that an intermittent fault is not mistaken for a fixed one.
 const GPU_RUNS: u32 = 20;
 
-/// An experiment that cannot be run says why, and does not end the triage.
+/// Turns an experiment that cannot be run into a cell that says why, so that triage continues.
 pub fn or_not_run(experiment: Answer<Cell>) -> Result<Cell> {
     let why = match experiment {
         Ok(cell) => return Ok(cell),
@@ -33,19 +33,19 @@ pub fn or_not_run(experiment: Answer<Cell>) -> Result<Cell> {
     Ok(Cell::NotRun(why.lines().next().unwrap_or_default().to_owned()))
 }
 
-/// Runs builds of one case, or of cases that should mean the same, against its right answer.
-pub struct Trial<'a> {
+/// Compares builds of a case, or of cases that should mean the same, with its right answer.
+pub struct BuildTester<'a> {
     pub tools: &'a Tools,
     pub reference: &'a Reference,
     pub budget: u64,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(tools: &'a Tools, comparison: &Comparison, seen: &'a Observation) -> Self {
+impl<'a> BuildTester<'a> {
+    pub fn new(tools: &'a Tools, comparison: &Comparison, observation: &'a Observation) -> Self {
         Self {
             tools,
-            reference: &seen.reference,
-            budget: seen
+            reference: &observation.reference,
+            budget: observation
                 .checked
                 .as_ref()
                 .map_or(comparison.first_budget(), |checked| checked.budget()),
@@ -88,7 +88,11 @@ impl<'a> Trial<'a> {
         };
         Ok(Table::new(
             "Flags",
-            FLAGS.par_iter().filter(|flag| bears_on(flag, case)).map(row).collect::<Result<_>>()?,
+            FLAGS
+                .par_iter()
+                .filter(|flag| case.language.is_affected_by(flag))
+                .map(row)
+                .collect::<Result<_>>()?,
         ))
     }
 
@@ -139,7 +143,8 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// In the order in which they are worth trying as a workaround, the mildest first.
+/// The flags to try, with the least invasive workaround first. The empty flag stands for the build as
+/// given.
 pub const FLAGS: [&str; 13] = [
     "",
     "-Xptxas=-O3",
@@ -158,8 +163,4 @@ pub const FLAGS: [&str; 13] = [
 
 pub fn is_for_ptxas(flag: &str) -> bool {
     flag.starts_with("-Xptxas") || flag.starts_with("-maxrregcount")
-}
-
-pub fn bears_on(flag: &str, case: &Case) -> bool {
-    case.language.has_front_end() || !(flag.starts_with("-Xcicc") || flag == "-G")
 }

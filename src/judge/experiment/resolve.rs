@@ -1,4 +1,4 @@
-//! Settles doubts by experiment: a doubtful line is rewritten, and the fault survives that or goes.
+//! Resolves doubts by experiment: rewrites the doubtful lines, and sees whether the fault remains.
 
 use super::{
     Change, CheckedRun, Comparison, Doubts, FIRST_RUNS, Observation, SourceDoubt, Validator,
@@ -10,18 +10,19 @@ use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 
-/// Rewrites of one doubt. Each costs up to three builds.
-const MOST_TRIED: usize = 6;
+/// The most rewrites to try for one doubt. Each costs up to three builds.
+const MAX_REWRITES: usize = 6;
 
-/// What became of the fault once a doubt was written away.
+/// What happened to the fault when a rewrite removed a doubt.
 pub enum Effect {
     Survives(Case),
     Goes(Change),
 }
 
 impl Validator {
-    /// The full examination of a changed case, unless it does not build or gains a doubt.
-    fn vet(
+    /// Checks a rewritten case, with instrumentation. Returns `None` if it does not build, does not
+    /// finish or gains a doubt.
+    fn check_rewritten(
         &self,
         tools: &Tools,
         changed: &Case,
@@ -35,54 +36,63 @@ impl Validator {
             }
             Ok(checked)
         };
-        let is_sound = |checked: &CheckedRun| {
+        let is_valid = |checked: &CheckedRun| {
             matches!(checked.run.outcome, Outcome::Finished { .. })
                 && checked.doubts.gained_over(allowed).is_none()
         };
-        Ok(optional(examine())?.filter(is_sound))
+        Ok(optional(examine())?.filter(is_valid))
     }
 }
 
 impl Comparison {
-    /// A first look, with the instrumented build's checks.
+    /// Like `observe`, with the checks of the instrumented build too.
     pub fn sight_fully(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
-        let mut seen = self.sight_ahead(tools, case)?;
-        if let Some(checked) = &mut seen.checked {
+        let mut observation = self.sight_ahead(tools, case)?;
+        if let Some(checked) = &mut observation.checked {
             self.validator.run_instrumented(tools, Compiler::Nvcc, case, checked)?;
         }
-        Ok(seen)
+        Ok(observation)
     }
 
     /// The doubts of a changed case, if it is as valid as before and its right answer is the same.
-    pub fn means_the_same(
+    pub fn doubts_if_equivalent(
         &self,
         tools: &Tools,
         changed: &Case,
-        seen: &Observation,
+        observation: &Observation,
     ) -> Result<Option<Doubts>> {
-        let Some(before) = &seen.checked else { return Ok(Some(Doubts::default())) };
-        let Some(reference) = seen.reference.in_the_interpreter(before) else { return Ok(None) };
-        let after = self.validator.vet(tools, changed, &before.doubts, before.budget())?;
+        let Some(before) = &observation.checked else { return Ok(Some(Doubts::default())) };
+        let Some(reference) = observation.reference.in_the_interpreter(before) else {
+            return Ok(None);
+        };
+        let after =
+            self.validator.check_rewritten(tools, changed, &before.doubts, before.budget())?;
         let is_same = |checked: &CheckedRun| {
             reference.difference(&changed.setup, &checked.run.outcome).is_none()
         };
         Ok(after.filter(is_same).map(|checked| checked.doubts))
     }
 
-    /// `None` if no rewrite is known that removes the doubt and keeps the meaning.
+    /// Tries the rewrites for `doubt`. Returns `None` if no known rewrite removes it and keeps the
+    /// meaning.
     pub fn rewrite(
         &self,
         tools: &Tools,
         case: &Case,
-        seen: &Observation,
+        observation: &Observation,
         doubt: SourceDoubt,
     ) -> Result<Option<Effect>> {
-        let Some(checked) = &seen.checked else { return Ok(None) };
-        let mut cure = None;
-        let changes = rewrites::beyond_doubt(case.cpp(), doubt, checked.doubts.sites(doubt));
-        for change in changes.into_iter().take(MOST_TRIED) {
+        let (Some(checked), Some(source)) = (&observation.checked, case.as_cpp()) else {
+            return Ok(None);
+        };
+        let mut fix = None;
+        let changes = rewrites::for_doubt(source, doubt, checked.doubts.sites(doubt));
+        for change in changes.into_iter().take(MAX_REWRITES) {
             let changed = change.applied(case);
-            if self.means_the_same(tools, &changed, seen)?.is_none_or(|left| left.has(doubt)) {
+            if self
+                .doubts_if_equivalent(tools, &changed, observation)?
+                .is_none_or(|doubts| doubts.has(doubt))
+            {
                 continue;
             }
             let run = self.bad.compile(tools, Compiler::Nvcc, &changed).and_then(|built| {
@@ -90,18 +100,18 @@ impl Comparison {
                     tools,
                     &self.bad,
                     (&changed, &built),
-                    &seen.reference,
+                    &observation.reference,
                     (checked.budget(), FIRST_RUNS),
                 )
             });
             match optional(run)? {
-                Some(Some(difference)) if difference.is_like(&seen.difference) => {
+                Some(Some(difference)) if difference.is_like(&observation.difference) => {
                     return Ok(Some(Effect::Survives(changed)));
                 }
-                Some(None) => cure = cure.or(Some(Effect::Goes(change))),
+                Some(None) => fix = fix.or(Some(Effect::Goes(change))),
                 _ => {}
             }
         }
-        Ok(cure)
+        Ok(fix)
     }
 }

@@ -1,13 +1,14 @@
-//! For each doubt, the ways to write its lines so that they are beyond doubt, the mildest first.
-//! They are only proposals: `settle` finds out which hold.
+//! Proposes rewrites that would remove each kind of doubt, the least invasive first. `resolve` tests
+//! which of them keep the meaning.
 
-mod places;
+mod barriers;
 
-pub use places::places_for_ordering;
+pub use barriers::places_for_ordering;
 
 use super::casts::{Cast, is_primitive};
-use super::suspects::{self, TRUSTED_ATTRIBUTES};
-use super::{Change, SourceDoubt, object_marks};
+use super::instrument::light;
+use super::static_doubts::{self, TRUSTED_ATTRIBUTES};
+use super::{Change, SourceDoubt};
 use crate::findings::{Kind, Site};
 use crate::shrink::source::{
     Directive, Names, Node, Source, Span, Tree, closing, declared_name, spell,
@@ -19,9 +20,9 @@ type Edits = Vec<(Span, String)>;
 
 pub const SYNCWARP: &str = "__syncwarp();";
 pub const SYNCTHREADS: &str = "__syncthreads();";
-const MOST_ALIGNED_ALONE: usize = 5;
+const MAX_ALIGNED_SINGLY: usize = 5;
 const AWAIT_COPIES: &str = r#"asm volatile("cp.async.wait_all;" ::: "memory");"#;
-/// Each with what tells that the source has such work.
+/// Waits for bulk operations, each with the text whose presence shows that the source needs it.
 const AWAIT_BULK: [(&str, &str); 2] = [
     ("bulk.commit_group", r#"asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");"#),
     ("wgmma.commit_group", r#"asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");"#),
@@ -30,8 +31,8 @@ const PROXY_FENCE: &str = r#"asm volatile("fence.proxy.async;" ::: "memory");"#;
 const LOAD: &str = "template <class T> __device__ T load_as(const void* from, long at) { T value; memcpy(&value, (const char*)from + at * sizeof value, sizeof value); return value; }";
 const STORE: &str = "template <class T> __device__ void store_as(void* to, long at, T value) { memcpy((char*)to + at * sizeof value, &value, sizeof value); }";
 
-/// The statements of device code that may order the accesses of such a finding. Those of an earlier
-/// list change less, and so do the earlier ones within a list.
+/// The device statements that may order the accesses of this kind of finding. Earlier lists are less
+/// invasive, and so are the earlier statements within a list.
 pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
     let list = |statements: &[&str]| statements.iter().map(|it| it.to_string()).collect();
     match kind {
@@ -40,8 +41,9 @@ pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
         Kind::MissingSyncwarp => vec![list(&[SYNCWARP])],
         Kind::MissingProxyFence | Kind::MissingProxyFenceOnReuse => vec![list(&[PROXY_FENCE])],
         Kind::UnawaitedCopy => {
-            let mentions = |sign: &str| source.tokens.iter().any(|it| it.text.contains(sign));
-            let bulk = AWAIT_BULK.iter().filter(|(sign, _)| mentions(sign)).map(|(_, wait)| *wait);
+            let mentions = |marker: &str| source.tokens.iter().any(|it| it.text.contains(marker));
+            let bulk =
+                AWAIT_BULK.iter().filter(|(marker, _)| mentions(marker)).map(|(_, wait)| *wait);
             let has_pipeline = mentions("__pipeline_commit");
             let wait = if has_pipeline { "__pipeline_wait_prior(0);" } else { AWAIT_COPIES };
             let waits: Vec<_> = bulk.chain([wait]).collect();
@@ -52,26 +54,26 @@ pub fn ordering_statements(source: &Source, kind: Kind) -> Vec<Vec<String>> {
     }
 }
 
-pub fn beyond_doubt(source: &Source, doubt: SourceDoubt, sites: &[Site]) -> Vec<Change> {
+pub fn for_doubt(source: &Source, doubt: SourceDoubt, sites: &[Site]) -> Vec<Change> {
     let tree = &source.parse();
-    // Which of two racing accesses ran first is the schedule's doing, so the source's order counts.
+    // Which of two racing accesses ran first depends on the schedule, so use the order in the source.
     let mut accesses = Vec::from_iter(sites.last());
     if matches!(doubt, SourceDoubt::Finding(Kind::SharedRace | Kind::GlobalRace)) {
         accesses = sites.iter().collect();
         accesses.sort_by_key(|site| std::cmp::Reverse(site.line));
     }
-    let waits = |statements: &[&str]| waits(tree, &accesses, statements);
+    let insertions = |statements: &[&str]| insertions(tree, &accesses, statements);
     if let SourceDoubt::Finding(kind) = doubt {
         let statements = ordering_statements(source, kind).concat();
         if !statements.is_empty() {
-            return waits(&Vec::from_iter(statements.iter().map(String::as_str)));
+            return insertions(&Vec::from_iter(statements.iter().map(String::as_str)));
         }
     }
-    let ways = match doubt {
+    let changes = match doubt {
         SourceDoubt::Finding(Kind::UnawaitedLaunch) => {
-            return waits(&["cudaGridDependencySynchronize();"]);
+            return insertions(&["cudaGridDependencySynchronize();"]);
         }
-        SourceDoubt::Finding(Kind::StreamRace) => return waits(&["cudaDeviceSynchronize();"]),
+        SourceDoubt::Finding(Kind::StreamRace) => return insertions(&["cudaDeviceSynchronize();"]),
         SourceDoubt::Finding(Kind::Misaligned | Kind::UnderAligned) => {
             return alignments(tree, sites);
         }
@@ -101,7 +103,7 @@ pub fn beyond_doubt(source: &Source, doubt: SourceDoubt, sites: &[Site]) -> Vec<
         }
         _ => Vec::new(),
     };
-    ways.into_iter().flatten().collect()
+    changes.into_iter().flatten().collect()
 }
 
 fn is_at(tree: &Tree, token: usize, sites: &[Site]) -> bool {
@@ -112,8 +114,9 @@ fn before(token: usize, text: impl Into<String>) -> (Span, String) {
     (token..token, text.into())
 }
 
-/// Each of `statements` before the accesses at `sites`, and then before the statements around those.
-fn waits(tree: &Tree, sites: &[&Site], statements: &[&str]) -> Vec<Change> {
+/// Inserts each of `statements` before the accesses at `sites`, and then before the enclosing
+/// statements.
+fn insertions(tree: &Tree, sites: &[&Site], statements: &[&str]) -> Vec<Change> {
     let place = |site: &Site, outwards: usize| {
         let is_there = |&at: &usize| is_at(tree, at, from_ref(site)) && tree.word(at) != "}";
         let around = tree.owner((0..tree.tokens.len()).rfind(is_there)?).upwards();
@@ -126,7 +129,8 @@ fn waits(tree: &Tree, sites: &[&Site], statements: &[&str]) -> Vec<Change> {
     IndexSet::<usize>::from_iter(places).into_iter().flat_map(at).collect()
 }
 
-/// For each variable that may be the one, the likeliest first, and then for all at once.
+/// Adds `alignas(16)` to each variable that may be misaligned, the likeliest first, and then to all at
+/// once.
 fn alignments(tree: &Tree, sites: &[Site]) -> Vec<Change> {
     let is_object = |it: &Node| {
         let is_data = |declarator: Node| {
@@ -140,20 +144,21 @@ fn alignments(tree: &Tree, sites: &[Site]) -> Vec<Change> {
     let is_mentioned = |name: &str| {
         (0..tree.tokens.len()).any(|at| tree.word(at) == name && is_at(tree, at, sites))
     };
-    let is_used_there = |it: &Node| {
+    let is_used_at_site = |it: &Node| {
         it.fields("declarator").filter_map(declared_name).map(Node::first_word).any(is_mentioned)
     };
-    let has_a_type_there =
+    let has_type_at_site =
         |it: &Node| it.field("type").is_some_and(|it| is_mentioned(it.first_word()));
     let mut all: Vec<_> = tree.of_kind("declaration").filter(is_object).collect();
-    all.sort_by_cached_key(|it| (!is_used_there(it), !is_named(it), !has_a_type_there(it)));
+    all.sort_by_cached_key(|it| (!is_used_at_site(it), !is_named(it), !has_type_at_site(it)));
     let start = |it: &Node| it.span().start;
-    let each = all.iter().take(MOST_ALIGNED_ALONE).map(start);
+    let each = all.iter().take(MAX_ALIGNED_SINGLY).map(start);
     let every = all.iter().map(|it| before(start(it), "alignas(16)"));
     let together = Change::of("add `alignas(16)`", every).filter(|_| all.len() > 1);
     each.map(|at| Change::addition(at..at, "alignas(16)")).chain(together).collect()
 }
 
+/// Makes the arithmetic at `sites` unsigned, so that it wraps.
 fn unsigned(tree: &Tree, sites: &[Site], (unsigned, signed): (&str, &str)) -> Edits {
     let names = Names::new(tree);
     let is_a_number = |operand: Node| {
@@ -184,19 +189,20 @@ fn unsigned(tree: &Tree, sites: &[Site], (unsigned, signed): (&str, &str)) -> Ed
         edits.push(before(right.span().start, format!("({unsigned})(")));
         edits.push(before(right.span().end, closing));
     }
-    // Brackets that open or close at one token become one edit, so that none is taken for a repeat.
+    // Brackets that open or close at the same token become one edit, so that none is dropped as a
+    // duplicate.
     let mut joined = std::collections::BTreeMap::<usize, String>::new();
     edits.into_iter().for_each(|(at, text)| *joined.entry(at.start).or_default() += &text);
     joined.into_iter().map(|(at, text)| before(at, text)).collect()
 }
 
 fn initialisers(tree: &Tree) -> Edits {
-    let bare = object_marks::locals(tree).filter(|local| !local.has_initialiser());
-    bare.map(|local| before(local.declarator.span().end, "{}")).collect()
+    let uninitialised = light::locals(tree).filter(|local| !local.has_initialiser());
+    uninitialised.map(|local| before(local.declarator.span().end, "{}")).collect()
 }
 
 fn declared_assembly(tree: &Tree) -> Option<Change> {
-    let (all, mut edits) = (suspects::undeclared(tree.tokens), Vec::new());
+    let (all, mut edits) = (static_doubts::undeclared(tree.tokens), Vec::new());
     for one in &all {
         let Span { start, end } = one.statement.span;
         if one.lacks_volatile {
@@ -209,9 +215,9 @@ fn declared_assembly(tree: &Tree) -> Option<Change> {
                 at = 1 + if tree.word(at) == "(" { closing(tree.tokens, at)? } else { at };
             }
             let has_others = colons == 3 && !tree.word(end - 2).starts_with(':');
-            let lead =
+            let separator =
                 if has_others { ",".into() } else { " :".repeat(3usize.saturating_sub(colons)) };
-            edits.push(before(end - 1, format!("{lead} \"memory\"")));
+            edits.push(before(end - 1, format!("{separator} \"memory\"")));
         }
     }
     let action =
@@ -238,7 +244,8 @@ fn without_attributes(tree: &Tree) -> Edits {
     (0..tree.tokens.len()).filter_map(attribute).map(|span| (span, String::new())).collect()
 }
 
-/// A parameter that is only ever cast to one type gets that type. Other casts are copied through.
+/// Removes type punning. A parameter that is only ever cast to one type gets that type, and accesses
+/// through other casts use `memcpy`.
 fn without_puns(tree: &Tree) -> Edits {
     let casts: Vec<_> = Cast::all_in(tree).filter(|cast| cast.is_a_pun()).collect();
     let (names, mut edits, mut helpers) = (Names::new(tree), Vec::new(), Vec::new());
@@ -261,7 +268,7 @@ fn without_puns(tree: &Tree) -> Edits {
         {
             edits.push((parameter.span().start..star + 1, spell(cast.target.tokens())));
             edits.push((cast.whole.span().start..cast.operand.span().start, String::new()));
-        } else if let Some((helper, copying)) = copied(tree, *cast) {
+        } else if let Some((helper, copying)) = through_memcpy(tree, *cast) {
             helpers.extend((!helpers.contains(&helper)).then_some(helper));
             edits.extend(copying);
         }
@@ -271,7 +278,7 @@ fn without_puns(tree: &Tree) -> Edits {
     edits
 }
 
-fn copied(tree: &Tree, cast: Cast) -> Option<(&'static str, Edits)> {
+fn through_memcpy(tree: &Tree, cast: Cast) -> Option<(&'static str, Edits)> {
     let (access, index) = cast.dereference()?;
     let target = cast.target.tokens();
     let pointee = target.iter().take(target.iter().rposition(|it| it.text == "*")?);

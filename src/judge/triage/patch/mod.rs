@@ -13,13 +13,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-/// Of a statement that does not begin its line, to tell it from the others there.
-const MOST_QUOTED_TOKENS: usize = 6;
+/// How many tokens to quote of a statement that does not begin its line, to tell it from the others
+/// there.
+const MAX_QUOTED_TOKENS: usize = 6;
 
-/// A case whose tokens know their lines, and the files that those are in.
+/// A case whose tokens have their original line numbers, and the files that they came from.
 pub type Original<'a> = (&'a Case, &'a Origins);
 
-/// Bytes of a file, and what takes their place.
+/// A byte range of a file, and its replacement.
 type Replacement = (Range<usize>, Vec<u8>);
 
 pub struct ChangedFile {
@@ -28,7 +29,7 @@ pub struct ChangedFile {
     pub after: Vec<u8>,
 }
 
-/// `None` unless the change can be written into the user's files, and they then compile.
+/// Returns `None` unless the change can be written into the user's files, and they then compile.
 /// `remark` becomes a comment above each changed line.
 pub fn compiled(
     tools: &Tools,
@@ -37,15 +38,15 @@ pub fn compiled(
     change: &Change,
     remark: Option<&str>,
 ) -> Result<Option<Cure>> {
-    // Without the comment, so that one build serves whatever the verdict turns out to be.
-    let Some(bare) = changed_files(original, change, None) else { return Ok(None) };
-    if !build::compiles(tools, build, original.1, &bare)? {
+    // Compile without the comment, so that the cached build can be reused whatever the verdict is.
+    let Some(uncommented) = changed_files(original, change, None) else { return Ok(None) };
+    if !build::compiles(tools, build, original.1, &uncommented)? {
         return Ok(None);
     }
     Ok(changed_files(original, change, remark).map(|files| cure(original, change, &files)))
 }
 
-/// For a change whose `files` the caller has built.
+/// Describes a change whose `files` the caller has already compiled.
 pub fn cure(original: Original, change: &Change, files: &[ChangedFile]) -> Cure {
     let (action, advice) = (change.action.clone(), advice(original, change));
     Cure { action, advice, patch: diff(files), may_only_hide: false }
@@ -60,7 +61,7 @@ fn advice((case, origins): Original, change: &Change) -> String {
         if are_statements && begins_its_line(tokens, span.start) {
             return Some(format!("add `{text}` before {place}"));
         } else if are_statements {
-            let next = &tokens[span.start..tokens.len().min(span.start + MOST_QUOTED_TOKENS)];
+            let next = &tokens[span.start..tokens.len().min(span.start + MAX_QUOTED_TOKENS)];
             return Some(format!("add `{text}` before `{}` at {place}", spell(next)));
         }
         let has_subjects = change.edits.len() == 1 || change.is_divisible();
@@ -79,14 +80,15 @@ fn begins_its_line(tokens: &[Token], at: usize) -> bool {
     tokens[..at].last().is_none_or(|previous| previous.site() != tokens[at].site())
 }
 
-/// For `patch -p1` in the working folder. If a file lies elsewhere, the first line names another.
+/// A patch for `patch -p1` in the working folder. If a file is outside it, the first line names the
+/// folder to use.
 fn diff(files: &[ChangedFile]) -> Option<Vec<u8>> {
-    let holds_all = |folder: &&Path| files.iter().all(|file| file.path.starts_with(folder));
+    let contains_all = |folder: &&Path| files.iter().all(|file| file.path.starts_with(folder));
     let (here, mut patch) = (std::env::current_dir().ok(), Vec::new());
-    let root = match here.as_deref().filter(holds_all) {
+    let root = match here.as_deref().filter(contains_all) {
         Some(here) => here,
         None => {
-            let root = files.first()?.path.ancestors().skip(1).find(holds_all)?;
+            let root = files.first()?.path.ancestors().skip(1).find(contains_all)?;
             patch.extend(format!("Apply with patch -p1 in {root:?}\n").bytes());
             root
         }
@@ -105,7 +107,8 @@ fn diff(files: &[ChangedFile]) -> Option<Vec<u8>> {
     Some(patch)
 }
 
-/// `None` where a macro spells more than what would change.
+/// Applies the change to copies of the user's files. Returns `None` if it would change only part of a
+/// macro's expansion.
 pub fn changed_files(
     original @ (case, origins): Original,
     change: &Change,
@@ -182,11 +185,11 @@ fn replacement(original: Original, file: &[u8], span: &Span, text: &str) -> Opti
     Some((start..end + space, text.into()))
 }
 
-/// Where the line begins, if a macro stands there whose expansion begins with this token.
+/// The start of the line's code, if that is a macro whose expansion begins with this token.
 fn macro_that_begins(case: &Case, file: &[u8], at: usize) -> Option<usize> {
     let (tokens, line) = (&case.source.tokens, case.source.tokens[at].line);
     // A line in a macro's argument may be expanded more than once.
-    if !twins(tokens, &tokens[at]).filter(|&twin| begins_its_line(tokens, twin)).eq([at]) {
+    if !same_tokens(tokens, &tokens[at]).filter(|&other| begins_its_line(tokens, other)).eq([at]) {
         return None;
     }
     let written = Source::new(&String::from_utf8_lossy(file), "");
@@ -202,15 +205,15 @@ fn numbered_line(file: &[u8], number: u32) -> Option<Range<usize>> {
     Some(line_around(file, starts.nth((number as usize).checked_sub(1)?)?))
 }
 
-/// The tokens that are spelt like `like`, on its line.
-pub fn twins<'a>(tokens: &'a [Token], like: &'a Token) -> impl Iterator<Item = usize> {
-    let is_twin = move |token: &Token| {
+/// The indices of the tokens that have the same text, file and line as `like`.
+pub fn same_tokens<'a>(tokens: &'a [Token], like: &'a Token) -> impl Iterator<Item = usize> {
+    let is_same = move |token: &Token| {
         (&token.text, &token.file, token.line) == (&like.text, &like.file, like.line)
     };
-    (0..tokens.len()).filter(move |&at| is_twin(&tokens[at]))
+    (0..tokens.len()).filter(move |&at| is_same(&tokens[at]))
 }
 
-/// The bytes of a token, if its line spells it as often as the case has it there.
+/// Finds a token's bytes in the file, if its text occurs on that line as often as it does in the case.
 fn locate((case, origins): Original, file: &[u8], at: usize) -> Option<Range<usize>> {
     static NOT_CODE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?-u)"(\\.|[^"\\])*"|'(\\.|[^'\\])'|/\*.*?\*/|//.*"#)
@@ -228,13 +231,13 @@ fn locate((case, origins): Original, file: &[u8], at: usize) -> Option<Range<usi
     };
     let pattern =
         Regex::new(&format!("(?-u){edge}({}){edge}", spellings(origins, &token.text)?)).ok()?;
-    let (found, twins) = (
+    let (found, same_tokens) = (
         Vec::from_iter(pattern.find_iter(&code)),
-        Vec::from_iter(twins(&case.source.tokens, token)),
+        Vec::from_iter(same_tokens(&case.source.tokens, token)),
     );
     let place = found
-        .get(twins.iter().position(|&twin| twin == at)?)
-        .filter(|_| found.len() == twins.len())?;
+        .get(same_tokens.iter().position(|&other| other == at)?)
+        .filter(|_| found.len() == same_tokens.len())?;
     Some(line.start + place.start()..line.start + place.end())
 }
 

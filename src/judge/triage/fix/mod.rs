@@ -1,14 +1,14 @@
 //! Searches for a change to the user's source that removes the cause of a finding.
 //!
-//! A cure counts as tested only if the checks leave no finding of its kind and make none of a new
+//! A fix counts as tested only if the checks leave no finding of its kind and report none of a new
 //! kind, and if the user's own files compile with its patch. No part of it can be left out.
 
+mod larger_launches;
 mod ordering;
-mod wider;
 
 use super::patch::{self, Original};
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::rewrites::{beyond_doubt, ordering_statements};
+use crate::judge::experiment::rewrites::{for_doubt, ordering_statements};
 use crate::judge::experiment::{Change, CheckedRun, SourceDoubt, Validator};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
@@ -19,17 +19,17 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// Each costs up to three builds.
-const MOST_REWRITES: usize = 6;
-/// One broken `__restrict__` promise can hide another on the same memory.
-const MOST_ROUNDS_OF_PROMISES: usize = 4;
+/// The most rewrites to try. Each costs up to three builds.
+const MAX_REWRITES: usize = 6;
+/// Several rounds may be needed, since one violated `__restrict__` can hide another on the same memory.
+const MAX_RESTRICT_ROUNDS: usize = 4;
 
 type Edit = (Span, String);
 
 pub struct Tested {
     pub change: Change,
     pub cure: Cure,
-    /// The kinds of which it leaves no finding.
+    /// The kinds of finding that the change removes completely.
     pub removes: BTreeSet<Kind>,
 }
 
@@ -38,9 +38,10 @@ pub struct Search<'a> {
     pub tools: &'a Tools,
     pub validator: &'a Validator,
     pub original: Original<'a>,
-    /// Of the original, with the findings of the instrumented build.
+    /// The original's checked run, with the findings of the instrumented build.
     pub before: &'a CheckedRun,
-    /// For a run that gets further than the original's, which stopped at a finding.
+    /// The instruction limit to use if the original's run stopped at a finding, since a fixed run gets
+    /// further.
     pub budget: u64,
 }
 
@@ -58,17 +59,18 @@ pub fn examine(
 
 /// Whether a search has anything to try.
 pub fn is_conceivable(case: &Case, finding: &Finding) -> bool {
+    let Some(source) = case.as_cpp() else { return false };
     finding.kind.breaks_restrict()
-        || !ordering_statements(case.cpp(), finding.kind).is_empty()
+        || !ordering_statements(source, finding.kind).is_empty()
         || !rewrites(case, &[finding]).is_empty()
 }
 
-/// What might remove the cause of these findings, which are of one kind.
+/// The changes that might remove the cause of these findings, which are all of one kind.
 pub fn rewrites(case: &Case, findings: &[&Finding]) -> Vec<Change> {
-    let Some(first) = findings.first() else { return Vec::new() };
+    let (Some(first), Some(source)) = (findings.first(), case.as_cpp()) else { return Vec::new() };
     let sites: Vec<_> = findings.iter().flat_map(|finding| finding.sites.clone()).collect();
-    let mut changes = beyond_doubt(case.cpp(), SourceDoubt::Finding(first.kind), &sites);
-    changes.truncate(MOST_REWRITES);
+    let mut changes = for_doubt(source, SourceDoubt::Finding(first.kind), &sites);
+    changes.truncate(MAX_REWRITES);
     // The variables that the findings name are the likeliest.
     let named = changes.last().filter(|all| all.is_divisible()).and_then(|all| {
         let is_named = |edit: &&Edit| {
@@ -91,18 +93,19 @@ fn is_alike(a: Kind, b: Kind) -> bool {
 impl Search<'_> {
     pub fn run(&self, kind: Kind) -> Result<Option<Tested>> {
         let (case, findings) = (self.original.0, self.findings(self.before, kind));
+        let Some(source) = case.as_cpp() else { return Ok(None) };
         if findings.is_empty() {
             return Ok(None);
         }
         if kind.breaks_restrict() {
-            return self.without_broken_promises(kind);
+            return self.without_violated_restricts(kind);
         }
-        let statements = ordering_statements(case.cpp(), kind);
+        let statements = ordering_statements(source, kind);
         if !statements.is_empty() {
             return ordering::search(self, kind, statements);
         }
         for change in rewrites(case, &findings) {
-            if !self.is_a_cure(&change, kind)? {
+            if !self.is_a_fix(&change, kind)? {
                 continue;
             }
             let change = self.minimised(change, kind)?;
@@ -113,7 +116,7 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// Those that are not waived.
+    /// The findings of this kind that are not waived.
     fn findings<'a>(&self, checked: &'a CheckedRun, kind: Kind) -> Vec<&'a Finding> {
         let counts = |it: &&Finding| is_alike(it.kind, kind) && !self.validator.waives(it);
         checked.run.findings.iter().filter(counts).collect()
@@ -126,8 +129,8 @@ impl Search<'_> {
     /// Whether the run of a changed case ends, has had the same checks, and has nothing new.
     fn is_no_worse(&self, before: &CheckedRun, after: &CheckedRun) -> bool {
         let is_known = |finding: &Finding| {
-            // A run that stopped has not shown all that the source has. A barrier that some threads
-            // skip may still be the change's doing.
+            // A run that stopped early has not shown all of the source's findings. But a barrier that
+            // some threads skip may still be caused by the change.
             (!has_finished(before) && finding.kind != Kind::ExitBeforeBarrier)
                 || before.run.findings.iter().any(|it| is_alike(it.kind, finding.kind))
                 || self.validator.waives(finding)
@@ -139,19 +142,19 @@ impl Search<'_> {
             && (before.doubts.lacks_instrumentation || !after.doubts.lacks_instrumentation)
     }
 
-    /// `None` unless the changed case builds and is no worse.
-    fn examine(&self, changed: &Case) -> Result<Option<CheckedRun>> {
+    /// Returns `None` unless the changed case builds and is no worse.
+    fn check_changed(&self, changed: &Case) -> Result<Option<CheckedRun>> {
         let checked = optional(examine(self.tools, self.validator, changed, self.budget()))?;
         Ok(checked.filter(|checked| self.is_no_worse(self.before, checked)))
     }
 
-    /// The plain build comes first, since it turns most changes down.
-    fn is_a_cure(&self, change: &Change, kind: Kind) -> Result<bool> {
+    /// Tries the uninstrumented build first, since that rejects most changes.
+    fn is_a_fix(&self, change: &Change, kind: Kind) -> Result<bool> {
         let changed = change.applied(self.original.0);
-        let is_cured = |checked: CheckedRun| self.findings(&checked, kind).is_empty();
+        let is_fixed = |checked: CheckedRun| self.findings(&checked, kind).is_empty();
         let plain =
             optional(self.validator.glance(self.tools, Compiler::Nvcc, &changed, self.budget()))?;
-        Ok(plain.is_some_and(is_cured) && self.examine(&changed)?.is_some_and(is_cured))
+        Ok(plain.is_some_and(is_fixed) && self.check_changed(&changed)?.is_some_and(is_fixed))
     }
 
     fn minimised(&self, change: Change, kind: Kind) -> Result<Change> {
@@ -160,16 +163,16 @@ impl Search<'_> {
         }
         let part = |edits: &[Edit]| Change::of(change.action.clone(), edits.to_vec());
         let suffices =
-            |edits: &[Edit]| part(edits).map_or(Ok(false), |it| self.is_a_cure(&it, kind));
-        Ok(part(&needed(&[], &change.edits, &suffices)?).unwrap_or(change))
+            |edits: &[Edit]| part(edits).map_or(Ok(false), |it| self.is_a_fix(&it, kind));
+        Ok(part(&minimal_subset(&[], &change.edits, &suffices)?).unwrap_or(change))
     }
 
-    fn without_broken_promises(&self, kind: Kind) -> Result<Option<Tested>> {
+    fn without_violated_restricts(&self, kind: Kind) -> Result<Option<Tested>> {
         let case = self.original.0;
         // The tokens of a changed case are shared with the original, though their indices differ.
         let removals = |changed: &Case, checked: &CheckedRun| -> Vec<Edit> {
-            let promises = self.findings(checked, kind).into_iter().filter_map(|it| it.promise);
-            let tokens = promises.filter_map(|at| changed.source.tokens.get(at as usize));
+            let ids = self.findings(checked, kind).into_iter().filter_map(|it| it.promise);
+            let tokens = ids.filter_map(|at| changed.source.tokens.get(at as usize));
             let found =
                 tokens.filter(|token| token.text.starts_with("__restrict")).filter_map(|token| {
                     case.source.tokens.iter().position(|it| Arc::ptr_eq(it, token))
@@ -177,10 +180,10 @@ impl Search<'_> {
             found.map(|at| (at..at + 1, String::new())).collect()
         };
         let mut edits = removals(case, self.before);
-        for _ in 0..MOST_ROUNDS_OF_PROMISES {
+        for _ in 0..MAX_RESTRICT_ROUNDS {
             let Some(change) = Change::of("remove `__restrict__`", edits.clone()) else { break };
             let changed = change.applied(case);
-            let Some(after) = self.examine(&changed)? else { break };
+            let Some(after) = self.check_changed(&changed)? else { break };
             if self.findings(&after, kind).is_empty() {
                 let removes = [Kind::RestrictExchange, Kind::RestrictAlias];
                 return self.with_patch(change, removes.into());
@@ -191,15 +194,14 @@ impl Search<'_> {
     }
 
     fn with_patch(&self, change: Change, removes: BTreeSet<Kind>) -> Result<Option<Tested>> {
-        let cure =
-            patch::compiled(self.tools, &self.validator.build, self.original, &change, None)?;
-        Ok(cure.map(|cure| Tested { change, cure, removes }))
+        let fix = patch::compiled(self.tools, &self.validator.build, self.original, &change, None)?;
+        Ok(fix.map(|it| Tested { change, cure: it, removes }))
     }
 }
 
-/// A part of `items` that suffices together with `given`, and of which no item can be left out.
-/// All of `items` suffice with `given`, and none of them does not. This is Junker's QuickXplain.
-fn needed<T: Clone>(
+/// A subset of `items` that suffices together with `given`, and from which no item can be removed.
+/// `given` must suffice with all of `items`, and not alone. This is Junker's QuickXplain.
+fn minimal_subset<T: Clone>(
     given: &[T],
     items: &[T],
     suffices: &impl Fn(&[T]) -> Result<bool>,
@@ -209,12 +211,12 @@ fn needed<T: Clone>(
     }
     let of_half = |given: &[T], half: &[T]| match suffices(given)? {
         true => Ok(Vec::new()),
-        false => needed(given, half, suffices),
+        false => minimal_subset(given, half, suffices),
     };
     let (first, second) = items.split_at(items.len() / 2);
     let of_second = of_half(&[given, first].concat(), second)?;
     let of_first = match of_second.is_empty() {
-        true => needed(given, first, suffices)?,
+        true => minimal_subset(given, first, suffices)?,
         false => of_half(&[given, &of_second].concat(), first)?,
     };
     Ok([of_first, of_second].concat())
@@ -222,14 +224,14 @@ fn needed<T: Clone>(
 
 #[cfg(test)]
 mod tests {
-    use super::needed;
+    use super::minimal_subset;
 
     #[test]
     fn only_the_needed_items_are_kept() {
         let all = Vec::from_iter(0..29);
         for wanted in [&[0][..], &[28], &[3, 17, 18]] {
             let suffices = |some: &[u32]| Ok(wanted.iter().all(|it| some.contains(it)));
-            assert_eq!(needed(&[], &all, &suffices).unwrap(), wanted);
+            assert_eq!(minimal_subset(&[], &all, &suffices).unwrap(), wanted);
         }
     }
 }

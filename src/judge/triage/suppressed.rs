@@ -1,6 +1,7 @@
-//! The findings in the user's source that are not what the report is about.
+//! Collects the findings in the user's source that the verdict does not rest on, so that the report can
+//! still mention them.
 
-use super::{Request, cure};
+use super::{Request, fix};
 use crate::findings::Finding;
 use crate::judge::diagnosis::{Diagnosis, Quoted, Reason, SetAside};
 use crate::judge::experiment::{Comparison, Validator};
@@ -10,7 +11,7 @@ use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 use indexmap::IndexMap;
 
-/// Those of the launch that was reduced. Its builds and runs are mostly in the cache.
+/// The findings of the launch that was reduced. Its builds and runs are mostly in the cache.
 pub fn in_the_original(request: &Request, comparison: &Comparison) -> Result<Vec<Finding>> {
     let Request { tools, original, .. } = *request;
     if original.setup.launches.is_empty() {
@@ -18,13 +19,13 @@ pub fn in_the_original(request: &Request, comparison: &Comparison) -> Result<Vec
     }
     let (validator, budget) = (&comparison.validator, comparison.first_budget());
     let checked = match request.is_thorough {
-        true => cure::examine(tools, validator, original, budget),
+        true => fix::examine(tools, validator, original, budget),
         false => validator.glance(tools, Compiler::Nvcc, original, budget),
     };
     Ok(optional(checked)?.map_or(Vec::new(), |checked| checked.run.findings))
 }
 
-/// Adds those of `findings` whose kind the diagnosis does not quote already.
+/// Adds the `findings` that are waived, or whose kind the diagnosis does not quote already.
 pub fn add_to(
     diagnosis: &mut Diagnosis,
     findings: &[Finding],

@@ -1,8 +1,8 @@
-//! Finds the doubts that can be read off a source and its unoptimised build: what lets two right
-//! builds differ, and no run can check.
+//! Finds the doubts that are visible in a source and its unoptimised build: constructs that let two
+//! right builds differ, and that no run can check.
 
 use super::casts::Cast;
-use super::instrument::expressions::{is_a_part, on_the_device};
+use super::instrument::expressions::{is_array_subobject, on_the_device};
 use super::{Doubts, SourceDoubt};
 use crate::emulator::interpreter::{Run, UnspecifiedBehaviour};
 use crate::findings::Site;
@@ -15,10 +15,12 @@ use crate::shrink::types::padding;
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// The front end's warnings that name undefined behaviour, even where no run reaches it.
-const TELLING_WARNINGS: [u32; 11] = [39, 61, 62, 63, 117, 175, 430, 549, 836, 940, 1056];
+/// The numbers of the front end's warnings about undefined behaviour, which count even in code that no
+/// run reaches.
+const UNDEFINED_BEHAVIOUR_WARNINGS: [u32; 11] =
+    [39, 61, 62, 63, 117, 175, 430, 549, 836, 940, 1056];
 
-/// The instrumented build checks the others.
+/// The assumptions that cannot be checked. The instrumented build checks the others.
 const ASSUMPTIONS: [&str; 2] = ["__builtin_assume_aligned", "__nv_pure__"];
 #[rustfmt::skip]
 pub const TRUSTED_ATTRIBUTES: [&str; 10] = [
@@ -26,50 +28,43 @@ pub const TRUSTED_ATTRIBUTES: [&str; 10] = [
     "alloc_size", "alloc_align",
 ];
 
-/// The maths functions that need not round correctly. On constants, the host's versions are used.
+/// The maths functions that need not round correctly. The compiler folds calls on constants with the
+/// host's versions.
 static INEXACT: LazyLock<Regex> = LazyLock::new(|| {
     let stems =
         "a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|hypot|erfc?|[lt]gamma";
     Regex::new(&format!("^({stems})f?$")).unwrap()
 });
 
-/// `ptx` is unoptimised, and `run` is its checked run.
-pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
-    let (tokens, mut doubts) = (&source.tokens, Doubts::default());
+/// Lists a case's doubts. `cpp` is its source if that is C++, `ptx` is its unoptimised build, and `run`
+/// is the checked run of that.
+pub fn found_in(cpp: Option<&Source>, ptx: &Ptx, run: &Run) -> Doubts {
+    let mut doubts = cpp.map(in_the_syntax).unwrap_or_default();
     let calls = |is_named: &dyn Fn(&str) -> bool| -> Vec<_> {
         let is_call = |pair: &&[Token]| pair[1].text == "(" && is_named(&pair[0].text);
-        tokens.windows(2).filter(is_call).map(|pair| pair[0].site()).collect()
+        let pairs = cpp.iter().flat_map(|source| source.tokens.windows(2));
+        pairs.filter(is_call).map(|pair| pair[0].site()).collect()
     };
     for finding in &run.findings {
         doubts.add(SourceDoubt::Finding(finding.kind), finding.sites.clone());
     }
-    for liberty in [UnspecifiedBehaviour::Placement, UnspecifiedBehaviour::SignOfZero] {
-        if let Some(sites) = run.unspecified.get(&liberty) {
-            doubts.add(SourceDoubt::UnspecifiedBehaviour(liberty), sites.clone());
+    for behaviour in [UnspecifiedBehaviour::Placement, UnspecifiedBehaviour::SignOfZero] {
+        if let Some(sites) = run.unspecified.get(&behaviour) {
+            doubts.add(SourceDoubt::UnspecifiedBehaviour(behaviour), sites.clone());
         }
     }
     if run.rescheduled.lacks_an_end {
         doubts.add(SourceDoubt::Schedule, []);
     }
-    for (number, place) in ptx.warnings.iter().filter(|it| TELLING_WARNINGS.contains(it.0)) {
+    for (number, location) in
+        ptx.warnings.iter().filter(|it| UNDEFINED_BEHAVIOUR_WARNINGS.contains(it.0))
+    {
         doubts.add(
             SourceDoubt::Warning(*number),
-            place.clone().map(|(file, line)| Site { file, line }),
+            location.clone().map(|(file, line)| Site { file, line }),
         );
     }
-    doubts.add_at(SourceDoubt::Assumption, assumptions(tokens));
-    doubts.add_at(SourceDoubt::UndeclaredAssembly, undeclared_assembly(tokens));
-    let tree = source.parse();
-    let site = |cast: Cast| tokens[cast.target.span().start].site();
-    doubts.add_at(
-        SourceDoubt::PointerCast,
-        Cast::all_in(&tree).filter(|cast| cast.is_a_pun()).map(site),
-    );
-    doubts.add_at(
-        SourceDoubt::ConstCast,
-        Cast::all_in(&tree).filter(|cast| exposes_a_constant(*cast)).map(site),
-    );
-    doubts.add_at(SourceDoubt::DynamicType, changes_of_type(&tree));
+
     if ptx.has(Feature::FloatArithmetic) {
         doubts.add_at(SourceDoubt::Approximation, calls(&|name| INEXACT.is_match(name)));
     }
@@ -85,8 +80,21 @@ pub fn found_in(source: &Source, ptx: &Ptx, run: &Run) -> Doubts {
     doubts
 }
 
-/// The doubts that most code has, and that only a verdict weighs: a probe shows that most compilers
-/// make nothing of them.
+fn in_the_syntax(source: &Source) -> Doubts {
+    let (tokens, tree, mut doubts) = (&source.tokens, source.parse(), Doubts::default());
+    doubts.add_at(SourceDoubt::Assumption, assumptions(tokens));
+    doubts.add_at(SourceDoubt::UndeclaredAssembly, undeclared_assembly(tokens));
+    let site = |cast: Cast| tokens[cast.target.span().start].site();
+    let puns = Cast::all_in(&tree).filter(|cast| cast.is_a_pun());
+    doubts.add_at(SourceDoubt::PointerCast, puns.map(site));
+    let const_casts = Cast::all_in(&tree).filter(|cast| exposes_a_constant(*cast));
+    doubts.add_at(SourceDoubt::ConstCast, const_casts.map(site));
+    doubts.add_at(SourceDoubt::DynamicType, changes_of_type(&tree));
+    doubts
+}
+
+/// The doubts that most code has. The search ignores them, and before a verdict the kernels in `probes`
+/// test whether the compiler exploits them, which most do not.
 pub fn for_probes(source: &Source, unoptimised: &Ptx, plan: &Plan) -> Doubts {
     let (tokens, mut doubts) = (&source.tokens, Doubts::default());
     let named =
@@ -95,24 +103,24 @@ pub fn for_probes(source: &Source, unoptimised: &Ptx, plan: &Plan) -> Doubts {
         |pair: &&[Token]| pair[0].text == "void" && matches!(&pair[1].text[..], "*" | "const");
     let voids = tokens.windows(2).filter(is_void).map(|pair| pair[0].site());
     doubts.add_at(SourceDoubt::PointerCast, named("union").chain(voids));
-    if !tokens.is_empty() && has_aliased_buffers(plan) {
+    if has_aliased_buffers(plan) {
         doubts.add(SourceDoubt::PointerCast, []);
     }
-    if !tokens.is_empty() && unoptimised.has(Feature::FloatToInteger) {
+    if unoptimised.has(Feature::FloatToInteger) {
         doubts.add(SourceDoubt::Conversion, []);
     }
     doubts.add_at(SourceDoubt::ValueRange, named("bool").chain(named("enum")));
-    doubts.add_at(SourceDoubt::MemberBounds, decayed_parts(&source.parse()));
+    doubts.add_at(SourceDoubt::MemberBounds, decayed_subobjects(&source.parse()));
     doubts
 }
 
-/// Where a member or a row becomes a pointer, whose bounds the marks then do not know.
-fn decayed_parts(tree: &Tree) -> Vec<Site> {
+/// Where an array member or a row decays to a pointer, so that the instrumentation loses its bounds.
+fn decayed_subobjects(tree: &Tree) -> Vec<Site> {
     let names = Names::new(tree);
     let decays = |it: &Node| {
         let is_indexed = it.parent_kind() == "subscript_expression";
         let is_taken = |element: Node| tree.word_before(element.span().start) == "&";
-        (!is_indexed || it.parent().is_some_and(is_taken)) && is_a_part(*it, &names)
+        (!is_indexed || it.parent().is_some_and(is_taken)) && is_array_subobject(*it, &names)
     };
     on_the_device(tree).filter(decays).map(|it| tree.tokens[it.span().start].site()).collect()
 }
@@ -126,35 +134,36 @@ fn has_aliased_buffers(plan: &Plan) -> bool {
     })
 }
 
-/// Casts to a function's type or to a class that may be polymorphic, and calls of a destructor.
+/// Finds casts to a function type or to a class that may be polymorphic, explicit destructor calls, and
+/// placement `new` in polymorphic code.
 fn changes_of_type(tree: &Tree) -> Vec<Site> {
     let (names, is_polymorphic) = (Names::new(tree), tree.root().has_word("virtual"));
     let is_a_function =
         |node: Node| node.descendants().any(|it| it.kind().ends_with("function_declarator"));
-    let names_one = |at: usize| match names.at(at) {
+    let names_such_a_type = |at: usize| match names.at(at) {
         Some(name) if name.sort == Sort::Alias => {
             name.declarations.iter().any(|it| is_a_function(it.1))
         }
         Some(name) => name.sort == Sort::Class && is_polymorphic,
         None => false,
     };
-    let mut places = Vec::new();
+    let mut positions = Vec::new();
     for target in tree.of_kind("type_descriptor").filter(|it| Cast::to(*it).is_some()) {
-        if is_a_function(target) || target.span().any(names_one) {
-            places.push(target.span().start);
+        if is_a_function(target) || target.span().any(names_such_a_type) {
+            positions.push(target.span().start);
         }
     }
     for at in 0..tree.tokens.len() {
         let destroys = tree.word(at) == "~" && matches!(tree.word_before(at), "." | "->");
         let replaces = is_polymorphic && tree.word(at) == "new" && tree.word(at + 1) == "(";
         if destroys || replaces {
-            places.push(at);
+            positions.push(at);
         }
     }
-    places.into_iter().map(|at| tree.tokens[at].site()).collect()
+    positions.into_iter().map(|at| tree.tokens[at].site()).collect()
 }
 
-/// A `const_cast`, or a cast that drops the `const` of a variable that it names.
+/// Whether this is a `const_cast`, or a cast that drops the `const` of a variable that it names.
 fn exposes_a_constant(cast: Cast) -> bool {
     let is_const_object = |declaration: Node| {
         let is_named = |declarator: Node| {
@@ -182,12 +191,12 @@ fn exposes_a_constant(cast: Cast) -> bool {
         || (may_drop_it && cast.whole.tree().of_kind("declaration").any(is_const_object))
 }
 
-/// The structs with padding whose bytes the source may reach as something else.
+/// The structs with padding whose bytes the source may access as another type.
 pub fn exposed_padding(source: &Source, unoptimised: &Ptx) -> Vec<Site> {
-    let is_a_way = |token: &Token| {
+    let exposes_bytes = |token: &Token| {
         token.text.ends_with("memcpy") || token.text == "union" || token.text.ends_with("bit_cast")
     };
-    if !source.tokens.iter().any(is_a_way) && Cast::all_in(&source.parse()).next().is_none() {
+    if !source.tokens.iter().any(exposes_bytes) && Cast::all_in(&source.parse()).next().is_none() {
         return Vec::new();
     }
     let first_mention = |name: String| source.tokens.iter().find(|token| token.text == name);
@@ -200,18 +209,23 @@ pub fn exposed_padding(source: &Source, unoptimised: &Ptx) -> Vec<Site> {
 
 fn assumptions(tokens: &[Token]) -> Vec<Site> {
     let is_trusted = |token: &Token| TRUSTED_ATTRIBUTES.contains(&token.text.trim_matches('_'));
-    let begins_one = |&(at, pair): &(usize, &[Token])| match (&pair[0].text[..], &pair[1].text[..])
-    {
-        ("__attribute__", "(") | ("[", "[") => {
-            closing(tokens, at + 1).is_some_and(|end| tokens[at..end].iter().any(is_trusted))
-        }
-        (word, _) => ASSUMPTIONS.contains(&word),
-    };
-    tokens.windows(2).enumerate().filter(begins_one).map(|(_, pair)| pair[0].site()).collect()
+    let begins_assumption =
+        |&(at, pair): &(usize, &[Token])| match (&pair[0].text[..], &pair[1].text[..]) {
+            ("__attribute__", "(") | ("[", "[") => {
+                closing(tokens, at + 1).is_some_and(|end| tokens[at..end].iter().any(is_trusted))
+            }
+            (word, _) => ASSUMPTIONS.contains(&word),
+        };
+    tokens
+        .windows(2)
+        .enumerate()
+        .filter(begins_assumption)
+        .map(|(_, pair)| pair[0].site())
+        .collect()
 }
 
 /// An `asm` statement that does more than it declares.
-pub struct Undeclared {
+pub struct UndeclaredAssembly {
     pub statement: Assembly,
     pub lacks_volatile: bool,
     pub lacks_clobber: bool,
@@ -221,46 +235,48 @@ fn undeclared_assembly(tokens: &[Token]) -> Vec<Site> {
     undeclared(tokens).iter().map(|it| tokens[it.statement.span.start].site()).collect()
 }
 
-pub fn undeclared(tokens: &[Token]) -> Vec<Undeclared> {
-    let with_code = |one: Assembly| {
-        let code: String = tokens[one.code.clone()].iter().map(|it| unquote(&it.text)).collect();
-        (one, code.replace("\\n", " ").replace("\\t", " "))
+pub fn undeclared(tokens: &[Token]) -> Vec<UndeclaredAssembly> {
+    let with_code = |statement: Assembly| {
+        let code: String =
+            tokens[statement.code.clone()].iter().map(|it| unquote(&it.text)).collect();
+        (statement, code.replace("\\n", " ").replace("\\t", " "))
     };
     let all: Vec<_> = Assembly::all_in(tokens).map(with_code).collect();
-    let shares_a_carry = all.iter().any(|(_, code)| takes_a_carry(code));
-    let shares_a_register = all.iter().any(|(_, code)| leaves_a_register(code));
-    let judge = |(statement, code): (Assembly, String)| {
-        let is_in_the_chain = shares_a_carry && (takes_a_carry(&code) || code.contains(".cc"));
+    let shares_a_carry = all.iter().any(|(_, code)| reads_earlier_carry(code));
+    let shares_a_register = all.iter().any(|(_, code)| declares_outer_register(code));
+    let classify = |(statement, code): (Assembly, String)| {
+        let is_in_the_chain =
+            shares_a_carry && (reads_earlier_carry(&code) || code.contains(".cc"));
         let lacks_clobber = orders_memory(&code) && !statement.clobbers_memory;
         let lacks_volatile = !statement.is_volatile
             && (shares_a_register || is_in_the_chain || has_hidden_operands(&code));
         (lacks_clobber || lacks_volatile || writes_an_input(&code, statement.outputs.len()))
-            .then_some(Undeclared { statement, lacks_volatile, lacks_clobber })
+            .then_some(UndeclaredAssembly { statement, lacks_volatile, lacks_clobber })
     };
-    all.into_iter().filter_map(judge).collect()
+    all.into_iter().filter_map(classify).collect()
 }
 
 fn orders_memory(code: &str) -> bool {
-    static SIGN: LazyLock<Regex> =
+    static PATTERN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\[|\b(bar|barrier|membar|fence|cp)\.").unwrap());
-    SIGN.is_match(code)
+    PATTERN.is_match(code)
 }
 
-/// Memory, other lanes or the time.
+/// Whether the code depends on memory, other lanes or the time.
 fn has_hidden_operands(code: &str) -> bool {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\b(shfl|vote|match|redux|elect|activemask)\.|%clock|%globaltimer").unwrap()
     });
-    orders_memory(code) || SIGN.is_match(code)
+    orders_memory(code) || PATTERN.is_match(code)
 }
 
-/// To later statements.
-fn leaves_a_register(code: &str) -> bool {
+/// Whether the code declares a register outside braces, which later `asm` statements can use.
+fn declares_outer_register(code: &str) -> bool {
     code.split_once(".reg").is_some_and(|(before, _)| !before.contains('{'))
 }
 
-/// From an earlier statement.
-fn takes_a_carry(code: &str) -> bool {
+/// Whether the code reads the carry flag that an earlier `asm` statement set.
+fn reads_earlier_carry(code: &str) -> bool {
     static FIRST: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\b(addc|subc|madc)\.|\.cc\b").unwrap());
     FIRST.captures(code).is_some_and(|first| first.get(1).is_some())
@@ -280,7 +296,7 @@ mod tests {
     use crate::shrink::source::words;
 
     #[test]
-    fn only_attributes_that_promise_something_are_assumptions() {
+    fn only_attributes_that_the_compiler_trusts_are_assumptions() {
         for (text, assumes) in [
             ("__attribute__((noinline, __const__)) int f();", true),
             ("[[gnu::pure]] int f();", true),
@@ -306,7 +322,11 @@ mod tests {
                 "struct S {{ int row[2], next; }};
                  __device__ void f(S s, int i) {{ int grid[2][2], flat[2]; {statement} }}"
             );
-            assert_eq!(!decayed_parts(&Tree::new(&words(&text))).is_empty(), decays, "{statement}");
+            assert_eq!(
+                !decayed_subobjects(&Tree::new(&words(&text))).is_empty(),
+                decays,
+                "{statement}"
+            );
         }
     }
 
@@ -347,7 +367,7 @@ mod tests {
     }
 
     #[test]
-    fn other_assembly_is() {
+    fn assembly_that_does_more_than_it_declares_is_in_doubt() {
         for text in [
             r#"asm volatile("st.global.s32 [%0], 9;" :: "l"(p));"#,
             r#"asm("ld.global.s32 %0, [%1];" : "=r"(a) : "l"(p) : "memory");"#,
