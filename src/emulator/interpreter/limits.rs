@@ -19,7 +19,7 @@ pub const STACKS_BYTES: usize = 8 << 30;
 /// The record of accesses, fences and promises in one checked launch.
 pub const HISTORY_BYTES: usize = 4 << 30;
 /// Whatever its budget, a run is endless once no block has ended for so long. A deadline lifts this.
-pub const STEPS_WITH_NO_END: u64 = 1 << 32;
+pub const MAX_STEPS_WITHOUT_BLOCK_EXIT: u64 = 1 << 32;
 /// Further output is dropped, as on a GPU.
 pub const PRINTED_BYTES: usize = crate::emulator::semantics::printf::MAX_PRINTED_BYTES;
 /// Beyond this many findings, only the first of each kind is kept.

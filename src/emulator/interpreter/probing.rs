@@ -43,7 +43,7 @@ impl Probed for Probing<'_> {
 
     fn run(&self, probe: &mut Probe, budget: u64) -> (Option<Vec<Image>>, u64) {
         let mut machine = Machine::<u64>::new(&self.program, self.plan, Schedule::Lockstep, budget)
-            .with(&self.settings);
+            .with_settings(&self.settings);
         machine.probe = Some(Box::new(std::mem::take(probe)));
         let outcome = machine.run();
         *probe = *machine.probe.take().unwrap_or_default();

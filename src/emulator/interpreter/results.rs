@@ -82,7 +82,7 @@ pub struct Rescheduled {
 
 /// The gravest first: the others mostly wait for a thread that polls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Reason {
+pub enum WaitReason {
     Memory,
     Loop,
     Mbarrier,
@@ -94,7 +94,8 @@ pub enum Reason {
 /// What tells one deadlock from another on the same lines.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deadlock {
-    pub gravest: Option<Reason>,
+    #[serde(rename = "gravest")]
+    pub main_reason: Option<WaitReason>,
     pub has_exits: bool,
 }
 

@@ -15,15 +15,15 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         Err(what) => return Run::unchecked(Outcome::Refused(what), 0),
     };
     if !settings.checked {
-        let mut machine =
-            Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
+        let mut machine = Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget)
+            .with_settings(settings);
         return Run::unchecked(machine.run(), machine.steps);
     }
-    let mut machine =
-        Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget).with(settings);
+    let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget)
+        .with_settings(settings);
     let (mut outcome, early) = match settings.has_one_schedule {
         true => (machine.run(), Vec::new()),
-        false => schedules::run_with_early_rivals(&mut machine),
+        false => schedules::run_with_other_schedules(&mut machine),
     };
     let rescheduled = match &outcome {
         Outcome::Finished { buffers, .. } if !settings.has_one_schedule => {
@@ -32,14 +32,14 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         _ => Some(Rescheduled::default()),
     };
     let rescheduled = rescheduled.unwrap_or_else(|| {
-        (outcome, machine.extent.launch) = (Outcome::Endless, plan.launches.len());
+        (outcome, machine.reached.launch) = (Outcome::Endless, plan.launches.len());
         Rescheduled::default()
     });
     let unspecified = std::mem::take(&mut machine.checker.report.unspecified);
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
-    let Report { went_wild, polls_a_buffer, .. } = machine.checker.report;
+    let Report { hit_unmapped_address: went_wild, polls_a_buffer, .. } = machine.checker.report;
     let (findings, wraps) = machine.checker.report.finish();
-    let (steps, extent) = (machine.steps, machine.extent);
+    let (steps, extent) = (machine.steps, machine.reached);
     Run {
         outcome,
         steps,
@@ -68,14 +68,14 @@ pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprin
 /// Stray loads give `filler` in each byte, and stray stores are lost, unless a card would fault on them.
 pub fn run_past_strays(ptx: &Ptx, plan: &Plan, budget: u64, filler: u8) -> (Outcome, Strays) {
     // Machines that share a launch would each have strays of their own.
-    let shortcuts = Shortcuts { share: u64::MAX, ..Shortcuts::default() };
+    let shortcuts = Shortcuts { steps_per_shard: u64::MAX, ..Shortcuts::default() };
     let settings = Settings { budget, shortcuts, ..Settings::default() };
     let program = match decode::decode(ptx, plan, &settings) {
         Ok(program) => program,
         Err(what) => return (Outcome::Refused(what), Strays::default()),
     };
     let mut machine =
-        Machine::<u64>::new(&program, plan, Schedule::Lockstep, budget).with(&settings);
-    machine.strays = Some(Strays { filler, ..Strays::default() });
-    (machine.run(), machine.strays.unwrap_or_default())
+        Machine::<u64>::new(&program, plan, Schedule::Lockstep, budget).with_settings(&settings);
+    machine.invalid_accesses = Some(Strays { filler, ..Strays::default() });
+    (machine.run(), machine.invalid_accesses.unwrap_or_default())
 }

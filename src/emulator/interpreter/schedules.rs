@@ -1,6 +1,6 @@
 //! Finds out whether a result depends on the thread schedule, by running the plan again under other schedules.
 
-use super::check::{Checker, Contest, Value};
+use super::check::{Checker, Contention, Value};
 use super::machine::{Machine, Schedule};
 use super::program::SiteId;
 use super::results::Rescheduled;
@@ -11,23 +11,23 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Another schedule may poll for longer. One that takes more than this is given up.
-const SLOWDOWN: u64 = 8;
+const MAX_SLOWDOWN: u64 = 8;
 
 const SPARE_STEPS: u64 = 1 << 24;
 
-const WORTH_THREADS: u64 = 1 << 22;
+const MIN_STEPS_FOR_THREADS: u64 = 1 << 22;
 
 /// A run of up to this many steps is checked under a second schedule too.
-const SHORT_RUN: u64 = 1 << 24;
+const MAX_RECHECKED_STEPS: u64 = 1 << 24;
 
-enum Ending {
-    Alike,
-    Otherwise { buffers: Vec<Image>, has_read_otherwise: bool },
+enum RunComparison {
+    Same,
+    Different { buffers: Vec<Image>, has_different_reads: bool },
     Unfinished,
 }
 
 /// An unchecked run under another schedule.
-pub struct Rival {
+pub struct OtherRun {
     schedule: Schedule,
     outcome: Outcome,
     steps: u64,
@@ -35,7 +35,7 @@ pub struct Rival {
     has_signalled: bool,
 }
 
-impl Rival {
+impl OtherRun {
     fn run(schedule: Schedule, mut machine: Machine<u64>) -> Self {
         let outcome = machine.run();
         let Machine { steps, volatile_reads, has_signalled, .. } = machine;
@@ -43,21 +43,23 @@ impl Rival {
     }
 
     /// Whether a run with this budget would end as this one did.
-    fn stands_for(&self, schedule: Schedule, budget: u64) -> bool {
+    fn can_replace(&self, schedule: Schedule, budget: u64) -> bool {
         let has_finished = matches!(self.outcome, Outcome::Finished { .. });
         self.schedule == schedule && has_finished && self.steps <= budget
     }
 }
 
 fn budget_after(steps: u64) -> u64 {
-    steps.saturating_mul(SLOWDOWN).saturating_add(SPARE_STEPS)
+    steps.saturating_mul(MAX_SLOWDOWN).saturating_add(SPARE_STEPS)
 }
 
 /// Those that what `first` has seen so far calls for.
-fn needed_by(first: &Machine<Value>) -> Vec<Schedule> {
-    match first.checker.contest {
+fn schedules_to_try(first: &Machine<Value>) -> Vec<Schedule> {
+    match first.checker.contention {
         _ if first.checker.report.has_race() => Vec::new(),
-        Contest { volatile: Some(_), .. } if first.has_signalled && first.steps <= SHORT_RUN => {
+        Contention { volatile: Some(_), .. }
+            if first.has_signalled && first.steps <= MAX_RECHECKED_STEPS =>
+        {
             vec![
                 Schedule::Backwards,
                 Schedule::Interleaved,
@@ -66,30 +68,32 @@ fn needed_by(first: &Machine<Value>) -> Vec<Schedule> {
             ]
         }
         // Only volatile accesses tell `Forwards` from the first schedule.
-        Contest { volatile: Some(_), .. } => {
+        Contention { volatile: Some(_), .. } => {
             vec![Schedule::Backwards, Schedule::Interleaved, Schedule::Forwards]
         }
-        Contest { atomic: Some(_), .. } => vec![Schedule::Backwards, Schedule::Interleaved],
+        Contention { atomic: Some(_), .. } => vec![Schedule::Backwards, Schedule::Interleaved],
         // With nothing contested, every order that the program allows gives the same result.
         _ => Vec::new(),
     }
 }
 
 /// Runs `first`. While its blocks leave the other cores idle, its rivals run there.
-pub fn run_with_early_rivals(first: &mut Machine<Value>) -> (Outcome, Vec<Rival>) {
-    let called_off = &AtomicBool::new(false);
+pub fn run_with_other_schedules(first: &mut Machine<Value>) -> (Outcome, Vec<OtherRun>) {
+    let abort_flag = &AtomicBool::new(false);
     std::thread::scope(|scope| {
         let mut running = Vec::new();
-        let outcome = first.run_telling(&mut |first, steps| {
+        let outcome = first.run_with_callback(&mut |first, steps| {
             if running.is_empty() && rayon::current_num_threads() > 1 {
-                running.extend(needed_by(first).into_iter().map(|schedule| {
-                    let rival = first.rival(schedule, budget_after(steps));
-                    process::begin(scope, move || Rival::run(schedule, rival().unless(called_off)))
+                running.extend(schedules_to_try(first).into_iter().map(|schedule| {
+                    let other_run = first.machine_with_schedule(schedule, budget_after(steps));
+                    process::begin(scope, move || {
+                        OtherRun::run(schedule, other_run().with_abort_flag(abort_flag))
+                    })
                 }));
             }
         });
         let has_finished = matches!(outcome, Outcome::Finished { .. });
-        called_off.store(!has_finished || needed_by(first).is_empty(), Relaxed);
+        abort_flag.store(!has_finished || schedules_to_try(first).is_empty(), Relaxed);
         (outcome, running.into_iter().map(|wait| wait()).collect())
     })
 }
@@ -100,20 +104,21 @@ fn check_again(first: &mut Machine<Value>) -> bool {
     let mut has_ended = true;
     for schedule in [Schedule::Lockstep, Schedule::Backwards, Schedule::Interleaved] {
         let is_needed = match schedule {
-            Schedule::Interleaved => first.checker.handovers.has_suspects(),
+            Schedule::Interleaved => first.checker.publications.has_suspects(),
             _ if first.checker.report.has_race() => false,
             Schedule::Lockstep => !suspects.is_empty(),
             // Who takes a lock first decides whose fences are needed.
-            _ => !needed_by(first).is_empty() && first.steps <= SHORT_RUN,
+            _ => !schedules_to_try(first).is_empty() && first.steps <= MAX_RECHECKED_STEPS,
         };
         if is_needed {
-            let mut again: Machine<Value> = first.rival(schedule, budget_after(first.steps))();
+            let mut again: Machine<Value> =
+                first.machine_with_schedule(schedule, budget_after(first.steps))();
             again.checker.watched_pages = suspects.clone();
             has_ended &= matches!(again.run(), Outcome::Finished { .. });
-            first.checker.take_races(again.checker.harvest());
+            first.checker.merge_races(again.checker.into_results());
         }
     }
-    first.checker.report_handovers();
+    first.checker.report_publications();
     has_ended
 }
 
@@ -122,55 +127,61 @@ fn check_again(first: &mut Machine<Value>) -> bool {
 pub fn compare(
     first: &mut Machine<Value>,
     result: &[Image],
-    mut early: Vec<Rival>,
+    mut early: Vec<OtherRun>,
 ) -> Option<Rescheduled> {
-    let Contest { volatile, atomic, early_read, polled, .. } = first.checker.contest;
+    let Contention { volatile, atomic, early_read, polled, .. } = first.checker.contention;
     let mut others = Rescheduled { lacks_an_end: !check_again(first), ..Rescheduled::default() };
-    let schedules = needed_by(first);
-    let Some(contested) = atomic.or(volatile).filter(|_| !schedules.is_empty()) else {
-        return (!others.lacks_an_end || !first.is_late()).then_some(others);
+    let schedules = schedules_to_try(first);
+    let Some(contended) = atomic.or(volatile).filter(|_| !schedules.is_empty()) else {
+        return (!others.lacks_an_end || !first.should_stop()).then_some(others);
     };
     let (budget, first_reads) = (budget_after(first.steps), first.volatile_reads);
-    let ending_of = |rival: Rival| {
-        let Outcome::Finished { mut buffers, .. } = rival.outcome else {
-            return Ending::Unfinished;
+    let compare_run = |other_run: OtherRun| {
+        let Outcome::Finished { mut buffers, .. } = other_run.outcome else {
+            return RunComparison::Unfinished;
         };
         for (other, own) in buffers.iter_mut().zip(result) {
             take_unwritten(other, own);
         }
-        if buffers == result || (rival.schedule == Schedule::Overtaking && !rival.has_signalled) {
-            return Ending::Alike;
+        if buffers == result
+            || (other_run.schedule == Schedule::Overtaking && !other_run.has_signalled)
+        {
+            return RunComparison::Same;
         }
-        Ending::Otherwise { buffers, has_read_otherwise: rival.volatile_reads != first_reads }
+        RunComparison::Different {
+            buffers,
+            has_different_reads: other_run.volatile_reads != first_reads,
+        }
     };
     let mut run_under = |schedule| {
-        let known = early.extract_if(.., |it| it.stands_for(schedule, budget)).next();
-        let machine = first.rival(schedule, budget);
-        move || ending_of(known.unwrap_or_else(|| Rival::run(schedule, machine())))
+        let known = early.extract_if(.., |it| it.can_replace(schedule, budget)).next();
+        let machine = first.machine_with_schedule(schedule, budget);
+        move || compare_run(known.unwrap_or_else(|| OtherRun::run(schedule, machine())))
     };
     let runs = schedules.into_iter().map(&mut run_under);
-    let endings: Vec<_> = if first.steps < WORTH_THREADS || rayon::current_num_threads() == 1 {
-        runs.map(|run| run()).collect()
-    } else {
-        process::on_own_threads(runs)
-    };
+    let comparisons: Vec<_> =
+        if first.steps < MIN_STEPS_FOR_THREADS || rayon::current_num_threads() == 1 {
+            runs.map(|run| run()).collect()
+        } else {
+            process::on_own_threads(runs)
+        };
     let mut reads_differ = false;
-    for ending in endings {
-        match ending {
-            Ending::Alike => {}
-            Ending::Otherwise { buffers, has_read_otherwise } => {
-                reads_differ |= has_read_otherwise;
+    for comparison in comparisons {
+        match comparison {
+            RunComparison::Same => {}
+            RunComparison::Different { buffers, has_different_reads } => {
+                reads_differ |= has_different_reads;
                 if !others.results.contains(&buffers) {
                     others.results.push(buffers);
                 }
             }
-            Ending::Unfinished => others.lacks_an_end = true,
+            RunComparison::Unfinished => others.lacks_an_end = true,
         }
     }
     // The order of the atomics is all one, so what this changes is a read that came too early.
     if let Some(sites) = early_read.filter(|_| others.results.is_empty() && !polled) {
         match run_under(Schedule::Overtaking)() {
-            Ending::Otherwise { buffers, has_read_otherwise: true } => {
+            RunComparison::Different { buffers, has_different_reads: true } => {
                 first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
                     "a block signals that it is done before all of its threads are, so another can read \
                      a total before they have added to it; a barrier is missing before the signal"
@@ -178,26 +189,26 @@ pub fn compare(
                 });
                 return Some(Rescheduled { results: vec![buffers], ..others });
             }
-            Ending::Unfinished => others.lacks_an_end = true,
+            RunComparison::Unfinished => others.lacks_an_end = true,
             _ => {}
         }
     }
     if !others.results.is_empty() {
-        match culprits(&first.checker, result, &others.results, reads_differ) {
+        match responsible_accesses(&first.checker, result, &others.results, reads_differ) {
             Some(sites) => first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
                 "the result depends on the order of a volatile or plain access and another, which nothing orders".into()
             }),
-            None => first.checker.report.add(Kind::AtomicOrder, contested, |_| {
+            None => first.checker.report.add(Kind::AtomicOrder, contended, |_| {
                 "the result depends on the order in which threads reach an atomic or a flag".into()
             }),
         }
     }
-    (!first.is_late()).then_some(others)
+    (!first.should_stop()).then_some(others)
 }
 
 /// The two accesses that are to blame for the `others` results, unless those may come from a sound
 /// protocol, such as tickets or a lock.
-fn culprits(
+fn responsible_accesses(
     checker: &Checker,
     result: &[Image],
     others: &[Vec<Image>],
@@ -208,10 +219,12 @@ fn culprits(
             |images: &[Image]| Some(images.get(buffer)?.bytes.get(offset..offset + size)?.to_vec());
         others.iter().any(|other| bytes(other) != bytes(result))
     });
-    let Contest { volatile, atomic, beside_atomic, has_tickets, polled, .. } = checker.contest;
+    let Contention {
+        volatile, atomic, mixed_with_atomic, has_order_sensitive_atomic, polled, ..
+    } = checker.contention;
     let unsound = volatile
         .filter(|_| atomic.is_none() || reads_differ)
-        .or(beside_atomic.filter(|_| !has_tickets));
+        .or(mixed_with_atomic.filter(|_| !has_order_sensitive_atomic));
     unsound.filter(|_| !polled).or(overwritten.map(|(_, &(_, sites))| sites))
 }
 

@@ -32,20 +32,20 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Shortcuts {
     /// Lanes that run together.
-    pub gang: u32,
+    pub min_lockstep_lanes: u32,
     /// The steps of the blocks that one core is given at a time.
-    pub share: u64,
+    pub steps_per_shard: u64,
 }
 
 impl Shortcuts {
     /// These two are for holding one to the other.
-    pub const NEVER: Self = Self { gang: u32::MAX, share: u64::MAX };
+    pub const NEVER: Self = Self { min_lockstep_lanes: u32::MAX, steps_per_shard: u64::MAX };
 
-    pub const ALWAYS: Self = Self { gang: 1, share: 1 };
+    pub const ALWAYS: Self = Self { min_lockstep_lanes: 1, steps_per_shard: 1 };
 }
 
 impl Default for Shortcuts {
     fn default() -> Self {
-        Self { gang: 3, share: 1 << 22 }
+        Self { min_lockstep_lanes: 3, steps_per_shard: 1 << 22 }
     }
 }

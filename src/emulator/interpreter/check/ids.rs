@@ -66,17 +66,17 @@ impl ThreadId {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Agent {
+pub enum AgentKind {
     /// `cp.async` or `st.async`, which reach memory as threads do.
     Copy,
     BulkCopy,
-    Product,
+    Wgmma,
     /// Reads the tensor maps of bulk copies.
     MapReader,
 }
 
 /// Who did something, and when by its block's time.
-pub type Stamp = (ThreadId, u32);
+pub type Epoch = (ThreadId, u32);
 
 /// Of the `index`th point of a grid or a block.
 #[inline]

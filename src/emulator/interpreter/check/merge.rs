@@ -1,74 +1,83 @@
 //! Merges the results of another checker (a shard's, or another schedule's) into that of the main run.
 
 use super::ids::Interned;
-use super::report::Sameness;
-use super::shadow::Note;
-use super::state::{Checker, Contest, Handovers, Origin, Overwrites, Pages};
+use super::report::FindingKey;
+use super::shadow::Tag;
+use super::state::{Checker, Contention, Origin, Overwrites, PageSet, Publications};
 use crate::emulator::interpreter::results::UnspecifiedBehaviour;
 use crate::findings::{Finding, Kind, Site};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A checker's results, with nothing that is bound to the thread that made them.
-pub struct Harvest {
-    findings: Vec<(Sameness, Finding)>,
+pub struct CheckerResults {
+    findings: Vec<(FindingKey, Finding)>,
     wrapped: Vec<bool>,
-    went_wild: bool,
+    hit_unmapped_address: bool,
     unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     racing_writes: BTreeSet<[u32; 2]>,
-    contest: Contest,
-    handovers: Handovers,
+    contention: Contention,
+    publications: Publications,
     overwrites: Overwrites,
-    suspect_pages: Pages,
-    notes: Notes,
+    suspect_pages: PageSet,
+    tag_tables: TagTables,
 }
 
 /// What the notes of one checker's values stand for.
 #[derive(Clone)]
-pub struct Notes {
+pub struct TagTables {
     origins: Interned<Origin>,
-    lineages: Interned<Vec<u32>>,
+    provenances: Interned<Vec<u32>>,
 }
 
 impl Checker<'_> {
-    pub fn notes(&self) -> Notes {
-        Notes { origins: self.origins.clone(), lineages: self.promises.lineages.clone() }
+    pub fn tag_tables(&self) -> TagTables {
+        TagTables { origins: self.origins.clone(), provenances: self.restrict.provenances.clone() }
     }
 
     /// For a new checker, which is to read another's memory.
-    pub fn inherit(&mut self, notes: Notes) {
-        (self.origins, self.promises.lineages) = (notes.origins, notes.lineages);
+    pub fn inherit(&mut self, tag_tables: TagTables) {
+        (self.origins, self.restrict.provenances) = (tag_tables.origins, tag_tables.provenances);
     }
 
-    pub fn harvest(self) -> Harvest {
+    pub fn into_results(self) -> CheckerResults {
         let Self {
-            report, contest, handovers, overwrites, suspect_pages, origins, promises, ..
-        } = self;
-        Harvest {
-            findings: report.known.into_iter().zip(report.findings).collect(),
-            wrapped: report.wrapped,
-            went_wild: report.went_wild,
-            unspecified: report.unspecified,
-            racing_writes: report.racing_writes,
-            contest,
-            handovers,
+            report,
+            contention,
+            publications,
             overwrites,
             suspect_pages,
-            notes: Notes { origins, lineages: promises.lineages },
+            origins,
+            restrict,
+            ..
+        } = self;
+        CheckerResults {
+            findings: report.known.into_iter().zip(report.findings).collect(),
+            wrapped: report.wrapped,
+            hit_unmapped_address: report.hit_unmapped_address,
+            unspecified: report.unspecified,
+            racing_writes: report.racing_writes,
+            contention,
+            publications,
+            overwrites,
+            suspect_pages,
+            tag_tables: TagTables { origins, provenances: restrict.provenances },
         }
     }
 
     /// This checker's note for one of the harvest's.
-    pub fn translate(&mut self, harvest: &Harvest, note: Note) -> Note {
-        match note.as_origin() {
-            Note::NONE => self.promises.lineage(harvest.notes.lineages[note.0 as usize].clone()),
-            _ => self.intern(harvest.notes.origins[note.origin()], note.is_computed()),
+    pub fn import_tag(&mut self, results: &CheckerResults, tag: Tag) -> Tag {
+        match tag.as_origin() {
+            Tag::NONE => {
+                self.restrict.provenance(results.tag_tables.provenances[tag.0 as usize].clone())
+            }
+            _ => self.intern(results.tag_tables.origins[tag.origin()], tag.is_computed()),
         }
     }
 
     /// Takes what another run of the same plan has found wrong with the order of accesses.
-    pub fn take_races(&mut self, other: Harvest) {
+    pub fn merge_races(&mut self, other: CheckerResults) {
         use Kind::*;
-        for (sameness, finding) in other.findings {
+        for (key, finding) in other.findings {
             let is_about_order = matches!(
                 finding.kind,
                 SharedRace
@@ -80,39 +89,40 @@ impl Checker<'_> {
                     | MissingSyncwarp
                     | NarrowScope
             );
-            if is_about_order && self.report.admits(sameness) {
+            if is_about_order && self.report.try_insert_key(key) {
                 self.report.findings.push(finding);
             }
         }
         self.report.racing_writes.extend(other.racing_writes);
-        self.handovers.extend(other.handovers);
+        self.publications.extend(other.publications);
     }
 
     /// As if it had itself checked those blocks, after all that it has so far.
-    pub fn take_in(&mut self, harvest: Harvest) {
+    pub fn merge(&mut self, results: CheckerResults) {
         let report = &mut self.report;
-        for (sameness, finding) in harvest.findings {
-            if report.admits(sameness) {
+        for (key, finding) in results.findings {
+            if report.try_insert_key(key) {
                 report.findings.push(finding);
             }
         }
-        report.wrapped.iter_mut().zip(harvest.wrapped).for_each(|(own, other)| *own |= other);
-        report.racing_writes.extend(harvest.racing_writes);
-        report.went_wild |= harvest.went_wild;
-        for (liberty, sites) in harvest.unspecified {
-            report.unspecified.entry(liberty).or_insert(sites);
+        report.wrapped.iter_mut().zip(results.wrapped).for_each(|(own, other)| *own |= other);
+        report.racing_writes.extend(results.racing_writes);
+        report.hit_unmapped_address |= results.hit_unmapped_address;
+        for (behaviour, sites) in results.unspecified {
+            report.unspecified.entry(behaviour).or_insert(sites);
         }
-        self.handovers.extend(harvest.handovers);
-        self.overwrites.extend(harvest.overwrites);
-        for (object, pages) in harvest.suspect_pages {
+        self.publications.extend(results.publications);
+        self.overwrites.extend(results.overwrites);
+        for (object, pages) in results.suspect_pages {
             self.suspect_pages.entry(object).or_default().extend(pages);
         }
-        let (own, other) = (self.contest, harvest.contest);
-        self.contest = Contest {
+        let (own, other) = (self.contention, results.contention);
+        self.contention = Contention {
             volatile: own.volatile.or(other.volatile),
             atomic: own.atomic.or(other.atomic),
-            beside_atomic: own.beside_atomic.or(other.beside_atomic),
-            has_tickets: own.has_tickets || other.has_tickets,
+            mixed_with_atomic: own.mixed_with_atomic.or(other.mixed_with_atomic),
+            has_order_sensitive_atomic: own.has_order_sensitive_atomic
+                || other.has_order_sensitive_atomic,
             early_read: own.early_read.or(other.early_read),
             polled: own.polled || other.polled,
         };

@@ -14,9 +14,9 @@ mod shadow;
 mod state;
 
 pub use footprint::{Footprint, Use};
-pub use ids::{Agent, Object, Stamp, ThreadId, coordinate};
-pub use merge::Harvest;
-pub use order::{Actor, Knowledge, Ordering, Phases};
+pub use ids::{AgentKind, Epoch, Object, ThreadId, coordinate};
+pub use merge::CheckerResults;
+pub use order::{Ordering, PhaseClocks, SyncClocks, ThreadSync};
 pub use report::Report;
-pub use shadow::{Note, Shadow, Value, flow};
-pub use state::{Cause, Checker, Contest, History, Routine, Touch};
+pub use shadow::{Shadow, Tag, Value, propagate_shadow};
+pub use state::{Checker, Contention, History, MemoryAccess, OriginKind, PlainAccesses};

@@ -1,6 +1,6 @@
 //! Collects the findings of a run, drops duplicates, and names threads and objects in their messages.
 
-use super::ids::{Agent, Interned, Object, ThreadId, coordinate};
+use super::ids::{AgentKind, Interned, Object, ThreadId, coordinate};
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::program::{NO_SITE, Program, SiteId};
 use crate::emulator::interpreter::results::UnspecifiedBehaviour;
@@ -10,7 +10,7 @@ use crate::ptx::launch::{LaunchError, Outcome};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Of findings with one kind, one pair of sites and one promise, only the first is kept.
-pub type Sameness = (Kind, [SiteId; 2], Option<u32>);
+pub type FindingKey = (Kind, [SiteId; 2], Option<u32>);
 
 /// The findings so far, and the words for what they mention.
 pub struct Report<'p> {
@@ -18,13 +18,13 @@ pub struct Report<'p> {
     /// The grid and block of the launch under way.
     pub shape: [[u32; 3]; 2],
     pub cluster: [u32; 3],
-    pub agents: Vec<(Agent, ThreadId)>,
+    pub agents: Vec<(AgentKind, ThreadId)>,
     pub findings: Vec<Finding>,
     /// What tells the findings apart, in their order.
-    pub known: Interned<Sameness>,
+    pub known: Interned<FindingKey>,
     /// One for each site.
     pub wrapped: Vec<bool>,
-    pub went_wild: bool,
+    pub hit_unmapped_address: bool,
     pub polls_a_buffer: bool,
     pub unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     pub racing_writes: BTreeSet<[u32; 2]>,
@@ -33,32 +33,32 @@ pub struct Report<'p> {
 impl Report<'_> {
     /// `detail` is called only for a finding that is new.
     pub fn add(&mut self, kind: Kind, sites: [SiteId; 2], detail: impl FnOnce(&Self) -> String) {
-        self.add_with_promise(kind, sites, None, detail);
+        self.add_with_annotation(kind, sites, None, detail);
     }
 
     #[cold]
-    pub fn add_with_promise(
+    pub fn add_with_annotation(
         &mut self,
         kind: Kind,
         sites @ [a, b]: [SiteId; 2],
         promise: Option<u32>,
         detail: impl FnOnce(&Self) -> String,
     ) {
-        if self.admits((kind, [a.min(b), a.max(b)], promise)) {
+        if self.try_insert_key((kind, [a.min(b), a.max(b)], promise)) {
             let (detail, sites) = (detail(self), self.program.sites_of(sites));
             self.findings.push(Finding { kind, detail, sites, promise });
         }
     }
 
-    pub fn admits(&mut self, sameness @ (kind, ..): Sameness) -> bool {
+    pub fn try_insert_key(&mut self, key @ (kind, ..): FindingKey) -> bool {
         // Lesser findings must not crowd out the first of another kind.
         let is_full = self.findings.len() >= limits::FINDINGS
             && self.findings.iter().any(|finding| finding.kind == kind);
-        !is_full && self.known.insert(sameness)
+        !is_full && self.known.insert(key)
     }
 
     /// Adds a finding that ends the run.
-    pub fn fault(&mut self, kind: Kind, sites: &[SiteId], detail: String) -> Outcome {
+    pub fn trap(&mut self, kind: Kind, sites: &[SiteId], detail: String) -> Outcome {
         let ends = [sites.first(), sites.last()].map(|site| site.map_or(NO_SITE, |site| *site));
         let sites = self.program.sites_of(sites.iter().copied());
         let place = sites.first().map(|site| format!("{site}: "));
@@ -68,15 +68,15 @@ impl Report<'_> {
             _ => LaunchError::Other,
         };
         let outcome = Outcome::Trapped(error, place.unwrap_or_default() + &detail);
-        if self.admits((kind, [ends[0].min(ends[1]), ends[0].max(ends[1])], None)) {
+        if self.try_insert_key((kind, [ends[0].min(ends[1]), ends[0].max(ends[1])], None)) {
             self.findings.push(Finding { kind, detail, sites, promise: None });
         }
         outcome
     }
 
-    pub fn take_liberty(&mut self, liberty: UnspecifiedBehaviour, site: SiteId) {
+    pub fn record_unspecified(&mut self, behaviour: UnspecifiedBehaviour, site: SiteId) {
         let program = self.program;
-        self.unspecified.entry(liberty).or_insert_with(|| program.sites_of([site, NO_SITE]));
+        self.unspecified.entry(behaviour).or_insert_with(|| program.sites_of([site, NO_SITE]));
     }
 
     pub fn share_a_cluster(&self, a: ThreadId, b: ThreadId) -> bool {
@@ -92,7 +92,7 @@ impl Report<'_> {
     }
 
     #[inline]
-    pub fn wrap(&mut self, site: SiteId) {
+    pub fn record_wrap(&mut self, site: SiteId) {
         self.wrapped[site as usize] = site != NO_SITE;
     }
 
@@ -113,13 +113,13 @@ impl Report<'_> {
         (self.findings, wraps)
     }
 
-    pub fn thread(&self, id: ThreadId) -> String {
+    pub fn describe_thread(&self, id: ThreadId) -> String {
         match self.agent(id) {
             _ if id.is_copier() => return "an asynchronous copy".into(),
-            Some((Agent::Copy | Agent::BulkCopy | Agent::MapReader, issuer)) => {
+            Some((AgentKind::Copy | AgentKind::BulkCopy | AgentKind::MapReader, issuer)) => {
                 return format!("an asynchronous copy by {}", self.thread(issuer));
             }
-            Some((Agent::Product, issuer)) => {
+            Some((AgentKind::Wgmma, issuer)) => {
                 return format!("a `wgmma` by the warpgroup of {}", self.thread(issuer));
             }
             None => {}
@@ -132,7 +132,7 @@ impl Report<'_> {
         format!("{thread} of block {}", position(id.block(), grid))
     }
 
-    pub fn object(&self, object: Object) -> String {
+    pub fn describe_object(&self, object: Object) -> String {
         let name = match object {
             Object::Local => return "a local variable".into(),
             Object::Shared(index) => {
@@ -152,7 +152,7 @@ impl Report<'_> {
     }
 
     /// What it is, and the thread that began its first work.
-    pub fn agent(&self, id: ThreadId) -> Option<(Agent, ThreadId)> {
+    pub fn agent(&self, id: ThreadId) -> Option<(AgentKind, ThreadId)> {
         self.agents.get(id.after(self.first_agent())?).copied()
     }
 

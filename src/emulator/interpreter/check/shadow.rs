@@ -14,27 +14,27 @@ pub struct Value {
 #[derive(Clone, Copy, Default)]
 pub struct Shadow {
     pub undefined: u64,
-    pub note: Note,
+    pub tag: Tag,
 }
 
 /// For an undefined value its origin, and for a pointer the promises that it descends from.
 /// An undefined value with no note comes straight from a register that nothing wrote.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Note(pub u32);
+pub struct Tag(pub u32);
 
-impl Note {
-    pub const NONE: Note = Note(0);
+impl Tag {
+    pub const NONE: Tag = Tag(0);
 
     /// In memory, where no note means that nothing was stored.
-    pub const FROM_REGISTER: Note = Note(Self::ORIGIN);
+    pub const FROM_REGISTER: Tag = Tag(Self::ORIGIN);
 
     const ORIGIN: u32 = 1 << 31;
 
     /// The value went through arithmetic, so it is no mere copy of padding.
     const COMPUTED: u32 = 1 << 30;
 
-    pub fn of_origin(index: usize, computed: bool) -> Note {
-        Note(Self::ORIGIN | if computed { Self::COMPUTED } else { 0 } | index as u32)
+    pub fn of_origin(index: usize, computed: bool) -> Tag {
+        Tag(Self::ORIGIN | if computed { Self::COMPUTED } else { 0 } | index as u32)
     }
 
     pub fn origin(self) -> usize {
@@ -47,23 +47,23 @@ impl Note {
 
     /// The note if it is about an undefined value, or else none.
     #[inline(always)]
-    pub fn as_origin(self) -> Note {
-        if self.0 & Self::ORIGIN != 0 { self } else { Note::NONE }
+    pub fn as_origin(self) -> Tag {
+        if self.0 & Self::ORIGIN != 0 { self } else { Tag::NONE }
     }
 
     /// The note if it is about a pointer, or else none.
     #[inline(always)]
-    pub fn as_lineage(self) -> Note {
-        if self.0 & Self::ORIGIN == 0 { self } else { Note::NONE }
+    pub fn as_provenance(self) -> Tag {
+        if self.0 & Self::ORIGIN == 0 { self } else { Tag::NONE }
     }
 }
 
 impl Shadow {
-    pub const UNWRITTEN: Shadow = Shadow { undefined: u64::MAX, note: Note::NONE };
+    pub const UNWRITTEN: Shadow = Shadow { undefined: u64::MAX, tag: Tag::NONE };
 
     #[inline(always)]
     pub fn is_blank(self) -> bool {
-        self.undefined | u64::from(self.note.0) == 0
+        self.undefined | u64::from(self.tag.0) == 0
     }
 
     #[inline(always)]
@@ -75,21 +75,25 @@ impl Shadow {
     pub fn spread(self) -> Shadow {
         match self.undefined {
             0 => Shadow::default(),
-            _ => Shadow { undefined: u64::MAX, note: Note::of_origin(self.note.origin(), true) },
+            _ => Shadow { undefined: u64::MAX, tag: Tag::of_origin(self.tag.origin(), true) },
         }
     }
 
     /// The undefined bits of both.
     pub fn union(self, other: Shadow) -> Shadow {
-        let keeps_own = self.undefined != 0 || (other.undefined == 0 && self.note != Note::NONE);
-        let note = if keeps_own { self.note } else { other.note };
-        Shadow { undefined: self.undefined | other.undefined, note }
+        let keeps_own = self.undefined != 0 || (other.undefined == 0 && self.tag != Tag::NONE);
+        let tag = if keeps_own { self.tag } else { other.tag };
+        Shadow { undefined: self.undefined | other.undefined, tag }
     }
 
     /// The shadow of `sum`, which is `bits` wide.
     pub fn of_sum(terms: [Value; 2], sum: u64, bits: u32) -> Shadow {
         let [a, b] = terms.map(|term| term.shadow.within(low_bits(bits)));
-        if a.undefined | b.undefined == 0 { lineage(&terms, sum) } else { upward(a.union(b), bits) }
+        if a.undefined | b.undefined == 0 {
+            provenance(&terms, sum)
+        } else {
+            upward(a.union(b), bits)
+        }
     }
 }
 
@@ -166,7 +170,7 @@ impl RegisterValue for Value {
 }
 
 /// The shadow of `result`, which `pure` made of `inputs`.
-pub fn flow(pure: &Pure, inputs: [Value; 4], result: u64) -> Shadow {
+pub fn propagate_shadow(pure: &Pure, inputs: [Value; 4], result: u64) -> Shadow {
     let values = inputs.map(|input| input.bits);
     let shadows: [Shadow; 4] =
         std::array::from_fn(|at| inputs[at].shadow.within(pure.input_masks[at]));
@@ -175,7 +179,7 @@ pub fn flow(pure: &Pure, inputs: [Value; 4], result: u64) -> Shadow {
         return shadows[usize::from(values[2] & 1 == 0)];
     }
     if all.undefined == 0 {
-        return lineage(&inputs, result);
+        return provenance(&inputs, result);
     }
     let ([a, b, ..], masks) = (values, shadows.map(|shadow| shadow.undefined));
     let both = masks[0] & masks[1];
@@ -189,11 +193,7 @@ pub fn flow(pure: &Pure, inputs: [Value; 4], result: u64) -> Shadow {
         Flow::Upward => return upward(all, pure.bits.into()),
         Flow::Moves(_) | Flow::Select | Flow::All => return all.spread(),
     };
-    if undefined == 0 {
-        Shadow::default()
-    } else {
-        Shadow { undefined, note: all.note.as_origin() }
-    }
+    if undefined == 0 { Shadow::default() } else { Shadow { undefined, tag: all.tag.as_origin() } }
 }
 
 fn upward(inputs: Shadow, bits: u32) -> Shadow {
@@ -201,9 +201,9 @@ fn upward(inputs: Shadow, bits: u32) -> Shadow {
 }
 
 /// A pointer's promises pass to what still points near it, and not to a distance or a test.
-fn lineage(inputs: &[Value], result: u64) -> Shadow {
+fn provenance(inputs: &[Value], result: u64) -> Shadow {
     let parent = inputs.iter().find(|input| {
-        input.shadow.note.as_lineage() != Note::NONE && address::stays_near(input.bits, result)
+        input.shadow.tag.as_provenance() != Tag::NONE && address::stays_near(input.bits, result)
     });
-    Shadow { undefined: 0, note: parent.map_or(Note::NONE, |parent| parent.shadow.note) }
+    Shadow { undefined: 0, tag: parent.map_or(Tag::NONE, |parent| parent.shadow.tag) }
 }

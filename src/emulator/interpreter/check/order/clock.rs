@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 
 /// For each lane of a warp, the time before which its accesses are known.
-pub type Lanes = [u32; 32];
+pub type LaneTimes = [u32; 32];
 
 const REMEMBERED_JOINS: usize = 1024;
 
@@ -22,7 +22,7 @@ const WHOLE_BLOCK: u32 = 32;
 pub struct Clock(Option<Rc<Node>>);
 
 struct Node {
-    lanes: Option<Rc<Lanes>>,
+    lanes: Option<Rc<LaneTimes>>,
     children: [Clock; WAYS as usize],
 }
 
@@ -38,7 +38,7 @@ pub fn forget_joins() {
 }
 
 pub fn live_clock_bytes() -> usize {
-    LIVE_NODES.get() * (size_of::<Node>() + size_of::<Lanes>())
+    LIVE_NODES.get() * (size_of::<Node>() + size_of::<LaneTimes>())
 }
 
 impl Drop for Node {
@@ -52,12 +52,12 @@ fn key(thread: ThreadId, part: u32) -> u32 {
 }
 
 impl Clock {
-    fn node(lanes: Option<Rc<Lanes>>, children: [Clock; WAYS as usize]) -> Clock {
+    fn node(lanes: Option<Rc<LaneTimes>>, children: [Clock; WAYS as usize]) -> Clock {
         LIVE_NODES.set(LIVE_NODES.get() + 1);
         Clock(Some(Rc::new(Node { lanes, children })))
     }
 
-    fn single(key: u32, lanes: Lanes) -> Clock {
+    fn single(key: u32, lanes: LaneTimes) -> Clock {
         let mut children: [Clock; WAYS as usize] = Default::default();
         if key == 0 {
             return Clock::node(Some(Rc::new(lanes)), children);
@@ -66,7 +66,7 @@ impl Clock {
         Clock::node(None, children)
     }
 
-    pub fn of_warp(member: ThreadId, lanes: Lanes) -> Clock {
+    pub fn of_warp(member: ThreadId, lanes: LaneTimes) -> Clock {
         Clock::single(key(member, member.warp()), lanes)
     }
 
@@ -97,7 +97,7 @@ impl Clock {
         knows(WHOLE_BLOCK) || knows(thread.warp())
     }
 
-    fn find(&self, mut key: u32) -> Option<&Lanes> {
+    fn find(&self, mut key: u32) -> Option<&LaneTimes> {
         let mut node = self.0.as_deref()?;
         while key != 0 {
             node = node.children[(key % WAYS) as usize].0.as_deref()?;
@@ -166,7 +166,7 @@ fn same<T>(a: &Option<Rc<T>>, b: &Option<Rc<T>>) -> bool {
     a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
 }
 
-fn later(a: &Rc<Lanes>, b: &Rc<Lanes>) -> Rc<Lanes> {
+fn later(a: &Rc<LaneTimes>, b: &Rc<LaneTimes>) -> Rc<LaneTimes> {
     let lanes = std::array::from_fn(|lane| a[lane].max(b[lane]));
     [b, a].into_iter().find(|known| ***known == lanes).map_or_else(|| Rc::new(lanes), Rc::clone)
 }
@@ -178,7 +178,7 @@ mod tests {
     #[test]
     fn a_join_covers_what_either_clock_did_and_no_more() {
         let (near, far) = (ThreadId::new(0, 33), ThreadId::new(4000, 5));
-        let mut lanes = Lanes::default();
+        let mut lanes = LaneTimes::default();
         lanes[near.lane()] = 7;
         let mut clock = Clock::of_warp(near, lanes);
         clock.join(&Clock::of_block(far, 3));

@@ -33,9 +33,9 @@ pub enum Ordering {
 const ORDERINGS: usize = Ordering::PrimaryLaunch as usize + 1;
 
 #[derive(Clone, Default)]
-pub struct View(Option<Rc<[Clock; ORDERINGS]>>);
+pub struct ClockSet(Option<Rc<[Clock; ORDERINGS]>>);
 
-impl View {
+impl ClockSet {
     pub fn of(ordering: Ordering, clock: Clock) -> Self {
         let mut view = Self::default();
         view.add(ordering, &clock);
@@ -72,16 +72,16 @@ impl View {
     }
 
     /// With all that is fully ordered here only ordered by `lesser`.
-    pub fn weakened(mut self, lesser: Ordering) -> Self {
+    pub fn weakened(mut self, weaker: Ordering) -> Self {
         if let Some(clocks) = self.0.as_mut().map(Rc::make_mut) {
             let full = std::mem::take(&mut clocks[Ordering::Full as usize]);
-            clocks[lesser as usize].join(&full);
+            clocks[weaker as usize].join(&full);
         }
         self
     }
 
     #[inline(always)]
-    pub fn join(&mut self, other: &View) {
+    pub fn join(&mut self, other: &ClockSet) {
         match (&mut self.0, &other.0) {
             (Some(own), Some(other)) if !Rc::ptr_eq(own, other) => join_each(own, other),
             (own @ None, other) => own.clone_from(other),

@@ -6,6 +6,6 @@ mod phases;
 mod thread_clocks;
 
 pub use clock::{forget_joins, live_clock_bytes};
-pub use clock_set::{Ordering, View};
-pub use phases::Phases;
-pub use thread_clocks::{Actor, Knowledge, Past, Scoped};
+pub use clock_set::{ClockSet, Ordering};
+pub use phases::PhaseClocks;
+pub use thread_clocks::{ScopedClocks, SyncClocks, SyncSnapshot, ThreadSync};

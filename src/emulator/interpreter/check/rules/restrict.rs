@@ -6,96 +6,108 @@
 //! pointer made from another has both ids, so an access through it respects both annotations.
 
 use crate::emulator::interpreter::check::ids::ThreadId;
-use crate::emulator::interpreter::check::order::Actor;
-use crate::emulator::interpreter::check::shadow::Note;
+use crate::emulator::interpreter::check::order::ThreadSync;
+use crate::emulator::interpreter::check::shadow::Tag;
 use crate::emulator::interpreter::check::state::{
-    Cell, Checker, Manner, Mark, Pledges, Promise, Promises, Record, Touch,
+    AccessKind, AccessRecord, Checker, MemoryAccess, RestrictScope, RestrictState, ScopedAccess,
+    ShadowCell, ThreadScopes,
 };
 use crate::findings::Kind;
 
 impl Checker<'_> {
     #[inline(always)]
-    pub fn has_promises(&self) -> bool {
-        self.promises.are_made()
+    pub fn has_restrict_scopes(&self) -> bool {
+        self.restrict.is_active()
     }
 
     /// Gives the new note of the pointer. The actor's time must be fresh.
-    pub fn begin_promise(&mut self, by: &Actor, id: u32, home: Option<usize>, old: Note) -> Note {
-        let promises = &mut self.promises;
-        promises.threads.entry(by.id).or_default().live.push(Promise {
+    pub fn begin_restrict_scope(
+        &mut self,
+        by: &ThreadSync,
+        id: u32,
+        stack_position: Option<usize>,
+        old: Tag,
+    ) -> Tag {
+        let restrict = &mut self.restrict;
+        restrict.threads.entry(by.id).or_default().live.push(RestrictScope {
             id,
             start: by.clone(),
-            home,
+            stack_position,
         });
-        promises.entries += 1;
-        promises.descend(old, id)
+        restrict.entries += 1;
+        restrict.derive(old, id)
     }
 
-    pub fn end_promise(&mut self, thread: ThreadId, id: u32) {
-        let Some(pledges) = self.promises.threads.get_mut(&thread) else { return };
-        if let Some(place) = pledges.live.iter().rposition(|promise| promise.id == id) {
-            pledges.live.remove(place);
-            self.promises.entries -= 1;
+    pub fn end_restrict_scope(&mut self, thread: ThreadId, id: u32) {
+        let Some(scopes) = self.restrict.threads.get_mut(&thread) else { return };
+        if let Some(place) = scopes.live.iter().rposition(|scope| scope.id == id) {
+            scopes.live.remove(place);
+            self.restrict.entries -= 1;
         }
-        if pledges.live.is_empty() {
-            self.end_promises(thread);
+        if scopes.live.is_empty() {
+            self.end_restrict_scopes(thread);
         }
     }
 
-    pub fn end_promises(&mut self, thread: ThreadId) {
-        if let Some(pledges) = self.promises.threads.remove(&thread) {
-            self.promises.entries -= pledges.live.len() + pledges.mark_count;
+    pub fn end_restrict_scopes(&mut self, thread: ThreadId) {
+        if let Some(scopes) = self.restrict.threads.remove(&thread) {
+            self.restrict.entries -= scopes.live.len() + scopes.access_count;
         }
     }
 
     /// The note for a pointer that is stored on the stack: a restricted variable keeps its
     /// promise whatever is assigned to it.
-    pub fn assign(&mut self, thread: ThreadId, position: usize, note: Note) -> Note {
-        let live = self.promises.threads.get(&thread).map_or(&[][..], |pledges| &pledges.live);
-        match live.iter().rfind(|promise| promise.home == Some(position)) {
-            Some(&Promise { id, .. }) => self.promises.descend(note, id),
-            None => note,
+    pub fn tag_assigned_pointer(&mut self, thread: ThreadId, position: usize, tag: Tag) -> Tag {
+        let live = self.restrict.threads.get(&thread).map_or(&[][..], |scopes| &scopes.live);
+        match live.iter().rfind(|scope| scope.stack_position == Some(position)) {
+            Some(&RestrictScope { id, .. }) => self.restrict.derive(tag, id),
+            None => tag,
         }
     }
 
     /// Looks for bytes that one thread reaches both through a promise and around it.
-    pub fn watch_alias(&mut self, actor: &Actor, address: u64, touch: &Touch) {
-        let Promises { lineages, threads, entries } = &mut self.promises;
-        let Some(Pledges { live, marks, mark_count }) = threads.get_mut(&actor.id) else { return };
-        let Touch { writes, through, site, .. } = *touch;
-        let end = address + touch.len as u64;
+    pub fn check_restrict_alias(&mut self, sync: &ThreadSync, address: u64, access: &MemoryAccess) {
+        let RestrictState { provenances, threads, entries } = &mut self.restrict;
+        let Some(ThreadScopes { live, accesses, access_count }) = threads.get_mut(&sync.id) else {
+            return;
+        };
+        let MemoryAccess { writes, provenance, site, .. } = *access;
+        let end = address + access.len as u64;
         for unit in address / 8..end.div_ceil(8) {
             let (from, to) = (address.max(unit * 8), end.min(unit * 8 + 8));
             let bytes = (((1u32 << (to - from)) - 1) << (from % 8)) as u8;
-            let marks = marks.entry(unit).or_default();
-            let clashing = marks.iter().filter(|mark| {
-                mark.through != through && mark.bytes & bytes != 0 && (mark.writes || writes)
+            let accesses = accesses.entry(unit).or_default();
+            let conflicting = accesses.iter().filter(|earlier| {
+                earlier.provenance != provenance
+                    && earlier.bytes & bytes != 0
+                    && (earlier.writes || writes)
             });
-            for mark in clashing {
-                let honours = |lineage: Note, id| lineages[lineage.0 as usize].contains(&id);
-                let broken = live.iter().filter(|Promise { id, start, .. }| {
-                    start.time <= mark.time && honours(mark.through, *id) != honours(through, *id)
+            for earlier in conflicting {
+                let is_based_on = |tag: Tag, id| provenances[tag.0 as usize].contains(&id);
+                let broken = live.iter().filter(|RestrictScope { id, start, .. }| {
+                    start.time <= earlier.time
+                        && is_based_on(earlier.provenance, *id) != is_based_on(provenance, *id)
                 });
-                for promise in broken {
-                    let (sites, id) = ([mark.site, site], Some(promise.id));
-                    self.report.add_with_promise(Kind::RestrictAlias, sites, id, |report| {
+                for scope in broken {
+                    let (sites, id) = ([earlier.site, site], Some(scope.id));
+                    self.report.add_with_annotation(Kind::RestrictAlias, sites, id, |report| {
                         format!(
                             "{} reaches byte {} of {} both through a `__restrict__` pointer and \
                              through another, and writes it",
-                            report.thread(actor.id),
-                            touch.offset,
-                            report.object(touch.object)
+                            report.describe_thread(sync.id),
+                            access.offset,
+                            report.describe_object(access.object)
                         )
                     });
                 }
             }
-            let new = Mark { bytes, writes, through, time: actor.time, site };
-            let key = |mark: &Mark| (mark.bytes, mark.writes, mark.through);
-            if let Some(alike) = marks.iter_mut().find(|mark| key(mark) == key(&new)) {
+            let new = ScopedAccess { bytes, writes, provenance, time: sync.time, site };
+            let key = |earlier: &ScopedAccess| (earlier.bytes, earlier.writes, earlier.provenance);
+            if let Some(alike) = accesses.iter_mut().find(|earlier| key(earlier) == key(&new)) {
                 *alike = new;
             } else {
-                marks.push(new);
-                *mark_count += 1;
+                accesses.push(new);
+                *access_count += 1;
                 *entries += 1;
             }
         }
@@ -103,42 +115,47 @@ impl Checker<'_> {
 
     /// Looks for a write by one thread to bytes that another accesses under a promise. An atomic
     /// or volatile access is never moved or merged, so it relies on no promise.
-    pub fn watch_exchange(&mut self, actor: &Actor, cell: &Cell, touch: &Touch) {
-        let Self { promises, report, .. } = self;
+    pub fn check_restrict_exchange(
+        &mut self,
+        sync: &ThreadSync,
+        cell: &ShadowCell,
+        access: &MemoryAccess,
+    ) {
+        let Self { restrict, report, .. } = self;
         let mut exchange = |id, holder, writer, sites| {
             // The compiler moves no access across the wait for an agent.
             if report.agent(writer).is_some() {
                 return;
             }
-            report.add_with_promise(Kind::RestrictExchange, sites, Some(id), |report| {
+            report.add_with_annotation(Kind::RestrictExchange, sites, Some(id), |report| {
                 format!(
                     "{} accesses byte {} of {} through a `__restrict__` pointer, and {} writes it \
                      within that pointer's scope",
-                    report.thread(holder),
-                    touch.offset,
-                    report.object(touch.object),
-                    report.thread(writer)
+                    report.describe_thread(holder),
+                    access.offset,
+                    report.describe_object(access.object),
+                    report.describe_thread(writer)
                 )
             });
         };
-        let is_foreign = |record: &&Record| {
-            record.time != 0 && record.thread != actor.id && record.thread != actor.id.copier()
+        let is_foreign = |record: &&AccessRecord| {
+            record.time != 0 && record.thread != sync.id && record.thread != sync.id.copier()
         };
-        if Manner::of(touch.order).is_plain() {
+        if AccessKind::of(access.order).is_plain() {
             let strong = cell.strong.iter().flat_map(|strong| strong.writes.members());
             for write in std::iter::once(&cell.write).chain(strong).filter(is_foreign) {
-                for promise in promises.behind(actor.id, touch.through) {
-                    if !write.precedes(&promise.start) {
-                        exchange(promise.id, actor.id, write.thread, [write.site, touch.site]);
+                for scope in restrict.scopes_of(sync.id, access.provenance) {
+                    if !write.precedes(&scope.start) {
+                        exchange(scope.id, sync.id, write.thread, [write.site, access.site]);
                     }
                 }
             }
         }
-        if touch.writes {
+        if access.writes {
             for held in cell.reads.members().chain([&cell.write]).filter(is_foreign) {
-                for promise in promises.behind(held.thread, held.lineage()) {
-                    if promise.start.time <= held.time {
-                        exchange(promise.id, held.thread, actor.id, [held.site, touch.site]);
+                for scope in restrict.scopes_of(held.thread, held.provenance()) {
+                    if scope.start.time <= held.time {
+                        exchange(scope.id, held.thread, sync.id, [held.site, access.site]);
                     }
                 }
             }

@@ -1,20 +1,20 @@
 //! One memory access, as the machine describes it to the checker.
 
-use super::history::{Manner, Record};
-use crate::emulator::interpreter::check::ids::{Object, Stamp};
-use crate::emulator::interpreter::check::order::Actor;
-use crate::emulator::interpreter::check::shadow::Note;
+use super::history::{AccessKind, AccessRecord};
+use crate::emulator::interpreter::check::ids::{Epoch, Object};
+use crate::emulator::interpreter::check::order::ThreadSync;
+use crate::emulator::interpreter::check::shadow::Tag;
 use crate::emulator::interpreter::program::{Order, SiteId};
 
 /// One access.
 #[derive(Clone, Copy)]
-pub struct Touch {
+pub struct MemoryAccess {
     pub object: Object,
     pub offset: usize,
     pub len: usize,
     pub site: SiteId,
     pub order: Order,
-    pub through: Note,
+    pub provenance: Tag,
     pub reads: bool,
     pub writes: bool,
     /// It is a library's own write to shared memory, which the user cannot change.
@@ -29,17 +29,20 @@ pub struct Touch {
     /// The bytes that are accessed as one.
     pub element: u8,
     /// The agent that makes it, at the thread's request.
-    pub by: Option<Stamp>,
+    pub by: Option<Epoch>,
 }
 
-impl Touch {
+impl MemoryAccess {
     #[inline(always)]
-    pub fn record(&self, actor: &Actor) -> Record {
-        let manner =
-            if self.initialises_barrier { Manner::BarrierInit } else { Manner::of(self.order) };
-        let (site, through) = (self.site, self.through.0 as u16);
-        let is_backdated = self.by.is_none() && !manner.is_plain() && actor.has_just_fenced();
-        let (thread, time) = self.by.unwrap_or((actor.id, actor.time - u32::from(is_backdated)));
-        Record { thread, time, site, manner, is_backdated, through }
+    pub fn record(&self, sync: &ThreadSync) -> AccessRecord {
+        let kind = if self.initialises_barrier {
+            AccessKind::BarrierInit
+        } else {
+            AccessKind::of(self.order)
+        };
+        let (site, provenance) = (self.site, self.provenance.0 as u16);
+        let is_backdated = self.by.is_none() && !kind.is_plain() && sync.has_just_fenced();
+        let (thread, time) = self.by.unwrap_or((sync.id, sync.time - u32::from(is_backdated)));
+        AccessRecord { thread, time, site, kind, is_backdated, provenance }
     }
 }

@@ -1,12 +1,12 @@
 //! The `Checker`, which holds all the checking state of one machine.
 
-use super::conflict::{Contest, Peeks};
-use super::history::{History, Routine};
+use super::conflict::{Contention, DeferredConflicts};
+use super::history::{History, PlainAccesses};
 use super::origin::Origin;
-use super::publication::{Handovers, Overwrites};
-use super::restrict::Promises;
+use super::publication::{Overwrites, Publications};
+use super::restrict::RestrictState;
 use crate::emulator::interpreter::check::footprint::Footprint;
-use crate::emulator::interpreter::check::ids::{Agent, Interned, Object, ThreadId};
+use crate::emulator::interpreter::check::ids::{AgentKind, Interned, Object, ThreadId};
 use crate::emulator::interpreter::check::order::live_clock_bytes;
 use crate::emulator::interpreter::check::report::Report;
 use crate::emulator::interpreter::program::{Program, SiteId};
@@ -15,25 +15,25 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Checker<'p> {
     pub report: Report<'p>,
-    pub contest: Contest,
+    pub contention: Contention,
     /// Kept only on request.
     pub footprint: Option<Footprint>,
     /// A tainted value has reached a branch, an address or memory.
     pub has_tainted_use: bool,
     pub origins: Interned<Origin>,
-    pub promises: Promises,
-    pub peeks: Peeks,
-    pub handovers: Handovers,
+    pub restrict: RestrictState,
+    pub deferred: DeferredConflicts,
+    pub publications: Publications,
     pub overwrites: Overwrites,
     /// Where an access that was not kept may have raced, and where all are kept.
-    pub suspect_pages: Pages,
-    pub watched_pages: Pages,
+    pub suspect_pages: PageSet,
+    pub watched_pages: PageSet,
     /// What the histories of the blocks under way and of global memory take.
     pub history_bytes: usize,
 }
 
 /// For each object, the numbers of some of its pages.
-pub type Pages = FxHashMap<Object, FxHashSet<usize>>;
+pub type PageSet = FxHashMap<Object, FxHashSet<usize>>;
 
 impl<'p> Checker<'p> {
     pub fn new(program: &'p Program) -> Self {
@@ -45,23 +45,23 @@ impl<'p> Checker<'p> {
             findings: Vec::new(),
             known: Interned::default(),
             wrapped: vec![false; program.sites.len()],
-            went_wild: false,
+            hit_unmapped_address: false,
             polls_a_buffer: false,
             unspecified: BTreeMap::new(),
             racing_writes: BTreeSet::new(),
         };
         Self {
             report,
-            contest: Contest::default(),
+            contention: Contention::default(),
             footprint: None,
             has_tainted_use: false,
             origins: Interned::from_iter([Origin::REGISTER]),
-            promises: Promises::new(),
-            peeks: Peeks::default(),
-            handovers: Default::default(),
+            restrict: RestrictState::new(),
+            deferred: DeferredConflicts::default(),
+            publications: Default::default(),
             overwrites: Default::default(),
-            suspect_pages: Pages::default(),
-            watched_pages: Pages::default(),
+            suspect_pages: PageSet::default(),
+            watched_pages: PageSet::default(),
             history_bytes: 0,
         }
     }
@@ -71,17 +71,17 @@ impl<'p> Checker<'p> {
         self.report.agents.clear();
     }
 
-    pub fn forget(&mut self, history: &mut History) {
+    pub fn release_history(&mut self, history: &mut History) {
         self.history_bytes -= std::mem::take(history).bytes();
     }
 
     /// What it keeps of accesses, fences and promises.
     pub fn bytes(&self) -> usize {
-        self.history_bytes + self.promises.bytes() + live_clock_bytes()
+        self.history_bytes + self.restrict.bytes() + live_clock_bytes()
     }
 
     /// `None` if the launch leaves no number for it.
-    pub fn new_agent(&mut self, agent: Agent, issuer: ThreadId) -> Option<ThreadId> {
+    pub fn new_agent(&mut self, agent: AgentKind, issuer: ThreadId) -> Option<ThreadId> {
         let id = self.report.first_agent().plus(self.report.agents.len())?;
         self.report.agents.push((agent, issuer));
         Some(id)
@@ -89,14 +89,14 @@ impl<'p> Checker<'p> {
 
     /// For accesses of `len` bytes in the page of `offset`, each aligned as that is.
     #[inline(always)]
-    pub fn routine<'h>(
+    pub fn plain_accesses<'h>(
         &mut self,
         history: &'h mut History,
         offset: usize,
         len: usize,
         site: SiteId,
-    ) -> Routine<'h> {
-        Routine::new(history, &mut self.history_bytes, offset, len, site)
+    ) -> PlainAccesses<'h> {
+        PlainAccesses::new(history, &mut self.history_bytes, offset, len, site)
     }
 
     /// Whether no access to this object may take a shortcut.

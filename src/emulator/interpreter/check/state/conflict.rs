@@ -1,7 +1,7 @@
 //! Conflicting accesses: pairs that use the same bytes, of which at least one writes, in no known order.
 
-use super::access::Touch;
-use super::history::{Manner, Record};
+use super::access::MemoryAccess;
+use super::history::{AccessKind, AccessRecord};
 use crate::emulator::interpreter::check::ids::Object;
 use crate::emulator::interpreter::check::report::Report;
 use crate::emulator::interpreter::program::SiteId;
@@ -11,13 +11,13 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// Accesses that are no race, but whose order another schedule may change.
 #[derive(Clone, Copy, Default)]
-pub struct Contest {
+pub struct Contention {
     pub volatile: Option<[SiteId; 2]>,
     pub atomic: Option<[SiteId; 2]>,
     /// A volatile access or a plain read, and an atomic.
-    pub beside_atomic: Option<[SiteId; 2]>,
+    pub mixed_with_atomic: Option<[SiteId; 2]>,
     /// There is an atomic that is not order-free, so another result need not be anyone's mistake.
-    pub has_tickets: bool,
+    pub has_order_sensitive_atomic: bool,
     /// An atomic, and a volatile read by another block that may come before it.
     pub early_read: Option<[SiteId; 2]>,
     /// Some thread waited on memory, so volatile accesses may be a sound protocol.
@@ -27,23 +27,23 @@ pub struct Contest {
 /// A plain read that races with atomics is a lesser finding where it seeds a compare-and-swap loop or
 /// spares an `atomicMax`. That shows later, so such races wait for the end of the launch.
 #[derive(Default)]
-pub struct Peeks {
+pub struct DeferredConflicts {
     pub rechecked: FxHashSet<SiteId>,
     /// By the sites of the read and the atomic.
-    pub suspects: IndexMap<[SiteId; 2], Clash, FxBuildHasher>,
+    pub suspects: IndexMap<[SiteId; 2], Conflict, FxBuildHasher>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Clash {
+pub struct Conflict {
     pub object: Object,
     pub offset: usize,
     /// The earlier first, each with whether it writes.
-    pub accesses: [(Record, bool); 2],
+    pub accesses: [(AccessRecord, bool); 2],
 }
 
-impl Clash {
-    pub fn new(touch: &Touch, accesses: [(Record, bool); 2]) -> Self {
-        Self { object: touch.object, offset: touch.offset, accesses }
+impl Conflict {
+    pub fn new(access: &MemoryAccess, accesses: [(AccessRecord, bool); 2]) -> Self {
+        Self { object: access.object, offset: access.offset, accesses }
     }
 
     fn sites(&self) -> [SiteId; 2] {
@@ -56,15 +56,15 @@ impl Clash {
 
     pub fn detail(&self, report: &Report, kind: Kind) -> String {
         let [first, second] = self.accesses.map(|(record, writes)| {
-            let verb = match (record.manner, writes) {
-                (Manner::BarrierInit, _) => "initialises a barrier at",
-                (manner, true) if manner.is_atomic() => "atomically writes",
+            let verb = match (record.kind, writes) {
+                (AccessKind::BarrierInit, _) => "initialises a barrier at",
+                (access, true) if access.is_atomic() => "atomically writes",
                 (_, true) => "writes",
                 (_, false) => "reads",
             };
-            format!("{} {verb}", report.thread(record.thread))
+            format!("{} {verb}", report.describe_thread(record.thread))
         });
-        let lack = match kind {
+        let missing_order = match kind {
             Kind::UnfencedRead => "after a flag or a shuffle that orders them, but with no fence",
             Kind::MissingFence => {
                 "after a flag that was set with no fence before it, or too narrow a one"
@@ -94,8 +94,8 @@ impl Clash {
                 }
             },
         };
-        let (offset, object) = (self.offset, report.object(self.object));
-        format!("{first} byte {offset} of {object} and {second} it, {lack}")
+        let (offset, object) = (self.offset, report.describe_object(self.object));
+        format!("{first} byte {offset} of {object} and {second} it, {missing_order}")
     }
 
     pub fn add_to(&self, report: &mut Report, kind: Kind) {

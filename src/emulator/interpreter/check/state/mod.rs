@@ -8,10 +8,13 @@ mod origin;
 mod publication;
 mod restrict;
 
-pub use access::Touch;
-pub use checker::{Checker, Pages};
-pub use conflict::{Clash, Contest};
-pub use history::{Cell, Class, History, LastWrite, Manner, Record, Routine, Strong};
-pub use origin::{Cause, Origin};
-pub use publication::{Handovers, Overwrites};
-pub use restrict::{Mark, Pledges, Promise, Promises};
+pub use access::MemoryAccess;
+pub use checker::{Checker, PageSet};
+pub use conflict::{Conflict, Contention};
+pub use history::{
+    AccessClass, AccessKind, AccessRecord, History, LastWrite, PlainAccesses, ShadowCell,
+    StrongAccesses,
+};
+pub use origin::{Origin, OriginKind};
+pub use publication::{Overwrites, Publications};
+pub use restrict::{RestrictScope, RestrictState, ScopedAccess, ThreadScopes};

@@ -5,7 +5,7 @@ use crate::emulator::interpreter::program::{NO_SITE, SiteId};
 use crate::findings::Kind;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Cause {
+pub enum OriginKind {
     Register,
     Memory(Object),
     /// Inline assembly skipped the instruction that writes it.
@@ -18,21 +18,23 @@ pub enum Cause {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Origin {
-    pub cause: Cause,
-    pub born: SiteId,
+    pub cause: OriginKind,
+    pub created_at: SiteId,
     /// The store that put it in global memory, and whether that may have been a copy of padding.
     pub stored: Option<(SiteId, bool)>,
 }
 
 impl Origin {
-    pub const REGISTER: Origin = Origin { cause: Cause::Register, born: NO_SITE, stored: None };
+    pub const REGISTER: Origin =
+        Origin { cause: OriginKind::Register, created_at: NO_SITE, stored: None };
 
     pub fn kind(self) -> Kind {
         match self.cause {
-            Cause::Register | Cause::Memory(_) | Cause::AsmOutput | Cause::Taint => {
-                Kind::Uninitialised
-            }
-            Cause::AbsentLane => Kind::BadWarpMask,
+            OriginKind::Register
+            | OriginKind::Memory(_)
+            | OriginKind::AsmOutput
+            | OriginKind::Taint => Kind::Uninitialised,
+            OriginKind::AbsentLane => Kind::BadWarpMask,
         }
     }
 }

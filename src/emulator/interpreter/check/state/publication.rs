@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 #[derive(Default)]
-pub struct Handovers {
+pub struct Publications {
     /// The lines that use flags of an object.
     pub flags: FxHashSet<(SiteId, Object)>,
     /// Each with the detail of its finding.
@@ -17,7 +17,7 @@ pub struct Handovers {
 /// By buffer and offset, where a volatile store and another write come in no order: the size, and their lines.
 pub type Overwrites = IndexMap<(usize, usize), (usize, [SiteId; 2]), FxBuildHasher>;
 
-impl Handovers {
+impl Publications {
     pub fn has_suspects(&self) -> bool {
         self.suspects.keys().any(|(_, sites, object)| !self.has_a_flag(*sites, *object))
     }
@@ -26,7 +26,7 @@ impl Handovers {
         sites.iter().any(|&site| self.flags.contains(&(site, object)))
     }
 
-    pub fn extend(&mut self, other: Handovers) {
+    pub fn extend(&mut self, other: Publications) {
         self.flags.extend(other.flags);
         for (key, finding) in other.suspects {
             self.suspects.entry(key).or_insert(finding);

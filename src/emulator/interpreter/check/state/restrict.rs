@@ -1,79 +1,87 @@
 //! The state of the `__restrict__` rule: each thread's open scopes, and its accesses within them.
 
 use crate::emulator::interpreter::check::ids::{Interned, ThreadId};
-use crate::emulator::interpreter::check::order::Actor;
-use crate::emulator::interpreter::check::shadow::Note;
+use crate::emulator::interpreter::check::order::ThreadSync;
+use crate::emulator::interpreter::check::shadow::Tag;
 use crate::emulator::interpreter::program::SiteId;
 use rustc_hash::FxHashMap;
 
-pub struct Promises {
+pub struct RestrictState {
     /// Sorted ids. The first is empty, for a pointer with no note.
-    pub lineages: Interned<Vec<u32>>,
-    pub threads: FxHashMap<ThreadId, Pledges>,
+    pub provenances: Interned<Vec<u32>>,
+    pub threads: FxHashMap<ThreadId, ThreadScopes>,
     /// Live promises and marks, of all threads.
     pub entries: usize,
 }
 
 /// The live promises of one thread, and what it has accessed since the first of them.
 #[derive(Default)]
-pub struct Pledges {
-    pub live: Vec<Promise>,
+pub struct ThreadScopes {
+    pub live: Vec<RestrictScope>,
     /// By address, in units of eight bytes.
-    pub marks: FxHashMap<u64, Vec<Mark>>,
-    pub mark_count: usize,
+    pub accesses: FxHashMap<u64, Vec<ScopedAccess>>,
+    pub access_count: usize,
 }
 
-pub struct Promise {
+pub struct RestrictScope {
     pub id: u32,
     /// The thread as it was when the promise began.
-    pub start: Actor,
+    pub start: ThreadSync,
     /// Where on the stack the pointer variable lies.
-    pub home: Option<usize>,
+    pub stack_position: Option<usize>,
 }
 
-pub struct Mark {
+pub struct ScopedAccess {
     pub bytes: u8,
     pub writes: bool,
-    pub through: Note,
+    pub provenance: Tag,
     pub time: u32,
     pub site: SiteId,
 }
 
-impl Promises {
+impl RestrictState {
     pub fn new() -> Self {
-        Self { lineages: Interned::from_iter([vec![]]), threads: FxHashMap::default(), entries: 0 }
+        Self {
+            provenances: Interned::from_iter([vec![]]),
+            threads: FxHashMap::default(),
+            entries: 0,
+        }
     }
 
     #[inline(always)]
-    pub fn are_made(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.entries != 0
     }
 
     pub fn bytes(&self) -> usize {
-        self.entries * size_of::<Promise>()
+        self.entries * size_of::<RestrictScope>()
     }
 
-    pub fn descend(&mut self, parent: Note, id: u32) -> Note {
-        let mut ids = self.lineages[parent.as_lineage().0 as usize].clone();
+    pub fn derive(&mut self, parent: Tag, id: u32) -> Tag {
+        let mut ids = self.provenances[parent.as_provenance().0 as usize].clone();
         if let Err(place) = ids.binary_search(&id) {
             ids.insert(place, id);
         }
-        self.lineage(ids)
+        self.provenance(ids)
     }
 
-    pub fn lineage(&mut self, ids: Vec<u32>) -> Note {
+    pub fn provenance(&mut self, ids: Vec<u32>) -> Tag {
         // A record has 16 bits for its lineage. With no room left, a pointer is in no lineage.
-        if self.lineages.len() > u16::MAX.into() {
-            return Note(self.lineages.get_index_of(&ids).unwrap_or(0) as u32);
+        if self.provenances.len() > u16::MAX.into() {
+            return Tag(self.provenances.get_index_of(&ids).unwrap_or(0) as u32);
         }
-        Note(self.lineages.insert_full(ids).0 as u32)
+        Tag(self.provenances.insert_full(ids).0 as u32)
     }
 
     /// The live promises of `thread` that a pointer of this lineage descends from.
-    pub fn behind(&self, thread: ThreadId, lineage: Note) -> impl Iterator<Item = &Promise> {
-        let ids = &self.lineages[lineage.0 as usize];
-        let pledges = if ids.is_empty() { None } else { self.threads.get(&thread) };
-        let live = pledges.into_iter().flat_map(|pledges| &pledges.live);
-        live.filter(move |promise| ids.contains(&promise.id))
+    pub fn scopes_of(
+        &self,
+        thread: ThreadId,
+        provenance: Tag,
+    ) -> impl Iterator<Item = &RestrictScope> {
+        let ids = &self.provenances[provenance.0 as usize];
+        let scopes = if ids.is_empty() { None } else { self.threads.get(&thread) };
+        let live = scopes.into_iter().flat_map(|scopes| &scopes.live);
+        live.filter(move |scope| ids.contains(&scope.id))
     }
 }

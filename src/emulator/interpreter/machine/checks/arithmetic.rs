@@ -1,7 +1,7 @@
 //! Propagates shadows through arithmetic, and checks for overflow, division by zero and oversized shifts.
 
-use crate::emulator::interpreter::check::{Shadow, Value, flow};
-use crate::emulator::interpreter::machine::state::{Core, Word};
+use crate::emulator::interpreter::check::{Shadow, Value, propagate_shadow};
+use crate::emulator::interpreter::machine::state::{ThreadContext, Word};
 use crate::emulator::interpreter::program::{Pure, Source};
 use crate::emulator::interpreter::results::UnspecifiedBehaviour;
 use crate::emulator::semantics::Watch;
@@ -16,68 +16,76 @@ const ARITHMETIC: [&str; 15] = [
     "Difference",
 ];
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
-    pub fn sum(&mut self, terms @ [a, b]: [Value; 2], bits: u64, width: u32, wraps: bool) -> Value {
+    pub fn checked_sum(
+        &mut self,
+        terms @ [a, b]: [Value; 2],
+        bits: u64,
+        width: u32,
+        wraps: bool,
+    ) -> Value {
         if W::CHECKED && wraps {
-            self.wrapped();
+            self.record_wrap();
         }
         if !W::CHECKED || (a.shadow.is_blank() && b.shadow.is_blank()) {
             return Value::defined(bits);
         }
-        terms.into_iter().for_each(|term| self.handled(term, u64::MAX >> (64 - width)));
+        terms.into_iter().for_each(|term| self.check_indeterminate(term, u64::MAX >> (64 - width)));
         Value { bits, shadow: Shadow::of_sum(terms, bits, width) }
     }
 
     #[inline(always)]
-    fn wrapped(&mut self) {
+    fn record_wrap(&mut self) {
         let source = self.source();
         if source.own || source.in_operator {
             let site = self.site();
             if source.in_operator && !self.machine.checker.report.has_wrapped(site) {
-                self.wrapped_in_the_toolkit();
+                self.check_toolkit_overflow();
             }
-            self.machine.checker.report.wrap(site);
+            self.machine.checker.report.record_wrap(site);
         }
     }
 
     /// The result of a pure instruction, with its shadow.
     #[inline(always)]
-    pub fn computed(&mut self, pure: &Pure, inputs: [Value; 4], bits: u64) -> Value {
+    pub fn checked_result(&mut self, pure: &Pure, inputs: [Value; 4], bits: u64) -> Value {
         if !W::CHECKED {
             return Value::defined(bits);
         }
         let [a, b, c, d] = inputs;
-        self.combined(pure, [a.bits, b.bits], bits);
+        self.check_address_arithmetic(pure, [a.bits, b.bits], bits);
         match pure.watch {
-            Watch::Wrap(how) if how.wraps(pure.bits, [a.bits, b.bits, c.bits]) => self.wrapped(),
+            Watch::Wrap(how) if how.wraps(pure.bits, [a.bits, b.bits, c.bits]) => {
+                self.record_wrap()
+            }
             Watch::Divisor { .. } if b.bits & pure.input_masks[1] == 0 => {
-                self.zero_divisor(pure, b)
+                self.report_zero_divisor(pure, b)
             }
             Watch::Divisor { is_signed: true } if !b.bits & pure.input_masks[1] == 0 => {
-                self.negating_division(pure, a)
+                self.check_division_by_minus_one(pure, a)
             }
-            Watch::Shift if b.bits as u32 >= pure.bits.into() => self.wide_shift(pure, b),
+            Watch::Shift if b.bits as u32 >= pure.bits.into() => self.report_wide_shift(pure, b),
             Watch::Zeros if a.bits | b.bits == 1 << (pure.bits - 1) && a.bits != b.bits => {
-                self.take_liberty(UnspecifiedBehaviour::SignOfZero);
+                self.record_unspecified(UnspecifiedBehaviour::SignOfZero);
             }
             _ => {}
         }
         if a.shadow.is_blank() & b.shadow.is_blank() & c.shadow.is_blank() & d.shadow.is_blank() {
             return Value::defined(bits);
         }
-        let shadow = flow(pure, [a, b, c, d], bits);
+        let shadow = propagate_shadow(pure, [a, b, c, d], bits);
         // A choice between two values reads only the one that it takes.
-        if shadow.undefined != 0 && shadow.note.is_computed() {
-            self.handled(a, pure.input_masks[0]);
-            self.handled(b, pure.input_masks[1]);
+        if shadow.undefined != 0 && shadow.tag.is_computed() {
+            self.check_indeterminate(a, pure.input_masks[0]);
+            self.check_indeterminate(b, pure.input_masks[1]);
         }
         Value { bits, shadow }
     }
 
     #[cold]
-    fn zero_divisor(&mut self, pure: &Pure, divisor: Value) {
-        self.decisive(divisor, pure.input_masks[1], "as a divisor");
+    fn report_zero_divisor(&mut self, pure: &Pure, divisor: Value) {
+        self.require_defined(divisor, pure.input_masks[1], "as a divisor");
         if divisor.shadow.undefined & pure.input_masks[1] == 0 {
             self.report(Kind::DivisionByZero, || "divides by zero".into());
         }
@@ -85,7 +93,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// The least number has no opposite.
     #[cold]
-    fn negating_division(&mut self, pure: &Pure, dividend: Value) {
+    fn check_division_by_minus_one(&mut self, pure: &Pure, dividend: Value) {
         if dividend.bits & pure.input_masks[0] == 1 << (pure.bits - 1) && self.source().own {
             self.report(Kind::SignedOverflow, || "divides the least integer by -1".into());
         }
@@ -93,7 +101,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// PTX defines such shifts, and libraries and the optimiser count on that. C++ does not.
     #[cold]
-    fn wide_shift(&mut self, pure: &Pure, count: Value) {
+    fn report_wide_shift(&mut self, pure: &Pure, count: Value) {
         let Source { own, expanded, .. } = self.source();
         if own && !expanded && self.machine.program.is_debug && count.shadow.undefined as u32 == 0 {
             let (bits, count) = (pure.bits, count.bits as i32);
@@ -103,7 +111,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// The toolkit's headers get no marks, but a function's name may tell that its arithmetic is signed.
     #[cold]
-    pub fn wrapped_in_the_toolkit(&mut self) {
+    pub fn check_toolkit_overflow(&mut self) {
         let program = self.machine.program;
         let name = &program.functions[self.thread.frame.function].name;
         if program.is_debug && computes_in_signed_types(name) {

@@ -4,4 +4,4 @@ mod lockstep;
 mod slow_path;
 mod step;
 
-pub use lockstep::Gang;
+pub use lockstep::LockstepGroup;

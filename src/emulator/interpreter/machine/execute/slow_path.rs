@@ -1,21 +1,21 @@
 //! Dispatches the less frequent instructions, which are kept out of the inner loop to keep that small.
 
-use crate::emulator::interpreter::check::{Cause, Value};
+use crate::emulator::interpreter::check::{OriginKind, Value};
 use crate::emulator::interpreter::machine::state::{
-    Core, LOW_32_BITS, Pause, Registers, Running, Word, refused,
+    ExecResult, LOW_32_BITS, Pause, Registers, ThreadContext, Word, refused,
 };
 use crate::emulator::interpreter::program::{Barrier, Fence, Operand, Pure, Slow, low_bits};
 use crate::emulator::semantics::Eval;
 use crate::emulator::semantics::barrier::BARRIERS;
 use crate::findings::Kind;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(never)]
     pub fn slow_path(
         &mut self,
         registers: &mut Registers<W>,
         slow: &Slow,
-    ) -> Running<Option<Pause>> {
+    ) -> ExecResult<Option<Pause>> {
         match slow {
             Slow::Compute { dst, pure, src } => {
                 let result = self.compute(pure, src.map(|operand| registers.read(operand)));
@@ -24,7 +24,7 @@ impl<W: Word> Core<'_, '_, W> {
             Slow::Pack { dst, parts, bits } => registers.write(*dst, pack(registers, parts, *bits)),
             Slow::Unpack { parts, src, bits } => {
                 let whole = registers.read(*src);
-                self.narrowed(whole.bits, (*bits / 8) as u8);
+                self.check_truncation(whole.bits, (*bits / 8) as u8);
                 for (&part, index) in parts.iter().zip(0..) {
                     registers
                         .write(part, whole.map(|all| (all >> (index * bits)) & low_bits(*bits)));
@@ -40,13 +40,13 @@ impl<W: Word> Core<'_, '_, W> {
                 registers.write(*dst, Value { bits: self.widen(short.bits, *window)?, ..short });
             }
             Slow::RequireDefined { src, mask } => {
-                self.decisive(registers.read(*src), *mask, "as an operand");
+                self.require_defined(registers.read(*src), *mask, "as an operand");
             }
             Slow::Atomic(atomic) => return self.atomic(registers, atomic),
             Slow::Fence(fence) => {
                 self.thread.has_fenced |= matches!(fence, Fence::All(order) if order.release);
                 if W::CHECKED {
-                    self.thread.actor.fence(*fence, self.block.tick());
+                    self.thread.sync.fence(*fence, self.block.tick());
                 }
             }
             Slow::Commit(queue) => self.commit(*queue),
@@ -70,27 +70,27 @@ impl<W: Word> Core<'_, '_, W> {
             Slow::Matrix(_) => return Ok(Some(Pause::Matrix)),
             Slow::Texturing(texturing) => self.texturing(registers, texturing)?,
             Slow::AwaitLaunch if self.machine.checker.footprint.is_some() => {
-                self.thread.actor.await_primary_launch()
+                self.thread.sync.await_primary_launch()
             }
             Slow::ReleaseLaunch => {
-                self.thread.has_released = true;
+                self.thread.has_released_dependents = true;
                 if let Some(footprint) = &mut self.machine.checker.footprint {
-                    footprint.releases_early |= !self.thread.actor.follows_primary_launch();
+                    footprint.releases_early |= !self.thread.sync.follows_primary_launch();
                 }
             }
             Slow::AsmOutput { dst } if W::CHECKED => {
                 let (mut value, site) = (registers.read(Operand::register(*dst)), self.site());
                 if value.shadow.undefined != 0
-                    && self.machine.checker.is_from_a_variable(value.shadow.note)
+                    && self.machine.checker.is_from_a_variable(value.shadow.tag)
                 {
-                    value.shadow.note = self.machine.checker.origin(Cause::AsmOutput, site);
+                    value.shadow.tag = self.machine.checker.origin(OriginKind::AsmOutput, site);
                     registers.write(*dst, value);
                 }
             }
             Slow::Nothing | Slow::AwaitLaunch | Slow::AsmOutput { .. } => {}
             Slow::Copy { to, from, filled } => self.copy(registers, to, from, *filled)?,
             Slow::Alloca { dst, size, align } => {
-                let size = self.decisive(registers.read(*size), u64::MAX, "as a size");
+                let size = self.require_defined(registers.read(*size), u64::MAX, "as a size");
                 registers.write(*dst, Value::defined(self.alloca(size, *align)?));
             }
             Slow::StackSave { dst } => {
@@ -98,24 +98,27 @@ impl<W: Word> Core<'_, '_, W> {
             }
             Slow::StackRestore { src } => self.restore_stack(registers.read(*src).bits),
             Slow::Collective(collective) => {
-                let mask =
-                    self.decisive(registers.read(collective.mask), LOW_32_BITS, "as a warp mask");
-                let own = 1 << self.thread.actor.id.lane();
+                let mask = self.require_defined(
+                    registers.read(collective.mask),
+                    LOW_32_BITS,
+                    "as a warp mask",
+                );
+                let own = 1 << self.thread.sync.id.lane();
                 if W::CHECKED && mask & own == 0 {
                     self.report(Kind::BadWarpMask, || {
                         format!("is not in its own mask, {mask:#010x}")
                     });
                 }
-                self.thread.company = (mask | own) as u32;
+                self.thread.participants = (mask | own) as u32;
                 return Ok(Some(Pause::Collective));
             }
             Slow::ActiveMask { .. } => return Ok(Some(Pause::ActiveMask)),
             Slow::Barrier(barrier) => return self.barrier(registers, barrier).map(Some),
-            Slow::Show { dst, size } => self.show_result(registers, *dst, *size),
+            Slow::Show { dst, size } => self.probe_result(registers, *dst, *size),
             Slow::Exit => return Ok(Some(Pause::Exit)),
-            Slow::Trap => return Err(self.fault(Kind::Trap, "traps")),
+            Slow::Trap => return Err(self.trap(Kind::Trap, "traps")),
             Slow::FellOff => {
-                return Err(self.fault(Kind::MissingReturn, "runs off the end of a function"));
+                return Err(self.trap(Kind::MissingReturn, "runs off the end of a function"));
             }
             Slow::Refuse(what) => return refused(what),
         }
@@ -125,10 +128,10 @@ impl<W: Word> Core<'_, '_, W> {
     fn compute(&mut self, pure: &Pure, inputs: [Value; 4]) -> Value {
         let bits @ [a, b, c, _] = inputs.map(|input| input.bits);
         let Eval::Carry { eval, reads, writes } = &pure.eval else {
-            return self.computed(pure, inputs, pure.apply(bits));
+            return self.checked_result(pure, inputs, pure.apply(bits));
         };
         let (bits, carry) = eval(a, b, c, self.thread.carry.bits != 0);
-        let mut result = self.computed(pure, inputs, bits);
+        let mut result = self.checked_result(pure, inputs, bits);
         if W::CHECKED && *reads {
             result.shadow = result.shadow.union(self.thread.carry.shadow);
         }
@@ -138,15 +141,16 @@ impl<W: Word> Core<'_, '_, W> {
         result
     }
 
-    fn barrier(&mut self, registers: &Registers<W>, barrier: &Barrier) -> Running<Pause> {
-        let mut read =
-            |operand| self.decisive(registers.read(operand), LOW_32_BITS, "in a barrier") as u32;
+    fn barrier(&mut self, registers: &Registers<W>, barrier: &Barrier) -> ExecResult<Pause> {
+        let mut read = |operand| {
+            self.require_defined(registers.read(operand), LOW_32_BITS, "in a barrier") as u32
+        };
         let (number, threads) = (read(barrier.number), barrier.threads.map(read));
         if number as usize >= BARRIERS || threads.is_some_and(|count| !count.is_multiple_of(32)) {
-            let deed = "names a barrier past the last, or a count that is not of whole warps";
-            return Err(self.fault(Kind::DivergentBarrier, deed));
+            let action = "names a barrier past the last, or a count that is not of whole warps";
+            return Err(self.trap(Kind::DivergentBarrier, action));
         }
-        (self.thread.barrier, self.thread.company) = (number as u8, threads.unwrap_or(0));
+        (self.thread.barrier, self.thread.participants) = (number as u8, threads.unwrap_or(0));
         Ok(Pause::Barrier)
     }
 }

@@ -1,12 +1,14 @@
 //! The inner loop: runs one thread until it has to pause.
 
 use crate::emulator::interpreter::check::{Object, Value};
-use crate::emulator::interpreter::machine::state::{Core, Pause, Registers, Running, Word};
+use crate::emulator::interpreter::machine::state::{
+    ExecResult, Pause, Registers, ThreadContext, Word,
+};
 use crate::emulator::interpreter::program::{Body, Instr, Operand};
 use crate::findings::Kind;
 
-impl<W: Word> Core<'_, '_, W> {
-    pub fn run(&mut self) -> Running<Pause> {
+impl<W: Word> ThreadContext<'_, '_, W> {
+    pub fn run(&mut self) -> ExecResult<Pause> {
         let own = 1 << self.thread.lane();
         if !self.thread.has_started() {
             self.start(own)?;
@@ -26,13 +28,15 @@ impl<W: Word> Core<'_, '_, W> {
                 Pause::Call => self.call()?,
                 Pause::Return if self.thread.calls.callers.len() == 1 => return Ok(Pause::Exit),
                 Pause::Return => {
-                    self.doubtful_result().into_iter().for_each(|result| self.check_result(result));
+                    self.possibly_missing_result()
+                        .into_iter()
+                        .for_each(|result| self.check_result(result));
                     self.return_to_caller(own)
                 }
-                pause => return self.machine.halt.take().map_or(Ok(pause), Err),
+                pause => return self.machine.pending_outcome.take().map_or(Ok(pause), Err),
             }
             if self.thread.fuel == 0 {
-                return Ok(Pause::Busy);
+                return Ok(Pause::Preempted);
             }
         }
     }
@@ -44,7 +48,7 @@ impl<W: Word> Core<'_, '_, W> {
         // The steps so far are this plus the `pc`, so only jumps have to count.
         let mut steps_less_pc = (self.thread.pc as u64).wrapping_neg();
         let pause = self.execute::<false>(&mut steps_less_pc).unwrap_or_else(|outcome| {
-            self.machine.halt = Some(outcome);
+            self.machine.pending_outcome = Some(outcome);
             Pause::Exit
         });
         (pause, steps_less_pc.wrapping_add(self.thread.pc as u64))
@@ -52,13 +56,13 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// Executes the instruction at `pc`, which neither jumps nor pauses. The caller counts it.
     #[inline(never)]
-    pub fn step(&mut self, pc: usize) -> Running<()> {
+    pub fn step(&mut self, pc: usize) -> ExecResult<()> {
         self.thread.pc = pc;
         self.execute::<true>(&mut 0).map(drop)
     }
 
     #[inline(always)]
-    fn execute<const ONCE: bool>(&mut self, steps_less_pc: &mut u64) -> Running<Pause> {
+    fn execute<const ONCE: bool>(&mut self, steps_less_pc: &mut u64) -> ExecResult<Pause> {
         // Lent out, so that the instructions can have both them and `self`.
         let mut rows = std::mem::take(&mut self.stacks.registers);
         let (first, lane) = (self.thread.frame.first_register, self.thread.lane());
@@ -73,12 +77,12 @@ impl<W: Word> Core<'_, '_, W> {
         &mut self,
         registers: &mut Registers<W>,
         steps_less_pc: &mut u64,
-    ) -> Running<Pause> {
+    ) -> ExecResult<Pause> {
         let code = &self.machine.program.code[..];
         let (first, mut pc) = (self.thread.pc, self.thread.pc);
         loop {
             if ONCE && pc != first {
-                return Ok(Pause::InStep);
+                return Ok(Pause::NextLane);
             }
             let instr = &code[pc];
             pc += 1;
@@ -91,13 +95,13 @@ impl<W: Word> Core<'_, '_, W> {
                 Instr::Add32 { dst, a, b } => {
                     let (a, b) = (registers.read(*a), registers.read(*b));
                     let (sum, wraps) = (a.bits as i32).overflowing_add(b.bits as i32);
-                    registers.write(*dst, self.sum([a, b], (sum as u32).into(), 32, wraps));
+                    registers.write(*dst, self.checked_sum([a, b], (sum as u32).into(), 32, wraps));
                     continue;
                 }
                 Instr::Add64 { dst, a, b } => {
                     let (a, b) = (registers.read(*a), registers.read(*b));
                     let (sum, wraps) = (a.bits as i64).overflowing_add(b.bits as i64);
-                    registers.write(*dst, self.sum([a, b], sum as u64, 64, wraps));
+                    registers.write(*dst, self.checked_sum([a, b], sum as u64, 64, wraps));
                     continue;
                 }
                 Instr::Compute { dst, pure, src: [a, b, c] } => {
@@ -108,14 +112,14 @@ impl<W: Word> Core<'_, '_, W> {
                         Value::default(),
                     ];
                     let bits = pure.apply([inputs[0].bits, inputs[1].bits, inputs[2].bits, 0]);
-                    registers.write(*dst, self.computed(pure, inputs, bits));
+                    registers.write(*dst, self.checked_result(pure, inputs, bits));
                     continue;
                 }
                 Instr::LoadFrame { dst, offset, size, signed } => {
                     let position = self.thread.frame.position + *offset as usize;
                     let word = self.word(Object::Local, position, *size);
-                    self.narrowed(word.value().bits, *size);
-                    let value = self.loaded(word.part(position, *size), Object::Local);
+                    self.check_truncation(word.value().bits, *size);
+                    let value = self.with_origin(word.part(position, *size), Object::Local);
                     registers.write(*dst, if *signed { value.sign_extended(*size) } else { value });
                     continue;
                 }
@@ -147,13 +151,13 @@ impl<W: Word> Core<'_, '_, W> {
                 Instr::Jump { target } => *target,
                 Instr::Branch { predicate, when, target } => {
                     let predicate = registers.read(Operand::register(*predicate));
-                    if (self.decisive(predicate, 1, "in a branch") == 1) != *when {
+                    if (self.require_defined(predicate, 1, "in a branch") == 1) != *when {
                         continue;
                     }
                     *target
                 }
                 Instr::JumpTable { index, targets } => {
-                    self.pick(registers.read(*index), targets)?
+                    self.jump_table_target(registers.read(*index), targets)?
                 }
                 Instr::Call(_) => return Ok(Pause::Call),
                 Instr::Return => return Ok(Pause::Return),
@@ -167,30 +171,32 @@ impl<W: Word> Core<'_, '_, W> {
             *steps_less_pc = steps.wrapping_sub(pc as u64);
             if steps >= self.thread.fuel {
                 self.thread.pc = pc;
-                return Ok(Pause::Busy);
+                return Ok(Pause::Preempted);
             }
         }
     }
 
     #[inline(never)]
-    fn pick(&mut self, index: Value, targets: &[u32]) -> Running<u32> {
-        let target = targets.get(self.decisive(index, u32::MAX.into(), "in a branch") as usize);
-        target
-            .copied()
-            .ok_or_else(|| self.fault(Kind::OutOfBounds, "jumps past the end of a table"))
+    fn jump_table_target(&mut self, index: Value, targets: &[u32]) -> ExecResult<u32> {
+        let target =
+            targets.get(self.require_defined(index, u32::MAX.into(), "in a branch") as usize);
+        target.copied().ok_or_else(|| self.trap(Kind::OutOfBounds, "jumps past the end of a table"))
     }
 
     /// Carries out the call that the thread has paused at.
-    pub fn call(&mut self) -> Running<()> {
+    pub fn call(&mut self) -> ExecResult<()> {
         let Instr::Call(call) = &self.machine.program.code[self.thread.pc - 1] else {
             return Ok(());
         };
         let target = self.stacks.registers_of(self.thread).read(call.target);
         let functions = &self.machine.program.functions;
-        let index =
-            self.machine.layout.function_index(self.decisive(target, u64::MAX, "as a function"));
+        let index = self.machine.layout.function_index(self.require_defined(
+            target,
+            u64::MAX,
+            "as a function",
+        ));
         let Some((index, function)) = index.and_then(|at| Some((at, functions.get(at)?))) else {
-            return Err(self.wild_fault("calls through a pointer to no function"));
+            return Err(self.trap_unmapped("calls through a pointer to no function"));
         };
         match function.body {
             Body::Builtin(builtin) => self.builtin(builtin, call),

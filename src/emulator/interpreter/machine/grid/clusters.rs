@@ -1,22 +1,22 @@
 //! Schedules the clusters of a launch, which are usually single blocks. They run one after another, and
 //! overlap only when one has to wait.
 
-use super::stall::Stall;
+use super::stall::StallDetector;
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::machine::schedule::Cluster;
 use crate::emulator::interpreter::machine::state::{
-    Block, Grid, Machine, Running, Schedule, Word, refused, volume,
+    Block, ExecResult, Grid, Machine, Schedule, Word, refused, volume,
 };
 use crate::ptx::launch::Outcome;
 use std::ops::Range;
 
 /// Rounds after which another block starts even though those under way seem busy.
-const PATIENCE: u64 = 16;
+const MAX_IDLE_ROUNDS: u64 = 16;
 
 const INTERLEAVED_BLOCKS: usize = 8;
 
 /// Running backwards, so many clusters may wait before the grid's first ones are started for them.
-const CROWD: usize = 32;
+const MAX_WAITING_CLUSTERS: usize = 32;
 
 fn take(turns: &mut Range<u32>, count: u32, from_the_end: bool) -> Range<u32> {
     if from_the_end {
@@ -34,35 +34,36 @@ impl<'p, W: Word> Machine<'p, W> {
         &mut self,
         grid: Grid<'p>,
         mut turns: Range<u32>,
-        enough: u64,
-    ) -> Running<Range<u32>> {
-        let (backwards, room) =
-            (self.schedule == Schedule::Backwards, self.share_of(limits::RESIDENT_BYTES) / 2);
-        let (mut resident, mut is_crowded) = (Vec::new(), false);
-        let mut stall = Stall::default();
-        let (mut idle_rounds, mut newcomers, mut last_end) = (0, 0, self.steps);
-        while (!turns.is_empty() && self.steps < enough) || !resident.is_empty() {
+        step_target: u64,
+    ) -> ExecResult<Range<u32>> {
+        let (backwards, byte_limit) =
+            (self.schedule == Schedule::Backwards, self.memory_limit(limits::RESIDENT_BYTES) / 2);
+        let (mut resident, mut too_many_wait) = (Vec::new(), false);
+        let mut stall = StallDetector::default();
+        let (mut idle_rounds, mut extra_clusters, mut last_end) = (0, 0, self.steps);
+        while (!turns.is_empty() && self.steps < step_target) || !resident.is_empty() {
             if resident.is_empty() {
-                self.note_progress(grid, turns.start);
+                self.report_progress(grid, turns.start);
             }
-            let is_stalled = self.steps - last_end > limits::STEPS_WITH_NO_END;
-            if self.is_late() || (is_stalled && self.deadline.is_none()) {
+            let is_stalled = self.steps - last_end > limits::MAX_STEPS_WITHOUT_BLOCK_EXIT;
+            if self.should_stop() || (is_stalled && self.deadline.is_none()) {
                 return Err(Box::new(Outcome::Endless));
             }
-            let least = match self.schedule {
-                Schedule::Interleaved if self.steps < enough => INTERLEAVED_BLOCKS,
+            let min_resident = match self.schedule {
+                Schedule::Interleaved if self.steps < step_target => INTERLEAVED_BLOCKS,
                 // The last group is a full one.
                 Schedule::Overtaking if resident.is_empty() => {
                     (turns.len() - 1) % INTERLEAVED_BLOCKS + 1
                 }
                 _ => 1,
             };
-            let wanted = least.saturating_sub(resident.len()).max(newcomers).min(turns.len());
-            for turn in take(&mut turns, wanted as u32, backwards && is_crowded) {
+            let wanted =
+                min_resident.saturating_sub(resident.len()).max(extra_clusters).min(turns.len());
+            for turn in take(&mut turns, wanted as u32, backwards && too_many_wait) {
                 let index = if backwards { grid.clusters() - 1 - turn } else { turn };
                 let mut cluster = Cluster::new(self.program, grid, index);
                 if self.schedule == Schedule::Overtaking {
-                    cluster.run_to_a_signal(self)?;
+                    cluster.run_until_signal(self)?;
                     resident.insert(0, cluster);
                 } else {
                     resident.push(cluster);
@@ -85,21 +86,22 @@ impl<'p, W: Word> Machine<'p, W> {
             let bytes = resident.len().saturating_mul(grid.ranks() * Block::<W>::bytes(grid))
                 + self.stack_bytes;
             let is_waiting = is_polling && progress == self.progress;
-            if is_waiting && self.is_a_share() {
-                return refused("a wait for a block of another share");
+            if is_waiting && self.is_shard() {
+                return refused("a wait for a block of another shard");
             }
-            if turns.is_empty() || bytes >= room {
+            if turns.is_empty() || bytes >= byte_limit {
                 stall.after_round(self, &mut resident, is_polling, turns.is_empty())?;
             }
-            let is_stuck = (is_waiting || idle_rounds >= PATIENCE) && bytes < room;
-            is_crowded = is_stuck && (resident.len() >= CROWD || bytes >= room / 4);
-            newcomers = usize::from(is_stuck);
+            let is_stuck = (is_waiting || idle_rounds >= MAX_IDLE_ROUNDS) && bytes < byte_limit;
+            too_many_wait =
+                is_stuck && (resident.len() >= MAX_WAITING_CLUSTERS || bytes >= byte_limit / 4);
+            extra_clusters = usize::from(is_stuck);
             if is_stuck {
                 idle_rounds = 0;
                 // Blocks mostly wait for earlier ones. Were those to start one by one, all the
                 // later ones would poll again for each.
-                if is_waiting && (backwards || is_crowded) {
-                    newcomers = resident.len().max(1);
+                if is_waiting && (backwards || too_many_wait) {
+                    extra_clusters = resident.len().max(1);
                 }
             }
         }
@@ -107,13 +109,13 @@ impl<'p, W: Word> Machine<'p, W> {
     }
 
     /// The first so many clusters have ended.
-    pub fn note_progress(&mut self, grid: Grid, clusters: u32) {
-        self.extent.blocks = clusters * grid.ranks() as u32;
+    pub fn report_progress(&mut self, grid: Grid, clusters: u32) {
+        self.reached.blocks = clusters * grid.ranks() as u32;
         // Only a run that the user has set a time for is one that they wait for.
-        if self.deadline.is_some() && W::CHECKED && !self.is_a_share() {
+        if self.deadline.is_some() && W::CHECKED && !self.is_shard() {
             crate::support::progress::count(
                 "blocks",
-                self.extent.blocks.into(),
+                self.reached.blocks.into(),
                 volume(grid.launch.grid),
             );
         }

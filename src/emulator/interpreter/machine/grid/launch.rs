@@ -3,7 +3,7 @@
 
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::machine::state::{
-    Grid, Machine, Running, Schedule, Word, refused, volume,
+    ExecResult, Grid, Machine, Schedule, Word, refused, volume,
 };
 use crate::emulator::interpreter::program::{Program, SharedKind};
 use crate::emulator::interpreter::results::Extent;
@@ -32,27 +32,35 @@ impl<'p, W: Word> Machine<'p, W> {
     pub fn launch(
         &mut self,
         number: usize,
-        on_one_core: &mut dyn FnMut(&Self, u64),
-    ) -> Running<()> {
+        on_sequential: &mut dyn FnMut(&Self, u64),
+    ) -> ExecResult<()> {
         let grid = self.prepare(number)?;
-        self.extent = Extent { launch: number, blocks: 0, needs: None };
+        self.reached = Extent { launch: number, blocks: 0, needs: None };
         let (count, before) = (grid.clusters(), self.steps);
-        let left =
-            self.run_clusters(grid, 0..count, before.saturating_add(self.shortcuts.share))?;
+        let left = self.run_clusters(
+            grid,
+            0..count,
+            before.saturating_add(self.fast_paths.steps_per_shard),
+        )?;
         if left.is_empty() {
             return Ok(());
         }
-        let pace = (self.steps - before) / (u64::from(count) - left.len() as u64);
-        self.require_affordable(grid, left.clone(), pace)?;
-        if self.schedule != Schedule::Overtaking && self.run_in_shares(grid, left.clone(), pace)? {
+        let steps_per_cluster = (self.steps - before) / (u64::from(count) - left.len() as u64);
+        self.check_estimated_cost(grid, left.clone(), steps_per_cluster)?;
+        if self.schedule != Schedule::Overtaking
+            && self.run_in_shards(grid, left.clone(), steps_per_cluster)?
+        {
             return Ok(());
         }
-        on_one_core(self, self.steps.saturating_add(pace.saturating_mul(left.len() as u64)));
+        on_sequential(
+            self,
+            self.steps.saturating_add(steps_per_cluster.saturating_mul(left.len() as u64)),
+        );
         self.run_clusters(grid, left, u64::MAX).map(drop)
     }
 
     /// Checks the launch against the kernel and the limits, and passes the arguments.
-    fn prepare(&mut self, number: usize) -> Running<Grid<'p>> {
+    fn prepare(&mut self, number: usize) -> ExecResult<Grid<'p>> {
         let (launch, kernel) = (&self.plan.launches[number], self.program.kernels[number]);
         let function = &self.program.functions[kernel];
         let (blocks, threads) = (volume(launch.grid), volume(launch.block));
@@ -63,7 +71,7 @@ impl<'p, W: Word> Machine<'p, W> {
         let cluster = named.unwrap_or([1; 3]);
         let is_in_whole_clusters =
             launch.grid.iter().zip(cluster).all(|(side, part)| side.is_multiple_of(part));
-        let objection = if blocks == 0 || threads == 0 {
+        let problem = if blocks == 0 || threads == 0 {
             Some("no threads".into())
         } else if threads > most_threads {
             Some(format!("more than {most_threads} threads in a block"))
@@ -85,9 +93,9 @@ impl<'p, W: Word> Machine<'p, W> {
         } else {
             None
         };
-        if let Some(objection) = objection {
+        if let Some(problem) = problem {
             return refused(format!(
-                "a launch of `{}` with {objection}",
+                "a launch of `{}` with {problem}",
                 ptx::names::readable(&launch.entry)
             ));
         }
@@ -96,7 +104,7 @@ impl<'p, W: Word> Machine<'p, W> {
             return refused("a launch with the wrong number of arguments");
         }
         for (&object, image) in function.kernel_params.iter().zip(&launch.args) {
-            self.globals[object] = self.region(object, image)?;
+            self.globals[object] = self.initial_region(object, image)?;
         }
         self.checker.begin_launch(launch.grid, launch.block, cluster);
         Ok(Grid {

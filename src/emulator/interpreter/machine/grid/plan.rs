@@ -1,49 +1,51 @@
 //! Runs a plan: initialises global memory, runs each launch, and collects the final buffers.
 
-use crate::emulator::interpreter::machine::state::{Machine, Running, Word};
+use crate::emulator::interpreter::machine::state::{ExecResult, Machine, Word};
 use crate::ptx::launch::{Image, Outcome};
 
 impl<'p, W: Word> Machine<'p, W> {
     pub fn run(&mut self) -> Outcome {
-        self.run_telling(&mut |_, _| {})
+        self.run_with_callback(&mut |_, _| {})
     }
 
-    /// `on_one_core` is called where the rest of a long launch turns out to need its blocks in turn.
+    /// `on_sequential` is called where the rest of a long launch turns out to need its blocks in turn.
     /// It gets about how many steps the run will have made by that launch's end.
-    pub fn run_telling(&mut self, on_one_core: &mut dyn FnMut(&Self, u64)) -> Outcome {
-        match self.run_launches(on_one_core) {
+    pub fn run_with_callback(&mut self, on_sequential: &mut dyn FnMut(&Self, u64)) -> Outcome {
+        match self.run_launches(on_sequential) {
             Ok(()) => Outcome::Finished {
-                buffers: (0..self.places.len()).map(|buffer| self.result(buffer)).collect(),
+                buffers: (0..self.buffer_ranges.len())
+                    .map(|buffer| self.final_image(buffer))
+                    .collect(),
                 printed: std::mem::take(&mut self.printed),
             },
             Err(outcome) => *outcome,
         }
     }
 
-    fn run_launches(&mut self, on_one_core: &mut dyn FnMut(&Self, u64)) -> Running<()> {
+    fn run_launches(&mut self, on_sequential: &mut dyn FnMut(&Self, u64)) -> ExecResult<()> {
         let nothing = Image::default();
         for index in 0..self.program.globals.len() {
             let image = self.plan.buffers.get(index).map_or(&nothing, |buffer| &buffer.image);
-            self.globals.push(self.region(index, image)?);
+            self.globals.push(self.initial_region(index, image)?);
         }
         for number in 0..self.plan.launches.len() {
-            let ended = self.launch(number, on_one_core);
+            let ended = self.launch(number, on_sequential);
             self.checker.end_launch();
             ended?;
             for region in &mut self.globals {
-                self.checker.forget(&mut region.history);
+                self.checker.release_history(&mut region.history);
                 region.contents.pages.pages_mut().for_each(|page| page.usage = Default::default());
             }
         }
         Ok(())
     }
 
-    fn result(&mut self, buffer: usize) -> Image {
+    fn final_image(&mut self, buffer: usize) -> Image {
         let (given, region) = (&self.plan.buffers[buffer].image, &self.globals[buffer]);
         let is_plain = given.pointers.is_empty() && given.unwritten.is_empty();
         if is_plain && given.bytes.len() == region.size && region.is_unchanged() {
             return given.clone();
         }
-        region.image(&self.places, |note| self.checker.left_in_result(note, buffer))
+        region.image(&self.buffer_ranges, |tag| self.checker.check_undefined_result(tag, buffer))
     }
 }

@@ -1,12 +1,12 @@
 //! Tests which state space an address is in (`isspacep`), and converts 32-bit addresses to generic ones.
 
-use crate::emulator::interpreter::machine::state::{Core, Running, Word, refused};
+use crate::emulator::interpreter::machine::state::{ExecResult, ThreadContext, Word, refused};
 use crate::emulator::interpreter::program::{GlobalKind, Window};
 use crate::emulator::semantics::address::Target;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     /// An address that has more than 32 bits is generic already.
-    pub fn widen(&self, address: u64, window: Window) -> Running<u64> {
+    pub fn widen(&self, address: u64, window: Window) -> ExecResult<u64> {
         let (Ok(short), layout) = (u32::try_from(address), self.machine.layout) else {
             return Ok(address);
         };

@@ -3,67 +3,73 @@
 use crate::emulator::interpreter::check::{Object, Value};
 use crate::emulator::interpreter::machine::memory::Effect;
 use crate::emulator::interpreter::machine::state::{
-    Core, Pause, Registers, Running, Word, byte_mask,
+    ExecResult, Pause, Registers, ThreadContext, Word, byte_mask,
 };
 use crate::emulator::interpreter::program::{Atomic, Instr, NO_SITE, Operand, SINK, Update};
 use crate::findings::Kind;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn atomic(
         &mut self,
         registers: &mut Registers<W>,
         atomic: &Atomic,
-    ) -> Running<Option<Pause>> {
+    ) -> ExecResult<Option<Pause>> {
         let Atomic { access, elements, update, rechecks, commutes } = atomic;
-        let (access, pointer, shift) = &self.as_meant(access, registers.read(access.address));
+        let (access, pointer, shift) = &self.source_access(access, registers.read(access.address));
         let operand = |operand: &Operand| registers.read(*operand).map(|bits| bits >> shift);
-        let spot = self.reach(access, *pointer, true)?;
-        if spot.object == Object::Local {
-            return Err(self.fault(Kind::OutOfBounds, "applies an atomic to a local variable"));
+        let resolved = self.resolve(access, *pointer, true)?;
+        if resolved.object == Object::Local {
+            return Err(self.trap(Kind::OutOfBounds, "applies an atomic to a local variable"));
         }
         if W::CHECKED
             && !self.block.grid.launch.grouping.is_cooperative
-            && self.machine.program.grid_workspace.map(Object::Global) == Some(spot.object)
+            && self.machine.program.grid_workspace.map(Object::Global) == Some(resolved.object)
         {
-            let deed = "synchronises the grid, which traps unless the launch is cooperative. Use \
+            let action = "synchronises the grid, which traps unless the launch is cooperative. Use \
                         `cudaLaunchCooperativeKernel`, or `cooperative = true` in a launch file";
-            return Err(self.fault(Kind::Trap, deed));
+            return Err(self.trap(Kind::Trap, action));
         }
         let size = access.element;
         let each = || elements.iter().zip((0..).step_by(size.into()));
         let mut writes = true;
         if matches!(update, Update::CompareAndSwap) {
             for ((_, [expected, _]), offset) in each() {
-                let [old, expected] = [self.get(spot, offset, size), operand(expected)]
-                    .map(|value| self.decisive(value, byte_mask(size), "in a compare-and-swap"));
+                let [old, expected] =
+                    [self.get(resolved, offset, size), operand(expected)].map(|value| {
+                        self.require_defined(value, byte_mask(size), "in a compare-and-swap")
+                    });
                 writes &= old == expected;
             }
         }
         // A destination may also be a later element's operand.
         let mut olds = [W::UNWRITTEN; Atomic::MOST_ELEMENTS];
         for (((_, [first, second]), offset), kept) in each().zip(&mut olds) {
-            let old = self.get(spot, offset, size);
+            let old = self.get(resolved, offset, size);
             let new = match update {
                 Update::Exchange | Update::CompareAndSwap => operand(second),
                 Update::Apply { global, shared } => {
                     let pure =
-                        if matches!(spot.object, Object::Global(_)) { global } else { shared };
+                        if matches!(resolved.object, Object::Global(_)) { global } else { shared };
                     let inputs = [old, operand(first), Value::default(), Value::default()];
-                    self.computed(pure, inputs, pure.apply([old.bits, inputs[1].bits, 0, 0]))
+                    self.checked_result(pure, inputs, pure.apply([old.bits, inputs[1].bits, 0, 0]))
                 }
             };
-            if writes && self.put(spot, offset, size, new) {
+            if writes && self.put(resolved, offset, size, new) {
                 self.machine.progress += 1;
             }
             *kept = W::of(old);
         }
         let is_read = elements.iter().any(|(dst, _)| *dst != SINK);
         let is_order_free = W::CHECKED && *commutes && (!is_read || self.is_result_dropped());
-        self.record(access, spot, Effect::Update { writes, rechecks: *rechecks, is_order_free });
+        self.record(
+            access,
+            resolved,
+            Effect::Update { writes, rechecks: *rechecks, is_order_free },
+        );
         for ((dst, _), old) in elements.iter().zip(olds) {
             registers.write(*dst, old.value().map(|bits| bits << shift));
         }
-        Ok(self.turn_after(access, spot, is_read.then(|| olds[0].value().bits)))
+        Ok(self.pause_after(access, resolved, is_read.then(|| olds[0].value().bits)))
     }
 
     /// Whether this is in a function of the toolkit's, such as `atomicAdd`, whose result the user drops.

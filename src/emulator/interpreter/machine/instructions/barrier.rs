@@ -2,7 +2,7 @@
 
 use super::collective::tally;
 use crate::emulator::interpreter::machine::state::{
-    Arrival, Block, Gathering, Machine, Thread, Word,
+    Arrival, Block, Machine, NamedBarrier, Thread, Word,
 };
 use crate::emulator::interpreter::program::{Barrier, Instr, NO_SITE, Operand, Slow};
 use crate::emulator::semantics::barrier::BARRIERS;
@@ -17,8 +17,9 @@ impl<'p, W: Word> Block<'p, W> {
         lane: usize,
         barrier: &'p Barrier,
     ) {
-        let Thread { barrier: number, company, .. } = self.threads[warp * 32 + lane];
-        let arrival = Arrival { barrier, number, threads: (company != 0).then_some(company) };
+        let Thread { barrier: number, participants, .. } = self.threads[warp * 32 + lane];
+        let arrival =
+            Arrival { barrier, number, threads: (participants != 0).then_some(participants) };
         let state = &mut self.warps[warp];
         state.at_barrier |= 1 << lane;
         state.is_split |= state.arrival.is_some_and(|other| other.number != arrival.number);
@@ -53,15 +54,15 @@ impl<'p, W: Word> Block<'p, W> {
     pub fn try_barrier(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
         let state = &self.warps[warp];
         if state.at_barrier == state.live && !state.is_split {
-            self.settle_warp(machine, warp);
+            self.complete_arrival(machine, warp);
         }
     }
 
-    fn settle_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
+    fn complete_arrival(&mut self, machine: &mut Machine<'p, W>, warp: usize) {
         if let Some(arrival) = self.warps[warp].arrival.take() {
             if W::CHECKED && self.barriers.0[usize::from(arrival.number)].arrived >> warp & 1 == 1 {
                 let lane = self.warps[warp].live.trailing_zeros() as usize;
-                self.core(machine, warp * 32 + lane).report(Kind::BarrierCount, || {
+                self.thread_context(machine, warp * 32 + lane).report(Kind::BarrierCount, || {
                     format!(
                         "arrives at barrier {} with its warp, which has arrived once already since that last opened",
                         arrival.number
@@ -73,32 +74,30 @@ impl<'p, W: Word> Block<'p, W> {
         let live_warps = self.warps.iter().filter(|warp| warp.live != 0).count() as u32;
         for number in 0..BARRIERS {
             if self.barriers.0[number].arrivals.is_complete(live_warps) {
-                self.open(machine, number);
+                self.complete_barrier(machine, number);
             }
         }
     }
 
     fn count_warp(&mut self, warp: usize, Arrival { barrier, number, threads }: Arrival) {
-        let (state, gathering) = (&mut self.warps[warp], &mut self.barriers.0[usize::from(number)]);
-        gathering.arrivals.arrive(threads);
-        gathering.arrived |= 1 << warp;
+        let (state, named) = (&mut self.warps[warp], &mut self.barriers.0[usize::from(number)]);
+        named.arrivals.arrive(threads);
+        named.arrived |= 1 << warp;
         if W::CHECKED && threads.is_some() {
-            let now = self.commons.tick();
+            let now = self.context.tick();
             for lane in lanes(state.live) {
-                gathering
-                    .knowledge
-                    .join(&self.threads[warp * 32 + lane].actor.whole_knowledge(now));
+                named.clocks.join(&self.threads[warp * 32 + lane].sync.release_all_clocks(now));
             }
         }
         if barrier.waits {
-            gathering.waiting |= 1 << warp;
+            named.waiting |= 1 << warp;
         } else {
             state.ready |= std::mem::take(&mut state.at_barrier);
         }
     }
 
-    fn open(&mut self, machine: &mut Machine<'p, W>, number: usize) {
-        let Gathering { waiting, arrivals, mut knowledge, .. } =
+    fn complete_barrier(&mut self, machine: &mut Machine<'p, W>, number: usize) {
+        let NamedBarrier { waiting, arrivals, mut clocks, .. } =
             std::mem::take(&mut self.barriers.0[number]);
         let reduces = lanes(waiting).any(|warp| {
             let first = self.warps[warp].live.trailing_zeros() as usize;
@@ -112,16 +111,16 @@ impl<'p, W: Word> Block<'p, W> {
                 self.reduce(&members);
             }
             if W::CHECKED {
-                let now = self.commons.tick();
+                let now = self.context.tick();
                 if arrivals.expected_threads.is_none() {
                     self.check_convergence(machine, &members);
                     for &member in &members {
-                        knowledge.join(&self.threads[member].actor.knowledge);
-                        self.threads[member].actor.pass_block_barrier(now);
+                        clocks.join(&self.threads[member].sync.clocks);
+                        self.threads[member].sync.pass_block_barrier(now);
                     }
                 }
                 for &member in &members {
-                    self.threads[member].actor.knowledge.grow_to(&knowledge);
+                    self.threads[member].sync.clocks.assign_superset(&clocks);
                 }
             }
         }
@@ -155,25 +154,27 @@ impl<'p, W: Word> Block<'p, W> {
         let (program, report) = (machine.program, &mut machine.checker.report);
         let Some(first) = members.first().map(|&first| &self.threads[first]) else { return };
         let site = first.site(program);
-        if let Some(gone) = self.first_exit {
+        if let Some(exited) = self.first_exit {
             report.add(Kind::ExitBeforeBarrier, [site, NO_SITE], |report| {
-                let [gone, first] =
-                    [&self.threads[gone], first].map(|at| report.thread(at.actor.id));
-                format!("{gone} has exited when {first} comes to a barrier")
+                let [exited, first] =
+                    [&self.threads[exited], first].map(|at| report.describe_thread(at.sync.id));
+                format!("{exited} has exited when {first} comes to a barrier")
             });
         }
         let is_aligned = |member| self.barrier_of(member).is_some_and(|barrier| barrier.aligned);
         let mut aligned = members.iter().filter(|&&at| is_aligned(at)).map(|&at| &self.threads[at]);
         let Some(first) = aligned.next() else { return };
         // The optimiser may copy a barrier, so there only the lines can be compared.
-        let astray = aligned.find(|other| match program.is_debug {
-            true => (other.pc, other.frame.calls) != (first.pc, first.frame.calls),
+        let divergent = aligned.find(|other| match program.is_debug {
+            true => {
+                (other.pc, other.frame.call_path_hash) != (first.pc, first.frame.call_path_hash)
+            }
             false => other.site(program) != first.site(program),
         });
-        if let Some(other) = astray {
+        if let Some(other) = divergent {
             let sites = [first.site(program), other.site(program)];
             report.add(Kind::DivergentBarrier, sites, |report| {
-                let [first, other] = [first, other].map(|at| report.thread(at.actor.id));
+                let [first, other] = [first, other].map(|at| report.describe_thread(at.sync.id));
                 format!("{first} and {other} wait at different barriers")
             });
         }

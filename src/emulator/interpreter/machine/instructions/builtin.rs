@@ -3,7 +3,9 @@
 use crate::emulator::interpreter::check::{Object, Value};
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::machine::memory::Effect;
-use crate::emulator::interpreter::machine::state::{Core, Region, Running, Word, refused};
+use crate::emulator::interpreter::machine::state::{
+    ExecResult, Region, ThreadContext, Word, refused,
+};
 use crate::emulator::interpreter::program::{Access, Builtin, Call};
 use crate::emulator::semantics::address::{self, Target};
 use crate::emulator::semantics::printf::Printer;
@@ -11,26 +13,26 @@ use crate::findings::Kind;
 use crate::ptx::launch::{LaunchError, Outcome};
 
 /// What `malloc` takes from the heap is a multiple of this.
-const HEAP_GRAIN: u64 = 16;
+const HEAP_ALIGNMENT: u64 = 16;
 
-impl<W: Word> Core<'_, '_, W> {
-    pub fn builtin(&mut self, builtin: Builtin, call: &Call) -> Running<()> {
+impl<W: Word> ThreadContext<'_, '_, W> {
+    pub fn builtin(&mut self, builtin: Builtin, call: &Call) -> ExecResult<()> {
         let [first, second] = match builtin {
-            Builtin::Mark(mark) if W::CHECKED => return self.mark(mark, call),
+            Builtin::Mark(mark) if W::CHECKED => return self.instrumentation_call(mark, call),
             _ => [0, 1].map(|index| self.argument(call, index)),
         };
         let result = match builtin {
             Builtin::Printf => Some(self.printf(first, second)?),
             Builtin::AssertFail => {
-                let deed = format!("fails the assertion `{}`", self.string(first, usize::MAX)?);
-                let mut outcome = self.fault(Kind::Trap, &deed);
+                let action = format!("fails the assertion `{}`", self.string(first, usize::MAX)?);
+                let mut outcome = self.trap(Kind::Trap, &action);
                 if let Outcome::Trapped(error, _) = &mut *outcome {
                     *error = LaunchError::Assert;
                 }
                 return Err(outcome);
             }
-            Builtin::Malloc | Builtin::Free if self.machine.is_a_share() => {
-                return refused("a heap for some blocks alone");
+            Builtin::Malloc | Builtin::Free if self.machine.is_shard() => {
+                return refused("heap allocation in a shard");
             }
             Builtin::Malloc => Some(self.malloc(first)?),
             Builtin::Free => self.free(first).map(|()| None)?,
@@ -43,15 +45,15 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// Reads on behalf of a built-in function, with all the checks of a load.
-    pub fn fetch(&mut self, address: u64, size: u8) -> Running<u64> {
+    pub fn fetch(&mut self, address: u64, size: u8) -> ExecResult<u64> {
         let access = Access::generic(size);
-        let spot = self.reach(&access, Value::defined(address), false)?;
-        self.record(&access, spot, Effect::Read);
-        let value = self.get(spot, 0, size);
-        Ok(self.decisive(value, u64::MAX, "in printed text"))
+        let resolved = self.resolve(&access, Value::defined(address), false)?;
+        self.record(&access, resolved, Effect::Read);
+        let value = self.get(resolved, 0, size);
+        Ok(self.require_defined(value, u64::MAX, "in printed text"))
     }
 
-    fn malloc(&mut self, size: u64) -> Running<u64> {
+    fn malloc(&mut self, size: u64) -> ExecResult<u64> {
         let machine = &mut *self.machine;
         let heap = machine.plan.room.heap().min(limits::GLOBAL_BYTES);
         if size == 0 || size > heap.saturating_sub(machine.heap_bytes) {
@@ -61,12 +63,12 @@ impl<W: Word> Core<'_, '_, W> {
         if machine.globals.len() >= address::MOST_GLOBAL_OBJECTS {
             return refused(format!("more than {} allocations", address::MOST_GLOBAL_OBJECTS));
         }
-        machine.heap_bytes += size.next_multiple_of(HEAP_GRAIN);
+        machine.heap_bytes += size.next_multiple_of(HEAP_ALIGNMENT);
         machine.globals.push(Region::unwritten(size as usize));
         Ok(machine.layout.global(machine.globals.len() - 1))
     }
 
-    fn free(&mut self, address: u64) -> Running<()> {
+    fn free(&mut self, address: u64) -> ExecResult<()> {
         match self.machine.layout.resolve(address) {
             _ if address == 0 => Ok(()),
             Target::Global { object, offset: 0 }
@@ -76,19 +78,19 @@ impl<W: Word> Core<'_, '_, W> {
                 let machine = &mut *self.machine;
                 let mut freed =
                     std::mem::replace(&mut machine.globals[object], Region::unwritten(0));
-                machine.heap_bytes -= (freed.size as u64).next_multiple_of(HEAP_GRAIN);
-                machine.checker.forget(&mut freed.history);
+                machine.heap_bytes -= (freed.size as u64).next_multiple_of(HEAP_ALIGNMENT);
+                machine.checker.release_history(&mut freed.history);
                 Ok(())
             }
-            _ => Err(self.wild_fault("frees what is not a live allocation")),
+            _ => Err(self.trap_unmapped("frees what is not a live allocation")),
         }
     }
 }
 
-impl<W: Word> Printer for Core<'_, '_, W> {
+impl<W: Word> Printer for ThreadContext<'_, '_, W> {
     type Error = Box<Outcome>;
 
-    fn read(&mut self, address: u64, size: u8) -> Running<u64> {
+    fn read(&mut self, address: u64, size: u8) -> ExecResult<u64> {
         self.machine.steps += 1;
         self.fetch(address, size)
     }

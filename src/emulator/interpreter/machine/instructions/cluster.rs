@@ -1,38 +1,38 @@
 //! The cluster barrier, and addresses in the shared memory of other blocks (`mapa` and `getctarank`).
 
 use crate::emulator::interpreter::check::Value;
-use crate::emulator::interpreter::machine::state::{Core, Pause, Running, Wait, Word};
+use crate::emulator::interpreter::machine::state::{ExecResult, Pause, ThreadContext, Wait, Word};
 use crate::emulator::interpreter::program::{Scope, Space};
 use crate::emulator::semantics::address::{SHARED_WINDOW, Target};
 use crate::findings::Kind;
 
-impl<W: Word> Core<'_, '_, W> {
-    pub fn arrive_in_cluster(&mut self, releases: bool) -> Running<()> {
-        let (now, around) = (self.block.tick(), &mut self.block.cluster);
-        let phase = around.barrier.counter.phase();
+impl<W: Word> ThreadContext<'_, '_, W> {
+    pub fn arrive_in_cluster(&mut self, releases: bool) -> ExecResult<()> {
+        let (now, cluster) = (self.block.tick(), &mut self.block.cluster);
+        let phase = cluster.barrier.counter.phase();
         if self.thread.cluster_phase.replace(phase) == Some(phase) {
-            return Err(self.fault(
+            return Err(self.trap(
                 Kind::DivergentBarrier,
                 "arrives twice at its cluster's barrier, with no wait between",
             ));
         }
         if W::CHECKED {
-            let actor = &mut self.thread.actor;
-            let within = if actor.cluster.is_some() { Scope::Cluster } else { Scope::Block };
-            around.barrier.order.arrive(actor, within, releases.then_some(Scope::Cluster), now);
+            let sync = &mut self.thread.sync;
+            let within = if sync.cluster.is_some() { Scope::Cluster } else { Scope::Block };
+            cluster.barrier.order.arrive(sync, within, releases.then_some(Scope::Cluster), now);
         }
-        around.barrier.update(|it| it.arrive(1, false));
-        around.events += 1;
+        cluster.barrier.update(|it| it.arrive(1, false));
+        cluster.events += 1;
         Ok(())
     }
 
     pub fn wait_for_cluster(&mut self) -> Option<Pause> {
-        let (site, around) = (self.site(), &mut self.block.cluster);
-        if self.thread.cluster_phase.is_some_and(|phase| phase != around.barrier.counter.phase()) {
-            around.barrier.order.pass(&mut self.thread.actor, Some(Scope::Cluster));
+        let (site, cluster) = (self.site(), &mut self.block.cluster);
+        if self.thread.cluster_phase.is_some_and(|phase| phase != cluster.barrier.counter.phase()) {
+            cluster.barrier.order.acquire(&mut self.thread.sync, Some(Scope::Cluster));
             return None;
         }
-        around.vain_wait.get_or_insert((self.thread.actor.id, site, None));
+        cluster.failed_wait.get_or_insert((self.thread.sync.id, site, None));
         (self.thread.pc, self.thread.wait) = (self.thread.pc - 1, Wait::Cluster);
         Some(Pause::Waiting)
     }
@@ -40,11 +40,11 @@ impl<W: Word> Core<'_, '_, W> {
     /// Nobody waits for a thread that has exited.
     #[inline(always)]
     pub fn leave_cluster(&mut self) {
-        let (own, around, thread) = (self.block.rank, &mut self.block.cluster, &*self.thread);
-        around.barrier.update(|it| it.drop_out(thread.cluster_phase == Some(it.phase())));
-        if W::CHECKED && !around.visits.is_empty() {
-            around.visits.retain(|&(rank, visitor), (time, ..)| {
-                rank != own || !thread.actor.follows_in_practice(visitor, *time)
+        let (own, cluster, thread) = (self.block.rank, &mut self.block.cluster, &*self.thread);
+        cluster.barrier.update(|it| it.drop_out(thread.cluster_phase == Some(it.phase())));
+        if W::CHECKED && !cluster.remote_accesses.is_empty() {
+            cluster.remote_accesses.retain(|&(rank, accessor), (time, ..)| {
+                rank != own || !thread.sync.follows_in_practice(accessor, *time)
             });
         }
     }

@@ -1,7 +1,7 @@
 //! Warp collectives: shuffles, votes, matches, reductions and `activemask`.
 
-use crate::emulator::interpreter::check::{Actor, Cause, Shadow, Value};
-use crate::emulator::interpreter::machine::state::{Block, Machine, Stacks, Thread, Word};
+use crate::emulator::interpreter::check::{OriginKind, Shadow, ThreadSync, Value};
+use crate::emulator::interpreter::machine::state::{Block, Machine, Thread, WarpStacks, Word};
 use crate::emulator::interpreter::program::{Collective, CollectiveKind, NO_SITE, Vote, low_bits};
 use crate::emulator::semantics::warp::{Tally, lanes, match_mask, shuffle_source};
 use crate::findings::Kind;
@@ -12,30 +12,30 @@ impl<'p, W: Word> Block<'p, W> {
     /// so that they catch up with the others as they would on hardware.
     pub fn converge(&mut self, warp: usize) {
         let (state, threads) = (&mut self.warps[warp], &mut self.threads[warp * 32..]);
-        let waiting = lanes(state.converging);
+        let waiting = lanes(state.at_activemask);
         let order = |&a: &usize, &b: &usize| threads[a].path().cmp(threads[b].path());
         let Some(last) = waiting.clone().min_by(order) else { return };
         let mask: u32 = waiting.filter(|lane| order(lane, &last).is_eq()).map(|at| 1 << at).sum();
         for lane in lanes(mask) {
             self.stacks[warp]
                 .registers_of(&threads[lane])
-                .write(state.wants_mask_in[lane], Value::defined(mask.into()));
+                .write(state.activemask_dst[lane], Value::defined(mask.into()));
         }
-        state.converging &= !mask;
+        state.at_activemask &= !mask;
         state.ready |= mask;
     }
 
-    pub fn meet(
+    pub fn arrive_at_collective(
         &mut self,
         machine: &mut Machine<'p, W>,
         warp: usize,
         lane: usize,
         collective: &'p Collective,
     ) {
-        let (state, mask) = (&mut self.warps[warp], self.threads[warp * 32 + lane].company);
-        state.meeting |= 1 << lane;
+        let (state, mask) = (&mut self.warps[warp], self.threads[warp * 32 + lane].participants);
+        state.at_collective |= 1 << lane;
         state.collectives[lane] = Some((collective, mask));
-        if mask & state.live & !state.meeting == 0 {
+        if mask & state.live & !state.at_collective == 0 {
             self.try_collective(machine, warp, lane);
         }
     }
@@ -50,7 +50,7 @@ impl<'p, W: Word> Block<'p, W> {
                 their_mask == mask && discriminant(&theirs.kind) == discriminant(kind)
             })
         };
-        if members & !state.meeting != 0 || !lanes(members).all(agrees) {
+        if members & !state.at_collective != 0 || !lanes(members).all(agrees) {
             return;
         }
         let end = self.threads.len().min(warp * 32 + 32);
@@ -60,58 +60,61 @@ impl<'p, W: Word> Block<'p, W> {
             exchange(machine, (threads, &mut self.stacks[warp]), &state.collectives, members, kind);
         }
         if W::CHECKED {
-            if let Some(gone) = exited_participant(threads, mask & !members) {
+            if let Some(exited) = exited_participant(threads, mask & !members) {
                 let sites = [threads[lane].site(machine.program), NO_SITE];
                 machine.checker.report.add(Kind::ExitBeforeBarrier, sites, |report| {
-                    let [gone, own] = [gone, &threads[lane]].map(|at| report.thread(at.actor.id));
+                    let [exited, own] =
+                        [exited, &threads[lane]].map(|at| report.describe_thread(at.sync.id));
                     format!(
-                        "{gone} has exited when {own} comes to a collective whose mask names it"
+                        "{exited} has exited when {own} comes to a collective whose mask names it"
                     )
                 });
             }
-            synchronise_lanes(threads, members, self.commons.tick(), is_sync);
+            synchronise_lanes(threads, members, self.context.tick(), is_sync);
         }
-        state.meeting &= !members;
+        state.at_collective &= !members;
         state.ready |= members;
     }
 }
 
 /// Tells the checker that these lanes have passed a collective.
 pub fn synchronise_lanes(threads: &mut [Thread], members: u32, now: u32, is_sync: bool) {
-    Actor::meet(threads, members, now, is_sync, |at| &mut at.actor);
+    ThreadSync::pass_collective(threads, members, now, is_sync, |at| &mut at.sync);
 }
 
 /// A lane of the mask that has exited after an earlier collective, as one does that skips a loop's
 /// last round. A lane that exits before any is the usual guard against the end of an array.
 pub fn exited_participant(threads: &[Thread], absent: u32) -> Option<&Thread> {
-    lanes(absent).filter_map(|lane| threads.get(lane)).find(|it| it.actor.has_met(it.actor.id, 0))
+    lanes(absent)
+        .filter_map(|lane| threads.get(lane))
+        .find(|it| it.sync.has_collective_since(it.sync.id, 0))
 }
 
 fn exchange<W: Word>(
     machine: &mut Machine<W>,
-    (threads, stacks): (&[Thread], &mut Stacks<W>),
+    (threads, stacks): (&[Thread], &mut WarpStacks<W>),
     collectives: &[Option<(&Collective, u32)>; 32],
     members: u32,
     kind: &CollectiveKind,
 ) {
     let each = || lanes(members).filter_map(|lane| Some((lane, collectives[lane]?.0)));
-    let mut offers = [W::UNWRITTEN; 32];
+    let mut sources = [W::UNWRITTEN; 32];
     for (lane, collective) in each() {
-        offers[lane] = W::of(stacks.registers_of(&threads[lane]).read(collective.src[0]));
+        sources[lane] = W::of(stacks.registers_of(&threads[lane]).read(collective.src[0]));
     }
-    let offered = || lanes(members).map(|lane| (lane, offers[lane].value()));
-    let doubt = |bits| {
-        let shadows = offered().map(|(_, offer)| offer.shadow.within(low_bits(bits)));
+    let source_values = || lanes(members).map(|lane| (lane, sources[lane].value()));
+    let combined_shadow = |bits| {
+        let shadows = source_values().map(|(_, value)| value.shadow.within(low_bits(bits)));
         shadows.fold(Shadow::default(), Shadow::union).spread()
     };
     let common = match kind {
-        CollectiveKind::Vote(vote) => tally(*vote, offered()),
+        CollectiveKind::Vote(vote) => tally(*vote, source_values()),
         CollectiveKind::Reduce(pure) => {
-            let bits = offered().map(|(_, offer)| offer.bits);
+            let bits = source_values().map(|(_, value)| value.bits);
             let bits = bits.reduce(|a, b| pure.apply([a, b, 0, 0])).unwrap_or(0);
-            Value { bits, shadow: doubt(32) }
+            Value { bits, shadow: combined_shadow(32) }
         }
-        CollectiveKind::Match { bits, .. } => Value { bits: 0, shadow: doubt(*bits) },
+        CollectiveKind::Match { bits, .. } => Value { bits: 0, shadow: combined_shadow(*bits) },
         _ => Value::defined(members.trailing_zeros().into()),
     };
     for (lane, collective) in each() {
@@ -121,18 +124,19 @@ fn exchange<W: Word>(
             CollectiveKind::Shuffle(mode) => {
                 let (b, c) = (registers.read(collective.src[1]), registers.read(collective.src[2]));
                 let source = shuffle_source(mode, lane, b.bits, c.bits);
-                let mut result = offers[source.unwrap_or(lane)].value();
+                let mut result = sources[source.unwrap_or(lane)].value();
                 if W::CHECKED && members >> source.unwrap_or(lane) & 1 == 0 {
                     let site = thread.site(machine.program);
-                    result.shadow.note = machine.checker.origin(Cause::AbsentLane, site);
+                    result.shadow.tag = machine.checker.origin(OriginKind::AbsentLane, site);
                 }
-                let steering = b.shadow.within(31).union(c.shadow.within(0x1f1f)).spread();
-                result.shadow = result.shadow.union(steering);
-                (result, Value { bits: source.is_some().into(), shadow: steering })
+                let selector_shadow = b.shadow.within(31).union(c.shadow.within(0x1f1f)).spread();
+                result.shadow = result.shadow.union(selector_shadow);
+                (result, Value { bits: source.is_some().into(), shadow: selector_shadow })
             }
             CollectiveKind::Match { all, bits } => {
-                let own = offers[lane].value().bits;
-                let alike = offered().filter(|(_, offer)| (offer.bits ^ own) & low_bits(bits) == 0);
+                let own = sources[lane].value().bits;
+                let alike =
+                    source_values().filter(|(_, value)| (value.bits ^ own) & low_bits(bits) == 0);
                 let alike: u32 = alike.map(|(lane, _)| 1 << lane).sum();
                 let is_unanimous = alike == members;
                 let bits = match_mask(alike, members, all).into();

@@ -2,16 +2,18 @@
 //! C++ requires but PTX no longer shows, such as signedness and the lifetimes of variables.
 
 use crate::emulator::interpreter::check::{Object, Shadow, Value};
-use crate::emulator::interpreter::machine::state::{Bounds, Core, Life, Running, Spot, Word};
+use crate::emulator::interpreter::machine::state::{
+    Bounds, ExecResult, LocalState, ResolvedAddress, ThreadContext, Word,
+};
 use crate::emulator::interpreter::program::{Access, Call, Mark, Space};
 use crate::emulator::semantics::address::Target;
 use crate::findings::Kind;
 
 /// No object is this large, so a pointer that moves so far has left its own.
-const LONGEST_STEP: u128 = 1 << 36;
+const MAX_POINTER_STEP: u128 = 1 << 36;
 
-impl<W: Word> Core<'_, '_, W> {
-    pub fn mark(&mut self, mark: Mark, call: &Call) -> Running<()> {
+impl<W: Word> ThreadContext<'_, '_, W> {
+    pub fn instrumentation_call(&mut self, mark: Mark, call: &Call) -> ExecResult<()> {
         let [first, second, third] = [0, 1, 2].map(|index| self.argument(call, index));
         match mark {
             Mark::Overflow => {
@@ -21,27 +23,27 @@ impl<W: Word> Core<'_, '_, W> {
                 "breaks what the compiler is told to assume".into()
             }),
             Mark::Aligned => self.declare_alignment(first, second, self.site()),
-            Mark::Forget => self.forget(first, second),
+            Mark::Forget => self.make_undefined(first, second),
             Mark::Copies => {
                 // Every compiler copies a struct onto itself with `memcpy`, so that much is safe.
                 if let distance @ 1.. = first.abs_diff(second)
                     && distance < third
                 {
-                    let deed = || {
+                    let action = || {
                         format!("calls memcpy on {third} bytes, with ranges {distance} bytes apart")
                     };
-                    self.report(Kind::OverlappingCopy, deed);
+                    self.report(Kind::OverlappingCopy, action);
                 }
             }
-            Mark::PromiseBegin => self.begin_promise(first, second as u32)?,
+            Mark::PromiseBegin => self.begin_restrict_scope(first, second as u32)?,
             Mark::PromiseEnd => {
-                self.machine.checker.end_promise(self.thread.actor.id, first as u32);
+                self.machine.checker.end_restrict_scope(self.thread.sync.id, first as u32);
             }
             Mark::Step => {
                 let length = self.argument(call, 3);
-                self.check_step(first, (second as i64, third), length);
+                self.check_pointer_step(first, (second as i64, third), length);
             }
-            Mark::Pun => self.check_pun(first, second, third != 0),
+            Mark::Pun => self.check_cast_alignment(first, second, third != 0),
             Mark::Referent if first == 0 => {
                 self.report(Kind::InvalidValue, || "uses a reference to a null pointer".into());
             }
@@ -54,13 +56,13 @@ impl<W: Word> Core<'_, '_, W> {
             Mark::ScopeBegin => {
                 for local in self.thread.calls.locals.iter_mut() {
                     if local.scope == first as u16 {
-                        local.life = Life::Writable;
+                        local.state = LocalState::Writable;
                     }
                 }
             }
-            Mark::ScopeEnd => self.set_life(first, second, Life::Ended),
-            Mark::Constant => self.set_life(first, second, Life::Constant),
-            Mark::FunctionEnd => self.reach_the_end(first != 0),
+            Mark::ScopeEnd => self.set_local_state(first, second, LocalState::Ended),
+            Mark::Constant => self.set_local_state(first, second, LocalState::Constant),
+            Mark::FunctionEnd => self.check_function_end(first != 0),
             Mark::ShiftOverflow => {
                 self.report(Kind::InvalidValue, || "shifts bits out of a signed integer".into());
             }
@@ -71,7 +73,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// A pointer moves by `count` elements. `length` is that of its array, or 0 if it is not known.
-    fn check_step(&mut self, from: u64, (count, element): (i64, u64), length: u64) {
+    fn check_pointer_step(&mut self, from: u64, (count, element): (i64, u64), length: u64) {
         let bytes = i128::from(count) * i128::from(element);
         if count == 0 {
             return;
@@ -79,7 +81,7 @@ impl<W: Word> Core<'_, '_, W> {
         if from == 0 {
             return self.report(Kind::PointerOverflow, || "adds to a null pointer".into());
         }
-        if bytes.unsigned_abs() >= LONGEST_STEP {
+        if bytes.unsigned_abs() >= MAX_POINTER_STEP {
             return self.report(Kind::PointerOverflow, || {
                 format!("moves a pointer by {bytes} bytes, which no object spans")
             });
@@ -91,7 +93,7 @@ impl<W: Word> Core<'_, '_, W> {
         let end = start + bytes;
         // A pointer past the end does no harm until it is compared, or comes back.
         if (start < 0) != (end < 0) || (start > size && end <= size) {
-            let name = self.machine.checker.report.object(object);
+            let name = self.machine.checker.report.describe_object(object);
             self.report(Kind::PointerOverflow, || {
                 format!("moves a pointer from byte {start} to byte {end} of {name}, which has {size} bytes")
             });
@@ -102,14 +104,14 @@ impl<W: Word> Core<'_, '_, W> {
         }
     }
 
-    fn set_life(&mut self, address: u64, scope: u64, life: Life) {
+    fn set_local_state(&mut self, address: u64, scope: u64, state: LocalState) {
         if let Some(local) = self.local_at(address) {
-            (local.life, local.scope) = (life, scope as u16);
+            (local.state, local.scope) = (state, scope as u16);
         }
     }
 
     /// Takes the value from a local whose life begins or ends.
-    fn forget(&mut self, address: u64, size: u64) {
+    fn make_undefined(&mut self, address: u64, size: u64) {
         let Some(bounds) = self.bounds(Space::Local, address) else { return };
         let Target::Local { position, .. } = self.machine.layout.resolve(address) else { return };
         let size = size.min(bounds.size.saturating_sub(bounds.offset));
@@ -122,16 +124,20 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// `variable` is the address of the restricted pointer.
-    fn begin_promise(&mut self, variable: u64, id: u32) -> Running<()> {
-        let Spot { object, offset, .. } =
-            self.reach(&Access::generic(8), Value::defined(variable), false)?;
+    fn begin_restrict_scope(&mut self, variable: u64, id: u32) -> ExecResult<()> {
+        let ResolvedAddress { object, offset, .. } =
+            self.resolve(&Access::generic(8), Value::defined(variable), false)?;
         let mut pointer = self.word(object, offset, 8).value();
-        self.thread.actor.time = self.block.tick();
+        self.thread.sync.time = self.block.tick();
         let home = (object == Object::Local).then_some(offset);
-        let note =
-            self.machine.checker.begin_promise(&self.thread.actor, id, home, pointer.shadow.note);
+        let tag = self.machine.checker.begin_restrict_scope(
+            &self.thread.sync,
+            id,
+            home,
+            pointer.shadow.tag,
+        );
         if pointer.shadow.undefined == 0 {
-            pointer.shadow.note = note;
+            pointer.shadow.tag = tag;
             self.set_word(object, offset, 8, W::of(pointer));
         }
         Ok(())

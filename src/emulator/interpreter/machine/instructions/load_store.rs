@@ -3,17 +3,17 @@
 use crate::emulator::interpreter::check::{Object, Value};
 use crate::emulator::interpreter::machine::memory::Effect;
 use crate::emulator::interpreter::machine::state::{
-    Core, Pause, Registers, Running, Schedule, Spot, Wait, Word,
+    ExecResult, Pause, Registers, ResolvedAddress, Schedule, ThreadContext, Wait, Word,
 };
 use crate::emulator::interpreter::program::{Access, Operand, Reg, Strength};
 use std::hash::BuildHasher;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
-    pub fn load_one(&mut self, access: &Access, pointer: Value) -> Running<Value> {
-        let spot = self.reach(access, pointer, false)?;
-        let value = self.get(spot, 0, access.size);
-        self.record(access, spot, Effect::Read);
+    pub fn load_one(&mut self, access: &Access, pointer: Value) -> ExecResult<Value> {
+        let resolved = self.resolve(access, pointer, false)?;
+        let value = self.get(resolved, 0, access.size);
+        self.record(access, resolved, Effect::Read);
         Ok(value)
     }
 
@@ -24,13 +24,13 @@ impl<W: Word> Core<'_, '_, W> {
         access: &Access,
         dst: &[Reg],
         signed: bool,
-    ) -> Running<Option<Pause>> {
-        let (access, pointer, shift) = &self.as_meant(access, registers.read(access.address));
-        let spot = self.reach(access, *pointer, false)?;
-        self.record(access, spot, Effect::Read);
+    ) -> ExecResult<Option<Pause>> {
+        let (access, pointer, shift) = &self.source_access(access, registers.read(access.address));
+        let resolved = self.resolve(access, *pointer, false)?;
+        self.record(access, resolved, Effect::Read);
         let mut seen = 0u64;
         for (index, &dst) in dst.iter().enumerate() {
-            let value = self.get(spot, index * usize::from(access.element), access.element);
+            let value = self.get(resolved, index * usize::from(access.element), access.element);
             let value = value.map(|bits| bits << shift);
             seen = seen.rotate_left(16) ^ value.bits;
             registers.write(dst, if signed { value.sign_extended(access.element) } else { value });
@@ -38,7 +38,7 @@ impl<W: Word> Core<'_, '_, W> {
         if access.order.strength == Strength::Plain {
             return Ok(None);
         }
-        Ok(self.turn_after(access, spot, Some(seen)))
+        Ok(self.pause_after(access, resolved, Some(seen)))
     }
 
     #[inline(never)]
@@ -47,47 +47,52 @@ impl<W: Word> Core<'_, '_, W> {
         registers: &Registers<W>,
         access: &Access,
         src: &[Operand],
-    ) -> Running<Option<Pause>> {
-        let spot = self.reach(access, registers.read(access.address), true)?;
-        if self.machine.probe.is_some() && !self.show_store(registers, access, spot, src) {
+    ) -> ExecResult<Option<Pause>> {
+        let resolved = self.resolve(access, registers.read(access.address), true)?;
+        if self.machine.probe.is_some() && !self.probe_store(registers, access, resolved, src) {
             return Ok(None);
         }
         let mut is_silent = true;
         for (index, &src) in src.iter().enumerate() {
             let offset = index * usize::from(access.element);
-            is_silent &= !self.put(spot, offset, access.element, registers.read(src));
+            is_silent &= !self.put(resolved, offset, access.element, registers.read(src));
         }
-        self.record(access, spot, Effect::Write { is_silent });
+        self.record(access, resolved, Effect::Write { is_silent });
         if access.order.strength == Strength::Plain {
             return Ok(None);
         }
         self.machine.progress += u64::from(!is_silent);
-        Ok(self.turn_after(access, spot, None))
+        Ok(self.pause_after(access, resolved, None))
     }
 
     /// `seen` stands for what the access read, if anything.
-    pub fn turn_after(&mut self, access: &Access, spot: Spot, seen: Option<u64>) -> Option<Pause> {
-        if spot.object == Object::Local {
+    pub fn pause_after(
+        &mut self,
+        access: &Access,
+        resolved: ResolvedAddress,
+        seen: Option<u64>,
+    ) -> Option<Pause> {
+        if resolved.object == Object::Local {
             return None;
         }
         let is_volatile = access.order.strength == Strength::Volatile;
         let (machine, thread) = (&mut *self.machine, &mut *self.thread);
-        machine.has_signalled |=
-            (thread.has_fenced || access.order.release) && matches!(spot.object, Object::Global(_));
+        machine.has_signalled |= (thread.has_fenced || access.order.release)
+            && matches!(resolved.object, Object::Global(_));
         if let Some(seen) = seen {
             if is_volatile {
-                let read = rustc_hash::FxBuildHasher.hash_one((thread.actor.id, thread.pc, seen));
+                let read = rustc_hash::FxBuildHasher.hash_one((thread.sync.id, thread.pc, seen));
                 machine.volatile_reads = machine.volatile_reads.wrapping_add(read);
             }
-            if thread.polls.repeats(thread.pc, spot.address, seen) {
-                machine.checker.contest.polled = true;
-                thread.wait = Wait::Memory((spot.object, spot.offset));
+            if thread.polls.repeats(thread.pc, resolved.address, seen) {
+                machine.checker.contention.polled = true;
+                thread.wait = Wait::Memory((resolved.object, resolved.offset));
                 return Some(Pause::Polling);
             }
         }
         match machine.schedule {
-            Schedule::Lockstep if is_volatile => Some(Pause::InStep),
-            Schedule::Interleaved => Some(Pause::Busy),
+            Schedule::Lockstep if is_volatile => Some(Pause::NextLane),
+            Schedule::Interleaved => Some(Pause::Preempted),
             _ => None,
         }
     }

@@ -1,9 +1,9 @@
 //! Waits for a whole warp or warpgroup to reach a matrix instruction, and multiplies (`mma`, `wmma`, `wgmma`).
 
 use super::collective::synchronise_lanes;
-use crate::emulator::interpreter::check::{Stamp, Value};
+use crate::emulator::interpreter::check::{Epoch, Value};
 use crate::emulator::interpreter::machine::state::{
-    Block, Core, Errand, Machine, Running, Word, refused,
+    AsyncOperation, Block, ExecResult, Machine, ThreadContext, Word, refused,
 };
 use crate::emulator::interpreter::program::{
     Access, Factor, Matrix, MatrixWork, Multiplication, Reg, Space,
@@ -20,13 +20,13 @@ const PRODUCTS_PER_STEP: usize = 8;
 const DESCRIPTOR_FIELDS: u64 = 0xc00e_3fff_3fff_3fff;
 
 impl<'p, W: Word> Block<'p, W> {
-    pub fn come_to_matrix(
+    pub fn arrive_at_matrix(
         &mut self,
         machine: &mut Machine<'p, W>,
         warp: usize,
         lane: usize,
         matrix: &Matrix,
-    ) -> Running<()> {
+    ) -> ExecResult<()> {
         self.warps[warp].at_matrix |= 1 << lane;
         let first = warp - warp % matrix.warps();
         let warps = first..first + matrix.warps();
@@ -38,10 +38,10 @@ impl<'p, W: Word> Block<'p, W> {
             return Ok(());
         }
         let pc = self.threads[first * 32].pc;
-        if let Some(astray) =
+        if let Some(divergent) =
             (first * 32..warps.end * 32).find(|&thread| self.threads[thread].pc != pc)
         {
-            return Err(self.core(machine, astray).fault(
+            return Err(self.thread_context(machine, divergent).trap(
                 Kind::DivergentBarrier,
                 "is at another matrix instruction than the rest of its warp",
             ));
@@ -54,7 +54,7 @@ impl<'p, W: Word> Block<'p, W> {
             MatrixWork::Multiply(multiplication) => {
                 self.multiply(machine, warps.clone(), multiplication, &matrix.dst)?
             }
-            work => self.move_tile(machine, warp, work, &matrix.dst)?,
+            work => self.move_matrix(machine, warp, work, &matrix.dst)?,
         }
         for warp in warps {
             if uses_memory {
@@ -67,9 +67,9 @@ impl<'p, W: Word> Block<'p, W> {
 
     fn join_lanes(&mut self, warp: usize) {
         if W::CHECKED {
-            let (threads, now) = (&mut self.threads[warp * 32..][..32], self.commons.tick());
+            let (threads, now) = (&mut self.threads[warp * 32..][..32], self.context.tick());
             synchronise_lanes(threads, u32::MAX, now, false);
-            threads.iter_mut().for_each(|thread| thread.actor.last_matrix = now);
+            threads.iter_mut().for_each(|thread| thread.sync.last_matrix = now);
         }
     }
 
@@ -79,14 +79,14 @@ impl<'p, W: Word> Block<'p, W> {
         warps: Range<usize>,
         work: &Multiplication,
         dst: &[Reg],
-    ) -> Running<()> {
+    ) -> ExecResult<()> {
         let Multiplication { product, sparsity, scales, .. } = work;
         let [m, n, k] = product.shape;
         let by = match warps.len() {
             1 => None,
             _ => self
-                .core(machine, warps.start * 32)
-                .stamp(Errand::Warpgroup(warps.start as u32 / 4))?,
+                .thread_context(machine, warps.start * 32)
+                .begin_async(AsyncOperation::Warpgroup(warps.start as u32 / 4))?,
         };
         let (mut c, mut d) = (Vec::new(), Vec::new());
         for warp in warps.clone() {
@@ -104,10 +104,14 @@ impl<'p, W: Word> Block<'p, W> {
                     for thread in first..first + 32 {
                         let own = self.read(thread, *descriptor);
                         let role = "as a matrix descriptor";
-                        self.core(machine, thread).decisive(own, DESCRIPTOR_FIELDS, role);
+                        self.thread_context(machine, thread).require_defined(
+                            own,
+                            DESCRIPTOR_FIELDS,
+                            role,
+                        );
                     }
                     let descriptor = self.read(first, *descriptor).bits;
-                    self.core(machine, first).described(
+                    self.thread_context(machine, first).read_descriptor_matrix(
                         descriptor,
                         fragment.element,
                         (rows, width),
@@ -139,8 +143,11 @@ impl<'p, W: Word> Block<'p, W> {
             }
             for lane in 0..32 {
                 let accumulates = self.read(first + lane, work.accumulates);
-                let accumulates =
-                    self.core(machine, first + lane).decisive(accumulates, 1, "in a branch") == 1;
+                let accumulates = self.thread_context(machine, first + lane).require_defined(
+                    accumulates,
+                    1,
+                    "in a branch",
+                ) == 1;
                 c.clear();
                 c.extend(
                     work.c
@@ -158,16 +165,16 @@ impl<'p, W: Word> Block<'p, W> {
     }
 }
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     /// These rows of the matrix in shared memory that a descriptor gives.
-    fn described(
+    fn read_descriptor_matrix(
         &mut self,
         descriptor: u64,
         element: Element,
         (rows, width): (Range<usize>, usize),
         is_transposed: bool,
-        by: Option<Stamp>,
-    ) -> Running<matrix::Factor<Value>> {
+        by: Option<Epoch>,
+    ) -> ExecResult<matrix::Factor<Value>> {
         let [start, leading, stride] = [0, 16, 32].map(|at| (descriptor >> at & 0x3fff) << 4);
         let swizzle = [Swizzle::None, Swizzle::By128, Swizzle::By64, Swizzle::By32]
             [(descriptor >> 62) as usize];
@@ -211,7 +218,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// The shared address that ends in these bits.
-    fn whole_address(&mut self, low: u64) -> Running<u64> {
+    fn whole_address(&mut self, low: u64) -> ExecResult<u64> {
         let (program, dynamic) = (self.machine.program, self.block.grid.launch.shared_bytes);
         let mut found = program.shared.iter().enumerate().filter_map(|(index, object)| {
             let start = program.layout.shared(index) + object.lead;
@@ -223,7 +230,7 @@ impl<W: Word> Core<'_, '_, W> {
             (Some(_), Some(_)) => {
                 refused("a matrix descriptor among more than 256 KiB of shared variables")
             }
-            (None, _) => Err(self.fault(
+            (None, _) => Err(self.trap(
                 Kind::OutOfBounds,
                 "gives a matrix descriptor that points into no shared variable",
             )),

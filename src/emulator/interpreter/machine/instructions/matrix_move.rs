@@ -2,18 +2,18 @@
 
 use crate::emulator::interpreter::check::Value;
 use crate::emulator::interpreter::machine::memory::Chunk;
-use crate::emulator::interpreter::machine::state::{Block, Machine, Running, Word};
+use crate::emulator::interpreter::machine::state::{Block, ExecResult, Machine, Word};
 use crate::emulator::interpreter::program::{Access, MatrixWork, Operand, Reg};
 use crate::emulator::semantics::matrix::Fragment;
 
 impl<'p, W: Word> Block<'p, W> {
-    pub fn move_tile(
+    pub fn move_matrix(
         &mut self,
         machine: &mut Machine<'p, W>,
         warp: usize,
         work: &MatrixWork,
         dst: &[Reg],
-    ) -> Running<()> {
+    ) -> ExecResult<()> {
         let first = warp * 32;
         match work {
             MatrixWork::Rows { fragment, rows, packed_bits, address, space, stored } => {
@@ -26,16 +26,22 @@ impl<'p, W: Word> Block<'p, W> {
                     .map_or([Chunk::default(); 32], |src| self.rows_of(first, fragment, src));
                 for (lane, chunk) in chunks.iter_mut().enumerate().take(*rows) {
                     let pointer = self.read(first + lane, *address);
-                    let mut core = self.core(machine, first + lane);
+                    let mut context = self.thread_context(machine, first + lane);
                     match stored {
-                        Some(_) => core.write_chunk(&access, pointer, *chunk, None, None)?,
-                        None => *chunk = core.read_chunk(&access, pointer, None)?,
+                        Some(_) => context.write_chunk(&access, pointer, *chunk, None, None)?,
+                        None => *chunk = context.read_chunk(&access, pointer, None)?,
                     }
                 }
-                self.hand_out(first, fragment, &chunks, *packed_bits, dst);
+                self.distribute_rows(first, fragment, &chunks, *packed_bits, dst);
             }
             MatrixWork::Transpose { from, to, src } => {
-                self.hand_out(first, to, &self.rows_of(first, from, &[*src]), to.element.bits, dst);
+                self.distribute_rows(
+                    first,
+                    to,
+                    &self.rows_of(first, from, &[*src]),
+                    to.element.bits,
+                    dst,
+                );
             }
             MatrixWork::Strided { fragment, strides, address, space, stored } => {
                 // Elements of less than a byte lie along a row, and go a register at a time.
@@ -45,21 +51,25 @@ impl<'p, W: Word> Block<'p, W> {
                     let (start, strides) =
                         (self.read(thread, *address), strides.map(|it| self.read(thread, it)));
                     let [down, across] = strides.map(|it| {
-                        self.core(machine, thread).decisive(it, u32::MAX.into(), "as a stride")
+                        self.thread_context(machine, thread).require_defined(
+                            it,
+                            u32::MAX.into(),
+                            "as a stride",
+                        )
                     });
                     for (index, places) in fragment.of_lane(thread % 32).enumerate() {
                         let (given, mut loaded) = (
                             stored.as_ref().map(|src| self.read(thread, src[index])),
                             Value::default(),
                         );
-                        let mut core = self.core(machine, thread);
+                        let mut context = self.thread_context(machine, thread);
                         for (&[row, column], part) in places.iter().zip(0..(32 / bits).max(1)) {
                             let offset = (u64::from(row) * down + u64::from(column) * across)
                                 * u64::from(fragment.element.bits)
                                 / 8;
                             let pointer = Value { bits: start.bits.wrapping_add(offset), ..start };
                             match given {
-                                Some(given) => core.write_chunk(
+                                Some(given) => context.write_chunk(
                                     &access,
                                     pointer,
                                     Chunk([given.field(part * bits, bits); 2]),
@@ -67,8 +77,10 @@ impl<'p, W: Word> Block<'p, W> {
                                     None,
                                 )?,
                                 None => {
-                                    loaded = loaded
-                                        .with_field(part * bits, core.load_one(&access, pointer)?)
+                                    loaded = loaded.with_field(
+                                        part * bits,
+                                        context.load_one(&access, pointer)?,
+                                    )
                                 }
                             }
                         }
@@ -96,7 +108,7 @@ impl<'p, W: Word> Block<'p, W> {
         rows
     }
 
-    fn hand_out(
+    fn distribute_rows(
         &mut self,
         first: usize,
         fragment: &Fragment,

@@ -44,7 +44,7 @@ pub fn inside(texture: &Texture, axis: usize, index: i64) -> Option<i64> {
     }
 }
 
-fn greatest(channel: Channel) -> f32 {
+fn max_value(channel: Channel) -> f32 {
     ((1u64 << (8 * channel.bytes() - u8::from(channel.is_signed()))) - 1) as f32
 }
 
@@ -56,7 +56,7 @@ pub fn border(texture: &Texture, channel: usize) -> u64 {
         Channel::F16 => f16::from_f32(f32::from_bits(bits)).to_bits().into(),
         _ if texture.has_normalised_values => {
             let fraction = f32::from_bits(bits).clamp(if of.is_signed() { -1.0 } else { 0.0 }, 1.0);
-            (fraction * greatest(of) - 0.5).ceil() as i64 as u64
+            (fraction * max_value(of) - 0.5).ceil() as i64 as u64
         }
         _ => bits.into(),
     }
@@ -72,7 +72,7 @@ pub fn widened(texture: &Texture, bits: u64) -> u64 {
     };
     u64::from(match of {
         Channel::F16 => f16::from_bits(bits as u16).to_f32().to_bits(),
-        _ if texture.has_normalised_values => (number as f32 / greatest(of)).max(-1.0).to_bits(),
+        _ if texture.has_normalised_values => (number as f32 / max_value(of)).max(-1.0).to_bits(),
         _ => number as u32,
     })
 }

@@ -1,12 +1,12 @@
 //! Special registers, such as `%tid` and `%clock`.
 
 use crate::emulator::interpreter::check::coordinate;
-use crate::emulator::interpreter::machine::state::{Core, Word};
+use crate::emulator::interpreter::machine::state::{ThreadContext, Word};
 use crate::emulator::interpreter::program::Special;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn special(&mut self, which: Special) -> u64 {
-        let (grid, id) = (&self.block.grid, self.thread.actor.id);
+        let (grid, id) = (&self.block.grid, self.thread.sync.id);
         let (own_bit, elsewhere) =
             (1u32 << id.lane(), u32::from(self.machine.layout.is_relocated()));
         u64::from(match which {

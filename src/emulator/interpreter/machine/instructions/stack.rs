@@ -3,10 +3,10 @@
 //! A method that takes a mask `lanes` sets up the registers and stack memory of all those lanes, but
 //! the `Frame` of this thread only. A lockstep group copies the frame to the other lanes later.
 
-use crate::emulator::interpreter::check::{Note, Object, Value};
+use crate::emulator::interpreter::check::{Object, Tag, Value};
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::machine::state::{
-    Core, Frame, Local, Row, Running, Word, byte_mask, refused,
+    ExecResult, Frame, Local, Row, ThreadContext, Word, byte_mask, refused,
 };
 use crate::emulator::interpreter::program::{Call, FRAME, Slot, ZERO};
 use crate::findings::Kind;
@@ -14,33 +14,38 @@ use crate::ptx;
 use std::hash::BuildHasher;
 
 /// The widest access. Local memory ends on a multiple of it, so a widened load stays inside.
-const STACK_GRAIN: usize = 32;
+const STACK_ALIGNMENT: usize = 32;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn argument(&mut self, call: &Call, index: usize) -> u64 {
         let Some(slot) = call.args.get(index).filter(|slot| slot.size != 0) else { return 0 };
         let value = self.word(Object::Local, self.thread.frame.position + slot.offset, 8).value();
-        self.decisive(value, byte_mask(slot.size.min(8) as u8), "as an argument")
+        self.require_defined(value, byte_mask(slot.size.min(8) as u8), "as an argument")
     }
 
-    pub fn start(&mut self, lanes: u32) -> Running<()> {
+    pub fn start(&mut self, lanes: u32) -> ExecResult<()> {
         self.thread.calls = self.machine.spare_calls.pop().unwrap_or_default();
         self.enter(self.block.grid.kernel, None, lanes)
     }
 
     #[inline(always)]
-    pub fn call_function(&mut self, index: usize, call: &Call, lanes: u32) -> Running<()> {
+    pub fn call_function(&mut self, index: usize, call: &Call, lanes: u32) -> ExecResult<()> {
         let caller = self.thread.frame.position;
         self.enter(index, call.result, lanes)?;
         for (&arg, &param) in call.args.iter().zip(&self.machine.program.functions[index].params) {
-            self.pass((caller, arg), (self.thread.frame.position, param), lanes);
+            self.copy_slot((caller, arg), (self.thread.frame.position, param), lanes);
         }
         Ok(())
     }
 
     /// Copies between slots, each given with the position of its frame.
     #[inline(always)]
-    fn pass(&mut self, (source, from): (usize, Slot), (target, to): (usize, Slot), lanes: u32) {
+    fn copy_slot(
+        &mut self,
+        (source, from): (usize, Slot),
+        (target, to): (usize, Slot),
+        lanes: u32,
+    ) {
         let (source, target) = ((source + from.offset) / 8, (target + to.offset) / 8);
         for word in 0..from.size.min(to.size).div_ceil(8) {
             Row::copy(&mut self.stacks.memory, source + word, target + word, lanes);
@@ -48,7 +53,7 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     #[inline(always)]
-    fn enter(&mut self, index: usize, result: Option<Slot>, lanes: u32) -> Running<()> {
+    fn enter(&mut self, index: usize, result: Option<Slot>, lanes: u32) -> ExecResult<()> {
         let function = &self.machine.program.functions[index];
         let entry = function.entry().or_else(refused)?;
         let (site, words_below) = (self.site(), self.thread.calls.words);
@@ -64,14 +69,15 @@ impl<W: Word> Core<'_, '_, W> {
             return_pc,
             result,
             site,
-            calls: rustc_hash::FxBuildHasher.hash_one((thread.frame.calls, return_pc)),
+            call_path_hash: rustc_hash::FxBuildHasher
+                .hash_one((thread.frame.call_path_hash, return_pc)),
         };
         thread.calls.callers.push(std::mem::replace(&mut thread.frame, frame));
         thread.calls.registers += function.registers;
         let locals = function.locals.iter();
         let locals = locals.map(|local| Local::new(position + local.start..position + local.end));
         thread.calls.locals.extend(locals);
-        self.make_room()?;
+        self.reserve_rows()?;
         let rows = &mut self.stacks.registers[frame.first_register..];
         rows[ZERO as usize].write(lanes, &[0; 32]);
         let address = self.machine.layout.local(frame.first_local, position);
@@ -84,7 +90,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// Gives the position of `size` new, unwritten bytes.
     #[inline(always)]
-    fn grow_stack(&mut self, size: u64, align: usize, lanes: u32) -> Running<usize> {
+    fn grow_stack(&mut self, size: u64, align: usize, lanes: u32) -> ExecResult<usize> {
         let calls = &mut self.thread.calls;
         let top = (calls.words * 8).max(self.machine.layout.stack_start);
         let position = (top + align.max(1) - 1) & !(align.max(1) - 1);
@@ -92,11 +98,11 @@ impl<W: Word> Core<'_, '_, W> {
             || calls.callers.len() > limits::CALL_DEPTH
             || calls.locals.len() > limits::LOCALS
         {
-            return Err(self.fault(Kind::OutOfBounds, "overflows its stack"));
+            return Err(self.trap(Kind::OutOfBounds, "overflows its stack"));
         }
-        let end = (position + size as usize).next_multiple_of(STACK_GRAIN) / 8;
+        let end = (position + size as usize).next_multiple_of(STACK_ALIGNMENT) / 8;
         let start = std::mem::replace(&mut calls.words, end);
-        self.make_room()?;
+        self.reserve_rows()?;
         for row in &mut self.stacks.memory[start..end] {
             row.clear(lanes);
         }
@@ -104,14 +110,14 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     #[inline(always)]
-    fn make_room(&mut self) -> Running<()> {
+    fn reserve_rows(&mut self) -> ExecResult<()> {
         let (calls, stacks) = (&self.thread.calls, &*self.stacks);
         let fits = calls.registers <= stacks.registers.len() && calls.words <= stacks.memory.len();
         if fits { Ok(()) } else { self.add_rows() }
     }
 
     #[cold]
-    fn add_rows(&mut self) -> Running<()> {
+    fn add_rows(&mut self) -> ExecResult<()> {
         let (calls, before) = (&self.thread.calls, self.stacks.bytes());
         for (rows, count) in
             [(&mut self.stacks.registers, calls.registers), (&mut self.stacks.memory, calls.words)]
@@ -119,14 +125,14 @@ impl<W: Word> Core<'_, '_, W> {
             rows.resize_with(count.max(rows.len()), Row::unwritten);
         }
         self.machine.stack_bytes += self.stacks.bytes() - before;
-        if self.machine.stack_bytes > self.machine.share_of(limits::STACKS_BYTES) {
+        if self.machine.stack_bytes > self.machine.memory_limit(limits::STACKS_BYTES) {
             return refused(limits::exceeded("registers and stacks", limits::STACKS_BYTES as u64));
         }
         Ok(())
     }
 
     /// Gives the address of a new local.
-    pub fn alloca(&mut self, size: u64, align: usize) -> Running<u64> {
+    pub fn alloca(&mut self, size: u64, align: usize) -> ExecResult<u64> {
         self.thread.has_own_layout = true;
         // The registers are lent out, and need no more room.
         let registers = std::mem::take(&mut self.thread.calls.registers);
@@ -153,7 +159,7 @@ impl<W: Word> Core<'_, '_, W> {
         let caller = self.thread.calls.callers.pop().unwrap_or_default();
         let result = self.machine.program.functions[frame.function].result;
         if let (Some(from), Some(to)) = (result, frame.result) {
-            self.pass((frame.position, from), (caller.position, to), lanes);
+            self.copy_slot((frame.position, from), (caller.position, to), lanes);
         }
         let calls = &mut self.thread.calls;
         (calls.registers, calls.words) = (frame.first_register, frame.words_below);
@@ -163,7 +169,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// Where the result of the running function lies, if it may have reached its end with none.
     #[inline(always)]
-    pub fn doubtful_result(&self) -> Option<usize> {
+    pub fn possibly_missing_result(&self) -> Option<usize> {
         let function = &self.machine.program.functions[self.thread.frame.function];
         let result = function.result.filter(|_| W::CHECKED && function.may_omit_return)?;
         Some(self.thread.frame.position + result.offset)
@@ -172,7 +178,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     pub fn check_result(&mut self, position: usize) {
         let Value { bits, shadow } = self.word(Object::Local, position, 8).value();
-        if shadow.undefined == u64::MAX && shadow.note == Note::FROM_REGISTER {
+        if shadow.undefined == u64::MAX && shadow.tag == Tag::FROM_REGISTER {
             // One finding is enough.
             self.set_word(Object::Local, position, 8, W::of(Value::defined(bits)));
             self.report_missing_return();
@@ -181,7 +187,7 @@ impl<W: Word> Core<'_, '_, W> {
 
     /// The thread has come to the closing brace of its function. A result that is passed through a
     /// pointer does not show in PTX, so the mark says where it knows of one.
-    pub fn reach_the_end(&mut self, has_result: bool) {
+    pub fn check_function_end(&mut self, has_result: bool) {
         let function = &self.machine.program.functions[self.thread.frame.function];
         // `check_result` sees to a scalar.
         if (has_result || function.result.is_some()) && !function.may_omit_return {
@@ -191,7 +197,8 @@ impl<W: Word> Core<'_, '_, W> {
 
     fn report_missing_return(&mut self) {
         let name = &self.machine.program.functions[self.thread.frame.function].name;
-        let deed = || format!("leaves `{}` without returning a value", ptx::names::readable(name));
-        self.report(Kind::MissingReturn, deed);
+        let action =
+            || format!("leaves `{}` without returning a value", ptx::names::readable(name));
+        self.report(Kind::MissingReturn, action);
     }
 }

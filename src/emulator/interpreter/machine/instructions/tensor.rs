@@ -10,27 +10,27 @@ use crate::ptx::launch::{Swizzle, TensorElement, TensorMap};
 const NAN_FILL: u64 = 0x7ff7_7ff7_7ff7_7ff7;
 
 /// Sixteen bytes of shared memory, and their counterpart.
-pub struct Piece {
+pub struct CopySegment {
     pub shared: u64,
-    pub far: u64,
+    pub other: u64,
     /// How many bytes of the counterpart lie inside the tensor.
     pub inside: u8,
 }
 
 /// In global memory, which is what a barrier counts.
-pub fn bytes_per_piece(map: &TensorMap) -> u64 {
+pub fn bytes_per_segment(map: &TensorMap) -> u64 {
     16 * map.element.bits() / map.element.bits_in_shared()
 }
 
 /// The error is a finding's kind, and what follows the thread's name.
-pub fn pieces(
+pub fn segments(
     map: &TensorMap,
     address: u64,
     shared: u64,
     corner: &[i64],
     picks_rows: bool,
-) -> Result<Vec<Piece>, (Kind, &'static str)> {
-    let (bits, each) = (map.element.bits() as i64, bytes_per_piece(map) as i64);
+) -> Result<Vec<CopySegment>, (Kind, &'static str)> {
+    let (bits, each) = (map.element.bits() as i64, bytes_per_segment(map) as i64);
     let row_bytes = u64::from(map.tile[0]) * map.element.bits_in_shared() / 8;
     let pitch = if map.swizzle == Swizzle::None { row_bytes } else { map.swizzle.span() };
     let counts = Vec::from_iter(
@@ -58,7 +58,7 @@ pub fn pieces(
         ));
     }
     let (first, end) = (corner[0] * bits / 8, i64::from(map.size[0]) * bits / 8);
-    let mut pieces = Vec::new();
+    let mut segments = Vec::new();
     for row in 0..rows {
         let (mut rest, mut start) = (row, Some(address));
         for (axis, count) in (1..).zip(&counts) {
@@ -72,7 +72,7 @@ pub fn pieces(
                 .map(|start| start.wrapping_add((at as u64).wrapping_mul(map.strides[axis - 1])));
             rest /= count;
         }
-        pieces.extend((0..row_bytes / 16).map(|index| {
+        segments.extend((0..row_bytes / 16).map(|index| {
             let column = first + index as i64 * each;
             let inside = if start.is_some() && column >= 0 {
                 (end - column).clamp(0, each) as u8
@@ -80,10 +80,14 @@ pub fn pieces(
                 0
             };
             let far = start.unwrap_or(0).wrapping_add(column as u64);
-            Piece { shared: map.swizzle.moved(shared + row * pitch + 16 * index, 0), far, inside }
+            CopySegment {
+                shared: map.swizzle.moved(shared + row * pitch + 16 * index, 0),
+                other: far,
+                inside,
+            }
         }));
     }
-    Ok(pieces)
+    Ok(segments)
 }
 
 /// `chunk` has `inside` bytes of the tensor, and then zeros.

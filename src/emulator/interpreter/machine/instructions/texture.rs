@@ -4,45 +4,46 @@ use super::sampling;
 use crate::emulator::interpreter::check::{Shadow, Value};
 use crate::emulator::interpreter::machine::memory::Chunk;
 use crate::emulator::interpreter::machine::state::{
-    Core, LOW_32_BITS, Registers, Running, Word, refused,
+    ExecResult, LOW_32_BITS, Registers, ThreadContext, Word, refused,
 };
 use crate::emulator::interpreter::program::{Access, Outside, Space, TextureWork, Texturing};
 use crate::findings::Kind;
 use crate::ptx::launch::Texture;
 
 /// A texture, and the address of its first texel.
-type Bound = (Texture, u64);
+type BoundTexture = (Texture, u64);
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn texturing(
         &mut self,
         registers: &mut Registers<W>,
         texturing: &Texturing,
-    ) -> Running<()> {
+    ) -> ExecResult<()> {
         let Texturing { work, handle, layer, coordinates, src, dst } = texturing;
         let bound = self.texture(registers.read(*handle))?;
-        let mut number =
-            |operand| self.decisive(registers.read(operand), LOW_32_BITS, "as a coordinate") as u32;
+        let mut number = |operand| {
+            self.require_defined(registers.read(operand), LOW_32_BITS, "as a coordinate") as u32
+        };
         let (layer, at) =
             (layer.map(&mut number), Vec::from_iter(coordinates.iter().copied().map(&mut number)));
         let src = Vec::from_iter(src.iter().map(|&src| registers.read(src)));
         if !matches!(work, TextureWork::Surface { .. }) {
             for &offset in &src {
-                self.decisive(offset, LOW_32_BITS, "as a coordinate");
+                self.require_defined(offset, LOW_32_BITS, "as a coordinate");
             }
         }
         let results: Vec<Value> = match *work {
             TextureWork::Size { axis } => vec![Value::defined(bound.0.size[axis].into())],
             TextureWork::Sample { by_index, gives_halves } => {
                 let blends = bound.0.is_filtered && !by_index;
-                let texels = self.footprint(&bound, layer, &at, &src, by_index, blends)?;
+                let texels = self.sampled_texels(&bound, layer, &at, &src, by_index, blends)?;
                 let channels = (0..4).map(|channel| {
                     if blends { blended(&texels, channel) } else { texels[0].0[channel] }
                 });
                 if gives_halves { halves(channels, dst.len()) } else { channels.collect() }
             }
             TextureWork::Gather { channel } => {
-                let texels = self.footprint(&bound, layer, &at, &src, false, true)?;
+                let texels = self.sampled_texels(&bound, layer, &at, &src, false, true)?;
                 // Anticlockwise from the lower left.
                 [2, 3, 1, 0]
                     .into_iter()
@@ -74,8 +75,8 @@ impl<W: Word> Core<'_, '_, W> {
         Ok(())
     }
 
-    fn texture(&mut self, handle: Value) -> Running<Bound> {
-        let handle = self.decisive(handle, u64::MAX, "as a texture");
+    fn texture(&mut self, handle: Value) -> ExecResult<BoundTexture> {
+        let handle = self.require_defined(handle, u64::MAX, "as a texture");
         let (mut bytes, mut first) = (Vec::with_capacity(Texture::BYTES), 0);
         if let Some(bounds) = self
             .bounds(Space::Global, handle)
@@ -97,15 +98,15 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     /// The texels that a sample takes, each with its weight, the first axis changing fastest.
-    fn footprint(
+    fn sampled_texels(
         &mut self,
-        bound: &Bound,
+        bound: &BoundTexture,
         layer: Option<u32>,
         at: &[u32],
         offsets: &[Value],
         by_index: bool,
         blends: bool,
-    ) -> Running<Vec<([Value; 4], f64)>> {
+    ) -> ExecResult<Vec<([Value; 4], f64)>> {
         let texture = &bound.0;
         let layer = layer.map_or(0, |layer| layer.min(texture.size[2].saturating_sub(1)));
         let mut corners = vec![(Some([0, 0, layer.into()]), 1.0)];
@@ -139,7 +140,11 @@ impl<W: Word> Core<'_, '_, W> {
         corners.into_iter().map(|(place, weight)| Ok((self.texel(bound, place)?, weight))).collect()
     }
 
-    fn texel(&mut self, (texture, first): &Bound, place: Option<[i64; 3]>) -> Running<[Value; 4]> {
+    fn texel(
+        &mut self,
+        (texture, first): &BoundTexture,
+        place: Option<[i64; 3]>,
+    ) -> ExecResult<[Value; 4]> {
         let (bytes, bits) = (texture.texel_bytes(), 8 * u32::from(texture.channel.bytes()));
         let chunk = match place {
             None => Chunk::of(
@@ -162,12 +167,12 @@ impl<W: Word> Core<'_, '_, W> {
     /// `None` for an access outside that does nothing.
     fn in_surface(
         &mut self,
-        (texture, first): &Bound,
+        (texture, first): &BoundTexture,
         layer: Option<u32>,
         at: &[u32],
         size: u8,
         outside: Outside,
-    ) -> Running<Option<Value>> {
+    ) -> ExecResult<Option<Value>> {
         let mut place = [0, 0, layer.unwrap_or(0).into()];
         place.iter_mut().zip(at).for_each(|(place, &at)| *place = (at as i32).into());
         let [_, height, depth] = texture.size.map(|side| i64::from(side.max(1)));
@@ -175,7 +180,7 @@ impl<W: Word> Core<'_, '_, W> {
         let last = [(texture.row_bytes() as i64 / size - 1).max(0) * size, height - 1, depth - 1];
         let nearest = [0, 1, 2].map(|axis| place[axis].clamp(0, last[axis]));
         match outside {
-            Outside::Trap if nearest != place => Err(self.fault(
+            Outside::Trap if nearest != place => Err(self.trap(
                 Kind::OutOfBounds,
                 &format!(
                     "uses a surface of {:?} texels at byte, row and layer {place:?}",

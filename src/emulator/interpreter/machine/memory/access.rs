@@ -1,18 +1,26 @@
 //! Resolves an address to its object, checks bounds and alignment, and reads or writes the bytes.
 
 use crate::emulator::interpreter::check::{Object, Value};
-use crate::emulator::interpreter::machine::state::{Bounds, Core, Running, Spot, Word, byte_mask};
+use crate::emulator::interpreter::machine::state::{
+    Bounds, ExecResult, ResolvedAddress, ThreadContext, Word, byte_mask,
+};
 use crate::emulator::interpreter::program::{Access, Space};
 use crate::emulator::semantics::address;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
-    pub fn reach(&mut self, access: &Access, pointer: Value, writes: bool) -> Running<Spot> {
+    pub fn resolve(
+        &mut self,
+        access: &Access,
+        pointer: Value,
+        writes: bool,
+    ) -> ExecResult<ResolvedAddress> {
         let address = match access.space {
             Space::Shared => {
-                address::SHARED_WINDOW + self.decisive(pointer, u32::MAX.into(), "as an address")
+                address::SHARED_WINDOW
+                    + self.require_defined(pointer, u32::MAX.into(), "as an address")
             }
-            _ => self.decisive(pointer, u64::MAX, "as an address"),
+            _ => self.require_defined(pointer, u64::MAX, "as an address"),
         };
         match self.bounds(access.space, address) {
             Some(Bounds { object, start, offset, size, is_writable, align })
@@ -22,15 +30,15 @@ impl<W: Word> Core<'_, '_, W> {
                     && (is_writable || !writes) =>
             {
                 if W::CHECKED && access.size > align {
-                    self.underaligned(access, address, writes);
+                    self.report_underaligned(access, address, writes);
                 }
-                let through = pointer.shadow.note.as_lineage();
-                Ok(Spot { object, offset: start + offset as usize, address, through })
+                let provenance = pointer.shadow.tag.as_provenance();
+                Ok(ResolvedAddress { object, offset: start + offset as usize, address, provenance })
             }
             _ => self
-                .widened(access, address)
-                .or_else(|| self.tolerated(access, address, writes))
-                .ok_or_else(|| self.stray(access, address, writes)),
+                .widened_atomic(access, address)
+                .or_else(|| self.redirect_invalid_access(access, address, writes))
+                .ok_or_else(|| self.invalid_access_trap(access, address, writes)),
         }
     }
 
@@ -55,39 +63,46 @@ impl<W: Word> Core<'_, '_, W> {
     }
 
     #[inline(always)]
-    pub fn get(&mut self, spot: Spot, offset: usize, size: u8) -> Value {
-        let offset = spot.offset + offset;
-        let word = self.word(spot.object, offset, size);
-        self.narrowed(word.value().bits, size);
+    pub fn get(&mut self, resolved: ResolvedAddress, offset: usize, size: u8) -> Value {
+        let offset = resolved.offset + offset;
+        let word = self.word(resolved.object, offset, size);
+        self.check_truncation(word.value().bits, size);
         let value = word.part(offset, size);
-        self.loaded(value, spot.object)
+        self.with_origin(value, resolved.object)
     }
 
     /// Tells whether memory changed.
     #[inline(always)]
-    pub fn put(&mut self, spot: Spot, offset: usize, size: u8, mut value: Value) -> bool {
-        let (offset, mask) = (spot.offset + offset, byte_mask(size));
-        if spot.object == Object::Local {
+    pub fn put(
+        &mut self,
+        resolved: ResolvedAddress,
+        offset: usize,
+        size: u8,
+        mut value: Value,
+    ) -> bool {
+        let (offset, mask) = (resolved.offset + offset, byte_mask(size));
+        if resolved.object == Object::Local {
             self.store_local(offset, size, value);
             return false;
         }
         if W::CHECKED
             && value.shadow.undefined != 0
-            && self.machine.checker.is_tainted(value.shadow.note)
+            && self.machine.checker.is_tainted(value.shadow.tag)
         {
             (self.machine.checker.has_tainted_use, value) = (true, Value::defined(value.bits));
         }
-        self.handled(value, mask);
-        self.narrowed(value.bits, size);
+        self.check_indeterminate(value, mask);
+        self.check_truncation(value.bits, size);
         let undefined = value.shadow.undefined & mask;
-        if W::CHECKED && undefined != 0 && matches!(spot.object, Object::Global(_)) {
+        if W::CHECKED && undefined != 0 && matches!(resolved.object, Object::Global(_)) {
             let (may_be_padding, site) = (undefined != mask || self.source().expanded, self.site());
-            value.shadow.note = self.machine.checker.spill(value.shadow, may_be_padding, site);
+            value.shadow.tag =
+                self.machine.checker.tag_stored_undefined(value.shadow, may_be_padding, site);
         }
-        let mut word = self.word(spot.object, offset, size);
+        let mut word = self.word(resolved.object, offset, size);
         let old = word.part(offset, size);
         word.set_part(offset, size, value);
-        self.set_word(spot.object, offset, size, word);
+        self.set_word(resolved.object, offset, size, word);
         let has_changed = old.bits != value.bits & mask || old.shadow.undefined != undefined;
         self.machine.stores += u64::from(has_changed);
         has_changed
@@ -95,10 +110,11 @@ impl<W: Word> Core<'_, '_, W> {
 
     #[inline(always)]
     pub fn store_local(&mut self, position: usize, size: u8, mut value: Value) {
-        self.narrowed(value.bits, size);
-        if W::CHECKED && self.machine.checker.has_promises() && value.shadow.undefined == 0 {
-            let id = self.thread.actor.id;
-            value.shadow.note = self.machine.checker.assign(id, position, value.shadow.note);
+        self.check_truncation(value.bits, size);
+        if W::CHECKED && self.machine.checker.has_restrict_scopes() && value.shadow.undefined == 0 {
+            let id = self.thread.sync.id;
+            value.shadow.tag =
+                self.machine.checker.tag_assigned_pointer(id, position, value.shadow.tag);
         }
         let mut word = self.word(Object::Local, position, size);
         word.set_part(position, size, value);

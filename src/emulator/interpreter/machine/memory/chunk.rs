@@ -1,8 +1,8 @@
 //! Accesses of up to 16 bytes at once, as matrix instructions, bulk copies and surfaces make.
 
 use super::tracking::Effect;
-use crate::emulator::interpreter::check::{Stamp, Value};
-use crate::emulator::interpreter::machine::state::{Core, Running, Word};
+use crate::emulator::interpreter::check::{Epoch, Value};
+use crate::emulator::interpreter::machine::state::{ExecResult, ThreadContext, Word};
 use crate::emulator::interpreter::program::{Access, Pure, Strength};
 
 #[derive(Clone, Copy, Default)]
@@ -41,18 +41,18 @@ fn parts(bytes: u8) -> impl Iterator<Item = (u8, u8)> {
     (0..bytes).step_by(size.into()).map(move |offset| (offset, size))
 }
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     /// The bytes that `access` needs, and then zeros.
     pub fn read_chunk(
         &mut self,
         access: &Access,
         pointer: Value,
-        by: Option<Stamp>,
-    ) -> Running<Chunk> {
-        let (spot, mut chunk) = (self.reach(access, pointer, false)?, Chunk::default());
-        self.record_by(access, spot, Effect::Read, by);
+        by: Option<Epoch>,
+    ) -> ExecResult<Chunk> {
+        let (resolved, mut chunk) = (self.resolve(access, pointer, false)?, Chunk::default());
+        self.record_by(access, resolved, Effect::Read, by);
         for (offset, size) in parts(access.needed) {
-            chunk.add_field(8 * u32::from(offset), self.get(spot, offset.into(), size));
+            chunk.add_field(8 * u32::from(offset), self.get(resolved, offset.into(), size));
         }
         Ok(chunk)
     }
@@ -64,29 +64,31 @@ impl<W: Word> Core<'_, '_, W> {
         pointer: Value,
         chunk: Chunk,
         update: Option<&Pure>,
-        by: Option<Stamp>,
-    ) -> Running<()> {
-        let (spot, mut access) = (self.reach(access, pointer, true)?, *access);
+        by: Option<Epoch>,
+    ) -> ExecResult<()> {
+        let (resolved, mut access) = (self.resolve(access, pointer, true)?, *access);
         let part = |offset: u8, size: u8| chunk.field(8 * u32::from(offset), 8 * u32::from(size));
         let effect = if let Some(update) = update {
             for offset in (0..access.needed).step_by(access.element.into()) {
                 let inputs @ [old, given, ..] = [
-                    self.get(spot, offset.into(), access.element),
+                    self.get(resolved, offset.into(), access.element),
                     part(offset, access.element),
                     Value::default(),
                     Value::default(),
                 ];
-                let new = self.computed(update, inputs, update.apply([old.bits, given.bits, 0, 0]));
-                self.put(spot, offset.into(), access.element, new);
+                let new =
+                    self.checked_result(update, inputs, update.apply([old.bits, given.bits, 0, 0]));
+                self.put(resolved, offset.into(), access.element, new);
             }
             access.order.strength = Strength::Atomic;
             Effect::Update { writes: true, rechecks: false, is_order_free: false }
         } else {
-            let changed = parts(access.needed)
-                .filter(|&(offset, size)| self.put(spot, offset.into(), size, part(offset, size)));
+            let changed = parts(access.needed).filter(|&(offset, size)| {
+                self.put(resolved, offset.into(), size, part(offset, size))
+            });
             Effect::Write { is_silent: changed.count() == 0 }
         };
-        self.record_by(&access, spot, effect, by);
+        self.record_by(&access, resolved, effect, by);
         Ok(())
     }
 }

@@ -1,8 +1,10 @@
 //! Handles out-of-bounds and misaligned accesses. They normally trap. On request the run continues past
 //! them, as a GPU usually does, since it checks addresses only page by page.
 
-use crate::emulator::interpreter::check::{Note, Object};
-use crate::emulator::interpreter::machine::state::{Bounds, Core, Machine, Region, Spot, Word};
+use crate::emulator::interpreter::check::{Object, Tag};
+use crate::emulator::interpreter::machine::state::{
+    Bounds, Machine, Region, ResolvedAddress, ThreadContext, Word,
+};
 use crate::emulator::interpreter::program::{Access, GlobalKind, Strength};
 use crate::emulator::interpreter::results::Overrun;
 use crate::emulator::semantics::address::Target;
@@ -11,41 +13,52 @@ use crate::ptx::launch::Outcome;
 use std::sync::Arc;
 
 /// This far from its object, an access is taken to meet no mapped page.
-const FAR: u64 = 1 << 30;
+const MAX_MAPPED_DISTANCE: u64 = 1 << 30;
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     /// Optimised code no longer shows which atomics libcu++ has widened to a word, so there any may
     /// overhang its object. An aligned word never crosses into memory that is not there.
     #[cold]
-    pub fn widened(&self, access: &Access, address: u64) -> Option<Spot> {
+    pub fn widened_atomic(&self, access: &Access, address: u64) -> Option<ResolvedAddress> {
         let Bounds { object, offset, size, is_writable, .. } =
             self.bounds(access.space, address)?;
         let may_be_one = !self.machine.program.is_debug && access.order.strength != Strength::Plain;
         let is_a_word = access.size <= 4 && address.is_multiple_of(access.size.into());
         (may_be_one && is_a_word && is_writable && offset < size && object != Object::Local)
-            .then_some(Spot { object, offset: offset as usize, address, through: Note::NONE })
+            .then_some(ResolvedAddress {
+                object,
+                offset: offset as usize,
+                address,
+                provenance: Tag::NONE,
+            })
     }
 
     #[cold]
-    pub fn stray(&mut self, access: &Access, address: u64, writes: bool) -> Box<Outcome> {
+    pub fn invalid_access_trap(
+        &mut self,
+        access: &Access,
+        address: u64,
+        writes: bool,
+    ) -> Box<Outcome> {
         let verb = if writes { "writes" } else { "reads" };
-        let deed =
+        let action =
             format!("{verb} {} byte{}", access.size, if access.size == 1 { "" } else { "s" });
         let Some(Bounds { object, offset, size, .. }) = self.bounds(access.space, address) else {
             let place = match self.machine.layout.resolve(address) {
                 Target::Local { .. } => "in a local variable that no longer exists",
                 _ if address < 1 << 16 => "through a null pointer",
                 _ => {
-                    return self
-                        .wild_fault(&format!("{deed} at {address:#x}, where there is no object"));
+                    return self.trap_unmapped(&format!(
+                        "{action} at {address:#x}, where there is no object"
+                    ));
                 }
             };
-            return self.fault(Kind::OutOfBounds, &format!("{deed} {place}"));
+            return self.trap(Kind::OutOfBounds, &format!("{action} {place}"));
         };
         if let (Object::Global(index), true) = (object, writes) {
-            self.machine.note_a_refused_write(index);
+            self.machine.record_refused_write(index);
         }
-        let name = self.machine.checker.report.object(object);
+        let name = self.machine.checker.report.describe_object(object);
         let (kind, flaw) = if offset >= size || u64::from(access.needed) > size - offset {
             let was_freed = size == 0 && self.is_on_heap(object);
             let extent = if was_freed { "was freed".into() } else { format!("has {size} bytes") };
@@ -55,27 +68,35 @@ impl<W: Word> Core<'_, '_, W> {
         } else {
             (Kind::OutOfBounds, "which is read-only".into())
         };
-        self.fault(kind, &format!("{deed} at byte {} of {name}, {flaw}", offset as i64))
+        self.trap(kind, &format!("{action} at byte {} of {name}, {flaw}", offset as i64))
     }
 
     /// Where a stray access lands, if the run goes on past it.
     #[cold]
-    pub fn tolerated(&mut self, access: &Access, address: u64, writes: bool) -> Option<Spot> {
-        self.machine.strays.as_ref()?;
+    pub fn redirect_invalid_access(
+        &mut self,
+        access: &Access,
+        address: u64,
+        writes: bool,
+    ) -> Option<ResolvedAddress> {
+        self.machine.invalid_accesses.as_ref()?;
         let bounds = self.bounds(access.space, address);
         let is_near = match &bounds {
-            Some(Bounds { offset, size, .. }) => offset.wrapping_add(FAR) < size + 2 * FAR,
+            Some(Bounds { offset, size, .. }) => {
+                offset.wrapping_add(MAX_MAPPED_DISTANCE) < size + 2 * MAX_MAPPED_DISTANCE
+            }
             None => matches!(self.machine.layout.resolve(address), Target::Local { .. }),
         };
         let is_refused = writes && bounds.as_ref().is_some_and(|bounds| !bounds.is_writable);
-        let faults = !is_near || is_refused || !address.is_multiple_of(access.size.into());
-        if faults && writes {
+        let traps = !is_near || is_refused || !address.is_multiple_of(access.size.into());
+        if traps && writes {
             return None;
         }
-        let Machine { program, globals, strays: Some(strays), .. } = &mut *self.machine else {
+        let Machine { program, globals, invalid_accesses: Some(strays), .. } = &mut *self.machine
+        else {
             return None;
         };
-        strays.has_faulting_load |= faults;
+        strays.has_faulting_load |= traps;
         if let Some(Bounds { object: Object::Global(index), offset, size, .. }) = bounds
             && let Some(global) = program.globals.get(index)
             && global.kind == GlobalKind::Writable
@@ -91,6 +112,11 @@ impl<W: Word> Core<'_, '_, W> {
             Some(region) => *region = filled,
             None => globals.push(filled),
         }
-        Some(Spot { object: Object::Global(scratch), offset: 0, address, through: Note::NONE })
+        Some(ResolvedAddress {
+            object: Object::Global(scratch),
+            offset: 0,
+            address,
+            provenance: Tag::NONE,
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Passes each memory access to the checker, with a fast path for those that cannot race.
 
-use crate::emulator::interpreter::check::{Object, Stamp, Touch, Use};
-use crate::emulator::interpreter::machine::state::{Core, Spot, Word};
+use crate::emulator::interpreter::check::{Epoch, MemoryAccess, Object, Use};
+use crate::emulator::interpreter::machine::state::{ResolvedAddress, ThreadContext, Word};
 use crate::emulator::interpreter::program::{Access, Strength};
 use crate::emulator::semantics::address::{self, Target};
 use crate::findings::Kind;
@@ -13,7 +13,7 @@ pub enum Effect {
         is_silent: bool,
     },
     InitialiseBarrier,
-    /// As in `Touch`. A compare-and-swap that fails does not write.
+    /// As in `MemoryAccess`. A compare-and-swap that fails does not write.
     Update {
         writes: bool,
         rechecks: bool,
@@ -21,92 +21,111 @@ pub enum Effect {
     },
 }
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
-    pub fn record(&mut self, access: &Access, spot: Spot, effect: Effect) {
+    pub fn record(&mut self, access: &Access, resolved: ResolvedAddress, effect: Effect) {
         let checker = &self.machine.checker;
         if W::CHECKED
             && (checker.footprint.is_some()
-                || checker.watches(spot.object)
-                || !self.is_routine(access, spot, effect))
+                || checker.watches(resolved.object)
+                || !self.try_record_fast(access, resolved, effect))
         {
-            self.check_access(access, spot, effect, None);
+            self.check_access(access, resolved, effect, None);
         }
     }
 
     /// As `record`, for an access that an agent may make in the thread's stead.
-    pub fn record_by(&mut self, access: &Access, spot: Spot, effect: Effect, by: Option<Stamp>) {
+    pub fn record_by(
+        &mut self,
+        access: &Access,
+        resolved: ResolvedAddress,
+        effect: Effect,
+        by: Option<Epoch>,
+    ) {
         match by {
-            Some(_) if W::CHECKED => self.check_access(access, spot, effect, by),
-            _ => self.record(access, spot, effect),
+            Some(_) if W::CHECKED => self.check_access(access, resolved, effect, by),
+            _ => self.record(access, resolved, effect),
         }
     }
 
     /// Deals with an access that can be in no race, where that is quick to see.
     #[inline(always)]
-    fn is_routine(&mut self, access: &Access, spot: Spot, effect: Effect) -> bool {
-        let (site, has_promises) = (self.site(), self.machine.checker.has_promises());
-        let region = match spot.object {
+    fn try_record_fast(
+        &mut self,
+        access: &Access,
+        resolved: ResolvedAddress,
+        effect: Effect,
+    ) -> bool {
+        let (site, has_restrict_scopes) = (self.site(), self.machine.checker.has_restrict_scopes());
+        let region = match resolved.object {
             Object::Global(index) => &mut self.machine.globals[index],
-            Object::Shared(_) if address::is_remote(spot.address) => return false,
+            Object::Shared(_) if address::is_remote(resolved.address) => return false,
             Object::Shared(index) => &mut self.block.cluster.shared[index],
-            Object::Local => return !has_promises,
+            Object::Local => return !has_restrict_scopes,
         };
         let is_plain_read = effect == Effect::Read && access.order.strength == Strength::Plain;
         !region.is_writable
-            || (is_plain_read && !has_promises && {
+            || (is_plain_read && !has_restrict_scopes && {
                 let (checker, len) = (&mut self.machine.checker, access.needed.into());
-                let mut page = checker.routine(&mut region.history, spot.offset, len, site);
-                page.try_read(spot.offset, &self.thread.actor)
+                let mut page =
+                    checker.plain_accesses(&mut region.history, resolved.offset, len, site);
+                page.try_read(resolved.offset, &self.thread.sync)
             })
     }
 
     /// `memcpy` and `memset` are the compiler's, but write where the user says.
-    fn is_internal(&self, spot: Spot) -> bool {
+    fn is_internal(&self, resolved: ResolvedAddress) -> bool {
         let function = &self.machine.program.functions[self.thread.frame.function];
-        matches!(spot.object, Object::Shared(_))
+        matches!(resolved.object, Object::Shared(_))
             && !self.source().own
             && !matches!(&function.name[..], "memcpy" | "memset")
     }
 
     #[inline(never)]
-    fn check_access(&mut self, access: &Access, spot: Spot, effect: Effect, by: Option<Stamp>) {
-        if address::is_remote(spot.address) {
-            self.visit(spot, by);
+    fn check_access(
+        &mut self,
+        access: &Access,
+        resolved: ResolvedAddress,
+        effect: Effect,
+        by: Option<Epoch>,
+    ) {
+        if address::is_remote(resolved.address) {
+            self.record_remote_access(resolved, by);
         }
-        let touch = Touch {
+        let tracked = MemoryAccess {
             by,
-            object: spot.object,
-            offset: spot.offset,
+            object: resolved.object,
+            offset: resolved.offset,
             len: access.needed.into(),
             site: self.site(),
             order: access.order,
-            through: spot.through,
+            provenance: resolved.provenance,
             writes: !matches!(effect, Effect::Read | Effect::Update { writes: false, .. }),
             reads: matches!(effect, Effect::Read | Effect::Update { .. }),
             is_order_free: matches!(effect, Effect::Update { is_order_free: true, .. }),
             initialises_barrier: effect == Effect::InitialiseBarrier,
             element: access.element,
-            is_internal: effect != Effect::Read && self.is_internal(spot),
+            is_internal: effect != Effect::Read && self.is_internal(resolved),
             is_silent: effect == Effect::Write { is_silent: true },
             rechecks: matches!(effect, Effect::Update { rechecks: true, .. }),
         };
-        let (checker, actor) = (&mut self.machine.checker, &mut self.thread.actor);
-        if let (Some(footprint), Object::Global(buffer)) = (&mut checker.footprint, spot.object) {
+        let (checker, sync) = (&mut self.machine.checker, &mut self.thread.sync);
+        if let (Some(footprint), Object::Global(buffer)) = (&mut checker.footprint, resolved.object)
+        {
             let how = Use {
-                writes: touch.writes,
-                is_silent: touch.is_silent || !touch.writes,
+                writes: tracked.writes,
+                is_silent: tracked.is_silent || !tracked.writes,
                 is_strong: access.order.strength != Strength::Plain,
-                has_waited: actor.follows_primary_launch(),
-                has_released: self.thread.has_released,
+                has_waited: sync.follows_primary_launch(),
+                has_released: self.thread.has_released_dependents,
             };
-            footprint.add(buffer, touch.offset..touch.offset + touch.len, how, touch.site);
+            footprint.add(buffer, tracked.offset..tracked.offset + tracked.len, how, tracked.site);
         }
-        if checker.has_promises() {
-            checker.watch_alias(actor, spot.address, &touch);
+        if checker.has_restrict_scopes() {
+            checker.check_restrict_alias(sync, resolved.address, &tracked);
         }
         let now = if access.is_plain() { 0 } else { self.block.tick() };
-        let region = match spot.object {
+        let region = match resolved.object {
             Object::Global(index) => &mut self.machine.globals[index],
             Object::Shared(index) => &mut self.block.cluster.shared[index],
             Object::Local => return,
@@ -115,27 +134,29 @@ impl<W: Word> Core<'_, '_, W> {
             return;
         }
         if access.order.strength == Strength::Plain {
-            checker.plain_access(actor, &mut region.history, &touch);
+            checker.plain_access(sync, &mut region.history, &tracked);
         } else {
-            checker.signal(actor, &mut region.history, &touch, now);
+            checker.strong_access(sync, &mut region.history, &tracked, now);
         }
     }
 
     /// Notes an access to another block's shared memory.
     #[cold]
-    pub fn visit(&mut self, spot: Spot, by: Option<Stamp>) {
-        let Target::Remote { rank, .. } = self.machine.layout.resolve(spot.address) else { return };
-        let (site, around, actor) = (self.site(), &mut self.block.cluster, &self.thread.actor);
-        let when = if around.ended >> rank & 1 == 1 {
-            "may have exited by then"
-        } else if around.barrier.counter.phase() == 0 && !actor.has_acquired() {
-            "may not have begun"
-        } else {
-            let (visitor, time) = by.unwrap_or((actor.id, actor.time));
-            around.visits.insert((rank, visitor), (time, site, spot.object));
+    pub fn record_remote_access(&mut self, resolved: ResolvedAddress, by: Option<Epoch>) {
+        let Target::Remote { rank, .. } = self.machine.layout.resolve(resolved.address) else {
             return;
         };
-        let object = self.machine.checker.report.object(spot.object);
+        let (site, cluster, sync) = (self.site(), &mut self.block.cluster, &self.thread.sync);
+        let when = if cluster.ended >> rank & 1 == 1 {
+            "may have exited by then"
+        } else if cluster.barrier.counter.phase() == 0 && !sync.has_acquired() {
+            "may not have begun"
+        } else {
+            let (accessor, time) = by.unwrap_or((sync.id, sync.time));
+            cluster.remote_accesses.insert((rank, accessor), (time, site, resolved.object));
+            return;
+        };
+        let object = self.machine.checker.report.describe_object(resolved.object);
         self.report(Kind::AbsentBlock, || {
             format!("uses {object} of the block of rank {rank}, which {when}")
         });

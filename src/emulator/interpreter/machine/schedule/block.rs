@@ -1,9 +1,9 @@
 //! Schedules the threads of one block.
 
-use super::deadlock::Waits;
-use crate::emulator::interpreter::machine::execute::Gang;
+use super::deadlock::WaitSummary;
+use crate::emulator::interpreter::machine::execute::LockstepGroup;
 use crate::emulator::interpreter::machine::state::{
-    Block, Machine, Pause, Running, SLICE, Schedule, Wait, Warp, Word,
+    Block, ExecResult, Machine, Pause, Schedule, TIME_SLICE, Wait, Warp, Word,
 };
 use crate::emulator::interpreter::program::{NO_SITE, Slow};
 use crate::emulator::semantics::warp::lanes;
@@ -19,7 +19,7 @@ impl<'p, W: Word> Block<'p, W> {
 
     /// Runs until each thread has exited, waits or has yielded. Tells whether all that yielded
     /// were polling memory.
-    pub fn run(&mut self, machine: &mut Machine<'p, W>) -> Running<bool> {
+    pub fn run(&mut self, machine: &mut Machine<'p, W>) -> ExecResult<bool> {
         for warp in &mut self.warps {
             warp.ready |= std::mem::take(&mut warp.yielded);
         }
@@ -38,7 +38,7 @@ impl<'p, W: Word> Block<'p, W> {
     }
 
     /// Runs the lowest thread that can run, until one has written a flag after a fence.
-    pub fn run_to_a_signal(&mut self, machine: &mut Machine<'p, W>) -> Running<()> {
+    pub fn run_until_signal(&mut self, machine: &mut Machine<'p, W>) -> ExecResult<()> {
         machine.has_signalled = false;
         while !machine.has_signalled
             && let Some(warp) = self.warps.iter().position(|warp| warp.ready != 0)
@@ -53,16 +53,16 @@ impl<'p, W: Word> Block<'p, W> {
         Ok(())
     }
 
-    fn run_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) -> Running<bool> {
+    fn run_warp(&mut self, machine: &mut Machine<'p, W>, warp: usize) -> ExecResult<bool> {
         let mut is_polling = true;
         while self.warps[warp].ready != 0 {
             let mut ready = self.warps[warp].ready;
             self.take_stacks(machine, warp);
-            if ready.count_ones() >= machine.shortcuts.gang {
+            if ready.count_ones() >= machine.fast_paths.min_lockstep_lanes {
                 let end = self.threads.len().min(warp * 32 + 32);
                 let (threads, stacks) = (&mut self.threads[warp * 32..end], &mut self.stacks[warp]);
-                Gang::run(
-                    (machine, &mut self.commons, threads, stacks),
+                LockstepGroup::run(
+                    (machine, &mut self.context, threads, stacks),
                     ready,
                     self.warps[warp].live,
                 )?;
@@ -89,46 +89,46 @@ impl<'p, W: Word> Block<'p, W> {
         machine: &mut Machine<'p, W>,
         warp: usize,
         lane: usize,
-    ) -> Running<bool> {
-        let mut core = self.core(machine, warp * 32 + lane);
-        let pause = core.run()?;
+    ) -> ExecResult<bool> {
+        let mut context = self.thread_context(machine, warp * 32 + lane);
+        let pause = context.run()?;
         if pause == Pause::Exit {
-            core.finish_copies();
-            core.leave_cluster();
+            context.finish_copies();
+            context.leave_cluster();
         }
         let (thread, bit) = (&mut self.threads[warp * 32 + lane], 1 << lane);
         self.warps[warp].ready &= !bit;
         match (pause, thread.paused_at(machine.program)) {
-            (Pause::Busy | Pause::Polling | Pause::Waiting, _) => {
-                self.commons.cluster.is_astir |= pause != Pause::Waiting;
-                thread.fuel = SLICE;
-                if pause == Pause::Busy {
+            (Pause::Preempted | Pause::Polling | Pause::Waiting, _) => {
+                self.context.cluster.has_runnable_thread |= pause != Pause::Waiting;
+                thread.fuel = TIME_SLICE;
+                if pause == Pause::Preempted {
                     thread.wait = Wait::Nothing;
                 }
                 self.warps[warp].yielded |= bit;
             }
             (Pause::ActiveMask, Some(Slow::ActiveMask { dst })) => {
-                self.warps[warp].ask_for_mask(lane, *dst)
+                self.warps[warp].wait_at_activemask(lane, *dst)
             }
             (Pause::Collective, Some(Slow::Collective(collective))) => {
-                self.meet(machine, warp, lane, collective)
+                self.arrive_at_collective(machine, warp, lane, collective)
             }
             (Pause::Barrier, Some(Slow::Barrier(barrier))) => {
                 self.arrive(machine, warp, lane, barrier)
             }
             (Pause::Matrix, Some(Slow::Matrix(matrix))) => {
-                self.come_to_matrix(machine, warp, lane, matrix)?
+                self.arrive_at_matrix(machine, warp, lane, matrix)?
             }
             (Pause::Exit, _) => self.exit(machine, warp, lane),
             _ => self.warps[warp].ready |= bit,
         }
-        Ok(pause != Pause::Busy)
+        Ok(pause != Pause::Preempted)
     }
 
     fn exit(&mut self, machine: &mut Machine<'p, W>, warp: usize, lane: usize) {
         let thread = &mut self.threads[warp * 32 + lane];
-        if W::CHECKED && machine.checker.has_promises() {
-            machine.checker.end_promises(thread.actor.id);
+        if W::CHECKED && machine.checker.has_restrict_scopes() {
+            machine.checker.end_restrict_scopes(thread.sync.id);
         }
         machine.spare_calls.push(std::mem::take(&mut thread.calls).emptied());
         machine.progress += 1;
@@ -138,7 +138,7 @@ impl<'p, W: Word> Block<'p, W> {
             machine.spare_stacks.push(std::mem::take(&mut self.stacks[warp]));
         }
         // Nobody waits for a thread that has exited.
-        for waiting in lanes(self.warps[warp].meeting) {
+        for waiting in lanes(self.warps[warp].at_collective) {
             self.try_collective(machine, warp, waiting);
         }
         self.try_barrier(machine, warp);
@@ -149,7 +149,7 @@ impl<'p, W: Word> Block<'p, W> {
             let warps = self.warps.iter().enumerate();
             warps.flat_map(move |(at, warp)| lanes(mask(warp)).map(move |lane| at * 32 + lane))
         };
-        let in_collective = among(|warp| warp.meeting).next();
+        let in_collective = among(|warp| warp.at_collective).next();
         let at_matrix = among(|warp| warp.at_matrix).next();
         let first = in_collective.or(at_matrix).or(among(|warp| warp.live).next()).unwrap_or(0);
         let site = |thread: usize| self.threads[thread].site(machine.program);
@@ -163,10 +163,11 @@ impl<'p, W: Word> Block<'p, W> {
             None => (Kind::DivergentBarrier, "at a barrier that the others never reach"),
         };
         let report = &mut machine.checker.report;
-        let detail = format!("{} waits {wait}", report.thread(self.threads[first].actor.id));
+        let detail =
+            format!("{} waits {wait}", report.describe_thread(self.threads[first].sync.id));
         report.add(kind, [site(first), elsewhere.unwrap_or(NO_SITE)], |_| detail);
-        let mut waits = Waits::default();
-        waits.add(machine, self, &self.commons.cluster);
+        let mut waits = WaitSummary::default();
+        waits.add(machine, self, &self.context.cluster);
         waits.report(machine)
     }
 }

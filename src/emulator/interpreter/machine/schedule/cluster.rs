@@ -1,9 +1,9 @@
 //! Schedules the blocks of one cluster, which run together and can access each other's shared memory.
 
-use super::deadlock::Waits;
+use super::deadlock::WaitSummary;
 use crate::emulator::interpreter::check::coordinate;
 use crate::emulator::interpreter::machine::state::{
-    Block, Counter, Grid, Machine, Neighbourhood, Region, Running, Schedule, Word,
+    Block, ClusterContext, ExecResult, Grid, Machine, PhaseBarrier, Region, Schedule, Word,
 };
 use crate::emulator::interpreter::program::{NO_SITE, Program};
 use crate::findings::Kind;
@@ -11,11 +11,11 @@ use crate::ptx::launch::Outcome;
 
 /// Rounds in which threads do nothing but look at barriers, before they count as stuck. A program
 /// may try one a few times and then give up.
-const FRUITLESS_ROUNDS: u32 = 512;
+const MAX_IDLE_ROUNDS: u32 = 512;
 
 pub struct Cluster<'p, W> {
     pub blocks: Vec<Block<'p, W>>,
-    pub neighbourhood: Neighbourhood<W>,
+    pub context: ClusterContext<W>,
 }
 
 impl<'p, W: Word> Cluster<'p, W> {
@@ -35,91 +35,88 @@ impl<'p, W: Word> Cluster<'p, W> {
             region.align = shared.align;
             region
         });
-        let barrier = Counter::new(grid.threads * grid.ranks() as u32, NO_SITE);
-        let neighbourhood =
-            Neighbourhood { shared: shared.collect(), barrier, ..Neighbourhood::default() };
-        Self { blocks: (0..grid.ranks()).map(block).collect(), neighbourhood }
+        let barrier = PhaseBarrier::new(grid.threads * grid.ranks() as u32, NO_SITE);
+        let context =
+            ClusterContext { shared: shared.collect(), barrier, ..ClusterContext::default() };
+        Self { blocks: (0..grid.ranks()).map(block).collect(), context }
     }
 
     pub fn has_ended(&self) -> bool {
-        self.neighbourhood.ended.count_ones() as usize == self.blocks.len()
+        self.context.ended.count_ones() as usize == self.blocks.len()
     }
 
-    fn lending<T>(&mut self, rank: usize, work: impl FnOnce(&mut Block<'p, W>) -> T) -> T {
+    fn with_block<T>(&mut self, rank: usize, work: impl FnOnce(&mut Block<'p, W>) -> T) -> T {
         let block = &mut self.blocks[rank];
-        std::mem::swap(&mut block.commons.cluster, &mut self.neighbourhood);
+        std::mem::swap(&mut block.context.cluster, &mut self.context);
         let result = work(block);
-        std::mem::swap(&mut block.commons.cluster, &mut self.neighbourhood);
+        std::mem::swap(&mut block.context.cluster, &mut self.context);
         result
     }
 
-    pub fn run_to_a_signal(&mut self, machine: &mut Machine<'p, W>) -> Running<()> {
+    pub fn run_until_signal(&mut self, machine: &mut Machine<'p, W>) -> ExecResult<()> {
         (0..self.blocks.len())
-            .try_for_each(|rank| self.lending(rank, |block| block.run_to_a_signal(machine)))
+            .try_for_each(|rank| self.with_block(rank, |block| block.run_until_signal(machine)))
     }
 
     /// As `Block::run`. It goes on for as long as threads wait only for each other.
-    pub fn run(&mut self, machine: &mut Machine<'p, W>) -> Running<bool> {
-        let (count, mut fruitless) = (self.blocks.len(), 0);
+    pub fn run(&mut self, machine: &mut Machine<'p, W>) -> ExecResult<bool> {
+        let (count, mut idle_rounds) = (self.blocks.len(), 0);
         loop {
-            let before = (self.neighbourhood.events, machine.progress);
-            (self.neighbourhood.is_astir, self.neighbourhood.vain_wait) = (false, None);
+            let before = (self.context.events, machine.progress);
+            (self.context.has_runnable_thread, self.context.failed_wait) = (false, None);
             let mut is_polling = true;
             for turn in 0..count {
                 let rank =
                     if machine.schedule == Schedule::Backwards { count - 1 - turn } else { turn };
-                is_polling &= self.lending(rank, |block| block.run(machine))?;
-                if self.blocks[rank].has_ended() && self.neighbourhood.ended >> rank & 1 == 0 {
+                is_polling &= self.with_block(rank, |block| block.run(machine))?;
+                if self.blocks[rank].has_ended() && self.context.ended >> rank & 1 == 0 {
                     self.end_block(machine, rank);
                 }
             }
             if self.has_ended() {
-                self.neighbourhood
+                self.context
                     .shared
                     .iter_mut()
-                    .for_each(|region| machine.checker.forget(&mut region.history));
+                    .for_each(|region| machine.checker.release_history(&mut region.history));
                 return Ok(is_polling);
             }
-            if self.neighbourhood.is_astir {
-                return Ok(is_polling && before.0 == self.neighbourhood.events);
+            if self.context.has_runnable_thread {
+                return Ok(is_polling && before.0 == self.context.events);
             }
-            fruitless = if before == (self.neighbourhood.events, machine.progress) {
-                fruitless + 1
-            } else {
-                0
-            };
-            if fruitless == FRUITLESS_ROUNDS {
+            idle_rounds =
+                if before == (self.context.events, machine.progress) { idle_rounds + 1 } else { 0 };
+            if idle_rounds == MAX_IDLE_ROUNDS {
                 return Err(self.deadlock(machine));
             }
         }
     }
 
     fn end_block(&mut self, machine: &mut Machine<'p, W>, rank: usize) {
-        self.neighbourhood.ended |= 1 << rank;
-        for (&(_, visitor), &(_, site, object)) in
-            self.neighbourhood.visits.iter().filter(|(key, _)| key.0 == rank)
+        self.context.ended |= 1 << rank;
+        for (&(_, accessor), &(_, site, object)) in
+            self.context.remote_accesses.iter().filter(|(key, _)| key.0 == rank)
         {
             machine.checker.report.add(Kind::AbsentBlock, [site, NO_SITE], |report| {
-                let (visitor, object) = (report.thread(visitor), report.object(object));
-                format!("{visitor} uses {object} of the block of rank {rank}, which may have exited by then")
+                let (accessor, object) = (report.describe_thread(accessor), report.describe_object(object));
+                format!("{accessor} uses {object} of the block of rank {rank}, which may have exited by then")
             });
         }
     }
 
     fn deadlock(&self, machine: &mut Machine<'p, W>) -> Box<Outcome> {
-        let (report, around) = (&mut machine.checker.report, &self.neighbourhood);
-        let (thread, site, place) = around.vain_wait.unwrap_or_default();
-        let barrier = place.and_then(|place| around.mbarriers.get(&place));
+        let (report, cluster) = (&mut machine.checker.report, &self.context);
+        let (thread, site, place) = cluster.failed_wait.unwrap_or_default();
+        let barrier = place.and_then(|place| cluster.mbarriers.get(&place));
         let (kind, barrier) = barrier
-            .map_or((Kind::DivergentBarrier, &around.barrier), |it| (Kind::BarrierCount, it));
+            .map_or((Kind::DivergentBarrier, &cluster.barrier), |it| (Kind::BarrierCount, it));
         let detail = format!(
             "{} waits for ever at a barrier that {}",
-            report.thread(thread),
+            report.describe_thread(thread),
             barrier.counter.describe_shortfall()
         );
         report.add(kind, [barrier.site, site], |_| detail);
-        let mut waits = Waits::default();
-        self.blocks.iter().for_each(|block| waits.add(machine, block, around));
+        let mut waits = WaitSummary::default();
+        self.blocks.iter().for_each(|block| waits.add(machine, block, cluster));
         waits.report(machine)
     }
 }

@@ -5,4 +5,4 @@ mod cluster;
 mod deadlock;
 
 pub use cluster::Cluster;
-pub use deadlock::Waits;
+pub use deadlock::WaitSummary;

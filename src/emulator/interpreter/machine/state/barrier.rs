@@ -1,6 +1,6 @@
 //! The state of a block's named barriers, and of mbarriers.
 
-use crate::emulator::interpreter::check::{Knowledge, Phases};
+use crate::emulator::interpreter::check::{PhaseClocks, SyncClocks};
 use crate::emulator::interpreter::program::{Barrier, SiteId};
 use crate::emulator::semantics::barrier::{Arrivals, BARRIERS, MbarrierCounter};
 
@@ -13,31 +13,31 @@ pub struct Arrival<'p> {
 }
 
 #[derive(Default)]
-pub struct Barriers(pub [Gathering; BARRIERS]);
+pub struct Barriers(pub [NamedBarrier; BARRIERS]);
 
 /// The arrivals at one barrier since it last opened.
 #[derive(Default)]
-pub struct Gathering {
+pub struct NamedBarrier {
     pub arrivals: Arrivals,
     /// A bit for each warp that has arrived, and for each that waits.
     pub arrived: u32,
     pub waiting: u32,
     /// What those who did not wait, or came for a part of the block, brought with them.
-    pub knowledge: Knowledge,
+    pub clocks: SyncClocks,
 }
 
 /// An mbarrier or a cluster's barrier, with what the checker needs to know about it.
 #[derive(Default)]
-pub struct Counter {
+pub struct PhaseBarrier {
     pub counter: MbarrierCounter,
     /// The site of the last `expect_tx`, or else of the initialisation.
     pub site: SiteId,
-    pub order: Phases,
+    pub order: PhaseClocks,
 }
 
-impl Counter {
+impl PhaseBarrier {
     pub fn new(expected: u32, site: SiteId) -> Self {
-        Self { counter: MbarrierCounter::new(expected), site, order: Phases::default() }
+        Self { counter: MbarrierCounter::new(expected), site, order: PhaseClocks::default() }
     }
 
     /// Applies `change`, which returns whether it completed the phase.

@@ -1,42 +1,42 @@
 //! The state of one thread block.
 
-use super::async_work::Errand;
+use super::async_work::AsyncOperation;
 use super::barrier::Barriers;
-use super::cluster::Neighbourhood;
+use super::cluster::ClusterContext;
 use super::grid::Grid;
 use super::row::Registers;
-use super::thread::{Stacks, Thread};
+use super::thread::{Thread, WarpStacks};
 use super::warp::Warp;
 use super::word::Word;
-use crate::emulator::interpreter::check::{Actor, ThreadId, Value, coordinate};
+use crate::emulator::interpreter::check::{ThreadId, ThreadSync, Value, coordinate};
 use crate::emulator::interpreter::program::{Operand, low_bits};
 use rustc_hash::FxHashMap;
 
 pub struct Block<'p, W> {
-    pub commons: Commons<'p, W>,
+    pub context: BlockContext<'p, W>,
     pub threads: Vec<Thread>,
     pub warps: Vec<Warp<'p>>,
     /// One for each warp.
-    pub stacks: Vec<Stacks<W>>,
+    pub stacks: Vec<WarpStacks<W>>,
     pub barriers: Barriers,
     /// The thread that exited first.
     pub first_exit: Option<usize>,
 }
 
 /// What a running thread sees of its block.
-pub struct Commons<'p, W> {
+pub struct BlockContext<'p, W> {
     pub grid: Grid<'p>,
     /// In the grid.
     pub position: [u32; 3],
     /// In its cluster.
     pub rank: usize,
     /// Lent to it while it runs.
-    pub cluster: Neighbourhood<W>,
-    pub agents: FxHashMap<Errand, ThreadId>,
+    pub cluster: ClusterContext<W>,
+    pub agents: FxHashMap<AsyncOperation, ThreadId>,
     time: u32,
 }
 
-impl<W> Commons<'_, W> {
+impl<W> BlockContext<'_, W> {
     /// A time later than any that its threads have.
     pub fn tick(&mut self) -> u32 {
         self.time = self.time.saturating_add(1);
@@ -50,19 +50,19 @@ impl<'p, W: Word> Block<'p, W> {
         let position = [0, 1, 2].map(|axis| coordinate(index, grid.launch.grid, axis));
         let warp = |first| Warp::new(low_bits(grid.threads - first) as u32);
         Self {
-            commons: Commons {
+            context: BlockContext {
                 grid,
                 position,
                 rank,
-                cluster: Neighbourhood::default(),
+                cluster: ClusterContext::default(),
                 agents: FxHashMap::default(),
                 time: 1,
             },
             threads: (0..grid.threads)
-                .map(|at| Thread::new(Actor::new(ThreadId::new(index, at), cluster)))
+                .map(|at| Thread::new(ThreadSync::new(ThreadId::new(index, at), cluster)))
                 .collect(),
             warps: (0..grid.threads).step_by(32).map(warp).collect(),
-            stacks: (0..grid.threads).step_by(32).map(|_| Stacks::default()).collect(),
+            stacks: (0..grid.threads).step_by(32).map(|_| WarpStacks::default()).collect(),
             barriers: Barriers::default(),
             first_exit: None,
         }

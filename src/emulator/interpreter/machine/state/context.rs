@@ -1,10 +1,10 @@
 //! What a running thread can reach, and how it looks up the object at an address.
 
-use super::block::{Block, Commons};
+use super::block::{Block, BlockContext};
 use super::location::Bounds;
 use super::machine::Machine;
 use super::region::Region;
-use super::thread::{Life, Local, Stacks, Thread};
+use super::thread::{Local, LocalState, Thread, WarpStacks};
 use super::word::Word;
 use crate::emulator::interpreter::check::Object;
 use crate::emulator::interpreter::program::{SiteId, Source, Space};
@@ -14,9 +14,9 @@ use crate::emulator::semantics::address::Target;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pause {
     /// For the other lanes of its warp to catch up.
-    InStep,
+    NextLane,
     /// Its turn is over.
-    Busy,
+    Preempted,
     /// It waits for memory to change.
     Polling,
     /// It waits at a barrier in memory, or at its cluster's, and will look again.
@@ -32,14 +32,14 @@ pub enum Pause {
 }
 
 /// A running thread, and all that it can reach.
-pub struct Core<'a, 'p, W> {
+pub struct ThreadContext<'a, 'p, W> {
     pub machine: &'a mut Machine<'p, W>,
-    pub block: &'a mut Commons<'p, W>,
+    pub block: &'a mut BlockContext<'p, W>,
     pub thread: &'a mut Thread,
-    pub stacks: &'a mut Stacks<W>,
+    pub stacks: &'a mut WarpStacks<W>,
 }
 
-impl<W: Word> Core<'_, '_, W> {
+impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
     pub fn bounds(&self, space: Space, address: u64) -> Option<Bounds> {
         let (object, offset, region) = match (self.machine.layout.resolve(address), space) {
@@ -53,8 +53,12 @@ impl<W: Word> Core<'_, '_, W> {
                 self.in_shared(rank, object, offset)?
             }
             (Target::Local { object, position }, Space::Generic | Space::Local) => {
-                let Local { bytes, align, life, .. } =
-                    self.thread.calls.locals.get(object).filter(|it| it.life != Life::Ended)?;
+                let Local { bytes, align, state, .. } = self
+                    .thread
+                    .calls
+                    .locals
+                    .get(object)
+                    .filter(|it| it.state != LocalState::Ended)?;
                 let (start, size) = (bytes.start, bytes.len() as u64);
                 let offset = position.wrapping_sub(start as u64);
                 return Some(Bounds {
@@ -62,7 +66,7 @@ impl<W: Word> Core<'_, '_, W> {
                     start,
                     offset,
                     size,
-                    is_writable: *life == Life::Writable,
+                    is_writable: *state == LocalState::Writable,
                     align: *align,
                 });
             }
@@ -114,12 +118,17 @@ impl<W: Word> Core<'_, '_, W> {
 
 impl<'p, W: Word> Block<'p, W> {
     #[inline(always)]
-    pub fn core<'a>(
+    pub fn thread_context<'a>(
         &'a mut self,
         machine: &'a mut Machine<'p, W>,
         thread: usize,
-    ) -> Core<'a, 'p, W> {
+    ) -> ThreadContext<'a, 'p, W> {
         let stacks = &mut self.stacks[thread / 32];
-        Core { machine, block: &mut self.commons, thread: &mut self.threads[thread], stacks }
+        ThreadContext {
+            machine,
+            block: &mut self.context,
+            thread: &mut self.threads[thread],
+            stacks,
+        }
     }
 }

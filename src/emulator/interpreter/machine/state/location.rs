@@ -1,15 +1,15 @@
 //! Addresses that have been resolved to an object and an offset.
 
-use crate::emulator::interpreter::check::{Note, Object};
+use crate::emulator::interpreter::check::{Object, Tag};
 
 /// Where an access lands.
 #[derive(Clone, Copy)]
-pub struct Spot {
+pub struct ResolvedAddress {
     pub object: Object,
     /// For a local, from the bottom of the stack.
     pub offset: usize,
     pub address: u64,
-    pub through: Note,
+    pub provenance: Tag,
 }
 
 /// The object that an address belongs to, and how far from its start the address lies.
@@ -23,4 +23,4 @@ pub struct Bounds {
 }
 
 /// An object, and an offset in it.
-pub type Place = (Object, usize);
+pub type ObjectOffset = (Object, usize);

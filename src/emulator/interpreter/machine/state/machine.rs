@@ -2,7 +2,7 @@
 
 use super::grid::Schedule;
 use super::region::Region;
-use super::thread::{Calls, Stacks};
+use super::thread::{CallStack, WarpStacks};
 use super::word::Word;
 use crate::emulator::interpreter::check::Checker;
 use crate::emulator::interpreter::limits;
@@ -20,10 +20,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 /// A share may take this part of the memory that a whole machine may.
-const PART: usize = 8;
+const SHARD_MEMORY_DIVISOR: usize = 8;
 
 /// The error is how the run ends, short of finishing.
-pub type Running<T> = Result<T, Box<Outcome>>;
+pub type ExecResult<T> = Result<T, Box<Outcome>>;
 
 pub struct Machine<'p, W> {
     pub program: &'p Program,
@@ -36,15 +36,15 @@ pub struct Machine<'p, W> {
     /// Taken once, since looking up the current token takes a lock.
     pub cancellation: cancel::Token,
     /// Once this is set, it stops as it does at the deadline.
-    pub called_off: Option<&'p AtomicBool>,
+    pub abort_flag: Option<&'p AtomicBool>,
     pub probe: Option<Box<Probe>>,
     /// Only in a run that goes on past stray accesses.
-    pub strays: Option<Strays>,
+    pub invalid_accesses: Option<Strays>,
     /// How far it has come.
-    pub extent: Extent,
+    pub reached: Extent,
     /// Only in a machine that runs a share of another's blocks.
-    pub share: Option<Share>,
-    pub shortcuts: Shortcuts,
+    pub shard: Option<Shard>,
+    pub fast_paths: Shortcuts,
     pub steps: u64,
     pub deadlock: Option<Deadlock>,
     /// An unchecked run uses it only to put a fault into words.
@@ -58,11 +58,11 @@ pub struct Machine<'p, W> {
     /// The program's globals, then the heap's allocations.
     pub globals: Vec<Region<W>>,
     /// Where the plan's buffers lie.
-    pub places: Vec<Range<u64>>,
+    pub buffer_ranges: Vec<Range<u64>>,
     pub heap_bytes: u64,
     pub printed: String,
-    pub spare_stacks: Vec<Stacks<W>>,
-    pub spare_calls: Vec<Calls>,
+    pub spare_stacks: Vec<WarpStacks<W>>,
+    pub spare_calls: Vec<CallStack>,
     /// Of all stacks, spare or not.
     pub stack_bytes: usize,
     /// Counts the events that may end another thread's wait.
@@ -71,11 +71,11 @@ pub struct Machine<'p, W> {
     pub stores: u64,
     pub is_clock_stopped: bool,
     /// How the run ends, on its way out of the inner loop.
-    pub halt: Option<Box<Outcome>>,
+    pub pending_outcome: Option<Box<Outcome>>,
 }
 
 #[derive(Default)]
-pub struct Share {
+pub struct Shard {
     /// An object that it has tried to write, and may not.
     pub refused_write: Option<usize>,
 }
@@ -94,12 +94,12 @@ impl<'p, W: Word> Machine<'p, W> {
             budget,
             deadline: None,
             cancellation: cancel::token(),
-            called_off: None,
+            abort_flag: None,
             probe: None,
-            strays: None,
-            extent: Extent::default(),
-            share: None,
-            shortcuts: Shortcuts::default(),
+            invalid_accesses: None,
+            reached: Extent::default(),
+            shard: None,
+            fast_paths: Shortcuts::default(),
             steps: 0,
             deadlock: None,
             checker: Checker::new(program),
@@ -107,7 +107,7 @@ impl<'p, W: Word> Machine<'p, W> {
             has_signalled: false,
             is_coarse: false,
             globals: Vec::new(),
-            places: (0..plan.buffers.len()).map(place).collect(),
+            buffer_ranges: (0..plan.buffers.len()).map(place).collect(),
             heap_bytes: 0,
             printed: String::new(),
             spare_stacks: Vec::new(),
@@ -116,52 +116,57 @@ impl<'p, W: Word> Machine<'p, W> {
             progress: 0,
             stores: 0,
             is_clock_stopped: false,
-            halt: None,
+            pending_outcome: None,
         }
     }
 
-    pub fn with(self, settings: &Settings) -> Self {
+    pub fn with_settings(self, settings: &Settings) -> Self {
         let Settings { is_coarse, deadline, shortcuts, .. } = *settings;
-        Self { is_coarse, deadline, shortcuts, ..self }
+        Self { is_coarse, deadline, fast_paths: shortcuts, ..self }
     }
 
-    pub fn unless(self, called_off: &'p AtomicBool) -> Self {
-        Self { called_off: Some(called_off), ..self }
+    pub fn with_abort_flag(self, abort_flag: &'p AtomicBool) -> Self {
+        Self { abort_flag: Some(abort_flag), ..self }
     }
 
     /// One on the same terms, for another schedule.
-    pub fn rival<V: Word>(
+    pub fn machine_with_schedule<V: Word>(
         &self,
         schedule: Schedule,
         budget: u64,
     ) -> impl FnOnce() -> Machine<'p, V> + Send + use<'p, W, V> {
-        let Self { program, plan, deadline, shortcuts, .. } = *self;
-        move || Machine { deadline, shortcuts, ..Machine::new(program, plan, schedule, budget) }
+        let Self { program, plan, deadline, fast_paths: shortcuts, .. } = *self;
+        move || Machine {
+            deadline,
+            fast_paths: shortcuts,
+            ..Machine::new(program, plan, schedule, budget)
+        }
     }
 
     #[inline]
-    pub fn require_within_limits(&self) -> Running<()> {
+    pub fn require_within_limits(&self) -> ExecResult<()> {
         if self.steps > self.budget || self.cancellation.is_cancelled() {
             return Err(Box::new(Outcome::Endless));
         }
-        if W::CHECKED && self.checker.bytes() > self.share_of(limits::HISTORY_BYTES) {
+        if W::CHECKED && self.checker.bytes() > self.memory_limit(limits::HISTORY_BYTES) {
             return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
         }
         Ok(())
     }
 
     /// One of the program's globals, with `image` laid over its initialiser.
-    pub fn region(&self, index: usize, image: &Image) -> Running<Region<W>> {
+    pub fn initial_region(&self, index: usize, image: &Image) -> ExecResult<Region<W>> {
         let global = &self.program.globals[index];
         let is_whole = image.pointers.iter().all(|pointer| {
-            pointer.buffer < self.places.len() && pointer.at.saturating_add(8) <= image.bytes.len()
+            pointer.buffer < self.buffer_ranges.len()
+                && pointer.at.saturating_add(8) <= image.bytes.len()
         });
         if image.bytes.len() > global.size || !is_whole {
             return refused(format!("contents that do not fit `{}`", global.name));
         }
         let mut start = image.bytes.clone();
         if !image.pointers.is_empty() {
-            start = Arc::new(image.relocated(&self.places));
+            start = Arc::new(image.relocated(&self.buffer_ranges));
         }
         if let Some(rest) = global.start.get(start.len()..).filter(|rest| !rest.is_empty()) {
             Arc::make_mut(&mut start).extend_from_slice(rest);
@@ -172,26 +177,26 @@ impl<'p, W: Word> Machine<'p, W> {
         Ok(region)
     }
 
-    pub fn is_late(&self) -> bool {
+    pub fn should_stop(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-            || self.called_off.is_some_and(|it| it.load(Relaxed))
+            || self.abort_flag.is_some_and(|it| it.load(Relaxed))
     }
 
-    pub fn is_a_share(&self) -> bool {
-        self.share.is_some()
+    pub fn is_shard(&self) -> bool {
+        self.shard.is_some()
     }
 
     /// What this machine may take of a limit.
     #[inline]
-    pub fn share_of(&self, bytes: usize) -> usize {
-        if self.is_a_share() { bytes / PART } else { bytes }
+    pub fn memory_limit(&self, bytes: usize) -> usize {
+        if self.is_shard() { bytes / SHARD_MEMORY_DIVISOR } else { bytes }
     }
 
-    pub fn note_a_refused_write(&mut self, global: usize) {
-        self.share.iter_mut().for_each(|share| share.refused_write = Some(global));
+    pub fn record_refused_write(&mut self, global: usize) {
+        self.shard.iter_mut().for_each(|shard| shard.refused_write = Some(global));
     }
 }
 
-pub fn refused<T>(what: impl Into<String>) -> Running<T> {
+pub fn refused<T>(what: impl Into<String>) -> ExecResult<T> {
     Err(Box::new(Outcome::Refused(what.into())))
 }

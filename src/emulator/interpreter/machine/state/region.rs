@@ -2,7 +2,7 @@
 
 use super::row::Row;
 use super::word::Word;
-use crate::emulator::interpreter::check::{History, Note, Shadow, Value};
+use crate::emulator::interpreter::check::{History, Shadow, Tag, Value};
 use crate::emulator::interpreter::program::WIDEST;
 use crate::emulator::semantics::paged::{PAGE_BYTES, Paged};
 use crate::emulator::semantics::warp::lanes;
@@ -22,7 +22,7 @@ pub struct Region<W> {
 pub struct Contents<W> {
     pub pages: Paged<Page<W>>,
     /// Another machine's, which stand for those that this one has not touched.
-    pub borrowed: Option<Arc<Paged<Page<W>>>>,
+    pub parent_pages: Option<Arc<Paged<Page<W>>>>,
     /// What it starts as: these bytes, then zeros.
     start: Arc<Vec<u8>>,
     unwritten: Arc<[Range<usize>]>,
@@ -52,7 +52,7 @@ impl Usage {
         }
     }
 
-    pub fn clashes_with(&self, other: &Self) -> bool {
+    pub fn conflicts_with(&self, other: &Self) -> bool {
         (0..4).any(|at| self.used[at] & other.written[at] | self.written[at] & other.used[at] != 0)
     }
 
@@ -66,14 +66,15 @@ impl<W: Word> Contents<W> {
     /// The page that holds the byte at `offset`.
     #[inline(always)]
     pub fn page(&mut self, offset: usize) -> &mut Page<W> {
-        let (Self { pages, borrowed, start, unwritten }, number) = (self, offset / PAGE_BYTES);
+        let (Self { pages, parent_pages: borrowed, start, unwritten }, number) =
+            (self, offset / PAGE_BYTES);
         pages.slot(number).get_or_insert_with(|| new_page(borrowed, start, unwritten, number))
     }
 
     /// The same bytes for another machine, which reads these pages through `borrowed`.
-    pub fn on_loan(&self) -> Self {
+    pub fn shared_copy(&self) -> Self {
         let (start, unwritten) = (self.start.clone(), self.unwritten.clone());
-        Self { pages: Paged::default(), borrowed: self.borrowed.clone(), start, unwritten }
+        Self { pages: Paged::default(), parent_pages: self.parent_pages.clone(), start, unwritten }
     }
 }
 
@@ -81,7 +82,7 @@ impl<W: Word> Region<W> {
     pub fn new(size: usize, start: Arc<Vec<u8>>, unwritten: &[Range<usize>]) -> Self {
         let contents = Contents {
             pages: Paged::default(),
-            borrowed: None,
+            parent_pages: None,
             start,
             unwritten: unwritten.into(),
         };
@@ -114,13 +115,13 @@ impl<W: Word> Region<W> {
         pages.iter().all(|(number, Page { row, .. })| {
             let first = first_contents::<W>(start, unwritten, number);
             row.bits == first.bits
-                && lanes(row.shaded() | first.shaded())
+                && lanes(row.shadowed() | first.shadowed())
                     .all(|at| undefined(row, at) == undefined(&first, at))
         })
     }
 
     /// Its contents now. `undefined` gets the note of each word that a thread left undefined.
-    pub fn image(&self, places: &[Range<u64>], mut undefined: impl FnMut(Note)) -> Image {
+    pub fn image(&self, buffer_ranges: &[Range<u64>], mut undefined: impl FnMut(Tag)) -> Image {
         let mut bytes = self.contents.start.to_vec();
         bytes.resize(self.size, 0);
         let mut unwritten: Vec<Range<usize>> = Vec::new();
@@ -139,19 +140,19 @@ impl<W: Word> Region<W> {
                 bytes.copy_from_slice(&bits.to_le_bytes()[..bytes.len()]);
                 if shadow.undefined != 0 {
                     let masks = shadow.undefined.to_le_bytes();
-                    let holes = (0..bytes.len()).filter(|&byte| masks[byte] != 0);
-                    holes.for_each(|byte| add(at + byte..at + byte + 1));
-                    undefined(shadow.note);
+                    let unwritten_halves = (0..bytes.len()).filter(|&byte| masks[byte] != 0);
+                    unwritten_halves.for_each(|byte| add(at + byte..at + byte + 1));
+                    undefined(shadow.tag);
                 }
             }
         }
-        Image { unwritten, ..Image::from_memory(bytes, places) }
+        Image { unwritten, ..Image::from_memory(bytes, buffer_ranges) }
     }
 }
 
 impl<W: Word> Page<W> {
     /// Takes the bytes that were written in `later`.
-    pub fn lay_over(&mut self, later: &Self) {
+    pub fn overlay(&mut self, later: &Self) {
         let (row, theirs) = (&mut self.row, &later.row);
         for at in 0..32 {
             match (later.usage.written[at / 8] >> (at % 8 * 8)) as u8 {
@@ -212,7 +213,7 @@ fn first_contents<W: Word>(start: &[u8], unwritten: &[Range<usize>], number: usi
     }
     if masks != [0; PAGE_BYTES] {
         for (at, undefined) in words(&masks).into_iter().enumerate() {
-            let shadow = Shadow { undefined, note: Note::NONE };
+            let shadow = Shadow { undefined, tag: Tag::NONE };
             row.set(at, W::of(Value { bits: row.bits[at], shadow }));
         }
     }

@@ -2,7 +2,7 @@
 //! memory. The bits are contiguous for the host's vector instructions, and common shadows need no allocation.
 
 use super::word::{LOW_32_BITS, Word};
-use crate::emulator::interpreter::check::{Note, Shadow, Value};
+use crate::emulator::interpreter::check::{Shadow, Tag, Value};
 use crate::emulator::interpreter::program::{Operand, Reg};
 use crate::emulator::semantics::Lanes;
 use crate::emulator::semantics::warp::lanes;
@@ -14,9 +14,9 @@ use std::marker::PhantomData;
 pub struct Row<W> {
     pub bits: Lanes,
     /// The low halves that nothing wrote, and the high ones.
-    holes: [u32; 2],
+    unwritten_halves: [u32; 2],
     /// The words with any other shadow, which is in `shadows`.
-    marked: u32,
+    has_full_shadow: u32,
     shadows: Option<Box<[Shadow; 32]>>,
     word: PhantomData<W>,
 }
@@ -26,42 +26,55 @@ impl<W: Word> Row<W> {
     pub const BYTES: usize = size_of::<Self>() + W::CHECKED as usize * size_of::<[Shadow; 32]>();
 
     pub fn defined(bits: Lanes) -> Self {
-        Self { bits, holes: [0; 2], marked: 0, shadows: None, word: PhantomData }
+        Self {
+            bits,
+            unwritten_halves: [0; 2],
+            has_full_shadow: 0,
+            shadows: None,
+            word: PhantomData,
+        }
     }
 
     pub fn unwritten() -> Self {
-        Self { holes: [u32::MAX; 2], ..Self::defined([0; 32]) }
+        Self { unwritten_halves: [u32::MAX; 2], ..Self::defined([0; 32]) }
     }
 
     /// The words that have a shadow.
     #[inline(always)]
-    pub fn shaded(&self) -> u32 {
-        if W::CHECKED { self.holes[0] | self.holes[1] | self.marked } else { 0 }
+    pub fn shadowed(&self) -> u32 {
+        if W::CHECKED {
+            self.unwritten_halves[0] | self.unwritten_halves[1] | self.has_full_shadow
+        } else {
+            0
+        }
     }
 
     /// The same for only `size` bytes of each, at `offset` from any earlier word.
     #[inline(always)]
-    pub fn shaded_in(&self, offset: usize, size: u8) -> u32 {
+    pub fn shadowed_in(&self, offset: usize, size: u8) -> u32 {
         if W::CHECKED && size < 8 {
-            self.holes[offset / 4 % 2] | self.marked
+            self.unwritten_halves[offset / 4 % 2] | self.has_full_shadow
         } else {
-            self.shaded()
+            self.shadowed()
         }
     }
 
     #[inline(always)]
     pub fn get(&self, at: usize) -> W {
         let at = at % 32;
-        let shadow = if self.shaded() >> at & 1 == 0 { Shadow::default() } else { self.shadow(at) };
+        let shadow =
+            if self.shadowed() >> at & 1 == 0 { Shadow::default() } else { self.shadow(at) };
         W::of(Value { bits: self.bits[at], shadow })
     }
 
     fn shadow(&self, at: usize) -> Shadow {
         match &self.shadows {
-            Some(shadows) if self.marked >> at & 1 == 1 => shadows[at % 32],
+            Some(shadows) if self.has_full_shadow >> at & 1 == 1 => shadows[at % 32],
             _ => {
-                let [low, high] = self.holes.map(|holes| u64::from(holes >> at & 1) * LOW_32_BITS);
-                Shadow { undefined: low | high << 32, note: Note::NONE }
+                let [low, high] = self
+                    .unwritten_halves
+                    .map(|unwritten_halves| u64::from(unwritten_halves >> at & 1) * LOW_32_BITS);
+                Shadow { undefined: low | high << 32, tag: Tag::NONE }
             }
         }
     }
@@ -70,28 +83,29 @@ impl<W: Word> Row<W> {
     pub fn set(&mut self, at: usize, word: W) {
         let (at, Value { bits, shadow }) = (at % 32, word.value());
         self.bits[at] = bits;
-        self.unshade(1 << at);
+        self.clear_shadows(1 << at);
         if !shadow.is_blank() {
-            self.shade(at, shadow);
+            self.set_shadow(at, shadow);
         }
     }
 
-    fn shade(&mut self, at: usize, shadow: Shadow) {
+    fn set_shadow(&mut self, at: usize, shadow: Shadow) {
         let halves = [shadow.undefined & LOW_32_BITS, shadow.undefined >> 32];
-        if shadow.note == Note::NONE && halves.iter().all(|&half| half == 0 || half == LOW_32_BITS)
-        {
-            self.holes = [0, 1].map(|half| self.holes[half] | u32::from(halves[half] != 0) << at);
+        if shadow.tag == Tag::NONE && halves.iter().all(|&half| half == 0 || half == LOW_32_BITS) {
+            self.unwritten_halves =
+                [0, 1].map(|half| self.unwritten_halves[half] | u32::from(halves[half] != 0) << at);
         } else {
-            self.marked |= 1 << at;
+            self.has_full_shadow |= 1 << at;
             self.shadows.get_or_insert_default()[at % 32] = shadow;
         }
     }
 
     #[inline(always)]
-    pub fn unshade(&mut self, words: u32) {
+    pub fn clear_shadows(&mut self, words: u32) {
         if W::CHECKED {
-            self.holes = self.holes.map(|holes| holes & !words);
-            self.marked &= !words;
+            self.unwritten_halves =
+                self.unwritten_halves.map(|unwritten_halves| unwritten_halves & !words);
+            self.has_full_shadow &= !words;
         }
     }
 
@@ -99,7 +113,7 @@ impl<W: Word> Row<W> {
     #[inline(always)]
     pub fn write(&mut self, words: u32, bits: &Lanes) {
         self.write_bits(words, bits);
-        self.unshade(words);
+        self.clear_shadows(words);
     }
 
     #[inline(always)]
@@ -113,11 +127,11 @@ impl<W: Word> Row<W> {
 
     /// The words in which a defined store of these bytes needs `set`, and not `fill_part`.
     #[inline(always)]
-    pub fn resists(&self, offset: usize, size: u8) -> u32 {
+    pub fn needs_shadow_update(&self, offset: usize, size: u8) -> u32 {
         match size {
             8 => 0,
-            4 => self.marked,
-            _ => self.shaded_in(offset, size),
+            4 => self.has_full_shadow,
+            _ => self.shadowed_in(offset, size),
         }
     }
 
@@ -125,9 +139,9 @@ impl<W: Word> Row<W> {
     #[inline(always)]
     pub fn fill_part(&mut self, words: u32, offset: usize, size: u8) {
         if size == 8 {
-            self.unshade(words);
+            self.clear_shadows(words);
         } else if W::CHECKED {
-            self.holes[offset / 4 % 2] &= !words;
+            self.unwritten_halves[offset / 4 % 2] &= !words;
         }
     }
 
@@ -135,7 +149,7 @@ impl<W: Word> Row<W> {
     #[inline(always)]
     pub fn store(&mut self, offset: usize, size: u8, bits: u64) {
         let at = offset / 8 % 32;
-        if self.resists(offset, size) >> at & 1 == 0 {
+        if self.needs_shadow_update(offset, size) >> at & 1 == 0 {
             self.fill_part(1 << at, offset, size);
         } else {
             let mut word = self.get(at);
@@ -150,7 +164,8 @@ impl<W: Word> Row<W> {
     pub fn clear(&mut self, words: u32) {
         self.write(words, &[0; 32]);
         if W::CHECKED {
-            self.holes = self.holes.map(|holes| holes | words);
+            self.unwritten_halves =
+                self.unwritten_halves.map(|unwritten_halves| unwritten_halves | words);
         }
     }
 
@@ -159,15 +174,16 @@ impl<W: Word> Row<W> {
     pub fn copy(rows: &mut [Self], from: usize, to: usize, words: u32) {
         let Ok([from, to]) = rows.get_disjoint_mut([from, to]) else { return };
         to.write(words, &from.bits);
-        if from.shaded() & words != 0 {
-            to.holes = [0, 1].map(|half| to.holes[half] | from.holes[half] & words);
-            lanes(from.marked & words).for_each(|at| to.shade(at, from.shadow(at)));
+        if from.shadowed() & words != 0 {
+            to.unwritten_halves =
+                [0, 1].map(|half| to.unwritten_halves[half] | from.unwritten_halves[half] & words);
+            lanes(from.has_full_shadow & words).for_each(|at| to.set_shadow(at, from.shadow(at)));
         }
     }
 
-    pub fn renote(&mut self, mut new: impl FnMut(Note) -> Note) {
+    pub fn map_tags(&mut self, mut new: impl FnMut(Tag) -> Tag) {
         if let Some(shadows) = &mut self.shadows {
-            lanes(self.marked).for_each(|at| shadows[at].note = new(shadows[at].note));
+            lanes(self.has_full_shadow).for_each(|at| shadows[at].tag = new(shadows[at].tag));
         }
     }
 }

@@ -1,52 +1,52 @@
 //! The state of one thread, including its call stack.
 
-use super::async_work::Copies;
-use super::location::Place;
+use super::async_work::AsyncWork;
+use super::location::ObjectOffset;
 use super::row::{Registers, Row};
 use super::word::Word;
-use crate::emulator::interpreter::check::{Actor, Value};
+use crate::emulator::interpreter::check::{ThreadSync, Value};
 use crate::emulator::interpreter::program::{Instr, NO_SITE, Program, SiteId, Slot, Slow, WIDEST};
 use std::ops::Range;
 
 /// Instructions after which a thread lets the others run, whatever it is doing.
-pub const SLICE: u64 = 1 << 18;
+pub const TIME_SLICE: u64 = 1 << 18;
 
 pub struct Thread {
-    pub actor: Actor,
+    pub sync: ThreadSync,
     /// The next instruction.
     pub pc: usize,
     pub frame: Frame,
-    pub calls: Calls,
+    pub calls: CallStack,
     /// It has called `alloca`, so its frames may lie otherwise than those of other lanes.
     pub has_own_layout: bool,
     pub carry: Value,
     /// What is left of its slice.
     pub fuel: u64,
-    pub polls: Polls,
+    pub polls: PollDetector,
     pub wait: Wait,
     pub has_fenced: bool,
     /// It has let a launch that depends on this one begin.
-    pub has_released: bool,
-    pub copies: Option<Box<Copies>>,
+    pub has_released_dependents: bool,
+    pub copies: Option<Box<AsyncWork>>,
     /// The phase of its cluster's barrier at which it last arrived.
     pub cluster_phase: Option<u32>,
     pub clock: u64,
     /// Whom it waits for: a collective's mask, or a barrier's count, which is 0 for the block.
-    pub company: u32,
+    pub participants: u32,
     /// The number of the barrier that it waits at.
     pub barrier: u8,
 }
 
 /// The registers and local memory of a warp's threads, each of which has one word of every row.
 /// Taken when the warp starts and passed on when it exits, so warps that never wait share one.
-pub struct Stacks<W> {
+pub struct WarpStacks<W> {
     pub registers: Vec<Row<W>>,
     pub memory: Vec<Row<W>>,
 }
 
 /// What a thread keeps of its calls. It is passed on as the stacks are.
 #[derive(Default)]
-pub struct Calls {
+pub struct CallStack {
     pub locals: Vec<Local>,
     pub callers: Vec<Frame>,
     /// The rows of registers and of memory that it uses.
@@ -62,12 +62,12 @@ pub struct Local {
     pub align: u8,
     pub declared: SiteId,
     /// Only marks change these. `scope` numbers the declaration whose next run brings it back.
-    pub life: Life,
+    pub state: LocalState,
     pub scope: u16,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Life {
+pub enum LocalState {
     Writable,
     Constant,
     Ended,
@@ -76,7 +76,7 @@ pub enum Life {
 impl Local {
     #[inline(always)]
     pub fn new(bytes: Range<usize>) -> Self {
-        Self { bytes, align: WIDEST, declared: NO_SITE, life: Life::Writable, scope: 0 }
+        Self { bytes, align: WIDEST, declared: NO_SITE, state: LocalState::Writable, scope: 0 }
     }
 }
 
@@ -88,7 +88,7 @@ pub struct Frame {
     pub first_local: usize,
     /// Where its local memory starts, in bytes.
     pub position: usize,
-    /// `Calls::words` before the call.
+    /// `CallStack::words` before the call.
     pub words_below: usize,
     pub return_pc: usize,
     /// Where the caller wants the result.
@@ -96,17 +96,17 @@ pub struct Frame {
     /// The innermost call that lies in the user's source.
     pub site: SiteId,
     /// A hash of the calls that led here.
-    pub calls: u64,
+    pub call_path_hash: u64,
 }
 
 /// Spots a thread that reads the same value from the same place again and again.
 #[derive(Default)]
-pub struct Polls {
+pub struct PollDetector {
     remembered: (usize, u64, u64),
     reads: u32,
 }
 
-impl Polls {
+impl PollDetector {
     /// Brent's cycle detection, for loops of up to 64 volatile or atomic reads.
     pub fn repeats(&mut self, pc: usize, address: u64, value: u64) -> bool {
         let repeats = self.remembered == (pc, address, value);
@@ -118,13 +118,13 @@ impl Polls {
     }
 }
 
-impl<W> Default for Stacks<W> {
+impl<W> Default for WarpStacks<W> {
     fn default() -> Self {
         Self { registers: Vec::new(), memory: Vec::new() }
     }
 }
 
-impl<W: Word> Stacks<W> {
+impl<W: Word> WarpStacks<W> {
     pub fn bytes(&self) -> usize {
         (self.registers.len() + self.memory.len()) * Row::<W>::BYTES
     }
@@ -136,7 +136,7 @@ impl<W: Word> Stacks<W> {
     }
 }
 
-impl Calls {
+impl CallStack {
     #[inline]
     pub fn emptied(mut self) -> Self {
         self.locals.clear();
@@ -146,23 +146,23 @@ impl Calls {
 }
 
 impl Thread {
-    pub fn new(actor: Actor) -> Self {
+    pub fn new(sync: ThreadSync) -> Self {
         Self {
-            actor,
+            sync,
             pc: 0,
             frame: Frame::default(),
-            calls: Calls::default(),
+            calls: CallStack::default(),
             has_own_layout: false,
             carry: Value::default(),
-            fuel: SLICE,
-            polls: Polls::default(),
+            fuel: TIME_SLICE,
+            polls: PollDetector::default(),
             wait: Wait::default(),
             has_fenced: false,
-            has_released: false,
+            has_released_dependents: false,
             copies: None,
             cluster_phase: None,
             clock: 0,
-            company: 0,
+            participants: 0,
             barrier: 0,
         }
     }
@@ -173,7 +173,7 @@ impl Thread {
 
     #[inline(always)]
     pub fn lane(&self) -> usize {
-        self.actor.id.lane()
+        self.sync.id.lane()
     }
 
     /// The user's line for the instruction that it last began.
@@ -213,7 +213,7 @@ pub enum Wait {
     /// Its turn was over.
     #[default]
     Nothing,
-    Memory(Place),
-    Mbarrier(Place),
+    Memory(ObjectOffset),
+    Mbarrier(ObjectOffset),
     Cluster,
 }

@@ -8,17 +8,17 @@ pub struct Warp<'p> {
     pub live: u32,
     pub ready: u32,
     pub yielded: u32,
-    pub meeting: u32,
+    pub at_collective: u32,
     pub at_barrier: u32,
     pub at_matrix: u32,
-    pub converging: u32,
+    pub at_activemask: u32,
     /// The lanes' arrival at a barrier, until the whole warp is counted.
     pub arrival: Option<Arrival<'p>>,
     /// Its lanes wait at barriers of different numbers, and so for ever.
     pub is_split: bool,
     pub barriers: [Option<&'p Barrier>; 32],
     pub collectives: [Option<(&'p Collective, u32)>; 32],
-    pub wants_mask_in: [Reg; 32],
+    pub activemask_dst: [Reg; 32],
 }
 
 impl Warp<'_> {
@@ -27,20 +27,20 @@ impl Warp<'_> {
             live,
             ready: live,
             yielded: 0,
-            meeting: 0,
+            at_collective: 0,
             at_barrier: 0,
             at_matrix: 0,
-            converging: 0,
+            at_activemask: 0,
             arrival: None,
             is_split: false,
             barriers: [None; 32],
             collectives: [None; 32],
-            wants_mask_in: [SINK; 32],
+            activemask_dst: [SINK; 32],
         }
     }
 
-    pub fn ask_for_mask(&mut self, lane: usize, dst: Reg) {
-        self.converging |= 1 << lane;
-        self.wants_mask_in[lane] = dst;
+    pub fn wait_at_activemask(&mut self, lane: usize, dst: Reg) {
+        self.at_activemask |= 1 << lane;
+        self.activemask_dst[lane] = dst;
     }
 }

@@ -1,6 +1,6 @@
 //! The unit of registers and of memory: eight bytes, with their shadow in a checked run.
 
-use crate::emulator::interpreter::check::{Note, Shadow, Value};
+use crate::emulator::interpreter::check::{Shadow, Tag, Value};
 
 pub const LOW_32_BITS: u64 = u32::MAX as u64;
 
@@ -18,7 +18,7 @@ pub trait Word: Copy + Send + Sync + 'static {
     fn part(self, offset: usize, size: u8) -> Value {
         let mut part = self.value().map(|bits| (bits >> (offset % 8 * 8)) & byte_mask(size));
         if part.shadow.undefined == 0 {
-            part.shadow.note = part.shadow.note.as_lineage();
+            part.shadow.tag = part.shadow.tag.as_provenance();
         }
         part
     }
@@ -28,13 +28,13 @@ pub trait Word: Copy + Send + Sync + 'static {
         let place = byte_mask(size) << (offset % 8 * 8);
         let new = part.map(|bits| (bits << (offset % 8 * 8)) & place);
         let old = self.value().map(|bits| bits & !place);
-        let note = match (new.shadow.undefined, old.shadow.undefined) {
-            (0, 0) => new.shadow.note.as_lineage(),
-            (0, _) => old.shadow.note,
-            _ if new.shadow.note.as_origin() == Note::NONE => Note::FROM_REGISTER,
-            _ => new.shadow.note,
+        let tag = match (new.shadow.undefined, old.shadow.undefined) {
+            (0, 0) => new.shadow.tag.as_provenance(),
+            (0, _) => old.shadow.tag,
+            _ if new.shadow.tag.as_origin() == Tag::NONE => Tag::FROM_REGISTER,
+            _ => new.shadow.tag,
         };
-        let shadow = Shadow { undefined: old.shadow.undefined | new.shadow.undefined, note };
+        let shadow = Shadow { undefined: old.shadow.undefined | new.shadow.undefined, tag };
         *self = Self::of(Value { bits: old.bits | new.bits, shadow });
     }
 }

@@ -1,7 +1,7 @@
 //! Register instructions in lockstep. Each returns the mask of the lanes that it skipped, which must
 //! execute the instruction alone.
 
-use super::group::{Gang, addresses, each_lane, lanes_where};
+use super::group::{LockstepGroup, address_lanes, each_lane, lanes_where};
 use crate::emulator::interpreter::check::coordinate;
 use crate::emulator::interpreter::machine::instructions::{exited_participant, synchronise_lanes};
 use crate::emulator::interpreter::machine::state::{Row, Word};
@@ -12,24 +12,24 @@ use crate::emulator::semantics::warp::{lanes, shuffle_source};
 use crate::emulator::semantics::{Eval, Flow, Input, Lanes, Signed, Watch};
 
 /// With no more lanes than this, it is quicker to compute each by itself.
-const FEW: u32 = 6;
+const MAX_SCALAR_LANES: u32 = 6;
 
-impl<W: Word> Gang<'_, '_, W> {
+impl<W: Word> LockstepGroup<'_, '_, W> {
     #[inline(always)]
-    fn write(&mut self, dst: Reg, bits: &Lanes, odd: u32) -> u32 {
-        let (together, odd) = (self.lanes, odd & self.lanes);
-        self.rows_mut()[dst as usize].write(together & !odd, bits);
-        odd
+    fn write(&mut self, dst: Reg, bits: &Lanes, fallback: u32) -> u32 {
+        let (active, fallback) = (self.lanes, fallback & self.lanes);
+        self.rows_mut()[dst as usize].write(active & !fallback, bits);
+        fallback
     }
 
     #[inline(always)]
     pub fn copy(&mut self, dst: Reg, src: Operand) -> u32 {
         if src.plus != 0 {
-            let (bits, shaded) = self.operand(src);
-            return self.write(dst, &bits, shaded);
+            let (bits, shadowed) = self.operand(src);
+            return self.write(dst, &bits, shadowed);
         }
-        let together = self.lanes;
-        Row::copy(self.rows_mut(), src.reg as usize, dst as usize, together);
+        let active = self.lanes;
+        Row::copy(self.rows_mut(), src.reg as usize, dst as usize, active);
         0
     }
 
@@ -44,25 +44,25 @@ impl<W: Word> Gang<'_, '_, W> {
 
     #[inline(always)]
     pub fn add<const BITS: u32>(&mut self, pc: usize, dst: Reg, [a, b]: [Operand; 2]) -> u32 {
-        let ((a, shaded_a), (b, shaded_b)) = (self.operand(a), self.operand(b));
+        let ((a, shadowed_a), (b, shadowed_b)) = (self.operand(a), self.operand(b));
         let sums = each_lane(|lane| a[lane].wrapping_add(b[lane]) & low_bits(BITS));
-        let mut odd = shaded_a | shaded_b;
+        let mut fallback = shadowed_a | shadowed_b;
         if self.watches_wraps(pc) {
-            odd |=
+            fallback |=
                 lanes_where(|at| ((a[at] ^ sums[at]) & (b[at] ^ sums[at])) >> (BITS - 1) & 1 == 1);
         }
-        self.write(dst, &sums, odd)
+        self.write(dst, &sums, fallback)
     }
 
     #[inline(always)]
     pub fn compute(&mut self, pc: usize, dst: Reg, pure: &Pure, src: &[Operand; 3]) -> u32 {
         let Eval::Three(eval) = &pure.eval else { return self.lanes };
-        let (rows, mut odd, mut results) = (self.rows(), 0, [0; 32]);
+        let (rows, mut fallback, mut results) = (self.rows(), 0, [0; 32]);
         let (spare_a, spare_b, spare_c);
         macro_rules! bits {
             ($at:literal, $spare:ident) => {{
                 let row = &rows[src[$at].reg as usize];
-                odd |= row.shaded();
+                fallback |= row.shadowed();
                 if src[$at].plus == 0 {
                     &row.bits
                 } else {
@@ -72,20 +72,20 @@ impl<W: Word> Gang<'_, '_, W> {
             }};
         }
         let operands @ [a, b, c] = [bits!(0, spare_a), bits!(1, spare_b), bits!(2, spare_c)];
-        if self.lanes.count_ones() > FEW {
+        if self.lanes.count_ones() > MAX_SCALAR_LANES {
             eval.for_all(operands, &mut results);
         } else {
             lanes(self.lanes).for_each(|lane| results[lane] = eval(a[lane], b[lane], c[lane]));
         }
         if W::CHECKED {
-            odd |= self.watched(pc, pure, operands);
+            fallback |= self.lanes_to_check(pc, pure, operands);
         }
-        self.write(dst, &results, odd)
+        self.write(dst, &results, fallback)
     }
 
-    /// The lanes in which `Core::computed` may have something to say of these defined operands.
+    /// The lanes in which `ThreadContext::computed` may have something to say of these defined operands.
     #[inline(always)]
-    fn watched(&self, pc: usize, pure: &Pure, [a, b, c]: [&Lanes; 3]) -> u32 {
+    fn lanes_to_check(&self, pc: usize, pure: &Pure, [a, b, c]: [&Lanes; 3]) -> u32 {
         let (mask, bits, layout) = (pure.input_masks[1], pure.bits, self.machine.layout);
         let watched = match pure.watch {
             Watch::Wrap(how) if self.watches_wraps(pc) => {
@@ -105,18 +105,18 @@ impl<W: Word> Gang<'_, '_, W> {
         if pure.inputs.first() != Some(&Input::Bits(64)) || pure.flow == Flow::Select {
             return watched;
         }
-        watched | addresses::<W>(layout, a) | addresses::<W>(layout, b)
+        watched | address_lanes::<W>(layout, a) | address_lanes::<W>(layout, b)
     }
 
     #[inline(always)]
     pub fn pack(&mut self, dst: Reg, parts: &[Operand], width: u32) -> u32 {
-        let (mut whole, mut odd) = ([0; 32], 0);
+        let (mut whole, mut fallback) = ([0; 32], 0);
         for (&part, index) in parts.iter().zip(0..) {
-            let (bits, shaded) = self.operand(part);
+            let (bits, shadowed) = self.operand(part);
             whole = each_lane(|at| whole[at] | (bits[at] & low_bits(width)) << (index * width));
-            odd |= shaded;
+            fallback |= shadowed;
         }
-        self.write(dst, &whole, odd)
+        self.write(dst, &whole, fallback)
     }
 
     #[inline(always)]
@@ -125,7 +125,7 @@ impl<W: Word> Gang<'_, '_, W> {
         match which {
             Special::Thread(axis) => {
                 let (first, extent) =
-                    (self.threads[0].actor.id.in_block(), self.block.grid.launch.block);
+                    (self.threads[0].sync.id.in_block(), self.block.grid.launch.block);
                 let of = |lane: usize| u64::from(coordinate(first + lane as u32, extent, axis));
                 let start = of(0);
                 values = match extent[0].is_multiple_of(32) {
@@ -134,38 +134,39 @@ impl<W: Word> Gang<'_, '_, W> {
                 };
             }
             Special::Lane | Special::LaneMask { .. } | Special::Clock => {
-                lanes(self.lanes).for_each(|lane| values[lane] = self.core(lane).special(which));
+                lanes(self.lanes)
+                    .for_each(|lane| values[lane] = self.thread_context(lane).special(which));
             }
-            _ => values = [self.core(self.leader).special(which); 32],
+            _ => values = [self.thread_context(self.leader).special(which); 32],
         }
         self.write(dst, &values, 0)
     }
 
     /// Carries out a `__syncwarp` or a shuffle, if the whole warp is here and all is defined.
     #[inline(always)]
-    pub fn pass(&mut self, collective: &Collective) -> bool {
-        let ((masks, shaded), together) = (self.operand(collective.mask), self.lanes);
+    pub fn try_collective(&mut self, collective: &Collective) -> bool {
+        let ((masks, shadowed), active) = (self.operand(collective.mask), self.lanes);
         let mask = masks[self.leader] as u32;
-        let dissent = shaded | lanes_where(|lane| masks[lane] as u32 != mask) | !mask;
-        if together != self.live || dissent & together != 0 {
+        let mismatched = shadowed | lanes_where(|lane| masks[lane] as u32 != mask) | !mask;
+        if active != self.live || mismatched & active != 0 {
             return false;
         }
-        if W::CHECKED && exited_participant(self.threads, mask & !together).is_some() {
+        if W::CHECKED && exited_participant(self.threads, mask & !active).is_some() {
             return false;
         }
         match collective.kind {
             CollectiveKind::Sync => {}
             CollectiveKind::Shuffle(mode) => {
-                let [(offers, odd), (b, odd_b), (c, odd_c)] =
+                let [(offers, fallback), (b, fallback_b), (c, fallback_c)] =
                     collective.src.map(|it| self.operand(it));
                 let (mut results, mut in_range, mut read) = ([0; 32], [0; 32], 0);
-                for lane in lanes(together) {
+                for lane in lanes(active) {
                     let source = shuffle_source(mode, lane, b[lane], c[lane]);
                     let from = source.unwrap_or(lane) % 32;
                     (results[lane], in_range[lane]) = (offers[from], source.is_some().into());
                     read |= 1 << from;
                 }
-                if odd | odd_b | odd_c | (read & !together) != 0 {
+                if fallback | fallback_b | fallback_c | (read & !active) != 0 {
                     return false;
                 }
                 self.write(collective.dst, &results, 0);
@@ -175,7 +176,7 @@ impl<W: Word> Gang<'_, '_, W> {
         }
         if W::CHECKED {
             let is_sync = matches!(collective.kind, CollectiveKind::Sync);
-            synchronise_lanes(self.threads, together, self.block.tick(), is_sync);
+            synchronise_lanes(self.threads, active, self.block.tick(), is_sync);
         }
         true
     }

@@ -1,47 +1,47 @@
 //! The state of a lockstep group, and access to the registers of all its lanes at once.
 
 use crate::emulator::interpreter::machine::state::{
-    Commons, Core, Machine, Row, Stacks, Thread, Word,
+    BlockContext, Machine, Row, Thread, ThreadContext, WarpStacks, Word,
 };
 use crate::emulator::interpreter::program::{Operand, SiteId};
 use crate::emulator::semantics::Lanes;
 use crate::emulator::semantics::address::Layout;
 use std::cmp::Reverse;
 
-pub struct Gang<'a, 'p, W> {
+pub struct LockstepGroup<'a, 'p, W> {
     pub machine: &'a mut Machine<'p, W>,
-    pub block: &'a mut Commons<'p, W>,
+    pub block: &'a mut BlockContext<'p, W>,
     pub threads: &'a mut [Thread],
-    pub stacks: &'a mut Stacks<W>,
+    pub stacks: &'a mut WarpStacks<W>,
     pub live: u32,
     /// Lanes that are elsewhere, the next to run last.
-    pub parked: Vec<(Place, u32)>,
+    pub waiting: Vec<(ProgramPoint, u32)>,
     /// The lanes that are running. Only the lowest keeps its frames up to date.
     pub lanes: u32,
     pub leader: usize,
     /// How many callers and locals the others still have right, unless it is all.
-    pub agreed: Option<(usize, usize)>,
+    pub synced_frames: Option<(usize, usize)>,
 }
 
 /// The least runs first, so that the others wait for it where their ways join.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct ProgramPoint {
     pub depth: Reverse<usize>,
     pub calls: u64,
     pub pc: usize,
 }
 
-impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
+impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
     #[inline(always)]
-    pub fn core(&mut self, lane: usize) -> Core<'_, 'p, W> {
+    pub fn thread_context(&mut self, lane: usize) -> ThreadContext<'_, 'p, W> {
         let (machine, block, stacks) = (&mut *self.machine, &mut *self.block, &mut *self.stacks);
-        Core { machine, block, thread: &mut self.threads[lane], stacks }
+        ThreadContext { machine, block, thread: &mut self.threads[lane], stacks }
     }
 
     #[inline(always)]
-    pub fn place(&self, lane: usize) -> Place {
+    pub fn point(&self, lane: usize) -> ProgramPoint {
         let Thread { calls, frame, pc, .. } = &self.threads[lane];
-        Place { depth: Reverse(calls.callers.len()), calls: frame.calls, pc: *pc }
+        ProgramPoint { depth: Reverse(calls.callers.len()), calls: frame.call_path_hash, pc: *pc }
     }
 
     #[inline(always)]
@@ -63,7 +63,7 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
     #[inline(always)]
     pub fn operand(&self, operand: Operand) -> (Lanes, u32) {
         let row = &self.rows()[operand.reg as usize];
-        (each_lane(|lane| row.bits[lane].wrapping_add(operand.plus)), row.shaded() & self.lanes)
+        (each_lane(|lane| row.bits[lane].wrapping_add(operand.plus)), row.shadowed() & self.lanes)
     }
 }
 
@@ -88,6 +88,6 @@ pub fn each_lane(value: impl Fn(usize) -> u64) -> Lanes {
 
 /// The lanes whose bits may be the address of a variable, which `placement` must then look at.
 #[inline(always)]
-pub fn addresses<W: Word>(layout: Layout, bits: &Lanes) -> u32 {
+pub fn address_lanes<W: Word>(layout: Layout, bits: &Lanes) -> u32 {
     if W::CHECKED { lanes_where(|lane| layout.may_be_address(bits[lane])) } else { 0 }
 }

@@ -1,8 +1,8 @@
 //! Plain loads and stores in lockstep. Each returns the mask of the lanes that it skipped, which must
 //! execute the instruction alone.
 
-use super::group::{Gang, addresses, each_lane, lanes_where};
-use crate::emulator::interpreter::check::{Object, Routine};
+use super::group::{LockstepGroup, address_lanes, each_lane, lanes_where};
+use crate::emulator::interpreter::check::{Object, PlainAccesses};
 use crate::emulator::interpreter::machine::state::{Bounds, Thread, Word, byte_mask};
 use crate::emulator::interpreter::program::{Access, Operand, Reg, Space};
 use crate::emulator::semantics::Lanes;
@@ -11,7 +11,7 @@ use crate::emulator::semantics::paged::PAGE_BYTES;
 use crate::emulator::semantics::warp::lanes;
 
 /// Where the lanes' accesses land.
-struct Spots {
+struct LaneAddresses {
     object: Object,
     /// For a local, from the bottom of the stack.
     offsets: Lanes,
@@ -40,7 +40,7 @@ fn first_offset(lanes: u32, offsets: &Lanes) -> usize {
 
 /// Takes the lanes that share the first one's page out of `left`. Gives its offset, and them.
 #[inline(always)]
-fn take_a_page(left: &mut u32, offsets: &Lanes) -> Option<(usize, u32)> {
+fn take_page(left: &mut u32, offsets: &Lanes) -> Option<(usize, u32)> {
     if *left == 0 {
         return None;
     }
@@ -52,92 +52,96 @@ fn take_a_page(left: &mut u32, offsets: &Lanes) -> Option<(usize, u32)> {
 
 /// Gives those of `these` lanes whose reads were routine.
 #[inline(always)]
-fn note_reads(mut history: Routine, mut these: u32, offsets: &Lanes, threads: &[Thread]) -> u32 {
-    let like_the_next =
-        lanes_where(|at| offsets[at] == offsets[(at + 1) % 32]) & these & these >> 1;
-    let midst = like_the_next << 1 & like_the_next & like_the_next >> 1;
-    for lane in lanes(these) {
-        let (offset, actor) = (offsets[lane % 32] as usize, &threads[lane].actor);
-        let is_routine = match midst >> lane & 1 {
-            1 => history.may_read(offset, actor),
-            _ => history.try_read(offset, actor),
+fn record_reads(
+    mut history: PlainAccesses,
+    mut mask: u32,
+    offsets: &Lanes,
+    threads: &[Thread],
+) -> u32 {
+    let same_as_next = lanes_where(|at| offsets[at] == offsets[(at + 1) % 32]) & mask & mask >> 1;
+    let interior = same_as_next << 1 & same_as_next & same_as_next >> 1;
+    for lane in lanes(mask) {
+        let (offset, sync) = (offsets[lane % 32] as usize, &threads[lane].sync);
+        let is_race_free = match interior >> lane & 1 {
+            1 => history.may_read(offset, sync),
+            _ => history.try_read(offset, sync),
         };
-        these &= !(u32::from(!is_routine) << lane);
+        mask &= !(u32::from(!is_race_free) << lane);
     }
-    these
+    mask
 }
 
-impl<W: Word> Gang<'_, '_, W> {
+impl<W: Word> LockstepGroup<'_, '_, W> {
     /// Of `these` lanes, which all access the same position.
     #[inline(always)]
     pub fn load_local(
         &mut self,
-        these: u32,
+        mask: u32,
         dst: &[Reg],
         (position, size): (usize, u8),
         signed: bool,
     ) -> u32 {
-        let (first, mut even) = (self.threads[self.leader].frame.first_register, these);
+        let (first, mut handled) = (self.threads[self.leader].frame.first_register, mask);
         let each = || {
             dst.iter().enumerate().map(|(index, &dst)| (dst, position + index * usize::from(size)))
         };
         for (_, at) in each() {
             let row = &self.stacks.memory[at / 8];
-            even &= !row.shaded_in(at, size);
+            handled &= !row.shadowed_in(at, size);
             if size < 8 {
-                even &= !addresses::<W>(self.machine.layout, &row.bits);
+                handled &= !address_lanes::<W>(self.machine.layout, &row.bits);
             }
         }
         for (dst, at) in each() {
             let words = &self.stacks.memory[at / 8].bits;
             let parts = each_lane(|lane| part(words[lane], at, size, signed));
-            self.stacks.registers[first + dst as usize].write(even, &parts);
+            self.stacks.registers[first + dst as usize].write(handled, &parts);
         }
-        self.lanes & !even
+        self.lanes & !handled
     }
 
     #[inline(always)]
     pub fn store_local(
         &mut self,
-        these: u32,
+        mask: u32,
         src: &[Operand],
         (position, size): (usize, u8),
     ) -> u32 {
-        if W::CHECKED && size == 8 && self.machine.checker.has_promises() {
+        if W::CHECKED && size == 8 && self.machine.checker.has_restrict_scopes() {
             return self.lanes;
         }
         // A lane that is left out part of the way stores all again, which does no harm.
-        let mut even = these;
+        let mut handled = mask;
         for (index, &src) in src.iter().enumerate() {
-            let ((bits, shaded), at) = (self.operand(src), position + index * usize::from(size));
+            let ((bits, shadowed), at) = (self.operand(src), position + index * usize::from(size));
             let row = &mut self.stacks.memory[at / 8];
-            even &= !(shaded | row.resists(at, size));
+            handled &= !(shadowed | row.needs_shadow_update(at, size));
             if size < 8 {
-                even &= !addresses::<W>(self.machine.layout, &bits);
+                handled &= !address_lanes::<W>(self.machine.layout, &bits);
             }
             row.write_bits(
-                even,
+                handled,
                 &each_lane(|lane| with_part(row.bits[lane], at, size, bits[lane])),
             );
-            row.fill_part(even, at, size);
+            row.fill_part(handled, at, size);
         }
-        self.lanes & !even
+        self.lanes & !handled
     }
 
     /// In the object of the leader's address.
     #[inline(always)]
-    fn reach(&mut self, access: &Access, writes: bool) -> Option<Spots> {
-        let (mut all, shaded) = self.operand(access.address);
+    fn resolve(&mut self, access: &Access, writes: bool) -> Option<LaneAddresses> {
+        let (mut all, shadowed) = self.operand(access.address);
         if access.space == Space::Shared {
             all = each_lane(|lane| SHARED_WINDOW + u64::from(all[lane] as u32));
         }
         let (own, checker) = (all[self.leader % 32], &self.machine.checker);
-        let is_watched = W::CHECKED && checker.has_promises();
+        let is_watched = W::CHECKED && checker.has_restrict_scopes();
         if address::is_remote(own) || checker.footprint.is_some() {
             return None;
         }
         let Bounds { object, start, offset, size, is_writable, align } =
-            self.core(self.leader).bounds(access.space, own)?;
+            self.thread_context(self.leader).bounds(access.space, own)?;
         if W::CHECKED && self.machine.checker.watches(object) {
             return None;
         }
@@ -146,20 +150,22 @@ impl<W: Word> Gang<'_, '_, W> {
         if is_underaligned || if is_writable { is_watched } else { writes } {
             return None;
         }
-        let (base, stray_bits) = (own.wrapping_sub(offset), u64::from(access.size - 1));
-        let mut lanes = self.lanes & !shaded;
-        lanes &=
-            lanes_where(|at| (all[at].wrapping_sub(base) <= last) & (all[at] & stray_bits == 0));
+        let (base, alignment_mask) = (own.wrapping_sub(offset), u64::from(access.size - 1));
+        let mut lanes = self.lanes & !shadowed;
+        lanes &= lanes_where(|at| {
+            (all[at].wrapping_sub(base) <= last) & (all[at] & alignment_mask == 0)
+        });
         if object == Object::Local {
             lanes &= lanes_where(|lane| all[lane] == own);
         }
         let offsets = each_lane(|lane| all[lane].wrapping_sub(base).wrapping_add(start as u64));
-        (lanes != 0).then_some(Spots { object, offsets, lanes })
+        (lanes != 0).then_some(LaneAddresses { object, offsets, lanes })
     }
 
     #[inline(always)]
     pub fn load(&mut self, pc: usize, access: &Access, dst: &[Reg], signed: bool) -> u32 {
-        let Some(Spots { object, offsets, lanes: mut left }) = self.reach(access, false) else {
+        let Some(LaneAddresses { object, offsets, lanes: mut left }) = self.resolve(access, false)
+        else {
             return self.lanes;
         };
         let (size, site, layout) = (access.element, self.site(pc), self.machine.layout);
@@ -170,16 +176,16 @@ impl<W: Word> Gang<'_, '_, W> {
                 return self.load_local(left, dst, (first_offset(left, &offsets), size), signed);
             }
         };
-        let (rows, mut even) =
+        let (rows, mut handled) =
             (&mut self.stacks.registers[self.threads[self.leader].frame.first_register..], 0);
         let each = || {
             dst.iter().enumerate().map(|(index, &dst)| (dst as usize, index * usize::from(size)))
         };
-        while let Some((first, mut here)) = take_a_page(&mut left, &offsets) {
+        while let Some((first, mut here)) = take_page(&mut left, &offsets) {
             let page = region.contents.page(first);
             // Parameters and constants are mostly read like this.
             if !region.is_writable
-                && page.row.shaded() == 0
+                && page.row.shadowed() == 0
                 && here & lanes_where(|at| offsets[at] != first as u64) == 0
             {
                 let word = |within: usize| page.row.bits[(first + within) / 8 % 32];
@@ -193,30 +199,31 @@ impl<W: Word> Gang<'_, '_, W> {
                             &[part(word(within), first + within, size, signed); 32],
                         )
                     });
-                    even |= here;
+                    handled |= here;
                     continue;
                 }
             }
             if W::CHECKED {
-                let is_all_usual = here.count_ones() > 4
-                    && page.row.shaded()
-                        | if size < 8 { addresses::<W>(layout, &page.row.bits) } else { 0 }
+                let is_page_plain = here.count_ones() > 4
+                    && page.row.shadowed()
+                        | if size < 8 { address_lanes::<W>(layout, &page.row.bits) } else { 0 }
                         == 0;
-                for lane in lanes(if is_all_usual { 0 } else { here }) {
+                for lane in lanes(if is_page_plain { 0 } else { here }) {
                     for at in each().map(|(_, within)| offsets[lane % 32] as usize + within) {
-                        let is_odd = page.row.shaded_in(at, size) >> (at / 8 % 32) & 1 == 1
+                        let needs_fallback = page.row.shadowed_in(at, size) >> (at / 8 % 32) & 1
+                            == 1
                             || (size < 8 && layout.may_be_address(page.row.bits[at / 8 % 32]));
-                        here &= !(u32::from(is_odd) << lane);
+                        here &= !(u32::from(needs_fallback) << lane);
                     }
                 }
                 if region.is_writable {
-                    let history = self.machine.checker.routine(
+                    let history = self.machine.checker.plain_accesses(
                         &mut region.history,
                         first,
                         access.needed.into(),
                         site,
                     );
-                    here = note_reads(history, here, &offsets, self.threads);
+                    here = record_reads(history, here, &offsets, self.threads);
                 }
             }
             for (dst, within) in each() {
@@ -231,22 +238,23 @@ impl<W: Word> Gang<'_, '_, W> {
                     page.usage.add(offsets[lane % 32] as usize, access.size, false)
                 });
             }
-            even |= here;
+            handled |= here;
         }
-        dst.iter().for_each(|&dst| rows[dst as usize].unshade(even));
-        self.lanes & !even
+        dst.iter().for_each(|&dst| rows[dst as usize].clear_shadows(handled));
+        self.lanes & !handled
     }
 
     #[inline(always)]
     pub fn store(&mut self, pc: usize, access: &Access, src: &[Operand]) -> u32 {
-        let Some(Spots { object, offsets, lanes: mut left }) = self.reach(access, true) else {
+        let Some(LaneAddresses { object, offsets, lanes: mut left }) = self.resolve(access, true)
+        else {
             return self.lanes;
         };
         let (size, site) = (access.element, self.site(pc));
         for &src in src.iter().filter(|_| object != Object::Local) {
-            let (bits, shaded) = self.operand(src);
-            left &=
-                !(shaded | if size < 8 { addresses::<W>(self.machine.layout, &bits) } else { 0 });
+            let (bits, shadowed) = self.operand(src);
+            left &= !(shadowed
+                | if size < 8 { address_lanes::<W>(self.machine.layout, &bits) } else { 0 });
         }
         let region = match object {
             Object::Global(index) => &mut self.machine.globals[index],
@@ -256,19 +264,20 @@ impl<W: Word> Gang<'_, '_, W> {
             }
         };
         self.machine.stores += 1;
-        let (rows, mut even) =
+        let (rows, mut handled) =
             (&self.stacks.registers[self.threads[self.leader].frame.first_register..], 0);
-        while let Some((first, mut here)) = take_a_page(&mut left, &offsets) {
+        while let Some((first, mut here)) = take_page(&mut left, &offsets) {
             let page = region.contents.page(first);
             let len = access.needed.into();
-            let mut history = W::CHECKED
-                .then(|| self.machine.checker.routine(&mut region.history, first, len, site));
+            let mut history = W::CHECKED.then(|| {
+                self.machine.checker.plain_accesses(&mut region.history, first, len, site)
+            });
             while here != 0 {
                 let (offset, lane) =
                     (first_offset(here, &offsets), here.trailing_zeros() as usize % 32);
                 here &= here - 1;
                 if let Some(history) = &mut history
-                    && !history.try_write(offset, &self.threads[lane].actor)
+                    && !history.try_write(offset, &self.threads[lane].sync)
                 {
                     continue;
                 }
@@ -278,9 +287,9 @@ impl<W: Word> Gang<'_, '_, W> {
                     page.row.store(at, size, with_part(page.row.bits[at / 8 % 32], at, size, bits));
                 }
                 page.usage.add(offset, access.size, true);
-                even |= 1 << lane;
+                handled |= 1 << lane;
             }
         }
-        self.lanes & !even
+        self.lanes & !handled
     }
 }

@@ -10,4 +10,4 @@ mod group;
 mod memory;
 mod run;
 
-pub use group::Gang;
+pub use group::LockstepGroup;

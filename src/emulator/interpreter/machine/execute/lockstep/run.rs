@@ -1,113 +1,117 @@
 //! The dispatch loop of a lockstep group, with the divergence and reconvergence of its lanes.
 
-use super::group::{Gang, Place, lanes_where};
+use super::group::{LockstepGroup, ProgramPoint, lanes_where};
 use crate::emulator::interpreter::machine::state::{
-    Commons, Core, Machine, Running, Stacks, Thread, Word,
+    BlockContext, ExecResult, Machine, Thread, ThreadContext, WarpStacks, Word,
 };
 use crate::emulator::interpreter::program::{Body, Builtin, Call, Instr, Operand, Reg, Slow, ZERO};
 use crate::emulator::semantics::warp::lanes;
 
 /// How a stretch ends, for which the same lanes have run.
-enum End {
+enum StretchEnd {
     /// At an instruction that they must take alone.
     Leave(usize),
-    Park(usize),
+    Suspend(usize),
     /// These lanes go to the first instruction, and the others to the second.
     Split(u32, [usize; 2]),
 }
 
-type Parts<'a, 'p, W> =
-    (&'a mut Machine<'p, W>, &'a mut Commons<'p, W>, &'a mut [Thread], &'a mut Stacks<W>);
+type WarpParts<'a, 'p, W> =
+    (&'a mut Machine<'p, W>, &'a mut BlockContext<'p, W>, &'a mut [Thread], &'a mut WarpStacks<W>);
 
 #[multiversion::multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
-fn run_with_vectors<W: Word>(gang: &mut Gang<'_, '_, W>, steps: &mut u64) -> Running<End> {
-    gang.run_stretch(steps)
+fn run_vectorised<W: Word>(
+    group: &mut LockstepGroup<'_, '_, W>,
+    steps: &mut u64,
+) -> ExecResult<StretchEnd> {
+    group.run_stretch(steps)
 }
 
-impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
+impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
     pub fn run(
-        (machine, block, threads, stacks): Parts<'a, 'p, W>,
+        (machine, block, threads, stacks): WarpParts<'a, 'p, W>,
         ready: u32,
         live: u32,
-    ) -> Running<()> {
-        let (parked, lanes, leader, agreed) = Default::default();
-        let mut gang =
-            Self { machine, block, threads, stacks, live, parked, lanes, leader, agreed };
-        gang.gather(ready)?;
-        while let Some((_, together)) = gang.parked.pop() {
-            (gang.lanes, gang.leader) = (together, together.trailing_zeros() as usize);
+    ) -> ExecResult<()> {
+        let (waiting, lanes, leader, synced_frames) = Default::default();
+        let mut group =
+            Self { machine, block, threads, stacks, live, waiting, lanes, leader, synced_frames };
+        group.gather(ready)?;
+        while let Some((_, active)) = group.waiting.pop() {
+            (group.lanes, group.leader) = (active, active.trailing_zeros() as usize);
             let mut steps = 0;
-            let end = run_with_vectors(&mut gang, &mut steps);
-            gang.machine.steps += steps * u64::from(together.count_ones());
+            let end = run_vectorised(&mut group, &mut steps);
+            group.machine.steps += steps * u64::from(active.count_ones());
             let end = end?;
-            gang.catch_up();
+            group.copy_leader_frames();
             match end {
-                End::Leave(pc) => gang.set_down(together, pc, steps),
-                End::Park(pc) => gang.park(together, pc, steps),
-                End::Split(some, [taken, next]) => {
-                    gang.park(some, taken, steps);
-                    gang.park(together & !some, next, steps);
+                StretchEnd::Leave(pc) => group.save_position(active, pc, steps),
+                StretchEnd::Suspend(pc) => group.suspend(active, pc, steps),
+                StretchEnd::Split(some, [taken, next]) => {
+                    group.suspend(some, taken, steps);
+                    group.suspend(active & !some, next, steps);
                 }
             }
         }
         Ok(())
     }
 
-    fn gather(&mut self, ready: u32) -> Running<()> {
+    fn gather(&mut self, ready: u32) -> ExecResult<()> {
         let among = |holds: fn(&Thread) -> bool| -> u32 {
             lanes(ready).filter(|&lane| holds(&self.threads[lane])).map(|lane| 1 << lane).sum()
         };
         let (fresh, mut left) = (among(|it| !it.has_started()), among(|it| !it.has_own_layout));
         if fresh != 0 {
             (self.lanes, self.leader) = (fresh, fresh.trailing_zeros() as usize);
-            self.core(self.leader).start(fresh)?;
+            self.thread_context(self.leader).start(fresh)?;
             for lane in lanes(fresh).skip(1) {
                 self.threads[lane].calls = self.machine.spare_calls.pop().unwrap_or_default();
                 self.threads[lane].pc = self.threads[self.leader].pc;
             }
-            self.agreed = Some((0, 0));
-            self.catch_up();
+            self.synced_frames = Some((0, 0));
+            self.copy_leader_frames();
         }
         while left != 0 {
-            let place = self.place(left.trailing_zeros() as usize);
-            let alike = lanes(left).filter(|&lane| self.place(lane) == place);
+            let point = self.point(left.trailing_zeros() as usize);
+            let alike = lanes(left).filter(|&lane| self.point(lane) == point);
             let alike: u32 = alike.map(|lane| 1 << lane).sum();
-            self.queue(place, alike);
+            self.queue(point, alike);
             left &= !alike;
         }
         Ok(())
     }
 
-    fn set_down(&mut self, these: u32, pc: usize, steps: u64) {
-        for lane in lanes(these) {
+    fn save_position(&mut self, mask: u32, pc: usize, steps: u64) {
+        for lane in lanes(mask) {
             let thread = &mut self.threads[lane];
             (thread.pc, thread.fuel) = (pc, thread.fuel.saturating_sub(steps));
         }
     }
 
-    fn park(&mut self, these: u32, pc: usize, steps: u64) {
-        self.set_down(these, pc, steps);
-        self.queue(self.place(these.trailing_zeros() as usize), these);
+    fn suspend(&mut self, mask: u32, pc: usize, steps: u64) {
+        self.save_position(mask, pc, steps);
+        self.queue(self.point(mask.trailing_zeros() as usize), mask);
     }
 
-    fn queue(&mut self, place: Place, these: u32) {
-        match self.parked.binary_search_by(|(other, _)| place.cmp(other)) {
-            Ok(at) => self.parked[at].1 |= these,
-            Err(at) => self.parked.insert(at, (place, these)),
+    fn queue(&mut self, point: ProgramPoint, mask: u32) {
+        match self.waiting.binary_search_by(|(other, _)| point.cmp(other)) {
+            Ok(at) => self.waiting[at].1 |= mask,
+            Err(at) => self.waiting.insert(at, (point, mask)),
         }
     }
 
     /// Notes that the leader's frames change from here up.
     #[inline(always)]
-    fn go_ahead(&mut self) {
+    fn mark_frames_stale(&mut self) {
         let calls = &self.threads[self.leader].calls;
         let here = (calls.callers.len(), calls.locals.len());
-        self.agreed = Some(self.agreed.map_or(here, |agreed| agreed.min(here)));
+        self.synced_frames =
+            Some(self.synced_frames.map_or(here, |synced_frames| synced_frames.min(here)));
     }
 
     /// Gives the other lanes the frames that the leader has entered.
-    fn catch_up(&mut self) {
-        let Some((callers, locals)) = self.agreed.take() else { return };
+    fn copy_leader_frames(&mut self) {
+        let Some((callers, locals)) = self.synced_frames.take() else { return };
         let Some((leader, others)) = self.threads[self.leader..].split_first_mut() else { return };
         for lane in lanes(self.lanes >> self.leader >> 1) {
             let Thread { calls, frame, .. } = &mut others[lane];
@@ -124,22 +128,22 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
     #[inline(never)]
     fn each_alone(
         &mut self,
-        these: u32,
+        mask: u32,
         pc: usize,
-        mut work: impl FnMut(&mut Core<'_, 'p, W>) -> Running<()>,
-    ) -> Running<()> {
-        self.catch_up();
-        lanes(these).try_for_each(|lane| {
+        mut work: impl FnMut(&mut ThreadContext<'_, 'p, W>) -> ExecResult<()>,
+    ) -> ExecResult<()> {
+        self.copy_leader_frames();
+        lanes(mask).try_for_each(|lane| {
             self.threads[lane].pc = pc + 1;
-            work(&mut self.core(lane))
+            work(&mut self.thread_context(lane))
         })
     }
 
     /// From which instruction of the leader's frame the parked lanes come first.
     #[inline(always)]
-    fn meeting_point(&self) -> usize {
-        let here = self.place(self.leader);
-        match self.parked.last() {
+    fn reconvergence_pc(&self) -> usize {
+        let here = self.point(self.leader);
+        match self.waiting.last() {
             Some((next, _)) if (next.depth, next.calls) == (here.depth, here.calls) => next.pc,
             Some((next, _)) if *next < here => 0,
             _ => usize::MAX,
@@ -147,14 +151,15 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
     }
 
     #[inline(always)]
-    fn run_stretch(&mut self, steps: &mut u64) -> Running<End> {
-        let (code, together) = (&self.machine.program.code[..], self.lanes);
-        let fuel = lanes(together).map(|lane| self.threads[lane].fuel).min().unwrap_or(0);
-        let (mut pc, mut meeting_point) = (self.threads[self.leader].pc, self.meeting_point());
+    fn run_stretch(&mut self, steps: &mut u64) -> ExecResult<StretchEnd> {
+        let (code, active) = (&self.machine.program.code[..], self.lanes);
+        let fuel = lanes(active).map(|lane| self.threads[lane].fuel).min().unwrap_or(0);
+        let (mut pc, mut reconvergence_pc) =
+            (self.threads[self.leader].pc, self.reconvergence_pc());
         loop {
             let mut next = pc + 1;
             // The lanes that must take this step alone.
-            let odd = match &code[pc] {
+            let fallback = match &code[pc] {
                 Instr::Mov { dst, src } => self.copy(*dst, *src),
                 Instr::Add32 { dst, a, b } => self.add::<32>(pc, *dst, [*a, *b]),
                 Instr::Add64 { dst, a, b } => self.add::<64>(pc, *dst, [*a, *b]),
@@ -162,11 +167,11 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
                 Instr::Special { dst, which } => self.special(*dst, *which),
                 Instr::LoadFrame { dst, offset, size, signed } => {
                     let position = self.threads[self.leader].frame.position + *offset as usize;
-                    self.load_local(together, &[*dst], (position, *size), *signed)
+                    self.load_local(active, &[*dst], (position, *size), *signed)
                 }
                 Instr::StoreFrame { src, offset, size } => {
                     let position = self.threads[self.leader].frame.position + *offset as usize;
-                    self.store_local(together, &[*src], (position, *size))
+                    self.store_local(active, &[*src], (position, *size))
                 }
                 Instr::LoadOne { access, dst, signed } => self.load(pc, access, &[*dst], *signed),
                 Instr::Load { access, dst, signed } if access.is_plain() => {
@@ -175,61 +180,64 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
                 Instr::Store { access, src } if access.is_plain() => self.store(pc, access, src),
                 Instr::Slow(slow) => match &**slow {
                     Slow::Nothing => 0,
-                    Slow::RequireDefined { src, .. } => self.operand(*src).1 & together,
+                    Slow::RequireDefined { src, .. } => self.operand(*src).1 & active,
                     Slow::Pack { dst, parts, bits } => self.pack(*dst, parts, *bits),
-                    Slow::Collective(collective) if self.pass(collective) => 0,
-                    slow if is_private(slow) => together,
-                    _ => return Ok(End::Leave(pc)),
+                    Slow::Collective(collective) if self.try_collective(collective) => 0,
+                    slow if is_private(slow) => active,
+                    _ => return Ok(StretchEnd::Leave(pc)),
                 },
                 // A turn ends only at a jump, a call or a return, and each lane sees to that itself.
-                _ if *steps + 1 >= fuel => return Ok(End::Leave(pc)),
+                _ if *steps + 1 >= fuel => return Ok(StretchEnd::Leave(pc)),
                 Instr::Jump { target } => {
                     next = *target as usize;
                     0
                 }
                 Instr::Branch { predicate, when, target } => {
                     let taken = self.lanes_with(pc, *predicate, *when)?;
-                    if taken == together {
+                    if taken == active {
                         next = *target as usize;
                     } else if taken != 0 {
                         *steps += 1;
-                        return Ok(End::Split(taken, [*target as usize, next]));
+                        return Ok(StretchEnd::Split(taken, [*target as usize, next]));
                     }
                     0
                 }
                 Instr::Call(call) => {
-                    let Some(entry) = self.call(pc, call)? else { return Ok(End::Leave(pc)) };
-                    (next, meeting_point) = (entry, self.meeting_point());
+                    let Some(entry) = self.call(pc, call)? else {
+                        return Ok(StretchEnd::Leave(pc));
+                    };
+                    (next, reconvergence_pc) = (entry, self.reconvergence_pc());
                     0
                 }
                 Instr::Return if self.threads[self.leader].calls.callers.len() > 1 => {
-                    (next, meeting_point) = (self.return_to_caller(pc)?, self.meeting_point());
+                    (next, reconvergence_pc) =
+                        (self.return_to_caller(pc)?, self.reconvergence_pc());
                     0
                 }
-                _ => return Ok(End::Leave(pc)),
+                _ => return Ok(StretchEnd::Leave(pc)),
             };
             *steps += 1;
-            if odd != 0 {
-                self.each_alone(odd, pc, |core| core.step(pc))?;
+            if fallback != 0 {
+                self.each_alone(fallback, pc, |context| context.step(pc))?;
             }
             pc = next;
-            if pc >= meeting_point {
-                return Ok(End::Park(pc));
+            if pc >= reconvergence_pc {
+                return Ok(StretchEnd::Suspend(pc));
             }
         }
     }
 
     /// Those of the running lanes whose predicate is `when`.
     #[inline(always)]
-    fn lanes_with(&mut self, pc: usize, predicate: Reg, when: bool) -> Running<u32> {
+    fn lanes_with(&mut self, pc: usize, predicate: Reg, when: bool) -> ExecResult<u32> {
         let row = &self.rows()[predicate as usize];
-        let (set, shaded) =
-            (lanes_where(|lane| row.bits[lane] & 1 == 1), row.shaded() & self.lanes);
-        if shaded != 0 {
-            self.each_alone(shaded, pc, |core| {
+        let (set, shadowed) =
+            (lanes_where(|lane| row.bits[lane] & 1 == 1), row.shadowed() & self.lanes);
+        if shadowed != 0 {
+            self.each_alone(shadowed, pc, |context| {
                 let value =
-                    core.stacks.registers_of(core.thread).read(Operand::register(predicate));
-                core.decisive(value, 1, "in a branch");
+                    context.stacks.registers_of(context.thread).read(Operand::register(predicate));
+                context.require_defined(value, 1, "in a branch");
                 Ok(())
             })?;
         }
@@ -238,7 +246,7 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
 
     /// Gives the next instruction, unless the lanes must make this call in their turns.
     #[inline(always)]
-    fn call(&mut self, pc: usize, call: &Call) -> Running<Option<usize>> {
+    fn call(&mut self, pc: usize, call: &Call) -> ExecResult<Option<usize>> {
         let functions = &self.machine.program.functions;
         let index = self.machine.layout.function_index(call.target.plus);
         let Some(index) = index.filter(|&at| call.target.reg == ZERO && at < functions.len())
@@ -247,10 +255,10 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
         };
         match functions[index].body {
             Body::At(entry) => {
-                self.go_ahead();
-                let together = self.lanes;
+                self.mark_frames_stale();
+                let active = self.lanes;
                 self.threads[self.leader].pc = pc + 1;
-                self.core(self.leader).call_function(index, call, together)?;
+                self.thread_context(self.leader).call_function(index, call, active)?;
                 Ok(Some(entry as usize))
             }
             Body::Builtin(
@@ -259,24 +267,24 @@ impl<'a, 'p, W: Word> Gang<'a, 'p, W> {
             | Body::Refused(_)
             | Body::Undecoded => Ok(None),
             Body::Builtin(mark) => self
-                .each_alone(self.lanes, pc, |core| core.builtin(mark, call))
+                .each_alone(self.lanes, pc, |context| context.builtin(mark, call))
                 .map(|()| Some(pc + 1)),
         }
     }
 
     #[inline(always)]
-    fn return_to_caller(&mut self, pc: usize) -> Running<usize> {
-        let together = self.lanes;
-        if let Some(result) = self.core(self.leader).doubtful_result()
-            && let shaded @ 1.. = self.stacks.memory[result / 8].shaded_in(0, 1) & together
+    fn return_to_caller(&mut self, pc: usize) -> ExecResult<usize> {
+        let active = self.lanes;
+        if let Some(result) = self.thread_context(self.leader).possibly_missing_result()
+            && let shadowed @ 1.. = self.stacks.memory[result / 8].shadowed_in(0, 1) & active
         {
-            self.each_alone(shaded, pc, |core| {
-                core.check_result(result);
+            self.each_alone(shadowed, pc, |context| {
+                context.check_result(result);
                 Ok(())
             })?;
         }
-        self.core(self.leader).return_to_caller(together);
-        self.go_ahead();
+        self.thread_context(self.leader).return_to_caller(active);
+        self.mark_frames_stale();
         Ok(self.threads[self.leader].pc)
     }
 }
