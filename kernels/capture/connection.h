@@ -1,4 +1,4 @@
-// How a hook reaches `reduce capture`. src/launches/capture/serve.rs answers, and numbers things alike.
+// How a hook reaches `reduce capture`. src/launches/capture/requests.rs has the same numbers.
 
 #include <sys/un.h>
 
@@ -6,19 +6,19 @@
 
 namespace {
 
-enum class Tell : uint64_t {
-    Trouble,
+enum class Request : uint64_t {
+    Unwatchable,
     Omission,
     Announce,
-    Module,
-    Before,
-    After,
+    ModuleLoaded,
+    BeforeLaunch,
+    AfterLaunch,
     NvrtcCreated,
     NvrtcCompiled,
     NvrtcCubinSize,
     NvrtcCubin,
     NvrtcPtx,
-    Ptx,
+    PtxLoaded,
 };
 
 // Closed from the start if `reduce` is not there: the application then runs as it would alone.
@@ -30,7 +30,7 @@ Channel connect_to_reduce() {
     if (!path || strlen(path) >= sizeof address.sun_path) return channel;
     strcpy(address.sun_path, path);
     channel.socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (connect(channel.socket, (const sockaddr*)&address, sizeof address) != 0) channel.hang_up();
+    if (connect(channel.socket, (const sockaddr*)&address, sizeof address) != 0) channel.disconnect();
     return channel;
 }
 

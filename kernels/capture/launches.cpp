@@ -31,16 +31,16 @@ struct State {
 thread_local bool is_in_hook;
 thread_local bool is_recording;
 
-void obey(Order order, uint64_t first, uint64_t second) {
-    if (order == Order::Locate) locate(state->channel, first);
+void execute(Command command, uint64_t first, uint64_t second) {
+    if (command == Command::FindAllocation) locate(state->channel, first);
     const auto translate = [](char* bytes, size_t size) { state->translation.translate_maps(bytes, size); };
-    if (order == Order::Fetch) fetch(state->channel, first, second, translate);
-    if (order == Order::FindVariable) find_variable(state->channel, state->module, second);
+    if (command == Command::ReadDevice) fetch(state->channel, first, second, translate);
+    if (command == Command::FindVariable) find_variable(state->channel, state->module, second);
 }
 
 template <typename... Words>
-uint64_t tell(Tell what, Words... words) {
-    return state->channel.exchange(obey, what, words...).value;
+uint64_t request(Request what, Words... words) {
+    return state->channel.exchange(execute, what, words...).value;
 }
 
 bool starts_with(const char* text, const char* start) {
@@ -115,13 +115,13 @@ void send_modules() {
         const std::lock_guard<std::mutex> guard(state->loading);
         cubins.swap(state->cubins);
     }
-    for (const std::string& cubin : cubins) tell(Tell::Module, cubin.data(), cubin.size());
+    for (const std::string& cubin : cubins) request(Request::ModuleLoaded, cubin.data(), cubin.size());
 }
 
 // Whether `reduce` has taken the launch, and wants to hear of its end.
 bool offer(const cupti::Call& call) {
     Launch launch = launch_of(call);
-    if (!launch.function || !tell(Tell::Announce, call.symbol)) return false;
+    if (!launch.function || !request(Request::Announce, call.symbol)) return false;
 
     std::vector<uint64_t> arguments;
     if (state->graph_captures > 0) {
@@ -156,7 +156,7 @@ bool offer(const cupti::Call& call) {
     const std::string maps(std::istreambuf_iterator<char>(maps_file), {});
     const uint64_t shape[] = {launch.grid[0],  launch.grid[1],  launch.grid[2],     launch.block[0],
                               launch.block[1], launch.block[2], launch.shared_bytes};
-    return tell(Tell::Before, launch.obstacle, shape, arguments.data(), arguments.size(),
+    return request(Request::BeforeLaunch, launch.obstacle, shape, arguments.data(), arguments.size(),
                 maps.c_str(), card, 10 * major + minor, packed_grouping(launch.is_cooperative, launch.cluster),
                 heap_bytes, stack_bytes);
 }
@@ -172,7 +172,7 @@ void on_launch(const cupti::Call& call) {
         const char* error = nullptr;
         if (status != CUDA_SUCCESS) DRIVER(cuGetErrorName)(status, &error);
         state->translation.mirror_arrays();
-        tell(Tell::After, error, was_refused);
+        request(Request::AfterLaunch, error, was_refused);
         is_recording = false;
     } else {
         return;
@@ -196,7 +196,7 @@ void on_other_call(const char* function, CUresult result) {
     for (const auto& omission : omissions) {
         if (!starts_with(function, omission[0])) continue;
         const std::lock_guard<std::mutex> guard(state->launching);
-        tell(Tell::Omission, omission[1]);
+        request(Request::Omission, omission[1]);
     }
     const int begun = starts_with(function, "cuStreamBeginCapture");
     if (begun || ended) {
@@ -237,11 +237,11 @@ void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
         const bool may_describe = strstr(call.function, "cuTensorMap") || strstr(call.function, "ObjectCreate") || strstr(call.function, "ObjectDestroy");
         if (may_describe && *call.result == CUDA_SUCCESS) {
             const std::lock_guard<std::mutex> guard(state->launching);
-            if (!state->translation.observe(call.function, call.parameters)) tell(Tell::Omission, "a tensor map or a texture of a rare kind");
+            if (!state->translation.observe(call.function, call.parameters)) request(Request::Omission, "a tensor map or a texture of a rare kind");
         }
         if (const char* ptx = *call.result == CUDA_SUCCESS ? ptx_of(call) : nullptr) {
             const std::lock_guard<std::mutex> guard(state->launching);
-            tell(Tell::Ptx, ptx);
+            request(Request::PtxLoaded, ptx);
         }
     }
     is_in_hook = false;
@@ -274,9 +274,9 @@ extern "C" int InitializeInjection() {
     state = new State;
     // CUDA does not work in a forked child, which must not speak on its parent's line.
     pthread_atfork(nullptr, nullptr, [] {
-        if (state) state->channel.hang_up();
+        if (state) state->channel.disconnect();
         state = nullptr;
     });
-    if (const char* trouble = subscribe()) tell(Tell::Trouble, trouble);
+    if (const char* failure = subscribe()) request(Request::Unwatchable, failure);
     return 1;
 }

@@ -15,9 +15,9 @@ using Function = int (*)(Word, Word, Word, Word, Word, Word);
 
 // A process can hold several releases of NVRTC.
 constexpr int kLibraries = 4;
-constexpr int kFirst = int(Tell::NvrtcCreated);
+constexpr int kFirst = int(Request::NvrtcCreated);
 constexpr int kFunctions = 5;
-// In the order of `Tell`.
+// In the command of `Request`.
 const char* const kNames[kFunctions] = {
     "nvrtcCreateProgram", "nvrtcCompileProgram", "nvrtcGetCUBINSize", "nvrtcGetCUBIN", "nvrtcGetPTX",
 };
@@ -28,10 +28,10 @@ template <int Index, int Library>
 int wrapper(Word a, Word b, Word c, Word d, Word e, Word f) {
     const int result = Function(originals[Index][Library])(a, b, c, d, e, f);
     if (result == 0) {
-        // A line for each call needs no lock, and survives a fork.
+        // A connection for each call needs no lock, and survives a fork.
         Channel channel = connect_to_reduce();
-        channel.exchange([](Order, uint64_t, uint64_t) {}, kFirst + Index, getpid(), a, b, c, d, e, f);
-        channel.hang_up();
+        channel.exchange([](Command, uint64_t, uint64_t) {}, kFirst + Index, getpid(), a, b, c, d, e, f);
+        channel.disconnect();
     }
     return result;
 }

@@ -58,7 +58,7 @@ __attribute__((constructor(101))) void open_channel() {
     if (channel.socket >= 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     recorded_process = getpid();
-    fork_note = getenv("REDUCE_FORK_NOTE");
+    fork_note = getenv("REDUCE_FORK_ERROR_FILE");
     channel.socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 100);
     const int input = receive_descriptor();
     dup2(input, STDIN_FILENO);
@@ -68,7 +68,7 @@ __attribute__((constructor(101))) void open_channel() {
 }
 
 // The only order that is the stand-in's own is to print.
-void print_from_channel(Order, uint64_t, uint64_t size) {
+void print_from_channel(Command, uint64_t, uint64_t size) {
     char piece[4096];
     while (size > 0 && channel.socket >= 0) {
         const uint64_t part = size < sizeof piece ? size : sizeof piece;

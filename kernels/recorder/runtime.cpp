@@ -9,7 +9,7 @@
 #include "descriptors.h"
 #include "requests.h"
 #include "errors.h"
-#include "work.h"
+#include "ordering.h"
 #include "device.h"
 #include "memory.h"
 #include "textures.h"

@@ -60,15 +60,15 @@ impl Capture {
             output: self.output,
             kernel: self.kernel,
             nth: self.nth.map(NonZeroUsize::get),
-            most_launches: self.max_launches,
+            max_launches: self.max_launches,
             size_limit: self.size_limit.as_u64(),
             reach: self.reach.as_u64(),
             toolkit: self.toolkit,
             cupti: self.cupti,
         };
-        let Captured { status, manifest, troubles } = capture::capture(&tools, &options)?;
-        for trouble in IndexSet::<_>::from_iter(&troubles) {
-            remark!("reduce: CUPTI cannot watch a process of the application: {trouble}");
+        let Captured { status, manifest, unwatchable } = capture::capture(&tools, &options)?;
+        for reason in IndexSet::<_>::from_iter(&unwatchable) {
+            remark!("reduce: CUPTI cannot watch a process of the application: {reason}");
         }
         for (what, count) in &manifest.omissions {
             remark!("reduce: not recorded ({}): {what}", counted(*count, "time", "times"));

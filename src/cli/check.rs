@@ -1,6 +1,7 @@
 //! `reduce check`: asks the oracle once.
 
 use super::Resources;
+use super::not_shown::NotShownMessage;
 use crate::findings::Finding;
 use crate::judge::oracle;
 use crate::pipeline::input::{self, Input};
@@ -12,7 +13,6 @@ use crate::support::progress::Display;
 use crate::toolchain::answer::Findings;
 use anyhow::Result;
 
-use super::not_shown::NotShownMessage;
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
@@ -104,7 +104,7 @@ impl CheckResult {
         let answer = serde_json::json!({
             "format": 1, "shows": exit == Exit::Success, "exit": exit as u8,
             "reason": reason, "notes": notes, "findings": Vec::from_iter(all.map(with_level)),
-            "cure": findings.cure.map(|cure| cure.advice),
+            "cure": findings.fix.map(|fix| fix.advice),
         });
         answer!("{answer:#}").map(|()| exit)
     }

@@ -72,7 +72,7 @@ impl Doctor {
             part("nvdisasm", program("nvdisasm"), "reduce toolkit install 13.2.86"),
             part(
                 "cupti",
-                toolkits.iter().find_map(|toolkit| toolkit.cupti_library()).map(path),
+                toolkit::find_cupti(None, toolkits.first()).ok().map(path),
                 from_the_toolkit,
             ),
         ];

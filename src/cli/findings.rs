@@ -44,11 +44,12 @@ fn json_finding(finding: &Diagnostic) -> Value {
 
 fn sarif_rule(kind: &Kind) -> Value {
     let info = kind.info();
+    let see_also = info.see_also.map_or(String::new(), |page| format!(". See docs/{page}"));
     json!({
         "id": kind,
         "shortDescription": { "text": info.message },
         "fullDescription": { "text": info.documentation },
-        "help": { "text": info.help },
+        "help": { "text": format!("{}{see_also}", info.help) },
         "defaultConfiguration": { "level": kind.level() },
     })
 }

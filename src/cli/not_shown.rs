@@ -49,7 +49,7 @@ impl NotShownMessage {
 
 /// The findings with the lines of the user's source, and the fix.
 fn excerpt(findings: &Findings, input: &Input) -> String {
-    input.origins.explain_with_fix(&findings.list, findings.cure.as_ref().map(|it| &it.advice[..]))
+    input.origins.explain_with_fix(&findings.list, findings.fix.as_ref().map(|it| &it.advice[..]))
 }
 
 fn source_fault_message(findings: &Findings, reach: Reach, input: &Input) -> String {

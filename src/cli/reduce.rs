@@ -1,6 +1,7 @@
 //! The main job and `triage`, which both write an output folder.
 
 use super::Resources;
+use super::not_shown::NotShownMessage;
 use crate::judge::oracle;
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::job::Job;
@@ -16,7 +17,6 @@ use console::style;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::not_shown::NotShownMessage;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Triage {

@@ -8,7 +8,7 @@ use crate::support::{janitor, process};
 use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use clap::{Args, FromArgMatches};
+use clap::Args;
 use etcetera::BaseStrategy;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

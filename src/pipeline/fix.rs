@@ -5,13 +5,13 @@ use super::prepare::PreparedInput;
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::{Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::slice::{Binding, Slicer};
-use crate::judge::triage::cure::{self, Search};
+use crate::judge::triage::fix::{self, Search};
 use crate::judge::triage::patch;
 use crate::shrink::case::Case;
 use crate::support::cancel::{self, Reason};
 use crate::support::exit::Interrupted;
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Answer, Cure, Findings, optional, shows};
+use crate::toolchain::answer::{Answer, Findings, Fix, optional, shows};
 
 pub struct FixSearch<'a> {
     pub prepared: PreparedInput<'a>,
@@ -33,7 +33,7 @@ impl FixSearch<'_> {
             _ => self.within_a_launch(first),
         };
         match cancel::stage(None, search)? {
-            (fix, None) => findings.cure = optional(fix)?.flatten().map(Box::new),
+            (fix, None) => findings.fix = optional(fix)?.flatten().map(Box::new),
             // The finding is still reported, without a fix.
             (_, Some(Reason::TimeLimit)) => {}
             (_, Some(_)) => return Err(Interrupted.into()),
@@ -41,9 +41,9 @@ impl FixSearch<'_> {
         Ok(())
     }
 
-    fn within_a_launch(self, finding: &Finding) -> Answer<Option<Cure>> {
+    fn within_a_launch(self, finding: &Finding) -> Answer<Option<Fix>> {
         let Self { prepared: PreparedInput { tools, input, .. }, comparison, .. } = self;
-        let Some(mut case) = self.case.filter(|case| cure::is_conceivable(case, finding)) else {
+        let Some(mut case) = self.case.filter(|case| fix::is_conceivable(case, finding)) else {
             return Ok(None);
         };
         if case.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT {
@@ -56,19 +56,19 @@ impl FixSearch<'_> {
             case = slice;
         }
         let (validator, budget) = (&comparison.validator, comparison.first_budget());
-        let before = &cure::examine(tools, validator, &case, budget)?;
+        let before = &fix::examine(tools, validator, &case, budget)?;
         let search = Search { tools, validator, original: (&case, &input.origins), before, budget };
-        Ok(search.run(finding.kind)?.map(|tested| tested.cure))
+        Ok(search.run(finding.kind)?.map(|tested| tested.fix))
     }
 
     /// No single launch shows a race between launches, so the changed program has to run.
-    fn between_launches(self, finding: &Finding) -> Answer<Option<Cure>> {
+    fn between_launches(self, finding: &Finding) -> Answer<Option<Fix>> {
         let PreparedInput { input, variants, .. } = self.prepared;
         let Some(program) = Program::open(self.prepared, self.comparison, self.budget) else {
             return Ok(None);
         };
         let (original, file) = ((&variants[0], &input.origins), input.options.file.canonicalize()?);
-        for change in cure::rewrites(original.0, &[finding]) {
+        for change in fix::rewrites(original.0, &[finding]) {
             // Only the input's own text can be replaced for a build.
             let Some([changed]) = patch::changed_files(original, &change, None)
                 .and_then(|it| <[_; 1]>::try_from(it).ok())
@@ -79,7 +79,7 @@ impl FixSearch<'_> {
                 && input.companions.is_empty()
                 && shows(program.run_with_text(&String::from_utf8_lossy(&changed.after)))?
             {
-                return Ok(Some(patch::cure(original, &change, &[changed])));
+                return Ok(Some(patch::fix(original, &change, &[changed])));
             }
         }
         Ok(None)

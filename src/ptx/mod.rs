@@ -177,16 +177,20 @@ impl Ptx {
     /// is; ptxas then decides whether that architecture has the instructions.
     pub fn for_ptxas(&self, arch: Arch) -> String {
         let mut text = self.text.clone();
-        let is_accepted = |own: Arch| {
-            own == arch.front_end() || (own.suffix.is_none() && own.number <= arch.number)
-        };
-        if !self.target().is_some_and(is_accepted) {
+        if !self.assembles_for(arch) {
             text.replace_range(self.index.target.clone(), &arch.to_string());
         }
         if self.is_the_input() {
             text = text.split_inclusive('\n').filter(|line| !line.contains(PLACED)).collect();
         }
         text
+    }
+
+    /// Whether ptxas accepts the module's `.target` in a build for `arch`.
+    pub fn assembles_for(&self, arch: Arch) -> bool {
+        self.target().is_some_and(|own| {
+            own == arch.front_end() || (own.suffix.is_none() && own.number <= arch.number)
+        })
     }
 
     /// Whether the user gave this PTX as the input. Then only PTX's rules apply to it, not C++'s,

@@ -1,7 +1,7 @@
 //! The contents of `report.json`. Users rely on its fields, so they may be added but never removed or renamed.
 
 use crate::findings::{Finding, Site};
-use crate::judge::diagnosis::{Culprit, Diagnosis, Range, SetAside, Table, Verdict};
+use crate::judge::diagnosis::{Culprit, Diagnosis, Range, Suppressed, Table, Verdict};
 use crate::judge::experiment::Doubt;
 use crate::support::process;
 use crate::toolchain::toolkit::{Toolkit, flags};
@@ -48,7 +48,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Findings in the original source that the verdict does not rest on.
     #[serde(rename = "set_aside")]
-    other_findings: Vec<SetAside>,
+    other_findings: Vec<Suppressed>,
     pub experiments: Vec<Table>,
     pub passes: BTreeMap<&'static str, PassReport>,
     /// The elapsed seconds and the size in tokens, each time that the result got smaller.
@@ -123,7 +123,7 @@ impl Report {
         self.triggers.clone_from(&diagnosis.triggers);
         self.toolkits.clone_from(&diagnosis.toolkits);
         self.findings.clone_from(&diagnosis.findings);
-        self.other_findings.clone_from(&diagnosis.set_aside);
+        self.other_findings.clone_from(&diagnosis.suppressed);
         self.experiments.clone_from(&diagnosis.tables);
         (self.workaround, self.advice) =
             diagnosis.workaround.clone().map(|fix| (fix.action, fix.advice)).unzip();

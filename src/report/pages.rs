@@ -62,7 +62,7 @@ pub fn pages(
     let logs = diagnosis.logs.iter().filter(|(log, _)| is_quoted(log)).map(|(_, text)| text);
     let patch =
         diagnosis.workaround.as_ref().and_then(|fix| fix.patch.as_ref()).filter(|_| quotes_source);
-    let other_findings = diagnosis.set_aside.iter().filter(|_| audience == Audience::Owner);
+    let other_findings = diagnosis.suppressed.iter().filter(|_| audience == Audience::Owner);
     let mut values = json!({
         "report": report,
         "advice": report.verdict.advice(),

@@ -3,6 +3,7 @@
 use super::runtime_program::{self, LaunchStyle, ResultCheck};
 use super::{driver_program, file_names};
 use crate::judge::experiment::{Build, Comparison, Fault, Hazard, Validator};
+use crate::ptx::Ptx;
 use crate::shrink::case::{Case, CompilerProgram};
 use crate::support::files::Owned;
 use crate::support::{cache, cancel, process};
@@ -50,12 +51,20 @@ impl Reproducer {
                 }
             }
             CompilerProgram::Ptxas if has_launches => {
+                if let Fault::WrongAnswer(comparison) = fault {
+                    reproducer.text = as_assembled(case, comparison).text;
+                }
                 reproducer.driver_program = Some(driver_program::source(case, check)?);
             }
             CompilerProgram::Ptxas => {}
         }
         Ok(reproducer)
     }
+}
+
+/// A PTX case with the `.target` that the bad build assembled it with.
+pub fn as_assembled(case: &Case, comparison: &Comparison) -> Ptx {
+    Ptx::new(Ptx::new(case.text()).for_ptxas(comparison.bad.arch))
 }
 
 /// Prefers `<<<...>>>` launches, unless they do not build: `main` may be unable to name a type.

@@ -2,6 +2,7 @@
 
 use super::file_names::reproducer_name;
 use super::markup::render;
+use super::reproducer::as_assembled;
 use crate::judge::experiment::{BUILD_FUNCTION, Build, Comparison, Crash, Fault};
 use crate::shrink::case::{Case, CompilerProgram};
 use anyhow::Result;
@@ -128,14 +129,19 @@ fn wrong_answer(
 
 fn wrong_ptx(comparison: &Comparison, case: &Case, is_flaky: bool) -> Result<RunScript> {
     let mut commands = vec!["c++ repro.cpp -l:libcuda.so.1 -o repro".to_owned()];
+    let ptx = as_assembled(case, comparison);
     let mut build = |build: &Build, name: &str| -> Result<_> {
         let (arch, version) = (build.arch.to_string(), &build.toolkit.version);
         let options = build.toolkit.ptxas_options(build.arch, &build.all_flags(case))?;
         let options = quoted([format!("-arch={arch}")].iter().chain(&options));
+        let retarget = (!ptx.assembles_for(build.arch))
+            .then(|| format!("sed '/\\.target/s/sm_[0-9a-z]*/{arch}/'"));
+        let file = if retarget.is_some() { name } else { "repro" };
+        commands.extend(retarget.iter().map(|sed| format!("{sed} repro.ptx > {name}.ptx")));
         commands.push(format!(
-            "ptxas {options} repro.ptx -o {name}.cubin && ./repro {name}.cubin  # CUDA {version}"
+            "ptxas {options} {file}.ptx -o {name}.cubin && ./repro {name}.cubin  # CUDA {version}"
         ));
-        Ok(json!({ "version": version, "arch": arch, "options": options }))
+        Ok(json!({ "version": version, "arch": arch, "options": options, "retarget": retarget }))
     };
     let (good, bad) = (build(&comparison.good, "good")?, build(&comparison.bad, "bad")?);
     let values = json!({ "good": good, "bad": bad, "runs": if is_flaky { FLAKY_RUNS } else { 1 } });

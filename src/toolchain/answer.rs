@@ -29,7 +29,7 @@ pub enum SourceFault {
 pub struct Findings {
     pub list: Vec<Finding>,
     /// A fix for the first finding.
-    pub cure: Option<Box<Cure>>,
+    pub fix: Option<Box<Fix>>,
 }
 
 /// How far the run that made the findings came.
@@ -48,7 +48,7 @@ pub enum Reach {
 
 /// A change that was tested on the user's own source.
 #[derive(Clone, Debug)]
-pub struct Cure {
+pub struct Fix {
     /// What to do, with nothing of the user's source in it, so that it can go in the archive.
     pub action: String,
     /// What to do, with the user's files and lines.
@@ -142,7 +142,7 @@ impl Obstacle {
 
 impl SourceFault {
     pub fn checked(list: Vec<Finding>, reach: Reach) -> Self {
-        Self::Checked(Findings { list, cure: None }, reach)
+        Self::Checked(Findings { list, fix: None }, reach)
     }
 
     pub fn findings(&self) -> &[Finding] {

@@ -7,7 +7,7 @@ pub use verdict::Verdict;
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::{Difference, OpenDoubts};
 use crate::shrink::case::Origins;
-use crate::toolchain::answer::Cure;
+use crate::toolchain::answer::Fix;
 use serde::Serialize;
 
 /// The most findings to quote. Further ones are mostly the same error again.
@@ -35,13 +35,13 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// If the source is responsible, what a checked run finds in the user's own files.
     pub own_findings: Vec<Quoted>,
-    pub set_aside: Vec<SetAside>,
+    pub suppressed: Vec<Suppressed>,
     /// The checks that the reduced case has passed.
     pub checks: Vec<String>,
     /// The qualifiers and pragmas whose removal makes the fault disappear.
     pub triggers: Vec<String>,
     pub toolkits: Range,
-    pub workaround: Option<Cure>,
+    pub workaround: Option<Fix>,
     pub tables: Vec<Table>,
     pub listings: Vec<Listing>,
     pub logs: Vec<(Log, String)>,
@@ -115,7 +115,7 @@ impl Quoted {
 
 /// Findings of one kind in the user's source, which the verdict does not rest on.
 #[derive(Clone, Serialize)]
-pub struct SetAside {
+pub struct Suppressed {
     pub kind: Kind,
     pub reason: Reason,
     pub count: usize,

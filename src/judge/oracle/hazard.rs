@@ -69,7 +69,7 @@ impl Spec for AnyHazard {
             .or(checked.run.findings.iter().filter(|it| !validator.waives(it)).find(is_undefined))
             .cloned()
         else {
-            let lesser = Findings { list: validator.lesser_findings(&checked), cure: None };
+            let lesser = Findings { list: validator.lesser_findings(&checked), fix: None };
             return Err(NotShown::Absent(Absence {
                 why: "the checker finds no hazard in this launch.".into(),
                 lesser,

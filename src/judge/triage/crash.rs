@@ -5,7 +5,7 @@ use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
 use crate::judge::diagnosis::Log;
 use crate::judge::experiment::{Crash, EvidenceGap, OpenDoubts, Voucher};
 use crate::shrink::case::{Case, CompilerProgram};
-use crate::toolchain::answer::Cure;
+use crate::toolchain::answer::Fix;
 use crate::toolchain::toolkit::flags;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -89,7 +89,7 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         row.cell == Cell::Right
             && matches!(test(crash, &with_flag(request.original, &row.what)), Ok(Cell::Right))
     };
-    diagnosis.workaround = flags.iter().find(fixes_original).map(|Row { what, .. }| Cure {
+    diagnosis.workaround = flags.iter().find(fixes_original).map(|Row { what, .. }| Fix {
         action: format!("build with `{what}`"),
         advice: format!(
             "build with {what}  # works around a crash of CUDA {version} (NVIDIA bug: ______)"

@@ -17,30 +17,30 @@ mod wrong_answer;
 mod wrong_instruction;
 
 pub use request::Request;
-pub use triggers::Cures;
+pub use triggers::TriggerFixes;
 
 use crate::findings::Finding;
 use crate::judge::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table, Verdict};
 use crate::judge::experiment::{BUDGET_ALONE, EvidenceGap, Fault, Hazard, OpenDoubts};
 use crate::shrink::case::Case;
-use crate::toolchain::answer::{Answer, Cure};
+use crate::toolchain::answer::{Answer, Fix};
 use crate::toolchain::tools::Compiler;
 use fix::Search;
 
 /// Finds the small changes that make the fault disappear, and tries them on the original. The tokens of
 /// `case` must still have their original line numbers.
-pub fn source_cures(request: &Request, fault: Fault, case: &Case) -> Answer<Cures> {
+pub fn trigger_fixes(request: &Request, fault: Fault, case: &Case) -> Answer<TriggerFixes> {
     let trigger_results = match fault {
         Fault::WrongAnswer(comparison) if request.is_thorough => {
             triggers::test_all(request, comparison, case)?
         }
         Fault::Hazard(hazard) if request.is_thorough => {
             let in_the_original = hazard.examine(request.tools, Compiler::Nvcc, case)?.run.findings;
-            Cures { in_the_original, ..Cures::default() }
+            TriggerFixes { in_the_original, ..TriggerFixes::default() }
         }
-        _ => Cures::default(),
+        _ => TriggerFixes::default(),
     };
-    Ok(Cures {
+    Ok(TriggerFixes {
         lines: case.source.tokens.iter().map(|token| token.site()).collect(),
         ..trigger_results
     })
@@ -52,7 +52,7 @@ pub fn diagnose(
     request: &Request,
     fault: Fault,
     case: &Case,
-    trigger_results: impl FnOnce() -> Answer<Cures> + Send,
+    trigger_results: impl FnOnce() -> Answer<TriggerFixes> + Send,
 ) -> Answer<Diagnosis> {
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),
@@ -107,7 +107,7 @@ fn in_the_original(
     request: &Request,
     hazard: &Hazard,
     kept: &[Finding],
-) -> Answer<(Vec<Quoted>, Option<Cure>)> {
+) -> Answer<(Vec<Quoted>, Option<Fix>)> {
     let (tools, original) = (request.tools, request.original);
     let (validator, budget) = (&hazard.validator, BUDGET_ALONE);
     let before = &fix::examine(tools, validator, original, budget)?;
@@ -115,7 +115,7 @@ fn in_the_original(
     findings.retain(|it| it.kind == hazard.kind);
     triggers::kept_first(&mut findings, kept);
     let search = Search { tools, validator, original: (original, request.origins), before, budget };
-    let fix = search.run(hazard.kind)?.map(|tested| tested.cure);
+    let fix = search.run(hazard.kind)?.map(|tested| tested.fix);
     Ok((Quoted::all(&findings, request.origins), fix))
 }
 

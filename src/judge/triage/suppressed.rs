@@ -3,7 +3,7 @@
 
 use super::{Request, fix};
 use crate::findings::Finding;
-use crate::judge::diagnosis::{Diagnosis, Quoted, Reason, SetAside};
+use crate::judge::diagnosis::{Diagnosis, Quoted, Reason, Suppressed};
 use crate::judge::experiment::{Comparison, Validator};
 use crate::shrink::case::Origins;
 use crate::toolchain::answer::optional;
@@ -46,7 +46,7 @@ pub fn add_to(
         }
     }
     groups.sort_by_key(|(kind, _), _| (!kind.is_fatal(), !kind.is_error()));
-    diagnosis.set_aside.extend(groups.into_iter().map(|((kind, reason), group)| SetAside {
+    diagnosis.suppressed.extend(groups.into_iter().map(|((kind, reason), group)| Suppressed {
         kind,
         reason,
         count: group.len(),

@@ -9,7 +9,7 @@ use crate::judge::experiment::{Build, Change, Comparison, Observation, SourceDou
 use crate::shrink::case::Case;
 use crate::shrink::source::{Node, Token, Tree};
 use crate::support::cancel;
-use crate::toolchain::answer::{Answer, Cure};
+use crate::toolchain::answer::{Answer, Fix};
 use crate::toolchain::executor::Witness;
 use crate::toolchain::tools::Compiler;
 use anyhow::Result;
@@ -21,14 +21,14 @@ const MAX_CHANGES: usize = 12;
 /// Something that makes the original's result right. The user's files compile with it.
 pub enum Workaround {
     /// The source had an error, and this fixes it.
-    Fix(Cure),
+    Fix(Fix),
     /// A change that keeps the compiler from generating the wrong code.
     SourceChange(Change),
     Flag(&'static str),
 }
 
 impl Workaround {
-    fn to_fix(&self, request: &Request, verdict: Verdict, bad: &Build) -> Result<Option<Cure>> {
+    fn to_fix(&self, request: &Request, verdict: Verdict, bad: &Build) -> Result<Option<Fix>> {
         let is_compiler_bug =
             matches!(verdict, Verdict::CompilerFrontEnd | Verdict::CompilerBackEnd);
         let remark = match is_compiler_bug {
@@ -45,9 +45,9 @@ impl Workaround {
                 let (original, remark) =
                     ((request.original, request.origins), format!("W{remark}."));
                 let fix = patch::compiled(request.tools, bad, original, change, Some(&remark))?;
-                fix.map(|fix| Cure { may_only_hide, ..fix })
+                fix.map(|fix| Fix { may_only_hide, ..fix })
             }
-            Self::Flag(flag) => Some(Cure {
+            Self::Flag(flag) => Some(Fix {
                 action: format!("build with `{flag}`"),
                 advice: format!("build with {flag}  # w{remark}"),
                 patch: None,
@@ -65,7 +65,7 @@ pub fn offered(
     verdict: Verdict,
     cause: Option<Cause>,
     best: Option<&Workaround>,
-) -> Answer<Option<Cure>> {
+) -> Answer<Option<Fix>> {
     let rewrite = cause.and_then(|it| Some((it.doubt, it.in_original?)));
     let fix = match (verdict, rewrite) {
         (Verdict::RestrictContract, _) | (_, None) => None,
@@ -74,7 +74,7 @@ pub fn offered(
         }
         (_, Some((doubt @ SourceDoubt::Finding(_), change))) if change.is_divisible() => {
             let fix = fix_for(request, comparison, doubt, &change)?;
-            fix.map(|fix| Cure { may_only_hide: true, ..fix })
+            fix.map(|fix| Fix { may_only_hide: true, ..fix })
         }
         (_, Some((_, change))) => {
             Workaround::SourceChange(change).to_fix(request, verdict, &comparison.bad)?
@@ -93,7 +93,7 @@ fn fix_for(
     comparison: &Comparison,
     doubt: SourceDoubt,
     change: &Change,
-) -> Answer<Option<Cure>> {
+) -> Answer<Option<Fix>> {
     let observation = comparison.sight_fully(request.tools, request.original)?;
     let mut findings = observation.checked.iter().flat_map(|checked| &checked.run.findings);
     match doubt {
@@ -113,7 +113,7 @@ fn without_findings(
     comparison: &Comparison,
     observation: &Observation,
     kind: Kind,
-) -> Result<Option<Cure>> {
+) -> Result<Option<Fix>> {
     let Some(before) = &observation.checked else { return Ok(None) };
     // A waiver lets the reduction go on, and does not make the finding harmless.
     let validator = &Validator { waivers: Vec::new(), ..comparison.validator.clone() };
@@ -122,7 +122,7 @@ fn without_findings(
     let Some(tested) = search.run(kind)? else { return Ok(None) };
     let changed = tested.change.applied(request.original);
     let result = BuildTester::new(tools, comparison, observation).run(&comparison.bad, &changed)?;
-    Ok((result == Cell::Right).then_some(tested.cure))
+    Ok((result == Cell::Right).then_some(tested.fix))
 }
 
 /// Finds the least invasive workaround for the original. `observation` is of the original, and `fixes`

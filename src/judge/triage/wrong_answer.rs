@@ -5,7 +5,7 @@ use super::tester::{BuildTester, NO_GPU};
 use super::verdict::Evidence;
 use super::workaround;
 use super::{
-    Cell, Cures, Diagnosis, Request, Row, Table, Verdict, doubts, host, listings, toolkits,
+    Cell, Diagnosis, Request, Row, Table, TriggerFixes, Verdict, doubts, host, listings, toolkits,
     wrong_instruction,
 };
 use crate::judge::diagnosis::{Log, Quoted};
@@ -29,7 +29,7 @@ pub fn diagnose(
     request: &Request,
     comparison: &Comparison,
     case: &Case,
-    trigger_results: impl FnOnce() -> Answer<Cures> + Send,
+    trigger_results: impl FnOnce() -> Answer<TriggerFixes> + Send,
 ) -> Answer<Diagnosis> {
     let (tools, bad) = (request.tools, &comparison.bad);
     let observation = comparison.sight_fully(tools, case)?;
@@ -131,7 +131,7 @@ fn decide_verdict(
     tester: &BuildTester,
     comparison: &Comparison,
     (case, observation): (&Case, &Observation),
-    trigger_results: &Cures,
+    trigger_results: &TriggerFixes,
     diagnosis: &mut Diagnosis,
 ) -> Answer {
     let (tools, bad) = (tester.tools, &comparison.bad);

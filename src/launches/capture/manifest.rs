@@ -14,14 +14,14 @@ pub struct Manifest {
     pub format: u32,
     /// How often each kernel was launched, by C++ name, recorded or not.
     pub kernels: IndexMap<String, usize>,
-    pub launches: Vec<Entry>,
+    pub launches: Vec<CapturedLaunch>,
     /// What is not recorded, and how often it was met.
     pub omissions: IndexMap<String, usize>,
 }
 
 /// Paths are from the manifest's folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct CapturedLaunch {
     /// Among all of the application's launches, from 1.
     pub number: usize,
     pub kernel: String,
@@ -52,7 +52,7 @@ pub struct Entry {
 pub enum Ending {
     /// A launch file with the same buffers in the same order, as the kernel left them.
     Results(String),
-    /// The driver's name for the kernel's fault, or why it has no end.
+    /// The driver's name for the kernel's trap, or why the kernel did not end.
     Failure(String),
 }
 

@@ -1,16 +1,18 @@
 //! Records launches from an unmodified application on a GPU, as launch files.
 
-mod cubin;
+mod find_ptx;
 mod hooks;
 pub mod manifest;
+mod memory;
 mod nvrtc;
+mod options;
 pub mod pool;
-mod ptx;
-mod remote;
-mod serve;
+mod requests;
+mod session;
 mod store;
 
 pub use hooks::glibc_that_hides_nvrtc;
+pub use options::Options;
 
 use crate::ptx::Arch;
 use crate::support::cancel::{self, TICK};
@@ -20,39 +22,21 @@ use crate::toolchain::toolkit;
 use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result, anyhow};
 use manifest::Manifest;
-use regex::Regex;
 use rustix::process::{Pid, Signal, kill_process};
-use std::ffi::OsString;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 /// How long an interrupted application has to end by itself, before we pass the signal on.
-const GRACE: Duration = Duration::from_secs(2);
-
-pub struct Options {
-    pub command: Vec<OsString>,
-    /// `None` only counts the launches.
-    pub output: Option<PathBuf>,
-    pub kernel: Option<Regex>,
-    /// Among the launches that `kernel` matches, from 1.
-    pub nth: Option<usize>,
-    pub most_launches: usize,
-    pub size_limit: u64,
-    /// How much of a larger allocation is kept after each pointer into it.
-    pub reach: u64,
-    pub toolkit: Option<String>,
-    pub cupti: Option<PathBuf>,
-}
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Captured {
     pub status: ExitStatus,
     pub manifest: Manifest,
     /// Why a process could not be watched.
-    pub troubles: Vec<String>,
+    pub unwatchable: Vec<String>,
 }
 
 pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
@@ -61,7 +45,7 @@ pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
         anyhow!("capture needs a GPU to run the application on: {}", error.root_cause())
     })?;
     let toolkit = toolkit::find(options.toolkit.as_deref())?;
-    let cupti = hooks::find_cupti(options.cupti.as_deref(), &toolkit)?;
+    let cupti = toolkit::find_cupti(options.cupti.as_deref(), Some(&toolkit))?;
     let folder = files::scratch()?;
     let mut command = Command::new(program);
     hooks::install(tools, &toolkit, &cupti, folder.path(), command.args(arguments))?;
@@ -70,18 +54,18 @@ pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
         .with_context(|| format!("cannot listen at {}; try a shorter TMPDIR", socket.display()))?;
     command.env("REDUCE_CAPTURE_SOCKET", &socket);
 
-    let session = Mutex::new(serve::Session::new(options)?);
+    let session = Mutex::new(session::Session::new(options)?);
     let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
     let status = std::thread::scope(|scope| {
         scope.spawn(|| {
-            let mut lines: Vec<Weak<UnixStream>> = Vec::new();
+            let mut connections: Vec<Weak<UnixStream>> = Vec::new();
             for stream in listener.incoming().map_while(Result::ok) {
                 let (stream, session) = (Arc::new(stream), &session);
-                lines.push(Arc::downgrade(&stream));
-                scope.spawn(move || serve::serve(&stream, session));
+                connections.push(Arc::downgrade(&stream));
+                scope.spawn(move || session::serve(&stream, session));
             }
             // A daemon that the application left behind goes on without us.
-            for stream in lines.iter().filter_map(Weak::upgrade) {
+            for stream in connections.iter().filter_map(Weak::upgrade) {
                 let _ = stream.shutdown(Shutdown::Both);
             }
         });
@@ -90,21 +74,21 @@ pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
         let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
         status
     })?;
-    let (manifest, troubles) =
+    let (manifest, unwatchable) =
         session.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
-    Ok(Captured { status, manifest, troubles })
+    Ok(Captured { status, manifest, unwatchable })
 }
 
 /// The application shares our terminal, and so gets Ctrl-C itself. Other signals reach only us.
 fn wait(mut child: Child) -> Result<ExitStatus> {
-    let mut undisturbed = Some(Instant::now());
+    let mut last_uncancelled = Some(Instant::now());
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
         if cancel::check().is_ok() {
-            undisturbed = Some(Instant::now());
-        } else if undisturbed.take_if(|last| last.elapsed() > GRACE).is_some() {
+            last_uncancelled = Some(Instant::now());
+        } else if last_uncancelled.take_if(|last| last.elapsed() > GRACE_PERIOD).is_some() {
             kill_process(Pid::from_child(&child), Signal::TERM)?;
         }
         std::thread::sleep(TICK);

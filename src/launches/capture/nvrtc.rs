@@ -1,6 +1,7 @@
 //! What the application has built with NVRTC, kept so that a kernel can be traced to its source.
 
-use crate::launches::record::channel::Channel;
+use super::requests::{NvrtcCreation, NvrtcHandle};
+use crate::launches::channel::Channel;
 use crate::toolchain::toolkit::flags;
 use anyhow::Result;
 use regex::bytes::Regex;
@@ -33,13 +34,10 @@ pub struct NvrtcProgram {
     cubin_size: u64,
 }
 
-/// A process, and a handle within it.
-type Handle = (u64, u64);
-
 #[derive(Default)]
 pub struct NvrtcPrograms {
     all: Vec<NvrtcProgram>,
-    open: HashMap<Handle, usize>,
+    open: HashMap<NvrtcHandle, usize>,
     /// Cubins and PTX, each with the index of its program.
     outputs: Vec<(Vec<u8>, usize)>,
 }
@@ -51,9 +49,9 @@ fn strings(channel: &mut Channel, array: u64, count: u64) -> Result<Vec<String>>
 }
 
 impl NvrtcPrograms {
-    /// Takes the process and then the arguments of `nvrtcCreateProgram`.
-    pub fn created(&mut self, channel: &mut Channel, call: [u64; 7]) -> Result<()> {
-        let [process, out, text, name, count, headers, header_names] = call;
+    pub fn created(&mut self, channel: &mut Channel, call: NvrtcCreation) -> Result<()> {
+        let NvrtcCreation { process, out, text, name, header_count: count, headers, header_names } =
+            call;
         let names = strings(channel, header_names, count)?;
         let program = NvrtcProgram {
             name: channel.read_c_string(name)?,
@@ -61,7 +59,8 @@ impl NvrtcPrograms {
             headers: names.into_iter().zip(strings(channel, headers, count)?).collect(),
             ..NvrtcProgram::default()
         };
-        self.open.insert((process, channel.read_words(out, 1)?[0]), self.all.len());
+        let handle = channel.read_words(out, 1)?[0];
+        self.open.insert(NvrtcHandle { process, handle }, self.all.len());
         self.all.push(program);
         Ok(())
     }
@@ -69,7 +68,7 @@ impl NvrtcPrograms {
     pub fn compiled(
         &mut self,
         channel: &mut Channel,
-        handle: Handle,
+        handle: NvrtcHandle,
         count: u64,
         options: u64,
     ) -> Result<()> {
@@ -79,21 +78,31 @@ impl NvrtcPrograms {
         Ok(())
     }
 
-    pub fn measured(&mut self, channel: &mut Channel, handle: Handle, size: u64) -> Result<()> {
+    pub fn gave_cubin_size(
+        &mut self,
+        channel: &mut Channel,
+        handle: NvrtcHandle,
+        size: u64,
+    ) -> Result<()> {
         if let Some(&index) = self.open.get(&handle) {
             self.all[index].cubin_size = channel.read_words(size, 1)?[0];
         }
         Ok(())
     }
 
-    pub fn gave_cubin(&mut self, channel: &mut Channel, handle: Handle, cubin: u64) -> Result<()> {
+    pub fn gave_cubin(
+        &mut self,
+        channel: &mut Channel,
+        handle: NvrtcHandle,
+        cubin: u64,
+    ) -> Result<()> {
         if let Some(&index) = self.open.get(&handle) {
             self.outputs.push((channel.read(cubin, self.all[index].cubin_size)?, index));
         }
         Ok(())
     }
 
-    pub fn gave_ptx(&mut self, channel: &mut Channel, handle: Handle, ptx: u64) -> Result<()> {
+    pub fn gave_ptx(&mut self, channel: &mut Channel, handle: NvrtcHandle, ptx: u64) -> Result<()> {
         if let Some(&index) = self.open.get(&handle) {
             self.outputs.push((channel.read_c_string(ptx)?.into_bytes(), index));
         }

@@ -2,7 +2,7 @@
 
 use super::manifest;
 use super::nvrtc::NvrtcProgram;
-use crate::launches::record::NotCovered;
+use crate::launches::error::RecordingError::NotCovered;
 use crate::shrink::case::{Setup, launch_text};
 use crate::support::files;
 use anyhow::{Result, ensure};
@@ -12,8 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub struct Store {
     pub folder: PathBuf,
-    /// Bytes that may still be written.
-    room: u64,
+    bytes_left: u64,
     /// Named by their contents, so launches share them.
     data_files: HashSet<String>,
     /// By the program's index: its path, and its entry in `compile_commands.json`.
@@ -31,7 +30,7 @@ impl Store {
         };
         ensure!(is_empty, "{} {what}; remove it, or name another with -o", folder.display());
         let (data_files, sources, modules) = Default::default();
-        Ok(Self { folder: folder.to_owned(), room: size_limit, data_files, sources, modules })
+        Ok(Self { folder: folder.to_owned(), bytes_left: size_limit, data_files, sources, modules })
     }
 
     pub fn save_setup(&mut self, name: &str, setup: &Setup) -> Result<()> {
@@ -40,10 +39,10 @@ impl Store {
         data.retain(|name, _| !self.data_files.contains(name));
         let size = (text.len() + data.values().map(Vec::len).sum::<usize>()) as u64;
         ensure!(
-            size <= self.room,
+            size <= self.bytes_left,
             NotCovered("more than --size-limit in all; raise that, or choose with --kernel".into())
         );
-        self.room -= size;
+        self.bytes_left -= size;
         for (name, bytes) in data {
             files::write(&self.folder.join(&name), bytes)?;
             self.data_files.insert(name);
@@ -54,7 +53,7 @@ impl Store {
     /// The module's path in the folder, unless there is no room for it.
     pub fn save_ptx(&mut self, kernel: &str, text: &str) -> Result<Option<String>> {
         let hash = blake3::hash(text.as_bytes());
-        if !self.modules.contains_key(&hash) && text.len() as u64 <= self.room {
+        if !self.modules.contains_key(&hash) && text.len() as u64 <= self.bytes_left {
             let is_plain =
                 kernel.len() < 64 && kernel.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
             let path = format!(
@@ -63,7 +62,7 @@ impl Store {
                 if is_plain { kernel } else { "kernel" }
             );
             files::write(&self.folder.join(&path), text)?;
-            self.room -= text.len() as u64;
+            self.bytes_left -= text.len() as u64;
             self.modules.insert(hash, path);
         }
         Ok(self.modules.get(&hash).cloned())
@@ -74,17 +73,17 @@ impl Store {
         if let Some((path, _)) = self.sources.get(&index) {
             return Ok(path.clone());
         }
-        let home = format!("nvrtc/{}", self.sources.len() + 1);
-        let path = format!("{home}/{}", program.file_name());
+        let subfolder = format!("nvrtc/{}", self.sources.len() + 1);
+        let path = format!("{subfolder}/{}", program.file_name());
         let mut arguments = vec!["nvcc".to_owned()];
         for (name, text) in program.headers_to_save() {
-            files::write(&self.folder.join(&home).join("include").join(name), text)?;
+            files::write(&self.folder.join(&subfolder).join("include").join(name), text)?;
         }
-        arguments.extend((!program.headers.is_empty()).then(|| format!("-I{home}/include")));
+        arguments.extend((!program.headers.is_empty()).then(|| format!("-I{subfolder}/include")));
         arguments.extend(program.nvcc_flags().into_iter().chain(["-c".into(), path.clone()]));
         files::write(&self.folder.join(&path), &program.text)?;
         files::write(
-            &self.folder.join(&home).join("options.txt"),
+            &self.folder.join(&subfolder).join("options.txt"),
             program.options.join("\n") + "\n",
         )?;
 

@@ -1,45 +1,41 @@
 //! Builds a program with nvcc, and links it against the stand-in for the CUDA runtime.
 
-use super::HostProgram;
+use super::program::HostProgram;
+use crate::launches::embedded::{EmbeddedBuild, embed};
 use crate::shrink::case::with_users_paths;
 use crate::support::process::{self, Finished};
 use crate::support::{cache, files};
 use crate::toolchain::answer::{Answer, Obstacle, cannot_tell, fail};
-use crate::toolchain::toolkit::environment;
 use crate::toolchain::toolkit::flags::{self, Flag};
 use crate::toolchain::tools::Tools;
 use anyhow::{Result, ensure};
+use object::{Object, ObjectSymbol};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(900);
+const TIME_LIMIT: Duration = Duration::from_secs(900);
 
-const STAND_IN: [(&str, &str); 12] = [
-    ("descriptors.h", include_str!("../../../kernels/recorder/descriptors.h")),
-    ("driver.h", include_str!("../../../kernels/recorder/driver.h")),
-    ("textures.h", include_str!("../../../kernels/recorder/textures.h")),
-    ("work.h", include_str!("../../../kernels/recorder/work.h")),
-    ("runtime.cpp", include_str!("../../../kernels/recorder/runtime.cpp")),
-    ("channel.h", include_str!("../../../kernels/recorder/channel.h")),
-    ("device.h", include_str!("../../../kernels/recorder/device.h")),
-    ("errors.h", include_str!("../../../kernels/recorder/errors.h")),
-    ("launch.h", include_str!("../../../kernels/recorder/launch.h")),
-    ("memory.h", include_str!("../../../kernels/recorder/memory.h")),
-    ("requests.h", include_str!("../../../kernels/recorder/requests.h")),
-    ("streams.h", include_str!("../../../kernels/recorder/streams.h")),
-];
+const STAND_IN: EmbeddedBuild = EmbeddedBuild {
+    description: "the stand-in runtime",
+    files: embed!(
+        "recorder": "device.h", "driver.h", "errors.h", "launch.h", "memory.h", "ordering.h",
+        "requests.h", "runtime.cpp", "streams.h", "textures.h",
+    ),
+    main_file: "runtime.cpp",
+    nvcc_options: &["-w", "-c"],
+};
 
 /// The C library's functions that `kernels/recorder/requests.h` replaces.
 const WRAPPED: [&str; 7] =
     ["dlopen", "execle", "execve", "execvpe", "fexecve", "posix_spawn", "posix_spawnp"];
 
-/// NVIDIA's libraries, and the functions in them. All would want a real GPU.
+/// The names of NVIDIA's libraries and of their functions, all of which need a real GPU.
 static NVIDIA_LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("^(cu(da|blas|fft|rand|sparse|solver|dnn|tensor|file|pti|libos)|npp|nccl|nv)")
         .unwrap()
@@ -50,51 +46,52 @@ static NVIDIA_FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Serialize, Deserialize)]
-pub struct Built {
+pub struct BuiltProgram {
     #[serde(with = "serde_bytes")]
     pub executable: Vec<u8>,
-    /// Unoptimised.
+    /// The PTX of the unoptimised build.
     pub ptx: String,
-    /// Every file that went in, and its hash.
+    /// Every file that the build read, with its hash.
     inputs: Vec<(PathBuf, blake3::Hash)>,
 }
 
-pub fn build(tools: &Tools, program: &HostProgram) -> Answer<Built> {
+pub fn build(tools: &Tools, program: &HostProgram) -> Answer<BuiltProgram> {
     let file = std::path::absolute(program.file)?;
-    let HostProgram { file: spelling, text, flags, arch, toolkit, .. } = *program;
-    let key = cache::key(&("program", toolkit, &file, spelling, text, flags, arch));
-    let is_fresh = |built: &Built| built.inputs.iter().all(|(path, was)| hash(path) == Some(*was));
+    let HostProgram { file: given_path, text, flags, arch, toolkit, .. } = *program;
+    let key = cache::key(&("program", toolkit, &file, given_path, text, flags, arch));
+    let is_fresh =
+        |built: &BuiltProgram| built.inputs.iter().all(|(path, was)| hash(path) == Some(*was));
     if let Some(built) = tools.cache.get(key).filter(is_fresh) {
         return Ok(built);
     }
     let folder = files::scratch()?;
-    let workshop = Workshop::new(folder.path(), program, &file)?;
+    let build_folder = BuildFolder::new(folder.path(), program, &file)?;
     let (compiled, stand_in) =
-        rayon::join(|| workshop.compile(text), || workshop.compile_stand_in(tools));
+        rayon::join(|| build_folder.compile(text), || STAND_IN.build(tools, toolkit, flags));
     compiled?;
-    stand_in?;
-    let ptx = String::from_utf8_lossy(&std::fs::read(workshop.folder.join("unit.ptx"))?).into();
-    let executable = workshop.link()?;
-    let Some(inputs) = workshop.inputs() else {
-        return Ok(Built { executable, ptx, inputs: Vec::new() });
+    let stand_in = stand_in?;
+    let ptx = String::from_utf8_lossy(&std::fs::read(build_folder.folder.join("unit.ptx"))?).into();
+    let executable = build_folder.link(&stand_in)?;
+    let Some(inputs) = build_folder.inputs() else {
+        return Ok(BuiltProgram { executable, ptx, inputs: Vec::new() });
     };
-    let built = Built { executable, ptx, inputs };
+    let built = BuiltProgram { executable, ptx, inputs };
     tools.cache.put(key, &built);
     Ok(built)
 }
 
-/// Whether a symbol may be a variable, for which no stub can stand. A C name does not say.
-fn is_data(symbol: &str) -> bool {
+/// Whether a symbol is a variable, which no stub function can replace. Only a C++ name shows that.
+fn may_be_a_variable(symbol: &str) -> bool {
     symbol.starts_with("_Z") && crate::ptx::names::parameter_types(symbol).is_none()
 }
 
-/// Whether it may bring in a library that is not the system's own.
+/// Whether the flag may make the linker read a library that is not one of the system's.
 fn may_link_a_file(flag: &Flag) -> bool {
     let value = flag.value.as_deref().unwrap_or_default();
     match &flag.name[..] {
         "-L" | "-Xlinker" => true,
         "-l" => !matches!(value, "m" | "dl" | "rt" | "pthread" | "stdc++" | "gomp"),
-        // Of the host compiler's options, those for code and warnings are known to name no file.
+        // The host compiler's options for code generation and warnings are known to name no file.
         "-Xcompiler" => value.split([',', ' ']).any(|option| {
             option == "-Wl"
                 || !["-f", "-W", "-O", "-m", "-g", "-D", "-pthread"]
@@ -109,18 +106,18 @@ fn hash(path: &Path) -> Option<blake3::Hash> {
     Some(blake3::hash(&std::fs::read(path).ok()?))
 }
 
-/// A temporary folder, and the user's flags as they read from inside it.
-struct Workshop<'a> {
+/// A temporary folder to build in, and the user's flags with their paths made relative to it.
+struct BuildFolder<'a> {
     folder: &'a Path,
     program: &'a HostProgram<'a>,
     flags: Vec<Flag>,
-    /// Further sources, objects and archives, for the link.
-    companions: Vec<String>,
-    /// Each with the user's path that it stands for.
+    /// Other sources, objects and archives to link.
+    extra_inputs: Vec<String>,
+    /// Each symbolic link in the folder, with the user's path that it points to.
     links: Vec<(PathBuf, PathBuf)>,
 }
 
-impl<'a> Workshop<'a> {
+impl<'a> BuildFolder<'a> {
     fn new(folder: &'a Path, program: &'a HostProgram<'a>, file: &Path) -> Result<Self> {
         let mut links = Vec::new();
         // nvcc hands paths to a shell, so it sees the user's only through plainly named links.
@@ -131,12 +128,13 @@ impl<'a> Workshop<'a> {
             links.push((name.clone(), std::path::absolute(path)?));
             Ok(name.to_string_lossy().into_owned())
         };
-        let beside = Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
-        let (mut kept, mut companions, mut beside_companions) =
-            (vec![beside], Vec::new(), Vec::new());
+        let own_folder =
+            Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
+        let (mut kept, mut extra_inputs, mut extra_includes) =
+            (vec![own_folder], Vec::new(), Vec::new());
         for mut flag in flags::parse(&flags::unoptimised(&flags::without_target(program.flags))) {
             match (&flag.name[..], &mut flag.value) {
-                // The long form leaves the link to a later command.
+                // `-dc` also implies `-c`, which would stop nvcc from linking.
                 ("-dc", _) => kept.push(Flag { name: "-rdc".into(), value: Some("true".into()) }),
                 ("-cudart", _) => {}
                 ("-l", Some(library)) if NVIDIA_LIBRARY.is_match(library) => {}
@@ -145,16 +143,17 @@ impl<'a> Workshop<'a> {
                     kept.push(flag);
                 }
                 (word, None) if !word.starts_with('-') && Path::new(word).is_file() => {
-                    companions.push(link_to(Path::new(word))?);
-                    // Through its link, it would not find the headers beside it.
-                    beside_companions
+                    extra_inputs.push(link_to(Path::new(word))?);
+                    // A source that is compiled through a link would not find the headers beside
+                    // it.
+                    extra_includes
                         .push(Flag::new("-I", &link_to(&Path::new(word).with_file_name("."))?));
                 }
                 _ => kept.push(flag),
             }
         }
-        kept.append(&mut beside_companions);
-        Ok(Self { folder, program, flags: kept, companions, links })
+        kept.append(&mut extra_includes);
+        Ok(Self { folder, program, flags: kept, extra_inputs, links })
     }
 
     fn log_of(&self, run: &Finished) -> String {
@@ -173,7 +172,7 @@ impl<'a> Workshop<'a> {
         let name = self.program.file.to_string_lossy();
         std::fs::write(self.folder.join("unit.cu"), format!("#line 1 {name:?}\n{text}"))?;
         let mut nvcc = self.nvcc();
-        // It can preprocess for the host and for the device at once.
+        // nvcc can preprocess for the host and for the device in parallel.
         let names_threads = self.flags.iter().any(|flag| flag.name == "-t");
         nvcc.args((process::has_spare_threads() && !names_threads).then_some("--threads=2"));
         let compiled = run(nvcc.args(["-w", "-Xcompiler=-g1", "--keep", "-MD", "-c", "unit.cu"]))?;
@@ -184,36 +183,22 @@ impl<'a> Workshop<'a> {
         Ok(())
     }
 
-    fn compile_stand_in(&self, tools: &Tools) -> Result<()> {
-        let host = flags::for_our_host_code(self.program.flags);
-        let (toolkit, object) = (self.program.toolkit, self.folder.join("runtime.o"));
-        let question =
-            cache::key(&("stand-in", toolkit, &host, environment::host_compiler_stamp(&host)));
-        let bytes = tools.common_cache.get_or(question, || {
-            for (name, text) in STAND_IN {
-                files::write(&self.folder.join("stand-in").join(name), text)?;
-            }
-            let mut nvcc = toolkit.nvcc(self.folder);
-            let compiled = run(nvcc.args(&host).args(["-w", "-c", "stand-in/runtime.cpp"]))?;
-            let log = compiled.log();
-            ensure!(compiled.succeeded(), "the stand-in runtime does not compile:\n{log}");
-            Ok(std::fs::read(&object)?)
-        })?;
-        Ok(std::fs::write(object, bytes)?)
-    }
-
-    /// A function that the stand-in lacks is refused only when the program calls it.
-    fn link(&self) -> Answer<Vec<u8>> {
+    /// Links the program with the object file `stand_in`. A function that the stand-in lacks gets a
+    /// stub, so it stops the recording only if the program calls it.
+    fn link(&self, stand_in: &[u8]) -> Answer<Vec<u8>> {
+        std::fs::write(self.folder.join("runtime.o"), stand_in)?;
         let attempt = |more: &[String]| {
             let mut nvcc = self.nvcc();
             nvcc.args(["-cudart=none", "-cudadevrt=none", "--no-device-link", "-o", "program"]);
             nvcc.args(WRAPPED.map(|name| format!("-Xlinker=--wrap={name}")));
             nvcc.args(["-Xlinker=--no-demangle", "-ldl", "-lpthread"]);
-            run(nvcc.args(["unit.o", "runtime.o"]).args(&self.companions).args(more))
+            // `HostLines` cannot read compressed DWARF, which `-gz` asks for.
+            nvcc.arg("-Xlinker=--compress-debug-sections=none");
+            run(nvcc.args(["unit.o", "runtime.o"]).args(&self.extra_inputs).args(more))
         };
         let mut linked = attempt(&[])?;
         if !linked.succeeded() {
-            linked = attempt(&self.define_missing(&linked.log())?)?;
+            linked = attempt(&self.define_missing(&linked.log(), &defined_symbols(stand_in)?)?)?;
         }
         let name = self.program.file.display();
         if !linked.succeeded() {
@@ -222,8 +207,9 @@ impl<'a> Workshop<'a> {
         Ok(std::fs::read(self.folder.join("program"))?)
     }
 
-    /// The arguments that supply what the linker's `log` asks for.
-    fn define_missing(&self, log: &str) -> Answer<Vec<String>> {
+    /// Returns the nvcc arguments that define the symbols that the linker's `log` reports as
+    /// missing.
+    fn define_missing(&self, log: &str, in_stand_in: &HashSet<&str>) -> Answer<Vec<String>> {
         static MISSING: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"undefined (?:reference to .|symbol: )([\w$]+)").unwrap());
         let missing: BTreeSet<_> =
@@ -234,34 +220,33 @@ impl<'a> Workshop<'a> {
         let mut arguments = vec!["missing.cpp".to_owned()];
         let mut source = String::from("extern \"C\" void reduce_uncovered(const char*);\n");
         for symbol in missing {
-            // With a default stream for each thread, calls go to variants under other names.
-            let plain = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
-            let spellings = [format!(" {plain}("), format!("NO_EFFECT({plain})")];
-            let defines = |text: &str| spellings.iter().any(|spelling| text.contains(spelling));
+            // With a per-thread default stream, the headers add these suffixes to function names.
+            let base_name = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
             if symbol.starts_with("__cudaRegisterLinkedBinary") {
-                // Relocatable code waits for the device link to call it back.
+                // Relocatable code registers its kernels in a callback, which the device link would
+                // call.
                 writeln!(
                     source,
                     "extern \"C\" void {symbol}(void (*back)(void**)) {{ back(0); }}"
                 )?;
             } else if !NVIDIA_FUNCTION.is_match(symbol) {
                 let name = crate::ptx::names::readable(symbol);
-                let lacking = format!(
+                let description = format!(
                     "`{name}`, which another file defines; name that file or its library after `--`"
                 );
-                if is_data(symbol) {
-                    return cannot_tell(Obstacle::NotCovered(lacking));
+                if may_be_a_variable(symbol) {
+                    return cannot_tell(Obstacle::NotCovered(description));
                 }
                 writeln!(
                     source,
-                    "extern \"C\" void {symbol}() {{ reduce_uncovered({lacking:?}); }}"
+                    "extern \"C\" void {symbol}() {{ reduce_uncovered({description:?}); }}"
                 )?;
-            } else if plain != symbol && STAND_IN.iter().any(|(_, text)| defines(text)) {
-                arguments.push(format!("-Xlinker=--defsym={symbol}={plain}"));
+            } else if base_name != symbol && in_stand_in.contains(base_name) {
+                arguments.push(format!("-Xlinker=--defsym={symbol}={base_name}"));
             } else {
                 writeln!(
                     source,
-                    "extern \"C\" void {symbol}() {{ reduce_uncovered({plain:?}); }}"
+                    "extern \"C\" void {symbol}() {{ reduce_uncovered({base_name:?}); }}"
                 )?;
             }
         }
@@ -269,14 +254,15 @@ impl<'a> Workshop<'a> {
         Ok(arguments)
     }
 
-    /// `None` if they cannot all be told, so that the build must not be cached.
+    /// The files that the build read. `None` if some may be unknown, so that it must not be cached.
     fn inputs(&self) -> Option<Vec<(PathBuf, blake3::Hash)>> {
-        if !self.companions.is_empty() || self.flags.iter().any(may_link_a_file) {
+        if !self.extra_inputs.is_empty() || self.flags.iter().any(may_link_a_file) {
             return None;
         }
         let rule = std::fs::read_to_string(self.folder.join("unit.d")).ok()?;
         let paths = shlex::split(rule.split_once(':')?.1)?.into_iter();
-        // The rule names the program's own text twice: as nvcc got it, and as its `#line` has it.
+        // The dependency file names the main source twice: as nvcc got it, and as its `#line` has
+        // it.
         let own = [Path::new("unit.cu"), self.program.file];
         let paths = paths.filter(|path| !path.is_empty() && !own.contains(&Path::new(path)));
         paths
@@ -289,7 +275,14 @@ impl<'a> Workshop<'a> {
 }
 
 fn run(nvcc: &mut Command) -> Result<Finished> {
-    let finished = process::run(nvcc, LIMIT)?;
-    ensure!(finished.status.is_some(), "nvcc did not finish in {} s", LIMIT.as_secs());
+    let finished = process::run(nvcc, TIME_LIMIT)?;
+    ensure!(finished.status.is_some(), "nvcc did not finish in {} s", TIME_LIMIT.as_secs());
     Ok(finished)
+}
+
+/// The names of the global symbols that an object file defines.
+fn defined_symbols(object_file: &[u8]) -> Result<HashSet<&str>> {
+    let file = object::File::parse(object_file)?;
+    let defined = file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition());
+    Ok(defined.filter_map(|symbol| symbol.name().ok()).collect())
 }

@@ -15,12 +15,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// For one launch on a GPU.
-const TIME: Duration = Duration::from_secs(60);
-/// Thread-instructions. A longer launch is not held against other streams.
+/// The time limit for one launch on a GPU.
+const GPU_TIME_LIMIT: Duration = Duration::from_secs(60);
+/// The limit, in thread-instructions, for computing a footprint. A longer launch is not checked for
+/// races with other streams.
 const FOOTPRINT_BUDGET: u64 = 1 << 29;
-/// Stands in unwritten memory during a run: no executor says which bytes a kernel wrote.
-const MARK: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
+/// Fills unwritten memory during a run, because no executor reports which bytes a kernel wrote.
+const POISON: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
 
 pub struct Device<'a> {
     tools: &'a Tools,
@@ -32,8 +33,8 @@ pub struct Device<'a> {
     cubin: Vec<u8>,
     user_files: &'a [String],
     terms: Terms,
-    /// A launch was too long to tell which bytes it uses.
-    pub lacks_a_footprint: Cell<bool>,
+    /// Some launch ran too long for its footprint to be computed.
+    pub has_missing_footprint: Cell<bool>,
 }
 
 impl<'a> Device<'a> {
@@ -47,7 +48,7 @@ impl<'a> Device<'a> {
         let ptx = Ptx::new(text);
         let flags = flags::unoptimised(program.flags);
         let cubin = tools.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
-        let refusal =
+        let unassembled_error =
             |log| NotShown::CannotTell(Obstacle::unassembled(program.arch, executor.name(), log));
         Ok(Self {
             tools,
@@ -57,26 +58,28 @@ impl<'a> Device<'a> {
             executor,
             toolkit: program.toolkit,
             user_files: program.user_files,
-            // Displaced, so that an address that a launch leaves in memory leads nowhere in a replay.
-            terms: Terms { budget: program.budget, time: TIME, is_relocated: true },
-            lacks_a_footprint: Cell::new(false),
-            cubin: cubin.map_err(refusal)?,
+            // Buffers are relocated, so that a raw address that a launch leaves in memory is
+            // unmapped in a replay.
+            terms: Terms { budget: program.budget, time: GPU_TIME_LIMIT, is_relocated: true },
+            has_missing_footprint: Cell::new(false),
+            cubin: cubin.map_err(unassembled_error)?,
         })
     }
 
-    /// Bytes that were unwritten, and that the launch leaves alone, come back as unwritten.
+    /// Runs `plan`. Unwritten bytes that the launch does not write are still unwritten in the
+    /// outcome.
     pub fn run(&self, plan: &Plan) -> Result<Outcome> {
-        let mut marked = plan.clone();
-        for Buffer { image, .. } in &mut marked.buffers {
+        let mut poisoned = plan.clone();
+        for Buffer { image, .. } in &mut poisoned.buffers {
             for at in image.unwritten.iter().cloned().flatten() {
-                Arc::make_mut(&mut image.bytes)[at] = MARK[at % MARK.len()];
+                Arc::make_mut(&mut image.bytes)[at] = POISON[at % POISON.len()];
             }
         }
         let code = Code { ptx: &self.ptx, cubin: &self.cubin, toolkit: self.toolkit };
-        let mut outcome = self.tools.run(self.executor, &code, &marked, self.terms)?;
+        let mut outcome = self.tools.run(self.executor, &code, &poisoned, self.terms)?;
         if let Outcome::Finished { buffers, .. } = &mut outcome {
             for (after, before) in buffers.iter_mut().zip(&plan.buffers) {
-                after.unwritten = still_marked(&after.bytes, &before.image.unwritten);
+                after.unwritten = still_poisoned(&after.bytes, &before.image.unwritten);
                 for range in &after.unwritten {
                     Arc::make_mut(&mut after.bytes)[range.clone()].fill(0);
                 }
@@ -85,13 +88,13 @@ impl<'a> Device<'a> {
         Ok(outcome)
     }
 
-    /// Always from the interpreter, which alone can tell.
+    /// The bytes that `plan` accesses. Only the interpreter can tell, so this always runs there.
     pub fn footprint(&self, plan: &Plan) -> Option<Footprint> {
         let user_files = self.user_files.to_vec();
         let settings =
             Settings { checked: true, budget: FOOTPRINT_BUDGET, user_files, ..Settings::default() };
         let footprint = interpreter::footprint(&self.ptx, plan, &settings);
-        self.lacks_a_footprint.set(self.lacks_a_footprint.get() || footprint.is_none());
+        self.has_missing_footprint.set(self.has_missing_footprint.get() || footprint.is_none());
         footprint
     }
 
@@ -99,22 +102,22 @@ impl<'a> Device<'a> {
         self.tools.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
-    /// How long a launch may take.
+    /// Describes how long a launch may take.
     pub fn describe_limit(&self) -> String {
         self.executor.describe_limit(self.terms)
     }
 }
 
-/// The whole words in `ranges` that hold the mark. A single byte could do so by chance.
-fn still_marked(bytes: &[u8], ranges: &[Range<usize>]) -> Vec<Range<usize>> {
-    let size = MARK.len();
+/// The whole words in `ranges` that still hold `POISON`. A single byte could match by chance.
+fn still_poisoned(bytes: &[u8], ranges: &[Range<usize>]) -> Vec<Range<usize>> {
+    let size = POISON.len();
     let words = ranges.iter().flat_map(|range| range.start.div_ceil(size)..range.end / size);
-    let mut marked: Vec<Range<usize>> = Vec::new();
-    for at in words.map(|word| word * size).filter(|&at| bytes[at..].starts_with(&MARK)) {
-        match marked.last_mut() {
+    let mut poisoned: Vec<Range<usize>> = Vec::new();
+    for at in words.map(|word| word * size).filter(|&at| bytes[at..].starts_with(&POISON)) {
+        match poisoned.last_mut() {
             Some(last) if last.end == at => last.end += size,
-            _ => marked.push(at..at + size),
+            _ => poisoned.push(at..at + size),
         }
     }
-    marked
+    poisoned
 }

@@ -1,36 +1,41 @@
-//! The memory of a recorded program, as the stand-in runtime has handed it out.
+//! The allocations of a recorded program. We hold device memory, and the program holds the rest.
 
-use super::NotCovered;
-use super::channel::Channel;
-use super::reach::{self, Block};
 use crate::emulator::interpreter::GLOBAL_BYTES;
+use crate::launches::channel::Channel;
+use crate::launches::error::RecordingError::NotCovered;
+use crate::launches::snapshot::{DeviceMemory, Region};
 use crate::ptx::launch::Image;
 use crate::shrink::case::launch_file::MOST_MEMORY;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use rangemap::RangeSet;
+use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Far from all that Linux maps, and unlike any pair of small integers or of ordinary floats.
+/// The start of device memory. It is far from all that Linux maps, and no pair of small integers or
+/// of ordinary floats looks like it.
 const FIRST_ADDRESS: u64 = 0x3a5d_9c00_0000;
-/// Left between blocks, so that a stray pointer is not taken for one into a neighbour.
+/// The space between allocations, so that an out-of-bounds pointer is not taken for a pointer into
+/// the next one.
 const GAP: u64 = 64 << 10;
 
-/// Numbered as in `kernels/recorder/memory.h`, where 0 is for memory that we do not know.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Home {
-    Device = 1,
+/// Numbered as in `kernels/recorder/memory.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum MemoryKind {
+    /// Ordinary host memory, which CUDA does not know.
+    Pageable,
+    Device,
     Managed,
     Pinned,
     Registered,
 }
 
 pub struct Allocation {
-    pub block: Block,
-    pub home: Home,
-    /// Empty unless the home is the device: the program holds the rest.
+    pub region: Region,
+    pub kind: MemoryKind,
+    /// The contents of device memory. Empty for the other kinds.
     bytes: Arc<Vec<u8>>,
     unwritten: RangeSet<usize>,
 }
@@ -39,8 +44,8 @@ pub struct Memory {
     pub channel: Channel,
     allocations: BTreeMap<u64, Allocation>,
     next_address: u64,
-    /// A snapshot has met a pointer that lies shortly before an allocation, and not followed it.
-    pub has_passed_a_pointer: bool,
+    /// A snapshot found a pointer that lies shortly before an allocation, and did not follow it.
+    pub has_skipped_a_pointer: bool,
 }
 
 impl Memory {
@@ -49,86 +54,96 @@ impl Memory {
             channel,
             allocations: BTreeMap::new(),
             next_address: FIRST_ADDRESS,
-            has_passed_a_pointer: false,
+            has_skipped_a_pointer: false,
         }
     }
 
-    /// `None` if the device is full.
-    pub fn allocate(&mut self, size: u64, symbol: Option<String>) -> Option<Block> {
-        let used: usize = self.allocations.values().map(|held| held.bytes.len()).sum();
+    /// Returns `None` if the device is full.
+    pub fn allocate(&mut self, size: u64, symbol: Option<String>) -> Option<Region> {
+        let used: usize = self.allocations.values().map(|allocation| allocation.bytes.len()).sum();
         if size == 0 || size > (MOST_MEMORY - used) as u64 {
             return None;
         }
-        let block = Block { place: self.next_address..self.next_address + size, symbol };
-        self.next_address = (block.place.end + GAP).next_multiple_of(GAP);
+        let region = Region { range: self.next_address..self.next_address + size, symbol };
+        self.next_address = (region.range.end + GAP).next_multiple_of(GAP);
         let (bytes, unwritten) =
             (vec![0; size as usize].into(), std::iter::once(0..size as usize).collect());
-        let allocation = Allocation { block: block.clone(), home: Home::Device, bytes, unwritten };
-        self.allocations.insert(block.place.start, allocation);
-        Some(block)
+        let allocation =
+            Allocation { region: region.clone(), kind: MemoryKind::Device, bytes, unwritten };
+        self.allocations.insert(region.range.start, allocation);
+        Some(region)
     }
 
     /// Makes a part of the program's own memory visible to kernels.
-    pub fn share(&mut self, block: Block, home: Home) {
+    pub fn map_host_memory(&mut self, region: Region, kind: MemoryKind) {
         let allocation =
-            Allocation { block, home, bytes: Arc::default(), unwritten: RangeSet::new() };
-        self.allocations.insert(allocation.block.place.start, allocation);
+            Allocation { region, kind, bytes: Arc::default(), unwritten: RangeSet::new() };
+        self.allocations.insert(allocation.region.range.start, allocation);
     }
 
-    pub fn free(&mut self, start: u64) -> Option<Home> {
-        self.allocations.remove(&start).map(|allocation| allocation.home)
+    pub fn free(&mut self, start: u64) -> Option<MemoryKind> {
+        self.allocations.remove(&start).map(|allocation| allocation.kind)
     }
 
     pub fn free_all_but_variables(&mut self) {
-        self.allocations.retain(|_, allocation| allocation.block.symbol.is_some());
+        self.allocations.retain(|_, allocation| allocation.region.symbol.is_some());
     }
 
+    /// The allocation that contains `address`, or that ends exactly there.
     pub fn at(&self, address: u64) -> Option<&Allocation> {
         let (_, allocation) = self.allocations.range(..=address).next_back()?;
-        (address <= allocation.block.place.end).then_some(allocation)
+        (address <= allocation.region.range.end).then_some(allocation)
     }
 
-    /// Whether this is or was meant to be device memory, which the host cannot touch.
+    pub fn kind_at(&self, address: u64) -> MemoryKind {
+        self.at(address).map_or(MemoryKind::Pageable, |allocation| allocation.kind)
+    }
+
+    /// Whether the address is in the range used for device memory, allocated now or not.
     pub fn is_on_device(&self, address: u64) -> bool {
         (FIRST_ADDRESS - GAP..self.next_address).contains(&address)
     }
 
-    /// Why a copy or a fill may not use these bytes, as words for where they are.
-    pub fn objection(&self, address: u64, size: u64, must_be_known: bool) -> Option<String> {
-        let Some(Allocation { block: Block { place, .. }, home, .. }) = self.at(address) else {
+    /// If a copy or a fill may not use these bytes, describes their location for an error message.
+    pub fn range_error(&self, address: u64, size: u64, expects_device: bool) -> Option<String> {
+        let Some(Allocation { region: Region { range, .. }, kind, .. }) = self.at(address) else {
             if self.is_on_device(address) {
                 return Some("device memory that is freed, or outside any allocation".into());
             }
-            return must_be_known.then(|| "host memory, where device memory is expected".into());
+            return expects_device.then(|| "host memory, where device memory is expected".into());
         };
-        // Registered memory may have the program's own right behind it.
-        let is_a_neighbour = *home == Home::Registered && !must_be_known;
-        (size > place.end - address && !is_a_neighbour).then(|| {
+        // The program's own memory may follow directly after registered memory.
+        let may_continue = *kind == MemoryKind::Registered && !expects_device;
+        (size > range.end - address && !may_continue).then(|| {
             format!(
                 "byte {} of an allocation of {} bytes",
-                address - place.start,
-                place.end - place.start
+                address - range.start,
+                range.end - range.start
             )
         })
     }
 
-    /// Why the call that frees memory of `home` may not free `start`.
-    pub fn objection_to_freeing(&self, start: u64, home: u64) -> Option<&'static str> {
-        let Some(held) = self.at(start) else {
+    /// If a call that frees memory of this `kind` may not free `start`, says why.
+    pub fn free_error(&self, start: u64, kind: MemoryKind) -> Option<&'static str> {
+        let Some(allocation) = self.at(start) else {
             return Some("of memory that is already freed, or that CUDA did not allocate");
         };
-        let freed_as = if held.home == Home::Managed { Home::Device } else { held.home };
-        if held.block.symbol.is_some() {
+        let freed_as = if allocation.kind == MemoryKind::Managed {
+            MemoryKind::Device
+        } else {
+            allocation.kind
+        };
+        if allocation.region.symbol.is_some() {
             Some("of a device variable")
-        } else if held.block.place.start != start {
+        } else if allocation.region.range.start != start {
             Some("of a pointer into the middle of an allocation")
-        } else if freed_as as u64 == home {
+        } else if freed_as == kind {
             None
         } else {
             Some(match freed_as {
-                Home::Pinned => "of pinned memory, which needs `cudaFreeHost`",
-                Home::Registered => "of registered memory, which needs `cudaHostUnregister`",
-                Home::Device | Home::Managed => "of device memory, which needs `cudaFree`",
+                MemoryKind::Pinned => "of pinned memory, which needs `cudaFreeHost`",
+                MemoryKind::Registered => "of registered memory, which needs `cudaHostUnregister`",
+                _ => "of device memory, which needs `cudaFree`",
             })
         }
     }
@@ -166,25 +181,26 @@ impl Memory {
 
     fn span(&mut self, address: u64, size: u64) -> Result<(&mut Allocation, Range<usize>)> {
         let found = self.allocations.range_mut(..=address).next_back();
-        let found = found.filter(|(_, held)| address.saturating_add(size) <= held.block.place.end);
+        let found = found
+            .filter(|(_, allocation)| address.saturating_add(size) <= allocation.region.range.end);
         let (start, allocation) = found.context("a copy leaves its allocation")?;
         let offset = (address - start) as usize;
         Ok((allocation, offset..offset + size as usize))
     }
 }
 
-impl reach::Memory for Memory {
-    fn block_at(&mut self, address: u64) -> Result<Option<Block>> {
-        let block = self.at(address).map(|allocation| allocation.block.clone());
-        if block.is_none() && self.is_on_device(address) {
-            self.has_passed_a_pointer |=
+impl DeviceMemory for Memory {
+    fn region_at(&mut self, address: u64) -> Result<Option<Region>> {
+        let region = self.at(address).map(|allocation| allocation.region.clone());
+        if region.is_none() && self.is_on_device(address) {
+            self.has_skipped_a_pointer |=
                 self.allocations.range(address..address + GAP).next().is_some();
         }
-        Ok(block)
+        Ok(region)
     }
 
-    fn read(&mut self, block: &Block) -> Result<Image> {
-        let size = block.place.end - block.place.start;
+    fn read(&mut self, region: &Region) -> Result<Image> {
+        let size = region.range.end - region.range.start;
         ensure!(
             size <= GLOBAL_BYTES,
             NotCovered(format!(
@@ -193,6 +209,6 @@ impl reach::Memory for Memory {
                 GLOBAL_BYTES >> 30
             ))
         );
-        self.load(block.place.start, size)
+        self.load(region.range.start, size)
     }
 }

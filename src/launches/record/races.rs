@@ -1,173 +1,189 @@
-//! Finds races between pieces of work that nothing orders, and between such work and the host.
+//! Finds races between stream operations that nothing orders, and between them and the host.
 
-use super::describe::{self, Declarations};
 use super::device::Device;
 use super::host_lines::HostLines;
-use super::streams::{Stamp, Stream, Streams};
-use super::work::{Access, Work};
+use super::operation::{RacingAccess, StreamOperation};
+use super::streams::{Epoch, Stream, Streams};
 use crate::emulator::interpreter::Use;
 use crate::findings::{Finding, Kind};
+use crate::launches::describe::{self, Declarations};
+use serde::Deserialize;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-/// Past either limit, the oldest work is no longer held against later work.
-const MOST_UNFINISHED: usize = 256;
-const MOST_HELD_BYTES: usize = 256 << 20;
+/// Past either limit, the oldest operations are dropped, and no longer checked against later ones.
+const MAX_UNFINISHED: usize = 256;
+const MAX_UNFINISHED_BYTES: usize = 256 << 20;
 
-/// Numbered as in `kernels/recorder/work.h`.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Manner {
+/// Numbered as in `kernels/recorder/ordering.h`.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+pub enum SubmissionMode {
     #[default]
     Asynchronous,
-    /// Asked for by a call with no `Async` in its name, which need not wait for all that.
+    /// Submitted by a call with no `Async` in its name. Such a call does not always block the host.
     Synchronous,
-    /// A launch that may begin before the kernel before it has ended.
+    /// A programmatic dependent launch, which may begin before the previous kernel has ended.
     Dependent,
 }
 
-/// What the program has said of the work that it asks for next.
+/// How the program submits its next operation.
 #[derive(Default)]
-pub struct Next {
+pub struct Submission {
     pub stream: Stream,
-    pub manner: Manner,
-    /// Later work in another stream may run beside it.
+    pub mode: SubmissionMode,
+    /// Later operations in another stream may run concurrently with this one.
     pub may_overlap: bool,
     pub callers: Vec<u64>,
 }
 
-struct Unfinished {
-    work: Work,
-    stamp: Stamp,
-    /// The first work of its stream that may still be running when it begins.
+struct UnfinishedOperation {
+    operation: StreamOperation,
+    epoch: Epoch,
+    /// The number of the first operation in the same stream that may still run when this one
+    /// begins.
     overlaps_from: u64,
 }
 
-pub struct Races<'a> {
+pub struct RaceDetector<'a> {
     pub streams: Streams,
-    pub next: Next,
-    /// All that the host has not waited for, the oldest first.
-    unfinished: VecDeque<Unfinished>,
-    /// Of each stream, the latest work that was dropped unfinished.
-    dropped: Vec<Stamp>,
-    /// Later work may have raced with what was dropped.
-    pub has_forgotten: bool,
+    pub submission: Submission,
+    /// The operations that the host has not waited for, the oldest first.
+    unfinished: VecDeque<UnfinishedOperation>,
+    /// For each stream, the latest operation that was dropped while unfinished.
+    dropped: Vec<Epoch>,
+    /// An operation was not ordered after a dropped one, so a race may have been missed.
+    pub has_dropped_unordered: bool,
     pub lines: HostLines<'a>,
 }
 
-/// What a race is told with.
+/// What is needed to compute footprints and to name buffers in a finding.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct RaceContext<'a> {
     pub device: &'a Device<'a>,
     pub declarations: &'a Declarations,
 }
 
-/// Whether the order of the two could change what either reads, or what is left.
-fn clash(first: Use, second: Use) -> bool {
+/// Whether the order of two accesses to a byte could change what either reads, or its final value.
+fn conflicts(first: Use, second: Use) -> bool {
     let changes = !second.is_silent || (!first.is_silent && !second.writes);
     changes && !(first.is_strong && second.is_strong)
 }
 
-impl<'a> Races<'a> {
+impl<'a> RaceDetector<'a> {
     pub fn new(lines: HostLines<'a>) -> Self {
-        let (streams, next, unfinished, dropped, has_forgotten) = Default::default();
-        Self { streams, next, unfinished, dropped, has_forgotten, lines }
+        let (streams, submission, unfinished, dropped, has_dropped_unordered) = Default::default();
+        Self { streams, submission, unfinished, dropped, has_dropped_unordered, lines }
     }
 
     fn forget_finished(&mut self) {
-        self.unfinished.retain(|it| !self.streams.host.covers(it.stamp));
-        let mut held: usize = self.unfinished.iter().map(|it| it.work.held_bytes()).sum();
-        while self.unfinished.len() > MOST_UNFINISHED
-            || (held > MOST_HELD_BYTES && self.unfinished.len() > 1)
+        self.unfinished.retain(|it| !self.streams.host.covers(it.epoch));
+        let mut bytes: usize = self.unfinished.iter().map(|it| it.operation.buffer_bytes()).sum();
+        while self.unfinished.len() > MAX_UNFINISHED
+            || (bytes > MAX_UNFINISHED_BYTES && self.unfinished.len() > 1)
         {
-            let Some(Unfinished { work, stamp, .. }) = self.unfinished.pop_front() else { break };
-            held -= work.held_bytes();
-            self.dropped.retain(|earlier| earlier.stream != stamp.stream);
-            self.dropped.push(stamp);
+            let Some(UnfinishedOperation { operation, epoch, .. }) = self.unfinished.pop_front()
+            else {
+                break;
+            };
+            bytes -= operation.buffer_bytes();
+            self.dropped.retain(|earlier| earlier.stream != epoch.stream);
+            self.dropped.push(epoch);
         }
     }
 
-    /// Puts `work` in the stream that `next` names, and gives its races with earlier work.
-    pub fn add(&mut self, mut work: Work, context: Context) -> Vec<Finding> {
+    /// Adds `operation` to the stream of `submission`, and returns its races with earlier
+    /// operations.
+    pub fn add(&mut self, mut operation: StreamOperation, context: RaceContext) -> Vec<Finding> {
         self.forget_finished();
-        work.callers.clone_from(&self.next.callers);
-        let (device, outside) = (context.device, self.streams.outside(self.next.stream));
-        let (stamp, before) = self.streams.enqueue(self.next.stream);
-        let overlaps_from = self.overlaps_from(stamp, device);
-        self.has_forgotten |= self.dropped.iter().any(|&dropped| !before.covers(dropped));
+        operation.callers.clone_from(&self.submission.callers);
+        let (device, ordered_by_others) =
+            (context.device, self.streams.ordered_by_others(self.submission.stream));
+        let (epoch, before) = self.streams.enqueue(self.submission.stream);
+        let overlaps_from = self.overlaps_from(epoch, device);
+        self.has_dropped_unordered |= self.dropped.iter().any(|&dropped| !before.covers(dropped));
         let mut races = Vec::new();
-        for Unfinished { work: earlier, stamp: theirs, .. } in &self.unfinished {
-            let (kind, met) = if !before.covers(*theirs) {
-                (Kind::StreamRace, earlier.meeting(&work, device, clash))
-            } else if theirs.stream == stamp.stream
-                && theirs.number >= overlaps_from
-                && !outside.covers(*theirs)
+        for UnfinishedOperation { operation: earlier, epoch: earlier_epoch, .. } in &self.unfinished
+        {
+            let (kind, accesses) = if !before.covers(*earlier_epoch) {
+                (Kind::StreamRace, earlier.find_conflict(&operation, device, conflicts))
+            } else if earlier_epoch.stream == epoch.stream
+                && earlier_epoch.number >= overlaps_from
+                && !ordered_by_others.covers(*earlier_epoch)
             {
-                // What a thread read before it let the next launch begin has been read.
+                // A read is complete if the thread made it before it let the dependent launch
+                // begin.
                 let is_early = |first: Use, second: Use| {
-                    clash(first, second)
+                    conflicts(first, second)
                         && !second.has_waited
                         && (first.writes || first.has_released)
                 };
-                (Kind::UnawaitedLaunch, earlier.meeting(&work, device, is_early))
+                (Kind::UnawaitedLaunch, earlier.find_conflict(&operation, device, is_early))
             } else {
                 continue;
             };
-            let met = met.filter(|_| !signals(earlier, &work, device));
-            races.extend(met.map(|met| self.finding(kind, [earlier, &work], met, context)));
+            let accesses = accesses.filter(|_| !is_ordered_by_flag(earlier, &operation, device));
+            races.extend(
+                accesses
+                    .map(|accesses| self.finding(kind, [earlier, &operation], accesses, context)),
+            );
         }
-        self.unfinished.push_back(Unfinished { work, stamp, overlaps_from });
+        self.unfinished.push_back(UnfinishedOperation { operation, epoch, overlaps_from });
         races
     }
 
-    fn overlaps_from(&self, stamp: Stamp, device: &Device) -> u64 {
-        let is_the_last = |it: &&Unfinished| {
-            it.stamp.stream == stamp.stream
-                && it.stamp.number + 1 == stamp.number
-                && it.work.plan.is_some()
+    fn overlaps_from(&self, epoch: Epoch, device: &Device) -> u64 {
+        let is_the_last = |it: &&UnfinishedOperation| {
+            it.epoch.stream == epoch.stream
+                && it.epoch.number + 1 == epoch.number
+                && it.operation.plan.is_some()
         };
         match self
             .unfinished
             .iter()
             .find(is_the_last)
-            .filter(|_| self.next.manner == Manner::Dependent)
+            .filter(|_| self.submission.mode == SubmissionMode::Dependent)
         {
             Some(last)
-                if last.overlaps_from < last.stamp.number
-                    && last.work.footprint(device).releases_early =>
+                if last.overlaps_from < last.epoch.number
+                    && last.operation.footprint(device).releases_early =>
             {
                 last.overlaps_from
             }
-            Some(last) => last.stamp.number,
-            None => stamp.number,
+            Some(last) => last.epoch.number,
+            None => epoch.number,
         }
     }
 
-    /// All memory that unfinished work may use.
-    pub fn in_use(&mut self) -> Vec<Range<u64>> {
+    /// The memory that unfinished operations may use.
+    pub fn ranges_in_use(&mut self) -> Vec<Range<u64>> {
         self.forget_finished();
-        self.unfinished.iter().flat_map(|it| it.work.places.clone()).collect()
+        self.unfinished.iter().flat_map(|it| it.operation.ranges.clone()).collect()
     }
 
-    /// The host's own code is about to read or write the byte at `address`.
-    pub fn touch(
+    /// Returns the races of the host's own code, which is about to access the byte at `address`.
+    pub fn host_access(
         &mut self,
-        (address, writes): (u64, bool),
+        address: u64,
+        writes: bool,
         callers: Vec<u64>,
-        context: Context,
+        context: RaceContext,
     ) -> Vec<Finding> {
         self.forget_finished();
         let how = Use { writes, is_silent: !writes, ..Use::READ };
-        let mut host = Work::plain("the host", [(address..address + 1, how)]);
+        let mut host = StreamOperation::on_ranges("the host", [(address..address + 1, how)]);
         host.callers = callers;
         let mut races = Vec::new();
-        for Unfinished { work, stamp, .. } in &self.unfinished {
-            let Some(met) = work.meeting(&host, context.device, clash) else { continue };
-            if met[0].how.is_strong {
-                // The host polls a flag, and from then on knows how far the kernel has come.
-                self.streams.await_stream(stamp.stream);
+        for UnfinishedOperation { operation, epoch, .. } in &self.unfinished {
+            let Some(accesses) = operation.find_conflict(&host, context.device, conflicts) else {
+                continue;
+            };
+            if accesses[0].how.is_strong {
+                // The host polls a flag that the kernel sets, which counts as waiting for the
+                // stream.
+                self.streams.await_stream(epoch.stream);
                 return Vec::new();
             }
-            races.push(self.finding(Kind::StreamRace, [work, &host], met, context));
+            races.push(self.finding(Kind::StreamRace, [operation, &host], accesses, context));
         }
         races
     }
@@ -175,42 +191,46 @@ impl<'a> Races<'a> {
     fn finding(
         &self,
         kind: Kind,
-        works: [&Work; 2],
-        met: [Access; 2],
-        context: Context,
+        operations: [&StreamOperation; 2],
+        accesses: [RacingAccess; 2],
+        context: RaceContext,
     ) -> Finding {
-        let named = works.iter().zip(&met).find_map(|(work, access)| {
+        let named = operations.iter().zip(&accesses).find_map(|(operation, access)| {
             let (_, names) =
-                describe::setup_and_names(work.plan.as_ref()?, context.declarations).ok()?;
+                describe::setup_and_names(operation.plan.as_ref()?, context.declarations).ok()?;
             Some(format!("byte {} of `{}`", access.offset, names.get(access.buffer)?.as_ref()?))
         });
         let mut sites = Vec::new();
-        for (work, access) in works.iter().zip(&met) {
+        for (operation, access) in operations.iter().zip(&accesses) {
             sites.extend(access.site.clone());
             if kind == Kind::StreamRace {
-                let kernel = work.plan.as_ref().map(|plan| &plan.launches[0].entry[..]);
-                sites.extend(self.lines.site(&work.callers, kernel));
+                let kernel = operation.plan.as_ref().map(|plan| &plan.launches[0].entry[..]);
+                sites.extend(self.lines.site(&operation.callers, kernel));
             }
         }
         let [first, second] = [0, 1].map(|at| {
-            format!("{} {}", works[at].name, if met[at].how.writes { "writes" } else { "reads" })
+            format!(
+                "{} {}",
+                operations[at].name,
+                if accesses[at].how.writes { "writes" } else { "reads" }
+            )
         });
-        let lack = match kind {
+        let reason = match kind {
             Kind::UnawaitedLaunch => "before it has waited for the kernel that it depends on",
             _ => "with no stream, event or wait to order them",
         };
         let memory = named.unwrap_or("some memory".into());
         Finding {
             kind,
-            detail: format!("{first} {memory} and {second} it, {lack}"),
+            detail: format!("{first} {memory} and {second} it, {reason}"),
             sites,
             promise: None,
         }
     }
 }
 
-/// Whether `later` reads a flag that `earlier` sets after a fence. Kernels can order themselves so.
-fn signals(earlier: &Work, later: &Work, device: &Device) -> bool {
+/// Whether `later` reads a flag that `earlier` sets after a fence, which orders the two kernels.
+fn is_ordered_by_flag(earlier: &StreamOperation, later: &StreamOperation, device: &Device) -> bool {
     let is_a_flag = |first: Use, second: Use| first.writes && first.is_strong && second.is_strong;
-    earlier.footprint(device).signals && earlier.meeting(later, device, is_a_flag).is_some()
+    earlier.footprint(device).signals && earlier.find_conflict(later, device, is_a_flag).is_some()
 }

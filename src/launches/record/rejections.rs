@@ -5,19 +5,19 @@ use crate::findings::{Finding, Kind, Site};
 use crate::shrink::source::{Source, Token, closing};
 use indexmap::IndexMap;
 
-/// Each costs a run of `addr2line`.
-const MOST_REPORTED: usize = 50;
+/// The limit on findings. Each one costs a search of the source's tokens.
+const MAX_REPORTED: usize = 50;
 
-/// The first three are numbered as in `kernels/recorder/work.h`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
+/// Numbered as in `kernels/recorder/ordering.h`. The stand-in never rejects a free by itself.
+#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
+pub enum CallKind {
     Launch,
     Copy,
     Fill,
     Free,
 }
 
-impl Operation {
+impl CallKind {
     fn noun(self) -> &'static str {
         match self {
             Self::Launch => "a launch",
@@ -27,7 +27,7 @@ impl Operation {
         }
     }
 
-    /// How the names of its runtime functions begin.
+    /// The prefixes of the runtime functions that make this kind of call.
     fn prefixes(self) -> &'static [&'static str] {
         match self {
             Self::Launch => &["cudaLaunch"],
@@ -39,50 +39,52 @@ impl Operation {
 }
 
 pub struct Rejection {
-    pub operation: Operation,
-    /// Goes on from "a copy" or the like.
+    pub call_kind: CallKind,
+    /// The rest of a phrase that begins with the call's `noun`, such as "to a null pointer".
     pub why: String,
     /// The PTX name of the kernel, for a launch.
     pub kernel: Option<String>,
-    /// The launch passes a limit of its target.
-    pub passes_a_limit: bool,
-    pub is_asked_for: bool,
+    /// The call is a launch that exceeds a limit of the target architecture.
+    pub exceeds_a_limit: bool,
+    /// The program has read the error afterwards, as with `cudaGetLastError`.
+    pub is_error_read: bool,
 }
 
 impl Rejection {
-    pub fn new(operation: Operation, why: String) -> Self {
-        Self { operation, why, kernel: None, passes_a_limit: false, is_asked_for: false }
+    pub fn new(call_kind: CallKind, why: String) -> Self {
+        Self { call_kind, why, kernel: None, exceeds_a_limit: false, is_error_read: false }
     }
 }
 
-/// The latest for each call stack.
+/// The latest rejection for each call stack.
 #[derive(Default)]
 pub struct Rejections(IndexMap<Vec<u64>, Rejection>);
 
 impl Rejections {
-    /// Returns the number by which the stand-in says that the program has asked for the error.
+    /// Returns the index by which the stand-in reports that the program has read the error.
     pub fn add(&mut self, callers: Vec<u64>, rejection: Rejection) -> u64 {
         self.0.insert_full(callers, rejection).0 as u64
     }
 
-    pub fn ask_for(&mut self, number: u64) {
-        if let Some((_, rejection)) = self.0.get_index_mut(number as usize) {
-            rejection.is_asked_for = true;
+    pub fn mark_error_read(&mut self, index: u64) {
+        if let Some((_, rejection)) = self.0.get_index_mut(index as usize) {
+            rejection.is_error_read = true;
         }
     }
 
-    /// Errors first. A program that fails after a launch past a limit has not handled that error.
+    /// Returns one finding for each rejection, errors first. If the program `has_failed`, a launch
+    /// that exceeds a limit counts as unhandled, even if the program read the error.
     pub fn findings(&self, lines: &HostLines, source: &Source, has_failed: bool) -> Vec<Finding> {
         let mut all = Vec::from_iter(&self.0);
-        all.sort_by_key(|(_, rejection)| rejection.is_asked_for);
+        all.sort_by_key(|(_, rejection)| rejection.is_error_read);
         let mut findings: Vec<Finding> = Vec::new();
-        for (callers, rejection) in all.into_iter().take(MOST_REPORTED) {
-            let Rejection { operation, why, kernel, passes_a_limit, is_asked_for } = rejection;
+        for (callers, rejection) in all.into_iter().take(MAX_REPORTED) {
+            let Rejection { call_kind, why, kernel, exceeds_a_limit, is_error_read } = rejection;
             let site = lines.site(callers, kernel.as_deref());
-            let is_noticed = *is_asked_for
-                || site.as_ref().is_some_and(|site| uses_the_status(source, site, *operation));
-            let call = format!("{} {why}", operation.noun());
-            let (kind, detail) = if *passes_a_limit && (has_failed || !is_noticed) {
+            let is_noticed = *is_error_read
+                || site.as_ref().is_some_and(|site| uses_the_status(source, site, *call_kind));
+            let call = format!("{} {why}", call_kind.noun());
+            let (kind, detail) = if *exceeds_a_limit && (has_failed || !is_noticed) {
                 (Kind::LaunchLimit, call)
             } else if is_noticed {
                 (
@@ -102,10 +104,10 @@ impl Rejections {
     }
 }
 
-/// Whether the source reads what the call at `site` returns. A run cannot see that.
-fn uses_the_status(source: &Source, site: &Site, operation: Operation) -> bool {
+/// Whether the source reads the return value of the call at `site`. A run cannot observe that.
+fn uses_the_status(source: &Source, site: &Site, call_kind: CallKind) -> bool {
     let is_the_call = |token: &Token| {
-        operation.prefixes().iter().any(|it| token.text.starts_with(it)) && token.is_at(site)
+        call_kind.prefixes().iter().any(|it| token.text.starts_with(it)) && token.is_at(site)
     };
     let tokens = &source.tokens;
     let calls = (0..tokens.len()).filter(|&at| is_the_call(&tokens[at]));
@@ -113,7 +115,8 @@ fn uses_the_status(source: &Source, site: &Site, operation: Operation) -> bool {
     !reads.is_empty() && !reads.contains(&false)
 }
 
-/// `None` if `name` is not called. It goes by tokens, since host code often defeats the parser.
+/// Whether the result of calling the function at token `name` is read, or `None` if that token is
+/// no call. This looks at tokens only, because host code often fails to parse.
 fn is_result_read(tokens: &[Token], name: usize) -> Option<bool> {
     let word = |at: usize| tokens.get(at).map_or("", |token| &token.text[..]);
     if word(name + 1) != "(" {
@@ -157,7 +160,7 @@ mod tests {
         ] {
             let source = Source::new(&format!("void f(int* p) {{ {code} }}"), "p.cu");
             let site = Site { file: "p.cu".into(), line: 1 };
-            assert_eq!(uses_the_status(&source, &site, Operation::Free), is_used, "{code}");
+            assert_eq!(uses_the_status(&source, &site, CallKind::Free), is_used, "{code}");
         }
     }
 }

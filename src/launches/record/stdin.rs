@@ -1,4 +1,4 @@
-//! The standard input of a recorded program: ours, wherever that can be passed on.
+//! The standard input of a recorded program, which is our own whenever that can be passed on.
 
 use anyhow::Result;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
@@ -10,9 +10,9 @@ use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 
 pub enum Stdin {
-    Ours(File),
-    /// One empty line, whose offset tells whether the program has read it. A terminal cannot be
-    /// passed to another process group, and a pipe cannot be read by a second run.
+    Inherited(File),
+    /// A file with one empty line, whose offset shows whether the program has read it. It replaces
+    /// a terminal, which another process group cannot use, and a pipe that an earlier run has read.
     Placeholder(File),
 }
 
@@ -25,7 +25,7 @@ impl Stdin {
         let start = START.get().copied().flatten();
         let is_rewound = start.is_some_and(|start| ours.seek(SeekFrom::Start(start)).is_ok());
         if (is_first_run || is_rewound) && !ours.is_terminal() {
-            return Ok(Self::Ours(ours));
+            return Ok(Self::Inherited(ours));
         }
         let mut placeholder = tempfile::tempfile()?;
         placeholder.write_all(b"\n")?;
@@ -33,9 +33,9 @@ impl Stdin {
         Ok(Self::Placeholder(placeholder))
     }
 
-    /// As the first message to the stand-in runtime.
+    /// Sends the file descriptor. This must be the first message to the stand-in runtime.
     pub fn send(&self, channel: &UnixStream) -> Result<()> {
-        let (Self::Ours(file) | Self::Placeholder(file)) = self;
+        let (Self::Inherited(file) | Self::Placeholder(file)) = self;
         let descriptors = [file.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -47,7 +47,7 @@ impl Stdin {
     /// Whether the program asked for input that it could not be given.
     pub fn was_missed(&mut self) -> bool {
         match self {
-            Self::Ours(_) => false,
+            Self::Inherited(_) => false,
             Self::Placeholder(file) => file.stream_position().is_ok_and(|offset| offset > 0),
         }
     }

@@ -1,40 +1,42 @@
-//! What CUDA orders: the work of one stream, the legacy default stream with the blocking ones, and
-//! whatever waits for an event, a stream or the device.
+//! The happens-before order of stream operations, as vector clocks. CUDA orders the operations of
+//! one stream, the legacy default stream with each blocking stream, and whatever waits for an
+//! event, a stream or the device.
 
 use std::collections::HashMap;
 
-/// For each stream, how many of its pieces of work are known to be done.
+/// For each stream's handle, how many of its operations are known to be complete.
 #[derive(Clone, Default)]
-pub struct Clock(HashMap<u64, u64>);
+pub struct VectorClock(HashMap<u64, u64>);
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 pub struct Stream {
     /// 0 for the legacy default stream.
     pub handle: u64,
     pub is_non_blocking: bool,
 }
 
-/// One piece of work, by its place in its stream. They count from 1.
+/// Identifies an operation by its stream and its position there, counted from 1.
 #[derive(Clone, Copy)]
-pub struct Stamp {
+pub struct Epoch {
     pub stream: Stream,
     pub number: u64,
 }
 
 #[derive(Default)]
 pub struct Streams {
-    pub host: Clock,
-    /// All that the next work of each will follow.
-    queues: HashMap<Stream, Clock>,
-    events: HashMap<u64, Clock>,
+    /// The operations that the host has waited for.
+    pub host: VectorClock,
+    /// For each stream, the operations that happen before its next one.
+    queues: HashMap<Stream, VectorClock>,
+    events: HashMap<u64, VectorClock>,
 }
 
-impl Clock {
-    pub fn covers(&self, work: Stamp) -> bool {
-        self.0.get(&work.stream.handle).is_some_and(|&done| done >= work.number)
+impl VectorClock {
+    pub fn covers(&self, epoch: Epoch) -> bool {
+        self.0.get(&epoch.stream.handle).is_some_and(|&done| done >= epoch.number)
     }
 
-    fn join(&mut self, other: &Clock) {
+    fn join(&mut self, other: &VectorClock) {
         for (&stream, &done) in &other.0 {
             let own = self.0.entry(stream).or_default();
             *own = done.max(*own);
@@ -43,32 +45,33 @@ impl Clock {
 }
 
 impl Streams {
-    /// What new work in `stream` follows, apart from that stream's own.
-    pub fn outside(&self, stream: Stream) -> Clock {
+    /// The operations that the host and the legacy default stream order before a new one in
+    /// `stream`.
+    pub fn ordered_by_others(&self, stream: Stream) -> VectorClock {
         let blocks = |other: Stream| !stream.is_non_blocking && !other.is_non_blocking;
         let mut clock = self.host.clone();
-        for (&other, theirs) in &self.queues {
+        for (&other, other_clock) in &self.queues {
             if blocks(other) && (stream.handle == 0) != (other.handle == 0) {
-                clock.join(theirs);
+                clock.join(other_clock);
             }
         }
         clock
     }
 
-    fn queue(&mut self, stream: Stream) -> &mut Clock {
-        let outside = self.outside(stream);
+    fn queue(&mut self, stream: Stream) -> &mut VectorClock {
+        let ordered_by_others = self.ordered_by_others(stream);
         let queue = self.queues.entry(stream).or_default();
-        queue.join(&outside);
+        queue.join(&ordered_by_others);
         queue
     }
 
-    /// Adds a piece of work. Also gives all that it follows.
-    pub fn enqueue(&mut self, stream: Stream) -> (Stamp, Clock) {
+    /// Adds an operation. Returns its epoch, and the operations that happen before it.
+    pub fn enqueue(&mut self, stream: Stream) -> (Epoch, VectorClock) {
         let queue = self.queue(stream);
         let before = queue.clone();
         let number = queue.0.entry(stream.handle).or_default();
         *number += 1;
-        (Stamp { stream, number: *number }, before)
+        (Epoch { stream, number: *number }, before)
     }
 
     pub fn await_device(&mut self) {
@@ -101,16 +104,16 @@ mod tests {
 
     #[test]
     fn the_legacy_stream_orders_only_the_blocking_ones() {
-        let [legacy, one, two, free] = [(0, false), (1, false), (2, false), (3, true)]
+        let [legacy, one, two, non_blocking] = [(0, false), (1, false), (2, false), (3, true)]
             .map(|(handle, is_non_blocking)| Stream { handle, is_non_blocking });
         let mut streams = Streams::default();
         let (first, _) = streams.enqueue(one);
         assert!(!streams.enqueue(two).1.covers(first));
         assert!(streams.enqueue(legacy).1.covers(first) && streams.enqueue(two).1.covers(first));
-        assert!(!streams.enqueue(free).1.covers(first));
+        assert!(!streams.enqueue(non_blocking).1.covers(first));
         streams.record_event(one, 7);
-        streams.wait_for_event(free, 7);
-        assert!(streams.enqueue(free).1.covers(first) && !streams.host.covers(first));
+        streams.wait_for_event(non_blocking, 7);
+        assert!(streams.enqueue(non_blocking).1.covers(first) && !streams.host.covers(first));
         streams.await_event(7);
         assert!(streams.host.covers(first));
     }

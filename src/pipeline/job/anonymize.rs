@@ -182,7 +182,7 @@ pub fn rename_in(diagnosis: &mut Diagnosis, named: &Case, anonymous: &Case) {
             rename(detail);
         }
     }
-    let action = diagnosis.workaround.as_mut().map(|cure| &mut cure.action);
+    let action = diagnosis.workaround.as_mut().map(|fix| &mut fix.action);
     diagnosis
         .triggers
         .iter_mut()

@@ -15,7 +15,7 @@ use crate::judge::diagnosis::{Diagnosis, Quoted, Verdict};
 use crate::judge::experiment::Fault;
 use crate::judge::oracle::{Oracle, Question, Reproduced};
 use crate::judge::triage;
-use crate::judge::triage::set_aside;
+use crate::judge::triage::suppressed;
 use crate::pipeline::input::Input;
 use crate::pipeline::reproduce::{self, Purpose};
 use crate::report::redact::Redactor;
@@ -114,9 +114,10 @@ impl Job<'_> {
             }
         };
         if let Some(comparison) = &self.question.comparison {
-            let here = unless_cancelled(None, || set_aside::in_the_original(&request, comparison))?;
+            let here =
+                unless_cancelled(None, || suppressed::in_the_original(&request, comparison))?;
             let findings = [&input.other_findings[..], &here.unwrap_or_default()].concat();
-            set_aside::add_to(&mut diagnosis, &findings, &comparison.validator, &input.origins);
+            suppressed::add_to(&mut diagnosis, &findings, &comparison.validator, &input.origins);
         }
         if diagnosis.verdict == Verdict::CompilerBackEnd {
             diagnosis.attachments = self.reduce_ptx(oracle.fault(), &case, deadline)?;
@@ -156,7 +157,7 @@ impl Job<'_> {
         phase(if request.is_thorough { "running the experiments" } else { "deciding the verdict" });
         let case = &oracle.life_cycle().remove_doubts(tools, case.clone())?;
         // Fixes are tried on the input, which needs what the result's oracle drops.
-        let fixes = || triage::source_cures(request, oracle.fault(), case);
+        let fixes = || triage::trigger_fixes(request, oracle.fault(), case);
         let oracle = oracle.life_cycle().for_result(tools, case)?.unwrap_or_else(|| oracle.clone());
         let renamed = match anonymizer {
             Some(anonymizer) => anonymizer.apply(tools, &*oracle, case)?,
@@ -223,7 +224,7 @@ impl Job<'_> {
     ) -> Result<()> {
         let (explanation, workaround) = match fault {
             SourceFault::Checked(findings, _) => {
-                (input.origins.explain(&findings.list), findings.cure.as_deref().cloned())
+                (input.origins.explain(&findings.list), findings.fix.as_deref().cloned())
             }
             SourceFault::Sanitizer(log) => (log.clone(), None),
         };
@@ -234,7 +235,7 @@ impl Job<'_> {
         let mut diagnosis =
             Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) };
         if let Some(comparison) = &self.question.comparison {
-            set_aside::add_to(&mut diagnosis, &all, &comparison.validator, &input.origins);
+            suppressed::add_to(&mut diagnosis, &all, &comparison.validator, &input.origins);
         }
         report::write_source_fault(
             &folder.path,

@@ -6,9 +6,9 @@ use super::interface::{
 use crate::emulator::interpreter::Settings;
 use crate::findings::Kind;
 use crate::judge::experiment::{Build, Built, Comparison, Difference, Reference};
-use crate::launches::capture::manifest::{self, Ending, Entry, Manifest};
+use crate::launches::capture::manifest::{self, CapturedLaunch, Ending, Manifest};
 use crate::launches::capture::pool::Recording;
-use crate::launches::record::describe::{self, Declarations};
+use crate::launches::describe::{self, Declarations};
 use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::{Buffer, Image, Outcome};
 use crate::ptx::{Arch, Feature, Module, Ptx, Usage, names};
@@ -32,7 +32,7 @@ pub struct Capture<'a> {
     comparison: &'a Comparison,
     folder: PathBuf,
     /// The launches, in order.
-    entries: Vec<Entry>,
+    entries: Vec<CapturedLaunch>,
     /// What the capture could not record.
     omissions: Vec<String>,
     /// One of the kernels that were launched, and that the user chose not to record.
@@ -40,9 +40,9 @@ pub struct Capture<'a> {
 }
 
 /// A captured launch, fitted to the source.
-struct CapturedLaunch<'a> {
+struct FittedLaunch<'a> {
     capture: &'a Capture<'a>,
-    entry: &'a Entry,
+    entry: &'a CapturedLaunch,
     /// The variant of the source that defines the kernel.
     variant: &'a Case,
     setup: Setup,
@@ -66,7 +66,7 @@ impl<'a> Capture<'a> {
         let mut omissions = Vec::from_iter(omissions.into_keys());
         let is_unrecorded = |name: &String| entries.iter().all(|it| it.kernel != *name);
         let unrecorded = kernels.into_keys().find(is_unrecorded).filter(|_| path.is_dir());
-        let is_the_source = |entry: &Entry| {
+        let is_the_source = |entry: &CapturedLaunch| {
             let saved = entry.source.iter().chain(&entry.ptx);
             saved
                 .flat_map(|saved| folder.join(saved).canonicalize())
@@ -89,7 +89,10 @@ impl<'a> Capture<'a> {
         }))
     }
 
-    fn fit<'b>(&'b self, entry: &'b Entry) -> Answer<Result<CapturedLaunch<'b>, SkipReason>> {
+    fn fit<'b>(
+        &'b self,
+        entry: &'b CapturedLaunch,
+    ) -> Answer<Result<FittedLaunch<'b>, SkipReason>> {
         let (PreparedInput { tools, variants, .. }, comparison) = (self.prepared, self.comparison);
         let mut setup = launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?;
         // Format 1 of launch files has no such field, so the manifest holds it.
@@ -159,7 +162,7 @@ impl<'a> Capture<'a> {
         let (_, names) = describe::setup_and_names(&recording.plan, &declarations)?;
         let recording = recording.keeping_only(|index| names[index].is_some());
         let setup = describe::setup(&recording.plan, &declarations)?;
-        Ok(Ok(CapturedLaunch { capture: self, entry, variant, setup, results: recording.results }))
+        Ok(Ok(FittedLaunch { capture: self, entry, variant, setup, results: recording.results }))
     }
 }
 
@@ -195,14 +198,14 @@ impl LaunchSource for Capture<'_> {
     }
 }
 
-impl interface::Recording for CapturedLaunch<'_> {
+impl interface::Recording for FittedLaunch<'_> {
     fn title(&self) -> String {
         format!("launch {} of the application, of {}", self.entry.number, self.entry.kernel)
     }
 
     fn confirm(&self, claim: Claim) -> Answer {
         let Claim::SourceFault(fault) = claim else { return Ok(()) };
-        let Entry { number, kernel, cut, ending, .. } = self.entry;
+        let CapturedLaunch { number, kernel, cut, ending, .. } = self.entry;
         if !cut.is_empty() && fault.findings().iter().any(|it| it.kind == Kind::OutOfBounds) {
             fail!(
                 "launch {number}, of {kernel}, goes outside the recorded memory, which is only \
@@ -211,7 +214,7 @@ impl interface::Recording for CapturedLaunch<'_> {
         }
         if let (Some(finding), Ending::Results(_)) = (fault.wild_finding(), ending) {
             fail!(
-                "launch {number}, of {kernel}, ended well on the card, but its replay goes astray ({finding}). \
+                "launch {number}, of {kernel}, ended well on the card, but its replay accesses invalid memory ({finding}). \
                  It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
                  lies outside its allocation, or a stored function's address. Write a launch file (reduce init)"
             )
@@ -267,12 +270,12 @@ fn variant_with_kernel<'a>(
     failure.map_or(Ok(None), Err)
 }
 
-impl CapturedLaunch<'_> {
+impl FittedLaunch<'_> {
     /// How a build like the application's differs from the recording, and what that may mean.
     fn mismatch(&self) -> Answer<Option<String>> {
         let Self { capture, entry, variant, .. } = *self;
         let (tools, comparison) = (capture.prepared.tools, capture.comparison);
-        let Entry { number, card, .. } = entry;
+        let CapturedLaunch { number, card, .. } = entry;
         let mut build = Build { strict_floats: false, ..comparison.bad.clone() };
         if build.arch.number != entry.architecture {
             build.arch = Arch::plain(entry.architecture);

@@ -139,7 +139,9 @@ impl Recording for ProgramLaunch<'_> {
         if let Claim::SourceFault(fault) = claim
             && let Some((gap, finding)) = may_lack.zip(fault.wild_finding())
         {
-            let what = format!("{gap}, which may be why launch {number} goes astray ({finding})");
+            let what = format!(
+                "{gap}, which may be why launch {number} accesses invalid memory ({finding})"
+            );
             return cannot_tell(Obstacle::NotCovered(what));
         }
         Ok(())

@@ -5,7 +5,7 @@ use crate::findings::Finding;
 use crate::judge::experiment::{Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::oracle::{Method, Reproduced};
 use crate::judge::slice::{self, Binding, Slicer, overloads};
-use crate::judge::triage::cure;
+use crate::judge::triage::fix;
 use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::Outcome;
 use crate::ptx::names;
@@ -82,7 +82,7 @@ impl<'a> Reproducer<'a> {
             // No triage will follow.
             Ok(reproduced) if self.purpose == Purpose::Check => Some(match question.method() {
                 // The oracle has made this instrumented build, so it is in the cache.
-                Method::Compares => cure::examine(tools, validator, &reproduced.case, budget),
+                Method::Compares => fix::examine(tools, validator, &reproduced.case, budget),
                 _ => check(&reproduced.case),
             }),
             _ => None,

@@ -5,12 +5,12 @@ use crate::findings::{Finding, Kind};
 use crate::judge::experiment::instrument::Promise;
 use crate::judge::experiment::{CheckedRun, Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::slice::{Binding, Slicer, overloads};
-use crate::judge::triage::cure::{Search, Tested};
+use crate::judge::triage::fix::{Search, Tested};
 use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::{Case, Origins};
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Answer, Cure, NotShown, Reach, SourceFault, optional, unfit};
+use crate::toolchain::answer::{Answer, Fix, NotShown, Reach, SourceFault, optional, unfit};
 use crate::toolchain::tools::{Compiler, Tools};
 use std::time::Instant;
 
@@ -36,8 +36,8 @@ struct Fixes {
 }
 
 impl Fixes {
-    fn known_for(&self, kind: Kind) -> Option<Cure> {
-        self.found.iter().find(|it| it.removes.contains(&kind)).map(|it| it.cure.clone())
+    fn known_for(&self, kind: Kind) -> Option<Fix> {
+        self.found.iter().find(|it| it.removes.contains(&kind)).map(|it| it.fix.clone())
     }
 }
 
@@ -141,7 +141,7 @@ impl<'a> Sanitizer<'a> {
         case: &Case,
         before: &CheckedRun,
         fixes: &mut Fixes,
-    ) -> Option<Cure> {
+    ) -> Option<Fix> {
         let is_affordable =
             self.fix_searches < MAX_FIX_SEARCHES && before.run.steps <= MAX_STEPS_TO_SEARCH;
         if kind.is_error()

@@ -3,12 +3,12 @@
 use crate::emulator::interpreter::Extent;
 use crate::findings::Finding;
 use crate::shrink::case::Case;
-use crate::toolchain::answer::{Cure, Findings};
+use crate::toolchain::answer::{Findings, Fix};
 
 #[derive(Default)]
 pub struct Survey {
     /// One for each kind and set of lines, with a fix if one was tested.
-    pub findings: Vec<(Finding, Option<Cure>)>,
+    pub findings: Vec<(Finding, Option<Fix>)>,
     pub waived: Vec<Finding>,
     pub launches: Vec<Coverage>,
     /// What was not checked, each in a sentence. With any, the input is not known to be clean.
@@ -36,9 +36,9 @@ impl Survey {
         self.findings.iter().any(|(known, _)| is_same(known, finding))
     }
 
-    pub(super) fn add(&mut self, Findings { list, mut cure }: Findings) {
+    pub(super) fn add(&mut self, Findings { list, mut fix }: Findings) {
         for finding in list {
-            let fix = cure.take().map(|fix| *fix);
+            let fix = fix.take().map(|fix| *fix);
             if !self.has(&finding) {
                 self.findings.push((finding, fix));
             }

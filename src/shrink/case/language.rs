@@ -47,9 +47,6 @@ pub trait Language: std::fmt::Debug + Send + Sync {
     /// Whether the compiler's behaviour on this language depends on an nvcc flag.
     fn is_affected_by(&self, flag: &str) -> bool;
 
-    /// Whether a compiler makes PTX of it. If not it is PTX, and ptxas is all that can go wrong.
-    fn has_front_end(&self) -> bool;
-
     /// Splits a text into tokens, which remember `label` as their file.
     fn read(&self, text: &str, label: &str) -> Source;
 

@@ -84,12 +84,6 @@ impl Case {
         self.language.as_cpp(&self.source)
     }
 
-    /// What the analyses of C++ get to see, which in another language is nothing.
-    pub fn cpp(&self) -> &Source {
-        static NONE: Source = Source { tokens: Vec::new() };
-        if self.language.has_front_end() { &self.source } else { &NONE }
-    }
-
     /// Prints the case and reads it back, so that its line numbers are those of the output file.
     pub fn as_written(&self) -> Self {
         self.with_text(&self.text(), &self.name)

@@ -33,10 +33,6 @@ impl Language for Cuda {
         Source::new(text, label)
     }
 
-    fn has_front_end(&self) -> bool {
-        true
-    }
-
     fn write(&self, source: &Source, layout: Layout) -> String {
         match layout {
             Layout::Tidy => source.tidy(),

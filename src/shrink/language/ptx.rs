@@ -29,10 +29,6 @@ impl Language for PtxSource {
         !(flag.starts_with("-Xcicc") || flag == "-G")
     }
 
-    fn has_front_end(&self) -> bool {
-        false
-    }
-
     fn read(&self, text: &str, label: &str) -> Source {
         source::ptx::read(text, label)
     }

@@ -36,7 +36,7 @@ pub fn key() -> Key {
 }
 
 /// Stands for the host compiler that `words` name, as far as the file itself tells.
-pub fn host_compiler_stamp(words: &[String]) -> impl serde::Serialize {
+pub fn host_compiler_fingerprint(words: &[String]) -> impl serde::Serialize {
     let compiler = flags::host_compiler(words);
     [compiler.with_file_name("gcc"), compiler].map(|name| stamp(&which::which(name).ok()?))
 }
@@ -142,7 +142,7 @@ pub fn headers_key(sources: &[PathBuf], words: &[String], toolkits: &[&Toolkit])
     Ok(cache::key(&(
         contents.finalize(),
         host.macros,
-        host_compiler_stamp(words),
+        host_compiler_fingerprint(words),
         Vec::from_iter(parts),
     )))
 }

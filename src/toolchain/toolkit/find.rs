@@ -54,6 +54,36 @@ pub fn installed() -> impl Iterator<Item = Toolkit> {
         .filter(move |toolkit| seen.insert(toolkit.root.clone()))
 }
 
+/// Finds `libcupti.so`. `given` is that library, or a folder above it.
+pub fn find_cupti(given: Option<&Path>, preferred: Option<&Toolkit>) -> Result<PathBuf> {
+    let under = |root: PathBuf| {
+        let folders = ["", "lib/", "lib64/", "extras/CUPTI/lib64/", "targets/*/lib/"];
+        let mut found = folders
+            .into_iter()
+            .flat_map(|folder| newest_first(&root, &format!("{folder}libcupti.so*")));
+        found.next()
+    };
+    if let Some(given) = given {
+        let given = std::path::absolute(given)?;
+        let found = if given.is_file() { Some(given.clone()) } else { under(given.clone()) };
+        return found.with_context(|| format!("there is no CUPTI at {}", given.display()));
+    }
+    let wheels = std::iter::once_with(python_wheels).flatten();
+    // Wheels before CUDA 13 have a folder each.
+    let wheels = wheels.chain(std::iter::once_with(|| in_python("nvidia/cuda_cupti")).flatten());
+    let others = installed().map(|other| other.root);
+    preferred
+        .map(|it| it.root.clone())
+        .into_iter()
+        .chain(wheels)
+        .chain(others)
+        .find_map(under)
+        .context(
+            "capture needs CUPTI (libcupti.so), and none was found; install it with \
+         `pip install nvidia-cuda-cupti`, or name it with --cupti PATH",
+        )
+}
+
 pub fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {
     let pattern = format!("{}/{pattern}", glob::Pattern::escape(&base.to_string_lossy()));
     let mut found: Vec<_> = glob::glob(&pattern).into_iter().flatten().flatten().collect();
@@ -151,11 +181,6 @@ impl Toolkit {
     pub fn nvrtc_library(&self) -> Option<PathBuf> {
         let folders = self.library_folders();
         folders.iter().find_map(|folder| newest_first(folder, "libnvrtc.so.*").pop())
-    }
-
-    pub fn cupti_library(&self) -> Option<PathBuf> {
-        let folders = [self.library_folders(), self.folders(&["extras/CUPTI/lib64"])].concat();
-        folders.iter().find_map(|folder| newest_first(folder, "libcupti.so*").pop())
     }
 
     /// The toolkit's own copy of a program, or else the one on PATH.

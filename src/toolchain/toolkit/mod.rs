@@ -15,7 +15,7 @@ mod probes;
 pub mod releases;
 mod wheels;
 
-pub use find::{OwnHeaders, find, in_python, installed, newest_first, python_wheels};
+pub use find::{OwnHeaders, find, find_cupti, installed, newest_first};
 pub use front_end::{Complaint, CrossReferences, WATCHED};
 pub use headers::{Header, included};
 

@@ -71,3 +71,31 @@ fn a_reproducer_checks_the_value_where_the_object_cannot_grow() {
     assert!(report["title"].as_str().unwrap().starts_with("Kernel faults"), "{report}");
     assert!(repro.contains("want = 5;"), "{repro}");
 }
+
+/// CUDA 13.2.86 reads the other block's array at shared address 0 of its own, which no card traps on.
+#[test]
+fn a_wild_shared_address_counts_only_if_the_value_is_wrong() {
+    let with = |value| {
+        format!(
+            "__global__ void __cluster_dims__(2) k(const int* remote, int* out) {{
+                __shared__ int slots[1];
+                slots[0] = {value};
+                __cluster_barrier_arrive(), __cluster_barrier_wait();
+                int* source = *remote ? (int*)__cluster_map_shared_rank(slots, blockIdx.x ^ 1) : slots;
+                out[blockIdx.x] = *source;
+                __cluster_barrier_arrive(), __cluster_barrier_wait();
+            }}"
+        )
+    };
+    let launch = r#"[buffers]
+remote = { type = "i32", values = [1] }
+out = { type = "i32", len = 2 }
+[[launch]]
+kernel = "k"
+grid = 2
+block = 1
+args = ["remote", "out"]
+"#;
+    let candidates = [("input.cu", with("blockIdx.x + 1"), 0), ("zeros.cu", with("0"), 1)];
+    assert_referee_answers("bad-on-sm90", launch, &candidates);
+}

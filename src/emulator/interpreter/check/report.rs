@@ -117,10 +117,10 @@ impl Report<'_> {
         match self.agent(id) {
             _ if id.is_copier() => return "an asynchronous copy".into(),
             Some((AgentKind::Copy | AgentKind::BulkCopy | AgentKind::MapReader, issuer)) => {
-                return format!("an asynchronous copy by {}", self.thread(issuer));
+                return format!("an asynchronous copy by {}", self.describe_thread(issuer));
             }
             Some((AgentKind::Wgmma, issuer)) => {
-                return format!("a `wgmma` by the warpgroup of {}", self.thread(issuer));
+                return format!("a `wgmma` by the warpgroup of {}", self.describe_thread(issuer));
             }
             None => {}
         }

@@ -7,7 +7,7 @@ pub use input::of_the_input;
 pub use right_build::{needs_right_build, right_build};
 
 use super::verdict::Cause;
-use super::{Cures, Request};
+use super::{Request, TriggerFixes};
 use crate::emulator::interpreter::{self, Settings, UnspecifiedBehaviour};
 use crate::judge::experiment::{
     CheckedRun, Comparison, Difference, Doubt, Effect, EvidenceGap, Observation, OpenDoubts,
@@ -32,7 +32,7 @@ pub fn remaining(
     comparison: &Comparison,
     (case, observation): (&Case, &Observation),
     stage: Stage,
-    triggers: &Cures,
+    triggers: &TriggerFixes,
 ) -> Answer<Option<Remaining>> {
     let Some(checked) = &observation.checked else { return Ok(None) };
     let (tools, mut checks) = (request.tools, Vec::new());
@@ -95,7 +95,7 @@ fn of_the_source(case: &Case, checked: &CheckedRun) -> OpenDoubts {
 fn all_doubts(
     request: &Request,
     (case, observation, checked): (&Case, &Observation, &CheckedRun),
-    triggers: &Cures,
+    triggers: &TriggerFixes,
 ) -> Answer<OpenDoubts> {
     let mut doubts = of_the_source(case, checked);
     if observation.bad.flags.iter().any(|flag| flag == "-restrict") {

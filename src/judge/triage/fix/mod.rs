@@ -13,7 +13,7 @@ use crate::judge::experiment::{Change, CheckedRun, SourceDoubt, Validator};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::source::Span;
-use crate::toolchain::answer::{Answer, Cure, optional};
+use crate::toolchain::answer::{Answer, Fix, optional};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ type Edit = (Span, String);
 
 pub struct Tested {
     pub change: Change,
-    pub cure: Cure,
+    pub fix: Fix,
     /// The kinds of finding that the change removes completely.
     pub removes: BTreeSet<Kind>,
 }
@@ -195,7 +195,7 @@ impl Search<'_> {
 
     fn with_patch(&self, change: Change, removes: BTreeSet<Kind>) -> Result<Option<Tested>> {
         let fix = patch::compiled(self.tools, &self.validator.build, self.original, &change, None)?;
-        Ok(fix.map(|it| Tested { change, cure: it, removes }))
+        Ok(fix.map(|it| Tested { change, fix: it, removes }))
     }
 }
 

@@ -5,7 +5,7 @@ mod build;
 use crate::judge::experiment::{Build, Change};
 use crate::shrink::case::{Case, Origins};
 use crate::shrink::source::{Class, Directive, Source, Span, Token, spell};
-use crate::toolchain::answer::Cure;
+use crate::toolchain::answer::Fix;
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use regex::bytes::Regex;
@@ -37,19 +37,19 @@ pub fn compiled(
     original: Original,
     change: &Change,
     remark: Option<&str>,
-) -> Result<Option<Cure>> {
+) -> Result<Option<Fix>> {
     // Compile without the comment, so that the cached build can be reused whatever the verdict is.
     let Some(uncommented) = changed_files(original, change, None) else { return Ok(None) };
     if !build::compiles(tools, build, original.1, &uncommented)? {
         return Ok(None);
     }
-    Ok(changed_files(original, change, remark).map(|files| cure(original, change, &files)))
+    Ok(changed_files(original, change, remark).map(|files| fix(original, change, &files)))
 }
 
 /// Describes a change whose `files` the caller has already compiled.
-pub fn cure(original: Original, change: &Change, files: &[ChangedFile]) -> Cure {
+pub fn fix(original: Original, change: &Change, files: &[ChangedFile]) -> Fix {
     let (action, advice) = (change.action.clone(), advice(original, change));
-    Cure { action, advice, patch: diff(files), may_only_hide: false }
+    Fix { action, advice, patch: diff(files), may_only_hide: false }
 }
 
 fn advice((case, origins): Original, change: &Change) -> String {

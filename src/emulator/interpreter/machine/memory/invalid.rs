@@ -5,7 +5,7 @@ use crate::emulator::interpreter::check::{Object, Tag};
 use crate::emulator::interpreter::machine::state::{
     Bounds, Machine, Region, ResolvedAddress, ThreadContext, Word,
 };
-use crate::emulator::interpreter::program::{Access, GlobalKind, Strength};
+use crate::emulator::interpreter::program::{Access, GlobalKind, Space, Strength};
 use crate::emulator::interpreter::results::Overrun;
 use crate::emulator::semantics::address::Target;
 use crate::findings::Kind;
@@ -81,14 +81,21 @@ impl<W: Word> ThreadContext<'_, '_, W> {
     ) -> Option<ResolvedAddress> {
         self.machine.invalid_accesses.as_ref()?;
         let bounds = self.bounds(access.space, address);
-        let is_near = match &bounds {
-            Some(Bounds { offset, size, .. }) => {
-                offset.wrapping_add(MAX_MAPPED_DISTANCE) < size + 2 * MAX_MAPPED_DISTANCE
-            }
-            None => matches!(self.machine.layout.resolve(address), Target::Local { .. }),
-        };
-        let is_refused = writes && bounds.as_ref().is_some_and(|bounds| !bounds.is_writable);
-        let traps = !is_near || is_refused || !address.is_multiple_of(access.size.into());
+        let is_near = bounds.as_ref().is_some_and(|Bounds { offset, size, .. }| {
+            offset.wrapping_add(MAX_MAPPED_DISTANCE) < size + 2 * MAX_MAPPED_DISTANCE
+        });
+        let is_read_only = bounds.as_ref().is_some_and(|bounds| !bounds.is_writable);
+        // Addresses in shared, local and constant memory are small on a GPU, so one that is wild in
+        // our layout, such as 0, may be valid there.
+        let is_in_a_window = matches!(access.space, Space::Shared | Space::Local)
+            || is_read_only
+            || !matches!(
+                self.machine.layout.resolve(address),
+                Target::Global { .. } | Target::Nothing
+            );
+        let traps = !(is_near || is_in_a_window)
+            || (writes && is_read_only)
+            || !address.is_multiple_of(access.size.into());
         if traps && writes {
             return None;
         }

@@ -1,53 +1,31 @@
-//! The line to a recorded process. `kernels/recorder/channel.h` is the other end.
+//! The socket to a recorded process. `kernels/launches/channel.h` is the other end.
 //!
-//! The process sends a request and waits. Until it is answered, it obeys orders, by which we
-//! read and write its memory.
+//! The process sends a request and blocks. Until it gets the reply, it executes our commands, by
+//! which we read and write its memory.
 
-use crate::findings::Finding;
+use super::error::RecordingError;
 use crate::support::cancel::{self, TICK};
 use anyhow::{Result, ensure};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-const REQUEST_WORDS: usize = 12;
-const LONGEST_TEXT: u64 = 256 << 20;
+const MAX_TEXT_BYTES: u64 = 256 << 20;
 
-/// What is asked, then its arguments.
-pub type Request = [u64; REQUEST_WORDS];
-
+/// What we tell the blocked process to do. Numbered as in `kernels/launches/channel.h`.
 #[derive(Clone, Copy)]
-pub enum Order {
+pub enum Command {
+    /// Reply to the request, so that the process continues.
     Return,
     Read,
     Write,
     Print,
-    /// The length of a C string.
-    Measure,
-    /// The start and size of the device allocation that holds an address.
-    Locate,
-    /// Read device memory.
-    Fetch,
-    /// The address and size of a variable, whose name follows.
+    /// Send the length of a C string.
+    StringLength,
+    /// Send the start and size of the device allocation that contains an address.
+    FindAllocation,
+    ReadDevice,
+    /// Send the address and size of a device variable, whose name follows the command.
     FindVariable,
-}
-
-/// Why the recording of a launch stops, short of an error.
-#[derive(Debug, thiserror::Error)]
-pub enum Breakoff {
-    #[error("the recorded process has ended")]
-    Closed,
-    /// The process does something that a recording cannot hold.
-    #[error("recording does not cover {0}")]
-    NotCovered(String),
-    #[error("the program has a fault that no single launch shows")]
-    Faults(Vec<Finding>),
-}
-
-impl Breakoff {
-    /// Any other error is handed back.
-    pub fn of(error: anyhow::Error) -> Result<Self> {
-        error.downcast()
-    }
 }
 
 pub struct Channel(UnixStream);
@@ -58,16 +36,8 @@ impl Channel {
         Ok(Self(stream))
     }
 
-    pub fn request(&mut self) -> Result<Request> {
-        self.receive_words()
-    }
-
-    pub fn answer(&mut self, status: u64, value: u64) -> Result<()> {
-        self.order(Order::Return, status, value)
-    }
-
     pub fn read(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
-        self.order(Order::Read, address, size)?;
+        self.send_command(Command::Read, address, size)?;
         self.receive(size)
     }
 
@@ -76,33 +46,33 @@ impl Channel {
     }
 
     pub fn read_text(&mut self, address: u64, size: u64) -> Result<String> {
-        ensure!(size <= LONGEST_TEXT, "the recorded process sent a text of {size} bytes");
+        ensure!(size <= MAX_TEXT_BYTES, "the recorded process sent a text of {size} bytes");
         Ok(String::from_utf8_lossy(&self.read(address, size)?).into_owned())
     }
 
-    /// Empty for a null pointer.
+    /// Returns an empty string for a null pointer.
     pub fn read_c_string(&mut self, address: u64) -> Result<String> {
         if address == 0 {
             return Ok(String::new());
         }
-        self.order(Order::Measure, address, 0)?;
+        self.send_command(Command::StringLength, address, 0)?;
         let [_, length] = self.receive_words()?;
         self.read_text(address, length)
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.order(Order::Write, address, bytes.len() as u64)?;
+        self.send_command(Command::Write, address, bytes.len() as u64)?;
         self.send(bytes)
     }
 
-    /// Through the process's own stdout, so that it lands in order.
+    /// Prints through the process's own stdout, so that the text stays in order with its output.
     pub fn print(&mut self, text: &str) -> Result<()> {
-        self.order(Order::Print, 0, text.len() as u64)?;
+        self.send_command(Command::Print, 0, text.len() as u64)?;
         self.send(text.as_bytes())
     }
 
-    pub fn order(&mut self, order: Order, first: u64, second: u64) -> Result<()> {
-        self.send([order as u64, first, second].map(u64::to_le_bytes).as_flattened())
+    pub fn send_command(&mut self, command: Command, first: u64, second: u64) -> Result<()> {
+        self.send([command as u64, first, second].map(u64::to_le_bytes).as_flattened())
     }
 
     pub fn receive_words<const COUNT: usize>(&mut self) -> Result<[u64; COUNT]> {
@@ -119,7 +89,7 @@ impl Channel {
                 Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     cancel::check()?;
                 }
-                Ok(0) | Err(_) => return Err(Breakoff::Closed.into()),
+                Ok(0) | Err(_) => return Err(RecordingError::Disconnected.into()),
                 Ok(count) => filled += count,
             }
         }
@@ -127,10 +97,11 @@ impl Channel {
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        self.0.write_all(bytes).map_err(|_| Breakoff::Closed.into())
+        self.0.write_all(bytes).map_err(|_| RecordingError::Disconnected.into())
     }
 }
 
+/// The little-endian 64-bit words in `bytes`.
 pub fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }

@@ -1,6 +1,6 @@
 //! Finds the PTX of a kernel that has no saved source, and the ptxas that assembled it.
 
-use super::cubin::Cubin;
+use crate::ptx::cubin::Cubin;
 use crate::ptx::{Module, Ptx};
 use crate::support::{files, process};
 use crate::toolchain::toolkit;
@@ -13,13 +13,13 @@ use std::time::Duration;
 const LARGEST_UNPACKED: u64 = 128 << 20;
 const LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Found {
+pub struct FoundPtx {
     pub text: String,
     pub ptxas: Option<PathBuf>,
 }
 
 /// A launched kernel, and the process that it is in.
-pub struct Wanted<'a> {
+pub struct LaunchedKernel<'a> {
     pub symbol: &'a str,
     pub cubin: Option<&'a Cubin>,
     /// The text of `/proc/self/maps`.
@@ -29,32 +29,32 @@ pub struct Wanted<'a> {
 }
 
 #[derive(Default)]
-pub struct Finder {
+pub struct PtxFinder {
     /// What the application has handed to the driver.
     pub loaded: Vec<String>,
     /// The modules in the fat binaries of each mapped file that has been looked into.
     unpacked: HashMap<PathBuf, Vec<Ptx>>,
 }
 
-impl Finder {
-    pub fn find(&mut self, wanted: &Wanted) -> Option<Found> {
+impl PtxFinder {
+    pub fn find(&mut self, kernel: &LaunchedKernel) -> Option<FoundPtx> {
         let paths =
-            wanted.maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
+            kernel.maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
         let mapped = IndexSet::from_iter(paths);
         let defines = |text: &&String| {
-            text.contains(wanted.symbol)
-                && Module::parse(text).functions.get(wanted.symbol).is_some_and(|it| it.is_kernel)
+            text.contains(kernel.symbol)
+                && Module::parse(text).functions.get(kernel.symbol).is_some_and(|it| it.is_kernel)
         };
-        if let Some(text) = in_tritons_cache(wanted, &mapped) {
-            return Some(Found { text, ptxas: tritons_ptxas(&mapped, wanted.architecture) });
+        if let Some(text) = in_triton_cache(kernel, &mapped) {
+            return Some(FoundPtx { text, ptxas: triton_ptxas(&mapped, kernel.architecture) });
         }
-        let kept = wanted.cubin.and_then(|cubin| cubin.ptx.as_ref());
+        let kept = kernel.cubin.and_then(|cubin| cubin.debug_ptx.as_ref());
         let text = self.loaded.iter().rfind(defines).or(kept.filter(defines)).cloned();
-        Some(Found { text: text.or_else(|| self.embedded(wanted, &mapped))?, ptxas: None })
+        Some(FoundPtx { text: text.or_else(|| self.embedded(kernel, &mapped))?, ptxas: None })
     }
 
     /// The PTX for the newest architecture that the card can run.
-    fn embedded(&mut self, wanted: &Wanted, mapped: &IndexSet<&Path>) -> Option<String> {
+    fn embedded(&mut self, kernel: &LaunchedKernel, mapped: &IndexSet<&Path>) -> Option<String> {
         for &path in mapped {
             self.unpacked
                 .entry(path.to_owned())
@@ -63,7 +63,7 @@ impl Finder {
         let modules = mapped.iter().flat_map(|path| &self.unpacked[*path]);
         let number = |ptx: &&Ptx| ptx.target().map(|arch| arch.number);
         let fits = |ptx: &&Ptx| {
-            ptx.parameters(wanted.symbol).is_some() && number(ptx) <= Some(wanted.architecture)
+            ptx.parameters(kernel.symbol).is_some() && number(ptx) <= Some(kernel.architecture)
         };
         modules.filter(fits).max_by_key(number).map(|ptx| ptx.text.clone())
     }
@@ -90,8 +90,8 @@ fn unpack(path: &Path) -> Option<Vec<Ptx>> {
 }
 
 /// Triton keeps a kernel's PTX beside its cubin, and loads its launchers from the same cache.
-fn in_tritons_cache(wanted: &Wanted, mapped: &IndexSet<&Path>) -> Option<String> {
-    let hash = wanted.cubin?.hash_of(wanted.symbol)?;
+fn in_triton_cache(kernel: &LaunchedKernel, mapped: &IndexSet<&Path>) -> Option<String> {
+    let code = kernel.cubin?.code_of(kernel.symbol)?;
     let is_a_launcher = |path: &&&Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("cuda_utils.") || name.starts_with("__triton_launcher.")
@@ -99,17 +99,19 @@ fn in_tritons_cache(wanted: &Wanted, mapped: &IndexSet<&Path>) -> Option<String>
     let caches = IndexSet::<_>::from_iter(
         mapped.iter().filter(is_a_launcher).filter_map(|it| it.ancestors().nth(2)),
     );
-    let pattern = format!("*/{}.cubin", glob::Pattern::escape(wanted.symbol));
-    let is_it = |path: &PathBuf| {
-        std::fs::read(path).ok().and_then(|bytes| Cubin::read(&bytes)?.hash_of(wanted.symbol))
-            == Some(hash)
+    let pattern = format!("*/{}.cubin", glob::Pattern::escape(kernel.symbol));
+    let has_the_same_code = |path: &PathBuf| {
+        let cubin = std::fs::read(path).ok().and_then(|bytes| Cubin::read(&bytes, 0));
+        cubin.is_some_and(|cubin| cubin.code_of(kernel.symbol) == Some(code))
     };
-    let cubin =
-        caches.into_iter().flat_map(|cache| toolkit::newest_first(cache, &pattern)).find(is_it)?;
+    let cubin = caches
+        .into_iter()
+        .flat_map(|cache| toolkit::newest_first(cache, &pattern))
+        .find(has_the_same_code)?;
     files::read_text(&cubin.with_extension("ptx")).ok()
 }
 
-fn tritons_ptxas(mapped: &IndexSet<&Path>, architecture: u32) -> Option<PathBuf> {
+fn triton_ptxas(mapped: &IndexSet<&Path>, architecture: u32) -> Option<PathBuf> {
     let library = mapped.iter().find(|path| path.ends_with("_C/libtriton.so"))?;
     let folder = library.ancestors().nth(2)?.join("backends/nvidia/bin");
     let choices =

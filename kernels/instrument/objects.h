@@ -1,4 +1,4 @@
-// Follows `marks.h` in a complete marked build. It shows the interpreter where pointers go, how long
+// Follows `prelude.h` in a fully instrumented build. It shows the interpreter where pointers go, how long
 // locals live, and the operands that C++ does not allow.
 extern "C" __device__ void __reduce_step(const void* from, long long count, unsigned long size, unsigned long length);
 extern "C" __device__ void __reduce_pun(const void* where, unsigned long alignment, int is_accessed);

@@ -1,8 +1,8 @@
 //! The device memory of an application that waits in our hook.
 
-use crate::launches::record::NotCovered;
-use crate::launches::record::channel::{Channel, Order};
-use crate::launches::record::reach::{Block, Memory};
+use crate::launches::channel::{Channel, Command};
+use crate::launches::error::RecordingError::NotCovered;
+use crate::launches::snapshot::{DeviceMemory, Region};
 use crate::ptx::launch::Image;
 use anyhow::{Result, ensure};
 use rangemap::{RangeMap, RangeSet};
@@ -14,12 +14,12 @@ const ALIGNMENT: u64 = 256;
 /// Kept before a pointer into a pool, for a kernel that looks a little way back.
 const MARGIN: u64 = 4096;
 
-pub struct Remote<'a> {
+pub struct ApplicationMemory<'a> {
     channel: &'a mut Channel,
-    /// The process's address space, in which all device memory has a place. It spares the
-    /// driver a question about every word of data.
+    /// The process's address space, in which all device memory is mapped. With it we need not
+    /// ask the driver about every word of data.
     mapped: RangeSet<u64>,
-    allocations: RangeMap<u64, Block>,
+    allocations: RangeMap<u64, Region>,
     misses: HashSet<u64>,
     reach: u64,
     size_limit: u64,
@@ -27,7 +27,7 @@ pub struct Remote<'a> {
     taken_bytes: u64,
 }
 
-impl<'a> Remote<'a> {
+impl<'a> ApplicationMemory<'a> {
     /// `maps` is the text of the process's `/proc/self/maps`.
     pub fn new(channel: &'a mut Channel, maps: &str, reach: u64, size_limit: u64) -> Self {
         let mapped = maps.lines().filter_map(|line| {
@@ -42,39 +42,39 @@ impl<'a> Remote<'a> {
     }
 
     /// A variable of the launched kernel's module.
-    pub fn variable(&mut self, symbol: &str) -> Result<Option<Block>> {
-        self.channel.order(Order::FindVariable, 0, symbol.len() as u64)?;
+    pub fn variable(&mut self, symbol: &str) -> Result<Option<Region>> {
+        self.channel.send_command(Command::FindVariable, 0, symbol.len() as u64)?;
         self.channel.send(symbol.as_bytes())?;
-        let Some(place) = self.receive_place()? else { return Ok(None) };
-        let block = Block { place: place.clone(), symbol: Some(symbol.to_owned()) };
-        self.allocations.insert(place, block.clone());
-        Ok(Some(block))
+        let Some(range) = self.receive_range()? else { return Ok(None) };
+        let region = Region { range: range.clone(), symbol: Some(symbol.to_owned()) };
+        self.allocations.insert(range, region.clone());
+        Ok(Some(region))
     }
 
-    /// Whether some of the block's allocation is left out.
-    pub fn is_cut(&self, block: &Block) -> bool {
-        self.allocations.get(&block.place.start).is_some_and(|whole| whole.place != block.place)
+    /// Whether some of the region's allocation is left out.
+    pub fn is_cut(&self, region: &Region) -> bool {
+        self.allocations.get(&region.range.start).is_some_and(|whole| whole.range != region.range)
     }
 
-    fn receive_place(&mut self) -> Result<Option<Range<u64>>> {
+    fn receive_range(&mut self) -> Result<Option<Range<u64>>> {
         let [start, size] = self.channel.receive_words()?;
-        Ok(Some(start..start.saturating_add(size)).filter(|place| !place.is_empty()))
+        Ok(Some(start..start.saturating_add(size)).filter(|range| !range.is_empty()))
     }
 
-    fn allocation_at(&mut self, address: u64) -> Result<Option<Block>> {
+    fn allocation_at(&mut self, address: u64) -> Result<Option<Region>> {
         if let Some(known) = self.allocations.get(&address) {
             return Ok(Some(known.clone()));
         }
         if !self.mapped.contains(&address) || self.misses.contains(&(address / ALIGNMENT)) {
             return Ok(None);
         }
-        self.channel.order(Order::Locate, address, 0)?;
-        match self.receive_place()?.filter(|place| place.contains(&address)) {
+        self.channel.send_command(Command::FindAllocation, address, 0)?;
+        match self.receive_range()?.filter(|range| range.contains(&address)) {
             // Variables lie in an allocation of the driver's own, of which the rest is not ours.
-            Some(place) if !self.allocations.overlaps(&place) => {
-                let block = Block { place: place.clone(), symbol: None };
-                self.allocations.insert(place, block.clone());
-                Ok(Some(block))
+            Some(range) if !self.allocations.overlaps(&range) => {
+                let region = Region { range: range.clone(), symbol: None };
+                self.allocations.insert(range, region.clone());
+                Ok(Some(region))
             }
             _ => {
                 self.misses
@@ -85,38 +85,38 @@ impl<'a> Remote<'a> {
     }
 }
 
-impl Memory for Remote<'_> {
-    fn block_at(&mut self, address: u64) -> Result<Option<Block>> {
+impl DeviceMemory for ApplicationMemory<'_> {
+    fn region_at(&mut self, address: u64) -> Result<Option<Region>> {
         let inside = self.allocation_at(address)?;
         let found =
             if inside.is_some() { inside } else { self.allocation_at(address.wrapping_sub(1))? };
-        let Some(mut block) = found else { return Ok(None) };
-        let Range { start, end } = block.place;
-        if block.symbol.is_none() && end - start > self.reach {
-            // In steps, so that a table of nearby pointers does not grow the block one by one.
+        let Some(mut region) = found else { return Ok(None) };
+        let Range { start, end } = region.range;
+        if region.symbol.is_none() && end - start > self.reach {
+            // In steps, so that a table of nearby pointers does not grow the region one by one.
             let step = (self.reach / 8).next_multiple_of(ALIGNMENT).max(ALIGNMENT);
             let first = (address - start).saturating_sub(MARGIN) / MARGIN * MARGIN;
             let last = (address - start).saturating_add(self.reach).next_multiple_of(step);
-            block.place = start + first..end.min(start.saturating_add(last));
+            region.range = start + first..end.min(start.saturating_add(last));
         }
-        Ok(Some(block))
+        Ok(Some(region))
     }
 
-    fn read(&mut self, block: &Block) -> Result<Image> {
+    fn read(&mut self, region: &Region) -> Result<Image> {
         self.taken_bytes +=
-            self.taken.gaps(&block.place).map(|gap| gap.end - gap.start).sum::<u64>();
-        self.taken.insert(block.place.clone());
+            self.taken.gaps(&region.range).map(|gap| gap.end - gap.start).sum::<u64>();
+        self.taken.insert(region.range.clone());
         ensure!(
             self.taken_bytes <= self.size_limit,
             NotCovered("more memory than --size-limit; raise that, or lower --reach".into())
         );
-        fetch(self.channel, &block.place).map(Image::plain)
+        fetch(self.channel, &region.range).map(Image::plain)
     }
 }
 
-pub fn fetch(channel: &mut Channel, place: &Range<u64>) -> Result<Vec<u8>> {
-    let size = place.end - place.start;
-    channel.order(Order::Fetch, place.start, size)?;
+pub fn fetch(channel: &mut Channel, range: &Range<u64>) -> Result<Vec<u8>> {
+    let size = range.end - range.start;
+    channel.send_command(Command::ReadDevice, range.start, size)?;
     let [status, _] = channel.receive_words()?;
     ensure!(
         status == 0,

@@ -1,6 +1,6 @@
-//! Turns a snapshot's raw bytes into a setup that reads as if a person had written it.
+//! Turns a snapshot's raw bytes into a readable setup, with named and typed buffers and arguments.
 
-use super::NotCovered;
+use super::error::RecordingError::NotCovered;
 use crate::ptx::launch::{self, Channel, Image, Plan, TensorMap, Texture};
 use crate::ptx::names;
 use crate::ptx::{ItemKind, Module, Usage};
@@ -10,22 +10,22 @@ use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
-/// The longest pattern that is written as `values`.
-const LONGEST_CYCLE: usize = 16;
-/// Namespaces whose variables are constants, and none of the user's concern.
-const LIBRARIES: [&str; 5] = ["__", "cuda::", "cub::", "thrust::", "std::"];
+/// The longest repeating pattern, in elements, that is written as `values`.
+const MAX_CYCLE_LENGTH: usize = 16;
+/// Variables whose names begin with these are a library's constants, and are not recorded.
+const LIBRARY_PREFIXES: [&str; 5] = ["__", "cuda::", "cub::", "thrust::", "std::"];
 
-/// What is known of the source, by PTX name. All of it is optional.
+/// What is known about the source's kernels and variables, by PTX name. Any of it may be missing.
 #[derive(Default)]
 pub struct Declarations {
     debug_info: DebugInfo,
-    /// Of each variable: its size, and whether kernels can write it.
+    /// For each variable: its size, and whether kernels can write it.
     storage: HashMap<String, (usize, bool)>,
     kernels: Vec<String>,
 }
 
 impl Declarations {
-    /// `module` is unoptimised.
+    /// `module` must be an unoptimised build, which has debug information.
     pub fn of(module: &Module, usage: &Usage) -> Self {
         let storage = usage.variables().map(|(name, size)| {
             (name.to_owned(), (size as usize, usage.kind(name) == Some(ItemKind::Global)))
@@ -36,13 +36,14 @@ impl Declarations {
         Self { debug_info: DebugInfo::read(module, is_wanted), storage: storage.collect(), kernels }
     }
 
-    /// With no source at hand: only the variables' sizes, and whether kernels can write them.
+    /// For use without the source, when only the kernels' names and the variables' storage are
+    /// known.
     pub fn of_variables(storage: HashMap<String, (usize, bool)>, kernels: Vec<String>) -> Self {
         Self { storage, kernels, ..Self::default() }
     }
 
     fn parameters_of(&self, launch: &launch::Launch) -> Vec<Member> {
-        let spelled = || {
+        let from_mangled_name = || {
             let types = names::parameter_types(&launch.entry)?.into_iter();
             let of = types.map(|text| Rc::new(Type::from_spelling(&text)));
             Some(of.map(|of| Member { of, ..Member::default() }).collect())
@@ -50,38 +51,41 @@ impl Declarations {
         let fits = |parameters: &Vec<Member>| parameters.len() == launch.args.len();
         let known = self.debug_info.parameters.get(&launch.entry).cloned().filter(fits);
         known
-            .or_else(|| spelled().filter(fits))
+            .or_else(|| from_mangled_name().filter(fits))
             .unwrap_or(vec![Member::default(); launch.args.len()])
     }
 
-    fn kernel(&self, entry: &str) -> String {
+    /// The name by which a launch file refers to the kernel whose PTX name is `entry`.
+    fn kernel_name(&self, entry: &str) -> String {
         let name = names::readable(entry);
         let mut others = self.kernels.iter().filter(|other| *other != entry);
         // Demangling is slow, and a library has thousands of kernels.
         let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
-        let is_shared = others.any(|other| other.contains(stem) && names::readable(other) == name);
+        let is_overloaded =
+            others.any(|other| other.contains(stem) && names::readable(other) == name);
         match names::in_source(entry) {
-            Some(_) if is_shared => names::with_cast(entry).unwrap_or(name),
+            Some(_) if is_overloaded => names::with_cast(entry).unwrap_or(name),
             Some(_) => name,
-            None if is_shared || !names::is_nameless(&name) => entry.to_owned(),
+            None if is_overloaded || !names::is_nameless(&name) => entry.to_owned(),
             None => name,
         }
     }
 }
 
-/// `plan` has one launch.
+/// `plan` must have exactly one launch.
 pub fn setup(plan: &Plan, declarations: &Declarations) -> Result<Setup> {
     setup_and_names(plan, declarations).map(|(setup, _)| setup)
 }
 
-/// Also the name of each of the plan's buffers, if the setup has it.
+/// Like `setup`, but also returns the name of each of the plan's buffers, or `None` for a buffer
+/// that the setup leaves out.
 pub fn setup_and_names(
     plan: &Plan,
     declarations: &Declarations,
 ) -> Result<(Setup, Vec<Option<String>>)> {
     let launch = plan.launches.first().context("nothing was launched")?;
     let parameters = declarations.parameters_of(launch);
-    let labels = labels(plan, &parameters, declarations);
+    let labels = name_buffers(plan, &parameters, declarations);
     let names: Vec<_> = labels.iter().map(|(name, _)| &name[..]).collect();
     let images = launch.args.iter().chain(plan.buffers.iter().map(|buffer| &buffer.image));
     let pointed_to: HashSet<_> = images.flat_map(|i| &i.pointers).map(|p| p.buffer).collect();
@@ -93,13 +97,13 @@ pub fn setup_and_names(
             let (size, is_writable) = declarations.storage.get(symbol).copied().unwrap_or_default();
             let is_needed = !raw.image.bytes.is_empty() || pointed_to.contains(&index);
             let has_name = names::in_source(symbol).is_some();
-            let is_own = !is_of_a_library(name);
+            let is_users = !is_library_variable(name);
             if is_needed && !has_name {
                 bail!(NotCovered(format!("state in `{name}`, which a launch file cannot name")));
-            } else if !(is_needed || has_name && is_own && is_writable) {
+            } else if !(is_needed || has_name && is_users && is_writable) {
                 continue;
             } else if raw.image.bytes.is_empty() {
-                let element = element_of(of, size);
+                let element = element_type(of, size);
                 buffer = Buffer::new(element, size / element.size(), Fill::Initialiser);
             }
             buffer.is_variable = true;
@@ -108,7 +112,7 @@ pub fn setup_and_names(
     }
     let args = launch.args.iter().zip(&parameters).map(|(arg, to)| argument(arg, &to.of, &names));
     setup.launches.push(Launch {
-        kernel: declarations.kernel(&launch.entry),
+        kernel: declarations.kernel_name(&launch.entry),
         grid: launch.grid,
         block: launch.block,
         shared_bytes: launch.shared_bytes,
@@ -120,7 +124,7 @@ pub fn setup_and_names(
     Ok((setup, names))
 }
 
-/// Gives a buffer other contents of the same size.
+/// Replaces a buffer's contents with `image`, which has the same size.
 pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
     let links = image.pointers.iter().filter_map(|pointer| {
         Some((
@@ -135,12 +139,16 @@ pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
     buffer.fill = fill(&image.bytes, buffer.element);
 }
 
-pub fn is_of_a_library(variable: &str) -> bool {
-    LIBRARIES.iter().any(|library| variable.starts_with(library))
+pub fn is_library_variable(variable: &str) -> bool {
+    LIBRARY_PREFIXES.iter().any(|library| variable.starts_with(library))
 }
 
-/// A name and a type for each buffer, from the first pointer that leads to it.
-fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(String, Rc<Type>)> {
+/// Chooses a name and a type for each buffer, from the first pointer that leads to it.
+fn name_buffers(
+    plan: &Plan,
+    parameters: &[Member],
+    known: &Declarations,
+) -> Vec<(String, Rc<Type>)> {
     let mut labels: Vec<Option<(String, Rc<Type>)>> = vec![None; plan.buffers.len()];
     let mut pending = VecDeque::new();
     let arguments = plan.launches.iter().flat_map(|launch| &launch.args);
@@ -158,7 +166,7 @@ fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(Stri
     }
     let mut taken: HashSet<String> =
         labels.iter().flatten().map(|(name, _)| name.clone()).collect();
-    while let Some((image, holder, of, is_argument)) = pending.pop_front() {
+    while let Some((image, parent, of, is_argument)) = pending.pop_front() {
         for pointer in &image.pointers {
             if labels[pointer.buffer].is_some() {
                 continue;
@@ -172,22 +180,23 @@ fn labels(plan: &Plan, parameters: &[Member], known: &Declarations) -> Vec<(Stri
             };
             let is_a_tensor = TensorMap::all_in(&image.bytes).any(|(at, _)| at == pointer.at);
             let stem = match member {
-                _ if texture.is_some() => format!("{holder}_texels"),
+                _ if texture.is_some() => format!("{parent}_texels"),
                 _ if is_a_tensor => "tensor".into(),
                 Some(member) => member.to_owned(),
-                None if is_argument && image.bytes.len() == 8 => holder.clone(),
-                None if holder.len() > 40 => format!("buffer{}", pointer.buffer),
-                None => format!("{holder}_{}", pointer.at / 8),
+                None if is_argument && image.bytes.len() == 8 => parent.clone(),
+                None if parent.len() > 40 => format!("buffer{}", pointer.buffer),
+                None => format!("{parent}_{}", pointer.at / 8),
             };
             let name =
                 if taken.contains(&stem) { format!("{stem}_{}", pointer.buffer) } else { stem };
-            let name = unused(name, &mut taken);
+            let name = unique_name(name, &mut taken);
             labels[pointer.buffer] = Some((name.clone(), pointee.clone()));
             pending.push_back((&plan.buffers[pointer.buffer].image, name, pointee, false));
         }
     }
     let labels = labels.into_iter().zip(&plan.buffers);
-    let unlabelled = |name: &str, taken: &mut _| (unused(name.to_owned(), taken), Rc::default());
+    let unlabelled =
+        |name: &str, taken: &mut _| (unique_name(name.to_owned(), taken), Rc::default());
     labels.map(|(label, raw)| label.unwrap_or_else(|| unlabelled(&raw.name, &mut taken))).collect()
 }
 
@@ -204,14 +213,14 @@ fn scalar_of(channel: Channel) -> Scalar {
     }
 }
 
-fn unused(mut name: String, taken: &mut HashSet<String>) -> String {
+fn unique_name(mut name: String, taken: &mut HashSet<String>) -> String {
     while !taken.insert(name.clone()) {
         name.push('_');
     }
     name
 }
 
-fn element_of(of: &Type, size: usize) -> Scalar {
+fn element_type(of: &Type, size: usize) -> Scalar {
     let mut choices = of.element().into_iter().chain([Scalar::U32, Scalar::U16]);
     choices.find(|scalar| size.is_multiple_of(scalar.size())).unwrap_or(Scalar::U8)
 }
@@ -220,7 +229,7 @@ fn buffer(image: &Image, of: &Type, names: &[&str]) -> Buffer {
     if let (Some(texture), [texels]) = (Texture::read(&image.bytes), &image.pointers[..]) {
         return Buffer::of_texture(texture, address(texels, names));
     }
-    let element = element_of(of, image.bytes.len());
+    let element = element_type(of, image.bytes.len());
     let len = image.bytes.len() / element.size();
     let links = image.pointers.iter().map(|pointer| (pointer.at, address(pointer, names)));
     Buffer {
@@ -234,12 +243,12 @@ fn address(pointer: &launch::Pointer, names: &[&str]) -> Address {
     Address { buffer: names[pointer.buffer].to_owned(), offset: pointer.offset }
 }
 
-/// The plainest way to say these bytes.
+/// The shortest description of these bytes that a launch file offers.
 fn fill(bytes: &[u8], element: Scalar) -> Fill {
     if bytes.iter().all(|&byte| byte == 0) {
         return Fill::Zeros;
     }
-    let mut periods = (1..=LONGEST_CYCLE).map(|count| count * element.size());
+    let mut periods = (1..=MAX_CYCLE_LENGTH).map(|count| count * element.size());
     let repeats =
         |&period: &usize| 2 * period <= bytes.len() && bytes.starts_with(&bytes[period..]);
     if let Some(period) = periods.find(repeats) {
@@ -276,7 +285,7 @@ fn argument(image: &Image, of: &Type, names: &[&str]) -> Arg {
             Some(_) => (at + 1..at + scalar.size())
                 .all(|at| matches!(of.leaf_at(at), Some((Type::Unknown, _)))),
         };
-        // TOML has one NaN, so any other goes as an integer.
+        // TOML has only one NaN, so a NaN in a struct is written as an integer to keep its bits.
         let declared = leaf.and_then(|(leaf, _)| leaf.element()).filter(|scalar| {
             fits(scalar, at)
                 && (size == scalar.size() || !scalar.decode(bits(*scalar)).real().is_nan())

@@ -1,5 +1,5 @@
-// The line to `reduce`, for the stand-in runtime and for the hooks of `reduce capture`.
-// src/launches/record/channel.rs is the other end, and numbers things alike.
+// The socket to `reduce`, for the stand-in runtime and for the hooks of `reduce capture`.
+// src/launches/channel.rs is the other end.
 
 #include <errno.h>
 #include <signal.h>
@@ -12,7 +12,7 @@
 
 namespace {
 
-enum class Order : uint64_t { Return, Read, Write, Print, Measure, Locate, Fetch, FindVariable };
+enum class Command : uint64_t { Return, Read, Write, Print, StringLength, FindAllocation, ReadDevice, FindVariable };
 
 constexpr int kRequestWords = 12;
 
@@ -43,27 +43,27 @@ struct Channel {
         uint64_t value;
     };
 
-    // Sends a request, and lends `reduce` this process's memory until it answers.
-    // Other orders go to `obey`.
-    template <typename Obey, typename... Words>
-    Reply exchange(Obey obey, Words... words) {
+    // Sends a request, and lets `reduce` read and write this process's memory until it replies.
+    // Other commands go to `execute`.
+    template <typename Execute, typename... Words>
+    Reply exchange(Execute execute, Words... words) {
         const uint64_t request[kRequestWords] = {word(words)...};
         put(word(request), sizeof request);
         for (;;) {
-            uint64_t order[3];
-            get(word(order), sizeof order);
+            uint64_t command[3];
+            get(word(command), sizeof command);
             if (socket < 0) return {0, 0};
-            switch (Order(order[0])) {
-            case Order::Return: return {order[1], order[2]};
-            case Order::Read: put(order[1], order[2]); break;
-            case Order::Write: get(order[1], order[2]); break;
-            case Order::Measure: put_pair(order[1], strlen((const char*)order[1])); break;
-            default: obey(Order(order[0]), order[1], order[2]);
+            switch (Command(command[0])) {
+            case Command::Return: return {command[1], command[2]};
+            case Command::Read: put(command[1], command[2]); break;
+            case Command::Write: get(command[1], command[2]); break;
+            case Command::StringLength: put_pair(command[1], strlen((const char*)command[1])); break;
+            default: execute(Command(command[0]), command[1], command[2]);
             }
         }
     }
 
-    void hang_up() {
+    void disconnect() {
         if (socket >= 0) close(socket);
         socket = -1;
     }
@@ -76,7 +76,7 @@ private:
             if (done < 0 && errno == EINTR) continue;
             // The program gave a bad host pointer, of which it would die without us too.
             if (done < 0 && errno == EFAULT) raise(SIGSEGV);
-            if (done <= 0) return hang_up();
+            if (done <= 0) return disconnect();
             address += done;
             size -= done;
         }
