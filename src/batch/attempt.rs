@@ -68,7 +68,9 @@ impl Attempt {
             command.arg("--run-on=gpu");
         }
         command.arg("--").args(&case.flags).current_dir(&case.base);
-        command.env(executor::GPU_SEAT, slot.to_string()).env("TMPDIR", janitor::folder());
+        command
+            .env(executor::GPU_INDEX_VARIABLE, slot.to_string())
+            .env("TMPDIR", janitor::folder());
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let failure = FailureFile::attach(&mut command, slot);
         let (child, group) = Group::spawn(&mut command)?;

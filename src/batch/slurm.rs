@@ -70,7 +70,7 @@ impl Submission<'_> {
     fn sbatch(&self, name: &str, mode_option: &str, options: &[String]) -> Result<String> {
         let folder = self.folder.path.join("slurm");
         let script = folder.join(format!("{name}.sh"));
-        files::Owned(&self.folder.path)
+        files::OutputWriter(&self.folder.path)
             .write(&format!("slurm/{name}.sh"), self.script(mode_option)?)?;
         let program = which::which("sbatch").context(
             "there is no sbatch on the PATH; for another scheduler use --shard and --merge",

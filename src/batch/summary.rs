@@ -6,7 +6,7 @@ use super::record::{CaseRecord, CaseStatus, TokenCounts, ToolkitVersions};
 use super::{fingerprint, groups};
 use crate::judge::diagnosis::Verdict;
 use crate::report::render;
-use crate::support::files::Owned;
+use crate::support::files::OutputWriter;
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -121,9 +121,9 @@ impl Summary {
             ("index.html", include_str!("templates/index.html.jinja")),
         ];
         for (name, template) in pages {
-            Owned(&folder.path).write(name, render(name, template, self)?)?;
+            OutputWriter(&folder.path).write(name, render(name, template, self)?)?;
         }
-        Owned(&folder.path).write("summary.json", serde_json::to_string_pretty(self)? + "\n")
+        OutputWriter(&folder.path).write("summary.json", serde_json::to_string_pretty(self)? + "\n")
     }
 }
 

@@ -9,14 +9,15 @@ use crate::support::cache::Cache;
 use crate::support::exit::Exit;
 use crate::support::files;
 use crate::support::output::answer;
-use crate::toolchain::executor::{self, Code, RunOn, Terms};
+use crate::toolchain::executor::{self, Code, RunOn, RunOptions};
 use crate::toolchain::toolkit::{self, Unit, flags};
 use crate::toolchain::tools::Tools;
 use anyhow::{Result, anyhow};
 use std::path::PathBuf;
 use std::time::Duration;
 
-const LIMITS: Terms = Terms { budget: 1 << 30, time: Duration::from_secs(10), is_relocated: false };
+const LIMITS: RunOptions =
+    RunOptions { budget: 1 << 30, time: Duration::from_secs(10), is_relocated: false };
 
 #[derive(clap::Args)]
 pub struct Compare {
@@ -81,7 +82,7 @@ impl Compare {
                 if let Some(simulator) = simulator
                     && let Some(place) = difference.as_ref().and_then(|it| it.place(&setup))
                 {
-                    let flags = flags::overridden(&unit.flags, &[flags::LEAST_OF_PTXAS.into()]);
+                    let flags = flags::overridden(&unit.flags, &[flags::PTXAS_UNOPTIMISED.into()]);
                     let cubin = tools.assemble(toolkit, ptx, (self.arch, &flags), &*executor)?;
                     let right = Code { cubin: &cubin.map_err(|log| anyhow!(log))?, ..code };
                     divergence = simulator.first_divergence([&code, &right], &plan, place)?;

@@ -1,7 +1,7 @@
 //! `reduce __execute`: builds and runs one launch file once. It serves the project's own tests,
 //! benchmarks and hardware recordings, and is not a stable interface.
 
-use crate::emulator::interpreter::{self, Run, Settings, Shortcuts};
+use crate::emulator::interpreter::{self, FastPathThresholds, Run, Settings};
 use crate::ptx::Arch;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::launch_file;
@@ -10,7 +10,7 @@ use crate::support::cancel;
 use crate::support::exit::Exit;
 use crate::support::files;
 use crate::support::output::answer;
-use crate::toolchain::executor::{Code, RunOn, Terms};
+use crate::toolchain::executor::{Code, RunOn, RunOptions};
 use crate::toolchain::toolkit::{self, Unit, flags};
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::{Result, anyhow, ensure};
@@ -52,8 +52,8 @@ pub struct Execute {
 
 /// Compares a run with none of the interpreter's fast paths to one with all of them. With a race, the
 /// order of the lanes may decide what else is found. With atomics, a lockstep run may need more retries.
-fn cross_check(has_atomics: bool, run: impl Fn(Shortcuts) -> Run) -> Result<()> {
-    let [slow, quick] = [Shortcuts::NEVER, Shortcuts::ALWAYS].map(run);
+fn cross_check(has_atomics: bool, run: impl Fn(FastPathThresholds) -> Run) -> Result<()> {
+    let [slow, quick] = [FastPathThresholds::NEVER, FastPathThresholds::ALWAYS].map(run);
     let has_fatal_finding = |run: &Run| run.findings.iter().any(|it| it.kind.is_fatal());
     let is_sound = |run: &Run| {
         matches!(run.outcome, Outcome::Finished { .. })
@@ -111,13 +111,13 @@ impl Execute {
                 ..Settings::default()
             };
             if self.cross_check {
-                cross_check(ptx.text.contains("atom."), |shortcuts| {
-                    interpreter::run(&ptx, &plan, &Settings { shortcuts, ..settings.clone() })
+                cross_check(ptx.text.contains("atom."), |fast_paths| {
+                    interpreter::run(&ptx, &plan, &Settings { fast_paths, ..settings.clone() })
                 })?;
             }
             interpreter::run(&ptx, &plan, &settings)
         } else {
-            let terms = Terms { budget, time: Duration::from_secs(10), is_relocated };
+            let terms = RunOptions { budget, time: Duration::from_secs(10), is_relocated };
             Run::unchecked(
                 executor.run(
                     &Code { ptx: &ptx, cubin: &cubin, toolkit: &toolkit },
@@ -132,7 +132,7 @@ impl Execute {
         let (outcome, detail) = match &run.outcome {
             Outcome::Finished { printed, .. } => ("finished", &printed[..]),
             Outcome::Trapped(_, why) => ("faulted", &why[..]),
-            Outcome::Endless => ("endless", ""),
+            Outcome::TimedOut => ("endless", ""),
             Outcome::Refused(why) => ("refused", &why[..]),
         };
         if let (Some(folder), Outcome::Finished { buffers, .. }) = (&self.dump, &run.outcome) {
@@ -150,7 +150,7 @@ impl Execute {
             "outcome": outcome, "detail": detail, "executor": executor.describe(self.arch),
             "steps": run.steps, "seconds": seconds, "findings": run.findings, "wraps": run.wraps,
             "rescheduled": run.rescheduled.results.len(), "unwritten": unwritten,
-            "lacks_an_end": run.rescheduled.lacks_an_end,
+            "has_unfinished_schedule": run.rescheduled.has_unfinished_run,
             "unspecified": Vec::from_iter(run.unspecified.keys()),
         });
         answer!("{report:#}")?;

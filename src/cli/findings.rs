@@ -2,7 +2,7 @@
 
 use crate::findings::Kind;
 use crate::findings::render::{Diagnostic, SourceLine};
-use crate::pipeline::sanitize::Survey;
+use crate::pipeline::sanitize::SanitizeResults;
 use crate::ptx::Arch;
 use crate::shrink::case::Origins;
 use crate::support::exit::Exit;
@@ -23,7 +23,7 @@ const ESCAPED_IN_URIS: &AsciiSet =
 pub struct Outcome {
     findings: Vec<Diagnostic>,
     waived: Vec<Diagnostic>,
-    run: Survey,
+    run: SanitizeResults,
     /// The target and the toolkit's version.
     build: Option<(Arch, String)>,
 }
@@ -83,7 +83,7 @@ fn uri(path: &Path) -> String {
 }
 
 impl Outcome {
-    pub fn new(mut run: Survey, origins: &Origins, build: Option<(Arch, String)>) -> Self {
+    pub fn new(mut run: SanitizeResults, origins: &Origins, build: Option<(Arch, String)>) -> Self {
         let findings = run
             .findings
             .drain(..)
@@ -119,7 +119,7 @@ impl Outcome {
 
     /// The text for stdout, in colour if that is a terminal.
     pub fn text(&self) -> String {
-        let Survey { launches, gaps, notes, .. } = &self.run;
+        let SanitizeResults { launches, gaps, notes, .. } = &self.run;
         let use_colour = console::colors_enabled();
         let mut text = String::from_iter(self.findings.iter().map(|it| it.render(use_colour)));
         text.extend(notes.iter().map(|note| format!("note: {note}\n")));

@@ -2,7 +2,7 @@
 
 use crate::pipeline::input::Input;
 use crate::support::exit::Exit;
-use crate::toolchain::answer::{Absence, Findings, NotShown, Reach, SourceFault};
+use crate::toolchain::answer::{Absence, Findings, NotShown, RunEnd, SourceFault};
 use anyhow::Result;
 
 /// An answer other than "it shows", as the command line gives it.
@@ -16,17 +16,17 @@ impl NotShownMessage {
     pub fn of(answer: NotShown, input: &Input) -> Result<Self> {
         let (exit, reason, findings) = match answer {
             NotShown::Error(error) => return Err(error),
-            NotShown::Absent(Absence { mut why, lesser, .. }) => {
-                if !lesser.list.is_empty() {
-                    why += match lesser.list.iter().any(|it| it.kind.is_undefined()) {
+            NotShown::Absent(Absence { mut why, non_fatal, .. }) => {
+                if !non_fatal.list.is_empty() {
+                    why += match non_fatal.list.iter().any(|it| it.kind.is_undefined()) {
                         true => {
                             "\nBut the source has undefined behaviour, which another build or card may bring out:\n"
                         }
                         false => "\nBut there is a warning:\n",
                     };
-                    why += excerpt(&lesser, input).trim_end();
+                    why += excerpt(&non_fatal, input).trim_end();
                 }
-                (Exit::NotShown, why, lesser)
+                (Exit::NotShown, why, non_fatal)
             }
             NotShown::CannotTell(obstacle) => {
                 (Exit::Usage, obstacle.to_string(), Findings::default())
@@ -52,13 +52,13 @@ fn excerpt(findings: &Findings, input: &Input) -> String {
     input.origins.explain_with_fix(&findings.list, findings.fix.as_ref().map(|it| &it.advice[..]))
 }
 
-fn source_fault_message(findings: &Findings, reach: Reach, input: &Input) -> String {
+fn source_fault_message(findings: &Findings, reach: RunEnd, input: &Input) -> String {
     let shrink = match reach {
-        Reach::BetweenLaunches | Reach::NotBegun => "",
+        RunEnd::BetweenLaunches | RunEnd::NotBegun => "",
         _ => ", or shrink it with --oracle hazard",
     };
     let mut advice = format!("Fix it first{shrink}.");
-    if matches!(reach, Reach::Finished | Reach::BetweenLaunches) {
+    if matches!(reach, RunEnd::Finished | RunEnd::BetweenLaunches) {
         advice += &format!(" If it is benign, add --waive {}.", findings.list[0].kind);
     }
     let (name, excerpt) = (&input.name, excerpt(findings, input));

@@ -47,7 +47,7 @@ impl Record {
             toolkit: &toolkit::find(self.toolkit.as_deref())?,
             args: &self.arg,
             user_files: &[self.file.to_string_lossy().into_owned()],
-            budget: crate::judge::experiment::BUDGET_ALONE,
+            budget: crate::judge::experiment::BUDGET_WITHOUT_GPU,
             is_waived: &|_| true,
         };
         let tools = Tools::new(Cache::open(&self.cache_dir)?);

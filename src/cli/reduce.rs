@@ -160,7 +160,7 @@ fn summarise(report: &Report, output: &Path) -> Result<()> {
     let patch = if output.join("workaround.patch").exists() { " (workaround.patch)" } else { "" };
     let (label, caveat) = match report.workaround_may_only_hide {
         true => ("hides:", "; this may only hide the fault"),
-        false => ("cure:", ""),
+        false => ("fix:", ""),
     };
     report.advice.iter().try_for_each(|advice| answer!("{label:<9}{advice}{patch}{caveat}"))?;
     report.toolkits.fixed.iter().try_for_each(|version| answer!("fixed:   in CUDA {version}"))?;

@@ -6,7 +6,7 @@ use crate::judge::oracle::{self, Oracle, Reproduced};
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::prepare;
 use crate::pipeline::reproduce::{self, Purpose};
-use crate::shrink::case::{Case, Sieve};
+use crate::shrink::case::{Case, PreFilter};
 use crate::shrink::search::Depth;
 use crate::shrink::source;
 use crate::support::exit::Exit;
@@ -45,7 +45,7 @@ impl Referee {
             tools,
             exact: oracle.life_cycle().exact(),
             quick: quick.unwrap_or(oracle),
-            filter: Sieve::for_candidates_of(&case),
+            filter: PreFilter::for_candidates_of(&case),
             latest: case,
             answers: HashMap::new(),
         };
@@ -61,7 +61,7 @@ struct Tester {
     tools: Tools,
     quick: Arc<dyn Oracle>,
     exact: Option<Arc<dyn Oracle>>,
-    filter: Sieve,
+    filter: PreFilter,
     /// The last candidate that showed the fault.
     latest: Case,
     /// Keyed by the tidy text, since many candidates differ only in their spaces.

@@ -68,7 +68,7 @@ impl Resources {
 
     pub fn limit_memory(&self) {
         if let Some(limit) = self.memory_limit {
-            janitor::tell(&janitor::Notice::MemoryLimit(limit.as_u64()));
+            janitor::tell(&janitor::JanitorMessage::MemoryLimit(limit.as_u64()));
         }
     }
 }

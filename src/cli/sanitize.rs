@@ -6,7 +6,7 @@ use crate::judge::experiment::Waiver;
 use crate::judge::oracle;
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::prepare;
-use crate::pipeline::sanitize::{self, Survey};
+use crate::pipeline::sanitize::{self, SanitizeResults};
 use crate::ptx::Arch;
 use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
@@ -58,7 +58,7 @@ impl Sanitize {
     pub fn run(self) -> Result<Exit> {
         let outcome = match self.survey() {
             Err(error) if self.format != Format::Text && Exit::of(&error) != Exit::Interrupted => {
-                let mut survey = Survey::default();
+                let mut survey = SanitizeResults::default();
                 survey.gaps.push(super::message(&error));
                 Outcome::new(survey, &Default::default(), None)
             }

@@ -21,7 +21,7 @@ pub struct Finding {
     pub sites: Vec<Site>,
     /// For a `__restrict__` violation, the id that the instrumentation gave to that annotation.
     #[serde(rename = "promise")]
-    pub promise: Option<u32>,
+    pub restrict_id: Option<u32>,
 }
 
 /// A line of the user's source.

@@ -66,7 +66,7 @@ impl Declarations {
         match names::in_source(entry) {
             Some(_) if is_overloaded => names::with_cast(entry).unwrap_or(name),
             Some(_) => name,
-            None if is_overloaded || !names::is_nameless(&name) => entry.to_owned(),
+            None if is_overloaded || !names::is_unnameable(&name) => entry.to_owned(),
             None => name,
         }
     }
@@ -90,7 +90,7 @@ pub fn setup_and_names(
     let images = launch.args.iter().chain(plan.buffers.iter().map(|buffer| &buffer.image));
     let pointed_to: HashSet<_> = images.flat_map(|i| &i.pointers).map(|p| p.buffer).collect();
 
-    let mut setup = Setup { room: plan.room, ..Setup::default() };
+    let mut setup = Setup { limits: plan.limits, ..Setup::default() };
     for (index, (raw, (name, of))) in plan.buffers.iter().zip(&labels).enumerate() {
         let mut buffer = buffer(&raw.image, of, &names);
         if let Some(symbol) = &raw.symbol {

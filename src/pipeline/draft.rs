@@ -6,7 +6,7 @@ use super::launch_source::launch_file_path;
 use crate::findings::{Finding, Kind};
 use crate::judge::oracle::Reproduced;
 use crate::shrink::case::launch_file;
-use crate::toolchain::answer::{Answer, NotShown, SourceFault, unfit};
+use crate::toolchain::answer::{Answer, NotShown, SourceFault, unusable};
 use std::path::PathBuf;
 
 pub struct UneditedDraft(PathBuf);
@@ -42,19 +42,19 @@ impl UneditedDraft {
     pub fn qualify(&self, mut answer: Answer<Reproduced>) -> Answer<Reproduced> {
         let require_other_cause =
             |findings: &[Finding]| match findings.iter().find(|it| it.kind.is_fatal()) {
-                Some(finding) if Self::may_cause(finding.kind) => unfit(self.caveat(finding)),
+                Some(finding) if Self::may_cause(finding.kind) => unusable(self.caveat(finding)),
                 _ => Ok(()),
             };
         match &mut answer {
             Ok(reproduced) if reproduced.hazard().is_some_and(Self::may_cause) => {
-                return unfit(self.caveat(&reproduced.evidence));
+                return unusable(self.caveat(&reproduced.evidence));
             }
             Ok(reproduced) => reproduced.notes.push(self.note()),
             Err(NotShown::SourceFault(SourceFault::Checked(findings, _))) => {
                 require_other_cause(&findings.list)?;
             }
             Err(NotShown::Absent(absence)) => {
-                require_other_cause(&absence.lesser.list)?;
+                require_other_cause(&absence.non_fatal.list)?;
                 absence.why += &format!("\nnote: {}", self.note());
             }
             Err(_) => {}

@@ -43,7 +43,7 @@ impl FixSearch<'_> {
 
     fn within_a_launch(self, finding: &Finding) -> Answer<Option<Fix>> {
         let Self { prepared: PreparedInput { tools, input, .. }, comparison, .. } = self;
-        let Some(mut case) = self.case.filter(|case| fix::is_conceivable(case, finding)) else {
+        let Some(mut case) = self.case.filter(|case| fix::has_candidates(case, finding)) else {
             return Ok(None);
         };
         if case.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT {

@@ -1,13 +1,13 @@
 //! Turns an input into cases: joins its sources, preprocesses them, and pairs them with a launch.
 
-use super::input::{Input, Reading};
+use super::input::{Input, PreprocessOptions};
 use crate::emulator::interpreter::GLOBAL_BYTES;
 use crate::judge::experiment::Comparison;
 use crate::judge::oracle::{self, InputTraits, Method, Question};
 use crate::shrink::case::{Buffer, Case, CompilerProgram, Setup};
 use crate::support::cache::Key;
 use crate::support::process;
-use crate::toolchain::answer::{Answer, NotShown, Obstacle, unfit};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, unusable};
 use crate::toolchain::toolkit::{self, environment, flags};
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
@@ -41,7 +41,7 @@ pub fn headers_key(input: &Input, question: &Question) -> Result<Option<Key>> {
     }
     let mut sources = vec![input.options.file.clone()];
     sources.extend(input.companions.iter().filter(|it| it.ends_with(".cu")).map(PathBuf::from));
-    let Reading { toolkit, flags, .. } = reading(question);
+    let PreprocessOptions { toolkit, flags, .. } = reading(question);
     let good = question.comparison.as_ref().map(|builds| &builds.good);
     let flags = [&input.flags[..], &flags, good.map_or(&[], |build| &build.flags)].concat();
     let mut toolkits = Vec::from_iter(toolkit.iter().chain(good.map(|build| &build.toolkit)));
@@ -57,12 +57,13 @@ pub fn with_prepared<T>(
     mut work: impl FnMut(PreparedInput) -> Answer<T>,
 ) -> Answer<T> {
     let mut prepare_and_work = |input: &mut Input| {
-        let variants = &input.forms(&reading(question))?;
+        let variants = &input.variants(&reading(question))?;
         work(PreparedInput { tools, question, input, variants })
     };
     if let Some(mut joined) = input.joined()?.filter(|_| question.comparison.is_some()) {
         let answer = prepare_and_work(&mut joined);
-        let does_not_build = matches!(answer, Err(NotShown::CannotTell(Obstacle::Unbuilt { .. })));
+        let does_not_build =
+            matches!(answer, Err(NotShown::CannotTell(Obstacle::DoesNotCompile { .. })));
         // Sources that do not build as one can still be linked, if their device code stands alone.
         if flags::is_relocatable(&input.flags) || !does_not_build {
             *input = joined;
@@ -72,17 +73,17 @@ pub fn with_prepared<T>(
     prepare_and_work(input)
 }
 
-fn reading(question: &Question) -> Reading {
+fn reading(question: &Question) -> PreprocessOptions {
     let is_for_a_script = question.method() == Method::ReadsText;
     match &question.comparison {
-        Some(builds) => Reading {
+        Some(builds) => PreprocessOptions {
             toolkit: Some(builds.bad.toolkit.clone()),
             arch: Some(builds.bad.arch),
             flags: builds.bad.flags.clone(),
             may_expand: flags::macros(&builds.good.flags) == flags::macros(&builds.bad.flags),
             is_for_a_script,
         },
-        None => Reading {
+        None => PreprocessOptions {
             toolkit: toolkit::find(question.settings.toolkit.as_deref()).ok(),
             arch: question.input.targets.last().copied(),
             flags: Vec::new(),
@@ -105,7 +106,7 @@ impl PreparedInput<'_> {
             require_memory_for(setup, comparison)?;
         }
         let may_try_next = |failure: &NotShown| match failure {
-            NotShown::CannotTell(Obstacle::Unbuilt { .. }) => true,
+            NotShown::CannotTell(Obstacle::DoesNotCompile { .. }) => true,
             // A wrong answer that shows only before preprocessing comes from a macro, not from the compiler.
             NotShown::Absent(_) => self.question.comparison.is_none(),
             _ => false,
@@ -126,14 +127,14 @@ impl PreparedInput<'_> {
 fn require_memory_for(setup: &Setup, comparison: &Comparison) -> Answer {
     let bytes = setup.buffers.values().map(Buffer::size).sum::<usize>() as u64;
     let has = format!("the launch has {} of buffers", ByteSize(bytes));
-    if bytes > GLOBAL_BYTES && !comparison.bad.executor.outruns_the_validator() {
-        return unfit(format!(
+    if bytes > GLOBAL_BYTES && !comparison.bad.executor.runs_beyond_the_interpreter() {
+        return unusable(format!(
             "{has}, and the interpreter's limit is {} GiB; use a smaller launch",
             GLOBAL_BYTES >> 30
         ));
     }
     match process::lack_of_memory_for(bytes) {
-        Some(lack) => unfit(format!("{has}, {lack}")),
+        Some(lack) => unusable(format!("{has}, {lack}")),
         None => Ok(()),
     }
 }

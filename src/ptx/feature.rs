@@ -18,7 +18,7 @@ pub enum Feature {
     Textures,
     /// An instruction whose order of summation and rounding, or whose filter weights, differ
     /// between GPUs.
-    OpenRounding,
+    UnspecifiedRounding,
     /// An instruction that writes a tensor map, whose encoding is specific to the hardware.
     MakesTensorMaps,
 }
@@ -51,8 +51,8 @@ impl Feature {
             "activemask" => Some(Self::ActiveMask),
             "ld" if modifiers.starts_with("global.nc.") => Some(Self::ReadOnlyLoad),
             "tensormap" => Some(Self::MakesTensorMaps),
-            "mma" | "wmma" | "wgmma" if has(&["f16", "f32"]) => Some(Self::OpenRounding),
-            "tex" => return [Some(Self::Textures), Some(Self::OpenRounding)],
+            "mma" | "wmma" | "wgmma" if has(&["f16", "f32"]) => Some(Self::UnspecifiedRounding),
+            "tex" => return [Some(Self::Textures), Some(Self::UnspecifiedRounding)],
             _ if TEXTURE_OPCODES.contains(&name) => Some(Self::Textures),
             _ => {
                 (ROUNDING_OPCODES.contains(&name) && has(&floats)).then_some(Self::FloatArithmetic)

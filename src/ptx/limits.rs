@@ -63,7 +63,7 @@ impl Arch {
 
 /// What a kernel needs, and what its launch asks for.
 #[derive(Clone, Copy, Default)]
-pub struct Demand {
+pub struct LaunchRequirements {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub cluster: Option<[u32; 3]>,
@@ -71,7 +71,7 @@ pub struct Demand {
     pub static_shared: u64,
     pub parameter_bytes: u64,
     /// From `__launch_bounds__`.
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     /// The block size that the kernel requires, if it has `.reqntid`.
     pub exact_threads: Option<u64>,
     /// Registers per thread, if ptxas has reported them.
@@ -88,7 +88,7 @@ fn size(bytes: u64) -> String {
     }
 }
 
-impl Demand {
+impl LaunchRequirements {
     pub fn threads(&self) -> u64 {
         self.block.into_iter().fold(1, |volume, side| volume.saturating_mul(side.into()))
     }
@@ -107,7 +107,7 @@ impl Demand {
     }
 
     /// The limit of `arch` that this launch exceeds, as words that follow the launch's name.
-    pub fn objection(&self, arch: Arch) -> Option<String> {
+    pub fn violation(&self, arch: Arch) -> Option<String> {
         let (limits, threads) = (arch.limits(), self.threads());
         let shared = self.static_shared.saturating_add(self.dynamic_shared);
         let exceeds =
@@ -140,7 +140,7 @@ impl Demand {
             return Some(format!(
                 "asks for {threads} threads in a block, and the kernel takes exactly {exact}"
             ));
-        } else if let Some(max) = self.most_threads.filter(|&max| threads > max) {
+        } else if let Some(max) = self.max_threads.filter(|&max| threads > max) {
             return Some(format!(
                 "asks for {threads} threads in a block, and its `__launch_bounds__` allow {max}"
             ));

@@ -14,7 +14,7 @@ mod usage;
 pub use arch::Arch;
 pub use feature::Feature;
 pub use lexer::{Lexer, Literal, Parsed, Token};
-pub use limits::{Demand, Limits};
+pub use limits::{LaunchRequirements, Limits};
 pub use module::{DEPOT, Function, Module, Variable, declarations, size_of};
 pub use usage::{ItemKind, Usage};
 
@@ -26,7 +26,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Ends each `.file` and `.loc` directive that we add to input PTX so that findings have line numbers.
-pub const PLACED: &str = "// placed by reduce";
+pub const ADDED_LINE_MARKER: &str = "// placed by reduce";
 
 /// A compiled module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ struct Index {
     target: Range<usize>,
     is_incomplete: bool,
     /// Whether the text has the line directives that we add to input PTX.
-    is_placed: bool,
+    has_added_lines: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ impl Index {
                 false => HashMap::new(),
             },
             features,
-            is_placed: text.contains(PLACED),
+            has_added_lines: text.contains(ADDED_LINE_MARKER),
             target: module.target.map_or(0..0, |target| range_in(text, target)),
         }
     }
@@ -180,8 +180,11 @@ impl Ptx {
         if !self.assembles_for(arch) {
             text.replace_range(self.index.target.clone(), &arch.to_string());
         }
-        if self.is_the_input() {
-            text = text.split_inclusive('\n').filter(|line| !line.contains(PLACED)).collect();
+        if self.is_user_ptx() {
+            text = text
+                .split_inclusive('\n')
+                .filter(|line| !line.contains(ADDED_LINE_MARKER))
+                .collect();
         }
         text
     }
@@ -195,8 +198,8 @@ impl Ptx {
 
     /// Whether the user gave this PTX as the input. Then only PTX's rules apply to it, not C++'s,
     /// even if a compiler once generated it from C++.
-    pub fn is_the_input(&self) -> bool {
-        self.index.is_placed
+    pub fn is_user_ptx(&self) -> bool {
+        self.index.has_added_lines
     }
 
     pub fn target(&self) -> Option<Arch> {

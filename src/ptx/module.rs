@@ -31,7 +31,7 @@ pub struct Function<'a> {
     pub params: Vec<Variable<'a>>,
     pub body: Option<&'a str>,
     /// From `__launch_bounds__`.
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     /// From `.reqntid`: a block must have exactly `max_threads` threads.
     pub has_fixed_block: bool,
     /// From `__cluster_dims__`.
@@ -159,9 +159,9 @@ impl<'a> Module<'a> {
             }
             let product = numbers.iter().copied().fold(1, u64::saturating_mul);
             match directive {
-                "maxntid" => function.most_threads = Some(product),
+                "maxntid" => function.max_threads = Some(product),
                 "reqntid" => {
-                    (function.most_threads, function.has_fixed_block) = (Some(product), true)
+                    (function.max_threads, function.has_fixed_block) = (Some(product), true)
                 }
                 "reqnctapercluster" => {
                     function.cluster =

@@ -31,7 +31,7 @@ pub fn readable(symbol: &str) -> String {
 
 /// Whether the compiler generated this symbol: a string, a vtable, a guard variable and the like.
 /// Those demangle with the keyword `for`, which no user's name can contain.
-pub fn is_the_compilers(symbol: &str) -> bool {
+pub fn is_compiler_generated(symbol: &str) -> bool {
     symbol.starts_with('$') || readable(symbol).contains(" for ")
 }
 
@@ -40,13 +40,14 @@ pub fn is_the_compilers(symbol: &str) -> bool {
 pub fn in_source(symbol: &str) -> Option<String> {
     let name = readable(symbol);
     let is_local = symbol.starts_with("_ZZ") || name.contains(")::") || name.contains("main::");
-    let is_nameless = name.contains(['{', '$']) || name.contains("__nv_") || name.starts_with("_Z");
-    (!is_local && !is_nameless && !is_the_compilers(symbol)).then_some(name)
+    let is_unnameable =
+        name.contains(['{', '$']) || name.contains("__nv_") || name.starts_with("_Z");
+    (!is_local && !is_unnameable && !is_compiler_generated(symbol)).then_some(name)
 }
 
 /// Whether a launch file's kernel name is not valid C++: it is mangled, or contains a lambda or a
 /// local type. Such a name is looked up in the PTX, and is never written into a source.
-pub fn is_nameless(kernel: &str) -> bool {
+pub fn is_unnameable(kernel: &str) -> bool {
     static LOCAL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"#\d+\}|\bmain::|\)( const)?::").unwrap());
     kernel.starts_with("_Z") || (LOCAL.is_match(kernel) && !kernel.contains("decltype"))
@@ -119,7 +120,7 @@ mod tests {
         assert_eq!(in_source("_ZZ1kvE5count"), None);
         for generated in ["_ZTV1A", "_ZTT1A", "_ZTC1B0_1A", "_ZTI1A", "_ZGV1a", "_ZGR1a_", "$str"] {
             assert!(
-                is_the_compilers(generated) && in_source(generated).is_none(),
+                is_compiler_generated(generated) && in_source(generated).is_none(),
                 "{}",
                 readable(generated)
             );

@@ -46,7 +46,7 @@ impl Usage {
             let body = function.body.unwrap_or_default();
             let item = ModuleItem {
                 kind: if function.is_kernel { ItemKind::Kernel } else { ItemKind::Function },
-                size: function.most_threads.unwrap_or(MAX_THREADS),
+                size: function.max_threads.unwrap_or(MAX_THREADS),
                 align: 1,
                 owner: None,
                 mentions: usage.read_body(name, body),
@@ -135,10 +135,10 @@ impl Usage {
     /// in the order of their declarations, and then the others.
     pub fn shared_layout(&self, kernel: &str) -> Vec<(&str, u64)> {
         let used = self.used_by(kernel);
-        let is_placed = |(name, item): &(&String, &ModuleItem)| {
+        let has_added_lines = |(name, item): &(&String, &ModuleItem)| {
             item.kind == ItemKind::Shared && used.contains(name.as_str())
         };
-        let mut variables = Vec::from_iter(self.items.iter().filter(is_placed));
+        let mut variables = Vec::from_iter(self.items.iter().filter(has_added_lines));
         variables.sort_by_key(|(_, item)| item.owner.as_deref() != Some(kernel));
         let mut end = 0u64;
         let mut layout = Vec::new();
@@ -155,7 +155,7 @@ impl Usage {
         self.used_by(kernel).iter().any(|used| self.items[*used].mentions.contains(name))
     }
 
-    pub fn most_threads(&self, kernel: &str) -> u64 {
+    pub fn max_threads(&self, kernel: &str) -> u64 {
         self.items.get(kernel).map_or(MAX_THREADS, |kernel| kernel.size.min(MAX_THREADS))
     }
 
@@ -181,7 +181,7 @@ mod tests {
              \tld.global.u64 %rd1, [jump];\n\tmov.u32 %r1, tile;\n}\n",
         ));
         assert_eq!(Vec::from_iter(module.used_by("k")), ["k", "jump", "tile", "f", "table"]);
-        assert_eq!((module.static_shared_bytes("k"), module.most_threads("k")), (40, 128));
+        assert_eq!((module.static_shared_bytes("k"), module.max_threads("k")), (40, 128));
         assert!(module.holds_function_address("jump"));
     }
 

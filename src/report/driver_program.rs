@@ -23,7 +23,7 @@ pub fn source(case: &Case, check: ResultCheck) -> Result<String> {
     };
     let mut lines = Vec::new();
     // 0 is CU_LIMIT_STACK_SIZE, and 2 is CU_LIMIT_MALLOC_HEAP_SIZE.
-    for (limit, bytes) in [(0, setup.room.stack_bytes), (2, setup.room.heap_bytes)] {
+    for (limit, bytes) in [(0, setup.limits.stack_bytes), (2, setup.limits.heap_bytes)] {
         lines.extend(bytes.map(|bytes| format!("need(cuCtxSetLimit({limit}, {bytes}));")));
     }
     for (index, (buffer, planned)) in setup.buffers.values().zip(&plan.buffers).enumerate() {

@@ -19,13 +19,13 @@ mod tables;
 pub use file_names::{ARCHIVE, SECOND_STAGE, names};
 pub use json::{PassReport, Report};
 pub use markup::render;
-pub use reproducer::build_ahead;
+pub use reproducer::prefetch_builds;
 
 use crate::findings::Site;
 use crate::judge::diagnosis::Diagnosis;
 use crate::judge::experiment::Fault;
 use crate::shrink::case::{Case, launch_text};
-use crate::support::files::Owned;
+use crate::support::files::OutputWriter;
 use crate::toolchain::toolkit::Toolkit;
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
@@ -53,11 +53,11 @@ fn reduced_files(case: &Case) -> Vec<(String, Vec<u8>)> {
 
 /// Replaces `reduced/` atomically, so that the source and its launch file always match.
 pub fn write_reduced(folder: &Path, case: &Case) -> Result<()> {
-    Owned(folder).write_folder("reduced", &reduced_files(case))
+    OutputWriter(folder).write_folder("reduced", &reduced_files(case))
 }
 
 pub fn write_report(folder: &Path, report: &Report) -> Result<()> {
-    Owned(folder).write("report.json", report.json()?)
+    OutputWriter(folder).write("report.json", report.json()?)
 }
 
 /// Writes the reports for an input that was not reduced, because the fault is in its source.
@@ -73,7 +73,7 @@ pub fn write_source_fault(
     report.complete = true;
     for (name, text) in pages::pages(&report, &diagnosis, Reproduction::default(), Audience::Owner)?
     {
-        Owned(folder).write(&name, text)?;
+        OutputWriter(folder).write(&name, text)?;
     }
     write_report(folder, &report)
 }
@@ -98,8 +98,10 @@ pub fn write(
     };
     // The reproducer omits the user's comments, even if a test script needed them.
     let case = Case { is_verbatim: false, ..case.clone() };
-    let check =
-        ResultCheck { difference: diagnosis.difference.as_ref(), tolerance: diagnosis.slack };
+    let check = ResultCheck {
+        difference: diagnosis.difference.as_ref(),
+        tolerance: diagnosis.allowed_error,
+    };
     let reproducer = Reproducer::generate(tools, folder, fault, &case, check)?;
     let script = run_script::script(fault, &case, diagnosis.is_flaky)?;
     let kernel = case.source.tokens.iter().find(|token| token.text == "__global__");
@@ -137,16 +139,17 @@ pub fn write(
             .map(|(log, text)| (format!("logs/{}", log.file_name()), text + "\n")),
     );
     for (name, text) in texts.iter().chain(&private_pages) {
-        Owned(folder).write(name, text)?;
+        OutputWriter(folder).write(name, text)?;
     }
     texts.extend(public_pages);
     texts.push(("report.json".into(), report.json()?));
-    Owned(folder).write(ARCHIVE, archive::pack(texts, reduced_files(&case), toolkit, redactor)?)?;
+    OutputWriter(folder)
+        .write(ARCHIVE, archive::pack(texts, reduced_files(&case), toolkit, redactor)?)?;
     // `report.json` is written last, because it tells readers that the other files are complete.
     write_report(folder, report)
 }
 
 fn write_patch(folder: &Path, diagnosis: &Diagnosis) -> Result<()> {
     let patch = diagnosis.workaround.as_ref().and_then(|fix| fix.patch.as_ref());
-    patch.map_or(Ok(()), |patch| Owned(folder).write("workaround.patch", patch))
+    patch.map_or(Ok(()), |patch| OutputWriter(folder).write("workaround.patch", patch))
 }

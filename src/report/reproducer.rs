@@ -5,7 +5,7 @@ use super::{driver_program, file_names};
 use crate::judge::experiment::{Build, Comparison, Fault, Hazard, Validator};
 use crate::ptx::Ptx;
 use crate::shrink::case::{Case, CompilerProgram};
-use crate::support::files::Owned;
+use crate::support::files::OutputWriter;
 use crate::support::{cache, cancel, process};
 use crate::toolchain::toolkit::Compiled;
 use crate::toolchain::tools::Tools;
@@ -46,7 +46,7 @@ impl Reproducer {
                 }
                 if let Fault::WrongAnswer(comparison) = fault {
                     confirm(tools, comparison, case, &reproducer.text).inspect_err(|_| {
-                        drop(Owned(folder).write(&reproducer.file_name, &reproducer.text))
+                        drop(OutputWriter(folder).write(&reproducer.file_name, &reproducer.text))
                     })?;
                 }
             }
@@ -87,13 +87,14 @@ fn link(tools: &Tools, build: &Build, case: &Case, program: &str) -> Result<Comp
 }
 
 /// Puts the reproducer's slow builds in the cache, on spare threads while triage is running.
-pub fn build_ahead(tools: &Tools, fault: Fault, case: &Case) {
+pub fn prefetch_builds(tools: &Tools, fault: Fault, case: &Case) {
     if let Fault::WrongAnswer(comparison) = fault
         && case.language.compiler() == CompilerProgram::Nvcc
         && process::has_spare_threads()
-        && let Ok(seen) = comparison.sight(tools, case)
+        && let Ok(seen) = comparison.observe(tools, case)
     {
-        let check = ResultCheck { difference: Some(&seen.difference), tolerance: seen.slack(case) };
+        let check =
+            ResultCheck { difference: Some(&seen.difference), tolerance: seen.allowed_error(case) };
         let program = runtime_program::source(case, check, LaunchStyle::Chevrons);
         drop(confirm(tools, comparison, case, &program));
     }
@@ -104,7 +105,7 @@ fn confirm(tools: &Tools, comparison: &Comparison, case: &Case, program: &str) -
     let whole = case.with_text(program, "repro.cu");
     let (linked, seen) = rayon::join(
         || link(tools, &comparison.bad, case, program),
-        || comparison.sight(tools, &whole),
+        || comparison.observe(tools, &whole),
     );
     let failure = linked?.err().or(seen.err().map(|why| why.to_string()));
     cancel::check()?;

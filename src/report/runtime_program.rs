@@ -51,7 +51,7 @@ struct Harness<'a> {
 pub fn source(case: &Case, check: ResultCheck, style: LaunchStyle) -> String {
     let mut harness =
         Harness { case, body: String::new(), names: HashMap::new(), taken: Vec::new() };
-    let limits = case.setup.room;
+    let limits = case.setup.limits;
     for (limit, bytes) in [("MallocHeapSize", limits.heap_bytes), ("StackSize", limits.stack_bytes)]
     {
         if let Some(bytes) = bytes {

@@ -33,7 +33,7 @@ static JANITOR: OnceLock<Janitor> = OnceLock::new();
 
 /// What the janitor is told, a line for each.
 #[derive(serde::Serialize, serde::Deserialize)]
-pub enum Notice {
+pub enum JanitorMessage {
     GroupBegan(i32),
     GroupEnded(i32),
     /// The most bytes that one process group may use.
@@ -74,7 +74,7 @@ pub fn folder() -> PathBuf {
     JANITOR.get().map_or_else(std::env::temp_dir, |janitor| janitor.folder.clone())
 }
 
-pub fn tell(notice: &Notice) {
+pub fn tell(notice: &JanitorMessage) {
     if let (Some(janitor), Ok(line)) = (JANITOR.get(), serde_json::to_string(notice))
         && let Some(pipe) = &mut janitor.child.lock().unwrap_or_else(PoisonError::into_inner).stdin
     {
@@ -105,9 +105,9 @@ pub fn serve(folder: &Path) {
     let (mut groups, mut last_poll) = (Vec::new(), Instant::now());
     loop {
         match notices.recv_timeout(POLL_INTERVAL) {
-            Ok(Notice::GroupBegan(group)) => groups.push(group),
-            Ok(Notice::GroupEnded(group)) => groups.retain(|&other| other != group),
-            Ok(Notice::MemoryLimit(bytes)) => limit = bytes,
+            Ok(JanitorMessage::GroupBegan(group)) => groups.push(group),
+            Ok(JanitorMessage::GroupEnded(group)) => groups.retain(|&other| other != group),
+            Ok(JanitorMessage::MemoryLimit(bytes)) => limit = bytes,
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break,
         }

@@ -9,7 +9,7 @@ const ODD_WORDS: [&str; 16] = [
 ];
 
 /// Fails if `read` panics on `sample` with a few of its words changed.
-pub fn survives(sample: &str, count: usize, read: impl Fn(&str)) {
+pub fn assert_no_panic_on_mutants(sample: &str, count: usize, read: impl Fn(&str)) {
     let count = std::env::var("REDUCE_MUTANTS").map_or(1, |times| times.parse().unwrap()) * count;
     let words = regex::Regex::new(r"(?s)[\w%$]+|.").unwrap();
     let words: Vec<_> = words.find_iter(sample).map(|word| word.as_str()).collect();

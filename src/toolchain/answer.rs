@@ -12,15 +12,15 @@ use std::fmt;
 pub struct Absence {
     pub why: String,
     /// Undefined behaviour that did no harm in these builds.
-    pub lesser: Findings,
+    pub non_fatal: Findings,
     /// The case is valid and could be tested. It only lacks the fault.
-    pub is_clean_miss: bool,
+    pub is_valid_without_fault: bool,
 }
 
 /// The source is wrong whatever the compiler does.
 #[derive(Debug)]
 pub enum SourceFault {
-    Checked(Findings, Reach),
+    Checked(Findings, RunEnd),
     /// The log of compute-sanitizer.
     Sanitizer(String),
 }
@@ -34,14 +34,14 @@ pub struct Findings {
 
 /// How far the run that made the findings came.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
+pub enum RunEnd {
     /// It ran to its end, so a waiver would leave a result to compare.
     Finished,
     Stopped,
     /// The target would not have launched it.
     NotBegun,
     /// It stopped at an unmapped address. That is the last finding.
-    Wild,
+    UnmappedAddress,
     /// The findings involve the host or two launches, so no single case has them.
     BetweenLaunches,
 }
@@ -63,13 +63,13 @@ pub struct Fix {
 #[derive(Debug)]
 pub enum Obstacle {
     /// The source does not compile. `advice` is one line, and `log` is the compiler's.
-    Unbuilt { advice: String, log: String },
+    DoesNotCompile { advice: String, log: String },
     /// ptxas refuses the PTX for the card at hand.
-    Unassembled { advice: String, log: String },
+    DoesNotAssemble { advice: String, log: String },
     /// The kernel can be checked where it stands, but no reproducer could launch it.
     Unnameable(String),
     /// The source does not match its launch, or cannot be run here.
-    Unfit(String),
+    Unusable(String),
     /// The launch would take about so many thread-instructions, which is too many to interpret.
     TooLong(u64),
     /// The program does something that a recording cannot hold.
@@ -104,7 +104,7 @@ impl NotShown {
     /// The reason in one line, for the log.
     pub fn summary(&self) -> String {
         if let Self::CannotTell(obstacle) = self
-            && let Some(error) = obstacle.complaint()
+            && let Some(error) = obstacle.first_error()
         {
             return format!("it does not build: {}", error.trim());
         }
@@ -126,22 +126,24 @@ impl NotShown {
 }
 
 impl Obstacle {
-    pub fn unassembled(target: Arch, executor: &str, log: String) -> Self {
-        Self::Unassembled {
+    pub fn does_not_assemble(target: Arch, executor: &str, log: String) -> Self {
+        Self::DoesNotAssemble {
             advice: format!("ptxas cannot assemble the {target} PTX for the {executor}"),
             log,
         }
     }
 
     /// The line of a compiler's log that holds its first error.
-    pub fn complaint(&self) -> Option<&str> {
-        let (Self::Unbuilt { log, .. } | Self::Unassembled { log, .. }) = self else { return None };
+    pub fn first_error(&self) -> Option<&str> {
+        let (Self::DoesNotCompile { log, .. } | Self::DoesNotAssemble { log, .. }) = self else {
+            return None;
+        };
         log.lines().find(|line| line.contains("error") || line.contains("fatal"))
     }
 }
 
 impl SourceFault {
-    pub fn checked(list: Vec<Finding>, reach: Reach) -> Self {
+    pub fn checked(list: Vec<Finding>, reach: RunEnd) -> Self {
         Self::Checked(Findings { list, fix: None }, reach)
     }
 
@@ -153,8 +155,8 @@ impl SourceFault {
     }
 
     /// The access to an unmapped address that ended the run. Memory that a recording lacks may cause one.
-    pub fn wild_finding(&self) -> Option<&Finding> {
-        self.findings().last().filter(|_| matches!(self, Self::Checked(_, Reach::Wild)))
+    pub fn unmapped_access(&self) -> Option<&Finding> {
+        self.findings().last().filter(|_| matches!(self, Self::Checked(_, RunEnd::UnmappedAddress)))
     }
 }
 
@@ -162,14 +164,14 @@ impl Absence {
     /// Merges the answer for a later launch of the same program.
     pub fn add(&mut self, later: Absence) {
         self.why = later.why;
-        for finding in later.lesser.list {
+        for finding in later.non_fatal.list {
             if !self
-                .lesser
+                .non_fatal
                 .list
                 .iter()
                 .any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
             {
-                self.lesser.list.push(finding);
+                self.non_fatal.list.push(finding);
             }
         }
     }
@@ -193,15 +195,19 @@ pub fn does_not_show<T>(why: impl Into<String>) -> Answer<T> {
 }
 
 pub fn fault_is_gone<T>(why: impl Into<String>) -> Answer<T> {
-    Err(NotShown::Absent(Absence { why: why.into(), is_clean_miss: true, ..Absence::default() }))
+    Err(NotShown::Absent(Absence {
+        why: why.into(),
+        is_valid_without_fault: true,
+        ..Absence::default()
+    }))
 }
 
 pub fn cannot_tell<T>(obstacle: Obstacle) -> Answer<T> {
     Err(NotShown::CannotTell(obstacle))
 }
 
-pub fn unfit<T>(why: impl Into<String>) -> Answer<T> {
-    cannot_tell(Obstacle::Unfit(why.into()))
+pub fn unusable<T>(why: impl Into<String>) -> Answer<T> {
+    cannot_tell(Obstacle::Unusable(why.into()))
 }
 
 pub fn no_answer<T>(why: impl Into<String>) -> Answer<T> {
@@ -217,8 +223,8 @@ pub(crate) use fail;
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unbuilt { advice, log } if log.is_empty() => f.write_str(advice),
-            Self::Unbuilt { advice, log } | Self::Unassembled { advice, log } => {
+            Self::DoesNotCompile { advice, log } if log.is_empty() => f.write_str(advice),
+            Self::DoesNotCompile { advice, log } | Self::DoesNotAssemble { advice, log } => {
                 write!(f, "{advice}\n{log}")
             }
             Self::TooLong(steps) => write!(
@@ -228,7 +234,7 @@ impl fmt::Display for Obstacle {
                 *steps as f64
             ),
             Self::NotCovered(what) => write!(f, "recording does not cover {what}"),
-            Self::Unnameable(why) | Self::Unfit(why) | Self::Machine(why) => f.write_str(why),
+            Self::Unnameable(why) | Self::Unusable(why) | Self::Machine(why) => f.write_str(why),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::ptx::{Arch, Ptx};
 use crate::support::cache::{self, Cache};
 use crate::support::cancel;
 use crate::support::exit::NoAnswer;
-use crate::toolchain::executor::{Code, Executor, Terms};
+use crate::toolchain::executor::{Code, Executor, RunOptions};
 use crate::toolchain::toolkit::{Compiled, CrossReferences, Toolkit, Unit, environment, flags};
 use crate::toolchain::worker::{Pool, Reply, Request, Response, Slot, Slots};
 use anyhow::Result;
@@ -166,7 +166,7 @@ impl Tools {
         nvcc_flags: &[String],
     ) -> Result<Compiled<Vec<u8>>> {
         let text = ptx.for_ptxas(arch);
-        let inputs = ("assemble", toolkit, &text, arch, flags::near_ptxas(nvcc_flags));
+        let inputs = ("assemble", toolkit, &text, arch, flags::affecting_ptxas(nvcc_flags));
         self.cache.get_or(cache::key(&inputs), || {
             let _slot = self.begin_a_compile();
             toolkit.assemble(&text, arch, nvcc_flags, COMPILE_LIMIT)
@@ -180,7 +180,7 @@ impl Tools {
         arch: Arch,
         nvcc_flags: &[String],
     ) -> Result<Option<(u32, u32)>> {
-        let inputs = ("resources", toolkit, &ptx.text, arch, flags::near_ptxas(nvcc_flags));
+        let inputs = ("resources", toolkit, &ptx.text, arch, flags::affecting_ptxas(nvcc_flags));
         self.cache.get_or(cache::key(&inputs), || {
             toolkit.registers_and_spills(&ptx.text, arch, nvcc_flags)
         })
@@ -200,7 +200,7 @@ impl Tools {
         }
         let is_worth_keeping = |run: &Run| {
             let is_long = run.steps / STEPS_PER_CACHED_BYTE > bytes_of(plan) as u64;
-            let may_be_cut_short = self.deadline.is_some() && run.outcome == Outcome::Endless;
+            let may_be_cut_short = self.deadline.is_some() && run.outcome == Outcome::TimedOut;
             (is_worth_caching(plan) || is_long) && !may_be_cut_short
         };
         self.cache.get_or_if(
@@ -216,7 +216,7 @@ impl Tools {
         executor: &dyn Executor,
         code: &Code,
         plan: &Plan,
-        terms: Terms,
+        terms: RunOptions,
     ) -> Result<Outcome> {
         let run = || executor.run(code, plan, terms);
         if !executor.is_deterministic() || !is_worth_caching(plan) {

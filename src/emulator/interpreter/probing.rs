@@ -4,7 +4,7 @@
 use super::decode;
 use super::machine::{Machine, Schedule};
 use super::program::{NO_SITE, Program};
-use super::settings::{Settings, Shortcuts};
+use super::settings::{FastPathThresholds, Settings};
 use crate::ptx::Ptx;
 use crate::ptx::launch::probe::{Probe, Probed};
 use crate::ptx::launch::{Image, Outcome, Plan};
@@ -20,7 +20,7 @@ impl<'a> Probing<'a> {
         let settings = Settings {
             user_files,
             is_probed: true,
-            shortcuts: Shortcuts::NEVER,
+            fast_paths: FastPathThresholds::NEVER,
             ..Settings::default()
         };
         Some(Self { program: decode::decode(ptx, plan, &settings).ok()?, plan, settings })

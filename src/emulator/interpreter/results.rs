@@ -14,7 +14,7 @@ pub struct Run {
     pub findings: Vec<Finding>,
     /// It ended at an address that leads to nothing at all, as it would if a recording lacked some
     /// memory. That is then the last finding.
-    pub went_wild: bool,
+    pub hit_unmapped_address: bool,
     /// It ended in a deadlock on a buffer, which the host or another launch might yet have written.
     pub polls_a_buffer: bool,
     pub deadlock: Option<Deadlock>,
@@ -37,7 +37,7 @@ pub struct Extent {
     pub launch: usize,
     pub blocks: u32,
     /// About how many steps it would have taken, where that is why it stopped.
-    pub needs: Option<u64>,
+    pub estimated_steps: Option<u64>,
 }
 
 /// A choice that is the compiler's to make, and on which a run's values depended.
@@ -53,13 +53,14 @@ pub enum UnspecifiedBehaviour {
 
 impl Run {
     pub fn unchecked(outcome: Outcome, steps: u64) -> Self {
-        let (findings, went_wild, wraps, rescheduled, unspecified, extent) = Default::default();
+        let (findings, hit_unmapped_address, wraps, rescheduled, unspecified, extent) =
+            Default::default();
         let racing_writes = BTreeSet::new();
         Self {
             outcome,
             steps,
             findings,
-            went_wild,
+            hit_unmapped_address,
             polls_a_buffer: false,
             deadlock: None,
             wraps,
@@ -77,7 +78,7 @@ pub struct Rescheduled {
     /// The final buffers, where they held other bytes.
     pub results: Vec<Vec<Image>>,
     /// One of them faulted, or was given up.
-    pub lacks_an_end: bool,
+    pub has_unfinished_run: bool,
 }
 
 /// The gravest first: the others mostly wait for a thread that polls.
@@ -94,25 +95,24 @@ pub enum WaitReason {
 /// What tells one deadlock from another on the same lines.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deadlock {
-    #[serde(rename = "gravest")]
     pub main_reason: Option<WaitReason>,
     pub has_exits: bool,
 }
 
 /// The stray accesses of one run.
 #[derive(Default)]
-pub struct Strays {
+pub struct InvalidAccesses {
     /// Each byte that a stray load reads.
     pub filler: u8,
     /// The object that stands in for all memory outside the program's.
     pub scratch: Option<usize>,
     /// A load was misaligned or far from its object. A card faults on it, unless ptxas drops it.
-    pub has_faulting_load: bool,
+    pub has_trapping_load: bool,
     /// The writable global objects that were overrun, by their index in the plan where they have one.
     pub overruns: BTreeMap<usize, Overrun>,
 }
 
-impl Strays {
+impl InvalidAccesses {
     pub fn is_empty(&self) -> bool {
         self.scratch.is_none()
     }

@@ -1,6 +1,6 @@
 //! Mutation test: no PTX text makes the interpreter panic, and runs are deterministic.
 
-use super::{Settings, Shortcuts, run};
+use super::{FastPathThresholds, Settings, run};
 use crate::ptx::launch::{Buffer, Image, Launch, Outcome, Plan, Pointer};
 
 /// A little of everything that the machine does.
@@ -30,10 +30,10 @@ fn outcome(ptx: &str, checked: bool) -> Outcome {
             budget: 20_000,
             user_files: vec!["k.cu".into()],
             is_relocated: !checked,
-            shortcuts: if ptx.len().is_multiple_of(3) {
-                Shortcuts::NEVER
+            fast_paths: if ptx.len().is_multiple_of(3) {
+                FastPathThresholds::NEVER
             } else {
-                Shortcuts::ALWAYS
+                FastPathThresholds::ALWAYS
             },
             ..Settings::default()
         },
@@ -49,5 +49,7 @@ fn the_original_runs_to_its_end() {
 
 #[test]
 fn no_mutant_panics() {
-    crate::support::mutants::survives(PTX, 3000, |text| drop(outcome(text, text.len() % 4 != 0)));
+    crate::support::mutants::assert_no_panic_on_mutants(PTX, 3000, |text| {
+        drop(outcome(text, text.len() % 4 != 0))
+    });
 }

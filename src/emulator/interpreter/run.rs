@@ -2,8 +2,8 @@
 
 use super::check::{Footprint, Report, Value};
 use super::machine::{Machine, Schedule};
-use super::results::{Rescheduled, Run, Strays};
-use super::settings::{Settings, Shortcuts};
+use super::results::{InvalidAccesses, Rescheduled, Run};
+use super::settings::{FastPathThresholds, Settings};
 use super::{decode, schedules};
 use crate::ptx::Ptx;
 use crate::ptx::launch::{Outcome, Plan};
@@ -32,19 +32,19 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         _ => Some(Rescheduled::default()),
     };
     let rescheduled = rescheduled.unwrap_or_else(|| {
-        (outcome, machine.reached.launch) = (Outcome::Endless, plan.launches.len());
+        (outcome, machine.reached.launch) = (Outcome::TimedOut, plan.launches.len());
         Rescheduled::default()
     });
     let unspecified = std::mem::take(&mut machine.checker.report.unspecified);
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
-    let Report { hit_unmapped_address: went_wild, polls_a_buffer, .. } = machine.checker.report;
+    let Report { hit_unmapped_address, polls_a_buffer, .. } = machine.checker.report;
     let (findings, wraps) = machine.checker.report.finish();
     let (steps, extent) = (machine.steps, machine.reached);
     Run {
         outcome,
         steps,
         findings,
-        went_wild,
+        hit_unmapped_address,
         polls_a_buffer,
         deadlock: machine.deadlock,
         wraps,
@@ -66,16 +66,22 @@ pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprin
 }
 
 /// Stray loads give `filler` in each byte, and stray stores are lost, unless a card would fault on them.
-pub fn run_past_strays(ptx: &Ptx, plan: &Plan, budget: u64, filler: u8) -> (Outcome, Strays) {
+pub fn run_past_invalid_accesses(
+    ptx: &Ptx,
+    plan: &Plan,
+    budget: u64,
+    filler: u8,
+) -> (Outcome, InvalidAccesses) {
     // Machines that share a launch would each have strays of their own.
-    let shortcuts = Shortcuts { steps_per_shard: u64::MAX, ..Shortcuts::default() };
-    let settings = Settings { budget, shortcuts, ..Settings::default() };
+    let fast_paths =
+        FastPathThresholds { steps_per_shard: u64::MAX, ..FastPathThresholds::default() };
+    let settings = Settings { budget, fast_paths, ..Settings::default() };
     let program = match decode::decode(ptx, plan, &settings) {
         Ok(program) => program,
-        Err(what) => return (Outcome::Refused(what), Strays::default()),
+        Err(what) => return (Outcome::Refused(what), InvalidAccesses::default()),
     };
     let mut machine =
         Machine::<u64>::new(&program, plan, Schedule::Lockstep, budget).with_settings(&settings);
-    machine.invalid_accesses = Some(Strays { filler, ..Strays::default() });
+    machine.invalid_accesses = Some(InvalidAccesses { filler, ..InvalidAccesses::default() });
     (machine.run(), machine.invalid_accesses.unwrap_or_default())
 }

@@ -130,10 +130,11 @@ pub fn compare(
     mut early: Vec<OtherRun>,
 ) -> Option<Rescheduled> {
     let Contention { volatile, atomic, early_read, polled, .. } = first.checker.contention;
-    let mut others = Rescheduled { lacks_an_end: !check_again(first), ..Rescheduled::default() };
+    let mut others =
+        Rescheduled { has_unfinished_run: !check_again(first), ..Rescheduled::default() };
     let schedules = schedules_to_try(first);
     let Some(contended) = atomic.or(volatile).filter(|_| !schedules.is_empty()) else {
-        return (!others.lacks_an_end || !first.should_stop()).then_some(others);
+        return (!others.has_unfinished_run || !first.should_stop()).then_some(others);
     };
     let (budget, first_reads) = (budget_after(first.steps), first.volatile_reads);
     let compare_run = |other_run: OtherRun| {
@@ -175,7 +176,7 @@ pub fn compare(
                     others.results.push(buffers);
                 }
             }
-            RunComparison::Unfinished => others.lacks_an_end = true,
+            RunComparison::Unfinished => others.has_unfinished_run = true,
         }
     }
     // The order of the atomics is all one, so what this changes is a read that came too early.
@@ -189,7 +190,7 @@ pub fn compare(
                 });
                 return Some(Rescheduled { results: vec![buffers], ..others });
             }
-            RunComparison::Unfinished => others.lacks_an_end = true,
+            RunComparison::Unfinished => others.has_unfinished_run = true,
             _ => {}
         }
     }

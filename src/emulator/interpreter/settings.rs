@@ -19,10 +19,10 @@ pub struct Settings {
     /// Each shared variable is aligned no better than it is declared, or to 16 bytes.
     pub shifts_shared: bool,
     /// Tensor cores and texture filters round worse than on any card. Not for a checked run.
-    pub is_coarse: bool,
+    pub rounds_coarsely: bool,
     /// It is decoded with what a probe needs.
     pub is_probed: bool,
-    pub shortcuts: Shortcuts,
+    pub fast_paths: FastPathThresholds,
     /// When it counts as endless too. It then says how far it has come as it goes.
     #[serde(skip)]
     pub deadline: Option<std::time::Instant>,
@@ -30,21 +30,21 @@ pub struct Settings {
 
 /// From what size the ways that only save time are taken.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Shortcuts {
+pub struct FastPathThresholds {
     /// Lanes that run together.
     pub min_lockstep_lanes: u32,
     /// The steps of the blocks that one core is given at a time.
     pub steps_per_shard: u64,
 }
 
-impl Shortcuts {
+impl FastPathThresholds {
     /// These two are for holding one to the other.
     pub const NEVER: Self = Self { min_lockstep_lanes: u32::MAX, steps_per_shard: u64::MAX };
 
     pub const ALWAYS: Self = Self { min_lockstep_lanes: 1, steps_per_shard: 1 };
 }
 
-impl Default for Shortcuts {
+impl Default for FastPathThresholds {
     fn default() -> Self {
         Self { min_lockstep_lanes: 3, steps_per_shard: 1 << 22 }
     }

@@ -19,7 +19,7 @@ pub const DRIVER_FUNCTIONS: [&str; 4] = ["vprintf", "__assertfail", "malloc", "f
 
 /// The stack grows down from here.
 pub const STACK_START: u64 = WINDOW_BYTES - 0x240;
-pub const STACK_END: u64 = STACK_START - DeviceLimits::MOST_STACK;
+pub const STACK_END: u64 = STACK_START - DeviceLimits::MAX_STACK;
 /// The shared memory that the system reserves before a kernel's variables.
 pub const RESERVED_SHARED: u64 = 0x400;
 

@@ -14,7 +14,7 @@ mod syntax;
 mod validated;
 
 pub use listing::{Listing, MachineCode, source_line};
-pub use validated::is_held;
+pub use validated::is_validated;
 
 use crate::ptx::launch::divergence::{self, Divergence, Place};
 use crate::ptx::launch::probe::{Probe, Probed};
@@ -75,7 +75,7 @@ impl Program<'_> {
         let outcome = match result {
             Ok((buffers, printed)) => Outcome::Finished { buffers, printed },
             Err(RunError::Trapped(error, what)) => Outcome::Trapped(error, what),
-            Err(RunError::OverBudget) => Outcome::Endless,
+            Err(RunError::OverBudget) => Outcome::TimedOut,
             Err(RunError::Refused(why)) => Outcome::Refused(why),
         };
         Run { outcome, forms: variants }

@@ -11,14 +11,14 @@ const SLOT_MIDDLE: u64 = 1 << (SLOT_BITS - 1);
 pub const SHARED_WINDOW: u64 = 1 << SLOT_BITS;
 const SHARED_SLOT_BITS: u32 = 22;
 const SHARED_MIDDLE: u64 = 1 << (SHARED_SLOT_BITS - 1);
-pub const MOST_SHARED_OBJECTS: usize = (1 << (31 - SHARED_SLOT_BITS)) - 1;
+pub const MAX_SHARED_OBJECTS: usize = (1 << (31 - SHARED_SLOT_BITS)) - 1;
 
 /// An address in another block of the cluster has this bit, then the block's rank, then the object.
 const REMOTE: u64 = 1 << 31;
 const RANK_SHIFT: u32 = 27;
 const REMOTE_SLOT_BITS: u32 = 20;
 const REMOTE_SLOTS: u64 = 1 << (RANK_SHIFT - REMOTE_SLOT_BITS);
-pub const MOST_OBJECTS_IN_A_CLUSTER: usize = 64;
+pub const MAX_OBJECTS_IN_A_CLUSTER: usize = 64;
 /// The address range of a `wgmma` matrix descriptor. Shared objects must not overlap modulo this.
 pub const DESCRIBED_BYTES: u64 = 1 << 18;
 
@@ -27,7 +27,7 @@ const FUNCTION_WINDOW: u64 = 2 << SLOT_BITS;
 const FIRST_GLOBAL_SLOT: u64 = 16;
 /// An unusual number, so that data in a result is not mistaken for a pointer.
 const GLOBAL_START: u64 = SLOT_MIDDLE + 0xDA3C_0000;
-pub const MOST_GLOBAL_OBJECTS: usize = 1 << 21;
+pub const MAX_GLOBAL_OBJECTS: usize = 1 << 21;
 
 /// A 32-bit address of a constant or a parameter has the object's number above this many bits.
 const SHORT_SLOT_BITS: u32 = 20;
@@ -118,7 +118,7 @@ impl Layout {
             return address;
         };
         let Some(rank) = rank else {
-            return self.shared(object % (MOST_SHARED_OBJECTS + 1)).wrapping_add(offset) % REMOTE;
+            return self.shared(object % (MAX_SHARED_OBJECTS + 1)).wrapping_add(offset) % REMOTE;
         };
         let slot = (object as u64 ^ self.flip).min(REMOTE_SLOTS - 1);
         let within = offset.wrapping_add(self.remote_start()) % (1 << REMOTE_SLOT_BITS);

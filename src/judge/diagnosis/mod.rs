@@ -30,7 +30,7 @@ pub struct Diagnosis {
     pub culprit: Option<Culprit>,
     pub difference: Option<Difference>,
     /// How far from the expected value a float may be.
-    pub slack: f64,
+    pub allowed_error: f64,
     pub is_flaky: bool,
     pub findings: Vec<Finding>,
     /// If the source is responsible, what a checked run finds in the user's own files.

@@ -7,8 +7,8 @@ use crate::ptx::launch::Image;
 use crate::ptx::launch::{Outcome, Plan};
 use crate::ptx::{Arch, Ptx};
 use crate::shrink::case::{Case, CompilerProgram, Language, with_users_paths};
-use crate::toolchain::answer::{Answer, NotShown, Obstacle, unfit};
-use crate::toolchain::executor::{self, Code, Executor, Terms};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, unusable};
+use crate::toolchain::executor::{self, Code, Executor, RunOptions};
 use crate::toolchain::toolkit::{Toolkit, Unit, flags};
 use crate::toolchain::tools::{Compiler, Tools};
 use std::collections::BTreeSet;
@@ -36,8 +36,8 @@ pub struct Built {
     pub flags: Vec<String>,
 }
 
-fn run_options(budget: u64) -> Terms {
-    Terms { budget, time: GPU_TIMEOUT, is_relocated: false }
+fn run_options(budget: u64) -> RunOptions {
+    RunOptions { budget, time: GPU_TIMEOUT, is_relocated: false }
 }
 
 impl Build {
@@ -82,8 +82,10 @@ impl Build {
     ) -> Answer<Built> {
         let compiled = case.language.build(tools, (&self.toolkit, compiler), case, &unit)?;
         let ptx = compiled.map_err(|log| NotShown::CannotTell(self.compile_error(case, log)))?;
-        let plan =
-            case.setup.plan(&ptx).or_else(|why| unfit(format!("{why:#}; fix the launch file")))?;
+        let plan = case
+            .setup
+            .plan(&ptx)
+            .or_else(|why| unusable(format!("{why:#}; fix the launch file")))?;
         Ok(Built { ptx, plan, flags: unit.flags })
     }
 
@@ -94,7 +96,7 @@ impl Build {
                 "CUDA {version} does not build for {arch}; name another with --toolkit, or \
                  fetch one with `reduce toolkit install`"
             );
-            return Obstacle::Unbuilt { advice, log: String::new() };
+            return Obstacle::DoesNotCompile { advice, log: String::new() };
         }
         let verb = match case.language.compiler() {
             CompilerProgram::Nvcc => "compile",
@@ -104,15 +106,15 @@ impl Build {
             "{name} does not {verb} for {arch} with CUDA {version}. Give the flags that it \
              needs after `--`, or use --oracle compiler-crash if this is a compiler bug."
         );
-        Obstacle::Unbuilt { advice, log: with_users_paths(&log, name.as_ref(), &[]) }
+        Obstacle::DoesNotCompile { advice, log: with_users_paths(&log, name.as_ref(), &[]) }
     }
 
     /// Assembles the PTX. The result is empty if the executor runs the PTX itself.
     pub fn cubin(&self, tools: &Tools, built: &Built) -> Answer<Vec<u8>> {
         let (arch, executor) = (self.arch, &*self.executor);
-        tools
-            .assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?
-            .map_err(|log| NotShown::CannotTell(Obstacle::unassembled(arch, executor.name(), log)))
+        tools.assemble(&self.toolkit, &built.ptx, (arch, &built.flags), executor)?.map_err(|log| {
+            NotShown::CannotTell(Obstacle::does_not_assemble(arch, executor.name(), log))
+        })
     }
 
     pub fn code<'a>(&'a self, built: &'a Built, cubin: &'a [u8]) -> Code<'a> {
@@ -120,7 +122,7 @@ impl Build {
     }
 
     /// Puts everything that a run needs in the cache, and lets a simulator prepare.
-    pub fn announce(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer {
+    pub fn prefetch(&self, tools: &Tools, compiler: Compiler, case: &Case) -> Answer {
         let built = self.compile(tools, compiler, case)?;
         let cubin = self.cubin(tools, &built)?;
         if let Some(simulator) = self.executor.as_simulator() {
@@ -131,7 +133,7 @@ impl Build {
 
     /// The instruction variants that a simulated run executes, and that the simulator was never
     /// validated on.
-    pub fn unheld_forms(
+    pub fn unvalidated_variants(
         &self,
         tools: &Tools,
         built: &Built,
@@ -144,7 +146,7 @@ impl Build {
             &built.plan,
             run_options(budget),
         )?;
-        variants.retain(|variant| !sass::is_held(variant));
+        variants.retain(|variant| !sass::is_validated(variant));
         Ok(variants)
     }
 
@@ -157,7 +159,7 @@ impl Build {
             &built.plan,
             run_options(budget),
         )? {
-            Outcome::Refused(why) => unfit(format!("cannot run {}: {why}", self.describe())),
+            Outcome::Refused(why) => unusable(format!("cannot run {}: {why}", self.describe())),
             outcome => Ok(outcome),
         }
     }
@@ -181,10 +183,10 @@ impl Built {
         tools: &Tools,
         budget: u64,
     ) -> anyhow::Result<Option<Vec<Image>>> {
-        if !self.ptx.has(Feature::OpenRounding) {
+        if !self.ptx.has(Feature::UnspecifiedRounding) {
             return Ok(None);
         }
-        let settings = Settings { budget, is_coarse: true, ..Settings::default() };
+        let settings = Settings { budget, rounds_coarsely: true, ..Settings::default() };
         Ok(match tools.interpret(&self.ptx, &self.plan, &settings)?.outcome {
             Outcome::Finished { buffers, .. } => Some(buffers),
             _ => None,

@@ -4,14 +4,14 @@
 use super::build::Built;
 use super::difference::{Difference, Reference, Tolerance};
 use super::doubt::{Doubts, FOUND_ONLY_BY_INSTRUMENTATION, SourceDoubt};
-use super::instrument::{self, Promise};
-use crate::emulator::interpreter::{Run, Settings, Strays, run_past_strays};
+use super::instrument::{self, RestrictAnnotation};
+use crate::emulator::interpreter::{InvalidAccesses, Run, Settings, run_past_invalid_accesses};
 use crate::findings::{Finding, Kind};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::source::Source;
 use crate::shrink::types::padding;
-use crate::toolchain::answer::{Answer, unfit};
+use crate::toolchain::answer::{Answer, unusable};
 use crate::toolchain::tools::Tools;
 
 /// The errors that a `-G` build can hide, and that the instrumented build shows.
@@ -28,7 +28,7 @@ pub struct CheckedRun {
     pub run: Run,
     pub doubts: Doubts,
     /// The `__restrict__` annotations that the instrumented build found violated.
-    pub broken: Vec<Promise>,
+    pub violated_restricts: Vec<RestrictAnnotation>,
     /// Whether a finding ended this run, or that of the instrumented build.
     pub(super) has_stopped: bool,
     /// Whether a verdict may rest on this run. If so, the case is instrumented even where nothing
@@ -52,10 +52,11 @@ impl CheckedRun {
                 self.has_stopped |= has_stopped;
             }
         }
-        let is_violated = |restrict: &Promise| {
-            self.run.findings.iter().any(|finding| restrict.is_broken_in(finding))
+        let is_violated = |restrict: &RestrictAnnotation| {
+            self.run.findings.iter().any(|finding| restrict.is_violated_in(finding))
         };
-        self.broken = instrument::promises(source).into_iter().filter(is_violated).collect();
+        self.violated_restricts =
+            instrument::restrict_annotations(source).into_iter().filter(is_violated).collect();
     }
 
     /// Whether `finding` is an access that is wider than its variable's declared alignment allows,
@@ -67,7 +68,7 @@ impl CheckedRun {
 
     /// Whether the interpreter gave up, which says nothing against the source.
     pub fn is_beyond_the_interpreter(&self) -> bool {
-        matches!(self.run.outcome, Outcome::Refused(_) | Outcome::Endless)
+        matches!(self.run.outcome, Outcome::Refused(_) | Outcome::TimedOut)
     }
 
     /// Whether another build of the same case stops at a misaligned access.
@@ -107,7 +108,7 @@ impl CheckedRun {
             Outcome::Finished { buffers: other, printed: text },
         ) = (&self.run.outcome, &relocated)
         else {
-            return unfit(
+            return unusable(
                 "whether the unoptimised build ends depends on where its objects lie, or on the clock, \
                  so there is no right answer to compare with. Look for an address that is used as a number",
             );
@@ -141,16 +142,19 @@ impl Reference {
 
     /// How a build's PTX differs if its out-of-bounds accesses do not trap: first when such loads give
     /// zeros, and then when they give `GARBAGE_BYTE`.
-    pub fn past_strays(
+    pub fn past_invalid_accesses(
         &self,
         (case, built): (&Case, &Built),
         checked: &CheckedRun,
-    ) -> [(Option<Difference>, Strays); 2] {
+    ) -> [(Option<Difference>, InvalidAccesses); 2] {
         let reference = self.in_the_interpreter(checked);
-        [0, Self::JUNK].map(|filler| {
-            let (outcome, strays) =
-                run_past_strays(&built.ptx, &built.plan, checked.budget(), filler);
-            (reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)), strays)
+        [0, Self::GARBAGE_BYTE].map(|filler| {
+            let (outcome, invalid_accesses) =
+                run_past_invalid_accesses(&built.ptx, &built.plan, checked.budget(), filler);
+            (
+                reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)),
+                invalid_accesses,
+            )
         })
     }
 }
@@ -175,7 +179,7 @@ fn is_new(finding: &Finding, known: &[Finding], others: &[Finding]) -> bool {
         Kind::PointerOverflow if has_here(others, Kind::OutOfBounds) => false,
         kind => {
             let is_same = |it: &Finding| {
-                (it.kind, &it.sites, it.promise) == (kind, &finding.sites, finding.promise)
+                (it.kind, &it.sites, it.restrict_id) == (kind, &finding.sites, finding.restrict_id)
             };
             let needs_instrumentation = kind == Kind::SignedOverflow
                 || kind.breaks_restrict()

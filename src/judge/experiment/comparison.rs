@@ -10,17 +10,17 @@ use crate::shrink::search::Depth;
 use crate::support::cancel;
 use crate::support::process::has_spare_threads;
 use crate::toolchain::answer::{
-    Absence, Answer, Findings, NotShown, SourceFault, fail, no_answer, optional, unfit,
+    Absence, Answer, Findings, NotShown, SourceFault, fail, no_answer, optional, unusable,
 };
-use crate::toolchain::executor::{self, Witness};
+use crate::toolchain::executor::{self, Component};
 use crate::toolchain::tools::{Compiler, Tools};
 use rayon::prelude::*;
 use serde::Serialize;
 
 /// The most instructions, over all threads, for the input's checked run when there is no GPU.
-pub const BUDGET_ALONE: u64 = 1 << 35;
+pub const BUDGET_WITHOUT_GPU: u64 = 1 << 35;
 /// The limit is lower with a GPU, since compute-sanitizer can validate a longer case there.
-pub const BUDGET_BESIDE_GPU: u64 = 1 << 30;
+pub const BUDGET_WITH_GPU: u64 = 1 << 30;
 /// A case whose checked run is longer than this is not simulated, unless the user asks for it.
 const MAX_STEPS_TO_SIMULATE: u64 = 1 << 26;
 /// Up to this many tokens, instrumenting a whole program once costs less than slicing it for each
@@ -51,16 +51,24 @@ pub struct Observation {
 
 impl Observation {
     /// How far from the expected value the wrong float could have been, and still count as right.
-    pub fn slack(&self, case: &Case) -> f64 {
+    pub fn allowed_error(&self, case: &Case) -> f64 {
         let Some(wrong) = self.difference.wrong_value() else { return 0.0 };
         let buffer = case.setup.buffers.get_index_of(&wrong.buffer).unwrap_or(0);
-        self.reference.slack(buffer, wrong.element, wrong.element.decode(wrong.expected).real())
+        self.reference.allowed_error(
+            buffer,
+            wrong.element,
+            wrong.element.decode(wrong.expected).real(),
+        )
     }
 }
 
 impl Comparison {
     pub fn first_budget(&self) -> u64 {
-        if self.bad.executor.outruns_the_validator() { BUDGET_BESIDE_GPU } else { BUDGET_ALONE }
+        if self.bad.executor.runs_beyond_the_interpreter() {
+            BUDGET_WITH_GPU
+        } else {
+            BUDGET_WITHOUT_GPU
+        }
     }
 
     /// Checks the launches against the target's limits. `unoptimised` is the validator's build, and the
@@ -90,8 +98,8 @@ impl Comparison {
 
     fn accept_if_valid(&self, checked: CheckedRun) -> Answer<Option<CheckedRun>> {
         if checked.is_beyond_the_interpreter()
-            && self.bad.executor.outruns_the_validator()
-            && self.validator.faults(&checked).is_empty()
+            && self.bad.executor.runs_beyond_the_interpreter()
+            && self.validator.fatal_findings(&checked).is_empty()
         {
             return Ok(None);
         }
@@ -101,14 +109,14 @@ impl Comparison {
     /// Whether the validator's run can replace a run of the good build.
     pub fn is_answered_by(&self, checked: &CheckedRun, case: &Case, depth: Depth) -> bool {
         let card_specific =
-            [Feature::Approximation, Feature::OpenRounding, Feature::MakesTensorMaps];
+            [Feature::Approximation, Feature::UnspecifiedRounding, Feature::MakesTensorMaps];
         let is_exact = !card_specific.into_iter().any(|it| checked.built.ptx.has(it));
         let good = &self.good.executor;
         let needs_no_card = depth == Depth::Quick
             || case.language.compiler() == CompilerProgram::Ptxas
             || good.is_simulation();
         self.good.interpreted().all_flags(case) == self.validator.build.all_flags(case)
-            && (!good.witnesses(Witness::Ptxas) || (is_exact && needs_no_card))
+            && (!good.exercises(Component::Ptxas) || (is_exact && needs_no_card))
     }
 
     /// The right answer. With `Depth::Quick`, the validator's run is reused where possible.
@@ -132,15 +140,16 @@ impl Comparison {
         let run = || match self.good.run(
             tools,
             &built,
-            checked.map_or(BUDGET_ALONE, CheckedRun::budget),
+            checked.map_or(BUDGET_WITHOUT_GPU, CheckedRun::budget),
         )? {
             Outcome::Finished { buffers, printed } => Ok((buffers, printed)),
-            Outcome::Endless if !self.good.executor.is_deterministic() => {
+            Outcome::TimedOut if !self.good.executor.is_deterministic() => {
                 no_answer("the good build does not end")
             }
-            other => {
-                unfit(format!("the good build ({}) gives no answer: {other:?}", self.good.title()))
-            }
+            other => unusable(format!(
+                "the good build ({}) gives no answer: {other:?}",
+                self.good.title()
+            )),
         };
         let (buffers, printed) = run()?;
         Ok(match interpreted {
@@ -175,15 +184,16 @@ impl Comparison {
 
     /// Validates a case, builds it with nvcc and compares the builds. It assumes nothing about the
     /// case.
-    pub fn sight(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
+    pub fn observe(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
         let mut observation = self.compare(tools, (case, true), || {
             self.validator.examine(tools, Compiler::Nvcc, case, self.first_budget())
         })?;
-        if let (Difference::Faults { otherwise, .. }, Some(checked)) =
+        if let (Difference::Traps { otherwise, .. }, Some(checked)) =
             (&mut observation.difference, &observation.checked)
-            && !self.bad.executor.witnesses(Witness::Card)
+            && !self.bad.executor.exercises(Component::Card)
         {
-            let runs = observation.reference.past_strays((case, &observation.bad), checked);
+            let runs =
+                observation.reference.past_invalid_accesses((case, &observation.bad), checked);
             *otherwise = runs.iter().find_map(|run| run.0.as_ref()?.wrong_value().cloned());
         }
         Ok(observation)
@@ -191,8 +201,9 @@ impl Comparison {
 
     /// Checks only whether the builds differ. It never parses a large source, so it suits a case of any
     /// size.
-    pub fn glance(&self, tools: &Tools, case: &Case) -> Answer {
-        let examine = || self.validator.glance(tools, Compiler::Nvcc, case, self.first_budget());
+    pub fn require_difference(&self, tools: &Tools, case: &Case) -> Answer {
+        let examine =
+            || self.validator.run_checks(tools, Compiler::Nvcc, case, self.first_budget());
         self.compare(tools, (case, case.source.tokens.len() <= MAX_TOKENS_TO_INSTRUMENT), examine)
             .map(drop)
     }
@@ -210,7 +221,7 @@ impl Comparison {
         let checked = self.accept_if_valid(checked?)?;
         let (bad, reference) =
             (bad?, self.reference(tools, Compiler::Nvcc, case, checked.as_ref(), Depth::Full)?);
-        let limits = (checked.as_ref().map_or(BUDGET_ALONE, CheckedRun::budget), FIRST_RUNS);
+        let limits = (checked.as_ref().map_or(BUDGET_WITHOUT_GPU, CheckedRun::budget), FIRST_RUNS);
         if let Some(difference) =
             Self::difference(tools, &self.bad, (case, &bad), &reference, limits)?
         {
@@ -220,7 +231,7 @@ impl Comparison {
         let is_ptx_input = case.language.compiler() == CompilerProgram::Ptxas;
         let (mut non_fatal, mut in_ptx) = (Findings::default(), None);
         if let Some(mut checked) = checked {
-            if !is_ptx_input && self.bad.executor.witnesses(Witness::Ptxas) {
+            if !is_ptx_input && self.bad.executor.exercises(Component::Ptxas) {
                 in_ptx =
                     self.difference_in_ptx(tools, (case, &bad), &checked, &reference)?.flatten();
             }
@@ -234,11 +245,11 @@ impl Comparison {
                 )?;
             }
             self.validator.require_valid(&checked)?;
-            non_fatal.list = self.validator.lesser_findings(&checked);
+            non_fatal.list = self.validator.non_fatal_findings(&checked);
         }
         let ran_natively = [&self.good, &self.bad].iter().any(|it| it.executor.is_native(it.arch));
         if is_ptx_input && !ran_natively {
-            return unfit(format!(
+            return unusable(format!(
                 "the checker finds no error in this PTX, but a bug of ptxas for {1} shows only where its machine code runs. \
                  Use an {1} card, here or with --run-on ssh:HOST.{2} What ran: {0}",
                 self.bad.describe(),
@@ -247,21 +258,25 @@ impl Comparison {
             ));
         }
         let why = self.explain_agreement(&bad, &reference, in_ptx);
-        Err(NotShown::Absent(Absence { why, lesser: non_fatal, is_clean_miss: true }))
+        Err(NotShown::Absent(Absence { why, non_fatal: non_fatal, is_valid_without_fault: true }))
     }
 
     /// Like `observe`, for a caller that will also need the instrumented build and the control.
-    pub fn sight_ahead(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
-        rayon::join(|| self.sight(tools, case), || self.build_ahead(tools, Compiler::Nvcc, case)).0
+    pub fn observe_and_prefetch(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
+        rayon::join(
+            || self.observe(tools, case),
+            || self.prefetch_builds(tools, Compiler::Nvcc, case),
+        )
+        .0
     }
 
     /// Puts every build that a full test needs in the cache, in parallel.
-    pub fn build_ahead(&self, tools: &Tools, compiler: Compiler, case: &Case) {
+    pub fn prefetch_builds(&self, tools: &Tools, compiler: Compiler, case: &Case) {
         if !has_spare_threads() {
             return;
         }
         let good = Build { executor: self.good.executor.clone(), ..self.validator.build.clone() };
-        let prepare = |build: &&Build| drop(build.announce(tools, compiler, case));
+        let prepare = |build: &&Build| drop(build.prefetch(tools, compiler, case));
         rayon::scope(|scope| {
             scope.spawn(|_| self.validator.prefetch_instrumented(tools, compiler, case));
             scope.spawn(|_| {
@@ -326,7 +341,7 @@ impl Comparison {
 
     pub fn stage(&self, tools: &Tools, case: &Case, observation: &Observation) -> Answer<Stage> {
         let Some(checked) = &observation.checked else { return Ok(Stage::Unknown) };
-        if !self.bad.executor.witnesses(Witness::Ptxas) {
+        if !self.bad.executor.exercises(Component::Ptxas) {
             return Ok(Stage::Ptx);
         }
         Ok(
@@ -427,7 +442,7 @@ impl Comparison {
     ) -> Answer<(u32, u32)> {
         let runs = match &observation.difference {
             _ if self.bad.executor.is_deterministic() => return Ok((1, 1)),
-            Difference::Faults { .. } | Difference::Hangs => 3,
+            Difference::Traps { .. } | Difference::Hangs => 3,
             _ => runs,
         };
         let shows = |_| {

@@ -21,7 +21,7 @@ const LEAN_FLAGS: [&str; 3] = ["-cuda", "-D__CUDA_RUNTIME_H__", "-include=lean.h
 
 /// Another compiler. If it accepts the source, the source is taken to be valid.
 #[derive(Clone, Serialize)]
-pub enum Voucher {
+pub enum SecondCompiler {
     HostCompiler,
     Toolkit(Toolkit),
 }
@@ -35,7 +35,7 @@ pub struct Crash {
     /// The pattern of `--match`, which is used instead of the signature.
     pub pattern: Option<String>,
     pub hang_after: Option<Duration>,
-    pub voucher: Option<Voucher>,
+    pub second_compiler: Option<SecondCompiler>,
 }
 
 impl Crash {
@@ -113,13 +113,13 @@ impl Crash {
     pub fn accepts(
         &self,
         tools: &Tools,
-        compiler: &Voucher,
+        compiler: &SecondCompiler,
         case: &Case,
         is_lean: bool,
     ) -> Result<bool> {
         let toolkit = match compiler {
-            Voucher::Toolkit(toolkit) => toolkit.clone(),
-            Voucher::HostCompiler => return self.host_accepts(tools, case, is_lean),
+            SecondCompiler::Toolkit(toolkit) => toolkit.clone(),
+            SecondCompiler::HostCompiler => return self.host_accepts(tools, case, is_lean),
         };
         Ok(Self { toolkit, ..self.clone() }.compile(tools, case, is_lean)?.signature.is_none())
     }

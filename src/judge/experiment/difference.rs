@@ -43,7 +43,7 @@ pub enum Difference {
         actual: String,
     },
     #[serde(rename = "faults")]
-    Faults {
+    Traps {
         why: String,
         /// What goes wrong instead on a card that does not trap on the out-of-bounds access.
         #[serde(skip)]
@@ -99,7 +99,7 @@ fn real(element: Scalar, bits: u64) -> f64 {
 
 impl Reference {
     /// The value of each byte of an out-of-bounds load, in the run where those are not zero.
-    pub const JUNK: u8 = 0xa5;
+    pub const GARBAGE_BYTE: u8 = 0xa5;
 
     pub fn new(
         setup: &Setup,
@@ -163,7 +163,7 @@ impl Reference {
     }
 
     /// How far from `expected` a float in this buffer may be.
-    pub fn slack(&self, buffer: usize, element: Scalar, expected: f64) -> f64 {
+    pub fn allowed_error(&self, buffer: usize, element: Scalar, expected: f64) -> f64 {
         self.tolerance.relative(element) * expected.abs()
             + self.tolerance.atol.unwrap_or(0.0)
             + SCHEDULE_MARGIN * self.spread[buffer]
@@ -173,9 +173,9 @@ impl Reference {
         let (buffers, printed) = match outcome {
             Outcome::Finished { buffers, printed } => (buffers, printed),
             Outcome::Trapped(_, why) => {
-                return Some(Difference::Faults { why: why.clone(), otherwise: None });
+                return Some(Difference::Traps { why: why.clone(), otherwise: None });
             }
-            Outcome::Endless => return Some(Difference::Hangs),
+            Outcome::TimedOut => return Some(Difference::Hangs),
             Outcome::Refused(_) => return None,
         };
         let mut pairs = setup.buffers.iter().zip(buffers).enumerate();
@@ -216,7 +216,7 @@ impl Reference {
             let (a, b) = (real(element, wanted), real(element, got));
             let is_near = a == b
                 || (a.is_nan() && b.is_nan())
-                || (a.is_finite() && (a - b).abs() <= self.slack(buffer, element, a));
+                || (a.is_finite() && (a - b).abs() <= self.allowed_error(buffer, element, a));
             let are_nans = COMMON_NANS.contains(&wanted) && COMMON_NANS.contains(&got);
             wanted != got && !(element.is_float() && is_near) && !are_nans
         };
@@ -253,7 +253,7 @@ impl Difference {
     pub fn wrong_value(&self) -> Option<&WrongValue> {
         match self {
             Self::Value(wrong) => Some(wrong),
-            Self::Faults { otherwise, .. } => otherwise.as_ref(),
+            Self::Traps { otherwise, .. } => otherwise.as_ref(),
             _ => None,
         }
     }
@@ -297,7 +297,7 @@ impl fmt::Display for Difference {
             Difference::Printed { expected, actual } => {
                 write!(f, "it prints {actual:?}, not {expected:?}")
             }
-            Difference::Faults { why, .. } => write!(f, "the kernel faults ({why})"),
+            Difference::Traps { why, .. } => write!(f, "the kernel faults ({why})"),
             Difference::Hangs => write!(f, "the kernel does not end"),
         }
     }

@@ -4,10 +4,10 @@
 use super::{Build, Built, Validator};
 use crate::findings::{Finding, Kind};
 use crate::ptx::launch::Launch;
-use crate::ptx::{Demand, Limits, Module, Usage, names};
+use crate::ptx::{LaunchRequirements, Limits, Module, Usage, names};
 use crate::shrink::case::Case;
 use crate::shrink::source::declared_name;
-use crate::toolchain::answer::{Answer, NotShown, Reach, SourceFault};
+use crate::toolchain::answer::{Answer, NotShown, RunEnd, SourceFault};
 use crate::toolchain::tools::Tools;
 
 impl Validator {
@@ -23,19 +23,19 @@ impl Validator {
         let usage = Usage::of(&module);
         for Launch { entry, grid, block, shared_bytes, grouping, args } in &built.plan.launches {
             let Some(kernel) = module.functions.get(&entry[..]) else { continue };
-            let mut demand = Demand {
+            let mut demand = LaunchRequirements {
                 grid: *grid,
                 block: *block,
                 cluster: kernel.cluster.or(grouping.cluster),
                 dynamic_shared: (*shared_bytes).into(),
                 static_shared: usage.static_shared_bytes(entry),
                 parameter_bytes: args.iter().map(|arg| arg.bytes.len() as u64).sum(),
-                most_threads: kernel.most_threads,
-                exact_threads: kernel.most_threads.filter(|_| kernel.has_fixed_block),
-                ..Demand::default()
+                max_threads: kernel.max_threads,
+                exact_threads: kernel.max_threads.filter(|_| kernel.has_fixed_block),
+                ..LaunchRequirements::default()
             };
             // If the kernel declares launch bounds, ptxas limits its registers to fit them.
-            let may_lack_registers = kernel.most_threads.is_none()
+            let may_lack_registers = kernel.max_threads.is_none()
                 && demand.threads() > Limits::threads_with(Limits::REGISTERS_PER_THREAD);
             if may_lack_registers {
                 let flags = [&built.flags[..], &[format!("-Xptxas=-e={entry}")]].concat();
@@ -43,18 +43,18 @@ impl Validator {
                     tools.registers_and_spills(&build.toolkit, &built.ptx, build.arch, &flags)?;
                 demand.registers = used.map(|(registers, _)| registers.into());
             }
-            let Some(objection) = demand.objection(build.arch) else { continue };
+            let Some(violation) = demand.violation(build.arch) else { continue };
             let name = names::readable(entry);
             let finding = Finding {
                 kind: Kind::LaunchLimit,
-                detail: format!("the launch of `{name}` {objection}"),
+                detail: format!("the launch of `{name}` {violation}"),
                 sites: Vec::from_iter(definition(case, &name)),
-                promise: None,
+                restrict_id: None,
             };
             if !self.waives(&finding) {
                 return Err(NotShown::SourceFault(SourceFault::checked(
                     vec![finding],
-                    Reach::NotBegun,
+                    RunEnd::NotBegun,
                 )));
             }
         }

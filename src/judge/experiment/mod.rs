@@ -28,9 +28,10 @@ pub use build::{Build, Built};
 pub use change::Change;
 pub use checked_run::CheckedRun;
 pub use comparison::{
-    BUDGET_ALONE, BUDGET_BESIDE_GPU, Comparison, FIRST_RUNS, MAX_TOKENS_TO_INSTRUMENT, Observation,
+    BUDGET_WITH_GPU, BUDGET_WITHOUT_GPU, Comparison, FIRST_RUNS, MAX_TOKENS_TO_INSTRUMENT,
+    Observation,
 };
-pub use crash::{Crash, Voucher};
+pub use crash::{Crash, SecondCompiler};
 pub use difference::{Difference, Reference, Tolerance};
 pub use doubt::{Doubt, Doubts, EvidenceGap, OpenDoubts, SourceDoubt};
 pub use resolve::Effect;

@@ -10,7 +10,7 @@ use super::shared_memory::dynamic_arrays;
 use super::{Comparison, FIRST_RUNS, Observation, SourceDoubt};
 use crate::findings::{Kind, Site};
 use crate::shrink::case::Case;
-use crate::shrink::source::{Names, Node, Sort, Tree};
+use crate::shrink::source::{NameKind, Names, Node, Tree};
 use crate::toolchain::answer::optional;
 use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
@@ -99,7 +99,7 @@ fn is_within_an_argument(subscript: Node, names: &Names) -> bool {
     let function =
         around.find(|it| matches!(it.kind(), "function_definition" | "lambda_expression"));
     has_a_literal_index(subscript)
-        && name.sort == Sort::Parameter
+        && name.sort == NameKind::Parameter
         && function.is_some_and(|it| has_specifier(it, &["__global__"]))
         && name.uses.iter().all(is_only_read)
 }

@@ -56,7 +56,7 @@ impl Comparison {
         let setup = launch_file::parse(probe.launch, Path::new(""))?;
         let case =
             Case { setup, shares_its_build: false, ..like.with_text(probe.source, &like.name) };
-        match self.glance(tools, &case) {
+        match self.require_difference(tools, &case) {
             Err(NotShown::Absent(_)) => Ok(Some(probe.rules)),
             other => optional(other).map(|_| None),
         }

@@ -46,8 +46,8 @@ impl Validator {
 
 impl Comparison {
     /// Like `observe`, with the checks of the instrumented build too.
-    pub fn sight_fully(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
-        let mut observation = self.sight_ahead(tools, case)?;
+    pub fn observe_instrumented(&self, tools: &Tools, case: &Case) -> Answer<Observation> {
+        let mut observation = self.observe_and_prefetch(tools, case)?;
         if let Some(checked) = &mut observation.checked {
             self.validator.run_instrumented(tools, Compiler::Nvcc, case, checked)?;
         }

@@ -55,7 +55,7 @@ pub fn of_command(toolkit: &Toolkit, command: &[OsString]) -> Result<Vec<Log>> {
             if code == Some(ERROR_EXIT_CODE) { Some(false) } else { has_summary.then_some(true) };
         Ok(Log { tool, is_clean, text })
     };
-    process::at_once(&TOOLS, run).into_iter().collect()
+    process::map_on_own_threads(&TOOLS, run).into_iter().collect()
 }
 
 /// Runs a build's launches under each tool. Returns no logs unless its executor is a local GPU.

@@ -93,5 +93,5 @@ pub fn overlaid_arrays(source: &Source, built: &Built) -> Option<Finding> {
     let detail = format!(
         "`{first}` and `{second}` start at one address, and the compiler takes them for two objects"
     );
-    Some(Finding { kind: Kind::StrictAliasing, detail, sites, promise: None })
+    Some(Finding { kind: Kind::StrictAliasing, detail, sites, restrict_id: None })
 }

@@ -9,7 +9,7 @@ use crate::findings::Site;
 use crate::ptx::launch::Plan;
 use crate::ptx::{Feature, Ptx};
 use crate::shrink::source::{
-    Assembly, Names, Node, Sort, Source, Token, Tree, closing, declared_name, unquote,
+    Assembly, NameKind, Names, Node, Source, Token, Tree, closing, declared_name, unquote,
 };
 use crate::shrink::types::padding;
 use regex::Regex;
@@ -53,7 +53,7 @@ pub fn found_in(cpp: Option<&Source>, ptx: &Ptx, run: &Run) -> Doubts {
             doubts.add(SourceDoubt::UnspecifiedBehaviour(behaviour), sites.clone());
         }
     }
-    if run.rescheduled.lacks_an_end {
+    if run.rescheduled.has_unfinished_run {
         doubts.add(SourceDoubt::Schedule, []);
     }
     for (number, location) in
@@ -141,10 +141,10 @@ fn changes_of_type(tree: &Tree) -> Vec<Site> {
     let is_a_function =
         |node: Node| node.descendants().any(|it| it.kind().ends_with("function_declarator"));
     let names_such_a_type = |at: usize| match names.at(at) {
-        Some(name) if name.sort == Sort::Alias => {
+        Some(name) if name.sort == NameKind::Alias => {
             name.declarations.iter().any(|it| is_a_function(it.1))
         }
-        Some(name) => name.sort == Sort::Class && is_polymorphic,
+        Some(name) => name.sort == NameKind::Class && is_polymorphic,
         None => false,
     };
     let mut positions = Vec::new();

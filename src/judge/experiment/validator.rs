@@ -12,7 +12,7 @@ use crate::shrink::case::Case;
 use crate::shrink::source::Source;
 use crate::shrink::types::padding;
 use crate::toolchain::answer::{
-    Answer, NotShown, Obstacle, Reach, SourceFault, cannot_tell, optional, unfit,
+    Answer, NotShown, Obstacle, RunEnd, SourceFault, cannot_tell, optional, unusable,
 };
 use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
@@ -60,7 +60,7 @@ impl Validator {
     }
 
     /// Makes the checked run without listing the doubts, so the result cannot support a verdict.
-    pub fn glance(
+    pub fn run_checks(
         &self,
         tools: &Tools,
         compiler: Compiler,
@@ -75,8 +75,15 @@ impl Validator {
         );
         run.findings.extend(unwritten_member(&built, &run));
         let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
-        let (doubts, broken) = Default::default();
-        Ok(CheckedRun { built, run, doubts, broken, has_stopped, supports_a_verdict: false })
+        let (doubts, violated_restricts) = Default::default();
+        Ok(CheckedRun {
+            built,
+            run,
+            doubts,
+            violated_restricts,
+            has_stopped,
+            supports_a_verdict: false,
+        })
     }
 
     /// Makes a checked run. An access that is too wide for a shared variable's declared alignment
@@ -120,7 +127,7 @@ impl Validator {
         case: &Case,
         budget: u64,
     ) -> Answer<CheckedRun> {
-        let checked = self.glance(tools, compiler, case, budget)?;
+        let checked = self.run_checks(tools, compiler, case, budget)?;
         let doubts = static_doubts::found_in(case.as_cpp(), &checked.built.ptx, &checked.run);
         Ok(CheckedRun { doubts, supports_a_verdict: true, ..checked })
     }
@@ -237,7 +244,7 @@ impl Validator {
 
     /// The findings that a run continues after, and that working code often has. The most serious come
     /// first.
-    pub fn lesser_findings(&self, checked: &CheckedRun) -> Vec<Finding> {
+    pub fn non_fatal_findings(&self, checked: &CheckedRun) -> Vec<Finding> {
         let is_non_fatal = |finding: &&Finding| {
             (!finding.kind.is_fatal() || checked.is_harmless_here(finding)) && !self.waives(finding)
         };
@@ -249,26 +256,26 @@ impl Validator {
     }
 
     /// The findings that make the source invalid, unless they are waived.
-    pub fn faults<'a>(&self, checked: &'a CheckedRun) -> Vec<&'a Finding> {
+    pub fn fatal_findings<'a>(&self, checked: &'a CheckedRun) -> Vec<&'a Finding> {
         let is_fatal = |finding: &&Finding| finding.kind.is_fatal() && !self.waives(finding);
         checked.run.findings.iter().filter(is_fatal).collect()
     }
 
     /// Succeeds only if the run finished with no fatal finding.
     pub fn require_valid(&self, checked: &CheckedRun) -> Answer {
-        let faults = self.faults(checked);
-        if !faults.iter().all(|finding| checked.is_harmless_here(finding)) {
-            let reach = match (checked.run.went_wild, checked.has_stopped) {
-                (true, _) => Reach::Wild,
-                (_, true) => Reach::Stopped,
-                _ => Reach::Finished,
+        let fatal = self.fatal_findings(checked);
+        if !fatal.iter().all(|finding| checked.is_harmless_here(finding)) {
+            let reach = match (checked.run.hit_unmapped_address, checked.has_stopped) {
+                (true, _) => RunEnd::UnmappedAddress,
+                (_, true) => RunEnd::Stopped,
+                _ => RunEnd::Finished,
             };
             return Err(NotShown::SourceFault(SourceFault::checked(
-                faults.into_iter().cloned().collect(),
+                fatal.into_iter().cloned().collect(),
                 reach,
             )));
         }
-        if let Some(steps) = checked.run.extent.needs {
+        if let Some(steps) = checked.run.extent.estimated_steps {
             return cannot_tell(Obstacle::TooLong(steps));
         }
         let why = match &checked.run.outcome {
@@ -276,7 +283,7 @@ impl Validator {
             Outcome::Trapped(_, why) => format!(
                 "the unoptimised build traps, so there is no right answer to compare with: {why}"
             ),
-            Outcome::Endless => format!(
+            Outcome::TimedOut => format!(
                 "the unoptimised build has not ended after {} instructions in the interpreter. If it does end, \
                  make the launch smaller or use a GPU",
                 checked.run.steps
@@ -288,7 +295,7 @@ impl Validator {
                 format!("the interpreter cannot run this: {why}. It needs a GPU (--run-on gpu)")
             }
         };
-        unfit(why)
+        unusable(why)
     }
 }
 
@@ -307,5 +314,5 @@ fn unwritten_member(built: &Built, run: &Run) -> Option<Finding> {
     let buffer = &built.plan.buffers[buffer].name;
     let detail =
         format!("nothing wrote {member} of a struct that is copied to byte {byte} of `{buffer}`");
-    Some(Finding { kind: Kind::UnwrittenMember, detail, sites, promise: None })
+    Some(Finding { kind: Kind::UnwrittenMember, detail, sites, restrict_id: None })
 }

@@ -39,7 +39,8 @@ pub struct Cause {
 
 impl Accesses {
     fn of(finding: &Finding, checked: &CheckedRun) -> Self {
-        let violated = checked.broken.iter().find(|violated| violated.is_broken_in(finding));
+        let violated =
+            checked.violated_restricts.iter().find(|violated| violated.is_violated_in(finding));
         Self {
             kind: finding.kind,
             lines: finding.lines(),

@@ -2,7 +2,7 @@
 
 use super::interface::{CachePolicy, LifeCycle, Oracle, Reproduced};
 use super::spec::{Method, Query, Spec};
-use crate::judge::experiment::{Crash, Fault, Signature, Voucher};
+use crate::judge::experiment::{Crash, Fault, SecondCompiler, Signature};
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
 use crate::toolchain::answer::{Answer, does_not_show, fault_is_gone, optional, shows};
@@ -45,7 +45,7 @@ impl Spec for CompilerFailure {
             signature: Signature::default(),
             pattern: settings.pattern.as_ref().map(Regex::to_string),
             hang_after: self.hangs.then_some(settings.hang_after),
-            voucher: None,
+            second_compiler: None,
         };
         let mut first = crash.compile(tools, &case, false)?;
         // A build for several architectures fails if it does for any.
@@ -95,13 +95,12 @@ impl Oracle for SameCrash {
         let (crash, skips_header) =
             (&self.crash, self.skips_runtime_header && depth == Depth::Quick);
         let is_valid = || {
-            crash
-                .voucher
-                .as_ref()
-                .map_or(Ok(true), |voucher| crash.accepts(tools, voucher, case, skips_header))
+            crash.second_compiler.as_ref().map_or(Ok(true), |second_compiler| {
+                crash.accepts(tools, second_compiler, case, skips_header)
+            })
         };
         // The host compiler is the quicker of the two to say no.
-        let asks_first = matches!(crash.voucher, Some(Voucher::HostCompiler));
+        let asks_first = matches!(crash.second_compiler, Some(SecondCompiler::HostCompiler));
         let invalid = || does_not_show("it is no longer valid");
         if asks_first && !is_valid()? {
             return invalid();
@@ -129,15 +128,18 @@ impl LifeCycle for SameCrash {
     fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let mut next = self.clone();
         let (crash, is_cpp) = (&mut next.crash, case.as_cpp().is_some());
-        if crash.voucher.is_none() {
+        if crash.second_compiler.is_none() {
             let others =
                 toolkit::installed().filter(|other| other.version != crash.toolkit.version).take(2);
             let has_host = which::which(toolkit::flags::host_compiler(&case.flags)).is_ok();
-            let host = (has_host && is_cpp).then_some(Voucher::HostCompiler);
-            for voucher in Vec::from_iter(host.into_iter().chain(others.map(Voucher::Toolkit))) {
-                let accepts = crash.accepts(tools, &voucher, case, false).map_err(Into::into);
+            let host = (has_host && is_cpp).then_some(SecondCompiler::HostCompiler);
+            for second_compiler in
+                Vec::from_iter(host.into_iter().chain(others.map(SecondCompiler::Toolkit)))
+            {
+                let accepts =
+                    crash.accepts(tools, &second_compiler, case, false).map_err(Into::into);
                 if optional(accepts)? == Some(true) {
-                    crash.voucher = Some(voucher);
+                    crash.second_compiler = Some(second_compiler);
                     break;
                 }
             }

@@ -5,7 +5,7 @@ use super::interface::{CachePolicy, LifeCycle, Oracle, Reproduced};
 use super::settings::{InputTraits, Settings};
 use super::spec::{Method, Query, Spec};
 use crate::findings::{Finding, Site};
-use crate::judge::experiment::{BUDGET_ALONE, Comparison, Doubts, Fault, Hazard};
+use crate::judge::experiment::{BUDGET_WITHOUT_GPU, Comparison, Doubts, Fault, Hazard};
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
@@ -53,15 +53,15 @@ impl Spec for AnyHazard {
 
     fn start(&self, tools: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
         let validator = query.builds()?.validator.clone();
-        let mut checked = validator.examine(tools, Compiler::Nvcc, &case, BUDGET_ALONE)?;
+        let mut checked = validator.examine(tools, Compiler::Nvcc, &case, BUDGET_WITHOUT_GPU)?;
         query.builds()?.require_launchable(tools, &checked.built, &case)?;
-        let needs_instrumentation = validator.faults(&checked).is_empty();
+        let needs_instrumentation = validator.fatal_findings(&checked).is_empty();
         if needs_instrumentation {
             validator.require_valid(&checked)?;
             validator.run_instrumented(tools, Compiler::Nvcc, &case, &mut checked)?;
         }
         let is_undefined = |it: &&Finding| !it.kind.is_fatal() && it.kind.is_error();
-        let fatal = validator.faults(&checked);
+        let fatal = validator.fatal_findings(&checked);
         // A line that races with itself is often only the result of a race between two other lines.
         let alike = fatal.iter().copied().filter(|it| it.kind == fatal[0].kind);
         let first = alike.min_by_key(|it| it.sites.first() == it.sites.last());
@@ -69,11 +69,11 @@ impl Spec for AnyHazard {
             .or(checked.run.findings.iter().filter(|it| !validator.waives(it)).find(is_undefined))
             .cloned()
         else {
-            let lesser = Findings { list: validator.lesser_findings(&checked), fix: None };
+            let non_fatal = Findings { list: validator.non_fatal_findings(&checked), fix: None };
             return Err(NotShown::Absent(Absence {
                 why: "the checker finds no hazard in this launch.".into(),
-                lesser,
-                is_clean_miss: true,
+                non_fatal,
+                is_valid_without_fault: true,
             }));
         };
         let (evidence, budget) = (finding.to_string(), checked.budget());

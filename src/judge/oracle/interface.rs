@@ -2,7 +2,7 @@
 
 use crate::findings::Kind;
 use crate::judge::experiment::Fault;
-use crate::shrink::case::{Case, Sieve};
+use crate::shrink::case::{Case, PreFilter};
 use crate::shrink::search::Depth;
 use crate::support::cache::{self, Key};
 use crate::toolchain::answer::Answer;
@@ -49,7 +49,7 @@ impl CachePolicy {
 /// meets them again.
 pub trait Prefetch {
     /// Those of `cases` that pass `filter` are about to get the quick test.
-    fn for_batch(&self, _: &Tools, _cases: &[&Case], _filter: Sieve) {}
+    fn for_batch(&self, _: &Tools, _cases: &[&Case], _filter: PreFilter) {}
 
     /// `case` is in its quick test. Makes the build that the test needs last.
     fn for_quick_test(&self, _: &Tools, _case: &Case) {}

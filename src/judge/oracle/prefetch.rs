@@ -2,7 +2,7 @@
 //! search will ask for first. They only fill the cache, so they change no result.
 
 use crate::judge::experiment::Comparison;
-use crate::shrink::case::{Case, LARGE, Sieve};
+use crate::shrink::case::{Case, LARGE, PreFilter};
 use crate::shrink::search::Search;
 use crate::support::process;
 use crate::toolchain::tools::{Compiler, Tools};
@@ -23,7 +23,7 @@ pub fn first_round_during<T: Send>(
         is_over.store(true, Relaxed);
         seen
     };
-    let of_the_input = || drop(comparison.prepare_a_search(tools, case));
+    let of_the_input = || drop(comparison.prefetch_for_search(tools, case));
     let of_candidates = || build_the_first_round(tools, (comparison, case), &is_over);
     process::beside(|| rayon::join(first_test, of_the_input).0, of_candidates).0
 }
@@ -38,7 +38,7 @@ fn build_the_first_round(
     if idle == 0 || case.source.count() > LARGE {
         return;
     }
-    let sieve = Sieve::for_candidates_of(case);
+    let sieve = PreFilter::for_candidates_of(case);
     let candidates = Search::new(case.clone()).next_candidates();
     let taken = AtomicUsize::new(0);
     let work = || {

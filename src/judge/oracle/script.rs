@@ -59,7 +59,7 @@ impl Spec for AnyScript {
             );
             return does_not_show(format!("{why}\n{}", first.log()).trim_end());
         }
-        script.limit = first.took * 10 + Duration::from_secs(10);
+        script.limit = first.elapsed * 10 + Duration::from_secs(10);
         Ok(Reproduced {
             oracle: Arc::new(script),
             case,

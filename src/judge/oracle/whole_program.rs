@@ -7,7 +7,7 @@ use crate::shrink::case::Case;
 use crate::shrink::search::Depth;
 use crate::support::{files, process};
 use crate::toolchain::answer::{
-    Answer, NotShown, SourceFault, does_not_show, no_answer, optional, unfit,
+    Answer, NotShown, SourceFault, does_not_show, no_answer, optional, unusable,
 };
 use crate::toolchain::tools::Tools;
 use anyhow::Context;
@@ -52,7 +52,7 @@ impl WholeProgram {
             limit: FIRST_LIMIT,
         };
         let folder = files::scratch()?;
-        let (good, took) = program.run(&program.build(
+        let (good, elapsed) = program.run(&program.build(
             &comparison.good,
             &unprocessed,
             folder.path(),
@@ -67,7 +67,7 @@ impl WholeProgram {
             ));
         }
         (program.statuses, program.limit) =
-            ((good.status, bad.status), took * 10 + Duration::from_secs(10));
+            ((good.status, bad.status), elapsed * 10 + Duration::from_secs(10));
         let case = match optional(program.compare(processed, Depth::Full))? {
             Some(()) => processed.clone(),
             None => program.compare(&unprocessed, Depth::Full).map(|()| unprocessed)?,
@@ -94,7 +94,7 @@ impl WholeProgram {
         ]);
         let run = process::run(shell.args(build.all_flags(case)).args(STRICT), FIRST_LIMIT)?;
         if !run.succeeded() {
-            return unfit(format!("{} does not build:\n{}", case.name, run.log()));
+            return unusable(format!("{} does not build:\n{}", case.name, run.log()));
         }
         Ok(folder.join(name))
     }
@@ -112,7 +112,7 @@ impl WholeProgram {
         );
         let run = process::run(&mut command, self.limit)?;
         let Some(status) = run.status else { return no_answer("the program did not end") };
-        Ok((ProgramResult { status: status.code(), output: run.stdout }, run.took))
+        Ok((ProgramResult { status: status.code(), output: run.stdout }, run.elapsed))
     }
 
     fn compare(&self, case: &Case, depth: Depth) -> Answer {

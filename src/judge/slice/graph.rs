@@ -31,7 +31,7 @@ impl<'a> Graph<'a> {
             outline,
             listing,
             children: vec![Vec::new(); decls.len()],
-            declared_in: vec![Vec::new(); listing.homes.len()],
+            declared_in: vec![Vec::new(); listing.declaring_headers.len()],
             declared: vec![Vec::new(); decls.len()],
             used: vec![Vec::new(); decls.len()],
             by_name: FxHashMap::default(),
@@ -44,8 +44,9 @@ impl<'a> Graph<'a> {
                 graph.by_name.entry(outline.name_of(decl)).or_default().push(index);
             }
         }
-        let mut spellings = vec![None; listing.homes.len()];
-        let mut is_declared: Vec<_> = listing.homes.iter().map(Option::is_some).collect();
+        let mut spellings = vec![None; listing.declaring_headers.len()];
+        let mut is_declared: Vec<_> =
+            listing.declaring_headers.iter().map(Option::is_some).collect();
         for &(token, symbol) in &listing.declarations {
             let Some(&owner) = graph.owners.get(token as usize) else { continue };
             let (decl, token) = (&decls[owner], token as usize);

@@ -9,7 +9,7 @@ use super::Slicer;
 use crate::ptx::names;
 use crate::shrink::case::{Case, Edit, Launch};
 use crate::shrink::source::{
-    DeclKind, Names, Node, Outline, Sort, Source, Span, Symbol, Token, spell, words,
+    DeclKind, NameKind, Names, Node, Outline, Source, Span, Symbol, Token, spell, words,
 };
 use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
 use crate::toolchain::toolkit::{Unit, flags};
@@ -71,8 +71,8 @@ impl Member {
 impl Slicer<'_> {
     /// Returns the case with each kernel's closure types replaced by named classes.
     pub fn with_nameable_kernels(&self, case: &Case) -> Answer<Case> {
-        let is_nameless = |launch: &&Launch| names::is_nameless(&launch.kernel);
-        let Some(nameless) = case.setup.launches.iter().find(is_nameless) else {
+        let is_unnameable = |launch: &&Launch| names::is_unnameable(&launch.kernel);
+        let Some(nameless) = case.setup.launches.iter().find(is_unnameable) else {
             return Ok(case.clone());
         };
         crate::support::progress::phase("turning lambdas into classes");
@@ -94,7 +94,7 @@ impl Slicer<'_> {
             builder.done.into_values().flat_map(|(_, class)| class).collect(),
         ));
         let named = Case { shares_its_build: false, ..case.edited(&edits) };
-        let why = match named.setup.launches.iter().find(is_nameless) {
+        let why = match named.setup.launches.iter().find(is_unnameable) {
             Some(_) => {
                 "its lambda or local type is not one of this source's host functions".to_owned()
             }
@@ -303,12 +303,12 @@ impl<'a> Closure<'a> {
             return;
         }
         let member = match symbol.sort {
-            Sort::TemplateParameter if declaration.kind().contains("type_parameter") => {
+            NameKind::TemplateParameter if declaration.kind().contains("type_parameter") => {
                 Member::Type(name.clone())
             }
-            Sort::Alias | Sort::Class => Member::Type(name.clone()),
-            Sort::TemplateParameter | Sort::Enumerator => Member::Value(name.clone()),
-            Sort::Field | Sort::Function if !declaration.has_word("constexpr") => {
+            NameKind::Alias | NameKind::Class => Member::Type(name.clone()),
+            NameKind::TemplateParameter | NameKind::Enumerator => Member::Value(name.clone()),
+            NameKind::Field | NameKind::Function if !declaration.has_word("constexpr") => {
                 return self.uses_self.push(at);
             }
             _ if self.is_constant(symbol) => {
@@ -339,7 +339,7 @@ impl<'a> Closure<'a> {
             declaration.fields("declarator").find(|it| it.span().contains(&declared_at));
         let is_known = |at: usize| match self.names.at(at) {
             Some(other) if other.declarations[0].0 < declared_at => {
-                other.sort == Sort::TemplateParameter || self.is_constant(other)
+                other.sort == NameKind::TemplateParameter || self.is_constant(other)
             }
             _ => self.node.tree().tokens[at].class != crate::shrink::source::Class::Name,
         };

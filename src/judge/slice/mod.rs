@@ -20,7 +20,7 @@ use crate::judge::experiment::Build;
 use crate::ptx::Arch;
 use crate::shrink::case::{Case, Edit, LARGE};
 use crate::shrink::source::{DeclKind, Outline};
-use crate::toolchain::toolkit::{Complaint, CrossReferences, Toolkit, Unit, flags};
+use crate::toolchain::toolkit::{CompilerMessage, CrossReferences, Toolkit, Unit, flags};
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use graph::Graph;
@@ -144,7 +144,7 @@ impl<'a> Slicer<'a> {
                 return Ok(Some((smaller, next)));
             }
             let origins = origins(&edits, case.source.tokens.len());
-            let token = |error: &Complaint| origins.get(error.line? as usize).copied();
+            let token = |error: &CompilerMessage| origins.get(error.line? as usize).copied();
             let errors = next.errors.iter().take(MAX_ERRORS).map(|error| (token(error), error));
             let is_fixed = reachability.fix_errors(errors)
                 || (!reachability.is_about_a_header(token(&next.errors[0]))

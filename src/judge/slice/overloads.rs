@@ -89,7 +89,7 @@ impl Slicer<'_> {
         match fitting.len() {
             1 => Ok(fitting.pop()),
             0 => Ok(None),
-            count => cannot_tell(Obstacle::Unfit(format!(
+            count => cannot_tell(Obstacle::Unusable(format!(
                 "{count} kernels named `{name}` take {} arguments. Say which is meant by the types of its \
                  parameters: kernel = \"static_cast<void (*)(TYPES)>({})\"",
                 launch.args.len(),

@@ -2,7 +2,7 @@
 
 use super::graph::Graph;
 use crate::shrink::source::{Class, Decl, DeclKind, Span};
-use crate::toolchain::toolkit::Complaint;
+use crate::toolchain::toolkit::CompilerMessage;
 use rustc_hash::FxHashSet;
 
 /// How a name is bound to the declarations that it keeps live.
@@ -90,15 +90,21 @@ impl<'a> Reachability<'a> {
     /// The headers that declare the symbols which live declarations use.
     pub fn headers(&self) -> FxHashSet<&'a str> {
         let listing = self.graph.listing;
-        let homes = listing.homes.iter().zip(&self.is_symbol_live).filter(|(_, is_live)| **is_live);
-        homes.filter_map(|(home, _)| Some(&listing.headers[(*home)? as usize][..])).collect()
+        let declaring_headers = listing
+            .declaring_headers
+            .iter()
+            .zip(&self.is_symbol_live)
+            .filter(|(_, is_live)| **is_live);
+        declaring_headers
+            .filter_map(|(home, _)| Some(&listing.headers[(*home)? as usize][..]))
+            .collect()
     }
 
     /// Changes the live set to fix compiler errors, and returns whether it changed. Only the first
     /// error in each declaration counts, as the rest follow from it.
     pub fn fix_errors<'b>(
         &mut self,
-        errors: impl Iterator<Item = (Option<usize>, &'b Complaint)>,
+        errors: impl Iterator<Item = (Option<usize>, &'b CompilerMessage)>,
     ) -> bool {
         let (mut seen, mut is_fixed) = (FxHashSet::default(), false);
         for (token, error) in errors {
@@ -127,7 +133,7 @@ impl<'a> Reachability<'a> {
 
     /// Restores the declarations that an error at `token` mentions. Returns whether anything
     /// changed.
-    fn fix_error(&mut self, token: Option<usize>, error: &Complaint) -> bool {
+    fn fix_error(&mut self, token: Option<usize>, error: &CompilerMessage) -> bool {
         let (graph, outline) = (self.graph, self.graph.outline);
         if let Some(owner) = token.map(|token| graph.owners[token])
             && graph.is_using(&outline.decls[owner])

@@ -8,7 +8,7 @@
 use super::{Slicer, origins};
 use crate::shrink::case::{Case, Edit};
 use crate::shrink::source::{
-    Class, Decl, DeclKind, Names, Node, Outline, Role, Sort, Span, Token, Tree, spell, words,
+    Class, Decl, DeclKind, NameKind, Names, Node, Outline, Role, Span, Token, Tree, spell, words,
 };
 use crate::toolchain::toolkit::WATCHED;
 use anyhow::Result;
@@ -137,7 +137,7 @@ fn probes<'a>(tree: &'a Tree<'a>, names: &Names) -> Vec<Probe<'a>> {
         // A function parameter from which a template argument is deduced must keep its type.
         let is_deduced = || {
             let is_parameter =
-                |at| names.at(at).is_some_and(|it| it.sort == Sort::TemplateParameter);
+                |at| names.at(at).is_some_and(|it| it.sort == NameKind::TemplateParameter);
             node.span().any(is_parameter)
                 && node.upwards().any(|around| around.kind() == "parameter_list")
                 && !node.first_word().ends_with("_t")
@@ -164,8 +164,8 @@ fn probe_target(node: Node, names: &Names) -> Option<(ProbeKind, Span)> {
             names.at(at).is_some_and(|symbol| {
                 let declaration = symbol.declarations[0].1;
                 symbol.is_local
-                    && (symbol.sort == Sort::Parameter
-                        || (symbol.sort == Sort::Variable
+                    && (symbol.sort == NameKind::Parameter
+                        || (symbol.sort == NameKind::Variable
                             && !declaration.has_word("constexpr")
                             && !declaration.has_word("const")))
             })

@@ -3,7 +3,7 @@
 use super::tester::{FLAGS, is_for_ptxas, or_not_run};
 use super::{Cell, Diagnosis, Request, Row, Table, Verdict, toolkits};
 use crate::judge::diagnosis::Log;
-use crate::judge::experiment::{Crash, EvidenceGap, OpenDoubts, Voucher};
+use crate::judge::experiment::{Crash, EvidenceGap, OpenDoubts, SecondCompiler};
 use crate::shrink::case::{Case, CompilerProgram};
 use crate::toolchain::answer::Fix;
 use crate::toolchain::toolkit::flags;
@@ -18,11 +18,13 @@ pub fn diagnose(request: &Request, crash: &Crash, case: &Case) -> Result<Diagnos
         "the reduced source no longer fails as it did; the failure may come and go"
     );
     let signature = failure.signature.as_ref().unwrap_or(&crash.signature);
-    let validity = match &crash.voucher {
-        Some(Voucher::HostCompiler) => {
+    let validity = match &crash.second_compiler {
+        Some(SecondCompiler::HostCompiler) => {
             "The host C++ compiler accepts the source, with CUDA's keywords defined away.".into()
         }
-        Some(Voucher::Toolkit(other)) => format!("CUDA {} compiles the source.", other.version),
+        Some(SecondCompiler::Toolkit(other)) => {
+            format!("CUDA {} compiles the source.", other.version)
+        }
         None => "No other compiler at hand accepts the source, so it may not be valid.".to_owned(),
     };
     let is_compiler_bug = signature.is_crash() || signature.hangs;

@@ -21,7 +21,7 @@ pub use triggers::TriggerFixes;
 
 use crate::findings::Finding;
 use crate::judge::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table, Verdict};
-use crate::judge::experiment::{BUDGET_ALONE, EvidenceGap, Fault, Hazard, OpenDoubts};
+use crate::judge::experiment::{BUDGET_WITHOUT_GPU, EvidenceGap, Fault, Hazard, OpenDoubts};
 use crate::shrink::case::Case;
 use crate::toolchain::answer::{Answer, Fix};
 use crate::toolchain::tools::Compiler;
@@ -109,7 +109,7 @@ fn in_the_original(
     kept: &[Finding],
 ) -> Answer<(Vec<Quoted>, Option<Fix>)> {
     let (tools, original) = (request.tools, request.original);
-    let (validator, budget) = (&hazard.validator, BUDGET_ALONE);
+    let (validator, budget) = (&hazard.validator, BUDGET_WITHOUT_GPU);
     let before = &fix::examine(tools, validator, original, budget)?;
     let mut findings = before.run.findings.clone();
     findings.retain(|it| it.kind == hazard.kind);

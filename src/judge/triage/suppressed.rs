@@ -20,7 +20,7 @@ pub fn in_the_original(request: &Request, comparison: &Comparison) -> Result<Vec
     let (validator, budget) = (&comparison.validator, comparison.first_budget());
     let checked = match request.is_thorough {
         true => fix::examine(tools, validator, original, budget),
-        false => validator.glance(tools, Compiler::Nvcc, original, budget),
+        false => validator.run_checks(tools, Compiler::Nvcc, original, budget),
     };
     Ok(optional(checked)?.map_or(Vec::new(), |checked| checked.run.findings))
 }

@@ -5,8 +5,8 @@ use crate::emulator::sass;
 use crate::judge::experiment::{Build, Comparison, Observation, Reference};
 use crate::shrink::case::Case;
 use crate::toolchain::answer::{Answer, NotShown, optional};
-use crate::toolchain::executor::Witness;
-use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use crate::toolchain::executor::Component;
+use crate::toolchain::toolkit::flags::PTXAS_UNOPTIMISED;
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use rayon::prelude::*;
@@ -23,8 +23,9 @@ pub fn or_not_run(experiment: Answer<Cell>) -> Result<Cell> {
         Err(NotShown::Absent(absence)) => absence.why,
         Err(NotShown::SourceFault(fault)) => fault.to_string(),
         Err(NotShown::CannotTell(obstacle)) => {
-            let complaint = obstacle.complaint();
-            match complaint.and_then(|line| line.split_once("error").or(line.split_once("fatal"))) {
+            let first_error = obstacle.first_error();
+            match first_error.and_then(|line| line.split_once("error").or(line.split_once("fatal")))
+            {
                 Some((_, why)) => format!("it does not build{}", why.trim_start()),
                 None => obstacle.to_string(),
             }
@@ -75,7 +76,7 @@ impl<'a> BuildTester<'a> {
         let row = |flag: &&str| {
             let build =
                 bad.with_flags(&Vec::from_iter(Some(*flag).filter(|flag| !flag.is_empty())));
-            let cell = if is_for_ptxas(flag) && !bad.executor.witnesses(Witness::Ptxas) {
+            let cell = if is_for_ptxas(flag) && !bad.executor.exercises(Component::Ptxas) {
                 Cell::NotRun(NO_GPU.into())
             } else {
                 self.run(&build, case)?
@@ -156,7 +157,7 @@ pub const FLAGS: [&str; 13] = [
     "-Xptxas=-O1",
     "-Xcicc=-O1",
     "-maxrregcount=24",
-    LEAST_OF_PTXAS,
+    PTXAS_UNOPTIMISED,
     "-Xcicc=-O0",
     "-G",
 ];

@@ -67,7 +67,7 @@ fn changes(case: &Case) -> Vec<Change> {
 }
 
 pub fn test_all(request: &Request, comparison: &Comparison, case: &Case) -> Answer<TriggerFixes> {
-    let observation = comparison.sight_fully(request.tools, case)?;
+    let observation = comparison.observe_instrumented(request.tools, case)?;
     let tester = BuildTester::new(request.tools, comparison, &observation);
     let attempt = |change: Change| {
         tester.run(&comparison.bad, &change.applied(case)).map(|cell| (change, cell))
@@ -79,11 +79,11 @@ pub fn test_all(request: &Request, comparison: &Comparison, case: &Case) -> Answ
         .filter(|(_, cell)| *cell == Cell::Right)
         .map(|(change, _)| change.clone())
         .collect();
-    let of_original = comparison.sight_fully(request.tools, request.original)?;
+    let of_original = comparison.observe_instrumented(request.tools, request.original)?;
     let mut in_the_original = of_original
         .checked
         .as_ref()
-        .map_or(Vec::new(), |checked| comparison.validator.lesser_findings(checked));
+        .map_or(Vec::new(), |checked| comparison.validator.non_fatal_findings(checked));
     if let Some(checked) = &observation.checked {
         kept_first(&mut in_the_original, &checked.run.findings);
     }

@@ -10,7 +10,7 @@ use crate::shrink::case::Case;
 use crate::shrink::source::{Node, Token, Tree};
 use crate::support::cancel;
 use crate::toolchain::answer::{Answer, Fix};
-use crate::toolchain::executor::Witness;
+use crate::toolchain::executor::Component;
 use crate::toolchain::tools::Compiler;
 use anyhow::Result;
 use rayon::prelude::*;
@@ -94,7 +94,7 @@ fn fix_for(
     doubt: SourceDoubt,
     change: &Change,
 ) -> Answer<Option<Fix>> {
-    let observation = comparison.sight_fully(request.tools, request.original)?;
+    let observation = comparison.observe_instrumented(request.tools, request.original)?;
     let mut findings = observation.checked.iter().flat_map(|checked| &checked.run.findings);
     match doubt {
         SourceDoubt::Finding(kind) if findings.any(|it| it.kind == kind) => {
@@ -134,7 +134,7 @@ pub fn best(
     fixes: &[Change],
 ) -> Answer<Option<Workaround>> {
     let (tools, original, bad) = (request.tools, request.original, &comparison.bad);
-    if !comparison.guilty_promises(tools, Compiler::Nvcc, original, observation)?.is_empty()
+    if !comparison.responsible_restricts(tools, Compiler::Nvcc, original, observation)?.is_empty()
         && let Some(fix) =
             without_findings(request, comparison, observation, Kind::RestrictExchange)?
     {
@@ -145,7 +145,7 @@ pub fn best(
         fixes.iter().filter_map(|fix| in_the_original(fix, reduced, original)).collect();
     if let Some(source) = original.as_cpp() {
         // The reduction inlines calls, so any function with a line left in the result may matter too.
-        let survives = |token: &Token| {
+        let assert_no_panic_on_mutants = |token: &Token| {
             reduced
                 .source
                 .tokens
@@ -155,7 +155,7 @@ pub fn best(
         let tree = source.parse();
         let functions = tree
             .of_kind("function_definition")
-            .filter(|function| function.tokens().iter().any(survives));
+            .filter(|function| function.tokens().iter().any(assert_no_panic_on_mutants));
         changes.extend(functions.filter_map(|function| no_inlining(&tree, function)));
     }
     changes.truncate(MAX_CHANGES);
@@ -173,7 +173,7 @@ pub fn best(
     }
     let flags = FLAGS[1..]
         .par_iter()
-        .filter(|flag| bad.executor.witnesses(Witness::Ptxas) || !is_for_ptxas(flag))
+        .filter(|flag| bad.executor.exercises(Component::Ptxas) || !is_for_ptxas(flag))
         .filter(|flag| original.language.is_affected_by(flag));
     let flag = flags.find_first(|flag| is_right(&bad.with_flags(&[flag]), original));
     cancel::check()?;

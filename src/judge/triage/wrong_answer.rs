@@ -14,11 +14,11 @@ use crate::judge::experiment::{
 };
 use crate::ptx::Feature;
 use crate::shrink::case::{Case, CompilerProgram};
-use crate::support::process::{at_once, beside, has_spare_threads};
+use crate::support::process::{beside, has_spare_threads, map_on_own_threads};
 use crate::toolchain::answer::{Answer, optional};
-use crate::toolchain::executor::Witness;
+use crate::toolchain::executor::Component;
 use crate::toolchain::toolkit::flags;
-use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use crate::toolchain::toolkit::flags::PTXAS_UNOPTIMISED;
 use crate::toolchain::tools::{Compiler, Tools};
 
 const DETERMINISM_RUNS: usize = 100;
@@ -32,7 +32,7 @@ pub fn diagnose(
     trigger_results: impl FnOnce() -> Answer<TriggerFixes> + Send,
 ) -> Answer<Diagnosis> {
     let (tools, bad) = (request.tools, &comparison.bad);
-    let observation = comparison.sight_fully(tools, case)?;
+    let observation = comparison.observe_instrumented(tools, case)?;
     let tester = BuildTester::new(tools, comparison, &observation);
     let (mut diagnosis, mut details) = (Diagnosis::default(), Diagnosis::default());
     let (trigger_results, thorough) = rayon::join(
@@ -43,7 +43,7 @@ pub fn diagnose(
                     rayon::join(
                         || drop(host::test(tools, bad, (case, &observation))),
                         || {
-                            drop(comparison.guilty_promises(
+                            drop(comparison.responsible_restricts(
                                 tools,
                                 Compiler::Nvcc,
                                 case,
@@ -99,7 +99,7 @@ pub fn diagnose(
     }
     let needs = trigger_results.needed().map(trigger).collect::<std::collections::BTreeSet<_>>();
     let what = match observation.difference {
-        Difference::Faults { .. } => "Kernel faults",
+        Difference::Traps { .. } => "Kernel faults",
         Difference::Hangs => "Kernel hangs",
         _ => "Wrong result",
     };
@@ -110,7 +110,7 @@ pub fn diagnose(
             bad.arch, bad.toolkit.version
         ),
         ran_on: Some(bad.describe()),
-        slack: observation.slack(case),
+        allowed_error: observation.allowed_error(case),
         difference: Some(observation.difference.clone()),
         findings: observation
             .checked
@@ -157,15 +157,16 @@ fn decide_verdict(
     // A bug in the simulator would mostly make the unoptimised cubins wrong too.
     let is_confirmed = unoptimised_row.cell == Cell::Right
         || match diagnosis.is_simulated {
-            true => tester.run(&bad.with_flags(&[LEAST_OF_PTXAS]), case)? == Cell::Right,
+            true => tester.run(&bad.with_flags(&[PTXAS_UNOPTIMISED]), case)? == Cell::Right,
             // If a PTX input is wrong at `ptxas -O0` too, only the interpreter says what is right.
             false => case.language.compiler() != CompilerProgram::Ptxas,
         };
     if !is_confirmed {
         doubts.iter_mut().for_each(|doubts| doubts.add(EvidenceGap::Unconfirmed, []));
     }
-    let unvalidated_variants =
-        diagnosis.is_simulated.then(|| bad.unheld_forms(tools, &observation.bad, tester.budget));
+    let unvalidated_variants = diagnosis
+        .is_simulated
+        .then(|| bad.unvalidated_variants(tools, &observation.bad, tester.budget));
     let on_the_host = host::test(tools, bad, (case, observation))?;
     let is_exact =
         observation.checked.as_ref().is_some_and(|it| !it.built.ptx.has(Feature::FloatArithmetic));
@@ -186,7 +187,7 @@ fn decide_verdict(
         is_reproducible,
         is_native: bad.executor.is_native(bad.arch),
         responsible_pointers: comparison
-            .guilty_promises(tools, Compiler::Nvcc, case, observation)?
+            .responsible_restricts(tools, Compiler::Nvcc, case, observation)?
             .into_iter()
             .map(|restrict| restrict.pointer)
             .collect(),
@@ -224,7 +225,7 @@ fn decide_verdict(
     let (name, ptx) = match stage {
         Stage::Ptx => (
             "ptx",
-            if bad.executor.witnesses(Witness::Ptxas) {
+            if bad.executor.exercises(Component::Ptxas) {
                 tester.run(&bad.interpreted(), case)?
             } else {
                 wrong()
@@ -233,7 +234,7 @@ fn decide_verdict(
         Stage::Machine => ("machine", Cell::Right),
         Stage::Unknown => ("unknown", Cell::NotRun("the interpreter cannot run it".into())),
     };
-    let cubin = match bad.executor.witnesses(Witness::Ptxas) {
+    let cubin = match bad.executor.exercises(Component::Ptxas) {
         true => Row { what: "optimised cubin".into(), cell: wrong(), note: bad.describe() },
         false => {
             let (cell, note) =
@@ -285,7 +286,7 @@ fn needs_loose_floats(
     for build in [&mut strict.good, &mut strict.bad, &mut strict.validator.build] {
         (build.strict_floats, build.flags) = (true, flags::strict_floats(&build.flags));
     }
-    Ok(optional(strict.sight(tools, case))?.is_none())
+    Ok(optional(strict.observe(tools, case))?.is_none())
 }
 
 /// Repeats the bad build's run. Returns the report's row, and whether every run was wrong in the same
@@ -297,7 +298,7 @@ fn determinism(
     observation: &Observation,
 ) -> Answer<(Row, bool)> {
     let bad = &comparison.bad;
-    let runs = if matches!(observation.difference, Difference::Faults { .. } | Difference::Hangs) {
+    let runs = if matches!(observation.difference, Difference::Traps { .. } | Difference::Hangs) {
         SLOW_DETERMINISM_RUNS
     } else {
         DETERMINISM_RUNS
@@ -355,7 +356,7 @@ fn locate_fault(
     let listings = || {
         let is_right = |build: &Build| matches!(tester.run(build, case), Ok(Cell::Right));
         let similar_builds = wrong_instruction::similar_builds(bad, case, stage);
-        let mut tried = similar_builds.iter().zip(at_once(&similar_builds, is_right));
+        let mut tried = similar_builds.iter().zip(map_on_own_threads(&similar_builds, is_right));
         let nearest = tried.find_map(|(build, is_right)| is_right.then_some(build));
         listings::listings(tools, case, nearest.unwrap_or(&comparison.good), bad)
     };
@@ -386,7 +387,7 @@ fn locate_fault(
         rows.push(Row {
             what: "compute-sanitizer".into(),
             cell: Cell::NotRun(
-                match bad.executor.witnesses(Witness::Card) {
+                match bad.executor.exercises(Component::Card) {
                     true => "it is not on this machine, or the GPU is not",
                     false => NO_GPU,
                 }

@@ -12,14 +12,21 @@ use crate::shrink::case::Case;
 use crate::shrink::source;
 use crate::support::cancel;
 use crate::toolchain::answer::{Answer, optional};
-use crate::toolchain::toolkit::flags::LEAST_OF_PTXAS;
+use crate::toolchain::toolkit::flags::PTXAS_UNOPTIMISED;
 use crate::toolchain::tools::Compiler;
 use crate::toolchain::{executor, toolkit};
 use rayon::prelude::*;
 
 const LINE_INFO: &str = "-lineinfo";
-const LESS_OPTIMISING: [&str; 7] =
-    ["-Xptxas=-O2", "-Xptxas=-O1", LEAST_OF_PTXAS, "-Xcicc=-O2", "-Xcicc=-O1", "-Xcicc=-O0", "-G"];
+const LESS_OPTIMISING: [&str; 7] = [
+    "-Xptxas=-O2",
+    "-Xptxas=-O1",
+    PTXAS_UNOPTIMISED,
+    "-Xcicc=-O2",
+    "-Xcicc=-O1",
+    "-Xcicc=-O0",
+    "-G",
+];
 
 /// The builds for the same target that may be right. Those whose code is most like the bad build's come
 /// first.
@@ -127,8 +134,8 @@ fn in_machine_code(
     (case, observation): (&Case, &Observation),
     output: Place,
 ) -> Answer<Option<Culprit>> {
-    let (tools, right) = (tester.tools, bad.with_flags(&[LEAST_OF_PTXAS]));
-    right.announce(tools, Compiler::Nvcc, case)?;
+    let (tools, right) = (tester.tools, bad.with_flags(&[PTXAS_UNOPTIMISED]));
+    right.prefetch(tools, Compiler::Nvcc, case)?;
     if tester.run(bad, case)? != Cell::Wrong(observation.difference.to_string())
         || tester.run(&right, case)? != Cell::Right
     {

@@ -116,7 +116,10 @@ impl Recording {
             *argument = carve(argument, &(0..usize::MAX), pieces);
         }
         let results = self.results.as_ref().map(|results| carve_all(results, pieces));
-        Self { plan: Plan { buffers: buffers.collect(), launches, room: self.plan.room }, results }
+        Self {
+            plan: Plan { buffers: buffers.collect(), launches, limits: self.plan.limits },
+            results,
+        }
     }
 }
 

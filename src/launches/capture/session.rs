@@ -206,11 +206,11 @@ impl<'a> Session<'a> {
         let unseen = Cubin::default();
         let (Snapshot { mut plan, regions }, declarations) =
             self.snapshot(&mut memory, launch, cubin.unwrap_or(&unseen))?;
-        plan.room = DeviceLimits {
+        plan.limits = DeviceLimits {
             heap_bytes: (heap > DeviceLimits::DEFAULT_HEAP)
-                .then_some(heap.min(DeviceLimits::MOST_HEAP)),
+                .then_some(heap.min(DeviceLimits::MAX_HEAP)),
             stack_bytes: (stack > DeviceLimits::DEFAULT_STACK)
-                .then_some(stack.min(DeviceLimits::MOST_STACK)),
+                .then_some(stack.min(DeviceLimits::MAX_STACK)),
         };
         // The same launch on the same memory has nothing new to show.
         if !self.seen.insert(cache::key(&plan)) {
@@ -256,7 +256,9 @@ impl<'a> Session<'a> {
         for variable in cubin.variables() {
             let name = names::readable(&variable.symbol);
             let Some(region) = memory.variable(&variable.symbol)? else { continue };
-            if describe::is_library_variable(&name) || names::is_the_compilers(&variable.symbol) {
+            if describe::is_library_variable(&name)
+                || names::is_compiler_generated(&variable.symbol)
+            {
                 continue;
             }
             let bytes = memory.read(&region)?.bytes;

@@ -178,7 +178,7 @@ impl<'a> BuildFolder<'a> {
         let compiled = run(nvcc.args(["-w", "-Xcompiler=-g1", "--keep", "-MD", "-c", "unit.cu"]))?;
         if !compiled.succeeded() {
             let (advice, log) = (format!("{name} does not compile:"), self.log_of(&compiled));
-            return cannot_tell(Obstacle::Unbuilt { advice, log });
+            return cannot_tell(Obstacle::DoesNotCompile { advice, log });
         }
         Ok(())
     }

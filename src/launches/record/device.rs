@@ -5,7 +5,7 @@ use crate::emulator::interpreter::{self, Footprint, Settings};
 use crate::ptx::launch::{Buffer, Outcome, Plan};
 use crate::ptx::{Arch, Module, Ptx, Usage};
 use crate::toolchain::answer::{Answer, NotShown, Obstacle};
-use crate::toolchain::executor::{Code, Executor, Terms};
+use crate::toolchain::executor::{Code, Executor, RunOptions};
 use crate::toolchain::toolkit::Toolkit;
 use crate::toolchain::toolkit::flags;
 use crate::toolchain::tools::Tools;
@@ -32,7 +32,7 @@ pub struct Device<'a> {
     toolkit: &'a Toolkit,
     cubin: Vec<u8>,
     user_files: &'a [String],
-    terms: Terms,
+    terms: RunOptions,
     /// Some launch ran too long for its footprint to be computed.
     pub has_missing_footprint: Cell<bool>,
 }
@@ -48,8 +48,9 @@ impl<'a> Device<'a> {
         let ptx = Ptx::new(text);
         let flags = flags::unoptimised(program.flags);
         let cubin = tools.assemble(program.toolkit, &ptx, (program.arch, &flags), executor)?;
-        let unassembled_error =
-            |log| NotShown::CannotTell(Obstacle::unassembled(program.arch, executor.name(), log));
+        let unassembled_error = |log| {
+            NotShown::CannotTell(Obstacle::does_not_assemble(program.arch, executor.name(), log))
+        };
         Ok(Self {
             tools,
             ptx,
@@ -60,7 +61,7 @@ impl<'a> Device<'a> {
             user_files: program.user_files,
             // Buffers are relocated, so that a raw address that a launch leaves in memory is
             // unmapped in a replay.
-            terms: Terms { budget: program.budget, time: GPU_TIME_LIMIT, is_relocated: true },
+            terms: RunOptions { budget: program.budget, time: GPU_TIME_LIMIT, is_relocated: true },
             has_missing_footprint: Cell::new(false),
             cubin: cubin.map_err(unassembled_error)?,
         })

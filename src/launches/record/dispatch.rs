@@ -60,7 +60,7 @@ impl<Visit: FnMut(Recorded) -> Result<Next>> RequestHandler for Dispatcher<'_, '
             }
             Request::DescribeKernel { name, out } => {
                 let (name, usage) = (name.read(channel)?, &runtime.device.usage);
-                let resources = [usage.static_shared_bytes(&name), usage.most_threads(&name)];
+                let resources = [usage.static_shared_bytes(&name), usage.max_threads(&name)];
                 channel.write(out, resources.map(u64::to_le_bytes).as_flattened())?;
                 Reply::OK
             }

@@ -10,7 +10,7 @@ use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
 use crate::launches::snapshot::{self, Snapshot};
 use crate::ptx::launch::{Buffer, DeviceLimits, Grouping, Image, Launch, Outcome, Plan};
-use crate::ptx::{Demand, Feature, ItemKind, names};
+use crate::ptx::{Feature, ItemKind, LaunchRequirements, names};
 use crate::support::cache;
 use anyhow::{Result, bail};
 
@@ -45,7 +45,7 @@ impl Runtime<'_> {
             Outcome::Finished { buffers, printed } => (buffers, printed),
             Outcome::Trapped(error, _) => return Ok(Some(Reply::error(error as u64))),
             Outcome::Refused(why) => bail!(NotCovered(format!("`{kernel}`: {why}"))),
-            Outcome::Endless => {
+            Outcome::TimedOut => {
                 let limit = self.device.describe_limit();
                 bail!(NotCovered(format!("a launch of `{kernel}` that takes over {limit}")))
             }
@@ -63,16 +63,16 @@ impl Runtime<'_> {
     pub fn reject_launch(&mut self, request: InvalidLaunch) -> Result<u64> {
         let InvalidLaunch { name, max_shared_bytes, shared_bytes, grid, block } = request;
         let (entry, usage) = (name.read(&mut self.memory.channel)?, &self.device.usage);
-        let demand = Demand {
+        let demand = LaunchRequirements {
             grid,
             block,
             dynamic_shared: shared_bytes,
             static_shared: usage.static_shared_bytes(&entry),
-            most_threads: Some(usage.most_threads(&entry)),
+            max_threads: Some(usage.max_threads(&entry)),
             opted_in: Some(max_shared_bytes),
-            ..Demand::default()
+            ..LaunchRequirements::default()
         };
-        let violation = demand.objection(self.device.arch);
+        let violation = demand.violation(self.device.arch);
         let exceeds_a_limit = violation.is_some();
         let violation = violation.unwrap_or_else(|| {
             format!("has no threads, with a grid of {grid:?} and a block of {block:?}")
@@ -134,7 +134,7 @@ impl Runtime<'_> {
         let variables = variables.filter_map(|name| Some(self.variables.get(*name)?.0.clone()));
         let mut snapshot = snapshot::take(&mut self.memory, launch, variables.collect())?;
         let heap_bytes = self.limits.heap_bytes.filter(|_| used.contains("malloc"));
-        snapshot.plan.room = DeviceLimits { heap_bytes, ..self.limits };
+        snapshot.plan.limits = DeviceLimits { heap_bytes, ..self.limits };
 
         // An empty image makes a variable take the value of its initialiser in the source.
         let ranges: Vec<_> = snapshot.regions.iter().map(|region| region.range.clone()).collect();

@@ -5,7 +5,7 @@ use crate::launches::channel::Channel;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::snapshot::{DeviceMemory, Region};
 use crate::ptx::launch::Image;
-use crate::shrink::case::launch_file::MOST_MEMORY;
+use crate::shrink::case::launch_file::MAX_MEMORY;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use rangemap::RangeSet;
@@ -61,7 +61,7 @@ impl Memory {
     /// Returns `None` if the device is full.
     pub fn allocate(&mut self, size: u64, symbol: Option<String>) -> Option<Region> {
         let used: usize = self.allocations.values().map(|allocation| allocation.bytes.len()).sum();
-        if size == 0 || size > (MOST_MEMORY - used) as u64 {
+        if size == 0 || size > (MAX_MEMORY - used) as u64 {
             return None;
         }
         let region = Region { range: self.next_address..self.next_address + size, symbol };

@@ -224,7 +224,7 @@ impl<'a> RaceDetector<'a> {
             kind,
             detail: format!("{first} {memory} and {second} it, {reason}"),
             sites,
-            promise: None,
+            restrict_id: None,
         }
     }
 }

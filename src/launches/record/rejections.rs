@@ -97,7 +97,7 @@ impl Rejections {
                     format!("{call}; CUDA rejects it, and the program does not notice"),
                 )
             };
-            findings.push(Finding { kind, detail, sites: Vec::from_iter(site), promise: None });
+            findings.push(Finding { kind, detail, sites: Vec::from_iter(site), restrict_id: None });
         }
         findings.sort_by_key(|finding| !finding.kind.is_error());
         findings

@@ -5,10 +5,10 @@ use super::{build, device, dispatch, host_lines, loader_log, races, runtime, std
 use crate::findings::Finding;
 use crate::launches::channel::Channel;
 use crate::launches::error::RecordingError::{self, NotCovered};
-use crate::shrink::case::launch_file::MOST_MEMORY;
+use crate::shrink::case::launch_file::MAX_MEMORY;
 use crate::support::files;
 use crate::support::process::{self, Group};
-use crate::toolchain::answer::{Answer, NotShown, Obstacle, Reach, SourceFault, cannot_tell};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, RunEnd, SourceFault, cannot_tell};
 use crate::toolchain::executor::Executor;
 use crate::toolchain::toolkit::flags;
 use crate::toolchain::tools::Tools;
@@ -36,7 +36,7 @@ pub fn record(
     run(device, program, &built.executable, visit).or_else(|error| match error.downcast()? {
         NotCovered(what) => cannot_tell(Obstacle::NotCovered(what)),
         RecordingError::HostErrors(findings) => {
-            Err(NotShown::SourceFault(SourceFault::checked(findings, Reach::BetweenLaunches)))
+            Err(NotShown::SourceFault(SourceFault::checked(findings, RunEnd::BetweenLaunches)))
         }
         closed => Err(closed.into()),
     })
@@ -62,7 +62,7 @@ fn run(
     command.env("REDUCE_BLOCKS", limits.blocks_per_multiprocessor.to_string());
     command.env("REDUCE_SHARED", limits.shared_per_block.to_string());
     command.env("REDUCE_RESERVED", limits.reserved_per_block.to_string());
-    command.env("REDUCE_MEMORY", MOST_MEMORY.to_string());
+    command.env("REDUCE_MEMORY", MAX_MEMORY.to_string());
     command.env(
         "REDUCE_STREAM_PER_THREAD",
         u8::from(flags::has_stream_per_thread(program.flags)).to_string(),

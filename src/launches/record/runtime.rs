@@ -145,6 +145,6 @@ fn initial_values(device: &Device) -> Result<Vec<Image>> {
     match device.run(&plan)? {
         Outcome::Finished { buffers, .. } => Ok(buffers),
         Outcome::Refused(why) | Outcome::Trapped(_, why) => bail!(NotCovered(why)),
-        Outcome::Endless => bail!("the program's device code takes too long to load"),
+        Outcome::TimedOut => bail!("the program's device code takes too long to load"),
     }
 }

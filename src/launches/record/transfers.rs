@@ -10,7 +10,7 @@ use super::runtime::{INVALID_VALUE, OUT_OF_MEMORY, Runtime};
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
 use crate::ptx::names;
-use crate::shrink::case::launch_file::MOST_MEMORY;
+use crate::shrink::case::launch_file::MAX_MEMORY;
 use crate::support::process;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
@@ -29,7 +29,7 @@ impl Runtime<'_> {
             bail!(NotCovered(format!("an allocation of {}, {lack}", ByteSize(size))));
         }
         let Some(region) = self.memory.allocate(size, None) else {
-            bail!(NotCovered(format!("more than {} GiB of device memory", MOST_MEMORY >> 30)));
+            bail!(NotCovered(format!("more than {} GiB of device memory", MAX_MEMORY >> 30)));
         };
         Ok(Reply::value(region.range.start))
     }

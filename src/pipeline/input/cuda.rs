@@ -1,6 +1,6 @@
 //! Loads CUDA C++ input, and produces its source variants.
 
-use super::{Input, Loader, Reading, cuda_draft, inline_includes, preprocess};
+use super::{Input, Loader, PreprocessOptions, cuda_draft, inline_includes, preprocess};
 use crate::shrink::case::Case;
 use crate::shrink::source;
 use crate::support::progress::phase;
@@ -21,7 +21,7 @@ pub(super) const LOADER: Loader = Loader {
 const MAX_TOKENS_FOR_SECOND_COPY: usize = 200_000;
 
 /// Returns the source preprocessed, then with only its includes inlined, and last as it is.
-fn variants(input: &mut Input, options: &Reading) -> Result<Vec<Case>> {
+fn variants(input: &mut Input, options: &PreprocessOptions) -> Result<Vec<Case>> {
     phase("reading the headers");
     let toolkit = options.toolkit.as_ref();
     let standalone_flags = flags::without_user_headers(&input.flags);

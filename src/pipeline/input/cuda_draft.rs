@@ -3,7 +3,7 @@
 use super::draft::{ELEMENTS, SHARED_BYTES, THREADS};
 use super::{DraftSetup, Input, preprocess};
 use crate::shrink::case::{Address, Arg, Buffer, Fill, Launch, Scalar, Setup};
-use crate::shrink::source::{Names, Node, Sort, Source, declared_name};
+use crate::shrink::source::{NameKind, Names, Node, Source, declared_name};
 use crate::toolchain::toolkit;
 use anyhow::Result;
 use indexmap::IndexSet;
@@ -126,8 +126,8 @@ fn scalar(declaration: Node, names: &Names, levels: u32) -> Scalar {
     use Scalar::*;
     let Some(kind) = declaration.field("type") else { return I32 };
     match kind.span().find_map(|at| names.at(at)) {
-        Some(symbol) if symbol.sort == Sort::TemplateParameter => return F32,
-        Some(symbol) if symbol.sort == Sort::Alias && levels > 0 => {
+        Some(symbol) if symbol.sort == NameKind::TemplateParameter => return F32,
+        Some(symbol) if symbol.sort == NameKind::Alias && levels > 0 => {
             return scalar(symbol.declarations[0].1, names, levels - 1);
         }
         _ => {}
@@ -164,7 +164,7 @@ fn argument(declaration: Node, names: &Names, setup: &mut Setup, levels: u32) ->
         return Arg::Pointer(Address { buffer: name.to_owned(), offset: 0 });
     }
     let class = declaration.field("type").and_then(|kind| {
-        kind.span().find_map(|at| names.at(at).filter(|symbol| symbol.sort == Sort::Class))
+        kind.span().find_map(|at| names.at(at).filter(|symbol| symbol.sort == NameKind::Class))
     });
     match class.and_then(|class| class.declarations.iter().find_map(|(_, node)| node.field("body")))
     {

@@ -36,7 +36,7 @@ struct Loader {
     /// The architecture that the text itself names.
     declared_target: fn(&str) -> Option<Arch>,
     count_tokens: fn(&Input) -> usize,
-    variants: fn(&mut Input, &Reading) -> Result<Vec<Case>>,
+    variants: fn(&mut Input, &PreprocessOptions) -> Result<Vec<Case>>,
     /// Guesses a launch of each kernel. It is given the user's choice of toolkit.
     draft: fn(&mut Input, Option<&str>) -> Result<DraftSetup>,
 }
@@ -98,7 +98,7 @@ pub struct Input {
 }
 
 /// Says how to preprocess the input: for which build, and whether macros may be expanded.
-pub struct Reading {
+pub struct PreprocessOptions {
     pub toolkit: Option<Toolkit>,
     pub arch: Option<Arch>,
     /// Flags that are added to the input's own.
@@ -204,7 +204,7 @@ impl Input {
     }
 
     /// The source variants that a reduction can start from, best first.
-    pub fn forms(&mut self, options: &Reading) -> Result<Vec<Case>> {
+    pub fn variants(&mut self, options: &PreprocessOptions) -> Result<Vec<Case>> {
         (loader(self.language).variants)(self, options)
     }
 }

@@ -45,7 +45,7 @@ fn draft(text: &str) -> Setup {
     {
         let argument = |parameter| argument(kernel, parameter, &mut setup);
         let args = kernel.params.iter().map(argument).collect();
-        let bound = kernel.most_threads.and_then(|max| u32::try_from(max).ok());
+        let bound = kernel.max_threads.and_then(|max| u32::try_from(max).ok());
         let threads = bound
             .map_or(THREADS, |max| if kernel.has_fixed_block { max } else { max.min(THREADS) });
         let shared_bytes = if has_dynamic_shared { SHARED_BYTES } else { 0 };

@@ -4,7 +4,7 @@ use super::progress::SearchProgress;
 use crate::report::{self, Report};
 use crate::shrink::case::{Case, launch_file};
 use crate::support::cache::{BUILD, Key};
-use crate::support::files::{self, Owned};
+use crate::support::files::{self, OutputWriter};
 use crate::support::lock::Lock;
 use crate::support::log;
 use crate::support::output::remark;
@@ -52,7 +52,7 @@ pub fn require_ours(path: &Path) -> Result<()> {
     let is_free =
         !path.exists() || path.read_dir().is_ok_and(|entries| entries.flatten().all(is_ours));
     ensure!(
-        is_free || path.join(STATE_FILE).is_file() || Owned(path).is_known(),
+        is_free || path.join(STATE_FILE).is_file() || OutputWriter(path).is_known(),
         "{} holds files that reduce did not write; name another folder with -o",
         path.display()
     );
@@ -74,7 +74,7 @@ pub fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
         &target.join(STATE_FILE),
         std::fs::read(path.join(STATE_FILE)).unwrap_or_default(),
     )?;
-    Owned(path).share_list_with(&target)?;
+    OutputWriter(path).share_list_with(&target)?;
     let log = Some(log::FILE_NAME).filter(|name| path.join(name).exists());
     for name in results.into_iter().chain(log) {
         std::fs::rename(path.join(name), target.join(name)).with_context(cannot)?;
@@ -99,7 +99,7 @@ impl OutputFolder {
         })?;
         let lock = Lock::take(path)?;
         files::remove_half_written(path);
-        Owned(path).recover_folder("reduced")?;
+        OutputWriter(path).recover_folder("reduced")?;
         let found = std::fs::read(path.join(STATE_FILE))
             .ok()
             .and_then(|bytes| serde_json::from_slice::<RunState>(&bytes).ok());

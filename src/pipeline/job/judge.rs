@@ -3,8 +3,8 @@
 use super::folder::OutputFolder;
 use super::progress::SearchProgress;
 use crate::judge::oracle::{CachePolicy, Oracle};
-use crate::shrink::case::{Case, CompilerProgram, Sieve};
-use crate::shrink::search::{Depth, Judge, Ruling};
+use crate::shrink::case::{Case, CompilerProgram, PreFilter};
+use crate::shrink::search::{Depth, Judge, TestResult};
 use crate::support::cache::{self, Key};
 use crate::support::cancel;
 use crate::toolchain::answer::{Absence, NotShown, Obstacle};
@@ -42,7 +42,7 @@ struct JudgeState {
     /// The `#include` lines of the best case.
     includes: Arc<[String]>,
     policy: CachePolicy,
-    filter: Sieve,
+    filter: PreFilter,
 }
 
 impl<'a> CaseJudge<'a> {
@@ -57,7 +57,7 @@ impl<'a> CaseJudge<'a> {
             policy: oracle.cache_policy(),
             oracle,
             includes: Arc::default(),
-            filter: Sieve::default(),
+            filter: PreFilter::default(),
         };
         let (state, history, times) = (Mutex::new(state), Mutex::default(), Mutex::default());
         Self { tools, folder, progress, confirmation, state, history, times }
@@ -110,24 +110,24 @@ fn log(case: &Case, depth: Depth, origin: &str, outcome: impl std::fmt::Display)
     );
 }
 
-fn log_cached(case: &Case, depth: Depth, result: &Ruling) {
+fn log_cached(case: &Case, depth: Depth, result: &TestResult) {
     let outcome = match result {
-        Ruling::Passes => "the fault shows",
-        Ruling::LosesTheFault => "rejected: the fault is gone",
-        Ruling::IsBroken => "rejected: it is not valid",
+        TestResult::Passes => "the fault shows",
+        TestResult::LosesTheFault => "rejected: the fault is gone",
+        TestResult::IsBroken => "rejected: it is not valid",
     };
     log(case, depth, "cached", outcome);
 }
 
 impl Judge<Case> for CaseJudge<'_> {
-    fn recall(&self, case: &Case, depth: Depth) -> Option<Ruling> {
+    fn recall(&self, case: &Case, depth: Depth) -> Option<TestResult> {
         self.tools.cache.get(self.cache_key(&self.state(), case, depth)).inspect(|result| {
             log_cached(case, depth, result);
             self.tools.counters.cache_hits.fetch_add(1, Relaxed);
         })
     }
 
-    fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<Ruling> {
+    fn test(&self, case: &Case, depth: Depth, pass: &'static str) -> Result<TestResult> {
         cancel::check()?;
         let state = self.state();
         let (key, start) = (self.cache_key(&state, case, depth), Instant::now());
@@ -141,8 +141,8 @@ impl Judge<Case> for CaseJudge<'_> {
             depth == Depth::Quick || case.language.compiler() == CompilerProgram::Ptxas;
         if is_filtered && !state.filter.passes(case) {
             log(case, depth, pass, "rejected: it does not parse");
-            self.tools.cache.put(key, &Ruling::IsBroken);
-            return Ok(Ruling::IsBroken);
+            self.tools.cache.put(key, &TestResult::IsBroken);
+            return Ok(TestResult::IsBroken);
         }
         let answer = state.oracle.test(self.tools, case, depth);
         let answer =
@@ -152,10 +152,12 @@ impl Judge<Case> for CaseJudge<'_> {
             Err(other) => log(case, depth, pass, format_args!("rejected: {}", other.summary())),
         }
         let result = match answer {
-            Ok(()) => Ruling::Passes,
-            Err(NotShown::Absent(Absence { is_clean_miss: true, .. })) => Ruling::LosesTheFault,
+            Ok(()) => TestResult::Passes,
+            Err(NotShown::Absent(Absence { is_valid_without_fault: true, .. })) => {
+                TestResult::LosesTheFault
+            }
             Err(NotShown::Error(error)) => return Err(error),
-            Err(_) => Ruling::IsBroken,
+            Err(_) => TestResult::IsBroken,
         };
         if !matches!(answer, Err(NotShown::CannotTell(Obstacle::Machine(_)))) {
             self.tools.cache.put(key, &result);
@@ -185,7 +187,7 @@ impl Judge<Case> for CaseJudge<'_> {
             .after_accepting(self.tools, case)
             .map_err(NotShown::into_error)?
             .unwrap_or(oracle);
-        let filter = Sieve::for_candidates_of(case);
+        let filter = PreFilter::for_candidates_of(case);
         let state = JudgeState {
             policy: oracle.cache_policy(),
             oracle,

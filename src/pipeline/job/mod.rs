@@ -25,7 +25,7 @@ use crate::shrink::search::Depth;
 use crate::support::cache;
 use crate::support::cancel;
 use crate::support::exit::Interrupted;
-use crate::support::files::Owned;
+use crate::support::files::OutputWriter;
 use crate::support::output::remark;
 use crate::support::progress::phase;
 use crate::toolchain::answer::{Answer, NotShown, SourceFault, shows};
@@ -81,7 +81,7 @@ impl Job<'_> {
             self.anonymizes.then(|| self.anonymizer(&original, &*oracle)).transpose()?;
         if self.anonymizes {
             // An earlier run's archive may hold names, and this run may end without a new one.
-            Owned(&self.output).remove(report::ARCHIVE)?;
+            OutputWriter(&self.output).remove(report::ARCHIVE)?;
         }
         let progress = SearchProgress::new(began, report.tokens.before);
         let deadline = self.time_limit.and_then(|limit| began.checked_add(limit));
@@ -167,7 +167,7 @@ impl Job<'_> {
         let (named, case) = (case, renamed.as_written());
         let (diagnosis, ()) = rayon::join(
             || triage::diagnose(request, oracle.fault(), &case, fixes),
-            || report::build_ahead(tools, oracle.fault(), &case),
+            || report::prefetch_builds(tools, oracle.fault(), &case),
         );
         let mut diagnosis = diagnosis?;
         if anonymizer.is_some() {

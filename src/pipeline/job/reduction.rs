@@ -120,7 +120,7 @@ impl Reduction<'_> {
         let (oracle, history, times) = judge.finish();
         self.report.compiles += self.tools.counters.compiles.load(Relaxed) - compiles;
         let rows = search
-            .tallies()
+            .pass_stats()
             .iter()
             .map(|(name, it)| (*name, (it.candidates, it.successes, it.tokens_removed)));
         let slicing_stats = (slicing_stats.candidates > 0).then_some((

@@ -6,7 +6,7 @@ use crate::judge::slice::resolve::Rewrite;
 use crate::judge::slice::{Binding, Slicer, with_aliased_arguments};
 use crate::report::PassReport;
 use crate::shrink::case::{Case, LARGE};
-use crate::shrink::search::{Depth, Judge, Ruling, Search};
+use crate::shrink::search::{Depth, Judge, Search, TestResult};
 use anyhow::Result;
 use std::time::Instant;
 
@@ -67,7 +67,7 @@ impl Slicing<'_> {
     fn shows(&mut self, case: &Case, depth: Depth) -> Result<bool> {
         self.stats.candidates += 1;
         let known = self.judge.recall(case, depth);
-        Ok(known.map_or_else(|| self.judge.test(case, depth, PASS), Ok)? == Ruling::Passes)
+        Ok(known.map_or_else(|| self.judge.test(case, depth, PASS), Ok)? == TestResult::Passes)
     }
 
     fn step(&mut self, whole: &Case) -> Result<Option<Case>> {

@@ -212,7 +212,7 @@ impl interface::Recording for FittedLaunch<'_> {
                  a part of a large allocation. Capture again with a larger --reach"
             )
         }
-        if let (Some(finding), Ending::Results(_)) = (fault.wild_finding(), ending) {
+        if let (Some(finding), Ending::Results(_)) = (fault.unmapped_access(), ending) {
             fail!(
                 "launch {number}, of {kernel}, ended well on the card, but its replay accesses invalid memory ({finding}). \
                  It may use what a recording cannot hold: memory from a kernel's `malloc`, a pointer that \
@@ -248,7 +248,7 @@ fn variant_with_kernel<'a>(
         // Asking the compiler for a kernel costs a build, so ask only if its name is in this source.
         let name = names::readable(&setup.launches[0].kernel);
         let stem = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or_default();
-        let may_be_here = !names::is_nameless(&name)
+        let may_be_here = !names::is_unnameable(&name)
             && variant.as_cpp().is_some_and(|source| {
                 source.tokens.iter().any(|it| it.text == stem || it.text == "##")
             });

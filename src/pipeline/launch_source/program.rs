@@ -4,7 +4,7 @@ use super::interface::{
     Claim, LaunchSource, Omission, Recording, SourceSummary, SourcedLaunch, Visitor,
 };
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::{BUDGET_ALONE, Comparison, MAX_TOKENS_TO_INSTRUMENT};
+use crate::judge::experiment::{BUDGET_WITHOUT_GPU, Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::oracle::Method;
 use crate::launches::record::{self, Ended, HostProgram, Next, Recorded};
 use crate::pipeline::prepare::PreparedInput;
@@ -137,7 +137,7 @@ impl Recording for ProgramLaunch<'_> {
             self.require_no_wait_for_other_writers()?;
         }
         if let Claim::SourceFault(fault) = claim
-            && let Some((gap, finding)) = may_lack.zip(fault.wild_finding())
+            && let Some((gap, finding)) = may_lack.zip(fault.unmapped_access())
         {
             let what = format!(
                 "{gap}, which may be why launch {number} accesses invalid memory ({finding})"
@@ -154,8 +154,10 @@ impl ProgramLaunch<'_> {
     fn require_no_wait_for_other_writers(&self) -> Answer {
         let Program { prepared, comparison, .. } = self.program;
         let whole = Case { setup: self.recorded.setup.clone(), ..self.program.whole() };
-        let run =
-            comparison.validator.glance(prepared.tools, Compiler::Nvcc, &whole, BUDGET_ALONE)?.run;
+        let run = comparison
+            .validator
+            .run_checks(prepared.tools, Compiler::Nvcc, &whole, BUDGET_WITHOUT_GPU)?
+            .run;
         let is_a_deadlock = |finding: &&Finding| finding.kind == Kind::Deadlock;
         let Some(deadlock) = run.findings.iter().find(is_a_deadlock).filter(|_| run.polls_a_buffer)
         else {

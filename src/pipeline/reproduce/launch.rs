@@ -11,7 +11,7 @@ use crate::ptx::launch::Outcome;
 use crate::ptx::names;
 use crate::shrink::case::{Case, Launch, Setup};
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Answer, NotShown, Obstacle, Reach, SourceFault, optional};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, RunEnd, SourceFault, optional};
 use crate::toolchain::tools::Compiler;
 
 /// What the case is needed for.
@@ -67,15 +67,15 @@ impl<'a> Reproducer<'a> {
     ) -> Answer {
         let PreparedInput { tools, question, .. } = self.prepared;
         let (validator, budget) = (&comparison.validator, comparison.first_budget());
-        let check = |case| validator.glance(tools, Compiler::Nvcc, case, budget);
+        let check = |case| validator.run_checks(tools, Compiler::Nvcc, case, budget);
         // An answer leaves out waived findings, and those less severe than the one that it reports.
         let checked = match answer {
             Err(NotShown::Absent(absence)) => {
-                self.other_findings.extend_from_slice(&absence.lesser.list);
+                self.other_findings.extend_from_slice(&absence.non_fatal.list);
                 (!validator.waivers.is_empty()).then(|| check(whole))
             }
             Err(NotShown::SourceFault(SourceFault::Checked(_, reach)))
-                if *reach != Reach::NotBegun =>
+                if *reach != RunEnd::NotBegun =>
             {
                 self.case_with_findings.as_ref().map(check)
             }
@@ -118,7 +118,7 @@ impl<'a> Reproducer<'a> {
     fn keep_case_with_findings<T>(&mut self, answer: &Answer<T>, case: &Case) {
         let is_most_severe = match answer {
             Err(NotShown::SourceFault(_)) => true,
-            Err(NotShown::Absent(absence)) => (absence.lesser.list.first())
+            Err(NotShown::Absent(absence)) => (absence.non_fatal.list.first())
                 .is_some_and(|it| it.kind.is_fatal() || self.case_with_findings.is_none()),
             _ => false,
         };
@@ -147,7 +147,7 @@ impl<'a> Reproducer<'a> {
             named => named?,
         };
         let named = match slicer.with_distinct_kernels(named.clone()) {
-            Err(NotShown::CannotTell(Obstacle::Unfit(_))) if is_recorded => {
+            Err(NotShown::CannotTell(Obstacle::Unusable(_))) if is_recorded => {
                 self.with_overloads_cast(comparison, &whole, named)?
             }
             distinct => distinct?,
@@ -175,7 +175,7 @@ impl<'a> Reproducer<'a> {
                 Ok(_) | Err(NotShown::Absent(_) | NotShown::SourceFault(_)) => {
                     self.runs_alike(comparison, &whole, &slice)?
                 }
-                Err(NotShown::CannotTell(Obstacle::Unbuilt { .. })) => false,
+                Err(NotShown::CannotTell(Obstacle::DoesNotCompile { .. })) => false,
                 Err(_) => true,
             };
             if holds_for_the_whole {
@@ -192,7 +192,7 @@ impl<'a> Reproducer<'a> {
         let answer = match question.method() {
             Method::Checks if whole.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT => Ok(()),
             Method::Checks => question.ask(tools, whole.clone()).map(drop),
-            _ => comparison.glance(tools, whole),
+            _ => comparison.require_difference(tools, whole),
         };
         self.keep_case_with_findings(&answer, whole);
         match answer {
@@ -208,7 +208,7 @@ impl<'a> Reproducer<'a> {
         phase("checking the slice against the whole source");
         let (tools, budget) = (self.prepared.tools, comparison.first_budget());
         let run = |case| {
-            let run = comparison.validator.glance(tools, Compiler::Nvcc, case, budget)?.run;
+            let run = comparison.validator.run_checks(tools, Compiler::Nvcc, case, budget)?.run;
             let findings: Vec<_> = run.findings.into_iter().map(|it| (it.kind, it.sites)).collect();
             let result = Some(run.outcome).filter(|it| matches!(it, Outcome::Finished { .. }));
             Answer::Ok((result, findings))
@@ -238,7 +238,7 @@ impl<'a> Reproducer<'a> {
 fn why_not_preprocessed(failure: &NotShown) -> String {
     let why = match failure {
         NotShown::CannotTell(obstacle) => {
-            obstacle.complaint().map_or(obstacle.to_string(), Into::into)
+            obstacle.first_error().map_or(obstacle.to_string(), Into::into)
         }
         _ => "the fault is gone".into(),
     };

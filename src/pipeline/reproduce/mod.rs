@@ -12,12 +12,12 @@ use super::input::Input;
 use super::launch_source::{self, Claim, Omission, Replay, SourceSummary, SourcedLaunch};
 use super::prepare::{PreparedInput, with_prepared};
 use crate::findings::Finding;
-use crate::judge::experiment::{BUDGET_ALONE, Comparison};
+use crate::judge::experiment::{BUDGET_WITHOUT_GPU, Comparison};
 use crate::judge::oracle::{Method, Question, Reproduced, WholeProgram};
 use crate::shrink::case::Setup;
 use crate::support::output::remark;
 use crate::toolchain::answer::{
-    Absence, Answer, NotShown, Obstacle, Reach, SourceFault, fail, unfit,
+    Absence, Answer, NotShown, Obstacle, RunEnd, SourceFault, fail, unusable,
 };
 use crate::toolchain::tools::Tools;
 use launch::Reproducer;
@@ -31,13 +31,14 @@ pub fn run(
     purpose: Purpose,
 ) -> Answer<Reproduced> {
     let answer = ask(input, tools, question, purpose);
-    let Err(NotShown::CannotTell(obstacle @ Obstacle::Unassembled { advice, .. })) = &answer else {
+    let Err(NotShown::CannotTell(obstacle @ Obstacle::DoesNotAssemble { advice, .. })) = &answer
+    else {
         return answer;
     };
     let Some(on_the_cpu) = question.in_the_interpreter()? else {
         fail!("{obstacle}\nTry --run-on cpu.");
     };
-    let error = obstacle.complaint().unwrap_or_default();
+    let error = obstacle.first_error().unwrap_or_default();
     remark!("note: {advice}, so the interpreter runs it: {error}");
     *question = on_the_cpu;
     ask(input, tools, question, purpose)
@@ -75,19 +76,20 @@ fn with_launches(reproducer: &mut Reproducer, comparison: &Comparison) -> Answer
         answer = draft.qualify(answer);
     }
     if let Err(NotShown::Absent(absence)) = &answer
-        && has_fatal(&absence.lesser.list)
+        && has_fatal(&absence.non_fatal.list)
     {
-        let mut findings = absence.lesser.list.clone();
+        let mut findings = absence.non_fatal.list.clone();
         findings.sort_by_key(|it| (!it.kind.is_fatal(), !it.kind.is_error()));
-        answer = Err(NotShown::SourceFault(SourceFault::checked(findings, Reach::Finished)));
+        answer = Err(NotShown::SourceFault(SourceFault::checked(findings, RunEnd::Finished)));
     }
     if let Err(
         NotShown::SourceFault(SourceFault::Checked(findings, _))
-        | NotShown::Absent(Absence { lesser: findings, .. }),
+        | NotShown::Absent(Absence { non_fatal: findings, .. }),
     ) = &mut answer
     {
         let case = reproducer.case_with_findings.take();
-        FixSearch { prepared, comparison, case, budget: BUDGET_ALONE }.add_fix_to(findings)?;
+        FixSearch { prepared, comparison, case, budget: BUDGET_WITHOUT_GPU }
+            .add_fix_to(findings)?;
     }
     answer
 }
@@ -109,7 +111,7 @@ struct Scan {
 
 fn first_wrong_launch(reproducer: &mut Reproducer, comparison: &Comparison) -> Answer<Reproduced> {
     let input = reproducer.prepared.input;
-    let source = launch_source::open(reproducer.prepared, comparison, BUDGET_ALONE)?;
+    let source = launch_source::open(reproducer.prepared, comparison, BUDGET_WITHOUT_GPU)?;
     let (mut scan, mut last) = (Scan::default(), None);
     let mut summary = source.for_each_launch(&mut |launch| {
         last = scan.visit(reproducer, launch).transpose();
@@ -134,7 +136,7 @@ fn first_wrong_launch(reproducer: &mut Reproducer, comparison: &Comparison) -> A
 }
 
 fn between_launches(findings: Vec<Finding>) -> NotShown {
-    NotShown::SourceFault(SourceFault::checked(findings, Reach::BetweenLaunches))
+    NotShown::SourceFault(SourceFault::checked(findings, RunEnd::BetweenLaunches))
 }
 
 impl Scan {
@@ -178,18 +180,20 @@ impl Scan {
     fn without_fault<T>(self, summary: SourceSummary, input: &Input) -> Answer<T> {
         let mut absence = self.absence.unwrap_or_default();
         if has_fatal(&summary.rejected_calls) {
-            return Err(between_launches([summary.rejected_calls, absence.lesser.list].concat()));
+            return Err(between_launches(
+                [summary.rejected_calls, absence.non_fatal.list].concat(),
+            ));
         }
-        absence.lesser.list.extend_from_slice(&summary.rejected_calls);
+        absence.non_fatal.list.extend_from_slice(&summary.rejected_calls);
         let count = summary.launches.map(|count| format!(" Launches checked: {count}."));
         let count = count.unwrap_or_default();
         let unseen =
             summary.omissions.iter().filter(|it| matches!(it, Omission::UnseenLaunches(_)));
         let unseen = Vec::from_iter(unseen.map(Omission::to_string));
-        if !unseen.is_empty() && !has_fatal(&absence.lesser.list) {
+        if !unseen.is_empty() && !has_fatal(&absence.non_fatal.list) {
             let (findings, unseen) =
-                (input.origins.explain(&absence.lesser.list), unseen.join("\n"));
-            return unfit(format!(
+                (input.origins.explain(&absence.non_fatal.list), unseen.join("\n"));
+            return unusable(format!(
                 "cannot tell whether the fault shows.{count}\n{findings}{unseen}"
             ));
         }
@@ -206,7 +210,8 @@ fn as_whole_program(
     comparison: &Comparison,
     gap: &Obstacle,
 ) -> Answer<Reproduced> {
-    if !comparison.bad.executor.outruns_the_validator() || question.method() == Method::Checks {
+    if !comparison.bad.executor.runs_beyond_the_interpreter() || question.method() == Method::Checks
+    {
         fail!(
             "{gap}. With a GPU the whole program can be reduced; without one, write a launch file (reduce init)"
         );

@@ -81,8 +81,11 @@ pub fn narrowed(
         return Ok(None);
     }
     let (validator, budget) = (&comparison.validator, comparison.first_budget());
-    let Some(needs) =
-        validator.glance(tools, Compiler::Nvcc, whole, SHORT_LAUNCH_STEPS)?.run.extent.needs
+    let Some(needs) = validator
+        .run_checks(tools, Compiler::Nvcc, whole, SHORT_LAUNCH_STEPS)?
+        .run
+        .extent
+        .estimated_steps
     else {
         return Ok(None);
     };
@@ -95,8 +98,8 @@ pub fn narrowed(
     ));
     let hazard = match question.method() {
         Method::Checks => {
-            let checked = validator.glance(tools, Compiler::Nvcc, whole, budget)?;
-            let Some(&first) = validator.faults(&checked).first() else { return Ok(None) };
+            let checked = validator.run_checks(tools, Compiler::Nvcc, whole, budget)?;
+            let Some(&first) = validator.fatal_findings(&checked).first() else { return Ok(None) };
             Some((first.kind, first.sites.clone()))
         }
         _ => None,
@@ -104,9 +107,9 @@ pub fn narrowed(
     let shows = |window: Window| -> Answer<bool> {
         let Some(case) = window.case(whole) else { return Ok(false) };
         let Some((kind, sites)) = &hazard else {
-            return Ok(shows(comparison.glance(tools, &case))?);
+            return Ok(shows(comparison.require_difference(tools, &case))?);
         };
-        let run = validator.glance(tools, Compiler::Nvcc, &case, budget)?.run;
+        let run = validator.run_checks(tools, Compiler::Nvcc, &case, budget)?.run;
         let has_ended = matches!(run.outcome, Outcome::Finished { .. } | Outcome::Trapped(..));
         Ok(has_ended && run.findings.iter().any(|it| (&it.kind, &it.sites) == (kind, sites)))
     };

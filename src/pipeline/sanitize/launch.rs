@@ -1,16 +1,16 @@
 //! Checks one launch for `reduce sanitize`, and looks for fixes for its findings.
 
-use super::results::Survey;
+use super::results::SanitizeResults;
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::instrument::Promise;
+use crate::judge::experiment::instrument::RestrictAnnotation;
 use crate::judge::experiment::{CheckedRun, Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::slice::{Binding, Slicer, overloads};
-use crate::judge::triage::fix::{Search, Tested};
+use crate::judge::triage::fix::{Search, TestedFix};
 use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::{Case, Origins};
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Answer, Fix, NotShown, Reach, SourceFault, optional, unfit};
+use crate::toolchain::answer::{Answer, Fix, NotShown, RunEnd, SourceFault, optional, unusable};
 use crate::toolchain::tools::{Compiler, Tools};
 use std::time::Instant;
 
@@ -22,7 +22,7 @@ pub struct Sanitizer<'a> {
     tools: &'a Tools,
     origins: &'a Origins,
     comparison: &'a Comparison,
-    results: &'a mut Survey,
+    results: &'a mut SanitizeResults,
     fix_searches: usize,
     /// The case whose finding ended the run, if one did.
     pub trapped_case: Option<Case>,
@@ -31,7 +31,7 @@ pub struct Sanitizer<'a> {
 /// The searches for fixes in one launch. One fix serves all findings of a kind.
 #[derive(Default)]
 struct Fixes {
-    found: Vec<Tested>,
+    found: Vec<TestedFix>,
     searched: Vec<Kind>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Sanitizer<'a> {
     pub fn new(
         PreparedInput { tools, input, .. }: PreparedInput<'a>,
         comparison: &'a Comparison,
-        results: &'a mut Survey,
+        results: &'a mut SanitizeResults,
     ) -> Self {
         Self {
             tools,
@@ -74,7 +74,7 @@ impl<'a> Sanitizer<'a> {
         }
         let built = validator.build.compile(tools, Compiler::Nvcc, &whole)?;
         comparison.require_launchable(tools, &built, &whole)?;
-        let mut checked = validator.glance(tools, Compiler::Nvcc, &whole, u64::MAX)?;
+        let mut checked = validator.run_checks(tools, Compiler::Nvcc, &whole, u64::MAX)?;
         let is_finished = matches!(checked.run.outcome, Outcome::Finished { .. });
         self.results.add_coverage(&whole, Some(checked.run.extent).filter(|_| !is_finished));
         // An error from here on, such as the time limit, must not lose what has been found.
@@ -82,7 +82,7 @@ impl<'a> Sanitizer<'a> {
             if is_finished { self.run_instrumented(&whole, &mut checked) } else { Ok(None) };
         let (waived, findings): (Vec<_>, Vec<_>) =
             checked.run.findings.iter().cloned().partition(|finding| validator.waives(finding));
-        if checked.run.rescheduled.lacks_an_end {
+        if checked.run.rescheduled.has_unfinished_run {
             self.results.note(format!(
                 "`{}` traps or takes too long when its threads run in another order, so its result \
                  may depend on theirs",
@@ -94,21 +94,27 @@ impl<'a> Sanitizer<'a> {
             && findings.iter().any(|it| it.kind.is_fatal())
         {
             self.trapped_case = Some(whole);
-            let reach = if checked.run.went_wild { Reach::Wild } else { Reach::Stopped };
+            let reach = if checked.run.hit_unmapped_address {
+                RunEnd::UnmappedAddress
+            } else {
+                RunEnd::Stopped
+            };
             return Err(NotShown::SourceFault(SourceFault::checked(findings, reach)));
         }
         self.add_findings(findings, &checked, instrumented.as_ref().ok().and_then(Option::as_ref));
         instrumented?;
         match &checked.run.outcome {
             Outcome::Finished { .. } => Ok(()),
-            Outcome::Trapped(_, why) => unfit(format!("a waived finding ends the run: {why}")),
-            Outcome::Refused(why) => unfit(format!("the interpreter cannot run this: {why}")),
-            Outcome::Endless if checked.run.extent.launch < whole.setup.launches.len() => {
-                unfit("the time limit passed; raise --time-limit or -j, or make the launch smaller")
+            Outcome::Trapped(_, why) => unusable(format!("a waived finding ends the run: {why}")),
+            Outcome::Refused(why) => unusable(format!("the interpreter cannot run this: {why}")),
+            Outcome::TimedOut if checked.run.extent.launch < whole.setup.launches.len() => {
+                unusable(
+                    "the time limit passed; raise --time-limit or -j, or make the launch smaller",
+                )
             }
-            Outcome::Endless => {
-                unfit("the time limit passed before other schedules were tried; raise --time-limit")
-            }
+            Outcome::TimedOut => unusable(
+                "the time limit passed before other schedules were tried; raise --time-limit",
+            ),
         }
     }
 
@@ -126,8 +132,9 @@ impl<'a> Sanitizer<'a> {
             }
             let fix =
                 instrumented.and_then(|case| self.fix_for(finding.kind, case, checked, &mut fixes));
-            let broken = checked.broken.iter().find(|it| it.is_broken_in(&finding));
-            if let Some(Promise { pointer, site, .. }) = broken.filter(|_| fix.is_none()) {
+            let broken = checked.violated_restricts.iter().find(|it| it.is_violated_in(&finding));
+            if let Some(RestrictAnnotation { pointer, site, .. }) = broken.filter(|_| fix.is_none())
+            {
                 let at = self.origins.place(site);
                 finding.detail += &format!("; the `__restrict__` is on `{pointer}` at {at}");
             }
@@ -180,7 +187,7 @@ impl<'a> Sanitizer<'a> {
         }
         if case.is_none() || checked.doubts.lacks_instrumentation {
             if self.tools.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return unfit(
+                return unusable(
                     "the time limit passed before all checks had run; raise --time-limit",
                 );
             }
@@ -203,7 +210,7 @@ impl<'a> Sanitizer<'a> {
         let run = self
             .comparison
             .validator
-            .glance(self.tools, Compiler::Nvcc, &slice, checked.budget())?
+            .run_checks(self.tools, Compiler::Nvcc, &slice, checked.budget())?
             .run;
         Ok((run.outcome == checked.run.outcome).then_some(slice))
     }

@@ -3,7 +3,7 @@
 mod launch;
 mod results;
 
-pub use results::Survey;
+pub use results::SanitizeResults;
 
 use super::draft::UneditedDraft;
 use super::fix::FixSearch;
@@ -22,8 +22,8 @@ use std::ops::ControlFlow;
 const NO_BUDGET: u64 = u64::MAX;
 
 /// Never fails: whatever ends the run early is a gap in the results.
-pub fn run(input: &mut Input, tools: &Tools, question: &Question) -> Survey {
-    let mut results = Survey::default();
+pub fn run(input: &mut Input, tools: &Tools, question: &Question) -> SanitizeResults {
+    let mut results = SanitizeResults::default();
     let ended = with_prepared(input, tools, question, |prepared| {
         check_all(prepared, question.builds()?, &mut results)
     });
@@ -50,7 +50,11 @@ pub fn run(input: &mut Input, tools: &Tools, question: &Question) -> Survey {
     results
 }
 
-fn check_all(prepared: PreparedInput, comparison: &Comparison, results: &mut Survey) -> Answer {
+fn check_all(
+    prepared: PreparedInput,
+    comparison: &Comparison,
+    results: &mut SanitizeResults,
+) -> Answer {
     let source = launch_source::open(prepared, comparison, NO_BUDGET)?;
     let (mut sanitizer, mut ended) = (Sanitizer::new(prepared, comparison, results), Ok(()));
     let summary = source.for_each_launch(&mut |launch| {
@@ -82,7 +86,7 @@ fn check_launch(
     ended.map(drop)
 }
 
-fn add_summary(results: &mut Survey, summary: SourceSummary, comparison: &Comparison) {
+fn add_summary(results: &mut SanitizeResults, summary: SourceSummary, comparison: &Comparison) {
     // Calls are not merged as other findings are: two may share a line, or have none.
     for call in summary.rejected_calls {
         if comparison.validator.waives(&call) {

@@ -6,7 +6,7 @@ use crate::shrink::case::Case;
 use crate::toolchain::answer::{Findings, Fix};
 
 #[derive(Default)]
-pub struct Survey {
+pub struct SanitizeResults {
     /// One for each kind and set of lines, with a fix if one was tested.
     pub findings: Vec<(Finding, Option<Fix>)>,
     pub waived: Vec<Finding>,
@@ -31,7 +31,7 @@ fn is_same(a: &Finding, b: &Finding) -> bool {
     a.kind == b.kind && sites[0] == sites[1]
 }
 
-impl Survey {
+impl SanitizeResults {
     pub(super) fn has(&self, finding: &Finding) -> bool {
         self.findings.iter().any(|(known, _)| is_same(known, finding))
     }

@@ -24,8 +24,8 @@ pub struct DeviceLimits {
 impl DeviceLimits {
     pub const DEFAULT_HEAP: u64 = 8 << 20;
     pub const DEFAULT_STACK: u64 = 1 << 10;
-    pub const MOST_HEAP: u64 = 4 << 30;
-    pub const MOST_STACK: u64 = 512 << 10;
+    pub const MAX_HEAP: u64 = 4 << 30;
+    pub const MAX_STACK: u64 = 512 << 10;
 
     pub fn heap(self) -> u64 {
         self.heap_bytes.unwrap_or(Self::DEFAULT_HEAP)
@@ -36,7 +36,7 @@ impl DeviceLimits {
     }
 
     pub fn is_possible(self) -> bool {
-        self.heap() <= Self::MOST_HEAP && self.stack() <= Self::MOST_STACK
+        self.heap() <= Self::MAX_HEAP && self.stack() <= Self::MAX_STACK
     }
 }
 
@@ -45,7 +45,7 @@ impl DeviceLimits {
 pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub launches: Vec<Launch>,
-    pub room: DeviceLimits,
+    pub limits: DeviceLimits,
 }
 
 /// One allocation in global memory, or one variable of the module.
@@ -113,7 +113,7 @@ pub enum Outcome {
     /// An out-of-bounds or misaligned access, a `trap`, a failed `assert`, or a deadlock.
     Trapped(LaunchError, String),
     /// The run exceeded its budget of instructions or time.
-    Endless,
+    TimedOut,
     /// The executor cannot run this. The text names the instruction or the limit.
     Refused(String),
 }

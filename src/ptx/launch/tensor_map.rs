@@ -147,7 +147,7 @@ impl TensorMap {
             swizzle: *swizzles.get(usize::from(bytes[Self::SWIZZLE]))?,
             fills_with_nan: bytes[Self::FILL] != 0,
         };
-        map.flaw().is_none().then_some(map)
+        map.why_invalid().is_none().then_some(map)
     }
 
     /// The maps in `bytes` that have the magic bytes, each with its offset.
@@ -160,7 +160,7 @@ impl TensorMap {
     }
 
     /// Why the driver would reject the map, in the terms of a launch file.
-    pub fn flaw(&self) -> Option<&'static str> {
+    pub fn why_invalid(&self) -> Option<&'static str> {
         let rank = self.size.len();
         let row = || u64::from(self.tile[0]) * self.element.bits_in_shared();
         let within = |list: &[u32], max| list.iter().all(|each| (1..=max).contains(each));

@@ -141,11 +141,11 @@ impl Texture {
             pitch: u64::from(word(40)) | u64::from(word(44)) << 32,
             border: [48, 52, 56, 60].map(word),
         };
-        texture.flaw().is_none().then_some(texture)
+        texture.why_invalid().is_none().then_some(texture)
     }
 
     /// Why the driver would reject the texture, in the terms of a launch file.
-    pub fn flaw(&self) -> Option<&'static str> {
+    pub fn why_invalid(&self) -> Option<&'static str> {
         let ([width, height, depth], is_linear) = (self.size, self.storage == Storage::Linear);
         let has_valid_shape = match self.storage {
             Storage::Linear => depth == 0,

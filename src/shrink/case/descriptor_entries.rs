@@ -77,8 +77,8 @@ impl TensorMapEntry {
             swizzle: self.swizzle.unwrap_or_default(),
             fills_with_nan: self.nan_fill.unwrap_or(false),
         };
-        if let Some(flaw) = map.flaw() {
-            bail!("in a `tensor_map`, {flaw}");
+        if let Some(why_invalid) = map.why_invalid() {
+            bail!("in a `tensor_map`, {why_invalid}");
         }
         let offset = self.offset.unwrap_or(0);
         ensure!(offset.is_multiple_of(16), "in a `tensor_map`, `offset` must be a multiple of 16");
@@ -128,8 +128,8 @@ impl TextureEntry {
             border: self.border.unwrap_or_default().map(f32::to_bits),
         };
         texture.pitch = self.pitch.unwrap_or(texture.row_bytes());
-        if let Some(flaw) = texture.flaw() {
-            bail!(flaw);
+        if let Some(why_invalid) = texture.why_invalid() {
+            bail!(why_invalid);
         }
         Ok((Address { buffer: self.buffer, offset: self.offset.unwrap_or(0) }, texture))
     }

@@ -3,7 +3,7 @@
 use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
 use crate::ptx::launch::{DeviceLimits, Grouping, TensorMap};
-use crate::ptx::names::is_nameless;
+use crate::ptx::names::is_unnameable;
 use crate::support::files;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 /// and textures.
 pub(super) const FORMAT: u32 = 2;
 /// Maximum bytes in all buffers together.
-pub const MOST_MEMORY: usize = 4 << 30;
+pub const MAX_MEMORY: usize = 4 << 30;
 const DRAFT_PREFIX: &str = "# unedited draft ";
 
 #[derive(Deserialize)]
@@ -153,15 +153,15 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
     ensure!(
         limits.is_possible(),
         "`heap_bytes` may be up to {} GiB, and `stack_bytes` up to {} KiB",
-        DeviceLimits::MOST_HEAP >> 30,
-        DeviceLimits::MOST_STACK >> 10
+        DeviceLimits::MAX_HEAP >> 30,
+        DeviceLimits::MAX_STACK >> 10
     );
-    let mut setup = Setup { room: limits, ..Setup::default() };
+    let mut setup = Setup { limits, ..Setup::default() };
     let mut memory = 0;
     for (entries, is_variable) in [(file.buffers, false), (file.variables, true)] {
         for (name, entry) in entries {
             let buffer = entry
-                .resolve(&name, folder, is_variable, MOST_MEMORY - memory)
+                .resolve(&name, folder, is_variable, MAX_MEMORY - memory)
                 .with_context(|| format!("in `{name}`"))?;
             memory += buffer.size();
             ensure!(!setup.buffers.contains_key(&name), "`{name}` is both a buffer and a variable");
@@ -188,7 +188,7 @@ pub fn parse(text: &str, folder: &Path) -> Result<Setup> {
     ensure!(!setup.launches.is_empty(), "nothing is launched; add a [[launch]] table");
     // These names are pasted into the source, so they must not contain other code.
     for name in setup.symbols() {
-        let is_code = |c: char| c.is_control() || c == ';' || (c == '#' && !is_nameless(&name));
+        let is_code = |c: char| c.is_control() || c == ';' || (c == '#' && !is_unnameable(&name));
         ensure!(!name.contains(is_code), "{name:?} is not the name of a kernel or a variable");
     }
     let arguments = setup.launches.iter().flat_map(|launch| &launch.args);
@@ -296,7 +296,7 @@ impl BufferEntry {
         ensure!(
             len <= max_bytes / element.size(),
             "the buffers pass the limit of {} GiB in all; use a smaller launch",
-            MOST_MEMORY >> 30
+            MAX_MEMORY >> 30
         );
         let size = len * element.size();
         for (at, _) in &links {

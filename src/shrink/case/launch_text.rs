@@ -17,7 +17,8 @@ type DataFiles = Vec<(String, Vec<u8>)>;
 pub fn render(setup: &Setup) -> (String, DataFiles) {
     let (mut document, mut data_files) = (DocumentMut::new(), Vec::new());
     document["format"] = value(unsigned(FORMAT));
-    let limits = [("heap_bytes", setup.room.heap_bytes), ("stack_bytes", setup.room.stack_bytes)];
+    let limits =
+        [("heap_bytes", setup.limits.heap_bytes), ("stack_bytes", setup.limits.stack_bytes)];
     document.extend(limits.into_iter().filter_map(|(key, bytes)| Some((key, unsigned(bytes?)))));
     for section in ["buffers", "variables", "textures"] {
         let buffers = setup.buffers.iter().filter(|(_, buffer)| section_of(buffer) == section);
@@ -254,7 +255,7 @@ args = ["a", { buffer = "b c", offset = 8 }, { u64 = 18446744073709551610 }, { f
 
     #[test]
     fn no_mutant_panics() {
-        crate::support::mutants::survives(EVERY_SYNTAX, 2000, |text| {
+        crate::support::mutants::assert_no_panic_on_mutants(EVERY_SYNTAX, 2000, |text| {
             let Ok(setup) = parse(text, Path::new("")) else { return };
             super::render(&setup);
             for buffer in setup.buffers.values().filter(|buffer| buffer.size() < 1 << 20) {

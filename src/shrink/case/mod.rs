@@ -17,7 +17,7 @@ pub use diagnostics::with_users_paths;
 pub use edit::Edit;
 pub use language::{CompilerProgram, Language, Layout};
 pub use origins::Origins;
-pub use pre_filter::Sieve;
+pub use pre_filter::PreFilter;
 pub use scalar::{Number, Scalar};
 pub use setup::{Address, Arg, Buffer, Data, Fill, Launch, Setup};
 pub use size::Size;

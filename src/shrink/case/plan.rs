@@ -11,7 +11,7 @@ impl Setup {
     pub fn plan(&self, ptx: &Ptx) -> Result<Plan> {
         let (entries, variables) = ptx.symbols.split_at(self.launches.len());
         let mut variables = variables.iter();
-        let mut plan = Plan { room: self.room, ..Plan::default() };
+        let mut plan = Plan { limits: self.limits, ..Plan::default() };
         for (name, buffer) in &self.buffers {
             let symbol = if buffer.is_variable { variables.next().cloned() } else { None };
             if let Some(size) = symbol.as_ref().and_then(|symbol| ptx.size_of_variable(symbol)) {

@@ -5,11 +5,11 @@ use super::Case;
 /// Rejects candidates that do not parse, provided that the best case so far does parse. The default
 /// accepts every candidate.
 #[derive(Clone, Copy, Default)]
-pub struct Sieve {
+pub struct PreFilter {
     must_parse: bool,
 }
 
-impl Sieve {
+impl PreFilter {
     pub fn for_candidates_of(best: &Case) -> Self {
         Self { must_parse: !best.is_verbatim && best.language.parses(&best.source) }
     }

@@ -14,7 +14,7 @@ pub struct Setup {
     pub buffers: IndexMap<String, Buffer>,
     pub launches: Vec<Launch>,
     #[serde(skip_serializing_if = "is_default")]
-    pub room: DeviceLimits,
+    pub limits: DeviceLimits,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -41,11 +41,11 @@ impl Language for PtxSource {
     }
 
     fn flags(&self, given: &[String]) -> Vec<String> {
-        flags::with_those_of_ptxas(given)
+        flags::with_ptxas_options(given)
     }
 
     fn unoptimising_flag(&self) -> &'static str {
-        flags::LEAST_OF_PTXAS
+        flags::PTXAS_UNOPTIMISED
     }
 
     fn renamed(&self, case: &Case, is_anonymous: bool) -> Vec<Case> {
@@ -99,7 +99,7 @@ mod tests {
             (include_str!("../../emulator/interpreter/everything.ptx"), 40),
         ];
         for (sample, count) in samples {
-            crate::support::mutants::survives(sample, count, |text| {
+            crate::support::mutants::assert_no_panic_on_mutants(sample, count, |text| {
                 drop(source::ptx::require_readable(text));
                 let case =
                     Case { setup: setup.clone(), ..Case::new(&PtxSource, "k.ptx", text, vec![]) };

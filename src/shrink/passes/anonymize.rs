@@ -4,7 +4,7 @@
 use super::CaseView;
 use super::view::{replace, token};
 use crate::shrink::case::{Arg, Case};
-use crate::shrink::source::{Names, Sort, words};
+use crate::shrink::source::{NameKind, Names, words};
 use std::collections::HashMap;
 
 /// If `renames_members` is false, names that may also be members of a library's classes are kept.
@@ -22,8 +22,8 @@ pub fn anonymize(case: &Case, renames_members: bool) -> Case {
             continue;
         }
         let letter = match symbol.sort {
-            Sort::Function => 'f',
-            Sort::Class | Sort::Alias | Sort::TemplateParameter => 'T',
+            NameKind::Function => 'f',
+            NameKind::Class | NameKind::Alias | NameKind::TemplateParameter => 'T',
             _ => 'v',
         };
         let name = new_names.entry(symbol.name).or_insert_with(|| {

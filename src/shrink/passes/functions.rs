@@ -6,7 +6,7 @@ use super::view::{
 };
 use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
-use crate::shrink::source::{Node, Role, Sort, Span, Symbol, Token, words};
+use crate::shrink::source::{NameKind, Node, Role, Span, Symbol, Token, words};
 use rustc_hash::FxHashMap;
 
 /// Inlining more calls than this never makes a case smaller.
@@ -23,14 +23,14 @@ pub fn propose(view: &CaseView, proposals: &mut Proposals) {
             let definition =
                 lambda.filter(|value| value.kind() == "lambda_expression").unwrap_or(declaration);
             if matches!(definition.kind(), "function_definition" | "lambda_expression")
-                && symbol.sort != Sort::Class
+                && symbol.sort != NameKind::Class
             {
                 let removals =
                     symbol.declarations.iter().map(|(_, node)| delete(node.with_prefix().span()));
                 inline(view, definition, &calls, removals.collect(), proposals);
             }
         }
-        if symbol.sort == Sort::Function && calls.len() == symbol.uses.len() {
+        if symbol.sort == NameKind::Function && calls.len() == symbol.uses.len() {
             without_calls(symbol, &calls, proposals);
         }
     }

@@ -3,7 +3,7 @@
 use super::view::{delete, enclosing_statement, replace, without_statement};
 use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
-use crate::shrink::source::{Node, Role, Sort, Span};
+use crate::shrink::source::{NameKind, Node, Role, Span};
 
 /// Maximum statements that are deleted together with a declaration that they use.
 const MAX_USERS: usize = 24;
@@ -64,7 +64,7 @@ fn with_users(view: &CaseView, span: Span) -> Option<Vec<Edit>> {
         next += 1;
         let declared =
             span.filter_map(|at| view.names.at(at).filter(|symbol| symbol.is_declared_at(at)));
-        for symbol in declared.filter(|symbol| symbol.sort != Sort::Namespace) {
+        for symbol in declared.filter(|symbol| symbol.sort != NameKind::Namespace) {
             for &at in symbol.uses.iter().filter(|_| symbol.declarations.len() == 1) {
                 if !gone.iter().any(|span| span.contains(&at)) {
                     let user = enclosing_statement(view.tree.owner(at))

@@ -5,13 +5,13 @@
 
 use super::view::{keep_only, parameter_list, replace};
 use super::{CaseView, Proposals};
-use crate::shrink::source::{Node, Role, Sort};
+use crate::shrink::source::{NameKind, Node, Role};
 
 /// Maximum subexpressions of a stored value to try, outermost first.
 const MAX_OPERANDS: usize = 8;
 
 pub fn propose(view: &CaseView, proposals: &mut Proposals) {
-    let is_a_kernel = |sort, name| sort == Sort::Function && view.is_launched(name);
+    let is_a_kernel = |sort, name| sort == NameKind::Function && view.is_launched(name);
     let kernels = view.names.symbols.iter().filter(|it| is_a_kernel(it.sort, it.name));
     let lists = kernels.flat_map(|it| &it.declarations).filter_map(|it| parameter_list(it.1));
     for parameter in lists.flat_map(Node::children) {
@@ -21,7 +21,7 @@ pub fn propose(view: &CaseView, proposals: &mut Proposals) {
 
 /// Applies only if all uses of `parameter` are in one assignment.
 fn store_a_number(view: &CaseView, parameter: Node, proposals: &mut Proposals) -> Option<()> {
-    let is_a_class = |at| view.names.at(at).is_some_and(|it| it.sort == Sort::Class);
+    let is_a_class = |at| view.names.at(at).is_some_and(|it| it.sort == NameKind::Class);
     let class = parameter.field("type").filter(|it| it.span().any(is_a_class))?;
     let uses = &view.names.declared_by(parameter)?.uses;
     let element = view.tree.owner(*uses.first()?).parent()?;

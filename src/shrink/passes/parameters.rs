@@ -3,12 +3,12 @@
 use super::view::{delete, keep_only, parameter_list, replace, token};
 use super::{CaseView, Proposals};
 use crate::shrink::case::{Arg, Edit, Scalar};
-use crate::shrink::source::{Node, Sort, same_text, words};
+use crate::shrink::source::{NameKind, Node, same_text, words};
 
 pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     // Classes are included for their constructors.
     for function in
-        view.names.symbols.iter().filter(|s| matches!(s.sort, Sort::Function | Sort::Class))
+        view.names.symbols.iter().filter(|s| matches!(s.sort, NameKind::Function | NameKind::Class))
     {
         let lists: Vec<_> =
             function.declarations.iter().filter_map(|(_, node)| parameter_list(*node)).collect();

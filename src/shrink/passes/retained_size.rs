@@ -1,7 +1,7 @@
 //! Estimates the retained size of each use of a name: how many tokens of declarations would become
 //! dead without it. In a large case, one short call can keep a whole library alive.
 
-use crate::shrink::source::{Names, Sort, Tree};
+use crate::shrink::source::{NameKind, Names, Tree};
 use rustc_hash::FxHashMap;
 
 /// Returns prefix sums of the retained size per token. A declaration's tokens, and what those
@@ -25,7 +25,7 @@ fn of_use<'a>(
     depth: usize,
 ) -> f64 {
     let is_use = |symbol: &&crate::shrink::source::Symbol| {
-        !symbol.is_local && symbol.sort != Sort::Namespace && !symbol.is_declared_at(token)
+        !symbol.is_local && symbol.sort != NameKind::Namespace && !symbol.is_declared_at(token)
     };
     let Some(symbol) = names.at(token).filter(is_use).filter(|_| depth < MAX_DEPTH) else {
         return 0.0;

@@ -5,7 +5,7 @@ use super::view::parameter_list;
 use super::{CaseView, Proposals};
 use crate::ptx::launch::{Edge, Grouping, Swizzle, TensorMap, Texture};
 use crate::shrink::case::{Arg, Buffer, Data, Edit, Fill, Launch, Scalar, Setup};
-use crate::shrink::source::{Node, Sort};
+use crate::shrink::source::{NameKind, Node};
 
 pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for (weight, edit) in smaller_setups(&view.case.setup, view.tree.tokens.len() <= 60) {
@@ -50,7 +50,7 @@ pub fn smaller_setups(setup: &Setup, is_code_small: bool) -> Vec<(f64, Edit)> {
 
 /// Proposes integer contents for a float buffer whose parameter has become an `int*`.
 fn retype_buffers(view: &CaseView, proposals: &mut Proposals) {
-    for kernel in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Function) {
+    for kernel in view.names.symbols.iter().filter(|symbol| symbol.sort == NameKind::Function) {
         let parameters =
             || parameter_list(kernel.declarations[0].1).into_iter().flat_map(Node::children);
         let arguments = view

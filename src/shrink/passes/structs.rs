@@ -4,7 +4,7 @@ use super::lists::without_entries;
 use super::view::{delete, inside, keep_only, replace, token};
 use super::{CaseView, Proposals};
 use crate::shrink::case::{Arg, Edit, Launch};
-use crate::shrink::source::{Node, Role, Sort, Symbol, words};
+use crate::shrink::source::{NameKind, Node, Role, Symbol, words};
 
 /// The data members of a class, in order.
 pub fn fields<'a>(view: &CaseView<'a>, class: Node) -> Vec<&'a Symbol<'a>> {
@@ -16,7 +16,7 @@ pub fn fields<'a>(view: &CaseView<'a>, class: Node) -> Vec<&'a Symbol<'a>> {
         .filter_map(crate::shrink::source::declared_name);
     names
         .filter_map(|name| view.names.at(name.span().start))
-        .filter(|symbol| symbol.sort == Sort::Field)
+        .filter(|symbol| symbol.sort == NameKind::Field)
         .collect()
 }
 

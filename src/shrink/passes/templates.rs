@@ -4,7 +4,7 @@ use super::lists::without_entries;
 use super::view::{delete, kernel_parts, token};
 use super::{CaseView, Proposals};
 use crate::shrink::case::{Edit, Launch};
-use crate::shrink::source::{Node, Sort, Symbol, Token, same_text, spell, words};
+use crate::shrink::source::{NameKind, Node, Symbol, Token, same_text, spell, words};
 
 pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for symbol in view.names.symbols.iter().filter(|symbol| !symbol.is_local) {
@@ -80,7 +80,7 @@ impl Template<'_> {
             );
             guesses.extend(["int", "float", "unsigned"].map(|name| (0.1, words(name))));
             let before = |class: &&Symbol| {
-                class.sort == Sort::Class && class.declarations[0].0 < parameter.span().start
+                class.sort == NameKind::Class && class.declarations[0].0 < parameter.span().start
             };
             let classes =
                 view.names.symbols.iter().rev().filter(before).filter(|_| view.is_small());

@@ -224,7 +224,7 @@ fn no_pass_panics_on_a_mutant() {
             for (int i = 0; i < p.n; ++i) switch (i) { case 0: atomicAdd(b, g(h, i)); break; }
             asm("add.s32 %0, %1, 1;" : "=r"(*b) : "r"(Q(1)(2)));
         }"#;
-    crate::support::mutants::survives(SAMPLE, 150, |text| {
+    crate::support::mutants::assert_no_panic_on_mutants(SAMPLE, 150, |text| {
         let before = case(text, launching("k", r#"{ struct = ["a", { i32 = 3 }] }, "b""#));
         for candidate in before.candidates() {
             before.shrunk(&candidate.edits.iter().collect::<Vec<_>>());

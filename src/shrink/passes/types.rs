@@ -2,7 +2,7 @@
 
 use super::view::{delete, replace, token};
 use super::{CaseView, Proposals};
-use crate::shrink::source::{Node, Role, Sort, Span};
+use crate::shrink::source::{NameKind, Node, Role, Span};
 
 /// Typedefs of the standard library, with their built-in equivalents.
 const BUILT_IN: [(&str, &str); 9] = [
@@ -89,7 +89,7 @@ fn everywhere(view: &CaseView, proposals: &mut Proposals) {
     let names_them = |span: &Span| span.clone().any(|at| view.tree.word(at).ends_with("stdint"));
     let includes = view.includes().map(|(span, _)| span).filter(names_them);
     proposals.add(built_ins.chain(includes.map(delete)));
-    for class in view.names.symbols.iter().filter(|symbol| symbol.sort == Sort::Class) {
+    for class in view.names.symbols.iter().filter(|symbol| symbol.sort == NameKind::Class) {
         let uses = class.uses.iter().map(|&at| replace(view.reference(at).span(), "int"));
         proposals.add_weighted(
             0.2,

@@ -4,7 +4,7 @@
 use super::view::delete;
 use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
-use crate::shrink::source::{Directive, Node, Role, Sort, Span, Token, words};
+use crate::shrink::source::{Directive, NameKind, Node, Role, Span, Token, words};
 use crate::toolchain::toolkit::Header;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 struct GlobalItem<'a> {
     node: Node<'a>,
     parent: Option<usize>,
-    declares: Vec<(&'a str, Sort)>,
+    declares: Vec<(&'a str, NameKind)>,
     /// The user's global names that this item uses, not counting nested items.
     mentions: Vec<&'a str>,
 }
@@ -104,9 +104,9 @@ fn dead_code(view: &CaseView, drops_fields: bool) -> Vec<Span> {
         let (node, is_class) = (item.node, |name: &&&str| view.names.is_class(name));
         let is_root = kernels.is_empty()
             && (node.has_word("__global__") || item.declares.iter().any(|d| d.0 == "main"));
-        let is_fixed = |sort: Sort| {
-            sort == Sort::Namespace
-                || (sort == Sort::Field && !drops_fields && node.first_word() != "static")
+        let is_fixed = |sort: NameKind| {
+            sort == NameKind::Namespace
+                || (sort == NameKind::Field && !drops_fields && node.first_word() != "static")
         };
         match &item.declares[..] {
             _ if node.tokens()[0].directive != Directive::Outside

@@ -3,16 +3,18 @@
 use super::view::{delete, enclosing_statement, replace, token, without_statement};
 use super::{CaseView, Proposals};
 use crate::shrink::case::Edit;
-use crate::shrink::source::{Class, Node, Role, Sort, Symbol, Token, words};
+use crate::shrink::source::{Class, NameKind, Node, Role, Symbol, Token, words};
 use indexmap::IndexSet;
 
 pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     for symbol in view.names.symbols.iter().filter(|symbol| !symbol.uses.is_empty()) {
         let Some((name, declaration)) = symbol.only() else { continue };
         match symbol.sort {
-            Sort::Variable | Sort::Field => variable(view, symbol, name, declaration, proposals),
-            Sort::Alias => alias(view, symbol, name, declaration, proposals),
-            Sort::Enumerator => {
+            NameKind::Variable | NameKind::Field => {
+                variable(view, symbol, name, declaration, proposals)
+            }
+            NameKind::Alias => alias(view, symbol, name, declaration, proposals),
+            NameKind::Enumerator => {
                 let position = declaration
                     .parent()
                     .and_then(|list| list.children().position(|one| one == declaration));
@@ -73,9 +75,9 @@ fn variable(
                 .unwrap_or_default(),
         );
     }
-    if symbol.sort == Sort::Field {
+    if symbol.sort == NameKind::Field {
         let is_argument =
-            |at| view.names.at(at).is_some_and(|it| it.sort == Sort::TemplateParameter);
+            |at| view.names.at(at).is_some_and(|it| it.sort == NameKind::TemplateParameter);
         if value.is_some_and(|value| value.span().any(is_argument)) {
             for number in template_numbers(view) {
                 let uses =
@@ -136,7 +138,7 @@ fn inline_initialiser_entries(
                     .field("type")?
                     .span()
                     .rev()
-                    .find_map(|at| view.names.at(at).filter(|s| s.sort == Sort::Class))?;
+                    .find_map(|at| view.names.at(at).filter(|s| s.sort == NameKind::Class))?;
                 super::structs::fields(view, class.declarations.last()?.1)
                     .iter()
                     .position(|field| field.name == view.tree.word(at + 2))?

@@ -2,7 +2,7 @@
 
 use crate::shrink::case::{Case, Edit, LARGE, Launch};
 use crate::shrink::source::{
-    self, Class, Names, Node, Role, Sort, Span, Symbol, Token, Tree, words,
+    self, Class, NameKind, Names, Node, Role, Span, Symbol, Token, Tree, words,
 };
 use crate::toolchain::toolkit::Header;
 use rustc_hash::FxHashSet;
@@ -183,7 +183,7 @@ impl<'a> CaseView<'a> {
     pub fn call_operators(&self) -> impl Iterator<Item = (Node<'a>, Vec<Node<'a>>)> {
         let is_object = |callee: Node| match callee.kind() {
             "identifier" => (self.names.at(callee.span().start)).is_some_and(|it| {
-                matches!(it.sort, Sort::Variable | Sort::Parameter | Sort::Field)
+                matches!(it.sort, NameKind::Variable | NameKind::Parameter | NameKind::Field)
             }),
             kind => matches!(kind, "compound_literal_expression" | "call_expression"),
         };

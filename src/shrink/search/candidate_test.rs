@@ -1,6 +1,6 @@
 //! One test of a candidate, and its status.
 
-use super::{Depth, Judge, Ruling};
+use super::{Depth, Judge, TestResult};
 use anyhow::Result;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -17,7 +17,7 @@ pub struct Test<S> {
 
 #[derive(Default)]
 struct Status {
-    latest_result: Option<Ruling>,
+    latest_result: Option<TestResult>,
     result_epoch: Option<Epoch>,
     is_running: bool,
     is_prefetch_claimed: bool,
@@ -44,7 +44,7 @@ impl<S> Test<S> {
     }
 
     /// The latest result, which may be from an earlier epoch.
-    pub fn latest_result(&self) -> Option<Ruling> {
+    pub fn latest_result(&self) -> Option<TestResult> {
         self.status().latest_result
     }
 
@@ -73,8 +73,10 @@ impl<S> Test<S> {
     /// Runs the test. After an error, it is predicted to fail and remains due.
     pub fn run(&self, judge: &impl Judge<S>, epoch: Epoch) -> Result<()> {
         let result = judge.test(&self.subject, self.depth, self.pass);
-        let (latest_result, result_epoch) =
-            (Some(*result.as_ref().unwrap_or(&Ruling::IsBroken)), result.is_ok().then_some(epoch));
+        let (latest_result, result_epoch) = (
+            Some(*result.as_ref().unwrap_or(&TestResult::IsBroken)),
+            result.is_ok().then_some(epoch),
+        );
         *self.status() = Status { latest_result, result_epoch, ..Status::default() };
         result.map(drop)
     }

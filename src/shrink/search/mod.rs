@@ -61,7 +61,7 @@ pub enum Depth {
 
 /// The result of testing a candidate.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Ruling {
+pub enum TestResult {
     Passes,
     /// The candidate built and ran, but the fault is gone.
     LosesTheFault,
@@ -72,8 +72,8 @@ pub enum Ruling {
 /// The interestingness test, which decides whether a candidate still shows the fault.
 pub trait Judge<S>: Sync {
     /// Returns the cached result, if there is one.
-    fn recall(&self, subject: &S, depth: Depth) -> Option<Ruling>;
-    fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<Ruling>;
+    fn recall(&self, subject: &S, depth: Depth) -> Option<TestResult>;
+    fn test(&self, subject: &S, depth: Depth, pass: &'static str) -> Result<TestResult>;
     /// Announces the subjects of the next quick tests. This may make those cheaper, but must not
     /// change their results.
     fn prepare(&self, _subjects: &[&S]) {}
@@ -154,8 +154,8 @@ impl<S: Subject> Search<S> {
         judge.adopt(&self.best)
     }
 
-    pub fn tallies(&self) -> &BTreeMap<&'static str, PassStats> {
-        &self.queue.tallies
+    pub fn pass_stats(&self) -> &BTreeMap<&'static str, PassStats> {
+        &self.queue.pass_stats
     }
 }
 

@@ -5,7 +5,7 @@
 //! it may be the reason. Before a later candidate that contains such an inner deletion, the inner
 //! one is tested. If that loses the fault, the candidate fails without a test of its own.
 
-use super::{Deletion, Ruling};
+use super::{Deletion, TestResult};
 
 /// For each candidate of a batch, the candidates whose deletions it contains, largest first.
 pub struct Nesting(Vec<Vec<usize>>);
@@ -78,11 +78,11 @@ impl<'a> Pruner<'a> {
             .filter(|_| self.prediction(at) == Prediction::Unknown)
     }
 
-    pub fn record(&mut self, at: usize, result: Option<Ruling>) {
+    pub fn record(&mut self, at: usize, result: Option<TestResult>) {
         self.states[at] = match result {
             None => DeletionState::Pending,
-            Some(Ruling::LosesTheFault) => DeletionState::Needed,
-            Some(Ruling::Passes | Ruling::IsBroken) => DeletionState::NotNeeded,
+            Some(TestResult::LosesTheFault) => DeletionState::Needed,
+            Some(TestResult::Passes | TestResult::IsBroken) => DeletionState::NotNeeded,
         };
         for &inner in &self.within[at] {
             if self.states[at] != DeletionState::NotNeeded

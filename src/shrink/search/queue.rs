@@ -48,7 +48,7 @@ struct Failures {
 
 #[derive(Clone, Default)]
 pub struct Queue {
-    pub tallies: BTreeMap<&'static str, PassStats>,
+    pub pass_stats: BTreeMap<&'static str, PassStats>,
     failures: FxHashMap<u64, Failures>,
     /// How often the case has changed.
     generation: u64,
@@ -111,7 +111,8 @@ impl Queue {
         is_last_resort: bool,
     ) -> Option<f64> {
         let failures = self.failures.get(&candidate.id).copied().unwrap_or_default();
-        let success_rate = self.tallies.get(candidate.pass).map_or(0.5, |stats| stats.success_rate);
+        let success_rate =
+            self.pass_stats.get(candidate.pass).map_or(0.5, |stats| stats.success_rate);
         let expected_gain =
             candidate.gain * (success_rate + 0.02) * FAILURE_PENALTY.powi(failures.count);
         let has_failed_often =
@@ -147,7 +148,7 @@ impl Queue {
         if decision == Decision::Skipped {
             return;
         }
-        let stats = self.tallies.entry(candidate.pass).or_default();
+        let stats = self.pass_stats.entry(candidate.pass).or_default();
         let failures = self.failures.entry(candidate.id).or_default();
         stats.candidates += 1;
         if failures.count == 0 {

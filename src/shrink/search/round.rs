@@ -6,7 +6,7 @@
 
 use super::candidate_test::{Epoch, Test};
 use super::pruning::{Nesting, Prediction, Pruner};
-use super::{Candidate, Depth, Judge, Ruling, Subject, apply};
+use super::{Candidate, Depth, Judge, Subject, TestResult, apply};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -117,8 +117,8 @@ struct Evaluation<'a, S: Subject, J> {
 impl<S: Subject, J: Judge<S>> Evaluation<'_, S, J> {
     /// Returns the test's latest result, if any. The test stays open until it has a result from the
     /// current epoch.
-    fn result_of(&mut self, test: &MaybeTest<S>) -> Option<Ruling> {
-        let Some(test) = test else { return Some(Ruling::IsBroken) };
+    fn result_of(&mut self, test: &MaybeTest<S>) -> Option<TestResult> {
+        let Some(test) = test else { return Some(TestResult::IsBroken) };
         self.open.extend((!test.has_result_from(self.epoch)).then(|| test.clone()));
         test.latest_result()
     }
@@ -147,8 +147,11 @@ impl<S: Subject, J: Judge<S>> Evaluation<'_, S, J> {
                 continue;
             }
             let result = self.result_of(test);
-            decisions[at] =
-                if result == Some(Ruling::Passes) { Decision::Accepted } else { Decision::Failed };
+            decisions[at] = if result == Some(TestResult::Passes) {
+                Decision::Accepted
+            } else {
+                Decision::Failed
+            };
             is_unknown[at] = result.is_none();
             if prediction == Prediction::Unknown {
                 pruner.record(at, result);
@@ -199,8 +202,8 @@ impl<S: Subject, J: Judge<S>> Evaluation<'_, S, J> {
         let (mut good, mut bad, mut probe) = (0, all + 1, all);
         while good + 1 < bad {
             // The whole union usually passes, so assume that it does until the result is in.
-            match self.result_of(&prefix(probe)).or((probe == all).then_some(Ruling::Passes)) {
-                Some(Ruling::Passes) => good = probe,
+            match self.result_of(&prefix(probe)).or((probe == all).then_some(TestResult::Passes)) {
+                Some(TestResult::Passes) => good = probe,
                 Some(_) => bad = probe,
                 None => {
                     for later in probes_after(good..bad, probe, rayon::current_num_threads() / 2) {

@@ -46,21 +46,21 @@ impl Subject for Vec<u64> {
 /// Requires 7 and any two multiples of `seed`, so deletions that pass alone can fail together.
 struct Multiples {
     seed: u64,
-    known: Mutex<HashMap<(Vec<u64>, bool), Ruling>>,
+    known: Mutex<HashMap<(Vec<u64>, bool), TestResult>>,
     tests: AtomicUsize,
 }
 
 impl Judge<Vec<u64>> for Multiples {
-    fn recall(&self, values: &Vec<u64>, depth: Depth) -> Option<Ruling> {
+    fn recall(&self, values: &Vec<u64>, depth: Depth) -> Option<TestResult> {
         self.known.lock().unwrap().get(&(values.clone(), depth == Depth::Full)).copied()
     }
 
-    fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<Ruling> {
+    fn test(&self, values: &Vec<u64>, depth: Depth, _: &'static str) -> Result<TestResult> {
         self.tests.fetch_add(1, Relaxed);
         let multiples = values.iter().filter(|value| *value % self.seed == 0).count();
         let result = match multiples >= 2 && (depth == Depth::Quick || values.contains(&7)) {
-            true => Ruling::Passes,
-            false => Ruling::LosesTheFault,
+            true => TestResult::Passes,
+            false => TestResult::LosesTheFault,
         };
         self.known.lock().unwrap().insert((values.clone(), depth == Depth::Full), result);
         Ok(result)
@@ -116,18 +116,18 @@ struct Stateful {
 }
 
 impl Judge<Vec<u64>> for Stateful {
-    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<TestResult> {
         None
     }
 
-    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<TestResult> {
         let latest = self.latest.load(Relaxed);
         // Make the results arrive out of order.
         std::thread::sleep(std::time::Duration::from_micros(values.iter().sum::<u64>() % 300));
         Ok(match (latest as u64 + values.iter().sum::<u64>()) % 7 {
-            0 | 1 if values.len() * 3 >= latest => Ruling::Passes,
-            2..=4 => Ruling::LosesTheFault,
-            _ => Ruling::IsBroken,
+            0 | 1 if values.len() * 3 >= latest => TestResult::Passes,
+            2..=4 => TestResult::LosesTheFault,
+            _ => TestResult::IsBroken,
         })
     }
 
@@ -153,13 +153,13 @@ fn a_result_from_an_earlier_epoch_decides_nothing() {
 struct FailingJudge;
 
 impl Judge<Vec<u64>> for FailingJudge {
-    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<TestResult> {
         None
     }
 
-    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<TestResult> {
         anyhow::ensure!(values.contains(&99), "the disk is full");
-        Ok(Ruling::IsBroken)
+        Ok(TestResult::IsBroken)
     }
 
     fn adopt(&self, _: &Vec<u64>) -> Result<()> {
@@ -177,14 +177,14 @@ fn an_error_ends_the_search_with_any_number_of_threads() {
 }
 
 /// Gives every candidate the same result, and records the candidates.
-struct Recorder(Ruling, Mutex<Vec<Vec<u64>>>);
+struct Recorder(TestResult, Mutex<Vec<Vec<u64>>>);
 
 impl Judge<Vec<u64>> for Recorder {
-    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<Ruling> {
+    fn recall(&self, _: &Vec<u64>, _: Depth) -> Option<TestResult> {
         None
     }
 
-    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<Ruling> {
+    fn test(&self, values: &Vec<u64>, _: Depth, _: &'static str) -> Result<TestResult> {
         self.1.lock().unwrap().push(values.clone());
         Ok(self.0)
     }
@@ -195,7 +195,7 @@ impl Judge<Vec<u64>> for Recorder {
 }
 
 /// The candidates that a search with one thread tests, in order.
-fn tested(start: Vec<u64>, result: Ruling) -> Vec<Vec<u64>> {
+fn tested(start: Vec<u64>, result: TestResult) -> Vec<Vec<u64>> {
     let judge = Recorder(result, Mutex::default());
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     alone.install(|| Search::new(start).run(&judge, None)).unwrap();
@@ -205,7 +205,7 @@ fn tested(start: Vec<u64>, result: Ruling) -> Vec<Vec<u64>> {
 #[test]
 fn the_next_candidates_are_those_that_are_tested_first() {
     let predicted = Search::new(Vec::from_iter(1..200)).next_candidates();
-    let tested = tested(Vec::from_iter(1..200), Ruling::IsBroken);
+    let tested = tested(Vec::from_iter(1..200), TestResult::IsBroken);
     assert!(!predicted.is_empty() && tested.starts_with(&predicted));
 }
 
@@ -217,6 +217,6 @@ fn a_deletion_is_skipped_only_if_one_within_it_has_lost_the_fault() {
         widths.sort_unstable();
         widths
     };
-    assert_eq!(widths(Ruling::IsBroken), [&[1; 24][..], &[8; 3], &[24]].concat());
-    assert_eq!(widths(Ruling::LosesTheFault), [&[1; 24][..], &[24]].concat());
+    assert_eq!(widths(TestResult::IsBroken), [&[1; 24][..], &[8; 3], &[24]].concat());
+    assert_eq!(widths(TestResult::LosesTheFault), [&[1; 24][..], &[24]].concat());
 }

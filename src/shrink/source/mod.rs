@@ -14,7 +14,7 @@ pub use assembly::Assembly;
 pub use lexer::{
     Class, Directive, KEEP_COMMENT, Lexeme, Token, unquote, with_word_before_keep_comments,
 };
-pub use names::{Names, Sort, Symbol, declared_name};
+pub use names::{NameKind, Names, Symbol, declared_name};
 pub use outline::{Decl, DeclKind, Outline};
 pub use tree::{Node, Role, Tree, closing, parses_cleanly};
 

@@ -8,7 +8,7 @@ use super::{Class, Directive, Node, Role, Span, Tree};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sort {
+pub enum NameKind {
     Variable,
     Parameter,
     TemplateParameter,
@@ -22,7 +22,7 @@ pub enum Sort {
 
 pub struct Symbol<'a> {
     pub name: &'a str,
-    pub sort: Sort,
+    pub sort: NameKind,
     pub is_local: bool,
     /// For each declaration of the symbol, its name token and its node.
     pub declarations: Vec<(usize, Node<'a>)>,
@@ -59,7 +59,7 @@ pub fn declared_name(declarator: Node) -> Option<Node> {
 }
 
 /// The names that `node` itself declares.
-fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
+fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, NameKind)> {
     let named = |sort| node.field("name").and_then(declared_name).map(|name| (name, sort));
     let declarators = |sort| {
         let names = node.fields("declarator").filter_map(declared_name);
@@ -67,37 +67,38 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
             let mut around =
                 name.upwards().skip(1).take_while(|above| *above != node).map(Node::kind);
             let declarator_kind = around.find(|kind| kind.ends_with("_declarator"));
-            let is_function = declarator_kind == Some("function_declarator") && sort != Sort::Alias;
-            if is_function { Sort::Function } else { sort }
+            let is_function =
+                declarator_kind == Some("function_declarator") && sort != NameKind::Alias;
+            if is_function { NameKind::Function } else { sort }
         };
         names.map(|name| (name, with_sort(name))).collect()
     };
     let in_template = node.parent_kind() == "template_parameter_list";
     match node.kind() {
-        "declaration" | "for_range_loop" | "function_definition" => declarators(Sort::Variable),
-        "field_declaration" => declarators(Sort::Field),
-        "type_definition" => declarators(Sort::Alias),
+        "declaration" | "for_range_loop" | "function_definition" => declarators(NameKind::Variable),
+        "field_declaration" => declarators(NameKind::Field),
+        "type_definition" => declarators(NameKind::Alias),
         "parameter_declaration"
         | "optional_parameter_declaration"
         | "variadic_parameter_declaration" => {
-            declarators(if in_template { Sort::TemplateParameter } else { Sort::Parameter })
+            declarators(if in_template { NameKind::TemplateParameter } else { NameKind::Parameter })
         }
         "type_parameter_declaration"
         | "optional_type_parameter_declaration"
         | "variadic_type_parameter_declaration" => {
             let name = node.child_of_kind("type_identifier");
-            name.map(|name| (name, Sort::TemplateParameter)).into_iter().collect()
+            name.map(|name| (name, NameKind::TemplateParameter)).into_iter().collect()
         }
-        "alias_declaration" | "concept_definition" => named(Sort::Alias).into_iter().collect(),
-        "enumerator" => named(Sort::Enumerator).into_iter().collect(),
+        "alias_declaration" | "concept_definition" => named(NameKind::Alias).into_iter().collect(),
+        "enumerator" => named(NameKind::Enumerator).into_iter().collect(),
         "namespace_definition" | "namespace_alias_definition" => {
-            named(Sort::Namespace).into_iter().collect()
+            named(NameKind::Namespace).into_iter().collect()
         }
         _ if node.is(Role::Class) || node.kind() == "enum_specifier" => {
             let is_declaration =
                 node.is(Role::Item) || node.parent_kind() == "template_declaration";
             let name =
-                named(Sort::Class).filter(|_| is_declaration || node.field("body").is_some());
+                named(NameKind::Class).filter(|_| is_declaration || node.field("body").is_some());
             name.into_iter().collect()
         }
         _ => Vec::new(),
@@ -105,16 +106,16 @@ fn declares<'a>(node: Node<'a>) -> Vec<(Node<'a>, Sort)> {
 }
 
 /// The scope of a local name, or `None` if the name is not local.
-fn scope(declaration: Node, name: usize, sort: Sort) -> Option<Span> {
+fn scope(declaration: Node, name: usize, sort: NameKind) -> Option<Span> {
     let mut around =
         declaration.upwards().skip(usize::from(declaration.kind() != "for_range_loop"));
     let enclosing = match sort {
-        Sort::TemplateParameter => around.nth(1),
-        Sort::Parameter => around.find(|node| {
+        NameKind::TemplateParameter => around.nth(1),
+        NameKind::Parameter => around.find(|node| {
             node.is(Role::Item)
                 || matches!(node.kind(), "function_definition" | "lambda_expression")
         }),
-        Sort::Variable | Sort::Alias => around
+        NameKind::Variable | NameKind::Alias => around
             .find(|node| node.is(Role::Scope) || node.kind() == "field_declaration_list")
             .filter(|node| node.is(Role::Scope)),
         _ => None,
@@ -192,13 +193,13 @@ impl<'a> Names<'a> {
     }
 
     pub fn is_class(&self, name: &str) -> bool {
-        self.global(name).is_some_and(|symbol| symbol.sort == Sort::Class)
+        self.global(name).is_some_and(|symbol| symbol.sort == NameKind::Class)
     }
 
     /// The local variables and parameters declared in full before `token`, nearest first.
     pub fn visible_at(&self, token: usize) -> impl Iterator<Item = &'a str> {
         let is_visible = move |(index, symbol): &(usize, &Symbol)| {
-            matches!(symbol.sort, Sort::Variable | Sort::Parameter)
+            matches!(symbol.sort, NameKind::Variable | NameKind::Parameter)
                 && self.scopes.get(index).is_some_and(|scope| scope.contains(&token))
                 && !symbol.declarations[0].1.span().contains(&token)
         };

@@ -310,7 +310,7 @@ mod tests {
     #[test]
     fn every_token_of_damaged_code_is_in_a_declaration() {
         let sample = include_str!("../../../corpus/row_totals/kernel.cu");
-        crate::support::mutants::survives(sample, 200, |text| {
+        crate::support::mutants::assert_no_panic_on_mutants(sample, 200, |text| {
             let tokens = words(text);
             let outline = Outline::new(&tokens);
             let outermost = outline.decls.iter().filter(|decl| decl.parent.is_none());

@@ -84,7 +84,11 @@ fn names_follow_their_scopes() {
     let found: Vec<_> = named_x.map(|symbol| (symbol.sort, symbol.uses.clone())).collect();
     assert_eq!(
         found,
-        [(Sort::Variable, vec![28]), (Sort::Parameter, vec![24]), (Sort::Variable, vec![18])]
+        [
+            (NameKind::Variable, vec![28]),
+            (NameKind::Parameter, vec![24]),
+            (NameKind::Variable, vec![18])
+        ]
     );
 }
 

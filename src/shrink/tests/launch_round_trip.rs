@@ -148,7 +148,7 @@ fn setup() -> impl Strategy<Value = Setup> {
             |(buffers, variables, textures, launches, (heap_bytes, stack_bytes))| Setup {
                 buffers: [buffers, variables, textures].concat().into_iter().collect(),
                 launches,
-                room: DeviceLimits { heap_bytes, stack_bytes },
+                limits: DeviceLimits { heap_bytes, stack_bytes },
             },
         )
     })

@@ -2,7 +2,7 @@
 
 mod owned;
 
-pub use owned::Owned;
+pub use owned::OutputWriter;
 
 use anyhow::{Context, Result, ensure};
 use std::fs::{File, Permissions};
@@ -100,7 +100,7 @@ pub fn remove_half_written(folder: &Path) {
 }
 
 /// The free bytes on a folder's disk, or `u64::MAX` if the file system does not say.
-pub fn room_in(folder: &Path) -> u64 {
+pub fn free_bytes_in(folder: &Path) -> u64 {
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
     disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }

@@ -17,7 +17,7 @@ const NEXT: &str = ".reduce-next";
 const PREVIOUS: &str = ".reduce-previous";
 
 #[derive(Clone, Copy)]
-pub struct Owned<'a>(pub &'a Path);
+pub struct OutputWriter<'a>(pub &'a Path);
 
 /// A line of the list.
 fn line(name: &Path, contents: blake3::Hash) -> String {
@@ -28,7 +28,7 @@ fn is_there(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
-impl Owned<'_> {
+impl OutputWriter<'_> {
     /// Whether we have ever written here.
     pub fn is_known(self) -> bool {
         self.0.join(LIST).is_file()
@@ -166,7 +166,7 @@ mod tests {
     fn the_users_files_outlive_a_kill_between_the_steps() {
         for old in [NEXT, PREVIOUS] {
             let folder = tempfile::tempdir().unwrap();
-            let (owned, at) = (Owned(folder.path()), |name: &str| folder.path().join(name));
+            let (owned, at) = (OutputWriter(folder.path()), |name: &str| folder.path().join(name));
             owned.write_folder("sub", &[("a".into(), b"1".into())]).unwrap();
             std::fs::write(at("sub/notes"), "mine").unwrap();
             std::fs::rename(at("sub"), at(old)).unwrap();

@@ -3,7 +3,9 @@
 mod threads;
 
 pub use super::janitor;
-pub use threads::{STACK_BYTES, at_once, begin, beside, has_spare_threads, on_own_threads};
+pub use threads::{
+    STACK_BYTES, begin, beside, has_spare_threads, map_on_own_threads, on_own_threads,
+};
 
 use super::files;
 use super::process_table::Process;
@@ -11,7 +13,7 @@ use crate::support::cancel::{self, TICK};
 use crate::support::exit::{Exit, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use janitor::Notice;
+use janitor::JanitorMessage;
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, kill_process_group};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -76,7 +78,7 @@ impl Group {
             .spawn()
             .with_context(|| format!("cannot start {}", command.get_program().display()))?;
         let group = Self(Pid::from_child(&child));
-        janitor::tell(&Notice::GroupBegan(group.0.as_raw_pid()));
+        janitor::tell(&JanitorMessage::GroupBegan(group.0.as_raw_pid()));
         Ok((child, group))
     }
 
@@ -102,7 +104,7 @@ impl Drop for Group {
     fn drop(&mut self) {
         // The group is usually empty by now, which is an error to no one.
         let _ = kill_process_group(self.0, Signal::KILL);
-        janitor::tell(&Notice::GroupEnded(self.0.as_raw_pid()));
+        janitor::tell(&JanitorMessage::GroupEnded(self.0.as_raw_pid()));
     }
 }
 
@@ -111,7 +113,7 @@ pub struct Finished {
     pub status: Option<ExitStatus>,
     pub stdout: String,
     pub stderr: String,
-    pub took: Duration,
+    pub elapsed: Duration,
 }
 
 impl Finished {
@@ -164,12 +166,13 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
         }
     };
     drop(group);
-    let took = start.elapsed();
+    let elapsed = start.elapsed();
     match status {
-        Some(status) => tracing::debug!("{program} ended after {took:.2?} ({status})"),
+        Some(status) => tracing::debug!("{program} ended after {elapsed:.2?} ({status})"),
         None => tracing::debug!("{program} was stopped at its limit of {limit:?}"),
     }
-    let run = Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, took };
+    let run =
+        Finished { status, stdout: drain(&mut stdout)?, stderr: drain(&mut stderr)?, elapsed };
     if !run.succeeded() {
         cancel::check()?;
         require_disk_space(&run)?;
@@ -193,10 +196,10 @@ fn was_killed(status: ExitStatus) -> bool {
 
 fn require_disk_space(failed: &Finished) -> Result<()> {
     let folder = std::env::temp_dir();
-    let is_full = files::room_in(&folder) < MIN_FREE_BYTES;
+    let is_full = files::free_bytes_in(&folder) < MIN_FREE_BYTES;
     let complaints = ["No space left on device", "Disk quota exceeded"];
     ensure!(
-        !is_full && !complaints.iter().any(|complaint| failed.stderr.contains(complaint)),
+        !is_full && !complaints.iter().any(|first_error| failed.stderr.contains(first_error)),
         "the disk that holds {} is full; make room, and the same command goes on",
         folder.display()
     );

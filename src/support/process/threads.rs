@@ -14,7 +14,10 @@ pub fn has_spare_threads() -> bool {
 
 /// Maps a few `items`, each on a thread of its own. This is for work that starts a slow child process,
 /// which would delay the end of the run if it waited for the pool.
-pub fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
+pub fn map_on_own_threads<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync + Send,
+) -> Vec<R> {
     if !has_spare_threads() {
         return items.par_iter().map(work).collect();
     }

@@ -115,7 +115,7 @@ impl GpuContext {
                 let error = known.into_iter().find(|error| *error as u32 == trap as u32);
                 Ok(Outcome::Trapped(error.unwrap_or(LaunchError::Other), format!("{trap:?}")))
             }
-            Err(DriverError(CUDA_ERROR_LAUNCH_TIMEOUT)) => Ok(Outcome::Endless),
+            Err(DriverError(CUDA_ERROR_LAUNCH_TIMEOUT)) => Ok(Outcome::TimedOut),
             Err(DriverError(
                 refusal @ (CUDA_ERROR_INVALID_VALUE
                 | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
@@ -140,8 +140,12 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
     // plan's arguments were fitted to this module's parameters.
     unsafe {
         let limits = [
-            (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, plan.room.heap(), DeviceLimits::DEFAULT_HEAP),
-            (sys::CUlimit::CU_LIMIT_STACK_SIZE, plan.room.stack(), DeviceLimits::MOST_STACK),
+            (
+                sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
+                plan.limits.heap(),
+                DeviceLimits::DEFAULT_HEAP,
+            ),
+            (sys::CUlimit::CU_LIMIT_STACK_SIZE, plan.limits.stack(), DeviceLimits::MAX_STACK),
         ];
         for (limit, wanted, tolerated) in limits {
             let mut current = 0;

@@ -1,6 +1,6 @@
 //! `--run-on gpu` and `ssh:HOST`: runs on a card in this machine or another, through worker processes.
 
-use super::interface::{Code, Executor, ExecutorKind, Gpu, Terms};
+use super::interface::{Code, Executor, ExecutorKind, Gpu, RunOptions};
 use super::run_on::{ParseError, RunOn, RunOnSyntax};
 use crate::ptx::Arch;
 use crate::ptx::launch::{Outcome, Plan};
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 /// The environment variable in which `reduce batch` gives each running case a different number, which
 /// spreads the cases over identical cards.
-pub const GPU_SEAT: &str = "REDUCE_GPU_TURN";
+pub const GPU_INDEX_VARIABLE: &str = "REDUCE_GPU_TURN";
 const LISTING_LIMIT: Duration = Duration::from_secs(120);
 /// More would not help: a run takes microseconds, and contexts start slowly and take turns on the card.
 const CONTEXTS_PER_CARD: usize = 3;
@@ -65,7 +65,7 @@ fn host_and_ordinal(text: &str) -> Result<(String, Option<u32>), ParseError> {
 }
 
 fn batch_slot() -> usize {
-    std::env::var(GPU_SEAT).ok().and_then(|slot| slot.parse().ok()).unwrap_or(0)
+    std::env::var(GPU_INDEX_VARIABLE).ok().and_then(|slot| slot.parse().ok()).unwrap_or(0)
 }
 
 pub fn local(ordinal: Option<u32>, target: Arch) -> Result<Arc<dyn Executor>> {
@@ -148,7 +148,7 @@ impl Executor for GpuExecutor {
         format!("{target} PTX assembled for {arch} on {name}, not on {target} hardware")
     }
 
-    fn run(&self, code: &Code, plan: &Plan, options: Terms) -> Result<Outcome> {
+    fn run(&self, code: &Code, plan: &Plan, options: RunOptions) -> Result<Outcome> {
         let request = Request::Run { cubin: code.cubin.to_vec(), plan: plan.clone() };
         let response = match &self.workers {
             Workers::Local(pool) => pool.ask(&request, options.time),
@@ -156,7 +156,7 @@ impl Executor for GpuExecutor {
         };
         match response? {
             Response::Reply(Reply::Ran(outcome)) => Ok(outcome),
-            Response::TimedOut => Ok(Outcome::Endless),
+            Response::TimedOut => Ok(Outcome::TimedOut),
             _ => bail!(NoAnswer("the GPU's worker process died".into())),
         }
     }

@@ -29,7 +29,7 @@ pub trait Executor: Send + Sync {
     /// Says exactly what ran where, so that no run is mistaken for one on other hardware.
     fn describe(&self, target: Arch) -> String;
 
-    fn run(&self, code: &Code, plan: &Plan, options: Terms) -> Result<Outcome>;
+    fn run(&self, code: &Code, plan: &Plan, options: RunOptions) -> Result<Outcome>;
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +71,7 @@ pub trait Simulator {
         &self,
         code: &Code,
         plan: &Plan,
-        options: Terms,
+        options: RunOptions,
     ) -> Result<BTreeSet<String>>;
 
     /// Finds the first instruction of the wrong build whose value differs from the right build's,
@@ -86,7 +86,7 @@ pub trait Simulator {
 
 /// The components between a source and its result, in order.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub enum Witness {
+pub enum Component {
     FrontEnd,
     Ptxas,
     Card,
@@ -106,9 +106,9 @@ pub struct Code<'a> {
 }
 
 /// The options of one run. An executor applies the limit that it can measure, and a run that
-/// exceeds it ends with `Outcome::Endless`.
+/// exceeds it ends with `Outcome::TimedOut`.
 #[derive(Clone, Copy, serde::Serialize)]
-pub struct Terms {
+pub struct RunOptions {
     /// The limit on the CPU, in instructions summed over all threads.
     pub budget: u64,
     /// The limit on a GPU.
@@ -143,11 +143,11 @@ impl dyn Executor + '_ {
     }
 
     /// Whether a bug in `component` can show in this executor's runs.
-    pub fn witnesses(&self, component: Witness) -> bool {
+    pub fn exercises(&self, component: Component) -> bool {
         let last = match self.kind() {
-            ExecutorKind::Interpreter => Witness::FrontEnd,
-            ExecutorKind::Simulator(_) => Witness::Ptxas,
-            ExecutorKind::Gpu(_) => Witness::Card,
+            ExecutorKind::Interpreter => Component::FrontEnd,
+            ExecutorKind::Simulator(_) => Component::Ptxas,
+            ExecutorKind::Gpu(_) => Component::Card,
         };
         component <= last
     }
@@ -181,7 +181,7 @@ impl dyn Executor + '_ {
 
     /// Whether this executor can run cases that are too long for the interpreter, or that it does
     /// not support.
-    pub fn outruns_the_validator(&self) -> bool {
+    pub fn runs_beyond_the_interpreter(&self) -> bool {
         self.as_gpu().is_some()
     }
 
@@ -193,7 +193,7 @@ impl dyn Executor + '_ {
     }
 
     /// Describes the limit in `options` that applies to this executor.
-    pub fn describe_limit(&self, options: Terms) -> String {
+    pub fn describe_limit(&self, options: RunOptions) -> String {
         match self.kind() {
             ExecutorKind::Gpu(_) => format!("{} s on the GPU", options.time.as_secs()),
             _ => format!("{} instructions in the {}", options.budget, self.name()),

@@ -1,6 +1,6 @@
 //! `--run-on cpu`: the PTX interpreter, with its checks off.
 
-use super::interface::{Code, Executor, ExecutorKind, Terms};
+use super::interface::{Code, Executor, ExecutorKind, RunOptions};
 use super::run_on::{RunOn, RunOnSyntax};
 use crate::emulator::interpreter::{self, Settings};
 use crate::ptx::Arch;
@@ -37,8 +37,8 @@ impl Executor for Interpreter {
         format!("{target} PTX in the interpreter, on no GPU")
     }
 
-    fn run(&self, code: &Code, plan: &Plan, options: Terms) -> Result<Outcome> {
-        let Terms { budget, is_relocated, .. } = options;
+    fn run(&self, code: &Code, plan: &Plan, options: RunOptions) -> Result<Outcome> {
+        let RunOptions { budget, is_relocated, .. } = options;
         let settings = Settings { budget, is_relocated, ..Settings::default() };
         let run = interpreter::run(code.ptx, plan, &settings);
         cancel::check().map(|()| run.outcome)

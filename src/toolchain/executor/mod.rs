@@ -8,8 +8,8 @@ mod interpreter;
 mod run_on;
 mod simulator;
 
-pub use gpu::{GPU_SEAT, cards, local as local_gpu};
-pub use interface::{Code, Executor, Terms, Witness};
+pub use gpu::{GPU_INDEX_VARIABLE, cards, local as local_gpu};
+pub use interface::{Code, Component, Executor, RunOptions};
 pub use interpreter::interpreter;
 pub use run_on::RunOn;
 pub use simulator::for_target as simulator;

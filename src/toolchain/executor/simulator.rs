@@ -1,6 +1,6 @@
 //! `--run-on sass`: simulates the cubin's machine code on the CPU.
 
-use super::interface::{Code, Executor, ExecutorKind, Simulator, Terms};
+use super::interface::{Code, Executor, ExecutorKind, RunOptions, Simulator};
 use super::run_on::{RunOn, RunOnSyntax};
 use crate::emulator::sass::{self, Listing, MachineCode, Program};
 use crate::ptx::Arch;
@@ -77,7 +77,7 @@ impl SassSimulator {
         Ok(Some(Program { cubin: code.cubin, listing }))
     }
 
-    fn simulate(&self, code: &Code, plan: &Plan, options: Terms) -> Result<sass::Run> {
+    fn simulate(&self, code: &Code, plan: &Plan, options: RunOptions) -> Result<sass::Run> {
         let run = match self.program(code)? {
             Some(program) => program.run(plan, options.budget.saturating_mul(STEPS_PER_PTX_STEP)),
             None => sass::Run {
@@ -102,7 +102,7 @@ impl Executor for SassSimulator {
         format!("{target} machine code in the simulator, on no GPU")
     }
 
-    fn run(&self, code: &Code, plan: &Plan, options: Terms) -> Result<Outcome> {
+    fn run(&self, code: &Code, plan: &Plan, options: RunOptions) -> Result<Outcome> {
         Ok(self.simulate(code, plan, options)?.outcome)
     }
 }
@@ -118,7 +118,7 @@ impl Simulator for SassSimulator {
         &self,
         code: &Code,
         plan: &Plan,
-        options: Terms,
+        options: RunOptions,
     ) -> Result<BTreeSet<String>> {
         Ok(self.simulate(code, plan, options)?.forms)
     }

@@ -30,18 +30,18 @@ pub struct CrossReferences {
     /// What included headers use of the unit, as a library's template calls a function object.
     pub used_by_headers: Vec<u32>,
     /// For each symbol, its place in `headers` if an included header declares it.
-    pub homes: Vec<Option<u32>>,
+    pub declaring_headers: Vec<Option<u32>>,
     pub headers: IndexSet<String>,
     /// For each line, how far the compiler had read when it last came back to it. Only an
     /// instantiation brings it back.
     pub revisits: Vec<u32>,
     /// The instances of `WATCHED` templates, with their arguments.
     pub instances: Vec<String>,
-    pub errors: Vec<Complaint>,
+    pub errors: Vec<CompilerMessage>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Complaint {
+pub struct CompilerMessage {
     /// `None` in an included header.
     pub line: Option<u32>,
     pub text: String,
@@ -71,14 +71,14 @@ impl Toolkit {
     }
 }
 
-fn complaints(log: &str, file: &str) -> Vec<Complaint> {
+fn complaints(log: &str, file: &str) -> Vec<CompilerMessage> {
     static ERROR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m)^(\S.*)\((\d+)\): (?:catastrophic )?error(.*)").unwrap());
-    let complaint = |found: regex::Captures| Complaint {
+    let first_error = |found: regex::Captures| CompilerMessage {
         line: found[2].parse::<u32>().ok().filter(|_| &found[1] == file).map(|n| n.max(1) - 1),
         text: found[3].to_owned(),
     };
-    ERROR.captures_iter(log).map(complaint).collect()
+    ERROR.captures_iter(log).map(first_error).collect()
 }
 
 impl CrossReferences {
@@ -96,7 +96,7 @@ impl CrossReferences {
                 |text: &str| std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, text);
             let fresh = numbers.len() as u32;
             let symbol = *numbers.entry((hash(id), hash(name))).or_insert(fresh);
-            read.homes.resize(numbers.len(), None);
+            read.declaring_headers.resize(numbers.len(), None);
             // Definition, declaration, and the same for an instance.
             let declares = matches!(kind, "D" | "d" | "T" | "t");
             if kind == "T" && name.starts_with(WATCHED) {
@@ -117,8 +117,8 @@ impl CrossReferences {
             } else if declares {
                 let home = read.headers.get_index_of(file);
                 let home = home.unwrap_or_else(|| read.headers.insert_full(file.to_owned()).0);
-                read.homes[symbol as usize] = Some(home as u32);
-            } else if read.homes[symbol as usize].is_none()
+                read.declaring_headers[symbol as usize] = Some(home as u32);
+            } else if read.declaring_headers[symbol as usize].is_none()
                 && seen.insert((u32::MAX, symbol, false))
             {
                 read.used_by_headers.push(symbol);

@@ -16,7 +16,7 @@ pub mod releases;
 mod wheels;
 
 pub use find::{OwnHeaders, find, find_cupti, installed, newest_first};
-pub use front_end::{Complaint, CrossReferences, WATCHED};
+pub use front_end::{CompilerMessage, CrossReferences, WATCHED};
 pub use headers::{Header, included};
 
 use crate::ptx::Arch;

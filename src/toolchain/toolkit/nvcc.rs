@@ -98,7 +98,7 @@ impl Toolkit {
         if !self.has_nvcc() {
             return Ok(flags::ptxas_alone(nvcc_flags));
         }
-        let near = flags::near_ptxas(nvcc_flags);
+        let near = flags::affecting_ptxas(nvcc_flags);
         let key = cache::key(&(self, arch, &near));
         if let Some(options) = known().get(&key) {
             return Ok(options.clone());

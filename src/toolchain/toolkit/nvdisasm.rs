@@ -83,14 +83,16 @@ mod tests {
     #[test]
     fn a_missing_or_old_one_is_named() {
         let toolkit = crate::toolchain::toolkit::find(Some("13.2.51")).expect("run scripts/test");
-        let complaint = |version: Option<[u32; 3]>| {
+        let first_error = |version: Option<[u32; 3]>| {
             let found = version.map(|it| Nvdisasm(it.into(), "its/path".into()));
             Nvdisasm::fit_for(found, &toolkit).err().map(|why| why.to_string())
         };
-        assert!(complaint(None).unwrap().contains("needs nvdisasm; `reduce toolkit install`"));
+        assert!(first_error(None).unwrap().contains("needs nvdisasm; `reduce toolkit install`"));
         assert!(
-            complaint(Some([13, 1, 115])).unwrap().contains("its/path is older than CUDA 13.2.51")
+            first_error(Some([13, 1, 115]))
+                .unwrap()
+                .contains("its/path is older than CUDA 13.2.51")
         );
-        assert_eq!(complaint(Some([13, 2, 1])), None);
+        assert_eq!(first_error(Some([13, 2, 1])), None);
     }
 }

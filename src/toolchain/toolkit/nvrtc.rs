@@ -12,7 +12,7 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-pub(super) const BESIDE_LIBCUDACXX: &str = "-DREDUCE_BESIDE_LIBCUDACXX";
+pub(super) const WITH_LIBCUDACXX: &str = "-DREDUCE_BESIDE_LIBCUDACXX";
 /// What nvcc knows from its host compiler, and NVRTC does not.
 const WORDS_OF_GCC: [(&str, &str); 7] = [
     ("__extension__", ""),
@@ -51,7 +51,7 @@ impl Toolkit {
         options
             .extend(self.include_folders().iter().map(|folder| format!("-I{}", folder.display())));
         if reaches_libcudacxx(&unit.text) {
-            options.push(BESIDE_LIBCUDACXX.into());
+            options.push(WITH_LIBCUDACXX.into());
         }
         options.extend(implied(&unit.text).iter().map(|header| format!("-include={header}")));
         options.extend(WORDS_OF_GCC.map(|(word, meaning)| format!("-D{word}={meaning}")));
@@ -126,7 +126,7 @@ impl Nvrtc {
             return Ok(Err("error: the source holds a zero byte".into()));
         };
         let name = CString::new(&job.unit.name[..])?;
-        let shims = shims(job.options.iter().any(|option| option == BESIDE_LIBCUDACXX));
+        let shims = shims(job.options.iter().any(|option| option == WITH_LIBCUDACXX));
         let (_names, names) = c_strings(shims.iter().map(|(name, _)| name))?;
         let (_headers, headers) = c_strings(shims.iter().map(|(_, text)| text))?;
         let (_options, options) = c_strings(job.options.iter().chain(more_options))?;

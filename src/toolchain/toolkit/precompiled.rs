@@ -1,14 +1,14 @@
 //! Which precompiled headers an NVRTC worker keeps. One of CUB takes 150 MB and seconds to write.
 
 use super::Header;
-use super::nvrtc::BESIDE_LIBCUDACXX;
+use super::nvrtc::WITH_LIBCUDACXX;
 use crate::support::files;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 /// A worker builds for the target and the control, or with and without the validator's marks.
-const MOST_KEPT: usize = 2;
+const MAX_KEPT: usize = 2;
 
 /// The other workers, and nvcc, need room too.
 const LEAST_ROOM: u64 = 1 << 30;
@@ -31,7 +31,7 @@ impl Precompiled {
         let prefix: Prefix = options.iter().cloned().chain(leading.map(str::to_owned)).collect();
         // Loading a precompiled header costs more than reading the shims does.
         let is_heavy = |line: &String| {
-            line == BESIDE_LIBCUDACXX || Header::included_by(line) == Some(Header::Other)
+            line == WITH_LIBCUDACXX || Header::included_by(line) == Some(Header::Other)
         };
         // A candidate that drops an include is mostly tried just once.
         if !prefix.iter().any(is_heavy) || self.seen.insert(prefix.clone()) {
@@ -40,10 +40,10 @@ impl Precompiled {
         let known = self.kept.iter().position(|(kept, _)| *kept == prefix);
         let folder = match known.and_then(|at| self.kept.remove(at)) {
             Some((_, folder)) => folder,
-            None if files::room_in(scratch) < LEAST_ROOM => return None,
+            None if files::free_bytes_in(scratch) < LEAST_ROOM => return None,
             None => tempfile::tempdir_in(scratch).ok()?,
         };
-        self.kept.drain(..self.kept.len().saturating_sub(MOST_KEPT - 1));
+        self.kept.drain(..self.kept.len().saturating_sub(MAX_KEPT - 1));
         self.kept.push_back((prefix, folder));
         self.kept.back().map(|(_, folder)| folder.path().to_owned())
     }

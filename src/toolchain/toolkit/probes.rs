@@ -16,7 +16,7 @@ impl Unit {
         let source = self.text.replace("__managed__", "__device__ ");
         let mut text = format!("{source}\n#line 1 \"{PROBE_FILE}\"\n");
         let symbols = self.symbols.iter().enumerate();
-        for (index, symbol) in symbols.filter(|(_, symbol)| !names::is_nameless(symbol)) {
+        for (index, symbol) in symbols.filter(|(_, symbol)| !names::is_unnameable(symbol)) {
             let _ = writeln!(text, "__device__ auto {PROBE}{index} = {symbol};");
         }
         text

@@ -16,11 +16,10 @@ pub struct Run {
     /// How many different results the runs under other thread schedules gave.
     pub rescheduled: usize,
     /// The run under one of the other schedules did not finish.
-    #[serde(rename = "lacks_an_end")]
     pub has_unfinished_schedule: bool,
     /// For each buffer, its undefined byte ranges.
     pub unwritten: Vec<Vec<std::ops::Range<usize>>>,
-    #[serde(rename = "liberties")]
+    #[serde(rename = "unspecified")]
     pub unspecified_behaviour: Vec<String>,
     #[serde(skip)]
     dump: Option<TempDir>,

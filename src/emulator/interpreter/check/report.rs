@@ -41,12 +41,12 @@ impl Report<'_> {
         &mut self,
         kind: Kind,
         sites @ [a, b]: [SiteId; 2],
-        promise: Option<u32>,
+        restrict_id: Option<u32>,
         detail: impl FnOnce(&Self) -> String,
     ) {
-        if self.try_insert_key((kind, [a.min(b), a.max(b)], promise)) {
+        if self.try_insert_key((kind, [a.min(b), a.max(b)], restrict_id)) {
             let (detail, sites) = (detail(self), self.program.sites_of(sites));
-            self.findings.push(Finding { kind, detail, sites, promise });
+            self.findings.push(Finding { kind, detail, sites, restrict_id });
         }
     }
 
@@ -69,7 +69,7 @@ impl Report<'_> {
         };
         let outcome = Outcome::Trapped(error, place.unwrap_or_default() + &detail);
         if self.try_insert_key((kind, [ends[0].min(ends[1]), ends[0].max(ends[1])], None)) {
-            self.findings.push(Finding { kind, detail, sites, promise: None });
+            self.findings.push(Finding { kind, detail, sites, restrict_id: None });
         }
         outcome
     }

@@ -16,7 +16,7 @@ pub fn decode<'a>(linker: &mut Linker<'a>, index: usize, text: &ptx::Function<'a
     let function = Function {
         name: linker.program.functions[index].name.clone(),
         body: Body::At(start as u32),
-        most_threads: text.most_threads,
+        max_threads: text.max_threads,
         has_fixed_block: text.has_fixed_block,
         cluster: text.cluster,
         narrow_atomic: narrow_atomic(&linker.program.functions[index].name),

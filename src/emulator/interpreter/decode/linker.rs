@@ -48,7 +48,7 @@ impl<'a> Linker<'a> {
             ptx,
             module,
             program: Program {
-                is_debug: module.debug && !ptx.is_the_input(),
+                is_debug: module.debug && !ptx.is_user_ptx(),
                 layout,
                 ..Program::default()
             },
@@ -195,7 +195,7 @@ impl<'a> Linker<'a> {
         if let Some(&index) = self.shared.get(key).filter(|&&index| objects[index].kind == kind) {
             return Ok(index);
         }
-        if objects.len() == address::MOST_SHARED_OBJECTS {
+        if objects.len() == address::MAX_SHARED_OBJECTS {
             return Err(format!("more than {} shared variables", objects.len()));
         }
         self.shared.insert(key, objects.len());

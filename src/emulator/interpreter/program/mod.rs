@@ -85,7 +85,7 @@ pub struct Function {
     /// The shared variables and the functions that the body refers to.
     pub shared: Vec<usize>,
     pub callees: Vec<usize>,
-    pub most_threads: Option<u64>,
+    pub max_threads: Option<u64>,
     pub has_fixed_block: bool,
     pub cluster: Option<[u32; 3]>,
     /// Set if this is one of libcu++'s atomics on a value of this many bytes, at its first

@@ -168,5 +168,5 @@ pub struct Barrier {
 }
 
 impl Atomic {
-    pub const MOST_ELEMENTS: usize = 8;
+    pub const MAX_ELEMENTS: usize = 8;
 }

@@ -86,8 +86,8 @@ mod tests {
             ["ISETP.U32 p,p,v,v,p", "ISETP .GE", "ISETP .AND", "UISETP", "ISETP result 2"]
         );
         assert!(
-            crate::emulator::sass::is_held(&variants[0])
-                && !crate::emulator::sass::is_held("ISETP")
+            crate::emulator::sass::is_validated(&variants[0])
+                && !crate::emulator::sass::is_validated("ISETP")
         );
     }
 
@@ -96,7 +96,7 @@ mod tests {
         let sample = "@P0 LEA.HI.X R1, P1, ~R2, UR4, R3, 0x2, P0\nHFMA2 R0, -|R1|.H0_H0, RZ, 1.5, -QNAN\n\
                       ATOMG.E.ADD.F32x2.FTZ.RN PT, R2, desc[UR4][R4.64+-0x8], R8\nF2I.U8.F16.NTZ R1, c[0x0][0x8]\n\
                       BAR.RED.POPC R1, R1, P0\nVIADDMNMX.S16x2 R1, R2, -R3, R4, !PT\nP2R.B1 R1, PR, RZ, 0x7f";
-        crate::support::mutants::survives(sample, 300, |text| {
+        crate::support::mutants::assert_no_panic_on_mutants(sample, 300, |text| {
             text.lines().for_each(|line| _ = is_known(line))
         });
     }

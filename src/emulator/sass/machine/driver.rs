@@ -52,7 +52,7 @@ impl Machine<'_> {
                 let what = format!("the assertion `{}` fails", caller.string(first, usize::MAX)?);
                 return Err(RunError::Trapped(LaunchError::Assert, what));
             }
-            "malloc" if (1..=self.plan.room.heap() - self.heap_bytes).contains(&first) => {
+            "malloc" if (1..=self.plan.limits.heap() - self.heap_bytes).contains(&first) => {
                 self.heap_bytes += first;
                 self.memory.objects.push(vec![POISON; first as usize]);
                 address_of(self.memory.objects.len() - 1)

@@ -142,14 +142,14 @@ impl Product {
         !self.d.element.is_integer() && self.d.element.bits < 64
     }
 
-    /// Computes one lane's registers `d` from its registers `c`. With `is_coarse`, rounding is
+    /// Computes one lane's registers `d` from its registers `c`. With `rounds_coarsely`, rounding is
     /// worse than on any GPU.
     pub fn of_lane<V: RegisterValue>(
         &self,
         [a, b]: [&Factor<V>; 2],
         lane: usize,
         c: &[V],
-        is_coarse: bool,
+        rounds_coarsely: bool,
         d: &mut Vec<V>,
     ) {
         let (c_element, d_element) = (self.c.element, self.d.element);
@@ -165,7 +165,7 @@ impl Product {
                     (addends.next().unwrap_or_default(), [row, column].map(usize::from));
                 let (left, right) = (a.row(row), b.row(column));
                 let mut shadow = V::union(a.shadows[row], b.shadows[column]);
-                let mut bits = self.sum(left, right, start.bits(), is_coarse);
+                let mut bits = self.sum(left, right, start.bits(), rounds_coarsely);
                 // An integer zero times an undefined value is defined.
                 if !V::is_defined(shadow)
                     && d_element.is_integer()
@@ -187,7 +187,7 @@ impl Product {
     }
 
     #[inline]
-    fn sum(&self, left: &[f64], right: &[f64], start: u64, is_coarse: bool) -> u64 {
+    fn sum(&self, left: &[f64], right: &[f64], start: u64, rounds_coarsely: bool) -> u64 {
         let (pairs, first) = (left.iter().zip(right), self.c.element.decode(start));
         let sign = if self.negates { -1.0 } else { 1.0 };
         let (total, saturates) = match &self.accumulation {
@@ -198,7 +198,7 @@ impl Product {
             Accumulation::XorPopcount => {
                 (pairs.map(|(a, b)| (a - b).abs()).sum::<f64>() + first, false)
             }
-            Accumulation::Products { .. } if is_coarse && self.has_open_rounding() => {
+            Accumulation::Products { .. } if rounds_coarsely && self.has_open_rounding() => {
                 (self.coarse_sum(pairs.map(|(a, b)| sign * a * b).chain([first])), false)
             }
             // A sum that cancels is +0, whatever its signs.

@@ -78,7 +78,7 @@ impl Doubts {
         gained
     }
 
-    pub fn forget_broken_promises(&mut self) {
+    pub fn forget_violated_restricts(&mut self) {
         self.sites.retain(|doubt, _| !doubt.breaks_restrict());
     }
 }

@@ -4,7 +4,7 @@ use super::device_code::{has_specifier, is_run_on_device};
 use super::insert::Wrap;
 use super::level::Level;
 use crate::judge::experiment::casts::{Cast, is_primitive};
-use crate::shrink::source::{Names, Node, Role, Sort, Symbol, Tree, declared_name};
+use crate::shrink::source::{NameKind, Names, Node, Role, Symbol, Tree, declared_name};
 use std::collections::HashSet;
 
 const ABS_FUNCTIONS: [&str; 3] = ["abs", "labs", "llabs"];
@@ -44,7 +44,8 @@ pub fn is_array_subobject(array: Node, names: &Names) -> bool {
         let around = array.tree().owner(*at).upwards().skip(1);
         around.take_while(|it| it.kind() == "array_declarator").count() > indices
     };
-    (indices > 0 || name.sort == Sort::Field) && name.declarations.iter().any(has_more_dimensions)
+    (indices > 0 || name.sort == NameKind::Field)
+        && name.declarations.iter().any(has_more_dimensions)
 }
 
 /// The expressions that a thread evaluates.
@@ -105,8 +106,8 @@ impl Instrumenter<'_> {
 
     fn is_a_type(&self, within: Node, name: usize) -> bool {
         let is_declared_so = |symbol: &Symbol| match symbol.sort {
-            Sort::Class | Sort::Alias => true,
-            Sort::TemplateParameter => {
+            NameKind::Class | NameKind::Alias => true,
+            NameKind::TemplateParameter => {
                 symbol.declarations[0].1.kind().contains("type_parameter_declaration")
             }
             _ => false,
@@ -212,7 +213,7 @@ pub fn has_a_literal_index(subscript: Node) -> bool {
 }
 
 fn is_a_bit_field(symbol: &Symbol) -> bool {
-    symbol.sort == Sort::Field
+    symbol.sort == NameKind::Field
         && symbol.declarations.iter().any(|(name, it)| it.tree().word(name + 1) == ":")
 }
 

@@ -116,7 +116,7 @@ fn end_of(function: Node, names: &Names) -> Option<Insertion> {
 
 fn is_only_a_class(symbol: &Symbol) -> bool {
     let qualifies = |it: Node| it.is(Role::Class) || it.field("type").is_none();
-    symbol.sort == crate::shrink::source::Sort::Class
+    symbol.sort == crate::shrink::source::NameKind::Class
         && symbol.declarations.iter().all(|it| qualifies(it.1))
 }
 

@@ -13,7 +13,7 @@ mod temporaries;
 
 pub use device_code::has_device_code;
 pub use level::Level;
-pub use restrict::{Promise, promises, restrict_scope_start};
+pub use restrict::{RestrictAnnotation, restrict_annotations, restrict_scope_start};
 
 use crate::ptx::{Feature, Ptx};
 use crate::shrink::source::{Names, Source, Token};
@@ -39,13 +39,13 @@ pub fn may_hide_errors(source: &Source, ptx: &Ptx) -> bool {
 
 /// Whether `Level::Light` has anything to instrument.
 pub fn has_light_instrumentation(source: &Source) -> bool {
-    !promises(source).is_empty() || !light::all_in(&source.parse()).is_empty()
+    !restrict_annotations(source).is_empty() || !light::all_in(&source.parse()).is_empty()
 }
 
 pub fn instrumented_text(source: &Source, level: Level) -> String {
     let tree = source.parse();
     let (mut insertions, mut wraps) = (Vec::new(), Vec::new());
-    for restrict in promises(source) {
+    for restrict in restrict_annotations(source) {
         if let Some((after, name)) = restrict_scope_start(&tree, &restrict) {
             let id = restrict.token;
             let text =

@@ -7,16 +7,16 @@ use crate::shrink::source::{Class, Node, Role, Source, Token, Tree, declared_nam
 
 /// One `__restrict__` in the source. The instrumentation identifies it by the index of its token.
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Promise {
+pub struct RestrictAnnotation {
     #[serde(skip)]
     pub token: usize,
     pub pointer: String,
     pub site: Site,
 }
 
-impl Promise {
-    pub fn is_broken_in(&self, finding: &Finding) -> bool {
-        finding.promise == Some(self.token as u32)
+impl RestrictAnnotation {
+    pub fn is_violated_in(&self, finding: &Finding) -> bool {
+        finding.restrict_id == Some(self.token as u32)
     }
 
     pub fn removal(&self) -> Edit {
@@ -24,20 +24,27 @@ impl Promise {
     }
 }
 
-pub fn promises(source: &Source) -> Vec<Promise> {
+pub fn restrict_annotations(source: &Source) -> Vec<RestrictAnnotation> {
     let qualifiers =
         source.tokens.iter().enumerate().filter(|(_, token)| token.text.starts_with("__restrict"));
     let annotation = |(at, token): (usize, &Token)| {
         let name = source.tokens[at + 1..].iter().take(2).find(|next| next.class == Class::Name);
         let site = token.site();
-        Promise { token: at, pointer: name.map_or(String::new(), |name| name.text.clone()), site }
+        RestrictAnnotation {
+            token: at,
+            pointer: name.map_or(String::new(), |name| name.text.clone()),
+            site,
+        }
     };
     qualifiers.map(annotation).collect()
 }
 
 /// The token after which an annotation takes effect, and its pointer's name. Returns `None` if there is
 /// no such place to instrument, as for a member.
-pub fn restrict_scope_start<'a>(tree: &'a Tree, restrict: &Promise) -> Option<(usize, &'a str)> {
+pub fn restrict_scope_start<'a>(
+    tree: &'a Tree,
+    restrict: &RestrictAnnotation,
+) -> Option<(usize, &'a str)> {
     let is_declaration = |node: &Node| node.kind().ends_with("declaration");
     let declaration = tree.owner(restrict.token).upwards().find(is_declaration)?;
     let declarator =

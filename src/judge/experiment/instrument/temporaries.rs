@@ -4,7 +4,7 @@
 use super::device_code::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use super::expressions::is_declared_as;
 use super::insert::Wrap;
-use crate::shrink::source::{Names, Node, Role, Sort, Symbol, Tree, declared_name, spell};
+use crate::shrink::source::{NameKind, Names, Node, Role, Symbol, Tree, declared_name, spell};
 
 pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrap> {
     let can_wrap = |node: &Node| {
@@ -97,7 +97,8 @@ fn callee<'a>(call: Node, names: &'a Names) -> Option<&'a Symbol<'a>> {
 }
 
 fn constructs(call: Node, names: &Names) -> bool {
-    callee(call, names).is_some_and(|it| it.sort != Sort::Function && it.sort != Sort::Variable)
+    callee(call, names)
+        .is_some_and(|it| it.sort != NameKind::Function && it.sort != NameKind::Variable)
 }
 
 /// Whether a call in `value` may receive the address of a temporary, or returns one whose member is
@@ -121,7 +122,7 @@ fn may_point_into_temporary(value: Node, names: &Names) -> bool {
 fn returns_a_view(call: Node, names: &Names) -> bool {
     let Some(callee) = callee(call, names) else { return false };
     // An object that is constructed in place may point to itself, and must not be moved.
-    if callee.sort == Sort::Class {
+    if callee.sort == NameKind::Class {
         return has_member(callee, "reference_declarator");
     }
     let mut results = callee.declarations.iter().filter_map(|(_, it)| it.field("type"));
@@ -133,7 +134,7 @@ fn returns_a_view(call: Node, names: &Names) -> bool {
 }
 
 fn class_named<'a>(kind: Node, names: &'a Names) -> Option<&'a Symbol<'a>> {
-    names.at(declared_name(kind)?.span().start).filter(|symbol| symbol.sort == Sort::Class)
+    names.at(declared_name(kind)?.span().start).filter(|symbol| symbol.sort == NameKind::Class)
 }
 
 fn has_member(class: &Symbol, declarator: &str) -> bool {

@@ -18,7 +18,7 @@ struct Function<'a> {
 }
 
 /// For each finding's sites, the first tokens of the statements before which a barrier could go.
-pub fn places_for_ordering(case: &Case, findings: &[&[Site]]) -> Vec<Vec<usize>> {
+pub fn barrier_positions(case: &Case, findings: &[&[Site]]) -> Vec<Vec<usize>> {
     let Some(source) = case.as_cpp() else { return Vec::new() };
     let tree = &source.parse();
     let functions = launched_functions(tree, case);

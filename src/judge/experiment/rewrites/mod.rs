@@ -3,7 +3,7 @@
 
 mod barriers;
 
-pub use barriers::places_for_ordering;
+pub use barriers::barrier_positions;
 
 use super::casts::{Cast, is_primitive};
 use super::instrument::light;

@@ -5,20 +5,20 @@ mod out_of_bounds;
 use super::cause::Cause;
 use super::interface::{CachePolicy, LifeCycle, Oracle, Prefetch, Reproduced};
 use crate::findings::{Kind, Site};
-use crate::judge::experiment::instrument::Promise;
+use crate::judge::experiment::instrument::RestrictAnnotation;
 use crate::judge::experiment::{
-    BUDGET_BESIDE_GPU, Build, CheckedRun, Comparison, Difference, Doubts, Effect, FIRST_RUNS,
-    Fault, Observation, SourceDoubt, Stage,
+    BUDGET_WITH_GPU, Build, CheckedRun, Comparison, Difference, Doubts, Effect, FIRST_RUNS, Fault,
+    Observation, SourceDoubt, Stage,
 };
 use crate::ptx::Feature;
-use crate::shrink::case::{Case, Sieve};
+use crate::shrink::case::{Case, PreFilter};
 use crate::shrink::search::Depth;
 use crate::support::cache::Key;
 use crate::support::cancel;
 use crate::toolchain::answer::{
-    Answer, NotShown, Reach, SourceFault, does_not_show, fault_is_gone, no_answer, optional, shows,
+    Answer, NotShown, RunEnd, SourceFault, does_not_show, fault_is_gone, no_answer, optional, shows,
 };
-use crate::toolchain::executor::Witness;
+use crate::toolchain::executor::Component;
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::Result;
 use out_of_bounds::{Variants, Visibility};
@@ -84,8 +84,8 @@ impl WrongAnswer {
         mut case: Case,
         leads_to_a_search: bool,
     ) -> Answer<Reproduced> {
-        let mut seen = comparison.sight_ahead(tools, &case)?;
-        let budget = seen.checked.as_ref().map_or(BUDGET_BESIDE_GPU, CheckedRun::budget);
+        let mut seen = comparison.observe_and_prefetch(tools, &case)?;
+        let budget = seen.checked.as_ref().map_or(BUDGET_WITH_GPU, CheckedRun::budget);
         let (validated, control) = rayon::join(
             || match &mut seen.checked {
                 Some(checked) => {
@@ -131,16 +131,17 @@ impl WrongAnswer {
                 .map_or(String::new(), |site| format!("{site}: "));
             match comparison.rewrite(tools, &case, &seen, doubt)? {
                 Some(Effect::Survives(rewritten)) => {
-                    (seen, case) = (comparison.sight_fully(tools, &rewritten)?, rewritten);
+                    (seen, case) = (comparison.observe_instrumented(tools, &rewritten)?, rewritten);
                     notes.push(format!("{place}{doubt}, but it is wrong with that fixed too"));
                 }
                 _ if doubt == SourceDoubt::Finding(Kind::Misaligned) => {
-                    let fatal =
-                        Vec::from_iter(comparison.validator.faults(checked).into_iter().cloned());
+                    let fatal = Vec::from_iter(
+                        comparison.validator.fatal_findings(checked).into_iter().cloned(),
+                    );
                     if !fatal.is_empty() {
                         return Err(NotShown::SourceFault(SourceFault::checked(
                             fatal,
-                            Reach::Finished,
+                            RunEnd::Finished,
                         )));
                     }
                 }
@@ -155,18 +156,18 @@ impl WrongAnswer {
             }
         }
         let (responsible, shown) = rayon::join(
-            || comparison.guilty_promises(tools, Compiler::Nvcc, &case, &seen),
+            || comparison.responsible_restricts(tools, Compiler::Nvcc, &case, &seen),
             || comparison.count_shown(tools, &case, &seen, FIRST_RUNS),
         );
         let (responsible, shown) = (responsible?, shown?);
-        notes.extend(responsible.iter().map(|Promise { pointer, site, .. }| {
+        notes.extend(responsible.iter().map(|RestrictAnnotation { pointer, site, .. }| {
             format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
         }));
         let stage = comparison.stage(tools, &case, &seen)?;
         let (mut cause, mut in_ptx) = (Cause::new(seen.checked.as_ref()), None);
         if let Some(checked) = &seen.checked {
             cause.require_one_of(&case, checked, |it| {
-                responsible.iter().any(|promise| promise.is_broken_in(it))
+                responsible.iter().any(|restrict_id| restrict_id.is_violated_in(it))
             });
             for doubt in causes {
                 cause.require_one_of(&case, checked, |it| SourceDoubt::Finding(it.kind) == doubt);
@@ -181,17 +182,17 @@ impl WrongAnswer {
         let mut doubts = seen.checked.as_ref().map(|checked| checked.doubts.clone());
         match (&seen.checked, &mut doubts) {
             // A violated `__restrict__` that is not the cause goes now, so that the search cannot make it the cause.
-            (Some(checked), Some(doubts)) if responsible.is_empty() && !checked.broken.is_empty() => {
+            (Some(checked), Some(doubts)) if responsible.is_empty() && !checked.violated_restricts.is_empty() => {
                 let sites = checked
-                    .broken
+                    .violated_restricts
                     .iter()
-                    .map(|promise| format!("`{}` at {}", promise.pointer, promise.site));
+                    .map(|restrict_id| format!("`{}` at {}", restrict_id.pointer, restrict_id.site));
                 notes.push(format!(
                     "this code breaks the __restrict__ on {}, but is wrong without it too",
                     sites.collect::<Vec<_>>().join(" and ")
                 ));
-                case = case.edited(&checked.broken.iter().map(Promise::removal).collect::<Vec<_>>());
-                doubts.forget_broken_promises();
+                case = case.edited(&checked.violated_restricts.iter().map(RestrictAnnotation::removal).collect::<Vec<_>>());
+                doubts.forget_violated_restricts();
             }
             (None, _) => notes.push(
                 "the interpreter cannot run this, so compute-sanitizer is the validator; it sees no race in global memory"
@@ -212,7 +213,7 @@ impl WrongAnswer {
             )
         }));
         let unvalidated_variants = match stage {
-            Stage::Machine => comparison.bad.unheld_forms(tools, &seen.bad, budget)?,
+            Stage::Machine => comparison.bad.unvalidated_variants(tools, &seen.bad, budget)?,
             _ => BTreeSet::new(),
         };
         notes.extend(unvalidated_variants.first().map(|variant| {
@@ -260,7 +261,7 @@ impl WrongAnswer {
             gained.map_or(Ok(()), |gained| does_not_show(format!("it gains a doubt: {gained}")))
         };
         if depth == Depth::Full {
-            comparison.build_ahead(tools, compiler, case);
+            comparison.prefetch_builds(tools, compiler, case);
         }
         let is_checked = self.doubts.is_some();
         let checked = if is_checked || depth == Depth::Full {
@@ -281,7 +282,7 @@ impl WrongAnswer {
         if let Some(checked) = &checked
             && self.stage != Stage::Unknown
             && case.as_cpp().is_some()
-            && comparison.bad.executor.witnesses(Witness::Ptxas)
+            && comparison.bad.executor.exercises(Component::Ptxas)
         {
             let in_ptx = comparison.difference_in_ptx(tools, (case, &bad), checked, &reference)?;
             let is_alike =
@@ -330,7 +331,7 @@ impl WrongAnswer {
         if self.stage == Stage::Machine
             && !comparison
                 .bad
-                .unheld_forms(tools, &seen.bad, self.budget)?
+                .unvalidated_variants(tools, &seen.bad, self.budget)?
                 .is_subset(&self.unvalidated_variants)
         {
             return does_not_show(
@@ -354,10 +355,12 @@ impl WrongAnswer {
         {
             return does_not_show(format!("it is wrong on {} too", control.arch));
         }
-        let broken = seen.checked.as_ref().map_or(&[][..], |checked| &checked.broken);
-        let is_responsible =
-            |it: &&Promise| self.responsible.contains(&(it.site.clone(), it.pointer.clone()));
-        let removals = Vec::from_iter(broken.iter().filter(is_responsible).map(Promise::removal));
+        let broken = seen.checked.as_ref().map_or(&[][..], |checked| &checked.violated_restricts);
+        let is_responsible = |it: &&RestrictAnnotation| {
+            self.responsible.contains(&(it.site.clone(), it.pointer.clone()))
+        };
+        let removals =
+            Vec::from_iter(broken.iter().filter(is_responsible).map(RestrictAnnotation::removal));
         let fixed = case.edited(&removals);
         if (1..broken.len()).contains(&removals.len())
             && !is_right(&comparison.bad, &fixed, self.repeats)?
@@ -371,7 +374,7 @@ impl WrongAnswer {
         };
         if self.confirms_machine_code_of.is_some()
             && is_wrong(case, seen)? == Some(false)
-            && is_wrong(&self.input, &comparison.sight(tools, &self.input)?)? == Some(true)
+            && is_wrong(&self.input, &comparison.observe(tools, &self.input)?)? == Some(true)
         {
             return fault_is_gone("its machine code is right");
         }
@@ -402,23 +405,23 @@ impl Oracle for WrongAnswer {
 }
 
 impl Prefetch for WrongAnswer {
-    fn for_batch(&self, tools: &Tools, cases: &[&Case], filter: Sieve) {
+    fn for_batch(&self, tools: &Tools, cases: &[&Case], filter: PreFilter) {
         let Self { comparison, compiler, .. } = self;
-        let announce = |case: &Case| -> Answer {
+        let prefetch = |case: &Case| -> Answer {
             cancel::check()?;
             let Some(checked) = comparison.examine(tools, *compiler, case, self.budget)? else {
                 return Ok(());
             };
             if !comparison.is_answered_by(&checked, case, Depth::Quick) {
-                comparison.good.announce(tools, *compiler, case)?;
+                comparison.good.prefetch(tools, *compiler, case)?;
             }
-            comparison.bad.announce(tools, *compiler, case)
+            comparison.bad.prefetch(tools, *compiler, case)
         };
         if comparison.bad.executor.is_simulation() {
             cases
                 .par_iter()
                 .filter(|case| filter.passes(case))
-                .for_each(|case| drop(announce(case)));
+                .for_each(|case| drop(prefetch(case)));
         }
     }
 
@@ -427,7 +430,7 @@ impl Prefetch for WrongAnswer {
     }
 
     fn for_full_test(&self, tools: &Tools, case: &Case) {
-        self.comparison.build_ahead(tools, Compiler::Nvcc, case);
+        self.comparison.prefetch_builds(tools, Compiler::Nvcc, case);
     }
 }
 
@@ -461,7 +464,7 @@ impl LifeCycle for WrongAnswer {
     }
 
     fn exact(&self) -> Option<Arc<dyn Oracle>> {
-        let stops_at_ptx = !self.comparison.bad.executor.witnesses(Witness::Ptxas);
+        let stops_at_ptx = !self.comparison.bad.executor.exercises(Component::Ptxas);
         Some(Arc::new(Self {
             compiler: Compiler::Nvcc,
             may_use_nvrtc: false,
@@ -475,7 +478,7 @@ impl LifeCycle for WrongAnswer {
     }
 
     fn remove_doubts(&self, tools: &Tools, mut case: Case) -> Answer<Case> {
-        let mut seen = self.comparison.sight_fully(tools, &case)?;
+        let mut seen = self.comparison.observe_instrumented(tools, &case)?;
         let doubts =
             seen.checked.iter().flat_map(|checked| checked.doubts.iter()).map(|(doubt, _)| doubt);
         for doubt in Vec::from_iter(doubts.filter(|doubt| doubt.matters_at(self.stage))) {
@@ -483,7 +486,8 @@ impl LifeCycle for WrongAnswer {
                 self.comparison.rewrite(tools, &case, &seen, doubt)?
                 && shows(self.test(tools, &rewritten, Depth::Full))?
             {
-                (seen, case) = (self.comparison.sight_fully(tools, &rewritten)?, rewritten);
+                (seen, case) =
+                    (self.comparison.observe_instrumented(tools, &rewritten)?, rewritten);
             }
         }
         self.make_visible(tools, case, &seen)

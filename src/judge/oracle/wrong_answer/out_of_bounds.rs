@@ -36,13 +36,16 @@ pub enum Visibility {
 
 impl Visibility {
     pub fn of(bad: (&Case, &Built), checked: &CheckedRun, reference: &Reference) -> Self {
-        let runs = reference.past_strays(bad, checked);
-        let [(with_zeros, strays), _] = &runs;
+        let runs = reference.past_invalid_accesses(bad, checked);
+        let [(with_zeros, invalid_accesses), _] = &runs;
         if runs.iter().all(|(difference, _)| difference.is_none()) {
             Self::Hidden
-        } else if runs.iter().all(|(it, strays)| it.is_some() || strays.has_faulting_load) {
+        } else if runs
+            .iter()
+            .all(|(it, invalid_accesses)| it.is_some() || invalid_accesses.has_trapping_load)
+        {
             Self::Certain
-        } else if with_zeros.is_none() && !strays.overruns.is_empty() {
+        } else if with_zeros.is_none() && !invalid_accesses.overruns.is_empty() {
             Self::WithOtherData
         } else {
             Self::ByChance
@@ -53,7 +56,7 @@ impl Visibility {
 impl WrongAnswer {
     /// Whether the optimised PTX traps in the interpreter.
     pub(super) fn traps_in_ptx(&self) -> bool {
-        self.stage == Stage::Ptx && matches!(self.symptom_in_ptx, Difference::Faults { .. })
+        self.stage == Stage::Ptx && matches!(self.symptom_in_ptx, Difference::Traps { .. })
     }
 
     pub(super) fn visibility_of(&self, case: &Case, seen: &Observation) -> Visibility {
@@ -66,7 +69,7 @@ impl WrongAnswer {
     /// The same oracle for the symptom that `case` has.
     pub(super) fn for_symptom_of(&self, tools: &Tools, case: &Case) -> Answer<Self> {
         let Observation { checked, reference, bad, difference } =
-            self.comparison.sight(tools, case)?;
+            self.comparison.observe(tools, case)?;
         let in_ptx =
             |checked| self.comparison.difference_in_ptx(tools, (case, &bad), checked, &reference);
         let in_ptx = checked.as_ref().map(in_ptx).transpose()?.flatten().flatten();
@@ -132,8 +135,8 @@ pub struct Variants<'a> {
 impl<'a> Variants<'a> {
     /// `None` if the bad build's PTX makes no out-of-bounds access that a GPU could miss.
     pub fn of(case: &'a Case, seen: &Observation) -> Option<Self> {
-        let [(_, strays), _] =
-            seen.reference.past_strays((case, &seen.bad), seen.checked.as_ref()?);
+        let [(_, invalid_accesses), _] =
+            seen.reference.past_invalid_accesses((case, &seen.bad), seen.checked.as_ref()?);
         let object = |(&index, overrun): (&usize, &Overrun)| {
             let given = case.setup.buffers.get_index(index);
             let given = given.map(|(name, buffer)| (name.clone(), buffer.clone()));
@@ -146,8 +149,10 @@ impl<'a> Variants<'a> {
                 needed: overrun.needed,
             })
         };
-        (!strays.is_empty())
-            .then(|| Self { case, objects: strays.overruns.iter().filter_map(object).collect() })
+        (!invalid_accesses.is_empty()).then(|| Self {
+            case,
+            objects: invalid_accesses.overruns.iter().filter_map(object).collect(),
+        })
     }
 
     /// Variants with other values in place of zeros, since an out-of-bounds load mostly reads zeros too.
@@ -234,7 +239,7 @@ fn declarator_of<'a>(tree: &'a Tree, name: &str) -> Option<Node<'a>> {
 fn refills(name: &str, buffer: &Buffer) -> impl Iterator<Item = Edit> {
     // Bytes that count up one by one repeat after 256, which is what a lost mask adds to an index.
     let counting = [1, 3].map(|repeat| Fill::Iota { repeat });
-    let junk = buffer.element.elements(&[Reference::JUNK; 8]).take(1).collect();
+    let junk = buffer.element.elements(&[Reference::GARBAGE_BYTE; 8]).take(1).collect();
     counting.into_iter().chain([Fill::Cycle(junk)]).map(|fill| {
         Edit::Buffer(name.into(), Some(Buffer { fill, unwritten: Vec::new(), ..buffer.clone() }))
     })

@@ -44,7 +44,7 @@ pub fn of_the_input(
         return Ok(found);
     }
     let comparison = &for_the_input(of_result);
-    let Some(observation) = optional(comparison.sight_fully(tools, original))? else {
+    let Some(observation) = optional(comparison.observe_instrumented(tools, original))? else {
         return Ok(found);
     };
     let Some(checked) = &observation.checked else {

@@ -19,7 +19,7 @@ use crate::toolchain::answer::Answer;
 use crate::toolchain::tools::Tools;
 
 #[derive(Default)]
-pub struct Remaining {
+pub struct RemainingDoubts {
     pub doubts: OpenDoubts,
     pub cause: Option<Cause>,
     /// The checks that resolved the other doubts, as the report lists them.
@@ -33,7 +33,7 @@ pub fn remaining(
     (case, observation): (&Case, &Observation),
     stage: Stage,
     triggers: &TriggerFixes,
-) -> Answer<Option<Remaining>> {
+) -> Answer<Option<RemainingDoubts>> {
     let Some(checked) = &observation.checked else { return Ok(None) };
     let (tools, mut checks) = (request.tools, Vec::new());
     let mut doubts = all_doubts(request, (case, observation, checked), triggers)?;
@@ -47,7 +47,7 @@ pub fn remaining(
     let mut cause = None;
     for doubt in doubts.about_the_source() {
         if let Some(Effect::Goes(change)) = comparison.rewrite(tools, case, observation, doubt)? {
-            let of_original = comparison.sight_fully(tools, request.original)?;
+            let of_original = comparison.observe_instrumented(tools, request.original)?;
             let in_original =
                 match comparison.rewrite(tools, request.original, &of_original, doubt)? {
                     Some(Effect::Goes(change)) => Some(change),
@@ -57,7 +57,7 @@ pub fn remaining(
             break;
         }
     }
-    Ok(Some(Remaining { doubts, cause, checks }))
+    Ok(Some(RemainingDoubts { doubts, cause, checks }))
 }
 
 /// Describes a check which shows that this doubt is not the cause, if there is one.
@@ -75,10 +75,11 @@ fn clearing_check(
     {
         return Ok(Some("that no byte is both read and written, as `__ldg` needs".into()));
     }
-    let survives =
+    let assert_no_panic_on_mutants =
         comparison.remains_with_hidden_values(tools, case, observation, doubt)? == Some(true);
     let name = doubt.name();
-    Ok(survives.then(|| format!("that the fault stays when the optimiser cannot see the {name}")))
+    Ok(assert_no_panic_on_mutants
+        .then(|| format!("that the fault stays when the optimiser cannot see the {name}")))
 }
 
 /// The validator's doubts, and the common ones that only a verdict considers.
@@ -101,7 +102,7 @@ fn all_doubts(
     if observation.bad.flags.iter().any(|flag| flag == "-restrict") {
         doubts.add(EvidenceGap::UncheckedRestrict, []);
     }
-    if matches!(observation.difference, Difference::Faults { .. })
+    if matches!(observation.difference, Difference::Traps { .. })
         && checked.is_misaligned_in(request.tools, case, &observation.bad)?
     {
         doubts.add(SourceDoubt::Alignment, []);
@@ -113,11 +114,11 @@ fn all_doubts(
     }
     let Some(source) = case.as_cpp() else { return Ok(doubts) };
     let tree = source.parse();
-    let is_unchecked = |restrict: &instrument::Promise| {
+    let is_unchecked = |restrict: &instrument::RestrictAnnotation| {
         instrument::restrict_scope_start(&tree, restrict).is_none()
             && (triggers.tried.is_empty() || triggers.needed().any(|at| at == restrict.token))
     };
-    let unchecked = instrument::promises(source).into_iter().filter(is_unchecked);
+    let unchecked = instrument::restrict_annotations(source).into_iter().filter(is_unchecked);
     doubts.add_at(EvidenceGap::UncheckedRestrict, unchecked.map(|restrict| restrict.site));
     // A kernel's only shared variable lies at the same place in every build.
     if source.tokens.iter().any(|token| token.text == "__shared__")

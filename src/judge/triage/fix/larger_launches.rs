@@ -39,7 +39,8 @@ pub fn launches(search: &Search) -> Result<Vec<LargerLaunch>> {
     };
     let launch = |setup| {
         let enlarged = Case { setup, ..case.clone() };
-        let checked = optional(validator.glance(tools, Compiler::Nvcc, &enlarged, budget(search)))?;
+        let checked =
+            optional(validator.run_checks(tools, Compiler::Nvcc, &enlarged, budget(search)))?;
         let checked =
             checked.filter(|it| has_finished(it) && it.run.findings.iter().all(is_expected));
         Ok(LargerLaunch { setup: enlarged.setup, before: checked })
@@ -59,7 +60,7 @@ fn setups(setup: &Setup, built: &Built) -> Vec<Setup> {
     let module = Module::parse(&built.ptx.text);
     let (mut more_warps, mut more_blocks) = (setup.clone(), setup.clone());
     for (launch, planned) in more_warps.launches.iter_mut().zip(&built.plan.launches) {
-        let bound = module.functions.get(&planned.entry[..]).and_then(|it| it.most_threads);
+        let bound = module.functions.get(&planned.entry[..]).and_then(|it| it.max_threads);
         // A block of less than a warp has to grow further.
         let factor = (2 * WARP).div_ceil(threads(launch).max(1)).max(2);
         if threads(launch) * factor <= bound.unwrap_or(MAX_THREADS) {

@@ -26,7 +26,7 @@ const MAX_RESTRICT_ROUNDS: usize = 4;
 
 type Edit = (Span, String);
 
-pub struct Tested {
+pub struct TestedFix {
     pub change: Change,
     pub fix: Fix,
     /// The kinds of finding that the change removes completely.
@@ -52,13 +52,13 @@ pub fn examine(
     case: &Case,
     budget: u64,
 ) -> Answer<CheckedRun> {
-    let mut checked = validator.glance(tools, Compiler::Nvcc, case, budget)?;
+    let mut checked = validator.run_checks(tools, Compiler::Nvcc, case, budget)?;
     validator.run_instrumented(tools, Compiler::Nvcc, case, &mut checked)?;
     Ok(checked)
 }
 
 /// Whether a search has anything to try.
-pub fn is_conceivable(case: &Case, finding: &Finding) -> bool {
+pub fn has_candidates(case: &Case, finding: &Finding) -> bool {
     let Some(source) = case.as_cpp() else { return false };
     finding.kind.breaks_restrict()
         || !ordering_statements(source, finding.kind).is_empty()
@@ -91,7 +91,7 @@ fn is_alike(a: Kind, b: Kind) -> bool {
 }
 
 impl Search<'_> {
-    pub fn run(&self, kind: Kind) -> Result<Option<Tested>> {
+    pub fn run(&self, kind: Kind) -> Result<Option<TestedFix>> {
         let (case, findings) = (self.original.0, self.findings(self.before, kind));
         let Some(source) = case.as_cpp() else { return Ok(None) };
         if findings.is_empty() {
@@ -152,8 +152,12 @@ impl Search<'_> {
     fn is_a_fix(&self, change: &Change, kind: Kind) -> Result<bool> {
         let changed = change.applied(self.original.0);
         let is_fixed = |checked: CheckedRun| self.findings(&checked, kind).is_empty();
-        let plain =
-            optional(self.validator.glance(self.tools, Compiler::Nvcc, &changed, self.budget()))?;
+        let plain = optional(self.validator.run_checks(
+            self.tools,
+            Compiler::Nvcc,
+            &changed,
+            self.budget(),
+        ))?;
         Ok(plain.is_some_and(is_fixed) && self.check_changed(&changed)?.is_some_and(is_fixed))
     }
 
@@ -167,11 +171,11 @@ impl Search<'_> {
         Ok(part(&minimal_subset(&[], &change.edits, &suffices)?).unwrap_or(change))
     }
 
-    fn without_violated_restricts(&self, kind: Kind) -> Result<Option<Tested>> {
+    fn without_violated_restricts(&self, kind: Kind) -> Result<Option<TestedFix>> {
         let case = self.original.0;
         // The tokens of a changed case are shared with the original, though their indices differ.
         let removals = |changed: &Case, checked: &CheckedRun| -> Vec<Edit> {
-            let ids = self.findings(checked, kind).into_iter().filter_map(|it| it.promise);
+            let ids = self.findings(checked, kind).into_iter().filter_map(|it| it.restrict_id);
             let tokens = ids.filter_map(|at| changed.source.tokens.get(at as usize));
             let found =
                 tokens.filter(|token| token.text.starts_with("__restrict")).filter_map(|token| {
@@ -193,9 +197,9 @@ impl Search<'_> {
         Ok(None)
     }
 
-    fn with_patch(&self, change: Change, removes: BTreeSet<Kind>) -> Result<Option<Tested>> {
+    fn with_patch(&self, change: Change, removes: BTreeSet<Kind>) -> Result<Option<TestedFix>> {
         let fix = patch::compiled(self.tools, &self.validator.build, self.original, &change, None)?;
-        Ok(fix.map(|it| Tested { change, fix: it, removes }))
+        Ok(fix.map(|it| TestedFix { change, fix: it, removes }))
     }
 }
 

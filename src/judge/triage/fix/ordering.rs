@@ -4,9 +4,9 @@
 //! barrier behind a switch in device memory, and a trial is a run with some of the switches set.
 
 use super::larger_launches::{self, LargerLaunch};
-use super::{Search, Tested, minimal_subset};
+use super::{Search, TestedFix, minimal_subset};
 use crate::findings::{Finding, Kind};
-use crate::judge::experiment::rewrites::{SYNCTHREADS, SYNCWARP, places_for_ordering};
+use crate::judge::experiment::rewrites::{SYNCTHREADS, SYNCWARP, barrier_positions};
 use crate::judge::experiment::{Change, CheckedRun};
 use crate::judge::triage::patch;
 use crate::shrink::case::{Buffer, Case, Fill, Scalar, Setup};
@@ -41,7 +41,7 @@ struct BarrierSearch<'a> {
 }
 
 /// `rounds` are lists of statements. Each list is tried in all places before the next.
-pub fn search(search: &Search, kind: Kind, rounds: Vec<Vec<String>>) -> Result<Option<Tested>> {
+pub fn search(search: &Search, kind: Kind, rounds: Vec<Vec<String>>) -> Result<Option<TestedFix>> {
     let barrier_search = BarrierSearch::new(search, kind, rounds)?;
     let Some(chosen) = barrier_search.choose()? else { return Ok(None) };
     let Some(change) = barrier_search.change(&chosen) else { return Ok(None) };
@@ -59,7 +59,7 @@ pub fn search(search: &Search, kind: Kind, rounds: Vec<Vec<String>>) -> Result<O
         removes
             .retain(|&kind| after.as_ref().is_some_and(|it| search.findings(it, kind).is_empty()));
     }
-    Ok(removes.contains(&kind).then_some(Tested { removes, ..tested }))
+    Ok(removes.contains(&kind).then_some(TestedFix { removes, ..tested }))
 }
 
 impl<'a> BarrierSearch<'a> {
@@ -131,8 +131,12 @@ impl<'a> BarrierSearch<'a> {
             }
             None => (&search.original.0.setup, search.before, search.budget()),
         };
-        let after =
-            optional(validator.glance(tools, Compiler::Nvcc, &self.case(chosen, setup), budget))?;
+        let after = optional(validator.run_checks(
+            tools,
+            Compiler::Nvcc,
+            &self.case(chosen, setup),
+            budget,
+        ))?;
         Ok(after.filter(|after| search.is_no_worse(before, after)))
     }
 
@@ -194,7 +198,7 @@ impl<'a> BarrierSearch<'a> {
 fn places(search: &Search, findings: &[&Finding]) -> Vec<usize> {
     let case = search.original.0;
     let sites: Vec<_> = findings.iter().map(|finding| &finding.sites[..]).collect();
-    let lists = places_for_ordering(case, &sites);
+    let lists = barrier_positions(case, &sites);
     let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
     let by_rank = (0..longest).flat_map(|rank| lists.iter().filter_map(move |list| list.get(rank)));
     let can_be_patched = |&at: &usize| {

@@ -1,7 +1,7 @@
 //! Prints PTX tokens, one statement per line.
 
 use super::{Statement, StatementKind, statements};
-use crate::ptx::PLACED;
+use crate::ptx::ADDED_LINE_MARKER;
 use crate::shrink::source::{Class, Source, Token};
 use indexmap::IndexSet;
 use std::fmt::Write;
@@ -18,7 +18,7 @@ pub fn lay_out(source: &Source, is_located: bool) -> String {
         match here {
             Some((file, line)) if kind == StatementKind::Instruction && here != place => {
                 let number = FIRST_FILE + files.insert_full(file).0;
-                let _ = writeln!(text, ".loc {number} {line} 0 {PLACED}");
+                let _ = writeln!(text, ".loc {number} {line} 0 {ADDED_LINE_MARKER}");
                 place = here;
             }
             _ if kind == StatementKind::FunctionHeader => {
@@ -33,9 +33,9 @@ pub fn lay_out(source: &Source, is_located: bool) -> String {
     }
     if is_located {
         for (index, file) in files.iter().enumerate() {
-            let _ = writeln!(text, ".file {} \"{file}\" {PLACED}", FIRST_FILE + index);
+            let _ = writeln!(text, ".file {} \"{file}\" {ADDED_LINE_MARKER}", FIRST_FILE + index);
         }
-        let _ = writeln!(text, "{PLACED}");
+        let _ = writeln!(text, "{ADDED_LINE_MARKER}");
     }
     text
 }

@@ -5,14 +5,14 @@ mod stages;
 mod targets;
 
 pub use stages::{
-    for_host, for_nvrtc, for_our_host_code, host_compiler, near_ptxas, ptxas_alone,
-    with_those_of_ptxas, without_level_of_ptxas,
+    affecting_ptxas, for_host, for_nvrtc, for_our_host_code, host_compiler, ptxas_alone,
+    with_ptxas_options, without_level_of_ptxas,
 };
 pub use targets::{asks_for_native, targets, without_target};
 
 use crate::support::files;
 use anyhow::{Context, Result, ensure};
-use options::Takes;
+use options::FlagArity;
 use std::path::Path;
 
 /// One option under its short name, or a bare word such as a file's name.
@@ -24,8 +24,8 @@ pub struct Flag {
 
 /// nvcc adds these to its command line. We do so once, and hide them from it.
 pub const VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
-pub const LEAST_OF_PTXAS: &str = "-Xptxas=-O0";
-const MOST_NESTED_FILES: usize = 16;
+pub const PTXAS_UNOPTIMISED: &str = "-Xptxas=-O0";
+const MAX_NESTED_FILES: usize = 16;
 /// These take their value with nothing in between, as in `-Iinclude`.
 const GLUED: [&str; 6] = ["-I", "-D", "-U", "-L", "-l", "-O"];
 const PATHS: [&str; 5] = ["-I", "-L", "-isystem", "-include", "-optf"];
@@ -65,11 +65,11 @@ pub fn parse(words: &[String]) -> Vec<Flag> {
             Some((name, takes, Some(value)))
         };
         let (name, takes, value) = match options::find(head) {
-            Some((name, Takes::Nothing)) => (name, Takes::Nothing, None),
+            Some((name, FlagArity::Nothing)) => (name, FlagArity::Nothing, None),
             Some((name, takes)) => (name, takes, value.or_else(|| words.next())),
-            None => glued().unwrap_or((word, Takes::Nothing, None)),
+            None => glued().unwrap_or((word, FlagArity::Nothing, None)),
         };
-        match value.filter(|_| takes == Takes::List) {
+        match value.filter(|_| takes == FlagArity::List) {
             Some(list) => flags.extend(members(list).map(|member| {
                 Flag::new(
                     name,
@@ -167,7 +167,7 @@ pub fn read(words: &[String], folder: &Path) -> Result<Vec<String>> {
         if flags.iter().all(|flag| flag.name != "-optf") {
             break;
         }
-        ensure!(depth < MOST_NESTED_FILES, "the options files name one another without end");
+        ensure!(depth < MAX_NESTED_FILES, "the options files name one another without end");
         let expand = |flag: &Flag| match flag.value.as_ref().filter(|_| flag.name == "-optf") {
             Some(path) => split(&files::read_text(Path::new(path))?, path),
             None => Ok(vec![flag.word()]),
@@ -217,7 +217,7 @@ pub fn strict_floats(words: &[String]) -> Vec<String> {
 /// `base` and then `more`, which wins where nvcc takes an option only once.
 pub fn overridden(base: &[String], more: &[String]) -> Vec<String> {
     let given = parse(more);
-    let is_single = |name: &&str| options::find(name).is_some_and(|it| it.1 == Takes::One);
+    let is_single = |name: &&str| options::find(name).is_some_and(|it| it.1 == FlagArity::One);
     let mut replaced = Vec::from_iter(given.iter().map(|flag| &flag.name[..]).filter(is_single));
     if is_debug(more) {
         replaced.extend(["-G", "-dopt"]);

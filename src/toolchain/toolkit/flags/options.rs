@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Takes {
+pub enum FlagArity {
     Nothing,
     /// A later value replaces an earlier one.
     One,
@@ -57,13 +57,13 @@ const WITH_MANY: &str = "\
     Xtileiras/tileiras-options Xnvprune/nvprune-options";
 
 /// The short name of the option that is spelt so, with its dash.
-pub fn find(spelling: &str) -> Option<(&'static str, Takes)> {
-    static ALL: LazyLock<HashMap<String, (String, Takes)>> = LazyLock::new(|| {
+pub fn find(spelling: &str) -> Option<(&'static str, FlagArity)> {
+    static ALL: LazyLock<HashMap<String, (String, FlagArity)>> = LazyLock::new(|| {
         let groups = [
-            (WITH_NOTHING, Takes::Nothing),
-            (WITH_ONE, Takes::One),
-            (WITH_A_LIST, Takes::List),
-            (WITH_MANY, Takes::Many),
+            (WITH_NOTHING, FlagArity::Nothing),
+            (WITH_ONE, FlagArity::One),
+            (WITH_A_LIST, FlagArity::List),
+            (WITH_MANY, FlagArity::Many),
         ];
         let mut all = HashMap::new();
         for (names, takes) in groups {

@@ -37,7 +37,7 @@ pub fn for_host(words: &[String]) -> Vec<String> {
 }
 
 /// Those that may change what nvcc gives to ptxas.
-pub fn near_ptxas(words: &[String]) -> Vec<String> {
+pub fn affecting_ptxas(words: &[String]) -> Vec<String> {
     let is_near = |flag: &&Flag| {
         flag.name.starts_with('-') && !flag.is_any(&PREPROCESSING) && flag.name != "-isystem"
     };
@@ -77,7 +77,7 @@ pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
 }
 
 /// Where the input is PTX, `-O2` and all that nvcc does not know are meant for ptxas.
-pub fn with_those_of_ptxas(words: &[String]) -> Vec<String> {
+pub fn with_ptxas_options(words: &[String]) -> Vec<String> {
     let spell = |flag: Flag| match flag.name == "-O" || super::options::find(&flag.name).is_none() {
         true => Flag::new("-Xptxas", &flag.word()).word(),
         false => flag.word(),

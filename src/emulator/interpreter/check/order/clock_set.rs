@@ -71,7 +71,7 @@ impl ClockSet {
         }
     }
 
-    /// With all that is fully ordered here only ordered by `lesser`.
+    /// With all that is fully ordered here only ordered by `non_fatal`.
     pub fn weakened(mut self, weaker: Ordering) -> Self {
         if let Some(clocks) = self.0.as_mut().map(Rc::make_mut) {
             let full = std::mem::take(&mut clocks[Ordering::Full as usize]);

@@ -47,7 +47,7 @@ impl<'p, W: Word> Machine<'p, W> {
             }
             let is_stalled = self.steps - last_end > limits::MAX_STEPS_WITHOUT_BLOCK_EXIT;
             if self.should_stop() || (is_stalled && self.deadline.is_none()) {
-                return Err(Box::new(Outcome::Endless));
+                return Err(Box::new(Outcome::TimedOut));
             }
             let min_resident = match self.schedule {
                 Schedule::Interleaved if self.steps < step_target => INTERLEAVED_BLOCKS,

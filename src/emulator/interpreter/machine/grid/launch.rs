@@ -35,7 +35,7 @@ impl<'p, W: Word> Machine<'p, W> {
         on_sequential: &mut dyn FnMut(&Self, u64),
     ) -> ExecResult<()> {
         let grid = self.prepare(number)?;
-        self.reached = Extent { launch: number, blocks: 0, needs: None };
+        self.reached = Extent { launch: number, blocks: 0, estimated_steps: None };
         let (count, before) = (grid.clusters(), self.steps);
         let left = self.run_clusters(
             grid,
@@ -64,7 +64,7 @@ impl<'p, W: Word> Machine<'p, W> {
         let (launch, kernel) = (&self.plan.launches[number], self.program.kernels[number]);
         let function = &self.program.functions[kernel];
         let (blocks, threads) = (volume(launch.grid), volume(launch.block));
-        let most_threads = function.most_threads.unwrap_or(u64::MAX).min(limits::BLOCK_THREADS);
+        let max_threads = function.max_threads.unwrap_or(u64::MAX).min(limits::BLOCK_THREADS);
         let shared_bytes =
             static_shared_bytes(self.program, kernel) + u64::from(launch.shared_bytes);
         let named = function.cluster.or(launch.grouping.cluster);
@@ -73,20 +73,20 @@ impl<'p, W: Word> Machine<'p, W> {
             launch.grid.iter().zip(cluster).all(|(side, part)| side.is_multiple_of(part));
         let problem = if blocks == 0 || threads == 0 {
             Some("no threads".into())
-        } else if threads > most_threads {
-            Some(format!("more than {most_threads} threads in a block"))
-        } else if function.has_fixed_block && threads < most_threads {
-            Some(format!("fewer than the {most_threads} threads that it needs in a block"))
+        } else if threads > max_threads {
+            Some(format!("more than {max_threads} threads in a block"))
+        } else if function.has_fixed_block && threads < max_threads {
+            Some(format!("fewer than the {max_threads} threads that it needs in a block"))
         } else if blocks > limits::BLOCKS {
             Some(format!("more than {} blocks", limits::BLOCKS))
         } else if !is_in_whole_clusters || volume(cluster) > ptx::Limits::BLOCKS_PER_CLUSTER {
             Some(format!("a grid of {:?} in clusters of {cluster:?}", launch.grid))
         } else if volume(cluster) > 1
-            && self.program.shared.len() > address::MOST_OBJECTS_IN_A_CLUSTER
+            && self.program.shared.len() > address::MAX_OBJECTS_IN_A_CLUSTER
         {
             Some(format!(
                 "clusters, and more than {} shared variables",
-                address::MOST_OBJECTS_IN_A_CLUSTER
+                address::MAX_OBJECTS_IN_A_CLUSTER
             ))
         } else if shared_bytes > limits::SHARED_BYTES {
             Some(limits::exceeded("shared memory", limits::SHARED_BYTES))

@@ -72,9 +72,9 @@ impl<'p, W: Word> Machine<'p, W> {
         if !is_too_long(steps_per_cluster) {
             return Ok(());
         }
-        self.reached.needs =
+        self.reached.estimated_steps =
             Some(self.steps.saturating_add(steps_per_cluster.saturating_mul(count)));
-        Err(Box::new(Outcome::Endless))
+        Err(Box::new(Outcome::TimedOut))
     }
 
     /// False if the clusters must run in turn. Nothing has then changed.
@@ -125,14 +125,7 @@ impl<'p, W: Word> Machine<'p, W> {
         budget: u64,
     ) -> impl Fn(Range<u32>) -> ShardResult<W> + Sync + use<'p, W> {
         let Self {
-            program,
-            plan,
-            schedule,
-            deadline,
-            abort_flag,
-            fast_paths: shortcuts,
-            is_coarse,
-            ..
+            program, plan, schedule, deadline, abort_flag, fast_paths, rounds_coarsely, ..
         } = *self;
         let share_region = |(region, &is_writable): (&Region<W>, &bool)| {
             (region.size, is_writable, region.align, region.contents.shared_copy())
@@ -146,7 +139,7 @@ impl<'p, W: Word> Machine<'p, W> {
             let (shard, new) =
                 (Some(Shard::default()), Machine::new(program, plan, schedule, budget));
             let mut machine =
-                Self { shard, deadline, abort_flag, fast_paths: shortcuts, is_coarse, ..new };
+                Self { shard, deadline, abort_flag, fast_paths, rounds_coarsely, ..new };
             machine.globals.extend(shared_regions.iter().map(
                 |&(size, is_writable, align, ref contents)| Region {
                     size,
@@ -209,7 +202,7 @@ impl<'p, W: Word> Machine<'p, W> {
                 }
                 let is_cut_short = matches!(
                     work.ended.as_ref().map_err(|it| &**it),
-                    Err(Outcome::Endless | Outcome::Refused(_))
+                    Err(Outcome::TimedOut | Outcome::Refused(_))
                 );
                 let is_stopped = machine.should_stop() || machine.cancellation.is_cancelled();
                 if (is_cut_short && !is_stopped) || !machine.overlay(&mut changed, &mut work) {
@@ -221,7 +214,7 @@ impl<'p, W: Word> Machine<'p, W> {
                 match ended {
                     Err(outcome) => Some(ShardingOutcome::Done(Err(outcome))),
                     Ok(_) if steps > machine.budget => {
-                        Some(ShardingOutcome::Done(Err(Box::new(Outcome::Endless))))
+                        Some(ShardingOutcome::Done(Err(Box::new(Outcome::TimedOut))))
                     }
                     Ok(done) => {
                         machine.report_progress(grid, done);

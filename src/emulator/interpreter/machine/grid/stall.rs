@@ -101,7 +101,7 @@ impl StallDetector {
         } else if machine.is_shard() {
             return refused("a wait for a block of another shard");
         } else if !W::CHECKED {
-            return Err(Box::new(Outcome::Endless));
+            return Err(Box::new(Outcome::TimedOut));
         }
         let mut waits = WaitSummary::default();
         for cluster in resident.iter() {

@@ -42,7 +42,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
             }
         }
         // A destination may also be a later element's operand.
-        let mut olds = [W::UNWRITTEN; Atomic::MOST_ELEMENTS];
+        let mut olds = [W::UNWRITTEN; Atomic::MAX_ELEMENTS];
         for (((_, [first, second]), offset), kept) in each().zip(&mut olds) {
             let old = self.get(resolved, offset, size);
             let new = match update {

@@ -55,13 +55,13 @@ impl<W: Word> ThreadContext<'_, '_, W> {
 
     fn malloc(&mut self, size: u64) -> ExecResult<u64> {
         let machine = &mut *self.machine;
-        let heap = machine.plan.room.heap().min(limits::GLOBAL_BYTES);
+        let heap = machine.plan.limits.heap().min(limits::GLOBAL_BYTES);
         if size == 0 || size > heap.saturating_sub(machine.heap_bytes) {
             return Ok(0);
         }
         // Addresses are never used again, so that a use after `free` always shows.
-        if machine.globals.len() >= address::MOST_GLOBAL_OBJECTS {
-            return refused(format!("more than {} allocations", address::MOST_GLOBAL_OBJECTS));
+        if machine.globals.len() >= address::MAX_GLOBAL_OBJECTS {
+            return refused(format!("more than {} allocations", address::MAX_GLOBAL_OBJECTS));
         }
         machine.heap_bytes += size.next_multiple_of(HEAP_ALIGNMENT);
         machine.globals.push(Region::unwritten(size as usize));

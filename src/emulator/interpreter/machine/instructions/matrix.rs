@@ -155,7 +155,7 @@ impl<'p, W: Word> Block<'p, W> {
                         .filter(|_| accumulates)
                         .map(|&operand| self.read(first + lane, operand)),
                 );
-                product.of_lane([&a, &b], lane, &c, machine.is_coarse, &mut d);
+                product.of_lane([&a, &b], lane, &c, machine.rounds_coarsely, &mut d);
                 let mut registers = self.registers(first + lane);
                 dst.iter().zip(&d).for_each(|(&dst, &value)| registers.write(dst, value));
             }

@@ -15,7 +15,7 @@ pub fn position(
     axis: usize,
     coordinate: f32,
     blends: bool,
-    is_coarse: bool,
+    rounds_coarsely: bool,
 ) -> (i64, f64) {
     let mut at = if coordinate.is_nan() { 0.0 } else { f64::from(coordinate).clamp(-1e9, 1e9) };
     if texture.has_normalised_coordinates {
@@ -24,7 +24,7 @@ pub fn position(
     if !blends {
         return (at.floor() as i64, 0.0);
     }
-    let fixed = ((at - 0.5) * WEIGHTS + if is_coarse { -1.0 } else { 0.5 }).floor() / WEIGHTS;
+    let fixed = ((at - 0.5) * WEIGHTS + if rounds_coarsely { -1.0 } else { 0.5 }).floor() / WEIGHTS;
     (fixed.floor() as i64, fixed - fixed.floor())
 }
 

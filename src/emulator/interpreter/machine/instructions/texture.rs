@@ -119,7 +119,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                     axis,
                     f32::from_bits(bits),
                     blends,
-                    self.machine.is_coarse,
+                    self.machine.rounds_coarsely,
                 ),
             };
             let index = index + offsets.get(axis).map_or(0, |offset| i64::from(offset.bits as i32));

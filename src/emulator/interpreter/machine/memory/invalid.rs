@@ -59,7 +59,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
             self.machine.record_refused_write(index);
         }
         let name = self.machine.checker.report.describe_object(object);
-        let (kind, flaw) = if offset >= size || u64::from(access.needed) > size - offset {
+        let (kind, why_invalid) = if offset >= size || u64::from(access.needed) > size - offset {
             let was_freed = size == 0 && self.is_on_heap(object);
             let extent = if was_freed { "was freed".into() } else { format!("has {size} bytes") };
             (Kind::OutOfBounds, format!("which {extent}"))
@@ -68,7 +68,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         } else {
             (Kind::OutOfBounds, "which is read-only".into())
         };
-        self.trap(kind, &format!("{action} at byte {} of {name}, {flaw}", offset as i64))
+        self.trap(kind, &format!("{action} at byte {} of {name}, {why_invalid}", offset as i64))
     }
 
     /// Where a stray access lands, if the run goes on past it.
@@ -99,22 +99,23 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         if traps && writes {
             return None;
         }
-        let Machine { program, globals, invalid_accesses: Some(strays), .. } = &mut *self.machine
+        let Machine { program, globals, invalid_accesses: Some(invalid_accesses), .. } =
+            &mut *self.machine
         else {
             return None;
         };
-        strays.has_faulting_load |= traps;
+        invalid_accesses.has_trapping_load |= traps;
         if let Some(Bounds { object: Object::Global(index), offset, size, .. }) = bounds
             && let Some(global) = program.globals.get(index)
             && global.kind == GlobalKind::Writable
         {
             let new = || Overrun { symbol: global.name.clone(), size, needed: size };
-            let overrun = strays.overruns.entry(index).or_insert_with(new);
+            let overrun = invalid_accesses.overruns.entry(index).or_insert_with(new);
             overrun.needed = overrun.needed.max(offset.saturating_add(access.size.into()));
         }
         let size = usize::from(access.size);
-        let filled = Region::new(size, Arc::new(vec![strays.filler; size]), &[]);
-        let scratch = *strays.scratch.get_or_insert(globals.len());
+        let filled = Region::new(size, Arc::new(vec![invalid_accesses.filler; size]), &[]);
+        let scratch = *invalid_accesses.scratch.get_or_insert(globals.len());
         match globals.get_mut(scratch) {
             Some(region) => *region = filled,
             None => globals.push(filled),

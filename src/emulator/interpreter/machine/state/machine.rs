@@ -7,8 +7,8 @@ use super::word::Word;
 use crate::emulator::interpreter::check::Checker;
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::program::{GlobalKind, Program};
-use crate::emulator::interpreter::results::{Deadlock, Extent, Strays};
-use crate::emulator::interpreter::settings::{Settings, Shortcuts};
+use crate::emulator::interpreter::results::{Deadlock, Extent, InvalidAccesses};
+use crate::emulator::interpreter::settings::{FastPathThresholds, Settings};
 use crate::emulator::semantics::address::Layout;
 use crate::ptx::launch::probe::Probe;
 use crate::ptx::launch::{Image, Outcome, Plan};
@@ -39,12 +39,12 @@ pub struct Machine<'p, W> {
     pub abort_flag: Option<&'p AtomicBool>,
     pub probe: Option<Box<Probe>>,
     /// Only in a run that goes on past stray accesses.
-    pub invalid_accesses: Option<Strays>,
+    pub invalid_accesses: Option<InvalidAccesses>,
     /// How far it has come.
     pub reached: Extent,
     /// Only in a machine that runs a share of another's blocks.
     pub shard: Option<Shard>,
-    pub fast_paths: Shortcuts,
+    pub fast_paths: FastPathThresholds,
     pub steps: u64,
     pub deadlock: Option<Deadlock>,
     /// An unchecked run uses it only to put a fault into words.
@@ -54,7 +54,7 @@ pub struct Machine<'p, W> {
     /// Some thread has made a volatile or atomic access to global memory, after a fence.
     pub has_signalled: bool,
     /// It rounds worse than any card, where PTX leaves that open.
-    pub is_coarse: bool,
+    pub rounds_coarsely: bool,
     /// The program's globals, then the heap's allocations.
     pub globals: Vec<Region<W>>,
     /// Where the plan's buffers lie.
@@ -99,13 +99,13 @@ impl<'p, W: Word> Machine<'p, W> {
             invalid_accesses: None,
             reached: Extent::default(),
             shard: None,
-            fast_paths: Shortcuts::default(),
+            fast_paths: FastPathThresholds::default(),
             steps: 0,
             deadlock: None,
             checker: Checker::new(program),
             volatile_reads: 0,
             has_signalled: false,
-            is_coarse: false,
+            rounds_coarsely: false,
             globals: Vec::new(),
             buffer_ranges: (0..plan.buffers.len()).map(place).collect(),
             heap_bytes: 0,
@@ -121,8 +121,8 @@ impl<'p, W: Word> Machine<'p, W> {
     }
 
     pub fn with_settings(self, settings: &Settings) -> Self {
-        let Settings { is_coarse, deadline, shortcuts, .. } = *settings;
-        Self { is_coarse, deadline, fast_paths: shortcuts, ..self }
+        let Settings { rounds_coarsely, deadline, fast_paths, .. } = *settings;
+        Self { rounds_coarsely, deadline, fast_paths, ..self }
     }
 
     pub fn with_abort_flag(self, abort_flag: &'p AtomicBool) -> Self {
@@ -135,18 +135,14 @@ impl<'p, W: Word> Machine<'p, W> {
         schedule: Schedule,
         budget: u64,
     ) -> impl FnOnce() -> Machine<'p, V> + Send + use<'p, W, V> {
-        let Self { program, plan, deadline, fast_paths: shortcuts, .. } = *self;
-        move || Machine {
-            deadline,
-            fast_paths: shortcuts,
-            ..Machine::new(program, plan, schedule, budget)
-        }
+        let Self { program, plan, deadline, fast_paths, .. } = *self;
+        move || Machine { deadline, fast_paths, ..Machine::new(program, plan, schedule, budget) }
     }
 
     #[inline]
     pub fn require_within_limits(&self) -> ExecResult<()> {
         if self.steps > self.budget || self.cancellation.is_cancelled() {
-            return Err(Box::new(Outcome::Endless));
+            return Err(Box::new(Outcome::TimedOut));
         }
         if W::CHECKED && self.checker.bytes() > self.memory_limit(limits::HISTORY_BYTES) {
             return refused(limits::exceeded("access history", limits::HISTORY_BYTES as u64));
