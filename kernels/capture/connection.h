@@ -1,4 +1,4 @@
-// How a hook reaches `reduce capture`. src/launches/capture/requests.rs has the same numbers.
+// A hook's connection to `reduce capture`. src/launches/capture/requests.rs has the same numbers.
 
 #include <sys/un.h>
 
@@ -21,7 +21,7 @@ enum class Request : uint64_t {
     PtxLoaded,
 };
 
-// Closed from the start if `reduce` is not there: the application then runs as it would alone.
+// Returns a closed channel if `reduce` is not listening. The application then runs normally.
 Channel connect_to_reduce() {
     Channel channel;
     sockaddr_un address = {};

@@ -1,5 +1,5 @@
-// The part of CUPTI's callback interface that we use. Its layout is the same in every release,
-// and spelling it here means that the library is enough, without its headers.
+// The part of CUPTI's callback interface that we use. Its layout is the same in every release, and
+// declaring it here means that CUPTI's headers need not be installed.
 
 #include <cuda.h>
 
@@ -35,7 +35,7 @@ struct Resource {
     const Module* module;
 };
 
-// Of cuLaunchKernel. Those of cuLaunchCooperativeKernel end before `extra`.
+// The parameters of cuLaunchKernel. Those of cuLaunchCooperativeKernel end before `extra`.
 struct LaunchParameters {
     CUfunction function;
     unsigned grid[3];

@@ -1,4 +1,4 @@
-// The driver's functions, and the orders that need them.
+// Calls into the CUDA driver, and the commands from `reduce` that need them.
 
 #include <dlfcn.h>
 
@@ -27,8 +27,8 @@ void* driver_symbol(const char* name) {
     return driver ? dlsym(driver, name) : nullptr;
 }
 
-// Looked up by name, so that an older driver fails one call and not the whole load.
-// The second step lets cuda.h add its `_v2`.
+// Functions are looked up by name, so that an older driver fails one call and not the whole load.
+// The extra macro level lets cuda.h add its `_v2` suffixes.
 #define QUOTED(name) #name
 #define DRIVER(name) DriverCall<decltype(&name)>{(decltype(&name))driver_symbol(QUOTED(name))}
 

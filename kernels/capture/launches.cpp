@@ -1,5 +1,5 @@
-// Loaded into the application by the driver, through CUDA_INJECTION64_PATH. It stops each launch
-// that `reduce capture` wants, before and after, and lets it read the device.
+// The driver loads this library into the application, through CUDA_INJECTION64_PATH. It pauses
+// before and after each launch that `reduce capture` wants, so that device memory can be read.
 
 #include <pthread.h>
 
@@ -23,7 +23,8 @@ struct State {
     int graph_captures = 0;
     Translation translation;
 
-    // Modules load in the middle of other calls, ours too, so they wait here to be sent.
+    // Modules load in the middle of other calls, including ours, so they are queued here to be sent
+    // later.
     std::mutex loading;
     std::vector<std::string> cubins;
 }* state;
@@ -50,7 +51,7 @@ bool starts_with(const char* text, const char* start) {
 struct Launch : cupti::LaunchParameters {
     bool is_cooperative = false;
     unsigned cluster[3] = {};
-    // Why it cannot be recorded.
+    // Why the launch cannot be recorded, or null.
     const char* obstacle = nullptr;
 };
 
@@ -86,7 +87,8 @@ Launch launch_of(const cupti::Call& call) {
     return launch;
 }
 
-// The address and size of each argument. They come one by one, or packed in one block.
+// Finds the address and size of each argument. Arguments are passed separately, or packed in one
+// block.
 bool find_arguments(const Launch& launch, std::vector<uint64_t>& found) {
     char* packed = nullptr;
     for (void** option = launch.extra; option && *option != CU_LAUNCH_PARAM_END; option += 2) {
@@ -118,14 +120,14 @@ void send_modules() {
     for (const std::string& cubin : cubins) request(Request::ModuleLoaded, cubin.data(), cubin.size());
 }
 
-// Whether `reduce` has taken the launch, and wants to hear of its end.
+// Offers a launch to `reduce`. Returns whether it is being recorded.
 bool offer(const cupti::Call& call) {
     Launch launch = launch_of(call);
     if (!launch.function || !request(Request::Announce, call.symbol)) return false;
 
     std::vector<uint64_t> arguments;
     if (state->graph_captures > 0) {
-        // To wait for the device now would break the application's graph.
+        // Synchronising now would invalidate the application's graph capture.
         launch.obstacle = "it is launched while a CUDA graph is being captured";
     } else if (!find_module(launch) || !find_arguments(launch, arguments)) {
         launch.obstacle = "the driver does not tell its parameters, as those before 12.4 do not";
@@ -181,9 +183,9 @@ void on_launch(const cupti::Call& call) {
     state->launching.unlock();
 }
 
-// What a call tells us, other than a launch.
+// Handles a driver call that is not a launch.
 void on_other_call(const char* function, CUresult result) {
-    // A capture that has gone wrong is over too, once it is ended.
+    // cuStreamEndCapture also ends a capture that has failed.
     const bool is_over = result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED || result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
     const int ended = starts_with(function, "cuStreamEndCapture");
     if (result != CUDA_SUCCESS && !(ended && is_over)) return;
@@ -205,7 +207,7 @@ void on_other_call(const char* function, CUresult result) {
     }
 }
 
-// The text that a call hands to the driver's own ptxas, or null.
+// Returns the PTX that a call passes to the driver's JIT compiler, or null.
 const char* ptx_of(const cupti::Call& call) {
     const auto* words = static_cast<const char* const*>(call.parameters);
     if (!words) return nullptr;
@@ -213,7 +215,7 @@ const char* ptx_of(const cupti::Call& call) {
         return CUjitInputType(word(words[1])) == CU_JIT_INPUT_PTX ? words[2] : nullptr;
     }
     const bool loads = starts_with(call.function, "cuModuleLoadData") || starts_with(call.function, "cuLibraryLoadData");
-    // A cubin or a fat binary begins with a number that no text does.
+    // A cubin or a fat binary begins with a magic number, and never with one of these characters.
     return loads && words[1] && words[1][0] && strchr("/.\n\t ", words[1][0]) ? words[1] : nullptr;
 }
 
@@ -247,7 +249,7 @@ void on_callback(void*, cupti::Domain domain, uint32_t, const void* data) {
     is_in_hook = false;
 }
 
-// Why there will be no callbacks, or null.
+// Subscribes to CUPTI's callbacks. Returns an error message, or null on success.
 const char* subscribe() {
     const char* path = getenv("REDUCE_CAPTURE_CUPTI");
     void* library = path ? dlopen(path, RTLD_LAZY) : nullptr;
@@ -272,7 +274,7 @@ const char* subscribe() {
 extern "C" int InitializeInjection() {
     if (state) return 1;
     state = new State;
-    // CUDA does not work in a forked child, which must not speak on its parent's line.
+    // CUDA does not work in a forked child, which must not use its parent's connection.
     pthread_atfork(nullptr, nullptr, [] {
         if (state) state->channel.disconnect();
         state = nullptr;

@@ -17,7 +17,7 @@ using Function = int (*)(Word, Word, Word, Word, Word, Word);
 constexpr int kLibraries = 4;
 constexpr int kFirst = int(Request::NvrtcCreated);
 constexpr int kFunctions = 5;
-// In the command of `Request`.
+// In the same order as in `Request`.
 const char* const kNames[kFunctions] = {
     "nvrtcCreateProgram", "nvrtcCompileProgram", "nvrtcGetCUBINSize", "nvrtcGetCUBIN", "nvrtcGetPTX",
 };

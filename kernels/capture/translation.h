@@ -1,5 +1,5 @@
-// Puts our own spelling in the place of the driver's tensor maps and of texture handles, in the
-// copies of arguments and memory that `reduce` reads.
+// Replaces the driver's tensor maps and texture handles by our own descriptors, in the copies of
+// arguments and memory that `reduce` reads.
 
 #include <cxxabi.h>
 
@@ -11,7 +11,8 @@ namespace {
 
 class Translation {
   public:
-    // `parameters` are those of a call that has succeeded. False if it made what we cannot record.
+    // Tracks a call that has succeeded. Returns false if it created something that we cannot
+    // record.
     bool observe(const std::string& function, const void* parameters) {
         const auto* words = static_cast<const uint64_t*>(parameters);
         if (!words) return true;
@@ -43,7 +44,7 @@ class Translation {
         }
     }
 
-    // A handle is a small number, so only its type tells it from any other.
+    // A handle is a small number, so only the parameter's type distinguishes it from an integer.
     void translate_handle(std::string& argument, const char* kernel) {
         uint64_t handle = 0;
         if (argument.size() == sizeof handle) memcpy(&handle, argument.data(), sizeof handle);
@@ -59,7 +60,7 @@ class Translation {
         memcpy(&argument[0], &description, sizeof description);
     }
 
-    // Copies each array that the launch uses to where its description says that it lies.
+    // Copies each array that the launch uses to the address in its descriptor.
     void mirror_arrays() const {
         for (const auto& each : mirrors) {
             const OwnTexture& shape = each.second.first;
@@ -83,7 +84,7 @@ class Translation {
         CUarray array = nullptr;
     };
 
-    // Libraries clear this bit of a map, to work around a fault of some drivers.
+    // Libraries clear this bit of a map, to work around a bug in some drivers.
     static std::string key_of(const void* map) {
         std::string key(static_cast<const char*>(map), sizeof(CUtensorMap));
         key[10] &= ~0x20;
@@ -131,7 +132,7 @@ class Translation {
 
     std::map<std::string, OwnTensorMap> maps;
     std::map<uint64_t, Resource> textures;
-    // Of the launch that is being recorded.
+    // The array copies and allocations of the launch that is being recorded.
     std::map<CUarray, std::pair<OwnTexture, CUdeviceptr>> mirrors;
     std::vector<CUdeviceptr> allocations;
 };

@@ -1,4 +1,4 @@
-// What the kernels of scripts/generate-kernels are made of. Each function is defined for all operands.
+// Building blocks for scripts/generate-kernels. Each function is defined for all operands.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <stdio.h>
@@ -31,7 +31,8 @@ PURE T most(T a, T b) { return a > b ? a : b; }
 PURE u32 bits(f32 x) { return x != x || x == 0 ? 0 : __float_as_uint(x); }
 PURE u64 bits(f64 x) { return x != x || x == 0 ? 0 : __double_as_longlong(x); }
 
-// Inline PTX, which reaches ptxas as it is written. Each kind has a letter for its result and operands.
+// Inline PTX, which reaches ptxas as it is written. Each kind has a letter for its result and
+// operands.
 #define TYPE_h u16
 #define TYPE_r u32
 #define TYPE_l u64
@@ -59,7 +60,7 @@ __device__ __noinline__ u32 called(u32 a, s16 b) { return a % 7 ? a * b + 1 : a 
 __device__ __noinline__ u32 other_called(u32 a, s16 b) { return a ^ u32(b) << 5; }
 __device__ __noinline__ u64 recursive(u64 a, u32 n) { return n < 2 ? a + n : recursive(a * 3, n - 1) ^ recursive(a >> 1, n - 2); }
 
-// Its pointer may be global, shared or local.
+// `place` may point to global, shared or local memory.
 template <typename T>
 __device__ __noinline__ T exchanged(T* place, T with) {
     T old = *place;
@@ -69,7 +70,7 @@ __device__ __noinline__ T exchanged(T* place, T with) {
 
 extern __shared__ uint4 spare[];
 
-// An extreme, together with which operand it was.
+// A minimum or maximum, combined with which operand was chosen.
 #define WITH(name, function)                                  \
     PURE u32 name(s32 a, s32 b) {                             \
         bool is_first;                                        \

@@ -1,5 +1,5 @@
-// Follows `prelude.h` in a fully instrumented build. It shows the interpreter where pointers go, how long
-// locals live, and the operands that C++ does not allow.
+// Follows `prelude.h` in a fully instrumented build. It reports pointer arithmetic, the lifetimes
+// of locals, and operands that C++ does not allow to the interpreter.
 extern "C" __device__ void __reduce_step(const void* from, long long count, unsigned long size, unsigned long length);
 extern "C" __device__ void __reduce_pun(const void* where, unsigned long alignment, int is_accessed);
 extern "C" __device__ void __reduce_referent(const void* where, unsigned long alignment);
@@ -10,7 +10,7 @@ extern "C" __device__ void __reduce_function_end(int has_result);
 extern "C" __device__ void __reduce_shift_overflow();
 extern "C" __device__ void __reduce_count_of_zero();
 
-// A lambda of the marks may capture a structured binding.
+// A lambda that the instrumentation adds may capture a structured binding.
 #pragma nv_diag_suppress 3357
 // Makes a call, unless the compiler is evaluating a constant expression.
 #define REDUCE_CALL(call) (__builtin_is_constant_evaluated() || (call, true))
@@ -21,8 +21,8 @@ template <class T> struct size_of { static const unsigned long value = sizeof(T)
 template <> struct size_of<void> : size_of<char> {};
 template <> struct size_of<const void> : size_of<char> {};
 
-// A short step forwards needs no look: it cannot wrap, and an access or a comparison shows where it led.
-// `limit` is the first index that an array of `length` elements does not allow, if the length is known.
+// A small positive offset needs no check: it cannot wrap, and a later access or comparison checks
+// the result. `limit` is the first invalid index, if the array's `length` is known.
 template <unsigned long length, unsigned long limit, class T> REDUCE_INLINE constexpr bool step(T* from, long long count) {
     return (!REDUCE_EVERY_STEP && (unsigned long long)count < (length ? limit : (1ull << 36) / size_of<T>::value) &&
             (length || from || !count)) ||
@@ -55,7 +55,7 @@ template <class T> REDUCE_BOTH T&& any();
 template <class T> REDUCE_BOTH T* decayed(T*);
 template <class T> struct is_watched<T, decltype(void(__reduce::decayed(any<T>())))> { static const bool value = true; };
 
-// An array of one element often stands for as many as follow it.
+// An array of one element is often used as a flexible array member.
 template <class T> struct length_of { static const unsigned long value = 0; };
 template <class T, unsigned long n> struct length_of<T (&)[n]> { static const unsigned long value = n > 1 ? n : 0; };
 template <unsigned long length, unsigned long limit, class T> REDUCE_BOTH pointer<T, length, limit> pointer_of(T*);
@@ -80,7 +80,7 @@ template <class T> REDUCE_BOTH constexpr T* referent(T* to) {
     return REDUCE_CALL(__reduce_referent((const void*)to, __alignof__(T))), to;
 }
 
-// C++14 lets a one be shifted into the sign, and C++20 any bit out of it.
+// C++14 allows shifting a one into the sign bit, and C++20 allows shifting any bit out.
 template <class Signed, class Bits> REDUCE_INLINE constexpr bool keeps(Signed a, unsigned long long by) {
     return __cplusplus > 201703 || by >= 8 * sizeof a ||
            (a < 0 ? (Signed)((Bits)a << by) >> by == a : (Bits)a << by >> by == (Bits)a) || REDUCE_CALL(__reduce_shift_overflow());
@@ -112,7 +112,7 @@ template <class Declared, class T> REDUCE_BOTH void passed(T& parameter) {
     if (owns_bytes<Declared>::value) __reduce::aligned(parameter, __alignof__(T));
 }
 
-// It is declared just before its local, and so ends just after it, on every way out.
+// Declared just before its local, so it is destroyed just after that local on every exit path.
 struct scope {
     const void* where;
     unsigned id;
@@ -124,7 +124,7 @@ struct scope {
     REDUCE_BOTH ~scope() { __reduce_scope_end(where, id); }
 };
 
-// What a constructor has written stays.
+// Marks a local as uninitialised, unless a constructor may have written to it.
 template <class T> REDUCE_BOTH void unconstructed(T& local) {
     if (__is_trivially_constructible(T)) __reduce::forget(local);
 }

@@ -1,5 +1,5 @@
-// Hides values from the optimiser, so that it can make no use of the undefined behaviour in them. An
-// optimised build with these calls is an experiment, and is never shown to anyone.
+// Hides values from the optimiser, so that it cannot exploit undefined behaviour that involves
+// them. An optimised build with these calls is only an experiment, and is never shown to users.
 #pragma nv_diag_suppress 20011, 20013, 20014, 20015
 #define REDUCE_INLINE __host__ __device__ __forceinline__
 
@@ -20,7 +20,7 @@ template <class T> REDUCE_INLINE constexpr T array(T&& other) { return static_ca
 template <class T> REDUCE_INLINE constexpr T element(T&& other) { return static_cast<T&&>(other); }
 template <class T> REDUCE_INLINE T& element(T& place) { return *hidden(__builtin_addressof(place)); }
 
-// For the result of `+=` and its like.
+// For the result of a compound assignment, such as `+=`.
 template <class T> REDUCE_INLINE T& variable(T& changed) { return changed = __reduce::pointer(changed, 0); }
 
 template <class T> REDUCE_INLINE constexpr T number(T&& other) { return static_cast<T&&>(other); }
@@ -28,7 +28,7 @@ template <class T> REDUCE_INLINE constexpr T wrapping(T&& other) { return static
 template <class T> REDUCE_INLINE T counted(T bits) { return hidden(bits); }
 template <class T> REDUCE_INLINE T referent(T to) { return hidden(to); }
 
-// This hides nothing: the shift is the same, and merely defined.
+// This hides nothing: it computes the same shift, but with defined behaviour.
 template <class Signed, class Bits> struct shifted {
     Signed held;
     template <class B> REDUCE_INLINE constexpr Signed operator<<(B by) const { return (Signed)((Bits)held << by); }

@@ -1,6 +1,6 @@
-// Shows the interpreter what PTX does not: which arithmetic is signed, how long each __restrict__
-// promise holds, how locals are declared, and what the compiler is told to assume. It is C++11, and
-// stands before the source in a marked build.
+// Tells the interpreter what PTX does not: which arithmetic is signed, the scope of each
+// __restrict__ annotation, how locals are declared, and what the compiler is told to assume. This
+// header is C++11, and comes before the source in an instrumented build.
 extern "C" __device__ void __reduce_overflow();
 extern "C" __device__ void __reduce_promise_begin(const void* where, unsigned id);
 extern "C" __device__ void __reduce_promise_end(unsigned id);
@@ -11,7 +11,7 @@ extern "C" __device__ void __reduce_false();
 
 #pragma nv_diag_suppress 20011, 20013, 20014, 20015
 #define REDUCE_BOTH __host__ __device__
-// For what only other marks call. Each call costs a run many steps.
+// For helpers that only the instrumentation calls. A real call costs many interpreter steps.
 #define REDUCE_INLINE __host__ __device__ __forceinline__
 
 namespace __reduce {
@@ -29,7 +29,7 @@ template <class T> REDUCE_BOTH const void* address(T& local) {
 }
 template <class T> REDUCE_BOTH void aligned(T& local, unsigned long to) { __reduce_aligned(address(local), to); }
 template <class T> REDUCE_BOTH void forget(T& local) { __reduce_forget(address(local), sizeof local); }
-// The compiler loses sight of which local this is, so its accesses are checked like any other.
+// Hides which local this is from the compiler, so its accesses are checked like any other.
 template <class T> REDUCE_BOTH constexpr T& same(T& local) { return local; }
 
 REDUCE_BOTH inline void* copy(void* to, const void* from, unsigned long size) {
@@ -51,7 +51,7 @@ REDUCE_BOTH inline bool overflowed() {
     return true;
 }
 
-// By the type of the result: only signed integers and pointers can overflow.
+// Overflow checks, selected by result type: only signed integers and pointers can overflow.
 template <class Result> struct range {
     template <char sign, class A, class B> static REDUCE_INLINE constexpr bool check(const A&, const B&) { return true; }
 };
@@ -107,7 +107,7 @@ template <class A> REDUCE_BOTH constexpr A& operator--(place<A> a) { return a -=
 template <class A> REDUCE_BOTH constexpr A operator++(place<A> a, int) { return (a += 1) - 1; }
 template <class A> REDUCE_BOTH constexpr A operator--(place<A> a, int) { return (a -= 1) + 1; }
 
-// Anything else passes through as it is. The call keeps the compiler from folding an index into the
+// Other types pass through unchanged. The call keeps the compiler from folding an index into the
 // address of a local.
 template <class T, class = void> struct is_watched { static const bool value = false; };
 #define REDUCE_PASSES(name)                                                       \
@@ -118,7 +118,7 @@ REDUCE_PASSES(read) REDUCE_PASSES(written)
 #define REDUCE_PLAIN(T) REDUCE_BOTH constexpr T read(T a) { return a; }
 REDUCE_PLAIN(float) REDUCE_PLAIN(double)
 
-// Unsigned types too: a wrap that is left on the user's lines is then one that no mark has seen.
+// Unsigned types too, so that any wraparound left on the user's lines is uninstrumented code.
 #define REDUCE_WATCHED(T)                                                  \
     template <> struct is_integer<T> { static const bool value = true; };  \
     REDUCE_BOTH constexpr value<T> read(T a) { return value<T>{a}; }       \

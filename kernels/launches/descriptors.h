@@ -1,4 +1,4 @@
-// Tensor maps, textures and groups of blocks, as `reduce` spells them. src/ptx/launch/ reads these.
+// Our encodings of tensor maps, textures and launch attributes. src/ptx/launch/ reads them.
 
 #include <cuda.h>
 
@@ -74,13 +74,13 @@ struct OwnTexture {
         return is_float() || (channel >= 1 && channel <= 3) || (channel >= 8 && channel <= 10);
     }
 
-    // With no `row`, its rows follow one another.
+    // `row` is the pitch in bytes, or 0 if the rows are contiguous.
     void lay_out(Storage kind, size_t width, size_t height, size_t depth, size_t row = 0) {
         storage = kind, size[0] = width, size[1] = height, size[2] = depth;
         pitch = row ? row : width * texel_bytes();
     }
 
-    // From the runtime's description or the driver's.
+    // Sets the sampling fields from a texture description of the runtime API or the driver API.
     template <typename Sampling>
     void sample_by(const Sampling& given, bool normalises_coordinates, bool normalises_values) {
         const bool is_a_buffer = storage == Storage::Linear && size[1] == 0;

@@ -1,4 +1,4 @@
-//! `reduce cache`.
+//! `reduce cache`: shows or empties the cache.
 
 use super::CacheOptions;
 use crate::support::exit::Exit;

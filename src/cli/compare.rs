@@ -1,5 +1,6 @@
 //! `reduce __compare`: runs each launch by itself in the interpreter and on another executor, and
-//! prints a line of JSON for it. It serves `scripts/validate-simulator`, and is not a stable interface.
+//! prints a line of JSON for it. It serves `scripts/validate-simulator`, and is not a stable
+//! interface.
 
 use crate::judge::experiment::{Reference, Tolerance};
 use crate::ptx::Arch;

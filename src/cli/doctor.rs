@@ -1,4 +1,5 @@
-//! `reduce doctor`: what this machine has, which oracles that serves, and how to mend each gap.
+//! `reduce doctor`: lists the tools on this machine, the oracles that they enable, and how to
+//! install what is missing.
 
 use crate::support::exit::Exit;
 use crate::support::output::answer;
@@ -17,12 +18,12 @@ pub struct Doctor {
 struct Part {
     name: &'static str,
     found: Vec<String>,
-    /// `None` if it is there.
+    /// How to install the part, or `None` if it was found.
     mend: Option<&'static str>,
 }
 
 #[derive(Serialize)]
-struct Service {
+struct Capability {
     name: &'static str,
     served: bool,
     how: String,
@@ -77,9 +78,9 @@ impl Doctor {
             ),
         ];
         let has = |name: &str| parts.iter().any(|part| part.name == name && part.mend.is_none());
-        let service = |name, needs: &[&str], how: &str| {
+        let capability = |name, needs: &[&str], how: &str| {
             let missing: Vec<_> = needs.iter().copied().filter(|name| !has(name)).collect();
-            Service {
+            Capability {
                 name,
                 served: missing.is_empty(),
                 how: if missing.is_empty() {
@@ -90,25 +91,25 @@ impl Doctor {
             }
         };
         let native: Vec<_> = cards.iter().map(|card| card.arch.to_string()).collect();
-        let reach = if native.is_empty() {
+        let coverage = if native.is_empty() {
             "faults in the PTX only".into()
         } else {
             format!("faults in the PTX, and in the back end for {}", native.join(", "))
         };
         let compiles = ["toolkits", "c++"];
-        let services = [
-            service("bad-on-smNN", &compiles, &reach),
-            service("differs", &compiles, &reach),
-            service("hazard", &compiles, "in the interpreter"),
-            service("compiler-crash", &compiles, "with nvcc"),
-            service("compiler-hang", &compiles, "with nvcc"),
-            service("script", &[], "with whatever the script needs"),
-            service("capture", &["gpus", "cupti", "c++"], "through CUPTI"),
+        let capabilities = [
+            capability("bad-on-smNN", &compiles, &coverage),
+            capability("differs", &compiles, &coverage),
+            capability("hazard", &compiles, "in the interpreter"),
+            capability("compiler-crash", &compiles, "with nvcc"),
+            capability("compiler-hang", &compiles, "with nvcc"),
+            capability("script", &[], "with whatever the script needs"),
+            capability("capture", &["gpus", "cupti", "c++"], "through CUPTI"),
         ];
         if self.json {
             answer!(
                 "{:#}",
-                serde_json::json!({ "format": 1, "parts": parts, "serves": services })
+                serde_json::json!({ "format": 1, "parts": parts, "serves": capabilities })
             )?;
             return Ok(Exit::Success);
         }
@@ -122,7 +123,7 @@ impl Doctor {
             )?;
         }
         answer!("")?;
-        for Service { name, served, how } in &services {
+        for Capability { name, served, how } in &capabilities {
             answer!("{name:<18} {}: {how}", if *served { "yes" } else { "no" })?;
         }
         Ok(Exit::Success)

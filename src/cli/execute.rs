@@ -50,10 +50,11 @@ pub struct Execute {
     flags: Vec<String>,
 }
 
-/// Compares a run with none of the interpreter's fast paths to one with all of them. With a race, the
-/// order of the lanes may decide what else is found. With atomics, a lockstep run may need more retries.
+/// Compares a run with none of the interpreter's fast paths to one with all of them. With a race,
+/// the order of the lanes may decide what else is found. With atomics, a lockstep run may need more
+/// retries.
 fn cross_check(has_atomics: bool, run: impl Fn(FastPathThresholds) -> Run) -> Result<()> {
-    let [slow, quick] = [FastPathThresholds::NEVER, FastPathThresholds::ALWAYS].map(run);
+    let [slow, fast] = [FastPathThresholds::NEVER, FastPathThresholds::ALWAYS].map(run);
     let has_fatal_finding = |run: &Run| run.findings.iter().any(|it| it.kind.is_fatal());
     let is_sound = |run: &Run| {
         matches!(run.outcome, Outcome::Finished { .. })
@@ -68,13 +69,13 @@ fn cross_check(has_atomics: bool, run: impl Fn(FastPathThresholds) -> Run) -> Re
         )
     };
     ensure!(
-        has_fatal_finding(&slow) == has_fatal_finding(&quick)
-            && (!(is_sound(&slow) || is_sound(&quick)) || summary(&slow) == summary(&quick)),
+        has_fatal_finding(&slow) == has_fatal_finding(&fast)
+            && (!(is_sound(&slow) || is_sound(&fast)) || summary(&slow) == summary(&fast)),
         "the shortcuts change the run: {} steps and {:?} become {} and {:?}",
         slow.steps,
         slow.findings,
-        quick.steps,
-        quick.findings
+        fast.steps,
+        fast.findings
     );
     Ok(())
 }
@@ -117,12 +118,12 @@ impl Execute {
             }
             interpreter::run(&ptx, &plan, &settings)
         } else {
-            let terms = RunOptions { budget, time: Duration::from_secs(10), is_relocated };
+            let options = RunOptions { budget, time: Duration::from_secs(10), is_relocated };
             Run::unchecked(
                 executor.run(
                     &Code { ptx: &ptx, cubin: &cubin, toolkit: &toolkit },
                     &plan,
-                    terms,
+                    options,
                 )?,
                 0,
             )

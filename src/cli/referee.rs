@@ -19,7 +19,8 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Reads the path of a candidate from each line of stdin. Prints it after 0 if the fault shows, or else 1.
+/// Reads the path of a candidate from each line of stdin. Prints it after 0 if the fault shows, or
+/// else 1.
 #[derive(clap::Args)]
 pub struct Referee {
     #[command(flatten)]
@@ -64,7 +65,7 @@ struct Tester {
     filter: PreFilter,
     /// The last candidate that showed the fault.
     latest: Case,
-    /// Keyed by the tidy text, since many candidates differ only in their spaces.
+    /// Keyed by the formatted text, since many candidates differ only in whitespace.
     answers: HashMap<String, bool>,
 }
 
@@ -79,9 +80,9 @@ impl Tester {
         if !self.filter.passes(&case) {
             return Ok(false);
         }
-        let tidy = case.text();
-        let shows = self.answers.get(&tidy).map_or_else(|| self.test(&case), |&it| Ok(it))?;
-        self.answers.insert(tidy, shows);
+        let formatted = case.text();
+        let shows = self.answers.get(&formatted).map_or_else(|| self.test(&case), |&it| Ok(it))?;
+        self.answers.insert(formatted, shows);
         if shows {
             self.latest = case;
         }

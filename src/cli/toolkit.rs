@@ -1,4 +1,4 @@
-//! `reduce toolkit`.
+//! `reduce toolkit`: lists and installs CUDA toolkits.
 
 use crate::support::exit::Exit;
 use crate::support::output::answer;
@@ -13,7 +13,8 @@ pub enum Toolkit {
         #[arg(long)]
         available: bool,
     },
-    /// Fetch a release, with no GPU or root. CUDA 13 needs pip, and CUDA 12 micromamba, mamba or conda
+    /// Fetch a release, with no GPU or root. CUDA 13 needs pip, and CUDA 12 micromamba, mamba or
+    /// conda
     Install {
         /// With its patch level, such as 13.2.86
         #[arg(required = true)]

@@ -107,7 +107,8 @@ impl Cubin {
         let shift = if header.e_ident.abi_version >= 8 { 8 } else { 0 };
         cubin.architecture = header.e_flags.get(file.endian()).0 >> shift & 0xff;
 
-        // For each ELF section that is loaded: our section, and the offset at which it starts there.
+        // For each ELF section that is loaded: our section, and the offset at which it starts
+        // there.
         let mut loaded = FxHashMap::default();
         for section in file.sections() {
             let name = section.name().ok()?;

@@ -12,8 +12,8 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub struct Entries {
     /// The entries, by their offset in `.debug_info`.
     pub by_offset: HashMap<usize, Entry>,
-    /// Each mention of a local depot's label. Its index here, counted from 1, stands in for the
-    /// depot's address.
+    /// Each reference to a local depot (see `DEPOT`). The index here, counted from 1, is used as
+    /// the depot's address.
     depots: Vec<String>,
 }
 

@@ -53,7 +53,7 @@ impl<'a> Lexer<'a> {
         std::iter::from_fn(move || Some(self.take()).filter(|token| *token != Token::End))
     }
 
-    /// Each token with its bytes.
+    /// Returns each token with its byte range.
     pub fn into_spans(mut self) -> impl Iterator<Item = (Token<'a>, std::ops::Range<usize>)> {
         std::iter::from_fn(move || {
             let span = self.start..self.at;

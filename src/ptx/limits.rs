@@ -29,7 +29,7 @@ impl Limits {
     pub const REGISTERS_PER_THREAD: u64 = 255;
 
     /// The maximum threads per block at this many registers each. Registers are allocated in
-    /// eights, and each quarter of a multiprocessor holds whole warps.
+    /// multiples of eight, and each quarter of a multiprocessor holds whole warps.
     pub fn threads_with(registers: u64) -> u64 {
         let per_warp = registers.max(1).next_multiple_of(8) * 32;
         (Self::REGISTERS_PER_BLOCK / 4 / per_warp * 4 * 32).min(Self::THREADS_PER_BLOCK)
@@ -128,11 +128,11 @@ impl LaunchRequirements {
                 size(limits.static_shared),
             )
         } else if let Some(max) = self.opted_in.filter(|&max| self.dynamic_shared > max) {
-            let remedy =
+            let hint =
                 "unless cudaFuncSetAttribute raises cudaFuncAttributeMaxDynamicSharedMemorySize";
             (
                 format!("{} of dynamic shared memory", size(self.dynamic_shared)),
-                format!("{} {remedy}", size(max)),
+                format!("{} {hint}", size(max)),
             )
         } else if self.parameter_bytes > Limits::PARAMETER_BYTES {
             (format!("{} of parameters", size(self.parameter_bytes)), size(Limits::PARAMETER_BYTES))

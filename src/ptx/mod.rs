@@ -25,7 +25,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// Ends each `.file` and `.loc` directive that we add to input PTX so that findings have line numbers.
+/// Ends each `.file` and `.loc` directive that we add to input PTX so that findings have line
+/// numbers.
 pub const ADDED_LINE_MARKER: &str = "// placed by reduce";
 
 /// A compiled module.
@@ -109,11 +110,11 @@ impl Index {
         let variables = module.variables.values().filter(in_memory);
         let bodies = module.functions.values().filter_map(|function| function.body);
         let features: BTreeSet<_> = bodies.flat_map(Feature::all_in).collect();
-        let is_elsewhere =
+        let is_external =
             |(name, it): (&&str, &Function)| name.starts_with("_Z") && it.body.is_none();
         Self {
             kernels: kernels.collect(),
-            is_incomplete: module.functions.iter().any(is_elsewhere)
+            is_incomplete: module.functions.iter().any(is_external)
                 || variables.clone().any(|variable| variable.space == "extern"),
             variables: variables
                 .map(|it| (it.name.into(), (!it.is_unsized).then_some(it.size as usize)))

@@ -4,7 +4,8 @@ use super::{Lexer, Parsed, Token};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// The prefix of the name of a local depot: a function's area of local memory for its C++ variables.
+/// The prefix of the name of a local depot: a function's area of local memory for its C++
+/// variables.
 pub const DEPOT: &str = "__local_depot";
 
 #[derive(Default)]
@@ -43,7 +44,8 @@ pub struct Function<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Variable<'a> {
     pub name: &'a str,
-    /// `reg`, `param`, `local`, `shared`, `global` or `const`; `extern` if another module defines it.
+    /// `reg`, `param`, `local`, `shared`, `global` or `const`; `extern` if another module defines
+    /// it.
     pub space: &'a str,
     /// The element's type, such as `u32`.
     pub element: &'a str,

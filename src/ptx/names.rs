@@ -14,7 +14,7 @@ static OMITTED_NAMESPACES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
-    // Relocatable code prefixes what is static.
+    // In relocatable code, a static symbol has a prefix before its mangled name.
     let start = if symbol.starts_with("__nv_static_") { symbol.find("__Z")? + 1 } else { 0 };
     let mangled = Some(&symbol[start..]).filter(|mangled| mangled.starts_with("_Z"))?;
     let parsed =
@@ -30,7 +30,7 @@ pub fn readable(symbol: &str) -> String {
 }
 
 /// Whether the compiler generated this symbol: a string, a vtable, a guard variable and the like.
-/// Those demangle with the keyword `for`, which no user's name can contain.
+/// Such symbols demangle with the keyword `for`, which no user's name can contain.
 pub fn is_compiler_generated(symbol: &str) -> bool {
     symbol.starts_with('$') || readable(symbol).contains(" for ")
 }

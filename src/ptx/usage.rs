@@ -69,7 +69,7 @@ impl Usage {
                         .iter()
                         .for_each(|variable| self.add_variable(variable, Some(function)));
                 }
-                // Its operands name the functions that a line was inlined from.
+                // Skip `.loc`, whose operands name the functions that a line was inlined from.
                 Token::Directive("loc") => drop(lexer.until('\n')),
                 token => mentions.extend(identifier(token)),
             }
@@ -131,14 +131,14 @@ impl Usage {
         used.filter(|item| item.kind == ItemKind::Shared).map(|item| item.size).sum()
     }
 
-    /// The offset of each static shared variable in an optimised build. ptxas packs the kernel's own
-    /// in the order of their declarations, and then the others.
+    /// The offset of each static shared variable in an optimised build. ptxas packs the kernel's
+    /// own in the order of their declarations, and then the others.
     pub fn shared_layout(&self, kernel: &str) -> Vec<(&str, u64)> {
         let used = self.used_by(kernel);
-        let has_added_lines = |(name, item): &(&String, &ModuleItem)| {
+        let is_used_shared = |(name, item): &(&String, &ModuleItem)| {
             item.kind == ItemKind::Shared && used.contains(name.as_str())
         };
-        let mut variables = Vec::from_iter(self.items.iter().filter(has_added_lines));
+        let mut variables = Vec::from_iter(self.items.iter().filter(is_used_shared));
         variables.sort_by_key(|(_, item)| item.owner.as_deref() != Some(kernel));
         let mut end = 0u64;
         let mut layout = Vec::new();

@@ -1,7 +1,7 @@
 //! A cache on disk: one file for each value, named by the blake3 hash of its inputs.
 //!
 //! Files appear by rename and carry a checksum, so runs share the folder without locks, and a
-//! damaged entry is only a miss. Past the size limit, the least recently used are evicted.
+//! damaged entry is only a miss. Past the size limit, the least recently used entries are evicted.
 
 use crate::support::cancel;
 use crate::support::files;
@@ -22,15 +22,15 @@ pub const DEFAULT_LIMIT: bytesize::ByteSize = bytesize::ByteSize::gib(5);
 /// The cache is trimmed about this many times while its limit's worth of bytes is written.
 const TRIMS_PER_FILL: u64 = 20;
 const DISK_BLOCK: u64 = 4096;
-/// How exactly the time of an entry's last use is kept.
+/// The precision with which an entry's last use is recorded.
 const LAST_USE_RESOLUTION: Duration = Duration::from_secs(600);
 
-/// Identifies this build of the tool, so that a fixed checker does not get its old results. It is the
-/// same for every copy of the binary, so that the nodes of a cluster can share a cache.
+/// Identifies this build of the tool, so that results cached before a bug fix are not reused. Every
+/// copy of the binary has the same value, so the nodes of a cluster can share a cache.
 pub static BUILD: LazyLock<Option<Key>> = LazyLock::new(|| {
     let binary = object::ReadCache::new(File::open("/proc/self/exe").ok()?);
-    let linkers = object::File::parse(&binary).ok().and_then(|elf| elf.build_id().ok()?);
-    linkers.map(blake3::hash).or_else(|| key_of_file(Path::new("/proc/self/exe")))
+    let build_id = object::File::parse(&binary).ok().and_then(|elf| elf.build_id().ok()?);
+    build_id.map(blake3::hash).or_else(|| key_of_file(Path::new("/proc/self/exe")))
 });
 
 pub type Key = blake3::Hash;
@@ -58,7 +58,8 @@ struct CacheFile {
     path: PathBuf,
 }
 
-/// Other tools name files by their hashes too, as git does. Ours are empty, or begin with this.
+/// Other tools, such as git, also name files by hash. Our files are empty, or begin with a gzip
+/// header that has no timestamp.
 fn is_ours(path: &Path) -> bool {
     const GZIP_WITH_NO_TIME: [u8; 8] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0];
     let mut start = Vec::new();
@@ -114,16 +115,17 @@ impl Cache {
         postcard::from_bytes(&bytes).ok()
     }
 
-    /// A cache that cannot be written only makes the next run slower.
+    /// Stores a value. Errors are ignored, since they only make the next run slower.
     pub fn put<T: Serialize>(&self, key: Key, answer: &T) {
         let attempt = || -> Result<()> {
-            // A scheduler signals all of a job's processes, so this value may reflect a killed child.
+            // A job scheduler signals all of a job's processes, so after a cancellation this value
+            // may come from a killed child.
             cancel::check()?;
             let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
             encoder.write_all(&postcard::to_stdvec(answer)?)?;
-            let packed = encoder.finish()?;
-            files::write(&self.path(key), &packed)?;
-            if self.is_due_for_a_trim(key, packed.len() as u64) {
+            let compressed = encoder.finish()?;
+            files::write(&self.path(key), &compressed)?;
+            if self.is_due_for_a_trim(key, compressed.len() as u64) {
                 self.trim_to(self.limit - self.limit / 5)?;
             }
             Ok(())
@@ -202,9 +204,9 @@ impl Cache {
             .flat_map(move |subfolder| list(subfolder.path()))
             .filter(move |file| is_hex(file, 62) || files::is_half_written(file))
             .filter_map(|file| {
-                let about = file.metadata().ok().filter(|about| about.is_file())?;
-                let bytes = (about.blocks() * 512).max(DISK_BLOCK);
-                Some(CacheFile { last_used: about.modified().ok()?, bytes, path: file.path() })
+                let metadata = file.metadata().ok().filter(|metadata| metadata.is_file())?;
+                let bytes = (metadata.blocks() * 512).max(DISK_BLOCK);
+                Some(CacheFile { last_used: metadata.modified().ok()?, bytes, path: file.path() })
             })
     }
 
@@ -234,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn damage_is_a_miss_and_trouble_is_not_kept() {
+    fn a_damaged_entry_is_a_miss_and_errors_are_not_cached() {
         let folder = tempfile::tempdir().unwrap();
         let (cache, question) = (Cache::open(folder.path()).unwrap(), key(&"question"));
         cache.put(question, &"answer");

@@ -1,8 +1,8 @@
 //! Cancellation, by a signal or a time limit.
 //!
-//! A process works on one thing, so it has one current token. A token is cancelled once, for one
-//! reason, and stays so. Work that may be cut short without ending the run is a `stage`, and what
-//! follows it gets a new token.
+//! A process has one current cancellation token. A token is cancelled once, for one reason, and
+//! stays cancelled. Work that can be cancelled without ending the run is wrapped in `stage`, and
+//! the work after it gets a new token.
 
 use super::exit::{Exit, Interrupted};
 use anyhow::Result;
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
-/// How often a wait looks at its token.
+/// How often a blocking wait checks for cancellation.
 pub const TICK: Duration = Duration::from_millis(50);
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 
@@ -42,7 +42,7 @@ struct Tokens {
 impl Tokens {
     fn cancel(&mut self, reason: Reason) {
         self.is_shutting_down |= reason == Reason::Shutdown;
-        // The first reason stands.
+        // Only the first reason is kept.
         let _ = self.current.0.set(reason);
     }
 
@@ -62,14 +62,15 @@ static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 fn tokens() -> MutexGuard<'static, Tokens> {
     static TOKENS: LazyLock<Mutex<Tokens>> = LazyLock::new(Mutex::default);
     let mut tokens = TOKENS.lock().unwrap_or_else(PoisonError::into_inner);
-    // A scheduler signals our children too, and their deaths may be seen before the signal thread wakes.
+    // A job scheduler signals our children too, and we may see them die before the signal thread
+    // wakes.
     if TERMINATED.load(Relaxed) {
         tokens.cancel(Reason::Shutdown);
     }
     tokens
 }
 
-/// A hot loop takes the token once, and asks that.
+/// Returns the current token, which a hot loop can poll without locking.
 pub fn token() -> Token {
     tokens().current.clone()
 }
@@ -99,8 +100,8 @@ pub fn sleep(time: Duration) -> Result<()> {
     check()
 }
 
-/// Runs `work`, cancels it at `deadline`, and gives its result with the reason if it was cancelled.
-/// A shutdown is an error, since nothing may follow it.
+/// Runs `work`, and cancels it at `deadline`. Returns its result, and the reason if it was
+/// cancelled. A shutdown is returned as an error, since no more work may follow it.
 pub fn stage<T>(
     deadline: Option<Instant>,
     work: impl FnOnce() -> T,
@@ -120,18 +121,19 @@ pub fn stage<T>(
     Ok((result, tokens().end_stage()?))
 }
 
-/// What becomes of a process that is still at work soon after SIGTERM or SIGHUP.
+/// What a process does if it is still running shortly after SIGTERM or SIGHUP.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AfterShutdown {
-    /// It may be in work that never looks at its token, such as a read from a pipe. Files are
-    /// written by rename, and the janitor cleans up.
+    /// Exit, since the process may be blocked where it never checks its token, such as in a read
+    /// from a pipe. This is safe: files are written by rename, and the janitor cleans up.
     Exit,
-    /// It has passed the signal on, and waits for its children.
+    /// Keep running, since the process has forwarded the signal and is waiting for its children.
     Wait,
 }
 
-/// A signal cancels the current token, and Ctrl-C after it ends the process at once. SIGTERM may come
-/// twice for one stop: from a scheduler, and from the batch that passes it on.
+/// Installs the signal handlers. A signal cancels the current token, and a later Ctrl-C ends the
+/// process at once. A second SIGTERM does not, since both a job scheduler and the parent batch may
+/// send one for the same shutdown.
 pub fn on_signals(after_shutdown: AfterShutdown) -> Result<()> {
     const SIGNALS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
     let status = Exit::Interrupted as i32;

@@ -1,7 +1,8 @@
-//! A second process that cleans up after this one, however this one ends.
+//! The janitor: a second process that cleans up after this one, however this one ends.
 //!
-//! It reads a pipe that only we hold, so even `kill -9` tells it that we are gone. It then ends
-//! what we started and removes our temporary files. Until then it enforces the memory limit.
+//! The janitor reads a pipe that only we write to, so it notices our exit even after `kill -9`. It
+//! then kills our child processes and removes our temporary files. Until then it enforces the
+//! memory limit.
 
 use super::process_table::{self, Process};
 use anyhow::{Context, Result};
@@ -18,10 +19,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub const COMMAND: &str = "__janitor";
 const PREFIX: &str = "reduce-run-";
-/// Marks a temporary folder as ours, since a user's folder could have a like name.
+/// Marks a temporary folder as ours, since a user's folder could have a similar name.
 const MARKER_FILE: &str = ".reduce-scratch";
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// A folder that no janitor has touched for this long has lost its janitor too.
+/// A live janitor touches its folder regularly, so a folder this old has been abandoned.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 struct Janitor {
@@ -31,16 +32,16 @@ struct Janitor {
 
 static JANITOR: OnceLock<Janitor> = OnceLock::new();
 
-/// What the janitor is told, a line for each.
+/// A message to the janitor, sent as one line of JSON.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub enum JanitorMessage {
     GroupBegan(i32),
     GroupEnded(i32),
-    /// The most bytes that one process group may use.
+    /// The maximum bytes that one process group may use.
     MemoryLimit(u64),
 }
 
-/// Dropping this has the janitor do its work, and waits for it.
+/// Dropping this makes the janitor clean up, and waits for it to finish.
 pub struct JanitorGuard(());
 
 pub fn start() -> Result<JanitorGuard> {
@@ -48,7 +49,8 @@ pub fn start() -> Result<JanitorGuard> {
     let name = tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).make(|_| Ok(()))?;
     let folder = name.path().to_owned();
     let mut command = Command::new("/proc/self/exe");
-    // Its environment is empty, so the janitor of a `reduce` that started us will not kill it.
+    // The janitor gets an empty environment, so that the janitor of a parent `reduce` does not kill
+    // it.
     command.arg0("reduce").arg(COMMAND).arg(&folder).env_clear().process_group(0);
     let child =
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
@@ -63,7 +65,7 @@ pub fn start() -> Result<JanitorGuard> {
 impl Drop for JanitorGuard {
     fn drop(&mut self) {
         if let Some(janitor) = JANITOR.get() {
-            // Waiting closes its pipe first.
+            // `wait` first closes the pipe, which tells the janitor to clean up.
             let _ = janitor.child.lock().unwrap_or_else(PoisonError::into_inner).wait();
         }
     }
@@ -74,8 +76,8 @@ pub fn folder() -> PathBuf {
     JANITOR.get().map_or_else(std::env::temp_dir, |janitor| janitor.folder.clone())
 }
 
-pub fn tell(notice: &JanitorMessage) {
-    if let (Some(janitor), Ok(line)) = (JANITOR.get(), serde_json::to_string(notice))
+pub fn tell(message: &JanitorMessage) {
+    if let (Some(janitor), Ok(line)) = (JANITOR.get(), serde_json::to_string(message))
         && let Some(pipe) = &mut janitor.child.lock().unwrap_or_else(PoisonError::into_inner).stdin
     {
         let _ = pipe.write_all((line + "\n").as_bytes());
@@ -94,7 +96,7 @@ fn variable(folder: &Path) -> String {
 
 /// The main loop of the janitor process.
 pub fn serve(folder: &Path) {
-    let (sender, notices) = mpsc::channel();
+    let (sender, messages) = mpsc::channel();
     std::thread::spawn(move || {
         let lines = std::io::stdin().lines().map_while(Result::ok);
         lines.flat_map(|line| serde_json::from_str(&line)).try_for_each(|n| sender.send(n))
@@ -104,7 +106,7 @@ pub fn serve(folder: &Path) {
     let mut limit = machine.totalram * u64::from(machine.mem_unit) / 2;
     let (mut groups, mut last_poll) = (Vec::new(), Instant::now());
     loop {
-        match notices.recv_timeout(POLL_INTERVAL) {
+        match messages.recv_timeout(POLL_INTERVAL) {
             Ok(JanitorMessage::GroupBegan(group)) => groups.push(group),
             Ok(JanitorMessage::GroupEnded(group)) => groups.retain(|&other| other != group),
             Ok(JanitorMessage::MemoryLimit(bytes)) => limit = bytes,
@@ -133,8 +135,8 @@ fn kill_group(group: i32) {
     let _ = Pid::from_raw(group).map(|group| kill_process_group(group, Signal::KILL));
 }
 
-/// A limit on the address space would not do: CUDA reserves terabytes, and a compiler that is
-/// refused memory looks like one that has crashed.
+/// Kills the groups whose resident memory exceeds `limit`. An address-space limit would not work:
+/// CUDA reserves terabytes, and a compiler that is refused memory looks as if it had crashed.
 fn kill_groups_over(groups: &[i32], limit: u64) {
     let mut used = HashMap::<i32, u64>::new();
     for process in Process::all() {

@@ -1,6 +1,8 @@
-//! One run at a time in a folder. It is a file with a heartbeat, since NFS may have no locks.
+//! Allows one run at a time in a folder. The lock is a file with a heartbeat, since NFS may not
+//! support file locks.
 //!
-//! A holder on this machine is looked up. For one elsewhere, the heartbeat is watched, so no two clocks have to agree.
+//! A holder on this machine is looked up in the process table. For a holder on another machine we
+//! watch the heartbeat, so the two clocks need not agree.
 
 use crate::support::cancel::{self, TICK};
 use crate::support::output::remark;
@@ -16,10 +18,10 @@ use std::time::{Duration, Instant, SystemTime};
 /// Every lock's name begins with this.
 pub const NAME: &str = ".reduce-lock";
 const HEARTBEAT: Duration = Duration::from_secs(5);
-/// A holder that is seen to be silent for this long is gone.
-const SILENCE: Duration = Duration::from_secs(60);
-/// A heartbeat this old needs no watching: clocks do not differ by so much.
-const LONG_AGO: Duration = Duration::from_secs(3600);
+/// A holder with no heartbeat for this long is considered dead.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A heartbeat this old is stale without waiting for another: clocks do not differ by so much.
+const STALE_AGE: Duration = Duration::from_secs(3600);
 /// How long a holder that has just been killed may take to end.
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
@@ -39,7 +41,7 @@ struct Holder {
 }
 
 impl Holder {
-    fn us() -> Self {
+    fn current() -> Self {
         let boot = procfs::sys::kernel::random::boot_id().unwrap_or_default();
         let container = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         let pid = rustix::process::getpid().as_raw_pid();
@@ -56,19 +58,19 @@ impl Holder {
     }
 
     fn is_alive(&self, path: &Path) -> Result<bool> {
-        let us = Self::us();
-        if (&self.host, &self.machine) == (&us.host, &us.machine) {
+        let current = Self::current();
+        if (&self.host, &self.machine) == (&current.host, &current.machine) {
             let has_ended = || Process::read(self.pid).map(|found| found.started) != self.started;
             return Ok(!happens_within(TIME_TO_EXIT, has_ended)?);
         }
-        // Opening it gets past the attributes that NFS has cached.
+        // Opening the file bypasses NFS's attribute cache.
         let last_beat = || File::open(path).ok()?.metadata().ok()?.modified().ok();
         let first = last_beat();
-        if first.is_none_or(|beat| beat.elapsed().is_ok_and(|age| age > LONG_AGO)) {
+        if first.is_none_or(|beat| beat.elapsed().is_ok_and(|age| age > STALE_AGE)) {
             return Ok(false);
         }
         remark!("waiting to see whether process {} on {} still runs", self.pid, self.host);
-        Ok(happens_within(SILENCE, || last_beat() != first)? && last_beat().is_some())
+        Ok(happens_within(HEARTBEAT_TIMEOUT, || last_beat() != first)? && last_beat().is_some())
     }
 }
 
@@ -84,7 +86,7 @@ fn happens_within(limit: Duration, has_happened: impl Fn() -> bool) -> Result<bo
     Ok(true)
 }
 
-/// An error if someone holds the lock at `path`. An abandoned one is removed.
+/// Fails if someone holds the lock at `path`. An abandoned lock is removed.
 pub fn require_free(path: &Path) -> Result<()> {
     let holder = Holder::of(path);
     if let Some(holder @ Holder { pid, host, .. }) = &holder
@@ -95,7 +97,7 @@ pub fn require_free(path: &Path) -> Result<()> {
             path.parent().unwrap_or(path).display()
         );
     }
-    // Of two runs that find it abandoned, the second must not remove the first one's new lock.
+    // If two runs find the lock abandoned, the second must not remove the first one's new lock.
     let mut takeover = path.as_os_str().to_owned();
     takeover.push(".heir");
     let _takeover = Lock::take_at(takeover.into())?;
@@ -114,7 +116,7 @@ impl Lock {
     }
 
     pub fn take_at(path: PathBuf) -> Result<Self> {
-        let (folder, holder) = (path.parent().unwrap_or(Path::new(".")), Holder::us());
+        let (folder, holder) = (path.parent().unwrap_or(Path::new(".")), Holder::current());
         let cannot_write =
             || format!("cannot write in {}; name another folder with -o", folder.display());
         let file = loop {
@@ -130,12 +132,12 @@ impl Lock {
             }
         };
         let (heartbeat, stopped) = mpsc::channel();
-        let (watched, us) = (path.clone(), holder.clone());
+        let (watched, current) = (path.clone(), holder.clone());
         std::thread::spawn(move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
                 let _ = file.set_modified(SystemTime::now());
                 // A run that was suspended for long may have been taken for dead.
-                if Holder::of(&watched).is_some_and(|holder| holder != us) {
+                if Holder::of(&watched).is_some_and(|holder| holder != current) {
                     remark!("reduce: another run has taken over {}", watched.display());
                     return cancel::shut_down();
                 }
@@ -166,7 +168,7 @@ mod tests {
 
     #[test]
     fn one_of_many_takes_over_from_a_process_whose_number_was_reused() {
-        let (folder, _) = folder_locked_by(&Holder { started: Some(0), ..Holder::us() });
+        let (folder, _) = folder_locked_by(&Holder { started: Some(0), ..Holder::current() });
         let locks: Vec<_> = std::thread::scope(|scope| {
             let takers: Vec<_> =
                 (0..4).map(|_| scope.spawn(|| Lock::take(folder.path()))).collect();
@@ -176,8 +178,9 @@ mod tests {
     }
 
     #[test]
-    fn a_holder_elsewhere_counts_while_its_heart_beats() {
-        let (folder, file) = folder_locked_by(&Holder { host: "node7".into(), ..Holder::us() });
+    fn a_remote_holder_keeps_the_lock_while_its_heartbeat_continues() {
+        let (folder, file) =
+            folder_locked_by(&Holder { host: "node7".into(), ..Holder::current() });
         std::thread::scope(|scope| {
             let taker = scope.spawn(|| Lock::take(folder.path()).err().unwrap().to_string());
             while !taker.is_finished() {
@@ -186,7 +189,7 @@ mod tests {
             }
             assert!(taker.join().unwrap().contains("on node7"));
         });
-        file.set_modified(SystemTime::now() - 2 * LONG_AGO).unwrap();
+        file.set_modified(SystemTime::now() - 2 * STALE_AGE).unwrap();
         Lock::take(folder.path()).unwrap();
     }
 }

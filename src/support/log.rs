@@ -1,7 +1,7 @@
 //! The debug log: every command that is run, and why each candidate was rejected.
 //!
-//! Code logs with `tracing::debug!`. The lines go to stderr under `-v`, and to `debug.log` if the command
-//! has an output folder.
+//! Code logs with `tracing::debug!`. The lines go to stderr under `-v`, and to `debug.log` if the
+//! command has an output folder.
 
 use super::progress;
 use std::fs::File;
@@ -11,14 +11,15 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub const FILE_NAME: &str = "debug.log";
-/// A run of a whole night must not fill the disk with its log.
+/// Keeps a long run from filling the disk with its log.
 const MAX_BYTES: u64 = 64 << 20;
 
-static FILE: Mutex<LogFile> = Mutex::new(LogFile::Unwanted);
+static FILE: Mutex<LogFile> = Mutex::new(LogFile::Disabled);
 
 enum LogFile {
-    Unwanted,
-    /// The output folder is made only once there is a result. These lines wait for it.
+    Disabled,
+    /// Lines that are buffered until the output folder exists, which is only once there is a
+    /// result.
     Pending(Vec<u8>),
     Open {
         file: File,
@@ -29,7 +30,7 @@ enum LogFile {
 impl LogFile {
     fn write(&mut self, line: &[u8]) {
         match self {
-            Self::Unwanted => {}
+            Self::Disabled => {}
             Self::Pending(lines) if lines.len() as u64 > MAX_BYTES => {}
             Self::Pending(lines) => lines.extend(line),
             Self::Open { file, written } => {
@@ -42,7 +43,7 @@ impl LogFile {
                         "the log has reached {} MiB; -v prints the rest",
                         MAX_BYTES >> 20
                     );
-                    *self = Self::Unwanted;
+                    *self = Self::Disabled;
                 }
             }
         }
@@ -51,10 +52,10 @@ impl LogFile {
     fn open(&mut self, path: &Path) {
         let Self::Pending(lines) = self else { return };
         let lines = std::mem::take(lines);
-        // Appending loses nothing of an earlier run's, or of the user's.
+        // Append, so that an earlier run's log or a file of the user's is not overwritten.
         let no_link = rustix::fs::OFlags::NOFOLLOW.bits() as i32;
         let file = File::options().create(true).append(true).custom_flags(no_link).open(path);
-        *self = file.map_or(Self::Unwanted, |file| Self::Open { file, written: 0 });
+        *self = file.map_or(Self::Disabled, |file| Self::Open { file, written: 0 });
         self.write(&lines);
     }
 }
@@ -63,7 +64,7 @@ fn file() -> MutexGuard<'static, LogFile> {
     FILE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Gets one whole line in each write.
+/// The output of `tracing`, which passes one whole line to each `write`.
 struct LineWriter {
     is_verbose: bool,
 }

@@ -1,4 +1,4 @@
-//! Plumbing that knows nothing of CUDA.
+//! General utilities that are independent of CUDA.
 
 pub mod cache;
 pub mod cancel;

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 #[rustfmt::skip]
-const ODD_WORDS: [&str; 16] = [
+const EDGE_CASE_WORDS: [&str; 16] = [
     "0", "1", "-1", "3", "31", "4096", "4294967295", "0x7fffffffffffffff", "0x8000000000000000",
     "_", "{", "}", ";", "b128", "v8", "\u{e9}",
 ];
@@ -17,22 +17,23 @@ pub fn assert_no_panic_on_mutants(sample: &str, count: usize, read: impl Fn(&str
     let initial = |word: &str| word.chars().next();
     for seed in 0..count as u64 {
         let mut stream = blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof();
-        let mut below = |limit: usize| {
+        let mut random_below = |limit: usize| {
             let mut bytes = [0; 4];
             stream.fill(&mut bytes);
             u32::from_le_bytes(bytes) as usize % limit
         };
         let mut mutant = words.clone();
-        for _ in 0..=below(3) {
-            let at = visible[below(visible.len())];
-            // A word like the one that it replaces gets further than any other.
+        for _ in 0..=random_below(3) {
+            let at = visible[random_below(visible.len())];
+            // A similar replacement is the most likely to get deep into the parser.
             let others = visible.iter().map(|&other| words[other]);
-            let alike: Vec<_> = others.filter(|word| initial(word) == initial(words[at])).collect();
-            mutant[at] = match below(8) {
+            let similar: Vec<_> =
+                others.filter(|word| initial(word) == initial(words[at])).collect();
+            mutant[at] = match random_below(8) {
                 0 => "",
-                1 => words[visible[below(visible.len())]],
-                2..5 => ODD_WORDS[below(ODD_WORDS.len())],
-                _ => alike[below(alike.len())],
+                1 => words[visible[random_below(visible.len())]],
+                2..5 => EDGE_CASE_WORDS[random_below(EDGE_CASE_WORDS.len())],
+                _ => similar[random_below(similar.len())],
             };
         }
         let text = mutant.concat();

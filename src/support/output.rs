@@ -1,5 +1,5 @@
-//! Results go to stdout and progress to stderr. Neither panics, as `println!` does, when its reader
-//! has gone: Ctrl-C ends a `| tee` first, and a terminal can close in the night.
+//! Results go to stdout and progress to stderr. Unlike `println!`, neither panics when the reader
+//! has gone: Ctrl-C ends a `| tee` first, and a terminal can close during a long run.
 
 use anyhow::{Context, Result};
 use std::io::{ErrorKind, Write};
@@ -16,7 +16,7 @@ macro_rules! remark {
 
 pub(crate) use {answer, remark};
 
-/// A closed pipe is no error, since the reader wants no more. Any other failure to write is one.
+/// Writes to stdout. A closed pipe is not an error, since the reader wants no more output.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

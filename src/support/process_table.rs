@@ -1,4 +1,4 @@
-//! What `/proc` says of this machine's processes.
+//! Reads this machine's processes from `/proc`.
 
 use procfs::WithCurrentSystemInfo;
 use procfs::process::{self, ProcState};
@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 /// A live process. A zombie does not count.
 pub struct Process {
     pub group: i32,
-    /// Its start time, in ticks since boot. This tells it from a later process with the same id.
+    /// The start time in ticks since boot, which distinguishes a later process with the same id.
     pub started: u64,
     pub resident_bytes: u64,
 }

@@ -1,4 +1,5 @@
-//! Says which phase runs and for how long: as one live line on a terminal, and elsewhere as plain lines.
+//! Shows the current phase and its duration: as one live line on a terminal, and otherwise as plain
+//! lines.
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
@@ -10,8 +11,8 @@ use std::time::{Duration, Instant};
 const TICK: Duration = Duration::from_millis(120);
 /// Without a terminal, a line is printed at least this often.
 const HEARTBEAT: Duration = Duration::from_secs(10);
-/// A command that is over by then has no need to say what it does.
-const FIRST_LINE: Duration = Duration::from_millis(800);
+/// The delay before the first line, so that quick commands print no progress.
+const FIRST_LINE_DELAY: Duration = Duration::from_millis(800);
 
 static SHOWN: Mutex<Option<DisplayState>> = Mutex::new(None);
 
@@ -79,8 +80,9 @@ impl DisplayState {
         let line = format!("{}{so_far}{colon}{}", self.phase, self.detail);
         self.bar.set_message(line.clone());
         self.bar.tick();
-        let is_due =
-            self.printed.map_or(self.began.elapsed() >= FIRST_LINE, |at| at.elapsed() >= HEARTBEAT);
+        let is_due = self
+            .printed
+            .map_or(self.began.elapsed() >= FIRST_LINE_DELAY, |at| at.elapsed() >= HEARTBEAT);
         is_due.then(|| self.plain_line(&line)).flatten()
     }
 
@@ -92,7 +94,7 @@ impl DisplayState {
     }
 }
 
-/// What the tool does from now on, such as "building the program".
+/// Starts a new phase, such as "building the program".
 pub fn phase(doing: impl Into<String>) {
     let doing = doing.into();
     tracing::debug!("{doing}");
@@ -121,7 +123,7 @@ pub fn count(things: &str, done: u64, all: u64) {
     }
 }
 
-/// Sets the detail, and prints it at once if stderr is no terminal.
+/// Sets the detail, and prints it at once if stderr is not a terminal.
 pub fn milestone(text: String) {
     let line = shown().as_mut().and_then(|state| state.plain_line(&text));
     line.into_iter().for_each(|line| print_line(&line));

@@ -1,4 +1,5 @@
-//! The interpreter's resource limits. A run that needs more is refused, with a message that names the limit.
+//! The interpreter's resource limits. A run that needs more is refused, with a message that names
+//! the limit.
 
 /// Buffers, variables and the heap together.
 pub const GLOBAL_BYTES: u64 = 2 << 30;
@@ -10,15 +11,16 @@ pub const CALL_DEPTH: usize = 4096;
 pub const LOCALS: usize = 1 << 20;
 pub const REGISTERS: u64 = 1 << 20;
 pub const BLOCK_THREADS: u64 = 1024;
-/// A thread's number holds its block's in 22 bits.
+/// A thread's id has 22 bits for its block's index.
 pub const BLOCKS: u64 = (1 << 22) - 1;
-/// Registers, stacks and shared memory of the blocks that are under way together.
+/// Registers, stacks and shared memory of the blocks that run at the same time.
 pub const RESIDENT_BYTES: usize = 2 << 30;
-/// The registers and stacks alone, of threads that must wait for one another.
+/// Registers and stacks of the threads that must wait for one another.
 pub const STACKS_BYTES: usize = 8 << 30;
-/// The record of accesses, fences and promises in one checked launch.
+/// The history of accesses, fences and `__restrict__` annotations in one checked launch.
 pub const HISTORY_BYTES: usize = 4 << 30;
-/// Whatever its budget, a run is endless once no block has ended for so long. A deadline lifts this.
+/// A run times out if no block exits for this many steps, whatever its budget. This does not apply
+/// to a run with a deadline.
 pub const MAX_STEPS_WITHOUT_BLOCK_EXIT: u64 = 1 << 32;
 /// Further output is dropped, as on a GPU.
 pub const PRINTED_BYTES: usize = crate::emulator::semantics::printf::MAX_PRINTED_BYTES;

@@ -1,8 +1,8 @@
 //! The PTX interpreter: runs a launch plan on the CPU and, in a checked run, looks for races and
 //! undefined behaviour as it goes.
 //!
-//! `decode` turns PTX into a `program`, `machine` executes it, and `check` keeps the shadow state and
-//! the findings. `run` has the entry points.
+//! `decode` turns PTX into a `program`, `machine` executes it, and `check` keeps the shadow state
+//! and the findings. `run` has the entry points.
 
 mod check;
 mod decode;

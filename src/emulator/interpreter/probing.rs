@@ -1,4 +1,4 @@
-//! Runs PTX with a `Probe` attached, which sees each result and store of one thread. That serves
+//! Runs PTX with a `Probe` attached, which sees each result and store of one thread. This is used
 //! to find the first instruction at which two builds diverge.
 
 use super::decode;
@@ -26,7 +26,7 @@ impl<'a> Probing<'a> {
         Some(Self { program: decode::decode(ptx, plan, &settings).ok()?, plan, settings })
     }
 
-    /// Its text, and its line in the user's source.
+    /// Returns an instruction's text, and its line in the user's source.
     pub fn instruction(&self, index: usize) -> (String, Option<u32>) {
         let site = self.program.sources[index].site;
         (

@@ -10,44 +10,49 @@ pub struct Run {
     pub outcome: Outcome,
     /// Thread-instructions of one schedule.
     pub steps: u64,
-    /// One for each kind and set of sites, in the order met. Empty unless checked.
+    /// One finding for each kind and set of sites, in order of discovery. Empty in an unchecked
+    /// run.
     pub findings: Vec<Finding>,
-    /// It ended at an address that leads to nothing at all, as it would if a recording lacked some
-    /// memory. That is then the last finding.
+    /// Whether the run ended at an unmapped address, as it would if a recording lacked some memory.
+    /// That access is then the last finding.
     pub hit_unmapped_address: bool,
-    /// It ended in a deadlock on a buffer, which the host or another launch might yet have written.
+    /// Whether the run deadlocked while polling a buffer, which the host or another launch might
+    /// still have written.
     pub polls_a_buffer: bool,
     pub deadlock: Option<Deadlock>,
-    /// Where an integer add, subtract, multiply or negate wrapped as a signed operation would
-    /// not. PTX spells signed and unsigned alike, so these are only suspects.
+    /// Where an integer add, subtract, multiply or negate would overflow if it were signed. PTX
+    /// uses the same instructions for signed and unsigned, so these may be harmless.
     pub wraps: Vec<Site>,
     pub rescheduled: Rescheduled,
-    /// Each with the first place where it mattered. Empty unless checked.
+    /// The unspecified behaviour that values depended on, each with its first location. Empty in an
+    /// unchecked run.
     pub unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
-    /// The lines, in order, of each two writes that raced. A finding tells only what met there first.
+    /// The sorted line numbers of each pair of racing writes. A finding describes only the first
+    /// race at its sites.
     pub racing_writes: BTreeSet<[u32; 2]>,
     pub extent: Extent,
 }
 
-/// How far a run came that did not finish.
+/// How far an unfinished run got.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Extent {
-    /// It stopped in this one of the plan's, whose first so many blocks had ended. Past the last, only
-    /// the other schedules were left.
+    /// The index of the launch in which the run stopped. An index past the last launch means that
+    /// only the other schedules were left.
     pub launch: usize,
+    /// The number of leading blocks of that launch that had finished.
     pub blocks: u32,
-    /// About how many steps it would have taken, where that is why it stopped.
+    /// The estimated total of steps, if the run stopped because of that estimate.
     pub estimated_steps: Option<u64>,
 }
 
 /// A choice that is the compiler's to make, and on which a run's values depended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum UnspecifiedBehaviour {
-    /// Where a variable lies.
+    /// The address of a variable.
     Placement,
     /// Which of -0 and +0 is the greater.
     SignOfZero,
-    /// Whether a copy of a struct to a buffer takes along the bytes that nothing wrote.
+    /// Whether copying a struct to a buffer also copies its uninitialised bytes.
     UnwrittenBytes,
 }
 
@@ -72,16 +77,17 @@ impl Run {
     }
 }
 
-/// What came of the other schedules.
+/// The results of running under other thread schedules.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Rescheduled {
-    /// The final buffers, where they held other bytes.
+    /// The final buffers of each run whose result differed.
     pub results: Vec<Vec<Image>>,
-    /// One of them faulted, or was given up.
+    /// Whether one of the runs trapped or was abandoned.
     pub has_unfinished_run: bool,
 }
 
-/// The gravest first: the others mostly wait for a thread that polls.
+/// Why a thread is blocked. The likeliest root cause comes first: the other threads are usually
+/// waiting for one that polls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum WaitReason {
     Memory,
@@ -92,23 +98,25 @@ pub enum WaitReason {
     Barrier,
 }
 
-/// What tells one deadlock from another on the same lines.
+/// The details that distinguish deadlocks on the same lines.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deadlock {
     pub main_reason: Option<WaitReason>,
     pub has_exits: bool,
 }
 
-/// The stray accesses of one run.
+/// The out-of-bounds and misaligned accesses of one run.
 #[derive(Default)]
 pub struct InvalidAccesses {
-    /// Each byte that a stray load reads.
+    /// The value of each byte that an invalid load reads.
     pub filler: u8,
     /// The object that stands in for all memory outside the program's.
     pub scratch: Option<usize>,
-    /// A load was misaligned or far from its object. A card faults on it, unless ptxas drops it.
+    /// Whether a load was misaligned or far from its object. A GPU traps on such a load, unless
+    /// ptxas removes it.
     pub has_trapping_load: bool,
-    /// The writable global objects that were overrun, by their index in the plan where they have one.
+    /// The writable global objects that were overrun, by their index in the plan where they have
+    /// one.
     pub overruns: BTreeMap<usize, Overrun>,
 }
 

@@ -3,7 +3,7 @@
 use super::{FastPathThresholds, Settings, run};
 use crate::ptx::launch::{Buffer, Image, Launch, Outcome, Plan, Pointer};
 
-/// A little of everything that the machine does.
+/// A kernel that exercises a little of every interpreter feature.
 const PTX: &str = include_str!("everything.ptx");
 
 fn plan() -> Plan {

@@ -8,7 +8,7 @@ use super::{decode, schedules};
 use crate::ptx::Ptx;
 use crate::ptx::launch::{Outcome, Plan};
 
-/// Ctrl-C cuts it short, and its result then means nothing.
+/// Runs the plan. If Ctrl-C cancels the run, the result is meaningless.
 pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let program = match decode::decode(ptx, plan, settings) {
         Ok(program) => program,
@@ -55,7 +55,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     }
 }
 
-/// `None` unless the run finishes.
+/// Returns the footprint of a run, or `None` if the run does not finish.
 pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprint> {
     let program = decode::decode(ptx, plan, settings).ok()?;
     let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
@@ -65,14 +65,15 @@ pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprin
     Some(Footprint { sites: program.sites.clone(), signals, ..footprint })
 }
 
-/// Stray loads give `filler` in each byte, and stray stores are lost, unless a card would fault on them.
+/// Runs the plan without stopping at invalid accesses. Invalid loads read `filler` in each byte,
+/// and invalid stores are dropped, unless a GPU would trap on them.
 pub fn run_past_invalid_accesses(
     ptx: &Ptx,
     plan: &Plan,
     budget: u64,
     filler: u8,
 ) -> (Outcome, InvalidAccesses) {
-    // Machines that share a launch would each have strays of their own.
+    // Do not split a launch across cores, since each shard would collect its own invalid accesses.
     let fast_paths =
         FastPathThresholds { steps_per_shard: u64::MAX, ..FastPathThresholds::default() };
     let settings = Settings { budget, fast_paths, ..Settings::default() };

@@ -1,4 +1,5 @@
-//! Finds out whether a result depends on the thread schedule, by running the plan again under other schedules.
+//! Finds out whether a result depends on the thread schedule, by running the plan again under other
+//! schedules.
 
 use super::check::{Checker, Contention, Value};
 use super::machine::{Machine, Schedule};
@@ -10,7 +11,8 @@ use crate::support::process;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Another schedule may poll for longer. One that takes more than this is given up.
+/// Another schedule may poll for longer. A run that is slower by more than this factor is
+/// abandoned.
 const MAX_SLOWDOWN: u64 = 8;
 
 const SPARE_STEPS: u64 = 1 << 24;
@@ -53,7 +55,8 @@ fn budget_after(steps: u64) -> u64 {
     steps.saturating_mul(MAX_SLOWDOWN).saturating_add(SPARE_STEPS)
 }
 
-/// Those that what `first` has seen so far calls for.
+/// Returns the other schedules that are worth running, given the contention that `first` has seen
+/// so far.
 fn schedules_to_try(first: &Machine<Value>) -> Vec<Schedule> {
     match first.checker.contention {
         _ if first.checker.report.has_race() => Vec::new(),
@@ -67,17 +70,17 @@ fn schedules_to_try(first: &Machine<Value>) -> Vec<Schedule> {
                 Schedule::Overtaking,
             ]
         }
-        // Only volatile accesses tell `Forwards` from the first schedule.
+        // `Forwards` differs from the first schedule only in volatile accesses.
         Contention { volatile: Some(_), .. } => {
             vec![Schedule::Backwards, Schedule::Interleaved, Schedule::Forwards]
         }
         Contention { atomic: Some(_), .. } => vec![Schedule::Backwards, Schedule::Interleaved],
-        // With nothing contested, every order that the program allows gives the same result.
+        // With no contention, every order that the program allows gives the same result.
         _ => Vec::new(),
     }
 }
 
-/// Runs `first`. While its blocks leave the other cores idle, its rivals run there.
+/// Runs `first`. If it leaves other cores idle, the other schedules start on them early.
 pub fn run_with_other_schedules(first: &mut Machine<Value>) -> (Outcome, Vec<OtherRun>) {
     let abort_flag = &AtomicBool::new(false);
     std::thread::scope(|scope| {
@@ -98,7 +101,8 @@ pub fn run_with_other_schedules(first: &mut Machine<Value>) -> (Outcome, Vec<Oth
     })
 }
 
-/// Checks again what `first` has left open, and gives it the races found. False if such a run did not end.
+/// Repeats the checked run where `first` was inconclusive, and adds the races found to `first`.
+/// Returns false if one of these runs did not finish.
 fn check_again(first: &mut Machine<Value>) -> bool {
     let suspects = std::mem::take(&mut first.checker.suspect_pages);
     let mut has_ended = true;
@@ -107,7 +111,7 @@ fn check_again(first: &mut Machine<Value>) -> bool {
             Schedule::Interleaved => first.checker.publications.has_suspects(),
             _ if first.checker.report.has_race() => false,
             Schedule::Lockstep => !suspects.is_empty(),
-            // Who takes a lock first decides whose fences are needed.
+            // The order in which threads take a lock decides which fences are needed.
             _ => !schedules_to_try(first).is_empty() && first.steps <= MAX_RECHECKED_STEPS,
         };
         if is_needed {
@@ -122,8 +126,8 @@ fn check_again(first: &mut Machine<Value>) -> bool {
     has_ended
 }
 
-/// `first` gave `result`. Adds a finding if another schedule gives other bytes.
-/// `None` if the time ran out.
+/// Adds a finding if another schedule's result differs from `result`, which came from `first`.
+/// Returns `None` if the time ran out.
 pub fn compare(
     first: &mut Machine<Value>,
     result: &[Image],
@@ -142,7 +146,7 @@ pub fn compare(
             return RunComparison::Unfinished;
         };
         for (other, own) in buffers.iter_mut().zip(result) {
-            take_unwritten(other, own);
+            copy_unwritten(other, own);
         }
         if buffers == result
             || (other_run.schedule == Schedule::Overtaking && !other_run.has_signalled)
@@ -179,7 +183,8 @@ pub fn compare(
             RunComparison::Unfinished => others.has_unfinished_run = true,
         }
     }
-    // The order of the atomics is all one, so what this changes is a read that came too early.
+    // The order of the atomics makes no difference, so any change under this schedule comes from a
+    // read that happens too early.
     if let Some(sites) = early_read.filter(|_| others.results.is_empty() && !polled) {
         match run_under(Schedule::Overtaking)() {
             RunComparison::Different { buffers, has_different_reads: true } => {
@@ -207,8 +212,8 @@ pub fn compare(
     (!first.should_stop()).then_some(others)
 }
 
-/// The two accesses that are to blame for the `others` results, unless those may come from a sound
-/// protocol, such as tickets or a lock.
+/// Returns the two accesses that cause the differing results in `others`, unless a correct
+/// protocol, such as tickets or a lock, may explain them.
 fn responsible_accesses(
     checker: &Checker,
     result: &[Image],
@@ -229,8 +234,8 @@ fn responsible_accesses(
     unsound.filter(|_| !polled).or(overwritten.map(|(_, &(_, sites))| sites))
 }
 
-/// Makes `other` agree with `own` wherever that holds no defined value.
-fn take_unwritten(other: &mut Image, own: &Image) {
+/// Copies the undefined bytes of `own` into `other`, so that a comparison ignores them.
+fn copy_unwritten(other: &mut Image, own: &Image) {
     for range in &own.unwritten {
         std::sync::Arc::make_mut(&mut other.bytes)[range.clone()]
             .copy_from_slice(&own.bytes[range.clone()]);

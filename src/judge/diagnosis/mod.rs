@@ -10,7 +10,7 @@ use crate::shrink::case::Origins;
 use crate::toolchain::answer::Fix;
 use serde::Serialize;
 
-/// The most findings to quote. Further ones are mostly the same error again.
+/// The maximum number of findings to quote. Further ones are mostly the same error again.
 const MAX_QUOTED: usize = 3;
 
 #[derive(Default)]
@@ -90,7 +90,8 @@ pub struct Values {
     pub expected: u32,
 }
 
-/// A finding that quotes the user's source lines. It never goes in the archive, which is for sharing.
+/// A finding that quotes the user's source lines. It never goes in the archive, which is for
+/// sharing.
 #[derive(Clone, Serialize)]
 pub struct Quoted {
     pub kind: Kind,

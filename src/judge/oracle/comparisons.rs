@@ -36,7 +36,7 @@ impl Spec for BadOn {
         input: &InputTraits,
     ) -> Result<Option<Comparison>> {
         let arch: Arch = format!("sm{argument}").parse().map_err(|why| anyhow!("{why}"))?;
-        // `-arch=sm_120a` among the flags says more than the oracle's name does.
+        // A flag such as `-arch=sm_120a` is more specific than the oracle's name.
         let as_built = |arch: Arch| {
             Arch::best_for(&input.targets, arch.number)
                 .filter(|_| arch.suffix.is_none())
@@ -70,7 +70,8 @@ pub fn against_unoptimised(
     let good = bad.unoptimised(input.language);
     let control = match input.language.compiler() {
         CompilerProgram::Nvcc => control,
-        // A PTX input has one meaning on every architecture, so its unoptimised cubin is the control.
+        // A PTX input has one meaning on every architecture, so its unoptimised cubin is the
+        // control.
         CompilerProgram::Ptxas => Some(good.clone()),
     };
     settings.comparison(input, (good, bad), control)

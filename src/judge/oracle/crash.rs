@@ -22,9 +22,10 @@ pub struct CompilerFailure {
 #[derive(Clone, serde::Serialize)]
 struct SameCrash {
     crash: Crash,
-    /// The ordinary errors that come with it. A candidate may have no others.
+    /// The ordinary compiler errors that accompany the crash. A candidate may have no others.
     errors: BTreeSet<String>,
-    /// The crash shows without `cuda_runtime.h` too, which makes the quick test far quicker.
+    /// Whether the crash also reproduces without `cuda_runtime.h`, which makes the quick test much
+    /// faster.
     skips_runtime_header: bool,
 }
 
@@ -48,7 +49,7 @@ impl Spec for CompilerFailure {
             second_compiler: None,
         };
         let mut first = crash.compile(tools, &case, false)?;
-        // A build for several architectures fails if it does for any.
+        // A build for several architectures fails if any one of them fails.
         for &arch in query.input.targets.iter().rev().skip(1) {
             if first.signature.is_none() {
                 crash.arch = Some(arch);
@@ -99,10 +100,10 @@ impl Oracle for SameCrash {
                 crash.accepts(tools, second_compiler, case, skips_header)
             })
         };
-        // The host compiler is the quicker of the two to say no.
-        let asks_first = matches!(crash.second_compiler, Some(SecondCompiler::HostCompiler));
+        // The host compiler rejects a candidate faster than nvcc does, so it runs first.
+        let validates_first = matches!(crash.second_compiler, Some(SecondCompiler::HostCompiler));
         let invalid = || does_not_show("it is no longer valid");
-        if asks_first && !is_valid()? {
+        if validates_first && !is_valid()? {
             return invalid();
         }
         let failure = crash.compile(tools, case, skips_header)?;
@@ -112,7 +113,7 @@ impl Oracle for SameCrash {
         if !crash.is_same(&failure) {
             return fault_is_gone("it does not fail in the same way");
         }
-        if asks_first || is_valid()? { Ok(()) } else { invalid() }
+        if validates_first || is_valid()? { Ok(()) } else { invalid() }
     }
 
     fn life_cycle(&self) -> &dyn LifeCycle {

@@ -1,5 +1,5 @@
-//! The first test of an input mostly waits for nvcc. Meanwhile, idle threads make the builds that the
-//! search will ask for first. They only fill the cache, so they change no result.
+//! The first test of an input mostly waits for nvcc. Meanwhile, idle threads prefetch the builds
+//! that the search will ask for first. They only fill the cache, so they change no result.
 
 use crate::judge::experiment::Comparison;
 use crate::shrink::case::{Case, LARGE, PreFilter};
@@ -8,7 +8,7 @@ use crate::support::process;
 use crate::toolchain::tools::{Compiler, Tools};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-/// About as many builds as the first test has under way at once.
+/// The approximate number of builds that the first test runs at once.
 const THREADS_OF_FIRST_TEST: usize = 8;
 
 /// Runs `first_test` and returns its result. No build of a candidate begins once it has ended.
@@ -17,35 +17,35 @@ pub fn first_round_during<T: Send>(
     (comparison, case): (&Comparison, &Case),
     first_test: impl FnOnce() -> T + Send,
 ) -> T {
-    let is_over = AtomicBool::new(false);
+    let is_done = AtomicBool::new(false);
     let first_test = || {
-        let seen = first_test();
-        is_over.store(true, Relaxed);
-        seen
+        let result = first_test();
+        is_done.store(true, Relaxed);
+        result
     };
-    let of_the_input = || drop(comparison.prefetch_for_search(tools, case));
-    let of_candidates = || build_the_first_round(tools, (comparison, case), &is_over);
-    process::beside(|| rayon::join(first_test, of_the_input).0, of_candidates).0
+    let prefetch_input = || drop(comparison.prefetch_for_search(tools, case));
+    let prefetch_candidates = || build_the_first_round(tools, (comparison, case), &is_done);
+    process::beside(|| rayon::join(first_test, prefetch_input).0, prefetch_candidates).0
 }
 
 fn build_the_first_round(
     tools: &Tools,
     (comparison, case): (&Comparison, &Case),
-    is_over: &AtomicBool,
+    is_done: &AtomicBool,
 ) {
     let idle = rayon::current_num_threads().saturating_sub(THREADS_OF_FIRST_TEST);
     // A large case is sliced before its first round.
     if idle == 0 || case.source.count() > LARGE {
         return;
     }
-    let sieve = PreFilter::for_candidates_of(case);
+    let filter = PreFilter::for_candidates_of(case);
     let candidates = Search::new(case.clone()).next_candidates();
-    let taken = AtomicUsize::new(0);
+    let next_index = AtomicUsize::new(0);
     let work = || {
-        let mine = std::iter::from_fn(|| candidates.get(taken.fetch_add(1, Relaxed)));
-        for candidate in mine.filter(|it| !is_over.load(Relaxed) && sieve.passes(it)) {
+        let claimed = std::iter::from_fn(|| candidates.get(next_index.fetch_add(1, Relaxed)));
+        for candidate in claimed.filter(|it| !is_done.load(Relaxed) && filter.passes(it)) {
             for build in [&comparison.validator.build, &comparison.bad] {
-                if is_over.load(Relaxed)
+                if is_done.load(Relaxed)
                     || build.compile(tools, Compiler::Nvrtc, candidate).is_err()
                 {
                     break;

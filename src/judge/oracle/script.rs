@@ -1,4 +1,4 @@
-//! `script:PATH`: the user's own test, as C-Vise and Shrink Ray call one.
+//! `script:PATH`: the user's own interestingness test, called as C-Vise and Shrink Ray call it.
 
 use super::interface::{CachePolicy, Oracle, Reproduced};
 use super::spec::{Method, Query, Spec};
@@ -17,7 +17,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-const FIRST_LIMIT: Duration = Duration::from_secs(3600);
+const FIRST_RUN_TIMEOUT: Duration = Duration::from_secs(3600);
 
 pub struct AnyScript;
 
@@ -36,7 +36,7 @@ impl Spec for AnyScript {
         Method::ReadsText
     }
 
-    /// A report names none of the user's folders.
+    /// Shows only the file name, so that a report does not reveal the user's folders.
     fn display_argument(&self, given: &str) -> Result<String, String> {
         Ok(Path::new(given).file_name().unwrap_or_default().display().to_string())
     }
@@ -49,7 +49,8 @@ impl Spec for AnyScript {
         if !is_executable {
             fail!("{} is not executable; run chmod +x on it", path.display());
         }
-        let mut script = Script { path: std::path::absolute(path)?, contents, limit: FIRST_LIMIT };
+        let mut script =
+            Script { path: std::path::absolute(path)?, contents, limit: FIRST_RUN_TIMEOUT };
         let first = script.run(&case)?;
         let status = first.status.context("the test script did not end within an hour")?;
         if !status.success() {

@@ -1,5 +1,6 @@
-//! A wrong answer in a whole program, for where recording cannot serve: the two builds differ in
-//! their output or their exit status. It needs a GPU, and compute-sanitizer is its only validator.
+//! The oracle for a wrong answer in a whole program, used when its launches cannot be recorded: the
+//! two builds differ in their output or exit status. It needs a GPU, and compute-sanitizer is its
+//! only validator.
 
 use super::interface::{CachePolicy, Oracle, Reproduced};
 use crate::judge::experiment::{BUILD_FUNCTION, Build, Comparison, Fault, sanitizer};
@@ -16,8 +17,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-const FIRST_LIMIT: Duration = Duration::from_secs(600);
-/// Makes errors of the compilers' warnings of undefined behaviour, in host code too.
+const FIRST_RUN_TIMEOUT: Duration = Duration::from_secs(600);
+/// Turns the compilers' warnings about undefined behaviour into errors, in host code too.
 const STRICT: [&str; 2] =
     ["-diag-error=117,175,549,940", "-Xcompiler=-Werror=return-type,-Werror=uninitialized"];
 
@@ -37,8 +38,8 @@ struct ProgramResult {
 }
 
 impl WholeProgram {
-    /// `processed` was preprocessed for the device. It is the case if it shows the fault too, and else
-    /// `unprocessed` is.
+    /// `processed` was preprocessed for the device. It becomes the case if it also shows the fault.
+    /// Otherwise `unprocessed` does.
     pub fn start(
         comparison: &Comparison,
         arguments: &[String],
@@ -49,7 +50,7 @@ impl WholeProgram {
             comparison: comparison.clone(),
             arguments: arguments.to_vec(),
             statuses: (None, None),
-            limit: FIRST_LIMIT,
+            limit: FIRST_RUN_TIMEOUT,
         };
         let folder = files::scratch()?;
         let (good, elapsed) = program.run(&program.build(
@@ -92,7 +93,7 @@ impl WholeProgram {
             &build.arch.to_string(),
             &host.arch.to_string(),
         ]);
-        let run = process::run(shell.args(build.all_flags(case)).args(STRICT), FIRST_LIMIT)?;
+        let run = process::run(shell.args(build.all_flags(case)).args(STRICT), FIRST_RUN_TIMEOUT)?;
         if !run.succeeded() {
             return unusable(format!("{} does not build:\n{}", case.name, run.log()));
         }

@@ -43,8 +43,8 @@ pub struct Slicer<'a> {
     flags: &'a [String],
 }
 
-/// Whether slicing pays: the case is large, or has templates, `main` or kernels that are not
-/// launched.
+/// Whether slicing is likely to help: the case is large, or has templates, `main` or kernels that
+/// are not launched.
 pub fn is_worthwhile(case: &Case) -> bool {
     let outline = Outline::new(&case.source.tokens);
     let launched = case.setup.symbols().join(" ");

@@ -96,7 +96,7 @@ impl<'a> Reachability<'a> {
             .zip(&self.is_symbol_live)
             .filter(|(_, is_live)| **is_live);
         declaring_headers
-            .filter_map(|(home, _)| Some(&listing.headers[(*home)? as usize][..]))
+            .filter_map(|(header, _)| Some(&listing.headers[(*header)? as usize][..]))
             .collect()
     }
 
@@ -126,9 +126,9 @@ impl<'a> Reachability<'a> {
 
     /// Keeps specialisations from now on. Returns false if they were kept already.
     pub fn keep_specialisations(&mut self) -> bool {
-        let did = std::mem::replace(&mut self.keeps_specialisations, true);
+        let were_kept = std::mem::replace(&mut self.keeps_specialisations, true);
         self.propagate();
-        !did
+        !were_kept
     }
 
     /// Restores the declarations that an error at `token` mentions. Returns whether anything

@@ -284,7 +284,7 @@ impl Probe<'_> {
         matches!(self.kind, ProbeKind::TypeArgument | ProbeKind::ValueArgument)
     }
 
-    /// Replaces each use of a template parameter by `answer`. The parameter gets a default, since
+    /// Replaces each use of a template parameter by `resolved`. The parameter gets a default, since
     /// it can no longer be deduced.
     fn substitution(
         &self,

@@ -1,9 +1,10 @@
-//! Tensor maps. The driver's encoding is opaque, so a plan holds them in our own, and the GPU
-//! executor translates. The recorder's `descriptors.h` writes the same bytes.
+//! Tensor maps. The driver's encoding is opaque, so a plan uses our own encoding, which the GPU
+//! executor converts. `kernels/launches/descriptors.h` writes the same bytes.
 
 use serde::{Deserialize, Serialize};
 
-/// A tensor map, without the tensor's address, which is an ordinary pointer in the first eight bytes.
+/// A tensor map, without the tensor's address, which is an ordinary pointer in the first eight
+/// bytes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TensorMap {
     pub element: TensorElement,
@@ -15,7 +16,7 @@ pub struct TensorMap {
     pub tile: Vec<u32>,
     pub steps: Vec<u32>,
     pub swizzle: Swizzle,
-    /// What lies outside the tensor reads as NaN, not as zero.
+    /// Whether out-of-bounds elements read as NaN instead of zero.
     pub fills_with_nan: bool,
 }
 

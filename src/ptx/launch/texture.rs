@@ -1,5 +1,6 @@
 //! Textures and surfaces. In a plan, a handle is a pointer to a buffer that describes it, and the
-//! GPU executor translates. `kernels/recorder/descriptors.h` writes the same bytes.
+//! GPU executor converts it to a real handle. `kernels/launches/descriptors.h` writes the same
+//! bytes.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! An output folder in which only our own, unedited files are ever replaced or removed.
 //!
-//! A list in the folder holds a hash of each file that we have written, added before the file is.
-//! Any other file that is in the way moves to `kept-N/`.
+//! A list in the folder holds the hash of each file that we have written. The hash is added before
+//! the file is written. Any other file that is in the way moves to `kept-N/`.
 
 use super::{is_half_written, write_with_mode};
 use crate::support::output::remark;
@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 const LIST: &str = ".reduce-written";
-/// A subfolder while it is being replaced: the new one, and the old one.
+/// The temporary names of the new and the old version of a subfolder that is being replaced.
 const NEXT: &str = ".reduce-next";
 const PREVIOUS: &str = ".reduce-previous";
 
@@ -24,7 +24,7 @@ fn line(name: &Path, contents: blake3::Hash) -> String {
     format!("{contents} {name:?}\n")
 }
 
-fn is_there(path: &Path) -> bool {
+fn exists_no_follow(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
@@ -38,7 +38,7 @@ impl OutputWriter<'_> {
         let (name, bytes) = (Path::new(name), bytes.as_ref());
         self.list(name, bytes)?;
         let path = self.0.join(name);
-        if is_there(&path) && !self.is_ours(name, &path) {
+        if exists_no_follow(&path) && !self.is_ours(name, &path) {
             self.keep_edited(name, &path)?;
         }
         let is_a_script = name.extension().is_some_and(|extension| extension == "sh");
@@ -50,14 +50,14 @@ impl OutputWriter<'_> {
         let (name, path) = (Path::new(name), self.0.join(name));
         if self.is_ours(name, &path) {
             std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
-        } else if is_there(&path) {
+        } else if exists_no_follow(&path) {
             self.keep_edited(name, &path)
         } else {
             Ok(())
         }
     }
 
-    /// Replaces our files in a subfolder, all at once where the file system can. The user's stay.
+    /// Replaces our files in a subfolder, atomically if the file system can. The user's files stay.
     pub fn write_folder(self, name: &str, files: &[(String, Vec<u8>)]) -> Result<()> {
         let (path, next) = (self.0.join(name), self.0.join(NEXT));
         let attempt = || -> Result<()> {
@@ -70,7 +70,7 @@ impl OutputWriter<'_> {
                 self.list(&Path::new(name).join(file), bytes)?;
                 super::write(&next.join(file), bytes)?;
             }
-            // The first time, and on NFS, there is no exchange.
+            // The atomic exchange fails on NFS, and when the folder does not exist yet.
             if renameat_with(CWD, &next, CWD, &path, RenameFlags::EXCHANGE).is_err() {
                 let _ = std::fs::rename(&path, self.0.join(PREVIOUS));
                 std::fs::rename(&next, &path)?;
@@ -80,10 +80,11 @@ impl OutputWriter<'_> {
         attempt().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Ends a `write_folder`, also one that was killed: takes the user's files out of the old folder.
+    /// Completes a `write_folder`, even one that was killed, by moving the user's files out of the
+    /// old folder.
     pub fn recover_folder(self, name: &str) -> Result<()> {
         let path = self.0.join(name);
-        if !is_there(&path) {
+        if !exists_no_follow(&path) {
             let _ = std::fs::rename(self.0.join(PREVIOUS), &path);
         }
         for old in [NEXT, PREVIOUS].map(|old| self.0.join(old)) {
@@ -93,7 +94,7 @@ impl OutputWriter<'_> {
                 let (name, from) = (Path::new(name).join(entry.file_name()), entry.path());
                 if is_half_written(&entry) || self.is_ours(&name, &from) {
                     std::fs::remove_file(from)?;
-                } else if path.is_dir() && !is_there(&self.0.join(&name)) {
+                } else if path.is_dir() && !exists_no_follow(&self.0.join(&name)) {
                     std::fs::rename(from, self.0.join(&name))?;
                 } else {
                     self.keep_edited(&name, &from)?;
@@ -113,25 +114,29 @@ impl OutputWriter<'_> {
     /// Moves the file at `from` to `kept-N/name`, for the first N at which that name is free.
     pub fn keep(self, name: &Path, from: &Path) -> Result<PathBuf> {
         let mut number = 1;
-        let place = loop {
+        let destination = loop {
             let folder = self.0.join(format!("kept-{number}"));
-            if !is_there(&folder.join(name)) && (folder.is_dir() || !is_there(&folder)) {
+            if !exists_no_follow(&folder.join(name))
+                && (folder.is_dir() || !exists_no_follow(&folder))
+            {
                 break folder.join(name);
             }
             number += 1;
         };
-        std::fs::create_dir_all(place.with_file_name(""))
-            .and_then(|()| std::fs::rename(from, &place))
-            .with_context(|| format!("cannot move {} to {}", from.display(), place.display()))?;
-        Ok(place)
+        std::fs::create_dir_all(destination.with_file_name(""))
+            .and_then(|()| std::fs::rename(from, &destination))
+            .with_context(|| {
+                format!("cannot move {} to {}", from.display(), destination.display())
+            })?;
+        Ok(destination)
     }
 
     fn keep_edited(self, name: &Path, from: &Path) -> Result<()> {
-        let (place, path) = (self.keep(name, from)?, self.0.join(name));
+        let (destination, path) = (self.keep(name, from)?, self.0.join(name));
         remark!(
             "note: {} may hold your edits, so it is kept as {}",
             path.display(),
-            place.display()
+            destination.display()
         );
         Ok(())
     }

@@ -25,15 +25,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-/// A check holds a launch's buffers this many times: the input, the checked run's, another
+/// A check keeps this many copies of a launch's buffers: the input, the checked run's, another
 /// schedule's, and a result to compare with.
 const COPIES_OF_BUFFERS: u64 = 4;
-/// Where compilers look for files. A relative entry is meant from our folder, not from theirs.
+/// The variables that list the compilers' search paths. A relative entry is relative to our working
+/// directory, not the compiler's.
 pub const SEARCH_PATHS: [&str; 5] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "COMPILER_PATH"];
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
-/// With less free space than this, a child's failure is blamed on the disk. cicc crashes on a full one, and nvcc
-/// has removed its files, of up to tens of MB, by the time that we look.
+/// With less free space than this, a child's failure is blamed on the disk. cicc crashes on a full
+/// disk, and by the time we look, nvcc has freed up to tens of MB of temporary files.
 const MIN_FREE_BYTES: u64 = 64 << 20;
 
 /// What `ulimit` lets this process allocate, if it sets a limit.
@@ -41,7 +42,7 @@ fn memory_cap() -> Option<u64> {
     [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min()
 }
 
-/// If buffers of `bytes` cannot be checked under `ulimit`, a clause that says so.
+/// Returns a clause for an error message if `ulimit` is too low to check buffers of `bytes`.
 pub fn lack_of_memory_for(bytes: u64) -> Option<String> {
     let (cap, needed) = (memory_cap()?, bytes.saturating_mul(COPIES_OF_BUFFERS));
     (needed > cap).then(|| {
@@ -53,7 +54,8 @@ pub fn lack_of_memory_for(bytes: u64) -> Option<String> {
     })
 }
 
-/// Rust prints a line and aborts when it is refused memory. Under a cap that is no crash of ours.
+/// Rust aborts when an allocation fails. Under a `ulimit` that is not a bug, so this turns the
+/// abort into an ordinary error exit.
 pub fn exit_when_out_of_memory() -> Result<()> {
     if memory_cap().is_some() {
         let always = Arc::new(AtomicBool::new(true));
@@ -66,7 +68,7 @@ pub fn exit_when_out_of_memory() -> Result<()> {
     Ok(())
 }
 
-/// A child and all that it starts. Dropping this ends them.
+/// The process group of a child and its descendants. Dropping this kills them.
 pub struct Group(Pid);
 
 impl Group {
@@ -82,7 +84,7 @@ impl Group {
         Ok((child, group))
     }
 
-    /// Whether all of its processes end by themselves.
+    /// Waits up to `limit`, and returns whether every process in the group has exited.
     pub fn ends_within(&self, limit: Duration) -> bool {
         let (start, group) = (Instant::now(), self.0.as_raw_pid());
         while Process::all().any(|it| it.group == group) {
@@ -94,7 +96,7 @@ impl Group {
         true
     }
 
-    /// Asks the child, which must not have been waited for, to stop tidily.
+    /// Sends SIGTERM to the child, which must not have been waited for yet.
     pub fn ask_to_stop(&self) {
         let _ = kill_process(self.0, Signal::TERM);
     }
@@ -102,7 +104,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // The group is usually empty by now, which is an error to no one.
+        // The group is usually empty by now, so the error is ignored.
         let _ = kill_process_group(self.0, Signal::KILL);
         janitor::tell(&JanitorMessage::GroupEnded(self.0.as_raw_pid()));
     }
@@ -126,7 +128,8 @@ impl Finished {
     }
 }
 
-/// A tool that works in `folder`. Its temporary files go there too, so that a kill leaves none behind.
+/// Returns a command that runs in `folder`. Its temporary files go there too, so that none are left
+/// behind if it is killed.
 pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env("TMPDIR", folder);
@@ -139,11 +142,11 @@ pub fn tool_in(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Runs `command` to its end or to `limit`. If it fails for an outside reason, such as a full disk or
-/// a kill, that is an error and not a result.
+/// Runs `command` until it exits or `limit` passes. A failure with an external cause, such as a
+/// full disk or a kill, is returned as an error and not as a result.
 pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     cancel::check()?;
-    // Files, not pipes: a grandchild that keeps a pipe open would hold us up.
+    // Output goes to files, since a grandchild that kept a pipe open would block us.
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let start = Instant::now();
@@ -186,7 +189,7 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<Finished> {
     Ok(run)
 }
 
-/// Shells, and nvcc, pass on a child's signal as 128 more than its number.
+/// Shells and nvcc report a child's signal as the exit code 128 plus the signal's number.
 fn was_killed(status: ExitStatus) -> bool {
     let signal = status.signal().or(status.code().map(|code| code - 128));
     [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP]
@@ -197,9 +200,9 @@ fn was_killed(status: ExitStatus) -> bool {
 fn require_disk_space(failed: &Finished) -> Result<()> {
     let folder = std::env::temp_dir();
     let is_full = files::free_bytes_in(&folder) < MIN_FREE_BYTES;
-    let complaints = ["No space left on device", "Disk quota exceeded"];
+    let messages = ["No space left on device", "Disk quota exceeded"];
     ensure!(
-        !is_full && !complaints.iter().any(|first_error| failed.stderr.contains(first_error)),
+        !is_full && !messages.iter().any(|message| failed.stderr.contains(message)),
         "the disk that holds {} is full; make room, and the same command goes on",
         folder.display()
     );

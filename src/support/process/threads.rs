@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use std::panic::resume_unwind;
 use std::thread::{self, Scope};
 
-/// The stack of threads that parse and test. The syntax trees of real code are deep.
+/// The stack size of threads that parse and test. The syntax trees of real code are deep.
 pub const STACK_BYTES: usize = 16 << 20;
 
 /// Whether there are enough threads for speculative work.
@@ -12,8 +12,8 @@ pub fn has_spare_threads() -> bool {
     rayon::current_num_threads() >= 4
 }
 
-/// Maps a few `items`, each on a thread of its own. This is for work that starts a slow child process,
-/// which would delay the end of the run if it waited for the pool.
+/// Maps a few `items`, each on a thread of its own. This is for work that starts a slow child
+/// process, which would delay the end of the run if it waited for the pool.
 pub fn map_on_own_threads<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> R + Sync + Send,
@@ -47,7 +47,7 @@ pub fn on_own_threads<R: Send>(jobs: impl Iterator<Item = impl FnOnce() -> R + S
     })
 }
 
-/// Starts `job` on a thread of its own. Gives a call that waits for its result.
+/// Starts `job` on a new thread. Returns a closure that waits for its result.
 pub fn begin<'scope, R: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     job: impl FnOnce() -> R + Send + 'scope,

@@ -47,8 +47,8 @@ impl<'a> Descriptors<'a> {
         let ([width, height, depth], channels) =
             (texture.size.map(|side| side as usize), texture.channels.into());
         let (mut resource, mut handle) = (MaybeUninit::<sys::CUDA_RESOURCE_DESC>::zeroed(), 0);
-        // SAFETY: our enums are numbered as the driver's. The resource is written through a pointer,
-        // since zeros are no value of its enums, and it lies within its buffer.
+        // SAFETY: our enums are numbered as the driver's. The resource is written through a
+        // pointer, since zero is not a valid value of its enums, and it lies within its buffer.
         unsafe {
             let (format, to) = (
                 transmute::<u32, sys::CUarray_format>(texture.channel as u32),
@@ -74,7 +74,8 @@ impl<'a> Descriptors<'a> {
                 known.is_surface |= texture.is_surface;
                 ((*to).resType, (*to).res.array.hArray) = (CU_RESOURCE_TYPE_ARRAY, *array);
             } else {
-                // Both kinds of linear memory begin alike, and the width is in bytes for a single row.
+                // Both kinds of linear resource start with the same fields. For a single row, the
+                // width is in bytes.
                 let row = if height == 0 { texture.row_bytes() as usize } else { width };
                 (*to).resType =
                     if height == 0 { CU_RESOURCE_TYPE_LINEAR } else { CU_RESOURCE_TYPE_PITCH2D };
@@ -123,7 +124,8 @@ impl<'a> Descriptors<'a> {
         Ok(bytes)
     }
 
-    /// Replaces the handles and tensor maps that a run left unchanged by the plan's own descriptions.
+    /// Replaces the handles and tensor maps that a run left unchanged by the plan's own
+    /// descriptions.
     pub fn restore(&self, image: &Image, after: &mut [u8]) -> DriverResult<()> {
         let handles =
             image.pointers.iter().filter(|it| self.handles[it.buffer] != self.ranges[it.buffer]);

@@ -137,7 +137,7 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
     let invalid = DriverError(sys::CUresult::CUDA_ERROR_INVALID_VALUE);
     let c_name = |name: &str| CString::new(name).map_err(|_| invalid);
     // SAFETY: every copy stays within the range that was allocated or looked up for it, and the
-    // plan's arguments were fitted to this module's parameters.
+    // plan's arguments were checked against this module's parameters.
     unsafe {
         let limits = [
             (
@@ -150,8 +150,8 @@ unsafe fn execute(cubin: &[u8], plan: &Plan) -> Result<Vec<Image>, DriverError> 
         for (limit, wanted, tolerated) in limits {
             let mut current = 0;
             sys::cuCtxGetLimit(&mut current, limit).result()?;
-            // Keep a limit that is close enough: the driver rounds limits up, and refuses to resize a
-            // heap that a kernel has used.
+            // Keep a limit that is close enough: the driver rounds limits up, and refuses to resize
+            // a heap that a kernel has used.
             if !(wanted..=2 * wanted.max(tolerated)).contains(&(current as u64)) {
                 sys::cuCtxSetLimit(limit, wanted as usize).result()?;
             }

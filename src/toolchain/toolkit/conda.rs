@@ -1,4 +1,4 @@
-//! CUDA 12 from conda-forge: NVIDIA's wheels hold no nvcc before 13.0.
+//! Installs CUDA 12 from conda-forge, since NVIDIA's wheels have no nvcc before 13.0.
 
 use crate::support::process;
 use anyhow::{Context, Result, ensure};
@@ -8,12 +8,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 const MANAGERS: [&str; 3] = ["micromamba", "mamba", "conda"];
-/// Its version is nvcc's own.
+/// The package whose version is nvcc's version.
 const NVCC: &str = "cuda-nvcc-tools";
-/// These bring no host compiler with them, so the machine's own is used.
-const PARTS: [&str; 7] = [
+/// These packages do not depend on a host compiler, so the machine's own is used.
+const PACKAGES: [&str; 7] = [
     "cuda-nvcc-impl",
     "cuda-cudart-static",
     "cuda-nvrtc",
@@ -30,7 +30,7 @@ fn run(arguments: &[&OsStr]) -> Result<String> {
     )?;
     let mut command = Command::new(&manager);
     command.args(arguments).args(["--override-channels", "-c", "conda-forge"]);
-    let run = process::run(&mut command, LIMIT)?;
+    let run = process::run(&mut command, TIMEOUT)?;
     ensure!(run.succeeded(), "{} failed:\n{}", manager.display(), run.log());
     Ok(run.stdout)
 }
@@ -38,7 +38,7 @@ fn run(arguments: &[&OsStr]) -> Result<String> {
 pub fn releases() -> Result<Vec<String>> {
     let listed = run(&["search", "--json", &format!("{NVCC}<13")].map(AsRef::as_ref))?;
     let listed: Value = serde_json::from_str(&listed)?;
-    // conda lists them under the package's name, and the others under `result`.
+    // conda lists the results under the package's name, and mamba and micromamba under `result`.
     let packages = listed[NVCC].as_array().or(listed["result"]["pkgs"].as_array());
     let versions = packages.into_iter().flatten().filter_map(|package| package["version"].as_str());
     Ok(versions.map(String::from).collect())
@@ -47,7 +47,7 @@ pub fn releases() -> Result<Vec<String>> {
 pub fn fetch(version: &str, folder: &Path) -> Result<()> {
     let nvcc = format!("{NVCC}=={version}");
     let mut arguments = Vec::from_iter(
-        ["create", "--yes", "--quiet", &nvcc].into_iter().chain(PARTS).map(OsStr::new),
+        ["create", "--yes", "--quiet", &nvcc].into_iter().chain(PACKAGES).map(OsStr::new),
     );
     arguments.extend([OsStr::new("--prefix"), folder.as_os_str()]);
     run(&arguments).map(drop)

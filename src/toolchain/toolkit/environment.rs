@@ -1,4 +1,5 @@
-//! What decides a build besides its text, flags and toolkit: variables, the host's tools, and headers.
+//! Cache keys for the inputs of a build other than its source, flags and toolkit: environment
+//! variables, host tools and headers.
 
 use super::{Toolkit, flags, include_graph};
 use crate::support::cache::{self, Key};
@@ -8,7 +9,8 @@ use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// The host compiler reads the first few, and nvcc the rest, through `nvcc.profile`.
+/// The environment variables that affect a build. The host compiler reads the first few, and nvcc
+/// reads the rest through `nvcc.profile`.
 #[rustfmt::skip]
 const VARIABLES: [&str; 15] = [
     "GCC_EXEC_PREFIX", "LD_RUN_PATH", "SOURCE_DATE_EPOCH", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS",
@@ -17,31 +19,31 @@ const VARIABLES: [&str; 15] = [
 ];
 /// nvcc runs these from `PATH`.
 const HOST_TOOLS: [&str; 5] = ["gcc", "g++", "c++", "as", "ld"];
-/// nvcc includes it in every source.
-const IMPLIED: &str = "cuda_runtime.h";
-const LIMIT: Duration = Duration::from_secs(60);
+/// nvcc includes this header in every source.
+const IMPLICIT_HEADER: &str = "cuda_runtime.h";
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 type Stamp = Option<(String, u64, SystemTime)>;
 
 fn stamp(path: &Path) -> Stamp {
-    let (real, about) = (path.canonicalize().ok()?, path.metadata().ok()?);
-    Some((real.to_string_lossy().into_owned(), about.len(), about.modified().ok()?))
+    let (real, metadata) = (path.canonicalize().ok()?, path.metadata().ok()?);
+    Some((real.to_string_lossy().into_owned(), metadata.len(), metadata.modified().ok()?))
 }
 
-/// Stands for the variables and the host's tools.
+/// Returns a hash of the environment variables and the host tools.
 pub fn key() -> Key {
     let values =
         Vec::from_iter(VARIABLES.iter().chain(&process::SEARCH_PATHS).map(std::env::var_os));
     cache::key(&(values, HOST_TOOLS.map(|name| stamp(&which::which(name).ok()?))))
 }
 
-/// Stands for the host compiler that `words` name, as far as the file itself tells.
+/// Identifies the host compiler that the flags select, by its path, size and modification time.
 pub fn host_compiler_fingerprint(words: &[String]) -> impl serde::Serialize {
     let compiler = flags::host_compiler(words);
     [compiler.with_file_name("gcc"), compiler].map(|name| stamp(&which::which(name).ok()?))
 }
 
-/// The folders in which `words` and the variables have the user's headers looked for.
+/// Returns the user's include folders, from the flags and the environment.
 pub fn user_folders(words: &[String]) -> Vec<PathBuf> {
     let named =
         flags::parse(words).into_iter().filter(|it| matches!(&it.name[..], "-I" | "-isystem"));
@@ -54,40 +56,41 @@ pub fn user_folders(words: &[String]) -> Vec<PathBuf> {
     folders
 }
 
-/// What a host compiler says of itself.
+/// The configuration that a host compiler reports.
 #[derive(Default)]
 struct HostCompiler {
-    /// Its predefined macros. They see through a wrapper, such as ccache or a script.
+    /// The predefined macros, which identify the compiler even behind a wrapper such as ccache.
     macros: String,
-    /// Its own, and those of the variables and of `-Xcompiler`.
+    /// The include folders: built in, from the environment, and from `-Xcompiler`.
     folders: Vec<PathBuf>,
 }
 
 impl HostCompiler {
-    /// One that cannot be run says nothing, and nvcc goes on to explain that.
-    fn ask(words: &[String], without_the_users: bool) -> Result<Self> {
+    /// Returns an empty configuration if the compiler cannot be run. nvcc reports that error later.
+    fn query(words: &[String], ignores_user_paths: bool) -> Result<Self> {
         let (folder, parsed) = (files::scratch()?, flags::parse(words));
         let is_named = parsed.iter().any(|flag| flag.name == "-ccbin");
         let program = if is_named { flags::host_compiler(words) } else { "gcc".into() };
         let mut compiler = process::tool_in(folder.path(), program);
         compiler.env("LC_ALL", "C").args(["-xc++", "-E", "-dM", "-v", "/dev/null"]);
-        if without_the_users {
+        if ignores_user_paths {
             process::SEARCH_PATHS.iter().for_each(|name| _ = compiler.env_remove(name));
         } else {
-            compiler.args(passed_to_the_host(words));
+            compiler.args(host_search_options(words));
         }
-        let said = process::run(&mut compiler, LIMIT);
+        let output = process::run(&mut compiler, TIMEOUT);
         cancel::check()?;
-        let Ok(said) = said else { return Ok(Self::default()) };
-        let listed = said.stderr.lines().skip_while(|line| !line.starts_with("#include "));
+        let Ok(output) = output else { return Ok(Self::default()) };
+        let listed = output.stderr.lines().skip_while(|line| !line.starts_with("#include "));
         let listed = listed.take_while(|line| !line.starts_with("End of search list"));
         let folders = listed.filter_map(|line| line.strip_prefix(' ')).map(PathBuf::from).collect();
-        Ok(Self { macros: said.stdout, folders })
+        Ok(Self { macros: output.stdout, folders })
     }
 }
 
-/// Those options of `-Xcompiler`, and those that nvcc forwards, that bear on the search for headers.
-fn passed_to_the_host(words: &[String]) -> Vec<String> {
+/// Returns the host compiler's options that affect the header search, whether they come from
+/// `-Xcompiler` or are forwarded by nvcc.
+fn host_search_options(words: &[String]) -> Vec<String> {
     let mut given = Vec::new();
     for flag in flags::parse(words) {
         match flag.value.as_ref().filter(|_| flag.name == "-Xcompiler") {
@@ -109,16 +112,17 @@ fn passed_to_the_host(words: &[String]) -> Vec<String> {
     (0..given.len()).filter(is_wanted).map(|at| given[at].clone()).collect()
 }
 
-/// Stands for all that `sources` may include under `words`, and for the compilers that read it.
+/// Returns a hash of every header that `sources` may include with these flags, and of the compilers
+/// that read them.
 pub fn headers_key(sources: &[PathBuf], words: &[String], toolkits: &[&Toolkit]) -> Result<Key> {
-    let host = HostCompiler::ask(words, false)?;
+    let host = HostCompiler::query(words, false)?;
     let mut folders = user_folders(words);
     folders.extend(sources.iter().map(|source| source.with_file_name("")));
     folders.extend(toolkits.iter().flat_map(|toolkit| toolkit.include_folders()));
     folders.extend(host.folders);
 
-    let (parsed, passed) = (flags::parse(words), passed_to_the_host(words));
-    let mut names = vec![IMPLIED];
+    let (parsed, passed) = (flags::parse(words), host_search_options(words));
+    let mut names = vec![IMPLICIT_HEADER];
     names.extend(passed.iter().map(String::as_str));
     for flag in &parsed {
         match (&flag.name[..], &flag.value) {
@@ -127,7 +131,8 @@ pub fn headers_key(sources: &[PathBuf], words: &[String], toolkits: &[&Toolkit])
             _ => {}
         }
     }
-    // A source's own text is a part of each question, so an edit to it need not cost all answers.
+    // The main source is left out, so that editing it does not invalidate the whole cache. Each
+    // entry's own key already includes the source text.
     let mut contents = blake3::Hasher::new();
     include_graph::walk(sources, &names, &folders, |path, bytes| {
         if sources.first().is_none_or(|own| own != path) {
@@ -154,10 +159,10 @@ pub fn library_headers(
     toolkit: Option<&Toolkit>,
     visit: impl FnMut(&Path, &[u8]),
 ) -> Result<()> {
-    let mut folders = HostCompiler::ask(words, true)?.folders;
-    // What the user has installed is no library of the system's.
+    let mut folders = HostCompiler::query(words, true)?.folders;
+    // Headers that the user has installed do not count as system headers.
     folders.retain(|folder| !folder.starts_with("/usr/local/include"));
     folders.extend(toolkit.into_iter().flat_map(Toolkit::include_folders));
-    include_graph::walk(&[], &[names, &[IMPLIED]].concat(), &folders, visit);
+    include_graph::walk(&[], &[names, &[IMPLICIT_HEADER]].concat(), &folders, visit);
     Ok(())
 }

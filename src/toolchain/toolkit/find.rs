@@ -1,4 +1,4 @@
-//! Where toolkits are on this machine.
+//! Finds the toolkits on this machine.
 
 use super::Toolkit;
 use crate::support::process;
@@ -8,14 +8,15 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-const HOW_TO_GET_ONE: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
+const INSTALL_HINT: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
                               one from NVIDIA's wheels with `reduce toolkit install 13.2.86`";
 
-/// The toolkit that `--toolkit` names by folder or version, the ptxas that `--ptxas` names, or else the first one found.
+/// Returns the toolkit that `--toolkit` names by folder or version, the ptxas that `--ptxas` names,
+/// or else the first toolkit found.
 pub fn find(wanted: Option<&str>) -> Result<Toolkit> {
     let Some(wanted) = wanted else {
         let first = installed().next();
-        return first.with_context(|| format!("no CUDA toolkit found; {HOW_TO_GET_ONE}"));
+        return first.with_context(|| format!("no CUDA toolkit found; {INSTALL_HINT}"));
     };
     if Path::new(wanted).is_file() {
         return Toolkit::of_ptxas(Path::new(wanted));
@@ -31,10 +32,10 @@ pub fn find(wanted: Option<&str>) -> Result<Toolkit> {
         others.push(toolkit.version);
     }
     let others = if others.is_empty() { "none".into() } else { others.join(", ") };
-    bail!("CUDA {wanted} is not installed (found: {others}); {HOW_TO_GET_ONE}")
+    bail!("CUDA {wanted} is not installed (found: {others}); {INSTALL_HINT}")
 }
 
-/// Every toolkit found, the one that the environment chooses first.
+/// Returns every toolkit found, starting with the one that the environment selects.
 pub fn installed() -> impl Iterator<Item = Toolkit> {
     let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
     let on_path = which::which_all("nvcc")
@@ -69,7 +70,7 @@ pub fn find_cupti(given: Option<&Path>, preferred: Option<&Toolkit>) -> Result<P
         return found.with_context(|| format!("there is no CUPTI at {}", given.display()));
     }
     let wheels = std::iter::once_with(python_wheels).flatten();
-    // Wheels before CUDA 13 have a folder each.
+    // Before CUDA 13, each wheel has its own folder.
     let wheels = wheels.chain(std::iter::once_with(|| in_python("nvidia/cuda_cupti")).flatten());
     let others = installed().map(|other| other.root);
     preferred
@@ -100,7 +101,7 @@ pub fn python_wheels() -> Vec<PathBuf> {
     FOUND.clone()
 }
 
-/// What matches in the folders that Python imports from.
+/// Returns the paths that match `pattern` under Python's `sys.path`.
 pub fn in_python(pattern: &str) -> Vec<PathBuf> {
     let mut python = Command::new("python3");
     python.args(["-c", "import sys; print('\\n'.join(sys.path[1:]))"]);
@@ -110,8 +111,8 @@ pub fn in_python(pattern: &str) -> Vec<PathBuf> {
 }
 
 pub(super) fn version_of(program: &Path) -> Result<String> {
-    let about = process::run(Command::new(program).arg("--version"), Duration::from_secs(60))?;
-    let version = about.stdout.split_once(", V").and_then(|(_, rest)| rest.lines().next());
+    let output = process::run(Command::new(program).arg("--version"), Duration::from_secs(60))?;
+    let version = output.stdout.split_once(", V").and_then(|(_, rest)| rest.lines().next());
     Ok(version.with_context(|| format!("{} gives no version", program.display()))?.to_owned())
 }
 
@@ -128,7 +129,7 @@ impl OwnHeaders {
 impl Toolkit {
     fn at(root: &Path) -> Result<Self> {
         let nvcc = root.join("bin/nvcc");
-        ensure!(nvcc.is_file(), "{} does not exist; {HOW_TO_GET_ONE}", nvcc.display());
+        ensure!(nvcc.is_file(), "{} does not exist; {INSTALL_HINT}", nvcc.display());
         Self::with_version_of(&nvcc, root.canonicalize()?, None)
     }
 

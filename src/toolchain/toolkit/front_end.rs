@@ -1,8 +1,9 @@
-//! What the compiler's front end knows of a source, from its cross-reference listing.
+//! Reads the cross-reference listing of the compiler's front end.
 //!
-//! cicc writes one for `--xref`. Each line is a symbol's id, its name, a letter for the kind of
-//! mention, and the file, line and column. It comes after overloads are resolved and templates are
-//! instantiated, and even if the source has errors. Nothing here is evidence: it only guides cuts.
+//! cicc writes the listing for `--xref`. Each line has a symbol's id, its name, a letter for the
+//! kind of reference, and the file, line and column. The listing reflects overload resolution and
+//! template instantiation, and is written even if the source has errors. It only guides the
+//! reduction, and no verdict depends on it.
 
 use super::{Toolkit, Unit, probes::PROBE_FILE};
 use crate::support::{files, process};
@@ -15,25 +16,26 @@ use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// The templates whose instances are listed begin so.
+/// The name prefix of the templates whose instances are collected.
 pub const WATCHED: &str = "__reduce_";
 
-/// Lines are those of the unit, from 0. Symbols are numbered from 0.
+/// A parsed listing. The unit's lines and the symbols are both numbered from 0.
 #[derive(Default, Serialize, Deserialize)]
 pub struct CrossReferences {
-    /// Lines, each with a symbol that it declares.
+    /// Pairs of a line and a symbol that it declares.
     pub declarations: Vec<(u32, u32)>,
-    /// Lines, each with a symbol that it uses.
+    /// Pairs of a line and a symbol that it uses.
     pub uses: Vec<(u32, u32)>,
-    /// What the unit's symbols use.
+    /// The symbols that the expressions in `Unit::symbols` use.
     pub launched: Vec<u32>,
-    /// What included headers use of the unit, as a library's template calls a function object.
+    /// The unit's symbols that included headers use, as when a library template calls a function
+    /// object.
     pub used_by_headers: Vec<u32>,
-    /// For each symbol, its place in `headers` if an included header declares it.
+    /// For each symbol, its index in `headers` if an included header declares it.
     pub declaring_headers: Vec<Option<u32>>,
     pub headers: IndexSet<String>,
-    /// For each line, how far the compiler had read when it last came back to it. Only an
-    /// instantiation brings it back.
+    /// For each line, the furthest line that the compiler had reached when it last visited that
+    /// line. Only a template instantiation makes it go back.
     pub revisits: Vec<u32>,
     /// The instances of `WATCHED` templates, with their arguments.
     pub instances: Vec<String>,
@@ -48,7 +50,7 @@ pub struct CompilerMessage {
 }
 
 impl Toolkit {
-    /// `None` if the front end did not get as far as a listing. It generates no code, so this takes
+    /// Returns `None` if the front end wrote no listing. No code is generated, so this takes
     /// seconds where a build takes minutes.
     pub fn cross_references(
         &self,
@@ -66,19 +68,19 @@ impl Toolkit {
             return Ok(None);
         };
         let mut read = CrossReferences::read(BufReader::new(listing), &unit.name)?;
-        read.errors = complaints(&run.log(), &unit.name);
+        read.errors = parse_errors(&run.log(), &unit.name);
         Ok((run.succeeded() || !read.errors.is_empty()).then_some(read))
     }
 }
 
-fn complaints(log: &str, file: &str) -> Vec<CompilerMessage> {
+fn parse_errors(log: &str, file: &str) -> Vec<CompilerMessage> {
     static ERROR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?m)^(\S.*)\((\d+)\): (?:catastrophic )?error(.*)").unwrap());
-    let first_error = |found: regex::Captures| CompilerMessage {
+    let message = |found: regex::Captures| CompilerMessage {
         line: found[2].parse::<u32>().ok().filter(|_| &found[1] == file).map(|n| n.max(1) - 1),
         text: found[3].to_owned(),
     };
-    ERROR.captures_iter(log).map(first_error).collect()
+    ERROR.captures_iter(log).map(message).collect()
 }
 
 impl CrossReferences {
@@ -91,13 +93,14 @@ impl CrossReferences {
             let entry = String::from_utf8_lossy(&entry);
             let fields: Vec<_> = entry.split('\t').collect();
             let [id, name, kind, file, line, _] = fields[..] else { continue };
-            // An id is an address, which a later symbol may get again.
+            // An id is an address, which may be reused for a later symbol.
             let hash =
                 |text: &str| std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, text);
             let fresh = numbers.len() as u32;
             let symbol = *numbers.entry((hash(id), hash(name))).or_insert(fresh);
             read.declaring_headers.resize(numbers.len(), None);
-            // Definition, declaration, and the same for an instance.
+            // `D` is a definition and `d` a declaration. `T` and `t` are the same for a template
+            // instance.
             let declares = matches!(kind, "D" | "d" | "T" | "t");
             if kind == "T" && name.starts_with(WATCHED) {
                 read.instances.push(name.to_owned());
@@ -115,9 +118,9 @@ impl CrossReferences {
                 reached = u32::MAX;
                 read.launched.push(symbol);
             } else if declares {
-                let home = read.headers.get_index_of(file);
-                let home = home.unwrap_or_else(|| read.headers.insert_full(file.to_owned()).0);
-                read.declaring_headers[symbol as usize] = Some(home as u32);
+                let header = read.headers.get_index_of(file);
+                let header = header.unwrap_or_else(|| read.headers.insert_full(file.to_owned()).0);
+                read.declaring_headers[symbol as usize] = Some(header as u32);
             } else if read.declaring_headers[symbol as usize].is_none()
                 && seen.insert((u32::MAX, symbol, false))
             {

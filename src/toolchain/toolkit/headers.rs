@@ -1,5 +1,5 @@
-//! The headers that a source includes: what each is to device code, and NVRTC's stand-ins for
-//! the standard ones, which it lacks.
+//! Classifies the headers that a source includes, and provides shims for the standard headers,
+//! which NVRTC lacks.
 
 use regex::Regex;
 use std::collections::HashSet;
@@ -8,14 +8,14 @@ use std::sync::LazyLock;
 const SHIM: &str = include_str!("../../../kernels/shims/standard.h");
 const CUDA_STD_SHIM: &str = include_str!("../../../kernels/shims/cuda_std.h");
 const TRAITS_SHIM: &str = include_str!("../../../kernels/shims/traits.h");
-/// NVRTC knows these of namespace `std` by itself.
+/// The names in namespace `std` that are built into NVRTC.
 const BUILT_IN_NAMES: [&str; 3] = ["move", "forward", "initializer_list"];
 const SHIM_NAME: &str = "reduce_standard.h";
 const TRAITS_NAME: &str = "reduce_traits.h";
 
-/// Each is both `cNAME` and `NAME.h`. `SHIM` holds their device-side part.
+/// The C headers, each available as `cNAME` and `NAME.h`. `SHIM` holds their device-side part.
 const C: [&str; 8] = ["stdint", "stddef", "stdio", "stdlib", "string", "limits", "float", "math"];
-/// NVRTC knows what these declare without them.
+/// The headers whose declarations are built into NVRTC.
 const BUILT_IN: [&str; 6] =
     ["cassert", "assert.h", "cuda_runtime.h", "cuda_runtime_api.h", "cuda.h", "initializer_list"];
 const LIBRARY: [&str; 5] = ["type_traits", "utility", "limits", "array", "tuple"];
@@ -28,13 +28,13 @@ const HOST: [&str; 25] = [
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Header {
-    /// C's and the CUDA runtime's, which cost next to nothing.
+    /// A header of C or the CUDA runtime, which is cheap to compile.
     Light,
-    /// Of C++, with nothing for the device but the C types that it brings along.
+    /// A C++ header from which device code can use only the C types that it includes.
     Host,
-    /// Of C++, and in libcu++ under `cuda/std`.
+    /// A C++ header that libcu++ also provides, under `cuda/std`.
     Library,
-    /// Any other, such as CUB's.
+    /// Any other header, such as CUB's.
     Other,
 }
 
@@ -63,31 +63,32 @@ fn includes_cccl(text: &str) -> bool {
     text.lines().filter_map(included).any(|name| libraries.iter().any(|it| name.starts_with(it)))
 }
 
-/// Whether `shims` have all that the source takes from namespace `std`.
-fn is_served_by(shims: &[&str], text: &str) -> bool {
-    static TAKEN: LazyLock<Regex> =
+/// Whether `shims` declare every name that the source uses from namespace `std`.
+fn is_covered_by(shims: &[&str], text: &str) -> bool {
+    static STD_USE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(cuda\s*::\s*)?\bstd\s*(?:::\s*(\w+)|;)").unwrap());
     let words =
         shims.iter().flat_map(|shim| shim.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    let offered: HashSet<&str> = words.chain(BUILT_IN_NAMES).collect();
-    let is_offered = |name: &str| {
+    let declared: HashSet<&str> = words.chain(BUILT_IN_NAMES).collect();
+    let is_declared = |name: &str| {
         let stem = name.strip_suffix("_t").or(name.strip_suffix("_v"));
-        offered.contains(name) || stem.is_some_and(|stem| offered.contains(stem))
+        declared.contains(name) || stem.is_some_and(|stem| declared.contains(stem))
     };
-    let mut taken = TAKEN.captures_iter(text).filter(|found| found.get(1).is_none());
-    taken.all(|found| found.get(2).is_some_and(|name| is_offered(name.as_str())))
+    let mut uses = STD_USE.captures_iter(text).filter(|found| found.get(1).is_none());
+    uses.all(|found| found.get(2).is_some_and(|name| is_declared(name.as_str())))
 }
 
-/// nvcc includes these for every source, so one that needs them need not say so.
+/// Returns the headers that the source may use without including them, since nvcc includes them
+/// implicitly.
 pub(super) fn implied(text: &str) -> &'static [&'static str] {
-    if is_served_by(&[SHIM], text) { &[] } else { &["type_traits", "utility"] }
+    if is_covered_by(&[SHIM], text) { &[] } else { &["type_traits", "utility"] }
 }
 
 pub(super) fn reaches_libcudacxx(text: &str) -> bool {
     let has_library = text.lines().filter_map(included).any(|name| LIBRARY.contains(&name));
-    // A checkout of CCCL that is a part of the source cannot stand beside the toolkit's.
+    // A copy of CCCL that is inlined in the source would conflict with the toolkit's.
     let is_light =
-        || text.contains("namespace cuda :: std") || is_served_by(&[SHIM, TRAITS_SHIM], text);
+        || text.contains("namespace cuda :: std") || is_covered_by(&[SHIM, TRAITS_SHIM], text);
     includes_cccl(text) || ((has_library || !implied(text).is_empty()) && !is_light())
 }
 
@@ -101,7 +102,7 @@ pub(super) fn may_need_the_runtime(text: &str) -> bool {
         || reaches_libcudacxx(text)
 }
 
-/// Names, each with its text.
+/// Returns the name and the text of each shim header.
 pub(super) fn shims(with_libcudacxx: bool) -> Vec<(String, String)> {
     let include = |name: &str| format!("#include <{name}>\n");
     let c = C.iter().flat_map(|name| [format!("c{name}"), format!("{name}.h")]);
@@ -126,7 +127,7 @@ mod tests {
     use super::Header::{self, *};
 
     #[test]
-    fn traits_come_unasked_as_they_do_with_nvcc() {
+    fn type_traits_are_included_implicitly_as_with_nvcc() {
         assert!(super::implied("std::uint32_t a; cuda::std::tuple<> b;").is_empty());
         for (text, is_heavy) in
             [("using std::enable_if;", false), ("std::common_type<int> a;", true)]
@@ -139,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn a_header_is_told_by_its_whole_name() {
+    fn a_header_is_classified_by_its_whole_name() {
         for (line, header) in [
             ("#include <string.h>", Some(Light)),
             ("#include <string>", Some(Host)),

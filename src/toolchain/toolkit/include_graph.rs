@@ -1,4 +1,4 @@
-//! Every header that a source may include, whatever its macros say.
+//! Finds every header that a source may include, regardless of conditional compilation.
 //!
 //! Each name is looked for in every folder, and not only up to the first that has it. So a header
 //! that would now shadow another, or that `__has_include` would now find, changes the result.
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 /// Calls `visit` with the path and the contents of each of `roots` and of the files that they may
-/// include, once each and in a fixed order. `names` are included besides.
+/// include, once each and in a fixed order. The headers in `names` count as included too.
 pub fn walk(
     roots: &[PathBuf],
     names: &[&str],
@@ -26,23 +26,23 @@ pub fn walk(
         let likely = folders.iter().filter(|(_, listing)| may_have(listing, name));
         Vec::from_iter(likely.map(|(folder, _)| folder.join(name)))
     };
-    let mut waiting = roots.to_vec();
-    waiting.extend(names.iter().flat_map(|name| in_folders(name)));
+    let mut pending = roots.to_vec();
+    pending.extend(names.iter().flat_map(|name| in_folders(name)));
     let (mut seen_names, mut seen_files) = (FxHashSet::default(), FxHashSet::default());
-    while let Some(path) = waiting.pop() {
-        let Some(about) = path.metadata().ok().filter(Metadata::is_file) else { continue };
-        if !seen_files.insert((about.dev(), about.ino())) {
+    while let Some(path) = pending.pop() {
+        let Some(metadata) = path.metadata().ok().filter(Metadata::is_file) else { continue };
+        if !seen_files.insert((metadata.dev(), metadata.ino())) {
             continue;
         }
-        let Ok(bytes) = contents(&path, &about) else { continue };
+        let Ok(bytes) = contents(&path, &metadata) else { continue };
         visit(&path, &bytes);
-        let beside = path.parent().unwrap_or(Path::new(""));
-        let listing = listings.of(beside);
+        let parent = path.parent().unwrap_or(Path::new(""));
+        let listing = listings.of(parent);
         for name in named_in(&bytes) {
-            waiting.extend(may_have(&listing, name).then(|| beside.join(name)));
+            pending.extend(may_have(&listing, name).then(|| parent.join(name)));
             if !seen_names.contains(name) {
                 seen_names.insert(name.to_owned());
-                waiting.extend(in_folders(name));
+                pending.extend(in_folders(name));
             }
         }
     }
@@ -72,10 +72,11 @@ fn may_have(listing: &Listing, name: &str) -> bool {
         || listing.as_ref().is_none_or(|all| all.contains(OsStr::new(first)))
 }
 
-/// A macro may as well name a program's data. Of a large file, the size and the time stand in.
-fn contents(path: &Path, about: &Metadata) -> std::io::Result<Vec<u8>> {
-    if about.len() > LARGEST_TEXT {
-        return Ok(format!("{} {:?}", about.len(), about.modified()?).into());
+/// Reads a file. A macro may name a large data file, for which the size and the modification time
+/// are used instead.
+fn contents(path: &Path, metadata: &Metadata) -> std::io::Result<Vec<u8>> {
+    if metadata.len() > LARGEST_TEXT {
+        return Ok(format!("{} {:?}", metadata.len(), metadata.modified()?).into());
     }
     std::fs::read(path)
 }
@@ -97,7 +98,8 @@ fn named_in(text: &[u8]) -> Vec<&str> {
     lines.flat_map(spelled_in).collect()
 }
 
-/// What may name a header in a directive or a macro's value: `"a.h"`, `<a>`, or `a.h` in a call.
+/// Returns the possible header names in a directive or a macro's value: `"a.h"`, `<a>`, or `a.h` in
+/// a macro call.
 pub fn spelled_in(text: &str) -> Vec<&str> {
     let mut names = Vec::new();
     for (open, close) in [('"', '"'), ('<', '>'), ('(', ')'), ('=', '\n')] {

@@ -27,11 +27,12 @@ use std::path::PathBuf;
 pub struct Toolkit {
     /// The folder that holds `bin/nvcc`.
     pub root: PathBuf,
-    /// With its patch level, as `13.2.51`.
+    /// The full version, such as `13.2.51`.
     pub version: String,
-    /// A ptxas that the user named, which came with no nvcc.
+    /// A standalone ptxas that the user named. Such a toolkit has no nvcc.
     lone_ptxas: Option<PathBuf>,
-    /// Sizes and times of the compilers: wheels of different releases can share one folder.
+    /// The sizes and modification times of the compilers. The path alone does not identify them,
+    /// since wheels of different releases can share one folder.
     stamp: Vec<(u64, std::time::SystemTime)>,
 }
 
@@ -43,9 +44,9 @@ pub struct Unit {
     /// C++ expressions for the addresses of kernels and variables, whose PTX names are wanted.
     pub symbols: Vec<String>,
     pub arch: Arch,
-    /// As nvcc takes them.
+    /// The flags, in nvcc's syntax.
     pub flags: Vec<String>,
 }
 
-/// What a compiler made, or its complaint.
+/// A compiler's output, or its error messages.
 pub type Compiled<T> = Result<T, String>;

@@ -14,10 +14,10 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 use tempfile::TempDir;
 
-const TOOL_LIMIT: Duration = Duration::from_secs(600);
+const TOOL_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// A compiler that ran out of time has said nothing about the source.
-fn finished(command: &mut Command, limit: Duration) -> Result<Finished> {
+/// Runs a compiler. A timeout is an error, since it says nothing about the source.
+fn run_compiler(command: &mut Command, limit: Duration) -> Result<Finished> {
     let run = process::run(command, limit)?;
     ensure!(
         run.status.is_some(),
@@ -27,7 +27,7 @@ fn finished(command: &mut Command, limit: Duration) -> Result<Finished> {
 }
 
 impl Toolkit {
-    /// nvcc, set to work in `folder` and to leave nothing outside it.
+    /// Returns an nvcc command that runs in `folder` and writes nothing outside it.
     pub fn nvcc(&self, folder: &Path) -> Command {
         let mut nvcc = process::tool_in(folder, self.root.join("bin/nvcc"));
         nvcc.env("LC_ALL", "C");
@@ -40,7 +40,7 @@ impl Toolkit {
         self.library_folders().iter().map(|folder| format!("-L{}", folder.display())).collect()
     }
 
-    /// nvcc, set to turn `unit` into `unit.ptx` in `folder`.
+    /// Returns an nvcc command that compiles `unit` to `unit.ptx` in `folder`.
     pub(super) fn nvcc_on(&self, unit: &Unit, folder: &Path) -> Result<Command> {
         // nvcc hands file names to a shell, so the user's own name goes in a directive only.
         let source = format!("#line 1 {:?}\n{}", unit.name, unit.with_probes());
@@ -53,7 +53,7 @@ impl Toolkit {
     pub fn compile(&self, unit: &Unit, limit: Duration) -> Result<Compiled<Ptx>> {
         let folder = files::scratch()?;
         let mut nvcc = self.nvcc_on(unit, folder.path())?;
-        let run = finished(&mut nvcc, limit)?;
+        let run = run_compiler(&mut nvcc, limit)?;
         if !run.succeeded() {
             return Ok(Err(run.log()));
         }
@@ -61,7 +61,7 @@ impl Toolkit {
         Ok(unit.read_probes(&String::from_utf8_lossy(&text), &run.log()))
     }
 
-    /// A cubin from PTX, under the nvcc flags that the PTX was made with.
+    /// Assembles PTX into a cubin, given the nvcc flags that the PTX was compiled with.
     pub fn assemble(
         &self,
         ptx: &str,
@@ -73,7 +73,7 @@ impl Toolkit {
         if !run.succeeded() {
             return Ok(Err(run.log()));
         }
-        let mut made = "unit.cubin";
+        let mut output = "unit.cubin";
         // Relocatable code cannot be loaded until it is linked.
         if self
             .ptxas_options(card, nvcc_flags)?
@@ -81,36 +81,37 @@ impl Toolkit {
             .any(|it| it == "--compile-only" || it == "-ewp")
         {
             let mut nvlink = process::tool_in(folder.path(), self.root.join("bin/nvlink"));
-            nvlink.args([&format!("-arch={card}"), made, "-o", "linked.cubin"]);
-            let linked = finished(&mut nvlink, limit)?;
+            nvlink.args([&format!("-arch={card}"), output, "-o", "linked.cubin"]);
+            let linked = run_compiler(&mut nvlink, limit)?;
             if !linked.succeeded() {
                 return Ok(Err(linked.log()));
             }
-            made = "linked.cubin";
+            output = "linked.cubin";
         }
-        Ok(Ok(std::fs::read(folder.path().join(made))?))
+        Ok(Ok(std::fs::read(folder.path().join(output))?))
     }
 
-    /// What nvcc would give to ptxas, but for the files and the architecture. It is asked once.
+    /// Returns the options that nvcc would pass to ptxas, except the files and the architecture.
+    /// The result is cached.
     pub fn ptxas_options(&self, arch: Arch, nvcc_flags: &[String]) -> Result<Vec<String>> {
         static KNOWN: LazyLock<Mutex<HashMap<Key, Vec<String>>>> = LazyLock::new(Mutex::default);
         let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.has_nvcc() {
             return Ok(flags::ptxas_alone(nvcc_flags));
         }
-        let near = flags::affecting_ptxas(nvcc_flags);
-        let key = cache::key(&(self, arch, &near));
+        let relevant_flags = flags::affecting_ptxas(nvcc_flags);
+        let key = cache::key(&(self, arch, &relevant_flags));
         if let Some(options) = known().get(&key) {
             return Ok(options.clone());
         }
         let folder = files::scratch()?;
         let mut nvcc = self.nvcc(folder.path());
-        let run = finished(
-            nvcc.args(near).arg(arch.flag()).args(["--dryrun", "-cubin", "unit.cu"]),
-            TOOL_LIMIT,
+        let run = run_compiler(
+            nvcc.args(relevant_flags).arg(arch.flag()).args(["--dryrun", "-cubin", "unit.cu"]),
+            TOOL_TIMEOUT,
         )?;
         let command = run.stderr.lines().find_map(|line| line.strip_prefix("#$ ptxas "));
-        // nvcc names the PTX first of the files, and quotes nothing else.
+        // The options end at the first quote, since nvcc quotes only the file names.
         let options = command.and_then(|command| shlex::split(command.split(" \"").next()?));
         let Some(mut options) = options else {
             bail!(NoAnswer(format!("nvcc would not run ptxas with these flags:\n{}", run.log())));
@@ -132,7 +133,7 @@ impl Toolkit {
         let mut ptxas = process::tool_in(folder.path(), self.ptxas_path());
         ptxas.args(self.ptxas_options(card, nvcc_flags)?);
         ptxas.arg(format!("-arch={card}")).args(["unit.ptx", "-o", "unit.cubin"]);
-        Ok((finished(&mut ptxas, limit)?, folder))
+        Ok((run_compiler(&mut ptxas, limit)?, folder))
     }
 
     /// Whether a whole program builds.
@@ -141,17 +142,17 @@ impl Toolkit {
         std::fs::write(folder.path().join("repro.cu"), text)?;
         let mut nvcc = self.nvcc(folder.path());
         nvcc.args(nvcc_flags).args(self.link_flags()).arg(arch.flag()).arg("repro.cu");
-        let run = finished(&mut nvcc, TOOL_LIMIT)?;
+        let run = run_compiler(&mut nvcc, TOOL_TIMEOUT)?;
         Ok(if run.succeeded() { Ok(()) } else { Err(run.log()) })
     }
 
     /// Every real architecture from sm_75 up that this nvcc builds for.
     pub fn architectures(&self) -> Result<Vec<Arch>> {
-        let (program, question) = match self.has_nvcc() {
+        let (program, option) = match self.has_nvcc() {
             true => (self.root.join("bin/nvcc"), "--list-gpu-code"),
             false => (self.ptxas_path(), "--help"),
         };
-        let listed = process::run(Command::new(program).arg(question), TOOL_LIMIT)?.stdout;
+        let listed = process::run(Command::new(program).arg(option), TOOL_TIMEOUT)?.stdout;
         let names = listed.split(['\n', '\'']).filter(|name| name.starts_with("sm_"));
         let mut all: Vec<Arch> = names.filter_map(|name| name.parse().ok()).collect();
         all.retain(|arch| arch.number >= 75 && arch.suffix.is_none());
@@ -160,7 +161,7 @@ impl Toolkit {
         Ok(all)
     }
 
-    /// Whether this nvcc is known not to build for `arch`. It is asked once, however many builds fail.
+    /// Whether this nvcc is known not to support `arch`. The result is cached.
     pub fn lacks(&self, arch: Arch) -> bool {
         static LACKS: Mutex<Vec<(PathBuf, Arch, bool)>> = Mutex::new(Vec::new());
         if !self.has_nvcc() {
@@ -173,14 +174,14 @@ impl Toolkit {
         let ask = || {
             let folder = files::scratch()?;
             let mut nvcc = self.nvcc(folder.path());
-            finished(nvcc.arg(arch.flag()).args(["--dryrun", "-ptx", "unit.cu"]), TOOL_LIMIT)
+            run_compiler(nvcc.arg(arch.flag()).args(["--dryrun", "-ptx", "unit.cu"]), TOOL_TIMEOUT)
         };
         let Ok(run) = ask() else { return false };
         known.push((self.root.clone(), arch, !run.succeeded()));
         !run.succeeded()
     }
 
-    /// The most registers, and the bytes spilled, that ptxas reports for any function.
+    /// Returns the maximum registers and spilled bytes that ptxas reports for any function.
     pub fn registers_and_spills(
         &self,
         ptx: &str,
@@ -188,15 +189,15 @@ impl Toolkit {
         nvcc_flags: &[String],
     ) -> Result<Option<(u32, u32)>> {
         let verbose = [nvcc_flags, &["-Xptxas=-v".into()]].concat();
-        let log = self.ptxas(ptx, arch, &verbose, TOOL_LIMIT)?.0.log();
-        let most = |unit: &str| {
+        let log = self.ptxas(ptx, arch, &verbose, TOOL_TIMEOUT)?.0.log();
+        let max_of = |unit: &str| {
             let numbers = log
                 .match_indices(unit)
                 .filter_map(|(at, _)| log[..at].rsplit(' ').next()?.parse().ok());
             numbers.max()
         };
-        Ok(most(" registers")
-            .map(|registers| (registers, most(" bytes spill stores").unwrap_or(0))))
+        Ok(max_of(" registers")
+            .map(|registers| (registers, max_of(" bytes spill stores").unwrap_or(0))))
     }
 }
 
@@ -210,7 +211,7 @@ mod tests {
         let front_end = |flags: &[String]| {
             let mut nvcc = toolkit.nvcc(&std::env::temp_dir());
             nvcc.args(flags).args(["--dryrun", "--keep", "-ptx", "unit.cu"]);
-            let steps = finished(&mut nvcc, TOOL_LIMIT).unwrap().stderr;
+            let steps = run_compiler(&mut nvcc, TOOL_TIMEOUT).unwrap().stderr;
             assert!(steps.contains("cicc"), "{steps}");
             String::from_iter(steps.lines().filter(|line| !line.starts_with("#$ ptxas ")))
         };
@@ -237,7 +238,7 @@ mod tests {
             let options = toolkit.ptxas_options(arch, &flags).unwrap();
             assert!(options.contains(&option.into()), "{flag}: {options:?}");
             let ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }";
-            assert!(toolkit.assemble(ptx, arch, &flags, TOOL_LIMIT).unwrap().is_ok(), "{flag}");
+            assert!(toolkit.assemble(ptx, arch, &flags, TOOL_TIMEOUT).unwrap().is_ok(), "{flag}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The disassembler. The newest on the machine is used: it reads the code of all older releases.
+//! Runs the disassembler. The newest one on the machine is used, since it can read the code of all
+//! older releases.
 
 use super::find::version_of;
 use super::{Toolkit, releases};
@@ -10,8 +11,8 @@ use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(600);
-const HOW_TO_GET_ONE: &str = "`reduce toolkit install` of any release from 13.0 brings the newest";
+const TIMEOUT: Duration = Duration::from_secs(600);
+const INSTALL_HINT: &str = "`reduce toolkit install` of any release from 13.0 brings the newest";
 
 /// The version comes first, so that the newest is the greatest.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,13 +36,13 @@ impl Nvdisasm {
         own.flatten().max(INSTALLED.clone())
     }
 
-    fn fit_for(found: Option<Self>, toolkit: &Toolkit) -> Result<Self> {
+    fn require_new_enough(found: Option<Self>, toolkit: &Toolkit) -> Result<Self> {
         let found =
-            found.with_context(|| format!("--run-on sass needs nvdisasm; {HOW_TO_GET_ONE}"))?;
+            found.with_context(|| format!("--run-on sass needs nvdisasm; {INSTALL_HINT}"))?;
         let (major, minor) = toolkit.release();
         ensure!(
             found.0 >= vec![major, minor],
-            "{} is older than CUDA {}, and may misread its code; {HOW_TO_GET_ONE}",
+            "{} is older than CUDA {}, and may misread its code; {INSTALL_HINT}",
             found.1.display(),
             toolkit.version
         );
@@ -51,27 +52,27 @@ impl Nvdisasm {
     fn run(&self, options: &[&str], bytes: &[u8]) -> Result<Finished> {
         let folder = files::scratch()?;
         std::fs::write(folder.path().join("code"), bytes)?;
-        process::run(process::tool_in(folder.path(), &self.1).args(options).arg("code"), LIMIT)
+        process::run(process::tool_in(folder.path(), &self.1).args(options).arg("code"), TIMEOUT)
     }
 }
 
 impl Toolkit {
-    /// `None` if there is no disassembler that reads it.
+    /// Returns `None` if no disassembler can read the cubin.
     pub fn disassemble(&self, cubin: &[u8]) -> Result<Option<String>> {
         let run =
             Nvdisasm::newest_with(self).map(|it| it.run(&["-c", "-gi"], cubin)).transpose()?;
         Ok(run.filter(Finished::succeeded).map(|run| run.stdout))
     }
 
-    /// For instructions with no cubin around them.
+    /// Disassembles raw instructions that are not in a cubin.
     pub fn disassemble_bare(&self, code: &[u8], architecture: u32) -> Result<String> {
-        let nvdisasm = Nvdisasm::fit_for(Nvdisasm::newest_with(self), self)?;
+        let nvdisasm = Nvdisasm::require_new_enough(Nvdisasm::newest_with(self), self)?;
         let path = nvdisasm.1.display();
         if code.is_empty() {
             return Ok(String::new());
         }
         let run = nvdisasm.run(&["-b", &format!("SM{architecture}a")], code)?;
-        ensure!(run.succeeded(), "{path} cannot read this code; {HOW_TO_GET_ONE}\n{}", run.stderr);
+        ensure!(run.succeeded(), "{path} cannot read this code; {INSTALL_HINT}\n{}", run.stderr);
         Ok(run.stdout)
     }
 }
@@ -81,18 +82,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_missing_or_old_one_is_named() {
+    fn a_missing_or_old_disassembler_is_reported() {
         let toolkit = crate::toolchain::toolkit::find(Some("13.2.51")).expect("run scripts/test");
-        let first_error = |version: Option<[u32; 3]>| {
+        let error_for = |version: Option<[u32; 3]>| {
             let found = version.map(|it| Nvdisasm(it.into(), "its/path".into()));
-            Nvdisasm::fit_for(found, &toolkit).err().map(|why| why.to_string())
+            Nvdisasm::require_new_enough(found, &toolkit).err().map(|why| why.to_string())
         };
-        assert!(first_error(None).unwrap().contains("needs nvdisasm; `reduce toolkit install`"));
+        assert!(error_for(None).unwrap().contains("needs nvdisasm; `reduce toolkit install`"));
         assert!(
-            first_error(Some([13, 1, 115]))
-                .unwrap()
-                .contains("its/path is older than CUDA 13.2.51")
+            error_for(Some([13, 1, 115])).unwrap().contains("its/path is older than CUDA 13.2.51")
         );
-        assert_eq!(first_error(Some([13, 2, 1])), None);
+        assert_eq!(error_for(Some([13, 2, 1])), None);
     }
 }

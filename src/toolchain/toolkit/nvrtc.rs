@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 pub(super) const WITH_LIBCUDACXX: &str = "-DREDUCE_BESIDE_LIBCUDACXX";
-/// What nvcc knows from its host compiler, and NVRTC does not.
-const WORDS_OF_GCC: [(&str, &str); 7] = [
+/// GCC keywords that nvcc accepts and NVRTC does not, with their replacements.
+const GCC_KEYWORDS: [(&str, &str); 7] = [
     ("__extension__", ""),
     ("__is_same_as", "__is_same"),
     ("__asm__", "asm"),
@@ -38,13 +38,13 @@ pub struct Job {
 }
 
 impl Toolkit {
-    /// `None` if this toolkit has no NVRTC, or the flags ask for more than it does.
+    /// Returns `None` if this toolkit has no NVRTC, or if NVRTC does not support the flags.
     pub fn nvrtc_job(&self, unit: &Unit) -> Option<Job> {
         let mut options = flags::for_nvrtc(&unit.flags)?;
-        let has_unseen_text =
+        let options_need_runtime =
             options.iter().any(|it| it.starts_with("-include") || may_need_the_runtime(it));
         // Declaring the runtime takes a quarter of a small kernel's compile.
-        if self.release() >= (12, 4) && !has_unseen_text && !may_need_the_runtime(&unit.text) {
+        if self.release() >= (12, 4) && !options_need_runtime && !may_need_the_runtime(&unit.text) {
             options.push("--minimal".into());
         }
         options.push(format!("-arch={}", unit.arch.as_virtual()));
@@ -54,8 +54,8 @@ impl Toolkit {
             options.push(WITH_LIBCUDACXX.into());
         }
         options.extend(implied(&unit.text).iter().map(|header| format!("-include={header}")));
-        options.extend(WORDS_OF_GCC.map(|(word, meaning)| format!("-D{word}={meaning}")));
-        // nvcc declares the device's part of the runtime unasked.
+        options.extend(GCC_KEYWORDS.map(|(word, replacement)| format!("-D{word}={replacement}")));
+        // nvcc declares the device runtime API implicitly.
         static RUNTIME_CALL: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\bcuda[A-Z]\w+ ?\(").unwrap());
         if RUNTIME_CALL.is_match(&unit.text) {
@@ -84,7 +84,7 @@ fn c_strings<'a>(
     Ok((owned, pointers))
 }
 
-/// The front end's word for what ends it at once: a file that it cannot read, write or map.
+/// The front end calls an error "catastrophic" if it cannot read, write or map a file.
 fn is_catastrophic(log: &str) -> bool {
     log.contains("catastrophic error")
 }
@@ -113,7 +113,7 @@ impl Nvrtc {
                 "--pch-messages=false".into(),
             ];
             match self.compile_with(job, &more)? {
-                // That may be the disk's doing, as a precompiled header is large.
+                // The disk may be full, since a precompiled header is large. Retry without one.
                 Err(log) if is_catastrophic(&log) => self.precompiled.clear(),
                 compiled => return Ok(compiled),
             }
@@ -170,7 +170,7 @@ impl Nvrtc {
     }
 
     /// # Safety
-    /// `program` is live, and `getter` is an NVRTC function with a `Size` twin.
+    /// `program` is live, and `getter` is an NVRTC function with a matching `...Size` function.
     unsafe fn text(&self, program: Handle, getter: &str) -> Result<String> {
         type Size = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
         type Get = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
@@ -189,8 +189,8 @@ impl Nvrtc {
     }
 }
 
-/// For a worker process: turns an encoded `Job` into an encoded `Compiled<Ptx>`. The first job says
-/// which library is loaded.
+/// Returns a worker's request handler, which turns an encoded `Job` into an encoded
+/// `Compiled<Ptx>`. The first job decides which library is loaded.
 pub fn server(scratch: &Path) -> impl FnMut(&[u8]) -> Result<Vec<u8>> {
     let mut loaded = None;
     move |bytes| {

@@ -1,4 +1,5 @@
-//! Which precompiled headers an NVRTC worker keeps. One of CUB takes 150 MB and seconds to write.
+//! Decides which precompiled headers an NVRTC worker keeps. CUB's is 150 MB, and takes seconds to
+//! write.
 
 use super::Header;
 use super::nvrtc::WITH_LIBCUDACXX;
@@ -7,11 +8,12 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
-/// A worker builds for the target and the control, or with and without the validator's marks.
+/// A worker alternates between two builds: the target and the control architecture, or instrumented
+/// and plain.
 const MAX_KEPT: usize = 2;
 
-/// The other workers, and nvcc, need room too.
-const LEAST_ROOM: u64 = 1 << 30;
+/// The other workers and nvcc need disk space too.
+const MIN_FREE_BYTES: u64 = 1 << 30;
 
 /// The options and the leading directives: all that a precompiled header depends on.
 type Prefix = Vec<String>;
@@ -19,12 +21,13 @@ type Prefix = Vec<String>;
 #[derive(Default)]
 pub struct Precompiled {
     seen: HashSet<Prefix>,
-    /// The latest last.
+    /// The most recently used is last.
     kept: VecDeque<(Prefix, TempDir)>,
 }
 
 impl Precompiled {
-    /// Where NVRTC is to find or make the header for `text`, if one is worth having.
+    /// Returns the folder for the precompiled header of `text`, or `None` if precompiling would not
+    /// save time.
     pub fn folder(&mut self, text: &str, options: &[String], scratch: &Path) -> Option<PathBuf> {
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         let leading = lines.take_while(|line| line.starts_with('#') && !line.starts_with("#line"));
@@ -33,14 +36,15 @@ impl Precompiled {
         let is_heavy = |line: &String| {
             line == WITH_LIBCUDACXX || Header::included_by(line) == Some(Header::Other)
         };
-        // A candidate that drops an include is mostly tried just once.
+        // Precompile only when a prefix repeats: a candidate that drops an include is usually tried
+        // just once.
         if !prefix.iter().any(is_heavy) || self.seen.insert(prefix.clone()) {
             return None;
         }
         let known = self.kept.iter().position(|(kept, _)| *kept == prefix);
         let folder = match known.and_then(|at| self.kept.remove(at)) {
             Some((_, folder)) => folder,
-            None if files::free_bytes_in(scratch) < LEAST_ROOM => return None,
+            None if files::free_bytes_in(scratch) < MIN_FREE_BYTES => return None,
             None => tempfile::tempdir_in(scratch).ok()?,
         };
         self.kept.drain(..self.kept.len().saturating_sub(MAX_KEPT - 1));
@@ -59,7 +63,7 @@ mod tests {
     use crate::shrink::source::Source;
 
     #[test]
-    fn heavy_headers_that_come_again_get_a_folder_and_old_folders_go() {
+    fn repeated_heavy_headers_are_precompiled_and_old_ones_are_evicted() {
         let (scratch, mut precompiled) = (tempfile::tempdir().unwrap(), Precompiled::default());
         let mut twice = |header: &str| {
             ["int a;", "int b;"].map(|code| {

@@ -1,18 +1,20 @@
-//! Probes: variables that are added to a source to learn the PTX names of its kernels and variables.
+//! Probes: variables that are added to a source to learn the PTX names of its kernels and
+//! variables.
 
 use super::{Compiled, Unit};
 use crate::ptx::{self, Ptx, names};
 use std::fmt::Write;
 
 const PROBE: &str = "__reduce_symbol_";
-/// The file that the compiler takes the probes to be in.
+/// The file name that a `#line` directive gives to the probes.
 pub(super) const PROBE_FILE: &str = "launch file";
 
 impl Unit {
-    /// The source, and for each symbol a variable that holds its address. That instantiates
-    /// templates, and has the compiler itself write the mangled name into the PTX.
+    /// Returns the source, followed by a variable for each symbol that holds its address. This
+    /// instantiates templates, and makes the compiler write each mangled name into the PTX.
     pub fn with_probes(&self) -> String {
-        // A managed variable's address is no constant. To a kernel it is a plain device variable.
+        // A managed variable's address is not a constant. To a kernel, it is a plain device
+        // variable.
         let source = self.text.replace("__managed__", "__device__ ");
         let mut text = format!("{source}\n#line 1 \"{PROBE_FILE}\"\n");
         let symbols = self.symbols.iter().enumerate();
@@ -22,8 +24,8 @@ impl Unit {
         text
     }
 
-    /// Reads the probes in what the compiler made of `with_probes`, and takes their values out
-    /// again: a kernel's address would ask the driver for dynamic parallelism.
+    /// Reads the probes in the PTX of `with_probes`, and removes their initialisers, since taking a
+    /// kernel's address would make the driver require dynamic parallelism.
     pub fn read_probes(&self, text: &str, log: &str) -> Compiled<Ptx> {
         let (text, addresses) = ptx::take_addresses(text, PROBE);
         let mut ptx = Ptx::new(text);
@@ -36,7 +38,7 @@ impl Unit {
     }
 }
 
-/// The front end prints one as `FILE(LINE): warning #549-D: ...`.
+/// Parses a warning, which the front end prints as `FILE(LINE): warning #549-D: ...`.
 fn warning(line: &str) -> Option<(u32, Option<(String, u32)>)> {
     let (head, rest) = line.split_once('#')?;
     let place = head.split_once("): ").and_then(|(place, _)| place.rsplit_once('('));

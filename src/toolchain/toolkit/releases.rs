@@ -10,7 +10,7 @@ pub fn folder() -> Result<PathBuf> {
     Ok(etcetera::choose_base_strategy()?.data_dir().join("reduce/toolkits"))
 }
 
-/// Orders versions.
+/// Splits a version into numbers, for sorting.
 pub fn numbers(version: &str) -> Vec<u32> {
     version.split('.').map(|number| number.parse().unwrap_or(0)).collect()
 }
@@ -19,7 +19,7 @@ fn is_in_wheels(version: &str) -> bool {
     numbers(version)[0] >= 13
 }
 
-/// Oldest first.
+/// Returns the releases that can be installed, oldest first.
 pub fn available() -> Result<Vec<String>> {
     let mut all = wheels::releases()?;
     all.retain(|version| is_in_wheels(version));
@@ -48,12 +48,13 @@ pub fn install(version: &str) -> Result<Toolkit> {
     let folder = folder()?;
     std::fs::create_dir_all(&folder)
         .with_context(|| format!("cannot make {}", folder.display()))?;
-    // Beside the folder that is searched, so that a half-installed toolkit is never found.
-    let workshop = tempfile::tempdir_in(folder.with_file_name(""))?;
-    let (partial, place) = (workshop.path().join(version), folder.join(version));
+    // Install outside the searched folder first, so that a half-installed toolkit is never found.
+    let staging = tempfile::tempdir_in(folder.with_file_name(""))?;
+    let (partial, destination) = (staging.path().join(version), folder.join(version));
     let fetch = if is_in_wheels(version) { wheels::fetch } else { conda::fetch };
     fetch(version, &partial).with_context(|| format!("cannot install CUDA {version}; {LIST}"))?;
-    std::fs::rename(&partial, &place)
-        .with_context(|| format!("cannot write {}; remove it and try again", place.display()))?;
+    std::fs::rename(&partial, &destination).with_context(|| {
+        format!("cannot write {}; remove it and try again", destination.display())
+    })?;
     super::find(Some(version))
 }

@@ -1,4 +1,4 @@
-//! CUDA 13 and later from NVIDIA's wheels, fetched by pip.
+//! Installs CUDA 13 and later from NVIDIA's wheels, with pip.
 
 use crate::support::process;
 use anyhow::{Context, Result, ensure};
@@ -6,17 +6,18 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 
 fn pip(arguments: &[&std::ffi::OsStr]) -> Result<String> {
     let mut python = Command::new("python3");
     python.args(["-m", "pip", "--disable-pip-version-check"]).args(arguments);
-    let run = process::run(&mut python, LIMIT).context("NVIDIA's wheels need Python 3 with pip")?;
+    let run =
+        process::run(&mut python, TIMEOUT).context("NVIDIA's wheels need Python 3 with pip")?;
     ensure!(run.succeeded(), "pip failed:\n{}", run.stderr.trim_end());
     Ok(run.stdout)
 }
 
-/// With those before 13.0, which have no nvcc.
+/// The list includes releases before 13.0, which have no nvcc.
 pub fn releases() -> Result<Vec<String>> {
     let listed = pip(&["index", "versions", "nvidia-cuda-nvcc"].map(AsRef::as_ref))?;
     let line = listed.lines().find_map(|line| line.strip_prefix("Available versions: "));

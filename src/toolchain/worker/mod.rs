@@ -1,7 +1,7 @@
 //! Long-lived child processes, for work that can crash or never end: NVRTC and the GPU.
 //!
-//! A worker is this same binary. Its stdin is a socket that carries requests and replies, which leaves
-//! its stdout free for what the kernels print.
+//! A worker is this same binary. Its stdin is a socket that carries requests and replies, which
+//! leaves its stdout free for what the kernels print.
 
 mod pool;
 mod relay;

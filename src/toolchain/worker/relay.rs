@@ -1,7 +1,7 @@
 //! The remote end of an ssh connection: passes each request to a worker on its own machine.
 //!
-//! Time limits are enforced here, next to the GPU, so that a slow network is not mistaken for a slow
-//! kernel.
+//! Time limits are enforced here, next to the GPU, so that a slow network is not mistaken for a
+//! slow kernel.
 
 use super::{Pool, Request, Response, decode, encode};
 use crate::support::cancel;
@@ -23,7 +23,8 @@ pub fn relay() -> Result<()> {
     let mut stdout = std::io::stdout();
     writeln!(stdout, "\n{BANNER}")?;
     let (sender, requests) = mpsc::channel::<RelayRequest>();
-    // Requests are read on another thread, so that a closed connection also stops an endless kernel.
+    // Requests are read on another thread, so that a closed connection also stops an endless
+    // kernel.
     std::thread::spawn(move || {
         while decode(&mut std::io::stdin()).is_ok_and(|request| sender.send(request).is_ok()) {}
         cancel::shut_down();

@@ -12,8 +12,8 @@ struct State<T> {
     free_slots: usize,
 }
 
-/// Permission to use one `T`, which the caller creates if the slot is empty. When the slot is dropped,
-/// its `T` is kept for the next caller.
+/// Permission to use one `T`, which the caller creates if the slot is empty. When the slot is
+/// dropped, its `T` is kept for the next caller.
 pub struct Slot<'a, T> {
     pub held: Option<T>,
     slots: &'a Slots<T>,

@@ -1,6 +1,7 @@
 //! Workers on another machine, reached through the user's own ssh.
 //!
-//! A failed connection is never taken for a result. It is retried a few times, and then is an error.
+//! A failed connection is never treated as a test result. It is retried a few times, and then is an
+//! error.
 
 use super::relay::{BANNER, RelayRequest, RelayResponse};
 use super::slots::Slots;
@@ -19,14 +20,14 @@ use std::time::{Duration, Instant};
 
 /// Seconds to wait before each attempt.
 const RETRY_DELAYS: [u64; 4] = [0, 0, 2, 10];
-/// Added to a request's time limit, for starting a context and sending the buffers. ssh notices a dead
-/// connection sooner.
+/// Added to a request's time limit, for starting a context and sending the buffers. ssh notices a
+/// dead connection sooner.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 /// An ssh control master whose own connection is dead accepts a session, and never answers.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
-/// Nobody is there to type a password. A control master started here would exit with us, and cut off
-/// the user's other sessions. The user's `RemoteCommand` and forwardings are meant for their own
-/// logins.
+/// Nobody is there to type a password. A control master started here would exit with us, and cut
+/// off the user's other ssh connections. The user's `RemoteCommand` and forwardings are meant for
+/// their own logins.
 const OPTIONS: [&str; 9] = [
     "-T",
     "-x",
@@ -150,8 +151,8 @@ impl Remote {
         let mut slot = self.connections.take();
         for (attempt, delay) in RETRY_DELAYS.into_iter().enumerate() {
             cancel::sleep(Duration::from_secs(delay))?;
-            // Alternate, since the user's control master may be dead, or the only way in with no
-            // prompt.
+            // Alternate between using and bypassing the user's control master: it may be dead, or
+            // it may be the only way to log in without a prompt.
             let mut connection =
                 slot.held.take().map_or_else(|| Connection::open(host, attempt % 2 == 0), Ok)?;
             match connection.ask(encode(&message)?, timeout) {

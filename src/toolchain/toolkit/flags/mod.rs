@@ -1,4 +1,4 @@
-//! What nvcc's flags mean to us: which stage takes each, and which we must set ourselves.
+//! Parses and rewrites nvcc's flags.
 
 mod options;
 mod stages;
@@ -22,15 +22,15 @@ pub struct Flag {
     pub value: Option<String>,
 }
 
-/// nvcc adds these to its command line. We do so once, and hide them from it.
+/// nvcc adds these variables to its command line. We add them ourselves, and unset them for nvcc.
 pub const VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 pub const PTXAS_UNOPTIMISED: &str = "-Xptxas=-O0";
 const MAX_NESTED_FILES: usize = 16;
-/// These take their value with nothing in between, as in `-Iinclude`.
-const GLUED: [&str; 6] = ["-I", "-D", "-U", "-L", "-l", "-O"];
+/// Options whose value follows with no separator, as in `-Iinclude`.
+const JOINED: [&str; 6] = ["-I", "-D", "-U", "-L", "-l", "-O"];
 const PATHS: [&str; 5] = ["-I", "-L", "-isystem", "-include", "-optf"];
 const TARGETS: [&str; 3] = ["-arch", "-code", "-gencode"];
-/// They say which files nvcc makes and what it prints, and that is for us to choose.
+/// Options that select nvcc's outputs. They are dropped, since we choose the outputs ourselves.
 #[rustfmt::skip]
 const OUTPUTS: [&str; 36] = [
     "-o", "-c", "-x", "-M", "-MM", "-MD", "-MMD", "-MF", "-MT", "-MP", "-E", "-cuda", "-cubin", "-fatbin",
@@ -57,19 +57,19 @@ pub fn parse(words: &[String]) -> Vec<Flag> {
     let mut flags = Vec::new();
     while let Some(word) = words.next() {
         let (head, value) = word.split_once('=').map_or((word, None), |(h, v)| (h, Some(v)));
-        let glued = || {
+        let joined = || {
             let (name, value) = word.split_at_checked(2)?;
             let is_a_count = name == "-t" && value.parse::<u32>().is_ok();
-            let (name, takes) =
-                options::find(name).filter(|_| GLUED.contains(&name) || is_a_count)?;
-            Some((name, takes, Some(value)))
+            let (name, arity) =
+                options::find(name).filter(|_| JOINED.contains(&name) || is_a_count)?;
+            Some((name, arity, Some(value)))
         };
-        let (name, takes, value) = match options::find(head) {
+        let (name, arity, value) = match options::find(head) {
             Some((name, FlagArity::Nothing)) => (name, FlagArity::Nothing, None),
-            Some((name, takes)) => (name, takes, value.or_else(|| words.next())),
-            None => glued().unwrap_or((word, FlagArity::Nothing, None)),
+            Some((name, arity)) => (name, arity, value.or_else(|| words.next())),
+            None => joined().unwrap_or((word, FlagArity::Nothing, None)),
         };
-        match value.filter(|_| takes == FlagArity::List) {
+        match value.filter(|_| arity == FlagArity::List) {
             Some(list) => flags.extend(members(list).map(|member| {
                 Flag::new(
                     name,
@@ -82,7 +82,7 @@ pub fn parse(words: &[String]) -> Vec<Flag> {
     flags
 }
 
-/// A comma parts nothing after a backslash, or within double quotes.
+/// Splits a list at the commas that are neither escaped nor within double quotes.
 fn members(list: &str) -> impl Iterator<Item = &str> {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let parts = list.split(move |letter| {
@@ -94,7 +94,7 @@ fn members(list: &str) -> impl Iterator<Item = &str> {
     parts.filter(|part| !part.is_empty())
 }
 
-/// The word that adds a folder to the search for headers.
+/// Returns the `-I` flag for a folder.
 pub fn including(folder: &Path) -> String {
     Flag::new("-I", &folder.to_string_lossy()).word()
 }
@@ -104,7 +104,7 @@ impl Flag {
         Self { name: name.into(), value: Some(value.into()) }
     }
 
-    /// As a single word, so that a flag can be dropped whole.
+    /// Returns the flag as a single argument, so that it can be dropped as a unit.
     pub fn word(&self) -> String {
         match &self.value {
             Some(path) if self.is_any(&PATHS) && path.contains(',') => {
@@ -115,16 +115,17 @@ impl Flag {
         }
     }
 
-    /// The word for a tool that splits no lists.
+    /// Returns the argument for a tool that does not split lists at commas.
     fn unescaped(&self) -> String {
         self.value.as_ref().map_or(self.name.clone(), |value| self.with(&value.replace("\\,", ",")))
     }
 
     fn with(&self, value: &str) -> String {
-        format!("{}{}{value}", self.name, if self.is_any(&GLUED) { "" } else { "=" })
+        format!("{}{}{value}", self.name, if self.is_any(&JOINED) { "" } else { "=" })
     }
 
-    /// Whether it only says how to compile. nvcc hands values to a shell, in double quotes.
+    /// Whether the flag only says how to compile, and cannot run a command. nvcc passes values to a
+    /// shell, in double quotes.
     pub fn is_harmless(&self) -> bool {
         let kinds: [&[&str]; 5] =
             [&PREPROCESSING, &FLOATING, &SHARED, &TARGETS, &["-w", "-diag-suppress"]];
@@ -140,13 +141,14 @@ fn without(words: &[String], names: &[&str]) -> Vec<String> {
     parse(words).iter().filter(|flag| !flag.is_any(names)).map(Flag::word).collect()
 }
 
-/// One word for each flag, with paths that hold in any folder, less what names the outputs.
+/// Returns one argument for each flag, with paths resolved against `folder`, and without the output
+/// options.
 pub fn normalised(words: &[String], folder: &Path) -> Vec<String> {
     let mut flags = parse(&without(words, &OUTPUTS));
     for Flag { name, value } in &mut flags {
         let Some(value) = value else { continue };
         let path = folder.join(&value);
-        // These two are searched for, unless they lead to a file.
+        // `-include` and `-ccbin` take either a path or a name to search for.
         let is_a_path = match &name[..] {
             "-include" => path.is_file(),
             "-ccbin" => value.contains('/'),
@@ -159,7 +161,7 @@ pub fn normalised(words: &[String], folder: &Path) -> Vec<String> {
     flags.iter().map(Flag::word).collect()
 }
 
-/// The same, with each options file replaced by what it holds.
+/// Like `normalised`, but also replaces each options file by its contents.
 pub fn read(words: &[String], folder: &Path) -> Result<Vec<String>> {
     let mut words = normalised(words, folder);
     for depth in 0.. {
@@ -182,7 +184,7 @@ fn split(text: &str, origin: &str) -> Result<Vec<String>> {
         .with_context(|| format!("the quotes in {origin} do not match"))
 }
 
-/// `words`, between those that nvcc would take from the environment.
+/// Returns `words` with the flags that nvcc would add from the environment.
 pub fn with_environment(words: &[String]) -> Result<Vec<String>> {
     let of = |name| {
         read(&split(&std::env::var(name).unwrap_or_default(), name)?, &std::env::current_dir()?)
@@ -192,7 +194,8 @@ pub fn with_environment(words: &[String]) -> Result<Vec<String>> {
     Ok(overridden(&overridden(&first, words), &of(VARIABLES[1])?))
 }
 
-/// `None` unless they ask for link-time optimisation, which makes no PTX.
+/// Removes the flags for link-time optimisation, which produces no PTX. Returns `None` if the flags
+/// do not ask for it.
 pub fn without_link_time_optimisation(words: &[String]) -> Option<Vec<String>> {
     let asks = |flag: &Flag| {
         flag.is_any(&LINK_TIME) || (flag.is_any(&TARGETS) && flag.word().contains("lto_"))
@@ -200,7 +203,8 @@ pub fn without_link_time_optimisation(words: &[String]) -> Option<Vec<String>> {
     parse(words).iter().any(asks).then(|| without(words, &LINK_TIME))
 }
 
-/// For a source that has been preprocessed. Macros stay for the headers that it still includes.
+/// Returns the flags for a preprocessed source. Macros stay, for the headers that it still
+/// includes.
 pub fn without_user_headers(words: &[String]) -> Vec<String> {
     without(words, &["-I", "-isystem", "-include"])
 }
@@ -209,12 +213,12 @@ pub fn macros(words: &[String]) -> Vec<String> {
     parse(words).iter().filter(|flag| flag.is_any(&["-D", "-U"])).map(Flag::word).collect()
 }
 
-/// No contraction and no fast maths, so that two builds round alike.
+/// Disables FMA contraction and fast maths, so that two builds round in the same way.
 pub fn strict_floats(words: &[String]) -> Vec<String> {
     [without(words, &FLOATING), vec!["-fmad=false".into()]].concat()
 }
 
-/// `base` and then `more`, which wins where nvcc takes an option only once.
+/// Appends `more` to `base`. For an option that nvcc takes only once, `more` wins.
 pub fn overridden(base: &[String], more: &[String]) -> Vec<String> {
     let given = parse(more);
     let is_single = |name: &&str| options::find(name).is_some_and(|it| it.1 == FlagArity::One);
@@ -225,12 +229,13 @@ pub fn overridden(base: &[String], more: &[String]) -> Vec<String> {
     [without(base, &replaced), more.to_vec()].concat()
 }
 
-/// `-G -dopt=on` is optimised as it stands.
+/// Removes `-G`, except from `-G -dopt=on`, which is already optimised.
 pub fn optimised(words: &[String]) -> Vec<String> {
     without(words, if is_debug(words) { &["-G"] } else { &[] })
 }
 
-/// With every warning on, and none fatal: some of them name undefined behaviour.
+/// Returns the flags for a `-G` build. Every warning is on and none is fatal, since some of them
+/// point to undefined behaviour.
 pub fn unoptimised(words: &[String]) -> Vec<String> {
     let for_optimisers = ["-dopt", "-lineinfo", "-Xptxas", "-Xcicc", "-Ofc", "-split-compile"];
     let for_warnings = ["-w", "-Werror", "-diag-suppress", "-diag-error"];
@@ -266,7 +271,7 @@ mod tests {
     }
 
     #[test]
-    fn each_flag_becomes_one_word_that_holds_anywhere() {
+    fn each_flag_becomes_one_argument_with_absolute_paths() {
         let given = words("-I inc -DA=1 --std c++20 -lineinfo -lm -x cu -c -o a.o -Xptxas -O1,-v");
         assert_eq!(
             normalised(&given, Path::new("/p")),

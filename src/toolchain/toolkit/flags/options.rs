@@ -8,13 +8,13 @@ pub enum FlagArity {
     Nothing,
     /// A later value replaces an earlier one.
     One,
-    /// Values add up, and commas part them.
+    /// Values accumulate, and commas separate them.
     List,
-    /// Values add up. Their commas are left to whatever reads them.
+    /// Values accumulate, and are not split at commas.
     Many,
 }
 
-// Each is `SHORT/LONG`, or one name that serves as both.
+// Each entry is `SHORT/LONG`, or one name that serves as both.
 const WITH_NOTHING: &str = "\
     r/host-relocatable-link cuda cubin fatbin ptx optix-ir ltoir E/preprocess M/generate-dependencies \
     MM/generate-nonsystem-dependencies MD/generate-dependencies-with-compile \
@@ -56,7 +56,7 @@ const WITH_MANY: &str = "\
     Xcudafe/cudafe-options Xfatbin/fatbin-options Xnvvm/nvvm-options \
     Xtileiras/tileiras-options Xnvprune/nvprune-options";
 
-/// The short name of the option that is spelt so, with its dash.
+/// Returns the option's short name, with its dash, and its arity.
 pub fn find(spelling: &str) -> Option<(&'static str, FlagArity)> {
     static ALL: LazyLock<HashMap<String, (String, FlagArity)>> = LazyLock::new(|| {
         let groups = [
@@ -66,15 +66,15 @@ pub fn find(spelling: &str) -> Option<(&'static str, FlagArity)> {
             (WITH_MANY, FlagArity::Many),
         ];
         let mut all = HashMap::new();
-        for (names, takes) in groups {
+        for (names, arity) in groups {
             for pair in names.split_whitespace() {
                 let (short, long) = pair.split_once('/').unwrap_or((pair, pair));
                 for spelling in [format!("-{short}"), format!("--{long}")] {
-                    all.insert(spelling, (format!("-{short}"), takes));
+                    all.insert(spelling, (format!("-{short}"), arity));
                 }
             }
         }
         all
     });
-    ALL.get(spelling).map(|(short, takes)| (&short[..], *takes))
+    ALL.get(spelling).map(|(short, arity)| (&short[..], *arity))
 }

@@ -1,9 +1,9 @@
-//! The same flags for the tools that we run without nvcc.
+//! Translates nvcc's flags for the tools that we run without nvcc.
 
 use super::{FLOATING, Flag, PREPROCESSING, SHARED, parse};
 use std::path::PathBuf;
 
-/// They bear on the host's code, the link or the messages.
+/// Flags that affect only host code, linking or diagnostics.
 #[rustfmt::skip]
 const NOT_FOR_NVRTC: [&str; 30] = [
     "-default-stream", "-O", "-g", "-t", "-w", "-L", "-l", "-ccbin", "-cudart", "-cudadevrt", "-err-no",
@@ -20,13 +20,13 @@ pub fn host_compiler(words: &[String]) -> PathBuf {
     if path.is_dir() { path.join("g++") } else { path }
 }
 
-/// What nvcc needs in order to compile host code of our own.
+/// Returns the flags that nvcc needs to compile our own host code.
 pub fn for_our_host_code(words: &[String]) -> Vec<String> {
     let is_needed = |flag: &&Flag| flag.is_any(&["-ccbin", "-allow-unsupported-compiler"]);
     parse(words).iter().filter(is_needed).map(Flag::word).collect()
 }
 
-/// What a host compiler needs in order to read the same source.
+/// Returns the flags that a host compiler needs to parse the same source.
 pub fn for_host(words: &[String]) -> Vec<String> {
     let is_needed = |flag: &Flag| flag.is_any(&PREPROCESSING) || flag.is_any(&["-std", "-isystem"]);
     let spell = |flag: Flag| match flag.is_any(&["-include", "-isystem"]) {
@@ -36,24 +36,25 @@ pub fn for_host(words: &[String]) -> Vec<String> {
     parse(words).into_iter().filter(is_needed).flat_map(spell).collect()
 }
 
-/// Those that may change what nvcc gives to ptxas.
+/// Returns the flags that may change the options that nvcc passes to ptxas.
 pub fn affecting_ptxas(words: &[String]) -> Vec<String> {
-    let is_near = |flag: &&Flag| {
+    let may_affect = |flag: &&Flag| {
         flag.name.starts_with('-') && !flag.is_any(&PREPROCESSING) && flag.name != "-isystem"
     };
-    parse(words).iter().filter(is_near).map(Flag::word).collect()
+    parse(words).iter().filter(may_affect).map(Flag::word).collect()
 }
 
-/// They give the same PTX. Other options of ptxas stay, as nvcc may have it check the PTX under them.
+/// Removes ptxas's optimisation level, which does not affect the PTX. Other ptxas options stay,
+/// since nvcc may use them when it has ptxas check the PTX.
 pub fn without_level_of_ptxas(words: &[String]) -> Vec<String> {
     let is_a_level =
         |word: &&String| matches!(word.strip_prefix("-Xptxas=-O"), Some("0" | "1" | "2" | "3"));
     words.iter().filter(|word| !is_a_level(word)).cloned().collect()
 }
 
-/// The same flags as NVRTC spells them, or `None` if one might mean something that it cannot do.
+/// Translates the flags for NVRTC. Returns `None` if NVRTC might not support one of them.
 pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
-    let is_the_hosts = |name: &str| {
+    let is_host_flag = |name: &str| {
         ["-W", "-m", "-fPI", "-fno-", "-fvisibility", "-ftemplate-", "-forward-unknown"]
             .iter()
             .any(|start| name.starts_with(start))
@@ -69,14 +70,15 @@ pub fn for_nvrtc(words: &[String]) -> Option<Vec<String>> {
             passed.push("-default-device".into());
         } else if flag.name == "-isystem" {
             passed.push(format!("-I{}", flag.value?));
-        } else if !flag.is_any(&NOT_FOR_NVRTC) && !is_the_hosts(&flag.name) {
+        } else if !flag.is_any(&NOT_FOR_NVRTC) && !is_host_flag(&flag.name) {
             return None;
         }
     }
     Some(passed)
 }
 
-/// Where the input is PTX, `-O2` and all that nvcc does not know are meant for ptxas.
+/// Wraps `-O` and the flags that nvcc does not know in `-Xptxas`. With a PTX input, they are meant
+/// for ptxas.
 pub fn with_ptxas_options(words: &[String]) -> Vec<String> {
     let spell = |flag: Flag| match flag.name == "-O" || super::options::find(&flag.name).is_none() {
         true => Flag::new("-Xptxas", &flag.word()).word(),
@@ -85,7 +87,7 @@ pub fn with_ptxas_options(words: &[String]) -> Vec<String> {
     parse(words).into_iter().map(spell).collect()
 }
 
-/// The options for a ptxas that came with no nvcc to ask.
+/// Translates the flags for a standalone ptxas, where there is no nvcc to do so.
 pub fn ptxas_alone(words: &[String]) -> Vec<String> {
     let spell = |flag: Flag| match (&flag.name[..], &flag.value) {
         ("-Xptxas", Some(list)) => {

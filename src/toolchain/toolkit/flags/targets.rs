@@ -3,7 +3,7 @@
 use super::{TARGETS, parse, without};
 use crate::ptx::Arch;
 
-/// In the order given. `native` and `all` name none.
+/// Returns the targets in the order given. `native` and `all` add none.
 pub fn targets(words: &[String]) -> Vec<Arch> {
     let flags = parse(words);
     let values = |name: &'static str| {
@@ -12,10 +12,11 @@ pub fn targets(words: &[String]) -> Vec<Arch> {
     let codes = Vec::from_iter(values("-code")).join(",");
     let mut all = values("-arch").next_back().map_or(Vec::new(), |arch| built_from(arch, &codes));
     for specification in values("-gencode") {
-        let (front, codes) = specification.split_once("code=").unwrap_or((specification, ""));
+        let (virtual_arch, codes) =
+            specification.split_once("code=").unwrap_or((specification, ""));
         // Either part may come first.
         let (codes, later) = codes.split_once("arch=").unwrap_or((codes, ""));
-        all.extend(built_from(if later.is_empty() { front } else { later }, codes));
+        all.extend(built_from(if later.is_empty() { virtual_arch } else { later }, codes));
     }
     all
 }
@@ -25,12 +26,13 @@ fn named_in(text: &str) -> impl Iterator<Item = Arch> {
     names.filter_map(|name| name.trim_start_matches("lto_").parse().ok())
 }
 
-/// nvcc hands the suffix of the PTX on to ptxas.
-fn built_from(front: &str, codes: &str) -> Vec<Arch> {
-    let Some(front) = named_in(front).next() else { return Vec::new() };
-    let mut all = Vec::from_iter(named_in(codes).map(|code| front.assembled_for(code.number)));
+/// nvcc passes the suffix of the virtual architecture on to ptxas.
+fn built_from(virtual_arch: &str, codes: &str) -> Vec<Arch> {
+    let Some(virtual_arch) = named_in(virtual_arch).next() else { return Vec::new() };
+    let mut all =
+        Vec::from_iter(named_in(codes).map(|code| virtual_arch.assembled_for(code.number)));
     all.dedup();
-    if all.is_empty() { vec![front] } else { all }
+    if all.is_empty() { vec![virtual_arch] } else { all }
 }
 
 pub fn asks_for_native(words: &[String]) -> bool {
