@@ -132,7 +132,7 @@ impl Execute {
         cancel::check()?;
         let (outcome, detail) = match &run.outcome {
             Outcome::Finished { printed, .. } => ("finished", &printed[..]),
-            Outcome::Trapped(_, why) => ("faulted", &why[..]),
+            Outcome::Trapped(_, why) => ("trapped", &why[..]),
             Outcome::TimedOut => ("endless", ""),
             Outcome::Refused(why) => ("refused", &why[..]),
         };

@@ -179,7 +179,7 @@ kinds! {
     /// ends the run. Or a warp arrives twice at a named barrier before it completes.
     BarrierCount("barrier-count", Fatal) {
         message: "Wrong arrival or byte count at a barrier",
-        help: "promise the barrier exactly the arrivals and bytes that it gets",
+        help: "make the barrier expect exactly the arrivals and bytes that it gets",
         related_label: "and here",
     }
 

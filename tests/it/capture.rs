@@ -174,7 +174,7 @@ fn a_replay_is_compared_with_its_recording() {
     check(&folder.path().join("other.cu"), &out, "bad-on-sm120")
         .assert()
         .code(2)
-        .stderr(contains("gather is passed over: other.cu does not define it"));
+        .stderr(contains("gather is skipped: other.cu does not define it"));
 }
 
 #[test]

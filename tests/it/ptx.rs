@@ -162,3 +162,16 @@ fn a_script_and_a_batch_take_ptx() {
         "source-fault"
     );
 }
+
+#[test]
+fn a_reproducer_has_the_target_that_its_script_assembles_for() {
+    let folder = shift_pair(|text| text.replace(".target sm_90", ".target sm_120"));
+    let mut command = reduce();
+    command.current_dir(&folder).args(["triage", "my k.ptx", "--oracle", "bad-on-sm90", "-o", "o"]);
+    command.args(["--toolkit", TOOLKIT, "--run-on", "sass"]).assert().success();
+    assert!(read(folder.path().join("my k.ptx")).contains(".target sm_120"));
+    let mut ptxas = Command::new(nvcc().with_file_name("ptxas"));
+    assert!(
+        ptxas.current_dir(&folder).args(["-arch=sm_90", "o/repro.ptx"]).status().unwrap().success()
+    );
+}

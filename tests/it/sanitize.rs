@@ -56,7 +56,7 @@ fn a_finding_reads_like_a_compilers_and_a_clean_kernel_exits_0() {
         contains("k.cu:3: error: thread ")
             .and(contains("no barrier that both pass lies between [shared-race]\n    3 | tile[threadIdx.x] = 1;"))
             .and(contains("k.cu:7: note: the other access is here"))
-            .and(contains("cure, tested: add `__syncthreads();` before k.cu:7")),
+            .and(contains("fix, tested: add `__syncthreads();` before k.cu:7")),
     );
     sanitize(&folder, "--arch sm_120 -- -DFIXED")
         .success()
@@ -129,7 +129,7 @@ fn a_kernel_that_ends_in_one_order_only_gets_a_note() {
     }";
     let folder = case("k", source, 2);
     let notes = |more| printed_json(sanitize(&folder, more).code(0))["notes"].to_string();
-    assert!(notes("--format json -- -DSLACK=0").contains("`k` faults or takes too long"));
+    assert!(notes("--format json -- -DSLACK=0").contains("`k` traps or takes too long"));
     assert_eq!(notes("--format json -- -DSLACK=1"), "[]");
 }
 
@@ -210,6 +210,6 @@ fn a_restrict_violation_with_no_fix_names_its_pointer() {
             if (threadIdx.x == 0) out[0] = out[1];
         }";
     sanitize(&case("k", source, 1), "").code(3).stdout(
-        contains("; the `__restrict__` is on `out` at k.cu:2").and(contains("cure, tested").not()),
+        contains("; the `__restrict__` is on `out` at k.cu:2").and(contains("fix, tested").not()),
     );
 }

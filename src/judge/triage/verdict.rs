@@ -59,7 +59,7 @@ impl Evidence {
             return decided(
                 RestrictContract,
                 &format!(
-                    "The code breaks the `__restrict__` promise on `{names}`, and is right without that qualifier."
+                    "The code violates the `__restrict__` on `{names}`, and is right without that qualifier."
                 ),
             );
         }

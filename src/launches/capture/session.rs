@@ -291,7 +291,7 @@ impl<'a> Session<'a> {
         let entry = &mut self.manifest.launches[index];
         if error != 0 {
             let error = process.channel.read_c_string(error)?;
-            let how = if was_refused { "the driver refused it" } else { "the kernel faulted" };
+            let how = if was_refused { "the driver refused it" } else { "the kernel trapped" };
             entry.ending = Ending::Failure(format!("{how} with {error}"));
             return Ok(());
         }

@@ -137,11 +137,11 @@ impl fmt::Display for Omission {
                 write!(f, "the capture leaves out kernels, such as `{kernel}`")
             }
             Self::Skipped { kernel, reason: SkipReason::NotDefinedIn(source) } => {
-                write!(f, "{kernel} is passed over: {source} does not define it")
+                write!(f, "{kernel} is skipped: {source} does not define it")
             }
             Self::Skipped { kernel, reason: SkipReason::TexturesNotRecorded } => write!(
                 f,
-                "{kernel} is passed over: its textures were not recorded, as those in a struct or in memory are not"
+                "{kernel} is skipped: its textures were not recorded, as those in a struct or in memory are not"
             ),
             Self::UncheckedOverlap => f.write_str(
                 "some work was too old or too long to be checked for races with other streams or the host",

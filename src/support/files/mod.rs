@@ -110,3 +110,9 @@ pub fn scratch() -> Result<tempfile::TempDir> {
     let made = tempfile::Builder::new().prefix("reduce-").tempdir_in(super::janitor::folder());
     made.context("cannot make a temporary folder")
 }
+
+/// The folder for what we keep between runs, and that is not a cache.
+pub fn data_folder() -> Result<PathBuf> {
+    use etcetera::BaseStrategy;
+    Ok(etcetera::choose_base_strategy()?.data_dir().join("reduce"))
+}

@@ -1,7 +1,7 @@
 //! Finds the toolkits on this machine.
 
 use super::Toolkit;
-use crate::support::process;
+use crate::support::{files, process};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -44,7 +44,7 @@ pub fn installed() -> impl Iterator<Item = Toolkit> {
         .filter_map(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     let usual = ["usr/local/cuda", "opt/cuda", "usr/local/cuda-*"];
     let usual = usual.into_iter().flat_map(|pattern| newest_first(Path::new("/"), pattern));
-    let ours = super::releases::folder().into_iter().flat_map(|folder| {
+    let ours = download_folder().into_iter().flat_map(|folder| {
         ["*/nvidia/cu[0-9]*", "12.*"].map(|pattern| newest_first(&folder, pattern)).concat()
     });
     let roots = named.map(PathBuf::from).chain(on_path).chain(usual).chain(ours);
@@ -83,6 +83,11 @@ pub fn find_cupti(given: Option<&Path>, preferred: Option<&Toolkit>) -> Result<P
             "capture needs CUPTI (libcupti.so), and none was found; install it with \
          `pip install nvidia-cuda-cupti`, or name it with --cupti PATH",
         )
+}
+
+/// Where `reduce toolkit install` puts toolkits.
+pub fn download_folder() -> Result<PathBuf> {
+    Ok(files::data_folder()?.join("toolkits"))
 }
 
 pub fn newest_first(base: &Path, pattern: &str) -> Vec<PathBuf> {

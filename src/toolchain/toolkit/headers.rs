@@ -63,6 +63,9 @@ fn includes_cccl(text: &str) -> bool {
     text.lines().filter_map(included).any(|name| libraries.iter().any(|it| name.starts_with(it)))
 }
 
+/// Tells the shims that the source includes libcu++ too.
+pub(super) const WITH_LIBCUDACXX: &str = "-DREDUCE_BESIDE_LIBCUDACXX";
+
 /// Whether `shims` declare every name that the source uses from namespace `std`.
 fn is_covered_by(shims: &[&str], text: &str) -> bool {
     static STD_USE: LazyLock<Regex> =

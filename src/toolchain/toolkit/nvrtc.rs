@@ -1,5 +1,6 @@
 //! NVRTC, loaded by path from the chosen toolkit. It runs in worker processes only.
 
+use super::headers::WITH_LIBCUDACXX;
 use super::headers::{implied, may_need_the_runtime, reaches_libcudacxx, shims};
 use super::precompiled::Precompiled;
 use super::{Compiled, Toolkit, Unit, flags};
@@ -12,7 +13,6 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-pub(super) const WITH_LIBCUDACXX: &str = "-DREDUCE_BESIDE_LIBCUDACXX";
 /// GCC keywords that nvcc accepts and NVRTC does not, with their replacements.
 const GCC_KEYWORDS: [(&str, &str); 7] = [
     ("__extension__", ""),

@@ -2,7 +2,7 @@
 //! write.
 
 use super::Header;
-use super::nvrtc::WITH_LIBCUDACXX;
+use super::headers::WITH_LIBCUDACXX;
 use crate::support::files;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};

@@ -3,12 +3,6 @@
 use super::{Toolkit, conda, wheels};
 use crate::support::output::remark;
 use anyhow::{Context, Result, ensure};
-use etcetera::BaseStrategy;
-use std::path::PathBuf;
-
-pub fn folder() -> Result<PathBuf> {
-    Ok(etcetera::choose_base_strategy()?.data_dir().join("reduce/toolkits"))
-}
 
 /// Splits a version into numbers, for sorting.
 pub fn numbers(version: &str) -> Vec<u32> {
@@ -45,7 +39,7 @@ pub fn install(version: &str) -> Result<Toolkit> {
         numbers(version)[0] >= 12,
         "releases before 12.0 cannot be fetched; name one with --toolkit DIR"
     );
-    let folder = folder()?;
+    let folder = super::find::download_folder()?;
     std::fs::create_dir_all(&folder)
         .with_context(|| format!("cannot make {}", folder.display()))?;
     // Install outside the searched folder first, so that a half-installed toolkit is never found.

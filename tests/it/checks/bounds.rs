@@ -9,7 +9,7 @@ fn one_buffer_does_not_run_into_the_next() {
             b[0] = a[a[255] + 1]; //! out-of-bounds
         }";
     let run = check(1, 1, source);
-    assert_eq!(run.outcome, "faulted");
+    assert_eq!(run.outcome, "trapped");
     assert!(run.detail.contains("byte 1024 of `a`, which has 1024 bytes"), "{run:?}");
 }
 

@@ -44,7 +44,7 @@ fn a_named_barrier_that_never_fills() {
             asm volatile("bar.sync 1, 96;"); //! divergent-barrier deadlock
         }"#;
     let run = check(1, 64, source);
-    assert_eq!(run.outcome, "faulted");
+    assert_eq!(run.outcome, "trapped");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! When the optimised PTX accesses memory out of bounds, the reduced case must still fail on a GPU.
 
 use super::{assert_referee_answers, run};
-use crate::common::{folder_with, read, read_json};
+use crate::common::{folder_with, in_project, read, read_json};
 
 /// CUDA 13.2.51 loses the byte mask of `index` for sm_120, so that it is 0x548 and not 0x48.
 fn source(declarations: &str, statements: &str) -> String {
@@ -72,30 +72,21 @@ fn a_reproducer_checks_the_value_where_the_object_cannot_grow() {
     assert!(repro.contains("want = 5;"), "{repro}");
 }
 
-/// CUDA 13.2.86 reads the other block's array at shared address 0 of its own, which no card traps on.
+/// CUDA 13.2.51 reads a block's own array at shared address 0, which no card traps on.
 #[test]
 fn a_wild_shared_address_counts_only_if_the_value_is_wrong() {
-    let with = |value| {
-        format!(
-            "__global__ void __cluster_dims__(2) k(const int* remote, int* out) {{
-                __shared__ int slots[1];
-                slots[0] = {value};
-                __cluster_barrier_arrive(), __cluster_barrier_wait();
-                int* source = *remote ? (int*)__cluster_map_shared_rank(slots, blockIdx.x ^ 1) : slots;
-                out[blockIdx.x] = *source;
-                __cluster_barrier_arrive(), __cluster_barrier_wait();
-            }}"
-        )
-    };
+    let program = read(in_project("corpus/reports/cluster_pointer_select.cu"));
+    let kernel = program.split("int main").next().unwrap();
     let launch = r#"[buffers]
-remote = { type = "i32", values = [1] }
-out = { type = "i32", len = 2 }
+remote = { type = "i32", len = 64 }
+out = { type = "i32", len = 64 }
 [[launch]]
-kernel = "k"
+kernel = "gather"
 grid = 2
-block = 1
+block = 32
 args = ["remote", "out"]
 "#;
-    let candidates = [("input.cu", with("blockIdx.x + 1"), 0), ("zeros.cu", with("0"), 1)];
+    let zeros = kernel.replace("1000 * (rank + 1) + threadIdx.x", "0");
+    let candidates = [("input.cu", kernel.into(), 0), ("zeros.cu", zeros, 1)];
     assert_referee_answers("bad-on-sm90", launch, &candidates);
 }

@@ -112,7 +112,7 @@ fn a_rejected_call_is_an_error_unless_the_program_checks_its_result() {
     run("check --oracle=hazard", "asks")
         .assert()
         .code(1)
-        .stdout(contains("warning:\nhandled-error"));
+        .stdout(contains("warning: handled-error"));
     let answer = printed_json(run("check --oracle=hazard --json", "asks").assert().code(1));
     assert_eq!(answer["findings"][0]["level"], "warning");
 }

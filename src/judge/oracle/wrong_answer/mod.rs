@@ -161,7 +161,7 @@ impl WrongAnswer {
         );
         let (responsible, shown) = (responsible?, shown?);
         notes.extend(responsible.iter().map(|RestrictAnnotation { pointer, site, .. }| {
-            format!("{site}: the __restrict__ on `{pointer}` is a promise that this code breaks, and without it the result is right")
+            format!("{site}: the __restrict__ on `{pointer}` is violated by this code, and without it the result is right")
         }));
         let stage = comparison.stage(tools, &case, &seen)?;
         let (mut cause, mut in_ptx) = (Cause::new(seen.checked.as_ref()), None);

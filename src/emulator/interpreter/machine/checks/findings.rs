@@ -7,7 +7,7 @@ use crate::findings::Kind;
 use crate::ptx::launch::Outcome;
 
 impl<W: Word> ThreadContext<'_, '_, W> {
-    /// Adds a finding at this instruction. `deed` follows the thread's name.
+    /// Adds a finding at this instruction. `action` follows the thread's name.
     #[cold]
     pub fn report(&mut self, kind: Kind, action: impl FnOnce() -> String) {
         let (sites, id) = ([self.site(), NO_SITE], self.thread.sync.id);
@@ -24,7 +24,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         Box::new(report.trap(kind, &sites, detail))
     }
 
-    /// As `fault`, for an address that leads to no object or function.
+    /// Like `trap`, for an address that leads to no object or function.
     #[cold]
     pub fn trap_unmapped(&mut self, action: &str) -> Box<Outcome> {
         self.machine.checker.report.hit_unmapped_address = true;
