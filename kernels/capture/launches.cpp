@@ -7,7 +7,7 @@
 #include <iterator>
 #include <mutex>
 
-#include "connection.h"
+#include "channel.h"
 #include "cupti.h"
 #include "driver.h"
 #include "translation.h"
@@ -18,7 +18,9 @@ namespace {
 struct State {
     // Held from before a recorded launch until after it, so that no other launch comes between.
     std::mutex launching;
-    Channel channel = connect_to_reduce();
+    // Closed from the start if `reduce` is not there. The application then runs as it would alone.
+    Channel channel;
+    State() { channel.connect_to("REDUCE_CAPTURE_SOCKET"); }
     CUmodule module = nullptr;
     int graph_captures = 0;
     Translation translation;

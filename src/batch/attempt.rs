@@ -3,12 +3,13 @@
 use super::failure::FailureFile;
 use super::folder::BatchFolder;
 use super::groups;
-use super::manifest::{BatchCase, option_values};
+use super::manifest::{BatchCase, CaseInput, option_values};
 use super::record::{CaseRecord, CaseResult, CaseStatus};
 use crate::shrink::language;
 use crate::support::exit::Exit;
 use crate::support::files;
-use crate::support::process::{Group, janitor};
+use crate::support::janitor;
+use crate::support::process::Group;
 use crate::toolchain::executor;
 use anyhow::{Context, Result};
 use std::ffi::OsString;
@@ -59,15 +60,22 @@ impl Attempt {
             .with_context(|| format!("cannot write {}", log.display()))?;
         let log_start = output.metadata()?.len();
         let mut command = Command::new("/proc/self/exe");
-        // The `./` keeps a file name from being taken for an option or a subcommand.
-        command.arg0("reduce").arg(Path::new(".").join(&case.file)).args(&case.options);
+        let last_words = match &case.input {
+            CaseInput::File(file, flags) => {
+                // The `./` keeps a file name from being taken for an option or a subcommand.
+                command.arg(Path::new(".").join(file));
+                flags
+            }
+            CaseInput::Command(words) => words,
+        };
+        command.arg0("reduce").args(&case.options);
         command.args(resources).arg("-o").arg(&results).arg(format!("-j{threads}"));
         command.args(time_limit.map(|limit| format!("--time-limit={}ms", limit.as_millis())));
         let run_on = option_values(&case.options, "--run-on").last();
         if needs_gpu && run_on.is_none_or(|value| value == "auto") {
             command.arg("--run-on=gpu");
         }
-        command.arg("--").args(&case.flags).current_dir(&case.base);
+        command.arg("--").args(last_words).current_dir(&case.base);
         command
             .env(executor::GPU_INDEX_VARIABLE, slot.to_string())
             .env("TMPDIR", janitor::folder());
@@ -169,17 +177,21 @@ impl Attempt {
 
     /// Hashes the smallest source that shows the fault.
     fn code_hash(&self, case: &BatchCase, status: CaseStatus) -> Option<String> {
-        let language = language::of(&case.file);
         let path = match status {
-            CaseStatus::SourceFault => case.base.join(&case.file),
+            CaseStatus::SourceFault => case.file()?,
             CaseStatus::Reduced | CaseStatus::Partial => {
-                let anonymized = format!("kernel.{}", language.extension());
-                let names = [case.file.file_name()?, anonymized.as_ref()];
-                let paths = names.map(|name| self.results.join("reduced").join(name));
-                paths.into_iter().find(|path| path.exists())?
+                // The source's name depends on the options, and on which of a command's sources it is.
+                let paths =
+                    self.results.join("reduced").read_dir().ok()?.flatten().map(|it| it.path());
+                let is_data =
+                    |path: &PathBuf| path.extension().is_some_and(|it| it == "toml" || it == "bin");
+                paths.filter(|path| !is_data(path)).min()?
             }
             _ => return None,
         };
-        Some(groups::hash_ignoring_names(language, &files::read_text(&path).ok()?).to_string())
+        Some(
+            groups::hash_ignoring_names(language::of(&path), &files::read_text(&path).ok()?)
+                .to_string(),
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Passes the error message of a case's `reduce` process to the batch that started it, through a
 //! temporary file.
 
-use crate::support::process::janitor;
+use crate::support::janitor;
 use std::path::PathBuf;
 use std::process::Command;
 

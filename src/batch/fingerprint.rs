@@ -1,13 +1,20 @@
 //! Identifies the inputs and toolkits that a case's result depends on, so that a finished case is
 //! run again only if one of them has changed.
 
-use super::manifest::{BatchCase, option_values};
+use super::manifest::{BatchCase, CaseInput, option_values};
 use crate::pipeline::input::{self, Input};
+use crate::pipeline::job;
 use crate::shrink::case::launch_file;
 use crate::support::cache::{self, Key};
 use crate::toolchain::toolkit::{self, Toolkit, environment, include_graph};
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+const SOURCE_EXTENSIONS: [&str; 13] =
+    ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inl", "inc", "rs", "py"];
+/// A folder with one of these holds the output of a build, or our own.
+const OUTPUT_MARKERS: [&str; 5] =
+    ["CMakeCache.txt", "CACHEDIR.TAG", "build.ninja", job::STATE_FILE, super::MARKER_FILE];
 
 /// The arguments within `--good` and `--bad`.
 fn build_arguments(case: &BatchCase) -> Vec<String> {
@@ -19,25 +26,50 @@ fn build_arguments(case: &BatchCase) -> Vec<String> {
 /// Hashes the options, flags, source, headers, launch file and test script of a case. The hash is
 /// the same on every machine that sees the files.
 pub fn hash_input(case: &BatchCase) -> Key {
+    match &case.input {
+        CaseInput::File(file, flags) => hash_file(case, case.base.join(file), flags),
+        CaseInput::Command(words) => {
+            let mut sources = BTreeMap::new();
+            hash_project(&case.base, &mut sources);
+            cache::key(&(&case.options, words, Vec::from_iter(sources.into_values())))
+        }
+    }
+}
+
+/// What a command reads is not known before it runs, so every source below `folder` counts.
+fn hash_project(folder: &Path, found: &mut BTreeMap<PathBuf, Option<Key>>) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let (path, is_hidden) =
+            (entry.path(), entry.file_name().to_string_lossy().starts_with('.'));
+        if entry.file_type().is_ok_and(|it| it.is_dir()) {
+            if !is_hidden && !OUTPUT_MARKERS.iter().any(|marker| path.join(marker).exists()) {
+                hash_project(&path, found);
+            }
+        } else if path.extension().is_some_and(|own| SOURCE_EXTENSIONS.iter().any(|it| own == *it))
+        {
+            found.insert(path.clone(), cache::key_of_file(&path));
+        }
+    }
+}
+
+fn hash_file(case: &BatchCase, file: PathBuf, given_flags: &[String]) -> Key {
     let path =
         |option| option_values(&case.options, option).last().map(|path| case.base.join(path));
-    let file = case.base.join(&case.file);
     let launch = path("--launch").unwrap_or_else(|| file.with_extension("launch.toml"));
     let script =
         option_values(&case.options, "--oracle").last().and_then(|it| it.strip_prefix("script:"));
     let options = input::Options {
-        file: file.clone(),
         compile_commands: path("--compile-commands"),
-        flags: toolkit::flags::normalised(&case.flags, &case.base),
+        flags: toolkit::flags::normalised(given_flags, &case.base),
         ..Default::default()
     };
-    let mut flags = Input::read(&options).map_or(Vec::new(), |input| input.flags);
+    let mut flags = Input::read(&file, &options).map_or(Vec::new(), |input| input.flags);
     // Any flag may name a further source, object or library.
-    let mut files = Vec::from_iter(case.flags.iter().map(|word| case.base.join(word)));
+    let mut files = Vec::from_iter(given_flags.iter().map(|word| case.base.join(word)));
     files.push(file);
     flags.extend(toolkit::flags::normalised(&build_arguments(case), &case.base));
     cache::key(&(
-        (&case.options, &case.flags, &flags),
+        (&case.options, given_flags, &flags),
         hash_sources(files, &flags).into_values().collect::<Vec<_>>(),
         launch_file::read(&launch).ok(),
         script.and_then(|script| cache::key_of_file(&case.base.join(script))),

@@ -68,7 +68,9 @@ impl BatchFolder {
             "a newer reduce wrote {shown}; {advice}"
         );
         let lies_within = |case: &BatchCase| {
-            case.base.join(&case.file).canonicalize().is_ok_and(|file| file.starts_with(&canonical))
+            case.file()
+                .and_then(|file| file.canonicalize().ok())
+                .is_some_and(|file| file.starts_with(&canonical))
         };
         ensure!(
             !cases.iter().any(lies_within),

@@ -5,7 +5,8 @@ use crate::pipeline::job;
 use crate::shrink::case::CompilerProgram;
 use crate::shrink::{language, source};
 use crate::support::files;
-use anyhow::{Context, Result, ensure};
+use crate::support::output::printable_command;
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,8 @@ struct Manifest {
 #[serde(default, deny_unknown_fields)]
 pub struct CaseSettings {
     pub file: Option<PathBuf>,
+    /// In place of `file`.
+    pub command: Option<Vec<String>>,
     pub name: Option<String>,
     pub oracle: Option<String>,
     pub toolkit: Option<String>,
@@ -46,13 +49,37 @@ pub struct CaseSettings {
 pub struct BatchCase {
     /// Unique within the batch, and safe to use in a file name or a link.
     pub name: String,
-    pub file: PathBuf,
+    pub input: CaseInput,
     pub options: Vec<String>,
-    pub flags: Vec<String>,
     /// The limit on the total time of all attempts.
     pub time_limit: Option<Duration>,
     /// The folder that the case's paths are relative to.
     pub base: PathBuf,
+}
+
+pub enum CaseInput {
+    /// A source, and its flags for nvcc.
+    File(PathBuf, Vec<String>),
+    Command(Vec<String>),
+}
+
+impl std::fmt::Display for CaseInput {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(file, _) => file.display().fmt(f),
+            Self::Command(words) => f.write_str(&printable_command(words)),
+        }
+    }
+}
+
+impl BatchCase {
+    /// The source's full path. `None` for a command.
+    pub fn file(&self) -> Option<PathBuf> {
+        match &self.input {
+            CaseInput::File(file, _) => Some(self.base.join(file)),
+            CaseInput::Command(_) => None,
+        }
+    }
 }
 
 /// Every value that `arguments` give to `option`, as `--option value` or as `--option=value`.
@@ -117,18 +144,29 @@ pub fn read_cases(input: &Path, command_line: &CaseSettings) -> Result<Vec<Batch
     );
     let mut taken = HashSet::new();
     let resolve = |(index, case): (usize, CaseSettings)| {
-        let file = case.file.with_context(|| format!("case {} has no `file`", index + 1))?;
+        let (wanted, input) = match (case.file, case.command) {
+            (Some(file), None) => {
+                let name = file
+                    .strip_prefix(input)
+                    .unwrap_or(&file)
+                    .with_extension("")
+                    .display()
+                    .to_string();
+                (name, CaseInput::File(file, case.flags))
+            }
+            (None, Some(words)) if !words.is_empty() => {
+                (words.join("-"), CaseInput::Command(words))
+            }
+            _ => bail!("case {} needs a `file` or a `command`, and not both", index + 1),
+        };
         let oracle = case.oracle.with_context(|| {
-            format!("{} has no oracle; give --oracle, or `oracle` in a manifest", file.display())
+            format!("{input} has no oracle; give --oracle, or `oracle` in a manifest")
         })?;
         let mut options = vec![format!("--oracle={oracle}")];
         options.extend(case.toolkit.map(|toolkit| format!("--toolkit={toolkit}")));
         options.extend(case.options);
-        let wanted = case.name.unwrap_or_else(|| {
-            file.strip_prefix(input).unwrap_or(&file).with_extension("").display().to_string()
-        });
-        let (name, base) = (unique_name(&wanted, &mut taken), base.clone());
-        Ok(BatchCase { name, file, options, flags: case.flags, time_limit: case.time_limit, base })
+        let (name, base) = (unique_name(&case.name.unwrap_or(wanted), &mut taken), base.clone());
+        Ok(BatchCase { name, input, options, time_limit: case.time_limit, base })
     };
     cases.into_iter().enumerate().map(resolve).collect()
 }
@@ -139,8 +177,12 @@ fn cases_in_manifest(path: &Path, command_line: &CaseSettings) -> Result<Vec<Cas
     ensure!(manifest.format <= Some(FORMAT), "{} is for a newer reduce", path.display());
     let defaults = manifest.defaults.with_defaults(command_line);
     ensure!(
-        defaults.file.is_none() && defaults.name.is_none(),
-        "`file` and `name` belong in a [[case]], not in [defaults]"
+        defaults.file.is_none() && defaults.command.is_none() && defaults.name.is_none(),
+        "`file`, `command` and `name` belong in a [[case]], not in [defaults]"
+    );
+    ensure!(
+        manifest.case.iter().all(|case| case.command.is_none() || case.flags.is_empty()),
+        "`flags` go with a `file`; a command has those of its own build"
     );
     Ok(manifest.case.into_iter().map(|case| case.with_defaults(&defaults)).collect())
 }
@@ -219,7 +261,7 @@ mod tests {
             let names: HashSet<_> = cases.iter().map(|case| &case.name).collect();
             prop_assert_eq!(names.len(), written.len());
             for (case, (_, flag, millis)) in cases.iter().zip(&written) {
-                prop_assert_eq!(&case.flags, &["-G", flag]);
+                prop_assert!(matches!(&case.input, CaseInput::File(_, flags) if flags == &["-G", flag]));
                 prop_assert_eq!(case.time_limit, Some(Duration::from_millis(*millis)));
                 prop_assert!(!case.name.contains('/') && !case.name.starts_with(['.', '-']));
                 prop_assert!((1..250).contains(&case.name.len()));

@@ -92,7 +92,7 @@ impl Summary {
         };
         let row = |(index, (case, record)): (usize, (&BatchCase, &CaseRecord))| CaseRow {
             name: case.name.clone(),
-            file: case.file.display().to_string(),
+            file: case.input.to_string(),
             status: record.status,
             verdict: record.result.as_ref().map(|result| result.verdict),
             tokens: record.result.as_ref().map(|result| result.tokens),

@@ -4,9 +4,8 @@ use super::Resources;
 use super::not_shown::NotShownMessage;
 use crate::findings::Finding;
 use crate::judge::oracle;
-use crate::pipeline::input::{self, Input};
-use crate::pipeline::prepare;
 use crate::pipeline::reproduce::{self, Purpose};
+use crate::pipeline::{Task, input};
 use crate::support::exit::Exit;
 use crate::support::output::answer;
 use crate::support::progress::Display;
@@ -41,24 +40,23 @@ impl Check {
 
     fn ask(&self) -> Result<CheckResult> {
         let _display = Display::begin("reading the input");
-        let mut input = Input::read(&self.input)?;
-        let mut question = prepare::question(&self.oracle, &input)?;
-        let tools = self.resources.tools_for(&input, &question)?;
-        let reproduced = reproduce::run(&mut input, &tools, &mut question, Purpose::Check);
+        let mut task = Task::new(&self.input, &self.oracle, None, self.resources.tools()?)?;
+        task.owns_stdout = self.json;
+        let reproduced = reproduce::run(&mut task, Purpose::Check);
         let answer = match reproduced {
             Ok(reproduced) => Ok((reproduced.evidence, reproduced.notes)),
-            Err(other) => Err(NotShownMessage::of(other, &input)?),
+            Err(other) => Err(NotShownMessage::of(other, &task)?),
         };
 
         let told = answer.as_ref().err().map_or(&[][..], |message| &message.findings.list);
         let mut warnings: Vec<(Finding, String)> = Vec::new();
-        for finding in input.other_findings.iter().filter(|it| !it.kind.is_error()) {
-            let is_waived = question.comparison.iter().any(|it| it.validator.waives(finding));
+        for finding in task.other_findings.iter().filter(|it| !it.kind.is_error()) {
+            let is_waived = task.question.comparison.iter().any(|it| it.validator.waives(finding));
             let mut known = told.iter().chain(warnings.iter().map(|(known, _)| known));
             if !is_waived && !known.any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
             {
                 warnings
-                    .push((finding.clone(), input.origins.explain(std::slice::from_ref(finding))));
+                    .push((finding.clone(), task.origins().explain(std::slice::from_ref(finding))));
             }
         }
         Ok(CheckResult { answer, warnings })

@@ -1,14 +1,14 @@
 //! The output of `reduce sanitize`: compiler-style text, JSON or SARIF 2.1.0.
 
 use crate::findings::Kind;
-use crate::findings::render::{Diagnostic, SourceLine};
+use crate::findings::render::{Diagnostic, Occasion, SourceLine};
 use crate::pipeline::sanitize::SanitizeResults;
-use crate::ptx::Arch;
-use crate::shrink::case::Origins;
+use crate::ptx::{Arch, names};
 use crate::support::exit::Exit;
 use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
+use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -21,8 +21,6 @@ const ESCAPED_IN_URIS: &AsciiSet =
 
 /// The result of a `reduce sanitize` run.
 pub struct Outcome {
-    findings: Vec<Diagnostic>,
-    waived: Vec<Diagnostic>,
     run: SanitizeResults,
     /// The target and the toolkit's version.
     build: Option<(Arch, String)>,
@@ -35,10 +33,12 @@ fn counted(count: u64, noun: &str) -> String {
 }
 
 fn json_finding(finding: &Diagnostic) -> Value {
+    let Occasion { test, process, launched_at } = &finding.occasion;
     json!({
         "kind": finding.kind, "level": finding.kind.level(), "detail": finding.detail,
         "sites": finding.lines,
         "cure": finding.fix(), "is_cure_tested": finding.tested_fix.is_some(),
+        "test": test, "process": process, "launched_at": launched_at,
     })
 }
 
@@ -65,8 +65,9 @@ fn sarif_result(finding: &Diagnostic, rules: &IndexSet<Kind>, is_waived: bool) -
     let related = IndexSet::<Value>::from_iter(locations).into_iter().map(
         |it| json!({ "physicalLocation": it, "message": { "text": kind.info().related_label } }),
     );
+    let occasion = finding.occasion.describe().map_or(String::new(), |text| format!(" ({text})"));
     // In a SARIF message, unescaped brackets start a link.
-    let text = format!("{}; {}: {}", finding.detail, finding.fix_label(), finding.fix())
+    let text = format!("{}{occasion}; {}: {}", finding.detail, finding.fix_label(), finding.fix())
         .replace('[', "\\[")
         .replace(']', "\\]");
     json!({
@@ -83,14 +84,13 @@ fn uri(path: &Path) -> String {
 }
 
 impl Outcome {
-    pub fn new(mut run: SanitizeResults, origins: &Origins, build: Option<(Arch, String)>) -> Self {
-        let findings = run
-            .findings
-            .drain(..)
-            .map(|(finding, fix)| origins.diagnostic(&finding, fix.map(|it| it.advice).as_deref()));
-        let findings = findings.collect();
-        let waived = run.waived.drain(..).map(|it| origins.diagnostic(&it, None)).collect();
-        let partial = run.launches.iter().zip(1..).filter(|(it, _)| it.blocks_checked < it.blocks);
+    pub fn new(mut run: SanitizeResults, build: Option<(Arch, String)>) -> Self {
+        let mut named = HashSet::new();
+        let partial = run
+            .launches
+            .iter()
+            .zip(1..)
+            .filter(|(it, _)| it.blocks_checked < it.blocks && named.insert(&it.kernel));
         let partial = partial.map(|(launch, number)| {
             let part = match launch.blocks_checked {
                 0 => "no block was checked to its end".into(),
@@ -99,16 +99,16 @@ impl Outcome {
             };
             format!(
                 "launch {number}, of `{}`, has {}, and {part}",
-                launch.kernel.split('<').next().unwrap_or_default(),
+                names::without_arguments(&launch.kernel),
                 counted(launch.blocks, "block")
             )
         });
         run.gaps.extend(partial);
-        Self { findings, waived, run, build }
+        Self { run, build }
     }
 
     pub fn exit(&self) -> Exit {
-        if self.findings.iter().any(|it| it.kind.is_error()) {
+        if self.run.findings.iter().any(|it| it.kind.is_error()) {
             Exit::SourceFault
         } else if self.run.gaps.is_empty() {
             Exit::Success
@@ -117,25 +117,25 @@ impl Outcome {
         }
     }
 
-    /// The text for stdout, in colour if that is a terminal.
+    /// What follows the findings, which were shown as they came.
     pub fn text(&self) -> String {
         let SanitizeResults { launches, gaps, notes, .. } = &self.run;
-        let use_colour = console::colors_enabled();
-        let mut text = String::from_iter(self.findings.iter().map(|it| it.render(use_colour)));
+        let mut text =
+            String::from_iter(self.run.findings.iter().filter_map(Diagnostic::render_fix));
         text.extend(notes.iter().map(|note| format!("note: {note}\n")));
         text.extend(gaps.iter().map(|gap| format!("not checked: {gap}\n")));
-        let errors = self.findings.iter().filter(|it| it.kind.is_error()).count();
+        let errors = self.run.findings.iter().filter(|it| it.kind.is_error()).count();
         let mut parts = vec![match self.exit() {
             Exit::Success => "clean".into(),
             Exit::SourceFault => counted(errors as u64, "error"),
             _ => "not known to be clean".into(),
         }];
-        let warnings = (self.findings.len() - errors) as u64;
+        let warnings = (self.run.findings.len() - errors) as u64;
         if warnings > 0 {
             parts.push(counted(warnings, "warning"));
         }
-        if !self.waived.is_empty() {
-            parts.push(format!("{} waived", self.waived.len()));
+        if !self.run.waived.is_empty() {
+            parts.push(format!("{} waived", self.run.waived.len()));
         }
         if errors > 0 && !gaps.is_empty() {
             parts.push("not all checked".into());
@@ -161,18 +161,20 @@ impl Outcome {
         json!({
             "format": FORMAT, "clean": exit == Exit::Success, "exit": exit as u8,
             "arch": arch.map(|it| it.to_string()), "toolkit": toolkit,
-            "findings": Vec::from_iter(self.findings.iter().map(json_finding)),
-            "waived": Vec::from_iter(self.waived.iter().map(json_finding)),
+            "findings": Vec::from_iter(self.run.findings.iter().map(json_finding)),
+            "waived": Vec::from_iter(self.run.waived.iter().map(json_finding)),
             "launches": self.run.launches,
             "not_checked": self.run.gaps, "notes": self.run.notes,
         })
     }
 
     pub fn sarif(&self) -> Value {
-        let kinds = IndexSet::from_iter(self.findings.iter().chain(&self.waived).map(|it| it.kind));
+        let kinds =
+            IndexSet::from_iter(self.run.findings.iter().chain(&self.run.waived).map(|it| it.kind));
         let rules = kinds.iter().map(sarif_rule);
-        let results = self.findings.iter().map(|it| sarif_result(it, &kinds, false));
-        let results = results.chain(self.waived.iter().map(|it| sarif_result(it, &kinds, true)));
+        let results = self.run.findings.iter().map(|it| sarif_result(it, &kinds, false));
+        let results =
+            results.chain(self.run.waived.iter().map(|it| sarif_result(it, &kinds, true)));
         let notice = |level| move |text| json!({ "level": level, "message": { "text": text } });
         let notices = self
             .run

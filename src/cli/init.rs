@@ -23,8 +23,8 @@ impl Init {
     pub fn run(self) -> Result<Exit> {
         let path = self.file.with_extension("launch.toml");
         ensure!(!path.exists(), "{} exists already; remove it to get a new draft", path.display());
-        let options = input::Options { file: self.file, flags: self.flags, ..Default::default() };
-        let draft = input::draft_launch_file(&mut Input::read(&options)?, self.toolkit.as_deref())?;
+        let mut input = Input::read(&self.file, &input::Options::with_flags(self.flags))?;
+        let draft = input::draft_launch_file(&mut input, self.toolkit.as_deref())?;
         files::write_new(&path, draft.text)?;
         draft.caveats.iter().try_for_each(|caveat| answer!("note: {caveat}"))?;
         answer!("wrote {}; set its sizes and values, then run reduce check", path.display())?;

@@ -17,6 +17,7 @@ mod resources;
 mod sanitize;
 mod toolkit;
 
+use crate::launches::ledger::wrapper;
 use crate::support::cancel;
 use crate::support::exit::Exit;
 use crate::support::log;
@@ -32,6 +33,8 @@ use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
 Examples:
+  reduce --oracle bad-on-sm120 -- cargo test my_test      find the launch that goes wrong in a test, and shrink it
+  reduce sanitize -- sh -c 'cmake -B b && cmake --build b && ctest --test-dir b'
   reduce kernel.cu --oracle bad-on-sm120                  shrink a wrong answer, and say whose fault it is
   reduce test.cu --oracle bad-on-sm120 --compile-commands build
   reduce kernel.cu --oracle differs --good '--toolkit 13.2.86' --bad '--toolkit 13.2.51' -- -arch=sm_120
@@ -125,6 +128,12 @@ impl CommandFactory for Cli {
 
 /// Runs `reduce` on this process's arguments.
 pub fn main() -> ExitCode {
+    // A build runs this for each compiler call, with arguments that are not ours to parse.
+    if let [_, first, rest @ ..] = &Vec::from_iter(std::env::args_os())[..]
+        && first == wrapper::COMMAND
+    {
+        return wrapper::main(rest);
+    }
     let matches = Cli::command().try_get_matches().unwrap_or_else(|error| {
         crate::batch::failure::report(error.to_string().trim_start_matches("error: "));
         error.exit()

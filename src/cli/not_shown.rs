@@ -1,6 +1,6 @@
 //! The message and the exit code for every answer but "the fault shows".
 
-use crate::pipeline::input::Input;
+use crate::pipeline::Task;
 use crate::support::exit::Exit;
 use crate::toolchain::answer::{Absence, Findings, NotShown, RunEnd, SourceFault};
 use anyhow::Result;
@@ -13,7 +13,7 @@ pub struct NotShownMessage {
 }
 
 impl NotShownMessage {
-    pub fn of(answer: NotShown, input: &Input) -> Result<Self> {
+    pub fn of(answer: NotShown, task: &Task) -> Result<Self> {
         let (exit, reason, findings) = match answer {
             NotShown::Error(error) => return Err(error),
             NotShown::Absent(Absence { mut why, non_fatal, .. }) => {
@@ -24,7 +24,7 @@ impl NotShownMessage {
                         }
                         false => "\nBut there is a warning:\n",
                     };
-                    why += excerpt(&non_fatal, input).trim_end();
+                    why += excerpt(&non_fatal, task).trim_end();
                 }
                 (Exit::NotShown, why, non_fatal)
             }
@@ -32,7 +32,7 @@ impl NotShownMessage {
                 (Exit::Usage, obstacle.to_string(), Findings::default())
             }
             NotShown::SourceFault(SourceFault::Checked(findings, reach)) => {
-                (Exit::SourceFault, source_fault_message(&findings, reach, input), findings)
+                (Exit::SourceFault, source_fault_message(&findings, reach, task), findings)
             }
             NotShown::SourceFault(fault) => {
                 (Exit::SourceFault, fault.to_string(), Findings::default())
@@ -48,11 +48,11 @@ impl NotShownMessage {
 }
 
 /// The findings with the lines of the user's source, and the fix.
-fn excerpt(findings: &Findings, input: &Input) -> String {
-    input.origins.explain_with_fix(&findings.list, findings.fix.as_ref().map(|it| &it.advice[..]))
+fn excerpt(findings: &Findings, task: &Task) -> String {
+    task.origins().explain_with_fix(&findings.list, findings.fix.as_ref().map(|it| &it.advice[..]))
 }
 
-fn source_fault_message(findings: &Findings, reach: RunEnd, input: &Input) -> String {
+fn source_fault_message(findings: &Findings, reach: RunEnd, task: &Task) -> String {
     let shrink = match reach {
         RunEnd::BetweenLaunches | RunEnd::NotBegun => "",
         _ => ", or shrink it with --oracle hazard",
@@ -61,6 +61,6 @@ fn source_fault_message(findings: &Findings, reach: RunEnd, input: &Input) -> St
     if matches!(reach, RunEnd::Finished | RunEnd::BetweenLaunches) {
         advice += &format!(" If it is benign, add --waive {}.", findings.list[0].kind);
     }
-    let (name, excerpt) = (&input.name, excerpt(findings, input));
+    let (name, excerpt) = (task.name(), excerpt(findings, task));
     format!("{name} has a fault of its own, whatever the compiler does:\n{excerpt}{advice}")
 }

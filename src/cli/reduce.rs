@@ -3,9 +3,8 @@
 use super::Resources;
 use super::not_shown::NotShownMessage;
 use crate::judge::oracle;
-use crate::pipeline::input::{self, Input};
 use crate::pipeline::job::Job;
-use crate::pipeline::prepare;
+use crate::pipeline::{Task, input};
 use crate::report::Report;
 use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
@@ -66,11 +65,13 @@ impl Triage {
 
     fn job(self, adjust: impl FnOnce(&mut Job)) -> Result<Result<Report, NotShownMessage>> {
         let display = Display::begin("reading the input");
-        let mut input = Input::read(&self.input)?;
-        let stem = self.input.file.file_stem().unwrap_or_default().to_string_lossy();
+        let stem =
+            self.input.file.as_deref().map_or("command".into(), |it| {
+                it.file_stem().unwrap_or_default().to_string_lossy()
+            });
         let output = self.output.unwrap_or_else(|| format!("{stem}-reduced").into());
         let lies_within = output.canonicalize().is_ok_and(|output| {
-            let mut inputs = self.input.launch.iter().chain([&self.input.file]);
+            let mut inputs = self.input.launch.iter().chain(&self.input.file);
             inputs.any(|file| file.canonicalize().is_ok_and(|file| file.starts_with(&output)))
         });
         ensure!(
@@ -78,11 +79,8 @@ impl Triage {
             "the input lies in the output folder {}, where it could be written over; name another with -o",
             output.display()
         );
-        let question = prepare::question(&self.oracle, &input)?;
-        let tools = self.resources.tools_for(&input, &question)?;
         let mut job = Job {
-            tools: &tools,
-            question,
+            task: Task::new(&self.input, &self.oracle, None, self.resources.tools()?)?,
             output,
             reduces: true,
             runs_all_experiments: true,
@@ -91,7 +89,7 @@ impl Triage {
             bisects_toolkits: self.bisect_toolkits,
         };
         adjust(&mut job);
-        let answer = job.run(&mut input);
+        let answer = job.run();
         drop(display);
         let report = match answer {
             Ok(report) => report,
@@ -100,7 +98,7 @@ impl Triage {
             {
                 return Err(interrupted(error, &job.output));
             }
-            Err(other) => return NotShownMessage::of(other, &input).map(Err),
+            Err(other) => return NotShownMessage::of(other, &job.task).map(Err),
         };
         summarise(&report, &job.output)?;
         if cancel::was_signalled() {

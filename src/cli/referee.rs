@@ -3,9 +3,8 @@
 
 use super::Resources;
 use crate::judge::oracle::{self, Oracle, Reproduced};
-use crate::pipeline::input::{self, Input};
-use crate::pipeline::prepare;
 use crate::pipeline::reproduce::{self, Purpose};
+use crate::pipeline::{Task, input};
 use crate::shrink::case::{Case, PreFilter};
 use crate::shrink::search::Depth;
 use crate::shrink::source;
@@ -33,10 +32,8 @@ pub struct Referee {
 
 impl Referee {
     pub fn run(self) -> Result<Exit> {
-        let mut input = Input::read(&self.input)?;
-        let mut question = prepare::question(&self.oracle, &input)?;
-        let tools = self.resources.tools_for(&input, &question)?;
-        let reproduced = reproduce::run(&mut input, &tools, &mut question, Purpose::Check);
+        let mut task = Task::new(&self.input, &self.oracle, None, self.resources.tools()?)?;
+        let (reproduced, tools) = (reproduce::run(&mut task, Purpose::Check), task.tools);
         let Some(Reproduced { oracle, case, .. }) = optional(reproduced)? else {
             bail!("the input does not show the fault; `reduce check` says why");
         };

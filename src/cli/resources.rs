@@ -1,8 +1,5 @@
 //! The options for threads, memory and the cache, which several commands share.
 
-use crate::judge::oracle::Question;
-use crate::pipeline::input::Input;
-use crate::pipeline::prepare;
 use crate::support::cache::Cache;
 use crate::support::{janitor, process};
 use crate::toolchain::tools::Tools;
@@ -55,15 +52,6 @@ impl Resources {
             .context("cannot start that many threads; lower -j")?;
         self.limit_memory();
         Ok(Tools::new(self.cache.open()?))
-    }
-
-    /// Tools whose cache depends on the headers that `input` may include.
-    pub fn tools_for(&self, input: &Input, question: &Question) -> Result<Tools> {
-        let mut tools = self.tools()?;
-        if let Some(headers) = prepare::headers_key(input, question)? {
-            tools.depend_on(headers);
-        }
-        Ok(tools)
     }
 
     pub fn limit_memory(&self) {

@@ -2,11 +2,11 @@
 
 use super::Resources;
 use super::findings::Outcome;
+use crate::findings::render::Diagnostic;
 use crate::judge::experiment::Waiver;
 use crate::judge::oracle;
-use crate::pipeline::input::{self, Input};
-use crate::pipeline::prepare;
 use crate::pipeline::sanitize::{self, SanitizeResults};
+use crate::pipeline::{Task, TimeLimit, input};
 use crate::ptx::Arch;
 use crate::support::cancel;
 use crate::support::exit::{Exit, Interrupted};
@@ -14,10 +14,9 @@ use crate::support::output;
 use crate::support::progress::Display;
 use crate::toolchain::executor::RunOn;
 use anyhow::Result;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// A run in the interpreter stops by itself at the time limit. A build or a host program is stopped this much later.
-const GRACE: Duration = Duration::from_secs(5);
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 #[command(
@@ -35,12 +34,12 @@ pub struct Sanitize {
     /// Pass over a finding that you know to be benign
     #[arg(long = "waive", value_name = "KIND[@FILE:LINE]", help_heading = "Checks")]
     waivers: Vec<Waiver>,
-    /// What gives a program with main the results of its launches. The checks always run on the CPU
+    /// What gives a running program the results of its launches. The checks always run on the CPU
     #[arg(long, value_name = "WHERE", default_value = "cpu", help_heading = "Checks")]
     run_on: RunOn,
-    /// Stop after this long, and say which blocks were checked
-    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration, help_heading = "Checks")]
-    time_limit: Duration,
+    /// Stop after this long, and say which blocks were checked [default: 10m, from a command's first launch]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = "Checks")]
+    time_limit: Option<Duration>,
     #[arg(long, value_enum, default_value_t = Format::Text, help_heading = "Output")]
     format: Format,
     #[command(flatten)]
@@ -56,11 +55,12 @@ enum Format {
 
 impl Sanitize {
     pub fn run(self) -> Result<Exit> {
-        let outcome = match self.survey() {
+        let outcome = match self.check() {
             Err(error) if self.format != Format::Text && Exit::of(&error) != Exit::Interrupted => {
-                let mut survey = SanitizeResults::default();
-                survey.gaps.push(super::message(&error));
-                Outcome::new(survey, &Default::default(), None)
+                Outcome::new(
+                    SanitizeResults { gaps: [super::message(&error)].into(), ..Default::default() },
+                    None,
+                )
             }
             outcome => outcome?,
         };
@@ -72,26 +72,30 @@ impl Sanitize {
         Ok(outcome.exit())
     }
 
-    fn survey(&self) -> Result<Outcome> {
-        let (_display, began) = (Display::begin("reading the input"), Instant::now());
-        let mut input = Input::read(&self.input)?;
-        if let Some(arch) = self.arch {
-            input.targets = vec![arch];
+    fn check(&self) -> Result<Outcome> {
+        let _display = Display::begin("reading the input");
+        let time_limit = TimeLimit::new(self.time_limit.unwrap_or(DEFAULT_TIME_LIMIT));
+        if self.time_limit.is_some() || self.input.file.is_some() {
+            time_limit.begin();
         }
         let options = oracle::Options::for_sanitize(self.toolkit.clone(), self.waivers.clone());
-        let mut question = prepare::question(&options, &input)?;
-        let mut tools = self.resources.tools_for(&input, &question)?;
-        tools.deadline = Some(began + self.time_limit.min(Duration::from_secs(u32::MAX.into())));
+        let mut task = Task::new(&self.input, &options, self.arch, self.resources.tools()?)?;
+        task.owns_stdout = self.format != Format::Text;
         let mut build = None;
-        if let Some(comparison) = &mut question.comparison {
+        if let Some(comparison) = &mut task.question.comparison {
             comparison.good.executor = self.run_on.choose(comparison.good.arch)?;
             build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
         }
-        let deadline = tools.deadline.map(|deadline| deadline + GRACE);
-        let (survey, _) = cancel::stage(deadline, || sanitize::run(&mut input, &tools, &question))?;
+        let show = |finding: &Diagnostic| {
+            if self.format == Format::Text {
+                // If stdout fails, it does so again for the summary.
+                drop(output::print(finding.render(console::colors_enabled())));
+            }
+        };
+        let results = sanitize::run(&mut task, &time_limit, &show)?;
         if cancel::was_signalled() {
             return Err(Interrupted.into());
         }
-        Ok(Outcome::new(survey, &input.origins, build))
+        Ok(Outcome::new(results, build))
     }
 }

@@ -1,8 +1,9 @@
 //! `reduce toolkit`: lists and installs CUDA toolkits.
 
+use crate::launches::stubs;
 use crate::support::exit::Exit;
 use crate::support::output::answer;
-use crate::toolchain::toolkit::{self, releases};
+use crate::toolchain::toolkit::{self, layout, releases};
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
@@ -33,9 +34,20 @@ impl Toolkit {
             }
             Toolkit::List { available: false } => toolkit::installed().try_for_each(show)?,
             Toolkit::Install { versions } => {
-                versions.iter().try_for_each(|version| releases::install(version).and_then(show))?
+                versions.iter().try_for_each(|version| install(version).and_then(show))?
             }
         }
         Ok(Exit::Success)
     }
+}
+
+/// Also adds what CMake and the linker expect of a toolkit, if it is one that we have fetched.
+fn install(version: &str) -> Result<toolkit::Toolkit> {
+    let installed = releases::install(version)?;
+    if toolkit::download_folder()?.canonicalize().is_ok_and(|ours| installed.root.starts_with(ours))
+    {
+        layout::complete(&installed)?;
+        stubs::add_driver_stub(&installed, &installed.runtime_library()?.with_file_name(""))?;
+    }
+    Ok(installed)
 }

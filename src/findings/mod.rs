@@ -31,6 +31,16 @@ pub struct Site {
     pub line: u32,
 }
 
+impl Site {
+    /// Replaces a path that a compiler wrote, which may begin with its working folder, by the longest
+    /// of `labels` that it ends with. Returns whether there is one.
+    pub fn use_label(&mut self, labels: &[String]) -> bool {
+        let path = std::path::Path::new(&self.file);
+        let label = labels.iter().filter(|label| path.ends_with(label)).max_by_key(|it| it.len());
+        label.inspect(|label| self.file.clone_from(label)).is_some()
+    }
+}
+
 impl Finding {
     /// The sites as a set, to compare findings regardless of which access came first.
     pub fn lines(&self) -> BTreeSet<Site> {

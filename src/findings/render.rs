@@ -3,6 +3,7 @@
 use super::Kind;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The width of the column of line numbers, as in GCC's diagnostics.
@@ -29,6 +30,29 @@ pub struct Diagnostic {
     pub lines: Vec<SourceLine>,
     /// A change to the source that was tested and removes the finding.
     pub tested_fix: Option<String>,
+    pub occasion: Occasion,
+}
+
+/// Where a running program first made a finding. Any part may be unknown.
+#[derive(Default)]
+pub struct Occasion {
+    pub test: Option<String>,
+    /// The command line, unless the process is the one that the user named.
+    pub process: Option<String>,
+    pub launched_at: Option<SourceLine>,
+}
+
+impl Occasion {
+    /// Such as "launched at a.cu:7, in the test `scan`".
+    pub fn describe(&self) -> Option<String> {
+        let parts = [
+            self.launched_at.as_ref().map(|line| format!("launched at {}", line.location())),
+            self.test.as_ref().map(|test| format!("in the test `{test}`")),
+            self.process.as_ref().map(|process| format!("by `{process}`")),
+        ];
+        let parts = Vec::from_iter(parts.into_iter().flatten());
+        (!parts.is_empty()).then(|| printable(&parts.join(", ")))
+    }
 }
 
 fn lossy_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
@@ -64,6 +88,14 @@ impl SourceLine {
 }
 
 impl Diagnostic {
+    /// Whether both are of one kind and at the same lines, in any order.
+    pub fn is_like(&self, other: &Self) -> bool {
+        fn places(diagnostic: &Diagnostic) -> BTreeSet<(&Path, u32)> {
+            diagnostic.lines.iter().map(|line| (&*line.path, line.line)).collect()
+        }
+        self.kind == other.kind && places(self) == places(other)
+    }
+
     /// The tested fix, or else the general help for this kind.
     pub fn fix(&self) -> &str {
         self.tested_fix.as_deref().unwrap_or(self.kind.advice())
@@ -77,8 +109,18 @@ impl Diagnostic {
         if self.kind.is_error() { Level::ERROR } else { Level::WARNING }
     }
 
-    fn footer(&self) -> Element<'static> {
-        Level::HELP.with_name(self.fix_label()).message(printable(self.fix())).into()
+    fn footer<'a>(&self) -> impl Iterator<Item = Element<'a>> {
+        let occasion = self.occasion.describe().map(|text| Level::NOTE.message(text).into());
+        let fix = Level::HELP.with_name(self.fix_label()).message(printable(self.fix()));
+        occasion.into_iter().chain([fix.into()])
+    }
+
+    /// The tested fix on a line of its own, for a finding that was shown before the fix was found.
+    pub fn render_fix(&self) -> Option<String> {
+        let place =
+            self.lines.last().map_or(String::new(), |line| format!("{}: ", line.location()));
+        let fix = printable(self.tested_fix.as_ref()?);
+        Some(format!("{place}{}: {fix} [{}]\n", self.fix_label(), self.kind))
     }
 
     /// GCC's layout, which editors and CI systems parse: a `file:line: error:` title with the
@@ -88,7 +130,7 @@ impl Diagnostic {
         let renderer = renderer.term_width(RENDER_WIDTH);
         let title = printable(&format!("{} [{}]", self.detail, self.kind));
         if self.lines.is_empty() {
-            let group = self.level().primary_title(title).element(self.footer());
+            let group = self.level().primary_title(title).elements(self.footer());
             return indent_body(&renderer.render(&[group]), LINE_NUMBER_WIDTH);
         }
         let mut text = String::new();
@@ -105,7 +147,7 @@ impl Diagnostic {
             let digits = if snippet.is_some() { line.line.to_string().len() } else { 0 };
             let mut group = heading.elements(snippet);
             if index + 1 == self.lines.len() {
-                group = group.element(self.footer());
+                group = group.elements(self.footer());
             }
             text +=
                 &indent_body(&renderer.render(&[group]), LINE_NUMBER_WIDTH.saturating_sub(digits));
@@ -122,7 +164,7 @@ impl Diagnostic {
             Origin::path(format!("{}: {}", line.location(), printable(&line.text)))
         };
         let group = Group::with_title(title).elements(self.lines.iter().rev().map(quote));
-        indent_body(&Renderer::plain().render(&[group.element(self.footer())]), 2)
+        indent_body(&Renderer::plain().render(&[group.elements(self.footer())]), 2)
     }
 }
 
@@ -152,6 +194,7 @@ mod tests {
             detail: "two threads race".into(),
             lines: lines.iter().map(line).collect(),
             tested_fix: Some("add a barrier".into()),
+            occasion: Occasion::default(),
         }
     }
 

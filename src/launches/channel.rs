@@ -4,15 +4,17 @@
 //! which we read and write its memory.
 
 use super::error::RecordingError;
+use super::ledger::image::ProcessMemory;
 use crate::support::cancel::{self, TICK};
 use anyhow::{Result, ensure};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 const MAX_TEXT_BYTES: u64 = 256 << 20;
 
-/// What we tell the blocked process to do. Numbered as in `kernels/launches/channel.h`.
-#[derive(Clone, Copy)]
+/// What we tell the blocked process to do.
+#[derive(Clone, Copy, strum::VariantNames)]
 pub enum Command {
     /// Reply to the request, so that the process continues.
     Return,
@@ -26,14 +28,45 @@ pub enum Command {
     ReadDevice,
     /// Send the address and size of a device variable, whose name follows the command.
     FindVariable,
+    /// Call a function with one argument.
+    Call,
+    /// Protect these ranges of pages, which follow the command, in place of the earlier ones.
+    Watch,
 }
 
-pub struct Channel(UnixStream);
+pub struct Channel {
+    stream: Arc<UnixStream>,
+    /// A request's length and its bytes usually arrive in one read.
+    reader: BufReader<UnixStream>,
+}
+
+/// A string in a request. A path need not be UTF-8.
+#[derive(Clone, Default, serde::Deserialize)]
+pub struct Text(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+impl std::fmt::Display for Text {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.0))
+    }
+}
+
+impl ProcessMemory for Channel {
+    fn bytes(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
+        self.read(address, size)
+    }
+
+    fn c_string(&mut self, address: u64) -> Result<Vec<u8>> {
+        self.send_command(Command::StringLength, address, 0)?;
+        let [_, length] = self.receive_words()?;
+        ensure!(length <= MAX_TEXT_BYTES, "the recorded process sent a text of {length} bytes");
+        self.read(address, length)
+    }
+}
 
 impl Channel {
-    pub fn new(stream: UnixStream) -> Result<Self> {
+    pub fn new(stream: Arc<UnixStream>) -> Result<Self> {
         stream.set_read_timeout(Some(TICK))?;
-        Ok(Self(stream))
+        Ok(Self { reader: BufReader::new(stream.try_clone()?), stream })
     }
 
     pub fn read(&mut self, address: u64, size: u64) -> Result<Vec<u8>> {
@@ -45,19 +78,12 @@ impl Channel {
         Ok(words(&self.read(address, count.saturating_mul(8))?).collect())
     }
 
-    pub fn read_text(&mut self, address: u64, size: u64) -> Result<String> {
-        ensure!(size <= MAX_TEXT_BYTES, "the recorded process sent a text of {size} bytes");
-        Ok(String::from_utf8_lossy(&self.read(address, size)?).into_owned())
-    }
-
     /// Returns an empty string for a null pointer.
     pub fn read_c_string(&mut self, address: u64) -> Result<String> {
         if address == 0 {
             return Ok(String::new());
         }
-        self.send_command(Command::StringLength, address, 0)?;
-        let [_, length] = self.receive_words()?;
-        self.read_text(address, length)
+        Ok(String::from_utf8_lossy(&self.c_string(address)?).into_owned())
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
@@ -65,8 +91,19 @@ impl Channel {
         self.send(bytes)
     }
 
+    pub fn write_words(
+        &mut self,
+        address: u64,
+        words: impl IntoIterator<Item = u64>,
+    ) -> Result<()> {
+        self.write(address, &Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes)))
+    }
+
     /// Prints through the process's own stdout, so that the text stays in order with its output.
     pub fn print(&mut self, text: &str) -> Result<()> {
+        if text.is_empty() {
+            return Ok(());
+        }
         self.send_command(Command::Print, 0, text.len() as u64)?;
         self.send(text.as_bytes())
     }
@@ -85,7 +122,7 @@ impl Channel {
         let mut bytes = vec![0; size as usize];
         let mut filled = 0;
         while filled < bytes.len() {
-            match self.0.read(&mut bytes[filled..]).map_err(|error| error.kind()) {
+            match self.reader.read(&mut bytes[filled..]).map_err(|error| error.kind()) {
                 Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     cancel::check()?;
                 }
@@ -97,7 +134,7 @@ impl Channel {
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<()> {
-        self.0.write_all(bytes).map_err(|_| RecordingError::Disconnected.into())
+        (&*self.stream).write_all(bytes).map_err(|_| RecordingError::Disconnected.into())
     }
 }
 

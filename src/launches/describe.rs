@@ -8,7 +8,7 @@ use crate::shrink::case::{Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setu
 use crate::shrink::types::{DebugInfo, Member, Type};
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The longest repeating pattern, in elements, that is written as `values`.
 const MAX_CYCLE_LENGTH: usize = 16;
@@ -45,7 +45,7 @@ impl Declarations {
     fn parameters_of(&self, launch: &launch::Launch) -> Vec<Member> {
         let from_mangled_name = || {
             let types = names::parameter_types(&launch.entry)?.into_iter();
-            let of = types.map(|text| Rc::new(Type::from_spelling(&text)));
+            let of = types.map(|text| Arc::new(Type::from_spelling(&text)));
             Some(of.map(|of| Member { of, ..Member::default() }).collect())
         };
         let fits = |parameters: &Vec<Member>| parameters.len() == launch.args.len();
@@ -124,6 +124,12 @@ pub fn setup_and_names(
     Ok((setup, names))
 }
 
+/// The name that `setup` would give to each of the plan's buffers.
+pub fn buffer_names(plan: &Plan, declarations: &Declarations) -> Vec<String> {
+    let parameters = plan.launches.first().map_or(Vec::new(), |it| declarations.parameters_of(it));
+    name_buffers(plan, &parameters, declarations).into_iter().map(|(name, _)| name).collect()
+}
+
 /// Replaces a buffer's contents with `image`, which has the same size.
 pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
     let links = image.pointers.iter().filter_map(|pointer| {
@@ -148,8 +154,8 @@ fn name_buffers(
     plan: &Plan,
     parameters: &[Member],
     known: &Declarations,
-) -> Vec<(String, Rc<Type>)> {
-    let mut labels: Vec<Option<(String, Rc<Type>)>> = vec![None; plan.buffers.len()];
+) -> Vec<(String, Arc<Type>)> {
+    let mut labels: Vec<Option<(String, Arc<Type>)>> = vec![None; plan.buffers.len()];
     let mut pending = VecDeque::new();
     let arguments = plan.launches.iter().flat_map(|launch| &launch.args);
     for (index, (image, parameter)) in arguments.zip(parameters).enumerate() {
@@ -174,9 +180,9 @@ fn name_buffers(
             let (leaf, member) = of.leaf_at(pointer.at).unwrap_or((&Type::Unknown, None));
             let texture = Texture::read(&image.bytes);
             let pointee = match (&texture, leaf) {
-                (Some(texture), _) => Rc::new(Type::Scalar(scalar_of(texture.channel))),
+                (Some(texture), _) => Arc::new(Type::Scalar(scalar_of(texture.channel))),
                 (_, Type::Pointer(pointee)) => pointee.clone(),
-                _ => Rc::default(),
+                _ => Arc::default(),
             };
             let is_a_tensor = TensorMap::all_in(&image.bytes).any(|(at, _)| at == pointer.at);
             let stem = match member {
@@ -196,7 +202,7 @@ fn name_buffers(
     }
     let labels = labels.into_iter().zip(&plan.buffers);
     let unlabelled =
-        |name: &str, taken: &mut _| (unique_name(name.to_owned(), taken), Rc::default());
+        |name: &str, taken: &mut _| (unique_name(name.to_owned(), taken), Arc::default());
     labels.map(|(label, raw)| label.unwrap_or_else(|| unlabelled(&raw.name, &mut taken))).collect()
 }
 

@@ -1,7 +1,5 @@
 //! The expected reasons for which a recording stops early.
 
-use crate::findings::Finding;
-
 /// These travel inside `anyhow::Error`, and are told from unexpected errors by `downcast`.
 #[derive(Debug, thiserror::Error)]
 pub enum RecordingError {
@@ -10,7 +8,14 @@ pub enum RecordingError {
     /// The process does something that a recording cannot represent.
     #[error("recording does not cover {0}")]
     NotCovered(String),
-    /// An error in how the host uses CUDA, such as a race between streams.
-    #[error("the program has a fault that no single launch shows")]
-    HostErrors(Vec<Finding>),
+    #[error("{0} has a CUDA runtime of its own")]
+    ForeignRuntime(String),
+    #[error("the process has loaded the driver {0}")]
+    ForeignDriver(String),
+    /// Whoever takes the launches wants no more of this process.
+    #[error("the process was stopped")]
+    ProcessStopped,
+    /// Whoever takes the launches wants no more of any process.
+    #[error("the command was stopped")]
+    AllStopped,
 }

@@ -1,11 +1,14 @@
-//! Gets kernel launches out of a running process. `record` builds a program with `main` and runs it
-//! with no GPU. `capture` watches an unmodified application on a GPU. Both use the other modules.
+//! Gets kernel launches out of running processes. `standin` runs a command with no GPU, and `ledger`
+//! knows how its code was built. `capture` watches an unmodified application on a GPU.
 
 pub mod capture;
 mod channel;
 pub mod describe;
 mod embedded;
-mod error;
-pub mod record;
+pub mod error;
+pub mod ledger;
+pub mod nvrtc;
+pub mod program;
 mod server;
-mod snapshot;
+pub mod standin;
+pub mod stubs;

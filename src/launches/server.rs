@@ -1,18 +1,21 @@
-//! The loop that reads a process's requests, decodes them, and sends back a handler's replies.
+//! Accepts the connections of a command's processes, decodes their requests, and sends back a
+//! handler's replies.
 
 use super::channel::{Channel, Command};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
+use std::net::Shutdown;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::{Arc, Weak};
 
-/// As `kRequestWords` in `kernels/launches/channel.h`. Unused words are zero.
-const REQUEST_WORDS: usize = 12;
+const MAX_REQUEST_BYTES: u64 = 64 << 20;
 
 pub const MALFORMED_REQUEST: &str = "the program wrote to the channel that records its launches";
 
 pub trait RequestHandler {
-    /// An enum that mirrors the C++ `Request`. A request's first word is the index of the variant,
-    /// and the other words are the variant's fields in order. A field may be a `u64`, a `u32`, a
-    /// `bool`, an enum with no fields, or a struct or an array of those.
+    /// An enum in postcard's format. The C++ side writes a variant's index and then its fields in
+    /// order. It writes a `u8` as it does any number, so no field may have that type.
     type Request: DeserializeOwned;
 
     fn channel(&mut self) -> &mut Channel;
@@ -21,6 +24,7 @@ pub trait RequestHandler {
     fn handle(&mut self, request: Self::Request) -> Result<Option<Reply>>;
 }
 
+#[derive(Clone, Copy)]
 pub struct Reply {
     /// A `cudaError_t`.
     pub status: u64,
@@ -42,50 +46,73 @@ impl Reply {
 /// Serves until the handler stops. When the process ends, fails with `RecordingError::Disconnected`.
 pub fn serve(handler: &mut impl RequestHandler) -> Result<()> {
     loop {
-        let request = decode(handler.channel().receive_words()?)?;
+        let [length] = handler.channel().receive_words()?;
+        anyhow::ensure!(length <= MAX_REQUEST_BYTES, MALFORMED_REQUEST);
+        let bytes = handler.channel().receive(length)?;
+        let request = postcard::from_bytes(&bytes).ok().context(MALFORMED_REQUEST)?;
         let Some(Reply { status, value }) = handler.handle(request)? else { return Ok(()) };
         handler.channel().send_command(Command::Return, status, value)?;
     }
 }
 
-/// postcard encodes a variant's index, a `u64`, a `u32` and a `bool` all as the same kind of
-/// number. So the encoding of the words is also the encoding of the request that they stand for.
-fn decode<Request: DeserializeOwned>(words: [u64; REQUEST_WORDS]) -> Result<Request> {
-    postcard::from_bytes(&postcard::to_stdvec(&words)?).ok().context(MALFORMED_REQUEST)
+/// Declares a Rust enum's variants in C++, so that both sides number them alike.
+pub fn cpp_enum<Enum: strum::VariantNames>(name: &str) -> String {
+    format!("enum class {name} : uint64_t {{ {} }};\n", Enum::VARIANTS.join(", "))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// An abstract socket, which leaves no file and has no limit on its path.
+pub struct Listener {
+    socket: UnixListener,
+    pub name: String,
+}
 
-    #[derive(Debug, PartialEq, serde::Deserialize)]
-    enum Request {
-        Reset,
-        Launch { address: u64, grid: [u32; 2], is_cooperative: bool },
+impl Listener {
+    pub fn new() -> Result<Self> {
+        let unique = tempfile::Builder::new().prefix("reduce-").rand_bytes(24).make(|_| Ok(()))?;
+        let name = unique.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?);
+        Ok(Self { socket: socket.context("cannot open a socket")?, name })
     }
 
-    fn decoded(start: &[u64]) -> Option<Request> {
-        decode(std::array::from_fn(|at| start.get(at).copied().unwrap_or(0))).ok()
-    }
-
-    #[test]
-    fn each_word_fills_one_field() {
-        assert_eq!(decoded(&[0]), Some(Request::Reset));
-        assert_eq!(
-            decoded(&[1, u64::MAX, 128, u32::MAX.into(), 1]),
-            Some(Request::Launch {
-                address: u64::MAX,
-                grid: [128, u32::MAX],
-                is_cooperative: true
-            })
-        );
-    }
-
-    #[test]
-    fn a_word_that_does_not_fit_its_field_is_an_error() {
-        for words in [&[2][..], &[1 << 32], &[1, 0, 1 << 32], &[1, 0, 1, 1, 2], &[1, 0, 1, 1, 256]]
-        {
-            assert_eq!(decoded(words), None, "{words:?}");
-        }
+    /// Runs `work`. Meanwhile `serve` gets each connection and its process's id, on a thread of its
+    /// own. Connections that are still open at the end are closed.
+    pub fn serve_during<T>(
+        &self,
+        serve: impl Fn(Channel, i32) + Sync,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut connections: Vec<Weak<UnixStream>> = Vec::new();
+                for stream in self.socket.incoming().map_while(Result::ok) {
+                    // Any user can connect to an abstract socket.
+                    let peer = rustix::net::sockopt::socket_peercred(&stream).ok();
+                    let Some(peer) = peer.filter(|it| it.uid == rustix::process::getuid()) else {
+                        continue;
+                    };
+                    let (stream, serve) = (Arc::new(stream), &serve);
+                    connections.retain(|it| it.strong_count() > 0);
+                    connections.push(Arc::downgrade(&stream));
+                    // The interpreter and the parser recurse deeply.
+                    let thread = std::thread::Builder::new()
+                        .stack_size(crate::support::process::STACK_BYTES);
+                    let _ = thread.spawn_scoped(scope, move || {
+                        Channel::new(stream).map(|channel| serve(channel, peer.pid.as_raw_pid()))
+                    });
+                }
+                for stream in connections.iter().filter_map(Weak::upgrade) {
+                    let _ = stream.shutdown(Shutdown::Both);
+                }
+            });
+            /// Ends the wait for another connection, even if `work` panics.
+            struct StopListening<'a>(&'a UnixListener);
+            impl Drop for StopListening<'_> {
+                fn drop(&mut self) {
+                    let _ = rustix::net::shutdown(self.0, rustix::net::Shutdown::Both);
+                }
+            }
+            let _stop = StopListening(&self.socket);
+            work()
+        })
     }
 }

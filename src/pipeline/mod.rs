@@ -5,6 +5,11 @@ mod fix;
 pub mod input;
 pub mod job;
 mod launch_source;
-pub mod prepare;
+mod prepare;
+pub mod record;
 pub mod reproduce;
 pub mod sanitize;
+mod task;
+
+pub use launch_source::TimeLimit;
+pub use task::Task;

@@ -3,7 +3,7 @@
 use super::input::{Input, PreprocessOptions};
 use crate::emulator::interpreter::GLOBAL_BYTES;
 use crate::judge::experiment::Comparison;
-use crate::judge::oracle::{self, InputTraits, Method, Question};
+use crate::judge::oracle::{InputTraits, Method, Question};
 use crate::shrink::case::{Buffer, Case, CompilerProgram, Setup};
 use crate::support::cache::Key;
 use crate::support::process;
@@ -24,22 +24,23 @@ pub struct PreparedInput<'a> {
     pub variants: &'a [Case],
 }
 
-/// The question that `options` ask about this input.
-pub fn question(options: &oracle::Options, input: &Input) -> Result<Question> {
+pub fn traits_of(input: &Input) -> InputTraits {
     let Input { language, targets, toolkit, .. } = input;
-    Question::new(
-        options,
-        InputTraits { language: *language, targets: targets.clone(), toolkit: toolkit.clone() },
-    )
+    InputTraits { language: *language, targets: targets.clone(), toolkit: toolkit.clone() }
+}
+
+/// Tools whose cache depends on the headers that `input` may include.
+pub fn tools_for(input: &Input, question: &Question, tools: &Tools) -> Result<Tools> {
+    Ok(headers_key(input, question)?.map_or_else(|| tools.clone(), |key| tools.depending_on(key)))
 }
 
 /// A hash of every header that a build of `input` may read. `None` if our builds read none.
-pub fn headers_key(input: &Input, question: &Question) -> Result<Option<Key>> {
+fn headers_key(input: &Input, question: &Question) -> Result<Option<Key>> {
     if input.language.compiler() == CompilerProgram::Ptxas || question.method() == Method::ReadsText
     {
         return Ok(None);
     }
-    let mut sources = vec![input.options.file.clone()];
+    let mut sources = vec![input.file.clone()];
     sources.extend(input.companions.iter().filter(|it| it.ends_with(".cu")).map(PathBuf::from));
     let PreprocessOptions { toolkit, flags, .. } = reading(question);
     let good = question.comparison.as_ref().map(|builds| &builds.good);

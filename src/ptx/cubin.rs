@@ -12,6 +12,8 @@ const PARAMETER_BANK: u8 = 0x0a;
 const PARAMETER: u8 = 0x17;
 const CLUSTER_SIZE: u8 = 0x3d;
 const LARGE_PARAMETER: u8 = 0x45;
+/// This one is in the module's own `.nv.info`, with a symbol's index before the count.
+const REGISTER_COUNT: u8 = 0x2f;
 /// An attribute of this format has a size and then that many bytes. Other formats have two bytes.
 const SIZED_FORMAT: u8 = 4;
 
@@ -92,6 +94,8 @@ pub struct Cubin {
     pub symbols: Vec<Symbol>,
     pub relocations: Vec<Relocation>,
     pub kernels: FxHashMap<String, Kernel>,
+    /// The registers that each thread of a function needs.
+    pub registers: FxHashMap<String, u32>,
     /// The copy of the PTX that ptxas keeps for line information. It has no comments and no `.loc`.
     pub debug_ptx: Option<String>,
 }
@@ -141,6 +145,13 @@ impl Cubin {
             Some(Symbol { name, section, offset: start + symbol.address(), size, is_function })
         };
         cubin.symbols = file.symbols().filter_map(|it| symbol(it.index())).collect();
+        let info = file.section_by_name(".nv.info").and_then(|section| section.data().ok());
+        for (attribute, value) in attributes(info.unwrap_or_default())? {
+            if let (REGISTER_COUNT, [index, count]) = (attribute, value.as_chunks().0) {
+                let function = symbol(object::SymbolIndex(u32::from_le_bytes(*index) as usize));
+                cubin.registers.extend(function.map(|it| (it.name, u32::from_le_bytes(*count))));
+            }
+        }
         for elf_section in file.sections() {
             let Some(&(section, start)) = loaded.get(&elf_section.index()) else { continue };
             for (offset, relocation) in elf_section.relocations() {
@@ -213,20 +224,29 @@ impl CubinVariable {
     }
 }
 
+/// The attributes in an `.nv.info` section, each with its bytes if it has a size.
+fn attributes(mut section: &[u8]) -> Option<Vec<(u8, &[u8])>> {
+    let mut all = Vec::new();
+    while let [format, attribute, low, high, rest @ ..] = section {
+        let size = if *format == SIZED_FORMAT { u16::from_le_bytes([*low, *high]) } else { 0 };
+        let (value, rest) = rest.split_at_checked(size.into())?;
+        all.push((*attribute, value));
+        section = rest;
+    }
+    Some(all)
+}
+
 impl Kernel {
-    fn read_attributes(&mut self, mut attributes: &[u8]) -> Option<()> {
-        while let [format, attribute, low, high, rest @ ..] = attributes {
-            let size = if *format == SIZED_FORMAT { u16::from_le_bytes([*low, *high]) } else { 0 };
-            let (value, rest) = rest.split_at_checked(size.into())?;
+    fn read_attributes(&mut self, section: &[u8]) -> Option<()> {
+        for (attribute, value) in attributes(section)? {
             let u16_at =
                 |at: usize| Some(usize::from(u16::from_le_bytes(*value.get(at..)?.first_chunk()?)));
-            match *attribute {
+            match attribute {
                 PARAMETER_BANK => self.parameter_base = u16_at(4)?,
                 PARAMETER | LARGE_PARAMETER => _ = self.parameters.insert(u16_at(4)?, u16_at(6)?),
                 CLUSTER_SIZE => self.has_clusters = true,
                 _ => {}
             }
-            attributes = rest;
         }
         Some(())
     }

@@ -21,6 +21,8 @@ pub enum Feature {
     UnspecifiedRounding,
     /// An instruction that writes a tensor map, whose encoding is specific to the hardware.
     MakesTensorMaps,
+    /// A read of `%gridid`, which tells one launch from another.
+    GridId,
 }
 
 #[rustfmt::skip]
@@ -37,6 +39,7 @@ impl Feature {
 
     fn of(token: Token) -> [Option<Self>; 2] {
         let word = match token {
+            Token::Word("%gridid") => return [Some(Self::GridId), None],
             Token::Word(word) => word,
             Token::Directive("callprototype") => return [Some(Self::CallThroughPointer), None],
             _ => return [None, None],

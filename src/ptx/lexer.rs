@@ -40,6 +40,11 @@ impl<'a> Lexer<'a> {
         lexer
     }
 
+    /// The offset of the next token.
+    pub fn position(&self) -> usize {
+        self.start.min(self.text.len())
+    }
+
     pub fn peek(&self) -> Token<'a> {
         self.ahead
     }

@@ -37,6 +37,25 @@ impl Limits {
 }
 
 impl Arch {
+    /// The multiprocessors of the largest card of this architecture.
+    pub fn multiprocessors(self) -> u32 {
+        match self.number {
+            ..70 => 56,
+            70..75 => 80,
+            75 => 72,
+            80 => 108,
+            86 | 88 => 84,
+            87 => 16,
+            89 => 142,
+            90 => 132,
+            100 => 148,
+            101 | 110 => 20,
+            103 => 160,
+            121 => 48,
+            _ => 188,
+        }
+    }
+
     /// An architecture that is newer than the table gets the highest limits, so that no valid
     /// launch is reported.
     pub fn limits(self) -> Limits {
@@ -78,6 +97,8 @@ pub struct LaunchRequirements {
     pub registers: Option<u64>,
     /// The dynamic shared memory that the host has opted in to, where that is known.
     pub opted_in: Option<u64>,
+    /// The host is known not to have opted in to clusters of more than the portable size.
+    pub needs_portable_cluster: bool,
 }
 
 fn size(bytes: u64) -> String {
@@ -93,12 +114,33 @@ impl LaunchRequirements {
         self.block.into_iter().fold(1, |volume, side| volume.saturating_mul(side.into()))
     }
 
-    fn cluster_violation(&self, arch: Arch) -> Option<String> {
+    /// How many of the launch's blocks one multiprocessor holds at once.
+    pub fn blocks_per_multiprocessor(&self, arch: Arch) -> u64 {
+        let (limits, threads) = (arch.limits(), self.threads().max(1).next_multiple_of(32));
+        let shared = self
+            .static_shared
+            .saturating_add(self.dynamic_shared)
+            .saturating_add(limits.reserved_per_block);
+        let by_shared = (limits.shared_per_block + limits.reserved_per_block) / shared.max(1);
+        let registers_per_warp = self.registers.unwrap_or(1).max(1).next_multiple_of(8) * 32;
+        let by_registers = Limits::REGISTERS_PER_BLOCK / 4 / registers_per_warp * 4 * 32 / threads;
+        let by_threads = limits.threads_per_multiprocessor / threads;
+        limits.blocks_per_multiprocessor.min(by_threads).min(by_shared).min(by_registers)
+    }
+
+    pub fn cluster_violation(&self, arch: Arch) -> Option<String> {
         let cluster = self.cluster.filter(|&cluster| cluster != [1; 3])?;
         let blocks = cluster.into_iter().map(u64::from).fold(1, u64::saturating_mul);
         let max = if arch.number >= 90 { Limits::BLOCKS_PER_CLUSTER } else { 1 };
         if blocks > max {
             return Some(format!("asks for {blocks} blocks in a cluster, and {arch} allows {max}"));
+        }
+        if self.needs_portable_cluster && blocks > Limits::PORTABLE_BLOCKS_PER_CLUSTER.into() {
+            return Some(format!(
+                "asks for {blocks} blocks in a cluster, and {arch} allows {} unless cudaFuncSetAttribute \
+                 sets cudaFuncAttributeNonPortableClusterSizeAllowed",
+                Limits::PORTABLE_BLOCKS_PER_CLUSTER
+            ));
         }
         let divides = self.grid.iter().zip(cluster).all(|(side, part)| side.is_multiple_of(part));
         (!divides).then(|| {

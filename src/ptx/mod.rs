@@ -9,6 +9,7 @@ mod lexer;
 mod limits;
 mod module;
 pub mod names;
+mod split;
 mod usage;
 
 pub use arch::Arch;
@@ -16,6 +17,7 @@ pub use feature::Feature;
 pub use lexer::{Lexer, Literal, Parsed, Token};
 pub use limits::{LaunchRequirements, Limits};
 pub use module::{DEPOT, Function, Module, Variable, declarations, size_of};
+pub use split::{Definition, SplitModule};
 pub use usage::{ItemKind, Usage};
 
 use indexmap::IndexMap;
@@ -48,7 +50,7 @@ struct Index {
     /// The variables in global and constant memory, with their sizes where the module gives them.
     variables: IndexMap<String, Option<usize>>,
     features: BTreeSet<Feature>,
-    locals: HashMap<String, Vec<dwarf::Local>>,
+    locals: Arc<HashMap<String, Vec<dwarf::Local>>>,
     /// Where the text names its architecture.
     target: Range<usize>,
     is_incomplete: bool,
@@ -120,8 +122,8 @@ impl Index {
                 .map(|it| (it.name.into(), (!it.is_unsized).then_some(it.size as usize)))
                 .collect(),
             locals: match features.contains(&Feature::LocalVariables) {
-                true => dwarf::Entries::read(&module).locals(),
-                false => HashMap::new(),
+                true => Arc::new(dwarf::Entries::read(&module).locals()),
+                false => Arc::default(),
             },
             features,
             has_added_lines: text.contains(ADDED_LINE_MARKER),

@@ -12,6 +12,9 @@ pub const DEPOT: &str = "__local_depot";
 pub struct Module<'a> {
     pub functions: IndexMap<&'a str, Function<'a>, FxBuildHasher>,
     pub variables: IndexMap<&'a str, Variable<'a>, FxBuildHasher>,
+    /// The text of each statement but the debug sections, with the name that it declares. A
+    /// statement that declares several names is listed for each.
+    pub statements: Vec<(Option<&'a str>, &'a str)>,
     pub aliases: FxHashMap<&'a str, &'a str>,
     pub files: FxHashMap<u64, &'a str>,
     /// The text of each debug section, by its name without the dot.
@@ -76,8 +79,10 @@ impl<'a> Module<'a> {
     pub fn parse(text: &'a str) -> Self {
         let mut module = Self::default();
         let mut lexer = Lexer::new(text);
+        let mut start = lexer.position();
         loop {
-            let read = match lexer.take() {
+            let (token, known) = (lexer.take(), module.statements.len());
+            let read = match token {
                 Token::End => return module,
                 Token::Mark(b';') => Ok(()),
                 Token::Directive(directive) => module.item(directive, &mut lexer),
@@ -87,6 +92,18 @@ impl<'a> Module<'a> {
                 module.unreadable.get_or_insert(what);
                 lexer.skip_statement();
             }
+            let has_declared = module.statements.len() > known;
+            match token {
+                Token::Directive("visible" | "extern" | "weak" | "common") if !has_declared => {
+                    continue;
+                }
+                Token::Directive("section") | Token::Mark(b';') => {}
+                _ if !has_declared => module.statements.push((None, "")),
+                _ => {}
+            }
+            let statement = text.get(start..lexer.position()).unwrap_or_default();
+            module.statements[known..].iter_mut().for_each(|(_, text)| *text = statement);
+            start = lexer.position();
         }
     }
 
@@ -95,7 +112,10 @@ impl<'a> Module<'a> {
             "extern" if matches!(lexer.peek(), Token::Directive("global" | "const")) => {
                 lexer.take();
                 let declared = declarations("extern", lexer)?;
-                declared.into_iter().for_each(|it| _ = self.variables.entry(it.name).or_insert(it));
+                for variable in declared {
+                    self.statements.push((Some(variable.name), ""));
+                    self.variables.entry(variable.name).or_insert(variable);
+                }
             }
             "visible" | "extern" | "weak" | "common" => {}
             "version" => {
@@ -135,6 +155,7 @@ impl<'a> Module<'a> {
             "entry" | "func" => self.function(directive == "entry", lexer)?,
             "global" | "const" | "shared" | "local" => {
                 for variable in declarations(directive, lexer)? {
+                    self.statements.push((Some(variable.name), ""));
                     self.variables.insert(variable.name, variable);
                 }
             }
@@ -150,6 +171,7 @@ impl<'a> Module<'a> {
         }
         let result = parameters(lexer)?.pop();
         let name = lexer.word()?;
+        self.statements.push((Some(name), ""));
         let params = parameters(lexer)?;
         let mut function = Function { is_kernel, result, params, ..Function::default() };
         while let Token::Directive(directive) = lexer.peek() {

@@ -29,6 +29,24 @@ pub fn readable(symbol: &str) -> String {
     demangled(symbol, options).unwrap_or_else(|| symbol.to_owned())
 }
 
+/// A readable name without its template arguments, which can fill a screen.
+pub fn without_arguments(name: &str) -> &str {
+    name.split('<').next().unwrap_or(name)
+}
+
+/// A name that is the same in every build of a source, and that tells overloads apart.
+pub fn stable(symbol: &str) -> String {
+    static STATIC_PREFIX: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^__nv_static_(\d+)_").unwrap());
+    demangled(symbol, DemangleOptions::new()).unwrap_or_else(|| {
+        // The prefix goes on with a module id of the given length, and an underscore.
+        let unprefixed = STATIC_PREFIX
+            .captures(symbol)
+            .and_then(|found| symbol.get(found[0].len() + found[1].parse::<usize>().ok()? + 1..));
+        unprefixed.unwrap_or(symbol).to_owned()
+    })
+}
+
 /// Whether the compiler generated this symbol: a string, a vtable, a guard variable and the like.
 /// Such symbols demangle with the keyword `for`, which no user's name can contain.
 pub fn is_compiler_generated(symbol: &str) -> bool {
@@ -61,11 +79,10 @@ pub fn with_cast(symbol: &str) -> Option<String> {
 
 /// Whether `kernel`, as a recording spells it, is this symbol.
 pub fn names_kernel(kernel: &str, symbol: &str) -> bool {
-    let whole = |symbol: &str| demangled(symbol, DemangleOptions::new());
     match kernel {
         _ if kernel == symbol => true,
         // An unnamed namespace is mangled differently in each build.
-        _ if kernel.starts_with("_Z") => whole(kernel).is_some_and(|it| Some(it) == whole(symbol)),
+        _ if kernel.starts_with("_Z") => stable(kernel) == stable(symbol),
         _ if kernel.starts_with("static_cast") => with_cast(symbol).is_some_and(|it| it == kernel),
         _ => readable(symbol) == kernel,
     }

@@ -42,13 +42,14 @@ pub fn key(inputs: &impl Serialize) -> Key {
     hasher.expect("keys are plain data, and hashing cannot fail").finalize()
 }
 
+#[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
     limit: u64,
     /// A hash of what all values depend on besides their keys, such as headers on disk.
     scope: Option<Key>,
     /// The keys whose values some thread is computing now.
-    in_progress: Mutex<HashMap<Key, Arc<Mutex<()>>>>,
+    in_progress: Arc<Mutex<HashMap<Key, Arc<Mutex<()>>>>>,
 }
 
 /// A file of the cache, whole or half-written.
@@ -76,7 +77,7 @@ impl Cache {
             folder: std::path::absolute(folder)?,
             limit: DEFAULT_LIMIT.as_u64(),
             scope: None,
-            in_progress: Mutex::default(),
+            in_progress: Arc::default(),
         })
     }
 
@@ -86,13 +87,7 @@ impl Cache {
 
     /// A cache in the same folder, whose keys also depend on `scope`.
     pub fn scoped(&self, scope: Key) -> Self {
-        let scope = Some(key(&(self.scope, scope)));
-        Self {
-            folder: self.folder.clone(),
-            limit: self.limit,
-            scope,
-            in_progress: Mutex::default(),
-        }
+        Self { scope: Some(key(&(self.scope, scope))), ..self.clone() }
     }
 
     pub fn folder(&self) -> &Path {

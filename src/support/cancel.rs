@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 /// How often a blocking wait checks for cancellation.
 pub const TICK: Duration = Duration::from_millis(50);
+/// Work that is under way at a time limit may go on for this long, so that it is not lost.
+pub const GRACE: Duration = Duration::from_secs(5);
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,6 +100,11 @@ pub fn sleep(time: Duration) -> Result<()> {
         std::thread::sleep(TICK);
     }
     check()
+}
+
+/// Cancels the current stage, for a time limit that was not known when it began.
+pub fn time_out() {
+    tokens().cancel(Reason::TimeLimit);
 }
 
 /// Runs `work`, and cancels it at `deadline`. Returns its result, and the reason if it was

@@ -148,7 +148,7 @@ fn kill_groups_over(groups: &[i32], limit: u64) {
 
 /// Kills the processes that have inherited `variable`. Returns whether there were any.
 fn kill_descendants(variable: &str) -> bool {
-    let pids = process_table::pids_with(variable).filter_map(Pid::from_raw);
+    let pids = process_table::pids_with(variable, "1").filter_map(Pid::from_raw);
     pids.filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).count() > 0
 }
 

@@ -13,3 +13,4 @@ pub mod output;
 pub mod process;
 pub mod process_table;
 pub mod progress;
+pub mod sync;

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 /// A live process. A zombie does not count.
 pub struct Process {
     pub group: i32,
+    pub session: i32,
     /// The start time in ticks since boot, which distinguishes a later process with the same id.
     pub started: u64,
     pub resident_bytes: u64,
@@ -16,10 +17,10 @@ fn entries() -> impl Iterator<Item = process::Process> {
     process::all_processes().into_iter().flatten().flatten()
 }
 
-/// The ids of the processes that have `variable` in their environment.
-pub fn pids_with(variable: &str) -> impl Iterator<Item = i32> {
+/// The ids of the processes whose environment gives `variable` this value.
+pub fn pids_with(variable: &str, value: &str) -> impl Iterator<Item = i32> {
     let has_it = move |entry: &process::Process| {
-        entry.environ().is_ok_and(|all| all.contains_key(OsStr::new(variable)))
+        entry.environ().is_ok_and(|all| all.get(OsStr::new(variable)).is_some_and(|it| it == value))
     };
     entries().filter(has_it).map(|entry| entry.pid)
 }
@@ -40,6 +41,7 @@ impl Process {
         }
         Some(Self {
             group: stat.pgrp,
+            session: stat.session,
             started: stat.starttime,
             resident_bytes: stat.rss_bytes().get(),
         })

@@ -94,6 +94,16 @@ impl DisplayState {
     }
 }
 
+/// Keeps progress off the terminal while `work` runs a command that writes there too.
+pub fn hidden_during<T>(work: impl FnOnce() -> T) -> T {
+    let state = shown().take();
+    state.iter().for_each(|state| state.bar.finish_and_clear());
+    let result = work();
+    state.iter().for_each(|state| state.bar.reset());
+    *shown() = state;
+    result
+}
+
 /// Starts a new phase, such as "building the program".
 pub fn phase(doing: impl Into<String>) {
     let doing = doing.into();
@@ -130,12 +140,15 @@ pub fn milestone(text: String) {
     detail(text);
 }
 
-/// Prints on stderr, with the live line taken off the terminal meanwhile.
-pub fn print_line(text: &str) {
-    let write = || drop(std::io::stderr().write_all(format!("{text}\n").as_bytes()));
+/// Takes the live line off the terminal while `write` writes there.
+pub fn suspended<T>(write: impl FnOnce() -> T) -> T {
     let bar = shown().as_ref().map(|state| state.bar.clone());
     match bar {
         Some(bar) => bar.suspend(write),
         None => write(),
     }
+}
+
+pub fn print_line(text: &str) {
+    suspended(|| drop(std::io::stderr().write_all(format!("{text}\n").as_bytes())));
 }

@@ -37,19 +37,20 @@ pub struct Counters {
     pub cache_hits: AtomicU64,
 }
 
-/// The compilers and the interpreter, behind the cache.
+/// The compilers and the interpreter, behind the cache. Clones share their workers and counters.
+#[derive(Clone)]
 pub struct Tools {
     /// Its keys depend on the input's headers as they are now.
     pub cache: Cache,
     /// For builds of our own code, which includes none of those headers.
     pub common_cache: Cache,
-    pub counters: Counters,
+    pub counters: Arc<Counters>,
     /// When runs in the interpreter stop, with what they have found by then.
     pub deadline: Option<Instant>,
     /// Workers that have loaded NVRTC, by toolkit and by whether they make debug builds.
-    compilers: Mutex<HashMap<cache::Key, Arc<Pool>>>,
+    compilers: Arc<Mutex<HashMap<cache::Key, Arc<Pool>>>>,
     /// Limits how many compilers run at once.
-    compile_slots: Slots<()>,
+    compile_slots: Arc<Slots<()>>,
 }
 
 fn bytes_of(plan: &Plan) -> usize {
@@ -62,21 +63,21 @@ fn is_worth_caching(plan: &Plan) -> bool {
 
 impl Tools {
     pub fn new(cache: Cache) -> Self {
-        let compile_slots = Slots::new(rayon::current_num_threads());
+        let compile_slots = Arc::new(Slots::new(rayon::current_num_threads()));
         let environment = environment::key();
         Self {
             cache: cache.scoped(environment),
             common_cache: cache.scoped(environment),
-            counters: Counters::default(),
+            counters: Arc::default(),
             deadline: None,
-            compilers: Mutex::default(),
+            compilers: Arc::default(),
             compile_slots,
         }
     }
 
-    /// From now on, the cache gives only results that were computed with the same `headers`.
-    pub fn depend_on(&mut self, headers: cache::Key) {
-        self.cache = self.common_cache.scoped(headers);
+    /// Tools whose cache gives only results that were computed with the same `headers`.
+    pub fn depending_on(&self, headers: cache::Key) -> Self {
+        Self { cache: self.common_cache.scoped(headers), ..self.clone() }
     }
 
     pub fn compile(
@@ -188,14 +189,12 @@ impl Tools {
 
     pub fn interpret(&self, ptx: &Ptx, plan: &Plan, settings: &Settings) -> Result<Run> {
         let run = || {
-            let run = interpreter::run(
-                ptx,
-                plan,
-                &Settings { deadline: self.deadline, ..settings.clone() },
-            );
+            let deadline = settings.deadline.or(self.deadline);
+            let run = interpreter::run(ptx, plan, &Settings { deadline, ..settings.clone() });
             cancel::check().map(|()| run)
         };
-        if bytes_of(plan) > MAX_CACHED_BYTES_OF_LONG_RUN {
+        // A key would hash all the memory that such a run is meant not to pay for.
+        if settings.reports_effects || bytes_of(plan) > MAX_CACHED_BYTES_OF_LONG_RUN {
             return run();
         }
         let is_worth_keeping = |run: &Run| {

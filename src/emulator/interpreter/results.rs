@@ -1,6 +1,7 @@
 //! What an interpreter run returns.
 
 use crate::findings::{Finding, Site};
+use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Image, Outcome};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub outcome: Outcome,
+    /// One for each buffer, if the run finished and `Settings::reports_effects` is set.
+    pub effects: Vec<Effects>,
     /// Thread-instructions of one schedule.
     pub steps: u64,
     /// One finding for each kind and set of sites, in order of discovery. Empty in an unchecked
@@ -63,6 +66,7 @@ impl Run {
         let racing_writes = BTreeSet::new();
         Self {
             outcome,
+            effects: Vec::new(),
             steps,
             findings,
             hit_unmapped_address,

@@ -1,11 +1,12 @@
 //! The interpreter's entry points. Each decodes the PTX, sets up a machine and runs the plan.
 
 use super::check::{Footprint, Report, Value};
-use super::machine::{Machine, Schedule};
+use super::machine::{ExecResult, Machine, Schedule, Word};
 use super::results::{InvalidAccesses, Rescheduled, Run};
 use super::settings::{FastPathThresholds, Settings};
 use super::{decode, schedules};
 use crate::ptx::Ptx;
+use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Outcome, Plan};
 
 /// Runs the plan. If Ctrl-C cancels the run, the result is meaningless.
@@ -15,19 +16,22 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         Err(what) => return Run::unchecked(Outcome::Refused(what), 0),
     };
     if !settings.checked {
-        let mut machine = Machine::<u64>::new(&program, plan, Schedule::Lockstep, settings.budget)
-            .with_settings(settings);
-        return Run::unchecked(machine.run(), machine.steps);
+        return run_unchecked(
+            &mut Machine::new(&program, plan, Schedule::Lockstep, settings.budget)
+                .with_settings(settings),
+            settings,
+        );
     }
     let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget)
         .with_settings(settings);
-    let (mut outcome, early) = match settings.has_one_schedule {
-        true => (machine.run(), Vec::new()),
+    let (ended, early) = match settings.has_one_schedule {
+        true => (machine.execute(&mut |_, _| {}), Vec::new()),
         false => schedules::run_with_other_schedules(&mut machine),
     };
+    let (mut outcome, effects) = result(&mut machine, ended, settings);
     let rescheduled = match &outcome {
-        Outcome::Finished { buffers, .. } if !settings.has_one_schedule => {
-            schedules::compare(&mut machine, buffers, early)
+        Outcome::Finished { .. } if !settings.has_one_schedule => {
+            schedules::compare(&mut machine, early)
         }
         _ => Some(Rescheduled::default()),
     };
@@ -42,6 +46,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let (steps, extent) = (machine.steps, machine.reached);
     Run {
         outcome,
+        effects,
         steps,
         findings,
         hit_unmapped_address,
@@ -55,12 +60,30 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     }
 }
 
+fn result<W: Word>(
+    machine: &mut Machine<W>,
+    ended: ExecResult<()>,
+    settings: &Settings,
+) -> (Outcome, Vec<Effects>) {
+    if settings.reports_effects {
+        machine.effects(ended)
+    } else {
+        (machine.outcome(ended), Vec::new())
+    }
+}
+
+fn run_unchecked(machine: &mut Machine<u64>, settings: &Settings) -> Run {
+    let ended = machine.execute(&mut |_, _| {});
+    let (outcome, effects) = result(machine, ended, settings);
+    Run { effects, ..Run::unchecked(outcome, machine.steps) }
+}
+
 /// Returns the footprint of a run, or `None` if the run does not finish.
 pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprint> {
     let program = decode::decode(ptx, plan, settings).ok()?;
     let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
     machine.checker.footprint = Some(Footprint::default());
-    let Outcome::Finished { .. } = machine.run() else { return None };
+    machine.execute(&mut |_, _| {}).ok()?;
     let (footprint, signals) = (machine.checker.footprint.take()?, machine.has_signalled);
     Some(Footprint { sites: program.sites.clone(), signals, ..footprint })
 }
@@ -70,19 +93,21 @@ pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprin
 pub fn run_past_invalid_accesses(
     ptx: &Ptx,
     plan: &Plan,
-    budget: u64,
+    settings: &Settings,
     filler: u8,
-) -> (Outcome, InvalidAccesses) {
+) -> (Run, InvalidAccesses) {
     // Do not split a launch across cores, since each shard would collect its own invalid accesses.
     let fast_paths =
         FastPathThresholds { steps_per_shard: u64::MAX, ..FastPathThresholds::default() };
-    let settings = Settings { budget, fast_paths, ..Settings::default() };
-    let program = match decode::decode(ptx, plan, &settings) {
+    let settings = &Settings { fast_paths, ..settings.clone() };
+    let program = match decode::decode(ptx, plan, settings) {
         Ok(program) => program,
-        Err(what) => return (Outcome::Refused(what), InvalidAccesses::default()),
+        Err(what) => {
+            return (Run::unchecked(Outcome::Refused(what), 0), InvalidAccesses::default());
+        }
     };
     let mut machine =
-        Machine::<u64>::new(&program, plan, Schedule::Lockstep, budget).with_settings(&settings);
+        Machine::new(&program, plan, Schedule::Lockstep, settings.budget).with_settings(settings);
     machine.invalid_accesses = Some(InvalidAccesses { filler, ..InvalidAccesses::default() });
-    (machine.run(), machine.invalid_accesses.unwrap_or_default())
+    (run_unchecked(&mut machine, settings), machine.invalid_accesses.unwrap_or_default())
 }

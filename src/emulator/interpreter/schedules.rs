@@ -2,11 +2,11 @@
 //! schedules.
 
 use super::check::{Checker, Contention, Value};
-use super::machine::{Machine, Schedule};
+use super::machine::{Contents, ExecResult, Machine, Region, Schedule, Word};
 use super::program::SiteId;
 use super::results::Rescheduled;
 use crate::findings::Kind;
-use crate::ptx::launch::{Image, Outcome};
+use crate::ptx::launch::Image;
 use crate::support::process;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +31,8 @@ enum RunComparison {
 /// An unchecked run under another schedule.
 pub struct OtherRun {
     schedule: Schedule,
-    outcome: Outcome,
+    /// The size and final contents of each global object, or `None` if the run did not finish.
+    globals: Option<Vec<(usize, Contents<u64>)>>,
     steps: u64,
     volatile_reads: u64,
     has_signalled: bool,
@@ -39,16 +40,47 @@ pub struct OtherRun {
 
 impl OtherRun {
     fn run(schedule: Schedule, mut machine: Machine<u64>) -> Self {
-        let outcome = machine.run();
-        let Machine { steps, volatile_reads, has_signalled, .. } = machine;
-        Self { schedule, outcome, steps, volatile_reads, has_signalled }
+        let has_finished = machine.execute(&mut |_, _| {}).is_ok();
+        let Machine { globals, steps, volatile_reads, has_signalled, .. } = machine;
+        Self {
+            schedule,
+            globals: has_finished
+                .then(|| globals.into_iter().map(|it| (it.size, it.contents)).collect()),
+            steps,
+            volatile_reads,
+            has_signalled,
+        }
     }
 
     /// Whether a run with this budget would end as this one did.
     fn can_replace(&self, schedule: Schedule, budget: u64) -> bool {
-        let has_finished = matches!(self.outcome, Outcome::Finished { .. });
-        self.schedule == schedule && has_finished && self.steps <= budget
+        self.schedule == schedule && self.globals.is_some() && self.steps <= budget
     }
+
+    fn compare_with(self, first: &Machine<Value>) -> RunComparison {
+        let Some(globals) = self.globals else { return RunComparison::Unfinished };
+        let globals = Vec::from_iter(
+            globals.into_iter().map(|(size, contents)| Region::holding(size, contents)),
+        );
+        let mut pairs = first.globals.iter().zip(&globals).take(first.buffer_ranges.len());
+        if pairs.all(|(own, other)| own.agrees_with(other))
+            || (self.schedule == Schedule::Overtaking && !self.has_signalled)
+        {
+            return RunComparison::Same;
+        }
+        let mut buffers = images(&globals, first);
+        for (other, own) in buffers.iter_mut().zip(images(&first.globals, first)) {
+            copy_unwritten(other, &own);
+        }
+        let has_different_reads = self.volatile_reads != first.volatile_reads;
+        RunComparison::Different { buffers, has_different_reads }
+    }
+}
+
+/// The contents of the plan's buffers.
+fn images<W: Word>(globals: &[Region<W>], first: &Machine<Value>) -> Vec<Image> {
+    let ranges = &first.buffer_ranges;
+    globals[..ranges.len()].iter().map(|region| region.image(ranges, |_| {})).collect()
 }
 
 fn budget_after(steps: u64) -> u64 {
@@ -81,11 +113,11 @@ fn schedules_to_try(first: &Machine<Value>) -> Vec<Schedule> {
 }
 
 /// Runs `first`. If it leaves other cores idle, the other schedules start on them early.
-pub fn run_with_other_schedules(first: &mut Machine<Value>) -> (Outcome, Vec<OtherRun>) {
+pub fn run_with_other_schedules(first: &mut Machine<Value>) -> (ExecResult<()>, Vec<OtherRun>) {
     let abort_flag = &AtomicBool::new(false);
     std::thread::scope(|scope| {
         let mut running = Vec::new();
-        let outcome = first.run_with_callback(&mut |first, steps| {
+        let ended = first.execute(&mut |first, steps| {
             if running.is_empty() && rayon::current_num_threads() > 1 {
                 running.extend(schedules_to_try(first).into_iter().map(|schedule| {
                     let other_run = first.machine_with_schedule(schedule, budget_after(steps));
@@ -95,9 +127,8 @@ pub fn run_with_other_schedules(first: &mut Machine<Value>) -> (Outcome, Vec<Oth
                 }));
             }
         });
-        let has_finished = matches!(outcome, Outcome::Finished { .. });
-        abort_flag.store(!has_finished || schedules_to_try(first).is_empty(), Relaxed);
-        (outcome, running.into_iter().map(|wait| wait()).collect())
+        abort_flag.store(ended.is_err() || schedules_to_try(first).is_empty(), Relaxed);
+        (ended, running.into_iter().map(|wait| wait()).collect())
     })
 }
 
@@ -118,7 +149,7 @@ fn check_again(first: &mut Machine<Value>) -> bool {
             let mut again: Machine<Value> =
                 first.machine_with_schedule(schedule, budget_after(first.steps))();
             again.checker.watched_pages = suspects.clone();
-            has_ended &= matches!(again.run(), Outcome::Finished { .. });
+            has_ended &= again.execute(&mut |_, _| {}).is_ok();
             first.checker.merge_races(again.checker.into_results());
         }
     }
@@ -126,13 +157,9 @@ fn check_again(first: &mut Machine<Value>) -> bool {
     has_ended
 }
 
-/// Adds a finding if another schedule's result differs from `result`, which came from `first`.
+/// Adds a finding if another schedule's result differs from that of `first`.
 /// Returns `None` if the time ran out.
-pub fn compare(
-    first: &mut Machine<Value>,
-    result: &[Image],
-    mut early: Vec<OtherRun>,
-) -> Option<Rescheduled> {
+pub fn compare(first: &mut Machine<Value>, mut early: Vec<OtherRun>) -> Option<Rescheduled> {
     let Contention { volatile, atomic, early_read, polled, .. } = first.checker.contention;
     let mut others =
         Rescheduled { has_unfinished_run: !check_again(first), ..Rescheduled::default() };
@@ -140,39 +167,21 @@ pub fn compare(
     let Some(contended) = atomic.or(volatile).filter(|_| !schedules.is_empty()) else {
         return (!others.has_unfinished_run || !first.should_stop()).then_some(others);
     };
-    let (budget, first_reads) = (budget_after(first.steps), first.volatile_reads);
-    let compare_run = |other_run: OtherRun| {
-        let Outcome::Finished { mut buffers, .. } = other_run.outcome else {
-            return RunComparison::Unfinished;
-        };
-        for (other, own) in buffers.iter_mut().zip(result) {
-            copy_unwritten(other, own);
-        }
-        if buffers == result
-            || (other_run.schedule == Schedule::Overtaking && !other_run.has_signalled)
-        {
-            return RunComparison::Same;
-        }
-        RunComparison::Different {
-            buffers,
-            has_different_reads: other_run.volatile_reads != first_reads,
-        }
-    };
+    let budget = budget_after(first.steps);
     let mut run_under = |schedule| {
         let known = early.extract_if(.., |it| it.can_replace(schedule, budget)).next();
         let machine = first.machine_with_schedule(schedule, budget);
-        move || compare_run(known.unwrap_or_else(|| OtherRun::run(schedule, machine())))
+        move || known.unwrap_or_else(|| OtherRun::run(schedule, machine()))
     };
     let runs = schedules.into_iter().map(&mut run_under);
-    let comparisons: Vec<_> =
-        if first.steps < MIN_STEPS_FOR_THREADS || rayon::current_num_threads() == 1 {
-            runs.map(|run| run()).collect()
-        } else {
-            process::on_own_threads(runs)
-        };
+    let runs: Vec<_> = if first.steps < MIN_STEPS_FOR_THREADS || rayon::current_num_threads() == 1 {
+        runs.map(|run| run()).collect()
+    } else {
+        process::on_own_threads(runs)
+    };
     let mut reads_differ = false;
-    for comparison in comparisons {
-        match comparison {
+    for run in runs {
+        match run.compare_with(first) {
             RunComparison::Same => {}
             RunComparison::Different { buffers, has_different_reads } => {
                 reads_differ |= has_different_reads;
@@ -186,7 +195,7 @@ pub fn compare(
     // The order of the atomics makes no difference, so any change under this schedule comes from a
     // read that happens too early.
     if let Some(sites) = early_read.filter(|_| others.results.is_empty() && !polled) {
-        match run_under(Schedule::Overtaking)() {
+        match run_under(Schedule::Overtaking)().compare_with(first) {
             RunComparison::Different { buffers, has_different_reads: true } => {
                 first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
                     "a block signals that it is done before all of its threads are, so another can read \
@@ -200,7 +209,8 @@ pub fn compare(
         }
     }
     if !others.results.is_empty() {
-        match responsible_accesses(&first.checker, result, &others.results, reads_differ) {
+        let result = images(&first.globals, first);
+        match responsible_accesses(&first.checker, &result, &others.results, reads_differ) {
             Some(sites) => first.checker.report.add(Kind::ScheduleDependent, sites, |_| {
                 "the result depends on the order of a volatile or plain access and another, which nothing orders".into()
             }),

@@ -23,6 +23,9 @@ pub struct Settings {
     pub rounds_coarsely: bool,
     /// Whether decoding keeps the information that a `Probe` needs.
     pub is_probed: bool,
+    /// Whether the result is `Run::effects`, in place of the buffers of `Outcome::Finished`. A run
+    /// then costs nothing for memory that it does not touch. The plan must have one launch.
+    pub reports_effects: bool,
     pub fast_paths: FastPathThresholds,
     /// The time at which the run times out. A run with a deadline also reports its progress.
     #[serde(skip)]

@@ -89,7 +89,7 @@ impl Build {
         Ok(Built { ptx, plan, flags: unit.flags })
     }
 
-    fn compile_error(&self, case: &Case, log: String) -> Obstacle {
+    pub fn compile_error(&self, case: &Case, log: String) -> Obstacle {
         let (name, version, arch) = (&case.name, &self.toolkit.version, self.arch);
         if self.toolkit.lacks(arch) {
             let advice = format!(

@@ -52,6 +52,9 @@ impl CheckedRun {
                 self.has_stopped |= has_stopped;
             }
         }
+        if self.run.findings.iter().all(|finding| finding.restrict_id.is_none()) {
+            return;
+        }
         let is_violated = |restrict: &RestrictAnnotation| {
             self.run.findings.iter().any(|finding| restrict.is_violated_in(finding))
         };
@@ -73,7 +76,8 @@ impl CheckedRun {
 
     /// Whether another build of the same case stops at a misaligned access.
     pub fn is_misaligned_in(&self, tools: &Tools, case: &Case, built: &Built) -> Answer<bool> {
-        let findings = checked_run(tools, case, built, single_schedule(self.budget()))?.findings;
+        let settings = single_schedule(self.budget(), Settings::default());
+        let findings = checked_run(tools, case.source.files(), built, settings)?.findings;
         Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
     }
 
@@ -149,8 +153,9 @@ impl Reference {
     ) -> [(Option<Difference>, InvalidAccesses); 2] {
         let reference = self.in_the_interpreter(checked);
         [0, Self::GARBAGE_BYTE].map(|filler| {
-            let (outcome, invalid_accesses) =
-                run_past_invalid_accesses(&built.ptx, &built.plan, checked.budget(), filler);
+            let settings = Settings { budget: checked.budget(), ..Settings::default() };
+            let (Run { outcome, .. }, invalid_accesses) =
+                run_past_invalid_accesses(&built.ptx, &built.plan, &settings, filler);
             (
                 reference.as_ref().and_then(|it| it.difference(&case.setup, &outcome)),
                 invalid_accesses,
@@ -191,30 +196,25 @@ fn is_new(finding: &Finding, known: &[Finding], others: &[Finding]) -> bool {
 }
 
 /// Settings for a second build of a case, when the first has already tried other thread schedules.
-pub(super) fn single_schedule(budget: u64) -> Settings {
-    Settings { budget, has_one_schedule: true, ..Settings::default() }
+pub(super) fn single_schedule(budget: u64, settings: Settings) -> Settings {
+    Settings { budget, has_one_schedule: true, ..settings }
 }
 
 /// Interprets a build with the checks on.
 pub(super) fn checked_run(
     tools: &Tools,
-    case: &Case,
+    user_files: Vec<String>,
     built: &Built,
     settings: Settings,
 ) -> Answer<Run> {
-    let user_files = case.source.files();
     let mut run = tools.interpret(
         &built.ptx,
         &built.plan,
         &Settings { checked: true, user_files: user_files.clone(), ..settings },
     )?;
-    // nvcc prefixes file names with its working folder.
-    for site in run.findings.iter_mut().flat_map(|finding| &mut finding.sites) {
-        let user_file = user_files
-            .iter()
-            .filter(|file| std::path::Path::new(&site.file).ends_with(file))
-            .max_by_key(|file| file.len());
-        user_file.into_iter().for_each(|file| site.file.clone_from(file));
-    }
+    run.findings
+        .iter_mut()
+        .flat_map(|it| &mut it.sites)
+        .for_each(|site| _ = site.use_label(&user_files));
     Ok(run)
 }

@@ -1,9 +1,11 @@
 //! Compares a good build of a case, which gives the right answer, with a bad build, which may not.
 
+use super::builds::CaseBuilds;
 use super::{
     Build, Built, CheckedRun, Difference, Reference, Stage, Tolerance, Validator, sanitizer,
 };
 use crate::ptx::Feature;
+use crate::ptx::Ptx;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::{Case, CompilerProgram};
 use crate::shrink::search::Depth;
@@ -237,10 +239,9 @@ impl Comparison {
             }
             // An error in the source is reported even if it has harmed neither build.
             if may_instrument {
-                self.validator.run_lightly_instrumented(
+                self.validator.check_lightly_instrumented(
                     tools,
-                    Compiler::Nvcc,
-                    case,
+                    &CaseBuilds::new(tools, Compiler::Nvcc, case),
                     &mut checked,
                 )?;
             }
@@ -257,7 +258,10 @@ impl Comparison {
                 self.simulator_hint()
             ));
         }
-        let why = self.explain_agreement(&bad, &reference, in_ptx);
+        let mut why = self.explain_agreement(&bad.ptx, in_ptx.as_ref());
+        if in_ptx.is_none() && (reference.has_excluded_values || reference.has_excluded_text) {
+            why += " What an address or a clock decides was not compared.";
+        }
         Err(NotShown::Absent(Absence { why, non_fatal: non_fatal, is_valid_without_fault: true }))
     }
 
@@ -302,12 +306,8 @@ impl Comparison {
         }
     }
 
-    fn explain_agreement(
-        &self,
-        bad: &Built,
-        reference: &Reference,
-        in_ptx: Option<Difference>,
-    ) -> String {
+    /// `in_ptx` is how the bad build's PTX differs in the interpreter, though its machine code agrees.
+    pub fn explain_agreement(&self, bad: &Ptx, in_ptx: Option<&Difference>) -> String {
         let (arch, ran) = (self.bad.arch, self.bad.describe());
         let mut why = format!(
             "the fault does not show: {} and {} agree ({ran}).",
@@ -330,11 +330,8 @@ impl Comparison {
         if self.bad.executor.is_simulation() {
             why += " Timing, scoreboards, the driver and the card itself are beyond the simulator.";
         }
-        if self.bad.strict_floats && bad.ptx.has(Feature::FloatArithmetic) {
+        if self.bad.strict_floats && bad.has(Feature::FloatArithmetic) {
             why += " Contraction and fast maths were off; --rtol or --atol keeps them on.";
-        }
-        if reference.has_excluded_values || reference.has_excluded_text {
-            why += " What an address or a clock decides was not compared.";
         }
         why
     }

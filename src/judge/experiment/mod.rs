@@ -2,6 +2,7 @@
 //! triage does so again for the reduced case.
 
 mod build;
+mod builds;
 mod casts;
 mod change;
 mod checked_run;
@@ -17,6 +18,7 @@ mod resolve;
 mod restrict_cause;
 pub mod rewrites;
 pub mod sanitizer;
+mod shared_builds;
 mod shared_memory;
 mod signature;
 mod stage;
@@ -25,6 +27,7 @@ mod validator;
 mod waiver;
 
 pub use build::{Build, Built};
+pub use builds::{Builds, CaseBuilds};
 pub use change::Change;
 pub use checked_run::CheckedRun;
 pub use comparison::{
@@ -35,6 +38,7 @@ pub use crash::{Crash, SecondCompiler};
 pub use difference::{Difference, Reference, Tolerance};
 pub use doubt::{Doubt, Doubts, EvidenceGap, OpenDoubts, SourceDoubt};
 pub use resolve::Effect;
+pub use shared_builds::{LaunchBuilds, SharedBuilds, SharedModule};
 pub use signature::Signature;
 pub use stage::Stage;
 pub use static_doubts::{exposed_padding, for_probes};

@@ -2,6 +2,7 @@
 //! rewrite. The values on those lines are hidden from the optimiser, so a fault that remains has
 //! another cause.
 
+use super::builds::CaseBuilds;
 use super::instrument::Level;
 use super::instrument::device_code::{has_specifier, is_run_on_device};
 use super::instrument::expressions::{constrained_operand, has_a_literal_index, on_the_device};
@@ -37,8 +38,8 @@ impl Comparison {
             // The optimiser may also exploit the overflow where the pointer returns into its object.
             let run = self.validator.instrumented_run(
                 tools,
-                Compiler::Nvcc,
-                (case, checked),
+                &CaseBuilds::new(tools, Compiler::Nvcc, case),
+                checked,
                 Level::EveryStep,
             );
             let Some(run) = optional(run)?.flatten() else { return Ok(None) };

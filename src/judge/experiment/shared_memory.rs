@@ -1,15 +1,14 @@
 //! Checks that depend on the layout of shared memory in a real build. The interpreter cannot make them
 //! itself, since it keeps shared variables far apart.
 
+use super::builds::Builds;
 use super::instrument::device_code::has_specifier;
 use super::{Build, Built};
 use crate::findings::{Finding, Kind};
 use crate::ptx::{Module, Usage, names};
-use crate::shrink::case::Case;
 use crate::shrink::source::{Names, Source, Symbol};
 use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::toolkit::flags;
-use crate::toolchain::tools::{Compiler, Tools};
 use regex::{Captures, Regex};
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -20,10 +19,9 @@ const START_ALIGNMENT: u64 = 1024;
 /// Returns the unoptimised build with each shared variable declared as aligned as it really is in the
 /// optimised build. Returns `None` if that changes nothing.
 pub fn with_real_alignment(
-    tools: &Tools,
-    compiler: Compiler,
+    builds: &dyn Builds,
     unoptimised: &Build,
-    (case, built): (&Case, &Built),
+    built: &Built,
 ) -> Answer<Option<Built>> {
     static DECLARATION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\.shared \.align (\d+) (\.\w+) ([\w$]+)").unwrap());
@@ -31,8 +29,8 @@ pub fn with_real_alignment(
         return Ok(None);
     }
     let mut target = unoptimised.clone();
-    target.flags.retain(|flag| flag != case.language.unoptimising_flag());
-    let Some(optimised) = optional(target.compile(tools, compiler, case))? else { return Ok(None) };
+    target.flags.retain(|flag| flag != builds.source().case.language.unoptimising_flag());
+    let Some(optimised) = optional(builds.compile(&target, None))? else { return Ok(None) };
     let usage = Usage::of(&Module::parse(&optimised.ptx.text));
     let mut alignments = HashMap::<&str, u64>::new();
     for launch in &optimised.plan.launches {

@@ -1,20 +1,18 @@
 //! The validator keeps every candidate a valid program. It runs an unoptimised build in the interpreter
 //! with its checks on, and an instrumented build for the errors that PTX does not show.
 
+use super::builds::{Builds, CaseBuilds};
 use super::checked_run::{CheckedRun, HIDDEN_BY_DEBUG_BUILD, checked_run, single_schedule};
-use super::instrument::expressions::indexes_subobject;
-use super::instrument::{self, Level};
+use super::instrument::Level;
 use super::{Build, Built, SourceDoubt, Waiver, shared_memory, static_doubts};
-use crate::emulator::interpreter::{Run, Settings, UnspecifiedBehaviour};
+use crate::emulator::interpreter::{Run, Settings};
 use crate::findings::{Finding, Kind};
+use crate::ptx::Feature;
 use crate::ptx::launch::Outcome;
 use crate::shrink::case::Case;
-use crate::shrink::source::Source;
-use crate::shrink::types::padding;
 use crate::toolchain::answer::{
     Answer, NotShown, Obstacle, RunEnd, SourceFault, cannot_tell, optional, unusable,
 };
-use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
 use serde::Serialize;
 
@@ -67,13 +65,17 @@ impl Validator {
         case: &Case,
         budget: u64,
     ) -> Answer<CheckedRun> {
-        let built = self.build.compile(tools, compiler, case)?;
-        let settings = Settings { budget, ..Settings::default() };
-        let mut run = self.run_with_real_alignment(tools, compiler, (case, &built), settings)?;
-        run.findings.extend(
-            case.as_cpp().and_then(|source| shared_memory::overlaid_arrays(source, &built)),
-        );
-        run.findings.extend(unwritten_member(&built, &run));
+        self.check(tools, &CaseBuilds::new(tools, compiler, case), budget)
+    }
+
+    /// Like `run_checks`, for any source of builds.
+    pub fn check(&self, tools: &Tools, builds: &dyn Builds, budget: u64) -> Answer<CheckedRun> {
+        let built = builds.compile(&self.build, None)?;
+        let settings = Settings { budget, ..builds.settings() };
+        let mut run = self.run_with_real_alignment(tools, builds, &built, settings)?;
+        let source = builds.source().case.as_cpp();
+        run.findings.extend(source.and_then(|it| shared_memory::overlaid_arrays(it, &built)));
+        run.findings.extend(builds.unwritten_member(&built, &run));
         let has_stopped = !matches!(run.outcome, Outcome::Finished { .. });
         let (doubts, violated_restricts) = Default::default();
         Ok(CheckedRun {
@@ -91,21 +93,22 @@ impl Validator {
     fn run_with_real_alignment(
         &self,
         tools: &Tools,
-        compiler: Compiler,
-        (case, built): (&Case, &Built),
+        builds: &dyn Builds,
+        built: &Built,
         settings: Settings,
     ) -> Answer<Run> {
-        let mut run = checked_run(tools, case, built, settings.clone())?;
+        let (source, files) = (builds.source(), builds.source().files());
+        let mut run = checked_run(tools, files.to_vec(), built, settings.clone())?;
         let is_misaligned = |finding: &Finding| finding.kind == Kind::Misaligned;
-        if case.as_cpp().is_none() || !run.findings.iter().any(is_misaligned) {
+        if source.case.as_cpp().is_none() || !run.findings.iter().any(is_misaligned) {
             return Ok(run);
         }
-        let Some(realigned) =
-            shared_memory::with_real_alignment(tools, compiler, &self.build, (case, built))?
+        let Some(realigned) = shared_memory::with_real_alignment(builds, &self.build, built)?
         else {
             return Ok(run);
         };
-        let again = checked_run(tools, case, &realigned, single_schedule(settings.budget))?;
+        let settings = single_schedule(settings.budget, builds.settings());
+        let again = checked_run(tools, files.to_vec(), &realigned, settings)?;
         if std::mem::discriminant(&again.outcome) != std::mem::discriminant(&run.outcome) {
             return Ok(run);
         }
@@ -142,21 +145,30 @@ impl Validator {
         case: &Case,
         checked: &mut CheckedRun,
     ) -> Answer {
-        let Some(source) = instrumentable(case) else { return Ok(()) };
+        self.check_instrumented(tools, &CaseBuilds::new(tools, compiler, case), checked)
+    }
+
+    /// Like `run_instrumented`, for any source of builds.
+    pub fn check_instrumented(
+        &self,
+        tools: &Tools,
+        builds: &dyn Builds,
+        checked: &mut CheckedRun,
+    ) -> Answer {
+        let facts = builds.source();
+        let Some(source) = facts.instrumentable() else { return Ok(()) };
         // A run does not record wrapping in a chain of add-with-carry instructions.
-        let is_wide = source.tokens.iter().any(|token| token.text.starts_with("__int128"));
-        let may_overflow = is_wide || !checked.run.wraps.is_empty();
+        let may_overflow = facts.has_wide_integers() || !checked.run.wraps.is_empty();
         if may_overflow
             || checked.supports_a_verdict
-            || instrument::may_hide_errors(source, &checked.built.ptx)
-            || (checked.run.steps <= MAX_STEPS_TO_INSTRUMENT_ROWS
-                && indexes_subobject(&source.parse()))
+            || checked.built.ptx.has(Feature::LocalVariables)
+            || facts.forces_inlining()
+            || (checked.run.steps <= MAX_STEPS_TO_INSTRUMENT_ROWS && facts.indexes_subobject())
         {
             let is_affordable = may_overflow || checked.run.steps <= MAX_STEPS_TO_INSTRUMENT;
             for level in [Level::Complete, Level::Arithmetic] {
                 if is_affordable
-                    && let Some(run) =
-                        self.instrumented_run(tools, compiler, (case, checked), level)?
+                    && let Some(run) = self.instrumented_run(tools, builds, checked, level)?
                 {
                     checked.doubts.add_at(SourceDoubt::Wrap, run.wraps.clone());
                     checked.merge_instrumented(source, run);
@@ -165,22 +177,20 @@ impl Validator {
                 checked.doubts.lacks_instrumentation = true;
             }
         }
-        self.run_lightly_instrumented(tools, compiler, case, checked)
+        self.check_lightly_instrumented(tools, builds, checked)
     }
 
-    /// Like `run_instrumented`, with only the instrumentation that adds little to the length of a run.
-    pub fn run_lightly_instrumented(
+    /// Like `check_instrumented`, with only the instrumentation that adds little to the length of a run.
+    pub fn check_lightly_instrumented(
         &self,
         tools: &Tools,
-        compiler: Compiler,
-        case: &Case,
+        builds: &dyn Builds,
         checked: &mut CheckedRun,
     ) -> Answer {
-        if let Some(source) = case.as_cpp()
-            && instrument::has_light_instrumentation(source)
-        {
-            match self.instrumented_run(tools, compiler, (case, checked), Level::Light)? {
-                Some(run) => checked.merge_instrumented(source, run),
+        let facts = builds.source();
+        if facts.has_light_instrumentation() {
+            match self.instrumented_run(tools, builds, checked, Level::Light)? {
+                Some(run) => checked.merge_instrumented(&facts.case.source, run),
                 None => checked.doubts.lacks_instrumentation = true,
             }
         }
@@ -191,51 +201,36 @@ impl Validator {
     pub(super) fn instrumented_run(
         &self,
         tools: &Tools,
-        compiler: Compiler,
-        (case, checked): (&Case, &CheckedRun),
+        builds: &dyn Builds,
+        checked: &CheckedRun,
         level: Level,
     ) -> Answer<Option<Run>> {
-        let Some(mut built) = optional(self.build_instrumented(tools, compiler, case, level))?
-        else {
+        let Some(mut built) = optional(builds.compile(&self.build, Some(level)))? else {
             return Ok(None);
         };
         // Realigning now saves `run_with_real_alignment` a second run.
         if checked.run.findings.iter().any(|finding| finding.kind == Kind::UnderAligned) {
-            let realigned =
-                shared_memory::with_real_alignment(tools, compiler, &self.build, (case, &built))?;
-            built = realigned.unwrap_or(built);
+            built =
+                shared_memory::with_real_alignment(builds, &self.build, &built)?.unwrap_or(built);
         }
         let budget = checked.run.steps.saturating_mul(100) + 100_000;
-        let run =
-            self.run_with_real_alignment(tools, compiler, (case, &built), single_schedule(budget))?;
+        let settings = single_schedule(budget, builds.settings());
+        let run = self.run_with_real_alignment(tools, builds, &built, settings)?;
         let is_finished = matches!(run.outcome, Outcome::Finished { .. });
         let has_hidden_error =
             run.findings.iter().any(|found| HIDDEN_BY_DEBUG_BUILD.contains(&found.kind));
         Ok((is_finished || has_hidden_error).then_some(run))
     }
 
-    fn build_instrumented(
-        &self,
-        tools: &Tools,
-        compiler: Compiler,
-        case: &Case,
-        level: Level,
-    ) -> Answer<Built> {
-        let unit = Unit {
-            text: instrument::instrumented_text(&case.source, level),
-            ..case.unit(self.build.arch, self.build.all_flags(case))
-        };
-        self.build.compile_unit(tools, compiler, case, unit)
-    }
-
     /// Puts the builds that `run_instrumented` most often needs in the cache.
     pub fn prefetch_instrumented(&self, tools: &Tools, compiler: Compiler, case: &Case) {
+        let builds = CaseBuilds::new(tools, compiler, case);
         let instrumented = || {
-            if instrumentable(case).is_some() {
-                drop(self.build_instrumented(tools, compiler, case, Level::Complete));
+            if builds.source().instrumentable().is_some() {
+                drop(builds.compile(&self.build, Some(Level::Complete)));
             }
         };
-        drop(rayon::join(|| self.build.compile(tools, compiler, case), instrumented));
+        drop(rayon::join(|| builds.compile(&self.build, None), instrumented));
     }
 
     pub fn waives(&self, finding: &Finding) -> bool {
@@ -297,22 +292,4 @@ impl Validator {
         };
         unusable(why)
     }
-}
-
-/// The source, if it is C++ with device code.
-fn instrumentable(case: &Case) -> Option<&Source> {
-    case.as_cpp().filter(|source| instrument::has_device_code(source))
-}
-
-/// Finds a struct member that is copied out but was never written. To the interpreter it looks like
-/// padding, so the types are needed to tell the two apart.
-fn unwritten_member(built: &Built, run: &Run) -> Option<Finding> {
-    let sites = run.unspecified.get(&UnspecifiedBehaviour::UnwrittenBytes)?.clone();
-    let Outcome::Finished { buffers, .. } = &run.outcome else { return None };
-    let (buffer, byte, name) = padding::unwritten_member(&built.ptx, &built.plan, buffers)?;
-    let member = name.map_or("a member".into(), |name| format!("the member `{name}`"));
-    let buffer = &built.plan.buffers[buffer].name;
-    let detail =
-        format!("nothing wrote {member} of a struct that is copied to byte {byte} of `{buffer}`");
-    Some(Finding { kind: Kind::UnwrittenMember, detail, sites, restrict_id: None })
 }

@@ -38,6 +38,10 @@ impl Spec for CompilerFailure {
         Method::Compiles
     }
 
+    fn takes_a_command(&self) -> bool {
+        !self.hangs
+    }
+
     fn start(&self, tools: &Tools, query: Query, case: Case) -> Answer<Reproduced> {
         let settings = query.settings;
         let mut crash = Crash {

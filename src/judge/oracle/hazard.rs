@@ -18,6 +18,8 @@ use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub const NO_HAZARD: &str = "the checker finds no hazard in this launch.";
+
 pub struct AnyHazard;
 
 #[derive(Clone, serde::Serialize)]
@@ -71,7 +73,7 @@ impl Spec for AnyHazard {
         else {
             let non_fatal = Findings { list: validator.non_fatal_findings(&checked), fix: None };
             return Err(NotShown::Absent(Absence {
-                why: "the checker finds no hazard in this launch.".into(),
+                why: NO_HAZARD.into(),
                 non_fatal,
                 is_valid_without_fault: true,
             }));

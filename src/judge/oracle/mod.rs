@@ -16,6 +16,7 @@ mod spec;
 mod whole_program;
 mod wrong_answer;
 
+pub use hazard::NO_HAZARD;
 pub use interface::{CachePolicy, Oracle, Reproduced};
 pub use question::{Options, Question};
 pub use settings::InputTraits;

@@ -45,6 +45,7 @@ pub struct Options {
 }
 
 /// What the user asks about an input, with its toolkits and executors found.
+#[derive(Clone)]
 pub struct Question {
     pub choice: Choice,
     pub settings: Settings,
@@ -113,6 +114,22 @@ impl Question {
         }
         let settings = Settings { run_on: RunOn::cpu(), ..self.settings.clone() };
         Self::new(&Options { choice: self.choice.clone(), settings }, self.input.clone()).map(Some)
+    }
+
+    /// The same question about another input, on the same executors.
+    pub fn about(&self, input: InputTraits) -> Result<Self> {
+        let options = Options { choice: self.choice.clone(), settings: self.settings.clone() };
+        let mut other = Self::new(&options, input)?;
+        if let (Some(own), Some(theirs)) = (&self.comparison, &mut other.comparison) {
+            theirs.good.executor = own.good.executor.clone();
+            let like_the_bad = theirs.control.iter_mut().chain([&mut theirs.bad]);
+            like_the_bad.for_each(|build| build.executor = own.bad.executor.clone());
+        }
+        Ok(Self { leads_to_a_search: self.leads_to_a_search, ..other })
+    }
+
+    pub fn takes_a_command(&self) -> bool {
+        self.choice.spec.takes_a_command()
     }
 
     /// Asks whether the ptxas of `bad` miscompiles an input in `language`, which is PTX.

@@ -14,6 +14,11 @@ pub trait Spec: Sync {
 
     fn method(&self) -> Method;
 
+    /// Whether it can find its input in the run of a build or a test.
+    fn takes_a_command(&self) -> bool {
+        self.method() != Method::ReadsText
+    }
+
     /// The argument as reports print it, or what is wrong with it.
     fn display_argument(&self, given: &str) -> Result<String, String> {
         Ok(given.into())

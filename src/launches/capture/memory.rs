@@ -1,8 +1,8 @@
 //! The device memory of an application that waits in our hook.
 
+use super::snapshot::{DeviceMemory, Region};
 use crate::launches::channel::{Channel, Command};
 use crate::launches::error::RecordingError::NotCovered;
-use crate::launches::snapshot::{DeviceMemory, Region};
 use crate::ptx::launch::Image;
 use anyhow::{Result, ensure};
 use rangemap::{RangeMap, RangeSet};

@@ -4,13 +4,15 @@ mod find_ptx;
 mod hooks;
 pub mod manifest;
 mod memory;
-mod nvrtc;
 mod options;
 pub mod pool;
 mod requests;
 mod session;
+mod snapshot;
 mod store;
 
+use super::nvrtc::NvrtcWatcher;
+use super::server::Listener;
 pub use hooks::glibc_that_hides_nvrtc;
 pub use options::Options;
 
@@ -23,10 +25,8 @@ use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result, anyhow};
 use manifest::Manifest;
 use rustix::process::{Pid, Signal, kill_process};
-use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How long an interrupted application has to end by itself, before we pass the signal on.
@@ -49,31 +49,15 @@ pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
     let folder = files::scratch()?;
     let mut command = Command::new(program);
     hooks::install(tools, &toolkit, &cupti, folder.path(), command.args(arguments))?;
-    let socket = folder.path().join("socket");
-    let listener = UnixListener::bind(&socket)
-        .with_context(|| format!("cannot listen at {}; try a shorter TMPDIR", socket.display()))?;
-    command.env("REDUCE_CAPTURE_SOCKET", &socket);
+    let (listener, nvrtc) = (Listener::new()?, NvrtcWatcher::new()?);
+    command.env("REDUCE_CAPTURE_SOCKET", &listener.name);
+    nvrtc.install(tools, &toolkit, folder.path(), &mut command)?;
 
-    let session = Mutex::new(session::Session::new(options)?);
+    let session = Mutex::new(session::Session::new(options, &nvrtc)?);
     let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
-    let status = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut connections: Vec<Weak<UnixStream>> = Vec::new();
-            for stream in listener.incoming().map_while(Result::ok) {
-                let (stream, session) = (Arc::new(stream), &session);
-                connections.push(Arc::downgrade(&stream));
-                scope.spawn(move || session::serve(&stream, session));
-            }
-            // A daemon that the application left behind goes on without us.
-            for stream in connections.iter().filter_map(Weak::upgrade) {
-                let _ = stream.shutdown(Shutdown::Both);
-            }
-        });
-        let status = wait(child);
-        // Fails the listener's wait for another process.
-        let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
-        status
-    })?;
+    // A daemon that the application leaves behind goes on without us.
+    let serve = |channel, _| session::serve(channel, &session);
+    let status = listener.serve_during(serve, || nvrtc.watch_during(|| wait(child)))?;
     let (manifest, unwatchable) =
         session.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
     Ok(Captured { status, manifest, unwatchable })

@@ -116,10 +116,7 @@ impl Recording {
             *argument = carve(argument, &(0..usize::MAX), pieces);
         }
         let results = self.results.as_ref().map(|results| carve_all(results, pieces));
-        Self {
-            plan: Plan { buffers: buffers.collect(), launches, limits: self.plan.limits },
-            results,
-        }
+        Self { plan: Plan { buffers: buffers.collect(), launches, ..self.plan }, results }
     }
 }
 

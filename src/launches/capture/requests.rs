@@ -1,11 +1,11 @@
-//! The requests of the capture hooks. Variants and fields are in the order in which
-//! `kernels/capture/connection.h` numbers them and its callers send them.
+//! The requests of the capture hooks. Fields are in the order in which
+//! `kernels/capture/launches.cpp` sends them.
 
 use serde::Deserialize;
 
 /// A `text` is the address of a C string. The reply is whether the hook should go on reporting the
 /// current launch.
-#[derive(Deserialize)]
+#[derive(Deserialize, strum::VariantNames)]
 pub enum Request {
     /// CUPTI cannot watch this process.
     Unwatchable {
@@ -29,24 +29,6 @@ pub enum Request {
         error: u64,
         was_refused: bool,
     },
-    NvrtcCreated(NvrtcCreation),
-    NvrtcCompiled {
-        program: NvrtcHandle,
-        count: u64,
-        options: u64,
-    },
-    NvrtcCubinSize {
-        program: NvrtcHandle,
-        size: u64,
-    },
-    NvrtcCubin {
-        program: NvrtcHandle,
-        cubin: u64,
-    },
-    NvrtcPtx {
-        program: NvrtcHandle,
-        ptx: u64,
-    },
     PtxLoaded {
         text: u64,
     },
@@ -68,22 +50,4 @@ pub struct LaunchRequest {
     pub packed_grouping: u64,
     pub heap_bytes: u64,
     pub stack_bytes: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
-pub struct NvrtcHandle {
-    pub process: u64,
-    pub handle: u64,
-}
-
-/// The process, and then the arguments of `nvrtcCreateProgram`.
-#[derive(Deserialize)]
-pub struct NvrtcCreation {
-    pub process: u64,
-    pub out: u64,
-    pub text: u64,
-    pub name: u64,
-    pub header_count: u64,
-    pub headers: u64,
-    pub header_names: u64,
 }

@@ -3,15 +3,15 @@
 use super::find_ptx::{LaunchedKernel, PtxFinder};
 use super::manifest::{self, CapturedLaunch, Ending, Manifest};
 use super::memory::{self, ApplicationMemory};
-use super::nvrtc::NvrtcPrograms;
 use super::options::Options;
 use super::requests::{LaunchRequest, Request};
+use super::snapshot::{self, AddressMap, DeviceMemory, Region, Snapshot};
 use super::store::Store;
 use crate::launches::channel::Channel;
 use crate::launches::describe::{self, Declarations};
 use crate::launches::error::RecordingError::{self, NotCovered};
+use crate::launches::nvrtc::NvrtcWatcher;
 use crate::launches::server::{self, Reply, RequestHandler};
-use crate::launches::snapshot::{self, AddressMap, DeviceMemory, Region, Snapshot};
 use crate::ptx::cubin::Cubin;
 use crate::ptx::launch::{DeviceLimits, Grouping, Image, Launch};
 use crate::ptx::names;
@@ -20,7 +20,6 @@ use crate::support::cache;
 use crate::support::exit::Exit;
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet};
-use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// What all of the application's processes share.
@@ -28,7 +27,7 @@ pub struct Session<'a> {
     options: &'a Options,
     store: Option<Store>,
     manifest: Manifest,
-    programs: NvrtcPrograms,
+    nvrtc: &'a NvrtcWatcher,
     modules: PtxFinder,
     /// C++ names by symbol.
     names: HashMap<String, String>,
@@ -82,14 +81,10 @@ impl RequestHandler for Connection<'_, '_> {
 }
 
 /// Serves one connection until it closes.
-pub fn serve(stream: &UnixStream, session: &Mutex<Session>) {
-    let attempt = || {
-        let channel = Channel::new(stream.try_clone()?)?;
-        let (cubins, announced, running) = Default::default();
-        let process = Process { channel, cubins, announced, running };
-        server::serve(&mut Connection { process, session })
-    };
-    if let Err(failure) = attempt()
+pub fn serve(channel: Channel, session: &Mutex<Session>) {
+    let (cubins, announced, running) = Default::default();
+    let process = Process { channel, cubins, announced, running };
+    if let Err(failure) = server::serve(&mut Connection { process, session })
         && !matches!(failure.downcast_ref(), Some(RecordingError::Disconnected))
         && Exit::of(&failure) != Exit::Interrupted
     {
@@ -98,16 +93,16 @@ pub fn serve(stream: &UnixStream, session: &Mutex<Session>) {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(options: &'a Options) -> Result<Self> {
+    pub fn new(options: &'a Options, nvrtc: &'a NvrtcWatcher) -> Result<Self> {
         let store = options.output.as_ref().map(|folder| Store::create(folder, options.size_limit));
         let manifest = Manifest { format: manifest::FORMAT, ..Manifest::default() };
-        let (programs, names, launched, matched, seen, unwatchable, failure) = Default::default();
+        let (names, launched, matched, seen, unwatchable, failure) = Default::default();
         let store = store.transpose()?;
         Ok(Self {
             options,
             store,
             manifest,
-            programs,
+            nvrtc,
             modules: PtxFinder::default(),
             names,
             launched,
@@ -131,7 +126,7 @@ impl<'a> Session<'a> {
 
     /// Returns whether the hook should go on reporting the current launch.
     fn handle(&mut self, process: &mut Process, request: Request) -> Result<bool> {
-        let (channel, programs) = (&mut process.channel, &mut self.programs);
+        let channel = &mut process.channel;
         let recorded = match request {
             Request::Announce { symbol } => {
                 process.announced = (channel.read_c_string(symbol)?, self.launched + 1);
@@ -151,15 +146,6 @@ impl<'a> Session<'a> {
             Request::ModuleLoaded { cubin, size } => {
                 channel.read(cubin, size).map(|bytes| process.cubins.extend(Cubin::read(&bytes, 0)))
             }
-            Request::NvrtcCreated(call) => programs.created(channel, call),
-            Request::NvrtcCompiled { program, count, options } => {
-                programs.compiled(channel, program, count, options)
-            }
-            Request::NvrtcCubinSize { program, size } => {
-                programs.gave_cubin_size(channel, program, size)
-            }
-            Request::NvrtcCubin { program, cubin } => programs.gave_cubin(channel, program, cubin),
-            Request::NvrtcPtx { program, ptx } => programs.gave_ptx(channel, program, ptx),
         };
         if let Err(error) = recorded {
             let NotCovered(what) = error.downcast()? else { bail!(RecordingError::Disconnected) };
@@ -222,7 +208,8 @@ impl<'a> Session<'a> {
         let store = self.store.as_mut().context("no launch was asked for")?;
         let launch_file = format!("{number:04}.launch.toml");
         store.save_setup(&launch_file, &setup)?;
-        let source = self.programs.defining(&symbol);
+        let programs = self.nvrtc.programs();
+        let source = programs.defining(&symbol);
         let wanted = LaunchedKernel { symbol: &symbol, cubin, maps: &maps, architecture };
         let found = source.is_none().then(|| self.modules.find(&wanted)).flatten();
         let ptx = found.as_ref().map(|it| store.save_ptx(&setup.launches[0].kernel, &it.text));

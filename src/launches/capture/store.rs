@@ -1,8 +1,8 @@
 //! The output folder: launch files, their data, and the sources of NVRTC's kernels.
 
 use super::manifest;
-use super::nvrtc::NvrtcProgram;
 use crate::launches::error::RecordingError::NotCovered;
+use crate::launches::nvrtc::NvrtcProgram;
 use crate::shrink::case::{Setup, launch_text};
 use crate::support::files;
 use anyhow::{Result, ensure};
@@ -76,12 +76,9 @@ impl Store {
         let subfolder = format!("nvrtc/{}", self.sources.len() + 1);
         let path = format!("{subfolder}/{}", program.file_name());
         let mut arguments = vec!["nvcc".to_owned()];
-        for (name, text) in program.headers_to_save() {
-            files::write(&self.folder.join(&subfolder).join("include").join(name), text)?;
-        }
+        program.save(&self.folder.join(&subfolder))?;
         arguments.extend((!program.headers.is_empty()).then(|| format!("-I{subfolder}/include")));
         arguments.extend(program.nvcc_flags().into_iter().chain(["-c".into(), path.clone()]));
-        files::write(&self.folder.join(&path), &program.text)?;
         files::write(
             &self.folder.join(&subfolder).join("options.txt"),
             program.options.join("\n") + "\n",

@@ -41,7 +41,7 @@ pub fn run(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
     let folders = folders.filter(|folder| !toolkits.contains(folder)).collect();
     let first: String =
         values(&["-include"]).map(|path| format!("#include \"{path}\"\n")).collect();
-    let (file, text) = (input.options.file.clone(), input.text.clone());
+    let (file, text) = (input.file.clone(), input.text.clone());
     let label = crate::shrink::source::label(&input.name);
     let mut inliner =
         Inliner { input, folders, guarded: HashSet::new(), text: String::new(), headers: 0 };

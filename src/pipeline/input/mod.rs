@@ -14,7 +14,6 @@ mod saved_flags;
 
 pub use draft::draft_launch_file;
 
-use crate::findings::Finding;
 use crate::ptx::Arch;
 use crate::shrink::case::{Case, CompilerProgram, Language, Origins, Setup};
 use crate::shrink::language;
@@ -59,27 +58,45 @@ fn loader(language: &dyn Language) -> &'static Loader {
 #[command(next_help_heading = "Input")]
 pub struct Options {
     /// CUDA kernels or PTX with a launch file, or a program with main. It is never changed
-    pub file: PathBuf,
+    #[arg(required_unless_present = "flags")]
+    pub file: Option<PathBuf>,
     /// How the kernels are launched: a launch file, or a folder from `reduce capture` [default:
     /// NAME.launch.toml beside the source]
-    #[arg(long, value_name = "FILE|DIR")]
+    #[arg(long, value_name = "FILE|DIR", requires = "file")]
     pub launch: Option<PathBuf>,
     /// Take the source's flags from a compile_commands.json, or from the folder that holds one
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", requires = "file")]
     pub compile_commands: Option<PathBuf>,
     /// Reduce into the toolkit's own headers too, such as CUB's. This is slow
     #[arg(long)]
     pub inline_toolkit_headers: bool,
     /// An argument for the program's main
-    #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true)]
+    #[arg(long = "arg", value_name = "ARG", allow_hyphen_values = true, requires = "file")]
     pub arguments: Vec<String>,
-    /// Flags for nvcc
-    #[arg(last = true, value_name = "NVCC_FLAGS")]
+    /// Check or compare only the kernels whose names match. The others just run
+    #[arg(long, value_name = "REGEX")]
+    pub kernel: Option<regex::Regex>,
+    /// Of the device that a command or a program sees [default: those of the target's largest card]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub multiprocessors: Option<u32>,
+    /// With a FILE: flags for nvcc. With none: a command that builds or runs your tests
+    #[arg(last = true, value_name = "NVCC_FLAGS|COMMAND")]
     pub flags: Vec<String>,
+}
+
+impl Options {
+    pub fn with_flags(flags: Vec<String>) -> Self {
+        Self { flags, ..Self::default() }
+    }
+
+    pub fn selects(&self, kernel: &str) -> bool {
+        self.kernel.as_ref().is_none_or(|pattern| pattern.is_match(kernel))
+    }
 }
 
 #[derive(Clone)]
 pub struct Input {
+    pub file: PathBuf,
     pub options: Options,
     pub language: &'static dyn Language,
     pub name: String,
@@ -93,8 +110,6 @@ pub struct Input {
     /// The folder of the toolkit that the compile command names.
     pub toolkit: Option<String>,
     pub origins: Origins,
-    /// Findings made while reproducing the fault, for example in a program's earlier launches.
-    pub other_findings: Vec<Finding>,
 }
 
 /// Says how to preprocess the input: for which build, and whether macros may be expanded.
@@ -110,8 +125,7 @@ pub struct PreprocessOptions {
 }
 
 impl Input {
-    pub fn read(options: &Options) -> Result<Self> {
-        let file = &options.file;
+    pub fn read(file: &Path, options: &Options) -> Result<Self> {
         ensure!(
             !file.is_dir(),
             "{} is a folder; for many cases use `reduce batch`",
@@ -149,8 +163,9 @@ impl Input {
         let mut origins = Origins::default();
         let flags = flags::without_target(&all);
         origins.label(file, &name);
-        (origins.sources, origins.flags) = (vec![file.clone()], flags.clone());
+        (origins.sources, origins.flags) = (vec![file.to_owned()], flags.clone());
         Ok(Self {
+            file: file.to_owned(),
             options: options.clone(),
             language,
             name,
@@ -160,7 +175,6 @@ impl Input {
             targets,
             toolkit,
             origins,
-            other_findings: Vec::new(),
         })
     }
 
@@ -195,7 +209,7 @@ impl Input {
 
     /// The source as the user wrote it, for use when preprocessing fails or hides the fault.
     pub fn unprocessed(&self) -> Result<Case> {
-        let folder = std::path::absolute(&self.options.file)?.with_file_name("");
+        let folder = std::path::absolute(&self.file)?.with_file_name("");
         let has_local_include = self.text.lines().any(|line| {
             line.trim_start().starts_with('#') && line.contains("include") && line.contains('"')
         });

@@ -33,7 +33,7 @@ pub fn run(
     let all = flags::overridden(&input.flags, more_flags);
     // nvcc passes paths to a shell unquoted, so it is given numbered links instead of the user's
     // paths.
-    let mut links = vec![input.options.file.with_file_name("")];
+    let mut links = vec![input.file.with_file_name("")];
     let mut nvcc = toolkit.nvcc(folder.path());
     nvcc.args(arch.map(|arch| arch.front_end().flag())).args([
         "-E",

@@ -13,9 +13,10 @@ pub use folder::{STATE_FILE, set_aside};
 
 use crate::judge::diagnosis::{Diagnosis, Quoted, Verdict};
 use crate::judge::experiment::Fault;
-use crate::judge::oracle::{Oracle, Question, Reproduced};
+use crate::judge::oracle::{Oracle, Reproduced};
 use crate::judge::triage;
 use crate::judge::triage::suppressed;
+use crate::pipeline::Task;
 use crate::pipeline::input::Input;
 use crate::pipeline::reproduce::{self, Purpose};
 use crate::report::redact::Redactor;
@@ -30,7 +31,6 @@ use crate::support::output::remark;
 use crate::support::progress::phase;
 use crate::toolchain::answer::{Answer, NotShown, SourceFault, shows};
 use crate::toolchain::toolkit;
-use crate::toolchain::tools::Tools;
 use anonymize::Anonymizer;
 use anyhow::{Context, Result};
 use folder::OutputFolder;
@@ -39,11 +39,10 @@ use reduction::Reduction;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use time_limit::{GRACE, unless_cancelled};
+use time_limit::unless_cancelled;
 
-pub struct Job<'a> {
-    pub tools: &'a Tools,
-    pub question: Question,
+pub struct Job {
+    pub task: Task,
     pub output: PathBuf,
     /// If false, the input is triaged as it is.
     pub reduces: bool,
@@ -57,16 +56,19 @@ pub struct Job<'a> {
 /// Until the oracle has seen the fault there is no result to leave, so that gets at least this long.
 const MIN_TIME_TO_REPRODUCE: Duration = Duration::from_secs(60);
 
-impl Job<'_> {
+impl Job {
     /// There is a report to return only if the fault shows.
-    pub fn run(&mut self, input: &mut Input) -> Answer<Report> {
-        let (tools, began) = (self.tools, Instant::now());
+    pub fn run(&mut self) -> Answer<Report> {
+        let began = Instant::now();
         folder::require_ours(&self.output)?;
-        let reproduced = self.reproduce(input, began);
+        let reproduced = self.reproduce(began);
+        let (Task { tools, input, other_findings, .. }, origins) =
+            (&self.task, &*self.task.origins());
+        let tokens = input.as_ref().map_or(0, Input::tokens);
         let mut report =
-            Report::unfinished(self.question.choice.to_string(), &input.name, input.tokens());
+            Report::unfinished(self.task.question.choice.to_string(), self.task.name(), tokens);
         if let Err(NotShown::SourceFault(fault)) = &reproduced {
-            self.report_source_fault(fault, input, &report)
+            self.report_source_fault(fault, &report)
                 .unwrap_or_else(|error| remark!("note: {error:#}"));
         }
         let Reproduced { mut oracle, case: original, evidence, notes } = reproduced?;
@@ -88,7 +90,7 @@ impl Job<'_> {
         let mut case = original.clone();
         report.complete = true;
         if self.reduces {
-            let slicer = self.question.comparison.as_ref().map(|comparison| &comparison.bad);
+            let slicer = self.task.question.comparison.as_ref().map(|comparison| &comparison.bad);
             let (folder, progress, report) = (&folder, &progress, &mut report);
             let prefetch_result =
                 &|oracle: &dyn Oracle, case: &Case| drop(self.prefetch_diagnosis(oracle, case));
@@ -99,13 +101,14 @@ impl Job<'_> {
         let mut request = triage::Request {
             tools,
             original: &original,
-            origins: &input.origins,
+            origins,
             is_thorough: report.complete && self.runs_all_experiments,
             bisects_toolkits: self.bisects_toolkits,
         };
         let (oracle, case, mut diagnosis) = loop {
-            let stop_at =
-                deadline.filter(|_| request.is_thorough).and_then(|it| it.checked_add(GRACE));
+            let stop_at = deadline
+                .filter(|_| request.is_thorough)
+                .and_then(|it| it.checked_add(cancel::GRACE));
             match unless_cancelled(stop_at, || {
                 self.diagnose(&request, &oracle, &case, &folder, anonymizer.as_ref())
             })? {
@@ -113,11 +116,11 @@ impl Job<'_> {
                 None => request.is_thorough = false,
             }
         };
-        if let Some(comparison) = &self.question.comparison {
+        if let Some(comparison) = &self.task.question.comparison {
             let here =
                 unless_cancelled(None, || suppressed::in_the_original(&request, comparison))?;
-            let findings = [&input.other_findings[..], &here.unwrap_or_default()].concat();
-            suppressed::add_to(&mut diagnosis, &findings, &comparison.validator, &input.origins);
+            let findings = [&other_findings[..], &here.unwrap_or_default()].concat();
+            suppressed::add_to(&mut diagnosis, &findings, &comparison.validator, origins);
         }
         if diagnosis.verdict == Verdict::CompilerBackEnd {
             diagnosis.attachments = self.reduce_ptx(oracle.fault(), &case, deadline)?;
@@ -131,13 +134,12 @@ impl Job<'_> {
     }
 
     /// A time limit of zero asks for a report with no search, and so does not apply here.
-    fn reproduce(&mut self, input: &mut Input, began: Instant) -> Answer<Reproduced> {
-        self.question.leads_to_a_search = self.reduces;
+    fn reproduce(&mut self, began: Instant) -> Answer<Reproduced> {
+        self.task.question.leads_to_a_search = self.reduces;
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let stop_at = limit.and_then(|limit| began.checked_add(limit.max(MIN_TIME_TO_REPRODUCE)));
-        let reproduced = unless_cancelled(stop_at, || {
-            reproduce::run(input, self.tools, &mut self.question, Purpose::Report)
-        })?;
+        let reproduced =
+            unless_cancelled(stop_at, || reproduce::run(&mut self.task, Purpose::Report))?;
         if reproduced.is_none() && cancel::was_signalled() {
             return Err(Interrupted.into());
         }
@@ -153,7 +155,7 @@ impl Job<'_> {
         folder: &OutputFolder,
         anonymizer: Option<&Anonymizer>,
     ) -> Answer<(Arc<dyn Oracle>, Case, Diagnosis)> {
-        let tools = self.tools;
+        let tools = &self.task.tools;
         phase(if request.is_thorough { "running the experiments" } else { "deciding the verdict" });
         let case = &oracle.life_cycle().remove_doubts(tools, case.clone())?;
         // Fixes are tried on the input, which needs what the result's oracle drops.
@@ -181,22 +183,22 @@ impl Job<'_> {
         if !self.anonymizes
             && let Some(exact) = oracle
                 .life_cycle()
-                .for_result(self.tools, case)?
+                .for_result(&self.task.tools, case)?
                 .and_then(|it| it.life_cycle().exact())
         {
             let written = self.renamed(&*exact, case)?.as_written();
-            exact.prefetch().for_full_test(self.tools, &written);
+            exact.prefetch().for_full_test(&self.task.tools, &written);
         }
         Ok(())
     }
 
     fn anonymizer(&self, original: &Case, oracle: &dyn Oracle) -> Result<Anonymizer> {
-        let builds = self.question.comparison.iter().flat_map(|it| [&it.good, &it.bad]);
+        let builds = self.task.question.comparison.iter().flat_map(|it| [&it.good, &it.bad]);
         let build_flags = Vec::from_iter(builds.flat_map(|build| build.flags.clone()));
-        let toolkit = match (&self.question.comparison, oracle.fault()) {
+        let toolkit = match (&self.task.question.comparison, oracle.fault()) {
             (Some(comparison), _) => Some(comparison.bad.toolkit.clone()),
             (_, Fault::Crash(crash)) => Some(crash.toolkit.clone()),
-            _ => toolkit::find(self.question.settings.toolkit.as_deref()).ok(),
+            _ => toolkit::find(self.task.question.settings.toolkit.as_deref()).ok(),
         };
         Ok(Anonymizer {
             redactor: Redactor::new(original, &build_flags, toolkit.as_ref())?,
@@ -207,8 +209,9 @@ impl Job<'_> {
     /// The case with tidy names, if its language renames and the fault still shows with them.
     fn renamed(&self, oracle: &dyn Oracle, case: &Case) -> Result<Case> {
         for renamed in case.language.renamed(case, false).into_iter().filter(|_| self.reduces) {
-            let ahead = || oracle.prefetch().for_full_test(self.tools, &renamed.as_written());
-            if shows(rayon::join(|| oracle.test(self.tools, &renamed, Depth::Full), ahead).0)? {
+            let ahead = || oracle.prefetch().for_full_test(&self.task.tools, &renamed.as_written());
+            if shows(rayon::join(|| oracle.test(&self.task.tools, &renamed, Depth::Full), ahead).0)?
+            {
                 return Ok(renamed);
             }
         }
@@ -216,32 +219,29 @@ impl Job<'_> {
     }
 
     /// A bug in the source is a verdict too, and gets its report.
-    fn report_source_fault(
-        &self,
-        fault: &SourceFault,
-        input: &Input,
-        report: &Report,
-    ) -> Result<()> {
+    fn report_source_fault(&self, fault: &SourceFault, report: &Report) -> Result<()> {
+        let (Task { input, other_findings, .. }, origins) = (&self.task, &*self.task.origins());
+        let flags = input.as_ref().map_or(&[][..], |input| &input.flags);
         let (explanation, workaround) = match fault {
             SourceFault::Checked(findings, _) => {
-                (input.origins.explain(&findings.list), findings.fix.as_deref().cloned())
+                (origins.explain(&findings.list), findings.fix.as_deref().cloned())
             }
             SourceFault::Sanitizer(log) => (log.clone(), None),
         };
         let findings = fault.findings().to_vec();
-        let own_findings = Quoted::all(&findings, &input.origins);
+        let own_findings = Quoted::all(&findings, origins);
         let folder = OutputFolder::claim(&self.output, cache::key(&findings), report.clone())?;
-        let all = [&findings[..], &input.other_findings].concat();
+        let all = [&findings[..], other_findings].concat();
         let mut diagnosis =
             Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) };
-        if let Some(comparison) = &self.question.comparison {
-            suppressed::add_to(&mut diagnosis, &all, &comparison.validator, &input.origins);
+        if let Some(comparison) = &self.task.question.comparison {
+            suppressed::add_to(&mut diagnosis, &all, &comparison.validator, origins);
         }
         report::write_source_fault(
             &folder.path,
             report.clone(),
             diagnosis,
-            self.question.comparison.as_ref().map(|it| (&it.bad.toolkit, &input.flags[..])),
+            self.task.question.comparison.as_ref().map(|it| (&it.bad.toolkit, flags)),
         )
     }
 }

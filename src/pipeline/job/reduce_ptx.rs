@@ -2,6 +2,7 @@
 
 use super::Job;
 use crate::judge::experiment::{Build, Comparison, Fault};
+use crate::pipeline::Task;
 use crate::pipeline::input::{self, Input};
 use crate::report;
 use crate::shrink::case::{Case, CompilerProgram, launch_text};
@@ -12,7 +13,7 @@ use crate::toolchain::answer::{Answer, shows};
 use crate::toolchain::tools::Compiler;
 use std::time::Instant;
 
-impl Job<'_> {
+impl Job {
     /// Returns files for the bundle, as names and texts. Empty if the PTX alone does not show the fault.
     pub(super) fn reduce_ptx(
         &self,
@@ -25,7 +26,8 @@ impl Job<'_> {
             return Ok(Vec::new());
         }
         remark!("ptxas is at fault, so its input is reduced too");
-        let (built, folder) = (bad.compile(self.tools, Compiler::Nvcc, case)?, files::scratch()?);
+        let (built, folder) =
+            (bad.compile(&self.task.tools, Compiler::Nvcc, case)?, files::scratch()?);
         let mut setup = case.setup.clone();
         for (launch, entry) in setup.launches.iter_mut().zip(&built.ptx.symbols) {
             launch.kernel.clone_from(entry);
@@ -36,24 +38,23 @@ impl Job<'_> {
         contents
             .iter()
             .try_for_each(|(name, bytes)| files::write(&folder.path().join(name), bytes))?;
-        let mut input = Input::read(&input::Options {
-            file: folder.path().join("repro.ptx"),
-            ..Default::default()
-        })?;
+        let mut input = Input::read(&folder.path().join("repro.ptx"), &input::Options::default())?;
         let options = bad.toolkit.ptxas_options(bad.arch, &built.flags)?;
         input.flags =
             Vec::from_iter((!options.is_empty()).then(|| format!("-Xptxas={}", options.join(","))));
+        let question = self
+            .task
+            .question
+            .about_ptxas(&Build { strict_floats: false, ..bad.clone() }, input.language)?;
         let mut job = Job {
-            question: self
-                .question
-                .about_ptxas(&Build { strict_floats: false, ..bad.clone() }, input.language)?,
+            task: Task::of_source(input, question, &self.task.tools)?,
             output: folder.path().join("out"),
             time_limit: deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
             bisects_toolkits: false,
             runs_all_experiments: false,
             ..*self
         };
-        if !shows(job.run(&mut input))? {
+        if !shows(job.run())? {
             remark!(
                 "note: the PTX does not show the fault by itself, so the bundle has no repro.ptx"
             );

@@ -4,7 +4,7 @@ use super::folder::OutputFolder;
 use super::judge::{CaseJudge, Confirmation};
 use super::progress::SearchProgress;
 use super::slicing::{self, Slicing};
-use super::time_limit::{GRACE, unless_cancelled};
+use super::time_limit::unless_cancelled;
 use crate::judge::experiment::Build;
 use crate::judge::oracle::Oracle;
 use crate::judge::slice::Slicer;
@@ -115,7 +115,7 @@ impl Reduction<'_> {
             }
             search.run(&judge, deadline)
         };
-        let stop_at = deadline.and_then(|it| it.max(Instant::now()).checked_add(GRACE));
+        let stop_at = deadline.and_then(|it| it.max(Instant::now()).checked_add(cancel::GRACE));
         self.report.complete = unless_cancelled(stop_at, work)? == Some(true);
         let (oracle, history, times) = judge.finish();
         self.report.compiles += self.tools.counters.compiles.load(Relaxed) - compiles;

@@ -2,10 +2,7 @@
 
 use crate::support::cancel;
 use crate::support::output::remark;
-use std::time::{Duration, Instant};
-
-/// Work that is under way at the time limit may go on for this long, so that it is not lost.
-pub const GRACE: Duration = Duration::from_secs(5);
+use std::time::Instant;
 
 /// `None` if Ctrl-C or the time `stop_at` cut `work` short. There is then still time to write a result.
 pub fn unless_cancelled<T, E: From<anyhow::Error>>(

@@ -1,8 +1,9 @@
 //! The launches that `reduce capture` recorded, fitted to the source that the user gives.
 
 use super::interface::{
-    self, Claim, LaunchSource, Omission, Replay, SkipReason, SourceSummary, SourcedLaunch, Visitor,
+    self, Claim, LaunchSource, Next, Replay, SourceSummary, StoredLaunch, Visitor,
 };
+use super::omission::{Omission, SkipReason};
 use crate::emulator::interpreter::Settings;
 use crate::findings::Kind;
 use crate::judge::experiment::{Build, Built, Comparison, Difference, Reference};
@@ -57,7 +58,7 @@ impl<'a> Capture<'a> {
         prepared: PreparedInput<'a>,
         comparison: &'a Comparison,
     ) -> Result<Option<Self>> {
-        let source = &prepared.input.options.file;
+        let source = &prepared.input.file;
         let folder = manifest::folder_of(path);
         if !path.is_dir() && !folder.join(manifest::NAME).is_file() {
             return Ok(None);
@@ -167,18 +168,23 @@ impl<'a> Capture<'a> {
 }
 
 impl LaunchSource for Capture<'_> {
-    fn for_each_launch(&self, visit: Visitor) -> Answer<SourceSummary> {
+    fn for_each_launch(&self, visitor: &dyn Visitor) -> Answer<SourceSummary> {
         let mut omissions =
             Vec::from_iter(self.omissions.iter().cloned().map(Omission::NotCaptured));
         omissions.extend(self.unrecorded.clone().map(Omission::NotSelected));
         let mut visited = 0;
-        for entry in &self.entries {
+        let options = &self.prepared.input.options;
+        if let Some(left_out) = self.entries.iter().find(|entry| !options.selects(&entry.kernel)) {
+            omissions.push(Omission::NotMatched(left_out.kernel.clone()));
+        }
+        for entry in self.entries.iter().filter(|entry| options.selects(&entry.kernel)) {
             phase(format!("fitting launch {} to the source", entry.number));
             match self.fit(entry)? {
                 Ok(launch) => {
                     visited += 1;
-                    if visit(SourcedLaunch { setup: &launch.setup, recording: Some(&launch) })
-                        .is_break()
+                    let (prepared, setup) = (self.prepared, &launch.setup);
+                    if visitor.stored(StoredLaunch { prepared, setup, recording: Some(&launch) })?
+                        != Next::Continue
                     {
                         break;
                     }

@@ -1,31 +1,91 @@
 //! What every source of launches gives to `reduce`, `check` and `sanitize`.
 
+use super::live::LiveLaunch;
+use super::omission::{self, Omission};
 use crate::findings::{Finding, Kind};
+use crate::launches::standin::Caller;
+use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Setup;
+use crate::support::cancel;
 use crate::toolchain::answer::{Answer, SourceFault};
-use indexmap::{IndexMap, IndexSet};
-use std::fmt;
-use std::ops::ControlFlow;
-
-/// Skipped kernels are named up to this many for each reason. An application has dozens, with long names.
-const MAX_NAMED_KERNELS: usize = 3;
+use anyhow::Result;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 pub trait LaunchSource {
-    /// Gives the launches to `visit` in their order, until it breaks.
-    fn for_each_launch(&self, visit: Visitor) -> Answer<SourceSummary>;
+    /// Gives the launches to `visitor` in their order, until it wants no more.
+    fn for_each_launch(&self, visitor: &dyn Visitor) -> Answer<SourceSummary>;
 }
 
-pub type Visitor<'a> = &'a mut dyn FnMut(SourcedLaunch) -> ControlFlow<()>;
+/// The processes of a command call this at the same time.
+pub trait Visitor: Sync {
+    fn stored(&self, launch: StoredLaunch) -> Result<Next>;
 
+    /// The launch runs afterwards, unless the visitor stops its process.
+    fn live(&self, launch: &LiveLaunch) -> Result<Next>;
+
+    /// Takes a race between two operations of a running program, or between one and the host.
+    fn race(&self, finding: Finding, caller: &Caller) -> Result<Next>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    Continue,
+    /// The command's other processes go on.
+    StopProcess,
+    Stop,
+}
+
+/// A launch whose memory is written down, as in a launch file.
 #[derive(Clone, Copy)]
-pub struct SourcedLaunch<'a> {
+pub struct StoredLaunch<'a> {
+    pub prepared: PreparedInput<'a>,
     pub setup: &'a Setup,
-    /// `None` for a launch that the user wrote down.
+    /// `None` for a launch that the user wrote.
     pub recording: Option<&'a dyn Recording>,
 }
 
+/// The limits on a running program.
+#[derive(Clone, Copy)]
+pub struct RunLimits<'a> {
+    /// The most thread-instructions for one launch.
+    pub budget: u64,
+    pub time: Option<&'a TimeLimit>,
+}
+
+/// A time limit that may begin later than the run, so that a command's own build does not count.
+pub struct TimeLimit {
+    pub length: Duration,
+    began: OnceLock<Instant>,
+}
+
+impl TimeLimit {
+    pub fn new(length: Duration) -> Self {
+        // A longer one would overflow the clock.
+        Self { length: length.min(Duration::from_secs(u32::MAX.into())), began: OnceLock::new() }
+    }
+
+    /// Has no effect once it has begun.
+    pub fn begin(&self) {
+        self.began.get_or_init(Instant::now);
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.began.get().map(|&began| began + self.length)
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.deadline().is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// A run in the interpreter stops by itself at the deadline. Other work is cancelled a little later.
+    pub fn cancel_at(&self) -> Option<Instant> {
+        self.deadline().map(|deadline| deadline + cancel::GRACE)
+    }
+}
+
 /// A launch that was recorded from a running program. It is one of many, most of which are right.
-pub trait Recording {
+pub trait Recording: Sync {
     /// Such as "launch 3 of the program, of scan".
     fn title(&self) -> String;
 
@@ -58,94 +118,21 @@ pub struct SourceSummary {
     /// How many launches were checked. `None` for a launch file.
     pub launches: Option<usize>,
     /// The host's calls that CUDA would reject, errors first, waived or not.
-    pub rejected_calls: Vec<Finding>,
+    pub rejected_calls: Vec<(Finding, Caller)>,
     pub omissions: Vec<Omission>,
 }
 
-/// Something that was not checked.
-pub enum Omission {
-    /// The program may have had launches that were not seen. The text says why.
-    UnseenLaunches(String),
-    /// What a capture could not record.
-    NotCaptured(String),
-    /// One of the kernels that the user chose not to capture.
-    NotSelected(String),
-    Skipped {
-        kernel: String,
-        reason: SkipReason,
-    },
-    /// Some work was not checked for races between streams.
-    UncheckedOverlap,
-}
-
-/// Why a captured launch is not replayed.
-#[derive(PartialEq, Eq, Hash)]
-pub enum SkipReason {
-    /// With the name of the source.
-    NotDefinedIn(String),
-    TexturesNotRecorded,
-}
-
-impl Omission {
-    /// Whether it keeps `sanitize` from calling the input clean.
-    pub fn is_gap(&self) -> bool {
-        match self {
-            Self::UnseenLaunches(_) | Self::NotCaptured(_) => true,
-            Self::Skipped { reason, .. } => *reason == SkipReason::TexturesNotRecorded,
-            Self::NotSelected(_) | Self::UncheckedOverlap => false,
-        }
-    }
-}
-
 impl SourceSummary {
-    /// The first few skipped kernels for each reason, a line for each.
-    pub fn skipped_kernels(&self) -> Vec<String> {
-        let mut by_reason = IndexMap::<&SkipReason, IndexSet<String>>::new();
-        for omission in &self.omissions {
-            if let Omission::Skipped { reason, .. } = omission {
-                by_reason.entry(reason).or_default().insert(omission.to_string());
-            }
-        }
-        let mut lines = Vec::new();
-        for kernels in by_reason.into_values() {
-            let more = kernels.len().saturating_sub(MAX_NAMED_KERNELS);
-            lines.extend(kernels.into_iter().take(MAX_NAMED_KERNELS));
-            if more > 0 {
-                lines.push(format!("the same goes for {more} more"));
-            }
-        }
-        lines
-    }
-
-    /// The omissions as lines that can follow a sentence.
+    /// The omissions that are no gaps in a search for a fault, as lines that can follow a sentence.
     pub fn omissions_text(&self) -> String {
         let others = self.omissions.iter().filter_map(|omission| match omission {
-            Omission::Skipped { .. } | Omission::UnseenLaunches(_) => None,
-            Omission::UncheckedOverlap => Some(format!("note: {omission}")),
+            Omission::Skipped { .. }
+            | Omission::UnseenLaunches(_)
+            | Omission::NotCovered { .. } => None,
             Omission::NotCaptured(_) | Omission::NotSelected(_) => Some(omission.to_string()),
+            _ => Some(format!("note: {omission}")),
         });
-        self.skipped_kernels().into_iter().chain(others).map(|line| format!("\n{line}")).collect()
-    }
-}
-
-impl fmt::Display for Omission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::UnseenLaunches(why) => f.write_str(why),
-            Self::NotCaptured(what) => write!(f, "the capture lacks {what}"),
-            Self::NotSelected(kernel) => {
-                write!(f, "the capture leaves out kernels, such as `{kernel}`")
-            }
-            Self::Skipped { kernel, reason: SkipReason::NotDefinedIn(source) } => {
-                write!(f, "{kernel} is skipped: {source} does not define it")
-            }
-            Self::Skipped { kernel, reason: SkipReason::TexturesNotRecorded } => write!(
-                f,
-                "{kernel} is skipped: its textures were not recorded, as those in a struct or in memory are not"
-            ),
-            Self::UncheckedOverlap => f.write_str(
-                "some work was too old or too long to be checked for races with other streams or the host",
-            ),
-        }
+        let lines = omission::skipped_kernels(&self.omissions).into_iter().chain(others);
+        lines.map(|line| format!("\n{line}")).collect()
     }
 }

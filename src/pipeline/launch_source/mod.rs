@@ -1,36 +1,43 @@
-//! Where an input's launches come from: a launch file, a program with `main`, or a capture.
+//! Where an input's launches come from: a launch file, a capture, a program with `main`, or a command.
 //!
 //! To add a source, implement `LaunchSource` in a file of its own, and give it a line in `open`.
 
 mod capture;
+mod command;
 mod interface;
 mod launch_file;
+mod live;
+mod omission;
 mod program;
 
-pub use interface::{Claim, LaunchSource, Omission, Replay, SourceSummary, SourcedLaunch};
+pub use command::{CommandSource, through_the_overlay};
+pub use interface::{
+    Claim, LaunchSource, Next, Recording, Replay, RunLimits, SourceSummary, StoredLaunch,
+    TimeLimit, Visitor,
+};
 pub use launch_file::path_for as launch_file_path;
+pub use live::{LiveLaunch, LiveSource, input_for};
+pub use omission::{Omission, skipped_kernels};
 pub use program::Program;
 
 use super::prepare::PreparedInput;
-use crate::judge::experiment::Comparison;
 use crate::toolchain::answer::{Answer, fail};
 use capture::Capture;
 use launch_file::LaunchFile;
 
-/// `budget` is the most thread-instructions that a program's launch may take.
+/// The source of a file's launches.
 pub fn open<'a>(
     prepared: PreparedInput<'a>,
-    comparison: &'a Comparison,
-    budget: u64,
+    limits: RunLimits<'a>,
 ) -> Answer<Box<dyn LaunchSource + 'a>> {
-    let (input, file) = (prepared.input, &prepared.input.options.file);
+    let (input, file) = (prepared.input, &prepared.input.file);
     if let Some(path) = launch_file::path_for(input) {
-        return Ok(match Capture::open(&path, prepared, comparison)? {
+        return Ok(match Capture::open(&path, prepared, prepared.question.builds()?)? {
             Some(capture) => Box::new(capture),
-            None => Box::new(LaunchFile(path)),
+            None => Box::new(LaunchFile { prepared, path }),
         });
     }
-    match Program::open(prepared, comparison, budget) {
+    match Program::open(prepared, limits) {
         Some(program) => Ok(Box::new(program)),
         None => fail!(
             "{} has no main, and there is no {} to say how it is launched. Draft one with: reduce init {}",

@@ -1,80 +1,96 @@
 //! Reproduces the fault: finds the first launch, and the variant of the source, in which the oracle
 //! sees it. This is all of `check`, and the first step of a reduction.
 
+mod failed_build;
 mod launch;
 mod narrow;
+mod scan;
+mod screen;
 
 pub use launch::Purpose;
 
+use super::Task;
 use super::draft::UneditedDraft;
 use super::fix::FixSearch;
-use super::input::Input;
-use super::launch_source::{self, Claim, Omission, Replay, SourceSummary, SourcedLaunch};
+use super::launch_source::{self, CommandSource, RunLimits};
 use super::prepare::{PreparedInput, with_prepared};
-use crate::findings::Finding;
-use crate::judge::experiment::{BUDGET_WITHOUT_GPU, Comparison};
-use crate::judge::oracle::{Method, Question, Reproduced, WholeProgram};
+use crate::judge::experiment::BUDGET_WITHOUT_GPU;
+use crate::judge::oracle::{Method, Reproduced, WholeProgram};
 use crate::shrink::case::Setup;
 use crate::support::output::remark;
-use crate::toolchain::answer::{
-    Absence, Answer, NotShown, Obstacle, RunEnd, SourceFault, fail, unusable,
-};
-use crate::toolchain::tools::Tools;
+use crate::toolchain::answer::{Absence, Answer, NotShown, Obstacle, RunEnd, SourceFault, fail};
 use launch::Reproducer;
-use std::ops::ControlFlow;
+use scan::{Evidence, Scan, has_fatal};
 
-/// Sets `input.other_findings`. If the GPU cannot run the code, `question` becomes one for the interpreter.
-pub fn run(
-    input: &mut Input,
-    tools: &Tools,
-    question: &mut Question,
-    purpose: Purpose,
-) -> Answer<Reproduced> {
-    let answer = ask(input, tools, question, purpose);
+const LIMITS: RunLimits = RunLimits { budget: BUDGET_WITHOUT_GPU, time: None };
+
+/// If the answer is about one of a command's sources, `task` becomes a task about that source. If the
+/// GPU cannot run the code, its question becomes one for the interpreter.
+pub fn run(task: &mut Task, purpose: Purpose) -> Answer<Reproduced> {
+    let answer = ask(task, purpose);
     let Err(NotShown::CannotTell(obstacle @ Obstacle::DoesNotAssemble { advice, .. })) = &answer
     else {
         return answer;
     };
-    let Some(on_the_cpu) = question.in_the_interpreter()? else {
+    let Some(on_the_cpu) = task.question.in_the_interpreter()? else {
         fail!("{obstacle}\nTry --run-on cpu.");
     };
     let error = obstacle.first_error().unwrap_or_default();
     remark!("note: {advice}, so the interpreter runs it: {error}");
-    *question = on_the_cpu;
-    ask(input, tools, question, purpose)
+    task.question = on_the_cpu;
+    ask(task, purpose)
 }
 
-fn ask(
-    input: &mut Input,
-    tools: &Tools,
-    question: &Question,
-    purpose: Purpose,
-) -> Answer<Reproduced> {
-    let mut other_findings = Vec::new();
-    let answer = with_prepared(input, tools, question, |prepared| {
-        let mut reproducer = Reproducer::new(prepared, purpose);
-        let answer = match &question.comparison {
-            Some(comparison) => with_launches(&mut reproducer, comparison),
-            None => reproducer.try_launch(&Setup::default(), false),
-        };
-        other_findings = reproducer.other_findings;
-        answer
-    });
-    input.other_findings = other_findings;
+fn ask(task: &mut Task, purpose: Purpose) -> Answer<Reproduced> {
+    let mut evidence = Evidence::default();
+    let answer = match (&mut task.input, &task.question.comparison) {
+        (None, None) => return failed_build::first_that_shows(task, |task| ask(task, purpose)),
+        (None, Some(comparison)) => {
+            let source = CommandSource { task, limits: LIMITS };
+            let answer = Scan::new(None, comparison, purpose).run(&source, &mut evidence);
+            with_a_fix(answer, None, &evidence)
+        }
+        (Some(input), None) => with_prepared(input, &task.tools, &task.question, |prepared| {
+            Reproducer::new(prepared, purpose).try_launch(&Setup::default(), false)
+        }),
+        (Some(input), Some(_)) => with_prepared(input, &task.tools, &task.question, |prepared| {
+            of_a_file(prepared, purpose, &mut evidence)
+        }),
+    };
+    task.other_findings = evidence.other_findings;
+    if let Some(source) = evidence.blamed {
+        (task.input, task.question, task.tools) =
+            (Some(source.input.clone()), source.question.clone(), source.tools.clone());
+    }
     answer
 }
 
-fn with_launches(reproducer: &mut Reproducer, comparison: &Comparison) -> Answer<Reproduced> {
-    let prepared = reproducer.prepared;
-    let mut answer = match first_wrong_launch(reproducer, comparison) {
+fn of_a_file(
+    prepared: PreparedInput,
+    purpose: Purpose,
+    evidence: &mut Evidence,
+) -> Answer<Reproduced> {
+    let source = launch_source::open(prepared, LIMITS)?;
+    let mut answer = match Scan::new(Some(prepared), prepared.question.builds()?, purpose)
+        .run(&*source, evidence)
+    {
         Err(NotShown::CannotTell(gap @ Obstacle::NotCovered(_))) => {
-            as_whole_program(prepared, comparison, &gap)
+            as_whole_program(prepared, &gap)
         }
         other => other,
     };
     if let Some(draft) = UneditedDraft::of(prepared.input) {
         answer = draft.qualify(answer);
     }
+    with_a_fix(answer, Some(prepared), evidence)
+}
+
+/// An error that has harmed no build is still the answer. Its first finding gets a fix, if one is found.
+fn with_a_fix(
+    mut answer: Answer<Reproduced>,
+    input: Option<PreparedInput>,
+    evidence: &Evidence,
+) -> Answer<Reproduced> {
     if let Err(NotShown::Absent(absence)) = &answer
         && has_fatal(&absence.non_fatal.list)
     {
@@ -86,130 +102,22 @@ fn with_launches(reproducer: &mut Reproducer, comparison: &Comparison) -> Answer
         NotShown::SourceFault(SourceFault::Checked(findings, _))
         | NotShown::Absent(Absence { non_fatal: findings, .. }),
     ) = &mut answer
+        && let Some(prepared) = evidence.blamed.as_ref().map(|source| source.prepared()).or(input)
+        && let Some(first) = findings.list.first()
     {
-        let case = reproducer.case_with_findings.take();
-        FixSearch { prepared, comparison, case, budget: BUDGET_WITHOUT_GPU }
-            .add_fix_to(findings)?;
+        let search =
+            FixSearch { prepared, case: evidence.case_with_findings.as_ref(), limits: LIMITS };
+        findings.fix = search.run(first)?.map(|tested| Box::new(tested.fix));
     }
     answer
-}
-
-fn has_fatal(findings: &[Finding]) -> bool {
-    findings.iter().any(|it| it.kind.is_fatal())
-}
-
-/// What the launches so far have shown.
-#[derive(Default)]
-struct Scan {
-    /// The answers of those that do not show the fault, merged.
-    absence: Option<Absence>,
-    /// How the first of those differs from its recording. Later differences mostly repeat it.
-    first_mismatch: Option<String>,
-    /// What to tell the user of the launch that shows the fault.
-    notes: Vec<String>,
-}
-
-fn first_wrong_launch(reproducer: &mut Reproducer, comparison: &Comparison) -> Answer<Reproduced> {
-    let input = reproducer.prepared.input;
-    let source = launch_source::open(reproducer.prepared, comparison, BUDGET_WITHOUT_GPU)?;
-    let (mut scan, mut last) = (Scan::default(), None);
-    let mut summary = source.for_each_launch(&mut |launch| {
-        last = scan.visit(reproducer, launch).transpose();
-        if last.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    })?;
-    summary.rejected_calls.retain(|it| !comparison.validator.waives(it));
-    let Some(mut answer) = last else { return scan.without_fault(summary, input) };
-    match &mut answer {
-        Ok(reproduced) => {
-            reproduced.notes.splice(0..0, scan.notes.into_iter().chain(summary.skipped_kernels()));
-            reproduced.notes.extend(summary.rejected_calls.iter().map(Finding::to_string));
-        }
-        Err(NotShown::SourceFault(SourceFault::Checked(findings, _))) => {
-            findings.list.extend(summary.rejected_calls)
-        }
-        Err(_) if has_fatal(&summary.rejected_calls) => {
-            return Err(between_launches(summary.rejected_calls));
-        }
-        Err(_) => {}
-    }
-    answer
-}
-
-fn between_launches(findings: Vec<Finding>) -> NotShown {
-    NotShown::SourceFault(SourceFault::checked(findings, RunEnd::BetweenLaunches))
-}
-
-impl Scan {
-    /// `None` if this launch does not show the fault, so that the next is to be tried.
-    fn visit(
-        &mut self,
-        reproducer: &mut Reproducer,
-        SourcedLaunch { setup, recording }: SourcedLaunch,
-    ) -> Answer<Option<Reproduced>> {
-        let reproduced = match reproducer.try_launch(setup, recording.is_some()) {
-            Ok(reproduced) => Some(reproduced),
-            Err(NotShown::Absent(absence)) => {
-                match &mut self.absence {
-                    Some(earlier) => earlier.add(absence),
-                    None => self.absence = Some(absence),
-                }
-                None
-            }
-            Err(other) => {
-                if let (NotShown::SourceFault(fault), Some(recording)) = (&other, recording) {
-                    recording.confirm(Claim::SourceFault(fault))?;
-                }
-                return Err(other);
-            }
-        };
-        let Some(recording) = recording else { return Ok(reproduced) };
-        if let Some(kind) = reproduced.as_ref().and_then(Reproduced::hazard) {
-            recording.confirm(Claim::Hazard(kind))?;
-        }
-        let replay = recording.replay()?;
-        if reproduced.is_some() {
-            self.notes.push(format!("{}, is the first to go wrong", recording.title()));
-            self.notes.extend(replay.map(|(Replay::Matches(note) | Replay::Differs(note))| note));
-        } else if let Some(Replay::Differs(note)) = replay {
-            self.first_mismatch.get_or_insert(note);
-        }
-        Ok(reproduced)
-    }
-
-    /// No launch shows the fault. That clears a program only if all of its launches were seen.
-    fn without_fault<T>(self, summary: SourceSummary, input: &Input) -> Answer<T> {
-        let mut absence = self.absence.unwrap_or_default();
-        if has_fatal(&summary.rejected_calls) {
-            return Err(between_launches(
-                [summary.rejected_calls, absence.non_fatal.list].concat(),
-            ));
-        }
-        absence.non_fatal.list.extend_from_slice(&summary.rejected_calls);
-        let count = summary.launches.map(|count| format!(" Launches checked: {count}."));
-        let count = count.unwrap_or_default();
-        let unseen =
-            summary.omissions.iter().filter(|it| matches!(it, Omission::UnseenLaunches(_)));
-        let unseen = Vec::from_iter(unseen.map(Omission::to_string));
-        if !unseen.is_empty() && !has_fatal(&absence.non_fatal.list) {
-            let (findings, unseen) =
-                (input.origins.explain(&absence.non_fatal.list), unseen.join("\n"));
-            return unusable(format!(
-                "cannot tell whether the fault shows.{count}\n{findings}{unseen}"
-            ));
-        }
-        absence.why += &count;
-        absence.why.extend(self.first_mismatch.map(|note| format!("\n{note}")));
-        absence.why += &summary.omissions_text();
-        Err(NotShown::Absent(absence))
-    }
 }
 
 /// If a program's launches cannot be recorded, the program itself is the case.
 fn as_whole_program(
     PreparedInput { input, question, variants, .. }: PreparedInput,
-    comparison: &Comparison,
     gap: &Obstacle,
 ) -> Answer<Reproduced> {
+    let comparison = question.builds()?;
     if !comparison.bad.executor.runs_beyond_the_interpreter() || question.method() == Method::Checks
     {
         fail!(

@@ -1,6 +1,7 @@
 //! The input of a run (`Plan`) and its result (`Outcome`), which are the same for every executor.
 
 pub mod divergence;
+pub mod effects;
 pub mod probe;
 mod tensor_map;
 mod texture;
@@ -46,6 +47,8 @@ pub struct Plan {
     pub buffers: Vec<Buffer>,
     pub launches: Vec<Launch>,
     pub limits: DeviceLimits,
+    /// Added to the `%gridid` of each launch.
+    pub earlier_grids: u32,
 }
 
 /// One allocation in global memory, or one variable of the module.
@@ -98,7 +101,7 @@ pub struct Grouping {
 }
 
 impl Grouping {
-    /// Unpacks the word that the recorder's `descriptors.h` writes.
+    /// Unpacks the word that `kernels/launches/descriptors.h` writes.
     pub fn unpacked(word: u64) -> Self {
         let cluster = [16, 32, 48].map(|at| u32::from((word >> at) as u16));
         Self { cluster: (!cluster.contains(&0)).then_some(cluster), is_cooperative: word & 1 == 1 }

@@ -183,4 +183,29 @@ impl TensorMap {
             return None;
         })
     }
+
+    /// Whether the driver encodes this map for a tensor at `address`. It has more rules than
+    /// `why_invalid`, which launch files of earlier releases need not meet.
+    pub fn is_accepted_by_driver(&self, address: u64) -> bool {
+        use TensorElement::*;
+        let is_float = matches!(self.element, F16 | F32 | F64 | Bf16 | F32Ftz | Tf32 | Tf32Ftz);
+        let is_packed_well = match self.element {
+            U4 => self.size[0].is_multiple_of(2),
+            U4Padded | U6Padded => {
+                let is_aligned = self.strides.iter().chain([&address]).all(|it| it % 32 == 0);
+                let has_its_swizzle = matches!(self.swizzle, Swizzle::None | Swizzle::By128);
+                is_aligned
+                    && has_its_swizzle
+                    && self.size[0].is_multiple_of(128)
+                    && self.tile[0] == 128
+            }
+            _ => true,
+        };
+        address.is_multiple_of(16) && is_packed_well && (is_float || !self.fills_with_nan)
+    }
+
+    /// Whether only architectures from sm_100 on have its type of element.
+    pub fn needs_sm_100(&self) -> bool {
+        self.element.bits() < 8
+    }
 }

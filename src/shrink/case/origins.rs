@@ -1,6 +1,6 @@
 //! Maps the short file labels in tokens and findings back to the user's files.
 
-use crate::findings::render::{Diagnostic, SourceLine};
+use crate::findings::render::{Diagnostic, Occasion, SourceLine};
 use crate::findings::{Finding, Site};
 use crate::shrink::source::{self, Source};
 use crate::support::files;
@@ -58,8 +58,11 @@ impl Origins {
 
     /// The path of a site's file and the text of its line, which is empty if it cannot be read.
     pub fn quote<'a>(&'a self, Site { file, line }: &'a Site) -> (&'a Path, String) {
-        let source =
-            self.path(file).and_then(|path| files::read_text(path).ok()).unwrap_or_default();
+        // A site in another source of a command has its absolute path in place of a label.
+        let path = self
+            .path(file)
+            .or(Some(Path::new(file)).filter(|path| path.is_absolute() && path.is_file()));
+        let source = path.and_then(|path| files::read_text(path).ok()).unwrap_or_default();
         let text = source.lines().nth((*line as usize).wrapping_sub(1)).unwrap_or("").trim();
         (self.path(file).unwrap_or(Path::new(file)), text.chars().take(MAX_QUOTED_CHARS).collect())
     }
@@ -73,16 +76,18 @@ impl Origins {
     pub fn diagnostic(&self, finding: &Finding, tested_fix: Option<&str>) -> Diagnostic {
         let mut sites = finding.sites.clone();
         sites.dedup();
-        let source_line = |site| {
-            let (path, text) = self.quote(site);
-            SourceLine { path: relative_to_current_dir(path).into(), line: site.line, text }
-        };
         Diagnostic {
             kind: finding.kind,
             detail: finding.detail.clone(),
-            lines: sites.iter().map(source_line).collect(),
+            lines: sites.iter().map(|site| self.source_line(site)).collect(),
             tested_fix: tested_fix.map(Into::into),
+            occasion: Occasion::default(),
         }
+    }
+
+    pub fn source_line(&self, site: &Site) -> SourceLine {
+        let (path, text) = self.quote(site);
+        SourceLine { path: relative_to_current_dir(path).into(), line: site.line, text }
     }
 
     /// Renders the first few findings with their source lines, as part of a longer message.

@@ -11,6 +11,10 @@ use std::path::Path;
 
 const LANGUAGES: &[&dyn Language] = &[&cuda::Cuda, &ptx::PtxSource];
 
+pub fn cuda() -> &'static dyn Language {
+    &cuda::Cuda
+}
+
 fn by_extension(file: &Path) -> Option<&'static dyn Language> {
     let extension = file.extension()?;
     LANGUAGES.iter().copied().find(|language| extension == language.extension())

@@ -7,7 +7,7 @@ use crate::shrink::case::Scalar;
 use gimli::DwTag;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// How many levels of pointers are followed. Recursive types would otherwise never end.
 const POINTER_DEPTH: usize = 4;
@@ -16,14 +16,14 @@ const POINTER_DEPTH: usize = 4;
 #[derive(Default)]
 pub struct DebugInfo {
     pub parameters: HashMap<String, Vec<Member>>,
-    pub variables: HashMap<String, Rc<Type>>,
+    pub variables: HashMap<String, Arc<Type>>,
 }
 
 /// Turns DWARF entries into types, each once.
 struct TypeReader {
     entries: HashMap<usize, Entry>,
     /// A cache, keyed by the entry's offset and by how many more pointers may be followed.
-    types: HashMap<(usize, usize), Rc<Type>>,
+    types: HashMap<(usize, usize), Arc<Type>>,
 }
 
 impl DebugInfo {
@@ -53,7 +53,7 @@ impl DebugInfo {
 }
 
 /// Each struct that the module describes, by its name without template arguments.
-pub fn classes(module: &Module) -> Vec<(String, Rc<Type>)> {
+pub fn classes(module: &Module) -> Vec<(String, Arc<Type>)> {
     let mut all = TypeReader { entries: Entries::read(module).by_offset, types: HashMap::new() };
     let tags = [gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type].map(Some);
     let classes = all.entries.iter().filter(|(_, entry)| tags.contains(&entry.tag));
@@ -98,9 +98,9 @@ impl TypeReader {
         members
     }
 
-    fn type_at(&mut self, offset: Option<usize>, depth: usize) -> Rc<Type> {
+    fn type_at(&mut self, offset: Option<usize>, depth: usize) -> Arc<Type> {
         let Some(offset) = offset.filter(|offset| self.entries.contains_key(offset)) else {
-            return Rc::default();
+            return Arc::default();
         };
         if let Some(known) = self.types.get(&(offset, depth)) {
             return known.clone();
@@ -121,7 +121,7 @@ impl TypeReader {
             _ if of.is_some() => return self.type_at(of, depth),
             _ => named.or(scalar(entry, size)).map_or(Type::Unknown, Type::Scalar),
         };
-        self.types.entry((offset, depth)).or_insert(Rc::new(new)).clone()
+        self.types.entry((offset, depth)).or_insert(Arc::new(new)).clone()
     }
 }
 

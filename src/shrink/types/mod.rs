@@ -6,16 +6,16 @@ pub mod padding;
 pub use debug_info::DebugInfo;
 
 use crate::shrink::case::Scalar;
-use std::rc::Rc;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Type {
     #[default]
     Unknown,
     Scalar(Scalar),
-    Pointer(Rc<Type>),
+    Pointer(Arc<Type>),
     /// The element's type and size.
-    Array(Rc<Type>, usize),
+    Array(Arc<Type>, usize),
     Struct {
         size: usize,
         /// Empty for a union.
@@ -29,7 +29,7 @@ pub struct Member {
     pub bytes: std::ops::Range<usize>,
     /// For a bit-field, the part of `bytes` that holds its bits.
     pub bit_field: Option<std::ops::Range<usize>>,
-    pub of: Rc<Type>,
+    pub of: Arc<Type>,
 }
 
 impl Type {
@@ -43,11 +43,11 @@ impl Type {
             return Self::from_spelling(rest);
         }
         if let Some(pointee) = text.strip_suffix(['*', '&']) {
-            return Type::Pointer(Rc::new(Self::from_spelling(pointee)));
+            return Type::Pointer(Arc::new(Self::from_spelling(pointee)));
         }
         match (scalar_named(text), text.strip_suffix(['1', '2', '3', '4']).and_then(scalar_named)) {
             (Some(scalar), _) => Type::Scalar(scalar),
-            (_, Some(lane)) => Type::Array(Rc::new(Type::Scalar(lane)), lane.size()),
+            (_, Some(lane)) => Type::Array(Arc::new(Type::Scalar(lane)), lane.size()),
             _ => Type::Unknown,
         }
     }

@@ -8,7 +8,7 @@ use crate::ptx::{Module, Ptx};
 use rangemap::RangeSet;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 impl Type {
     /// The size of this struct, or of this array's element, and its padding ranges. Returns `None`
@@ -85,7 +85,7 @@ pub fn unwritten_member(
 
 /// The typed arrays in the plan's buffers, each as a buffer's index, a byte range and an element
 /// type.
-fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Rc<Type>)> {
+fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Arc<Type>)> {
     let is_wanted = |name: &str| {
         plan.launches.iter().any(|launch| launch.entry == name)
             || plan.buffers.iter().any(|buffer| buffer.symbol.as_deref() == Some(name))
@@ -107,7 +107,7 @@ fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Rc<Type>)> {
     while let Some((index, start, of)) = pending.pop() {
         // The elements before the one that is pointed to have the same type.
         let start = of.holes().map_or(start, |(size, _)| start % size);
-        if seen.insert((index, start, Rc::as_ptr(&of))) {
+        if seen.insert((index, start, Arc::as_ptr(&of))) {
             let buffer = &plan.buffers[index];
             let declared = buffer.symbol.as_ref().and_then(|symbol| ptx.size_of_variable(symbol));
             let size = declared.unwrap_or(buffer.image.bytes.len());
@@ -120,7 +120,7 @@ fn arrays(ptx: &Ptx, plan: &Plan) -> Vec<(usize, Range<usize>, Rc<Type>)> {
     arrays
 }
 
-fn pointees(image: &Image, start: usize, of: &Type) -> Vec<(usize, usize, Rc<Type>)> {
+fn pointees(image: &Image, start: usize, of: &Type) -> Vec<(usize, usize, Arc<Type>)> {
     let pointee =
         |pointer: &crate::ptx::launch::Pointer| match of.leaf_at(pointer.at.checked_sub(start)?)? {
             (Type::Pointer(of), _) => Some((pointer.buffer, pointer.offset as usize, of.clone())),

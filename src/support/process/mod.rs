@@ -2,18 +2,16 @@
 
 mod threads;
 
-pub use super::janitor;
 pub use threads::{
     STACK_BYTES, begin, beside, has_spare_threads, map_on_own_threads, on_own_threads,
 };
 
 use super::files;
-use super::process_table::Process;
+use super::janitor::{self, JanitorMessage};
 use crate::support::cancel::{self, TICK};
 use crate::support::exit::{Exit, NoAnswer};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use janitor::JanitorMessage;
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, kill_process_group};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -82,18 +80,6 @@ impl Group {
         let group = Self(Pid::from_child(&child));
         janitor::tell(&JanitorMessage::GroupBegan(group.0.as_raw_pid()));
         Ok((child, group))
-    }
-
-    /// Waits up to `limit`, and returns whether every process in the group has exited.
-    pub fn ends_within(&self, limit: Duration) -> bool {
-        let (start, group) = (Instant::now(), self.0.as_raw_pid());
-        while Process::all().any(|it| it.group == group) {
-            if start.elapsed() > limit || cancel::is_cancelled() {
-                return false;
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        true
     }
 
     /// Sends SIGTERM to the child, which must not have been waited for yet.

@@ -43,11 +43,16 @@ pub fn host_compiler_fingerprint(words: &[String]) -> impl serde::Serialize {
     [compiler.with_file_name("gcc"), compiler].map(|name| stamp(&which::which(name).ok()?))
 }
 
-/// Returns the user's include folders, from the flags and the environment.
-pub fn user_folders(words: &[String]) -> Vec<PathBuf> {
+/// The folders that `words` add to the search for headers.
+pub fn include_folders(words: &[String]) -> Vec<PathBuf> {
     let named =
         flags::parse(words).into_iter().filter(|it| matches!(&it.name[..], "-I" | "-isystem"));
-    let mut folders = Vec::from_iter(named.filter_map(|flag| flag.value).map(PathBuf::from));
+    named.filter_map(|flag| flag.value).map(PathBuf::from).collect()
+}
+
+/// Returns the user's include folders, from the flags and the environment.
+pub fn user_folders(words: &[String]) -> Vec<PathBuf> {
+    let mut folders = include_folders(words);
     for list in
         ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"].into_iter().filter_map(std::env::var_os)
     {

@@ -8,6 +8,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+/// In a toolkit overlay, the link to the toolkit that it stands for.
+pub const OVERLAID_TOOLKIT: &str = "overlaid-toolkit";
+
 const INSTALL_HINT: &str = "name the folder that holds bin/nvcc with --toolkit DIR, or fetch \
                               one from NVIDIA's wheels with `reduce toolkit install 13.2.86`";
 
@@ -133,6 +136,9 @@ impl OwnHeaders {
 
 impl Toolkit {
     fn at(root: &Path) -> Result<Self> {
+        if root.join(OVERLAID_TOOLKIT).exists() {
+            return Self::at(&root.join(OVERLAID_TOOLKIT));
+        }
         let nvcc = root.join("bin/nvcc");
         ensure!(nvcc.is_file(), "{} does not exist; {INSTALL_HINT}", nvcc.display());
         Self::with_version_of(&nvcc, root.canonicalize()?, None)
@@ -182,6 +188,15 @@ impl Toolkit {
 
     pub fn own_headers(&self) -> OwnHeaders {
         OwnHeaders(self.include_folders().iter().flat_map(|folder| folder.canonicalize()).collect())
+    }
+
+    /// NVIDIA's shared runtime, under the name that programs load it by.
+    pub fn runtime_library(&self) -> Result<PathBuf> {
+        let name = format!("libcudart.so.{}", self.release().0);
+        // conda's `lib` also holds a C++ library of its own, and Debian uses the system's folders.
+        let folders = self.folders(&["targets/*/lib", "lib64", "lib", "lib/*-linux-gnu"]);
+        let found = folders.iter().map(|folder| folder.join(&name)).find(|path| path.is_file());
+        found.with_context(|| format!("the toolkit in {} has no {name}", self.root.display()))
     }
 
     pub fn nvrtc_library(&self) -> Option<PathBuf> {

@@ -7,6 +7,7 @@ pub mod flags;
 mod front_end;
 mod headers;
 pub mod include_graph;
+pub mod layout;
 mod nvcc;
 mod nvdisasm;
 pub mod nvrtc;
@@ -15,7 +16,9 @@ mod probes;
 pub mod releases;
 mod wheels;
 
-pub use find::{OwnHeaders, find, find_cupti, installed, newest_first};
+pub use find::{
+    OVERLAID_TOOLKIT, OwnHeaders, download_folder, find, find_cupti, installed, newest_first,
+};
 pub use front_end::{CompilerMessage, CrossReferences, WATCHED};
 pub use headers::{Header, included};
 

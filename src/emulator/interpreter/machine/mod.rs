@@ -16,4 +16,4 @@ mod memory;
 mod schedule;
 mod state;
 
-pub use state::{Machine, Schedule};
+pub use state::{Contents, ExecResult, Machine, Region, Schedule, Word};

@@ -1,7 +1,7 @@
 //! How thoroughly a source is instrumented.
 
 /// Each level includes the instrumentation of those before it.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, serde::Serialize)]
 pub enum Level {
     /// Only what adds little to the length of a run.
     Light,

@@ -15,7 +15,6 @@ pub use device_code::has_device_code;
 pub use level::Level;
 pub use restrict::{RestrictAnnotation, restrict_annotations, restrict_scope_start};
 
-use crate::ptx::{Feature, Ptx};
 use crate::shrink::source::{Names, Source, Token};
 use insert::{applied, with_prelude};
 
@@ -31,10 +30,9 @@ fn not_inlining(token: &Token) -> Option<&'static str> {
     }
 }
 
-/// Whether this unoptimised build may have lost the bounds of a local, or the end of an inlined
-/// function.
-pub fn may_hide_errors(source: &Source, ptx: &Ptx) -> bool {
-    ptx.has(Feature::LocalVariables) || source.tokens.iter().any(|it| not_inlining(it).is_some())
+/// Whether the source has functions that even a `-G` build inlines, which hides errors in them.
+pub fn forces_inlining(source: &Source) -> bool {
+    source.tokens.iter().any(|it| not_inlining(it).is_some())
 }
 
 /// Whether `Level::Light` has anything to instrument.

@@ -163,7 +163,12 @@ pub fn normalised(words: &[String], folder: &Path) -> Vec<String> {
 
 /// Like `normalised`, but also replaces each options file by its contents.
 pub fn read(words: &[String], folder: &Path) -> Result<Vec<String>> {
-    let mut words = normalised(words, folder);
+    Ok(normalised(&with_options_files(words, folder)?, folder))
+}
+
+/// Replaces each options file by its contents.
+pub fn with_options_files(words: &[String], folder: &Path) -> Result<Vec<String>> {
+    let mut words = words.to_vec();
     for depth in 0.. {
         let flags = parse(&words);
         if flags.iter().all(|flag| flag.name != "-optf") {
@@ -171,10 +176,10 @@ pub fn read(words: &[String], folder: &Path) -> Result<Vec<String>> {
         }
         ensure!(depth < MAX_NESTED_FILES, "the options files name one another without end");
         let expand = |flag: &Flag| match flag.value.as_ref().filter(|_| flag.name == "-optf") {
-            Some(path) => split(&files::read_text(Path::new(path))?, path),
+            Some(path) => split(&files::read_text(&folder.join(path))?, path),
             None => Ok(vec![flag.word()]),
         };
-        words = normalised(&flags.iter().map(expand).collect::<Result<Vec<_>>>()?.concat(), folder);
+        words = flags.iter().map(expand).collect::<Result<Vec<_>>>()?.concat();
     }
     Ok(words)
 }
@@ -246,14 +251,6 @@ pub fn unoptimised(words: &[String]) -> Vec<String> {
 /// Whether device code may use what another source defines.
 pub fn is_relocatable(words: &[String]) -> bool {
     parse(words).iter().any(|flag| matches!(&flag.word()[..], "-rdc=true" | "-dc"))
-}
-
-pub fn has_stream_per_thread(words: &[String]) -> bool {
-    let asks = |word: &str| {
-        word == "-default-stream=per-thread"
-            || word.starts_with("-DCUDA_API_PER_THREAD_DEFAULT_STREAM")
-    };
-    parse(words).iter().any(|flag| asks(&flag.word()))
 }
 
 /// Whether the build is unoptimised.

@@ -1,17 +1,17 @@
 //! Runs a plan: initialises global memory, runs each launch, and collects the final buffers.
 
 use crate::emulator::interpreter::machine::state::{ExecResult, Machine, Word};
+use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Image, Outcome};
 
 impl<'p, W: Word> Machine<'p, W> {
     pub fn run(&mut self) -> Outcome {
-        self.run_with_callback(&mut |_, _| {})
+        let ended = self.execute(&mut |_, _| {});
+        self.outcome(ended)
     }
 
-    /// `on_sequential` is called where the rest of a long launch turns out to need its blocks in turn.
-    /// It gets about how many steps the run will have made by that launch's end.
-    pub fn run_with_callback(&mut self, on_sequential: &mut dyn FnMut(&Self, u64)) -> Outcome {
-        match self.run_launches(on_sequential) {
+    pub fn outcome(&mut self, ended: ExecResult<()>) -> Outcome {
+        match ended {
             Ok(()) => Outcome::Finished {
                 buffers: (0..self.buffer_ranges.len())
                     .map(|buffer| self.final_image(buffer))
@@ -22,19 +22,37 @@ impl<'p, W: Word> Machine<'p, W> {
         }
     }
 
-    fn run_launches(&mut self, on_sequential: &mut dyn FnMut(&Self, u64)) -> ExecResult<()> {
+    /// Like `outcome`, with the effects on each buffer in place of its contents.
+    pub fn effects(&mut self, ended: ExecResult<()>) -> (Outcome, Vec<Effects>) {
+        if let Err(outcome) = ended {
+            return (*outcome, Vec::new());
+        }
+        let effects = (0..self.buffer_ranges.len()).map(|buffer| {
+            let check = |tag| self.checker.check_undefined_result(tag, buffer);
+            self.globals[buffer].effects(&self.buffer_ranges, check)
+        });
+        let effects = effects.collect();
+        let printed = std::mem::take(&mut self.printed);
+        (Outcome::Finished { buffers: Vec::new(), printed }, effects)
+    }
+
+    /// Runs the launches. `on_sequential` is called where the rest of a long launch turns out to need
+    /// its blocks in turn. It gets about how many steps the run will have made by that launch's end.
+    pub fn execute(&mut self, on_sequential: &mut dyn FnMut(&Self, u64)) -> ExecResult<()> {
         let nothing = Image::default();
         for index in 0..self.program.globals.len() {
             let image = self.plan.buffers.get(index).map_or(&nothing, |buffer| &buffer.image);
             self.globals.push(self.initial_region(index, image)?);
         }
         for number in 0..self.plan.launches.len() {
+            for region in &mut self.globals {
+                region.contents.pages.pages_mut().for_each(|page| page.usage = Default::default());
+            }
             let ended = self.launch(number, on_sequential);
             self.checker.end_launch();
             ended?;
             for region in &mut self.globals {
                 self.checker.release_history(&mut region.history);
-                region.contents.pages.pages_mut().for_each(|page| page.usage = Default::default());
             }
         }
         Ok(())

@@ -97,7 +97,12 @@ impl<'p, W: Word> Machine<'p, W> {
         let mut writable = Vec::from_iter(self.globals.iter().map(needs_history));
         loop {
             match self.try_shards(grid, turns.clone(), steps_per_cluster, &writable) {
-                ShardingOutcome::Done(ended) => return ended.map(|()| true),
+                ShardingOutcome::Done(ended) => {
+                    for (region, is_writable) in self.globals.iter_mut().zip(writable) {
+                        region.contents.has_unrecorded_reads |= !is_writable;
+                    }
+                    return ended.map(|()| true);
+                }
                 ShardingOutcome::Writes(global) => writable[global] = true,
                 ShardingOutcome::Dependent => return Ok(false),
             }

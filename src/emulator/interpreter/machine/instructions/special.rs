@@ -28,7 +28,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                 parts.into_iter().filter(|part| part.0).map(|part| part.1).sum()
             }
             Special::Processor => (id.block() + elsewhere) % Special::PROCESSORS,
-            Special::Launch => grid.number as u32 + 1 + elsewhere,
+            Special::Launch => self.machine.plan.earlier_grids + grid.number as u32 + 1 + elsewhere,
             Special::Clock if self.machine.is_clock_stopped => return self.thread.clock,
             Special::Clock => {
                 // It runs fast, so that a wait for it is over soon.

@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-/// A share may take this part of the memory that a whole machine may.
+/// A shard may use this fraction of the memory that a whole run may.
 const SHARD_MEMORY_DIVISOR: usize = 8;
 
 /// The error is how the run ends, short of finishing.
@@ -28,7 +28,7 @@ pub type ExecResult<T> = Result<T, Box<Outcome>>;
 pub struct Machine<'p, W> {
     pub program: &'p Program,
     pub plan: &'p Plan,
-    /// The program's, at hand for every access.
+    /// A copy of the program's layout, since every access needs it.
     pub layout: Layout,
     pub schedule: Schedule,
     pub budget: u64,
@@ -38,22 +38,22 @@ pub struct Machine<'p, W> {
     /// Once this is set, it stops as it does at the deadline.
     pub abort_flag: Option<&'p AtomicBool>,
     pub probe: Option<Box<Probe>>,
-    /// Only in a run that goes on past stray accesses.
+    /// Only in a run that continues past invalid accesses.
     pub invalid_accesses: Option<InvalidAccesses>,
-    /// How far it has come.
+    /// How far the run has come.
     pub reached: Extent,
-    /// Only in a machine that runs a share of another's blocks.
+    /// Only in a machine that runs some of another machine's blocks.
     pub shard: Option<Shard>,
     pub fast_paths: FastPathThresholds,
     pub steps: u64,
     pub deadlock: Option<Deadlock>,
-    /// An unchecked run uses it only to put a fault into words.
+    /// An unchecked run uses it only to describe a trap.
     pub checker: Checker<'p>,
     /// A digest of what volatile loads read, whatever their order.
     pub volatile_reads: u64,
     /// Some thread has made a volatile or atomic access to global memory, after a fence.
     pub has_signalled: bool,
-    /// It rounds worse than any card, where PTX leaves that open.
+    /// Round worse than any card, where PTX leaves that open.
     pub rounds_coarsely: bool,
     /// The program's globals, then the heap's allocations.
     pub globals: Vec<Region<W>>,
@@ -76,7 +76,7 @@ pub struct Machine<'p, W> {
 
 #[derive(Default)]
 pub struct Shard {
-    /// An object that it has tried to write, and may not.
+    /// An object that is read-only in this shard, and that the shard has tried to write.
     pub refused_write: Option<usize>,
 }
 
@@ -129,7 +129,7 @@ impl<'p, W: Word> Machine<'p, W> {
         Self { abort_flag: Some(abort_flag), ..self }
     }
 
-    /// One on the same terms, for another schedule.
+    /// A machine with the same options, for another schedule.
     pub fn machine_with_schedule<V: Word>(
         &self,
         schedule: Schedule,
@@ -161,13 +161,14 @@ impl<'p, W: Word> Machine<'p, W> {
             return refused(format!("contents that do not fit `{}`", global.name));
         }
         let mut start = image.bytes.clone();
-        if !image.pointers.is_empty() {
-            start = Arc::new(image.relocated(&self.buffer_ranges));
-        }
         if let Some(rest) = global.start.get(start.len()..).filter(|rest| !rest.is_empty()) {
             Arc::make_mut(&mut start).extend_from_slice(rest);
         }
-        let mut region = Region::new(global.size, start, &image.unwritten);
+        let pointers = image.pointers.iter().map(|pointer| {
+            (pointer.at, self.buffer_ranges[pointer.buffer].start.wrapping_add(pointer.offset))
+        });
+        let mut region =
+            Region::with_pointers(global.size, start, pointers.collect(), &image.unwritten);
         region.align = global.align;
         region.is_writable = global.kind == GlobalKind::Writable;
         Ok(region)

@@ -22,7 +22,7 @@ pub use context::{Pause, ThreadContext};
 pub use grid::{Grid, Schedule, volume};
 pub use location::{Bounds, ObjectOffset, ResolvedAddress};
 pub use machine::{ExecResult, Machine, Shard, refused};
-pub use region::{Page, Region};
+pub use region::{Contents, Page, Region};
 pub use row::{Registers, Row};
 pub use thread::{Frame, Local, LocalState, TIME_SLICE, Thread, Wait, WarpStacks};
 pub use warp::Warp;

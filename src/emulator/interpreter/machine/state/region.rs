@@ -7,6 +7,9 @@ use crate::emulator::interpreter::program::WIDEST;
 use crate::emulator::semantics::paged::{PAGE_BYTES, Paged};
 use crate::emulator::semantics::warp::lanes;
 use crate::ptx::launch::Image;
+use crate::ptx::launch::effects::{Effects, push_range, ranges_within};
+use rangemap::RangeSet;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,9 +26,32 @@ pub struct Contents<W> {
     pub pages: Paged<Page<W>>,
     /// Another machine's, which stand for those that this one has not touched.
     pub parent_pages: Option<Arc<Paged<Page<W>>>>,
-    /// What it starts as: these bytes, then zeros.
-    start: Arc<Vec<u8>>,
-    unwritten: Arc<[Range<usize>]>,
+    initial: Arc<InitialContents>,
+    /// Another machine read some bytes, and its record of which ones was not kept.
+    pub has_unrecorded_reads: bool,
+}
+
+/// What an object starts as.
+#[derive(Default)]
+struct InitialContents {
+    /// These bytes, and then zeros.
+    bytes: Arc<Vec<u8>>,
+    /// Addresses that replace eight bytes each, with their offsets, in order.
+    pointers: Vec<(usize, u64)>,
+    unwritten: Vec<Range<usize>>,
+}
+
+impl InitialContents {
+    /// Writes the pointers that overlap `bytes`, which hold the contents from offset `first` on.
+    fn place_pointers(&self, bytes: &mut [u8], first: usize) {
+        let (span, skipped) =
+            (first..first + bytes.len(), self.pointers.partition_point(|it| it.0 + 8 <= first));
+        for &(at, address) in self.pointers[skipped..].iter().take_while(|it| it.0 < span.end) {
+            for (at, byte) in (at..).zip(address.to_le_bytes()).filter(|it| span.contains(&it.0)) {
+                bytes[at - first] = byte;
+            }
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -66,26 +92,48 @@ impl<W: Word> Contents<W> {
     /// The page that holds the byte at `offset`.
     #[inline(always)]
     pub fn page(&mut self, offset: usize) -> &mut Page<W> {
-        let (Self { pages, parent_pages: borrowed, start, unwritten }, number) =
-            (self, offset / PAGE_BYTES);
-        pages.slot(number).get_or_insert_with(|| new_page(borrowed, start, unwritten, number))
+        let (Self { pages, parent_pages, initial, .. }, number) = (self, offset / PAGE_BYTES);
+        pages.slot(number).get_or_insert_with(|| new_page(parent_pages, initial, number))
     }
 
-    /// The same bytes for another machine, which reads these pages through `borrowed`.
+    /// The same bytes for another machine, which reads these pages through `parent_pages`.
     pub fn shared_copy(&self) -> Self {
-        let (start, unwritten) = (self.start.clone(), self.unwritten.clone());
-        Self { pages: Paged::default(), parent_pages: self.parent_pages.clone(), start, unwritten }
+        let (parent_pages, initial) = (self.parent_pages.clone(), self.initial.clone());
+        Self { pages: Paged::default(), parent_pages, initial, has_unrecorded_reads: false }
+    }
+
+    /// The words of a page as they are now, whether or not it has been touched.
+    fn row(&self, number: usize) -> Cow<'_, Row<W>> {
+        match self.pages.get(number) {
+            Some(page) => Cow::Borrowed(&page.row),
+            None => Cow::Owned(first_contents(&self.initial, number)),
+        }
     }
 }
 
 impl<W: Word> Region<W> {
-    pub fn new(size: usize, start: Arc<Vec<u8>>, unwritten: &[Range<usize>]) -> Self {
+    pub fn new(size: usize, bytes: Arc<Vec<u8>>, unwritten: &[Range<usize>]) -> Self {
+        Self::with_pointers(size, bytes, Vec::new(), unwritten)
+    }
+
+    /// Each of `pointers` is an offset, and the address that replaces the eight bytes there.
+    pub fn with_pointers(
+        size: usize,
+        bytes: Arc<Vec<u8>>,
+        mut pointers: Vec<(usize, u64)>,
+        unwritten: &[Range<usize>],
+    ) -> Self {
+        pointers.sort_by_key(|&(at, _)| at);
         let contents = Contents {
             pages: Paged::default(),
             parent_pages: None,
-            start,
-            unwritten: unwritten.into(),
+            initial: Arc::new(InitialContents { bytes, pointers, unwritten: unwritten.into() }),
+            has_unrecorded_reads: false,
         };
+        Self::holding(size, contents)
+    }
+
+    pub fn holding(size: usize, contents: Contents<W>) -> Self {
         Self { size, is_writable: true, align: WIDEST, history: History::default(), contents }
     }
 
@@ -110,43 +158,113 @@ impl<W: Word> Region<W> {
 
     /// Whether it holds what it started with.
     pub fn is_unchanged(&self) -> bool {
-        let Contents { pages, start, unwritten, .. } = &self.contents;
+        let Contents { pages, initial, .. } = &self.contents;
         let undefined = |row: &Row<W>, at| row.get(at).value().shadow.undefined;
         pages.iter().all(|(number, Page { row, .. })| {
-            let first = first_contents::<W>(start, unwritten, number);
+            let first = first_contents::<W>(initial, number);
             row.bits == first.bits
                 && lanes(row.shadowed() | first.shadowed())
                     .all(|at| undefined(row, at) == undefined(&first, at))
         })
     }
 
-    /// Its contents now. `undefined` gets the note of each word that a thread left undefined.
-    pub fn image(&self, buffer_ranges: &[Range<u64>], mut undefined: impl FnMut(Tag)) -> Image {
-        let mut bytes = self.contents.start.to_vec();
-        bytes.resize(self.size, 0);
-        let mut unwritten: Vec<Range<usize>> = Vec::new();
-        let mut add = |range: Range<usize>| match unwritten.last_mut() {
-            Some(last) if last.end == range.start => last.end = range.end,
-            _ => unwritten.push(range),
+    /// Whether `other`, from another run of the same plan, has the same value in each defined byte.
+    pub fn agrees_with<V: Word>(&self, other: &Region<V>) -> bool {
+        let touched = self.contents.pages.iter().map(|it| it.0);
+        touched.chain(other.contents.pages.iter().map(|it| it.0)).all(|number| {
+            let (own, theirs) = (self.contents.row(number), other.contents.row(number));
+            own.bits == theirs.bits
+                || (0..own.bits.len()).all(|at| {
+                    let undefined = own.get(at).value().shadow.undefined.to_le_bytes();
+                    let different = (own.bits[at] ^ theirs.bits[at]).to_le_bytes();
+                    different.iter().zip(undefined).all(|(&bits, mask)| bits == 0 || mask != 0)
+                })
+        })
+    }
+
+    /// Its contents now. `undefined` gets the tag of each word that a thread left undefined.
+    pub fn image(&self, buffer_ranges: &[Range<u64>], undefined: impl FnMut(Tag)) -> Image {
+        self.image_of(0..self.size, buffer_ranges, undefined)
+    }
+
+    /// `span` begins at a whole word.
+    fn image_of(
+        &self,
+        span: Range<usize>,
+        buffer_ranges: &[Range<u64>],
+        mut undefined: impl FnMut(Tag),
+    ) -> Image {
+        let Contents { pages, initial, .. } = &self.contents;
+        let known = initial.bytes.get(span.start..span.end.min(initial.bytes.len()));
+        let mut bytes = known.unwrap_or_default().to_vec();
+        bytes.resize(span.len(), 0);
+        initial.place_pointers(&mut bytes, span.start);
+        let mut unwritten = Vec::new();
+        let mut add = |range: Range<usize>| {
+            push_range(&mut unwritten, range.start - span.start..range.end - span.start, 0)
         };
-        for (number, chunk) in bytes.chunks_mut(PAGE_BYTES).enumerate() {
-            let span = number * PAGE_BYTES..number * PAGE_BYTES + chunk.len();
-            let Some(page) = self.contents.pages.get(number) else {
-                overlaps(&self.contents.unwritten, span).filter(|_| W::CHECKED).for_each(&mut add);
+        for number in span.start / PAGE_BYTES..span.end.div_ceil(PAGE_BYTES) {
+            let part = span.start.max(number * PAGE_BYTES)..span.end.min((number + 1) * PAGE_BYTES);
+            let Some(page) = pages.get(number) else {
+                ranges_within(&initial.unwritten, part).filter(|_| W::CHECKED).for_each(&mut add);
                 continue;
             };
-            for (bytes, at) in chunk.chunks_mut(8).zip(span.step_by(8)) {
+            let chunk = &mut bytes[part.start - span.start..part.end - span.start];
+            for (bytes, at) in chunk.chunks_mut(8).zip(part.step_by(8)) {
                 let Value { bits, shadow } = page.row.get(at / 8).value();
                 bytes.copy_from_slice(&bits.to_le_bytes()[..bytes.len()]);
                 if shadow.undefined != 0 {
                     let masks = shadow.undefined.to_le_bytes();
-                    let unwritten_halves = (0..bytes.len()).filter(|&byte| masks[byte] != 0);
-                    unwritten_halves.for_each(|byte| add(at + byte..at + byte + 1));
+                    let undefined_bytes = (0..bytes.len()).filter(|&byte| masks[byte] != 0);
+                    undefined_bytes.for_each(|byte| add(at + byte..at + byte + 1));
                     undefined(shadow.tag);
                 }
             }
         }
         Image { unwritten, ..Image::from_memory(bytes, buffer_ranges) }
+    }
+
+    /// What the latest launch did to it. `undefined` is as for `image`.
+    pub fn effects(&self, buffer_ranges: &[Range<u64>], mut undefined: impl FnMut(Tag)) -> Effects {
+        let (mut used, mut written, mut words) = (Vec::new(), Vec::new(), Vec::new());
+        for (number, page) in self.contents.pages.iter() {
+            push_set_bits(&mut used, &page.usage.used, number * PAGE_BYTES, self.size);
+            push_set_bits(&mut written, &page.usage.written, number * PAGE_BYTES, self.size);
+        }
+        if self.contents.has_unrecorded_reads {
+            used = Vec::from_iter(Some(0..self.size));
+        }
+        for Range { start, end } in &written {
+            push_range(&mut words, start / 8 * 8..end.next_multiple_of(8).min(self.size), 0);
+        }
+        let contents = words.into_iter().map(|span| {
+            let mut image = self.image_of(span.clone(), buffer_ranges, &mut undefined);
+            if !W::CHECKED {
+                // This run has no shadow bits, so each byte that it did not write stays as it was.
+                let before = ranges_within(&self.contents.initial.unwritten, span.clone());
+                let mut left = RangeSet::from_iter(before.filter(|it| !it.is_empty()));
+                ranges_within(&written, span.clone()).for_each(|it| left.remove(it));
+                let moved = left.into_iter().map(|it| it.start - span.start..it.end - span.start);
+                image.unwritten = moved.collect();
+            }
+            (span.start, image)
+        });
+        Effects { contents: contents.collect(), used, written }
+    }
+}
+
+/// Adds the bytes of a page whose bits are set, up to offset `end`. The page begins at `first`.
+fn push_set_bits(list: &mut Vec<Range<usize>>, bits: &[u64], first: usize, end: usize) {
+    for (mut bits, mut at) in bits.iter().copied().zip((first..).step_by(64)) {
+        while bits != 0 {
+            at += bits.trailing_zeros() as usize;
+            bits >>= bits.trailing_zeros();
+            let count = bits.trailing_ones();
+            if at < end {
+                push_range(list, at..end.min(at + count as usize), 0);
+            }
+            (at, bits) = (at + count as usize, bits.unbounded_shr(count));
+        }
     }
 }
 
@@ -174,27 +292,19 @@ impl<W: Word> Page<W> {
 #[cold]
 #[inline(never)]
 fn new_page<W: Word>(
-    borrowed: &Option<Arc<Paged<Page<W>>>>,
-    start: &[u8],
-    unwritten: &[Range<usize>],
+    parent_pages: &Option<Arc<Paged<Page<W>>>>,
+    initial: &InitialContents,
     number: usize,
 ) -> Box<Page<W>> {
-    let row = match borrowed.as_ref().and_then(|pages| pages.get(number)) {
+    let row = match parent_pages.as_ref().and_then(|pages| pages.get(number)) {
         Some(page) => page.row.clone(),
-        None => first_contents(start, unwritten, number),
+        None => first_contents(initial, number),
     };
     Box::new(Page { row, usage: Usage::default() })
 }
 
-/// The parts of `ranges`, which are in order, that lie in `span`.
-fn overlaps(ranges: &[Range<usize>], span: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let rest = &ranges[ranges.partition_point(|range| range.end <= span.start)..];
-    rest.iter()
-        .take_while(move |range| range.start < span.end)
-        .map(move |range| range.start.max(span.start)..range.end.min(span.end))
-}
-
-fn first_contents<W: Word>(start: &[u8], unwritten: &[Range<usize>], number: usize) -> Row<W> {
+fn first_contents<W: Word>(initial: &InitialContents, number: usize) -> Row<W> {
+    let InitialContents { bytes: start, unwritten, .. } = initial;
     let first = number * PAGE_BYTES;
     let words = |bytes: &[u8; PAGE_BYTES]| {
         std::array::from_fn(|at| u64::from_le_bytes(bytes.as_chunks().0[at]))
@@ -202,9 +312,10 @@ fn first_contents<W: Word>(start: &[u8], unwritten: &[Range<usize>], number: usi
     let (mut bytes, mut masks) = ([0; PAGE_BYTES], [0; PAGE_BYTES]);
     let known = start.get(first..start.len().min(first + PAGE_BYTES)).unwrap_or_default();
     bytes[..known.len()].copy_from_slice(known);
+    initial.place_pointers(&mut bytes, first);
     let mut row = Row::defined(words(&bytes));
-    for hole in
-        overlaps(unwritten, first..first + PAGE_BYTES).filter(|it| W::CHECKED && !it.is_empty())
+    for hole in ranges_within(unwritten, first..first + PAGE_BYTES)
+        .filter(|it| W::CHECKED && !it.is_empty())
     {
         if hole.len() == PAGE_BYTES && known.is_empty() {
             return Row::unwritten();

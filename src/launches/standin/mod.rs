@@ -1,0 +1,31 @@
+//! Runs a command with no GPU. Its processes load a stand-in for NVIDIA's libcudart and libcuda,
+//! which passes each call on to us. We hold the device's memory, and a `Backend` runs the kernels.
+
+mod backend;
+mod callers;
+mod device;
+mod dispatch;
+mod graphs;
+mod launching;
+mod library;
+mod memory;
+mod modules;
+mod operation;
+mod process;
+mod races;
+mod record;
+mod rejections;
+mod requests;
+mod session;
+mod stdin;
+mod streams;
+mod submission;
+mod transfers;
+mod virtual_memory;
+mod watch;
+
+pub use backend::{Backend, Execution, Gap, PendingLaunch, SourceId};
+pub use callers::{Caller, HostLines, ProcessInfo};
+pub use device::Device;
+pub use library::{build as build_library, install};
+pub use session::{Ended, Streams, run};

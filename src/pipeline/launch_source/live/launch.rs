@@ -1,0 +1,244 @@
+//! A launch that a running program is waiting for.
+
+use super::source::LiveSource;
+use crate::emulator::interpreter::{Run, Settings, run_past_invalid_accesses};
+use crate::findings::render::Occasion;
+use crate::findings::{Finding, Kind};
+use crate::judge::experiment::{
+    BUDGET_WITHOUT_GPU, Build, Builds, CheckedRun, Comparison, LaunchBuilds,
+};
+use crate::launches::describe;
+use crate::launches::error::RecordingError;
+use crate::launches::standin::{Execution, HostLines, PendingLaunch};
+use crate::pipeline::launch_source::interface::{Claim, Recording};
+use crate::ptx::Limits;
+use crate::ptx::launch::effects::Effects;
+use crate::ptx::launch::{Buffer, Outcome, Plan};
+use crate::shrink::case::{Case, Setup};
+use crate::support::sync::lock;
+use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
+use crate::toolchain::executor::RunOptions;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+const GPU_TIME_LIMIT: Duration = Duration::from_secs(60);
+/// Fills unwritten memory during a run on a GPU, which does not report what a kernel wrote.
+const POISON: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
+
+#[derive(Clone)]
+pub struct LiveLaunch {
+    pub source: Arc<LiveSource>,
+    pub pending: PendingLaunch,
+    pub deadline: Option<Instant>,
+    /// A command has other tests to run, so it goes on after a finding where a program would stop.
+    pub is_of_a_command: bool,
+    pub(super) host_lines: Arc<HostLines>,
+    /// The result of the checked run, which then need not be made again.
+    pub(super) execution: OnceLock<Execution>,
+}
+
+impl LiveLaunch {
+    pub fn builds(&self) -> LaunchBuilds<'_> {
+        let LiveSource { tools, builds, comparison, .. } = &*self.source;
+        let (unoptimised, plan) = (&comparison.validator.build, &self.pending.plan);
+        LaunchBuilds { tools, shared: builds, unoptimised, plan, deadline: self.deadline }
+    }
+
+    pub fn check(&self, budget: u64) -> Answer<CheckedRun> {
+        self.require_enough_registers()?;
+        let checked =
+            self.source.comparison.validator.check(&self.source.tools, &self.builds(), budget)?;
+        if let Outcome::Finished { printed, .. } = &checked.run.outcome {
+            let (effects, printed) = (checked.run.effects.clone(), printed.clone());
+            self.execution.get_or_init(|| Execution::Finished {
+                effects,
+                printed,
+                is_checked: true,
+            });
+        }
+        Ok(checked)
+    }
+
+    /// The device has applied every other limit. This one needs ptxas.
+    fn require_enough_registers(&self) -> Answer {
+        let LiveSource { tools, builds, comparison, launchable, .. } = &*self.source;
+        let threads = self.pending.plan.launches[0].block.into_iter().map(u64::from).product();
+        let key = || (self.pending.kernel.symbol.clone(), threads);
+        if self.pending.has_enough_registers
+            || threads <= Limits::threads_with(Limits::REGISTERS_PER_THREAD)
+            || lock(launchable).contains(&key())
+        {
+            return Ok(());
+        }
+        let Comparison { validator, bad, .. } = comparison;
+        let check = |build| {
+            validator.require_launchable(
+                tools,
+                (build, &self.builds().compile_whole(build)?),
+                &builds.case,
+            )
+        };
+        check(&validator.build).or_else(|_| check(bad))?;
+        lock(launchable).insert(key());
+        Ok(())
+    }
+
+    fn stored_plan(&self) -> Plan {
+        let mut plan = self.pending.plan.clone();
+        for Buffer { image, .. } in &mut plan.buffers {
+            *image = std::mem::take(image).with_pointers_zeroed();
+        }
+        plan
+    }
+
+    /// The launch as a launch file would give it. This copies all the memory that it can reach.
+    pub fn setup(&self) -> Answer<Setup> {
+        let module = self.source.module_of(&self.pending.kernel.symbol)?;
+        describe::setup(&self.stored_plan(), module.declarations()).or_else(|error| {
+            match error.downcast()? {
+                RecordingError::NotCovered(what) => cannot_tell(Obstacle::NotCovered(what)),
+                other => Err(other.into()),
+            }
+        })
+    }
+
+    pub fn case(&self) -> Answer<Case> {
+        Ok(Case { setup: self.setup()?, ..self.source.builds.case.clone() })
+    }
+
+    pub fn occasion(&self) -> Occasion {
+        let PendingLaunch { caller, kernel, .. } = &self.pending;
+        let site = self.host_lines.site(caller, Some(&kernel.symbol));
+        let launched_at = site.map(|site| self.source.input.origins.source_line(&site));
+        Occasion { launched_at, ..caller.occasion() }
+    }
+
+    /// The results for the program, from the unoptimised build.
+    pub(super) fn execute(mut self, budget: u64, is_checked: bool) -> Answer<Execution> {
+        let Comparison { good, validator, .. } = &self.source.comparison;
+        let (outcome, effects, limit) = if good.executor.as_gpu().is_some() {
+            let options = RunOptions { budget, time: GPU_TIME_LIMIT, is_relocated: true };
+            let build = Build { executor: good.executor.clone(), ..validator.build.clone() };
+            let (outcome, effects) = self.run_on_a_gpu(&build, options)?;
+            (outcome, effects, good.executor.describe_limit(options))
+        } else if let Some(execution) = self.execution.take() {
+            return Ok(execution);
+        } else {
+            let Run { outcome, effects, .. } = self.interpret(budget)?;
+            let limit =
+                self.deadline.map_or(format!("{budget} instructions in the interpreter"), |_| {
+                    "its share of --time-limit".into()
+                });
+            (outcome, effects, limit)
+        };
+        let kernel = &self.pending.name;
+        match outcome {
+            Outcome::Finished { printed, .. } => {
+                Ok(Execution::Finished { effects, printed, is_checked })
+            }
+            Outcome::Trapped(error, _) => Ok(Execution::Trapped(error)),
+            Outcome::Refused(why) => {
+                cannot_tell(Obstacle::NotCovered(format!("`{kernel}`: {why}")))
+            }
+            Outcome::TimedOut => cannot_tell(Obstacle::NotCovered(format!(
+                "a launch of `{kernel}` that takes over {limit}"
+            ))),
+        }
+    }
+
+    fn interpret(&self, budget: u64) -> Answer<Run> {
+        let builds = self.builds();
+        let (built, settings) =
+            (builds.compile(builds.unoptimised, None)?, Settings { budget, ..builds.settings() });
+        let run = self.source.tools.interpret(&built.ptx, &built.plan, &settings)?;
+        if self.is_of_a_command && matches!(run.outcome, Outcome::Trapped(..)) {
+            // A card does not notice a small overrun, and the test's later launches are still of interest.
+            return Ok(run_past_invalid_accesses(&built.ptx, &built.plan, &settings, 0).0);
+        }
+        Ok(run)
+    }
+
+    fn run_on_a_gpu(&self, build: &Build, options: RunOptions) -> Answer<(Outcome, Vec<Effects>)> {
+        let (tools, before) = (&self.source.tools, self.stored_plan());
+        let mut built = LaunchBuilds { plan: &before, ..self.builds() }.compile_whole(build)?;
+        for Buffer { image, .. } in &mut built.plan.buffers {
+            for at in image.unwritten.iter().cloned().flatten() {
+                Arc::make_mut(&mut image.bytes)[at] = POISON[at % POISON.len()];
+            }
+        }
+        let cubin = build.cubin(tools, &built)?;
+        let mut outcome =
+            tools.run(&*build.executor, &build.code(&built, &cubin), &built.plan, options)?;
+        let mut effects = Vec::new();
+        if let Outcome::Finished { buffers, .. } = &mut outcome {
+            for (mut after, Buffer { image: before, .. }) in buffers.drain(..).zip(&before.buffers)
+            {
+                after.unwritten = still_poisoned(&after.bytes, &before.unwritten);
+                for range in &after.unwritten {
+                    Arc::make_mut(&mut after.bytes)[range.clone()].fill(0);
+                }
+                effects.push(Effects::between(before, after));
+            }
+        }
+        Ok((outcome, effects))
+    }
+
+    /// Each launch runs to its end before the host goes on. So a kernel that polls for a write of the
+    /// host, or of another stream, deadlocks here though it would not on a GPU.
+    fn require_no_wait_for_other_writers(&self) -> Answer {
+        let run = self.check(BUDGET_WITHOUT_GPU)?.run;
+        let is_a_deadlock = |finding: &&Finding| finding.kind == Kind::Deadlock;
+        let Some(deadlock) = run.findings.iter().find(is_a_deadlock).filter(|_| run.polls_a_buffer)
+        else {
+            return Ok(());
+        };
+        let at = deadlock.sites.last().map_or(String::new(), |site| format!(" at {site}"));
+        cannot_tell(Obstacle::NotCovered(format!(
+            "a kernel that waits{at} for memory that the host or another stream may write"
+        )))
+    }
+}
+
+/// The whole words in `ranges` that still hold `POISON`. A single byte could match by chance.
+fn still_poisoned(bytes: &[u8], ranges: &[Range<usize>]) -> Vec<Range<usize>> {
+    let size = POISON.len();
+    let words = ranges.iter().flat_map(|range| range.start.div_ceil(size)..range.end / size);
+    let mut poisoned = Vec::new();
+    for at in words.map(|word| word * size).filter(|&at| bytes[at..].starts_with(&POISON)) {
+        crate::ptx::launch::effects::push_range(&mut poisoned, at..at + size, 0);
+    }
+    poisoned
+}
+
+impl Recording for LiveLaunch {
+    fn title(&self) -> String {
+        let PendingLaunch { number, name, .. } = &self.pending;
+        match self.occasion().describe().filter(|_| self.is_of_a_command) {
+            Some(occasion) => format!("launch {number}, of {name}, {occasion}"),
+            None => format!("launch {number} of the program, of {name}"),
+        }
+    }
+
+    fn confirm(&self, claim: Claim) -> Answer {
+        let PendingLaunch { number, may_lack, has_other_writers, .. } = &self.pending;
+        let is_a_deadlock = match claim {
+            Claim::Hazard(kind) => kind == Kind::Deadlock,
+            Claim::SourceFault(fault) => {
+                fault.findings().iter().any(|it| it.kind == Kind::Deadlock)
+            }
+        };
+        if *has_other_writers && is_a_deadlock {
+            self.require_no_wait_for_other_writers()?;
+        }
+        if let Claim::SourceFault(fault) = claim
+            && let Some((gap, finding)) = may_lack.zip(fault.unmapped_access())
+        {
+            let what = format!(
+                "{gap}, which may be why launch {number} accesses invalid memory ({finding})"
+            );
+            return cannot_tell(Obstacle::NotCovered(what));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! What a source of launches could not check, and how that is told to the user.
+
+use indexmap::{IndexMap, IndexSet};
+use std::fmt;
+
+/// Skipped kernels are named up to this many for each reason. An application has dozens, with long names.
+const MAX_NAMED_KERNELS: usize = 3;
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Omission {
+    /// The program may have had launches that were not seen. The text says why.
+    UnseenLaunches(String),
+    /// A process was stopped where it did `what`. It is named if it is one of a command's.
+    NotCovered {
+        what: String,
+        process: Option<String>,
+    },
+    /// What a capture could not record.
+    NotCaptured(String),
+    /// One of the kernels that the user chose not to capture.
+    NotSelected(String),
+    /// One of the kernels that `--kernel` leaves out.
+    NotMatched(String),
+    Skipped {
+        kernel: String,
+        reason: SkipReason,
+    },
+    /// Some code was checked as its PTX. The text says why its source could not be used.
+    OnlyPtx(String),
+    /// A kernel of which two arguments point into one allocation.
+    SharedAllocation(String),
+    /// Some work was not checked for races between streams.
+    UncheckedOverlap,
+    /// The host was taken to have waited for a host function.
+    AssumedWait,
+}
+
+/// Why a captured launch is not replayed.
+#[derive(PartialEq, Eq, Hash)]
+pub enum SkipReason {
+    /// With the name of the source.
+    NotDefinedIn(String),
+    TexturesNotRecorded,
+}
+
+impl Omission {
+    /// Whether it keeps `sanitize` from calling the input clean.
+    pub fn is_gap(&self) -> bool {
+        match self {
+            Self::UnseenLaunches(_) | Self::NotCovered { .. } | Self::NotCaptured(_) => true,
+            Self::Skipped { reason, .. } => *reason == SkipReason::TexturesNotRecorded,
+            _ => false,
+        }
+    }
+}
+
+/// The first few skipped kernels for each reason, a line for each.
+pub fn skipped_kernels(omissions: &[Omission]) -> Vec<String> {
+    let mut by_reason = IndexMap::<&SkipReason, IndexSet<String>>::new();
+    for omission in omissions {
+        if let Omission::Skipped { reason, .. } = omission {
+            by_reason.entry(reason).or_default().insert(omission.to_string());
+        }
+    }
+    let mut lines = Vec::new();
+    for kernels in by_reason.into_values() {
+        let more = kernels.len().saturating_sub(MAX_NAMED_KERNELS);
+        lines.extend(kernels.into_iter().take(MAX_NAMED_KERNELS));
+        if more > 0 {
+            lines.push(format!("the same goes for {more} more"));
+        }
+    }
+    lines
+}
+
+impl fmt::Display for Omission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnseenLaunches(why) => f.write_str(why),
+            Self::NotCovered { what, process: None } => {
+                write!(f, "recording does not cover {what}; write a launch file for the rest (reduce init)")
+            }
+            Self::NotCovered { what, process: Some(process) } => {
+                write!(f, "the rest of `{process}`, since recording does not cover {what}")
+            }
+            Self::NotCaptured(what) => write!(f, "the capture lacks {what}"),
+            Self::NotSelected(kernel) => write!(f, "the capture leaves out kernels, such as `{kernel}`"),
+            Self::NotMatched(kernel) => write!(f, "--kernel leaves kernels unchecked, such as `{kernel}`"),
+            Self::Skipped { kernel, reason: SkipReason::NotDefinedIn(source) } => {
+                write!(f, "{kernel} is skipped: {source} does not define it")
+            }
+            Self::Skipped { kernel, reason: SkipReason::TexturesNotRecorded } => write!(
+                f,
+                "{kernel} is skipped: its textures were not recorded, as those in a struct or in memory are not"
+            ),
+            Self::OnlyPtx(why) => write!(f, "some code was checked only as PTX, which hides errors of C++, since {why}"),
+            Self::SharedAllocation(kernel) => write!(
+                f,
+                "some kernels, such as `{kernel}`, have several arguments in one allocation, and the bounds between \
+                 those were not checked"
+            ),
+            Self::UncheckedOverlap => f.write_str(
+                "some work was too old or too long to be checked for races with other streams or the host",
+            ),
+            Self::AssumedWait => f.write_str(
+                "the host was taken to have waited for a host function, so a race with earlier work in its stream \
+                 may have been missed",
+            ),
+        }
+    }
+}

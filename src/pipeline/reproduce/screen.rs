@@ -1,0 +1,98 @@
+//! A quick test that clears most launches of a running program. It needs no launch file and no build of
+//! its own, and costs only what the launch touches. A launch that it does not clear goes to the oracle.
+
+use crate::emulator::interpreter::Settings;
+use crate::findings::Finding;
+use crate::judge::experiment::{Build, Builds, CheckedRun, Comparison, MAX_TOKENS_TO_INSTRUMENT};
+use crate::judge::oracle::{Method, NO_HAZARD};
+use crate::pipeline::launch_source::{LiveLaunch, LiveSource};
+use crate::ptx::launch::effects::Effects;
+use crate::ptx::launch::{Image, Outcome};
+use crate::toolchain::answer::Answer;
+use crate::toolchain::executor::Component;
+
+pub struct Screened {
+    /// Located as the task names them.
+    pub findings: Vec<Finding>,
+    /// Why the fault does not show, unless a finding is the fault. `None` if the oracle must decide.
+    pub absence: Option<String>,
+}
+
+/// Whether the launch has only PTX, and nothing that runs here could show a fault of its compiler.
+pub fn has_nothing_to_compare(source: &LiveSource) -> bool {
+    source.question.method() == Method::Compares
+        && source.builds.case.as_cpp().is_none()
+        && !source.comparison.bad.executor.exercises(Component::Ptxas)
+}
+
+pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
+    let source @ LiveSource { tools, question, comparison, .. } = &*launch.source;
+    let Comparison { validator, good, bad, .. } = comparison;
+    // On a GPU, only repeated runs show a fault that comes and goes.
+    if !good.executor.is_deterministic() || !bad.executor.is_deterministic() {
+        return Ok(Screened { findings: Vec::new(), absence: None });
+    }
+    let (builds, mut checked) = (launch.builds(), launch.check(comparison.first_budget())?);
+    let absence = if !matches!(checked.run.outcome, Outcome::Finished { .. }) {
+        None
+    } else if question.method() == Method::Checks {
+        validator.check_instrumented(tools, &builds, &mut checked)?;
+        Some(NO_HAZARD.into())
+    } else if has_nothing_to_compare(source) {
+        Some(String::new())
+    } else {
+        let case = &source.builds.case;
+        let is_the_validators =
+            good.interpreted().all_flags(case) == validator.build.all_flags(case);
+        let is_right = agrees(launch, bad, &checked)?
+            && (is_the_validators || agrees(launch, good, &checked)?);
+        if is_right && case.source.tokens.len() <= MAX_TOKENS_TO_INSTRUMENT {
+            validator.check_lightly_instrumented(tools, &builds, &mut checked)?;
+        }
+        let explain =
+            || Answer::Ok(comparison.explain_agreement(&builds.compile(bad, None)?.ptx, None));
+        is_right.then(explain).transpose()?
+    };
+    Ok(Screened {
+        findings: checked.run.findings.into_iter().map(|it| source.located(it)).collect(),
+        absence,
+    })
+}
+
+/// Whether `build` gives exactly the results of the checked run.
+fn agrees(launch: &LiveLaunch, build: &Build, checked: &CheckedRun) -> Answer<bool> {
+    let (builds, tools, budget) = (launch.builds(), &launch.source.tools, checked.budget());
+    let Outcome::Finished { printed: expected, .. } = &checked.run.outcome else {
+        return Ok(false);
+    };
+    if build.executor.exercises(Component::Ptxas) {
+        let Outcome::Finished { buffers, printed } =
+            build.run(tools, &builds.compile_whole(build)?, budget)?
+        else {
+            return Ok(false);
+        };
+        return Ok(printed == *expected
+            && builds.results(&checked.run).iter().zip(&buffers).all(|(a, b)| is_same(a, b)));
+    }
+    let built = builds.compile(build, None)?;
+    let run =
+        tools.interpret(&built.ptx, &built.plan, &Settings { budget, ..builds.settings() })?;
+    let has_same_effects = |((right, other), before): ((&Effects, &Effects), &Image)| {
+        let pieces = right.contents.iter().zip(&other.contents);
+        let has_same_pieces = right.contents.len() == other.contents.len()
+            && pieces.into_iter().all(|((at, a), (other_at, b))| at == other_at && is_same(a, b));
+        has_same_pieces || is_same(&right.applied_to(before), &other.applied_to(before))
+    };
+    let before = built.plan.buffers.iter().map(|buffer| &buffer.image);
+    Ok(matches!(&run.outcome, Outcome::Finished { printed, .. } if printed == expected)
+        && checked.run.effects.iter().zip(&run.effects).zip(before).all(has_same_effects))
+}
+
+/// Bytes that the right build leaves unwritten may hold anything.
+fn is_same(right: &Image, other: &Image) -> bool {
+    let ends = right.unwritten.iter().map(|it| it.start).chain([right.bytes.len()]);
+    let mut written = [0].into_iter().chain(right.unwritten.iter().map(|it| it.end)).zip(ends);
+    right.bytes.len() == other.bytes.len()
+        && right.pointers == other.pointers
+        && written.all(|(start, end)| right.bytes.get(start..end) == other.bytes.get(start..end))
+}
