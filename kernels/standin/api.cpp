@@ -5,6 +5,8 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <initializer_list>
+
 #include "connection.h"
 #include "descriptors.h"
 // Generated from the toolkit's headers and from src/launches/standin/device.rs.

@@ -56,6 +56,11 @@ RUNTIME(cudaGetDriverEntryPointByVersion, (const char* name, void** out, unsigne
 static int export_table(const void* caller) {
     Dl_info user = {};
     dladdr(caller, &user);
+    // The compilers only look for the driver's cache, and work without it.
+    const char* name = basename(user.dli_fname);
+    for (const char* compiler : {"nvlink", "ptxas", "cicc", "libnvrtc", "libnvJitLink", "libnvvm"}) {
+        if (strncmp(name, compiler, strlen(compiler)) == 0) return kNotSupported;
+    }
     stop(Request::ForeignRuntime, user.dli_fname);
 }
 

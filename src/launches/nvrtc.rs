@@ -75,6 +75,9 @@ impl NvrtcWatcher {
             HOOK.build(tools, toolkit, &flags::with_environment(&[])?)?,
         )?;
         command.env("REDUCE_NVRTC_SOCKET", &self.listener.name);
+        // With an auditor, glibc sizes static TLS before it has seen the program's libraries. rustc
+        // and jemalloc then fail to load.
+        prepend_paths(command, "GLIBC_TUNABLES", ["glibc.rtld.optional_static_tls=65536".into()])?;
         prepend_paths(command, "LD_AUDIT", [embedded::listable_path(folder)?.join("nvrtc.so")])
     }
 

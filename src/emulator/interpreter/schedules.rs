@@ -143,7 +143,10 @@ fn check_again(first: &mut Machine<Value>) -> bool {
             _ if first.checker.report.has_race() => false,
             Schedule::Lockstep => !suspects.is_empty(),
             // The order in which threads take a lock decides which fences are needed.
-            _ => !schedules_to_try(first).is_empty() && first.steps <= MAX_RECHECKED_STEPS,
+            _ => {
+                (first.checker.contention.has_acquired || !schedules_to_try(first).is_empty())
+                    && first.steps <= MAX_RECHECKED_STEPS
+            }
         };
         if is_needed {
             let mut again: Machine<Value> =

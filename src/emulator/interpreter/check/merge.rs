@@ -124,6 +124,7 @@ impl Checker<'_> {
             has_order_sensitive_atomic: own.has_order_sensitive_atomic
                 || other.has_order_sensitive_atomic,
             early_read: own.early_read.or(other.early_read),
+            has_acquired: own.has_acquired || other.has_acquired,
             polled: own.polled || other.polled,
         };
     }

@@ -125,10 +125,13 @@ impl<'a> Sources<'a> {
         process: &ProcessInfo,
     ) -> Result<Result<LiveSource, String>> {
         let why = match self.original(images, process)? {
-            Ok(input) => match self.build(input, images)? {
-                Ok(source) => return Ok(Ok(source)),
-                Err(why) => why,
-            },
+            Ok(input) => {
+                remark!("reduce: building {} for the checks", shown(&input.file));
+                match self.build(input, images)? {
+                    Ok(source) => return Ok(Ok(source)),
+                    Err(why) => why,
+                }
+            }
             Err(why) => why,
         };
         let ([image], card) = (images, self.card.number) else {
@@ -207,7 +210,6 @@ impl<'a> Sources<'a> {
         images: &[Arc<CodeImage>],
     ) -> Result<Result<LiveSource, String>> {
         let name = shown(&input.file);
-        remark!("reduce: building {name} for the checks");
         if input.targets.is_empty() {
             input.targets = images.iter().flat_map(|image| image.architectures()).collect();
         }

@@ -47,6 +47,7 @@ impl Checker<'_> {
             && let Some(released) = history.released(access.offset, sync)
         {
             sync.acquire((access.object, access.offset), access.order, &released);
+            self.contention.has_acquired = true;
         }
         let (record, bytes_before) = (access.record(sync), history.bytes());
         if self.watches(access.object) {

@@ -22,6 +22,9 @@ pub struct Contention {
     pub early_read: Option<[SiteId; 2]>,
     /// Some thread waited on memory, so volatile accesses may be a sound protocol.
     pub polled: bool,
+    /// A thread read a flag that another had released. Had it come first, it might have taken an older
+    /// value for the signal.
+    pub has_acquired: bool,
 }
 
 /// A plain read that races with atomics is a lesser finding where it seeds a compare-and-swap loop or
