@@ -60,23 +60,23 @@ template <class T> struct length_of { static const unsigned long value = 0; };
 template <class T, unsigned long n> struct length_of<T (&)[n]> { static const unsigned long value = n > 1 ? n : 0; };
 template <unsigned long length, unsigned long limit, class T> REDUCE_BOTH pointer<T, length, limit> pointer_of(T*);
 
-// `read` may give the address just past an array, and `accessed` may not.
+// `read` may give the address just past an array, and `checked_access` may not.
 #define REDUCE_POINTER(name, past)                                                                                 \
     template <class T> REDUCE_BOTH constexpr auto name(T&& a)                                                      \
         -> decltype(__reduce::pointer_of<length_of<T>::value, length_of<T>::value + past>(a)) { return {a}; }
-REDUCE_POINTER(read, 1) REDUCE_POINTER(accessed, 0)
+REDUCE_POINTER(read, 1) REDUCE_POINTER(checked_access, 0)
 template <class T, typename only_if<is_watched<T&>::value>::type = true>
 REDUCE_BOTH constexpr place<T> written(T& a) { return place<T>{a}; }
 
 // The base of a subscript may also be a class, and the left of `*(a + b)` anything.
-REDUCE_PASSES(accessed)
+REDUCE_PASSES(checked_access)
 
 template <class T> REDUCE_BOTH constexpr T* punned(T* to, int is_accessed) {
     return REDUCE_CALL(__reduce_pun((const void*)to, __alignof__(T), is_accessed)), to;
 }
 
-template <class T> REDUCE_BOTH constexpr T referent(T other) { return other; }
-template <class T> REDUCE_BOTH constexpr T* referent(T* to) {
+template <class T> REDUCE_BOTH constexpr T checked_reference(T other) { return other; }
+template <class T> REDUCE_BOTH constexpr T* checked_reference(T* to) {
     return REDUCE_CALL(__reduce_referent((const void*)to, __alignof__(T))), to;
 }
 
@@ -89,7 +89,7 @@ template <class A, class B> REDUCE_INLINE constexpr bool shifts(const A&, const 
 #define REDUCE_SIGNED(T)                                                                                     \
     template <class B, typename only_if<is_integer<B>::value>::type = true>                                  \
     REDUCE_INLINE constexpr bool shifts(const T& a, const B& b) { return keeps<T, unsigned T>(a, (unsigned long long)b); } \
-    REDUCE_BOTH constexpr T negated(T a) { return range<T>::check<'-'>((T)0, a), a; }
+    REDUCE_BOTH constexpr T checked_negation(T a) { return range<T>::check<'-'>((T)0, a), a; }
 REDUCE_SIGNED(int) REDUCE_SIGNED(long) REDUCE_SIGNED(long long)
 template <class A, class B> REDUCE_BOTH constexpr auto operator<<(value<A> a, B b) -> decltype(a.held << b) {
     return __reduce::shifts(+a.held, b), a.held << b;
@@ -97,11 +97,11 @@ template <class A, class B> REDUCE_BOTH constexpr auto operator<<(value<A> a, B 
 template <class A, class B> REDUCE_BOTH constexpr A& operator<<=(place<A> a, B b) {
     return __reduce::shifts(+a.held, b), a.held <<= b;
 }
-template <class T> REDUCE_BOTH constexpr T&& negated(T&& other) { return static_cast<T&&>(other); }
-REDUCE_BOTH constexpr float negated(float a) { return a; }
-REDUCE_BOTH constexpr double negated(double a) { return a; }
+template <class T> REDUCE_BOTH constexpr T&& checked_negation(T&& other) { return static_cast<T&&>(other); }
+REDUCE_BOTH constexpr float checked_negation(float a) { return a; }
+REDUCE_BOTH constexpr double checked_negation(double a) { return a; }
 
-template <class T> REDUCE_BOTH constexpr T counted(T bits) { return bits || REDUCE_CALL(__reduce_count_of_zero()), bits; }
+template <class T> REDUCE_BOTH constexpr T nonzero_bits(T bits) { return bits || REDUCE_CALL(__reduce_count_of_zero()), bits; }
 
 // An alias may hide a reference, and an array of no elements shares its address.
 template <class T> struct owns_bytes { static const bool value = sizeof(T) != 0; };

@@ -25,8 +25,8 @@ template <class T> REDUCE_INLINE T& variable(T& changed) { return changed = __re
 
 template <class T> REDUCE_INLINE constexpr T number(T&& other) { return static_cast<T&&>(other); }
 template <class T> REDUCE_INLINE constexpr T wrapping(T&& other) { return static_cast<T&&>(other); }
-template <class T> REDUCE_INLINE T counted(T bits) { return hidden(bits); }
-template <class T> REDUCE_INLINE T referent(T to) { return hidden(to); }
+template <class T> REDUCE_INLINE T nonzero_bits(T bits) { return hidden(bits); }
+template <class T> REDUCE_INLINE T checked_reference(T to) { return hidden(to); }
 
 // This hides nothing: it computes the same shift, but with defined behaviour.
 template <class Signed, class Bits> struct shifted {

@@ -51,7 +51,7 @@ impl Check {
         let told = answer.as_ref().err().map_or(&[][..], |message| &message.findings.list);
         let mut warnings: Vec<(Finding, String)> = Vec::new();
         for finding in task.other_findings.iter().filter(|it| !it.kind.is_error()) {
-            let is_waived = task.question.comparison.iter().any(|it| it.validator.waives(finding));
+            let is_waived = task.config.comparison.iter().any(|it| it.validator.waives(finding));
             let mut known = told.iter().chain(warnings.iter().map(|(known, _)| known));
             if !is_waived && !known.any(|it| (it.kind, &it.sites) == (finding.kind, &finding.sites))
             {

@@ -32,7 +32,7 @@ pub struct Execute {
     #[arg(long)]
     checked: bool,
     #[arg(long)]
-    displaced: bool,
+    relocated: bool,
     /// Fail if the interpreter's fast paths change the run
     #[arg(long)]
     cross_check: bool,
@@ -99,7 +99,7 @@ impl Execute {
         let plan = setup.plan(&ptx)?;
         let executor = self.run_on.choose(self.arch)?;
         let start = Instant::now();
-        let (checked, budget, is_relocated) = (self.checked, self.budget, self.displaced);
+        let (checked, budget, is_relocated) = (self.checked, self.budget, self.relocated);
         let cubin = tools.assemble(&toolkit, &ptx, (self.arch, &unit.flags), &*executor)?;
         let cubin = cubin.map_err(|log| anyhow!(log))?;
         // Only the interpreter's own interface gives the steps and the findings.

@@ -35,7 +35,7 @@ impl Record {
     pub fn run(self) -> Result<Exit> {
         let options = oracle::Options::for_sanitize(self.toolkit, Vec::new());
         let mut task = Task::new(&self.input, &options, Some(self.arch), self.resources.tools()?)?;
-        if let Some(comparison) = &mut task.question.comparison {
+        if let Some(comparison) = &mut task.config.comparison {
             comparison.good.executor = self.run_on.choose(self.arch)?;
         }
         let save = |number: usize, setup: &Setup| {

@@ -38,10 +38,10 @@ impl Referee {
             bail!("the input does not show the fault; `reduce check` says why");
         };
         let quick =
-            oracle.life_cycle().after_accepting(&tools, &case).map_err(NotShown::into_error)?;
+            oracle.transitions().after_accepting(&tools, &case).map_err(NotShown::into_error)?;
         let mut tester = Tester {
             tools,
-            exact: oracle.life_cycle().exact(),
+            exact: oracle.transitions().exact(),
             quick: quick.unwrap_or(oracle),
             filter: PreFilter::for_candidates_of(&case),
             latest: case,

@@ -82,7 +82,7 @@ impl Sanitize {
         let mut task = Task::new(&self.input, &options, self.arch, self.resources.tools()?)?;
         task.owns_stdout = self.format != Format::Text;
         let mut build = None;
-        if let Some(comparison) = &mut task.question.comparison {
+        if let Some(comparison) = &mut task.config.comparison {
             comparison.good.executor = self.run_on.choose(comparison.good.arch)?;
             build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
         }

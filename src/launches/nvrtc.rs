@@ -6,6 +6,7 @@ use super::ledger::image::CodeImage;
 use super::ledger::overlay::prepend_paths;
 use super::server::{self, Listener, Reply, RequestHandler};
 use crate::support::files;
+use crate::support::sync;
 use crate::toolchain::toolkit::{Toolkit, flags};
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use std::collections::HashMap;
 use std::path::{Component, Path};
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 const HOOK: EmbeddedLibrary = EmbeddedLibrary {
     description: "the hook for NVRTC",
@@ -88,7 +89,7 @@ impl NvrtcWatcher {
     }
 
     pub fn programs(&self) -> MutexGuard<'_, NvrtcPrograms> {
-        self.programs.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.programs)
     }
 }
 

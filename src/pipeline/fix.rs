@@ -7,7 +7,7 @@ use super::launch_source::{
 use super::prepare::{PreparedInput, with_prepared};
 use crate::findings::{Finding, Kind};
 use crate::judge::experiment::{MAX_TOKENS_TO_INSTRUMENT, Validator};
-use crate::judge::slice::{Binding, Slicer};
+use crate::judge::slice::{NameLookup, Slicer};
 use crate::judge::triage::fix::{self, Search, TestedFix};
 use crate::judge::triage::patch;
 use crate::launches::standin::Caller;
@@ -47,16 +47,16 @@ impl FixSearch<'_> {
     }
 
     fn within_a_launch(self, finding: &Finding) -> Answer<Option<TestedFix>> {
-        let PreparedInput { tools, input, question, .. } = self.prepared;
+        let PreparedInput { tools, input, config, .. } = self.prepared;
         let Some(mut case) = self.case.filter(|case| fix::has_candidates(case, finding)).cloned()
         else {
             return Ok(None);
         };
-        let comparison = question.builds()?;
+        let comparison = config.builds()?;
         if case.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT {
             let slicer = Slicer::new(tools, &comparison.bad);
             let Some(slice) =
-                slicer.slice(&slicer.with_nameable_kernels(&case)?, Binding::Exact)?
+                slicer.slice(&slicer.with_nameable_kernels(&case)?, NameLookup::Exact)?
             else {
                 return Ok(None);
             };
@@ -80,7 +80,7 @@ impl FixSearch<'_> {
                 continue;
             };
             if changed.path == file
-                && input.companions.is_empty()
+                && input.linked_files.is_empty()
                 && optional(self.runs_without_a_race(&changed.after))? == Some(true)
             {
                 let fix = patch::fix(original, &change, &[changed]);
@@ -91,13 +91,13 @@ impl FixSearch<'_> {
     }
 
     fn runs_without_a_race(self, text: &[u8]) -> Answer<bool> {
-        let PreparedInput { input, tools, question, .. } = self.prepared;
+        let PreparedInput { input, tools, config, .. } = self.prepared;
         let mut changed = Input { text: crate::support::files::decoded(text), ..input.clone() };
         let watcher = RaceWatcher {
-            validator: &question.builds()?.validator,
+            validator: &config.builds()?.validator,
             has_seen_one: AtomicBool::new(false),
         };
-        with_prepared(&mut changed, tools, question, |prepared| {
+        with_prepared(&mut changed, tools, config, |prepared| {
             let Some(program) = Program::open(prepared, self.limits) else { return Ok(false) };
             let omissions = program.for_each_launch(&watcher)?.omissions;
             Ok(!watcher.has_seen_one.load(Relaxed) && !omissions.iter().any(Omission::is_gap))

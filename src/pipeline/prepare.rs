@@ -3,7 +3,7 @@
 use super::input::{Input, PreprocessOptions};
 use crate::emulator::interpreter::GLOBAL_BYTES;
 use crate::judge::experiment::Comparison;
-use crate::judge::oracle::{InputTraits, Method, Question};
+use crate::judge::oracle::{InputTraits, Method, OracleConfig};
 use crate::shrink::case::{Buffer, Case, CompilerProgram, Setup};
 use crate::support::cache::Key;
 use crate::support::process;
@@ -18,7 +18,7 @@ use std::path::PathBuf;
 #[derive(Clone, Copy)]
 pub struct PreparedInput<'a> {
     pub tools: &'a Tools,
-    pub question: &'a Question,
+    pub config: &'a OracleConfig,
     pub input: &'a Input,
     /// The source preprocessed, with its headers inlined, or as it stands. The best to reduce is first.
     pub variants: &'a [Case],
@@ -30,20 +30,19 @@ pub fn traits_of(input: &Input) -> InputTraits {
 }
 
 /// Tools whose cache depends on the headers that `input` may include.
-pub fn tools_for(input: &Input, question: &Question, tools: &Tools) -> Result<Tools> {
-    Ok(headers_key(input, question)?.map_or_else(|| tools.clone(), |key| tools.depending_on(key)))
+pub fn tools_for(input: &Input, config: &OracleConfig, tools: &Tools) -> Result<Tools> {
+    Ok(headers_key(input, config)?.map_or_else(|| tools.clone(), |key| tools.depending_on(key)))
 }
 
 /// A hash of every header that a build of `input` may read. `None` if our builds read none.
-fn headers_key(input: &Input, question: &Question) -> Result<Option<Key>> {
-    if input.language.compiler() == CompilerProgram::Ptxas || question.method() == Method::ReadsText
-    {
+fn headers_key(input: &Input, config: &OracleConfig) -> Result<Option<Key>> {
+    if input.language.compiler() == CompilerProgram::Ptxas || config.method() == Method::ReadsText {
         return Ok(None);
     }
     let mut sources = vec![input.file.clone()];
-    sources.extend(input.companions.iter().filter(|it| it.ends_with(".cu")).map(PathBuf::from));
-    let PreprocessOptions { toolkit, flags, .. } = reading(question);
-    let good = question.comparison.as_ref().map(|builds| &builds.good);
+    sources.extend(input.linked_files.iter().filter(|it| it.ends_with(".cu")).map(PathBuf::from));
+    let PreprocessOptions { toolkit, flags, .. } = reading(config);
+    let good = config.comparison.as_ref().map(|builds| &builds.good);
     let flags = [&input.flags[..], &flags, good.map_or(&[], |build| &build.flags)].concat();
     let mut toolkits = Vec::from_iter(toolkit.iter().chain(good.map(|build| &build.toolkit)));
     toolkits.dedup();
@@ -54,14 +53,14 @@ fn headers_key(input: &Input, question: &Question) -> Result<Option<Key>> {
 pub fn with_prepared<T>(
     input: &mut Input,
     tools: &Tools,
-    question: &Question,
+    config: &OracleConfig,
     mut work: impl FnMut(PreparedInput) -> Answer<T>,
 ) -> Answer<T> {
     let mut prepare_and_work = |input: &mut Input| {
-        let variants = &input.variants(&reading(question))?;
-        work(PreparedInput { tools, question, input, variants })
+        let variants = &input.variants(&reading(config))?;
+        work(PreparedInput { tools, config, input, variants })
     };
-    if let Some(mut joined) = input.joined()?.filter(|_| question.comparison.is_some()) {
+    if let Some(mut joined) = input.joined()?.filter(|_| config.comparison.is_some()) {
         let answer = prepare_and_work(&mut joined);
         let does_not_build =
             matches!(answer, Err(NotShown::CannotTell(Obstacle::DoesNotCompile { .. })));
@@ -74,9 +73,9 @@ pub fn with_prepared<T>(
     prepare_and_work(input)
 }
 
-fn reading(question: &Question) -> PreprocessOptions {
-    let is_for_a_script = question.method() == Method::ReadsText;
-    match &question.comparison {
+fn reading(config: &OracleConfig) -> PreprocessOptions {
+    let is_for_a_script = config.method() == Method::ReadsText;
+    match &config.comparison {
         Some(builds) => PreprocessOptions {
             toolkit: Some(builds.bad.toolkit.clone()),
             arch: Some(builds.bad.arch),
@@ -85,8 +84,8 @@ fn reading(question: &Question) -> PreprocessOptions {
             is_for_a_script,
         },
         None => PreprocessOptions {
-            toolkit: toolkit::find(question.settings.toolkit.as_deref()).ok(),
-            arch: question.input.targets.last().copied(),
+            toolkit: toolkit::find(config.settings.toolkit.as_deref()).ok(),
+            arch: config.input.targets.last().copied(),
             flags: Vec::new(),
             may_expand: true,
             is_for_a_script,
@@ -103,13 +102,13 @@ impl PreparedInput<'_> {
         shares_its_build: bool,
         mut work: impl FnMut(Case) -> Answer<T>,
     ) -> Answer<(T, Option<NotShown>)> {
-        if let Some(comparison) = &self.question.comparison {
+        if let Some(comparison) = &self.config.comparison {
             require_memory_for(setup, comparison)?;
         }
         let may_try_next = |failure: &NotShown| match failure {
             NotShown::CannotTell(Obstacle::DoesNotCompile { .. }) => true,
             // A wrong answer that shows only before preprocessing comes from a macro, not from the compiler.
-            NotShown::Absent(_) => self.question.comparison.is_none(),
+            NotShown::Absent(_) => self.config.comparison.is_none(),
             _ => false,
         };
         let mut last_failure = None;

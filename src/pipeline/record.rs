@@ -17,7 +17,7 @@ struct Recorder<'a>(Save<'a>);
 
 pub fn run(task: &mut Task, save: Save) -> Answer<Ended> {
     let input = task.input.as_mut().context("name a program")?;
-    with_prepared(input, &task.tools, &task.question, |prepared| {
+    with_prepared(input, &task.tools, &task.config, |prepared| {
         let limits = RunLimits { budget: BUDGET_WITHOUT_GPU, time: None };
         let program = Program::open(prepared, limits).context("the source has no `main`")?;
         let (summary, ended) = program.run(&Recorder(save))?;

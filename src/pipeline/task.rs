@@ -3,7 +3,7 @@
 use super::input::{self, Input};
 use super::prepare;
 use crate::findings::Finding;
-use crate::judge::oracle::{self, InputTraits, Question};
+use crate::judge::oracle::{self, InputTraits, OracleConfig};
 use crate::launches::standin::Streams;
 use crate::ptx::Arch;
 use crate::shrink::case::Origins;
@@ -16,7 +16,7 @@ pub struct Task {
     pub options: input::Options,
     /// `None` for a command, until one of its sources is found at fault.
     pub input: Option<Input>,
-    pub question: Question,
+    pub config: OracleConfig,
     pub tools: Tools,
     /// Whether our stdout is for a program to read, so that a command must not write there.
     pub owns_stdout: bool,
@@ -42,17 +42,17 @@ impl Task {
                 targets: Vec::from_iter(target),
                 toolkit: None,
             };
-            let question = Question::new(oracle, traits)?;
+            let config = OracleConfig::new(oracle, traits)?;
             ensure!(
-                question.takes_a_command(),
+                config.takes_a_command(),
                 "--oracle {} needs a source, and takes no command",
-                question.choice
+                config.choice
             );
             let (options, other_findings) = (options.clone(), Vec::new());
             return Ok(Self {
                 options,
                 input: None,
-                question,
+                config,
                 tools,
                 owns_stdout: false,
                 other_findings,
@@ -62,17 +62,16 @@ impl Task {
         if let Some(target) = target {
             input.targets = vec![target];
         }
-        let question = Question::new(oracle, prepare::traits_of(&input))?;
-        Self::of_source(input, question, &tools)
+        let config = OracleConfig::new(oracle, prepare::traits_of(&input))?;
+        Self::of_source(input, config, &tools)
     }
 
-    pub fn of_source(input: Input, question: Question, tools: &Tools) -> Result<Self> {
-        let (options, tools) =
-            (input.options.clone(), prepare::tools_for(&input, &question, tools)?);
+    pub fn of_source(input: Input, config: OracleConfig, tools: &Tools) -> Result<Self> {
+        let (options, tools) = (input.options.clone(), prepare::tools_for(&input, &config, tools)?);
         Ok(Self {
             options,
             input: Some(input),
-            question,
+            config,
             tools,
             owns_stdout: false,
             other_findings: Vec::new(),

@@ -2,11 +2,12 @@
 //! would otherwise read all of it for each launch.
 
 use super::{Index, Lexer, Module, Ptx, Token, names, range_in};
+use crate::support::sync;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub struct SplitModule {
     pub whole: Ptx,
@@ -63,7 +64,7 @@ impl SplitModule {
     }
 
     pub fn definition(&self, symbol: &str) -> Option<Definition> {
-        let mut parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parts = sync::lock(&self.parts);
         if let Some(known) = parts.get(symbol) {
             return known.clone();
         }

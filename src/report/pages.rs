@@ -53,10 +53,10 @@ pub fn pages(
         json!({ "language": it.language, "good": it.good_build, "bad": it.bad_build, "head": head, "is_cut": is_cut })
     });
     let quotes_source = audience == Audience::Owner && report.verdict.advice().is_some();
-    let own_findings = if quotes_source { &diagnosis.own_findings[..] } else { &[] };
+    let source_findings = if quotes_source { &diagnosis.source_findings[..] } else { &[] };
     let is_quoted = |log: &Log| match log {
         Log::Compiler => true,
-        Log::Checker => own_findings.is_empty(),
+        Log::Checker => source_findings.is_empty(),
         Log::Sanitizer(_) => false,
     };
     let logs = diagnosis.logs.iter().filter(|(log, _)| is_quoted(log)).map(|(_, text)| text);
@@ -73,8 +73,8 @@ pub fn pages(
         },
         "simulation": report.simulated.then_some(SIMULATION_NOTE),
         "cause": diagnosis.culprit.as_ref().map(|culprit| cause(culprit, reproduction)),
-        "own_findings": own_findings.get(..1).unwrap_or_default(),
-        "more_findings": own_findings.get(1..).unwrap_or_default(),
+        "source_findings": source_findings.get(..1).unwrap_or_default(),
+        "more_findings": source_findings.get(1..).unwrap_or_default(),
         "other_findings": Vec::from_iter(other_findings.flat_map(|it| &it.quoted)),
         "patch": patch.map(|patch| String::from_utf8_lossy(patch)),
         "repro": reproduction.text,

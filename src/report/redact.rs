@@ -7,6 +7,7 @@ use super::file_names;
 use crate::shrink::case::Case;
 use crate::shrink::source::Class;
 use crate::support::process;
+use crate::support::sync;
 use crate::toolchain::toolkit::{Toolkit, environment, flags, included};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
@@ -14,7 +15,7 @@ use object::{Object, ObjectSection};
 use regex::{Captures, Regex};
 use rustc_hash::FxHashSet;
 use std::path::Path;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 /// Names with these prefixes are public: they are built into compilers, and may be in no header.
 const BUILT_IN_PREFIXES: [&str; 5] = ["__builtin_", "__nv", "__is_", "__has_", "__CUDA"];
@@ -148,7 +149,7 @@ impl Redactor {
     }
 
     fn alias(&self, word: &str) -> String {
-        let mut aliased = self.aliased.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut aliased = sync::lock(&self.aliased);
         let number = aliased.insert_full(stem(word).to_owned()).0;
         format!("id{number}_{}", &word[stem(word).len()..])
     }

@@ -6,6 +6,7 @@
 use crate::support::cancel;
 use crate::support::files;
 pub use crate::support::files::hash as key_of_file;
+use crate::support::sync;
 use anyhow::{Context, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use object::Object;
@@ -15,7 +16,7 @@ use std::fs::{DirEntry, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 
 pub const DEFAULT_LIMIT: bytesize::ByteSize = bytesize::ByteSize::gib(5);
@@ -144,7 +145,7 @@ impl Cache {
         compute: impl FnOnce() -> Result<T>,
         keeps: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
-        let in_progress = || self.in_progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let in_progress = || sync::lock(&self.in_progress);
         let lock = in_progress().entry(key).or_default().clone();
         let _lock = lock.lock();
         let answer = match self.get(key) {
@@ -233,16 +234,16 @@ mod tests {
     #[test]
     fn a_damaged_entry_is_a_miss_and_errors_are_not_cached() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, question) = (Cache::open(folder.path()).unwrap(), key(&"question"));
-        cache.put(question, &"answer");
-        let whole = std::fs::read(cache.path(question)).unwrap();
+        let (cache, config) = (Cache::open(folder.path()).unwrap(), key(&"question"));
+        cache.put(config, &"answer");
+        let whole = std::fs::read(cache.path(config)).unwrap();
         let mut flipped = whole.clone();
         flipped[12] ^= 1;
         for damaged in [&whole[..whole.len() - 1], &flipped, &[]] {
-            std::fs::write(cache.path(question), damaged).unwrap();
-            assert_eq!(cache.get::<String>(question), None);
+            std::fs::write(cache.path(config), damaged).unwrap();
+            assert_eq!(cache.get::<String>(config), None);
         }
-        assert!(cache.get_or::<String>(question, || anyhow::bail!("trouble")).is_err());
-        assert_eq!(cache.get_or(question, || Ok("again".to_owned())).unwrap(), "again");
+        assert!(cache.get_or::<String>(config, || anyhow::bail!("trouble")).is_err());
+        assert_eq!(cache.get_or(config, || Ok("again".to_owned())).unwrap(), "again");
     }
 }

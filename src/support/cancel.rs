@@ -5,10 +5,11 @@
 //! the work after it gets a new token.
 
 use super::exit::{Exit, Interrupted};
+use crate::support::sync;
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 /// How often a blocking wait checks for cancellation.
@@ -63,7 +64,7 @@ static TERMINATED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 fn tokens() -> MutexGuard<'static, Tokens> {
     static TOKENS: LazyLock<Mutex<Tokens>> = LazyLock::new(Mutex::default);
-    let mut tokens = TOKENS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut tokens = sync::lock(&TOKENS);
     // A job scheduler signals our children too, and we may see them die before the signal thread
     // wakes.
     if TERMINATED.load(Relaxed) {

@@ -5,6 +5,7 @@
 //! memory limit.
 
 use super::process_table::{self, Process};
+use crate::support::sync;
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::collections::HashMap;
@@ -14,7 +15,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 pub const COMMAND: &str = "__janitor";
@@ -66,7 +67,7 @@ impl Drop for JanitorGuard {
     fn drop(&mut self) {
         if let Some(janitor) = JANITOR.get() {
             // `wait` first closes the pipe, which tells the janitor to clean up.
-            let _ = janitor.child.lock().unwrap_or_else(PoisonError::into_inner).wait();
+            let _ = sync::lock(&janitor.child).wait();
         }
     }
 }
@@ -78,7 +79,7 @@ pub fn folder() -> PathBuf {
 
 pub fn tell(message: &JanitorMessage) {
     if let (Some(janitor), Ok(line)) = (JANITOR.get(), serde_json::to_string(message))
-        && let Some(pipe) = &mut janitor.child.lock().unwrap_or_else(PoisonError::into_inner).stdin
+        && let Some(pipe) = &mut sync::lock(&janitor.child).stdin
     {
         let _ = pipe.write_all((line + "\n").as_bytes());
     }

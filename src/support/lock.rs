@@ -122,7 +122,7 @@ impl Lock {
         let file = loop {
             // The file is complete before it gets its name, so that every lock names its holder.
             let mut ours =
-                crate::support::files::beside(&path, 0o666).with_context(cannot_write)?;
+                crate::support::files::temporary_beside(&path, 0o666).with_context(cannot_write)?;
             ours.write_all(&serde_json::to_vec(&holder)?).with_context(cannot_write)?;
             ours.as_file().sync_data().with_context(cannot_write)?;
             match ours.persist_noclobber(&path).map_err(|refused| refused.error) {

@@ -4,11 +4,12 @@
 //! command has an output folder.
 
 use super::progress;
+use crate::support::sync;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 pub const FILE_NAME: &str = "debug.log";
 /// Keeps a long run from filling the disk with its log.
@@ -61,7 +62,7 @@ impl LogFile {
 }
 
 fn file() -> MutexGuard<'static, LogFile> {
-    FILE.lock().unwrap_or_else(PoisonError::into_inner)
+    sync::lock(&FILE)
 }
 
 /// The output of `tracing`, which passes one whole line to each `write`.

@@ -1,10 +1,11 @@
 //! Shows the current phase and its duration: as one live line on a terminal, and otherwise as plain
 //! lines.
 
+use crate::support::sync;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::Write;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -32,7 +33,7 @@ struct DisplayState {
 pub struct Display(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
 
 fn shown() -> MutexGuard<'static, Option<DisplayState>> {
-    SHOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    sync::lock(&SHOWN)
 }
 
 impl Display {

@@ -6,6 +6,7 @@ use crate::ptx::{Arch, Ptx};
 use crate::support::cache::{self, Cache};
 use crate::support::cancel;
 use crate::support::exit::NoAnswer;
+use crate::support::sync;
 use crate::toolchain::executor::{Code, Executor, RunOptions};
 use crate::toolchain::toolkit::{Compiled, CrossReferences, Toolkit, Unit, environment, flags};
 use crate::toolchain::worker::{Pool, Reply, Request, Response, Slot, Slots};
@@ -14,7 +15,7 @@ use serde::Serialize;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(600);
@@ -116,7 +117,7 @@ impl Tools {
 
     /// A debug compile can spoil later optimised ones in the same process.
     fn compilers_for(&self, toolkit: &Toolkit, unit: &Unit) -> Arc<Pool> {
-        let mut all = self.compilers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = sync::lock(&self.compilers);
         let pool = all.entry(cache::key(&(toolkit, flags::is_debug(&unit.flags))));
         pool.or_insert_with(|| Arc::new(Pool::new(usize::MAX, None))).clone()
     }

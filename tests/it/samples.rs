@@ -65,7 +65,7 @@ fn unoptimised_samples_are_clean_and_right() {
 #[test]
 #[ignore = "slow"]
 fn samples_are_right_in_a_relocated_run_too() {
-    all_agree("debug", &["--arch", "sm_120", "--debug", "--displaced"]);
+    all_agree("debug", &["--arch", "sm_120", "--debug", "--relocated"]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ pub fn lookup(mnemonic: &mut Mnemonic) -> Option<Op> {
 /// result.
 fn wrapping(op: Op, ty: Type, operation: Signed) -> Op {
     op.with_propagation(Flow::Upward).with_check(match ty {
-        Type::S32 | Type::S64 => Watch::Wrap(operation),
+        Type::S32 | Type::S64 => Watch::Overflow(operation),
         _ => Watch::Nothing,
     })
 }

@@ -77,7 +77,7 @@ pub enum Watch {
     /// Notes the operands -0 and +0, for which C++ lets `fmin` and `fmax` return either.
     Zeros,
     /// Notes an overflow of the signed type.
-    Wrap(Signed),
+    Overflow(Signed),
 }
 
 #[derive(Clone, Copy, Debug)]

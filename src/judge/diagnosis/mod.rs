@@ -34,7 +34,7 @@ pub struct Diagnosis {
     pub is_flaky: bool,
     pub findings: Vec<Finding>,
     /// If the source is responsible, what a checked run finds in the user's own files.
-    pub own_findings: Vec<Quoted>,
+    pub source_findings: Vec<Quoted>,
     pub suppressed: Vec<Suppressed>,
     /// The checks that the reduced case has passed.
     pub checks: Vec<String>,

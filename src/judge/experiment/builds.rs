@@ -54,8 +54,8 @@ impl<'a> SourceFacts<'a> {
         self.known.files.get_or_init(|| self.case.source.files())
     }
 
-    fn ask(self, known: &OnceLock<bool>, question: impl FnOnce(&Source) -> bool) -> bool {
-        *known.get_or_init(|| self.case.as_cpp().is_some_and(question))
+    fn ask(self, known: &OnceLock<bool>, config: impl FnOnce(&Source) -> bool) -> bool {
+        *known.get_or_init(|| self.case.as_cpp().is_some_and(config))
     }
 
     /// The source, if it is C++ with device code.

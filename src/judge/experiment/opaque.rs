@@ -6,7 +6,7 @@ use super::builds::CaseBuilds;
 use super::instrument::Level;
 use super::instrument::device_code::{has_specifier, is_run_on_device};
 use super::instrument::expressions::{constrained_operand, has_a_literal_index, on_the_device};
-use super::instrument::insert::{Wrap, applied, with_prelude};
+use super::instrument::insert::{Wrapper, applied, with_prelude};
 use super::shared_memory::dynamic_arrays;
 use super::{Comparison, FIRST_RUNS, Observation, SourceDoubt};
 use crate::findings::{Kind, Site};
@@ -63,7 +63,7 @@ impl Comparison {
 
 /// The calls that hide the values at `sites`. The list is empty unless every site has something to
 /// hide.
-fn hiding_wraps(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrap> {
+fn hiding_wraps(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrapper> {
     let names = Names::new(tree);
     if kind == Kind::StrictAliasing {
         let uses = dynamic_arrays(&names).flat_map(|array| &array.uses).map(|&at| tree.owner(at));
@@ -81,8 +81,8 @@ fn hiding_wraps(tree: &Tree, kind: Kind, sites: &[Site]) -> Vec<Wrap> {
     if uncovered.is_empty() { wraps } else { Vec::new() }
 }
 
-fn pointer(node: Node) -> Wrap {
-    Wrap { closing: ", 0)".into(), ..Wrap::call(node, "pointer") }
+fn pointer(node: Node) -> Wrapper {
+    Wrapper { closing: ", 0)".into(), ..Wrapper::call(node, "pointer") }
 }
 
 /// Whether a subscript is like `in[3]`, where `in` is a kernel parameter that never changes.
@@ -105,11 +105,11 @@ fn is_within_an_argument(subscript: Node, names: &Names) -> bool {
         && name.uses.iter().all(is_only_read)
 }
 
-fn wraps_for(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
+fn wraps_for(node: Node, kind: Kind, names: &Names) -> Vec<Wrapper> {
     let operands =
         || node.fields("left").chain(node.fields("right")).chain(node.fields("argument"));
     let and_itself = || std::iter::once(node).chain(operands());
-    let number = |it: Node| Wrap::call(it, "number");
+    let number = |it: Node| Wrapper::call(it, "number");
     let operator = match node.kind() {
         "subscript_expression" => "[]".into(),
         "update_expression" => "+=".into(),
@@ -123,31 +123,35 @@ fn wraps_for(node: Node, kind: Kind, names: &Names) -> Vec<Wrap> {
             operands().filter(|it| it.kind() != "number_literal").map(pointer).collect()
         }
         (Kind::MemberOverrun, "+" | "[]", _) => {
-            operands().take(1).map(|it| Wrap::call(it, "array")).collect()
+            operands().take(1).map(|it| Wrapper::call(it, "array")).collect()
         }
         (Kind::PointerOverflow, "+" | "-", _) => and_itself().map(pointer).collect(),
         // Hiding a value may hide the fault too, so a subscript that cannot overflow is left alone.
         (Kind::PointerOverflow, "[]", _) if !is_within_an_argument(node, names) => {
-            std::iter::once(Wrap::call(node, "element")).chain(operands().map(pointer)).collect()
+            std::iter::once(Wrapper::call(node, "element")).chain(operands().map(pointer)).collect()
         }
         (Kind::PointerOverflow, "+=" | "-=", _) => {
             let is_postfix =
                 node.kind() == "update_expression" && !matches!(node.first_word(), "++" | "--");
             let changed = if is_postfix { operands().next() } else { Some(node) };
-            Vec::from_iter(changed.map(|it| Wrap::call(it, "variable")))
+            Vec::from_iter(changed.map(|it| Wrapper::call(it, "variable")))
         }
         (Kind::SignedOverflow, "+" | "-" | "*", _) => and_itself().map(number).collect(),
         (Kind::SignedOverflow, "+=" | "-=" | "*=", _) => {
             std::iter::once(node).chain(operands().take(1)).map(number).collect()
         }
-        (Kind::SignedOverflow, _, Some((operand, "negated"))) => {
+        (Kind::SignedOverflow, _, Some((operand, "checked_negation"))) => {
             vec![number(node), number(operand)]
         }
         (Kind::InvalidValue, "<<", _) => {
-            operands().take(1).map(|it| Wrap::call(it, "wrapping")).collect()
+            operands().take(1).map(|it| Wrapper::call(it, "wrapping")).collect()
         }
-        (Kind::InvalidValue, _, Some((operand, function @ ("counted" | "referent")))) => {
-            vec![number(node), Wrap::call(operand, function)]
+        (
+            Kind::InvalidValue,
+            _,
+            Some((operand, function @ ("nonzero_bits" | "checked_reference"))),
+        ) => {
+            vec![number(node), Wrapper::call(operand, function)]
         }
         _ => Vec::new(),
     }

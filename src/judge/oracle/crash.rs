@@ -1,6 +1,6 @@
 //! `compiler-crash` and `compiler-hang`: the same stage of nvcc fails in the same way.
 
-use super::interface::{CachePolicy, LifeCycle, Oracle, Reproduced};
+use super::interface::{CachePolicy, Oracle, Reproduced, Transitions};
 use super::spec::{Method, Query, Spec};
 use crate::judge::experiment::{Crash, Fault, SecondCompiler, Signature};
 use crate::shrink::case::Case;
@@ -120,7 +120,7 @@ impl Oracle for SameCrash {
         if validates_first || is_valid()? { Ok(()) } else { invalid() }
     }
 
-    fn life_cycle(&self) -> &dyn LifeCycle {
+    fn transitions(&self) -> &dyn Transitions {
         self
     }
 
@@ -129,7 +129,7 @@ impl Oracle for SameCrash {
     }
 }
 
-impl LifeCycle for SameCrash {
+impl Transitions for SameCrash {
     fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let mut next = self.clone();
         let (crash, is_cpp) = (&mut next.crash, case.as_cpp().is_some());

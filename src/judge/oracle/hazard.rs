@@ -1,7 +1,7 @@
 //! `hazard`: the checker makes the same finding, at the same lines of the input.
 
 use super::cause::Cause;
-use super::interface::{CachePolicy, LifeCycle, Oracle, Reproduced};
+use super::interface::{CachePolicy, Oracle, Reproduced, Transitions};
 use super::settings::{InputTraits, Settings};
 use super::spec::{Method, Query, Spec};
 use crate::findings::{Finding, Site};
@@ -117,7 +117,7 @@ impl Oracle for SameHazard {
         }
     }
 
-    fn life_cycle(&self) -> &dyn LifeCycle {
+    fn transitions(&self) -> &dyn Transitions {
         self
     }
 
@@ -126,7 +126,7 @@ impl Oracle for SameHazard {
     }
 }
 
-impl LifeCycle for SameHazard {
+impl Transitions for SameHazard {
     fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
         let nvrtc_shows_it = self.may_use_nvrtc && shows(fast.test(tools, case, Depth::Full))?;

@@ -10,7 +10,7 @@ use crate::toolchain::tools::Tools;
 use serde::Serialize;
 use std::sync::Arc;
 
-/// An oracle never changes. When its standard moves, its `LifeCycle` gives a new one.
+/// An oracle never changes. When its standard moves, its `Transitions` gives a new one.
 pub trait Oracle: Send + Sync {
     fn test(&self, tools: &Tools, case: &Case, depth: Depth) -> Answer;
 
@@ -23,7 +23,7 @@ pub trait Oracle: Send + Sync {
         &()
     }
 
-    fn life_cycle(&self) -> &dyn LifeCycle {
+    fn transitions(&self) -> &dyn Transitions {
         &()
     }
 }
@@ -61,7 +61,7 @@ pub trait Prefetch {
 impl Prefetch for () {}
 
 /// The oracles that take over in the course of a reduction. `None` means that this one stays.
-pub trait LifeCycle {
+pub trait Transitions {
     /// `case` is the best so far. Later candidates are compared with it, perhaps by quicker means.
     fn after_accepting(&self, _: &Tools, _case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         Ok(None)
@@ -88,7 +88,7 @@ pub trait LifeCycle {
     }
 }
 
-impl LifeCycle for () {}
+impl Transitions for () {}
 
 /// A case that shows the fault, and the oracle for its candidates.
 pub struct Reproduced {

@@ -5,20 +5,20 @@
 
 mod cause;
 mod comparisons;
+mod config;
 mod crash;
 mod hazard;
 mod interface;
 mod prefetch;
-mod question;
 mod script;
 mod settings;
 mod spec;
 mod whole_program;
 mod wrong_answer;
 
+pub use config::{Options, OracleConfig};
 pub use hazard::NO_HAZARD;
 pub use interface::{CachePolicy, Oracle, Reproduced};
-pub use question::{Options, Question};
 pub use settings::InputTraits;
 pub use spec::Method;
 pub use whole_program::WholeProgram;

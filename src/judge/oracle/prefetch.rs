@@ -25,7 +25,7 @@ pub fn first_round_during<T: Send>(
     };
     let prefetch_input = || drop(comparison.prefetch_for_search(tools, case));
     let prefetch_candidates = || build_the_first_round(tools, (comparison, case), &is_done);
-    process::beside(|| rayon::join(first_test, prefetch_input).0, prefetch_candidates).0
+    process::join_now(|| rayon::join(first_test, prefetch_input).0, prefetch_candidates).0
 }
 
 fn build_the_first_round(

@@ -42,7 +42,7 @@ impl Includes {
                 continue;
             };
             let is_kept = match (self, header) {
-                (Includes::All, _) | (_, Header::Light) => true,
+                (Includes::All, _) | (_, Header::Cheap) => true,
                 (Includes::Standard, _) if !name.contains(['.', '/']) => true,
                 _ => is_named(name),
             };

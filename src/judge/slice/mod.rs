@@ -12,7 +12,7 @@ pub mod overloads;
 mod reachability;
 pub mod resolve;
 
-pub use reachability::Binding;
+pub use reachability::NameLookup;
 
 pub use aliases::with_aliased_arguments;
 
@@ -86,7 +86,7 @@ impl<'a> Slicer<'a> {
 
     /// Returns a case with only the declarations that the launches need, which the front end
     /// accepts.
-    pub fn slice(&self, whole: &Case, binding: Binding) -> Result<Option<Case>> {
+    pub fn slice(&self, whole: &Case, binding: NameLookup) -> Result<Option<Case>> {
         let mut best = None;
         let mut listing = self.listing(whole)?.filter(|listing| listing.errors.is_empty());
         // A listing merges all instances of a template. A slice has fewer instances, so slicing it
@@ -111,7 +111,7 @@ impl<'a> Slicer<'a> {
         let outline = Outline::new(&case.source.tokens);
         let graph = Graph::new(&outline, &listing);
         let mut by_name = IndexMap::<_, Vec<_>>::new();
-        for decl in Reachability::new(&graph, Binding::Proven).dead_specialisations() {
+        for decl in Reachability::new(&graph, NameLookup::Proven).dead_specialisations() {
             by_name.entry(outline.name_of(decl)).or_default().push(decl.span.clone());
         }
         let mut groups = Vec::from_iter(by_name.into_values());
@@ -126,7 +126,7 @@ impl<'a> Slicer<'a> {
         &self,
         case: &Case,
         listing: &CrossReferences,
-        binding: Binding,
+        binding: NameLookup,
     ) -> Result<Option<(Case, CrossReferences)>> {
         let outline = Outline::new(&case.source.tokens);
         let graph = Graph::new(&outline, listing);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 /// How a name is bound to the declarations that it keeps live.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Binding {
+pub enum NameLookup {
     /// Like `Exact`, but a specialisation is kept only if the listing shows a use of it.
     Proven,
     /// A name keeps only the declaration that the compiler chose for it.
@@ -18,7 +18,7 @@ pub enum Binding {
 
 pub struct Reachability<'a> {
     graph: &'a Graph<'a>,
-    binding: Binding,
+    binding: NameLookup,
     /// Whether to keep a specialisation even if the listing shows no instance of it.
     keeps_specialisations: bool,
     is_live: Vec<bool>,
@@ -34,12 +34,12 @@ pub struct Reachability<'a> {
 }
 
 impl<'a> Reachability<'a> {
-    pub fn new(graph: &'a Graph<'a>, binding: Binding) -> Self {
+    pub fn new(graph: &'a Graph<'a>, binding: NameLookup) -> Self {
         let (outline, none) = (graph.outline, vec![false; graph.outline.decls.len()]);
         let mut reachability = Self {
             graph,
             binding,
-            keeps_specialisations: binding == Binding::Spelling,
+            keeps_specialisations: binding == NameLookup::Spelling,
             is_live: none.clone(),
             is_conditionally_live: none.clone(),
             is_excluded: none,
@@ -248,7 +248,7 @@ impl<'a> Reachability<'a> {
         }
         // The compiler reads a template's body only to instantiate it.
         let was_read =
-            body.clone().any(|at| graph.is_bound[at]) || self.binding == Binding::Spelling;
+            body.clone().any(|at| graph.is_bound[at]) || self.binding == NameLookup::Spelling;
         if decl.kind == DeclKind::Function && was_read {
             body.for_each(|at| self.follow_name(at, true));
         }
@@ -282,7 +282,7 @@ impl<'a> Reachability<'a> {
     /// only substituted, as in a constraint, and names in a discarded `if constexpr` branch.
     fn follow_name(&mut self, at: usize, is_in_body: bool) {
         let (graph, outline, name) = (self.graph, self.graph.outline, self.graph.outline.word(at));
-        let is_exact = self.binding != Binding::Spelling;
+        let is_exact = self.binding != NameLookup::Spelling;
         if outline.tokens[at].class != Class::Name {
             return;
         }
@@ -340,7 +340,7 @@ impl<'a> Reachability<'a> {
     /// Whether a declaration with no listed use must be kept because of the live ones.
     fn is_implicitly_needed(&self, index: usize) -> bool {
         let (graph, outline) = (self.graph, self.graph.outline);
-        let (decl, is_exact) = (&outline.decls[index], self.binding != Binding::Spelling);
+        let (decl, is_exact) = (&outline.decls[index], self.binding != NameLookup::Spelling);
         let (name, is_member) = (outline.name_of(decl), outline.is_member(decl));
         if is_member && decl.parent.is_some_and(|class| !self.is_live[class]) {
             return false;
@@ -386,7 +386,7 @@ impl<'a> Reachability<'a> {
                 .iter()
                 .any(|&it| !outline.is_specialisation(&outline.decls[it]));
             match has_primary {
-                _ if self.binding == Binding::Proven => false,
+                _ if self.binding == NameLookup::Proven => false,
                 false => self.live_names.contains(name) && has_live_types(),
                 true if is_live(name) != Some(true) => false,
                 true if is_partial && !self.keeps_specialisations => {

@@ -16,7 +16,7 @@ pub fn listings(tools: &Tools, case: &Case, good: &Build, bad: &Build) -> Answer
         let sass = cubin.map(|cubin| build.toolkit.disassemble(&cubin)).transpose()?.flatten();
         Ok((without_debug_data(&built.ptx.text), sass.as_deref().map(without_debug_data)))
     };
-    let (good_code, bad_code) = crate::support::process::beside(|| code(good), || code(bad));
+    let (good_code, bad_code) = crate::support::process::join_now(|| code(good), || code(bad));
     let (good_code, bad_code) = (good_code?, bad_code?);
     let listing = |language, (right, wrong): (String, String)| {
         let alike = [&right, &wrong].map(|code| normalised(code));

@@ -82,7 +82,7 @@ pub fn diagnose(
             Ok(Diagnosis {
                 verdict,
                 workaround,
-                own_findings: quoted,
+                source_findings: quoted,
                 ..source_fault(findings, lines.join("\n"))
             })
         }

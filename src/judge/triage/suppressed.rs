@@ -36,7 +36,7 @@ pub fn add_to(
     for finding in findings {
         let reason = match finding.kind {
             _ if validator.waives(finding) => Reason::Waived,
-            kind if diagnosis.own_findings.iter().any(|it| it.kind == kind) => continue,
+            kind if diagnosis.source_findings.iter().any(|it| it.kind == kind) => continue,
             kind if kind.is_fatal() => Reason::PassedOver,
             _ => Reason::Lesser,
         };

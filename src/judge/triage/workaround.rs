@@ -33,7 +33,7 @@ impl Workaround {
             matches!(verdict, Verdict::CompilerFrontEnd | Verdict::CompilerBackEnd);
         let remark = match is_compiler_bug {
             true => format!(
-                "orks around a bug in CUDA {} on {} (NVIDIA bug: ______)",
+                "orks around a fault of CUDA {} on {} (NVIDIA bug: ______)",
                 bad.toolkit.version, bad.arch
             ),
             false => "orks around a wrong result whose cause is not known".to_owned(),

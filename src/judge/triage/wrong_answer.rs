@@ -14,7 +14,7 @@ use crate::judge::experiment::{
 };
 use crate::ptx::Feature;
 use crate::shrink::case::{Case, CompilerProgram};
-use crate::support::process::{beside, has_spare_threads, map_on_own_threads};
+use crate::support::process::{has_spare_threads, join_now, map_on_own_threads};
 use crate::toolchain::answer::{Answer, optional};
 use crate::toolchain::executor::Component;
 use crate::toolchain::toolkit::flags;
@@ -95,7 +95,7 @@ pub fn diagnose(
         findings.sort_by_key(|it| {
             it.kind.breaks_restrict() != (diagnosis.verdict == Verdict::RestrictContract)
         });
-        diagnosis.own_findings = Quoted::all(&findings, request.origins);
+        diagnosis.source_findings = Quoted::all(&findings, request.origins);
     }
     let needs = trigger_results.needed().map(trigger).collect::<std::collections::BTreeSet<_>>();
     let what = match observation.difference {
@@ -364,10 +364,10 @@ fn locate_fault(
         let others = || rayon::join(test_toolkits, || tester.architectures(bad, case));
         rayon::join(|| tester.flags(bad, case), others)
     };
-    let ((culprit, (flags, (test_toolkits, architectures))), (logs, listings)) = beside(
+    let ((culprit, (flags, (test_toolkits, architectures))), (logs, listings)) = join_now(
         || rayon::join(|| wrong_instruction::of(tester, bad, (case, observation), stage), tables),
         // Each of these mostly waits for a slow external tool.
-        || beside(|| sanitizer::of_build(tools, bad, &observation.bad), listings),
+        || join_now(|| sanitizer::of_build(tools, bad, &observation.bad), listings),
     );
     let (flags, (toolkits, range)) = (flags?, test_toolkits?);
     (diagnosis.listings, diagnosis.culprit) = (listings?, culprit?);

@@ -13,6 +13,7 @@ mod store;
 
 use super::nvrtc::NvrtcWatcher;
 use super::server::Listener;
+use crate::support::sync;
 pub use hooks::glibc_that_hides_nvrtc;
 pub use options::Options;
 
@@ -26,7 +27,7 @@ use anyhow::{Context, Result, anyhow};
 use manifest::Manifest;
 use rustix::process::{Pid, Signal, kill_process};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// How long an interrupted application has to end by itself, before we pass the signal on.
@@ -58,8 +59,7 @@ pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
     // A daemon that the application leaves behind goes on without us.
     let serve = |channel, _| session::serve(channel, &session);
     let status = listener.serve_during(serve, || nvrtc.watch_during(|| wait(child)))?;
-    let (manifest, unwatchable) =
-        session.into_inner().unwrap_or_else(PoisonError::into_inner).finish()?;
+    let (manifest, unwatchable) = sync::into_inner(session).finish()?;
     Ok(Captured { status, manifest, unwatchable })
 }
 

@@ -18,9 +18,10 @@ use crate::ptx::names;
 use crate::shrink::case::Setup;
 use crate::support::cache;
 use crate::support::exit::Exit;
+use crate::support::sync;
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 /// What all of the application's processes share.
 pub struct Session<'a> {
@@ -64,7 +65,7 @@ struct Connection<'s, 'a> {
 }
 
 fn lock<'s, 'a>(session: &'s Mutex<Session<'a>>) -> MutexGuard<'s, Session<'a>> {
-    session.lock().unwrap_or_else(PoisonError::into_inner)
+    sync::lock(&session)
 }
 
 impl RequestHandler for Connection<'_, '_> {

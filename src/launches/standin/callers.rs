@@ -5,12 +5,13 @@ use crate::findings::render::Occasion;
 use crate::launches::channel::Text;
 use crate::ptx::names;
 use crate::support::output::printable_command;
+use crate::support::sync;
 use object::{Object, ObjectSegment, ReadCache};
 use procfs::process::{MMapPath, Process};
 use rangemap::RangeMap;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// Code in these folders is the system's or a dependency's, so its callers are of more interest.
 const FOREIGN_FOLDERS: [&str; 5] =
@@ -80,7 +81,7 @@ impl ProcessInfo {
 
     /// A finding may be described after the process has ended, so its mappings are read now.
     pub fn caller(self: &Arc<Self>, site: CallSite) -> Caller {
-        let mut mappings = self.mappings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mappings = sync::lock(&self.mappings);
         if !site.frames.iter().all(|address| mappings.contains_key(address)) {
             let maps = Process::new(self.id).and_then(|it| it.maps());
             for map in maps.into_iter().flatten().filter(|it| it.address.0 < it.address.1) {
@@ -109,7 +110,7 @@ impl Caller {
 
     /// The innermost first.
     fn frames(&self) -> Vec<Frame> {
-        let mappings = self.process.mappings.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mappings = sync::lock(&self.process.mappings).clone();
         // A return address may already belong to the next line.
         let addresses = self.site.frames.iter().map(|address| address.wrapping_sub(1));
         let places = addresses.filter_map(|at| {

@@ -21,6 +21,7 @@ pub const NOT_FOUND: u64 = 500;
 pub const NOT_READY: u64 = 600;
 pub const OUT_OF_RESOURCES: u64 = 701;
 pub const ALREADY_REGISTERED: u64 = 712;
+pub const NOT_REGISTERED: u64 = 713;
 pub const COOPERATIVE_LAUNCH_TOO_LARGE: u64 = 720;
 pub const CAPTURE_UNSUPPORTED: u64 = 900;
 pub const CAPTURE_INVALIDATED: u64 = 901;

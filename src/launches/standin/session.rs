@@ -11,13 +11,14 @@ use crate::launches::channel::Channel;
 use crate::launches::error::RecordingError;
 use crate::launches::server::{self, Listener, Reply, RequestHandler};
 use crate::support::output::remark;
+use crate::support::sync;
 use crate::support::{cancel, janitor, process, process_table};
 use anyhow::{Context, Result};
 use indexmap::IndexSet;
 use rustix::process::{Pid, Signal, kill_process};
 use std::collections::HashMap;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 const SOCKET_VARIABLE: &str = "REDUCE_STANDIN_SOCKET";
@@ -105,7 +106,7 @@ pub fn run(
         || session.supervise(child, &listener.name),
     );
     let State { launches, rejections, mut gaps, has_stopped_a_process, failure, .. } =
-        session.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        sync::into_inner(session.state);
     if !gaps.contains(&Gap::TimeLimit) {
         failure.map_or(Ok(()), Err)?;
         cancel::check()?;
@@ -131,7 +132,7 @@ fn kill(id: i32) {
 
 impl<'a> Session<'a> {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.state)
     }
 
     /// Serves one connection until it closes, or until the process has to be stopped.
@@ -153,7 +154,7 @@ impl<'a> Session<'a> {
             None | Some(Ok(RecordingError::Disconnected)) => return,
             Some(Ok(RecordingError::ForeignDriver(file))) => {
                 state.gaps.insert(Gap::ForeignDriver(file));
- return;
+                return;
             }
             Some(Ok(RecordingError::ForeignRuntime(file))) => Some(Gap::ForeignRuntime(file)),
             Some(Ok(RecordingError::NotCovered(what))) => {

@@ -6,7 +6,7 @@ use super::memory::{MemoryKind, Origin, is_on_device};
 use super::operation::{StreamOperation, write};
 use super::process::{Process, Submission};
 use super::rejections::CallKind;
-use super::requests::{ALREADY_REGISTERED, OUT_OF_MEMORY, Pitched};
+use super::requests::{ALREADY_REGISTERED, NOT_REGISTERED, OUT_OF_MEMORY, Pitched};
 use crate::emulator::interpreter::Use;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
@@ -96,7 +96,14 @@ impl Process<'_> {
     /// A call that frees waits for the device, unless the memory is stream-ordered.
     pub fn free(&mut self, start: u64, kind: MemoryKind, caller: &Caller) -> Result<Reply> {
         if let Some(why) = self.memory.free_error(start, kind) {
-            return Ok(self.reject(caller, CallKind::Free, why.into()));
+            let rejected = self.reject(caller, CallKind::Free, why.into());
+            let is_not_registered =
+                kind == MemoryKind::Registered && self.memory.at(start).is_none();
+            return Ok(if is_not_registered {
+                Reply { status: NOT_REGISTERED, ..rejected }
+            } else {
+                rejected
+            });
         }
         match self.memory.at(start).filter(|it| it.origin == Origin::StreamOrdered) {
             Some(allocation) => {

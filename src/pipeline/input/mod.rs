@@ -105,7 +105,7 @@ pub struct Input {
     /// The nvcc flags, one word each, without any that select an architecture.
     pub flags: Vec<String>,
     /// Other sources, objects and archives that a program is linked with.
-    pub companions: Vec<String>,
+    pub linked_files: Vec<String>,
     pub targets: Vec<Arch>,
     /// The folder of the toolkit that the compile command names.
     pub toolkit: Option<String>,
@@ -155,10 +155,10 @@ impl Input {
         if targets.is_empty() {
             targets.extend((loader(language).declared_target)(&text));
         }
-        let (companions, all): (Vec<_>, _) =
+        let (linked_files, all): (Vec<_>, _) =
             all.into_iter().partition(|word| Path::new(word).is_file());
         let absolute = |word| Ok(std::path::absolute(word)?.to_string_lossy().into_owned());
-        let companions = companions.into_iter().map(absolute).collect::<Result<_>>()?;
+        let linked_files = linked_files.into_iter().map(absolute).collect::<Result<_>>()?;
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let mut origins = Origins::default();
         let flags = flags::without_target(&all);
@@ -171,7 +171,7 @@ impl Input {
             name,
             text,
             flags,
-            companions,
+            linked_files,
             targets,
             toolkit,
             origins,
@@ -191,12 +191,12 @@ impl Input {
     /// Returns the input with its further CUDA sources joined into its text, or `None` if it has
     /// none.
     pub fn joined(&self) -> Result<Option<Self>> {
-        let (further, companions): (Vec<_>, _) =
-            self.companions.iter().cloned().partition(|path| path.ends_with(".cu"));
+        let (further, linked_files): (Vec<_>, _) =
+            self.linked_files.iter().cloned().partition(|path| path.ends_with(".cu"));
         if further.is_empty() {
             return Ok(None);
         }
-        let mut joined = Self { companions, ..self.clone() };
+        let mut joined = Self { linked_files, ..self.clone() };
         let mut sources = vec![(source::label(&self.name), self.text.clone())];
         for path in further.iter().map(Path::new) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

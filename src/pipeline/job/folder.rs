@@ -8,10 +8,11 @@ use crate::support::files::{self, OutputWriter};
 use crate::support::lock::Lock;
 use crate::support::log;
 use crate::support::output::remark;
+use crate::support::sync;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 /// The prefix of the numbered folders that hold the results of earlier inputs or oracles.
 const EARLIER: &str = "earlier-";
@@ -22,7 +23,7 @@ const FORMAT: u32 = 1;
 struct RunState {
     format: u32,
     /// A hash of the input and the oracle of the run whose results these are.
-    question: String,
+    config: String,
     /// The build of the tool that computed `question`. Another build may hash the same run differently.
     #[serde(default)]
     build: Option<String>,
@@ -92,7 +93,7 @@ fn has_similar_report(folder: &Path, report: &Report) -> bool {
 
 impl OutputFolder {
     /// Locks the folder. If it holds the result of another input or oracle, that is moved away.
-    pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
+    pub fn claim(path: &Path, config: Key, unfinished: Report) -> Result<Self> {
         require_ours(path)?;
         std::fs::create_dir_all(path).with_context(|| {
             format!("cannot make {}; name another folder with -o", path.display())
@@ -108,20 +109,20 @@ impl OutputFolder {
             "a newer reduce wrote {}; name another folder with -o",
             path.display()
         );
-        let (question, build) = (question.to_string(), BUILD.map(|key| key.to_string()));
+        let (config, build) = (config.to_string(), BUILD.map(|key| key.to_string()));
         let is_the_same = |state: &RunState| {
-            state.question == question
+            state.config == config
                 || (state.build != build && has_similar_report(path, &unfinished))
         };
         let state = match found.filter(is_the_same) {
-            Some(state) => RunState { question, build, ..state },
+            Some(state) => RunState { config, build, ..state },
             None => {
                 let run_id =
                     crate::support::cache::key(&(std::time::SystemTime::now(), std::process::id()))
                         .to_string();
                 let state = RunState {
                     format: FORMAT,
-                    question,
+                    config,
                     build,
                     run_id,
                     tokens: None,
@@ -150,13 +151,7 @@ impl OutputFolder {
 
     /// A resumed run passes through its old results again, and does not write them over better ones.
     pub fn save_if_best(&self, case: &Case, progress: &SearchProgress) -> Result<()> {
-        if self
-            .state
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .tokens
-            .is_some_and(|saved| saved < case.source.count())
-        {
+        if sync::lock(&self.state).tokens.is_some_and(|saved| saved < case.source.count()) {
             return Ok(());
         }
         self.save(case)?;
@@ -168,14 +163,14 @@ impl OutputFolder {
 
     pub fn save(&self, case: &Case) -> Result<()> {
         report::write_reduced(&self.path, case)?;
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = sync::lock(&self.state);
         (state.tokens, state.flags) = (Some(case.source.count()), case.flags.clone());
         files::write(&self.path.join(STATE_FILE), serde_json::to_vec(&*state)?)
     }
 
     /// The saved result, if an earlier run got further than `case`.
     pub fn better_than(&self, case: &Case) -> Option<Case> {
-        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = sync::lock(&self.state);
         state.tokens.filter(|&saved| saved < case.source.count())?;
         let path = self.path.join("reduced").join(&case.name);
         let setup = if case.setup.launches.is_empty() {

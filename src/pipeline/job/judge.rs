@@ -7,13 +7,14 @@ use crate::shrink::case::{Case, CompilerProgram, PreFilter};
 use crate::shrink::search::{Depth, Judge, TestResult};
 use crate::support::cache::{self, Key};
 use crate::support::cancel;
+use crate::support::sync;
 use crate::toolchain::answer::{Absence, NotShown, Obstacle};
 use crate::toolchain::tools::Tools;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub struct CaseJudge<'a> {
@@ -66,12 +67,12 @@ impl<'a> CaseJudge<'a> {
     /// The latest oracle, every case that was the best, and the time that each pass took.
     pub fn finish(self) -> (Arc<dyn Oracle>, Vec<Case>, BTreeMap<&'static str, Duration>) {
         let oracle = self.state().oracle;
-        let history = self.history.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let history = sync::into_inner(self.history);
         (oracle, history, self.times.into_inner().unwrap_or_default())
     }
 
     fn state(&self) -> JudgeState {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        sync::lock(&self.state).clone()
     }
 
     fn confirming_oracle(
@@ -162,8 +163,7 @@ impl Judge<Case> for CaseJudge<'_> {
         if !matches!(answer, Err(NotShown::CannotTell(Obstacle::Machine(_)))) {
             self.tools.cache.put(key, &result);
         }
-        *self.times.lock().unwrap_or_else(PoisonError::into_inner).entry(pass).or_default() +=
-            start.elapsed();
+        *sync::lock(&self.times).entry(pass).or_default() += start.elapsed();
         self.progress.tested(pass, self.tools);
         Ok(result)
     }
@@ -178,12 +178,12 @@ impl Judge<Case> for CaseJudge<'_> {
     }
 
     fn adopt(&self, case: &Case) -> Result<()> {
-        self.history.lock().unwrap_or_else(PoisonError::into_inner).push(case.clone());
+        sync::lock(&self.history).push(case.clone());
         self.folder.save_if_best(case, self.progress)?;
         self.progress.improved(case.source.count(), self.tools);
         let oracle = self.state().oracle;
         let oracle = oracle
-            .life_cycle()
+            .transitions()
             .after_accepting(self.tools, case)
             .map_err(NotShown::into_error)?
             .unwrap_or(oracle);
@@ -194,7 +194,7 @@ impl Judge<Case> for CaseJudge<'_> {
             includes: case.source.includes(),
             filter,
         };
-        *self.state.lock().unwrap_or_else(PoisonError::into_inner) = state;
+        *sync::lock(&self.state) = state;
         Ok(())
     }
 }

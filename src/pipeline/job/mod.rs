@@ -66,7 +66,7 @@ impl Job {
             (&self.task, &*self.task.origins());
         let tokens = input.as_ref().map_or(0, Input::tokens);
         let mut report =
-            Report::unfinished(self.task.question.choice.to_string(), self.task.name(), tokens);
+            Report::unfinished(self.task.config.choice.to_string(), self.task.name(), tokens);
         if let Err(NotShown::SourceFault(fault)) = &reproduced {
             self.report_source_fault(fault, &report)
                 .unwrap_or_else(|error| remark!("note: {error:#}"));
@@ -90,7 +90,7 @@ impl Job {
         let mut case = original.clone();
         report.complete = true;
         if self.reduces {
-            let slicer = self.task.question.comparison.as_ref().map(|comparison| &comparison.bad);
+            let slicer = self.task.config.comparison.as_ref().map(|comparison| &comparison.bad);
             let (folder, progress, report) = (&folder, &progress, &mut report);
             let prefetch_result =
                 &|oracle: &dyn Oracle, case: &Case| drop(self.prefetch_diagnosis(oracle, case));
@@ -116,7 +116,7 @@ impl Job {
                 None => request.is_thorough = false,
             }
         };
-        if let Some(comparison) = &self.task.question.comparison {
+        if let Some(comparison) = &self.task.config.comparison {
             let here =
                 unless_cancelled(None, || suppressed::in_the_original(&request, comparison))?;
             let findings = [&other_findings[..], &here.unwrap_or_default()].concat();
@@ -135,7 +135,7 @@ impl Job {
 
     /// A time limit of zero asks for a report with no search, and so does not apply here.
     fn reproduce(&mut self, began: Instant) -> Answer<Reproduced> {
-        self.task.question.leads_to_a_search = self.reduces;
+        self.task.config.leads_to_a_search = self.reduces;
         let limit = self.time_limit.filter(|limit| !limit.is_zero());
         let stop_at = limit.and_then(|limit| began.checked_add(limit.max(MIN_TIME_TO_REPRODUCE)));
         let reproduced =
@@ -157,10 +157,11 @@ impl Job {
     ) -> Answer<(Arc<dyn Oracle>, Case, Diagnosis)> {
         let tools = &self.task.tools;
         phase(if request.is_thorough { "running the experiments" } else { "deciding the verdict" });
-        let case = &oracle.life_cycle().remove_doubts(tools, case.clone())?;
+        let case = &oracle.transitions().remove_doubts(tools, case.clone())?;
         // Fixes are tried on the input, which needs what the result's oracle drops.
         let fixes = || triage::trigger_fixes(request, oracle.fault(), case);
-        let oracle = oracle.life_cycle().for_result(tools, case)?.unwrap_or_else(|| oracle.clone());
+        let oracle =
+            oracle.transitions().for_result(tools, case)?.unwrap_or_else(|| oracle.clone());
         let renamed = match anonymizer {
             Some(anonymizer) => anonymizer.apply(tools, &*oracle, case)?,
             None => self.renamed(&*oracle, case)?,
@@ -182,9 +183,9 @@ impl Job {
     fn prefetch_diagnosis(&self, oracle: &dyn Oracle, case: &Case) -> Answer {
         if !self.anonymizes
             && let Some(exact) = oracle
-                .life_cycle()
+                .transitions()
                 .for_result(&self.task.tools, case)?
-                .and_then(|it| it.life_cycle().exact())
+                .and_then(|it| it.transitions().exact())
         {
             let written = self.renamed(&*exact, case)?.as_written();
             exact.prefetch().for_full_test(&self.task.tools, &written);
@@ -193,12 +194,12 @@ impl Job {
     }
 
     fn anonymizer(&self, original: &Case, oracle: &dyn Oracle) -> Result<Anonymizer> {
-        let builds = self.task.question.comparison.iter().flat_map(|it| [&it.good, &it.bad]);
+        let builds = self.task.config.comparison.iter().flat_map(|it| [&it.good, &it.bad]);
         let build_flags = Vec::from_iter(builds.flat_map(|build| build.flags.clone()));
-        let toolkit = match (&self.task.question.comparison, oracle.fault()) {
+        let toolkit = match (&self.task.config.comparison, oracle.fault()) {
             (Some(comparison), _) => Some(comparison.bad.toolkit.clone()),
             (_, Fault::Crash(crash)) => Some(crash.toolkit.clone()),
-            _ => toolkit::find(self.task.question.settings.toolkit.as_deref()).ok(),
+            _ => toolkit::find(self.task.config.settings.toolkit.as_deref()).ok(),
         };
         Ok(Anonymizer {
             redactor: Redactor::new(original, &build_flags, toolkit.as_ref())?,
@@ -229,19 +230,22 @@ impl Job {
             SourceFault::Sanitizer(log) => (log.clone(), None),
         };
         let findings = fault.findings().to_vec();
-        let own_findings = Quoted::all(&findings, origins);
+        let source_findings = Quoted::all(&findings, origins);
         let folder = OutputFolder::claim(&self.output, cache::key(&findings), report.clone())?;
         let all = [&findings[..], other_findings].concat();
-        let mut diagnosis =
-            Diagnosis { workaround, own_findings, ..triage::source_fault(findings, explanation) };
-        if let Some(comparison) = &self.task.question.comparison {
+        let mut diagnosis = Diagnosis {
+            workaround,
+            source_findings,
+            ..triage::source_fault(findings, explanation)
+        };
+        if let Some(comparison) = &self.task.config.comparison {
             suppressed::add_to(&mut diagnosis, &all, &comparison.validator, origins);
         }
         report::write_source_fault(
             &folder.path,
             report.clone(),
             diagnosis,
-            self.task.question.comparison.as_ref().map(|it| (&it.bad.toolkit, flags)),
+            self.task.config.comparison.as_ref().map(|it| (&it.bad.toolkit, flags)),
         )
     }
 }

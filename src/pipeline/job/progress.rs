@@ -1,9 +1,10 @@
 //! How far a search has come.
 
 use crate::support::progress;
+use crate::support::sync;
 use crate::toolchain::tools::Tools;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 pub struct SearchProgress {
@@ -26,7 +27,7 @@ impl SearchProgress {
     }
 
     fn state(&self) -> MutexGuard<'_, Latest> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.state)
     }
 
     fn line(&self, tools: &Tools) -> String {

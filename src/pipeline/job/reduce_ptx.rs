@@ -42,12 +42,12 @@ impl Job {
         let options = bad.toolkit.ptxas_options(bad.arch, &built.flags)?;
         input.flags =
             Vec::from_iter((!options.is_empty()).then(|| format!("-Xptxas={}", options.join(","))));
-        let question = self
+        let config = self
             .task
-            .question
+            .config
             .about_ptxas(&Build { strict_floats: false, ..bad.clone() }, input.language)?;
         let mut job = Job {
-            task: Task::of_source(input, question, &self.task.tools)?,
+            task: Task::of_source(input, config, &self.task.tools)?,
             output: folder.path().join("out"),
             time_limit: deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())),
             bisects_toolkits: false,

@@ -37,7 +37,7 @@ impl Reduction<'_> {
     /// Searches by the quickest means. If the real nvcc then disagrees, goes on from the last
     /// case on which it agrees, and asks it about every step.
     pub fn run(mut self, oracle: Arc<dyn Oracle>, start: Case) -> Result<(Arc<dyn Oracle>, Case)> {
-        let exact = oracle.life_cycle().exact();
+        let exact = oracle.transitions().exact();
         phase("searching");
         // For a small case, a second search costs less than confirming each change of its includes.
         let on_headers = exact.as_deref().filter(|_| self.is_large());
@@ -69,7 +69,7 @@ impl Reduction<'_> {
         }
         let best = history.pop().context("the search has no result")?;
         let earlier = self.folder.better_than(&best).filter(|_| !self.report.complete);
-        let for_saved = oracle.life_cycle().without_lines().unwrap_or_else(|| oracle.clone());
+        let for_saved = oracle.transitions().without_lines().unwrap_or_else(|| oracle.clone());
         match earlier {
             Some(earlier) if shows(for_saved.test(self.tools, &earlier, Depth::Full))? => {
                 Ok((for_saved, earlier))

@@ -3,7 +3,7 @@
 
 use super::judge::CaseJudge;
 use crate::judge::slice::resolve::Rewrite;
-use crate::judge::slice::{Binding, Slicer, with_aliased_arguments};
+use crate::judge::slice::{NameLookup, Slicer, with_aliased_arguments};
 use crate::report::PassReport;
 use crate::shrink::case::{Case, LARGE};
 use crate::shrink::search::{Depth, Judge, Search, TestResult};
@@ -92,7 +92,7 @@ impl Slicing<'_> {
 
     /// The slice of `edited`, or else itself, if that is smaller than `before` and passes every check.
     fn sliced_or_whole(&mut self, edited: Case, before: &Case) -> Result<Option<Case>> {
-        for smaller in self.slicer.slice(&edited, Binding::Exact)?.into_iter().chain([edited]) {
+        for smaller in self.slicer.slice(&edited, NameLookup::Exact)?.into_iter().chain([edited]) {
             if smaller.size() < before.size() && self.shows(&smaller, Depth::Full)? {
                 return Ok(Some(smaller));
             }
@@ -101,7 +101,7 @@ impl Slicing<'_> {
     }
 
     fn slice(&mut self, case: &Case) -> Result<Option<Case>> {
-        let Some(sliced) = self.slicer.slice(case, Binding::Exact)? else { return Ok(None) };
+        let Some(sliced) = self.slicer.slice(case, NameLookup::Exact)? else { return Ok(None) };
         Ok((sliced.size() < case.size() && self.shows(&sliced, Depth::Full)?).then_some(sliced))
     }
 

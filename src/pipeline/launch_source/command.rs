@@ -34,15 +34,15 @@ pub fn through_the_overlay(
 
 impl LaunchSource for CommandSource<'_> {
     fn for_each_launch(&self, visitor: &dyn Visitor) -> Answer<SourceSummary> {
-        let Task { options, question, tools, .. } = self.task;
-        let bad = &question.builds()?.bad;
+        let Task { options, config, tools, .. } = self.task;
+        let bad = &config.builds()?.bad;
         phase("preparing the toolkit and the stand-in device");
         let (mut command, overlay) = through_the_overlay(&options.flags, &bad.toolkit, bad.arch)?;
         let library = standin::build_library(tools, &bad.toolkit, &flags::with_environment(&[])?)?;
         // Some builds run again if the library path has changed, so it is the same in every run.
         let folder = overlay.join("stand-in").join(&blake3::hash(&library).to_hex()[..16]);
         standin::install(&library, &bad.toolkit, &folder, &mut command)?;
-        let (sources, scratch) = (Sources::new(options, question, tools)?, files::scratch()?);
+        let (sources, scratch) = (Sources::new(options, config, tools)?, files::scratch()?);
         sources.nvrtc.install(tools, &bad.toolkit, scratch.path(), &mut command)?;
 
         let host_lines = HostLines::Outside { toolkit: bad.toolkit.root.clone() };

@@ -32,7 +32,7 @@ pub fn open<'a>(
 ) -> Answer<Box<dyn LaunchSource + 'a>> {
     let (input, file) = (prepared.input, &prepared.input.file);
     if let Some(path) = launch_file::path_for(input) {
-        return Ok(match Capture::open(&path, prepared, prepared.question.builds()?)? {
+        return Ok(match Capture::open(&path, prepared, prepared.config.builds()?)? {
             Some(capture) => Box::new(capture),
             None => Box::new(LaunchFile { prepared, path }),
         });

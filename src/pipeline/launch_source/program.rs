@@ -28,10 +28,10 @@ impl<'a> Program<'a> {
     }
 
     pub fn run(&self, visitor: &dyn Visitor) -> Answer<(SourceSummary, Ended)> {
-        let PreparedInput { input, tools, question, .. } = self.prepared;
-        let good = &question.builds()?.good;
+        let PreparedInput { input, tools, config, .. } = self.prepared;
+        let good = &config.builds()?.good;
         let mut flags = flags::overridden(&input.flags, &flags::macros(&good.flags));
-        flags.extend(input.companions.clone());
+        flags.extend(input.linked_files.clone());
         let (toolkit, arch) = (&good.toolkit, good.arch);
         let program =
             HostProgram { file: &input.file, text: &input.text, flags: &flags, arch, toolkit };
@@ -50,7 +50,7 @@ impl<'a> Program<'a> {
         command.arg0(input.file.with_extension("")).args(&input.options.arguments);
         standin::install(&library?, toolkit, &folder.path().join("lib"), &mut command)?;
 
-        let sources = Sources::new(&input.options, question, tools)?.with_own(own?, built.own_code);
+        let sources = Sources::new(&input.options, config, tools)?.with_own(own?, built.own_code);
         if flags.iter().any(|flag| flag.contains("nvrtc")) {
             sources.nvrtc.install(tools, toolkit, folder.path(), &mut command)?;
         }

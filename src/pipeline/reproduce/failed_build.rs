@@ -22,12 +22,11 @@ pub fn first_that_shows(
         ),
         false => unusable("the command fails, but nvcc has failed on no source in it"),
     };
-    let (options, question, tools) =
-        (task.options.clone(), task.question.clone(), task.tools.clone());
+    let (options, config, tools) = (task.options.clone(), task.config.clone(), task.tools.clone());
     for record in failures {
         let input = input_for(&[&record], &options)?;
-        let question = question.about(prepare::traits_of(&input))?;
-        *task = Task::of_source(input, question, &tools)?;
+        let config = config.about(prepare::traits_of(&input))?;
+        *task = Task::of_source(input, config, &tools)?;
         answer = ask(task);
         if !matches!(answer, Err(NotShown::Absent(_))) {
             break;
@@ -38,7 +37,7 @@ pub fn first_that_shows(
 
 /// Also returns whether the command succeeded.
 fn failed_builds(task: &Task) -> Result<(bool, Vec<BuildRecord>)> {
-    let settings = &task.question.settings;
+    let settings = &task.config.settings;
     let (toolkit, folder) = (toolkit::find(settings.toolkit.as_deref())?, files::scratch()?);
     let (mut command, _) = through_the_overlay(&task.options.flags, &toolkit, settings.control)?;
     janitor::mark(command.env(wrapper::FAILURES_VARIABLE, folder.path()));

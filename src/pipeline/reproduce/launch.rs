@@ -4,7 +4,7 @@ use super::narrow::narrowed;
 use crate::findings::Finding;
 use crate::judge::experiment::{Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::oracle::{Method, Reproduced};
-use crate::judge::slice::{self, Binding, Slicer, overloads};
+use crate::judge::slice::{self, NameLookup, Slicer, overloads};
 use crate::judge::triage::fix;
 use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::Outcome;
@@ -42,7 +42,7 @@ impl<'a> Reproducer<'a> {
         let prepared = self.prepared;
         let (mut reproduced, earlier_failure) =
             prepared.try_variants(setup, is_recorded, |whole| {
-                let Some(comparison) = &prepared.question.comparison else {
+                let Some(comparison) = &prepared.config.comparison else {
                     return self.ask(whole);
                 };
                 let answer = match whole.as_cpp() {
@@ -65,7 +65,7 @@ impl<'a> Reproducer<'a> {
         answer: &Answer<Reproduced>,
         whole: &Case,
     ) -> Answer {
-        let PreparedInput { tools, question, .. } = self.prepared;
+        let PreparedInput { tools, config, .. } = self.prepared;
         let (validator, budget) = (&comparison.validator, comparison.first_budget());
         let check = |case| validator.run_checks(tools, Compiler::Nvcc, case, budget);
         // An answer leaves out waived findings, and those less severe than the one that it reports.
@@ -80,7 +80,7 @@ impl<'a> Reproducer<'a> {
                 self.case_with_findings.as_ref().map(check)
             }
             // No triage will follow.
-            Ok(reproduced) if self.purpose == Purpose::Check => Some(match question.method() {
+            Ok(reproduced) if self.purpose == Purpose::Check => Some(match config.method() {
                 // The oracle has made this instrumented build, so it is in the cache.
                 Method::Compares => fix::examine(tools, validator, &reproduced.case, budget),
                 _ => check(&reproduced.case),
@@ -94,8 +94,8 @@ impl<'a> Reproducer<'a> {
     }
 
     fn ask(&mut self, case: Case) -> Answer<Reproduced> {
-        let PreparedInput { tools, question, .. } = self.prepared;
-        if let Some(comparison) = &question.comparison
+        let PreparedInput { tools, config, .. } = self.prepared;
+        if let Some(comparison) = &config.comparison
             && let Some(part) = optional(narrowed(
                 self.prepared,
                 comparison,
@@ -103,14 +103,14 @@ impl<'a> Reproducer<'a> {
                 self.purpose == Purpose::Check,
             ))?
             .flatten()
-            && let Some(mut reproduced) = optional(question.ask(tools, part))?
+            && let Some(mut reproduced) = optional(config.ask(tools, part))?
         {
             let [before, after] = [&case, &reproduced.case].map(|it| it.setup.launches[0].grid);
             reproduced.notes.push(format!("the launch is long, so its grid of {before:?} is first cut to the {after:?} blocks that go wrong"));
             return Ok(reproduced);
         }
         phase(format!("asking the oracle about {} tokens", case.source.count()));
-        let answer = question.ask(tools, case.clone());
+        let answer = config.ask(tools, case.clone());
         self.keep_case_with_findings(&answer, &case);
         answer
     }
@@ -155,8 +155,8 @@ impl<'a> Reproducer<'a> {
         if !is_recorded {
             whole = named.clone();
         }
-        let is_hazard = self.prepared.question.method() == Method::Checks;
-        let bindings = [Binding::Exact, Binding::Spelling];
+        let is_hazard = self.prepared.config.method() == Method::Checks;
+        let bindings = [NameLookup::Exact, NameLookup::Spelling];
         for binding in bindings.into_iter().filter(|_| slice::is_worthwhile(&named)) {
             phase(format!("slicing {} tokens", named.source.count()));
             let Some(slice) = slicer.slice(&named, binding)? else { continue };
@@ -187,11 +187,11 @@ impl<'a> Reproducer<'a> {
 
     /// A cheap test that gives `Ok` unless the whole source plainly lacks the fault, or is itself wrong.
     fn try_whole_source(&mut self, comparison: &Comparison, whole: &Case) -> Answer {
-        let PreparedInput { tools, question, .. } = self.prepared;
+        let PreparedInput { tools, config, .. } = self.prepared;
         phase(format!("building and running the whole source, of {} tokens", whole.source.count()));
-        let answer = match question.method() {
+        let answer = match config.method() {
             Method::Checks if whole.source.tokens.len() > MAX_TOKENS_TO_INSTRUMENT => Ok(()),
-            Method::Checks => question.ask(tools, whole.clone()).map(drop),
+            Method::Checks => config.ask(tools, whole.clone()).map(drop),
             _ => comparison.require_difference(tools, whole),
         };
         self.keep_case_with_findings(&answer, whole);

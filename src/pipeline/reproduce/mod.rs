@@ -32,35 +32,35 @@ pub fn run(task: &mut Task, purpose: Purpose) -> Answer<Reproduced> {
     else {
         return answer;
     };
-    let Some(on_the_cpu) = task.question.in_the_interpreter()? else {
+    let Some(on_the_cpu) = task.config.in_the_interpreter()? else {
         fail!("{obstacle}\nTry --run-on cpu.");
     };
     let error = obstacle.first_error().unwrap_or_default();
     remark!("note: {advice}, so the interpreter runs it: {error}");
-    task.question = on_the_cpu;
+    task.config = on_the_cpu;
     ask(task, purpose)
 }
 
 fn ask(task: &mut Task, purpose: Purpose) -> Answer<Reproduced> {
     let mut evidence = Evidence::default();
-    let answer = match (&mut task.input, &task.question.comparison) {
+    let answer = match (&mut task.input, &task.config.comparison) {
         (None, None) => return failed_build::first_that_shows(task, |task| ask(task, purpose)),
         (None, Some(comparison)) => {
             let source = CommandSource { task, limits: LIMITS };
             let answer = Scan::new(None, comparison, purpose).run(&source, &mut evidence);
             with_a_fix(answer, None, &evidence)
         }
-        (Some(input), None) => with_prepared(input, &task.tools, &task.question, |prepared| {
+        (Some(input), None) => with_prepared(input, &task.tools, &task.config, |prepared| {
             Reproducer::new(prepared, purpose).try_launch(&Setup::default(), false)
         }),
-        (Some(input), Some(_)) => with_prepared(input, &task.tools, &task.question, |prepared| {
+        (Some(input), Some(_)) => with_prepared(input, &task.tools, &task.config, |prepared| {
             of_a_file(prepared, purpose, &mut evidence)
         }),
     };
     task.other_findings = evidence.other_findings;
     if let Some(source) = evidence.blamed {
-        (task.input, task.question, task.tools) =
-            (Some(source.input.clone()), source.question.clone(), source.tools.clone());
+        (task.input, task.config, task.tools) =
+            (Some(source.input.clone()), source.config.clone(), source.tools.clone());
     }
     answer
 }
@@ -71,7 +71,7 @@ fn of_a_file(
     evidence: &mut Evidence,
 ) -> Answer<Reproduced> {
     let source = launch_source::open(prepared, LIMITS)?;
-    let mut answer = match Scan::new(Some(prepared), prepared.question.builds()?, purpose)
+    let mut answer = match Scan::new(Some(prepared), prepared.config.builds()?, purpose)
         .run(&*source, evidence)
     {
         Err(NotShown::CannotTell(gap @ Obstacle::NotCovered(_))) => {
@@ -114,18 +114,17 @@ fn with_a_fix(
 
 /// If a program's launches cannot be recorded, the program itself is the case.
 fn as_whole_program(
-    PreparedInput { input, question, variants, .. }: PreparedInput,
+    PreparedInput { input, config, variants, .. }: PreparedInput,
     gap: &Obstacle,
 ) -> Answer<Reproduced> {
-    let comparison = question.builds()?;
-    if !comparison.bad.executor.runs_beyond_the_interpreter() || question.method() == Method::Checks
-    {
+    let comparison = config.builds()?;
+    if !comparison.bad.executor.runs_beyond_the_interpreter() || config.method() == Method::Checks {
         fail!(
             "{gap}. With a GPU the whole program can be reduced; without one, write a launch file (reduce init)"
         );
     }
     let mut whole = input.unprocessed()?;
-    whole.flags.extend(input.companions.clone());
+    whole.flags.extend(input.linked_files.clone());
     let mut reproduced =
         WholeProgram::start(comparison, &input.options.arguments, whole, &variants[0])?;
     let note =

@@ -66,7 +66,7 @@ impl Window {
 /// `whole` with a part of its grid. `None` if the launch is short, or if no part is found to go wrong.
 /// With `only_if_too_long`, a launch that can be run whole is left as it is.
 pub fn narrowed(
-    PreparedInput { tools, question, .. }: PreparedInput,
+    PreparedInput { tools, config, .. }: PreparedInput,
     comparison: &Comparison,
     whole: &Case,
     only_if_too_long: bool,
@@ -96,7 +96,7 @@ pub fn narrowed(
         "looking for the blocks that go wrong, in about {} million instructions",
         needs / 1_000_000
     ));
-    let hazard = match question.method() {
+    let hazard = match config.method() {
         Method::Checks => {
             let checked = validator.run_checks(tools, Compiler::Nvcc, whole, budget)?;
             let Some(&first) = validator.fatal_findings(&checked).first() else { return Ok(None) };

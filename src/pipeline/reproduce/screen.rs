@@ -20,13 +20,13 @@ pub struct Screened {
 
 /// Whether the launch has only PTX, and nothing that runs here could show a fault of its compiler.
 pub fn has_nothing_to_compare(source: &LiveSource) -> bool {
-    source.question.method() == Method::Compares
+    source.config.method() == Method::Compares
         && source.builds.case.as_cpp().is_none()
         && !source.comparison.bad.executor.exercises(Component::Ptxas)
 }
 
 pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
-    let source @ LiveSource { tools, question, comparison, .. } = &*launch.source;
+    let source @ LiveSource { tools, config, comparison, .. } = &*launch.source;
     let Comparison { validator, good, bad, .. } = comparison;
     // On a GPU, only repeated runs show a fault that comes and goes.
     if !good.executor.is_deterministic() || !bad.executor.is_deterministic() {
@@ -35,7 +35,7 @@ pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
     let (builds, mut checked) = (launch.builds(), launch.check(comparison.first_budget())?);
     let absence = if !matches!(checked.run.outcome, Outcome::Finished { .. }) {
         None
-    } else if question.method() == Method::Checks {
+    } else if config.method() == Method::Checks {
         validator.check_instrumented(tools, &builds, &mut checked)?;
         Some(NO_HAZARD.into())
     } else if has_nothing_to_compare(source) {

@@ -75,14 +75,14 @@ impl<'a> Launch<'a> {
     /// Adds its coverage and its notes to `results`.
     pub fn check(self, results: &Mutex<SanitizeResults>) -> Answer<Checked> {
         phase(format!("checking launch {}", lock(results).launches.len() + 1));
-        let PreparedInput { tools, question, .. } = self.prepared();
+        let PreparedInput { tools, config, .. } = self.prepared();
         let checked = match self {
             Self::Live(live) => live
                 .check(u64::MAX)
                 .and_then(|checked| self.finish(&live.builds(), checked, results)),
             Self::Stored(_, case) => {
                 let (comparison, builds) =
-                    (question.builds()?, CaseBuilds::new(tools, Compiler::Nvcc, case));
+                    (config.builds()?, CaseBuilds::new(tools, Compiler::Nvcc, case));
                 comparison
                     .require_launchable(
                         tools,
@@ -113,8 +113,8 @@ impl<'a> Launch<'a> {
         mut checked: CheckedRun,
         results: &Mutex<SanitizeResults>,
     ) -> Answer<Checked> {
-        let PreparedInput { question, input, .. } = self.prepared();
-        let (validator, launches) = (&question.builds()?.validator, self.kernels_and_grids());
+        let PreparedInput { config, input, .. } = self.prepared();
+        let (validator, launches) = (&config.builds()?.validator, self.kernels_and_grids());
         let (kernel, count) = (names::without_arguments(&launches[0].0).to_owned(), launches.len());
         let is_finished = matches!(checked.run.outcome, Outcome::Finished { .. });
         lock(results).add_coverage(launches, Some(checked.run.extent).filter(|_| !is_finished));
@@ -167,9 +167,9 @@ impl<'a> Launch<'a> {
     }
 
     fn run_instrumented(self, builds: &dyn Builds, checked: &mut CheckedRun) -> Answer {
-        let PreparedInput { tools, question, .. } = self.prepared();
+        let PreparedInput { tools, config, .. } = self.prepared();
         phase("checking __restrict__, signed arithmetic and the bounds of locals");
-        question.builds()?.validator.check_instrumented(tools, builds, checked)?;
+        config.builds()?.validator.check_instrumented(tools, builds, checked)?;
         let deadline = builds.settings().deadline.or(tools.deadline);
         if checked.doubts.lacks_instrumentation
             && deadline.is_some_and(|deadline| Instant::now() >= deadline)

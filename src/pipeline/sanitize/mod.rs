@@ -22,7 +22,7 @@ use std::sync::Mutex;
 /// the first launch.
 pub fn run(task: &mut Task, time_limit: &TimeLimit, listener: Listener) -> Result<SanitizeResults> {
     task.tools.deadline = time_limit.deadline();
-    let (validator, results) = (&task.question.builds()?.validator.clone(), Mutex::default());
+    let (validator, results) = (&task.config.builds()?.validator.clone(), Mutex::default());
     let (ended, cancelled) = cancel::stage(time_limit.cancel_at(), || {
         let results = &results;
         let Some(input) = &mut task.input else {
@@ -37,7 +37,7 @@ pub fn run(task: &mut Task, time_limit: &TimeLimit, listener: Listener) -> Resul
             return sanitizer.run(&CommandSource { task, limits: sanitizer.limits() });
         };
         lock(results).notes.extend(UneditedDraft::of(input).map(|draft| draft.note()));
-        with_prepared(input, &task.tools, &task.question, |prepared| {
+        with_prepared(input, &task.tools, &task.config, |prepared| {
             let sanitizer = Sanitizer {
                 input: Some(prepared),
                 validator,

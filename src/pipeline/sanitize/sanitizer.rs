@@ -201,7 +201,7 @@ impl Visitor for Sanitizer<'_> {
         let StoredLaunch { prepared, setup, recording } = stored;
         let checked = prepared.try_variants(setup, recording.is_some(), |mut whole| {
             if recording.is_none() && whole.as_cpp().is_some() {
-                let slicer = Slicer::new(prepared.tools, &prepared.question.builds()?.bad);
+                let slicer = Slicer::new(prepared.tools, &prepared.config.builds()?.bad);
                 let named = optional(slicer.with_nameable_kernels(&whole))?;
                 whole = named.map_or(Ok(whole), |named| slicer.with_distinct_kernels(named))?;
             }

@@ -12,7 +12,7 @@ pub fn propose(view: &CaseView, proposals: &mut Proposals) {
     // Delete large headers first. Otherwise one could take over the role of a deleted small header,
     // and then have to stay.
     if includes.iter().any(|(_, header)| matches!(header, Header::Host | Header::Library)) {
-        includes.retain(|(_, header)| *header != Header::Light);
+        includes.retain(|(_, header)| *header != Header::Cheap);
     }
     proposals.add_weighted(WEIGHT, includes.iter().map(|(span, _)| delete(span.clone())));
     includes.into_iter().for_each(|(span, _)| proposals.add_weighted(WEIGHT, [delete(span)]));

@@ -1,12 +1,13 @@
 //! One test of a candidate, and its status.
 
 use super::{Depth, Judge, TestResult};
+use crate::support::sync;
 use anyhow::Result;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// The number of cases that have been accepted. The judge compares candidates with the latest one,
-/// so a result from an earlier epoch is only a prediction.
-pub type Epoch = u64;
+/// so a result from an earlier generation is only a prediction.
+pub type Generation = u64;
 
 pub struct Test<S> {
     pub subject: S,
@@ -18,7 +19,7 @@ pub struct Test<S> {
 #[derive(Default)]
 struct Status {
     latest_result: Option<TestResult>,
-    result_epoch: Option<Epoch>,
+    result_generation: Option<Generation>,
     is_running: bool,
     is_prefetch_claimed: bool,
 }
@@ -28,34 +29,34 @@ impl<S> Test<S> {
     pub fn new(
         subject: S,
         (depth, pass): (Depth, &'static str),
-        (judge, epoch): (&impl Judge<S>, Epoch),
+        (judge, generation): (&impl Judge<S>, Generation),
     ) -> Arc<Self> {
         let latest_result = judge.recall(&subject, depth);
         let status = Status {
             latest_result,
-            result_epoch: latest_result.map(|_| epoch),
+            result_generation: latest_result.map(|_| generation),
             ..Status::default()
         };
         Arc::new(Self { subject, depth, pass, status: Mutex::new(status) })
     }
 
     fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.status)
     }
 
-    /// The latest result, which may be from an earlier epoch.
+    /// The latest result, which may be from an earlier generation.
     pub fn latest_result(&self) -> Option<TestResult> {
         self.status().latest_result
     }
 
-    pub fn has_result_from(&self, epoch: Epoch) -> bool {
-        self.status().result_epoch == Some(epoch)
+    pub fn has_result_from(&self, generation: Generation) -> bool {
+        self.status().result_generation == Some(generation)
     }
 
-    /// Whether the test must be started: it has no result from `epoch`, and is not running.
-    pub fn is_due_in(&self, epoch: Epoch) -> bool {
+    /// Whether the test must be started: it has no result from `generation`, and is not running.
+    pub fn is_due_in(&self, generation: Generation) -> bool {
         let status = self.status();
-        status.result_epoch != Some(epoch) && !status.is_running
+        status.result_generation != Some(generation) && !status.is_running
     }
 
     pub fn begin(&self) {
@@ -71,13 +72,13 @@ impl<S> Test<S> {
     }
 
     /// Runs the test. After an error, it is predicted to fail and remains due.
-    pub fn run(&self, judge: &impl Judge<S>, epoch: Epoch) -> Result<()> {
+    pub fn run(&self, judge: &impl Judge<S>, generation: Generation) -> Result<()> {
         let result = judge.test(&self.subject, self.depth, self.pass);
-        let (latest_result, result_epoch) = (
+        let (latest_result, result_generation) = (
             Some(*result.as_ref().unwrap_or(&TestResult::IsBroken)),
-            result.is_ok().then_some(epoch),
+            result.is_ok().then_some(generation),
         );
-        *self.status() = Status { latest_result, result_epoch, ..Status::default() };
+        *self.status() = Status { latest_result, result_generation, ..Status::default() };
         result.map(drop)
     }
 }

@@ -13,7 +13,7 @@ mod workers;
 pub use deletion::Deletion;
 
 use anyhow::Result;
-use candidate_test::Epoch;
+use candidate_test::Generation;
 use queue::{PassStats, Queue};
 use round::{Decision, Round};
 use scheduler::{Goal, Scheduler};
@@ -128,7 +128,7 @@ impl<S: Subject> Search<S> {
         self.queue.next_batch(&*self.best, self.candidates.get_or_init(|| self.best.candidates()))
     }
 
-    fn next_round(&self, judge: (&impl Judge<S>, Epoch), is_past_deadline: bool) -> Round<S> {
+    fn next_round(&self, judge: (&impl Judge<S>, Generation), is_past_deadline: bool) -> Round<S> {
         let batch = self.next_batch().into_iter().cloned().collect();
         Round::new(self.best.clone(), batch, judge, is_past_deadline)
     }

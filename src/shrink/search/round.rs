@@ -4,14 +4,15 @@
 //! This module runs no tests. It evaluates the results so far in a fixed order, and says which are
 //! missing.
 
-use super::candidate_test::{Epoch, Test};
+use super::candidate_test::{Generation, Test};
 use super::pruning::{Nesting, Prediction, Pruner};
 use super::{Candidate, Depth, Judge, Subject, TestResult, apply};
+use crate::support::sync;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// After this many candidates have made the union fail, the remaining ones wait for the next batch.
 const MAX_UNION_FAILURES: usize = 3;
@@ -55,14 +56,14 @@ impl<S: Subject> Round<S> {
     pub fn new(
         base: Arc<S>,
         batch: Vec<Candidate<S::Edit>>,
-        (judge, epoch): (&impl Judge<S>, Epoch),
+        (judge, generation): (&impl Judge<S>, Generation),
         is_past_deadline: bool,
     ) -> Self {
         let quick_test = |candidate: &Candidate<S::Edit>| {
             Some(Test::new(
                 apply(&*base, &[candidate])?,
                 (Depth::Quick, candidate.pass),
-                (judge, epoch),
+                (judge, generation),
             ))
         };
         let quick_tests: Vec<_> = batch.par_iter().map(quick_test).collect();
@@ -92,10 +93,10 @@ impl<S: Subject> Round<S> {
     /// skipped.
     pub fn state(
         &self,
-        (judge, epoch): (&impl Judge<S>, Epoch),
+        (judge, generation): (&impl Judge<S>, Generation),
         is_past_deadline: bool,
     ) -> RoundState<S> {
-        let mut evaluation = Evaluation { round: self, judge, epoch, open: Vec::new() };
+        let mut evaluation = Evaluation { round: self, judge, generation, open: Vec::new() };
         let decisions =
             evaluation.decide_alone(is_past_deadline).and_then(|alone| evaluation.merge(alone));
         RoundState { decisions, open: evaluation.open }
@@ -110,16 +111,16 @@ fn accepted(decisions: &[Decision]) -> Vec<usize> {
 struct Evaluation<'a, S: Subject, J> {
     round: &'a Round<S>,
     judge: &'a J,
-    epoch: Epoch,
+    generation: Generation,
     open: Vec<Arc<Test<S>>>,
 }
 
 impl<S: Subject, J: Judge<S>> Evaluation<'_, S, J> {
     /// Returns the test's latest result, if any. The test stays open until it has a result from the
-    /// current epoch.
+    /// current generation.
     fn result_of(&mut self, test: &MaybeTest<S>) -> Option<TestResult> {
         let Some(test) = test else { return Some(TestResult::IsBroken) };
-        self.open.extend((!test.has_result_from(self.epoch)).then(|| test.clone()));
+        self.open.extend((!test.has_result_from(self.generation)).then(|| test.clone()));
         test.latest_result()
     }
 
@@ -129,9 +130,11 @@ impl<S: Subject, J: Judge<S>> Evaluation<'_, S, J> {
         let Round { quick_tests, conflicts, nesting, .. } = self.round;
         let (mut decisions, mut is_unknown) =
             (vec![Decision::Skipped; quick_tests.len()], vec![false; quick_tests.len()]);
-        let (mut pruner, mut deferred, epoch) = (Pruner::new(nesting), Vec::new(), self.epoch);
-        let is_abandoned =
-            |at: usize| is_past_deadline && quick_tests[at].iter().any(|it| it.is_due_in(epoch));
+        let (mut pruner, mut deferred, generation) =
+            (Pruner::new(nesting), Vec::new(), self.generation);
+        let is_abandoned = |at: usize| {
+            is_past_deadline && quick_tests[at].iter().any(|it| it.is_due_in(generation))
+        };
         for (at, test) in quick_tests.iter().enumerate() {
             if is_abandoned(at)
                 || conflicts[at].iter().any(|&other| decisions[other] == Decision::Accepted)
@@ -189,9 +192,9 @@ impl<S: Subject, J: Judge<S>> Evaluation<'_, S, J> {
     /// Bisects for a prefix of `waiting` that passes together with `kept`, but fails with one more
     /// candidate. Returns its length.
     fn longest_prefix(&mut self, kept: &[usize], waiting: &[usize]) -> Option<usize> {
-        let (round, judge) = (self.round, (self.judge, self.epoch));
+        let (round, judge) = (self.round, (self.judge, self.generation));
         let prefix = |count: usize| {
-            let mut unions = round.unions.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut unions = sync::lock(&round.unions);
             let test =
                 unions.entry([kept, &waiting[..count]].concat()).or_insert_with_key(|members| {
                     Some(Test::new(round.union(members)?, (Depth::Full, "merge"), judge))

@@ -3,7 +3,7 @@
 //!
 //! Speculative work decides nothing. It only saves time if its assumption comes true.
 
-use super::candidate_test::Epoch;
+use super::candidate_test::Generation;
 use super::round::{Decision, Round, RoundState};
 use super::workers::Workers;
 use super::{Judge, Search, Subject};
@@ -40,7 +40,7 @@ pub struct Scheduler<'a, S: Subject, J> {
     judge: &'a J,
     goal: Goal,
     deadline: Option<Instant>,
-    epoch: Epoch,
+    generation: Generation,
     planned: VecDeque<PlannedRound<S>>,
 }
 
@@ -53,7 +53,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Scheduler<'a, S, J> {
     ) -> Result<bool> {
         let first =
             PlannedRound { assumed_decisions: Vec::new(), search: search.clone(), round: None };
-        let mut schedule = Self { judge, goal, deadline, epoch: 0, planned: [first].into() };
+        let mut schedule = Self { judge, goal, deadline, generation: 0, planned: [first].into() };
         Workers::with(rayon::current_num_threads(), |workers| schedule.decide(search, workers))
     }
 
@@ -73,14 +73,14 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Scheduler<'a, S, J> {
                 return Ok(is_over);
             }
             has_begun = round.is_some();
-            match round.map(|round| round.state((self.judge, self.epoch), is_past_deadline)) {
+            match round.map(|round| round.state((self.judge, self.generation), is_past_deadline)) {
                 Some(RoundState { decisions: Some(decisions), open }) if open.is_empty() => {
                     self.plan_next(0, decisions);
                     self.planned.pop_front();
                     let before = std::mem::replace(search, self.planned[0].search.clone());
                     has_begun = false;
                     if !Arc::ptr_eq(&before.best, &search.best) {
-                        self.epoch += 1;
+                        self.generation += 1;
                         self.judge.adopt(&search.best)?;
                         if self.goal == Goal::OneSuccess || self.is_past_deadline() {
                             return Ok(false);
@@ -113,7 +113,8 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Scheduler<'a, S, J> {
 
     /// Gives each free thread the most urgent job. `state` is that of the current round.
     fn assign_jobs(&mut self, workers: &mut Workers<'a>, mut state: Option<RoundState<S>>) {
-        let (judge, epoch, is_past_deadline) = (self.judge, self.epoch, self.is_past_deadline());
+        let (judge, generation, is_past_deadline) =
+            (self.judge, self.generation, self.is_past_deadline());
         for at in 0..MAX_ROUNDS {
             let Some(RoundState { decisions, open }) = state else {
                 let plan = &mut self.planned[at];
@@ -121,14 +122,16 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Scheduler<'a, S, J> {
                     let (search, round) = (plan.search.clone(), Arc::new(OnceLock::new()));
                     plan.round = Some(round.clone());
                     workers.start(move || {
-                        round.get_or_init(|| search.next_round((judge, epoch), is_past_deadline));
+                        round.get_or_init(|| {
+                            search.next_round((judge, generation), is_past_deadline)
+                        });
                         Ok(())
                     });
                 }
                 return;
             };
             let is_speculative = at > 0;
-            let due = open.iter().filter(|test| test.is_due_in(epoch)).cloned();
+            let due = open.iter().filter(|test| test.is_due_in(generation)).cloned();
             for test in due
                 .filter(|test| !is_speculative || test.latest_result().is_none())
                 .take(workers.free())
@@ -136,7 +139,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Scheduler<'a, S, J> {
                 test.begin();
                 // Errors of speculative tests are ignored. They recur if the test is ever needed.
                 workers.start(move || {
-                    test.run(judge, epoch)
+                    test.run(judge, generation)
                         .or_else(|it| if is_speculative { Ok(()) } else { Err(it) })
                 });
             }
@@ -164,7 +167,7 @@ impl<'a, S: Subject + 'a, J: Judge<S>> Scheduler<'a, S, J> {
             self.plan_next(at, decisions);
             state = self.planned[at + 1]
                 .round()
-                .map(|round| round.state((judge, epoch), is_past_deadline));
+                .map(|round| round.state((judge, generation), is_past_deadline));
         }
     }
 }

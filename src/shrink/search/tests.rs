@@ -139,7 +139,7 @@ impl Judge<Vec<u64>> for Stateful {
 }
 
 #[test]
-fn a_result_from_an_earlier_epoch_decides_nothing() {
+fn a_result_from_an_earlier_generation_decides_nothing() {
     let [alone, together] = [1, 16].map(|threads| {
         let judge = Stateful { latest: AtomicUsize::new(0), accepted: Mutex::default() };
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();

@@ -61,7 +61,7 @@ pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let attempt = || -> Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
-        let mut file = beside(path, mode)?;
+        let mut file = temporary_beside(path, mode)?;
         file.write_all(bytes)?;
         file.persist(path)?;
         Ok(())
@@ -72,7 +72,7 @@ pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 /// Fails if anything is at `path`, even a dangling link.
 pub fn write_new(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let attempt = || -> Result<()> {
-        let mut file = beside(path, 0o666)?;
+        let mut file = temporary_beside(path, 0o666)?;
         file.write_all(bytes.as_ref())?;
         file.persist_noclobber(path).map_err(|refused| refused.error)?;
         Ok(())
@@ -81,7 +81,7 @@ pub fn write_new(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 }
 
 /// A temporary file beside `path`, to be renamed to it when complete.
-pub fn beside(path: &Path, mode: u32) -> std::io::Result<tempfile::NamedTempFile> {
+pub fn temporary_beside(path: &Path, mode: u32) -> std::io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new()
         .prefix(HALF_WRITTEN)
         .permissions(Permissions::from_mode(mode))

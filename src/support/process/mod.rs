@@ -3,7 +3,7 @@
 mod threads;
 
 pub use threads::{
-    STACK_BYTES, begin, beside, has_spare_threads, map_on_own_threads, on_own_threads,
+    STACK_BYTES, begin, has_spare_threads, join_now, map_on_own_threads, on_own_threads,
 };
 
 use super::files;

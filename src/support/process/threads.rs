@@ -26,7 +26,7 @@ pub fn map_on_own_threads<T: Sync, R: Send>(
 }
 
 /// As `rayon::join`, but `urgent` begins at once, however busy the pool is.
-pub fn beside<A: Send, B: Send>(
+pub fn join_now<A: Send, B: Send>(
     work: impl FnOnce() -> A + Send,
     urgent: impl FnOnce() -> B + Send,
 ) -> (A, B) {

@@ -6,12 +6,13 @@ use crate::ptx::Arch;
 use crate::ptx::launch::{Outcome, Plan};
 use crate::support::cache::{self, Key};
 use crate::support::exit::NoAnswer;
+use crate::support::sync;
 use crate::toolchain::driver::{self, Card};
 use crate::toolchain::worker::{self, Pool, Remote, Reply, Request, Response};
 use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 /// The environment variable in which `reduce batch` gives each running case a different number, which
@@ -76,7 +77,7 @@ pub fn local(ordinal: Option<u32>, target: Arch) -> Result<Arc<dyn Executor>> {
 /// All builds that run on one card share its contexts.
 fn open(card: Card) -> Arc<dyn Executor> {
     static OPEN: Mutex<Vec<Weak<GpuExecutor>>> = Mutex::new(Vec::new());
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = sync::lock(&OPEN);
     if let Some(gpu) = open.iter().filter_map(Weak::upgrade).find(|gpu| gpu.card == card) {
         return gpu;
     }

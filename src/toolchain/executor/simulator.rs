@@ -7,9 +7,10 @@ use crate::ptx::Arch;
 use crate::ptx::launch::divergence::{self, Divergence};
 use crate::ptx::launch::{Outcome, Plan};
 use crate::support::cancel;
+use crate::support::sync;
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 /// Scales a budget of PTX instructions to machine instructions. A 64-bit division can become a hundred
 /// of them, though the average is below one.
@@ -51,12 +52,12 @@ impl SassSimulator {
         }
         // A thread that holds the lock may be about to start `nvdisasm`, and can include this code.
         self.prefetch(code);
-        let mut listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut listings = sync::lock(&self.listings);
         if !listings.contains_key(&requested) {
             if listings.keys().map(|it| it.bytes.len()).sum::<usize>() > MAX_CACHED_BYTES {
                 listings.clear();
             }
-            let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut pending = sync::lock(&self.pending);
             let mut batch =
                 Vec::from_iter(pending.extract_if(.., |it| it.architecture == architecture));
             drop(pending);
@@ -109,7 +110,7 @@ impl Executor for SassSimulator {
 
 impl Simulator for SassSimulator {
     fn prefetch(&self, code: &Code) {
-        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pending = sync::lock(&self.pending);
         let new = MachineCode::of(code.cubin).filter(|it| !pending.contains(it));
         pending.extend(new);
     }

@@ -29,7 +29,7 @@ const HOST: [&str; 25] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Header {
     /// A header of C or the CUDA runtime, which is cheap to compile.
-    Light,
+    Cheap,
     /// A C++ header from which device code can use only the C types that it includes.
     Host,
     /// A C++ header that libcu++ also provides, under `cuda/std`.
@@ -43,7 +43,7 @@ impl Header {
         let name = included(line)?;
         let stem = name.strip_suffix(".h").or(name.strip_prefix('c')).unwrap_or("");
         Some(match name {
-            _ if C.contains(&stem) || BUILT_IN.contains(&name) => Self::Light,
+            _ if C.contains(&stem) || BUILT_IN.contains(&name) => Self::Cheap,
             _ if HOST.contains(&name) => Self::Host,
             _ if LIBRARY.contains(&name) => Self::Library,
             _ => Self::Other,
@@ -145,9 +145,9 @@ mod tests {
     #[test]
     fn a_header_is_classified_by_its_whole_name() {
         for (line, header) in [
-            ("#include <string.h>", Some(Light)),
+            ("#include <string.h>", Some(Cheap)),
             ("#include <string>", Some(Host)),
-            ("# include <climits>", Some(Light)),
+            ("# include <climits>", Some(Cheap)),
             ("#include<limits>", Some(Library)),
             ("#include \"memory/pool.h\"", Some(Other)),
             ("#pragma once", None),

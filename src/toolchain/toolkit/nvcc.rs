@@ -6,11 +6,12 @@ use crate::support::cache::{self, Key};
 use crate::support::exit::NoAnswer;
 use crate::support::files;
 use crate::support::process::{self, Finished};
+use crate::support::sync;
 use anyhow::{Result, bail, ensure};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 use tempfile::TempDir;
 
@@ -95,7 +96,7 @@ impl Toolkit {
     /// The result is cached.
     pub fn ptxas_options(&self, arch: Arch, nvcc_flags: &[String]) -> Result<Vec<String>> {
         static KNOWN: LazyLock<Mutex<HashMap<Key, Vec<String>>>> = LazyLock::new(Mutex::default);
-        let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || sync::lock(&KNOWN);
         if !self.has_nvcc() {
             return Ok(flags::ptxas_alone(nvcc_flags));
         }
@@ -167,7 +168,7 @@ impl Toolkit {
         if !self.has_nvcc() {
             return self.release() < arch.first_release().into();
         }
-        let mut known = LACKS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = sync::lock(&LACKS);
         if let Some(found) = known.iter().find(|it| it.0 == self.root && it.1 == arch) {
             return found.2;
         }

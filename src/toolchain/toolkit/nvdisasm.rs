@@ -5,10 +5,11 @@ use super::find::version_of;
 use super::{Toolkit, releases};
 use crate::support::files;
 use crate::support::process::{self, Finished};
+use crate::support::sync;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -29,7 +30,7 @@ impl Nvdisasm {
             of_toolkits.chain(which::which("nvdisasm")).filter_map(Nvdisasm::at).max()
         });
         static OWN: Mutex<BTreeMap<PathBuf, Option<Nvdisasm>>> = Mutex::new(BTreeMap::new());
-        let mut known = OWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = sync::lock(&OWN);
         let own = toolkit
             .program("nvdisasm")
             .map(|path| known.entry(path.clone()).or_insert_with(|| Self::at(path)).clone());

@@ -1,7 +1,7 @@
 //! Instruments the operands of arithmetic, subscripts, shifts and casts.
 
 use super::device_code::{has_specifier, is_run_on_device};
-use super::insert::Wrap;
+use super::insert::Wrapper;
 use super::level::Level;
 use crate::judge::experiment::casts::{Cast, is_primitive};
 use crate::shrink::source::{NameKind, Names, Node, Role, Symbol, Tree, declared_name};
@@ -10,7 +10,7 @@ use std::collections::HashSet;
 const ABS_FUNCTIONS: [&str; 3] = ["abs", "labs", "llabs"];
 const ZERO_COUNTS: [&str; 2] = ["__builtin_clz", "__builtin_ctz"];
 
-pub fn all_in(tree: &Tree, names: &Names, level: Level) -> Vec<Wrap> {
+pub fn all_in(tree: &Tree, names: &Names, level: Level) -> Vec<Wrapper> {
     let instrumenter = Instrumenter { names, locals: local_names(tree), level };
     let expressions = on_the_device(tree);
     let mut wraps = Vec::from_iter(expressions.filter_map(|node| instrumenter.of(node)));
@@ -63,14 +63,16 @@ struct Instrumenter<'a> {
 }
 
 impl Instrumenter<'_> {
-    fn of(&self, node: Node) -> Option<Wrap> {
+    fn of(&self, node: Node) -> Option<Wrapper> {
         let is_complete = self.level >= Level::Complete;
         if is_complete && let Some((operand, function)) = constrained_operand(node, self.names) {
-            return Some(Wrap::call(operand, function));
+            return Some(Wrapper::call(operand, function));
         }
         let operand = node.field("left").or(node.field("argument"))?;
         let function = match (node.kind(), &node.operator()[..]) {
-            ("binary_expression", "+") if is_complete && self.reads_an_array(node) => "accessed",
+            ("binary_expression", "+") if is_complete && self.reads_an_array(node) => {
+                "checked_access"
+            }
             ("binary_expression", "+" | "-" | "*") => "read",
             ("binary_expression", "<<") if is_complete => "read",
             ("subscript_expression", _)
@@ -79,7 +81,7 @@ impl Instrumenter<'_> {
                 if is_operand_of(node, "&") {
                     "read"
                 } else {
-                    "accessed"
+                    "checked_access"
                 }
             }
             ("subscript_expression", _) if self.may_be_local(operand) => "read",
@@ -101,7 +103,7 @@ impl Instrumenter<'_> {
             is_a_bit_field(field)
                 && (function == "written" || !field.declarations.iter().all(is_a_number))
         });
-        (!is_a_cast && !is_unbound).then(|| Wrap::call(operand, function))
+        (!is_a_cast && !is_unbound).then(|| Wrapper::call(operand, function))
     }
 
     fn is_a_type(&self, within: Node, name: usize) -> bool {
@@ -147,7 +149,7 @@ impl Instrumenter<'_> {
 
     /// Instruments a cast that may overstate a variable's alignment. The interpreter itself checks
     /// accesses through other pointers.
-    fn of_cast(&self, cast: Cast) -> Option<Wrap> {
+    fn of_cast(&self, cast: Cast) -> Option<Wrapper> {
         let names_a_variable = |at: usize| {
             self.names.at(at).is_some_and(|name| is_declared_as(name, "array_declarator"))
         };
@@ -164,7 +166,7 @@ impl Instrumenter<'_> {
             !is_in_part && !is_operand_of(access, "&")
         });
         let closing = format!(", {})", u8::from(is_accessed));
-        Some(Wrap { closing, ..Wrap::call(cast.whole, "punned") })
+        Some(Wrapper { closing, ..Wrapper::call(cast.whole, "punned") })
     }
 }
 
@@ -178,16 +180,16 @@ pub fn constrained_operand<'a>(node: Node<'a>, names: &Names) -> Option<(Node<'a
             let mut arguments = node.field("arguments")?.children();
             let only = arguments.next().filter(|_| arguments.len() == 0)?;
             if ABS_FUNCTIONS.contains(&callee) && only.kind() != "initializer_list" {
-                return Some((only, "negated"));
+                return Some((only, "checked_negation"));
             }
-            ZERO_COUNTS.iter().any(|it| callee.starts_with(it)).then_some((only, "counted"))
+            ZERO_COUNTS.iter().any(|it| callee.starts_with(it)).then_some((only, "nonzero_bits"))
         }
         "this" => {
             let is_a_value = !matches!(
                 node.parent_kind(),
                 "field_expression" | "pointer_expression" | "lambda_capture_specifier"
             );
-            is_a_value.then_some((node, "referent"))
+            is_a_value.then_some((node, "checked_reference"))
         }
         "pointer_expression" if node.first_word() == "&" && span.len() == 2 => {
             let name = names.at(span.start + 1).filter(|name| name.is_local)?;
@@ -195,7 +197,7 @@ pub fn constrained_operand<'a>(node: Node<'a>, names: &Names) -> Option<(Node<'a
                 && tree.word(span.start.wrapping_sub(2)) == "*"
                 || node.parent_kind() == "argument_list";
             (is_declared_as(name, "reference_declarator") && !is_punned)
-                .then_some((node, "referent"))
+                .then_some((node, "checked_reference"))
         }
         _ => None,
     }

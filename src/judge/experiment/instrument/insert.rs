@@ -8,13 +8,13 @@ use std::collections::HashMap;
 pub type Insertion = (Span, String);
 
 /// Text that goes before and after a span of tokens.
-pub struct Wrap {
+pub struct Wrapper {
     pub span: Span,
     pub opening: String,
     pub closing: String,
 }
 
-impl Wrap {
+impl Wrapper {
     /// Wraps `operand` in a call to `__reduce::function`.
     pub fn call(operand: Node, function: &str) -> Self {
         let opening = format!("__reduce::{function}(");
@@ -23,7 +23,7 @@ impl Wrap {
 }
 
 /// Applies the instrumentation. Of two wraps around the same tokens, the earlier is the outer.
-pub fn applied(source: &Source, insertions: Vec<Insertion>, mut wraps: Vec<Wrap>) -> Source {
+pub fn applied(source: &Source, insertions: Vec<Insertion>, mut wraps: Vec<Wrapper>) -> Source {
     let slots = || vec![String::new(); source.tokens.len() + 1];
     // For each token: the text that stays on the previous token's line, and the text that goes on its
     // own.
@@ -37,7 +37,7 @@ pub fn applied(source: &Source, insertions: Vec<Insertion>, mut wraps: Vec<Wrap>
         }
     }
     wraps.sort_by_key(|wrap| (wrap.span.start, Reverse(wrap.span.end)));
-    for Wrap { span, opening, closing } in wraps {
+    for Wrapper { span, opening, closing } in wraps {
         leading[span.start] += &format!(" {opening} ");
         trailing[span.end].insert_str(0, &closing);
     }

@@ -3,10 +3,10 @@
 
 use super::device_code::{has_specifier, is_in_a_constexpr_function, is_run_on_device};
 use super::expressions::is_declared_as;
-use super::insert::Wrap;
+use super::insert::Wrapper;
 use crate::shrink::source::{NameKind, Names, Node, Role, Symbol, Tree, declared_name, spell};
 
-pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrap> {
+pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrapper> {
     let can_wrap = |node: &Node| {
         let prevents_wrapping =
             |it: Node| matches!(it.kind(), "lambda_expression" | "compound_statement");
@@ -22,11 +22,11 @@ pub fn all_in(tree: &Tree, names: &Names) -> Vec<Wrap> {
     wraps
 }
 
-fn lambda(around: Node, opening: &str, closing: &str) -> Option<Wrap> {
-    Some(Wrap { span: around.span(), opening: opening.into(), closing: closing.into() })
+fn lambda(around: Node, opening: &str, closing: &str) -> Option<Wrapper> {
+    Some(Wrapper { span: around.span(), opening: opening.into(), closing: closing.into() })
 }
 
-fn of_assignment(assignment: Node, names: &Names) -> Option<Wrap> {
+fn of_assignment(assignment: Node, names: &Names) -> Option<Wrapper> {
     let target = names.at(assignment.field("left")?.span().end - 1)?;
     let value = assignment.field("right")?;
     let keeps_address =
@@ -42,7 +42,7 @@ fn of_assignment(assignment: Node, names: &Names) -> Option<Wrap> {
     lambda(assignment, "[&] {", "; }()")
 }
 
-fn of_declarator(declarator: Node, names: &Names) -> Option<Wrap> {
+fn of_declarator(declarator: Node, names: &Names) -> Option<Wrapper> {
     let (declaration, value) = (declarator.parent()?, declarator.field("value")?);
     let kind = declaration.field("type")?;
     if has_specifier(declaration, &["static", "constexpr", "__shared__"]) {

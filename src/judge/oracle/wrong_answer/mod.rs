@@ -3,7 +3,7 @@
 mod out_of_bounds;
 
 use super::cause::Cause;
-use super::interface::{CachePolicy, LifeCycle, Oracle, Prefetch, Reproduced};
+use super::interface::{CachePolicy, Oracle, Prefetch, Reproduced, Transitions};
 use crate::findings::{Kind, Site};
 use crate::judge::experiment::instrument::RestrictAnnotation;
 use crate::judge::experiment::{
@@ -395,7 +395,7 @@ impl Oracle for WrongAnswer {
         self
     }
 
-    fn life_cycle(&self) -> &dyn LifeCycle {
+    fn transitions(&self) -> &dyn Transitions {
         self
     }
 
@@ -434,7 +434,7 @@ impl Prefetch for WrongAnswer {
     }
 }
 
-impl LifeCycle for WrongAnswer {
+impl Transitions for WrongAnswer {
     fn after_accepting(&self, tools: &Tools, case: &Case) -> Answer<Option<Arc<dyn Oracle>>> {
         let fast = Self { compiler: Compiler::Nvrtc, ..self.clone() };
         let nvrtc_shows_it = self.compiler == Compiler::Nvcc

@@ -58,7 +58,7 @@ impl Run<'_> {
         let device = Device {
             arch,
             multiprocessors,
-            release: sources.question.builds()?.bad.toolkit.release().0,
+            release: sources.config.builds()?.bad.toolkit.release().0,
         };
         let (visited, not_matched, shares_an_allocation, obstacle) = Default::default();
         let (host_lines, is_a_command) = (Arc::new(host_lines), program.is_none());

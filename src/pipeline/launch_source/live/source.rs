@@ -3,7 +3,7 @@
 use crate::findings::{Finding, Site};
 use crate::judge::experiment::instrument::Level;
 use crate::judge::experiment::{Comparison, SharedBuilds, SharedModule};
-use crate::judge::oracle::{Method, Question};
+use crate::judge::oracle::{Method, OracleConfig};
 use crate::pipeline::input::Input;
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Case;
@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 
 pub struct LiveSource {
     pub input: Input,
-    pub question: Question,
+    pub config: OracleConfig,
     pub tools: Tools,
     pub comparison: Comparison,
     variants: Vec<Case>,
@@ -30,8 +30,8 @@ pub struct LiveSource {
 
 impl LiveSource {
     pub fn new(prepared: PreparedInput, is_the_input: bool) -> Answer<Self> {
-        let PreparedInput { tools, question, input, variants } = prepared;
-        let comparison = question.builds()?;
+        let PreparedInput { tools, config, input, variants } = prepared;
+        let comparison = config.builds()?;
         let mut failure = anyhow::anyhow!("there is no source").into();
         for variant in variants {
             let builds = SharedBuilds::new(Case { shares_its_build: true, ..variant.clone() });
@@ -39,7 +39,7 @@ impl LiveSource {
                 Ok(()) => {
                     return Ok(Self {
                         input: input.clone(),
-                        question: question.clone(),
+                        config: config.clone(),
                         tools: tools.clone(),
                         comparison: comparison.clone(),
                         variants: variants.to_vec(),
@@ -60,7 +60,7 @@ impl LiveSource {
     pub fn prepared(&self) -> PreparedInput<'_> {
         PreparedInput {
             tools: &self.tools,
-            question: &self.question,
+            config: &self.config,
             input: &self.input,
             variants: &self.variants,
         }
@@ -98,7 +98,7 @@ impl LiveSource {
 /// first launch will need next.
 fn build_ahead(builds: &SharedBuilds, prepared: PreparedInput, comparison: &Comparison) -> Answer {
     let unoptimised = &comparison.validator.build;
-    let next = match prepared.question.method() {
+    let next = match prepared.config.method() {
         Method::Compares => Some((&comparison.bad, None)),
         _ => builds.source().instrumentable().map(|_| (unoptimised, Some(Level::Complete))),
     };

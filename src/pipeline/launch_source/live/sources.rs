@@ -1,7 +1,7 @@
 //! Finds the source of the code that a program loads, by the code's hash.
 
 use super::source::LiveSource;
-use crate::judge::oracle::Question;
+use crate::judge::oracle::OracleConfig;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::ledger::image::CodeImage;
 use crate::launches::ledger::{self, BuildRecord, Lookup};
@@ -31,7 +31,7 @@ type Opened = Option<Result<SourceId, String>>;
 
 pub struct Sources<'a> {
     pub(super) options: &'a input::Options,
-    pub(super) question: &'a Question,
+    pub(super) config: &'a OracleConfig,
     tools: &'a Tools,
     pub(super) card: Arch,
     pub nvrtc: NvrtcWatcher,
@@ -80,12 +80,12 @@ fn shown(path: &Path) -> String {
 impl<'a> Sources<'a> {
     pub fn new(
         options: &'a input::Options,
-        question: &'a Question,
+        config: &'a OracleConfig,
         tools: &'a Tools,
     ) -> Result<Self> {
-        let (card, nvrtc) = (question.builds()?.bad.arch, NvrtcWatcher::new()?);
+        let (card, nvrtc) = (config.builds()?.bad.arch, NvrtcWatcher::new()?);
         let (own_code, all, by_code, omissions) = Default::default();
-        Ok(Self { options, question, tools, card, nvrtc, own_code, all, by_code, omissions })
+        Ok(Self { options, config, tools, card, nvrtc, own_code, all, by_code, omissions })
     }
 
     pub fn with_own(self, source: LiveSource, own_code: Vec<blake3::Hash>) -> Self {
@@ -215,11 +215,9 @@ impl<'a> Sources<'a> {
         }
         input.targets.push(target_for(&input.targets, self.card));
         let mut attempt = || -> Answer<LiveSource> {
-            let question = self.question.about(prepare::traits_of(&input))?;
-            let tools = prepare::tools_for(&input, &question, self.tools)?;
-            with_prepared(&mut input, &tools, &question, |prepared| {
-                LiveSource::new(prepared, false)
-            })
+            let config = self.config.about(prepare::traits_of(&input))?;
+            let tools = prepare::tools_for(&input, &config, self.tools)?;
+            with_prepared(&mut input, &tools, &config, |prepared| LiveSource::new(prepared, false))
         };
         match attempt() {
             Ok(source) => Ok(Ok(source)),

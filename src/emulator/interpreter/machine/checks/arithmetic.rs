@@ -56,7 +56,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         let [a, b, c, d] = inputs;
         self.check_address_arithmetic(pure, [a.bits, b.bits], bits);
         match pure.watch {
-            Watch::Wrap(how) if how.wraps(pure.bits, [a.bits, b.bits, c.bits]) => {
+            Watch::Overflow(how) if how.wraps(pure.bits, [a.bits, b.bits, c.bits]) => {
                 self.record_wrap()
             }
             Watch::Divisor { .. } if b.bits & pure.input_masks[1] == 0 => {

@@ -38,7 +38,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         if pure.inputs[0] != Input::Bits(64) || pure.flow == Flow::Select {
             return;
         }
-        let is_a_difference = matches!(pure.watch, Watch::Wrap(Signed::Difference));
+        let is_a_difference = matches!(pure.watch, Watch::Overflow(Signed::Difference));
         if (pure.bits == 1 || is_a_difference) && stays_near(a, b) {
             [a, b].into_iter().for_each(|pointer| self.check_compared_pointer(pointer));
         }

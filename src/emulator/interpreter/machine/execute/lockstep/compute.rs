@@ -88,7 +88,7 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
     fn lanes_to_check(&self, pc: usize, pure: &Pure, [a, b, c]: [&Lanes; 3]) -> u32 {
         let (mask, bits, layout) = (pure.input_masks[1], pure.bits, self.machine.layout);
         let watched = match pure.watch {
-            Watch::Wrap(how) if self.watches_wraps(pc) => {
+            Watch::Overflow(how) if self.watches_wraps(pc) => {
                 // Few numbers are so large that a product of two could wrap.
                 let half = 1u64 << (bits / 2 - 2);
                 let large =
@@ -100,7 +100,7 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
             Watch::Divisor { .. } => lanes_where(|at| b[at].wrapping_add(1) & mask <= 1),
             Watch::Shift => lanes_where(|at| b[at] as u32 >= bits.into()),
             Watch::Zeros => lanes_where(|at| a[at] | b[at] == 1 << (bits - 1)),
-            Watch::Wrap(_) | Watch::Nothing => 0,
+            Watch::Overflow(_) | Watch::Nothing => 0,
         };
         if pure.inputs.first() != Some(&Input::Bits(64)) || pure.flow == Flow::Select {
             return watched;

@@ -50,7 +50,7 @@ fn take_page(left: &mut u32, offsets: &Lanes) -> Option<(usize, u32)> {
     Some((first, here))
 }
 
-/// Gives those of `these` lanes whose reads were routine.
+/// Returns those of `these` lanes whose reads needed no further check.
 #[inline(always)]
 fn record_reads(
     mut history: PlainAccesses,
@@ -204,11 +204,11 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
                 }
             }
             if W::CHECKED {
-                let is_page_plain = here.count_ones() > 4
+                let has_no_shadows = here.count_ones() > 4
                     && page.row.shadowed()
                         | if size < 8 { address_lanes::<W>(layout, &page.row.bits) } else { 0 }
                         == 0;
-                for lane in lanes(if is_page_plain { 0 } else { here }) {
+                for lane in lanes(if has_no_shadows { 0 } else { here }) {
                     for at in each().map(|(_, within)| offsets[lane % 32] as usize + within) {
                         let needs_fallback = page.row.shadowed_in(at, size) >> (at / 8 % 32) & 1
                             == 1

@@ -46,7 +46,7 @@ pub struct Options {
 
 /// What the user asks about an input, with its toolkits and executors found.
 #[derive(Clone)]
-pub struct Question {
+pub struct OracleConfig {
     pub choice: Choice,
     pub settings: Settings,
     pub input: InputTraits,
@@ -91,7 +91,7 @@ impl Options {
     }
 }
 
-impl Question {
+impl OracleConfig {
     pub fn new(Options { choice, settings }: &Options, input: InputTraits) -> Result<Self> {
         if let Some(ptxas) = &settings.ptxas {
             ensure!(
