@@ -15,6 +15,14 @@ static int reject(CallKind call, const char* why, int status = kInvalidValue) {
     return status_of({word(status), ask(Request::RejectCall, call, text(why), Caller()).value});
 }
 
+// The connection is the parent's, so this opens another.
+static int reject_launch_after_fork() {
+    Channel own;
+    own.connect_to("REDUCE_STANDIN_SOCKET");
+    own.exchange(execute, Request::RejectCall, CallKind::Launch, text("in a process that was forked after CUDA had started"), Caller());
+    return close(own.socket), kNotInitialised;
+}
+
 // The program asks for `error`, or for its text.
 static int asked(int error) {
     if (error && word(error) == last_rejection.status) {

@@ -32,6 +32,7 @@ static int load_parameters(Kernel* kernel) {
 }
 
 static int launch(const Destination& destination, const void* function, const Launch& given) {
+    if (is_forked()) return reject_launch_after_fork();
     const Lock lock;
     Kernel* kernel = kernels.find(function);
     if (!kernel) return reject(CallKind::Launch, "of something that is no kernel", load(kernel));

@@ -2,6 +2,7 @@
 //! Run them with `cargo test --test it -- --ignored gpu::`.
 
 mod capture;
+mod commands;
 mod conformance_programs;
 mod descriptors;
 mod reductions;

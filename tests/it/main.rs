@@ -8,6 +8,7 @@ mod batch;
 mod builds;
 mod capture;
 mod checks;
+mod commands;
 mod common;
 mod conformance;
 mod conformance_programs;

@@ -125,8 +125,8 @@ fn every_kind_of_memory_stream_and_event_works() {
             OK(cudaMemsetAsync(pooled, 1, 16, stream));
             OK(cudaEventRecord(start, stream));
             for (int* memory : {managed, pinned, pooled, mapped}) add<<<1, 4, 0, stream>>>(memory, 10);
-            OK(cudaEventRecord(stop, stream)); OK(cudaEventElapsedTime(&ms, start, stop));
-            OK(cudaStreamSynchronize(stream));
+            OK(cudaEventRecord(stop, stream));
+            OK(cudaStreamSynchronize(stream)); OK(cudaEventElapsedTime(&ms, start, stop));
             EXPECT(managed[3] == 17 && pinned[3] == 18 && plain[3] == 14 && total == 45);
             OK(cudaMemcpy2D(pitched, pitch, pooled, 8, 8, 2, cudaMemcpyDeviceToDevice));
             OK(cudaMemcpy(pinned, (char*)pitched + pitch, 8, cudaMemcpyDefault));
@@ -174,9 +174,9 @@ fn what_is_not_covered_is_named_when_it_is_reached() {
         __device__ int one() { return 1; }
         __device__ int (*chosen)() = one;
         int main(int, char** argv) {
-            cudaGraph_t graph; void* address;
+            cudaIpcMemHandle_t handle; void* address;
             switch (argv[1][0]) {
-            case 'g': cudaGraphCreate(&graph, 0); break;
+            case 'i': cudaIpcGetMemHandle(&handle, nullptr); break;
             case 'l': apply<<<1, 1>>>([] __device__ {}); break;
             case 's': count<<<1, 1>>>(); count<<<1, 1>>>(); break;
             case 'f': cudaMemcpyFromSymbol(&address, chosen, 8); break;
@@ -188,7 +188,7 @@ fn what_is_not_covered_is_named_when_it_is_reached() {
         command.args(["--arg", choice, "--", "--extended-lambda"]).assert()
     };
     run("none").success();
-    run("graph").code(2).stderr(contains("does not cover cudaGraphCreate"));
+    run("ipc").code(2).stderr(contains("does not cover cudaIpcGetMemHandle"));
     run("lambda").success();
     let launch = read(folder.path().join("1.launch.toml"));
     assert!(launch.contains(r#"kernel = "apply<main::{lambda()#1}>""#), "{launch}");
@@ -217,8 +217,10 @@ fn odd_paths_work_and_a_changed_header_is_seen() {
 #[test]
 fn a_build_is_used_again_for_the_same_name_only() {
     let source = "#include <cstdio>\nint main() { printf(\"%s\", __FILE__); }";
-    let folder =
-        folder_with(&[("p.cu", source), ("g++", "#!/bin/sh\necho >>\"$0.log\"\nexec g++ \"$@\"")]);
+    let logs_compilations = r#"#!/bin/sh
+        case " $* " in *" -c "*) echo >>"$0.log" ;; esac
+        exec g++ "$@""#;
+    let folder = folder_with(&[("p.cu", source), ("g++", logs_compilations)]);
     let compiler = folder.path().join("g++");
     common::make_executable(&compiler);
     let run = |name: &str| {
@@ -235,8 +237,13 @@ fn a_build_is_used_again_for_the_same_name_only() {
 fn a_function_of_another_file_is_named_or_linked() {
     let main = "int helper(int); __global__ void k() {} int main() { k<<<1, helper(3)>>>(); }";
     let folder = folder_with(&[("p.cu", main), ("h.cpp", "int helper(int n) { return n + 1; }")]);
-    let command = || record(&folder.path().join("p.cu"), folder.path());
-    command().assert().code(2).stderr(contains("`helper`, which another file defines"));
+    let mut sanitize = reduce();
+    let alone =
+        sanitize.current_dir(&folder).args(["sanitize", "p.cu", "--toolkit", TOOLKIT]).assert();
+    alone
+        .code(2)
+        .stdout(contains("a function that another file defines"))
+        .stdout(contains("helper"));
     let mut check = reduce();
     check.current_dir(&folder).args(["check", "p.cu", "--oracle", "bad-on-sm120"]);
     let checked = check.args(["--toolkit", TOOLKIT, "--run-on", "cpu", "--", "h.cpp"]).assert();

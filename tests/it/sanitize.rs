@@ -106,7 +106,7 @@ fn what_cannot_be_checked_is_not_clean() {
         1,
     );
     sanitize(&folder, "").code(2).stdout(
-        contains("not checked: the interpreter cannot run this")
+        contains("not checked: the interpreter cannot run `k`")
             .and(contains("not known to be clean")),
     );
     let missing = printed_json(run(&folder, &["sanitize", "none.cu", "--format=json"], "").code(2));

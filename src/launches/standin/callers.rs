@@ -188,14 +188,15 @@ impl HostLines {
     pub fn site(&self, caller: &Caller, kernel: Option<&str>) -> Option<Site> {
         let kernel = kernel.map(names::readable);
         let stem = kernel.as_deref().and_then(|name| name.split('<').next()?.rsplit("::").next());
-        caller.frames().into_iter().find_map(|Frame { symbol, site }| {
+        let frames = caller.frames();
+        // If the kernel is not known, it is what calls the stub.
+        let stub = frames.iter().rposition(|frame| frame.symbol.contains("__device_stub_"));
+        let skipped = stub.map_or(0, |stub| stub + 1 + usize::from(kernel.is_none()));
+        frames.into_iter().skip(skipped).find_map(|Frame { symbol, site }| {
             // An inlined function may be named without its scope and its template arguments.
             let name = names::readable(&symbol);
             let is_the_kernel = Some(&name) == kernel.as_ref() || name.split('<').next() == stem;
-            if is_the_kernel || symbol.contains("__device_stub_") {
-                return None;
-            }
-            site.and_then(|site| self.as_users(site))
+            site.filter(|_| !is_the_kernel).and_then(|site| self.as_users(site))
         })
     }
 

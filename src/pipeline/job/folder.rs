@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 struct RunState {
     format: u32,
     /// A hash of the input and the oracle of the run whose results these are.
-    config: String,
+    question: String,
     /// The build of the tool that computed `question`. Another build may hash the same run differently.
     #[serde(default)]
     build: Option<String>,
@@ -93,7 +93,7 @@ fn has_similar_report(folder: &Path, report: &Report) -> bool {
 
 impl OutputFolder {
     /// Locks the folder. If it holds the result of another input or oracle, that is moved away.
-    pub fn claim(path: &Path, config: Key, unfinished: Report) -> Result<Self> {
+    pub fn claim(path: &Path, question: Key, unfinished: Report) -> Result<Self> {
         require_ours(path)?;
         std::fs::create_dir_all(path).with_context(|| {
             format!("cannot make {}; name another folder with -o", path.display())
@@ -109,20 +109,20 @@ impl OutputFolder {
             "a newer reduce wrote {}; name another folder with -o",
             path.display()
         );
-        let (config, build) = (config.to_string(), BUILD.map(|key| key.to_string()));
+        let (question, build) = (question.to_string(), BUILD.map(|key| key.to_string()));
         let is_the_same = |state: &RunState| {
-            state.config == config
+            state.question == question
                 || (state.build != build && has_similar_report(path, &unfinished))
         };
         let state = match found.filter(is_the_same) {
-            Some(state) => RunState { config, build, ..state },
+            Some(state) => RunState { question, build, ..state },
             None => {
                 let run_id =
                     crate::support::cache::key(&(std::time::SystemTime::now(), std::process::id()))
                         .to_string();
                 let state = RunState {
                     format: FORMAT,
-                    config,
+                    question,
                     build,
                     run_id,
                     tokens: None,

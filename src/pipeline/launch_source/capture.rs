@@ -1,9 +1,8 @@
 //! The launches that `reduce capture` recorded, fitted to the source that the user gives.
 
-use super::interface::{
-    self, Claim, LaunchSource, Next, Replay, SourceSummary, StoredLaunch, Visitor,
-};
+use super::interface::{LaunchSource, Next, SourceSummary, StoredLaunch, Visitor};
 use super::omission::{Omission, SkipReason};
+use super::recording::{self, Claim, Replay};
 use crate::emulator::interpreter::Settings;
 use crate::findings::Kind;
 use crate::judge::experiment::{Build, Built, Comparison, Difference, Reference};
@@ -204,7 +203,7 @@ impl LaunchSource for Capture<'_> {
     }
 }
 
-impl interface::Recording for FittedLaunch<'_> {
+impl recording::Recording for FittedLaunch<'_> {
     fn title(&self) -> String {
         format!("launch {} of the application, of {}", self.entry.number, self.entry.kernel)
     }

@@ -1,7 +1,7 @@
 //! The launches of a command. It builds through the toolkit overlay, and runs on the stand-in device.
 
 use super::interface::{LaunchSource, RunLimits, SourceSummary, Visitor};
-use super::live::{Run, Sources};
+use super::running::{Run, Sources};
 use crate::launches::ledger::overlay::Overlay;
 use crate::launches::standin::{self, HostLines};
 use crate::pipeline::Task;

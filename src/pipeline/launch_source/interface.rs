@@ -2,12 +2,13 @@
 
 use super::live::LiveLaunch;
 use super::omission::{self, Omission};
-use crate::findings::{Finding, Kind};
+use super::recording::Recording;
+use crate::findings::Finding;
 use crate::launches::standin::Caller;
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Setup;
 use crate::support::cancel;
-use crate::toolchain::answer::{Answer, SourceFault};
+use crate::toolchain::answer::Answer;
 use anyhow::Result;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -82,34 +83,6 @@ impl TimeLimit {
     pub fn cancel_at(&self) -> Option<Instant> {
         self.deadline().map(|deadline| deadline + cancel::GRACE)
     }
-}
-
-/// A launch that was recorded from a running program. It is one of many, most of which are right.
-pub trait Recording: Sync {
-    /// Such as "launch 3 of the program, of scan".
-    fn title(&self) -> String;
-
-    /// Fails if what the recording lacks may be the reason for `claim`.
-    fn confirm(&self, claim: Claim) -> Answer;
-
-    /// Compares a replay with the recorded results, if there are any.
-    fn replay(&self) -> Answer<Option<Replay>> {
-        Ok(None)
-    }
-}
-
-/// What the checks hold against a launch.
-#[derive(Clone, Copy)]
-pub enum Claim<'a> {
-    SourceFault(&'a SourceFault),
-    /// The finding that `--oracle hazard` would reduce.
-    Hazard(Kind),
-}
-
-/// How a replay compares with its recording, with a sentence that says so.
-pub enum Replay {
-    Matches(String),
-    Differs(String),
 }
 
 /// What a source knows once its last launch has been visited.

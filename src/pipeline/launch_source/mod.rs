@@ -9,16 +9,19 @@ mod launch_file;
 mod live;
 mod omission;
 mod program;
+mod recording;
+mod running;
 
 pub use command::{CommandSource, through_the_overlay};
 pub use interface::{
-    Claim, LaunchSource, Next, Recording, Replay, RunLimits, SourceSummary, StoredLaunch,
-    TimeLimit, Visitor,
+    LaunchSource, Next, RunLimits, SourceSummary, StoredLaunch, TimeLimit, Visitor,
 };
 pub use launch_file::path_for as launch_file_path;
-pub use live::{LiveLaunch, LiveSource, input_for};
+pub use live::{LiveLaunch, LiveSource};
 pub use omission::{Omission, skipped_kernels};
 pub use program::Program;
+pub use recording::{Claim, Recording, Replay};
+pub use running::input_for;
 
 use super::prepare::PreparedInput;
 use crate::toolchain::answer::{Answer, fail};

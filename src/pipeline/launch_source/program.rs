@@ -1,7 +1,8 @@
 //! The launches of a single source with `main`, which we build and run on the stand-in device.
 
 use super::interface::{LaunchSource, RunLimits, SourceSummary, Visitor};
-use super::live::{LiveSource, Run, Sources};
+use super::live::LiveSource;
+use super::running::{Run, Sources};
 use crate::launches::program::{self, HostProgram};
 use crate::launches::standin::{self, Ended, HostLines, Streams};
 use crate::pipeline::prepare::PreparedInput;

@@ -24,7 +24,7 @@ fn run(verb: &str, scenario: &str) -> Command {
 
 #[test]
 fn a_program_whose_launches_may_be_missed_is_not_clean() {
-    for scenario in ["plain", "fork-only"] {
+    for scenario in ["plain", "fork-only", "system", "exec", "spawn"] {
         run("sanitize", scenario).assert().success().stdout(contains("clean: "));
     }
     for (scenario, gap) in [
@@ -34,10 +34,6 @@ fn a_program_whose_launches_may_be_missed_is_not_clean() {
         ),
         ("aborts", "SIGABRT"),
         ("no-launch", "launched no kernel"),
-        ("system", "runs `sh`"),
-        ("exec", "runs `true`"),
-        ("spawn", "posix_spawn"),
-        ("fork-launch", "forked process"),
         ("awaits-host", "memory that the host or another stream may write"),
         ("huge", "more than 4 GiB of device memory"),
     ] {
@@ -68,7 +64,7 @@ fn a_library_with_its_own_runtime_is_named() {
         "-L",
     ]);
     nvcc.arg(common::nvcc().with_file_name("../lib")).assert().success();
-    let message = contains("`plugin.so` loads the CUDA driver itself");
+    let message = contains("plugin.so has a CUDA runtime of its own");
     run("sanitize", "plugin").current_dir(&folder).assert().code(2).stdout(message);
 }
 
@@ -89,6 +85,7 @@ fn a_rejected_call_is_an_error_unless_the_program_checks_its_result() {
         ("pitch", "invalid-call", 3),
         ("long-fill", "invalid-call", 3),
         ("free-pinned", "invalid-call", 3),
+        ("fork-launch", "invalid-call", 3),
         ("no-blocks", "invalid-call", 3),
         ("wide", "launch-limit", 3),
         ("asks", "handled-error", 0),

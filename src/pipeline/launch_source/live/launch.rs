@@ -10,7 +10,7 @@ use crate::judge::experiment::{
 use crate::launches::describe;
 use crate::launches::error::RecordingError;
 use crate::launches::standin::{Execution, HostLines, PendingLaunch};
-use crate::pipeline::launch_source::interface::{Claim, Recording};
+use crate::pipeline::launch_source::recording::{Claim, Recording};
 use crate::ptx::Limits;
 use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Buffer, Outcome, Plan};
@@ -33,9 +33,9 @@ pub struct LiveLaunch {
     pub deadline: Option<Instant>,
     /// A command has other tests to run, so it goes on after a finding where a program would stop.
     pub is_of_a_command: bool,
-    pub(super) host_lines: Arc<HostLines>,
+    pub(in crate::pipeline::launch_source) host_lines: Arc<HostLines>,
     /// The result of the checked run, which then need not be made again.
-    pub(super) execution: OnceLock<Execution>,
+    pub(in crate::pipeline::launch_source) execution: OnceLock<Execution>,
 }
 
 impl LiveLaunch {
@@ -115,7 +115,11 @@ impl LiveLaunch {
     }
 
     /// The results for the program, from the unoptimised build.
-    pub(super) fn execute(mut self, budget: u64, is_checked: bool) -> Answer<Execution> {
+    pub(in crate::pipeline::launch_source) fn execute(
+        mut self,
+        budget: u64,
+        is_checked: bool,
+    ) -> Answer<Execution> {
         let Comparison { good, validator, .. } = &self.source.comparison;
         let (outcome, effects, limit) = if good.executor.as_gpu().is_some() {
             let options = RunOptions { budget, time: GPU_TIME_LIMIT, is_relocated: true };

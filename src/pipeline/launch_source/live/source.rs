@@ -67,7 +67,10 @@ impl LiveSource {
     }
 
     /// The unoptimised module that has this kernel.
-    pub(super) fn module_of(&self, kernel: &str) -> Answer<Arc<SharedModule>> {
+    pub(in crate::pipeline::launch_source) fn module_of(
+        &self,
+        kernel: &str,
+    ) -> Answer<Arc<SharedModule>> {
         let found = self.builds.definition(
             &self.tools,
             (&self.comparison.validator.build, None),

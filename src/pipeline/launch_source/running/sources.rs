@@ -1,6 +1,5 @@
 //! Finds the source of the code that a program loads, by the code's hash.
 
-use super::source::LiveSource;
 use crate::judge::oracle::OracleConfig;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::ledger::image::CodeImage;
@@ -8,6 +7,7 @@ use crate::launches::ledger::{self, BuildRecord, Lookup};
 use crate::launches::nvrtc::{NvrtcProgram, NvrtcWatcher};
 use crate::launches::standin::{ProcessInfo, SourceId};
 use crate::pipeline::input::{self, Input};
+use crate::pipeline::launch_source::live::LiveSource;
 use crate::pipeline::launch_source::omission::Omission;
 use crate::pipeline::prepare::{self, with_prepared};
 use crate::ptx::Arch;

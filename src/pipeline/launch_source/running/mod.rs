@@ -1,8 +1,11 @@
 //! Runs a program on the stand-in device, and connects the device to the sources and the visitor.
 
-use super::launch::LiveLaunch;
-use super::sources::Sources;
-use super::summary;
+mod sources;
+mod summary;
+
+pub use sources::{Sources, input_for};
+
+use super::live::LiveLaunch;
 use crate::findings::{Finding, Site};
 use crate::launches::describe;
 use crate::launches::error::RecordingError;

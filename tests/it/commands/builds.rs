@@ -1,0 +1,128 @@
+//! Each way in which a project builds and loads device code leads back to its source.
+
+use super::{LIBRARY, on_script, project, sanitized, the_race};
+use crate::common::{folder_with, nvcc};
+use assert_cmd::Command;
+use predicates::str::contains;
+
+/// Loads the file that it is given through the driver API, and launches `pack`.
+const LOADER: &str = r#"#include <cuda.h>
+int main(int, char** words) {
+    CUcontext context; CUmodule module; CUfunction pack; CUdeviceptr v;
+    void* arguments[] = {&v};
+    return cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+           cuModuleLoad(&module, words[1]) || cuModuleGetFunction(&pack, module, "pack") ||
+           cuMemAlloc(&v, 512) || cuMemsetD32(v, 0, 64) || cuMemsetD32(v + 256, 1, 64) ||
+           cuLaunchKernel(pack, 1, 1, 1, 64, 1, 1, 0, 0, arguments, 0) || cuCtxSynchronize();
+}"#;
+
+#[test]
+fn objects_and_libraries_lead_to_their_source() {
+    let folder = project(&[]);
+    for script in [
+        "nvcc -c pack.cu && c++ main.cpp pack.o -lcudart -o t && ./t",
+        "nvcc -lib pack.cu -o libp.a && c++ main.cpp -L. -lp -lcudart_static -o t && ./t",
+        "nvcc -shared -Xcompiler -fPIC pack.cu -o libs.so && c++ main.cpp ./libs.so -o t && env -i ./t",
+    ] {
+        the_race(&sanitized(&folder, script, 3));
+    }
+}
+
+#[test]
+fn files_that_the_program_loads_lead_to_their_source() {
+    let folder = project(&[("load.cpp", LOADER)]);
+    for script in [
+        "nvcc load.cpp -lcuda -o load && nvcc -ptx pack.cu && ./load pack.ptx",
+        "nvcc -cubin -arch=sm_120 pack.cu && ./load pack.cubin",
+        "nvcc -fatbin -arch=sm_90 pack.cu && ./load pack.fatbin",
+        "ptxas -arch=sm_120 pack.ptx -o own.cubin && ./load own.cubin",
+    ] {
+        the_race(&sanitized(&folder, script, 3));
+    }
+}
+
+#[test]
+fn relocatable_code_is_checked_across_its_sources() {
+    let folder = folder_with(&[
+        ("far.cu", "__device__ int table[4];\n__device__ int far(int at) { return table[at]; }"),
+        (
+            "near.cu",
+            "__device__ int far(int);\n__global__ void k(int* out) { *out = far(4); }
+             int main() { int* out; cudaMalloc(&out, 4); k<<<1, 1>>>(out); }",
+        ),
+    ]);
+    let report = sanitized(&folder, "nvcc -dc far.cu near.cu && nvcc far.o near.o -o t && ./t", 3);
+    let finding = &report["findings"][0];
+    assert_eq!(finding["kind"], "out-of-bounds", "{report:#}");
+    assert!(finding["sites"].to_string().contains("far.cu"), "{report:#}");
+}
+
+#[test]
+fn an_object_from_ccache_is_still_known() {
+    let script = "export CCACHE_DIR=$PWD/cache; ccache nvcc -c pack.cu -o pack.o && rm pack.o &&
+        ccache nvcc -c pack.cu -o pack.o && ccache --print-stats | grep -q 'cache_hit.1' &&
+        nvcc main.cpp pack.o -o t && ./t";
+    the_race(&sanitized(&project(&[]), script, 3));
+}
+
+#[test]
+fn a_build_that_asks_for_the_card_gets_the_target() {
+    let script = "nvidia-smi --query-gpu=compute_cap --format=csv,noheader &&
+        nvcc -arch=native --dryrun -c pack.cu 2>&1 | grep -o 'arch compute_[0-9]*'";
+    on_script(&project(&[]), "sanitize --arch sm_89", script)
+        .assert()
+        .stdout(contains("8.9\narch compute_89\n"));
+}
+
+#[test]
+fn code_that_was_built_elsewhere_or_has_changed_says_so() {
+    let folder = project(&[]);
+    let libraries = format!("-L{}", nvcc().with_file_name("../lib").display());
+    for (name, runtime) in [("static", "-cudart=static"), ("shared", "-cudart=shared")] {
+        let mut build = Command::new(nvcc());
+        build.current_dir(&folder).args(["-DFIXED", "-lineinfo", "pack.cu", "main.cpp"]);
+        build.args([&libraries, runtime, "-o", name]).assert().success();
+    }
+    let rebuild = || contains("Rebuild it through reduce");
+    on_script(&folder, "sanitize", "./static").assert().code(2).stdout(rebuild());
+    on_script(&folder, "sanitize", "./shared").assert().stdout(rebuild());
+
+    // No other test builds this kernel, so no other copy of its source can stand in.
+    std::fs::write(folder.path().join("pack.cu"), LIBRARY.replace("= kept", "= kept * 7")).unwrap();
+    on_script(&folder, "sanitize", "nvcc pack.cu main.cpp -o t && echo >> pack.cu && ./t")
+        .assert()
+        .code(3)
+        .stdout(contains("pack.cu has changed since it was built"));
+}
+
+#[test]
+fn an_installed_toolkit_satisfies_cmake() {
+    let cmake = "cmake_minimum_required(VERSION 3.24)
+        project(pack CXX CUDA)
+        find_package(CUDAToolkit REQUIRED)
+        add_executable(t pack.cu main.cpp)
+        target_link_libraries(t CUDA::cudart CUDA::cuda_driver)";
+    let folder = project(&[("CMakeLists.txt", cmake)]);
+    let mut shell = Command::new("sh");
+    shell.current_dir(&folder).env("CUDACXX", nvcc());
+    shell.args(["-c", "cmake -B b && cmake --build b"]).assert().success();
+}
+
+#[test]
+fn a_program_for_nvrtc_is_checked_as_its_source() {
+    let program = r#"#include <cuda.h>
+        #include <nvrtc.h>
+        int main() {
+            nvrtcProgram program; CUmodule module; CUfunction k; CUdeviceptr v;
+            static char ptx[1 << 16];
+            const char* options[] = {"-DAT=4"};
+            void* arguments[] = {&v};
+            return nvrtcCreateProgram(&program, "extern \"C\" __global__ void k(int* v) {\n v[AT] = 1; }", "k.cu", 0, 0, 0) ||
+                   nvrtcCompileProgram(program, 1, options) || nvrtcGetPTX(program, ptx) || cuInit(0) ||
+                   cuModuleLoadData(&module, ptx) || cuModuleGetFunction(&k, module, "k") || cuMemAlloc(&v, 16) ||
+                   cuLaunchKernel(k, 1, 1, 1, 1, 1, 1, 0, 0, arguments, 0);
+        }"#;
+    let script = "nvcc jit.cpp -lnvrtc -lcuda -o t && ./t";
+    let report = sanitized(&folder_with(&[("jit.cpp", program)]), script, 3);
+    assert_eq!(report["findings"][0]["sites"][0]["text"], "v[AT] = 1; }", "{report:#}");
+}
