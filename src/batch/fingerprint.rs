@@ -1,6 +1,8 @@
 //! Identifies the inputs and toolkits that a case's result depends on, so that a finished case is
 //! run again only if one of them has changed.
 
+use std::sync::LazyLock;
+use regex::Regex;
 use super::manifest::{BatchCase, CaseInput, option_values};
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::job;
@@ -10,8 +12,12 @@ use crate::toolchain::toolkit::{self, Toolkit, environment, include_graph};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-const SOURCE_EXTENSIONS: [&str; 13] =
-    ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inl", "inc", "rs", "py"];
+/// The names of a project's sources and build files.
+static PROJECT_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    let extensions = "cuh?|c|cc|cpp|cxx|h|hh|hpp|inl|inc|rs|py|sh|cmake|mk|bzl";
+    let names = r"(GNUm|[Mm])akefile|CMakeLists\.txt|(Cargo|pyproject)\.toml|meson\.build|BUILD(\.bazel)?";
+    Regex::new(&format!(r"\.({extensions})$|^({names})$")).unwrap()
+});
 /// A folder with one of these holds the output of a build, or our own.
 const OUTPUT_MARKERS: [&str; 5] =
     ["CMakeCache.txt", "CACHEDIR.TAG", "build.ninja", job::STATE_FILE, super::MARKER_FILE];
@@ -45,8 +51,7 @@ fn hash_project(folder: &Path, found: &mut BTreeMap<PathBuf, Option<Key>>) {
             if !is_hidden && !OUTPUT_MARKERS.iter().any(|marker| path.join(marker).exists()) {
                 hash_project(&path, found);
             }
-        } else if path.extension().is_some_and(|own| SOURCE_EXTENSIONS.iter().any(|it| own == *it))
-        {
+        } else if PROJECT_FILE.is_match(&entry.file_name().to_string_lossy()) {
             found.insert(path.clone(), cache::key_of_file(&path));
         }
     }

@@ -30,6 +30,8 @@ pub struct Findings {
     pub list: Vec<Finding>,
     /// A fix for the first finding.
     pub fix: Option<Box<Fix>>,
+    /// The recorded launch that has them, such as "launch 3 of the program, of scan".
+    pub launch: Option<String>,
 }
 
 /// How far the run that made the findings came.
@@ -144,7 +146,7 @@ impl Obstacle {
 
 impl SourceFault {
     pub fn checked(list: Vec<Finding>, reach: RunEnd) -> Self {
-        Self::Checked(Findings { list, fix: None }, reach)
+        Self::Checked(Findings { list, ..Findings::default() }, reach)
     }
 
     pub fn findings(&self) -> &[Finding] {

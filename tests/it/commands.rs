@@ -91,6 +91,15 @@ fn a_finding_is_reported_once_with_its_test_and_its_launch() {
 }
 
 #[test]
+fn check_names_the_launch_that_has_an_error() {
+    let script = "nvcc pack.cu main.cpp -o t && ./t; true";
+    on_script(&project(&[]), "check --oracle bad-on-sm120 --run-on cpu", script)
+        .assert()
+        .code(3)
+        .stderr(contains("launch 1, of pack, launched at pack.cu:13, by `./t`"));
+}
+
+#[test]
 fn a_command_keeps_its_streams_and_a_right_one_is_clean() {
     let script = "nvcc -DFIXED pack.cu main.cpp -o t && ./t && cat && echo to stderr >&2";
     on_script(&project(&[]), "sanitize", script)
@@ -138,9 +147,9 @@ fn a_projects_test_command_is_reduced_and_the_patch_mends_the_project() {
     on_script(&folder, "--oracle bad-on-sm120 --run-on cpu -o out", script).assert().code(3);
     let report = read_json(folder.path().join("out/report.json"));
     assert_eq!(report["verdict"], "restrict-contract");
-    assert!(read(folder.path().join("out/fix.patch")).contains("collective/segmented.cuh"));
+    assert!(read(folder.path().join("out/workaround.patch")).contains("collective/segmented.cuh"));
     let mut patch = Command::new("git");
-    patch.current_dir(&folder).args(["apply", "out/fix.patch"]).assert().success();
+    patch.current_dir(&folder).args(["apply", "out/workaround.patch"]).assert().success();
     on_script(&folder, "check --oracle bad-on-sm120 --run-on cpu", script).assert().code(1);
 }
 

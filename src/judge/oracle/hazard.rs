@@ -71,7 +71,7 @@ impl Spec for AnyHazard {
             .or(checked.run.findings.iter().filter(|it| !validator.waives(it)).find(is_undefined))
             .cloned()
         else {
-            let non_fatal = Findings { list: validator.non_fatal_findings(&checked), fix: None };
+            let non_fatal = Findings { list: validator.non_fatal_findings(&checked), ..Findings::default() };
             return Err(NotShown::Absent(Absence {
                 why: NO_HAZARD.into(),
                 non_fatal,

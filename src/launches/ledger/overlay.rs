@@ -79,8 +79,10 @@ impl<'a> Overlay<'a> {
         symlink(include, root.join("include"))?;
         symlink("lib64", root.join("lib"))?;
         for target in toolkit.root.join("targets").read_dir().into_iter().flatten() {
-            let target = root.join("targets").join(target?.file_name());
-            std::fs::create_dir_all(&target)?;
+            let real = target?;
+            let target = root.join("targets").join(real.file_name());
+            // conda's toolkits have the compiler's own programs there too.
+            link_entries(&real.path(), &target, &["include", "lib"])?;
             symlink("../../include", target.join("include"))?;
             symlink("../../lib64", target.join("lib"))?;
         }

@@ -22,8 +22,8 @@ use std::sync::Arc;
 pub struct Modules {
     loaded: Vec<LoadedModule>,
     kernels: Vec<Kernel>,
-    /// By module, source and `names::stable`.
-    variables: IndexMap<(usize, SourceId, String), Variable>,
+    /// By module, the image that defines it, and `names::stable`.
+    variables: IndexMap<(usize, usize, String), Variable>,
 }
 
 /// One translation unit, or several that a device link has joined.
@@ -90,67 +90,51 @@ impl LoadedModule {
             .or_else(|| self.symbols.iter().position(Option::is_none))
     }
 
-    /// The images that are connected with image `first` by the symbols that they need of each other.
-    fn linked_with(&self, first: usize) -> Vec<usize> {
-        let needs = |user: usize, other: usize| match (&self.symbols[user], &self.symbols[other]) {
-            (Some(user), Some(_)) => {
-                user.undefined.iter().any(|it| self.image_of(it) == Some(other))
-            }
-            _ => true,
-        };
+    /// Image `first`, and those whose symbols it needs, directly or not.
+    fn with_dependencies(&self, first: usize) -> Vec<usize> {
         let (mut found, mut next) = (IndexSet::from([first]), 0);
         while let Some(&image) = found.get_index(next) {
-            found.extend(
-                (0..self.images.len())
-                    .filter(|&it| it != image && (needs(image, it) || needs(it, image))),
-            );
+            match &self.symbols[image] {
+                Some(own) => found.extend(own.undefined.iter().filter_map(|it| self.image_of(it))),
+                None => found.extend(0..self.images.len()),
+            }
             next += 1;
         }
-        found.sort();
         found.into_iter().collect()
     }
 
-    fn source_of(&mut self, symbol: &str, loader: &Loader) -> Result<SourceId> {
-        // An optimised build lacks a variable that no kernel uses, though the host may.
-        let image = self.image_of(symbol).unwrap_or(0);
+    /// The image that defines a variable which the source of `image` names.
+    fn owner_of(&self, stable_name: &str, image: usize) -> usize {
+        let candidates = self.with_dependencies(image);
+        let defines = |&it: &usize| {
+            let mut defined = self.symbols[it].iter().flat_map(|it| &it.defined);
+            defined.any(|it| names::stable(it) == stable_name)
+        };
+        // With no dependency there is no choice, and demangling every symbol is slow.
+        if candidates.len() == 1 { image } else { candidates.into_iter().find(defines).unwrap_or(image) }
+    }
+
+    fn source_of(&mut self, image: usize, loader: &Loader) -> Result<SourceId> {
         if let Some(&source) = self.sources.get(&image) {
             return Ok(source);
         }
-        let linked = self.linked_with(image);
+        let linked = self.with_dependencies(image);
         let images = Vec::from_iter(linked.iter().map(|&it| self.images[it].clone()));
         let source = loader.backend.open(&images, loader.process)?;
-        self.sources.extend(linked.into_iter().map(|image| (image, source)));
+        self.sources.insert(image, source);
         Ok(source)
     }
 
-    /// Whether another image of the same source has a static symbol of the same name.
-    fn has_namesake(&self, symbol: &str, source: SourceId) -> bool {
-        let linked =
-            Vec::from_iter(self.sources.iter().filter(|it| *it.1 == source).map(|it| *it.0));
-        let mut defined =
-            linked.iter().flat_map(|&it| &self.symbols[it]).flat_map(|it| &it.defined);
-        let is_static = |it: &str| it.starts_with("__nv_static_");
-        linked.len() > 1
-            && is_static(symbol)
-            && defined.any(|it| {
-                it != symbol && is_static(it) && names::stable(it) == names::stable(symbol)
-            })
-    }
-
+    /// Also returns the index of the image that has the symbol, and that image's source.
     fn definition(
         &mut self,
         symbol: &str,
         loader: &Loader,
-    ) -> Result<Option<(SourceId, Definition)>> {
-        let source = self.source_of(symbol, loader)?;
-        ensure!(
-            !self.has_namesake(symbol, source),
-            NotCovered(format!(
-                "`{}`, which two linked sources each define as static",
-                names::readable(symbol)
-            ))
-        );
-        Ok(loader.backend.definition(source, symbol)?.map(|definition| (source, definition)))
+    ) -> Result<Option<(usize, SourceId, Definition)>> {
+        // An optimised build lacks a variable that no kernel uses, though the host may.
+        let image = self.image_of(symbol).unwrap_or(0);
+        let source = self.source_of(image, loader)?;
+        Ok(loader.backend.definition(source, symbol)?.map(|definition| (image, source, definition)))
     }
 }
 
@@ -206,7 +190,7 @@ impl Modules {
         let name = names::readable(&symbol);
         let missing =
             || NotCovered(format!("`{name}`, which the unoptimised build of its source lacks"));
-        let (source, definition) =
+        let (image, source, definition) =
             self.loaded[module].definition(&symbol, loader)?.ok_or_else(missing)?;
         let (ptx, entry) = (definition.ptx.clone(), definition.symbol.clone());
         let parsed = Module::parse(&ptx.text);
@@ -234,7 +218,7 @@ impl Modules {
             registers,
             calls_malloc: usage.kind("malloc").is_some(),
             calls_free: usage.kind("free").is_some(),
-            variables: self.add_variables((module, source), &ptx, &usage, loader.memory)?,
+            variables: self.add_variables((module, image), &ptx, &usage, loader.memory)?,
         });
         self.kernel(number)?.code = Some(code.clone());
         Ok(code)
@@ -250,19 +234,19 @@ impl Modules {
         loader: &mut Loader,
     ) -> Result<Option<Range<u64>>> {
         let module = self.module_index(module)?;
-        let Some((source, Definition { symbol, ptx })) =
+        let Some((image, _, Definition { symbol, ptx })) =
             self.loaded[module].definition(symbol, loader)?
         else {
             return Ok(None);
         };
         self.add_variables(
-            (module, source),
+            (module, image),
             &ptx,
             &Usage::of(&Module::parse(&ptx.text)),
             loader.memory,
         )?;
         let Some((index, _, variable)) =
-            self.variables.get_full_mut(&(module, source, names::stable(&symbol)))
+            self.variables.get_full_mut(&(module, image, names::stable(&symbol)))
         else {
             return Ok(None);
         };
@@ -284,14 +268,15 @@ impl Modules {
     /// Allocates those variables of `ptx` that have no memory yet. Returns the indices of all of them.
     fn add_variables(
         &mut self,
-        (module, source): (usize, SourceId),
+        (module, image): (usize, usize),
         ptx: &Ptx,
         usage: &Usage,
         memory: &mut Memory,
     ) -> Result<Vec<usize>> {
         let (known, mut indices) = (self.variables.len(), Vec::new());
         for (symbol, size) in usage.variables() {
-            let entry = self.variables.entry((module, source, names::stable(symbol)));
+            let name = names::stable(symbol);
+            let entry = self.variables.entry((module, self.loaded[module].owner_of(&name, image), name));
             indices.push(entry.index());
             ensure!(
                 size <= Device::MEMORY_BYTES,

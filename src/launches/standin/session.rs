@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
             Some(Ok(RecordingError::NotCovered(what))) => {
                 if !info.is_root {
                     remark!(
-                        "reduce: stopping `{}`: recording does not cover {what}",
+                        "reduce: stopping `{}`: the stand-in for CUDA does not cover {what}",
                         info.command_line
                     );
                 }

@@ -28,6 +28,7 @@ pub fn join(sources: &[(String, String)]) -> String {
             });
             let is_identical = |(earlier, other): (&Outline, &Decl)| {
                 same_text(&earlier.tokens[other.span.clone()], &outline.tokens[decl.span.clone()])
+                    && namespaces(earlier, other) == namespaces(outline, decl)
             };
             if decl.kind == DeclKind::Directive && outline.word(decl.head + 1) == "define" {
                 macros.push(outline.word(decl.head + 2));
@@ -57,6 +58,12 @@ pub fn join(sources: &[(String, String)]) -> String {
         joined.extend(macros.iter().map(|name| format!("#undef {name}\n")));
     }
     joined
+}
+
+/// The names of the namespaces around `decl`, the innermost first.
+fn namespaces<'a>(outline: &'a Outline, decl: &Decl) -> Vec<&'a str> {
+    let around = decl.parent.into_iter().flat_map(|parent| outline.upwards(parent));
+    around.map(|it| outline.name_of(&outline.decls[it])).filter(|it| !it.is_empty()).collect()
 }
 
 /// Whether `decl` is invisible to other translation units.
@@ -101,5 +108,11 @@ mod tests {
         let source = Source::new(&joined, "");
         let last = source.tokens.iter().rfind(|token| token.text == "return").unwrap();
         assert_eq!((&*last.file, last.line), ("b.cu", 4));
+    }
+
+    #[test]
+    fn equal_functions_in_two_namespaces_both_stay() {
+        let source = |name: &str| (name.into(), format!("namespace {name} {{ inline void f() {{}} }}"));
+        assert_eq!(join(&[source("a"), source("b"), source("b")]).matches("void f").count(), 2);
     }
 }

@@ -81,7 +81,7 @@ impl fmt::Display for Omission {
                 write!(f, "recording does not cover {what}; write a launch file for the rest (reduce init)")
             }
             Self::NotCovered { what, process: Some(process) } => {
-                write!(f, "the rest of `{process}`, since recording does not cover {what}")
+                write!(f, "the rest of `{process}`, since the stand-in for CUDA does not cover {what}")
             }
             Self::NotCaptured(what) => write!(f, "the capture lacks {what}"),
             Self::NotSelected(kernel) => write!(f, "the capture leaves out kernels, such as `{kernel}`"),

@@ -211,8 +211,11 @@ impl State {
     fn hold_against(
         &mut self,
         recording: &dyn Recording,
-        answer: Answer<Reproduced>,
+        mut answer: Answer<Reproduced>,
     ) -> Answer<Reproduced> {
+        if let Err(NotShown::SourceFault(SourceFault::Checked(findings, _))) = &mut answer {
+            findings.launch = Some(recording.title());
+        }
         match &answer {
             Ok(reproduced) => {
                 reproduced

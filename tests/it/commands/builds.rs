@@ -1,7 +1,7 @@
 //! Each way in which a project builds and loads device code leads back to its source.
 
 use super::{LIBRARY, on_script, project, sanitized, the_race};
-use crate::common::{folder_with, nvcc};
+use crate::common::{folder_with, install_toolkits, nvcc, reduce};
 use assert_cmd::Command;
 use predicates::str::contains;
 
@@ -55,6 +55,21 @@ fn relocatable_code_is_checked_across_its_sources() {
     let finding = &report["findings"][0];
     assert_eq!(finding["kind"], "out-of-bounds", "{report:#}");
     assert!(finding["sites"].to_string().contains("far.cu"), "{report:#}");
+}
+
+#[test]
+fn sources_that_are_linked_share_a_variable_and_keep_their_statics() {
+    let user = |name: &str, step: u32| {
+        format!(
+            "extern __device__ int total;\nstatic __device__ int step = {step};
+             static __global__ void add() {{ total += step++; }}
+             void {name}() {{ add<<<1, 1>>>(); }}"
+        )
+    };
+    let main = "__device__ int total = 100;\nvoid a(), b();
+        int main() { a(), b(), a(); int got; cudaMemcpyFromSymbol(&got, total, 4); return got != 113; }";
+    let folder = folder_with(&[("a.cu", &user("a", 1)), ("b.cu", &user("b", 10)), ("main.cu", main)]);
+    sanitized(&folder, "nvcc -rdc=true a.cu b.cu main.cu -o t && ./t", 0);
 }
 
 #[test]
@@ -125,4 +140,13 @@ fn a_program_for_nvrtc_is_checked_as_its_source() {
     let script = "nvcc jit.cpp -lnvrtc -lcuda -o t && ./t";
     let report = sanitized(&folder_with(&[("jit.cpp", program)]), script, 3);
     assert_eq!(report["findings"][0]["sites"][0]["text"], "v[AT] = 1; }", "{report:#}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_toolkit_of_cuda_12_with_condas_layout_serves_too() {
+    install_toolkits(&["12.9.86"]);
+    let (folder, mut command) = (project(&[]), reduce());
+    command.current_dir(&folder).args(["sanitize", "--toolkit", "12.9.86", "--", "sh", "-c"]);
+    command.arg("nvcc pack.cu main.cpp -o t && ./t").assert().code(3).stdout(contains("pack.cu:6"));
 }
