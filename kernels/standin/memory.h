@@ -170,10 +170,10 @@ NO_EFFECT(cuPointerSetAttribute)
 DRIVER(cuMemGetAllocationGranularity, (size_t* out), give(out, kMappingGranularity))
 DRIVER(cuMemAddressReserve, (uint64_t* out, size_t size, size_t alignment, uint64_t wanted),
        give(out, ask(Request::ReserveAddresses, size, alignment, wanted)))
-DRIVER(cuMemCreate, (uint64_t* out, size_t size), give(out, ask(Request::CreatePhysicalMemory, size)))
+DRIVER(cuMemCreate, (uint64_t* out, size_t size, CUmemAllocationProp* how),
+       how ? give(out, ask(Request::CreatePhysicalMemory, size, Bytes{how, sizeof *how})) : kInvalidValue)
 DRIVER(cuMemRelease, (uint64_t handle), ask(Request::ReleasePhysicalMemory, handle).status)
 DRIVER(cuMemMap, (uint64_t address, size_t size, size_t offset, uint64_t handle), ask(Request::Map, address, size, offset, handle).status)
 DRIVER(cuMemUnmap, (uint64_t address, size_t size), ask(Request::Unmap, address, size).status)
-DRIVER(cuMemGetAllocationPropertiesFromHandle, (CUmemAllocationProp* out),
-       give(out, CUmemAllocationProp{CU_MEM_ALLOCATION_TYPE_PINNED, {}, {CU_MEM_LOCATION_TYPE_DEVICE, 0}, {}, {}}))
+DRIVER(cuMemGetAllocationPropertiesFromHandle, (void* out, uint64_t handle), ask(Request::DescribePhysicalMemory, handle, out).status)
 NO_EFFECT(cuMemAddressFree) NO_EFFECT(cuMemSetAccess)

@@ -1,21 +1,22 @@
 //! Identifies the inputs and toolkits that a case's result depends on, so that a finished case is
 //! run again only if one of them has changed.
 
-use std::sync::LazyLock;
-use regex::Regex;
 use super::manifest::{BatchCase, CaseInput, option_values};
 use crate::pipeline::input::{self, Input};
 use crate::pipeline::job;
 use crate::shrink::case::launch_file;
 use crate::support::cache::{self, Key};
 use crate::toolchain::toolkit::{self, Toolkit, environment, include_graph};
+use regex::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The names of a project's sources and build files.
 static PROJECT_FILE: LazyLock<Regex> = LazyLock::new(|| {
     let extensions = "cuh?|c|cc|cpp|cxx|h|hh|hpp|inl|inc|rs|py|sh|cmake|mk|bzl";
-    let names = r"(GNUm|[Mm])akefile|CMakeLists\.txt|(Cargo|pyproject)\.toml|meson\.build|BUILD(\.bazel)?";
+    let names =
+        r"(GNUm|[Mm])akefile|CMakeLists\.txt|(Cargo|pyproject)\.toml|meson\.build|BUILD(\.bazel)?";
     Regex::new(&format!(r"\.({extensions})$|^({names})$")).unwrap()
 });
 /// A folder with one of these holds the output of a build, or our own.

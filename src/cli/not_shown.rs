@@ -62,6 +62,7 @@ fn source_fault_message(findings: &Findings, reach: RunEnd, task: &Task) -> Stri
         advice += &format!(" If it is benign, add --waive {}.", findings.list[0].kind);
     }
     let (name, excerpt) = (task.name(), excerpt(findings, task));
-    let launch = String::from_iter(findings.launch.iter().map(|it| format!("note: that is in {it}\n")));
+    let launch =
+        String::from_iter(findings.launch.iter().map(|it| format!("note: that is in {it}\n")));
     format!("{name} has a fault of its own, whatever the compiler does:\n{excerpt}{launch}{advice}")
 }

@@ -100,6 +100,18 @@ fn check_names_the_launch_that_has_an_error() {
 }
 
 #[test]
+fn an_error_that_changes_no_result_does_not_hide_a_later_wrong_answer() {
+    let wrong = read(in_project("corpus/codebook_index/program.cu"));
+    let kernel = read(in_project("corpus/codebook_index/kernel.cu"));
+    let folder = project(&[("wrong.cu", &wrong), ("kernel.cu", &kernel)]);
+    let script = "nvcc pack.cu main.cpp -o t && nvcc -arch=sm_120 wrong.cu -o w && ./t && ./w";
+    on_script(&folder, "check --oracle bad-on-sm120 --run-on cpu", script)
+        .assert()
+        .success()
+        .stderr(contains("has an error of its own (global-race), but its builds agree"));
+}
+
+#[test]
 fn a_command_keeps_its_streams_and_a_right_one_is_clean() {
     let script = "nvcc -DFIXED pack.cu main.cpp -o t && ./t && cat && echo to stderr >&2";
     on_script(&project(&[]), "sanitize", script)

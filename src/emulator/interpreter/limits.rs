@@ -13,7 +13,7 @@ pub const REGISTERS: u64 = 1 << 20;
 pub const BLOCK_THREADS: u64 = 1024;
 /// A thread's id has 22 bits for its block's index.
 pub const BLOCKS: u64 = (1 << 22) - 1;
-/// Registers, stacks and shared memory of the blocks that run at the same time.
+/// Registers, stacks and shared memory of the blocks that run at the same time, unless they wait.
 pub const RESIDENT_BYTES: usize = 2 << 30;
 /// Registers and stacks of the threads that must wait for one another.
 pub const STACKS_BYTES: usize = 8 << 30;

@@ -71,7 +71,8 @@ impl Spec for AnyHazard {
             .or(checked.run.findings.iter().filter(|it| !validator.waives(it)).find(is_undefined))
             .cloned()
         else {
-            let non_fatal = Findings { list: validator.non_fatal_findings(&checked), ..Findings::default() };
+            let non_fatal =
+                Findings { list: validator.non_fatal_findings(&checked), ..Findings::default() };
             return Err(NotShown::Absent(Absence {
                 why: NO_HAZARD.into(),
                 non_fatal,

@@ -219,7 +219,9 @@ impl CodeImage {
 
     /// Whether the driver could take it for code at all.
     pub fn is_well_formed(&self) -> bool {
-        self.bytes.starts_with(&FATBIN_MAGIC) || !self.architectures().is_empty()
+        self.bytes.starts_with(&FATBIN_MAGIC)
+            || !self.architectures().is_empty()
+            || self.ptx(0).is_some()
     }
 }
 

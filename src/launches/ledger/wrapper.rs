@@ -97,7 +97,8 @@ impl Invocation {
     fn source_flags(&self, overlay: &Path) -> Result<Vec<String>> {
         let all = flags::with_environment(&flags::read(&self.words, &self.folder)?)?;
         // nvcc searches these by itself, and another toolkit must search its own.
-        let is_the_overlays = |flag: &Flag| flag.value.iter().any(|it| Path::new(it).starts_with(overlay));
+        let is_the_overlays =
+            |flag: &Flag| flag.value.iter().any(|it| Path::new(it).starts_with(overlay));
         let kept = flags::parse(&all).into_iter().filter_map(|flag| match &flag.name[..] {
             "-I" | "-isystem" if is_the_overlays(&flag) => None,
             "-dc" => Some("-rdc=true".to_owned()),
@@ -140,8 +141,12 @@ fn nvcc(overlay: &Path, arguments: &[OsString]) -> Result<ExitStatus> {
     let failures = std::env::var_os(FAILURES_VARIABLE).map(PathBuf::from);
     for source in sources.into_iter().filter(|_| status.success() || failures.is_some()) {
         let output = given.output_of(&source, &kept);
-        let record =
-            BuildRecord::new(toolkit.clone(), source, given.source_flags(overlay)?, given.folder.clone());
+        let record = BuildRecord::new(
+            toolkit.clone(),
+            source,
+            given.source_flags(overlay)?,
+            given.folder.clone(),
+        );
         if let Some(failures) = failures.as_ref().filter(|_| !status.success()) {
             let name = format!("{}.json", crate::support::cache::key(&record).to_hex());
             files::write(&failures.join(name), serde_json::to_vec(&record)?)?;

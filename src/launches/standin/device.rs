@@ -84,6 +84,7 @@ impl Device {
             "HOST_REGISTER_SUPPORTED",
             "MEMORY_POOLS_SUPPORTED",
             "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
+            "GENERIC_COMPRESSION_SUPPORTED",
         ];
         numbers.into_iter().chain(features.map(|name| (name, 1))).collect()
     }

@@ -82,12 +82,22 @@ impl Process<'_> {
             Request::ReserveAddresses { size, alignment, wanted } => {
                 self.virtual_memory.reserve(size, alignment, wanted)
             }
-            Request::CreatePhysicalMemory { size } | Request::Map { size, .. }
+            Request::CreatePhysicalMemory { size, .. } | Request::Map { size, .. }
                 if !self.has_space_for(size)? =>
             {
                 Reply::error(OUT_OF_MEMORY)
             }
-            Request::CreatePhysicalMemory { size } => self.virtual_memory.create(size),
+            Request::CreatePhysicalMemory { size, properties } => {
+                self.virtual_memory.create(size, properties.into_vec())
+            }
+            Request::DescribePhysicalMemory { handle, out } => {
+                match self.virtual_memory.properties(handle) {
+                    Some(properties) => {
+                        self.memory.channel.write(out, properties).map(|()| Reply::OK)?
+                    }
+                    None => Reply::error(INVALID_VALUE),
+                }
+            }
             Request::ReleasePhysicalMemory { handle } => self.virtual_memory.release(handle),
             Request::Map { address, size, offset, handle } => {
                 self.virtual_memory.map(&mut self.memory, range(address, size), offset, handle)?

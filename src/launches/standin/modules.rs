@@ -111,7 +111,11 @@ impl LoadedModule {
             defined.any(|it| names::stable(it) == stable_name)
         };
         // With no dependency there is no choice, and demangling every symbol is slow.
-        if candidates.len() == 1 { image } else { candidates.into_iter().find(defines).unwrap_or(image) }
+        if candidates.len() == 1 {
+            image
+        } else {
+            candidates.into_iter().find(defines).unwrap_or(image)
+        }
     }
 
     fn source_of(&mut self, image: usize, loader: &Loader) -> Result<SourceId> {
@@ -276,7 +280,8 @@ impl Modules {
         let (known, mut indices) = (self.variables.len(), Vec::new());
         for (symbol, size) in usage.variables() {
             let name = names::stable(symbol);
-            let entry = self.variables.entry((module, self.loaded[module].owner_of(&name, image), name));
+            let entry =
+                self.variables.entry((module, self.loaded[module].owner_of(&name, image), name));
             indices.push(entry.index());
             ensure!(
                 size <= Device::MEMORY_BYTES,

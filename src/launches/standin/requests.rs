@@ -85,6 +85,12 @@ pub enum Request {
     },
     CreatePhysicalMemory {
         size: u64,
+        properties: ByteBuf,
+    },
+    /// Writes the properties that it was created with.
+    DescribePhysicalMemory {
+        handle: u64,
+        out: u64,
     },
     ReleasePhysicalMemory {
         handle: u64,

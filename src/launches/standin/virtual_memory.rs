@@ -28,6 +28,8 @@ pub struct VirtualMemory {
 #[derive(Default)]
 struct Physical {
     size: u64,
+    /// A `CUmemAllocationProp`, which changes nothing here.
+    properties: Vec<u8>,
     /// Where it is mapped.
     addresses: Vec<u64>,
     /// What it held when its last mapping went.
@@ -59,13 +61,17 @@ impl VirtualMemory {
         Reply::value(range.start)
     }
 
-    pub fn create(&mut self, size: u64) -> Reply {
+    pub fn create(&mut self, size: u64, properties: Vec<u8>) -> Reply {
         if !is_whole_pages(size) {
             return Reply::error(INVALID_VALUE);
         }
         self.handles += 1;
-        self.physical.insert(self.handles, Physical { size, ..Physical::default() });
+        self.physical.insert(self.handles, Physical { size, properties, ..Physical::default() });
         Reply::value(self.handles)
+    }
+
+    pub fn properties(&self, handle: u64) -> Option<&[u8]> {
+        self.physical.get(&handle).map(|it| &it.properties[..])
     }
 
     /// Physical memory stays for as long as it is mapped.

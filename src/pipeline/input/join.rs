@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn equal_functions_in_two_namespaces_both_stay() {
-        let source = |name: &str| (name.into(), format!("namespace {name} {{ inline void f() {{}} }}"));
+        let source =
+            |name: &str| (name.into(), format!("namespace {name} {{ inline void f() {{}} }}"));
         assert_eq!(join(&[source("a"), source("b"), source("b")]).matches("void f").count(), 2);
     }
 }

@@ -45,9 +45,9 @@ fn ask(task: &mut Task, purpose: Purpose) -> Answer<Reproduced> {
     let mut evidence = Evidence::default();
     let answer = match (&mut task.input, &task.config.comparison) {
         (None, None) => return failed_build::first_that_shows(task, |task| ask(task, purpose)),
-        (None, Some(comparison)) => {
+        (None, Some(_)) => {
             let source = CommandSource { task, limits: LIMITS };
-            let answer = Scan::new(None, comparison, purpose).run(&source, &mut evidence);
+            let answer = Scan::new(None, &task.config, purpose)?.run(&source, &mut evidence);
             with_a_fix(answer, None, &evidence)
         }
         (Some(input), None) => with_prepared(input, &task.tools, &task.config, |prepared| {
@@ -71,14 +71,13 @@ fn of_a_file(
     evidence: &mut Evidence,
 ) -> Answer<Reproduced> {
     let source = launch_source::open(prepared, LIMITS)?;
-    let mut answer = match Scan::new(Some(prepared), prepared.config.builds()?, purpose)
-        .run(&*source, evidence)
-    {
-        Err(NotShown::CannotTell(gap @ Obstacle::NotCovered(_))) => {
-            as_whole_program(prepared, &gap)
-        }
-        other => other,
-    };
+    let mut answer =
+        match Scan::new(Some(prepared), prepared.config, purpose)?.run(&*source, evidence) {
+            Err(NotShown::CannotTell(gap @ Obstacle::NotCovered(_))) => {
+                as_whole_program(prepared, &gap)
+            }
+            other => other,
+        };
     if let Some(draft) = UneditedDraft::of(prepared.input) {
         answer = draft.qualify(answer);
     }

@@ -3,8 +3,8 @@
 use super::launch::{Purpose, Reproducer};
 use super::screen::{Screened, has_nothing_to_compare, screen};
 use crate::findings::{Finding, Kind, Site};
-use crate::judge::experiment::{Comparison, Validator};
-use crate::judge::oracle::Reproduced;
+use crate::judge::experiment::Validator;
+use crate::judge::oracle::{Method, OracleConfig, Reproduced};
 use crate::launches::standin::Caller;
 use crate::pipeline::launch_source::{
     Claim, LaunchSource, LiveLaunch, LiveSource, Next, Omission, Recording, Replay, SourceSummary,
@@ -12,7 +12,8 @@ use crate::pipeline::launch_source::{
 };
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Case;
-use crate::support::sync::{into_inner, lock};
+use crate::support::output::remark;
+use crate::support::sync::lock;
 use crate::toolchain::answer::{
     Absence, Answer, NotShown, Obstacle, RunEnd, SourceFault, cannot_tell, optional, unusable,
 };
@@ -35,6 +36,8 @@ pub struct Scan<'a> {
     /// `None` for a command.
     input: Option<PreparedInput<'a>>,
     validator: &'a Validator,
+    /// A whole project often has an error that is not what its test fails for.
+    looks_past_errors: bool,
     purpose: Purpose,
     /// It is held while the oracle is asked, so that is done for one launch at a time.
     state: Mutex<State>,
@@ -49,6 +52,11 @@ struct State {
     /// Why the first launch that could not be tested could not.
     obstacle: Option<Obstacle>,
     race: Option<Finding>,
+    /// The first launch of a command that has an error of its own, though its builds agree. It is the
+    /// answer only if no launch goes wrong.
+    suspect: Option<LiveLaunch>,
+    /// The errors of all such launches.
+    passed_errors: Vec<Finding>,
     /// The answers of the launches that do not show the fault, merged.
     absence: Absence,
     /// The findings that the oracle has seen in such a launch.
@@ -72,15 +80,24 @@ fn between_launches<T>(findings: Vec<Finding>) -> Answer<T> {
 impl<'a> Scan<'a> {
     pub fn new(
         input: Option<PreparedInput<'a>>,
-        comparison: &'a Comparison,
+        config: &'a OracleConfig,
         purpose: Purpose,
-    ) -> Self {
-        Self { input, validator: &comparison.validator, purpose, state: Mutex::default() }
+    ) -> Result<Self> {
+        let looks_past_errors = input.is_none() && config.method() == Method::Compares;
+        let validator = &config.builds()?.validator;
+        Ok(Self { input, validator, looks_past_errors, purpose, state: Mutex::default() })
     }
 
     pub fn run(self, source: &dyn LaunchSource, evidence: &mut Evidence) -> Answer<Reproduced> {
         let summary = source.for_each_launch(&self)?;
-        let mut state = into_inner(self.state);
+        let mut state = std::mem::take(&mut *lock(&self.state));
+        if let Some(launch) = state.suspect.take().filter(|_| state.last.is_none()) {
+            self.ask_about_live(&mut state, &launch)?;
+        }
+        if state.last.is_some() {
+            state.passed_errors.extend(state.race.take());
+        }
+        state.evidence.other_findings.append(&mut state.passed_errors);
         *evidence = std::mem::take(&mut state.evidence);
         let calls = summary.rejected_calls.iter().map(|(finding, _)| finding);
         let mut rejected = Vec::from_iter(calls.filter(|it| !self.validator.waives(it)).cloned());
@@ -111,6 +128,17 @@ impl<'a> Scan<'a> {
                 state.without_fault(summary, self.input)
             }
         }
+    }
+
+    fn ask_about_live(&self, state: &mut State, launch: &LiveLaunch) -> Result<Next> {
+        let setup = &match launch.setup() {
+            Ok(setup) => setup,
+            Err(NotShown::CannotTell(obstacle)) => return Ok(state.give_up(obstacle)),
+            Err(other) => return Err(other.into_error()),
+        };
+        let source = &launch.source;
+        let stored = StoredLaunch { prepared: source.prepared(), setup, recording: Some(launch) };
+        self.ask(state, stored, Some(source).filter(|it| !it.is_the_input))
     }
 
     /// Asks the oracle about a launch. `source` is given if it is not the user's own file.
@@ -165,8 +193,15 @@ impl Visitor for Scan<'_> {
         let Screened { findings, absence } =
             optional(screen(launch))?.unwrap_or(Screened { findings: Vec::new(), absence: None });
         let state = &mut *lock(&self.state);
-        if state.last.is_some() || state.race.is_some() {
+        if state.last.is_some() || (state.race.is_some() && !self.looks_past_errors) {
             return Ok(Next::Stop);
+        }
+        let is_an_error = |it: &&Finding| it.kind.is_fatal() && !self.validator.waives(it);
+        let errors = Vec::from_iter(findings.iter().filter(is_an_error));
+        if self.looks_past_errors && absence.is_some() && !errors.is_empty() {
+            state.suspect.get_or_insert_with(|| launch.clone());
+            state.pass(&errors, &launch.title());
+            return Ok(Next::Continue);
         }
         if has_nothing_to_compare(source) && absence.is_some() && !has_fatal(&findings) {
             state.has_uncompared = true;
@@ -178,13 +213,7 @@ impl Visitor for Scan<'_> {
             state.absence.why = why;
             return Ok(Next::Continue);
         }
-        let setup = &match launch.setup() {
-            Ok(setup) => setup,
-            Err(NotShown::CannotTell(obstacle)) => return Ok(state.give_up(obstacle)),
-            Err(other) => return Err(other.into_error()),
-        };
-        let stored = StoredLaunch { prepared: source.prepared(), setup, recording: Some(launch) };
-        let next = self.ask(state, stored, Some(source).filter(|it| !it.is_the_input))?;
+        let next = self.ask_about_live(state, launch)?;
         if next == Next::Continue {
             state.harmless.extend(findings.iter().map(key));
         }
@@ -196,11 +225,24 @@ impl Visitor for Scan<'_> {
             return Ok(Next::Continue);
         }
         lock(&self.state).race.get_or_insert(finding);
-        Ok(Next::Stop)
+        Ok(if self.looks_past_errors { Next::Continue } else { Next::Stop })
     }
 }
 
 impl State {
+    fn pass(&mut self, errors: &[&Finding], launch: &str) {
+        let is_new = |error: &&&Finding| {
+            !self.passed_errors.iter().any(|it| (it.kind, &it.sites) == (error.kind, &error.sites))
+        };
+        let new = Vec::from_iter(errors.iter().filter(is_new).map(|&it| it.clone()));
+        if let Some(Finding { kind, .. }) = new.first() {
+            remark!(
+                "note: {launch}, has an error of its own ({kind}), but its builds agree; going on"
+            );
+        }
+        self.passed_errors.extend(new);
+    }
+
     /// Another test of a command may still show the fault.
     fn give_up(&mut self, obstacle: Obstacle) -> Next {
         self.obstacle.get_or_insert(obstacle);

@@ -68,7 +68,8 @@ fn sources_that_are_linked_share_a_variable_and_keep_their_statics() {
     };
     let main = "__device__ int total = 100;\nvoid a(), b();
         int main() { a(), b(), a(); int got; cudaMemcpyFromSymbol(&got, total, 4); return got != 113; }";
-    let folder = folder_with(&[("a.cu", &user("a", 1)), ("b.cu", &user("b", 10)), ("main.cu", main)]);
+    let folder =
+        folder_with(&[("a.cu", &user("a", 1)), ("b.cu", &user("b", 10)), ("main.cu", main)]);
     sanitized(&folder, "nvcc -rdc=true a.cu b.cu main.cu -o t && ./t", 0);
 }
 

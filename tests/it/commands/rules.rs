@@ -72,3 +72,24 @@ fn the_replays_of_a_graph_share_a_grid_id() {
     sanitize("graph_stale_tag", "").code(3).stdout(contains("[global-race]"));
     sanitize("graph_stale_tag", "-- -DFIXED").success();
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_grid_that_fills_the_card_can_synchronise() {
+    // Its stack makes the grid larger than the blocks that the interpreter runs at once by choice.
+    let source = "#include <cooperative_groups.h>
+        __global__ void k(int* out) {
+            int own[1024];
+            own[threadIdx.x] = 1;
+            cooperative_groups::this_grid().sync();
+            out[blockIdx.x * 1024 + threadIdx.x] = own[threadIdx.x];
+        }
+        int main() {
+            int* out; cudaMalloc(&out, 264 * 4096);
+            void* arguments[] = {&out};
+            return cudaLaunchCooperativeKernel((void*)k, 264, 1024, arguments);
+        }";
+    on_script(&folder_with(&[("k.cu", source)]), "sanitize", "nvcc k.cu -o k && ./k")
+        .assert()
+        .success();
+}

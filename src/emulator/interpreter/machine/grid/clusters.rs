@@ -1,7 +1,7 @@
 //! Schedules the clusters of a launch, which are usually single blocks. They run one after another, and
 //! overlap only when one has to wait.
 
-use super::stall::StallDetector;
+use super::stall::{StallDetector, fills_any_gpu};
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::machine::schedule::Cluster;
 use crate::emulator::interpreter::machine::state::{
@@ -89,10 +89,13 @@ impl<'p, W: Word> Machine<'p, W> {
             if is_waiting && self.is_shard() {
                 return refused("a wait for a block of another shard");
             }
-            if turns.is_empty() || bytes >= byte_limit {
+            // Blocks that wait get more memory, until there are more of them than a GPU holds.
+            let has_room = bytes < byte_limit
+                || (is_waiting && bytes < limits::STACKS_BYTES && !fills_any_gpu(&resident));
+            if turns.is_empty() || !has_room {
                 stall.after_round(self, &mut resident, is_polling, turns.is_empty())?;
             }
-            let is_stuck = (is_waiting || idle_rounds >= MAX_IDLE_ROUNDS) && bytes < byte_limit;
+            let is_stuck = (is_waiting || idle_rounds >= MAX_IDLE_ROUNDS) && has_room;
             too_many_wait =
                 is_stuck && (resident.len() >= MAX_WAITING_CLUSTERS || bytes >= byte_limit / 4);
             extra_clusters = usize::from(is_stuck);
@@ -101,7 +104,8 @@ impl<'p, W: Word> Machine<'p, W> {
                 // Blocks mostly wait for earlier ones. Were those to start one by one, all the
                 // later ones would poll again for each.
                 if is_waiting && (backwards || too_many_wait) {
-                    extra_clusters = resident.len().max(1);
+                    let affordable = byte_limit / (bytes / resident.len().max(1)).max(1);
+                    extra_clusters = resident.len().min(affordable).max(1);
                 }
             }
         }

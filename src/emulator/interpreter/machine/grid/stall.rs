@@ -15,6 +15,8 @@ use crate::emulator::semantics::Lanes;
 use crate::ptx::launch::Outcome;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+/// More than any card has.
+const MAX_MULTIPROCESSORS: usize = 200;
 /// Rounds in each of which the clock's lead doubles. That makes more than a day.
 const CLOCK_ROUNDS: u64 = 48;
 
@@ -68,6 +70,14 @@ fn digest<W>(all: &mut [Cluster<W>]) -> u64 {
     hasher.finish()
 }
 
+/// Whether no GPU could start another block beside these. A cooperative launch starts them all.
+pub fn fills_any_gpu<W: Word>(resident: &[Cluster<W>]) -> bool {
+    let Some(grid) = resident.first().map(|it| it.blocks[0].context.grid) else { return false };
+    let blocks = resident.len() * grid.ranks();
+    let per_multiprocessor = (2048 / grid.threads.next_multiple_of(32) as usize).min(32);
+    !grid.launch.grouping.is_cooperative && blocks >= MAX_MULTIPROCESSORS * per_multiprocessor
+}
+
 impl StallDetector {
     /// `is_polling` if every thread that ran has yielded at a poll. `all_started` if no block of the
     /// launch is yet to come.
@@ -102,6 +112,9 @@ impl StallDetector {
             return refused("a wait for a block of another shard");
         } else if !W::CHECKED {
             return Err(Box::new(Outcome::TimedOut));
+        }
+        if !all_started && !fills_any_gpu(resident) {
+            return refused("a wait for more blocks than the interpreter has memory for");
         }
         let mut waits = WaitSummary::default();
         for cluster in resident.iter() {
