@@ -1,7 +1,7 @@
 //! Goes through a source's launches until one shows the fault, or has an error of its own.
 
 use super::launch::{Purpose, Reproducer};
-use super::screen::{Screened, has_nothing_to_compare, screen};
+use super::screen::{Screened, has_nothing_to_compare, is_long_and_like_the_control, screen};
 use crate::findings::{Finding, Kind, Site};
 use crate::judge::experiment::Validator;
 use crate::judge::oracle::{Method, OracleConfig, Reproduced};
@@ -13,6 +13,7 @@ use crate::pipeline::launch_source::{
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Case;
 use crate::support::output::remark;
+use crate::support::progress::phase;
 use crate::support::sync::lock;
 use crate::toolchain::answer::{
     Absence, Answer, NotShown, Obstacle, RunEnd, SourceFault, cannot_tell, optional, unusable,
@@ -61,6 +62,9 @@ struct State {
     absence: Absence,
     /// The findings that the oracle has seen in such a launch.
     harmless: HashSet<(Kind, Vec<Site>)>,
+    /// Long launches that have been compared only with the control. They are screened at the end,
+    /// before the command is cleared, or is blamed for what a wrong result of theirs may have caused.
+    deferred: Vec<LiveLaunch>,
     /// Whether some launch had no two builds to compare.
     has_uncompared: bool,
     /// How the first such launch differs from its recording. Later differences mostly repeat it.
@@ -90,6 +94,7 @@ impl<'a> Scan<'a> {
 
     pub fn run(self, source: &dyn LaunchSource, evidence: &mut Evidence) -> Answer<Reproduced> {
         let summary = source.for_each_launch(&self)?;
+        self.examine_deferred()?;
         let mut state = std::mem::take(&mut *lock(&self.state));
         if let Some(launch) = state.suspect.take().filter(|_| state.last.is_none()) {
             self.ask_about_live(&mut state, &launch)?;
@@ -128,6 +133,56 @@ impl<'a> Scan<'a> {
                 state.without_fault(summary, self.input)
             }
         }
+    }
+
+    fn examine(&self, launch: &LiveLaunch) -> Result<Next> {
+        let (source, key) = (&launch.source, |it: &Finding| (it.kind, it.sites.clone()));
+        let Screened { findings, absence } = optional(screen(launch))?.unwrap_or_default();
+        let state = &mut *lock(&self.state);
+        if state.last.is_some() || (state.race.is_some() && !self.looks_past_errors) {
+            return Ok(Next::Stop);
+        }
+        let is_an_error = |it: &&Finding| it.kind.is_fatal() && !self.validator.waives(it);
+        let errors = Vec::from_iter(findings.iter().filter(is_an_error));
+        if self.looks_past_errors && absence.is_some() && !errors.is_empty() {
+            state.suspect.get_or_insert_with(|| launch.clone());
+            state.pass(&errors, &launch.title());
+            return Ok(Next::Continue);
+        }
+        if has_nothing_to_compare(source) && absence.is_some() && !has_fatal(&findings) {
+            state.has_uncompared = true;
+            return Ok(Next::Continue);
+        }
+        let is_harmless = |it: &Finding| state.harmless.contains(&key(it));
+        if let Some(why) = absence.filter(|_| findings.iter().all(is_harmless)) {
+            state.absence.why = why;
+            return Ok(Next::Continue);
+        }
+        let next = self.ask_about_live(state, launch)?;
+        if next == Next::Continue {
+            state.harmless.extend(findings.iter().map(key));
+        }
+        Ok(next)
+    }
+
+    /// A wrong answer in one of them replaces an error in a later launch.
+    fn examine_deferred(&self) -> Result<()> {
+        let (deferred, later) = {
+            let state = &mut *lock(&self.state);
+            match (&state.last, &state.suspect) {
+                (Some(Ok(_)), _) | (None, Some(_)) => return Ok(()),
+                _ => (std::mem::take(&mut state.deferred), state.last.take()),
+            }
+        };
+        for launch in deferred {
+            phase(format!("checking {}", launch.title()));
+            self.examine(&launch)?;
+            if lock(&self.state).last.is_some() {
+                return Ok(());
+            }
+        }
+        lock(&self.state).last = later;
+        Ok(())
     }
 
     fn ask_about_live(&self, state: &mut State, launch: &LiveLaunch) -> Result<Next> {
@@ -189,35 +244,15 @@ impl Visitor for Scan<'_> {
     }
 
     fn live(&self, launch: &LiveLaunch) -> Result<Next> {
-        let (source, key) = (&launch.source, |it: &Finding| (it.kind, it.sites.clone()));
-        let Screened { findings, absence } =
-            optional(screen(launch))?.unwrap_or(Screened { findings: Vec::new(), absence: None });
-        let state = &mut *lock(&self.state);
-        if state.last.is_some() || (state.race.is_some() && !self.looks_past_errors) {
-            return Ok(Next::Stop);
-        }
-        let is_an_error = |it: &&Finding| it.kind.is_fatal() && !self.validator.waives(it);
-        let errors = Vec::from_iter(findings.iter().filter(is_an_error));
-        if self.looks_past_errors && absence.is_some() && !errors.is_empty() {
-            state.suspect.get_or_insert_with(|| launch.clone());
-            state.pass(&errors, &launch.title());
-            return Ok(Next::Continue);
-        }
-        if has_nothing_to_compare(source) && absence.is_some() && !has_fatal(&findings) {
-            state.has_uncompared = true;
-            return Ok(Next::Continue);
-        }
-        if let Some(why) =
-            absence.filter(|_| findings.iter().all(|it| state.harmless.contains(&key(it))))
+        let deferred_bytes: usize = lock(&self.state).deferred.iter().map(LiveLaunch::bytes).sum();
+        if self.looks_past_errors
+            && deferred_bytes + launch.bytes() <= LiveLaunch::MAX_DEFERRED_BYTES
+            && optional(is_long_and_like_the_control(launch))? == Some(true)
         {
-            state.absence.why = why;
+            lock(&self.state).deferred.push(launch.clone());
             return Ok(Next::Continue);
         }
-        let next = self.ask_about_live(state, launch)?;
-        if next == Next::Continue {
-            state.harmless.extend(findings.iter().map(key));
-        }
-        Ok(next)
+        self.examine(launch)
     }
 
     fn race(&self, finding: Finding, _: &Caller) -> Result<Next> {

@@ -1,9 +1,9 @@
 //! A quick test that clears most launches of a running program. It needs no launch file and no build of
 //! its own, and costs only what the launch touches. A launch that it does not clear goes to the oracle.
 
-use crate::emulator::interpreter::Settings;
+use crate::emulator::interpreter::{Run, Settings};
 use crate::findings::Finding;
-use crate::judge::experiment::{Build, Builds, CheckedRun, Comparison, MAX_TOKENS_TO_INSTRUMENT};
+use crate::judge::experiment::{Build, Builds, Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::oracle::{Method, NO_HAZARD};
 use crate::pipeline::launch_source::{LiveLaunch, LiveSource};
 use crate::ptx::launch::effects::Effects;
@@ -11,6 +11,10 @@ use crate::ptx::launch::{Image, Outcome};
 use crate::toolchain::answer::Answer;
 use crate::toolchain::executor::Component;
 
+/// An unoptimised build that takes more steps than this makes a launch a long one.
+const MAX_STEPS_OF_A_SHORT_LAUNCH: u64 = 1 << 28;
+
+#[derive(Default)]
 pub struct Screened {
     /// Located as the task names them.
     pub findings: Vec<Finding>,
@@ -25,12 +29,31 @@ pub fn has_nothing_to_compare(source: &LiveSource) -> bool {
         && !source.comparison.bad.executor.exercises(Component::Ptxas)
 }
 
+/// Whether the launch is long, and the bad build agrees with an optimised one for the control
+/// architecture. That is ten times quicker to find out than what `screen` does, and proves less.
+pub fn is_long_and_like_the_control(launch: &LiveLaunch) -> Answer<bool> {
+    let comparison @ Comparison { good, bad, control, .. } = &launch.source.comparison;
+    let Some(control) = control.as_ref().filter(|_| good.executor.is_deterministic()) else {
+        return Ok(false);
+    };
+    if !launch.takes_over(MAX_STEPS_OF_A_SHORT_LAUNCH)? {
+        return Ok(false);
+    }
+    let budget = comparison.first_budget();
+    let run = launch.interpret(control, budget)?;
+    let is_like = agrees(launch, bad, &run, budget)?;
+    if is_like {
+        launch.keep_results(&run, false);
+    }
+    Ok(is_like)
+}
+
 pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
     let source @ LiveSource { tools, config, comparison, .. } = &*launch.source;
     let Comparison { validator, good, bad, .. } = comparison;
     // On a GPU, only repeated runs show a fault that comes and goes.
     if !good.executor.is_deterministic() || !bad.executor.is_deterministic() {
-        return Ok(Screened { findings: Vec::new(), absence: None });
+        return Ok(Screened::default());
     }
     let (builds, mut checked) = (launch.builds(), launch.check(comparison.first_budget())?);
     let absence = if !matches!(checked.run.outcome, Outcome::Finished { .. }) {
@@ -41,28 +64,32 @@ pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
     } else if has_nothing_to_compare(source) {
         Some(String::new())
     } else {
-        let case = &source.builds.case;
-        let is_the_validators =
-            good.interpreted().all_flags(case) == validator.build.all_flags(case);
-        let is_right = agrees(launch, bad, &checked)?
-            && (is_the_validators || agrees(launch, good, &checked)?);
-        if is_right && case.source.tokens.len() <= MAX_TOKENS_TO_INSTRUMENT {
+        let absence = agreement(launch, &checked.run, checked.budget())?;
+        if absence.is_some() && source.builds.case.source.tokens.len() <= MAX_TOKENS_TO_INSTRUMENT {
             validator.check_lightly_instrumented(tools, &builds, &mut checked)?;
         }
-        let explain =
-            || Answer::Ok(comparison.explain_agreement(&builds.compile(bad, None)?.ptx, None));
-        is_right.then(explain).transpose()?
+        absence
     };
-    Ok(Screened {
-        findings: checked.run.findings.into_iter().map(|it| source.located(it)).collect(),
-        absence,
-    })
+    let findings = checked.run.findings.into_iter().map(|it| source.located(it)).collect();
+    Ok(Screened { findings, absence })
 }
 
-/// Whether `build` gives exactly the results of the checked run.
-fn agrees(launch: &LiveLaunch, build: &Build, checked: &CheckedRun) -> Answer<bool> {
-    let (builds, tools, budget) = (launch.builds(), &launch.source.tools, checked.budget());
-    let Outcome::Finished { printed: expected, .. } = &checked.run.outcome else {
+/// A sentence that says so, if both builds give the results of the unoptimised build's run.
+fn agreement(launch: &LiveLaunch, right: &Run, budget: u64) -> Answer<Option<String>> {
+    let (comparison, case) = (&launch.source.comparison, &launch.source.builds.case);
+    let Comparison { validator, good, bad, .. } = comparison;
+    let is_the_validators = good.interpreted().all_flags(case) == validator.build.all_flags(case);
+    let is_right = agrees(launch, bad, right, budget)?
+        && (is_the_validators || agrees(launch, good, right, budget)?);
+    let explain =
+        || Ok(comparison.explain_agreement(&launch.builds().compile(bad, None)?.ptx, None));
+    is_right.then(explain).transpose()
+}
+
+/// Whether `build` gives exactly the results of the run `right`.
+fn agrees(launch: &LiveLaunch, build: &Build, right: &Run, budget: u64) -> Answer<bool> {
+    let (builds, tools) = (launch.builds(), &launch.source.tools);
+    let Outcome::Finished { printed: expected, .. } = &right.outcome else {
         return Ok(false);
     };
     if build.executor.exercises(Component::Ptxas) {
@@ -72,7 +99,7 @@ fn agrees(launch: &LiveLaunch, build: &Build, checked: &CheckedRun) -> Answer<bo
             return Ok(false);
         };
         return Ok(printed == *expected
-            && builds.results(&checked.run).iter().zip(&buffers).all(|(a, b)| is_same(a, b)));
+            && builds.results(right).iter().zip(&buffers).all(|(a, b)| is_same(a, b)));
     }
     let built = builds.compile(build, None)?;
     let run =
@@ -85,7 +112,7 @@ fn agrees(launch: &LiveLaunch, build: &Build, checked: &CheckedRun) -> Answer<bo
     };
     let before = built.plan.buffers.iter().map(|buffer| &buffer.image);
     Ok(matches!(&run.outcome, Outcome::Finished { printed, .. } if printed == expected)
-        && checked.run.effects.iter().zip(&run.effects).zip(before).all(has_same_effects))
+        && right.effects.iter().zip(&run.effects).zip(before).all(has_same_effects))
 }
 
 /// Bytes that the right build leaves unwritten may hold anything.

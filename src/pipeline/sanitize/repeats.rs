@@ -13,7 +13,6 @@ use std::time::Duration;
 
 /// Repeats get one part in this many of the time limit.
 const PARTS: u32 = 4;
-const MAX_DEFERRED_BYTES: usize = 512 << 20;
 const MAX_NAMED_KERNELS: usize = 3;
 
 #[derive(Default)]
@@ -44,9 +43,8 @@ impl Repeats {
         if self.spent < time_limit / PARTS {
             return Turn::Repeat;
         }
-        let bytes: usize = launch.pending.plan.buffers.iter().map(|it| it.image.bytes.len()).sum();
-        if self.deferred_bytes + bytes <= MAX_DEFERRED_BYTES {
-            self.deferred_bytes += bytes + size_of::<LiveLaunch>();
+        if self.deferred_bytes + launch.bytes() <= LiveLaunch::MAX_DEFERRED_BYTES {
+            self.deferred_bytes += launch.bytes();
             self.deferred.push(launch.clone());
         } else {
             self.give_up(launch);

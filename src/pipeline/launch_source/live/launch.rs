@@ -34,11 +34,14 @@ pub struct LiveLaunch {
     /// A command has other tests to run, so it goes on after a finding where a program would stop.
     pub is_of_a_command: bool,
     pub(in crate::pipeline::launch_source) host_lines: Arc<HostLines>,
-    /// The result of the checked run, which then need not be made again.
+    /// The result of an earlier run, which then need not be made again.
     pub(in crate::pipeline::launch_source) execution: OnceLock<Execution>,
 }
 
 impl LiveLaunch {
+    /// The limit on the `bytes` of the launches that are kept to be checked later.
+    pub const MAX_DEFERRED_BYTES: usize = 512 << 20;
+
     pub fn builds(&self) -> LaunchBuilds<'_> {
         let LiveSource { tools, builds, comparison, .. } = &*self.source;
         let (unoptimised, plan) = (&comparison.validator.build, &self.pending.plan);
@@ -49,15 +52,28 @@ impl LiveLaunch {
         self.require_enough_registers()?;
         let checked =
             self.source.comparison.validator.check(&self.source.tools, &self.builds(), budget)?;
-        if let Outcome::Finished { printed, .. } = &checked.run.outcome {
-            let (effects, printed) = (checked.run.effects.clone(), printed.clone());
-            self.execution.get_or_init(|| Execution::Finished {
-                effects,
-                printed,
-                is_checked: true,
-            });
-        }
+        self.keep_results(&checked.run, true);
         Ok(checked)
+    }
+
+    /// Whether the unoptimised build needs more than this many steps.
+    pub fn takes_over(&self, steps: u64) -> Answer<bool> {
+        let run = self.interpret(&self.source.comparison.validator.build, steps)?;
+        Ok(matches!(run.outcome, Outcome::TimedOut))
+    }
+
+    /// The program gets the first results that are kept.
+    pub fn keep_results(&self, run: &Run, is_checked: bool) {
+        if let Outcome::Finished { printed, .. } = &run.outcome {
+            let (effects, printed) = (run.effects.clone(), printed.clone());
+            self.execution.get_or_init(|| Execution::Finished { effects, printed, is_checked });
+        }
+    }
+
+    /// The memory that a copy of this keeps alive.
+    pub fn bytes(&self) -> usize {
+        let buffers = self.pending.plan.buffers.iter().map(|it| it.image.bytes.len());
+        size_of::<Self>() + buffers.sum::<usize>()
     }
 
     /// The device has applied every other limit. This one needs ptxas.
@@ -129,7 +145,7 @@ impl LiveLaunch {
         } else if let Some(execution) = self.execution.take() {
             return Ok(execution);
         } else {
-            let Run { outcome, effects, .. } = self.interpret(budget)?;
+            let Run { outcome, effects, .. } = self.interpret(&validator.build, budget)?;
             let limit =
                 self.deadline.map_or(format!("{budget} instructions in the interpreter"), |_| {
                     "its share of --time-limit".into()
@@ -151,10 +167,10 @@ impl LiveLaunch {
         }
     }
 
-    fn interpret(&self, budget: u64) -> Answer<Run> {
+    pub fn interpret(&self, build: &Build, budget: u64) -> Answer<Run> {
         let builds = self.builds();
         let (built, settings) =
-            (builds.compile(builds.unoptimised, None)?, Settings { budget, ..builds.settings() });
+            (builds.compile(build, None)?, Settings { budget, ..builds.settings() });
         let run = self.source.tools.interpret(&built.ptx, &built.plan, &settings)?;
         if self.is_of_a_command && matches!(run.outcome, Outcome::Trapped(..)) {
             // A card does not notice a small overrun, and the test's later launches are still of interest.
