@@ -95,7 +95,7 @@ impl Attempt {
         })
     }
 
-    /// The child ignores its time limit while it reproduces the fault, and while it writes its
+    /// The child may overrun its time limit while it reproduces the fault, and while it writes its
     /// bundle. Only the latter gets overtime: `report.json` exists once the fault is reproduced.
     fn is_overdue(&self) -> bool {
         let Some(limit) = self.time_limit else { return false };

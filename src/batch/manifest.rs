@@ -202,7 +202,7 @@ fn cases_in_folder(folder: &Path, command_line: &CaseSettings) -> Result<Vec<Cas
     for entry in listed {
         let path = entry.path();
         if !entry.file_type()?.is_dir() {
-            if language::is_claimed(&path) && !is_compiler_output(&path) {
+            if language::has_known_extension(&path) && !is_compiler_output(&path) {
                 cases.push(CaseSettings { file: Some(path), ..command_line.clone() });
             }
         } else if ![job::STATE_FILE, MARKER_FILE].iter().any(|it| path.join(it).exists()) {

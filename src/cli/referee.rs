@@ -41,7 +41,7 @@ impl Referee {
             oracle.transitions().after_accepting(&tools, &case).map_err(NotShown::into_error)?;
         let mut tester = Tester {
             tools,
-            exact: oracle.transitions().exact(),
+            exact: oracle.transitions().with_nvcc_only(),
             quick: quick.unwrap_or(oracle),
             filter: PreFilter::for_candidates_of(&case),
             latest: case,

@@ -4,6 +4,7 @@ use super::redact::Redactor;
 use crate::toolchain::toolkit::Toolkit;
 use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
+use regex::Regex;
 
 /// Packs the report's `texts` and the files of `reduced/`. Private paths are removed from the
 /// texts. With a `redactor`, the user's paths and names are removed from both.
@@ -43,9 +44,12 @@ fn without_private_paths(text: &str, toolkit: Option<&Toolkit>) -> String {
         Some((folder.filter(|folder| folder.parent().is_some())?, name))
     });
     folders.fold(text.to_owned(), |text, (folder, name)| {
-        let folder = format!("{}/", folder.display());
-        text.replace(&folder, &format!("{name}/"))
-            .replace(&minijinja::HtmlEscape(&folder).to_string(), &format!("{name}/"))
+        let folder = folder.to_string_lossy();
+        let spellings =
+            [regex::escape(&folder), regex::escape(&minijinja::HtmlEscape(&folder).to_string())];
+        let path =
+            Regex::new(&format!(r"(?:{})([^\w-]|$)", spellings.join("|"))).expect("it is escaped");
+        path.replace_all(&text, format!("{name}${{1}}")).into_owned()
     })
 }
 
@@ -63,4 +67,18 @@ fn tar_gz(files: impl Iterator<Item = (String, Vec<u8>)>) -> Result<Vec<u8>> {
         archive.append_data(&mut header, name, &bytes[..])?;
     }
     Ok(archive.into_inner()?.finish()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_private_folder_is_replaced_with_or_without_a_path_below_it() {
+        let here = std::env::current_dir().unwrap().display().to_string();
+        assert_eq!(
+            without_private_paths(&format!("-I{here} {here}/a.cu {here}"), None),
+            "-I. ./a.cu ."
+        );
+    }
 }

@@ -208,7 +208,7 @@ fn min_max_of_two(mnemonic: &mut Mnemonic, ty: Type, precision: Precision) -> Op
     let (min_max, format) = (MinMax::read(mnemonic, precision), precision.format);
     if !min_max.uses_abs {
         let op = Op::lanewise(ty, 2, move |a, b, _| min_max.pick(a, b));
-        return Some(if ty.lanes == 1 { op.with_check(Watch::Zeros) } else { op });
+        return Some(if ty.lanes == 1 { op.with_check(Watch::OppositeZeros) } else { op });
     }
     mnemonic.flag("xorsign").then(|| {
         Op::lanewise(ty, 2, move |a, b, _| match min_max.pick(a, b) {

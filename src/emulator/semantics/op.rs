@@ -75,7 +75,7 @@ pub enum Watch {
     /// The second operand must be less than the result's width.
     Shift,
     /// Notes the operands -0 and +0, for which C++ lets `fmin` and `fmax` return either.
-    Zeros,
+    OppositeZeros,
     /// Notes an overflow of the signed type.
     Overflow(Signed),
 }

@@ -136,7 +136,7 @@ impl Transitions for SameHazard {
         Ok(Some(Arc::new(next)))
     }
 
-    fn exact(&self) -> Option<Arc<dyn Oracle>> {
+    fn with_nvcc_only(&self) -> Option<Arc<dyn Oracle>> {
         Some(Arc::new(Self { compiler: Compiler::Nvcc, may_use_nvrtc: false, ..self.clone() }))
     }
 

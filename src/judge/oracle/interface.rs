@@ -68,7 +68,7 @@ pub trait Transitions {
     }
 
     /// With the real nvcc for every build, to confirm what the quicker means found.
-    fn exact(&self) -> Option<Arc<dyn Oracle>> {
+    fn with_nvcc_only(&self) -> Option<Arc<dyn Oracle>> {
         None
     }
 

@@ -17,7 +17,7 @@ mod wrong_answer;
 mod wrong_instruction;
 
 pub use request::Request;
-pub use triggers::TriggerFixes;
+pub use triggers::Workarounds;
 
 use crate::findings::Finding;
 use crate::judge::diagnosis::{Cell, Diagnosis, Listing, Log, Quoted, Range, Row, Table, Verdict};
@@ -29,18 +29,18 @@ use fix::Search;
 
 /// Finds the small changes that make the fault disappear, and tries them on the original. The tokens of
 /// `case` must still have their original line numbers.
-pub fn trigger_fixes(request: &Request, fault: Fault, case: &Case) -> Answer<TriggerFixes> {
+pub fn workarounds(request: &Request, fault: Fault, case: &Case) -> Answer<Workarounds> {
     let trigger_results = match fault {
         Fault::WrongAnswer(comparison) if request.is_thorough => {
             triggers::test_all(request, comparison, case)?
         }
         Fault::Hazard(hazard) if request.is_thorough => {
             let in_the_original = hazard.examine(request.tools, Compiler::Nvcc, case)?.run.findings;
-            TriggerFixes { in_the_original, ..TriggerFixes::default() }
+            Workarounds { in_the_original, ..Workarounds::default() }
         }
-        _ => TriggerFixes::default(),
+        _ => Workarounds::default(),
     };
-    Ok(TriggerFixes {
+    Ok(Workarounds {
         lines: case.source.tokens.iter().map(|token| token.site()).collect(),
         ..trigger_results
     })
@@ -52,7 +52,7 @@ pub fn diagnose(
     request: &Request,
     fault: Fault,
     case: &Case,
-    trigger_results: impl FnOnce() -> Answer<TriggerFixes> + Send,
+    trigger_results: impl FnOnce() -> Answer<Workarounds> + Send,
 ) -> Answer<Diagnosis> {
     let undetermined = |title: &str, reason: &str| Diagnosis {
         title: title.into(),

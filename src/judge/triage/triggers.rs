@@ -27,7 +27,7 @@ const HINTS: [&str; 8] = [
 
 /// The results of testing the triggers, and what that revealed about the original.
 #[derive(Default)]
-pub struct TriggerFixes {
+pub struct Workarounds {
     pub tried: Vec<(Change, Cell)>,
     pub workaround: Option<Workaround>,
     /// The findings in the user's own source that a run continues after.
@@ -66,7 +66,7 @@ fn changes(case: &Case) -> Vec<Change> {
         .collect()
 }
 
-pub fn test_all(request: &Request, comparison: &Comparison, case: &Case) -> Answer<TriggerFixes> {
+pub fn test_all(request: &Request, comparison: &Comparison, case: &Case) -> Answer<Workarounds> {
     let observation = comparison.observe_instrumented(request.tools, case)?;
     let tester = BuildTester::new(request.tools, comparison, &observation);
     let attempt = |change: Change| {
@@ -87,11 +87,11 @@ pub fn test_all(request: &Request, comparison: &Comparison, case: &Case) -> Answ
     if let Some(checked) = &observation.checked {
         kept_first(&mut in_the_original, &checked.run.findings);
     }
-    Ok(TriggerFixes {
+    Ok(Workarounds {
         workaround: workaround::best(request, comparison, (case, &of_original), &fixes)?,
         tried,
         in_the_original,
-        ..TriggerFixes::default()
+        ..Workarounds::default()
     })
 }
 
@@ -101,7 +101,7 @@ pub fn kept_first(findings: &mut [Finding], kept: &[Finding]) {
     findings.sort_by_key(|finding| kept.iter().all(|other| accesses(other) != accesses(finding)));
 }
 
-impl TriggerFixes {
+impl Workarounds {
     pub fn table(&self, case: &Case) -> Table {
         let row = |(change, cell): &(Change, Cell)| {
             let on = change.subject(case).map_or(String::new(), |name| format!(" on `{name}`"));

@@ -5,7 +5,7 @@ use super::tester::{BuildTester, NO_GPU};
 use super::verdict::Evidence;
 use super::workaround;
 use super::{
-    Cell, Diagnosis, Request, Row, Table, TriggerFixes, Verdict, doubts, host, listings, toolkits,
+    Cell, Diagnosis, Request, Row, Table, Verdict, Workarounds, doubts, host, listings, toolkits,
     wrong_instruction,
 };
 use crate::judge::diagnosis::{Log, Quoted};
@@ -29,7 +29,7 @@ pub fn diagnose(
     request: &Request,
     comparison: &Comparison,
     case: &Case,
-    trigger_results: impl FnOnce() -> Answer<TriggerFixes> + Send,
+    trigger_results: impl FnOnce() -> Answer<Workarounds> + Send,
 ) -> Answer<Diagnosis> {
     let (tools, bad) = (request.tools, &comparison.bad);
     let observation = comparison.observe_instrumented(tools, case)?;
@@ -131,7 +131,7 @@ fn decide_verdict(
     tester: &BuildTester,
     comparison: &Comparison,
     (case, observation): (&Case, &Observation),
-    trigger_results: &TriggerFixes,
+    trigger_results: &Workarounds,
     diagnosis: &mut Diagnosis,
 ) -> Answer {
     let (tools, bad) = (tester.tools, &comparison.bad);

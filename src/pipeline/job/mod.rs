@@ -159,7 +159,7 @@ impl Job {
         phase(if request.is_thorough { "running the experiments" } else { "deciding the verdict" });
         let case = &oracle.transitions().remove_doubts(tools, case.clone())?;
         // Fixes are tried on the input, which needs what the result's oracle drops.
-        let fixes = || triage::trigger_fixes(request, oracle.fault(), case);
+        let fixes = || triage::workarounds(request, oracle.fault(), case);
         let oracle =
             oracle.transitions().for_result(tools, case)?.unwrap_or_else(|| oracle.clone());
         let renamed = match anonymizer {
@@ -185,7 +185,7 @@ impl Job {
             && let Some(exact) = oracle
                 .transitions()
                 .for_result(&self.task.tools, case)?
-                .and_then(|it| it.transitions().exact())
+                .and_then(|it| it.transitions().with_nvcc_only())
         {
             let written = self.renamed(&*exact, case)?.as_written();
             exact.prefetch().for_full_test(&self.task.tools, &written);

@@ -37,7 +37,7 @@ impl Reduction<'_> {
     /// Searches by the quickest means. If the real nvcc then disagrees, goes on from the last
     /// case on which it agrees, and asks it about every step.
     pub fn run(mut self, oracle: Arc<dyn Oracle>, start: Case) -> Result<(Arc<dyn Oracle>, Case)> {
-        let exact = oracle.transitions().exact();
+        let exact = oracle.transitions().with_nvcc_only();
         phase("searching");
         // For a small case, a second search costs less than confirming each change of its includes.
         let on_headers = exact.as_deref().filter(|_| self.is_large());

@@ -21,7 +21,7 @@ fn by_extension(file: &Path) -> Option<&'static dyn Language> {
 }
 
 /// Whether the file's extension belongs to a known language.
-pub fn is_claimed(file: &Path) -> bool {
+pub fn has_known_extension(file: &Path) -> bool {
     by_extension(file).is_some()
 }
 

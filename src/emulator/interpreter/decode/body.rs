@@ -254,7 +254,7 @@ impl<'a> Decoder<'_, 'a> {
             (self.linker.is_probed && is_computed(), args.first())
             && let Some(Binding::Register { reg, size: size @ ..=8 }) = self.scopes.find(name)
         {
-            self.emit_slow(Slow::Show { dst: reg, size });
+            self.emit_slow(Slow::ProbeResult { dst: reg, size });
         }
     }
 

@@ -4,8 +4,8 @@ use super::arg::{Arg, DOUBLE_WORD, WORD, input_of, unknown, wrong_operands};
 use super::decoder::Decoder;
 use super::memory::space_of;
 use crate::emulator::interpreter::program::{
-    Access, Bulk, Combination, Completion, Far, Fence, Instr, Operand, Queue, SignalledStore, Slow,
-    Space, Special,
+    Access, Bulk, Combination, Completion, Fence, Instr, Operand, OtherEnd, Queue, SignalledStore,
+    Slow, Space, Special,
 };
 use crate::emulator::semantics;
 use crate::ptx::launch::{TensorElement, TensorMap};
@@ -70,7 +70,7 @@ impl<'a> Decoder<'_, 'a> {
                     self.values(corner, WORD)?,
                 );
                 (
-                    Far::Tensor {
+                    OtherEnd::Tensor {
                         map,
                         corner,
                         picks_rows: words.iter().any(|word| word.starts_with("tile::")),
@@ -86,7 +86,7 @@ impl<'a> Decoder<'_, 'a> {
                     _ => ([Operand::constant(0); 2], rest),
                 };
                 let (address, size) = (self.address(endpoint)?, self.value(size, WORD)?);
-                (Far::Flat { address, space, size, ignored }, rest)
+                (OtherEnd::Flat { address, space, size, ignored }, rest)
             }
             _ => return wrong_operands(),
         };

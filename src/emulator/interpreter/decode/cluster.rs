@@ -24,7 +24,7 @@ impl<'a> Decoder<'_, 'a> {
         let [dst, address, rank @ ..] = args else { return wrong_operands() };
         let (dst, address) = (self.register(dst)?, self.value(address, DOUBLE_WORD)?);
         let rank = rank.first().map(|rank| self.value(rank, WORD)).transpose()?;
-        self.emit_slow(Slow::Locate { dst, address, space: space_of(words), rank });
+        self.emit_slow(Slow::MapClusterAddress { dst, address, space: space_of(words), rank });
         Ok(())
     }
 

@@ -55,8 +55,8 @@ impl<'l, 'a> Decoder<'l, 'a> {
         // The compiler also emits snippets of assembly, which it puts in braces.
         let own = self.lines.own && !self.in_asm && self.scopes.current == 0;
         self.linker.program.code.push(instr);
-        let LineTracker { site, in_operator, .. } = self.lines;
-        self.linker.program.sources.push(Source { site, own, in_operator, expanded: false });
+        let LineTracker { site, in_template_header, .. } = self.lines;
+        self.linker.program.sources.push(Source { site, own, in_template_header, expanded: false });
     }
 
     pub fn emit_slow(&mut self, slow: Slow) {

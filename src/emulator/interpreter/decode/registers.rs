@@ -1,8 +1,8 @@
 //! Analyses how a decoded function uses its registers, and renumbers them.
 
 use crate::emulator::interpreter::program::{
-    Atomic, Barrier, Bulk, Collective, Completion, FIXED_REGISTERS, Far, Instr, Matrix, Mbarrier,
-    Operand, Reg, SINK, SignalledStore, Slot, Slow, Texturing,
+    Atomic, Barrier, Bulk, Collective, Completion, FIXED_REGISTERS, Instr, Matrix, Mbarrier,
+    Operand, OtherEnd, Reg, SINK, SignalledStore, Slot, Slow, Texturing,
 };
 use std::ops::Range;
 
@@ -173,7 +173,7 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         | Slow::Alloca { dst, size: src, .. } => {
             visit_operands(each, [src], [dst]);
         }
-        Slow::Show { dst, .. } | Slow::AsmOutput { dst } => each(dst, Role::Read),
+        Slow::ProbeResult { dst, .. } | Slow::AsmOutput { dst } => each(dst, Role::Read),
         Slow::StackRestore { src } | Slow::RequireDefined { src, .. } => {
             visit_operands(each, [src], [])
         }
@@ -196,10 +196,10 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         }
         Slow::Bulk(Bulk { shared, far: endpoint, completion, .. }) => {
             match endpoint {
-                Far::Flat { address, size, ignored: [left, right], .. } => {
+                OtherEnd::Flat { address, size, ignored: [left, right], .. } => {
                     visit_operands(each, [address, size, left, right], [])
                 }
-                Far::Tensor { map, corner, .. } => {
+                OtherEnd::Tensor { map, corner, .. } => {
                     visit_operands(each, corner.iter_mut().chain([map]), [])
                 }
             }
@@ -216,7 +216,7 @@ fn visit_slow(slow: &mut Slow, each: &mut impl FnMut(&mut Reg, Role)) {
         Slow::Mbarrier(Mbarrier { access, value, dst, .. }) => {
             visit_operands(each, [&mut access.address, value], [dst])
         }
-        Slow::Locate { dst, address, rank, .. } => {
+        Slow::MapClusterAddress { dst, address, rank, .. } => {
             visit_operands(each, rank.iter_mut().chain([address]), [dst])
         }
         Slow::Matrix(Matrix { work: operation, dst }) => {

@@ -16,7 +16,7 @@ const OPERATOR_HEADERS: [&str; 4] =
 pub struct Sites<'a> {
     /// The user's source files, by their `.file` number, as the user named them.
     user_files: FxHashMap<u64, &'a str>,
-    operator_files: FxHashSet<u64>,
+    template_headers: FxHashSet<u64>,
     ids: FxHashMap<(&'a str, u32), SiteId>,
     list: Vec<Site>,
 }
@@ -27,8 +27,9 @@ pub struct LineTracker {
     /// `-G` code does not say where a function was inlined, but the call's line comes just before
     /// it. So the site is kept until the next line of the user's source.
     pub site: SiteId,
+    /// Whether the current line is in the user's source.
     pub own: bool,
-    pub in_operator: bool,
+    pub in_template_header: bool,
     inlined: FxHashMap<LocPosition, SiteId>,
 }
 
@@ -40,7 +41,7 @@ impl<'a> Sites<'a> {
         };
         let has_operators = |path: &str| OPERATOR_HEADERS.iter().any(|name| path.contains(name));
         Self {
-            operator_files: files
+            template_headers: files
                 .iter()
                 .filter(|file| has_operators(file.1))
                 .map(|file| *file.0)
@@ -86,7 +87,7 @@ impl LineTracker {
         let inherited = || caller.and_then(|at| sites.id(at).or(self.inlined.get(&at).copied()));
         self.site = own.or_else(inherited).unwrap_or(self.site);
         self.own = own.is_some();
-        self.in_operator = sites.operator_files.contains(&here[0]);
+        self.in_template_header = sites.template_headers.contains(&here[0]);
         if caller.is_some() {
             self.inlined.insert(here, self.site);
         }

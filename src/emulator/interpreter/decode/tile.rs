@@ -18,7 +18,7 @@ impl<'a> Decoder<'_, 'a> {
                 if has("trans") { FragmentLayout::TransposedTiles } else { FragmentLayout::Tiles },
             ),
             _ if has("m8n16") => ("b8", FragmentLayout::Tiles),
-            _ if has("m16n16") => ("b8", FragmentLayout::TallByteTiles),
+            _ if has("m16n16") => ("b8", FragmentLayout::Bytes16x16),
             _ if has("m16n8") => ("b8", FragmentLayout::ByteTiles),
             _ => return unknown(),
         };

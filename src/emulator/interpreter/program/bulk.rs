@@ -14,14 +14,14 @@ pub enum Queue {
 /// A copy between shared memory and somewhere else.
 pub struct Bulk {
     pub shared: Operand,
-    pub far: Far,
+    pub far: OtherEnd,
     /// A copy into shared memory signals an mbarrier. A copy out of it is awaited by its group.
     pub completion: Option<Completion>,
     pub combination: Option<Combination>,
 }
 
 /// The other end of a bulk copy from its shared address.
-pub enum Far {
+pub enum OtherEnd {
     Flat {
         address: Operand,
         space: Space,

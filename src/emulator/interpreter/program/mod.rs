@@ -58,7 +58,7 @@ pub struct Source {
     /// Whether it comes from the user's own C++, not from inline assembly or the toolkit's code.
     pub own: bool,
     /// Whether it is in one of the toolkit's function objects, such as `plus`.
-    pub in_operator: bool,
+    pub in_template_header: bool,
     /// Whether it is part of a sequence that the compiler expanded from one operation: an aggregate
     /// copy, which may move padding, or a shift of a wide integer, whose parts may shift by more
     /// than their width.

@@ -72,7 +72,7 @@ pub enum Slow {
         dst: Reg,
     },
     /// Passes the previous instruction's result to the probe.
-    Show {
+    ProbeResult {
         dst: Reg,
         size: u8,
     },
@@ -82,7 +82,7 @@ pub enum Slow {
     },
     ClusterWait,
     /// `mapa`, or with no `rank`, `getctarank`.
-    Locate {
+    MapClusterAddress {
         dst: Reg,
         address: Operand,
         space: Space,

@@ -23,7 +23,7 @@ pub enum FragmentLayout {
     Tiles,
     TransposedTiles,
     /// Transposed tiles of bytes, with sixteen rows.
-    TallByteTiles,
+    Bytes16x16,
     /// Transposed tiles of bytes, with eight rows.
     ByteTiles,
 }
@@ -99,7 +99,7 @@ impl FragmentLayout {
             }
             Self::Tiles => in_tile(register, 0),
             Self::TransposedTiles => [8 * register + 2 * member + part, group],
-            Self::TallByteTiles => {
+            Self::Bytes16x16 => {
                 [16 * (register / 2) + 4 * member + part, 8 * (register % 2) + group]
             }
             Self::ByteTiles => [8 * register + 2 * member + part % 2, 8 * (part / 2) + group],

@@ -138,7 +138,7 @@ impl<V: RegisterValue> Factor<V> {
 }
 
 impl Product {
-    pub fn has_open_rounding(&self) -> bool {
+    pub fn has_unspecified_rounding(&self) -> bool {
         !self.d.element.is_integer() && self.d.element.bits < 64
     }
 
@@ -198,7 +198,7 @@ impl Product {
             Accumulation::XorPopcount => {
                 (pairs.map(|(a, b)| (a - b).abs()).sum::<f64>() + first, false)
             }
-            Accumulation::Products { .. } if rounds_coarsely && self.has_open_rounding() => {
+            Accumulation::Products { .. } if rounds_coarsely && self.has_unspecified_rounding() => {
                 (self.coarse_sum(pairs.map(|(a, b)| sign * a * b).chain([first])), false)
             }
             // A sum that cancels is +0, whatever its signs.

@@ -463,7 +463,7 @@ impl Transitions for WrongAnswer {
         Ok(Some(Arc::new(next)))
     }
 
-    fn exact(&self) -> Option<Arc<dyn Oracle>> {
+    fn with_nvcc_only(&self) -> Option<Arc<dyn Oracle>> {
         let stops_at_ptx = !self.comparison.bad.executor.exercises(Component::Ptxas);
         Some(Arc::new(Self {
             compiler: Compiler::Nvcc,

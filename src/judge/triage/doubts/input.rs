@@ -4,7 +4,7 @@
 use super::{clearing_check, needs_right_build, of_the_source, right_build};
 use crate::judge::experiment::{Comparison, Doubt, Effect, EvidenceGap, Stage};
 use crate::judge::triage::tester::BuildTester;
-use crate::judge::triage::{Request, TriggerFixes};
+use crate::judge::triage::{Request, Workarounds};
 use crate::shrink::case::Case;
 use crate::shrink::source::same_text;
 use crate::toolchain::answer::{Answer, optional};
@@ -37,7 +37,7 @@ pub fn of_the_input(
     of_result: &Comparison,
     case: &Case,
     stage: Stage,
-    triggers: &TriggerFixes,
+    triggers: &Workarounds,
 ) -> Answer<InputDoubts> {
     let (tools, original, mut found) = (request.tools, request.original, InputDoubts::default());
     if same_text(&case.source.tokens, &original.source.tokens) {

@@ -7,7 +7,7 @@ pub use input::of_the_input;
 pub use right_build::{needs_right_build, right_build};
 
 use super::verdict::Cause;
-use super::{Request, TriggerFixes};
+use super::{Request, Workarounds};
 use crate::emulator::interpreter::{self, Settings, UnspecifiedBehaviour};
 use crate::judge::experiment::{
     CheckedRun, Comparison, Difference, Doubt, Effect, EvidenceGap, Observation, OpenDoubts,
@@ -32,7 +32,7 @@ pub fn remaining(
     comparison: &Comparison,
     (case, observation): (&Case, &Observation),
     stage: Stage,
-    triggers: &TriggerFixes,
+    triggers: &Workarounds,
 ) -> Answer<Option<RemainingDoubts>> {
     let Some(checked) = &observation.checked else { return Ok(None) };
     let (tools, mut checks) = (request.tools, Vec::new());
@@ -96,7 +96,7 @@ fn of_the_source(case: &Case, checked: &CheckedRun) -> OpenDoubts {
 fn all_doubts(
     request: &Request,
     (case, observation, checked): (&Case, &Observation, &CheckedRun),
-    triggers: &TriggerFixes,
+    triggers: &Workarounds,
 ) -> Answer<OpenDoubts> {
     let mut doubts = of_the_source(case, checked);
     if observation.bad.flags.iter().any(|flag| flag == "-restrict") {

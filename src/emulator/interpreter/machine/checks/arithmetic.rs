@@ -38,9 +38,9 @@ impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
     fn record_wrap(&mut self) {
         let source = self.source();
-        if source.own || source.in_operator {
+        if source.own || source.in_template_header {
             let site = self.site();
-            if source.in_operator && !self.machine.checker.report.has_wrapped(site) {
+            if source.in_template_header && !self.machine.checker.report.has_wrapped(site) {
                 self.check_toolkit_overflow();
             }
             self.machine.checker.report.record_wrap(site);
@@ -66,7 +66,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                 self.check_division_by_minus_one(pure, a)
             }
             Watch::Shift if b.bits as u32 >= pure.bits.into() => self.report_wide_shift(pure, b),
-            Watch::Zeros if a.bits | b.bits == 1 << (pure.bits - 1) && a.bits != b.bits => {
+            Watch::OppositeZeros if a.bits | b.bits == 1 << (pure.bits - 1) && a.bits != b.bits => {
                 self.record_unspecified(UnspecifiedBehaviour::SignOfZero);
             }
             _ => {}

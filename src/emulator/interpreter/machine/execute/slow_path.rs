@@ -59,7 +59,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
             Slow::Mbarrier(mbarrier) => return self.mbarrier(registers, mbarrier),
             Slow::ClusterArrive { releases } => self.arrive_in_cluster(*releases)?,
             Slow::ClusterWait => return Ok(self.wait_for_cluster()),
-            Slow::Locate { dst, address, space, rank } => {
+            Slow::MapClusterAddress { dst, address, space, rank } => {
                 let found = self.locate(
                     registers.read(*address),
                     *space,
@@ -114,7 +114,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
             }
             Slow::ActiveMask { .. } => return Ok(Some(Pause::ActiveMask)),
             Slow::Barrier(barrier) => return self.barrier(registers, barrier).map(Some),
-            Slow::Show { dst, size } => self.probe_result(registers, *dst, *size),
+            Slow::ProbeResult { dst, size } => self.probe_result(registers, *dst, *size),
             Slow::Exit => return Ok(Some(Pause::Exit)),
             Slow::Trap => return Err(self.trap(Kind::Trap, "traps")),
             Slow::FellOff => {

@@ -9,7 +9,7 @@ use crate::emulator::interpreter::machine::state::{
     AsyncOperation, ExecResult, LOW_32_BITS, Registers, ThreadContext, Word, refused,
 };
 use crate::emulator::interpreter::program::{
-    Access, Bulk, Combination, Completion, Far, Operand, Pure, SignalledStore, Space,
+    Access, Bulk, Combination, Completion, Operand, OtherEnd, Pure, SignalledStore, Space,
 };
 use crate::emulator::semantics;
 use crate::findings::Kind;
@@ -25,7 +25,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         let start = self.require_defined(registers.read(bulk.shared), LOW_32_BITS, "as an address");
         let (mut wanted, mut map_reader) = (0..u64::MAX, None);
         let (segments, space, map) = match &bulk.far {
-            Far::Flat { address, space, size, ignored } => {
+            OtherEnd::Flat { address, space, size, ignored } => {
                 let far = self.require_defined(
                     registers.read(*address),
                     if *space == Space::Shared { LOW_32_BITS } else { u64::MAX },
@@ -49,7 +49,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                 };
                 ((0..size).step_by(16).map(segment).collect(), *space, None)
             }
-            Far::Tensor { map, corner, picks_rows } => {
+            OtherEnd::Tensor { map, corner, picks_rows } => {
                 map_reader =
                     self.begin_async(AsyncOperation::MapReads(self.thread.sync.id.in_block()))?;
                 let (address, map) = self.tensor_map(registers.read(*map), map_reader)?;

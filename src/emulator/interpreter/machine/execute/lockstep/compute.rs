@@ -33,13 +33,13 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
         0
     }
 
-    /// Whether a wrap at this instruction would be news.
+    /// Whether a wrap at this instruction is not yet reported.
     #[inline(always)]
     fn watches_wraps(&self, pc: usize) -> bool {
-        let (Source { own, in_operator, .. }, site) =
+        let (Source { own, in_template_header, .. }, site) =
             (self.machine.program.sources[pc], self.site(pc));
         let is_known = site == NO_SITE || self.machine.checker.report.has_wrapped(site);
-        W::CHECKED && (own || in_operator) && !is_known
+        W::CHECKED && (own || in_template_header) && !is_known
     }
 
     #[inline(always)]
@@ -99,7 +99,7 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
             }
             Watch::Divisor { .. } => lanes_where(|at| b[at].wrapping_add(1) & mask <= 1),
             Watch::Shift => lanes_where(|at| b[at] as u32 >= bits.into()),
-            Watch::Zeros => lanes_where(|at| a[at] | b[at] == 1 << (bits - 1)),
+            Watch::OppositeZeros => lanes_where(|at| a[at] | b[at] == 1 << (bits - 1)),
             Watch::Overflow(_) | Watch::Nothing => 0,
         };
         if pure.inputs.first() != Some(&Input::Bits(64)) || pure.flow == Flow::Select {
@@ -157,13 +157,14 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
         match collective.kind {
             CollectiveKind::Sync => {}
             CollectiveKind::Shuffle(mode) => {
-                let [(offers, fallback), (b, fallback_b), (c, fallback_c)] =
+                let [(source_values, fallback), (b, fallback_b), (c, fallback_c)] =
                     collective.src.map(|it| self.operand(it));
                 let (mut results, mut in_range, mut read) = ([0; 32], [0; 32], 0);
                 for lane in lanes(active) {
                     let source = shuffle_source(mode, lane, b[lane], c[lane]);
                     let from = source.unwrap_or(lane) % 32;
-                    (results[lane], in_range[lane]) = (offers[from], source.is_some().into());
+                    (results[lane], in_range[lane]) =
+                        (source_values[from], source.is_some().into());
                     read |= 1 << from;
                 }
                 if fallback | fallback_b | fallback_c | (read & !active) != 0 {

@@ -299,7 +299,7 @@ fn is_private(slow: &Slow) -> bool {
             | Slow::Unpack { .. }
             | Slow::IsSpace { .. }
             | Slow::WidenAddress { .. }
-            | Slow::Locate { .. }
+            | Slow::MapClusterAddress { .. }
             | Slow::Commit(_)
             | Slow::Await { .. }
             | Slow::Fence(_)
