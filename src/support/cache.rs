@@ -234,16 +234,16 @@ mod tests {
     #[test]
     fn a_damaged_entry_is_a_miss_and_errors_are_not_cached() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, config) = (Cache::open(folder.path()).unwrap(), key(&"question"));
-        cache.put(config, &"answer");
-        let whole = std::fs::read(cache.path(config)).unwrap();
+        let (cache, entry) = (Cache::open(folder.path()).unwrap(), key(&"question"));
+        cache.put(entry, &"answer");
+        let whole = std::fs::read(cache.path(entry)).unwrap();
         let mut flipped = whole.clone();
         flipped[12] ^= 1;
         for damaged in [&whole[..whole.len() - 1], &flipped, &[]] {
-            std::fs::write(cache.path(config), damaged).unwrap();
-            assert_eq!(cache.get::<String>(config), None);
+            std::fs::write(cache.path(entry), damaged).unwrap();
+            assert_eq!(cache.get::<String>(entry), None);
         }
-        assert!(cache.get_or::<String>(config, || anyhow::bail!("trouble")).is_err());
-        assert_eq!(cache.get_or(config, || Ok("again".to_owned())).unwrap(), "again");
+        assert!(cache.get_or::<String>(entry, || anyhow::bail!("trouble")).is_err());
+        assert_eq!(cache.get_or(entry, || Ok("again".to_owned())).unwrap(), "again");
     }
 }

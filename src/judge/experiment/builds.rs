@@ -51,11 +51,11 @@ pub struct KnownFacts {
 
 impl<'a> SourceFacts<'a> {
     pub fn files(self) -> &'a [String] {
-        self.known.files.get_or_init(|| self.case.source.files())
+        self.known.files.get_or_init(|| self.case.files())
     }
 
-    fn ask(self, known: &OnceLock<bool>, config: impl FnOnce(&Source) -> bool) -> bool {
-        *known.get_or_init(|| self.case.as_cpp().is_some_and(config))
+    fn ask(self, known: &OnceLock<bool>, test: impl FnOnce(&Source) -> bool) -> bool {
+        *known.get_or_init(|| self.case.as_cpp().is_some_and(test))
     }
 
     /// The source, if it is C++ with device code.

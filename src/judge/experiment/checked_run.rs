@@ -77,7 +77,7 @@ impl CheckedRun {
     /// Whether another build of the same case stops at a misaligned access.
     pub fn is_misaligned_in(&self, tools: &Tools, case: &Case, built: &Built) -> Answer<bool> {
         let settings = single_schedule(self.budget(), Settings::default());
-        let findings = checked_run(tools, case.source.files(), built, settings)?.findings;
+        let findings = checked_run(tools, case.files(), built, settings)?.findings;
         Ok(findings.iter().any(|finding| finding.kind == Kind::Misaligned))
     }
 

@@ -214,7 +214,8 @@ impl Input {
             line.trim_start().starts_with('#') && line.contains("include") && line.contains('"')
         });
         let beside = has_local_include.then(|| flags::including(&folder));
-        Ok(self.case(&self.text, beside.into_iter().chain(self.flags.clone()).collect()))
+        let case = self.case(&self.text, beside.into_iter().chain(self.flags.clone()).collect());
+        Ok(Case { headers: self.origins.headers(), ..case })
     }
 
     /// The source variants that a reduction can start from, best first.

@@ -27,6 +27,8 @@ pub enum Omission {
     },
     /// Some code was checked as its PTX. The text says why its source could not be used.
     OnlyPtx(String),
+    /// The name of a source that does not build with its headers inlined.
+    HeadersNotInlined(String),
     /// A kernel of which two arguments point into one allocation.
     SharedAllocation(String),
     /// Some work was not checked for races between streams.
@@ -94,6 +96,11 @@ impl fmt::Display for Omission {
                 "{kernel} is skipped: its textures were not recorded, as those in a struct or in memory are not"
             ),
             Self::OnlyPtx(why) => write!(f, "some code was checked only as PTX, which hides errors of C++, since {why}"),
+            Self::HeadersNotInlined(source) => write!(
+                f,
+                "{source} does not build with its headers inlined, so signed overflow, misuse of `__restrict__` and \
+                 the bounds of inlined locals were not checked in them"
+            ),
             Self::SharedAllocation(kernel) => write!(
                 f,
                 "some kernels, such as `{kernel}`, have several arguments in one allocation, and the bounds between \

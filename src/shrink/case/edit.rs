@@ -93,7 +93,14 @@ impl Case {
         setup.prune();
         splices.sort_by_key(|(span, _)| span.start);
         let source = self.source.spliced(splices);
-        Self { name: self.name.clone(), source, flags, setup, ..*self }
+        Self {
+            headers: self.headers.clone(),
+            name: self.name.clone(),
+            source,
+            flags,
+            setup,
+            ..*self
+        }
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Case {
     /// The source's own file name.
     pub name: String,
     pub source: Source,
+    /// The labels of the user's headers, if the source still includes them.
+    pub headers: Vec<String>,
     /// The nvcc flags, one word each.
     pub flags: Vec<String>,
     /// The buffers and launches. It is empty if the oracle launches nothing itself.
@@ -57,8 +59,22 @@ impl Case {
         flags: Vec<String>,
     ) -> Self {
         let (source, setup) = (language.read(text, &source::label(name)), Setup::default());
-        let (is_verbatim, shares_its_build) = (false, false);
-        Self { language, name: name.into(), source, flags, setup, is_verbatim, shares_its_build }
+        let (headers, is_verbatim, shares_its_build) = Default::default();
+        Self {
+            language,
+            name: name.into(),
+            source,
+            headers,
+            flags,
+            setup,
+            is_verbatim,
+            shares_its_build,
+        }
+    }
+
+    /// The labels of the files in which a finding may lie.
+    pub fn files(&self) -> Vec<String> {
+        [self.source.files(), self.headers.clone()].concat()
     }
 
     /// Returns the case with `text` as its source, and with `file` as the file of its tokens.

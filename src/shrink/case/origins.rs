@@ -43,6 +43,13 @@ impl Origins {
         self.by_label.get(label).map(PathBuf::as_path)
     }
 
+    /// The labels of the files other than the sources.
+    pub fn headers(&self) -> Vec<String> {
+        let sources = Vec::from_iter(self.sources.iter().map(|it| without_parent_steps(it)));
+        let headers = self.by_label.iter().filter(|(_, path)| !sources.contains(path));
+        headers.map(|(label, _)| label.clone()).collect()
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.by_label.values().map(PathBuf::as_path)
     }

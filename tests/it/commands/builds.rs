@@ -74,6 +74,20 @@ fn sources_that_are_linked_share_a_variable_and_keep_their_statics() {
 }
 
 #[test]
+fn a_header_that_cannot_be_inlined_keeps_its_lines() {
+    // The project's own copy of a toolkit header clashes with the toolkit's, once it is inlined.
+    let copy = crate::common::read(nvcc().with_file_name("../include/nv/target"));
+    let folder = project(&[
+        ("own/nv/target", &copy),
+        ("own/pack.cu", LIBRARY),
+        ("top.cu", "#include <nv/target>\n#include <cuda_fp16.h>\n#include <pack.cu>\n"),
+    ]);
+    let report = sanitized(&folder, "nvcc -Iown top.cu main.cpp -o t && ./t", 3);
+    the_race(&report);
+    assert!(report["notes"].to_string().contains("with its headers inlined"), "{report:#}");
+}
+
+#[test]
 fn an_object_from_ccache_is_still_known() {
     let script = "export CCACHE_DIR=$PWD/cache; ccache nvcc -c pack.cu -o pack.o && rm pack.o &&
         ccache nvcc -c pack.cu -o pack.o && ccache --print-stats | grep -q 'cache_hit.1' &&

@@ -220,7 +220,12 @@ impl<'a> Sources<'a> {
             with_prepared(&mut input, &tools, &config, |prepared| LiveSource::new(prepared, false))
         };
         match attempt() {
-            Ok(source) => Ok(Ok(source)),
+            Ok(source) => {
+                if !source.builds.case.headers.is_empty() {
+                    lock(&self.omissions).insert(Omission::HeadersNotInlined(name));
+                }
+                Ok(Ok(source))
+            }
             Err(NotShown::Error(error)) if crate::support::cancel::is_cancelled() => Err(error),
             Err(failure) => Ok(Err(format!("{name} cannot be prepared: {}", failure.summary()))),
         }
