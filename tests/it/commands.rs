@@ -156,7 +156,7 @@ fn a_projects_test_command_is_reduced_and_the_patch_mends_the_project() {
     let mut copy = Command::new("cp");
     copy.arg("-r").arg(in_project("corpus/field_library/.")).arg(folder.path()).assert().success();
     let script = "cmake -B b && cmake --build b -j2 && ctest --test-dir b";
-    on_script(&folder, "--oracle bad-on-sm120 --run-on cpu -o out", script).assert().code(3);
+    on_script(&folder, "--oracle bad-on-sm120 --run-on cpu -o out", script).assert().success();
     let report = read_json(folder.path().join("out/report.json"));
     assert_eq!(report["verdict"], "restrict-contract");
     assert!(read(folder.path().join("out/workaround.patch")).contains("collective/segmented.cuh"));

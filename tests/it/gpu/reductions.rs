@@ -174,8 +174,9 @@ fn compute_sanitizer_validates_what_the_interpreter_cannot_run() {
 fn a_program_that_cannot_be_recorded_is_reduced_whole() {
     let source = read(in_project("corpus/packed_add/program.cu"));
     let (head, rest) = source.split_at(source.find("int main").unwrap());
-    let graph = "{ cudaGraph_t unused; cudaGraphCreate(&unused, 0);";
-    let folder = folder_with(&[("p.cu", &format!("{head}{}", rest.replacen('{', graph, 1)))]);
+    let uncovered =
+        "{ cudaIpcMemHandle_t unused; cudaIpcGetMemHandle(&unused, 0), cudaGetLastError();";
+    let folder = folder_with(&[("p.cu", &format!("{head}{}", rest.replacen('{', uncovered, 1)))]);
     let mut command = reduce();
     command.current_dir(&folder).args(["p.cu", "--oracle", "bad-on-sm90", "--time-limit", "45s"]);
     command.assert().success().stderr(contains("the whole program is reduced"));
