@@ -139,7 +139,12 @@ impl<'a> BuildFolder<'a> {
         let target = self.program.arch.as_virtual();
         let mut nvcc = self.program.toolkit.nvcc(self.folder);
         nvcc.args(self.flags.iter().map(Flag::word));
-        nvcc.arg(format!("-gencode=arch={target},code={target}"));
+        // The device link, which generates a function that the host code calls, needs machine code.
+        if flags::is_relocatable(self.program.flags) {
+            nvcc.arg(self.program.arch.flag());
+        } else {
+            nvcc.arg(format!("-gencode=arch={target},code={target}"));
+        }
         nvcc
     }
 
@@ -161,20 +166,39 @@ impl<'a> BuildFolder<'a> {
 
     fn link(&self) -> Answer<Vec<u8>> {
         let mut nvcc = self.nvcc();
-        nvcc.args(["-cudart=none", "-cudadevrt=none", "-Xcompiler=-g1", LAZY_LINKING]);
-        nvcc.args((!flags::is_relocatable(self.program.flags)).then_some("--no-device-link"));
+        nvcc.args([
+            "-cudart=none",
+            "-cudadevrt=none",
+            "--no-device-link",
+            "-Xcompiler=-g1",
+            LAZY_LINKING,
+        ]);
         // The toolkit's other libraries, such as NVRTC, are in no system folder.
         for folder in self.program.toolkit.library_folders() {
             nvcc.arg(format!("-L{}", folder.display()))
                 .arg(format!("-Xlinker=-rpath={}", folder.display()));
         }
-        let linked = run(nvcc
-            .args(["-ldl", "-lpthread", "-o", "program", "unit.o"])
-            .args(&self.extra_inputs))?;
+        nvcc.args(["-ldl", "-lpthread", "-o", "program", "unit.o"]).args(&self.extra_inputs);
+        // nvcc makes no device link of its own accord when it links no runtime.
+        if flags::is_relocatable(self.program.flags) {
+            let objects =
+                self.extra_inputs.iter().filter(|it| it.ends_with(".o") || it.ends_with(".a"));
+            let folders = self.program.toolkit.library_folders();
+            let mut linker = self.nvcc();
+            linker.args(folders.iter().map(|it| format!("-L{}", it.display())));
+            self.run_linker(linker.args(["-dlink", "-o", "device.o", "unit.o"]).args(objects))?;
+            nvcc.args(["device.o", "-lcudadevrt"]);
+        }
+        self.run_linker(&mut nvcc)?;
+        Ok(std::fs::read(self.folder.join("program"))?)
+    }
+
+    fn run_linker(&self, nvcc: &mut Command) -> Answer {
+        let linked = run(nvcc)?;
         if !linked.succeeded() {
             fail!("{} does not link:\n{}", self.program.file.display(), self.log_of(&linked));
         }
-        Ok(std::fs::read(self.folder.join("program"))?)
+        Ok(())
     }
 
     /// The files that the build read. `None` if some may be unknown, so that it must not be cached.

@@ -366,3 +366,14 @@ fn an_additional_host_source_finds_the_header_beside_it() {
     let mut command = record(&folder.path().join("p.cu"), folder.path());
     assert_eq!(output_of(command.arg("--").arg(folder.path().join("util/seven.cpp"))), "");
 }
+
+#[test]
+fn a_program_with_relocatable_code_runs() {
+    let source = r#"
+        __device__ int answer;
+        __global__ void k() { answer = 42; }
+        int main() { int got; k<<<1, 1>>>(); OK(cudaMemcpyFromSymbol(&got, answer, 4)); EXPECT(got == 42); }"#;
+    for flag in ["-rdc=true", "-dc"] {
+        recorded(source, &[flag]);
+    }
+}

@@ -262,7 +262,7 @@ impl Comparison {
         if in_ptx.is_none() && (reference.has_excluded_values || reference.has_excluded_text) {
             why += " What an address or a clock decides was not compared.";
         }
-        Err(NotShown::Absent(Absence { why, non_fatal: non_fatal, is_valid_without_fault: true }))
+        Err(NotShown::Absent(Absence { why, non_fatal, is_valid_without_fault: true }))
     }
 
     /// Like `observe`, for a caller that will also need the instrumented build and the control.

@@ -19,12 +19,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+/// `None` until the module has been built.
+type ModuleSlot = Option<Compiled<Arc<SharedModule>>>;
+
 pub struct SharedBuilds {
     /// The source, with no launches.
     pub case: Case,
     known: KnownFacts,
     /// Each has its own lock, so that several can be built at once.
-    modules: Mutex<HashMap<Key, Arc<Mutex<Option<Compiled<Arc<SharedModule>>>>>>>,
+    modules: Mutex<HashMap<Key, Arc<Mutex<ModuleSlot>>>>,
     /// The copies of structs whose padding has been told from their members, by kernel.
     examined_copies: Mutex<HashSet<(String, Vec<Site>)>>,
 }

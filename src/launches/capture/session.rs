@@ -65,7 +65,7 @@ struct Connection<'s, 'a> {
 }
 
 fn lock<'s, 'a>(session: &'s Mutex<Session<'a>>) -> MutexGuard<'s, Session<'a>> {
-    sync::lock(&session)
+    sync::lock(session)
 }
 
 impl RequestHandler for Connection<'_, '_> {

@@ -3,6 +3,7 @@
 use super::entry::{self, BuildRecord, Lookup};
 use super::image::{self, CodeImage};
 use crate::support::files;
+use crate::support::output::remark;
 use crate::toolchain::toolkit::OVERLAID_TOOLKIT;
 use crate::toolchain::toolkit::flags::{self, Flag};
 use anyhow::{Context, Result};
@@ -42,7 +43,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
             ExitCode::from(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8)
         }
         Err(error) => {
-            eprintln!("reduce: {error:#}");
+            remark!("reduce: {error:#}");
             ExitCode::FAILURE
         }
     }

@@ -19,6 +19,9 @@ const FOREIGN_FOLDERS: [&str; 5] =
 /// The frames of Rust's test runner and standard library begin with these.
 const RUST_RUNTIME: [&str; 6] = ["std::", "core::", "alloc::", "test::", "<", "__rust"];
 
+/// A file, and what to add to an address to get an offset in it.
+type MappedFile = (Arc<Path>, u64);
+
 pub struct ProcessInfo {
     pub id: i32,
     pub executable: PathBuf,
@@ -26,8 +29,7 @@ pub struct ProcessInfo {
     pub command_line: String,
     /// Whether it is the command itself, and no descendant.
     pub is_root: bool,
-    /// For each mapping: its file, and what to add to an address to get an offset in that file.
-    mappings: Mutex<RangeMap<u64, Option<(Arc<Path>, u64)>>>,
+    mappings: Mutex<RangeMap<u64, Option<MappedFile>>>,
 }
 
 /// What the stand-in sends about a call.

@@ -35,11 +35,8 @@ pub fn run(
     // paths.
     let mut links = vec![input.file.with_file_name("")];
     let mut nvcc = toolkit.nvcc(folder.path());
-    nvcc.args(arch.map(|arch| arch.front_end().flag())).args([
-        "-E",
-        "-Xcompiler=-fdirectives-only,-dI",
-        "-I0",
-    ]);
+    nvcc.args(arch.map(|arch| arch.front_end().flag()))
+        .args(["-E", "-Xcompiler=-fdirectives-only,-dI,-iquote,0"]);
     let mut parsed = flags::parse(&all);
     // The host compiler searches `-isystem` folders last.
     parsed.sort_by_key(|flag| flag.name == "-isystem");
@@ -55,6 +52,8 @@ pub fn run(
             _ => drop(nvcc.arg(flag.word())),
         }
     }
+    // `#include <...>` must not prefer the source's own folder to those that the flags name.
+    nvcc.arg("-I0");
     for (index, target) in links.iter().enumerate() {
         std::os::unix::fs::symlink(
             std::path::absolute(target.join("."))?,

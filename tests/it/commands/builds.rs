@@ -75,16 +75,21 @@ fn sources_that_are_linked_share_a_variable_and_keep_their_statics() {
 
 #[test]
 fn a_header_that_cannot_be_inlined_keeps_its_lines() {
-    // The project's own copy of a toolkit header clashes with the toolkit's, once it is inlined.
-    let copy = crate::common::read(nvcc().with_file_name("../include/nv/target"));
-    let folder = project(&[
-        ("own/nv/target", &copy),
-        ("own/pack.cu", LIBRARY),
-        ("top.cu", "#include <nv/target>\n#include <cuda_fp16.h>\n#include <pack.cu>\n"),
-    ]);
+    // Inlining moves the toolkit's headers to the top. A small source would be tried in another way too.
+    let top =
+        "namespace own {\n#include <cuComplex.h>\n}\nown::cuFloatComplex z;\n#include <pack.cu>\n";
+    let top = top.to_owned() + &"static_assert(true);\n".repeat(50_000);
+    let folder = project(&[("own/pack.cu", LIBRARY), ("top.cu", &top)]);
     let report = sanitized(&folder, "nvcc -Iown top.cu main.cpp -o t && ./t", 3);
-    the_race(&report);
+    assert_eq!(the_race(&report)["sites"][0]["file"], "own/pack.cu");
     assert!(report["notes"].to_string().contains("with its headers inlined"), "{report:#}");
+}
+
+#[test]
+fn a_header_beside_the_source_does_not_replace_one_in_angle_brackets() {
+    let folder = project(&[("own/pack.cu", LIBRARY), ("top.cu", "#include <pack.cu>\n")]);
+    let report = sanitized(&folder, "nvcc -Iown top.cu main.cpp -o t && ./t", 3);
+    assert_eq!(the_race(&report)["sites"][0]["file"], "own/pack.cu");
 }
 
 #[test]
