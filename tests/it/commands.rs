@@ -112,6 +112,23 @@ fn an_error_that_changes_no_result_does_not_hide_a_later_wrong_answer() {
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_long_launch_is_checked_before_its_command_is_cleared() {
+    let source = "__global__ void k(unsigned* out) {
+            unsigned x = threadIdx.x;
+            for (int round = 0; round < 50000; ++round) x = x * 3 + round;
+            out[threadIdx.x / SHARERS] = x;
+        }
+        int main() { unsigned* out; cudaMalloc(&out, 4096); k<<<1, 1024>>>(out); }";
+    let folder = folder_with(&[("k.cu", source)]);
+    for (sharers, exit) in [(1, 1), (2, 3)] {
+        let script = format!("nvcc -DSHARERS={sharers} k.cu -o k && ./k");
+        let mut check = on_script(&folder, "check -v --oracle bad-on-sm120 --run-on cpu", &script);
+        check.assert().code(exit).stderr(contains("checking launch 1, of k"));
+    }
+}
+
+#[test]
 fn a_command_keeps_its_streams_and_a_right_one_is_clean() {
     let script = "nvcc -DFIXED pack.cu main.cpp -o t && ./t && cat && echo to stderr >&2";
     on_script(&project(&[]), "sanitize", script)

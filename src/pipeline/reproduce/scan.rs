@@ -54,8 +54,8 @@ struct State {
     obstacle: Option<Obstacle>,
     race: Option<Finding>,
     /// The first launch of a command that has an error of its own, though its builds agree. It is the
-    /// answer only if no launch goes wrong.
-    suspect: Option<LiveLaunch>,
+    /// answer only if no launch goes wrong. With the number of its errors.
+    suspect: Option<(LiveLaunch, usize)>,
     /// The errors of all such launches.
     passed_errors: Vec<Finding>,
     /// The answers of the launches that do not show the fault, merged.
@@ -96,8 +96,13 @@ impl<'a> Scan<'a> {
         let summary = source.for_each_launch(&self)?;
         self.examine_deferred()?;
         let mut state = std::mem::take(&mut *lock(&self.state));
-        if let Some(launch) = state.suspect.take().filter(|_| state.last.is_none()) {
+        if let Some((launch, errors)) = state.suspect.take().filter(|_| state.last.is_none()) {
             self.ask_about_live(&mut state, &launch)?;
+            match state.last {
+                Some(_) => drop(state.passed_errors.drain(..errors)),
+                // The errors stand, though the oracle does not stop at them.
+                None => state.absence.non_fatal.list = std::mem::take(&mut state.passed_errors),
+            }
         }
         if state.last.is_some() {
             state.passed_errors.extend(state.race.take());
@@ -145,8 +150,8 @@ impl<'a> Scan<'a> {
         let is_an_error = |it: &&Finding| it.kind.is_fatal() && !self.validator.waives(it);
         let errors = Vec::from_iter(findings.iter().filter(is_an_error));
         if self.looks_past_errors && absence.is_some() && !errors.is_empty() {
-            state.suspect.get_or_insert_with(|| launch.clone());
             state.pass(&errors, &launch.title());
+            state.suspect.get_or_insert_with(|| (launch.clone(), state.passed_errors.len()));
             return Ok(Next::Continue);
         }
         if has_nothing_to_compare(source) && absence.is_some() && !has_fatal(&findings) {
