@@ -94,11 +94,18 @@ Reply ask(Request request, const Fields&... fields) {
     return reply;
 }
 
-// For a process that must say why it ends, even from a host function or after a fork.
-[[noreturn]] inline void stop(Request request, const char* what) {
+// Makes a request on a connection of its own, which works even in a host function or after a fork.
+template <typename... Fields>
+void tell(Request request, const Fields&... fields) {
     Channel own;
     own.connect_to("REDUCE_STANDIN_SOCKET");
-    own.exchange(execute, request, text(what));
+    own.exchange(execute, request, fields...);
+    close(own.socket);
+}
+
+// For a process that must say why it ends.
+[[noreturn]] inline void stop(Request request, const char* what) {
+    tell(request, text(what));
     fflush(nullptr);
     _exit(EXIT_FAILURE);
 }

@@ -15,12 +15,9 @@ static int reject(CallKind call, const char* why, int status = kInvalidValue) {
     return status_of({word(status), ask(Request::RejectCall, call, text(why), Caller()).value});
 }
 
-// The connection is the parent's, so this opens another.
 static int reject_launch_after_fork() {
-    Channel own;
-    own.connect_to("REDUCE_STANDIN_SOCKET");
-    own.exchange(execute, Request::RejectCall, CallKind::Launch, text("in a process that was forked after CUDA had started"), Caller());
-    return close(own.socket), kNotInitialised;
+    tell(Request::RejectCall, CallKind::Launch, text("in a process that was forked after CUDA had started"), Caller());
+    return kNotInitialised;
 }
 
 // The program asks for `error`, or for its text.

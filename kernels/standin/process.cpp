@@ -78,9 +78,7 @@ __attribute__((destructor)) void on_exit_look_for_a_driver() {
     const auto check = [](dl_phdr_info* object, size_t, void*) {
         const char* name = strstr(object->dlpi_name, "/libcuda.so");
         if (name && strncmp(object->dlpi_name, own_path(), name + 1 - object->dlpi_name) != 0) {
-            Channel note;
-            note.connect_to("REDUCE_STANDIN_SOCKET");
-            note.exchange(execute, Request::ForeignDriver, text(object->dlpi_name));
+            tell(Request::ForeignDriver, text(object->dlpi_name));
         }
         return 0;
     };

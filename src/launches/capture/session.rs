@@ -18,10 +18,10 @@ use crate::ptx::names;
 use crate::shrink::case::Setup;
 use crate::support::cache;
 use crate::support::exit::Exit;
-use crate::support::sync;
+use crate::support::sync::lock;
 use anyhow::{Context, Result, bail};
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 /// What all of the application's processes share.
 pub struct Session<'a> {
@@ -62,10 +62,6 @@ struct RunningLaunch {
 struct Connection<'s, 'a> {
     process: Process,
     session: &'s Mutex<Session<'a>>,
-}
-
-fn lock<'s, 'a>(session: &'s Mutex<Session<'a>>) -> MutexGuard<'s, Session<'a>> {
-    sync::lock(session)
 }
 
 impl RequestHandler for Connection<'_, '_> {

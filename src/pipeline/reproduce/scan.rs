@@ -150,7 +150,7 @@ impl<'a> Scan<'a> {
         let is_an_error = |it: &&Finding| it.kind.is_fatal() && !self.validator.waives(it);
         let errors = Vec::from_iter(findings.iter().filter(is_an_error));
         if self.looks_past_errors && absence.is_some() && !errors.is_empty() {
-            state.pass(&errors, &launch.title());
+            state.pass(&errors, launch);
             state.suspect.get_or_insert_with(|| (launch.clone(), state.passed_errors.len()));
             return Ok(Next::Continue);
         }
@@ -270,12 +270,13 @@ impl Visitor for Scan<'_> {
 }
 
 impl State {
-    fn pass(&mut self, errors: &[&Finding], launch: &str) {
+    fn pass(&mut self, errors: &[&Finding], launch: &LiveLaunch) {
         let is_new = |error: &&&Finding| {
             !self.passed_errors.iter().any(|it| (it.kind, &it.sites) == (error.kind, &error.sites))
         };
         let new = Vec::from_iter(errors.iter().filter(is_new).map(|&it| it.clone()));
         if let Some(Finding { kind, .. }) = new.first() {
+            let launch = launch.title();
             remark!(
                 "note: {launch}, has an error of its own ({kind}), but its builds agree; going on"
             );
