@@ -88,8 +88,7 @@ impl Redactor {
         let arguments =
             Vec::from_iter(std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
         let mut texts =
-            [&all_flags[..], &arguments, &original.source.files(), &original.setup.symbols()]
-                .concat();
+            [&all_flags[..], &arguments, &original.files(), &original.setup.symbols()].concat();
         texts.extend(original.setup.buffers.keys().cloned());
         texts.extend(std::env::current_dir().map(|path| path.to_string_lossy().into_owned()));
         let variables = ["HOME", "USER", "TMPDIR", "PATH", "LD_LIBRARY_PATH"]

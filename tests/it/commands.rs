@@ -155,6 +155,15 @@ fn a_command_that_fails_or_launches_nothing_is_not_clean() {
 }
 
 #[test]
+fn a_command_whose_only_launch_is_rejected_and_waived_is_not_clean() {
+    let folder = folder_with(&[("k.cu", "__global__ void k() {}\nint main() { k<<<0, 1>>>(); }")]);
+    on_script(&folder, "sanitize --waive invalid-call", "nvcc k.cu -o k && ./k")
+        .assert()
+        .code(2)
+        .stdout(contains("launched no kernel"));
+}
+
+#[test]
 fn kernels_that_are_not_selected_only_run() {
     let other = "__global__ void other(int* v) { *v = 1; }
         int packed_element(int);

@@ -106,7 +106,7 @@ fn in_ptx(
         rayon::join(|| with_line_info(tester, bad, case), || with_line_info(tester, right, case));
     let built = [wrong_run?, right_run?];
     let [Some(wrong_run), Some(right_run)] =
-        built.each_ref().map(|it| Probing::new(&it.ptx, &it.plan, case.source.files()))
+        built.each_ref().map(|it| Probing::new(&it.ptx, &it.plan, case.files()))
     else {
         return Ok(None);
     };

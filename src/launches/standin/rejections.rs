@@ -74,10 +74,6 @@ impl Rejections {
         }
     }
 
-    pub fn has_a_failed_launch(&self) -> bool {
-        self.0.values().any(|(_, it)| it.call_kind == CallKind::Launch && !it.is_error_read)
-    }
-
     pub(super) fn append(&mut self, other: Self) {
         self.0.extend(other.0);
     }

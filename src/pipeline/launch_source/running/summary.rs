@@ -24,9 +24,7 @@ pub fn omissions(ended: &Ended, checked_launches: usize, is_a_command: bool) -> 
         }
         omissions.push(UnseenLaunches(gap + &printed));
     }
-    let is_explained =
-        omissions.iter().any(Omission::is_gap) || ended.rejections.has_a_failed_launch();
-    if checked_launches == 0 && ended.status.is_some() && !is_explained {
+    if checked_launches == 0 && ended.status.is_some() && !omissions.iter().any(Omission::is_gap) {
         omissions.push(UnseenLaunches(match (ended.launches, is_a_command) {
             (1.., _) => "--kernel matches no kernel that was launched".into(),
             (0, true) => "the command launched no kernel. If it only builds, add the step that runs the tests".into(),
