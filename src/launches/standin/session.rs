@@ -188,9 +188,10 @@ impl<'a> Session<'a> {
         let descendants = || Vec::from_iter(process_table::pids_with(SOCKET_VARIABLE, socket));
         if matches!(status, Ok(Some(_))) {
             // A daemon has left our session. It matters only if it uses CUDA.
-            let own_session = rustix::process::getsid(None)?.as_raw_pid();
-            let is_no_daemon =
-                |id| process_table::Process::read(id).is_some_and(|it| it.session == own_session);
+            // A session's id is 0 in some containers, which `rustix::process::getsid` cannot return.
+            let session = |id| process_table::Process::read(id).map(|it| it.session);
+            let own_session = session(std::process::id() as i32);
+            let is_no_daemon = |id| session(id).is_some_and(|it| Some(it) == own_session);
             let has_survivors = || {
                 !self.state().processes.is_empty() || descendants().into_iter().any(is_no_daemon)
             };

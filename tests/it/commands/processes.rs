@@ -64,3 +64,19 @@ fn killing_reduce_leaves_no_process_behind() {
         wait_until(|| std::fs::read(&environment).unwrap_or_default().is_empty());
     }
 }
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_command_runs_in_a_container_whose_session_began_outside_it() {
+    let folder = project(&[]);
+    let reduce = on_script(&folder, "sanitize", "nvcc pack.cu main.cpp -o t && ./t");
+    assert_cmd::Command::new("unshare")
+        .current_dir(&folder)
+        .envs(reduce.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .args(["--map-root-user", "--pid", "--fork", "--mount-proc"])
+        .arg(reduce.get_program())
+        .args(reduce.get_args())
+        .assert()
+        .code(3)
+        .stdout(contains("[global-race]"));
+}
