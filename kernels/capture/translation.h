@@ -30,7 +30,7 @@ class Translation {
         made.own.is_surface = is_surface;
         if (!is_surface) {
             const auto& sampling = *reinterpret_cast<const CUDA_TEXTURE_DESC*>(words[2]);
-            if (words[3] || sampling.flags & CU_TRSF_SRGB) return false;
+            if (words[3] || sampling.flags & (CU_TRSF_SRGB | CU_TRSF_SEAMLESS_CUBEMAP)) return false;
             made.own.sample_by(sampling, sampling.flags & CU_TRSF_NORMALIZED_COORDINATES, !(sampling.flags & CU_TRSF_READ_AS_INTEGER));
         }
         textures[*reinterpret_cast<const uint64_t*>(words[0])] = made;
@@ -107,9 +107,9 @@ class Translation {
         CUDA_ARRAY3D_DESCRIPTOR array;
         if (given.resType == CU_RESOURCE_TYPE_ARRAY) {
             made.array = given.res.array.hArray;
-            if (!DRIVER(cuArray3DGetDescriptor)(&array, made.array) || array.Flags & CUDA_ARRAY3D_CUBEMAP) return false;
+            if (!DRIVER(cuArray3DGetDescriptor)(&array, made.array) || is_a_layered_cube_map(array.Flags)) return false;
             if (!has_format(array.Format, array.NumChannels)) return false;
-            own.lay_out(array.Flags & CUDA_ARRAY3D_LAYERED ? Storage::Layered : Storage::Array, array.Width, array.Height, array.Depth);
+            own.lay_out(storage_of_array(array.Flags), array.Width, array.Height, array.Depth);
         } else if (given.resType == CU_RESOURCE_TYPE_LINEAR) {
             const auto& linear = given.res.linear;
             if (!has_format(linear.format, linear.numChannels)) return false;

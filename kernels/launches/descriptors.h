@@ -49,7 +49,13 @@ OwnTensorMap own_tensor_map(const TiledParameters& given) {
     return own;
 }
 
-enum class Storage : uint8_t { Linear, Array, Layered };
+enum class Storage : uint8_t { Linear, Array, Layered, Cube };
+
+// Both APIs number an array's flags alike.
+inline bool is_a_layered_cube_map(unsigned flags) { return flags & CUDA_ARRAY3D_LAYERED && flags & CUDA_ARRAY3D_CUBEMAP; }
+inline Storage storage_of_array(unsigned flags) {
+    return flags & CUDA_ARRAY3D_CUBEMAP ? Storage::Cube : flags & CUDA_ARRAY3D_LAYERED ? Storage::Layered : Storage::Array;
+}
 
 struct OwnTexture {
     uint64_t address = 0;

@@ -37,11 +37,11 @@ static cudaChannelFormatDesc format_of(CUarray_format format, unsigned channels)
 }
 
 static int create_array(cudaArray** out, const cudaChannelFormatDesc& format, cudaExtent extent, unsigned flags) {
-    if (flags & cudaArrayCubemap) not_covered("cube maps");
-    if (extent.width == 0) return kInvalidValue;
+    if (is_a_layered_cube_map(flags)) not_covered("layered cube maps");
+    if (extent.width == 0 || (flags & cudaArrayCubemap && (extent.height != extent.width || extent.depth != 6))) return kInvalidValue;
     OwnTexture shape;
     if (!set_format(shape, format)) return cudaErrorInvalidChannelDescriptor;
-    shape.lay_out(flags & cudaArrayLayered ? Storage::Layered : Storage::Array, extent.width, extent.height, extent.depth);
+    shape.lay_out(storage_of_array(flags), extent.width, extent.height, extent.depth);
     if (const int status = allocate(&shape.address, shape.bytes())) return status;
     return give(out, new_handle(cudaArray{shape, format, flags}));
 }
@@ -98,7 +98,9 @@ static Pitched side_of(CUmemorytype type, const void* host, uint64_t device, CUa
 #define SIDE(it, side, height, z) \
     side_of(it->side##MemoryType, it->side##Host, it->side##Device, it->side##Array, it->side##Pitch, height, {it->side##XInBytes, it->side##Y, z}, it->WidthInBytes)
 
-static int copy_volume(const Destination& where, const CUDA_MEMCPY3D* it) {
+// For a `CUDA_MEMCPY3D`, or a `CUDA_MEMCPY3D_PEER`.
+template <typename Copy, typename = decltype(Copy::WidthInBytes)>
+static int copy_volume(const Destination& where, const Copy* it) {
     return copy_box(where, SIDE(it, dst, it->dstHeight, it->dstZ), SIDE(it, src, it->srcHeight, it->srcZ), {it->WidthInBytes, it->Height, it->Depth});
 }
 
@@ -118,6 +120,7 @@ WITH_ASYNC(RUNTIME, cudaMemcpyFromArray, cudaMemcpyFromArrayAsync, (void* to, cu
            from ? copy(where, to, from->at(x, y), size) : reject(CallKind::Copy, "from a null array"))
 WITH_ASYNC(RUNTIME, cudaMemcpy3D, cudaMemcpy3DAsync, (cudaMemcpy3DParms* given), copy_volume(where, given))
 WITH_ASYNC(DRIVER, cuMemcpy3D, cuMemcpy3DAsync, (CUDA_MEMCPY3D* given), copy_volume(where, given))
+WITH_ASYNC(DRIVER, cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (CUDA_MEMCPY3D_PEER* given), copy_volume(where, given))
 WITH_ASYNC(DRIVER, cuMemcpy2D, cuMemcpy2DAsync, (CUDA_MEMCPY2D* given), copy_area(where, given))
 DRIVER(cuMemcpy2DUnaligned, (CUDA_MEMCPY2D* given), copy_area(synchronously(), given))
 WITH_ASYNC(DRIVER, cuMemcpyHtoA, cuMemcpyHtoAAsync, (cudaArray* to, size_t x, void* from, size_t size), copy(where, to->at(x, 0), from, size))
@@ -166,7 +169,7 @@ static int give_handle(uint64_t* handle, const OwnTexture& texture) {
 
 template <typename Resource, typename Sampling>
 static int create_texture(uint64_t* out, const Resource* resource, const Sampling& sampling, bool is_unusual, bool normalises_coordinates, bool normalises_values) {
-    if (is_unusual) not_covered("a texture with a view, or in sRGB");
+    if (is_unusual) not_covered("a texture with a view, in sRGB, or with seamless faces");
     OwnTexture texture;
     if (const int status = describe(texture, resource)) return status;
     texture.sample_by(sampling, normalises_coordinates, normalises_values);
@@ -183,9 +186,9 @@ static int create_surface(uint64_t* out, const Resource* resource) {
 }
 
 RUNTIME(cudaCreateTextureObject, (uint64_t* out, cudaResourceDesc* resource, cudaTextureDesc* it, void* view),
-        it ? create_texture(out, resource, *it, view || it->sRGB, it->normalizedCoords, it->readMode == cudaReadModeNormalizedFloat) : kInvalidValue)
+        it ? create_texture(out, resource, *it, view || it->sRGB || it->seamlessCubemap, it->normalizedCoords, it->readMode == cudaReadModeNormalizedFloat) : kInvalidValue)
 DRIVER(cuTexObjectCreate, (uint64_t* out, CUDA_RESOURCE_DESC* resource, CUDA_TEXTURE_DESC* it, void* view),
-       it ? create_texture(out, resource, *it, view || it->flags & CU_TRSF_SRGB, it->flags & CU_TRSF_NORMALIZED_COORDINATES, !(it->flags & CU_TRSF_READ_AS_INTEGER))
+       it ? create_texture(out, resource, *it, view || it->flags & (CU_TRSF_SRGB | CU_TRSF_SEAMLESS_CUBEMAP), it->flags & CU_TRSF_NORMALIZED_COORDINATES, !(it->flags & CU_TRSF_READ_AS_INTEGER))
           : kInvalidValue)
 RUNTIME(cudaCreateSurfaceObject, (uint64_t* out, cudaResourceDesc* resource), create_surface(out, resource))
 DRIVER(cuSurfObjectCreate, (uint64_t* out, CUDA_RESOURCE_DESC* resource), create_surface(out, resource))

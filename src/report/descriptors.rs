@@ -2,7 +2,7 @@
 //! `repro.cpp` look up the driver's functions at run time, and so need no extra header or library.
 
 use super::c_syntax::literal;
-use crate::ptx::launch::{Storage, TensorMap, Texture};
+use crate::ptx::launch::{TensorMap, Texture};
 use crate::shrink::case::{Address, Scalar, Setup};
 
 /// In this file, `@` is replaced by a statement that sets `call` to the driver function `name`.
@@ -12,9 +12,7 @@ const TEXTURE: &str = include_str!("../../kernels/repro/texture.cu");
 /// Keeps the helpers' names apart from the source's.
 pub const NAMESPACE: &str = "by_driver";
 
-// The values of the driver's CUDA_ARRAY3D_* and CU_TRSF_* flags.
-const LAYERED: u32 = 1;
-const FOR_SURFACES: u32 = 2;
+// The values of the driver's CU_TRSF_* flags.
 const READS_INTEGERS: u32 = 1;
 const NORMALISED_COORDINATES: u32 = 2;
 
@@ -68,11 +66,7 @@ impl Textures {
         (texture, texels): (&Texture, &Address),
         address: &str,
     ) -> String {
-        let flags = match texture.storage {
-            Storage::Linear => 0,
-            Storage::Array => FOR_SURFACES,
-            Storage::Layered => FOR_SURFACES | LAYERED,
-        };
+        let flags = texture.storage.array_flags().unwrap_or(0);
         let (mut text, mut shape) = (String::new(), format!("{name}_shape"));
         if let Some((_, known)) =
             self.arrays.iter().find(|(known, _)| known == texels && flags != 0)

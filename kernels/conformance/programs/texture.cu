@@ -4,7 +4,7 @@
 
 constexpr int kThreads = 128, kWidth = 8, kHeight = 5, kDepth = 3;
 
-enum Geometry { Buffer, Pitched, Line, Plane, Volume, Lines, Planes, Gathered, Shifted };
+enum Geometry { Buffer, Pitched, Line, Plane, Volume, Lines, Planes, Gathered, Shifted, Cube };
 
 // Half of the coordinates are multiples of a quarter, where ties and edges lie.
 __device__ float coordinate(int axis, float size, bool is_normalised) {
@@ -27,6 +27,10 @@ __global__ void sample(cudaTextureObject_t texture, Geometry geometry, bool is_n
     if (geometry == Volume) FETCH("tex.3d.v4.u32.f32", "{%5, %6, %7, %7}]");
     if (geometry == Lines) FETCH("tex.a1d.v4.u32.f32", "{%8, %5}]");
     if (geometry == Planes) FETCH("tex.a2d.v4.u32.f32", "{%8, %5, %6, %6}]");
+    if (geometry == Cube) {
+        const float x = coordinate(0, kWidth, false) - 4, y = coordinate(1, kWidth, false) - 4, z = coordinate(2, kWidth, false) - 4;
+        FETCH("tex.cube.v4.u32.f32", "{%5, %6, %7, %7}]");
+    }
     if (geometry == Gathered) FETCH("tld4.g.2d.v4.u32.f32", "{%5, %6}]");
     if (geometry == Shifted) FETCH("tex.level.2d.v4.u32.f32", "{%5, %6}], 0f00000000, {-1, 2}");
 }
@@ -75,9 +79,10 @@ cudaResourceDesc resource(Geometry geometry, Format format) {
         made.res.pitch2D = {words, format.channels, kWidth, kHeight, 160};
     } else {
         const bool is_layered = geometry == Lines || geometry == Planes;
-        const cudaExtent extent = {kWidth, size_t(geometry == Line || geometry == Lines ? 0 : kHeight),
-                                   size_t(is_layered || geometry == Volume ? kDepth : 0)};
-        const int use = geometry == Gathered ? cudaArrayTextureGather : cudaArraySurfaceLoadStore;
+        cudaExtent extent = {kWidth, size_t(geometry == Line || geometry == Lines ? 0 : kHeight),
+                             size_t(is_layered || geometry == Volume ? kDepth : 0)};
+        int use = geometry == Gathered ? cudaArrayTextureGather : cudaArraySurfaceLoadStore;
+        if (geometry == Cube) extent = {kWidth, kWidth, 6}, use |= cudaArrayCubemap;
         need(cudaMalloc3DArray(&made.res.array.array, &format.channels, extent, use | is_layered * cudaArrayLayered), "an array");
         cudaMemcpy3DParms copy = whole(extent);
         copy.srcPtr = {words, size_t(kWidth * format.bytes()), kWidth, copy.extent.height};
@@ -139,6 +144,7 @@ int main() {
     ROW(Plane, OF(int, Bits), Clamp, 0) ROW(Plane, OF(uint2, Bits), Border, 0) ROW(Plane, OF(char4, Bits), Clamp, 0)
     FILTERS(Plane, OF(char4, Bits), Clamp, NormalValues) FILTERS(Plane, OF(uchar2, Bits), Border, NormalValues)
     FILTERS(Plane, OF(short2, Bits), Clamp, NormalValues) FILTERS(Plane, OF(ushort4, Bits), Clamp, NormalValues)
+    MODES(Cube, one)
 
     const Format words = OF(unsigned, Bits);
     const cudaResourceDesc plane = resource(Plane, words), volume = resource(Volume, words);

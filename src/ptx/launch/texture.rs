@@ -48,6 +48,8 @@ pub enum Storage {
     #[default]
     Array,
     Layered,
+    /// The six square faces of a cube map, as layers.
+    Cube,
 }
 
 /// The address mode for coordinates past the edge, with the driver's numbering.
@@ -58,6 +60,21 @@ pub enum Edge {
     Clamp,
     Mirror,
     Border,
+}
+
+impl Storage {
+    /// The `CUDA_ARRAY3D_*` flags of an array that surfaces can use too. Linear memory is no array.
+    pub fn array_flags(self) -> Option<u32> {
+        const LAYERED: u32 = 1;
+        const SURFACE_LDST: u32 = 2;
+        const CUBEMAP: u32 = 4;
+        match self {
+            Self::Linear => None,
+            Self::Array => Some(SURFACE_LDST),
+            Self::Layered => Some(SURFACE_LDST | LAYERED),
+            Self::Cube => Some(SURFACE_LDST | CUBEMAP),
+        }
+    }
 }
 
 impl Channel {
@@ -131,7 +148,7 @@ impl Texture {
                 .into_iter()
                 .find(|&it| it as u8 == bytes[16])?,
             channels: bytes[17],
-            storage: *[Storage::Linear, Storage::Array, Storage::Layered]
+            storage: *[Storage::Linear, Storage::Array, Storage::Layered, Storage::Cube]
                 .get(usize::from(bytes[18]))?,
             is_surface: bytes[19] != 0,
             is_filtered: bytes[20] != 0,
@@ -152,9 +169,12 @@ impl Texture {
             Storage::Linear => depth == 0,
             Storage::Array => depth == 0 || height != 0,
             Storage::Layered => depth != 0,
+            Storage::Cube => height == width && depth == 6,
         };
         Some(if ![1, 2, 4].contains(&self.channels) {
             "`channels` is 1, 2 or 4"
+        } else if self.storage == Storage::Cube && !has_valid_shape {
+            "a cube map's `size` is [width, width, 6]"
         } else if width == 0 || !has_valid_shape {
             "`size` is [width], [width, height], or for an array also [width, height, depth or layers]"
         } else if self.pitch < self.row_bytes() || (!is_linear && self.pitch != self.row_bytes()) {

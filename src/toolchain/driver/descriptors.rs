@@ -1,6 +1,6 @@
 //! Creates the driver's tensor maps, textures and surfaces from their descriptions in a plan.
 
-use crate::ptx::launch::{Image, Plan, Storage, TensorMap, Texture};
+use crate::ptx::launch::{Image, Plan, TensorMap, Texture};
 use cudarc::driver::result::DriverError;
 use cudarc::driver::sys;
 use std::collections::HashMap;
@@ -54,10 +54,7 @@ impl<'a> Descriptors<'a> {
                 transmute::<u32, sys::CUarray_format>(texture.channel as u32),
                 resource.as_mut_ptr(),
             );
-            if texture.storage != Storage::Linear {
-                let layers =
-                    if texture.storage == Storage::Layered { sys::CUDA_ARRAY3D_LAYERED } else { 0 };
-                let flags = layers | sys::CUDA_ARRAY3D_SURFACE_LDST;
+            if let Some(flags) = texture.storage.array_flags() {
                 let shape = sys::CUDA_ARRAY3D_DESCRIPTOR {
                     Width: width,
                     Height: height,

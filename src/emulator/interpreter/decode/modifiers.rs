@@ -59,7 +59,7 @@ const TILES: Words = &[
 ];
 #[rustfmt::skip]
 const TEXTURES: Words = &[
-    "1d", "2d", "3d", "a1d", "a2d", "base", "level", "grad", "r", "g", "b", "a", "trap", "clamp", "zero",
+    "1d", "2d", "3d", "a1d", "a2d", "cube", "base", "level", "grad", "r", "g", "b", "a", "trap", "clamp", "zero",
     "width", "height", "depth", "cv", "wt",
 ];
 #[rustfmt::skip]

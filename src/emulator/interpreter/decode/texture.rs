@@ -35,7 +35,7 @@ impl<'a> Decoder<'_, 'a> {
             }));
             return Ok(());
         }
-        let geometries = [("1d", 1), ("2d", 2), ("3d", 3), ("a1d", 1), ("a2d", 2)];
+        let geometries = [("1d", 1), ("2d", 2), ("3d", 3), ("a1d", 1), ("a2d", 2), ("cube", 3)];
         let Some((geometry, axes)) = geometries.into_iter().find(|it| has(it.0)) else {
             return unknown();
         };

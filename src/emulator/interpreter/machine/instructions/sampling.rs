@@ -9,6 +9,26 @@ const WEIGHTS: f64 = 256.0;
 /// A normalised coordinate is cut to a multiple of one in so many.
 const FRACTIONS: f64 = (1 << 21) as f64;
 
+fn is_normalised(texture: &Texture) -> bool {
+    texture.has_normalised_coordinates || texture.storage == Storage::Cube
+}
+
+/// The face of a cube map that a direction meets, and the normalised coordinates on that face.
+pub fn on_a_face(texture: &Texture, direction: &[u32]) -> Option<(u32, [u32; 2])> {
+    let direction: [u32; 3] =
+        direction.try_into().ok().filter(|_| texture.storage == Storage::Cube)?;
+    let [x, y, z] = direction.map(f32::from_bits);
+    let (axis, major, s, t) = if z.abs() >= x.abs().max(y.abs()) {
+        (2, z, x * z.signum(), -y)
+    } else if y.abs() >= x.abs() {
+        (1, y, x, z * y.signum())
+    } else {
+        (0, x, -z * x.signum(), -y)
+    };
+    let face = 2 * axis + u32::from(major.is_sign_negative());
+    Some((face, [s, t].map(|at| ((at / major.abs() + 1.0) / 2.0).to_bits())))
+}
+
 /// The texel at a coordinate. With `blends`, the first of two, and the weight of the second.
 pub fn position(
     texture: &Texture,
@@ -18,7 +38,7 @@ pub fn position(
     rounds_coarsely: bool,
 ) -> (i64, f64) {
     let mut at = if coordinate.is_nan() { 0.0 } else { f64::from(coordinate).clamp(-1e9, 1e9) };
-    if texture.has_normalised_coordinates {
+    if is_normalised(texture) {
         at = (at * FRACTIONS).floor() / FRACTIONS * f64::from(texture.size[axis].clamp(1, 1 << 24));
     }
     if !blends {
@@ -32,7 +52,7 @@ pub fn position(
 pub fn inside(texture: &Texture, axis: usize, index: i64) -> Option<i64> {
     let size = i64::from(texture.size[axis].max(1));
     let is_a_buffer = texture.storage == Storage::Linear && texture.size[1] == 0;
-    match (texture.edges[axis], texture.has_normalised_coordinates) {
+    match (texture.edges[axis], is_normalised(texture)) {
         (edge, _) if is_a_buffer || edge == Edge::Border => {
             (0..size).contains(&index).then_some(index)
         }

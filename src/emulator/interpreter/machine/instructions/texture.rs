@@ -9,9 +9,16 @@ use crate::emulator::interpreter::machine::state::{
 use crate::emulator::interpreter::program::{Access, Outside, Space, TextureWork, Texturing};
 use crate::findings::Kind;
 use crate::ptx::launch::Texture;
+use arrayvec::ArrayVec;
 
 /// A texture, and the address of its first texel.
 type BoundTexture = (Texture, u64);
+
+/// Coordinates, or channels.
+type Vector<T> = ArrayVec<T, 4>;
+
+/// A filter blends the corners of at most a cube.
+type Corners<T> = ArrayVec<(T, f64), 8>;
 
 impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn texturing(
@@ -24,16 +31,18 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         let mut number = |operand| {
             self.require_defined(registers.read(operand), LOW_32_BITS, "as a coordinate") as u32
         };
-        let (layer, at) =
-            (layer.map(&mut number), Vec::from_iter(coordinates.iter().copied().map(&mut number)));
-        let src = Vec::from_iter(src.iter().map(|&src| registers.read(src)));
+        let layer = layer.map(&mut number);
+        let at = Vector::from_iter(coordinates.iter().take(4).copied().map(&mut number));
+        let src = Vector::from_iter(src.iter().take(4).map(|&src| registers.read(src)));
         if !matches!(work, TextureWork::Surface { .. }) {
             for &offset in &src {
                 self.require_defined(offset, LOW_32_BITS, "as a coordinate");
             }
         }
-        let results: Vec<Value> = match *work {
-            TextureWork::Size { axis } => vec![Value::defined(bound.0.size[axis].into())],
+        let results: Vector<Value> = match *work {
+            TextureWork::Size { axis } => {
+                Vector::from_iter([Value::defined(bound.0.size[axis].into())])
+            }
             TextureWork::Sample { by_index, gives_halves } => {
                 let blends = bound.0.is_filtered && !by_index;
                 let texels = self.sampled_texels(&bound, layer, &at, &src, by_index, blends)?;
@@ -77,20 +86,17 @@ impl<W: Word> ThreadContext<'_, '_, W> {
 
     fn texture(&mut self, handle: Value) -> ExecResult<BoundTexture> {
         let handle = self.require_defined(handle, u64::MAX, "as a texture");
-        let (mut bytes, mut first) = (Vec::with_capacity(Texture::BYTES), 0);
+        let mut words = [[0; 8]; Texture::BYTES / 8];
         if let Some(bounds) = self
             .bounds(Space::Global, handle)
             .filter(|it| it.offset == 0 && it.size == Texture::BYTES as u64)
         {
-            first = self.word(bounds.object, 0, 8).value().bits;
-            bytes.extend(
-                (0..Texture::BYTES)
-                    .step_by(8)
-                    .flat_map(|at| self.word(bounds.object, at, 8).value().bits.to_le_bytes()),
-            );
+            words = std::array::from_fn(|at| {
+                self.word(bounds.object, 8 * at, 8).value().bits.to_le_bytes()
+            });
         }
-        match Texture::read(&bytes) {
-            Some(texture) => Ok((texture, first)),
+        match Texture::read(words.as_flattened()) {
+            Some(texture) => Ok((texture, u64::from_le_bytes(words[0]))),
             None => refused(
                 "a texture or a surface that the launch does not describe; give it under [textures]",
             ),
@@ -106,10 +112,11 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         offsets: &[Value],
         by_index: bool,
         blends: bool,
-    ) -> ExecResult<Vec<([Value; 4], f64)>> {
-        let texture = &bound.0;
+    ) -> ExecResult<Corners<[Value; 4]>> {
+        let (texture, on_face) = (&bound.0, sampling::on_a_face(&bound.0, at));
+        let (layer, at) = on_face.as_ref().map_or((layer, at), |(face, at)| (Some(*face), at));
         let layer = layer.map_or(0, |layer| layer.min(texture.size[2].saturating_sub(1)));
-        let mut corners = vec![(Some([0, 0, layer.into()]), 1.0)];
+        let mut corners = Corners::from_iter([(Some([0, 0, layer.into()]), 1.0)]);
         // A line is sampled as the top edge of a plane, so a filter blends in the border above it.
         for (axis, &bits) in at.iter().chain((at.len() == 1).then_some(&0)).enumerate() {
             let (index, weight) = match by_index {
@@ -123,21 +130,27 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                 ),
             };
             let index = index + offsets.get(axis).map_or(0, |offset| i64::from(offset.bits as i32));
-            let steps = [(0, 1.0 - weight), (1, weight)].into_iter().take(1 + usize::from(blends));
-            let further = steps.flat_map(|(step, weight)| {
-                corners.iter().map(move |&(place, so_far): &(Option<[i64; 3]>, f64)| {
-                    let place = place.zip(sampling::inside(texture, axis, index + step)).map(
-                        |(mut place, index)| {
-                            place[axis] = index;
-                            place
-                        },
-                    );
-                    (place, so_far * weight)
-                })
-            });
-            corners = further.collect();
+            let moved = |(place, so_far): (Option<[i64; 3]>, f64), step, weight| {
+                let place = place.zip(sampling::inside(texture, axis, index + step)).map(
+                    |(mut place, index)| {
+                        place[axis] = index;
+                        place
+                    },
+                );
+                (place, so_far * weight)
+            };
+            for corner in 0..corners.len() {
+                if blends {
+                    corners.push(moved(corners[corner], 1, weight));
+                }
+                corners[corner] = moved(corners[corner], 0, 1.0 - weight);
+            }
         }
-        corners.into_iter().map(|(place, weight)| Ok((self.texel(bound, place)?, weight))).collect()
+        let mut texels = Corners::new();
+        for &(place, weight) in &corners {
+            texels.push((self.texel(bound, place)?, weight));
+        }
+        Ok(texels)
     }
 
     fn texel(
@@ -156,12 +169,12 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                 self.read_chunk(&Access::within(Space::Global, bytes as u8), pointer, None)?
             }
         };
-        Ok(std::array::from_fn(|channel| match chunk.field(channel as u32 * bits, bits) {
-            _ if channel >= texture.channels.into() => Value::default(),
-            held => {
-                Value { bits: sampling::widened(texture, held.bits), shadow: held.shadow.spread() }
-            }
-        }))
+        let mut channels = [Value::default(); 4];
+        for (channel, index) in channels.iter_mut().zip(0..texture.channels.into()) {
+            let Value { bits, shadow } = chunk.field(index * bits, bits);
+            *channel = Value { bits: sampling::widened(texture, bits), shadow: shadow.spread() };
+        }
+        Ok(channels)
     }
 
     /// `None` for an access outside that does nothing.
@@ -209,7 +222,7 @@ fn blended(texels: &[([Value; 4], f64)], channel: usize) -> Value {
 }
 
 /// Four floats as halves, in four registers or in two.
-fn halves(channels: impl Iterator<Item = Value>, registers: usize) -> Vec<Value> {
+fn halves(channels: impl Iterator<Item = Value>, registers: usize) -> Vector<Value> {
     let narrowed = |it: Value| Value {
         bits: half::f16::from_f32(f32::from_bits(it.bits as u32)).to_bits().into(),
         ..it
