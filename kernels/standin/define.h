@@ -3,13 +3,16 @@
 // A function is defined by its symbol, after NVIDIA's headers have added any suffix to its name. So
 // one line can serve both APIs, and the releases whose types differ only in name.
 
-struct Context {};
+struct Context {
+    int users;
+    bool serves_the_runtime;
+};
 inline Context primary_context;
 inline thread_local Context* current_context;
 
 static int runtime_status(int status) {
     if (status != kSuccess && status != cudaErrorNotReady) last_error = status;
-    if (!current_context) current_context = &primary_context;
+    if (!current_context) current_context = &primary_context, primary_context.serves_the_runtime = true;
     return status;
 }
 

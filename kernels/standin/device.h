@@ -80,6 +80,8 @@ DRIVER(cuDeviceComputeCapability, (int* major, int* minor), (give(major, archite
 EXACT_DRIVER("cuDeviceGetUuid", (CUuuid* out), give(out, CUuuid{{'r', 'e', 'd', 'u', 'c', 'e'}}))
 EXACT_DRIVER("cuDeviceGetUuid_v2", (CUuuid* out), give(out, CUuuid{{'r', 'e', 'd', 'u', 'c', 'e'}}))
 BOTH(cudaDeviceGetPCIBusId, cuDeviceGetPCIBusId, (char* out, int size), (snprintf(out, size, "0000:00:00.0"), kSuccess))
+BOTH(cudaDeviceGetByPCIBusId, cuDeviceGetByPCIBusId, (int* out, const char* id),
+     !id ? kInvalidValue : id[strspn(id, "0:.")] ? kInvalidDevice : give(out, 0))
 BOTH(cudaDriverGetVersion, cuDriverGetVersion, (int* out), give(out, CUDART_VERSION))
 RUNTIME(cudaRuntimeGetVersion, (int* out), give(out, CUDART_VERSION))
 BOTH(cudaGetDeviceFlags, cuCtxGetFlags, (unsigned* out), give(out, cudaDeviceMapHost))
@@ -141,6 +143,12 @@ EXACT_DRIVER("cuCtxGetDevice", (int* out), current_context ? give(out, 0) : CUDA
 EXACT_DRIVER("cuCtxGetDevice_v2", (int* out), give(out, 0))
 DRIVER(cuCtxGetId, (Context* context, uint64_t* out), give(out, context ? context : current_context))
 DRIVER(cuCtxGetApiVersion, (Context*, unsigned* out), give(out, 3020))
-DRIVER(cuDevicePrimaryCtxRetain, (Context** out, int device), device ? kInvalidDevice : give(out, &primary_context))
-DRIVER(cuDevicePrimaryCtxGetState, (int, unsigned* flags, int* is_active), (may_give(flags, 0), may_give(is_active, 1)))
-NO_EFFECT(cuDevicePrimaryCtxRelease) NO_EFFECT(cuDevicePrimaryCtxSetFlags)
+
+static int retain_primary_context(Context** out) { return __atomic_add_fetch(&primary_context.users, 1, __ATOMIC_RELAXED), give(out, &primary_context); }
+static int release_primary_context() { return __atomic_sub_fetch(&primary_context.users, 1, __ATOMIC_RELAXED), kSuccess; }
+
+DRIVER(cuDevicePrimaryCtxRetain, (Context** out, int device), device ? kInvalidDevice : retain_primary_context(out))
+DRIVER(cuDevicePrimaryCtxRelease, (int device), device ? kInvalidDevice : release_primary_context())
+DRIVER(cuDevicePrimaryCtxGetState, (int, unsigned* flags, int* is_active),
+       (may_give(flags, 0), may_give(is_active, primary_context.users > 0 || primary_context.serves_the_runtime)))
+NO_EFFECT(cuDevicePrimaryCtxSetFlags)

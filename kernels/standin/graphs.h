@@ -56,6 +56,25 @@ BOTH(cudaGraphAddChildGraphNode, cuGraphAddChildGraphNode, (NEW_NODE, void* chil
 BOTH(cudaGraphAddMemAllocNode, cuGraphAddMemAllocNode, (NEW_NODE, cudaMemAllocNodeParams* it), allocation_node(AS_NEW_NODE, *it))
 BOTH(cudaGraphAddMemFreeNode, cuGraphAddMemFreeNode, (NEW_NODE, void* address), submit(AS_NEW_NODE, Operation::Free, address))
 
+#if CUDART_VERSION >= 12030
+// A condition is four bytes of device memory, and its handle is their address.
+static int create_condition(uint64_t* out, void* graph, unsigned value, unsigned flags) {
+    if (const int status = allocate(out, sizeof value)) return status;
+    return flags & cudaGraphCondAssignDefault ? ask(Request::SetDefaultCondition, graph, *out, value).status : kSuccess;
+}
+
+static int conditional_node(const Destination& where, cudaConditionalNodeParams& it) {
+    const unsigned most = it.type == cudaGraphCondTypeIf ? 2 : it.type == cudaGraphCondTypeWhile ? 1 : UINT16_MAX;
+    if (it.size == 0 || it.size > most || unsigned(it.type) > 2) return kInvalidValue;
+    void** bodies = static_cast<void**>(calloc(it.size, sizeof(void*)));
+    for (unsigned i = 0; i < it.size; ++i) give(bodies + i, ask(Request::CreateGraph));
+    it.phGraph_out = reinterpret_cast<cudaGraph_t*>(bodies);
+    return submit(where, Operation::Conditional, it.handle, it.type, Dependencies{bodies, it.size});
+}
+
+RUNTIME(cudaGraphConditionalHandleCreate, (uint64_t* out, void* graph, unsigned value, unsigned flags), create_condition(out, graph, value, flags))
+#endif
+
 #if CUDART_VERSION >= 12020
 static int any_node(const Destination& where, cudaGraphNodeParams& it) {
     switch (it.type) {
@@ -69,7 +88,10 @@ static int any_node(const Destination& where, cudaGraphNodeParams& it) {
     case cudaGraphNodeTypeEventRecord: return record_event(where, reinterpret_cast<Event*>(it.eventRecord.event));
     case cudaGraphNodeTypeMemAlloc: return allocation_node(where, reinterpret_cast<cudaMemAllocNodeParams&>(it.alloc));
     case cudaGraphNodeTypeMemFree: return submit(where, Operation::Free, it.free.dptr);
-    default: not_covered("a graph node that is conditional, or that uses an external semaphore");
+#if CUDART_VERSION >= 12030
+    case cudaGraphNodeTypeConditional: return conditional_node(where, it.conditional);
+#endif
+    default: not_covered("a graph node that uses an external semaphore");
     }
 }
 

@@ -3,7 +3,30 @@
 
 constexpr size_t kPitchAlignment = 512;
 
-static int allocate(uint64_t* out, size_t size) { return size ? give(out, ask(Request::Allocate, size)) : give(out, 0); }
+// The allocations of contexts other than the primary one, which few programs have.
+struct ContextAllocation {
+    uint64_t start;
+    Context* context;
+    ContextAllocation* next;
+};
+inline ContextAllocation* context_allocations;
+
+static Context* context_of(uint64_t start) {
+    for (const ContextAllocation* it = context_allocations; it; it = it->next) {
+        if (it->start == start) return it->context;
+    }
+    return &primary_context;
+}
+
+static int allocate(uint64_t* out, size_t size) {
+    if (size == 0) return give(out, 0);
+    const Lock lock;
+    const int status = give(out, ask(Request::Allocate, size));
+    if (!status && current_context && current_context != &primary_context) {
+        context_allocations = new_handle(ContextAllocation{*out, current_context, context_allocations});
+    }
+    return status;
+}
 
 static int allocate_pitched(uint64_t* out, size_t* pitch, size_t width, size_t height) {
     if (const int status = give(pitch, (width + kPitchAlignment - 1) / kPitchAlignment * kPitchAlignment)) return status;
@@ -62,7 +85,8 @@ BOTH(cudaMemGetInfo, cuMemGetInfo, (size_t* available, size_t* total), (may_give
 
 // Pools keep nothing, so that each allocation has its own bounds.
 struct Pool {
-    uint64_t attributes[16];
+    // The first three allow the ways of reuse.
+    uint64_t attributes[16] = {0, 1, 1, 1};
 };
 inline Pool default_pool;
 
@@ -132,7 +156,7 @@ static int pointer_attribute(void* out, int attribute, void* address) {
     const auto as_int = [&](int value) { return give(static_cast<int*>(out), value); };
     if (found.kind == MemoryKind::Pageable) return kInvalidValue;
     switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT: return as_word(&primary_context);
+    case CU_POINTER_ATTRIBUTE_CONTEXT: return as_word(context_of(found.start));
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: return as_int(is_on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return as_word(address);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER: return found.kind == MemoryKind::Device ? kInvalidValue : as_word(address);

@@ -1,9 +1,17 @@
 // Streams, events and host functions. `reduce` does each operation when it is submitted, which is
 // one of the orders that CUDA allows, and looks for what another order would change.
 
+struct StreamAttributes {
+    static constexpr unsigned kCount = 24;
+    cudaLaunchAttributeValue values[kCount];
+};
+inline StreamAttributes* legacy_stream_attributes;
+
 struct Stream {
     unsigned flags;
     int priority;
+    // Null until they are first used.
+    mutable StreamAttributes* attributes;
 };
 
 inline thread_local Stream* thread_stream;
@@ -82,8 +90,26 @@ STREAM_DRIVER(cuStreamGetCtx, (cudaStream_t, Context** out), give(out, current_c
 BOTH(cudaDeviceGetStreamPriorityRange, cuCtxGetStreamPriorityRange, (int* least, int* greatest),
      (may_give(least, 0), may_give(greatest, -5)))
 NO_EFFECT(cudaStreamDestroy) NO_EFFECT(cuStreamDestroy)
-NO_EFFECT(cudaStreamSetAttribute) NO_EFFECT(cuStreamSetAttribute)
-NO_EFFECT(cudaStreamCopyAttributes) NO_EFFECT(cuStreamCopyAttributes)
+
+// A stream's attributes are only kept, so that the program can read them back.
+static StreamAttributes& attributes_of(cudaStream_t handle) {
+    const Stream* stream = resolve(handle).stream;
+    StreamAttributes*& own = stream ? stream->attributes : legacy_stream_attributes;
+    return *(own ? own : own = new_handle(StreamAttributes{}));
+}
+
+static int stream_attribute(cudaStream_t stream, unsigned name, cudaLaunchAttributeValue* value, bool sets) {
+    if (!value || name >= StreamAttributes::kCount) return kInvalidValue;
+    cudaLaunchAttributeValue& own = attributes_of(stream).values[name];
+    if (name == cudaLaunchAttributePriority && !sets) return give(&value->priority, settings_of(stream).priority);
+    // A card answers -1 for a policy that was never set.
+    if (name == cudaLaunchAttributeSynchronizationPolicy && !own.syncPolicy) memset(&own.syncPolicy, 0xff, sizeof own.syncPolicy);
+    return sets ? own = *value : *value = own, kSuccess;
+}
+
+BOTH(cudaStreamSetAttribute, cuStreamSetAttribute, (cudaStream_t stream, unsigned name, cudaLaunchAttributeValue* value), stream_attribute(stream, name, value, true))
+BOTH(cudaStreamGetAttribute, cuStreamGetAttribute, (cudaStream_t stream, unsigned name, cudaLaunchAttributeValue* value), stream_attribute(stream, name, value, false))
+BOTH(cudaStreamCopyAttributes, cuStreamCopyAttributes, (cudaStream_t to, cudaStream_t from), (attributes_of(to) = attributes_of(from), kSuccess))
 
 // A query always finds the work done, after which the host may count on that.
 static int await_device() { return ask(Request::AwaitDevice).status; }

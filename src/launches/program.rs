@@ -103,10 +103,11 @@ impl<'a> BuildFolder<'a> {
             links.push((name.clone(), std::path::absolute(path)?));
             Ok(name.to_string_lossy().into_owned())
         };
-        let own_folder =
-            Flag { name: "-I".into(), value: Some(link_to(&file.with_file_name(""))?) };
-        let (mut kept, mut extra_inputs, mut extra_includes) =
-            (vec![own_folder], Vec::new(), Vec::new());
+        // The source's own folder comes first for `#include "..."`, and last for `#include <...>`.
+        let own_folder = link_to(&file.with_file_name(""))?;
+        let mut kept = vec![Flag::new("-Xcompiler", &format!("-iquote,{own_folder}"))];
+        let (mut extra_inputs, mut extra_includes) =
+            (Vec::new(), vec![Flag::new("-I", &own_folder)]);
         for mut flag in flags::parse(&flags::unoptimised(&flags::without_target(program.flags))) {
             match (&flag.name[..], &mut flag.value) {
                 // `-dc` also implies `-c`, which would stop nvcc from linking.

@@ -36,8 +36,10 @@ pub fn header(toolkit: &Toolkit, name: &str) -> String {
 /// Every symbol that the driver may have, and a few more.
 pub fn driver_functions(toolkit: &Toolkit) -> BTreeSet<String> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:^|CUDAAPI +|#define +|_API_PT..\()(cu[A-Z]\w*)|\s(cu[A-Z]\w*_v\d)\b")
-            .unwrap()
+        Regex::new(
+            r"(?:^|CUDAAPI +|#define +|_API_PT..\()(cu[A-Z]\w*)|\s(cu[A-Z]\w*_v\d\b|cu[A-Z]\w*$)",
+        )
+        .unwrap()
     });
     let mut names = BTreeSet::from(REMOVED_FROM_HEADERS.map(String::from));
     for text in DRIVER_HEADERS.map(|name| header(toolkit, name)) {

@@ -14,6 +14,9 @@ pub struct Arch {
 }
 
 impl Arch {
+    /// No supported toolkit builds for an older one, though ptxas still reads its PTX.
+    pub const OLDEST: u32 = 50;
+
     pub const fn plain(number: u32) -> Self {
         Self { number, suffix: None, older_ptx: None }
     }
@@ -85,7 +88,7 @@ impl FromStr for Arch {
         let rest = prefixes.iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text);
         let suffix = rest.chars().last().filter(|last| matches!(last, 'a' | 'f'));
         let digits = &rest[..rest.len() - usize::from(suffix.is_some())];
-        let number = digits.parse().ok().filter(|number| (50..1000).contains(number));
+        let number = digits.parse().ok().filter(|number| (Self::OLDEST..1000).contains(number));
         let number = number.ok_or(format!("`{text}` is not an architecture such as sm_120"))?;
         Ok(Self { suffix, ..Self::plain(number) })
     }

@@ -194,9 +194,13 @@ impl Ptx {
 
     /// Whether ptxas accepts the module's `.target` in a build for `arch`.
     pub fn assembles_for(&self, arch: Arch) -> bool {
-        self.target().is_some_and(|own| {
-            own == arch.front_end() || (own.suffix.is_none() && own.number <= arch.number)
-        })
+        let number =
+            self.text[self.index.target.clone()].strip_prefix("sm_").map(str::parse::<u32>);
+        let is_older_than_any_arch = matches!(number, Some(Ok(..Arch::OLDEST)));
+        is_older_than_any_arch
+            || self.target().is_some_and(|own| {
+                own == arch.front_end() || (own.suffix.is_none() && own.number <= arch.number)
+            })
     }
 
     /// Whether the user gave this PTX as the input. Then only PTX's rules apply to it, not C++'s,
@@ -247,6 +251,12 @@ mod tests {
         let ptx = Ptx::new(".target sm_120\n.novel 1;\n.entry k(.param .f32 a) { ret; }".into());
         assert_eq!(ptx.parameters("k").unwrap()[0].to_string(), "f32");
         assert!(ptx.for_ptxas(Arch::plain(90)).starts_with(".target sm_90\n"));
+    }
+
+    #[test]
+    fn a_target_that_is_older_than_any_toolkits_is_left_alone() {
+        let text = ".version 1.4\n.target sm_10, map_f64_to_f32\n";
+        assert_eq!(Ptx::new(text.into()).for_ptxas(Arch::plain(90)), text);
     }
 
     #[test]

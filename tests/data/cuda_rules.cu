@@ -194,6 +194,80 @@ void tensor_maps() {
     SHOW(tensor_map(0, 2048, 32, {}, CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA));
 }
 
+__global__ void count_down(int* left, cudaGraphConditionalHandle goes_on) { cudaGraphSetConditional(goes_on, --*left); }
+
+// Body `i` adds 10 to the power of `i`. A loop's body also counts down from 3.
+int conditional(cudaGraphConditionalNodeType type, unsigned bodies, unsigned first_value) {
+    int *values, host[] = {0, 3};
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t executable;
+    cudaStream_t stream;
+    cudaMalloc(&values, sizeof host), cudaMemcpy(values, host, sizeof host, cudaMemcpyDefault);
+    cudaGraphCreate(&graph, 0), cudaStreamCreate(&stream);
+    cudaGraphNodeParams it = {cudaGraphNodeTypeConditional};
+    it.conditional.type = type, it.conditional.size = bodies;
+    cudaGraphConditionalHandleCreate(&it.conditional.handle, graph, first_value, cudaGraphCondAssignDefault);
+    if (const int status = cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &it)) return -status;
+    for (int i = 0, term = 1; i < bodies; ++i, term *= 10) {
+        cudaStreamBeginCaptureToGraph(stream, it.conditional.phGraph_out[i], nullptr, nullptr, 0, cudaStreamCaptureModeGlobal);
+        add<<<1, 1, 0, stream>>>(values, term);
+        if (type == cudaGraphCondTypeWhile) count_down<<<1, 1, 0, stream>>>(values + 1, it.conditional.handle);
+        cudaStreamEndCapture(stream, nullptr);
+    }
+    cudaGraphInstantiate(&executable, graph), cudaGraphDestroy(graph), cudaGraphLaunch(executable, stream);
+    cudaMemcpy(host, values, sizeof host, cudaMemcpyDefault);
+    return host[0];
+}
+
+void conditionals() {
+    SHOW(conditional(cudaGraphCondTypeIf, 1, 0));
+    SHOW(conditional(cudaGraphCondTypeIf, 2, 0));
+    SHOW(conditional(cudaGraphCondTypeIf, 2, 7));
+    SHOW(conditional(cudaGraphCondTypeIf, 3, 1));
+    SHOW(conditional(cudaGraphCondTypeWhile, 1, 0));
+    SHOW(conditional(cudaGraphCondTypeWhile, 1, 1));
+    SHOW(conditional(cudaGraphCondTypeSwitch, 3, 2));
+    SHOW(conditional(cudaGraphCondTypeSwitch, 3, 3));
+}
+
+void settings() {
+    cudaMemPool_t pool;
+    int value = -1;
+    SHOW((cudaDeviceGetDefaultMemPool(&pool, 0), cudaMemPoolGetAttribute(pool, cudaMemPoolReuseAllowOpportunistic, &value), value));
+    char bus[32];
+    SHOW((cudaDeviceGetPCIBusId(bus, sizeof bus, 0), cudaDeviceGetByPCIBusId(&value, bus), value));
+    cudaStream_t first, second;
+    cudaStreamAttrValue attribute;
+    cudaStreamCreate(&first), cudaStreamCreate(&second);
+    SHOW((cudaStreamGetAttribute(first, cudaStreamAttributeSynchronizationPolicy, &attribute), attribute.syncPolicy));
+    attribute.syncPolicy = cudaSyncPolicyYield;
+    cudaStreamSetAttribute(first, cudaStreamAttributeSynchronizationPolicy, &attribute), cudaStreamCopyAttributes(second, first);
+    SHOW((attribute = {}, cudaStreamGetAttribute(second, cudaStreamAttributeSynchronizationPolicy, &attribute), attribute.syncPolicy));
+    CUcontext context, owner;
+    CUdeviceptr memory;
+    cuCtxCreate(&context, nullptr, 0, 0), cuMemAlloc(&memory, 4), cuCtxPopCurrent(nullptr);
+    SHOW((cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, memory), owner == context));
+    cuCtxDestroy(context);
+}
+
+int is_primary_context_active() {
+    unsigned flags;
+    int is_active = -1;
+    return cuDevicePrimaryCtxGetState(0, &flags, &is_active), is_active;
+}
+
+// Before the runtime has begun.
+void primary_context() {
+    CUcontext context;
+    CUgraphExec executable;
+    SHOW((cuInit(0), is_primary_context_active()));
+    SHOW((cuDevicePrimaryCtxRetain(&context, 0), is_primary_context_active()));
+    SHOW(cuGraphInstantiate(&executable, nullptr, 0) != 0);
+    SHOW((cuDevicePrimaryCtxRelease(0), is_primary_context_active()));
+    SHOW((cudaFree(nullptr), is_primary_context_active()));
+}
+
 void modules() {
     CUmodule module;
     CUfunction function;
@@ -216,5 +290,5 @@ void failures() {
 }
 
 int main() {
-    for (auto part : {launches, memory, virtual_memory, streams, graphs, tensor_maps, modules, failures}) part();
+    for (auto part : {primary_context, launches, memory, virtual_memory, streams, graphs, conditionals, settings, tensor_maps, modules, failures}) part();
 }

@@ -1,7 +1,7 @@
 //! The toolkit overlay: a folder of links that a build takes for a CUDA toolkit. Its nvcc and ptxas
 //! add to the ledger, and its static runtime is NVIDIA's shared one, which a stand-in can replace.
 //!
-//! Build folders remember the compiler's path, so an overlay is kept, and never changes.
+//! Build folders remember the compiler's path, so an overlay is kept, and never loses a file.
 
 use super::wrapper::{COMMAND, EXECUTABLE_LINK, REAL_NVCC};
 use crate::launches::stubs;
@@ -42,6 +42,7 @@ impl<'a> Overlay<'a> {
                 std::fs::rename(made, &overlay.root)
                     .or_else(|it| overlay.root.metadata().map(drop).or(Err(it)))?;
             }
+            overlay.link_libraries(&overlay.root)?;
             let link = staging.path().join(EXECUTABLE_LINK);
             symlink(std::env::current_exe()?, &link)?;
             Ok(std::fs::rename(link, overlay.root.join(EXECUTABLE_LINK))?)
@@ -64,15 +65,12 @@ impl<'a> Overlay<'a> {
         files::write_with_mode(&root.join("no-gpu/nvidia-smi"), NVIDIA_SMI.as_bytes(), 0o755)?;
 
         let runtime = toolkit.runtime_library()?;
-        let own_libraries = runtime.with_file_name("");
-        link_entries(&own_libraries, &libraries, &["libcudart_static.a", "stubs"])?;
-        link_entries(&own_libraries.join("stubs"), &libraries.join("stubs"), &[])?;
+        self.link_libraries(root)?;
         // The linker reads a file that is no archive as a script.
         files::write(
             &libraries.join("libcudart_static.a"),
             format!("INPUT(\"{}\")\n", runtime.display()),
         )?;
-        layout::add_linker_names(&libraries)?;
         stubs::add_driver_stub(toolkit, &libraries)?;
 
         let include = toolkit.include_folders().into_iter().next().context("it has no headers")?;
@@ -88,6 +86,15 @@ impl<'a> Overlay<'a> {
         }
         symlink(&toolkit.root, root.join(OVERLAID_TOOLKIT))?;
         link_entries(&toolkit.root, root, &["bin", "include", "lib", "lib64", "targets"])
+    }
+
+    /// This is done in every run, since the user may have added a library to the toolkit.
+    fn link_libraries(&self, root: &Path) -> Result<()> {
+        let (own, linked) =
+            (self.toolkit.runtime_library()?.with_file_name(""), root.join("lib64"));
+        link_entries(&own, &linked, &["libcudart_static.a", "stubs"])?;
+        link_entries(&own.join("stubs"), &linked.join("stubs"), &[])?;
+        layout::add_linker_names(&linked)
     }
 
     /// The script runs the real program if `reduce` has gone, so that a build folder keeps working.
@@ -129,7 +136,7 @@ fn link_entries(from: &Path, to: &Path, excluded: &[&str]) -> Result<()> {
     for entry in from.read_dir().into_iter().flatten() {
         let name = entry?.file_name();
         if !excluded.iter().any(|it| name == *it) {
-            symlink(from.join(&name), to.join(&name))?;
+            files::link_if_missing(&from.join(&name), &to.join(&name))?;
         }
     }
     Ok(())

@@ -201,6 +201,9 @@ impl Process<'_> {
             ),
 
             Request::CreateGraph => Reply::value(self.graphs.create()),
+            Request::SetDefaultCondition { graph, condition, value } => {
+                done(self.graphs.set_default_condition(graph, condition, value))
+            }
             Request::CloneGraph { graph } => reply(self.graphs.duplicate(graph)),
             Request::DestroyGraph { graph } => done(self.graphs.destroy(graph)),
             Request::UpdateGraph { executable, graph } => {

@@ -31,6 +31,8 @@ pub struct Node {
 pub struct Graphs {
     graphs: HashMap<u64, Arc<Vec<Node>>>,
     count: u64,
+    /// For each graph, the addresses of conditions with the values that they begin a launch with.
+    default_conditions: HashMap<u64, Vec<(u64, u32)>>,
     captures: HashMap<Stream, Capture>,
     /// The events that were last recorded in a stream under capture.
     captured_events: HashMap<u64, Capture>,
@@ -99,19 +101,40 @@ impl Graphs {
     pub fn duplicate(&mut self, graph: u64) -> Status<u64> {
         let mut nodes = Vec::clone(&*self.nodes(graph)?);
         in_order(&nodes).ok_or(INVALID_VALUE)?;
-        nodes.iter_mut().for_each(|node| node.grid_id = self.new_grid_id());
+        for node in &mut nodes {
+            node.grid_id = self.new_grid_id();
+            if let Operation::Conditional { bodies, .. } = &mut node.operation {
+                *bodies = bodies.iter().map(|&body| self.duplicate(body)).collect::<Status<_>>()?;
+            }
+        }
         let copy = self.create();
         self.graphs.insert(copy, Arc::new(nodes));
+        self.default_conditions.insert(copy, self.default_conditions(graph));
         Ok(copy)
     }
 
+    pub fn set_default_condition(&mut self, graph: u64, condition: u64, value: u32) -> Status {
+        self.nodes(graph)?;
+        self.default_conditions.entry(graph).or_default().push((condition, value));
+        Ok(())
+    }
+
+    pub fn default_conditions(&self, graph: u64) -> Vec<(u64, u32)> {
+        self.default_conditions.get(&graph).cloned().unwrap_or_default()
+    }
+
     pub fn destroy(&mut self, graph: u64) -> Status {
+        self.default_conditions.remove(&graph);
         self.graphs.remove(&graph).map(drop).ok_or(INVALID_VALUE)
     }
 
     /// Gives an executable graph the operations of `graph`, which must have the same shape.
     pub fn update(&mut self, executable: u64, graph: u64) -> Status {
-        let (new, old) = (self.nodes(graph)?, self.nodes_mut(executable)?);
+        // The bodies of conditional nodes must be copies too.
+        let (copy, defaults) = (self.duplicate(graph)?, self.default_conditions(graph));
+        let new = self.nodes(copy)?;
+        self.destroy(copy)?;
+        let old = self.nodes_mut(executable)?;
         let shape =
             |node: &Node| (std::mem::discriminant(&node.operation), node.dependencies.clone());
         if !old.iter().map(shape).eq(new.iter().map(shape)) {
@@ -120,6 +143,7 @@ impl Graphs {
         for (old, new) in old.iter_mut().zip(new.iter()) {
             *old = Node { grid_id: old.grid_id, ..new.clone() };
         }
+        self.default_conditions.insert(executable, defaults);
         Ok(())
     }
 
@@ -194,6 +218,7 @@ impl Graphs {
             Operation::RecordEvent { .. } => 7,
             Operation::Allocate { .. } => 10,
             Operation::Free { .. } => 11,
+            Operation::Conditional { .. } => 13,
         })
     }
 

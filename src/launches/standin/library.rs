@@ -116,8 +116,7 @@ pub fn install(
     if !folder.join(&name).exists() {
         std::fs::create_dir_all(folder)?;
         for link in ["libcudart.so", "libcuda.so", "libcuda.so.1"] {
-            // Another run may be making the same links.
-            let _ = std::os::unix::fs::symlink(&name, folder.join(link));
+            files::link_if_missing(Path::new(&name), &folder.join(link))?;
         }
         files::write_with_mode(&folder.join(&name), library, 0o755)?;
     }

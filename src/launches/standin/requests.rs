@@ -177,6 +177,12 @@ pub enum Request {
     },
 
     CreateGraph,
+    /// Each launch of the graph begins by storing `value` at `condition`.
+    SetDefaultCondition {
+        graph: u64,
+        condition: u64,
+        value: u32,
+    },
     CloneGraph {
         graph: u64,
     },
@@ -292,8 +298,22 @@ pub enum Operation {
     Graph {
         graph: u64,
     },
+    /// Runs the body that the 32 bits at `condition` choose.
+    Conditional {
+        condition: u64,
+        kind: ConditionalKind,
+        bodies: Vec<u64>,
+    },
     /// It only takes a place in the order of operations.
     Empty,
+}
+
+/// As `cudaGraphConditionalNodeType` numbers them.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+pub enum ConditionalKind {
+    If,
+    While,
+    Switch,
 }
 
 /// The corner of a box of bytes, and the distances between its rows and between its slices.

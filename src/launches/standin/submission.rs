@@ -2,11 +2,16 @@
 
 use super::callers::Caller;
 use super::graphs;
+use super::operation::StreamOperation;
 use super::process::{Process, Submission};
-use super::requests::{INVALID_VALUE, OUT_OF_MEMORY, Operation, Target};
+use super::requests::{ConditionalKind, INVALID_VALUE, OUT_OF_MEMORY, Operation, Target};
 use super::streams::{Stream, VectorClock};
+use crate::emulator::interpreter::Use;
+use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
-use anyhow::Result;
+use crate::support::cancel;
+use anyhow::{Result, ensure};
+use std::time::Instant;
 
 impl Process<'_> {
     pub fn submit(
@@ -86,6 +91,9 @@ impl Process<'_> {
             }
             Operation::Free { address } => return self.free_in_stream(address, submission),
             Operation::Graph { graph } => return self.launch_graph(graph, stream),
+            Operation::Conditional { condition, kind, ref bodies } => {
+                return self.run_conditional(condition, kind, bodies, submission);
+            }
             Operation::HostFunction { function, data } => {
                 self.add_host_function(stream, function, data)?
             }
@@ -96,6 +104,48 @@ impl Process<'_> {
         Ok(Reply::OK)
     }
 
+    fn run_conditional(
+        &mut self,
+        condition: u64,
+        kind: ConditionalKind,
+        bodies: &[u64],
+        Submission { stream, caller, .. }: Submission,
+    ) -> Result<Reply> {
+        loop {
+            if self.memory.range_error(condition, 4, true).is_some() {
+                return Ok(Reply::error(INVALID_VALUE));
+            }
+            let uses = vec![(Vec::from_iter(Some(condition..condition + 4)), Use::READ)];
+            self.enqueue(
+                stream,
+                StreamOperation::on_ranges("a conditional node", caller, uses),
+                false,
+            )?;
+            let value = self
+                .memory
+                .load(condition, 4)?
+                .bytes
+                .first_chunk()
+                .map_or(0, |it| u32::from_le_bytes(*it));
+            let chosen = if kind == ConditionalKind::Switch {
+                value as usize
+            } else {
+                usize::from(value == 0)
+            };
+            let Some(&body) = bodies.get(chosen) else { return Ok(Reply::OK) };
+            let reply = self.launch_graph(body, stream)?;
+            if kind != ConditionalKind::While || reply.status != 0 || self.sticky_error.is_some() {
+                return Ok(reply);
+            }
+            // The process is waiting for this one call, so nothing else would end an endless loop.
+            cancel::check()?;
+            ensure!(
+                self.backend.deadline().is_none_or(|it| Instant::now() < it),
+                NotCovered("a loop in a graph that outlasts --time-limit".into())
+            );
+        }
+    }
+
     /// A node continues the stream of a node that it depends on, unless another has. Otherwise it
     /// begins a branch in a stream of its own. So only the graph's edges order its nodes.
     fn launch_graph(&mut self, graph: u64, stream: Stream) -> Result<Reply> {
@@ -103,6 +153,9 @@ impl Process<'_> {
         let Some((order, nodes)) = nodes.and_then(|it| Some((graphs::in_order(&it)?, it))) else {
             return Ok(Reply::error(INVALID_VALUE));
         };
+        for (condition, value) in self.graphs.default_conditions(graph) {
+            self.store(condition, &value.to_le_bytes(), &[])?;
+        }
         let start = self.races.streams.clock(stream);
         // For each node that has run: the clock after it, and its stream until another node takes that.
         let mut finished: Vec<(VectorClock, Option<Stream>)> =

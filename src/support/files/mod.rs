@@ -47,6 +47,14 @@ pub fn inside(folder: &Path, name: impl AsRef<Path>) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// Makes `link` a symbolic link to `target`, unless it exists. Another run may be making it too.
+pub fn link_if_missing(target: &Path, link: &Path) -> std::io::Result<()> {
+    match std::os::unix::fs::symlink(target, link) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
+}
+
 /// The hash of a file's contents. `None` unless it is a plain file that can be read.
 pub fn hash(path: &Path) -> Option<blake3::Hash> {
     let file = path.is_file().then(|| File::open(path))?.ok()?;

@@ -1,6 +1,7 @@
 //! Adds the names that builds expect in a toolkit, and that NVIDIA's wheels lack.
 
 use super::{Toolkit, newest_first};
+use crate::support::files;
 use anyhow::Result;
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -10,9 +11,7 @@ pub fn add_linker_names(folder: &Path) -> Result<()> {
     for library in newest_first(folder, "lib*.so.*") {
         let name = library.file_name().unwrap_or_default().to_string_lossy();
         let plain = folder.join(name.split_inclusive(".so").next().unwrap_or_default());
-        if plain.symlink_metadata().is_err() {
-            symlink(&*name, plain)?;
-        }
+        files::link_if_missing(Path::new(&*name), &plain)?;
     }
     Ok(())
 }

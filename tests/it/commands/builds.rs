@@ -145,21 +145,22 @@ fn an_installed_toolkit_satisfies_cmake() {
 
 #[test]
 fn a_program_for_nvrtc_is_checked_as_its_source() {
-    let program = r#"#include <cuda.h>
+    let program = r##"#include <cuda.h>
         #include <nvrtc.h>
         int main() {
             nvrtcProgram program; CUmodule module; CUfunction k; CUdeviceptr v;
             static char ptx[1 << 16];
             const char* options[] = {"-DAT=4"};
             void* arguments[] = {&v};
-            return nvrtcCreateProgram(&program, "extern \"C\" __global__ void k(int* v) {\n v[AT] = 1; }", "k.cu", 0, 0, 0) ||
+            return nvrtcCreateProgram(&program, "#include \"one.h\"\nextern \"C\" __global__ void k(int* v) {\n v[AT] = ONE; }", "k.cu", 0, 0, 0) ||
                    nvrtcCompileProgram(program, 1, options) || nvrtcGetPTX(program, ptx) || cuInit(0) ||
                    cuModuleLoadData(&module, ptx) || cuModuleGetFunction(&k, module, "k") || cuMemAlloc(&v, 16) ||
                    cuLaunchKernel(k, 1, 1, 1, 1, 1, 1, 0, 0, arguments, 0);
-        }"#;
+        }"##;
     let script = "nvcc jit.cpp -lnvrtc -lcuda -o t && ./t";
-    let report = sanitized(&folder_with(&[("jit.cpp", program)]), script, 3);
-    assert_eq!(report["findings"][0]["sites"][0]["text"], "v[AT] = 1; }", "{report:#}");
+    let report =
+        sanitized(&folder_with(&[("jit.cpp", program), ("one.h", "#define ONE 1")]), script, 3);
+    assert_eq!(report["findings"][0]["sites"][0]["text"], "v[AT] = ONE; }", "{report:#}");
 }
 
 #[test]
@@ -169,4 +170,23 @@ fn a_toolkit_of_cuda_12_with_condas_layout_serves_too() {
     let (folder, mut command) = (project(&[]), reduce());
     command.current_dir(&folder).args(["sanitize", "--toolkit", "12.9.86", "--", "sh", "-c"]);
     command.arg("nvcc pack.cu main.cpp -o t && ./t").assert().code(3).stdout(contains("pack.cu:6"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_library_that_is_added_to_the_toolkit_later_can_be_linked() {
+    let folder = project(&[("late.c", "")]);
+    let (original, toolkit) = (nvcc().with_file_name("../."), folder.path().join("toolkit"));
+    Command::new("cp").arg("-a").arg(original).arg(&toolkit).assert().success();
+    let sanitize = |script| {
+        let mut command = crate::common::reduce();
+        command.current_dir(&folder).env("XDG_DATA_HOME", folder.path().join("data"));
+        command
+            .args(["sanitize", "--toolkit"])
+            .arg(&toolkit)
+            .args(["--", "sh", "-c", script])
+            .assert()
+    };
+    sanitize("cc -shared late.c -o toolkit/lib/liblate.so.1").code(2);
+    sanitize("nvcc pack.cu main.cpp -llate -o t && ./t").code(3);
 }

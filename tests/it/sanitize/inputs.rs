@@ -144,3 +144,20 @@ fn check_shows_a_warning_beside_any_answer() {
     let levels = answer["findings"].as_array().unwrap().iter().map(|it| &it["level"]);
     assert_eq!(Vec::from_iter(levels), ["error", "warning"]);
 }
+
+#[test]
+fn a_programs_own_folder_is_first_only_for_headers_in_quotes() {
+    let source = "#include <threads.cuh>\n#include \"status.h\"
+        __global__ void k(int* p) { p[threadIdx.x] = 1; }
+        int main() { int* p; cudaMalloc(&p, 128); k<<<1, THREADS>>>(p); return STATUS; }";
+    let folder = folder_with(&[
+        ("k.cu", source),
+        ("threads.cuh", "#define THREADS 33"),
+        ("other/threads.cuh", "#define THREADS 32"),
+        ("status.h", "#define STATUS 0"),
+        ("other/status.h", "#define STATUS 1"),
+    ]);
+    let mut command = reduce();
+    command.current_dir(&folder).args(["sanitize", "k.cu", "--toolkit", TOOLKIT, "--", "-Iother"]);
+    command.assert().success();
+}

@@ -198,6 +198,9 @@ impl<'a> Sources<'a> {
             (!program.headers.is_empty()).then(|| flags::including(&folder.join("include"))),
         );
         let named = process.resolve(Path::new(&program.name));
+        // NVRTC looks for headers beside the program's name, whether or not that is a file.
+        let beside = named.with_file_name("");
+        words.extend(beside.is_dir().then(|| flags::including(&beside)));
         let text = files::decoded(program.text.as_bytes());
         let is_the_file = named.is_file() && files::read_text(&named).is_ok_and(|it| it == text);
         let file = if is_the_file { named } else { folder.join(program.file_name()) };
