@@ -177,6 +177,29 @@ fn kernels_that_are_not_selected_only_run() {
 
 #[test]
 #[ignore = "slow"]
+fn long_unchecked_launches_give_the_right_results_from_an_optimised_build() {
+    let other = "__host__ __device__ unsigned mixed(unsigned x) {
+            for (int i = 0; i < 1000; ++i) x = x * 5 + i;
+            return x;
+        }
+        __global__ void mix(unsigned* v) { v += blockIdx.x * 256 + threadIdx.x, *v = mixed(*v); }
+        __global__ void checked() {}
+        int main() {
+            unsigned *v, expected = 0, last;
+            cudaMalloc(&v, 4 << 16), cudaMemset(v, 0, 4 << 16);
+            for (int i = 0; i < 6; ++i) mix<<<256, 256>>>(v), expected = mixed(expected);
+            checked<<<1, 1>>>();
+            cudaMemcpy(&last, v + 0xffff, 4, cudaMemcpyDefault);
+            return last != expected;
+        }";
+    let script = "nvcc other.cu -o t && ./t";
+    on_script(&project(&[("other.cu", other)]), "sanitize --kernel checked", script)
+        .assert()
+        .success();
+}
+
+#[test]
+#[ignore = "slow"]
 fn a_projects_test_command_is_reduced_and_the_patch_mends_the_project() {
     let folder = folder_with(&[]);
     let mut copy = Command::new("cp");

@@ -213,3 +213,22 @@ fn a_restrict_violation_with_no_fix_names_its_pointer() {
         contains("; the `__restrict__` is on `out` at k.cu:2").and(contains("fix, tested").not()),
     );
 }
+
+#[test]
+fn an_overflow_in_a_long_launch_is_found_though_its_line_wrapped_harmlessly_before() {
+    let last = "out[i] = (x + 0x7fffffffu) ^ (0x7fffffff - 20 * 64 + i)";
+    let folder = case("k", &LONG.replace("LAST", last), 5000);
+    sanitize(&folder, "")
+        .code(3)
+        .stdout(contains("[signed-overflow]").and(contains("of block 20 ")));
+}
+
+#[test]
+fn every_lane_that_tests_a_locals_alignment_may_rely_on_it() {
+    let source = "__device__ bool is_aligned(int* at) { return (unsigned long)at % 8 == 0; }
+    __global__ void k(int* out) {
+        int pair[2] = {1, 2};
+        if (is_aligned(pair)) out[threadIdx.x] = ((int2*)pair)->y;
+    }";
+    sanitize(&case("k", source, 1), "").stdout(contains("[misaligned]").not());
+}

@@ -26,6 +26,8 @@ pub struct Run {
     /// Where an integer add, subtract, multiply or negate would overflow if it were signed. PTX
     /// uses the same instructions for signed and unsigned, so these may be harmless.
     pub wraps: Vec<Site>,
+    /// The last block in which some instruction wrapped for the first time.
+    pub last_block_with_a_new_wrap: Option<u32>,
     pub rescheduled: Rescheduled,
     /// The unspecified behaviour that values depended on, each with its first location. Empty in an
     /// unchecked run.
@@ -73,6 +75,7 @@ impl Run {
             polls_a_buffer: false,
             deadlock: None,
             wraps,
+            last_block_with_a_new_wrap: None,
             rescheduled,
             unspecified,
             racing_writes,

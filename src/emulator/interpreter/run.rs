@@ -42,6 +42,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let unspecified = std::mem::take(&mut machine.checker.report.unspecified);
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
     let Report { hit_unmapped_address, polls_a_buffer, .. } = machine.checker.report;
+    let last_block_with_a_new_wrap = machine.checker.report.first_wraps.values().copied().max();
     let (findings, wraps) = machine.checker.report.finish();
     let (steps, extent) = (machine.steps, machine.reached);
     Run {
@@ -53,6 +54,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         polls_a_buffer,
         deadlock: machine.deadlock,
         wraps,
+        last_block_with_a_new_wrap,
         rescheduled,
         unspecified,
         racing_writes,
@@ -65,7 +67,10 @@ fn result<W: Word>(
     ended: ExecResult<()>,
     settings: &Settings,
 ) -> (Outcome, Vec<Effects>) {
-    if settings.reports_effects {
+    if settings.max_blocks.is_some() {
+        let finished = |()| Outcome::Finished { buffers: Vec::new(), printed: String::new() };
+        (ended.map_or_else(|outcome| *outcome, finished), Vec::new())
+    } else if settings.reports_effects {
         machine.effects(ended)
     } else {
         (machine.outcome(ended), Vec::new())

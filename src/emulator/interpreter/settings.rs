@@ -26,6 +26,9 @@ pub struct Settings {
     /// Whether the result is `Run::effects`, in place of the buffers of `Outcome::Finished`. A run
     /// then costs nothing for memory that it does not touch. The plan must have one launch.
     pub reports_effects: bool,
+    /// Only so many of a launch's first blocks run, unless they form clusters. Such a run has no
+    /// results but its findings.
+    pub max_blocks: Option<u32>,
     pub fast_paths: FastPathThresholds,
     /// The time at which the run times out. A run with a deadline also reports its progress.
     #[serde(skip)]

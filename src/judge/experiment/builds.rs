@@ -9,9 +9,11 @@ use crate::ptx::launch::{Image, Outcome};
 use crate::shrink::case::Case;
 use crate::shrink::source::Source;
 use crate::shrink::types::padding;
+use crate::support::cache::{self, Cache};
 use crate::toolchain::answer::Answer;
 use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
+use serde::{Serialize, de::DeserializeOwned};
 use std::sync::OnceLock;
 
 pub trait Builds {
@@ -41,6 +43,8 @@ pub struct SourceFacts<'a> {
 
 #[derive(Default)]
 pub struct KnownFacts {
+    /// For a whole source, which takes seconds to parse and is the same from run to run.
+    cache: Option<Cache>,
     files: OnceLock<Vec<String>>,
     has_device_code: OnceLock<bool>,
     has_wide_integers: OnceLock<bool>,
@@ -49,7 +53,37 @@ pub struct KnownFacts {
     has_light_instrumentation: OnceLock<bool>,
 }
 
+impl KnownFacts {
+    /// Facts that outlast this run.
+    pub fn kept_in(cache: &Cache, source: &Source) -> Self {
+        Self { cache: Some(cache.scoped(cache::key(&source.located()))), ..Self::default() }
+    }
+
+    fn get_or<T: Serialize + DeserializeOwned>(
+        &self,
+        question: impl Serialize,
+        compute: impl FnOnce() -> T,
+    ) -> T {
+        let Some(cache) = &self.cache else { return compute() };
+        let key = cache::key(&question);
+        cache.get(key).unwrap_or_else(|| {
+            let answer = compute();
+            cache.put(key, &answer);
+            answer
+        })
+    }
+}
+
 impl<'a> SourceFacts<'a> {
+    pub fn unit(self, build: &Build, level: Option<Level>) -> Unit {
+        let mut unit = self.case.unit(build.arch, build.all_flags(self.case));
+        if let Some(level) = level {
+            let instrument = || instrument::instrumented_text(&self.case.source, level);
+            unit.text = self.known.get_or(("instrumented", level), instrument);
+        }
+        unit
+    }
+
     pub fn files(self) -> &'a [String] {
         self.known.files.get_or_init(|| self.case.files())
     }
@@ -75,11 +109,15 @@ impl<'a> SourceFacts<'a> {
     }
 
     pub fn indexes_subobject(self) -> bool {
-        self.ask(&self.known.indexes_subobject, |source| indexes_subobject(&source.parse()))
+        self.ask(&self.known.indexes_subobject, |source| {
+            self.known.get_or("subobjects", || indexes_subobject(&source.parse()))
+        })
     }
 
     pub fn has_light_instrumentation(self) -> bool {
-        self.ask(&self.known.has_light_instrumentation, instrument::has_light_instrumentation)
+        self.ask(&self.known.has_light_instrumentation, |source| {
+            self.known.get_or("light", || instrument::has_light_instrumentation(source))
+        })
     }
 }
 
@@ -103,16 +141,8 @@ impl Builds for CaseBuilds<'_> {
     }
 
     fn compile(&self, build: &Build, level: Option<Level>) -> Answer<Built> {
-        build.compile_unit(self.tools, self.compiler, self.case, unit(self.case, build, level))
+        build.compile_unit(self.tools, self.compiler, self.case, self.source().unit(build, level))
     }
-}
-
-pub fn unit(case: &Case, build: &Build, level: Option<Level>) -> Unit {
-    let mut unit = case.unit(build.arch, build.all_flags(case));
-    if let Some(level) = level {
-        unit.text = instrument::instrumented_text(&case.source, level);
-    }
-    unit
 }
 
 /// To the interpreter an unwritten member looks like padding, so the types are needed to tell the

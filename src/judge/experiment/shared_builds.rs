@@ -58,8 +58,9 @@ pub struct LaunchBuilds<'a> {
 }
 
 impl SharedBuilds {
-    pub fn new(case: Case) -> Self {
-        let (known, modules, examined_copies) = Default::default();
+    pub fn new(tools: &Tools, case: Case) -> Self {
+        let known = KnownFacts::kept_in(&tools.common_cache, &case.source);
+        let (modules, examined_copies) = Default::default();
         Self { case, known, modules, examined_copies }
     }
 
@@ -82,7 +83,7 @@ impl SharedBuilds {
             Some(known) => known.clone(),
             None => {
                 let symbols = Vec::from_iter(instance);
-                let unit = Unit { symbols, ..builds::unit(&self.case, build, level) };
+                let unit = Unit { symbols, ..self.source().unit(build, level) };
                 let ptx = self.case.language.build(
                     tools,
                     (toolkit, Compiler::Nvcc),

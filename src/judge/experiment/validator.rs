@@ -1,7 +1,7 @@
 //! The validator keeps every candidate a valid program. It runs an unoptimised build in the interpreter
 //! with its checks on, and an instrumented build for the errors that PTX does not show.
 
-use super::builds::{Builds, CaseBuilds};
+use super::builds::{Builds, CaseBuilds, SourceFacts};
 use super::checked_run::{CheckedRun, HIDDEN_BY_DEBUG_BUILD, checked_run, single_schedule};
 use super::instrument::Level;
 use super::{Build, Built, SourceDoubt, Waiver, shared_memory, static_doubts};
@@ -48,6 +48,20 @@ impl Hazard {
         }
         Ok(checked)
     }
+}
+
+/// How many of a long launch's first blocks the instrumented build must run, if that is not all.
+///
+/// An instruction of a `-G` build is signed or unsigned whatever its operands. So if its first wrap is
+/// no overflow, nor are its later ones.
+fn blocks_that_tell_of_overflow(checked: &CheckedRun, facts: SourceFacts) -> Option<u32> {
+    let [launch] = &checked.built.plan.launches[..] else { return None };
+    let needed = checked.run.last_block_with_a_new_wrap? + 1;
+    let is_enough = checked.run.steps > MAX_STEPS_TO_INSTRUMENT
+        && !(checked.supports_a_verdict
+            || launch.grouping.is_cooperative
+            || facts.has_wide_integers());
+    Some(needed).filter(|_| is_enough && needed < launch.grid.iter().product())
 }
 
 impl Validator {
@@ -107,7 +121,7 @@ impl Validator {
         else {
             return Ok(run);
         };
-        let settings = single_schedule(settings.budget, builds.settings());
+        let settings = single_schedule(settings.budget, settings);
         let again = checked_run(tools, files.to_vec(), &realigned, settings)?;
         if std::mem::discriminant(&again.outcome) != std::mem::discriminant(&run.outcome) {
             return Ok(run);
@@ -165,6 +179,14 @@ impl Validator {
             || facts.forces_inlining()
             || (checked.run.steps <= MAX_STEPS_TO_INSTRUMENT_ROWS && facts.indexes_subobject())
         {
+            if let Some(blocks) = blocks_that_tell_of_overflow(checked, facts)
+                && let Some(run) =
+                    self.run_of_blocks(tools, builds, checked, Level::Complete, Some(blocks))?
+            {
+                checked.merge_instrumented(source, run);
+                checked.doubts.lacks_instrumentation = true;
+                return self.check_lightly_instrumented(tools, builds, checked);
+            }
             let is_affordable = may_overflow || checked.run.steps <= MAX_STEPS_TO_INSTRUMENT;
             for level in [Level::Complete, Level::Arithmetic] {
                 if is_affordable
@@ -205,6 +227,17 @@ impl Validator {
         checked: &CheckedRun,
         level: Level,
     ) -> Answer<Option<Run>> {
+        self.run_of_blocks(tools, builds, checked, level, None)
+    }
+
+    fn run_of_blocks(
+        &self,
+        tools: &Tools,
+        builds: &dyn Builds,
+        checked: &CheckedRun,
+        level: Level,
+        max_blocks: Option<u32>,
+    ) -> Answer<Option<Run>> {
         let Some(mut built) = optional(builds.compile(&self.build, Some(level)))? else {
             return Ok(None);
         };
@@ -214,7 +247,7 @@ impl Validator {
                 shared_memory::with_real_alignment(builds, &self.build, &built)?.unwrap_or(built);
         }
         let budget = checked.run.steps.saturating_mul(100) + 100_000;
-        let settings = single_schedule(budget, builds.settings());
+        let settings = Settings { max_blocks, ..single_schedule(budget, builds.settings()) };
         let run = self.run_with_real_alignment(tools, builds, &built, settings)?;
         let is_finished = matches!(run.outcome, Outcome::Finished { .. });
         let has_hidden_error =

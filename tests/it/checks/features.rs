@@ -231,3 +231,35 @@ fn local_and_constant_addresses_may_have_32_bits() {
     let (status, message) = sanitize_ptx(tables, &body(8));
     assert!(status == 3 && message.contains("at byte 8 of `second`"), "{message}");
 }
+
+#[test]
+fn lanes_in_lockstep_copy_padding_and_unwritten_members_as_each_would_alone() {
+    check(
+        1,
+        64,
+        "struct Padded { char tag; int first, second; };
+        __device__ Padded same(Padded it) { return it; }
+        __global__ void k(int* a, int* b) {
+            Padded own;
+            own.tag = 1, own.first = a[threadIdx.x];
+            if (threadIdx.x != 37) own.second = 2;
+            const Padded copy = same(same(own)); //! uninitialised
+            if (copy.first + copy.tag) b[threadIdx.x] = 1;
+            if (copy.second) b[threadIdx.x] = 2; //! uninitialised
+        }",
+    );
+}
+
+#[test]
+fn a_loop_of_atomics_and_calls_through_pointers_counts_right() {
+    let source = "__device__ int one() { return 1; }
+        __device__ int two() { return 2; }
+        __global__ void k(int* a, int* b) {
+            for (int i = 0; i < 20; ++i) atomicAdd(b, (i % 2 || threadIdx.x < 8 ? one : two)());
+            atomicAdd(b + 1, __popc(__ballot_sync(~0u, a[threadIdx.x] < 5)));
+        }";
+    assert_eq!(
+        check(1, 32, source).buffer("b")[..8],
+        *[8 * 20 + 24 * 30, 32 * 5].map(i32::to_le_bytes).as_flattened()
+    );
+}

@@ -4,14 +4,16 @@ use super::ids::Interned;
 use super::report::FindingKey;
 use super::shadow::Tag;
 use super::state::{Checker, Contention, Origin, Overwrites, PageSet, Publications};
+use crate::emulator::interpreter::program::SiteId;
 use crate::emulator::interpreter::results::UnspecifiedBehaviour;
 use crate::findings::{Finding, Kind, Site};
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A checker's results, with nothing that is bound to the thread that made them.
 pub struct CheckerResults {
     findings: Vec<(FindingKey, Finding)>,
-    wrapped: Vec<bool>,
+    first_wraps: FxHashMap<(usize, SiteId), u32>,
     hit_unmapped_address: bool,
     unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     racing_writes: BTreeSet<[u32; 2]>,
@@ -52,7 +54,7 @@ impl Checker<'_> {
         } = self;
         CheckerResults {
             findings: report.known.into_iter().zip(report.findings).collect(),
-            wrapped: report.wrapped,
+            first_wraps: report.first_wraps,
             hit_unmapped_address: report.hit_unmapped_address,
             unspecified: report.unspecified,
             racing_writes: report.racing_writes,
@@ -105,7 +107,9 @@ impl Checker<'_> {
                 report.findings.push(finding);
             }
         }
-        report.wrapped.iter_mut().zip(results.wrapped).for_each(|(own, other)| *own |= other);
+        for (instruction, block) in results.first_wraps {
+            report.first_wraps.entry(instruction).or_insert(block);
+        }
         report.racing_writes.extend(results.racing_writes);
         report.hit_unmapped_address |= results.hit_unmapped_address;
         for (behaviour, sites) in results.unspecified {

@@ -7,6 +7,7 @@ use crate::emulator::interpreter::results::UnspecifiedBehaviour;
 use crate::findings::{Finding, Kind, Site};
 use crate::ptx;
 use crate::ptx::launch::{LaunchError, Outcome};
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Of findings with one kind, one pair of sites and one promise, only the first is kept.
@@ -22,8 +23,8 @@ pub struct Report<'p> {
     pub findings: Vec<Finding>,
     /// What tells the findings apart, in their order.
     pub known: Interned<FindingKey>,
-    /// One for each site.
-    pub wrapped: Vec<bool>,
+    /// The first block in which each instruction wrapped, for each site that it has served.
+    pub first_wraps: FxHashMap<(usize, SiteId), u32>,
     pub hit_unmapped_address: bool,
     pub polls_a_buffer: bool,
     pub unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
@@ -92,19 +93,22 @@ impl Report<'_> {
     }
 
     #[inline]
-    pub fn record_wrap(&mut self, site: SiteId) {
-        self.wrapped[site as usize] = site != NO_SITE;
+    pub fn record_wrap(&mut self, pc: usize, site: SiteId, thread: ThreadId) {
+        if site != NO_SITE {
+            self.first_wraps.entry((pc, site)).or_insert(thread.block());
+        }
     }
 
     #[inline]
-    pub fn has_wrapped(&self, site: SiteId) -> bool {
-        self.wrapped[site as usize]
+    pub fn has_wrapped(&self, pc: usize, site: SiteId) -> bool {
+        self.first_wraps.contains_key(&(pc, site))
     }
 
     /// The findings, and the sites where arithmetic wrapped.
     pub fn finish(mut self) -> (Vec<Finding>, Vec<Site>) {
-        let sites = self.program.sites.iter().zip(self.wrapped);
-        let mut wraps: Vec<_> = sites.filter(|pair| pair.1).map(|pair| pair.0.clone()).collect();
+        let sites = BTreeSet::from_iter(self.first_wraps.into_keys().map(|(_, site)| site));
+        let mut wraps =
+            Vec::from_iter(sites.iter().map(|&it| self.program.sites[it as usize].clone()));
         wraps.sort();
         // The lesser finding says nothing more where the value is known to matter.
         if self.findings.iter().any(|finding| finding.kind == Kind::Uninitialised) {

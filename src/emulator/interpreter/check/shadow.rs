@@ -11,7 +11,7 @@ pub struct Value {
     pub shadow: Shadow,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Shadow {
     pub undefined: u64,
     pub tag: Tag,

@@ -99,6 +99,7 @@ impl<'a> Linker<'a> {
             ("__assertfail", None) => Some(Builtin::AssertFail),
             ("malloc", None) => Some(Builtin::Malloc),
             ("free", None) => Some(Builtin::Free),
+            ("cudaGraphSetConditional", None) => Some(Builtin::SetCondition),
             _ => None,
         });
         let body = match (builtin, declared.body) {

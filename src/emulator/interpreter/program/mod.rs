@@ -110,6 +110,8 @@ pub enum Builtin {
     AssertFail,
     Malloc,
     Free,
+    /// `cudaGraphSetConditional`. A condition's handle is the address of its value.
+    SetCondition,
     Mark(Mark),
 }
 

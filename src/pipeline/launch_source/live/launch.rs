@@ -11,17 +11,19 @@ use crate::launches::describe;
 use crate::launches::error::RecordingError;
 use crate::launches::standin::{Execution, HostLines, PendingLaunch};
 use crate::pipeline::launch_source::recording::{Claim, Recording};
-use crate::ptx::Limits;
 use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Buffer, Outcome, Plan};
+use crate::ptx::{Feature, Limits};
 use crate::shrink::case::{Case, Setup};
 use crate::support::sync::lock;
-use crate::toolchain::answer::{Answer, Obstacle, cannot_tell};
+use crate::toolchain::answer::{Answer, Obstacle, cannot_tell, optional};
 use crate::toolchain::executor::RunOptions;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+const MAX_UNCHECKED_STEPS_UNOPTIMISED: u64 = 1 << 31;
 const GPU_TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Fills unwritten memory during a run on a GPU, which does not report what a kernel wrote.
 const POISON: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
@@ -130,7 +132,7 @@ impl LiveLaunch {
         Occasion { launched_at, ..caller.occasion() }
     }
 
-    /// The results for the program, from the unoptimised build.
+    /// The results for the program.
     pub(in crate::pipeline::launch_source) fn execute(
         mut self,
         budget: u64,
@@ -145,7 +147,7 @@ impl LiveLaunch {
         } else if let Some(execution) = self.execution.take() {
             return Ok(execution);
         } else {
-            let Run { outcome, effects, .. } = self.interpret(&validator.build, budget)?;
+            let Run { outcome, effects, .. } = self.run_unchecked(budget)?;
             let limit =
                 self.deadline.map_or(format!("{budget} instructions in the interpreter"), |_| {
                     "its share of --time-limit".into()
@@ -165,6 +167,33 @@ impl LiveLaunch {
                 "a launch of `{kernel}` that takes over {limit}"
             ))),
         }
+    }
+
+    /// An optimised build runs several times as fast, which repays making it once a source's unchecked
+    /// launches have taken long enough.
+    fn run_unchecked(&self, budget: u64) -> Answer<Run> {
+        let LiveSource { comparison, unchecked_steps, .. } = &*self.source;
+        let unoptimised = &comparison.validator.build;
+        // A function's address differs between builds, and may be kept in memory.
+        let optimised = self.source.trusted_optimised_build();
+        if let Some(optimised) =
+            optimised.filter(|_| !self.pending.kernel.ptx.has(Feature::CallThroughPointer))
+        {
+            let left =
+                MAX_UNCHECKED_STEPS_UNOPTIMISED.saturating_sub(unchecked_steps.load(Relaxed));
+            let run = self.interpret(unoptimised, left.min(budget))?;
+            unchecked_steps.fetch_add(run.steps, Relaxed);
+            if run.outcome != Outcome::TimedOut {
+                return Ok(run);
+            }
+            unchecked_steps.fetch_max(MAX_UNCHECKED_STEPS_UNOPTIMISED, Relaxed);
+            let is_usable =
+                |run: &Run| matches!(run.outcome, Outcome::Finished { .. } | Outcome::TimedOut);
+            if let Some(run) = optional(self.interpret(optimised, budget))?.filter(is_usable) {
+                return Ok(run);
+            }
+        }
+        self.interpret(unoptimised, budget)
     }
 
     pub fn interpret(&self, build: &Build, budget: u64) -> Answer<Run> {

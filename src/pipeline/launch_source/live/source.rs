@@ -2,7 +2,7 @@
 
 use crate::findings::{Finding, Site};
 use crate::judge::experiment::instrument::Level;
-use crate::judge::experiment::{Comparison, SharedBuilds, SharedModule};
+use crate::judge::experiment::{Build, Comparison, SharedBuilds, SharedModule};
 use crate::judge::oracle::{Method, OracleConfig};
 use crate::pipeline::input::Input;
 use crate::pipeline::prepare::PreparedInput;
@@ -12,6 +12,7 @@ use crate::toolchain::answer::{Answer, NotShown, Obstacle};
 use crate::toolchain::tools::Tools;
 use anyhow::Context;
 use std::collections::HashSet;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 pub struct LiveSource {
@@ -26,6 +27,8 @@ pub struct LiveSource {
     pub is_the_input: bool,
     /// The kernels, each with a number of threads, that are known to have enough registers.
     pub(super) launchable: Mutex<HashSet<(String, u64)>>,
+    /// What the unoptimised build has taken for launches that were not checked.
+    pub(super) unchecked_steps: AtomicU64,
 }
 
 impl LiveSource {
@@ -34,7 +37,8 @@ impl LiveSource {
         let comparison = config.builds()?;
         let mut failure = anyhow::anyhow!("there is no source").into();
         for variant in variants {
-            let builds = SharedBuilds::new(Case { shares_its_build: true, ..variant.clone() });
+            let builds =
+                SharedBuilds::new(tools, Case { shares_its_build: true, ..variant.clone() });
             match build_ahead(&builds, prepared, comparison) {
                 Ok(()) => {
                     return Ok(Self {
@@ -46,6 +50,7 @@ impl LiveSource {
                         builds,
                         is_the_input,
                         launchable: Mutex::default(),
+                        unchecked_steps: AtomicU64::new(0),
                     });
                 }
                 Err(error @ NotShown::CannotTell(Obstacle::DoesNotCompile { .. })) => {
@@ -63,6 +68,14 @@ impl LiveSource {
             config: &self.config,
             input: &self.input,
             variants: &self.variants,
+        }
+    }
+
+    /// An optimised build that is not under suspicion.
+    pub(super) fn trusted_optimised_build(&self) -> Option<&Build> {
+        match self.config.method() {
+            Method::Compares => self.comparison.control.as_ref(),
+            _ => Some(&self.comparison.bad),
         }
     }
 

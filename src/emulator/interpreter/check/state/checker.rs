@@ -44,7 +44,7 @@ impl<'p> Checker<'p> {
             agents: Vec::new(),
             findings: Vec::new(),
             known: Interned::default(),
-            wrapped: vec![false; program.sites.len()],
+            first_wraps: Default::default(),
             hit_unmapped_address: false,
             polls_a_buffer: false,
             unspecified: BTreeMap::new(),

@@ -61,7 +61,10 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         match self.bounds(Space::Generic, address).map(|it| it.object) {
             Some(Object::Global(index)) => self.machine.globals[index].align = WIDEST,
             Some(Object::Shared(index)) => self.block.cluster.shared[index].align = WIDEST,
-            _ => self.declare_alignment(address, WIDEST.into(), NO_SITE),
+            _ => {
+                self.thread.has_trusted_a_local |= self.local_at(address).is_some();
+                self.declare_alignment(address, WIDEST.into(), NO_SITE)
+            }
         }
     }
 }

@@ -39,11 +39,11 @@ impl<W: Word> ThreadContext<'_, '_, W> {
     fn record_wrap(&mut self) {
         let source = self.source();
         if source.own || source.in_template_header {
-            let site = self.site();
-            if source.in_template_header && !self.machine.checker.report.has_wrapped(site) {
+            let (pc, site) = (self.thread.pc - 1, self.site());
+            if source.in_template_header && !self.machine.checker.report.has_wrapped(pc, site) {
                 self.check_toolkit_overflow();
             }
-            self.machine.checker.report.record_wrap(site);
+            self.machine.checker.report.record_wrap(pc, site, self.thread.sync.id);
         }
     }
 

@@ -2,10 +2,14 @@
 
 use crate::emulator::interpreter::check::{Object, Value};
 use crate::emulator::interpreter::machine::state::{
-    ExecResult, Pause, Registers, ThreadContext, Word,
+    ExecResult, Pause, Registers, TIME_SLICE, ThreadContext, Word,
 };
 use crate::emulator::interpreter::program::{Body, Instr, Operand};
 use crate::findings::Kind;
+
+/// A thread that has run for longer waits for its warp after each atomic, so that long code runs in
+/// lockstep. A short one runs on alone, which tries orders that lockstep would hide.
+const MAX_STEPS_PAST_ATOMICS: u64 = 1 << 10;
 
 impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn run(&mut self) -> ExecResult<Pause> {
@@ -25,6 +29,8 @@ impl<W: Word> ThreadContext<'_, '_, W> {
             self.thread.fuel = self.thread.fuel.saturating_sub(steps);
             self.machine.steps += steps;
             match pause {
+                Pause::Atomic if self.thread.fuel + MAX_STEPS_PAST_ATOMICS >= TIME_SLICE => {}
+                Pause::Atomic => return Ok(Pause::NextLane),
                 Pause::Call => self.call()?,
                 Pause::Return if self.thread.calls.callers.len() == 1 => return Ok(Pause::Exit),
                 Pause::Return => {
@@ -119,8 +125,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                     let position = self.thread.frame.position + *offset as usize;
                     let word = self.word(Object::Local, position, *size);
                     self.check_truncation(word.value().bits, *size);
-                    let value = self.with_origin(word.part(position, *size), Object::Local);
-                    registers.write(*dst, if *signed { value.sign_extended(*size) } else { value });
+                    registers.write(*dst, self.part_of_local(word, (position, *size), *signed));
                     continue;
                 }
                 Instr::StoreFrame { src, offset, size } => {

@@ -36,7 +36,8 @@ impl<'p, W: Word> Machine<'p, W> {
     ) -> ExecResult<()> {
         let grid = self.prepare(number)?;
         self.reached = Extent { launch: number, blocks: 0, estimated_steps: None };
-        let (count, before) = (grid.clusters(), self.steps);
+        let limit = self.max_blocks.filter(|_| grid.ranks() == 1).unwrap_or(u32::MAX);
+        let (count, before) = (grid.clusters().min(limit), self.steps);
         let left = self.run_clusters(
             grid,
             0..count,

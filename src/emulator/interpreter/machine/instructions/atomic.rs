@@ -69,7 +69,8 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         for ((dst, _), old) in elements.iter().zip(olds) {
             registers.write(*dst, old.value().map(|bits| bits << shift));
         }
-        Ok(self.pause_after(access, resolved, is_read.then(|| olds[0].value().bits)))
+        let pause = self.pause_after(access, resolved, is_read.then(|| olds[0].value().bits));
+        Ok(pause.or(Some(Pause::Atomic)))
     }
 
     /// Whether this is in a function of the toolkit's, such as `atomicAdd`, whose result the user drops.

@@ -1,6 +1,7 @@
 //! A block's sixteen named barriers. As on hardware, a warp arrives once all its live lanes have.
 
 use super::collective::tally;
+use crate::emulator::interpreter::check::Value;
 use crate::emulator::interpreter::machine::state::{
     Arrival, Block, Machine, NamedBarrier, Thread, Word,
 };
@@ -34,8 +35,16 @@ impl<'p, W: Word> Block<'p, W> {
         let pc = threads[state.ready.trailing_zeros() as usize].pc;
         let Instr::Slow(slow) = &machine.program.code[pc] else { return false };
         let Slow::Barrier(barrier @ Barrier { threads: None, .. }) = &**slow else { return false };
-        let is_plain = barrier.number == Operand::constant(0) && state.ready == state.live;
-        if !is_plain || lanes(state.live).any(|lane| threads[lane].pc != pc) {
+        // Cooperative groups pass the barrier's number in a register.
+        let mut comes_to_it = |thread: &Thread| {
+            thread.pc == pc
+                && (barrier.number == Operand::constant(0) || {
+                    let Value { bits, shadow } =
+                        self.stacks[warp].registers_of(thread).read(barrier.number);
+                    bits == 0 && shadow.is_blank()
+                })
+        };
+        if state.ready != state.live || !lanes(state.live).all(|lane| comes_to_it(&threads[lane])) {
             return false;
         }
         for lane in lanes(state.live) {

@@ -1,12 +1,13 @@
-//! The device functions that the driver supplies: `printf`, `malloc`, `free` and failed assertions.
+//! The device functions that the driver supplies: `printf`, `malloc`, `free`, failed assertions, and
+//! the conditions of graphs.
 
 use crate::emulator::interpreter::check::{Object, Value};
 use crate::emulator::interpreter::limits;
-use crate::emulator::interpreter::machine::memory::Effect;
+use crate::emulator::interpreter::machine::memory::{Chunk, Effect};
 use crate::emulator::interpreter::machine::state::{
     ExecResult, Region, ThreadContext, Word, refused,
 };
-use crate::emulator::interpreter::program::{Access, Builtin, Call};
+use crate::emulator::interpreter::program::{Access, Builtin, Call, Space};
 use crate::emulator::semantics::address::{self, Target};
 use crate::emulator::semantics::printf::Printer;
 use crate::findings::Kind;
@@ -36,6 +37,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
             }
             Builtin::Malloc => Some(self.malloc(first)?),
             Builtin::Free => self.free(first).map(|()| None)?,
+            Builtin::SetCondition => self.set_condition(first, second).map(|()| None)?,
             Builtin::Mark(_) => None,
         };
         if let Some((slot, result)) = call.result.filter(|slot| slot.size != 0).zip(result) {
@@ -51,6 +53,15 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         self.record(&access, resolved, Effect::Read);
         let value = self.get(resolved, 0, size);
         Ok(self.require_defined(value, u64::MAX, "in printed text"))
+    }
+
+    /// CUDA leaves concurrent calls undefined, so this is a plain store.
+    fn set_condition(&mut self, handle: u64, value: u64) -> ExecResult<()> {
+        if self.bounds(Space::Global, handle).is_none() {
+            return refused("a condition of a graph that the launch does not describe");
+        }
+        let value = Chunk([Value::defined(value), Value::default()]);
+        self.write_chunk(&Access::generic(4), Value::defined(handle), value, None, None)
     }
 
     fn malloc(&mut self, size: u64) -> ExecResult<u64> {

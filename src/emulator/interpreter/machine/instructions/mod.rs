@@ -21,4 +21,4 @@ mod stack;
 mod tensor;
 mod texture;
 
-pub use collective::{exited_participant, synchronise_lanes};
+pub use collective::{exited_participant, synchronise_lanes, tally};

@@ -108,6 +108,13 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         has_changed
     }
 
+    /// The value that a load of `size` bytes at `position` gives, from their `word` of the stack.
+    #[inline(always)]
+    pub fn part_of_local(&mut self, word: W, (position, size): (usize, u8), signed: bool) -> Value {
+        let value = self.with_origin(word.part(position, size), Object::Local);
+        if signed { value.sign_extended(size) } else { value }
+    }
+
     #[inline(always)]
     pub fn store_local(&mut self, position: usize, size: u8, mut value: Value) {
         self.check_truncation(value.bits, size);

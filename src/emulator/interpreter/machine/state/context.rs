@@ -15,6 +15,8 @@ use crate::emulator::semantics::address::Target;
 pub enum Pause {
     /// For the other lanes of its warp to catch up.
     NextLane,
+    /// It has made an atomic update, and may go on at once.
+    Atomic,
     /// Its turn is over.
     Preempted,
     /// It waits for memory to change.

@@ -55,6 +55,7 @@ pub struct Machine<'p, W> {
     pub has_signalled: bool,
     /// Round worse than any card, where PTX leaves that open.
     pub rounds_coarsely: bool,
+    pub max_blocks: Option<u32>,
     /// The program's globals, then the heap's allocations.
     pub globals: Vec<Region<W>>,
     /// Where the plan's buffers lie.
@@ -106,6 +107,7 @@ impl<'p, W: Word> Machine<'p, W> {
             volatile_reads: 0,
             has_signalled: false,
             rounds_coarsely: false,
+            max_blocks: None,
             globals: Vec::new(),
             buffer_ranges: (0..plan.buffers.len()).map(place).collect(),
             heap_bytes: 0,
@@ -121,8 +123,8 @@ impl<'p, W: Word> Machine<'p, W> {
     }
 
     pub fn with_settings(self, settings: &Settings) -> Self {
-        let Settings { rounds_coarsely, deadline, fast_paths, .. } = *settings;
-        Self { rounds_coarsely, deadline, fast_paths, ..self }
+        let Settings { rounds_coarsely, max_blocks, deadline, fast_paths, .. } = *settings;
+        Self { rounds_coarsely, max_blocks, deadline, fast_paths, ..self }
     }
 
     pub fn with_abort_flag(self, abort_flag: &'p AtomicBool) -> Self {

@@ -10,13 +10,16 @@ use std::marker::PhantomData;
 
 /// Each mask has a bit for each word.
 #[derive(Clone)]
-#[repr(align(32))]
+#[repr(align(64))]
 pub struct Row<W> {
     pub bits: Lanes,
     /// The low halves that nothing wrote, and the high ones.
     unwritten_halves: [u32; 2],
-    /// The words with any other shadow, which is in `shadows`.
+    /// The words with any other shadow.
     has_full_shadow: u32,
+    /// Those of them whose shadow is not `common_shadow`, but their own in `shadows`.
+    has_own_shadow: u32,
+    common_shadow: Shadow,
     shadows: Option<Box<[Shadow; 32]>>,
     word: PhantomData<W>,
 }
@@ -30,6 +33,8 @@ impl<W: Word> Row<W> {
             bits,
             unwritten_halves: [0; 2],
             has_full_shadow: 0,
+            has_own_shadow: 0,
+            common_shadow: Shadow::default(),
             shadows: None,
             word: PhantomData,
         }
@@ -69,7 +74,8 @@ impl<W: Word> Row<W> {
 
     fn shadow(&self, at: usize) -> Shadow {
         match &self.shadows {
-            Some(shadows) if self.has_full_shadow >> at & 1 == 1 => shadows[at % 32],
+            Some(shadows) if self.has_own_shadow >> at & 1 == 1 => shadows[at % 32],
+            _ if self.has_full_shadow >> at & 1 == 1 => self.common_shadow,
             _ => {
                 let [low, high] = self
                     .unwritten_halves
@@ -85,19 +91,40 @@ impl<W: Word> Row<W> {
         self.bits[at] = bits;
         self.clear_shadows(1 << at);
         if !shadow.is_blank() {
-            self.set_shadow(at, shadow);
+            self.set_shadows(1 << at, shadow);
         }
     }
 
-    fn set_shadow(&mut self, at: usize, shadow: Shadow) {
+    /// Words that are sure to have the same shadow as the one `at`, which is among them.
+    #[inline(always)]
+    pub fn shadowed_like(&self, at: usize) -> u32 {
+        if !W::CHECKED {
+            return u32::MAX;
+        }
+        let agree_in = |words: u32| if words >> at & 1 == 1 { words } else { !words };
+        let [low, high] = self.unwritten_halves.map(agree_in);
+        match self.has_own_shadow >> at & 1 {
+            1 => 1 << at,
+            _ => low & high & agree_in(self.has_full_shadow) & !self.has_own_shadow,
+        }
+    }
+
+    /// These words must have no shadow yet.
+    pub fn set_shadows(&mut self, words: u32, shadow: Shadow) {
         let halves = [shadow.undefined & LOW_32_BITS, shadow.undefined >> 32];
         if shadow.tag == Tag::NONE && halves.iter().all(|&half| half == 0 || half == LOW_32_BITS) {
             self.unwritten_halves =
-                [0, 1].map(|half| self.unwritten_halves[half] | u32::from(halves[half] != 0) << at);
-        } else {
-            self.has_full_shadow |= 1 << at;
-            self.shadows.get_or_insert_default()[at % 32] = shadow;
+                [0, 1].map(|half| self.unwritten_halves[half] | words & halves[half] as u32);
+            return;
         }
+        if self.has_full_shadow == self.has_own_shadow {
+            self.common_shadow = shadow;
+        } else if self.common_shadow != shadow {
+            self.has_own_shadow |= words;
+            let shadows = self.shadows.get_or_insert_default();
+            lanes(words).for_each(|at| shadows[at % 32] = shadow);
+        }
+        self.has_full_shadow |= words;
     }
 
     #[inline(always)]
@@ -106,6 +133,7 @@ impl<W: Word> Row<W> {
             self.unwritten_halves =
                 self.unwritten_halves.map(|unwritten_halves| unwritten_halves & !words);
             self.has_full_shadow &= !words;
+            self.has_own_shadow &= !words;
         }
     }
 
@@ -121,7 +149,9 @@ impl<W: Word> Row<W> {
         if words == u32::MAX {
             self.bits = *bits;
         } else {
-            lanes(words).for_each(|at| self.bits[at % 32] = bits[at % 32]);
+            for (at, (old, new)) in self.bits.iter_mut().zip(bits).enumerate() {
+                *old = if u64::from(words) >> at & 1 == 1 { *new } else { *old };
+            }
         }
     }
 
@@ -177,13 +207,20 @@ impl<W: Word> Row<W> {
         if from.shadowed() & words != 0 {
             to.unwritten_halves =
                 [0, 1].map(|half| to.unwritten_halves[half] | from.unwritten_halves[half] & words);
-            lanes(from.has_full_shadow & words).for_each(|at| to.set_shadow(at, from.shadow(at)));
+            if let common @ 1.. = from.has_full_shadow & !from.has_own_shadow & words {
+                to.set_shadows(common, from.common_shadow);
+            }
+            lanes(from.has_own_shadow & words)
+                .for_each(|at| to.set_shadows(1 << at, from.shadow(at)));
         }
     }
 
     pub fn map_tags(&mut self, mut new: impl FnMut(Tag) -> Tag) {
+        if self.has_full_shadow != self.has_own_shadow {
+            self.common_shadow.tag = new(self.common_shadow.tag);
+        }
         if let Some(shadows) = &mut self.shadows {
-            lanes(self.has_full_shadow).for_each(|at| shadows[at].tag = new(shadows[at].tag));
+            lanes(self.has_own_shadow).for_each(|at| shadows[at].tag = new(shadows[at].tag));
         }
     }
 }

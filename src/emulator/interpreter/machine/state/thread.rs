@@ -25,6 +25,8 @@ pub struct Thread {
     pub polls: PollDetector,
     pub wait: Wait,
     pub has_fenced: bool,
+    /// It has looked at the bits of a local's address, which changed what it may assume of that local.
+    pub has_trusted_a_local: bool,
     /// It has let a launch that depends on this one begin.
     pub has_released_dependents: bool,
     pub copies: Option<Box<AsyncWork>>,
@@ -158,6 +160,7 @@ impl Thread {
             polls: PollDetector::default(),
             wait: Wait::default(),
             has_fenced: false,
+            has_trusted_a_local: false,
             has_released_dependents: false,
             copies: None,
             cluster_phase: None,

@@ -2,11 +2,13 @@
 //! execute the instruction alone.
 
 use super::group::{LockstepGroup, address_lanes, each_lane, lanes_where};
-use crate::emulator::interpreter::check::coordinate;
-use crate::emulator::interpreter::machine::instructions::{exited_participant, synchronise_lanes};
-use crate::emulator::interpreter::machine::state::{Row, Word};
+use crate::emulator::interpreter::check::{Value, coordinate};
+use crate::emulator::interpreter::machine::instructions::{
+    exited_participant, synchronise_lanes, tally,
+};
+use crate::emulator::interpreter::machine::state::{ExecResult, Row, Word};
 use crate::emulator::interpreter::program::{
-    Collective, CollectiveKind, NO_SITE, Operand, Pure, Reg, Source, Special, low_bits,
+    Collective, CollectiveKind, NO_SITE, Operand, Pure, Reg, Source, Special, ZERO, low_bits,
 };
 use crate::emulator::semantics::warp::{lanes, shuffle_source};
 use crate::emulator::semantics::{Eval, Flow, Input, Lanes, Signed, Watch};
@@ -38,7 +40,7 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
     fn watches_wraps(&self, pc: usize) -> bool {
         let (Source { own, in_template_header, .. }, site) =
             (self.machine.program.sources[pc], self.site(pc));
-        let is_known = site == NO_SITE || self.machine.checker.report.has_wrapped(site);
+        let is_known = site == NO_SITE || self.machine.checker.report.has_wrapped(pc, site);
         W::CHECKED && (own || in_template_header) && !is_known
     }
 
@@ -55,8 +57,14 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
     }
 
     #[inline(always)]
-    pub fn compute(&mut self, pc: usize, dst: Reg, pure: &Pure, src: &[Operand; 3]) -> u32 {
-        let Eval::Three(eval) = &pure.eval else { return self.lanes };
+    pub fn compute(
+        &mut self,
+        pc: usize,
+        dst: Reg,
+        pure: &Pure,
+        src: &[Operand; 3],
+    ) -> ExecResult<u32> {
+        let Eval::Three(eval) = &pure.eval else { return Ok(self.lanes) };
         let (rows, mut fallback, mut results) = (self.rows(), 0, [0; 32]);
         let (spare_a, spare_b, spare_c);
         macro_rules! bits {
@@ -80,7 +88,39 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
         if W::CHECKED {
             fallback |= self.lanes_to_check(pc, pure, operands);
         }
-        self.write(dst, &results, fallback)
+        match self.write(dst, &results, fallback) {
+            0 => Ok(0),
+            fallback => self.follow_the_leader(pc, dst, src, fallback),
+        }
+    }
+
+    /// Has the leader execute the instruction alone, if it must. The lanes with its very operands, such
+    /// as the address of a local, would find nothing more, and so take its result.
+    #[inline(always)]
+    fn follow_the_leader(
+        &mut self,
+        pc: usize,
+        dst: Reg,
+        src: &[Operand],
+        fallback: u32,
+    ) -> ExecResult<u32> {
+        let (leader, mut alike) = (self.leader % 32, fallback);
+        if fallback >> leader & 1 == 0 {
+            return Ok(fallback);
+        }
+        for src in src.iter().filter(|src| src.reg != ZERO) {
+            let row = &self.rows()[src.reg as usize];
+            alike &= row.shadowed_like(leader) & lanes_where(|at| row.bits[at] == row.bits[leader]);
+        }
+        self.thread_context(leader).step(pc)?;
+        if self.threads[leader].has_trusted_a_local {
+            return Ok(fallback & !(1 << leader));
+        }
+        let row = &mut self.rows_mut()[dst as usize];
+        let Value { bits, shadow } = row.get(leader).value();
+        row.write(alike, &[bits; 32]);
+        row.set_shadows(alike, shadow);
+        Ok(fallback & !alike)
     }
 
     /// The lanes in which `ThreadContext::computed` may have something to say of these defined operands.
@@ -120,6 +160,20 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
     }
 
     #[inline(always)]
+    pub fn unpack(&mut self, parts: &[Reg], src: Operand, width: u32) -> u32 {
+        let (whole, shadowed) = self.operand(src);
+        let fallback = self.lanes & (shadowed | address_lanes::<W>(self.machine.layout, &whole));
+        for (&part, index) in parts.iter().zip(0..) {
+            self.write(
+                part,
+                &each_lane(|at| whole[at] >> (index * width) & low_bits(width)),
+                fallback,
+            );
+        }
+        fallback
+    }
+
+    #[inline(always)]
     pub fn special(&mut self, dst: Reg, which: Special) -> u32 {
         let mut values = [0; 32];
         match which {
@@ -142,7 +196,7 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
         self.write(dst, &values, 0)
     }
 
-    /// Carries out a `__syncwarp` or a shuffle, if the whole warp is here and all is defined.
+    /// Carries out a `__syncwarp`, a shuffle or a vote, if the whole warp is here and all is defined.
     #[inline(always)]
     pub fn try_collective(&mut self, collective: &Collective) -> bool {
         let ((masks, shadowed), active) = (self.operand(collective.mask), self.lanes);
@@ -172,6 +226,11 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
                 }
                 self.write(collective.dst, &results, 0);
                 self.write(collective.predicate, &in_range, 0);
+            }
+            CollectiveKind::Vote(vote) => {
+                let (predicates, 0) = self.operand(collective.src[0]) else { return false };
+                let votes = lanes(active).map(|lane| (lane, Value::defined(predicates[lane % 32])));
+                self.write(collective.dst, &[tally(vote, votes).bits; 32], 0);
             }
             _ => return false,
         }

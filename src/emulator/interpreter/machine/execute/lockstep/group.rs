@@ -1,9 +1,9 @@
 //! The state of a lockstep group, and access to the registers of all its lanes at once.
 
 use crate::emulator::interpreter::machine::state::{
-    BlockContext, Machine, Row, Thread, ThreadContext, WarpStacks, Word,
+    BlockContext, Machine, Row, Thread, ThreadContext, WarpStacks, Word, byte_mask,
 };
-use crate::emulator::interpreter::program::{Operand, SiteId};
+use crate::emulator::interpreter::program::{Operand, SiteId, ZERO};
 use crate::emulator::semantics::Lanes;
 use crate::emulator::semantics::address::Layout;
 use std::cmp::Reverse;
@@ -38,6 +38,13 @@ impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
         ThreadContext { machine, block, thread: &mut self.threads[lane], stacks }
     }
 
+    /// The leader, as a thread that has begun the instruction at `pc`.
+    #[inline(always)]
+    pub fn leader_at(&mut self, pc: usize) -> ThreadContext<'_, 'p, W> {
+        self.threads[self.leader].pc = pc + 1;
+        self.thread_context(self.leader)
+    }
+
     #[inline(always)]
     pub fn point(&self, lane: usize) -> ProgramPoint {
         let Thread { calls, frame, pc, .. } = &self.threads[lane];
@@ -65,6 +72,17 @@ impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
         let row = &self.rows()[operand.reg as usize];
         (each_lane(|lane| row.bits[lane].wrapping_add(operand.plus)), row.shadowed() & self.lanes)
     }
+
+    /// Its bits, if they are defined and the same in all the running lanes.
+    #[inline(always)]
+    pub fn uniform(&self, operand: Operand) -> Option<u64> {
+        if operand.reg == ZERO {
+            return Some(operand.plus);
+        }
+        let (bits, shadowed) = self.operand(operand);
+        let first = bits[self.leader % 32];
+        (shadowed | self.lanes & lanes_where(|lane| bits[lane] != first) == 0).then_some(first)
+    }
 }
 
 /// The lanes for which `holds` does.
@@ -90,4 +108,18 @@ pub fn each_lane(value: impl Fn(usize) -> u64) -> Lanes {
 #[inline(always)]
 pub fn address_lanes<W: Word>(layout: Layout, bits: &Lanes) -> u32 {
     if W::CHECKED { lanes_where(|lane| layout.may_be_address(bits[lane])) } else { 0 }
+}
+
+/// The `size` bytes at `offset` of a word.
+#[inline(always)]
+pub fn part(word: u64, offset: usize, size: u8, signed: bool) -> u64 {
+    let (bits, sign) =
+        ((word >> (offset % 8 * 8)) & byte_mask(size), u64::from(signed) << (size * 8 - 1));
+    (bits ^ sign).wrapping_sub(sign)
+}
+
+#[inline(always)]
+pub fn with_part(word: u64, offset: usize, size: u8, part: u64) -> u64 {
+    let shift = offset % 8 * 8;
+    word & !(byte_mask(size) << shift) | (part & byte_mask(size)) << shift
 }

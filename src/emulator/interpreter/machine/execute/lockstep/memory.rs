@@ -1,9 +1,9 @@
-//! Plain loads and stores in lockstep. Each returns the mask of the lanes that it skipped, which must
+//! Plain loads and stores through an address, in lockstep. Each returns the mask of the lanes that it skipped, which must
 //! execute the instruction alone.
 
-use super::group::{LockstepGroup, address_lanes, each_lane, lanes_where};
+use super::group::{LockstepGroup, address_lanes, each_lane, lanes_where, part, with_part};
 use crate::emulator::interpreter::check::{Object, PlainAccesses};
-use crate::emulator::interpreter::machine::state::{Bounds, Thread, Word, byte_mask};
+use crate::emulator::interpreter::machine::state::{Bounds, Thread, Word};
 use crate::emulator::interpreter::program::{Access, Operand, Reg, Space};
 use crate::emulator::semantics::Lanes;
 use crate::emulator::semantics::address::{self, SHARED_WINDOW};
@@ -17,20 +17,6 @@ struct LaneAddresses {
     offsets: Lanes,
     /// Those that lie well within that object.
     lanes: u32,
-}
-
-/// The `size` bytes at `offset` of a word.
-#[inline(always)]
-fn part(word: u64, offset: usize, size: u8, signed: bool) -> u64 {
-    let (bits, sign) =
-        ((word >> (offset % 8 * 8)) & byte_mask(size), u64::from(signed) << (size * 8 - 1));
-    (bits ^ sign).wrapping_sub(sign)
-}
-
-#[inline(always)]
-fn with_part(word: u64, offset: usize, size: u8, part: u64) -> u64 {
-    let shift = offset % 8 * 8;
-    word & !(byte_mask(size) << shift) | (part & byte_mask(size)) << shift
 }
 
 #[inline(always)]
@@ -72,62 +58,6 @@ fn record_reads(
 }
 
 impl<W: Word> LockstepGroup<'_, '_, W> {
-    /// Of `these` lanes, which all access the same position.
-    #[inline(always)]
-    pub fn load_local(
-        &mut self,
-        mask: u32,
-        dst: &[Reg],
-        (position, size): (usize, u8),
-        signed: bool,
-    ) -> u32 {
-        let (first, mut handled) = (self.threads[self.leader].frame.first_register, mask);
-        let each = || {
-            dst.iter().enumerate().map(|(index, &dst)| (dst, position + index * usize::from(size)))
-        };
-        for (_, at) in each() {
-            let row = &self.stacks.memory[at / 8];
-            handled &= !row.shadowed_in(at, size);
-            if size < 8 {
-                handled &= !address_lanes::<W>(self.machine.layout, &row.bits);
-            }
-        }
-        for (dst, at) in each() {
-            let words = &self.stacks.memory[at / 8].bits;
-            let parts = each_lane(|lane| part(words[lane], at, size, signed));
-            self.stacks.registers[first + dst as usize].write(handled, &parts);
-        }
-        self.lanes & !handled
-    }
-
-    #[inline(always)]
-    pub fn store_local(
-        &mut self,
-        mask: u32,
-        src: &[Operand],
-        (position, size): (usize, u8),
-    ) -> u32 {
-        if W::CHECKED && size == 8 && self.machine.checker.has_restrict_scopes() {
-            return self.lanes;
-        }
-        // A lane that is left out part of the way stores all again, which does no harm.
-        let mut handled = mask;
-        for (index, &src) in src.iter().enumerate() {
-            let ((bits, shadowed), at) = (self.operand(src), position + index * usize::from(size));
-            let row = &mut self.stacks.memory[at / 8];
-            handled &= !(shadowed | row.needs_shadow_update(at, size));
-            if size < 8 {
-                handled &= !address_lanes::<W>(self.machine.layout, &bits);
-            }
-            row.write_bits(
-                handled,
-                &each_lane(|lane| with_part(row.bits[lane], at, size, bits[lane])),
-            );
-            row.fill_part(handled, at, size);
-        }
-        self.lanes & !handled
-    }
-
     /// In the object of the leader's address.
     #[inline(always)]
     fn resolve(&mut self, access: &Access, writes: bool) -> Option<LaneAddresses> {
@@ -173,7 +103,13 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
             Object::Global(index) => &mut self.machine.globals[index],
             Object::Shared(index) => &mut self.block.cluster.shared[index],
             Object::Local => {
-                return self.load_local(left, dst, (first_offset(left, &offsets), size), signed);
+                return self.load_local(
+                    pc,
+                    left,
+                    dst,
+                    (first_offset(left, &offsets), size),
+                    signed,
+                );
             }
         };
         let (rows, mut handled) =

@@ -7,6 +7,7 @@
 
 mod compute;
 mod group;
+mod locals;
 mod memory;
 mod run;
 

@@ -4,7 +4,7 @@ use super::group::{LockstepGroup, ProgramPoint, lanes_where};
 use crate::emulator::interpreter::machine::state::{
     BlockContext, ExecResult, Machine, Thread, ThreadContext, WarpStacks, Word,
 };
-use crate::emulator::interpreter::program::{Body, Builtin, Call, Instr, Operand, Reg, Slow, ZERO};
+use crate::emulator::interpreter::program::{Body, Builtin, Call, Instr, Operand, Reg, Slow};
 use crate::emulator::semantics::warp::lanes;
 
 /// How a stretch ends, for which the same lanes have run.
@@ -19,7 +19,10 @@ enum StretchEnd {
 type WarpParts<'a, 'p, W> =
     (&'a mut Machine<'p, W>, &'a mut BlockContext<'p, W>, &'a mut [Thread], &'a mut WarpStacks<W>);
 
-#[multiversion::multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
+#[multiversion::multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
+    "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"
+))]
 fn run_vectorised<W: Word>(
     group: &mut LockstepGroup<'_, '_, W>,
     steps: &mut u64,
@@ -163,11 +166,11 @@ impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
                 Instr::Mov { dst, src } => self.copy(*dst, *src),
                 Instr::Add32 { dst, a, b } => self.add::<32>(pc, *dst, [*a, *b]),
                 Instr::Add64 { dst, a, b } => self.add::<64>(pc, *dst, [*a, *b]),
-                Instr::Compute { dst, pure, src } => self.compute(pc, *dst, pure, src),
+                Instr::Compute { dst, pure, src } => self.compute(pc, *dst, pure, src)?,
                 Instr::Special { dst, which } => self.special(*dst, *which),
                 Instr::LoadFrame { dst, offset, size, signed } => {
                     let position = self.threads[self.leader].frame.position + *offset as usize;
-                    self.load_local(active, &[*dst], (position, *size), *signed)
+                    self.load_local(pc, active, &[*dst], (position, *size), *signed)
                 }
                 Instr::StoreFrame { src, offset, size } => {
                     let position = self.threads[self.leader].frame.position + *offset as usize;
@@ -182,6 +185,8 @@ impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
                     Slow::Nothing => 0,
                     Slow::RequireDefined { src, .. } => self.operand(*src).1 & active,
                     Slow::Pack { dst, parts, bits } => self.pack(*dst, parts, *bits),
+                    Slow::Unpack { parts, src, bits } => self.unpack(parts, *src, *bits),
+                    Slow::AsmOutput { dst } => self.operand(Operand::register(*dst)).1,
                     Slow::Collective(collective) if self.try_collective(collective) => 0,
                     slow if is_private(slow) => active,
                     _ => return Ok(StretchEnd::Leave(pc)),
@@ -200,6 +205,13 @@ impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
                         *steps += 1;
                         return Ok(StretchEnd::Split(taken, [*target as usize, next]));
                     }
+                    0
+                }
+                Instr::JumpTable { index, targets } => {
+                    let target =
+                        self.uniform(*index).and_then(|at| targets.get(at as u32 as usize));
+                    let Some(&target) = target else { return Ok(StretchEnd::Leave(pc)) };
+                    next = target as usize;
                     0
                 }
                 Instr::Call(call) => {
@@ -248,21 +260,24 @@ impl<'a, 'p, W: Word> LockstepGroup<'a, 'p, W> {
     #[inline(always)]
     fn call(&mut self, pc: usize, call: &Call) -> ExecResult<Option<usize>> {
         let functions = &self.machine.program.functions;
-        let index = self.machine.layout.function_index(call.target.plus);
-        let Some(index) = index.filter(|&at| call.target.reg == ZERO && at < functions.len())
-        else {
+        let target = self.uniform(call.target);
+        let index = target.and_then(|address| self.machine.layout.function_index(address));
+        let Some(index) = index.filter(|&at| at < functions.len()) else {
             return Ok(None);
         };
         match functions[index].body {
             Body::At(entry) => {
                 self.mark_frames_stale();
                 let active = self.lanes;
-                self.threads[self.leader].pc = pc + 1;
-                self.thread_context(self.leader).call_function(index, call, active)?;
+                self.leader_at(pc).call_function(index, call, active)?;
                 Ok(Some(entry as usize))
             }
             Body::Builtin(
-                Builtin::Printf | Builtin::AssertFail | Builtin::Malloc | Builtin::Free,
+                Builtin::Printf
+                | Builtin::AssertFail
+                | Builtin::Malloc
+                | Builtin::Free
+                | Builtin::SetCondition,
             )
             | Body::Refused(_)
             | Body::Undecoded => Ok(None),
@@ -295,8 +310,6 @@ fn is_private(slow: &Slow) -> bool {
     matches!(
         slow,
         Slow::Compute { .. }
-            | Slow::AsmOutput { .. }
-            | Slow::Unpack { .. }
             | Slow::IsSpace { .. }
             | Slow::WidenAddress { .. }
             | Slow::MapClusterAddress { .. }
