@@ -151,6 +151,13 @@ static int begin_capture(cudaStream_t stream, void* graph = nullptr, void** depe
     return ask(Request::BeginCapture, resolve(stream), graph, Dependencies{dependencies, count}).status;
 }
 
+// A program that captured into its own graph has no use for `out`.
+static int end_capture(cudaStream_t stream, void** out) {
+    void* graph = nullptr;
+    const int status = give(&graph, ask(Request::EndCapture, resolve(stream)));
+    return may_give(out, graph), status;
+}
+
 static int update_capture(cudaStream_t stream, void** dependencies, size_t count, unsigned flags) {
     return ask(Request::UpdateCapture, resolve(stream), Dependencies{dependencies, count}, flags == cudaStreamSetCaptureDependencies).status;
 }
@@ -165,7 +172,7 @@ static int exchange_capture_mode(int* mode) {
 BOTH(cudaStreamBeginCapture, cuStreamBeginCapture, (cudaStream_t stream), begin_capture(stream))
 BOTH(cudaStreamBeginCaptureToGraph, cuStreamBeginCaptureToGraph, (cudaStream_t stream, void* graph, void** dependencies, void*, size_t count),
      begin_capture(stream, graph, dependencies, count))
-BOTH(cudaStreamEndCapture, cuStreamEndCapture, (cudaStream_t stream, void** out), (may_give(out, nullptr), give(out, ask(Request::EndCapture, resolve(stream)))))
+BOTH(cudaStreamEndCapture, cuStreamEndCapture, (cudaStream_t stream, void** out), end_capture(stream, out))
 BOTH(cudaStreamIsCapturing, cuStreamIsCapturing, (cudaStream_t stream, int* state), describe_capture(stream, state, {}, {}, {}, {}, {}))
 BOTH(cudaThreadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode, (int* mode), exchange_capture_mode(mode))
 #define CAPTURE_INFO (cudaStream_t stream, int* state, uint64_t* id, void** graph, void*** dependencies, size_t* count), \

@@ -213,7 +213,7 @@ int conditional(cudaGraphConditionalNodeType type, unsigned bodies, unsigned fir
         cudaStreamBeginCaptureToGraph(stream, it.conditional.phGraph_out[i], nullptr, nullptr, 0, cudaStreamCaptureModeGlobal);
         add<<<1, 1, 0, stream>>>(values, term);
         if (type == cudaGraphCondTypeWhile) count_down<<<1, 1, 0, stream>>>(values + 1, it.conditional.handle);
-        cudaStreamEndCapture(stream, nullptr);
+        if (const int status = cudaStreamEndCapture(stream, nullptr)) return -status;
     }
     cudaGraphInstantiate(&executable, graph), cudaGraphDestroy(graph), cudaGraphLaunch(executable, stream);
     cudaMemcpy(host, values, sizeof host, cudaMemcpyDefault);

@@ -176,6 +176,22 @@ fn kernels_that_are_not_selected_only_run() {
 }
 
 #[test]
+fn a_launch_is_checked_again_only_if_what_it_reads_or_leaves_has_changed() {
+    let other = "__global__ void copy(int* to, int* from) { to[threadIdx.x] = from[threadIdx.x]; }
+        int main() {
+            int *to, *from, last[32];
+            cudaMalloc(&to, 128), cudaMalloc(&from, 128), cudaMemset(from, 1, 128);
+            for (int i = 0; i < 3; ++i) cudaMemset(to, i, 128), copy<<<1, 32>>>(to, from);
+            for (int i = 2; i < 4; ++i) cudaMemset(from, i, 128), copy<<<1, 32>>>(to, from);
+            for (int i = 0; i < 2; ++i) cudaMemset(to, i, 128), copy<<<1, 31>>>(to, from);
+            cudaMemcpy(last, to, 128, cudaMemcpyDefault);
+            return last[30] != 0x03030303 || last[31] != 0x01010101;
+        }";
+    let report = sanitized(&project(&[("other.cu", other)]), "nvcc other.cu -o t && ./t", 0);
+    assert_eq!(report["launches"].as_array().unwrap().len(), 1 + 2 + 2, "{report:#}");
+}
+
+#[test]
 #[ignore = "slow"]
 fn long_unchecked_launches_give_the_right_results_from_an_optimised_build() {
     let other = "__host__ __device__ unsigned mixed(unsigned x) {

@@ -55,6 +55,8 @@ fn rounded(
         Operation::Add | Operation::Subtract | Operation::Multiply => {
             mnemonic.rounding().unwrap_or(Rounding::NearestEven)
         }
+        // Before PTX 3.2, `mad` needed no rounding mode.
+        _ if mnemonic.opcode == "mad" => mnemonic.rounding().unwrap_or(Rounding::NearestEven),
         _ => mnemonic.rounding()?,
     };
     let (format, arity) = (precision.format, operation.arity());

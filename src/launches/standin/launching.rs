@@ -213,7 +213,9 @@ impl Process<'_> {
         let record = match self.history.find(key, &launch.plan) {
             Some(record) => record,
             None => {
-                let execution = self.backend.launch(launch.clone())?;
+                // It needs its own record, since a store of what is there already races with nothing.
+                let known = self.history.find_execution(key, &launch.plan);
+                let execution = known.map_or_else(|| self.backend.launch(launch.clone()), Ok)?;
                 let record = Arc::new(LaunchRecord::new(&launch, code.files.clone(), execution));
                 self.history.add(key, record.clone());
                 record

@@ -34,6 +34,7 @@ pub struct LaunchRecord {
 /// The parts of one buffer that a launch touched, as they were before it.
 struct Input {
     size: usize,
+    is_only_overwritten: bool,
     /// Each with its offset.
     pieces: Vec<(usize, Image)>,
 }
@@ -54,6 +55,7 @@ impl Input {
         }
         Self {
             size,
+            is_only_overwritten: effects.is_some_and(|it| it.is_only_overwritten),
             pieces: spans.into_iter().map(|span| (span.start, image.part(span))).collect(),
         }
     }
@@ -85,7 +87,7 @@ impl LaunchRecord {
     /// The launch again, with zeros in all that it did not touch.
     pub fn plan(&self) -> Plan {
         let mut plan = self.plan.clone();
-        for (buffer, Input { size, pieces }) in plan.buffers.iter_mut().zip(&self.inputs) {
+        for (buffer, Input { size, pieces, .. }) in plan.buffers.iter_mut().zip(&self.inputs) {
             let touched = Effects { contents: pieces.clone(), ..Effects::default() };
             buffer.image = touched.applied_to(&Image::plain(vec![0; *size]));
         }
@@ -142,12 +144,28 @@ impl History {
         cache::key(&(source, &plan.launches, buffers, plan.limits, plan.earlier_grids))
     }
 
-    /// An earlier launch that saw the same bytes wherever it looked.
+    /// An earlier launch that found the same bytes wherever it read or wrote.
     pub fn find(&self, key: Key, plan: &Plan) -> Option<Arc<LaunchRecord>> {
+        self.find_by(key, plan, Input::matches).cloned()
+    }
+
+    /// The results of an earlier launch that read the same bytes, though it may have overwritten others.
+    pub fn find_execution(&self, key: Key, plan: &Plan) -> Option<Execution> {
+        let matches =
+            |input: &Input, image: &Image| input.is_only_overwritten || input.matches(image);
+        self.find_by(key, plan, matches).map(|record| record.execution.clone())
+    }
+
+    fn find_by(
+        &self,
+        key: Key,
+        plan: &Plan,
+        matches: fn(&Input, &Image) -> bool,
+    ) -> Option<&Arc<LaunchRecord>> {
         let is_same = |record: &&Arc<LaunchRecord>| {
-            record.inputs.iter().zip(&plan.buffers).all(|(input, it)| input.matches(&it.image))
+            record.inputs.iter().zip(&plan.buffers).all(|(input, it)| matches(input, &it.image))
         };
-        self.records.get(&key)?.iter().find(is_same).cloned()
+        self.records.get(&key)?.iter().find(is_same)
     }
 
     pub fn add(&mut self, key: Key, record: Arc<LaunchRecord>) {

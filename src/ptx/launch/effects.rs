@@ -13,6 +13,8 @@ pub struct Effects {
     pub written: Vec<Range<usize>>,
     /// The final contents of the words around `written`, each piece with its offset.
     pub contents: Vec<(usize, Image)>,
+    /// Whether it is known that nothing depended on what the buffer held, not even `contents`.
+    pub is_only_overwritten: bool,
 }
 
 impl Effects {
@@ -22,7 +24,7 @@ impl Effects {
         if *before == after {
             return Self { used: all, ..Self::default() };
         }
-        Self { used: all.clone(), written: all, contents: vec![(0, after)] }
+        Self { used: all.clone(), written: all, contents: vec![(0, after)], ..Self::default() }
     }
 
     /// The contents of the whole buffer, which were `before`, after the launch.

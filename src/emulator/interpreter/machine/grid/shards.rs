@@ -91,7 +91,7 @@ impl<'p, W: Word> Machine<'p, W> {
         // What has so far been only read most likely stays so, and then needs no history.
         let needs_history = |region: &Region<W>| {
             let mut usage = region.contents.pages.iter().map(|(_, page)| page.usage);
-            let is_read = usage.clone().any(|it| it.used != [0; 4]);
+            let is_read = usage.clone().any(|it| it.read != [0; 4]);
             region.is_writable && (!is_read || usage.any(|it| it.written != [0; 4]))
         };
         let mut writable = Vec::from_iter(self.globals.iter().map(needs_history));

@@ -60,10 +60,10 @@ pub struct Page<W> {
     pub usage: Usage,
 }
 
-/// A bit for each byte of a page that the launch has read or written, and for each that it has written.
+/// A bit for each byte of a page that the launch has read, and for each that it has written.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
-    pub used: [u64; PAGE_BYTES / 64],
+    pub read: [u64; PAGE_BYTES / 64],
     pub written: [u64; PAGE_BYTES / 64],
 }
 
@@ -72,18 +72,20 @@ impl Usage {
     #[inline(always)]
     pub fn add(&mut self, offset: usize, size: u8, writes: bool) {
         let (at, bytes) = (offset % PAGE_BYTES / 64, ((1u64 << size) - 1) << (offset % 64));
-        self.used[at] |= bytes;
-        if writes {
-            self.written[at] |= bytes;
-        }
+        (if writes { &mut self.written } else { &mut self.read })[at] |= bytes;
+    }
+
+    fn used(&self) -> [u64; PAGE_BYTES / 64] {
+        std::array::from_fn(|at| self.read[at] | self.written[at])
     }
 
     pub fn conflicts_with(&self, other: &Self) -> bool {
-        (0..4).any(|at| self.used[at] & other.written[at] | self.written[at] & other.used[at] != 0)
+        (0..4)
+            .any(|at| self.used()[at] & other.written[at] | self.written[at] & other.read[at] != 0)
     }
 
     pub fn include(&mut self, other: &Self) {
-        self.used = std::array::from_fn(|at| self.used[at] | other.used[at]);
+        self.read = std::array::from_fn(|at| self.read[at] | other.read[at]);
         self.written = std::array::from_fn(|at| self.written[at] | other.written[at]);
     }
 }
@@ -227,8 +229,10 @@ impl<W: Word> Region<W> {
     /// What the latest launch did to it. `undefined` is as for `image`.
     pub fn effects(&self, buffer_ranges: &[Range<u64>], mut undefined: impl FnMut(Tag)) -> Effects {
         let (mut used, mut written, mut words) = (Vec::new(), Vec::new(), Vec::new());
+        let mut is_read = self.contents.has_unrecorded_reads;
         for (number, page) in self.contents.pages.iter() {
-            push_set_bits(&mut used, &page.usage.used, number * PAGE_BYTES, self.size);
+            is_read |= page.usage.read != [0; 4];
+            push_set_bits(&mut used, &page.usage.used(), number * PAGE_BYTES, self.size);
             push_set_bits(&mut written, &page.usage.written, number * PAGE_BYTES, self.size);
         }
         if self.contents.has_unrecorded_reads {
@@ -237,6 +241,7 @@ impl<W: Word> Region<W> {
         for Range { start, end } in &written {
             push_range(&mut words, start / 8 * 8..end.next_multiple_of(8).min(self.size), 0);
         }
+        let is_only_overwritten = !is_read && words == written;
         let contents = words.into_iter().map(|span| {
             let mut image = self.image_of(span.clone(), buffer_ranges, &mut undefined);
             if !W::CHECKED {
@@ -249,7 +254,7 @@ impl<W: Word> Region<W> {
             }
             (span.start, image)
         });
-        Effects { contents: contents.collect(), used, written }
+        Effects { contents: contents.collect(), used, written, is_only_overwritten }
     }
 }
 

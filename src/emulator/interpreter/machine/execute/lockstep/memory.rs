@@ -1,5 +1,5 @@
-//! Plain loads and stores through an address, in lockstep. Each returns the mask of the lanes that it skipped, which must
-//! execute the instruction alone.
+//! Plain loads and stores through an address, in lockstep. Each returns the mask of the lanes that it
+//! skipped, which must execute the instruction alone.
 
 use super::group::{LockstepGroup, address_lanes, each_lane, lanes_where, part, with_part};
 use crate::emulator::interpreter::check::{Object, PlainAccesses};
