@@ -86,9 +86,10 @@ BOTH(cudaDriverGetVersion, cuDriverGetVersion, (int* out), give(out, CUDART_VERS
 RUNTIME(cudaRuntimeGetVersion, (int* out), give(out, CUDART_VERSION))
 BOTH(cudaGetDeviceFlags, cuCtxGetFlags, (unsigned* out), give(out, cudaDeviceMapHost))
 BOTH(cudaDeviceCanAccessPeer, cuDeviceCanAccessPeer, (int* out), give(out, 0))
-BOTH(cudaDeviceGetCacheConfig, cuCtxGetCacheConfig, (int* out), give(out, cudaFuncCachePreferNone))
+inline int cache_preference;
+BOTH(cudaDeviceGetCacheConfig, cuCtxGetCacheConfig, (int* out), give(out, cache_preference))
+BOTH(cudaDeviceSetCacheConfig, cuCtxSetCacheConfig, (int preference), give(&cache_preference, preference))
 NO_EFFECT(cuInit) NO_EFFECT(cudaSetDeviceFlags) NO_EFFECT(cuCtxSetFlags) NO_EFFECT(cudaSetValidDevices)
-NO_EFFECT(cudaDeviceSetCacheConfig) NO_EFFECT(cuCtxSetCacheConfig)
 NO_EFFECT(cudaDeviceSetSharedMemConfig) NO_EFFECT(cuCtxSetSharedMemConfig)
 NO_EFFECT(cudaCtxResetPersistingL2Cache) NO_EFFECT(cuCtxResetPersistingL2Cache)
 NO_EFFECT(cudaProfilerStart) NO_EFFECT(cuProfilerStart) NO_EFFECT(cudaProfilerStop) NO_EFFECT(cuProfilerStop)

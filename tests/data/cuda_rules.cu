@@ -235,6 +235,7 @@ void settings() {
     cudaMemPool_t pool;
     int value = -1;
     SHOW((cudaDeviceGetDefaultMemPool(&pool, 0), cudaMemPoolGetAttribute(pool, cudaMemPoolReuseAllowOpportunistic, &value), value));
+    SHOW((cudaDeviceSetCacheConfig(cudaFuncCachePreferL1), cudaDeviceGetCacheConfig((cudaFuncCache*)&value), value));
     char bus[32];
     SHOW((cudaDeviceGetPCIBusId(bus, sizeof bus, 0), cudaDeviceGetByPCIBusId(&value, bus), value));
     cudaStream_t first, second;
