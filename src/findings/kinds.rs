@@ -398,6 +398,14 @@ kinds! {
         help: "give the struct an initialiser",
     }
 
+    /// A kernel of the toolkit's, such as one of Thrust's, uses one of its own locals that nothing
+    /// wrote. CUB does so for lanes whose results it drops. If such a value ends up in a buffer, it is
+    /// `uninitialised`.
+    LibraryUninitialised("library-uninitialised", Warning) {
+        message: "The toolkit's code uses its own uninitialised variable",
+        help: "the variable is not yours; if it has your type, a default constructor that sets every member helps",
+    }
+
     /// An access or a cast is wider than its variable's declaration allows, but the target's build
     /// aligns that shared variable, or no access is seen.
     UnderAligned("under-aligned", Warning) {

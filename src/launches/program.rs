@@ -86,6 +86,8 @@ struct BuildFolder<'a> {
     folder: &'a Path,
     program: &'a HostProgram<'a>,
     flags: Vec<Flag>,
+    /// The link to the source's folder. It comes first for `#include "..."`, and last for `#include <...>`.
+    own_folder: String,
     /// Other sources, objects and archives to link.
     extra_inputs: Vec<String>,
     /// Each symbolic link in the folder, with the user's path that it points to.
@@ -103,9 +105,8 @@ impl<'a> BuildFolder<'a> {
             links.push((name.clone(), std::path::absolute(path)?));
             Ok(name.to_string_lossy().into_owned())
         };
-        // The source's own folder comes first for `#include "..."`, and last for `#include <...>`.
         let own_folder = link_to(&file.with_file_name(""))?;
-        let mut kept = vec![Flag::new("-Xcompiler", &format!("-iquote,{own_folder}"))];
+        let mut kept = Vec::new();
         let (mut extra_inputs, mut extra_includes) =
             (Vec::new(), vec![Flag::new("-I", &own_folder)]);
         for mut flag in flags::parse(&flags::unoptimised(&flags::without_target(program.flags))) {
@@ -129,7 +130,7 @@ impl<'a> BuildFolder<'a> {
             }
         }
         kept.append(&mut extra_includes);
-        Ok(Self { folder, program, flags: kept, extra_inputs, links })
+        Ok(Self { folder, program, flags: kept, own_folder, extra_inputs, links })
     }
 
     fn log_of(&self, run: &Finished) -> String {
@@ -139,6 +140,7 @@ impl<'a> BuildFolder<'a> {
     fn nvcc(&self) -> Command {
         let target = self.program.arch.as_virtual();
         let mut nvcc = self.program.toolkit.nvcc(self.folder);
+        nvcc.arg(format!("-Xcompiler=-iquote,{}", self.own_folder));
         nvcc.args(self.flags.iter().map(Flag::word));
         // The device link, which generates a function that the host code calls, needs machine code.
         if flags::is_relocatable(self.program.flags) {

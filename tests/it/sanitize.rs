@@ -232,3 +232,18 @@ fn every_lane_that_tests_a_locals_alignment_may_rely_on_it() {
     }";
     sanitize(&case("k", source, 1), "").stdout(contains("[misaligned]").not());
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_program_is_not_blamed_for_the_unused_lanes_of_thrusts_scan() {
+    let source = "#include <thrust/device_vector.h>
+    #include <thrust/scan.h>
+    struct Pair { unsigned low, high; };
+    struct Least { __device__ Pair operator()(Pair a, Pair b) const { return a.low < b.low ? a : b; } };
+    int main() {
+        thrust::device_vector<unsigned> keys(3000, 0);
+        thrust::device_vector<Pair> from(3000, Pair{1, 2}), to(3000, Pair{});
+        thrust::inclusive_scan_by_key(keys.begin(), keys.end(), from.begin(), to.begin(), cuda::std::equal_to<>(), Least());
+    }";
+    sanitize(&folder_with(&[("k.cu", source)]), "").success();
+}

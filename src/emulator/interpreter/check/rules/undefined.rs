@@ -7,6 +7,7 @@ use crate::emulator::interpreter::check::state::{Checker, Origin, OriginKind};
 use crate::emulator::interpreter::limits;
 use crate::emulator::interpreter::program::{NO_SITE, SiteId};
 use crate::emulator::interpreter::results::UnspecifiedBehaviour;
+use crate::findings::Kind;
 
 impl Checker<'_> {
     #[cold]
@@ -56,7 +57,8 @@ impl Checker<'_> {
             }
             Some((site, false)) => {
                 let buffer = self.report.describe_object(Object::Global(buffer));
-                self.report_use(tag, site, |_| format!("ends up in {buffer}"));
+                let kind = self.origins[tag.origin()].kind();
+                self.report_use(kind, tag, site, |_| format!("ends up in {buffer}"));
             }
             None => {}
         }
@@ -65,15 +67,27 @@ impl Checker<'_> {
     /// `role` completes "uses it ...".
     #[cold]
     pub fn undefined_use(&mut self, tag: Tag, thread: ThreadId, site: SiteId, role: &str) {
-        self.report_use(tag, site, |report| {
+        let kind = match self.origins[tag.origin()] {
+            Origin { cause: OriginKind::LibraryLocal, stored: None, .. } => {
+                Kind::LibraryUninitialised
+            }
+            origin => origin.kind(),
+        };
+        self.report_use(kind, tag, site, |report| {
             format!("is used {role} by {}", report.describe_thread(thread))
         });
     }
 
-    fn report_use(&mut self, tag: Tag, site: SiteId, describe_use: impl Fn(&Report) -> String) {
+    fn report_use(
+        &mut self,
+        kind: Kind,
+        tag: Tag,
+        site: SiteId,
+        describe_use: impl Fn(&Report) -> String,
+    ) {
         let origin = self.origins[tag.origin()];
         let created_at = if origin.created_at == site { NO_SITE } else { origin.created_at };
-        self.report.add(origin.kind(), [created_at, site], |report| {
+        self.report.add(kind, [created_at, site], |report| {
             let value = match origin.cause {
                 OriginKind::Register | OriginKind::Taint => "an uninitialised variable".into(),
                 OriginKind::Memory(object) => {
@@ -82,6 +96,7 @@ impl Checker<'_> {
                         report.describe_object(object)
                     )
                 }
+                OriginKind::LibraryLocal => "an uninitialised variable of the toolkit's".into(),
                 OriginKind::AsmOutput => "an output that inline assembly did not write".into(),
                 OriginKind::AbsentLane => "a value shuffled from a lane that took no part".into(),
             };

@@ -8,6 +8,8 @@ use crate::findings::Kind;
 pub enum OriginKind {
     Register,
     Memory(Object),
+    /// A local that the toolkit's templates read, with none of the user's functions under way.
+    LibraryLocal,
     /// Inline assembly skipped the instruction that writes it.
     AsmOutput,
     /// A shuffle read from a lane that took no part.
@@ -32,6 +34,7 @@ impl Origin {
         match self.cause {
             OriginKind::Register
             | OriginKind::Memory(_)
+            | OriginKind::LibraryLocal
             | OriginKind::AsmOutput
             | OriginKind::Taint => Kind::Uninitialised,
             OriginKind::AbsentLane => Kind::BadWarpMask,

@@ -2,7 +2,7 @@
 
 use crate::emulator::interpreter::check::{Object, OriginKind, Tag, Value};
 use crate::emulator::interpreter::machine::state::{ThreadContext, Word};
-use crate::emulator::interpreter::program::{Mark, Source};
+use crate::emulator::interpreter::program::{Mark, NO_SITE, Source};
 use crate::findings::Kind;
 
 impl<W: Word> ThreadContext<'_, '_, W> {
@@ -35,7 +35,13 @@ impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn with_origin(&mut self, mut value: Value, object: Object) -> Value {
         if W::CHECKED && value.shadow.undefined != 0 && value.shadow.tag.as_origin() == Tag::NONE {
             let site = self.site();
-            value.shadow.tag = self.machine.checker.origin(OriginKind::Memory(object), site);
+            let cause = match (object, site) {
+                (Object::Local, NO_SITE) if self.source().in_template_header => {
+                    OriginKind::LibraryLocal
+                }
+                _ => OriginKind::Memory(object),
+            };
+            value.shadow.tag = self.machine.checker.origin(cause, site);
         }
         value
     }
