@@ -2,9 +2,9 @@
 // lies in this process. src/launches/standin/requests.rs has each request's fields.
 #pragma once
 
-#include <execinfo.h>
 #include <pthread.h>
 
+#include "caller.h"
 #include "channel.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
@@ -15,7 +15,6 @@
 inline Channel channel;
 inline pid_t connected_process;
 inline pthread_mutex_t channel_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-inline thread_local bool is_in_driver_api;
 inline thread_local bool is_in_host_function;
 
 // watch.cpp defines these.
@@ -34,17 +33,6 @@ enum Status : int {
     kNotFound = 500,
     kNotPermitted = 800,
     kNotSupported = 801,
-};
-
-// Where the program is: its call stack, and the test that its test runner names.
-struct Caller {
-    static constexpr int kMaxFrames = 128;
-    void* frames[kMaxFrames];
-    int count = backtrace(frames, kMaxFrames);
-
-    void encode(Message& message) const {
-        message.add_all(List<void*>{frames, size_t(count)}, text(getenv("PYTEST_CURRENT_TEST")), is_in_driver_api);
-    }
 };
 
 struct Lock {

@@ -59,7 +59,7 @@ static Destination synchronously() { return {Target::Stream, resolve(nullptr), t
 
 template <typename... Fields>
 static Reply submit_for_reply(const Destination& destination, Operation operation, const Fields&... fields) {
-    return ask(Request::Submit, destination, operation, fields..., Caller());
+    return ask(Request::Submit, destination, operation, fields..., Caller(true));
 }
 
 template <typename... Fields>

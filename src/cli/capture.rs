@@ -2,8 +2,9 @@
 
 use crate::launches::capture::manifest::{Ending, Manifest};
 use crate::launches::capture::{self, Captured, Options};
+use crate::launches::card;
 use crate::support::exit::Exit;
-use crate::support::output::remark;
+use crate::support::output::{printable_command, remark};
 use crate::toolchain::tools::Tools;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
@@ -14,6 +15,9 @@ use std::num::NonZeroUsize;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+
+/// An application can have hundreds of kernels.
+const MAX_LINES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Capture {
@@ -77,7 +81,7 @@ impl Capture {
             bail!("no kernel launch was seen; the application ended with {status}");
         }
         if manifest.launches.iter().any(|entry| entry.source.is_none())
-            && let Some(version) = capture::glibc_that_hides_nvrtc()
+            && let Some(version) = card::glibc_that_hides_nvrtc()
         {
             remark!(
                 "reduce: with glibc {version}, NVRTC's sources are not saved from a program that is linked \
@@ -122,12 +126,14 @@ fn summarise(manifest: &Manifest, folder: &Path) {
         if let Some(source) = &entry.source {
             notes.insert(format!("NVRTC built `{kernel}` from {}", folder.join(source).display()));
         }
-        if let Some(ptx) = &entry.ptx {
+        if let (Some(ptx), None) = (&entry.ptx, &entry.source) {
             let (file, folder) =
                 (folder.join(ptx).display().to_string(), folder.display().to_string());
             let oracle = format!("bad-on-sm{}", entry.architecture);
             let mut words = vec!["reduce", &file, "--launch", &folder, "--oracle", &oracle];
             words.extend(entry.ptxas.iter().flat_map(|path| ["--ptxas", path]));
+            words.extend((!entry.ptxas_flags.is_empty()).then_some("--"));
+            words.extend(entry.ptxas_flags.iter().map(String::as_str));
             commands.extend(shlex::try_join(words));
         }
         if !entry.cut.is_empty() {
@@ -136,10 +142,15 @@ fn summarise(manifest: &Manifest, folder: &Path) {
             ));
         }
     }
-    for note in notes {
+    for note in notes.iter().take(MAX_LINES) {
         remark!("reduce: {note}");
     }
-    if !commands.is_empty() {
+    if notes.len() > MAX_LINES {
+        remark!("reduce: capture.json has {} more such notes", notes.len() - MAX_LINES);
+    }
+    let folder = printable_command(&[folder.display().to_string()]);
+    remark!("reduce: to check them all: reduce sanitize {folder}");
+    if (1..=MAX_LINES).contains(&commands.len()) {
         remark!("reduce: the PTX of kernels with no saved source is saved. To reduce it:");
         commands.iter().for_each(|command| remark!("  {command}"));
     }

@@ -39,6 +39,7 @@ fn json_finding(finding: &Diagnostic) -> Value {
         "sites": finding.lines,
         "cure": finding.fix(), "is_cure_tested": finding.tested_fix.is_some(),
         "test": test, "process": process, "launched_at": launched_at,
+        "producer": finding.producer.as_ref().map(ToString::to_string),
     })
 }
 

@@ -64,5 +64,9 @@ fn source_fault_message(findings: &Findings, reach: RunEnd, task: &Task) -> Stri
     let (name, excerpt) = (task.name(), excerpt(findings, task));
     let launch =
         String::from_iter(findings.launch.iter().map(|it| format!("note: that is in {it}\n")));
-    format!("{name} has a fault of its own, whatever the compiler does:\n{excerpt}{launch}{advice}")
+    let is_generated = task.origins().producer.is_some();
+    let later_stage = if is_generated { "ptxas" } else { "the compiler" };
+    format!(
+        "{name} has a fault of its own, whatever {later_stage} does:\n{excerpt}{launch}{advice}"
+    )
 }

@@ -33,7 +33,11 @@ pub struct Record {
 
 impl Record {
     pub fn run(self) -> Result<Exit> {
-        let options = oracle::Options::for_sanitize(self.toolkit, Vec::new());
+        let options = oracle::Options::for_sanitize(
+            self.toolkit,
+            Vec::new(),
+            crate::toolchain::executor::RunOn::cpu(),
+        );
         let mut task = Task::new(&self.input, &options, Some(self.arch), self.resources.tools()?)?;
         if let Some(comparison) = &mut task.config.comparison {
             comparison.good.executor = self.run_on.choose(self.arch)?;

@@ -25,7 +25,7 @@ const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 pub struct Sanitize {
     #[command(flatten)]
     input: input::Options,
-    /// The target to build for [default: from the flags, or else sm_90]
+    /// The target to build for [default: from the flags or the card, or else sm_90]
     #[arg(long, help_heading = "Checks")]
     arch: Option<Arch>,
     /// The folder that holds bin/nvcc, or an installed version
@@ -34,9 +34,10 @@ pub struct Sanitize {
     /// Pass over a finding that you know to be benign
     #[arg(long = "waive", value_name = "KIND[@FILE:LINE]", help_heading = "Checks")]
     waivers: Vec<Waiver>,
-    /// What gives a running program the results of its launches. The checks always run on the CPU
-    #[arg(long, value_name = "WHERE", default_value = "cpu", help_heading = "Checks")]
-    run_on: RunOn,
+    /// Where a command runs, or what gives a program the results of its launches. The checks always run
+    /// on the CPU [default: auto for a command, and cpu for a source]
+    #[arg(long, value_name = "WHERE", help_heading = "Checks")]
+    run_on: Option<RunOn>,
     /// Stop after this long, and say which blocks were checked [default: 10m, from a command's first launch]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, help_heading = "Checks")]
     time_limit: Option<Duration>,
@@ -78,12 +79,16 @@ impl Sanitize {
         if self.time_limit.is_some() || self.input.file.is_some() {
             time_limit.begin();
         }
-        let options = oracle::Options::for_sanitize(self.toolkit.clone(), self.waivers.clone());
+        let run_on = self.run_on.clone().unwrap_or_else(RunOn::auto);
+        let options =
+            oracle::Options::for_sanitize(self.toolkit.clone(), self.waivers.clone(), run_on);
         let mut task = Task::new(&self.input, &options, self.arch, self.resources.tools()?)?;
         task.owns_stdout = self.format != Format::Text;
         let mut build = None;
         if let Some(comparison) = &mut task.config.comparison {
-            comparison.good.executor = self.run_on.choose(comparison.good.arch)?;
+            if let Some(run_on) = &self.run_on {
+                comparison.good.executor = run_on.choose(comparison.good.arch)?;
+            }
             build = Some((comparison.good.arch, comparison.good.toolkit.version.clone()));
         }
         let show = |finding: &Diagnostic| {

@@ -1,6 +1,7 @@
 //! Every kind of finding, with its name, severity, message, help and documentation.
 //! `docs/findings.md` and the SARIF rules are generated from the table in this file.
 
+use crate::ptx::Producer;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -446,8 +447,9 @@ impl Kind {
         if self.is_error() { "error" } else { "warning" }
     }
 
-    pub fn advice(self) -> &'static str {
-        self.info().help
+    /// In the language of the kernel, if a compiler has generated its PTX from Python.
+    pub fn advice(self, producer: Option<&Producer>) -> &'static str {
+        producer.and_then(|it| super::python::advice(self, it.language)).unwrap_or(self.info().help)
     }
 
     pub fn breaks_restrict(self) -> bool {

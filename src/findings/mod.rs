@@ -4,6 +4,7 @@
 mod kinds;
 #[cfg(test)]
 mod manual;
+mod python;
 pub mod render;
 
 pub use kinds::Kind;

@@ -1,6 +1,7 @@
 //! Renders a finding as a compiler diagnostic, with `annotate-snippets`.
 
 use super::Kind;
+use crate::ptx::Producer;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -31,6 +32,7 @@ pub struct Diagnostic {
     /// A change to the source that was tested and removes the finding.
     pub tested_fix: Option<String>,
     pub occasion: Occasion,
+    pub producer: Option<Producer>,
 }
 
 /// Where a running program first made a finding. Any part may be unknown.
@@ -98,7 +100,7 @@ impl Diagnostic {
 
     /// The tested fix, or else the general help for this kind.
     pub fn fix(&self) -> &str {
-        self.tested_fix.as_deref().unwrap_or(self.kind.advice())
+        self.tested_fix.as_deref().unwrap_or(self.kind.advice(self.producer.as_ref()))
     }
 
     pub fn fix_label(&self) -> &'static str {
@@ -112,7 +114,8 @@ impl Diagnostic {
     fn footer<'a>(&self) -> impl Iterator<Item = Element<'a>> {
         let occasion = self.occasion.describe().map(|text| Level::NOTE.message(text).into());
         let fix = Level::HELP.with_name(self.fix_label()).message(printable(self.fix()));
-        occasion.into_iter().chain([fix.into()])
+        let caveat = self.producer.as_ref().map(|it| Level::NOTE.message(it.caveat()).into());
+        occasion.into_iter().chain(caveat).chain([fix.into()])
     }
 
     /// The tested fix on a line of its own, for a finding that was shown before the fix was found.
@@ -195,6 +198,7 @@ mod tests {
             lines: lines.iter().map(line).collect(),
             tested_fix: Some("add a barrier".into()),
             occasion: Occasion::default(),
+            producer: None,
         }
     }
 

@@ -7,8 +7,11 @@ use super::error::RecordingError;
 use super::ledger::image::ProcessMemory;
 use crate::support::cancel::{self, TICK};
 use anyhow::{Result, ensure};
+use std::ffi::OsStr;
 use std::io::{BufReader, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::sync::Arc;
 
 const MAX_TEXT_BYTES: u64 = 256 << 20;
@@ -43,6 +46,12 @@ pub struct Channel {
 /// A string in a request. A path need not be UTF-8.
 #[derive(Clone, Default, serde::Deserialize)]
 pub struct Text(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+impl Text {
+    pub fn as_path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.0))
+    }
+}
 
 impl std::fmt::Display for Text {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

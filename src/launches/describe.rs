@@ -6,7 +6,7 @@ use crate::ptx::names;
 use crate::ptx::{ItemKind, Module, Usage};
 use crate::shrink::case::{Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setup};
 use crate::shrink::types::{DebugInfo, Member, Type};
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
@@ -72,7 +72,6 @@ impl Declarations {
     }
 }
 
-/// `plan` must have exactly one launch.
 pub fn setup(plan: &Plan, declarations: &Declarations) -> Result<Setup> {
     setup_and_names(plan, declarations).map(|(setup, _)| setup)
 }
@@ -83,11 +82,10 @@ pub fn setup_and_names(
     plan: &Plan,
     declarations: &Declarations,
 ) -> Result<(Setup, Vec<Option<String>>)> {
-    let launch = plan.launches.first().context("nothing was launched")?;
-    let parameters = declarations.parameters_of(launch);
-    let labels = name_buffers(plan, &parameters, declarations);
+    let labels = name_buffers(plan, declarations);
     let names: Vec<_> = labels.iter().map(|(name, _)| &name[..]).collect();
-    let images = launch.args.iter().chain(plan.buffers.iter().map(|buffer| &buffer.image));
+    let arguments = plan.launches.iter().flat_map(|launch| &launch.args);
+    let images = arguments.chain(plan.buffers.iter().map(|buffer| &buffer.image));
     let pointed_to: HashSet<_> = images.flat_map(|i| &i.pointers).map(|p| p.buffer).collect();
 
     let mut setup = Setup { limits: plan.limits, ..Setup::default() };
@@ -110,15 +108,18 @@ pub fn setup_and_names(
         }
         setup.buffers.insert(name.clone(), buffer);
     }
-    let args = launch.args.iter().zip(&parameters).map(|(arg, to)| argument(arg, &to.of, &names));
-    setup.launches.push(Launch {
-        kernel: declarations.kernel_name(&launch.entry),
-        grid: launch.grid,
-        block: launch.block,
-        shared_bytes: launch.shared_bytes,
-        args: args.collect(),
-        grouping: launch.grouping,
-    });
+    for launch in &plan.launches {
+        let args = launch.args.iter().zip(declarations.parameters_of(launch));
+        setup.launches.push(Launch {
+            kernel: declarations.kernel_name(&launch.entry),
+            grid: launch.grid,
+            block: launch.block,
+            shared_bytes: launch.shared_bytes,
+            args: args.map(|(arg, to)| argument(arg, &to.of, &names)).collect(),
+            grouping: launch.grouping,
+            order: launch.order,
+        });
+    }
     let names = names.iter().map(|&name| setup.buffers.contains_key(name).then(|| name.to_owned()));
     let names = names.collect();
     Ok((setup, names))
@@ -126,8 +127,7 @@ pub fn setup_and_names(
 
 /// The name that `setup` would give to each of the plan's buffers.
 pub fn buffer_names(plan: &Plan, declarations: &Declarations) -> Vec<String> {
-    let parameters = plan.launches.first().map_or(Vec::new(), |it| declarations.parameters_of(it));
-    name_buffers(plan, &parameters, declarations).into_iter().map(|(name, _)| name).collect()
+    name_buffers(plan, declarations).into_iter().map(|(name, _)| name).collect()
 }
 
 /// Replaces a buffer's contents with `image`, which has the same size.
@@ -142,6 +142,7 @@ pub fn refill(buffer: &mut Buffer, image: &Image, names: &[Option<String>]) {
         return;
     }
     buffer.links = links.collect();
+    buffer.unwritten.clone_from(&image.unwritten);
     buffer.fill = fill(&image.bytes, buffer.element);
 }
 
@@ -150,17 +151,16 @@ pub fn is_library_variable(variable: &str) -> bool {
 }
 
 /// Chooses a name and a type for each buffer, from the first pointer that leads to it.
-fn name_buffers(
-    plan: &Plan,
-    parameters: &[Member],
-    known: &Declarations,
-) -> Vec<(String, Arc<Type>)> {
+fn name_buffers(plan: &Plan, known: &Declarations) -> Vec<(String, Arc<Type>)> {
     let mut labels: Vec<Option<(String, Arc<Type>)>> = vec![None; plan.buffers.len()];
     let mut pending = VecDeque::new();
-    let arguments = plan.launches.iter().flat_map(|launch| &launch.args);
-    for (index, (image, parameter)) in arguments.zip(parameters).enumerate() {
-        let name = parameter.name.clone().unwrap_or_else(|| format!("arg{}", index + 1));
-        pending.push_back((image, name, parameter.of.clone(), true));
+    for launch in &plan.launches {
+        for (index, (image, parameter)) in
+            launch.args.iter().zip(known.parameters_of(launch)).enumerate()
+        {
+            let name = parameter.name.unwrap_or_else(|| format!("arg{}", index + 1));
+            pending.push_back((image, name, parameter.of, true));
+        }
     }
     for (label, buffer) in labels.iter_mut().zip(&plan.buffers) {
         if let Some(symbol) = &buffer.symbol {

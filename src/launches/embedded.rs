@@ -27,7 +27,8 @@ macro_rules! embed {
 pub(super) use embed;
 
 /// Every build can include these.
-const COMMON_HEADERS: &[EmbeddedFile] = embed!("launches": "channel.h", "descriptors.h");
+const COMMON_HEADERS: &[EmbeddedFile] =
+    embed!("launches": "caller.h", "channel.h", "descriptors.h");
 
 const NVCC_OPTIONS: &[&str] = &[
     "-shared",

@@ -2,7 +2,8 @@
 
 use super::input::Input;
 use super::launch_source::{
-    LaunchSource, LiveLaunch, Next, Omission, Program, RunLimits, StoredLaunch, TimeLimit, Visitor,
+    LaunchSource, LiveLaunch, Next, Omission, Program, Race, RunLimits, StoredLaunch, TimeLimit,
+    Visitor,
 };
 use super::prepare::{PreparedInput, with_prepared};
 use crate::findings::{Finding, Kind};
@@ -10,7 +11,6 @@ use crate::judge::experiment::{MAX_TOKENS_TO_INSTRUMENT, Validator};
 use crate::judge::slice::{NameLookup, Slicer};
 use crate::judge::triage::fix::{self, Search, TestedFix};
 use crate::judge::triage::patch;
-use crate::launches::standin::Caller;
 use crate::shrink::case::Case;
 use crate::support::cancel::{self, Reason};
 use crate::support::exit::Interrupted;
@@ -35,8 +35,12 @@ impl FixSearch<'_> {
             return Ok(None);
         }
         phase("looking for a fix");
+        let mut launches = self.case.iter().flat_map(|case| &case.setup.launches);
+        let has_both_launches = launches.any(|it| it.order != Default::default());
         let search = || match finding.kind {
-            Kind::StreamRace | Kind::UnawaitedLaunch => self.between_launches(finding),
+            Kind::StreamRace | Kind::UnawaitedLaunch if !has_both_launches => {
+                self.between_launches(finding)
+            }
             _ => self.within_a_launch(finding),
         };
         match cancel::stage(self.limits.time.and_then(TimeLimit::cancel_at), search)? {
@@ -120,8 +124,8 @@ impl Visitor for RaceWatcher<'_> {
         Ok(Next::Continue)
     }
 
-    fn race(&self, finding: Finding, _: &Caller) -> Result<Next> {
-        if self.validator.waives(&finding) {
+    fn race(&self, race: Race) -> Result<Next> {
+        if self.validator.waives(&race.finding) {
             return Ok(Next::Continue);
         }
         self.has_seen_one.store(true, Relaxed);

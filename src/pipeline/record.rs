@@ -1,11 +1,12 @@
 //! Runs a program with no checks, and hands over each of its launches. The project's own tests use this.
 
 use super::Task;
-use super::launch_source::{LiveLaunch, Next, Omission, Program, RunLimits, StoredLaunch, Visitor};
+use super::launch_source::{
+    LiveLaunch, Next, Omission, Program, Race, RunLimits, StoredLaunch, Visitor,
+};
 use super::prepare::with_prepared;
-use crate::findings::Finding;
 use crate::judge::experiment::BUDGET_WITHOUT_GPU;
-use crate::launches::standin::{Caller, Ended};
+use crate::launches::standin::Ended;
 use crate::shrink::case::Setup;
 use crate::toolchain::answer::{Answer, NotShown, fail};
 use anyhow::{Context, Result};
@@ -38,7 +39,7 @@ impl Visitor for Recorder<'_> {
         Ok(Next::Continue)
     }
 
-    fn race(&self, _: Finding, _: &Caller) -> Result<Next> {
+    fn race(&self, _: Race) -> Result<Next> {
         Ok(Next::Continue)
     }
 }

@@ -74,7 +74,6 @@ pub struct CubinVariable {
 pub struct Kernel {
     /// The offset of its first instruction in `Cubin::code`.
     pub start: u64,
-    code_bytes: usize,
     /// Static shared memory, including the part that the driver reserves.
     pub shared_bytes: u64,
     /// The offset of the parameters in constant bank 0.
@@ -120,7 +119,7 @@ impl Cubin {
                 let (start, code) = (cubin.code.len() as u64, section.data().ok()?);
                 loaded.insert(section.index(), (Section::Code, start));
                 let kernel = cubin.kernels.entry(function.into()).or_default();
-                (kernel.start, kernel.code_bytes) = (start, code.len());
+                kernel.start = start;
                 cubin.code.extend(code);
             } else if let Some(function) = name.strip_prefix(".nv.info.") {
                 let kernel = cubin.kernels.entry(function.into()).or_default();
@@ -180,11 +179,6 @@ impl Cubin {
         functions.filter(|it| it.section == Section::Code).map(|it| &it.name[..])
     }
 
-    pub fn code_of(&self, kernel: &str) -> Option<&[u8]> {
-        let kernel = self.kernels.get(kernel)?;
-        Some(&self.code[kernel.start as usize..][..kernel.code_bytes])
-    }
-
     pub fn variables(&self) -> impl Iterator<Item = CubinVariable> {
         self.symbols.iter().filter(|symbol| symbol.size != 0).filter_map(|symbol| {
             let Section::Data(index) = symbol.section else { return None };
@@ -215,12 +209,6 @@ impl DataSection {
         let mut bytes = vec![0; self.bytes.len() + self.zero_fill];
         bytes[..self.bytes.len()].copy_from_slice(&self.bytes);
         bytes
-    }
-}
-
-impl CubinVariable {
-    pub fn has_initial_value(&self, bytes: &[u8]) -> bool {
-        self.initial == bytes || (self.initial.is_empty() && bytes.iter().all(|&byte| byte == 0))
     }
 }
 

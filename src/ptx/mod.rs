@@ -4,19 +4,23 @@ mod arch;
 pub mod cubin;
 pub mod dwarf;
 mod feature;
+mod join;
 pub mod launch;
 mod lexer;
 mod limits;
 mod module;
 pub mod names;
+mod producer;
 mod split;
 mod usage;
 
 pub use arch::Arch;
 pub use feature::Feature;
+pub use join::{Joined, join};
 pub use lexer::{Lexer, Literal, Parsed, Token};
 pub use limits::{LaunchRequirements, Limits};
 pub use module::{DEPOT, Function, Module, Variable, declarations, size_of};
+pub use producer::{KernelLanguage, Producer};
 pub use split::{Definition, SplitModule};
 pub use usage::{ItemKind, Usage};
 
@@ -74,6 +78,22 @@ pub fn release_for(version: &str) -> Option<(u32, u32)> {
         (8, 8) => (12, 9),
         (major, minor) => (major.checked_add(4)?, minor),
     })
+}
+
+/// The text with a version of PTX that the ptxas of `release` reads. Compilers write the newest that
+/// they know, whether or not the code needs it.
+pub fn for_release(text: &str, release: (u32, u32)) -> String {
+    let mut text = text.to_owned();
+    let own = Module::parse(&text).version.filter(|it| release_for(it) > Some(release));
+    if let Some(own) = own.map(|it| range_in(&text, it)) {
+        let (major, minor) = match release {
+            (12, minor @ 8..) => (8, minor - 1),
+            (12, minor) => (8, minor.min(5)),
+            (major, minor) => (major.saturating_sub(4), minor),
+        };
+        text.replace_range(own, &format!("{major}.{minor}"));
+    }
+    text
 }
 
 /// Where `part`, which is a slice of `text`, lies in it.

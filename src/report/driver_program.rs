@@ -4,11 +4,11 @@
 use super::c_syntax::{c_type, comparison, literal};
 use super::descriptors::{self, Textures};
 use super::markup::render;
-use super::runtime_program::{ResultCheck, host_argument};
+use super::runtime_program::{ResultCheck, host_argument, other_streams};
 use crate::judge::experiment::Difference;
 use crate::ptx::Ptx;
-use crate::ptx::launch::Grouping;
-use crate::shrink::case::{Address, Buffer, Case, Fill};
+use crate::ptx::launch::{Grouping, Order};
+use crate::shrink::case::{Address, Buffer, Case, Fill, Launch};
 use crate::shrink::source::Source;
 use anyhow::Result;
 
@@ -65,6 +65,12 @@ pub fn source(case: &Case, check: ResultCheck) -> Result<String> {
             lines.push(format!("need(cuMemcpyHtoD_v2(buffer{index} + {at}, {map}.bytes, 128));"));
         }
     }
+    let streams = other_streams(setup);
+    // 1 is CU_STREAM_NON_BLOCKING.
+    lines.extend(
+        streams.iter().map(|it| format!("void* stream{it}; need(cuStreamCreate(&stream{it}, 1));")),
+    );
+    lines.extend((!streams.is_empty()).then(|| "need(cuCtxSynchronize());".into()));
     let mut number = 0;
     for (launch, planned) in setup.launches.iter().zip(&plan.launches) {
         let mut arguments = Vec::new();
@@ -78,13 +84,19 @@ pub fn source(case: &Case, check: ResultCheck) -> Result<String> {
         let [grid, block] =
             [launch.grid, launch.block].map(|[x, y, z]| format!("{{{x}, {y}, {z}}}"));
         let (entry, shared) = (&planned.entry, launch.shared_bytes);
-        let grouping =
-            match (launch.grouping.cluster.unwrap_or_default(), launch.grouping.is_cooperative) {
-                _ if launch.grouping == Grouping::default() => String::new(),
-                ([x, y, z], is_cooperative) => format!(", {{{x}, {y}, {z}}}, {is_cooperative}"),
-            };
+        let mut attributes = String::new();
+        if has_attributes(launch) {
+            let ([x, y, z], is_cooperative) =
+                (launch.grouping.cluster.unwrap_or_default(), launch.grouping.is_cooperative);
+            attributes = format!(", {{{x}, {y}, {z}}}, {is_cooperative}");
+        }
+        if launch.order != Order::default() {
+            let Order { stream, is_dependent } = launch.order;
+            let stream = if stream == 0 { "0".into() } else { format!("stream{stream}") };
+            attributes += &format!(", {is_dependent}, {stream}");
+        }
         lines.push(format!(
-            "launch(module, {entry:?}, {grid}, {block}, {shared}, {{{}}}{grouping});",
+            "launch(module, {entry:?}, {grid}, {block}, {shared}, {{{}}}{attributes});",
             arguments.join(", ")
         ));
     }
@@ -117,9 +129,13 @@ pub fn source(case: &Case, check: ResultCheck) -> Result<String> {
         &serde_json::json!({
             "body": body,
             "helpers": descriptors::helpers(setup, "cuGetProcAddress_v2(name, (void**)&call, 12000, 0, 0)"),
-            "has_groups": setup.launches.iter().any(|launch| launch.grouping != Grouping::default()),
+            "has_attributes": setup.launches.iter().any(has_attributes),
         }),
     )
+}
+
+fn has_attributes(launch: &Launch) -> bool {
+    (launch.grouping, launch.order) != (Grouping::default(), Order::default())
 }
 
 /// The values that are repeated to fill a buffer, or `None` if the PTX initialises it.

@@ -33,6 +33,8 @@ pub struct Report {
     pub flags: Vec<String>,
     pub toolkit: Option<String>,
     pub host_compiler: Option<String>,
+    /// What has generated the PTX from Python, with its version.
+    pub producer: Option<String>,
     pub ran_on: Option<String>,
     /// The evidence against ptxas comes from the simulator.
     pub simulated: bool,

@@ -65,7 +65,7 @@ pub fn pages(
     let other_findings = diagnosis.suppressed.iter().filter(|_| audience == Audience::Owner);
     let mut values = json!({
         "report": report,
-        "advice": report.verdict.advice(),
+        "advice": advice(report),
         "remedy": match report.verdict.advice() {
             _ if report.workaround_may_only_hide => "A change that may only hide the fault",
             Some(_) => "Fix",
@@ -103,6 +103,16 @@ pub fn pages(
     }
     let html = render("report.html", include_str!("templates/report.html.jinja"), &values)?;
     Ok([("REPORT.md".into(), markdown(&values)?), ("report.html".into(), html)])
+}
+
+fn advice(report: &Report) -> Option<String> {
+    let advice = report.verdict.advice()?;
+    Some(report.producer.as_ref().map_or(advice.into(), |producer| {
+        format!(
+            "The PTX is from {producer}, and its behaviour is undefined. If the kernel's Python has the same \
+             error, fix that. If not, the bug is that compiler's, and this report is for its authors."
+        )
+    }))
 }
 
 /// Describes the instruction that causes the wrong result, with its line in the reproducer.
@@ -164,7 +174,7 @@ fn versions(report: &Report, card: Option<&Card>) -> Vec<(&'static str, String)>
         .filter(|_| card.is_some_and(|card| card.host.is_none()))
         .map_or(String::new(), |version| format!("{}, ", version.trim()));
     let unused = || "none was used".to_owned();
-    vec![
+    let mut versions = vec![
         (
             "Toolkit",
             report.toolkit.as_ref().map_or_else(unused, |version| format!("CUDA {version}")),
@@ -174,7 +184,9 @@ fn versions(report: &Report, card: Option<&Card>) -> Vec<(&'static str, String)>
         ("Driver", card.map_or_else(unused, |card| format!("{module}for CUDA {}", card.driver))),
         ("OS", format!("{system}, {}", std::env::consts::ARCH)),
         ("reduce", env!("CARGO_PKG_VERSION").into()),
-    ]
+    ];
+    versions.extend(report.producer.clone().map(|producer| ("PTX from", producer)));
+    versions
 }
 
 /// Plots size over time as a stepped line. Returns `None` for fewer than three points.

@@ -6,10 +6,10 @@ use super::c_syntax::{c_type, comparison, literal};
 use super::descriptors::{self, NAMESPACE, Textures};
 use crate::judge::experiment::Difference;
 use crate::ptx::Limits;
-use crate::ptx::launch::Grouping;
-use crate::shrink::case::{Address, Arg, Buffer, Case, Fill, Launch, Scalar};
+use crate::ptx::launch::{Grouping, Order};
+use crate::shrink::case::{Address, Arg, Buffer, Case, Fill, Launch, Scalar, Setup};
 use crate::shrink::source::Source;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 /// Finds a driver function through the runtime API, for `descriptors::helpers`.
@@ -86,7 +86,20 @@ pub fn source(case: &Case, check: ResultCheck, style: LaunchStyle) -> String {
             harness.line(&format!("auto {variable} = {map}; cudaMemcpy((char*){base} + {at}, &{variable}, 128, cudaMemcpyHostToDevice);"));
         }
     }
-    case.setup.launches.iter().for_each(|launch| harness.launch(launch, style));
+    let mut streams = HashMap::from([(0, "0".to_owned())]);
+    for stream in other_streams(&case.setup) {
+        let name = harness.fresh_name("stream");
+        harness.line(&format!(
+            "cudaStream_t {name}; cudaStreamCreateWithFlags(&{name}, cudaStreamNonBlocking);"
+        ));
+        streams.insert(stream, name);
+    }
+    if streams.len() > 1 {
+        harness.line("cudaDeviceSynchronize();");
+    }
+    for launch in &case.setup.launches {
+        harness.launch(launch, &streams[&launch.order.stream], style);
+    }
     harness.check(check, &textures.copy_back.concat());
     let main = Source::new(&format!("int main() {{ {} }}", harness.body), "").tidy();
     let source = case.source.tidy();
@@ -98,6 +111,11 @@ pub fn source(case: &Case, check: ResultCheck, style: LaunchStyle) -> String {
         "#include <cstdio>\n\n"
     };
     format!("{include}{source}\n{}{main}", descriptors::helpers(&case.setup, DRIVER_LOOKUP))
+}
+
+/// The streams that the launches use, apart from the default one.
+pub fn other_streams(setup: &Setup) -> BTreeSet<u32> {
+    setup.launches.iter().map(|launch| launch.order.stream).filter(|&stream| stream != 0).collect()
 }
 
 impl<'a> Harness<'a> {
@@ -206,7 +224,7 @@ impl<'a> Harness<'a> {
         Some(typed.collect::<Option<Vec<_>>>()?.join(", "))
     }
 
-    fn launch(&mut self, launch: &Launch, style: LaunchStyle) {
+    fn launch(&mut self, launch: &Launch, stream: &str, style: LaunchStyle) {
         let extent = |extent: [u32; 3]| match extent {
             [x, 1, 1] => x.to_string(),
             [x, y, z] => format!("dim3({x}, {y}, {z})"),
@@ -214,7 +232,7 @@ impl<'a> Harness<'a> {
         let (grid, block, shared) =
             (extent(launch.grid), extent(launch.block), launch.shared_bytes);
         let can_use_chevrons = style == LaunchStyle::Chevrons
-            && launch.grouping == Grouping::default()
+            && (launch.grouping, launch.order) == (Grouping::default(), Order::default())
             && shared <= 48 << 10;
         if let Some(arguments) = self.typed_arguments(launch).filter(|_| can_use_chevrons) {
             let shared = if shared == 0 { String::new() } else { format!(", {shared}") };
@@ -247,23 +265,37 @@ impl<'a> Harness<'a> {
         if shared > 48 << 10 {
             self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared});"));
         }
-        let call = match launch.grouping {
-            Grouping { cluster: Some([x, y, z]), is_cooperative } => {
-                let (attributes, config) = (self.fresh_name("how"), self.fresh_name("config"));
+        let Grouping { cluster, is_cooperative } = launch.grouping;
+        let call = if cluster.is_some() || launch.order.is_dependent {
+            let mut attributes = Vec::new();
+            if let Some([x, y, z]) = cluster {
                 if x * y * z > Limits::PORTABLE_BLOCKS_PER_CLUSTER {
                     self.line(&format!("cudaFuncSetAttribute({kernel}, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);"));
                 }
-                self.line(&format!(
-                    "cudaLaunchAttribute {attributes}[] = {{{{cudaLaunchAttributeClusterDimension}}, {{cudaLaunchAttributeCooperative}}}};
-                     {attributes}[0].val.clusterDim = {{{x}, {y}, {z}}}, {attributes}[1].val.cooperative = {is_cooperative};
-                     cudaLaunchConfig_t {config} = {{{grid}, {block}, {shared}, 0, {attributes}, 2}};"
-                ));
-                format!("cudaLaunchKernelExC(&{config}, {kernel}, {args})")
+                attributes.push(("ClusterDimension", format!("clusterDim = {{{x}, {y}, {z}}}")));
             }
-            Grouping { is_cooperative: true, .. } => format!(
-                "cudaLaunchCooperativeKernel({kernel}, {grid}, {block}, {args}, {shared}, 0)"
-            ),
-            _ => format!("cudaLaunchKernel({kernel}, {grid}, {block}, {args}, {shared}, 0)"),
+            attributes.extend(is_cooperative.then(|| ("Cooperative", "cooperative = 1".into())));
+            if launch.order.is_dependent {
+                attributes.push((
+                    "ProgrammaticStreamSerialization",
+                    "programmaticStreamSerializationAllowed = 1".into(),
+                ));
+            }
+            let (list, config, count) =
+                (self.fresh_name("how"), self.fresh_name("config"), attributes.len());
+            let ids = Vec::from_iter(
+                attributes.iter().map(|(id, _)| format!("{{cudaLaunchAttribute{id}}}")),
+            );
+            self.line(&format!("cudaLaunchAttribute {list}[] = {{{}}};", ids.join(", ")));
+            for (index, (_, assignment)) in attributes.iter().enumerate() {
+                self.line(&format!("{list}[{index}].val.{assignment};"));
+            }
+            self.line(&format!("cudaLaunchConfig_t {config} = {{{grid}, {block}, {shared}, {stream}, {list}, {count}}};"));
+            format!("cudaLaunchKernelExC(&{config}, {kernel}, {args})")
+        } else {
+            let function =
+                if is_cooperative { "cudaLaunchCooperativeKernel" } else { "cudaLaunchKernel" };
+            format!("{function}({kernel}, {grid}, {block}, {args}, {shared}, {stream})")
         };
         self.line(&format!("if ({call}) return puts(\"cannot launch\"), 2;"));
     }

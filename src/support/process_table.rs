@@ -2,7 +2,9 @@
 
 use procfs::WithCurrentSystemInfo;
 use procfs::process::{self, ProcState};
+use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsStr;
+use std::time::Duration;
 
 /// A live process. A zombie does not count.
 pub struct Process {
@@ -23,6 +25,17 @@ pub fn pids_with(variable: &str, value: &str) -> impl Iterator<Item = i32> {
         entry.environ().is_ok_and(|all| all.get(OsStr::new(variable)).is_some_and(|it| it == value))
     };
     entries().filter(has_it).map(|entry| entry.pid)
+}
+
+/// Kills those processes, and any that one of them starts while it is being killed.
+pub fn kill_all_with(variable: &str, value: &str) {
+    while let ids @ [_, ..] = &Vec::from_iter(pids_with(variable, value))[..] {
+        for id in ids.iter().filter_map(|&id| Pid::from_raw(id)) {
+            // It may have ended by now.
+            let _ = kill_process(id, Signal::KILL);
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
 }
 
 impl Process {

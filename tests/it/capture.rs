@@ -16,7 +16,7 @@ static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let build = |source: &str, arguments: &[&str]| {
         let mut compiler = Command::new("c++");
         compiler.current_dir(&folder).args(["-std=c++17", "-I"]).arg(toolkit().join("include"));
-        compiler.arg("-I").arg(in_project("kernels/capture"));
+        compiler.arg("-I").arg(in_project("kernels/card"));
         compiler.arg(in_project("tests/data/capture_apps").join(source)).args(arguments);
         assert!(compiler.status().unwrap().success());
     };
@@ -63,7 +63,7 @@ fn output_and_status_pass_through_and_omissions_are_named() {
         .stdout("25 65\n")
         .stderr(predicate::str::starts_with("the application's own complaint\n"))
         .stderr(contains("recorded 3 of 3 launches"))
-        .stderr(contains("not recorded (1 time): kernels that run in CUDA graphs"));
+        .stderr(contains("not recorded (1 time): kernels in a graph that was not seen to be made"));
     let manifest = read_json(folder.path().join("it's \"here\"/capture.json"));
     assert_eq!(manifest["format"], 1);
     assert_eq!(manifest["launches"][1]["source"], "nvrtc/1/gather.cu");
@@ -229,7 +229,7 @@ fn a_launch_that_succeeded_is_not_blamed_for_memory_that_its_recording_lacks() {
 
 #[test]
 fn an_old_c_library_is_named_where_a_source_is_missing() {
-    let launch_without_source = r#""$0" /dev/null"#;
+    let launch_without_source = r#""$0""#;
     let folder = folder_with(&[("getconf", "#!/bin/sh\necho glibc 2.31\n")]);
     common::make_executable(&folder.path().join("getconf"));
     let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());

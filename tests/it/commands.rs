@@ -40,6 +40,8 @@ pub fn on_script(folder: &TempDir, words: &str, script: &str) -> Command {
     let toolkit = std::env::var("REDUCE_TEST_TOOLKIT").unwrap_or(TOOLKIT.into());
     let mut command = reduce();
     command.current_dir(folder).args(words.split(' '));
+    // These are tests of the stand-in, also on a machine with a card.
+    command.args(if words.contains("--run-on") { &[][..] } else { &["--run-on", "cpu"] });
     command.args(["--toolkit", &toolkit, "--", "sh", "-c", script]);
     command
 }

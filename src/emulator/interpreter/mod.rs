@@ -17,7 +17,7 @@ mod run;
 mod schedules;
 mod settings;
 
-pub use check::{Footprint, Use};
+pub use check::{Footprint, Use, launch_races};
 pub use limits::GLOBAL_BYTES;
 pub use probing::Probing;
 pub use results::{Deadlock, Extent, InvalidAccesses, Overrun, Run, UnspecifiedBehaviour};

@@ -16,6 +16,7 @@ fn plan() -> Plan {
         block: [40, 1, 1],
         shared_bytes: 64,
         grouping: Default::default(),
+        order: Default::default(),
         args,
     };
     Plan { buffers: vec![buffer], launches: vec![launch], ..Plan::default() }

@@ -1,13 +1,14 @@
 //! The interpreter's entry points. Each decodes the PTX, sets up a machine and runs the plan.
 
-use super::check::{Footprint, Report, Value};
+use super::check::{Footprint, Report, Value, launch_races};
 use super::machine::{ExecResult, Machine, Schedule, Word};
+use super::program::Program;
 use super::results::{InvalidAccesses, Rescheduled, Run};
 use super::settings::{FastPathThresholds, Settings};
 use super::{decode, schedules};
 use crate::ptx::Ptx;
 use crate::ptx::launch::effects::Effects;
-use crate::ptx::launch::{Outcome, Plan};
+use crate::ptx::launch::{Order, Outcome, Plan};
 
 /// Runs the plan. If Ctrl-C cancels the run, the result is meaningless.
 pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
@@ -43,7 +44,15 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
     let Report { hit_unmapped_address, polls_a_buffer, .. } = machine.checker.report;
     let last_block_with_a_new_wrap = machine.checker.report.first_wraps.values().copied().max();
-    let (findings, wraps) = machine.checker.report.finish();
+    let (mut findings, wraps) = machine.checker.report.finish();
+    if plan.launches.iter().any(|launch| launch.order != Order::default())
+        && matches!(outcome, Outcome::Finished { .. })
+    {
+        match footprints(&program, plan, settings) {
+            Some(footprints) => findings.extend(launch_races::in_plan(plan, &footprints)),
+            None => outcome = Outcome::TimedOut,
+        }
+    }
     let (steps, extent) = (machine.steps, machine.reached);
     Run {
         outcome,
@@ -83,14 +92,18 @@ fn run_unchecked(machine: &mut Machine<u64>, settings: &Settings) -> Run {
     Run { effects, ..Run::unchecked(outcome, machine.steps) }
 }
 
-/// Returns the footprint of a run, or `None` if the run does not finish.
+/// Returns the footprint of a plan's only launch, or `None` if that does not finish.
 pub fn footprint(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Option<Footprint> {
-    let program = decode::decode(ptx, plan, settings).ok()?;
-    let mut machine = Machine::<Value>::new(&program, plan, Schedule::Lockstep, settings.budget);
+    footprints(&decode::decode(ptx, plan, settings).ok()?, plan, settings)?.pop()
+}
+
+/// The footprint of each launch. Recording them turns the fast paths off, so it takes a run of its own.
+fn footprints(program: &Program, plan: &Plan, settings: &Settings) -> Option<Vec<Footprint>> {
+    let mut machine = Machine::<Value>::new(program, plan, Schedule::Lockstep, settings.budget);
+    machine.deadline = settings.deadline;
     machine.checker.footprint = Some(Footprint::default());
     machine.execute(&mut |_, _| {}).ok()?;
-    let (footprint, signals) = (machine.checker.footprint.take()?, machine.has_signalled);
-    Some(Footprint { sites: program.sites.clone(), signals, ..footprint })
+    Some(std::mem::take(&mut machine.checker.earlier_footprints))
 }
 
 /// Runs the plan without stopping at invalid accesses. Invalid loads read `filler` in each byte,

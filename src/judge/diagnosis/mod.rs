@@ -108,7 +108,7 @@ impl Quoted {
                 kind: *kind,
                 heading: format!("{kind}: {detail}"),
                 lines: sites.iter().map(line).collect(),
-                advice: kind.advice(),
+                advice: kind.advice(origins.producer.as_ref()),
             });
         quoted.collect()
     }

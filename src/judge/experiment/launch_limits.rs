@@ -21,7 +21,8 @@ impl Validator {
     ) -> Answer {
         let module = Module::parse(&built.ptx.text);
         let usage = Usage::of(&module);
-        for Launch { entry, grid, block, shared_bytes, grouping, args } in &built.plan.launches {
+        for Launch { entry, grid, block, shared_bytes, grouping, args, .. } in &built.plan.launches
+        {
             let Some(kernel) = module.functions.get(&entry[..]) else { continue };
             let mut demand = LaunchRequirements {
                 grid: *grid,

@@ -35,15 +35,24 @@ pub struct SharedBuilds {
 pub struct SharedModule {
     pub split: SplitModule,
     flags: Vec<String>,
-    declarations: OnceLock<Declarations>,
+    index: OnceLock<(Declarations, Usage)>,
 }
 
 impl SharedModule {
-    pub fn declarations(&self) -> &Declarations {
-        self.declarations.get_or_init(|| {
+    fn index(&self) -> &(Declarations, Usage) {
+        self.index.get_or_init(|| {
             let module = Module::parse(&self.split.whole.text);
-            Declarations::of(&module, &Usage::of(&module))
+            let usage = Usage::of(&module);
+            (Declarations::of(&module, &usage), usage)
         })
+    }
+
+    pub fn declarations(&self) -> &Declarations {
+        &self.index().0
+    }
+
+    pub fn usage(&self) -> &Usage {
+        &self.index().1
     }
 }
 
@@ -93,7 +102,7 @@ impl SharedBuilds {
                 let module = |ptx| SharedModule {
                     split: SplitModule::new(ptx),
                     flags: unit.flags,
-                    declarations: OnceLock::new(),
+                    index: OnceLock::new(),
                 };
                 slot.insert(ptx.map(module).map(Arc::new)).clone()
             }

@@ -84,10 +84,10 @@ impl fmt::Display for Choice {
 
 impl Options {
     /// `sanitize` asks no oracle, but uses the builds of `--oracle hazard`.
-    pub fn for_sanitize(toolkit: Option<String>, waivers: Vec<Waiver>) -> Self {
+    pub fn for_sanitize(toolkit: Option<String>, waivers: Vec<Waiver>, run_on: RunOn) -> Self {
         let spec = &hazard::AnyHazard;
         let choice = Choice { spec, argument: String::new(), name: spec.usage().into() };
-        Self { choice, settings: Settings::for_checks(toolkit, waivers) }
+        Self { choice, settings: Settings { run_on, ..Settings::for_checks(toolkit, waivers) } }
     }
 }
 
@@ -116,9 +116,12 @@ impl OracleConfig {
         Self::new(&Options { choice: self.choice.clone(), settings }, self.input.clone()).map(Some)
     }
 
-    /// The same question about another input, on the same executors.
+    /// The same question about another input, on the same executors. The compiler that has built that
+    /// input comes before `--toolkit`.
     pub fn about(&self, input: InputTraits) -> Result<Self> {
-        let options = Options { choice: self.choice.clone(), settings: self.settings.clone() };
+        let toolkit = input.toolkit.clone().or_else(|| self.settings.toolkit.clone());
+        let settings = Settings { toolkit, ..self.settings.clone() };
+        let options = Options { choice: self.choice.clone(), settings };
         let mut other = Self::new(&options, input)?;
         if let (Some(own), Some(theirs)) = (&self.comparison, &mut other.comparison) {
             theirs.good.executor = own.good.executor.clone();

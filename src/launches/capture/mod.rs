@@ -1,43 +1,37 @@
-//! Records launches from an unmodified application on a GPU, as launch files.
+//! Stores the launches of an unmodified application on a GPU, as launch files.
 
-mod find_ptx;
-mod hooks;
 pub mod manifest;
-mod memory;
 mod options;
 pub mod pool;
-mod requests;
-mod session;
-mod snapshot;
+mod recorder;
 mod store;
 
-use super::nvrtc::NvrtcWatcher;
-use super::server::Listener;
-use crate::support::sync;
-pub use hooks::glibc_that_hides_nvrtc;
 pub use options::Options;
 
+use super::card::{self, Watcher};
 use crate::ptx::Arch;
 use crate::support::cancel::{self, TICK};
-use crate::support::files;
 use crate::toolchain::executor;
 use crate::toolchain::toolkit;
 use crate::toolchain::tools::Tools;
 use anyhow::{Context, Result, anyhow};
+use indexmap::IndexSet;
 use manifest::Manifest;
+use recorder::Recorder;
 use rustix::process::{Pid, Signal, kill_process};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// How long an interrupted application has to end by itself, before we pass the signal on.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
+/// A loop that repeats its launches on the same memory would otherwise never reach a limit.
+const TIME_FOR_REPEATS: Duration = Duration::from_secs(60);
 
 pub struct Captured {
     pub status: ExitStatus,
     pub manifest: Manifest,
     /// Why a process could not be watched.
-    pub unwatchable: Vec<String>,
+    pub unwatchable: IndexSet<String>,
 }
 
 pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
@@ -46,21 +40,21 @@ pub fn capture(tools: &Tools, options: &Options) -> Result<Captured> {
         anyhow!("capture needs a GPU to run the application on: {}", error.root_cause())
     })?;
     let toolkit = toolkit::find(options.toolkit.as_deref())?;
-    let cupti = toolkit::find_cupti(options.cupti.as_deref(), Some(&toolkit))?;
-    let folder = files::scratch()?;
+    let cupti = card::find_cupti(options.cupti.as_deref(), &toolkit)?;
     let mut command = Command::new(program);
-    hooks::install(tools, &toolkit, &cupti, folder.path(), command.args(arguments))?;
-    let (listener, nvrtc) = (Listener::new()?, NvrtcWatcher::new()?);
-    command.env("REDUCE_CAPTURE_SOCKET", &listener.name);
-    nvrtc.install(tools, &toolkit, folder.path(), &mut command)?;
-
-    let session = Mutex::new(session::Session::new(options, &nvrtc)?);
-    let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
-    // A daemon that the application leaves behind goes on without us.
-    let serve = |channel, _| session::serve(channel, &session);
-    let status = listener.serve_during(serve, || nvrtc.watch_during(|| wait(child)))?;
-    let (manifest, unwatchable) = sync::into_inner(session).finish()?;
-    Ok(Captured { status, manifest, unwatchable })
+    let watcher = Watcher::install(tools, &toolkit, &cupti, command.args(arguments))?;
+    let recorder = Recorder::new(options, toolkit.root)?;
+    let limits = card::Options {
+        max_whole_bytes: options.reach,
+        reach: options.reach,
+        max_bytes_per_launch: options.size_limit,
+        limit_name: "--size-limit; raise that, or lower --reach",
+        is_for_later: true,
+        time_for_repeats: if options.nth.is_some() { Duration::MAX } else { TIME_FOR_REPEATS },
+    };
+    let (status, mut summary) = watcher.run(&mut command, (&recorder, &limits), wait)?;
+    let unwatchable = std::mem::take(&mut summary.unwatchable);
+    Ok(Captured { status, manifest: recorder.finish(summary)?, unwatchable })
 }
 
 /// The application shares our terminal, and so gets Ctrl-C itself. Other signals reach only us.

@@ -1,5 +1,6 @@
 //! Divides a caching allocator's pool into the arrays that a launch uses.
 
+use crate::ptx::launch::effects::ranges_within;
 use crate::ptx::launch::{Buffer, Image, Plan, Pointer};
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -136,5 +137,7 @@ fn carve(image: &Image, bytes: &Range<usize>, pieces: &[Piece]) -> Image {
         Some(Pointer { at: pointer.at - bytes.start, buffer, offset })
     });
     let kept = image.bytes.get(bytes.clone()).unwrap_or_default();
-    Image { pointers: pointers.collect(), ..Image::plain(kept.to_vec()) }
+    let unwritten = ranges_within(&image.unwritten, bytes.clone());
+    let unwritten = unwritten.map(|it| it.start - bytes.start..it.end - bytes.start).collect();
+    Image { pointers: pointers.collect(), unwritten, ..Image::plain(kept.to_vec()) }
 }

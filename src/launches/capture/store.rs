@@ -2,8 +2,9 @@
 
 use super::manifest;
 use crate::launches::error::RecordingError::NotCovered;
-use crate::launches::nvrtc::NvrtcProgram;
+use crate::launches::ledger::{self, nvrtc::NvrtcProgram};
 use crate::shrink::case::{Setup, launch_text};
+use crate::support::cache::{self, Key};
 use crate::support::files;
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
@@ -12,11 +13,12 @@ use std::path::{Path, PathBuf};
 
 pub struct Store {
     pub folder: PathBuf,
+    size_limit: u64,
     bytes_left: u64,
     /// Named by their contents, so launches share them.
     data_files: HashSet<String>,
-    /// By the program's index: its path, and its entry in `compile_commands.json`.
-    sources: IndexMap<usize, (String, serde_json::Value)>,
+    /// By the program's hash: its path, and its entry in `compile_commands.json`.
+    sources: IndexMap<Key, (String, serde_json::Value)>,
     /// The path of each module of PTX, by its text.
     modules: IndexMap<blake3::Hash, String>,
 }
@@ -30,7 +32,19 @@ impl Store {
         };
         ensure!(is_empty, "{} {what}; remove it, or name another with -o", folder.display());
         let (data_files, sources, modules) = Default::default();
-        Ok(Self { folder: folder.to_owned(), bytes_left: size_limit, data_files, sources, modules })
+        Ok(Self {
+            folder: folder.to_owned(),
+            size_limit,
+            bytes_left: size_limit,
+            data_files,
+            sources,
+            modules,
+        })
+    }
+
+    /// The share of the size limit that is used.
+    pub fn filled(&self) -> f64 {
+        1.0 - self.bytes_left as f64 / self.size_limit as f64
     }
 
     pub fn save_setup(&mut self, name: &str, setup: &Setup) -> Result<()> {
@@ -54,13 +68,8 @@ impl Store {
     pub fn save_ptx(&mut self, kernel: &str, text: &str) -> Result<Option<String>> {
         let hash = blake3::hash(text.as_bytes());
         if !self.modules.contains_key(&hash) && text.len() as u64 <= self.bytes_left {
-            let is_plain =
-                kernel.len() < 64 && kernel.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            let path = format!(
-                "ptx/{}/{}.ptx",
-                self.modules.len() + 1,
-                if is_plain { kernel } else { "kernel" }
-            );
+            let name = if ledger::is_plain_name(kernel) { kernel } else { "kernel" };
+            let path = format!("ptx/{}/{name}.ptx", self.modules.len() + 1);
             files::write(&self.folder.join(&path), text)?;
             self.bytes_left -= text.len() as u64;
             self.modules.insert(hash, path);
@@ -69,8 +78,9 @@ impl Store {
     }
 
     /// The source's path in the folder.
-    pub fn save_source(&mut self, index: usize, program: &NvrtcProgram) -> Result<String> {
-        if let Some((path, _)) = self.sources.get(&index) {
+    pub fn save_source(&mut self, program: &NvrtcProgram) -> Result<String> {
+        let key = cache::key(program);
+        if let Some((path, _)) = self.sources.get(&key) {
             return Ok(path.clone());
         }
         let subfolder = format!("nvrtc/{}", self.sources.len() + 1);
@@ -85,7 +95,7 @@ impl Store {
         )?;
 
         let command = serde_json::json!({ "directory": ".", "file": path, "arguments": arguments });
-        self.sources.insert(index, (path.clone(), command));
+        self.sources.insert(key, (path.clone(), command));
         let commands: Vec<_> = self.sources.values().map(|(_, command)| command).collect();
         let text = serde_json::to_string_pretty(&commands)? + "\n";
         files::write(&self.folder.join("compile_commands.json"), text)?;

@@ -1,6 +1,8 @@
 //! The ledger's files: a folder for each hash, with an entry for each build that made that code.
 //! They outlive a run, because an incremental build or ccache does not run the compiler again.
 
+use super::nvrtc::NvrtcProgram;
+use crate::ptx::Module;
 use crate::support::{cache, files};
 use crate::toolchain::toolkit::flags;
 use crate::toolchain::toolkit::{environment, include_graph};
@@ -11,8 +13,8 @@ use std::path::{Path, PathBuf};
 /// How one translation unit was compiled. All paths are absolute.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildRecord {
-    /// The folder that holds the real `bin/nvcc`.
-    pub toolkit: PathBuf,
+    /// The folder that holds the real `bin/nvcc`, or for PTX the ptxas. `None` if a library compiled it.
+    pub toolkit: Option<PathBuf>,
     pub source: PathBuf,
     /// As `flags::read` returns them.
     pub flags: Vec<String>,
@@ -20,29 +22,81 @@ pub struct BuildRecord {
     pub folder: PathBuf,
     /// A hash of the source and of the project's headers, as they were then.
     contents: blake3::Hash,
+    /// A copy of the PTX. ptxas is mostly given a temporary file, and nvcc may reject what NVRTC took.
+    pub ptx: Option<PathBuf>,
+    pub program: Option<NvrtcProgram>,
 }
 
 pub enum Lookup {
-    Found(BuildRecord),
+    Found(Box<BuildRecord>),
     /// This source has changed, or has gone, since the code was built from it.
     Stale(PathBuf),
     Unknown,
 }
 
+/// Caches that would keep a compiler from running again belong in here too, so that they go with it.
+pub fn folder() -> Result<PathBuf> {
+    Ok(files::data_folder()?.join("ledger"))
+}
+
 fn folder_for(code: blake3::Hash) -> Result<PathBuf> {
-    Ok(files::data_folder()?.join("ledger").join(&code.to_hex()[..32]))
+    Ok(folder()?.join(&code.to_hex()[..32]))
+}
+
+/// Where a text that has no file is saved, so that the user can open the lines that a finding names.
+pub(super) fn folder_for_text(contents: &impl Serialize) -> Result<PathBuf> {
+    Ok(files::data_folder()?.join("sources").join(&cache::key(contents).to_hex()[..16]))
+}
+
+/// Whether a kernel's or a program's name can name a file, and is short enough to read.
+pub fn is_plain_name(name: &str) -> bool {
+    (1..64).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+}
+
+/// Saves PTX in a file that is named after its kernel, if it has only one.
+pub fn save_ptx(text: &str) -> Result<PathBuf> {
+    let module = Module::parse(text);
+    let kernels = module.functions.iter().filter(|(_, it)| it.is_kernel).map(|(name, _)| *name);
+    let name = match Vec::from_iter(kernels)[..] {
+        [only] if is_plain_name(only) && !only.starts_with("_Z") => only,
+        _ => "module",
+    };
+    let file = folder_for_text(&text)?.join(format!("{name}.ptx"));
+    files::write(&file, text).map(|()| file)
 }
 
 impl BuildRecord {
-    pub fn new(toolkit: PathBuf, source: PathBuf, flags: Vec<String>, folder: PathBuf) -> Self {
+    pub fn new(
+        toolkit: Option<PathBuf>,
+        source: PathBuf,
+        flags: Vec<String>,
+        folder: PathBuf,
+    ) -> Self {
         let contents = blake3::hash(&[]);
-        let record = Self { toolkit, source, flags, folder, contents };
+        let record = Self { toolkit, source, flags, folder, contents, ptx: None, program: None };
         Self { contents: record.current_contents(), ..record }
     }
 
+    pub fn is_of_ptx(&self) -> bool {
+        self.source.extension().is_some_and(|it| it == "ptx")
+    }
+
+    /// The record with a source that is still what was compiled, if there is one.
+    fn if_current(self) -> Option<Self> {
+        if self.contents == self.current_contents() {
+            return Some(self);
+        }
+        let copy = self.ptx.clone().filter(|copy| self.is_of_ptx() && copy.is_file())?;
+        Some(Self { source: copy, ..self })
+    }
+
     fn current_contents(&self) -> blake3::Hash {
-        let is_the_toolkits =
-            |folder: &PathBuf| folder.canonicalize().is_ok_and(|it| it.starts_with(&self.toolkit));
+        let is_the_toolkits = |folder: &PathBuf| {
+            self.toolkit
+                .iter()
+                .any(|root| folder.canonicalize().is_ok_and(|it| it.starts_with(root)))
+        };
         let mut folders = environment::include_folders(&self.flags);
         folders.retain(|folder| !is_the_toolkits(folder));
         let parsed = flags::parse(&self.flags);
@@ -74,8 +128,8 @@ pub fn look_up(code: blake3::Hash, user: &Path) -> Result<Lookup> {
         |it: &BuildRecord| it.folder.iter().zip(user).take_while(|(a, b)| a == b).count();
     records.sort_by_key(|record| (std::cmp::Reverse(nearness(record)), record.source.clone()));
     let nearest = records.first().map(|record| record.source.clone());
-    Ok(match records.into_iter().find(|record| record.contents == record.current_contents()) {
-        Some(record) => Lookup::Found(record),
+    Ok(match records.into_iter().find_map(BuildRecord::if_current) {
+        Some(record) => Lookup::Found(Box::new(record)),
         None => nearest.map_or(Lookup::Unknown, Lookup::Stale),
     })
 }

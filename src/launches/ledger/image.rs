@@ -174,10 +174,9 @@ impl CodeImage {
         self.members().iter().filter_map(|member| member.arch).collect()
     }
 
-    /// The hashes of its cubins, which ptxas may have put in the ledger.
-    pub fn cubin_hashes(&self) -> Vec<blake3::Hash> {
-        let cubins = self.members().into_iter().filter(|member| !member.is_ptx);
-        cubins.filter_map(|member| Some(Self::new(&member.unpack()?).hash)).collect()
+    /// The hash of the card's cubin, which ptxas may have put in the ledger.
+    pub fn cubin_hash(&self, card: u32) -> Option<blake3::Hash> {
+        Some(Self::new(&self.best_member(false, card)?.unpack()?).hash)
     }
 
     /// The newest member of one kind that is no newer than `card`, or else the oldest.
@@ -189,21 +188,34 @@ impl CodeImage {
         self.members().into_iter().filter(|member| member.is_ptx == is_ptx).max_by_key(rank)
     }
 
+    /// Its PTX, or else the copy that a cubin with line information has.
     pub fn ptx(&self, card: u32) -> Option<String> {
-        let bytes = self.best_member(true, card)?.unpack()?;
-        let text = String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned();
-        Module::parse(&text).target.is_some().then_some(text)
+        self.best_member(true, card).and_then(|it| it.ptx()).or_else(|| self.cubin(card)?.debug_ptx)
+    }
+
+    /// Like `ptx`, but only if that is the code that the card runs. Beside its cubin, PTX for another
+    /// architecture may be other code altogether.
+    pub fn ptx_run_by(&self, card: u32) -> Option<String> {
+        let number = |member: &Member| member.arch.map_or(0, |arch| arch.number);
+        let runs = |cubin: &Member| number(cubin) <= card && number(cubin) / 10 == card / 10;
+        let Some(cubin) = self.best_member(false, card).filter(runs) else { return self.ptx(card) };
+        let source =
+            self.best_member(true, number(&cubin)).filter(|it| number(it) == number(&cubin));
+        source.and_then(|it| it.ptx()).or_else(|| self.cubin(card)?.debug_ptx)
+    }
+
+    pub fn cubin(&self, card: u32) -> Option<Cubin> {
+        Cubin::read(&self.best_member(false, card)?.unpack()?, 0)
     }
 
     /// `None` if it has neither a cubin nor PTX, as with link-time optimisation.
     pub fn symbols(&self, card: u32) -> Option<Symbols> {
-        let cubin = self.best_member(false, card).and_then(|it| Cubin::read(&it.unpack()?, 0));
         let mut symbols = Symbols::default();
         let mut add = |name: &str, is_defined: bool| match is_defined {
             true => drop(symbols.defined.insert(name.into())),
             false => symbols.undefined.push(name.into()),
         };
-        if let Some(cubin) = cubin {
+        if let Some(cubin) = self.cubin(card) {
             cubin.symbols.iter().for_each(|it| add(&it.name, it.section != Section::External));
             symbols.is_for_the_card = cubin.architecture == card;
             symbols.registers = cubin.registers;
@@ -245,6 +257,11 @@ impl<'a> Member<'a> {
             unpacked_size: field(56, 8)?.min(MAX_IMAGE_BYTES) as usize,
         };
         Some((matches!(kind, PTX_ENTRY | CUBIN_ENTRY).then_some(member), rest))
+    }
+
+    fn ptx(&self) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.unpack()?).trim_end_matches('\0').to_owned();
+        Module::parse(&text).target.is_some().then_some(text)
     }
 
     fn unpack(&self) -> Option<Vec<u8>> {

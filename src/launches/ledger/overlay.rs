@@ -1,5 +1,5 @@
-//! The toolkit overlay: a folder of links that a build takes for a CUDA toolkit. Its nvcc and ptxas
-//! add to the ledger, and its static runtime is NVIDIA's shared one, which a stand-in can replace.
+//! The toolkit overlay: a folder of links that a build takes for a CUDA toolkit. Its nvcc
+//! adds to the ledger, and its static runtime is NVIDIA's shared one, which a stand-in can replace.
 //!
 //! Build folders remember the compiler's path, so an overlay is kept, and never loses a file.
 
@@ -20,6 +20,8 @@ const NVIDIA_SMI: &str = include_str!("../../../kernels/standin/nvidia-smi.sh");
 const ROOT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"];
 const NVCC_VARIABLES: [&str; 2] = ["CUDACXX", "NVCC"];
 const TARGET_VARIABLE: &str = "REDUCE_DEVICE_ARCHITECTURE";
+/// An overlay is never changed, so one with other contents needs another number.
+const LAYOUT: u32 = 2;
 
 pub struct Overlay<'a> {
     pub root: PathBuf,
@@ -30,7 +32,7 @@ impl<'a> Overlay<'a> {
     /// Makes the overlay if there is none for this toolkit yet.
     pub fn open(toolkit: &'a Toolkit) -> Result<Self> {
         let folder = files::data_folder()?.join("overlays");
-        let name = format!("{}-{}", toolkit.version, &cache::key(toolkit).to_hex()[..8]);
+        let name = format!("{}-{}", toolkit.version, &cache::key(&(toolkit, LAYOUT)).to_hex()[..8]);
         let overlay = Self { root: folder.join(name), toolkit };
         let attempt = || -> Result<()> {
             std::fs::create_dir_all(&folder)?;
@@ -54,14 +56,13 @@ impl<'a> Overlay<'a> {
     fn fill(&self, root: &Path) -> Result<()> {
         let toolkit = self.toolkit;
         let [bin, libraries] = ["bin", "lib64"].map(|name| root.join(name));
-        link_entries(&toolkit.root.join("bin"), &bin, &["nvcc", "ptxas"])?;
+        link_entries(&toolkit.root.join("bin"), &bin, &["nvcc"])?;
         // nvcc takes its toolkit from its own path, with symbolic links resolved.
         let nvcc = toolkit.root.join("bin/nvcc").canonicalize()?;
         if std::fs::hard_link(&nvcc, bin.join(REAL_NVCC)).is_err() {
             std::fs::copy(&nvcc, bin.join(REAL_NVCC))?;
         }
-        self.write_wrapper(&bin, "nvcc", &self.root.join("bin").join(REAL_NVCC))?;
-        self.write_wrapper(&bin, "ptxas", &toolkit.ptxas_path())?;
+        self.write_wrapper(&bin)?;
         files::write_with_mode(&root.join("no-gpu/nvidia-smi"), NVIDIA_SMI.as_bytes(), 0o755)?;
 
         let runtime = toolkit.runtime_library()?;
@@ -97,18 +98,16 @@ impl<'a> Overlay<'a> {
         layout::add_linker_names(&linked)
     }
 
-    /// The script runs the real program if `reduce` has gone, so that a build folder keeps working.
-    fn write_wrapper(&self, bin: &Path, name: &str, real: &Path) -> Result<()> {
-        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
-        let (root, real) = (quoted(&self.root)?, quoted(real)?);
-        // nvcc sets `_HERE_` for the programs that it runs itself.
+    /// The script runs the real nvcc if `reduce` has gone, so that a build folder keeps working.
+    fn write_wrapper(&self, bin: &Path) -> Result<()> {
+        let root = self.root.to_string_lossy();
+        let root = shlex::try_quote(&root)?;
         let script = format!(
             "#!/bin/sh\n\
-             [ -z \"${{_HERE_-}}\" ] && [ -x {root}/{EXECUTABLE_LINK} ] &&\n    \
-             exec {root}/{EXECUTABLE_LINK} {COMMAND} {name} {root} \"$@\"\n\
-             exec {real} \"$@\"\n"
+             [ -x {root}/{EXECUTABLE_LINK} ] && exec {root}/{EXECUTABLE_LINK} {COMMAND} {root} \"$@\"\n\
+             exec {root}/bin/{REAL_NVCC} \"$@\"\n"
         );
-        files::write_with_mode(&bin.join(name), script.as_bytes(), 0o755)
+        files::write_with_mode(&bin.join("nvcc"), script.as_bytes(), 0o755)
     }
 
     /// Makes `command` build through this overlay, for a machine with one card of architecture `card`.
@@ -116,17 +115,23 @@ impl<'a> Overlay<'a> {
         let within = |path: &str| self.root.join(path);
         command.envs(ROOT_VARIABLES.map(|name| (name, &self.root)));
         command.envs(NVCC_VARIABLES.map(|name| (name, within("bin/nvcc"))));
-        command.env(TARGET_VARIABLE, card.number.to_string());
-        command.env("REDUCE_TOOLKIT_RELEASE", &self.toolkit.version);
-        prepend_paths(command, "PATH", [within("bin"), within("no-gpu")])?;
+        prepend_paths(command, "PATH", [within("bin")])?;
         prepend_paths(command, "LIBRARY_PATH", [within("lib64"), within("lib64/stubs")])?;
         // So that a program finds the shared runtime later, and NVRTC, where no system folder has them.
         prepend_paths(command, "LD_RUN_PATH", [within("lib64")])?;
-        prepend_paths(command, "LD_LIBRARY_PATH", [within("lib64")])?;
         // Cargo would take objects that were built without the overlay to be up to date.
         let name = format!("{}-sm_{}", self.toolkit.version, card.number);
         command.env("CARGO_TARGET_DIR", cargo_target_folder().join("reduce").join(name));
         Ok(())
+    }
+
+    /// Adds what a build finds on a machine that has such a card. On one that does, this would put the
+    /// toolkit's libraries in the place of those that an application brings.
+    pub fn imitate_card(&self, command: &mut Command, card: Arch) -> Result<()> {
+        command.env(TARGET_VARIABLE, card.number.to_string());
+        command.env("REDUCE_TOOLKIT_RELEASE", &self.toolkit.version);
+        prepend_paths(command, "PATH", [self.root.join("no-gpu")])?;
+        prepend_paths(command, "LD_LIBRARY_PATH", [self.root.join("lib64")])
     }
 }
 

@@ -1,7 +1,7 @@
-//! The overlay's nvcc and ptxas. Each runs the real program, and enters what that made in the ledger.
+//! The overlay's nvcc. It runs the real program, and enters what that made in the ledger.
 
-use super::entry::{self, BuildRecord, Lookup};
-use super::image::{self, CodeImage};
+use super::entry::BuildRecord;
+use super::{assembly, image};
 use crate::support::files;
 use crate::support::output::remark;
 use crate::toolchain::toolkit::OVERLAID_TOOLKIT;
@@ -34,11 +34,10 @@ const PHASES: [(&str, &str); 6] = [
 ];
 const FOR_THE_LINKER: [&str; 5] = ["-l", "-L", "-Xlinker", "-Xnvlink", "-cudart"];
 
-/// `arguments` are the program's name, the overlay's folder, and the program's own arguments.
+/// `arguments` are the overlay's folder, and nvcc's own arguments.
 pub fn main(arguments: &[OsString]) -> ExitCode {
-    let [program, overlay, arguments @ ..] = arguments else { return ExitCode::FAILURE };
-    let run = if program == "ptxas" { ptxas } else { nvcc };
-    match run(Path::new(overlay), arguments) {
+    let [overlay, arguments @ ..] = arguments else { return ExitCode::FAILURE };
+    match nvcc(Path::new(overlay), arguments) {
         Ok(status) => {
             ExitCode::from(status.code().or(status.signal().map(|it| 128 + it)).unwrap_or(1) as u8)
         }
@@ -47,10 +46,6 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn as_text(arguments: &[OsString]) -> Vec<String> {
-    arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
 /// One command line of nvcc.
@@ -111,7 +106,8 @@ impl Invocation {
 }
 
 fn nvcc(overlay: &Path, arguments: &[OsString]) -> Result<ExitStatus> {
-    let (folder, words) = (std::env::current_dir()?, as_text(arguments));
+    let folder = std::env::current_dir()?;
+    let words = Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy().into_owned()));
     // nvcc itself explains an options file that cannot be read.
     let flags = flags::parse(&flags::with_options_files(&words, &folder).unwrap_or(words.clone()));
     let given = Invocation { folder, words, flags };
@@ -143,7 +139,7 @@ fn nvcc(overlay: &Path, arguments: &[OsString]) -> Result<ExitStatus> {
     for source in sources.into_iter().filter(|_| status.success() || failures.is_some()) {
         let output = given.output_of(&source, &kept);
         let record = BuildRecord::new(
-            toolkit.clone(),
+            Some(toolkit.clone()),
             source,
             given.source_flags(overlay)?,
             given.folder.clone(),
@@ -152,39 +148,13 @@ fn nvcc(overlay: &Path, arguments: &[OsString]) -> Result<ExitStatus> {
             let name = format!("{}.json", crate::support::cache::key(&record).to_hex());
             files::write(&failures.join(name), serde_json::to_vec(&record)?)?;
         } else if let Ok(bytes) = std::fs::read(output) {
-            let record = derived_from_ptx(&record.source, &given.folder)?.unwrap_or(record);
+            let record = match record.is_of_ptx() {
+                true => assembly::source_of(&std::fs::read(&record.source)?, &given.folder)?
+                    .unwrap_or(record),
+                false => record,
+            };
             image::in_bytes(&bytes).iter().try_for_each(|image| record.save(image.hash))?;
         }
-    }
-    Ok(status)
-}
-
-/// The record of the CUDA source that the file `ptx` was compiled from, if it is such a file.
-fn derived_from_ptx(ptx: &Path, folder: &Path) -> Result<Option<BuildRecord>> {
-    if ptx.extension().is_none_or(|it| it != "ptx") {
-        return Ok(None);
-    }
-    Ok(match entry::look_up(CodeImage::new(&std::fs::read(ptx)?).hash, folder)? {
-        Lookup::Found(record) => Some(record),
-        _ => None,
-    })
-}
-
-fn ptxas(overlay: &Path, arguments: &[OsString]) -> Result<ExitStatus> {
-    let (toolkit, folder) =
-        (overlay.join(OVERLAID_TOOLKIT).canonicalize()?, std::env::current_dir()?);
-    let status = Command::new(toolkit.join("bin/ptxas"))
-        .args(arguments)
-        .status()
-        .context("cannot run ptxas")?;
-    let flags = flags::parse(&as_text(arguments));
-    let given = Invocation { folder, words: Vec::new(), flags };
-    let output = std::fs::read(given.value("-o").unwrap_or("elf.o"));
-    if let (true, Ok(cubin), [source]) = (status.success(), output, &given.sources()[..]) {
-        let own = || BuildRecord::new(toolkit, source.clone(), Vec::new(), given.folder.clone());
-        derived_from_ptx(source, &given.folder)?
-            .unwrap_or_else(own)
-            .save(CodeImage::new(&cubin).hash)?;
     }
     Ok(status)
 }

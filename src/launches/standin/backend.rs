@@ -1,12 +1,14 @@
 //! What the stand-in device needs from its user: the code of kernels, and the results of launches.
 
-use super::callers::{Caller, HostLines, ProcessInfo};
 use crate::findings::{Finding, Site};
+use crate::launches::callers::{Caller, HostLines, ProcessInfo};
 use crate::launches::ledger::image::CodeImage;
+use crate::launches::placed::PlacedLaunch;
 use crate::ptx::Definition;
 use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{LaunchError, Plan};
 use anyhow::Result;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -33,7 +35,13 @@ pub trait Backend: Sync {
     fn buffer_name(&self, source: SourceId, plan: &Plan, buffer: usize) -> Option<String>;
 
     /// Takes a finding that involves the host or two operations, of which `caller` made the later.
-    fn report(&self, finding: Finding, caller: &Caller) -> Result<()>;
+    /// If both are launches, those come with it.
+    fn report(
+        &self,
+        finding: Finding,
+        caller: &Caller,
+        launches: Option<[RacingLaunch; 2]>,
+    ) -> Result<()>;
 
     fn host_lines(&self) -> &HostLines;
 
@@ -54,12 +62,23 @@ pub struct PendingLaunch {
     pub caller: Caller,
     /// Describes memory that the launch may use but that `plan` does not contain.
     pub may_lack: Option<&'static str>,
+    /// Some buffer may be only a part of its array.
+    pub is_cut: bool,
     /// On a GPU, the host or another stream could write the launch's memory while it runs.
     pub has_other_writers: bool,
     /// The program's machine code shows that the block has enough registers.
     pub has_enough_registers: bool,
     /// Two arguments point to different places in one allocation.
     pub shares_an_allocation: bool,
+}
+
+/// One of two launches that race.
+#[derive(Clone)]
+pub struct RacingLaunch {
+    pub source: SourceId,
+    pub launch: PlacedLaunch,
+    /// At least the parts of each buffer that it uses. The rest may be missing.
+    pub used: Vec<Vec<Range<usize>>>,
 }
 
 #[derive(Clone)]

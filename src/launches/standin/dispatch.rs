@@ -13,7 +13,6 @@ use crate::launches::ledger::image;
 use crate::launches::server::Reply;
 use crate::ptx::launch::{DeviceLimits, TensorMap};
 use anyhow::{Result, bail};
-use std::os::unix::ffi::OsStrExt;
 
 fn reply(status: Status<u64>) -> Reply {
     status.map_or_else(Reply::error, Reply::value)
@@ -123,9 +122,7 @@ impl Process<'_> {
                 self.modules.load(images, self.device)
             }
             Request::LoadModuleFile { path } => {
-                match std::fs::read(
-                    self.info.resolve(std::ffi::OsStr::from_bytes(&path.0).as_ref()),
-                ) {
+                match std::fs::read(self.info.resolve(path.as_path())) {
                     Ok(bytes) => self.modules.load(image::in_bytes(&bytes), self.device),
                     Err(_) => Reply::error(FILE_NOT_FOUND),
                 }

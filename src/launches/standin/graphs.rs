@@ -1,12 +1,12 @@
 //! A process's graphs, and its streams that are being captured into one. An executable graph is a
 //! copy of its graph, so a node has the same index in both.
 
-use super::callers::Caller;
 use super::requests::{
     CAPTURE_INVALIDATED, CAPTURE_UNJOINED, CAPTURE_UNSUPPORTED, GRAPH_UPDATE_FAILURE,
     ILLEGAL_STATE, INVALID_VALUE, Operation,
 };
-use super::streams::Stream;
+use crate::launches::callers::Caller;
+use crate::launches::streams::Stream;
 use std::collections::HashMap;
 use std::sync::Arc;
 

@@ -2,7 +2,6 @@
 //! reach, and stores what the backend's run of it has written.
 
 use super::backend::{Execution, PendingLaunch};
-use super::callers::Caller;
 use super::memory::{MemoryKind, Origin, is_on_device};
 use super::modules::{KernelCode, Loader};
 use super::operation::StreamOperation;
@@ -13,6 +12,8 @@ use super::requests::{
     COOPERATIVE_LAUNCH_TOO_LARGE, INVALID_CLUSTER_SIZE, INVALID_CONFIGURATION, INVALID_VALUE,
     KernelAttribute, LaunchRequest, OUT_OF_RESOURCES,
 };
+use crate::emulator::interpreter::launch_races::launch_name;
+use crate::launches::callers::Caller;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
 use crate::ptx::launch::{Buffer, DeviceLimits, Grouping, Image, Launch, Plan, Pointer};
@@ -201,12 +202,13 @@ impl Process<'_> {
             number,
             caller: submission.caller.clone(),
             may_lack: self.possibly_missing(&code, &reachable),
+            is_cut: false,
             has_other_writers: submission.may_overlap
                 || ranges.iter().any(|it| !is_on_device(it.start)),
             has_enough_registers: code
                 .registers
                 .is_some_and(|it| threads <= Limits::threads_with(it.0)),
-            shares_an_allocation: shares_an_allocation(&plan),
+            shares_an_allocation: plan.shares_an_allocation(),
             plan,
         };
         let key = History::key(&launch);
@@ -241,7 +243,7 @@ impl Process<'_> {
             }
         }
         self.memory.channel.print(printed)?;
-        let name = format!("launch {number}, of `{}`,", code.name);
+        let name = launch_name(number, &code.name);
         let accesses = (&ranges[..], if is_checked { &effects[..] } else { &[] });
         let operation =
             StreamOperation::launch(name, submission.caller.clone(), record.clone(), accesses);
@@ -308,8 +310,15 @@ impl Process<'_> {
         let grouping =
             Grouping { cluster: Some(cluster).filter(|it| !it.contains(&0)), is_cooperative };
         let entry = code.definition.symbol.clone();
-        let launches =
-            vec![Launch { entry, grid, block, shared_bytes: shared_bytes as u32, grouping, args }];
+        let launches = vec![Launch {
+            entry,
+            grid,
+            block,
+            shared_bytes: shared_bytes as u32,
+            grouping,
+            order: Default::default(),
+            args,
+        }];
         let heap_bytes = self.limits.heap_bytes.filter(|_| code.calls_malloc);
         let limits = DeviceLimits { heap_bytes, ..self.limits };
         Ok((Plan { buffers, launches, limits, ..Plan::default() }, reachable))
@@ -328,14 +337,4 @@ impl Process<'_> {
             image.pointers.push(Pointer { at, buffer, offset: address - range.start });
         }
     }
-}
-
-/// Whether two arguments point to different places within one allocation. A pointer just past the
-/// end only marks where an array ends.
-fn shares_an_allocation(plan: &Plan) -> bool {
-    let pointers = plan.launches.iter().flat_map(|launch| &launch.args).flat_map(|it| &it.pointers);
-    let mut inside =
-        pointers.filter(|it| (it.offset as usize) < plan.buffers[it.buffer].image.bytes.len());
-    let mut offsets = IndexMap::new();
-    inside.any(|it| *offsets.entry(it.buffer).or_insert(it.offset) != it.offset)
 }

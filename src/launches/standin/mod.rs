@@ -2,7 +2,6 @@
 //! which passes each call on to us. We hold the device's memory, and a `Backend` runs the kernels.
 
 mod backend;
-mod callers;
 mod device;
 mod dispatch;
 mod graphs;
@@ -18,14 +17,13 @@ mod rejections;
 mod requests;
 mod session;
 mod stdin;
-mod streams;
 mod submission;
 mod transfers;
 mod virtual_memory;
 mod watch;
 
-pub use backend::{Backend, Execution, Gap, PendingLaunch, SourceId};
-pub use callers::{Caller, HostLines, ProcessInfo};
+pub use backend::{Backend, Execution, Gap, PendingLaunch, RacingLaunch, SourceId};
 pub use device::Device;
 pub use library::{build as build_library, install};
+pub use record::footprint_of;
 pub use session::{Ended, Streams, run};

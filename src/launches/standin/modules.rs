@@ -2,11 +2,11 @@
 //! found and built only when one of those is needed.
 
 use super::backend::{Backend, SourceId};
-use super::callers::ProcessInfo;
 use super::device::Device;
 use super::memory::{Memory, MemoryKind, Origin};
 use super::requests::{INVALID_IMAGE, NOT_FOUND};
 use crate::emulator::interpreter::{self, Settings};
+use crate::launches::callers::ProcessInfo;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::ledger::image::{CodeImage, Symbols};
 use crate::launches::server::{MALFORMED_REQUEST, Reply};

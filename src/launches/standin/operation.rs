@@ -1,9 +1,11 @@
 //! One operation in a stream (a launch, copy, fill or free), and the memory that it uses.
 
-use super::callers::Caller;
+use super::backend::RacingLaunch;
 use super::record::LaunchRecord;
+use crate::emulator::interpreter::launch_races::PlacedFootprint;
 use crate::emulator::interpreter::{Footprint, Use};
-use crate::findings::Site;
+use crate::launches::callers::Caller;
+use crate::launches::placed::PlacedLaunch;
 use crate::ptx::launch::effects::Effects;
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,15 +26,6 @@ pub enum Accesses {
     /// A launch's footprint costs a slow run, so it is found only if `used` and `written` suggest a race.
     Launch(Arc<LaunchRecord>),
     Known(Footprint),
-}
-
-/// One side of a race.
-pub struct RacingAccess {
-    pub how: Use,
-    pub buffer: usize,
-    /// The offset in bytes within the buffer.
-    pub offset: usize,
-    pub site: Option<Site>,
 }
 
 pub const fn write(is_silent: bool) -> Use {
@@ -121,56 +114,15 @@ impl StreamOperation {
         intersect(&self.written, &other.used) || intersect(&self.used, &other.written)
     }
 
-    /// Finds a byte that both this operation and `later` access, in ways that `is_conflict`
-    /// accepts.
-    pub fn find_conflict(
-        &self,
-        later: &StreamOperation,
-        is_conflict: impl Fn(Use, Use) -> bool,
-    ) -> Option<[RacingAccess; 2]> {
-        let overlap = |a: &Range<u64>, b: &Range<u64>| a.start < b.end && b.start < a.end;
-        let (first, second) = (self.footprint()?, later.footprint()?);
-        for (&(own, how), accessed) in &first.bytes {
-            for (&(other, later_how), later_accessed) in &second.bytes {
-                // A kernel's heap, and variables that the compiler made, have no range.
-                let Some((here, there)) = self.ranges.get(own).zip(later.ranges.get(other)) else {
-                    continue;
-                };
-                if !overlap(here, there) || !is_conflict(how, later_how) {
-                    continue;
-                }
-                let moved =
-                    |at: usize| (here.start + at as u64).saturating_sub(there.start) as usize;
-                for (range, &site) in accessed.iter() {
-                    let wanted = moved(range.start)..moved(range.end);
-                    let Some((common, &later_site)) =
-                        later_accessed.overlapping(&wanted).next().filter(|_| !wanted.is_empty())
-                    else {
-                        continue;
-                    };
-                    let offset = common.start.max(wanted.start);
-                    let own_offset = (there.start + offset as u64 - here.start) as usize;
-                    return Some([
-                        RacingAccess {
-                            how,
-                            buffer: own,
-                            offset: own_offset,
-                            site: site_in(first, site),
-                        },
-                        RacingAccess {
-                            how: later_how,
-                            buffer: other,
-                            offset,
-                            site: site_in(second, later_site),
-                        },
-                    ]);
-                }
-            }
-        }
-        None
+    /// `None` for a launch that is too long.
+    pub fn placed(&self) -> Option<PlacedFootprint<'_>> {
+        Some(PlacedFootprint { footprint: self.footprint()?, ranges: &self.ranges })
     }
-}
 
-fn site_in(footprint: &Footprint, index: u32) -> Option<Site> {
-    footprint.sites.get(index as usize).filter(|_| index != 0).cloned()
+    /// `None` unless it is a launch.
+    pub fn as_racing_launch(&self) -> Option<RacingLaunch> {
+        let record = self.record()?;
+        let launch = PlacedLaunch { plan: record.plan(), ranges: self.ranges.clone() };
+        Some(RacingLaunch { source: record.source, launch, used: record.known_parts() })
+    }
 }

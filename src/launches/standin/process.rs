@@ -1,7 +1,6 @@
 //! The state of CUDA in one process of the command.
 
 use super::backend::Backend;
-use super::callers::{Caller, ProcessInfo};
 use super::device::Device;
 use super::graphs::Graphs;
 use super::memory::Memory;
@@ -11,10 +10,11 @@ use super::races::RaceDetector;
 use super::record::History;
 use super::rejections::{CallKind, Rejection, Rejections};
 use super::requests::INVALID_VALUE;
-use super::streams::{Epoch, Stream, VectorClock};
 use super::virtual_memory::VirtualMemory;
+use crate::launches::callers::{Caller, ProcessInfo};
 use crate::launches::channel::{Channel, Command};
 use crate::launches::server::Reply;
+use crate::launches::streams::{Epoch, Stream, VectorClock};
 use crate::ptx::launch::{DeviceLimits, LaunchError};
 use anyhow::Result;
 use std::ops::Range;
@@ -134,7 +134,7 @@ impl<'a> Process<'a> {
     ) -> Result<()> {
         let caller = operation.caller.clone();
         let race = self.races.add(stream, operation, is_dependent);
-        race.map_or(Ok(()), |race| self.backend.report(race, &caller))
+        race.map_or(Ok(()), |(race, launches)| self.backend.report(race, &caller, launches))
     }
 
     pub fn add_host_function(&mut self, stream: Stream, function: u64, data: u64) -> Result<()> {

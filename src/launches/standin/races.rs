@@ -1,10 +1,11 @@
 //! Finds races between stream operations that nothing orders, and between them and the host.
 
-use super::backend::Backend;
-use super::operation::{RacingAccess, StreamOperation};
-use super::streams::{Epoch, Stream, Streams};
-use crate::emulator::interpreter::Use;
+use super::backend::{Backend, RacingLaunch};
+use super::operation::StreamOperation;
+use crate::emulator::interpreter::launch_races::{self, RacingAccess, conflicts};
 use crate::findings::{Finding, Kind};
+use crate::launches::streams::{Epoch, Stream, Streams};
+use crate::support::cache::Key;
 use indexmap::IndexMap;
 use std::collections::{HashSet, VecDeque};
 
@@ -36,21 +37,9 @@ pub struct RaceDetector<'a> {
     pub streams: Streams,
     queues: IndexMap<Stream, Queue>,
     /// The call stacks of the pairs that have been reported.
-    reported: HashSet<[Vec<u64>; 2]>,
+    reported: HashSet<[Key; 2]>,
     /// A race may have been missed, because an operation was dropped or has no footprint.
     pub has_unchecked_overlap: bool,
-}
-
-/// Whether the order of two accesses to a byte could change what either reads, or its final value.
-fn conflicts(first: Use, second: Use) -> bool {
-    let changes = !second.is_silent || (!first.is_silent && !second.writes);
-    changes && !(first.is_strong && second.is_strong)
-}
-
-/// Like `conflicts`, for a dependent launch and the kernel before it. A read is complete if its
-/// thread made it before it let the dependent launch begin.
-fn is_early(first: Use, second: Use) -> bool {
-    conflicts(first, second) && !second.has_waited && (first.writes || first.has_released)
 }
 
 impl Queue {
@@ -84,13 +73,13 @@ impl<'a> RaceDetector<'a> {
     }
 
     /// Adds `operation` to `stream`, and returns its first new race with an earlier operation. A
-    /// dependent launch may overlap the kernel before it.
+    /// dependent launch may overlap the kernel before it. If both are launches, it returns those too.
     pub fn add(
         &mut self,
         stream: Stream,
         operation: StreamOperation,
         is_dependent: bool,
-    ) -> Option<Finding> {
+    ) -> Option<(Finding, Option<[RacingLaunch; 2]>)> {
         self.forget_finished();
         let ordered_by_others = is_dependent.then(|| self.streams.ordered_by_others(stream));
         let (epoch, before) = self.streams.enqueue(stream);
@@ -116,16 +105,20 @@ impl<'a> RaceDetector<'a> {
         }
         let mut race = None;
         for (kind, earlier) in suspects.into_iter().rev() {
-            let pair = [earlier, &operation].map(|it| it.caller.stack().to_vec());
+            let pair = [earlier, &operation].map(|it| it.caller.stack());
             if self.reported.contains(&pair) {
                 continue;
             }
-            self.has_unchecked_overlap |= earlier.footprint().and(operation.footprint()).is_none();
-            let is_conflict = if kind == Kind::StreamRace { conflicts } else { is_early };
-            if let Some(accesses) = earlier.find_conflict(&operation, is_conflict)
-                && !is_ordered_by_flag(earlier, &operation)
+            let footprints = earlier.placed().zip(operation.placed());
+            self.has_unchecked_overlap |= footprints.is_none();
+            if let Some(accesses) =
+                footprints.and_then(|(first, later)| first.find_race(later, kind))
             {
-                race = Some(self.finding(kind, [earlier, &operation], accesses));
+                let launches = earlier.as_racing_launch().zip(operation.as_racing_launch());
+                race = Some((
+                    self.finding(kind, [earlier, &operation], accesses),
+                    launches.map(Into::into),
+                ));
                 self.reported.insert(pair);
                 break;
             }
@@ -182,7 +175,12 @@ impl<'a> RaceDetector<'a> {
                 continue;
             }
             self.has_unchecked_overlap |= operation.footprint().is_none();
-            let Some(accesses) = operation.find_conflict(host, conflicts) else { continue };
+            let footprints = operation.placed().zip(host.placed());
+            let Some(accesses) =
+                footprints.and_then(|(own, host)| own.find_conflict(host, conflicts))
+            else {
+                continue;
+            };
             if accesses[0].how.is_strong {
                 // The host polls a flag that the kernel sets, which counts as waiting for the stream.
                 self.streams.await_stream(epoch.stream);
@@ -191,7 +189,7 @@ impl<'a> RaceDetector<'a> {
             race.get_or_insert((operation, accesses));
         }
         let (operation, accesses) = race?;
-        let is_new = self.reported.insert([operation, host].map(|it| it.caller.stack().to_vec()));
+        let is_new = self.reported.insert([operation, host].map(|it| it.caller.stack()));
         is_new.then(|| self.finding(Kind::StreamRace, [operation, host], accesses))
     }
 
@@ -204,7 +202,7 @@ impl<'a> RaceDetector<'a> {
         let named = operations.iter().zip(&accesses).find_map(|(operation, access)| {
             let record = operation.record()?;
             let name = self.backend.buffer_name(record.source, &record.plan(), access.buffer)?;
-            Some(format!("byte {} of `{name}`", access.offset))
+            Some(access.byte_of(&name))
         });
         let mut sites = Vec::new();
         for (operation, access) in operations.iter().zip(&accesses) {
@@ -217,26 +215,9 @@ impl<'a> RaceDetector<'a> {
                 );
             }
         }
-        let [first, second] = [0, 1].map(|at| {
-            format!(
-                "{} {}",
-                operations[at].name,
-                if accesses[at].how.writes { "writes" } else { "reads" }
-            )
-        });
-        let reason = match kind {
-            Kind::UnawaitedLaunch => "before it has waited for the kernel that it depends on",
-            _ => "with no stream, event or wait to order them",
-        };
-        let memory = named.unwrap_or("some memory".into());
-        let detail = format!("{first} {memory} and {second} it, {reason}");
+        let (names, memory) =
+            (operations.map(|it| &it.name[..]), named.unwrap_or("some memory".into()));
+        let detail = launch_races::describe(kind, names, &accesses, &memory);
         Finding { kind, detail, sites, restrict_id: None }
     }
-}
-
-/// Whether `later` reads a flag that `earlier` sets after a fence, which orders the two kernels.
-fn is_ordered_by_flag(earlier: &StreamOperation, later: &StreamOperation) -> bool {
-    let is_a_flag = |first: Use, second: Use| first.writes && first.is_strong && second.is_strong;
-    earlier.footprint().is_some_and(|it| it.signals)
-        && earlier.find_conflict(later, is_a_flag).is_some()
 }

@@ -8,7 +8,9 @@ use crate::ptx::launch::effects::{Effects, push_range};
 use crate::ptx::launch::{Buffer, Image, Plan};
 use crate::support::cache::{self, Key};
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 /// The limit, in thread-instructions, for finding a footprint. A longer launch is not checked for
 /// races with other streams.
@@ -94,13 +96,15 @@ impl LaunchRecord {
         plan
     }
 
+    /// The parts of each buffer of `plan` that are as the launch found them.
+    pub fn known_parts(&self) -> Vec<Vec<Range<usize>>> {
+        let span = |(start, piece): &(usize, Image)| *start..start + piece.bytes.len();
+        self.inputs.iter().map(|input| input.pieces.iter().map(span).collect()).collect()
+    }
+
     /// The bytes that it accesses, and how. `None` if it is too long.
     pub fn footprint(&self) -> Option<&Footprint> {
-        let find = || {
-            let (user_files, budget) = (self.files.to_vec(), FOOTPRINT_BUDGET);
-            let settings = Settings { checked: true, budget, user_files, ..Settings::default() };
-            interpreter::footprint(&self.ptx, &self.plan(), &settings)
-        };
+        let find = || footprint_of(&self.ptx, &self.plan(), &self.files, None);
         self.footprint.get_or_init(find).as_ref()
     }
 
@@ -115,6 +119,18 @@ impl LaunchRecord {
         size_of::<Self>()
             + pieces.chain(outputs.iter().flat_map(|it| &it.contents)).map(size).sum::<usize>()
     }
+}
+
+/// `files` are the user's, as the PTX names them. `None` if the launch is too long.
+pub fn footprint_of(
+    ptx: &Ptx,
+    plan: &Plan,
+    files: &[String],
+    deadline: Option<Instant>,
+) -> Option<Footprint> {
+    let (user_files, budget) = (files.to_vec(), FOOTPRINT_BUDGET);
+    let settings = Settings { checked: true, budget, user_files, deadline, ..Settings::default() };
+    interpreter::footprint(ptx, plan, &settings)
 }
 
 fn without_contents(plan: &Plan) -> Plan {

@@ -1,7 +1,7 @@
 //! Launches, copies, fills and frees that CUDA would reject, and whether the program notices.
 
-use super::callers::{Caller, HostLines};
 use crate::findings::{Finding, Kind, Site};
+use crate::launches::callers::{Caller, HostLines};
 use crate::shrink::source::{Source, Token, closing};
 use crate::support::files;
 use indexmap::IndexMap;
@@ -59,12 +59,12 @@ impl Rejection {
 
 /// The latest rejection for each call stack of each process.
 #[derive(Default)]
-pub struct Rejections(IndexMap<(i32, Vec<u64>), (Caller, Rejection)>);
+pub struct Rejections(IndexMap<(i32, crate::support::cache::Key), (Caller, Rejection)>);
 
 impl Rejections {
     /// Returns the index by which the stand-in reports that the program has read the error.
     pub(super) fn add(&mut self, caller: &Caller, rejection: Rejection) -> u64 {
-        let key = (caller.process.id, caller.stack().to_vec());
+        let key = (caller.process.id, caller.stack());
         self.0.insert_full(key, (caller.clone(), rejection)).0 as u64
     }
 

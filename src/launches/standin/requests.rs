@@ -1,11 +1,11 @@
 //! The requests of the stand-in library. Fields are in the order in which `kernels/standin/` sends
 //! them. The C++ enums are generated from these.
 
-use super::callers::CallSite;
 use super::memory::MemoryKind;
 use super::rejections::CallKind;
-use super::streams::Stream;
+use crate::launches::callers::CallSite;
 use crate::launches::channel::Text;
+use crate::launches::streams::Stream;
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 use strum::VariantNames;

@@ -1,12 +1,12 @@
 //! Starts a command, serves each of its processes, and sums up how it ended.
 
 use super::backend::{Backend, Gap};
-use super::callers::ProcessInfo;
 use super::device::Device;
 use super::process::Process;
 use super::rejections::Rejections;
 use super::requests::Request;
 use super::stdin::Stdin;
+use crate::launches::callers::ProcessInfo;
 use crate::launches::channel::Channel;
 use crate::launches::error::RecordingError;
 use crate::launches::server::{self, Listener, Reply, RequestHandler};
@@ -209,11 +209,7 @@ impl<'a> Session<'a> {
             }
         }
         kill(child.id() as i32);
-        // A process that is being killed may still start another.
-        while let ids @ [_, ..] = &descendants()[..] {
-            ids.iter().copied().for_each(kill);
-            std::thread::sleep(POLL_INTERVAL);
-        }
+        process_table::kill_all_with(SOCKET_VARIABLE, socket);
         child.wait()?;
         status
     }

@@ -1,14 +1,14 @@
 //! Takes each operation to its stream or its graph, and runs graphs.
 
-use super::callers::Caller;
 use super::graphs;
 use super::operation::StreamOperation;
 use super::process::{Process, Submission};
 use super::requests::{ConditionalKind, INVALID_VALUE, OUT_OF_MEMORY, Operation, Target};
-use super::streams::{Stream, VectorClock};
 use crate::emulator::interpreter::Use;
+use crate::launches::callers::Caller;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
+use crate::launches::streams::{Stream, VectorClock};
 use crate::support::cancel;
 use anyhow::{Result, ensure};
 use std::time::Instant;

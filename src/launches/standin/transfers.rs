@@ -1,6 +1,5 @@
 //! Handles a process's allocations, frees, copies and fills.
 
-use super::callers::Caller;
 use super::device::Device;
 use super::memory::{MemoryKind, Origin, is_on_device};
 use super::operation::{StreamOperation, write};
@@ -8,6 +7,7 @@ use super::process::{Process, Submission};
 use super::rejections::CallKind;
 use super::requests::{ALREADY_REGISTERED, NOT_REGISTERED, OUT_OF_MEMORY, Pitched};
 use crate::emulator::interpreter::Use;
+use crate::launches::callers::Caller;
 use crate::launches::error::RecordingError::NotCovered;
 use crate::launches::server::Reply;
 use crate::ptx::launch::Image;
@@ -110,7 +110,7 @@ impl Process<'_> {
                 let uses = vec![(vec![allocation.range.clone()], write(false))];
                 let free = StreamOperation::on_ranges("a `cudaFree`", caller, uses);
                 let race = self.races.host_access(&free, |it| it.name != STREAM_ORDERED_ALLOCATION);
-                race.map_or(Ok(()), |race| self.backend.report(race, caller))?;
+                race.map_or(Ok(()), |race| self.backend.report(race, caller, None))?;
             }
             None => self.await_device()?,
         }

@@ -1,10 +1,10 @@
 //! Watches the host's accesses to pinned and managed memory that unfinished operations use.
 
-use super::callers::Caller;
 use super::memory::{MemoryKind, is_on_device};
 use super::operation::{StreamOperation, write};
 use super::process::Process;
 use crate::emulator::interpreter::Use;
+use crate::launches::callers::Caller;
 use crate::launches::channel::Command;
 use anyhow::Result;
 use rangemap::RangeMap;
@@ -76,7 +76,7 @@ impl Process<'_> {
         let how = if writes { write(false) } else { Use::READ };
         let host = StreamOperation::on_ranges("the host", caller, vec![(vec![range], how)]);
         if let Some(race) = self.races.host_access(&host, |_| true) {
-            self.backend.report(race, caller)?;
+            self.backend.report(race, caller, None)?;
         }
         Ok(true)
     }

@@ -92,6 +92,7 @@ pub(super) fn draft(input: &mut Input, toolkit: Option<&str>) -> Result<DraftSet
             shared_bytes: if has_dynamic_shared { SHARED_BYTES } else { 0 },
             args,
             grouping: Default::default(),
+            order: Default::default(),
         });
     }
     Ok(DraftSetup { setup, caveats })

@@ -10,7 +10,7 @@ mod join;
 mod ownership;
 mod preprocess;
 mod ptx;
-mod saved_flags;
+pub mod saved_flags;
 
 pub use draft::draft_launch_file;
 
@@ -57,7 +57,8 @@ fn loader(language: &dyn Language) -> &'static Loader {
 #[group(skip)]
 #[command(next_help_heading = "Input")]
 pub struct Options {
-    /// CUDA kernels or PTX with a launch file, or a program with main. It is never changed
+    /// CUDA kernels or PTX with a launch file, a program with main, or a folder from `reduce capture`.
+    /// It is never changed
     #[arg(required_unless_present = "flags")]
     pub file: Option<PathBuf>,
     /// How the kernels are launched: a launch file, or a folder from `reduce capture` [default:

@@ -2,7 +2,7 @@
 
 use super::draft::{ELEMENTS, SHARED_BYTES, THREADS};
 use super::{DraftSetup, Input, Loader};
-use crate::ptx::{Feature, Function, Module, Variable};
+use crate::ptx::{Feature, Function, Module, Producer, Variable};
 use crate::shrink::case::{Address, Arg, Buffer, Case, Edit, Fill, Launch, Scalar, Setup};
 use crate::shrink::source::ptx::{debug_spans, require_readable, with_source_lines};
 use indexmap::IndexSet;
@@ -20,6 +20,7 @@ pub(super) const LOADER: Loader = Loader {
 /// Returns the PTX without debug data, then with it, and last verbatim, so that ptxas reports the
 /// user's own line numbers.
 fn variants(input: &mut Input) -> Vec<Case> {
+    input.origins.producer = Producer::of(&input.text);
     let plain = input.case(&input.text, input.flags.clone());
     let label = |path: &str| {
         let path = Path::new(path);
@@ -55,6 +56,7 @@ fn draft(text: &str) -> Setup {
             block: [threads, 1, 1],
             shared_bytes,
             grouping: Default::default(),
+            order: Default::default(),
             args,
         });
     }

@@ -67,6 +67,7 @@ impl Job {
         let tokens = input.as_ref().map_or(0, Input::tokens);
         let mut report =
             Report::unfinished(self.task.config.choice.to_string(), self.task.name(), tokens);
+        report.producer = origins.producer.as_ref().map(ToString::to_string);
         if let Err(NotShown::SourceFault(fault)) = &reproduced {
             self.report_source_fault(fault, &report)
                 .unwrap_or_else(|error| remark!("note: {error:#}"));

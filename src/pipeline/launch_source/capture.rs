@@ -1,12 +1,13 @@
 //! The launches that `reduce capture` recorded, fitted to the source that the user gives.
 
 use super::interface::{LaunchSource, Next, SourceSummary, StoredLaunch, Visitor};
-use super::omission::{Omission, SkipReason};
+use super::omission::{self, Omission, SkipReason};
+use super::race::order_for;
 use super::recording::{self, Claim, Replay};
 use crate::emulator::interpreter::Settings;
 use crate::findings::Kind;
 use crate::judge::experiment::{Build, Built, Comparison, Difference, Reference};
-use crate::launches::capture::manifest::{self, CapturedLaunch, Ending, Manifest};
+use crate::launches::capture::manifest::{self, CapturedLaunch, CapturedOverlap, Ending, Manifest};
 use crate::launches::capture::pool::Recording;
 use crate::launches::describe::{self, Declarations};
 use crate::pipeline::prepare::PreparedInput;
@@ -15,7 +16,7 @@ use crate::ptx::{Arch, Feature, Module, Ptx, Usage, names};
 use crate::shrink::case::{Case, Setup, launch_file};
 use crate::support::files;
 use crate::support::progress::phase;
-use crate::toolchain::answer::{Answer, NotShown, Obstacle, fail};
+use crate::toolchain::answer::{Answer, NotShown, Obstacle, fail, unusable};
 use crate::toolchain::toolkit::Unit;
 use crate::toolchain::tools::{Compiler, Tools};
 use anyhow::{Context, Result};
@@ -33,10 +34,8 @@ pub struct Capture<'a> {
     folder: PathBuf,
     /// The launches, in order.
     entries: Vec<CapturedLaunch>,
-    /// What the capture could not record.
-    omissions: Vec<String>,
-    /// One of the kernels that were launched, and that the user chose not to record.
-    unrecorded: Option<String>,
+    overlaps: Vec<CapturedOverlap>,
+    omissions: Vec<Omission>,
 }
 
 /// A captured launch, fitted to the source.
@@ -59,13 +58,12 @@ impl<'a> Capture<'a> {
     ) -> Result<Option<Self>> {
         let source = &prepared.input.file;
         let folder = manifest::folder_of(path);
-        if !path.is_dir() && !folder.join(manifest::NAME).is_file() {
+        if !path.is_dir() && !Manifest::is_in(&folder) {
             return Ok(None);
         }
-        let Manifest { launches: mut entries, kernels, omissions, .. } = Manifest::read(&folder)?;
-        let mut omissions = Vec::from_iter(omissions.into_keys());
-        let is_unrecorded = |name: &String| entries.iter().all(|it| it.kernel != *name);
-        let unrecorded = kernels.into_keys().find(is_unrecorded).filter(|_| path.is_dir());
+        let manifest = Manifest::read(&folder)?;
+        let mut omissions = omission::of_a_capture(&manifest);
+        let Manifest { launches: mut entries, overlaps, .. } = manifest;
         let is_the_source = |entry: &CapturedLaunch| {
             let saved = entry.source.iter().chain(&entry.ptx);
             saved
@@ -84,8 +82,8 @@ impl<'a> Capture<'a> {
             comparison,
             folder,
             entries,
+            overlaps,
             omissions,
-            unrecorded,
         }))
     }
 
@@ -164,14 +162,37 @@ impl<'a> Capture<'a> {
         let setup = describe::setup(&recording.plan, &declarations)?;
         Ok(Ok(FittedLaunch { capture: self, entry, variant, setup, results: recording.results }))
     }
+
+    /// Both launches as one setup, in which they may overlap. `None` unless the source has both kernels.
+    fn fit_pair(&self, entries: [&CapturedLaunch; 2], is_dependent: bool) -> Answer<Option<Setup>> {
+        let PreparedInput { tools, variants, .. } = self.prepared;
+        let mut launches = Vec::new();
+        for entry in entries {
+            launches.extend(
+                launch_file::read(&files::inside(&self.folder, &entry.launch_file)?)?.launches,
+            );
+        }
+        let kernels = Setup { launches, ..Setup::default() };
+        let Some((_, ptx)) =
+            variant_with_kernel(tools, &self.comparison.validator.build, variants, &kernels)?
+        else {
+            return Ok(None);
+        };
+        let module = Module::parse(&ptx.text);
+        let usage = Usage::of(&module);
+        let read = |at: usize| {
+            anyhow::Ok(entries[at].read(&self.folder)?.for_build(&ptx.symbols[at], &usage))
+        };
+        let (first, later) = (read(0)?, read(1)?);
+        let used = first.whole();
+        let plan = first.followed_by(later, order_for(is_dependent), &used);
+        Ok(Some(describe::setup(&plan, &Declarations::of(&module, &usage))?))
+    }
 }
 
 impl LaunchSource for Capture<'_> {
     fn for_each_launch(&self, visitor: &dyn Visitor) -> Answer<SourceSummary> {
-        let mut omissions =
-            Vec::from_iter(self.omissions.iter().cloned().map(Omission::NotCaptured));
-        omissions.extend(self.unrecorded.clone().map(Omission::NotSelected));
-        let mut visited = 0;
+        let (mut omissions, mut visited, mut next) = (self.omissions.clone(), 0, Next::Continue);
         let options = &self.prepared.input.options;
         if let Some(left_out) = self.entries.iter().find(|entry| !options.selects(&entry.kernel)) {
             omissions.push(Omission::NotMatched(left_out.kernel.clone()));
@@ -182,15 +203,37 @@ impl LaunchSource for Capture<'_> {
                 Ok(launch) => {
                     visited += 1;
                     let (prepared, setup) = (self.prepared, &launch.setup);
-                    if visitor.stored(StoredLaunch { prepared, setup, recording: Some(&launch) })?
-                        != Next::Continue
-                    {
+                    next = visitor.stored(StoredLaunch {
+                        prepared,
+                        setup,
+                        recording: Some(&launch),
+                    })?;
+                    if next != Next::Continue {
                         break;
                     }
                 }
                 Err(reason) => {
                     omissions.push(Omission::Skipped { kernel: entry.kernel.clone(), reason })
                 }
+            }
+        }
+        for overlap in &self.overlaps {
+            let entry = |number| {
+                self.entries.iter().find(|it| it.number == number && options.selects(&it.kernel))
+            };
+            let ([Some(first), Some(later)], Next::Continue) = (overlap.launches.map(entry), next)
+            else {
+                continue;
+            };
+            if !overlap.between.is_empty() {
+                omissions.push(Omission::UncheckedOverlap);
+            } else if let Some(setup) = &self.fit_pair([first, later], overlap.is_dependent)? {
+                let pair = &Pair([first, later]);
+                next = visitor.stored(StoredLaunch {
+                    prepared: self.prepared,
+                    setup,
+                    recording: Some(pair),
+                })?;
             }
         }
         let summary =
@@ -200,6 +243,33 @@ impl LaunchSource for Capture<'_> {
             fail!("no launch in {folder} can be replayed from this source.{why}");
         }
         Ok(summary)
+    }
+}
+
+/// Two captured launches that may overlap. Each has been visited alone.
+struct Pair<'a>([&'a CapturedLaunch; 2]);
+
+impl recording::Recording for Pair<'_> {
+    fn title(&self) -> String {
+        let [first, later] = self.0;
+        format!(
+            "launch {} of the application, of {}, with launch {}",
+            later.number, later.kernel, first.number
+        )
+    }
+
+    fn confirm(&self, claim: Claim) -> Answer {
+        let is_between_them = |kind| matches!(kind, Kind::StreamRace | Kind::UnawaitedLaunch);
+        match claim {
+            Claim::Hazard(kind) if is_between_them(kind) => Ok(()),
+            Claim::SourceFault(fault)
+                if fault.findings().iter().any(|it| is_between_them(it.kind)) =>
+            {
+                Ok(())
+            }
+            // What ran between them, or in the rest of a pool, is missing.
+            _ => unusable(format!("{}, cannot be replayed as a pair", self.title())),
+        }
     }
 }
 

@@ -1,17 +1,18 @@
 //! The launches of a command. It builds through the toolkit overlay, and runs on the stand-in device.
 
 use super::interface::{LaunchSource, RunLimits, SourceSummary, Visitor};
-use super::running::{Run, Sources};
+use super::running::Run;
+use super::sources::Sources;
+use crate::launches::callers::HostLines;
+use crate::launches::compilers::CompilerWatcher;
 use crate::launches::ledger::overlay::Overlay;
-use crate::launches::standin::{self, HostLines};
+use crate::launches::standin;
 use crate::pipeline::Task;
 use crate::ptx::Arch;
-use crate::support::files;
 use crate::support::progress::{self, phase};
 use crate::toolchain::answer::Answer;
 use crate::toolchain::toolkit::{Toolkit, flags};
 use anyhow::{Context, Result};
-use std::path::PathBuf;
 use std::process::Command;
 
 pub struct CommandSource<'a> {
@@ -19,17 +20,16 @@ pub struct CommandSource<'a> {
     pub limits: RunLimits<'a>,
 }
 
-/// The command that `words` spell, set to build for `card` through the overlay. Also returns the
-/// overlay's folder.
-pub fn through_the_overlay(
+/// The command that `words` spell, set to build for `card` through the overlay.
+pub fn through_the_overlay<'a>(
     words: &[String],
-    toolkit: &Toolkit,
+    toolkit: &'a Toolkit,
     card: Arch,
-) -> Result<(Command, PathBuf)> {
+) -> Result<(Command, Overlay<'a>)> {
     let (program, arguments) = words.split_first().context("give a command after `--`")?;
     let (mut command, overlay) = (Command::new(program), Overlay::open(toolkit)?);
     overlay.apply_to(command.args(arguments), card)?;
-    Ok((command, overlay.root))
+    Ok((command, overlay))
 }
 
 impl LaunchSource for CommandSource<'_> {
@@ -38,15 +38,17 @@ impl LaunchSource for CommandSource<'_> {
         let bad = &config.builds()?.bad;
         phase("preparing the toolkit and the stand-in device");
         let (mut command, overlay) = through_the_overlay(&options.flags, &bad.toolkit, bad.arch)?;
+        overlay.imitate_card(&mut command, bad.arch)?;
         let library = standin::build_library(tools, &bad.toolkit, &flags::with_environment(&[])?)?;
         // Some builds run again if the library path has changed, so it is the same in every run.
-        let folder = overlay.join("stand-in").join(&blake3::hash(&library).to_hex()[..16]);
+        let folder = overlay.root.join("stand-in").join(&blake3::hash(&library).to_hex()[..16]);
         standin::install(&library, &bad.toolkit, &folder, &mut command)?;
-        let (sources, scratch) = (Sources::new(options, config, tools)?, files::scratch()?);
-        sources.nvrtc.install(tools, &bad.toolkit, scratch.path(), &mut command)?;
+        let (sources, compilers) = (Sources::new(options, config, tools)?, CompilerWatcher::new()?);
+        compilers.install(tools, &bad.toolkit, &mut command)?;
 
         let host_lines = HostLines::Outside { toolkit: bad.toolkit.root.clone() };
-        let run = Run { sources, visitor, limits: self.limits, host_lines, program: None };
+        let run =
+            Run { sources, compilers, visitor, limits: self.limits, host_lines, program: None };
         let ended =
             progress::hidden_during(|| run.start(&mut command, self.task.streams_of_a_command()));
         ended.map(|(summary, _)| summary)

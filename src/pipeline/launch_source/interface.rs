@@ -2,9 +2,10 @@
 
 use super::live::LiveLaunch;
 use super::omission::{self, Omission};
+use super::race::Race;
 use super::recording::Recording;
 use crate::findings::Finding;
-use crate::launches::standin::Caller;
+use crate::launches::callers::Caller;
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Setup;
 use crate::support::cancel;
@@ -22,11 +23,11 @@ pub trait LaunchSource {
 pub trait Visitor: Sync {
     fn stored(&self, launch: StoredLaunch) -> Result<Next>;
 
-    /// The launch runs afterwards, unless the visitor stops its process.
+    /// On the stand-in the launch runs afterwards, unless the visitor stops its process.
     fn live(&self, launch: &LiveLaunch) -> Result<Next>;
 
     /// Takes a race between two operations of a running program, or between one and the host.
-    fn race(&self, finding: Finding, caller: &Caller) -> Result<Next>;
+    fn race(&self, race: Race) -> Result<Next>;
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,6 +1,6 @@
 //! Where an input's launches come from: a launch file, a capture, a program with `main`, or a command.
 //!
-//! To add a source, implement `LaunchSource` in a file of its own, and give it a line in `open`.
+//! To add a source, implement `LaunchSource` in a file of its own, and give it a line in `open` or `open_task`.
 
 mod capture;
 mod command;
@@ -9,24 +9,41 @@ mod launch_file;
 mod live;
 mod omission;
 mod program;
+mod race;
+mod recorded;
 mod recording;
 mod running;
+mod sources;
 
-pub use command::{CommandSource, through_the_overlay};
+pub use command::through_the_overlay;
 pub use interface::{
     LaunchSource, Next, RunLimits, SourceSummary, StoredLaunch, TimeLimit, Visitor,
 };
 pub use launch_file::path_for as launch_file_path;
-pub use live::{LiveLaunch, LiveSource};
+pub use live::{LiveLaunch, LiveSource, Runner};
 pub use omission::{Omission, skipped_kernels};
 pub use program::Program;
+pub use race::Race;
+pub use recorded::Card;
 pub use recording::{Claim, Recording, Replay};
-pub use running::input_for;
+pub use sources::input_for;
 
+use super::Task;
 use super::prepare::PreparedInput;
 use crate::toolchain::answer::{Answer, fail};
 use capture::Capture;
+use command::CommandSource;
 use launch_file::LaunchFile;
+use recorded::{CardCommand, Folder};
+
+/// The source of the launches of a task that names no source file.
+pub fn open_task<'a>(task: &'a Task, limits: RunLimits<'a>) -> Box<dyn LaunchSource + 'a> {
+    match (&task.options.file, &task.card) {
+        (Some(path), _) => Box::new(Folder { task, path, limits }),
+        (None, Some(card)) => Box::new(CardCommand { task, card, limits }),
+        (None, None) => Box::new(CommandSource { task, limits }),
+    }
+}
 
 /// The source of a file's launches.
 pub fn open<'a>(

@@ -2,9 +2,12 @@
 
 use super::interface::{LaunchSource, RunLimits, SourceSummary, Visitor};
 use super::live::LiveSource;
-use super::running::{Run, Sources};
+use super::running::Run;
+use super::sources::Sources;
+use crate::launches::callers::HostLines;
+use crate::launches::compilers::CompilerWatcher;
 use crate::launches::program::{self, HostProgram};
-use crate::launches::standin::{self, Ended, HostLines, Streams};
+use crate::launches::standin::{self, Ended, Streams};
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::source::Source;
 use crate::support::progress::phase;
@@ -52,12 +55,19 @@ impl<'a> Program<'a> {
         standin::install(&library?, toolkit, &folder.path().join("lib"), &mut command)?;
 
         let sources = Sources::new(&input.options, config, tools)?.with_own(own?, built.own_code);
+        let compilers = CompilerWatcher::new()?;
         if flags.iter().any(|flag| flag.contains("nvrtc")) {
-            sources.nvrtc.install(tools, toolkit, folder.path(), &mut command)?;
+            compilers.install(tools, toolkit, &mut command)?;
         }
         let host_lines = HostLines::Labelled(self.source.files());
-        let run =
-            Run { sources, visitor, limits: self.limits, host_lines, program: Some(self.source) };
+        let run = Run {
+            sources,
+            compilers,
+            visitor,
+            limits: self.limits,
+            host_lines,
+            program: Some(self.source),
+        };
         run.start(&mut command, Streams::Captured)
     }
 }

@@ -24,7 +24,7 @@ pub fn first_that_shows(
     };
     let (options, config, tools) = (task.options.clone(), task.config.clone(), task.tools.clone());
     for record in failures {
-        let input = input_for(&[&record], &options)?;
+        let input = input_for(&[record], &options)?;
         let config = config.about(prepare::traits_of(&input))?;
         *task = Task::of_source(input, config, &tools)?;
         answer = ask(task);
@@ -39,7 +39,9 @@ pub fn first_that_shows(
 fn failed_builds(task: &Task) -> Result<(bool, Vec<BuildRecord>)> {
     let settings = &task.config.settings;
     let (toolkit, folder) = (toolkit::find(settings.toolkit.as_deref())?, files::scratch()?);
-    let (mut command, _) = through_the_overlay(&task.options.flags, &toolkit, settings.control)?;
+    let (mut command, overlay) =
+        through_the_overlay(&task.options.flags, &toolkit, settings.control)?;
+    overlay.imitate_card(&mut command, settings.control)?;
     janitor::mark(command.env(wrapper::FAILURES_VARIABLE, folder.path()));
     if task.owns_stdout {
         command.stdout(std::io::stderr());

@@ -12,7 +12,7 @@ pub use launch::Purpose;
 use super::Task;
 use super::draft::UneditedDraft;
 use super::fix::FixSearch;
-use super::launch_source::{self, CommandSource, RunLimits};
+use super::launch_source::{self, RunLimits};
 use super::prepare::{PreparedInput, with_prepared};
 use crate::judge::experiment::BUDGET_WITHOUT_GPU;
 use crate::judge::oracle::{Method, Reproduced, WholeProgram};
@@ -46,8 +46,8 @@ fn ask(task: &mut Task, purpose: Purpose) -> Answer<Reproduced> {
     let answer = match (&mut task.input, &task.config.comparison) {
         (None, None) => return failed_build::first_that_shows(task, |task| ask(task, purpose)),
         (None, Some(_)) => {
-            let source = CommandSource { task, limits: LIMITS };
-            let answer = Scan::new(None, &task.config, purpose)?.run(&source, &mut evidence);
+            let source = launch_source::open_task(task, LIMITS);
+            let answer = Scan::new(None, &task.config, purpose)?.run(&*source, &mut evidence);
             with_a_fix(answer, None, &evidence)
         }
         (Some(input), None) => with_prepared(input, &task.tools, &task.config, |prepared| {

@@ -5,10 +5,9 @@ use super::screen::{Screened, has_nothing_to_compare, is_long_and_like_the_contr
 use crate::findings::{Finding, Kind, Site};
 use crate::judge::experiment::Validator;
 use crate::judge::oracle::{Method, OracleConfig, Reproduced};
-use crate::launches::standin::Caller;
 use crate::pipeline::launch_source::{
-    Claim, LaunchSource, LiveLaunch, LiveSource, Next, Omission, Recording, Replay, SourceSummary,
-    StoredLaunch, Visitor, skipped_kernels,
+    Claim, LaunchSource, LiveLaunch, LiveSource, Next, Omission, Race, Recording, Replay,
+    SourceSummary, StoredLaunch, Visitor, skipped_kernels,
 };
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::Case;
@@ -39,6 +38,7 @@ pub struct Scan<'a> {
     validator: &'a Validator,
     /// A whole project often has an error that is not what its test fails for.
     looks_past_errors: bool,
+    seeks_a_hazard: bool,
     purpose: Purpose,
     /// It is held while the oracle is asked, so that is done for one launch at a time.
     state: Mutex<State>,
@@ -89,7 +89,15 @@ impl<'a> Scan<'a> {
     ) -> Result<Self> {
         let looks_past_errors = input.is_none() && config.method() == Method::Compares;
         let validator = &config.builds()?.validator;
-        Ok(Self { input, validator, looks_past_errors, purpose, state: Mutex::default() })
+        let seeks_a_hazard = config.method() == Method::Checks;
+        Ok(Self {
+            input,
+            validator,
+            looks_past_errors,
+            seeks_a_hazard,
+            purpose,
+            state: Mutex::default(),
+        })
     }
 
     pub fn run(self, source: &dyn LaunchSource, evidence: &mut Evidence) -> Answer<Reproduced> {
@@ -260,11 +268,21 @@ impl Visitor for Scan<'_> {
         self.examine(launch)
     }
 
-    fn race(&self, finding: Finding, _: &Caller) -> Result<Next> {
-        if self.validator.waives(&finding) {
+    fn race(&self, race: Race) -> Result<Next> {
+        if self.validator.waives(&race.finding) {
             return Ok(Next::Continue);
         }
-        lock(&self.state).race.get_or_insert(finding);
+        let state = &mut *lock(&self.state);
+        if self.seeks_a_hazard
+            && state.last.is_none()
+            && let Some((source, setup)) = &optional(race.case())?.flatten()
+        {
+            let both = StoredLaunch { prepared: source.prepared(), setup, recording: None };
+            if self.ask(state, both, Some(source).filter(|it| !it.is_the_input))? == Next::Stop {
+                return Ok(Next::Stop);
+            }
+        }
+        state.race.get_or_insert(race.finding);
         Ok(if self.looks_past_errors { Next::Continue } else { Next::Stop })
     }
 }
@@ -341,7 +359,7 @@ impl State {
             obstacle => unseen.extend(obstacle.map(|it| it.to_string())),
         }
         if self.has_uncompared {
-            unseen.push("code that has only PTX needs --run-on sass or a card, since no two builds of it differ in the interpreter".into());
+            unseen.push("code that has only PTX needs --run-on sass or a card of the target, since no two builds of it differ elsewhere".into());
         }
         let count = summary
             .launches

@@ -5,7 +5,7 @@ use crate::emulator::interpreter::{Run, Settings};
 use crate::findings::Finding;
 use crate::judge::experiment::{Build, Builds, Comparison, MAX_TOKENS_TO_INSTRUMENT};
 use crate::judge::oracle::{Method, NO_HAZARD};
-use crate::pipeline::launch_source::{LiveLaunch, LiveSource};
+use crate::pipeline::launch_source::{LiveLaunch, LiveSource, Runner};
 use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Image, Outcome};
 use crate::toolchain::answer::Answer;
@@ -13,6 +13,9 @@ use crate::toolchain::executor::Component;
 
 /// An unoptimised build that takes more steps than this makes a launch a long one.
 const MAX_STEPS_OF_A_SHORT_LAUNCH: u64 = 1 << 28;
+const MAX_STEPS_TO_CHECK_BESIDE_A_GPU: u64 = 1 << 26;
+/// Only repeated runs show a fault that comes and goes.
+const RUNS_ON_A_GPU: usize = 3;
 
 #[derive(Default)]
 pub struct Screened {
@@ -24,9 +27,10 @@ pub struct Screened {
 
 /// Whether the launch has only PTX, and nothing that runs here could show a fault of its compiler.
 pub fn has_nothing_to_compare(source: &LiveSource) -> bool {
+    let bad = &source.comparison.bad;
     source.config.method() == Method::Compares
         && source.builds.case.as_cpp().is_none()
-        && !source.comparison.bad.executor.exercises(Component::Ptxas)
+        && !bad.executor.is_native(bad.arch)
 }
 
 /// Whether the launch is long, and the bad build agrees with an optimised one for the control
@@ -51,9 +55,8 @@ pub fn is_long_and_like_the_control(launch: &LiveLaunch) -> Answer<bool> {
 pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
     let source @ LiveSource { tools, config, comparison, .. } = &*launch.source;
     let Comparison { validator, good, bad, .. } = comparison;
-    // On a GPU, only repeated runs show a fault that comes and goes.
     if !good.executor.is_deterministic() || !bad.executor.is_deterministic() {
-        return Ok(Screened::default());
+        return screen_on_a_gpu(launch);
     }
     let (builds, mut checked) = (launch.builds(), launch.check(comparison.first_budget())?);
     let absence = if !matches!(checked.run.outcome, Outcome::Finished { .. }) {
@@ -72,6 +75,32 @@ pub fn screen(launch: &LiveLaunch) -> Answer<Screened> {
     };
     let findings = checked.run.findings.into_iter().map(|it| source.located(it)).collect();
     Ok(Screened { findings, absence })
+}
+
+/// An application has hundreds of kernels, and the card compares builds far sooner than the interpreter
+/// could. A short launch is checked too, since a race may not show in a few runs.
+fn screen_on_a_gpu(launch: &LiveLaunch) -> Answer<Screened> {
+    let source @ LiveSource { tools, comparison, .. } = &*launch.source;
+    let Comparison { good, bad, .. } = comparison;
+    if launch.runner != Runner::Card {
+        return Ok(Screened::default());
+    }
+    let (builds, budget) = (launch.builds(), comparison.first_budget());
+    let mut absence = Some(String::new());
+    if !has_nothing_to_compare(source) {
+        let right = good.run(tools, &builds.compile_whole(good)?, budget)?;
+        let built = builds.compile_whole(bad)?;
+        for _ in 0..RUNS_ON_A_GPU {
+            if !matches!(right, Outcome::Finished { .. })
+                || bad.run(tools, &built, budget)? != right
+            {
+                return Ok(Screened::default());
+            }
+        }
+        absence = Some(comparison.explain_agreement(&built.ptx, None));
+    }
+    let findings = launch.check(MAX_STEPS_TO_CHECK_BESIDE_A_GPU)?.run.findings;
+    Ok(Screened { findings: findings.into_iter().map(|it| source.located(it)).collect(), absence })
 }
 
 /// A sentence that says so, if both builds give the results of the unoptimised build's run.

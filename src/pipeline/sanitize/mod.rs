@@ -10,7 +10,7 @@ pub use sanitizer::Listener;
 
 use super::Task;
 use super::draft::UneditedDraft;
-use super::launch_source::{self, CommandSource, TimeLimit};
+use super::launch_source::{self, TimeLimit};
 use super::prepare::with_prepared;
 use crate::support::cancel;
 use crate::support::sync::{into_inner, lock};
@@ -34,7 +34,7 @@ pub fn run(task: &mut Task, time_limit: &TimeLimit, listener: Listener) -> Resul
                 results,
                 state: State::default(),
             };
-            return sanitizer.run(&CommandSource { task, limits: sanitizer.limits() });
+            return sanitizer.run(&*launch_source::open_task(task, sanitizer.limits()));
         };
         lock(results).notes.extend(UneditedDraft::of(input).map(|draft| draft.note()));
         with_prepared(input, &task.tools, &task.config, |prepared| {

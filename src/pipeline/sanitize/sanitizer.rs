@@ -7,12 +7,11 @@ use crate::findings::Finding;
 use crate::findings::render::{Diagnostic, Occasion};
 use crate::judge::experiment::Validator;
 use crate::judge::slice::Slicer;
-use crate::launches::standin::Caller;
 use crate::pipeline::draft::UneditedDraft;
 use crate::pipeline::fix::FixSearch;
 use crate::pipeline::launch_source::{
-    LaunchSource, LiveLaunch, LiveSource, Next, RunLimits, SourceSummary, StoredLaunch, TimeLimit,
-    Visitor,
+    LaunchSource, LiveLaunch, LiveSource, Next, Race, RunLimits, Runner, SourceSummary,
+    StoredLaunch, TimeLimit, Visitor,
 };
 use crate::pipeline::prepare::PreparedInput;
 use crate::shrink::case::{Case, Origins};
@@ -211,6 +210,10 @@ impl Visitor for Sanitizer<'_> {
     }
 
     fn live(&self, launch: &LiveLaunch) -> Result<Next> {
+        // Recorded launches come in the order of their worth.
+        if launch.runner == Runner::Card {
+            return self.next(self.check(Launch::Live(launch)), true);
+        }
         let (turn, began) =
             (lock(&self.state.repeats).admit(launch, self.time_limit.length), Instant::now());
         if matches!(turn, Turn::Later) {
@@ -220,11 +223,14 @@ impl Visitor for Sanitizer<'_> {
         if matches!(turn, Turn::Repeat) {
             lock(&self.state.repeats).spent += began.elapsed();
         }
-        self.next(has_finished, launch.is_of_a_command)
+        self.next(has_finished, launch.runner == Runner::Command)
     }
 
-    fn race(&self, finding: Finding, caller: &Caller) -> Result<Next> {
-        let index = self.add(&finding, &self.own_origins(), || caller.occasion(), true);
+    fn race(&self, race: Race) -> Result<Next> {
+        let origins =
+            race.source().map_or_else(|| self.own_origins(), |it| it.input.origins.clone());
+        let Race { finding, occasion, .. } = race;
+        let index = self.add(&finding, &origins, occasion, true);
         if let Some(index) = index.filter(|_| self.input.is_some() && self.may_search_for_a_fix()) {
             lock(&self.state.fix_requests).push(FixRequest {
                 source: None,

@@ -2,10 +2,12 @@
 
 pub mod divergence;
 pub mod effects;
+mod poison;
 pub mod probe;
 mod tensor_map;
 mod texture;
 
+pub use poison::POISON;
 pub use tensor_map::{Swizzle, TensorElement, TensorMap};
 pub use texture::{Channel, Edge, Storage, Texture};
 
@@ -51,6 +53,19 @@ pub struct Plan {
     pub earlier_grids: u32,
 }
 
+impl Plan {
+    /// Whether two arguments point to different places within one buffer. A pointer just past the
+    /// end only marks where an array ends.
+    pub fn shares_an_allocation(&self) -> bool {
+        let pointers =
+            self.launches.iter().flat_map(|launch| &launch.args).flat_map(|it| &it.pointers);
+        let mut inside =
+            pointers.filter(|it| (it.offset as usize) < self.buffers[it.buffer].image.bytes.len());
+        let mut offsets = std::collections::HashMap::new();
+        inside.any(|it| *offsets.entry(it.buffer).or_insert(it.offset) != it.offset)
+    }
+}
+
 /// One allocation in global memory, or one variable of the module.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Buffer {
@@ -88,7 +103,18 @@ pub struct Launch {
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub grouping: Grouping,
+    pub order: Order,
     pub args: Vec<Image>,
+}
+
+/// Which earlier launches may still be running when a launch begins. Every executor runs launches
+/// one after another, and the checker looks for races between those that may overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    /// Launches in different streams are in no order.
+    pub stream: u32,
+    /// A programmatic dependent launch may begin before the previous one in its stream has ended.
+    pub is_dependent: bool,
 }
 
 /// The launch attributes that guarantee that blocks run at the same time.

@@ -2,7 +2,7 @@
 
 use super::descriptor_entries::{TensorMapEntry, TextureEntry};
 use super::{Address, Arg, Buffer, Data, Fill, Launch, Number, Scalar, Setup};
-use crate::ptx::launch::{DeviceLimits, Grouping, TensorMap};
+use crate::ptx::launch::{DeviceLimits, Grouping, Order, TensorMap};
 use crate::ptx::names::is_unnameable;
 use crate::support::files;
 use anyhow::{Context, Result, bail, ensure};
@@ -10,9 +10,9 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
-/// The current format. Format 2 added device limits, clusters, cooperative launches, tensor maps
-/// and textures.
-pub(super) const FORMAT: u32 = 2;
+/// The newest format. Format 2 added device limits, clusters, cooperative launches, tensor maps
+/// and textures, and format 3 streams and dependent launches.
+pub(super) const FORMAT: u32 = 3;
 /// Maximum bytes in all buffers together.
 pub const MAX_MEMORY: usize = 4 << 30;
 const DRAFT_PREFIX: &str = "# unedited draft ";
@@ -92,6 +92,10 @@ struct LaunchEntry {
     cluster: Option<Extent>,
     #[serde(default)]
     cooperative: bool,
+    #[serde(default)]
+    stream: u32,
+    #[serde(default)]
+    dependent: bool,
     #[serde(default)]
     shared_bytes: u32,
     #[serde(default)]
@@ -364,6 +368,7 @@ impl LaunchEntry {
             shared_bytes: self.shared_bytes,
             args,
             grouping,
+            order: Order { stream: self.stream, is_dependent: self.dependent },
         })
     }
 }

@@ -16,7 +16,9 @@ type DataFiles = Vec<(String, Vec<u8>)>;
 /// Returns the launch file's text, and the data files that it names.
 pub fn render(setup: &Setup) -> (String, DataFiles) {
     let (mut document, mut data_files) = (DocumentMut::new(), Vec::new());
-    document["format"] = value(unsigned(FORMAT));
+    // So that the previous release can read all that it has words for.
+    let has_order = setup.launches.iter().any(|launch| launch.order != Default::default());
+    document["format"] = value(unsigned(if has_order { FORMAT } else { 2 }));
     let limits =
         [("heap_bytes", setup.limits.heap_bytes), ("stack_bytes", setup.limits.stack_bytes)];
     document.extend(limits.into_iter().filter_map(|(key, bytes)| Some((key, unsigned(bytes?)))));
@@ -51,6 +53,12 @@ fn launch_table(launch: &Launch) -> Table {
     }
     if launch.grouping.is_cooperative {
         table["cooperative"] = value(true);
+    }
+    if launch.order.stream > 0 {
+        table["stream"] = value(unsigned(launch.order.stream));
+    }
+    if launch.order.is_dependent {
+        table["dependent"] = value(true);
     }
     if launch.shared_bytes > 0 {
         table["shared_bytes"] = value(unsigned(launch.shared_bytes));

@@ -2,6 +2,7 @@
 
 use crate::findings::render::{Diagnostic, Occasion, SourceLine};
 use crate::findings::{Finding, Site};
+use crate::ptx::Producer;
 use crate::shrink::source::{self, Source};
 use crate::support::files;
 use indexmap::IndexMap;
@@ -18,6 +19,8 @@ pub struct Origins {
     /// The files that the user compiles, and the flags that find their headers.
     pub sources: Vec<PathBuf>,
     pub flags: Vec<String>,
+    /// What has generated the input, if that is PTX from a Python kernel language.
+    pub producer: Option<Producer>,
 }
 
 impl Origins {
@@ -89,6 +92,7 @@ impl Origins {
             lines: sites.iter().map(|site| self.source_line(site)).collect(),
             tested_fix: tested_fix.map(Into::into),
             occasion: Occasion::default(),
+            producer: self.producer.clone(),
         }
     }
 

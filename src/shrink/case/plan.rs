@@ -1,31 +1,61 @@
 //! Binds a `Setup` to a compiled module, which gives the `Plan` that an executor runs.
 
-use super::{Arg, Setup};
+use super::{Arg, Launch, Setup};
 use crate::ptx::launch::{self, Image, Plan};
 use crate::ptx::{Parameter, Ptx};
 use anyhow::{Context, Result, ensure};
 use std::sync::Arc;
 
 impl Setup {
+    /// The plan before any build is known. Kernels and variables have their C++ names.
+    pub fn unbound_plan(&self) -> Plan {
+        let buffers = self.buffers.iter().map(|(name, buffer)| {
+            let unwritten = buffer.unwritten.clone();
+            let image = Image { unwritten, ..self.image(buffer.bytes(), &buffer.links) };
+            launch::Buffer {
+                name: name.clone(),
+                symbol: buffer.is_variable.then(|| name.clone()),
+                image,
+            }
+        });
+        let launches = self.launches.iter().map(|launch| {
+            let Launch { grid, block, shared_bytes, grouping, order, .. } = *launch;
+            let args = launch.args.iter().map(Arg::layout);
+            let args = args.map(|(bytes, links)| self.image(Arc::new(bytes), &links)).collect();
+            launch::Launch {
+                entry: launch.kernel.clone(),
+                grid,
+                block,
+                shared_bytes,
+                grouping,
+                order,
+                args,
+            }
+        });
+        Plan {
+            buffers: buffers.collect(),
+            launches: launches.collect(),
+            limits: self.limits,
+            ..Plan::default()
+        }
+    }
+
     /// `ptx` must have been compiled for this setup's `symbols`.
     pub fn plan(&self, ptx: &Ptx) -> Result<Plan> {
         let (entries, variables) = ptx.symbols.split_at(self.launches.len());
-        let mut variables = variables.iter();
-        let mut plan = Plan { limits: self.limits, ..Plan::default() };
-        for (name, buffer) in &self.buffers {
-            let symbol = if buffer.is_variable { variables.next().cloned() } else { None };
-            if let Some(size) = symbol.as_ref().and_then(|symbol| ptx.size_of_variable(symbol)) {
+        let (mut variables, mut plan) = (variables.iter(), self.unbound_plan());
+        for ((name, buffer), planned) in self.buffers.iter().zip(&mut plan.buffers) {
+            planned.symbol = if buffer.is_variable { variables.next().cloned() } else { None };
+            if let Some(size) = planned.symbol.as_ref().and_then(|it| ptx.size_of_variable(it)) {
                 ensure!(
                     buffer.size() <= size,
                     "the variable `{name}` has {size} bytes, and the launch file gives {}",
                     buffer.size()
                 );
             }
-            let unwritten = buffer.unwritten.clone();
-            let image = Image { unwritten, ..self.image(buffer.bytes(), &buffer.links) };
-            plan.buffers.push(launch::Buffer { name: name.clone(), symbol, image });
         }
-        for (launch, entry) in self.launches.iter().zip(entries) {
+        for ((launch, entry), planned) in self.launches.iter().zip(entries).zip(&mut plan.launches)
+        {
             let kernel = &launch.kernel;
             let parameters = ptx
                 .parameters(entry)
@@ -36,9 +66,8 @@ impl Setup {
                 parameters.len(),
                 launch.args.len()
             );
-            let mut args = Vec::new();
             for (index, (arg, parameter)) in launch.args.iter().zip(parameters).enumerate() {
-                let (mut bytes, links) = arg.layout();
+                let bytes = Arc::make_mut(&mut planned.args[index].bytes);
                 ensure!(
                     fits(arg, bytes.len(), parameter),
                     "argument {} of `{kernel}` is {parameter}, and the launch file gives {}",
@@ -46,17 +75,8 @@ impl Setup {
                     describe(arg, bytes.len())
                 );
                 bytes.resize(parameter.size, 0);
-                args.push(self.image(Arc::new(bytes), &links));
             }
-            let (grid, block, shared_bytes) = (launch.grid, launch.block, launch.shared_bytes);
-            plan.launches.push(launch::Launch {
-                entry: entry.clone(),
-                grid,
-                block,
-                shared_bytes,
-                grouping: launch.grouping,
-                args,
-            });
+            planned.entry.clone_from(entry);
         }
         Ok(plan)
     }

@@ -1,7 +1,7 @@
 //! `Setup`: the buffers and launches of a case. It is the parsed form of a launch file.
 
 use super::Scalar;
-use crate::ptx::launch::{DeviceLimits, Grouping, Image, Pointer, TensorMap, Texture};
+use crate::ptx::launch::{DeviceLimits, Grouping, Image, Order, Pointer, TensorMap, Texture};
 use indexmap::IndexMap;
 use serde::Serialize;
 use std::ops::Range;
@@ -79,6 +79,8 @@ pub struct Launch {
     pub args: Vec<Arg>,
     #[serde(skip_serializing_if = "is_default")]
     pub grouping: Grouping,
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Order,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

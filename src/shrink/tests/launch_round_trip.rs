@@ -1,7 +1,8 @@
 //! Property test: a launch file that is written and read back gives the same `Setup`.
 
 use crate::ptx::launch::{
-    Channel, DeviceLimits, Edge, Grouping, Storage, Swizzle, TensorElement, TensorMap, Texture,
+    Channel, DeviceLimits, Edge, Grouping, Order, Storage, Swizzle, TensorElement, TensorMap,
+    Texture,
 };
 use crate::shrink::case::{
     Address, Arg, Buffer, Data, Fill, Launch, Scalar, Setup, launch_file, launch_text,
@@ -124,16 +125,18 @@ fn launch(names: &[String]) -> impl Strategy<Value = Launch> + use<> {
     let extent = || proptest::array::uniform3(select(vec![1, 1, 2, u32::MAX]));
     let grouping = (option::of(extent()), any::<bool>())
         .prop_map(|(cluster, is_cooperative)| Grouping { cluster, is_cooperative });
-    (SYMBOL_NAME, extent(), extent(), 0..3u32, vec(argument(names), 0..5), grouping).prop_map(
-        |(kernel, grid, block, shared_bytes, args, grouping)| Launch {
+    let order =
+        (0..3u32, any::<bool>()).prop_map(|(stream, is_dependent)| Order { stream, is_dependent });
+    (SYMBOL_NAME, extent(), extent(), 0..3u32, vec(argument(names), 0..5), grouping, order)
+        .prop_map(|(kernel, grid, block, shared_bytes, args, grouping, order)| Launch {
+            order,
             kernel,
             grid,
             block,
             shared_bytes,
             args,
             grouping,
-        },
-    )
+        })
 }
 
 fn setup() -> impl Strategy<Value = Setup> {

@@ -9,7 +9,7 @@ mod run_on;
 mod simulator;
 
 pub use gpu::{GPU_INDEX_VARIABLE, cards, local as local_gpu};
-pub use interface::{Code, Component, Executor, RunOptions};
+pub use interface::{Code, Component, Executor, ProgramHost, RunOptions};
 pub use interpreter::interpreter;
 pub use run_on::RunOn;
 pub use simulator::for_target as simulator;
@@ -21,16 +21,15 @@ use std::str::FromStr;
 const SYNTAXES: &[RunOnSyntax] =
     &[AUTO, interpreter::CPU, simulator::SASS, gpu::LOCAL, gpu::REMOTE];
 
-/// A local GPU if there is one, and otherwise the interpreter.
-const AUTO: RunOnSyntax = RunOnSyntax {
-    usage: &["auto"],
-    parse: |text| {
-        let choose = |target| Ok(gpu::local(None, target).unwrap_or_else(|_| interpreter()));
-        (text == "auto").then(|| Ok(RunOn::automatic(choose)))
-    },
-};
+const AUTO: RunOnSyntax =
+    RunOnSyntax { usage: &["auto"], parse: |text| (text == "auto").then(|| Ok(RunOn::auto())) };
 
 impl RunOn {
+    /// A local GPU if there is one, and otherwise the interpreter.
+    pub fn auto() -> Self {
+        Self::automatic(|target| Ok(gpu::local(None, target).unwrap_or_else(|_| interpreter())))
+    }
+
     /// Lists the accepted values, for help and error messages.
     pub fn usage() -> String {
         one_of(SYNTAXES.iter().flat_map(|syntax| syntax.usage).copied(), "or")

@@ -1,4 +1,4 @@
-// mock_app SOURCE: builds gather.cu with the real NVRTC, found as CuPy finds it, and "launches"
+// mock_app [SOURCE]: builds gather.cu with the real NVRTC, found as CuPy finds it, and "launches"
 // its kernels on the mock driver. All of its memory comes from one large pool.
 
 #include <dlfcn.h>
@@ -37,7 +37,8 @@ std::string compile(const char* path) {
 
 int main(int, char** argv) {
     cuInit(0);
-    mock::load(compile(argv[1]));
+    const CUmodule module = argv[1] ? mock::load(compile(argv[1])) : nullptr;
+    const mock::Kernel clear = {module, "clear", {8}}, gather = {module, "_Z6gather3JobPi", {16, 8}};
     int* scale = static_cast<int*>(mock::variable("scale", 8));
     int* calls = static_cast<int*>(mock::variable("calls", 4));
     int* pool = static_cast<int*>(mock::allocate(1 << 30));
@@ -50,13 +51,13 @@ int main(int, char** argv) {
 
     // Launches after a graph that failed are recorded like any other.
     mock::other_call("cuStreamBeginCapture_v2");
-    mock::other_call("cuStreamEndCapture", CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-    mock::launch({"clear", {8}}, 2, {&out}, [&] { out[0] = out[1] = 0; });
+    mock::other_call("cuStreamEndCapture", {}, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    mock::launch(clear, 2, {&out}, [&] { out[0] = out[1] = 0; });
     for (const long column : {1, 100000}) {
         job.column = column;
         job.rows[0][column] = 10;
         job.rows[1][column] = 20;
-        mock::launch({"_Z6gather3JobPi", {16, 8}}, 2, {&job, &out}, [&] {
+        mock::launch(gather, 2, {&job, &out}, [&] {
             for (int t = 0; t < 2; ++t) out[t] = job.rows[t][column] * scale[t] + 5;
             ++*calls;
         });

@@ -1,4 +1,4 @@
-// Stands in for libcuda.so and libcupti.so, so that capture's hooks are tested with no GPU.
+// Stands in for libcuda.so and libcupti.so, so that the hooks for a card are tested with no GPU.
 // Device memory is host memory, and a kernel is a host function.
 
 #include "mock_driver.h"
@@ -18,14 +18,17 @@ cupti::Callback callback;
 std::map<CUdeviceptr, size_t> allocations;
 std::map<std::string, std::pair<void*, size_t>> variables;
 
-void call(const char* function, const void* parameters, const char* symbol,
-          const std::function<void()>& body, CUresult result = CUDA_SUCCESS) {
-    cupti::Call data = {cupti::kEnter, function, parameters, &result, symbol};
-    if (callback) callback(nullptr, cupti::kDriverApi, 0, &data);
+void call(const char* function, void* parameters, const std::function<void()>& body, CUresult result = CUDA_SUCCESS) {
+    static std::map<std::string, uint32_t> ids;
+    const uint32_t id = ids.emplace(function, ids.size()).first->second;
+    cupti::Call data = {cupti::kEnter, function, parameters, &result};
+    if (callback) callback(nullptr, cupti::kDriverApi, id, &data);
     body();
     data.site = cupti::kExit;
-    if (callback) callback(nullptr, cupti::kDriverApi, 0, &data);
+    if (callback) callback(nullptr, cupti::kDriverApi, id, &data);
 }
+
+const mock::Kernel& kernel(CUfunction function) { return *reinterpret_cast<mock::Kernel*>(function); }
 
 template <typename T>
 CUresult give(T* out, T value) {
@@ -46,21 +49,24 @@ void* mock::variable(const char* name, size_t size) {
     return (variables[name] = {allocate(size), size}).first;
 }
 
-void mock::load(const std::string& cubin) {
-    const cupti::Module module = {1, cubin.size(), cubin.data()};
-    const cupti::Resource resource = {nullptr, nullptr, &module};
-    if (callback) callback(nullptr, cupti::kResource, cupti::kModuleLoaded, &resource);
+CUmodule mock::load(const std::string& image) {
+    const CUmodule module = CUmodule(new char);
+    other_call("cuModuleLoadData", {uint64_t(&module), uint64_t(image.c_str())});
+    return module;
 }
 
 void mock::launch(const Kernel& kernel, unsigned threads, std::vector<void*> arguments,
-                  const std::function<void()>& effect) {
-    const cupti::LaunchParameters parameters = {
-        CUfunction(&kernel), {1, 1, 1}, {threads, 1, 1}, 0, nullptr, arguments.data(), nullptr};
-    call("cuLaunchKernel", &parameters, kernel.symbol, effect);
+                  const std::function<void()>& effect, CUstream stream, bool is_dependent) {
+    CUlaunchAttribute attribute = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    attribute.value.programmaticStreamSerializationAllowed = is_dependent;
+    const CUlaunchConfig config = {1, 1, 1, threads, 1, 1, 0, stream, &attribute, 1};
+    cupti::LaunchExParameters parameters = {&config, CUfunction(&kernel), arguments.data(), nullptr};
+    call("cuLaunchKernelEx", &parameters, effect);
 }
 
-void mock::other_call(const char* function, CUresult result) {
-    call(function, nullptr, nullptr, [] {}, result);
+void mock::other_call(const char* function, std::vector<uint64_t> arguments, CUresult result) {
+    arguments.resize(8);
+    call(function, arguments.data(), [] {}, result);
 }
 
 CUresult cuInit(unsigned) {
@@ -77,7 +83,8 @@ CUresult cuDeviceGetCount(int* count) { return give(count, getenv("MOCK_HAS_NO_C
 CUresult cuDeviceGet(CUdevice* device, int) { return give(device, 0); }
 CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
-CUresult cuFuncGetModule(CUmodule* module, CUfunction) { return give(module, CUmodule(&variables)); }
+CUresult cuFuncGetModule(CUmodule* module, CUfunction function) { return give(module, kernel(function).module); }
+CUresult cuFuncGetName(const char** name, CUfunction function) { return give(name, kernel(function).symbol); }
 
 CUresult cuDeviceGetName(char* name, int, CUdevice) {
     strcpy(name, "mock card");
@@ -89,7 +96,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* size) {
-    const std::vector<size_t>& sizes = reinterpret_cast<mock::Kernel*>(function)->parameter_sizes;
+    const std::vector<size_t>& sizes = kernel(function).parameter_sizes;
     *offset = 0;
     return index < sizes.size() ? give(size, sizes[index]) : CUDA_ERROR_INVALID_VALUE;
 }
@@ -123,7 +130,6 @@ int cuptiSubscribe(void**, cupti::Callback given, void*) {
 }
 
 int cuptiEnableDomain(uint32_t, void*, cupti::Domain) { return 0; }
-int cuptiEnableCallback(uint32_t, void*, cupti::Domain, uint32_t) { return 0; }
 
 int cuptiGetResultString(int, const char** text) {
     return give(text, "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED");

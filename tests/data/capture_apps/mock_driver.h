@@ -9,15 +9,16 @@
 namespace mock {
 
 struct Kernel {
+    CUmodule module;
     const char* symbol;
     std::vector<size_t> parameter_sizes;
 };
 
 void* allocate(size_t size);
 void* variable(const char* name, size_t size);
-void load(const std::string& cubin);
-void launch(const Kernel&, unsigned threads, std::vector<void*> arguments,
-            const std::function<void()>& effect);
-void other_call(const char* function, CUresult result = CUDA_SUCCESS);
+CUmodule load(const std::string& image);
+void launch(const Kernel&, unsigned threads, std::vector<void*> arguments, const std::function<void()>& effect,
+            CUstream = nullptr, bool is_dependent = false);
+void other_call(const char* function, std::vector<uint64_t> arguments = {}, CUresult result = CUDA_SUCCESS);
 
 }  // namespace mock

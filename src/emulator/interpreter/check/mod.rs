@@ -6,6 +6,7 @@
 
 mod footprint;
 mod ids;
+pub mod launch_races;
 mod merge;
 mod order;
 mod report;

@@ -3,38 +3,46 @@
 use super::source::LiveSource;
 use crate::emulator::interpreter::{Run, Settings, run_past_invalid_accesses};
 use crate::findings::render::Occasion;
-use crate::findings::{Finding, Kind};
+use crate::findings::{Finding, Kind, Site};
 use crate::judge::experiment::{
     BUDGET_WITHOUT_GPU, Build, Builds, CheckedRun, Comparison, LaunchBuilds,
 };
+use crate::launches::callers::HostLines;
 use crate::launches::describe;
 use crate::launches::error::RecordingError;
-use crate::launches::standin::{Execution, HostLines, PendingLaunch};
+use crate::launches::standin::{Execution, PendingLaunch};
 use crate::pipeline::launch_source::recording::{Claim, Recording};
 use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Buffer, Outcome, Plan};
-use crate::ptx::{Feature, Limits};
+use crate::ptx::{Feature, Limits, names};
 use crate::shrink::case::{Case, Setup};
 use crate::support::sync::lock;
 use crate::toolchain::answer::{Answer, Obstacle, cannot_tell, optional};
 use crate::toolchain::executor::RunOptions;
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 const MAX_UNCHECKED_STEPS_UNOPTIMISED: u64 = 1 << 31;
 const GPU_TIME_LIMIT: Duration = Duration::from_secs(60);
-/// Fills unwritten memory during a run on a GPU, which does not report what a kernel wrote.
-const POISON: [u8; 4] = [0xe1, 0x3a, 0x9d, 0xc5];
+
+/// What has made a launch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runner {
+    /// A source with `main`, on the stand-in device.
+    Program,
+    /// A command has other tests to run, so it goes on after a finding where a program would stop.
+    Command,
+    /// The launch has run on a card, and nothing waits for our results.
+    Card,
+}
 
 #[derive(Clone)]
 pub struct LiveLaunch {
     pub source: Arc<LiveSource>,
     pub pending: PendingLaunch,
     pub deadline: Option<Instant>,
-    /// A command has other tests to run, so it goes on after a finding where a program would stop.
-    pub is_of_a_command: bool,
+    pub runner: Runner,
     pub(in crate::pipeline::launch_source) host_lines: Arc<HostLines>,
     /// The result of an earlier run, which then need not be made again.
     pub(in crate::pipeline::launch_source) execution: OnceLock<Execution>,
@@ -125,11 +133,14 @@ impl LiveLaunch {
         Ok(Case { setup: self.setup()?, ..self.source.builds.case.clone() })
     }
 
+    pub(in crate::pipeline::launch_source) fn launch_site(&self) -> Option<Site> {
+        self.host_lines.site(&self.pending.caller, Some(&self.pending.kernel.symbol))
+    }
+
     pub fn occasion(&self) -> Occasion {
-        let PendingLaunch { caller, kernel, .. } = &self.pending;
-        let site = self.host_lines.site(caller, Some(&kernel.symbol));
-        let launched_at = site.map(|site| self.source.input.origins.source_line(&site));
-        Occasion { launched_at, ..caller.occasion() }
+        let launched_at =
+            self.launch_site().map(|site| self.source.input.origins.source_line(&site));
+        Occasion { launched_at, ..self.pending.caller.occasion() }
     }
 
     /// The results for the program.
@@ -201,7 +212,7 @@ impl LiveLaunch {
         let (built, settings) =
             (builds.compile(build, None)?, Settings { budget, ..builds.settings() });
         let run = self.source.tools.interpret(&built.ptx, &built.plan, &settings)?;
-        if self.is_of_a_command && matches!(run.outcome, Outcome::Trapped(..)) {
+        if self.runner == Runner::Command && matches!(run.outcome, Outcome::Trapped(..)) {
             // A card does not notice a small overrun, and the test's later launches are still of interest.
             return Ok(run_past_invalid_accesses(&built.ptx, &built.plan, &settings, 0).0);
         }
@@ -211,23 +222,15 @@ impl LiveLaunch {
     fn run_on_a_gpu(&self, build: &Build, options: RunOptions) -> Answer<(Outcome, Vec<Effects>)> {
         let (tools, before) = (&self.source.tools, self.stored_plan());
         let mut built = LaunchBuilds { plan: &before, ..self.builds() }.compile_whole(build)?;
-        for Buffer { image, .. } in &mut built.plan.buffers {
-            for at in image.unwritten.iter().cloned().flatten() {
-                Arc::make_mut(&mut image.bytes)[at] = POISON[at % POISON.len()];
-            }
-        }
+        built.plan.buffers.iter_mut().for_each(|buffer| buffer.image.poison_unwritten());
         let cubin = build.cubin(tools, &built)?;
         let mut outcome =
             tools.run(&*build.executor, &build.code(&built, &cubin), &built.plan, options)?;
         let mut effects = Vec::new();
         if let Outcome::Finished { buffers, .. } = &mut outcome {
-            for (mut after, Buffer { image: before, .. }) in buffers.drain(..).zip(&before.buffers)
-            {
-                after.unwritten = still_poisoned(&after.bytes, &before.unwritten);
-                for range in &after.unwritten {
-                    Arc::make_mut(&mut after.bytes)[range.clone()].fill(0);
-                }
-                effects.push(Effects::between(before, after));
+            for (after, Buffer { image: before, .. }) in buffers.drain(..).zip(&before.buffers) {
+                let unwritten = after.poisoned_within(&before.unwritten);
+                effects.push(Effects::between(before, after.with_unwritten(unwritten)));
             }
         }
         Ok((outcome, effects))
@@ -249,35 +252,29 @@ impl LiveLaunch {
     }
 }
 
-/// The whole words in `ranges` that still hold `POISON`. A single byte could match by chance.
-fn still_poisoned(bytes: &[u8], ranges: &[Range<usize>]) -> Vec<Range<usize>> {
-    let size = POISON.len();
-    let words = ranges.iter().flat_map(|range| range.start.div_ceil(size)..range.end / size);
-    let mut poisoned = Vec::new();
-    for at in words.map(|word| word * size).filter(|&at| bytes[at..].starts_with(&POISON)) {
-        crate::ptx::launch::effects::push_range(&mut poisoned, at..at + size, 0);
-    }
-    poisoned
-}
-
 impl Recording for LiveLaunch {
     fn title(&self) -> String {
         let PendingLaunch { number, name, .. } = &self.pending;
-        match self.occasion().describe().filter(|_| self.is_of_a_command) {
+        match self.occasion().describe().filter(|_| self.runner != Runner::Program) {
             Some(occasion) => format!("launch {number}, of {name}, {occasion}"),
             None => format!("launch {number} of the program, of {name}"),
         }
     }
 
     fn confirm(&self, claim: Claim) -> Answer {
-        let PendingLaunch { number, may_lack, has_other_writers, .. } = &self.pending;
-        let is_a_deadlock = match claim {
-            Claim::Hazard(kind) => kind == Kind::Deadlock,
-            Claim::SourceFault(fault) => {
-                fault.findings().iter().any(|it| it.kind == Kind::Deadlock)
-            }
+        let PendingLaunch { number, name, may_lack, is_cut, has_other_writers, .. } = &self.pending;
+        let claims = |kind| match claim {
+            Claim::Hazard(claimed) => claimed == kind,
+            Claim::SourceFault(fault) => fault.findings().iter().any(|it| it.kind == kind),
         };
-        if *has_other_writers && is_a_deadlock {
+        if *is_cut && claims(Kind::OutOfBounds) {
+            let name = names::without_arguments(name);
+            return cannot_tell(Obstacle::NotCovered(format!(
+                "all the memory of launch {number}, of `{name}`, which goes outside the recorded part of a \
+                 large allocation or of a pool"
+            )));
+        }
+        if *has_other_writers && claims(Kind::Deadlock) {
             self.require_no_wait_for_other_writers()?;
         }
         if let Claim::SourceFault(fault) = claim

@@ -1,18 +1,18 @@
 //! Runs a program on the stand-in device, and connects the device to the sources and the visitor.
 
-mod sources;
 mod summary;
 
-pub use sources::{Sources, input_for};
-
-use super::live::LiveLaunch;
+use super::live::{LiveLaunch, Runner};
+use super::race::Race;
+use super::sources::Sources;
 use crate::findings::{Finding, Site};
+use crate::launches::callers::{Caller, HostLines, ProcessInfo};
+use crate::launches::compilers::CompilerWatcher;
 use crate::launches::describe;
 use crate::launches::error::RecordingError;
 use crate::launches::ledger::image::CodeImage;
 use crate::launches::standin::{
-    self, Backend, Caller, Device, Ended, Execution, HostLines, PendingLaunch, ProcessInfo,
-    SourceId, Streams,
+    self, Backend, Device, Ended, Execution, PendingLaunch, RacingLaunch, SourceId, Streams,
 };
 use crate::pipeline::launch_source::interface::{
     Next, RunLimits, SourceSummary, TimeLimit, Visitor,
@@ -32,6 +32,7 @@ use std::time::Instant;
 
 pub struct Run<'a> {
     pub sources: Sources<'a>,
+    pub compilers: CompilerWatcher,
     pub visitor: &'a dyn Visitor,
     pub limits: RunLimits<'a>,
     pub host_lines: HostLines,
@@ -55,7 +56,7 @@ struct Running<'a> {
 
 impl Run<'_> {
     pub fn start(self, command: &mut Command, streams: Streams) -> Answer<(SourceSummary, Ended)> {
-        let Self { sources, visitor, limits, host_lines, program } = self;
+        let Self { sources, compilers, visitor, limits, host_lines, program } = self;
         let (arch, options) = (sources.card, sources.options);
         let multiprocessors = options.multiprocessors.unwrap_or(arch.multiprocessors());
         let device = Device {
@@ -77,10 +78,7 @@ impl Run<'_> {
             obstacle,
         };
         phase("running the program");
-        let ended = running
-            .sources
-            .nvrtc
-            .watch_during(|| standin::run(&running, device, command, streams))?;
+        let ended = compilers.watch_during(|| standin::run(&running, device, command, streams))?;
         if let Some(obstacle) = into_inner(running.obstacle) {
             return Err(NotShown::CannotTell(obstacle));
         }
@@ -141,7 +139,7 @@ impl Running<'_> {
 
 impl Backend for Running<'_> {
     fn open(&self, images: &[Arc<CodeImage>], process: &ProcessInfo) -> Result<SourceId> {
-        self.sources.open(images, process)
+        self.sources.open_images(images, process)
     }
 
     fn definition(&self, source: SourceId, symbol: &str) -> Result<Option<Definition>> {
@@ -163,7 +161,7 @@ impl Backend for Running<'_> {
         let launch = LiveLaunch {
             source: self.sources.get(pending.source),
             deadline: self.deadline_for(&pending.caller.process),
-            is_of_a_command: self.is_a_command,
+            runner: if self.is_a_command { Runner::Command } else { Runner::Program },
             host_lines: self.host_lines.clone(),
             execution: OnceLock::new(),
             pending,
@@ -194,8 +192,14 @@ impl Backend for Running<'_> {
         self.buffer_names(source, plan).ok()?.into_iter().nth(buffer)
     }
 
-    fn report(&self, finding: Finding, caller: &Caller) -> Result<()> {
-        go_on(self.visitor.race(finding, caller)?)
+    fn report(
+        &self,
+        finding: Finding,
+        caller: &Caller,
+        launches: Option<[RacingLaunch; 2]>,
+    ) -> Result<()> {
+        let (occasion, sources) = (&|| caller.occasion(), &self.sources);
+        go_on(self.visitor.race(Race { finding, occasion, sources, launches })?)
     }
 
     fn host_lines(&self) -> &HostLines {

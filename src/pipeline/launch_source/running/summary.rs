@@ -1,8 +1,9 @@
 //! Says in the user's terms what a run on the stand-in device has missed.
 
-use super::sources::HOW_TO_REBUILD;
 use crate::launches::standin::{Ended, Gap};
+use crate::pipeline::launch_source::omission;
 use crate::pipeline::launch_source::omission::Omission::{self, UnseenLaunches};
+use crate::pipeline::launch_source::sources::HOW_TO_REBUILD;
 
 /// The limits on how much of the end of a failed program's output is shown.
 const MAX_SHOWN_LINES: usize = 100;
@@ -15,10 +16,9 @@ pub fn omissions(ended: &Ended, checked_launches: usize, is_a_command: bool) -> 
     // A command's own output is on the screen already.
     let printed = if is_a_command { String::new() } else { format!(". {}", quoted(&ended.output)) };
     let mut omissions =
-        Vec::from_iter(ended.gaps.iter().map(|gap| omission(gap, subject, is_a_command)));
+        Vec::from_iter(ended.gaps.iter().map(|gap| explain(gap, subject, is_a_command)));
     if let Some(status) = ended.status.filter(|status| !status.success()) {
-        let mut gap =
-            format!("{subject} ended with {status}, so it may not have made all its launches");
+        let mut gap = omission::failure(subject, status);
         if status.code() == Some(MISSING_SYMBOL) && !is_a_command {
             gap += ". If it calls a function that another file defines, name that file or its library after `--`";
         }
@@ -26,15 +26,14 @@ pub fn omissions(ended: &Ended, checked_launches: usize, is_a_command: bool) -> 
     }
     if checked_launches == 0 && ended.status.is_some() && !omissions.iter().any(Omission::is_gap) {
         omissions.push(UnseenLaunches(match (ended.launches, is_a_command) {
-            (1.., _) => "--kernel matches no kernel that was launched".into(),
-            (0, true) => "the command launched no kernel. If it only builds, add the step that runs the tests".into(),
             (0, false) => format!("the program launched no kernel. If it needs arguments, give each with --arg{printed}"),
+            (launches, _) => omission::no_launch_of_a_command(launches > 0),
         }));
     }
     omissions
 }
 
-fn omission(gap: &Gap, subject: &str, is_a_command: bool) -> Omission {
+fn explain(gap: &Gap, subject: &str, is_a_command: bool) -> Omission {
     UnseenLaunches(match gap {
         Gap::UncheckedOverlap => return Omission::UncheckedOverlap,
         Gap::AssumedWait => return Omission::AssumedWait,
@@ -43,7 +42,8 @@ fn omission(gap: &Gap, subject: &str, is_a_command: bool) -> Omission {
         }
         Gap::ForeignRuntime(file) if is_a_command => format!(
             "{file} has a CUDA runtime of its own, which needs a card. {HOW_TO_REBUILD}. For a library that you do \
-             not build, such as PyTorch, use `reduce capture` on a card"
+             not build, such as PyTorch or CuPy, run this command on a machine with a card, or run `reduce capture` \
+             there and `reduce sanitize FOLDER` here"
         ),
         Gap::ForeignRuntime(file) => format!(
             "{file} has a CUDA runtime of its own, which needs a card. Give its sources after `--` instead, or give \
@@ -51,8 +51,8 @@ fn omission(gap: &Gap, subject: &str, is_a_command: bool) -> Omission {
         ),
         Gap::ForeignDriver(file) => format!("a process loaded the driver {file} by its path, so its launches were not seen"),
         Gap::Hung(process) => format!("`{process}` seemed to hang in its host code, and was stopped"),
-        Gap::Outlived => format!("a process was still running after {subject} had ended, and was stopped"),
-        Gap::TimeLimit => format!("the time limit passed before {subject} ended; raise --time-limit"),
+        Gap::Outlived => omission::outlived(subject),
+        Gap::TimeLimit => omission::time_limit(subject),
         Gap::MissedInput => {
             "the program reads its standard input, and a terminal is not passed on; redirect it from a file".into()
         }

@@ -18,6 +18,8 @@ pub struct Checker<'p> {
     pub contention: Contention,
     /// Kept only on request.
     pub footprint: Option<Footprint>,
+    /// Those of the launches that have ended.
+    pub earlier_footprints: Vec<Footprint>,
     /// A tainted value has reached a branch, an address or memory.
     pub has_tainted_use: bool,
     pub origins: Interned<Origin>,
@@ -54,6 +56,7 @@ impl<'p> Checker<'p> {
             report,
             contention: Contention::default(),
             footprint: None,
+            earlier_footprints: Vec::new(),
             has_tainted_use: false,
             origins: Interned::from_iter([Origin::REGISTER]),
             restrict: RestrictState::new(),

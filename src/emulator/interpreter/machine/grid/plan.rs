@@ -51,6 +51,11 @@ impl<'p, W: Word> Machine<'p, W> {
             let ended = self.launch(number, on_sequential);
             self.checker.end_launch();
             ended?;
+            if let Some(footprint) = &mut self.checker.footprint {
+                footprint.signals = std::mem::take(&mut self.has_signalled);
+                footprint.sites.clone_from(&self.program.sites);
+                self.checker.earlier_footprints.push(std::mem::take(footprint));
+            }
             for region in &mut self.globals {
                 self.checker.release_history(&mut region.history);
             }

@@ -1,23 +1,38 @@
-//! Builds the library that `reduce capture` loads into the application.
+//! Builds the library that the driver loads into the application.
 
-use super::requests::Request;
+use super::requests::{Event, Request};
 use crate::launches::embedded::{EmbeddedLibrary, Generated, embed};
 use crate::launches::server::cpp_enum;
+use crate::ptx::launch::POISON;
 use crate::support::{files, process};
 use crate::toolchain::toolkit::{self, Toolkit, flags};
 use crate::toolchain::tools::Tools;
 use anyhow::{Result, ensure};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 const HOOK: EmbeddedLibrary = EmbeddedLibrary {
-    description: "the capture hook",
-    files: embed!("capture": "cupti.h", "driver.h", "launches.cpp", "translation.h"),
+    description: "the hook for the driver",
+    files: embed!(
+        "card": "launches.cpp", "calls.h", "connection.h", "cupti.h", "driver.h", "graphs.h", "kernels.h",
+        "translation.h",
+    ),
     generate: |_| {
-        Ok(Generated { protocol: cpp_enum::<Request>("Request"), ..Generated::default() })
+        let poison = format!("constexpr unsigned kPoison = {};\n", u32::from_le_bytes(POISON));
+        let protocol = cpp_enum::<Event>("Event") + &cpp_enum::<Request>("Request") + &poison;
+        Ok(Generated { protocol, ..Generated::default() })
     },
 };
+
+/// Fails if an application cannot be watched with this toolkit.
+pub fn find_cupti(given: Option<&Path>, toolkit: &Toolkit) -> Result<PathBuf> {
+    ensure!(
+        toolkit.release() >= (12, 4),
+        "watching a GPU needs CUDA 12.4 or later; choose it with --toolkit"
+    );
+    toolkit::find_cupti(given, Some(toolkit))
+}
 
 /// Puts the hook in `folder`, and has `command` and its children load it.
 pub fn install(
@@ -27,15 +42,9 @@ pub fn install(
     folder: &Path,
     command: &mut Command,
 ) -> Result<()> {
-    ensure!(
-        toolkit.release() >= (12, 4),
-        "capture needs CUDA 12.4 or later; choose it with --toolkit"
-    );
     let hook = folder.join("launches.so");
     files::write(&hook, HOOK.build(tools, toolkit, &flags::with_environment(&[])?)?)?;
-    command.env("CUDA_INJECTION64_PATH", hook).env("REDUCE_CAPTURE_CUPTI", cupti);
-    // A kernel from CuPy's disk cache would never pass through NVRTC.
-    command.env("CUPY_CACHE_IN_MEMORY", "1");
+    command.env("CUDA_INJECTION64_PATH", hook).env("REDUCE_CUPTI", cupti);
     Ok(())
 }
 

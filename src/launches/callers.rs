@@ -4,6 +4,7 @@ use crate::findings::Site;
 use crate::findings::render::Occasion;
 use crate::launches::channel::Text;
 use crate::ptx::names;
+use crate::support::cache::{self, Key};
 use crate::support::output::printable_command;
 use crate::support::sync;
 use object::{Object, ObjectSegment, ReadCache};
@@ -22,9 +23,11 @@ const RUST_RUNTIME: [&str; 6] = ["std::", "core::", "alloc::", "test::", "<", "_
 /// A file, and what to add to an address to get an offset in it.
 type MappedFile = (Arc<Path>, u64);
 
+#[derive(Default)]
 pub struct ProcessInfo {
     pub id: i32,
     pub executable: PathBuf,
+    pub arguments: Vec<String>,
     /// As a shell would take it.
     pub command_line: String,
     /// Whether it is the command itself, and no descendant.
@@ -32,11 +35,13 @@ pub struct ProcessInfo {
     mappings: Mutex<RangeMap<u64, Option<MappedFile>>>,
 }
 
-/// What the stand-in sends about a call.
-#[derive(Deserialize)]
+/// What `kernels/launches/caller.h` sends about a call.
+#[derive(Default, Deserialize)]
 pub struct CallSite {
     /// Return addresses, the innermost first.
     frames: Vec<u64>,
+    /// The number and the file of the line, if Python has told them or a recording has.
+    line: Text,
     /// The test that pytest is running, or nothing.
     test: Text,
     is_driver_api: bool,
@@ -71,6 +76,7 @@ impl ProcessInfo {
             id,
             executable,
             command_line: printable_command(&words),
+            arguments: words.into_iter().skip(1).collect(),
             is_root,
             mappings: Mutex::default(),
         }
@@ -101,13 +107,30 @@ impl ProcessInfo {
 }
 
 impl Caller {
+    /// What a recording says of a call.
+    pub fn recorded(site: Option<&Site>, test: Option<&str>) -> Self {
+        let text = |text: Option<String>| Text(text.unwrap_or_default().into());
+        let line = text(site.map(|Site { file, line }| format!("{line} {file}")));
+        let site = CallSite { line, test: text(test.map(Into::into)), ..CallSite::default() };
+        Self {
+            process: Arc::new(ProcessInfo { is_root: true, ..Default::default() }),
+            site: Arc::new(site),
+        }
+    }
+
+    fn known_site(&self) -> Option<Site> {
+        let text = self.site.line.to_string();
+        let (line, file) = text.split_once(' ')?;
+        Some(Site { file: file.into(), line: line.parse().ok()? })
+    }
+
     pub fn is_driver_api(&self) -> bool {
         self.site.is_driver_api
     }
 
     /// Equal for calls with the same stack, in one process.
-    pub fn stack(&self) -> &[u64] {
-        &self.site.frames
+    pub fn stack(&self) -> Key {
+        cache::key(&(&self.site.frames, &self.site.line.0))
     }
 
     /// The innermost first.
@@ -132,12 +155,18 @@ impl Caller {
         Occasion { test: self.test(), process, launched_at: None }
     }
 
+    pub fn python_test(&self) -> Option<String> {
+        let test = self.site.test.to_string();
+        (!test.is_empty()).then(|| test.trim_end_matches(" (call)").into())
+    }
+
     /// The name of the test, if its runner is one that we know.
     fn test(&self) -> Option<String> {
-        if !self.site.test.0.is_empty() {
-            return Some(self.site.test.to_string().trim_end_matches(" (call)").into());
+        if let Some(test) = self.python_test() {
+            return Some(test);
         }
-        let frames = self.frames();
+        // Python's libraries are large, and hold no tests.
+        let frames = if self.known_site().is_some() { Vec::new() } else { self.frames() };
         let google_test = frames.iter().find_map(|frame| {
             let name = names::readable(&frame.symbol);
             Some(name.strip_suffix("::TestBody")?.replacen("_Test", "", 1).replacen('_', ".", 1))
@@ -188,6 +217,9 @@ impl HostLines {
     /// The innermost frame in the user's source. The host stub that nvcc generates for `kernel` is
     /// skipped: its line is that of the kernel's definition, not of the launch.
     pub fn site(&self, caller: &Caller, kernel: Option<&str>) -> Option<Site> {
+        if let Some(site) = caller.known_site() {
+            return Some(site);
+        }
         let kernel = kernel.map(names::readable);
         let stem = kernel.as_deref().and_then(|name| name.split('<').next()?.rsplit("::").next());
         let frames = caller.frames();

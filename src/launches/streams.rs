@@ -16,7 +16,7 @@ pub struct Stream {
 }
 
 /// Identifies an operation by its stream and its position there, counted from 1.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Epoch {
     pub stream: Stream,
     pub number: u64,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -30,7 +31,26 @@ void* driver_symbol(const char* name) {
 // Functions are looked up by name, so that an older driver fails one call and not the whole load.
 // The extra macro level lets cuda.h add its `_v2` suffixes.
 #define QUOTED(name) #name
-#define DRIVER(name) DriverCall<decltype(&name)>{(decltype(&name))driver_symbol(QUOTED(name))}
+#define DRIVER(name) DRIVER_AS(decltype(&name), QUOTED(name))
+#define DRIVER_AS(Type, name) [] { static const DriverCall<Type> call{(Type)driver_symbol(name)}; return call; }()
+
+bool starts_with(const char* text, const char* start) { return strncmp(text, start, strlen(start)) == 0; }
+
+// Fills new memory with a pattern, by which `reduce` later knows the words that nothing has written.
+void poison(CUdeviceptr start, size_t size, CUstream stream) { DRIVER(cuMemsetD32Async)(start, kPoison, size / 4, stream); }
+
+// A stream of our own neither waits for the application's work, nor disturbs the capture of a graph.
+void poison_now(CUdeviceptr start, size_t size) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUstream stream;
+    DRIVER(cuThreadExchangeStreamCaptureMode)(&mode);
+    if (DRIVER(cuStreamCreate)(&stream, CU_STREAM_NON_BLOCKING)) {
+        poison(start, size, stream);
+        DRIVER(cuStreamSynchronize)(stream);
+        DRIVER(cuStreamDestroy)(stream);
+    }
+    DRIVER(cuThreadExchangeStreamCaptureMode)(&mode);
+}
 
 void locate(Channel& channel, CUdeviceptr address) {
     CUdeviceptr start = 0, reserved = 0, next_start = 0;
@@ -58,11 +78,11 @@ void locate(Channel& channel, CUdeviceptr address) {
 
 template <typename Translate>
 void fetch(Channel& channel, CUdeviceptr address, size_t size, Translate translate) {
-    std::vector<char> bytes(size);
-    const CUresult status = DRIVER(cuMemcpyDtoH).status(bytes.data(), address, size);
-    translate(bytes.data(), size);
+    const std::unique_ptr<char[]> bytes(new char[size]);
+    const CUresult status = DRIVER(cuMemcpyDtoH).status(bytes.get(), address, size);
+    translate(bytes.get(), size);
     channel.put_pair(status, 0);
-    if (status == CUDA_SUCCESS) channel.put(word(bytes.data()), size);
+    if (status == CUDA_SUCCESS) channel.put(word(bytes.get()), size);
 }
 
 void find_variable(Channel& channel, CUmodule module, size_t name_length) {

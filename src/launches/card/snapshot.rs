@@ -1,5 +1,6 @@
 //! Copies the memory that a launch can reach, by following every word that looks like a pointer.
 
+use super::requests::ADDRESSES;
 use crate::launches::channel::words;
 use crate::ptx::launch::{Buffer, Image, Launch, Plan, Pointer};
 use anyhow::Result;
@@ -70,7 +71,7 @@ pub fn take(
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_key(|(rank, ..)| *rank);
     let regions: Vec<_> = found.iter().map(|(_, region, _)| region.clone()).collect();
-    let address_map = AddressMap::new(&regions);
+    let address_map = AddressMap::new(regions.iter().map(|it| &it.range));
     launch.args = launch.args.into_iter().map(|arg| address_map.extract_pointers(arg)).collect();
     let buffers = found.into_iter().enumerate().map(|(index, (_, region, image))| Buffer {
         name: region.symbol.clone().unwrap_or_else(|| format!("buffer{index}")),
@@ -94,15 +95,16 @@ fn regions_pointed_to(memory: &mut impl DeviceMemory, image: &Image) -> Result<V
 pub struct AddressMap(BTreeMap<u64, (u64, usize)>);
 
 impl AddressMap {
-    pub fn new(regions: &[Region]) -> Self {
-        let ranges = regions.iter().map(|region| &region.range).enumerate();
+    pub fn new<'a>(ranges: impl IntoIterator<Item = &'a Range<u64>>) -> Self {
+        let ranges = ranges.into_iter().enumerate();
         Self(ranges.map(|(index, range)| (range.start, (range.end, index))).collect())
     }
 
     /// Zeroes each address in the image's bytes, and lists it as a buffer and an offset instead.
     pub fn extract_pointers(&self, mut image: Image) -> Image {
         for (index, address) in words(&image.bytes).enumerate() {
-            if let Some((start, &(end, buffer))) = self.0.range(..=address).next_back()
+            if ADDRESSES.contains(&address)
+                && let Some((start, &(end, buffer))) = self.0.range(..=address).next_back()
                 && address <= end
             {
                 image.pointers.push(Pointer { at: 8 * index, buffer, offset: address - start });
