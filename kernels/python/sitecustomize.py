@@ -12,8 +12,9 @@ import importlib.util
 import os
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
-from typing import Any, Callable
+from typing import Any
 
 HERE = os.path.dirname(__file__)
 # A launch passes through these packages on its way from the user's line.

@@ -9,7 +9,7 @@ pub fn advice(kind: Kind, language: KernelLanguage) -> Option<&'static str> {
         (_, Kind::StreamRace) => {
             "order the two streams, as `torch.cuda.Stream.wait_stream` or an event does, or synchronise the first"
         }
-        (_, Kind::Uninitialised) => {
+        (Triton | Inductor, Kind::Uninitialised) => {
             "write the array before it is read, or make it with `zeros` in place of `empty`"
         }
         (Inductor, Kind::OutOfBounds | Kind::Trap) => {

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 /// A folder with `mock_app`, and with the mock driver as both `libcuda.so` and `libcupti.so`.
-static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mock-driver");
     let _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();
@@ -24,20 +24,40 @@ static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     for alias in ["libcuda.so", "libcupti.so"] {
         std::os::unix::fs::symlink("libcuda.so.1", folder.join(alias)).unwrap();
     }
+    // Where a wheel has it. Python takes the module there for a package's, and not for the user's.
+    let packages = folder.join("site-packages");
+    std::fs::create_dir_all(packages.join("nvidia/cuda_cupti/lib")).unwrap();
+    std::os::unix::fs::symlink(
+        folder.join("libcuda.so.1"),
+        packages.join("nvidia/cuda_cupti/lib/libcupti.so"),
+    )
+    .unwrap();
+    std::fs::copy(
+        in_project("tests/data/capture_apps/mock_card.py"),
+        packages.join("mock_card.py"),
+    )
+    .unwrap();
     build("mock_app.cpp", &["-o", "mock_app", "-L.", "-lcuda", "-ldl"]);
     folder
 });
 
-fn toolkit() -> PathBuf {
+pub fn toolkit() -> PathBuf {
     use etcetera::BaseStrategy;
     let data = etcetera::choose_base_strategy().unwrap().data_dir();
     data.join(format!("reduce/toolkits/{TOOLKIT}/nvidia/cu13"))
 }
 
-fn capture(folder: &Path, options: &[&str]) -> assert_cmd::Command {
+/// `reduce` on a machine that has the mock for its card.
+pub fn with_mock_card(folder: &Path) -> assert_cmd::Command {
     let libraries = std::env::join_paths([MOCK.clone(), toolkit().join("lib")]).unwrap();
     let mut command = reduce();
     command.current_dir(folder).env("LD_LIBRARY_PATH", libraries);
+    command.env("PYTHONPATH", MOCK.join("site-packages"));
+    command
+}
+
+fn capture(folder: &Path, options: &[&str]) -> assert_cmd::Command {
+    let mut command = with_mock_card(folder);
     command.args(["capture", "--toolkit", TOOLKIT]);
     if !options.contains(&"--cupti") {
         command.arg("--cupti").arg(&*MOCK);

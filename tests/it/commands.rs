@@ -2,6 +2,7 @@
 
 mod builds;
 mod processes;
+mod python;
 pub mod rules;
 
 use crate::common::{TOOLKIT, folder_with, in_project, read, read_json, reduce};

@@ -7,6 +7,7 @@
 mod batch;
 mod builds;
 mod capture;
+mod card;
 mod checks;
 mod commands;
 mod common;

@@ -124,7 +124,7 @@ impl<'a> Process<'a> {
         match request {
             Request::Flush => {}
             Request::Unwatchable { why } => {
-                drop(session.state().summary.unwatchable.insert(why.to_string()))
+                session.state().summary.unwatchable.insert(why.to_string());
             }
             Request::Omission { what } => session.omit(what.to_string()),
 

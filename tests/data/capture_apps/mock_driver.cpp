@@ -123,6 +123,16 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
 
 extern "C" {
 
+// For mock_card.py. A kernel takes two pointers, and does nothing.
+void* mock_allocate(size_t size) { return mock::allocate(size); }
+void* mock_kernel(const char* image, size_t size, const char* symbol) {
+    return new mock::Kernel{mock::load({image, size}), strdup(symbol), {8, 8}};
+}
+void mock_launch(mock::Kernel* kernel, unsigned threads, void* first, void* second, CUstream stream, bool is_dependent) {
+    mock::launch(*kernel, threads, {&first, &second}, [] {}, stream, is_dependent);
+}
+void mock_call(const char* function, uint64_t first, uint64_t second) { mock::other_call(function, {first, second}); }
+
 int cuptiSubscribe(void**, cupti::Callback given, void*) {
     if (getenv("MOCK_HAS_A_PROFILER")) return 1;
     callback = given;
