@@ -55,12 +55,13 @@ void await_device(Completed) { post(Event::AwaitDevice); }
 void on_copy_to_any_memory(Completed it) {
     unsigned kind = 0;
     DRIVER(cuPointerGetAttribute)(&kind, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, it.at(0));
-    post(kind ? Event::Submitted : Event::AwaitStream, it.stream(3));
+    submit<3>(it);
+    if (!kind) await_stream<3>(it);
 }
 
 void on_other_copy(Completed it) {
     if (strstr(it.call.function, "Async")) return await_device(it);
-    post(Event::AwaitStream, it.default_stream());
+    post(Event::Submitted, it.default_stream()), post(Event::AwaitStream, it.default_stream());
 }
 
 void on_fill(Completed it) {
@@ -107,15 +108,15 @@ const struct Rule {
     {"cuMemAlloc_v2", on_allocated},
     {"cuMemAllocAsync", on_allocated_in_stream<2>},
     {"cuMemAllocFromPoolAsync", on_allocated_in_stream<3>},
-    {"cuMemFreeAsync", submit<1>},
+    {"cuMemFreeAsync", ignore},
     {"cuMemFree", await_device},
     {"cuMemUnmap", await_device},
     {"cuMemcpyHtoDAsync", submit<3>},
     {"cuMemcpyDtoDAsync", submit<3>},
     {"cuMemcpyDtoHAsync", on_copy_to_any_memory},
     {"cuMemcpyAsync", on_copy_to_any_memory},
-    {"cuMemcpy2DAsync", await_stream<1>},
-    {"cuMemcpy3DAsync", await_stream<1>},
+    {"cuMemcpy2DAsync", [](Completed it) { submit<1>(it), await_stream<1>(it); }},
+    {"cuMemcpy3DAsync", [](Completed it) { submit<1>(it), await_stream<1>(it); }},
     {"cuMemcpy", on_other_copy},
     {"cuMemset", on_fill},
 

@@ -5,4 +5,5 @@ mod capture;
 mod commands;
 mod conformance_programs;
 mod descriptors;
+mod python;
 mod reductions;

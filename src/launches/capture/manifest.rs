@@ -22,7 +22,7 @@ pub struct Manifest {
     pub omissions: IndexMap<String, usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overlaps: Vec<CapturedOverlap>,
-    /// Some launches were too far apart to be compared.
+    /// Some launch may overlap work that it was not compared with.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_overlaps: bool,
 }

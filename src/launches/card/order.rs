@@ -82,6 +82,13 @@ impl Order {
         self.unfinished.retain(|it| !it.launch.placed.ranges.iter().any(overlaps));
     }
 
+    /// Adds a copy or a fill, which is not compared with the launches that it may overlap.
+    pub fn add_other_work(&mut self, stream: Stream) {
+        let (_, before) = self.streams.enqueue(stream);
+        let mut unfinished = self.unfinished.iter().map(|it| it.position.in_process.epoch);
+        self.has_unchecked_overlap |= unfinished.any(|epoch| !before.covers(epoch));
+    }
+
     /// Returns the new overlaps of `launch` with earlier launches.
     pub fn add(&mut self, launch: Arc<RecordedLaunch>, position: Position) -> Vec<Overlap> {
         self.unfinished.retain(|it| !self.streams.host.covers(it.position.in_process.epoch));

@@ -96,7 +96,7 @@ impl<'a> Process<'a> {
                 self.session.state().count(kernel)?;
                 streams.enqueue(stream);
             }
-            Event::Submitted { stream } => drop(streams.enqueue(stream)),
+            Event::Submitted { stream } => self.order.add_other_work(stream),
             Event::AwaitDevice => streams.await_device(),
             Event::AwaitStream { stream } => streams.await_stream(stream),
             Event::AwaitEvent { event } => streams.await_event(event),

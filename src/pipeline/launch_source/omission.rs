@@ -182,7 +182,7 @@ impl fmt::Display for Omission {
                  those were not checked"
             ),
             Self::UncheckedOverlap => f.write_str(
-                "some work was too old or too long to be checked for races with other streams or the host",
+                "some work could not be checked for races with other streams or the host",
             ),
             Self::AssumedWait => f.write_str(
                 "the host was taken to have waited for a host function, so a race with earlier work in its stream \

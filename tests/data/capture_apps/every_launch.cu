@@ -1,4 +1,4 @@
-// Launches in each way, and on each kind of memory, that capture must record or report as omitted.
+// Launches in each way, and on each kind of memory, that capture must record.
 #include <cstdio>
 
 __managed__ int total;

@@ -117,7 +117,7 @@ fn the_rust_application() -> Result<(), driver::DriverError> {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn every_kind_of_launch_and_memory_replays_and_graphs_are_named() {
+fn every_kind_of_launch_and_memory_replays_also_in_a_graph() {
     let (folder, source) =
         (folder_with(&[]), in_project("tests/data/capture_apps/every_launch.cu"));
     assert_succeeds(
@@ -127,13 +127,12 @@ fn every_kind_of_launch_and_memory_replays_and_graphs_are_named() {
         .assert()
         .success()
         .stdout("cudaSuccess, total 15\n")
-        .stderr(contains("recorded 4 of 5 launches"))
-        .stderr(contains("kernels that run in CUDA graphs"));
+        .stderr(contains("recorded 5 of 5 launches"));
     assert!(read(folder.path().join("launches/0002.launch.toml")).contains("values = [5]"));
     let mut check = reduce();
     check.current_dir(&folder).arg("check").arg(&source);
     let checked = check.args(["--launch", "launches", "--oracle", "bad-on-sm90"]).assert().code(1);
-    checked.stdout(contains("Launches checked: 4.\nthe capture lacks "));
+    checked.stdout(contains("Launches checked: 5."));
 }
 
 #[test]
