@@ -1,12 +1,14 @@
 """Loaded into each Python process of a command, through PYTHONPATH.
 
 It tells the hooks which line makes a launch, and where the arrays of a memory pool end. It also has
-Numba emit line information, and notes the versions of the packages that generate PTX.
+Numba emit line information, lets cuda-python use the stand-in, and notes the versions of the packages
+that generate PTX.
 """
 
 from __future__ import annotations
 
 import array
+import functools
 import importlib.machinery
 import importlib.util
 import os
@@ -19,6 +21,7 @@ from typing import Any
 HERE = os.path.dirname(__file__)
 # A launch passes through these packages on its way from the user's line.
 LAUNCHERS = {"torch", "triton", "cupy", "cupyx", "numba", "numba_cuda", "cuda", "jax"}
+FILE_LOADERS = (importlib.machinery.SourceFileLoader, importlib.machinery.ExtensionFileLoader)
 
 # The size that was asked for, by address.
 cupy_arrays: dict[int, int] = {}
@@ -86,12 +89,29 @@ def add_numba_lines(module: Any) -> None:
     module.CUDADispatcher.__init__ = with_lines
 
 
+def use_stand_in_runtime(module: Any) -> None:
+    """cuda-python links NVIDIA's static runtime, which needs a card. Its table of functions gets ours."""
+    if "REDUCE_STANDIN_SOCKET" not in os.environ:
+        return
+    import ctypes
+
+    release = sys.modules["cuda.bindings"].__version__.partition(".")[0]
+    runtime = ctypes.CDLL(f"libcudart.so.{release}", os.RTLD_NOLOAD)
+    address = ctypes.c_void_p
+    signature_of = ctypes.PYFUNCTYPE(address, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    capsule_of = ctypes.PYFUNCTYPE(ctypes.py_object, address, address, address)(("PyCapsule_New", ctypes.pythonapi))
+    for name, capsule in module.__pyx_capi__.items():
+        if hasattr(runtime, name):
+            module.__pyx_capi__[name] = capsule_of(ctypes.cast(runtime[name], address), signature_of(capsule), None)
+
+
 def note_version(module: Any) -> None:
     with open(os.path.join(os.environ["REDUCE_PYTHON_VERSIONS"], module.__name__), "w") as file:
         file.write(str(module.__version__))
 
 
 AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
+    "cuda.bindings.cyruntime": use_stand_in_runtime,
     "cupy": watch_cupy_pool,
     "numba.cuda.dispatcher": add_numba_lines,
     "numba": note_version,
@@ -108,18 +128,18 @@ class ImportWatcher:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            spec.loader = WatchedLoader(spec.loader.name, spec.loader.path)
+        # Each file has a loader of its own, which another finder may have had from us already.
+        if spec and isinstance(spec.loader, FILE_LOADERS) and "exec_module" not in vars(spec.loader):
+            vars(spec.loader)["exec_module"] = functools.partial(load_and_watch, name, spec.loader.exec_module)
         return spec
 
 
-class WatchedLoader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: Any) -> None:
-        super().exec_module(module)
-        try:
-            AFTER_IMPORT[module.__spec__.name](module)
-        except (AttributeError, KeyError, OSError) as error:
-            print(f"reduce: cannot watch {self.name}: {error!r}", file=sys.stderr)
+def load_and_watch(name: str, load: Callable[[Any], None], module: Any) -> None:
+    load(module)
+    try:
+        AFTER_IMPORT[name](module)
+    except (AttributeError, KeyError, OSError) as error:
+        print(f"reduce: cannot watch {name}: {error!r}", file=sys.stderr)
 
 
 def run_hidden_sitecustomize() -> None:

@@ -66,6 +66,18 @@ stream.sync()
 }
 
 #[test]
+fn the_runtime_module_of_cuda_python_uses_the_stand_in() {
+    let script = "from cuda.bindings import runtime\n_, x = runtime.cudaMalloc(16)\nruntime.cudaMemset(x, 0, 17)\n";
+    let report =
+        sanitized(&folder_with(&[("fill.py", script)]), &format!("{} fill.py", python()), 2);
+    assert!(
+        report["findings"][0]["kind"] == "handled-error"
+            && report["findings"][0]["sites"][0]["line"] == 3,
+        "{report:#}"
+    );
+}
+
+#[test]
 fn the_users_own_sitecustomize_still_runs() {
     let folder = folder_with(&[("sitecustomize.py", "print('their own')")]);
     let mut command = on_script(&folder, "sanitize", "python3 -c pass");

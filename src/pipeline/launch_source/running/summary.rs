@@ -10,6 +10,7 @@ const MAX_SHOWN_LINES: usize = 100;
 const MAX_SHOWN_BYTES: usize = 16 << 10;
 /// The dynamic linker's exit status for a symbol that it cannot find.
 const MISSING_SYMBOL: i32 = 127;
+const ON_A_CARD: &str = "Run this command on a machine with a card, or run `reduce capture` there and `reduce sanitize FOLDER` here";
 
 pub fn omissions(ended: &Ended, checked_launches: usize, is_a_command: bool) -> Vec<Omission> {
     let subject = if is_a_command { "the command" } else { "the program" };
@@ -40,10 +41,11 @@ fn explain(gap: &Gap, subject: &str, is_a_command: bool) -> Omission {
         Gap::NotCovered { what, process } => {
             return Omission::NotCovered { what: what.clone(), process: is_a_command.then(|| process.clone()) };
         }
+        Gap::ForeignRuntime(file) if file.contains("-packages/") => {
+            format!("{file} has a CUDA runtime of its own, as PyTorch and CuPy do, which needs a card. {ON_A_CARD}")
+        }
         Gap::ForeignRuntime(file) if is_a_command => format!(
-            "{file} has a CUDA runtime of its own, which needs a card. {HOW_TO_REBUILD}. For a library that you do \
-             not build, such as PyTorch or CuPy, run this command on a machine with a card, or run `reduce capture` \
-             there and `reduce sanitize FOLDER` here"
+            "{file} has a CUDA runtime of its own, which needs a card. {HOW_TO_REBUILD}. Or else: {ON_A_CARD}"
         ),
         Gap::ForeignRuntime(file) => format!(
             "{file} has a CUDA runtime of its own, which needs a card. Give its sources after `--` instead, or give \
