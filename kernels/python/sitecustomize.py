@@ -28,11 +28,17 @@ cupy_arrays: dict[int, int] = {}
 
 
 def launch_site() -> bytes:
+    """Autograd's threads run none of the user's lines, and the main thread waits in `backward()`."""
+    return innermost_line(sys._getframe()) or innermost_line(
+        sys._current_frames().get(threading.main_thread().ident or 0)
+    )
+
+
+def innermost_line(frame: FrameType | None) -> bytes:
     """The number and the file of the innermost line that is the user's, or else of another package's."""
     generated = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or HERE
     skipped = (HERE, generated, os.path.dirname(os.__file__) + os.sep, "<")
     installed = b""
-    frame: FrameType | None = sys._getframe()
     while frame:
         path, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
         site = b"%d %s" % (frame.f_lineno or 0, os.fsencode(os.path.abspath(path)))

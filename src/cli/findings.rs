@@ -99,7 +99,8 @@ impl Outcome {
                 count => format!("only blocks 0 to {} were checked", count - 1),
             };
             format!(
-                "launch {number}, of `{}`, has {}, and {part}",
+                "launch {}, of `{}`, has {}, and {part}",
+                launch.number.unwrap_or(number),
                 names::without_arguments(&launch.kernel),
                 counted(launch.blocks, "block")
             )

@@ -295,6 +295,13 @@ kinds! {
         help: "make the read an atomic load",
     }
 
+    /// In PTX input, a load races with one thread's store to global memory, and the results stay the
+    /// same when it reads zero or a large value of either sign instead.
+    UnusedRacyRead("unused-racy-read", Warning) {
+        message: "A load that affects no result races with a store",
+        help: "leave the load out in the threads that do not use it",
+    }
+
     /// `volatile` or atomic accesses of different sizes overlap in no order.
     MixedSizeRace("mixed-size-race", Warning) {
         message: "Race between accesses of different sizes",
@@ -450,6 +457,10 @@ impl Kind {
     /// In the language of the kernel, if a compiler has generated its PTX from Python.
     pub fn advice(self, producer: Option<&Producer>) -> &'static str {
         producer.and_then(|it| super::python::advice(self, it.language)).unwrap_or(self.info().help)
+    }
+
+    pub fn is_by_design_of(self, producer: Option<&Producer>) -> bool {
+        producer.is_some_and(|it| super::python::is_by_design(self, it.language))
     }
 
     pub fn breaks_restrict(self) -> bool {

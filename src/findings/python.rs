@@ -15,7 +15,13 @@ pub fn advice(kind: Kind, language: KernelLanguage) -> Option<&'static str> {
         (Inductor, Kind::OutOfBounds | Kind::Trap) => {
             "check the indices in your tensors; if those are right, report this kernel to PyTorch"
         }
-        (Inductor, _) => {
+        (Triton | Inductor, Kind::UnusedRacyRead) => {
+            "Triton gives several threads each element of a small tile, and one stores it; if that is all, nothing needs to change"
+        }
+        (Inductor, Kind::AtomicOrder) => {
+            "if every run must give the same bits, call `torch.use_deterministic_algorithms(True)`"
+        }
+        (Inductor, _) if kind.is_error() => {
             "you did not write this kernel: report it to PyTorch, and meanwhile leave its operator out with `torch.compiler.disable`"
         }
         (Triton, Kind::OutOfBounds) => {
@@ -46,4 +52,9 @@ pub fn advice(kind: Kind, language: KernelLanguage) -> Option<&'static str> {
         }
         _ => return None,
     })
+}
+
+/// Whether every kernel in this language may have the finding, with no harm and no way to mend it.
+pub fn is_by_design(kind: Kind, language: KernelLanguage) -> bool {
+    language == Inductor && matches!(kind, Kind::SameValueRace | Kind::UnusedRacyRead)
 }

@@ -73,6 +73,39 @@ fn without_a_gpu_a_bug_in_ptxas_is_never_ruled_out() {
 }
 
 #[test]
+fn a_race_is_a_warning_only_if_its_load_affects_nothing() {
+    // Both warps load each of the first 32 elements. `stores` is what follows.
+    let check = |stores: &str| {
+        let ptx = format!(
+            ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 p) {{
+            .reg .b32 %t, %lane, %v; .reg .b64 %base, %at, %own; .reg .pred %first, %big;
+            ld.param.u64 %base, [p];
+            mov.u32 %t, %tid.x;
+            and.b32 %lane, %t, 31;
+            mad.wide.u32 %at, %lane, 4, %base;
+            mad.wide.u32 %own, %t, 4, %base;
+            setp.lt.u32 %first, %t, 32;
+            ld.global.u32 %v, [%at];
+            add.u32 %v, %v, 1;
+            @%first st.global.u32 [%at], %v;
+            {stores}
+            ret; }}"
+        );
+        let launch = "format = 1\n[buffers.data]\ntype = 'u32'\nlen = 64\nfill = 'iota'\n
+            [[launch]]\nkernel = 'k'\ngrid = 1\nblock = 64\nargs = ['data']";
+        run(&folder_with(&[("k.ptx", &ptx), ("k.launch.toml", launch)]), "sanitize k.ptx")
+    };
+    check("").success().stdout(contains("[unused-racy-read]"));
+    for stores in [
+        "@!%first st.global.u32 [%own], %v;",
+        "setp.gt.s32 %big, %v, 1000;\n @%big st.global.u32 [%own], %t;",
+        "setp.eq.u32 %big, %v, 1;\n @%big trap;",
+    ] {
+        check(stores).code(3).stdout(contains("[global-race]"));
+    }
+}
+
+#[test]
 fn a_finding_gives_the_line_that_loc_names() {
     let located = |text: String| {
         let place = ".loc 2 9 1 // lib.py:9:1 @[ lib.py:4:2 @[ app.py:2:5 ] ]\n st.global";

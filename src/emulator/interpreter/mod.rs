@@ -16,6 +16,7 @@ mod robustness;
 mod run;
 mod schedules;
 mod settings;
+mod unused_loads;
 
 pub use check::{Footprint, Use, launch_races};
 pub use limits::GLOBAL_BYTES;

@@ -5,7 +5,7 @@ use super::machine::{ExecResult, Machine, Schedule, Word};
 use super::program::Program;
 use super::results::{InvalidAccesses, Rescheduled, Run};
 use super::settings::{FastPathThresholds, Settings};
-use super::{decode, schedules};
+use super::{decode, schedules, unused_loads};
 use crate::ptx::Ptx;
 use crate::ptx::launch::effects::Effects;
 use crate::ptx::launch::{Order, Outcome, Plan};
@@ -29,6 +29,12 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         true => (machine.execute(&mut |_, _| {}), Vec::new()),
         false => schedules::run_with_other_schedules(&mut machine),
     };
+    // In C++ any race is undefined. In PTX only the value that is read is.
+    if ended.is_ok() && ptx.is_user_ptx() {
+        let mut findings = std::mem::take(&mut machine.checker.report.findings);
+        unused_loads::mark(&machine, &mut findings);
+        machine.checker.report.findings = findings;
+    }
     let (mut outcome, effects) = result(&mut machine, ended, settings);
     let rescheduled = match &outcome {
         Outcome::Finished { .. } if !settings.has_one_schedule => {

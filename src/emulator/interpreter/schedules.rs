@@ -83,7 +83,7 @@ fn images<W: Word>(globals: &[Region<W>], first: &Machine<Value>) -> Vec<Image> 
     globals[..ranges.len()].iter().map(|region| region.image(ranges, |_| {})).collect()
 }
 
-fn budget_after(steps: u64) -> u64 {
+pub fn budget_after(steps: u64) -> u64 {
     steps.saturating_mul(MAX_SLOWDOWN).saturating_add(SPARE_STEPS)
 }
 

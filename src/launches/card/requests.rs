@@ -14,6 +14,7 @@ pub const ADDRESSES: Range<u64> = 1 << 32..1 << 57;
 
 /// What has happened since the last request.
 #[derive(Deserialize, VariantNames)]
+#[allow(clippy::enum_variant_names, reason = "those variants are about CUDA's events")]
 pub enum Event {
     /// A kernel whose launches are not offered.
     Launched {

@@ -85,15 +85,15 @@ pub fn project_code(
     };
     let has_cccl = files.iter().zip(&inlined).any(is_included_cccl);
     let settings = || SETTINGS.iter().chain(CCCL_SETTINGS.iter().filter(|_| has_cccl));
-    let inlined_names: FxHashSet<_> = files
-        .iter()
-        .zip(&inlined)
-        .filter(|it| *it.1)
-        .filter_map(|it| it.0.path.file_name())
-        .collect();
+    let names = |are_inlined: bool| -> FxHashSet<_> {
+        let files = files.iter().zip(&inlined).filter(|it| *it.1 == are_inlined);
+        files.filter_map(|it| it.0.path.file_name()).collect()
+    };
+    // `#pragma once` also skips another file with the same text, which is then in neither set.
+    let included_names = &names(false) - &names(true);
     let stays_an_include = |directive: &str| {
         let name = included(directive).filter(|_| directive.ends_with('>')).map(Path::new);
-        name.and_then(Path::file_name).is_some_and(|name| !inlined_names.contains(name))
+        name.and_then(Path::file_name).is_some_and(|name| included_names.contains(name))
     };
     let (mut directives, mut part) = (String::new(), String::new());
     let mut seen = FxHashSet::default();

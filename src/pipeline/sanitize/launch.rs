@@ -5,7 +5,7 @@ use crate::findings::Finding;
 use crate::findings::render::Occasion;
 use crate::judge::experiment::instrument::RestrictAnnotation;
 use crate::judge::experiment::{Builds, CaseBuilds, CheckedRun};
-use crate::pipeline::launch_source::{Claim, LiveLaunch, Recording, StoredLaunch};
+use crate::pipeline::launch_source::{Claim, LiveLaunch, Recording, Runner, StoredLaunch};
 use crate::pipeline::prepare::PreparedInput;
 use crate::ptx::launch::Outcome;
 use crate::ptx::names;
@@ -117,7 +117,15 @@ impl<'a> Launch<'a> {
         let (validator, launches) = (&config.builds()?.validator, self.kernels_and_grids());
         let (kernel, count) = (names::without_arguments(&launches[0].0).to_owned(), launches.len());
         let is_finished = matches!(checked.run.outcome, Outcome::Finished { .. });
-        lock(results).add_coverage(launches, Some(checked.run.extent).filter(|_| !is_finished));
+        let number = match self {
+            Self::Live(live) if live.runner == Runner::Card => Some(live.pending.number),
+            _ => None,
+        };
+        lock(results).add_coverage(
+            launches,
+            number,
+            Some(checked.run.extent).filter(|_| !is_finished),
+        );
         if matches!(checked.run.outcome, Outcome::Trapped(..))
             && !validator.fatal_findings(&checked).is_empty()
         {

@@ -19,6 +19,9 @@ pub struct SanitizeResults {
 #[derive(serde::Serialize)]
 pub struct Coverage {
     pub kernel: String,
+    /// Its place among the launches on a card, which are not checked in their order.
+    #[serde(skip)]
+    pub number: Option<usize>,
     pub blocks: u64,
     /// Blocks are checked in the order of x, y and z, so these are the first ones.
     pub blocks_checked: u64,
@@ -30,16 +33,17 @@ impl SanitizeResults {
     pub(super) fn add_coverage(
         &mut self,
         launches: Vec<(String, [u32; 3])>,
+        number: Option<usize>,
         stopped_at: Option<Extent>,
     ) {
-        for (number, (kernel, grid)) in launches.into_iter().enumerate() {
+        for (index, (kernel, grid)) in launches.into_iter().enumerate() {
             let blocks = grid.into_iter().map(u64::from).product();
             let blocks_checked = match stopped_at {
-                Some(stop) if number == stop.launch => stop.blocks.into(),
-                Some(stop) if number > stop.launch => 0,
+                Some(stop) if index == stop.launch => stop.blocks.into(),
+                Some(stop) if index > stop.launch => 0,
                 _ => blocks,
             };
-            self.launches.push(Coverage { kernel, blocks, blocks_checked });
+            self.launches.push(Coverage { kernel, number, blocks, blocks_checked });
         }
     }
 }

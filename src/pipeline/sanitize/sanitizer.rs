@@ -90,7 +90,8 @@ impl Sanitizer<'_> {
         occasion: impl FnOnce() -> Occasion,
         merges: bool,
     ) -> Option<usize> {
-        let is_waived = self.validator.waives(finding);
+        let is_waived = self.validator.waives(finding)
+            || finding.kind.is_by_design_of(origins.producer.as_ref());
         let draft = self.input.and_then(|prepared| UneditedDraft::of(prepared.input));
         let results = &mut *lock(self.results);
         if let Some(draft) = draft.filter(|_| !is_waived && UneditedDraft::may_cause(finding.kind))

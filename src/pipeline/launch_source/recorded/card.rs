@@ -84,6 +84,7 @@ impl LaunchSource for CardCommand<'_> {
         let replay =
             Replay::new(Sources::new(options, config, tools)?, visitor, limits, time_for_repeats)?;
         let recorder = Recorder { replay: &replay, options, time: limits.time };
+        phase("running the command");
         let wait = |child| recorder.supervise(child, &watcher);
         let run =
             || progress::hidden_during(|| watcher.run(&mut command, (&recorder, &recording), wait));

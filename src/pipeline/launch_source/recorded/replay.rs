@@ -33,6 +33,9 @@ use std::time::{Duration, Instant};
 const MAY_LACK: &str = "memory from a kernel's `malloc`, a pointer that lies outside its allocation, or a \
     stored function's address";
 
+/// `None` for a launch that is too long.
+type LazyFootprint = OnceLock<Option<Arc<Footprint>>>;
+
 pub struct Replay<'a> {
     pub queue: Queue,
     sources: Sources<'a>,
@@ -42,8 +45,8 @@ pub struct Replay<'a> {
     time_for_repeats: Duration,
     host_lines: Arc<HostLines>,
     visited: AtomicUsize,
-    /// By the launch's number. `None` for one that is too long.
-    footprints: Mutex<HashMap<usize, Arc<OnceLock<Option<Arc<Footprint>>>>>>,
+    /// By the launch's number.
+    footprints: Mutex<HashMap<usize, Arc<LazyFootprint>>>,
     /// The first kernel with several arguments in one allocation.
     shares_an_allocation: OnceLock<String>,
 }

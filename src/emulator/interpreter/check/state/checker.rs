@@ -8,6 +8,7 @@ use super::restrict::RestrictState;
 use crate::emulator::interpreter::check::footprint::Footprint;
 use crate::emulator::interpreter::check::ids::{AgentKind, Interned, Object, ThreadId};
 use crate::emulator::interpreter::check::order::live_clock_bytes;
+use crate::emulator::interpreter::check::racy_loads::RacyLoads;
 use crate::emulator::interpreter::check::report::Report;
 use crate::emulator::interpreter::program::{Program, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +21,8 @@ pub struct Checker<'p> {
     pub footprint: Option<Footprint>,
     /// Those of the launches that have ended.
     pub earlier_footprints: Vec<Footprint>,
+    /// Kept only on request.
+    pub racy_loads: Option<RacyLoads>,
     /// A tainted value has reached a branch, an address or memory.
     pub has_tainted_use: bool,
     pub origins: Interned<Origin>,
@@ -57,6 +60,7 @@ impl<'p> Checker<'p> {
             contention: Contention::default(),
             footprint: None,
             earlier_footprints: Vec::new(),
+            racy_loads: None,
             has_tainted_use: false,
             origins: Interned::from_iter([Origin::REGISTER]),
             restrict: RestrictState::new(),
@@ -100,6 +104,12 @@ impl<'p> Checker<'p> {
         site: SiteId,
     ) -> PlainAccesses<'h> {
         PlainAccesses::new(history, &mut self.history_bytes, offset, len, site)
+    }
+
+    /// Whether no access at all may take a shortcut.
+    #[inline(always)]
+    pub fn watches_all(&self) -> bool {
+        self.footprint.is_some() || self.racy_loads.is_some()
     }
 
     /// Whether no access to this object may take a shortcut.

@@ -85,7 +85,7 @@ impl<'p, W: Word> Machine<'p, W> {
         steps_per_cluster: u64,
     ) -> ExecResult<bool> {
         let has_heap = self.globals.len() > self.program.globals.len();
-        if has_heap || self.checker.footprint.is_some() || turns.len() < 2 {
+        if has_heap || self.checker.watches_all() || turns.len() < 2 {
             return Ok(false);
         }
         // What has so far been only read most likely stays so, and then needs no history.

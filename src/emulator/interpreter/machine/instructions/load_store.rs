@@ -12,9 +12,25 @@ impl<W: Word> ThreadContext<'_, '_, W> {
     #[inline(always)]
     pub fn load_one(&mut self, access: &Access, pointer: Value) -> ExecResult<Value> {
         let resolved = self.resolve(access, pointer, false)?;
-        let value = self.get(resolved, 0, access.size);
+        let value = self.loaded(resolved, 0, access.size);
         self.record(access, resolved, Effect::Read);
         Ok(value)
+    }
+
+    #[inline(always)]
+    fn loaded(&mut self, resolved: ResolvedAddress, offset: usize, size: u8) -> Value {
+        let value = self.get(resolved, offset, size);
+        if W::CHECKED
+            && self.machine.checker.racy_loads.is_some()
+            && let Object::Global(index) = resolved.object
+        {
+            let (site, start) = (self.site(), resolved.offset + offset);
+            let filled = self.machine.checker.racy_loads.as_mut().and_then(|loads| {
+                loads.load(site, self.thread.sync.id, index, start..start + usize::from(size))
+            });
+            return Value { bits: filled.unwrap_or(value.bits), ..value };
+        }
+        value
     }
 
     #[inline(never)]
@@ -30,7 +46,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         self.record(access, resolved, Effect::Read);
         let mut seen = 0u64;
         for (index, &dst) in dst.iter().enumerate() {
-            let value = self.get(resolved, index * usize::from(access.element), access.element);
+            let value = self.loaded(resolved, index * usize::from(access.element), access.element);
             let value = value.map(|bits| bits << shift);
             seen = seen.rotate_left(16) ^ value.bits;
             registers.write(dst, if signed { value.sign_extended(access.element) } else { value });

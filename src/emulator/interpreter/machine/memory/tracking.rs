@@ -26,7 +26,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
     pub fn record(&mut self, access: &Access, resolved: ResolvedAddress, effect: Effect) {
         let checker = &self.machine.checker;
         if W::CHECKED
-            && (checker.footprint.is_some()
+            && (checker.watches_all()
                 || checker.watches(resolved.object)
                 || !self.try_record_fast(access, resolved, effect))
         {
@@ -120,6 +120,11 @@ impl<W: Word> ThreadContext<'_, '_, W> {
                 has_released: self.thread.has_released_dependents,
             };
             footprint.add(buffer, tracked.offset..tracked.offset + tracked.len, how, tracked.site);
+        }
+        if let (Some(loads), Object::Global(index)) = (&mut checker.racy_loads, resolved.object)
+            && tracked.writes
+        {
+            loads.store(tracked.site, sync.id, index, tracked.offset..tracked.offset + tracked.len);
         }
         if checker.has_restrict_scopes() {
             checker.check_restrict_alias(sync, resolved.address, &tracked);

@@ -67,7 +67,7 @@ impl<W: Word> LockstepGroup<'_, '_, W> {
         }
         let (own, checker) = (all[self.leader % 32], &self.machine.checker);
         let is_watched = W::CHECKED && checker.has_restrict_scopes();
-        if address::is_remote(own) || checker.footprint.is_some() {
+        if address::is_remote(own) || checker.watches_all() {
             return None;
         }
         let Bounds { object, start, offset, size, is_writable, align } =

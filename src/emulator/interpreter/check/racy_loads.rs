@@ -1,0 +1,47 @@
+//! Finds the loads of bytes that another thread stores, so that a later run can give them other values.
+
+use super::ids::ThreadId;
+use crate::emulator::interpreter::program::SiteId;
+use rangemap::RangeMap;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// The accesses to global memory at the sites of one race.
+#[derive(Default)]
+pub struct RacyLoads {
+    sites: Vec<SiteId>,
+    /// By the object's index.
+    writers: FxHashMap<usize, RangeMap<usize, ThreadId>>,
+    pub has_two_writers: bool,
+    /// What such a load reads in each byte. `None` in the run that finds the writers.
+    pub filler: Option<u8>,
+    pub has_filled: bool,
+}
+
+impl RacyLoads {
+    pub fn at(sites: Vec<SiteId>) -> Self {
+        Self { sites, ..Self::default() }
+    }
+
+    pub fn store(&mut self, site: SiteId, thread: ThreadId, object: usize, bytes: Range<usize>) {
+        if self.sites.contains(&site) && !bytes.is_empty() {
+            let writers = self.writers.entry(object).or_default();
+            self.has_two_writers |= writers.overlapping(&bytes).any(|(_, &it)| it != thread);
+            writers.insert(bytes, thread);
+        }
+    }
+
+    /// The bits that this load gets in place of those in memory.
+    pub fn load(
+        &mut self,
+        site: SiteId,
+        thread: ThreadId,
+        object: usize,
+        bytes: Range<usize>,
+    ) -> Option<u64> {
+        let filler = self.filler.filter(|_| self.sites.contains(&site))?;
+        self.writers.get(&object)?.overlapping(&bytes).find(|(_, it)| **it != thread)?;
+        self.has_filled = true;
+        Some(u64::from_ne_bytes([filler; 8]) >> (64 - 8 * bytes.len()))
+    }
+}
