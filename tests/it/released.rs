@@ -46,3 +46,19 @@ fn a_case_keeps_its_best_result() {
     assert!(has_every_field(&new, &old), "{new}");
     assert_eq!((&new["tokens"], read(results.join("reduced/k.cu"))), (&old["tokens"], reduced));
 }
+
+/// An H100 made this recording of `tests/data/capture_apps/dependent.cu`.
+#[test]
+fn a_recorded_race_between_two_launches_is_found_and_reduced() {
+    let (folder, recording) =
+        (tempfile::tempdir().unwrap(), in_project("tests/data/recorded/dependent"));
+    let run = |words: &[&str]| {
+        let mut command = reduce();
+        command.current_dir(&folder).args(words).arg(&recording);
+        command.args(["--toolkit", TOOLKIT, "--run-on", "cpu"]).assert()
+    };
+    run(&["sanitize"]).code(3).stdout(predicates::str::contains("[unawaited-launch]"));
+    run(&["--oracle", "hazard", "-o", "out"]).success();
+    let launches = read(folder.path().join("out/reduced/module.launch.toml"));
+    assert!(launches.starts_with("format = 3") && launches.contains("dependent = true"));
+}

@@ -19,7 +19,7 @@ pub fn mark(first: &Machine<Value>, findings: &mut [Finding]) {
             return;
         }
         finding.kind = Kind::UnusedRacyRead;
-        finding.detail += "; no result depends on the value that is read";
+        finding.detail += "; on this data, no result depends on what is read";
     }
 }
 

@@ -28,6 +28,7 @@ pub struct Cause {
     known: Option<BTreeSet<Accesses>>,
     racing_writes: BTreeSet<[u32; 2]>,
     deadlock: Option<Deadlock>,
+    hit_unmapped_address: bool,
     /// The input's cache policies come from `createpolicy`. What any other number means is not documented.
     creates_policies: bool,
     is_cooperative: bool,
@@ -71,6 +72,7 @@ impl Cause {
             known: Some(Accesses::all_in(checked)),
             racing_writes: checked.run.racing_writes.clone(),
             deadlock: checked.run.deadlock,
+            hit_unmapped_address: checked.run.hit_unmapped_address,
             creates_policies: uses_a_created_policy(&checked.built.ptx),
             is_cooperative: is_cooperative(&checked.built),
             ..Self::default()
@@ -144,6 +146,9 @@ impl Cause {
         }
         if !checked.run.racing_writes.is_subset(&self.racing_writes) {
             return does_not_show("it gains a race between two writes");
+        }
+        if checked.run.hit_unmapped_address && !self.hit_unmapped_address {
+            return does_not_show("it uses a wild pointer, where the input overruns an object");
         }
         let is_required = |kind| self.required.iter().flatten().any(|it| it.kind == kind);
         if is_required(Kind::Deadlock) && checked.run.deadlock != self.deadlock {

@@ -238,6 +238,8 @@ impl<'a> Scan<'a> {
         match answer {
             Err(NotShown::Error(error)) => Err(error),
             Err(NotShown::Absent(mut absence)) => {
+                let producer = launch.prepared.input.origins.producer.as_ref();
+                absence.non_fatal.list.retain(|it| !it.kind.is_by_design_of(producer));
                 absence.non_fatal.list = absence.non_fatal.list.into_iter().map(locate).collect();
                 state.absence.add(absence);
                 Ok(Next::Continue)

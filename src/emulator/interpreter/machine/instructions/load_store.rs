@@ -26,7 +26,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         {
             let (site, start) = (self.site(), resolved.offset + offset);
             let filled = self.machine.checker.racy_loads.as_mut().and_then(|loads| {
-                loads.load(site, self.thread.sync.id, index, start..start + usize::from(size))
+                loads.load(site, &self.thread.sync, index, start..start + usize::from(size))
             });
             return Value { bits: filled.unwrap_or(value.bits), ..value };
         }

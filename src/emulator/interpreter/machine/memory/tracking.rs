@@ -124,7 +124,7 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         if let (Some(loads), Object::Global(index)) = (&mut checker.racy_loads, resolved.object)
             && tracked.writes
         {
-            loads.store(tracked.site, sync.id, index, tracked.offset..tracked.offset + tracked.len);
+            loads.store(tracked.site, sync, index, tracked.offset..tracked.offset + tracked.len);
         }
         if checker.has_restrict_scopes() {
             checker.check_restrict_alias(sync, resolved.address, &tracked);
