@@ -35,7 +35,11 @@ struct Library {
     link_map* object;
 
     bool call(const char* name, Word a, Word b = 0, Word c = 0, Word d = 0, Word e = 0) const {
-        const auto function = Function(unwrapped(word(dlsym(object, name))));
+        // A library that was only linked to, and never opened, is no valid handle for dlsym.
+        void* const handle = dlmopen(LM_ID_BASE, object->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        if (!handle) return false;
+        const auto function = Function(unwrapped(word(dlsym(handle, name))));
+        dlclose(handle);
         return function && function(a, b, c, d, e, 0) == 0;
     }
 

@@ -1,7 +1,6 @@
 //! What a verb works on: the user's source or command, the question about it, and the tools to answer it.
 
 use super::input::{self, Input};
-use super::launch_source::Card;
 use super::prepare;
 use crate::findings::Finding;
 use crate::judge::oracle::{self, InputTraits, OracleConfig};
@@ -12,9 +11,16 @@ use crate::ptx::Arch;
 use crate::shrink::case::Origins;
 use crate::shrink::language;
 use crate::support::output::remark;
+use crate::toolchain::executor::ProgramHost;
 use crate::toolchain::tools::Tools;
 use anyhow::{Result, ensure};
 use std::borrow::Cow;
+use std::path::PathBuf;
+
+pub struct Card {
+    pub host: ProgramHost,
+    pub cupti: PathBuf,
+}
 
 pub struct Task {
     pub options: input::Options,

@@ -58,7 +58,7 @@ fn a_bad_launch_file_is_refused_with_its_cause() {
     refuses(KERNEL, &LAUNCH.replace("\"k\"", "\"other\""), "other");
     refuses(KERNEL, &LAUNCH.replace("grid = 1", "grid = 0"), "grid");
     refuses(KERNEL, &LAUNCH.replace("len = 4", "len = 4000000000000"), "limit");
-    refuses(KERNEL, &format!("format = 3\n{LAUNCH}"), "format");
+    refuses(KERNEL, &format!("format = 4\n{LAUNCH}"), "format");
 }
 
 #[test]

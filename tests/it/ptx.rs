@@ -98,8 +98,8 @@ fn a_race_is_a_warning_only_if_its_load_affects_nothing() {
     check("").success().stdout(contains("[unused-racy-read]"));
     for stores in [
         "@!%first st.global.u32 [%own], %v;",
-        "setp.gt.s32 %big, %v, 1000;\n @%big st.global.u32 [%own], %t;",
-        "setp.eq.u32 %big, %v, 1;\n @%big trap;",
+        "setp.gt.s32 %big, %v, 1000;\n @%big st.global.u32 [%own], %lane;",
+        "setp.gt.s32 %big, %v, 1000;\n @%big trap;",
     ] {
         check(stores).code(3).stdout(contains("[global-race]"));
     }

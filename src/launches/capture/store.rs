@@ -2,7 +2,7 @@
 
 use super::manifest;
 use crate::launches::error::RecordingError::NotCovered;
-use crate::launches::ledger::{self, nvrtc::NvrtcProgram};
+use crate::launches::ledger::nvrtc::NvrtcProgram;
 use crate::shrink::case::{Setup, launch_text};
 use crate::support::cache::{self, Key};
 use crate::support::files;
@@ -68,7 +68,7 @@ impl Store {
     pub fn save_ptx(&mut self, kernel: &str, text: &str) -> Result<Option<String>> {
         let hash = blake3::hash(text.as_bytes());
         if !self.modules.contains_key(&hash) && text.len() as u64 <= self.bytes_left {
-            let name = if ledger::is_plain_name(kernel) { kernel } else { "kernel" };
+            let name = if files::is_plain_name(kernel) { kernel } else { "kernel" };
             let path = format!("ptx/{}/{name}.ptx", self.modules.len() + 1);
             files::write(&self.folder.join(&path), text)?;
             self.bytes_left -= text.len() as u64;

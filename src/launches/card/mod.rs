@@ -11,8 +11,10 @@ mod recorded;
 mod requests;
 mod session;
 mod snapshot;
+mod watcher;
 
 pub use hooks::{find_cupti, glibc_that_hides_nvrtc};
 pub use modules::{Kernel, Module};
 pub use recorded::{Consumer, Ending, Novelty, Options, Overlap, RecordedLaunch};
-pub use session::{Summary, Watcher};
+pub use session::Summary;
+pub use watcher::Watcher;

@@ -1,40 +1,21 @@
-//! Serves the hooks in an application's processes, counts its launches, and decides which are recorded.
+//! Counts the launches of all of an application's processes, and decides which are recorded.
 
-use super::hooks;
 use super::modules::{Kernel, Module};
-use super::process::Process;
 use super::recorded::{Consumer, Novelty, Options};
-use crate::launches::callers::ProcessInfo;
-use crate::launches::channel::Channel;
 use crate::launches::compilers::CompilerWatcher;
-use crate::launches::error::RecordingError;
 use crate::launches::ledger::image::CodeImage;
-use crate::launches::server::{self, Listener, MALFORMED_REQUEST};
+use crate::launches::server::MALFORMED_REQUEST;
 use crate::support::cache::Key;
-use crate::support::exit::Exit;
-use crate::support::{files, sync};
-use crate::toolchain::toolkit::Toolkit;
-use crate::toolchain::tools::Tools;
+use crate::support::sync;
 use anyhow::{Context, Result};
 use indexmap::{IndexMap, IndexSet};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::process::{Child, Command};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
-use tempfile::TempDir;
 
 /// A kernel that takes a counter or a seed has a new shape in each launch.
 const MAX_SHAPES_PER_KERNEL: usize = 16;
-
-/// The hooks that one command has been given.
-pub struct Watcher {
-    listener: Listener,
-    compilers: CompilerWatcher,
-    connections: AtomicUsize,
-    _folder: TempDir,
-}
 
 #[derive(Default)]
 pub struct Summary {
@@ -79,75 +60,26 @@ pub(super) struct State {
     failure: Option<anyhow::Error>,
 }
 
-impl Watcher {
-    pub const SOCKET_VARIABLE: &str = "REDUCE_CARD_SOCKET";
-
-    /// Has `command` and its children load the hooks.
-    pub fn install(
-        tools: &Tools,
-        toolkit: &Toolkit,
-        cupti: &Path,
-        command: &mut Command,
-    ) -> Result<Self> {
-        let (folder, listener, compilers) =
-            (files::scratch()?, Listener::new()?, CompilerWatcher::new()?);
-        hooks::install(tools, toolkit, cupti, folder.path(), command)?;
-        compilers.install(tools, toolkit, command)?;
-        command.env(Self::SOCKET_VARIABLE, &listener.name);
-        Ok(Self { listener, compilers, connections: AtomicUsize::new(0), _folder: folder })
+impl<'a> Session<'a> {
+    pub fn new(
+        consumer: &'a dyn Consumer,
+        options: &'a Options,
+        compilers: &'a CompilerWatcher,
+    ) -> Self {
+        Self { consumer, options, compilers, state: Mutex::default() }
     }
 
-    /// The value of `SOCKET_VARIABLE` in each of the command's processes.
-    pub fn socket(&self) -> &str {
-        &self.listener.name
+    pub fn fail(&self, failure: anyhow::Error) {
+        self.state().failure.get_or_insert(failure);
     }
 
-    /// Whether a process that has used the card is still being served.
-    pub fn has_connections(&self) -> bool {
-        self.connections.load(Relaxed) > 0
+    pub fn finish(self) -> Result<Summary> {
+        let State { summary, failure, .. } = sync::into_inner(self.state);
+        failure.map_or(Ok(summary), Err)
     }
 
-    /// Starts `command`, and serves its processes until `wait` returns. Any that are left then go on
-    /// without us.
-    pub fn run<T>(
-        &self,
-        command: &mut Command,
-        (consumer, options): (&dyn Consumer, &Options),
-        wait: impl FnOnce(Child) -> Result<T>,
-    ) -> Result<(T, Summary)> {
-        tracing::debug!("run {command:?}");
-        let program = command.get_program().display().to_string();
-        let child = command.spawn().with_context(|| format!("cannot start {program}"))?;
-        let (state, root) = (Mutex::default(), child.id() as i32);
-        let session = Session { consumer, options, compilers: &self.compilers, state };
-        let serve = |channel, id| {
-            self.connections.fetch_add(1, Relaxed);
-            session.serve(channel, ProcessInfo::read(id, id == root));
-            self.connections.fetch_sub(1, Relaxed);
-        };
-        let ended =
-            self.listener.serve_during(serve, || self.compilers.watch_during(|| wait(child)))?;
-        let State { summary, failure, .. } = sync::into_inner(session.state);
-        failure.map_or(Ok((ended, summary)), Err)
-    }
-}
-
-impl Session<'_> {
     pub fn state(&self) -> MutexGuard<'_, State> {
         sync::lock(&self.state)
-    }
-
-    /// Serves one connection until it closes.
-    fn serve(&self, channel: Channel, info: ProcessInfo) {
-        let mut process = Process::new(self, channel, Arc::new(info));
-        let results = [server::serve(&mut process), process.finish()];
-        for failure in results.into_iter().filter_map(Result::err) {
-            if !matches!(failure.downcast_ref(), Some(RecordingError::Disconnected))
-                && Exit::of(&failure) != Exit::Interrupted
-            {
-                self.state().failure.get_or_insert(failure);
-            }
-        }
     }
 
     pub fn omit(&self, what: String) {

@@ -48,18 +48,12 @@ pub(super) fn folder_for_text(contents: &impl Serialize) -> Result<PathBuf> {
     Ok(files::data_folder()?.join("sources").join(&cache::key(contents).to_hex()[..16]))
 }
 
-/// Whether a kernel's or a program's name can name a file, and is short enough to read.
-pub fn is_plain_name(name: &str) -> bool {
-    (1..64).contains(&name.len())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
-}
-
 /// Saves PTX in a file that is named after its kernel, if it has only one.
 pub fn save_ptx(text: &str) -> Result<PathBuf> {
     let module = Module::parse(text);
     let kernels = module.functions.iter().filter(|(_, it)| it.is_kernel).map(|(name, _)| *name);
     let name = match Vec::from_iter(kernels)[..] {
-        [only] if is_plain_name(only) && !only.starts_with("_Z") => only,
+        [only] if files::is_plain_name(only) && !only.starts_with("_Z") => only,
         _ => "module",
     };
     let file = folder_for_text(&text)?.join(format!("{name}.ptx"));
@@ -132,4 +126,26 @@ pub fn look_up(code: blake3::Hash, user: &Path) -> Result<Lookup> {
         Some(record) => Lookup::Found(Box::new(record)),
         None => nearest.map_or(Lookup::Unknown, Lookup::Stale),
     })
+}
+
+impl NvrtcProgram {
+    /// Enters `code`, which a process that works in `working_folder` has got from this program. The source
+    /// is the file that the program was read from, or else a copy of its text.
+    pub fn enter(&self, code: blake3::Hash, ptx: &str, working_folder: &Path) -> Result<()> {
+        let folder = folder_for_text(&(&self.name, &self.text, &self.headers))?;
+        self.save(&folder)?;
+        let mut words = flags::normalised(&self.nvcc_flags(), working_folder);
+        words.extend((!self.headers.is_empty()).then(|| flags::including(&folder.join("include"))));
+        let named = working_folder.join(&self.name);
+        // NVRTC looks for headers beside the program's name, whether or not that is a file.
+        let beside = named.with_file_name("");
+        words.extend(beside.is_dir().then(|| flags::including(&beside)));
+        let text = files::decoded(self.text.as_bytes());
+        let is_the_file = named.is_file() && files::read_text(&named).is_ok_and(|it| it == text);
+        let source = if is_the_file { named } else { folder.join(self.file_name()) };
+        let mut record = BuildRecord::new(None, source, words, working_folder.into());
+        record.ptx = (!ptx.is_empty()).then(|| save_ptx(ptx)).transpose()?;
+        record.program = Some(self.clone());
+        record.save(code)
+    }
 }

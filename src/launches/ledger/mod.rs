@@ -10,4 +10,4 @@ pub mod overlay;
 pub mod wrapper;
 
 pub use code::{Code, Unknown};
-pub use entry::{BuildRecord, folder, is_plain_name, save_ptx};
+pub use entry::{BuildRecord, folder, save_ptx};

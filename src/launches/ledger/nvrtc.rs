@@ -1,6 +1,5 @@
 //! A program that NVRTC has compiled, as a source that nvcc can build.
 
-use super::entry::{self, BuildRecord};
 use crate::support::files;
 use crate::toolchain::toolkit::flags;
 use anyhow::Result;
@@ -33,30 +32,10 @@ pub struct NvrtcProgram {
 }
 
 impl NvrtcProgram {
-    /// Enters `code`, which a process that works in `working_folder` has got from this program. The source
-    /// is the file that the program was read from, or else a copy of its text.
-    pub fn enter(&self, code: blake3::Hash, ptx: &str, working_folder: &Path) -> Result<()> {
-        let folder = entry::folder_for_text(&(&self.name, &self.text, &self.headers))?;
-        self.save(&folder)?;
-        let mut words = flags::normalised(&self.nvcc_flags(), working_folder);
-        words.extend((!self.headers.is_empty()).then(|| flags::including(&folder.join("include"))));
-        let named = working_folder.join(&self.name);
-        // NVRTC looks for headers beside the program's name, whether or not that is a file.
-        let beside = named.with_file_name("");
-        words.extend(beside.is_dir().then(|| flags::including(&beside)));
-        let text = files::decoded(self.text.as_bytes());
-        let is_the_file = named.is_file() && files::read_text(&named).is_ok_and(|it| it == text);
-        let source = if is_the_file { named } else { folder.join(self.file_name()) };
-        let mut record = BuildRecord::new(None, source, words, working_folder.into());
-        record.ptx = (!ptx.is_empty()).then(|| entry::save_ptx(ptx)).transpose()?;
-        record.program = Some(self.clone());
-        record.save(code)
-    }
-
     /// Its own name, where that is a plain one and no hash.
     pub fn file_name(&self) -> String {
         let stem = Path::new(&self.name).file_stem().unwrap_or_default().to_string_lossy();
-        let stem = if entry::is_plain_name(&stem) && stem.len() < 32 { &stem } else { "kernel" };
+        let stem = if files::is_plain_name(&stem) && stem.len() < 32 { &stem } else { "kernel" };
         format!("{stem}.cu")
     }
 

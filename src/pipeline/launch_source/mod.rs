@@ -24,7 +24,6 @@ pub use live::{LiveLaunch, LiveSource, Runner};
 pub use omission::{Omission, skipped_kernels};
 pub use program::Program;
 pub use race::Race;
-pub use recorded::Card;
 pub use recording::{Claim, Recording, Replay};
 pub use sources::input_for;
 

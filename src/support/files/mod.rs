@@ -124,3 +124,9 @@ pub fn data_folder() -> Result<PathBuf> {
     use etcetera::BaseStrategy;
     Ok(etcetera::choose_base_strategy()?.data_dir().join("reduce"))
 }
+
+/// Whether this, such as a kernel's name, can name a file, and is short enough to read.
+pub fn is_plain_name(name: &str) -> bool {
+    (1..64).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+}

@@ -5,7 +5,6 @@ use super::replay::Replay;
 use crate::launches::card::{
     self, Consumer, Kernel, Novelty, Overlap, RecordedLaunch, Summary, Watcher,
 };
-use crate::pipeline::Task;
 use crate::pipeline::input;
 use crate::pipeline::launch_source::command::through_the_overlay;
 use crate::pipeline::launch_source::interface::{
@@ -13,14 +12,13 @@ use crate::pipeline::launch_source::interface::{
 };
 use crate::pipeline::launch_source::omission::{self, Omission, Omission::UnseenLaunches};
 use crate::pipeline::launch_source::sources::Sources;
+use crate::pipeline::task::{Card, Task};
 use crate::ptx::names;
 use crate::support::cancel::{self, TICK};
 use crate::support::progress::{self, phase};
 use crate::support::{janitor, process_table};
 use crate::toolchain::answer::Answer;
-use crate::toolchain::executor::ProgramHost;
 use anyhow::Result;
-use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,11 +33,6 @@ const PARTS: u32 = 60;
 const TIME_FOR_REPEATS_WITHOUT_A_LIMIT: Duration = Duration::from_secs(30);
 /// How long the command's other processes have to end, once it has.
 const EXIT_TIME_LIMIT: Duration = Duration::from_secs(2);
-
-pub struct Card {
-    pub host: ProgramHost,
-    pub cupti: PathBuf,
-}
 
 pub struct CardCommand<'a> {
     pub task: &'a Task,

@@ -6,5 +6,5 @@ mod folder;
 mod queue;
 mod replay;
 
-pub use card::{Card, CardCommand};
+pub use card::CardCommand;
 pub use folder::Folder;
