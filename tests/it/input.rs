@@ -175,6 +175,26 @@ fn flags_and_headers_come_from_compile_commands_and_findings_name_the_header() {
 }
 
 #[test]
+fn the_headers_of_pytorch_and_python_are_not_inlined_and_others_are() {
+    let source = "#include <ATen/ATen.h>\n#include <put.h>\n#include <same.h>\n__global__ void k(int* out, float) { put(out); }\n";
+    let put = "#pragma once\n__device__ inline void put(int* p) { p[at::kept] = 1; }\n";
+    let folder = folder_with(&[
+        ("k.cu", source),
+        ("k.launch.toml", LAUNCH),
+        ("torch/ATen/ATen.h", "#pragma once\nnamespace at { constexpr int kept = 40; }"),
+        ("own/put.h", put),
+    ]);
+    // `#pragma once` takes these two for one file.
+    std::fs::hard_link(folder.path().join("own/put.h"), folder.path().join("own/same.h")).unwrap();
+    let mut command = reduce();
+    command.current_dir(&folder).args(["k.cu", "--oracle", "hazard", "--time-limit", "0s"]);
+    command.args(["-o", "out", "--toolkit", TOOLKIT, "--", "-Iown", "-isystem", "torch"]);
+    command.assert().success().stderr(contains("as it stands").not());
+    let reduced = std::fs::read_to_string(folder.path().join("out/reduced/k.cu")).unwrap();
+    assert!(reduced.contains("<ATen/ATen.h>") && reduced.contains("void put("), "{reduced}");
+}
+
+#[test]
 fn check_and_doctor_can_print_json() {
     let folder =
         folder_with(&[("k.cu", &KERNEL.replace("threadIdx.x", "4")), ("k.launch.toml", LAUNCH)]);

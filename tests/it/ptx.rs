@@ -106,6 +106,14 @@ fn a_race_is_a_warning_only_if_its_load_affects_nothing() {
 }
 
 #[test]
+fn an_overrun_does_not_shrink_to_a_null_pointer() {
+    let folder =
+        shift_pair(|text| text.replace("add.u64 %to, %to, %offset;", "add.u64 %to, %to, 32;"));
+    run(&folder, "'my k.ptx' --oracle hazard -o out").success();
+    run(&folder, "sanitize 'out/reduced/my k.ptx'").code(3).stdout(contains(", which has "));
+}
+
+#[test]
 fn a_finding_gives_the_line_that_loc_names() {
     let located = |text: String| {
         let place = ".loc 2 9 1 // lib.py:9:1 @[ lib.py:4:2 @[ app.py:2:5 ] ]\n st.global";

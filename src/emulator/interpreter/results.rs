@@ -19,6 +19,7 @@ pub struct Run {
     /// Whether the run ended at an unmapped address, as it would if a recording lacked some memory.
     /// That access is then the last finding.
     pub hit_unmapped_address: bool,
+    pub hit_null_pointer: bool,
     /// Whether the run deadlocked while polling a buffer, which the host or another launch might
     /// still have written.
     pub polls_a_buffer: bool,
@@ -72,6 +73,7 @@ impl Run {
             steps,
             findings,
             hit_unmapped_address,
+            hit_null_pointer: false,
             polls_a_buffer: false,
             deadlock: None,
             wraps,

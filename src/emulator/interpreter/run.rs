@@ -48,7 +48,8 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
     });
     let unspecified = std::mem::take(&mut machine.checker.report.unspecified);
     let racing_writes = std::mem::take(&mut machine.checker.report.racing_writes);
-    let Report { hit_unmapped_address, polls_a_buffer, .. } = machine.checker.report;
+    let Report { hit_unmapped_address, hit_null_pointer, polls_a_buffer, .. } =
+        machine.checker.report;
     let last_block_with_a_new_wrap = machine.checker.report.first_wraps.values().copied().max();
     let (mut findings, wraps) = machine.checker.report.finish();
     if plan.launches.iter().any(|launch| launch.order != Order::default())
@@ -66,6 +67,7 @@ pub fn run(ptx: &Ptx, plan: &Plan, settings: &Settings) -> Run {
         steps,
         findings,
         hit_unmapped_address,
+        hit_null_pointer,
         polls_a_buffer,
         deadlock: machine.deadlock,
         wraps,

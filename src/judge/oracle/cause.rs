@@ -28,7 +28,7 @@ pub struct Cause {
     known: Option<BTreeSet<Accesses>>,
     racing_writes: BTreeSet<[u32; 2]>,
     deadlock: Option<Deadlock>,
-    hit_unmapped_address: bool,
+    uses_a_wild_pointer: bool,
     /// The input's cache policies come from `createpolicy`. What any other number means is not documented.
     creates_policies: bool,
     is_cooperative: bool,
@@ -72,7 +72,7 @@ impl Cause {
             known: Some(Accesses::all_in(checked)),
             racing_writes: checked.run.racing_writes.clone(),
             deadlock: checked.run.deadlock,
-            hit_unmapped_address: checked.run.hit_unmapped_address,
+            uses_a_wild_pointer: uses_a_wild_pointer(checked),
             creates_policies: uses_a_created_policy(&checked.built.ptx),
             is_cooperative: is_cooperative(&checked.built),
             ..Self::default()
@@ -147,7 +147,7 @@ impl Cause {
         if !checked.run.racing_writes.is_subset(&self.racing_writes) {
             return does_not_show("it gains a race between two writes");
         }
-        if checked.run.hit_unmapped_address && !self.hit_unmapped_address {
+        if uses_a_wild_pointer(checked) && !self.uses_a_wild_pointer {
             return does_not_show("it uses a wild pointer, where the input overruns an object");
         }
         let is_required = |kind| self.required.iter().flatten().any(|it| it.kind == kind);
@@ -156,6 +156,10 @@ impl Cause {
         }
         Ok(())
     }
+}
+
+fn uses_a_wild_pointer(checked: &CheckedRun) -> bool {
+    checked.run.hit_unmapped_address || checked.run.hit_null_pointer
 }
 
 fn is_cooperative(built: &Built) -> bool {

@@ -38,7 +38,9 @@ pub fn run(input: &mut Input, toolkit: Option<&Toolkit>) -> Option<String> {
     };
     let folders = values(&["-I", "-isystem"]).map(PathBuf::from);
     let toolkits = toolkit.map(Toolkit::own_headers).unwrap_or_default();
-    let folders = folders.filter(|folder| !toolkits.contains(folder)).collect();
+    let folders = folders
+        .filter(|folder| !toolkits.contains(folder) && !flags::holds_python_headers(folder))
+        .collect();
     let first: String =
         values(&["-include"]).map(|path| format!("#include \"{path}\"\n")).collect();
     let (file, text) = (input.file.clone(), input.text.clone());

@@ -3,7 +3,7 @@
 
 use super::Input;
 use crate::shrink::source::{self, unquote};
-use crate::toolchain::toolkit::{OwnHeaders, Toolkit, included};
+use crate::toolchain::toolkit::{OwnHeaders, Toolkit, flags, included};
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::Write;
@@ -167,13 +167,19 @@ pub fn project_code(
 
 impl IncludedFile {
     fn new(name: String, is_system_header: bool, toolkits: &OwnHeaders, links: &[PathBuf]) -> Self {
-        let linked = name.trim_start_matches("./").split_once('/').and_then(|(link, rest)| {
-            Some((links.get(link.parse::<usize>().ok()?)?.join(rest), rest.to_owned()))
-        });
-        let (path, relative_path) =
-            linked.map_or((PathBuf::from(&name), None), |(path, rest)| (path, Some(rest)));
+        let linked = name
+            .trim_start_matches("./")
+            .split_once('/')
+            .and_then(|(link, rest)| Some((links.get(link.parse::<usize>().ok()?)?, rest)));
+        let (path, relative_path) = linked
+            .map_or((PathBuf::from(&name), None), |(folder, rest)| {
+                (folder.join(rest), Some(rest.to_owned()))
+            });
         let owner = match () {
             _ if toolkits.contains(&path) => Owner::Toolkit,
+            _ if linked.is_some_and(|(folder, _)| flags::holds_python_headers(folder)) => {
+                Owner::System
+            }
             _ if is_system_header && relative_path.is_none() && !path.starts_with(INSTALLED) => {
                 Owner::System
             }

@@ -15,6 +15,7 @@ pub struct CheckerResults {
     findings: Vec<(FindingKey, Finding)>,
     first_wraps: FxHashMap<(usize, SiteId), u32>,
     hit_unmapped_address: bool,
+    hit_null_pointer: bool,
     unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     racing_writes: BTreeSet<[u32; 2]>,
     contention: Contention,
@@ -56,6 +57,7 @@ impl Checker<'_> {
             findings: report.known.into_iter().zip(report.findings).collect(),
             first_wraps: report.first_wraps,
             hit_unmapped_address: report.hit_unmapped_address,
+            hit_null_pointer: report.hit_null_pointer,
             unspecified: report.unspecified,
             racing_writes: report.racing_writes,
             contention,
@@ -112,6 +114,7 @@ impl Checker<'_> {
         }
         report.racing_writes.extend(results.racing_writes);
         report.hit_unmapped_address |= results.hit_unmapped_address;
+        report.hit_null_pointer |= results.hit_null_pointer;
         for (behaviour, sites) in results.unspecified {
             report.unspecified.entry(behaviour).or_insert(sites);
         }

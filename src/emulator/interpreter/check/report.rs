@@ -26,6 +26,7 @@ pub struct Report<'p> {
     /// The first block in which each instruction wrapped, for each site that it has served.
     pub first_wraps: FxHashMap<(usize, SiteId), u32>,
     pub hit_unmapped_address: bool,
+    pub hit_null_pointer: bool,
     pub polls_a_buffer: bool,
     pub unspecified: BTreeMap<UnspecifiedBehaviour, Vec<Site>>,
     pub racing_writes: BTreeSet<[u32; 2]>,

@@ -211,7 +211,17 @@ pub fn without_link_time_optimisation(words: &[String]) -> Option<Vec<String>> {
 /// Returns the flags for a preprocessed source. Macros stay, for the headers that it still
 /// includes.
 pub fn without_user_headers(words: &[String]) -> Vec<String> {
-    without(words, &["-I", "-isystem", "-include"])
+    let stays = |flag: &&Flag| {
+        !flag.is_any(&["-I", "-isystem", "-include"])
+            || flag.value.as_ref().is_some_and(|it| holds_python_headers(Path::new(it)))
+    };
+    parse(words).iter().filter(stays).map(Flag::word).collect()
+}
+
+/// Whether this include folder is Python's or PyTorch's. Like the system's, their headers are not
+/// inlined: every extension includes over a million tokens of them, nearly all for the host.
+pub fn holds_python_headers(folder: &Path) -> bool {
+    ["Python.h", "ATen/ATen.h", "torch/types.h"].iter().any(|header| folder.join(header).is_file())
 }
 
 pub fn macros(words: &[String]) -> Vec<String> {

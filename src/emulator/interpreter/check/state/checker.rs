@@ -51,6 +51,7 @@ impl<'p> Checker<'p> {
             known: Interned::default(),
             first_wraps: Default::default(),
             hit_unmapped_address: false,
+            hit_null_pointer: false,
             polls_a_buffer: false,
             unspecified: BTreeMap::new(),
             racing_writes: BTreeSet::new(),

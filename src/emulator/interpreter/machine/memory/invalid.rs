@@ -46,7 +46,10 @@ impl<W: Word> ThreadContext<'_, '_, W> {
         let Some(Bounds { object, offset, size, .. }) = self.bounds(access.space, address) else {
             let place = match self.machine.layout.resolve(address) {
                 Target::Local { .. } => "in a local variable that no longer exists",
-                _ if address < 1 << 16 => "through a null pointer",
+                _ if address < 1 << 16 => {
+                    self.machine.checker.report.hit_null_pointer = true;
+                    "through a null pointer"
+                }
                 _ => {
                     return self.trap_unmapped(&format!(
                         "{action} at {address:#x}, where there is no object"
