@@ -113,11 +113,15 @@ impl BuildRecord {
 }
 
 /// Finds how `code` was built. Several copies of a project can build the same code, so this prefers
-/// the build whose folder is nearest to `user`, the program that has loaded it.
+/// the build whose folder is nearest to `user`, the program that has loaded it, and then the latest.
 pub fn look_up(code: blake3::Hash, user: &Path) -> Result<Lookup> {
-    let entries = folder_for(code)?.read_dir().into_iter().flatten().flatten();
+    let mut entries = Vec::from_iter(folder_for(code)?.read_dir().into_iter().flatten().flatten());
+    entries.sort_by_cached_key(|it| {
+        std::cmp::Reverse(it.metadata().and_then(|it| it.modified()).ok())
+    });
     let read = |path: PathBuf| serde_json::from_slice(&std::fs::read(path).ok()?).ok();
-    let mut records: Vec<BuildRecord> = entries.filter_map(|entry| read(entry.path())).collect();
+    let mut records: Vec<BuildRecord> =
+        entries.iter().filter_map(|entry| read(entry.path())).collect();
     let nearness =
         |it: &BuildRecord| it.folder.iter().zip(user).take_while(|(a, b)| a == b).count();
     records.sort_by_key(|record| (std::cmp::Reverse(nearness(record)), record.source.clone()));
